@@ -1,0 +1,37 @@
+//! Why a turn failed, and where.
+
+use std::borrow::Cow;
+
+/// A failed turn or kernel thread: the cause, and the place in the Rust source.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause} at {file}:{line}")]
+#[non_exhaustive]
+pub struct Fault {
+    /// What went wrong.
+    pub cause: FaultCause,
+    /// The Rust file.
+    pub file: Cow<'static, str>,
+    /// The line in that file.
+    pub line: u32,
+}
+
+/// What made a turn fail.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum FaultCause {
+    /// An integer operation overflowed.
+    #[error("arithmetic overflow")]
+    Overflow,
+    /// An integer was divided by zero.
+    #[error("division by zero")]
+    DivisionByZero,
+    /// An index or range lay outside its array or slice.
+    #[error("index out of range")]
+    IndexOutOfRange,
+    /// The turn's loops ran past their budget.
+    #[error("the loop budget ran out")]
+    LoopBudget,
+    /// `panic!`, a failed `assert!` or the like, with its message.
+    #[error("panic: {0}")]
+    Panic(Cow<'static, str>),
+}

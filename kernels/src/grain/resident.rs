@@ -1,0 +1,121 @@
+//! The description of a resident grain type that both devices work from.
+
+use std::any::TypeId;
+
+use super::{DeviceKey, Fault, Method, Tables, World};
+use crate::layout::DeviceData;
+use crate::print::{CudaHandler, CudaUnit, TranslateError};
+
+/// A grain whose state and turns live on the device. Write `#[resident]` on its `impl` block.
+pub trait Resident: DeviceData + Default {
+    /// The grain's key: `u64`, unless `#[resident(key = …)]` says otherwise.
+    type Key: DeviceKey;
+    /// The grain's methods as a caller sees them, each handing its message to `C`.
+    type Methods<C>;
+    /// The type's name, for errors.
+    const NAME: &'static str;
+
+    /// One handler for each method.
+    #[doc(hidden)]
+    fn handlers() -> Vec<Handler>;
+
+    /// Puts the methods in front of a caller.
+    #[doc(hidden)]
+    fn methods<C>(caller: C) -> Self::Methods<C>;
+
+    /// The caller behind the methods.
+    #[doc(hidden)]
+    fn caller<C>(methods: &Self::Methods<C>) -> &C;
+}
+
+/// Carries calls to one grain of type `G`.
+pub trait Caller<G> {
+    /// A call in flight.
+    type Call<R: DeviceData>;
+
+    /// Sends `argument` to `method`.
+    fn call<A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, A, R>,
+        argument: A,
+    ) -> Self::Call<R>;
+}
+
+/// One method of a resident grain, for each device.
+#[derive(Clone, Debug)]
+pub struct Handler {
+    /// The method's name.
+    pub name: &'static str,
+    /// Its argument.
+    pub argument: TypeInfo,
+    /// Its reply.
+    pub reply: TypeInfo,
+    /// Takes a turn on the CPU: `run(state, argument, reply, world, tables)`. A turn that fails leaves
+    /// `state` as it was, and never unwinds.
+    pub run: Run,
+    /// Adds the method, and all that it needs, to a CUDA translation unit.
+    pub cuda: fn(&mut CudaUnit<'_>) -> Result<CudaHandler, TranslateError>,
+}
+
+/// See [`Handler::run`].
+pub type Run = fn(&mut [u8], &[u8], &mut [u8], &mut dyn World, &dyn Tables) -> Result<(), Fault>;
+
+/// A [`DeviceData`] type, for code that is not generic over it.
+#[derive(Clone, Copy, Debug)]
+pub struct TypeInfo {
+    /// The type's identity.
+    pub id: TypeId,
+    /// Its name, for errors.
+    pub name: &'static str,
+    /// [`DeviceData::SIZE`].
+    pub size: usize,
+}
+
+impl TypeInfo {
+    /// Describes `T`.
+    #[inline]
+    pub fn of<T: DeviceData>() -> Self {
+        Self { id: TypeId::of::<T>(), name: std::any::type_name::<T>(), size: T::SIZE }
+    }
+}
+
+impl PartialEq for TypeInfo {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for TypeInfo {}
+
+/// A [`Resident`] type, for code that is not generic over it.
+#[derive(Clone, Copy, Debug)]
+pub struct GrainType {
+    /// [`Resident::NAME`].
+    pub name: &'static str,
+    /// The grain's state, which is the type itself.
+    pub state: TypeInfo,
+    /// Its key.
+    pub key: TypeInfo,
+    /// [`Resident::handlers`].
+    pub handlers: fn() -> Vec<Handler>,
+    /// Stores the state of a new grain.
+    pub store_default: fn(&mut [u8]),
+    /// Shows a stored key as text.
+    pub show_key: fn(&[u8]) -> String,
+}
+
+impl GrainType {
+    /// Describes `G`.
+    #[inline]
+    pub fn of<G: Resident>() -> Self {
+        Self {
+            name: G::NAME,
+            state: TypeInfo::of::<G>(),
+            key: TypeInfo::of::<G::Key>(),
+            handlers: G::handlers,
+            store_default: |bytes| G::default().store(bytes),
+            show_key: |bytes| format!("{:?}", G::Key::load(bytes)),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! What a handler can see and do beside its own state.
+
+use std::any::Any;
+use std::marker::PhantomData;
+
+use super::{Destination, DeviceKey, Table, Target};
+use crate::layout::DeviceData;
+
+/// One turn of a resident grain whose key is a `K`.
+///
+/// What a turn sends leaves only if the turn succeeds.
+pub struct Turn<'a, K = u64> {
+    world: &'a mut dyn World,
+    tables: &'a dyn Tables,
+    key: PhantomData<fn() -> K>,
+}
+
+impl<'a, K: DeviceKey> Turn<'a, K> {
+    /// A turn on the CPU.
+    #[doc(hidden)]
+    #[inline]
+    pub fn new(world: &'a mut dyn World, tables: &'a dyn Tables) -> Self {
+        Self { world, tables, key: PhantomData }
+    }
+
+    /// The grain's key.
+    #[inline]
+    pub fn key(&self) -> K {
+        K::load(self.world.key())
+    }
+
+    /// The time, in nanoseconds since the Unix epoch. It never goes back for a grain.
+    #[inline]
+    pub fn now(&self) -> u64 {
+        self.world.now()
+    }
+
+    /// Sends `message` to the grain `key` through one of its methods, or publishes it with `key`
+    /// on a keyed topic. Nobody waits for the reply.
+    #[inline]
+    pub fn send<T: Target>(&mut self, target: T, key: T::Key, message: T::Message) {
+        let room = self.world.send(&target.destination(), T::Key::SIZE, T::Message::SIZE);
+        key.store(room.0);
+        message.store(room.1);
+    }
+
+    /// Publishes `message` on a topic without keys.
+    #[inline]
+    pub fn publish<T: Target<Key = ()>>(&mut self, topic: T, message: T::Message) {
+        self.send(topic, (), message);
+    }
+
+    /// The rows of a shared table: one whole version, and empty until the host sets it.
+    #[inline]
+    pub fn table<T: DeviceData>(&self, table: Table<T>) -> &'a [T] {
+        let rows =
+            self.tables.get(table.name()).and_then(|(rows, _)| rows.downcast_ref::<Vec<T>>());
+        rows.map_or(&[], Vec::as_slice)
+    }
+
+    /// How many times the host had set the table that this turn sees.
+    #[inline]
+    pub fn table_version<T: DeviceData>(&self, table: Table<T>) -> u64 {
+        self.tables.get(table.name()).map_or(0, |(_, version)| version)
+    }
+}
+
+/// What stands behind a [`Turn`] on the CPU.
+pub trait World {
+    /// The bytes of the grain's key.
+    fn key(&self) -> &[u8];
+
+    /// See [`Turn::now`].
+    fn now(&self) -> u64;
+
+    /// Stages a message, and gives the room for its key and for its body.
+    fn send(&mut self, to: &Destination, key: usize, message: usize) -> (&mut [u8], &mut [u8]);
+}
+
+/// The shared tables, on the CPU.
+pub trait Tables {
+    /// A table's rows, as a `Vec<T>`, and its version.
+    fn get(&self, name: &str) -> Option<(&dyn Any, u64)>;
+}

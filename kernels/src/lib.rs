@@ -1,0 +1,6 @@
+//! What the host and the devices agree on: layouts, ids, the handler translator and the source
+//! of the resident kernel. This crate knows no driver and no async runtime.
+
+pub mod grain;
+pub mod layout;
+pub mod print;

@@ -1,0 +1,3 @@
+//! warpgrain.
+
+fn main() {}
