@@ -2,5 +2,6 @@
 //! of the resident kernel. This crate knows no driver and no async runtime.
 
 pub mod grain;
+pub mod id;
 pub mod layout;
 pub mod print;
