@@ -1,0 +1,135 @@
+//! Why a call has no reply, and whether its turn ran.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use warpgrain_kernels::grain::Fault;
+
+use crate::topic::TopicError;
+
+/// A call that ended without its reply.
+#[derive(Clone, Debug)]
+pub struct CallError(Arc<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: CallErrorKind,
+    outcome: Outcome,
+    target: String,
+}
+
+impl CallError {
+    /// An error of the call to `target`, which names a grain's method or a topic.
+    #[doc(hidden)]
+    pub fn new(kind: CallErrorKind, outcome: Outcome, target: impl Into<String>) -> Self {
+        Self(Arc::new(Details { kind, outcome, target: target.into() }))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> &CallErrorKind {
+        &self.0.kind
+    }
+
+    /// Whether the turn ran, which says whether the call is safe to repeat.
+    pub fn outcome(&self) -> Outcome {
+        self.0.outcome
+    }
+
+    /// The method or topic that was called.
+    pub fn target(&self) -> &str {
+        &self.0.target
+    }
+}
+
+impl fmt::Display for CallError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {} ({})", self.0.target, self.0.kind, self.0.outcome)
+    }
+}
+
+impl std::error::Error for CallError {}
+
+/// What became of the turn of a call that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    /// It did not run, and never will.
+    DidNotRun,
+    /// It ran. A resident turn that failed was rolled back.
+    Ran,
+    /// It may have run, or may yet.
+    MayHaveRun,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::DidNotRun => "the turn did not run",
+            Self::Ran => "the turn ran",
+            Self::MayHaveRun => "the turn may have run",
+        })
+    }
+}
+
+/// The cause of a [`CallError`].
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CallErrorKind {
+    /// A resident turn failed. Its state is as it was, and it sent nothing.
+    #[error("{0}; the state was rolled back")]
+    Failed(Fault),
+    /// A host grain's turn panicked.
+    #[error("the grain panicked: {0}")]
+    Panicked(String),
+    /// The deadline passed.
+    #[error("no reply within {0:?}; allow more time, or send less at once")]
+    Timeout(Duration),
+    /// A queue had no room, and waiting did not help or was not wanted.
+    #[error("overloaded: {0}")]
+    Overloaded(Overload),
+    /// The grain is new, and its type's table has no room for it.
+    #[error(
+        "the table of this grain type is full at {capacity} grains; register the type with a \
+         larger capacity"
+    )]
+    TableFull {
+        /// How many grains the table holds.
+        capacity: usize,
+    },
+    /// The grain's type was not registered.
+    #[error("the grain type is not registered; add it to the builder before starting")]
+    Unregistered,
+    /// The topic cannot be published to.
+    #[error(transparent)]
+    Topic(TopicError),
+    /// A host subscriber took an ask and went away without answering it.
+    #[error("the subscriber went away before it answered")]
+    Unsubscribed,
+    /// The runtime was shut down.
+    #[error("the runtime has shut down; start a new one")]
+    ShutDown,
+    /// The device failed, and the grains on it are gone.
+    #[error("the device failed: {0}; restart the process")]
+    DeviceLost(String),
+}
+
+/// Which queue was full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Overload {
+    /// A host subscriber's queue or a host grain's mailbox.
+    #[error("a receiver on the host is full; take its messages sooner, or give it more capacity")]
+    Receiver,
+    /// The queues between resident grains.
+    #[error(
+        "resident grains send faster than their messages run; look for a handler that multiplies \
+         its messages, or raise `queue_bytes`"
+    )]
+    Storm,
+    /// The room for one step's messages.
+    #[error("a step sent more than fits; raise `step_bytes`")]
+    Step,
+    /// The messages that wait on the host.
+    #[error("too many messages are waiting; await earlier calls before making more")]
+    Waiting,
+}
