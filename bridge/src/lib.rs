@@ -1,6 +1,25 @@
-//! warpgrain.
+//! The devices of warpgrain, and what runs on them: launched kernels, topics and resident grains.
+//!
+//! A [`Bridge`] is one device, opened. The CUDA device loads the driver and NVRTC at run time, so
+//! building needs no CUDA toolkit. The CPU device runs the same programs on all cores. This crate
+//! knows no actors, store or network, and is usable by itself.
 
 mod call_error;
+mod device;
 pub mod topic;
 
 pub use call_error::{CallError, CallErrorKind, Outcome, Overload};
+pub use device::{Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError};
+pub use warpgrain_kernels::grain::*;
+pub use warpgrain_kernels::layout::DeviceData;
+#[allow(unused_imports)]
+pub use warpgrain_macros::*;
+
+/// The cudarc that warpgrain is built with.
+#[cfg(feature = "cuda")]
+pub use cudarc;
+
+#[doc(hidden)]
+pub mod __kernels {
+    pub use warpgrain_kernels::*;
+}
