@@ -1,1 +1,3 @@
 //! Actor-level integration tests, in one binary so that it links once and travels to a GPU whole.
+
+mod emulator;

@@ -1,0 +1,72 @@
+// The functions of kernels/src/runtime/hardware.cuh, with the same orderings and no stronger.
+#pragma once
+
+namespace wg::rt {
+
+// EMULATOR_WEAKEN plants ordering bugs, to show that the sanitizer finds them.
+#ifdef EMULATOR_WEAKEN
+constexpr int ACQUIRE = __ATOMIC_RELAXED, RELEASE = __ATOMIC_RELAXED;
+#else
+constexpr int ACQUIRE = __ATOMIC_ACQUIRE, RELEASE = __ATOMIC_RELEASE;
+#endif
+constexpr int RELAXED = __ATOMIC_RELAXED;
+
+// A thread may spin on loads without pausing, as it can on a GPU. Here it has to give up its core
+// now and then.
+inline void poll() {
+  static thread_local u32 loads;
+  if (++loads % 1024 == 0) __nanosleep(0);
+}
+
+inline u32 load_relaxed(const u32* at) { return poll(), __atomic_load_n(at, RELAXED); }
+inline u64 load_relaxed(const u64* at) { return poll(), __atomic_load_n(at, RELAXED); }
+inline u32 load_acquire(const u32* at) { return poll(), __atomic_load_n(at, ACQUIRE); }
+inline void store_relaxed(u32* at, u32 value) { __atomic_store_n(at, value, RELAXED); }
+inline void store_release(u32* at, u32 value) { __atomic_store_n(at, value, RELEASE); }
+inline u32 add_acquire(u32* at, u32 value) { return __atomic_fetch_add(at, value, ACQUIRE); }
+inline void add_release(u32* at, u32 value) { __atomic_fetch_add(at, value, RELEASE); }
+
+inline u32 add_relaxed(u32* at, u32 value) { return __atomic_fetch_add(at, value, RELAXED); }
+inline u64 add_relaxed(u64* at, u64 value) { return __atomic_fetch_add(at, value, RELAXED); }
+inline u32 or_relaxed(u32* at, u32 value) { return __atomic_fetch_or(at, value, RELAXED); }
+inline u64 max_relaxed(u64* at, u64 value) { return atomicMax(at, value); }
+inline u32 swap_relaxed(u32* at, u32 value) { return __atomic_exchange_n(at, value, RELAXED); }
+inline u32 swap_if_relaxed(u32* at, u32 expected, u32 value) { return atomicCAS(at, expected, value); }
+inline u64 swap_if_relaxed(u64* at, u64 expected, u64 value) { return atomicCAS(at, expected, value); }
+
+inline u32 load_host(const u32* at) { return load_acquire(at); }
+inline u64 load_host(const u64* at) { return load_relaxed(at); }
+inline void store_host(u32* at, u32 value) { store_relaxed(at, value); }
+inline void fence_host() { __threadfence_system(); }
+
+// An aligned vector move is one transaction, and like the GPU's it orders nothing else.
+#ifndef __x86_64__
+#error "the emulator's 16-byte loads and stores are written for x86-64 only"
+#endif
+using Whole = u32 __attribute__((vector_size(16)));
+
+inline Unit load_unit(const Unit* at) {
+  poll();
+  Whole whole;
+  asm volatile("movdqa %1, %0" : "=x"(whole) : "m"(*at) : "memory");
+  return {whole[0], {whole[1], whole[2], whole[3]}};
+}
+inline void store_unit(Unit* at, Unit unit) {
+  Whole whole = {unit.tag, unit.words[0], unit.words[1], unit.words[2]};
+  asm volatile("movdqa %1, %0" : "=m"(*at) : "x"(whole) : "memory");
+}
+
+struct Time { long seconds, nanoseconds; };
+extern "C" int clock_gettime(int clock, Time* time);
+
+inline u64 nanos() {
+  Time time;
+  clock_gettime(/* CLOCK_REALTIME */ 0, &time);
+  return time.seconds * 1000000000ull + time.nanoseconds;
+}
+inline u32 cycles() { return nanos(); }
+inline void pause(u32 nanoseconds) { __nanosleep(nanoseconds); }
+
+inline void* block_memory() { return emulator::self.own->shared; }
+
+}  // namespace wg::rt
