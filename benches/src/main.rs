@@ -1,3 +1,91 @@
-//! warpgrain.
+//! Measures warpgrain through its public API, each figure beside a baseline from the same run.
 
-fn main() {}
+mod benchmarks;
+#[allow(dead_code)]
+mod harness;
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+use warpgrain_bridge::{Bridge, Device};
+
+use benchmarks::{ALL, Run};
+use harness::{Report, Row, Setup};
+
+/// A benchmark that takes this long has stalled.
+const DEADLINE: Duration = Duration::from_secs(60);
+
+/// Measures warpgrain, each figure beside a baseline from the same run.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// The device to measure: auto, cuda, cuda:N or cpu
+    #[arg(long, default_value = "auto")]
+    device: Device,
+    /// Also write the results to this file
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// The host threads that send [default: all cores]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Use tiny sizes, to check that the benchmarks work; the figures mean nothing
+    #[arg(long)]
+    smoke: bool,
+    /// The benchmarks to run [default: all]
+    #[arg(value_name = "NAME", value_parser = PossibleValuesParser::new(ALL.iter().map(|b| b.0)))]
+    names: Vec<String>,
+}
+
+fn main() -> anyhow::Result<()> {
+    let cli = Cli::parse();
+    let create = |path| File::create(path).with_context(|| format!("cannot write {path:?}"));
+    let json = cli.json.as_ref().map(create).transpose()?;
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let threads = cli.threads.map_or(cores, usize::from);
+    let setup = Setup { bridge: Bridge::new(cli.device)?, threads, smoke: cli.smoke };
+    let machine = format!("{}; host: {}, {cores} cores", setup.bridge, processor());
+    eprintln!("device: {machine}");
+    if cfg!(debug_assertions) || cli.smoke {
+        eprintln!("this is a debug build or a smoke run, so its figures mean nothing");
+    }
+
+    let mut report = Report { commit: env!("WARPGRAIN_COMMIT"), machine, results: Vec::new() };
+    let mut failed = Vec::new();
+    println!("{}", Row::HEADER);
+    for &(name, run) in ALL {
+        if cli.names.is_empty() || cli.names.iter().any(|chosen| chosen == name) {
+            match measure(run, &setup) {
+                Ok(rows) => report.results.extend(rows.into_iter().inspect(|r| println!("{r}"))),
+                Err(error) => {
+                    eprintln!("{name} failed: {error:#}");
+                    failed.push(name);
+                }
+            }
+        }
+    }
+    if let Some(file) = json {
+        serde_json::to_writer_pretty(file, &report).context("cannot write the JSON file")?;
+    }
+    ensure!(failed.is_empty(), "these benchmarks failed: {}", failed.join(", "));
+    Ok(())
+}
+
+/// Runs a benchmark on a runtime of its own, so that it leaves no task to the next.
+fn measure(run: Run, setup: &Setup) -> anyhow::Result<Vec<Row>> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.worker_threads(setup.threads).enable_all().build()?.block_on(async {
+        let outcome = tokio::time::timeout(DEADLINE, run(setup)).await;
+        outcome.map_err(|_| anyhow!("it did not end within {DEADLINE:?}"))?
+    })
+}
+
+fn processor() -> String {
+    let text = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let line = text.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    line.map_or(std::env::consts::ARCH, |(_, name)| name.trim()).to_owned()
+}

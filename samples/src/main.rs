@@ -1,3 +1,46 @@
-//! warpgrain.
+//! The command line of the samples: results go to stdout, and all else to stderr.
 
-fn main() {}
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use warpgrain_bridge::{Bridge, Device};
+
+/// Sample programs for warpgrain. Without a command, `monitor` watches a generated fleet.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// Where grains and kernels run: auto, cuda, cuda:N or cpu
+    #[arg(long, global = true, default_value = "auto")]
+    device: Device,
+    #[command(subcommand)]
+    sample: Option<Sample>,
+}
+
+#[derive(Subcommand)]
+enum Sample {}
+
+async fn run(Cli { device, sample }: Cli) -> anyhow::Result<()> {
+    let _bridge = Bridge::new(device)?;
+    eprintln!("device: {_bridge}");
+    match sample {
+        None => anyhow::bail!("name a sample; --help lists them"),
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_target(false);
+    log.with_max_level(tracing::Level::WARN).init();
+    match run(Cli::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen enough, as `head` has.
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,1 +1,13 @@
-//! warpgrain.
+//! What the integration tests share: one test for both devices, a deadline, and sizes.
+//!
+//! `cargo test` runs the `::cpu` tests. `tests/run` also runs the `::cuda` ones on the emulator,
+//! and `tests/run --gpu` runs them on a GPU.
+
+mod deadline;
+mod devices;
+mod size;
+
+pub use deadline::{DEADLINE_SECONDS, within};
+pub use size::{on_emulator, sized};
+#[doc(hidden)]
+pub use warpgrain_bridge::Device;

@@ -1,3 +1,4 @@
 //! Actor-level integration tests, in one binary so that it links once and travels to a GPU whole.
 
+mod devices;
 mod emulator;

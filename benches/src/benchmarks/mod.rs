@@ -1,0 +1,13 @@
+//! The benchmarks: a file for each, with `async fn run(&Setup) -> anyhow::Result<Vec<Row>>`.
+
+use futures::future::LocalBoxFuture;
+
+use crate::harness::{Row, Setup};
+
+/// Measures one thing, and its baseline.
+pub type Run = fn(&Setup) -> LocalBoxFuture<'_, anyhow::Result<Vec<Row>>>;
+
+/// Every benchmark by name, in the order of the table.
+pub const ALL: &[(&str, Run)] = &[
+    // ("name", |setup| Box::pin(name::run(setup))),
+];

@@ -1,0 +1,9 @@
+//! What every benchmark uses: its setup, medians, and the report.
+
+mod latency;
+mod report;
+mod setup;
+
+pub use latency::{Latencies, median};
+pub use report::{Report, Row};
+pub use setup::Setup;

@@ -1,0 +1,51 @@
+//! What a benchmark is handed.
+
+use std::time::Duration;
+
+use warpgrain_bridge::{Bridge, Device};
+
+use super::median;
+
+/// The device, and how much work to do.
+#[derive(Clone)]
+pub struct Setup {
+    pub bridge: Bridge,
+    /// The host threads that send.
+    pub threads: usize,
+    /// Tiny sizes: the run checks the benchmarks, and its figures mean nothing.
+    pub smoke: bool,
+}
+
+impl Setup {
+    pub fn on_gpu(&self) -> bool {
+        self.bridge.device() != Device::Cpu
+    }
+
+    /// The same, on the CPU device.
+    pub fn on_cpu(&self) -> anyhow::Result<Self> {
+        Ok(Self { bridge: Bridge::new(Device::Cpu)?, ..self.clone() })
+    }
+
+    /// `real`, or `smoke` in a smoke run.
+    pub fn size<T>(&self, real: T, smoke: T) -> T {
+        if self.smoke { smoke } else { real }
+    }
+
+    /// How long one run of a rate lasts.
+    pub fn run_time(&self) -> Duration {
+        Duration::from_millis(self.size(250, 10))
+    }
+
+    /// The median of several runs, after one that warms up.
+    pub async fn median(
+        &self,
+        mut run: impl AsyncFnMut() -> anyhow::Result<f64>,
+    ) -> anyhow::Result<f64> {
+        run().await?;
+        let mut figures = Vec::new();
+        for _ in 0..self.size(5, 1) {
+            figures.push(run().await?);
+        }
+        Ok(median(figures))
+    }
+}

@@ -1,0 +1,6 @@
+//! The sample programs, a module for each. The binary only chooses one, and a device for it.
+//!
+//! A sample takes its arguments, a bridge and somewhere to write its results, so that the
+//! integration tests can run it on both devices.
+
+pub mod monitor;
