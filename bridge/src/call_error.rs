@@ -81,6 +81,30 @@ pub enum CallErrorKind {
     /// A host grain's turn panicked.
     #[error("the grain panicked: {0}")]
     Panicked(String),
+    /// Host grains wait for each other in a circle, which the text spells out.
+    #[error("call cycle {0}; send one of these one-way, or make its methods reentrant")]
+    Cycle(String),
+    /// A host grain's factory or `on_activate` failed. The next message tries again.
+    #[error("the grain could not be activated: {0}")]
+    Activation(String),
+    /// A host grain's `on_deactivate` failed.
+    #[error("the hook failed: {0}")]
+    Deactivation(String),
+    /// A host grain's turn was still waiting after this long, so the grain was dropped.
+    #[error("the turn was abandoned after {0:?}; look for what it waits for")]
+    Abandoned(Duration),
+    /// The call's future was dropped while its message was waiting for room.
+    #[error("dropped while it waited for room; await the call to be sure that it is sent")]
+    Withdrawn,
+    /// The silo has as many host grains in memory as it may.
+    #[error(
+        "{limit} host grains are in memory already; raise `max_activations`, or let grains leave \
+         with `#[grain(idle = …)]`"
+    )]
+    TooManyActivations {
+        /// How many the silo may have.
+        limit: u32,
+    },
     /// The deadline passed.
     #[error("no reply within {0:?}; allow more time, or send less at once")]
     Timeout(Duration),

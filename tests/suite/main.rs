@@ -2,3 +2,4 @@
 
 mod devices;
 mod emulator;
+mod host;

@@ -1,0 +1,45 @@
+//! One grain as seen from one sender: what stands behind a reference's methods.
+
+use super::Grain;
+use crate::host::{HostCall, HostCaller, HostGrain, HostMethod, HostSend};
+use crate::silo::Silo;
+
+/// Carries calls to one grain.
+pub struct Address<G: Grain> {
+    pub(super) silo: Silo,
+    pub(super) key: G::Key,
+}
+
+/// Carries one-way messages to one grain.
+pub struct OneWay<G: Grain>(pub(super) Address<G>);
+
+impl<G: Grain> Clone for Address<G> {
+    fn clone(&self) -> Self {
+        Self { silo: self.silo.same_sender(), key: self.key.clone() }
+    }
+}
+
+impl<G: HostGrain> HostCaller<G> for Address<G> {
+    type Call<R: Send + 'static> = HostCall<R>;
+
+    fn call<A: Send + 'static, R: Send + 'static>(
+        &self,
+        method: HostMethod<G, A, R>,
+        argument: A,
+    ) -> HostCall<R> {
+        self.silo.hosts().call(method, &self.key, argument, self.silo.timeout())
+    }
+}
+
+impl<G: HostGrain> HostCaller<G> for OneWay<G> {
+    type Call<R: Send + 'static> = HostSend;
+
+    fn call<A: Send + 'static, R: Send + 'static>(
+        &self,
+        method: HostMethod<G, A, R>,
+        argument: A,
+    ) -> HostSend {
+        let Address { silo, key } = &self.0;
+        silo.hosts().send(method, key, argument, silo.timeout())
+    }
+}

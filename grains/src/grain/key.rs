@@ -1,0 +1,70 @@
+//! Keys of host grains, and what may be written in a key's place.
+
+use std::fmt::Debug;
+use std::hash::Hash;
+
+use uuid::Uuid;
+
+/// A host grain's key: an integer, a string, a UUID, or `()` for a type with only one grain.
+///
+/// Keys are compared whole, never by their hash alone.
+pub trait Key: Clone + Eq + Hash + Debug + Send + Sync + 'static {
+    /// The bytes under which the grain's state is stored. Different keys must give different
+    /// bytes, and a key must give the same bytes in every process and version.
+    fn to_bytes(&self) -> Vec<u8>;
+}
+
+macro_rules! integers {
+    ($($integer:ty),*) => {$(
+        impl Key for $integer {
+            fn to_bytes(&self) -> Vec<u8> {
+                self.to_le_bytes().to_vec()
+            }
+        }
+    )*};
+}
+integers!(u8, u16, u32, u64, u128, i8, i16, i32, i64, i128);
+
+impl Key for () {
+    fn to_bytes(&self) -> Vec<u8> {
+        Vec::new()
+    }
+}
+
+impl Key for String {
+    fn to_bytes(&self) -> Vec<u8> {
+        self.as_bytes().to_vec()
+    }
+}
+
+impl Key for Uuid {
+    fn to_bytes(&self) -> Vec<u8> {
+        self.as_bytes().to_vec()
+    }
+}
+
+/// A value that names the key `K`: the key itself, or a `&str` for a `String`.
+#[diagnostic::on_unimplemented(message = "this grain's key is a `{K}`, not a `{Self}`")]
+pub trait IntoKey<K> {
+    /// The key.
+    fn into_key(self) -> K;
+}
+
+impl<K> IntoKey<K> for K {
+    #[inline]
+    fn into_key(self) -> K {
+        self
+    }
+}
+
+impl IntoKey<String> for &str {
+    fn into_key(self) -> String {
+        self.to_owned()
+    }
+}
+
+impl IntoKey<String> for &String {
+    fn into_key(self) -> String {
+        self.clone()
+    }
+}

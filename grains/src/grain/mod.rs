@@ -1,0 +1,29 @@
+//! What host and resident grains share: keys, and references that carry calls.
+
+mod address;
+mod key;
+mod reference;
+
+use std::fmt::Debug;
+
+pub use address::{Address, OneWay};
+pub use key::{IntoKey, Key};
+pub use reference::GrainRef;
+
+/// A type that a silo can address by key. `#[grain]` and `#[resident]` implement it.
+pub trait Grain: Sized + 'static {
+    /// What tells one grain of this type from another.
+    type Key: Clone + Debug + Send + Sync + 'static;
+    /// The grain's methods as a caller sees them, each handing its message to `C`.
+    type Methods<C>;
+    /// The type's name, for errors.
+    const NAME: &'static str;
+
+    /// Puts the methods in front of a caller.
+    #[doc(hidden)]
+    fn methods<C>(caller: C) -> Self::Methods<C>;
+
+    /// The caller behind the methods.
+    #[doc(hidden)]
+    fn caller<C>(methods: &Self::Methods<C>) -> &C;
+}

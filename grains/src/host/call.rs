@@ -1,0 +1,112 @@
+//! The futures of messages to host grains.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use tokio::time::Sleep;
+use warpgrain_bridge::CallError;
+
+use super::clock::Deadline;
+use super::grain::{Payload, unpack};
+use super::mailbox::Place;
+use super::ticket::{Ticket, Wants};
+use super::{current, cycle};
+
+/// A call to a host grain, already sent: the future of its reply.
+///
+/// Dropping it is safe. A message that has a place in the mailbox still runs; one that is waiting
+/// for room is withdrawn, and [`Silo::settle`](crate::Silo::settle) reports that.
+#[must_use = "await the reply, or send with `one_way()`"]
+pub struct HostCall<R> {
+    sent: Result<Pending, Option<CallError>>,
+    reply: PhantomData<fn() -> R>,
+}
+
+/// A one-way message to a host grain: a future that ends once the message is in the mailbox.
+pub type HostSend = HostCall<()>;
+
+/// A sender's hold on its message.
+pub(super) struct Pending {
+    timer: Option<Pin<Box<Sleep>>>,
+    ticket: Arc<Ticket>,
+    place: Option<Place>,
+    ended: bool,
+}
+
+impl<R> HostCall<R> {
+    pub(super) fn new(sent: Result<Pending, CallError>) -> Self {
+        Self { sent: sent.map_err(Some), reply: PhantomData }
+    }
+}
+
+impl<R: 'static> Future for HostCall<R> {
+    type Output = Result<R, CallError>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        match &mut self.get_mut().sent {
+            Ok(pending) => pending.poll(cx).map_ok(unpack),
+            Err(refusal) => Poll::Ready(Err(refusal.take().expect("a call ends only once"))),
+        }
+    }
+}
+
+impl<R> fmt::Debug for HostCall<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.sent {
+            Ok(pending) => write!(f, "HostCall({})", pending.ticket),
+            Err(refusal) => f.debug_tuple("HostCall").field(refusal).finish(),
+        }
+    }
+}
+
+impl Pending {
+    pub fn new(ticket: Arc<Ticket>, place: Option<Place>) -> Self {
+        Self { timer: None, ticket, place, ended: false }
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Payload, CallError>> {
+        let result = match self.ticket.poll(cx.waker()) {
+            Poll::Ready(result) => result,
+            Poll::Pending => {
+                if let Some(turn) = current::turn() {
+                    cycle::wait(&turn, &self.ticket);
+                }
+                let deadline = ready!(self.poll_deadline(cx));
+                self.ticket.expire(deadline)
+            }
+        };
+        self.ended = true;
+        self.leave_line();
+        Poll::Ready(result)
+    }
+
+    fn poll_deadline(&mut self, cx: &mut Context<'_>) -> Poll<Deadline> {
+        let (Wants::Reply(deadline) | Wants::Room(deadline)) = self.ticket.wants else {
+            return Poll::Pending;
+        };
+        let timer = match &mut self.timer {
+            Some(timer) => timer,
+            None if deadline.has_passed() => return Poll::Ready(deadline),
+            none => none.insert(self.ticket.mailbox.clock.sleep_until(deadline.at)),
+        };
+        timer.as_mut().poll(cx).map(|()| deadline)
+    }
+
+    fn leave_line(&mut self) {
+        if let Some(place) = self.place.take() {
+            drop(self.ticket.mailbox.withdraw(place));
+        }
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        if !self.ended {
+            self.ticket.forget();
+            self.leave_line();
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What a host grain's turn can see and do beside its own state.
+
+use std::cell::Cell;
+use std::fmt;
+use std::iter;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::current;
+use super::grain::{HostGrain, Payload};
+use super::mailbox::Mailbox;
+use super::method::HostMethod;
+use super::timer::{Timer, Timers};
+use crate::grain::{Grain, GrainRef, IntoKey};
+use crate::silo::Silo;
+
+/// A host grain's view of the silo. A method gets it by taking a `&Context<Self>`.
+///
+/// Whatever a grain sends through its context comes from one sender, and so keeps its order. A
+/// call made in a turn ends no later than the call that caused the turn.
+///
+/// ```
+/// use warpgrain::{CallError, Context, Silo, grain};
+///
+/// #[derive(Default)]
+/// struct Greeter;
+///
+/// #[grain(key = String)]
+/// impl Greeter {
+///     fn name(&self, cx: &Context<Self>) -> String {
+///         cx.key().clone()
+///     }
+///
+///     async fn greet(&self, other: String, cx: &Context<Self>) -> Result<String, CallError> {
+///         let name = cx.grain::<Greeter>(other).name().await?;
+///         Ok(format!("{} greets {name}", cx.key()))
+///     }
+/// }
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let silo = Silo::builder().grain::<Greeter>().start().await?;
+/// assert_eq!(silo.grain::<Greeter>("Ada").greet("Bob".into()).await??, "Ada greets Bob");
+/// # Ok(())
+/// # }
+/// ```
+pub struct Context<G: HostGrain> {
+    silo: Silo,
+    key: G::Key,
+    timers: Timers,
+    leaving: Cell<bool>,
+}
+
+impl<G: HostGrain> Context<G> {
+    pub(super) fn new(silo: Silo, key: G::Key, mailbox: Arc<Mailbox>) -> Self {
+        let timers = Timers::new(silo.hosts().clone(), mailbox);
+        Self { silo, key, timers, leaving: Cell::new(false) }
+    }
+
+    /// This grain's key.
+    pub fn key(&self) -> &G::Key {
+        &self.key
+    }
+
+    /// The silo, as this grain's sender.
+    pub fn silo(&self) -> &Silo {
+        &self.silo
+    }
+
+    /// A reference to a grain. See [`Silo::grain`].
+    pub fn grain<T: Grain>(&self, key: impl IntoKey<T::Key>) -> GrainRef<T> {
+        self.silo.grain(key)
+    }
+
+    /// A reference to this grain, to hand to others or for one-way messages.
+    pub fn this(&self) -> GrainRef<G> {
+        self.silo.grain(self.key.clone())
+    }
+
+    /// When the caller of this turn stops waiting. A one-way message or a timer has no caller.
+    pub fn deadline(&self) -> Option<Instant> {
+        Some(current::turn()?.deadline()?.at)
+    }
+
+    /// Runs `method` once, as a turn, after `delay`.
+    ///
+    /// A timer ends with the activation, and does not keep an idle grain in memory.
+    pub fn after<A: Send + 'static, R>(
+        &self,
+        delay: Duration,
+        method: HostMethod<G, A, R>,
+        argument: A,
+    ) -> Timer {
+        self.timers.start(delay, method.info, iter::once(Box::new(argument) as Payload))
+    }
+
+    /// Runs `method` as a turn every `period`, which is a millisecond at least. Its turns never
+    /// overlap or pile up: ticks that are missed are skipped.
+    pub fn every<A: Clone + Send + 'static, R>(
+        &self,
+        period: Duration,
+        method: HostMethod<G, A, R>,
+        argument: A,
+    ) -> Timer {
+        let arguments = iter::repeat(argument).map(|argument| Box::new(argument) as Payload);
+        self.timers.start(period, method.info, arguments)
+    }
+
+    /// Drops the grain from memory when this turn ends. Its next message activates it again.
+    pub fn deactivate(&self) {
+        self.leaving.set(true);
+    }
+
+    pub(super) fn is_leaving(&self) -> bool {
+        self.leaving.get()
+    }
+
+    pub(super) fn cancel_timers(&self) {
+        self.timers.cancel_all();
+    }
+
+    pub(super) fn turn_limit(&self) -> Duration {
+        self.silo.hosts().settings.turn_limit
+    }
+}
+
+impl<G: HostGrain> fmt::Debug for Context<G> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Context({}({:?}))", G::NAME, self.key)
+    }
+}

@@ -1,0 +1,161 @@
+//! All the host grains of a silo: takes their messages in, and activates them.
+
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::{Duration, Instant};
+
+use dashmap::Entry;
+use tokio::sync::Semaphore;
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+
+use super::activation::Activation;
+use super::arbiters::Arbiters;
+use super::call::{HostCall, HostSend, Pending};
+use super::clock::Deadline;
+use super::current;
+use super::directory::{AnyDirectory, Directory};
+use super::grain::{HostGrain, Payload};
+use super::mailbox::{Letter, Mailbox, Owner};
+use super::method::{HostMethod, MethodInfo};
+use super::ticket::{Ticket, Wants};
+use crate::limits::Settings;
+
+const SERVING: u8 = 0;
+/// Only turns may send, so that work under way can finish.
+const DRAINING: u8 = 1;
+const CLOSED: u8 = 2;
+
+pub(crate) struct Hosts {
+    pub arbiters: Arbiters,
+    pub settings: Settings,
+    directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
+    /// Each activation holds one permit.
+    room: Arc<Semaphore>,
+    phase: AtomicU8,
+}
+
+impl Hosts {
+    pub fn new(
+        arbiters: Arbiters,
+        settings: Settings,
+        directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
+    ) -> Self {
+        let room = Arc::new(Semaphore::new(settings.activations as usize));
+        Self { arbiters, settings, directories, room, phase: AtomicU8::new(SERVING) }
+    }
+
+    /// Sends a call. Within a turn, it ends no later than that turn's own deadline.
+    pub fn call<G: HostGrain, A: Send + 'static, R>(
+        &self,
+        method: HostMethod<G, A, R>,
+        key: &G::Key,
+        argument: A,
+        timeout: Duration,
+    ) -> HostCall<R> {
+        let turn = current::turn();
+        let own = Deadline::after(timeout);
+        let deadline = turn.as_ref().and_then(|turn| turn.deadline()).map_or(own, |d| d.min(own));
+        let wants = Wants::Reply(deadline);
+        HostCall::new(self.post::<G>(method.info, key, Box::new(argument), wants, turn))
+    }
+
+    /// Sends a one-way message.
+    pub fn send<G: HostGrain, A: Send + 'static, R>(
+        &self,
+        method: HostMethod<G, A, R>,
+        key: &G::Key,
+        argument: A,
+        timeout: Duration,
+    ) -> HostSend {
+        let wants = Wants::Room(Deadline::after(timeout));
+        HostCall::new(self.post::<G>(method.info, key, Box::new(argument), wants, current::turn()))
+    }
+
+    fn post<G: HostGrain>(
+        &self,
+        method: MethodInfo,
+        key: &G::Key,
+        argument: Payload,
+        wants: Wants,
+        turn: Option<Arc<Ticket>>,
+    ) -> Result<Pending, CallError> {
+        let refusal = |failure: CallErrorKind| {
+            CallError::new(
+                failure,
+                Outcome::DidNotRun,
+                format!("{}({key:?}).{}", G::NAME, method.name),
+            )
+        };
+        let (erased, directory) =
+            self.directory::<G>().ok_or_else(|| refusal(CallErrorKind::Unregistered))?;
+        let open = || match self.phase.load(Ordering::SeqCst) {
+            SERVING => Ok(()),
+            DRAINING if turn.is_some() => Ok(()),
+            _ => Err(refusal(CallErrorKind::ShutDown)),
+        };
+        open()?;
+        let deliver = |mailbox: &Arc<Mailbox>| {
+            let ticket = Ticket::new(mailbox.clone(), method, wants);
+            (mailbox.post(Letter::new(ticket.clone(), argument)), ticket)
+        };
+        let (posted, ticket) = if let Some(mailbox) = directory.mailboxes.get(key) {
+            deliver(&mailbox)
+        } else {
+            match directory.mailboxes.entry(key.clone()) {
+                Entry::Occupied(mailbox) => deliver(mailbox.get()),
+                Entry::Vacant(entry) => {
+                    // Again under the key's lock: either `close` sees this entry, or we see it.
+                    open()?;
+                    let permit = self.room.clone().try_acquire_owned();
+                    let permit = permit.map_err(|_| {
+                        refusal(CallErrorKind::TooManyActivations {
+                            limit: self.settings.activations,
+                        })
+                    })?;
+                    let mailbox = Mailbox::new(
+                        Owner { grain: G::NAME, key: Box::new(key.clone()) },
+                        directory.options.mailbox.unwrap_or(self.settings.mailbox),
+                        self.arbiters.clock.clone(),
+                    );
+                    let delivered = deliver(&entry.insert(mailbox.clone()));
+                    let erased: Arc<dyn Any + Send + Sync> = erased.clone();
+                    let shared = erased.downcast().expect("`directory` checked the type");
+                    let activation = Activation::<G>::new(shared, key.clone(), mailbox, permit);
+                    let hash = directory.mailboxes.hash_usize(key);
+                    self.arbiters.activate(hash, Box::new(|silo| Box::pin(activation.live(silo))));
+                    delivered
+                }
+            }
+        };
+        // A letter that came back is dropped here, outside the locks, and that fails its ticket.
+        Ok(Pending::new(ticket, posted.unwrap_or(None)))
+    }
+
+    fn directory<G: HostGrain>(&self) -> Option<(&Arc<dyn AnyDirectory>, &Directory<G>)> {
+        let (_, erased) = self.directories.iter().find(|(id, _)| *id == TypeId::of::<G>())?;
+        Some((erased, (&**erased as &dyn Any).downcast_ref()?))
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.phase.load(Ordering::Relaxed) == SERVING
+    }
+
+    /// Refuses messages from outside, and stops timers.
+    pub fn drain(&self) {
+        self.phase.fetch_max(DRAINING, Ordering::SeqCst);
+    }
+
+    /// Refuses all messages, and waits for the grains to deactivate. Returns how many had to be
+    /// cut off at `deadline`.
+    pub async fn close(&self, deadline: Instant) -> usize {
+        self.phase.store(CLOSED, Ordering::SeqCst);
+        self.directories.iter().for_each(|(_, directory)| directory.close());
+        let all = self.settings.activations;
+        // Permits that come back while we wait are kept for us, and returned when we give up.
+        let gone = tokio::time::timeout_at(deadline.into(), self.room.acquire_many(all)).await;
+        let left = if gone.is_ok() { 0 } else { all as usize - self.room.available_permits() };
+        self.arbiters.stop();
+        left
+    }
+}

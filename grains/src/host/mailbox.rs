@@ -1,0 +1,223 @@
+//! A host grain's bounded queue of messages.
+//!
+//! A message that finds the mailbox full waits in a line behind it, in the order of sending. The
+//! line holds only messages whose senders are waiting: one that gives up takes its message away.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt::{self, Debug};
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use parking_lot::Mutex;
+use warpgrain_bridge::{CallError, CallErrorKind};
+
+use super::clock::Clock;
+use super::grain::Payload;
+use super::ticket::{Stage, Ticket, Tickets};
+
+/// A message. Dropping it before its turn has ended fails it, so none vanishes.
+pub(super) struct Letter {
+    pub ticket: Arc<Ticket>,
+    argument: Option<Payload>,
+}
+
+impl Letter {
+    pub fn new(ticket: Arc<Ticket>, argument: Payload) -> Self {
+        Self { ticket, argument: Some(argument) }
+    }
+
+    /// Starts the turn and gives its argument, unless the message was refused or is too late.
+    pub fn open(&mut self) -> Option<Payload> {
+        if let Some(deadline) = self.ticket.deadline().filter(|deadline| deadline.has_passed()) {
+            self.ticket.refuse(CallErrorKind::Timeout(deadline.allowed));
+        }
+        self.argument.take().filter(|_| self.ticket.start())
+    }
+}
+
+impl Drop for Letter {
+    fn drop(&mut self) {
+        if self.ticket.stage() != Stage::Over {
+            self.ticket.finish(Err(CallErrorKind::ShutDown));
+        }
+    }
+}
+
+/// Whose mailbox it is.
+pub(super) struct Owner {
+    pub grain: &'static str,
+    pub key: Box<dyn Debug + Send + Sync>,
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}({:?})", self.grain, self.key)
+    }
+}
+
+/// Which messages the grain can start now.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Accepts {
+    Any,
+    Reentrant,
+    /// Only reentrant timers, which the running turns may be waiting for.
+    Ticks,
+}
+
+/// A message's number in the line of those that wait for room.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place(u64);
+
+pub(super) struct Mailbox {
+    pub owner: Owner,
+    pub clock: Clock,
+    capacity: usize,
+    queues: Mutex<Queues>,
+}
+
+#[derive(Default)]
+struct Queues {
+    queue: VecDeque<Letter>,
+    line: BTreeMap<Place, Letter>,
+    next_place: Place,
+    /// Reentrant timers that are due: at most one message for each timer.
+    ticks: VecDeque<Letter>,
+    running: Tickets,
+    grain: Option<Waker>,
+    closed: bool,
+}
+
+impl Mailbox {
+    pub fn new(owner: Owner, capacity: usize, clock: Clock) -> Arc<Self> {
+        Arc::new(Self { owner, clock, capacity, queues: Mutex::default() })
+    }
+
+    /// Queues a message, or puts it in line and gives its place. A closed mailbox gives it back.
+    pub fn post(&self, letter: Letter) -> Result<Option<Place>, Letter> {
+        let mut queues = self.queues.lock();
+        if queues.closed {
+            return Err(letter);
+        }
+        if queues.queue.len() >= self.capacity || !queues.line.is_empty() {
+            let place = queues.next_place;
+            queues.next_place.0 += 1;
+            queues.line.insert(place, letter);
+            return Ok(Some(place));
+        }
+        // Its sender has not polled yet, so there is nobody to wake.
+        letter.ticket.admit();
+        queues.queue.push_back(letter);
+        let grain = queues.grain.take();
+        drop(queues);
+        grain.into_iter().for_each(Waker::wake);
+        Ok(None)
+    }
+
+    /// Queues a timer's message, full or not: a timer has one at a time.
+    pub fn post_tick(&self, letter: Letter) {
+        let mut queues = self.queues.lock();
+        letter.ticket.admit();
+        match letter.ticket.method.reentrant {
+            true => queues.ticks.push_back(letter),
+            false => queues.queue.push_back(letter),
+        }
+        let grain = queues.grain.take();
+        drop(queues);
+        grain.into_iter().for_each(Waker::wake);
+    }
+
+    /// Takes a message out of the line, if it is still there.
+    pub fn withdraw(&self, place: Place) -> Option<Letter> {
+        self.queues.lock().line.remove(&place)
+    }
+
+    /// The next message, or none if the mailbox is closed and empty.
+    pub fn poll_next(&self, accepts: Accepts, waker: &Waker) -> Poll<Option<Letter>> {
+        let mut queues = self.queues.lock();
+        let letter = queues.ticks.pop_front().or_else(|| {
+            queues.queue.pop_front_if(|letter| match accepts {
+                Accepts::Any => true,
+                _ if letter.ticket.stage() == Stage::Over => true,
+                Accepts::Reentrant => letter.ticket.method.reentrant,
+                Accepts::Ticks => false,
+            })
+        });
+        let Some(letter) = letter else {
+            if queues.closed && accepts == Accepts::Any {
+                return Poll::Ready(None);
+            }
+            queues.grain = Some(waker.clone());
+            return Poll::Pending;
+        };
+        queues.running.push(letter.ticket.clone(), |ticket| ticket.stage() != Stage::Over);
+        let mut sender = None;
+        if queues.queue.len() < self.capacity
+            && let Some((_, next)) = queues.line.pop_first()
+        {
+            sender = next.ticket.admit();
+            queues.queue.push_back(next);
+        }
+        drop(queues);
+        sender.into_iter().for_each(Waker::wake);
+        Poll::Ready(Some(letter))
+    }
+
+    /// Fails the first message that could still run.
+    pub fn refuse_first(&self, failure: CallErrorKind) {
+        while let Poll::Ready(Some(letter)) = self.poll_next(Accepts::Any, Waker::noop()) {
+            if letter.ticket.stage() != Stage::Over {
+                return letter.ticket.refuse(failure);
+            }
+        }
+    }
+
+    /// Fails the turns that are running, which the grain is about to drop.
+    pub fn fail_running(&self, failure: CallErrorKind) {
+        let running = self.queues.lock().running.newest(usize::MAX, |_| true);
+        running.iter().for_each(|ticket| ticket.finish(Err(failure.clone())));
+    }
+
+    /// Notes a turn that did not come through the queue: a hook.
+    pub fn note_running(&self, ticket: Arc<Ticket>) {
+        self.queues.lock().running.push(ticket, |ticket| ticket.stage() != Stage::Over);
+    }
+
+    /// Up to `limit` of the running turns that must end before `message` can start.
+    pub fn blockers(&self, message: &Ticket, limit: usize) -> Vec<Arc<Ticket>> {
+        let queues = self.queues.lock();
+        let alone = |ticket: &Ticket| !ticket.method.reentrant && ticket.stage() != Stage::Over;
+        let needs_all =
+            alone(message) || queues.queue.front().is_some_and(|first| alone(&first.ticket));
+        queues.running.newest(limit, |turn| {
+            turn.stage() == Stage::Running && (needs_all || !turn.method.reentrant)
+        })
+    }
+
+    /// Whether no message here can still run.
+    pub fn is_spent(&self) -> bool {
+        let queues = self.queues.lock();
+        let mut letters = queues.queue.iter().chain(&queues.ticks).chain(queues.line.values());
+        letters.all(|letter| letter.ticket.stage() == Stage::Over)
+    }
+
+    /// Refuses new messages. Those that are here still run.
+    pub fn close(&self) {
+        let mut queues = self.queues.lock();
+        queues.closed = true;
+        let grain = queues.grain.take();
+        drop(queues);
+        grain.into_iter().for_each(Waker::wake);
+    }
+
+    /// Refuses new messages, and fails those that are here.
+    pub fn abandon(&self) {
+        let closed = Queues { closed: true, ..Queues::default() };
+        let left = std::mem::replace(&mut *self.queues.lock(), closed);
+        drop(left);
+    }
+
+    /// Makes known a failure that no caller will see.
+    pub fn report(&self, error: CallError) {
+        tracing::warn!(%error, "a message without a caller failed");
+    }
+}

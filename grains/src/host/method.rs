@@ -1,0 +1,59 @@
+//! Typed names of host grains' methods.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use super::HostGrain;
+
+/// A method of the host grain `G`, which takes `A` and replies `R`.
+///
+/// `#[grain]` makes one constant for each method: `Site::REPORT` for `report`. A method without
+/// an argument takes `()`, and one with several takes their tuple. Bulk calls, timers and
+/// subscriptions name a method this way.
+pub struct HostMethod<G, A, R> {
+    pub(super) info: MethodInfo,
+    types: PhantomData<fn(G, A) -> R>,
+}
+
+/// A [`HostMethod`], for code that is not generic over it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MethodInfo {
+    pub index: u16,
+    pub name: &'static str,
+    pub reentrant: bool,
+}
+
+impl<G, A, R> HostMethod<G, A, R> {
+    /// The method that [`HostGrain::turn`] knows as `index`.
+    #[doc(hidden)]
+    pub const fn at(index: u16, name: &'static str, reentrant: bool) -> Self {
+        Self { info: MethodInfo { index, name, reentrant }, types: PhantomData }
+    }
+}
+
+impl<G, A, R> Clone for HostMethod<G, A, R> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<G, A, R> Copy for HostMethod<G, A, R> {}
+
+impl<G: HostGrain, A, R> fmt::Debug for HostMethod<G, A, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}::{}", G::NAME, self.info.name)
+    }
+}
+
+/// Carries messages to one host grain of type `G`.
+pub trait HostCaller<G> {
+    /// A message in flight.
+    type Call<R: Send + 'static>;
+
+    /// Sends `argument` to `method`.
+    fn call<A: Send + 'static, R: Send + 'static>(
+        &self,
+        method: HostMethod<G, A, R>,
+        argument: A,
+    ) -> Self::Call<R>;
+}

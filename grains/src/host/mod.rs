@@ -1,0 +1,31 @@
+//! Host grains: async actors on actix arbiters.
+//!
+//! A call looks its grain up in a `directory`, puts a letter in the grain's `mailbox`, and watches
+//! a `ticket`. The first letter makes an `activation`, which takes the turns on one of the
+//! `arbiters`. The mailbox is ours, not actix's, because actix's capacity is no real bound.
+
+mod activation;
+mod arbiters;
+mod call;
+mod clock;
+mod context;
+mod current;
+mod cycle;
+mod directory;
+mod grain;
+mod hosts;
+mod mailbox;
+mod method;
+mod ticket;
+mod timer;
+mod turn;
+
+pub(crate) use arbiters::Arbiters;
+pub use call::{HostCall, HostSend};
+pub(crate) use clock::after;
+pub use context::Context;
+pub(crate) use directory::{AnyDirectory, Directory};
+pub use grain::{HookResult, HostGrain, Options, Payload, TurnFuture, no_such_method, unpack};
+pub(crate) use hosts::Hosts;
+pub use method::{HostCaller, HostMethod};
+pub use timer::Timer;

@@ -1,0 +1,266 @@
+//! The progress of one message to a host grain, shared by its sender and its grain.
+//!
+//! A ticket only moves forward: waiting for room, queued, running, over. Every move is made under
+//! its lock, so of a sender that gives up and a grain that starts the turn exactly one wins, and
+//! an error that says "did not run" stays true.
+
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
+use std::sync::{Arc, Weak};
+use std::task::{Poll, Waker};
+
+use parking_lot::{Mutex, MutexGuard};
+use tracing::Span;
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
+
+use super::clock::Deadline;
+use super::grain::Payload;
+use super::mailbox::Mailbox;
+use super::method::MethodInfo;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Stage {
+    Waiting,
+    Queued,
+    Running,
+    Over,
+}
+
+/// What the sender waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Wants {
+    /// The reply, until a deadline that the turn's own calls inherit.
+    Reply(Deadline),
+    /// Room in the mailbox, until a deadline. After that the message does not expire.
+    Room(Deadline),
+    /// No outcome, and there is no deadline: a timer or a hook.
+    End,
+}
+
+pub(crate) struct Ticket {
+    pub(super) mailbox: Arc<Mailbox>,
+    pub(super) method: MethodInfo,
+    pub(super) wants: Wants,
+    pub(super) span: Span,
+    /// Written under `state`'s lock, and read without it.
+    stage: AtomicU8,
+    /// Whether the sender still waits. Written under `state`'s lock, and read without it.
+    awaited: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    waker: Option<Waker>,
+    result: Option<Result<Payload, CallError>>,
+    /// The turn that waits for this message.
+    waiter: Weak<Ticket>,
+    /// The messages that this turn waits for.
+    awaits: Tickets,
+}
+
+impl Ticket {
+    pub(super) fn new(mailbox: Arc<Mailbox>, method: MethodInfo, wants: Wants) -> Arc<Self> {
+        let span = tracing::debug_span!("turn", grain = %mailbox.owner, method = method.name);
+        Arc::new(Self {
+            mailbox,
+            method,
+            wants,
+            span,
+            stage: AtomicU8::new(Stage::Waiting as u8),
+            awaited: AtomicBool::new(wants != Wants::End),
+            state: Mutex::default(),
+        })
+    }
+
+    pub(super) fn stage(&self) -> Stage {
+        const STAGES: [Stage; 4] = [Stage::Waiting, Stage::Queued, Stage::Running, Stage::Over];
+        STAGES[usize::from(self.stage.load(Ordering::Acquire))]
+    }
+
+    fn move_to(&self, stage: Stage, _locked: &mut State) {
+        self.stage.store(stage as u8, Ordering::Release);
+    }
+
+    /// The deadline that calls made by this turn inherit.
+    pub(crate) fn deadline(&self) -> Option<Deadline> {
+        match self.wants {
+            Wants::Reply(deadline) => Some(deadline),
+            Wants::Room(_) | Wants::End => None,
+        }
+    }
+
+    /// Whether the sender is held up by this message.
+    pub(super) fn holds_sender(&self) -> bool {
+        self.awaited.load(Ordering::Acquire) && self.stage() != Stage::Over
+    }
+
+    /// Gives the message its place in the mailbox. Returns a one-way sender to wake.
+    pub(super) fn admit(&self) -> Option<Waker> {
+        let mut state = self.state.lock();
+        if self.stage() != Stage::Waiting {
+            return None;
+        }
+        self.move_to(Stage::Queued, &mut state);
+        if !matches!(self.wants, Wants::Room(_)) {
+            return None;
+        }
+        self.awaited.store(false, Ordering::Release);
+        state.result = Some(Ok(Box::new(())));
+        state.waker.take()
+    }
+
+    /// Starts the turn, unless the message was refused first.
+    pub(super) fn start(&self) -> bool {
+        let mut state = self.state.lock();
+        let starts = self.stage() < Stage::Running;
+        if starts {
+            self.move_to(Stage::Running, &mut state);
+        }
+        starts
+    }
+
+    /// Ends the message with its reply or its failure, unless it is over already.
+    pub(super) fn finish(&self, result: Result<Payload, CallErrorKind>) {
+        let state = self.state.lock();
+        if self.stage() != Stage::Over {
+            self.end(state, result);
+        }
+    }
+
+    /// Fails the message if its turn has not started, so that it never will.
+    pub(super) fn refuse(&self, failure: CallErrorKind) {
+        let state = self.state.lock();
+        if self.stage() < Stage::Running {
+            self.end(state, Err(failure));
+        }
+    }
+
+    /// Ends a message that has not started, and tells nobody.
+    pub(super) fn cancel(&self) {
+        let state = self.state.lock();
+        if self.stage() < Stage::Running {
+            self.end(state, Ok(Box::new(())));
+        }
+    }
+
+    fn end(&self, mut state: MutexGuard<'_, State>, result: Result<Payload, CallErrorKind>) {
+        let started = self.stage() == Stage::Running;
+        let result = result.map_err(|failure| self.error(failure, started));
+        self.move_to(Stage::Over, &mut state);
+        // Dropped outside the lock, as is an unheard reply: either may run the user's code.
+        let _awaits = std::mem::take(&mut state.awaits);
+        let waker = state.waker.take();
+        let unheard = match self.awaited.load(Ordering::Relaxed) {
+            true => state.result.replace(result),
+            false => Some(result),
+        };
+        drop(state);
+        waker.into_iter().for_each(Waker::wake);
+        if let Some(Err(error)) = unheard {
+            self.mailbox.report(error);
+        }
+    }
+
+    fn error(&self, failure: CallErrorKind, started: bool) -> CallError {
+        let outcome = match failure {
+            _ if !started => Outcome::DidNotRun,
+            CallErrorKind::Panicked(_) | CallErrorKind::Deactivation(_) => Outcome::Ran,
+            _ => Outcome::MayHaveRun,
+        };
+        CallError::new(failure, outcome, self.to_string())
+    }
+
+    /// The outcome, for the sender.
+    pub(super) fn poll(&self, waker: &Waker) -> Poll<Result<Payload, CallError>> {
+        let mut state = self.state.lock();
+        if let Some(result) = state.result.take() {
+            return Poll::Ready(result);
+        }
+        state.waker = Some(waker.clone());
+        Poll::Pending
+    }
+
+    /// The end of the turn, for a timer.
+    pub(super) fn poll_end(&self, waker: &Waker) -> Poll<()> {
+        let mut state = self.state.lock();
+        state.waker = Some(waker.clone());
+        if self.stage() == Stage::Over { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// The outcome, for a sender whose deadline has come. A turn that has started goes on.
+    pub(super) fn expire(&self, deadline: Deadline) -> Result<Payload, CallError> {
+        let mut state = self.state.lock();
+        if let Some(result) = state.result.take() {
+            return result;
+        }
+        self.awaited.store(false, Ordering::Release);
+        let stage = self.stage();
+        if stage < Stage::Running {
+            self.move_to(Stage::Over, &mut state);
+        }
+        drop(state);
+        let failure = match stage {
+            Stage::Waiting => CallErrorKind::Overloaded(Overload::Receiver),
+            _ => CallErrorKind::Timeout(deadline.allowed),
+        };
+        Err(self.error(failure, stage == Stage::Running))
+    }
+
+    /// Notes that the sender has gone. A message with a place in the mailbox still runs.
+    pub(super) fn forget(&self) {
+        let mut state = self.state.lock();
+        self.awaited.store(false, Ordering::Release);
+        if self.stage() == Stage::Waiting {
+            return self.end(state, Err(CallErrorKind::Withdrawn));
+        }
+        let unheard = state.result.take();
+        drop(state);
+        if let Some(Err(error)) = unheard {
+            self.mailbox.report(error);
+        }
+    }
+
+    /// Notes that the turn `self` waits for `message`. Returns false if that was known.
+    pub(super) fn wait_for(self: &Arc<Self>, message: &Arc<Self>) -> bool {
+        let known = std::mem::replace(&mut message.state.lock().waiter, Arc::downgrade(self));
+        let new = !std::ptr::eq(known.as_ptr(), Arc::as_ptr(self));
+        if new {
+            self.state.lock().awaits.push(message.clone(), Self::holds_sender);
+        }
+        new
+    }
+
+    /// The turn that this message holds up.
+    pub(super) fn waiter(&self) -> Option<Arc<Self>> {
+        self.state.lock().waiter.upgrade().filter(|_| self.holds_sender())
+    }
+
+    /// Up to `limit` of the messages that hold up this turn, newest first.
+    pub(super) fn awaits(&self, limit: usize) -> Vec<Arc<Self>> {
+        self.state.lock().awaits.newest(limit, Self::holds_sender)
+    }
+}
+
+impl std::fmt::Display for Ticket {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}.{}", self.mailbox.owner, self.method.name)
+    }
+}
+
+/// A list of tickets that sheds the ones that no longer matter before it grows.
+#[derive(Default)]
+pub(super) struct Tickets(Vec<Arc<Ticket>>);
+
+impl Tickets {
+    pub fn push(&mut self, ticket: Arc<Ticket>, matters: impl Fn(&Ticket) -> bool) {
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|ticket| matters(ticket));
+            self.0.reserve(self.0.len());
+        }
+        self.0.push(ticket);
+    }
+
+    pub fn newest(&self, limit: usize, matters: impl Fn(&Ticket) -> bool) -> Vec<Arc<Ticket>> {
+        self.0.iter().rev().filter(|ticket| matters(ticket)).take(limit).cloned().collect()
+    }
+}

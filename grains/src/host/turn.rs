@@ -1,0 +1,49 @@
+//! Runs the user's code so that a panic or an endless wait costs one turn.
+
+use std::any::Any;
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use warpgrain_bridge::CallErrorKind;
+
+use super::ticket::Ticket;
+use super::{clock, current};
+
+/// Polls `turn` as the turn of `ticket`. It is abandoned once it has taken `limit` and its
+/// caller's deadline has passed.
+pub(super) async fn run<T>(
+    ticket: &Arc<Ticket>,
+    limit: Duration,
+    turn: impl Future<Output = T>,
+) -> Result<T, CallErrorKind> {
+    let mut turn = pin!(turn);
+    let mut watchdog = None;
+    poll_fn(|cx| {
+        // The grain is dropped after a panic, so nobody sees what the panic left half done.
+        let poll = || catch_unwind(AssertUnwindSafe(|| turn.as_mut().poll(cx)));
+        match current::within(ticket, poll) {
+            Ok(Poll::Ready(reply)) => Poll::Ready(Ok(reply)),
+            Err(panic) => Poll::Ready(Err(CallErrorKind::Panicked(message_of(panic)))),
+            Ok(Poll::Pending) => {
+                let watchdog = watchdog.get_or_insert_with(|| {
+                    let end = clock::after(limit);
+                    let end = ticket.deadline().map_or(end, |deadline| deadline.at.max(end));
+                    Box::pin(tokio::time::sleep_until(end.into()))
+                });
+                watchdog.as_mut().poll(cx).map(|()| Err(CallErrorKind::Abandoned(limit)))
+            }
+        }
+    })
+    .await
+}
+
+fn message_of(panic: Box<dyn Any + Send>) -> String {
+    match panic.downcast::<String>() {
+        Ok(text) => *text,
+        Err(other) => other.downcast_ref::<&str>().unwrap_or(&"no message").to_string(),
+    }
+}

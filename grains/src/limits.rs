@@ -1,0 +1,48 @@
+//! Every limit and default of host grains, each with its reason.
+
+use std::time::Duration;
+
+/// What the builder can change.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub threads: usize,
+    pub timeout: Duration,
+    pub mailbox: usize,
+    pub interleaved: usize,
+    pub activations: u32,
+    pub turn_limit: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            // As in Orleans: long enough for a slow database, short enough that someone is waiting.
+            timeout: Duration::from_secs(30),
+            // Takes a burst. The queue grows as it fills, so a quiet grain does not pay for it.
+            mailbox: 1024,
+            // Thousands of callers can wait in one grain that merges their requests.
+            interleaved: 16_384,
+            // A few gigabytes. More than this belongs in resident grains.
+            activations: 4_000_000,
+            // Far beyond any call: it only frees a grain that waits for what will never come.
+            turn_limit: Duration::from_secs(600),
+        }
+    }
+}
+
+/// More threads than any machine has cores is a mistake in the configuration.
+pub(crate) const MOST_THREADS: usize = 1024;
+
+/// How many turns the search for a cycle visits in each direction. It runs for every call that a
+/// turn awaits; a longer cycle ends by its deadline.
+pub(crate) const CYCLE_SEARCH: usize = 512;
+
+/// Longer waits are cut to this, so that adding one to an `Instant` cannot overflow.
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
+
+/// The resolution of tokio's timers.
+pub(crate) const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
+
+/// The most that any other count may be set to; a semaphore on a 32-bit machine holds no more.
+pub(crate) const LARGEST_COUNT: usize = 1 << 28;

@@ -1,0 +1,44 @@
+//! Why a silo did not start, or did not stop cleanly.
+
+use std::io;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+/// Why a silo did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// A setting of the builder or of `#[grain(…)]` is out of range.
+    #[error("{name} is {value}; choose a value from {} to {}", allowed.start(), allowed.end())]
+    Setting {
+        /// The setting.
+        name: String,
+        /// Its value.
+        value: usize,
+        /// The values that it may have.
+        allowed: RangeInclusive<usize>,
+    },
+    /// A grain type was added to the builder twice.
+    #[error("the grain type {0} is registered twice; keep one registration")]
+    Duplicate(&'static str),
+    /// The operating system refused the threads for host grains.
+    #[error("cannot start the threads for host grains: {0}; lower `threads`")]
+    Threads(#[source] io::Error),
+}
+
+/// Why a shutdown was not clean.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ShutdownError {
+    /// Some host grains were still busy, and were dropped without their `on_deactivate`.
+    #[error(
+        "{grains} host grains were still busy after {waited:?}, and were cut off; \
+         allow more time with `silo.with_timeout(…).shutdown()`"
+    )]
+    CutOff {
+        /// How many.
+        grains: usize,
+        /// How long they had.
+        waited: Duration,
+    },
+}

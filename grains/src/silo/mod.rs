@@ -1,0 +1,10 @@
+//! The silo: the handle through which a program reaches its grains.
+
+mod builder;
+mod error;
+mod handle;
+mod shutdown;
+
+pub use builder::SiloBuilder;
+pub use error::{ShutdownError, StartError};
+pub use handle::Silo;

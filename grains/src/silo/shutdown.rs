@@ -1,0 +1,53 @@
+//! The parts that a silo's handles share, and the order in which they stop.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+
+use super::ShutdownError;
+use crate::host::{self, Hosts};
+
+type Stopped = Shared<BoxFuture<'static, Result<(), ShutdownError>>>;
+
+pub(super) struct Parts {
+    pub hosts: Arc<Hosts>,
+    stopped: OnceLock<Stopped>,
+}
+
+/// Shuts the silo down when the program's last handle goes.
+pub(super) struct Owner(pub Arc<Parts>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        drop(self.0.shut_down(self.0.hosts.settings.timeout));
+    }
+}
+
+impl Parts {
+    pub fn new(hosts: Hosts) -> Arc<Self> {
+        Arc::new(Self { hosts: Arc::new(hosts), stopped: OnceLock::new() })
+    }
+
+    /// Begins the shutdown, if nobody has, on a thread that outlives it.
+    pub fn shut_down(self: &Arc<Self>, grace: Duration) -> Stopped {
+        let stopped = self.stopped.get_or_init(|| {
+            self.hosts.drain();
+            let task = self.hosts.arbiters.clock.runtime().spawn(self.clone().stop(grace));
+            task.map(|ended| ended.expect("the shutdown runs none of the user's code"))
+                .boxed()
+                .shared()
+        });
+        stopped.clone()
+    }
+
+    async fn stop(self: Arc<Self>, grace: Duration) -> Result<(), ShutdownError> {
+        let grains = self.hosts.close(host::after(grace)).await;
+        tracing::debug!(cut_off = grains, "the silo has shut down");
+        match grains {
+            0 => Ok(()),
+            _ => Err(ShutdownError::CutOff { grains, waited: grace }),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! One method of a host grain, checked.
+
+use quote::{ToTokens, format_ident};
+use syn::ext::IdentExt;
+use syn::visit_mut::{self, VisitMut};
+use syn::{Attribute, Error, FnArg, Ident, ImplItem, ImplItemFn, ItemImpl, Pat, ReturnType, Type};
+use syn::{Visibility, parse_quote};
+
+/// Names that a `GrainRef` has itself, and that would hide a grain's method.
+const TAKEN: [&str; 4] = ["key", "with_timeout", "one_way", "clone"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Message,
+    Activate,
+    Deactivate,
+}
+
+pub struct Method {
+    pub role: Role,
+    pub name: Ident,
+    pub visibility: Visibility,
+    pub docs: Vec<Attribute>,
+    pub cfgs: Vec<Attribute>,
+    pub is_async: bool,
+    pub reentrant: bool,
+    /// What a caller passes, with `Self` spelled out.
+    pub arguments: Vec<(Ident, Type)>,
+    /// Where the context goes among the arguments.
+    pub context: Option<usize>,
+    pub reply: Type,
+}
+
+/// Removes each `#[reentrant]`, which rustc does not know, and gives the names that had one.
+pub fn take_reentrant_marks(block: &mut ItemImpl) -> Vec<Ident> {
+    let marked = block.items.iter_mut().filter_map(|item| {
+        let ImplItem::Fn(function) = item else { return None };
+        let before = function.attrs.len();
+        function.attrs.retain(|attribute| !attribute.path().is_ident("reentrant"));
+        (function.attrs.len() < before).then(|| function.sig.ident.clone())
+    });
+    marked.collect()
+}
+
+impl Method {
+    pub fn parse(
+        function: &ImplItemFn,
+        grain: &Type,
+        marked: bool,
+        all_reentrant: bool,
+    ) -> syn::Result<Self> {
+        let signature = &function.sig;
+        let name = signature.ident.clone();
+        let role = match name.unraw().to_string().as_str() {
+            "on_activate" => Role::Activate,
+            "on_deactivate" => Role::Deactivate,
+            taken if TAKEN.contains(&taken) => {
+                let why = format!("a grain reference has its own `{taken}`; rename this method");
+                return Err(Error::new_spanned(name, why));
+            }
+            _ => Role::Message,
+        };
+        let receiver = signature.receiver().expect("only methods are parsed");
+        let Type::Reference(this) = &*receiver.ty else {
+            return Err(no_message(receiver, "a grain's method takes `&self` or `&mut self`"));
+        };
+        if !signature.generics.params.is_empty() {
+            return Err(no_message(&signature.generics, "a grain's method cannot be generic"));
+        }
+        if let Some(keyword) = signature.unsafety {
+            return Err(no_message(keyword, "a grain's method cannot be `unsafe`"));
+        }
+        let shared = this.mutability.is_none();
+        if marked && (!shared || role != Role::Message) {
+            let why = "a reentrant method is a message that takes `&self`, since other turns run \
+                       while it waits; keep what it changes in a `Cell` or `RefCell`";
+            return Err(Error::new_spanned(receiver, why));
+        }
+
+        let (mut arguments, mut context) = (Vec::new(), None);
+        for input in &signature.inputs {
+            let FnArg::Typed(input) = input else { continue };
+            if is_context(&input.ty) && context.is_none() {
+                context = Some(arguments.len());
+            } else if role != Role::Message {
+                return Err(Error::new_spanned(input, "a hook takes only a `&Context<Self>`"));
+            } else {
+                let name = match &*input.pat {
+                    Pat::Ident(plain) => plain.ident.clone(),
+                    _ => format_ident!("argument_{}", arguments.len()),
+                };
+                arguments.push((name, owned(&input.ty, grain)?));
+            }
+        }
+        let reply = match &signature.output {
+            ReturnType::Type(_, reply) if role == Role::Message => owned(reply, grain)?,
+            _ => parse_quote!(()),
+        };
+        let attributes = |name| {
+            function.attrs.iter().filter(|found| found.path().is_ident(name)).cloned().collect()
+        };
+        Ok(Self {
+            role,
+            name,
+            visibility: function.vis.clone(),
+            docs: attributes("doc"),
+            cfgs: attributes("cfg"),
+            is_async: signature.asyncness.is_some(),
+            reentrant: marked || (all_reentrant && shared),
+            arguments,
+            context,
+            reply,
+        })
+    }
+}
+
+fn no_message(place: impl ToTokens, why: &str) -> Error {
+    Error::new_spanned(place, format!("{why}; a helper belongs in another `impl` block"))
+}
+
+fn is_context(written: &Type) -> bool {
+    let Type::Reference(reference) = written else { return false };
+    let Type::Path(target) = &*reference.elem else { return false };
+    target.path.segments.last().is_some_and(|last| last.ident == "Context")
+}
+
+/// The type as it is written outside the `impl` block, if a message can carry it.
+fn owned(written: &Type, grain: &Type) -> syn::Result<Type> {
+    struct Outside<'a>(&'a Type);
+
+    impl VisitMut for Outside<'_> {
+        fn visit_type_mut(&mut self, found: &mut Type) {
+            match found {
+                Type::Path(plain) if plain.path.is_ident("Self") => *found = self.0.clone(),
+                _ => visit_mut::visit_type_mut(self, found),
+            }
+        }
+    }
+
+    match written {
+        Type::Reference(borrow) if borrow.lifetime.as_ref().is_none_or(|l| l.ident != "static") => {
+            Err(no_message(written, "a message owns its data: use `String`, `Vec<T>` or `Arc<T>`"))
+        }
+        Type::ImplTrait(_) => Err(no_message(written, "a message has one type, not `impl Trait`")),
+        _ => {
+            let mut outside = written.clone();
+            Outside(grain).visit_type_mut(&mut outside);
+            Ok(outside)
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Host grains. They use no device, so each test runs once.
+
+mod calls;
+mod cycles;
+mod faults;
+mod journal;
+mod lifecycle;
+mod mailboxes;
+mod reentrancy;
+mod shutdown;
+mod timers;
+
+/// Runs a test under the suite's deadline.
+fn check<F: Future<Output = ()>>(test: impl FnOnce() -> F + Send + 'static) {
+    warpgrain_tests::within(warpgrain_tests::DEADLINE_SECONDS, test);
+}
