@@ -6,6 +6,8 @@ use std::iter;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use warpgrain_bridge::Bridge;
+
 use super::current;
 use super::grain::{HostGrain, Payload};
 use super::mailbox::Mailbox;
@@ -65,6 +67,11 @@ impl<G: HostGrain> Context<G> {
     /// The silo, as this grain's sender.
     pub fn silo(&self) -> &Silo {
         &self.silo
+    }
+
+    /// The silo's device, for buffers and kernels.
+    pub fn bridge(&self) -> &Bridge {
+        self.silo.bridge()
     }
 
     /// A reference to a grain. See [`Silo::grain`].

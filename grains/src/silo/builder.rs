@@ -2,8 +2,11 @@
 
 use std::any::TypeId;
 use std::fmt;
+use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::Duration;
+
+use warpgrain_bridge::{Bridge, Device};
 
 use super::{Silo, StartError};
 use crate::host::{AnyDirectory, Arbiters, Directory, HostGrain, Hosts};
@@ -14,10 +17,22 @@ use crate::limits::{LARGEST_COUNT, MOST_THREADS, Settings};
 #[must_use = "a builder does nothing until `start` is awaited"]
 pub struct SiloBuilder {
     settings: Settings,
+    device: Device,
+    bridge: Option<Bridge>,
     directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
 }
 
 impl SiloBuilder {
+    /// The device for resident grains and kernels: a GPU if there is one, and else the CPU.
+    pub fn device(self, device: Device) -> Self {
+        Self { device, bridge: None, ..self }
+    }
+
+    /// Uses a device that is open already.
+    pub fn bridge(self, bridge: Bridge) -> Self {
+        Self { bridge: Some(bridge), ..self }
+    }
+
     /// Adds a host grain type whose grains start as its default value.
     pub fn grain<G: HostGrain + Default>(self) -> Self {
         self.grain_with::<G>(|_| G::default())
@@ -102,7 +117,11 @@ impl SiloBuilder {
     pub async fn start(self) -> Result<Silo, StartError> {
         self.check()?;
         let arbiters = Arbiters::start(self.settings.threads).await.map_err(StartError::Threads)?;
-        Ok(Silo::new(Hosts::new(arbiters, self.settings, self.directories)))
+        // Opening a GPU takes a good part of a second, which the caller's executor should not.
+        let open = move || self.bridge.map_or_else(|| Bridge::new(self.device), Ok);
+        let bridge = arbiters.clock.runtime().spawn_blocking(open).await;
+        let bridge = bridge.unwrap_or_else(|error| resume_unwind(error.into_panic()))?;
+        Ok(Silo::new(Hosts::new(arbiters, self.settings, self.directories), bridge))
     }
 
     fn check(&self) -> Result<(), StartError> {

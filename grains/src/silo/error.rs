@@ -4,6 +4,8 @@ use std::io;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use warpgrain_bridge::DeviceError;
+
 /// Why a silo did not start.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -21,6 +23,9 @@ pub enum StartError {
     /// A grain type was added to the builder twice.
     #[error("the grain type {0} is registered twice; keep one registration")]
     Duplicate(&'static str),
+    /// The device could not be opened.
+    #[error(transparent)]
+    Device(#[from] DeviceError),
     /// The operating system refused the threads for host grains.
     #[error("cannot start the threads for host grains: {0}; lower `threads`")]
     Threads(#[source] io::Error),

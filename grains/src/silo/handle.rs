@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use warpgrain_bridge::Bridge;
+
 use super::shutdown::{Owner, Parts};
 use super::{ShutdownError, SiloBuilder};
 use crate::grain::{Grain, GrainRef, IntoKey};
@@ -30,9 +32,9 @@ impl Silo {
         SiloBuilder::default()
     }
 
-    pub(super) fn new(hosts: Hosts) -> Self {
+    pub(super) fn new(hosts: Hosts, bridge: Bridge) -> Self {
         let timeout = hosts.settings.timeout;
-        let parts = Parts::new(hosts);
+        let parts = Parts::new(hosts, bridge);
         let handle =
             |owner| Self(Arc::new(Handle { parts: parts.clone(), timeout, _owner: owner }));
         parts.hosts.arbiters.serve(|| handle(None));
@@ -44,6 +46,11 @@ impl Silo {
     #[inline]
     pub fn grain<G: Grain>(&self, key: impl IntoKey<G::Key>) -> GrainRef<G> {
         GrainRef::new(self.same_sender(), key.into_key())
+    }
+
+    /// The silo's device, for buffers and kernels.
+    pub fn bridge(&self) -> &Bridge {
+        &self.0.parts.bridge
     }
 
     /// The same sender, whose calls fail if they have no reply after `timeout`.

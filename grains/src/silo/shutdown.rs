@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
+use warpgrain_bridge::Bridge;
 
 use super::ShutdownError;
 use crate::host::{self, Hosts};
@@ -13,6 +14,7 @@ type Stopped = Shared<BoxFuture<'static, Result<(), ShutdownError>>>;
 
 pub(super) struct Parts {
     pub hosts: Arc<Hosts>,
+    pub bridge: Bridge,
     stopped: OnceLock<Stopped>,
 }
 
@@ -26,8 +28,8 @@ impl Drop for Owner {
 }
 
 impl Parts {
-    pub fn new(hosts: Hosts) -> Arc<Self> {
-        Arc::new(Self { hosts: Arc::new(hosts), stopped: OnceLock::new() })
+    pub fn new(hosts: Hosts, bridge: Bridge) -> Arc<Self> {
+        Arc::new(Self { hosts: Arc::new(hosts), bridge, stopped: OnceLock::new() })
     }
 
     /// Begins the shutdown, if nobody has, on a thread that outlives it.
