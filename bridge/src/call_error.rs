@@ -84,12 +84,19 @@ pub enum CallErrorKind {
     /// Host grains wait for each other in a circle, which the text spells out.
     #[error("call cycle {0}; send one of these one-way, or make its methods reentrant")]
     Cycle(String),
-    /// A host grain's factory or `on_activate` failed. The next message tries again.
+    /// A host grain's factory or `on_activate` failed, or its state did not load.
+    /// The next message tries again.
     #[error("the grain could not be activated: {0}")]
     Activation(String),
     /// A host grain's `on_deactivate` failed.
     #[error("the hook failed: {0}")]
     Deactivation(String),
+    /// A durable grain's change was not stored, so the grain went back to its stored state.
+    #[error("the change was undone, because it was not stored: {0}")]
+    NotStored(String),
+    /// The store did not say whether it has a durable grain's change. The grain is loaded again.
+    #[error("the change may be lost: {0}")]
+    MaybeStored(String),
     /// A host grain's turn was still waiting after this long, so the grain was dropped.
     #[error("the turn was abandoned after {0:?}; look for what it waits for")]
     Abandoned(Duration),

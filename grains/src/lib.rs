@@ -36,10 +36,13 @@ mod grain;
 mod host;
 mod limits;
 mod silo;
+mod state;
+pub mod store;
 
 pub use grain::{Grain, GrainRef, IntoKey, Key};
 pub use host::{Context, HostCall, HostGrain, HostMethod, HostSend, Timer};
 pub use silo::{ShutdownError, Silo, SiloBuilder, StartError};
+pub use state::{OldState, StateError};
 pub use uuid::Uuid;
 pub use warpgrain_bridge::*;
 pub use warpgrain_macros::grain;
@@ -47,6 +50,11 @@ pub use warpgrain_macros::grain;
 /// What `#[grain]` expands to.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::host::{HookResult, HostCaller, Options, Payload, TurnFuture};
+    pub use crate::host::{Access, HookResult, HostCaller, Options, Payload, TurnFuture};
     pub use crate::host::{no_such_method, unpack};
+    pub use crate::state::Durable;
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/storage.md")]
+struct StoragePage;

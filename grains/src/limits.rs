@@ -1,4 +1,4 @@
-//! Every limit and default of host grains, each with its reason.
+//! Every limit and default of host grains and stores, each with its reason.
 
 use std::time::Duration;
 
@@ -46,3 +46,18 @@ pub(crate) const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
 
 /// The most that any other count may be set to; a semaphore on a 32-bit machine holds no more.
 pub(crate) const LARGEST_COUNT: usize = 1 << 28;
+
+/// When a durable grain leaves memory, unless its type says otherwise; as in Orleans.
+pub(crate) const DURABLE_IDLE: Duration = Duration::from_secs(15 * 60);
+
+/// A state is written whole after each change, so one past this should be several grains.
+pub(crate) const LARGEST_RECORD: usize = 16 << 20;
+
+/// Fits in an entry of a database's index, with the collection's name.
+pub(crate) const LONGEST_RECORD_KEY: usize = 1024;
+
+/// How many commits share one transaction of the disk store, and how many may queue for the next.
+pub(crate) const COMMIT_GROUP: usize = 4096;
+
+/// The disk store's cache. Grains that are in use are in memory anyway.
+pub(crate) const STORE_CACHE: usize = 64 << 20;

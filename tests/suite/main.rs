@@ -3,3 +3,4 @@
 mod devices;
 mod emulator;
 mod host;
+mod storage;

@@ -1,27 +1,28 @@
-//! A host grain's stay in memory: it is made, takes its turns, and is dropped.
+//! A host grain's stay in memory: it is made and loaded, takes its turns, and is dropped.
 
 use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Poll, ready};
+use std::task::Poll;
 
-use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
+use futures::FutureExt;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::coop;
 use tokio::time::{Sleep, sleep_until};
-
 use warpgrain_bridge::CallErrorKind;
 
 use super::context::Context;
 use super::directory::Directory;
-use super::grain::HostGrain;
+use super::grain::{HostGrain, Payload};
 use super::mailbox::{Accepts, Letter, Mailbox};
-use super::method::MethodInfo;
+use super::method::{Access, MethodInfo};
 use super::ticket::{Ticket, Wants};
-use super::{clock, turn};
+use super::turn::{self, Broken};
+use super::{clock, interleave};
+use crate::grain::Key;
 use crate::silo::Silo;
+use crate::state::{Saved, StateError};
 
 /// The claim on one key. Dropping it fails whatever messages are left.
 pub(super) struct Activation<G: HostGrain> {
@@ -30,9 +31,6 @@ pub(super) struct Activation<G: HostGrain> {
     mailbox: Arc<Mailbox>,
     _room: OwnedSemaphorePermit,
 }
-
-/// A turn panicked or was abandoned, so the grain's state cannot be trusted.
-struct Broken;
 
 impl<G: HostGrain> Activation<G> {
     pub fn new(
@@ -46,73 +44,114 @@ impl<G: HostGrain> Activation<G> {
 
     /// Serves the key until its grain has been dropped and no message waits for another.
     pub async fn live(self, silo: Silo) {
-        loop {
-            let cx = Context::new(silo.same_sender(), self.key.clone(), self.mailbox.clone());
+        while !self.directory.retire(&self.key) {
+            let Some(cx) = self.context(&silo) else { return };
+            if let Some(deletion) = self.mailbox.try_next(Accepts::Deletion) {
+                Box::pin(Self::delete(deletion, cx)).await;
             // Turns and hooks catch their own panics; this is for the grain's `Drop`.
-            if AssertUnwindSafe(self.stay(cx)).catch_unwind().await.is_err() {
+            } else if AssertUnwindSafe(self.stay(cx)).catch_unwind().await.is_err() {
                 tracing::error!(grain = %self.mailbox.owner, "panicked while it was dropped");
-            }
-            if self.directory.retire(&self.key) {
-                return;
             }
             coop::consume_budget().await;
         }
     }
 
+    /// None for a durable grain after a shutdown has let go of the store.
+    fn context(&self, silo: &Silo) -> Option<Context<G>> {
+        let hosts = silo.hosts();
+        let saved = match self.directory.durable.clone() {
+            Some(durable) => {
+                let timeout = hosts.settings.timeout;
+                Some(Saved::new(hosts.store()?, durable, self.key.to_bytes(), timeout))
+            }
+            None => None,
+        };
+        Some(Context::new(silo.same_sender(), self.key.clone(), self.mailbox.clone(), saved))
+    }
+
+    async fn delete(letter: Letter, cx: Context<G>) {
+        let remove = async |_, nothing| match cx.saved() {
+            Some(saved) => saved.remove().await.map(|()| nothing).map_err(StateError::into_kind),
+            None => Ok(nothing),
+        };
+        _ = turn::take(letter, cx.turn_limit(), remove).await;
+    }
+
     async fn stay(&self, cx: Context<G>) {
         let owner = &self.mailbox.owner;
-        let mut grain = match self.activate(&cx).await {
+        // What runs once is boxed, so that a waiting grain does not keep the room for it.
+        let mut grain = match Box::pin(self.activate(&cx)).await {
             Ok(grain) => grain,
             Err(failure) => {
                 tracing::warn!(grain = %owner, "{failure}");
                 cx.cancel_timers();
-                return self.mailbox.refuse_first(failure);
+                if let Some(first) = self.mailbox.try_next(Accepts::Any) {
+                    first.ticket.refuse(failure);
+                }
+                return;
             }
         };
         tracing::debug!(grain = %owner, "activated");
         let served = self.serve(&mut grain, &cx).await;
         cx.cancel_timers();
         if served.is_ok() {
-            let hook = self.hook("on_deactivate");
-            let ended = turn::run(&hook.ticket, cx.turn_limit(), grain.deactivating(&cx)).await;
-            let ended = ended.and_then(|result| result.map_err(CallErrorKind::Deactivation));
-            hook.ticket.finish(ended.map(|()| Box::new(()) as _));
+            Box::pin(self.deactivate(&mut grain, &cx)).await;
         }
         tracing::debug!(grain = %owner, broken = served.is_err(), "deactivated");
     }
 
     async fn activate(&self, cx: &Context<G>) -> Result<G, CallErrorKind> {
         let hook = self.hook("on_activate");
-        let make = Box::pin(async {
+        hook.ticket.start();
+        let make = async {
             let mut grain = (self.directory.factory)(&self.key);
+            if let Some(saved) = cx.saved() {
+                let loaded = saved.load(&mut grain).await;
+                loaded.map_err(|error| CallErrorKind::Activation(error.to_string()))?;
+            }
             grain.activated(cx).await.map_err(CallErrorKind::Activation)?;
-            Ok(grain)
-        });
+            cx.commit(&grain, Access::Mutable).await.map(|()| grain)
+        };
         let made = turn::run(&hook.ticket, cx.turn_limit(), make).await;
+        // The first message's caller hears of a failure.
         hook.ticket.finish(Ok(Box::new(())));
-        made.unwrap_or_else(|failure| Err(CallErrorKind::Activation(failure.to_string())))
+        made.map_err(|failure| match failure {
+            CallErrorKind::Activation(_) => failure,
+            _ => CallErrorKind::Activation(failure.to_string()),
+        })
     }
 
-    /// A running turn for a hook, so that a hook that waits for its own grain is seen as a cycle.
+    async fn deactivate(&self, grain: &mut G, cx: &Context<G>) {
+        let last = async |_, nothing| {
+            grain.deactivating(cx).await.map_err(CallErrorKind::Deactivation)?;
+            cx.commit(grain, Access::Mutable).await.map(|()| nothing)
+        };
+        _ = turn::take(self.hook("on_deactivate"), cx.turn_limit(), last).await;
+    }
+
+    /// A turn for a hook, so that a hook that waits for its own grain is seen as a cycle.
     fn hook(&self, name: &'static str) -> Letter {
-        let method = MethodInfo { index: u16::MAX, name, reentrant: false };
+        let method = MethodInfo::own(name, Access::Mutable);
         let ticket = Ticket::new(self.mailbox.clone(), method, Wants::End);
-        ticket.start();
         self.mailbox.note_running(ticket.clone());
         Letter::new(ticket, Box::new(()))
     }
 
-    /// Takes turns until the grain is idle, asks to leave, or the mailbox closes.
+    /// Takes turns until the grain is idle, asks to leave or is to be deleted, or the silo stops.
     async fn serve(&self, grain: &mut G, cx: &Context<G>) -> Result<(), Broken> {
         let idle = self.directory.options.idle;
         let mut idle_end = idle.map(|idle| Box::pin(sleep_until(clock::after(idle).into())));
         // A grain that asks to leave while it activates still takes the turn that woke it.
         while let Some(letter) = self.next(idle_end.as_mut()).await {
             let from_timer = letter.ticket.wants == Wants::End;
-            if letter.ticket.method.reentrant {
-                Box::pin(self.interleave(grain, cx, letter)).await?;
+            if letter.ticket.method.is_reentrant() {
+                Box::pin(interleave::run(grain, cx, &self.mailbox, letter)).await?;
             } else {
-                self.take_turn(grain, cx, letter).await?;
+                let alone = async |method: MethodInfo, argument: Payload| {
+                    let reply = grain.turn(method.index, argument, cx).await;
+                    cx.commit(grain, method.access).await.map(|()| reply)
+                };
+                turn::take(letter, cx.turn_limit(), alone).await?;
             }
             if cx.is_leaving() {
                 break;
@@ -131,77 +170,6 @@ impl<G: HostGrain> Activation<G> {
             (next, _) => next,
         })
         .await
-    }
-
-    async fn take_turn(
-        &self,
-        grain: &mut G,
-        cx: &Context<G>,
-        mut letter: Letter,
-    ) -> Result<(), Broken> {
-        let Some(argument) = letter.open() else { return Ok(()) };
-        let ticket = &letter.ticket;
-        let turn = grain.turn(ticket.method.index, argument, cx);
-        Self::end(ticket, turn::run(ticket, cx.turn_limit(), turn).await)
-    }
-
-    async fn take_reentrant_turn(
-        grain: &G,
-        cx: &Context<G>,
-        mut letter: Letter,
-    ) -> Result<(), Broken> {
-        let Some(argument) = letter.open() else { return Ok(()) };
-        let ticket = &letter.ticket;
-        let turn = grain.reentrant_turn(ticket.method.index, argument, cx);
-        Self::end(ticket, turn::run(ticket, cx.turn_limit(), turn).await)
-    }
-
-    fn end(ticket: &Ticket, result: Result<super::Payload, CallErrorKind>) -> Result<(), Broken> {
-        let broken = result.is_err();
-        ticket.finish(result);
-        if broken { Err(Broken) } else { Ok(()) }
-    }
-
-    /// Runs reentrant turns side by side, starting them in order, until none is running.
-    ///
-    /// After a panic the others get the silo's timeout to finish: they may be waiting for
-    /// something that the failed turn was to do.
-    async fn interleave(&self, grain: &G, cx: &Context<G>, first: Letter) -> Result<(), Broken> {
-        let settings = &cx.silo().hosts().settings;
-        let mut turns = FuturesUnordered::new();
-        turns.push(Self::take_reentrant_turn(grain, cx, first));
-        let mut broken = None;
-        poll_fn(|task| {
-            loop {
-                let progress = ready!(coop::poll_proceed(task));
-                match turns.poll_next_unpin(task) {
-                    Poll::Ready(None) => return Poll::Ready(()),
-                    Poll::Ready(Some(Ok(()))) => {}
-                    Poll::Ready(Some(Err(Broken))) => {
-                        let end = clock::after(settings.timeout).into();
-                        broken.get_or_insert_with(|| Box::pin(sleep_until(end)));
-                    }
-                    Poll::Pending => {
-                        if broken.as_mut().is_some_and(|end| end.as_mut().poll(task).is_ready()) {
-                            return Poll::Ready(());
-                        }
-                        let open = turns.len() < settings.interleaved
-                            && broken.is_none()
-                            && !cx.is_leaving();
-                        let accepts = if open { Accepts::Reentrant } else { Accepts::Ticks };
-                        let letter = ready!(self.mailbox.poll_next(accepts, task.waker()));
-                        turns.extend(letter.map(|next| Self::take_reentrant_turn(grain, cx, next)));
-                    }
-                }
-                progress.made_progress();
-            }
-        })
-        .await;
-        if broken.is_none() {
-            return Ok(());
-        }
-        self.mailbox.fail_running(CallErrorKind::Abandoned(settings.timeout));
-        Err(Broken)
     }
 }
 

@@ -6,15 +6,16 @@ use std::iter;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use warpgrain_bridge::Bridge;
+use warpgrain_bridge::{Bridge, CallErrorKind};
 
 use super::current;
 use super::grain::{HostGrain, Payload};
 use super::mailbox::Mailbox;
-use super::method::HostMethod;
+use super::method::{Access, HostMethod};
 use super::timer::{Timer, Timers};
 use crate::grain::{Grain, GrainRef, IntoKey};
 use crate::silo::Silo;
+use crate::state::{Saved, StateError};
 
 /// A host grain's view of the silo. A method gets it by taking a `&Context<Self>`.
 ///
@@ -50,13 +51,27 @@ pub struct Context<G: HostGrain> {
     silo: Silo,
     key: G::Key,
     timers: Timers,
+    saved: Option<Box<Saved<G>>>,
     leaving: Cell<bool>,
+    deleted: Cell<bool>,
 }
 
 impl<G: HostGrain> Context<G> {
-    pub(super) fn new(silo: Silo, key: G::Key, mailbox: Arc<Mailbox>) -> Self {
+    pub(super) fn new(
+        silo: Silo,
+        key: G::Key,
+        mailbox: Arc<Mailbox>,
+        saved: Option<Saved<G>>,
+    ) -> Self {
         let timers = Timers::new(silo.hosts().clone(), mailbox);
-        Self { silo, key, timers, leaving: Cell::new(false) }
+        Self {
+            silo,
+            key,
+            timers,
+            saved: saved.map(Box::new),
+            leaving: Cell::new(false),
+            deleted: Cell::new(false),
+        }
     }
 
     /// This grain's key.
@@ -116,6 +131,40 @@ impl<G: HostGrain> Context<G> {
     /// Drops the grain from memory when this turn ends. Its next message activates it again.
     pub fn deactivate(&self) {
         self.leaving.set(true);
+    }
+
+    /// When this turn ends, removes the grain's stored state and drops it from memory. Its next
+    /// message finds a new grain.
+    pub fn delete(&self) {
+        self.deleted.set(true);
+        self.deactivate();
+    }
+
+    /// Stores a durable grain's state now: `cx.save(self).await`. It is stored anyway before the
+    /// turn's reply; this is for a change that must be safe before the turn calls someone else.
+    ///
+    /// If this fails, so does the turn, whatever it returns, and the grain is loaded again. For a
+    /// grain that is not durable it does nothing.
+    pub async fn save(&self, grain: &mut G) -> Result<(), StateError> {
+        match &self.saved {
+            Some(saved) => saved.save(grain).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn saved(&self) -> Option<&Saved<G>> {
+        self.saved.as_deref()
+    }
+
+    /// Makes durable what a turn with `access` has done.
+    pub(super) async fn commit(&self, grain: &G, access: Access) -> Result<(), CallErrorKind> {
+        // Boxed, so that volatile grains do not carry the room for these futures.
+        let stored = match self.saved() {
+            Some(saved) if self.deleted.get() => Box::pin(saved.remove()).await,
+            Some(saved) if access == Access::Mutable => Box::pin(saved.save(grain)).await,
+            _ => Ok(()),
+        };
+        stored.map_err(StateError::into_kind)
     }
 
     pub(super) fn is_leaving(&self) -> bool {

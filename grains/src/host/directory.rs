@@ -11,6 +11,8 @@ use dashmap::DashMap;
 
 use super::grain::{HostGrain, Options};
 use super::mailbox::Mailbox;
+use crate::limits::DURABLE_IDLE;
+use crate::state::Durable;
 
 /// Makes the grain that has a key.
 type Factory<G, K> = Box<dyn Fn(&K) -> G + Send + Sync>;
@@ -19,11 +21,15 @@ pub(crate) struct Directory<G: HostGrain> {
     pub(super) mailboxes: DashMap<G::Key, Arc<Mailbox>>,
     pub(super) factory: Factory<G, G::Key>,
     pub(super) options: Options,
+    pub(super) durable: Option<Arc<Durable<G>>>,
 }
 
 impl<G: HostGrain> Directory<G> {
     pub fn new(factory: impl Fn(&G::Key) -> G + Send + Sync + 'static) -> Self {
-        Self { mailboxes: DashMap::new(), factory: Box::new(factory), options: G::options() }
+        let (mut options, durable) = (G::options(), G::durable().map(Arc::new));
+        // A volatile grain would lose its state, so it leaves only if its type says so.
+        options.idle = options.idle.or(durable.as_ref().map(|_| DURABLE_IDLE));
+        Self { mailboxes: DashMap::new(), factory: Box::new(factory), options, durable }
     }
 
     /// Removes the grain's entry, unless a message has come for it.
@@ -43,6 +49,9 @@ pub(crate) trait AnyDirectory: Any + Send + Sync {
 
     fn options(&self) -> Options;
 
+    /// The collection of a durable type.
+    fn collection(&self) -> Option<&'static str>;
+
     /// Closes every mailbox, so that each grain deactivates after the messages that it has.
     fn close(&self);
 }
@@ -54,6 +63,10 @@ impl<G: HostGrain> AnyDirectory for Directory<G> {
 
     fn options(&self) -> Options {
         self.options
+    }
+
+    fn collection(&self) -> Option<&'static str> {
+        Some(self.durable.as_ref()?.name)
     }
 
     fn close(&self) {

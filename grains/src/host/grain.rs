@@ -8,6 +8,7 @@ use futures::future::LocalBoxFuture;
 
 use super::Context;
 use crate::grain::{Grain, Key};
+use crate::state::Durable;
 
 /// An argument or a reply on its way. The method's constant knows its type.
 pub type Payload = Box<dyn Any + Send>;
@@ -20,6 +21,12 @@ pub trait HostGrain: Grain<Key: Key> {
     /// What the attribute's arguments say.
     #[doc(hidden)]
     fn options() -> Options;
+
+    /// What `#[grain(durable)]` says.
+    #[doc(hidden)]
+    fn durable() -> Option<Durable<Self>> {
+        None
+    }
 
     /// Runs the method numbered `method`, which is not reentrant.
     #[doc(hidden)]

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::{Duration, Instant};
 
 use dashmap::Entry;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
@@ -20,6 +21,7 @@ use super::mailbox::{Letter, Mailbox, Owner};
 use super::method::{HostMethod, MethodInfo};
 use super::ticket::{Ticket, Wants};
 use crate::limits::Settings;
+use crate::store::Store;
 
 const SERVING: u8 = 0;
 /// Only turns may send, so that work under way can finish.
@@ -33,6 +35,8 @@ pub(crate) struct Hosts {
     /// Each activation holds one permit.
     room: Arc<Semaphore>,
     phase: AtomicU8,
+    /// Given up at shutdown, so that the store can be opened again while handles still exist.
+    store: Mutex<Option<Arc<dyn Store>>>,
 }
 
 impl Hosts {
@@ -40,9 +44,17 @@ impl Hosts {
         arbiters: Arbiters,
         settings: Settings,
         directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
+        store: Option<Arc<dyn Store>>,
     ) -> Self {
         let room = Arc::new(Semaphore::new(settings.activations as usize));
-        Self { arbiters, settings, directories, room, phase: AtomicU8::new(SERVING) }
+        Self {
+            arbiters,
+            settings,
+            directories,
+            room,
+            phase: AtomicU8::new(SERVING),
+            store: Mutex::new(store),
+        }
     }
 
     /// Sends a call. Within a turn, it ends no later than that turn's own deadline.
@@ -137,6 +149,10 @@ impl Hosts {
         Some((erased, (&**erased as &dyn Any).downcast_ref()?))
     }
 
+    pub(super) fn store(&self) -> Option<Arc<dyn Store>> {
+        self.store.lock().clone()
+    }
+
     pub fn is_serving(&self) -> bool {
         self.phase.load(Ordering::Relaxed) == SERVING
     }
@@ -156,6 +172,8 @@ impl Hosts {
         let gone = tokio::time::timeout_at(deadline.into(), self.room.acquire_many(all)).await;
         let left = if gone.is_ok() { 0 } else { all as usize - self.room.available_permits() };
         self.arbiters.stop();
+        let store = self.store.lock().take();
+        _ = tokio::task::spawn_blocking(|| drop(store)).await;
         left
     }
 }

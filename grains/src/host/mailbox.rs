@@ -13,6 +13,7 @@ use warpgrain_bridge::{CallError, CallErrorKind};
 
 use super::clock::Clock;
 use super::grain::Payload;
+use super::method::Access;
 use super::ticket::{Stage, Ticket, Tickets};
 
 /// A message. Dropping it before its turn has ended fails it, so none vanishes.
@@ -58,7 +59,10 @@ impl fmt::Display for Owner {
 /// Which messages the grain can start now.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Accepts {
+    /// Anything but a deletion, which ends the activation.
     Any,
+    /// Only a deletion.
+    Deletion,
     Reentrant,
     /// Only reentrant timers, which the running turns may be waiting for.
     Ticks,
@@ -117,7 +121,7 @@ impl Mailbox {
     pub fn post_tick(&self, letter: Letter) {
         let mut queues = self.queues.lock();
         letter.ticket.admit();
-        match letter.ticket.method.reentrant {
+        match letter.ticket.method.is_reentrant() {
             true => queues.ticks.push_back(letter),
             false => queues.queue.push_back(letter),
         }
@@ -131,19 +135,21 @@ impl Mailbox {
         self.queues.lock().line.remove(&place)
     }
 
-    /// The next message, or none if the mailbox is closed and empty.
+    /// The next message, or none if the grain should leave: it is to be deleted, or the mailbox is
+    /// closed and empty.
     pub fn poll_next(&self, accepts: Accepts, waker: &Waker) -> Poll<Option<Letter>> {
         let mut queues = self.queues.lock();
         let letter = queues.ticks.pop_front().or_else(|| {
             queues.queue.pop_front_if(|letter| match accepts {
-                Accepts::Any => true,
                 _ if letter.ticket.stage() == Stage::Over => true,
-                Accepts::Reentrant => letter.ticket.method.reentrant,
+                Accepts::Any => letter.ticket.method.access != Access::Delete,
+                Accepts::Deletion => letter.ticket.method.access == Access::Delete,
+                Accepts::Reentrant => letter.ticket.method.is_reentrant(),
                 Accepts::Ticks => false,
             })
         });
         let Some(letter) = letter else {
-            if queues.closed && accepts == Accepts::Any {
+            if accepts == Accepts::Any && (queues.closed || !queues.queue.is_empty()) {
                 return Poll::Ready(None);
             }
             queues.grain = Some(waker.clone());
@@ -162,11 +168,13 @@ impl Mailbox {
         Poll::Ready(Some(letter))
     }
 
-    /// Fails the first message that could still run.
-    pub fn refuse_first(&self, failure: CallErrorKind) {
-        while let Poll::Ready(Some(letter)) = self.poll_next(Accepts::Any, Waker::noop()) {
-            if letter.ticket.stage() != Stage::Over {
-                return letter.ticket.refuse(failure);
+    /// The first message that could still run, if it is here and of the right kind.
+    pub fn try_next(&self, accepts: Accepts) -> Option<Letter> {
+        loop {
+            match self.poll_next(accepts, Waker::noop()) {
+                Poll::Ready(Some(letter)) if letter.ticket.stage() == Stage::Over => {}
+                Poll::Ready(letter) => return letter,
+                Poll::Pending => return None,
             }
         }
     }
@@ -185,11 +193,12 @@ impl Mailbox {
     /// Up to `limit` of the running turns that must end before `message` can start.
     pub fn blockers(&self, message: &Ticket, limit: usize) -> Vec<Arc<Ticket>> {
         let queues = self.queues.lock();
-        let alone = |ticket: &Ticket| !ticket.method.reentrant && ticket.stage() != Stage::Over;
+        let alone =
+            |ticket: &Ticket| !ticket.method.is_reentrant() && ticket.stage() != Stage::Over;
         let needs_all =
             alone(message) || queues.queue.front().is_some_and(|first| alone(&first.ticket));
         queues.running.newest(limit, |turn| {
-            turn.stage() == Stage::Running && (needs_all || !turn.method.reentrant)
+            turn.stage() == Stage::Running && (needs_all || !turn.method.is_reentrant())
         })
     }
 

@@ -20,15 +20,44 @@ pub struct HostMethod<G, A, R> {
 pub(crate) struct MethodInfo {
     pub index: u16,
     pub name: &'static str,
-    pub reentrant: bool,
+    pub access: Access,
+}
+
+/// How a method holds its grain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// By `&mut self`. A durable state is saved after the turn.
+    Mutable,
+    /// By `&self`, alone.
+    Shared,
+    /// By `&self`, beside other reentrant turns.
+    Reentrant,
+    /// Not at all: the message that deletes the grain, which is handled while it is not in memory.
+    Delete,
+}
+
+impl MethodInfo {
+    /// A turn that is none of the user's methods.
+    pub const fn own(name: &'static str, access: Access) -> Self {
+        Self { index: u16::MAX, name, access }
+    }
+
+    pub fn is_reentrant(self) -> bool {
+        self.access == Access::Reentrant
+    }
 }
 
 impl<G, A, R> HostMethod<G, A, R> {
     /// The method that [`HostGrain::turn`] knows as `index`.
     #[doc(hidden)]
-    pub const fn at(index: u16, name: &'static str, reentrant: bool) -> Self {
-        Self { info: MethodInfo { index, name, reentrant }, types: PhantomData }
+    pub const fn at(index: u16, name: &'static str, access: Access) -> Self {
+        Self { info: MethodInfo { index, name, access }, types: PhantomData }
     }
+}
+
+impl<G> HostMethod<G, (), ()> {
+    pub(crate) const DELETE: Self =
+        Self { info: MethodInfo::own("delete", Access::Delete), types: PhantomData };
 }
 
 impl<G, A, R> Clone for HostMethod<G, A, R> {

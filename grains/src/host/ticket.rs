@@ -164,7 +164,9 @@ impl Ticket {
     fn error(&self, failure: CallErrorKind, started: bool) -> CallError {
         let outcome = match failure {
             _ if !started => Outcome::DidNotRun,
-            CallErrorKind::Panicked(_) | CallErrorKind::Deactivation(_) => Outcome::Ran,
+            CallErrorKind::Panicked(_)
+            | CallErrorKind::Deactivation(_)
+            | CallErrorKind::NotStored(_) => Outcome::Ran,
             _ => Outcome::MayHaveRun,
         };
         CallError::new(failure, outcome, self.to_string())

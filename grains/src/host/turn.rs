@@ -10,15 +10,35 @@ use std::time::Duration;
 
 use warpgrain_bridge::CallErrorKind;
 
+use super::grain::Payload;
+use super::mailbox::Letter;
+use super::method::MethodInfo;
 use super::ticket::Ticket;
 use super::{clock, current};
+
+/// A turn panicked, was abandoned or was not stored, so the grain's state cannot be trusted.
+pub(super) struct Broken;
+
+/// Runs the turn of a letter that is still wanted, and ends its ticket.
+pub(super) async fn take(
+    mut letter: Letter,
+    limit: Duration,
+    turn: impl AsyncFnOnce(MethodInfo, Payload) -> Result<Payload, CallErrorKind>,
+) -> Result<(), Broken> {
+    let Some(argument) = letter.open() else { return Ok(()) };
+    let ticket = &letter.ticket;
+    let result = run(ticket, limit, turn(ticket.method, argument)).await;
+    let ended = if result.is_ok() { Ok(()) } else { Err(Broken) };
+    ticket.finish(result);
+    ended
+}
 
 /// Polls `turn` as the turn of `ticket`. It is abandoned once it has taken `limit` and its
 /// caller's deadline has passed.
 pub(super) async fn run<T>(
     ticket: &Arc<Ticket>,
     limit: Duration,
-    turn: impl Future<Output = T>,
+    turn: impl Future<Output = Result<T, CallErrorKind>>,
 ) -> Result<T, CallErrorKind> {
     let mut turn = pin!(turn);
     let mut watchdog = None;
@@ -26,7 +46,7 @@ pub(super) async fn run<T>(
         // The grain is dropped after a panic, so nobody sees what the panic left half done.
         let poll = || catch_unwind(AssertUnwindSafe(|| turn.as_mut().poll(cx)));
         match current::within(ticket, poll) {
-            Ok(Poll::Ready(reply)) => Poll::Ready(Ok(reply)),
+            Ok(Poll::Ready(reply)) => Poll::Ready(reply),
             Err(panic) => Poll::Ready(Err(CallErrorKind::Panicked(message_of(panic)))),
             Ok(Poll::Pending) => {
                 let watchdog = watchdog.get_or_insert_with(|| {

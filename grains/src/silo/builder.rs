@@ -11,6 +11,7 @@ use warpgrain_bridge::{Bridge, Device};
 use super::{Silo, StartError};
 use crate::host::{AnyDirectory, Arbiters, Directory, HostGrain, Hosts};
 use crate::limits::{LARGEST_COUNT, MOST_THREADS, Settings};
+use crate::store::Store;
 
 /// The grain types and settings of a silo, from [`Silo::builder`].
 #[derive(Default)]
@@ -19,6 +20,7 @@ pub struct SiloBuilder {
     settings: Settings,
     device: Device,
     bridge: Option<Bridge>,
+    store: Option<Arc<dyn Store>>,
     directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
 }
 
@@ -31,6 +33,11 @@ impl SiloBuilder {
     /// Uses a device that is open already.
     pub fn bridge(self, bridge: Bridge) -> Self {
         Self { bridge: Some(bridge), ..self }
+    }
+
+    /// Where durable grains keep their state. The silo lets go of it at shutdown.
+    pub fn store(self, store: impl Store) -> Self {
+        Self { store: Some(Arc::new(store)), ..self }
     }
 
     /// Adds a host grain type whose grains start as its default value.
@@ -121,7 +128,7 @@ impl SiloBuilder {
         let open = move || self.bridge.map_or_else(|| Bridge::new(self.device), Ok);
         let bridge = arbiters.clock.runtime().spawn_blocking(open).await;
         let bridge = bridge.unwrap_or_else(|error| resume_unwind(error.into_panic()))?;
-        Ok(Silo::new(Hosts::new(arbiters, self.settings, self.directories), bridge))
+        Ok(Silo::new(Hosts::new(arbiters, self.settings, self.directories, self.store), bridge))
     }
 
     fn check(&self) -> Result<(), StartError> {
@@ -136,6 +143,17 @@ impl SiloBuilder {
         for (place, (id, directory)) in self.directories.iter().enumerate() {
             if self.directories[..place].iter().any(|(earlier, _)| earlier == id) {
                 return Err(StartError::Duplicate(directory.name()));
+            }
+            if let Some(name) = directory.collection() {
+                if self.store.is_none() {
+                    return Err(StartError::NoStore(directory.name()));
+                }
+                if self.directories[..place]
+                    .iter()
+                    .any(|(_, other)| other.collection() == Some(name))
+                {
+                    return Err(StartError::StoredName(name));
+                }
             }
             if let Some(mailbox) = directory.options().mailbox {
                 within(&format!("the `mailbox` of {}", directory.name()), mailbox, LARGEST_COUNT)?;

@@ -23,6 +23,12 @@ pub enum StartError {
     /// A grain type was added to the builder twice.
     #[error("the grain type {0} is registered twice; keep one registration")]
     Duplicate(&'static str),
+    /// A grain type is durable, and the silo has no store.
+    #[error("the grain type {0} is durable; give the builder a `store`")]
+    NoStore(&'static str),
+    /// Two durable grain types would share their records.
+    #[error("two grain types are stored as `{0}`; give one `#[grain(durable, name = \"…\")]`")]
+    StoredName(&'static str),
     /// The device could not be opened.
     #[error(transparent)]
     Device(#[from] DeviceError),

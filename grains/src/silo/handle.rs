@@ -9,7 +9,7 @@ use warpgrain_bridge::Bridge;
 use super::shutdown::{Owner, Parts};
 use super::{ShutdownError, SiloBuilder};
 use crate::grain::{Grain, GrainRef, IntoKey};
-use crate::host::Hosts;
+use crate::host::{HostCall, HostGrain, HostMethod, Hosts};
 
 /// A running set of grains. Share it by cloning, with tokio tasks and actix actors alike.
 ///
@@ -46,6 +46,13 @@ impl Silo {
     #[inline]
     pub fn grain<G: Grain>(&self, key: impl IntoKey<G::Key>) -> GrainRef<G> {
         GrainRef::new(self.same_sender(), key.into_key())
+    }
+
+    /// Drops a host grain from memory and removes its stored state, in order with this sender's
+    /// other messages to it. Its next message finds a new grain. This does not activate the grain,
+    /// so it also works on a state that no longer loads.
+    pub fn delete<G: HostGrain>(&self, key: impl IntoKey<G::Key>) -> HostCall<()> {
+        self.hosts().call(HostMethod::<G, (), ()>::DELETE, &key.into_key(), (), self.timeout())
     }
 
     /// The silo's device, for buffers and kernels.

@@ -15,6 +15,9 @@ mod grain;
 /// | `mailbox = 64` | how many messages may queue before senders wait |
 /// | `idle = Duration::from_secs(60)` | drop the grain after this long without a message |
 /// | `reentrant` | as `#[reentrant]` on every method that takes `&self` |
+/// | `durable`, `durable = field` | keep the grain, or that field, in the silo's store |
+/// | `name = "Account"` | the name that it is stored under; the type's by default |
+/// | `version = 2`, `migrate = function` | the state's version, and what reads earlier ones |
 ///
 /// Turns of methods marked `#[reentrant]` run side by side, switching where they await.
 #[proc_macro_attribute]

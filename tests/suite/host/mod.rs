@@ -11,6 +11,6 @@ mod shutdown;
 mod timers;
 
 /// Runs a test under the suite's deadline.
-fn check<F: Future<Output = ()>>(test: impl FnOnce() -> F + Send + 'static) {
+pub(crate) fn check<F: Future<Output = ()>>(test: impl FnOnce() -> F + Send + 'static) {
     warpgrain_tests::within(warpgrain_tests::DEADLINE_SECONDS, test);
 }

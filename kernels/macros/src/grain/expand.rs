@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 use syn::{Ident, ItemImpl, Type, parse_quote};
 
 use super::method::{Method, Role};
-use super::options::Options;
+use super::options::{Options, State};
 
 pub fn grain(
     root: &TokenStream,
@@ -36,6 +36,7 @@ pub fn grain(
     let (arms, reentrant_arms) = (arms(false), arms(true));
     let hooks = methods.iter().filter_map(|method| hook(root, method));
     let (mailbox, idle) = (optional(&options.mailbox), optional(&options.idle));
+    let durable = durable(root, &name, options);
     let (input, cx) = (local("input"), local("cx"));
 
     quote! {
@@ -88,10 +89,32 @@ pub fn grain(
                     }
                 }
 
+                #durable
                 #(#hooks)*
             }
         };
     }
+}
+
+fn durable(root: &TokenStream, name: &str, options: &Options) -> Option<TokenStream> {
+    let place = match options.durable.as_ref()? {
+        State::Whole => quote!(*grain),
+        State::Field(field) => quote!(grain.#field),
+    };
+    let name = options.name.clone().unwrap_or_else(|| parse_quote!(#name));
+    let version = options.version.clone().unwrap_or_else(|| parse_quote!(1));
+    let migrate = optional(&options.migrate);
+    Some(quote! {
+        fn durable() -> ::core::option::Option<#root::__private::Durable<Self>> {
+            ::core::option::Option::Some(#root::__private::Durable::<Self>::new(
+                #name,
+                #version,
+                |grain| &#place,
+                |grain, state| #place = state,
+                #migrate,
+            ))
+        }
+    })
 }
 
 /// A name that none of the user's can clash with.
@@ -119,7 +142,12 @@ fn constant_name(method: &Method) -> Ident {
 }
 
 fn constant(root: &TokenStream, index: u16, method: &Method) -> TokenStream {
-    let Method { visibility, cfgs, reply, reentrant, .. } = method;
+    let Method { visibility, cfgs, reply, .. } = method;
+    let access = match (method.mutable, method.reentrant) {
+        (true, _) => quote!(Mutable),
+        (false, false) => quote!(Shared),
+        (false, true) => quote!(Reentrant),
+    };
     let (constant, name) = (constant_name(method), method.name.unraw().to_string());
     let argument = packed(method.arguments.iter().map(|(_, written)| written));
     let doc = format!("Names the method `{name}`, for bulk calls, timers and subscriptions.");
@@ -127,7 +155,7 @@ fn constant(root: &TokenStream, index: u16, method: &Method) -> TokenStream {
         #(#cfgs)*
         #[doc = #doc]
         #visibility const #constant: #root::HostMethod<Self, #argument, #reply> =
-            #root::HostMethod::at(#index, #name, #reentrant);
+            #root::HostMethod::at(#index, #name, #root::__private::Access::#access);
     }
 }
 

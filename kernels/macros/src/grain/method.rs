@@ -23,6 +23,7 @@ pub struct Method {
     pub docs: Vec<Attribute>,
     pub cfgs: Vec<Attribute>,
     pub is_async: bool,
+    pub mutable: bool,
     pub reentrant: bool,
     /// What a caller passes, with `Self` spelled out.
     pub arguments: Vec<(Ident, Type)>,
@@ -106,6 +107,7 @@ impl Method {
             docs: attributes("doc"),
             cfgs: attributes("cfg"),
             is_async: signature.asyncness.is_some(),
+            mutable: !shared,
             reentrant: marked || (all_reentrant && shared),
             arguments,
             context,

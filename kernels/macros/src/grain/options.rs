@@ -2,7 +2,13 @@
 
 use proc_macro2::TokenStream;
 use syn::parse::Parser;
-use syn::{Expr, Type};
+use syn::{Error, Expr, Member, Token, Type};
+
+/// What is stored of a durable grain.
+pub enum State {
+    Whole,
+    Field(Member),
+}
 
 #[derive(Default)]
 pub struct Options {
@@ -11,6 +17,10 @@ pub struct Options {
     pub idle: Option<Expr>,
     /// Every method that takes `&self` is reentrant.
     pub reentrant: bool,
+    pub durable: Option<State>,
+    pub name: Option<Expr>,
+    pub version: Option<Expr>,
+    pub migrate: Option<Expr>,
 }
 
 impl Options {
@@ -22,17 +32,29 @@ impl Options {
                 "key" => options.key.replace(meta.value()?.parse()?).is_some(),
                 "mailbox" => options.mailbox.replace(meta.value()?.parse()?).is_some(),
                 "idle" => options.idle.replace(meta.value()?.parse()?).is_some(),
+                "durable" if meta.input.peek(Token![=]) => {
+                    options.durable.replace(State::Field(meta.value()?.parse()?)).is_some()
+                }
+                "durable" => options.durable.replace(State::Whole).is_some(),
+                "name" => options.name.replace(meta.value()?.parse()?).is_some(),
+                "version" => options.version.replace(meta.value()?.parse()?).is_some(),
+                "migrate" => options.migrate.replace(meta.value()?.parse()?).is_some(),
                 "reentrant" => std::mem::replace(&mut options.reentrant, true),
                 _ => {
                     return Err(meta.error(
-                        "`#[grain]` takes `key = Type`, `mailbox = size`, `idle = duration` \
-                         and `reentrant`",
+                        "`#[grain]` takes `key = Type`, `mailbox = size`, `idle = duration`, \
+                         `reentrant`, `durable` or `durable = field`, `name = \"…\"`, \
+                         `version = number` and `migrate = function`",
                     ));
                 }
             };
             if repeated { Err(meta.error(format!("`{name}` is given twice"))) } else { Ok(()) }
         });
         parser.parse2(arguments)?;
-        Ok(options)
+        let stored = options.name.iter().chain(&options.version).chain(&options.migrate).next();
+        match (stored, &options.durable) {
+            (Some(stored), None) => Err(Error::new_spanned(stored, "this needs `durable` too")),
+            _ => Ok(options),
+        }
     }
 }

@@ -1,0 +1,67 @@
+//! Reentrant turns, side by side.
+
+use std::future::poll_fn;
+use std::task::{Poll, ready};
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::task::coop;
+use tokio::time::sleep_until;
+use warpgrain_bridge::CallErrorKind;
+
+use super::clock;
+use super::context::Context;
+use super::grain::HostGrain;
+use super::mailbox::{Accepts, Letter, Mailbox};
+use super::turn::{self, Broken};
+
+/// Runs `first` and the reentrant messages that follow it, starting them in order, until none is
+/// running.
+///
+/// After a panic the others get the silo's timeout to finish, and no more: they may be waiting for
+/// something that the failed turn was to do.
+pub(super) async fn run<G: HostGrain>(
+    grain: &G,
+    cx: &Context<G>,
+    mailbox: &Mailbox,
+    first: Letter,
+) -> Result<(), Broken> {
+    let settings = &cx.silo().hosts().settings;
+    let take = |letter| {
+        turn::take(letter, settings.turn_limit, async |method, argument| {
+            let reply = grain.reentrant_turn(method.index, argument, cx).await;
+            cx.commit(grain, method.access).await.map(|()| reply)
+        })
+    };
+    let mut turns = FuturesUnordered::from_iter([take(first)]);
+    let mut broken = None;
+    poll_fn(|task| {
+        loop {
+            let progress = ready!(coop::poll_proceed(task));
+            match turns.poll_next_unpin(task) {
+                Poll::Ready(None) => return Poll::Ready(()),
+                Poll::Ready(Some(Ok(()))) => {}
+                Poll::Ready(Some(Err(Broken))) => {
+                    let end = clock::after(settings.timeout).into();
+                    broken.get_or_insert_with(|| Box::pin(sleep_until(end)));
+                }
+                Poll::Pending => {
+                    if broken.as_mut().is_some_and(|end| end.as_mut().poll(task).is_ready()) {
+                        return Poll::Ready(());
+                    }
+                    let open =
+                        turns.len() < settings.interleaved && broken.is_none() && !cx.is_leaving();
+                    let accepts = if open { Accepts::Reentrant } else { Accepts::Ticks };
+                    turns.extend(ready!(mailbox.poll_next(accepts, task.waker())).map(take));
+                }
+            }
+            progress.made_progress();
+        }
+    })
+    .await;
+    if broken.is_none() {
+        return Ok(());
+    }
+    mailbox.fail_running(CallErrorKind::Abandoned(settings.timeout));
+    Err(Broken)
+}

@@ -1,0 +1,112 @@
+//! A state as bytes. This is the only module that knows bincode.
+//!
+//! A record is one byte of format, the state's version in four bytes, its [`shape`] in eight, and
+//! then the state in bincode with fixed-width integers. All are little-endian.
+
+use std::any::type_name;
+use std::fmt;
+
+use bincode::config::{self, Config};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{StateError, shape};
+use crate::limits::LARGEST_RECORD;
+use crate::store::StoreError;
+
+const FORMAT: u8 = 1;
+const HEADER: usize = 1 + 4 + 8;
+
+/// The limit keeps a length that is misread from claiming all memory.
+fn bincode() -> impl Config {
+    config::legacy().with_limit::<{ 2 * LARGEST_RECORD }>()
+}
+
+fn unstorable<S>(why: impl fmt::Display) -> StateError {
+    StateError::Unstorable { state: type_name::<S>(), why: why.to_string() }
+}
+
+/// The state's bytes, which tell whether it has changed.
+pub(super) fn encode<S: Serialize>(state: &S) -> Result<Vec<u8>, StateError> {
+    bincode::serde::encode_to_vec(state, bincode()).map_err(unstorable::<S>)
+}
+
+/// The record for `state`, whose bytes are `body`.
+///
+/// It is read back first: serde lets a type write what bincode cannot read, and finding that out
+/// after a restart would lose the state.
+pub(super) fn seal<S: Serialize + DeserializeOwned>(
+    state: &S,
+    version: u32,
+    body: &[u8],
+) -> Result<Vec<u8>, StateError> {
+    let size = HEADER + body.len();
+    if size > LARGEST_RECORD {
+        return Err(StoreError::TooLarge { what: "record", size, limit: LARGEST_RECORD }.into());
+    }
+    let shape = shape::of(state).map_err(unstorable::<S>)?;
+    let written = OldState { version, shape, body };
+    written.decode::<S>().map_err(|_| unstorable::<S>("it does not read back as it was"))?;
+    Ok([&[FORMAT][..], &version.to_le_bytes(), &shape.to_le_bytes(), body].concat())
+}
+
+/// A state as an earlier version of the program stored it, for a grain's `migrate` function.
+///
+/// ```
+/// use serde::{Deserialize, Serialize};
+/// use warpgrain::{OldState, StateError, grain};
+///
+/// #[derive(Serialize, Deserialize)]
+/// struct AccountV1 { euros: u32 }
+///
+/// #[derive(Default, Serialize, Deserialize)]
+/// struct Account { cents: u64 }
+///
+/// #[grain(durable, version = 2, migrate = from_v1)]
+/// impl Account {}
+///
+/// fn from_v1(old: OldState<'_>) -> Result<Account, StateError> {
+///     let AccountV1 { euros } = old.decode()?;
+///     Ok(Account { cents: u64::from(euros) * 100 })
+/// }
+/// ```
+#[derive(Clone, Copy)]
+pub struct OldState<'a> {
+    version: u32,
+    shape: u64,
+    body: &'a [u8],
+}
+
+impl<'a> OldState<'a> {
+    pub(super) fn open(record: &'a [u8]) -> Result<Self, StateError> {
+        let parse = || {
+            let (version, rest) = record.strip_prefix(&[FORMAT])?.split_first_chunk()?;
+            let (shape, body) = rest.split_first_chunk()?;
+            let (version, shape) = (u32::from_le_bytes(*version), u64::from_le_bytes(*shape));
+            Some(Self { version, shape, body })
+        };
+        parse().ok_or(StateError::Format)
+    }
+
+    /// The version that the grain's type had when this was stored.
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    /// Reads the state as an `S`, which must have the fields that the state was written from. The
+    /// type's own name does not matter.
+    pub fn decode<S: Serialize + DeserializeOwned>(&self) -> Result<S, StateError> {
+        match bincode::serde::decode_from_slice::<S, _>(self.body, bincode()) {
+            Ok((state, read)) if read == self.body.len() && shape::of(&state) == Ok(self.shape) => {
+                Ok(state)
+            }
+            _ => Err(StateError::Shape { version: self.version, state: type_name::<S>() }),
+        }
+    }
+}
+
+impl fmt::Debug for OldState<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OldState").field("version", &self.version).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,58 @@
+//! Why a grain's state was not read or written.
+
+use warpgrain_bridge::CallErrorKind;
+
+use crate::store::StoreError;
+
+/// A failure to load or save a host grain's durable state.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StateError {
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The stored state has another version, and nothing migrates it.
+    #[error("the stored state has version {stored}, and the program has version {current}; {}",
+        if stored < current { "give the grain a `migrate` function" } else { "run a newer program" })]
+    Version {
+        /// The version in the store.
+        stored: u32,
+        /// The version of the grain's type.
+        current: u32,
+    },
+    /// The stored state was written from a type with other fields.
+    #[error(
+        "the stored state of version {version} does not fit the fields of `{state}`; after a \
+         change to a state, raise the grain's `version` and give it a `migrate` function"
+    )]
+    Shape {
+        /// The version in the store.
+        version: u32,
+        /// The type that it was to be read as.
+        state: &'static str,
+    },
+    /// The record is no state that this version of warpgrain knows.
+    #[error("the stored record has an unknown format; upgrade warpgrain")]
+    Format,
+    /// The state cannot be written so that it reads back.
+    #[error(
+        "`{state}` cannot be stored: {why}; avoid `flatten`, `untagged`, `tag`, \
+         `skip_serializing_if` and types such as JSON values, which bincode cannot read back"
+    )]
+    Unstorable {
+        /// The state's type.
+        state: &'static str,
+        /// What went wrong.
+        why: String,
+    },
+}
+
+impl StateError {
+    /// What the caller is told whose turn made the change that was to be saved.
+    pub(crate) fn into_kind(self) -> CallErrorKind {
+        match self {
+            Self::Store(StoreError::Uncertain(_)) => CallErrorKind::MaybeStored(self.to_string()),
+            _ => CallErrorKind::NotStored(self.to_string()),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Durable state of host grains: its bytes, its versions, and its record in a store.
+
+mod codec;
+mod durable;
+mod error;
+mod saved;
+mod shape;
+
+pub use codec::OldState;
+pub use durable::Durable;
+pub use error::StateError;
+pub(crate) use saved::Saved;

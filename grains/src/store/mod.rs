@@ -1,0 +1,86 @@
+//! Where durable state lives: the [`Store`] trait, and stores in memory and on disk.
+//!
+//! A store maps a collection's name and a key to bytes, and knows nothing of grains. A host
+//! grain's state is one record. A [`Commit`] changes many records at once, and can be tied to an
+//! [`Epoch`], so that a writer that has been replaced can change nothing.
+
+mod commit;
+mod conformance;
+mod disk;
+mod error;
+mod memory;
+
+use std::sync::Arc;
+
+/// For implementing [`Store`].
+pub use async_trait::async_trait;
+pub use commit::{Commit, Epoch, Etag, Expect, Record, Write};
+pub use conformance::check_conformance;
+pub use disk::DiskStore;
+pub use error::StoreError;
+pub use memory::MemoryStore;
+
+/// Durable, ordered records with atomic conditional writes.
+///
+/// [`check_conformance`] tests an implementation.
+///
+/// ```
+/// use warpgrain::store::{Commit, Expect, MemoryStore, Store, StoreError};
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), StoreError> {
+/// let store = MemoryStore::new();
+/// let create = Commit::new().put("notes", b"a", b"first", Expect::Absent);
+/// let etag = store.commit(create.clone()).await?;
+/// assert!(matches!(store.commit(create).await, Err(StoreError::Conflict { .. })));
+/// assert_eq!(store.read("notes", b"a").await?.unwrap().etag, etag);
+/// # Ok(())
+/// # }
+/// ```
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// The record under `key`, as of a commit no older than the last one that returned.
+    async fn read(&self, collection: &str, key: &[u8]) -> Result<Option<Record>, StoreError>;
+
+    /// The first `limit` records whose keys are `from` or later, in byte order, all as of one
+    /// moment.
+    async fn scan(
+        &self,
+        collection: &str,
+        from: &[u8],
+        limit: usize,
+    ) -> Result<Vec<Record>, StoreError>;
+
+    /// Applies all of `commit` durably, or none of it. Each record that it writes gets the tag
+    /// that is returned, which this store has never given before.
+    ///
+    /// After any error but [`StoreError::Uncertain`], nothing has changed.
+    async fn commit(&self, commit: Commit) -> Result<Etag, StoreError>;
+
+    /// Starts a new epoch for `shard`. From now on, commits tied to an earlier one fail.
+    async fn claim(&self, shard: u32) -> Result<Epoch, StoreError>;
+}
+
+#[async_trait]
+impl<S: Store + ?Sized> Store for Arc<S> {
+    async fn read(&self, collection: &str, key: &[u8]) -> Result<Option<Record>, StoreError> {
+        (**self).read(collection, key).await
+    }
+
+    async fn scan(
+        &self,
+        collection: &str,
+        from: &[u8],
+        limit: usize,
+    ) -> Result<Vec<Record>, StoreError> {
+        (**self).scan(collection, from, limit).await
+    }
+
+    async fn commit(&self, commit: Commit) -> Result<Etag, StoreError> {
+        (**self).commit(commit).await
+    }
+
+    async fn claim(&self, shard: u32) -> Result<Epoch, StoreError> {
+        (**self).claim(shard).await
+    }
+}

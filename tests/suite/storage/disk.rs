@@ -1,0 +1,206 @@
+//! The store on disk: restarts, kills, and files that cannot be trusted.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use futures::future::join_all;
+use tempfile::tempdir;
+use warpgrain::CallErrorKind;
+use warpgrain::store::{Commit, DiskStore, Expect, Store, StoreError, check_conformance};
+use warpgrain_tests::sized;
+
+use super::account::{Account, bank};
+use super::check;
+
+const FILE: &str = "warpgrain.redb";
+const DIRECTORY: &str = "WARPGRAIN_TEST_STORE";
+
+/// In the process that [`again`] started, the store's directory.
+fn given_directory() -> Option<PathBuf> {
+    std::env::var_os(DIRECTORY).map(PathBuf::from)
+}
+
+/// Runs the test `name` in a process of its own, after the shell commands `setup`.
+fn again(name: &str, directory: &Path, setup: &str) -> Child {
+    Command::new("sh")
+        .args(["-c", &format!("{setup} exec \"$0\" \"$@\"")])
+        .arg(std::env::current_exe().unwrap())
+        .args(["--exact", &format!("storage::disk::{name}"), "--nocapture"])
+        .env(DIRECTORY, directory)
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap()
+}
+
+/// A starting child shares this process's files, and their locks, until it has loaded its program.
+fn open(directory: &Path) -> Result<DiskStore, StoreError> {
+    for _ in 0..200 {
+        match DiskStore::open(directory) {
+            Err(StoreError::InUse(_)) => std::thread::sleep(std::time::Duration::from_millis(5)),
+            opened => return opened,
+        }
+    }
+    DiskStore::open(directory)
+}
+
+#[test]
+fn the_disk_store_conforms() {
+    check(async || {
+        let directory = tempdir().unwrap();
+        check_conformance(&open(directory.path()).unwrap()).await;
+    });
+}
+
+#[test]
+fn a_directory_has_one_user_and_is_free_after_shutdown() {
+    check(async || {
+        let directory = tempdir().unwrap();
+        let path = directory.path().join("new/store");
+        let first = bank(open(&path).unwrap()).await;
+        first.grain::<Account>("ada").one_way().deposit(5).await.unwrap();
+        assert_eq!(DiskStore::open(&path).unwrap_err(), StoreError::InUse(path.clone()));
+        first.shutdown().await.unwrap();
+        let second = bank(open(&path).unwrap()).await;
+        assert_eq!(second.grain::<Account>("ada").balance().await.unwrap(), 5);
+    });
+}
+
+#[test]
+fn tags_and_epochs_go_on_after_a_restart() {
+    check(async || {
+        let directory = tempdir().unwrap();
+        let put = Commit::new().put("pages", b"k", b"v", Expect::Any);
+        let store = open(directory.path()).unwrap();
+        let (old, first) =
+            (store.claim(0).await.unwrap(), store.commit(put.clone()).await.unwrap());
+        drop(store);
+        let store = open(directory.path()).unwrap();
+        assert_ne!(store.commit(put.clone().during(old)).await.unwrap(), first);
+        store.claim(0).await.unwrap();
+        assert_eq!(store.commit(put.during(old)).await, Err(StoreError::Fenced { shard: 0 }));
+    });
+}
+
+#[test]
+fn no_acknowledged_change_is_lost_to_a_kill() {
+    const ACCOUNTS: usize = 16;
+    check(async || {
+        if let Some(directory) = given_directory() {
+            let silo = &bank(open(&directory).unwrap()).await;
+            let deposits = (0..ACCOUNTS).map(async |key| {
+                while let Ok(balance) = silo.grain::<Account>(key.to_string()).deposit(1).await {
+                    println!("\nacknowledged {key} {balance}");
+                }
+            });
+            join_all(deposits).await;
+            return;
+        }
+        let (directory, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(9));
+        let mut balances = [0u64; ACCOUNTS];
+        for _ in 0..sized(10, 200) {
+            let mut child = again("no_acknowledged_change_is_lost_to_a_kill", directory.path(), "");
+            let mut left = random.i32(1..100);
+            for line in BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap) {
+                let Some(("acknowledged", rest)) = line.split_once(' ') else { continue };
+                let (key, balance) = rest.split_once(' ').unwrap();
+                balances[key.parse::<usize>().unwrap()] = balance.parse().unwrap();
+                left -= 1;
+                if left == 0 {
+                    let second = DiskStore::open(directory.path());
+                    assert!(matches!(second, Err(StoreError::InUse(_))), "{second:?}");
+                    std::thread::sleep(std::time::Duration::from_micros(random.u64(..3000)));
+                    child.kill().unwrap();
+                }
+            }
+            child.wait().unwrap();
+            assert!(left <= 0, "the child ended by itself");
+            let silo = bank(open(directory.path()).unwrap()).await;
+            for (key, known) in balances.iter_mut().enumerate() {
+                let stored = silo.grain::<Account>(key.to_string()).balance().await.unwrap();
+                assert!(stored == *known || stored == *known + 1, "{stored} after {known}");
+                *known = stored;
+            }
+            silo.shutdown().await.unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_full_disk_fails_the_call_and_destroys_nothing() {
+    check(async || {
+        if let Some(directory) = given_directory() {
+            let silo = bank(open(&directory).unwrap()).await;
+            for key in 0.. {
+                let account = silo.grain::<Account>(key.to_string());
+                if let Err(error) = account.note(100_000).await {
+                    use CallErrorKind::{MaybeStored, NotStored};
+                    assert!(matches!(error.kind(), NotStored(_) | MaybeStored(_)), "{error}");
+                    assert!(error.to_string().contains("File too large"), "{error}");
+                    break;
+                }
+            }
+            // A change that needs no more room goes through again.
+            assert_eq!(silo.grain::<Account>("ada").deposit(1).await.unwrap(), 6);
+            return;
+        }
+        let directory = tempdir().unwrap();
+        let silo = bank(open(directory.path()).unwrap()).await;
+        silo.grain::<Account>("ada").deposit(5).await.unwrap();
+        silo.shutdown().await.unwrap();
+        // A limit on the size of files stands in for the disk: writes past it fail.
+        let limit = "trap '' XFSZ; ulimit -f 4096;";
+        let child =
+            again("a_full_disk_fails_the_call_and_destroys_nothing", directory.path(), limit);
+        assert!(child.wait_with_output().unwrap().status.success());
+        let silo = bank(open(directory.path()).unwrap()).await;
+        assert_eq!(silo.grain::<Account>("ada").balance().await.unwrap(), 6);
+    });
+}
+
+#[test]
+fn a_damaged_file_is_refused_and_not_replaced() {
+    check(async || {
+        const VALUE: &[u8] = b"a value that can be found in the file";
+        let directory = tempdir().unwrap();
+        let file = directory.path().join(FILE);
+        let store = open(directory.path()).unwrap();
+        store.commit(Commit::new().put("c", b"k", VALUE, Expect::Any)).await.unwrap();
+        drop(store);
+        let whole = fs::read(&file).unwrap();
+        let mut flipped = whole.clone();
+        flipped[whole.windows(VALUE.len()).position(|bytes| bytes == VALUE).unwrap()] ^= 1;
+        for damaged in [&flipped, &whole[..whole.len() / 2], &whole[..100], b"timestamp,value\n"] {
+            fs::write(&file, damaged).unwrap();
+            let error = open(directory.path()).unwrap_err();
+            assert!(matches!(error, StoreError::Damaged(_)), "{error}");
+            // redb may mark its header, in the first page, as in need of repair.
+            assert!(fs::read(&file).unwrap().get(4096..) == damaged.get(4096..));
+            assert_eq!(fs::metadata(&file).unwrap().len(), damaged.len() as u64);
+        }
+    });
+}
+
+#[test]
+fn a_newer_format_is_refused() {
+    let directory = tempdir().unwrap();
+    let database = redb::Database::create(directory.path().join(FILE)).unwrap();
+    let transaction = database.begin_write().unwrap();
+    let meta = redb::TableDefinition::<&str, u64>::new("meta");
+    transaction.open_table(meta).unwrap().insert("format", 2).unwrap();
+    transaction.commit().unwrap();
+    drop(database);
+    assert_eq!(open(directory.path()).unwrap_err(), StoreError::NewerFormat { found: 2, known: 1 });
+}
+
+#[test]
+fn a_store_of_format_1_opens() {
+    check(async || {
+        let directory = tempdir().unwrap();
+        fs::write(directory.path().join(FILE), include_bytes!("format_1.redb")).unwrap();
+        let silo = bank(open(directory.path()).unwrap()).await;
+        assert_eq!(silo.grain::<Account>("ada").deposit(1).await.unwrap(), 1816);
+        assert_eq!(silo.grain::<Account>("température").balance().await.unwrap(), 21);
+    });
+}
