@@ -1,7 +1,22 @@
 //! What the host and the devices agree on: layouts, ids, the handler translator and the source
 //! of the resident kernel. This crate knows no driver and no async runtime.
 
+// The macros name this crate by its path, here as anywhere.
+extern crate self as warpgrain_kernels;
+
+#[doc(hidden)]
+pub mod cpu;
+mod fixed;
 pub mod grain;
 pub mod id;
+#[doc(hidden)]
+pub mod ir;
+pub mod kernel;
 pub mod layout;
+mod numeric;
 pub mod print;
+
+pub use fixed::{CapacityError, FixedString, FixedStringError, FixedVec};
+pub use layout::DeviceData;
+pub use numeric::{Real, Rng, erf, erfc};
+pub use warpgrain_macros::{DeviceData, device, kernel, resident};

@@ -1,6 +1,56 @@
-//! warpgrain.
+//! The macros of warpgrain. Use them through `warpgrain` or `warpgrain-bridge`.
 
+mod data;
+mod device;
 mod grain;
+mod kernel;
+mod options;
+mod paths;
+mod resident;
+
+use proc_macro::TokenStream;
+
+/// Gives a struct or an enum a layout on every device, so that it can be a state or a message.
+#[proc_macro_derive(DeviceData)]
+pub fn device_data(item: TokenStream) -> TokenStream {
+    syn::parse(item).and_then(data::derive).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Makes a type a resident grain, whose state and turns live on the device.
+///
+/// Each method of the `impl` block that takes `self` can be called, unless it is marked
+/// `#[device]`, which makes it a helper. It may take a `turn: &mut Turn` beside its arguments.
+/// `observe` is named by the constant `OBSERVE`.
+///
+/// `key = T` sets the type of the key, `u64` by default. `budget = N` sets how many times a turn's
+/// loops may go round, 4,194,304 by default.
+#[proc_macro_attribute]
+pub fn resident(options: TokenStream, item: TokenStream) -> TokenStream {
+    attribute(resident::expand, options, item)
+}
+
+/// Lets handlers and kernels call a function, or the functions of an `impl` block.
+///
+/// The host can still call them. Integer overflow in them panics in every build profile.
+///
+/// `#[device(unsafe(cuda = "…"))]` on a function gives its body in CUDA C. The Rust body then runs
+/// on the CPU alone, and may be any Rust.
+#[proc_macro_attribute]
+pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
+    attribute(device::expand, options, item)
+}
+
+/// Makes a function a kernel that runs once for each index, on either device.
+///
+/// The first parameter is the index, a `usize`. After it, `&[T]` is a buffer that all threads
+/// read, `&mut T` is this thread's element of a buffer, `&mut [T]` is its equal share of one, and
+/// any other type is a value. `fn add` is named by `add::KERNEL`.
+///
+/// `budget = N` sets how many times a thread's loops may go round, 4,194,304 by default.
+#[proc_macro_attribute]
+pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
+    attribute(kernel::expand, options, item)
+}
 
 /// Makes a type a host grain: an async actor that a silo activates by key.
 ///
@@ -26,4 +76,23 @@ pub fn grain(
     item: proc_macro::TokenStream,
 ) -> proc_macro::TokenStream {
     grain::expand(&quote::quote!(::warpgrain), arguments.into(), item.into()).into()
+}
+
+type Expand<T> = fn(proc_macro2::TokenStream, T) -> syn::Result<proc_macro2::TokenStream>;
+
+/// A refused item is kept beside its error, so that its users raise no errors of their own.
+fn attribute<T: syn::parse::Parse>(
+    expand: Expand<T>,
+    options: TokenStream,
+    item: TokenStream,
+) -> TokenStream {
+    let expanded = syn::parse(item.clone()).and_then(|item| expand(options.into(), item));
+    expanded.map(TokenStream::from).unwrap_or_else(|error| {
+        let mut item = syn::parse(item).unwrap_or(syn::Item::Verbatim(Default::default()));
+        if let syn::Item::Impl(block) = &mut item {
+            device::unmark(block);
+        }
+        let error = error.into_compile_error();
+        quote::quote!(#error #item).into()
+    })
 }

@@ -35,3 +35,10 @@ pub enum FaultCause {
     #[error("panic: {0}")]
     Panic(Cow<'static, str>),
 }
+
+pub(crate) const UNWRAP_NONE: &str = "called `Option::unwrap()` on a `None` value";
+pub(crate) const UNWRAP_ERR: &str = "called `Result::unwrap()` on an `Err` value";
+pub(crate) const BAD_CLAMP: &str = "min > max";
+
+/// The panics of the standard library that go on to show values, without those values.
+pub(crate) const MESSAGES: [&str; 3] = [UNWRAP_NONE, UNWRAP_ERR, BAD_CLAMP];

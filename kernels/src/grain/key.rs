@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::hash::Hash;
 
+use crate::FixedString;
 use crate::layout::DeviceData;
 
 /// A resident grain's key: an integer, a UUID or a fixed-capacity string.
@@ -21,4 +22,7 @@ macro_rules! keys {
         impl DeviceKey for $key {}
     )*};
 }
-keys!((), u8, u16, u32, u64, i8, i16, i32, i64);
+keys!((), u8, u16, u32, u64, i8, i16, i32, i64, usize, isize, uuid::Uuid);
+
+impl<const N: usize> sealed::Sealed for FixedString<N> {}
+impl<const N: usize> DeviceKey for FixedString<N> {}

@@ -3,6 +3,7 @@
 use std::any::TypeId;
 
 use super::{DeviceKey, Fault, Method, Tables, World};
+use crate::ir::Type;
 use crate::layout::DeviceData;
 use crate::print::{CudaHandler, CudaUnit, TranslateError};
 
@@ -69,13 +70,21 @@ pub struct TypeInfo {
     pub name: &'static str,
     /// [`DeviceData::SIZE`].
     pub size: usize,
+    /// Its fields and where they lie.
+    #[doc(hidden)]
+    pub layout: fn() -> Type,
 }
 
 impl TypeInfo {
     /// Describes `T`.
     #[inline]
     pub fn of<T: DeviceData>() -> Self {
-        Self { id: TypeId::of::<T>(), name: std::any::type_name::<T>(), size: T::SIZE }
+        Self {
+            id: TypeId::of::<T>(),
+            name: std::any::type_name::<T>(),
+            size: T::SIZE,
+            layout: T::ty,
+        }
     }
 }
 

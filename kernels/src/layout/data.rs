@@ -1,10 +1,38 @@
 //! Plain data of fixed size, with one layout for every device.
 
+use super::{DeviceType, Operation};
+use crate::ir::{Constant, Float, Int, Type};
+
 /// A value that can be a grain's state, a message, a reply or a buffer's element.
 ///
-/// Its bytes are defined by this trait, not by how rustc lays the type out: fields in order, as C
-/// would place them, little-endian.
-pub trait DeviceData: Sized + Send + Sync + 'static {
+/// Numbers, `bool`, arrays, tuples, `Option`, `Result`, `Uuid`, [`FixedVec`](crate::FixedVec) and
+/// [`FixedString`](crate::FixedString) have it. Derive it for your own structs and enums.
+///
+/// The bytes are defined by this trait, not by how rustc lays the type out: fields in order, as C
+/// would place them, little-endian. An enum is its variant's number, then that variant's fields.
+///
+/// ```
+/// use warpgrain_kernels::DeviceData;
+///
+/// #[derive(DeviceData, Debug, PartialEq)]
+/// struct Reading {
+///     valid: bool,
+///     value: u16,
+/// }
+///
+/// let mut bytes = [0xFF; Reading::SIZE];
+/// Reading { valid: true, value: 7 }.store(&mut bytes);
+/// assert_eq!(bytes, [1, 0, 7, 0]);
+/// assert_eq!(Reading::load(&bytes), Reading { valid: true, value: 7 });
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a state, a message or a reply on a device",
+    label = "not plain data of a fixed size",
+    note = "put `#[derive(DeviceData)]` on your own structs and enums",
+    note = "a device has no heap: write an array or `FixedVec<T, N>` for `Vec<T>`, \
+            `FixedString<N>` for `String`, and the value itself for `Box<T>` or `&T`"
+)]
+pub trait DeviceData: DeviceType + Sized + Send + Sync + 'static {
     /// How many bytes a value takes on a device; a multiple of [`Self::ALIGN`].
     const SIZE: usize;
     /// The alignment of those bytes on a device.
@@ -15,35 +43,116 @@ pub trait DeviceData: Sized + Send + Sync + 'static {
 
     /// Reads `bytes[..SIZE]`. Any bytes give a valid value.
     fn load(bytes: &[u8]) -> Self;
+
+    /// Stored values as they lie, if the host can read them without a copy.
+    #[doc(hidden)]
+    fn view(_bytes: &[u8]) -> Option<&[Self]> {
+        None
+    }
 }
 
 macro_rules! numbers {
-    ($($number:ty),*) => {$(
+    ($($number:ty as $stored:ty),*) => {$(
         impl DeviceData for $number {
-            const SIZE: usize = size_of::<Self>();
-            const ALIGN: usize = size_of::<Self>();
+            const SIZE: usize = size_of::<$stored>();
+            const ALIGN: usize = size_of::<$stored>();
 
             #[inline]
             fn store(&self, bytes: &mut [u8]) {
-                bytes[..Self::SIZE].copy_from_slice(&self.to_le_bytes());
+                bytes[..Self::SIZE].copy_from_slice(&(*self as $stored).to_le_bytes());
             }
 
             #[inline]
             fn load(bytes: &[u8]) -> Self {
                 let mut own = [0; Self::SIZE];
                 own.copy_from_slice(&bytes[..Self::SIZE]);
-                Self::from_le_bytes(own)
+                <$stored>::from_le_bytes(own) as Self
+            }
+
+            fn view(bytes: &[u8]) -> Option<&[Self]> {
+                // SAFETY: any bytes are a valid number.
+                let (before, numbers, after) = unsafe { bytes.align_to() };
+                let same = cfg!(target_endian = "little") && size_of::<Self>() == Self::SIZE;
+                (same && before.is_empty() && after.is_empty()).then_some(numbers)
             }
         }
     )*};
 }
-numbers!(u8, u16, u32, u64, i8, i16, i32, i64, f32, f64);
+numbers!(u8 as u8, u16 as u16, u32 as u32, u64 as u64, usize as u64, f32 as f32);
+numbers!(i8 as i8, i16 as i16, i32 as i32, i64 as i64, isize as i64, f64 as f64);
 
-impl DeviceData for () {
-    const SIZE: usize = 0;
+macro_rules! integers {
+    ($($int:ty),*) => {$(
+        impl DeviceType for $int {
+            fn ty() -> Type {
+                Type::Int(Int { signed: Self::MIN != 0, bits: 8 * Self::SIZE as u32 })
+            }
+
+            fn constant(&self) -> Constant {
+                Constant::Scalar(*self as i128)
+            }
+
+            #[inline(always)]
+            fn integer(&self) -> Option<i128> {
+                Some(*self as i128)
+            }
+
+            #[inline(always)]
+            fn overflows(&self, operation: Operation, right: i128) -> bool {
+                match operation {
+                    Operation::Add => self.overflowing_add(right as Self).1,
+                    Operation::Sub => self.overflowing_sub(right as Self).1,
+                    Operation::Mul => self.overflowing_mul(right as Self).1,
+                    Operation::Shift => right < 0 || right >= Self::BITS as i128,
+                    Operation::Neg => Self::MIN != 0 && *self == Self::MIN,
+                    Operation::Pow => self.checked_pow(right as u32).is_none(),
+                    Operation::NextPowerOfTwo => *self > Self::MAX / 2 + 1,
+                    Operation::NextMultipleOf => {
+                        right > 0 && (*self as i128 + right - 1) / right * right > Self::MAX as i128
+                    }
+                }
+            }
+        }
+    )*};
+}
+integers!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
+
+macro_rules! floats {
+    ($($float:ty: $kind:ident),*) => {$(
+        impl DeviceType for $float {
+            fn ty() -> Type {
+                Type::Float(Float::$kind)
+            }
+
+            fn constant(&self) -> Constant {
+                Constant::Scalar(self.to_bits().into())
+            }
+        }
+    )*};
+}
+floats!(f32: F32, f64: F64);
+
+impl DeviceType for bool {
+    fn ty() -> Type {
+        Type::Bool
+    }
+
+    fn constant(&self) -> Constant {
+        Constant::Scalar((*self).into())
+    }
+}
+
+impl DeviceData for bool {
+    const SIZE: usize = 1;
     const ALIGN: usize = 1;
 
-    fn store(&self, _: &mut [u8]) {}
+    #[inline]
+    fn store(&self, bytes: &mut [u8]) {
+        bytes[0] = (*self).into();
+    }
 
-    fn load(_: &[u8]) -> Self {}
+    #[inline]
+    fn load(bytes: &[u8]) -> Self {
+        bytes[0] != 0
+    }
 }

@@ -67,4 +67,4 @@ pub struct CudaHandler {
 /// Why a handler cannot be printed for a target.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct TranslateError(String);
+pub struct TranslateError(pub String);

@@ -1,0 +1,135 @@
+//! `#[derive(DeviceData)]`.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::{Data, DataEnum, DeriveInput, Error, Fields, Member, parse_quote};
+
+/// The bodies of the items that the derive writes.
+struct Bodies {
+    shape: TokenStream,
+    ty: TokenStream,
+    constant: TokenStream,
+    store: TokenStream,
+    load: TokenStream,
+}
+
+pub fn derive(mut input: DeriveInput) -> syn::Result<TokenStream> {
+    let k = crate::paths::kernels();
+    let name = input.ident.unraw().to_string();
+    if let Some(lifetime) = input.generics.lifetimes().next() {
+        let advice = "device data cannot hold references: store the value, or an index";
+        return Err(Error::new_spanned(lifetime, advice));
+    }
+    let Bodies { shape, ty, constant, store, load } = match &input.data {
+        Data::Struct(of) => {
+            let Parts { shape, ty, pattern, constants, stores, loads } = parts(&name, &of.fields);
+            Bodies {
+                shape,
+                ty,
+                constant: quote!(let Self #pattern = self; #k::ir::Constant::Parts(#constants)),
+                store: quote! {
+                    let Self #pattern = self;
+                    #k::layout::Writer::new::<Self>(__bytes) #stores.finish()
+                },
+                load: quote!(let mut __reader = #k::layout::Reader::new::<Self>(__bytes); Self #loads),
+            }
+        }
+        Data::Enum(of) if !of.variants.is_empty() => enumeration(&name, of),
+        _ => {
+            let advice = "device data is a struct, or an enum with at least one variant";
+            return Err(Error::new_spanned(&input.ident, advice));
+        }
+    };
+    for parameter in input.generics.type_params_mut() {
+        parameter.bounds.push(parse_quote!(#k::DeviceData));
+    }
+    let (ident, (generics, arguments, clause)) = (&input.ident, input.generics.split_for_impl());
+    Ok(quote! {
+        #[automatically_derived]
+        impl #generics #k::layout::DeviceType for #ident #arguments #clause {
+            fn ty() -> #k::ir::Type { #ty }
+            fn constant(&self) -> #k::ir::Constant { #constant }
+        }
+
+        #[automatically_derived]
+        impl #generics #k::DeviceData for #ident #arguments #clause {
+            const SIZE: usize = #shape.size;
+            const ALIGN: usize = #shape.align;
+
+            #[inline]
+            fn store(&self, __bytes: &mut [u8]) { #store }
+
+            #[inline]
+            fn load(__bytes: &[u8]) -> Self { #load }
+        }
+    })
+}
+
+fn enumeration(name: &str, of: &DataEnum) -> Bodies {
+    let k = crate::paths::kernels();
+    let count = of.variants.len();
+    let castable = of.variants.iter().all(|variant| matches!(variant.fields, Fields::Unit));
+    let [mut shapes, mut types, mut constant, mut store, mut load] = [(); 5].map(|()| Vec::new());
+    for (index, variant) in of.variants.iter().enumerate() {
+        let (ident, tag) = (&variant.ident, index as u64);
+        let label = ident.unraw().to_string();
+        let Parts { shape, ty, pattern, constants, stores, loads } =
+            parts(&format!("{name}_{label}"), &variant.fields);
+        let value = if castable { quote!(Self::#ident as i128) } else { quote!(#index as i128) };
+        let tags = if index + 1 == count { quote!(_) } else { quote!(#tag) };
+        shapes.push(shape);
+        types.push(quote!(#k::ir::Variant { name: #label, discriminant: #value, fields: #ty }));
+        constant
+            .push(quote!(Self::#ident #pattern => #k::ir::Constant::variant(#index, #constants)));
+        store.push(quote! {
+            Self::#ident #pattern => #k::layout::Writer::variant::<Self>(__bytes, #tag) #stores.finish()
+        });
+        load.push(quote!(#tags => Self::#ident #loads));
+    }
+    Bodies {
+        shape: quote!(#k::layout::Shape::enumeration(&[#(#shapes),*])),
+        ty: quote!(#k::ir::Type::enumeration(#name, ::std::vec![#(#types),*])),
+        constant: quote!(match self { #(#constant),* }),
+        store: quote!(match self { #(#store),* }),
+        load: quote! {
+            let (mut __reader, __tag) = #k::layout::Reader::variant::<Self>(__bytes, #count);
+            match __tag { #(#load),* }
+        },
+    }
+}
+
+/// What a struct and a variant have in common.
+struct Parts {
+    shape: TokenStream,
+    ty: TokenStream,
+    pattern: TokenStream,
+    constants: TokenStream,
+    stores: TokenStream,
+    loads: TokenStream,
+}
+
+fn parts(name: &str, fields: &Fields) -> Parts {
+    let k = crate::paths::kernels();
+    let members: Vec<Member> = fields.members().collect();
+    let bound: Vec<_> = (0..members.len()).map(|index| format_ident!("__field{index}")).collect();
+    let labels = members.iter().map(|member| match member {
+        Member::Named(name) => name.unraw().to_string(),
+        Member::Unnamed(number) => number.index.to_string(),
+    });
+    let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
+    let shapes = types.iter().map(|ty| quote_spanned!(ty.span()=> #k::layout::Shape::of::<#ty>()));
+    Parts {
+        shape: quote!(#k::layout::Shape::record(&[#(#shapes),*])),
+        ty: quote! {
+            #k::ir::Type::record(#name, #k::ir::RecordKind::Plain, ::std::vec![
+                #((#labels, <#types as #k::layout::DeviceType>::ty())),*
+            ])
+        },
+        pattern: quote!({ #(#members: #bound),* }),
+        constants: quote!(::std::vec![#(<#types as #k::layout::DeviceType>::constant(#bound)),*]),
+        stores: quote!(#(.field::<#types>(#bound))*),
+        loads: quote!({ #(#members: __reader.field::<#types>()),* }),
+    }
+}

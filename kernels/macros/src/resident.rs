@@ -1,0 +1,251 @@
+//! `#[resident]`.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::visit_mut::VisitMut;
+use syn::{Error, FnArg, Ident, ImplItem, ImplItemFn, ItemImpl, Meta, Pat, ReturnType, Type};
+
+use crate::device;
+use crate::options::Options;
+
+pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStream> {
+    let k = crate::paths::kernels();
+    let Options { key, budget } = Options::parse(options, true)?;
+    let key = key.map_or_else(|| quote!(u64), |key| quote!(#key));
+    let grain = &*block.self_ty.clone();
+    let ident = match (ungrouped(grain), &block.trait_, block.generics.params.is_empty()) {
+        (Type::Path(path), None, true) => path.path.segments.last().map(|last| &last.ident),
+        _ => None,
+    };
+    let advice = "`#[resident]` goes on a plain `impl Name { … }`, without a trait or generics";
+    let ident = ident.ok_or_else(|| Error::new_spanned(grain, advice))?;
+    let (name, proxy) = (ident.unraw().to_string(), format_ident!("{}Methods", ident));
+
+    let [mut constants, mut handlers, mut calls] = [(); 3].map(|()| Vec::new());
+    for function in block.items.iter().filter_map(callable) {
+        let method = Method::parse(function, grain)?;
+        let index = u16::try_from(handlers.len())
+            .map_err(|_| Error::new_spanned(&function.sig, "a grain has at most 65,536 methods"))?;
+        constants.push(method.constant(grain, index));
+        handlers.push(method.handler(&budget));
+        calls.push(method.call(grain));
+    }
+    device::unmark(&mut block);
+    let about = format!("The methods of a `{name}` grain, as its callers see them.");
+    let resident = quote_spanned!(grain.span()=> #k::grain::Resident for #grain);
+    Ok(quote! {
+        #block
+
+        #[allow(dead_code, private_interfaces)]
+        impl #grain { #(#constants)* }
+
+        #[doc = #about]
+        #[derive(Clone, Debug)]
+        pub struct #proxy<C>(C);
+
+        #[allow(dead_code, private_bounds, private_interfaces, clippy::all)]
+        impl<__Caller: #k::grain::Caller<#grain>> #proxy<__Caller> { #(#calls)* }
+
+        impl #resident {
+            type Key = #key;
+            type Methods<__Caller> = #proxy<__Caller>;
+            const NAME: &'static str = #name;
+
+            fn handlers() -> ::std::vec::Vec<#k::grain::Handler> {
+                ::std::vec![#(#handlers),*]
+            }
+
+            fn methods<__Caller>(caller: __Caller) -> #proxy<__Caller> {
+                #proxy(caller)
+            }
+
+            fn caller<__Caller>(methods: &#proxy<__Caller>) -> &__Caller {
+                &methods.0
+            }
+        }
+    })
+}
+
+/// A method with `self`, unless a bare `#[device]` makes it a helper.
+fn callable(item: &ImplItem) -> Option<&ImplItemFn> {
+    let ImplItem::Fn(function) = item else { return None };
+    let bare = |mark: &syn::Attribute| device::is_mark(mark) && matches!(mark.meta, Meta::Path(_));
+    (function.sig.receiver().is_some() && !function.attrs.iter().any(bare)).then_some(function)
+}
+
+/// A type without the invisible parentheses that `macro_rules!` puts around it.
+pub fn ungrouped(ty: &Type) -> &Type {
+    match ty {
+        Type::Group(group) => ungrouped(&group.elem),
+        Type::Paren(paren) => ungrouped(&paren.elem),
+        _ => ty,
+    }
+}
+
+struct Method<'a> {
+    function: &'a ImplItemFn,
+    /// The arguments that travel, with the types that they travel as.
+    names: Vec<Ident>,
+    types: Vec<Type>,
+    /// What each parameter after `self` is given.
+    passed: Vec<TokenStream>,
+    reply: Type,
+    writes: bool,
+}
+
+impl<'a> Method<'a> {
+    fn parse(function: &'a ImplItemFn, grain: &Type) -> syn::Result<Self> {
+        let mut signature = function.sig.clone();
+        NameSelf(grain).visit_signature_mut(&mut signature);
+        if !signature.generics.params.is_empty() {
+            let advice = "a grain's method cannot be generic: mark a helper with `#[device]`";
+            return Err(Error::new_spanned(&function.sig.generics, advice));
+        }
+        let reply = match signature.output {
+            ReturnType::Default => syn::parse_quote!(()),
+            ReturnType::Type(_, reply) => *reply,
+        };
+        let (names, types, passed) = Default::default();
+        let mut method = Self { function, names, types, passed, reply, writes: false };
+        for (index, input) in signature.inputs.into_iter().enumerate() {
+            match input {
+                FnArg::Receiver(receiver) if receiver.reference.is_some() => {
+                    method.writes = receiver.mutability.is_some();
+                }
+                FnArg::Receiver(receiver) => {
+                    let advice = "a grain outlives its turn: take `&self` or `&mut self`";
+                    return Err(Error::new_spanned(receiver, advice));
+                }
+                FnArg::Typed(input) => method.parameter(index, &input.pat, &input.ty)?,
+            }
+        }
+        Ok(method)
+    }
+
+    fn parameter(&mut self, index: usize, pattern: &Pat, ty: &Type) -> syn::Result<()> {
+        let name = match pattern {
+            Pat::Ident(pattern) => pattern.ident.clone(),
+            _ => format_ident!("argument{index}"),
+        };
+        let (passed, ty) = match ungrouped(ty) {
+            Type::Reference(to) if is_turn(&to.elem) => {
+                self.passed.push(quote_spanned!(ty.span()=> __turn));
+                return Ok(());
+            }
+            Type::Reference(to) if to.mutability.is_none() && !is_unsized(&to.elem) => {
+                (quote!(&#name), &*to.elem)
+            }
+            Type::Reference(_) => {
+                let advice = "a message is a copy of fixed size: take a value, an array, a \
+                              `FixedVec` or a `FixedString`, or mark a helper with `#[device]`";
+                return Err(Error::new_spanned(ty, advice));
+            }
+            _ => (quote!(#name), ty),
+        };
+        self.passed.push(passed);
+        self.names.push(name);
+        self.types.push(ty.clone());
+        Ok(())
+    }
+
+    /// The message's type, and the pattern or expression of its parts.
+    fn message(&self) -> (TokenStream, TokenStream) {
+        match (&self.types[..], &self.names[..]) {
+            ([ty], [name]) => (quote!(#ty), quote!(#name)),
+            (types, names) => (quote!((#(#types),*)), quote!((#(#names),*))),
+        }
+    }
+
+    fn constant_name(&self) -> Ident {
+        let ident = &self.function.sig.ident;
+        Ident::new(&ident.unraw().to_string().to_uppercase(), ident.span())
+    }
+
+    fn constant(&self, grain: &Type, index: u16) -> TokenStream {
+        let k = crate::paths::kernels();
+        let (visibility, name, reply) = (&self.function.vis, self.constant_name(), &self.reply);
+        let (message, _) = self.message();
+        let about = format!("Names the method `{}`.", self.function.sig.ident);
+        quote! {
+            #[doc = #about]
+            #visibility const #name: #k::grain::Method<#grain, #message, #reply> =
+                #k::grain::Method::at(#index);
+        }
+    }
+
+    fn handler(&self, budget: &TokenStream) -> TokenStream {
+        let k = crate::paths::kernels();
+        let Self { passed, reply, writes, .. } = self;
+        let ident = &self.function.sig.ident;
+        let (name, (message, parts)) = (ident.unraw().to_string(), self.message());
+        let turn = Ident::new("__turn", ident.span());
+        quote! {
+            #k::grain::Handler {
+                name: #name,
+                argument: #k::grain::TypeInfo::of::<#message>(),
+                reply: #k::grain::TypeInfo::of::<#reply>(),
+                run: |__state, __argument, __reply, __world, __tables| {
+                    #k::cpu::take_turn::<Self, #message, #reply>(
+                        (__state, __argument, __reply),
+                        (__world, __tables),
+                        #budget,
+                        #writes,
+                        #[inline(always)]
+                        |__grain, #parts, #turn| Self::#ident(__grain, #(#passed),*),
+                    )
+                },
+                cuda: |_| Err(#k::print::TranslateError(format!("`{}` has no CUDA form", #name))),
+            }
+        }
+    }
+
+    fn call(&self, grain: &Type) -> TokenStream {
+        let Self { function, names, types, reply, .. } = self;
+        let (visibility, ident) = (&function.vis, &function.sig.ident);
+        let docs = function.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
+        let (constant, (_, message)) = (self.constant_name(), self.message());
+        quote! {
+            #(#docs)*
+            #[inline]
+            #[allow(missing_docs)]
+            #visibility fn #ident(&self, #(#names: #types),*) -> __Caller::Call<#reply> {
+                self.0.call(<#grain>::#constant, #message)
+            }
+        }
+    }
+}
+
+fn is_turn(ty: &Type) -> bool {
+    let Type::Path(path) = ungrouped(ty) else { return false };
+    path.path.segments.last().is_some_and(|last| last.ident == "Turn")
+}
+
+fn is_unsized(ty: &Type) -> bool {
+    match ungrouped(ty) {
+        Type::Path(path) => path.path.is_ident("str"),
+        other => matches!(other, Type::Slice(_)),
+    }
+}
+
+/// Spells `Self` out, for use outside the grain's own block.
+struct NameSelf<'a>(&'a Type);
+
+impl VisitMut for NameSelf<'_> {
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        match ty {
+            Type::Path(path) if path.path.is_ident("Self") => *ty = self.0.clone(),
+            _ => syn::visit_mut::visit_type_mut(self, ty),
+        }
+    }
+
+    fn visit_expr_path_mut(&mut self, path: &mut syn::ExprPath) {
+        if let [first, item] = &path.path.segments.iter().collect::<Vec<_>>()[..]
+            && first.ident == "Self"
+        {
+            let grain = self.0;
+            *path = syn::parse_quote!(<#grain>::#item);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The checks that a device function makes in every build profile.
+//!
+//! Both devices charge the loop budget by one rule. A loop over an iterator pays for all its
+//! elements before it starts, unless it can end early. Every other loop pays for each round as the
+//! round begins.
+
+use super::guard::{BUDGET, OUT_OF_BUDGET};
+use crate::layout::{DeviceType, Operation};
+
+/// Panics if `left` and `right` are integers, and `operation` overflows.
+#[inline(always)]
+#[track_caller]
+pub fn check<L, R>(operation: Operation, left: &L, right: &R)
+where
+    L: DeviceType + ?Sized,
+    R: DeviceType,
+{
+    if let Some(right) = right.integer()
+        && left.overflows(operation, right)
+    {
+        panic!("attempt to compute with overflow");
+    }
+}
+
+/// Takes `rounds` from the running turn's loop budget.
+#[inline(always)]
+#[track_caller]
+pub fn charge(rounds: u64) {
+    if let Some(left) = BUDGET.get() {
+        if left < rounds {
+            std::panic::panic_any(OUT_OF_BUDGET);
+        }
+        BUDGET.set(Some(left - rounds));
+    }
+}
+
+/// Pays for all the elements of an iterator.
+#[inline(always)]
+#[track_caller]
+pub fn metered<I: IntoIterator>(elements: I) -> I::IntoIter {
+    let elements = elements.into_iter();
+    charge(elements.size_hint().1.map_or(u64::MAX, |most| most as u64));
+    elements
+}
+
+/// Pays for each element of an iterator as it is taken. `pay` is a closure that calls [`charge`],
+/// so that a fault names the handler's line.
+#[inline(always)]
+pub fn each<I: IntoIterator>(elements: I, pay: impl Fn()) -> impl Iterator<Item = I::Item> {
+    elements.into_iter().inspect(move |_| pay())
+}
+
+/// A number that elements of type `Item` can be added or multiplied into.
+#[diagnostic::on_unimplemented(
+    message = "a device cannot total `{Item}` into `{Self}`",
+    note = "`sum` and `product` work on numbers: write `fold` for anything else"
+)]
+pub trait Total<Item>: DeviceType + Copy {
+    /// The sum of nothing.
+    const ZERO: Self;
+    /// The product of nothing.
+    const ONE: Self;
+
+    /// `self + item`.
+    fn plus(self, item: Item) -> Self;
+
+    /// `self * item`.
+    fn times(self, item: Item) -> Self;
+}
+
+macro_rules! totals {
+    ($zero:literal, $one:literal: $($number:ty),*) => {$(
+        totals!(@for $zero, $one, $number, $number);
+        totals!(@for $zero, $one, $number, &$number);
+    )*};
+    (@for $zero:literal, $one:literal, $number:ty, $item:ty) => {
+        impl Total<$item> for $number {
+            const ZERO: Self = $zero;
+            const ONE: Self = $one;
+
+            #[inline(always)]
+            fn plus(self, item: $item) -> Self {
+                self + item
+            }
+
+            #[inline(always)]
+            fn times(self, item: $item) -> Self {
+                self * item
+            }
+        }
+    };
+}
+totals!(0, 1: u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
+totals!(-0.0, 1.0: f32, f64);
+
+/// `Iterator::sum`, checked.
+#[inline(always)]
+#[track_caller]
+pub fn sum<S: Total<I::Item>, I: Iterator<Item: DeviceType>>(elements: I) -> S {
+    let mut total = S::ZERO;
+    for element in elements {
+        check(Operation::Add, &total, &element);
+        total = total.plus(element);
+    }
+    total
+}
+
+/// `Iterator::product`, checked.
+#[inline(always)]
+#[track_caller]
+pub fn product<S: Total<I::Item>, I: Iterator<Item: DeviceType>>(elements: I) -> S {
+    let mut total = S::ONE;
+    for element in elements {
+        check(Operation::Mul, &total, &element);
+        total = total.times(element);
+    }
+    total
+}

@@ -1,0 +1,177 @@
+//! [`FixedString`].
+
+use std::fmt;
+use std::ops::Deref;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::ir::{Constant, RecordKind, Type};
+use crate::layout::{DeviceData, DeviceType};
+
+/// Up to `N` bytes of text, which can be a key, or part of a state or a message.
+///
+/// It takes exactly `N` bytes, padded with zeros, so the text cannot hold the character NUL.
+///
+/// ```
+/// use warpgrain_kernels::FixedString;
+///
+/// let name = FixedString::<8>::try_from("boiler")?;
+/// assert_eq!(name, "boiler");
+/// assert!(FixedString::<8>::try_from("boiler room").is_err());
+/// # Ok::<(), warpgrain_kernels::FixedStringError>(())
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FixedString<const N: usize> {
+    bytes: [u8; N],
+}
+
+/// Why a text does not fit a [`FixedString`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum FixedStringError {
+    /// The text has more bytes than the string holds.
+    #[error(
+        "a text of {length} bytes does not fit a FixedString<{capacity}>: shorten it, or raise \
+         the capacity"
+    )]
+    TooLong {
+        /// The text's length in bytes.
+        length: usize,
+        /// The string's capacity in bytes.
+        capacity: usize,
+    },
+    /// The text holds the character NUL.
+    #[error("a FixedString cannot hold the character NUL, found at byte {position}: remove it")]
+    Nul {
+        /// Where the first one is.
+        position: usize,
+    },
+}
+
+impl<const N: usize> FixedString<N> {
+    /// The empty string.
+    pub const fn new() -> Self {
+        Self { bytes: [0; N] }
+    }
+
+    /// A string for a `const`, which is how a handler names one.
+    ///
+    /// # Panics
+    ///
+    /// If `text` is too long or holds NUL. In a `const` that is a compile error.
+    pub const fn from_static(text: &'static str) -> Self {
+        assert!(text.len() <= N, "the text is too long for this FixedString");
+        let (mut bytes, mut index) = ([0; N], 0);
+        while index < text.len() {
+            bytes[index] = text.as_bytes()[index];
+            assert!(bytes[index] != 0, "a FixedString cannot hold the character NUL");
+            index += 1;
+        }
+        Self { bytes }
+    }
+
+    /// The text.
+    pub fn as_str(&self) -> &str {
+        text(&self.bytes)
+    }
+}
+
+/// The longest start of `bytes` that is UTF-8 without NUL.
+fn text(bytes: &[u8]) -> &str {
+    let end = bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len());
+    bytes[..end].utf8_chunks().next().map_or("", |chunk| chunk.valid())
+}
+
+impl<const N: usize> Default for FixedString<N> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<const N: usize> TryFrom<&str> for FixedString<N> {
+    type Error = FixedStringError;
+
+    fn try_from(text: &str) -> Result<Self, Self::Error> {
+        if let Some(position) = text.find('\0') {
+            return Err(FixedStringError::Nul { position });
+        }
+        let mut bytes = [0; N];
+        let too_long = FixedStringError::TooLong { length: text.len(), capacity: N };
+        bytes.get_mut(..text.len()).ok_or(too_long)?.copy_from_slice(text.as_bytes());
+        Ok(Self { bytes })
+    }
+}
+
+impl<const N: usize> FromStr for FixedString<N> {
+    type Err = FixedStringError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.try_into()
+    }
+}
+
+impl<const N: usize> Deref for FixedString<N> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl<const N: usize> PartialEq<&str> for FixedString<N> {
+    fn eq(&self, other: &&str) -> bool {
+        self.as_str() == *other
+    }
+}
+
+impl<const N: usize> fmt::Display for FixedString<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self.as_str(), f)
+    }
+}
+
+impl<const N: usize> fmt::Debug for FixedString<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self.as_str(), f)
+    }
+}
+
+impl<const N: usize> Serialize for FixedString<N> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self)
+    }
+}
+
+impl<'de, const N: usize> Deserialize<'de> for FixedString<N> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+impl<const N: usize> DeviceType for FixedString<N> {
+    fn ty() -> Type {
+        Type::record("FixedString", RecordKind::String, vec![("bytes", <[u8; N]>::ty())])
+    }
+
+    fn constant(&self) -> Constant {
+        Constant::Parts(vec![self.bytes.constant()])
+    }
+}
+
+impl<const N: usize> DeviceData for FixedString<N> {
+    const SIZE: usize = N;
+    const ALIGN: usize = 1;
+
+    #[inline]
+    fn store(&self, bytes: &mut [u8]) {
+        bytes[..N].copy_from_slice(&self.bytes);
+    }
+
+    #[inline]
+    fn load(bytes: &[u8]) -> Self {
+        let (text, mut own) = (text(&bytes[..N]), [0; N]);
+        own[..text.len()].copy_from_slice(text.as_bytes());
+        Self { bytes: own }
+    }
+}

@@ -1,0 +1,229 @@
+//! The types that a device knows, and their layouts.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// A type of the handler language.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Type {
+    /// One byte; anything but zero is true.
+    Bool,
+    /// An integer. `usize` is `u64`.
+    Int(Int),
+    /// A float.
+    Float(Float),
+    /// `[T; N]`.
+    Array(Arc<Type>, usize),
+    /// A struct, a tuple, or the fields of a variant.
+    Record(Arc<Record>),
+    /// A tag, then the fields of one variant.
+    Enum(Arc<Enum>),
+    /// `&T` or `&mut T`: rustc has checked the difference.
+    Ref(Arc<Type>),
+    /// `[T]`, or `str` as its bytes. It is only found behind a reference.
+    Slice(Arc<Type>),
+    /// The runtime's turn. It is only found behind a reference.
+    Turn,
+}
+
+/// An integer type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Int {
+    /// Whether it has negative values.
+    pub signed: bool,
+    /// 8, 16, 32 or 64.
+    pub bits: u32,
+}
+
+impl Int {
+    /// The least value.
+    pub fn min(self) -> i128 {
+        if self.signed { -(1 << (self.bits - 1)) } else { 0 }
+    }
+
+    /// The greatest value.
+    pub fn max(self) -> i128 {
+        (1 << (self.bits - u32::from(self.signed))) - 1
+    }
+}
+
+/// A float type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Float {
+    /// `f32`.
+    F32,
+    /// `f64`.
+    F64,
+}
+
+/// Fields in order, placed as C would place them.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Record {
+    /// The type's name without its module; empty for a tuple.
+    pub name: String,
+    /// What the fields stand for.
+    pub kind: RecordKind,
+    /// The fields.
+    pub fields: Vec<Field>,
+    size: usize,
+    align: usize,
+}
+
+/// What a [`Record`] stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RecordKind {
+    /// Its fields and no more.
+    Plain,
+    /// A `FixedVec`: a length, and an array of which that many elements count.
+    Vec,
+    /// A `FixedString`: an array of UTF-8, padded with zeros.
+    String,
+}
+
+/// A field of a [`Record`].
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Field {
+    /// Its name, or its number.
+    pub name: String,
+    /// Its type.
+    pub ty: Type,
+    /// Where its bytes start.
+    pub offset: usize,
+}
+
+/// A tag that counts variants from 0, then the fields of one of them. A tag past the last variant
+/// stands for the last.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Enum {
+    /// The type's name without its module.
+    pub name: String,
+    /// The tag's type.
+    pub tag: Int,
+    /// Where the fields of every variant start.
+    pub payload: usize,
+    /// The variants; at least one.
+    pub variants: Vec<Variant>,
+}
+
+/// A variant of an [`Enum`].
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Variant {
+    /// Its name.
+    pub name: &'static str,
+    /// What `as` makes of it.
+    pub discriminant: i128,
+    /// Its fields, as a [`Type::Record`].
+    pub fields: Type,
+}
+
+impl Type {
+    #[doc(hidden)]
+    pub const U8: Self = Self::Int(Int { signed: false, bits: 8 });
+    pub(crate) const U32: Self = Self::Int(Int { signed: false, bits: 32 });
+    #[doc(hidden)]
+    pub const USIZE: Self = Self::Int(Int { signed: false, bits: 64 });
+
+    /// A struct.
+    pub fn record(name: &str, kind: RecordKind, fields: Vec<(&str, Type)>) -> Self {
+        let (mut end, mut align) = (0usize, 1);
+        let place = |(name, ty): (&str, Type)| {
+            let offset = end.next_multiple_of(ty.align());
+            (end, align) = (offset + ty.size(), align.max(ty.align()));
+            Field { name: name.to_owned(), ty, offset }
+        };
+        let fields = fields.into_iter().map(place).collect();
+        let size = end.next_multiple_of(align);
+        Self::Record(Arc::new(Record { name: name.to_owned(), kind, fields, size, align }))
+    }
+
+    /// A tuple.
+    pub fn tuple(fields: Vec<Type>) -> Self {
+        let names: Vec<String> = (0..fields.len()).map(|index| index.to_string()).collect();
+        Self::record("", RecordKind::Plain, names.iter().map(String::as_str).zip(fields).collect())
+    }
+
+    /// An enum.
+    pub fn enumeration(name: &str, variants: Vec<Variant>) -> Self {
+        let tag = crate::layout::tag_size(variants.len());
+        let payload = variants.iter().map(|variant| variant.fields.align()).fold(tag, usize::max);
+        let tag = Int { signed: false, bits: 8 * tag as u32 };
+        Self::Enum(Arc::new(Enum { name: name.to_owned(), tag, payload, variants }))
+    }
+
+    pub(crate) fn option(some: Type) -> Self {
+        Self::either("Option", ("None", vec![]), ("Some", vec![some]))
+    }
+
+    pub(crate) fn result(ok: Type, error: Type) -> Self {
+        Self::either("Result", ("Ok", vec![ok]), ("Err", vec![error]))
+    }
+
+    fn either(name: &str, a: (&'static str, Vec<Type>), b: (&'static str, Vec<Type>)) -> Self {
+        let variant = |((name, fields), discriminant)| Variant {
+            name,
+            discriminant,
+            fields: Self::tuple(fields),
+        };
+        Self::enumeration(name, [a, b].into_iter().zip(0..).map(variant).collect())
+    }
+
+    pub(crate) fn reference(self) -> Self {
+        Self::Ref(Arc::new(self))
+    }
+
+    pub(crate) fn slice(self) -> Self {
+        Self::Slice(Arc::new(self))
+    }
+
+    pub(crate) fn array(self, length: usize) -> Self {
+        Self::Array(Arc::new(self), length)
+    }
+
+    /// How many bytes a value takes.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Array(element, length) => element.size() * length,
+            Self::Record(record) => record.size,
+            Self::Enum(of) => {
+                let largest = of.variants.iter().map(|variant| variant.fields.size()).max();
+                (of.payload + largest.unwrap_or(0)).next_multiple_of(of.payload)
+            }
+            Self::Ref(to) if matches!(**to, Self::Slice(_)) => 16,
+            _ => self.align(),
+        }
+    }
+
+    /// The alignment of those bytes.
+    pub fn align(&self) -> usize {
+        match self {
+            Self::Bool => 1,
+            Self::Int(int) => int.bits as usize / 8,
+            Self::Float(Float::F32) => 4,
+            Self::Float(Float::F64) | Self::Ref(_) | Self::Turn => 8,
+            Self::Array(element, _) | Self::Slice(element) => element.align(),
+            Self::Record(record) => record.align,
+            Self::Enum(of) => of.payload,
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bool => f.write_str("bool"),
+            Self::Int(int) => write!(f, "{}{}", if int.signed { 'i' } else { 'u' }, int.bits),
+            Self::Float(Float::F32) => f.write_str("f32"),
+            Self::Float(Float::F64) => f.write_str("f64"),
+            Self::Array(element, length) => write!(f, "[{element}; {length}]"),
+            Self::Record(record) if record.name.is_empty() => {
+                let fields: Vec<_> = record.fields.iter().map(|f| f.ty.to_string()).collect();
+                write!(f, "({})", fields.join(", "))
+            }
+            Self::Record(record) => f.write_str(&record.name),
+            Self::Enum(of) => f.write_str(&of.name),
+            Self::Ref(to) => write!(f, "&{to}"),
+            Self::Slice(element) => write!(f, "[{element}]"),
+            Self::Turn => f.write_str("Turn"),
+        }
+    }
+}

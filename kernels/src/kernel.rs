@@ -1,0 +1,181 @@
+//! What `#[kernel]` makes of a function.
+
+use std::ops::{Deref, Range};
+
+use crate::cpu::guard;
+use crate::grain::{Fault, TypeInfo};
+use crate::layout::DeviceData;
+use crate::print::TranslateError;
+
+/// A kernel written in Rust, for both devices. `#[kernel] fn add` makes `add::KERNEL`.
+#[derive(Clone, Copy, Debug)]
+pub struct KernelFn {
+    /// The function's name.
+    pub name: &'static str,
+    #[doc(hidden)]
+    pub parameters: fn() -> Vec<Parameter>,
+    #[doc(hidden)]
+    pub cpu: for<'a> fn(&[&'a [u8]]) -> CpuKernel<'a>,
+}
+
+impl KernelFn {
+    /// The parameters after the thread's index.
+    pub fn parameters(&self) -> Vec<Parameter> {
+        (self.parameters)()
+    }
+
+    /// Binds the bytes of the value and input parameters, in their order, for the CPU.
+    #[doc(hidden)]
+    pub fn cpu<'a>(&self, shared: &[&'a [u8]]) -> CpuKernel<'a> {
+        (self.cpu)(shared)
+    }
+
+    /// The kernel as CUDA C.
+    pub fn cuda(&self) -> Result<CudaKernel, TranslateError> {
+        Err(TranslateError(format!("`{}` has no CUDA form", self.name)))
+    }
+}
+
+/// A parameter of a [`KernelFn`].
+#[derive(Clone, Copy, Debug)]
+pub struct Parameter {
+    /// Its name.
+    pub name: &'static str,
+    /// How a thread gets it.
+    pub kind: ParameterKind,
+    /// The value's type, or that of the buffer's elements.
+    pub ty: TypeInfo,
+}
+
+/// How a thread gets a [`Parameter`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParameterKind {
+    /// `T`: a copy of a value.
+    Value,
+    /// `&[T]`: a whole buffer, to read.
+    Input,
+    /// `&mut T`: its own element of a buffer.
+    Element,
+    /// `&mut [T]`: its own equal share of a buffer.
+    Chunk,
+}
+
+/// Runs a range of threads. The outputs come in their order, each cut to those threads' part.
+pub type CpuKernel<'a> =
+    Box<dyn Fn(Range<usize>, &mut [&mut [u8]]) -> Result<(), KernelFault> + Send + Sync + 'a>;
+
+/// The first thread of a kernel that failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("thread {index}: {fault}")]
+pub struct KernelFault {
+    /// The thread's index.
+    pub index: usize,
+    /// Why it failed.
+    pub fault: Fault,
+}
+
+/// A [`KernelFn`] as CUDA C.
+///
+/// The entry takes the number of threads, and the address of a zeroed `u64` for [`Self::fault`].
+/// Then comes each parameter: a value's bytes; an input's address and length; an element's buffer;
+/// a chunk's buffer and the length of one chunk. Lengths are `u64`. Any 1-D grid will do.
+#[derive(Clone, Debug)]
+pub struct CudaKernel {
+    /// The source.
+    pub source: String,
+    /// The name of the `extern "C" __global__` function.
+    pub entry: String,
+    pub(crate) faults: Vec<Fault>,
+}
+
+impl CudaKernel {
+    /// The fault word is the complement of the thread's index and, in so many low bits, the code.
+    pub(crate) const CODE_BITS: u32 = 20;
+
+    /// Reads the word that the launch left.
+    pub fn fault(&self, word: u64) -> Option<KernelFault> {
+        let (index, code) = (!word >> Self::CODE_BITS, !word & ((1 << Self::CODE_BITS) - 1));
+        let fault = self.faults.get((code as usize).checked_sub(1)?)?.clone();
+        Some(KernelFault { index: index as usize, fault })
+    }
+}
+
+/// An input buffer on the CPU, copied only if its bytes cannot be read as they lie.
+#[doc(hidden)]
+pub enum Input<'a, T> {
+    Viewed(&'a [T]),
+    Loaded(Vec<T>),
+}
+
+impl<'a, T: DeviceData> Input<'a, T> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        T::view(bytes).map_or_else(|| Self::Loaded(load_all(bytes).collect()), Self::Viewed)
+    }
+}
+
+impl<T> Deref for Input<'_, T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        match self {
+            Self::Viewed(elements) => elements,
+            Self::Loaded(elements) => elements,
+        }
+    }
+}
+
+fn load_all<T: DeviceData>(bytes: &[u8]) -> impl Iterator<Item = T> {
+    bytes.chunks_exact(T::SIZE.max(1)).map(T::load)
+}
+
+/// The chunks of an output buffer on the CPU, one thread's at a time.
+#[doc(hidden)]
+pub struct Chunks<'a, T> {
+    bytes: &'a mut [u8],
+    size: usize,
+    chunk: Vec<T>,
+}
+
+impl<'a, T: DeviceData> Chunks<'a, T> {
+    pub fn new(bytes: &'a mut [u8], threads: usize) -> Self {
+        Self { size: bytes.len() / threads.max(1), bytes, chunk: Vec::new() }
+    }
+
+    #[inline]
+    pub fn load(&mut self, thread: usize) -> &mut [T] {
+        self.chunk.clear();
+        self.chunk.extend(load_all(&self.bytes[thread * self.size..][..self.size]));
+        &mut self.chunk
+    }
+
+    #[inline]
+    pub fn store(&mut self, thread: usize) {
+        let room = self.bytes[thread * self.size..].chunks_exact_mut(T::SIZE.max(1));
+        self.chunk.iter().zip(room).for_each(|(element, bytes)| element.store(bytes));
+    }
+}
+
+/// Runs `thread` for each index, with the index and its place in the range.
+#[doc(hidden)]
+#[inline]
+#[track_caller]
+pub fn run_threads(
+    indices: Range<usize>,
+    budget: u64,
+    mut thread: impl FnMut(usize, usize),
+) -> Result<(), KernelFault> {
+    let mut running = 0;
+    let result = guard(
+        budget,
+        #[inline(always)]
+        || {
+            for (place, index) in indices.enumerate() {
+                running = index;
+                crate::cpu::refill(budget);
+                thread(index, place);
+            }
+        },
+    );
+    result.map_err(|fault| KernelFault { index: running, fault })
+}

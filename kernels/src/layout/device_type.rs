@@ -1,0 +1,123 @@
+//! Every type that a handler's expression may have.
+
+use std::array::TryFromSliceError;
+use std::cmp::Ordering;
+use std::convert::Infallible;
+use std::num::TryFromIntError;
+
+use crate::ir::{Constant, Type, Variant};
+
+/// A type that the translator knows: [`DeviceData`](super::DeviceData), and references to it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot live on a device",
+    label = "not plain data of a fixed size",
+    note = "put `#[derive(DeviceData)]` on your own structs and enums",
+    note = "a device has no heap: write an array or `FixedVec<T, N>` for `Vec<T>`, \
+            `FixedString<N>` for `String`, and the value itself for `Box<T>`",
+    note = "write an enum for `dyn Trait`, `u32` for `char`, and two `u64` for `u128`"
+)]
+pub trait DeviceType {
+    /// The type, for the translator.
+    fn ty() -> Type;
+
+    /// The value, for the translator.
+    fn constant(&self) -> Constant;
+
+    /// The value, if it is an integer.
+    #[inline(always)]
+    fn integer(&self) -> Option<i128> {
+        None
+    }
+
+    /// Whether this is an integer, and overflows in `operation` with `right`.
+    #[inline(always)]
+    fn overflows(&self, _operation: Operation, _right: i128) -> bool {
+        false
+    }
+}
+
+/// An integer operation that Rust checks only in some build profiles.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Operation {
+    Add,
+    Sub,
+    Mul,
+    Shift,
+    Neg,
+    Pow,
+    NextPowerOfTwo,
+    NextMultipleOf,
+}
+
+macro_rules! references {
+    ($($reference:ty),*) => {$(
+        impl<T: DeviceType + ?Sized> DeviceType for $reference {
+            fn ty() -> Type {
+                T::ty().reference()
+            }
+
+            fn constant(&self) -> Constant {
+                T::constant(self)
+            }
+
+            #[inline(always)]
+            fn integer(&self) -> Option<i128> {
+                T::integer(self)
+            }
+
+            #[inline(always)]
+            fn overflows(&self, operation: Operation, right: i128) -> bool {
+                T::overflows(self, operation, right)
+            }
+        }
+    )*};
+}
+references!(&T, &mut T);
+
+impl<T: DeviceType> DeviceType for [T] {
+    fn ty() -> Type {
+        T::ty().slice()
+    }
+
+    fn constant(&self) -> Constant {
+        Constant::Parts(self.iter().map(T::constant).collect())
+    }
+}
+
+impl DeviceType for str {
+    fn ty() -> Type {
+        <[u8]>::ty()
+    }
+
+    fn constant(&self) -> Constant {
+        self.as_bytes().constant()
+    }
+}
+
+impl DeviceType for Ordering {
+    fn ty() -> Type {
+        let variant = |(name, discriminant)| Variant { name, discriminant, fields: <()>::ty() };
+        let variants = [("Less", -1), ("Equal", 0), ("Greater", 1)];
+        Type::enumeration("Ordering", variants.map(variant).into())
+    }
+
+    fn constant(&self) -> Constant {
+        Constant::variant((*self as i8 + 1) as usize, Vec::new())
+    }
+}
+
+macro_rules! errors_without_data {
+    ($($error:ty),*) => {$(
+        impl DeviceType for $error {
+            fn ty() -> Type {
+                <()>::ty()
+            }
+
+            fn constant(&self) -> Constant {
+                ().constant()
+            }
+        }
+    )*};
+}
+errors_without_data!(TryFromIntError, TryFromSliceError, Infallible);
