@@ -11,9 +11,9 @@ pub mod topic;
 pub use call_error::{CallError, CallErrorKind, Outcome, Overload};
 pub use device::{Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError};
 pub use warpgrain_kernels::grain::*;
-pub use warpgrain_kernels::layout::DeviceData;
-#[allow(unused_imports)]
-pub use warpgrain_macros::*;
+pub use warpgrain_kernels::{CapacityError, DeviceData, FixedString, FixedStringError, FixedVec};
+pub use warpgrain_kernels::{Real, Rng, erf, erfc};
+pub use warpgrain_macros::{device, kernel, resident};
 
 /// The cudarc that warpgrain is built with.
 #[cfg(feature = "cuda")]
