@@ -5,10 +5,14 @@
 //! knows no actors, store or network, and is usable by itself.
 
 mod call_error;
+mod compute;
 mod device;
 pub mod topic;
 
 pub use call_error::{CallError, CallErrorKind, Outcome, Overload};
+pub use compute::{Argument, ArgumentProblem, Catalog, ComputeBuffer, ComputeError, ComputeKernel, CpuTwin, Dimensions, KernelSource, LaunchSize, Pipeline, PipelineBuilder};
+#[cfg(feature = "cuda")]
+pub use compute::{BorrowedBuffer, CudaNumber, LentBuffer};
 pub use device::{Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError};
 pub use warpgrain_kernels::grain::*;
 pub use warpgrain_kernels::{CapacityError, DeviceData, FixedString, FixedStringError, FixedVec};

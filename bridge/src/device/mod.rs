@@ -2,16 +2,18 @@
 
 mod backend;
 mod bridge;
+mod budget;
 mod choice;
 pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
-#[allow(dead_code, unused_imports)]
 pub(crate) mod cuda;
 mod error;
+mod memory;
 mod source;
 
-pub(crate) use backend::Backend;
+pub(crate) use backend::{Backend, Code, Drain, Fill, Launch, Value, chunks};
 pub use bridge::Bridge;
 pub use choice::{Device, ParseDeviceError};
 pub use error::{CompileError, DeviceError};
+pub(crate) use memory::{Access, Claims, Memory, Region};
 pub use source::CudaSource;

@@ -1,25 +1,10 @@
-//! The CPU device.
+//! The CPU device. Its buffers hold the same bytes as a GPU's, and its kernels run on a pool of
+//! threads, never on the caller's.
 
-use super::{Backend, Device, DeviceError};
+mod code;
+mod device;
+mod memory;
+mod pool;
 
-/// All cores of the CPU.
-pub(crate) struct CpuDevice {
-    name: String,
-}
-
-impl CpuDevice {
-    pub(crate) fn new() -> Result<Self, DeviceError> {
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        Ok(Self { name: format!("CPU, {threads} threads") })
-    }
-}
-
-impl Backend for CpuDevice {
-    fn kind(&self) -> Device {
-        Device::Cpu
-    }
-
-    fn name(&self) -> &str {
-        &self.name
-    }
-}
+pub(crate) use device::CpuDevice;
+pub(crate) use pool::{copiers, run, threads};

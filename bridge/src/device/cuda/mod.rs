@@ -1,12 +1,23 @@
 //! The CUDA device.
 //!
 //! [`driver`] is a thin layer over the driver, and [`nvrtc`] over the compiler. Both may be used
-//! from any thread.
+//! from any thread. The rest makes an async back end of them: an operation leases a [`queue`],
+//! fills it, and waits through the [`watcher`].
 
+mod code;
 mod device;
+#[allow(dead_code)]
 mod driver;
+mod fault;
+mod foreign;
+mod load;
 mod nvrtc;
+mod parameters;
+mod queue;
+mod transfer;
+mod watcher;
 
 pub(crate) use device::CudaDevice;
 pub(crate) use driver::{DeviceMemory, Event, Function, Gpu, Module, PinnedMemory, Shape, Stream};
+pub(crate) use foreign::ForeignMemory;
 pub(crate) use nvrtc::{Cubin, Nvrtc};

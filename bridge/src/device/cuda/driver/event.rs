@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::sys;
+use cudarc::driver::{CudaStream, sys};
 
 use super::status::{call, done, released};
 use super::{Gpu, Stream};
@@ -34,6 +34,20 @@ impl Event {
         self.gpu.bind()?;
         // SAFETY: both are live.
         unsafe { call!(cuEventRecord(self.raw, stream.raw)) }
+    }
+
+    /// Moves the event to the present end of another program's stream.
+    pub(crate) fn record_foreign(&self, stream: &CudaStream) -> Result<(), DeviceError> {
+        self.gpu.bind()?;
+        // SAFETY: both are live.
+        unsafe { call!(cuEventRecord(self.raw, stream.cu_stream())) }
+    }
+
+    /// Makes later work on another program's stream wait for what the event last recorded.
+    pub(crate) fn hold_back(&self, stream: &CudaStream) -> Result<(), DeviceError> {
+        self.gpu.bind()?;
+        // SAFETY: both are live.
+        unsafe { call!(cuStreamWaitEvent(stream.cu_stream(), self.raw, 0)) }
     }
 
     /// Whether the stream has passed the event. One never recorded has been passed.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUfunction_attribute::*};
 
-use super::status::{call, released};
-use super::{Gpu, Stream, janitor};
+use super::status::{call, check, released};
+use super::{Gpu, Stream, janitor, probe};
 use crate::device::DeviceError;
 
 /// Code that is loaded on the GPU.
@@ -124,6 +124,22 @@ impl Function {
             ))
         }?;
         Ok(blocks.unsigned_abs())
+    }
+
+    /// The size of each parameter, if the driver is new enough to tell.
+    pub(crate) fn parameter_sizes(&self) -> Result<Option<Vec<usize>>, DeviceError> {
+        let Some(parameter_info) = probe::parameter_info()? else { return Ok(None) };
+        self.module.gpu.bind()?;
+        let mut sizes = Vec::new();
+        loop {
+            let (mut offset, mut size) = (0, 0);
+            // SAFETY: the function is live, and the driver writes two integers.
+            match unsafe { parameter_info(self.raw, sizes.len(), &mut offset, &mut size) } {
+                sys::CUresult::CUDA_ERROR_INVALID_VALUE => return Ok(Some(sizes)),
+                status => check("cuFuncGetParamInfo", status)?,
+            }
+            sizes.push(size);
+        }
     }
 
     /// Queues a launch, with the bytes of each parameter, which are copied at once.

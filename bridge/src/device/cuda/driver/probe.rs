@@ -16,13 +16,30 @@ const LIBRARIES: &[&str] =
 /// The oldest CUDA version that has all the functions used here.
 const OLDEST_VERSION: i32 = 12_000;
 
+/// `cuFuncGetParamInfo`, which came with CUDA 12.4. cudarc has it only under some of its features.
+type ParameterInfo = unsafe extern "C" fn(sys::CUfunction, usize, *mut usize, *mut usize) -> CUresult;
+
+#[derive(Clone, Copy)]
+struct Driver {
+    major: u32,
+    parameter_info: Option<ParameterInfo>,
+}
+
 /// The newest major version of CUDA that the driver runs.
 pub(super) fn driver_major() -> Result<u32, DeviceError> {
-    static FOUND: OnceLock<Result<u32, String>> = OnceLock::new();
+    Ok(driver()?.major)
+}
+
+pub(super) fn parameter_info() -> Result<Option<ParameterInfo>, DeviceError> {
+    Ok(driver()?.parameter_info)
+}
+
+fn driver() -> Result<Driver, DeviceError> {
+    static FOUND: OnceLock<Result<Driver, String>> = OnceLock::new();
     FOUND.get_or_init(load).clone().map_err(|reason| DeviceError::NoDriver { reason })
 }
 
-fn load() -> Result<u32, String> {
+fn load() -> Result<Driver, String> {
     let library = LIBRARIES
         .iter()
         // SAFETY: this is NVIDIA's driver, which has no conditions for being loaded.
@@ -31,6 +48,8 @@ fn load() -> Result<u32, String> {
     // SAFETY: the symbol is only looked up.
     unsafe { library.get::<unsafe extern "C" fn()>("cuDriverGetVersion") }
         .map_err(|_| "the library of that name is not a CUDA driver".to_owned())?;
+    // SAFETY: the type is the one in cuda.h, and the library is never unloaded.
+    let parameter_info = unsafe { library.get("cuFuncGetParamInfo") }.ok().map(|found| *found);
     std::mem::forget(library);
 
     let mut version = 0;
@@ -39,7 +58,7 @@ fn load() -> Result<u32, String> {
     if version < OLDEST_VERSION {
         return Err(format!("it runs CUDA {}.{} at most", version / 1000, version % 1000 / 10));
     }
-    Ok(version.unsigned_abs() / 1000)
+    Ok(Driver { major: version.unsigned_abs() / 1000, parameter_info })
 }
 
 /// The primary context of a GPU.

@@ -82,8 +82,8 @@ impl Nvrtc {
         architecture: u32,
     ) -> Result<Cubin, DeviceError> {
         let options = options(&source.options, architecture);
-        let CudaSource { file, text, headers, .. } = source;
-        let input = Input { file, text, headers, options: &options, names };
+        let CudaSource { file, text, .. } = source;
+        let input = Input { file, text, headers: &headers(source), options: &options, names };
 
         let entry = Entry::for_input(&self.identity(), &input);
         if let Some(cubin) = entry.as_ref().and_then(Entry::read) {
@@ -105,6 +105,21 @@ impl Nvrtc {
         let file = self.path.metadata().ok().map(|file| (file.len(), file.modified().ok()));
         format!("{:?} {:?} {file:?}", self.library.version, self.path)
     }
+}
+
+/// The user's headers, and our `cuda_fp16.h` unless the user has named a source for another.
+fn headers(source: &CudaSource) -> Vec<(String, String)> {
+    const HALF: &str = "cuda_fp16.h";
+    let mut headers = source.headers.clone();
+    let is_folder = |option: &String| option.starts_with("-I") || option.contains("include-path");
+    let mut texts = headers.iter().map(|header| &header.1).chain([&source.text]);
+    if texts.any(|text| text.contains(HALF))
+        && !headers.iter().any(|header| header.0 == HALF)
+        && !source.options.iter().any(is_folder)
+    {
+        headers.push((HALF.into(), include_str!("cuda_fp16.h").into()));
+    }
+    headers
 }
 
 /// The user's options, after the defaults that they leave alone: NVRTC refuses an option twice.
