@@ -32,6 +32,7 @@
 // The macros name this crate from outside, and it has grains of its own.
 extern crate self as warpgrain;
 
+mod compute;
 mod grain;
 mod host;
 mod limits;
@@ -39,6 +40,7 @@ mod silo;
 mod state;
 pub mod store;
 
+pub use compute::{BatchError, BatchGrain, BufferGrain, StreamError, StreamGrain};
 pub use grain::{Grain, GrainRef, IntoKey, Key};
 pub use host::{Context, HostCall, HostGrain, HostMethod, HostSend, Timer};
 pub use silo::{ShutdownError, Silo, SiloBuilder, StartError};
