@@ -10,10 +10,14 @@ mod device;
 pub mod topic;
 
 pub use call_error::{CallError, CallErrorKind, Outcome, Overload};
-pub use compute::{Argument, ArgumentProblem, Catalog, ComputeBuffer, ComputeError, ComputeKernel, CpuTwin, Dimensions, KernelSource, LaunchSize, Pipeline, PipelineBuilder};
+pub use compute::{
+    Argument, ArgumentProblem, Catalog, ComputeBuffer, ComputeError, ComputeKernel, CpuTwin,
+    Dimensions, KernelSource, LaunchSize, Pipeline, PipelineBuilder,
+};
 #[cfg(feature = "cuda")]
 pub use compute::{BorrowedBuffer, CudaNumber, LentBuffer};
 pub use device::{Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError};
+pub use warpgrain_kernels::f16;
 pub use warpgrain_kernels::grain::*;
 pub use warpgrain_kernels::{CapacityError, DeviceData, FixedString, FixedStringError, FixedVec};
 pub use warpgrain_kernels::{Real, Rng, erf, erfc};

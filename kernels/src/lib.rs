@@ -17,6 +17,7 @@ mod numeric;
 pub mod print;
 
 pub use fixed::{CapacityError, FixedString, FixedStringError, FixedVec};
+pub use half::f16;
 pub use layout::DeviceData;
 pub use numeric::{Real, Rng, erf, erfc};
 pub use warpgrain_macros::{DeviceData, device, kernel, resident};

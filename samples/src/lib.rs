@@ -4,3 +4,5 @@
 //! integration tests can run it on both devices.
 
 pub mod monitor;
+pub mod search;
+pub mod vector_add;

@@ -179,13 +179,19 @@ impl<I, O> Batch<I, O> {
             let size = requests.len();
             let error = match pipeline.run(requests.clone()).await {
                 Ok(results) if results.len() == size => {
-                    callers.into_iter().zip(results).for_each(|(to, result)| _ = to.send(Ok(result)));
+                    callers
+                        .into_iter()
+                        .zip(results)
+                        .for_each(|(to, result)| _ = to.send(Ok(result)));
                     continue;
                 }
                 Ok(results) => BatchError::Unmatched { requests: size, results: results.len() },
                 Err(error) if size > 1 && may_be_one_request(&error) => {
                     let half = size / 2;
-                    parts.push(Self { requests: requests.split_off(half), callers: callers.split_off(half) });
+                    parts.push(Self {
+                        requests: requests.split_off(half),
+                        callers: callers.split_off(half),
+                    });
                     parts.push(Self { requests, callers });
                     continue;
                 }

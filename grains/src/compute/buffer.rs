@@ -35,7 +35,11 @@ pub struct BufferGrain<T> {
 impl<T: DeviceData> BufferGrain<T> {
     /// Replaces the array. Handles of the old one keep the old data, and so does the grain if this
     /// fails. For that, the device holds both for a moment.
-    pub async fn write(&mut self, elements: Vec<T>, cx: &Context<Self>) -> Result<(), ComputeError> {
+    pub async fn write(
+        &mut self,
+        elements: Vec<T>,
+        cx: &Context<Self>,
+    ) -> Result<(), ComputeError> {
         self.buffer = Some(ComputeBuffer::from_slice(cx.bridge(), &elements).await?);
         Ok(())
     }

@@ -6,7 +6,8 @@ use warpgrain_bridge::{ComputeError, Pipeline};
 
 use crate::Silo;
 
-type Build<I, O> = Box<dyn FnOnce(Silo) -> LocalBoxFuture<'static, Result<Pipeline<I, O>, ComputeError>>>;
+type Build<I, O> =
+    Box<dyn FnOnce(Silo) -> LocalBoxFuture<'static, Result<Pipeline<I, O>, ComputeError>>>;
 
 pub(super) struct Recipe<I, O> {
     build: Option<Build<I, O>>,

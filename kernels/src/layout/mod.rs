@@ -4,6 +4,7 @@ mod compound;
 mod data;
 mod device_type;
 mod fields;
+mod half;
 mod topic;
 
 pub use data::DeviceData;

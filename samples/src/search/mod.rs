@@ -41,7 +41,9 @@ pub async fn run(args: Args, bridge: Bridge, mut out: impl Write) -> anyhow::Res
     let embeddings = generate(args.embeddings.unwrap_or(usual), 1);
     let (queries, shards) = (generate(args.queries, 2), usize::from(args.shards));
 
-    let index = move |_: &String| Index::on_activation(async move |silo| nearest::pipeline(silo, shards).await);
+    let index = move |_: &String| {
+        Index::on_activation(async move |silo| nearest::pipeline(silo, shards).await)
+    };
     let silo = Silo::builder().bridge(bridge).grain::<Shard>().grain_with(index).start().await?;
     for (number, shard) in embeddings.chunks(embeddings.len().div_ceil(shards)).enumerate() {
         silo.grain::<Shard>(shard_key(number)).write(shard.to_vec()).await??;
@@ -62,7 +64,10 @@ pub async fn run(args: Args, bridge: Bridge, mut out: impl Write) -> anyhow::Res
     let checked = args.check.min(queries.len());
     for (number, (query, found)) in queries.iter().zip(&found).take(checked).enumerate() {
         let expected = plain_search(&embeddings, query);
-        ensure!(*found == expected, "query {number} gave {found:?}, and a plain search {expected:?}");
+        ensure!(
+            *found == expected,
+            "query {number} gave {found:?}, and a plain search {expected:?}"
+        );
     }
     eprintln!(
         "{} queries over {} embeddings in {time:.1?}; {checked} compared with a plain search",

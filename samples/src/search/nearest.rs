@@ -33,19 +33,24 @@ impl Neighbour {
 /// Finds each query's nearest in each run. Neighbouring threads share a run, so they read the same
 /// embedding at the same time.
 #[kernel]
-fn scan(index: usize, queries: &[Embedding], shard: &[Embedding], first_id: u64, nearest: &mut Neighbour) {
+fn scan(
+    index: usize,
+    queries: &[Embedding],
+    shard: &[Embedding],
+    first_id: u64,
+    nearest: &mut Neighbour,
+) {
     let query = queries[index % queries.len()];
     let start = index / queries.len() * RUN;
     let mut best = Neighbour::NONE;
-    for place in start..shard.len().min(start + RUN) {
-        let embedding = &shard[place];
+    for (place, embedding) in shard[start..shard.len().min(start + RUN)].iter().enumerate() {
         let mut distance = 0.0;
         for axis in 0..DIMENSIONS {
             let difference = embedding[axis] - query[axis];
             distance += difference * difference;
         }
         if distance < best.distance {
-            best = Neighbour { id: first_id + place as u64, distance };
+            best = Neighbour { id: first_id + (start + place) as u64, distance };
         }
     }
     *nearest = best;
@@ -68,7 +73,10 @@ pub fn shard_key(number: usize) -> String {
 }
 
 /// A pipeline from queries to their neighbours, in what the shards hold when it runs.
-pub async fn pipeline(silo: Silo, shards: usize) -> Result<Pipeline<Embedding, Neighbour>, ComputeError> {
+pub async fn pipeline(
+    silo: Silo,
+    shards: usize,
+) -> Result<Pipeline<Embedding, Neighbour>, ComputeError> {
     let scan = ComputeKernel::new(silo.bridge(), scan::KERNEL).await?;
     let merge = ComputeKernel::new(silo.bridge(), merge::KERNEL).await?;
     let builder = Pipeline::builder(silo.bridge());
@@ -83,7 +91,8 @@ async fn search(
     mut merge: ComputeKernel,
     queries: ComputeBuffer<Embedding>,
 ) -> Result<ComputeBuffer<Neighbour>, Box<dyn std::error::Error + Send + Sync>> {
-    let nearest = ComputeBuffer::from_slice(silo.bridge(), &vec![Neighbour::NONE; queries.len()]).await?;
+    let nearest =
+        ComputeBuffer::from_slice(silo.bridge(), &vec![Neighbour::NONE; queries.len()]).await?;
     let mut first_id = 0;
     for number in 0..shards {
         let shard = silo.grain::<Shard>(shard_key(number)).buffer().await??;

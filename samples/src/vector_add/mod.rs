@@ -24,7 +24,12 @@ struct Adder;
 
 #[grain]
 impl Adder {
-    async fn add(&self, a: Vec<f32>, b: Vec<f32>, cx: &Context<Self>) -> Result<Vec<f32>, ComputeError> {
+    async fn add(
+        &self,
+        a: Vec<f32>,
+        b: Vec<f32>,
+        cx: &Context<Self>,
+    ) -> Result<Vec<f32>, ComputeError> {
         let a = ComputeBuffer::from_slice(cx.bridge(), &a).await?;
         let b = ComputeBuffer::from_slice(cx.bridge(), &b).await?;
         let sum = ComputeBuffer::zeroed(cx.bridge(), a.len()).await?;

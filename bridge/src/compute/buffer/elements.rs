@@ -29,7 +29,9 @@ pub(crate) fn store<T: DeviceData>(from: &[T], to: &mut [u8]) {
     let store_part = |(from, to): (&[T], &mut [u8])| {
         if is_plain::<T>() {
             // SAFETY: a plain element has no padding.
-            to.copy_from_slice(unsafe { slice::from_raw_parts(from.as_ptr().cast(), size_of_val(from)) });
+            to.copy_from_slice(unsafe {
+                slice::from_raw_parts(from.as_ptr().cast(), size_of_val(from))
+            });
         } else {
             from.iter().zip(to.chunks_exact_mut(T::SIZE)).for_each(|(from, to)| from.store(to));
         }
@@ -48,7 +50,9 @@ pub(crate) fn load<T: DeviceData>(from: &[u8], to: &mut [MaybeUninit<T>]) {
     let load_part = |(from, to): (&[u8], &mut [MaybeUninit<T>])| {
         if is_plain::<T>() {
             // SAFETY: the sizes are equal, and any bytes are a plain element.
-            unsafe { to.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(from.as_ptr(), from.len()) };
+            unsafe {
+                to.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(from.as_ptr(), from.len())
+            };
         } else {
             from.chunks_exact(T::SIZE).zip(to).for_each(|(from, to)| _ = to.write(T::load(from)));
         }

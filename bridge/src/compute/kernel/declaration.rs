@@ -27,7 +27,8 @@ pub(super) fn parameter_names(text: &str, entry: &str) -> Option<Vec<Option<Stri
 }
 
 fn declared_name(declaration: &str) -> Option<String> {
-    const TYPE_WORDS: [&str; 7] = ["int", "long", "short", "char", "float", "double", "__restrict__"];
+    const TYPE_WORDS: [&str; 7] =
+        ["int", "long", "short", "char", "float", "double", "__restrict__"];
     let declaration = declaration.split('=').next()?.trim();
     let (ty, name) = declaration.rsplit_once(|next| !is_in_name(next))?;
     let is_name = !name.is_empty() && !TYPE_WORDS.contains(&name) && ty.trim() != "const";

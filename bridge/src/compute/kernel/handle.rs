@@ -42,7 +42,10 @@ pub struct ComputeKernel {
 impl ComputeKernel {
     /// Compiles and loads a kernel, off the async threads. To do that once for many users, see
     /// [`Bridge::catalog`].
-    pub async fn new(bridge: &Bridge, source: impl Into<KernelSource>) -> Result<Self, ComputeError> {
+    pub async fn new(
+        bridge: &Bridge,
+        source: impl Into<KernelSource>,
+    ) -> Result<Self, ComputeError> {
         Ok(Self::of(bridge, within(bridge, load(bridge, source.into())).await?))
     }
 
@@ -85,8 +88,8 @@ impl ComputeKernel {
     /// Runs the kernel with a thread for each element of the first buffer that it writes; if it
     /// writes none, of its first buffer; and without buffers, with one thread.
     ///
-    /// The arguments are taken now, and the kernel starts when the future is first polled. After
-    /// that, dropping the future does not stop it.
+    /// The arguments are taken now, and the launch is made when the future is polled. Dropping the
+    /// future cancels a launch that waits for its buffers, and leaves one that has started to end.
     pub fn launch(&self) -> impl Future<Output = Result<(), ComputeError>> + Send + use<> {
         self.clone().run(None)
     }
@@ -127,7 +130,10 @@ impl ComputeKernel {
         within(&self.bridge, launch).await
     }
 
-    fn default_size(&self, buffers: &[(usize, &Region, Access)]) -> Result<LaunchSize, ComputeError> {
+    fn default_size(
+        &self,
+        buffers: &[(usize, &Region, Access)],
+    ) -> Result<LaunchSize, ComputeError> {
         let passed = |passing| {
             buffers.iter().find(|buffer| self.signature().parameters[buffer.0].passing == passing)
         };

@@ -84,8 +84,8 @@ impl Signature {
     ) -> Result<&Parameter, ComputeError> {
         let count = self.parameters.len();
         let parameter = self.parameters.get(index);
-        let parameter =
-            parameter.ok_or_else(|| self.refuse(index, ArgumentProblem::NoSuchParameter { count }))?;
+        let parameter = parameter
+            .ok_or_else(|| self.refuse(index, ArgumentProblem::NoSuchParameter { count }))?;
         let fits = match parameter.passing {
             Passing::Either if is_buffer => true,
             Passing::Either | Passing::Scalar => !is_buffer && parameter.element.admits(ty, false),
@@ -105,7 +105,8 @@ impl Signature {
     ) -> Result<Vec<(usize, &'a Region, Access)>, ComputeError> {
         let mut buffers = Vec::with_capacity(arguments.len());
         for (index, (argument, parameter)) in arguments.iter().zip(&self.parameters).enumerate() {
-            let access = if parameter.passing == Passing::Read { Access::Read } else { Access::Write };
+            let access =
+                if parameter.passing == Passing::Read { Access::Read } else { Access::Write };
             match argument {
                 None => return Err(self.refuse(index, ArgumentProblem::Missing)),
                 Some(Value::Buffer(region)) => buffers.push((index, region, access)),
@@ -114,7 +115,9 @@ impl Signature {
         }
         let exclusive = buffers.iter().filter(|it| self.exclusive && it.2 == Access::Write);
         for &(index, region, _) in exclusive {
-            if let Some(&(other, ..)) = buffers.iter().find(|it| it.0 != index && it.1.overlaps(region)) {
+            if let Some(&(other, ..)) =
+                buffers.iter().find(|it| it.0 != index && it.1.overlaps(region))
+            {
                 return Err(self.refuse(index, ArgumentProblem::Overlap { other }));
             }
         }

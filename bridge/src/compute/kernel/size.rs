@@ -86,7 +86,11 @@ impl LaunchSize {
 
     /// The same threads along x alone.
     pub(crate) fn flattened(self) -> Self {
-        Self { threads: [self.count(), 1, 1], block: self.block.map(|it| [product(it), 1, 1]), ..self }
+        Self {
+            threads: [self.count(), 1, 1],
+            block: self.block.map(|it| [product(it), 1, 1]),
+            ..self
+        }
     }
 
     /// The blocks for a kernel that allows `max_threads` in each, or the limit that is passed.

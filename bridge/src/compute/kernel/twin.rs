@@ -7,7 +7,7 @@ use warpgrain_kernels::layout::DeviceData;
 
 use super::{Element, Parameter, Passing};
 use crate::compute::buffer::elements;
-use plumbing::TwinParameter;
+use plumbing::{Described, TwinParameter};
 pub(crate) use plumbing::{Twin, TwinArgument};
 
 /// A function or closure that does a whole launch of a CUDA kernel, for the CPU device.
@@ -26,8 +26,12 @@ mod plumbing {
     #[derive(Clone)]
     pub struct Twin {
         pub(crate) parameters: Vec<Parameter>,
-        pub(crate) run: Arc<dyn Fn(Vec<TwinArgument<'_>>) + Send + Sync>,
+        pub(crate) run: Arc<Run>,
     }
+
+    type Run = dyn Fn(Vec<TwinArgument<'_>>) + Send + Sync;
+
+    pub struct Described(pub(super) Parameter);
 
     /// The bytes of an argument that fits its parameter.
     pub enum TwinArgument<'a> {
@@ -39,7 +43,7 @@ mod plumbing {
     pub trait TwinParameter<Kind> {
         type Passed<'a>;
 
-        fn describe(twin: &mut Vec<Parameter>);
+        fn describe() -> Described;
 
         fn with(argument: TwinArgument<'_>, call: impl FnOnce(Self::Passed<'_>));
     }
@@ -54,8 +58,8 @@ impl TwinArgument<'_> {
     }
 }
 
-fn parameter<T: DeviceData>(passing: Passing) -> Parameter {
-    Parameter::new(passing, Element::Exactly(TypeInfo::of::<T>()))
+fn parameter<T: DeviceData>(passing: Passing) -> Described {
+    Described(Parameter::new(passing, Element::Exactly(TypeInfo::of::<T>())))
 }
 
 fn load_all<T: DeviceData>(bytes: &[u8]) -> Vec<T> {
@@ -65,8 +69,8 @@ fn load_all<T: DeviceData>(bytes: &[u8]) -> Vec<T> {
 impl<T: DeviceData> TwinParameter<()> for T {
     type Passed<'a> = T;
 
-    fn describe(twin: &mut Vec<Parameter>) {
-        twin.push(parameter::<T>(Passing::Scalar));
+    fn describe() -> Described {
+        parameter::<T>(Passing::Scalar)
     }
 
     fn with(argument: TwinArgument<'_>, call: impl FnOnce(T)) {
@@ -77,8 +81,8 @@ impl<T: DeviceData> TwinParameter<()> for T {
 impl<T: DeviceData> TwinParameter<[(); 1]> for &[T] {
     type Passed<'a> = &'a [T];
 
-    fn describe(twin: &mut Vec<Parameter>) {
-        twin.push(parameter::<T>(Passing::Read));
+    fn describe() -> Described {
+        parameter::<T>(Passing::Read)
     }
 
     fn with(argument: TwinArgument<'_>, call: impl FnOnce(&[T])) {
@@ -92,8 +96,8 @@ impl<T: DeviceData> TwinParameter<[(); 1]> for &[T] {
 impl<T: DeviceData> TwinParameter<[(); 2]> for &mut [T] {
     type Passed<'a> = &'a mut [T];
 
-    fn describe(twin: &mut Vec<Parameter>) {
-        twin.push(parameter::<T>(Passing::Written));
+    fn describe() -> Described {
+        parameter::<T>(Passing::Written)
     }
 
     fn with(argument: TwinArgument<'_>, call: impl FnOnce(&mut [T])) {
@@ -139,8 +143,7 @@ macro_rules! twins {
                 fn call<$($parameter),*>(function: &impl Fn($($parameter),*), $($value: $parameter),*) {
                     function($($value),*);
                 }
-                let mut parameters = Vec::new();
-                $($parameter::describe(&mut parameters);)*
+                let parameters = vec![$($parameter::describe().0),*];
                 let run = move |arguments: Vec<TwinArgument<'_>>| {
                     let mut arguments = arguments.into_iter();
                     nested!(arguments, call::<$($parameter::Passed<'_>),*>(&self, $($value),*); $($parameter $value)*);

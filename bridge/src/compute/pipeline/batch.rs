@@ -30,7 +30,10 @@ impl<T: DeviceData> Batch<T> {
         Self::Device(buffer, |buffer| async move { buffer.read().await }.boxed())
     }
 
-    pub(super) async fn into_device(self, bridge: &Bridge) -> Result<ComputeBuffer<T>, ComputeError> {
+    pub(super) async fn into_device(
+        self,
+        bridge: &Bridge,
+    ) -> Result<ComputeBuffer<T>, ComputeError> {
         match self {
             Self::Host(elements) => ComputeBuffer::from_slice(bridge, &elements).await,
             Self::Device(buffer, _) => Ok(buffer),

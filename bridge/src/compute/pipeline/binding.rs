@@ -18,7 +18,9 @@ pub(super) struct Binding {
 
 impl Binding {
     /// Finds the input, the output and perhaps the length among the unset parameters.
-    pub(super) fn new<I: DeviceData, O: DeviceData>(kernel: ComputeKernel) -> Result<Self, ComputeError> {
+    pub(super) fn new<I: DeviceData, O: DeviceData>(
+        kernel: ComputeKernel,
+    ) -> Result<Self, ComputeError> {
         let signature = kernel.signature();
         let passing = |index: usize| signature.parameters[index].passing;
         let (mut buffers, mut scalars): (Vec<_>, Vec<_>) =
@@ -29,16 +31,25 @@ impl Binding {
         buffers.sort_by_key(|&index| passing(index) != Passing::Read);
 
         let unfit = || ComputeError::NotAStage { kernel: kernel.name().to_owned() };
-        let (&[input, output], [] | [_]) = (&buffers[..], &scalars[..]) else { return Err(unfit()) };
+        let (&[input, output], [] | [_]) = (&buffers[..], &scalars[..]) else {
+            return Err(unfit());
+        };
         if passing(output) == Passing::Read {
             return Err(unfit());
         }
         signature.check_type(input, true, TypeInfo::of::<I>())?;
         signature.check_type(output, true, TypeInfo::of::<O>())?;
 
-        let integers = [integer::<u32>(), integer::<u64>(), integer::<usize>(), integer::<i32>(), integer::<i64>()];
+        let integers = [
+            integer::<u32>(),
+            integer::<u64>(),
+            integer::<usize>(),
+            integer::<i32>(),
+            integer::<i64>(),
+        ];
         let length = scalars.first().map(|&index| {
-            let fit = integers.iter().find(|(ty, _)| signature.check_type(index, false, *ty).is_ok());
+            let fit =
+                integers.iter().find(|(ty, _)| signature.check_type(index, false, *ty).is_ok());
             fit.map(|&(_, length)| (index, length)).ok_or_else(unfit)
         });
         let length = length.transpose()?;

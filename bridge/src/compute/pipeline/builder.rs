@@ -37,7 +37,11 @@ impl<I: Send + 'static, O: Send + 'static> PipelineBuilder<I, O> {
     /// Set its other arguments first. It must be left with one buffer for the input, one that it
     /// writes for the output, and at most one integer, which gets their length. If it may write
     /// both buffers, the input comes first.
-    pub fn kernel<Next: DeviceData>(self, name: &str, kernel: ComputeKernel) -> PipelineBuilder<I, Next>
+    pub fn kernel<Next: DeviceData>(
+        self,
+        name: &str,
+        kernel: ComputeKernel,
+    ) -> PipelineBuilder<I, Next>
     where
         O: DeviceData,
     {
@@ -79,7 +83,10 @@ impl<I: Send + 'static, O: Send + 'static> PipelineBuilder<I, O> {
     pub fn host<Next: Send + 'static>(
         self,
         name: &str,
-        stage: impl Fn(Vec<O>) -> Result<Vec<Next>, Box<dyn Error + Send + Sync>> + Send + Sync + 'static,
+        stage: impl Fn(Vec<O>) -> Result<Vec<Next>, Box<dyn Error + Send + Sync>>
+        + Send
+        + Sync
+        + 'static,
     ) -> PipelineBuilder<I, Next> {
         let stage = Arc::new(stage);
         self.then(name, move |batch| {

@@ -50,7 +50,10 @@ impl<I: Send + 'static> Pipeline<I, I> {
 
 impl<I, O> Pipeline<I, O> {
     /// Takes one batch through all stages. Any number may be under way at once.
-    pub fn run(&self, batch: Vec<I>) -> impl Future<Output = Result<Vec<O>, ComputeError>> + use<I, O> {
+    pub fn run(
+        &self,
+        batch: Vec<I>,
+    ) -> impl Future<Output = Result<Vec<O>, ComputeError>> + use<I, O> {
         let last_stage = (self.0)(batch);
         async move { last_stage.await?.into_host().await }
     }

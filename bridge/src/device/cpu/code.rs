@@ -43,7 +43,8 @@ impl CpuCode {
         let arguments = values.map(|(value, parameter)| match value {
             Value::Scalar(bytes) => TwinArgument::Shared(bytes),
             Value::Buffer(region) => {
-                let len = if parameter.passing == Passing::OwnElement { threads } else { region.len() };
+                let len =
+                    if parameter.passing == Passing::OwnElement { threads } else { region.len() };
                 let bytes = bytes_at(region.locate(&(0..len)));
                 // SAFETY: a buffer has an element for each thread that owns one. The launch has
                 // claimed each region as its parameter needs, and a written one overlaps no other,
@@ -99,14 +100,20 @@ impl Code for CpuCode {
     }
 
     async fn launch(self: Arc<Self>, launch: Launch) -> Result<(), ComputeError> {
-        let size = if let Body::Function(_) = self.body { launch.size.flattened() } else { launch.size };
+        let size =
+            if let Body::Function(_) = self.body { launch.size.flattened() } else { launch.size };
         let grid = size.grid(MAX_THREADS_PER_BLOCK);
         if grid.map_err(|problem| self.signature.bad_size(problem))?.is_empty() {
             return Ok(());
         }
         let (code, name) = (self.clone(), || self.signature.kernel.clone());
         let outcome = pool::run(move || code.run(launch)).await?;
-        let outcome = outcome.map_err(|message| ComputeError::Panicked { name: name(), message })?;
-        outcome.map_err(|KernelFault { index, fault }| ComputeError::Fault { kernel: name(), thread: index, fault })
+        let outcome =
+            outcome.map_err(|message| ComputeError::Panicked { name: name(), message })?;
+        outcome.map_err(|KernelFault { index, fault }| ComputeError::Fault {
+            kernel: name(),
+            thread: index,
+            fault,
+        })
     }
 }

@@ -49,7 +49,9 @@ impl CudaCode {
         let grid = size.grid(self.max_threads_per_block)?;
         if grid.shared_bytes > self.max_shared_bytes {
             let (wanted, most) = (grid.shared_bytes, self.max_shared_bytes);
-            return Err(format!("it asks for {wanted} bytes of shared memory, and {most} are left"));
+            return Err(format!(
+                "it asks for {wanted} bytes of shared memory, and {most} are left"
+            ));
         }
         Ok((!grid.is_empty()).then_some(Shape {
             blocks: grid.blocks,
@@ -60,7 +62,12 @@ impl CudaCode {
     }
 
     /// The entry's parameters. A translation takes more than the arguments: see [`CudaKernel`].
-    fn passed<'a>(&self, values: &'a [Option<Value>], threads: usize, fault: [u64; 2]) -> Vec<Passed<'a>> {
+    fn passed<'a>(
+        &self,
+        values: &'a [Option<Value>],
+        threads: usize,
+        fault: [u64; 2],
+    ) -> Vec<Passed<'a>> {
         let word = |word: u64| Passed::Word(word.to_le_bytes());
         let mut passed = Vec::with_capacity(3 + 2 * values.len());
         if self.translation.is_some() {
@@ -93,8 +100,12 @@ impl CudaCode {
         lease.finish().await?;
         let kernel = self.signature.kernel.clone();
         Err(match translation.fault(lease.queue().fault.fetched()) {
-            Some(KernelFault { index, fault }) => ComputeError::Fault { kernel, thread: index, fault },
-            None => ComputeError::Panicked { name: kernel, message: "with an unknown fault".into() },
+            Some(KernelFault { index, fault }) => {
+                ComputeError::Fault { kernel, thread: index, fault }
+            }
+            None => {
+                ComputeError::Panicked { name: kernel, message: "with an unknown fault".into() }
+            }
         })
     }
 }
@@ -112,7 +123,8 @@ impl Code for CudaCode {
         lease.keep_loaded(self.clone());
         lease.submit(|queue| {
             queue.fault.clear(&queue.stream)?;
-            let passed = self.passed(&launch.arguments, launch.size.count(), queue.fault.addresses());
+            let passed =
+                self.passed(&launch.arguments, launch.size.count(), queue.fault.addresses());
             let bytes = passed.iter().map(|passed| match passed {
                 Passed::Bytes(bytes) => *bytes,
                 Passed::Word(word) => word,

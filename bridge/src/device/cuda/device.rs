@@ -83,7 +83,9 @@ impl Backend for CudaDevice {
         let claims = Claims::take(&mut [(to, Access::Write), (from, Access::Read)]).await;
         let mut lease = self.queues.lease(claims).await?;
         // SAFETY: the regions do not overlap, and the lease holds them until the stream is idle.
-        lease.submit(|queue| unsafe { queue.stream.copy(to.address(), from.address(), to.bytes()) })?;
+        lease.submit(|queue| unsafe {
+            queue.stream.copy(to.address(), from.address(), to.bytes())
+        })?;
         Ok(lease.finish().await?)
     }
 

@@ -17,7 +17,10 @@ pub(super) struct FaultWord {
 
 impl FaultWord {
     pub(super) fn new(gpu: &Arc<Gpu>, stream: &Arc<Stream>) -> Result<Self, DeviceError> {
-        Ok(Self { word: DeviceMemory::zeroed(stream, WORD)?, host: PinnedMemory::new(gpu, 2 * WORD)? })
+        Ok(Self {
+            word: DeviceMemory::zeroed(stream, WORD)?,
+            host: PinnedMemory::new(gpu, 2 * WORD)?,
+        })
     }
 
     /// The addresses of the word and of the flag.

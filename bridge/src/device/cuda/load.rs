@@ -56,7 +56,12 @@ fn from_cubin(gpu: &Arc<Gpu>, image: &[u8], entry: &str) -> Loaded {
     Ok((function, parameters.collect()))
 }
 
-fn function(gpu: &Arc<Gpu>, image: &[u8], symbol: &str, entry: &str) -> Result<Function, ComputeError> {
+fn function(
+    gpu: &Arc<Gpu>,
+    image: &[u8],
+    symbol: &str,
+    entry: &str,
+) -> Result<Function, ComputeError> {
     let explain = |advice: &'static str| {
         move |error| match error {
             DeviceError::Driver { code, .. } => not_loaded(entry, &format!("{code}; {advice}")),
@@ -66,7 +71,9 @@ fn function(gpu: &Arc<Gpu>, image: &[u8], symbol: &str, entry: &str) -> Result<F
     // SAFETY: the image is NVRTC's, or whoever made the source promised that it is whole.
     let module = unsafe { Module::load(gpu, image) };
     let module = module.map_err(explain("check that the code is valid, and built for this GPU"))?;
-    module.function(symbol).map_err(explain("give the entry's symbol, mangled unless it is extern \"C\""))
+    module
+        .function(symbol)
+        .map_err(explain("give the entry's symbol, mangled unless it is extern \"C\""))
 }
 
 fn not_loaded(entry: &str, reason: &str) -> ComputeError {

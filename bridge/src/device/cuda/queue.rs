@@ -136,7 +136,8 @@ impl Lease<'_> {
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
         if let Some(held) = self.held.take().filter(|_| self.busy) {
-            let is_idle = |held: &Held| held.queue.as_ref().map_or(Ok(true), |it| it.stream.is_idle());
+            let is_idle =
+                |held: &Held| held.queue.as_ref().map_or(Ok(true), |it| it.stream.is_idle());
             self.queues.watcher.keep(held, is_idle);
         }
     }

@@ -16,7 +16,11 @@ const SLOTS: usize = 4;
 /// Small transfers share one size of slot, so that it is seldom replaced.
 const SMALLEST_SLOT: usize = 64 << 10;
 
-pub(super) async fn upload(queues: &Queues, to: &Region, fill: Fill<'_>) -> Result<(), ComputeError> {
+pub(super) async fn upload(
+    queues: &Queues,
+    to: &Region,
+    fill: Fill<'_>,
+) -> Result<(), ComputeError> {
     let mut lease = lease(queues, to, Access::Write).await?;
     for (index, chunk) in chunks(to).enumerate() {
         if index > 0 {
@@ -83,7 +87,8 @@ async fn lease<'a>(
         // No later chunk is larger than the first that a slot takes.
         let bytes = region.locate(&chunk).1;
         if staging.get(index).is_none_or(|slot| slot.memory.bytes() < bytes) {
-            let memory = PinnedMemory::new(&queues.gpu, bytes.next_power_of_two().max(SMALLEST_SLOT))?;
+            let memory =
+                PinnedMemory::new(&queues.gpu, bytes.next_power_of_two().max(SMALLEST_SLOT))?;
             match staging.get_mut(index) {
                 Some(slot) => slot.memory = memory,
                 None => staging.push(Slot { memory, copied: Arc::new(Event::new(&queues.gpu)?) }),

@@ -17,7 +17,8 @@ const LIBRARIES: &[&str] =
 const OLDEST_VERSION: i32 = 12_000;
 
 /// `cuFuncGetParamInfo`, which came with CUDA 12.4. cudarc has it only under some of its features.
-type ParameterInfo = unsafe extern "C" fn(sys::CUfunction, usize, *mut usize, *mut usize) -> CUresult;
+type ParameterInfo =
+    unsafe extern "C" fn(sys::CUfunction, usize, *mut usize, *mut usize) -> CUresult;
 
 #[derive(Clone, Copy)]
 struct Driver {

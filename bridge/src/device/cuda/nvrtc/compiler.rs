@@ -112,7 +112,7 @@ fn headers(source: &CudaSource) -> Vec<(String, String)> {
     const HALF: &str = "cuda_fp16.h";
     let mut headers = source.headers.clone();
     let is_folder = |option: &String| option.starts_with("-I") || option.contains("include-path");
-    let mut texts = headers.iter().map(|header| &header.1).chain([&source.text]);
+    let mut texts = source.headers.iter().map(|header| &header.1).chain([&source.text]);
     if texts.any(|text| text.contains(HALF))
         && !headers.iter().any(|header| header.0 == HALF)
         && !source.options.iter().any(is_folder)

@@ -46,7 +46,8 @@ mod tests {
             .visible .entry add(.param .u64 .ptr .align 1 out, /* , */ .param .f32 gain,
                 .param .align 8 .b8 extra[24], .param .s32 count) {} .entry bare {}";
         let found = parameters(text, "add").unwrap();
-        let found: Vec<_> = found.iter().map(|it| (it.name.as_deref(), it.passing, it.element)).collect();
+        let found: Vec<_> =
+            found.iter().map(|it| (it.name.as_deref(), it.passing, it.element)).collect();
         let expected = [
             (Some("out"), Passing::Either, Element::Integer(8)),
             (Some("gain"), Passing::Scalar, Element::Number(NumberKind::Float, 4)),

@@ -1,0 +1,82 @@
+//! `batch`: 1,000 callers with one small request each at a time, through a batch grain.
+
+use std::time::Instant;
+
+use anyhow::ensure;
+use futures::future::try_join_all;
+use warpgrain::{BatchGrain, ComputeBuffer, ComputeKernel, Pipeline, Silo, kernel};
+
+use crate::harness::{Row, Setup};
+
+type Squares = BatchGrain<u64, u64>;
+
+#[kernel]
+fn square(index: usize, x: &[u64], out: &mut u64) {
+    *out = x[index].wrapping_mul(x[index]);
+}
+
+pub async fn run(setup: &Setup) -> anyhow::Result<Vec<Row>> {
+    let kernel = ComputeKernel::new(&setup.bridge, square::KERNEL).await?;
+    let pipeline = Pipeline::builder(&setup.bridge).kernel("square", kernel.clone()).build()?;
+    let squares = move |_: &String| Squares::new(pipeline.clone());
+    let silo = Silo::builder().bridge(setup.bridge.clone()).grain_with(squares).start().await?;
+
+    let mut batched = Vec::new();
+    let mut alone = Vec::new();
+    for _ in 0..setup.size(1000, 10) {
+        batched.push(Caller::Batched(silo.grain::<Squares>("squares")));
+        let x = ComputeBuffer::zeroed(&setup.bridge, 1).await?;
+        let (out, mut kernel) = (ComputeBuffer::zeroed(&setup.bridge, 1).await?, kernel.clone());
+        kernel.set_argument(0, &x)?.set_argument(1, &out)?;
+        alone.push(Caller::Alone { x, kernel, out });
+    }
+    let value = setup.median(async || rate(setup, &batched).await).await?;
+    let baseline = setup.median(async || rate(setup, &alone).await).await?;
+    silo.shutdown().await?;
+    Ok(vec![Row::rate("batch", value, baseline, "each caller uploads, launches and downloads")])
+}
+
+#[derive(Clone)]
+enum Caller {
+    Batched(warpgrain::GrainRef<Squares>),
+    /// With buffers of its own that it keeps, and no grain in between.
+    Alone {
+        x: ComputeBuffer<u64>,
+        kernel: ComputeKernel,
+        out: ComputeBuffer<u64>,
+    },
+}
+
+impl Caller {
+    async fn square(&self, request: u64) -> anyhow::Result<u64> {
+        match self {
+            Self::Batched(grain) => Ok(grain.submit(request).await??),
+            Self::Alone { x, kernel, out } => {
+                x.write(&[request]).await?;
+                kernel.launch().await?;
+                Ok(out.read().await?[0])
+            }
+        }
+    }
+}
+
+/// Requests a second, from all callers.
+async fn rate(setup: &Setup, callers: &[Caller]) -> anyhow::Result<f64> {
+    let (start, time) = (Instant::now(), setup.run_time());
+    let tasks = (0u64..).zip(callers.iter().cloned()).map(|(number, caller)| {
+        tokio::spawn(async move {
+            let mut done = 0;
+            while done == 0 || start.elapsed() < time {
+                let request = number << 20 | done;
+                ensure!(
+                    caller.square(request).await? == request.wrapping_mul(request),
+                    "a wrong square"
+                );
+                done += 1;
+            }
+            Ok(done)
+        })
+    });
+    let done = try_join_all(tasks).await?.into_iter().sum::<anyhow::Result<u64>>()?;
+    Ok(done as f64 / start.elapsed().as_secs_f64())
+}
