@@ -19,6 +19,27 @@ struct Affine {
     offset: i16,
 }
 
+fn bump() -> KernelSource {
+        let text = "#include \"step.cuh\"\nnamespace tools { template <class T, int TIMES>
+            __global__ void bump(T* x) { if (threadIdx.x == 0) *x += TIMES * step() + EXTRA; } }";
+        let source = CudaSource::new(text)
+            .header("step.cuh", "__device__ int step() { return STEP; }")
+            .define("STEP", 10)
+            .option("-DEXTRA=4")
+            .option("--std=c++20")
+            .option("--fmad=true");
+        // SAFETY: one thread writes the first element of a buffer that has one.
+        let source = unsafe { KernelSource::cuda(source, "tools::bump<long long, 3>") };
+        source.cpu_twin(|x: &mut [i64]| x[0] += 34)
+}
+
+fn halves() -> KernelSource {
+        // SAFETY: `n` is the buffer's length.
+        unsafe { KernelSource::cuda(HALVES, "halves") }.cpu_twin(|x: &mut [f16], gain: f16, _: u32| {
+            x.iter_mut().for_each(|x| *x = *x * gain + f16::from_f32(0.25));
+        })
+}
+
 warpgrain_tests::on_both_devices! {
     async fn lengths_need_not_fill_a_block(device: Device) {
         let bridge = Bridge::new(device).unwrap();
@@ -69,31 +90,16 @@ warpgrain_tests::on_both_devices! {
 
     async fn templates_take_headers_defines_and_options(device: Device) {
         let bridge = Bridge::new(device).unwrap();
-        let text = "#include \"step.cuh\"\nnamespace tools { template <class T, int TIMES>
-            __global__ void bump(T* x) { if (threadIdx.x == 0) *x += TIMES * step() + EXTRA; } }";
-        let source = CudaSource::new(text)
-            .header("step.cuh", "__device__ int step() { return STEP; }")
-            .define("STEP", 10)
-            .option("-DEXTRA=4")
-            .option("--std=c++20")
-            .option("--fmad=true");
-        // SAFETY: one thread writes the first element of a buffer that has one.
-        let source = unsafe { KernelSource::cuda(source, "tools::bump<long long, 3>") };
-        let source = source.cpu_twin(|x: &mut [i64]| x[0] += 34);
         let x = ComputeBuffer::from_slice(&bridge, &[-100i64]).await.unwrap();
-        let mut kernel = ComputeKernel::new(&bridge, source).await.unwrap();
+        let mut kernel = ComputeKernel::new(&bridge, bump()).await.unwrap();
         kernel.set_argument(0, &x).unwrap().launch().await.unwrap();
         assert_eq!(x.read().await.unwrap(), [-66]);
     }
 
     async fn half_floats_are_buffers_and_scalars(device: Device) {
         let bridge = Bridge::new(device).unwrap();
-        // SAFETY: `n` is the buffer's length.
-        let source = unsafe { KernelSource::cuda(HALVES, "halves") }.cpu_twin(|x: &mut [f16], gain: f16, _: u32| {
-            x.iter_mut().for_each(|x| *x = *x * gain + f16::from_f32(0.25));
-        });
         let x = ComputeBuffer::from_slice(&bridge, &[1.5, -3.0].map(f16::from_f32)).await.unwrap();
-        let mut kernel = ComputeKernel::new(&bridge, source).await.unwrap();
+        let mut kernel = ComputeKernel::new(&bridge, halves()).await.unwrap();
         kernel.set_argument(0, &x).unwrap().set_argument(1, f16::from_f32(2.0)).unwrap();
         kernel.set_argument(2, 2u32).unwrap().launch().await.unwrap();
         assert_eq!(x.read().await.unwrap(), [3.25, -5.75].map(f16::from_f32));
@@ -215,10 +221,18 @@ mod a_compile_error_has_its_line {
 
 #[test]
 #[ignore = "needs NVRTC: see tests/run"]
-fn nvrtc_compiles_these_kernels() {
-    for text in [CUDA, HALVES] {
-        assert!(CudaSource::new(text).compile(90).unwrap().starts_with(b"\x7fELF"));
+fn nvrtc_reports_the_signatures_that_the_twins_have() {
+    let scalars = |_: &mut [f64], _: i8, _: i16, _: i32, _: i64, _: u8, _: u16, _: u32, _: usize| {};
+    let error = cuda("every_scalar").cpu_twin(scalars).check(90).unwrap_err();
+    assert!(error.to_string().contains("it has 9 parameters, and the kernel 13"), "{error}");
+    let error = cuda("saxpy").cpu_twin(|_: &[f32], _: f32, _: &mut [f32], _: i32| {}).check(90);
+    assert!(error.unwrap_err().to_string().contains("(`n`) of kernel `saxpy` takes u32"));
+
+    let quads = cuda("quads").cpu_twin(|_: &[[f32; 4]], _: &[u8]| {});
+    for source in [saxpy(), halves(), bump(), quads] {
+        source.check(90).unwrap();
     }
-    let refused = CudaSource::new("int a\0;").compile(90);
-    assert!(matches!(refused, Err(DeviceError::Compile(_))));
+    assert!(matches!(CudaSource::new("int a\0;").compile(90), Err(DeviceError::Compile(_))));
+    let error = cuda("unheard_of").check(90).unwrap_err();
+    assert!(error.to_string().contains("unheard_of"), "{error}");
 }

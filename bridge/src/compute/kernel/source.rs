@@ -86,6 +86,19 @@ impl KernelSource {
         &self.name
     }
 
+    /// Compiles for an architecture (90 for `sm_90`), and compares the signature with the twin's.
+    ///
+    /// This is for tests on machines without a GPU: it needs only NVRTC, and blocks.
+    pub fn check(&self, architecture: u32) -> Result<(), ComputeError> {
+        #[cfg(feature = "cuda")]
+        return crate::device::cuda::check(self, architecture);
+        #[cfg(not(feature = "cuda"))]
+        {
+            let _ = architecture;
+            Err(crate::device::DeviceError::NotBuilt.into())
+        }
+    }
+
     fn new(name: &str, program: Program) -> Self {
         Self { name: name.to_owned(), program: Arc::new(program), twin: None }
     }

@@ -29,13 +29,13 @@ enum Passed<'a> {
 
 impl CudaCode {
     pub(super) fn load(queues: &Arc<Queues>, source: &KernelSource) -> Result<Self, ComputeError> {
-        let (function, parameters, translation) = load(&queues.gpu, source)?;
+        let (function, signature, translation) = load(&queues.gpu, source)?;
         let shared_bytes = queues.gpu.attributes().max_shared_per_block;
         let max_shared_bytes = shared_bytes.saturating_sub(function.static_shared()?);
         function.allow_dynamic_shared(max_shared_bytes)?;
         Ok(Self {
             queues: queues.clone(),
-            signature: source.signature(parameters)?,
+            signature,
             max_threads_per_block: function.max_threads_per_block()?,
             max_shared_bytes,
             translation,

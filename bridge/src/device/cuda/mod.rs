@@ -20,4 +20,5 @@ mod watcher;
 pub(crate) use device::CudaDevice;
 pub(crate) use driver::{DeviceMemory, Event, Function, Gpu, Module, PinnedMemory, Shape, Stream};
 pub(crate) use foreign::ForeignMemory;
+pub(crate) use load::check;
 pub(crate) use nvrtc::{Cubin, Nvrtc};
