@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use warpgrain_bridge::{Bridge, Device};
+use warpgrain_samples::{search, vector_add};
 
 /// Sample programs for warpgrain. Without a command, `monitor` watches a generated fleet.
 #[derive(Parser)]
@@ -18,12 +19,17 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Sample {}
+enum Sample {
+    VectorAdd(vector_add::Args),
+    Search(search::Args),
+}
 
 async fn run(Cli { device, sample }: Cli) -> anyhow::Result<()> {
-    let _bridge = Bridge::new(device)?;
-    eprintln!("device: {_bridge}");
+    let bridge = Bridge::new(device)?;
+    eprintln!("device: {bridge}");
     match sample {
+        Some(Sample::VectorAdd(args)) => vector_add::run(args, bridge, io::stdout()).await,
+        Some(Sample::Search(args)) => search::run(args, bridge, io::stdout()).await,
         None => anyhow::bail!("name a sample; --help lists them"),
     }
 }

@@ -20,24 +20,24 @@ struct Affine {
 }
 
 fn bump() -> KernelSource {
-        let text = "#include \"step.cuh\"\nnamespace tools { template <class T, int TIMES>
+    let text = "#include \"step.cuh\"\nnamespace tools { template <class T, int TIMES>
             __global__ void bump(T* x) { if (threadIdx.x == 0) *x += TIMES * step() + EXTRA; } }";
-        let source = CudaSource::new(text)
-            .header("step.cuh", "__device__ int step() { return STEP; }")
-            .define("STEP", 10)
-            .option("-DEXTRA=4")
-            .option("--std=c++20")
-            .option("--fmad=true");
-        // SAFETY: one thread writes the first element of a buffer that has one.
-        let source = unsafe { KernelSource::cuda(source, "tools::bump<long long, 3>") };
-        source.cpu_twin(|x: &mut [i64]| x[0] += 34)
+    let source = CudaSource::new(text)
+        .header("step.cuh", "__device__ int step() { return STEP; }")
+        .define("STEP", 10)
+        .option("-DEXTRA=4")
+        .option("--std=c++20")
+        .option("--fmad=true");
+    // SAFETY: one thread writes the first element of a buffer that has one.
+    let source = unsafe { KernelSource::cuda(source, "tools::bump<long long, 3>") };
+    source.cpu_twin(|x: &mut [i64]| x[0] += 34)
 }
 
 fn halves() -> KernelSource {
-        // SAFETY: `n` is the buffer's length.
-        unsafe { KernelSource::cuda(HALVES, "halves") }.cpu_twin(|x: &mut [f16], gain: f16, _: u32| {
-            x.iter_mut().for_each(|x| *x = *x * gain + f16::from_f32(0.25));
-        })
+    // SAFETY: `n` is the buffer's length.
+    unsafe { KernelSource::cuda(HALVES, "halves") }.cpu_twin(|x: &mut [f16], gain: f16, _: u32| {
+        x.iter_mut().for_each(|x| *x = *x * gain + f16::from_f32(0.25));
+    })
 }
 
 warpgrain_tests::on_both_devices! {
@@ -222,7 +222,8 @@ mod a_compile_error_has_its_line {
 #[test]
 #[ignore = "needs NVRTC: see tests/run"]
 fn nvrtc_reports_the_signatures_that_the_twins_have() {
-    let scalars = |_: &mut [f64], _: i8, _: i16, _: i32, _: i64, _: u8, _: u16, _: u32, _: usize| {};
+    let scalars =
+        |_: &mut [f64], _: i8, _: i16, _: i32, _: i64, _: u8, _: u16, _: u32, _: usize| {};
     let error = cuda("every_scalar").cpu_twin(scalars).check(90).unwrap_err();
     assert!(error.to_string().contains("it has 9 parameters, and the kernel 13"), "{error}");
     let error = cuda("saxpy").cpu_twin(|_: &[f32], _: f32, _: &mut [f32], _: i32| {}).check(90);

@@ -36,7 +36,8 @@ pub(super) fn load(
     let module = unsafe { Module::load(gpu, &image) };
     let module = module.map_err(explain("check that the code is valid, and built for this GPU"))?;
     let function = module.function(&symbol);
-    let function = function.map_err(explain("give its symbol, mangled unless it is extern \"C\""))?;
+    let function =
+        function.map_err(explain("give its symbol, mangled unless it is extern \"C\""))?;
     let parameters = parameters.map_or_else(|| ask_driver(&function, source), Ok)?;
     Ok((function, source.signature(parameters)?, translation))
 }
@@ -62,7 +63,8 @@ fn compile(
             (nvrtc(&text, &[])?.image.into(), kernel.entry.clone(), Some(parameters), Some(kernel))
         }
         Program::Cuda(text) => {
-            let text = CudaSource { text: format!("{}\n{}", text.text, source::DESCRIBE), ..text.clone() };
+            let text =
+                CudaSource { text: format!("{}\n{}", text.text, source::DESCRIBE), ..text.clone() };
             let cubin = nvrtc(&text, &[entry.to_owned(), source::report_name(entry)])?;
             let parameters = source::parameters(&cubin.symbols[1])
                 .ok_or_else(|| not_loaded(source, "this NVRTC mangles names in an unknown way"))?;
