@@ -92,7 +92,6 @@ pub(crate) enum Access {
 
 /// The right to use some regions, until it is dropped.
 #[derive(Default)]
-#[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "held for their drop"))]
 pub(crate) struct Claims {
     read: Vec<OwnedRwLockReadGuard<Allocation>>,
     written: Vec<OwnedRwLockWriteGuard<Allocation>>,

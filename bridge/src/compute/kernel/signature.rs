@@ -39,7 +39,6 @@ pub(crate) enum Passing {
     /// Written, an equal share by each thread.
     OwnChunk,
     /// Eight bytes in compiled code, which may be a scalar or a written buffer.
-    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
     Either,
 }
 

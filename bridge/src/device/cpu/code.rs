@@ -38,8 +38,9 @@ impl CpuCode {
     }
 
     fn run(&self, launch: Launch) -> Result<(), KernelFault> {
-        let threads = launch.size.count();
-        let values = launch.arguments.iter().flatten().zip(&self.signature.parameters);
+        let Launch { arguments, claims: _held_to_the_end, size } = launch;
+        let threads = size.count();
+        let values = arguments.iter().flatten().zip(&self.signature.parameters);
         let arguments = values.map(|(value, parameter)| match value {
             Value::Scalar(bytes) => TwinArgument::Shared(bytes),
             Value::Buffer(region) => {
