@@ -40,7 +40,7 @@ mod silo;
 mod state;
 pub mod store;
 
-pub use compute::{BatchError, BatchGrain, BufferGrain, StreamError, StreamGrain};
+pub use compute::{BatchError, BatchGrain, Batcher, BufferGrain, StreamError, StreamGrain};
 pub use grain::{Grain, GrainRef, IntoKey, Key};
 pub use host::{Context, HostCall, HostGrain, HostMethod, HostSend, Timer};
 pub use silo::{ShutdownError, Silo, SiloBuilder, StartError};
@@ -60,3 +60,7 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/storage.md")]
 struct StoragePage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/compute.md")]
+struct ComputePage;

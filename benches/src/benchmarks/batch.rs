@@ -4,7 +4,9 @@ use std::time::Instant;
 
 use anyhow::ensure;
 use futures::future::try_join_all;
-use warpgrain::{BatchGrain, ComputeBuffer, ComputeKernel, Pipeline, Silo, kernel};
+use warpgrain::{
+    BatchGrain, Batcher, ComputeBuffer, ComputeKernel, GrainRef, Pipeline, Silo, kernel,
+};
 
 use crate::harness::{Row, Setup};
 
@@ -21,24 +23,33 @@ pub async fn run(setup: &Setup) -> anyhow::Result<Vec<Row>> {
     let squares = move |_: &String| Squares::new(pipeline.clone());
     let silo = Silo::builder().bridge(setup.bridge.clone()).grain_with(squares).start().await?;
 
-    let mut batched = Vec::new();
+    let grain = silo.grain::<Squares>("squares");
+    let callers = setup.size(1000, 10);
+    let batched = vec![Caller::Batched(grain.batcher().await?); callers];
+    let called = vec![Caller::Called(grain); callers];
     let mut alone = Vec::new();
-    for _ in 0..setup.size(1000, 10) {
-        batched.push(Caller::Batched(silo.grain::<Squares>("squares")));
+    for _ in 0..callers {
         let x = ComputeBuffer::zeroed(&setup.bridge, 1).await?;
         let (out, mut kernel) = (ComputeBuffer::zeroed(&setup.bridge, 1).await?, kernel.clone());
         kernel.set_argument(0, &x)?.set_argument(1, &out)?;
         alone.push(Caller::Alone { x, kernel, out });
     }
-    let value = setup.median(async || rate(setup, &batched).await).await?;
+    let batched = setup.median(async || rate(setup, &batched).await).await?;
+    let called = setup.median(async || rate(setup, &called).await).await?;
     let baseline = setup.median(async || rate(setup, &alone).await).await?;
     silo.shutdown().await?;
-    Ok(vec![Row::rate("batch", value, baseline, "each caller uploads, launches and downloads")])
+    let name = "each caller uploads, launches and downloads";
+    Ok(vec![
+        Row::rate("batch", batched, baseline, name),
+        Row::rate("batch-calls", called, baseline, name),
+    ])
 }
 
 #[derive(Clone)]
 enum Caller {
-    Batched(warpgrain::GrainRef<Squares>),
+    Batched(Batcher<u64, u64>),
+    /// With a message to the grain for each request.
+    Called(GrainRef<Squares>),
     /// With buffers of its own that it keeps, and no grain in between.
     Alone {
         x: ComputeBuffer<u64>,
@@ -50,7 +61,8 @@ enum Caller {
 impl Caller {
     async fn square(&self, request: u64) -> anyhow::Result<u64> {
         match self {
-            Self::Batched(grain) => Ok(grain.submit(request).await??),
+            Self::Batched(batcher) => Ok(batcher.submit(request).await?),
+            Self::Called(grain) => Ok(grain.submit(request).await??),
             Self::Alone { x, kernel, out } => {
                 x.write(&[request]).await?;
                 kernel.launch().await?;

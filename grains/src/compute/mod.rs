@@ -5,6 +5,6 @@ mod buffer;
 mod recipe;
 mod stream;
 
-pub use batch::{BatchError, BatchGrain};
+pub use batch::{BatchError, BatchGrain, Batcher};
 pub use buffer::BufferGrain;
 pub use stream::{StreamError, StreamGrain};

@@ -59,7 +59,7 @@ pub enum StreamError {
     /// This batch failed. Later ones are not affected.
     #[error(transparent)]
     Pipeline(#[from] ComputeError),
-    /// This batch was dropped, as when a stage on the device panics.
+    /// This batch was dropped, as when its thread stops.
     #[error("the batch was dropped before it had results: {0}")]
     Dropped(String),
     /// There was no room before the call's deadline, and the call changed nothing.

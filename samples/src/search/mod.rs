@@ -48,13 +48,11 @@ pub async fn run(args: Args, bridge: Bridge, mut out: impl Write) -> anyhow::Res
     for (number, shard) in embeddings.chunks(embeddings.len().div_ceil(shards)).enumerate() {
         silo.grain::<Shard>(shard_key(number)).write(shard.to_vec()).await??;
     }
-    let index = silo.grain::<Index>("embeddings");
-    // Activates the grain, so that compiling its kernels is not timed.
-    index.flush().await?;
+    let index = silo.grain::<Index>("embeddings").batcher().await?;
 
     let start = Instant::now();
     let calls = stream::iter(&queries).map(|query| index.submit(*query)).buffered(CALLERS);
-    let found: Vec<Neighbour> = calls.map(|reply| anyhow::Ok(reply??)).try_collect().await?;
+    let found: Vec<Neighbour> = calls.try_collect().await?;
     let time = start.elapsed();
 
     writeln!(out, "query,neighbour,squared_distance")?;

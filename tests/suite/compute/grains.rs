@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use warpgrain::{
-    BatchError, BatchGrain, Bridge, BufferGrain, ComputeError, Device, Pipeline, Silo, StreamError,
-    StreamGrain,
+    BatchError, BatchGrain, Bridge, BufferGrain, ComputeBuffer, ComputeError, Device, Pipeline,
+    Silo, StreamError, StreamGrain,
 };
 
 use super::fixtures::adding;
@@ -58,6 +58,55 @@ warpgrain_tests::on_both_devices! {
             assert_eq!(silo.grain::<Batcher>("a").submit(request).await.unwrap().unwrap(), request + 1000);
         }
         assert_eq!(*sizes.lock().unwrap(), [1; 3]);
+        silo.shutdown().await.unwrap();
+    }
+
+    async fn batches_grow_with_the_load_and_share_both_ways_in(device: Device) {
+        let (silo, sizes) = start(device, 1024, Duration::ZERO).await;
+        let grain = silo.grain::<Batcher>("a");
+        let batcher = grain.batcher().await.unwrap();
+        let callers = (0..500).map(|caller| {
+            let (grain, batcher) = (grain.clone(), batcher.clone());
+            tokio::spawn(async move {
+                assert_eq!(batcher.submit(caller).await.unwrap(), caller + 1000);
+                assert_eq!(grain.submit(caller + 500).await.unwrap().unwrap(), caller + 1500);
+            })
+        });
+        try_join_all(callers).await.unwrap();
+        assert_eq!(sizes.lock().unwrap().iter().sum::<usize>(), 1000);
+        assert!(sizes.lock().unwrap().len() < 1000);
+        silo.shutdown().await.unwrap();
+    }
+
+    async fn a_batcher_has_a_limit_and_answers_all_at_shutdown(device: Device) {
+        let (silo, _) = start(device, usize::MAX, NEVER).await;
+        let batcher = silo.grain::<Batcher>("a").batcher().await.unwrap();
+        let taken: Vec<_> = (0..65_536).map(|request| batcher.submit(request)).collect();
+        assert!(matches!(batcher.submit(0).await, Err(BatchError::Full { limit: 65_536, .. })));
+        silo.shutdown().await.unwrap();
+        for (expected, result) in (1000..).zip(taken) {
+            assert_eq!(result.await.unwrap(), expected);
+        }
+        assert!(matches!(batcher.submit(0).await, Err(BatchError::Stopped)));
+    }
+
+    async fn a_batch_that_hangs_or_panics_fails_and_the_next_runs(device: Device) {
+        let bridge = Bridge::new(device).unwrap();
+        let stage = async |requests: ComputeBuffer<u32>| match requests.read().await?[..] {
+            [0] => std::future::pending().await,
+            [1] => panic!("on purpose"),
+            _ => Ok::<_, ComputeError>(requests),
+        };
+        let pipeline = Pipeline::builder(&bridge).device("moody", stage).build().unwrap();
+        let silo = Silo::builder().bridge(bridge).grain_with(move |_| Batcher::new(pipeline.clone()));
+        let silo = silo.start().await.unwrap();
+        let grain = silo.grain::<Batcher>("a");
+        let panicked = grain.submit(1).await.unwrap().unwrap_err().to_string();
+        assert_eq!(panicked, "stage `moody` failed: it panicked: on purpose");
+        silo.bridge().set_compute_timeout(Duration::from_millis(300));
+        assert!(matches!(grain.submit(0).await, Ok(Err(BatchError::TimedOut(_)))));
+        silo.bridge().set_compute_timeout(NEVER);
+        assert_eq!(grain.submit(2).await.unwrap().unwrap(), 2);
         silo.shutdown().await.unwrap();
     }
 

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -94,7 +95,7 @@ impl<I: Send + 'static, O: Send + 'static> PipelineBuilder<I, O> {
             async move {
                 let input = batch.into_host().await?;
                 let output = cpu::run(move || stage(input)).await?;
-                Ok(Batch::Host(output.map_err(|message| format!("it panicked: {message}"))??))
+                Ok(Batch::Host(output.map_err(panicked)??))
             }
         })
     }
@@ -118,13 +119,22 @@ impl<I: Send + 'static, O: Send + 'static> PipelineBuilder<I, O> {
                 let (before, stage) = (before(input), stage.clone());
                 async move {
                     let (name, stage) = &*stage;
-                    stage(before.await?).await.map_err(|cause| failure(name, cause))
+                    let batch = before.await?;
+                    // The batch is lost with a panic, so nothing sees it half made.
+                    let outcome = AssertUnwindSafe(stage(batch)).catch_unwind().await;
+                    let outcome =
+                        outcome.unwrap_or_else(|panic| Err(panicked(cpu::message(&*panic))));
+                    outcome.map_err(|cause| failure(name, cause))
                 }
                 .boxed()
             })
         });
         PipelineBuilder { bridge: self.bridge, chain }
     }
+}
+
+fn panicked(message: String) -> AnyError {
+    format!("it panicked: {message}").into()
 }
 
 fn failure(stage: &str, cause: AnyError) -> ComputeError {

@@ -7,4 +7,4 @@ mod memory;
 mod pool;
 
 pub(crate) use device::CpuDevice;
-pub(crate) use pool::{copiers, run, threads};
+pub(crate) use pool::{copiers, message, run, threads};

@@ -45,7 +45,8 @@ fn pool(name: &'static str, threads: usize) -> Result<ThreadPool, DeviceError> {
     builder.build().map_err(|error| DeviceError::NoThread(error.to_string()))
 }
 
-fn message(panic: &(dyn Any + Send)) -> String {
+/// What a panic said.
+pub(crate) fn message(panic: &(dyn Any + Send)) -> String {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message").to_owned()
 }

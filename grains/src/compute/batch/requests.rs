@@ -1,0 +1,78 @@
+//! Requests that go through a pipeline together, and their callers.
+
+use std::time::Instant;
+
+use futures::channel::oneshot;
+use warpgrain_bridge::{CallError, ComputeError, Pipeline};
+
+use super::BatchError;
+
+pub(super) type Caller<O> = oneshot::Sender<Result<O, BatchError>>;
+
+/// Requests that go through a pipeline together, and their callers.
+pub(super) struct Requests<I, O> {
+    /// When the first came.
+    pub since: Instant,
+    /// In reverse, so that the part to run next is at the end.
+    parts: Vec<Vec<I>>,
+    /// Those who have no answer yet, in the order of their requests.
+    callers: Vec<Caller<O>>,
+}
+
+impl<I, O> Requests<I, O> {
+    pub fn new() -> Self {
+        Self { since: Instant::now(), parts: vec![Vec::new()], callers: Vec::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.callers.len()
+    }
+
+    pub fn push(&mut self, request: I, caller: Caller<O>) {
+        self.parts[0].push(request);
+        self.callers.push(caller);
+    }
+
+    /// Answers every caller, halving a part that fails until its bad requests stand alone.
+    pub async fn run(&mut self, pipeline: &Pipeline<I, O>)
+    where
+        I: Clone,
+    {
+        while let Some(mut part) = self.parts.pop() {
+            let size = part.len();
+            match pipeline.run(part.clone()).await {
+                Ok(results) if results.len() == size => {
+                    self.answer(size, results.into_iter().map(Ok))
+                }
+                Ok(results) => {
+                    self.fail(
+                        size,
+                        BatchError::Unmatched { requests: size, results: results.len() },
+                    );
+                }
+                Err(error) if size > 1 && may_be_one_request(&error) => {
+                    self.parts.extend([part.split_off(size / 2), part]);
+                }
+                Err(error) => self.fail(size, error.into()),
+            }
+        }
+    }
+
+    /// Fails the next `count` callers.
+    pub fn fail(&mut self, count: usize, error: BatchError) {
+        self.answer(count, std::iter::repeat_with(|| Err(error.clone())));
+    }
+
+    fn answer(&mut self, count: usize, answers: impl Iterator<Item = Result<O, BatchError>>) {
+        self.callers.drain(..count).zip(answers).for_each(|(to, answer)| _ = to.send(answer));
+    }
+}
+
+/// Whether the data may have caused the failure, as opposed to the device or another grain.
+fn may_be_one_request(error: &ComputeError) -> bool {
+    match error {
+        ComputeError::Stage { cause, .. } if cause.is::<CallError>() => false,
+        ComputeError::Stage { cause, .. } => cause.downcast_ref().is_none_or(may_be_one_request),
+        other => matches!(other, ComputeError::Fault { .. } | ComputeError::Panicked { .. }),
+    }
+}
