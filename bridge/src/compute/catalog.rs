@@ -45,13 +45,15 @@ struct Entry {
 ///     *out = 2.0 * index as f32;
 /// }
 ///
-/// # futures::executor::block_on(async {
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), ComputeError> {
 /// let bridge = Bridge::new(Device::Auto)?;
 /// bridge.catalog().register("double", double::KERNEL)?;
 ///
 /// let kernel = bridge.catalog().get("double").await?;
 /// assert_eq!(kernel.name(), "double");
-/// # Ok::<(), ComputeError>(()) }).unwrap();
+/// # Ok(())
+/// # }
 /// ```
 #[derive(Clone, Copy)]
 pub struct Catalog<'a> {

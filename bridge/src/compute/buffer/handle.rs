@@ -22,12 +22,14 @@ use crate::device::{Bridge, DeviceError, Region};
 ///
 /// ```
 /// # use warpgrain_bridge::*;
-/// # futures::executor::block_on(async {
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), ComputeError> {
 /// let bridge = Bridge::new(Device::Auto)?;
 /// let buffer = ComputeBuffer::from_slice(&bridge, &[1, 2, 3, 4]).await?;
 /// buffer.slice(2..)?.write(&[30, 40]).await?;
 /// assert_eq!(buffer.read().await?, [1, 2, 30, 40]);
-/// # Ok::<(), ComputeError>(()) }).unwrap();
+/// # Ok(())
+/// # }
 /// ```
 pub struct ComputeBuffer<T> {
     bridge: Bridge,

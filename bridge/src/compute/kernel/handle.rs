@@ -20,7 +20,8 @@ use crate::device::{Access, Bridge, Claims, Code, CudaSource, Launch, Region, Va
 ///     *out = gain * x[index];
 /// }
 ///
-/// # futures::executor::block_on(async {
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), ComputeError> {
 /// let bridge = Bridge::new(Device::Auto)?;
 /// let x = ComputeBuffer::from_slice(&bridge, &[1.0f32, 2.0, 3.0]).await?;
 /// let out = ComputeBuffer::<f32>::zeroed(&bridge, 3).await?;
@@ -29,7 +30,8 @@ use crate::device::{Access, Bridge, Claims, Code, CudaSource, Launch, Region, Va
 /// kernel.set_argument(0, &x)?.set_argument(1, 10.0f32)?.set_argument(2, &out)?;
 /// kernel.launch().await?;
 /// assert_eq!(out.read().await?, [10.0, 20.0, 30.0]);
-/// # Ok::<(), ComputeError>(()) }).unwrap();
+/// # Ok(())
+/// # }
 /// ```
 #[derive(Clone)]
 pub struct ComputeKernel {

@@ -28,7 +28,8 @@ pub(super) type Chain<I, O> =
 ///     *out = x[index] * x[index];
 /// }
 ///
-/// # futures::executor::block_on(async {
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), ComputeError> {
 /// let bridge = Bridge::new(Device::Auto)?;
 /// let square = ComputeKernel::new(&bridge, square::KERNEL).await?;
 /// let pipeline = Pipeline::builder(&bridge)
@@ -37,7 +38,8 @@ pub(super) type Chain<I, O> =
 ///     .kernel::<u32>("square again", square)
 ///     .build()?;
 /// assert_eq!(pipeline.run(vec!["2", "3"]).await?, [16, 81]);
-/// # Ok::<(), ComputeError>(()) }).unwrap();
+/// # Ok(())
+/// # }
 /// ```
 pub struct Pipeline<I, O>(Chain<I, O>);
 
