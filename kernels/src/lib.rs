@@ -15,6 +15,8 @@ pub mod kernel;
 pub mod layout;
 mod numeric;
 pub mod print;
+#[doc(hidden)]
+pub mod runtime;
 
 pub use fixed::{CapacityError, FixedString, FixedStringError, FixedVec};
 pub use half::f16;

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 /// One subscription in a [`TopicRegistry`]: 12 bytes, the same on host and device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, bytemuck::NoUninit)]
 #[repr(C)]
 pub struct TopicSubscription {
     /// The topic's id.

@@ -1,0 +1,234 @@
+//! Cells: how requests, replies and events lie in a ring. `cell.cuh` is the device's side.
+//!
+//! A cell is two units of 16 bytes, and a unit is a tag and three words of payload. PCIe delivers
+//! a unit whole, and each tag starts with the mark of the ring's lap, so a reader needs no counter
+//! and no fence to know that a unit is there. The first cell of a message has its [`Header`] in
+//! the rest of its tags; the others are of the kind `MORE`.
+//!
+//! | bits | first tag | second tag |
+//! |---|---|---|
+//! | 0..4 | mark | mark |
+//! | 4..8 | kind | flags |
+//! | 8 | epoch | flags |
+//! | 9..16 | cells | flags |
+//! | 16..32 | target, low half | target, high half |
+//!
+//! A reply lies at the position of its request, in as many cells. A key is padded with zeros to
+//! whole words.
+
+use super::limits::{MAX_CELLS, TURNS_PER_CELL};
+
+/// Declares constants, and a list of them for the kernel's source.
+macro_rules! shared {
+    ($($(#[$doc:meta])* $name:ident = $value:expr;)*) => {
+        $($(#[$doc])* pub const $name: u32 = $value;)*
+        pub(super) const SHARED: &[(&str, u32)] = &[$((stringify!($name), $name)),*];
+    };
+}
+
+shared! {
+    /// Any kind of ring: a later cell of a message.
+    MORE = 0;
+
+    /// Request: a key and an argument, for the method that is the target.
+    CALL = 1;
+    /// Request: a `CALL` that was held, and passes the grain's other held messages.
+    REPLAY = 2;
+    /// Request: a key and a count of held messages that will never be replayed.
+    RELEASE = 3;
+    /// Request: a key and a message, for the topic that is the target. Replies with the number of
+    /// subscribers.
+    PUBLISH = 4;
+    /// Request: a `PUBLISH` whose subscribers' replies are wanted.
+    ASK = 5;
+    /// Request: a turn of the target method for each of a range of grains.
+    SWEEP = 6;
+    /// Request: the letters of a range of a round's receivers.
+    DELIVER = 7;
+    /// Request: the state of the runtime, and of the grain type that is the target.
+    PROBE = 8;
+
+    /// Flag: what the turn sends is a letter of a step.
+    STEP = 1;
+    /// Flag: that letter goes to the second pool.
+    ODD = 2;
+    /// Flag: a step has gone on too long, so turns that send fail.
+    LAST_ROUND = 4;
+    /// Flag: the first of a batch of replays. After one is refused, so are the rest.
+    FIRST = 8;
+    /// Flag: a sweep's replies are wanted.
+    GATHER = 16;
+    /// Flag: a probe asks whether its epoch's messages between grains have all run.
+    QUIET = 32;
+    /// Flag: the event comes from an `ASK`.
+    ASKED = 64;
+
+    /// Reply: the payload is the reply.
+    DONE = 1;
+    /// Reply: the payload is the number of subscribers, and of the events that say the rest.
+    LATE = 2;
+    /// Reply: a replay still cannot run.
+    REFUSED = 3;
+
+    /// Event: the target method failed for this key. The detail says why.
+    FAILED = 1;
+    /// Event: this key and argument wait on the host.
+    HELD = 2;
+    /// Event: one subscriber's reply to an ask.
+    REPLIED = 3;
+    /// Event: a key and message of the target topic. The detail is the host subscriber.
+    DELIVERED = 4;
+    /// Event: a letter's sender type, sequence number and sender key, then a key and argument.
+    SPILLED = 5;
+    /// Event: as `SPILLED`, with the target, detail and message of a `DELIVERED`.
+    SPILLED_TO_HOST = 6;
+    /// An event starts with the lane and item that it answers, the position, and a detail.
+    EVENT_WORDS = 3;
+    /// The lane of an event that answers nothing.
+    NO_LANE = 0xFF;
+
+    /// Verdict: the turn must wait. Lower ones are 1 + the index of a handler's fault.
+    BLOCKED = 1 << 31;
+    /// Verdict: no room for a new grain.
+    TABLE_FULL = BLOCKED + 1;
+    /// Verdict: a host subscriber is full, and refuses.
+    RECEIVER_FULL = BLOCKED + 2;
+    /// Verdict: the rings between grains overflowed.
+    STORM = BLOCKED + 3;
+    /// Verdict: the pool of letters overflowed.
+    STEP_FULL = BLOCKED + 4;
+
+    /// Word of a `SWEEP` or `DELIVER`: the first of the range.
+    RANGE_FIRST = 0;
+    /// Word: the length of the range.
+    RANGE_COUNT = 1;
+    /// Word of a `SWEEP`: the entry of the gathering window for the first of the range.
+    SWEEP_WINDOW = 2;
+    /// Word: the tag of the units that it writes there.
+    SWEEP_STAMP = 3;
+    /// The words of a `SWEEP` before its argument.
+    SWEEP_WORDS = 4;
+
+    /// Word of a probe's reply: see `QUIET`.
+    PROBE_QUIET = 0;
+    /// Word: the outbox's tail.
+    PROBE_EVENTS = 1;
+    /// Word: how many grains the type has.
+    PROBE_GRAINS = 2;
+    /// Word: with `STEP`, how many receivers the round has. The pool then starts afresh.
+    PROBE_RECEIVERS = 3;
+    /// Two words: how many publishes have found no subscriber.
+    PROBE_UNHEARD = 4;
+
+    /// Route: to the grain whose key the message carries.
+    ROUTE_KEYED = 0;
+    /// Route: to one grain.
+    ROUTE_GRAIN = 1;
+    /// Route: to a host subscriber.
+    ROUTE_HOST = 2;
+
+    /// Gate of a host subscriber: a turn waits while it is full.
+    GATE_WAITS = 0;
+    /// Gate: a turn fails while it is full.
+    GATE_REFUSES = 1;
+    /// Gate: it takes every message.
+    GATE_OPEN = 2;
+
+    /// A record's `held` word: its key and state are written.
+    LIVE = 1;
+    /// `held`: a replay was refused, so the rest of its batch must be too.
+    STUCK = 2;
+    /// `held`: the unit in which messages that wait on the host are counted.
+    ONE_HELD = 4;
+
+    /// A turn's destination: a topic, and not a method.
+    TO_TOPIC = 1 << 31;
+}
+
+/// The words of payload in a cell.
+pub const CELL_WORDS: usize = 6;
+
+/// The payload of one cell.
+pub type Cell = [u32; CELL_WORDS];
+
+/// The multiplier of [`hash_key`].
+pub(super) const HASH_FACTOR: u64 = 0x9E37_79B9_7F4A_7C15;
+
+/// What the first cell of a message says about it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Header {
+    /// One of the request, reply or event kinds.
+    pub kind: u32,
+    /// Which of two generations of messages it belongs to; `settle` waits for one at a time.
+    pub epoch: usize,
+    /// How many cells it takes.
+    pub cells: usize,
+    /// Its flags.
+    pub flags: u32,
+    /// A method's number or a topic's id.
+    pub target: u32,
+}
+
+impl Header {
+    /// The two tags, without their marks.
+    #[inline]
+    pub fn tags(self) -> [u32; 2] {
+        let Self { kind, epoch, cells, flags, target } = self;
+        [
+            kind << 4 | (epoch as u32) << 8 | (cells as u32) << 9 | target << 16,
+            flags << 4 | target & 0xFFFF_0000,
+        ]
+    }
+
+    /// Reads two tags.
+    #[inline]
+    pub fn from_tags([first, second]: [u32; 2]) -> Self {
+        Self {
+            kind: first >> 4 & 15,
+            epoch: (first >> 8 & 1) as usize,
+            cells: (first >> 9 & 127) as usize,
+            flags: second >> 4 & 0xFFF,
+            target: first >> 16 | second & 0xFFFF_0000,
+        }
+    }
+}
+
+/// The mark of the lap that `position` is in, in a ring whose capacity is a power of two.
+#[inline]
+pub const fn mark(position: u32, capacity: usize) -> u32 {
+    position >> capacity.trailing_zeros() & 7 | 8
+}
+
+/// The words that hold so many bytes.
+#[inline]
+pub const fn words_for(bytes: usize) -> usize {
+    bytes.div_ceil(4)
+}
+
+/// The cells of a message of so many words.
+#[inline]
+pub const fn cells_for(words: usize) -> usize {
+    if words == 0 { 1 } else { words.div_ceil(CELL_WORDS) }
+}
+
+/// The fewest cells of a publish to so many subscribers.
+#[inline]
+pub fn cells_for_turns(turns: usize) -> usize {
+    turns.div_ceil(TURNS_PER_CELL).min(MAX_CELLS)
+}
+
+/// The units of the pool that a step's letter of so many words takes.
+#[inline]
+pub const fn letter_units(words: usize) -> usize {
+    (24 + 4 * words).div_ceil(16)
+}
+
+/// The hash that places a key in a grain table.
+#[inline]
+pub fn hash_key(seed: u64, key: &[u32]) -> u64 {
+    let mix = |hash: u64, &word: &u32| {
+        let hash = (hash ^ u64::from(word)).wrapping_mul(HASH_FACTOR);
+        hash ^ hash >> 29
+    };
+    key.iter().fold(seed, mix).wrapping_mul(HASH_FACTOR)
+}

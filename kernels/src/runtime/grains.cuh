@@ -1,0 +1,80 @@
+// Finding a grain by its key, and activating it if it is new.
+//
+// Records lie densely in the order of activation. The index is an open-addressed table, at most
+// half full, whose entries hold a record's number + 1 under the table's mask and more bits of the
+// key's hash above it. The whole key is always compared.
+
+namespace wg::rt {
+
+constexpr u32 BEING_ACTIVATED = ~0u;
+
+__device__ __forceinline__ Record* record_of(const Launch& launch, u32 type, u32 grain) {
+  return reinterpret_cast<Record*>(launch.grains[type].records + u64(grain) * GRAINS[type].stride);
+}
+
+__device__ __forceinline__ u32* key_of(Record* record) {
+  return reinterpret_cast<u32*>(record + 1);
+}
+
+__device__ __forceinline__ u64 hash_key(const Launch& launch, Words key) {
+  u64 hash = launch.seed;
+  for (u32 i = 0; i < key.count; i++) {
+    hash = (hash ^ key.at[i]) * HASH_FACTOR;
+    hash ^= hash >> 29;
+  }
+  return hash * HASH_FACTOR & launch.hash_mask;
+}
+
+// Fills the next free record, for the thread that has marked `entry` as being activated.
+__device__ __noinline__ u32 activate(const Launch& launch, u32 type, const u32* key, u32* entry,
+                                     u32 tag) {
+  const u32 capacity = launch.grains[type].capacity;
+  u32* count = &launch.control->grains[type];
+  const u32 grain = load_relaxed(count) < capacity ? add_relaxed(count, 1) : capacity;
+  if (grain >= capacity) {
+    store_relaxed(entry, 0);
+    return NONE;
+  }
+  Record* record = record_of(launch, type, grain);
+  const u64* from = reinterpret_cast<const u64*>(record_of(launch, type, capacity));
+  const u32 key_words = GRAINS[type].key_words;
+  for (u32 i = 0; i < key_words; i++) key_of(record)[i] = key[i];
+  for (u32 i = 1 + (key_words + 1) / 2; i < GRAINS[type].stride / 8; i++) {
+    reinterpret_cast<u64*>(record)[i] = from[i];
+  }
+  store_release(&record->held, LIVE);
+  store_release(entry, tag | (grain + 1));
+  return grain;
+}
+
+// The grain's number, or NONE if it is new and the table is full.
+__device__ __forceinline__ u32 find_grain(const Launch& launch, u32 type, const u32* key) {
+  const u32 mask = launch.grains[type].mask, key_words = GRAINS[type].key_words;
+  const u64 hash = hash_key(launch, {key, key_words});
+  const u32 tag = u32(hash) & ~mask;
+  for (u32 at = hash >> 32;;) {
+    u32* entry = launch.grains[type].index + (at & mask);
+    u32 found;
+    if (!wait_until(launch, [&] { return (found = load_acquire(entry)) != BEING_ACTIVATED; })) {
+      return NONE;
+    }
+    if (found == 0) {
+      if (swap_if_relaxed(entry, 0, BEING_ACTIVATED) != 0) continue;
+      return activate(launch, type, key, entry, tag);
+    }
+    if ((found & ~mask) == tag) {
+      const u32 grain = (found & mask) - 1;
+      const u32* own = key_of(record_of(launch, type, grain));
+      u32 differs = 0;
+      for (u32 i = 0; i < key_words; i += 2) {  // a record pads its key to 8 bytes
+        const u64 pair = *reinterpret_cast<const u64*>(own + i);
+        differs |= u32(pair) ^ key[i];
+        if (i + 1 < key_words) differs |= u32(pair >> 32) ^ key[i + 1];
+      }
+      if (!differs) return grain;
+    }
+    at++;
+  }
+}
+
+}  // namespace wg::rt

@@ -1,0 +1,141 @@
+//! The kernel's argument and what it points to, as the host fills them. `layout.cuh` says what
+//! each field is for, and the program asserts that the offsets agree.
+
+#![allow(missing_docs)]
+
+use std::mem::offset_of;
+
+use super::limits::{LANE_CELLS, MAX_GRAIN_TYPES, MAX_TABLES};
+use crate::layout::TopicRegistry;
+
+/// At least the size of `Control`, which only the kernel looks into.
+pub const CONTROL_BYTES: usize = 64 * 1024;
+
+/// Offsets in `Signals`, and its size.
+pub const SIGNAL_LEAVE: usize = 0;
+pub const SIGNAL_OUTBOX_READ: usize = 128;
+pub const SIGNAL_BUSY: usize = 256;
+pub const SIGNAL_BROKEN: usize = 260;
+pub const SIGNALS_BYTES: usize = 384;
+
+/// Offsets in `Lane`, whose tail is at 0, and its size.
+pub const LANE_REQUESTS: usize = 128;
+pub const LANE_REPLIES: usize = LANE_REQUESTS + 32 * LANE_CELLS;
+pub const LANE_BYTES: usize = LANE_REPLIES + 32 * LANE_CELLS;
+
+/// At least the size of a block's `Tile`.
+pub const fn tile_bytes(threads: usize) -> usize {
+    4096 + 128 + threads * (72 + 4 * threads.div_ceil(32))
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::NoUninit)]
+#[repr(C)]
+pub struct Route {
+    pub kind: u16,
+    pub method: u16,
+    pub key_words: u16,
+    pub words: u16,
+    pub operand: u32,
+    pub lock: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, bytemuck::NoUninit)]
+#[repr(C)]
+pub struct Span {
+    pub count: u16,
+    pub hosts: u16,
+}
+
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct GrainTable {
+    pub index: u64,
+    pub records: u64,
+    pub inboxes: u64,
+    pub mask: u32,
+    pub capacity: u32,
+}
+
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct SharedTable {
+    pub rows: u64,
+    pub length: u64,
+    pub version: u64,
+}
+
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Launch {
+    pub signals: u64,
+    pub lanes: u64,
+    pub outbox: u64,
+    pub gates: u64,
+    pub gathered: u64,
+    pub control: u64,
+    pub rings: u64,
+    pub delivered: u64,
+    pub letters: [u64; 2],
+    pub receivers: [u64; 2],
+    pub backups: u64,
+    registry: [u64; 4],
+    pub spans: u64,
+    pub routes: u64,
+    pub route_keys: u64,
+    pub seed: u64,
+    pub hash_mask: u64,
+    pub now: u64,
+    pub stay_nanos: u64,
+    pub patience_nanos: u64,
+    pub number: u32,
+    pub teams: u32,
+    pub ring_cells: u32,
+    pub letter_units: u32,
+    pub grains: [GrainTable; MAX_GRAIN_TYPES],
+    pub tables: [SharedTable; MAX_TABLES],
+}
+
+impl Launch {
+    /// Sets the registry, with zeros for its padding.
+    pub fn set_registry(&mut self, registry: TopicRegistry) {
+        self.registry = [
+            u64::from(registry.subscription_count.cast_unsigned()),
+            registry.subscriptions_ptr,
+            registry.topic_hash_table_ptr,
+            u64::from(registry.hash_table_capacity.cast_unsigned()),
+        ];
+    }
+}
+
+/// The size of each shared struct.
+pub(super) const SIZES: &[(&str, usize)] = &[
+    ("Route", size_of::<Route>()),
+    ("Span", size_of::<Span>()),
+    ("GrainTable", size_of::<GrainTable>()),
+    ("wg::Table", size_of::<SharedTable>()),
+    ("Launch", size_of::<Launch>()),
+    ("Signals", SIGNALS_BYTES),
+    ("Lane", LANE_BYTES),
+    ("Letter", 24),
+];
+
+/// The offsets of the fields after each change of type or size.
+pub(super) const OFFSETS: &[(&str, &str, usize)] = &[
+    ("Route", "operand", offset_of!(Route, operand)),
+    ("GrainTable", "mask", offset_of!(GrainTable, mask)),
+    ("TopicRegistry", "subscriptions", offset_of!(TopicRegistry, subscriptions_ptr)),
+    ("TopicRegistry", "table", offset_of!(TopicRegistry, topic_hash_table_ptr)),
+    ("TopicRegistry", "capacity", offset_of!(TopicRegistry, hash_table_capacity)),
+    ("Launch", "letters", offset_of!(Launch, letters)),
+    ("Launch", "registry", offset_of!(Launch, registry)),
+    ("Launch", "seed", offset_of!(Launch, seed)),
+    ("Launch", "number", offset_of!(Launch, number)),
+    ("Launch", "grains", offset_of!(Launch, grains)),
+    ("Launch", "tables", offset_of!(Launch, tables)),
+    ("Signals", "leave", SIGNAL_LEAVE),
+    ("Signals", "outbox_read", SIGNAL_OUTBOX_READ),
+    ("Signals", "busy", SIGNAL_BUSY),
+    ("Signals", "broken", SIGNAL_BROKEN),
+    ("Lane", "requests", LANE_REQUESTS),
+    ("Lane", "replies", LANE_REPLIES),
+];

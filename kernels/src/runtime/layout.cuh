@@ -1,0 +1,149 @@
+// The memory that the kernel shares with the host and between blocks. `launch.rs` and `cell.rs`
+// describe the same bytes to the host, and the program asserts that both agree.
+
+namespace wg::rt {
+
+struct TopicSubscription {
+  u32 topic_id, kernel_id;
+  u16 queue_index, flags;
+};
+static_assert(sizeof(TopicSubscription) == 12 && alignof(TopicSubscription) == 4);
+
+struct TopicRegistry {
+  int subscription_count;
+  const TopicSubscription* subscriptions;
+  const u64* table;
+  int capacity;
+};
+static_assert(sizeof(TopicRegistry) == 32 && alignof(TopicRegistry) == 8);
+
+// What a subscription's `queue_index` selects.
+struct Route {
+  u16 kind, method;
+  u16 key_words, words;  // of the topic's key, and of key and message together
+  u32 operand;           // where the grain's key is in `route_keys`, or the host subscriber
+  u32 lock;              // keeps the order of deliveries to a host subscriber
+};
+
+// How many subscriptions a topic has, and how many of them are on the host.
+struct Span {
+  u16 count, hosts;
+};
+
+// A grain. Its key follows, and then its state.
+struct Record {
+  u32 lock;  // see lock.cuh
+  u32 held;  // LIVE, STUCK, and how many of its messages wait on the host
+};
+
+// The letters that one round of a step sent to a grain.
+struct Inbox {
+  u32 count, last;
+};
+
+struct GrainTable {
+  u32* index;
+  char* records;   // `capacity` of them, and then the record that new grains copy
+  Inbox* inboxes;  // two for each record, once a step has run
+  u32 mask, capacity;
+};
+
+// The positions of one queue. Each stands alone in a cache line, since different blocks wait on it.
+struct Cursors {
+  alignas(128) u32 claimed;   // cells before this belong to some block's tile
+  u32 backlog;                // a hint that a lane holds more than its poller took
+  alignas(128) u32 ticketed;  // messages before this have their places in their grains' order
+};
+
+// A queue of messages between resident grains.
+struct Ring {
+  Cursors cursors;
+  alignas(128) u32 tail;       // cells before this are written, or about to be
+  alignas(128) u64 used;       // cells reserved and not yet read
+  u64 entering;                // cells that turns called from the host are asking for
+  alignas(128) u32 started[2];  // cells sent in each epoch
+  alignas(128) u32 finished[2];
+};
+
+// Device memory that only the kernel writes.
+struct Control {
+  alignas(128) u32 leave;  // a copy of `Signals::leave`
+  u32 broken;              // a wait ran out, so every block must leave
+  u32 storm;               // a ring overflowed, so sends fail until all rings are empty
+  u32 outbox_read;         // a copy of `Signals::outbox_read`, maybe old
+  alignas(128) u32 outbox_tail;
+  alignas(128) u64 clock_offset;
+  alignas(128) u64 unheard;  // publishes that found no subscriber
+  alignas(128) u32 rounds;   // released by a step's replies and acquired by its requests
+  alignas(128) u64 letter_units[2];
+  alignas(128) u32 receivers[2];
+  alignas(128) u32 grains[MAX_GRAIN_TYPES];
+  Cursors lanes[MAX_LANES];
+  Ring rings[MAX_LANES];
+};
+
+// Mapped memory beside the lanes.
+struct Signals {
+  alignas(128) u32 leave;        // host: this launch and those before it are to end
+  alignas(128) u32 outbox_read;  // host: events before this position are taken
+  alignas(128) u32 busy;         // device: the last launch that had work
+  u32 broken;                    // device: see `Control::broken`
+};
+
+struct Lane {
+  alignas(128) u32 tail;                      // host
+  alignas(128) Unit requests[2 * LANE_CELLS];  // host
+  Unit replies[2 * LANE_CELLS];                // device
+};
+
+}  // namespace wg::rt
+
+namespace wg {
+struct Table {
+  const void* rows;
+  rt::u64 length, version;
+};
+}  // namespace wg
+
+namespace wg::rt {
+
+// The kernel's argument. Nothing in it changes during a launch.
+struct Launch {
+  Signals* signals;
+  Lane* lanes;
+  Unit* outbox;
+  const u64* gates;  // mapped: how many messages each host subscriber has room for
+  Unit* gathered;    // mapped: the replies of a sweep
+  Control* control;
+  Unit* rings;
+  u32* delivered;  // how many messages turns have sent to each host subscriber
+  Unit* letters[2];
+  u64* receivers[2];
+  u32* backups;  // a copy of each thread's state, for states too large for registers
+  TopicRegistry registry;
+  const Span* spans;  // by the index of a topic's first subscription
+  Route* routes;
+  const u32* route_keys;
+  u64 seed, hash_mask;
+  u64 now, stay_nanos, patience_nanos;
+  u32 number, teams, ring_cells, letter_units;
+  GrainTable grains[MAX_GRAIN_TYPES];
+  Table tables[MAX_TABLES];
+};
+
+struct GrainShape {
+  u32 key_words, stride;
+};
+
+struct MethodShape {
+  u16 type, argument_words;
+};
+
+}  // namespace wg::rt
+
+// NVRTC has no <stddef.h>, and its own `offsetof` is spelled otherwise.
+#ifdef __CUDACC_RTC__
+#define WG_OFFSET(type, field) __INTADDR__(&static_cast<type*>(nullptr)->field)
+#else
+#define WG_OFFSET(type, field) __builtin_offsetof(type, field)
+#endif

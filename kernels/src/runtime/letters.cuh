@@ -1,0 +1,132 @@
+// Letters: what turns send during a step.
+//
+// A round of a step writes its letters to one of two pools and chains each to its receiver. The
+// next round sorts each chain by sender and by position in the pool, which is the order in which
+// one sender wrote them, and runs it. One thread sorts a chain, so a receiver of more than
+// MAX_LETTERS spills them all to the host, as does every letter for a host subscriber.
+
+namespace wg::rt {
+
+// The key and message of a letter for the host follow it, or just the message for a grain.
+struct Letter {
+  u32 link;    // the next letter of the chain; once spilled, the receiver or the topic
+  u16 method;  // for the host, the number of words that follow
+  u16 sender_type;
+  u32 sender, subscriber;
+  u64 sender_rank;  // the most significant 8 bytes of the sender's key
+
+  __device__ u32* words() { return reinterpret_cast<u32*>(this + 1); }
+};
+
+// In the list of a round's receivers, these stand in place of a grain type.
+constexpr u32 SPILLED_FOR_GRAIN = 0xFFFE, SPILLED_FOR_HOST = 0xFFFF;
+
+__device__ constexpr u32 letter_units(u32 words) { return (sizeof(Letter) + 4 * words + 15) / 16; }
+
+// One of the two pools.
+struct Letters {
+  const Launch& launch;
+  u32 side;
+
+  __device__ Letter& operator[](u32 at) const {
+    return *reinterpret_cast<Letter*>(launch.letters[side] + at);
+  }
+  __device__ Inbox& inbox(u32 type, u32 grain) const {
+    return launch.grains[type].inboxes[2 * u64(grain) + side];
+  }
+  __device__ void list(u32 type, u32 number) const {
+    const u32 at = add_relaxed(&launch.control->receivers[side], 1);
+    launch.receivers[side][at] = u64(type) << 32 | number;
+  }
+
+  // Gives the letter at `at` to a grain.
+  __device__ void post(u32 at, u32 type, u32 grain) const {
+    Inbox& box = inbox(type, grain);
+    const u32 earlier = add_relaxed(&box.count, 1);
+    if (earlier >= MAX_LETTERS) {
+      (*this)[at].link = grain;
+      return list(SPILLED_FOR_GRAIN, at);
+    }
+    (*this)[at].link = swap_relaxed(&box.last, at + 1) - 1;  // an empty inbox gives NONE
+    if (earlier == 0) list(type, grain);
+  }
+
+  // Keys compare as little-endian numbers.
+  __device__ bool before(u32 a, u32 b) const {
+    const Letter &x = (*this)[a], &y = (*this)[b];
+    if (x.sender_type != y.sender_type) return x.sender_type < y.sender_type;
+    if (x.sender_rank != y.sender_rank) return x.sender_rank < y.sender_rank;
+    if (x.sender == y.sender) return a < b;
+    const u32* own = key_of(record_of(launch, x.sender_type, x.sender));
+    const u32* other = key_of(record_of(launch, y.sender_type, y.sender));
+    u32 i = GRAINS[x.sender_type].key_words - 1;
+    while (i > 0 && own[i] == other[i]) i--;
+    return own[i] < other[i];
+  }
+
+  __device__ u32 merge(u32 a, u32 b) const {
+    u32 first = NONE, *link = &first;
+    while (a != NONE && b != NONE) {
+      const bool from_a = before(a, b);
+      *link = from_a ? a : b;
+      link = &(*this)[*link].link;
+      (from_a ? a : b) = *link;
+    }
+    *link = a != NONE ? a : b;
+    return first;
+  }
+
+  // Empties a grain's inbox, and returns its first letter in order.
+  __device__ __noinline__ u32 take_sorted(u32 type, u32 grain) const {
+    constexpr u32 LEVELS = 10;
+    static_assert(MAX_LETTERS < 1 << LEVELS);
+    u32 runs[LEVELS], taken = 0;  // bit `level` of `taken` says that `runs[level]` is in use
+    Inbox& box = inbox(type, grain);
+    for (u32 next = box.last - 1; next != NONE; taken++) {
+      u32 run = next, level = 0;
+      next = (*this)[run].link;
+      (*this)[run].link = NONE;
+      for (; taken >> level & 1; level++) run = merge(runs[level], run);
+      runs[level] = run;
+    }
+    box = {};
+    u32 all = NONE;
+    for (u32 level = 0; taken >> level; level++) {
+      if (taken >> level & 1) all = merge(runs[level], all);
+    }
+    return all;
+  }
+
+  // Hands a letter to the host; `grain` is its receiver, or NONE if that is a host subscriber.
+  __device__ __noinline__ void spill(Item item, u32 at, u32 grain) const {
+    Letter& letter = (*this)[at];
+    u32 from[2 + MAX_KEY_WORDS] = {letter.sender_type, at};
+    const Words sender{from, 2 + GRAINS[letter.sender_type].key_words};
+    const u32* sender_key = key_of(record_of(launch, letter.sender_type, letter.sender));
+    for (u32 i = 2; i < sender.count; i++) from[i] = sender_key[i - 2];
+    if (grain == NONE) {
+      const Event event = event_for(launch, item, SPILLED_TO_HOST, letter.link, letter.subscriber);
+      return report(launch, event, sender, {letter.words(), letter.method});
+    }
+    const MethodShape method = METHODS[letter.method];
+    const Words key{key_of(record_of(launch, method.type, grain)), GRAINS[method.type].key_words};
+    report(launch, event_for(launch, item, SPILLED, letter.method), sender, key,
+           {letter.words(), method.argument_words});
+  }
+
+  __device__ void spill_inbox(Item item, u32 type, u32 grain) const {
+    Inbox& box = inbox(type, grain);
+    for (u32 at = box.last - 1; at != NONE; at = (*this)[at].link) spill(item, at, grain);
+    box = {};
+  }
+};
+
+// The pool that a request's turns write to, and the one that it delivers.
+__device__ __forceinline__ Letters letters_sent(const Launch& launch, u32 flags) {
+  return {launch, flags & ODD ? 1u : 0u};
+}
+__device__ __forceinline__ Letters letters_due(const Launch& launch, u32 flags) {
+  return {launch, flags & ODD ? 0u : 1u};
+}
+
+}  // namespace wg::rt

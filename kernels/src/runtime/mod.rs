@@ -1,0 +1,11 @@
+//! The resident kernel: its source, and the protocol that the host speaks with it.
+//! `docs/architecture.md` explains the scheme.
+
+pub mod cell;
+pub mod launch;
+pub mod limits;
+mod program;
+mod source;
+
+pub use program::{GrainEntry, MethodEntry, Program, ProgramError};
+pub use source::{KernelSource, SERVE, START};

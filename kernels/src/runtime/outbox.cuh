@@ -1,0 +1,51 @@
+// The outbox: one ring in mapped memory, for all that a reply in a lane cannot say.
+//
+// A thread takes its position while it holds the lock of the grain or subscriber that an event is
+// about, so the host sees those events in order. The host empties the outbox without ever waiting
+// for a user's code, so a thread that finds it full waits only briefly.
+
+namespace wg::rt {
+
+// Rereads how far the host has come, and tells whether all before `position` fits in `cells`.
+__device__ __forceinline__ bool outbox_fits(const Launch& launch, u32 position, u32 cells) {
+  const u32 read = load_host(&launch.signals->outbox_read);
+  store_relaxed(&launch.control->outbox_read, read);
+  return int(position - read) <= int(cells);
+}
+
+// The message that an event answers, if it came by a lane.
+struct Origin {
+  u32 lane_and_item = NO_LANE, position = 0;
+};
+
+struct Event {
+  u32 kind, epoch, flags, target, detail;
+  Origin origin;
+};
+
+__device__ __noinline__ void report(const Launch& launch, Event event, Words a, Words b = {},
+                                    Words c = {}) {
+  const u32 front[EVENT_WORDS] = {event.origin.lane_and_item, event.origin.position, event.detail};
+  const Payload payload{{front, EVENT_WORDS}, a, b, c};
+  const u32 cells = cells_for(payload.count());
+  const u32 position = add_relaxed(&launch.control->outbox_tail, cells), end = position + cells;
+  if (int(end - load_relaxed(&launch.control->outbox_read)) > int(OUTBOX_CELLS) &&
+      !wait_until(launch, [&] { return outbox_fits(launch, end, OUTBOX_CELLS); })) {
+    return;
+  }
+  const Header header = Header::make(event.kind, event.epoch, cells, event.flags, event.target);
+  write_cells(launch.outbox, OUTBOX_CELLS, position, header, payload);
+}
+
+// An event about an item of the tile. The reply to its message will tell the host to wait for it.
+__device__ __forceinline__ Event event_for(const Launch& launch, Item item, u32 kind, u32 target,
+                                           u32 detail = 0) {
+  const Header header = tile().header(item.cell);
+  const u32 flags = header.flags() | (header.kind() == ASK ? ASKED : 0);
+  if (!tile().from_lane) return {kind, header.epoch(), flags, target, detail, {}};
+  add_relaxed(&tile().late[item.cell], 1);
+  const Origin origin{team(launch) | item.number << 8, tile().start + item.cell};
+  return {kind, header.epoch(), flags, target, detail, origin};
+}
+
+}  // namespace wg::rt

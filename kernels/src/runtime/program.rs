@@ -1,0 +1,206 @@
+//! The grain types of one runtime, numbered, and linked to all that their handlers name.
+
+use std::any::TypeId;
+
+use super::cell::{TO_TOPIC, words_for};
+use super::limits::*;
+use crate::grain::{Destination, Fault, GrainType, Handler, TopicInfo, TypeInfo};
+use crate::print::{CudaHandler, CudaUnit, Linker, TranslateError};
+
+/// The grain types of one runtime.
+#[derive(Debug, Default)]
+pub struct Program {
+    /// The types, by number.
+    pub grains: Vec<GrainEntry>,
+    /// The methods of all types, by number.
+    pub methods: Vec<MethodEntry>,
+    /// The topics that handlers publish to.
+    pub topics: Vec<TopicInfo>,
+    /// The names and row types of the tables that handlers read.
+    pub tables: Vec<(&'static str, TypeInfo)>,
+    /// The faults that handlers can return on a GPU.
+    pub faults: Vec<Fault>,
+    /// Whether any handler sends or publishes.
+    pub sends: bool,
+    pub(super) handlers_source: String,
+}
+
+/// A grain type, and the layout of its records.
+#[derive(Debug)]
+pub struct GrainEntry {
+    /// The type.
+    pub grain: GrainType,
+    /// The number of its first method.
+    pub first_method: usize,
+    /// The words of its key.
+    pub key_words: usize,
+    /// Where a record's state starts. Its key starts at 8.
+    pub state_at: usize,
+    /// The size of a record.
+    pub stride: usize,
+}
+
+/// A method.
+#[derive(Debug)]
+pub struct MethodEntry {
+    /// The number of its grain type.
+    pub grain: usize,
+    /// The method.
+    pub handler: Handler,
+    pub(super) cuda: CudaHandler,
+}
+
+/// Why grain types cannot run together.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ProgramError {
+    /// A key, state, argument or reply is too large.
+    #[error("{what} is {size} bytes, and the limit is {limit}; make it smaller, or split it")]
+    TooLarge {
+        /// Which one.
+        what: String,
+        /// Its size in bytes.
+        size: usize,
+        /// The most that is allowed.
+        limit: usize,
+    },
+    /// There are too many types, methods or tables.
+    #[error("more than {limit} {what}; merge some, or spread them over several runtimes")]
+    TooMany {
+        /// Which of them.
+        what: &'static str,
+        /// The most that is allowed.
+        limit: usize,
+    },
+    /// A handler sends to a grain type that is not registered.
+    #[error("a handler sends to `{0}`, which is not registered; add it to the builder too")]
+    Unregistered(&'static str),
+    /// Two tables have one name.
+    #[error("table `{name}` has rows of both `{first}` and `{second}`; give each its own name")]
+    TableTypes {
+        /// The name.
+        name: &'static str,
+        /// One row type.
+        first: &'static str,
+        /// The other.
+        second: &'static str,
+    },
+    /// A handler cannot be translated.
+    #[error(transparent)]
+    Translate(#[from] TranslateError),
+}
+
+impl Program {
+    /// Checks the types against the limits, and translates their handlers.
+    pub fn link(types: &[GrainType]) -> Result<Self, ProgramError> {
+        within("resident grain types", types.len(), MAX_GRAIN_TYPES)?;
+        let mut program = Self::default();
+        let mut handlers = Vec::new();
+        for (number, &grain) in types.iter().enumerate() {
+            let name = grain.name;
+            fits(|| format!("the key of `{name}`"), grain.key, MAX_KEY_BYTES)?;
+            fits(|| format!("the state of `{name}`"), grain.state, MAX_STATE_BYTES)?;
+            let state_at = (8 + grain.key.size).next_multiple_of(16);
+            program.grains.push(GrainEntry {
+                grain,
+                first_method: handlers.len(),
+                key_words: words_for(grain.key.size),
+                state_at,
+                stride: state_at + grain.state.size.next_multiple_of(16),
+            });
+            for handler in (grain.handlers)() {
+                for (part, ty) in [("argument", handler.argument), ("reply", handler.reply)] {
+                    let what = || format!("the {part} of `{name}::{}`", handler.name);
+                    fits(what, ty, MAX_MESSAGE_BYTES)?;
+                }
+                handlers.push((number, handler));
+            }
+        }
+        within("resident methods", handlers.len(), MAX_METHODS)?;
+
+        let mut links = Links { program: &mut program, error: None };
+        let mut unit = CudaUnit::new(&mut links);
+        let methods = handlers.into_iter().map(|(grain, handler)| {
+            Ok(MethodEntry { grain, cuda: (handler.cuda)(&mut unit)?, handler })
+        });
+        let methods = methods.collect::<Result<_, ProgramError>>()?;
+        let (handlers_source, faults) = unit.finish();
+        if let Some(error) = links.error {
+            return Err(error);
+        }
+        within("shared tables", program.tables.len(), MAX_TABLES)?;
+        Ok(Self { methods, faults, handlers_source, ..program })
+    }
+
+    /// The number of the grain type whose state is this type.
+    #[inline]
+    pub fn grain_number(&self, state: TypeId) -> Option<usize> {
+        self.grains.iter().position(|entry| entry.grain.state.id == state)
+    }
+
+    /// The grain type of a method.
+    #[inline]
+    pub fn grain_of(&self, method: usize) -> &GrainEntry {
+        &self.grains[self.methods[method].grain]
+    }
+
+    /// A method as errors name it, with the grain's key if that is given.
+    pub fn describe(&self, method: usize, key: Option<&[u32]>) -> String {
+        let (grain, name) = (self.grain_of(method).grain, self.methods[method].handler.name);
+        match key {
+            Some(key) => {
+                format!("{}({}).{name}", grain.name, (grain.show_key)(bytemuck::cast_slice(key)))
+            }
+            None => format!("{}::{name}", grain.name),
+        }
+    }
+}
+
+fn fits(what: impl Fn() -> String, ty: TypeInfo, limit: usize) -> Result<(), ProgramError> {
+    if ty.size > limit {
+        return Err(ProgramError::TooLarge { what: what(), size: ty.size, limit });
+    }
+    Ok(())
+}
+
+fn within(what: &'static str, count: usize, limit: usize) -> Result<(), ProgramError> {
+    if count > limit { Err(ProgramError::TooMany { what, limit }) } else { Ok(()) }
+}
+
+struct Links<'a> {
+    program: &'a mut Program,
+    error: Option<ProgramError>,
+}
+
+impl Linker for Links<'_> {
+    fn destination(&mut self, to: &Destination) -> u32 {
+        let program = &mut *self.program;
+        program.sends = true;
+        match to {
+            Destination::Method { grain, index } => {
+                let Some(number) = program.grain_number(grain.state.id) else {
+                    self.error = Some(ProgramError::Unregistered(grain.name));
+                    return 0;
+                };
+                (program.grains[number].first_method + usize::from(*index)) as u32
+            }
+            Destination::Topic(topic) => TO_TOPIC | intern(&mut program.topics, topic.clone()),
+        }
+    }
+
+    fn table(&mut self, name: &'static str, row: TypeInfo) -> u32 {
+        let tables = &mut self.program.tables;
+        if let Some((_, other)) = tables.iter().find(|(own, other)| *own == name && *other != row) {
+            self.error =
+                Some(ProgramError::TableTypes { name, first: other.name, second: row.name });
+        }
+        intern(tables, (name, row))
+    }
+}
+
+fn intern<T: PartialEq>(known: &mut Vec<T>, item: T) -> u32 {
+    known.iter().position(|own| *own == item).unwrap_or_else(|| {
+        known.push(item);
+        known.len() - 1
+    }) as u32
+}

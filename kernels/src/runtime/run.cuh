@@ -1,0 +1,214 @@
+// Running one grain's items of a wave, in order, under its lock.
+//
+// A turn that cannot run now, for want of room or of time, is handed to the host, and the grain is
+// held: its later messages follow, until the host has replayed them all in order. So no queue
+// stands still for one grain.
+
+namespace wg::rt {
+
+// A value and the words that it travels in.
+template <class Value, u32 BYTES>
+union InWords {
+  static constexpr u32 COUNT = words_for(BYTES);
+  Value value;
+  u32 words[larger(COUNT, 1)];
+  __device__ InWords() {}
+};
+
+// A grain's state over several turns, each of which is kept or rolled back. A small state stays in
+// registers; a large one is changed in place, behind a backup.
+template <class Grain, bool SMALL = Grain::STATE_BYTES <= SMALL_STATE_BYTES>
+class State {
+  struct alignas(16) Padded {
+    typename Grain::State value;
+  };
+
+ public:
+  __device__ State(const Launch&, char* home) : home_(reinterpret_cast<Padded*>(home)) {
+    if constexpr (Grain::STATE_BYTES > 0) kept_ = *home_;
+  }
+  __device__ typename Grain::State& begin() { return (changed_ = kept_).value; }
+  __device__ void keep() { kept_ = changed_; }
+  __device__ void roll_back() {}
+  __device__ void store() {
+    if constexpr (Grain::STATE_BYTES > 0) *home_ = kept_;
+  }
+
+ private:
+  Padded* home_;
+  Padded kept_{}, changed_;
+};
+
+template <class Grain>
+class State<Grain, false> {
+  static constexpr u32 UNITS = (Grain::STATE_BYTES + 15) / 16;
+
+ public:
+  __device__ State(const Launch& launch, char* home)
+      : home_(reinterpret_cast<Unit*>(home)),
+        backup_(reinterpret_cast<Unit*>(launch.backups) + blockIdx.x * THREADS * BACKUP_UNITS +
+                threadIdx.x) {}
+  __device__ typename Grain::State& begin() {
+    copy(backup_, THREADS, home_, 1);
+    return *reinterpret_cast<typename Grain::State*>(home_);
+  }
+  __device__ void keep() {}
+  __device__ void roll_back() { copy(home_, 1, backup_, THREADS); }
+  __device__ void store() {}
+
+ private:
+  // Several loads are in flight at once. The backups of a block's threads are interleaved.
+  __device__ static void copy(Unit* __restrict__ to, u32 to_stride, const Unit* __restrict__ from,
+                              u32 from_stride) {
+    asm volatile("" ::: "memory");  // the handler sees these bytes as other types
+#pragma unroll 8
+    for (u32 i = 0; i < UNITS; i++) to[i * to_stride] = from[i * from_stride];
+    asm volatile("" ::: "memory");
+  }
+
+  Unit *home_, *backup_;
+};
+
+// Gives a turn's reply to whoever waits for it.
+__device__ __forceinline__ void answer(const Launch& launch, Item item, Words key, Words reply) {
+  const Header header = tile().header(item.cell);
+  const u32 kind = header.kind();
+  u32* payload = tile().payload(item.cell);
+  if (kind == CALL || kind == REPLAY || (kind == ASK && tile().item_count[item.cell] == 1)) {
+    // A one-way request may have fewer cells than the reply needs.
+    if (reply.count > CELL_WORDS * header.cells()) return;
+    for (u32 i = 0; i < reply.count; i++) payload[i] = reply.at[i];
+  } else if (kind == ASK) {
+    report(launch, event_for(launch, item, REPLIED, item.method), reply);
+  } else if (kind == SWEEP && header.flags() & GATHER) {
+    const Payload both{key, reply};
+    const u32 units = larger(1, (both.count() + 2) / 3);
+    Unit* at = launch.gathered + u64(payload[SWEEP_WINDOW] + item.number) * units;
+    for (u32 i = 0; i < 3 * units; i += 3) {
+      store_unit(at++, {payload[SWEEP_STAMP], {both[i], both[i + 1], both[i + 2]}});
+    }
+    fence_host();
+  }
+}
+
+// Takes one turn. Returns 0, BLOCKED or why it failed.
+template <class Grain, class Method>
+__device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state, Item item,
+                                         const u32* words) {
+  InWords<typename Method::Argument, Method::ARGUMENT_BYTES> argument;
+  InWords<typename Method::Reply, Method::REPLY_BYTES> reply;
+  for (u32 i = 0; i < argument.COUNT; i++) argument.words[i] = words[i];
+  for (;; turn.repeating = true) {
+    u32 verdict = Method::run(turn, state.begin(), argument.value, reply.value);
+    const bool unwritten = turn.staged && !turn.repeating;
+    if (!verdict && unwritten) verdict = turn.sends.reserve();
+    if (!verdict && !(unwritten && turn.staged > Turn::STAGE_WORDS)) {
+      if (unwritten) Turn::write_staged(turn.sends, turn.stage, turn.staged);
+      break;
+    }
+    state.roll_back();
+    if (verdict) return verdict;
+  }
+  state.keep();
+  // A copy, so that the reply itself can stay in registers.
+  u32 copy[larger(reply.COUNT, 1)];
+  for (u32 i = 0; i < reply.COUNT; i++) copy[i] = reply.words[i];
+  answer(*turn.sends.launch, item, {key_of(turn.record), Grain::KEY_WORDS}, {copy, reply.COUNT});
+  return 0;
+}
+
+// The items of the group that this thread runs, in the order of their messages.
+class Members {
+ public:
+  __device__ Members() { tile().members[threadIdx.x / 32][threadIdx.x] |= 1u << threadIdx.x % 32; }
+
+  __device__ __forceinline__ bool next(Item& item) {
+    while (!bits_) {
+      if (word_ == MEMBER_WORDS) return false;
+      u32& word = tile().members[word_++][threadIdx.x];
+      bits_ = word;
+      word = 0;
+    }
+    item = tile().items[32 * (word_ - 1) + __ffs(bits_) - 1];
+    bits_ &= bits_ - 1;
+    return true;
+  }
+
+ private:
+  u32 word_ = 0, bits_ = 0;
+};
+
+// Where the argument of an item's turn lies.
+__device__ __forceinline__ const u32* argument_of(const Launch& launch, Item item, u32 kind,
+                                                  u32 key_words) {
+  const u32* payload = tile().payload(item.cell);
+  if (kind == SWEEP) return payload + SWEEP_WORDS;
+  if (kind != PUBLISH && kind != ASK) return payload + key_words;
+  return payload + route_of(launch, tile().first_subscription[item.cell] + item.number).key_words;
+}
+
+template <class Grain>
+__device__ __forceinline__ void run_grain(const Launch& launch, u32 grain, Overtime overtime) {
+  Record* record = record_of(launch, Grain::TYPE, grain);
+  const u32 held_before = load_relaxed(&record->held);
+  State<Grain> state(launch, reinterpret_cast<char*>(record) + Grain::STATE_AT);
+  const Words key{key_of(record), Grain::KEY_WORDS};
+  u32 stage[larger(Turn::STAGE_WORDS, 2 + MAX_SENT_WORDS)];
+  u32 held = held_before, letter = NONE;
+  Members members;
+
+  for (Item item; letter != NONE || members.next(item);) {
+    const Header header = tile().header(item.cell);
+    const u32 kind = header.kind(), flags = header.flags();
+    const u32* argument;
+    if (SENDS && kind == DELIVER) {
+      const Letters letters = letters_due(launch, flags);
+      if (letter == NONE) letter = letters.take_sorted(Grain::TYPE, grain);
+      item.method = letters[letter].method;
+      argument = letters[letter].words();
+      letter = letters[letter].link;
+    } else {
+      argument = argument_of(launch, item, kind, Grain::KEY_WORDS);
+    }
+    if (kind == RELEASE) {
+      held -= *argument * ONE_HELD;
+      continue;
+    }
+
+    const bool replay = kind == REPLAY;
+    if (replay && flags & FIRST) held &= ~STUCK;
+    u32 verdict = BLOCKED;
+    if (!(replay ? held & STUCK : held >= ONE_HELD) && !overtime.glance()) {
+      const Turn turn{{&launch, Grain::TYPE, grain, header.epoch(), flags}, record, stage};
+      verdict = Grain::with_method(item.method, [&](auto method) {
+        return take_turn<Grain, decltype(method)>(turn, state, item, argument);
+      });
+    }
+
+    if (verdict == BLOCKED && replay) {
+      held |= STUCK;
+      tile().late[item.cell] = BLOCKED;
+    } else if (verdict == BLOCKED) {
+      held += ONE_HELD;
+      report(launch, event_for(launch, item, HELD, item.method), key,
+             {argument, METHODS[item.method].argument_words});
+    } else {
+      if (replay) held -= ONE_HELD;
+      if (verdict) report(launch, event_for(launch, item, FAILED, item.method, verdict), key);
+    }
+  }
+  state.store();
+  if (held != held_before) store_release(&record->held, held);
+}
+
+// Hands the group's messages to the host subscriber of a route.
+__device__ __forceinline__ void run_host_route(const Launch& launch, const Route& route) {
+  Members members;
+  for (Item item; members.next(item);) {
+    const u32 topic_id = tile().header(item.cell).target();
+    report(launch, event_for(launch, item, DELIVERED, topic_id, route.operand),
+           {tile().payload(item.cell), route.words});
+  }
+}
+
+}  // namespace wg::rt

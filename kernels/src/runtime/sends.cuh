@@ -1,0 +1,153 @@
+// What a turn sends: counted while it runs, reserved all at once, and only then written.
+//
+// A grain always writes to the same ring, under its own lock, which keeps its order at every
+// receiver. Messages for host subscribers go straight to the outbox.
+
+namespace wg::rt {
+
+// A destination is a method's number, or TO_TOPIC and an index into TOPIC_IDS.
+struct Sends {
+  const Launch* launch;
+  u32 type, grain, epoch, flags;
+  u32 room = 0;     // cells of the ring, or during a step units of the pool
+  u32 refusal = 0;  // why the turn cannot commit
+  u32 cursor = 0;   // where the next message goes, once room is reserved
+
+  __device__ u32 ring_index() const { return __umulhi((grain + type) * 0x9E3779B1u, launch->teams); }
+
+  __device__ __forceinline__ void count(u32 destination, u32 key_words, u32 words) {
+    u32 more;
+    if (destination & TO_TOPIC) {
+      const u64 counted = count_publish(*launch, flags, TOPIC_IDS[destination & ~TO_TOPIC], words);
+      more = u32(counted);
+      refusal = larger(refusal, counted >> 32);
+    } else {
+      more = flags & STEP ? letter_units(words - key_words) : cells_for(words);
+    }
+    room = smaller(room + more, 1u << 31);
+  }
+
+  // The room that a publish needs, and above it a refusal if a host subscriber is full.
+  __device__ __noinline__ static u64 count_publish(const Launch& launch, u32 flags, u32 topic_id,
+                                                   u32 words) {
+    const Subscribers found = find_topic(launch, topic_id);
+    if (flags & STEP) return found.count * letter_units(words);
+    u64 refusal = 0;
+    for (u32 i = 0; found.hosts && i < found.count; i++) {
+      const Route& route = route_of(launch, found.first + i);
+      if (route.kind != ROUTE_HOST) continue;
+      const u32 slot = route.operand & 0xFFFF;
+      const u64 gate = load_host(launch.gates + slot);
+      if (gate >> 32 == GATE_OPEN) continue;
+      if (int(u32(gate) - load_relaxed(launch.delivered + slot)) > 0) continue;
+      refusal = larger(refusal, gate >> 32 == GATE_REFUSES ? RECEIVER_FULL : BLOCKED);
+    }
+    return refusal << 32 | publish_cells(found, words);
+  }
+
+  __device__ static u32 publish_cells(Subscribers found, u32 words) {
+    return found.count > found.hosts ? larger(cells_for(words), cells_for_turns(found.count)) : 0;
+  }
+
+  // Takes the room that was counted. Returns 0, BLOCKED or why the turn fails.
+  __device__ __forceinline__ u32 reserve() {
+    if (refusal || !room) return refusal;
+    Control& control = *launch->control;
+    if (flags & STEP) {
+      if (flags & LAST_ROUND || room > launch->letter_units) return STEP_FULL;
+      const u64 at = add_relaxed(&control.letter_units[letters_sent(*launch, flags).side], u64(room));
+      cursor = at;
+      return at + room > launch->letter_units ? STEP_FULL : 0;
+    }
+    Ring& ring = control.rings[ring_index()];
+    const u64 half = launch->ring_cells / 2, wanted = room;
+    if (wanted > half) return STORM;
+
+    // Turns called from the host fill a ring only half, and wait if they cannot. That leaves room
+    // for what their messages cause, which cannot wait without risking a deadlock.
+    const bool outside = tile().from_lane;
+    if (load_relaxed(&control.storm)) return outside ? BLOCKED : STORM;
+    bool fits = !outside || add_relaxed(&ring.entering, wanted) + wanted + load_relaxed(&ring.used) <= half;
+    if (fits && add_relaxed(&ring.used, wanted) + wanted > launch->ring_cells) {
+      add_relaxed(&ring.used, 0 - wanted);
+      fits = false;
+    }
+    if (outside) add_relaxed(&ring.entering, 0 - wanted);
+    if (!fits) {
+      if (!outside) store_relaxed(&control.storm, 1);
+      return outside ? BLOCKED : STORM;
+    }
+    cursor = add_relaxed(&ring.tail, room);
+    add_acquire(&ring.started[epoch], room);  // before any of them can count as finished
+    return 0;
+  }
+
+  // `message` is the key and then the body.
+  __device__ __forceinline__ void write(u32 destination, Words message) {
+    if (destination & TO_TOPIC) {
+      cursor = Sends(*this).publish(TOPIC_IDS[destination & ~TO_TOPIC], message);
+    } else if (flags & STEP) {
+      const u32 key_words = GRAINS[METHODS[destination].type].key_words;
+      post(destination, message.at, message.at + key_words);
+      cursor += letter_units(message.count - key_words);
+    } else {
+      enqueue(Header::make(CALL, epoch, cells_for(message.count), 0, destination), message);
+    }
+  }
+
+  __device__ __forceinline__ void enqueue(Header header, Words message) {
+    Unit* ring = launch->rings + 2 * u64(launch->ring_cells) * ring_index();
+    write_cells(ring, launch->ring_cells, cursor, header, {message});
+    cursor += header.cells();
+  }
+
+  // Returns the cursor.
+  __device__ __noinline__ u32 publish(u32 topic_id, Words message) {
+    const Subscribers found = find_topic(*launch, topic_id);
+    if (!found.count) add_relaxed(&launch->control->unheard, 1ull);
+    for (u32 i = 0; (found.hosts || flags & STEP) && i < found.count; i++) {
+      const Route& route = route_of(*launch, found.first + i);
+      if (flags & STEP) {
+        if (route.kind == ROUTE_HOST) {
+          Letter& letter = write_letter(message.count, message);
+          letter.link = topic_id;
+          letter.subscriber = route.operand;
+          letters_sent(*launch, flags).list(SPILLED_FOR_HOST, cursor);
+        } else {
+          post(route.method, routed_key(*launch, route, message.at), message.at + route.key_words);
+        }
+        cursor += letter_units(message.count);
+      } else if (route.kind == ROUTE_HOST) {
+        add_relaxed(launch->delivered + (route.operand & 0xFFFF), 1);
+        report(*launch, {DELIVERED, epoch, 0, topic_id, route.operand, {}}, message);
+      }
+    }
+    const u32 cells = flags & STEP ? 0 : publish_cells(found, message.count);
+    if (cells) enqueue(Header::make(PUBLISH, epoch, cells, 0, topic_id), message);
+    return cursor;
+  }
+
+  __device__ __forceinline__ Letter& write_letter(u32 method, Words body) const {
+    const u32* key = key_of(record_of(*launch, type, grain));
+    const u32 key_words = GRAINS[type].key_words;
+    u64 rank = key_words ? key[key_words - 1] : 0;
+    if (key_words > 1) rank = rank << 32 | key[key_words - 2];
+    Letter& letter = letters_sent(*launch, flags)[cursor];
+    letter = {NONE, u16(method), u16(type), grain, 0, rank};
+    for (u32 i = 0; i < body.count; i++) letter.words()[i] = body.at[i];
+    return letter;
+  }
+
+  __device__ __forceinline__ void post(u32 method, const u32* key, const u32* argument) const {
+    const MethodShape shape = METHODS[method];
+    const u32 receiver = find_grain(*launch, shape.type, key);
+    if (receiver == NONE) {
+      return report(*launch, {FAILED, epoch, 0, method, TABLE_FULL, {}},
+                    {key, GRAINS[shape.type].key_words});
+    }
+    write_letter(method, {argument, shape.argument_words});
+    letters_sent(*launch, flags).post(cursor, shape.type, receiver);
+  }
+};
+
+}  // namespace wg::rt

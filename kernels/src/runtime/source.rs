@@ -1,0 +1,168 @@
+//! The resident kernel's source for one program: its constants, the runtime, the handlers, and the
+//! switches that join them.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::cell::{self, words_for};
+use super::launch::{self, CONTROL_BYTES, tile_bytes};
+use super::limits::*;
+use super::program::Program;
+
+/// The kernel that serves lanes and rings.
+pub const SERVE: &str = "warpgrain_serve";
+/// The kernel that sets their first positions.
+pub const START: &str = "warpgrain_start";
+
+const BEFORE_HANDLERS: [&str; 11] = [
+    include_str!("cell.cuh"),
+    include_str!("tile.cuh"),
+    include_str!("wait.cuh"),
+    include_str!("lock.cuh"),
+    include_str!("grains.cuh"),
+    include_str!("topics.cuh"),
+    include_str!("outbox.cuh"),
+    include_str!("letters.cuh"),
+    include_str!("sends.cuh"),
+    include_str!("turn.cuh"),
+    include_str!("dispatch.cuh"),
+];
+
+const AFTER_HANDLERS: [&str; 4] = [
+    include_str!("run.cuh"),
+    include_str!("claim.cuh"),
+    include_str!("wave.cuh"),
+    include_str!("serve.cu"),
+];
+
+/// A program's kernel. It displays as CUDA C.
+pub struct KernelSource<'a> {
+    /// The program.
+    pub program: &'a Program,
+    /// The ids of [`Program::topics`].
+    pub topic_ids: &'a [u32],
+    /// The threads of a block; a power of two.
+    pub threads: usize,
+}
+
+impl Program {
+    /// The 16-byte units of backup that each GPU thread needs.
+    pub fn backup_units(&self) -> usize {
+        let sizes = self.grains.iter().map(|entry| entry.grain.state.size);
+        sizes.filter(|&size| size > SMALL_STATE_BYTES).max().unwrap_or(0).div_ceil(16)
+    }
+}
+
+impl Display for KernelSource<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(include_str!("hardware.cuh"))?;
+        self.constants(f)?;
+        f.write_str(include_str!("layout.cuh"))?;
+        self.shapes(f)?;
+        BEFORE_HANDLERS.iter().try_for_each(|part| f.write_str(part))?;
+        f.write_str(&self.program.handlers_source)?;
+        self.switches(f)?;
+        AFTER_HANDLERS.iter().try_for_each(|part| f.write_str(part))?;
+        assertions(f)
+    }
+}
+
+impl KernelSource<'_> {
+    fn constants(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let program = self.program;
+        let to_grains = (0..program.methods.len()).map(|method| {
+            program.grain_of(method).key_words
+                + words_for(program.methods[method].handler.argument.size)
+        });
+        let to_topics =
+            program.topics.iter().map(|it| words_for(it.key.size) + words_for(it.message.size));
+        let key_words = program.grains.iter().map(|entry| entry.key_words);
+        let sizes = [
+            ("THREADS", self.threads),
+            ("TILE_BYTES", tile_bytes(self.threads)),
+            ("CELL_WORDS", cell::CELL_WORDS),
+            ("MAX_GRAIN_TYPES", MAX_GRAIN_TYPES),
+            ("MAX_TABLES", MAX_TABLES),
+            ("MAX_LANES", MAX_LANES),
+            ("MAX_CELLS", MAX_CELLS),
+            ("MAX_LETTERS", MAX_LETTERS),
+            ("LANE_CELLS", LANE_CELLS),
+            ("OUTBOX_CELLS", OUTBOX_CELLS),
+            ("TURNS_PER_CELL", TURNS_PER_CELL),
+            ("SMALL_STATE_BYTES", SMALL_STATE_BYTES),
+            ("FIRST_POSITION", FIRST_POSITION as usize),
+            ("BACKUP_UNITS", program.backup_units()),
+            ("MAX_KEY_WORDS", key_words.max().unwrap_or(0)),
+            ("MAX_SENT_WORDS", to_grains.chain(to_topics).max().unwrap_or(0)),
+            ("NONE", u32::MAX as usize),
+        ];
+        writeln!(f, "\nnamespace wg::rt {{")?;
+        let shared = cell::SHARED.iter().map(|&(name, value)| (name, value as usize));
+        for (name, value) in shared.chain(sizes) {
+            writeln!(f, "constexpr u32 {name} = {value}u;")?;
+        }
+        writeln!(f, "constexpr u16 NO_CELL = 0xFFFF;")?;
+        writeln!(f, "constexpr u64 HASH_FACTOR = {:#x}ull;", cell::HASH_FACTOR)?;
+        writeln!(f, "constexpr bool SENDS = {};\n}}\n", program.sends)
+    }
+
+    /// Each array ends in a spare entry, since C++ has no empty ones.
+    fn shapes(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "\nnamespace wg::rt {{\n__constant__ const GrainShape GRAINS[] = {{")?;
+        for entry in &self.program.grains {
+            writeln!(f, "    {{{}, {}}},", entry.key_words, entry.stride)?;
+        }
+        writeln!(f, "    {{}}}};\n__constant__ const MethodShape METHODS[] = {{")?;
+        for method in &self.program.methods {
+            writeln!(f, "    {{{}, {}}},", method.grain, words_for(method.handler.argument.size))?;
+        }
+        writeln!(f, "    {{}}}};\n__constant__ const u32 TOPIC_IDS[] = {{")?;
+        for id in self.topic_ids {
+            writeln!(f, "    {id:#x}u,")?;
+        }
+        writeln!(f, "    0}};\n}}\n")
+    }
+
+    fn switches(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let program = self.program;
+        writeln!(f, "\nnamespace wg::rt {{")?;
+        for (number, method) in program.methods.iter().enumerate() {
+            let (cuda, handler) = (&method.cuda, &method.handler);
+            writeln!(
+                f,
+                "using Method{number} = MethodOf<::{}, {}, {}>;",
+                cuda.function, handler.argument.size, handler.reply.size
+            )?;
+        }
+        let mut with_methods = Vec::new();
+        for (number, entry) in program.grains.iter().enumerate() {
+            let (first, count) = (entry.first_method, (entry.grain.handlers)().len());
+            if count == 0 {
+                continue;
+            }
+            with_methods.push(number);
+            let methods: Vec<_> = (first..first + count).map(|n| format!("Method{n}")).collect();
+            writeln!(
+                f,
+                "using Grain{number} = GrainOf<{number}, {}, {}, {}, {first}, {}>;  // {}",
+                entry.key_words,
+                entry.state_at,
+                entry.grain.state.size,
+                methods.join(", "),
+                entry.grain.name.escape_debug(),
+            )?;
+        }
+        let grains: Vec<_> = with_methods.iter().map(|n| format!("Grain{n}")).collect();
+        writeln!(f, "using Grains = GrainsOf<{}>;\n}}\n", grains.join(", "))
+    }
+}
+
+fn assertions(f: &mut Formatter<'_>) -> fmt::Result {
+    writeln!(f, "\nnamespace wg::rt {{\nstatic_assert(sizeof(Control) <= {CONTROL_BYTES});")?;
+    for (name, size) in launch::SIZES {
+        writeln!(f, "static_assert(sizeof({name}) == {size});")?;
+    }
+    for (name, field, offset) in launch::OFFSETS {
+        writeln!(f, "static_assert(WG_OFFSET({name}, {field}) == {offset});")?;
+    }
+    writeln!(f, "}}")
+}

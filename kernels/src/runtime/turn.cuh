@@ -1,0 +1,72 @@
+// What a handler is given.
+//
+// A turn's messages are staged until it is known to succeed and to have room. If they outgrow the
+// stage, they are only counted; the runtime then reserves their room, rolls the turn back and
+// repeats it, writing as it goes. A handler depends on nothing but what stands here, so the
+// repeat does the same, and nobody can see that it ran twice.
+
+namespace wg {
+
+struct Turn {
+  static constexpr rt::u32 STAGE_WORDS = 96;
+
+  rt::Sends sends;
+  rt::Record* record;
+  rt::u32* stage;  // each message as its destination, its length and its words
+  rt::u32 staged = 0;
+  bool repeating = false;
+  mutable rt::u64 time = 0;
+
+  __device__ const void* key() const { return rt::key_of(record); }
+
+  // The device's clock is made a little slow, and each launch pulls it up to the host's, so it
+  // never goes back and cannot drift ahead.
+  __device__ static rt::u64 slow_clock() {
+    const rt::u64 nanos = rt::nanos();
+    return (nanos - (nanos >> 12)) & ((1ull << 63) - 1);
+  }
+  __device__ static void set_clock(const rt::Launch& launch) {
+    rt::max_relaxed(&launch.control->clock_offset, (1ull << 63) + launch.now - slow_clock());
+  }
+  __device__ rt::u64 now() const {
+    if (!time) {
+      time = rt::load_relaxed(&sends.launch->control->clock_offset) + slow_clock() - (1ull << 63);
+    }
+    return time;
+  }
+
+  __device__ Table table(rt::u32 slot) const { return sends.launch->tables[slot]; }
+
+  template <rt::u32 KEY_BYTES, rt::u32 MESSAGE_BYTES>
+  __device__ __forceinline__ void send(rt::u32 destination, const void* key, const void* message) {
+    constexpr rt::u32 KEY_WORDS = rt::words_for(KEY_BYTES);
+    constexpr rt::u32 WORDS = KEY_WORDS + rt::words_for(MESSAGE_BYTES);
+    rt::u32 words[rt::larger(WORDS, 1)] = {};
+    if constexpr (KEY_BYTES > 0) memcpy(words, key, KEY_BYTES);
+    if constexpr (MESSAGE_BYTES > 0) memcpy(words + KEY_WORDS, message, MESSAGE_BYTES);
+
+    const rt::u32 at = repeating ? 0 : staged;
+    if (at + 2 + WORDS <= STAGE_WORDS || repeating) {
+      stage[at] = destination;
+      stage[at + 1] = WORDS;
+      for (rt::u32 i = 0; i < WORDS; i++) stage[at + 2 + i] = words[i];
+    }
+    if (repeating) {
+      sends.cursor = write_staged(sends, stage, 1);
+    } else {
+      sends.count(destination, KEY_WORDS, WORDS);
+      staged = rt::smaller(at + 2 + WORDS, STAGE_WORDS + 1);
+    }
+  }
+
+  // Writes the messages that start before `end`, and returns the cursor.
+  __device__ __noinline__ static rt::u32 write_staged(rt::Sends sends, const rt::u32* stage,
+                                                      rt::u32 end) {
+    for (rt::u32 at = 0; at < end; at += 2 + stage[at + 1]) {
+      sends.write(stage[at], {stage + at + 2, stage[at + 1]});
+    }
+    return sends.cursor;
+  }
+};
+
+}  // namespace wg
