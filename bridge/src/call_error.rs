@@ -136,6 +136,12 @@ pub enum CallErrorKind {
     /// A host subscriber took an ask and went away without answering it.
     #[error("the subscriber went away before it answered")]
     Unsubscribed,
+    /// An ask was read for its first answer, and has none.
+    #[error("no subscriber answered; subscribe one before asking")]
+    Unanswered,
+    /// The device did not give the memory that the call needs. It goes on working.
+    #[error(transparent)]
+    Device(crate::DeviceError),
     /// The runtime was shut down.
     #[error("the runtime has shut down; start a new one")]
     ShutDown,

@@ -7,6 +7,7 @@
 mod call_error;
 mod compute;
 mod device;
+pub mod resident;
 pub mod topic;
 
 pub use call_error::{CallError, CallErrorKind, Outcome, Overload};

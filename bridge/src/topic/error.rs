@@ -78,6 +78,9 @@ pub enum TopicError {
     /// The registry was built for another bridge.
     #[error("the registry was built for another bridge; build it for the runtime's own")]
     OtherBridge,
+    /// A host subscriber's stream has ended, or belongs to another runtime.
+    #[error("the host subscriber has ended, or belongs to another runtime; make a new one")]
+    Ended,
     /// A host subscription's capacity is out of range.
     #[error("a subscription's capacity must be between 1 and {0}")]
     Capacity(usize),

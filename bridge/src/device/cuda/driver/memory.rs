@@ -43,6 +43,15 @@ impl DeviceMemory {
         Ok(memory)
     }
 
+    /// Allocates memory, and queues filling it. The call may wait for the stream.
+    pub(crate) fn holding(stream: &Arc<Stream>, bytes: &[u8]) -> Result<Self, DeviceError> {
+        let (memory, copy) = (Self::new(stream, bytes.len())?, bytes.to_vec());
+        // SAFETY: the memory is freed on the same stream, and the copy is not pinned, so it is
+        // read before the call returns.
+        unsafe { stream.upload(memory.address, &copy) }?;
+        Ok(memory)
+    }
+
     pub(crate) fn address(&self) -> u64 {
         self.address
     }

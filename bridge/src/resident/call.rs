@@ -1,0 +1,123 @@
+//! The futures of messages in flight.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use warpgrain_kernels::layout::DeviceData;
+
+use super::lane::{Exception, Outcomes, Pending};
+use super::replies::{Answers, Received, Replies};
+use crate::{CallError, Outcome};
+
+/// What an error names.
+pub(super) enum Target {
+    Method(u32),
+    Topic(u32),
+    Unknown(Box<str>),
+}
+
+/// An operation in flight, and what it takes to tell its caller about it.
+pub(super) struct Sent {
+    pending: Pending,
+    target: Target,
+    total: usize,
+}
+
+impl Sent {
+    #[inline]
+    pub(super) fn new(pending: Pending, target: Target, total: usize) -> Self {
+        Self { pending, target, total }
+    }
+
+    #[inline]
+    fn received(&self, mut outcomes: Outcomes) -> Received {
+        let end = outcomes.end.take().map(|end| {
+            let hub = self.pending.hub();
+            let target = match &self.target {
+                Target::Method(method) => hub.program.describe(*method as usize, None),
+                Target::Topic(id) => hub.routing.name_of(*id).to_string(),
+                Target::Unknown(name) => name.to_string(),
+            };
+            let errors = [Outcome::MayHaveRun, Outcome::DidNotRun]
+                .map(|outcome| CallError::new(end.kind.clone(), outcome, &target));
+            (end.written, errors)
+        });
+        Received { outcomes, total: self.total, end }
+    }
+
+    /// A publisher is told one failure of each message. `settle` reports the others.
+    fn published(&self, mut outcomes: Outcomes) -> Received {
+        for exception in outcomes.exceptions.values_mut() {
+            let Exception::Parts(parts, subscribers) = exception else { continue };
+            self.pending.hub().failures.record_all(parts.split_off(1));
+            if let (Err(error), true) = (&mut parts[0].reply, *subscribers > 1)
+                && error.outcome() == Outcome::DidNotRun
+            {
+                *error = CallError::new(error.kind().clone(), Outcome::MayHaveRun, error.target());
+            }
+        }
+        self.received(outcomes)
+    }
+}
+
+macro_rules! futures {
+    ($($(#[$doc:meta])* $name:ident $(<$reply:ident>)? -> $output:ty = $finish:expr;)*) => {$(
+        $(#[$doc])*
+        #[must_use = "dropping it gives up the messages that still wait for room"]
+        pub struct $name $(<$reply>)? (Sent $(, PhantomData<fn() -> $reply>)?);
+
+        impl $(<$reply>)? $name $(<$reply>)? {
+            #[inline]
+            pub(super) fn new(sent: Sent) -> Self {
+                Self(sent $(, PhantomData::<fn() -> $reply>)?)
+            }
+        }
+
+        impl $(<$reply: DeviceData>)? Future for $name $(<$reply>)? {
+            type Output = $output;
+
+            #[inline]
+            fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<$output> {
+                let outcomes = ready!(Pin::new(&mut self.0.pending).poll(cx));
+                let finish: fn(&Sent, Outcomes) -> $output = $finish;
+                Poll::Ready(finish(&self.0, outcomes))
+            }
+        }
+
+        impl $(<$reply>)? fmt::Debug for $name $(<$reply>)? {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).field("messages", &self.0.total).finish()
+            }
+        }
+    )*};
+}
+
+futures! {
+    /// A call in flight; see [`Sender::call`](super::Sender::call).
+    Call<R> -> Result<R, CallError> = |sent, outcomes| sent.received(outcomes).reply(0);
+
+    /// A bulk call in flight; see [`Sender::call_many`](super::Sender::call_many).
+    CallMany<R> -> Replies<R> = |sent, outcomes| Replies::new(sent.received(outcomes));
+
+    /// A message on its way into a lane; see [`Sender::send`](super::Sender::send).
+    Sending -> Result<(), CallError> = |sent, outcomes| {
+        sent.received(outcomes).end.map_or(Ok(()), |(_, [_, unsent])| Err(unsent))
+    };
+
+    /// A publish in flight; see [`Sender::publish`](super::Sender::publish).
+    Publish -> Result<usize, CallError> = |sent, outcomes| {
+        sent.published(outcomes).reply::<u32>(0).map(|subscribers| subscribers as usize)
+    };
+
+    /// Publishes in flight, each of which gives its number of subscribers.
+    PublishMany -> Replies<u32> = |sent, outcomes| Replies::new(sent.published(outcomes));
+
+    /// An ask in flight; see [`Sender::ask`](super::Sender::ask).
+    Ask<R> -> Result<Vec<Result<R, CallError>>, CallError> =
+        |sent, outcomes| sent.received(outcomes).answers(0);
+
+    /// Asks in flight; see [`Sender::ask_many`](super::Sender::ask_many).
+    AskMany<R> -> Answers<R> = |sent, outcomes| Answers::new(sent.received(outcomes));
+}

@@ -1,0 +1,196 @@
+//! The grains of one type. The index and the records are laid out as `grains.cuh` explains.
+//!
+//! A record's key is written once, before its entry and its `LIVE` bit are released, and is only
+//! read after one of those is acquired. Its state is touched only under its lock.
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+
+use warpgrain_kernels::runtime::GrainEntry;
+use warpgrain_kernels::runtime::cell::{LIVE, hash_key};
+
+use crate::DeviceError;
+use crate::resident::executor::{Plan, index_entries};
+
+const BEING_ACTIVATED: u32 = u32::MAX;
+
+pub(super) struct GrainTable {
+    index: Box<[AtomicU32]>,
+    records: Box<[UnsafeCell<u32>]>,
+    count: AtomicUsize,
+    pub capacity: usize,
+    /// In words.
+    stride: usize,
+    state_at: usize,
+    key_words: usize,
+    default_state: Vec<u8>,
+    seed: u64,
+    hash_mask: u64,
+}
+
+// SAFETY: the records are shared as the top of this file says.
+unsafe impl Sync for GrainTable {}
+
+/// A grain whose key and state are written. Only the table that gave it takes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Grain(pub u32);
+
+impl GrainTable {
+    pub(super) fn new(
+        entry: &GrainEntry,
+        capacity: usize,
+        plan: &Plan,
+    ) -> Result<Self, DeviceError> {
+        let requested = capacity.saturating_mul(entry.stride);
+        let no_room = |()| DeviceError::OutOfMemory { requested, memory: "host memory" };
+        let mut default_state = vec![0; entry.grain.state.size];
+        (entry.grain.store_default)(&mut default_state);
+        Ok(Self {
+            index: bytemuck::try_zeroed_slice_box(index_entries(capacity)).map_err(no_room)?,
+            records: bytemuck::try_zeroed_slice_box(requested / 4).map_err(no_room)?,
+            count: AtomicUsize::new(0),
+            capacity,
+            stride: entry.stride / 4,
+            state_at: entry.state_at / 4,
+            key_words: entry.key_words,
+            default_state,
+            seed: plan.seed,
+            hash_mask: plan.hash_mask,
+        })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.count.load(Relaxed).min(self.capacity)
+    }
+
+    #[inline]
+    pub(super) fn hash(&self, key: &[u32]) -> u64 {
+        hash_key(self.seed, &key[..self.key_words]) & self.hash_mask
+    }
+
+    #[inline]
+    fn entry(&self, at: u64) -> &AtomicU32 {
+        &self.index[at as usize & (self.index.len() - 1)]
+    }
+
+    /// Starts to fetch the entry that a lookup will read first.
+    #[inline]
+    pub(super) fn prefetch_entry(&self, hash: u64) {
+        prefetch(self.entry(hash >> 32));
+    }
+
+    /// Starts to fetch the record that it will most likely find.
+    #[inline]
+    pub(super) fn prefetch_record(&self, hash: u64) {
+        let number = self.entry(hash >> 32).load(Relaxed) as usize & (self.index.len() - 1);
+        self.records
+            .get(number.wrapping_sub(1).wrapping_mul(self.stride))
+            .into_iter()
+            .for_each(prefetch);
+    }
+
+    /// Finds or activates a grain. `None` if it is new and the table is full.
+    #[inline]
+    pub(super) fn find(&self, key: &[u32], hash: u64) -> Option<Grain> {
+        let (key, mask) = (&key[..self.key_words], (self.index.len() - 1) as u32);
+        let (tag, mut at, mut spins) = (hash as u32 & !mask, hash >> 32, 0);
+        loop {
+            let entry = self.entry(at);
+            match entry.load(Acquire) {
+                BEING_ACTIVATED => relax(&mut spins),
+                0 if entry.compare_exchange(0, BEING_ACTIVATED, Relaxed, Relaxed).is_ok() => {
+                    let grain = self.activate(key);
+                    entry.store(grain.map_or(0, |grain| tag | (grain.0 + 1)), Release);
+                    return grain;
+                }
+                0 => {}
+                found => {
+                    let grain = Grain((found & mask) - 1);
+                    if found & !mask == tag && self.key(grain).iter().eq(key) {
+                        return Some(grain);
+                    }
+                    at += 1;
+                }
+            }
+        }
+    }
+
+    #[cold]
+    fn activate(&self, key: &[u32]) -> Option<Grain> {
+        let has_room = |count| (count < self.capacity).then_some(count + 1);
+        let grain = Grain(self.count.fetch_update(Relaxed, Relaxed, has_room).ok()? as u32);
+        // SAFETY: this thread alone has the record's number, and nothing reads the key or the state
+        // before `LIVE` is set. Both lie inside the record.
+        unsafe {
+            self.word(grain, 2).copy_from_nonoverlapping(key.as_ptr(), key.len());
+            let (from, bytes) = (self.default_state.as_ptr(), self.default_state.len());
+            self.word(grain, self.state_at).cast::<u8>().copy_from_nonoverlapping(from, bytes);
+        }
+        self.held(grain).store(LIVE, Release);
+        Some(grain)
+    }
+
+    /// The grain with this number, unless it is still being activated.
+    pub(super) fn numbered(&self, number: u32) -> Option<Grain> {
+        (self.held(Grain(number)).load(Acquire) & LIVE != 0).then_some(Grain(number))
+    }
+
+    /// A pointer into a record, good for all of it. `at` is at most the stride.
+    #[inline]
+    fn word(&self, grain: Grain, at: usize) -> *mut u32 {
+        let record = &self.records[grain.0 as usize * self.stride..][..self.stride];
+        UnsafeCell::raw_get(record.as_ptr()).wrapping_add(at)
+    }
+
+    #[inline]
+    pub(super) fn held(&self, grain: Grain) -> &AtomicU32 {
+        // SAFETY: the word is aligned, lives as long as the table, and is only used atomically.
+        unsafe { AtomicU32::from_ptr(self.word(grain, 1)) }
+    }
+
+    #[inline]
+    pub(super) fn key(&self, grain: Grain) -> &[u32] {
+        // SAFETY: a `Grain` is made only after its key is written, and the key never changes.
+        unsafe { std::slice::from_raw_parts(self.word(grain, 2), self.key_words) }
+    }
+
+    /// Runs `turns` on the grain's state, under its lock.
+    #[inline]
+    pub(super) fn with_state(&self, grain: Grain, turns: impl FnOnce(&mut [u8])) {
+        // SAFETY: as for `held`.
+        let lock = unsafe { AtomicU32::from_ptr(self.word(grain, 0)) };
+        let mut spins = 0;
+        while lock.swap(1, Acquire) != 0 {
+            while lock.load(Relaxed) != 0 {
+                relax(&mut spins);
+            }
+        }
+        let (state, bytes) = (self.word(grain, self.state_at).cast(), self.default_state.len());
+        // SAFETY: the lock makes this the only reference to the state, which lies in the record.
+        turns(unsafe { std::slice::from_raw_parts_mut(state, bytes) });
+        lock.store(0, Release);
+    }
+}
+
+/// Waits a moment for a thread that may have lost its core.
+fn relax(spins: &mut u32) {
+    *spins += 1;
+    match *spins {
+        ..64 => std::hint::spin_loop(),
+        64..256 => std::thread::yield_now(),
+        _ => std::thread::sleep(std::time::Duration::from_micros(50)),
+    }
+}
+
+#[inline]
+fn prefetch<T>(at: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing that a program can see, and every x86-64 has it.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(at).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = at;
+}

@@ -1,0 +1,223 @@
+//! Running items in order, by the rules that `run.cuh` explains.
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use warpgrain_kernels::grain::Tables;
+use warpgrain_kernels::runtime::cell::{self, Header, words_for};
+
+use super::letters::{Address, Addressee, Bag};
+use super::sends::{Stage, Staging};
+use super::tile::{Item, Tile, To};
+use crate::CallErrorKind;
+use crate::resident::event::{self, Body, Sender};
+use crate::resident::hub::Hub;
+use crate::resident::routing::Snapshot;
+use crate::resident::step::SpillTarget;
+
+/// Memory that turns use one after the other.
+#[derive(Default)]
+pub(super) struct Scratch {
+    stage: Stage,
+    reply: Vec<u32>,
+    backup: Vec<u8>,
+}
+
+pub(super) struct Runner<'a> {
+    tile: &'a Tile<'a>,
+    scratch: &'a mut Scratch,
+    /// What turns see, which may be newer than what the tile was routed by.
+    snapshot: Cow<'a, Snapshot>,
+}
+
+/// Why a turn did not commit.
+enum Verdict {
+    Blocked,
+    Failed(CallErrorKind),
+}
+
+/// The present routing, if `own` is older. Building one on the CPU cannot fail.
+#[inline]
+pub(super) fn newer_snapshot(hub: &Arc<Hub>, own: &Snapshot) -> Option<Snapshot> {
+    (hub.routing.version() != own.version).then(|| hub.routing.snapshot(&hub.bridge).ok())?
+}
+
+impl<'a> Runner<'a> {
+    #[inline]
+    pub(super) fn new(tile: &'a Tile<'a>, scratch: &'a mut Scratch) -> Self {
+        Self { tile, scratch, snapshot: Cow::Borrowed(tile.snapshot) }
+    }
+
+    #[inline]
+    pub(super) fn run<'i>(mut self, items: impl Iterator<Item = &'i Item>) {
+        let (tile, grains) = (self.tile, &self.tile.machine.grains);
+        for item in items {
+            let (header, words) = tile.message(item);
+            match item.to {
+                To::Grain { method, argument, grain } => {
+                    let (method, argument) = (usize::from(method), &words[argument.into()..]);
+                    let address = (tile.hub.program.methods[method].grain, grain);
+                    grains[address.0].with_state(grain, |state| {
+                        self.offer(item, header, address, method, state, argument);
+                    });
+                }
+                To::Host { subscriber } => {
+                    tile.report(
+                        item,
+                        Body::Delivered { topic: header.target, subscriber, message: words },
+                    );
+                }
+                To::Bag(bag) => {
+                    let deliver = |bag: &Bag| self.deliver(item, header, bag);
+                    tile.machine.letters.deliver(header.flags, bag as usize, grains, deliver);
+                }
+                To::Key { .. } | To::Nobody => {}
+            }
+        }
+    }
+
+    fn deliver(&mut self, item: &Item, header: Header, bag: &Bag) {
+        let (tile, grains) = (self.tile, &self.tile.machine.grains);
+        for (sequence, letter) in (0..).zip(&bag.letters) {
+            let message = &bag.words[letter.words.0..][..letter.words.1];
+            match letter.to {
+                Addressee::Grain { address, method } => {
+                    grains[address.0].with_state(address.1, |state| {
+                        self.offer(item, header, address, method, state, message);
+                    })
+                }
+                Addressee::Host { topic, subscriber } => {
+                    let (grain, key) = (letter.from.0, grains[letter.from.0].key(letter.from.1));
+                    let (sender, to) =
+                        (Sender { grain, key, sequence }, SpillTarget::Host { topic, subscriber });
+                    tile.report(item, Body::Spilled { sender, to, message });
+                }
+            }
+        }
+    }
+
+    /// Runs a message's turn, or hands the message to the host if its grain is held.
+    #[inline]
+    fn offer(
+        &mut self,
+        item: &Item,
+        header: Header,
+        address: Address,
+        method: usize,
+        state: &mut [u8],
+        argument: &[u32],
+    ) {
+        let (tile, table) = (self.tile, &self.tile.machine.grains[address.0]);
+        let (key, before) = (table.key(address.1), table.held(address.1).load(Relaxed));
+        let (mut held, replay) = (before, header.kind == cell::REPLAY);
+        if header.kind == cell::RELEASE {
+            return table.held(address.1).store(held - argument[0] * cell::ONE_HELD, Release);
+        }
+        if replay && header.flags & cell::FIRST != 0 {
+            held &= !cell::STUCK;
+        }
+        let waits = if replay { held & cell::STUCK != 0 } else { held >= cell::ONE_HELD };
+        let argument =
+            &argument[..words_for(tile.hub.program.methods[method].handler.argument.size)];
+        let verdict = match waits {
+            true => Err(Verdict::Blocked),
+            false => self.take_turn(header, address, method, state, argument),
+        };
+        if replay && !matches!(verdict, Err(Verdict::Blocked)) {
+            held -= cell::ONE_HELD;
+        }
+        match verdict {
+            Ok(()) => self.answer(item, header, key),
+            Err(Verdict::Failed(kind)) => tile.report(item, Body::Failed { method, key, kind }),
+            Err(Verdict::Blocked) if replay => {
+                held |= cell::STUCK;
+                tile.answering[item.message as usize].late.store(cell::BLOCKED, Relaxed);
+            }
+            Err(Verdict::Blocked) => {
+                held += cell::ONE_HELD;
+                tile.report(item, Body::Held { method, message: &[key, argument].concat() });
+            }
+        }
+        if held != before {
+            table.held(address.1).store(held, Release);
+        }
+    }
+
+    /// Leaves the reply in the scratch space.
+    #[inline]
+    fn take_turn(
+        &mut self,
+        header: Header,
+        address: Address,
+        method: usize,
+        state: &mut [u8],
+        argument: &[u32],
+    ) -> Result<(), Verdict> {
+        let (tile, Scratch { stage, reply, backup }) = (self.tile, &mut *self.scratch);
+        let (program, table) = (&tile.hub.program, &tile.machine.grains[address.0]);
+        if let Some(newer) = newer_snapshot(tile.hub, &self.snapshot) {
+            self.snapshot = Cow::Owned(newer);
+        }
+        let handler = &program.methods[method].handler;
+        reply.resize(words_for(handler.reply.size), 0);
+        if program.sends {
+            state.clone_into(backup);
+        }
+        let mut world = Staging::new(tile, table.key(address.1), stage);
+        let tables = SharedTables { hub: tile.hub, snapshot: &self.snapshot };
+        let (argument, reply) = (bytemuck::cast_slice(argument), bytemuck::cast_slice_mut(reply));
+        (handler.run)(state, argument, reply, &mut world, &tables)
+            .map_err(|fault| Verdict::Failed(CallErrorKind::Failed(fault)))?;
+
+        world.commit(header, address, &self.snapshot).map_err(|verdict| {
+            if program.sends {
+                state.copy_from_slice(backup);
+            }
+            match verdict {
+                cell::BLOCKED => Verdict::Blocked,
+                _ => Verdict::Failed(event::refusal(verdict, table.capacity)),
+            }
+        })
+    }
+
+    /// Gives a turn's reply to whoever waits for it.
+    #[inline]
+    fn answer(&self, item: &Item, header: Header, key: &[u32]) {
+        let (tile, reply, message) = (self.tile, &self.scratch.reply[..], item.message as usize);
+        match header.kind {
+            cell::CALL | cell::REPLAY => tile.reply(message, reply),
+            cell::ASK if tile.answering[message].items == 1 => tile.reply(message, reply),
+            cell::ASK => tile.report(item, Body::Replied { reply }),
+            cell::SWEEP if header.flags & cell::GATHER != 0 => {
+                let request = tile.message(item).1;
+                let units = (key.len() + reply.len()).div_ceil(3).max(1);
+                let entry = (request[cell::SWEEP_WINDOW as usize] + item.number) as usize;
+                let mut words = key.iter().chain(reply).map(|&word| u64::from(word));
+                let mut next = || words.next().unwrap_or(0);
+                for [low, high] in &tile.machine.window().as_chunks().0[entry * units..][..units] {
+                    low.store(
+                        u64::from(request[cell::SWEEP_STAMP as usize]) | next() << 32,
+                        Relaxed,
+                    );
+                    high.store(next() | next() << 32, Relaxed);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+struct SharedTables<'a> {
+    hub: &'a Hub,
+    snapshot: &'a Snapshot,
+}
+
+impl Tables for SharedTables<'_> {
+    fn get(&self, name: &str) -> Option<(&dyn Any, u64)> {
+        let slot = self.hub.program.tables.iter().position(|(own, _)| *own == name)?;
+        let table = &self.snapshot.tables[slot];
+        Some((&**table.owner.as_ref()?, table.version))
+    }
+}

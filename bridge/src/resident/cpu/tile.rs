@@ -1,0 +1,326 @@
+//! Serving a tile: reading its messages, finding their receivers, and answering them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header};
+
+use super::Machine;
+use super::grains::Grain;
+use super::run::{Runner, Scratch};
+use crate::resident::event::{self, Body, Event, Origin};
+use crate::resident::hub::Hub;
+use crate::resident::routing::Snapshot;
+
+pub(super) const TILE_CELLS: usize = 4096;
+/// A tile that is expected to take longer is split over the pool.
+const SPLIT_FROM: Duration = Duration::from_micros(200);
+/// How many lookups ahead memory is fetched.
+const AHEAD: usize = 8;
+
+#[derive(Clone, Copy)]
+pub(super) enum Queue {
+    Lane(usize),
+    Ring(usize),
+}
+
+#[derive(Default)]
+pub(super) struct Messages {
+    /// Each message's header and first cell.
+    pub headers: Vec<(Header, usize)>,
+    pub cells: Vec<Cell>,
+}
+
+/// What a message of a lane is answered with.
+#[derive(Default)]
+pub(super) struct Answering {
+    pub items: u32,
+    /// How many events the host must wait for, or `BLOCKED`.
+    pub late: AtomicU32,
+}
+
+/// One turn, or one delivery, that a message asks for.
+#[derive(Clone, Copy)]
+pub(super) struct Item {
+    pub message: u32,
+    /// Which of the message's items this is.
+    pub number: u32,
+    pub to: To,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum To {
+    /// A grain that is still to be found. Its key is the message's, or else at `route_key`.
+    Key {
+        method: u16,
+        argument: u16,
+        route_key: Option<u32>,
+        hash: u64,
+    },
+    /// `argument` is the word of the message where that starts.
+    Grain {
+        method: u16,
+        argument: u16,
+        grain: Grain,
+    },
+    Host {
+        subscriber: u32,
+    },
+    Bag(u32),
+    Nobody,
+}
+
+/// A tile while its items run.
+pub(super) struct Tile<'a> {
+    pub machine: &'a Arc<Machine>,
+    pub hub: &'a Arc<Hub>,
+    pub snapshot: &'a Snapshot,
+    pub messages: &'a Messages,
+    /// For a lane: which, the position of the first cell, and what each message is answered with.
+    pub lane: Option<(usize, u32)>,
+    pub answering: &'a [Answering],
+    pub replies: &'a [[AtomicU32; CELL_WORDS]],
+}
+
+impl Tile<'_> {
+    #[inline]
+    pub(super) fn message(&self, item: &Item) -> (Header, &[u32]) {
+        let (header, at) = self.messages.headers[item.message as usize];
+        (header, self.messages.cells[at..][..header.cells].as_flattened())
+    }
+
+    /// Hands the host an event about an item. The reply to its message will say to wait for it.
+    pub(super) fn report(&self, item: &Item, body: Body<'_>) {
+        let (header, at) = self.messages.headers[item.message as usize];
+        let origin = self.lane.map(|(lane, start)| {
+            self.answering[item.message as usize].late.fetch_add(1, Relaxed);
+            Origin { lane, position: start.wrapping_add(at as u32), item: item.number }
+        });
+        let flags = header.flags | if header.kind == cell::ASK { cell::ASKED } else { 0 };
+        event::handle(self.hub, Event { epoch: header.epoch, flags, origin, body });
+    }
+
+    /// Puts a reply in the cells of its message, if it fits.
+    #[inline]
+    pub(super) fn reply(&self, message: usize, words: &[u32]) {
+        let (header, at) = self.messages.headers[message];
+        if let Some(cells) = self.replies.get(at..at + header.cells) {
+            cells
+                .as_flattened()
+                .iter()
+                .zip(words)
+                .for_each(|(own, &word)| own.store(word, Relaxed));
+        }
+    }
+
+    /// Finds or activates the grains of the items, with several cache misses in flight.
+    fn find_grains(&self, items: &mut [Item]) {
+        let table =
+            |method: u16| &self.machine.grains[self.hub.program.methods[usize::from(method)].grain];
+        for at in 0..items.len() {
+            if let Some(&Item { to: To::Key { method, hash, .. }, .. }) = items.get(at + 2 * AHEAD)
+            {
+                table(method).prefetch_entry(hash);
+            }
+            if let Some(&Item { to: To::Key { method, hash, .. }, .. }) = items.get(at + AHEAD) {
+                table(method).prefetch_record(hash);
+            }
+            let item = &mut items[at];
+            let To::Key { method, argument, route_key, hash } = item.to else { continue };
+            let key = match route_key {
+                Some(at) => &self.snapshot.routes.keys[at as usize..],
+                None => self.message(item).1,
+            };
+            item.to = match table(method).find(key, hash) {
+                Some(grain) => To::Grain { method, argument, grain },
+                None => {
+                    let kind = event::refusal(cell::TABLE_FULL, table(method).capacity);
+                    self.report(item, Body::Failed { method: method.into(), key, kind });
+                    To::Nobody
+                }
+            };
+        }
+    }
+}
+
+/// What serving one queue keeps from tile to tile.
+#[derive(Default)]
+pub(super) struct Worker {
+    pub messages: Messages,
+    snapshot: Snapshot,
+    items: Vec<Item>,
+    answering: Vec<Answering>,
+    replies: Vec<[AtomicU32; CELL_WORDS]>,
+    scratch: Scratch,
+    /// How long an item took in the last tile of some size.
+    item_time: Duration,
+}
+
+impl Worker {
+    /// Serves the tile at `head`, and returns where it ends.
+    pub(super) fn serve_lane(
+        &mut self,
+        machine: &Arc<Machine>,
+        hub: &Arc<Hub>,
+        lane: usize,
+        head: u32,
+    ) -> u32 {
+        let rings = &hub.lanes[lane].rings;
+        let available = TILE_CELLS.min(rings.tail().wrapping_sub(head) as usize);
+        let Messages { headers, cells } = &mut self.messages;
+        headers.clear();
+        cells.clear();
+        while cells.len() < available {
+            let at = cells.len();
+            let position = head.wrapping_add(at as u32);
+            let Some(header) = rings.requests.read_message(position, cells) else { break };
+            headers.push((header, at));
+        }
+        let length = cells.len();
+        if self.replies.len() < length {
+            self.replies.resize_with(length, Default::default);
+        }
+        self.run(machine, hub, Some((lane, head)));
+
+        for (&(header, at), answering) in self.messages.headers.iter().zip(&self.answering) {
+            let (late, items) = (answering.late.load(Relaxed), answering.items);
+            let is_late = late > 0 || header.kind == cell::ASK && items != 1;
+            let kind = match late {
+                cell::BLOCKED => cell::REFUSED,
+                _ if is_late => cell::LATE,
+                _ => cell::DONE,
+            };
+            let mut tags = Header { kind, ..Header::default() }.tags();
+            for offset in at..at + header.cells {
+                let mut words = self.replies[offset].each_ref().map(|word| word.load(Relaxed));
+                if offset == at && (is_late || header.kind == cell::PUBLISH) {
+                    (words[0], words[1]) = (items, late);
+                }
+                rings.replies.write(
+                    head.wrapping_add(offset as u32),
+                    std::mem::take(&mut tags),
+                    &words,
+                );
+            }
+        }
+        head.wrapping_add(length as u32)
+    }
+
+    pub(super) fn serve_ring(&mut self, machine: &Arc<Machine>, hub: &Arc<Hub>) {
+        self.run(machine, hub, None);
+    }
+
+    fn run(&mut self, machine: &Arc<Machine>, hub: &Arc<Hub>, lane: Option<(usize, u32)>) {
+        if let Some(newer) = super::run::newer_snapshot(hub, &self.snapshot) {
+            self.snapshot = newer;
+        }
+        self.items.clear();
+        self.answering.clear();
+        for message in 0..self.messages.headers.len() {
+            let items = self.expand(machine, hub, message, lane.is_some());
+            self.answering.push(Answering { items, late: AtomicU32::new(0) });
+        }
+        let Self { messages, snapshot, items, answering, replies, scratch, item_time } = self;
+        let tile = Tile { machine, hub, snapshot, messages, lane, answering, replies };
+        tile.find_grains(items);
+        if items.len() < 2 * AHEAD {
+            return Runner::new(&tile, scratch).run(items.iter());
+        }
+
+        let expected = *item_time * items.len() as u32;
+        let parts =
+            machine.threads.min((expected.as_micros() / SPLIT_FROM.as_micros()) as usize + 1);
+        let run_part = |part: usize, scratch: &mut Scratch| {
+            let began = Instant::now();
+            let own = items.iter().filter(|item| parts == 1 || item.to.spread() % parts == part);
+            Runner::new(&tile, scratch).run(own);
+            began.elapsed()
+        };
+        let took = match parts {
+            // Outside the pool, splitting would start another one.
+            _ if parts > 1 && rayon::current_thread_index().is_some() => {
+                (0..parts).into_par_iter().map(|part| run_part(part, &mut Scratch::default())).sum()
+            }
+            _ => (0..parts).map(|part| run_part(part, scratch)).sum::<Duration>(),
+        };
+        *item_time = took / items.len() as u32;
+    }
+
+    /// Adds a message's items, and returns how many its reply counts.
+    #[inline]
+    fn expand(&mut self, machine: &Machine, hub: &Hub, message: usize, from_lane: bool) -> u32 {
+        let (header, at) = self.messages.headers[message];
+        let words = self.messages.cells[at..][..header.cells].as_flattened();
+        let mut add =
+            |number: u32, to| self.items.push(Item { message: message as u32, number, to });
+        let by_key = |method: usize, argument: usize, key: &[u32], route_key| {
+            let hash = machine.grains[hub.program.methods[method].grain].hash(key);
+            To::Key { method: method as u16, argument: argument as u16, route_key, hash }
+        };
+        let (first, count) = (words[cell::RANGE_FIRST as usize], words[cell::RANGE_COUNT as usize]);
+        let target = header.target as usize;
+        match header.kind {
+            cell::PUBLISH | cell::ASK => {
+                let routes = &self.snapshot.routes;
+                let subscribers = routes.of(header.target);
+                machine.count_if_unheard(subscribers.len());
+                let count = subscribers.len() as u32;
+                for (number, route) in (0..).zip(subscribers) {
+                    let (method, argument) = (route.method.into(), route.key_words.into());
+                    add(
+                        number,
+                        match route.kind.into() {
+                            cell::ROUTE_KEYED => by_key(method, argument, words, None),
+                            cell::ROUTE_GRAIN => {
+                                let key = &routes.keys[route.operand as usize..];
+                                by_key(method, argument, key, Some(route.operand))
+                            }
+                            _ if from_lane => To::Host { subscriber: route.operand },
+                            // A turn that publishes serves the host's subscribers itself.
+                            _ => To::Nobody,
+                        },
+                    );
+                }
+                count
+            }
+            cell::SWEEP => {
+                let table = &machine.grains[hub.program.methods[target].grain];
+                let (method, argument) = (target as u16, cell::SWEEP_WORDS as u16);
+                for number in 0..count {
+                    let grain = table.numbered(first + number);
+                    add(
+                        number,
+                        grain.map_or(To::Nobody, |grain| To::Grain { method, argument, grain }),
+                    );
+                }
+                count
+            }
+            cell::DELIVER => {
+                (0..count).for_each(|number| add(number, To::Bag(first + number)));
+                count
+            }
+            cell::PROBE => {
+                let reply = self.replies[at].iter().zip(machine.probe(header));
+                reply.for_each(|(own, word)| own.store(word, Relaxed));
+                0
+            }
+            _ => {
+                add(0, by_key(target, hub.program.grain_of(target).key_words, words, None));
+                1
+            }
+        }
+    }
+}
+
+impl To {
+    /// A number that all items of one receiver share.
+    fn spread(&self) -> usize {
+        match *self {
+            Self::Grain { grain, .. } => (grain.0.wrapping_mul(0x9E37_79B1) >> 16) as usize,
+            Self::Host { subscriber: number } | Self::Bag(number) => number as usize,
+            Self::Key { .. } | Self::Nobody => 0,
+        }
+    }
+}

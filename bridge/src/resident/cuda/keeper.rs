@@ -1,0 +1,161 @@
+//! The thread that keeps the kernel on the GPU while there is work.
+//!
+//! A launch stays for 10 ms, and the next is queued behind it. Driver calls that wait for the
+//! whole device, such as a free, get their turn in between. After a launch without work, and only
+//! if every lane agrees under its lock, the keeper parks.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use super::Desk;
+use super::resources::{Resources, STAY};
+use crate::device::cuda::Event;
+use crate::resident::hub::Hub;
+use crate::resident::limits::DEVICE_DEADLINE;
+use crate::{CallErrorKind, DeviceError};
+
+/// How often the keeper looks at its launches.
+const TICK: Duration = Duration::from_micros(500);
+/// How long launches go on after the last sign of work; more than one stay.
+const LINGER: Duration = STAY.saturating_add(Duration::from_millis(5));
+/// While changes to the routing follow each other this closely, the next launch waits for them,
+/// but no longer than `MOST_DELAY`.
+const CHANGE_GAP: Duration = Duration::from_micros(200);
+const MOST_DELAY: Duration = Duration::from_millis(5);
+
+pub(super) struct Keeper {
+    hub: Arc<Hub>,
+    desk: Arc<Desk>,
+    resources: Resources,
+    /// The launches that have not been seen to end, each with its number.
+    launches: VecDeque<(u32, Event)>,
+    spare_events: Vec<Event>,
+}
+
+impl Keeper {
+    pub(super) fn new(hub: Arc<Hub>, desk: Arc<Desk>, resources: Resources) -> Self {
+        Self { hub, desk, resources, launches: VecDeque::new(), spare_events: Vec::new() }
+    }
+
+    pub(super) fn run(mut self) {
+        if let Err(why) = self.serve() {
+            self.resources.ask_to_leave();
+            self.hub.close(CallErrorKind::DeviceLost(why));
+        }
+        let Self { desk, resources, launches, .. } = self;
+        let mut orders = desk.orders.lock();
+        *orders = super::Orders { stop: true, ..super::Orders::default() };
+        drop(orders);
+        if launches.is_empty() {
+            drop(resources);
+        } else {
+            // A kernel may still be running, and must not outlive what it points to.
+            std::mem::forget(resources);
+        }
+        desk.gone.send_replace(true);
+        desk.pump.notify_one();
+    }
+
+    fn serve(&mut self) -> Result<(), String> {
+        while self.await_work() {
+            if self.hub.routing.version() != self.desk.routing.load(Ordering::Relaxed) {
+                let snapshot =
+                    self.hub.routing.snapshot(&self.hub.bridge).map_err(|it| it.to_string())?;
+                let version = snapshot.version;
+                self.resources.set_routing(snapshot).map_err(|it| it.to_string())?;
+                self.desk.routing.store(version, Ordering::Release);
+                for lane in &self.hub.lanes {
+                    lane.service(&self.hub);
+                }
+            }
+            let idle = self.stay().map_err(|it| it.to_string())?;
+            if self.resources.is_broken() {
+                return Err(format!("a GPU thread waited for {DEVICE_DEADLINE:?} in vain"));
+            }
+            self.desk.outbox.drain(&self.hub);
+            let lanes = self.hub.lanes.iter();
+            let awake = lanes.filter(|lane| !lane.service_and_sleep(&self.hub, None)).count() > 0;
+            let mut orders = self.desk.orders.lock();
+            (orders.running, orders.awake) = (false, orders.awake || awake || !idle);
+            orders.waiters.clear();
+        }
+        Ok(())
+    }
+
+    /// Does jobs until there is reason to launch. Returns false to stop.
+    fn await_work(&mut self) -> bool {
+        let desk = self.desk.clone();
+        let (mut orders, mut delayed_since) = (desk.orders.lock(), None);
+        loop {
+            if orders.stop {
+                return false;
+            } else if let Some(job) = orders.jobs.pop() {
+                parking_lot::MutexGuard::unlocked(&mut orders, || job(&mut self.resources));
+            } else if !orders.awake {
+                desk.keeper.wait(&mut orders);
+            } else if orders.changed_at.is_some_and(|at| at.elapsed() < CHANGE_GAP)
+                && delayed_since.get_or_insert_with(Instant::now).elapsed() < MOST_DELAY
+            {
+                desk.keeper.wait_for(&mut orders, CHANGE_GAP);
+            } else {
+                (orders.running, orders.awake) = (true, false);
+                desk.pump.notify_one();
+                return true;
+            }
+        }
+    }
+
+    /// Launches until there is no work, or something must change. Returns whether the last launch
+    /// found no work.
+    fn stay(&mut self) -> Result<bool, DeviceError> {
+        let (mut worked_at, mut ended_at) = (Instant::now(), Instant::now());
+        let (mut tails, mut interrupted, mut idle) = (0, false, false);
+        loop {
+            while let Some((number, event)) = self.launches.front() {
+                if !event.is_done()? {
+                    break;
+                }
+                idle = !self.resources.was_busy(*number);
+                ended_at = Instant::now();
+                self.spare_events.extend(self.launches.pop_front().map(|(_, event)| event));
+                if !idle {
+                    worked_at = ended_at;
+                }
+            }
+            let progress = || self.hub.lanes.iter().map(|lane| lane.progress());
+            let now_tails = progress().map(|(tail, _)| tail).sum();
+            if std::mem::replace(&mut tails, now_tails) != now_tails
+                || progress().any(|it| it.0 != it.1)
+            {
+                worked_at = Instant::now();
+            }
+
+            interrupted |= self.resources.is_broken();
+            let wanted = !interrupted && (worked_at.elapsed() < LINGER || !idle);
+            while wanted && self.launches.len() < 2 {
+                let event = self.spare_events.pop().map_or_else(|| self.resources.event(), Ok)?;
+                self.launches.push_back((self.resources.launch(self.hub.now(), &event)?, event));
+            }
+            if self.launches.is_empty() {
+                return Ok(idle && !interrupted);
+            }
+            if ended_at.elapsed() > DEVICE_DEADLINE {
+                return Err(DeviceError::TimedOut(DEVICE_DEADLINE));
+            }
+
+            let mut orders = self.desk.orders.lock();
+            let is_current =
+                self.hub.routing.version() == self.desk.routing.load(Ordering::Relaxed);
+            if is_current {
+                orders.waiters.clear();
+            }
+            if !interrupted && (orders.stop || !orders.jobs.is_empty() || !is_current) {
+                interrupted = true;
+                self.resources.ask_to_leave();
+            }
+            self.desk.keeper.wait_for(&mut orders, if interrupted { TICK / 20 } else { TICK });
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! The kernel, its stream, and all the memory that its argument points to.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use bytemuck::Zeroable;
+use warpgrain_kernels::layout::TopicRegistry;
+use warpgrain_kernels::runtime::launch::*;
+use warpgrain_kernels::runtime::limits::{MAX_LANES, OUTBOX_CELLS};
+use warpgrain_kernels::runtime::{GrainEntry, KernelSource, SERVE, START};
+
+use crate::device::cuda::{DeviceMemory, Event, Function, Gpu, Module, Shape, Stream};
+use crate::resident::executor::{Plan, Sizes, index_entries};
+use crate::resident::limits::{DEVICE_DEADLINE, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
+use crate::resident::memory::Shared;
+use crate::resident::routing::Snapshot;
+use crate::{CudaSource, DeviceError};
+
+/// How long one launch stays.
+pub(super) const STAY: Duration = Duration::from_millis(10);
+
+/// One such block on each multiprocessor leaves at least half its registers to other kernels.
+const THREADS: u32 = 256;
+/// The blocks that share a lane and a ring: enough to overlap a tile's reads with others' turns.
+const TEAM: u32 = 4;
+
+pub(super) struct Resources {
+    gpu: Arc<Gpu>,
+    stream: Arc<Stream>,
+    kernel: Function,
+    shape: Shape,
+    argument: Launch,
+    signals: Shared,
+    letter_units: usize,
+    capacities: Vec<usize>,
+    /// What `argument` points to.
+    device_memory: Vec<DeviceMemory>,
+    mapped_memory: Vec<Shared>,
+    routing: (Snapshot, Vec<DeviceMemory>),
+}
+
+/// The mapped memory that other threads use.
+pub(super) struct Mapped {
+    pub lanes: Shared,
+    pub outbox: Shared,
+    pub gates: Shared,
+}
+
+impl Resources {
+    pub(super) fn new(gpu: &Arc<Gpu>, plan: &Plan) -> Result<(Self, Mapped), DeviceError> {
+        let attributes = gpu.attributes();
+        let threads = 1 << THREADS.min(attributes.max_threads_per_block).ilog2();
+        let blocks = attributes.multiprocessors.max(TEAM);
+        let teams = (blocks / TEAM).clamp(2, MAX_LANES as u32);
+        let sizes = Sizes::new(plan, attributes.total_memory, teams as usize);
+
+        let (program, topic_ids) = (&*plan.program, &plan.topic_ids[..]);
+        let source = KernelSource { program, topic_ids, threads: threads as usize }.to_string();
+        let cubin = gpu.compile(&CudaSource::new(source).file_name("resident.cu"), &[])?;
+        // SAFETY: NVRTC made this image.
+        let module = unsafe { Module::load(gpu, &cubin.image) }?;
+        let (kernel, shared_bytes) = (module.function(SERVE)?, tile_bytes(threads as usize) as u32);
+        kernel.allow_dynamic_shared(shared_bytes)?;
+        tracing::debug!(
+            registers = kernel.registers()?,
+            blocks,
+            threads,
+            "loaded the resident kernel"
+        );
+
+        let mut argument = Launch::zeroed();
+        (argument.seed, argument.hash_mask) = (plan.seed, plan.hash_mask);
+        argument.stay_nanos = STAY.as_nanos() as u64;
+        argument.patience_nanos = DEVICE_DEADLINE.as_nanos() as u64;
+        (argument.teams, argument.ring_cells) = (teams, sizes.ring_cells as u32);
+        let (signals, lanes, outbox, gates);
+        (signals, argument.signals) = Shared::mapped(gpu, SIGNALS_BYTES)?;
+        (lanes, argument.lanes) = Shared::mapped(gpu, teams as usize * LANE_BYTES)?;
+        (outbox, argument.outbox) = Shared::mapped(gpu, 32 * OUTBOX_CELLS)?;
+        (gates, argument.gates) = Shared::mapped(gpu, 8 * MAX_HOST_SUBSCRIBERS)?;
+
+        let mut own = Self {
+            gpu: gpu.clone(),
+            stream: Stream::new(gpu)?,
+            kernel,
+            shape: linear(blocks, threads, shared_bytes),
+            argument,
+            signals,
+            letter_units: sizes.letter_units,
+            capacities: sizes.capacities.clone(),
+            device_memory: Vec::new(),
+            mapped_memory: vec![lanes.clone(), outbox.clone(), gates.clone()],
+            routing: Default::default(),
+        };
+        own.argument.control = own.zeroed(CONTROL_BYTES)?;
+        own.argument.delivered = own.zeroed(4 * MAX_HOST_SUBSCRIBERS)?;
+        own.argument.backups =
+            own.zeroed(16 * program.backup_units() * (blocks * threads) as usize)?;
+        if program.sends {
+            own.argument.rings = own.zeroed(32 * sizes.ring_cells * teams as usize)?;
+        }
+        for (number, (entry, &capacity)) in program.grains.iter().zip(&sizes.capacities).enumerate()
+        {
+            own.argument.grains[number] = own.grain_table(entry, capacity)?;
+        }
+        let start = module.function(START)?;
+        // SAFETY: the kernel takes a `Launch`, and writes only its `Control`, which lives in this
+        // stream. The module lives as long as `own.kernel`.
+        unsafe {
+            start.launch(&own.stream, linear(1, 1, 0), &[bytemuck::bytes_of(&own.argument)])
+        }?;
+        own.stream.wait_idle(DEVICE_DEADLINE)?;
+        Ok((own, Mapped { lanes, outbox, gates }))
+    }
+
+    fn zeroed(&mut self, bytes: usize) -> Result<u64, DeviceError> {
+        let memory = DeviceMemory::zeroed(&self.stream, bytes)?;
+        let address = memory.address();
+        self.device_memory.push(memory);
+        Ok(address)
+    }
+
+    fn grain_table(
+        &mut self,
+        entry: &GrainEntry,
+        capacity: usize,
+    ) -> Result<GrainTable, DeviceError> {
+        let mut state = vec![0; entry.grain.state.size];
+        (entry.grain.store_default)(&mut state);
+        let index = self.zeroed(4 * index_entries(capacity))?;
+        let records = self.zeroed((capacity + 1) * entry.stride)?;
+        // SAFETY: the range is the state of the record after the last, and `state` is not pinned.
+        unsafe {
+            self.stream.upload(records + (capacity * entry.stride + entry.state_at) as u64, &state)
+        }?;
+        let (mask, capacity) = ((index_entries(capacity) - 1) as u32, capacity as u32);
+        Ok(GrainTable { index, records, inboxes: 0, mask, capacity })
+    }
+
+    pub(super) fn lanes(&self) -> usize {
+        self.argument.teams as usize
+    }
+
+    pub(super) fn signals(&self) -> Shared {
+        self.signals.clone()
+    }
+
+    pub(super) fn capacities(&self) -> Vec<usize> {
+        self.capacities.clone()
+    }
+
+    /// Makes the pools and inboxes of steps. After an error, none of them is kept.
+    pub(super) fn add_letters(&mut self) -> Result<(), DeviceError> {
+        let (kept, mut argument, units) =
+            (self.device_memory.len(), self.argument, self.letter_units);
+        let mut add = || -> Result<(), DeviceError> {
+            for side in 0..2 {
+                argument.letters[side] = self.zeroed(16 * units)?;
+                // A letter takes two units or more, and adds one receiver at most.
+                argument.receivers[side] = self.zeroed(8 * units.div_ceil(2))?;
+            }
+            for table in argument.grains.iter_mut().filter(|table| table.capacity > 0) {
+                table.inboxes = self.zeroed(16 * table.capacity as usize)?;
+            }
+            Ok(())
+        };
+        add().inspect_err(|_| self.device_memory.truncate(kept))?;
+        argument.letter_units = units as u32;
+        self.argument = argument;
+        Ok(())
+    }
+
+    pub(super) fn add_window(&mut self) -> Result<Shared, DeviceError> {
+        let window;
+        (window, self.argument.gathered) = Shared::mapped(&self.gpu, GATHER_BYTES)?;
+        self.mapped_memory.push(window.clone());
+        Ok(window)
+    }
+
+    /// Points the kernel at another routing, and lets go of the old. No launch may be in flight.
+    pub(super) fn set_routing(&mut self, snapshot: Snapshot) -> Result<(), DeviceError> {
+        let (argument, routes) = (&mut self.argument, &snapshot.routes);
+        if !Arc::ptr_eq(routes, &self.routing.0.routes) {
+            let parts: [(_, &[u8]); 3] = [
+                (&mut argument.spans, bytemuck::cast_slice(&routes.spans)),
+                (&mut argument.routes, bytemuck::cast_slice(&routes.routes)),
+                (&mut argument.route_keys, bytemuck::cast_slice(&routes.keys)),
+            ];
+            self.routing.1.clear();
+            for (address, bytes) in parts {
+                let memory = DeviceMemory::holding(&self.stream, bytes)?;
+                *address = memory.address();
+                self.routing.1.push(memory);
+            }
+            let registry = routes.registry.as_ref().map(|built| built.registry());
+            argument.set_registry(registry.unwrap_or(TopicRegistry::create_empty()));
+        }
+        for (own, table) in argument.tables.iter_mut().zip(&snapshot.tables) {
+            *own = SharedTable {
+                rows: table.address,
+                length: table.length as u64,
+                version: table.version,
+            };
+        }
+        self.routing.0 = snapshot;
+        Ok(())
+    }
+
+    pub(super) fn event(&self) -> Result<Event, DeviceError> {
+        Event::new(&self.gpu)
+    }
+
+    /// Queues a launch and then `event`, and returns the launch's number.
+    pub(super) fn launch(&mut self, now: u64, event: &Event) -> Result<u32, DeviceError> {
+        self.argument.now = now;
+        self.argument.number = self.argument.number.wrapping_add(1);
+        // SAFETY: the kernel takes a `Launch`, whose layout its source asserts. All that it points
+        // to is owned here, and the keeper changes or drops none of it while a launch is in flight.
+        // Requests come only from this crate, with methods, ranges and sizes of this program.
+        unsafe {
+            self.kernel.launch(&self.stream, self.shape, &[bytemuck::bytes_of(&self.argument)])
+        }?;
+        event.record(&self.stream)?;
+        // Asking makes sure that the launch starts.
+        self.stream.is_idle()?;
+        Ok(self.argument.number)
+    }
+
+    /// Makes all launches so far end as soon as they can.
+    pub(super) fn ask_to_leave(&self) {
+        self.signals[SIGNAL_LEAVE / 8].store(self.argument.number.into(), Ordering::Release);
+    }
+
+    /// Whether this launch, which has ended, or a later one had work.
+    pub(super) fn was_busy(&self, number: u32) -> bool {
+        self.signal(SIGNAL_BUSY).wrapping_sub(number).cast_signed() >= 0
+    }
+
+    pub(super) fn is_broken(&self) -> bool {
+        self.signal(SIGNAL_BROKEN) != 0
+    }
+
+    fn signal(&self, offset: usize) -> u32 {
+        (self.signals[offset / 8].load(Ordering::Acquire) >> (offset % 8 * 8)) as u32
+    }
+}
+
+fn linear(blocks: u32, threads: u32, shared_bytes: u32) -> Shape {
+    Shape {
+        blocks: [blocks, 1, 1],
+        threads_per_block: [threads, 1, 1],
+        shared_bytes,
+        cooperative: false,
+    }
+}

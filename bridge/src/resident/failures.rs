@@ -1,0 +1,114 @@
+//! What went wrong or was lost where no caller could be told.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures::Stream;
+use parking_lot::Mutex;
+use tokio::sync::broadcast::{self, error::RecvError};
+
+use super::lane::Part;
+use super::limits::MAX_FAILURES_KEPT;
+use crate::CallError;
+
+/// How far a watcher may fall behind before it misses losses.
+const WATCH_CAPACITY: usize = 1024;
+
+/// A message that did not have its turn, or whose turn failed, with no caller to tell.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Loss {
+    /// A full subscriber dropped a message of this topic, as it had chosen to.
+    Dropped(Arc<str>),
+    /// A message of this topic came for a host subscriber that had gone.
+    Undeliverable(Arc<str>),
+    /// A turn failed.
+    Failed(CallError),
+    /// The watcher fell behind, and missed so many losses. They are still counted.
+    Missed(u64),
+}
+
+/// Counts since a runtime started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// See [`Loss::Dropped`].
+    pub dropped: u64,
+    /// See [`Loss::Undeliverable`].
+    pub undeliverable: u64,
+    /// See [`Loss::Failed`].
+    pub failed: u64,
+    /// Publishes, from the host or from turns, to a topic that had no subscriber.
+    pub unheard: u64,
+}
+
+pub(super) struct Failures {
+    /// The failures since the last `settle`: how many, and the first of them.
+    unreported: Mutex<(u64, Vec<CallError>)>,
+    failed: AtomicU64,
+    dropped: AtomicU64,
+    undeliverable: AtomicU64,
+    watchers: broadcast::Sender<Loss>,
+}
+
+impl Failures {
+    pub(super) fn new() -> Self {
+        Self {
+            unreported: Mutex::default(),
+            failed: AtomicU64::new(0),
+            dropped: AtomicU64::new(0),
+            undeliverable: AtomicU64::new(0),
+            watchers: broadcast::Sender::new(WATCH_CAPACITY),
+        }
+    }
+
+    pub(super) fn record(&self, error: CallError) {
+        let mut unreported = self.unreported.lock();
+        unreported.0 += 1;
+        if unreported.1.len() < MAX_FAILURES_KEPT {
+            tracing::debug!("a message without a caller failed: {error}");
+            unreported.1.push(error.clone());
+        }
+        drop(unreported);
+        self.lose(Loss::Failed(error));
+    }
+
+    /// Records those of the parts that are failures.
+    pub(super) fn record_all(&self, parts: Vec<Part>) {
+        parts.into_iter().filter_map(|part| part.reply.err()).for_each(|error| self.record(error));
+    }
+
+    pub(super) fn lose(&self, loss: Loss) {
+        let count = match loss {
+            Loss::Dropped(_) => &self.dropped,
+            Loss::Undeliverable(_) => &self.undeliverable,
+            Loss::Failed(_) | Loss::Missed(_) => &self.failed,
+        };
+        count.fetch_add(1, Ordering::Relaxed);
+        // An error says only that nobody watches.
+        self.watchers.send(loss).ok();
+    }
+
+    pub(super) fn take_unreported(&self) -> (u64, Vec<CallError>) {
+        std::mem::take(&mut self.unreported.lock())
+    }
+
+    pub(super) fn stats(&self, unheard: u64) -> Stats {
+        Stats {
+            dropped: self.dropped.load(Ordering::Relaxed),
+            undeliverable: self.undeliverable.load(Ordering::Relaxed),
+            failed: self.failed.load(Ordering::Relaxed),
+            unheard,
+        }
+    }
+
+    pub(super) fn watch(&self) -> impl Stream<Item = Loss> + Send + Unpin + use<> {
+        Box::pin(futures::stream::unfold(self.watchers.subscribe(), |mut losses| async {
+            match losses.recv().await {
+                Ok(loss) => Some((loss, losses)),
+                Err(RecvError::Lagged(missed)) => Some((Loss::Missed(missed), losses)),
+                Err(RecvError::Closed) => None,
+            }
+        }))
+    }
+}

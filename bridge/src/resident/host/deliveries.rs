@@ -1,0 +1,139 @@
+//! A host subscriber's messages, as a stream.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures::Stream;
+use warpgrain_kernels::grain::DeviceKey;
+use warpgrain_kernels::layout::DeviceData;
+use warpgrain_kernels::runtime::cell::words_for;
+
+use super::Queue;
+use crate::CallError;
+use crate::resident::event::Answer;
+use crate::resident::hub::Hub;
+use crate::resident::routing::Wanted;
+use crate::resident::settle::Cause;
+use crate::resident::words;
+
+/// The messages of a host subscriber.
+///
+/// The stream ends when its last subscription does, or the runtime, after the messages that it
+/// still holds. A drop unsubscribes, and counts those messages as undeliverable.
+pub struct Deliveries<M, K = (), R = ()> {
+    hub: Arc<Hub>,
+    queue: Arc<Queue>,
+    wanted: Wanted,
+    /// The last topic seen, which is mostly the next one too.
+    topic: (u32, Arc<str>),
+    types: PhantomData<fn(R) -> (M, K)>,
+}
+
+impl<M, K, R> Deliveries<M, K, R> {
+    pub(in crate::resident) fn new(hub: Arc<Hub>, queue: Arc<Queue>, wanted: Wanted) -> Self {
+        Self { hub, queue, wanted, topic: (0, "".into()), types: PhantomData }
+    }
+
+    pub(in crate::resident) fn queue(&self) -> Arc<Queue> {
+        self.queue.clone()
+    }
+
+    /// How many messages it has dropped, as its [`Overflow`](super::Overflow) says.
+    pub fn dropped(&self) -> u64 {
+        self.queue.dropped()
+    }
+}
+
+impl<M: DeviceData, K: DeviceKey, R: DeviceData> Stream for Deliveries<M, K, R> {
+    type Item = Delivery<M, K, R>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let budget = ready!(tokio::task::coop::poll_proceed(cx));
+        let Some(parcel) = ready!(self.queue.poll_next(&self.hub, cx)) else {
+            return Poll::Ready(None);
+        };
+        budget.made_progress();
+        if self.topic.0 != parcel.topic {
+            self.topic = (parcel.topic, self.hub.routing.name_of(parcel.topic));
+        }
+        Poll::Ready(Some(Delivery {
+            topic: self.topic.1.clone(),
+            key: words::load(&parcel.words),
+            message: words::load(&parcel.words[words_for(K::SIZE)..]),
+            responder: Responder { answer: parcel.answer, cause: parcel.cause, reply: PhantomData },
+        }))
+    }
+}
+
+impl<M, K, R> Drop for Deliveries<M, K, R> {
+    fn drop(&mut self) {
+        self.hub.hosts.close(&self.hub, &self.queue, true);
+        if self.hub.routing.unsubscribe_all(&self.wanted) {
+            self.hub.executor.routing_changed();
+        }
+    }
+}
+
+impl<M, K, R> fmt::Debug for Deliveries<M, K, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Deliveries").finish_non_exhaustive()
+    }
+}
+
+/// One message for a host subscriber.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Delivery<M, K = (), R = ()> {
+    /// The topic that it was published on.
+    pub topic: Arc<str>,
+    /// The key that it carries.
+    pub key: K,
+    /// The message.
+    pub message: M,
+    /// Answers it, if it was asked.
+    pub responder: Responder<R>,
+}
+
+/// Answers one message. After a drop, one who asked gets no answer from this subscriber.
+pub struct Responder<R> {
+    answer: Option<Answer>,
+    cause: Option<Cause>,
+    reply: PhantomData<fn(R)>,
+}
+
+impl<R: DeviceData> Responder<R> {
+    /// Whether somebody waits for the answer.
+    pub fn is_asked(&self) -> bool {
+        self.answer.is_some()
+    }
+
+    /// What `settle` waits for, with [`until_handled`](super::HostOptions::until_handled).
+    pub fn cause(&self) -> Option<&Cause> {
+        self.cause.as_ref()
+    }
+
+    /// Answers, if somebody asked.
+    pub fn reply(self, reply: R) {
+        if let Some(answer) = self.answer {
+            answer.reply(Vec::new(), words::of(&reply));
+        }
+    }
+
+    /// Gives the error to the one who asked, or else to `settle` if that waits for this message.
+    pub fn fail(self, error: CallError) {
+        match (self.answer, &self.cause) {
+            (Some(answer), _) => answer.fail(error),
+            (None, Some(cause)) => cause.fail(error),
+            (None, None) => tracing::warn!("a subscriber failed: {error}"),
+        }
+    }
+}
+
+impl<R> fmt::Debug for Responder<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Responder").field("asked", &self.answer.is_some()).finish_non_exhaustive()
+    }
+}

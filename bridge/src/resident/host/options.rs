@@ -1,0 +1,60 @@
+//! How a host subscriber takes its messages.
+
+/// What happens to a message for a host subscriber whose queue is full.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Overflow {
+    /// Its sender waits. If the subscriber takes nothing for
+    /// [`stall_timeout`](crate::resident::Limits::stall_timeout), senders fail as overloaded until
+    /// it does.
+    #[default]
+    Wait,
+    /// Its sender fails as overloaded. A turn that fails so is rolled back.
+    Refuse,
+    /// The oldest message in the queue is dropped, and counted.
+    DropOldest,
+    /// The message itself is dropped, and counted.
+    DropNewest,
+}
+
+/// How a host subscriber takes its messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct HostOptions {
+    pub(super) capacity: usize,
+    pub(super) overflow: Overflow,
+    pub(super) until_handled: bool,
+}
+
+impl HostOptions {
+    /// A queue of 65,536 messages, whose senders wait.
+    pub const fn new() -> Self {
+        Self { capacity: 1 << 16, overflow: Overflow::Wait, until_handled: false }
+    }
+
+    /// How many messages the queue holds, up to 2²⁴. Turns that are already running when it
+    /// fills may still add theirs.
+    pub const fn capacity(mut self, messages: usize) -> Self {
+        self.capacity = messages;
+        self
+    }
+
+    /// What happens when it is full.
+    pub const fn overflow(mut self, overflow: Overflow) -> Self {
+        self.overflow = overflow;
+        self
+    }
+
+    /// Makes `settle` wait until each message's [`Responder`](super::Responder) is dropped, and not
+    /// just until the message is in the queue.
+    pub const fn until_handled(mut self) -> Self {
+        self.until_handled = true;
+        self
+    }
+}
+
+impl Default for HostOptions {
+    fn default() -> Self {
+        Self::new()
+    }
+}

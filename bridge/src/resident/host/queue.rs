@@ -1,0 +1,251 @@
+//! One host subscriber's queue and gate.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::task::{Context, Poll, Waker};
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use warpgrain_kernels::runtime::cell;
+
+use super::{HostOptions, Overflow};
+use crate::resident::event::Answer;
+use crate::resident::failures::Loss;
+use crate::resident::hub::Hub;
+use crate::resident::limits::MAX_HELD;
+use crate::resident::memory::Shared;
+use crate::resident::settle::Cause;
+use crate::{CallError, CallErrorKind, Outcome, Overload};
+
+/// A message on its way to a host subscriber.
+pub(in crate::resident) struct Parcel {
+    pub topic: u32,
+    /// The key and the message.
+    pub words: SmallVec<[u32; 9]>,
+    /// Its publisher on the host, until that need wait no longer.
+    pub answer: Option<Answer>,
+    pub asked: bool,
+    pub cause: Option<Cause>,
+    /// Whether it has passed the gate, and so must be taken.
+    pub from_turn: bool,
+}
+
+impl Parcel {
+    pub(in crate::resident) fn new(
+        topic: u32,
+        words: &[u32],
+        cause: Cause,
+        caller: Option<(Answer, bool)>,
+    ) -> Self {
+        let (from_turn, asked) = (caller.is_none(), caller.as_ref().is_some_and(|it| it.1));
+        let (answer, cause) = (caller.map(|it| it.0), Some(cause));
+        Self { topic, words: words.into(), answer, asked, cause, from_turn }
+    }
+
+    fn fail(self, hub: &Hub, kind: CallErrorKind) {
+        let error = CallError::new(kind, Outcome::DidNotRun, &*hub.routing.name_of(self.topic));
+        match self.answer {
+            Some(answer) => answer.fail(error),
+            None => hub.failures.record(error),
+        }
+    }
+
+    /// Counts it as lost. One who asked is told too.
+    fn lose(self, hub: &Hub, loss: fn(Arc<str>) -> Loss, kind: CallErrorKind) {
+        hub.failures.lose(loss(hub.routing.name_of(self.topic)));
+        if self.asked {
+            self.fail(hub, kind);
+        }
+    }
+}
+
+pub(in crate::resident) struct Queue {
+    id: u32,
+    options: HostOptions,
+    sweeps: Option<usize>,
+    gate: Shared,
+    received: Arc<AtomicU32>,
+    /// Whether its last subscription has ended, so that it takes no new one.
+    retired: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    parcels: VecDeque<Parcel>,
+    /// Those that wait for room, which there is none of while this holds any.
+    waiting: VecDeque<Parcel>,
+    waker: Option<Waker>,
+    taken: u64,
+    dropped: u64,
+    /// Whether it has been full and untouched for too long.
+    stalled: bool,
+    timed: bool,
+    closed: bool,
+}
+
+const FULL: CallErrorKind = CallErrorKind::Overloaded(Overload::Receiver);
+
+impl Queue {
+    pub(super) fn new(
+        id: u32,
+        options: HostOptions,
+        sweeps: Option<usize>,
+        gate: Shared,
+        received: Arc<AtomicU32>,
+    ) -> Arc<Self> {
+        let (retired, state) = Default::default();
+        let queue = Arc::new(Self { id, options, sweeps, gate, received, retired, state });
+        queue.update_gate();
+        queue
+    }
+
+    pub(in crate::resident) fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// The method that all grains of a type take its messages with, if that is what it is for.
+    pub(in crate::resident) fn sweeps(&self) -> Option<usize> {
+        self.sweeps
+    }
+
+    pub(in crate::resident) fn retire(&self) {
+        self.retired.store(true, Ordering::Relaxed);
+    }
+
+    pub(in crate::resident) fn is_retired(&self) -> bool {
+        self.retired.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn dropped(&self) -> u64 {
+        self.state.lock().dropped
+    }
+
+    pub(in crate::resident) fn has_waiting(&self) -> bool {
+        !self.state.lock().waiting.is_empty()
+    }
+
+    pub(super) fn update_gate(&self) {
+        self.write_gate(&self.state.lock());
+    }
+
+    fn write_gate(&self, state: &State) {
+        let mode = match self.options.overflow {
+            _ if state.closed => return,
+            Overflow::Wait if !state.stalled => cell::GATE_WAITS,
+            Overflow::Wait | Overflow::Refuse => cell::GATE_REFUSES,
+            Overflow::DropOldest | Overflow::DropNewest => cell::GATE_OPEN,
+        };
+        let room = self.options.capacity.saturating_sub(state.parcels.len()) as u32;
+        let allowed = self.received.load(Ordering::Relaxed).wrapping_add(room);
+        self.gate[0].store(u64::from(mode) << 32 | u64::from(allowed), Ordering::Relaxed);
+    }
+
+    /// Takes a message in, makes it wait, drops it or refuses it.
+    pub(in crate::resident) fn offer(self: &Arc<Self>, hub: &Arc<Hub>, parcel: Parcel) {
+        let mut state = self.state.lock();
+        self.received.fetch_add(parcel.from_turn.into(), Ordering::Relaxed);
+        if state.closed {
+            drop(state);
+            return parcel.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
+        }
+        let (mut dropped, mut refused, mut released) = (None, None, None);
+        match self.options.overflow {
+            _ if state.parcels.len() < self.options.capacity => {
+                released = self.admit(&mut state, parcel);
+            }
+            Overflow::DropNewest => dropped = Some(parcel),
+            Overflow::DropOldest => {
+                dropped = state.parcels.pop_front();
+                released = self.admit(&mut state, parcel);
+            }
+            _ if parcel.from_turn => released = self.admit(&mut state, parcel),
+            Overflow::Wait if !state.stalled && state.waiting.len() < MAX_HELD => {
+                state.waiting.push_back(parcel);
+            }
+            Overflow::Wait | Overflow::Refuse => refused = Some(parcel),
+        }
+        state.dropped += u64::from(dropped.is_some());
+        self.after_change(hub, &mut state);
+        let waker = state.waker.take();
+        drop(state);
+
+        waker.into_iter().for_each(Waker::wake);
+        dropped.into_iter().for_each(|parcel| parcel.lose(hub, Loss::Dropped, FULL));
+        refused.into_iter().for_each(|parcel| parcel.fail(hub, FULL));
+        drop(released);
+    }
+
+    /// Returns the publisher if it need wait no longer, to be let go outside the lock.
+    fn admit(&self, state: &mut State, mut parcel: Parcel) -> Option<Answer> {
+        parcel.cause.take_if(|_| !self.options.until_handled);
+        let released = parcel.answer.take_if(|_| !parcel.asked && self.sweeps.is_none());
+        state.parcels.push_back(parcel);
+        released
+    }
+
+    fn after_change(self: &Arc<Self>, hub: &Arc<Hub>, state: &mut State) {
+        self.write_gate(state);
+        let waits = self.options.overflow == Overflow::Wait && !state.stalled && !state.closed;
+        if waits && !state.timed && state.parcels.len() >= self.options.capacity {
+            state.timed = true;
+            hub.tasks.spawn(self.clone().time_stall(hub.clone(), state.taken));
+        }
+    }
+
+    async fn time_stall(self: Arc<Self>, hub: Arc<Hub>, mut taken: u64) {
+        loop {
+            tokio::time::sleep(hub.limits.stall_timeout).await;
+            let mut state = self.state.lock();
+            let full = state.parcels.len() >= self.options.capacity && !state.closed;
+            if full && std::mem::replace(&mut taken, state.taken) != state.taken {
+                continue;
+            }
+            (state.stalled, state.timed) = (full, false);
+            self.write_gate(&state);
+            let waiting = std::mem::take(&mut state.waiting);
+            drop(state);
+            return waiting.into_iter().for_each(|parcel| parcel.fail(&hub, FULL));
+        }
+    }
+
+    pub(in crate::resident) fn poll_next(
+        self: &Arc<Self>,
+        hub: &Arc<Hub>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Parcel>> {
+        let mut state = self.state.lock();
+        let Some(parcel) = state.parcels.pop_front() else {
+            state.waker = Some(cx.waker().clone());
+            return if state.closed { Poll::Ready(None) } else { Poll::Pending };
+        };
+        (state.taken, state.stalled) = (state.taken + 1, false);
+        // A waiting publish gets each place that is freed, even if turns have overfilled the queue.
+        let released = state.waiting.pop_front().and_then(|next| self.admit(&mut state, next));
+        self.after_change(hub, &mut state);
+        drop(state);
+        drop(released);
+        Poll::Ready(Some(parcel))
+    }
+
+    /// Takes no more. What it holds can still be read, unless it is to be discarded.
+    pub(super) fn close(&self, hub: &Hub, discard: bool) {
+        self.retire();
+        let mut state = self.state.lock();
+        state.closed = true;
+        let mut lost = std::mem::take(&mut state.waiting);
+        let mut released = Vec::new();
+        if discard {
+            lost.append(&mut state.parcels);
+        } else {
+            released.extend(lost.drain(..).map(|parcel| self.admit(&mut state, parcel)));
+        }
+        let waker = state.waker.take();
+        drop(state);
+        waker.into_iter().for_each(Waker::wake);
+        for parcel in lost {
+            parcel.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
+        }
+    }
+}

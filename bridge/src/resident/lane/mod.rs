@@ -1,0 +1,214 @@
+//! A lane: a ring of requests that the host writes, and a ring of replies that the device writes.
+//!
+//! The host's side is behind one lock, which is seldom contended since each thread has a lane of
+//! its own as long as there are enough. Whoever holds it takes the replies that have come and fills
+//! the room that they leave, so no operation depends on its own future being polled.
+//!
+//! The same lock settles the race between parking and a new message: the executor goes to sleep
+//! only if it finds nothing new under it, and a writer that finds it asleep wakes it.
+
+mod backlog;
+mod op;
+mod pending;
+mod traffic;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::task::Waker;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use warpgrain_kernels::runtime::launch::{LANE_BYTES, LANE_REPLIES, LANE_REQUESTS};
+use warpgrain_kernels::runtime::limits::{FIRST_POSITION, LANE_CELLS};
+
+pub(super) use self::op::{Exception, Outcomes, Part, Request};
+pub(super) use self::pending::{Pending, Port};
+use self::traffic::Traffic;
+use super::hub::Hub;
+use super::memory::{Cells, Shared};
+use super::settle::Counts;
+use crate::CallErrorKind;
+
+/// The memory that a lane shares with its device.
+pub(super) struct Rings {
+    tail: Shared,
+    pub requests: Cells<LANE_CELLS>,
+    pub replies: Cells<LANE_CELLS>,
+}
+
+impl Rings {
+    /// The position before which the device may read requests.
+    #[inline]
+    pub(super) fn tail(&self) -> u32 {
+        self.tail[0].load(Ordering::Acquire) as u32
+    }
+}
+
+#[repr(align(128))]
+pub(super) struct Lane {
+    index: usize,
+    pub rings: Rings,
+    state: Mutex<State>,
+    /// Copies of the tail and of how far replies are taken, to look at without the lock.
+    tail: AtomicU64,
+    reaped: AtomicU64,
+    /// Whether futures sleep on replies that none of them polls for.
+    unattended: AtomicBool,
+}
+
+struct State {
+    traffic: Traffic,
+    /// The tail that the device has been shown.
+    shown: u64,
+    /// The version of the routing that the device must have before it is shown more.
+    routing: u64,
+    /// Whether the executor will look at the lane without being woken.
+    awake: bool,
+    /// Whether the deadlines are being checked.
+    watched: bool,
+    refuses_users: bool,
+    closed: Option<CallErrorKind>,
+}
+
+impl Lane {
+    /// The lane at `index` in the memory of all lanes.
+    pub(super) fn new(memory: &Shared, index: usize) -> Self {
+        let memory = memory.part(index * LANE_BYTES..(index + 1) * LANE_BYTES);
+        memory[0].store(FIRST_POSITION.into(), Ordering::Relaxed);
+        Self {
+            index,
+            rings: Rings {
+                requests: Cells::new(memory.part(LANE_REQUESTS..LANE_REPLIES)),
+                replies: Cells::new(memory.part(LANE_REPLIES..LANE_BYTES)),
+                tail: memory,
+            },
+            state: Mutex::new(State {
+                traffic: Traffic::new(),
+                shown: FIRST_POSITION.into(),
+                routing: 0,
+                awake: false,
+                watched: false,
+                refuses_users: false,
+                closed: None,
+            }),
+            tail: AtomicU64::new(FIRST_POSITION.into()),
+            reaped: AtomicU64::new(FIRST_POSITION.into()),
+            unattended: AtomicBool::new(false),
+        }
+    }
+
+    /// Runs `change` under the lock, and then does all that follows from it. With `inline`, the
+    /// executor may serve a sleeping lane on this thread.
+    #[inline]
+    fn with<R>(&self, hub: &Arc<Hub>, inline: bool, change: impl FnOnce(&mut State) -> R) -> R {
+        let mut state = self.state.lock();
+        let result = change(&mut state);
+        state.traffic.refill(&self.rings);
+        let tail = state.traffic.tail;
+        let mut wakes = false;
+        if tail != state.shown && state.closed.is_none() {
+            self.tail.store(tail, Ordering::Release);
+            if state.routing == 0 || hub.executor.routing() >= state.routing {
+                self.rings.tail[0].store(tail & 0xFFFF_FFFF, Ordering::Release);
+                (state.shown, state.routing) = (tail, 0);
+            }
+            wakes = !std::mem::replace(&mut state.awake, true);
+        }
+        self.reaped.store(state.traffic.reaped, Ordering::Relaxed);
+        if state.traffic.poller.is_some() || state.traffic.reaped == tail {
+            self.unattended.store(false, Ordering::Relaxed);
+        }
+        let effects = &mut state.traffic.effects;
+        // A failure is on record before its operation can be seen to have ended.
+        effects.failures.drain(..).for_each(|error| hub.failures.record(error));
+        let wakers: smallvec::SmallVec<[Waker; 4]> = effects.wakers.drain(..).collect();
+        drop(state);
+
+        if wakes {
+            hub.executor.wake(hub, self.index, inline);
+        }
+        wakers.into_iter().for_each(Waker::wake);
+        result
+    }
+
+    /// Takes the replies that have come. Returns whether there were any.
+    #[cfg(feature = "cuda")]
+    pub(super) fn service(&self, hub: &Arc<Hub>) -> bool {
+        self.with(hub, false, |state| state.traffic.reap(&self.rings))
+    }
+
+    /// Takes the replies that have come, for an executor that has read up to `head`, or else up to
+    /// those replies. Returns whether it may sleep, since it will be woken for anything later.
+    pub(super) fn service_and_sleep(&self, hub: &Arc<Hub>, head: Option<u32>) -> bool {
+        self.with(hub, false, |state| {
+            state.traffic.reap(&self.rings);
+            state.traffic.refill(&self.rings);
+            let head = head.unwrap_or(state.traffic.reaped as u32);
+            state.awake = state.traffic.tail as u32 != head && state.closed.is_none();
+            !state.awake
+        })
+    }
+
+    #[cfg(feature = "cuda")]
+    pub(super) fn is_unattended(&self) -> bool {
+        self.unattended.load(Ordering::Relaxed)
+    }
+
+    /// The tail, and how far replies are taken.
+    #[cfg(feature = "cuda")]
+    pub(super) fn progress(&self) -> (u64, u64) {
+        (self.tail.load(Ordering::Acquire), self.reaped.load(Ordering::Relaxed))
+    }
+
+    /// The full position of a recent message, from its low 32 bits.
+    pub(super) fn widen(&self, position: u32) -> u64 {
+        let tail = self.tail.load(Ordering::Acquire);
+        tail - u64::from((tail as u32).wrapping_sub(position))
+    }
+
+    /// Notes that one event of the message at `position` has come to its end.
+    pub(super) fn resolve(&self, hub: &Arc<Hub>, position: u64, parts: Vec<Part>) {
+        self.with(hub, false, |state| {
+            if state.closed.is_none() {
+                state.traffic.resolve(position, parts);
+                state.traffic.reap(&self.rings);
+            }
+        });
+    }
+
+    /// Ends the operations that are past their deadline. Returns whether to check again.
+    pub(super) fn expire(&self, hub: &Arc<Hub>, now: Instant) -> bool {
+        self.with(hub, false, |state| {
+            if state.watched {
+                state.traffic.reap(&self.rings);
+                state.traffic.expire(now);
+                state.watched = state.traffic.has_deadlines();
+            }
+            state.watched
+        })
+    }
+
+    /// How many operations have started and finished in each epoch.
+    pub(super) fn counts(&self, hub: &Arc<Hub>) -> Counts {
+        self.with(hub, false, |state| {
+            state.traffic.reap(&self.rings);
+            state.traffic.counts
+        })
+    }
+
+    /// From now on, takes only the runtime's own requests.
+    pub(super) fn refuse_users(&self) {
+        self.state.lock().refuses_users = true;
+    }
+
+    /// Ends all operations, and refuses any more.
+    pub(super) fn close(&self, hub: &Arc<Hub>, kind: &CallErrorKind) {
+        self.with(hub, false, |state| {
+            if state.closed.is_none() {
+                state.traffic.reap(&self.rings);
+                state.traffic.close(kind);
+                state.closed = Some(kind.clone());
+            }
+        });
+    }
+}

@@ -1,0 +1,224 @@
+//! An operation: one or many messages of one shape from one sender, and what became of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use smallvec::SmallVec;
+use warpgrain_kernels::runtime::cell::{self, Cell, Header, cells_for};
+
+use crate::resident::home::new_sender;
+use crate::{CallError, CallErrorKind};
+
+/// What the messages of an operation share.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::resident) struct Request {
+    pub header: Header,
+    /// The words of each message.
+    pub words: usize,
+    /// The cells of each reply that are kept.
+    pub reply_cells: usize,
+    /// Messages with the same number keep their order.
+    pub sender: u64,
+    /// `None` for the runtime's own requests, which end when the device answers or fails.
+    pub timeout: Option<Duration>,
+    /// Whether `header.epoch` is inherited from a cause, and not to be the current one.
+    pub inherits_epoch: bool,
+    /// Whether the caller waits only until the messages are in the lane.
+    pub one_way: bool,
+    /// The version of the routing that the device must have before it sees the messages.
+    pub routing: u64,
+}
+
+impl Request {
+    /// A request of the runtime's own.
+    #[inline]
+    pub(in crate::resident) fn new(kind: u32, target: u32, words: usize, reply: usize) -> Self {
+        let cells = cells_for(words.max(reply));
+        Self {
+            header: Header { kind, target, cells, ..Header::default() },
+            words,
+            reply_cells: reply.div_ceil(cell::CELL_WORDS),
+            sender: 0,
+            timeout: None,
+            inherits_epoch: false,
+            one_way: false,
+            routing: 0,
+        }
+    }
+
+    /// The request as part of earlier work, from a sender of its own.
+    pub(in crate::resident) fn in_epoch(mut self, epoch: usize, flags: u32) -> Self {
+        (self.header.epoch, self.header.flags, self.inherits_epoch) = (epoch, flags, true);
+        Self { sender: new_sender(), ..self }
+    }
+
+    /// Whether `settle` waits for it. A probe is how `settle` looks.
+    pub(super) fn counts(&self) -> bool {
+        self.header.kind != cell::PROBE
+    }
+
+    pub(super) fn is_from_user(&self) -> bool {
+        self.timeout.is_some()
+    }
+}
+
+/// What one receiver made of a message, when the reply in the lane does not say it.
+#[derive(Clone, Debug)]
+pub(in crate::resident) struct Part {
+    /// The receiver's place among those of the message.
+    pub item: u32,
+    /// The grain's key, if the message went to many grains of a type.
+    pub key: Vec<u32>,
+    pub reply: Result<Vec<u32>, CallError>,
+}
+
+impl Part {
+    pub(in crate::resident) fn reply(key: Vec<u32>, reply: Vec<u32>) -> Self {
+        Self { item: 0, key, reply: Ok(reply) }
+    }
+
+    pub(in crate::resident) fn failure(error: CallError) -> Self {
+        Self { item: 0, key: Vec::new(), reply: Err(error) }
+    }
+}
+
+/// The outcome of a message that is not just a reply in its cells.
+#[derive(Clone, Debug)]
+pub(in crate::resident) enum Exception {
+    /// What its receivers said, and how many it had.
+    Parts(Vec<Part>, u32),
+    /// A replay still cannot run.
+    Refused,
+    /// The operation ended while the message waited on the host.
+    Unanswered,
+}
+
+/// Why an operation ended before all its messages were answered.
+#[derive(Clone, Debug)]
+pub(in crate::resident) struct End {
+    pub kind: CallErrorKind,
+    /// The messages from this one on never reached the lane.
+    pub written: usize,
+}
+
+/// What became of an operation's messages.
+#[derive(Clone, Debug, Default)]
+pub(in crate::resident) struct Outcomes {
+    /// `reply_cells` for each of the first `answered` messages.
+    pub cells: SmallVec<[Cell; 1]>,
+    pub answered: usize,
+    pub exceptions: BTreeMap<usize, Exception>,
+    pub end: Option<Box<End>>,
+}
+
+impl Outcomes {
+    pub(in crate::resident) fn refused(kind: CallErrorKind) -> Self {
+        Self { end: Some(Box::new(End { kind, written: 0 })), ..Self::default() }
+    }
+
+    pub(in crate::resident) fn into_parts(self) -> impl Iterator<Item = Part> {
+        self.exceptions.into_values().flat_map(|exception| match exception {
+            Exception::Parts(parts, _) => parts,
+            Exception::Refused | Exception::Unanswered => Vec::new(),
+        })
+    }
+
+    pub(in crate::resident) fn into_failures(self) -> impl Iterator<Item = CallError> {
+        self.into_parts().filter_map(|part| part.reply.err())
+    }
+}
+
+pub(super) struct Op {
+    pub request: Request,
+    /// How many messages there are; cut to `written` if the rest is given up.
+    pub total: usize,
+    pub written: usize,
+    pub reaped: usize,
+    /// The words of the last messages, which did not fit the lane at once.
+    pub unsent: Vec<u32>,
+    /// The messages whose outcome is still to come by events.
+    pub late: BTreeSet<usize>,
+    pub outcomes: Outcomes,
+    pub waker: Option<Waker>,
+    /// Set when the deadlines are next checked, so that a call need not read the clock.
+    pub deadline: Option<Instant>,
+    /// Whether a future will take the outcomes.
+    pub awaited: bool,
+    /// Whether `settle` has been told that it is over.
+    pub counted: bool,
+}
+
+impl Op {
+    #[inline]
+    pub(super) fn new(request: Request, total: usize) -> Self {
+        let mut outcomes = Outcomes::default();
+        if total > 1 && !request.one_way {
+            outcomes.cells.reserve_exact(total * request.reply_cells);
+        }
+        Self {
+            request,
+            total,
+            written: 0,
+            reaped: 0,
+            unsent: Vec::new(),
+            late: BTreeSet::new(),
+            outcomes,
+            waker: None,
+            deadline: None,
+            awaited: true,
+            counted: !request.counts(),
+        }
+    }
+
+    /// Whether nothing of it is left in the lane, on the device or held on the host.
+    #[inline]
+    pub(super) fn is_drained(&self) -> bool {
+        self.reaped == self.total && self.late.is_empty()
+    }
+
+    /// Whether its future can end.
+    #[inline]
+    pub(super) fn is_ready(&self) -> bool {
+        self.is_drained()
+            || self.outcomes.end.is_some()
+            || self.request.one_way && self.written == self.total
+    }
+
+    /// Whether anybody will see what becomes of its messages from now on.
+    #[inline]
+    pub(super) fn is_heard(&self) -> bool {
+        self.awaited && !self.request.one_way && self.outcomes.end.is_none()
+    }
+
+    /// Gives up the messages that are not in the lane yet.
+    pub(super) fn cut(&mut self) {
+        (self.total, self.unsent) = (self.written, Vec::new());
+    }
+
+    pub(super) fn end(&mut self, kind: CallErrorKind) {
+        if !self.is_ready() {
+            let unanswered = self.late.iter().map(|&message| (message, Exception::Unanswered));
+            self.outcomes.exceptions.extend(unanswered);
+            self.outcomes.end = Some(Box::new(End { kind, written: self.written }));
+            self.cut();
+        }
+    }
+
+    /// Records the parts of a late message, for a caller that still listens.
+    pub(super) fn record(&mut self, message: usize, mut parts: Vec<Part>, receivers: u32) {
+        let (kind, stride) = (self.request.header.kind, self.request.reply_cells);
+        if let (cell::CALL | cell::REPLAY, [Part { reply: Ok(words), .. }]) = (kind, &parts[..]) {
+            let cells = self.outcomes.cells[message * stride..][..stride].as_flattened_mut();
+            cells.iter_mut().zip(words).for_each(|(own, &word)| *own = word);
+            return;
+        }
+        if kind == cell::PUBLISH {
+            parts.retain(|part| part.reply.is_err());
+        }
+        if kind == cell::ASK || !parts.is_empty() {
+            parts.sort_by_key(|part| part.item);
+            self.outcomes.exceptions.insert(message, Exception::Parts(parts, receivers));
+        }
+    }
+}

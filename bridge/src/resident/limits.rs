@@ -1,0 +1,72 @@
+//! The limits of a runtime that lie on the host, each with its reason. Those that the device
+//! shares are in [`warpgrain_kernels::runtime::limits`].
+
+use std::time::Duration;
+
+/// The most calls that can wait for room in one lane. Each holds a copy of its messages.
+pub(super) const MAX_WAITING: usize = 1 << 20;
+
+/// A bulk call stops writing while so many of its messages wait on the host.
+pub(super) const LATE_WINDOW: usize = 4096;
+
+/// The most messages of held grains, and the most publishes that wait for one host subscriber.
+pub(super) const MAX_HELD: usize = 1 << 21;
+
+/// The most host subscribers. A route holds a subscriber's slot in 16 bits.
+pub(super) const MAX_HOST_SUBSCRIBERS: usize = 1 << 16;
+
+/// The largest capacity of a host subscriber. Its gate counts in 31 bits.
+pub(super) const MAX_HOST_CAPACITY: usize = 1 << 24;
+
+/// How many failures without a caller are kept for `settle`. The rest are only counted.
+pub(super) const MAX_FAILURES_KEPT: usize = 64;
+
+/// The mapped memory through which the replies of a step come, a window at a time.
+pub(super) const GATHER_BYTES: usize = 32 << 20;
+
+/// The default capacity of a grain type, and the most memory that this default takes.
+pub(super) const DEFAULT_GRAINS: usize = 1 << 22;
+pub(super) const DEFAULT_GRAIN_BYTES: usize = 2 << 30;
+
+/// How often deadlines are checked, so how late one can be noticed.
+pub(super) const DEADLINE_TICK: Duration = Duration::from_millis(10);
+
+/// How long the host waits for a GPU, and one GPU thread for another, before it gives up.
+#[cfg(feature = "cuda")]
+pub(crate) const DEVICE_DEADLINE: Duration = Duration::from_secs(30);
+
+/// The settings of a [`Runtime`](super::Runtime).
+///
+/// ```
+/// let mut limits = warpgrain_bridge::resident::Limits::default();
+/// limits.call_timeout = std::time::Duration::from_secs(5);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The deadline of a call, a bulk call, a step and `settle`. 30 s by default.
+    pub call_timeout: Duration,
+    /// How long a full host subscriber may take nothing before those who wait for it fail as
+    /// overloaded. 5 s by default.
+    pub stall_timeout: Duration,
+    /// How long `shutdown` waits for messages in flight. 5 s by default.
+    pub shutdown_timeout: Duration,
+    /// The memory for messages between resident grains, from 64 KiB to 64 GiB. By default 1/64 of
+    /// a GPU's, or up to 1 GiB on the CPU device. Nothing is taken if no handler sends.
+    pub queue_bytes: Option<usize>,
+    /// The memory for the messages of one round of a step, with the same range and default.
+    /// Three times this is taken at the first step.
+    pub step_bytes: Option<usize>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            call_timeout: Duration::from_secs(30),
+            stall_timeout: Duration::from_secs(5),
+            shutdown_timeout: Duration::from_secs(5),
+            queue_bytes: None,
+            step_bytes: None,
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The resident runtime: grains whose state and turns live on a device, and their topics.
+//!
+//! A [`Sender`] writes messages straight into a lane, a ring that the device reads. The device
+//! finds or activates each grain by its key, runs its turns one at a time and in order, and writes
+//! the replies beside the messages. All of the host's side is shared between the devices; only the
+//! executor differs. `docs/architecture.md` has the whole scheme.
+
+mod builder;
+mod call;
+mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
+mod event;
+mod executor;
+mod failures;
+mod held;
+mod home;
+mod host;
+mod hub;
+mod lane;
+mod limits;
+mod memory;
+mod replies;
+mod routing;
+mod runtime;
+mod sender;
+mod settle;
+mod step;
+mod subscription;
+mod sweep;
+mod table;
+mod words;
+
+pub use builder::{RuntimeBuilder, StartError};
+pub use call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending};
+pub use failures::{Loss, Stats};
+pub use host::{Deliveries, Delivery, HostOptions, Overflow, Responder};
+#[cfg(feature = "cuda")]
+pub(crate) use limits::DEVICE_DEADLINE;
+pub use limits::Limits;
+pub use replies::{Answers, Replies};
+pub use runtime::Runtime;
+pub use sender::Sender;
+pub use settle::{Cause, SettleError};
+pub use step::Step;
+pub use subscription::{Subscriber, Subscription};
+pub use table::TableError;
+pub use warpgrain_kernels::runtime::ProgramError;
+
+use crate::DeviceError;
+
+/// Does blocking work on a thread of its own, whatever runs the caller.
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, DeviceError> {
+    let (done, result) = tokio::sync::oneshot::channel();
+    let work = std::panic::AssertUnwindSafe(work);
+    let thread =
+        std::thread::Builder::new().name("warpgrain-setup".to_owned()).stack_size(16 << 20);
+    let spawned = thread.spawn(move || done.send(std::panic::catch_unwind(work)).is_ok());
+    spawned.map_err(|error| DeviceError::NoThread(error.to_string()))?;
+    let outcome = result.await.map_err(|error| DeviceError::NoThread(error.to_string()))?;
+    Ok(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+}

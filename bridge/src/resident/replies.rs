@@ -1,0 +1,163 @@
+//! The outcomes of bulk calls. Replies stay in the words that they came in until they are read.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use warpgrain_kernels::layout::DeviceData;
+use warpgrain_kernels::runtime::cell::{CELL_WORDS, Cell, words_for};
+
+use super::lane::{Exception, Outcomes, Part};
+use super::words;
+use crate::{CallError, CallErrorKind, Outcome};
+
+/// An outcome for each of `total` messages.
+#[derive(Clone)]
+pub(super) struct Received {
+    pub outcomes: Outcomes,
+    pub total: usize,
+    /// If the operation ended early: how many messages had been written, the error of those, and
+    /// that of the others.
+    pub end: Option<(usize, [CallError; 2])>,
+}
+
+impl Received {
+    /// What the message's receivers said, if that is not just a reply in its cells.
+    #[inline]
+    fn exception(&self, index: usize) -> Option<Result<&[Part], CallError>> {
+        match (self.outcomes.exceptions.get(&index), &self.end) {
+            (Some(Exception::Parts(parts, _)), _) => Some(Ok(parts)),
+            (None, _) if index < self.outcomes.answered => None,
+            (_, end) => end
+                .as_ref()
+                .map(|(written, errors)| Err(errors[usize::from(index >= *written)].clone())),
+        }
+    }
+
+    #[inline]
+    fn is_plain(&self) -> bool {
+        self.end.is_none() && self.outcomes.exceptions.is_empty()
+    }
+
+    #[inline]
+    fn plain<R: DeviceData>(cells: &[Cell], index: usize) -> R {
+        let stride = words_for(R::SIZE).div_ceil(CELL_WORDS);
+        words::load(cells[index * stride..][..stride].as_flattened())
+    }
+
+    /// The message's reply; of several, the first.
+    #[inline]
+    pub(super) fn reply<R: DeviceData>(&self, index: usize) -> Result<R, CallError> {
+        match if self.is_plain() { None } else { self.exception(index) } {
+            None => Ok(Self::plain(&self.outcomes.cells, index)),
+            Some(parts) => parts?.first().map_or_else(
+                || Err(CallError::new(CallErrorKind::Unanswered, Outcome::MayHaveRun, "a topic")),
+                decode,
+            ),
+        }
+    }
+
+    pub(super) fn answers<R: DeviceData>(
+        &self,
+        index: usize,
+    ) -> Result<Vec<Result<R, CallError>>, CallError> {
+        match self.exception(index) {
+            None => Ok(vec![Ok(Self::plain(&self.outcomes.cells, index))]),
+            Some(parts) => Ok(parts?.iter().map(decode).collect()),
+        }
+    }
+}
+
+fn decode<R: DeviceData>(part: &Part) -> Result<R, CallError> {
+    part.reply.as_ref().map(|words| words::load(words)).map_err(Clone::clone)
+}
+
+/// A reply or an error for each message of a bulk call, in the order of the messages.
+#[derive(Clone)]
+#[must_use = "some of the messages may have failed"]
+pub struct Replies<R>(Received, PhantomData<fn() -> R>);
+
+impl<R: DeviceData> Replies<R> {
+    pub(super) fn new(received: Received) -> Self {
+        Self(received, PhantomData)
+    }
+
+    /// How many messages there were.
+    pub fn len(&self) -> usize {
+        self.0.total
+    }
+
+    /// Whether there were none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The outcome of one message.
+    pub fn get(&self, index: usize) -> Option<Result<R, CallError>> {
+        (index < self.len()).then(|| self.0.reply(index))
+    }
+
+    /// The outcome of each message.
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Result<R, CallError>> + '_ {
+        let (plain, cells) = (self.0.is_plain(), &self.0.outcomes.cells[..]);
+        let outcome = move |index| match plain {
+            true => Ok(Received::plain(cells, index)),
+            false => self.0.reply(index),
+        };
+        (0..self.len()).map(outcome)
+    }
+
+    /// All replies, or the first error.
+    pub fn into_result(self) -> Result<Vec<R>, CallError> {
+        if self.0.is_plain() {
+            let cells = &self.0.outcomes.cells[..];
+            return Ok((0..self.len()).map(|index| Received::plain(cells, index)).collect());
+        }
+        self.iter().collect()
+    }
+}
+
+impl<R: DeviceData + fmt::Debug> fmt::Debug for Replies<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}
+
+/// What the subscribers answered to each of many asks, in the order of the asks.
+#[derive(Clone)]
+#[must_use = "some of the messages may have failed"]
+pub struct Answers<R>(Replies<R>);
+
+impl<R: DeviceData> Answers<R> {
+    pub(super) fn new(received: Received) -> Self {
+        Self(Replies::new(received))
+    }
+
+    /// How many asks there were.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there were none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The outcome of each ask, as [`Sender::ask`](super::Sender::ask) gives it.
+    pub fn iter(
+        &self,
+    ) -> impl ExactSizeIterator<Item = Result<Vec<Result<R, CallError>>, CallError>> + '_ {
+        (0..self.len()).map(|index| self.0.0.answers(index))
+    }
+
+    /// The first answer to each ask, for a topic with one subscriber that answers.
+    pub fn into_replies(self) -> Replies<R> {
+        self.0
+    }
+}
+
+impl<R: DeviceData + fmt::Debug> fmt::Debug for Answers<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}

@@ -1,0 +1,231 @@
+//! Sending to resident grains and to topics.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use warpgrain_kernels::grain::{DeviceKey, Method, Resident, Topic};
+use warpgrain_kernels::layout::DeviceData;
+use warpgrain_kernels::runtime::cell::{self, cells_for_turns, words_for};
+
+use super::call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending, Sent, Target};
+use super::home::new_sender;
+use super::lane::{Port, Request};
+use super::settle::Cause;
+use super::subscription::{MethodId, checked_types, types_of};
+use super::words;
+use crate::CallErrorKind;
+use crate::topic::TopicError;
+use crate::topic::directory::{Named, Types};
+
+/// Sends messages, and keeps their order.
+///
+/// Each method sends at once, as far as the lane has room; the rest keeps its place in line. The
+/// messages of one sender and its clones run in that order at each grain, for each route: direct,
+/// or through one topic. Dropping a future gives up those of its messages that still wait in line.
+///
+/// ```
+/// use warpgrain_bridge::resident::Runtime;
+/// use warpgrain_bridge::{Bridge, Device, DeviceData, resident};
+///
+/// #[derive(DeviceData, Default)]
+/// struct Counter(u64);
+///
+/// #[resident]
+/// impl Counter {
+///     fn add(&mut self, amount: u64) -> u64 {
+///         self.0 += amount;
+///         self.0
+///     }
+/// }
+///
+/// # tokio::runtime::Runtime::new().unwrap().block_on(async {
+/// let runtime = Runtime::builder().grain::<Counter>().start(&Bridge::new(Device::Cpu)?).await?;
+/// let sender = runtime.sender();
+/// assert_eq!(sender.call(Counter::ADD, 7, 1).await?, 1);
+///
+/// let replies = sender.call_many(Counter::ADD, &[(7, 10), (8, 20)]).await;
+/// assert_eq!(replies.into_result()?, [11, 20]);
+/// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+/// ```
+#[derive(Clone)]
+pub struct Sender {
+    port: Arc<Port>,
+    number: u64,
+    timeout: Duration,
+    epoch: Option<u8>,
+}
+
+impl Sender {
+    #[inline]
+    pub(super) fn new(port: &Arc<Port>) -> Self {
+        let timeout = port.hub.limits.call_timeout;
+        Self { port: port.clone(), number: new_sender(), timeout, epoch: None }
+    }
+
+    /// The same sender, with another deadline for each call. A deadline is noticed within 20 ms.
+    #[must_use]
+    #[inline]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// The same sender, whose messages a `settle` that waits for `cause` waits for too.
+    #[must_use]
+    #[inline]
+    pub fn with_cause(self, cause: &Cause) -> Self {
+        Self { epoch: Some(cause.epoch() as u8), ..self }
+    }
+
+    /// Calls a grain's method.
+    #[inline]
+    pub fn call<G: Resident, A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, A, R>,
+        key: G::Key,
+        argument: A,
+    ) -> Call<R> {
+        Call::new(self.to_grains(method, &[(key, argument)], false))
+    }
+
+    /// Calls a method on many grains, or many times on one. The deadline is for all together.
+    #[inline]
+    pub fn call_many<G: Resident, A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, A, R>,
+        messages: &[(G::Key, A)],
+    ) -> CallMany<R> {
+        CallMany::new(self.to_grains(method, messages, false))
+    }
+
+    /// Sends a message, and waits only until it is in the lane. If its turn fails, `settle` says so.
+    #[inline]
+    pub fn send<G: Resident, A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, A, R>,
+        key: G::Key,
+        argument: A,
+    ) -> Sending {
+        Sending::new(self.to_grains(method, &[(key, argument)], true))
+    }
+
+    /// Publishes a message, and gives the number of subscribers once the resident ones have had
+    /// their turns and those on the host have it in their queues.
+    ///
+    /// If that fails for some, the error is the first one's, and the others are served all the same.
+    #[inline]
+    pub fn publish<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        &self,
+        topic: &Topic<M, K, R>,
+        key: K,
+        message: M,
+    ) -> Publish {
+        Publish::new(self.to_topic(cell::PUBLISH, topic, &[(key, message)]))
+    }
+
+    /// Publishes many messages, in order.
+    pub fn publish_many<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        &self,
+        topic: &Topic<M, K, R>,
+        messages: &[(K, M)],
+    ) -> PublishMany {
+        PublishMany::new(self.to_topic(cell::PUBLISH, topic, messages))
+    }
+
+    /// Publishes a message, and gathers each subscriber's reply or error: those of high priority
+    /// first, and then in the order in which they subscribed.
+    #[inline]
+    pub fn ask<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        &self,
+        topic: &Topic<M, K, R>,
+        key: K,
+        message: M,
+    ) -> Ask<R> {
+        Ask::new(self.to_topic(cell::ASK, topic, &[(key, message)]))
+    }
+
+    /// Asks many times, in order.
+    pub fn ask_many<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        &self,
+        topic: &Topic<M, K, R>,
+        messages: &[(K, M)],
+    ) -> AskMany<R> {
+        AskMany::new(self.to_topic(cell::ASK, topic, messages))
+    }
+
+    #[inline]
+    fn to_grains<G: Resident, A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, A, R>,
+        messages: &[(G::Key, A)],
+        one_way: bool,
+    ) -> Sent {
+        let Some(number) = MethodId::of(method).number(&self.port.hub.program) else {
+            let pending = self.port.refuse(CallErrorKind::Unregistered);
+            return Sent::new(pending, Target::Unknown(G::NAME.into()), messages.len());
+        };
+        let reply = if one_way { 0 } else { words_for(R::SIZE) };
+        let request = Request::new(cell::CALL, number as u32, words::count::<G::Key, A>(), reply);
+        self.submit(Request { one_way, ..request }, Target::Method(number as u32), messages)
+    }
+
+    #[inline]
+    fn to_topic<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        &self,
+        kind: u32,
+        topic: &Topic<M, K, R>,
+        messages: &[(K, M)],
+    ) -> Sent {
+        let reply = if kind == cell::ASK { words_for(R::SIZE) } else { 1 };
+        let types = types_of::<M, K, R>();
+        let request = |named: &Named| {
+            named.types.admit(&named.name, &types)?;
+            let mut request = Request::new(kind, named.id, words::count::<K, M>(), reply);
+            let for_turns = cells_for_turns(named.matches.load(Ordering::Relaxed));
+            request.header.cells = request.header.cells.max(for_turns);
+            Ok(Request { routing: named.since, ..request })
+        };
+        let known = self.port.hub.routing.look_up(topic.name(), request);
+        match known.unwrap_or_else(|| request(&*self.name(topic.name(), types)?)) {
+            Ok(request) => self.submit(request, Target::Topic(request.header.target), messages),
+            Err(error) => {
+                let pending = self.port.refuse(CallErrorKind::Topic(error));
+                Sent::new(pending, Target::Unknown(topic.name().into()), messages.len())
+            }
+        }
+    }
+
+    #[cold]
+    fn name(&self, name: &str, types: Types) -> Result<Arc<Named>, TopicError> {
+        let hub = &self.port.hub;
+        let named = hub.routing.name(name, checked_types(types)?)?;
+        if named.since > 0 {
+            hub.executor.routing_changed();
+        }
+        Ok(named)
+    }
+
+    #[inline]
+    fn submit<K: DeviceData, M: DeviceData>(
+        &self,
+        mut request: Request,
+        target: Target,
+        messages: &[(K, M)],
+    ) -> Sent {
+        (request.sender, request.timeout) = (self.number, Some(self.timeout));
+        if let Some(epoch) = self.epoch {
+            (request.header.epoch, request.inherits_epoch) = (epoch.into(), true);
+        }
+        let pending = self.port.submit(request, messages.len(), |index, room| {
+            words::encode(&messages[index].0, &messages[index].1, room);
+        });
+        Sent::new(pending, target, messages.len())
+    }
+}
+
+impl fmt::Debug for Sender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sender").field("timeout", &self.timeout).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,168 @@
+//! Waiting for earlier messages and all that they cause, while later traffic goes on.
+//!
+//! Every message belongs to one of two epochs: a new one to the current epoch, and one that a turn
+//! sends to that of the turn's message. To settle, the runtime makes the other epoch current, and
+//! waits until the old one has nothing in a lane, on the device, or in the hands of the host. Work
+//! is counted as it starts and as it finishes. If all that has started on the host is finished both
+//! before and after the device is seen to be quiet, with no start in between, nothing is left.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use warpgrain_kernels::runtime::cell;
+
+use super::failures::Failures;
+use super::home::home;
+use super::hub::Hub;
+use crate::{CallError, CallErrorKind};
+
+const TALLIES: usize = 32;
+
+/// How much work has started and finished in each epoch.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Counts {
+    pub started: [u64; 2],
+    pub finished: [u64; 2],
+}
+
+#[repr(align(128))]
+struct Tally {
+    started: [AtomicU64; 2],
+    finished: [AtomicU64; 2],
+    failures: Arc<Failures>,
+}
+
+/// Work on the host that `settle` waits for, as long as this value or a clone of it lives.
+///
+/// Messages from a [`Sender::with_cause`](super::Sender::with_cause) count as caused by it.
+pub struct Cause {
+    tally: Arc<Tally>,
+    epoch: usize,
+}
+
+impl Cause {
+    fn new(tally: &Arc<Tally>, epoch: usize) -> Self {
+        tally.started[epoch].fetch_add(1, SeqCst);
+        Self { tally: tally.clone(), epoch }
+    }
+
+    /// Reports a failure that has no caller, for `settle` to return.
+    pub fn fail(&self, error: CallError) {
+        self.tally.failures.record(error);
+    }
+
+    pub(super) fn epoch(&self) -> usize {
+        self.epoch
+    }
+}
+
+impl Clone for Cause {
+    fn clone(&self) -> Self {
+        Self::new(&self.tally, self.epoch)
+    }
+}
+
+impl Drop for Cause {
+    fn drop(&mut self) {
+        self.tally.finished[self.epoch].fetch_add(1, SeqCst);
+    }
+}
+
+impl fmt::Debug for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cause").finish_non_exhaustive()
+    }
+}
+
+/// Why `settle` did not end well.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SettleError {
+    /// All messages are through, and some that had no caller failed.
+    #[error("{count} messages without a caller failed; the first: {}", first[0])]
+    #[non_exhaustive]
+    Failed {
+        /// How many failed since `settle` last reported any.
+        count: u64,
+        /// The errors of the first 64.
+        first: Vec<CallError>,
+    },
+    /// Messages were still in flight at the deadline, or the runtime stopped.
+    #[error("the messages did not settle: {0}")]
+    Unsettled(CallErrorKind),
+}
+
+pub(super) struct Epochs {
+    current: AtomicUsize,
+    tallies: Vec<Arc<Tally>>,
+    settling: tokio::sync::Mutex<()>,
+}
+
+impl Epochs {
+    pub(super) fn new(failures: &Arc<Failures>) -> Self {
+        let tally = |_| {
+            let (started, finished) = Default::default();
+            Arc::new(Tally { started, finished, failures: failures.clone() })
+        };
+        Self {
+            current: AtomicUsize::new(0),
+            tallies: (0..TALLIES).map(tally).collect(),
+            settling: tokio::sync::Mutex::new(()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn current(&self) -> usize {
+        self.current.load(SeqCst)
+    }
+
+    #[inline]
+    pub(super) fn cause_in(&self, epoch: usize) -> Cause {
+        Cause::new(&self.tallies[home() % TALLIES], epoch)
+    }
+}
+
+/// Waits for all messages so far, and all that they cause. Runs on the hub's own thread.
+pub(super) async fn drain(hub: Arc<Hub>, timeout: Duration) -> Result<(), CallErrorKind> {
+    let both = async {
+        let _alone = hub.epochs.settling.lock().await;
+        // The other epoch is empty, unless an earlier attempt ran out of time.
+        let old = hub.epochs.current();
+        drain_epoch(&hub, 1 - old).await?;
+        hub.epochs.current.store(1 - old, SeqCst);
+        drain_epoch(&hub, old).await
+    };
+    tokio::time::timeout(timeout, both).await.unwrap_or(Err(CallErrorKind::Timeout(timeout)))
+}
+
+async fn drain_epoch(hub: &Arc<Hub>, epoch: usize) -> Result<(), CallErrorKind> {
+    loop {
+        if let Some(before) = started_if_idle(hub, epoch) {
+            // Only turns that send leave anything on the device after their reply.
+            let mut quiet = true;
+            if hub.program.sends {
+                let probe = hub.probe(0, epoch, cell::QUIET).await?;
+                quiet = probe[cell::PROBE_QUIET as usize] != 0;
+                while quiet && !hub.executor.has_handled(probe[cell::PROBE_EVENTS as usize]) {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
+            }
+            if quiet && started_if_idle(hub, epoch) == Some(before) {
+                return Ok(());
+            }
+        }
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+}
+
+/// How much work of the epoch has started on the host, if each count shows all of it finished.
+fn started_if_idle(hub: &Arc<Hub>, epoch: usize) -> Option<u64> {
+    let lanes = hub.lanes.iter().map(|lane| lane.counts(hub));
+    let lanes = lanes.map(|counts| (counts.finished[epoch], counts.started[epoch]));
+    let tallies = hub.epochs.tallies.iter();
+    let causes =
+        tallies.map(|it| (it.finished[epoch].load(SeqCst), it.started[epoch].load(SeqCst)));
+    lanes.chain(causes).map(|(finished, started)| (finished == started).then_some(started)).sum()
+}

@@ -1,0 +1,263 @@
+//! Steps: a sweep, and then rounds that deliver what its turns sent, in a fixed order.
+//!
+//! Each round runs the letters of the round before. A grain gets its letters ordered by the
+//! sender's type and key, and then in the order in which that sender wrote them. Letters for host
+//! subscribers, and for all grains of a type, follow in the same order at the end of their round.
+
+use std::fmt;
+use std::iter::Sum;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use warpgrain_kernels::grain::DeviceKey;
+use warpgrain_kernels::layout::DeviceData;
+use warpgrain_kernels::runtime::cell::{self, words_for};
+
+use super::event::Sender;
+use super::host::Parcel;
+use super::hub::Hub;
+use super::lane::{Part, Request};
+use super::limits::LATE_WINDOW;
+use super::settle::Cause;
+use super::sweep::{self, Swept, over_range, sweep};
+use super::words;
+use crate::resident::Loss;
+use crate::{CallError, CallErrorKind, Outcome};
+
+/// A step that has run: its number, and its grains' replies.
+#[derive(Clone)]
+pub struct Step<K, R> {
+    ran: Ran,
+    types: PhantomData<fn() -> (K, R)>,
+}
+
+#[derive(Clone)]
+struct Ran {
+    number: u64,
+    grains: usize,
+    /// Keys and replies, and their indices in the order of the keys.
+    entries: Vec<u32>,
+    order: Arc<[u32]>,
+}
+
+impl<K: DeviceKey, R: DeviceData> Step<K, R> {
+    /// The step's number. Each grain type counts its own, from 0.
+    pub fn number(&self) -> u64 {
+        self.ran.number
+    }
+
+    /// How many grains took a turn.
+    pub fn grains(&self) -> usize {
+        self.ran.grains
+    }
+
+    /// Each grain's key and reply, in the order of the keys. Replies of `()` are not kept.
+    pub fn replies(&self) -> impl ExactSizeIterator<Item = (K, R)> + '_ {
+        self.ran.order.iter().map(|&index| {
+            let entry = &self.ran.entries[index as usize * words::count::<K, R>()..];
+            (words::load(entry), words::load(&entry[words_for(K::SIZE)..]))
+        })
+    }
+
+    /// Reduces the replies in the order of the keys, so that even floats give the same bits in
+    /// every run.
+    pub fn fold<T>(&self, first: T, combine: impl FnMut(T, R) -> T) -> T {
+        self.replies().map(|(_, reply)| reply).fold(first, combine)
+    }
+
+    /// Adds the replies up, in the order of the keys.
+    pub fn sum(&self) -> R
+    where
+        R: Sum,
+    {
+        self.replies().map(|(_, reply)| reply).sum()
+    }
+}
+
+impl<K, R> fmt::Debug for Step<K, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Ran { number, grains, .. } = &self.ran;
+        f.debug_struct("Step").field("number", number).field("grains", grains).finish()
+    }
+}
+
+/// Whom a letter that the host delivers is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum SpillTarget {
+    Grain { method: usize },
+    Host { topic: u32, subscriber: u32 },
+}
+
+/// A letter that the host delivers. It sorts as letters are ordered.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Spill {
+    grain: usize,
+    /// Its most significant word first.
+    key: Vec<u32>,
+    sequence: u32,
+    to: SpillTarget,
+    message: Vec<u32>,
+}
+
+impl Spill {
+    pub(super) fn new(from: &Sender<'_>, to: SpillTarget, message: &[u32]) -> Self {
+        let key = from.key.iter().rev().copied().collect();
+        Self { grain: from.grain, key, sequence: from.sequence, to, message: message.to_vec() }
+    }
+}
+
+pub(super) struct Steps {
+    /// For each grain type. Its lock keeps steps apart, since they share the pools of letters.
+    types: tokio::sync::Mutex<Vec<Stepped>>,
+    spills: Mutex<Vec<Spill>>,
+}
+
+#[derive(Clone, Default)]
+struct Stepped {
+    count: u64,
+    /// The records in the order of their keys, as long as no grain has been added.
+    order: Arc<[u32]>,
+}
+
+impl Steps {
+    pub(super) fn new(types: usize) -> Self {
+        Self { types: vec![Stepped::default(); types].into(), spills: Mutex::default() }
+    }
+
+    pub(super) fn spill(&self, spill: Spill) {
+        self.spills.lock().push(spill);
+    }
+}
+
+/// Runs a step to its end, even if the caller stops waiting.
+pub(super) async fn step<K: DeviceKey, R: DeviceData>(
+    hub: &Arc<Hub>,
+    method: usize,
+    argument: impl FnOnce(u64) -> Vec<u32> + Send + 'static,
+) -> Result<Step<K, R>, CallError> {
+    let (own, cause) = (hub.clone(), hub.epochs.cause_in(hub.epochs.current()));
+    let task = async move {
+        let mut types = own.steps.types.lock().await;
+        let stepped = &mut types[own.program.methods[method].grain];
+        if own.program.sends {
+            let prepared = own.executor.prepare_steps().await.map_err(CallErrorKind::Device);
+            prepared.map_err(|kind| own.error(kind, Outcome::DidNotRun, method, None))?;
+        }
+        let number = stepped.count;
+        stepped.count += 1;
+        let swept = run(&own, method, &argument(number), &cause).await;
+        let swept = swept.map_err(|kind| own.error(kind, Outcome::MayHaveRun, method, None))?;
+        finish::<K>(&own, swept, words::count::<K, R>(), number, stepped)
+    };
+    let ran = hub.run(task).await;
+    let ran = ran.map_err(|kind| hub.error(kind, Outcome::MayHaveRun, method, None))??;
+    Ok(Step { ran, types: PhantomData })
+}
+
+async fn run(
+    hub: &Arc<Hub>,
+    method: usize,
+    argument: &[u32],
+    cause: &Cause,
+) -> Result<Swept, CallErrorKind> {
+    let (epoch, began) = (cause.epoch(), Instant::now());
+    let gather = if hub.program.methods[method].handler.reply.size > 0 { cell::GATHER } else { 0 };
+    let mut flags = cell::STEP;
+    let mut swept = sweep(hub, method, argument, epoch, flags | gather).await?;
+    if !hub.program.sends {
+        return Ok(swept);
+    }
+    loop {
+        let receivers = hub.probe(0, epoch, flags).await?[cell::PROBE_RECEIVERS as usize];
+        if receivers == 0 {
+            return Ok(swept);
+        }
+        flags ^= cell::ODD;
+        if began.elapsed() > hub.limits.call_timeout {
+            flags |= cell::LAST_ROUND;
+        }
+        let request = Request::new(cell::DELIVER, 0, 0, 0).in_epoch(epoch, flags);
+        let mut parts = over_range(hub, request, 0..receivers as usize, &[]).await?;
+        parts.extend(deliver_spills(hub, cause, flags).await?);
+        swept.parts.extend(parts.into_iter().filter(|part| part.reply.is_err()));
+    }
+}
+
+async fn deliver_spills(
+    hub: &Arc<Hub>,
+    cause: &Cause,
+    flags: u32,
+) -> Result<Vec<Part>, CallErrorKind> {
+    let mut spills = std::mem::take(&mut *hub.steps.spills.lock());
+    spills.sort_unstable();
+    let (to_grains, to_hosts): (Vec<_>, Vec<_>) =
+        spills.iter().partition(|spill| matches!(spill.to, SpillTarget::Grain { .. }));
+
+    let (port, mut parts) = (hub.port(0), Vec::new());
+    let first = Request::new(cell::CALL, 0, 0, 0).in_epoch(cause.epoch(), flags);
+    let send = |run: &[&Spill]| {
+        let SpillTarget::Grain { method } = run[0].to else { return None };
+        let request = Request::new(cell::CALL, method as u32, run[0].message.len(), 0);
+        let request = Request { sender: first.sender, ..request.in_epoch(cause.epoch(), flags) };
+        Some(port.submit(request, run.len(), |index, room| {
+            let bytes: &[u8] = bytemuck::cast_slice(&run[index].message);
+            room[..bytes.len()].copy_from_slice(bytes);
+        }))
+    };
+    for pending in to_grains.chunk_by(|a, b| a.to == b.to).filter_map(send).collect::<Vec<_>>() {
+        parts.extend(pending.await.into_parts());
+    }
+
+    for (count, spill) in (1..).zip(&to_hosts) {
+        let SpillTarget::Host { topic, subscriber } = spill.to else { continue };
+        let Some(queue) = hub.hosts.get(subscriber) else {
+            hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)));
+            continue;
+        };
+        if let Some(method) = queue.sweeps() {
+            let argument = sweep::argument(hub, topic, method, &spill.message);
+            parts.extend(sweep(hub, method, argument, cause.epoch(), flags).await?.parts);
+            continue;
+        }
+        let parcel = Parcel::new(topic, &spill.message, cause.clone(), None);
+        queue.offer(hub, Parcel { from_turn: false, ..parcel });
+        while (count % LATE_WINDOW == 0 || count == to_hosts.len()) && queue.has_waiting() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    }
+    Ok(parts)
+}
+
+/// Returns the first failure, and leaves the others to `settle`; or puts the replies in order.
+fn finish<K: DeviceKey>(
+    hub: &Hub,
+    swept: Swept,
+    stride: usize,
+    number: u64,
+    stepped: &mut Stepped,
+) -> Result<Ran, CallError> {
+    let Swept { grains, gathered: mut entries, mut parts } = swept;
+    let first_failure = parts.extract_if(.., |part| part.reply.is_err()).next();
+    if let Some(Part { reply: Err(error), .. }) = first_failure {
+        hub.failures.record_all(parts);
+        return Err(error);
+    }
+    let by_record = entries.len() == grains * stride;
+    for Part { key, reply, .. } in parts {
+        entries.extend(key.into_iter().chain(reply.into_iter().flatten()).take(stride));
+    }
+    let order = if by_record && stepped.order.len() == grains {
+        stepped.order.clone()
+    } else {
+        let keys = entries.chunks_exact(stride.max(1)).map(words::load::<K>);
+        let mut keys: Vec<(K, u32)> = keys.zip(0..).collect();
+        keys.sort_unstable();
+        keys.into_iter().map(|(_, index)| index).collect()
+    };
+    if by_record {
+        stepped.order = order.clone();
+    }
+    Ok(Ran { number, grains, entries, order })
+}

@@ -1,0 +1,206 @@
+//! Subscribers, and the subscriptions that join them to topics.
+
+use std::any::TypeId;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use warpgrain_kernels::grain::{DeviceKey, Method, Resident, TypeInfo};
+use warpgrain_kernels::id::fnv1a;
+use warpgrain_kernels::layout::DeviceData;
+use warpgrain_kernels::runtime::Program;
+use warpgrain_kernels::runtime::limits::{MAX_KEY_BYTES, MAX_MESSAGE_BYTES};
+
+use super::host::{Deliveries, HostOptions, Queue};
+use super::hub::Hub;
+use super::routing::{Receiver, Wanted};
+use super::{sweep, words};
+use crate::topic::TopicError;
+use crate::topic::directory::Types;
+
+/// Where the messages of a [`Topic<M, K, R>`](crate::Topic) go.
+///
+/// A resident method must reply `R`, unless that is `()`.
+#[must_use]
+pub struct Subscriber<M, K = (), R = ()> {
+    target: Target,
+    pub(super) high_priority: bool,
+    types: PhantomData<fn(M, K) -> R>,
+}
+
+#[derive(Clone)]
+enum Target {
+    Resident { name: &'static str, method: MethodId, reach: Reach },
+    Host(Arc<Queue>),
+}
+
+#[derive(Clone)]
+enum Reach {
+    Keyed,
+    Grain(Vec<u32>),
+    All,
+}
+
+impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
+    /// The grain whose key the message carries.
+    pub fn keyed<G: Resident<Key = K>, X: DeviceData>(method: Method<G, M, X>) -> Self {
+        Self::resident(method, Reach::Keyed)
+    }
+
+    /// One grain.
+    pub fn grain<G: Resident, X: DeviceData>(method: Method<G, M, X>, key: G::Key) -> Self {
+        Self::resident(method, Reach::Grain(words::of(&key)))
+    }
+
+    /// Every grain of a type that has been activated. They count as one subscriber, and answer an
+    /// ask one by one.
+    pub fn all<G: Resident, X: DeviceData>(method: Method<G, M, X>) -> Self {
+        Self::resident(method, Reach::All)
+    }
+
+    /// A stream on the host.
+    pub fn host(deliveries: &Deliveries<M, K, R>) -> Self {
+        Self { target: Target::Host(deliveries.queue()), high_priority: false, types: PhantomData }
+    }
+
+    /// Offers each message to this subscriber before those of ordinary priority. Different grains
+    /// still run side by side.
+    pub fn high_priority(self) -> Self {
+        Self { high_priority: true, ..self }
+    }
+
+    fn resident<G: Resident, X: DeviceData>(method: Method<G, M, X>, reach: Reach) -> Self {
+        let target = Target::Resident { name: G::NAME, method: MethodId::of(method), reach };
+        Self { target, high_priority: false, types: PhantomData }
+    }
+
+    /// The routing entry, for a subscription to `topic`.
+    pub(super) fn wanted(&self, hub: &Hub, topic: &str) -> Result<Wanted, TopicError> {
+        let types = checked_types(types_of::<M, K, R>())?;
+        if hub.closed.get().is_some() {
+            return Err(TopicError::ShutDown);
+        }
+        match &self.target {
+            Target::Host(queue) => {
+                let own = hub.hosts.get(queue.id()).filter(|own| Arc::ptr_eq(own, queue));
+                own.map(|queue| host_route(&queue, types)).ok_or(TopicError::Ended)
+            }
+            Target::Resident { name, method: id, reach } => {
+                let method = id.number(&hub.program).ok_or(TopicError::Unregistered(name))?;
+                if types.reply != TypeInfo::of::<()>() {
+                    types.admit(topic, &Types { reply: id.reply, ..types })?;
+                }
+                let receiver = match reach {
+                    Reach::Keyed => Receiver::Keyed { method },
+                    Reach::Grain(key) => Receiver::Grain { method, key: key.clone() },
+                    Reach::All => Receiver::All { method },
+                };
+                let kernel_id = fnv1a(&hub.program.describe(method, None)) as u16;
+                Ok(Wanted { receiver, types, kernel_id })
+            }
+        }
+    }
+}
+
+impl<M, K, R> Clone for Subscriber<M, K, R> {
+    fn clone(&self) -> Self {
+        Self { target: self.target.clone(), ..*self }
+    }
+}
+
+impl<M, K, R> fmt::Debug for Subscriber<M, K, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let target = match &self.target {
+            Target::Resident { name, .. } => name,
+            Target::Host(_) => "host",
+        };
+        f.debug_tuple("Subscriber").field(&target).finish()
+    }
+}
+
+/// A subscription, which lasts until [`unsubscribe`](Self::unsubscribe). A drop leaves it in place.
+pub struct Subscription {
+    pub(super) hub: std::sync::Weak<Hub>,
+    pub(super) number: u64,
+}
+
+impl Subscription {
+    /// Ends the subscription. No publish that starts after this returns is delivered through it.
+    pub async fn unsubscribe(self) {
+        if let Some(hub) = self.hub.upgrade() {
+            hub.apply_routing(hub.routing.unsubscribe(self.number).into_iter().collect()).await;
+        }
+    }
+}
+
+impl fmt::Debug for Subscription {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Subscription").field(&self.number).finish()
+    }
+}
+
+/// The routing entry of a host subscriber.
+pub(super) fn host_route(queue: &Queue, types: Types) -> Wanted {
+    Wanted { receiver: Receiver::Host { subscriber: queue.id() }, types, kernel_id: 0 }
+}
+
+/// The queue of a new routing entry, if its messages go through the host.
+pub(super) fn open_queue(
+    hub: &Arc<Hub>,
+    wanted: &Wanted,
+) -> Result<Option<Arc<Queue>>, TopicError> {
+    match wanted.receiver {
+        Receiver::Keyed { .. } | Receiver::Grain { .. } => Ok(None),
+        Receiver::Host { subscriber } => {
+            let queue = hub.hosts.get(subscriber).filter(|queue| !queue.is_retired());
+            queue.map(Some).ok_or(TopicError::Ended)
+        }
+        Receiver::All { method } => {
+            let queue = hub.hosts.open(HostOptions::new().until_handled(), Some(method))?;
+            hub.tasks.spawn(sweep::serve(hub.clone(), queue.clone(), method));
+            Ok(Some(queue))
+        }
+    }
+}
+
+#[inline]
+pub(super) fn types_of<M: DeviceData, K: DeviceKey, R: DeviceData>() -> Types {
+    Types { message: TypeInfo::of::<M>(), key: TypeInfo::of::<K>(), reply: TypeInfo::of::<R>() }
+}
+
+/// Refuses types that are too large for a topic.
+pub(super) fn checked_types(types: Types) -> Result<Types, TopicError> {
+    let Types { message, key, reply } = types;
+    let limits = [(message, MAX_MESSAGE_BYTES), (key, MAX_KEY_BYTES), (reply, MAX_MESSAGE_BYTES)];
+    match limits.into_iter().find(|(ty, limit)| ty.size > *limit) {
+        Some((ty, limit)) => Err(TopicError::TooLarge { name: ty.name, size: ty.size, limit }),
+        None => Ok(types),
+    }
+}
+
+/// A [`Method`] without its generics.
+#[derive(Clone, Copy)]
+pub(super) struct MethodId {
+    grain: TypeId,
+    index: usize,
+    argument: TypeId,
+    reply: TypeInfo,
+}
+
+impl MethodId {
+    #[inline]
+    pub(super) fn of<G: Resident, A: DeviceData, R: DeviceData>(method: Method<G, A, R>) -> Self {
+        let (grain, argument) = (TypeId::of::<G>(), TypeId::of::<A>());
+        Self { grain, index: method.index().into(), argument, reply: TypeInfo::of::<R>() }
+    }
+
+    /// Its number in a program that has it.
+    #[inline]
+    pub(super) fn number(&self, program: &Program) -> Option<usize> {
+        let grain = program.grain_number(self.grain)?;
+        let number = program.grains[grain].first_method + self.index;
+        let entry = program.methods.get(number).filter(|entry| entry.grain == grain)?;
+        (entry.handler.argument.id == self.argument && entry.handler.reply == self.reply)
+            .then_some(number)
+    }
+}

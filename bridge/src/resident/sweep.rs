@@ -1,0 +1,145 @@
+//! Sweeps: one turn for every grain of a type.
+//!
+//! Records are numbered densely, so the host names ranges of them, spread over all lanes, and the
+//! device makes a turn of each. Replies come through a window of mapped memory.
+
+use std::future::poll_fn;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use warpgrain_kernels::runtime::cell::{self, cells_for, words_for};
+
+use super::host::Queue;
+use super::hub::Hub;
+use super::lane::{Part, Request};
+use super::limits::GATHER_BYTES;
+use crate::{CallErrorKind, Outcome};
+
+/// The longest range of one request.
+const RANGE: usize = 1024;
+/// A request takes a cell for every so many turns, so that several blocks share a lane's ranges.
+const TURNS_PER_CELL: usize = 16;
+
+/// The right to use the window, and the tag of the last entries written to it.
+#[derive(Default)]
+pub(super) struct Gathering(tokio::sync::Mutex<u32>);
+
+/// What a sweep's turns came to.
+#[derive(Default)]
+pub(super) struct Swept {
+    /// How many grains there were.
+    pub grains: usize,
+    /// If replies were wanted, the key and the reply of each turn that ran at once, by record.
+    pub gathered: Vec<u32>,
+    /// Failures, and the replies of grains that were held.
+    pub parts: Vec<Part>,
+}
+
+/// Sends `SWEEP` or `DELIVER` requests that cover `range`. `rest` follows each one's own words.
+pub(super) async fn over_range(
+    hub: &Arc<Hub>,
+    mut request: Request,
+    range: Range<usize>,
+    rest: &[u32],
+) -> Result<Vec<Part>, CallErrorKind> {
+    let lanes = hub.lanes.len();
+    let length = range.len().div_ceil(4 * lanes).clamp(1, RANGE);
+    let count = range.len().div_ceil(length);
+    request.words = 3 + rest.len();
+    request.header.cells = cells_for(request.words).max(length / TURNS_PER_CELL);
+    let send = |lane: usize| {
+        hub.port(lane).submit(request, (count - lane).div_ceil(lanes), |index, room| {
+            let offset = (index * lanes + lane) * length;
+            let own = [range.start + offset, length.min(range.len() - offset), offset];
+            let words = own.iter().map(|&word| word as u32).chain(rest.iter().copied());
+            let room = room.as_chunks_mut().0.iter_mut();
+            room.zip(words).for_each(|(room, word)| *room = word.to_le_bytes());
+        })
+    };
+    let mut parts = Vec::new();
+    for pending in (0..lanes.min(count)).map(send).collect::<Vec<_>>() {
+        let outcomes = pending.await;
+        if let Some(end) = outcomes.end {
+            return Err(end.kind);
+        }
+        parts.extend(outcomes.into_parts());
+    }
+    Ok(parts)
+}
+
+/// Runs `method` on every grain of its type. With `GATHER` among the flags, the replies are kept.
+pub(super) async fn sweep(
+    hub: &Arc<Hub>,
+    method: usize,
+    argument: &[u32],
+    epoch: usize,
+    flags: u32,
+) -> Result<Swept, CallErrorKind> {
+    let entry = &hub.program.methods[method];
+    let grains = hub.probe(entry.grain, epoch, 0).await?[cell::PROBE_GRAINS as usize] as usize;
+    let request = Request::new(cell::SWEEP, method as u32, 0, 0).in_epoch(epoch, flags);
+    let mut rest = [&[0], argument].concat();
+    let mut swept = Swept { grains, ..Swept::default() };
+    if flags & cell::GATHER == 0 {
+        swept.parts = over_range(hub, request, 0..grains, &rest).await?;
+        swept.parts.retain(|part| part.reply.is_err());
+        return Ok(swept);
+    }
+
+    let mut stamp = hub.gathering.0.lock().await;
+    let window = hub.executor.gathering_window().await.map_err(CallErrorKind::Device)?;
+    let words = hub.program.grain_of(method).key_words + words_for(entry.handler.reply.size);
+    let units = words.div_ceil(3).max(1);
+    let at_once = GATHER_BYTES / 16 / units;
+    swept.gathered.reserve(grains * words + 2);
+    for first in (0..grains).step_by(at_once) {
+        // An entry that no turn wrote has an older stamp, or zero.
+        *stamp = stamp.wrapping_add(1).max(1);
+        rest[0] = *stamp;
+        let range = first..grains.min(first + at_once);
+        swept.parts.extend(over_range(hub, request, range.clone(), &rest).await?);
+        for entry in window.as_chunks::<2>().0.chunks_exact(units).take(range.len()) {
+            if entry[0][0].load(Ordering::Relaxed) as u32 == *stamp {
+                let end = swept.gathered.len() + words;
+                for unit in entry {
+                    let [low, high] = unit.each_ref().map(|half| half.load(Ordering::Relaxed));
+                    swept.gathered.extend([(low >> 32) as u32, high as u32, (high >> 32) as u32]);
+                }
+                swept.gathered.truncate(end);
+            }
+        }
+    }
+    Ok(swept)
+}
+
+/// The argument in a message of `topic`, which may start with a key.
+pub(super) fn argument<'a>(hub: &Hub, topic: u32, method: usize, message: &'a [u32]) -> &'a [u32] {
+    let name = hub.routing.name_of(topic);
+    let key = hub.routing.look_up(&name, |named| words_for(named.types.key.size)).unwrap_or(0);
+    &message[key..][..words_for(hub.program.methods[method].handler.argument.size)]
+}
+
+/// Sweeps for each message of a subscription of all grains of a type, one after the other.
+pub(super) async fn serve(hub: Arc<Hub>, queue: Arc<Queue>, method: usize) {
+    let key_words = hub.program.grain_of(method).key_words;
+    let words = key_words + words_for(hub.program.methods[method].handler.reply.size);
+    while let Some(parcel) = poll_fn(|cx| queue.poll_next(&hub, cx)).await {
+        let epoch = parcel.cause.as_ref().map_or(0, |cause| cause.epoch());
+        let flags = if parcel.asked { cell::GATHER } else { 0 };
+        let argument = argument(&hub, parcel.topic, method, &parcel.words);
+        let mut parts = match sweep(&hub, method, argument, epoch, flags).await {
+            Ok(Swept { gathered, mut parts, .. }) => {
+                let entries = gathered.chunks_exact(words.max(1)).map(|it| it.split_at(key_words));
+                parts.extend(entries.map(|(key, reply)| Part::reply(key.to_vec(), reply.to_vec())));
+                parts
+            }
+            Err(kind) => vec![Part::failure(hub.error(kind, Outcome::MayHaveRun, method, None))],
+        };
+        parts.sort_by(|a, b| a.key.iter().rev().cmp(b.key.iter().rev()));
+        match parcel.answer {
+            Some(answer) => answer.give(parts),
+            None => hub.failures.record_all(parts),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Replacing a shared table.
+
+use std::sync::Arc;
+
+use warpgrain_kernels::grain::{Table, TypeInfo};
+use warpgrain_kernels::layout::DeviceData;
+
+use super::hub::Hub;
+use super::off_thread;
+use super::routing::TableRows;
+use crate::DeviceError;
+
+/// Why a shared table was not replaced. The old version stays.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum TableError {
+    /// No handler reads a table of this name and type.
+    #[error("no handler reads a table `{name}` of `{row}`; register the grain type that does")]
+    #[non_exhaustive]
+    Unread {
+        /// The table's name.
+        name: &'static str,
+        /// The type of its rows.
+        row: &'static str,
+    },
+    /// The device did not take the rows.
+    #[error(transparent)]
+    Device(#[from] DeviceError),
+    /// The runtime was shut down.
+    #[error("the runtime has shut down; start a new one")]
+    ShutDown,
+}
+
+pub(super) async fn set<T: DeviceData>(
+    hub: &Arc<Hub>,
+    table: Table<T>,
+    rows: Vec<T>,
+) -> Result<u64, TableError> {
+    let (name, row) = (table.name(), TypeInfo::of::<T>());
+    let slot = hub.program.tables.iter().position(|known| *known == (name, row));
+    let slot = slot.ok_or(TableError::Unread { name, row: row.name })?;
+    if hub.closed.get().is_some() {
+        return Err(TableError::ShutDown);
+    }
+    let (length, own) = (rows.len(), hub.clone());
+    let (owner, address) = off_thread(move || own.executor.place_table(Box::new(rows))).await??;
+    let rows = TableRows { owner: Some(owner), address, length, version: 0 };
+    let version = hub.routing.set_table(slot, rows);
+    hub.apply_routing(Vec::new()).await;
+    Ok(version)
+}

@@ -1,0 +1,28 @@
+//! Values as the words that they travel in.
+
+use warpgrain_kernels::layout::DeviceData;
+use warpgrain_kernels::runtime::cell::words_for;
+
+#[inline]
+pub(super) fn load<T: DeviceData>(words: &[u32]) -> T {
+    T::load(bytemuck::cast_slice(words))
+}
+
+pub(super) fn of<T: DeviceData>(value: &T) -> Vec<u32> {
+    let mut words = vec![0; words_for(T::SIZE)];
+    value.store(bytemuck::cast_slice_mut(&mut words));
+    words
+}
+
+/// The words of a message with its key.
+#[inline]
+pub(super) const fn count<K: DeviceData, M: DeviceData>() -> usize {
+    words_for(K::SIZE) + words_for(M::SIZE)
+}
+
+/// Writes a key and a message into zeroed bytes.
+#[inline]
+pub(super) fn encode<K: DeviceData, M: DeviceData>(key: &K, message: &M, room: &mut [u8]) {
+    key.store(room);
+    message.store(&mut room[4 * words_for(K::SIZE)..]);
+}

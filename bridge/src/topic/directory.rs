@@ -1,0 +1,229 @@
+//! Who subscribes to what: the model from which a runtime builds each registry.
+//!
+//! Wildcards are resolved here, when a name or a subscription is new, so that a device never
+//! compares strings. No change costs more than the matches that it adds or removes.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use warpgrain_kernels::grain::{TopicInfo, TypeInfo};
+use warpgrain_kernels::layout::{TopicRegistry, TopicSubscription};
+
+use super::{TopicError, name};
+
+/// The most names of one runtime. With more, the table is over half full and a lookup takes long.
+pub(crate) const MAX_NAMES: usize = TopicRegistry::MAX_CAPACITY / 2;
+
+/// The types of a topic's messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Types {
+    pub message: TypeInfo,
+    pub key: TypeInfo,
+    pub reply: TypeInfo,
+}
+
+impl Types {
+    pub(crate) fn of(topic: &TopicInfo) -> Self {
+        Self { message: topic.message, key: topic.key, reply: topic.reply }
+    }
+
+    #[inline]
+    pub(crate) fn admit(&self, topic: &str, found: &Self) -> Result<(), TopicError> {
+        let parts = [
+            ("message", self.message, found.message),
+            ("key", self.key, found.key),
+            ("reply", self.reply, found.reply),
+        ];
+        match parts.into_iter().find(|(_, expected, found)| expected != found) {
+            None => Ok(()),
+            Some((part, expected, found)) => Err(TopicError::TypeMismatch {
+                topic: topic.to_owned(),
+                part,
+                expected: expected.name,
+                found: found.name,
+            }),
+        }
+    }
+}
+
+/// A topic that has been published or subscribed to.
+#[derive(Debug)]
+pub(crate) struct Named {
+    pub name: Arc<str>,
+    pub id: u32,
+    pub types: Types,
+    /// How many subscriptions match it.
+    pub matches: AtomicUsize,
+    /// The first version of the routing that knows the wildcards which matched it when it was new.
+    pub since: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub pattern: Arc<str>,
+    pub types: Types,
+    pub kernel_id: u16,
+    pub route: u16,
+    pub high_priority: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Directory {
+    /// Each name, and the subscriptions that match it.
+    names: BTreeMap<Arc<str>, (Arc<Named>, BTreeSet<u64>)>,
+    /// Subscriptions, by a number that counts the calls.
+    entries: BTreeMap<u64, Entry>,
+    wildcards: HashMap<Box<str>, BTreeSet<u64>>,
+    /// Matches, and wildcards themselves.
+    size: usize,
+    next: u64,
+}
+
+impl Directory {
+    pub(crate) fn get(&self, name: &str) -> Option<&Arc<Named>> {
+        self.names.get(name).map(|(named, _)| named)
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (u64, &Entry)> {
+        self.entries.iter().map(|(&number, entry)| (number, entry))
+    }
+
+    /// Makes a name known, leaving room for `spare` more subscriptions. If wildcards match it, the
+    /// routing must change, to the version `next_version`.
+    pub(crate) fn name(
+        &mut self,
+        name: &str,
+        types: Types,
+        spare: usize,
+        next_version: u64,
+    ) -> Result<Arc<Named>, TopicError> {
+        if let Some(named) = self.get(name) {
+            named.types.admit(name, &types)?;
+            self.has_room(spare)?;
+            return Ok(named.clone());
+        }
+        if name::wildcard_prefix(name)?.is_some() {
+            return Err(TopicError::PublishToWildcard(name.to_owned()));
+        }
+        if self.names.len() == MAX_NAMES {
+            return Err(TopicError::TooManyNames(MAX_NAMES));
+        }
+        let wildcards = name::prefixes(name).filter_map(|prefix| self.wildcards.get(prefix));
+        let matches: BTreeSet<u64> = wildcards
+            .flatten()
+            .copied()
+            .filter(|it| fits(&self.entries[it], name, types))
+            .collect();
+        self.has_room(matches.len() + spare)?;
+        let named = Arc::new(Named {
+            name: name.into(),
+            id: name::topic_id(name)?,
+            types,
+            matches: AtomicUsize::new(matches.len()),
+            since: if matches.is_empty() { 0 } else { next_version },
+        });
+        self.size += matches.len();
+        self.names.insert(named.name.clone(), (named.clone(), matches));
+        Ok(named)
+    }
+
+    /// Adds a subscription, and returns its number. After an error nothing has changed.
+    pub(crate) fn subscribe(&mut self, entry: Entry, next_version: u64) -> Result<u64, TopicError> {
+        let number = self.next;
+        let names = match name::wildcard_prefix(&entry.pattern)? {
+            None => vec![self.name(&entry.pattern, entry.types, 1, next_version)?],
+            Some(prefix) => {
+                let names: Vec<_> =
+                    self.under(prefix).filter(|it| fits(&entry, &it.name, it.types)).collect();
+                self.has_room(names.len() + 1)?;
+                self.size += 1;
+                self.wildcards.entry(prefix.into()).or_default().insert(number);
+                names
+            }
+        };
+        self.edit(&names, |matches| matches.insert(number));
+        self.entries.insert(number, entry);
+        self.next += 1;
+        Ok(number)
+    }
+
+    pub(crate) fn unsubscribe(&mut self, number: u64) -> Option<Entry> {
+        let entry = self.entries.remove(&number)?;
+        let names: Vec<_> = match entry.pattern.strip_suffix('*') {
+            None => self.get(&entry.pattern).cloned().into_iter().collect(),
+            Some(prefix) => {
+                self.size -= 1;
+                let numbers = self.wildcards.get_mut(prefix)?;
+                if numbers.remove(&number) && numbers.is_empty() {
+                    self.wildcards.remove(prefix);
+                }
+                self.under(prefix).collect()
+            }
+        };
+        self.edit(&names, |matches| matches.remove(&number));
+        Some(entry)
+    }
+
+    /// Brings each name's count up to date, after changes to a clone were given up.
+    pub(crate) fn recount(&self) {
+        for (named, matches) in self.names.values() {
+            named.matches.store(matches.len(), Ordering::Relaxed);
+        }
+    }
+
+    /// Each topic's subscriptions in call order, with each route once.
+    pub(crate) fn expand(&self) -> Vec<TopicSubscription> {
+        let mut all: Vec<TopicSubscription> = Vec::with_capacity(self.size);
+        let mut places = vec![usize::MAX; 1 << 16];
+        for (named, matches) in self.names.values() {
+            for entry in matches.iter().map(|number| &self.entries[number]) {
+                let flags = if entry.high_priority { TopicSubscription::HIGH_PRIORITY } else { 0 };
+                let place = &mut places[usize::from(entry.route)];
+                match all.get_mut(*place).filter(|earlier| earlier.topic_id == named.id) {
+                    Some(earlier) => earlier.flags |= flags,
+                    None => {
+                        *place = all.len();
+                        let kernel = entry.kernel_id.into();
+                        all.push(TopicSubscription::new(named.id, kernel, entry.route, flags));
+                    }
+                }
+            }
+        }
+        all
+    }
+
+    fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = Arc<Named>> + 'a {
+        let names = self.names.range::<str, _>((Bound::Excluded(prefix), Bound::Unbounded));
+        names.take_while(move |(name, _)| name.starts_with(prefix)).map(|(_, it)| it.0.clone())
+    }
+
+    fn edit(&mut self, names: &[Arc<Named>], mut change: impl FnMut(&mut BTreeSet<u64>) -> bool) {
+        for named in names {
+            let Some((_, matches)) = self.names.get_mut(&named.name) else { continue };
+            let before = matches.len();
+            if change(matches) {
+                self.size = self.size + matches.len() - before;
+                named.matches.store(matches.len(), Ordering::Relaxed);
+            }
+        }
+    }
+
+    fn has_room(&self, more: usize) -> Result<(), TopicError> {
+        if self.size + more > TopicRegistry::MAX_SUBSCRIPTIONS {
+            return Err(TopicError::TooManySubscriptions);
+        }
+        Ok(())
+    }
+}
+
+/// Whether a wildcard takes a name under its prefix. Passing over another message type is what
+/// wildcards are for; passing over only the key or reply type is likely a slip, so it is logged.
+fn fits(wildcard: &Entry, name: &str, types: Types) -> bool {
+    let verdict = types.admit(name, &wildcard.types);
+    if let (Err(error), true) = (&verdict, types.message == wildcard.types.message) {
+        tracing::warn!("the wildcard `{}` passes over a topic: {error}", wildcard.pattern);
+    }
+    verdict.is_ok()
+}
