@@ -22,11 +22,24 @@ unsafe impl Sync for Stream {}
 
 impl Stream {
     pub(crate) fn new(gpu: &Arc<Gpu>) -> Result<Arc<Self>, DeviceError> {
+        Self::with_priority(gpu, 0)
+    }
+
+    /// A stream whose blocks start before those that other streams have waiting.
+    pub(crate) fn urgent(gpu: &Arc<Gpu>) -> Result<Arc<Self>, DeviceError> {
+        gpu.bind()?;
+        let (mut least, mut greatest) = (0, 0);
+        // SAFETY: the context is current, and the driver writes two integers.
+        unsafe { call!(cuCtxGetStreamPriorityRange(&mut least, &mut greatest)) }?;
+        Self::with_priority(gpu, greatest)
+    }
+
+    fn with_priority(gpu: &Arc<Gpu>, priority: i32) -> Result<Arc<Self>, DeviceError> {
         gpu.bind()?;
         let mut raw = std::ptr::null_mut();
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the context is current, and the driver writes one handle.
-        unsafe { call!(cuStreamCreate(&mut raw, flags)) }?;
+        unsafe { call!(cuStreamCreateWithPriority(&mut raw, flags, priority)) }?;
         Ok(Arc::new(Self { gpu: gpu.clone(), raw }))
     }
 
