@@ -48,3 +48,32 @@ fn parse(
     let methods = methods.collect::<syn::Result<_>>()?;
     Ok((options, methods))
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn what_cannot_be_a_grain_is_refused_with_the_reason() {
+        let cases = [
+            ("", "struct G;", "goes on an `impl` block"),
+            ("", "impl Clone for G {}", "without a trait"),
+            ("size = 1", "impl G {}", "takes `key = Type`"),
+            ("key = u8, key = u16", "impl G {}", "`key` is given twice"),
+            ("version = 2", "impl G {}", "needs `durable` too"),
+            ("", "impl G { fn m(self) {} }", "takes `&self` or `&mut self`"),
+            ("", "impl G { fn m<T>(&self, t: T) {} }", "cannot be generic"),
+            ("", "impl G { unsafe fn m(&self) {} }", "cannot be `unsafe`"),
+            ("", "impl G { fn m(&self, name: &str) {} }", "a message owns its data"),
+            ("", "impl G { fn m(&self) -> &[u8] { &[] } }", "a message owns its data"),
+            ("", "impl G { fn m(&self, n: impl Copy) {} }", "not `impl Trait`"),
+            ("", "impl G { fn key(&self) {} }", "has its own `key`"),
+            ("", "impl G { #[reentrant] fn m(&mut self) {} }", "a message that takes `&self`"),
+            ("", "impl G { fn on_activate(&mut self, n: u8) {} }", "a hook takes only"),
+        ];
+        for (arguments, item, reason) in cases {
+            let [root, arguments, tokens] =
+                ["w", arguments, item].map(|text| text.parse().unwrap());
+            let expanded = super::expand(&root, arguments, tokens).to_string();
+            assert!(expanded.contains("compile_error") && expanded.contains(reason), "{item}");
+        }
+    }
+}
