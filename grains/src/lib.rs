@@ -2,7 +2,9 @@
 //!
 //! A *grain* exists by its key: nobody creates it, its first message activates it, and it takes
 //! one *turn* at a time. A [`Silo`] runs grains. A *host* grain ([`#[grain]`](macro@grain)) is an
-//! ordinary async actor on actix.
+//! ordinary async actor on actix. A *resident* grain ([`#[resident]`](macro@resident)) keeps its
+//! state and takes its turns on the device: a GPU, or else the CPU. Both are called alike, and both
+//! can publish and subscribe on [`Topic`]s.
 //!
 //! ```
 //! use warpgrain::{Silo, grain};
@@ -39,13 +41,22 @@ mod limits;
 mod silo;
 mod state;
 pub mod store;
+mod topics;
 
 pub use compute::{BatchError, BatchGrain, Batcher, BufferGrain, StreamError, StreamGrain};
-pub use grain::{Grain, GrainRef, IntoKey, Key};
-pub use host::{Context, HostCall, HostGrain, HostMethod, HostSend, Timer};
+pub use grain::{Grain, GrainMethod, GrainRef, IntoKey, Key};
+pub use host::{
+    Context, HostCall, HostCallMany, HostGrain, HostMethod, HostReplies, HostSend, Timer,
+};
 pub use silo::{ShutdownError, Silo, SiloBuilder, StartError};
 pub use state::{OldState, StateError};
+pub use topics::{KeyedReceiver, Receiver, Subscriber, TopicRef};
 pub use uuid::Uuid;
+pub use warpgrain_bridge::resident::{
+    Answers, Deliveries, Delivery, HostOptions, Loss, Overflow, Replies, Responder, SettleError,
+    Stats, Step, Subscription, TableError,
+};
+pub use warpgrain_bridge::topic::TopicError;
 pub use warpgrain_bridge::*;
 pub use warpgrain_macros::grain;
 
@@ -55,6 +66,7 @@ pub mod __private {
     pub use crate::host::{Access, HookResult, HostCaller, Options, Payload, TurnFuture};
     pub use crate::host::{no_such_method, unpack};
     pub use crate::state::Durable;
+    pub use crate::topics::{Inlet, Probe, Reachable, Unreachable};
 }
 
 #[cfg(doctest)]

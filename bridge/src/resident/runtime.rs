@@ -53,6 +53,12 @@ impl Runtime {
         &self.hub().bridge
     }
 
+    /// The topics that handlers publish to.
+    #[doc(hidden)]
+    pub fn handlers_topics(&self) -> &[crate::TopicInfo] {
+        &self.hub().program.topics
+    }
+
     /// A new sender. Making one costs next to nothing.
     #[inline]
     pub fn sender(&self) -> Sender {

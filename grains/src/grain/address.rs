@@ -1,5 +1,8 @@
 //! One grain as seen from one sender: what stands behind a reference's methods.
 
+use warpgrain_bridge::resident::{Call, Sending};
+use warpgrain_bridge::{Caller, DeviceData, Method, Resident};
+
 use super::Grain;
 use crate::host::{HostCall, HostCaller, HostGrain, HostMethod, HostSend};
 use crate::silo::Silo;
@@ -41,5 +44,23 @@ impl<G: HostGrain> HostCaller<G> for OneWay<G> {
     ) -> HostSend {
         let Address { silo, key } = &self.0;
         silo.hosts().send(method, key, argument, silo.timeout())
+    }
+}
+
+impl<G: Resident> Caller<G> for Address<G> {
+    type Call<R: DeviceData> = Call<R>;
+
+    #[inline]
+    fn call<A: DeviceData, R: DeviceData>(&self, method: Method<G, A, R>, argument: A) -> Call<R> {
+        self.silo.sender().call(method, self.key.clone(), argument)
+    }
+}
+
+impl<G: Resident> Caller<G> for OneWay<G> {
+    type Call<R: DeviceData> = Sending;
+
+    #[inline]
+    fn call<A: DeviceData, R: DeviceData>(&self, method: Method<G, A, R>, argument: A) -> Sending {
+        self.0.silo.sender().send(method, self.0.key.clone(), argument)
     }
 }

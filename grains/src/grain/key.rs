@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::hash::Hash;
 
 use uuid::Uuid;
+use warpgrain_bridge::FixedString;
 
 /// A host grain's key: an integer, a string, a UUID, or `()` for a type with only one grain.
 ///
@@ -25,6 +26,18 @@ macro_rules! integers {
 }
 integers!(u8, u16, u32, u64, u128, i8, i16, i32, i64, i128);
 
+impl Key for usize {
+    fn to_bytes(&self) -> Vec<u8> {
+        (*self as u64).to_bytes()
+    }
+}
+
+impl Key for isize {
+    fn to_bytes(&self) -> Vec<u8> {
+        (*self as i64).to_bytes()
+    }
+}
+
 impl Key for () {
     fn to_bytes(&self) -> Vec<u8> {
         Vec::new()
@@ -37,13 +50,19 @@ impl Key for String {
     }
 }
 
+impl<const N: usize> Key for FixedString<N> {
+    fn to_bytes(&self) -> Vec<u8> {
+        self.as_bytes().to_vec()
+    }
+}
+
 impl Key for Uuid {
     fn to_bytes(&self) -> Vec<u8> {
         self.as_bytes().to_vec()
     }
 }
 
-/// A value that names the key `K`: the key itself, or a `&str` for a `String`.
+/// A value that names the key `K`: the key itself, or any string for a `String`.
 #[diagnostic::on_unimplemented(message = "this grain's key is a `{K}`, not a `{Self}`")]
 pub trait IntoKey<K> {
     /// The key.
@@ -66,5 +85,11 @@ impl IntoKey<String> for &str {
 impl IntoKey<String> for &String {
     fn into_key(self) -> String {
         self.clone()
+    }
+}
+
+impl<const N: usize> IntoKey<String> for FixedString<N> {
+    fn into_key(self) -> String {
+        self.as_str().to_owned()
     }
 }

@@ -2,12 +2,16 @@
 
 mod address;
 mod key;
+mod method;
 mod reference;
 
 use std::fmt::Debug;
 
+use warpgrain_bridge::Resident;
+
 pub use address::{Address, OneWay};
 pub use key::{IntoKey, Key};
+pub use method::GrainMethod;
 pub use reference::GrainRef;
 
 /// A type that a silo can address by key. `#[grain]` and `#[resident]` implement it.
@@ -26,4 +30,20 @@ pub trait Grain: Sized + 'static {
     /// The caller behind the methods.
     #[doc(hidden)]
     fn caller<C>(methods: &Self::Methods<C>) -> &C;
+}
+
+impl<G: Resident> Grain for G {
+    type Key = G::Key;
+    type Methods<C> = G::Methods<C>;
+    const NAME: &'static str = <G as Resident>::NAME;
+
+    #[inline]
+    fn methods<C>(caller: C) -> Self::Methods<C> {
+        <G as Resident>::methods(caller)
+    }
+
+    #[inline]
+    fn caller<C>(methods: &Self::Methods<C>) -> &C {
+        <G as Resident>::caller(methods)
+    }
 }

@@ -11,13 +11,14 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::coop;
 use tokio::time::{Sleep, sleep_until};
 use warpgrain_bridge::CallErrorKind;
+use warpgrain_bridge::resident::Cause;
 
 use super::context::Context;
 use super::directory::Directory;
 use super::grain::{HostGrain, Payload};
 use super::mailbox::{Accepts, Letter, Mailbox};
 use super::method::{Access, MethodInfo};
-use super::ticket::{Ticket, Wants};
+use super::ticket::{Origin, Ticket, Wants};
 use super::turn::{self, Broken};
 use super::{clock, interleave};
 use crate::grain::Key;
@@ -101,7 +102,7 @@ impl<G: HostGrain> Activation<G> {
     }
 
     async fn activate(&self, cx: &Context<G>) -> Result<G, CallErrorKind> {
-        let hook = self.hook("on_activate");
+        let hook = self.hook("on_activate", self.mailbox.cause_of_first());
         hook.ticket.start();
         let make = async {
             let mut grain = (self.directory.factory)(&self.key);
@@ -126,13 +127,14 @@ impl<G: HostGrain> Activation<G> {
             grain.deactivating(cx).await.map_err(CallErrorKind::Deactivation)?;
             cx.commit(grain, Access::Mutable).await.map(|()| nothing)
         };
-        _ = turn::take(self.hook("on_deactivate"), cx.turn_limit(), last).await;
+        _ = turn::take(self.hook("on_deactivate", None), cx.turn_limit(), last).await;
     }
 
     /// A turn for a hook, so that a hook that waits for its own grain is seen as a cycle.
-    fn hook(&self, name: &'static str) -> Letter {
+    fn hook(&self, name: &'static str, cause: Option<Cause>) -> Letter {
         let method = MethodInfo::own(name, Access::Mutable);
-        let ticket = Ticket::new(self.mailbox.clone(), method, Wants::End);
+        let ticket =
+            Ticket::new(self.mailbox.clone(), method, Wants::End, Origin { cause, listener: None });
         self.mailbox.note_running(ticket.clone());
         Letter::new(ticket, Box::new(()))
     }

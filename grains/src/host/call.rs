@@ -90,7 +90,7 @@ impl Pending {
         let timer = match &mut self.timer {
             Some(timer) => timer,
             None if deadline.has_passed() => return Poll::Ready(deadline),
-            none => none.insert(self.ticket.mailbox.clock.sleep_until(deadline.at)),
+            none => none.insert(self.ticket.mailbox.site.clock.sleep_until(deadline.at)),
         };
         timer.as_mut().poll(cx).map(|()| deadline)
     }

@@ -1,21 +1,23 @@
 //! What a host grain's turn can see and do beside its own state.
 
+use std::borrow::Borrow;
 use std::cell::Cell;
 use std::fmt;
 use std::iter;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use warpgrain_bridge::{Bridge, CallErrorKind};
+use warpgrain_bridge::{Bridge, CallErrorKind, DeviceData, DeviceKey, Topic};
 
 use super::current;
 use super::grain::{HostGrain, Payload};
 use super::mailbox::Mailbox;
 use super::method::{Access, HostMethod};
 use super::timer::{Timer, Timers};
-use crate::grain::{Grain, GrainRef, IntoKey};
+use crate::grain::{Grain, GrainMethod, GrainRef, IntoKey};
 use crate::silo::Silo;
 use crate::state::{Saved, StateError};
+use crate::topics::TopicRef;
 
 /// A host grain's view of the silo. A method gets it by taking a `&Context<Self>`.
 ///
@@ -94,6 +96,23 @@ impl<G: HostGrain> Context<G> {
         self.silo.grain(key)
     }
 
+    /// A bulk call. See [`Silo::call_many`].
+    pub fn call_many<T: GrainMethod>(
+        &self,
+        method: T,
+        messages: &[(T::Key, T::Argument)],
+    ) -> T::CallMany {
+        self.silo.call_many(method, messages)
+    }
+
+    /// A reference to a topic. See [`Silo::topic`].
+    pub fn topic<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        &self,
+        topic: impl Borrow<Topic<M, K, R>>,
+    ) -> TopicRef<M, K, R> {
+        self.silo.topic(topic)
+    }
+
     /// A reference to this grain, to hand to others or for one-way messages.
     pub fn this(&self) -> GrainRef<G> {
         self.silo.grain(self.key.clone())
@@ -101,7 +120,7 @@ impl<G: HostGrain> Context<G> {
 
     /// When the caller of this turn stops waiting. A one-way message or a timer has no caller.
     pub fn deadline(&self) -> Option<Instant> {
-        Some(current::turn()?.deadline()?.at)
+        current::deadline_of_turn()
     }
 
     /// Runs `method` once, as a turn, after `delay`.

@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::ticket::Ticket;
 
@@ -14,8 +15,18 @@ thread_local! {
 
 /// The ticket of the turn whose code is running now, if any.
 #[inline]
-pub(crate) fn turn() -> Option<Arc<Ticket>> {
+pub(super) fn turn() -> Option<Arc<Ticket>> {
     TURN.try_with(|turn| turn.borrow().clone()).ok().flatten()
+}
+
+#[inline]
+pub(crate) fn in_turn() -> bool {
+    TURN.try_with(|turn| turn.borrow().is_some()).unwrap_or(false)
+}
+
+/// When the caller of the running turn stops waiting.
+pub(crate) fn deadline_of_turn() -> Option<Instant> {
+    Some(turn()?.deadline()?.at)
 }
 
 /// Runs `poll`, which must not unwind, as part of the turn of `ticket`.

@@ -9,6 +9,7 @@ use futures::future::LocalBoxFuture;
 use super::Context;
 use crate::grain::{Grain, Key};
 use crate::state::Durable;
+use crate::topics::Inlet;
 
 /// An argument or a reply on its way. The method's constant knows its type.
 pub type Payload = Box<dyn Any + Send>;
@@ -27,6 +28,10 @@ pub trait HostGrain: Grain<Key: Key> {
     fn durable() -> Option<Durable<Self>> {
         None
     }
+
+    /// The methods that a resident turn could send to.
+    #[doc(hidden)]
+    fn inlets() -> Vec<Inlet>;
 
     /// Runs the method numbered `method`, which is not reentrant.
     #[doc(hidden)]

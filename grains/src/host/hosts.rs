@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use dashmap::Entry;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use warpgrain_bridge::resident::Runtime;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::activation::Activation;
@@ -19,17 +20,19 @@ use super::directory::{AnyDirectory, Directory};
 use super::grain::{HostGrain, Payload};
 use super::mailbox::{Letter, Mailbox, Owner};
 use super::method::{HostMethod, MethodInfo};
-use super::ticket::{Ticket, Wants};
+use super::site::Site;
+use super::ticket::{Origin, Ticket, Wants};
 use crate::limits::Settings;
 use crate::store::Store;
 
 const SERVING: u8 = 0;
-/// Only turns may send, so that work under way can finish.
+/// Only what earlier messages cause is taken, so that work under way can finish.
 const DRAINING: u8 = 1;
 const CLOSED: u8 = 2;
 
 pub(crate) struct Hosts {
     pub arbiters: Arbiters,
+    pub site: Arc<Site>,
     pub settings: Settings,
     directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
     /// Each activation holds one permit.
@@ -42,12 +45,14 @@ pub(crate) struct Hosts {
 impl Hosts {
     pub fn new(
         arbiters: Arbiters,
+        runtime: Runtime,
         settings: Settings,
         directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
         store: Option<Arc<dyn Store>>,
     ) -> Self {
         let room = Arc::new(Semaphore::new(settings.activations as usize));
         Self {
+            site: Arc::new(Site { clock: arbiters.clock.clone(), runtime }),
             arbiters,
             settings,
             directories,
@@ -65,11 +70,16 @@ impl Hosts {
         argument: A,
         timeout: Duration,
     ) -> HostCall<R> {
-        let turn = current::turn();
         let own = Deadline::after(timeout);
-        let deadline = turn.as_ref().and_then(|turn| turn.deadline()).map_or(own, |d| d.min(own));
-        let wants = Wants::Reply(deadline);
-        HostCall::new(self.post::<G>(method.info, key, Box::new(argument), wants, turn))
+        let inherited = current::turn().and_then(|turn| turn.deadline());
+        let wants = Wants::Reply(inherited.map_or(own, |inherited| inherited.min(own)));
+        HostCall::new(self.post::<G>(
+            method.info,
+            key,
+            Box::new(argument),
+            wants,
+            &mut self.origin(),
+        ))
     }
 
     /// Sends a one-way message.
@@ -81,34 +91,61 @@ impl Hosts {
         timeout: Duration,
     ) -> HostSend {
         let wants = Wants::Room(Deadline::after(timeout));
-        HostCall::new(self.post::<G>(method.info, key, Box::new(argument), wants, current::turn()))
+        HostCall::new(self.post::<G>(
+            method.info,
+            key,
+            Box::new(argument),
+            wants,
+            &mut self.origin(),
+        ))
     }
 
+    /// Hands on a topic's message, which waits for room as long as it takes.
+    pub fn deliver<G: HostGrain, A: Send + 'static, R>(
+        &self,
+        method: HostMethod<G, A, R>,
+        key: &G::Key,
+        argument: A,
+        mut origin: Origin,
+    ) -> HostSend {
+        let wants = Wants::Room(Deadline::after(Duration::MAX));
+        let posted = self.post::<G>(method.info, key, Box::new(argument), wants, &mut origin);
+        if let (Err(refusal), Some(listener)) = (&posted, origin.listener) {
+            listener(Err(refusal.clone()));
+        }
+        HostCall::new(posted)
+    }
+
+    fn origin(&self) -> Origin {
+        Origin { cause: self.site.cause_of_turn(), listener: None }
+    }
+
+    /// Takes `origin`, unless the message is refused.
     fn post<G: HostGrain>(
         &self,
         method: MethodInfo,
         key: &G::Key,
         argument: Payload,
         wants: Wants,
-        turn: Option<Arc<Ticket>>,
+        origin: &mut Origin,
     ) -> Result<Pending, CallError> {
-        let refusal = |failure: CallErrorKind| {
-            CallError::new(
-                failure,
-                Outcome::DidNotRun,
-                format!("{}({key:?}).{}", G::NAME, method.name),
-            )
+        let refusal = |kind| {
+            let target = format!("{}({key:?}).{}", G::NAME, method.name);
+            CallError::new(kind, Outcome::DidNotRun, target)
         };
         let (erased, directory) =
             self.directory::<G>().ok_or_else(|| refusal(CallErrorKind::Unregistered))?;
+        let caused = origin.cause.is_some();
+        // Before the phase is read: a shutdown that we do not see must wait for this message.
+        origin.cause.get_or_insert_with(|| self.site.runtime.cause());
         let open = || match self.phase.load(Ordering::SeqCst) {
             SERVING => Ok(()),
-            DRAINING if turn.is_some() => Ok(()),
+            DRAINING if caused => Ok(()),
             _ => Err(refusal(CallErrorKind::ShutDown)),
         };
         open()?;
         let deliver = |mailbox: &Arc<Mailbox>| {
-            let ticket = Ticket::new(mailbox.clone(), method, wants);
+            let ticket = Ticket::new(mailbox.clone(), method, wants, std::mem::take(origin));
             (mailbox.post(Letter::new(ticket.clone(), argument)), ticket)
         };
         let (posted, ticket) = if let Some(mailbox) = directory.mailboxes.get(key) {
@@ -128,7 +165,7 @@ impl Hosts {
                     let mailbox = Mailbox::new(
                         Owner { grain: G::NAME, key: Box::new(key.clone()) },
                         directory.options.mailbox.unwrap_or(self.settings.mailbox),
-                        self.arbiters.clock.clone(),
+                        self.site.clone(),
                     );
                     let delivered = deliver(&entry.insert(mailbox.clone()));
                     let erased: Arc<dyn Any + Send + Sync> = erased.clone();
@@ -147,6 +184,11 @@ impl Hosts {
     fn directory<G: HostGrain>(&self) -> Option<(&Arc<dyn AnyDirectory>, &Directory<G>)> {
         let (_, erased) = self.directories.iter().find(|(id, _)| *id == TypeId::of::<G>())?;
         Some((erased, (&**erased as &dyn Any).downcast_ref()?))
+    }
+
+    /// Whether the silo has the grain type that `grain` identifies.
+    pub fn has(&self, grain: TypeId) -> bool {
+        self.directories.iter().any(|(id, _)| *id == grain)
     }
 
     pub(super) fn store(&self) -> Option<Arc<dyn Store>> {

@@ -9,11 +9,12 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
-use warpgrain_bridge::{CallError, CallErrorKind};
+use warpgrain_bridge::CallErrorKind;
+use warpgrain_bridge::resident::Cause;
 
-use super::clock::Clock;
 use super::grain::Payload;
 use super::method::Access;
+use super::site::Site;
 use super::ticket::{Stage, Ticket, Tickets};
 
 /// A message. Dropping it before its turn has ended fails it, so none vanishes.
@@ -74,7 +75,7 @@ pub(super) struct Place(u64);
 
 pub(super) struct Mailbox {
     pub owner: Owner,
-    pub clock: Clock,
+    pub site: Arc<Site>,
     capacity: usize,
     queues: Mutex<Queues>,
 }
@@ -92,8 +93,8 @@ struct Queues {
 }
 
 impl Mailbox {
-    pub fn new(owner: Owner, capacity: usize, clock: Clock) -> Arc<Self> {
-        Arc::new(Self { owner, clock, capacity, queues: Mutex::default() })
+    pub fn new(owner: Owner, capacity: usize, site: Arc<Site>) -> Arc<Self> {
+        Arc::new(Self { owner, site, capacity, queues: Mutex::default() })
     }
 
     /// Queues a message, or puts it in line and gives its place. A closed mailbox gives it back.
@@ -185,6 +186,11 @@ impl Mailbox {
         running.iter().for_each(|ticket| ticket.finish(Err(failure.clone())));
     }
 
+    /// The cause of the message that the grain is being activated for.
+    pub fn cause_of_first(&self) -> Option<Cause> {
+        self.queues.lock().queue.iter().find_map(|letter| letter.ticket.cause())
+    }
+
     /// Notes a turn that did not come through the queue: a hook.
     pub fn note_running(&self, ticket: Arc<Ticket>) {
         self.queues.lock().running.push(ticket, |ticket| ticket.stage() != Stage::Over);
@@ -223,10 +229,5 @@ impl Mailbox {
         let closed = Queues { closed: true, ..Queues::default() };
         let left = std::mem::replace(&mut *self.queues.lock(), closed);
         drop(left);
-    }
-
-    /// Makes known a failure that no caller will see.
-    pub fn report(&self, error: CallError) {
-        tracing::warn!(%error, "a message without a caller failed");
     }
 }

@@ -12,6 +12,7 @@ use super::HostGrain;
 /// subscriptions name a method this way.
 pub struct HostMethod<G, A, R> {
     pub(super) info: MethodInfo,
+    path: fn() -> &'static str,
     types: PhantomData<fn(G, A) -> R>,
 }
 
@@ -50,14 +51,31 @@ impl MethodInfo {
 impl<G, A, R> HostMethod<G, A, R> {
     /// The method that [`HostGrain::turn`] knows as `index`.
     #[doc(hidden)]
-    pub const fn at(index: u16, name: &'static str, access: Access) -> Self {
-        Self { info: MethodInfo { index, name, access }, types: PhantomData }
+    pub const fn at(
+        index: u16,
+        name: &'static str,
+        access: Access,
+        path: fn() -> &'static str,
+    ) -> Self {
+        Self { info: MethodInfo { index, name, access }, path, types: PhantomData }
+    }
+
+    pub(crate) fn index(self) -> u16 {
+        self.info.index
+    }
+
+    /// The method's full Rust path, with the type's generic arguments.
+    pub(crate) fn path(self) -> &'static str {
+        (self.path)()
     }
 }
 
 impl<G> HostMethod<G, (), ()> {
-    pub(crate) const DELETE: Self =
-        Self { info: MethodInfo::own("delete", Access::Delete), types: PhantomData };
+    pub(crate) const DELETE: Self = Self {
+        info: MethodInfo::own("delete", Access::Delete),
+        path: || "delete",
+        types: PhantomData,
+    };
 }
 
 impl<G, A, R> Clone for HostMethod<G, A, R> {

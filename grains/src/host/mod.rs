@@ -6,6 +6,7 @@
 
 mod activation;
 mod arbiters;
+mod bulk;
 mod call;
 mod clock;
 mod context;
@@ -17,16 +18,20 @@ mod hosts;
 mod interleave;
 mod mailbox;
 mod method;
+mod site;
 mod ticket;
 mod timer;
 mod turn;
 
 pub(crate) use arbiters::Arbiters;
+pub use bulk::{HostCallMany, HostReplies};
 pub use call::{HostCall, HostSend};
 pub(crate) use clock::after;
 pub use context::Context;
+pub(crate) use current::{deadline_of_turn, in_turn};
 pub(crate) use directory::{AnyDirectory, Directory};
 pub use grain::{HookResult, HostGrain, Options, Payload, TurnFuture, no_such_method, unpack};
 pub(crate) use hosts::Hosts;
 pub use method::{Access, HostCaller, HostMethod};
+pub(crate) use ticket::Origin;
 pub use timer::Timer;

@@ -10,6 +10,7 @@ use std::task::{Poll, Waker};
 
 use parking_lot::{Mutex, MutexGuard};
 use tracing::Span;
+use warpgrain_bridge::resident::Cause;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
 use super::clock::Deadline;
@@ -36,7 +37,18 @@ pub(super) enum Wants {
     End,
 }
 
-pub(crate) struct Ticket {
+/// Where a message comes from.
+#[derive(Default)]
+pub(crate) struct Origin {
+    /// What caused it, if that is known to `settle` already.
+    pub cause: Option<Cause>,
+    /// Takes the outcome, in the place of the sender.
+    pub listener: Option<Listener>,
+}
+
+type Listener = Box<dyn FnOnce(Result<Payload, CallError>) + Send>;
+
+pub(super) struct Ticket {
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) method: MethodInfo,
     pub(super) wants: Wants,
@@ -52,6 +64,8 @@ pub(crate) struct Ticket {
 struct State {
     waker: Option<Waker>,
     result: Option<Result<Payload, CallError>>,
+    /// Until the message is over, and its failure has been reported.
+    origin: Origin,
     /// The turn that waits for this message.
     waiter: Weak<Ticket>,
     /// The messages that this turn waits for.
@@ -59,7 +73,13 @@ struct State {
 }
 
 impl Ticket {
-    pub(super) fn new(mailbox: Arc<Mailbox>, method: MethodInfo, wants: Wants) -> Arc<Self> {
+    pub(super) fn new(
+        mailbox: Arc<Mailbox>,
+        method: MethodInfo,
+        wants: Wants,
+        mut origin: Origin,
+    ) -> Arc<Self> {
+        origin.cause.get_or_insert_with(|| mailbox.site.runtime.cause());
         let span = tracing::debug_span!("turn", grain = %mailbox.owner, method = method.name);
         Arc::new(Self {
             mailbox,
@@ -68,7 +88,7 @@ impl Ticket {
             span,
             stage: AtomicU8::new(Stage::Waiting as u8),
             awaited: AtomicBool::new(wants != Wants::End),
-            state: Mutex::default(),
+            state: Mutex::new(State { origin, ..State::default() }),
         })
     }
 
@@ -82,11 +102,16 @@ impl Ticket {
     }
 
     /// The deadline that calls made by this turn inherit.
-    pub(crate) fn deadline(&self) -> Option<Deadline> {
+    pub(super) fn deadline(&self) -> Option<Deadline> {
         match self.wants {
             Wants::Reply(deadline) => Some(deadline),
             Wants::Room(_) | Wants::End => None,
         }
+    }
+
+    /// The message's cause, until it is over.
+    pub(super) fn cause(&self) -> Option<Cause> {
+        self.state.lock().origin.cause.clone()
     }
 
     /// Whether the sender is held up by this message.
@@ -149,15 +174,19 @@ impl Ticket {
         self.move_to(Stage::Over, &mut state);
         // Dropped outside the lock, as is an unheard reply: either may run the user's code.
         let _awaits = std::mem::take(&mut state.awaits);
+        let Origin { cause: _cause, listener } = std::mem::take(&mut state.origin);
         let waker = state.waker.take();
-        let unheard = match self.awaited.load(Ordering::Relaxed) {
-            true => state.result.replace(result),
-            false => Some(result),
+        let unheard = match (self.awaited.load(Ordering::Relaxed), &listener) {
+            (true, None) => state.result.replace(result),
+            (true, Some(_)) => state.result.replace(Ok(Box::new(()))).or(Some(result)),
+            (false, _) => Some(result),
         };
         drop(state);
         waker.into_iter().for_each(Waker::wake);
-        if let Some(Err(error)) = unheard {
-            self.mailbox.report(error);
+        match (unheard, listener) {
+            (Some(result), Some(listener)) => listener(result),
+            (Some(Err(error)), None) => self.mailbox.site.report(error),
+            _ => {}
         }
     }
 
@@ -199,6 +228,7 @@ impl Ticket {
         let stage = self.stage();
         if stage < Stage::Running {
             self.move_to(Stage::Over, &mut state);
+            state.origin.cause = None;
         }
         drop(state);
         let failure = match stage {
@@ -218,7 +248,7 @@ impl Ticket {
         let unheard = state.result.take();
         drop(state);
         if let Some(Err(error)) = unheard {
-            self.mailbox.report(error);
+            self.mailbox.site.report(error);
         }
     }
 

@@ -14,7 +14,7 @@ use super::grain::Payload;
 use super::hosts::Hosts;
 use super::mailbox::{Letter, Mailbox};
 use super::method::MethodInfo;
-use super::ticket::{Ticket, Wants};
+use super::ticket::{Origin, Ticket, Wants};
 use crate::limits::SHORTEST_PERIOD;
 
 /// A timer from [`Context::after`](super::Context::after) or
@@ -73,7 +73,7 @@ impl Timers {
                 if !hosts.is_serving() {
                     return;
                 }
-                let ticket = Ticket::new(mailbox.clone(), method, Wants::End);
+                let ticket = Ticket::new(mailbox.clone(), method, Wants::End, Origin::default());
                 own.set(Some(ticket.clone()));
                 mailbox.post_tick(Letter::new(ticket.clone(), argument));
                 poll_fn(|cx| ticket.poll_end(cx.waker())).await;

@@ -6,12 +6,14 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpgrain_bridge::{Bridge, Device};
+use warpgrain_bridge::resident::{Limits, Runtime, RuntimeBuilder};
+use warpgrain_bridge::{Bridge, Device, Resident};
 
 use super::{Silo, StartError};
 use crate::host::{AnyDirectory, Arbiters, Directory, HostGrain, Hosts};
-use crate::limits::{LARGEST_COUNT, MOST_THREADS, Settings};
+use crate::limits::{LARGEST_COUNT, LONGEST_WAIT, MOST_THREADS, Settings};
 use crate::store::Store;
+use crate::topics::{Inlet, open_inlets};
 
 /// The grain types and settings of a silo, from [`Silo::builder`].
 #[derive(Default)]
@@ -22,6 +24,10 @@ pub struct SiloBuilder {
     bridge: Option<Bridge>,
     store: Option<Arc<dyn Store>>,
     directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
+    inlets: Vec<Inlet>,
+    /// None until a resident type is added.
+    residents: Option<RuntimeBuilder>,
+    limits: Limits,
 }
 
 impl SiloBuilder {
@@ -79,12 +85,55 @@ impl SiloBuilder {
         factory: impl Fn(&G::Key) -> G + Send + Sync + 'static,
     ) -> Self {
         self.directories.push((TypeId::of::<G>(), Arc::new(Directory::new(factory))));
+        self.inlets.extend(G::inlets());
+        self
+    }
+
+    /// Adds a resident grain type, with room for 2²² grains, or for as many as fit in 2 GiB and in
+    /// a sixteenth of the device's memory.
+    pub fn resident<G: Resident>(self) -> Self {
+        self.residents(RuntimeBuilder::grain::<G>)
+    }
+
+    /// Adds a resident grain type, with room for so many grains, up to 2³⁰.
+    pub fn resident_with_capacity<G: Resident>(self, grains: usize) -> Self {
+        self.residents(|runtime| runtime.grain_with_capacity::<G>(grains))
+    }
+
+    /// Keeps only these bits of each resident key's hash, so that a test can force collisions.
+    #[doc(hidden)]
+    pub fn hash_mask(self, mask: u64) -> Self {
+        self.residents(|runtime| runtime.hash_mask(mask))
+    }
+
+    fn residents(mut self, change: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder) -> Self {
+        self.residents = Some(change(self.residents.unwrap_or_else(Runtime::builder)));
         self
     }
 
     /// How long a call may take, unless [`Silo::with_timeout`] says otherwise: 30 seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.settings.timeout = timeout;
+        self.settings.timeout = timeout.min(LONGEST_WAIT);
+        self
+    }
+
+    /// How long a full subscriber on the host may take nothing before those who wait for it fail as
+    /// overloaded: 5 seconds.
+    pub fn stall_timeout(mut self, timeout: Duration) -> Self {
+        self.limits.stall_timeout = timeout.min(LONGEST_WAIT);
+        self
+    }
+
+    /// The memory for messages between resident grains, from 64 KiB to 64 GiB: 1/64 of a GPU's, or
+    /// up to 1 GiB on the CPU device. Nothing is taken if no handler sends.
+    pub fn queue_bytes(mut self, bytes: usize) -> Self {
+        self.limits.queue_bytes = Some(bytes);
+        self
+    }
+
+    /// The memory for the messages of one round of a step, with the same range and default.
+    pub fn step_bytes(mut self, bytes: usize) -> Self {
+        self.limits.step_bytes = Some(bytes);
         self
     }
 
@@ -120,15 +169,27 @@ impl SiloBuilder {
         self
     }
 
-    /// Starts the silo.
-    pub async fn start(self) -> Result<Silo, StartError> {
+    /// Opens the device, compiles the resident grains for it if there are any, and starts the silo.
+    pub async fn start(mut self) -> Result<Silo, StartError> {
         self.check()?;
         let arbiters = Arbiters::start(self.settings.threads).await.map_err(StartError::Threads)?;
         // Opening a GPU takes a good part of a second, which the caller's executor should not.
         let open = move || self.bridge.map_or_else(|| Bridge::new(self.device), Ok);
         let bridge = arbiters.clock.runtime().spawn_blocking(open).await;
         let bridge = bridge.unwrap_or_else(|error| resume_unwind(error.into_panic()))?;
-        Ok(Silo::new(Hosts::new(arbiters, self.settings, self.directories, self.store), bridge))
+
+        self.limits.call_timeout = self.settings.timeout;
+        let runtime = match self.residents {
+            Some(residents) => residents.limits(self.limits).start(&bridge).await?,
+            // Topics between host grains need no kernel.
+            None => {
+                Runtime::builder().limits(self.limits).start(&Bridge::new(Device::Cpu)?).await?
+            }
+        };
+        let hosts = Hosts::new(arbiters, runtime, self.settings, self.directories, self.store);
+        let silo = Silo::new(hosts, bridge);
+        open_inlets(&silo, self.inlets).await?;
+        Ok(silo)
     }
 
     fn check(&self) -> Result<(), StartError> {

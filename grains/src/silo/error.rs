@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use warpgrain_bridge::DeviceError;
+use warpgrain_bridge::resident::{self, SettleError};
 
 /// Why a silo did not start.
 #[derive(Debug, thiserror::Error)]
@@ -29,12 +30,27 @@ pub enum StartError {
     /// Two durable grain types would share their records.
     #[error("two grain types are stored as `{0}`; give one `#[grain(durable, name = \"…\")]`")]
     StoredName(&'static str),
-    /// The device could not be opened.
+    /// The device could not be opened, or did not take the resident grains.
     #[error(transparent)]
     Device(#[from] DeviceError),
+    /// The resident grain types cannot run.
+    #[error(transparent)]
+    Resident(resident::StartError),
+    /// A resident handler sends to a method of a host grain type that the silo lacks.
+    #[error("a resident handler sends to `{0}`; add that host grain type to the builder too")]
+    Unregistered(String),
     /// The operating system refused the threads for host grains.
     #[error("cannot start the threads for host grains: {0}; lower `threads`")]
     Threads(#[source] io::Error),
+}
+
+impl From<resident::StartError> for StartError {
+    fn from(error: resident::StartError) -> Self {
+        match error {
+            resident::StartError::Device(error) => Self::Device(error),
+            other => Self::Resident(other),
+        }
+    }
 }
 
 /// Why a shutdown was not clean.
@@ -52,4 +68,7 @@ pub enum ShutdownError {
         /// How long they had.
         waited: Duration,
     },
+    /// Messages without a caller failed, or were still in flight when the time was up.
+    #[error(transparent)]
+    Messages(#[from] SettleError),
 }

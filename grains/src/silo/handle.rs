@@ -1,29 +1,36 @@
 //! A handle on a silo, which is also one sender.
 
+use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use warpgrain_bridge::Bridge;
+use warpgrain_bridge::resident::{Runtime, Sender};
 
 use super::shutdown::{Owner, Parts};
 use super::{ShutdownError, SiloBuilder};
-use crate::grain::{Grain, GrainRef, IntoKey};
-use crate::host::{HostCall, HostGrain, HostMethod, Hosts};
+use crate::host::{self, Hosts};
+use crate::limits::LONGEST_WAIT;
+use crate::topics::Pumps;
 
 /// A running set of grains. Share it by cloning, with tokio tasks and actix actors alike.
 ///
 /// A handle is one *sender*: its messages to one grain run in the order in which they were sent.
-/// A clone is a new sender. When the last handle and reference are dropped, the silo shuts down in
-/// the background; [`shutdown`](Self::shutdown) waits for that.
+/// A clone is a new sender, and for resident grains a clone for each task is the fastest way.
+///
+/// When the last handle and reference are dropped, the silo shuts down in the background;
+/// [`shutdown`](Self::shutdown) waits for that.
 pub struct Silo(Arc<Handle>);
 
-#[derive(Clone)]
 struct Handle {
     parts: Arc<Parts>,
     timeout: Duration,
+    /// Made on first use, because a sender takes the lane of the thread that makes it, and clones
+    /// are mostly made on one thread for tasks that run on many.
+    sender: OnceLock<Sender>,
     /// Grains' own handles have none, or the silo would keep itself alive.
-    _owner: Option<Arc<Owner>>,
+    owner: Option<Arc<Owner>>,
 }
 
 impl Silo {
@@ -35,24 +42,11 @@ impl Silo {
     pub(super) fn new(hosts: Hosts, bridge: Bridge) -> Self {
         let timeout = hosts.settings.timeout;
         let parts = Parts::new(hosts, bridge);
-        let handle =
-            |owner| Self(Arc::new(Handle { parts: parts.clone(), timeout, _owner: owner }));
+        let handle = |owner| {
+            Self(Arc::new(Handle { parts: parts.clone(), timeout, sender: OnceLock::new(), owner }))
+        };
         parts.hosts.arbiters.serve(|| handle(None));
         handle(Some(Arc::new(Owner(parts.clone()))))
-    }
-
-    /// A reference to the grain of type `G` that has `key`, host or resident. This sends nothing:
-    /// the grain is activated by its first message.
-    #[inline]
-    pub fn grain<G: Grain>(&self, key: impl IntoKey<G::Key>) -> GrainRef<G> {
-        GrainRef::new(self.same_sender(), key.into_key())
-    }
-
-    /// Drops a host grain from memory and removes its stored state, in order with this sender's
-    /// other messages to it. Its next message finds a new grain. This does not activate the grain,
-    /// so it also works on a state that no longer loads.
-    pub fn delete<G: HostGrain>(&self, key: impl IntoKey<G::Key>) -> HostCall<()> {
-        self.hosts().call(HostMethod::<G, (), ()>::DELETE, &key.into_key(), (), self.timeout())
     }
 
     /// The silo's device, for buffers and kernels.
@@ -63,17 +57,25 @@ impl Silo {
     /// The same sender, whose calls fail if they have no reply after `timeout`.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
-        Self(Arc::new(Handle { timeout, ..(*self.0).clone() }))
+        let timeout = timeout.min(LONGEST_WAIT);
+        self.with(timeout, self.own_sender().clone().with_timeout(timeout).into())
     }
 
     /// Stops the silo for all of its handles.
     ///
-    /// New calls are refused at once. Messages that were already sent run, then each host grain
-    /// deactivates. Whatever is still running after this handle's timeout is cut off, and its
-    /// callers get an error. The shutdown goes on if this future is dropped, and every call of
-    /// this method gets the same result.
+    /// Host grains take no new calls from outside. What was already sent runs, with all that it
+    /// causes; then each host grain deactivates; then the resident grains stop. Each of the first
+    /// two may take this handle's timeout, after which the callers that are left get an error.
+    ///
+    /// Like [`settle`](Self::settle), it reports failures that had no caller. The shutdown goes on
+    /// if this future is dropped, and every call of this method gets the same result.
     pub fn shutdown(&self) -> impl Future<Output = Result<(), ShutdownError>> + Send + use<> {
         self.0.parts.shut_down(self.0.timeout)
+    }
+
+    fn with(&self, timeout: Duration, sender: OnceLock<Sender>) -> Self {
+        let Handle { parts, owner, .. } = &*self.0;
+        Self(Arc::new(Handle { parts: parts.clone(), timeout, sender, owner: owner.clone() }))
     }
 
     #[inline]
@@ -81,8 +83,40 @@ impl Silo {
         Self(self.0.clone())
     }
 
+    /// The way to resident grains and topics.
+    #[inline]
+    pub(crate) fn sender(&self) -> Cow<'_, Sender> {
+        if host::in_turn() { self.sender_in_turn() } else { Cow::Borrowed(self.own_sender()) }
+    }
+
+    #[inline]
+    fn own_sender(&self) -> &Sender {
+        self.0.sender.get_or_init(|| self.runtime().sender().with_timeout(self.0.timeout))
+    }
+
+    /// What a turn sends has the turn's cause, and no more time than the turn's caller gave.
+    fn sender_in_turn(&self) -> Cow<'_, Sender> {
+        let mut sender = self.own_sender().clone();
+        if let Some(cause) = self.hosts().site.cause_of_turn() {
+            sender = sender.with_cause(&cause);
+        }
+        if let Some(deadline) = host::deadline_of_turn() {
+            let left = deadline.saturating_duration_since(Instant::now());
+            sender = sender.with_timeout(left.min(self.0.timeout));
+        }
+        Cow::Owned(sender)
+    }
+
     pub(crate) fn hosts(&self) -> &Arc<Hosts> {
         &self.0.parts.hosts
+    }
+
+    pub(crate) fn runtime(&self) -> &Runtime {
+        &self.hosts().site.runtime
+    }
+
+    pub(crate) fn pumps(&self) -> &Pumps {
+        &self.0.parts.pumps
     }
 
     pub(crate) fn timeout(&self) -> Duration {
@@ -92,12 +126,14 @@ impl Silo {
 
 impl Clone for Silo {
     fn clone(&self) -> Self {
-        Self(Arc::new((*self.0).clone()))
+        self.with(self.0.timeout, OnceLock::new())
     }
 }
 
 impl fmt::Debug for Silo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Silo").field("timeout", &self.0.timeout).finish_non_exhaustive()
+        let mut fields = f.debug_struct("Silo");
+        fields.field("bridge", self.bridge()).field("timeout", &self.0.timeout);
+        fields.finish_non_exhaustive()
     }
 }

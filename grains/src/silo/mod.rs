@@ -2,8 +2,11 @@
 
 mod builder;
 mod error;
+mod grains;
 mod handle;
+mod settle;
 mod shutdown;
+mod topics;
 
 pub use builder::SiloBuilder;
 pub use error::{ShutdownError, StartError};

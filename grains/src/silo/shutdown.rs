@@ -9,11 +9,13 @@ use warpgrain_bridge::Bridge;
 
 use super::ShutdownError;
 use crate::host::{self, Hosts};
+use crate::topics::Pumps;
 
 type Stopped = Shared<BoxFuture<'static, Result<(), ShutdownError>>>;
 
 pub(super) struct Parts {
     pub hosts: Arc<Hosts>,
+    pub pumps: Pumps,
     pub bridge: Bridge,
     stopped: OnceLock<Stopped>,
 }
@@ -29,7 +31,8 @@ impl Drop for Owner {
 
 impl Parts {
     pub fn new(hosts: Hosts, bridge: Bridge) -> Arc<Self> {
-        Arc::new(Self { hosts: Arc::new(hosts), bridge, stopped: OnceLock::new() })
+        let hosts = Arc::new(hosts);
+        Arc::new(Self { pumps: Pumps::new(hosts.clone()), hosts, bridge, stopped: OnceLock::new() })
     }
 
     /// Begins the shutdown, if nobody has, on a thread that outlives it.
@@ -45,10 +48,17 @@ impl Parts {
     }
 
     async fn stop(self: Arc<Self>, grace: Duration) -> Result<(), ShutdownError> {
+        let runtime = &self.hosts.site.runtime;
+        let mut settled = runtime.settle_within(grace).await;
         let grains = self.hosts.close(host::after(grace)).await;
+        if grains == 0 && settled.is_ok() {
+            // For what the grains' last hooks have sent, and for saves that failed.
+            settled = runtime.settle_within(grace).await;
+        }
+        runtime.shutdown().await;
         tracing::debug!(cut_off = grains, "the silo has shut down");
         match grains {
-            0 => Ok(()),
+            0 => Ok(settled?),
             _ => Err(ShutdownError::CutOff { grains, waited: grace }),
         }
     }

@@ -75,7 +75,7 @@ pub fn grain(
     arguments: proc_macro::TokenStream,
     item: proc_macro::TokenStream,
 ) -> proc_macro::TokenStream {
-    grain::expand(&quote::quote!(::warpgrain), arguments.into(), item.into()).into()
+    grain::expand(&paths::warpgrain(), arguments.into(), item.into()).into()
 }
 
 type Expand<T> = fn(proc_macro2::TokenStream, T) -> syn::Result<proc_macro2::TokenStream>;

@@ -36,6 +36,13 @@ pub fn kernels_at(span: Span) -> TokenStream {
     })
 }
 
+/// The path of the `warpgrain` crate, under whatever name the user gave it.
+pub fn warpgrain() -> TokenStream {
+    let name = dependency("warpgrain").unwrap_or_else(|| "warpgrain".to_owned());
+    let root = Ident::new(&name, Span::call_site());
+    quote::quote!(::#root)
+}
+
 fn dependency(package: &str) -> Option<String> {
     match crate_name(package).ok()? {
         FoundCrate::Name(name) => Some(name),

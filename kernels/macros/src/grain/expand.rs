@@ -34,6 +34,10 @@ pub fn grain(
         chosen.map(|(index, method)| arm(root, index, method)).collect::<TokenStream>()
     };
     let (arms, reentrant_arms) = (arms(false), arms(true));
+    let inlets = messages().map(|(_, method)| {
+        let (cfgs, constant) = (&method.cfgs, constant_name(method));
+        quote!(#(#cfgs)* inlets.extend((&#root::__private::Probe(Self::#constant)).inlet());)
+    });
     let hooks = methods.iter().filter_map(|method| hook(root, method));
     let (mailbox, idle) = (optional(&options.mailbox), optional(&options.idle));
     let durable = durable(root, &name, options);
@@ -66,6 +70,14 @@ pub fn grain(
             impl #generics #root::HostGrain for #grain #bounds {
                 fn options() -> #root::__private::Options {
                     #root::__private::Options { mailbox: #mailbox, idle: #idle }
+                }
+
+                #[allow(unused_imports, unused_mut)]
+                fn inlets() -> ::std::vec::Vec<#root::__private::Inlet> {
+                    use #root::__private::{Reachable as _, Unreachable as _};
+                    let mut inlets = ::std::vec::Vec::new();
+                    #(#inlets)*
+                    inlets
                 }
 
                 fn turn<'__a>(
@@ -142,7 +154,7 @@ fn constant_name(method: &Method) -> Ident {
 }
 
 fn constant(root: &TokenStream, index: u16, method: &Method) -> TokenStream {
-    let Method { visibility, cfgs, reply, .. } = method;
+    let Method { name: function, visibility, cfgs, reply, .. } = method;
     let access = match (method.mutable, method.reentrant) {
         (true, _) => quote!(Mutable),
         (false, false) => quote!(Shared),
@@ -155,7 +167,9 @@ fn constant(root: &TokenStream, index: u16, method: &Method) -> TokenStream {
         #(#cfgs)*
         #[doc = #doc]
         #visibility const #constant: #root::HostMethod<Self, #argument, #reply> =
-            #root::HostMethod::at(#index, #name, #root::__private::Access::#access);
+            #root::HostMethod::at(#index, #name, #root::__private::Access::#access, || {
+                ::core::any::type_name_of_val(&Self::#function)
+            });
     }
 }
 

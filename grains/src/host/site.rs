@@ -1,0 +1,28 @@
+//! What all the mailboxes of one silo share.
+
+use std::sync::Arc;
+
+use warpgrain_bridge::CallError;
+use warpgrain_bridge::resident::{Cause, Runtime};
+
+use super::clock::Clock;
+use super::current;
+
+pub(crate) struct Site {
+    pub clock: Clock,
+    pub runtime: Runtime,
+}
+
+impl Site {
+    /// The cause of the turn that is running now, if it is one of this silo's. What the turn sends
+    /// shares it, so a `settle` that waits for the turn waits for that too.
+    pub fn cause_of_turn(self: &Arc<Self>) -> Option<Cause> {
+        current::turn().filter(|turn| Arc::ptr_eq(&turn.mailbox.site, self))?.cause()
+    }
+
+    /// Makes known a failure that no caller will see.
+    pub fn report(&self, error: CallError) {
+        tracing::warn!(%error, "a message without a caller failed");
+        self.runtime.cause().fail(error);
+    }
+}

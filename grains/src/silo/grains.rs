@@ -1,0 +1,89 @@
+//! Reaching grains through a silo.
+
+use warpgrain_bridge::resident::{Step, TableError};
+use warpgrain_bridge::{CallError, DeviceData, Method, Resident, Table};
+
+use super::Silo;
+use crate::grain::{Grain, GrainMethod, GrainRef, IntoKey};
+use crate::host::{HostCall, HostGrain, HostMethod};
+
+impl Silo {
+    /// A reference to the grain of type `G` that has `key`, host or resident. This sends nothing:
+    /// the grain is activated by its first message.
+    #[inline]
+    pub fn grain<G: Grain>(&self, key: impl IntoKey<G::Key>) -> GrainRef<G> {
+        GrainRef::new(self.same_sender(), key.into_key())
+    }
+
+    /// Calls one method with each key and argument, in order, and gives an outcome for each. For
+    /// resident grains this is by far the fastest way in.
+    ///
+    /// ```
+    /// use warpgrain::{DeviceData, Silo, resident};
+    ///
+    /// #[derive(DeviceData, Default)]
+    /// struct Counter(u64);
+    ///
+    /// #[resident]
+    /// impl Counter {
+    ///     fn add(&mut self, amount: u64) -> u64 {
+    ///         self.0 += amount;
+    ///         self.0
+    ///     }
+    /// }
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let silo = Silo::builder().resident::<Counter>().start().await?;
+    /// let replies = silo.call_many(Counter::ADD, &[(7, 1), (8, 20), (7, 300)]).await;
+    /// assert_eq!(replies.into_result()?, [1, 20, 301]);
+    /// # Ok(silo.shutdown().await?)
+    /// # }
+    /// ```
+    #[inline]
+    pub fn call_many<T: GrainMethod>(
+        &self,
+        method: T,
+        messages: &[(T::Key, T::Argument)],
+    ) -> T::CallMany {
+        method.call_many(self, messages)
+    }
+
+    /// Drops a host grain from memory and removes its stored state, in order with this sender's
+    /// other messages to it. Its next message finds a new grain. This does not activate the grain,
+    /// so it also works on a state that no longer loads.
+    pub fn delete<G: HostGrain>(&self, key: impl IntoKey<G::Key>) -> HostCall<()> {
+        self.hosts().call(HostMethod::<G, (), ()>::DELETE, &key.into_key(), (), self.timeout())
+    }
+
+    /// Runs a method, whose argument is the step's number, on every resident grain of its type that
+    /// has been activated. What those turns send runs after all of them, and before this returns.
+    ///
+    /// A grain gets those messages in the order of their senders' keys, so the same program gives
+    /// the same bits in every run. The deadline is the builder's [`timeout`](crate::SiloBuilder::timeout).
+    pub async fn step<G: Resident, R: DeviceData>(
+        &self,
+        method: Method<G, u64, R>,
+    ) -> Result<Step<G::Key, R>, CallError> {
+        self.runtime().step(method).await
+    }
+
+    /// As [`step`](Self::step), for a method that takes an argument after the step's number.
+    pub async fn step_with<G: Resident, A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, (u64, A), R>,
+        argument: A,
+    ) -> Result<Step<G::Key, R>, CallError> {
+        self.runtime().step_with(method, argument).await
+    }
+
+    /// Replaces a table that resident turns read, and gives the number of the new version, counted
+    /// from 1. Each turn sees one whole version: after this returns, this one or a later one.
+    pub async fn set_table<T: DeviceData>(
+        &self,
+        table: Table<T>,
+        rows: Vec<T>,
+    ) -> Result<u64, TableError> {
+        self.runtime().set_table(table, rows).await
+    }
+}

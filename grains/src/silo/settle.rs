@@ -1,0 +1,32 @@
+//! What became of the messages that nobody waits for.
+
+use futures::Stream;
+use warpgrain_bridge::resident::{Loss, SettleError, Stats};
+use warpgrain_bridge::{CallError, CallErrorKind};
+
+use super::Silo;
+
+impl Silo {
+    /// Waits for all messages sent so far and all that they cause, through host and resident grains
+    /// and topics, but not for later ones or for timers that are not yet due. Then reports the
+    /// failures that had no caller.
+    ///
+    /// A turn cannot settle its own silo, since it would wait for itself.
+    pub async fn settle(&self) -> Result<(), SettleError> {
+        if self.hosts().site.cause_of_turn().is_some() {
+            let path = "a turn -> settle -> that turn".to_owned();
+            return Err(SettleError::Unsettled(CallErrorKind::Cycle(path)));
+        }
+        self.runtime().settle_within(self.timeout()).await
+    }
+
+    /// How many messages have been dropped, or have failed with no caller, since the silo started.
+    pub async fn stats(&self) -> Result<Stats, CallError> {
+        self.runtime().stats().await
+    }
+
+    /// Each such loss from now on.
+    pub fn losses(&self) -> impl Stream<Item = Loss> + Send + Unpin + use<> {
+        self.runtime().losses()
+    }
+}

@@ -1,0 +1,69 @@
+//! Publishing and subscribing through a silo.
+
+use std::borrow::Borrow;
+
+use warpgrain_bridge::resident::{Deliveries, HostOptions, Subscription};
+use warpgrain_bridge::topic::TopicError;
+use warpgrain_bridge::{DeviceData, DeviceKey, Topic};
+
+use super::Silo;
+use crate::topics::{Subscriber, TopicRef};
+
+impl Silo {
+    /// A reference to a topic, for publishing and asking.
+    #[inline]
+    pub fn topic<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        &self,
+        topic: impl Borrow<Topic<M, K, R>>,
+    ) -> TopicRef<M, K, R> {
+        TopicRef::new(self.same_sender(), topic.borrow().clone())
+    }
+
+    /// Subscribes to a topic, or by a wildcard to all topics of the same types below a prefix.
+    ///
+    /// Every publish that starts after this returns is delivered, until
+    /// [`unsubscribe`](Subscription::unsubscribe); dropping the subscription does not end it. A
+    /// subscriber that matches a topic through several subscriptions gets each message once.
+    ///
+    /// ```
+    /// use warpgrain::{Silo, Subscriber, Topic, grain};
+    ///
+    /// const SALES: Topic<u32, u64, u32> = Topic::new("shop.sales");
+    ///
+    /// #[derive(Default)]
+    /// struct Till(u32);
+    ///
+    /// #[grain]
+    /// impl Till {
+    ///     fn ring_up(&mut self, price: u32) -> u32 {
+    ///         self.0 += price;
+    ///         self.0
+    ///     }
+    /// }
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let silo = Silo::builder().grain::<Till>().start().await?;
+    /// silo.subscribe(&SALES, Subscriber::keyed(Till::RING_UP)).await?;
+    /// let totals = silo.topic(SALES).ask_many(&[(1, 5), (2, 7), (1, 10)]).await;
+    /// assert_eq!(totals.into_replies().into_result()?, [5, 7, 15]);
+    /// # Ok(silo.shutdown().await?)
+    /// # }
+    /// ```
+    pub async fn subscribe<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        &self,
+        topic: &Topic<M, K, R>,
+        subscriber: Subscriber<M, K, R>,
+    ) -> Result<Subscription, TopicError> {
+        subscriber.subscribe(self, topic).await
+    }
+
+    /// Subscribes a new stream to a topic or a wildcard, until the stream is dropped.
+    pub async fn stream<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        &self,
+        topic: &Topic<M, K, R>,
+        options: HostOptions,
+    ) -> Result<Deliveries<M, K, R>, TopicError> {
+        self.runtime().subscribe_host(topic, options).await
+    }
+}

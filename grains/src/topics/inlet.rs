@@ -1,0 +1,90 @@
+//! How a resident turn reaches a host grain's method.
+//!
+//! To the device the method is a keyed topic, named after its Rust path, to which the silo
+//! subscribes it at start. The topic's reply type is private, so no wildcard can listen in.
+
+use std::any::TypeId;
+
+use futures::future::BoxFuture;
+use warpgrain_bridge::topic::TopicError;
+use warpgrain_bridge::{Destination, DeviceData, DeviceKey, Target, Topic};
+
+use super::Subscriber;
+use crate::host::{HostGrain, HostMethod};
+use crate::silo::{Silo, StartError};
+
+#[derive(DeviceData)]
+struct Private;
+
+impl<G: HostGrain<Key: DeviceKey>, A: DeviceData, R> HostMethod<G, A, R> {
+    fn topic(&self) -> Topic<A, G::Key, Private> {
+        Topic::new(self.path())
+    }
+}
+
+/// A resident turn can `send` to a host grain's method, if its key and argument are device data.
+impl<G: HostGrain<Key: DeviceKey>, A: DeviceData, R> Target for HostMethod<G, A, R> {
+    type Key = G::Key;
+    type Message = A;
+
+    #[inline]
+    fn destination(&self) -> Destination {
+        self.topic().destination()
+    }
+}
+
+/// A host grain's method that resident turns could send to.
+pub struct Inlet {
+    path: &'static str,
+    open: Open,
+}
+
+type Open = Box<dyn FnOnce(Silo) -> BoxFuture<'static, Result<(), TopicError>> + Send>;
+
+/// Lets `#[grain]` ask whether a method's types are device data, which a macro cannot see:
+/// `(&Probe(method)).inlet()` finds [`Reachable`] if they are, and [`Unreachable`] if not.
+pub struct Probe<T>(pub T);
+
+/// See [`Probe`].
+pub trait Reachable {
+    /// The method's inlet.
+    fn inlet(&self) -> Option<Inlet>;
+}
+
+/// See [`Probe`].
+pub trait Unreachable {
+    /// None.
+    fn inlet(&self) -> Option<Inlet> {
+        None
+    }
+}
+
+impl<T> Unreachable for &Probe<T> {}
+
+impl<G, A, R> Reachable for Probe<HostMethod<G, A, R>>
+where
+    G: HostGrain<Key: DeviceKey>,
+    A: DeviceData,
+    R: 'static,
+{
+    fn inlet(&self) -> Option<Inlet> {
+        let (method, topic) = (self.0, self.0.topic());
+        let subscriber = Subscriber::keyed(method);
+        let open: Open = Box::new(move |silo| {
+            Box::pin(async move { subscriber.subscribe(&silo, &topic).await.map(drop) })
+        });
+        Some(Inlet { path: method.path(), open })
+    }
+}
+
+/// Subscribes each method that a handler of the silo sends to.
+pub(crate) async fn open_inlets(silo: &Silo, mut inlets: Vec<Inlet>) -> Result<(), StartError> {
+    let topics = silo.runtime().handlers_topics().iter();
+    for topic in topics.filter(|topic| topic.reply.id == TypeId::of::<Private>()) {
+        let place = inlets.iter().position(|inlet| inlet.path == topic.name);
+        let place = place.ok_or_else(|| StartError::Unregistered(topic.name.to_string()))?;
+        let opened = (inlets.swap_remove(place).open)(silo.same_sender()).await;
+        opened.map_err(|error| StartError::Resident(error.into()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! Moves a topic's messages from their queue into host grains' mailboxes.
+//!
+//! A pump waits for room in one mailbox at a time, so its queue fills and the subscription's
+//! overflow policy comes into play. It never waits for a turn: that answers by itself.
+
+use std::any::{Any, TypeId, type_name};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use tokio::sync::Mutex;
+use tokio::task::{self, JoinHandle};
+use warpgrain_bridge::resident::{self, Deliveries, Delivery, HostOptions, Subscription};
+use warpgrain_bridge::topic::TopicError;
+use warpgrain_bridge::{DeviceData, DeviceKey};
+
+use crate::grain::{IntoKey, Key};
+use crate::host::{HostGrain, HostMethod, HostSend, Hosts, Origin, Payload, unpack};
+
+/// A host grain's method as a subscriber.
+pub(super) struct Outlet<M, K> {
+    pub grain: &'static str,
+    /// The grain's type, the method, and the key if it is always the same.
+    identity: (TypeId, u16, Option<Vec<u8>>),
+    reply: (TypeId, &'static str),
+    post: Post<M, K>,
+}
+
+type Post<M, K> = Box<dyn Fn(&Hosts, K, M, Origin) -> HostSend + Send + Sync>;
+
+impl<M: DeviceData, K: DeviceKey> Outlet<M, K> {
+    pub fn one<G: HostGrain, X: 'static>(method: HostMethod<G, M, X>, key: G::Key) -> Self {
+        Self::new(method, Some(key.to_bytes()), move |_| key.clone())
+    }
+
+    pub fn keyed<G: HostGrain, X: 'static>(method: HostMethod<G, M, X>) -> Self
+    where
+        K: IntoKey<G::Key>,
+    {
+        Self::new(method, None, K::into_key)
+    }
+
+    fn new<G: HostGrain, X: 'static>(
+        method: HostMethod<G, M, X>,
+        fixed_key: Option<Vec<u8>>,
+        key_for: impl Fn(K) -> G::Key + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            grain: G::NAME,
+            identity: (TypeId::of::<G>(), method.index(), fixed_key),
+            reply: (TypeId::of::<X>(), type_name::<X>()),
+            post: Box::new(move |hosts, key, message, origin| {
+                hosts.deliver(method, &key_for(key), message, origin)
+            }),
+        }
+    }
+
+    /// Refuses a grain type that the silo lacks, and a reply that an `R` cannot stand for.
+    pub fn check<R: DeviceData>(&self, hosts: &Hosts, topic: &str) -> Result<(), TopicError> {
+        if !hosts.has(self.identity.0) {
+            return Err(TopicError::Unregistered(self.grain));
+        }
+        if R::SIZE > 0 && TypeId::of::<R>() != self.reply.0 {
+            let (topic, expected, found) = (topic.to_owned(), type_name::<R>(), self.reply.1);
+            return Err(TopicError::TypeMismatch { topic, part: "reply", expected, found });
+        }
+        Ok(())
+    }
+
+    async fn pump<R: DeviceData>(self, hosts: &Hosts, mut queue: Deliveries<M, K, R>) {
+        while let Some(Delivery { key, message, responder, .. }) = queue.next().await {
+            let cause = responder.cause().cloned();
+            let listener = Box::new(move |result: Result<Payload, _>| match result {
+                Ok(_) if R::SIZE == 0 => responder.reply(R::load(&[])),
+                Ok(reply) => responder.reply(unpack(reply)),
+                Err(error) => responder.fail(error),
+            });
+            // The listener hears of a failure.
+            _ = (self.post)(hosts, key, message, Origin { cause, listener: Some(listener) }).await;
+        }
+    }
+}
+
+/// An outlet's identity, and the topic's key and reply types.
+type Identity = ((TypeId, u16, Option<Vec<u8>>), TypeId);
+
+struct Pump {
+    /// The bridge's `Subscriber` for the pump's queue.
+    subscriber: Box<dyn Any + Send + Sync>,
+    task: JoinHandle<()>,
+}
+
+/// The pumps of a silo. All subscriptions of one subscriber share a pump and its queue, which is
+/// how it gets a message once however many of them match.
+pub(crate) struct Pumps {
+    hosts: Arc<Hosts>,
+    running: Arc<Mutex<HashMap<Identity, Pump>>>,
+}
+
+impl Pumps {
+    pub fn new(hosts: Arc<Hosts>) -> Self {
+        Self { hosts, running: Arc::default() }
+    }
+
+    /// Has `join` subscribe the outlet's queue, which is made if there is none.
+    pub(super) async fn connect<M: DeviceData, K: DeviceKey, R: DeviceData, F>(
+        &self,
+        outlet: Outlet<M, K>,
+        options: HostOptions,
+        join: impl Fn(resident::Subscriber<M, K, R>) -> F,
+    ) -> Result<Subscription, TopicError>
+    where
+        F: Future<Output = Result<Subscription, TopicError>>,
+    {
+        let identity = (outlet.identity.clone(), TypeId::of::<(K, R)>());
+        let mut running = self.running.lock().await;
+        let known = running.get(&identity).and_then(|pump| pump.subscriber.downcast_ref().cloned());
+        if let Some(subscriber) = known {
+            match join(subscriber).await {
+                Err(TopicError::Ended) => {}
+                joined => return joined,
+            }
+        }
+
+        let queue = self.hosts.site.runtime.host_subscriber(options)?;
+        let subscriber = resident::Subscriber::host(&queue);
+        let subscription = join(subscriber.clone()).await?;
+        let earlier = running.remove(&identity);
+        let (hosts, all, own) = (self.hosts.clone(), self.running.clone(), identity.clone());
+        let task = self.hosts.site.clock.runtime().spawn(async move {
+            // What an ended subscription left in its queue was published first.
+            if let Some(earlier) = earlier {
+                _ = earlier.task.await;
+            }
+            outlet.pump(&hosts, queue).await;
+            let mut all = all.lock().await;
+            if all.get(&own).is_some_and(|pump| pump.task.id() == task::id()) {
+                all.remove(&own);
+            }
+        });
+        running.insert(identity, Pump { subscriber: Box::new(subscriber), task });
+        Ok(subscription)
+    }
+}

@@ -1,0 +1,60 @@
+//! Publishing and asking.
+
+use std::fmt;
+
+use warpgrain_bridge::resident::{Ask, AskMany, Publish, PublishMany};
+use warpgrain_bridge::{DeviceData, DeviceKey, Topic};
+
+use crate::silo::Silo;
+
+/// A topic to publish on, from [`Silo::topic`].
+///
+/// Each method sends at once. The reference and its clones are the same sender as the handle that
+/// made it, so every subscriber gets their messages in order. On a topic without keys, the key
+/// is `()`.
+pub struct TopicRef<M, K = (), R = ()> {
+    silo: Silo,
+    topic: Topic<M, K, R>,
+}
+
+impl<M: DeviceData, K: DeviceKey, R: DeviceData> TopicRef<M, K, R> {
+    pub(crate) fn new(silo: Silo, topic: Topic<M, K, R>) -> Self {
+        Self { silo, topic }
+    }
+
+    /// Publishes a message, and gives the number of subscribers once the resident ones have had
+    /// their turns and those on the host have it in their queues.
+    #[inline]
+    pub fn publish(&self, key: K, message: M) -> Publish {
+        self.silo.sender().publish(&self.topic, key, message)
+    }
+
+    /// Publishes many messages, in order, with an outcome for each.
+    pub fn publish_many(&self, messages: &[(K, M)]) -> PublishMany {
+        self.silo.sender().publish_many(&self.topic, messages)
+    }
+
+    /// Publishes a message, and gathers each subscriber's reply or error: those of high priority
+    /// first, and then in the order in which they subscribed.
+    #[inline]
+    pub fn ask(&self, key: K, message: M) -> Ask<R> {
+        self.silo.sender().ask(&self.topic, key, message)
+    }
+
+    /// Asks many times, in order.
+    pub fn ask_many(&self, messages: &[(K, M)]) -> AskMany<R> {
+        self.silo.sender().ask_many(&self.topic, messages)
+    }
+}
+
+impl<M, K, R> Clone for TopicRef<M, K, R> {
+    fn clone(&self) -> Self {
+        Self { silo: self.silo.same_sender(), topic: self.topic.clone() }
+    }
+}
+
+impl<M, K, R> fmt::Debug for TopicRef<M, K, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TopicRef").field(&self.topic.name()).finish()
+    }
+}
