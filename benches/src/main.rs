@@ -1,8 +1,9 @@
 //! Measures warpgrain through its public API, each figure beside a baseline from the same run.
 
+mod baselines;
 mod benchmarks;
-#[allow(dead_code)]
 mod harness;
+mod load;
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -12,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
-use warpgrain_bridge::{Bridge, Device};
+use warpgrain::{Bridge, Device};
 
 use benchmarks::{ALL, Run};
 use harness::{Report, Row, Setup};
@@ -33,6 +34,15 @@ struct Cli {
     /// The host threads that send [default: all cores]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+    /// The messages in one bulk call
+    #[arg(long, default_value_t = 4096, value_parser = clap::value_parser!(u16).range(1..))]
+    batch: u16,
+    /// The bulk calls that each thread has in flight
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..))]
+    batches: u16,
+    /// The single calls that each thread has in flight
+    #[arg(long, default_value_t = 1024, value_parser = clap::value_parser!(u16).range(1..))]
+    calls: u16,
     /// Use tiny sizes, to check that the benchmarks work; the figures mean nothing
     #[arg(long)]
     smoke: bool,
@@ -47,7 +57,9 @@ fn main() -> anyhow::Result<()> {
     let json = cli.json.as_ref().map(create).transpose()?;
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let threads = cli.threads.map_or(cores, usize::from);
-    let setup = Setup { bridge: Bridge::new(cli.device)?, threads, smoke: cli.smoke };
+    let (batch, in_flight) = (cli.batch.into(), (cli.batches.into(), cli.calls.into()));
+    let bridge = Bridge::new(cli.device)?;
+    let setup = Setup { bridge, threads, batch, in_flight, smoke: cli.smoke };
     let machine = format!("{}; host: {}, {cores} cores", setup.bridge, processor());
     eprintln!("device: {machine}");
     if cfg!(debug_assertions) || cli.smoke {

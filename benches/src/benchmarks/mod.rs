@@ -1,8 +1,19 @@
 //! The benchmarks: a file for each, with `async fn run(&Setup) -> anyhow::Result<Vec<Row>>`.
 
+mod awaited;
 mod batch;
+mod broadcast;
+mod bulk;
+mod call;
+mod device_to_device;
+mod heavy;
+mod host_call;
 mod launch;
+mod step;
+mod string_keys;
+mod topic_lookup;
 mod transfer;
+mod zipf;
 
 use futures::future::LocalBoxFuture;
 
@@ -13,7 +24,19 @@ pub type Run = fn(&Setup) -> LocalBoxFuture<'_, anyhow::Result<Vec<Row>>>;
 
 /// Every benchmark by name, in the order of the table.
 pub const ALL: &[(&str, Run)] = &[
-    // ("name", |setup| Box::pin(name::run(setup))),
+    ("call", |setup| Box::pin(call::run(setup))),
+    ("bulk", |setup| Box::pin(bulk::run(setup))),
+    ("awaited", |setup| Box::pin(awaited::run(setup))),
+    ("zipf", |setup| Box::pin(zipf::run(setup))),
+    ("heavy", |setup| Box::pin(heavy::run(setup))),
+    ("broadcast", |setup| Box::pin(broadcast::run(setup))),
+    ("topic-lookup", |setup| Box::pin(topic_lookup::run(setup))),
+    ("device-to-device", |setup| Box::pin(device_to_device::run(setup))),
+    ("step", |setup| Box::pin(step::run(setup))),
+    ("string-keys", |setup| Box::pin(string_keys::run(setup))),
+    ("host-call", |setup| Box::pin(host_call::run(setup))),
+    ("cpu-bulk", |setup| Box::pin(bulk::on_cpu(setup))),
+    ("cpu-awaited", |setup| Box::pin(awaited::on_cpu(setup))),
     ("launch", |setup| Box::pin(launch::run(setup))),
     ("transfer", |setup| Box::pin(transfer::run(setup))),
     ("batch", |setup| Box::pin(batch::run(setup))),

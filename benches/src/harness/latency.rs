@@ -20,27 +20,58 @@ pub struct Latencies {
 }
 
 impl Latencies {
-    /// Times `once(i)` for `i` from 0, up to `count` times or for `limit`, whichever ends first.
-    /// The first tenth warms up.
+    /// Times `once(i)` for each of [`Laps::new`].
     pub async fn measure(
         count: usize,
         limit: Duration,
         mut once: impl AsyncFnMut(usize) -> anyhow::Result<()>,
     ) -> anyhow::Result<Self> {
-        let mut micros = Vec::with_capacity(count);
-        let end = Instant::now() + limit;
-        for i in 0..count {
-            let start = Instant::now();
-            once(i).await?;
-            let now = Instant::now();
-            micros.push((now - start).as_secs_f64() * 1e6);
-            if now > end && i >= 10 {
-                break;
-            }
+        let mut laps = Laps::new(count, limit);
+        for lap in &mut laps {
+            once(lap as usize).await?;
         }
-        let warm = micros.len() / 10;
-        let micros = &mut micros[warm..];
-        Ok(Self { median: percentile(micros, 50), p99: percentile(micros, 99) })
+        Ok(laps.latencies())
+    }
+}
+
+/// Counts from 0, and times the body of the loop that runs over it.
+pub struct Laps {
+    micros: Vec<f64>,
+    count: usize,
+    end: Instant,
+    lap_began: Option<Instant>,
+}
+
+impl Laps {
+    /// Up to `count` laps, or fewer if they take longer than `limit`.
+    pub fn new(count: usize, limit: Duration) -> Self {
+        let micros = Vec::with_capacity(count);
+        Self { micros, count, end: Instant::now() + limit, lap_began: None }
+    }
+
+    /// How many laps were run.
+    pub fn done(&self) -> u64 {
+        self.micros.len() as u64
+    }
+
+    /// The first tenth of the laps is left out, as a warm-up.
+    pub fn latencies(mut self) -> Latencies {
+        let warm = self.micros.len() / 10;
+        let micros = &mut self.micros[warm..];
+        Latencies { median: percentile(micros, 50), p99: percentile(micros, 99) }
+    }
+}
+
+impl Iterator for Laps {
+    type Item = u64;
+
+    #[inline]
+    fn next(&mut self) -> Option<u64> {
+        let now = Instant::now();
+        self.micros
+            .extend(self.lap_began.replace(now).map(|then| (now - then).as_secs_f64() * 1e6));
+        let more = self.micros.len() < self.count && (now < self.end || self.done() < 10);
+        more.then(|| self.done())
     }
 }
 

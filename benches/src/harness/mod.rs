@@ -4,6 +4,6 @@ mod latency;
 mod report;
 mod setup;
 
-pub use latency::{Latencies, median};
+pub use latency::{Laps, Latencies, median};
 pub use report::{Report, Row};
 pub use setup::Setup;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use warpgrain_bridge::{Bridge, Device};
+use warpgrain::{Bridge, Device, Silo, SiloBuilder};
 
-use super::median;
+use super::{Laps, median};
 
 /// The device, and how much work to do.
 #[derive(Clone)]
@@ -12,6 +12,10 @@ pub struct Setup {
     pub bridge: Bridge,
     /// The host threads that send.
     pub threads: usize,
+    /// The messages in one bulk call.
+    pub batch: usize,
+    /// The calls that each sender has in flight: bulk ones, and single ones.
+    pub in_flight: (usize, usize),
     /// Tiny sizes: the run checks the benchmarks, and its figures mean nothing.
     pub smoke: bool,
 }
@@ -26,9 +30,24 @@ impl Setup {
         Ok(Self { bridge: Bridge::new(Device::Cpu)?, ..self.clone() })
     }
 
+    /// A silo on the device, with default settings.
+    pub fn silo(&self) -> SiloBuilder {
+        Silo::builder().bridge(self.bridge.clone())
+    }
+
     /// `real`, or `smoke` in a smoke run.
     pub fn size<T>(&self, real: T, smoke: T) -> T {
         if self.smoke { smoke } else { real }
+    }
+
+    /// How many grains the messages are spread over.
+    pub fn grains(&self) -> u32 {
+        self.size(1 << 20, 1 << 8)
+    }
+
+    /// The loop of a latency.
+    pub fn laps(&self) -> Laps {
+        Laps::new(self.size(50_000, 20), Duration::from_secs(2))
     }
 
     /// How long one run of a rate lasts.

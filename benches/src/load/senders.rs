@@ -1,0 +1,112 @@
+//! A silo full of grains, and senders on all cores that check every reply.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+use warpgrain::{DeviceData, Method, Resident, Silo};
+
+use super::Keys;
+use crate::harness::Setup;
+
+/// A grain type, the messages for it, and what their replies must be.
+pub trait Workload: Clone + Send + Sync + 'static {
+    type Grain: Resident;
+    type Argument: DeviceData;
+    type Reply: DeviceData;
+    const METHOD: Method<Self::Grain, Self::Argument, Self::Reply>;
+    /// How many turns of `METHOD` a grain has taken.
+    const TURNS: Method<Self::Grain, (), u64>;
+
+    fn key(&self, grain: u32) -> <Self::Grain as Resident>::Key;
+    fn argument(&self, tag: u64) -> Self::Argument;
+    fn check(&self, grain: u32, tag: u64, reply: &Self::Reply) -> Result<()>;
+}
+
+/// A running silo in which all of a workload's grains are active.
+#[derive(Clone)]
+pub struct Load<W> {
+    pub setup: Setup,
+    pub silo: Silo,
+    pub keys: Keys,
+    workload: W,
+    answered: Arc<AtomicU64>,
+}
+
+impl<W: Workload> Load<W> {
+    pub async fn start(setup: &Setup, workload: W, keys: Keys) -> Result<Self> {
+        let silo = setup.silo().resident::<W::Grain>().start().await?;
+        let load = Self { setup: setup.clone(), silo, keys, workload, answered: Arc::default() };
+        load.audit().await?;
+        Ok(load)
+    }
+
+    /// Messages a second in bulk calls, and then [`Self::finish`].
+    pub async fn bulk(self) -> Result<f64> {
+        self.rate(Self::send_batches).await
+    }
+
+    /// The rate of `send(load, first tag, end)`, which returns how many replies it checked, in a
+    /// task for each core. Then [`Self::finish`].
+    pub async fn rate<F>(self, send: impl Fn(Self, u64, Instant) -> F) -> Result<f64>
+    where
+        F: Future<Output = Result<u64>> + Send + 'static,
+    {
+        let run = async || {
+            let start = Instant::now();
+            let end = start + self.setup.run_time();
+            let spawn = |_| tokio::spawn(send(self.clone(), fastrand::u64(..1 << 60), end));
+            let counts = try_join_all((0..self.setup.threads).map(spawn)).await?;
+            let count = counts.into_iter().sum::<Result<u64>>()?;
+            self.count(count);
+            Ok(count as f64 / start.elapsed().as_secs_f64())
+        };
+        let rate = self.setup.median(run).await?;
+        self.finish().await?;
+        Ok(rate)
+    }
+
+    /// Notes that `replies` more turns were answered.
+    pub fn count(&self, replies: u64) {
+        self.answered.fetch_add(replies, Ordering::Relaxed);
+    }
+
+    /// Checks that the grains took as many turns as were answered, and stops the silo.
+    pub async fn finish(self) -> Result<()> {
+        self.audit().await?;
+        Ok(self.silo.shutdown().await?)
+    }
+
+    async fn audit(&self) -> Result<()> {
+        let all: Vec<_> =
+            (0..self.keys.grains).map(|grain| (self.workload.key(grain), ())).collect();
+        let turns: u64 = self.silo.call_many(W::TURNS, &all).await.into_result()?.iter().sum();
+        let answered = self.answered.load(Ordering::Relaxed);
+        ensure!(turns == answered, "the grains took {turns} turns for {answered} replies");
+        Ok(())
+    }
+
+    async fn send_batches(self, first: u64, end: Instant) -> Result<u64> {
+        let Self { setup, silo, keys, workload, .. } = self;
+        let batch = setup.size(setup.batch, 64) as u64;
+        let (mut next, mut messages, mut in_flight) = (first, Vec::new(), VecDeque::new());
+        loop {
+            while in_flight.len() < setup.in_flight.0 && (next == first || Instant::now() < end) {
+                let message = |tag| (workload.key(keys.of(tag)), workload.argument(tag));
+                messages.clear();
+                messages.extend((next..next + batch).map(message));
+                in_flight.push_back((next, silo.call_many(W::METHOD, &messages)));
+                next += batch;
+            }
+            let Some((from, replies)) = in_flight.pop_front() else { return Ok(next - first) };
+            let replies = replies.await;
+            ensure!(replies.len() as u64 == batch, "a bulk call lost replies");
+            for (tag, reply) in (from..).zip(replies.iter()) {
+                workload.check(keys.of(tag), tag, &reply?)?;
+            }
+        }
+    }
+}
