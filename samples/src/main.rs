@@ -4,8 +4,8 @@ use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use warpgrain_bridge::{Bridge, Device};
-use warpgrain_samples::{search, vector_add};
+use warpgrain::{Bridge, Device};
+use warpgrain_samples::{ising, monitor, savina, search, vector_add};
 
 /// Sample programs for warpgrain. Without a command, `monitor` watches a generated fleet.
 #[derive(Parser)]
@@ -20,17 +20,26 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Sample {
+    /// Score series of readings for anomalies, with a resident grain for each
+    Monitor(monitor::Args),
+    /// Run a classic actor benchmark as messages between resident grains
+    #[command(subcommand)]
+    Savina(savina::Args),
+    /// Simulate a million magnets in steps, and draw them
+    Ising(ising::Args),
     VectorAdd(vector_add::Args),
     Search(search::Args),
 }
 
 async fn run(Cli { device, sample }: Cli) -> anyhow::Result<()> {
-    let bridge = Bridge::new(device)?;
+    let (bridge, out) = (Bridge::new(device)?, io::stdout());
     eprintln!("device: {bridge}");
-    match sample {
-        Some(Sample::VectorAdd(args)) => vector_add::run(args, bridge, io::stdout()).await,
-        Some(Sample::Search(args)) => search::run(args, bridge, io::stdout()).await,
-        None => anyhow::bail!("name a sample; --help lists them"),
+    match sample.unwrap_or_else(|| Sample::Monitor(monitor::Args::default())) {
+        Sample::Monitor(args) => monitor::run(args, bridge, out).await,
+        Sample::Savina(args) => savina::run(args, bridge, out).await,
+        Sample::Ising(args) => ising::run(args, bridge, out).await,
+        Sample::VectorAdd(args) => vector_add::run(args, bridge, out).await,
+        Sample::Search(args) => search::run(args, bridge, out).await,
     }
 }
 

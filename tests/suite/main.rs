@@ -4,4 +4,5 @@ mod compute;
 mod devices;
 mod emulator;
 mod host;
+mod samples;
 mod storage;

@@ -1,4 +1,55 @@
 //! `monitor`: anomaly scores for many series of readings, with a resident grain for each.
+//!
+//! A `Site`, which is a host grain, publishes readings to a topic. Each goes to the `Detector` of
+//! its series, on the device, which answers with a score. A detector publishes what stands out to
+//! another topic, and so to the `Alarm`, which is a host grain again.
 
-#[allow(dead_code, unused_imports)]
+mod detector;
+mod files;
+mod fleet;
 mod sheet;
+mod sites;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use warpgrain::{Bridge, Silo, Subscriber};
+
+use detector::{ALERTS, Detector, READINGS};
+pub use sheet::Decimal;
+use sites::{Alarm, Site};
+
+/// What to watch.
+#[derive(clap::Args, Debug, Default)]
+pub struct Args {
+    /// CSV with the columns timestamp, value and optionally series; - is standard input
+    /// [default: a generated fleet]
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// The files' decimal mark, where their values leave it open
+    #[arg(long, requires = "files")]
+    pub decimal: Option<Decimal>,
+    /// How many series the generated fleet has [default: to suit the device]
+    #[arg(long, conflicts_with = "files", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub fleet: Option<u32>,
+}
+
+/// Writes the files' scores, or a summary of the generated fleet.
+pub async fn run(args: Args, bridge: Bridge, out: impl Write) -> anyhow::Result<()> {
+    let silo = Silo::builder()
+        .bridge(bridge.clone())
+        .grain::<Site>()
+        .grain::<Alarm>()
+        .resident::<Detector>()
+        .start()
+        .await?;
+    let _detectors = silo.subscribe(&READINGS, Subscriber::keyed(Detector::OBSERVE)).await?;
+    let _alarm = silo.subscribe(&ALERTS, Subscriber::grain(Alarm::RAISE, 0)).await?;
+
+    if args.files.is_empty() {
+        fleet::watch(&silo, args.fleet.unwrap_or(fleet::size_for(&bridge)), out).await?;
+    } else {
+        files::score(&silo, args.files, args.decimal, out).await?;
+    }
+    Ok(silo.shutdown().await?)
+}

@@ -8,7 +8,7 @@ mod records;
 mod writer;
 
 pub use number::Decimal;
-pub use reader::{Reader, Rows};
+pub use reader::{Reader, Row, Rows};
 pub use writer::Writer;
 
 /// What is wrong with a file, and on which line.

@@ -132,6 +132,10 @@ impl<'a> Reader<'a> {
         if series.is_empty() {
             return Err("the series is empty; name it in every row".into());
         }
+        let label = if timestamp.is_empty() { series } else { &timestamp };
+        if ["total", "sum"].iter().any(|word| label.eq_ignore_ascii_case(word)) {
+            return Err(format!("the row {} is a sum and no reading; remove it", shown(label)));
+        }
         batch.push(Row { series, timestamp: timestamp.trim_matches(blanks), value });
         Ok(())
     }

@@ -1,0 +1,45 @@
+//! The host grains: where readings come from, and where alerts go.
+
+use warpgrain::{CallError, Context, grain};
+
+use super::detector::{Alert, READINGS};
+
+/// A source of readings. What one site reports stays in order.
+#[derive(Default)]
+pub struct Site;
+
+#[grain]
+impl Site {
+    /// Publishes `(series, value)` pairs, and returns their scores.
+    pub async fn report(
+        &mut self,
+        readings: Vec<(u64, f64)>,
+        cx: &Context<Self>,
+    ) -> Result<Vec<f64>, CallError> {
+        cx.topic(READINGS).ask_many(&readings).await.into_replies().into_result()
+    }
+}
+
+/// Counts the alerts, and keeps the first ones.
+#[derive(Clone, Default)]
+pub struct Alarm {
+    pub count: u64,
+    pub alerts: Vec<Alert>,
+}
+
+/// Enough for the largest generated fleet.
+const KEPT: usize = 10_000;
+
+#[grain]
+impl Alarm {
+    pub fn raise(&mut self, alert: Alert) {
+        self.count += 1;
+        if self.alerts.len() < KEPT {
+            self.alerts.push(alert);
+        }
+    }
+
+    pub fn log(&self) -> Alarm {
+        self.clone()
+    }
+}

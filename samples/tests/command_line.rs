@@ -1,0 +1,58 @@
+//! What only the binary shows: its streams and its exit status.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Output, Stdio};
+
+/// Starts the binary where it can see no GPU.
+fn start(arguments: &[&str]) -> Child {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_warpgrain-samples"));
+    command.args(arguments).env("CUDA_VISIBLE_DEVICES", "");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+/// Whether the run succeeded, its stdout and its stderr.
+fn run(arguments: &[&str], input: &str) -> (bool, String, String) {
+    let mut child = start(arguments);
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
+    (status.success(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
+}
+
+#[test]
+fn results_go_to_stdout_and_the_rest_to_stderr() {
+    let (ok, out, err) = run(&["monitor", "-"], "timestamp,value\na,1\nb,\nc,1\n");
+    assert!(ok, "{err}");
+    assert_eq!(out, "series,timestamp,value,score\nstdin,a,1.0,0.0\nstdin,b,,\nstdin,c,1.0,0.5\n");
+    assert!(err.contains("device: cpu") && err.contains("empty or NaN values: 1"), "{err}");
+    assert_eq!(err.matches("running on the CPU device, because").count(), 1, "{err}");
+}
+
+#[test]
+fn a_failure_has_a_status_and_a_cause() {
+    for (arguments, input, cause) in [
+        (["monitor", "--device=cpu", "-"], "timestamp,value\na,b\n", "error: stdin: line 2: "),
+        (["monitor", "--device=cpu", "absent.csv"], "", "error: absent.csv: "),
+        (["monitor", "--device=cuda", "-"], "", "driver"),
+        (["monitor", "--device=tpu", "-"], "", "not a device"),
+    ] {
+        let (ok, out, err) = run(&arguments, input);
+        assert!(!ok && out.is_empty() && err.contains(cause), "{arguments:?}: {err}");
+    }
+}
+
+#[test]
+fn rows_from_a_pipe_are_scored_as_they_come() {
+    let mut child = start(&["monitor", "--device=cpu", "-"]);
+    let mut input = child.stdin.take().unwrap();
+    let output = BufReader::new(child.stdout.take().unwrap());
+    let (send, lines) = std::sync::mpsc::channel();
+    std::thread::spawn(move || output.lines().try_for_each(|line| send.send(line.unwrap())));
+    let next = || lines.recv_timeout(std::time::Duration::from_secs(60)).unwrap();
+
+    input.write_all(b"timestamp,value\r\na,1\r\n").unwrap();
+    assert_eq!([next(), next()], ["series,timestamp,value,score", "stdin,a,1.0,0.0"]);
+    input.write_all(b"b,1\r\n").unwrap();
+    assert_eq!(next(), "stdin,b,1.0,0.5");
+    drop(input);
+    assert!(child.wait().unwrap().success());
+}

@@ -1,0 +1,5 @@
+//! The samples, run in this process.
+
+mod ising;
+mod monitor;
+mod savina;
