@@ -5,4 +5,5 @@ mod devices;
 mod emulator;
 mod host;
 mod samples;
+mod resident;
 mod storage;
