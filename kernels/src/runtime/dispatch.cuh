@@ -1,5 +1,4 @@
-// From the numbers of grain types and methods to their handlers. The program lists them as
-// `Grains`, after the handlers.
+// Grain types and their handlers as C++ types. The program lists them as `Grains`.
 
 namespace wg::rt {
 
@@ -23,27 +22,15 @@ struct MethodOf : Signature<decltype(HANDLER)> {
   }
 };
 
-template <u32 NUMBER, u32 KEY, u32 AT, u32 BYTES, u32 FIRST_METHOD, class Head, class... Tail>
+template <class... Types>
+struct List {};
+
+template <u32 NUMBER, u32 KEY, u32 AT, u32 BYTES, u32 FIRST, class Head, class... Tail>
 struct GrainOf {
   using State = typename Head::State;
+  using Methods = List<Head, Tail...>;
   static constexpr u32 TYPE = NUMBER, KEY_WORDS = KEY, STATE_AT = AT, STATE_BYTES = BYTES;
-
-  template <class Visit>
-  __device__ __forceinline__ static u32 with_method(u32 method, Visit visit) {
-    if constexpr (sizeof...(Tail) > 0) {
-      using Rest = GrainOf<NUMBER, KEY, AT, BYTES, FIRST_METHOD + 1, Tail...>;
-      if (method != FIRST_METHOD) return Rest::with_method(method, visit);
-    }
-    return visit(Head{});
-  }
-};
-
-template <class... Grain>
-struct GrainsOf {
-  template <class Visit>
-  __device__ __forceinline__ static void with_grain(u32 type, Visit visit) {
-    (void)((type == Grain::TYPE && (visit(Grain{}), true)) || ...);
-  }
+  static constexpr u32 FIRST_METHOD = FIRST;
 };
 
 }  // namespace wg::rt

@@ -117,6 +117,16 @@ __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state, Item it
   return 0;
 }
 
+// Takes a turn of the method at `index` in the list.
+template <class Grain, class Method, class... Others>
+__device__ __forceinline__ u32 dispatch(List<Method, Others...>, u32 index, const Turn& turn,
+                                        State<Grain>& state, Item item, const u32* words) {
+  if constexpr (sizeof...(Others) > 0) {
+    if (index > 0) return dispatch(List<Others...>{}, index - 1, turn, state, item, words);
+  }
+  return take_turn<Grain, Method>(turn, state, item, words);
+}
+
 // The items of the group that this thread runs, in the order of their messages.
 class Members {
  public:
@@ -180,9 +190,8 @@ __device__ __forceinline__ void run_grain(const Launch& launch, u32 grain, Overt
     u32 verdict = BLOCKED;
     if (!(replay ? held & STUCK : held >= ONE_HELD) && !overtime.glance()) {
       const Turn turn{{&launch, Grain::TYPE, grain, header.epoch(), flags}, record, stage};
-      verdict = Grain::with_method(item.method, [&](auto method) {
-        return take_turn<Grain, decltype(method)>(turn, state, item, argument);
-      });
+      const u32 index = item.method - Grain::FIRST_METHOD;
+      verdict = dispatch(typename Grain::Methods{}, index, turn, state, item, argument);
     }
 
     if (verdict == BLOCKED && replay) {
@@ -199,6 +208,13 @@ __device__ __forceinline__ void run_grain(const Launch& launch, u32 grain, Overt
   }
   state.store();
   if (held != held_before) store_release(&record->held, held);
+}
+
+template <class... Grain>
+__device__ __forceinline__ void run_grain(List<Grain...>, const Launch& launch, u32 type, u32 grain) {
+  Overtime overtime;
+  overtime.look();
+  (void)((type == Grain::TYPE && (run_grain<Grain>(launch, grain, overtime), true)) || ...);
 }
 
 // Hands the group's messages to the host subscriber of a route.

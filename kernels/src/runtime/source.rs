@@ -98,7 +98,7 @@ impl KernelSource<'_> {
         writeln!(f, "\nnamespace wg::rt {{")?;
         let shared = cell::SHARED.iter().map(|&(name, value)| (name, value as usize));
         for (name, value) in shared.chain(sizes) {
-            writeln!(f, "constexpr u32 {name} = {value}u;")?;
+            writeln!(f, "[[maybe_unused]] constexpr u32 {name} = {value}u;")?;
         }
         writeln!(f, "constexpr u16 NO_CELL = 0xFFFF;")?;
         writeln!(f, "constexpr u64 HASH_FACTOR = {:#x}ull;", cell::HASH_FACTOR)?;
@@ -152,7 +152,7 @@ impl KernelSource<'_> {
             )?;
         }
         let grains: Vec<_> = with_methods.iter().map(|n| format!("Grain{n}")).collect();
-        writeln!(f, "using Grains = GrainsOf<{}>;\n}}\n", grains.join(", "))
+        writeln!(f, "using Grains = List<{}>;\n}}\n", grains.join(", "))
     }
 }
 

@@ -102,11 +102,7 @@ __device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors,
     if (receiver.type == HOST_ROUTE) {
       run_host_route(launch, launch.routes[receiver.number]);
     } else {
-      Overtime overtime;
-      overtime.look();
-      Grains::with_grain(receiver.type, [&](auto grain) {
-        run_grain<decltype(grain)>(launch, receiver.number, overtime);
-      });
+      run_grain(Grains{}, launch, receiver.type, receiver.number);
     }
     before_unlock();
     ticket.release();

@@ -82,7 +82,7 @@ impl Resources {
 
         let mut own = Self {
             gpu: gpu.clone(),
-            stream: Stream::new(gpu)?,
+            stream: Stream::urgent(gpu)?,
             kernel,
             shape: linear(blocks, threads, shared_bytes),
             argument,
