@@ -5,11 +5,11 @@ namespace wg::rt {
 
 // EMULATOR_WEAKEN plants ordering bugs, to show that the sanitizer finds them.
 #ifdef EMULATOR_WEAKEN
-constexpr int ACQUIRE = __ATOMIC_RELAXED, RELEASE = __ATOMIC_RELAXED;
+constexpr int ORDER_ACQUIRE = __ATOMIC_RELAXED, ORDER_RELEASE = __ATOMIC_RELAXED;
 #else
-constexpr int ACQUIRE = __ATOMIC_ACQUIRE, RELEASE = __ATOMIC_RELEASE;
+constexpr int ORDER_ACQUIRE = __ATOMIC_ACQUIRE, ORDER_RELEASE = __ATOMIC_RELEASE;
 #endif
-constexpr int RELAXED = __ATOMIC_RELAXED;
+constexpr int ORDER_RELAXED = __ATOMIC_RELAXED;
 
 // A thread may spin on loads without pausing, as it can on a GPU. Here it has to give up its core
 // now and then.
@@ -18,19 +18,19 @@ inline void poll() {
   if (++loads % 1024 == 0) __nanosleep(0);
 }
 
-inline u32 load_relaxed(const u32* at) { return poll(), __atomic_load_n(at, RELAXED); }
-inline u64 load_relaxed(const u64* at) { return poll(), __atomic_load_n(at, RELAXED); }
-inline u32 load_acquire(const u32* at) { return poll(), __atomic_load_n(at, ACQUIRE); }
-inline void store_relaxed(u32* at, u32 value) { __atomic_store_n(at, value, RELAXED); }
-inline void store_release(u32* at, u32 value) { __atomic_store_n(at, value, RELEASE); }
-inline u32 add_acquire(u32* at, u32 value) { return __atomic_fetch_add(at, value, ACQUIRE); }
-inline void add_release(u32* at, u32 value) { __atomic_fetch_add(at, value, RELEASE); }
+inline u32 load_relaxed(const u32* at) { return poll(), __atomic_load_n(at, ORDER_RELAXED); }
+inline u64 load_relaxed(const u64* at) { return poll(), __atomic_load_n(at, ORDER_RELAXED); }
+inline u32 load_acquire(const u32* at) { return poll(), __atomic_load_n(at, ORDER_ACQUIRE); }
+inline void store_relaxed(u32* at, u32 value) { __atomic_store_n(at, value, ORDER_RELAXED); }
+inline void store_release(u32* at, u32 value) { __atomic_store_n(at, value, ORDER_RELEASE); }
+inline u32 add_acquire(u32* at, u32 value) { return __atomic_fetch_add(at, value, ORDER_ACQUIRE); }
+inline void add_release(u32* at, u32 value) { __atomic_fetch_add(at, value, ORDER_RELEASE); }
 
-inline u32 add_relaxed(u32* at, u32 value) { return __atomic_fetch_add(at, value, RELAXED); }
-inline u64 add_relaxed(u64* at, u64 value) { return __atomic_fetch_add(at, value, RELAXED); }
-inline u32 or_relaxed(u32* at, u32 value) { return __atomic_fetch_or(at, value, RELAXED); }
+inline u32 add_relaxed(u32* at, u32 value) { return __atomic_fetch_add(at, value, ORDER_RELAXED); }
+inline u64 add_relaxed(u64* at, u64 value) { return __atomic_fetch_add(at, value, ORDER_RELAXED); }
+inline u32 or_relaxed(u32* at, u32 value) { return __atomic_fetch_or(at, value, ORDER_RELAXED); }
 inline u64 max_relaxed(u64* at, u64 value) { return atomicMax(at, value); }
-inline u32 swap_relaxed(u32* at, u32 value) { return __atomic_exchange_n(at, value, RELAXED); }
+inline u32 swap_relaxed(u32* at, u32 value) { return __atomic_exchange_n(at, value, ORDER_RELAXED); }
 inline u32 swap_if_relaxed(u32* at, u32 expected, u32 value) { return atomicCAS(at, expected, value); }
 inline u64 swap_if_relaxed(u64* at, u64 expected, u64 value) { return atomicCAS(at, expected, value); }
 
