@@ -30,6 +30,18 @@ __device__ __forceinline__ u32 mark(u32 position, u32 capacity) {
   return (position >> __popc(capacity - 1) & 7) | 8;
 }
 
+// Small values are copied in registers. Unrolling a large copy would only spill them.
+template <u32 COUNT>
+__device__ __forceinline__ void copy_words(u32* to, const u32* from) {
+  if constexpr (COUNT <= 32) {
+#pragma unroll
+    for (u32 i = 0; i != COUNT; i++) to[i] = from[i];
+  } else {
+#pragma unroll 4
+    for (u32 i = 0; i < COUNT; i++) to[i] = from[i];
+  }
+}
+
 struct Words {
   const u32* at = nullptr;
   u32 count = 0;
@@ -52,7 +64,7 @@ struct Payload {
 __device__ __forceinline__ void write_cells(Unit* ring, u32 capacity, u32 position, Header header,
                                             const Payload& payload) {
   const u32 cells = header.cells();
-  for (u32 cell = 0; cell < cells; cell++, position++, header = {}) {
+  ROLLED for (u32 cell = 0; cell < cells; cell++, position++, header = {}) {
     Unit* at = ring + 2 * (position & (capacity - 1));
     const u32 lap = mark(position, capacity), i = cell * CELL_WORDS;
     store_unit(at, {header.first | lap, {payload[i], payload[i + 1], payload[i + 2]}});

@@ -11,8 +11,8 @@ namespace wg::rt {
 __device__ __noinline__ bool rings_are_quiet(const Launch& launch, u32 epoch) {
   const Ring* rings = launch.control->rings;
   u32 open = 0;
-  for (u32 i = 0; SENDS && i < launch.teams; i++) open -= load_acquire(&rings[i].finished[epoch]);
-  for (u32 i = 0; SENDS && i < launch.teams; i++) open += load_relaxed(&rings[i].started[epoch]);
+  ROLLED for (u32 i = 0; SENDS && i < launch.teams; i++) open -= load_acquire(&rings[i].finished[epoch]);
+  ROLLED for (u32 i = 0; SENDS && i < launch.teams; i++) open += load_relaxed(&rings[i].started[epoch]);
   return open == 0;
 }
 
@@ -32,7 +32,7 @@ class Claimer {
     Cursors& cursors = control.lanes[team(launch)];
     const Lane& lane = launch.lanes[team(launch)];
     tile().count = 0;
-    for (bool called_in = false;;) {
+    ROLLED for (bool called_in = false;;) {
       const u64 now = nanos();
       // The host parks after a launch without work, so each block looks at least once.
       if (now > leave_at_ && has_looked_) return;
@@ -105,7 +105,7 @@ class Claimer {
 
   // Claims as many of the cells before `tail` as a tile holds.
   __device__ __forceinline__ bool take(Cursors& cursors, u32 head, u32 tail) {
-    while (int(tail - head) > 0) {
+    ROLLED while (int(tail - head) > 0) {
       const u32 count = smaller(tail - head, THREADS);
       const u32 found = swap_if_relaxed(&cursors.claimed, head, head + count);
       if (found == head) {

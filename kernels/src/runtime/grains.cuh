@@ -18,7 +18,7 @@ __device__ __forceinline__ u32* key_of(Record* record) {
 
 __device__ __forceinline__ u64 hash_key(const Launch& launch, Words key) {
   u64 hash = launch.seed;
-  for (u32 i = 0; i < key.count; i++) {
+  ROLLED for (u32 i = 0; i < key.count; i++) {
     hash = (hash ^ key.at[i]) * HASH_FACTOR;
     hash ^= hash >> 29;
   }
@@ -38,8 +38,8 @@ __device__ __noinline__ u32 activate(const Launch& launch, u32 type, const u32* 
   Record* record = record_of(launch, type, grain);
   const u64* from = reinterpret_cast<const u64*>(record_of(launch, type, capacity));
   const u32 key_words = GRAINS[type].key_words;
-  for (u32 i = 0; i < key_words; i++) key_of(record)[i] = key[i];
-  for (u32 i = 1 + (key_words + 1) / 2; i < GRAINS[type].stride / 8; i++) {
+  ROLLED for (u32 i = 0; i < key_words; i++) key_of(record)[i] = key[i];
+  ROLLED for (u32 i = 1 + (key_words + 1) / 2; i < GRAINS[type].stride / 8; i++) {
     reinterpret_cast<u64*>(record)[i] = from[i];
   }
   store_release(&record->held, LIVE);
@@ -52,7 +52,7 @@ __device__ __forceinline__ u32 find_grain(const Launch& launch, u32 type, const 
   const u32 mask = launch.grains[type].mask, key_words = GRAINS[type].key_words;
   const u64 hash = hash_key(launch, {key, key_words});
   const u32 tag = u32(hash) & ~mask;
-  for (u32 at = hash >> 32;;) {
+  ROLLED for (u32 at = hash >> 32;;) {
     u32* entry = launch.grains[type].index + (at & mask);
     u32 found;
     if (!wait_until(launch, [&] { return (found = load_acquire(entry)) != BEING_ACTIVATED; })) {
@@ -66,7 +66,7 @@ __device__ __forceinline__ u32 find_grain(const Launch& launch, u32 type, const 
       const u32 grain = (found & mask) - 1;
       const u32* own = key_of(record_of(launch, type, grain));
       u32 differs = 0;
-      for (u32 i = 0; i < key_words; i += 2) {  // a record pads its key to 8 bytes
+      ROLLED for (u32 i = 0; i < key_words; i += 2) {  // a record pads its key to 8 bytes
         const u64 pair = *reinterpret_cast<const u64*>(own + i);
         differs |= u32(pair) ^ key[i];
         if (i + 1 < key_words) differs |= u32(pair >> 32) ^ key[i + 1];

@@ -13,6 +13,10 @@ struct alignas(16) Unit {
 };
 }  // namespace wg::rt
 
+// For a loop that is cold, or too short to gain from unrolling. Start-up waits for this source to
+// compile, and unrolling every such loop more than doubles that wait.
+#define ROLLED _Pragma("unroll 1")
+
 #ifdef WARPGRAIN_EMULATOR
 #include "emulated_hardware.h"
 #else

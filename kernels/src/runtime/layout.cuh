@@ -142,7 +142,7 @@ struct MethodShape {
 }  // namespace wg::rt
 
 // NVRTC has no <stddef.h>, and its own `offsetof` is spelled otherwise.
-#ifdef __CUDACC_RTC__
+#ifndef WARPGRAIN_EMULATOR
 #define WG_OFFSET(type, field) __INTADDR__(&static_cast<type*>(nullptr)->field)
 #else
 #define WG_OFFSET(type, field) __builtin_offsetof(type, field)

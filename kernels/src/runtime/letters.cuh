@@ -60,13 +60,13 @@ struct Letters {
     const u32* own = key_of(record_of(launch, x.sender_type, x.sender));
     const u32* other = key_of(record_of(launch, y.sender_type, y.sender));
     u32 i = GRAINS[x.sender_type].key_words - 1;
-    while (i > 0 && own[i] == other[i]) i--;
+    ROLLED while (i > 0 && own[i] == other[i]) i--;
     return own[i] < other[i];
   }
 
   __device__ u32 merge(u32 a, u32 b) const {
     u32 first = NONE, *link = &first;
-    while (a != NONE && b != NONE) {
+    ROLLED while (a != NONE && b != NONE) {
       const bool from_a = before(a, b);
       *link = from_a ? a : b;
       link = &(*this)[*link].link;
@@ -82,16 +82,16 @@ struct Letters {
     static_assert(MAX_LETTERS < 1 << LEVELS);
     u32 runs[LEVELS], taken = 0;  // bit `level` of `taken` says that `runs[level]` is in use
     Inbox& box = inbox(type, grain);
-    for (u32 next = box.last - 1; next != NONE; taken++) {
+    ROLLED for (u32 next = box.last - 1; next != NONE; taken++) {
       u32 run = next, level = 0;
       next = (*this)[run].link;
       (*this)[run].link = NONE;
-      for (; taken >> level & 1; level++) run = merge(runs[level], run);
+      ROLLED for (; taken >> level & 1; level++) run = merge(runs[level], run);
       runs[level] = run;
     }
     box = {};
     u32 all = NONE;
-    for (u32 level = 0; taken >> level; level++) {
+    ROLLED for (u32 level = 0; taken >> level; level++) {
       if (taken >> level & 1) all = merge(runs[level], all);
     }
     return all;
@@ -103,7 +103,7 @@ struct Letters {
     u32 from[2 + MAX_KEY_WORDS] = {letter.sender_type, at};
     const Words sender{from, 2 + GRAINS[letter.sender_type].key_words};
     const u32* sender_key = key_of(record_of(launch, letter.sender_type, letter.sender));
-    for (u32 i = 2; i < sender.count; i++) from[i] = sender_key[i - 2];
+    ROLLED for (u32 i = 2; i < sender.count; i++) from[i] = sender_key[i - 2];
     if (grain == NONE) {
       const Event event = event_for(launch, item, SPILLED_TO_HOST, letter.link, letter.subscriber);
       return report(launch, event, sender, {letter.words(), letter.method});
@@ -116,7 +116,7 @@ struct Letters {
 
   __device__ void spill_inbox(Item item, u32 type, u32 grain) const {
     Inbox& box = inbox(type, grain);
-    for (u32 at = box.last - 1; at != NONE; at = (*this)[at].link) spill(item, at, grain);
+    ROLLED for (u32 at = box.last - 1; at != NONE; at = (*this)[at].link) spill(item, at, grain);
     box = {};
   }
 };

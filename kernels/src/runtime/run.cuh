@@ -69,25 +69,33 @@ class State<Grain, false> {
   Unit *home_, *backup_;
 };
 
+// Gives a reply to an ask with several subscribers, or to a sweep.
+__device__ __noinline__ void answer_apart(const Launch& launch, Item item, Words key, Words reply) {
+  if (tile().header(item.cell).kind() == ASK) {
+    return report(launch, event_for(launch, item, REPLIED, item.method), reply);
+  }
+  const u32* request = tile().payload(item.cell);
+  const Payload both{key, reply};
+  const u32 units = larger(1, (both.count() + 2) / 3);
+  Unit* at = launch.gathered + u64(request[SWEEP_WINDOW] + item.number) * units;
+  ROLLED for (u32 i = 0; i < 3 * units; i += 3) {
+    store_unit(at++, {request[SWEEP_STAMP], {both[i], both[i + 1], both[i + 2]}});
+  }
+  fence_host();
+}
+
 // Gives a turn's reply to whoever waits for it.
-__device__ __forceinline__ void answer(const Launch& launch, Item item, Words key, Words reply) {
+template <u32 WORDS>
+__device__ __forceinline__ void answer(const Launch& launch, Item item, Words key, const u32* reply) {
   const Header header = tile().header(item.cell);
   const u32 kind = header.kind();
-  u32* payload = tile().payload(item.cell);
   if (kind == CALL || kind == REPLAY || (kind == ASK && tile().item_count[item.cell] == 1)) {
     // A one-way request may have fewer cells than the reply needs.
-    if (reply.count > CELL_WORDS * header.cells()) return;
-    for (u32 i = 0; i < reply.count; i++) payload[i] = reply.at[i];
-  } else if (kind == ASK) {
-    report(launch, event_for(launch, item, REPLIED, item.method), reply);
-  } else if (kind == SWEEP && header.flags() & GATHER) {
-    const Payload both{key, reply};
-    const u32 units = larger(1, (both.count() + 2) / 3);
-    Unit* at = launch.gathered + u64(payload[SWEEP_WINDOW] + item.number) * units;
-    for (u32 i = 0; i < 3 * units; i += 3) {
-      store_unit(at++, {payload[SWEEP_STAMP], {both[i], both[i + 1], both[i + 2]}});
-    }
-    fence_host();
+    if (WORDS <= CELL_WORDS * header.cells()) copy_words<WORDS>(tile().payload(item.cell), reply);
+  } else if (kind == ASK || header.flags() & GATHER) {
+    u32 copy[larger(WORDS, 1)];  // so that the reply itself can stay in registers
+    copy_words<WORDS>(copy, reply);
+    answer_apart(launch, item, key, {copy, WORDS});
   }
 }
 
@@ -97,8 +105,8 @@ __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state, Item it
                                          const u32* words) {
   InWords<typename Method::Argument, Method::ARGUMENT_BYTES> argument;
   InWords<typename Method::Reply, Method::REPLY_BYTES> reply;
-  for (u32 i = 0; i < argument.COUNT; i++) argument.words[i] = words[i];
-  for (;; turn.repeating = true) {
+  copy_words<argument.COUNT>(argument.words, words);
+  ROLLED for (;; turn.repeating = true) {
     u32 verdict = Method::run(turn, state.begin(), argument.value, reply.value);
     const bool unwritten = turn.staged && !turn.repeating;
     if (!verdict && unwritten) verdict = turn.sends.reserve();
@@ -110,10 +118,7 @@ __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state, Item it
     if (verdict) return verdict;
   }
   state.keep();
-  // A copy, so that the reply itself can stay in registers.
-  u32 copy[larger(reply.COUNT, 1)];
-  for (u32 i = 0; i < reply.COUNT; i++) copy[i] = reply.words[i];
-  answer(*turn.sends.launch, item, {key_of(turn.record), Grain::KEY_WORDS}, {copy, reply.COUNT});
+  answer<reply.COUNT>(*turn.sends.launch, item, {key_of(turn.record), Grain::KEY_WORDS}, reply.words);
   return 0;
 }
 
@@ -133,7 +138,7 @@ class Members {
   __device__ Members() { tile().members[threadIdx.x / 32][threadIdx.x] |= 1u << threadIdx.x % 32; }
 
   __device__ __forceinline__ bool next(Item& item) {
-    while (!bits_) {
+    ROLLED while (!bits_) {
       if (word_ == MEMBER_WORDS) return false;
       u32& word = tile().members[word_++][threadIdx.x];
       bits_ = word;
@@ -167,7 +172,7 @@ __device__ __forceinline__ void run_grain(const Launch& launch, u32 grain, Overt
   u32 held = held_before, letter = NONE;
   Members members;
 
-  for (Item item; letter != NONE || members.next(item);) {
+  ROLLED for (Item item; letter != NONE || members.next(item);) {
     const Header header = tile().header(item.cell);
     const u32 kind = header.kind(), flags = header.flags();
     const u32* argument;
@@ -220,7 +225,7 @@ __device__ __forceinline__ void run_grain(List<Grain...>, const Launch& launch, 
 // Hands the group's messages to the host subscriber of a route.
 __device__ __forceinline__ void run_host_route(const Launch& launch, const Route& route) {
   Members members;
-  for (Item item; members.next(item);) {
+  ROLLED for (Item item; members.next(item);) {
     const u32 topic_id = tile().header(item.cell).target();
     report(launch, event_for(launch, item, DELIVERED, topic_id, route.operand),
            {tile().payload(item.cell), route.words});

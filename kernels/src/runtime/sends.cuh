@@ -33,7 +33,7 @@ struct Sends {
     const Subscribers found = find_topic(launch, topic_id);
     if (flags & STEP) return found.count * letter_units(words);
     u64 refusal = 0;
-    for (u32 i = 0; found.hosts && i < found.count; i++) {
+    ROLLED for (u32 i = 0; found.hosts && i < found.count; i++) {
       const Route& route = route_of(launch, found.first + i);
       if (route.kind != ROUTE_HOST) continue;
       const u32 slot = route.operand & 0xFFFF;
@@ -105,7 +105,7 @@ struct Sends {
   __device__ __noinline__ u32 publish(u32 topic_id, Words message) {
     const Subscribers found = find_topic(*launch, topic_id);
     if (!found.count) add_relaxed(&launch->control->unheard, 1ull);
-    for (u32 i = 0; (found.hosts || flags & STEP) && i < found.count; i++) {
+    ROLLED for (u32 i = 0; (found.hosts || flags & STEP) && i < found.count; i++) {
       const Route& route = route_of(*launch, found.first + i);
       if (flags & STEP) {
         if (route.kind == ROUTE_HOST) {
@@ -134,7 +134,7 @@ struct Sends {
     if (key_words > 1) rank = rank << 32 | key[key_words - 2];
     Letter& letter = letters_sent(*launch, flags)[cursor];
     letter = {NONE, u16(method), u16(type), grain, 0, rank};
-    for (u32 i = 0; i < body.count; i++) letter.words()[i] = body.at[i];
+    ROLLED for (u32 i = 0; i < body.count; i++) letter.words()[i] = body.at[i];
     return letter;
   }
 

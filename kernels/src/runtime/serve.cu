@@ -15,7 +15,7 @@ __device__ __forceinline__ bool read_cells(const Launch& launch, u32 from, u32 t
     return (unit.tag & 15) == mark(t.start + at / 2, capacity);
   };
   bool whole = true;
-  for (u32 at = 2 * from + threadIdx.x; at < 2 * to; at += 2 * THREADS) {
+  ROLLED for (u32 at = 2 * from + threadIdx.x; at < 2 * to; at += 2 * THREADS) {
     Unit units[2];
     units[0] = load_unit(address(at));
     if (at + THREADS < 2 * to) units[1] = load_unit(address(at + THREADS));
@@ -78,7 +78,7 @@ __device__ __forceinline__ u32 count_items(const Launch& launch, u32 cell, Heade
 // Numbers the items of a tile whose messages have several each. Returns how many there are.
 __device__ __forceinline__ u32 sum_items(u32 own) {
   Tile& t = tile();
-  for (u32 step = 1;; step *= 2) {
+  ROLLED for (u32 step = 1;; step *= 2) {
     t.items_through[threadIdx.x] = own;
     __syncthreads();
     if (step >= t.count) return t.items_through[t.count - 1];
@@ -90,7 +90,7 @@ __device__ __forceinline__ u32 sum_items(u32 own) {
 __device__ __forceinline__ Item item_at(u32 index) {
   const Tile& t = tile();
   u32 low = 0;
-  for (u32 high = t.count - 1; low < high;) {
+  ROLLED for (u32 high = t.count - 1; low < high;) {
     const u32 middle = (low + high) / 2;
     if (t.items_through[middle] > index) high = middle;
     else low = middle + 1;
@@ -131,7 +131,7 @@ __device__ __forceinline__ bool serve_tile(const Launch& launch) {
   if (heads && !from_lane) add_relaxed(&t.finished[header.epoch()], header.cells());
   if (me == 0) {
     u32 lead = 0;
-    while (lead < count && t.header(lead).kind() == MORE) lead++;
+    ROLLED while (lead < count && t.header(lead).kind() == MORE) lead++;
     t.lead = lead;
     if (lead == count) t.extent = count;
   }
@@ -151,7 +151,7 @@ __device__ __forceinline__ bool serve_tile(const Launch& launch) {
   const u32 total = fans_out ? sum_items(items) : 1;
   // Ranges of grains promise no order, so the next tile need not wait for all their waves.
   const bool unordered = fans_out && !__syncthreads_or(items && header.kind() != SWEEP && header.kind() != DELIVER);
-  for (u32 done = 0; done < total; done += THREADS) {
+  ROLLED for (u32 done = 0; done < total; done += THREADS) {
     const bool hands_over = unordered ? done == 0 : done + THREADS >= total;
     Item item{u16(items ? me : NO_CELL), 0, 0};
     if (fans_out) item = done + me < total ? item_at(done + me) : Item{NO_CELL, 0, 0};
@@ -161,7 +161,7 @@ __device__ __forceinline__ bool serve_tile(const Launch& launch) {
   if (lone) {
     if (me == 0 && !answered) answer_early();
   } else if (from_lane) {
-    for (u32 at = 2 * t.lead + me; at < 2 * t.extent; at += THREADS) write_reply(launch, at);
+    ROLLED for (u32 at = 2 * t.lead + me; at < 2 * t.extent; at += THREADS) write_reply(launch, at);
   } else if (me == THREADS - 1) {
     add_relaxed(&ring.used, 0 - u64(count));
     for (u32 epoch = 0; epoch < 2; epoch++) {
@@ -179,7 +179,7 @@ extern "C" __global__ void warpgrain_start(const __grid_constant__ wg::rt::Launc
   using namespace wg::rt;
   Control& control = *launch.control;
   control.outbox_read = control.outbox_tail = FIRST_POSITION;
-  for (u32 i = 0; i < launch.teams; i++) {
+  ROLLED for (u32 i = 0; i < launch.teams; i++) {
     control.lanes[i].claimed = control.lanes[i].ticketed = FIRST_POSITION;
     Ring& ring = control.rings[i];
     ring.cursors.claimed = ring.cursors.ticketed = ring.tail = FIRST_POSITION;

@@ -8,7 +8,7 @@ struct Subscribers {
 
 __device__ __forceinline__ Subscribers find_topic(const Launch& launch, u32 topic_id) {
   const u32 capacity = launch.registry.capacity;
-  for (u32 probe = 0; probe < capacity; probe++) {
+  ROLLED for (u32 probe = 0; probe < capacity; probe++) {
     const u64 entry = launch.registry.table[(topic_id + probe) & (capacity - 1)];
     if (entry == 0) break;
     if (entry >> 32 == topic_id) {

@@ -49,7 +49,7 @@ struct Turn {
     if (at + 2 + WORDS <= STAGE_WORDS || repeating) {
       stage[at] = destination;
       stage[at + 1] = WORDS;
-      for (rt::u32 i = 0; i < WORDS; i++) stage[at + 2 + i] = words[i];
+      rt::copy_words<WORDS>(stage + at + 2, words);
     }
     if (repeating) {
       sends.cursor = write_staged(sends, stage, 1);
@@ -62,7 +62,7 @@ struct Turn {
   // Writes the messages that start before `end`, and returns the cursor.
   __device__ __noinline__ static rt::u32 write_staged(rt::Sends sends, const rt::u32* stage,
                                                       rt::u32 end) {
-    for (rt::u32 at = 0; at < end; at += 2 + stage[at + 1]) {
+    ROLLED for (rt::u32 at = 0; at < end; at += 2 + stage[at + 1]) {
       sends.write(stage[at], {stage + at + 2, stage[at + 1]});
     }
     return sends.cursor;

@@ -9,7 +9,7 @@ template <class Ready>
 __device__ __forceinline__ bool wait_until(const Launch& launch, Ready ready) {
   if (ready()) return true;
   const u64 deadline = nanos() + launch.patience_nanos;
-  for (u32 tries = 1; !ready(); tries++) {
+  ROLLED for (u32 tries = 1; !ready(); tries++) {
     pause(20);
     if (tries % 256 == 0 && (nanos() > deadline || load_relaxed(&launch.control->broken))) {
       store_relaxed(&launch.control->broken, 1);

@@ -35,7 +35,9 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, Item& item
   const u32 kind = header.kind();
   const u32* key = tile().payload(item.cell);
   item.method = header.target();
-  if (SENDS && kind == DELIVER) return receiver_of_letters(launch, item);
+  if constexpr (SENDS) {
+    if (kind == DELIVER) return receiver_of_letters(launch, item);
+  }
   if (kind == SWEEP) {
     const u32 type = METHODS[item.method].type, grain = key[RANGE_FIRST] + item.number;
     const bool live = load_acquire(&record_of(launch, type, grain)->held) & LIVE;
@@ -59,7 +61,7 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, Item& item
 // Joins the group of this receiver. Returns the group's slot if this thread is to run it.
 __device__ __forceinline__ u32 join(Receiver receiver) {
   const u64 id = u64(receiver.type + 1) << 32 | receiver.number;
-  for (u32 at = (receiver.number + receiver.type) * 0x9E3779B1u >> 16;; at++) {
+  ROLLED for (u32 at = (receiver.number + receiver.type) * 0x9E3779B1u >> 16;; at++) {
     const u32 slot = at % (2 * THREADS);
     const u64 found = swap_if_relaxed(&tile().groups[slot], 0ull, id << 16 | threadIdx.x);
     if (found == 0) return slot;
