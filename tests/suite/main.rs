@@ -4,6 +4,6 @@ mod compute;
 mod devices;
 mod emulator;
 mod host;
-mod samples;
 mod resident;
+mod samples;
 mod storage;
