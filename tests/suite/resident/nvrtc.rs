@@ -14,7 +14,6 @@ fn the_resident_kernel_compiles() {
         let program = &Program::link(types).unwrap();
         let topic_ids = &vec![1; program.topics.len()];
         let source = KernelSource { program, topic_ids, threads: 256 }.to_string();
-        std::fs::write(format!("/tmp/resident{}.cu", types.len()), &source).unwrap();
         let cubin =
             CudaSource::new(source).compile(architecture).unwrap_or_else(|it| panic!("{it}"));
         assert!(cubin.starts_with(b"\x7fELF"));
