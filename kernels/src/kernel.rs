@@ -15,6 +15,10 @@ pub struct KernelFn {
     #[doc(hidden)]
     pub parameters: fn() -> Vec<Parameter>,
     #[doc(hidden)]
+    pub source: fn() -> crate::syntax::Resolved,
+    #[doc(hidden)]
+    pub budget: u64,
+    #[doc(hidden)]
     pub cpu: for<'a> fn(&[&'a [u8]]) -> CpuKernel<'a>,
 }
 
@@ -32,7 +36,7 @@ impl KernelFn {
 
     /// The kernel as CUDA C.
     pub fn cuda(&self) -> Result<CudaKernel, TranslateError> {
-        Err(TranslateError(format!("`{}` has no CUDA form", self.name)))
+        crate::print::kernel(self)
     }
 }
 
@@ -76,7 +80,8 @@ pub struct KernelFault {
 
 /// A [`KernelFn`] as CUDA C.
 ///
-/// The entry takes the number of threads, and the address of a zeroed `u64` for [`Self::fault`].
+/// The entry takes the number of threads, the address of a zeroed `u64` for [`Self::fault`], and
+/// that of a `u32` which a failing thread sets to 1.
 /// Then comes each parameter: a value's bytes; an input's address and length; an element's buffer;
 /// a chunk's buffer and the length of one chunk. Lengths are `u64`. Any 1-D grid will do.
 #[derive(Clone, Debug)]

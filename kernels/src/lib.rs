@@ -13,10 +13,13 @@ pub mod id;
 pub mod ir;
 pub mod kernel;
 pub mod layout;
+mod lower;
 mod numeric;
 pub mod print;
 #[doc(hidden)]
 pub mod runtime;
+#[doc(hidden)]
+pub mod syntax;
 
 pub use fixed::{CapacityError, FixedString, FixedStringError, FixedVec};
 pub use half::f16;

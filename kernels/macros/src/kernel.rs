@@ -48,18 +48,18 @@ pub fn expand(options: TokenStream, function: ItemFn) -> syn::Result<TokenStream
     }
     let Pieces { parameters, launch, range, before, passed, after, outputs } = pieces;
     let (ident, name) = (&signature.ident, signature.ident.unraw().to_string());
+    let device = crate::device::free_function(function.clone(), None)?;
     let about = format!("The kernel `{name}`, for a `ComputeKernel`.");
     Ok(quote! {
-        #function
-        #[doc(hidden)]
-        #[allow(non_camel_case_types)]
-        #visibility struct #ident {}
+        #device
 
         impl #ident {
             #[doc = #about]
             #visibility const KERNEL: #k::kernel::KernelFn = #k::kernel::KernelFn {
                 name: #name,
                 parameters: || ::std::vec![#(#parameters),*],
+                source: || #k::syntax::describe::<#ident, { #k::syntax::name("") }>(),
+                budget: #budget,
                 cpu: |__shared| {
                     #(#launch)*
                     ::std::boxed::Box::new(move |__indices, __outputs| {

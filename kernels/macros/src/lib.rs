@@ -2,6 +2,7 @@
 
 mod data;
 mod device;
+mod front;
 mod grain;
 mod kernel;
 mod options;

@@ -10,7 +10,7 @@ use syn::{Error, FnArg, Ident, ImplItem, ImplItemFn, ItemImpl, Meta, Pat, Return
 use crate::device;
 use crate::options::Options;
 
-pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStream> {
+pub fn expand(options: TokenStream, block: ItemImpl) -> syn::Result<TokenStream> {
     let k = crate::paths::kernels();
     let Options { key, budget } = Options::parse(options, true)?;
     let key = key.map_or_else(|| quote!(u64), |key| quote!(#key));
@@ -32,7 +32,7 @@ pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStr
         handlers.push(method.handler(&budget));
         calls.push(method.call(grain));
     }
-    device::unmark(&mut block);
+    let block = device::impl_block(block.clone())?;
     let about = format!("The methods of a `{name}` grain, as its callers see them.");
     let resident = quote_spanned!(grain.span()=> #k::grain::Resident for #grain);
     Ok(quote! {
@@ -131,7 +131,7 @@ impl<'a> Method<'a> {
         };
         let (passed, ty) = match ungrouped(ty) {
             Type::Reference(to) if is_turn(&to.elem) => {
-                self.passed.push(quote_spanned!(ty.span()=> __turn));
+                self.passed.push(quote!(__turn));
                 return Ok(());
             }
             Type::Reference(to) if to.mutability.is_none() && !is_unsized(&to.elem) => {
@@ -180,7 +180,7 @@ impl<'a> Method<'a> {
         let Self { passed, reply, writes, .. } = self;
         let ident = &self.function.sig.ident;
         let (name, (message, parts)) = (ident.unraw().to_string(), self.message());
-        let turn = Ident::new("__turn", ident.span());
+        let callee = quote!(#k::syntax::describe::<Self, { #k::syntax::name(#name) }>());
         quote! {
             #k::grain::Handler {
                 name: #name,
@@ -193,10 +193,11 @@ impl<'a> Method<'a> {
                         #budget,
                         #writes,
                         #[inline(always)]
-                        |__grain, #parts, #turn| Self::#ident(__grain, #(#passed),*),
+                        |__grain, #parts, __turn| Self::#ident(__grain, #(#passed),*),
                     )
                 },
-                cuda: |_| Err(#k::print::TranslateError(format!("`{}` has no CUDA form", #name))),
+                cuda: |unit| unit.handler(#callee, #budget),
+                msl: |unit| unit.handler(#callee, #budget),
             }
         }
     }

@@ -4,7 +4,8 @@
 //! elements before it starts, unless it can end early. Every other loop pays for each round as the
 //! round begins.
 
-use super::guard::{BUDGET, OUT_OF_BUDGET};
+use super::guard::{BUDGET, OUT_OF_BUDGET, Stated};
+use crate::grain::message::{BAD_CLAMP, ZERO_STEP};
 use crate::layout::{DeviceType, Operation};
 
 /// Panics if `left` and `right` are integers, and `operation` overflows.
@@ -43,11 +44,63 @@ pub fn metered<I: IntoIterator>(elements: I) -> I::IntoIter {
     elements
 }
 
-/// Pays for each element of an iterator as it is taken. `pay` is a closure that calls [`charge`],
-/// so that a fault names the handler's line.
+/// Fails the running turn with a message that every device can give. Outside a turn it returns.
+#[inline]
+#[track_caller]
+pub fn fail_turn(message: &'static str) {
+    if BUDGET.get().is_some() {
+        std::panic::panic_any(Stated(message));
+    }
+}
+
+/// The argument of `step_by`, which would panic at a line of the standard library.
 #[inline(always)]
-pub fn each<I: IntoIterator>(elements: I, pay: impl Fn()) -> impl Iterator<Item = I::Item> {
-    elements.into_iter().inspect(move |_| pay())
+#[track_caller]
+pub fn step(step: usize) -> usize {
+    if step == 0 {
+        fail_turn(ZERO_STEP);
+    }
+    step
+}
+
+/// Checks the bounds of a number's `clamp`, which would panic at a line of the standard library.
+#[inline(always)]
+#[track_caller]
+pub fn check_clamp(value: &impl DeviceType, min: &impl DeviceType, max: &impl DeviceType) {
+    let integers = value.integer().and(min.integer()).zip(max.integer());
+    let floats = value.float().and(min.float()).zip(max.float());
+    if !(integers.is_none_or(|(min, max)| min <= max) && floats.is_none_or(|(min, max)| min <= max))
+    {
+        fail_turn(BAD_CLAMP);
+    }
+}
+
+/// `expect`, with the message alone as the turn's fault.
+pub trait Expect<T> {
+    /// The value, or a panic.
+    fn or_fail_turn(self, message: &'static str) -> T;
+}
+
+impl<T> Expect<T> for Option<T> {
+    #[inline]
+    #[track_caller]
+    fn or_fail_turn(self, message: &'static str) -> T {
+        if self.is_none() {
+            fail_turn(message);
+        }
+        self.expect(message)
+    }
+}
+
+impl<T, E: std::fmt::Debug> Expect<T> for Result<T, E> {
+    #[inline]
+    #[track_caller]
+    fn or_fail_turn(self, message: &'static str) -> T {
+        if self.is_err() {
+            fail_turn(message);
+        }
+        self.expect(message)
+    }
 }
 
 /// A number that elements of type `Item` can be added or multiplied into.

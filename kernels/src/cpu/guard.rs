@@ -9,6 +9,7 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::{Mutex, Once, PoisonError};
 
+use crate::grain::message::{BAD_CLAMP, UNWRAP_ERR};
 use crate::grain::{Fault, FaultCause};
 
 /// How many times a turn's loops may go round, unless its grain says otherwise.
@@ -24,7 +25,7 @@ thread_local! {
 
 /// Whether this thread is inside [`guard`].
 #[inline]
-pub fn in_turn() -> bool {
+fn in_turn() -> bool {
     BUDGET.get().is_some()
 }
 
@@ -86,7 +87,7 @@ fn fault(payload: &(dyn Any + Send), caller: &Location<'_>) -> Fault {
 }
 
 /// The message of a handler's own `panic!`, which is never taken for one of Rust's.
-pub struct Stated(pub &'static str);
+pub(super) struct Stated(pub &'static str);
 
 /// Reads a message of the standard library. A device cannot format values, so they are cut off.
 fn cause(message: Option<&str>) -> FaultCause {
@@ -103,7 +104,7 @@ fn cause(message: Option<&str>) -> FaultCause {
     {
         FaultCause::IndexOutOfRange
     } else {
-        let known = crate::grain::MESSAGES.into_iter().find(|known| message.starts_with(known));
+        let known = [UNWRAP_ERR, BAD_CLAMP].into_iter().find(|known| message.starts_with(known));
         FaultCause::Panic(known.map_or_else(|| message.to_owned().into(), Cow::Borrowed))
     }
 }

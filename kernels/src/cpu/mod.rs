@@ -4,7 +4,9 @@ mod checked;
 mod guard;
 mod turn;
 
-pub use checked::{Total, charge, check, each, metered, product, sum};
+pub use checked::{
+    Expect, Total, charge, check, check_clamp, fail_turn, metered, product, step, sum,
+};
 pub(crate) use guard::refill;
-pub use guard::{DEFAULT_BUDGET, Stated, guard, in_turn};
+pub use guard::{DEFAULT_BUDGET, guard};
 pub use turn::take_turn;

@@ -36,9 +36,14 @@ pub enum FaultCause {
     Panic(Cow<'static, str>),
 }
 
-pub(crate) const UNWRAP_NONE: &str = "called `Option::unwrap()` on a `None` value";
-pub(crate) const UNWRAP_ERR: &str = "called `Result::unwrap()` on an `Err` value";
-pub(crate) const BAD_CLAMP: &str = "min > max";
-
-/// The panics of the standard library that go on to show values, without those values.
-pub(crate) const MESSAGES: [&str; 3] = [UNWRAP_NONE, UNWRAP_ERR, BAD_CLAMP];
+/// The panics of the standard library, without the values that they go on to show.
+pub(crate) mod message {
+    pub const UNWRAP_NONE: &str = "called `Option::unwrap()` on a `None` value";
+    pub const UNWRAP_ERR: &str = "called `Result::unwrap()` on an `Err` value";
+    pub const BAD_CLAMP: &str = "min > max";
+    pub const ZERO_STEP: &str = "assertion failed: step != 0";
+    pub const ZERO_CHUNK: &str = "chunk size must be non-zero";
+    pub const ZERO_WINDOW: &str = "window size must be non-zero";
+    pub const BAD_LOGARITHM: &str = "argument of integer logarithm must be positive";
+    pub const BAD_ROOT: &str = "argument of integer square root cannot be negative";
+}

@@ -8,7 +8,7 @@ mod table;
 mod topic;
 mod turn;
 
-pub(crate) use fault::MESSAGES;
+pub(crate) use fault::message;
 pub use fault::{Fault, FaultCause};
 pub use key::DeviceKey;
 pub use method::{Destination, Method, Target};

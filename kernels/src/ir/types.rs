@@ -117,11 +117,9 @@ pub struct Variant {
 }
 
 impl Type {
-    #[doc(hidden)]
-    pub const U8: Self = Self::Int(Int { signed: false, bits: 8 });
+    pub(crate) const U8: Self = Self::Int(Int { signed: false, bits: 8 });
     pub(crate) const U32: Self = Self::Int(Int { signed: false, bits: 32 });
-    #[doc(hidden)]
-    pub const USIZE: Self = Self::Int(Int { signed: false, bits: 64 });
+    pub(crate) const USIZE: Self = Self::Int(Int { signed: false, bits: 64 });
 
     /// A struct.
     pub fn record(name: &str, kind: RecordKind, fields: Vec<(&str, Type)>) -> Self {
@@ -177,6 +175,43 @@ impl Type {
 
     pub(crate) fn array(self, length: usize) -> Self {
         Self::Array(Arc::new(self), length)
+    }
+
+    /// The fields of a record.
+    pub(crate) fn fields(&self) -> &[Field] {
+        if let Self::Record(record) = self { &record.fields } else { &[] }
+    }
+
+    /// The record of an enum's variant.
+    pub(crate) fn variant(&self, index: usize) -> &Type {
+        let Self::Enum(of) = self else { unreachable!("only an enum has variants") };
+        &of.variants[index].fields
+    }
+
+    /// The element of an array or a slice.
+    pub(crate) fn element(&self) -> &Type {
+        match self {
+            Self::Array(element, _) | Self::Slice(element) => element,
+            _ => unreachable!("only arrays and slices have elements"),
+        }
+    }
+
+    pub(crate) fn is_scalar(&self) -> bool {
+        matches!(self, Self::Bool | Self::Int(_) | Self::Float(_))
+    }
+
+    /// Whether a value takes no bytes.
+    pub(crate) fn is_empty(&self) -> bool {
+        !matches!(self, Self::Slice(_)) && self.size() == 0
+    }
+
+    pub(crate) fn holds_references(&self) -> bool {
+        match self {
+            Self::Ref(_) => true,
+            Self::Array(element, _) | Self::Slice(element) => element.holds_references(),
+            Self::Enum(of) => of.variants.iter().any(|variant| variant.fields.holds_references()),
+            _ => self.fields().iter().any(|field| field.ty.holds_references()),
+        }
     }
 
     /// How many bytes a value takes.

@@ -127,6 +127,11 @@ macro_rules! floats {
             fn constant(&self) -> Constant {
                 Constant::Scalar(self.to_bits().into())
             }
+
+            #[inline(always)]
+            fn float(&self) -> Option<f64> {
+                Some((*self).into())
+            }
         }
     )*};
 }

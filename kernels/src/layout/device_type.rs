@@ -5,9 +5,11 @@ use std::cmp::Ordering;
 use std::convert::Infallible;
 use std::num::TryFromIntError;
 
+use super::DeviceData;
+use crate::grain::{DeviceKey, Method, Resident, Table, Target, Topic, Turn, TypeInfo};
 use crate::ir::{Constant, Type, Variant};
 
-/// A type that the translator knows: [`DeviceData`](super::DeviceData), and references to it.
+/// A type that the translator knows: [`DeviceData`], and references to it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot live on a device",
     label = "not plain data of a fixed size",
@@ -26,6 +28,12 @@ pub trait DeviceType {
     /// The value, if it is an integer.
     #[inline(always)]
     fn integer(&self) -> Option<i128> {
+        None
+    }
+
+    /// The value, if it is a float.
+    #[inline(always)]
+    fn float(&self) -> Option<f64> {
         None
     }
 
@@ -92,6 +100,46 @@ impl DeviceType for str {
 
     fn constant(&self) -> Constant {
         self.as_bytes().constant()
+    }
+}
+
+impl<K> DeviceType for Turn<'_, K> {
+    fn ty() -> Type {
+        Type::Turn
+    }
+
+    fn constant(&self) -> Constant {
+        ().constant()
+    }
+}
+
+impl<G: Resident, A: DeviceData, R> DeviceType for Method<G, A, R> {
+    fn ty() -> Type {
+        Type::U32
+    }
+
+    fn constant(&self) -> Constant {
+        Constant::Destination(self.destination().into())
+    }
+}
+
+impl<M: DeviceData, K: DeviceKey, R: DeviceData> DeviceType for Topic<M, K, R> {
+    fn ty() -> Type {
+        Type::U32
+    }
+
+    fn constant(&self) -> Constant {
+        Constant::Destination(self.destination().into())
+    }
+}
+
+impl<T: DeviceData> DeviceType for Table<T> {
+    fn ty() -> Type {
+        Type::U32
+    }
+
+    fn constant(&self) -> Constant {
+        Constant::Table(self.name(), TypeInfo::of::<T>().into())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Numeric tools that the standard library lacks, for handlers on every device.
 
-mod erf;
+mod real;
 mod rng;
 
-pub use erf::{Real, erf, erfc};
+pub use real::{Real, erf, erfc};
 pub use rng::Rng;

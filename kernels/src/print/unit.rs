@@ -1,4 +1,4 @@
-//! A CUDA translation unit that handlers are added to.
+//! Translation units that handlers are added to.
 //!
 //! A handler is printed as
 //!
@@ -21,33 +21,98 @@
 //! };
 //! }
 //! ```
+//!
+//! All else is in the namespace `warpgrain`. An MSL unit has the same functions, without the turn.
 
+use super::Target;
+use super::printer::Printer;
 use crate::grain::{Destination, Fault, TypeInfo};
-
-/// Gives numbers to what handlers name, while they are printed.
-pub trait Linker {
-    /// The number to pass to `wg::Turn::send`.
-    fn destination(&mut self, to: &Destination) -> u32;
-
-    /// The number to pass to `wg::Turn::table`.
-    fn table(&mut self, name: &'static str, row: TypeInfo) -> u32;
-}
+use crate::lower::{Linker, TranslateError};
+use crate::syntax::Resolved;
 
 /// Types, helpers and handlers as CUDA C, each printed once.
 pub struct CudaUnit<'a> {
-    #[allow(dead_code)]
     linker: &'a mut dyn Linker,
+    printer: Printer,
 }
 
 impl<'a> CudaUnit<'a> {
     /// An empty unit.
     pub fn new(linker: &'a mut dyn Linker) -> Self {
-        Self { linker }
+        Self { linker, printer: Printer::new(Target::Cuda) }
+    }
+
+    /// Adds a grain's method.
+    #[doc(hidden)]
+    pub fn handler(
+        &mut self,
+        method: Resolved,
+        budget: u64,
+    ) -> Result<CudaHandler, TranslateError> {
+        self.printer.handler(method, budget, self.linker)
+    }
+
+    /// Adds a device function, with the default loop budget.
+    #[doc(hidden)]
+    pub fn function(&mut self, function: Resolved) -> Result<Export, TranslateError> {
+        self.printer.export(function, crate::cpu::DEFAULT_BUDGET, self.linker)
     }
 
     /// The source, and the faults that its handlers can return.
     pub fn finish(self) -> (String, Vec<Fault>) {
-        (String::new(), Vec::new())
+        self.printer.finish()
+    }
+}
+
+/// Types, helpers and handlers as Metal Shading Language, each printed once.
+pub struct MslUnit {
+    printer: Printer,
+}
+
+impl Default for MslUnit {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl MslUnit {
+    /// An empty unit.
+    pub fn new() -> Self {
+        Self { printer: Printer::new(Target::Msl) }
+    }
+
+    /// Adds a grain's method.
+    #[doc(hidden)]
+    pub fn handler(
+        &mut self,
+        method: Resolved,
+        budget: u64,
+    ) -> Result<CudaHandler, TranslateError> {
+        self.printer.handler(method, budget, &mut Unlinked)
+    }
+
+    /// Adds a device function, with the default loop budget.
+    #[doc(hidden)]
+    pub fn function(&mut self, function: Resolved) -> Result<Export, TranslateError> {
+        self.printer.export(function, crate::cpu::DEFAULT_BUDGET, &mut Unlinked)
+    }
+
+    /// The source, and the faults that its handlers can return.
+    pub fn finish(self) -> (String, Vec<Fault>) {
+        self.printer.finish()
+    }
+}
+
+/// For code that has no turn, and so can use no number.
+pub(super) struct Unlinked;
+
+impl Linker for Unlinked {
+    fn destination(&mut self, _: &Destination) -> u32 {
+        0
+    }
+
+    fn table(&mut self, _: &'static str, _: TypeInfo) -> u32 {
+        0
     }
 }
 
@@ -64,7 +129,15 @@ pub struct CudaHandler {
     pub reply: String,
 }
 
-/// Why a handler cannot be printed for a target.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct TranslateError(pub String);
+/// The C++ names of `u32 FUNCTION(PARAMETERS…, RESULT& result)`, usable at global scope.
+///
+/// It returns 0, or `n + 1` for the fault at `faults[n]`. A slice is `{T* at; u64 len}`.
+#[derive(Clone, Debug)]
+pub struct Export {
+    /// The function.
+    pub function: String,
+    /// The types of its parameters.
+    pub parameters: Vec<String>,
+    /// The type of its result.
+    pub result: String,
+}

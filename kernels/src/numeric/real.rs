@@ -1,5 +1,7 @@
 //! The error function. These are functions because the standard library reserves the methods.
 
+use crate::syntax::{Callee, Resolved, name};
+
 /// `f32` or `f64`.
 pub trait Real: sealed::Sealed {}
 
@@ -37,3 +39,24 @@ pub fn erf<F: Real>(x: F) -> F {
 pub fn erfc<F: Real>(x: F) -> F {
     F::ERFC(x)
 }
+
+/// Declares the type that `#[device]` would give a function.
+macro_rules! namesakes {
+    ($($function:ident),*) => {$(
+        #[doc(hidden)]
+        #[allow(non_camel_case_types)]
+        pub struct $function {}
+
+        impl $function {
+            #[doc(hidden)]
+            pub const A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP: () = ();
+        }
+
+        impl<A, R> Callee<{ name("") }, A, R> for $function {
+            fn resolve() -> Resolved {
+                Resolved::Builtin(stringify!($function))
+            }
+        }
+    )*};
+}
+namesakes!(erf, erfc);

@@ -1,0 +1,186 @@
+//! The `impl` of `Callee` or `Operator` that leads from a call to a function's description.
+
+use proc_macro2::{TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote};
+use syn::ext::IdentExt;
+use syn::{
+    Attribute, Error, FnArg, GenericParam, Generics, Ident, ImplItem, ItemImpl, PathArguments,
+    ReturnType, Signature, parse_quote,
+};
+
+const OPERATORS: &str = "Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Neg Not From";
+
+/// `block` is the function's `impl` block, if it has one.
+pub fn implement(
+    block: Option<&ItemImpl>,
+    attributes: &[Attribute],
+    signature: &Signature,
+    description: &TokenStream,
+) -> syn::Result<TokenStream> {
+    let k = crate::paths::kernels();
+    let (owner, name) = match block {
+        Some(block) => (block.self_ty.to_token_stream(), signature.ident.unraw().to_string()),
+        None => (signature.ident.to_token_stream(), String::new()),
+    };
+    let mut generics = merged(block.map(|block| &block.generics), &signature.generics);
+    let instance: Vec<_> = generics.params.iter().filter_map(instance_name).collect();
+    let name = quote!({ #k::syntax::name(#name) });
+    let (implemented, operand) = match block.and_then(operand) {
+        Some(operand) => (quote!(#k::syntax::Operator<#name, #operand>), operand),
+        None => {
+            let (arguments, result) = call_types(block, signature, &mut generics)?;
+            (quote!(#k::syntax::Callee<#name, #arguments, #result>), quote!(()))
+        }
+    };
+    let description = block.map_or_else(|| description.clone(), |of| spell_types(of, description));
+    let outer = block.into_iter().flat_map(|block| &block.attrs);
+    let kept = outer
+        .chain(attributes)
+        .filter(|each| each.path().is_ident("cfg") || each.path().is_ident("allow"));
+    let (parameters, _, clause) = generics.split_for_impl();
+    Ok(quote! {
+        #(#kept)*
+        #[doc(hidden)]
+        #[automatically_derived]
+        #[allow(warnings, unused, non_snake_case, clippy::all, clippy::pedantic)]
+        impl #parameters #implemented for #owner #clause {
+            fn resolve() -> #k::syntax::Resolved {
+                #k::syntax::Resolved::Function(|| {
+                    let __instance = #k::syntax::Instance {
+                        owner: ::core::any::type_name::<Self>(),
+                        generics: ::std::vec![
+                            ::core::any::type_name::<#operand>().into(), #(#instance),*
+                        ],
+                    };
+                    #description
+                })
+            }
+        }
+    })
+}
+
+fn merged(outer: Option<&Generics>, inner: &Generics) -> Generics {
+    let mut all = outer.cloned().unwrap_or_default();
+    all.params.extend(inner.params.iter().cloned());
+    let predicates = inner.where_clause.iter().flat_map(|clause| clause.predicates.iter().cloned());
+    all.make_where_clause().predicates.extend(predicates);
+    all
+}
+
+fn generic_name(parameter: &GenericParam) -> Option<&Ident> {
+    match parameter {
+        GenericParam::Type(parameter) => Some(&parameter.ident),
+        GenericParam::Const(parameter) => Some(&parameter.ident),
+        GenericParam::Lifetime(_) => None,
+    }
+}
+
+/// Text that tells one instance of a generic function from another.
+fn instance_name(parameter: &GenericParam) -> Option<TokenStream> {
+    let name = generic_name(parameter)?;
+    Some(match parameter {
+        GenericParam::Type(_) => quote!(::core::any::type_name::<#name>().into()),
+        _ => quote!(::std::string::ToString::to_string(&#name)),
+    })
+}
+
+/// The right operand's type, if the block implements an operator or `From`.
+fn operand(block: &ItemImpl) -> Option<TokenStream> {
+    let implemented = block.trait_.as_ref()?.1.segments.last()?;
+    let name = implemented.ident.to_string();
+    OPERATORS.split(' ').find(|known| *known == name.trim_end_matches("Assign"))?;
+    Some(match &implemented.arguments {
+        PathArguments::AngleBracketed(generic) => generic.args.first().to_token_stream(),
+        _ => block.self_ty.to_token_stream(),
+    })
+}
+
+/// The argument and result types that the `impl` is for. A type is spelled out only where a call
+/// must infer generics from it, and is otherwise left open.
+fn call_types(
+    block: Option<&ItemImpl>,
+    signature: &Signature,
+    generics: &mut Generics,
+) -> syn::Result<(TokenStream, TokenStream)> {
+    let k = crate::paths::kernels();
+    let own: Vec<&Ident> = signature.generics.params.iter().filter_map(generic_name).collect();
+    let mut inferred: Vec<Ident> = own.iter().map(|&name| name.clone()).collect();
+    if let Some(block) = block.filter(|_| signature.receiver().is_none()) {
+        let outer: Vec<_> =
+            block.generics.params.iter().filter_map(generic_name).cloned().collect();
+        inferred.extend((!outer.is_empty()).then(|| format_ident!("Self")));
+        inferred.extend(outer);
+    }
+    let mut open = |name: Ident| {
+        generics.params.push(parse_quote!(#name));
+        quote!(#name)
+    };
+    if inferred.is_empty() {
+        return Ok((open(format_ident!("__Arguments")), open(format_ident!("__Result"))));
+    }
+    let result = match &signature.output {
+        ReturnType::Type(_, ty) => quote!(#ty),
+        ReturnType::Default => quote!(()),
+    };
+    let inputs = signature.inputs.iter().filter_map(|input| match input {
+        FnArg::Typed(input) => Some(input.ty.to_token_stream()),
+        FnArg::Receiver(_) => None,
+    });
+    let types: Vec<TokenStream> = [result].into_iter().chain(inputs).collect();
+    if let Some(hidden) = own.iter().find(|name| !types.iter().any(|ty| mentions(ty, name))) {
+        let advice = "on a device, a generic parameter must appear in a parameter or the result";
+        return Err(Error::new_spanned(hidden, advice));
+    }
+    let mut slots = types.iter().enumerate().map(|(index, ty)| {
+        if inferred.iter().any(|name| mentions(ty, name)) {
+            quote!(#k::syntax::Slot<#ty>)
+        } else {
+            open(format_ident!("__Open{index}"))
+        }
+    });
+    let result = slots.next().unwrap_or_default();
+    Ok((quote!((#(#slots,)*)), result))
+}
+
+fn mentions(tokens: &TokenStream, name: &Ident) -> bool {
+    tokens.clone().into_iter().any(|token| match token {
+        TokenTree::Ident(ident) => ident == *name,
+        TokenTree::Group(group) => mentions(&group.stream(), name),
+        _ => false,
+    })
+}
+
+/// Replaces `Self::Output` and the like, which mean nothing outside their own block.
+fn spell_types(block: &ItemImpl, tokens: &TokenStream) -> TokenStream {
+    let associated = |name: &Ident| {
+        block.items.iter().find_map(|item| match item {
+            ImplItem::Type(item) if item.ident == *name => Some(&item.ty),
+            _ => None,
+        })
+    };
+    if !block.items.iter().any(|item| matches!(item, ImplItem::Type(_))) {
+        return tokens.clone();
+    }
+    let tokens: Vec<TokenTree> = tokens.clone().into_iter().collect();
+    let (mut rest, mut spelled) = (&tokens[..], TokenStream::new());
+    while let [first, after @ ..] = rest {
+        rest = after;
+        match (first, after) {
+            (
+                TokenTree::Ident(own),
+                [TokenTree::Punct(a), _, TokenTree::Ident(name), after @ ..],
+            ) if own == "Self" && a.as_char() == ':' && associated(name).is_some() => {
+                associated(name).to_tokens(&mut spelled);
+                rest = after;
+            }
+            (TokenTree::Group(group), _) => {
+                let inner = spell_types(block, &group.stream());
+                let mut new = proc_macro2::Group::new(group.delimiter(), inner);
+                new.set_span(group.span());
+                new.to_tokens(&mut spelled);
+            }
+            _ => first.to_tokens(&mut spelled),
+        }
+    }
+    spelled
+}

@@ -1,0 +1,65 @@
+//! Refuses signatures and `impl` blocks that a device cannot have.
+
+use quote::ToTokens;
+use syn::visit::{self, Visit};
+use syn::{Error, ItemImpl, Signature, Type};
+
+fn refuse(node: impl ToTokens, advice: &str) -> syn::Result<()> {
+    Err(Error::new_spanned(node, advice))
+}
+
+pub fn check(signature: &Signature) -> syn::Result<()> {
+    if let Some(token) = signature.asyncness {
+        let advice =
+            "a turn on a device cannot wait: leave out `async`, or write a host `#[grain]`";
+        return refuse(token, advice);
+    }
+    if let Some(token) = signature.constness {
+        let advice = "a device function cannot be `const`: move a `const fn` to a block without \
+                      the attribute, and use its result through a constant";
+        return refuse(token, advice);
+    }
+    if let Some(token) = signature.unsafety {
+        let advice = "a device runs no `unsafe` Rust: write safe code, or a helper in CUDA C with \
+                      `#[device(unsafe(cuda = \"…\"))]`";
+        return refuse(token, advice);
+    }
+    let mut types = Types(Ok(()));
+    types.visit_signature(signature);
+    types.0
+}
+
+struct Types(syn::Result<()>);
+
+impl Visit<'_> for Types {
+    fn visit_type(&mut self, ty: &Type) {
+        let advice = match ty {
+            Type::TraitObject(_) => "a device has no `dyn`: write an enum, and `match` on it",
+            Type::ImplTrait(_) => "a device has no `impl Trait`: name the type, or take a slice",
+            Type::BareFn(_) => {
+                "a device has no function pointers: write an enum, and `match` on it"
+            }
+            Type::Ptr(_) => "a device has no raw pointers: use a reference or a slice",
+            Type::Never(_) => "a device function returns: write `panic!` where it is needed",
+            _ => return visit::visit_type(self, ty),
+        };
+        self.0 = refuse(ty, advice);
+    }
+}
+
+pub fn check_block(block: &ItemImpl) -> syn::Result<()> {
+    let name = block.trait_.as_ref().and_then(|(_, path, _)| path.segments.last());
+    let Some(name) = name.map(|last| &last.ident) else { return Ok(()) };
+    match &*name.to_string() {
+        "PartialEq" | "Clone" => refuse(
+            name,
+            "a device compares and copies values field by field: derive this trait, and give any \
+             other meaning a method of its own",
+        ),
+        "PartialOrd" | "Ord" | "Index" | "IndexMut" | "Deref" | "DerefMut" | "Drop"
+        | "Iterator" | "IntoIterator" => {
+            refuse(name, "a device does not call this trait: write a method with a name of its own")
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,184 @@
+//! Adds to a function the checks that a device makes, and that rustc may leave out.
+//!
+//! An operation stays as it was written, with its check before it, so that rustc infers the same
+//! types. New tokens take the operation's span, which gives a panic the user's line.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::visit_mut::{self, VisitMut};
+use syn::{Attribute, BinOp, Block, Expr, ExprMethodCall, Ident, UnOp, parse_quote};
+
+use super::tags::{Tag, Untag};
+use super::{bare, iterators, macros, start, untagged};
+use crate::paths::{kernels, kernels_at};
+
+/// Rewrites a normalised body, and gives the function the attributes that go with that.
+pub fn add_checks(attributes: &mut Vec<Attribute>, body: &mut Block) {
+    let k = kernels();
+    Checker.visit_block_mut(body);
+    Untag.visit_block_mut(body);
+    body.stmts.insert(0, parse_quote!(#[allow(unused_imports)] use #k::cpu::Expect as _;));
+    attributes.push(parse_quote! {
+        #[allow(unused_parens, unused_braces, clippy::style, clippy::complexity, clippy::pedantic)]
+    });
+    if !attributes.iter().any(|attribute| attribute.path().is_ident("inline")) {
+        // Only inlined code is compiled for the processor's features.
+        attributes.push(parse_quote!(#[cfg_attr(not(debug_assertions), inline(always))]));
+    }
+}
+
+struct Checker;
+
+impl VisitMut for Checker {
+    fn visit_item_mut(&mut self, _: &mut syn::Item) {}
+
+    fn visit_type_mut(&mut self, _: &mut syn::Type) {}
+
+    fn visit_pat_mut(&mut self, _: &mut syn::Pat) {}
+
+    fn visit_generic_argument_mut(&mut self, _: &mut syn::GenericArgument) {}
+
+    fn visit_expr_const_mut(&mut self, _: &mut syn::ExprConst) {}
+
+    fn visit_expr_repeat_mut(&mut self, repeat: &mut syn::ExprRepeat) {
+        self.visit_expr_mut(&mut repeat.expr);
+    }
+
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        if super::describe::is_promoted(expr) {
+            return;
+        }
+        let span = start(&untagged(expr));
+        let (ends_early, pays_in_closure) = match expr {
+            Expr::ForLoop(each) => (iterators::may_end_early(&each.body), false),
+            Expr::MethodCall(call) => (false, iterators::pays_in_closure(call)),
+            _ => (false, false),
+        };
+        visit_mut::visit_expr_mut(self, expr);
+        if let Some(checked) = rewrite(expr, span, ends_early, pays_in_closure) {
+            *expr = Expr::Verbatim(quote_spanned!(span=> (#checked)));
+        }
+    }
+}
+
+fn rewrite(expr: &mut Expr, span: Span, ends_early: bool, pays: bool) -> Option<TokenStream> {
+    if let Expr::MethodCall(call) = expr {
+        let consumes = Tag::Consumer.is_in(&call.attrs);
+        let adapts = Tag::Iterator.is_in(&call.attrs);
+        Untag.visit_expr_method_call_mut(call);
+        return method_call(call, consumes, adapts, pays);
+    }
+    Untag.visit_expr_mut(expr);
+    let k = kernels_at(span);
+    match expr {
+        Expr::Binary(syn::ExprBinary { left, op, right, .. }) => {
+            let (operation, assigns) = match op {
+                BinOp::Add(_) => ("Add", false),
+                BinOp::Sub(_) => ("Sub", false),
+                BinOp::Mul(_) => ("Mul", false),
+                BinOp::Shl(_) | BinOp::Shr(_) => ("Shift", false),
+                BinOp::AddAssign(_) => ("Add", true),
+                BinOp::SubAssign(_) => ("Sub", true),
+                BinOp::MulAssign(_) => ("Mul", true),
+                BinOp::ShlAssign(_) | BinOp::ShrAssign(_) => ("Shift", true),
+                _ => return None,
+            };
+            let check = check(operation, span, quote_spanned!(span=> &__right));
+            Some(if assigns {
+                quote_spanned!(span=> match (#right, &mut #left) {
+                    (__right, __left) => { #check; *__left #op __right }
+                })
+            } else {
+                quote_spanned!(span=> match (#left, #right) {
+                    (__left, __right) => { #check; __left #op __right }
+                })
+            })
+        }
+        Expr::Unary(syn::ExprUnary { op: UnOp::Neg(_), expr: operand, .. })
+            if !matches!(bare(operand), Expr::Lit(_)) =>
+        {
+            let check = check("Neg", span, quote!(&0u8));
+            Some(quote_spanned!(span=> match (#operand,) { (__left,) => { #check; -__left } }))
+        }
+        Expr::Macro(panic) => {
+            let message = macros::message(&panic.mac);
+            Some(quote_spanned!(span=> { #k::cpu::fail_turn(#message); #panic }))
+        }
+        Expr::Loop(each) => pay_first(&mut each.body, each.loop_token.span),
+        Expr::While(each) => pay_first(&mut each.body, each.while_token.span),
+        Expr::ForLoop(each) if ends_early => pay_first(&mut each.body, each.for_token.span),
+        Expr::ForLoop(each) => {
+            *each.expr = metered(&each.expr, each.for_token.span);
+            None
+        }
+        _ => None,
+    }
+}
+
+fn method_call(
+    call: &mut ExprMethodCall,
+    consumes: bool,
+    adapts: bool,
+    pays_in_closure: bool,
+) -> Option<TokenStream> {
+    let (method, span) = (call.method.clone(), call.method.span());
+    let k = kernels_at(span);
+    if pays_in_closure {
+        if let Some(Expr::Closure(closure)) = call.args.last_mut() {
+            let body = &closure.body;
+            *closure.body = Expr::Verbatim(quote_spanned!(span=> { #k::cpu::charge(1); #body }));
+        }
+    } else if consumes {
+        *call.receiver = metered(&call.receiver, span);
+    }
+    let (receiver, arguments) = (&call.receiver, &call.args);
+    let operation = match (&*method.to_string(), arguments.len()) {
+        ("sum" | "product", 0) if consumes => {
+            let total = call.turbofish.as_ref().and_then(|types| types.args.first());
+            let total = total.map(|total| quote!(::<#total, _>));
+            return Some(quote_spanned!(span=> #k::cpu::#method #total(#receiver)));
+        }
+        ("step_by", 1) if adapts => {
+            return Some(quote_spanned!(span=> #receiver.#method(#k::cpu::step(#arguments))));
+        }
+        ("expect", 1) => return Some(quote_spanned!(span=> #receiver.or_fail_turn(#arguments))),
+        ("clamp", 2) => {
+            return Some(quote_spanned!(span=> match (#receiver, #arguments) {
+                (__left, __min, __max) => {
+                    #k::cpu::check_clamp(&__left, &__min, &__max);
+                    __left.#method(__min, __max)
+                }
+            }));
+        }
+        ("abs", 0) => "Neg",
+        ("next_power_of_two", 0) => "NextPowerOfTwo",
+        ("pow", 1) => "Pow",
+        ("next_multiple_of", 1) => "NextMultipleOf",
+        _ => return None,
+    };
+    Some(if let Some(argument) = arguments.first() {
+        let check = check(operation, span, quote_spanned!(span=> &__right));
+        quote_spanned!(span=> match (#receiver, #argument) {
+            (__left, __right) => { #check; __left.#method(__right) }
+        })
+    } else {
+        let check = check(operation, span, quote!(&0u8));
+        quote_spanned!(span=> match &(#receiver) { __left => { #check; __left.#method() } })
+    })
+}
+
+fn check(operation: &str, span: Span, right: TokenStream) -> TokenStream {
+    let (k, operation): (_, Ident) = (kernels_at(span), format_ident!("{operation}"));
+    quote_spanned!(span=> #k::cpu::check(#k::layout::Operation::#operation, &__left, #right))
+}
+
+fn metered(iterator: &Expr, span: Span) -> Expr {
+    let k = kernels_at(span);
+    Expr::Verbatim(quote_spanned!(span=> #k::cpu::metered(#iterator)))
+}
+
+fn pay_first(body: &mut Block, span: Span) -> Option<TokenStream> {
+    let k = kernels_at(span);
+    body.stmts.insert(0, syn::parse_quote_spanned!(span=> #k::cpu::charge(1);));
+    None
+}

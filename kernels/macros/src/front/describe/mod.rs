@@ -1,0 +1,210 @@
+//! Writes the function that describes a device function at run time.
+//!
+//! A description is a syntax tree, and the facts about it that only rustc knows: types, values of
+//! constants, and what each call resolves to. To learn them, a *probe* repeats the body with a
+//! typed slot tied to each expression of interest. It stands in a closure that is never called,
+//! behind `loop {}`, so that rustc infers its types and does not check its borrows. A type that a
+//! device lacks fails a slot's trait bound, at the user's line.
+
+mod call;
+mod constant;
+mod control;
+mod expr;
+mod pattern;
+
+pub use call::{free_function, namesake};
+pub use constant::is_promoted;
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::visit::Visit;
+use syn::{Attribute, Block, FnArg, Ident, Item, ReturnType, Signature};
+
+use super::{refuse, start};
+use crate::paths::kernels;
+
+/// An expression, statement or pattern: its part of the probe, and its node of the tree.
+struct Both {
+    probe: TokenStream,
+    tree: TokenStream,
+}
+
+fn both(probe: TokenStream, tree: TokenStream) -> syn::Result<Both> {
+    Ok(Both { probe, tree })
+}
+
+fn unzip(all: Vec<Both>) -> (Vec<TokenStream>, Vec<TokenStream>) {
+    all.into_iter().map(|both| (both.probe, both.tree)).unzip()
+}
+
+#[derive(Default)]
+struct Describer {
+    slots: Vec<TokenStream>,
+    /// Expressions that give the facts, in the order that the tree numbers them.
+    facts: Vec<TokenStream>,
+    /// Calls that only ask for a trait bound.
+    bounds: Vec<TokenStream>,
+    items: Vec<Item>,
+    result: Option<Ident>,
+    closures: usize,
+}
+
+impl Describer {
+    fn slot_of(&mut self, ty: impl ToTokens, span: Span) -> Ident {
+        let name = format!("__slot{}", self.slots.len());
+        let slot = Ident::new(&name, Span::call_site().located_at(span));
+        self.slots.push(quote!(let #slot = __s::Slot::<#ty>::new();));
+        slot
+    }
+
+    fn slot(&mut self, span: Span) -> Ident {
+        self.slot_of(quote!(_), span)
+    }
+
+    /// Ties a slot to an expression that stays a place, and is not coerced.
+    fn peek(&mut self, probe: &mut TokenStream, span: Span) -> Ident {
+        let slot = self.slot(span);
+        *probe = quote_spanned!(span=> (*#slot.peek(&#probe)));
+        slot
+    }
+
+    /// Ties a slot to an expression after its coercion.
+    fn tie(&mut self, probe: &mut TokenStream, span: Span) -> Ident {
+        let slot = self.slot(span);
+        *probe = quote_spanned!(span=> #slot.tie(#probe));
+        slot
+    }
+
+    fn fact(&mut self, fact: TokenStream) -> usize {
+        self.facts.push(fact);
+        self.facts.len() - 1
+    }
+
+    fn type_fact(&mut self, slot: &Ident) -> usize {
+        self.fact(quote_spanned!(slot.span()=> #slot.ty()))
+    }
+
+    fn require(&mut self, probe: &mut TokenStream, span: Span, bound: &str) {
+        let (slot, bound) = (self.peek(probe, span), Ident::new(bound, span));
+        self.bounds.push(quote_spanned!(span=> #slot.#bound();));
+    }
+
+    fn function(
+        mut self,
+        attributes: &[Attribute],
+        signature: &Signature,
+        body: impl FnOnce(&mut Self) -> syn::Result<Both>,
+    ) -> syn::Result<TokenStream> {
+        let (k, span) = (kernels(), signature.ident.span());
+        let (returns, at) = match &signature.output {
+            ReturnType::Default => (quote!(()), span),
+            ReturnType::Type(_, ty) => (quote!(#ty), start(ty)),
+        };
+        let slot = self.slot_of(&returns, at);
+        let result = self.type_fact(&slot);
+        self.result = Some(slot);
+        let parameters = signature.inputs.iter().map(|input| self.parameter(input));
+        let (bindings, parameters) = unzip(parameters.collect::<syn::Result<_>>()?);
+        let Both { probe, tree } = body(&mut self)?;
+
+        let Self { slots, facts, bounds, items, .. } = self;
+        let name = signature.ident.unraw().to_string();
+        let tracks_caller = attributes.iter().any(|each| each.path().is_ident("track_caller"));
+        let changes_self = signature.receiver().is_some_and(
+            |own| matches!(&*own.ty, syn::Type::Reference(to) if to.mutability.is_some()),
+        );
+        let place = quote_spanned!(span=> (::core::file!(), ::core::line!(), ::core::column!()));
+        Ok(quote! {
+            use #k::syntax::{self as __s, Expr as __E, Owner as _, Pat as __P};
+            #(#items)*
+            #(#slots)*
+            let _ = || -> #returns { loop {} #(#bindings)* #probe };
+            #(#bounds)*
+            const __TREE: __s::Tree = __s::Tree {
+                name: #name,
+                place: #place,
+                tracks_caller: #tracks_caller,
+                changes_self: #changes_self,
+                parameters: &[#(#parameters),*],
+                result: #result,
+                body: #tree,
+            };
+            __s::Source { tree: &__TREE, instance: __instance, facts: ::std::vec![#(#facts),*] }
+        })
+    }
+
+    fn parameter(&mut self, input: &FnArg) -> syn::Result<Both> {
+        let (ty, Both { probe, tree }) = match input {
+            FnArg::Typed(input) => (&input.ty, self.pattern(&input.pat, false)?),
+            FnArg::Receiver(own) => {
+                let mutable = own.reference.is_none() && own.mutability.is_some();
+                let tree =
+                    quote!(__P::Bind { name: "self", by_ref: false, mutable: #mutable, and: None });
+                (&own.ty, Both { probe: quote!(__self), tree })
+            }
+        };
+        let slot = self.slot_of(ty, start(ty));
+        let fact = self.type_fact(&slot);
+        both(quote!(let #probe: #ty = __s::any();), quote!((#tree, #fact)))
+    }
+}
+
+/// The body of a function that takes `__instance: String`, and gives a `Source`.
+pub fn describe(
+    attributes: &[Attribute],
+    signature: &Signature,
+    body: &Block,
+) -> syn::Result<TokenStream> {
+    Describer::default().function(attributes, signature, |this| {
+        let Both { probe, tree } = this.block(body, None)?;
+        both(probe, quote!(__s::Body::Rust(&#tree)))
+    })
+}
+
+/// [`describe`], for a function whose body on the device is `cuda`.
+pub fn describe_verbatim(signature: &Signature, cuda: &syn::Expr) -> syn::Result<TokenStream> {
+    for input in &signature.inputs {
+        if matches!(input, FnArg::Typed(input) if !matches!(*input.pat, syn::Pat::Ident(_))) {
+            return refuse(input, "CUDA C needs a plain name for each parameter");
+        }
+    }
+    Describer::default()
+        .function(&[], signature, |_| both(quote!(loop {}), quote!(__s::Body::Cuda(#cuda))))
+}
+
+/// The `use` items in a body.
+pub fn imports(body: &Block) -> Vec<syn::ItemUse> {
+    struct Imports(Vec<syn::ItemUse>);
+
+    impl Visit<'_> for Imports {
+        fn visit_item_use(&mut self, import: &syn::ItemUse) {
+            if !self.0.contains(import) {
+                self.0.push(import.clone());
+            }
+        }
+    }
+
+    let mut imports = Imports(Vec::new());
+    imports.visit_block(body);
+    imports.0
+}
+
+fn line(span: Span) -> TokenStream {
+    quote_spanned!(span=> ::core::line!())
+}
+
+fn optional(tree: Option<impl ToTokens>) -> TokenStream {
+    tree.map_or_else(|| quote!(None), |tree| quote!(Some(&#tree)))
+}
+
+fn member_name(member: &syn::Member) -> String {
+    match member {
+        syn::Member::Named(name) => name.unraw().to_string(),
+        syn::Member::Unnamed(number) => number.index.to_string(),
+    }
+}
+
+fn last_name(path: &syn::Path) -> String {
+    path.segments.last().map(|last| last.ident.unraw().to_string()).unwrap_or_default()
+}

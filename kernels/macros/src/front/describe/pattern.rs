@@ -1,0 +1,115 @@
+//! Describes patterns.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::{Lit, Pat, Path, RangeLimits};
+
+use super::{Both, Describer, both, last_name, member_name, optional};
+use crate::front::normalize::binds;
+use crate::front::{refuse, start};
+
+impl Describer {
+    pub(super) fn pattern(&mut self, pattern: &Pat, refutable: bool) -> syn::Result<Both> {
+        both(quote!(#pattern), self.pattern_tree(pattern, refutable)?)
+    }
+
+    fn pattern_tree(&mut self, pattern: &Pat, refutable: bool) -> syn::Result<TokenStream> {
+        Ok(match pattern {
+            Pat::Wild(_) => quote!(__P::Any),
+            Pat::Rest(_) => quote!(__P::Rest),
+            Pat::Paren(inner) => self.pattern_tree(&inner.pat, refutable)?,
+            Pat::Ident(name) if !binds(name, refutable) => self.named(&name.ident.clone().into()),
+            Pat::Ident(name) => {
+                let and = name.subpat.as_ref().map(|(_, and)| self.pattern_tree(and, refutable));
+                let (and, text) = (optional(and.transpose()?), name.ident.unraw().to_string());
+                let (by_ref, mutable) = (name.by_ref.is_some(), name.mutability.is_some());
+                quote!(__P::Bind { name: #text, by_ref: #by_ref, mutable: #mutable, and: #and })
+            }
+            Pat::Path(path) if path.qself.is_none() => self.named(&path.path),
+            Pat::Path(_) | Pat::Lit(_) => {
+                let value = self.bound(&syn::parse2(quote!(#pattern))?)?;
+                quote!(__P::Equal(#value))
+            }
+            Pat::Range(range) => {
+                let start = range.start.as_deref().map(|end| self.bound(end)).transpose()?;
+                let end = range.end.as_deref().map(|end| self.bound(end)).transpose()?;
+                let (start, end) = (optional(start), optional(end));
+                let inclusive = matches!(range.limits, RangeLimits::Closed(_));
+                quote!(__P::Range { start: #start, end: #end, inclusive: #inclusive })
+            }
+            Pat::Reference(to) => {
+                let inner = self.pattern_tree(&to.pat, refutable)?;
+                quote!(__P::Deref(&#inner))
+            }
+            Pat::Or(or) => {
+                let cases = self.patterns(&or.cases, true)?;
+                quote!(__P::Or(#cases))
+            }
+            Pat::Slice(slice) => {
+                let elements = self.patterns(&slice.elems, refutable)?;
+                quote!(__P::Slice(#elements))
+            }
+            Pat::Tuple(tuple) => {
+                let fields = self.patterns(&tuple.elems, refutable)?;
+                quote!(__P::Fields { name: "", names: &[], fields: #fields })
+            }
+            Pat::TupleStruct(of) => {
+                let (name, fields) = (last_name(&of.path), self.patterns(&of.elems, refutable)?);
+                quote!(__P::Fields { name: #name, names: &[], fields: #fields })
+            }
+            Pat::Struct(of) => {
+                let names = of.fields.iter().map(|field| member_name(&field.member));
+                let fields = self.patterns(of.fields.iter().map(|field| &*field.pat), refutable)?;
+                let name = last_name(&of.path);
+                quote!(__P::Fields { name: #name, names: &[#(#names),*], fields: #fields })
+            }
+            _ => return refuse(pattern, "a device cannot match this kind of pattern"),
+        })
+    }
+
+    fn patterns<'a>(
+        &mut self,
+        patterns: impl IntoIterator<Item = &'a Pat>,
+        refutable: bool,
+    ) -> syn::Result<TokenStream> {
+        let trees = patterns.into_iter().map(|pattern| self.pattern_tree(pattern, refutable));
+        let trees = trees.collect::<syn::Result<Vec<_>>>()?;
+        Ok(quote!(&[#(#trees),*]))
+    }
+
+    /// A variant without fields, or a constant. One in capitals is evaluated, and may be either.
+    fn named(&mut self, path: &Path) -> TokenStream {
+        let name = last_name(path);
+        if name.contains(char::is_lowercase) {
+            return quote!(__P::Fields { name: #name, names: &[], fields: &[] });
+        }
+        let value = self.evaluated(path);
+        quote!(__P::Equal(#value))
+    }
+
+    /// A value in a pattern. A number takes its type from what is matched, so it goes as written.
+    fn bound(&mut self, value: &syn::Expr) -> syn::Result<TokenStream> {
+        let (sign, magnitude) = match crate::front::bare(value) {
+            syn::Expr::Unary(negative) => ("-", &*negative.expr),
+            other => ("", other),
+        };
+        let digits = match magnitude {
+            syn::Expr::Lit(literal) => match &literal.lit {
+                Lit::Int(number) => number.base10_digits(),
+                Lit::Float(number) => number.base10_digits(),
+                _ => return Ok(self.evaluated(value)),
+            },
+            _ => return Ok(self.evaluated(value)),
+        };
+        let text = format!("{sign}{digits}");
+        Ok(quote!(__s::Bound::Number(#text)))
+    }
+
+    fn evaluated(&mut self, value: &impl ToTokens) -> TokenStream {
+        let span = start(value);
+        let slot = self.slot(span);
+        let fact = self.fact(quote_spanned!(span=> #slot.constant(&#value)));
+        quote!(__s::Bound::Constant(#fact))
+    }
+}

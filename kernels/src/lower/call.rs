@@ -1,0 +1,102 @@
+//! Calls of device functions and of closures.
+
+use super::emit::number;
+use super::{Binding, Flow, Lower, Scope, Stop, evaluate};
+use crate::ir::{Stmt, Type, Value};
+use crate::syntax::{Expr, Pat, Resolved, Source};
+
+/// A closure, and the names that it sees.
+#[derive(Clone)]
+pub(super) struct Closure {
+    parameters: &'static [Pat],
+    body: &'static Expr,
+    scope: Scope,
+}
+
+impl Lower<'_> {
+    pub(super) fn call(
+        &mut self,
+        callee: Resolved,
+        method: bool,
+        arguments: &[Expr],
+        ty: &Type,
+        line: u32,
+    ) -> Flow {
+        let describe = match callee {
+            Resolved::Builtin(name) => return self.builtin(name, arguments, ty, line),
+            Resolved::Function(describe) => describe,
+        };
+        let source = evaluate(describe).map_err(Stop::Error)?;
+        let function = self.lower_callee(&source, line)?;
+        let arguments = match arguments {
+            [receiver, rest @ ..] if method => {
+                let receiver = self.place(receiver)?;
+                let wanted = self.all.program.functions[function].locals[0].ty.clone();
+                let receiver = self.adjust(receiver, &wanted, source.tree.changes_self)?;
+                self.after(Some(receiver), rest)?
+            }
+            _ => self.after(None, arguments)?,
+        };
+        let result = self.invoke(function, arguments)?;
+        if result.ty != *ty {
+            return Err(self
+                .unsupported(format!("a `{}` that is not the device function", source.tree.name)));
+        }
+        Ok(result)
+    }
+
+    pub(super) fn call_with(
+        &mut self,
+        describe: fn() -> Source,
+        arguments: Vec<Value>,
+        line: u32,
+    ) -> Flow {
+        let function = self.lower_callee(&evaluate(describe).map_err(Stop::Error)?, line)?;
+        self.invoke(function, arguments)
+    }
+
+    fn lower_callee(&mut self, source: &Source, line: u32) -> Flow<usize> {
+        let site = self.site(line);
+        self.all.function(source, Some(site), self.linker).map_err(Stop::Error)
+    }
+
+    fn invoke(&mut self, function: usize, arguments: Vec<Value>) -> Flow {
+        let callee = &self.all.program.functions[function];
+        let arguments = arguments.into_iter().zip(&callee.locals);
+        let arguments = arguments.map(|(argument, parameter)| self.coerce(argument, &parameter.ty));
+        let arguments = arguments.collect::<Flow<_>>()?;
+        let result = self.temporary("result", callee.result.clone(), false);
+        self.emit(Stmt::Call { function, arguments, result: number(&result) });
+        Ok(result)
+    }
+
+    /// Dereferences and borrows a method's receiver until it is what the method takes.
+    fn adjust(&mut self, receiver: Value, wanted: &Type, mutable: bool) -> Flow {
+        match (wanted, &receiver.ty) {
+            (wanted, ty) if wanted == ty => Ok(receiver),
+            (Type::Ref(to), ty) if **to == *ty => Ok(self.borrow(receiver, mutable)),
+            (_, Type::Ref(_)) => self.adjust(receiver.deref(), wanted, mutable),
+            (_, ty) => Err(self.unsupported(format!("`{ty}` as `{wanted}`"))),
+        }
+    }
+
+    pub(super) fn closure(&mut self, expr: &Expr) -> Flow<Closure> {
+        match *expr {
+            Expr::Closure(parameters, body) => {
+                Ok(Closure { parameters, body, scope: self.scope.clone() })
+            }
+            Expr::Local(name) if let Binding::Closure(closure) = self.lookup(name)? => Ok(closure),
+            _ => Err(self.unsupported("something other than a closure as a function")),
+        }
+    }
+
+    /// Spells out a closure's body, here.
+    pub(super) fn apply(&mut self, closure: &Closure, arguments: Vec<Value>) -> Flow {
+        let outer = std::mem::replace(&mut self.scope, closure.scope.clone());
+        let flow = (closure.parameters.iter().zip(&arguments))
+            .try_for_each(|(pattern, argument)| self.bind_irrefutable(pattern, argument))
+            .and_then(|()| self.value(closure.body));
+        self.scope = outer;
+        flow
+    }
+}

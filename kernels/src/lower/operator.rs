@@ -1,0 +1,127 @@
+//! Operators, with Rust's checks.
+
+use super::{Flow, Lower};
+use crate::grain::FaultCause;
+use crate::ir::{Kind, Op, Type, Value};
+use crate::syntax::{Expr, Resolved};
+
+impl Lower<'_> {
+    pub(super) fn unary(&mut self, negates: bool, of: &Expr, callee: usize, line: u32) -> Flow {
+        let value = self.value(of)?;
+        if let Resolved::Function(describe) = self.callee(callee) {
+            return self.call_with(describe, vec![value], line);
+        }
+        let mut value = value.peeled();
+        if !negates {
+            return Ok(value.not());
+        }
+        if let Type::Int(int) = value.ty {
+            value = self.simple(value);
+            let least = value.clone().op(Op::Eq, Value::scalar(&value.ty, int.min()));
+            self.fail_if(least, FaultCause::Overflow, line);
+        }
+        Ok(Value::new(value.ty.clone(), Kind::Neg(value)))
+    }
+
+    pub(super) fn binary(
+        &mut self,
+        op: Op,
+        operands: &[Expr; 2],
+        callee: usize,
+        line: u32,
+    ) -> Flow {
+        let values = self.after(None, operands)?;
+        match self.callee(callee) {
+            Resolved::Function(describe) => self.call_with(describe, values, line),
+            Resolved::Builtin(_) => Ok(self.arithmetic(op, &values[0], &values[1], line)),
+        }
+    }
+
+    /// `+=` and its kin. The right side runs first.
+    pub(super) fn update(
+        &mut self,
+        op: Op,
+        operands: &[Expr; 2],
+        callee: usize,
+        line: u32,
+    ) -> Flow {
+        let right = self.value(&operands[1])?;
+        let held = self.hold(right);
+        let place = self.place(&operands[0])?;
+        let (right, place) = (self.release(held), self.writable(place));
+        if let Resolved::Function(describe) = self.callee(callee) {
+            return self.call_with(describe, vec![place.address(), right], line);
+        }
+        let place = self.simple(place);
+        let value = self.arithmetic(op, &place, &right, line);
+        self.assign(&place, value);
+        Ok(Value::unit())
+    }
+
+    /// An operator on numbers, or on references to them.
+    pub(super) fn arithmetic(&mut self, op: Op, left: &Value, right: &Value, line: u32) -> Value {
+        let (left, right) = (left.peeled(), right.peeled());
+        let ty = left.ty.clone();
+        let int = match (&ty, op) {
+            (Type::Float(_), Op::Rem) => {
+                return Value::new(ty, Kind::Math("fmod", vec![left, right]));
+            }
+            (Type::Int(int), _) if !matches!(op, Op::BitAnd | Op::BitOr | Op::BitXor) => *int,
+            _ => return left.op(op, right),
+        };
+        if let Op::Shl | Op::Shr = op {
+            let right = self.simple(right);
+            let amount = right.clone().convert(&Type::USIZE);
+            self.fail_if(
+                amount.op(Op::Ge, Value::usize(int.bits as usize)),
+                FaultCause::Overflow,
+                line,
+            );
+            let amount = right.convert(&Type::U32);
+            return match op {
+                Op::Shl if int.signed => Value::intrinsic(&ty, "wrapping_shl", &[left, amount]),
+                _ => left.op(op, amount),
+            };
+        }
+        let (left, right) = (self.simple(left), self.simple(right));
+        if let Op::Div | Op::Rem = op {
+            self.check_divisor(&right, line);
+        }
+        let name = match op {
+            Op::Add => "add_overflows",
+            Op::Sub => "sub_overflows",
+            Op::Mul => "mul_overflows",
+            _ if int.signed && right.known().is_none_or(|divisor| divisor == -1) => "div_overflows",
+            _ => return left.op(op, right),
+        };
+        let result = left.clone().op(op, right.clone());
+        if result.known().is_none() {
+            self.fail_if(
+                Value::intrinsic(&Type::Bool, name, &[left, right]),
+                FaultCause::Overflow,
+                line,
+            );
+        }
+        result
+    }
+
+    pub(super) fn check_divisor(&mut self, divisor: &Value, line: u32) {
+        let zero = divisor.clone().op(Op::Eq, Value::scalar(&divisor.ty, 0));
+        self.fail_if(zero, FaultCause::DivisionByZero, line);
+    }
+
+    pub(super) fn compare(&mut self, op: Op, [left, right]: &[Expr; 2]) -> Flow {
+        // Only a number is copied before the right side runs; anything else is borrowed.
+        let left = self.place(left)?.peeled();
+        let by_value = left.ty.is_scalar();
+        let left = if by_value { left } else { self.simple(left).address() };
+        let held = self.hold(left);
+        let right = self.place(right)?.peeled();
+        let left = self.release(held).peeled();
+        match op {
+            _ if by_value => Ok(left.op(op, right)),
+            Op::Eq => self.equal(left, right),
+            _ => Ok(self.equal(left, right)?.not()),
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The functions by which the outside calls a handler, a helper or a kernel.
+
+use std::fmt::Write;
+
+use super::printer::{Printer, Signature};
+use super::types::field_name;
+use super::unit::Unlinked;
+use super::{CudaHandler, Export, Linker, Printed, Target};
+use crate::ir::Type;
+use crate::kernel::{CudaKernel, KernelFn, ParameterKind};
+use crate::syntax::Resolved;
+
+impl Printer {
+    pub fn handler(
+        &mut self,
+        method: Resolved,
+        budget: u64,
+        linker: &mut dyn Linker,
+    ) -> Printed<CudaHandler> {
+        let (signature, types) = self.add(method, linker)?;
+        let [state, parameters @ .., reply] = &types[..] else {
+            unreachable!("a method has `self`")
+        };
+        let referent = |ty: &Type| if let Type::Ref(to) = ty { (**to).clone() } else { ty.clone() };
+        let parts: Vec<Type> =
+            parameters.iter().map(referent).filter(|ty| *ty != Type::Turn).collect();
+        let (state, argument) = match &parts[..] {
+            [only] => (referent(state), only.clone()),
+            _ => (referent(state), Type::tuple(parts.clone())),
+        };
+        let (mut passed, mut part) = (vec!["&self".to_owned()], 0);
+        for parameter in parameters {
+            if referent(parameter) == Type::Turn {
+                passed.push("&turn".to_owned());
+                continue;
+            }
+            let place = match &parts[..] {
+                [_] => "argument".to_owned(),
+                _ => format!("argument.{}", field_name(&argument, part)),
+            };
+            passed.push(match (parameter, parts[part].is_empty()) {
+                (Type::Ref(_), true) => "nullptr".to_owned(),
+                (Type::Ref(_), false) => format!("({})&{place}", self.ty(parameter)?),
+                (_, true) => "Unit{}".to_owned(),
+                (_, false) => place,
+            });
+            part += 1;
+        }
+        let names = [self.ty(&state)?, self.ty(&argument)?];
+        let mut declared =
+            Vec::from_iter((self.target == Target::Cuda).then(|| "::wg::Turn& turn".to_owned()));
+        declared.push(format!("{} self", self.target.pointer(&names[0], '&')));
+        declared
+            .push(format!("{} argument", self.target.pointer(&format!("const {}", names[1]), '&')));
+        Ok(CudaHandler {
+            function: self.entry(&signature, budget, declared, passed, reply)?,
+            state: self.qualified(&state)?,
+            argument: self.qualified(&argument)?,
+            reply: self.qualified(reply)?,
+        })
+    }
+
+    pub fn export(
+        &mut self,
+        function: Resolved,
+        budget: u64,
+        linker: &mut dyn Linker,
+    ) -> Printed<Export> {
+        let (signature, mut types) = self.add(function, linker)?;
+        let result = types.pop().unwrap_or(Type::Bool);
+        let passed: Vec<_> = (0..types.len()).map(|index| format!("_{index}")).collect();
+        let declared =
+            types.iter().zip(&passed).map(|(ty, name)| Ok(format!("{} {name}", self.ty(ty)?)));
+        let declared = declared.collect::<Printed<_>>()?;
+        Ok(Export {
+            function: self.entry(&signature, budget, declared, passed, &result)?,
+            parameters: types.iter().map(|ty| self.qualified(ty)).collect::<Printed<_>>()?,
+            result: self.qualified(&result)?,
+        })
+    }
+
+    /// Prints a function that returns a fault's code, whether or not `inner` can fail.
+    fn entry(
+        &mut self,
+        inner: &Signature,
+        budget: u64,
+        mut declared: Vec<String>,
+        mut passed: Vec<String>,
+        result: &Type,
+    ) -> Printed {
+        let (name, gives) = (self.names.lower(&format!("run_{}", inner.name)), !result.is_empty());
+        let result = self.ty(result)?;
+        declared.push(format!("{} out", self.target.pointer(&result, '&')));
+        let mut body = String::new();
+        if inner.context {
+            body = format!("  Context cx = {{{budget}u}};\n");
+            passed.insert(0, "cx".to_owned());
+        }
+        passed.extend((inner.fails && gives).then(|| "out".to_owned()));
+        let call = format!("warpgrain::{}({})", inner.name, passed.join(", "));
+        body += &match (inner.fails, gives) {
+            (true, _) => format!("  return {call};\n"),
+            (false, true) => format!("  out = {call};\n  return 0;\n"),
+            (false, false) => format!("  {call};\n  return 0;\n"),
+        };
+        let (qualifier, declared) = (self.target.function(), declared.join(", "));
+        let _ = writeln!(self.function_text, "{qualifier} u32 {name}({declared}) {{\n{body}}}\n");
+        Ok(format!("warpgrain::{name}"))
+    }
+
+    /// A type's name outside the namespace.
+    fn qualified(&mut self, ty: &Type) -> Printed {
+        let name = self.ty(ty)?;
+        Ok(match ty {
+            _ if ty.is_empty() => format!("warpgrain::{name}"),
+            Type::Turn => name,
+            Type::Array(element, length) => {
+                format!("warpgrain::Array<{}, {length}>", self.qualified(element)?)
+            }
+            Type::Slice(element) => format!("warpgrain::Slice<{}>", self.qualified(element)?),
+            Type::Ref(to) if matches!(**to, Type::Slice(_)) => self.qualified(to)?,
+            Type::Ref(to) => {
+                let to = self.qualified(to)?;
+                self.target.pointer(&to, '*')
+            }
+            _ => format!("warpgrain::{name}"),
+        })
+    }
+}
+
+/// A unit with one `__global__` function.
+pub(crate) fn kernel(kernel: &KernelFn) -> Printed<CudaKernel> {
+    let mut printer = Printer::new(Target::Cuda);
+    let export = printer.export((kernel.source)(), kernel.budget, &mut Unlinked)?;
+    let (mut declared, mut passed) = (String::new(), String::new());
+    for (index, (parameter, ty)) in
+        kernel.parameters().iter().zip(&export.parameters[1..]).enumerate()
+    {
+        let (element, name) = (printer.qualified(&(parameter.ty.layout)())?, format!("p{index}"));
+        let buffer = format!("{element}* __restrict__ {name}");
+        let sized = format!("{buffer}, warpgrain::u64 n{index}");
+        let (declaration, argument) = match parameter.kind {
+            ParameterKind::Value => (format!("{element} {name}"), name),
+            ParameterKind::Input => (sized, format!("{ty}{{{name}, n{index}}}")),
+            ParameterKind::Element => (buffer, format!("{name} + index")),
+            ParameterKind::Chunk => (sized, format!("{ty}{{{name} + index * n{index}, n{index}}}")),
+        };
+        let _ = write!(declared, ",\n    {declaration}");
+        let _ = write!(passed, "{argument}, ");
+    }
+    let entry = printer.names.lower(&format!("{}_kernel", kernel.name));
+    let (source, faults) = printer.finish();
+    let launch = include_str!("prelude/kernel.cu")
+        .replace("CODE_BITS", &CudaKernel::CODE_BITS.to_string())
+        .replacen("CALL(index, ", &format!("{}(index, {passed}", export.function), 1)
+        .replacen("ENTRY(", &format!("{entry}("), 1)
+        .replacen("/* parameters */", &declared, 1);
+    Ok(CudaKernel { source: format!("{source}\n{launch}"), entry, faults })
+}

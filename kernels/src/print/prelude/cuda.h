@@ -1,0 +1,28 @@
+FUNCTION u64 high_product(u64 a, u64 b) {
+#ifdef __CUDA_ARCH__
+  return __umul64hi(a, b);
+#else
+  return u64(((unsigned __int128)a * b) >> 64);
+#endif
+}
+
+FUNCTION u32 ones(u64 x) {
+#ifdef __CUDA_ARCH__
+  return u32(__popcll(x));
+#else
+  return u32(__builtin_popcountll(x));
+#endif
+}
+
+FUNCTION u32 top_zeros(u64 x) {
+#ifdef __CUDA_ARCH__
+  return u32(__clzll(i64(x)));
+#else
+  return x == 0 ? 64 : u32(__builtin_clzll(x));
+#endif
+}
+
+template <class To, class From> FUNCTION To bit_cast(From x) {
+  union { From from; To to; } both = {x};
+  return both.to;
+}

@@ -1,0 +1,105 @@
+//! The state of one unit, and the layout of its source.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Write;
+
+use super::constants::Constants;
+use super::names::Names;
+use super::statements::Body;
+use super::{Printed, Target, TranslateError, prelude};
+use crate::grain::Fault;
+use crate::ir::{Function, Type};
+use crate::lower::{Linker, Lowered};
+use crate::syntax::Resolved;
+
+/// How a printed function is called.
+#[derive(Clone)]
+pub struct Signature {
+    pub name: String,
+    /// Whether it returns a fault's code, and gives its result through a last parameter.
+    pub fails: bool,
+    /// Whether it takes the `Context` first.
+    pub context: bool,
+}
+
+pub struct Printer {
+    pub target: Target,
+    lowered: Lowered,
+    pub names: Names,
+    pub types: HashMap<Type, String>,
+    pub type_text: String,
+    /// The variants for which a constructor has been printed.
+    pub constructors: HashMap<(Type, usize), String>,
+    pub constants: Constants,
+    /// The prelude's functions that are used.
+    pub intrinsics: BTreeSet<String>,
+    pub signatures: HashMap<usize, Signature>,
+    pub function_text: String,
+}
+
+impl Printer {
+    pub fn new(target: Target) -> Self {
+        let (lowered, names, types, type_text, constructors) = Default::default();
+        let (constants, intrinsics, signatures, function_text) = Default::default();
+        Self {
+            target,
+            lowered,
+            names,
+            types,
+            type_text,
+            constructors,
+            constants,
+            intrinsics,
+            signatures,
+            function_text,
+        }
+    }
+
+    /// Lowers and prints a function and all that it calls. Gives its types, with the result last.
+    pub fn add(
+        &mut self,
+        function: Resolved,
+        linker: &mut dyn Linker,
+    ) -> Printed<(Signature, Vec<Type>)> {
+        let number = self.lowered.add(function, linker)?;
+        let functions = std::mem::take(&mut self.lowered.program.functions);
+        let signature = self.function(&functions, number);
+        let Function { locals, parameters, result, .. } = &functions[number];
+        let types =
+            locals[..*parameters].iter().map(|local| &local.ty).chain([result]).cloned().collect();
+        self.lowered.program.functions = functions;
+        Ok((signature?, types))
+    }
+
+    pub fn function(&mut self, all: &[Function], number: usize) -> Printed<Signature> {
+        if let Some(signature) = self.signatures.get(&number) {
+            return Ok(signature.clone());
+        }
+        let function = &all[number];
+        let signature = Body::print(self, all, function).map_err(|TranslateError(why)| {
+            TranslateError(if why.starts_with("in `") {
+                why
+            } else {
+                format!("in `{}`: {why}", function.name)
+            })
+        })?;
+        self.signatures.insert(number, signature.clone());
+        Ok(signature)
+    }
+
+    pub fn finish(self) -> (String, Vec<Fault>) {
+        let faults = self.lowered.program.faults;
+        let mut source = prelude::text(self.target, &self.intrinsics);
+        source += &self.type_text;
+        source += &self.constants.text(self.target);
+        source += &self.function_text;
+        if !faults.is_empty() {
+            source += "// The faults, by their codes:\n";
+        }
+        for (fault, code) in faults.iter().zip(1..) {
+            // In quotes and escaped, no message can end the comment or continue it.
+            let _ = writeln!(source, "// {code}: \"{}\"", fault.to_string().escape_default());
+        }
+        (source + "}  // namespace warpgrain\n", faults)
+    }
+}
