@@ -9,7 +9,7 @@ struct Odd {
     rest: [u16; 1],
 }
 
-warpgrain_tests::on_both_devices! {
+super::load::alone_and_under_load! {
     async fn random_operations_match_a_vector(device: Device) {
         let bridge = Bridge::new(device).unwrap();
         let mut random = fastrand::Rng::with_seed(3);
@@ -97,6 +97,24 @@ warpgrain_tests::on_both_devices! {
         assert_eq!(ComputeBuffer::<u32>::zeroed(&bridge, 250).await.unwrap().len(), 250);
     }
 
+    async fn a_read_never_sees_half_of_a_write(device: Device) {
+        let bridge = Bridge::new(device).unwrap();
+        let buffer = ComputeBuffer::<u32>::zeroed(&bridge, 20_000).await.unwrap();
+        let tasks = (0..8).map(|task| {
+            let buffer = buffer.clone();
+            tokio::spawn(async move {
+                for round in 0..20 {
+                    buffer.write(&vec![100 * task + round; buffer.len()]).await.unwrap();
+                    let seen = buffer.read().await.unwrap();
+                    assert!(seen == vec![seen[0]; seen.len()]);
+                }
+            })
+        });
+        futures::future::try_join_all(tasks).await.unwrap();
+    }
+}
+
+warpgrain_tests::on_both_devices! {
     async fn the_bridge_works_on_after_the_device_runs_out(device: Device) {
         let bridge = Bridge::new(device).unwrap();
         let is_out = |error| matches!(error, ComputeError::Device(DeviceError::OutOfMemory { .. }));
@@ -117,21 +135,5 @@ warpgrain_tests::on_both_devices! {
         }
         assert_eq!(bridge.memory_used(), 0);
         assert_eq!(ComputeBuffer::from_slice(&bridge, &[5]).await.unwrap().read().await.unwrap(), [5]);
-    }
-
-    async fn a_read_never_sees_half_of_a_write(device: Device) {
-        let bridge = Bridge::new(device).unwrap();
-        let buffer = ComputeBuffer::<u32>::zeroed(&bridge, 20_000).await.unwrap();
-        let tasks = (0..8).map(|task| {
-            let buffer = buffer.clone();
-            tokio::spawn(async move {
-                for round in 0..20 {
-                    buffer.write(&vec![100 * task + round; buffer.len()]).await.unwrap();
-                    let seen = buffer.read().await.unwrap();
-                    assert!(seen == vec![seen[0]; seen.len()]);
-                }
-            })
-        });
-        futures::future::try_join_all(tasks).await.unwrap();
     }
 }

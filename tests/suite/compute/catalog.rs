@@ -24,7 +24,7 @@ impl Adder {
     }
 }
 
-warpgrain_tests::on_both_devices! {
+super::load::alone_and_under_load! {
     async fn many_grains_share_one_compilation_and_no_arguments(device: Device) {
         let silo = Silo::builder().device(device).grain::<Adder>().start().await.unwrap();
         let catalog = silo.bridge().catalog();

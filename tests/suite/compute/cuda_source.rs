@@ -40,7 +40,7 @@ fn halves() -> KernelSource {
     })
 }
 
-warpgrain_tests::on_both_devices! {
+super::load::alone_and_under_load! {
     async fn lengths_need_not_fill_a_block(device: Device) {
         let bridge = Bridge::new(device).unwrap();
         let mut kernel = ComputeKernel::new(&bridge, saxpy()).await.unwrap();

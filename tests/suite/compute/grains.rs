@@ -40,7 +40,7 @@ async fn start(device: Device, max_size: usize, max_wait: Duration) -> (Silo, Si
 const SWALLOWED: u32 = 999_999;
 const NEVER: Duration = Duration::from_secs(3600);
 
-warpgrain_tests::on_both_devices! {
+super::load::alone_and_under_load! {
     async fn full_batches_leave_at_once_and_each_caller_gets_its_own(device: Device) {
         let (silo, sizes) = start(device, 250, NEVER).await;
         let callers = (0..1000).map(|request| {

@@ -11,6 +11,7 @@ use futures::poll;
 use warpgrain::{Bridge, ComputeBuffer, ComputeError, CudaSource, Device};
 
 use super::fixtures::{CUDA, SLOW_ROUNDS, adding, slow};
+use super::load::Load;
 
 /// Other code on the GPU, and a bridge on its context.
 struct Foreign {
@@ -46,6 +47,20 @@ macro_rules! on_cuda {
             #[ignore = "needs a GPU, or the emulator: see tests/run"]
             fn cuda() {
                 warpgrain_tests::within(90, || async { $body });
+            }
+
+            mod under_load {
+                use super::*;
+
+                #[test]
+                #[ignore = "needs a GPU, or the emulator: see tests/run"]
+                fn cuda() {
+                    warpgrain_tests::within(90, || async {
+                        let load = Load::start(Device::Cuda).await;
+                        $body
+                        load.stop().await;
+                    });
+                }
             }
         }
     )*};

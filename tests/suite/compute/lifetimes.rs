@@ -16,7 +16,7 @@ fn free_on_gpu(bridge: &Bridge) -> usize {
     })
 }
 
-warpgrain_tests::on_both_devices! {
+super::load::alone_and_under_load! {
     async fn a_dropped_launch_keeps_its_memory_and_its_place(device: Device) {
         let bridge = Bridge::new(device).unwrap();
         let kept = ComputeBuffer::from_slice(&bridge, &[7u32; 100]).await.unwrap();
@@ -60,7 +60,9 @@ warpgrain_tests::on_both_devices! {
         buffer.write(&values).await.unwrap();
         assert!(buffer.read().await.unwrap() == values);
     }
+}
 
+warpgrain_tests::on_both_devices! {
     async fn cycles_leave_memory_level(device: Device) within 200 {
         let bridge = Bridge::new(device).unwrap();
         let kernel = adding(&bridge, 1).await;

@@ -18,7 +18,7 @@ fn failed_stage<T: std::fmt::Debug>(result: Result<T, ComputeError>) -> (String,
     }
 }
 
-warpgrain_tests::on_both_devices! {
+super::load::alone_and_under_load! {
     async fn stages_of_every_kind_follow_each_other(device: Device) {
         let bridge = Bridge::new(device).unwrap();
         let mut halve = ComputeKernel::new(&bridge, saxpy()).await.unwrap();

@@ -31,7 +31,7 @@ fn rows(index: usize, row: &mut [u32]) {
     }
 }
 
-warpgrain_tests::on_both_devices! {
+super::load::alone_and_under_load! {
     async fn every_length_gets_a_thread_for_each_element(device: Device) {
         let bridge = Bridge::new(device).unwrap();
         let mut kernel = ComputeKernel::new(&bridge, add::KERNEL).await.unwrap();

@@ -4,7 +4,7 @@ use warpgrain::{Bridge, Device};
 use warpgrain_samples::{search, vector_add};
 use warpgrain_tests::{on_emulator, sized};
 
-warpgrain_tests::on_both_devices! {
+super::load::alone_and_under_load! {
     async fn vector_add_prints_the_sum(device: Device) {
         let largest = if on_emulator() { 5000 } else { sized(100_003, 10_000_019) };
         for n in [0, 1, 1001, largest] {
