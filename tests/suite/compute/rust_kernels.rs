@@ -93,3 +93,11 @@ super::load::alone_and_under_load! {
         assert_eq!(sum.read().await.unwrap()[..900], a.read().await.unwrap());
     }
 }
+
+#[test]
+#[ignore = "needs NVRTC: see tests/run"]
+fn nvrtc_compiles_these_kernels() {
+    for kernel in [add::KERNEL, advance::KERNEL, rows::KERNEL] {
+        warpgrain::KernelSource::from(kernel).check(90).unwrap();
+    }
+}
