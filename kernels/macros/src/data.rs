@@ -47,9 +47,21 @@ pub fn derive(mut input: DeriveInput) -> syn::Result<TokenStream> {
     }
     let (ident, (generics, arguments, clause)) = (&input.ident, input.generics.split_for_impl());
     Ok(quote! {
+        #[doc(hidden)]
+        #[automatically_derived]
+        impl #generics #k::syntax::Operator<{ #k::syntax::name("from") }, Self> for #ident #arguments #clause {
+            fn resolve() -> #k::syntax::Resolved { #k::syntax::Resolved::Builtin("from") }
+        }
+
         #[automatically_derived]
         impl #generics #k::layout::DeviceType for #ident #arguments #clause {
-            fn ty() -> #k::ir::Type { #ty }
+            fn ty() -> #k::ir::Type {
+                #[allow(unused_imports)]
+                use #k::syntax::Otherwise as _;
+                let slot = #k::syntax::Slot::<Self>::new();
+                #ty.compared(slot.equality(), slot.order())
+            }
+
             fn constant(&self) -> #k::ir::Constant { #constant }
         }
 

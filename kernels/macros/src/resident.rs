@@ -186,6 +186,7 @@ impl<'a> Method<'a> {
                 name: #name,
                 argument: #k::grain::TypeInfo::of::<#message>(),
                 reply: #k::grain::TypeInfo::of::<#reply>(),
+                read_only: !#writes,
                 run: |__state, __argument, __reply, __world, __tables| {
                     #k::cpu::take_turn::<Self, #message, #reply>(
                         (__state, __argument, __reply),

@@ -169,3 +169,24 @@ pub fn product<S: Total<I::Item>, I: Iterator<Item: DeviceType>>(elements: I) ->
     }
     total
 }
+
+/// An integer type, for [`up_from`].
+pub trait Greatest: Sized {
+    /// Its `MAX`.
+    const GREATEST: Self;
+}
+
+macro_rules! greatest {
+    ($($int:ty),*) => {$(
+        impl Greatest for $int {
+            const GREATEST: Self = Self::MAX;
+        }
+    )*};
+}
+greatest!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
+
+/// `start..`, which in some build profiles would wrap around.
+#[inline(always)]
+pub fn up_from<T: Greatest>(start: T) -> std::ops::RangeInclusive<T> {
+    start..=T::GREATEST
+}

@@ -51,6 +51,8 @@ pub struct Handler {
     pub argument: TypeInfo,
     /// Its reply.
     pub reply: TypeInfo,
+    /// Whether it takes `&self`, and so never changes the state.
+    pub read_only: bool,
     /// Takes a turn on the CPU: `run(state, argument, reply, world, tables)`. A turn that fails leaves
     /// `state` as it was, and never unwinds.
     pub run: Run,

@@ -67,6 +67,26 @@ pub struct Record {
     pub fields: Vec<Field>,
     size: usize,
     align: usize,
+    derived: Derived,
+}
+
+/// Tests of whether a type's `PartialEq` and `PartialOrd` go field by field, if it has them.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Derived {
+    pub equality: Option<fn() -> bool>,
+    pub order: Option<fn() -> bool>,
+}
+
+impl PartialEq for Derived {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Derived {}
+
+impl std::hash::Hash for Derived {
+    fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
 }
 
 /// What a [`Record`] stands for.
@@ -103,6 +123,7 @@ pub struct Enum {
     pub payload: usize,
     /// The variants; at least one.
     pub variants: Vec<Variant>,
+    derived: Derived,
 }
 
 /// A variant of an [`Enum`].
@@ -131,7 +152,14 @@ impl Type {
         };
         let fields = fields.into_iter().map(place).collect();
         let size = end.next_multiple_of(align);
-        Self::Record(Arc::new(Record { name: name.to_owned(), kind, fields, size, align }))
+        Self::Record(Arc::new(Record {
+            name: name.to_owned(),
+            kind,
+            fields,
+            size,
+            align,
+            derived: Derived::default(),
+        }))
     }
 
     /// A tuple.
@@ -145,7 +173,32 @@ impl Type {
         let tag = crate::layout::tag_size(variants.len());
         let payload = variants.iter().map(|variant| variant.fields.align()).fold(tag, usize::max);
         let tag = Int { signed: false, bits: 8 * tag as u32 };
-        Self::Enum(Arc::new(Enum { name: name.to_owned(), tag, payload, variants }))
+        Self::Enum(Arc::new(Enum {
+            name: name.to_owned(),
+            tag,
+            payload,
+            variants,
+            derived: Derived::default(),
+        }))
+    }
+
+    /// Adds to a new struct or enum the tests of whether its comparisons are derived.
+    pub fn compared(mut self, equality: Option<fn() -> bool>, order: Option<fn() -> bool>) -> Self {
+        let derived = match &mut self {
+            Self::Record(record) => Arc::get_mut(record).map(|record| &mut record.derived),
+            Self::Enum(of) => Arc::get_mut(of).map(|of| &mut of.derived),
+            _ => None,
+        };
+        derived.into_iter().for_each(|derived| *derived = Derived { equality, order });
+        self
+    }
+
+    pub(crate) fn derived(&self) -> Derived {
+        match self {
+            Self::Record(record) => record.derived,
+            Self::Enum(of) => of.derived,
+            _ => Derived::default(),
+        }
     }
 
     pub(crate) fn option(some: Type) -> Self {

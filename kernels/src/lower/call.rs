@@ -30,7 +30,7 @@ impl Lower<'_> {
         let function = self.lower_callee(&source, line)?;
         let arguments = match arguments {
             [receiver, rest @ ..] if method => {
-                let receiver = self.place(receiver)?;
+                let receiver = self.place_for(receiver, source.tree.changes_self)?;
                 let wanted = self.all.program.functions[function].locals[0].ty.clone();
                 let receiver = self.adjust(receiver, &wanted, source.tree.changes_self)?;
                 self.after(Some(receiver), rest)?
@@ -82,8 +82,18 @@ impl Lower<'_> {
 
     pub(super) fn closure(&mut self, expr: &Expr) -> Flow<Closure> {
         match *expr {
-            Expr::Closure(parameters, body) => {
-                Ok(Closure { parameters, body, scope: self.scope.clone() })
+            Expr::Closure { parameters, moved, body } => {
+                let mut scope = self.scope.clone();
+                for &name in moved {
+                    if let Ok(Binding::Value(variable)) = self.lookup(name)
+                        && self.locals[number(&variable)].mutable
+                    {
+                        let own = self.variable(name, variable.ty.clone(), true);
+                        self.emit(Stmt::Let(number(&own), Some(variable)));
+                        scope.push((name, Binding::Value(own)));
+                    }
+                }
+                Ok(Closure { parameters, body, scope })
             }
             Expr::Local(name) if let Binding::Closure(closure) = self.lookup(name)? => Ok(closure),
             _ => Err(self.unsupported("something other than a closure as a function")),

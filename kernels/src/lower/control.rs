@@ -4,7 +4,7 @@ use super::coerce::Sink;
 use super::pattern::Capture;
 use super::{Flow, Lower, Stop};
 use crate::ir::{Block, Op, Stmt, Value};
-use crate::syntax::{Arm, Clause, Expr, Pat};
+use crate::syntax::{Arm, Clause, Expr, Pat, Resolved};
 
 /// A loop or a labelled block that the code being lowered is inside of.
 #[derive(Clone, Copy)]
@@ -15,20 +15,19 @@ pub(super) struct Exit {
     sink: Sink,
 }
 
+/// The label of a closure's body, which no label of the user's can be.
+const CLOSURE: &str = "return";
+
 impl Lower<'_> {
     pub(super) fn control(&mut self, expr: &Expr) -> Flow {
         match *expr {
             Expr::Block("", steps, tail) => self.steps(steps, tail),
-            Expr::Block(name, steps, tail) => {
-                let (label, sink) = (self.label(), self.sink());
-                let exit = Exit { name, label, is_loop: false, sink };
-                let (body, _) = self.nested(|this| {
-                    this.inside(exit, |this| {
-                        this.steps(steps, tail).map(|value| this.deliver(sink, value))
-                    })
-                })?;
-                self.emit(Stmt::Scope { label, body });
-                self.collect(sink)
+            Expr::Block(name, steps, tail) => self.labelled(name, |this| this.steps(steps, tail)),
+            Expr::Returning(body, ty) => {
+                let outer = std::mem::replace(&mut self.result, ty);
+                let value = self.labelled(CLOSURE, |this| this.value(body));
+                self.result = outer;
+                self.coerce(value?, &self.ty(ty))
             }
             Expr::Let(pattern, init, otherwise) => self.declare(pattern, init, otherwise),
             Expr::If(clauses, then, otherwise) => self.conditional(clauses, then, otherwise),
@@ -59,9 +58,31 @@ impl Lower<'_> {
                 Err(Stop::Diverged)
             }
             Expr::Return(value) => self.value_or_unit(value).and_then(|value| self.leave(value)),
-            Expr::Try(of) => self.attempt(of),
+            Expr::Try { of, from, line } => self.attempt(of, from, line),
             _ => Err(self.unsupported("a range, an iterator or a closure as a value")),
         }
+    }
+
+    fn labelled(&mut self, name: &'static str, body: impl FnOnce(&mut Self) -> Flow) -> Flow {
+        let (label, sink) = (self.label(), self.sink());
+        let exit = Exit { name, label, is_loop: false, sink };
+        let (body, _) = self.nested(|this| {
+            this.inside(exit, |this| body(this).map(|value| this.deliver(sink, value)))
+        })?;
+        self.emit(Stmt::Scope { label, body });
+        self.collect(sink)
+    }
+
+    /// Returns from the innermost function or closure.
+    pub(super) fn leave(&mut self, value: Value) -> Flow {
+        let value = self.coerce(value, &self.ty(self.result))?;
+        if let Ok(exit) = self.exit(CLOSURE) {
+            self.deliver(exit.sink, value);
+            self.emit(Stmt::Break(exit.label));
+        } else {
+            self.emit(Stmt::Return(value));
+        }
+        Err(Stop::Diverged)
     }
 
     fn value_or_unit(&mut self, expr: Option<&Expr>) -> Flow {
@@ -211,14 +232,21 @@ impl Lower<'_> {
         if clauses.is_empty() { self.collect(sink) } else { Ok(Value::unit()) }
     }
 
-    fn attempt(&mut self, of: &Expr) -> Flow {
+    fn attempt(&mut self, of: &Expr, from: usize, line: u32) -> Flow {
         let value = self.value(of)?;
         let value = self.simple(value);
         let success = self.success(&value.ty);
-        let (failure, returned) = (1 - success, self.ty(self.source.tree.result));
-        let error = (success == 0).then(|| value.payload(failure).field(0));
-        let early = Value::variant(&returned, failure, error.into_iter().collect());
-        self.emit(Stmt::If(value.is(failure), vec![Stmt::Return(early)], Block::new()));
+        let (failure, returned) = (1 - success, self.ty(self.result));
+        self.when(value.is(failure), |this| {
+            let mut error = Vec::from_iter((success == 0).then(|| value.payload(failure).field(0)));
+            if let Some(wanted) = returned.variant(failure).fields().first() {
+                error = vec![match this.callee(from) {
+                    Resolved::Function(describe) => this.call_with(describe, error, line)?,
+                    Resolved::Builtin(_) => error.remove(0).convert(&wanted.ty),
+                }];
+            }
+            this.leave(Value::variant(&returned, failure, error)).map(drop)
+        })?;
         Ok(value.payload(success).field(0))
     }
 }

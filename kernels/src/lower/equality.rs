@@ -17,7 +17,7 @@ impl Lower<'_> {
                 this.equal_elements(&left, &right, left.length())
             });
         }
-        if left.ty != right.ty {
+        if left.ty != right.ty || left.ty.derived().equality.is_some_and(|derived| !derived()) {
             return Err(
                 self.unsupported(format!("a `PartialEq` of `{}` that is not derived", left.ty))
             );

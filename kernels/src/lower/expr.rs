@@ -9,13 +9,15 @@ use crate::syntax::Expr;
 impl Lower<'_> {
     pub(super) fn value(&mut self, expr: &Expr) -> Flow {
         match *expr {
-            Expr::Local(_) | Expr::Field(..) | Expr::Index(..) | Expr::Deref(_) => self.place(expr),
+            Expr::Local(_) | Expr::Field(..) | Expr::Index { .. } | Expr::Deref(_) => {
+                self.place(expr)
+            }
             Expr::Constant(fact, name) => {
                 let (ty, constant) = self.evaluated(fact);
                 self.constant(ty, constant, name)
             }
             Expr::Ref { of, mutable } => {
-                let place = self.place(of)?;
+                let place = self.place_for(of, mutable)?;
                 if matches!(of, Expr::Constant(..)) && !mutable {
                     return self.borrow_constant(place);
                 }
@@ -99,7 +101,7 @@ impl Lower<'_> {
             });
         }
         let held = self.hold(value);
-        let place = self.place(to)?;
+        let place = self.place_for(to, true)?;
         let value = self.release(held);
         let (value, place) = (self.coerce(value, &place.ty)?, self.writable(place));
         self.assign(&place, value);

@@ -13,13 +13,14 @@ mod equality;
 mod expr;
 mod iterator;
 mod operator;
+mod order;
 mod pattern;
 mod place;
 
 use std::collections::HashMap;
 
 use crate::grain::{Destination, Fault, FaultCause, TypeInfo};
-use crate::ir::{Block, Code, Function, Kind, Local, Program, Stmt, Type, Value};
+use crate::ir::{Block, Code, Function, Kind, Local, Program, Type, Value};
 use crate::syntax::{Body, Fact, Instance, Pat, Resolved, Source};
 
 /// Gives numbers to what handlers name, while they are printed.
@@ -91,8 +92,18 @@ impl Lowered {
         }
         self.under_way.push(identity);
         let (locals, block, scope, exits) = Default::default();
-        let lower =
-            Lower { all: self, linker, source, caller, locals, block, scope, exits, labels: 0 };
+        let lower = Lower {
+            all: self,
+            linker,
+            source,
+            caller,
+            locals,
+            block,
+            scope,
+            exits,
+            labels: 0,
+            result: tree.result,
+        };
         let function = lower.function()?;
         self.under_way.pop();
         self.program.functions.push(function);
@@ -139,6 +150,8 @@ struct Lower<'a> {
     scope: Scope,
     exits: Vec<control::Exit>,
     labels: usize,
+    /// The fact that says what the innermost function or closure returns.
+    result: usize,
 }
 
 impl Lower<'_> {
@@ -177,13 +190,6 @@ impl Lower<'_> {
             if owner == tree.name { owner.to_owned() } else { format!("{owner}_{}", tree.name) };
         let result = self.ty(tree.result);
         Ok(Function { name, parameters: parameters.len(), locals: self.locals, result, code })
-    }
-
-    /// Returns from the function.
-    fn leave(&mut self, value: Value) -> Flow {
-        let value = self.coerce(value, &self.ty(self.source.tree.result))?;
-        self.emit(Stmt::Return(value));
-        Err(Stop::Diverged)
     }
 
     fn ty(&self, fact: usize) -> Type {

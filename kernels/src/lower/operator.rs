@@ -47,7 +47,7 @@ impl Lower<'_> {
     ) -> Flow {
         let right = self.value(&operands[1])?;
         let held = self.hold(right);
-        let place = self.place(&operands[0])?;
+        let place = self.place_for(&operands[0], true)?;
         let (right, place) = (self.release(held), self.writable(place));
         if let Resolved::Function(describe) = self.callee(callee) {
             return self.call_with(describe, vec![place.address(), right], line);
@@ -121,7 +121,8 @@ impl Lower<'_> {
         match op {
             _ if by_value => Ok(left.op(op, right)),
             Op::Eq => self.equal(left, right),
-            _ => Ok(self.equal(left, right)?.not()),
+            Op::Ne => Ok(self.equal(left, right)?.not()),
+            _ => self.ordered(op, &left, &right),
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::{Binding, Flow, Lower};
 use crate::grain::FaultCause;
 use crate::ir::{Kind, Op, RecordKind, Type, Value};
-use crate::syntax::Expr;
+use crate::syntax::{Expr, Resolved};
 
 /// The ends of a range of indices.
 pub(super) struct Span {
@@ -16,24 +16,41 @@ pub(super) struct Span {
 impl Lower<'_> {
     /// The place that an expression names. Any other expression gives a value that is nobody's.
     pub(super) fn place(&mut self, expr: &Expr) -> Flow {
+        self.place_for(expr, false)
+    }
+
+    /// `writes` chooses between `Index` and `IndexMut`.
+    pub(super) fn place_for(&mut self, expr: &Expr, writes: bool) -> Flow {
         match *expr {
             Expr::Local(name) => match self.lookup(name)? {
                 Binding::Value(value) => Ok(value),
                 _ => Err(self.unsupported(format!("the closure or iterator `{name}` as a value"))),
             },
             Expr::Field(of, name) => {
-                let of = self.place(of)?.peeled();
+                let of = self.place_for(of, writes)?.peeled();
                 let index = self.field_number(&of.ty, name)?;
                 Ok(of.field(index))
             }
             Expr::Deref(of) => {
-                let of = self.place(of)?;
+                let of = self.place_for(of, writes)?;
                 if matches!(of.ty, Type::Ref(_)) { Ok(of.deref()) } else { self.sequence(of) }
             }
-            Expr::Index(of, index, line) => {
-                let of = self.place(of)?;
-                let of = self.sequence(of)?;
-                self.element(of, index, line)
+            Expr::Index { of, index, callee, line } => {
+                let of = self.place_for(of, writes)?.peeled();
+                let Resolved::Function(reads) = self.callee(callee) else {
+                    let of = self.sequence(of)?;
+                    return self.element(of, index, line);
+                };
+                let describe = match self.callee(callee + 1) {
+                    _ if !writes => reads,
+                    Resolved::Function(describe) => describe,
+                    Resolved::Builtin(_) => {
+                        return Err(self.unsupported("an `IndexMut` without `#[device]`"));
+                    }
+                };
+                let of = self.borrow(of, writes);
+                let arguments = self.after(Some(of), [index])?;
+                Ok(self.call_with(describe, arguments, line)?.deref())
             }
             _ => {
                 let value = self.value(expr)?;

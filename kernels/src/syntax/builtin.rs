@@ -51,7 +51,7 @@ family! {
     overflowing_neg overflowing_abs overflowing_pow overflowing_shl overflowing_shr
     saturating_add saturating_sub saturating_mul saturating_div saturating_neg saturating_abs
     saturating_pow saturating_add_signed
-    min max clamp cmp signum abs_diff unsigned_abs is_positive is_negative is_power_of_two
+    min max clamp cmp partial_cmp signum abs_diff unsigned_abs is_positive is_negative is_power_of_two
     is_multiple_of cast_signed cast_unsigned
     count_ones count_zeros leading_zeros trailing_zeros leading_ones trailing_ones
     rotate_left rotate_right swap_bytes reverse_bits
@@ -63,7 +63,7 @@ family! {
     abs sqrt cbrt exp exp2 exp_m1 ln ln_1p log log2 log10 powf powi hypot mul_add recip
     sin cos tan asin acos atan atan2 sin_cos sinh cosh tanh to_degrees to_radians
     floor ceil round round_ties_even trunc fract signum copysign min max clamp
-    div_euclid rem_euclid total_cmp
+    div_euclid rem_euclid total_cmp partial_cmp
     is_nan is_finite is_infinite is_normal is_sign_positive is_sign_negative
     to_bits from_bits from_le_bytes to_le_bytes from_be_bytes to_be_bytes
 }

@@ -1,8 +1,11 @@
 //! What the macros say of a device function: its syntax tree, and the facts that rustc inferred.
 
+mod bounds;
 mod builtin;
+mod derived;
 mod probe;
 mod tree;
 
-pub use probe::{Callee, HostFunction, Operator, Owner, Slot, any, describe, name};
+pub use bounds::{Callee, HostFunction, Indexed, Operator, describe, name};
+pub use probe::{Otherwise, Owner, Slot, any};
 pub use tree::{Arm, Body, Bound, Clause, Expr, Fact, Instance, Op, Pat, Resolved, Source, Tree};

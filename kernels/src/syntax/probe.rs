@@ -1,4 +1,4 @@
-//! The slots through which rustc reports types, and the traits through which it resolves calls.
+//! The slots through which rustc reports types.
 
 #![allow(
     missing_docs,
@@ -7,126 +7,9 @@
 
 use std::marker::PhantomData;
 
-use super::{Fact, Resolved};
-use crate::layout::DeviceType;
-use crate::{FixedString, FixedVec};
-
-/// A name as a number, since a string cannot be a const generic: its 64-bit FNV-1a hash.
-pub const fn name(text: &str) -> u64 {
-    let (mut hash, mut bytes) = (0xCBF2_9CE4_8422_2325_u64, text.as_bytes());
-    while let [byte, rest @ ..] = bytes {
-        hash = (hash ^ *byte as u64).wrapping_mul(0x100_0000_01B3);
-        bytes = rest;
-    }
-    hash
-}
-
-/// `Self` has a function of this name that a device can run.
-#[diagnostic::on_unimplemented(
-    message = "this function cannot run on a device",
-    label = "not a device function",
-    note = "if it is yours, put `#[device]` on it, or on its `impl` block",
-    note = "a device has no heap, and only a part of the standard library: see docs/handlers.md"
-)]
-pub trait Callee<const NAME: u64, Arguments, Result> {
-    fn resolve() -> Resolved;
-}
-
-impl<T: Callee<NAME, A, R> + ?Sized, const NAME: u64, A, R> Callee<NAME, A, R> for &T {
-    fn resolve() -> Resolved {
-        T::resolve()
-    }
-}
-
-impl<T: Callee<NAME, A, R> + ?Sized, const NAME: u64, A, R> Callee<NAME, A, R> for &mut T {
-    fn resolve() -> Resolved {
-        T::resolve()
-    }
-}
-
-/// The function `NAME` of `T`, which must not be generic.
-pub fn describe<T: Callee<NAME, (), ()>, const NAME: u64>() -> Resolved {
-    T::resolve()
-}
-
-/// Stands for a free function without `#[device]`.
-pub struct HostFunction;
-
-impl HostFunction {
-    pub const A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP: () = ();
-}
-
-/// `Self` has this operator, or `From`, with this operand on a device.
-#[diagnostic::on_unimplemented(
-    message = "this operator or conversion of `{Self}` cannot run on a device",
-    note = "put `#[device]` on its `impl` block"
-)]
-pub trait Operator<const NAME: u64, Right> {
-    fn resolve() -> Resolved;
-}
-
-#[diagnostic::do_not_recommend]
-impl<L: Primitive, R: Primitive, const NAME: u64> Operator<NAME, R> for L {
-    fn resolve() -> Resolved {
-        Resolved::Builtin("from")
-    }
-}
-
-pub trait Primitive {}
-
-#[diagnostic::on_unimplemented(
-    message = "a device cannot order values of `{Self}`",
-    note = "`<`, `min` and their kin work on numbers: compare the fields one by one"
-)]
-pub trait Ordered {}
-
-macro_rules! primitives {
-    ($($ty:ty),*) => {$(
-        impl Primitive for $ty {}
-        impl Primitive for &$ty {}
-        impl Ordered for $ty {}
-    )*};
-}
-primitives!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64, bool);
-impl<T: Ordered> Ordered for &T {}
-impl<T: Ordered> Ordered for &mut T {}
-
-#[diagnostic::on_unimplemented(
-    message = "a device cannot index or loop over `{Self}`",
-    note = "use an array, a slice, a `FixedVec` or a range; for text, call `as_bytes`"
-)]
-pub trait Sequence {}
-impl<T> Sequence for [T] {}
-impl<T, const N: usize> Sequence for [T; N] {}
-impl<T, const N: usize> Sequence for FixedVec<T, N> {}
-impl<T: Sequence + ?Sized> Sequence for &T {}
-impl<T: Sequence + ?Sized> Sequence for &mut T {}
-
-#[diagnostic::on_unimplemented(
-    message = "a device cannot take `{Self}` for text",
-    note = "use a `FixedString`; `bytes` on a type of your own needs another name"
-)]
-pub trait Text {}
-impl Text for str {}
-impl<const N: usize> Text for FixedString<N> {}
-impl<T: Text + ?Sized> Text for &T {}
-
-#[diagnostic::on_unimplemented(
-    message = "a device cannot dereference `{Self}`",
-    note = "`*` works on references: name the field instead"
-)]
-pub trait Reference {}
-impl<T: ?Sized> Reference for &T {}
-impl<T: ?Sized> Reference for &mut T {}
-impl<T, const N: usize> Reference for FixedVec<T, N> {}
-
-#[diagnostic::on_unimplemented(
-    message = "on a device, `?` cannot turn the failure of `{Self}` into that of `{Returned}`",
-    note = "convert the error first, with `map_err` or `ok_or`"
-)]
-pub trait FailsAs<Returned> {}
-impl<T, U> FailsAs<Option<U>> for Option<T> {}
-impl<T, U, E> FailsAs<Result<U, E>> for Result<T, E> {}
+use super::bounds::{FailsAs, Reference, Sequence, Text};
+use super::{Callee, Fact, Indexed, Operator, Resolved, name};
+use crate::layout::{DeviceData, DeviceType};
 
 /// A type that rustc infers.
 pub struct Slot<T: ?Sized>(PhantomData<fn() -> *const T>);
@@ -198,10 +81,22 @@ impl<T: ?Sized> Slot<T> {
         Fact::Callee(T::resolve())
     }
 
-    pub fn fails_as<R>(self, _: Slot<R>)
+    pub fn fails_as<R>(self, _: Slot<R>) -> Fact
     where
         T: FailsAs<R>,
     {
+        Fact::Callee(T::conversion())
+    }
+
+    pub fn index<I>(self, _: Slot<I>) -> Fact
+    where
+        T: Indexed<{ name("index") }, I>,
+    {
+        Fact::Callee(T::resolve())
+    }
+
+    pub fn with<I>(self, _: Slot<I>) -> Slot<(I, T)> {
+        Slot::new()
     }
 }
 
@@ -212,12 +107,39 @@ macro_rules! bounds {
         }
     };
 }
-bounds!(is_ordered: Ordered, is_sequence: Sequence, is_text: Text, is_reference: Reference);
+bounds!( is_sequence: Sequence, is_text: Text, is_reference: Reference);
 
-impl<T> Slot<Option<T>> {
-    pub fn holds_ordered(self)
-    where
-        T: Ordered,
-    {
+/// What a slot falls back to where the bounds of its own methods do not hold.
+pub trait Otherwise: Sized {
+    fn index_mut(self) -> Fact {
+        Fact::Callee(Resolved::Builtin("index"))
+    }
+
+    fn equality(self) -> Option<fn() -> bool> {
+        None
+    }
+
+    fn order(self) -> Option<fn() -> bool> {
+        None
+    }
+}
+
+impl<T: ?Sized> Otherwise for &Slot<T> {}
+
+impl<T: Indexed<{ name("index_mut") }, I> + ?Sized, I> Slot<(I, T)> {
+    pub fn index_mut(self) -> Fact {
+        Fact::Callee(T::resolve())
+    }
+}
+
+impl<T: DeviceData + PartialEq> Slot<T> {
+    pub fn equality(self) -> Option<fn() -> bool> {
+        Some(|| super::derived::agrees::<T>(|a, b, order| (a == b) == order.is_eq()))
+    }
+}
+
+impl<T: DeviceData + PartialOrd> Slot<T> {
+    pub fn order(self) -> Option<fn() -> bool> {
+        Some(|| super::derived::agrees::<T>(|a, b, order| a.partial_cmp(b) == Some(order)))
     }
 }

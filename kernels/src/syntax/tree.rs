@@ -63,7 +63,13 @@ pub enum Expr {
     Constant(usize, Name),
     Local(Name),
     Field(Node, Name),
-    Index(Node, Node, u32),
+    /// The fact is what `Index` resolves to, and the one after it is for `IndexMut`.
+    Index {
+        of: Node,
+        index: Node,
+        callee: usize,
+        line: u32,
+    },
     Range {
         start: Option<Node>,
         end: Option<Node>,
@@ -110,7 +116,14 @@ pub enum Expr {
         ty: usize,
         line: u32,
     },
-    Closure(&'static [Pat], Node),
+    /// A `move` closure has copies of the variables that are `moved`.
+    Closure {
+        parameters: &'static [Pat],
+        moved: &'static [Name],
+        body: Node,
+    },
+    /// The body of a closure that `return` or `?` leaves, and the type of its result.
+    Returning(Node, usize),
     /// A call of a named closure.
     Apply(Name, Nodes),
     /// A method that gives an iterator.
@@ -150,7 +163,12 @@ pub enum Expr {
     Break(Name, Option<Node>),
     Continue(Name),
     Return(Option<Node>),
-    Try(Node),
+    /// `from` converts the error.
+    Try {
+        of: Node,
+        from: usize,
+        line: u32,
+    },
     Panic(&'static str, u32),
 }
 

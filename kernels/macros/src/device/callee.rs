@@ -8,7 +8,7 @@ use syn::{
     ReturnType, Signature, parse_quote,
 };
 
-const OPERATORS: &str = "Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Neg Not From";
+const OPERATORS: &str = "Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Neg Not From Index";
 
 /// `block` is the function's `impl` block, if it has one.
 pub fn implement(
@@ -26,7 +26,8 @@ pub fn implement(
     let instance: Vec<_> = generics.params.iter().filter_map(instance_name).collect();
     let name = quote!({ #k::syntax::name(#name) });
     let (implemented, operand) = match block.and_then(operand) {
-        Some(operand) => (quote!(#k::syntax::Operator<#name, #operand>), operand),
+        Some(operand) if signature.ident.to_string().starts_with("index") => (quote!(#k::syntax::Indexed<#name, #operand>), operand),
+Some(operand) => (quote!(#k::syntax::Operator<#name, #operand>), operand),
         None => {
             let (arguments, result) = call_types(block, signature, &mut generics)?;
             (quote!(#k::syntax::Callee<#name, #arguments, #result>), quote!(()))
@@ -88,7 +89,7 @@ fn instance_name(parameter: &GenericParam) -> Option<TokenStream> {
 fn operand(block: &ItemImpl) -> Option<TokenStream> {
     let implemented = block.trait_.as_ref()?.1.segments.last()?;
     let name = implemented.ident.to_string();
-    OPERATORS.split(' ').find(|known| *known == name.trim_end_matches("Assign"))?;
+    OPERATORS.split(' ').find(|known| *known == name.trim_end_matches("Assign").trim_end_matches("Mut"))?;
     Some(match &implemented.arguments {
         PathArguments::AngleBracketed(generic) => generic.args.first().to_token_stream(),
         _ => block.self_ty.to_token_stream(),

@@ -41,7 +41,7 @@ pub fn free_function(mut function: ItemFn, cuda: Option<Expr>) -> syn::Result<To
     };
     if cuda.is_none() {
         **block = normal;
-        front::add_checks(attrs, block);
+        front::add_checks(attrs, sig, block)?;
     }
     Ok(quote!(#function #namesake #acyclic #callee))
 }
@@ -68,7 +68,7 @@ pub fn impl_block(mut block: ItemImpl) -> syn::Result<TokenStream> {
         bodies.push((function.sig.ident.clone(), normal.clone()));
         if cuda.is_none() {
             function.block = normal;
-            front::add_checks(&mut function.attrs, &mut function.block);
+            front::add_checks(&mut function.attrs, &function.sig, &mut function.block)?;
         }
     }
     if header.trait_.is_none() {

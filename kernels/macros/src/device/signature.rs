@@ -14,11 +14,6 @@ pub fn check(signature: &Signature) -> syn::Result<()> {
             "a turn on a device cannot wait: leave out `async`, or write a host `#[grain]`";
         return refuse(token, advice);
     }
-    if let Some(token) = signature.constness {
-        let advice = "a device function cannot be `const`: move a `const fn` to a block without \
-                      the attribute, and use its result through a constant";
-        return refuse(token, advice);
-    }
     if let Some(token) = signature.unsafety {
         let advice = "a device runs no `unsafe` Rust: write safe code, or a helper in CUDA C with \
                       `#[device(unsafe(cuda = \"…\"))]`";
@@ -51,12 +46,12 @@ pub fn check_block(block: &ItemImpl) -> syn::Result<()> {
     let name = block.trait_.as_ref().and_then(|(_, path, _)| path.segments.last());
     let Some(name) = name.map(|last| &last.ident) else { return Ok(()) };
     match &*name.to_string() {
-        "PartialEq" | "Clone" => refuse(
+        "PartialEq" | "PartialOrd" | "Ord" | "Clone" => refuse(
             name,
             "a device compares and copies values field by field: derive this trait, and give any \
              other meaning a method of its own",
         ),
-        "PartialOrd" | "Ord" | "Index" | "IndexMut" | "Deref" | "DerefMut" | "Drop"
+        "Deref" | "DerefMut" | "Drop"
         | "Iterator" | "IntoIterator" => {
             refuse(name, "a device does not call this trait: write a method with a name of its own")
         }

@@ -6,17 +6,23 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, BinOp, Block, Expr, ExprMethodCall, Ident, UnOp, parse_quote};
+use syn::{Attribute, BinOp, Block, Expr, ExprMethodCall, Ident, Signature, UnOp, parse_quote};
 
 use super::tags::{Tag, Untag};
-use super::{bare, iterators, macros, start, untagged};
+use super::{bare, iterators, macros, refuse, start, untagged};
 use crate::paths::{kernels, kernels_at};
 
 /// Rewrites a normalised body, and gives the function the attributes that go with that.
-pub fn add_checks(attributes: &mut Vec<Attribute>, body: &mut Block) {
-    let k = kernels();
+pub fn add_checks(attributes: &mut Vec<Attribute>, signature: &Signature, body: &mut Block) -> syn::Result<()> {
+    let (k, mut plain) = (kernels(), body.clone());
+    Untag.visit_block_mut(&mut plain);
     Checker.visit_block_mut(body);
     Untag.visit_block_mut(body);
+    if let Some(token) = signature.constness {
+        let advice = "a `const fn` cannot check arithmetic, loops or panics as a device does: \
+                      leave out `const`, or keep this function in a block without the attribute";
+        return if *body == plain { Ok(()) } else { refuse(token, advice) };
+    }
     body.stmts.insert(0, parse_quote!(#[allow(unused_imports)] use #k::cpu::Expect as _;));
     attributes.push(parse_quote! {
         #[allow(unused_parens, unused_braces, clippy::style, clippy::complexity, clippy::pedantic)]
@@ -24,7 +30,8 @@ pub fn add_checks(attributes: &mut Vec<Attribute>, body: &mut Block) {
     if !attributes.iter().any(|attribute| attribute.path().is_ident("inline")) {
         // Only inlined code is compiled for the processor's features.
         attributes.push(parse_quote!(#[cfg_attr(not(debug_assertions), inline(always))]));
-    }
+}
+Ok(())
 }
 
 struct Checker;
@@ -106,8 +113,9 @@ fn rewrite(expr: &mut Expr, span: Span, ends_early: bool, pays: bool) -> Option<
         }
         Expr::Loop(each) => pay_first(&mut each.body, each.loop_token.span),
         Expr::While(each) => pay_first(&mut each.body, each.while_token.span),
-        Expr::ForLoop(each) if ends_early => pay_first(&mut each.body, each.for_token.span),
         Expr::ForLoop(each) => {
+ close(&mut each.expr);
+ if ends_early { return pay_first(&mut each.body, each.for_token.span); }
             *each.expr = metered(&each.expr, each.for_token.span);
             None
         }
@@ -123,8 +131,8 @@ fn method_call(
 ) -> Option<TokenStream> {
     let (method, span) = (call.method.clone(), call.method.span());
     let k = kernels_at(span);
-    if pays_in_closure {
-        if let Some(Expr::Closure(closure)) = call.args.last_mut() {
+    if consumes || adapts { close(&mut call.receiver); call.args.iter_mut().for_each(close); }
+ if pays_in_closure { if let Some(Expr::Closure(closure)) = call.args.last_mut() {
             let body = &closure.body;
             *closure.body = Expr::Verbatim(quote_spanned!(span=> { #k::cpu::charge(1); #body }));
         }
@@ -170,6 +178,15 @@ fn method_call(
 fn check(operation: &str, span: Span, right: TokenStream) -> TokenStream {
     let (k, operation): (_, Ident) = (kernels_at(span), format_ident!("{operation}"));
     quote_spanned!(span=> #k::cpu::check(#k::layout::Operation::#operation, &__left, #right))
+}
+
+/// Makes `start..` fail where it would overflow.
+fn close(iterator: &mut Expr) {
+    if let Expr::Range(syn::ExprRange { start: Some(first), end: None, limits, .. }) = bare(iterator) {
+        let span = start(limits);
+        let (k, check) = (kernels_at(span), check("Add", span, quote!(&1u8)));
+        *iterator = Expr::Verbatim(quote_spanned!(span=> #k::cpu::up_from(#first).inspect(|__left| #check)));
+    }
 }
 
 fn metered(iterator: &Expr, span: Span) -> Expr {

@@ -37,10 +37,24 @@ impl Lower<'_> {
                 let element = self.closure(first)?;
                 return self.tabulate(ty, |this, index| this.apply(&element, vec![index]));
             }
+            "from" => {
+                let value = self.value(first)?;
+                return Ok(if value.ty == *ty { value } else { value.peeled().convert(ty) });
+            }
+            "std::min" | "std::max" => {
+                let values = self.after(None, [first, &arguments[0]])?;
+                let values = self.all_simple(values);
+                let takes_second = self.ordered(
+                    if name == "std::min" { Op::Lt } else { Op::Ge },
+                    &values[1],
+                    &values[0],
+                )?;
+                return Ok(takes_second.select(values[1].clone(), values[0].clone()));
+            }
             "std::swap" | "std::replace" => return self.exchange(first, call),
             _ => {}
         }
-        let mut receiver = self.place(first)?;
+        let mut receiver = self.place_for(first, writes(name))?;
         if name == "clone" {
             while receiver.ty != *ty && matches!(receiver.ty, Type::Ref(_)) {
                 receiver = receiver.deref();
@@ -88,7 +102,12 @@ impl Lower<'_> {
         let values: Vec<Value> = values.iter().map(Value::peeled).collect();
         let value = values[0].clone();
         match call.name {
-            "from" => Ok(value.convert(call.ty)),
+            "partial_cmp" => {
+                let values = self.all_simple(values);
+                let test = |op| values[0].clone().op(op, values[1].clone());
+                let order = ordering(&call.ty.variant(1).fields()[0].ty, &values[0], &values[1]);
+                Ok(integer::unless(test(Op::Le).op(Op::Or, test(Op::Gt)).not(), call.ty, order))
+            }
             "to_bits" => Ok(Value::new(call.ty.clone(), Kind::Cast("bit_cast", value))),
             "to_le_bytes" | "to_be_bytes" => {
                 let (size, bits) = (value.ty.size(), bits_type(&value.ty));
@@ -150,6 +169,12 @@ impl Lower<'_> {
                 .copy(call.name, Value::new(call.ty.clone(), Kind::Turn(call.name, turn, table)))),
         }
     }
+}
+
+/// Whether a method takes `&mut self`.
+fn writes(name: &str) -> bool {
+    let others = ["fill", "swap", "reverse", "copy_from_slice", "take", "replace", "get_or_insert"];
+    name.contains("mut") || others.contains(&name)
 }
 
 /// The unsigned integer of a number's size.

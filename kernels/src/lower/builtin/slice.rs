@@ -22,9 +22,7 @@ impl Lower<'_> {
             }
             _ => {}
         }
-        let writes =
-            name.contains("mut") || matches!(name, "fill" | "swap" | "reverse" | "copy_from_slice");
-        let all = self.addressable(all, writes);
+        let all = self.addressable(all, super::writes(name));
         let all = self.pin_place(all);
         let length = all.length();
         if let [range @ Expr::Range { .. }] = arguments {

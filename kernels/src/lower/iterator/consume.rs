@@ -98,14 +98,13 @@ impl Lower<'_> {
                 Some(key) => this.apply(key, vec![element.address()])?.peeled(),
                 None => element.peeled(),
             };
-            if !key.ty.is_scalar() {
-                return Err(this.unsupported(format!("the order of `{}`", key.ty)));
+            if matches!(key.ty, Type::Slice(_)) {
+                return Err(this.unsupported("a slice as what is least or greatest"));
             }
             let key = this.simple(key);
             let record = record.insert(this.temporary("record", key.ty.clone(), true));
-            let better = best
-                .is(0)
-                .op(Op::Or, key.clone().op(if least { Op::Lt } else { Op::Ge }, record.clone()));
+            let op = if least { Op::Lt } else { Op::Ge };
+            let better = this.lazy(Op::Or, best.is(0), |this| this.ordered(op, &key, record))?;
             let keep = vec![
                 Stmt::Assign(record.clone(), key),
                 Stmt::Assign(best.clone(), this.wrap(ty, 1, element)?),
@@ -114,8 +113,7 @@ impl Lower<'_> {
             Ok(())
         })?;
         if let Some(record) = record {
-            self.block
-                .insert(position, Stmt::Let(number(&record), Some(Value::scalar(&record.ty, 0))));
+            self.block.insert(position, Stmt::Let(number(&record), None));
         }
         Ok(best)
     }

@@ -22,6 +22,8 @@ enum Elements {
     Range {
         start: Value,
     },
+    /// `start..`, and its line. Rust computes the next element early, so the last one overflows.
+    Open(Iter, u32),
     Of {
         sequence: Value,
         by_reference: bool,
@@ -63,6 +65,10 @@ impl Lower<'_> {
         match *expr {
             Expr::Local(name) if let Binding::Iterator(named) = self.lookup(name)? => Ok(named),
             Expr::Range { .. } => self.range(expr),
+            Expr::Adapt(of, "..", _, line) => {
+                let of = self.range(of)?;
+                Ok(self.over(of.count.clone(), Elements::Open(of, line)))
+            }
             Expr::Adapt(of, "into_iter", ..) => self.iterator(of),
             Expr::Adapt(of, name, arguments, line) => self.adapt(of, name, arguments, line),
             _ => {
@@ -81,17 +87,20 @@ impl Lower<'_> {
     }
 
     fn range(&mut self, range: &Expr) -> Flow<Iter> {
-        let (Some(start), Some(end), inclusive) = self.ends(range)? else {
-            return Err(self.unsupported("a range without both its ends"));
+        let (start, end, inclusive) = self.ends(range)?;
+        let Some(start @ Value { ty: Type::Int(int), .. }) = start else {
+            return Err(self.unsupported("a range that is not of integers"));
         };
+        let inclusive = inclusive || end.is_none();
+        let end = end.unwrap_or_else(|| Value::scalar(&start.ty, int.max()));
         let start = self.pin("start", start);
-        let unsigned = matches!(start.ty, Type::Int(int) if !int.signed);
+
         let count = match (start.known(), end.known()) {
             (Some(start), Some(end)) => Value::scalar(
                 &Type::USIZE,
                 (end - start + i128::from(inclusive)).clamp(0, u64::MAX.into()),
             ),
-            (Some(0), _) if unsigned && !inclusive => end.convert(&Type::USIZE),
+            (Some(0), _) if !int.signed && !inclusive => end.convert(&Type::USIZE),
             _ => {
                 let name = if inclusive { "inclusive_count" } else { "range_count" };
                 Value::intrinsic(&Type::USIZE, name, &[start.clone(), end])
@@ -150,7 +159,7 @@ impl Lower<'_> {
     }
 
     fn source(&mut self, of: &Expr, name: &str, arguments: &[Expr], line: u32) -> Flow<Iter> {
-        let place = self.place(of)?;
+        let place = self.place_for(of, name.ends_with("_mut"))?;
         let sequence = self.sequence(place)?;
         let sequence = self.addressable(sequence, name.ends_with("_mut"));
         let sequence = self.pin_place(sequence);
@@ -199,6 +208,11 @@ impl Lower<'_> {
             Elements::Range { start } if start.known() == Some(0) => position.convert(&start.ty),
             Elements::Range { start } => {
                 start.clone().convert(&Type::USIZE).op(Op::Add, position).convert(&start.ty)
+            }
+            Elements::Open(of, line) => {
+                let element = self.element_at(of, position, label)?;
+                self.arithmetic(Op::Add, &element, &Value::scalar(&element.ty, 1), *line);
+                element
             }
             Elements::Of { sequence, by_reference: true } => sequence.index(position).address(),
             Elements::Of { sequence, .. } => sequence.index(position),

@@ -3,7 +3,7 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
-use syn::{Expr, ExprCall, ExprClosure, ExprMethodCall, ExprPath, Ident, Lit, Pat, Path};
+use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Ident, Lit, Path};
 
 use super::{Both, Describer, both, last_name, line, unzip};
 use crate::front::tags::Tag;
@@ -83,11 +83,7 @@ impl Describer {
         let resolve = |owner: &dyn quote::ToTokens, name: &str| quote_spanned!(span=> #owner.callee::<{ __s::name(#name) }, _, _>((#(#slots,)*), #result));
         let callee = match callee {
             Called::Standard => {
-                if let ("min" | "max", [first, ..]) = (&*name, &slots[..]) {
-                    self.bounds.push(quote_spanned!(span=> #first.is_ordered();));
-                }
-                let name =
-                    if name == "min" || name == "max" { name } else { format!("std::{name}") };
+                let name = format!("std::{name}");
                 quote!(__s::Fact::Callee(__s::Resolved::Builtin(#name)))
             }
             Called::Associated if name == "from" && slots.len() == 1 => {
@@ -165,45 +161,15 @@ impl Describer {
         Ok((slots, probes, trees))
     }
 
-    /// With `pays`, each call of the closure pays the loop budget, at that place.
-    pub(super) fn closure(
-        &mut self,
-        closure: &ExprClosure,
-        pays: Option<Span>,
-    ) -> syn::Result<Both> {
-        if let Some(token) = closure.capture {
-            return refuse(token, "on a device, a closure borrows what it uses: leave out `move`");
-        }
-        if let Some(token) = closure.asyncness {
-            return refuse(token, "a turn on a device cannot wait: leave out `async`");
-        }
-        let inputs = closure.inputs.iter().map(|input| {
-            let Pat::Type(typed) = input else { return self.pattern(input, false) };
-            let (Both { probe, tree }, ty) = (self.pattern(&typed.pat, false)?, &typed.ty);
-            if quote!(#ty).to_string().split(' ').any(|token| token.ends_with('_')) {
-                return both(quote!(#probe: #ty), tree);
-            }
-            let slot = self.slot_of(ty, start(ty));
-            let fact = self.type_fact(&slot);
-            both(quote!(#probe: #ty), quote!(__P::Typed(&#tree, #fact)))
-        });
-        let (bindings, patterns) = unzip(inputs.collect::<syn::Result<_>>()?);
-        self.closures += 1;
-        let Both { probe, mut tree } = self.expr(&closure.body)?;
-        self.closures -= 1;
-        if let Some(at) = pays.map(line) {
-            tree = quote!(__E::Paid(&#tree, #at));
-        }
-        let output = &closure.output;
-        let probe = quote!(|#(#bindings),*| #output { loop {} #probe });
-        both(probe, quote!(__E::Closure(&[#(#patterns),*], &#tree)))
-    }
-
     /// What a `for` loop or `zip` can run over.
     pub(super) fn iterable(&mut self, expr: &Expr) -> syn::Result<Both> {
         match bare(expr) {
-            Expr::Range(range) if range.start.is_some() && range.end.is_some() => self.range(range),
-            Expr::Range(_) => refuse(untagged(expr), "on a device, give this range both its ends"),
+            Expr::Range(range @ syn::ExprRange { end: None, limits, .. }) => {
+   let (Both { probe, tree }, at) = (self.range(range)?, line(start(limits)));
+   both(probe, quote!(__E::Adapt(&#tree, "..", &[], #at)))
+}
+Expr::Range(range) => self.range(range),
+            
             chain if Tag::Iterator.is_on(chain) => self.any_expr(chain),
             _ => {
                 let mut sequence = self.expr(expr)?;
@@ -238,9 +204,6 @@ impl Describer {
             return both(probe, quote!(__E::Adapt(&#tree, #name, &[#(#trees),*], #at)));
         }
         let result = self.peek(&mut probe, span);
-        if name == "min" || name == "max" {
-            self.bounds.push(quote_spanned!(span=> #result.holds_ordered();));
-        }
         let ty = self.type_fact(&result);
         let tree = quote! {
             __E::Consume { of: &#tree, name: #name, arguments: &[#(#trees),*], ty: #ty, line: #at }

@@ -70,10 +70,6 @@ impl Describer {
                 let (label, name) = (&next.label, label_name(next.label.as_ref()));
                 both(quote!(continue #label), quote!(__E::Continue(#name)))
             }
-            Expr::Return(_) | Expr::Try(_) if self.closures > 0 => refuse(
-                untagged(expr),
-                "on a device, a closure cannot hold `return` or `?`: write `if`, or a `for` loop",
-            ),
             Expr::Return(exit) => {
                 let (probe, tree) = self.maybe(exit.expr.as_deref())?;
                 both(quote!(return #probe), quote!(__E::Return(#tree)))
@@ -81,9 +77,9 @@ impl Describer {
             Expr::Try(attempt) => {
                 let Both { mut probe, tree } = self.expr(&attempt.expr)?;
                 let (mark, span) = (attempt.question_token, attempt.question_token.span);
-                let (slot, result) = (self.peek(&mut probe, span), &self.result);
-                self.bounds.push(quote_spanned!(span=> #slot.fails_as(#result);));
-                both(quote!(#probe #mark), quote!(__E::Try(&#tree)))
+                let (slot, result) = (self.peek(&mut probe, span), self.result.clone());
+let (from, at) = (self.fact(quote_spanned!(span=> #slot.fails_as(#result))), line(span));
+                both(quote!(#probe #mark), quote!(__E::Try { of: &#tree, from: #from, line: #at }))
             }
             _ => Err(syn::Error::new(span, "a device cannot run this kind of expression")),
         }
@@ -230,7 +226,10 @@ impl Describer {
         };
         let Both { probe, tree } = match bare(init) {
             Expr::Closure(closure) => self.closure(closure, None)?,
-            named if !is_iterator => self.any_expr(named)?,
+            Expr::Range(range) if range.start.is_none() || range.end.is_none() => {
+ return refuse(untagged(init), "on a device, write this range where it is used");
+}
+named if !is_iterator => self.any_expr(named)?,
             iterator => self.iterable(iterator)?,
         };
         let text = syn::ext::IdentExt::unraw(name).to_string();

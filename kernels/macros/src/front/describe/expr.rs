@@ -81,9 +81,12 @@ impl Describer {
             }
             Expr::Index(index) => {
                 let Both { probe: mut base, tree: of } = self.expr(&index.expr)?;
-                self.require(&mut base, span, "is_sequence");
-                let Both { probe, tree } = self.subscript(&index.index)?;
-                both(quote_spanned!(span=> #base[#probe]), quote!(__E::Index(&#of, &#tree, #at)))
+                let Both { mut probe, tree } = self.subscript(&index.index)?;
+                let (owner, by) = (self.peek(&mut base, span), self.peek(&mut probe, span));
+                let callee = self.fact(quote_spanned!(span=> #owner.index(#by)));
+                self.fact(quote_spanned!(span=> #owner.with(#by).index_mut()));
+                let tree = quote!(__E::Index { of: &#of, index: &#tree, callee: #callee, line: #at });
+                both(quote_spanned!(span=> #base[#probe]), tree)
             }
             Expr::Reference(to) => {
                 let Both { probe, tree } = if is_promoted(expr) {
@@ -233,9 +236,6 @@ impl Describer {
             BinOp::Gt(_) => "Gt",
             _ => "Ge",
         };
-        if matches!(node, "Lt" | "Le" | "Gt" | "Ge") {
-            self.require(&mut left, start(&op), "is_ordered");
-        }
         let node = format_ident!("{node}");
         both(quote!(#left #op #right), quote!(__E::Test(__s::Op::#node, &[#first, #second], #at)))
     }

@@ -7,6 +7,7 @@
 //! device lacks fails a slot's trait bound, at the user's line.
 
 mod call;
+mod closure;
 mod constant;
 mod control;
 mod expr;
@@ -46,14 +47,15 @@ struct Describer {
     /// Calls that only ask for a trait bound.
     bounds: Vec<TokenStream>,
     items: Vec<Item>,
-    result: Option<Ident>,
-    closures: usize,
+    /// The slot of what the innermost function or closure returns.
+result: Option<Ident>,
+    
 }
 
 impl Describer {
     fn slot_of(&mut self, ty: impl ToTokens, span: Span) -> Ident {
         let name = format!("__slot{}", self.slots.len());
-        let slot = Ident::new(&name, Span::call_site().located_at(span));
+        let slot = Ident::new(&name, span);
         self.slots.push(quote!(let #slot = __s::Slot::<#ty>::new();));
         slot
     }
@@ -116,7 +118,7 @@ impl Describer {
         );
         let place = quote_spanned!(span=> (::core::file!(), ::core::line!(), ::core::column!()));
         Ok(quote! {
-            use #k::syntax::{self as __s, Expr as __E, Owner as _, Pat as __P};
+            use #k::syntax::{self as __s, Expr as __E, Otherwise as _, Owner as _, Pat as __P};
             #(#items)*
             #(#slots)*
             let _ = || -> #returns { loop {} #(#bindings)* #probe };

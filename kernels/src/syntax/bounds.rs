@@ -1,0 +1,165 @@
+//! The traits through which rustc resolves calls, and refuses what a device lacks.
+
+#![allow(missing_docs, reason = "each bound explains itself in its message")]
+
+use super::Resolved;
+use crate::{FixedString, FixedVec};
+
+/// A name as a number, since a string cannot be a const generic: its 64-bit FNV-1a hash.
+pub const fn name(text: &str) -> u64 {
+    let (mut hash, mut bytes) = (0xCBF2_9CE4_8422_2325_u64, text.as_bytes());
+    while let [byte, rest @ ..] = bytes {
+        hash = (hash ^ *byte as u64).wrapping_mul(0x100_0000_01B3);
+        bytes = rest;
+    }
+    hash
+}
+
+/// `Self` has a function of this name that a device can run.
+#[diagnostic::on_unimplemented(
+    message = "this function cannot run on a device",
+    label = "not a device function",
+    note = "if it is yours, put `#[device]` on it, or on its `impl` block",
+    note = "a device has no heap, and only a part of the standard library: see docs/handlers.md"
+)]
+pub trait Callee<const NAME: u64, Arguments, Result> {
+    fn resolve() -> Resolved;
+}
+
+impl<T: Callee<NAME, A, R> + ?Sized, const NAME: u64, A, R> Callee<NAME, A, R> for &T {
+    fn resolve() -> Resolved {
+        T::resolve()
+    }
+}
+
+impl<T: Callee<NAME, A, R> + ?Sized, const NAME: u64, A, R> Callee<NAME, A, R> for &mut T {
+    fn resolve() -> Resolved {
+        T::resolve()
+    }
+}
+
+/// The function `NAME` of `T`, which must not be generic.
+pub fn describe<T: Callee<NAME, (), ()>, const NAME: u64>() -> Resolved {
+    T::resolve()
+}
+
+/// Stands for a free function without `#[device]`.
+pub struct HostFunction;
+
+impl HostFunction {
+    pub const A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP: () = ();
+}
+
+/// `Self` has this operator, or `From`, with this operand on a device.
+#[diagnostic::on_unimplemented(
+    message = "this operator or conversion of `{Self}` cannot run on a device",
+    note = "put `#[device]` on its `impl` block"
+)]
+pub trait Operator<const NAME: u64, Right> {
+    fn resolve() -> Resolved;
+}
+
+#[diagnostic::do_not_recommend]
+impl<L: Primitive, R: Primitive, const NAME: u64> Operator<NAME, R> for L {
+    fn resolve() -> Resolved {
+        Resolved::Builtin("from")
+    }
+}
+
+pub trait Primitive {}
+
+macro_rules! primitives {
+    ($($ty:ty),*) => {$(
+        impl Primitive for $ty {}
+        impl Primitive for &$ty {}
+
+    )*};
+}
+primitives!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64, bool);
+
+#[diagnostic::on_unimplemented(
+    message = "a device cannot loop over `{Self}`",
+    note = "use an array, a slice, a `FixedVec` or a range; for text, call `as_bytes`"
+)]
+pub trait Sequence {}
+impl<T> Sequence for [T] {}
+impl<T, const N: usize> Sequence for [T; N] {}
+impl<T, const N: usize> Sequence for FixedVec<T, N> {}
+impl<T: Sequence + ?Sized> Sequence for &T {}
+impl<T: Sequence + ?Sized> Sequence for &mut T {}
+
+#[diagnostic::on_unimplemented(
+    message = "a device cannot take `{Self}` for text",
+    note = "use a `FixedString`; `bytes` on a type of your own needs another name"
+)]
+pub trait Text {}
+impl Text for str {}
+impl<const N: usize> Text for FixedString<N> {}
+impl<T: Text + ?Sized> Text for &T {}
+
+#[diagnostic::on_unimplemented(
+    message = "a device cannot dereference `{Self}`",
+    note = "`*` works on references: name the field instead"
+)]
+pub trait Reference {}
+impl<T: ?Sized> Reference for &T {}
+impl<T: ?Sized> Reference for &mut T {}
+impl<T, const N: usize> Reference for FixedVec<T, N> {}
+
+pub trait FailsAs<Returned> {
+    fn conversion() -> Resolved;
+}
+
+impl<T, U> FailsAs<Option<U>> for Option<T> {
+    fn conversion() -> Resolved {
+        Resolved::Builtin("from")
+    }
+}
+
+impl<T, U, E, F: Operator<{ name("from") }, E>> FailsAs<Result<U, F>> for Result<T, E> {
+    fn conversion() -> Resolved {
+        F::resolve()
+    }
+}
+
+/// `From<T> for T`, for the types that are likely errors. The derive adds the user's own.
+macro_rules! identities {
+    ($([$($generics:tt)*] $ty:ty),*) => {$(
+        impl<$($generics)*> Operator<{ name("from") }, $ty> for $ty {
+            fn resolve() -> Resolved {
+                Resolved::Builtin("from")
+            }
+        }
+    )*};
+}
+identities! {
+    [] (), [A, B] (A, B), [A, B, C] (A, B, C), [T] Option<T>, [T, const N: usize] [T; N],
+    [const N: usize] FixedString<N>, [T, const N: usize] FixedVec<T, N>, [] &str,
+    [] std::num::TryFromIntError, [] std::array::TryFromSliceError
+}
+
+/// `Self` has `index` or `index_mut` on a device.
+#[diagnostic::on_unimplemented(
+    message = "a device cannot index `{Self}`",
+    note = "use an array, a slice or a `FixedVec`, or put `#[device]` on your `impl Index`"
+)]
+pub trait Indexed<const NAME: u64, I> {
+    fn resolve() -> Resolved;
+}
+
+macro_rules! indexed {
+    ($([$($generics:tt)*] $ty:ty => $resolved:expr),*) => {$(
+        impl<const NAME: u64, I, $($generics)*> Indexed<NAME, I> for $ty {
+            fn resolve() -> Resolved {
+                $resolved
+            }
+        }
+    )*};
+}
+indexed! {
+    [T] [T] => Resolved::Builtin("index"),
+    [T, const N: usize] [T; N] => Resolved::Builtin("index"),
+    [T, const N: usize] FixedVec<T, N> => Resolved::Builtin("index"),
+    [T: Indexed<NAME, I> + ?Sized] &T => T::resolve(),
+    [T: Indexed<NAME, I> + ?Sized] &mut T => T::resolve()
+}
