@@ -13,7 +13,7 @@ use super::sites::{Alarm, Site};
 
 const READINGS_EACH: u64 = 500;
 /// One series in this many has an anomaly.
-const FAULTY: u64 = 500;
+const FAULTY: u64 = 100;
 /// A site reports about this many readings at a time.
 const BATCH: u64 = 16_384;
 const SITES: u64 = 32;
@@ -82,5 +82,5 @@ pub async fn watch(silo: &Silo, series: u32, mut out: impl Write) -> Result<()> 
         writeln!(out, "  and {} more", count - SHOWN as u64)?;
     }
     let rate = scored as f64 / seconds / 1e6;
-    Ok(writeln!(out, "rate: {scored} readings in {seconds:.2} s, {rate:.1} million a second")?)
+    Ok(writeln!(out, "rate: {scored} readings in {seconds:.2} s, {rate:.2} million a second")?)
 }

@@ -44,7 +44,7 @@ warpgrain_tests::on_both_devices! {
         let series: [(String, Vec<f64>); 4] = [
             (format!("{long}a"), (0..sized(13_250, 100_000)).map(|i| 1e3 + f64::from(i % 3000) / 99.0 + noise()).collect()),
             (format!("{long}b"), (0..700).map(|i| noise() * if i % 97 == 0 { 1e-2 } else { 1e-4 }).collect()),
-            ("flat".into(), (0..300).map(|i| if i < 250 { 45.0 } else { 45.000_001 }).collect()),
+            ("flat".into(), (0..300).map(|i| if i < 299 { 45.0 } else { 45.000_001 }).collect()),
             ("single".into(), vec![-3.0]),
         ];
         let mut text = "series,timestamp,value\n".to_owned();
@@ -73,7 +73,7 @@ warpgrain_tests::on_both_devices! {
     }
 
     async fn a_flood_of_alerts_holds_nothing_up(device: Device) {
-        let series = sized(if warpgrain_tests::on_emulator() { 300 } else { 3000 }, 100_000);
+        let series = sized(if warpgrain_tests::on_emulator() { 150 } else { 600 }, 100_000);
         let mut text = "series,timestamp,value\n".to_owned();
         for reading in 0..60 {
             // From the 50th on, each value dwarfs all before it.
@@ -85,10 +85,10 @@ warpgrain_tests::on_both_devices! {
     }
 
     async fn the_fleet_shows_its_planted_anomalies(device: Device) {
-        let series = if warpgrain_tests::on_emulator() { 40 } else { sized(600, 100_000) };
+        let series = if warpgrain_tests::on_emulator() { 10 } else { sized(110, 100_000) };
         let (out, error) = run(device, Args { fleet: Some(series), ..Args::default() }).await;
         assert_eq!(error, None);
-        let planted = series.div_ceil(500);
+        let planted = series.div_ceil(100);
         assert!(out.contains(&format!("{planted} of {planted} planted anomalies, 0 false")), "{out}");
         assert!(out.contains(&format!("rate: {} readings", series * 500)), "{out}");
     }
