@@ -7,3 +7,4 @@ mod host;
 mod resident;
 mod samples;
 mod storage;
+mod silo;
