@@ -88,6 +88,9 @@ pub enum CallErrorKind {
     /// The next message tries again.
     #[error("the grain could not be activated: {0}")]
     Activation(String),
+    /// One of the silo's call filters failed the call, with this text.
+    #[error("a filter failed the call: {0}")]
+    Rejected(String),
     /// A host grain's `on_deactivate` failed.
     #[error("the hook failed: {0}")]
     Deactivation(String),

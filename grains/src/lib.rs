@@ -35,19 +35,25 @@
 extern crate self as warpgrain;
 
 mod compute;
+pub mod filter;
 mod grain;
 mod host;
 mod limits;
+mod reminders;
 mod silo;
 mod state;
 pub mod store;
+pub mod testing;
+mod time;
 mod topics;
 
 pub use compute::{BatchError, BatchGrain, Batcher, BufferGrain, StreamError, StreamGrain};
 pub use grain::{Grain, GrainMethod, GrainRef, IntoKey, Key};
 pub use host::{
-    Context, HostCall, HostCallMany, HostGrain, HostMethod, HostReplies, HostSend, Timer,
+    Context, HostCall, HostCallMany, HostGrain, HostMethod, HostReplies, HostSend, RequestContext,
+    Timer,
 };
+pub use reminders::{Remindable, ReminderError, Schedule};
 pub use silo::{ShutdownError, Silo, SiloBuilder, StartError};
 pub use state::{OldState, StateError};
 pub use topics::{KeyedReceiver, Receiver, Subscriber, TopicRef};
@@ -76,3 +82,7 @@ struct StoragePage;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/compute.md")]
 struct ComputePage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/grains.md")]
+struct GrainsPage;

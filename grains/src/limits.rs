@@ -1,5 +1,6 @@
 //! Every limit and default of host grains and stores, each with its reason.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 /// What the builder can change.
@@ -61,3 +62,28 @@ pub(crate) const COMMIT_GROUP: usize = 4096;
 
 /// The disk store's cache. Grains that are in use are in memory anyway.
 pub(crate) const STORE_CACHE: usize = 64 << 20;
+
+/// When a stateless worker leaves memory, unless its type says otherwise.
+pub(crate) const WORKER_IDLE: Duration = DURABLE_IDLE;
+
+/// Each reminder is a sleeping task of about a kilobyte.
+pub(crate) const MOST_REMINDERS: usize = 1 << 20;
+
+/// How many reminders call their grains at once, so that a start after a long stop is no flood.
+pub(crate) const REMINDERS_AT_ONCE: usize = 1024;
+
+/// How long a reminder whose call failed waits for its next try.
+pub(crate) const REMINDER_RETRY: Duration = Duration::from_secs(10);
+
+/// How late a reminder can be after the system's date has jumped, or the machine has slept.
+pub(crate) const WALL_CLOCK_CHECK: Duration = Duration::from_secs(600);
+
+/// Expired records are swept as often as they expire, within this range: a sweep reads them all.
+pub(crate) const EXPIRY_PERIODS: RangeInclusive<Duration> =
+    Duration::from_secs(3600)..=Duration::from_secs(24 * 3600);
+
+/// A sweep leaves what expired so recently that its grain may still be in its last turn.
+pub(crate) const EXPIRY_MARGIN: Duration = Duration::from_secs(60);
+
+/// How many records a sweep holds at once. Each may be as large as [`LARGEST_RECORD`].
+pub(crate) const EXPIRY_PAGE: usize = 64;

@@ -6,5 +6,5 @@ mod emulator;
 mod host;
 mod resident;
 mod samples;
-mod storage;
 mod silo;
+mod storage;

@@ -30,7 +30,7 @@ impl<G: HostGrain> HostCaller<G> for Address<G> {
         method: HostMethod<G, A, R>,
         argument: A,
     ) -> HostCall<R> {
-        self.silo.hosts().call(method, &self.key, argument, self.silo.timeout())
+        self.silo.hosts().call(method, &self.key, argument, self.silo.terms())
     }
 }
 
@@ -43,7 +43,7 @@ impl<G: HostGrain> HostCaller<G> for OneWay<G> {
         argument: A,
     ) -> HostSend {
         let Address { silo, key } = &self.0;
-        silo.hosts().send(method, key, argument, silo.timeout())
+        silo.hosts().send(method, key, argument, silo.terms())
     }
 }
 

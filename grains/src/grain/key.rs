@@ -12,14 +12,21 @@ use warpgrain_bridge::FixedString;
 pub trait Key: Clone + Eq + Hash + Debug + Send + Sync + 'static {
     /// The bytes under which the grain's state is stored. Different keys must give different
     /// bytes, and a key must give the same bytes in every process and version.
-    fn to_bytes(&self) -> Vec<u8>;
+    fn encode(&self) -> Vec<u8>;
+
+    /// The key that has these bytes, if one has.
+    fn decode(bytes: &[u8]) -> Option<Self>;
 }
 
 macro_rules! integers {
     ($($integer:ty),*) => {$(
         impl Key for $integer {
-            fn to_bytes(&self) -> Vec<u8> {
+            fn encode(&self) -> Vec<u8> {
                 self.to_le_bytes().to_vec()
+            }
+
+            fn decode(bytes: &[u8]) -> Option<Self> {
+                bytes.try_into().ok().map(Self::from_le_bytes)
             }
         }
     )*};
@@ -27,38 +34,62 @@ macro_rules! integers {
 integers!(u8, u16, u32, u64, u128, i8, i16, i32, i64, i128);
 
 impl Key for usize {
-    fn to_bytes(&self) -> Vec<u8> {
-        (*self as u64).to_bytes()
+    fn encode(&self) -> Vec<u8> {
+        (*self as u64).encode()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        u64::decode(bytes)?.try_into().ok()
     }
 }
 
 impl Key for isize {
-    fn to_bytes(&self) -> Vec<u8> {
-        (*self as i64).to_bytes()
+    fn encode(&self) -> Vec<u8> {
+        (*self as i64).encode()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        i64::decode(bytes)?.try_into().ok()
     }
 }
 
 impl Key for () {
-    fn to_bytes(&self) -> Vec<u8> {
+    fn encode(&self) -> Vec<u8> {
         Vec::new()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        bytes.is_empty().then_some(())
     }
 }
 
 impl Key for String {
-    fn to_bytes(&self) -> Vec<u8> {
+    fn encode(&self) -> Vec<u8> {
         self.as_bytes().to_vec()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        str::from_utf8(bytes).ok().map(str::to_owned)
     }
 }
 
 impl<const N: usize> Key for FixedString<N> {
-    fn to_bytes(&self) -> Vec<u8> {
+    fn encode(&self) -> Vec<u8> {
         self.as_bytes().to_vec()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        str::from_utf8(bytes).ok()?.try_into().ok()
     }
 }
 
 impl Key for Uuid {
-    fn to_bytes(&self) -> Vec<u8> {
+    fn encode(&self) -> Vec<u8> {
         self.as_bytes().to_vec()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        Self::from_slice(bytes).ok()
     }
 }
 

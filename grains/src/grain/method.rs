@@ -1,23 +1,31 @@
-//! A method of either kind of grain, for bulk calls.
+//! A method of either kind of grain, for bulk calls and timers.
 
+use futures::TryFutureExt;
+use futures::future::BoxFuture;
 use warpgrain_bridge::resident::CallMany;
-use warpgrain_bridge::{DeviceData, Method, Resident};
+use warpgrain_bridge::{CallError, DeviceData, Method, Resident};
 
 use crate::host::{HostCallMany, HostGrain, HostMethod};
 use crate::silo::Silo;
 
+type Ended = BoxFuture<'static, Result<(), CallError>>;
+
 /// The constant that names a method, such as `Sensor::OBSERVE`, of a host or resident grain.
-pub trait GrainMethod {
+pub trait GrainMethod: Copy + Send + Sync + 'static {
     /// The key of its grain.
-    type Key;
+    type Key: Clone + Send + Sync + 'static;
     /// What it takes: `()`, its one argument, or the tuple of several.
-    type Argument;
+    type Argument: Send + 'static;
     /// A bulk call in flight.
     type CallMany: Future;
 
     /// See [`Silo::call_many`].
     #[doc(hidden)]
     fn call_many(self, silo: &Silo, messages: &[(Self::Key, Self::Argument)]) -> Self::CallMany;
+
+    /// One call, whose reply is dropped.
+    #[doc(hidden)]
+    fn call(self, silo: &Silo, key: Self::Key, argument: Self::Argument) -> Ended;
 }
 
 impl<G: Resident, A: DeviceData, R: DeviceData> GrainMethod for Method<G, A, R> {
@@ -29,6 +37,10 @@ impl<G: Resident, A: DeviceData, R: DeviceData> GrainMethod for Method<G, A, R> 
     fn call_many(self, silo: &Silo, messages: &[(G::Key, A)]) -> CallMany<R> {
         silo.sender().call_many(self, messages)
     }
+
+    fn call(self, silo: &Silo, key: G::Key, argument: A) -> Ended {
+        Box::pin(silo.sender().call(self, key, argument).map_ok(drop))
+    }
 }
 
 impl<G: HostGrain, A: Clone + Send + 'static, R: 'static> GrainMethod for HostMethod<G, A, R> {
@@ -38,8 +50,12 @@ impl<G: HostGrain, A: Clone + Send + 'static, R: 'static> GrainMethod for HostMe
 
     fn call_many(self, silo: &Silo, messages: &[(G::Key, A)]) -> HostCallMany<R> {
         let call = |(key, argument): &(G::Key, A)| {
-            silo.hosts().call(self, key, argument.clone(), silo.timeout())
+            silo.hosts().call(self, key, argument.clone(), silo.terms())
         };
         HostCallMany::new(messages.iter().map(call))
+    }
+
+    fn call(self, silo: &Silo, key: G::Key, argument: A) -> Ended {
+        Box::pin(silo.hosts().call(self, &key, argument, silo.terms()).without_reply())
     }
 }

@@ -52,6 +52,13 @@ impl<G: Grain> GrainRef<G> {
         Self::new(silo.with_timeout(timeout), key.clone())
     }
 
+    /// The same reference, whose messages carry a value. See [`Silo::with_request`].
+    #[must_use]
+    pub fn with_request(&self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        let Address { silo, key } = G::caller(&self.0);
+        Self::new(silo.with_request(name, value), key.clone())
+    }
+
     /// The grain's methods as one-way messages, whose futures end as soon as the message has room
     /// in the grain's queue. Nobody gets the reply, and [`Silo::settle`] reports a failure.
     pub fn one_way(&self) -> G::Methods<OneWay<G>> {

@@ -2,32 +2,34 @@
 
 use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Poll;
 
 use futures::FutureExt;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::coop;
-use tokio::time::{Sleep, sleep_until};
 use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::Cause;
 
 use super::context::Context;
 use super::directory::Directory;
 use super::grain::{HostGrain, Payload};
+use super::idle::Idle;
+use super::interleave;
 use super::mailbox::{Accepts, Letter, Mailbox};
 use super::method::{Access, MethodInfo};
+use super::stay::Stay;
 use super::ticket::{Origin, Ticket, Wants};
+use super::timer::Timers;
 use super::turn::{self, Broken};
-use super::{clock, interleave};
 use crate::grain::Key;
 use crate::silo::Silo;
-use crate::state::{Saved, StateError};
+use crate::state::Saved;
 
 /// The claim on one key. Dropping it fails whatever messages are left.
 pub(super) struct Activation<G: HostGrain> {
     directory: Arc<Directory<G>>,
+    worker: usize,
     key: G::Key,
     mailbox: Arc<Mailbox>,
     _room: OwnedSemaphorePermit,
@@ -36,16 +38,17 @@ pub(super) struct Activation<G: HostGrain> {
 impl<G: HostGrain> Activation<G> {
     pub fn new(
         directory: Arc<Directory<G>>,
+        worker: usize,
         key: G::Key,
         mailbox: Arc<Mailbox>,
         room: OwnedSemaphorePermit,
     ) -> Self {
-        Self { directory, key, mailbox, _room: room }
+        Self { directory, worker, key, mailbox, _room: room }
     }
 
     /// Serves the key until its grain has been dropped and no message waits for another.
     pub async fn live(self, silo: Silo) {
-        while !self.directory.retire(&self.key) {
+        while !self.directory.retire(self.worker, &self.key) {
             let Some(cx) = self.context(&silo) else { return };
             if let Some(deletion) = self.mailbox.try_next(Accepts::Deletion) {
                 Box::pin(Self::delete(deletion, cx)).await;
@@ -59,23 +62,19 @@ impl<G: HostGrain> Activation<G> {
 
     /// None for a durable grain after a shutdown has let go of the store.
     fn context(&self, silo: &Silo) -> Option<Context<G>> {
-        let hosts = silo.hosts();
+        let (hosts, time) = (silo.hosts(), &self.mailbox.site.time);
         let saved = match self.directory.durable.clone() {
-            Some(durable) => {
-                let timeout = hosts.settings.timeout;
-                Some(Saved::new(hosts.store()?, durable, self.key.to_bytes(), timeout))
-            }
+            Some(it) => Some(Saved::new(hosts.store()?, time.clone(), it, self.key.encode())),
             None => None,
         };
-        Some(Context::new(silo.same_sender(), self.key.clone(), self.mailbox.clone(), saved))
+        let idle = self.directory.options.idle.map(|limit| Idle::new(limit, time));
+        let stay = Stay::new(Timers::new(hosts.clone(), self.mailbox.clone()), saved, idle);
+        Some(Context::new(silo.same_sender(), self.key.clone(), stay))
     }
 
     async fn delete(letter: Letter, cx: Context<G>) {
-        let remove = async |_, nothing| match cx.saved() {
-            Some(saved) => saved.remove().await.map(|()| nothing).map_err(StateError::into_kind),
-            None => Ok(nothing),
-        };
-        _ = turn::take(letter, cx.turn_limit(), remove).await;
+        let erase = async |_, nothing| cx.erase().await.map(|()| nothing);
+        _ = turn::take(letter, cx.turn_limit(), erase).await;
     }
 
     async fn stay(&self, cx: Context<G>) {
@@ -85,7 +84,7 @@ impl<G: HostGrain> Activation<G> {
             Ok(grain) => grain,
             Err(failure) => {
                 tracing::warn!(grain = %owner, "{failure}");
-                cx.cancel_timers();
+                cx.stay.timers.cancel_all();
                 if let Some(first) = self.mailbox.try_next(Accepts::Any) {
                     first.ticket.refuse(failure);
                 }
@@ -94,7 +93,7 @@ impl<G: HostGrain> Activation<G> {
         };
         tracing::debug!(grain = %owner, "activated");
         let served = self.serve(&mut grain, &cx).await;
-        cx.cancel_timers();
+        cx.stay.timers.cancel_all();
         if served.is_ok() {
             Box::pin(self.deactivate(&mut grain, &cx)).await;
         }
@@ -106,12 +105,13 @@ impl<G: HostGrain> Activation<G> {
         hook.ticket.start();
         let make = async {
             let mut grain = (self.directory.factory)(&self.key);
-            if let Some(saved) = cx.saved() {
+            if let Some(saved) = &cx.stay.saved {
                 let loaded = saved.load(&mut grain).await;
                 loaded.map_err(|error| CallErrorKind::Activation(error.to_string()))?;
             }
+            cx.turn_starts();
             grain.activated(cx).await.map_err(CallErrorKind::Activation)?;
-            cx.commit(&grain, Access::Mutable).await.map(|()| grain)
+            cx.turn_ends(&grain, Access::Mutable).await.map(|()| grain)
         };
         let made = turn::run(&hook.ticket, cx.turn_limit(), make).await;
         // The first message's caller hears of a failure.
@@ -124,8 +124,9 @@ impl<G: HostGrain> Activation<G> {
 
     async fn deactivate(&self, grain: &mut G, cx: &Context<G>) {
         let last = async |_, nothing| {
+            cx.turn_starts();
             grain.deactivating(cx).await.map_err(CallErrorKind::Deactivation)?;
-            cx.commit(grain, Access::Mutable).await.map(|()| nothing)
+            cx.turn_ends(grain, Access::Mutable).await.map(|()| nothing)
         };
         _ = turn::take(self.hook("on_deactivate", None), cx.turn_limit(), last).await;
     }
@@ -133,42 +134,46 @@ impl<G: HostGrain> Activation<G> {
     /// A turn for a hook, so that a hook that waits for its own grain is seen as a cycle.
     fn hook(&self, name: &'static str, cause: Option<Cause>) -> Letter {
         let method = MethodInfo::own(name, Access::Mutable);
-        let ticket =
-            Ticket::new(self.mailbox.clone(), method, Wants::End, Origin { cause, listener: None });
+        let ticket = Ticket::new(
+            self.mailbox.clone(),
+            method,
+            Wants::End,
+            Origin { cause, ..Origin::default() },
+        );
         self.mailbox.note_running(ticket.clone());
         Letter::new(ticket, Box::new(()))
     }
 
-    /// Takes turns until the grain is idle, asks to leave or is to be deleted, or the silo stops.
+    /// Takes turns until the grain is idle, asks to leave or is deleted, or the silo stops.
     async fn serve(&self, grain: &mut G, cx: &Context<G>) -> Result<(), Broken> {
-        let idle = self.directory.options.idle;
-        let mut idle_end = idle.map(|idle| Box::pin(sleep_until(clock::after(idle).into())));
         // A grain that asks to leave while it activates still takes the turn that woke it.
-        while let Some(letter) = self.next(idle_end.as_mut()).await {
-            let from_timer = letter.ticket.wants == Wants::End;
+        while let Some(letter) = self.next(cx).await {
             if letter.ticket.method.is_reentrant() {
                 Box::pin(interleave::run(grain, cx, &self.mailbox, letter)).await?;
             } else {
                 let alone = async |method: MethodInfo, argument: Payload| {
-                    let reply = grain.turn(method.index, argument, cx).await;
-                    cx.commit(grain, method.access).await.map(|()| reply)
+                    cx.turn_starts();
+                    let reply = if method.access == Access::Delete {
+                        cx.delete();
+                        argument
+                    } else {
+                        grain.turn(method.index, argument, cx).await
+                    };
+                    cx.turn_ends(grain, method.access).await.map(|()| reply)
                 };
                 turn::take(letter, cx.turn_limit(), alone).await?;
             }
-            if cx.is_leaving() {
+            if cx.stay.is_leaving() {
                 break;
-            }
-            if let (Some(idle), Some(end), false) = (idle, &mut idle_end, from_timer) {
-                end.as_mut().reset(clock::after(idle).into());
             }
             coop::consume_budget().await;
         }
         Ok(())
     }
 
-    async fn next(&self, mut idle_end: Option<&mut Pin<Box<Sleep>>>) -> Option<Letter> {
-        poll_fn(|task| match (self.mailbox.poll_next(Accepts::Any, task.waker()), &mut idle_end) {
-            (Poll::Pending, Some(end)) => end.as_mut().poll(task).map(|()| None),
+    async fn next(&self, cx: &Context<G>) -> Option<Letter> {
+        poll_fn(|task| match (self.mailbox.poll_next(Accepts::Any, task.waker()), &cx.stay.idle) {
+            (Poll::Pending, Some(idle)) => idle.poll(task).map(|()| None),
             (next, _) => next,
         })
         .await
@@ -177,7 +182,7 @@ impl<G: HostGrain> Activation<G> {
 
 impl<G: HostGrain> Drop for Activation<G> {
     fn drop(&mut self) {
-        self.directory.evict(&self.key, &self.mailbox);
+        self.directory.evict(self.worker, &self.key, &self.mailbox);
         self.mailbox.abandon();
     }
 }

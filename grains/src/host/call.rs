@@ -1,6 +1,7 @@
 //! The futures of messages to host grains.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -40,16 +41,25 @@ impl<R> HostCall<R> {
     pub(super) fn new(sent: Result<Pending, CallError>) -> Self {
         Self { sent: sent.map_err(Some), reply: PhantomData }
     }
+
+    /// The outcome alone, whatever the reply's type.
+    pub(crate) fn without_reply(mut self) -> impl Future<Output = Result<(), CallError>> + use<R> {
+        poll_fn(move |cx| self.poll_payload(cx).map_ok(drop))
+    }
+
+    fn poll_payload(&mut self, cx: &mut Context<'_>) -> Poll<Result<Payload, CallError>> {
+        match &mut self.sent {
+            Ok(pending) => pending.poll(cx),
+            Err(refusal) => Poll::Ready(Err(refusal.take().expect("a call ends only once"))),
+        }
+    }
 }
 
 impl<R: 'static> Future for HostCall<R> {
     type Output = Result<R, CallError>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match &mut self.get_mut().sent {
-            Ok(pending) => pending.poll(cx).map_ok(unpack),
-            Err(refusal) => Poll::Ready(Err(refusal.take().expect("a call ends only once"))),
-        }
+        self.get_mut().poll_payload(cx).map_ok(unpack)
     }
 }
 

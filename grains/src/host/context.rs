@@ -1,22 +1,22 @@
 //! What a host grain's turn can see and do beside its own state.
 
 use std::borrow::Borrow;
-use std::cell::Cell;
 use std::fmt;
 use std::iter;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use warpgrain_bridge::{Bridge, CallErrorKind, DeviceData, DeviceKey, Topic};
+use warpgrain_bridge::{Bridge, DeviceData, DeviceKey, Topic};
 
 use super::current;
 use super::grain::{HostGrain, Payload};
-use super::mailbox::Mailbox;
-use super::method::{Access, HostMethod};
-use super::timer::{Timer, Timers};
+use super::method::HostMethod;
+use super::request::RequestContext;
+use super::stay::Stay;
+use super::timer::Timer;
 use crate::grain::{Grain, GrainMethod, GrainRef, IntoKey};
+use crate::reminders::{ReminderError, Schedule};
 use crate::silo::Silo;
-use crate::state::{Saved, StateError};
+use crate::state::StateError;
 use crate::topics::TopicRef;
 
 /// A host grain's view of the silo. A method gets it by taking a `&Context<Self>`.
@@ -52,28 +52,12 @@ use crate::topics::TopicRef;
 pub struct Context<G: HostGrain> {
     silo: Silo,
     key: G::Key,
-    timers: Timers,
-    saved: Option<Box<Saved<G>>>,
-    leaving: Cell<bool>,
-    deleted: Cell<bool>,
+    pub(super) stay: Stay<G>,
 }
 
 impl<G: HostGrain> Context<G> {
-    pub(super) fn new(
-        silo: Silo,
-        key: G::Key,
-        mailbox: Arc<Mailbox>,
-        saved: Option<Saved<G>>,
-    ) -> Self {
-        let timers = Timers::new(silo.hosts().clone(), mailbox);
-        Self {
-            silo,
-            key,
-            timers,
-            saved: saved.map(Box::new),
-            leaving: Cell::new(false),
-            deleted: Cell::new(false),
-        }
+    pub(super) fn new(silo: Silo, key: G::Key, stay: Stay<G>) -> Self {
+        Self { silo, key, stay }
     }
 
     /// This grain's key.
@@ -123,6 +107,33 @@ impl<G: HostGrain> Context<G> {
         current::deadline_of_turn()
     }
 
+    /// The values that came with this turn's message. They travel on with what the turn sends.
+    pub fn request(&self) -> RequestContext {
+        current::turn().map(|turn| turn.request()).unwrap_or_default()
+    }
+
+    /// The date, by the silo's clock.
+    pub fn now(&self) -> SystemTime {
+        self.silo.hosts().site.time.now()
+    }
+
+    /// Stores a reminder for this grain. See [`Silo::remind`].
+    pub async fn remind<R: 'static>(
+        &self,
+        method: HostMethod<G, (), R>,
+        schedule: Schedule,
+    ) -> Result<(), ReminderError> {
+        self.silo.remind(method, self.key.clone(), schedule).await
+    }
+
+    /// Removes this grain's reminder for `method`, if it has one.
+    pub async fn cancel_reminder<R: 'static>(
+        &self,
+        method: HostMethod<G, (), R>,
+    ) -> Result<(), ReminderError> {
+        self.silo.cancel_reminder(method, self.key.clone()).await
+    }
+
     /// Runs `method` once, as a turn, after `delay`.
     ///
     /// A timer ends with the activation, and does not keep an idle grain in memory.
@@ -132,7 +143,7 @@ impl<G: HostGrain> Context<G> {
         method: HostMethod<G, A, R>,
         argument: A,
     ) -> Timer {
-        self.timers.start(delay, method.info, iter::once(Box::new(argument) as Payload))
+        self.stay.timers.start(delay, method.info, iter::once(Box::new(argument) as Payload))
     }
 
     /// Runs `method` as a turn every `period`, which is a millisecond at least. Its turns never
@@ -144,19 +155,18 @@ impl<G: HostGrain> Context<G> {
         argument: A,
     ) -> Timer {
         let arguments = iter::repeat(argument).map(|argument| Box::new(argument) as Payload);
-        self.timers.start(period, method.info, arguments)
+        self.stay.timers.start(period, method.info, arguments)
     }
 
     /// Drops the grain from memory when this turn ends. Its next message activates it again.
     pub fn deactivate(&self) {
-        self.leaving.set(true);
+        self.stay.leave();
     }
 
-    /// When this turn ends, removes the grain's stored state and drops it from memory. Its next
+    /// When this turn ends, removes the grain's stored state and reminders, and drops it from memory. Its next
     /// message finds a new grain.
     pub fn delete(&self) {
-        self.deleted.set(true);
-        self.deactivate();
+        self.stay.delete();
     }
 
     /// Stores a durable grain's state now: `cx.save(self).await`. It is stored anyway before the
@@ -165,37 +175,10 @@ impl<G: HostGrain> Context<G> {
     /// If this fails, so does the turn, whatever it returns, and the grain is loaded again. For a
     /// grain that is not durable it does nothing.
     pub async fn save(&self, grain: &mut G) -> Result<(), StateError> {
-        match &self.saved {
+        match &self.stay.saved {
             Some(saved) => saved.save(grain).await,
             None => Ok(()),
         }
-    }
-
-    pub(super) fn saved(&self) -> Option<&Saved<G>> {
-        self.saved.as_deref()
-    }
-
-    /// Makes durable what a turn with `access` has done.
-    pub(super) async fn commit(&self, grain: &G, access: Access) -> Result<(), CallErrorKind> {
-        // Boxed, so that volatile grains do not carry the room for these futures.
-        let stored = match self.saved() {
-            Some(saved) if self.deleted.get() => Box::pin(saved.remove()).await,
-            Some(saved) if access == Access::Mutable => Box::pin(saved.save(grain)).await,
-            _ => Ok(()),
-        };
-        stored.map_err(StateError::into_kind)
-    }
-
-    pub(super) fn is_leaving(&self) -> bool {
-        self.leaving.get()
-    }
-
-    pub(super) fn cancel_timers(&self) {
-        self.timers.cancel_all();
-    }
-
-    pub(super) fn turn_limit(&self) -> Duration {
-        self.silo.hosts().settings.turn_limit
     }
 }
 

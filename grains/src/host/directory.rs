@@ -6,19 +6,21 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Duration;
 
 use dashmap::DashMap;
 
 use super::grain::{HostGrain, Options};
 use super::mailbox::Mailbox;
-use crate::limits::DURABLE_IDLE;
+use crate::limits::{DURABLE_IDLE, MOST_THREADS, WORKER_IDLE};
 use crate::state::Durable;
 
 /// Makes the grain that has a key.
 type Factory<G, K> = Box<dyn Fn(&K) -> G + Send + Sync>;
 
 pub(crate) struct Directory<G: HostGrain> {
-    pub(super) mailboxes: DashMap<G::Key, Arc<Mailbox>>,
+    /// One map, or for a stateless type, one for each worker that a key may have.
+    pub(super) workers: Vec<DashMap<G::Key, Arc<Mailbox>>>,
     pub(super) factory: Factory<G, G::Key>,
     pub(super) options: Options,
     pub(super) durable: Option<Arc<Durable<G>>>,
@@ -29,17 +31,37 @@ impl<G: HostGrain> Directory<G> {
         let (mut options, durable) = (G::options(), G::durable().map(Arc::new));
         // A volatile grain would lose its state, so it leaves only if its type says so.
         options.idle = options.idle.or(durable.as_ref().map(|_| DURABLE_IDLE));
-        Self { mailboxes: DashMap::new(), factory: Box::new(factory), options, durable }
+        options.idle = options.idle.or(options.stateless.then_some(WORKER_IDLE));
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let workers = if options.stateless { options.workers.unwrap_or_else(cores) } else { 1 };
+        // The builder refuses a number that is out of range.
+        let workers = (0..workers.min(MOST_THREADS)).map(|_| DashMap::new()).collect();
+        Self { workers, factory: Box::new(factory), options, durable }
+    }
+
+    /// The worker for a message: the first that is idle or not there yet, or the least loaded.
+    pub(super) fn choose(&self, key: &G::Key) -> usize {
+        if self.workers.len() == 1 {
+            return 0;
+        }
+        let mut least = (usize::MAX, 0);
+        for (worker, mailboxes) in self.workers.iter().enumerate() {
+            match mailboxes.get(key).map_or(0, |mailbox| mailbox.load()) {
+                0 => return worker,
+                load => least = least.min((load, worker)),
+            }
+        }
+        least.1
     }
 
     /// Removes the grain's entry, unless a message has come for it.
-    pub(super) fn retire(&self, key: &G::Key) -> bool {
-        self.mailboxes.remove_if(key, |_, mailbox| mailbox.is_spent()).is_some()
+    pub(super) fn retire(&self, worker: usize, key: &G::Key) -> bool {
+        self.workers[worker].remove_if(key, |_, mailbox| mailbox.is_spent()).is_some()
     }
 
     /// Removes the entry of this very mailbox, whatever it holds.
-    pub(super) fn evict(&self, key: &G::Key, mailbox: &Arc<Mailbox>) {
-        self.mailboxes.remove_if(key, |_, listed| Arc::ptr_eq(listed, mailbox));
+    pub(super) fn evict(&self, worker: usize, key: &G::Key, mailbox: &Arc<Mailbox>) {
+        self.workers[worker].remove_if(key, |_, listed| Arc::ptr_eq(listed, mailbox));
     }
 }
 
@@ -51,6 +73,9 @@ pub(crate) trait AnyDirectory: Any + Send + Sync {
 
     /// The collection of a durable type.
     fn collection(&self) -> Option<&'static str>;
+
+    /// How long its records last after a write.
+    fn expire(&self) -> Option<Duration>;
 
     /// Closes every mailbox, so that each grain deactivates after the messages that it has.
     fn close(&self);
@@ -69,7 +94,11 @@ impl<G: HostGrain> AnyDirectory for Directory<G> {
         Some(self.durable.as_ref()?.name)
     }
 
+    fn expire(&self) -> Option<Duration> {
+        self.durable.as_ref()?.expire
+    }
+
     fn close(&self) {
-        self.mailboxes.iter().for_each(|mailbox| mailbox.close());
+        self.workers.iter().flatten().for_each(|mailbox| mailbox.close());
     }
 }

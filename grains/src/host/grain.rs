@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
 
-use super::Context;
+use super::{Context, HostMethod};
 use crate::grain::{Grain, Key};
 use crate::state::Durable;
 use crate::topics::Inlet;
@@ -32,6 +32,10 @@ pub trait HostGrain: Grain<Key: Key> {
     /// The methods that a resident turn could send to.
     #[doc(hidden)]
     fn inlets() -> Vec<Inlet>;
+
+    /// The methods that a reminder could call.
+    #[doc(hidden)]
+    fn without_arguments() -> Vec<HostMethod<Self, (), ()>>;
 
     /// Runs the method numbered `method`, which is not reentrant.
     #[doc(hidden)]
@@ -67,6 +71,10 @@ pub struct Options {
     pub mailbox: Option<usize>,
     /// How long a grain may be idle before it leaves memory.
     pub idle: Option<Duration>,
+    /// Whether a key may have several activations.
+    pub stateless: bool,
+    /// How many, if not one for each core.
+    pub workers: Option<usize>,
 }
 
 /// What a hook may return.

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use dashmap::Entry;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
-use warpgrain_bridge::resident::Runtime;
+use tokio::sync::{Semaphore, watch};
+use tokio::task::AbortHandle;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::activation::Activation;
@@ -20,10 +20,11 @@ use super::directory::{AnyDirectory, Directory};
 use super::grain::{HostGrain, Payload};
 use super::mailbox::{Letter, Mailbox, Owner};
 use super::method::{HostMethod, MethodInfo};
+use super::request::Terms;
 use super::site::Site;
 use super::ticket::{Origin, Ticket, Wants};
 use crate::limits::Settings;
-use crate::store::Store;
+use crate::store::Timed;
 
 const SERVING: u8 = 0;
 /// Only what earlier messages cause is taken, so that work under way can finish.
@@ -38,26 +39,29 @@ pub(crate) struct Hosts {
     /// Each activation holds one permit.
     room: Arc<Semaphore>,
     phase: AtomicU8,
+    /// Tells the silo's own tasks to end. Each holds a receiver until it has.
+    closed: watch::Sender<bool>,
     /// Given up at shutdown, so that the store can be opened again while handles still exist.
-    store: Mutex<Option<Arc<dyn Store>>>,
+    store: Mutex<Option<Timed>>,
 }
 
 impl Hosts {
     pub fn new(
         arbiters: Arbiters,
-        runtime: Runtime,
+        site: Site,
         settings: Settings,
         directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
-        store: Option<Arc<dyn Store>>,
+        store: Option<Timed>,
     ) -> Self {
         let room = Arc::new(Semaphore::new(settings.activations as usize));
         Self {
-            site: Arc::new(Site { clock: arbiters.clock.clone(), runtime }),
+            site: Arc::new(site),
             arbiters,
             settings,
             directories,
             room,
             phase: AtomicU8::new(SERVING),
+            closed: watch::Sender::new(false),
             store: Mutex::new(store),
         }
     }
@@ -68,18 +72,13 @@ impl Hosts {
         method: HostMethod<G, A, R>,
         key: &G::Key,
         argument: A,
-        timeout: Duration,
+        terms: &Terms,
     ) -> HostCall<R> {
-        let own = Deadline::after(timeout);
+        let own = Deadline::after(terms.timeout);
         let inherited = current::turn().and_then(|turn| turn.deadline());
         let wants = Wants::Reply(inherited.map_or(own, |inherited| inherited.min(own)));
-        HostCall::new(self.post::<G>(
-            method.info,
-            key,
-            Box::new(argument),
-            wants,
-            &mut self.origin(),
-        ))
+        let origin = &mut self.origin(terms);
+        HostCall::new(self.post::<G>(method.info, key, Box::new(argument), wants, origin))
     }
 
     /// Sends a one-way message.
@@ -88,16 +87,11 @@ impl Hosts {
         method: HostMethod<G, A, R>,
         key: &G::Key,
         argument: A,
-        timeout: Duration,
+        terms: &Terms,
     ) -> HostSend {
-        let wants = Wants::Room(Deadline::after(timeout));
-        HostCall::new(self.post::<G>(
-            method.info,
-            key,
-            Box::new(argument),
-            wants,
-            &mut self.origin(),
-        ))
+        let wants = Wants::Room(Deadline::after(terms.timeout));
+        let origin = &mut self.origin(terms);
+        HostCall::new(self.post::<G>(method.info, key, Box::new(argument), wants, origin))
     }
 
     /// Hands on a topic's message, which waits for room as long as it takes.
@@ -116,8 +110,10 @@ impl Hosts {
         HostCall::new(posted)
     }
 
-    fn origin(&self) -> Origin {
-        Origin { cause: self.site.cause_of_turn(), listener: None }
+    fn origin(&self, terms: &Terms) -> Origin {
+        let inherited = current::turn().map(|turn| turn.request()).unwrap_or_default();
+        let (cause, request) = (self.site.cause_of_turn(), inherited.under(&terms.request));
+        Origin { cause, listener: None, request, filtered: terms.filtered }
     }
 
     /// Takes `origin`, unless the message is refused.
@@ -148,10 +144,12 @@ impl Hosts {
             let ticket = Ticket::new(mailbox.clone(), method, wants, std::mem::take(origin));
             (mailbox.post(Letter::new(ticket.clone(), argument)), ticket)
         };
-        let (posted, ticket) = if let Some(mailbox) = directory.mailboxes.get(key) {
+        let worker = directory.choose(key);
+        let mailboxes = &directory.workers[worker];
+        let (posted, ticket) = if let Some(mailbox) = mailboxes.get(key) {
             deliver(&mailbox)
         } else {
-            match directory.mailboxes.entry(key.clone()) {
+            match mailboxes.entry(key.clone()) {
                 Entry::Occupied(mailbox) => deliver(mailbox.get()),
                 Entry::Vacant(entry) => {
                     // Again under the key's lock: either `close` sees this entry, or we see it.
@@ -170,8 +168,9 @@ impl Hosts {
                     let delivered = deliver(&entry.insert(mailbox.clone()));
                     let erased: Arc<dyn Any + Send + Sync> = erased.clone();
                     let shared = erased.downcast().expect("`directory` checked the type");
-                    let activation = Activation::<G>::new(shared, key.clone(), mailbox, permit);
-                    let hash = directory.mailboxes.hash_usize(key);
+                    let activation =
+                        Activation::<G>::new(shared, worker, key.clone(), mailbox, permit);
+                    let hash = directory.workers[0].hash_usize(key).wrapping_add(worker);
                     self.arbiters.activate(hash, Box::new(|silo| Box::pin(activation.live(silo))));
                     delivered
                 }
@@ -191,8 +190,28 @@ impl Hosts {
         self.directories.iter().any(|(id, _)| *id == grain)
     }
 
-    pub(super) fn store(&self) -> Option<Arc<dyn Store>> {
+    pub fn store(&self) -> Option<Timed> {
         self.store.lock().clone()
+    }
+
+    /// Runs a task of the silo's own until it ends, or the host grains have closed.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        let mut closed = self.closed.subscribe();
+        let until_closed = async move {
+            tokio::select! {
+                biased;
+                _ = closed.wait_for(|closed| *closed) => {}
+                () = task => {}
+            }
+        };
+        self.site.clock.runtime().spawn(until_closed).abort_handle()
+    }
+
+    /// Drops every grain as it is, with no hook, as the end of the process would.
+    pub async fn halt(&self) {
+        self.phase.store(CLOSED, Ordering::SeqCst);
+        self.arbiters.stop();
+        drop(self.room.acquire_many(self.settings.activations).await);
     }
 
     pub fn is_serving(&self) -> bool {
@@ -214,6 +233,8 @@ impl Hosts {
         let gone = tokio::time::timeout_at(deadline.into(), self.room.acquire_many(all)).await;
         let left = if gone.is_ok() { 0 } else { all as usize - self.room.available_permits() };
         self.arbiters.stop();
+        self.closed.send_replace(true);
+        self.closed.closed().await;
         let store = self.store.lock().take();
         _ = tokio::task::spawn_blocking(|| drop(store)).await;
         left

@@ -29,8 +29,9 @@ pub(super) async fn run<G: HostGrain>(
     let settings = &cx.silo().hosts().settings;
     let take = |letter| {
         turn::take(letter, settings.turn_limit, async |method, argument| {
+            cx.turn_starts();
             let reply = grain.reentrant_turn(method.index, argument, cx).await;
-            cx.commit(grain, method.access).await.map(|()| reply)
+            cx.turn_ends(grain, method.access).await.map(|()| reply)
         })
     };
     let mut turns = FuturesUnordered::from_iter([take(first)]);
@@ -49,8 +50,9 @@ pub(super) async fn run<G: HostGrain>(
                     if broken.as_mut().is_some_and(|end| end.as_mut().poll(task).is_ready()) {
                         return Poll::Ready(());
                     }
-                    let open =
-                        turns.len() < settings.interleaved && broken.is_none() && !cx.is_leaving();
+                    let open = turns.len() < settings.interleaved
+                        && broken.is_none()
+                        && !cx.stay.is_leaving();
                     let accepts = if open { Accepts::Reentrant } else { Accepts::Ticks };
                     turns.extend(ready!(mailbox.poll_next(accepts, task.waker())).map(take));
                 }

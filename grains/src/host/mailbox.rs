@@ -3,6 +3,7 @@
 //! A message that finds the mailbox full waits in a line behind it, in the order of sending. The
 //! line holds only messages whose senders are waiting: one that gives up takes its message away.
 
+use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::{self, Debug};
 use std::sync::Arc;
@@ -48,8 +49,12 @@ impl Drop for Letter {
 /// Whose mailbox it is.
 pub(super) struct Owner {
     pub grain: &'static str,
-    pub key: Box<dyn Debug + Send + Sync>,
+    pub key: Box<dyn AnyKey>,
 }
+
+pub(super) trait AnyKey: Any + Debug + Send + Sync {}
+
+impl<K: Any + Debug + Send + Sync> AnyKey for K {}
 
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -60,9 +65,8 @@ impl fmt::Display for Owner {
 /// Which messages the grain can start now.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Accepts {
-    /// Anything but a deletion, which ends the activation.
     Any,
-    /// Only a deletion.
+    /// Only a deletion, which needs no activation.
     Deletion,
     Reentrant,
     /// Only reentrant timers, which the running turns may be waiting for.
@@ -136,21 +140,20 @@ impl Mailbox {
         self.queues.lock().line.remove(&place)
     }
 
-    /// The next message, or none if the grain should leave: it is to be deleted, or the mailbox is
-    /// closed and empty.
+    /// The next message, or none if the mailbox is closed and empty.
     pub fn poll_next(&self, accepts: Accepts, waker: &Waker) -> Poll<Option<Letter>> {
         let mut queues = self.queues.lock();
         let letter = queues.ticks.pop_front().or_else(|| {
             queues.queue.pop_front_if(|letter| match accepts {
                 _ if letter.ticket.stage() == Stage::Over => true,
-                Accepts::Any => letter.ticket.method.access != Access::Delete,
+                Accepts::Any => true,
                 Accepts::Deletion => letter.ticket.method.access == Access::Delete,
                 Accepts::Reentrant => letter.ticket.method.is_reentrant(),
                 Accepts::Ticks => false,
             })
         });
         let Some(letter) = letter else {
-            if accepts == Accepts::Any && (queues.closed || !queues.queue.is_empty()) {
+            if accepts == Accepts::Any && queues.closed {
                 return Poll::Ready(None);
             }
             queues.grain = Some(waker.clone());
@@ -206,6 +209,13 @@ impl Mailbox {
         queues.running.newest(limit, |turn| {
             turn.stage() == Stage::Running && (needs_all || !turn.method.is_reentrant())
         })
+    }
+
+    /// How many messages a new one would wait for.
+    pub fn load(&self) -> usize {
+        let queues = self.queues.lock();
+        let running = queues.running.newest(1, |turn| turn.stage() != Stage::Over);
+        queues.queue.len() + queues.line.len() + running.len()
     }
 
     /// Whether no message here can still run.

@@ -33,7 +33,7 @@ pub enum Access {
     Shared,
     /// By `&self`, beside other reentrant turns.
     Reentrant,
-    /// Not at all: the message that deletes the grain, which is handled while it is not in memory.
+    /// Not at all: the message that deletes the grain.
     Delete,
 }
 
@@ -58,6 +58,16 @@ impl<G, A, R> HostMethod<G, A, R> {
         path: fn() -> &'static str,
     ) -> Self {
         Self { info: MethodInfo { index, name, access }, path, types: PhantomData }
+    }
+
+    /// The method for a caller that never looks at the reply.
+    #[doc(hidden)]
+    pub const fn ignoring_reply(self) -> HostMethod<G, A, ()> {
+        HostMethod { info: self.info, path: self.path, types: PhantomData }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        self.info.name
     }
 
     pub(crate) fn index(self) -> u16 {

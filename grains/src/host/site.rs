@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
-use warpgrain_bridge::CallError;
 use warpgrain_bridge::resident::{Cause, Runtime};
+use warpgrain_bridge::{CallError, CallErrorKind};
 
 use super::clock::Clock;
 use super::current;
+use crate::filter::Next;
+use crate::time::Time;
 
 pub(crate) struct Site {
     pub clock: Clock,
     pub runtime: Runtime,
+    pub time: Time,
+    pub filters: Option<Next>,
 }
 
 impl Site {
@@ -18,6 +22,13 @@ impl Site {
     /// shares it, so a `settle` that waits for the turn waits for that too.
     pub fn cause_of_turn(self: &Arc<Self>) -> Option<Cause> {
         current::turn().filter(|turn| Arc::ptr_eq(&turn.mailbox.site, self))?.cause()
+    }
+
+    /// As [`report`](Self::report), for the tick of a timer or reminder, which a shutdown may stop.
+    pub fn report_unless_stopping(&self, error: CallError) {
+        if *error.kind() != CallErrorKind::ShutDown {
+            self.report(error);
+        }
     }
 
     /// Makes known a failure that no caller will see.

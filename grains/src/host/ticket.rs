@@ -17,6 +17,7 @@ use super::clock::Deadline;
 use super::grain::Payload;
 use super::mailbox::Mailbox;
 use super::method::MethodInfo;
+use super::request::RequestContext;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stage {
@@ -44,6 +45,9 @@ pub(crate) struct Origin {
     pub cause: Option<Cause>,
     /// Takes the outcome, in the place of the sender.
     pub listener: Option<Listener>,
+    pub request: RequestContext,
+    /// Whether it must pass the silo's filters.
+    pub filtered: bool,
 }
 
 type Listener = Box<dyn FnOnce(Result<Payload, CallError>) + Send>;
@@ -52,6 +56,7 @@ pub(super) struct Ticket {
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) method: MethodInfo,
     pub(super) wants: Wants,
+    pub(super) filtered: bool,
     pub(super) span: Span,
     /// Written under `state`'s lock, and read without it.
     stage: AtomicU8,
@@ -85,6 +90,7 @@ impl Ticket {
             mailbox,
             method,
             wants,
+            filtered: origin.filtered,
             span,
             stage: AtomicU8::new(Stage::Waiting as u8),
             awaited: AtomicBool::new(wants != Wants::End),
@@ -112,6 +118,14 @@ impl Ticket {
     /// The message's cause, until it is over.
     pub(super) fn cause(&self) -> Option<Cause> {
         self.state.lock().origin.cause.clone()
+    }
+
+    pub(super) fn request(&self) -> RequestContext {
+        self.state.lock().origin.request.clone()
+    }
+
+    pub(super) fn set_request(&self, request: RequestContext) {
+        self.state.lock().origin.request = request;
     }
 
     /// Whether the sender is held up by this message.
@@ -160,6 +174,20 @@ impl Ticket {
         }
     }
 
+    /// Gives the sender a filter's error in the place of the reply. The turn may go on.
+    pub(super) fn reject(&self, kind: CallErrorKind, outcome: Outcome) {
+        let error = CallError::new(kind, outcome, self.to_string());
+        let mut state = self.state.lock();
+        if !self.awaited.swap(false, Ordering::Release) {
+            drop(state);
+            return self.mailbox.site.report(error);
+        }
+        state.result = Some(Err(error));
+        let waker = state.waker.take();
+        drop(state);
+        waker.into_iter().for_each(Waker::wake);
+    }
+
     /// Ends a message that has not started, and tells nobody.
     pub(super) fn cancel(&self) {
         let state = self.state.lock();
@@ -174,7 +202,7 @@ impl Ticket {
         self.move_to(Stage::Over, &mut state);
         // Dropped outside the lock, as is an unheard reply: either may run the user's code.
         let _awaits = std::mem::take(&mut state.awaits);
-        let Origin { cause: _cause, listener } = std::mem::take(&mut state.origin);
+        let Origin { cause: _cause, listener, .. } = std::mem::take(&mut state.origin);
         let waker = state.waker.take();
         let unheard = match (self.awaited.load(Ordering::Relaxed), &listener) {
             (true, None) => state.result.replace(result),

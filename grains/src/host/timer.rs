@@ -1,35 +1,50 @@
 //! Timers that belong to one activation.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::fmt;
 use std::future::poll_fn;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
-use super::clock;
 use super::grain::Payload;
 use super::hosts::Hosts;
 use super::mailbox::{Letter, Mailbox};
 use super::method::MethodInfo;
 use super::ticket::{Origin, Ticket, Wants};
-use crate::limits::SHORTEST_PERIOD;
+use crate::time::Ticks;
 
-/// A timer from [`Context::after`](super::Context::after) or
-/// [`Context::every`](super::Context::every). Dropping this handle leaves the timer running.
+/// A timer from `after` or `every`, of a [`Context`](super::Context) or a [`Silo`](crate::Silo).
+/// Dropping this handle leaves the timer running.
 #[derive(Clone)]
 pub struct Timer {
     task: AbortHandle,
-    due: Rc<Cell<Option<Arc<Ticket>>>>,
+    due: Arc<Mutex<Due>>,
+}
+
+#[derive(Default)]
+struct Due {
+    tick: Option<Arc<Ticket>>,
+    cancelled: bool,
 }
 
 impl Timer {
-    /// Stops the timer. No turn of it starts after this, even if one is due already.
+    /// A timer whose task `spawn` starts. An aborted task may be polled once more, so it is given
+    /// a way to ask whether it has been cancelled.
+    pub(crate) fn of(spawn: impl FnOnce(Box<dyn Fn() -> bool + Send>) -> AbortHandle) -> Self {
+        let due = Arc::<Mutex<Due>>::default();
+        let own = due.clone();
+        Self { task: spawn(Box::new(move || own.lock().cancelled)), due }
+    }
+
+    /// Stops the timer. No turn of a grain's own timer starts after this, even if one is due
+    /// already; a call that a silo's timer is making still runs.
     pub fn cancel(&self) {
+        let due = std::mem::replace(&mut *self.due.lock(), Due { tick: None, cancelled: true });
         self.task.abort();
-        if let Some(ticket) = self.due.take() {
+        if let Some(ticket) = due.tick {
             ticket.cancel();
         }
     }
@@ -62,19 +77,19 @@ impl Timers {
         arguments: impl Iterator<Item = Payload> + 'static,
     ) -> Timer {
         let (hosts, mailbox) = (self.hosts.clone(), self.mailbox.clone());
-        let due = Rc::new(Cell::new(None));
+        let due = Arc::<Mutex<Due>>::default();
         let own = due.clone();
-        let mut times =
-            tokio::time::interval_at(clock::after(period).into(), period.max(SHORTEST_PERIOD));
-        times.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+        let mut ticks = Ticks::new(&hosts.site.time, period, period);
         let task = actix::spawn(async move {
             for argument in arguments {
-                times.tick().await;
-                if !hosts.is_serving() {
-                    return;
-                }
+                ticks.next().await;
                 let ticket = Ticket::new(mailbox.clone(), method, Wants::End, Origin::default());
-                own.set(Some(ticket.clone()));
+                match &mut *own.lock() {
+                    Due { tick, cancelled: false } if hosts.is_serving() => {
+                        *tick = Some(ticket.clone())
+                    }
+                    _ => return,
+                }
                 mailbox.post_tick(Letter::new(ticket.clone(), argument));
                 poll_fn(|cx| ticket.poll_end(cx.waker())).await;
             }

@@ -14,7 +14,7 @@ use super::grain::Payload;
 use super::mailbox::Letter;
 use super::method::MethodInfo;
 use super::ticket::Ticket;
-use super::{clock, current};
+use super::{clock, current, filtered};
 
 /// A turn panicked, was abandoned or was not stored, so the grain's state cannot be trusted.
 pub(super) struct Broken;
@@ -27,7 +27,15 @@ pub(super) async fn take(
 ) -> Result<(), Broken> {
     let Some(argument) = letter.open() else { return Ok(()) };
     let ticket = &letter.ticket;
-    let result = run(ticket, limit, turn(ticket.method, argument)).await;
+    let turn = async |argument| turn(ticket.method, argument).await;
+    let result = match &ticket.mailbox.site.filters {
+        Some(filters) if ticket.filtered => {
+            let passed = Box::pin(filtered::run(filters.clone(), ticket, limit, argument, turn));
+            // Without a reply, the sender has had its error already.
+            passed.await.map(|reply| reply.unwrap_or_else(|| Box::new(())))
+        }
+        _ => run(ticket, limit, turn(argument)).await,
+    };
     let ended = if result.is_ok() { Ok(()) } else { Err(Broken) };
     ticket.finish(result);
     ended

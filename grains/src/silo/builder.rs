@@ -6,13 +6,20 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tower_layer::Layer;
+use tower_service::Service;
 use warpgrain_bridge::resident::{Limits, Runtime, RuntimeBuilder};
 use warpgrain_bridge::{Bridge, Device, Resident};
 
+use super::shutdown::Parts;
 use super::{Silo, StartError};
-use crate::host::{AnyDirectory, Arbiters, Directory, HostGrain, Hosts};
+use crate::filter::{BoxError, Filters, IncomingCall, Next};
+use crate::host::{AnyDirectory, Arbiters, Directory, HostGrain, Hosts, Site};
 use crate::limits::{LARGEST_COUNT, LONGEST_WAIT, MOST_THREADS, Settings};
-use crate::store::Store;
+use crate::reminders::{Reminders, Target};
+use crate::state::start_sweeping;
+use crate::store::{Store, Timed};
+use crate::time::{Time, VirtualClock};
 use crate::topics::{Inlet, open_inlets};
 
 /// The grain types and settings of a silo, from [`Silo::builder`].
@@ -25,6 +32,9 @@ pub struct SiloBuilder {
     store: Option<Arc<dyn Store>>,
     directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
     inlets: Vec<Inlet>,
+    targets: Vec<Target>,
+    filters: Filters,
+    time: Time,
     /// None until a resident type is added.
     residents: Option<RuntimeBuilder>,
     limits: Limits,
@@ -86,18 +96,20 @@ impl SiloBuilder {
     ) -> Self {
         self.directories.push((TypeId::of::<G>(), Arc::new(Directory::new(factory))));
         self.inlets.extend(G::inlets());
+        self.targets.extend(Target::of_host::<G>());
         self
     }
 
     /// Adds a resident grain type, with room for 2²² grains, or for as many as fit in 2 GiB and in
     /// a sixteenth of the device's memory.
-    pub fn resident<G: Resident>(self) -> Self {
+    pub fn resident<G: Resident>(mut self) -> Self {
+        self.targets.extend(Target::of_resident::<G>());
         self.residents(RuntimeBuilder::grain::<G>)
     }
 
     /// Adds a resident grain type, with room for so many grains, up to 2³⁰.
     pub fn resident_with_capacity<G: Resident>(self, grains: usize) -> Self {
-        self.residents(|runtime| runtime.grain_with_capacity::<G>(grains))
+        self.resident::<G>().residents(|runtime| runtime.grain_with_capacity::<G>(grains))
     }
 
     /// Keeps only these bits of each resident key's hash, so that a test can force collisions.
@@ -109,6 +121,23 @@ impl SiloBuilder {
     fn residents(mut self, change: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder) -> Self {
         self.residents = Some(change(self.residents.unwrap_or_else(Runtime::builder)));
         self
+    }
+
+    /// Puts a tower layer around the turns of host grains; see [`filter`](crate::filter). The first
+    /// layer is the outermost. Its service is cloned for each call.
+    pub fn layer<L>(mut self, layer: L) -> Self
+    where
+        L: Layer<Next> + Send + Sync + 'static,
+        L::Service: Service<IncomingCall, Response = (), Error: Into<BoxError>, Future: Send>,
+        L::Service: Clone + Send + Sync + 'static,
+    {
+        self.filters.push(layer);
+        self
+    }
+
+    /// Makes timers, reminders, idle collection and expiry go by a clock that a test moves.
+    pub fn clock(self, clock: VirtualClock) -> Self {
+        Self { time: Time::Virtual(clock), ..self }
     }
 
     /// How long a call may take, unless [`Silo::with_timeout`] says otherwise: 30 seconds.
@@ -186,9 +215,24 @@ impl SiloBuilder {
                 Runtime::builder().limits(self.limits).start(&Bridge::new(Device::Cpu)?).await?
             }
         };
-        let hosts = Hosts::new(arbiters, runtime, self.settings, self.directories, self.store);
-        let silo = Silo::new(hosts, bridge);
+        let expiring: Vec<_> = self
+            .directories
+            .iter()
+            .filter_map(|(_, it)| it.collection().zip(it.expire()))
+            .collect();
+        let clock = arbiters.clock.clone();
+        let site = Site { clock, runtime, time: self.time, filters: self.filters.build() };
+        let store = self.store.map(|store| Timed::new(store, self.settings.timeout));
+        let hosts = Hosts::new(arbiters, site, self.settings, self.directories, store);
+        let silo = Silo::new(Parts::new(hosts, bridge, Reminders::new(self.targets)));
         open_inlets(&silo, self.inlets).await?;
+
+        // Last, because a reminder that is due calls its grain at once.
+        let own = silo.own();
+        let load = async move { own.reminders().load(&own).await };
+        let loaded = silo.hosts().site.clock.runtime().spawn(load).await;
+        loaded.unwrap_or_else(|error| resume_unwind(error.into_panic()))?;
+        expiring.into_iter().for_each(|(name, expire)| start_sweeping(&silo, name, expire));
         Ok(silo)
     }
 
@@ -206,6 +250,9 @@ impl SiloBuilder {
                 return Err(StartError::Duplicate(directory.name()));
             }
             if let Some(name) = directory.collection() {
+                if name.starts_with('$') || name.starts_with("warpgrain.") {
+                    return Err(StartError::ReservedName(name));
+                }
                 if self.store.is_none() {
                     return Err(StartError::NoStore(directory.name()));
                 }
@@ -215,6 +262,9 @@ impl SiloBuilder {
                 {
                     return Err(StartError::StoredName(name));
                 }
+            }
+            if let Some(workers) = directory.options().workers {
+                within(&format!("the `workers` of {}", directory.name()), workers, MOST_THREADS)?;
             }
             if let Some(mailbox) = directory.options().mailbox {
                 within(&format!("the `mailbox` of {}", directory.name()), mailbox, LARGEST_COUNT)?;

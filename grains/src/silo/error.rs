@@ -7,6 +7,8 @@ use std::time::Duration;
 use warpgrain_bridge::DeviceError;
 use warpgrain_bridge::resident::{self, SettleError};
 
+use crate::store::StoreError;
+
 /// Why a silo did not start.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -30,6 +32,12 @@ pub enum StartError {
     /// Two durable grain types would share their records.
     #[error("two grain types are stored as `{0}`; give one `#[grain(durable, name = \"…\")]`")]
     StoredName(&'static str),
+    /// A durable grain type is stored under a name that the silo uses itself.
+    #[error("stored names that start with `$` or `warpgrain.` are the silo's own; change `{0}`")]
+    ReservedName(&'static str),
+    /// The store could not be read.
+    #[error(transparent)]
+    Store(#[from] StoreError),
     /// The device could not be opened, or did not take the resident grains.
     #[error(transparent)]
     Device(#[from] DeviceError),

@@ -49,11 +49,11 @@ impl Silo {
         method.call_many(self, messages)
     }
 
-    /// Drops a host grain from memory and removes its stored state, in order with this sender's
+    /// Drops a host grain from memory and removes its stored state and reminders, in order with this sender's
     /// other messages to it. Its next message finds a new grain. This does not activate the grain,
     /// so it also works on a state that no longer loads.
     pub fn delete<G: HostGrain>(&self, key: impl IntoKey<G::Key>) -> HostCall<()> {
-        self.hosts().call(HostMethod::<G, (), ()>::DELETE, &key.into_key(), (), self.timeout())
+        self.hosts().call(HostMethod::<G, (), ()>::DELETE, &key.into_key(), (), self.terms())
     }
 
     /// Runs a method, whose argument is the step's number, on every resident grain of its type that

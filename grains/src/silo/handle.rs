@@ -10,8 +10,9 @@ use warpgrain_bridge::resident::{Runtime, Sender};
 
 use super::shutdown::{Owner, Parts};
 use super::{ShutdownError, SiloBuilder};
-use crate::host::{self, Hosts};
+use crate::host::{self, Hosts, RequestContext, Terms};
 use crate::limits::LONGEST_WAIT;
+use crate::reminders::Reminders;
 use crate::topics::Pumps;
 
 /// A running set of grains. Share it by cloning, with tokio tasks and actix actors alike.
@@ -25,7 +26,7 @@ pub struct Silo(Arc<Handle>);
 
 struct Handle {
     parts: Arc<Parts>,
-    timeout: Duration,
+    terms: Terms,
     /// Made on first use, because a sender takes the lane of the thread that makes it, and clones
     /// are mostly made on one thread for tasks that run on many.
     sender: OnceLock<Sender>,
@@ -39,14 +40,15 @@ impl Silo {
         SiloBuilder::default()
     }
 
-    pub(super) fn new(hosts: Hosts, bridge: Bridge) -> Self {
-        let timeout = hosts.settings.timeout;
-        let parts = Parts::new(hosts, bridge);
-        let handle = |owner| {
-            Self(Arc::new(Handle { parts: parts.clone(), timeout, sender: OnceLock::new(), owner }))
-        };
-        parts.hosts.arbiters.serve(|| handle(None));
-        handle(Some(Arc::new(Owner(parts.clone()))))
+    pub(super) fn new(parts: Arc<Parts>) -> Self {
+        parts.hosts.arbiters.serve(|| Self::fresh(&parts, None, true));
+        Self::fresh(&parts, Some(Arc::new(Owner(parts.clone()))), true)
+    }
+
+    fn fresh(parts: &Arc<Parts>, owner: Option<Arc<Owner>>, filtered: bool) -> Self {
+        let timeout = parts.hosts.settings.timeout;
+        let terms = Terms { timeout, request: RequestContext::default(), filtered };
+        Self(Arc::new(Handle { parts: parts.clone(), terms, sender: OnceLock::new(), owner }))
     }
 
     /// The silo's device, for buffers and kernels.
@@ -58,7 +60,19 @@ impl Silo {
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         let timeout = timeout.min(LONGEST_WAIT);
-        self.with(timeout, self.own_sender().clone().with_timeout(timeout).into())
+        self.with(
+            Terms { timeout, ..self.0.terms.clone() },
+            self.own_sender().clone().with_timeout(timeout).into(),
+        )
+    }
+
+    /// The same sender, whose messages to host grains carry this value in their
+    /// [`RequestContext`], beside any that it has already.
+    #[must_use]
+    pub fn with_request(&self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        let mut terms = self.0.terms.clone();
+        terms.request.insert(name, value);
+        self.with(terms, self.own_sender().clone().into())
     }
 
     /// Stops the silo for all of its handles.
@@ -70,12 +84,17 @@ impl Silo {
     /// Like [`settle`](Self::settle), it reports failures that had no caller. The shutdown goes on
     /// if this future is dropped, and every call of this method gets the same result.
     pub fn shutdown(&self) -> impl Future<Output = Result<(), ShutdownError>> + Send + use<> {
-        self.0.parts.shut_down(self.0.timeout)
+        self.0.parts.shut_down(self.0.terms.timeout)
     }
 
-    fn with(&self, timeout: Duration, sender: OnceLock<Sender>) -> Self {
+    fn with(&self, terms: Terms, sender: OnceLock<Sender>) -> Self {
         let Handle { parts, owner, .. } = &*self.0;
-        Self(Arc::new(Handle { parts: parts.clone(), timeout, sender, owner: owner.clone() }))
+        Self(Arc::new(Handle { parts: parts.clone(), terms, sender, owner: owner.clone() }))
+    }
+
+    /// A sender for the silo's own tasks. It passes no filter, and does not keep the silo alive.
+    pub(crate) fn own(&self) -> Self {
+        Self::fresh(&self.0.parts, None, false)
     }
 
     #[inline]
@@ -91,7 +110,7 @@ impl Silo {
 
     #[inline]
     fn own_sender(&self) -> &Sender {
-        self.0.sender.get_or_init(|| self.runtime().sender().with_timeout(self.0.timeout))
+        self.0.sender.get_or_init(|| self.runtime().sender().with_timeout(self.0.terms.timeout))
     }
 
     /// What a turn sends has the turn's cause, and no more time than the turn's caller gave.
@@ -102,7 +121,7 @@ impl Silo {
         }
         if let Some(deadline) = host::deadline_of_turn() {
             let left = deadline.saturating_duration_since(Instant::now());
-            sender = sender.with_timeout(left.min(self.0.timeout));
+            sender = sender.with_timeout(left.min(self.0.terms.timeout));
         }
         Cow::Owned(sender)
     }
@@ -119,21 +138,29 @@ impl Silo {
         &self.0.parts.pumps
     }
 
+    pub(crate) fn reminders(&self) -> &Arc<Reminders> {
+        &self.0.parts.reminders
+    }
+
+    pub(crate) fn terms(&self) -> &Terms {
+        &self.0.terms
+    }
+
     pub(crate) fn timeout(&self) -> Duration {
-        self.0.timeout
+        self.0.terms.timeout
     }
 }
 
 impl Clone for Silo {
     fn clone(&self) -> Self {
-        self.with(self.0.timeout, OnceLock::new())
+        self.with(self.0.terms.clone(), OnceLock::new())
     }
 }
 
 impl fmt::Debug for Silo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Silo");
-        fields.field("bridge", self.bridge()).field("timeout", &self.0.timeout);
+        fields.field("bridge", self.bridge()).field("timeout", &self.0.terms.timeout);
         fields.finish_non_exhaustive()
     }
 }

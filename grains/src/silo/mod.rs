@@ -6,6 +6,7 @@ mod grains;
 mod handle;
 mod settle;
 mod shutdown;
+mod timers;
 mod topics;
 
 pub use builder::SiloBuilder;

@@ -9,6 +9,7 @@ use warpgrain_bridge::Bridge;
 
 use super::ShutdownError;
 use crate::host::{self, Hosts};
+use crate::reminders::Reminders;
 use crate::topics::Pumps;
 
 type Stopped = Shared<BoxFuture<'static, Result<(), ShutdownError>>>;
@@ -16,6 +17,7 @@ type Stopped = Shared<BoxFuture<'static, Result<(), ShutdownError>>>;
 pub(super) struct Parts {
     pub hosts: Arc<Hosts>,
     pub pumps: Pumps,
+    pub reminders: Arc<Reminders>,
     pub bridge: Bridge,
     stopped: OnceLock<Stopped>,
 }
@@ -30,9 +32,15 @@ impl Drop for Owner {
 }
 
 impl Parts {
-    pub fn new(hosts: Hosts, bridge: Bridge) -> Arc<Self> {
+    pub fn new(hosts: Hosts, bridge: Bridge, reminders: Arc<Reminders>) -> Arc<Self> {
         let hosts = Arc::new(hosts);
-        Arc::new(Self { pumps: Pumps::new(hosts.clone()), hosts, bridge, stopped: OnceLock::new() })
+        Arc::new(Self {
+            pumps: Pumps::new(hosts.clone()),
+            hosts,
+            reminders,
+            bridge,
+            stopped: OnceLock::new(),
+        })
     }
 
     /// Begins the shutdown, if nobody has, on a thread that outlives it.

@@ -1,10 +1,12 @@
 //! A state as bytes. This is the only module that knows bincode.
 //!
-//! A record is one byte of format, the state's version in four bytes, its [`shape`] in eight, and
-//! then the state in bincode with fixed-width integers. All are little-endian.
+//! A record is one byte of format, the state's version in four bytes, its [`shape`] in eight, the
+//! date of the write in eight, and then the state in bincode with fixed-width integers. All are
+//! little-endian.
 
 use std::any::type_name;
 use std::fmt;
+use std::time::SystemTime;
 
 use bincode::config::{self, Config};
 use serde::Serialize;
@@ -13,9 +15,10 @@ use serde::de::DeserializeOwned;
 use super::{StateError, shape};
 use crate::limits::LARGEST_RECORD;
 use crate::store::StoreError;
+use crate::time;
 
 const FORMAT: u8 = 1;
-const HEADER: usize = 1 + 4 + 8;
+const HEADER: usize = 1 + 4 + 8 + 8;
 
 /// The limit keeps a length that is misread from claiming all memory.
 fn bincode() -> impl Config {
@@ -39,15 +42,18 @@ pub(super) fn seal<S: Serialize + DeserializeOwned>(
     state: &S,
     version: u32,
     body: &[u8],
+    now: SystemTime,
 ) -> Result<Vec<u8>, StateError> {
     let size = HEADER + body.len();
     if size > LARGEST_RECORD {
         return Err(StoreError::TooLarge { what: "record", size, limit: LARGEST_RECORD }.into());
     }
     let shape = shape::of(state).map_err(unstorable::<S>)?;
-    let written = OldState { version, shape, body };
-    written.decode::<S>().map_err(|_| unstorable::<S>("it does not read back as it was"))?;
-    Ok([&[FORMAT][..], &version.to_le_bytes(), &shape.to_le_bytes(), body].concat())
+    let written = time::to_nanos(now);
+    let sealed = OldState { version, shape, written, body };
+    sealed.decode::<S>().map_err(|_| unstorable::<S>("it does not read back as it was"))?;
+    Ok([&[FORMAT][..], &version.to_le_bytes(), &shape.to_le_bytes(), &written.to_le_bytes(), body]
+        .concat())
 }
 
 /// A state as an earlier version of the program stored it, for a grain's `migrate` function.
@@ -74,6 +80,7 @@ pub(super) fn seal<S: Serialize + DeserializeOwned>(
 pub struct OldState<'a> {
     version: u32,
     shape: u64,
+    written: u64,
     body: &'a [u8],
 }
 
@@ -81,11 +88,16 @@ impl<'a> OldState<'a> {
     pub(super) fn open(record: &'a [u8]) -> Result<Self, StateError> {
         let parse = || {
             let (version, rest) = record.strip_prefix(&[FORMAT])?.split_first_chunk()?;
-            let (shape, body) = rest.split_first_chunk()?;
+            let (shape, rest) = rest.split_first_chunk()?;
+            let (written, body) = rest.split_first_chunk()?;
             let (version, shape) = (u32::from_le_bytes(*version), u64::from_le_bytes(*shape));
-            Some(Self { version, shape, body })
+            Some(Self { version, shape, written: u64::from_le_bytes(*written), body })
         };
         parse().ok_or(StateError::Format)
+    }
+
+    pub(super) fn written(&self) -> SystemTime {
+        time::from_nanos(self.written)
     }
 
     /// The version that the grain's type had when this was stored.

@@ -1,5 +1,7 @@
 //! Which part of a grain is durable, and how its versions follow each other.
 
+use std::time::{Duration, SystemTime};
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -9,6 +11,8 @@ use super::{OldState, StateError, codec};
 pub struct Durable<G> {
     /// The collection that holds the type's records.
     pub(crate) name: &'static str,
+    /// How long a record lasts after its last write.
+    pub(crate) expire: Option<Duration>,
     pub(super) state: Box<dyn State<G>>,
 }
 
@@ -18,7 +22,7 @@ pub(super) trait State<G>: Send + Sync {
     fn encode(&self, grain: &G) -> Result<Vec<u8>, StateError>;
 
     /// The record for a state that `encode` gave `body` for.
-    fn seal(&self, grain: &G, body: &[u8]) -> Result<Vec<u8>, StateError>;
+    fn seal(&self, grain: &G, body: &[u8], now: SystemTime) -> Result<Vec<u8>, StateError>;
 
     /// Replaces the state with a record's. Returns whether it had to be migrated.
     fn restore(&self, grain: &mut G, record: &[u8]) -> Result<bool, StateError>;
@@ -38,12 +42,13 @@ impl<G: 'static> Durable<G> {
     /// followed by a save.
     pub fn new<S: Serialize + DeserializeOwned + Sync + 'static>(
         name: &'static str,
+        expire: Option<Duration>,
         version: u32,
         get: fn(&G) -> &S,
         set: fn(&mut G, S),
         migrate: Option<Migrate<S>>,
     ) -> Self {
-        Self { name, state: Box::new(Part { version, get, set, migrate }) }
+        Self { name, expire, state: Box::new(Part { version, get, set, migrate }) }
     }
 }
 
@@ -52,8 +57,8 @@ impl<G, S: Serialize + DeserializeOwned> State<G> for Part<G, S> {
         codec::encode((self.get)(grain))
     }
 
-    fn seal(&self, grain: &G, body: &[u8]) -> Result<Vec<u8>, StateError> {
-        codec::seal((self.get)(grain), self.version, body)
+    fn seal(&self, grain: &G, body: &[u8], now: SystemTime) -> Result<Vec<u8>, StateError> {
+        codec::seal((self.get)(grain), self.version, body, now)
     }
 
     fn restore(&self, grain: &mut G, record: &[u8]) -> Result<bool, StateError> {

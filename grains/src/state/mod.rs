@@ -3,10 +3,12 @@
 mod codec;
 mod durable;
 mod error;
+mod expiry;
 mod saved;
 mod shape;
 
 pub use codec::OldState;
 pub use durable::Durable;
 pub use error::StateError;
+pub(crate) use expiry::start_sweeping;
 pub(crate) use saved::Saved;

@@ -1,18 +1,19 @@
 //! One activation's record in the store.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::Mutex;
 
-use super::{Durable, StateError};
-use crate::store::{Commit, Etag, Expect, Record, Store, StoreError};
+use super::{Durable, StateError, expiry};
+use crate::store::{Commit, Expect, Record, StoreError, Timed};
+use crate::time::Time;
 
 pub(crate) struct Saved<G> {
-    store: Arc<dyn Store>,
+    store: Timed,
+    time: Time,
     durable: Arc<Durable<G>>,
     key: Vec<u8>,
-    timeout: Duration,
     /// What the store holds, or why we no longer know. After a failed save the grain in memory
     /// may differ from its record, so every later save fails too, until it is loaded again.
     known: Mutex<Result<Known, StateError>>,
@@ -22,29 +23,26 @@ struct Known {
     expect: Expect,
     /// The state's bytes when it needs no saving.
     body: Option<Vec<u8>>,
+    expires: Option<SystemTime>,
 }
 
 impl<G> Saved<G> {
-    pub fn new(
-        store: Arc<dyn Store>,
-        durable: Arc<Durable<G>>,
-        key: Vec<u8>,
-        timeout: Duration,
-    ) -> Self {
-        let known = Mutex::new(Ok(Known { expect: Expect::Any, body: None }));
-        Self { store, durable, key, timeout, known }
+    pub fn new(store: Timed, time: Time, durable: Arc<Durable<G>>, key: Vec<u8>) -> Self {
+        let known = Mutex::new(Ok(Known { expect: Expect::Any, body: None, expires: None }));
+        Self { store, time, durable, key, known }
     }
 
     /// Gives `grain` its stored state. With none, it keeps what its factory gave it.
     pub async fn load(&self, grain: &mut G) -> Result<(), StateError> {
-        let record = self.read().await?;
         let state = &self.durable.state;
-        let (expect, migrated) = match record {
-            Some(record) => (Expect::Etag(record.etag), state.restore(grain, &record.value)?),
-            None => (Expect::Absent, false),
+        let (expect, migrated, expires) = match self.read_unexpired().await? {
+            Some(Record { value, etag, .. }) => {
+                (Expect::Etag(etag), state.restore(grain, &value)?, self.expiry_of(&value))
+            }
+            None => (Expect::Absent, false, None),
         };
         let body = if migrated { None } else { Some(state.encode(grain)?) };
-        *self.known.lock().await = Ok(Known { expect, body });
+        *self.known.lock().await = Ok(Known { expect, body, expires });
         Ok(())
     }
 
@@ -55,9 +53,11 @@ impl<G> Saved<G> {
             if known.body.as_ref() == Some(&body) {
                 return Ok(known);
             }
-            let record = self.durable.state.seal(grain, &body)?;
+            let record = self.durable.state.seal(grain, &body, self.time.now())?;
+            let expires = self.expiry_of(&record);
             let put = Commit::new().put(self.durable.name, &self.key, record, known.expect);
-            Ok(Known { expect: Expect::Etag(self.commit(put).await?), body: Some(body) })
+            let expect = Expect::Etag(self.store.commit(put).await?);
+            Ok(Known { expect, body: Some(body), expires })
         })
         .await
     }
@@ -70,11 +70,17 @@ impl<G> Saved<G> {
                 loaded => loaded,
             };
             if expect != Expect::Absent {
-                self.commit(Commit::new().remove(self.durable.name, &self.key, expect)).await?;
+                self.remove_if(expect).await?;
             }
-            Ok(Known { expect: Expect::Absent, body: None })
+            Ok(Known { expect: Expect::Absent, body: None, expires: None })
         })
         .await
+    }
+
+    /// How long the stored state has until it expires, if it does.
+    pub fn time_left(&self) -> Option<Duration> {
+        let expires = self.known.try_lock().ok()?.as_ref().ok()?.expires?;
+        Some(expires.duration_since(self.time.now()).unwrap_or_default())
     }
 
     async fn change(
@@ -91,20 +97,28 @@ impl<G> Saved<G> {
         known.as_ref().map(|_| ()).map_err(Clone::clone)
     }
 
+    async fn read_unexpired(&self) -> Result<Option<Record>, StoreError> {
+        let Some(record) = self.read().await? else { return Ok(None) };
+        if self.expiry_of(&record.value).is_none_or(|end| self.time.now() < end) {
+            return Ok(Some(record));
+        }
+        match self.remove_if(Expect::Etag(record.etag)).await {
+            // The sweep was first, or another silo has written it since.
+            Err(StoreError::Conflict { .. }) => self.read().await,
+            removed => removed.map(|()| None),
+        }
+    }
+
+    fn expiry_of(&self, record: &[u8]) -> Option<SystemTime> {
+        expiry::date_of(record, self.durable.expire)
+    }
+
     async fn read(&self) -> Result<Option<Record>, StoreError> {
-        self.in_time(self.store.read(self.durable.name, &self.key), StoreError::Unavailable).await
+        self.store.read(self.durable.name, &self.key).await
     }
 
-    async fn commit(&self, commit: Commit) -> Result<Etag, StoreError> {
-        self.in_time(self.store.commit(commit), StoreError::Uncertain).await
-    }
-
-    async fn in_time<T>(
-        &self,
-        request: impl Future<Output = Result<T, StoreError>>,
-        late: fn(String) -> StoreError,
-    ) -> Result<T, StoreError> {
-        let answer = tokio::time::timeout(self.timeout, request).await;
-        answer.unwrap_or_else(|_| Err(late(format!("no answer within {:?}", self.timeout))))
+    async fn remove_if(&self, expect: Expect) -> Result<(), StoreError> {
+        let remove = Commit::new().remove(self.durable.name, &self.key, expect);
+        self.store.commit(remove).await.map(drop)
     }
 }

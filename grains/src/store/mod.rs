@@ -9,6 +9,7 @@ mod conformance;
 mod disk;
 mod error;
 mod memory;
+mod timed;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ pub use conformance::check_conformance;
 pub use disk::DiskStore;
 pub use error::StoreError;
 pub use memory::MemoryStore;
+pub(crate) use timed::Timed;
 
 /// Durable, ordered records with atomic conditional writes.
 ///

@@ -8,6 +8,8 @@ use std::any::TypeId;
 use futures::future::BoxFuture;
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{Destination, DeviceData, DeviceKey, Target, Topic};
+use warpgrain_kernels::ir::{Constant, Type};
+use warpgrain_kernels::layout::DeviceType;
 
 use super::Subscriber;
 use crate::host::{HostGrain, HostMethod};
@@ -30,6 +32,16 @@ impl<G: HostGrain<Key: DeviceKey>, A: DeviceData, R> Target for HostMethod<G, A,
     #[inline]
     fn destination(&self) -> Destination {
         self.topic().destination()
+    }
+}
+
+impl<G: HostGrain<Key: DeviceKey>, A: DeviceData, R> DeviceType for HostMethod<G, A, R> {
+    fn ty() -> Type {
+        Topic::<A, G::Key, Private>::ty()
+    }
+
+    fn constant(&self) -> Constant {
+        self.topic().constant()
     }
 }
 

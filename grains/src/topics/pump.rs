@@ -30,7 +30,7 @@ type Post<M, K> = Box<dyn Fn(&Hosts, K, M, Origin) -> HostSend + Send + Sync>;
 
 impl<M: DeviceData, K: DeviceKey> Outlet<M, K> {
     pub fn one<G: HostGrain, X: 'static>(method: HostMethod<G, M, X>, key: G::Key) -> Self {
-        Self::new(method, Some(key.to_bytes()), move |_| key.clone())
+        Self::new(method, Some(key.encode()), move |_| key.clone())
     }
 
     pub fn keyed<G: HostGrain, X: 'static>(method: HostMethod<G, M, X>) -> Self
@@ -76,7 +76,13 @@ impl<M: DeviceData, K: DeviceKey> Outlet<M, K> {
                 Err(error) => responder.fail(error),
             });
             // The listener hears of a failure.
-            _ = (self.post)(hosts, key, message, Origin { cause, listener: Some(listener) }).await;
+            _ = (self.post)(
+                hosts,
+                key,
+                message,
+                Origin { cause, listener: Some(listener), ..Origin::default() },
+            )
+            .await;
         }
     }
 }

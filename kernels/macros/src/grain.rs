@@ -59,6 +59,8 @@ mod tests {
             ("size = 1", "impl G {}", "takes `key = Type`"),
             ("key = u8, key = u16", "impl G {}", "`key` is given twice"),
             ("version = 2", "impl G {}", "needs `durable` too"),
+            ("workers = 2", "impl G {}", "needs `stateless` too"),
+            ("stateless, durable", "impl G {}", "cannot be durable"),
             ("", "impl G { fn m(self) {} }", "takes `&self` or `&mut self`"),
             ("", "impl G { fn m<T>(&self, t: T) {} }", "cannot be generic"),
             ("", "impl G { unsafe fn m(&self) {} }", "cannot be `unsafe`"),

@@ -66,7 +66,9 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | `mailbox = 64` | how many messages may queue before senders wait |
 /// | `idle = Duration::from_secs(60)` | drop the grain after this long without a message |
 /// | `reentrant` | as `#[reentrant]` on every method that takes `&self` |
+/// | `stateless`, `workers = 4` | a key has up to so many activations; one a core by default |
 /// | `durable`, `durable = field` | keep the grain, or that field, in the silo's store |
+/// | `expire = duration` | forget a stored state that has not been written for this long |
 /// | `name = "Account"` | the name that it is stored under; the type's by default |
 /// | `version = 2`, `migrate = function` | the state's version, and what reads earlier ones |
 ///

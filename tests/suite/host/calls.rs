@@ -40,8 +40,12 @@ impl Hash for Colliding {
 }
 
 impl Key for Colliding {
-    fn to_bytes(&self) -> Vec<u8> {
-        self.0.to_bytes()
+    fn encode(&self) -> Vec<u8> {
+        self.0.encode()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        String::decode(bytes).map(Self)
     }
 }
 
@@ -139,6 +143,10 @@ fn many_first_calls_make_one_activation_whose_turns_do_not_interleave() {
 fn every_kind_of_key_keeps_its_grains_apart() {
     check(async || {
         async fn apart<K: Key + Default>(a: K, b: K) {
+            assert_eq!(
+                [K::decode(&a.encode()), K::decode(&b.encode())],
+                [Some(a.clone()), Some(b.clone())]
+            );
             let silo = Silo::builder().threads(1).grain::<Tally<K>>().start().await.unwrap();
             for (key, count) in [(&a, 1), (&a, 2), (&b, 1), (&a, 3)] {
                 let reply = silo.grain::<Tally<K>>(key.clone()).add().await.unwrap();

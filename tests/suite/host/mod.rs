@@ -3,12 +3,15 @@
 mod calls;
 mod cycles;
 mod faults;
+mod filters;
 mod journal;
 mod lifecycle;
 mod mailboxes;
 mod reentrancy;
 mod shutdown;
 mod timers;
+mod virtual_time;
+mod workers;
 
 /// Runs a test under the suite's deadline.
 pub(crate) fn check<F: Future<Output = ()>>(test: impl FnOnce() -> F + Send + 'static) {

@@ -73,7 +73,11 @@ impl Desk {
     }
 
     /// Publishes so many readings of 1 for the meter with its key, and gives each one's outcome.
-    pub async fn report(&mut self, count: usize, cx: &Context<Self>) -> Vec<Result<u64, CallError>> {
+    pub async fn report(
+        &mut self,
+        count: usize,
+        cx: &Context<Self>,
+    ) -> Vec<Result<u64, CallError>> {
         let readings = vec![(*cx.key(), 1); count];
         cx.topic(READINGS).ask_many(&readings).await.into_replies().iter().collect()
     }

@@ -6,3 +6,4 @@ mod overload;
 mod refusals;
 mod settling;
 mod subscribers;
+mod timers;

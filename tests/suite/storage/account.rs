@@ -21,6 +21,10 @@ impl Account {
         self.balance
     }
 
+    pub fn pay_interest(&mut self) {
+        self.balance += 1;
+    }
+
     pub fn note(&mut self, bytes: usize) {
         self.memo = vec![7; bytes];
     }

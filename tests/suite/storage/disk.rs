@@ -7,8 +7,9 @@ use std::process::{Child, Command, Stdio};
 
 use futures::future::join_all;
 use tempfile::tempdir;
-use warpgrain::CallErrorKind;
 use warpgrain::store::{Commit, DiskStore, Expect, Store, StoreError, check_conformance};
+use warpgrain::testing::VirtualClock;
+use warpgrain::{CallErrorKind, Silo};
 use warpgrain_tests::sized;
 
 use super::account::{Account, bank};
@@ -199,8 +200,12 @@ fn a_store_of_format_1_opens() {
     check(async || {
         let directory = tempdir().unwrap();
         fs::write(directory.path().join(FILE), include_bytes!("format_1.redb")).unwrap();
-        let silo = bank(open(directory.path()).unwrap()).await;
-        assert_eq!(silo.grain::<Account>("ada").deposit(1).await.unwrap(), 1816);
+        let clock = VirtualClock::new();
+        let silo = Silo::builder().clock(clock.clone()).store(open(directory.path()).unwrap());
+        let silo = silo.grain::<Account>().start().await.unwrap();
+        // It holds a balance of 1815, and a reminder that pays interest each minute.
+        clock.advance(std::time::Duration::from_secs(150)).await;
+        assert_eq!(silo.grain::<Account>("ada").balance().await.unwrap(), 1817);
         assert_eq!(silo.grain::<Account>("température").balance().await.unwrap(), 21);
     });
 }

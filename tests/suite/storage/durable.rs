@@ -1,15 +1,14 @@
 //! Durable host grains, on a store that fails on demand.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use warpgrain::store::{MemoryStore, Store, check_conformance};
+use warpgrain::testing::{FlakyStore, StoreFault};
 use warpgrain::{CallErrorKind, Outcome, Silo, StartError, grain};
 
 use super::account::{Account, bank};
 use super::check;
-use super::flaky::{Fault, Flaky};
 
 /// Stores one of its fields, which its hooks change.
 struct Shop {
@@ -47,22 +46,22 @@ fn the_memory_store_conforms() {
 #[test]
 #[should_panic(expected = "a commit whose conditions hold")]
 fn a_store_that_fails_does_not_conform() {
-    let store = Flaky::default();
-    store.fail(Some(Fault::RefuseCommit));
+    let store = FlakyStore::new();
+    store.fail_next(StoreFault::RefuseCommit);
     check(async move || check_conformance(&store).await);
 }
 
 #[test]
 fn a_change_is_stored_before_its_reply_and_nothing_else_is() {
     check(async || {
-        let store = Arc::new(Flaky::default());
+        let store = FlakyStore::new();
         let ada = bank(store.clone()).await.grain::<Account>("ada");
         assert_eq!((ada.balance().await.unwrap(), ada.deposit(0).await.unwrap()), (0, 0));
         assert_eq!(store.commits(), 0);
         ada.deposit(5).await.unwrap();
         ada.deposit(0).await.unwrap();
         assert_eq!(store.commits(), 1);
-        let other = bank(store.inner.clone()).await;
+        let other = bank(store).await;
         assert_eq!(other.grain::<Account>("ada").balance().await.unwrap(), 5);
         assert_eq!(other.grain::<Account>("bob").balance().await.unwrap(), 0);
     });
@@ -109,20 +108,19 @@ fn two_silos_on_one_store_cannot_overwrite_each_other() {
 #[test]
 fn each_error_tells_the_truth_about_the_state() {
     check(async || {
-        let store = Arc::new(Flaky::default());
+        let store = FlakyStore::new();
         let ada = bank(store.clone()).await.grain::<Account>("ada");
         let (mut random, mut balance, mut loaded) = (fastrand::Rng::with_seed(6), 0, false);
-        let lose = |applied| Some(Fault::LoseAnswer { applied });
-        let faults =
-            [None, Some(Fault::RefuseRead), Some(Fault::RefuseCommit), lose(true), lose(false)];
         for _ in 0..500 {
-            let fault = random.choice(faults).unwrap();
-            store.fail(fault);
+            use StoreFault::{LoseAnswer, LoseCommit, RefuseCommit, RefuseRead};
+            let fault = [RefuseRead, RefuseCommit, LoseAnswer, LoseCommit].get(random.usize(..6));
+            fault.map_or_else(|| store.heal(), |fault| store.fail_next(*fault));
             let reply = ada.deposit(1).await.map_err(|error| error.outcome());
             let (change, expected) = match fault {
-                Some(Fault::RefuseRead) if !loaded => (0, Err(Outcome::DidNotRun)),
-                Some(Fault::RefuseCommit) => (0, Err(Outcome::Ran)),
-                Some(Fault::LoseAnswer { applied }) => (applied.into(), Err(Outcome::MayHaveRun)),
+                Some(RefuseRead) if !loaded => (0, Err(Outcome::DidNotRun)),
+                Some(RefuseCommit) => (0, Err(Outcome::Ran)),
+                Some(LoseAnswer) => (1, Err(Outcome::MayHaveRun)),
+                Some(LoseCommit) => (0, Err(Outcome::MayHaveRun)),
                 _ => (1, Ok(balance + 1)),
             };
             assert_eq!(reply, expected, "{fault:?}");
@@ -134,9 +132,9 @@ fn each_error_tells_the_truth_about_the_state() {
 #[test]
 fn a_turn_cannot_hide_a_failed_save() {
     check(async || {
-        let store = Arc::new(Flaky::default());
+        let store = FlakyStore::new();
         let ada = bank(store.clone()).await.grain::<Account>("ada");
-        store.fail(Some(Fault::RefuseCommit));
+        store.fail_next(StoreFault::RefuseCommit);
         let error = ada.deposit_regardless().await.unwrap_err();
         assert!(matches!(error.kind(), CallErrorKind::NotStored(_)), "{error}");
         assert_eq!(ada.balance().await.unwrap(), 0);
@@ -146,10 +144,10 @@ fn a_turn_cannot_hide_a_failed_save() {
 #[test]
 fn a_store_that_hangs_holds_a_grain_only_for_the_timeout() {
     check(async || {
-        let store = Arc::new(Flaky::default());
+        let store = FlakyStore::new();
         let silo = Silo::builder().timeout(Duration::from_millis(30)).store(store.clone());
         let silo = silo.grain::<Account>().start().await.unwrap().with_timeout(Duration::MAX);
-        store.fail(Some(Fault::Hang));
+        store.fail_next(StoreFault::Hang);
         let error = silo.grain::<Account>("ada").deposit(1).await.unwrap_err();
         assert!(matches!(error.kind(), CallErrorKind::MaybeStored(_)), "{error}");
         assert_eq!(silo.grain::<Account>("ada").deposit(2).await.unwrap(), 2);
@@ -209,5 +207,12 @@ fn durable_types_need_a_store_and_names_of_their_own() {
         let both = Silo::builder().store(MemoryStore::new()).grain::<Account>().grain::<Impostor>();
         let error = both.start().await.unwrap_err();
         assert!(matches!(error, StartError::StoredName("Account")), "{error}");
+
+        #[derive(Default)]
+        struct Squatter(u8);
+        #[grain(durable = 0, name = "warpgrain.reminders")]
+        impl Squatter {}
+        let error = Silo::builder().store(MemoryStore::new()).grain::<Squatter>().start().await;
+        assert!(matches!(error, Err(StartError::ReservedName(_))), "{error:?}");
     });
 }

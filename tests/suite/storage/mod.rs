@@ -3,7 +3,9 @@
 mod account;
 mod disk;
 mod durable;
-mod flaky;
+mod expiry;
+mod races;
+mod reminders;
 mod versions;
 
 use crate::host::check;

@@ -166,7 +166,7 @@ fn another_version_is_migrated_once_or_refused_and_can_be_deleted() {
 #[test]
 fn a_record_of_another_format_is_refused() {
     check(async || {
-        for record in [&[2; 21][..], &[1; 12], &[]] {
+        for record in [&[2; 29][..], &[1; 20], &[]] {
             let store = MemoryStore::new();
             let put = Commit::new().put("Slot", &1u64.to_le_bytes(), record, Expect::Any);
             store.commit(put).await.unwrap();

@@ -38,8 +38,13 @@ pub fn grain(
         let (cfgs, constant) = (&method.cfgs, constant_name(method));
         quote!(#(#cfgs)* inlets.extend((&#root::__private::Probe(Self::#constant)).inlet());)
     });
+    let plain = messages().filter(|(_, method)| method.takes_nothing()).map(|(_, method)| {
+        let (cfgs, constant) = (&method.cfgs, constant_name(method));
+        quote!(#(#cfgs)* Self::#constant.ignoring_reply())
+    });
     let hooks = methods.iter().filter_map(|method| hook(root, method));
     let (mailbox, idle) = (optional(&options.mailbox), optional(&options.idle));
+    let (stateless, workers) = (options.stateless, optional(&options.workers));
     let durable = durable(root, &name, options);
     let (input, cx) = (local("input"), local("cx"));
 
@@ -69,7 +74,12 @@ pub fn grain(
 
             impl #generics #root::HostGrain for #grain #bounds {
                 fn options() -> #root::__private::Options {
-                    #root::__private::Options { mailbox: #mailbox, idle: #idle }
+                    #root::__private::Options {
+                        mailbox: #mailbox,
+                        idle: #idle,
+                        stateless: #stateless,
+                        workers: #workers,
+                    }
                 }
 
                 #[allow(unused_imports, unused_mut)]
@@ -78,6 +88,10 @@ pub fn grain(
                     let mut inlets = ::std::vec::Vec::new();
                     #(#inlets)*
                     inlets
+                }
+
+                fn without_arguments() -> ::std::vec::Vec<#root::HostMethod<Self, (), ()>> {
+                    ::std::vec::Vec::from([#(#plain),*])
                 }
 
                 fn turn<'__a>(
@@ -115,11 +129,12 @@ fn durable(root: &TokenStream, name: &str, options: &Options) -> Option<TokenStr
     };
     let name = options.name.clone().unwrap_or_else(|| parse_quote!(#name));
     let version = options.version.clone().unwrap_or_else(|| parse_quote!(1));
-    let migrate = optional(&options.migrate);
+    let (migrate, expire) = (optional(&options.migrate), optional(&options.expire));
     Some(quote! {
         fn durable() -> ::core::option::Option<#root::__private::Durable<Self>> {
             ::core::option::Option::Some(#root::__private::Durable::<Self>::new(
                 #name,
+                #expire,
                 #version,
                 |grain| &#place,
                 |grain, state| #place = state,

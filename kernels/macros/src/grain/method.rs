@@ -7,7 +7,7 @@ use syn::{Attribute, Error, FnArg, Ident, ImplItem, ImplItemFn, ItemImpl, Pat, R
 use syn::{Visibility, parse_quote};
 
 /// Names that a `GrainRef` has itself, and that would hide a grain's method.
-const TAKEN: [&str; 4] = ["key", "with_timeout", "one_way", "clone"];
+const TAKEN: [&str; 5] = ["key", "with_timeout", "with_request", "one_way", "clone"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -113,6 +113,14 @@ impl Method {
             context,
             reply,
         })
+    }
+
+    /// Whether its message is `()`.
+    pub fn takes_nothing(&self) -> bool {
+        match &self.arguments[..] {
+            [(_, Type::Tuple(only))] => only.elems.is_empty(),
+            arguments => arguments.is_empty(),
+        }
     }
 }
 

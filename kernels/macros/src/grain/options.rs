@@ -1,6 +1,6 @@
 //! The arguments of `#[grain(…)]`.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use syn::parse::Parser;
 use syn::{Error, Expr, Member, Token, Type};
 
@@ -17,7 +17,10 @@ pub struct Options {
     pub idle: Option<Expr>,
     /// Every method that takes `&self` is reentrant.
     pub reentrant: bool,
+    pub stateless: bool,
+    pub workers: Option<Expr>,
     pub durable: Option<State>,
+    pub expire: Option<Expr>,
     pub name: Option<Expr>,
     pub version: Option<Expr>,
     pub migrate: Option<Expr>,
@@ -36,6 +39,9 @@ impl Options {
                     options.durable.replace(State::Field(meta.value()?.parse()?)).is_some()
                 }
                 "durable" => options.durable.replace(State::Whole).is_some(),
+                "stateless" => std::mem::replace(&mut options.stateless, true),
+                "workers" => options.workers.replace(meta.value()?.parse()?).is_some(),
+                "expire" => options.expire.replace(meta.value()?.parse()?).is_some(),
                 "name" => options.name.replace(meta.value()?.parse()?).is_some(),
                 "version" => options.version.replace(meta.value()?.parse()?).is_some(),
                 "migrate" => options.migrate.replace(meta.value()?.parse()?).is_some(),
@@ -43,7 +49,8 @@ impl Options {
                 _ => {
                     return Err(meta.error(
                         "`#[grain]` takes `key = Type`, `mailbox = size`, `idle = duration`, \
-                         `reentrant`, `durable` or `durable = field`, `name = \"…\"`, \
+                         `reentrant`, `stateless`, `workers = number`, `durable` or \
+                         `durable = field`, `name = \"…\"`, `expire = duration`, \
                          `version = number` and `migrate = function`",
                     ));
                 }
@@ -51,10 +58,21 @@ impl Options {
             if repeated { Err(meta.error(format!("`{name}` is given twice"))) } else { Ok(()) }
         });
         parser.parse2(arguments)?;
-        let stored = options.name.iter().chain(&options.version).chain(&options.migrate).next();
-        match (stored, &options.durable) {
-            (Some(stored), None) => Err(Error::new_spanned(stored, "this needs `durable` too")),
-            _ => Ok(options),
+        options.check().map(|()| options)
+    }
+
+    fn check(&self) -> syn::Result<()> {
+        let mut stored =
+            [&self.name, &self.version, &self.migrate, &self.expire].into_iter().flatten();
+        if let (Some(stored), None) = (stored.next(), &self.durable) {
+            return Err(Error::new_spanned(stored, "this needs `durable` too"));
         }
+        if let (Some(workers), false) = (&self.workers, self.stateless) {
+            return Err(Error::new_spanned(workers, "this needs `stateless` too"));
+        }
+        if self.stateless && self.durable.is_some() {
+            return Err(Error::new(Span::call_site(), "a stateless grain cannot be durable"));
+        }
+        Ok(())
     }
 }

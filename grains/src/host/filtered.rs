@@ -1,0 +1,128 @@
+//! Runs a turn inside the silo's filters.
+//!
+//! A tower service owns its request and its future, and a turn borrows its grain. So the innermost
+//! service only hands the message back, and waits; the turn runs here, beside the filters' future.
+//! The message cannot be cloned, so no filter can make a turn run twice.
+
+use std::any::Any;
+use std::fmt;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{Either, select};
+use tokio::sync::oneshot;
+use tower_service::Service;
+use warpgrain_bridge::{CallErrorKind, Outcome};
+
+use super::grain::Payload;
+use super::request::RequestContext;
+use super::ticket::Ticket;
+use super::turn;
+use crate::filter::{BoxError, Next};
+
+/// A message to a host grain, on its way through the filters.
+pub struct IncomingCall {
+    ticket: Arc<Ticket>,
+    request: RequestContext,
+    argument: Payload,
+    back: oneshot::Sender<Passed>,
+}
+
+/// A message that has come through, and the way to tell the filters how its turn ended.
+type Passed = (RequestContext, Payload, oneshot::Sender<Result<(), CallErrorKind>>);
+
+impl IncomingCall {
+    /// The name of the grain's type.
+    pub fn grain(&self) -> &'static str {
+        self.ticket.mailbox.owner.grain
+    }
+
+    /// The grain's key, if it is a `K`.
+    pub fn key<K: Any>(&self) -> Option<&K> {
+        (&*self.ticket.mailbox.owner.key as &dyn Any).downcast_ref()
+    }
+
+    /// The method's name, or `delete` for [`Silo::delete`](crate::Silo::delete).
+    pub fn method(&self) -> &'static str {
+        self.ticket.method.name
+    }
+
+    /// The method's argument, or the tuple of several, if that is an `A`.
+    pub fn argument<A: Any>(&self) -> Option<&A> {
+        self.argument.downcast_ref()
+    }
+
+    /// The values that travel with the call.
+    pub fn request(&self) -> &RequestContext {
+        &self.request
+    }
+
+    /// The same, to change what the turn sees.
+    pub fn request_mut(&mut self) -> &mut RequestContext {
+        &mut self.request
+    }
+
+    pub(crate) async fn proceed(self) -> Result<(), BoxError> {
+        let (ends, ended) = oneshot::channel();
+        _ = self.back.send((self.request, self.argument, ends));
+        Ok(ended.await.map_err(|_| "the call has ended already")??)
+    }
+}
+
+/// Names the grain and the method, as errors do.
+impl fmt::Display for IncomingCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.ticket.fmt(f)
+    }
+}
+
+impl fmt::Debug for IncomingCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "IncomingCall({self})")
+    }
+}
+
+/// The turn's reply, or none if a filter has failed the call. An error means a broken grain.
+pub(super) async fn run(
+    mut filters: Next,
+    ticket: &Arc<Ticket>,
+    limit: Duration,
+    argument: Payload,
+    turn: impl AsyncFnOnce(Payload) -> Result<Payload, CallErrorKind>,
+) -> Result<Option<Payload>, CallErrorKind> {
+    let (back, passed) = oneshot::channel();
+    let call = IncomingCall { ticket: ticket.clone(), request: ticket.request(), argument, back };
+    // A filter's panic leaves the grain as it was, so it is only a refusal.
+    let filters = pin!(turn::run(ticket, limit, async move {
+        filters.call(call).await.map_err(|error| CallErrorKind::Rejected(error.to_string()))
+    }));
+    let reject = |verdict: Result<(), CallErrorKind>, outcome| {
+        let kind = match verdict {
+            Err(kind @ CallErrorKind::Rejected(_)) => kind,
+            Err(other) => CallErrorKind::Rejected(other.to_string()),
+            Ok(()) => CallErrorKind::Rejected("it did not wait for the turn".into()),
+        };
+        ticket.reject(kind, outcome);
+        None
+    };
+
+    let ((request, argument, ends), filters) = match select(filters, passed).await {
+        Either::Right((Ok(passed), filters)) => (passed, filters),
+        Either::Right((Err(_), filters)) => return Ok(reject(filters.await, Outcome::DidNotRun)),
+        Either::Left((verdict, _)) => return Ok(reject(verdict, Outcome::DidNotRun)),
+    };
+    ticket.set_request(request);
+    match select(pin!(turn::run(ticket, limit, turn(argument))), filters).await {
+        Either::Left((result, filters)) => {
+            _ = ends.send(result.as_ref().map(drop).map_err(Clone::clone));
+            let (verdict, reply) = (filters.await, result?);
+            Ok(if verdict.is_ok() { Some(reply) } else { reject(verdict, Outcome::Ran) })
+        }
+        // A turn is never cancelled half way, but its caller need not wait for it.
+        Either::Right((verdict, turn)) => {
+            reject(verdict, Outcome::MayHaveRun);
+            turn.await.map(|_| None)
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Values that travel with a call.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Named texts, such as a tenant or a trace id, that travel with a message to a host grain and on
+/// with every message that its turn sends to host grains.
+///
+/// A caller sets them with [`Silo::with_request`](crate::Silo::with_request), and a turn reads them
+/// with [`Context::request`](crate::Context::request). They do not pass through resident grains,
+/// topics, timers or reminders.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct RequestContext(Option<Arc<BTreeMap<String, String>>>);
+
+impl RequestContext {
+    /// The value that has this name.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.as_ref()?.get(name).map(String::as_str)
+    }
+
+    /// Sets a value.
+    pub fn insert(&mut self, name: impl Into<String>, value: impl Into<String>) {
+        Arc::make_mut(self.0.get_or_insert_default()).insert(name.into(), value.into());
+    }
+
+    /// Every name and value, in the order of the names.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().flat_map(|values| values.iter()).map(|(name, value)| (&**name, &**value))
+    }
+
+    /// These values, with those of `over` in their place.
+    pub(super) fn under(mut self, over: &Self) -> Self {
+        if self.0.is_none() {
+            return over.clone();
+        }
+        over.iter().for_each(|(name, value)| self.insert(name, value));
+        self
+    }
+}
+
+impl fmt::Debug for RequestContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+/// What a handle adds to each message that it sends to a host grain.
+#[derive(Clone)]
+pub(crate) struct Terms {
+    pub timeout: Duration,
+    pub request: RequestContext,
+    /// False for the silo's own messages: reminders and timers.
+    pub filtered: bool,
+}

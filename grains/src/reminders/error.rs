@@ -1,0 +1,27 @@
+//! Why a reminder was not set or cancelled.
+
+use crate::store::StoreError;
+
+/// Why a reminder was not set or cancelled. In this silo it stays as it was.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReminderError {
+    /// The store failed. After [`StoreError::Uncertain`], a restart may show the change.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The silo has no store.
+    #[error("reminders are kept in the store; give the builder a `store`")]
+    NoStore,
+    /// The grain's type was not registered.
+    #[error("the grain type {0} is not registered; add it to the builder before starting")]
+    Unregistered(&'static str),
+    /// A stored reminder could not tell two grain types apart.
+    #[error("two grain types are named {0}, and a reminder knows a type by name; rename one")]
+    Ambiguous(&'static str),
+    /// The silo has as many reminders as it may.
+    #[error("there are {0} reminders already; cancel some, or let one grain remind others")]
+    TooMany(usize),
+    /// The silo was shut down.
+    #[error("the silo has shut down; start a new one")]
+    ShutDown,
+}
