@@ -115,8 +115,7 @@ impl<'a> Method<'a> {
                     method.writes = receiver.mutability.is_some();
                 }
                 FnArg::Receiver(receiver) => {
-                    let advice = "a grain outlives its turn: take `&self` or `&mut self`";
-                    return Err(Error::new_spanned(receiver, advice));
+                    let advice = "a grain outlives its turn: take `&self` or `&mut self`"; return Err(Error::new_spanned(receiver.self_token, advice));
                 }
                 FnArg::Typed(input) => method.parameter(index, &input.pat, &input.ty)?,
             }
@@ -208,7 +207,7 @@ impl<'a> Method<'a> {
         let (visibility, ident) = (&function.vis, &function.sig.ident);
         let docs = function.attrs.iter().filter(|attribute| attribute.path().is_ident("doc"));
         let (constant, (_, message)) = (self.constant_name(), self.message());
-        quote! {
+        quote_spanned! {ident.span()=>
             #(#docs)*
             #[inline]
             #[allow(missing_docs)]

@@ -40,7 +40,12 @@ pub fn charge(rounds: u64) {
 #[track_caller]
 pub fn metered<I: IntoIterator>(elements: I) -> I::IntoIter {
     let elements = elements.into_iter();
-    charge(elements.size_hint().1.map_or(u64::MAX, |most| most as u64));
+    charge(match elements.size_hint() {
+        (_, Some(most)) => most as u64,
+        // Only a range of all 64-bit numbers has no upper bound.
+        (0, None) => u64::MAX,
+        (least, None) => least as u64,
+    });
     elements
 }
 

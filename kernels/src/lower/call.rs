@@ -71,7 +71,7 @@ impl Lower<'_> {
     }
 
     /// Dereferences and borrows a method's receiver until it is what the method takes.
-    fn adjust(&mut self, receiver: Value, wanted: &Type, mutable: bool) -> Flow {
+    pub(super) fn adjust(&mut self, receiver: Value, wanted: &Type, mutable: bool) -> Flow {
         match (wanted, &receiver.ty) {
             (wanted, ty) if wanted == ty => Ok(receiver),
             (Type::Ref(to), ty) if **to == *ty => Ok(self.borrow(receiver, mutable)),

@@ -104,9 +104,10 @@ pub fn number(ty: &Type, bits: i128) -> String {
         _ => return bits.to_string(),
     };
     match &*shown {
-        "NaN" => format!("__builtin_nan{suffix}(\"0\")"),
-        "inf" => format!("__builtin_huge_val{suffix}()"),
-        "-inf" => format!("-__builtin_huge_val{suffix}()"),
+        // NVRTC has no names for these without headers.
+        "NaN" => format!("__builtin_bit_cast({ty}, u{}({bits:#x}))", 8 * ty.size()),
+        "inf" => format!("(1.0{suffix} / 0.0{suffix})"),
+        "-inf" => format!("(-1.0{suffix} / 0.0{suffix})"),
         _ => format!("{shown}{suffix}"),
     }
 }

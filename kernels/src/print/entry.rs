@@ -42,6 +42,7 @@ impl Printer {
                 (Type::Ref(_), true) => "nullptr".to_owned(),
                 (Type::Ref(_), false) => format!("({})&{place}", self.ty(parameter)?),
                 (_, true) => "Unit{}".to_owned(),
+                (Type::Bool, _) => format!("{place} != 0"),
                 (_, false) => place,
             });
             part += 1;

@@ -29,7 +29,14 @@ impl Body<'_> {
         Ok(match &*value.kind {
             Kind::Constant(Constant::Scalar(bits), _) => {
                 self.printer.ty(ty)?;
-                literal(ty, *bits)
+                match literal(ty, *bits) {
+                    nan if nan.starts_with("__builtin") => format!(
+                        "{}<{ty}>(u{}({bits:#x}))",
+                        self.intrinsic("bit_cast"),
+                        8 * ty.size()
+                    ),
+                    number => number,
+                }
             }
             Kind::Constant(constant, _) if ty.size() <= INLINE_BYTES || constant.is_zero() => {
                 format!("{}{}", self.printer.ty(ty)?, initializer(ty, constant))

@@ -9,16 +9,15 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, BinOp, Block, Expr, ExprMethodCall, Ident, Signature, UnOp, parse_quote};
 
 use super::tags::{Tag, Untag};
-use super::{bare, iterators, macros, refuse, start, untagged};
+use super::{bare, iterators, macros, refuse, start, first};
 use crate::paths::{kernels, kernels_at};
 
 /// Rewrites a normalised body, and gives the function the attributes that go with that.
 pub fn add_checks(attributes: &mut Vec<Attribute>, signature: &Signature, body: &mut Block) -> syn::Result<()> {
-    let (k, mut plain) = (kernels(), body.clone());
-    Untag.visit_block_mut(&mut plain);
+    let (k, mut plain) = (kernels(), signature.constness.map(|_| body.clone()));
+plain.iter_mut().for_each(|plain| Untag.visit_block_mut(plain));
     Checker.visit_block_mut(body);
-    Untag.visit_block_mut(body);
-    if let Some(token) = signature.constness {
+    if let Some((token, plain)) = signature.constness.zip(plain) {
         let advice = "a `const fn` cannot check arithmetic, loops or panics as a device does: \
                       leave out `const`, or keep this function in a block without the attribute";
         return if *body == plain { Ok(()) } else { refuse(token, advice) };
@@ -55,7 +54,7 @@ impl VisitMut for Checker {
         if super::describe::is_promoted(expr) {
             return;
         }
-        let span = start(&untagged(expr));
+        let span = first(expr);
         let (ends_early, pays_in_closure) = match expr {
             Expr::ForLoop(each) => (iterators::may_end_early(&each.body), false),
             Expr::MethodCall(call) => (false, iterators::pays_in_closure(call)),
@@ -72,11 +71,11 @@ fn rewrite(expr: &mut Expr, span: Span, ends_early: bool, pays: bool) -> Option<
     if let Expr::MethodCall(call) = expr {
         let consumes = Tag::Consumer.is_in(&call.attrs);
         let adapts = Tag::Iterator.is_in(&call.attrs);
-        Untag.visit_expr_method_call_mut(call);
+        call.attrs.clear();
         return method_call(call, consumes, adapts, pays);
     }
-    Untag.visit_expr_mut(expr);
-    let k = kernels_at(span);
+    if let Expr::Path(path) = expr { path.attrs.clear(); }
+let k = kernels_at(span);
     match expr {
         Expr::Binary(syn::ExprBinary { left, op, right, .. }) => {
             let (operation, assigns) = match op {
@@ -182,10 +181,10 @@ fn check(operation: &str, span: Span, right: TokenStream) -> TokenStream {
 
 /// Makes `start..` fail where it would overflow.
 fn close(iterator: &mut Expr) {
-    if let Expr::Range(syn::ExprRange { start: Some(first), end: None, limits, .. }) = bare(iterator) {
+    if let Expr::Range(syn::ExprRange { start: Some(from), end: None, limits, .. }) = bare(iterator) {
         let span = start(limits);
         let (k, check) = (kernels_at(span), check("Add", span, quote!(&1u8)));
-        *iterator = Expr::Verbatim(quote_spanned!(span=> #k::cpu::up_from(#first).inspect(|__left| #check)));
+        *iterator = Expr::Verbatim(quote_spanned!(span=> #k::cpu::up_from(#from).inspect(|__left| #check)));
     }
 }
 

@@ -1,7 +1,7 @@
 //! Refuses recursion while compiling, where the syntax shows it. Lowering finds what is left.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{quote, quote_spanned};
 use syn::visit::{self, Visit};
 use syn::{Block, Expr, ExprCall, ExprMethodCall, Ident};
 
@@ -77,10 +77,10 @@ pub fn refuse_free_cycles(name: &Ident, body: &Block) -> syn::Result<TokenStream
     if let Some(itself) = callees.iter().find(|callee| callee.is_ident(name)) {
         return refuse(itself, ADVICE);
     }
-    let constant = quote!(A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP);
+    let constant = Ident::new("A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP", name.span());
     let imports = super::describe::imports(body);
     let callees = callees.iter().map(|path| namesake(path, |owner| quote!(#owner::#constant)));
-    Ok(quote! {
+    Ok(quote_spanned! {name.span()=>
         #[allow(warnings, clippy::all)]
         impl #name {
             #[doc(hidden)]

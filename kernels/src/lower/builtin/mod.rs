@@ -43,13 +43,7 @@ impl Lower<'_> {
             }
             "std::min" | "std::max" => {
                 let values = self.after(None, [first, &arguments[0]])?;
-                let values = self.all_simple(values);
-                let takes_second = self.ordered(
-                    if name == "std::min" { Op::Lt } else { Op::Ge },
-                    &values[1],
-                    &values[0],
-                )?;
-                return Ok(takes_second.select(values[1].clone(), values[0].clone()));
+                return self.either(&name["std::".len()..], values);
             }
             "std::swap" | "std::replace" => return self.exchange(first, call),
             _ => {}
@@ -60,6 +54,19 @@ impl Lower<'_> {
                 receiver = receiver.deref();
             }
             return self.coerce(receiver, ty);
+        }
+        if matches!(name, "min" | "max" | "clamp") && !ty.is_scalar() {
+            // `Ord` for references, which picks one of them.
+            let receiver = self.adjust(receiver, ty, false)?;
+            let values = self.after(Some(receiver), arguments)?;
+            let values =
+                values.into_iter().map(|value| self.coerce(value, ty)).collect::<Flow<_>>()?;
+            let values = self.all_simple(values);
+            let [value, min, max] = &values[..] else { return self.either(name, values) };
+            let backwards = self.ordered(Op::Gt, min, max)?;
+            self.panic_if(backwards, BAD_CLAMP, line);
+            let raised = self.either("max", vec![min.clone(), value.clone()])?;
+            return self.either("min", vec![raised, max.clone()]);
         }
         let receiver = receiver.peeled();
         match &receiver.ty {
@@ -75,6 +82,14 @@ impl Lower<'_> {
 
     fn unknown(&self, receiver: &Value, call: Call<'_>) -> super::Stop {
         self.unsupported(format!("`{}` on `{}`", call.name, receiver.ty))
+    }
+
+    /// `min` or `max` of any two values that are ordered.
+    fn either(&mut self, name: &str, values: Vec<Value>) -> Flow {
+        let values = self.all_simple(values);
+        let second =
+            self.ordered(if name == "min" { Op::Lt } else { Op::Ge }, &values[1], &values[0])?;
+        Ok(second.select(values[1].clone(), values[0].clone()))
     }
 
     fn exchange(&mut self, first: &Expr, call: Call<'_>) -> Flow {
@@ -117,7 +132,7 @@ impl Lower<'_> {
                 };
                 Ok(Value::new(call.ty.clone(), Kind::Build((0..size).map(byte).collect())))
             }
-            "clamp" if call.ty.is_scalar() => {
+            "clamp" => {
                 let values = self.all_simple(values);
                 self.panic_if(
                     values[1].clone().op(Op::Le, values[2].clone()).not(),
@@ -125,9 +140,6 @@ impl Lower<'_> {
                     call.line,
                 );
                 Ok(Value::intrinsic(call.ty, "clamp", &values))
-            }
-            "min" | "max" if !call.ty.is_scalar() => {
-                Err(self.unsupported("`min` or `max` of references"))
             }
             _ => match value.ty {
                 Type::Int(int) => self.integer(int, values, call),

@@ -19,8 +19,10 @@ pub(super) struct Iter {
 }
 
 enum Elements {
+    /// The count of all 64-bit numbers saturates, so `rev` goes by the `last` of `start..=last`.
     Range {
         start: Value,
+        last: Option<Value>,
     },
     /// `start..`, and its line. Rust computes the next element early, so the last one overflows.
     Open(Iter, u32),
@@ -95,6 +97,7 @@ impl Lower<'_> {
         let end = end.unwrap_or_else(|| Value::scalar(&start.ty, int.max()));
         let start = self.pin("start", start);
 
+        let last = inclusive.then(|| self.pin("last", end.clone()));
         let count = match (start.known(), end.known()) {
             (Some(start), Some(end)) => Value::scalar(
                 &Type::USIZE,
@@ -106,7 +109,7 @@ impl Lower<'_> {
                 Value::intrinsic(&Type::USIZE, name, &[start.clone(), end])
             }
         };
-        Ok(self.over(count, Elements::Range { start }))
+        Ok(self.over(count, Elements::Range { start, last }))
     }
 
     fn adapt(&mut self, of: &Expr, name: &str, arguments: &[Expr], line: u32) -> Flow<Iter> {
@@ -205,8 +208,10 @@ impl Lower<'_> {
 
     fn element_at(&mut self, iterator: &Iter, position: Value, label: usize) -> Flow {
         Ok(match &*iterator.elements {
-            Elements::Range { start } if start.known() == Some(0) => position.convert(&start.ty),
-            Elements::Range { start } => {
+            Elements::Range { start, .. } if start.known() == Some(0) => {
+                position.convert(&start.ty)
+            }
+            Elements::Range { start, .. } => {
                 start.clone().convert(&Type::USIZE).op(Op::Add, position).convert(&start.ty)
             }
             Elements::Open(of, line) => {
@@ -231,6 +236,9 @@ impl Lower<'_> {
                 let left = self.hold(left);
                 let right = self.element_at(right, position, label)?;
                 Value::tuple(vec![self.release(left), right])
+            }
+            Elements::Rev(of) if let Elements::Range { last: Some(last), .. } = &*of.elements => {
+                last.clone().convert(&Type::USIZE).op(Op::Sub, position).convert(&last.ty)
             }
             Elements::Rev(of) => {
                 let position = of.count.clone().op(Op::Sub, Value::usize(1)).op(Op::Sub, position);

@@ -9,7 +9,7 @@ template <class To, class From> FUNCTION To bit_cast(From x) { return as_type<To
 // The rounding of 1 + x cancels in the quotient.
 FUNCTION f32 ln_1p(f32 x) {
   const f32 sum = 1.0f + x;
-  if (sum == 1.0f || x == __builtin_huge_valf()) return x;
+  if (sum == 1.0f || x == 1.0f / 0.0f) return x;
   return metal::log(sum) * (x / (sum - 1.0f));
 }
 
@@ -20,14 +20,14 @@ FUNCTION f32 exp_m1(f32 x) {
 }
 
 FUNCTION f32 cube_root(f32 x) {
-  if (x == 0.0f || !(metal::fabs(x) < __builtin_huge_valf())) return x;
+  if (x == 0.0f || !(metal::fabs(x) < 1.0f / 0.0f)) return x;
   const f32 near = metal::copysign(metal::pow(metal::fabs(x), 1.0f / 3.0f), x);
   return near + (x / (near * near) - near) / 3.0f;
 }
 
 FUNCTION f32 hypotenuse(f32 x, f32 y) {
   const f32 large = metal::fmax(metal::fabs(x), metal::fabs(y));
-  if (large == __builtin_huge_valf()) return large;
+  if (large == 1.0f / 0.0f) return large;
   if (large == 0.0f) return metal::fabs(x) + metal::fabs(y);
   return large * metal::sqrt((x / large) * (x / large) + (y / large) * (y / large));
 }

@@ -8,7 +8,7 @@ use syn::{BinOp, Expr, ExprBinary, ExprRange, ExprStruct, ExprUnary, RangeLimits
 use super::constant::{is_constant, is_promoted};
 use super::{Both, Describer, both, last_name, line, member_name, optional, unzip};
 use crate::front::tags::Tag;
-use crate::front::{bare, macros, refuse, start};
+use crate::front::{bare, first, untagged, macros, refuse, start};
 
 /// An operator's node, the method of its trait, and whether it assigns.
 pub fn operator(op: BinOp) -> Option<(&'static str, &'static str, bool)> {
@@ -43,15 +43,15 @@ impl Describer {
         if Tag::Iterator.is_on(expr) {
             let advice = "on a device, a range or an iterator is not a value: loop over it, or \
                           consume it with `sum`, `fold` or the like, in this function";
-            return refuse(crate::front::untagged(expr), advice);
+            return refuse(untagged(expr), advice);
         }
         if Tag::Closure.is_on(expr) {
             let advice = "on a device, a closure is not a value: call it, hand it to `map` or the \
                           like, or write a `#[device]` function";
-            return refuse(crate::front::untagged(expr), advice);
+            return refuse(untagged(expr), advice);
         }
         let Both { probe, tree } = self.any_expr(bare(expr))?;
-        both(quote_spanned!(start(&probe)=> (#probe)), tree)
+        both(quote_spanned!(first(expr)=> (#probe)), tree)
     }
 
     pub(super) fn exprs<'a>(
@@ -65,7 +65,7 @@ impl Describer {
         if is_constant(expr) {
             return self.constant(expr);
         }
-        let span = start(&crate::front::untagged(expr));
+        let span = first(expr);
         let at = line(span);
         match expr {
             Expr::Path(path) => {
@@ -181,7 +181,7 @@ impl Describer {
             Expr::Array(array) => &array.elems,
             Expr::Call(_) | Expr::Struct(_) => {
                 return refuse(
-                    crate::front::untagged(left),
+                    untagged(left),
                     "on a device, take this apart with `let`",
                 );
             }
@@ -209,8 +209,8 @@ impl Describer {
     }
 
     fn binary(&mut self, binary: &ExprBinary, span: Span) -> syn::Result<Both> {
-        let Both { probe: mut left, tree: first } = self.expr(&binary.left)?;
-        let Both { probe: mut right, tree: second } = self.expr(&binary.right)?;
+        let Both { probe: mut left, tree: a } = self.expr(&binary.left)?;
+        let Both { probe: mut right, tree: b } = self.expr(&binary.right)?;
         let (op, at) = (binary.op, line(span));
         if let Some((node, name, assigns)) = operator(op) {
             let here = start(&op);
@@ -220,7 +220,7 @@ impl Describer {
             let (callee, node) = (self.fact(callee), format_ident!("{node}"));
             let tree = quote! {
                 __E::Arithmetic {
-                    op: __s::Op::#node, assigns: #assigns, operands: &[#first, #second],
+                    op: __s::Op::#node, assigns: #assigns, operands: &[#a, #b],
                     callee: #callee, line: #at,
                 }
             };
@@ -237,7 +237,7 @@ impl Describer {
             _ => "Ge",
         };
         let node = format_ident!("{node}");
-        both(quote!(#left #op #right), quote!(__E::Test(__s::Op::#node, &[#first, #second], #at)))
+        both(quote!(#left #op #right), quote!(__E::Test(__s::Op::#node, &[#a, #b], #at)))
     }
 
     fn structure(&mut self, of: &ExprStruct, span: Span) -> syn::Result<Both> {

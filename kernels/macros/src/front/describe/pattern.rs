@@ -3,15 +3,37 @@
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
-use syn::{Lit, Pat, Path, RangeLimits};
+use syn::visit_mut::VisitMut;
+use syn::{Lit, Pat, Path, RangeLimits, parse_quote};
 
 use super::{Both, Describer, both, last_name, member_name, optional};
 use crate::front::normalize::binds;
 use crate::front::{refuse, start};
 
+/// Writes `name @ _` for each name that is taken for a variable, which rustc refuses if the name
+/// is in fact a constant in small letters.
+struct OnlyVariables;
+
+impl VisitMut for OnlyVariables {
+    fn visit_field_pat_mut(&mut self, field: &mut syn::FieldPat) {
+        if field.colon_token.is_some() {
+            self.visit_pat_mut(&mut field.pat);
+        }
+    }
+
+    fn visit_pat_ident_mut(&mut self, name: &mut syn::PatIdent) {
+        let is_variable = binds(name, true);
+match &mut name.subpat { Some((_, inner)) => self.visit_pat_mut(inner), None if is_variable => name.subpat = Some((parse_quote!(@), parse_quote!(_))),
+            None => {}
+        }
+    }
+}
+
 impl Describer {
     pub(super) fn pattern(&mut self, pattern: &Pat, refutable: bool) -> syn::Result<Both> {
-        both(quote!(#pattern), self.pattern_tree(pattern, refutable)?)
+        let mut probe = pattern.clone();
+if refutable { OnlyVariables.visit_pat_mut(&mut probe); }
+both(quote!(#probe), self.pattern_tree(pattern, refutable)?)
     }
 
     fn pattern_tree(&mut self, pattern: &Pat, refutable: bool) -> syn::Result<TokenStream> {
