@@ -23,6 +23,15 @@ where
     }
 }
 
+/// Panics if `left` is an integer, and `right` is zero.
+#[inline(always)]
+#[track_caller]
+pub fn check_divisor(left: &impl DeviceType, right: &impl DeviceType) {
+    if left.integer().and(right.integer()) == Some(0) {
+        panic!("attempt to divide by zero");
+    }
+}
+
 /// Takes `rounds` from the running turn's loop budget.
 #[inline(always)]
 #[track_caller]

@@ -5,8 +5,8 @@ mod guard;
 mod turn;
 
 pub use checked::{
-    Expect, Greatest, Total, charge, check, check_clamp, fail_turn, metered, product, step, sum,
-    up_from,
+    Expect, Greatest, Total, charge, check, check_clamp, check_divisor, fail_turn, metered,
+    product, step, sum, up_from,
 };
 pub(crate) use guard::refill;
 pub use guard::{DEFAULT_BUDGET, guard};

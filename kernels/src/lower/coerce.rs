@@ -74,6 +74,7 @@ impl Lower<'_> {
         let (mut second, b) = self.nested(otherwise)?;
         if let (Some(a), Some(b), true) = (&a, &b, first.is_empty() && second.is_empty())
             && a.ty == b.ty
+            && (a.ty.is_scalar() || a.ty.is_empty())
         {
             return Ok(test.select(a.clone(), b.clone()));
         }

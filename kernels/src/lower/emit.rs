@@ -200,6 +200,9 @@ impl Lower<'_> {
         count: Value,
         body: impl FnOnce(&mut Self, usize, Value) -> Flow<()>,
     ) -> Flow<()> {
+        if count.known() == Some(0) {
+            return Ok(());
+        }
         let count = self.pin("count", count);
         let (label, counter) = (self.label(), self.temporary("n", Type::USIZE, false));
         let (body, _) = self.nested(|this| body(this, label, counter.clone()))?;

@@ -118,6 +118,12 @@ fn evaluate(describe: fn() -> Source) -> Result<Source, TranslateError> {
         .map_err(|fault| TranslateError(format!("a handler's constant has no value: {fault}")))
 }
 
+fn snake_case(name: &str) -> String {
+    name.chars()
+        .flat_map(|c| c.is_uppercase().then_some('_').into_iter().chain(c.to_lowercase()))
+        .collect()
+}
+
 /// Why lowering an expression gave no value.
 enum Stop {
     /// Control never comes out of it, so what follows is left out.
@@ -186,8 +192,11 @@ impl Lower<'_> {
         // The owner of a free function is the type of the same name.
         let owner = self.source.instance.owner.split('<').next().unwrap_or_default();
         let owner = owner.rsplit([':', '&', ' ']).next().unwrap_or_default();
-        let name =
-            if owner == tree.name { owner.to_owned() } else { format!("{owner}_{}", tree.name) };
+        let name = if owner == tree.name {
+            owner.to_owned()
+        } else {
+            format!("{}_{}", snake_case(owner), tree.name)
+        };
         let result = self.ty(tree.result);
         Ok(Function { name, parameters: parameters.len(), locals: self.locals, result, code })
     }

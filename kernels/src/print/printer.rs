@@ -98,7 +98,7 @@ impl Printer {
         }
         for (fault, code) in faults.iter().zip(1..) {
             // In quotes and escaped, no message can end the comment or continue it.
-            let _ = writeln!(source, "// {code}: \"{}\"", fault.to_string().escape_default());
+            let _ = writeln!(source, "// {code}: {:?}", fault.to_string());
         }
         (source + "}  // namespace warpgrain\n", faults)
     }

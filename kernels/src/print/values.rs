@@ -71,12 +71,9 @@ impl Body<'_> {
                 }
             }
             Kind::Select(test, then, otherwise) => {
-                let text = format!(
-                    "{} ? {} : {}",
-                    self.operand(test)?,
-                    self.operand(then)?,
-                    self.operand(otherwise)?
-                );
+                let (test, then, otherwise) =
+                    (self.operand(test)?, self.arm(then)?, self.arm(otherwise)?);
+                let text = format!("{test} ? {then} : {otherwise}");
                 if *ty == Type::Bool { format!("bool({text})") } else { text }
             }
             Kind::Convert(of) if matches!(ty, Type::Ref(_)) => {
@@ -114,6 +111,15 @@ impl Body<'_> {
             });
         let is_literal = matches!(*value.kind, Kind::Constant(Constant::Scalar(_), _));
         Ok(if is_loose && !is_literal { format!("({text})") } else { text })
+    }
+
+    /// A side of `?:`. Two structs must also agree in their address space, and copies do.
+    fn arm(&mut self, value: &Value) -> Printed {
+        let name = self.printer.ty(&value.ty)?;
+        if self.printer.target == Target::Cuda || value.ty.is_scalar() || name.ends_with('*') {
+            return self.operand(value);
+        }
+        Ok(format!("{name}({})", self.value(value)?))
     }
 
     /// An operand of `op`, without the parentheses that no reader needs.

@@ -6,7 +6,7 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, BinOp, Block, Expr, ExprMethodCall, Ident, Signature, UnOp, parse_quote};
+use syn::{Attribute, BinOp, Block, Expr, ExprCall, ExprMethodCall, Ident, Signature, UnOp, parse_quote};
 
 use super::tags::{Tag, Untag};
 use super::{bare, iterators, macros, refuse, start, first};
@@ -106,7 +106,8 @@ let k = kernels_at(span);
             let check = check("Neg", span, quote!(&0u8));
             Some(quote_spanned!(span=> match (#operand,) { (__left,) => { #check; -__left } }))
         }
-        Expr::Macro(panic) => {
+        Expr::Call(call) => path_call(call, span),
+Expr::Macro(panic) => {
             let message = macros::message(&panic.mac);
             Some(quote_spanned!(span=> { #k::cpu::fail_turn(#message); #panic }))
         }
@@ -139,7 +140,7 @@ fn method_call(
         *call.receiver = metered(&call.receiver, span);
     }
     let (receiver, arguments) = (&call.receiver, &call.args);
-    let operation = match (&*method.to_string(), arguments.len()) {
+    match (&*method.to_string(), arguments.len()) {
         ("sum" | "product", 0) if consumes => {
             let total = call.turbofish.as_ref().and_then(|types| types.args.first());
             let total = total.map(|total| quote!(::<#total, _>));
@@ -149,28 +150,56 @@ fn method_call(
             return Some(quote_spanned!(span=> #receiver.#method(#k::cpu::step(#arguments))));
         }
         ("expect", 1) => return Some(quote_spanned!(span=> #receiver.or_fail_turn(#arguments))),
-        ("clamp", 2) => {
-            return Some(quote_spanned!(span=> match (#receiver, #arguments) {
-                (__left, __min, __max) => {
-                    #k::cpu::check_clamp(&__left, &__min, &__max);
-                    __left.#method(__min, __max)
-                }
-            }));
-        }
-        ("abs", 0) => "Neg",
-        ("next_power_of_two", 0) => "NextPowerOfTwo",
-        ("pow", 1) => "Pow",
-        ("next_multiple_of", 1) => "NextMultipleOf",
-        _ => return None,
-    };
-    Some(if let Some(argument) = arguments.first() {
-        let check = check(operation, span, quote_spanned!(span=> &__right));
-        quote_spanned!(span=> match (#receiver, #argument) {
-            (__left, __right) => { #check; __left.#method(__right) }
-        })
-    } else {
-        let check = check(operation, span, quote!(&0u8));
+        _ => {}
+    }
+    let check = precondition(&method, arguments.len(), span)?;
+    let names = argument_names(arguments.len(), span);
+    Some(if arguments.is_empty() {
         quote_spanned!(span=> match &(#receiver) { __left => { #check; __left.#method() } })
+    } else {
+        quote_spanned!(span=> match (#receiver, #arguments) {
+            (__left, #(#names),*) => { #check; __left.#method(#(#names),*) }
+        })
+    })
+}
+
+/// The same for a method that is called by its path, as in `i32::abs(x)`.
+fn path_call(call: &ExprCall, span: Span) -> Option<TokenStream> {
+    let ExprCall { func, args, .. } = call;
+    let Expr::Path(path) = bare(func) else { return None };
+    let method = path.path.segments.last().filter(|_| path.path.get_ident().is_none())?;
+    let others = args.len().checked_sub(1)?;
+    let (check, names) = (precondition(&method.ident, others, span)?, argument_names(others, span));
+    let arguments = args.iter();
+    Some(quote_spanned!(span=> match (#(#arguments,)*) {
+        (__left, #(#names),*) => { #check; #func(__left, #(#names),*) }
+    }))
+}
+
+fn argument_names(count: usize, span: Span) -> Vec<Ident> {
+    ["__right", "__third"].into_iter().take(count).map(|name| Ident::new(name, span)).collect()
+}
+
+/// The check for a method of numbers that panics only in some profiles, or at a line of the
+/// standard library. It passes for any other type.
+fn precondition(method: &Ident, arguments: usize, span: Span) -> Option<TokenStream> {
+    let (k, name) = (kernels_at(span), method.to_string());
+    let right = quote_spanned!(span=> &__right);
+    let divisor = quote_spanned!(span=> #k::cpu::check_divisor(&__left, #right));
+    let flavours = ["wrapping_", "overflowing_", "saturating_"];
+    let operation = flavours.iter().find_map(|flavour| name.strip_prefix(flavour)).unwrap_or("");
+    Some(match (&*name, arguments) {
+        ("abs", 0) => check("Neg", span, quote!(&0u8)),
+        ("next_power_of_two", 0) => check("NextPowerOfTwo", span, quote!(&0u8)),
+        ("pow", 1) => check("Pow", span, right),
+        ("next_multiple_of", 1) => {
+            let check = check("NextMultipleOf", span, right);
+            quote!(#divisor; #check)
+        }
+        ("clamp", 2) => quote_spanned!(span=> #k::cpu::check_clamp(&__left, #right, &__third)),
+        ("div_ceil", 1) => divisor,
+        (_, 1) if operation.starts_with("div") || operation.starts_with("rem") => divisor,
+        _ => return None,
     })
 }
 

@@ -20,8 +20,10 @@ const SOURCES: [(&str, usize); 9] = [
     ("chunks_exact_mut", 1),
     ("windows", 1),
 ];
-const ADAPTORS: &str = "enumerate zip rev step_by skip take copied cloned map filter";
-const CONSUMERS: &str = "sum product fold reduce count min max min_by_key max_by_key for_each \
+const ADAPTORS: &str = "enumerate zip rev step_by skip take copied cloned map filter filter_map take_while";
+/// After these, an element's position is not known.
+const FILTERS: &str = "filter filter_map take_while";
+const CONSUMERS: &str = "sum product fold reduce count min max min_by max_by min_by_key max_by_key for_each \
                          any all position find";
 
 fn among(list: &str, name: &str) -> bool {
@@ -36,7 +38,7 @@ pub fn classify(call: &ExprMethodCall) -> syn::Result<Option<Tag>> {
     }
     let zipped = call.args.first().filter(|_| name == "zip");
     if among("enumerate zip step_by skip take", &name)
-        && (follows(&call.receiver, "filter") || zipped.is_some_and(|with| follows(with, "filter")))
+        && (follows(&call.receiver, FILTERS) || zipped.is_some_and(|with| follows(with, FILTERS)))
     {
         let advice = format!("on a device, write `{name}` before `filter`, or use `if` in a loop");
         refuse(&call.method, &advice)
@@ -60,15 +62,15 @@ pub fn classify(call: &ExprMethodCall) -> syn::Result<Option<Tag>> {
     }
 }
 
-fn follows(chain: &Expr, adaptor: &str) -> bool {
+fn follows(chain: &Expr, adaptors: &str) -> bool {
     matches!(bare(chain), Expr::MethodCall(call) if Tag::Iterator.is_in(&call.attrs)
-        && (call.method == adaptor || follows(&call.receiver, adaptor)))
+        && (among(adaptors, &call.method.to_string()) || follows(&call.receiver, adaptors)))
 }
 
 /// Whether an iterator's method pays the loop budget at each call of its closure.
 pub fn pays_in_closure(call: &ExprMethodCall) -> bool {
     Tag::Iterator.is_on(&call.receiver)
-        && among("filter any all position find", &call.method.to_string())
+        && among("filter filter_map take_while any all position find", &call.method.to_string())
 }
 
 /// Whether a `for` loop may end before its iterator does, and so pays round by round.

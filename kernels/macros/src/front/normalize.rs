@@ -76,8 +76,8 @@ impl Normalizer {
         self.visit_expr_mut(&mut call.receiver);
         let tag = self.keep(iterators::classify(call)).flatten();
         let arity = match &*call.method.to_string() {
-            "fold" | "reduce" => Some(2),
-            "map" | "map_or" | "map_err" | "and_then" | "filter" | "any" | "all" | "position"
+            "fold" | "reduce" | "min_by" | "max_by" => Some(2),
+            "filter_map" | "take_while" | "map" | "map_or" | "map_err" | "and_then" | "filter" | "any" | "all" | "position"
             | "find" | "for_each" | "min_by_key" | "max_by_key" | "is_some_and" | "is_none_or"
             | "is_ok_and" => Some(1),
             _ => None,

@@ -33,7 +33,7 @@ impl Lower<'_> {
             ("product", _) => Value::scalar(ty, 1),
             ("fold", _) => self.value(&arguments[0]).and_then(|start| self.coerce(start, ty))?,
             ("for_each", _) => Value::unit(),
-            ("reduce", _) => Value::variant(ty, 0, Vec::new()),
+            ("reduce" | "min_by" | "max_by", _) => Value::variant(ty, 0, Vec::new()),
             _ => return self.extreme(&iterator, name.starts_with("min"), closure, ty),
         };
         let total = self.accumulator("total", start);
@@ -49,6 +49,16 @@ impl Lower<'_> {
                         |this: &mut Self| this.apply(closure, vec![so_far, element.clone()]);
                     let next = this.branch(total.is(1), reduced, |_| Ok(element.clone()))?;
                     this.wrap(ty, 1, next)?
+                }
+                ("min_by" | "max_by", Some(order)) => {
+                    let (so_far, element) =
+                        (total.payload(1).field(0), this.copy("element", element));
+                    let replaces = this.lazy(Op::Or, total.is(0), |this| {
+                        let order = this.apply(order, vec![so_far.address(), element.address()])?;
+                        let greater = this.simple(order).is(2);
+                        Ok(if name == "min_by" { greater } else { greater.not() })
+                    })?;
+                    replaces.select(this.wrap(ty, 1, element)?, total.clone())
                 }
                 (_, Some(closure)) => this.apply(closure, vec![element])?,
                 _ => total.clone().op(Op::Add, Value::usize(1)),

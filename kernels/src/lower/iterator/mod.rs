@@ -49,12 +49,14 @@ enum Elements {
     Copied(Iter),
     Map(Iter, Closure),
     Filter(Iter, Closure),
+    FilterMap(Iter, Closure),
+    TakeWhile(Iter, Closure),
 }
 
 impl Iter {
     fn is_filtered(&self) -> bool {
         match &*self.elements {
-            Elements::Filter(..) => true,
+            Elements::Filter(..) | Elements::FilterMap(..) | Elements::TakeWhile(..) => true,
             Elements::Rev(of) | Elements::Copied(of) | Elements::Map(of, _) => of.is_filtered(),
             _ => false,
         }
@@ -125,8 +127,13 @@ impl Lower<'_> {
         let (count, elements) = match name {
             "rev" => return Ok(self.over(count, Elements::Rev(of))),
             "copied" | "cloned" => return Ok(self.over(count, Elements::Copied(of))),
-            "map" | "filter" => {
-                let adaptor = if name == "map" { Elements::Map } else { Elements::Filter };
+            "map" | "filter" | "filter_map" | "take_while" => {
+                let adaptor = match name {
+                    "map" => Elements::Map,
+                    "filter" => Elements::Filter,
+                    "filter_map" => Elements::FilterMap,
+                    _ => Elements::TakeWhile,
+                };
                 let closure = self.closure(&arguments[0])?;
                 return Ok(self.over(count, adaptor(of, closure)));
             }
@@ -254,11 +261,20 @@ impl Lower<'_> {
                 let element = self.element_at(of, position, label)?;
                 self.apply(closure, vec![element])?
             }
-            Elements::Filter(of, closure) => {
+            Elements::FilterMap(of, closure) => {
+                let element = self.element_at(of, position, label)?;
+                let option = self.apply(closure, vec![element])?;
+                let option = self.simple(option);
+                self.emit(Stmt::If(option.is(0), vec![Stmt::Continue(label)], Block::new()));
+                option.payload(1).field(0)
+            }
+            Elements::Filter(of, closure) | Elements::TakeWhile(of, closure) => {
+                let ends = matches!(*iterator.elements, Elements::TakeWhile(..));
+                let skip = if ends { Stmt::Break(label) } else { Stmt::Continue(label) };
                 let element = self.element_at(of, position, label)?;
                 let element = self.copy("element", element);
                 let keeps = self.apply(closure, vec![element.address()])?;
-                self.emit(Stmt::If(keeps.not(), vec![Stmt::Continue(label)], Block::new()));
+                self.emit(Stmt::If(keeps.not(), vec![skip], Block::new()));
                 element
             }
         })
