@@ -79,3 +79,17 @@ fn a_comparison_written_by_hand_is_not_taken_for_a_derived_one() {
     let error = MslUnit::new().function(describe::<same, { name("") }>()).unwrap_err();
     assert!(error.to_string().contains("`PartialEq` of `Ticket` that is not derived"), "{error}");
 }
+
+#[device]
+fn hoard(index: usize) -> u64 {
+    let mut all = [0; 40_000];
+    all[index] = 1;
+    all[1]
+}
+
+#[test]
+fn variables_past_a_thread_s_memory_are_refused() {
+    assert_eq!(hoard(1), 1);
+    let error = MslUnit::new().function(describe::<hoard, { name("") }>()).unwrap_err();
+    assert!(error.to_string().contains("the limit is 262144"), "{error}");
+}

@@ -99,7 +99,11 @@ impl<'a> Method<'a> {
     fn parse(function: &'a ImplItemFn, grain: &Type) -> syn::Result<Self> {
         let mut signature = function.sig.clone();
         NameSelf(grain).visit_signature_mut(&mut signature);
-        if !signature.generics.params.is_empty() {
+        if let Some(cfg) = function.attrs.iter().find(|each| each.path().is_ident("cfg")) {
+  let advice = "a grain has the same methods in every build: put `#[cfg]` on the whole block";
+  return Err(Error::new_spanned(cfg, advice));
+}
+if !signature.generics.params.is_empty() {
             let advice = "a grain's method cannot be generic: mark a helper with `#[device]`";
             return Err(Error::new_spanned(&function.sig.generics, advice));
         }

@@ -37,6 +37,9 @@ pub trait Linker {
 #[error("{0}")]
 pub struct TranslateError(pub(crate) String);
 
+/// Half of what CUDA gives a thread, which leaves room for the functions that this one calls.
+const MAX_FRAME_BYTES: usize = 256 << 10;
+
 /// A file and a line.
 type Site = (&'static str, u32);
 
@@ -189,6 +192,14 @@ impl Lower<'_> {
                 Code::Block(std::mem::take(&mut self.block))
             }
         };
+        let frame: usize = self.locals.iter().map(|local| local.ty.size()).sum();
+        if frame > MAX_FRAME_BYTES {
+            let (name, (file, line, _)) = (tree.name, tree.place);
+            return Err(TranslateError(format!(
+                "the variables of `{name}` at {file}:{line} take {frame} bytes, and the limit is \
+                 {MAX_FRAME_BYTES}: borrow large values, or keep them in a constant or a table"
+            )));
+        }
         // The owner of a free function is the type of the same name.
         let owner = self.source.instance.owner.split('<').next().unwrap_or_default();
         let owner = owner.rsplit([':', '&', ' ']).next().unwrap_or_default();

@@ -20,6 +20,7 @@ pub const fn name(text: &str) -> u64 {
     message = "this function cannot run on a device",
     label = "not a device function",
     note = "if it is yours, put `#[device]` on it, or on its `impl` block",
+    note = "name a function of the standard library with its module, as in `cmp::min`",
     note = "a device has no heap, and only a part of the standard library: see docs/handlers.md"
 )]
 pub trait Callee<const NAME: u64, Arguments, Result> {
