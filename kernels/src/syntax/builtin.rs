@@ -71,14 +71,18 @@ family! {
 family!(Bools for [] bool: then then_some);
 
 family! {
+    Orderings for [] std::cmp::Ordering: is_lt is_le is_eq is_ne is_ge is_gt reverse then then_with
+}
+
+family! {
     Options for [T] Option<T>:
     is_some is_none is_some_and is_none_or unwrap expect unwrap_or unwrap_or_else map map_or
-    and_then filter or or_else ok_or take replace get_or_insert as_ref as_mut copied cloned
+    and_then filter or or_else ok_or ok_or_else map_or_else take replace get_or_insert as_ref as_mut copied cloned
 }
 
 family! {
     Results for [T, E] Result<T, E>:
-    is_ok is_err is_ok_and ok err unwrap expect unwrap_or unwrap_or_else map map_or map_err
+    is_ok is_err is_ok_and ok err unwrap expect unwrap_or unwrap_or_else map map_or map_or_else map_err
     and_then as_ref as_mut
 }
 

@@ -72,6 +72,7 @@ impl Lower<'_> {
         match &receiver.ty {
             _ if name.starts_with("from_") => self.number_from(receiver, call),
             Type::Turn => self.turn(receiver, call),
+            Type::Enum(of) if of.name == "Ordering" => self.ordering(receiver, call),
             Type::Enum(_) => self.option(receiver, call),
             Type::Bool if name.starts_with("then") => self.then(receiver, call),
             scalar if scalar.is_scalar() => self.number(receiver, call),

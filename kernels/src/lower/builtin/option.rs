@@ -1,4 +1,4 @@
-//! The methods of `Option` and `Result`, and those of `bool` that make an `Option`.
+//! The methods of `Option`, `Result` and `Ordering`, and those of `bool` that make an `Option`.
 
 use super::Call;
 use crate::grain::FaultCause;
@@ -34,6 +34,31 @@ impl Lower<'_> {
             this.callback(&arguments[0], Vec::new()).and_then(|value| this.wrap(ty, 1, value))
         };
         self.branch(test, some, |_| Ok(none))
+    }
+
+    pub(super) fn ordering(
+        &mut self,
+        order: Value,
+        Call { name, arguments, ty, .. }: Call<'_>,
+    ) -> Flow {
+        let eager = usize::from(name == "then");
+        let values = self.after(Some(order), &arguments[..eager])?;
+        let order = self.simple(values[0].clone());
+        let [less, equal, greater] = [0, 1, 2].map(|variant| order.is(variant));
+        let variant = |variant| Value::variant(ty, variant, Vec::new());
+        Ok(match name {
+            "is_lt" => less,
+            "is_eq" => equal,
+            "is_gt" => greater,
+            "is_ge" => less.not(),
+            "is_ne" => equal.not(),
+            "is_le" => greater.not(),
+            "reverse" => less.select(variant(2), greater.select(variant(0), order)),
+            "then" => equal.select(values[1].clone(), order),
+            _ => {
+                self.branch(equal, |this| this.callback(&arguments[0], Vec::new()), |_| Ok(order))?
+            }
+        })
     }
 
     pub(super) fn option(&mut self, receiver: Value, call: Call<'_>) -> Flow {
@@ -99,6 +124,17 @@ impl Lower<'_> {
                 self.branch(holds, |_| Ok(whole), |this| this.callback(&arguments[0], error))
             }
             "ok_or" => Ok(holds.select(self.wrap(ty, 0, value)?, self.wrap(ty, 1, given)?)),
+            "ok_or_else" => {
+                let made = |this: &mut Self| {
+                    this.callback(&arguments[0], error).and_then(|error| this.wrap(ty, 1, error))
+                };
+                self.branch(holds, |this| this.wrap(ty, 0, value), made)
+            }
+            "map_or_else" => self.branch(
+                holds,
+                |this| this.callback(&arguments[1], vec![value]),
+                |this| this.callback(&arguments[0], error),
+            ),
             "ok" => Ok(holds.select(self.wrap(ty, 1, value)?, none())),
             "err" => Ok(holds.select(none(), Value::variant(ty, 1, error))),
             "copied" | "cloned" => Ok(holds.select(self.wrap(ty, good, value.deref())?, failure())),

@@ -24,7 +24,8 @@ fn is_made_of_constants(expr: &Expr, operators: bool) -> bool {
         Expr::Call(call) => matches!(bare(&call.func), Expr::Path(path) if path.attrs.is_empty()
         && path.path.segments.last().is_some_and(|last| {
             (last.ident == "default" && call.args.is_empty() && path.path.segments.len() > 1)
-                || (is_capitalized(&last.ident) && call.args.iter().all(inner))
+                || ((last.ident == "size_of" || last.ident == "align_of") && call.args.is_empty())
+                    || (is_capitalized(&last.ident) && call.args.iter().all(inner))
         })),
         Expr::Unary(unary) if operators => inner(&unary.expr),
         Expr::Unary(unary) => {
