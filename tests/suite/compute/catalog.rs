@@ -59,3 +59,12 @@ super::load::alone_and_under_load! {
         assert_eq!((catalog.get("kernel").await.unwrap().name(), catalog.loads()), ("add", 3));
     }
 }
+
+#[test]
+fn a_full_catalog_refuses_until_a_kernel_is_removed() {
+    let bridge = Bridge::new(Device::Cpu).unwrap();
+    let register = |number: u32| bridge.catalog().register(number.to_string(), add::KERNEL);
+    (0..65_536).try_for_each(register).unwrap();
+    assert!(matches!(register(65_536), Err(ComputeError::CatalogFull { .. })));
+    assert!(bridge.catalog().remove("7") && register(65_536).is_ok());
+}

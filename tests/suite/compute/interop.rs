@@ -8,9 +8,11 @@ use cudarc::driver::{
 };
 use cudarc::nvrtc::Ptx;
 use futures::poll;
-use warpgrain::{Bridge, ComputeBuffer, ComputeError, CudaSource, Device};
+use warpgrain::{
+    ArgumentProblem, Bridge, ComputeBuffer, ComputeError, ComputeKernel, CudaSource, Device,
+};
 
-use super::fixtures::{CUDA, SLOW_ROUNDS, adding, slow};
+use super::fixtures::{self, CUDA, SLOW_ROUNDS, adding, refusal, slow};
 use super::load::Load;
 
 /// Other code on the GPU, and a bridge on its context.
@@ -101,6 +103,12 @@ on_cuda! {
         pairs.slice(1..).unwrap().write(&[[0, 0]]).await.unwrap();
         assert_eq!(stream.clone_dtoh(&slice).unwrap(), [3, 4, 0, 0]);
         assert_eq!(bridge.memory_used(), 0);
+
+        // SAFETY: as above; it has no elements.
+        let askew = unsafe { ComputeBuffer::<[u32; 4]>::from_address(bridge, address + 4, 0, stream) };
+        let mut quads = ComputeKernel::new(bridge, fixtures::cuda("quads")).await.unwrap();
+        let (_, problem) = refusal(quads.set_argument(0, &askew.unwrap()));
+        assert!(matches!(problem, ArgumentProblem::Misaligned { align: 16, .. }));
     }
 
     async fn a_buffer_is_lent_in_order() {

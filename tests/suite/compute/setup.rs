@@ -37,7 +37,7 @@ fn an_absent_gpu_is_an_error_that_says_what_to_do() {
 }
 
 #[test]
-fn without_its_compiler_auto_takes_the_cpu_and_says_why() {
+fn without_its_compiler_auto_takes_the_cpu_and_says_why_once() {
     if env::var_os(CHILD).is_none() {
         let folder = tempfile::tempdir().unwrap();
         rerun("WARPGRAIN_NVRTC", folder.path());
@@ -48,7 +48,12 @@ fn without_its_compiler_auto_takes_the_cpu_and_says_why() {
     assert!(
         matches!(error, DeviceError::NoNvrtc { .. }) && error.to_string().contains("pip install")
     );
-    let bridge = Bridge::new(Device::Auto).unwrap();
+
+    let log = tempfile::NamedTempFile::new().unwrap();
+    tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).init();
+    let [bridge, _] = [(); 2].map(|()| Bridge::new(Device::Auto).unwrap());
+    let why = bridge.why_not_gpu().unwrap().to_string();
+    assert_eq!(fs::read_to_string(&log).unwrap().matches(&why).count(), 1);
     assert_eq!(bridge.device(), Device::Cpu);
     assert_eq!(bridge.why_not_gpu(), Bridge::new(Device::Cuda).err().as_ref());
 }

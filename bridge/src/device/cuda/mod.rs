@@ -6,7 +6,6 @@
 
 mod code;
 mod device;
-#[allow(dead_code)]
 mod driver;
 mod fault;
 mod foreign;

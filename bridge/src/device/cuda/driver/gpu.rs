@@ -79,15 +79,6 @@ impl Gpu {
         bind(&self.context)
     }
 
-    /// The bytes that no process has allocated.
-    pub(crate) fn free_memory(&self) -> Result<usize, DeviceError> {
-        self.bind()?;
-        let (mut free, mut total) = (0, 0);
-        // SAFETY: the context is current, and the driver writes two integers.
-        unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
-        Ok(free)
-    }
-
     /// Compiles for this GPU, or reads the disk cache. Blocks.
     ///
     /// `names` are C++ expressions for kernels, whose mangled names are wanted.

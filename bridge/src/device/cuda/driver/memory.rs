@@ -68,7 +68,7 @@ impl DeviceMemory {
 
 impl Drop for DeviceMemory {
     fn drop(&mut self) {
-        if self.bytes > 0 {
+        if self.bytes() > 0 {
             // SAFETY: this is the last use, and whoever queued work on the memory promised that
             // it ends before this point of the stream.
             let free = |()| unsafe { call!(cuMemFreeAsync(self.address, self.stream.raw)) };

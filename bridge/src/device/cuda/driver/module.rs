@@ -106,26 +106,6 @@ impl Function {
         unsafe { call!(cuFuncSetAttribute(self.raw, attribute, bytes.cast_signed())) }
     }
 
-    /// How many such blocks one multiprocessor holds at once.
-    pub(crate) fn blocks_per_multiprocessor(
-        &self,
-        threads: u32,
-        shared_bytes: u32,
-    ) -> Result<u32, DeviceError> {
-        let mut blocks = 0;
-        self.module.gpu.bind()?;
-        // SAFETY: the function is live, and the driver writes one integer.
-        unsafe {
-            call!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
-                &mut blocks,
-                self.raw,
-                threads.cast_signed(),
-                shared_bytes as usize,
-            ))
-        }?;
-        Ok(blocks.unsigned_abs())
-    }
-
     /// The size of each parameter, if the driver is new enough to tell.
     pub(crate) fn parameter_sizes(&self) -> Result<Option<Vec<usize>>, DeviceError> {
         let Some(parameter_info) = probe::parameter_info()? else { return Ok(None) };
