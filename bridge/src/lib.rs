@@ -20,9 +20,10 @@ pub use compute::{BorrowedBuffer, CudaNumber, LentBuffer};
 pub use device::{Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError};
 pub use warpgrain_kernels::f16;
 pub use warpgrain_kernels::grain::*;
+pub use warpgrain_kernels::service;
 pub use warpgrain_kernels::{CapacityError, DeviceData, FixedString, FixedStringError, FixedVec};
 pub use warpgrain_kernels::{Real, Rng, erf, erfc};
-pub use warpgrain_macros::{device, kernel, resident};
+pub use warpgrain_macros::{device, handler, kernel, resident};
 
 /// The cudarc that warpgrain is built with.
 #[cfg(feature = "cuda")]

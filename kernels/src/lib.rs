@@ -18,6 +18,7 @@ mod numeric;
 pub mod print;
 #[doc(hidden)]
 pub mod runtime;
+pub mod service;
 #[doc(hidden)]
 pub mod syntax;
 
@@ -25,4 +26,4 @@ pub use fixed::{CapacityError, FixedString, FixedStringError, FixedVec};
 pub use half::f16;
 pub use layout::DeviceData;
 pub use numeric::{Real, Rng, erf, erfc};
-pub use warpgrain_macros::{DeviceData, device, kernel, resident};
+pub use warpgrain_macros::{DeviceData, device, handler, kernel, resident};

@@ -7,4 +7,5 @@ pub mod ising;
 pub mod monitor;
 pub mod savina;
 pub mod search;
+pub mod translate;
 pub mod vector_add;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use warpgrain::{Bridge, Device};
-use warpgrain_samples::{ising, monitor, savina, search, vector_add};
+use warpgrain_samples::{ising, monitor, savina, search, translate, vector_add};
 
 /// Sample programs for warpgrain. Without a command, `monitor` watches a generated fleet.
 #[derive(Parser)]
@@ -29,6 +29,7 @@ enum Sample {
     Ising(ising::Args),
     VectorAdd(vector_add::Args),
     Search(search::Args),
+    Translate(translate::Args),
 }
 
 async fn run(Cli { device, sample }: Cli) -> anyhow::Result<()> {
@@ -40,6 +41,7 @@ async fn run(Cli { device, sample }: Cli) -> anyhow::Result<()> {
         Sample::Ising(args) => ising::run(args, bridge, out).await,
         Sample::VectorAdd(args) => vector_add::run(args, bridge, out).await,
         Sample::Search(args) => search::run(args, bridge, out).await,
+        Sample::Translate(args) => translate::run(args, out),
     }
 }
 

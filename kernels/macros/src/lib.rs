@@ -4,6 +4,7 @@ mod data;
 mod device;
 mod front;
 mod grain;
+mod handler;
 mod kernel;
 mod options;
 mod paths;
@@ -79,6 +80,20 @@ pub fn grain(
     item: proc_macro::TokenStream,
 ) -> proc_macro::TokenStream {
     grain::expand(&paths::warpgrain(), arguments.into(), item.into()).into()
+}
+
+/// Makes a type a stateless handler, which the translation service finds by its name.
+///
+/// The name ends in `Handler`, and the block has one of these functions:
+///
+/// - `fn process_message(input: &[u8], output: &mut [u8]) -> bool`, a raw handler;
+/// - `fn process_message(request: Request) -> Response`, a typed one.
+///
+/// `request = N, response = M` state a raw handler's sizes in bytes. They also make the type, which
+/// then needs `DeviceData` and `Default`, a resident grain with the method `PROCESS`.
+#[proc_macro_attribute]
+pub fn handler(options: TokenStream, item: TokenStream) -> TokenStream {
+    attribute(handler::expand, options, item)
 }
 
 type Expand<T> = fn(proc_macro2::TokenStream, T) -> syn::Result<proc_macro2::TokenStream>;

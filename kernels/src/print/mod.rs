@@ -14,6 +14,7 @@ mod values;
 
 pub use crate::lower::{Linker, TranslateError};
 pub(crate) use entry::kernel;
+pub(crate) use unit::Unlinked;
 pub use unit::{CudaHandler, CudaUnit, Export, MslUnit};
 
 #[derive(Clone, Copy, PartialEq)]

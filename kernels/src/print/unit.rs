@@ -104,7 +104,7 @@ impl MslUnit {
 }
 
 /// For code that has no turn, and so can use no number.
-pub(super) struct Unlinked;
+pub(crate) struct Unlinked;
 
 impl Linker for Unlinked {
     fn destination(&mut self, _: &Destination) -> u32 {

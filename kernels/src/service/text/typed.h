@@ -1,0 +1,10 @@
+    namespace bytes = warpgrain_bytes;
+    if (input_size < $REQUEST_SIZE || output_size < $RESPONSE_SIZE) return false;
+    $REQUEST request;
+    $RESPONSE response;
+    $SPACEunsigned char* request_bytes = reinterpret_cast<$SPACEunsigned char*>(&request);
+    $SPACEunsigned char* response_bytes = reinterpret_cast<$SPACEunsigned char*>(&response);
+    bytes::zero(request_bytes, $REQUEST_SIZE);
+$LOAD    if ($CALLEE($BORROWrequest, response) != 0) return false;
+    bytes::zero(output_buffer, $RESPONSE_SIZE);
+$STORE    return true;
