@@ -86,3 +86,7 @@ struct ComputePage;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/grains.md")]
 struct GrainsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/handlers.md")]
+struct HandlersPage;

@@ -1,8 +1,12 @@
 //! Actor-level integration tests, in one binary so that it links once and travels to a GPU whole.
 
 mod compute;
+#[cfg(feature = "corpus")]
+mod corpus;
+mod cpp;
 mod devices;
 mod emulator;
+mod handlers;
 mod host;
 mod resident;
 mod samples;

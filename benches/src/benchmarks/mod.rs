@@ -13,6 +13,7 @@ mod step;
 mod string_keys;
 mod topic_lookup;
 mod transfer;
+mod translated;
 mod zipf;
 
 use futures::future::LocalBoxFuture;
@@ -40,4 +41,5 @@ pub const ALL: &[(&str, Run)] = &[
     ("launch", |setup| Box::pin(launch::run(setup))),
     ("transfer", |setup| Box::pin(transfer::run(setup))),
     ("batch", |setup| Box::pin(batch::run(setup))),
+    ("translated", |setup| Box::pin(translated::run(setup))),
 ];

@@ -119,8 +119,7 @@ if !signature.generics.params.is_empty() {
                     method.writes = receiver.mutability.is_some();
                 }
                 FnArg::Receiver(receiver) => {
-                    let advice = "a grain outlives its turn: take `&self` or `&mut self`";
-                    return Err(Error::new_spanned(receiver.self_token, advice));
+                    let advice = "a grain outlives its turn: take `&self` or `&mut self`"; return Err(Error::new_spanned(receiver.self_token, advice));
                 }
                 FnArg::Typed(input) => method.parameter(index, &input.pat, &input.ty)?,
             }
