@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <thread>
 #include <vector>
 
+#include "crew.h"
 #include "driver.h"
 #include "module.h"
 
@@ -34,10 +34,8 @@ std::vector<Line> garbage(size_t bytes) {
   return std::vector<Line>(bytes / sizeof line + 1, line);
 }
 
-template <class Body> void on_threads(uint64_t count, Body body) {
-  std::vector<std::jthread> threads;
-  for (uint64_t index = 0; index < count; index++) threads.emplace_back(body, index);
-}
+// A launch runs on its stream's thread.
+thread_local Crew crew;
 
 struct Launch {
   const Function& function;
@@ -55,7 +53,7 @@ struct Launch {
     std::vector<std::vector<Line>> shared(volume(grid), garbage(shared_bytes));
     std::vector<emulator::Block> blocks;
     for (auto& memory : shared) blocks.push_back({volume(block), 0, memory.data()});
-    on_threads(volume(grid) * volume(block), [&](uint64_t index) {
+    crew.run(volume(grid) * volume(block), [&](uint64_t index) {
       run_thread(index / volume(block), index % volume(block), blocks[index / volume(block)]);
     });
   }
@@ -67,7 +65,7 @@ struct Launch {
     // Not std::barrier, whose inline atomics the sanitizer would not see.
     pthread_barrier_t next;
     pthread_barrier_init(&next, nullptr, volume(block));
-    on_threads(volume(block), [&](uint64_t thread) {
+    crew.run(volume(block), [&](uint64_t thread) {
       for (uint64_t index = 0; index < volume(grid); index++) {
         run_thread(index, thread, own);
         if (pthread_barrier_wait(&next) == PTHREAD_BARRIER_SERIAL_THREAD) own = fresh;
@@ -80,7 +78,7 @@ struct Launch {
   void run_independently() const {
     emulator::Block unused{};
     uint64_t total = volume(grid) * volume(block), workers = std::min(total, INDEPENDENT_THREADS);
-    on_threads(workers, [&](uint64_t worker) {
+    crew.run(workers, [&](uint64_t worker) {
       for (uint64_t index = worker; index < total; index += workers) {
         run_thread(index / volume(block), index % volume(block), unused);
       }
