@@ -55,7 +55,7 @@ pub use host::{
 };
 pub use reminders::{Remindable, ReminderError, Schedule};
 pub use silo::{ShutdownError, Silo, SiloBuilder, StartError};
-pub use state::{OldState, StateError};
+pub use state::{OldState, StateError, Stored};
 pub use topics::{KeyedReceiver, Receiver, Subscriber, TopicRef};
 pub use uuid::Uuid;
 pub use warpgrain_bridge::resident::{

@@ -85,5 +85,8 @@ pub(crate) const EXPIRY_PERIODS: RangeInclusive<Duration> =
 /// A sweep leaves what expired so recently that its grain may still be in its last turn.
 pub(crate) const EXPIRY_MARGIN: Duration = Duration::from_secs(60);
 
-/// How many records a sweep holds at once. Each may be as large as [`LARGEST_RECORD`].
-pub(crate) const EXPIRY_PAGE: usize = 64;
+/// How many records a sweep or a scan holds at once. Each may be as large as [`LARGEST_RECORD`].
+pub(crate) const SCAN_PAGE: usize = 64;
+
+/// How many grains a bulk load or a clearing changes at once: enough to fill a store's groups.
+pub(crate) const CHANGES_AT_ONCE: usize = 512;

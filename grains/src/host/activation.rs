@@ -50,8 +50,8 @@ impl<G: HostGrain> Activation<G> {
     pub async fn live(self, silo: Silo) {
         while !self.directory.retire(self.worker, &self.key) {
             let Some(cx) = self.context(&silo) else { return };
-            if let Some(deletion) = self.mailbox.try_next(Accepts::Deletion) {
-                Box::pin(Self::delete(deletion, cx)).await;
+            if let Some(letter) = self.mailbox.try_next(Accepts::Replacement) {
+                Box::pin(Self::replace(letter, cx)).await;
             // Turns and hooks catch their own panics; this is for the grain's `Drop`.
             } else if AssertUnwindSafe(self.stay(cx)).catch_unwind().await.is_err() {
                 tracing::error!(grain = %self.mailbox.owner, "panicked while it was dropped");
@@ -72,9 +72,9 @@ impl<G: HostGrain> Activation<G> {
         Some(Context::new(silo.same_sender(), self.key.clone(), stay))
     }
 
-    async fn delete(letter: Letter, cx: Context<G>) {
-        let erase = async |_, nothing| cx.erase().await.map(|()| nothing);
-        _ = turn::take(letter, cx.turn_limit(), erase).await;
+    async fn replace(letter: Letter, cx: Context<G>) {
+        _ = turn::take(letter, cx.turn_limit(), async |_, argument| cx.replace(argument).await)
+            .await;
     }
 
     async fn stay(&self, cx: Context<G>) {
@@ -152,13 +152,11 @@ impl<G: HostGrain> Activation<G> {
                 Box::pin(interleave::run(grain, cx, &self.mailbox, letter)).await?;
             } else {
                 let alone = async |method: MethodInfo, argument: Payload| {
+                    if method.access == Access::Replace {
+                        return Box::pin(cx.replace(argument)).await;
+                    }
                     cx.turn_starts();
-                    let reply = if method.access == Access::Delete {
-                        cx.delete();
-                        argument
-                    } else {
-                        grain.turn(method.index, argument, cx).await
-                    };
+                    let reply = grain.turn(method.index, argument, cx).await;
                     cx.turn_ends(grain, method.access).await.map(|()| reply)
                 };
                 turn::take(letter, cx.turn_limit(), alone).await?;

@@ -1,5 +1,6 @@
 //! The timer behind callers' deadlines.
 
+use std::panic::resume_unwind;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -25,6 +26,14 @@ impl Clock {
 
     pub fn runtime(&self) -> &Handle {
         &self.0.0
+    }
+
+    /// Runs `task` on this runtime, to its end even if the caller stops waiting.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> T {
+        self.runtime().spawn(task).await.unwrap_or_else(|error| resume_unwind(error.into_panic()))
     }
 
     /// A timer, to be polled only while `self` lives.

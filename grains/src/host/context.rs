@@ -175,7 +175,7 @@ impl<G: HostGrain> Context<G> {
     /// If this fails, so does the turn, whatever it returns, and the grain is loaded again. For a
     /// grain that is not durable it does nothing.
     pub async fn save(&self, grain: &mut G) -> Result<(), StateError> {
-        match &self.stay.saved {
+        match self.stay.writable() {
             Some(saved) => saved.save(grain).await,
             None => Ok(()),
         }

@@ -43,7 +43,7 @@ impl IncomingCall {
         (&*self.ticket.mailbox.owner.key as &dyn Any).downcast_ref()
     }
 
-    /// The method's name, or `delete` for [`Silo::delete`](crate::Silo::delete).
+    /// The method's name, or `delete` or `load` for a change of the state from outside.
     pub fn method(&self) -> &'static str {
         self.ticket.method.name
     }

@@ -24,6 +24,7 @@ use super::request::Terms;
 use super::site::Site;
 use super::ticket::{Origin, Ticket, Wants};
 use crate::limits::Settings;
+use crate::state::Durable;
 use crate::store::Timed;
 
 const SERVING: u8 = 0;
@@ -183,6 +184,16 @@ impl Hosts {
     fn directory<G: HostGrain>(&self) -> Option<(&Arc<dyn AnyDirectory>, &Directory<G>)> {
         let (_, erased) = self.directories.iter().find(|(id, _)| *id == TypeId::of::<G>())?;
         Some((erased, (&**erased as &dyn Any).downcast_ref()?))
+    }
+
+    pub fn durable<G: HostGrain>(&self) -> Option<Arc<Durable<G>>> {
+        self.directory::<G>()?.1.durable.clone()
+    }
+
+    /// The keys of the grains of a type that are in memory.
+    pub fn active_keys<G: HostGrain>(&self) -> Vec<G::Key> {
+        let workers = self.directory::<G>().into_iter().flat_map(|(_, it)| &it.workers);
+        workers.flatten().map(|entry| entry.key().clone()).collect()
     }
 
     /// Whether the silo has the grain type that `grain` identifies.

@@ -66,8 +66,8 @@ impl fmt::Display for Owner {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Accepts {
     Any,
-    /// Only a deletion, which needs no activation.
-    Deletion,
+    /// Only a deletion or a load, which needs no activation.
+    Replacement,
     Reentrant,
     /// Only reentrant timers, which the running turns may be waiting for.
     Ticks,
@@ -147,7 +147,7 @@ impl Mailbox {
             queues.queue.pop_front_if(|letter| match accepts {
                 _ if letter.ticket.stage() == Stage::Over => true,
                 Accepts::Any => true,
-                Accepts::Deletion => letter.ticket.method.access == Access::Delete,
+                Accepts::Replacement => letter.ticket.method.access == Access::Replace,
                 Accepts::Reentrant => letter.ticket.method.is_reentrant(),
                 Accepts::Ticks => false,
             })

@@ -33,8 +33,8 @@ pub enum Access {
     Shared,
     /// By `&self`, beside other reentrant turns.
     Reentrant,
-    /// Not at all: the message that deletes the grain.
-    Delete,
+    /// Not at all: a message that deletes the grain, or whose argument is its new record.
+    Replace,
 }
 
 impl MethodInfo {
@@ -82,8 +82,16 @@ impl<G, A, R> HostMethod<G, A, R> {
 
 impl<G> HostMethod<G, (), ()> {
     pub(crate) const DELETE: Self = Self {
-        info: MethodInfo::own("delete", Access::Delete),
+        info: MethodInfo::own("delete", Access::Replace),
         path: || "delete",
+        types: PhantomData,
+    };
+}
+
+impl<G> HostMethod<G, Vec<u8>, ()> {
+    pub(crate) const LOAD: Self = Self {
+        info: MethodInfo::own("load", Access::Replace),
+        path: || "load",
         types: PhantomData,
     };
 }

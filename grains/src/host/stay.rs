@@ -8,7 +8,7 @@ use warpgrain_bridge::CallErrorKind;
 
 use super::context::Context;
 use super::current;
-use super::grain::HostGrain;
+use super::grain::{HostGrain, Payload};
 use super::idle::Idle;
 use super::method::Access;
 use super::ticket::Wants;
@@ -29,7 +29,8 @@ enum Fate {
     Stays,
     Leaves,
     ToBeDeleted,
-    Deleted,
+    /// Its record is gone or is another, so what is in memory must not be saved.
+    Replaced,
 }
 
 impl<G> Stay<G> {
@@ -43,7 +44,12 @@ impl<G> Stay<G> {
     }
 
     pub fn delete(&self) {
-        self.fate.set(Fate::ToBeDeleted);
+        self.fate.update(|fate| fate.max(Fate::ToBeDeleted));
+    }
+
+    /// The grain's record, while it is still the grain's to write.
+    pub fn writable(&self) -> Option<&Saved<G>> {
+        self.saved.as_deref().filter(|_| self.fate.get() != Fate::Replaced)
     }
 
     pub fn is_leaving(&self) -> bool {
@@ -84,15 +90,27 @@ impl<G: HostGrain> Context<G> {
         Ok(())
     }
 
+    /// The turn of a message that loads a record or, without one, deletes the grain.
+    pub(super) async fn replace(&self, argument: Payload) -> Result<Payload, CallErrorKind> {
+        match (argument.downcast(), &self.stay.saved) {
+            (Ok(record), Some(saved)) => {
+                saved.replace(Some(*record)).await.map_err(StateError::into_kind)?;
+                self.stay.fate.set(Fate::Replaced);
+            }
+            _ => self.erase().await?,
+        }
+        Ok(Box::new(()))
+    }
+
     /// Removes the grain's record, and then its reminders.
-    pub(super) async fn erase(&self) -> Result<(), CallErrorKind> {
+    async fn erase(&self) -> Result<(), CallErrorKind> {
         if let Some(saved) = &self.stay.saved {
-            saved.remove().await.map_err(StateError::into_kind)?;
+            saved.replace(None).await.map_err(StateError::into_kind)?;
         }
         let silo = self.silo();
         let forgotten = silo.reminders().forget(silo, TypeId::of::<G>(), self.key().encode()).await;
         forgotten.map_err(|error| CallErrorKind::MaybeStored(error.to_string()))?;
-        self.stay.fate.set(Fate::Deleted);
+        self.stay.fate.set(Fate::Replaced);
         Ok(())
     }
 }

@@ -48,8 +48,8 @@ impl Reminders {
         let Some(store) = silo.hosts().store() else { return Ok(()) };
         let prefixes: Vec<_> = self.targets.iter().map(Target::prefix).collect();
         let mut unknown = 0;
-        let mut pages = store.pages(COLLECTION, REMINDERS_AT_ONCE);
-        while let Some(page) = pages.next().await? {
+        let mut from = Vec::new();
+        while let Some(page) = store.page(COLLECTION, &mut from, REMINDERS_AT_ONCE).await? {
             for record in page {
                 let id = prefixes.iter().enumerate().find_map(|(target, prefix)| {
                     Some(Id(target, record.key.strip_prefix(&**prefix)?.to_vec()))
@@ -90,7 +90,7 @@ impl Reminders {
         let site = &silo.hosts().site;
         let due = schedule.map(|schedule| schedule.starting(site.time.now()));
         let (this, own, cause) = (self.clone(), silo.own(), site.runtime.cause());
-        let change = site.clock.runtime().spawn(async move {
+        let change = site.clock.run(async move {
             let (_cause, _lock) = (cause, this.lock(&id).await);
             if due.is_some() && !this.set.contains_key(&id) && this.set.len() >= MOST_REMINDERS {
                 return Err(ReminderError::TooMany(MOST_REMINDERS));
@@ -107,7 +107,7 @@ impl Reminders {
             }
             Ok(())
         });
-        change.await.unwrap_or_else(|panic| Err(StoreError::Uncertain(panic.to_string()).into()))
+        change.await
     }
 
     /// Removes all the reminders of one grain.

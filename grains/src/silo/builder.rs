@@ -229,9 +229,7 @@ impl SiloBuilder {
 
         // Last, because a reminder that is due calls its grain at once.
         let own = silo.own();
-        let load = async move { own.reminders().load(&own).await };
-        let loaded = silo.hosts().site.clock.runtime().spawn(load).await;
-        loaded.unwrap_or_else(|error| resume_unwind(error.into_panic()))?;
+        silo.hosts().site.clock.run(async move { own.reminders().load(&own).await }).await?;
         expiring.into_iter().for_each(|(name, expire)| start_sweeping(&silo, name, expire));
         Ok(silo)
     }

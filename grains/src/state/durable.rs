@@ -1,5 +1,6 @@
 //! Which part of a grain is durable, and how its versions follow each other.
 
+use std::any::{Any, type_name};
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
@@ -26,6 +27,22 @@ pub(super) trait State<G>: Send + Sync {
 
     /// Replaces the state with a record's. Returns whether it had to be migrated.
     fn restore(&self, grain: &mut G, record: &[u8]) -> Result<bool, StateError>;
+
+    /// Puts a record's state into `slot`, which must be an `Option` of it. `found` names its type.
+    fn read_into(
+        &self,
+        record: &[u8],
+        slot: &mut dyn Any,
+        found: &'static str,
+    ) -> Result<(), StateError>;
+
+    /// The record for a state that is in no grain.
+    fn record_of(
+        &self,
+        state: &dyn Any,
+        found: &'static str,
+        now: SystemTime,
+    ) -> Result<Vec<u8>, StateError>;
 }
 
 type Migrate<S> = fn(OldState<'_>) -> Result<S, StateError>;
@@ -52,7 +69,20 @@ impl<G: 'static> Durable<G> {
     }
 }
 
-impl<G, S: Serialize + DeserializeOwned> State<G> for Part<G, S> {
+impl<G, S: Serialize + DeserializeOwned> Part<G, S> {
+    /// A record's state, and whether it had to be migrated.
+    fn read(&self, record: &[u8]) -> Result<(S, bool), StateError> {
+        let old = OldState::open(record)?;
+        let (stored, current) = (old.version(), self.version);
+        match self.migrate {
+            _ if stored == current => Ok((old.decode()?, false)),
+            Some(migrate) if stored < current => Ok((migrate(old)?, true)),
+            _ => Err(StateError::Version { stored, current }),
+        }
+    }
+}
+
+impl<G, S: Serialize + DeserializeOwned + 'static> State<G> for Part<G, S> {
     fn encode(&self, grain: &G) -> Result<Vec<u8>, StateError> {
         codec::encode((self.get)(grain))
     }
@@ -62,14 +92,31 @@ impl<G, S: Serialize + DeserializeOwned> State<G> for Part<G, S> {
     }
 
     fn restore(&self, grain: &mut G, record: &[u8]) -> Result<bool, StateError> {
-        let old = OldState::open(record)?;
-        let (stored, current) = (old.version(), self.version);
-        let state = match self.migrate {
-            _ if stored == current => old.decode()?,
-            Some(migrate) if stored < current => migrate(old)?,
-            _ => return Err(StateError::Version { stored, current }),
-        };
+        let (state, migrated) = self.read(record)?;
         (self.set)(grain, state);
-        Ok(stored != current)
+        Ok(migrated)
+    }
+
+    fn read_into(
+        &self,
+        record: &[u8],
+        slot: &mut dyn Any,
+        found: &'static str,
+    ) -> Result<(), StateError> {
+        let slot =
+            slot.downcast_mut().ok_or(StateError::Type { expected: type_name::<S>(), found })?;
+        *slot = Some(self.read(record)?.0);
+        Ok(())
+    }
+
+    fn record_of(
+        &self,
+        state: &dyn Any,
+        found: &'static str,
+        now: SystemTime,
+    ) -> Result<Vec<u8>, StateError> {
+        let state: &S =
+            state.downcast_ref().ok_or(StateError::Type { expected: type_name::<S>(), found })?;
+        codec::seal(state, self.version, &codec::encode(state)?, now)
     }
 }

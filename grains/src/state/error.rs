@@ -31,6 +31,22 @@ pub enum StateError {
         /// The type that it was to be read as.
         state: &'static str,
     },
+    /// The grain type is not durable, or not registered.
+    #[error(
+        "{0} is no durable grain type of this silo; mark it `durable`, and add it to the builder"
+    )]
+    NotDurable(&'static str),
+    /// A state was asked for, or given, as another type than it has.
+    #[error("this grain's state is a `{expected}`, not a `{found}`")]
+    Type {
+        /// The state's type.
+        expected: &'static str,
+        /// The type that was named.
+        found: &'static str,
+    },
+    /// A record's key was written from another type.
+    #[error("a stored key is no `{0}`; store a grain type with a new key type under a new `name`")]
+    Key(&'static str),
     /// The record is no state that this version of warpgrain knows.
     #[error("the stored record has an unknown format; upgrade warpgrain")]
     Format,

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use futures::future::join_all;
 
 use super::OldState;
-use crate::limits::{EXPIRY_MARGIN, EXPIRY_PAGE, EXPIRY_PERIODS, LONGEST_WAIT};
+use crate::limits::{EXPIRY_MARGIN, EXPIRY_PERIODS, LONGEST_WAIT, SCAN_PAGE};
 use crate::silo::Silo;
 use crate::store::{Commit, Expect, StoreError, Timed};
 use crate::time::Ticks;
@@ -40,8 +40,8 @@ async fn sweep(
     expire: Duration,
     before: SystemTime,
 ) -> Result<(), StoreError> {
-    let mut pages = store.pages(collection, EXPIRY_PAGE);
-    while let Some(mut page) = pages.next().await? {
+    let mut from = Vec::new();
+    while let Some(mut page) = store.page(collection, &mut from, SCAN_PAGE).await? {
         page.retain(|record| date_of(&record.value, Some(expire)).is_some_and(|end| end <= before));
         let removals = page.iter().map(|record| {
             store.commit(Commit::new().remove(collection, &record.key, Expect::Etag(record.etag)))

@@ -6,9 +6,11 @@ mod error;
 mod expiry;
 mod saved;
 mod shape;
+mod stored;
 
 pub use codec::OldState;
 pub use durable::Durable;
 pub use error::StateError;
 pub(crate) use expiry::start_sweeping;
 pub(crate) use saved::Saved;
+pub use stored::Stored;

@@ -62,15 +62,21 @@ impl<G> Saved<G> {
         .await
     }
 
-    /// Removes the record: the one that was loaded, or before a load, whichever is there.
-    pub async fn remove(&self) -> Result<(), StateError> {
+    /// Replaces or removes the record: the one that was loaded, or before a load, whichever is there.
+    /// The grain in memory is not saved again.
+    pub async fn replace(&self, record: Option<Vec<u8>>) -> Result<(), StateError> {
         self.change(async |known| {
             let expect = match known.expect {
                 Expect::Any => self.read().await?.map_or(Expect::Absent, |r| Expect::Etag(r.etag)),
                 loaded => loaded,
             };
-            if expect != Expect::Absent {
-                self.remove_if(expect).await?;
+            match record {
+                Some(record) => {
+                    let put = Commit::new().put(self.durable.name, &self.key, record, expect);
+                    self.store.commit(put).await?;
+                }
+                None if expect != Expect::Absent => self.remove_if(expect).await?,
+                None => {}
             }
             Ok(Known { expect: Expect::Absent, body: None, expires: None })
         })

@@ -25,9 +25,18 @@ impl Timed {
         self.in_time(self.store.commit(commit), StoreError::Uncertain).await
     }
 
-    /// All the records of a collection, `size` at a time.
-    pub fn pages<'a>(&'a self, collection: &'a str, size: usize) -> Pages<'a> {
-        Pages { store: self, collection, size, from: Vec::new() }
+    /// Up to `size` records from the key `from` on, which then moves past them. None at the end.
+    pub async fn page(
+        &self,
+        collection: &str,
+        from: &mut Vec<u8>,
+        size: usize,
+    ) -> Result<Option<Vec<Record>>, StoreError> {
+        let scan = self.store.scan(collection, from, size);
+        let page = self.in_time(scan, StoreError::Unavailable).await?;
+        let Some(last) = page.last() else { return Ok(None) };
+        *from = [&last.key[..], &[0]].concat();
+        Ok(Some(page))
     }
 
     async fn in_time<T>(
@@ -37,22 +46,5 @@ impl Timed {
     ) -> Result<T, StoreError> {
         let answer = tokio::time::timeout(self.timeout, request).await;
         answer.unwrap_or_else(|_| Err(late(format!("no answer within {:?}", self.timeout))))
-    }
-}
-
-pub(crate) struct Pages<'a> {
-    store: &'a Timed,
-    collection: &'a str,
-    size: usize,
-    from: Vec<u8>,
-}
-
-impl Pages<'_> {
-    pub async fn next(&mut self) -> Result<Option<Vec<Record>>, StoreError> {
-        let scan = self.store.store.scan(self.collection, &self.from, self.size);
-        let page = self.store.in_time(scan, StoreError::Unavailable).await?;
-        let Some(last) = page.last() else { return Ok(None) };
-        self.from = [&last.key[..], &[0]].concat();
-        Ok(Some(page))
     }
 }

@@ -2,6 +2,8 @@
 
 mod calls;
 mod fleet;
+#[cfg(target_os = "linux")]
+mod idle;
 mod overload;
 mod refusals;
 mod settling;

@@ -4,6 +4,7 @@ mod account;
 mod disk;
 mod durable;
 mod expiry;
+mod outside;
 mod races;
 mod reminders;
 mod versions;

@@ -1,0 +1,150 @@
+//! The stored states of a durable host grain type, from outside its grains.
+
+use std::any::{Any, type_name};
+use std::fmt;
+use std::future::ready;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use warpgrain_bridge::{CallError, Outcome};
+
+use super::{Durable, StateError, expiry};
+use crate::grain::{IntoKey, Key};
+use crate::host::{HostGrain, HostMethod};
+use crate::limits::{CHANGES_AT_ONCE, SCAN_PAGE};
+use crate::silo::Silo;
+use crate::store::{Record, StoreError, Timed};
+
+/// The stored states of the durable host grain type `G`, from [`Silo::stored`].
+///
+/// `S` in its methods is the state's type: `G` itself, or that of the field that `durable` names.
+/// Reading activates no grain and writes nothing.
+///
+/// ```
+/// use futures::TryStreamExt;
+/// use warpgrain::{grain, testing::TestSilo};
+///
+/// #[derive(Default)]
+/// struct Account {
+///     balance: u64,
+/// }
+///
+/// #[grain(key = String, durable = balance)]
+/// impl Account {}
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let silo = TestSilo::start(|silo| silo.grain::<Account>()).await?;
+/// let accounts = silo.stored::<Account>();
+/// accounts.load([("ada", 5u64), ("bob", 7)]).await?;
+/// assert_eq!(accounts.peek("bob").await?, Some(7u64));
+/// let all: Vec<(String, u64)> = accounts.scan().try_collect().await?;
+/// assert_eq!(all, [("ada".into(), 5), ("bob".into(), 7)]);
+/// # Ok(())
+/// # }
+/// ```
+pub struct Stored<G> {
+    silo: Silo,
+    grain: PhantomData<fn() -> G>,
+}
+
+impl Silo {
+    /// The stored states of a durable host grain type, to read, load or clear.
+    pub fn stored<G: HostGrain>(&self) -> Stored<G> {
+        Stored { silo: self.same_sender(), grain: PhantomData }
+    }
+}
+
+impl<G: HostGrain> Stored<G> {
+    /// The state that a grain last saved, if it has one.
+    pub async fn peek<S: Any>(&self, key: impl IntoKey<G::Key>) -> Result<Option<S>, StateError> {
+        let (durable, store) = self.parts()?;
+        let (name, key) = (durable.name, key.into_key().encode());
+        let read = async move { store.read(name, &key).await };
+        match self.silo.hosts().site.clock.run(read).await? {
+            Some(record) => self.open(&durable, &record),
+            None => Ok(None),
+        }
+    }
+
+    /// Every key and state, in the order of the keys' bytes. A state that cannot be read is an
+    /// error among the others.
+    ///
+    /// Each grain saves by itself, so this is no snapshot: a state is as its grain had saved it at
+    /// some moment of the scan.
+    pub fn scan<S: Any>(&self) -> impl Stream<Item = Result<(G::Key, S), StateError>> + Unpin {
+        let entry = move |record: Record| {
+            let key = G::Key::decode(&record.key).ok_or(StateError::Key(type_name::<G::Key>()))?;
+            Ok(self.open(&*self.parts()?.0, &record)?.map(|state| (key, state)))
+        };
+        self.records().try_filter_map(move |record| ready(entry(record)))
+    }
+
+    /// Stores each state under its key, in order with this sender's other messages to that grain,
+    /// which leaves memory if it is there. After an error, some of the states may be stored.
+    pub async fn load<S: Any>(
+        &self,
+        states: impl IntoIterator<Item = (impl IntoKey<G::Key>, S)>,
+    ) -> Result<(), CallError> {
+        let (hosts, (durable, _)) = (self.silo.hosts(), self.parts().map_err(refusal::<G>)?);
+        let calls = stream::iter(states).map(|(key, state)| {
+            let record = durable.state.record_of(&state, type_name::<S>(), hosts.site.time.now());
+            let load = |record| {
+                hosts.call(HostMethod::<G, _, _>::LOAD, &key.into_key(), record, self.silo.terms())
+            };
+            record.map(load).map_err(refusal::<G>)
+        });
+        calls.try_buffer_unordered(CHANGES_AT_ONCE).try_collect().await
+    }
+
+    /// [Deletes](Silo::delete) every grain that has a stored state or is in memory.
+    pub async fn clear(&self) -> Result<(), CallError> {
+        let active = stream::iter(self.silo.hosts().active_keys::<G>()).map(Ok);
+        let stored = self.records().map_err(refusal::<G>);
+        let keys =
+            stored.try_filter_map(|record| ready(Ok(G::Key::decode(&record.key)))).chain(active);
+        let deletions = keys.map_ok(|key| self.silo.delete::<G>(key));
+        deletions.try_buffer_unordered(CHANGES_AT_ONCE).try_collect().await
+    }
+
+    fn parts(&self) -> Result<(Arc<Durable<G>>, Timed), StateError> {
+        let hosts = self.silo.hosts();
+        let durable = hosts.durable::<G>().ok_or(StateError::NotDurable(G::NAME))?;
+        let stopped = || StoreError::Unavailable("the silo has shut down".into());
+        Ok((durable, hosts.store().ok_or_else(stopped)?))
+    }
+
+    fn records(&self) -> impl Stream<Item = Result<Record, StateError>> + Unpin {
+        let pages = stream::try_unfold(Vec::new(), async |mut from| {
+            let (durable, store) = self.parts()?;
+            let name = durable.name;
+            let next =
+                async move { store.page(name, &mut from, SCAN_PAGE).await.map(|it| (it, from)) };
+            let (page, from) = self.silo.hosts().site.clock.run(next).await?;
+            Ok::<_, StateError>(page.map(|page| (stream::iter(page).map(Ok), from)))
+        });
+        Box::pin(pages.try_flatten())
+    }
+
+    /// The state in a record, unless it has expired.
+    fn open<S: Any>(&self, durable: &Durable<G>, record: &Record) -> Result<Option<S>, StateError> {
+        let now = self.silo.hosts().site.time.now();
+        if expiry::date_of(&record.value, durable.expire).is_some_and(|end| end <= now) {
+            return Ok(None);
+        }
+        let mut state = None::<S>;
+        durable.state.read_into(&record.value, &mut state, type_name::<S>())?;
+        Ok(state)
+    }
+}
+
+fn refusal<G: HostGrain>(error: StateError) -> CallError {
+    CallError::new(error.into_kind(), Outcome::DidNotRun, G::NAME)
+}
+
+impl<G: HostGrain> fmt::Debug for Stored<G> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Stored<{}>", G::NAME)
+    }
+}

@@ -1,0 +1,107 @@
+//! Reading, loading and clearing the states of a host grain type from outside.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use warpgrain::store::{Commit, Expect, Store};
+use warpgrain::testing::{StoreFault, TestSilo};
+use warpgrain::{Context, StateError, grain};
+
+use super::account::Account;
+use super::check;
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[derive(Default)]
+struct Score(u32);
+
+#[grain(key = u16, durable = 0, expire = HOUR)]
+impl Score {
+    /// Tries to bring back what was in memory, even after a load or a deletion.
+    async fn on_deactivate(&mut self, cx: &Context<Self>) -> Result<(), StateError> {
+        cx.save(self).await
+    }
+
+    fn add(&mut self, points: u32) -> u32 {
+        self.0 += points;
+        self.0
+    }
+}
+
+async fn start() -> TestSilo {
+    TestSilo::start(|silo| silo.grain::<Score>()).await.unwrap()
+}
+
+#[test]
+fn loaded_states_replace_those_in_memory_and_are_scanned_and_cleared() {
+    check(async || {
+        let silo = start().await;
+        let scores = silo.stored::<Score>();
+        assert_eq!((scores.peek::<u32>(1).await, silo.store().commits()), (Ok(None), 0));
+        silo.call_many(Score::ADD, &[(1, 500), (2000, 7)]).await.into_result().unwrap();
+
+        let loaded: Vec<_> = (0..1000u16).map(|key| (key, u32::from(key) * 2)).collect();
+        scores.load(loaded.clone()).await.unwrap();
+        assert_eq!(silo.grain::<Score>(1).add(0).await.unwrap(), 2);
+        let mut scanned: Vec<(u16, u32)> = scores.scan().try_collect().await.unwrap();
+        scanned.sort();
+        assert_eq!(scanned, [loaded, vec![(2000, 7)]].concat());
+
+        scores.clear().await.unwrap();
+        assert_eq!(silo.grain::<Score>(2000).add(0).await.unwrap(), 0);
+        silo.shutdown().await.unwrap();
+        assert_eq!(silo.store().scan("Score", b"", 9).await.unwrap(), []);
+    });
+}
+
+#[test]
+fn an_expired_state_is_not_seen_and_a_bad_record_hides_no_other() {
+    check(async || {
+        let silo = start().await;
+        let scores = silo.stored::<Score>();
+        scores.load([(1, 10u32)]).await.unwrap();
+        silo.clock().jump(HOUR);
+        scores.load([(3, 30u32)]).await.unwrap();
+        silo.store().commit(Commit::new().put("Score", &[2, 0], b"?", Expect::Any)).await.unwrap();
+        assert_eq!(scores.peek::<u32>(1).await, Ok(None));
+        assert_eq!(
+            scores.scan().collect::<Vec<_>>().await,
+            [Err(StateError::Format), Ok((3, 30u32))]
+        );
+    });
+}
+
+#[test]
+fn a_wrong_type_and_a_failing_store_are_errors() {
+    check(async || {
+        let silo = start().await;
+        let scores = silo.stored::<Score>();
+        scores.load([(1, 10u32)]).await.unwrap();
+        let wrong = StateError::Type { expected: "u32", found: "i32" };
+        assert_eq!(scores.peek::<i32>(1).await, Err(wrong.clone()));
+        let error = scores.load([(1, -1)]).await.unwrap_err().to_string();
+        assert!(error.contains(&wrong.to_string()), "{error}");
+        let unknown = silo.stored::<Account>().peek::<Account>("ada").await;
+        assert!(matches!(unknown, Err(StateError::NotDurable("Account"))));
+        silo.store().fail_next(StoreFault::RefuseCommit);
+        scores.load([(1, 20u32)]).await.unwrap_err();
+        silo.store().fail_next(StoreFault::RefuseRead);
+        scores.clear().await.unwrap_err();
+        assert_eq!(scores.peek(1).await, Ok(Some(10u32)));
+    });
+}
+
+#[test]
+fn its_futures_can_be_spawned() {
+    check(async || {
+        let silo = start().await;
+        let scores = silo.stored::<Score>();
+        let task = tokio::spawn(async move {
+            scores.load([(1, 10u32), (2, 20)]).await.unwrap();
+            let (count, one) = (scores.scan::<u32>().count().await, scores.peek(1).await);
+            scores.clear().await.unwrap();
+            (count, one)
+        });
+        assert_eq!(task.await.unwrap(), (2, Ok(Some(10u32))));
+    });
+}
