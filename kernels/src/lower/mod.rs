@@ -121,6 +121,11 @@ fn evaluate(describe: fn() -> Source) -> Result<Source, TranslateError> {
         .map_err(|fault| TranslateError(format!("a handler's constant has no value: {fault}")))
 }
 
+/// A variable's name without the mark of the macro that wrote it.
+fn spelled(name: &str) -> &str {
+    name.split('#').next().unwrap_or(name)
+}
+
 fn snake_case(name: &str) -> String {
     name.chars()
         .flat_map(|c| c.is_uppercase().then_some('_').into_iter().chain(c.to_lowercase()))
@@ -225,12 +230,21 @@ impl Lower<'_> {
     }
 
     fn variable(&mut self, name: &'static str, ty: Type, mutable: bool) -> Value {
-        self.locals.push(Local { name, ty: ty.clone(), mutable, temporary: false, hoisted: false });
+        self.locals.push(Local {
+            name: spelled(name),
+            ty: ty.clone(),
+            mutable,
+            temporary: false,
+            hoisted: false,
+        });
         Value::new(ty, Kind::Local(self.locals.len() - 1))
     }
 
     fn lookup(&self, name: &str) -> Flow<Binding> {
-        let found = self.scope.iter().rev().find(|(known, _)| *known == name);
+        let innermost = || self.scope.iter().rev();
+        let found = innermost()
+            .find(|(known, _)| *known == name)
+            .or_else(|| innermost().find(|(known, _)| spelled(known) == spelled(name)));
         found
             .map(|(_, binding)| binding.clone())
             .ok_or_else(|| self.unsupported(format!("the name `{name}`")))

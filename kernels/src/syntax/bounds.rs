@@ -20,7 +20,6 @@ pub const fn name(text: &str) -> u64 {
     message = "this function cannot run on a device",
     label = "not a device function",
     note = "if it is yours, put `#[device]` on it, or on its `impl` block",
-    note = "name a function of the standard library with its module, as in `cmp::min`",
     note = "a device has no heap, and only a part of the standard library: see docs/handlers.md"
 )]
 pub trait Callee<const NAME: u64, Arguments, Result> {
@@ -49,6 +48,19 @@ pub struct HostFunction;
 
 impl HostFunction {
     pub const A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP: () = ();
+}
+
+/// Stands for a function without `#[device]` that is named like one of the standard library's.
+pub struct Imported;
+
+impl Imported {
+    pub const A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP: () = ();
+}
+
+impl<A, R> Callee<{ name("") }, A, R> for Imported {
+    fn resolve() -> Resolved {
+        Resolved::Builtin("")
+    }
 }
 
 /// `Self` has this operator, or `From`, with this operand on a device.

@@ -6,6 +6,6 @@ mod derived;
 mod probe;
 mod tree;
 
-pub use bounds::{Callee, HostFunction, Indexed, Operator, describe, name};
+pub use bounds::{Callee, HostFunction, Imported, Indexed, Operator, describe, name};
 pub use probe::{Otherwise, Owner, Slot, any};
 pub use tree::{Arm, Body, Bound, Clause, Expr, Fact, Instance, Op, Pat, Resolved, Source, Tree};

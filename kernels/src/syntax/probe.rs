@@ -95,6 +95,19 @@ impl<T: ?Sized> Slot<T> {
         Fact::Callee(T::resolve())
     }
 
+    /// For the slot of a function that may be [`Imported`](super::Imported): which one it is.
+    pub fn or_standard(self, callee: Fact) -> Fact {
+        let Fact::Callee(Resolved::Builtin("")) = callee else { return callee };
+        Fact::Callee(Resolved::Builtin(match std::any::type_name::<T>().split('<').next() {
+            Some("core::cmp::min") => "std::min",
+            Some("core::cmp::max") => "std::max",
+            Some("core::mem::swap") => "std::swap",
+            Some("core::mem::replace") => "std::replace",
+            Some("core::array::from_fn") => "std::from_fn",
+            _ => "",
+        }))
+    }
+
     pub fn with<I>(self, _: Slot<I>) -> Slot<(I, T)> {
         Slot::new()
     }

@@ -33,6 +33,11 @@ impl Lower<'_> {
         let [first, arguments @ ..] = arguments else { return Err(self.unsupported(name)) };
         let call = Call { name, arguments, ty, line };
         match name {
+            "" => {
+                return Err(
+                    self.unsupported(format!("a function without `#[device]` on line {line}"))
+                );
+            }
             "std::from_fn" => {
                 let element = self.closure(first)?;
                 return self.tabulate(ty, |this, index| this.apply(&element, vec![index]));

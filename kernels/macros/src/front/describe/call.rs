@@ -5,7 +5,7 @@ use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Ident, Lit, Path};
 
-use super::{Both, Describer, both, last_name, line, unzip};
+use super::{Both, Describer, both, last_name, last_variable, line, unzip};
 use crate::front::tags::Tag;
 use crate::front::{bare, is_capitalized, iterators, refuse, start, untagged};
 
@@ -14,6 +14,8 @@ const STANDARD: [(&str, &str); 5] =
     [("mem", "swap"), ("mem", "replace"), ("cmp", "min"), ("cmp", "max"), ("array", "from_fn")];
 const PRIMITIVES: &str =
     "u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64 bool char str";
+
+const TRAITS: &str = "From Into TryFrom TryInto Clone Ord PartialOrd PartialEq Iterator IntoIterator";
 
 /// What the path of a call names, going by Rust's conventions for case.
 enum Called {
@@ -46,6 +48,11 @@ pub fn free_function(call: &ExprCall) -> Option<&Path> {
     matches!(classify(path), Called::Free).then_some(&path.path)
 }
 
+/// Whether a bare name may be an import of one of the [`STANDARD`] functions.
+fn is_imported_standard(path: &Path) -> bool {
+ path.segments.len() == 1 && STANDARD.iter().any(|(_, name)| path.segments[0].ident == name)
+}
+
 /// An expression about the type that `#[device]` declares under a free function's name. Where
 /// there is none, the import brings in only the function, and the outer alias shows through.
 pub fn namesake(function: &Path, about: impl Fn(&Ident) -> TokenStream) -> TokenStream {
@@ -53,7 +60,8 @@ pub fn namesake(function: &Path, about: impl Fn(&Ident) -> TokenStream) -> Token
     let mut function = function.clone();
     function.segments.iter_mut().for_each(|segment| segment.arguments = syn::PathArguments::None);
     let about = about(&owner);
-    quote!({ type #owner = #k::syntax::HostFunction; { use #function as #owner; #about } })
+let fallback = if is_imported_standard(&function) { quote!(Imported) } else { quote!(HostFunction) };
+    quote!({ type #owner = #k::syntax::#fallback; { use #function as #owner; #about } })
 }
 
 impl Describer {
@@ -64,11 +72,18 @@ impl Describer {
         };
         let (name, called) = (last_name(&path.path), classify(path));
         let function = untagged(&call.func);
+let mut target = quote!(#function);
+let imported = (matches!(called, Called::Free) && is_imported_standard(&path.path)).then(|| self.tie(&mut target, span));
+if let [.., owner, _] = &path.path.segments.iter().collect::<Vec<_>>()[..] && path.qself.is_none()
+  && matches!(called, Called::Associated) && TRAITS.split(' ').any(|name| owner.ident == name) {
+  let advice = "on a device, call this as a method, or name the type in place of the trait";
+  return refuse(function, advice);
+}
         let (slots, probes, trees) = self.arguments(call.args.iter(), span)?;
-        let mut probe = quote_spanned!(span=> #function(#(#probes),*));
+        let mut probe = quote_spanned!(span=> #target(#(#probes),*));
         let callee = match called {
             Called::Closure if Tag::Local.is_in(&path.attrs) => return refuse(function, advice),
-            Called::Closure => return both(probe, quote!(__E::Apply(#name, &[#(#trees),*]))),
+            Called::Closure => { let name = last_variable(&path.path); return both(probe, quote!(__E::Apply(#name, &[#(#trees),*]))); }
             Called::Constructor => {
                 let names = (0..trees.len()).map(|index| index.to_string());
                 let (probe, ty) = self.typed(probe, span);
@@ -94,7 +109,8 @@ impl Describer {
                 resolve(&quote_spanned!(span=> __s::Slot::<#owner>::new()), "")
             }),
         };
-        let (callee, ty, at) = (self.fact(callee), self.type_fact(&result), line(span));
+        let callee = imported.map_or_else(|| callee.clone(), |item| quote!(#item.or_standard(#callee)));
+let (callee, ty, at) = (self.fact(callee), self.type_fact(&result), line(span));
         let tree = quote! {
             __E::Call { method: false, callee: #callee, arguments: &[#(#trees),*], ty: #ty, line: #at }
         };

@@ -5,7 +5,7 @@ use quote::quote;
 use syn::visit::{self, Visit};
 use syn::{Expr, ExprClosure, Pat};
 
-use super::{Both, Describer, both, last_name, line, unzip};
+use super::{Both, Describer, both, last_variable, line, unzip};
 use crate::front::tags::Tag;
 use crate::front::{refuse, start};
 
@@ -32,7 +32,7 @@ impl Visit<'_> for Uses {
             Expr::Return(_) | Expr::Try(_) => self.exits = true,
             Expr::Closure(_) => self.exits = exits,
             Expr::Path(path) if Tag::Local.is_in(&path.attrs) => {
-                let name = last_name(&path.path);
+                let name = last_variable(&path.path);
                 self.variables.retain(|known| *known != name);
                 self.variables.push(name);
             }

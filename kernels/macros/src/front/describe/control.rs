@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{BinOp, Block, Expr, ExprMatch, Item, Label, Lifetime, Local, Pat, Stmt};
 
-use super::{Both, Describer, both, line, optional, unzip};
+use super::{Both, Describer, both, line, optional, unzip, variable_name};
 use crate::front::tags::Tag;
 use crate::front::{bare, iterators, refuse, start, untagged};
 
@@ -14,6 +14,10 @@ fn label_name(label: Option<&Lifetime>) -> String {
 
 fn declared(label: &Option<Label>) -> String {
     label_name(label.as_ref().map(|label| &label.name))
+}
+
+fn is_allowed(item: &Item) -> bool {
+ matches!(item, Item::Const(_) | Item::Use(_) | Item::Type(_) | Item::Static(_))
 }
 
 impl Describer {
@@ -148,7 +152,12 @@ let (from, at) = (self.fact(quote_spanned!(span=> #slot.fails_as(#result))), lin
     }
 
     pub(super) fn block(&mut self, block: &Block, label: Option<&Label>) -> syn::Result<Both> {
-        let (mut steps, mut tail) = (Vec::new(), None);
+        let items = block.stmts.iter().filter_map(|statement| match statement {
+ Stmt::Item(item) if is_allowed(item) => Some(item.clone()),
+ _ => None,
+});
+self.items.push(items.collect());
+let (mut steps, mut tail) = (Vec::new(), None);
         for (index, statement) in block.stmts.iter().enumerate() {
             match statement {
                 Stmt::Expr(expr, None) if index + 1 == block.stmts.len() => tail = Some(expr),
@@ -157,13 +166,7 @@ let (from, at) = (self.fact(quote_spanned!(span=> #slot.fails_as(#result))), lin
                     steps.push(Both { probe: quote!(#probe;), tree });
                 }
                 Stmt::Local(local) => steps.push(self.local(local)?),
-                Stmt::Item(
-                    item @ (Item::Const(_) | Item::Use(_) | Item::Type(_) | Item::Static(_)),
-                ) => {
-                    if !self.items.contains(item) {
-                        self.items.push(item.clone());
-                    }
-                }
+                Stmt::Item(item) if is_allowed(item) => {}
                 _ => {
                     let advice = "a device function cannot hold this item: move it outside";
                     return refuse(statement, advice);
@@ -171,9 +174,11 @@ let (from, at) = (self.fact(quote_spanned!(span=> #slot.fails_as(#result))), lin
             }
         }
         let ((probes, trees), (probe, tail)) = (unzip(steps), self.maybe(tail)?);
-        let name = label_name(label.map(|label| &label.name));
+        let mut items = self.items.pop().unwrap_or_default();
+if self.items.is_empty() { self.outermost.append(&mut items); }
+let name = label_name(label.map(|label| &label.name));
         let tree = quote!(__E::Block(#name, &[#(#trees),*], #tail));
-        both(quote!(#label { #(#probes)* #probe }), tree)
+        both(quote!(#label { #(#items)* #(#probes)* #probe }), tree)
     }
 
     fn local(&mut self, local: &Local) -> syn::Result<Both> {
@@ -193,7 +198,7 @@ let (from, at) = (self.fact(quote_spanned!(span=> #slot.fails_as(#result))), lin
             };
             let (annotation, mut name) = (annotation.map(|ty| quote!(: #ty)), quote!(#ident));
             let slot = self.peek(&mut name, ident.span());
-            let (ty, text) = (self.type_fact(&slot), syn::ext::IdentExt::unraw(ident).to_string());
+            let (ty, text) = (self.type_fact(&slot), variable_name(ident));
             return both(
                 quote!(let #binding #annotation; &#name;),
                 quote!(__E::Declare(#text, #ty)),
@@ -232,7 +237,7 @@ let (from, at) = (self.fact(quote_spanned!(span=> #slot.fails_as(#result))), lin
 named if !is_iterator => self.any_expr(named)?,
             iterator => self.iterable(iterator)?,
         };
-        let text = syn::ext::IdentExt::unraw(name).to_string();
+        let text = variable_name(name);
         let tree = quote!(__E::Alias { name: #text, is_iterator: #is_iterator, of: &#tree });
         both(quote!(let #name = #probe;), tree)
     }

@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 use syn::{BinOp, Expr, ExprBinary, ExprRange, ExprStruct, ExprUnary, RangeLimits, UnOp};
 
 use super::constant::{is_constant, is_promoted};
-use super::{Both, Describer, both, last_name, line, member_name, optional, unzip};
+use super::{Both, Describer, both, last_variable, line, member_name, optional, unzip};
 use crate::front::tags::Tag;
 use crate::front::{bare, first, untagged, macros, refuse, start};
 
@@ -69,7 +69,7 @@ impl Describer {
         let at = line(span);
         match expr {
             Expr::Path(path) => {
-                let name = last_name(&path.path);
+                let name = last_variable(&path.path);
                 let path = &path.path;
                 let probe = if name == "self" { quote!(__self) } else { quote!(#path) };
                 both(probe, quote!(__E::Local(#name)))

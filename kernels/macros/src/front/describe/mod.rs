@@ -46,17 +46,27 @@ struct Describer {
     facts: Vec<TokenStream>,
     /// Calls that only ask for a trait bound.
     bounds: Vec<TokenStream>,
-    items: Vec<Item>,
+    /// The items of each block around the current expression, outermost first.
+items: Vec<Vec<Item>>,
+/// Those of the body itself, which all else can see.
+outermost: Vec<Item>,
     /// The slot of what the innermost function or closure returns.
 result: Option<Ident>,
     
 }
 
 impl Describer {
-    fn slot_of(&mut self, ty: impl ToTokens, span: Span) -> Ident {
+    /// An expression for outside the probe, with the items that the current place can see.
+fn among_items(&self, expr: TokenStream) -> TokenStream {
+  let inner = self.items.iter().skip(1).filter(|items| !items.is_empty());
+  inner.rfold(expr, |expr, items| quote!({ #(#items)* #expr }))
+}
+
+fn slot_of(&mut self, ty: impl ToTokens, span: Span) -> Ident {
         let name = format!("__slot{}", self.slots.len());
         let slot = Ident::new(&name, span);
-        self.slots.push(quote!(let #slot = __s::Slot::<#ty>::new();));
+        let new = self.among_items(quote!(__s::Slot::<#ty>::new()));
+self.slots.push(quote!(let #slot = #new;));
         slot
     }
 
@@ -79,7 +89,7 @@ impl Describer {
     }
 
     fn fact(&mut self, fact: TokenStream) -> usize {
-        self.facts.push(fact);
+        self.facts.push(self.among_items(fact));
         self.facts.len() - 1
     }
 
@@ -110,7 +120,7 @@ impl Describer {
         let (bindings, parameters) = unzip(parameters.collect::<syn::Result<_>>()?);
         let Both { probe, tree } = body(&mut self)?;
 
-        let Self { slots, facts, bounds, items, .. } = self;
+        let Self { slots, facts, bounds, outermost: items, .. } = self;
         let name = signature.ident.unraw().to_string();
         let tracks_caller = attributes.iter().any(|each| each.path().is_ident("track_caller"));
         let changes_self = signature.receiver().is_some_and(
@@ -205,6 +215,20 @@ fn member_name(member: &syn::Member) -> String {
         syn::Member::Named(name) => name.unraw().to_string(),
         syn::Member::Unnamed(number) => number.index.to_string(),
     }
+}
+
+/// A variable's name. Where `macro_rules!` wrote it, `#` and a number tell it from its namesakes.
+fn variable_name(ident: &Ident) -> String {
+    // Only a span's debug form shows its hygiene. Without that, names alone decide.
+    let (name, span) = (ident.unraw().to_string(), format!("{:?}", ident.span()));
+    match span.split(' ').next() {
+        Some(context) if context.starts_with('#') && context != "#0" && name != "self" => name + context,
+        _ => name,
+    }
+}
+
+fn last_variable(path: &syn::Path) -> String {
+    path.get_ident().map(variable_name).unwrap_or_default()
 }
 
 fn last_name(path: &syn::Path) -> String {

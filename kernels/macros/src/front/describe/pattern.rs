@@ -2,11 +2,11 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
-use syn::ext::IdentExt;
+
 use syn::visit_mut::VisitMut;
 use syn::{Lit, Pat, Path, RangeLimits, parse_quote};
 
-use super::{Both, Describer, both, last_name, member_name, optional};
+use super::{Both, Describer, both, last_name, member_name, optional, variable_name};
 use crate::front::normalize::binds;
 use crate::front::{refuse, start};
 
@@ -44,7 +44,7 @@ both(quote!(#probe), self.pattern_tree(pattern, refutable)?)
             Pat::Ident(name) if !binds(name, refutable) => self.named(&name.ident.clone().into()),
             Pat::Ident(name) => {
                 let and = name.subpat.as_ref().map(|(_, and)| self.pattern_tree(and, refutable));
-                let (and, text) = (optional(and.transpose()?), name.ident.unraw().to_string());
+                let (and, text) = (optional(and.transpose()?), variable_name(&name.ident));
                 let (by_ref, mutable) = (name.by_ref.is_some(), name.mutability.is_some());
                 quote!(__P::Bind { name: #text, by_ref: #by_ref, mutable: #mutable, and: #and })
             }
