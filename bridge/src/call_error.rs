@@ -173,3 +173,9 @@ pub enum Overload {
     #[error("too many messages are waiting; await earlier calls before making more")]
     Waiting,
 }
+
+impl From<crate::DeviceError> for CallErrorKind {
+    fn from(error: crate::DeviceError) -> Self {
+        Self::Device(error)
+    }
+}

@@ -1,29 +1,40 @@
 //! Starting a runtime.
 
+use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use warpgrain_kernels::grain::{GrainType, Resident, TopicInfo};
+use warpgrain_kernels::grain::{GrainType, Resident, TopicInfo, TypeInfo};
 use warpgrain_kernels::runtime::limits::MAX_GRAINS;
 use warpgrain_kernels::runtime::{Program, ProgramError};
 
-use super::executor::{Built, Plan};
+use super::executor::{Built, Clock, Plan};
 use super::hub::Hub;
 use super::limits::Limits;
 use super::routing::Routing;
 use super::subscription::checked_types;
-use super::{Runtime, cpu, off_thread};
+use super::{GrainOptions, Runtime, cpu, off_thread};
 use crate::topic::TopicError;
 use crate::topic::directory::Types;
 use crate::{Bridge, DeviceError};
 
 /// Says which grain types a [`Runtime`] has.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
 pub struct RuntimeBuilder {
-    types: Vec<(GrainType, Option<usize>)>,
+    types: Vec<(GrainType, GrainOptions)>,
     limits: Limits,
     hash_mask: u64,
+    clock: Option<Clock>,
+    falls_back: bool,
+    paused: bool,
+}
+
+impl fmt::Debug for RuntimeBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let grains: Vec<_> = self.types.iter().map(|(grain, _)| grain.name).collect();
+        f.debug_struct("RuntimeBuilder").field("grains", &grains).finish_non_exhaustive()
+    }
 }
 
 /// Why a runtime did not start.
@@ -56,18 +67,48 @@ pub enum StartError {
 
 impl RuntimeBuilder {
     pub(super) fn new() -> Self {
-        Self { types: Vec::new(), limits: Limits::default(), hash_mask: u64::MAX }
+        let (types, limits, clock, falls_back, paused) = Default::default();
+        Self { types, limits, hash_mask: u64::MAX, clock, falls_back, paused }
     }
 
-    /// Adds a grain type, with room for 2²² grains, or for as many as fit in 2 GiB and in a
-    /// sixteenth of the device's memory.
+    /// Adds a grain type, with the default [`GrainOptions`] unless it has been added before.
     pub fn grain<G: Resident>(self) -> Self {
-        self.add(GrainType::of::<G>(), None)
+        let known = self.types.iter().find(|(known, _)| known.state == TypeInfo::of::<G>());
+        let options = known.map(|(_, options)| *options).unwrap_or_default();
+        self.grain_with::<G>(options)
     }
 
-    /// Adds a grain type, with room for so many grains, up to 2³⁰.
+    /// Adds a grain type, with room on the device for so many grains, and no more anywhere.
     pub fn grain_with_capacity<G: Resident>(self, grains: usize) -> Self {
-        self.add(GrainType::of::<G>(), Some(grains))
+        self.grain_with::<G>(GrainOptions::new().capacity(grains))
+    }
+
+    /// Adds a grain type, or replaces its options.
+    pub fn grain_with<G: Resident>(mut self, options: GrainOptions) -> Self {
+        let grain = GrainType::of::<G>();
+        match self.types.iter_mut().find(|(known, _)| known.state == grain.state) {
+            Some((_, chosen)) => *chosen = options,
+            None => self.types.push((grain, options)),
+        }
+        self
+    }
+
+    /// Replaces the clock of `Turn::now`, which gives nanoseconds since the Unix epoch. A GPU reads
+    /// it whenever a message is sent from the host.
+    pub fn clock(self, clock: Arc<dyn Fn() -> u64 + Send + Sync>) -> Self {
+        Self { clock: Some(clock), ..self }
+    }
+
+    /// Keeps the runtime's handles and subscriptions after its GPU fails, for
+    /// [`Runtime::go_on_with_cpu`].
+    #[doc(hidden)]
+    pub fn fall_back_to_cpu(self, falls_back: bool) -> Self {
+        Self { falls_back, ..self }
+    }
+
+    /// Starts the runtime [paused](Runtime::pause).
+    pub fn paused(self) -> Self {
+        Self { paused: true, ..self }
     }
 
     /// Replaces the default settings.
@@ -84,35 +125,37 @@ impl RuntimeBuilder {
     /// Translates and compiles the handlers, and sets up the device's memory. The runtime then
     /// sleeps until its first message.
     pub async fn start(self, bridge: &Bridge) -> Result<Runtime, StartError> {
-        let bridge = bridge.clone();
-        off_thread(move || self.start_on(bridge)).await?
-    }
-
-    fn add(mut self, grain: GrainType, capacity: Option<usize>) -> Self {
-        match self.types.iter_mut().find(|(known, _)| known.state == grain.state) {
-            Some((_, chosen)) => *chosen = capacity.or(*chosen),
-            None => self.types.push((grain, capacity)),
+        let (bridge, paused) = (bridge.clone(), self.paused);
+        let runtime = off_thread(move || self.start_on(bridge)).await??;
+        if paused {
+            runtime.pause().await;
+        } else if runtime.hub().state.needs_host() {
+            // Each pause ends by sealing the tables that need it.
+            super::state::paused(runtime.hub(), |_, _| Ok(())).await.ok();
         }
-        self
+        Ok(runtime)
     }
 
     fn start_on(self, bridge: Bridge) -> Result<Runtime, StartError> {
         let most_bytes = usize::try_from(64_u64 << 30).unwrap_or(usize::MAX);
         within("`queue_bytes`", self.limits.queue_bytes, 64 << 10, most_bytes)?;
         within("`step_bytes`", self.limits.step_bytes, 64 << 10, most_bytes)?;
-        for (grain, capacity) in &self.types {
-            within(&format!("the capacity of `{}`", grain.name), *capacity, 1, MAX_GRAINS)?;
+        for (GrainType { name, .. }, options) in &self.types {
+            let GrainOptions { capacity, device_capacity, .. } = *options;
+            let most = if device_capacity.is_some() { usize::MAX } else { MAX_GRAINS };
+            within(&format!("the capacity of `{name}`"), capacity, 1, most)?;
+            within(&format!("the device capacity of `{name}`"), device_capacity, 1, MAX_GRAINS)?;
         }
 
-        let (types, capacities): (Vec<_>, _) = self.types.into_iter().unzip();
+        let (types, options): (Vec<_>, _) = self.types.into_iter().unzip();
         let program = Arc::new(Program::link(&types)?);
         let routing = Routing::new(program.tables.len());
         let name =
             |topic: &TopicInfo| Ok(routing.name(&topic.name, checked_types(Types::of(topic))?)?.id);
         let topic_ids = program.topics.iter().map(name).collect::<Result<_, TopicError>>()?;
         let seed = RandomState::new().hash_one(());
-        let Self { limits, hash_mask, .. } = self;
-        let plan = Plan { program, topic_ids, capacities, limits, seed, hash_mask };
+        let Self { limits, hash_mask, clock, falls_back, .. } = self;
+        let plan = Plan { program, topic_ids, options, clock, falls_back, limits, seed, hash_mask };
         let built = build(&bridge, &plan)?;
         Ok(Runtime::new(Hub::start(bridge, plan, routing, built)?))
     }
@@ -124,7 +167,7 @@ fn build(bridge: &Bridge, plan: &Plan) -> Result<Built, DeviceError> {
         return super::cuda::build(gpu, plan);
     }
     debug_assert_eq!(bridge.device(), crate::Device::Cpu);
-    cpu::build(plan)
+    cpu::build(plan, None)
 }
 
 fn within(

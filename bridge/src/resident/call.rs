@@ -3,12 +3,14 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::pin::Pin;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 
 use warpgrain_kernels::layout::DeviceData;
 
-use super::lane::{Exception, Outcomes, Pending};
+use super::lane::{End, Exception, Outcomes, Pending};
 use super::replies::{Answers, Received, Replies};
+use super::state::Commit;
 use crate::{CallError, Outcome};
 
 /// What an error names.
@@ -23,12 +25,53 @@ pub(super) struct Sent {
     pending: Pending,
     target: Target,
     total: usize,
+    /// Replies of durable grains, while they wait to be stored.
+    storing: Option<Box<(Commit, Outcomes)>>,
 }
 
 impl Sent {
     #[inline]
     pub(super) fn new(pending: Pending, target: Target, total: usize) -> Self {
-        Self { pending, target, total }
+        Self { pending, target, total, storing: None }
+    }
+
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcomes> {
+        if self.storing.is_none() {
+            let outcomes = ready!(Pin::new(&mut self.pending).poll(cx));
+            if outcomes.answered == 0 || !self.reaches_durable_grains() {
+                return Poll::Ready(outcomes);
+            }
+            let hub = self.pending.hub();
+            self.storing = Some(Box::new((hub.commits.request(hub), outcomes)));
+        }
+        self.poll_stored(cx)
+    }
+
+    #[inline]
+    fn reaches_durable_grains(&self) -> bool {
+        let hub = self.pending.hub();
+        match self.target {
+            Target::Method(method) => {
+                hub.state.is_durable(hub.program.methods[method as usize].grain)
+            }
+            Target::Topic(_) => hub.has_durable_subscribers.load(Ordering::Acquire),
+            Target::Unknown(_) => false,
+        }
+    }
+
+    fn poll_stored(&mut self, cx: &mut Context<'_>) -> Poll<Outcomes> {
+        let Some((commit, outcomes)) = self.storing.as_deref_mut() else { return Poll::Pending };
+        let stored = ready!(Pin::new(commit).poll(cx));
+        let outcomes = std::mem::take(outcomes);
+        self.storing = None;
+        Poll::Ready(match stored.unwrap_or_else(|_| Err(self.pending.hub().why_closed())) {
+            Ok(()) => outcomes,
+            Err(kind) => {
+                let written = outcomes.end.map_or(self.total, |end| end.written);
+                Outcomes { end: Some(Box::new(End { kind, written })), ..Outcomes::default() }
+            }
+        })
     }
 
     #[inline]
@@ -80,7 +123,7 @@ macro_rules! futures {
 
             #[inline]
             fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<$output> {
-                let outcomes = ready!(Pin::new(&mut self.0.pending).poll(cx));
+                let outcomes = ready!(self.0.poll(cx));
                 let finish: fn(&Sent, Outcomes) -> $output = $finish;
                 Poll::Ready(finish(&self.0, outcomes))
             }

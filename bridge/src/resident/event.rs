@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use warpgrain_kernels::runtime::cell;
 
+use super::host::Parcel;
 use super::hub::Hub;
 use super::lane::Part;
+use super::snapshot::Target;
 use super::step::{Spill, SpillTarget};
 use crate::{CallError, CallErrorKind, Outcome, Overload};
 
@@ -52,6 +54,11 @@ pub(super) enum Body<'a> {
         to: SpillTarget,
         message: &'a [u32],
     },
+    /// A durable grain's key and message.
+    Deferred {
+        to: Target,
+        message: &'a [u32],
+    },
 }
 
 /// Who wrote a letter, and its place among that grain's letters.
@@ -62,9 +69,8 @@ pub(super) struct Sender<'a> {
 }
 
 /// The error for one of the runtime's own verdicts.
-pub(super) fn refusal(verdict: u32, capacity: usize) -> CallErrorKind {
+pub(super) fn refusal(verdict: u32) -> CallErrorKind {
     match verdict {
-        cell::TABLE_FULL => CallErrorKind::TableFull { capacity },
         cell::RECEIVER_FULL => CallErrorKind::Overloaded(Overload::Receiver),
         cell::STEP_FULL => CallErrorKind::Overloaded(Overload::Step),
         _ => CallErrorKind::Overloaded(Overload::Storm),
@@ -74,6 +80,9 @@ pub(super) fn refusal(verdict: u32, capacity: usize) -> CallErrorKind {
 /// Handles an event. This never waits, and never runs a turn.
 pub(super) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
     let Event { epoch, flags, origin, body } = event;
+    if hub.failure().is_some() {
+        return;
+    }
     let answer = Answer::new(hub, origin);
     match body {
         Body::Failed { method, key, kind } => {
@@ -85,17 +94,17 @@ pub(super) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
         Body::Held { method, message } => hub.held.hold(hub, method, message, epoch, flags, answer),
         Body::Replied { reply } => answer.reply(Vec::new(), reply.to_vec()),
         Body::Delivered { topic, subscriber, message } => {
-            let asked = flags & cell::ASKED != 0;
+            let caller = origin.map(|_| (answer, flags));
             hub.hosts.deliver(
                 hub,
                 subscriber,
-                topic,
-                message,
-                epoch,
-                origin.map(|_| (answer, asked)),
+                Parcel::new(topic, message, hub.epochs.cause_in(epoch), caller),
             );
         }
-        Body::Spilled { sender, to, message } => hub.steps.spill(Spill::new(&sender, to, message)),
+        Body::Spilled { sender, to, message } => {
+            hub.steps.spill(Spill::new(&sender, to, message), origin.is_some());
+        }
+        Body::Deferred { to, message } => hub.relay.push(hub, to, message, epoch, true),
     }
 }
 

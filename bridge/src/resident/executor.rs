@@ -5,11 +5,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use warpgrain_kernels::layout::DeviceData;
-use warpgrain_kernels::runtime::Program;
+use warpgrain_kernels::runtime::limits::MAX_GRAINS;
+use warpgrain_kernels::runtime::{GrainEntry, Program};
 
 use super::hub::Hub;
-use super::limits::{DEFAULT_GRAIN_BYTES, DEFAULT_GRAINS, Limits};
+use super::limits::{
+    COLD_OVERHEAD, DEFAULT_COLD_BYTES, DEFAULT_GRAIN_BYTES, DEFAULT_GRAINS, Limits,
+};
 use super::memory::Shared;
+use super::state::{GrainOptions, Paused};
 use crate::DeviceError;
 
 /// Reads requests from the lanes, runs the turns, and writes replies and events.
@@ -31,11 +35,9 @@ pub(super) trait Executor: Send + Sync {
     /// that did are handled.
     async fn routing_applied(&self);
 
-    /// Puts a table's rows where turns read them, and gives their owner and address. Blocks.
-    fn place_table(
-        &self,
-        rows: Box<dyn Rows>,
-    ) -> Result<(Arc<dyn Any + Send + Sync>, u64), DeviceError>;
+    /// Copies a table's rows to a device that cannot read them where they are, and gives the
+    /// copy's owner and address. Blocks.
+    fn upload(&self, rows: &dyn Rows) -> Result<Option<Uploaded>, DeviceError>;
 
     /// Whether all events before this position of the outbox are handled.
     fn has_handled(&self, position: u32) -> bool;
@@ -46,6 +48,15 @@ pub(super) trait Executor: Send + Sync {
     /// The window into which sweeps gather replies.
     async fn gathering_window(&self) -> Result<Shared, DeviceError>;
 
+    /// Has `job` run between turns, after the jobs before it. It is dropped if the executor stops.
+    fn when_paused(&self, hub: &Arc<Hub>, job: Job);
+
+    /// Keeps turns from running, or lets them again. Jobs run either way.
+    fn halt(&self, hub: &Arc<Hub>, halted: bool);
+
+    /// Tells the time of a clock that the user has replaced, before a request that may read it.
+    fn set_time(&self, now: u64);
+
     /// Makes the executor stop for good.
     fn stop(&self);
 
@@ -53,20 +64,25 @@ pub(super) trait Executor: Send + Sync {
     async fn stopped(&self);
 }
 
-/// A `Vec` of a table's rows.
-pub(super) trait Rows: Send {
-    fn into_any(self: Box<Self>) -> Arc<dyn Any + Send + Sync>;
+pub(super) type Job = Box<dyn FnOnce(&Arc<Hub>, &mut dyn Paused) + Send>;
 
-    #[cfg(feature = "cuda")]
+/// Gives the time in nanoseconds since the Unix epoch.
+pub(super) type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
+
+/// A `Vec` of a table's rows.
+pub(super) trait Rows: Any + Send + Sync {
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+    fn count(&self) -> usize;
+
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
     fn to_bytes(&self) -> Vec<u8>;
 }
 
 impl<T: DeviceData> Rows for Vec<T> {
-    fn into_any(self: Box<Self>) -> Arc<dyn Any + Send + Sync> {
-        Arc::new(*self)
+    fn count(&self) -> usize {
+        self.len()
     }
 
-    #[cfg(feature = "cuda")]
     fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = vec![0; self.len() * T::SIZE];
         let rooms = bytes.chunks_exact_mut(T::SIZE.max(1));
@@ -75,13 +91,24 @@ impl<T: DeviceData> Rows for Vec<T> {
     }
 }
 
+/// Memory on a GPU.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+pub(super) struct Uploaded {
+    pub _owner: Arc<dyn Send + Sync>,
+    pub address: u64,
+    pub length: usize,
+}
+
 /// What an executor is made from.
 pub(super) struct Plan {
     pub program: Arc<Program>,
     /// The ids of the program's topics.
     pub topic_ids: Vec<u32>,
-    /// For each grain type, if the user chose one.
-    pub capacities: Vec<Option<usize>>,
+    /// For each grain type.
+    pub options: Vec<GrainOptions>,
+    pub clock: Option<Clock>,
+    pub falls_back: bool,
     pub limits: Limits,
     pub seed: u64,
     pub hash_mask: u64,
@@ -93,14 +120,26 @@ pub(super) struct Built {
     pub lanes: usize,
     pub lane_memory: Shared,
     pub gates: Shared,
+    pub rooms: Vec<Room>,
     /// Whether replies come so soon that callers should poll for them.
     pub callers_poll: bool,
+}
+
+/// How many grains of a type there may be.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Room {
+    /// On the device, before its table first grows.
+    pub first: usize,
+    /// On the device.
+    pub budget: usize,
+    /// On the device and on the host together.
+    pub capacity: usize,
 }
 
 /// The sizes that a plan comes to on a device with so much memory.
 pub(super) struct Sizes {
     /// For each grain type.
-    pub capacities: Vec<usize>,
+    pub rooms: Vec<Room>,
     /// Of each ring; a power of two.
     pub ring_cells: usize,
     /// Of each pool of letters.
@@ -110,14 +149,27 @@ pub(super) struct Sizes {
 impl Sizes {
     pub(super) fn new(plan: &Plan, memory: usize, rings: usize) -> Self {
         let types = plan.program.grains.len().max(1);
-        let grain_bytes = DEFAULT_GRAIN_BYTES.min(memory / 16).min(memory / 4 / types);
-        let capacities = plan.program.grains.iter().zip(&plan.capacities).map(|(entry, chosen)| {
-            chosen.unwrap_or((grain_bytes / entry.stride).clamp(1, DEFAULT_GRAINS))
-        });
+        let first_bytes = DEFAULT_GRAIN_BYTES.min(memory / 16).min(memory / 4 / types);
+        let room = |(entry, options): (&GrainEntry, &GrainOptions)| {
+            let fitting = |bytes: usize| (bytes / entry.stride).clamp(1, MAX_GRAINS);
+            let chosen = options.device_capacity.or(options.capacity);
+            let budget = chosen.unwrap_or(fitting(memory / 4 / types));
+            let cold = (DEFAULT_COLD_BYTES / (entry.stride + COLD_OVERHEAD) as u64) as usize;
+            let capacity = options.capacity.unwrap_or(budget.saturating_add(cold));
+            let first = match (options.device_capacity, options.capacity) {
+                (None, Some(all)) => all,
+                (Some(budget), _) => {
+                    budget.div_ceil(4).min(fitting(first_bytes)).min(DEFAULT_GRAINS)
+                }
+                (None, None) => fitting(first_bytes).min(DEFAULT_GRAINS),
+            };
+            // A table never has more records than grains are allowed, so the device need not count.
+            Room { first: first.min(capacity), budget: budget.min(capacity), capacity }
+        };
         let bytes = |chosen: Option<usize>| chosen.unwrap_or(memory / 64);
         let ring_cells = (bytes(plan.limits.queue_bytes) / 32 / rings).clamp(256, 1 << 28);
         Self {
-            capacities: capacities.collect(),
+            rooms: plan.program.grains.iter().zip(&plan.options).map(room).collect(),
             ring_cells: 1 << ring_cells.ilog2(),
             letter_units: (bytes(plan.limits.step_bytes) / 16).min(1 << 30),
         }
@@ -126,5 +178,5 @@ impl Sizes {
 
 /// The entries of the index of a table of so many grains.
 pub(super) fn index_entries(capacity: usize) -> usize {
-    (2 * capacity).next_power_of_two().max(4)
+    (2 * capacity).next_power_of_two().max(8)
 }

@@ -3,8 +3,11 @@
 //! Once the device has handed over one message of a grain, it hands over all later ones too, and
 //! counts them. A task for each such grain replays them in order, a batch at a time, until the
 //! device has run or been told to forget every one. Other grains never notice.
+//!
+//! Messages for a grain that is not on the device wait here too. The pager brings the grain, held
+//! by as many messages, and the replay goes as for any other.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,6 +21,7 @@ use super::limits::MAX_HELD;
 use super::settle::Cause;
 use crate::{CallErrorKind, Outcome, Overload};
 
+const FIRST_BATCH: usize = 16;
 const MAX_BATCH: usize = 1024;
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(32);
@@ -30,9 +34,11 @@ pub(super) struct Held(Mutex<Grains>);
 
 #[derive(Default)]
 struct Grains {
-    /// A grain is here for as long as its task runs.
     lines: HashMap<Grain, Line>,
     total: usize,
+    /// The grains that are to be brought, by type and arrival.
+    absent: BTreeMap<(usize, u64), Vec<u32>>,
+    arrivals: u64,
 }
 
 #[derive(Default)]
@@ -40,6 +46,9 @@ struct Line {
     messages: VecDeque<Message>,
     /// How many were given up, and the device still counts.
     forgotten: u32,
+    /// Its place among the absent, if it is one of them.
+    arrival: Option<u64>,
+    has_task: bool,
 }
 
 struct Message {
@@ -63,33 +72,98 @@ impl Held {
     ) {
         let key = &words[..hub.program.grain_of(method).key_words];
         let grain = (hub.program.methods[method].grain, key.to_vec());
-        let mut grains = self.0.lock();
-        if hub.closed.get().is_some() {
+        let mut guard = self.0.lock();
+        let (grains, is_absent) = (&mut *guard, flags & cell::ABSENT != 0);
+        if hub.failure().is_some() {
             return;
         }
         let has_room = grains.total < MAX_HELD;
-        grains.total += usize::from(has_room);
-        let lane = grains.lines.len();
-        let line = grains.lines.entry(grain).or_insert_with_key(|grain| {
-            hub.tasks.spawn(replay(hub.port(lane), grain.clone(), method));
-            Line::default()
-        });
-        if has_room {
-            let (words, since, cause) =
-                (words.to_vec(), Instant::now(), hub.epochs.cause_in(epoch));
-            line.messages.push_back(Message { method, words, flags, since, answer, cause });
-        } else {
+        if has_room || !is_absent {
+            let line = grains.lines.entry(grain.clone()).or_default();
+            if !is_absent {
+                line.start(hub, grain, method);
+            } else if line.arrival.is_none() {
+                grains.arrivals += 1;
+                line.arrival = Some(grains.arrivals);
+                grains.absent.insert((grain.0, grains.arrivals), grain.1);
+                hub.state.wanted.notify_one();
+            }
+            if has_room {
+                let (words, since, cause) =
+                    (words.to_vec(), Instant::now(), hub.epochs.cause_in(epoch));
+                line.messages.push_back(Message { method, words, flags, since, answer, cause });
+                grains.total += 1;
+                return;
+            }
             line.forgotten += 1;
-            drop(grains);
-            let kind = CallErrorKind::Overloaded(Overload::Waiting);
-            answer.fail(hub.error(kind, Outcome::DidNotRun, method, Some(key)));
+        }
+        drop(guard);
+        let kind = CallErrorKind::Overloaded(Overload::Waiting);
+        answer.fail(hub.error(kind, Outcome::DidNotRun, method, Some(key)));
+    }
+
+    /// The keys of the absent grains of a type that have waited longest.
+    pub(super) fn absent(&self, grain: usize, most: usize) -> Vec<Vec<u32>> {
+        let grains = self.0.lock();
+        grains
+            .absent
+            .range((grain, 0)..(grain + 1, 0))
+            .take(most)
+            .map(|(_, key)| key.clone())
+            .collect()
+    }
+
+    pub(super) fn has_absent(&self, grain: usize) -> bool {
+        !self.absent(grain, 1).is_empty()
+    }
+
+    /// Notes that an absent grain is being brought, and returns how many messages hold it.
+    pub(super) fn bring(&self, hub: &Arc<Hub>, grain: usize, key: &[u32]) -> u32 {
+        let (grains, grain) = (&mut *self.0.lock(), (grain, key.to_vec()));
+        let Some(line) = grains.lines.get_mut(&grain) else { return 0 };
+        grains.absent.remove(&(grain.0, line.arrival.take().unwrap_or(0)));
+        line.start(hub, grain, line.messages.front().map_or(0, |message| message.method));
+        line.messages.len() as u32
+    }
+
+    /// Fails the messages of an absent grain that cannot be brought.
+    pub(super) fn refuse(&self, hub: &Hub, grain: usize, key: &[u32], kind: &CallErrorKind) {
+        let mut guard = self.0.lock();
+        let (grains, grain) = (&mut *guard, (grain, key.to_vec()));
+        let Some(line) = grains.lines.get_mut(&grain) else { return };
+        grains.absent.remove(&(grain.0, line.arrival.take().unwrap_or(0)));
+        let messages = std::mem::take(&mut line.messages);
+        grains.total -= messages.len();
+        if !line.has_task {
+            grains.lines.remove(&grain);
+        }
+        drop(guard);
+        for Message { method, answer, .. } in messages {
+            answer.fail(hub.error(kind.clone(), Outcome::DidNotRun, method, Some(key)));
         }
     }
 
-    /// Takes the grain's next messages and its count of forgotten ones, or ends its line.
+    /// Shows the method and words of each message that a grain sent, in order for each receiver.
+    pub(super) fn show_from_grains(&self, mut show: impl FnMut(usize, &[u32])) {
+        for message in self.0.lock().lines.values().flat_map(|line| &line.messages) {
+            if !message.answer.has_caller() || message.flags & cell::RELAYED != 0 {
+                show(message.method, &message.words);
+            }
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.lock().lines.is_empty()
+    }
+
+    /// Takes the grain's next messages and its count of forgotten ones, or ends its task.
     fn take(&self, grain: &Grain, most: usize) -> Option<(Vec<Message>, u32)> {
         let mut grains = self.0.lock();
         let line = grains.lines.get_mut(grain)?;
+        if line.arrival.is_some() {
+            line.has_task = false;
+            return None;
+        }
         if line.messages.is_empty() && line.forgotten == 0 {
             grains.lines.remove(grain);
             return None;
@@ -115,11 +189,25 @@ impl Held {
     }
 }
 
-/// Replays one grain's messages until none is left. `method` is any of its methods.
-async fn replay(port: Arc<Port>, grain: Grain, method: usize) {
+impl Line {
+    /// `method` is any of the grain's.
+    fn start(&mut self, hub: &Arc<Hub>, grain: Grain, method: usize) {
+        if !std::mem::replace(&mut self.has_task, true) {
+            let lane = grain.1.first().copied().unwrap_or(0) as usize;
+            hub.tasks.spawn(replay(hub.port(lane), grain, method, hub.is_on_spare()));
+        }
+    }
+}
+
+/// Replays one grain's messages until none is left, or the device is another.
+async fn replay(port: Arc<Port>, grain: Grain, method: usize, on_spare: bool) {
     let hub = &port.hub;
-    let (mut size, mut pause) = (1, FIRST_PAUSE);
-    while let Some((batch, forgotten)) = hub.held.take(&grain, size) {
+    let (mut size, mut pause) = (FIRST_BATCH, FIRST_PAUSE);
+    loop {
+        // A cut must find each message either here or in its grain's state.
+        let uncut = hub.cuts.read().await;
+        let taken = (hub.is_on_spare() == on_spare).then(|| hub.held.take(&grain, size));
+        let Some((batch, forgotten)) = taken.flatten() else { return };
         if forgotten > 0 {
             let words = [&grain.1[..], &[forgotten]].concat();
             let request = Request::new(cell::RELEASE, method as u32, words.len(), 0);
@@ -149,6 +237,7 @@ async fn replay(port: Arc<Port>, grain: Grain, method: usize) {
         }
         let waits = !refused.is_empty();
         hub.held.put_back(&grain, refused, expired);
+        drop(uncut);
         if waits {
             tokio::time::sleep(pause).await;
             (size, pause) = (1, LONGEST_PAUSE.min(2 * pause));
@@ -164,7 +253,7 @@ fn send(port: &Arc<Port>, batch: &[Message]) -> Vec<Pending> {
         let Message { method, words, flags, cause, .. } = message;
         let reply = words_for(port.hub.program.methods[*method].handler.reply.size);
         let first = if sender.is_none() { cell::FIRST } else { 0 };
-        let flags = flags & (cell::STEP | cell::ODD | cell::LAST_ROUND) | first;
+        let flags = flags & (cell::STEP | cell::ODD | cell::LAST_ROUND | cell::BY_HOST) | first;
         let request = Request::new(cell::REPLAY, *method as u32, words.len(), reply);
         let request = request.in_epoch(cause.epoch(), flags);
         port.submit_words(

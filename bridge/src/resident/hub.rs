@@ -1,10 +1,12 @@
 //! The host's side of a runtime: all that its handles, tasks and executor share.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, OwnedMutexGuard, OwnedRwLockWriteGuard, RwLock, oneshot, watch};
+use warpgrain_kernels::grain::Destination;
 use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::cell::{self, Cell};
 
@@ -17,15 +19,19 @@ use super::lane::{Lane, Port, Request};
 use super::limits::{DEADLINE_TICK, Limits};
 use super::routing::Routing;
 use super::settle::Epochs;
+use super::snapshot::Target;
+use super::state::{Commits, Relay, State};
 use super::step::Steps;
 use super::sweep::Gathering;
 use crate::{Bridge, CallError, CallErrorKind, DeviceError, Outcome};
 
 pub(super) struct Hub {
-    pub bridge: Bridge,
     pub program: Arc<Program>,
     pub limits: Limits,
-    pub executor: Box<dyn Executor>,
+    pub plan: Plan,
+    first: Engine,
+    /// The CPU, once it has taken over from a GPU that failed.
+    pub spare: OnceLock<Engine>,
     pub lanes: Box<[Lane]>,
     pub callers_poll: bool,
     pub routing: Routing,
@@ -35,6 +41,23 @@ pub(super) struct Hub {
     pub failures: Arc<Failures>,
     pub gathering: Gathering,
     pub steps: Steps,
+    pub state: State,
+    pub relay: Relay,
+    pub commits: Commits,
+    pub has_durable_subscribers: AtomicBool,
+    /// Held through a sweep or a step, and by whatever must not see half of one.
+    pub walks: Arc<tokio::sync::Mutex<()>>,
+    /// Read while a message passes between the host's hands and the device's, and written by a cut.
+    pub cuts: Arc<RwLock<()>>,
+    /// Both of those, while the user has paused the runtime. It is locked before them.
+    pub halted: tokio::sync::Mutex<Option<(OwnedMutexGuard<()>, OwnedRwLockWriteGuard<()>)>>,
+    /// Changes while there is traffic.
+    pub activity: watch::Sender<()>,
+    /// Whether there has been any since the last cut.
+    pub changed: watch::Sender<bool>,
+    /// Why the device serves no more, if it does not.
+    pub health: watch::Sender<Option<CallErrorKind>>,
+    pub has_failed: AtomicBool,
     /// Wakes the task that checks deadlines.
     pub deadlines: Notify,
     /// Runs the runtime's own tasks, on a thread of its own, so that users need no tokio.
@@ -42,6 +65,12 @@ pub(super) struct Hub {
     pub closed: OnceLock<CallErrorKind>,
     closing: Notify,
     started: (Instant, u64),
+}
+
+/// An executor, and its device.
+pub(super) struct Engine {
+    pub executor: Box<dyn Executor>,
+    pub bridge: Bridge,
 }
 
 impl Hub {
@@ -57,11 +86,23 @@ impl Hub {
         let failures = Arc::new(Failures::new());
         let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let hub = Arc::new(Self {
-            bridge,
             steps: Steps::new(plan.program.grains.len()),
-            program: plan.program,
-            limits: plan.limits,
-            executor: built.executor,
+            state: State::new(&plan, &built.rooms),
+            relay: Relay::new(&built.gates),
+            commits: Commits::new(),
+            has_durable_subscribers: false.into(),
+            walks: Arc::default(),
+            cuts: Arc::default(),
+            halted: Default::default(),
+            activity: watch::Sender::new(()),
+            changed: watch::Sender::new(false),
+            health: watch::Sender::new(None),
+            has_failed: false.into(),
+            program: plan.program.clone(),
+            limits: plan.limits.clone(),
+            plan,
+            first: Engine { executor: built.executor, bridge },
+            spare: OnceLock::new(),
             lanes: (0..built.lanes).map(|index| Lane::new(&built.lane_memory, index)).collect(),
             callers_poll: built.callers_poll,
             routing,
@@ -78,15 +119,35 @@ impl Hub {
         });
 
         tasks.spawn(hub.clone().check_deadlines());
+        tasks.spawn(Relay::run(hub.clone()));
+        hub.state.start(&hub);
         let own = hub.clone();
         let thread = std::thread::Builder::new().name("warpgrain-tasks".to_owned());
         let started =
             thread.spawn(move || tasks.block_on(own.closing.notified())).map_err(no_thread);
-        if let Err(error) = started.and_then(|_| hub.executor.start(&hub)) {
+        if let Err(error) = started.and_then(|_| hub.executor().start(&hub)) {
             hub.close(CallErrorKind::ShutDown);
             return Err(error);
         }
         Ok(hub)
+    }
+
+    #[inline]
+    pub(super) fn executor(&self) -> &dyn Executor {
+        &*self.spare.get().unwrap_or(&self.first).executor
+    }
+
+    pub(super) fn bridge(&self) -> &Bridge {
+        &self.spare.get().unwrap_or(&self.first).bridge
+    }
+
+    pub(super) fn is_on_spare(&self) -> bool {
+        self.spare.get().is_some()
+    }
+
+    pub(super) fn note_activity(&self) {
+        self.activity.send_replace(());
+        self.changed.send_if_modified(|changed| !std::mem::replace(changed, true));
     }
 
     async fn check_deadlines(self: Arc<Self>) {
@@ -97,13 +158,46 @@ impl Hub {
                 tokio::time::sleep(DEADLINE_TICK).await;
                 let now = Instant::now();
                 any = self.lanes.iter().filter(|lane| lane.expire(&self, now)).count() > 0;
+                self.note_activity();
             }
         }
     }
 
     /// Nanoseconds since the Unix epoch, on a clock that never goes back.
     pub(super) fn now(&self) -> u64 {
-        self.started.1 + self.started.0.elapsed().as_nanos() as u64
+        match &self.plan.clock {
+            Some(clock) => clock(),
+            None => self.started.1 + self.started.0.elapsed().as_nanos() as u64,
+        }
+    }
+
+    /// Tells the device the time, if it cannot keep it by itself.
+    #[inline]
+    pub(super) fn tell_time(&self) {
+        self.plan.clock.iter().for_each(|clock| self.executor().set_time(clock()));
+    }
+
+    /// Where a handler on the host sends to. Linking has found every destination, unless the CPU
+    /// twin of some CUDA C names one that the CUDA C does not.
+    #[inline]
+    pub(super) fn target_of(&self, to: &Destination) -> Option<Target> {
+        let program = &self.program;
+        match to {
+            Destination::Method { grain, index } => {
+                let first = program.grains[program.grain_number(grain.state.id)?].first_method;
+                Some(Target::Method(first + usize::from(*index)))
+            }
+            Destination::Topic(topic) => Some(Target::Topic(
+                self.plan.topic_ids[program.topics.iter().position(|it| it == topic)?],
+            )),
+        }
+    }
+
+    /// Waits until the events before a position that a probe gave are handled.
+    pub(super) async fn events_handled(&self, position: u32) {
+        while !self.executor().has_handled(position) && self.failure().is_none() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
     }
 
     /// A way into a lane for the runtime's own requests.
@@ -134,21 +228,28 @@ impl Hub {
     }
 
     pub(super) fn why_closed(&self) -> CallErrorKind {
-        self.closed.get().cloned().unwrap_or(CallErrorKind::ShutDown)
+        self.failure().unwrap_or(CallErrorKind::ShutDown)
+    }
+
+    /// Why nothing is served, if nothing is.
+    #[inline]
+    pub(super) fn failure(&self) -> Option<CallErrorKind> {
+        let lost = || self.has_failed.load(Ordering::Acquire).then(|| self.health.borrow().clone());
+        self.closed.get().cloned().or_else(|| lost().flatten())
     }
 
     /// Waits until turns see a change to the routing. The queues that it left without a
     /// subscription end once their last messages have come.
     pub(super) async fn apply_routing(self: &Arc<Self>, ended: Vec<Arc<Queue>>) {
-        self.executor.routing_changed();
+        self.executor().routing_changed();
         if !ended.is_empty() {
             let hub = self.clone();
             self.tasks.spawn(async move {
-                hub.executor.routing_applied().await;
+                hub.executor().routing_applied().await;
                 ended.iter().for_each(|queue| hub.hosts.close(&hub, queue, false));
             });
         }
-        self.executor.routing_applied().await;
+        self.executor().routing_applied().await;
     }
 
     /// The error of a turn of `method`.
@@ -162,17 +263,21 @@ impl Hub {
         CallError::new(kind, outcome, self.program.describe(method, key))
     }
 
+    /// Stops the executor, and fails all that is in flight.
+    pub(super) fn abandon(self: &Arc<Self>, kind: &CallErrorKind) {
+        self.executor().stop();
+        self.lanes.iter().for_each(|lane| lane.close(self, kind));
+        self.held.clear();
+        self.relay.clear();
+        self.commits.end(u64::MAX, &Err(kind.clone()));
+    }
+
     /// Fails all that is in flight, refuses all that follows, and lets the threads end.
     pub(super) fn close(self: &Arc<Self>, kind: CallErrorKind) {
         if self.closed.set(kind.clone()).is_err() {
             return;
         }
-        if let CallErrorKind::DeviceLost(why) = &kind {
-            tracing::error!("the resident runtime has stopped: {why}");
-        }
-        self.executor.stop();
-        self.lanes.iter().for_each(|lane| lane.close(self, &kind));
-        self.held.clear();
+        self.abandon(&kind);
         self.hosts.close_all(self);
         self.closing.notify_one();
     }

@@ -24,7 +24,15 @@ pub(super) const MAX_FAILURES_KEPT: usize = 64;
 /// The mapped memory through which the replies of a step come, a window at a time.
 pub(super) const GATHER_BYTES: usize = 32 << 20;
 
-/// The default capacity of a grain type, and the most memory that this default takes.
+/// The bytes of all gates: one for each host subscriber, and one for what durable grains send.
+pub(super) const GATES_BYTES: usize = 8 * (MAX_HOST_SUBSCRIBERS + 1);
+
+/// The host memory for one type's cold grains by default, and about what each takes there beside
+/// its record.
+pub(super) const DEFAULT_COLD_BYTES: u64 = 16 << 30;
+pub(super) const COLD_OVERHEAD: usize = 80;
+
+/// The most grains that a table has room for before it first grows, and the most memory for them.
 pub(super) const DEFAULT_GRAINS: usize = 1 << 22;
 pub(super) const DEFAULT_GRAIN_BYTES: usize = 2 << 30;
 

@@ -3,7 +3,7 @@
 //! Changes go into a model and raise its version. An executor takes a [`Snapshot`] when it next
 //! has work, so many changes in a row cost one registry.
 
-use std::any::{Any, TypeId};
+use std::any::TypeId;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,6 +15,7 @@ use warpgrain_kernels::runtime::cell::{self, words_for};
 use warpgrain_kernels::runtime::launch::{Route, Span};
 
 use super::host::Queue;
+use super::snapshot::{Routes, Snapshot, TableRows};
 use crate::Bridge;
 use crate::topic::directory::{Directory, Entry, Named, Types};
 use crate::topic::{BuiltRegistry, TopicError, TopicSubscription};
@@ -51,57 +52,6 @@ struct RouteEntry {
     subscriptions: BTreeSet<u64>,
     /// Whether the user knows its index, so that it must stay.
     pinned: bool,
-}
-
-/// One version of a shared table.
-#[derive(Clone, Default)]
-pub(super) struct TableRows {
-    /// A `Vec` of the rows on the CPU, and what owns their memory on a GPU.
-    pub owner: Option<Arc<dyn Any + Send + Sync>>,
-    pub address: u64,
-    pub length: usize,
-    pub version: u64,
-}
-
-/// A registry and the routing table that it indexes.
-#[derive(Default)]
-pub(super) struct Routes {
-    pub registry: Option<BuiltRegistry>,
-    /// By the index of a topic's first subscription.
-    pub spans: Vec<Span>,
-    pub routes: Vec<Route>,
-    pub keys: Vec<u32>,
-}
-
-impl Routes {
-    /// Looks a topic up as a GPU does. Gives its subscriptions, and their span.
-    #[inline]
-    fn find(&self, topic: u32) -> Option<(&[TopicSubscription], Span)> {
-        let registry = self.registry.as_ref()?;
-        let first = registry.first_subscription(topic)?;
-        let span = self.spans[first];
-        Some((&registry.subscriptions()[first..][..span.count.into()], span))
-    }
-
-    #[inline]
-    pub(super) fn span(&self, topic: u32) -> Option<Span> {
-        self.find(topic).map(|(_, span)| span)
-    }
-
-    /// The routes of a topic's subscriptions, in order.
-    #[inline]
-    pub(super) fn of(&self, topic: u32) -> impl ExactSizeIterator<Item = &Route> {
-        let subscriptions = self.find(topic).map_or(&[][..], |(subscriptions, _)| subscriptions);
-        subscriptions.iter().map(|it| &self.routes[usize::from(it.queue_index)])
-    }
-}
-
-/// One version of the routing.
-#[derive(Clone, Default)]
-pub(super) struct Snapshot {
-    pub version: u64,
-    pub routes: Arc<Routes>,
-    pub tables: Vec<TableRows>,
 }
 
 pub(super) struct Routing {
@@ -151,6 +101,20 @@ impl Routing {
 
     pub(super) fn name_of(&self, id: u32) -> Arc<str> {
         self.by_id.get(&id).map_or_else(|| "".into(), |name| name.clone())
+    }
+
+    /// How many subscriptions match a topic.
+    pub(super) fn matches_of(&self, id: u32) -> usize {
+        self.look_up(&self.name_of(id), |named| named.matches.load(Ordering::Relaxed)).unwrap_or(0)
+    }
+
+    pub(super) fn tables(&self) -> Vec<TableRows> {
+        self.model.lock().tables.clone()
+    }
+
+    /// Drops the registry, so that the next is built for another device.
+    pub(super) fn forget_registry(&self) {
+        self.changed(&mut self.model.lock());
     }
 
     /// Makes a name known. The version rises if a wildcard matches it.

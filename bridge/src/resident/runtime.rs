@@ -44,13 +44,13 @@ impl Runtime {
     }
 
     #[inline]
-    fn hub(&self) -> &Arc<Hub> {
+    pub(super) fn hub(&self) -> &Arc<Hub> {
         &self.ports[0].hub
     }
 
     /// The device that it runs on.
     pub fn bridge(&self) -> &Bridge {
-        &self.hub().bridge
+        self.hub().bridge()
     }
 
     /// The topics that handlers publish to.
@@ -118,7 +118,7 @@ impl Runtime {
     /// [`add_route`](Self::add_route). Each topic takes the types of its routes.
     pub async fn install(&self, registry: BuiltRegistry) -> Result<(), TopicError> {
         let hub = self.hub();
-        if !registry.bridge().is(&hub.bridge) {
+        if !registry.bridge().is(hub.bridge()) {
             return Err(TopicError::OtherBridge);
         }
         hub.apply_routing(hub.routing.install(registry)?).await;
@@ -197,14 +197,27 @@ impl Runtime {
     /// Refuses new messages, waits for those in flight for up to
     /// [`shutdown_timeout`](super::Limits::shutdown_timeout), and leaves the device.
     pub async fn shutdown(&self) {
+        self.drain().await;
+        self.hub().close(CallErrorKind::ShutDown);
+        self.hub().executor().stopped().await;
+    }
+
+    /// The first half of [`shutdown`](Self::shutdown), after which a last cut can be taken.
+    #[doc(hidden)]
+    pub async fn drain(&self) {
         let hub = self.hub();
-        hub.lanes.iter().for_each(|lane| lane.refuse_users());
-        let drained = hub.run(settle::drain(hub.clone(), hub.limits.shutdown_timeout)).await;
-        if let Ok(Err(kind @ CallErrorKind::Timeout(_))) = drained {
+        if hub.lanes.iter().filter(|lane| lane.refuse_users()).count() == 0 {
+            return;
+        }
+        self.resume();
+        let settle = || hub.run(settle::drain(hub.clone(), hub.limits.shutdown_timeout));
+        let mut drained = settle().await.flatten();
+        if drained.is_ok() && self.deactivate_all().await {
+            drained = settle().await.flatten();
+        }
+        if let Err(kind) = drained {
             tracing::warn!("shutting down with messages in flight: {kind}");
         }
-        hub.close(CallErrorKind::ShutDown);
-        hub.executor.stopped().await;
     }
 
     fn number_of<G: Resident, A: DeviceData, R: DeviceData>(
@@ -212,7 +225,7 @@ impl Runtime {
         method: Method<G, A, R>,
     ) -> Result<usize, CallError> {
         let number = MethodId::of(method).number(&self.hub().program);
-        let kind = self.hub().closed.get().cloned().unwrap_or(CallErrorKind::Unregistered);
+        let kind = self.hub().failure().unwrap_or(CallErrorKind::Unregistered);
         let number = number.filter(|_| kind == CallErrorKind::Unregistered);
         number.ok_or_else(|| CallError::new(kind, Outcome::DidNotRun, G::NAME))
     }

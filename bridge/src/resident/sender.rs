@@ -11,7 +11,7 @@ use warpgrain_kernels::runtime::cell::{self, cells_for_turns, words_for};
 
 use super::call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending, Sent, Target};
 use super::home::new_sender;
-use super::lane::{Port, Request};
+use super::lane::{Port, Request, Until};
 use super::settle::Cause;
 use super::subscription::{MethodId, checked_types, types_of};
 use super::words;
@@ -86,7 +86,7 @@ impl Sender {
         key: G::Key,
         argument: A,
     ) -> Call<R> {
-        Call::new(self.to_grains(method, &[(key, argument)], false))
+        Call::new(self.to_grains(method, &[(key, argument)], Until::Answered))
     }
 
     /// Calls a method on many grains, or many times on one. The deadline is for all together.
@@ -96,7 +96,7 @@ impl Sender {
         method: Method<G, A, R>,
         messages: &[(G::Key, A)],
     ) -> CallMany<R> {
-        CallMany::new(self.to_grains(method, messages, false))
+        CallMany::new(self.to_grains(method, messages, Until::Answered))
     }
 
     /// Sends a message, and waits only until it is in the lane. If its turn fails, `settle` says so.
@@ -107,7 +107,7 @@ impl Sender {
         key: G::Key,
         argument: A,
     ) -> Sending {
-        Sending::new(self.to_grains(method, &[(key, argument)], true))
+        Sending::new(self.to_grains(method, &[(key, argument)], Until::Written))
     }
 
     /// Publishes a message, and gives the number of subscribers once the resident ones have had
@@ -159,15 +159,15 @@ impl Sender {
         &self,
         method: Method<G, A, R>,
         messages: &[(G::Key, A)],
-        one_way: bool,
+        until: Until,
     ) -> Sent {
         let Some(number) = MethodId::of(method).number(&self.port.hub.program) else {
             let pending = self.port.refuse(CallErrorKind::Unregistered);
             return Sent::new(pending, Target::Unknown(G::NAME.into()), messages.len());
         };
-        let reply = if one_way { 0 } else { words_for(R::SIZE) };
+        let reply = if until == Until::Written { 0 } else { words_for(R::SIZE) };
         let request = Request::new(cell::CALL, number as u32, words::count::<G::Key, A>(), reply);
-        self.submit(Request { one_way, ..request }, Target::Method(number as u32), messages)
+        self.submit(Request { until, ..request }, Target::Method(number as u32), messages)
     }
 
     #[inline]
@@ -201,7 +201,7 @@ impl Sender {
         let hub = &self.port.hub;
         let named = hub.routing.name(name, checked_types(types)?)?;
         if named.since > 0 {
-            hub.executor.routing_changed();
+            hub.executor().routing_changed();
         }
         Ok(named)
     }

@@ -145,9 +145,7 @@ async fn drain_epoch(hub: &Arc<Hub>, epoch: usize) -> Result<(), CallErrorKind> 
             if hub.program.sends {
                 let probe = hub.probe(0, epoch, cell::QUIET).await?;
                 quiet = probe[cell::PROBE_QUIET as usize] != 0;
-                while quiet && !hub.executor.has_handled(probe[cell::PROBE_EVENTS as usize]) {
-                    tokio::time::sleep(Duration::from_millis(1)).await;
-                }
+                hub.events_handled(probe[cell::PROBE_EVENTS as usize]).await;
             }
             if quiet && started_if_idle(hub, epoch) == Some(before) {
                 return Ok(());

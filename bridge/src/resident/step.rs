@@ -3,6 +3,9 @@
 //! Each round runs the letters of the round before. A grain gets its letters ordered by the
 //! sender's type and key, and then in the order in which that sender wrote them. Letters for host
 //! subscribers, and for all grains of a type, follow in the same order at the end of their round.
+//!
+//! The device orders letters by itself while all their receivers are on it. Once one is not, the
+//! host orders all letters for the rest of the step, so that grains are free to come and go.
 
 use std::fmt;
 use std::iter::Sum;
@@ -109,16 +112,18 @@ impl Spill {
 }
 
 pub(super) struct Steps {
-    /// For each grain type. Its lock keeps steps apart, since they share the pools of letters.
-    types: tokio::sync::Mutex<Vec<Stepped>>,
-    spills: Mutex<Vec<Spill>>,
+    /// For each grain type.
+    types: Mutex<Vec<Stepped>>,
+    /// Letters that the running round has sent, and those that it is to deliver.
+    spills: Mutex<[Vec<Spill>; 2]>,
 }
 
 #[derive(Clone, Default)]
 struct Stepped {
     count: u64,
-    /// The records in the order of their keys, as long as no grain has been added.
+    /// The records in the order of their keys, as long as none has been added or has moved.
     order: Arc<[u32]>,
+    generation: u64,
 }
 
 impl Steps {
@@ -126,8 +131,12 @@ impl Steps {
         Self { types: vec![Stepped::default(); types].into(), spills: Mutex::default() }
     }
 
-    pub(super) fn spill(&self, spill: Spill) {
-        self.spills.lock().push(spill);
+    pub(super) fn spill(&self, spill: Spill, is_due: bool) {
+        self.spills.lock()[usize::from(is_due)].push(spill);
+    }
+
+    fn take_spills(&self, due: bool) -> Vec<Spill> {
+        std::mem::take(&mut self.spills.lock()[usize::from(due)])
     }
 }
 
@@ -139,17 +148,28 @@ pub(super) async fn step<K: DeviceKey, R: DeviceData>(
 ) -> Result<Step<K, R>, CallError> {
     let (own, cause) = (hub.clone(), hub.epochs.cause_in(hub.epochs.current()));
     let task = async move {
-        let mut types = own.steps.types.lock().await;
-        let stepped = &mut types[own.program.methods[method].grain];
+        let alone = own.walks.lock().await;
         if own.program.sends {
-            let prepared = own.executor.prepare_steps().await.map_err(CallErrorKind::Device);
+            let prepared = own.executor().prepare_steps().await.map_err(CallErrorKind::Device);
             prepared.map_err(|kind| own.error(kind, Outcome::DidNotRun, method, None))?;
         }
-        let number = stepped.count;
-        stepped.count += 1;
+        let grain = own.program.methods[method].grain;
+        let number = own.steps.types.lock()[grain].count;
+        own.steps.types.lock()[grain].count += 1;
         let swept = run(&own, method, &argument(number), &cause).await;
-        let swept = swept.map_err(|kind| own.error(kind, Outcome::MayHaveRun, method, None))?;
-        finish::<K>(&own, swept, words::count::<K, R>(), number, stepped)
+        own.state.pin(false);
+        drop((alone, own.steps.take_spills(false), own.steps.take_spills(true)));
+
+        let failed = |kind| own.error(kind, Outcome::MayHaveRun, method, None);
+        let swept = swept.map_err(failed)?;
+        if (0..own.program.grains.len()).any(|grain| own.state.is_durable(grain)) {
+            own.commits
+                .request(&own)
+                .await
+                .unwrap_or_else(|_| Err(own.why_closed()))
+                .map_err(failed)?;
+        }
+        finish::<K>(&own, swept, words::count::<K, R>(), number, &mut own.steps.types.lock()[grain])
     };
     let ran = hub.run(task).await;
     let ran = ran.map_err(|kind| hub.error(kind, Outcome::MayHaveRun, method, None))??;
@@ -164,14 +184,22 @@ async fn run(
 ) -> Result<Swept, CallErrorKind> {
     let (epoch, began) = (cause.epoch(), Instant::now());
     let gather = if hub.program.methods[method].handler.reply.size > 0 { cell::GATHER } else { 0 };
-    let mut flags = cell::STEP;
+    hub.state.pin(true);
+    let has_cold = (0..hub.program.grains.len()).any(|grain| hub.state.shelf(grain).has_cold());
+    let mut flags = if has_cold { cell::STEP | cell::BY_HOST } else { cell::STEP };
     let mut swept = sweep(hub, method, argument, epoch, flags | gather).await?;
     if !hub.program.sends {
         return Ok(swept);
     }
     loop {
-        let receivers = hub.probe(0, epoch, flags).await?[cell::PROBE_RECEIVERS as usize];
-        if receivers == 0 {
+        let probe = hub.probe(0, epoch, flags).await?;
+        hub.events_handled(probe[cell::PROBE_EVENTS as usize]).await;
+        let (receivers, mut spills) =
+            (probe[cell::PROBE_RECEIVERS as usize], hub.steps.take_spills(false));
+        if spills.iter().any(|spill| matches!(spill.to, SpillTarget::Grain { .. })) {
+            flags |= cell::BY_HOST;
+        }
+        if receivers == 0 && spills.is_empty() {
             return Ok(swept);
         }
         flags ^= cell::ODD;
@@ -180,17 +208,19 @@ async fn run(
         }
         let request = Request::new(cell::DELIVER, 0, 0, 0).in_epoch(epoch, flags);
         let mut parts = over_range(hub, request, 0..receivers as usize, &[]).await?;
-        parts.extend(deliver_spills(hub, cause, flags).await?);
+        hub.state.pin(flags & cell::BY_HOST == 0);
+        spills.extend(hub.steps.take_spills(true));
+        parts.extend(deliver_spills(hub, spills, cause, flags).await?);
         swept.parts.extend(parts.into_iter().filter(|part| part.reply.is_err()));
     }
 }
 
 async fn deliver_spills(
     hub: &Arc<Hub>,
+    mut spills: Vec<Spill>,
     cause: &Cause,
     flags: u32,
 ) -> Result<Vec<Part>, CallErrorKind> {
-    let mut spills = std::mem::take(&mut *hub.steps.spills.lock());
     spills.sort_unstable();
     let (to_grains, to_hosts): (Vec<_>, Vec<_>) =
         spills.iter().partition(|spill| matches!(spill.to, SpillTarget::Grain { .. }));
@@ -201,10 +231,7 @@ async fn deliver_spills(
         let SpillTarget::Grain { method } = run[0].to else { return None };
         let request = Request::new(cell::CALL, method as u32, run[0].message.len(), 0);
         let request = Request { sender: first.sender, ..request.in_epoch(cause.epoch(), flags) };
-        Some(port.submit(request, run.len(), |index, room| {
-            let bytes: &[u8] = bytemuck::cast_slice(&run[index].message);
-            room[..bytes.len()].copy_from_slice(bytes);
-        }))
+        Some(port.submit_each(request, run.len(), |index| &run[index].message))
     };
     for pending in to_grains.chunk_by(|a, b| a.to == b.to).filter_map(send).collect::<Vec<_>>() {
         parts.extend(pending.await.into_parts());
@@ -238,17 +265,17 @@ fn finish<K: DeviceKey>(
     number: u64,
     stepped: &mut Stepped,
 ) -> Result<Ran, CallError> {
-    let Swept { grains, gathered: mut entries, mut parts } = swept;
+    let Swept { grains, generation, gathered: mut entries, mut parts } = swept;
     let first_failure = parts.extract_if(.., |part| part.reply.is_err()).next();
     if let Some(Part { reply: Err(error), .. }) = first_failure {
         hub.failures.record_all(parts);
         return Err(error);
     }
-    let by_record = entries.len() == grains * stride;
+    let generation = generation.filter(|_| entries.len() == grains * stride);
     for Part { key, reply, .. } in parts {
         entries.extend(key.into_iter().chain(reply.into_iter().flatten()).take(stride));
     }
-    let order = if by_record && stepped.order.len() == grains {
+    let order = if generation == Some(stepped.generation) && stepped.order.len() == grains {
         stepped.order.clone()
     } else {
         let keys = entries.chunks_exact(stride.max(1)).map(words::load::<K>);
@@ -256,8 +283,8 @@ fn finish<K: DeviceKey>(
         keys.sort_unstable();
         keys.into_iter().map(|(_, index)| index).collect()
     };
-    if by_record {
-        stepped.order = order.clone();
+    if let Some(generation) = generation {
+        (stepped.order, stepped.generation) = (order.clone(), generation);
     }
     Ok(Ran { number, grains, entries, order })
 }

@@ -4,6 +4,7 @@ use std::any::TypeId;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use warpgrain_kernels::grain::{DeviceKey, Method, Resident, TypeInfo};
 use warpgrain_kernels::id::fnv1a;
@@ -89,6 +90,9 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
                 let method = id.number(&hub.program).ok_or(TopicError::Unregistered(name))?;
                 if types.reply != TypeInfo::of::<()>() {
                     types.admit(topic, &Types { reply: id.reply, ..types })?;
+                }
+                if hub.state.is_durable(hub.program.methods[method].grain) {
+                    hub.has_durable_subscribers.store(true, Ordering::Release);
                 }
                 let receiver = match reach {
                     Reach::Keyed => Receiver::Keyed { method },

@@ -14,10 +14,13 @@ use super::host::Queue;
 use super::hub::Hub;
 use super::lane::{Part, Request};
 use super::limits::GATHER_BYTES;
+use super::state::{Paused, paused};
 use crate::{CallErrorKind, Outcome};
 
 /// The longest range of one request.
 const RANGE: usize = 1024;
+/// How many grains that are not on the device are called at a time.
+const COLD_BATCH: usize = 1 << 16;
 /// A request takes a cell for every so many turns, so that several blocks share a lane's ranges.
 const TURNS_PER_CELL: usize = 16;
 
@@ -30,6 +33,8 @@ pub(super) struct Gathering(tokio::sync::Mutex<u32>);
 pub(super) struct Swept {
     /// How many grains there were.
     pub grains: usize,
+    /// Changes when records get new numbers. `None` if some grains were not on the device.
+    pub generation: Option<u64>,
     /// If replies were wanted, the key and the reply of each turn that ran at once, by record.
     pub gathered: Vec<u32>,
     /// Failures, and the replies of grains that were held.
@@ -68,7 +73,8 @@ pub(super) async fn over_range(
     Ok(parts)
 }
 
-/// Runs `method` on every grain of its type. With `GATHER` among the flags, the replies are kept.
+/// Runs `method` on every grain of its type, for the holder of the hub's `walks` lock. With `GATHER`
+/// among the flags, the replies are kept.
 pub(super) async fn sweep(
     hub: &Arc<Hub>,
     method: usize,
@@ -76,19 +82,76 @@ pub(super) async fn sweep(
     epoch: usize,
     flags: u32,
 ) -> Result<Swept, CallErrorKind> {
-    let entry = &hub.program.methods[method];
-    let grains = hub.probe(entry.grain, epoch, 0).await?[cell::PROBE_GRAINS as usize] as usize;
+    hub.state.pin(true);
+    let swept = sweep_device(hub, method, argument, epoch, flags).await;
+    // Letters on the device know grains by their numbers too.
+    hub.state.pin(flags & (cell::STEP | cell::BY_HOST) == cell::STEP);
+    let (mut swept, cold) = swept?;
+    for keys in cold.chunks(COLD_BATCH) {
+        call_cold(hub, method, keys, argument, epoch, flags, &mut swept).await?;
+    }
+    Ok(swept)
+}
+
+/// Calls grains that are not on the device, which brings them there.
+async fn call_cold(
+    hub: &Arc<Hub>,
+    method: usize,
+    keys: &[Box<[u32]>],
+    argument: &[u32],
+    epoch: usize,
+    flags: u32,
+    swept: &mut Swept,
+) -> Result<(), CallErrorKind> {
+    let gathers = flags & cell::GATHER != 0;
+    let reply = if gathers { words_for(hub.program.methods[method].handler.reply.size) } else { 0 };
+    let messages: Vec<_> = keys.iter().map(|key| [key, argument].concat()).collect();
+    let request = Request::new(cell::CALL, method as u32, messages[0].len(), reply);
+    let request = request.in_epoch(epoch, flags & !cell::GATHER);
+    let outcomes = hub.port(0).submit_each(request, keys.len(), |index| &messages[index]).await;
+    if let Some(end) = outcomes.end {
+        return Err(end.kind);
+    }
+    for (index, key) in keys.iter().enumerate() {
+        if gathers && !outcomes.exceptions.contains_key(&index) {
+            let words = outcomes.cells[index * request.reply_cells..].as_flattened();
+            swept.gathered.extend(key.iter().chain(&words[..reply]));
+        }
+    }
+    swept.parts.extend(outcomes.into_parts());
+    Ok(())
+}
+
+/// Sweeps the grains on the device. Also gives the keys that the others had at the same moment.
+async fn sweep_device(
+    hub: &Arc<Hub>,
+    method: usize,
+    argument: &[u32],
+    epoch: usize,
+    flags: u32,
+) -> Result<(Swept, Vec<Box<[u32]>>), CallErrorKind> {
+    let (entry, grain) = (&hub.program.methods[method], hub.program.methods[method].grain);
+    let (grains, cold) = if hub.state.shelf(grain).has_cold() {
+        let look = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
+            Ok((device.occupancy(grain)?.0, hub.state.shelf(grain).cold_keys()))
+        };
+        paused(hub, look).await?
+    } else {
+        (hub.probe(grain, epoch, 0).await?[cell::PROBE_GRAINS as usize] as usize, Vec::new())
+    };
+    let (removed, generation) = hub.state.shelf(grain).numbering();
+    let generation = (cold.is_empty() && removed == 0).then_some(generation);
     let request = Request::new(cell::SWEEP, method as u32, 0, 0).in_epoch(epoch, flags);
     let mut rest = [&[0], argument].concat();
-    let mut swept = Swept { grains, ..Swept::default() };
+    let mut swept = Swept { grains: grains - removed + cold.len(), generation, ..Swept::default() };
     if flags & cell::GATHER == 0 {
         swept.parts = over_range(hub, request, 0..grains, &rest).await?;
         swept.parts.retain(|part| part.reply.is_err());
-        return Ok(swept);
+        return Ok((swept, cold));
     }
 
     let mut stamp = hub.gathering.0.lock().await;
-    let window = hub.executor.gathering_window().await.map_err(CallErrorKind::Device)?;
+    let window = hub.executor().gathering_window().await.map_err(CallErrorKind::Device)?;
     let words = hub.program.grain_of(method).key_words + words_for(entry.handler.reply.size);
     let units = words.div_ceil(3).max(1);
     let at_once = GATHER_BYTES / 16 / units;
@@ -110,7 +173,7 @@ pub(super) async fn sweep(
             }
         }
     }
-    Ok(swept)
+    Ok((swept, cold))
 }
 
 /// The argument in a message of `topic`, which may start with a key.
@@ -124,7 +187,11 @@ pub(super) fn argument<'a>(hub: &Hub, topic: u32, method: usize, message: &'a [u
 pub(super) async fn serve(hub: Arc<Hub>, queue: Arc<Queue>, method: usize) {
     let key_words = hub.program.grain_of(method).key_words;
     let words = key_words + words_for(hub.program.methods[method].handler.reply.size);
-    while let Some(parcel) = poll_fn(|cx| queue.poll_next(&hub, cx)).await {
+    loop {
+        // A cut must find each message either in the queue or in all its grains' states.
+        poll_fn(|cx| queue.poll_ready(cx)).await;
+        let _alone = hub.walks.lock().await;
+        let Some(parcel) = poll_fn(|cx| queue.poll_next(&hub, cx)).await else { return };
         let epoch = parcel.cause.as_ref().map_or(0, |cause| cause.epoch());
         let flags = if parcel.asked { cell::GATHER } else { 0 };
         let argument = argument(&hub, parcel.topic, method, &parcel.words);

@@ -7,7 +7,7 @@ use warpgrain_kernels::layout::DeviceData;
 
 use super::hub::Hub;
 use super::off_thread;
-use super::routing::TableRows;
+use super::snapshot::TableRows;
 use crate::DeviceError;
 
 /// Why a shared table was not replaced. The old version stays.
@@ -42,9 +42,10 @@ pub(super) async fn set<T: DeviceData>(
     if hub.closed.get().is_some() {
         return Err(TableError::ShutDown);
     }
-    let (length, own) = (rows.len(), hub.clone());
-    let (owner, address) = off_thread(move || own.executor.place_table(Box::new(rows))).await??;
-    let rows = TableRows { owner: Some(owner), address, length, version: 0 };
+    let own = hub.clone();
+    let upload = move || own.executor().upload(&rows).map(|uploaded| (rows, uploaded));
+    let (rows, uploaded) = off_thread(upload).await??;
+    let rows = TableRows { rows: Some(Arc::new(rows)), uploaded, version: 0 };
     let version = hub.routing.set_table(slot, rows);
     hub.apply_routing(Vec::new()).await;
     Ok(version)

@@ -62,6 +62,12 @@ shared! {
     QUIET = 32;
     /// Flag: the event comes from an `ASK`.
     ASKED = 64;
+    /// Flag: a step's letters all go through the host, since some receivers are not on the device.
+    BY_HOST = 128;
+    /// Flag: the event's grain is not on the device.
+    ABSENT = 256;
+    /// Flag: a grain sent the message, and the host only passed it on.
+    RELAYED = 512;
 
     /// Reply: the payload is the reply.
     DONE = 1;
@@ -82,6 +88,9 @@ shared! {
     SPILLED = 5;
     /// Event: as `SPILLED`, with the target, detail and message of a `DELIVERED`.
     SPILLED_TO_HOST = 6;
+    /// Event: a durable grain's key and message for the target method, or if the detail is 1, for
+    /// the target topic. It waits on the host until the turn is stored.
+    DEFERRED = 7;
     /// An event starts with the lane and item that it answers, the position, and a detail.
     EVENT_WORDS = 3;
     /// The lane of an event that answers nothing.
@@ -89,14 +98,12 @@ shared! {
 
     /// Verdict: the turn must wait. Lower ones are 1 + the index of a handler's fault.
     BLOCKED = 1 << 31;
-    /// Verdict: no room for a new grain.
-    TABLE_FULL = BLOCKED + 1;
     /// Verdict: a host subscriber is full, and refuses.
-    RECEIVER_FULL = BLOCKED + 2;
+    RECEIVER_FULL = BLOCKED + 1;
     /// Verdict: the rings between grains overflowed.
-    STORM = BLOCKED + 3;
+    STORM = BLOCKED + 2;
     /// Verdict: the pool of letters overflowed.
-    STEP_FULL = BLOCKED + 4;
+    STEP_FULL = BLOCKED + 3;
 
     /// Word of a `SWEEP` or `DELIVER`: the first of the range.
     RANGE_FIRST = 0;
@@ -133,13 +140,38 @@ shared! {
     GATE_REFUSES = 1;
     /// Gate: it takes every message.
     GATE_OPEN = 2;
+    /// After those of the host subscribers, the gate for what durable grains send.
+    DEFERRAL_GATE = 1 << 16;
 
     /// A record's `held` word: its key and state are written.
     LIVE = 1;
     /// `held`: a replay was refused, so the rest of its batch must be too.
     STUCK = 2;
+    /// `held`: a turn may have changed the state since it was last saved.
+    DIRTY = 4;
+    /// `held`: it has had a message since the host last looked for idle grains.
+    TOUCHED = 8;
     /// `held`: the unit in which messages that wait on the host are counted.
-    ONE_HELD = 4;
+    ONE_HELD = 16;
+
+    /// An entry of a table's index whose grain is being activated.
+    BEING_ACTIVATED = u32::MAX;
+    /// An entry whose grain was removed.
+    REMOVED = u32::MAX - 1;
+
+    /// A table's mode: only the host activates its grains.
+    SEALED = 1;
+    /// Mode: its grains are durable, so the host holds back what they send.
+    DEFERS = 2;
+
+    /// Maintenance: copy or remove the records that a filter picks, of all or of given keys.
+    SELECT = 0;
+    /// Maintenance: write records, whether or not their grains are there.
+    PLACE = 1;
+    /// Maintenance: fill an empty index.
+    REINDEX = 2;
+    /// Maintenance: give each ring's head and tail, and each table's count.
+    SURVEY = 3;
 
     /// A turn's destination: a topic, and not a method.
     TO_TOPIC = 1 << 31;

@@ -11,9 +11,10 @@ struct Signature<u32 (*)(Turn&, S&, const A&, R&)> {
   using Reply = R;
 };
 
-template <auto HANDLER, u32 ARGUMENT, u32 REPLY>
+template <auto HANDLER, u32 ARGUMENT, u32 REPLY, bool CHANGES_STATE>
 struct MethodOf : Signature<decltype(HANDLER)> {
   static constexpr u32 ARGUMENT_BYTES = ARGUMENT, REPLY_BYTES = REPLY;
+  static constexpr bool WRITES = CHANGES_STATE;
 
   template <class State, class Argument, class Reply>
   __device__ __forceinline__ static u32 run(Turn& turn, State& self, const Argument& argument,

@@ -2,11 +2,10 @@
 //
 // Records lie densely in the order of activation. The index is an open-addressed table, at most
 // half full, whose entries hold a record's number + 1 under the table's mask and more bits of the
-// key's hash above it. The whole key is always compared.
+// key's hash above it. The whole key is always compared. A removed grain keeps its entry and its
+// record, both unused, until the host rebuilds the table.
 
 namespace wg::rt {
-
-constexpr u32 BEING_ACTIVATED = ~0u;
 
 __device__ __forceinline__ Record* record_of(const Launch& launch, u32 type, u32 grain) {
   return reinterpret_cast<Record*>(launch.grains[type].records + u64(grain) * GRAINS[type].stride);
@@ -47,8 +46,9 @@ __device__ __noinline__ u32 activate(const Launch& launch, u32 type, const u32* 
   return grain;
 }
 
-// The grain's number, or NONE if it is new and the table is full.
-__device__ __forceinline__ u32 find_grain(const Launch& launch, u32 type, const u32* key) {
+// The grain's number. NONE if it has no record, and is not to get one or the table is full.
+__device__ __forceinline__ u32 find_grain(const Launch& launch, u32 type, const u32* key,
+                                          bool activates) {
   const u32 mask = launch.grains[type].mask, key_words = GRAINS[type].key_words;
   const u64 hash = hash_key(launch, {key, key_words});
   const u32 tag = u32(hash) & ~mask;
@@ -59,10 +59,11 @@ __device__ __forceinline__ u32 find_grain(const Launch& launch, u32 type, const 
       return NONE;
     }
     if (found == 0) {
+      if (!activates) return NONE;
       if (swap_if_relaxed(entry, 0, BEING_ACTIVATED) != 0) continue;
       return activate(launch, type, key, entry, tag);
     }
-    if ((found & ~mask) == tag) {
+    if ((found & ~mask) == tag && found != REMOVED) {
       const u32 grain = (found & mask) - 1;
       const u32* own = key_of(record_of(launch, type, grain));
       u32 differs = 0;
@@ -75,6 +76,11 @@ __device__ __forceinline__ u32 find_grain(const Launch& launch, u32 type, const 
     }
     at++;
   }
+}
+
+// The grain that a message is for, or NONE if only the host can bring it.
+__device__ __forceinline__ u32 find_receiver(const Launch& launch, u32 type, const u32* key) {
+  return find_grain(launch, type, key, !(launch.grains[type].mode & SEALED));
 }
 
 }  // namespace wg::rt

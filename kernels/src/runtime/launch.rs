@@ -13,6 +13,7 @@ pub const CONTROL_BYTES: usize = 64 * 1024;
 
 /// Offsets in `Signals`, and its size.
 pub const SIGNAL_LEAVE: usize = 0;
+pub const SIGNAL_NOW: usize = 8;
 pub const SIGNAL_OUTBOX_READ: usize = 128;
 pub const SIGNAL_BUSY: usize = 256;
 pub const SIGNAL_BROKEN: usize = 260;
@@ -54,6 +55,24 @@ pub struct GrainTable {
     pub inboxes: u64,
     pub mask: u32,
     pub capacity: u32,
+    pub mode: u64,
+}
+
+/// The second argument of the maintenance kernel.
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Job {
+    pub input: u64,
+    pub output: u64,
+    pub picked: u64,
+    pub kind: u32,
+    pub grain: u32,
+    pub count: u32,
+    pub limit: u32,
+    pub all_of: u32,
+    pub none_of: u32,
+    pub clear: u32,
+    pub removes: u32,
 }
 
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
@@ -114,6 +133,7 @@ pub(super) const SIZES: &[(&str, usize)] = &[
     ("GrainTable", size_of::<GrainTable>()),
     ("wg::Table", size_of::<SharedTable>()),
     ("Launch", size_of::<Launch>()),
+    ("Job", size_of::<Job>()),
     ("Signals", SIGNALS_BYTES),
     ("Lane", LANE_BYTES),
     ("Letter", 24),
@@ -133,6 +153,7 @@ pub(super) const OFFSETS: &[(&str, &str, usize)] = &[
     ("Launch", "grains", offset_of!(Launch, grains)),
     ("Launch", "tables", offset_of!(Launch, tables)),
     ("Signals", "leave", SIGNAL_LEAVE),
+    ("Signals", "now", SIGNAL_NOW),
     ("Signals", "outbox_read", SIGNAL_OUTBOX_READ),
     ("Signals", "busy", SIGNAL_BUSY),
     ("Signals", "broken", SIGNAL_BROKEN),

@@ -33,7 +33,7 @@ struct Span {
 // A grain. Its key follows, and then its state.
 struct Record {
   u32 lock;  // see lock.cuh
-  u32 held;  // LIVE, STUCK, and how many of its messages wait on the host
+  u32 held;  // LIVE, STUCK, DIRTY, TOUCHED, and how many of its messages wait on the host
 };
 
 // The letters that one round of a step sent to a grain.
@@ -46,6 +46,7 @@ struct GrainTable {
   char* records;   // `capacity` of them, and then the record that new grains copy
   Inbox* inboxes;  // two for each record, once a step has run
   u32 mask, capacity;
+  u64 mode;
 };
 
 // The positions of one queue. Each stands alone in a cache line, since different blocks wait on it.
@@ -65,6 +66,8 @@ struct Ring {
   alignas(128) u32 finished[2];
 };
 
+constexpr u32 ABSENT_LOCKS = 4096;
+
 // Device memory that only the kernel writes.
 struct Control {
   alignas(128) u32 leave;  // a copy of `Signals::leave`
@@ -78,6 +81,7 @@ struct Control {
   alignas(128) u64 letter_units[2];
   alignas(128) u32 receivers[2];
   alignas(128) u32 grains[MAX_GRAIN_TYPES];
+  u32 absent_locks[ABSENT_LOCKS];  // keep the order of messages for grains without a record
   Cursors lanes[MAX_LANES];
   Ring rings[MAX_LANES];
 };
@@ -85,6 +89,7 @@ struct Control {
 // Mapped memory beside the lanes.
 struct Signals {
   alignas(128) u32 leave;        // host: this launch and those before it are to end
+  u64 now;                       // host: the time, if the user has replaced the clock
   alignas(128) u32 outbox_read;  // host: events before this position are taken
   alignas(128) u32 busy;         // device: the last launch that had work
   u32 broken;                    // device: see `Control::broken`
@@ -125,7 +130,8 @@ struct Launch {
   Route* routes;
   const u32* route_keys;
   u64 seed, hash_mask;
-  u64 now, stay_nanos, patience_nanos;
+  u64 now;  // 0 if the time is in `signals`
+  u64 stay_nanos, patience_nanos;
   u32 number, teams, ring_cells, letter_units;
   GrainTable grains[MAX_GRAIN_TYPES];
   Table tables[MAX_TABLES];
@@ -137,6 +143,7 @@ struct GrainShape {
 
 struct MethodShape {
   u16 type, argument_words;
+  bool writes;
 };
 
 }  // namespace wg::rt

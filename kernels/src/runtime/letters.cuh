@@ -3,23 +3,33 @@
 // A round of a step writes its letters to one of two pools and chains each to its receiver. The
 // next round sorts each chain by sender and by position in the pool, which is the order in which
 // one sender wrote them, and runs it. One thread sorts a chain, so a receiver of more than
-// MAX_LETTERS spills them all to the host, as does every letter for a host subscriber.
+// MAX_LETTERS spills them all to the host. A letter for a host subscriber, or for a grain that is
+// not on the device, takes its position and goes to the host at once.
 
 namespace wg::rt {
 
-// The key and message of a letter for the host follow it, or just the message for a grain.
+// Its message follows it.
 struct Letter {
-  u32 link;    // the next letter of the chain; once spilled, the receiver or the topic
-  u16 method;  // for the host, the number of words that follow
-  u16 sender_type;
-  u32 sender, subscriber;
+  u32 link;  // the next letter of the chain; once spilled, the receiver
+  u16 method, sender_type;
+  u32 sender, unused;
   u64 sender_rank;  // the most significant 8 bytes of the sender's key
 
   __device__ u32* words() { return reinterpret_cast<u32*>(this + 1); }
 };
 
-// In the list of a round's receivers, these stand in place of a grain type.
-constexpr u32 SPILLED_FOR_GRAIN = 0xFFFE, SPILLED_FOR_HOST = 0xFFFF;
+// In the list of a round's receivers, this stands in place of a grain type for one letter.
+constexpr u32 SURPLUS = 0xFFFF;
+
+// Hands a letter to the host, with what it is ordered by.
+__device__ __noinline__ void spill(const Launch& launch, Event event, u32 sender_type, u32 sender,
+                                   u32 position, Words key, Words message) {
+  u32 from[2 + MAX_KEY_WORDS] = {sender_type, position};
+  const u32 count = 2 + GRAINS[sender_type].key_words;
+  const u32* sender_key = key_of(record_of(launch, sender_type, sender));
+  ROLLED for (u32 i = 2; i < count; i++) from[i] = sender_key[i - 2];
+  report(launch, event, {from, count}, key, message);
+}
 
 __device__ constexpr u32 letter_units(u32 words) { return (sizeof(Letter) + 4 * words + 15) / 16; }
 
@@ -45,7 +55,7 @@ struct Letters {
     const u32 earlier = add_relaxed(&box.count, 1);
     if (earlier >= MAX_LETTERS) {
       (*this)[at].link = grain;
-      return list(SPILLED_FOR_GRAIN, at);
+      return list(SURPLUS, at);
     }
     (*this)[at].link = swap_relaxed(&box.last, at + 1) - 1;  // an empty inbox gives NONE
     if (earlier == 0) list(type, grain);
@@ -97,26 +107,17 @@ struct Letters {
     return all;
   }
 
-  // Hands a letter to the host; `grain` is its receiver, or NONE if that is a host subscriber.
-  __device__ __noinline__ void spill(Item item, u32 at, u32 grain) const {
+  __device__ void spill_letter(Item item, u32 at, u32 grain) const {
     Letter& letter = (*this)[at];
-    u32 from[2 + MAX_KEY_WORDS] = {letter.sender_type, at};
-    const Words sender{from, 2 + GRAINS[letter.sender_type].key_words};
-    const u32* sender_key = key_of(record_of(launch, letter.sender_type, letter.sender));
-    ROLLED for (u32 i = 2; i < sender.count; i++) from[i] = sender_key[i - 2];
-    if (grain == NONE) {
-      const Event event = event_for(launch, item, SPILLED_TO_HOST, letter.link, letter.subscriber);
-      return report(launch, event, sender, {letter.words(), letter.method});
-    }
     const MethodShape method = METHODS[letter.method];
     const Words key{key_of(record_of(launch, method.type, grain)), GRAINS[method.type].key_words};
-    report(launch, event_for(launch, item, SPILLED, letter.method), sender, key,
-           {letter.words(), method.argument_words});
+    spill(launch, event_for(launch, item, SPILLED, letter.method), letter.sender_type,
+          letter.sender, at, key, {letter.words(), method.argument_words});
   }
 
   __device__ void spill_inbox(Item item, u32 type, u32 grain) const {
     Inbox& box = inbox(type, grain);
-    ROLLED for (u32 at = box.last - 1; at != NONE; at = (*this)[at].link) spill(item, at, grain);
+    ROLLED for (u32 at = box.last - 1; at != NONE; at = (*this)[at].link) spill_letter(item, at, grain);
     box = {};
   }
 };

@@ -10,7 +10,7 @@ pub const MAX_MESSAGE_BYTES: usize = 2048;
 /// The largest state, in bytes. Each of a GPU's threads keeps a backup of this size.
 pub const MAX_STATE_BYTES: usize = 16 * 1024;
 
-/// The most grains of one type. The index is twice as large, and its entries have 32 bits.
+/// The most grains of one type on a device. The index is twice as large, and its entries have 32 bits.
 pub const MAX_GRAINS: usize = 1 << 30;
 
 /// The most resident grain types. Their tables travel in the kernel's argument, which has 4 KiB.

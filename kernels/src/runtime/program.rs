@@ -38,6 +38,8 @@ pub struct GrainEntry {
     pub state_at: usize,
     /// The size of a record.
     pub stride: usize,
+    /// The state of a new grain.
+    pub default_state: Box<[u8]>,
 }
 
 /// A method.
@@ -101,7 +103,10 @@ impl Program {
             fits(|| format!("the key of `{name}`"), grain.key, MAX_KEY_BYTES)?;
             fits(|| format!("the state of `{name}`"), grain.state, MAX_STATE_BYTES)?;
             let state_at = (8 + grain.key.size).next_multiple_of(16);
+            let mut default_state = vec![0; grain.state.size].into_boxed_slice();
+            (grain.store_default)(&mut default_state);
             program.grains.push(GrainEntry {
+                default_state,
                 grain,
                 first_method: handlers.len(),
                 key_words: words_for(grain.key.size),

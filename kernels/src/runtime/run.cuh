@@ -27,7 +27,7 @@ class State {
   __device__ State(const Launch&, char* home) : home_(reinterpret_cast<Padded*>(home)) {
     if constexpr (Grain::STATE_BYTES > 0) kept_ = *home_;
   }
-  __device__ typename Grain::State& begin() { return (changed_ = kept_).value; }
+  __device__ typename Grain::State& begin(bool) { return (changed_ = kept_).value; }
   __device__ void keep() { kept_ = changed_; }
   __device__ void roll_back() {}
   __device__ void store() {
@@ -48,8 +48,8 @@ class State<Grain, false> {
       : home_(reinterpret_cast<Unit*>(home)),
         backup_(reinterpret_cast<Unit*>(launch.backups) + blockIdx.x * THREADS * BACKUP_UNITS +
                 threadIdx.x) {}
-  __device__ typename Grain::State& begin() {
-    copy(backup_, THREADS, home_, 1);
+  __device__ typename Grain::State& begin(bool writes) {
+    if (writes) copy(backup_, THREADS, home_, 1);
     return *reinterpret_cast<typename Grain::State*>(home_);
   }
   __device__ void keep() {}
@@ -107,14 +107,14 @@ __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state, Item it
   InWords<typename Method::Reply, Method::REPLY_BYTES> reply;
   copy_words<argument.COUNT>(argument.words, words);
   ROLLED for (;; turn.repeating = true) {
-    u32 verdict = Method::run(turn, state.begin(), argument.value, reply.value);
+    u32 verdict = Method::run(turn, state.begin(Method::WRITES), argument.value, reply.value);
     const bool unwritten = turn.staged && !turn.repeating;
     if (!verdict && unwritten) verdict = turn.sends.reserve();
     if (!verdict && !(unwritten && turn.staged > Turn::STAGE_WORDS)) {
       if (unwritten) Turn::write_staged(turn.sends, turn.stage, turn.staged);
       break;
     }
-    state.roll_back();
+    if (Method::WRITES) state.roll_back();
     if (verdict) return verdict;
   }
   state.keep();
@@ -169,7 +169,7 @@ __device__ __forceinline__ void run_grain(const Launch& launch, u32 grain, Overt
   State<Grain> state(launch, reinterpret_cast<char*>(record) + Grain::STATE_AT);
   const Words key{key_of(record), Grain::KEY_WORDS};
   u32 stage[larger(Turn::STAGE_WORDS, 2 + MAX_SENT_WORDS)];
-  u32 held = held_before, letter = NONE;
+  u32 held = held_before | TOUCHED, letter = NONE;
   Members members;
 
   ROLLED for (Item item; letter != NONE || members.next(item);) {
@@ -208,11 +208,12 @@ __device__ __forceinline__ void run_grain(const Launch& launch, u32 grain, Overt
              {argument, METHODS[item.method].argument_words});
     } else {
       if (replay) held -= ONE_HELD;
+      if (!verdict && METHODS[item.method].writes) held |= DIRTY;
       if (verdict) report(launch, event_for(launch, item, FAILED, item.method, verdict), key);
     }
   }
   state.store();
-  if (held != held_before) store_release(&record->held, held);
+  if (held != held_before) store_relaxed(&record->held, held);
 }
 
 template <class... Grain>
@@ -229,6 +230,23 @@ __device__ __forceinline__ void run_host_route(const Launch& launch, const Route
     const u32 topic_id = tile().header(item.cell).target();
     report(launch, event_for(launch, item, DELIVERED, topic_id, route.operand),
            {tile().payload(item.cell), route.words});
+  }
+}
+
+// Hands the group's messages to the host, which brings their grains to the device.
+__device__ __noinline__ void run_absent(const Launch& launch) {
+  Members members;
+  ROLLED for (Item item; members.next(item);) {
+    const MethodShape method = METHODS[item.method];
+    const u32 kind = tile().header(item.cell).kind();
+    Words key{tile().payload(item.cell), GRAINS[method.type].key_words};
+    if (kind != CALL) {
+      const u32 subscription = tile().first_subscription[item.cell] + item.number;
+      key.at = routed_key(launch, route_of(launch, subscription), key.at);
+    }
+    Event event = event_for(launch, item, HELD, item.method);
+    event.flags |= ABSENT;
+    report(launch, event, key, {argument_of(launch, item, kind, key.count), method.argument_words});
   }
 }
 

@@ -12,12 +12,16 @@ struct Sends {
   u32 room = 0;     // cells of the ring, or during a step units of the pool
   u32 refusal = 0;  // why the turn cannot commit
   u32 cursor = 0;   // where the next message goes, once room is reserved
+  u32 ring_index = 0;
 
-  __device__ u32 ring_index() const { return __umulhi((grain + type) * 0x9E3779B1u, launch->teams); }
+  __device__ Words own_key() const {
+    return {key_of(record_of(*launch, type, grain)), GRAINS[type].key_words};
+  }
+  __device__ bool defers() const { return launch->grains[type].mode & DEFERS && !(flags & STEP); }
 
   __device__ __forceinline__ void count(u32 destination, u32 key_words, u32 words) {
     u32 more;
-    if (destination & TO_TOPIC) {
+    if (destination & TO_TOPIC && !defers()) {
       const u64 counted = count_publish(*launch, flags, TOPIC_IDS[destination & ~TO_TOPIC], words);
       more = u32(counted);
       refusal = larger(refusal, counted >> 32);
@@ -59,9 +63,12 @@ struct Sends {
       cursor = at;
       return at + room > launch->letter_units ? STEP_FULL : 0;
     }
-    Ring& ring = control.rings[ring_index()];
     const u64 half = launch->ring_cells / 2, wanted = room;
     if (wanted > half) return STORM;
+    if (defers()) return load_host(launch->gates + DEFERRAL_GATE) >> 32 == GATE_REFUSES ? STORM : 0;
+    // By its key, since a grain's number changes when it leaves the device and comes back.
+    ring_index = __umulhi(hash_key(*launch, own_key()) >> 32, launch->teams);
+    Ring& ring = control.rings[ring_index];
 
     // Turns called from the host fill a ring only half, and wait if they cannot. That leaves room
     // for what their messages cause, which cannot wait without risking a deadlock.
@@ -84,7 +91,11 @@ struct Sends {
 
   // `message` is the key and then the body.
   __device__ __forceinline__ void write(u32 destination, Words message) {
-    if (destination & TO_TOPIC) {
+    if (defers()) {
+      const u32 to_topic = destination & TO_TOPIC ? 1 : 0;
+      const u32 target = to_topic ? TOPIC_IDS[destination & ~TO_TOPIC] : destination;
+      report(*launch, {DEFERRED, epoch, 0, target, to_topic, {}}, message);
+    } else if (destination & TO_TOPIC) {
       cursor = Sends(*this).publish(TOPIC_IDS[destination & ~TO_TOPIC], message);
     } else if (flags & STEP) {
       const u32 key_words = GRAINS[METHODS[destination].type].key_words;
@@ -96,7 +107,7 @@ struct Sends {
   }
 
   __device__ __forceinline__ void enqueue(Header header, Words message) {
-    Unit* ring = launch->rings + 2 * u64(launch->ring_cells) * ring_index();
+    Unit* ring = launch->rings + 2 * u64(launch->ring_cells) * ring_index;
     write_cells(ring, launch->ring_cells, cursor, header, {message});
     cursor += header.cells();
   }
@@ -109,10 +120,8 @@ struct Sends {
       const Route& route = route_of(*launch, found.first + i);
       if (flags & STEP) {
         if (route.kind == ROUTE_HOST) {
-          Letter& letter = write_letter(message.count, message);
-          letter.link = topic_id;
-          letter.subscriber = route.operand;
-          letters_sent(*launch, flags).list(SPILLED_FOR_HOST, cursor);
+          const Event event{SPILLED_TO_HOST, epoch, 0, topic_id, route.operand, {}};
+          spill(*launch, event, type, grain, cursor, {}, message);
         } else {
           post(route.method, routed_key(*launch, route, message.at), message.at + route.key_words);
         }
@@ -127,26 +136,20 @@ struct Sends {
     return cursor;
   }
 
-  __device__ __forceinline__ Letter& write_letter(u32 method, Words body) const {
-    const u32* key = key_of(record_of(*launch, type, grain));
-    const u32 key_words = GRAINS[type].key_words;
-    u64 rank = key_words ? key[key_words - 1] : 0;
-    if (key_words > 1) rank = rank << 32 | key[key_words - 2];
-    Letter& letter = letters_sent(*launch, flags)[cursor];
-    letter = {NONE, u16(method), u16(type), grain, 0, rank};
-    ROLLED for (u32 i = 0; i < body.count; i++) letter.words()[i] = body.at[i];
-    return letter;
-  }
-
   __device__ __forceinline__ void post(u32 method, const u32* key, const u32* argument) const {
     const MethodShape shape = METHODS[method];
-    const u32 receiver = find_grain(*launch, shape.type, key);
+    const u32 receiver = flags & BY_HOST ? NONE : find_receiver(*launch, shape.type, key);
     if (receiver == NONE) {
-      return report(*launch, {FAILED, epoch, 0, method, TABLE_FULL, {}},
-                    {key, GRAINS[shape.type].key_words});
+      return spill(*launch, {SPILLED, epoch, 0, method, 0, {}}, type, grain, cursor,
+                   {key, GRAINS[shape.type].key_words}, {argument, shape.argument_words});
     }
-    write_letter(method, {argument, shape.argument_words});
-    letters_sent(*launch, flags).post(cursor, shape.type, receiver);
+    const Words own = own_key();
+    u64 rank = own.count ? own.at[own.count - 1] : 0;
+    if (own.count > 1) rank = rank << 32 | own.at[own.count - 2];
+    const Letters letters = letters_sent(*launch, flags);
+    Letter& letter = letters[cursor] = {NONE, u16(method), u16(type), grain, 0, rank};
+    ROLLED for (u32 i = 0; i < shape.argument_words; i++) letter.words()[i] = argument[i];
+    letters.post(cursor, shape.type, receiver);
   }
 };
 

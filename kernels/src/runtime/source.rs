@@ -12,6 +12,8 @@ use super::program::Program;
 pub const SERVE: &str = "warpgrain_serve";
 /// The kernel that sets their first positions.
 pub const START: &str = "warpgrain_start";
+/// The kernel that moves records in and out between stays.
+pub const MAINTAIN: &str = "warpgrain_maintain";
 
 const BEFORE_HANDLERS: [&str; 11] = [
     include_str!("cell.cuh"),
@@ -27,11 +29,12 @@ const BEFORE_HANDLERS: [&str; 11] = [
     include_str!("dispatch.cuh"),
 ];
 
-const AFTER_HANDLERS: [&str; 4] = [
+const AFTER_HANDLERS: [&str; 5] = [
     include_str!("run.cuh"),
     include_str!("claim.cuh"),
     include_str!("wave.cuh"),
     include_str!("serve.cu"),
+    include_str!("maintain.cu"),
 ];
 
 /// A program's kernel. It displays as CUDA C.
@@ -113,7 +116,9 @@ impl KernelSource<'_> {
         }
         writeln!(f, "    {{}}}};\n__constant__ const MethodShape METHODS[] = {{")?;
         for method in &self.program.methods {
-            writeln!(f, "    {{{}, {}}},", method.grain, words_for(method.handler.argument.size))?;
+            let (words, writes) =
+                (words_for(method.handler.argument.size), !method.handler.read_only);
+            writeln!(f, "    {{{}, {words}, {writes}}},", method.grain)?;
         }
         writeln!(f, "    {{}}}};\n__constant__ const u32 TOPIC_IDS[] = {{")?;
         for id in self.topic_ids {
@@ -129,8 +134,8 @@ impl KernelSource<'_> {
             let (cuda, handler) = (&method.cuda, &method.handler);
             writeln!(
                 f,
-                "using Method{number} = MethodOf<::{}, {}, {}>;",
-                cuda.function, handler.argument.size, handler.reply.size
+                "using Method{number} = MethodOf<::{}, {}, {}, {}>;",
+                cuda.function, handler.argument.size, handler.reply.size, !handler.read_only
             )?;
         }
         let mut with_methods = Vec::new();

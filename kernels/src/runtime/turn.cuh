@@ -29,10 +29,10 @@ struct Turn {
     rt::max_relaxed(&launch.control->clock_offset, (1ull << 63) + launch.now - slow_clock());
   }
   __device__ rt::u64 now() const {
-    if (!time) {
-      time = rt::load_relaxed(&sends.launch->control->clock_offset) + slow_clock() - (1ull << 63);
-    }
-    return time;
+    const rt::Launch& launch = *sends.launch;
+    if (time) return time;
+    if (!launch.now) return time = rt::load_host(&launch.signals->now);
+    return time = rt::load_relaxed(&launch.control->clock_offset) + slow_clock() - (1ull << 63);
   }
 
   __device__ Table table(rt::u32 slot) const { return sends.launch->tables[slot]; }

@@ -5,8 +5,8 @@
 
 namespace wg::rt {
 
-// In place of a grain's type, for a route to a host subscriber.
-constexpr u32 HOST_ROUTE = 0xFFFD;
+// In place of a grain's type: a route to a host subscriber, and one of the locks for absent grains.
+constexpr u32 HOST_ROUTE = 0xFFFD, NOT_HERE = 0xFFFC;
 
 struct Receiver {
   u32 type = NONE, number = 0;
@@ -14,14 +14,13 @@ struct Receiver {
 
 // A round's receiver, unless its letters go to the host.
 __device__ __forceinline__ Receiver receiver_of_letters(const Launch& launch, Item item) {
-  const Letters letters = letters_due(launch, tile().header(item.cell).flags());
+  const u32 flags = tile().header(item.cell).flags();
+  const Letters letters = letters_due(launch, flags);
   const u64 entry = launch.receivers[letters.side][tile().payload(item.cell)[RANGE_FIRST] + item.number];
   const u32 type = entry >> 32, number = entry;
-  if (type == SPILLED_FOR_HOST) {
-    letters.spill(item, number, NONE);
-  } else if (type == SPILLED_FOR_GRAIN) {
-    letters.spill(item, number, letters[number].link);
-  } else if (letters.inbox(type, number).count > MAX_LETTERS) {
+  if (type == SURPLUS) {
+    letters.spill_letter(item, number, letters[number].link);
+  } else if (flags & BY_HOST || letters.inbox(type, number).count > MAX_LETTERS) {
     letters.spill_inbox(item, type, number);
   } else {
     return {type, number};
@@ -51,11 +50,15 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, Item& item
     item.method = route.method;
     key = routed_key(launch, route, key);
   }
-  const u32 type = METHODS[item.method].type, grain = find_grain(launch, type, key);
+  const u32 type = METHODS[item.method].type, grain = find_receiver(launch, type, key);
   if (grain != NONE) return {type, grain};
-  report(launch, event_for(launch, item, FAILED, item.method, TABLE_FULL),
-         {key, GRAINS[type].key_words});
-  return {};
+  return {NOT_HERE, u32(hash_key(launch, {key, GRAINS[type].key_words}) >> 32) % ABSENT_LOCKS};
+}
+
+__device__ __forceinline__ u32* lock_of(const Launch& launch, Receiver receiver) {
+  if (receiver.type == HOST_ROUTE) return &launch.routes[receiver.number].lock;
+  if (receiver.type == NOT_HERE) return &launch.control->absent_locks[receiver.number];
+  return &record_of(launch, receiver.type, receiver.number)->lock;
 }
 
 // Joins the group of this receiver. Returns the group's slot if this thread is to run it.
@@ -91,9 +94,7 @@ __device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors,
 
   Ticket ticket;
   if (slot != NONE) {
-    ticket = Ticket(receiver.type == HOST_ROUTE
-                        ? &launch.routes[receiver.number].lock
-                        : &record_of(launch, receiver.type, receiver.number)->lock);
+    ticket = Ticket(lock_of(launch, receiver));
     tile().groups[slot] = 0;
   }
   __syncthreads();
@@ -103,6 +104,8 @@ __device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors,
   if (runs) {
     if (receiver.type == HOST_ROUTE) {
       run_host_route(launch, launch.routes[receiver.number]);
+    } else if (receiver.type == NOT_HERE) {
+      run_absent(launch);
     } else {
       run_grain(Grains{}, launch, receiver.type, receiver.number);
     }

@@ -1,12 +1,15 @@
 //! The resident runtime, through the bridge alone.
 
 mod calls;
+mod cuts;
 mod grains;
+mod lifecycle;
 mod limits;
 mod model;
 mod neighbours;
 mod nvrtc;
 mod order;
+mod paging;
 mod registry;
 mod sends;
 mod slow;

@@ -1,7 +1,7 @@
 //! Steps, against a plain loop that delivers in the promised order.
 
 use futures::StreamExt;
-use warpgrain_bridge::resident::{HostOptions, Limits, Runtime, Subscriber};
+use warpgrain_bridge::resident::{GrainOptions, HostOptions, Limits, Runtime, Subscriber};
 use warpgrain_bridge::{
     CallErrorKind, Device, DeviceData, FixedString, Overload, Topic, Turn, resident,
 };
@@ -81,9 +81,10 @@ fn plain_step(cells: &mut [f64], step: u64) -> (Vec<f64>, Vec<f64>) {
     (before, weather)
 }
 
-async fn start(device: Device, limits: Limits, grains: u64) -> (Runtime, Vec<f64>) {
-    let runtime = Runtime::builder().grain_with_capacity::<Cell>(grains as usize).limits(limits);
-    let runtime = start_with(device, runtime).await;
+async fn start(device: Device, limits: Limits, grains: u64, on_device: u64) -> (Runtime, Vec<f64>) {
+    let options = GrainOptions::new().device_capacity(on_device as usize);
+    let runtime =
+        start_with(device, Runtime::builder().grain_with::<Cell>(options).limits(limits)).await;
     let cells: Vec<_> = (0..grains).map(|key| (key as f64).sqrt()).collect();
     let mut messages: Vec<_> = (0..grains).zip(cells.iter().copied()).collect();
     fastrand::Rng::with_seed(grains).shuffle(&mut messages);
@@ -91,8 +92,8 @@ async fn start(device: Device, limits: Limits, grains: u64) -> (Runtime, Vec<f64
     (runtime, cells)
 }
 
-async fn compare(device: Device, grains: u64, steps: u64) {
-    let (runtime, mut cells) = start(device, Limits::default(), grains).await;
+async fn compare(device: Device, grains: u64, on_device: u64, steps: u64) {
+    let (runtime, mut cells) = start(device, Limits::default(), grains, on_device).await;
     runtime
         .subscribe(&Topic::<f64, u64>::new("physics.*"), Subscriber::keyed(Cell::MIX))
         .await
@@ -131,12 +132,31 @@ impl Voter {
 
 on_both_devices! {
     async fn a_thousand_steps_give_the_bits_of_a_plain_loop(device: Device) within 300 {
-        compare(device, 40, if on_emulator() { 20 } else { 1000 }).await;
+        compare(device, 40, 40, if on_emulator() { 20 } else { 1000 }).await;
     }
 
     /// One grain gets a letter from every other, more than a GPU sorts by itself.
     async fn many_grains_give_the_bits_of_a_plain_loop(device: Device) within 300 {
-        compare(device, if on_emulator() { 700 } else { sized(5000, 1_100_000) as u64 }, 4).await;
+        let grains = if on_emulator() { 700 } else { sized(5000, 1_100_000) as u64 };
+        compare(device, grains, 4 * grains, 4).await;
+    }
+
+    async fn grains_that_are_paged_out_give_the_same_bits(device: Device) within 300 {
+        compare(device, 200, 20, 4).await;
+    }
+
+    /// The letters reach keys that are new, and there is no room for them on the device.
+    async fn a_step_that_outgrows_the_device_keeps_its_order(device: Device) {
+        let mut runs = Vec::new();
+        for on_device in [16, 1000] {
+            let (runtime, _) = start(device, Limits::default(), 16, on_device).await;
+            runtime.subscribe(&HEAT, Subscriber::keyed(Cell::MIX)).await.unwrap();
+            for _ in 0..3 {
+                runtime.step_with(Cell::TICK, 100).await.unwrap();
+            }
+            runs.push(runtime.step_with(Cell::TICK, 100).await.unwrap().replies().collect::<Vec<_>>());
+        }
+        assert!(runs[0].len() > 50 && runs[0] == runs[1]);
     }
 
     async fn long_keys_are_ordered_whole(device: Device) {
@@ -152,7 +172,7 @@ on_both_devices! {
     }
 
     async fn a_step_with_failures_runs_to_its_end(device: Device) {
-        let (runtime, cells) = start(device, Limits::default(), 9).await;
+        let (runtime, cells) = start(device, Limits::default(), 9, 9).await;
         let error = runtime.step(Cell::DIVIDE).await.unwrap_err();
         assert!(matches!(error.kind(), CallErrorKind::Failed(_)));
         assert!(runtime.settle().await.unwrap_err().to_string().starts_with("2 messages"));
@@ -164,7 +184,7 @@ on_both_devices! {
     async fn a_step_that_is_too_large_or_endless_fails(device: Device) {
         let mut limits = Limits::default();
         (limits.step_bytes, limits.call_timeout) = (Some(64 << 10), std::time::Duration::from_secs(3));
-        let (runtime, _) = start(device, limits, 1000).await;
+        let (runtime, _) = start(device, limits, 1000, 4000).await;
         let full = CallErrorKind::Overloaded(Overload::Step);
         assert_eq!(runtime.step_with(Cell::TICK, 1000).await.unwrap_err().kind(), &full);
         assert_eq!(runtime.step(Cell::ECHO).await.unwrap_err().kind(), &full);

@@ -5,26 +5,24 @@
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use warpgrain_kernels::runtime::GrainEntry;
-use warpgrain_kernels::runtime::cell::{LIVE, hash_key};
+use warpgrain_kernels::runtime::cell::{BEING_ACTIVATED, LIVE, REMOVED, hash_key};
 
 use crate::DeviceError;
 use crate::resident::executor::{Plan, index_entries};
-
-const BEING_ACTIVATED: u32 = u32::MAX;
+use crate::resident::state::Shape;
 
 pub(super) struct GrainTable {
     index: Box<[AtomicU32]>,
     records: Box<[UnsafeCell<u32>]>,
     count: AtomicUsize,
     pub capacity: usize,
-    /// In words.
-    stride: usize,
-    state_at: usize,
-    key_words: usize,
-    default_state: Vec<u8>,
+    /// Whether only the host activates its grains.
+    pub sealed: AtomicBool,
+    pub shape: Shape,
+    default_state: Box<[u8]>,
     seed: u64,
     hash_mask: u64,
 }
@@ -42,22 +40,66 @@ impl GrainTable {
         capacity: usize,
         plan: &Plan,
     ) -> Result<Self, DeviceError> {
-        let requested = capacity.saturating_mul(entry.stride);
-        let no_room = |()| DeviceError::OutOfMemory { requested, memory: "host memory" };
-        let mut default_state = vec![0; entry.grain.state.size];
-        (entry.grain.store_default)(&mut default_state);
+        Self::empty(
+            Shape::of(entry),
+            entry.default_state.clone(),
+            capacity,
+            [plan.seed, plan.hash_mask],
+        )
+    }
+
+    fn empty(
+        shape: Shape,
+        default_state: Box<[u8]>,
+        capacity: usize,
+        [seed, hash_mask]: [u64; 2],
+    ) -> Result<Self, DeviceError> {
+        let words = capacity.saturating_mul(shape.stride);
+        let no_room = |()| DeviceError::OutOfMemory {
+            requested: words.saturating_mul(4),
+            memory: "host memory",
+        };
         Ok(Self {
             index: bytemuck::try_zeroed_slice_box(index_entries(capacity)).map_err(no_room)?,
-            records: bytemuck::try_zeroed_slice_box(requested / 4).map_err(no_room)?,
+            records: bytemuck::try_zeroed_slice_box(words).map_err(no_room)?,
             count: AtomicUsize::new(0),
             capacity,
-            stride: entry.stride / 4,
-            state_at: entry.state_at / 4,
-            key_words: entry.key_words,
+            sealed: AtomicBool::new(false),
+            shape,
             default_state,
-            seed: plan.seed,
-            hash_mask: plan.hash_mask,
+            seed,
+            hash_mask,
         })
+    }
+
+    /// The same grains in a table of another capacity, with the same numbers unless it `compacts`.
+    pub(super) fn rebuilt(&self, capacity: usize, compacts: bool) -> Result<Self, DeviceError> {
+        let new = Self::empty(
+            self.shape,
+            self.default_state.clone(),
+            capacity,
+            [self.seed, self.hash_mask],
+        )?;
+        for number in 0..self.len() as u32 {
+            let Some(old) = self.numbered(number) else {
+                new.count.fetch_add(usize::from(!compacts), Relaxed);
+                continue;
+            };
+            if let Some(grain) = new.find(self.key(old), self.hash(self.key(old)), true) {
+                self.with_state(old, |from| new.with_state(grain, |to| to.copy_from_slice(from)));
+                new.held(grain).store(self.held(old).load(Relaxed), Release);
+            }
+        }
+        Ok(new)
+    }
+
+    /// Makes a grain unknown. Its entry and record stay unused until the table is rebuilt.
+    pub(super) fn remove(&self, grain: Grain) {
+        let (first, mask) = (self.hash(self.key(grain)) >> 32, self.index.len() - 1);
+        let mut entries = (first..).take(mask).map(|at| self.entry(at));
+        let own = entries.find(|entry| entry.load(Relaxed) & mask as u32 == grain.0 + 1);
+        own.inspect(|entry| entry.store(REMOVED, Relaxed));
+        self.held(grain).store(0, Relaxed);
     }
 
     pub(super) fn len(&self) -> usize {
@@ -66,7 +108,7 @@ impl GrainTable {
 
     #[inline]
     pub(super) fn hash(&self, key: &[u32]) -> u64 {
-        hash_key(self.seed, &key[..self.key_words]) & self.hash_mask
+        hash_key(self.seed, &key[..self.shape.key_words]) & self.hash_mask
     }
 
     #[inline]
@@ -85,20 +127,28 @@ impl GrainTable {
     pub(super) fn prefetch_record(&self, hash: u64) {
         let number = self.entry(hash >> 32).load(Relaxed) as usize & (self.index.len() - 1);
         self.records
-            .get(number.wrapping_sub(1).wrapping_mul(self.stride))
+            .get(number.wrapping_sub(1).wrapping_mul(self.shape.stride))
             .into_iter()
             .for_each(prefetch);
     }
 
-    /// Finds or activates a grain. `None` if it is new and the table is full.
+    /// The grain that a message is for, unless only the host can bring it.
     #[inline]
-    pub(super) fn find(&self, key: &[u32], hash: u64) -> Option<Grain> {
-        let (key, mask) = (&key[..self.key_words], (self.index.len() - 1) as u32);
+    pub(super) fn receiver(&self, key: &[u32], hash: u64) -> Option<Grain> {
+        self.find(key, hash, !self.sealed.load(Relaxed))
+    }
+
+    /// `None` if the grain has no record, and is not to get one or the table is full.
+    #[inline]
+    pub(super) fn find(&self, key: &[u32], hash: u64, activates: bool) -> Option<Grain> {
+        let (key, mask) = (&key[..self.shape.key_words], (self.index.len() - 1) as u32);
         let (tag, mut at, mut spins) = (hash as u32 & !mask, hash >> 32, 0);
         loop {
             let entry = self.entry(at);
             match entry.load(Acquire) {
                 BEING_ACTIVATED => relax(&mut spins),
+                REMOVED => at += 1,
+                0 if !activates => return None,
                 0 if entry.compare_exchange(0, BEING_ACTIVATED, Relaxed, Relaxed).is_ok() => {
                     let grain = self.activate(key);
                     entry.store(grain.map_or(0, |grain| tag | (grain.0 + 1)), Release);
@@ -125,7 +175,9 @@ impl GrainTable {
         unsafe {
             self.word(grain, 2).copy_from_nonoverlapping(key.as_ptr(), key.len());
             let (from, bytes) = (self.default_state.as_ptr(), self.default_state.len());
-            self.word(grain, self.state_at).cast::<u8>().copy_from_nonoverlapping(from, bytes);
+            self.word(grain, self.shape.state_at)
+                .cast::<u8>()
+                .copy_from_nonoverlapping(from, bytes);
         }
         self.held(grain).store(LIVE, Release);
         Some(grain)
@@ -139,7 +191,7 @@ impl GrainTable {
     /// A pointer into a record, good for all of it. `at` is at most the stride.
     #[inline]
     fn word(&self, grain: Grain, at: usize) -> *mut u32 {
-        let record = &self.records[grain.0 as usize * self.stride..][..self.stride];
+        let record = &self.records[grain.0 as usize * self.shape.stride..][..self.shape.stride];
         UnsafeCell::raw_get(record.as_ptr()).wrapping_add(at)
     }
 
@@ -152,7 +204,7 @@ impl GrainTable {
     #[inline]
     pub(super) fn key(&self, grain: Grain) -> &[u32] {
         // SAFETY: a `Grain` is made only after its key is written, and the key never changes.
-        unsafe { std::slice::from_raw_parts(self.word(grain, 2), self.key_words) }
+        unsafe { std::slice::from_raw_parts(self.word(grain, 2), self.shape.key_words) }
     }
 
     /// Runs `turns` on the grain's state, under its lock.
@@ -166,7 +218,8 @@ impl GrainTable {
                 relax(&mut spins);
             }
         }
-        let (state, bytes) = (self.word(grain, self.state_at).cast(), self.default_state.len());
+        let (state, bytes) =
+            (self.word(grain, self.shape.state_at).cast(), self.default_state.len());
         // SAFETY: the lock makes this the only reference to the state, which lies in the record.
         turns(unsafe { std::slice::from_raw_parts_mut(state, bytes) });
         lock.store(0, Release);

@@ -1,8 +1,9 @@
 //! The letters of a step, in two pools that its rounds use in turn.
 //!
 //! Letters are filed by receiver into bags. A round delivers each bag as one item: it sorts the
-//! bag, stably, so that one sender's letters stay in the order in which it wrote them.
+//! bag, and runs its letters in that order.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
@@ -11,21 +12,17 @@ use warpgrain_kernels::runtime::cell;
 use super::Padded;
 use super::grains::{Grain, GrainTable};
 
-/// The last bag is the host's.
-const BAGS: usize = 257;
+const BAGS: usize = 256;
 
 /// A grain, and the number of its type.
 pub(super) type Address = (usize, Grain);
 
-#[derive(Clone, Copy)]
-pub(super) enum Addressee {
-    Grain { address: Address, method: usize },
-    Host { topic: u32, subscriber: u32 },
-}
-
 pub(super) struct Letter {
-    pub to: Addressee,
+    pub to: Address,
+    pub method: usize,
     pub from: Address,
+    /// Its position in the pool, which orders one sender's letters.
+    pub sequence: u32,
     /// Where its words start in the bag, and how many there are.
     pub words: (usize, usize),
 }
@@ -60,20 +57,22 @@ impl Letters {
         &self.pools[usize::from(flags & cell::ODD != 0)]
     }
 
-    pub(super) fn reserve(&self, flags: u32, units: usize) -> Result<(), u32> {
-        let fits = flags & cell::LAST_ROUND == 0
-            && units <= self.units
-            && self.pool(flags).used.0.fetch_add(units, Relaxed) + units <= self.units;
-        if fits { Ok(()) } else { Err(cell::STEP_FULL) }
+    /// Returns the position of the first of so many units.
+    pub(super) fn reserve(&self, flags: u32, units: usize) -> Result<u32, u32> {
+        if units > 0 && (flags & cell::LAST_ROUND != 0 || units > self.units) {
+            return Err(cell::STEP_FULL);
+        }
+        let first = self.pool(flags).used.0.fetch_add(units, Relaxed);
+        if units == 0 || first + units <= self.units {
+            Ok(first as u32)
+        } else {
+            Err(cell::STEP_FULL)
+        }
     }
 
-    pub(super) fn post(&self, flags: u32, from: Address, to: Addressee, words: &[u32]) {
-        let bag = match to {
-            Addressee::Grain { address: (_, grain), .. } => grain.0 as usize / 16 % (BAGS - 1),
-            Addressee::Host { .. } => BAGS - 1,
-        };
-        let bag = &mut *self.pool(flags).bags[bag].0.lock();
-        bag.letters.push(Letter { to, from, words: (bag.words.len(), words.len()) });
+    pub(super) fn post(&self, flags: u32, letter: Letter, words: &[u32]) {
+        let bag = &mut *self.pool(flags).bags[letter.to.1.0 as usize / 16 % BAGS].0.lock();
+        bag.letters.push(Letter { words: (bag.words.len(), words.len()), ..letter });
         bag.words.extend(words);
     }
 
@@ -88,26 +87,17 @@ impl Letters {
         &self,
         flags: u32,
         bag: usize,
-        grains: &[GrainTable],
+        grains: &[Arc<GrainTable>],
         deliver: impl FnOnce(&Bag),
     ) {
         let mut bag = self.pool(flags ^ cell::ODD).bags[bag].0.lock();
         let key = |(grain_type, grain): Address| grains[grain_type].key(grain).iter().rev();
-        bag.letters.sort_by(|a, b| {
-            let by_place = (a.receiver(), a.from.0).cmp(&(b.receiver(), b.from.0));
-            by_place.then_with(|| key(a.from).cmp(key(b.from)))
+        bag.letters.sort_unstable_by(|a, b| {
+            let by_place = (a.to, a.from.0).cmp(&(b.to, b.from.0));
+            by_place.then_with(|| key(a.from).cmp(key(b.from))).then(a.sequence.cmp(&b.sequence))
         });
         deliver(&bag);
         bag.letters.clear();
         bag.words.clear();
-    }
-}
-
-impl Letter {
-    pub(super) fn receiver(&self) -> Option<Address> {
-        match self.to {
-            Addressee::Grain { address, .. } => Some(address),
-            Addressee::Host { .. } => None,
-        }
     }
 }

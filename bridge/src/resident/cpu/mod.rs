@@ -6,14 +6,14 @@
 
 mod grains;
 mod letters;
+mod maintenance;
 mod rings;
 mod run;
 mod sends;
 mod tile;
 
-use std::any::Any;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
@@ -27,16 +27,20 @@ use self::grains::GrainTable;
 use self::letters::Letters;
 use self::rings::Rings;
 use self::tile::{Queue, Worker};
-use super::executor::{Built, Executor, Plan, Rows, Sizes};
+use super::executor::{Built, Executor, Job, Plan, Rows, Sizes, Uploaded};
 use super::hub::Hub;
-use super::limits::{GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
+use super::limits::{GATES_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
 use super::memory::Shared;
-use crate::{CallErrorKind, DeviceError};
+use crate::DeviceError;
 
 /// The memory that default sizes are worked out for. Pages that are never touched cost nothing.
 const NOMINAL_MEMORY: u64 = 64 << 30;
 /// An event names its lane in 8 bits.
 const MAX_LANES: usize = 128;
+
+/// The reasons for which no tile may start.
+const IN_A_JOB: u8 = 1;
+const HALTED: u8 = 2;
 
 struct Cpu(Arc<Machine>);
 
@@ -51,8 +55,13 @@ struct Machine {
     lanes: Vec<Padded<Mutex<(u32, Worker)>>>,
     rings: Rings,
     letters: Letters,
-    grains: Vec<GrainTable>,
-    topic_ids: Vec<u32>,
+    /// Replaced only while no tile runs. Each worker keeps a copy until then.
+    grains: Mutex<Arc<[Arc<GrainTable>]>>,
+    jobs: Mutex<Vec<Job>>,
+    maintaining: Mutex<()>,
+    /// Why no tile may start, and the queues that have one to serve meanwhile.
+    reasons: AtomicU8,
+    parked: Mutex<Vec<Queue>>,
     gates: Shared,
     /// How many messages turns have sent to each host subscriber.
     delivered: Box<[AtomicU32]>,
@@ -65,26 +74,31 @@ struct Machine {
 #[repr(align(128))]
 struct Padded<T>(T);
 
-pub(super) fn build(plan: &Plan) -> Result<Built, DeviceError> {
+/// With a hub, the executor takes over its lanes and gates from a GPU.
+pub(super) fn build(plan: &Plan, from: Option<&Hub>) -> Result<Built, DeviceError> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let lanes = threads.clamp(2, MAX_LANES);
+    let lanes = from.map_or(threads.clamp(2, MAX_LANES), |hub| hub.lanes.len());
+    let head = |lane: usize| from.map_or(FIRST_POSITION, |hub| hub.lanes[lane].next_position());
     let sizes = Sizes::new(plan, usize::try_from(NOMINAL_MEMORY).unwrap_or(usize::MAX), lanes);
-    let grains = plan.program.grains.iter().zip(&sizes.capacities);
-    let grains = grains.map(|(entry, &capacity)| GrainTable::new(entry, capacity, plan));
-    let gates = Shared::plain(8 * MAX_HOST_SUBSCRIBERS);
+    let grains = plan.program.grains.iter().zip(&sizes.rooms);
+    let grains = grains.map(|(entry, room)| GrainTable::new(entry, room.first, plan).map(Arc::new));
+    let gates = from.map_or_else(|| Shared::plain(GATES_BYTES), |hub| hub.hosts.gates().clone());
+    let mut delivered = from.map_or_else(Vec::new, |hub| hub.hosts.received());
+    delivered.resize(MAX_HOST_SUBSCRIBERS, 0);
     let machine = Machine {
         threads,
         pool: OnceLock::new(),
         ready: Mutex::default(),
-        lanes: (0..lanes)
-            .map(|_| Padded(Mutex::new((FIRST_POSITION, Worker::default()))))
-            .collect(),
+        lanes: (0..lanes).map(|lane| Padded(Mutex::new((head(lane), Worker::default())))).collect(),
         rings: Rings::new(lanes, sizes.ring_cells),
         letters: Letters::new(sizes.letter_units),
-        grains: grains.collect::<Result<_, _>>()?,
-        topic_ids: plan.topic_ids.clone(),
+        grains: Mutex::new(grains.collect::<Result<_, _>>()?),
+        jobs: Mutex::default(),
+        maintaining: Mutex::default(),
+        reasons: AtomicU8::new(0),
+        parked: Mutex::default(),
         gates: gates.clone(),
-        delivered: bytemuck::zeroed_slice_box(MAX_HOST_SUBSCRIBERS),
+        delivered: delivered.into_iter().map(AtomicU32::new).collect(),
         unheard: AtomicU64::new(0),
         window: OnceLock::new(),
         stopped: AtomicBool::new(false),
@@ -94,6 +108,7 @@ pub(super) fn build(plan: &Plan) -> Result<Built, DeviceError> {
         lanes,
         lane_memory: Shared::plain(lanes * LANE_BYTES),
         gates,
+        rooms: sizes.rooms,
         callers_poll: false,
     })
 }
@@ -113,8 +128,7 @@ impl Machine {
                 next.into_iter().for_each(|queue| machine.serve(&own, queue));
             }),
             Err(why) => {
-                let kind = CallErrorKind::Device(DeviceError::NoThread(why.clone()));
-                hub.tasks.spawn(async move { own.close(kind) });
+                hub.lose_device(DeviceError::NoThread(why.clone()).to_string());
             }
         }
     }
@@ -127,21 +141,42 @@ impl Machine {
         let sleeps = match queue {
             Queue::Lane(lane) => {
                 let mut own = self.lanes[lane].0.lock();
+                if self.parks(queue) {
+                    return;
+                }
                 let (head, worker) = &mut *own;
                 *head = worker.serve_lane(self, hub, lane, *head);
                 let head = *head;
                 drop(own);
                 hub.lanes[lane].service_and_sleep(hub, Some(head))
             }
-            Queue::Ring(ring) => self.rings.serve(ring, |worker| worker.serve_ring(self, hub)),
+            Queue::Ring(ring) => {
+                let worker = self.rings.worker(ring);
+                if self.parks(queue) {
+                    return;
+                }
+                self.rings.serve(ring, worker, |worker| worker.serve_ring(self, hub))
+            }
         };
         if !sleeps {
             self.schedule(hub, queue);
         }
     }
 
+    /// Whether a queue, whose worker the caller holds, must wait. It is scheduled again later.
+    #[inline]
+    fn parks(&self, queue: Queue) -> bool {
+        if self.reasons.load(Ordering::SeqCst) == 0 {
+            return false;
+        }
+        let mut parked = self.parked.lock();
+        let parks = self.reasons.load(Ordering::SeqCst) != 0;
+        parked.extend(parks.then_some(queue));
+        parks
+    }
+
     /// Answers what the host asks about the runtime itself.
-    fn probe(&self, header: Header) -> Cell {
+    fn probe(&self, header: Header, grains: &[Arc<GrainTable>]) -> Cell {
         let (mut reply, unheard) = (Cell::default(), self.unheard.load(Ordering::Relaxed));
         let mut set = |word: u32, value: usize| reply[word as usize] = value as u32;
         if header.flags & cell::QUIET != 0 {
@@ -150,7 +185,7 @@ impl Machine {
         if header.flags & cell::STEP != 0 {
             set(cell::PROBE_RECEIVERS, self.letters.close(header.flags));
         }
-        set(cell::PROBE_GRAINS, self.grains.get(header.target as usize).map_or(0, GrainTable::len));
+        set(cell::PROBE_GRAINS, grains.get(header.target as usize).map_or(0, |table| table.len()));
         set(cell::PROBE_UNHEARD, unheard as usize);
         set(cell::PROBE_UNHEARD + 1, (unheard >> 32) as usize);
         reply
@@ -191,11 +226,8 @@ impl Executor for Cpu {
 
     async fn routing_applied(&self) {}
 
-    fn place_table(
-        &self,
-        rows: Box<dyn Rows>,
-    ) -> Result<(Arc<dyn Any + Send + Sync>, u64), DeviceError> {
-        Ok((rows.into_any(), 0))
+    fn upload(&self, _: &dyn Rows) -> Result<Option<Uploaded>, DeviceError> {
+        Ok(None)
     }
 
     /// Events are handled where they arise.
@@ -211,7 +243,25 @@ impl Executor for Cpu {
         Ok(self.0.window().clone())
     }
 
+    fn when_paused(&self, hub: &Arc<Hub>, job: Job) {
+        let (machine, own) = (self.0.clone(), hub.clone());
+        let mut jobs = self.0.jobs.lock();
+        if !self.0.stopped.load(Ordering::Relaxed) {
+            jobs.push(job);
+            hub.tasks.spawn_blocking(move || machine.do_jobs(&own));
+        }
+    }
+
+    fn halt(&self, hub: &Arc<Hub>, halted: bool) {
+        if halted { self.0.stop_queues(HALTED) } else { self.0.start_queues(hub, HALTED) }
+    }
+
+    /// Each turn reads the clock itself.
+    fn set_time(&self, _: u64) {}
+
     fn stop(&self) {
+        let mut jobs = self.0.jobs.lock();
+        jobs.clear();
         self.0.stopped.store(true, Ordering::Relaxed);
     }
 

@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Header};
 
 use super::Padded;
 use super::tile::{Messages, TILE_CELLS, Worker};
 use crate::resident::settle::Counts;
+use crate::resident::state::Queued;
 
 pub(super) struct Rings {
     rings: Vec<Padded<(Mutex<Ring>, Mutex<Worker>)>>,
@@ -49,10 +50,9 @@ impl Rings {
         Self { rings: (0..rings).map(|_| Padded::default()).collect(), cells, storm: false.into() }
     }
 
-    /// The ring that a grain sends into.
-    pub(super) fn of(&self, grain_type: usize, grain: u32) -> usize {
-        let hash = grain.wrapping_add(grain_type as u32).wrapping_mul(0x9E37_79B1);
-        ((u64::from(hash) * self.rings.len() as u64) >> 32) as usize
+    /// The ring that the grain with this hash of its key sends into.
+    pub(super) fn of(&self, hash: u64) -> usize {
+        (((hash >> 32) * self.rings.len() as u64) >> 32) as usize
     }
 
     /// Lets `write` push so many cells, if there is room. Returns whether the ring must be
@@ -77,10 +77,37 @@ impl Rings {
         Ok(!std::mem::replace(&mut ring.scheduled, true))
     }
 
-    /// Lets `serve` run the ring's next tile. Returns whether the ring is empty then.
-    pub(super) fn serve(&self, index: usize, serve: impl FnOnce(&mut Worker)) -> bool {
-        let (ring, worker) = &self.rings[index].0;
-        let mut worker = worker.lock();
+    pub(super) fn worker(&self, index: usize) -> MutexGuard<'_, Worker> {
+        self.rings[index].0.1.lock()
+    }
+
+    pub(super) fn each_worker(&self, mut change: impl FnMut(&mut Worker)) {
+        (0..self.rings.len()).for_each(|index| change(&mut self.worker(index)));
+    }
+
+    /// All messages that wait, each ring's in its order.
+    pub(super) fn queued(&self) -> Vec<Queued> {
+        let mut queued = Vec::new();
+        for ring in &self.rings {
+            for Messages { headers, cells } in &ring.0.0.lock().tiles {
+                queued.extend(
+                    headers
+                        .iter()
+                        .map(|&(header, at)| (header, cells[at..][..header.cells].to_vec())),
+                );
+            }
+        }
+        queued
+    }
+
+    /// Lets `serve` run the ring's next tile with its worker. Returns whether it is empty then.
+    pub(super) fn serve(
+        &self,
+        index: usize,
+        mut worker: MutexGuard<'_, Worker>,
+        serve: impl FnOnce(&mut Worker),
+    ) -> bool {
+        let ring = &self.rings[index].0.0;
         worker.messages = ring.lock().tiles.pop_front().unwrap_or_default();
         serve(&mut worker);
         let mut tile = std::mem::take(&mut worker.messages);

@@ -1,20 +1,18 @@
 //! Running items in order, by the rules that `run.cuh` explains.
 
-use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use warpgrain_kernels::grain::Tables;
 use warpgrain_kernels::runtime::cell::{self, Header, words_for};
 
-use super::letters::{Address, Addressee, Bag};
+use super::letters::{Address, Bag, Letter};
 use super::sends::{Stage, Staging};
 use super::tile::{Item, Tile, To};
 use crate::CallErrorKind;
 use crate::resident::event::{self, Body, Sender};
 use crate::resident::hub::Hub;
-use crate::resident::routing::Snapshot;
+use crate::resident::snapshot::{SharedTables, Snapshot};
 use crate::resident::step::SpillTarget;
 
 /// Memory that turns use one after the other.
@@ -41,7 +39,7 @@ enum Verdict {
 /// The present routing, if `own` is older. Building one on the CPU cannot fail.
 #[inline]
 pub(super) fn newer_snapshot(hub: &Arc<Hub>, own: &Snapshot) -> Option<Snapshot> {
-    (hub.routing.version() != own.version).then(|| hub.routing.snapshot(&hub.bridge).ok())?
+    (hub.routing.version() != own.version).then(|| hub.routing.snapshot(hub.bridge()).ok())?
 }
 
 impl<'a> Runner<'a> {
@@ -52,7 +50,7 @@ impl<'a> Runner<'a> {
 
     #[inline]
     pub(super) fn run<'i>(mut self, items: impl Iterator<Item = &'i Item>) {
-        let (tile, grains) = (self.tile, &self.tile.machine.grains);
+        let (tile, grains) = (self.tile, self.tile.grains);
         for item in items {
             let (header, words) = tile.message(item);
             match item.to {
@@ -79,21 +77,18 @@ impl<'a> Runner<'a> {
     }
 
     fn deliver(&mut self, item: &Item, header: Header, bag: &Bag) {
-        let (tile, grains) = (self.tile, &self.tile.machine.grains);
-        for (sequence, letter) in (0..).zip(&bag.letters) {
-            let message = &bag.words[letter.words.0..][..letter.words.1];
-            match letter.to {
-                Addressee::Grain { address, method } => {
-                    grains[address.0].with_state(address.1, |state| {
-                        self.offer(item, header, address, method, state, message);
-                    })
-                }
-                Addressee::Host { topic, subscriber } => {
-                    let (grain, key) = (letter.from.0, grains[letter.from.0].key(letter.from.1));
-                    let (sender, to) =
-                        (Sender { grain, key, sequence }, SpillTarget::Host { topic, subscriber });
-                    tile.report(item, Body::Spilled { sender, to, message });
-                }
+        let (tile, grains) = (self.tile, self.tile.grains);
+        let key = |(grain_type, grain): Address| grains[grain_type].key(grain);
+        for &Letter { to, method, from, sequence, words } in &bag.letters {
+            let argument = &bag.words[words.0..][..words.1];
+            if header.flags & cell::BY_HOST == 0 {
+                grains[to.0].with_state(to.1, |state| {
+                    self.offer(item, header, to, method, state, argument)
+                });
+            } else {
+                let sender = Sender { grain: from.0, key: key(from), sequence };
+                let (message, to) = (&[key(to), argument].concat(), SpillTarget::Grain { method });
+                tile.report(item, Body::Spilled { sender, to, message });
             }
         }
     }
@@ -109,9 +104,9 @@ impl<'a> Runner<'a> {
         state: &mut [u8],
         argument: &[u32],
     ) {
-        let (tile, table) = (self.tile, &self.tile.machine.grains[address.0]);
+        let (tile, table) = (self.tile, &self.tile.grains[address.0]);
         let (key, before) = (table.key(address.1), table.held(address.1).load(Relaxed));
-        let (mut held, replay) = (before, header.kind == cell::REPLAY);
+        let (mut held, replay) = (before | cell::TOUCHED, header.kind == cell::REPLAY);
         if header.kind == cell::RELEASE {
             return table.held(address.1).store(held - argument[0] * cell::ONE_HELD, Release);
         }
@@ -129,7 +124,12 @@ impl<'a> Runner<'a> {
             held -= cell::ONE_HELD;
         }
         match verdict {
-            Ok(()) => self.answer(item, header, key),
+            Ok(()) => {
+                if !tile.hub.program.methods[method].handler.read_only {
+                    held |= cell::DIRTY;
+                }
+                self.answer(item, header, key);
+            }
             Err(Verdict::Failed(kind)) => tile.report(item, Body::Failed { method, key, kind }),
             Err(Verdict::Blocked) if replay => {
                 held |= cell::STUCK;
@@ -156,7 +156,7 @@ impl<'a> Runner<'a> {
         argument: &[u32],
     ) -> Result<(), Verdict> {
         let (tile, Scratch { stage, reply, backup }) = (self.tile, &mut *self.scratch);
-        let (program, table) = (&tile.hub.program, &tile.machine.grains[address.0]);
+        let (program, table) = (&tile.hub.program, &tile.grains[address.0]);
         if let Some(newer) = newer_snapshot(tile.hub, &self.snapshot) {
             self.snapshot = Cow::Owned(newer);
         }
@@ -166,7 +166,7 @@ impl<'a> Runner<'a> {
             state.clone_into(backup);
         }
         let mut world = Staging::new(tile, table.key(address.1), stage);
-        let tables = SharedTables { hub: tile.hub, snapshot: &self.snapshot };
+        let tables = SharedTables { program, tables: &self.snapshot.tables };
         let (argument, reply) = (bytemuck::cast_slice(argument), bytemuck::cast_slice_mut(reply));
         (handler.run)(state, argument, reply, &mut world, &tables)
             .map_err(|fault| Verdict::Failed(CallErrorKind::Failed(fault)))?;
@@ -177,7 +177,7 @@ impl<'a> Runner<'a> {
             }
             match verdict {
                 cell::BLOCKED => Verdict::Blocked,
-                _ => Verdict::Failed(event::refusal(verdict, table.capacity)),
+                _ => Verdict::Failed(event::refusal(verdict)),
             }
         })
     }
@@ -206,18 +206,5 @@ impl<'a> Runner<'a> {
             }
             _ => {}
         }
-    }
-}
-
-struct SharedTables<'a> {
-    hub: &'a Hub,
-    snapshot: &'a Snapshot,
-}
-
-impl Tables for SharedTables<'_> {
-    fn get(&self, name: &str) -> Option<(&dyn Any, u64)> {
-        let slot = self.hub.program.tables.iter().position(|(own, _)| *own == name)?;
-        let table = &self.snapshot.tables[slot];
-        Some((&**table.owner.as_ref()?, table.version))
     }
 }

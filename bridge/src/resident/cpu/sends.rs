@@ -9,11 +9,12 @@ use warpgrain_kernels::runtime::cell::{
 };
 use warpgrain_kernels::runtime::launch::Route;
 
-use super::letters::{Address, Addressee};
+use super::letters::{Address, Letter};
 use super::rings::Ring;
 use super::tile::{Queue, Tile};
-use crate::resident::event::{self, Body, Event};
-use crate::resident::routing::{Routes, Snapshot};
+use crate::resident::event::{self, Body, Event, Sender};
+use crate::resident::snapshot::{Routes, Snapshot, Target};
+use crate::resident::step::SpillTarget;
 
 #[derive(Default)]
 pub(super) struct Stage {
@@ -27,12 +28,6 @@ struct Staged {
     target: Target,
     /// Its key and message.
     words: Range<usize>,
-}
-
-#[derive(Clone, Copy)]
-enum Target {
-    Method(usize),
-    Topic(u32),
 }
 
 /// The world of one turn.
@@ -53,19 +48,9 @@ impl World for Staging<'_> {
     }
 
     fn send(&mut self, to: &Destination, key: usize, message: usize) -> (&mut [u8], &mut [u8]) {
-        let (program, machine, stage) =
-            (&self.tile.hub.program, self.tile.machine, &mut *self.stage);
-        let target = match to {
-            Destination::Method { grain, index } => {
-                program.grain_number(grain.state.id).map(|number| {
-                    Target::Method(program.grains[number].first_method + usize::from(*index))
-                })
-            }
-            Destination::Topic(topic) => (program.topics.iter().position(|known| known == topic))
-                .map(|number| Target::Topic(machine.topic_ids[number])),
-        };
+        let (machine, stage, target) =
+            (self.tile.machine, &mut *self.stage, self.tile.hub.target_of(to));
         let most_words = CELL_WORDS * machine.rings.cells.max(machine.letters.units);
-        // Linking has found every target, unless a CPU twin names one that its CUDA C does not.
         if target.is_none() || stage.words.len() + stage.messages.len() > most_words {
             stage.clear();
             stage.overflowed = true;
@@ -112,6 +97,9 @@ impl<'a> Staging<'a> {
         let in_step = header.flags & cell::STEP != 0;
         match (self.stage.overflowed, in_step) {
             (false, _) if self.stage.messages.is_empty() => Ok(()),
+            (false, false) if self.tile.hub.state.is_durable(from.0) => {
+                self.defer_all(header.epoch)
+            }
             (false, false) => self.send_all(header.epoch, from, &snapshot.routes),
             (false, true) => self.post_all(header, from, &snapshot.routes),
             (true, false) => Err(cell::STORM),
@@ -119,12 +107,25 @@ impl<'a> Staging<'a> {
         }
     }
 
+    fn defer_all(&self, epoch: usize) -> Result<(), u32> {
+        let machine = self.tile.machine;
+        let cells: usize = self.stage.iter().map(|(_, words)| cells_for(words.len())).sum();
+        let gate = machine.gates[cell::DEFERRAL_GATE as usize].load(Relaxed);
+        if cells > machine.rings.cells / 2 || (gate >> 32) as u32 == cell::GATE_REFUSES {
+            return Err(cell::STORM);
+        }
+        self.stage
+            .iter()
+            .for_each(|(to, message)| self.report(epoch, Body::Deferred { to, message }));
+        Ok(())
+    }
+
     fn send_all(&self, epoch: usize, from: Address, routes: &Routes) -> Result<(), u32> {
         let (machine, hub) = (self.tile.machine, self.tile.hub);
         let topics = || {
             self.stage.iter().filter_map(|(target, words)| match target {
                 Target::Topic(topic) => Some((topic, words)),
-                Target::Method(_) => None,
+                Target::Method(_) | Target::All(_) => None,
             })
         };
         let hosts = |topic| {
@@ -138,7 +139,7 @@ impl<'a> Staging<'a> {
 
         let header = |target, words: &[u32]| {
             let (kind, target, cells) = match target {
-                Target::Method(method) => (cell::CALL, method as u32, 0),
+                Target::Method(method) | Target::All(method) => (cell::CALL, method as u32, 0),
                 Target::Topic(topic) => {
                     let span = routes.span(topic).filter(|span| span.count > span.hosts)?;
                     (cell::PUBLISH, topic, cells_for_turns(span.count.into()))
@@ -150,7 +151,10 @@ impl<'a> Staging<'a> {
             || self.stage.iter().filter_map(|(to, words)| Some((header(to, words)?, words)));
         let cells = messages().map(|(header, _)| header.cells).sum();
         if cells > 0 {
-            let (index, outside) = (machine.rings.of(from.0, from.1.0), self.tile.lane.is_some());
+            let (index, outside) = (
+                machine.rings.of(self.tile.grains[from.0].hash(self.key)),
+                self.tile.lane.is_some(),
+            );
             let write =
                 |ring: &mut Ring| messages().for_each(|(header, words)| ring.push(header, words));
             if machine.rings.send(index, cells, outside, write)? {
@@ -183,44 +187,55 @@ impl<'a> Staging<'a> {
     fn post_all(&self, header: Header, from: Address, routes: &Routes) -> Result<(), u32> {
         let (machine, program) = (self.tile.machine, &self.tile.hub.program);
         let units = self.stage.iter().map(|(target, words)| match target {
-            Target::Method(method) => {
+            Target::Topic(topic) => routes.of(topic).len() * cell::letter_units(words.len()),
+            Target::Method(method) | Target::All(method) => {
                 cell::letter_units(words.len() - program.grain_of(method).key_words)
             }
-            Target::Topic(topic) => routes.of(topic).len() * cell::letter_units(words.len()),
         });
-        match units.sum() {
-            0 => {}
-            units => machine.letters.reserve(header.flags, units)?,
-        }
+        let mut sequence = machine.letters.reserve(header.flags, units.sum())?;
 
-        let post = |method: usize, key: &[u32], argument: &[u32]| {
-            let grain_type = program.methods[method].grain;
-            let table = &machine.grains[grain_type];
-            let Some(grain) = table.find(key, table.hash(key)) else {
-                let kind = event::refusal(cell::TABLE_FULL, table.capacity);
-                return self.report(header.epoch, Body::Failed { method, key, kind });
-            };
-            let to = Addressee::Grain { address: (grain_type, grain), method };
-            machine.letters.post(header.flags, from, to, argument);
+        let mut post = |to: SpillTarget, key: &[u32], body: &[u32]| {
+            sequence += 1;
+            let mut key = key;
+            if let SpillTarget::Grain { method } = to {
+                let grain_type = program.methods[method].grain;
+                let (table, by_host) =
+                    (&self.tile.grains[grain_type], header.flags & cell::BY_HOST != 0);
+                key = &key[..table.shape.key_words];
+                if let Some(grain) =
+                    (!by_host).then(|| table.receiver(key, table.hash(key))).flatten()
+                {
+                    let letter =
+                        Letter { to: (grain_type, grain), method, from, sequence, words: (0, 0) };
+                    return machine.letters.post(header.flags, letter, body);
+                }
+            }
+            let sender = Sender { grain: from.0, key: self.key, sequence };
+            self.report(header.epoch, Body::Spilled { sender, to, message: &[key, body].concat() });
         };
         for (target, words) in self.stage.iter() {
             let topic = match target {
                 Target::Topic(topic) => topic,
-                Target::Method(method) => {
-                    post(method, words, &words[program.grain_of(method).key_words..]);
+                Target::Method(method) | Target::All(method) => {
+                    post(
+                        SpillTarget::Grain { method },
+                        words,
+                        &words[program.grain_of(method).key_words..],
+                    );
                     continue;
                 }
             };
             machine.count_if_unheard(routes.of(topic).len());
             for route in routes.of(topic) {
-                let argument = &words[route.key_words.into()..];
-                if is_host(route) {
-                    let to = Addressee::Host { topic, subscriber: route.operand };
-                    machine.letters.post(header.flags, from, to, words);
-                } else if u32::from(route.kind) == cell::ROUTE_KEYED {
-                    post(route.method.into(), words, argument);
-                } else {
-                    post(route.method.into(), &routes.keys[route.operand as usize..], argument);
+                match routes.key(route, words) {
+                    Some(key) => post(
+                        SpillTarget::Grain { method: route.method.into() },
+                        key,
+                        &words[route.key_words.into()..],
+                    ),
+                    None => {
+                        post(SpillTarget::Host { topic, subscriber: route.operand }, &[], words)
+                    }
                 }
             }
         }

@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
-use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header};
+use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, words_for};
 
 use super::Machine;
-use super::grains::Grain;
+use super::grains::{Grain, GrainTable};
 use super::run::{Runner, Scratch};
 use crate::resident::event::{self, Body, Event, Origin};
 use crate::resident::hub::Hub;
-use crate::resident::routing::Snapshot;
+use crate::resident::snapshot::Snapshot;
 
 pub(super) const TILE_CELLS: usize = 4096;
 /// A tile that is expected to take longer is split over the pool.
@@ -76,6 +76,7 @@ pub(super) enum To {
 pub(super) struct Tile<'a> {
     pub machine: &'a Arc<Machine>,
     pub hub: &'a Arc<Hub>,
+    pub grains: &'a [Arc<GrainTable>],
     pub snapshot: &'a Snapshot,
     pub messages: &'a Messages,
     /// For a lane: which, the position of the first cell, and what each message is answered with.
@@ -93,12 +94,16 @@ impl Tile<'_> {
 
     /// Hands the host an event about an item. The reply to its message will say to wait for it.
     pub(super) fn report(&self, item: &Item, body: Body<'_>) {
+        self.report_with(item, 0, body);
+    }
+
+    fn report_with(&self, item: &Item, flags: u32, body: Body<'_>) {
         let (header, at) = self.messages.headers[item.message as usize];
         let origin = self.lane.map(|(lane, start)| {
             self.answering[item.message as usize].late.fetch_add(1, Relaxed);
             Origin { lane, position: start.wrapping_add(at as u32), item: item.number }
         });
-        let flags = header.flags | if header.kind == cell::ASK { cell::ASKED } else { 0 };
+        let flags = flags | header.flags | if header.kind == cell::ASK { cell::ASKED } else { 0 };
         event::handle(self.hub, Event { epoch: header.epoch, flags, origin, body });
     }
 
@@ -117,8 +122,7 @@ impl Tile<'_> {
 
     /// Finds or activates the grains of the items, with several cache misses in flight.
     fn find_grains(&self, items: &mut [Item]) {
-        let table =
-            |method: u16| &self.machine.grains[self.hub.program.methods[usize::from(method)].grain];
+        let table = |method: u16| &self.grains[self.hub.program.methods[usize::from(method)].grain];
         for at in 0..items.len() {
             if let Some(&Item { to: To::Key { method, hash, .. }, .. }) = items.get(at + 2 * AHEAD)
             {
@@ -133,11 +137,15 @@ impl Tile<'_> {
                 Some(at) => &self.snapshot.routes.keys[at as usize..],
                 None => self.message(item).1,
             };
-            item.to = match table(method).find(key, hash) {
+            item.to = match table(method).receiver(key, hash) {
                 Some(grain) => To::Grain { method, argument, grain },
                 None => {
-                    let kind = event::refusal(cell::TABLE_FULL, table(method).capacity);
-                    self.report(item, Body::Failed { method: method.into(), key, kind });
+                    let (method, key) =
+                        (usize::from(method), &key[..table(method).shape.key_words]);
+                    let words = words_for(self.hub.program.methods[method].handler.argument.size);
+                    let message =
+                        &[key, &self.message(item).1[argument.into()..][..words]].concat();
+                    self.report_with(item, cell::ABSENT, Body::Held { method, message });
                     To::Nobody
                 }
             };
@@ -149,6 +157,8 @@ impl Tile<'_> {
 #[derive(Default)]
 pub(super) struct Worker {
     pub messages: Messages,
+    /// Empty after a pause.
+    pub grains: Arc<[Arc<GrainTable>]>,
     snapshot: Snapshot,
     items: Vec<Item>,
     answering: Vec<Answering>,
@@ -167,7 +177,7 @@ impl Worker {
         lane: usize,
         head: u32,
     ) -> u32 {
-        let rings = &hub.lanes[lane].rings;
+        let rings = hub.lanes[lane].rings();
         let available = TILE_CELLS.min(rings.tail().wrapping_sub(head) as usize);
         let Messages { headers, cells } = &mut self.messages;
         headers.clear();
@@ -216,14 +226,18 @@ impl Worker {
         if let Some(newer) = super::run::newer_snapshot(hub, &self.snapshot) {
             self.snapshot = newer;
         }
+        if self.grains.is_empty() {
+            self.grains = machine.grains.lock().clone();
+        }
         self.items.clear();
         self.answering.clear();
         for message in 0..self.messages.headers.len() {
             let items = self.expand(machine, hub, message, lane.is_some());
             self.answering.push(Answering { items, late: AtomicU32::new(0) });
         }
-        let Self { messages, snapshot, items, answering, replies, scratch, item_time } = self;
-        let tile = Tile { machine, hub, snapshot, messages, lane, answering, replies };
+        let Self { messages, grains, snapshot, items, answering, replies, scratch, item_time } =
+            self;
+        let tile = Tile { machine, hub, grains, snapshot, messages, lane, answering, replies };
         tile.find_grains(items);
         if items.len() < 2 * AHEAD {
             return Runner::new(&tile, scratch).run(items.iter());
@@ -256,7 +270,7 @@ impl Worker {
         let mut add =
             |number: u32, to| self.items.push(Item { message: message as u32, number, to });
         let by_key = |method: usize, argument: usize, key: &[u32], route_key| {
-            let hash = machine.grains[hub.program.methods[method].grain].hash(key);
+            let hash = self.grains[hub.program.methods[method].grain].hash(key);
             To::Key { method: method as u16, argument: argument as u16, route_key, hash }
         };
         let (first, count) = (words[cell::RANGE_FIRST as usize], words[cell::RANGE_COUNT as usize]);
@@ -286,7 +300,7 @@ impl Worker {
                 count
             }
             cell::SWEEP => {
-                let table = &machine.grains[hub.program.methods[target].grain];
+                let table = &self.grains[hub.program.methods[target].grain];
                 let (method, argument) = (target as u16, cell::SWEEP_WORDS as u16);
                 for number in 0..count {
                     let grain = table.numbered(first + number);
@@ -302,7 +316,7 @@ impl Worker {
                 count
             }
             cell::PROBE => {
-                let reply = self.replies[at].iter().zip(machine.probe(header));
+                let reply = self.replies[at].iter().zip(machine.probe(header, &self.grains));
                 reply.for_each(|(own, word)| own.store(word, Relaxed));
                 0
             }

@@ -11,15 +11,17 @@ use std::time::{Duration, Instant};
 
 use super::Desk;
 use super::resources::{Resources, STAY};
+use crate::DeviceError;
 use crate::device::cuda::Event;
 use crate::resident::hub::Hub;
 use crate::resident::limits::DEVICE_DEADLINE;
-use crate::{CallErrorKind, DeviceError};
 
 /// How often the keeper looks at its launches.
 const TICK: Duration = Duration::from_micros(500);
 /// How long launches go on after the last sign of work; more than one stay.
 const LINGER: Duration = STAY.saturating_add(Duration::from_millis(5));
+/// How long turns run at least, between two jobs.
+const SHORTEST_STAY: Duration = Duration::from_micros(200);
 /// While changes to the routing follow each other this closely, the next launch waits for them,
 /// but no longer than `MOST_DELAY`.
 const CHANGE_GAP: Duration = Duration::from_micros(200);
@@ -42,7 +44,7 @@ impl Keeper {
     pub(super) fn run(mut self) {
         if let Err(why) = self.serve() {
             self.resources.ask_to_leave();
-            self.hub.close(CallErrorKind::DeviceLost(why));
+            self.hub.lose_device(why);
         }
         let Self { desk, resources, launches, .. } = self;
         let mut orders = desk.orders.lock();
@@ -62,7 +64,7 @@ impl Keeper {
         while self.await_work() {
             if self.hub.routing.version() != self.desk.routing.load(Ordering::Relaxed) {
                 let snapshot =
-                    self.hub.routing.snapshot(&self.hub.bridge).map_err(|it| it.to_string())?;
+                    self.hub.routing.snapshot(self.hub.bridge()).map_err(|it| it.to_string())?;
                 let version = snapshot.version;
                 self.resources.set_routing(snapshot).map_err(|it| it.to_string())?;
                 self.desk.routing.store(version, Ordering::Release);
@@ -88,12 +90,17 @@ impl Keeper {
     fn await_work(&mut self) -> bool {
         let desk = self.desk.clone();
         let (mut orders, mut delayed_since) = (desk.orders.lock(), None);
+        // Jobs that come meanwhile wait for a launch, so that they cannot keep turns off for ever.
+        let mut jobs = orders.jobs.len();
         loop {
             if orders.stop {
                 return false;
-            } else if let Some(job) = orders.jobs.pop() {
+            } else if (jobs > 0 || !orders.awake || orders.halted)
+                && let Some(job) = orders.jobs.pop_front()
+            {
+                jobs = jobs.saturating_sub(1);
                 parking_lot::MutexGuard::unlocked(&mut orders, || job(&mut self.resources));
-            } else if !orders.awake {
+            } else if !orders.awake || orders.halted {
                 desk.keeper.wait(&mut orders);
             } else if orders.changed_at.is_some_and(|at| at.elapsed() < CHANGE_GAP)
                 && delayed_since.get_or_insert_with(Instant::now).elapsed() < MOST_DELAY
@@ -110,7 +117,8 @@ impl Keeper {
     /// Launches until there is no work, or something must change. Returns whether the last launch
     /// found no work.
     fn stay(&mut self) -> Result<bool, DeviceError> {
-        let (mut worked_at, mut ended_at) = (Instant::now(), Instant::now());
+        let began = Instant::now();
+        let (mut worked_at, mut ended_at) = (began, began);
         let (mut tails, mut interrupted, mut idle) = (0, false, false);
         loop {
             while let Some((number, event)) = self.launches.front() {
@@ -135,8 +143,9 @@ impl Keeper {
             interrupted |= self.resources.is_broken();
             let wanted = !interrupted && (worked_at.elapsed() < LINGER || !idle);
             while wanted && self.launches.len() < 2 {
+                let now = if self.hub.plan.clock.is_some() { 0 } else { self.hub.now() };
                 let event = self.spare_events.pop().map_or_else(|| self.resources.event(), Ok)?;
-                self.launches.push_back((self.resources.launch(self.hub.now(), &event)?, event));
+                self.launches.push_back((self.resources.launch(now, &event)?, event));
             }
             if self.launches.is_empty() {
                 return Ok(idle && !interrupted);
@@ -151,11 +160,17 @@ impl Keeper {
             if is_current {
                 orders.waiters.clear();
             }
-            if !interrupted && (orders.stop || !orders.jobs.is_empty() || !is_current) {
+            let has_jobs = !orders.jobs.is_empty();
+            let has_stayed = began.elapsed() >= SHORTEST_STAY;
+            if !interrupted
+                && (orders.stop || orders.halted || has_jobs && has_stayed || !is_current)
+            {
                 interrupted = true;
                 self.resources.ask_to_leave();
             }
-            self.desk.keeper.wait_for(&mut orders, if interrupted { TICK / 20 } else { TICK });
+            self.desk
+                .keeper
+                .wait_for(&mut orders, if interrupted || has_jobs { TICK / 20 } else { TICK });
         }
     }
 }

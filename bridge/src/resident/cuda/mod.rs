@@ -5,11 +5,12 @@
 //! can block behind another thread's driver call, which waits for a kernel that waits for the pump.
 
 mod keeper;
+mod maintenance;
 mod outbox;
 mod pump;
 mod resources;
 
-use std::any::Any;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
@@ -17,11 +18,12 @@ use std::time::Instant;
 use async_trait::async_trait;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{oneshot, watch};
+use warpgrain_kernels::runtime::launch::SIGNAL_NOW;
 
 use self::keeper::Keeper;
 use self::outbox::Outbox;
 use self::resources::Resources;
-use super::executor::{Built, Executor, Plan, Rows};
+use super::executor::{Built, Executor, Job, Plan, Rows, Uploaded};
 use super::hub::Hub;
 use super::limits::DEVICE_DEADLINE;
 use super::memory::Shared;
@@ -49,7 +51,7 @@ struct Desk {
     gone: watch::Sender<bool>,
 }
 
-type Job = Box<dyn FnOnce(&mut Resources) + Send>;
+type Chore = Box<dyn FnOnce(&mut Resources) + Send>;
 
 #[derive(Default)]
 struct Orders {
@@ -57,9 +59,10 @@ struct Orders {
     awake: bool,
     /// The kernel is launched, or about to be with the routing of that moment.
     running: bool,
+    halted: bool,
     stop: bool,
     /// To be done between launches.
-    jobs: Vec<Job>,
+    jobs: VecDeque<Chore>,
     /// Those who wait until turns see the routing as it was when they asked.
     waiters: Vec<oneshot::Sender<()>>,
     changed_at: Option<Instant>,
@@ -72,7 +75,7 @@ pub(super) fn build(gpu: &Arc<Gpu>, plan: &Plan) -> Result<Built, DeviceError> {
         orders: Mutex::default(),
         keeper: Condvar::new(),
         pump: Condvar::new(),
-        outbox: Outbox::new(shared.outbox, resources.signals(), resources.capacities()),
+        outbox: Outbox::new(shared.outbox, resources.signals()),
         routing: AtomicU64::new(0),
         gone: watch::Sender::new(false),
     };
@@ -88,6 +91,7 @@ pub(super) fn build(gpu: &Arc<Gpu>, plan: &Plan) -> Result<Built, DeviceError> {
         lanes,
         lane_memory: shared.lanes,
         gates: shared.gates,
+        rooms: shared.rooms,
         callers_poll: true,
     })
 }
@@ -103,7 +107,7 @@ impl Cuda {
         job: impl FnOnce(&mut Resources) -> Result<T, DeviceError> + Send + 'static,
     ) -> Result<T, DeviceError> {
         let (done, result) = oneshot::channel();
-        let job: Job = Box::new(|resources| drop(done.send(job(resources))));
+        let job: Chore = Box::new(|resources| drop(done.send(job(resources))));
         self.order(|orders| orders.jobs.extend((!orders.stop).then_some(job)));
         result.await.unwrap_or(Err(DeviceError::TimedOut(DEVICE_DEADLINE)))
     }
@@ -153,15 +157,15 @@ impl Executor for Cuda {
         applied.await.ok();
     }
 
-    fn place_table(
-        &self,
-        rows: Box<dyn Rows>,
-    ) -> Result<(Arc<dyn Any + Send + Sync>, u64), DeviceError> {
+    fn upload(&self, rows: &dyn Rows) -> Result<Option<Uploaded>, DeviceError> {
         let stream = Stream::new(&self.gpu)?;
         let memory = DeviceMemory::holding(&stream, &rows.to_bytes())?;
         stream.wait_idle(DEVICE_DEADLINE)?;
-        let address = memory.address();
-        Ok((Arc::new(memory), address))
+        Ok(Some(Uploaded {
+            address: memory.address(),
+            length: rows.count(),
+            _owner: Arc::new(memory),
+        }))
     }
 
     fn has_handled(&self, position: u32) -> bool {
@@ -175,6 +179,20 @@ impl Executor for Cuda {
 
     async fn gathering_window(&self) -> Result<Shared, DeviceError> {
         self.window.get_or_try_init(|| self.between_launches(Resources::add_window)).await.cloned()
+    }
+
+    fn when_paused(&self, hub: &Arc<Hub>, job: Job) {
+        let hub = hub.clone();
+        let job: Chore = Box::new(move |resources| job(&hub, resources));
+        self.order(|orders| orders.jobs.extend((!orders.stop).then_some(job)));
+    }
+
+    fn halt(&self, _: &Arc<Hub>, halted: bool) {
+        self.order(|orders| orders.halted = halted);
+    }
+
+    fn set_time(&self, now: u64) {
+        self.desk.outbox.signals()[SIGNAL_NOW / 8].fetch_max(now, Ordering::Relaxed);
     }
 
     fn stop(&self) {

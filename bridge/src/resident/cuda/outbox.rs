@@ -12,21 +12,19 @@ use crate::CallErrorKind;
 use crate::resident::event::{self, Body, Event, Origin, Sender};
 use crate::resident::hub::Hub;
 use crate::resident::memory::{Cells, Shared};
+use crate::resident::snapshot::Target;
 use crate::resident::step::SpillTarget;
 
 pub(super) struct Outbox {
     cells: Cells<OUTBOX_CELLS>,
     signals: Shared,
-    /// Of each grain type.
-    capacities: Vec<usize>,
     /// The right to read, and room for one event.
     reader: Mutex<Vec<Cell>>,
 }
 
 impl Outbox {
-    pub(super) fn new(cells: Shared, signals: Shared, capacities: Vec<usize>) -> Self {
-        let outbox =
-            Self { cells: Cells::new(cells), signals, capacities, reader: Mutex::default() };
+    pub(super) fn new(cells: Shared, signals: Shared) -> Self {
+        let outbox = Self { cells: Cells::new(cells), signals, reader: Mutex::default() };
         outbox.read().store(FIRST_POSITION.into(), Ordering::Relaxed);
         outbox
     }
@@ -34,6 +32,10 @@ impl Outbox {
     /// The position before which all events are handled.
     fn read(&self) -> &AtomicU64 {
         &self.signals[SIGNAL_OUTBOX_READ / 8]
+    }
+
+    pub(super) fn signals(&self) -> &Shared {
+        &self.signals
     }
 
     pub(super) fn has_handled(&self, position: u32) -> bool {
@@ -73,11 +75,15 @@ impl Outbox {
             cell::FAILED => {
                 let kind = match program.faults.get(detail as usize - 1) {
                     Some(fault) => CallErrorKind::Failed(fault.clone()),
-                    None => event::refusal(detail, self.capacities[program.methods[method].grain]),
+                    None => event::refusal(detail),
                 };
                 Body::Failed { method, key: payload, kind }
             }
             cell::HELD => Body::Held { method, message: with_key(payload) },
+            cell::DEFERRED if detail == 0 => {
+                Body::Deferred { to: Target::Method(method), message: with_key(payload) }
+            }
+            cell::DEFERRED => Body::Deferred { to: Target::Topic(target), message: payload },
             cell::REPLIED => Body::Replied { reply: payload },
             cell::DELIVERED => {
                 Body::Delivered { topic: target, subscriber: detail, message: payload }

@@ -8,13 +8,14 @@ use bytemuck::Zeroable;
 use warpgrain_kernels::layout::TopicRegistry;
 use warpgrain_kernels::runtime::launch::*;
 use warpgrain_kernels::runtime::limits::{MAX_LANES, OUTBOX_CELLS};
-use warpgrain_kernels::runtime::{GrainEntry, KernelSource, SERVE, START};
+use warpgrain_kernels::runtime::{GrainEntry, KernelSource, MAINTAIN, Program, SERVE, START, cell};
 
 use crate::device::cuda::{DeviceMemory, Event, Function, Gpu, Module, Shape, Stream};
-use crate::resident::executor::{Plan, Sizes, index_entries};
-use crate::resident::limits::{DEVICE_DEADLINE, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
+use crate::resident::executor::{Plan, Room, Sizes, index_entries};
+use crate::resident::limits::{DEVICE_DEADLINE, GATES_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
 use crate::resident::memory::Shared;
-use crate::resident::routing::Snapshot;
+use crate::resident::snapshot::Snapshot;
+use crate::resident::state::Durability;
 use crate::{CudaSource, DeviceError};
 
 /// How long one launch stays.
@@ -27,17 +28,48 @@ const TEAM: u32 = 4;
 
 pub(super) struct Resources {
     gpu: Arc<Gpu>,
-    stream: Arc<Stream>,
+    pub program: Arc<Program>,
+    pub stream: Arc<Stream>,
+    pub side_stream: Arc<Stream>,
     kernel: Function,
-    shape: Shape,
-    argument: Launch,
+    pub maintenance: Function,
+    pub shape: Shape,
+    pub argument: Launch,
+    /// What a survey found, unless that may have changed.
+    pub surveyed: Vec<u32>,
     signals: Shared,
     letter_units: usize,
-    capacities: Vec<usize>,
     /// What `argument` points to.
+    pub tables: Vec<TableMemory>,
+    pub rings: DeviceMemory,
     device_memory: Vec<DeviceMemory>,
     mapped_memory: Vec<Shared>,
     routing: (Snapshot, Vec<DeviceMemory>),
+}
+
+pub(super) struct TableMemory {
+    capacity: usize,
+    index: DeviceMemory,
+    pub records: DeviceMemory,
+    pub inboxes: Option<DeviceMemory>,
+}
+
+impl TableMemory {
+    pub(super) fn new(
+        stream: &Arc<Stream>,
+        entry: &GrainEntry,
+        capacity: usize,
+        has_inboxes: bool,
+    ) -> Result<Self, DeviceError> {
+        let records = DeviceMemory::zeroed(stream, (capacity + 1) * entry.stride)?;
+        let default_at = records.address() + (capacity * entry.stride + entry.state_at) as u64;
+        // SAFETY: the range is the state of the record after the last, and the bytes are not pinned.
+        unsafe { stream.upload(default_at, &entry.default_state) }?;
+        let index = DeviceMemory::zeroed(stream, 4 * index_entries(capacity))?;
+        let inboxes =
+            has_inboxes.then(|| DeviceMemory::zeroed(stream, 16 * capacity)).transpose()?;
+        Ok(Self { capacity, index, records, inboxes })
+    }
 }
 
 /// The mapped memory that other threads use.
@@ -45,6 +77,7 @@ pub(super) struct Mapped {
     pub lanes: Shared,
     pub outbox: Shared,
     pub gates: Shared,
+    pub rooms: Vec<Room>,
 }
 
 impl Resources {
@@ -78,17 +111,26 @@ impl Resources {
         (signals, argument.signals) = Shared::mapped(gpu, SIGNALS_BYTES)?;
         (lanes, argument.lanes) = Shared::mapped(gpu, teams as usize * LANE_BYTES)?;
         (outbox, argument.outbox) = Shared::mapped(gpu, 32 * OUTBOX_CELLS)?;
-        (gates, argument.gates) = Shared::mapped(gpu, 8 * MAX_HOST_SUBSCRIBERS)?;
+        (gates, argument.gates) = Shared::mapped(gpu, GATES_BYTES)?;
 
+        let stream = Stream::urgent(gpu)?;
+        let ring_bytes = if program.sends { 32 * sizes.ring_cells * teams as usize } else { 0 };
+        let rings = DeviceMemory::zeroed(&stream, ring_bytes)?;
+        argument.rings = rings.address();
         let mut own = Self {
             gpu: gpu.clone(),
-            stream: Stream::urgent(gpu)?,
+            program: plan.program.clone(),
+            stream,
+            side_stream: Stream::new(gpu)?,
             kernel,
+            maintenance: module.function(MAINTAIN)?,
             shape: linear(blocks, threads, shared_bytes),
             argument,
+            surveyed: Vec::new(),
             signals,
             letter_units: sizes.letter_units,
-            capacities: sizes.capacities.clone(),
+            tables: Vec::new(),
+            rings,
             device_memory: Vec::new(),
             mapped_memory: vec![lanes.clone(), outbox.clone(), gates.clone()],
             routing: Default::default(),
@@ -97,12 +139,11 @@ impl Resources {
         own.argument.delivered = own.zeroed(4 * MAX_HOST_SUBSCRIBERS)?;
         own.argument.backups =
             own.zeroed(16 * program.backup_units() * (blocks * threads) as usize)?;
-        if program.sends {
-            own.argument.rings = own.zeroed(32 * sizes.ring_cells * teams as usize)?;
-        }
-        for (number, (entry, &capacity)) in program.grains.iter().zip(&sizes.capacities).enumerate()
-        {
-            own.argument.grains[number] = own.grain_table(entry, capacity)?;
+        for (grain, (entry, room)) in program.grains.iter().zip(&sizes.rooms).enumerate() {
+            own.set_table(grain, TableMemory::new(&own.stream, entry, room.first, false)?);
+            if plan.options[grain].durability == Durability::Durable {
+                own.argument.grains[grain].mode = cell::DEFERS.into();
+            }
         }
         let start = module.function(START)?;
         // SAFETY: the kernel takes a `Launch`, and writes only its `Control`, which lives in this
@@ -111,7 +152,7 @@ impl Resources {
             start.launch(&own.stream, linear(1, 1, 0), &[bytemuck::bytes_of(&own.argument)])
         }?;
         own.stream.wait_idle(DEVICE_DEADLINE)?;
-        Ok((own, Mapped { lanes, outbox, gates }))
+        Ok((own, Mapped { lanes, outbox, gates, rooms: sizes.rooms }))
     }
 
     fn zeroed(&mut self, bytes: usize) -> Result<u64, DeviceError> {
@@ -121,21 +162,17 @@ impl Resources {
         Ok(address)
     }
 
-    fn grain_table(
-        &mut self,
-        entry: &GrainEntry,
-        capacity: usize,
-    ) -> Result<GrainTable, DeviceError> {
-        let mut state = vec![0; entry.grain.state.size];
-        (entry.grain.store_default)(&mut state);
-        let index = self.zeroed(4 * index_entries(capacity))?;
-        let records = self.zeroed((capacity + 1) * entry.stride)?;
-        // SAFETY: the range is the state of the record after the last, and `state` is not pinned.
-        unsafe {
-            self.stream.upload(records + (capacity * entry.stride + entry.state_at) as u64, &state)
-        }?;
-        let (mask, capacity) = ((index_entries(capacity) - 1) as u32, capacity as u32);
-        Ok(GrainTable { index, records, inboxes: 0, mask, capacity })
+    /// Gives a type its first table, or frees its old one in the stream's order.
+    pub(super) fn set_table(&mut self, grain: usize, memory: TableMemory) {
+        self.argument.grains[grain] = GrainTable {
+            index: memory.index.address(),
+            records: memory.records.address(),
+            inboxes: memory.inboxes.as_ref().map_or(0, DeviceMemory::address),
+            mask: (index_entries(memory.capacity) - 1) as u32,
+            capacity: memory.capacity as u32,
+            mode: self.argument.grains[grain].mode,
+        };
+        self.tables.splice(grain..self.tables.len().min(grain + 1), [memory]);
     }
 
     pub(super) fn lanes(&self) -> usize {
@@ -146,28 +183,22 @@ impl Resources {
         self.signals.clone()
     }
 
-    pub(super) fn capacities(&self) -> Vec<usize> {
-        self.capacities.clone()
-    }
-
     /// Makes the pools and inboxes of steps. After an error, none of them is kept.
     pub(super) fn add_letters(&mut self) -> Result<(), DeviceError> {
-        let (kept, mut argument, units) =
-            (self.device_memory.len(), self.argument, self.letter_units);
-        let mut add = || -> Result<(), DeviceError> {
-            for side in 0..2 {
-                argument.letters[side] = self.zeroed(16 * units)?;
-                // A letter takes two units or more, and adds one receiver at most.
-                argument.receivers[side] = self.zeroed(8 * units.div_ceil(2))?;
-            }
-            for table in argument.grains.iter_mut().filter(|table| table.capacity > 0) {
-                table.inboxes = self.zeroed(16 * table.capacity as usize)?;
-            }
-            Ok(())
-        };
-        add().inspect_err(|_| self.device_memory.truncate(kept))?;
-        argument.letter_units = units as u32;
-        self.argument = argument;
+        let (units, zeroed) =
+            (self.letter_units, |bytes| DeviceMemory::zeroed(&self.stream, bytes));
+        let letters = [zeroed(16 * units)?, zeroed(16 * units)?];
+        // A letter takes two units or more, and adds one receiver at most.
+        let receivers = [zeroed(8 * units.div_ceil(2))?, zeroed(8 * units.div_ceil(2))?];
+        let inboxes = self.tables.iter().map(|table| zeroed(16 * table.capacity));
+        for (grain, inboxes) in inboxes.collect::<Result<Vec<_>, _>>()?.into_iter().enumerate() {
+            self.argument.grains[grain].inboxes = inboxes.address();
+            self.tables[grain].inboxes = Some(inboxes);
+        }
+        self.argument.letters = letters.each_ref().map(DeviceMemory::address);
+        self.argument.receivers = receivers.each_ref().map(DeviceMemory::address);
+        self.argument.letter_units = units as u32;
+        self.device_memory.extend(letters.into_iter().chain(receivers));
         Ok(())
     }
 
@@ -197,11 +228,9 @@ impl Resources {
             argument.set_registry(registry.unwrap_or(TopicRegistry::create_empty()));
         }
         for (own, table) in argument.tables.iter_mut().zip(&snapshot.tables) {
-            *own = SharedTable {
-                rows: table.address,
-                length: table.length as u64,
-                version: table.version,
-            };
+            let (rows, length) =
+                table.uploaded.as_ref().map_or((0, 0), |it| (it.address, it.length as u64));
+            *own = SharedTable { rows, length, version: table.version };
         }
         self.routing.0 = snapshot;
         Ok(())
@@ -213,6 +242,7 @@ impl Resources {
 
     /// Queues a launch and then `event`, and returns the launch's number.
     pub(super) fn launch(&mut self, now: u64, event: &Event) -> Result<u32, DeviceError> {
+        self.surveyed.clear();
         self.argument.now = now;
         self.argument.number = self.argument.number.wrapping_add(1);
         // SAFETY: the kernel takes a `Launch`, whose layout its source asserts. All that it points
@@ -246,7 +276,7 @@ impl Resources {
     }
 }
 
-fn linear(blocks: u32, threads: u32, shared_bytes: u32) -> Shape {
+pub(super) fn linear(blocks: u32, threads: u32, shared_bytes: u32) -> Shape {
     Shape {
         blocks: [blocks, 1, 1],
         threads_per_block: [threads, 1, 1],

@@ -72,7 +72,7 @@ impl<M, K, R> Drop for Deliveries<M, K, R> {
     fn drop(&mut self) {
         self.hub.hosts.close(&self.hub, &self.queue, true);
         if self.hub.routing.unsubscribe_all(&self.wanted) {
-            self.hub.executor.routing_changed();
+            self.hub.executor().routing_changed();
         }
     }
 }

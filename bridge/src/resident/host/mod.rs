@@ -18,7 +18,6 @@ use warpgrain_kernels::runtime::cell;
 pub use self::deliveries::{Deliveries, Delivery, Responder};
 pub use self::options::{HostOptions, Overflow};
 pub(super) use self::queue::{Parcel, Queue};
-use super::event::Answer;
 use super::failures::Loss;
 use super::hub::Hub;
 use super::limits::{MAX_HOST_CAPACITY, MAX_HOST_SUBSCRIBERS};
@@ -78,18 +77,27 @@ impl Subscribers {
         slots.all.get(id as usize & 0xFFFF)?.queue.clone().filter(|queue| queue.id() == id)
     }
 
-    /// Hands a message to its subscriber. `caller` is there if the host published it, and says
-    /// whether it asked.
-    pub(super) fn deliver(
-        &self,
-        hub: &Arc<Hub>,
-        subscriber: u32,
-        topic: u32,
-        message: &[u32],
-        epoch: usize,
-        caller: Option<(Answer, bool)>,
-    ) {
-        let from_turn = caller.is_none();
+    pub(super) fn gates(&self) -> &Shared {
+        &self.gates
+    }
+
+    /// How many messages from turns have come for each slot.
+    pub(super) fn received(&self) -> Vec<u32> {
+        self.slots.read().all.iter().map(|slot| slot.received.load(Ordering::Relaxed)).collect()
+    }
+
+    /// Shows the method, topic and words of each message from a grain that waits for a sweep.
+    pub(super) fn show_sweeps_from_grains(&self, mut show: impl FnMut(usize, u32, &[u32])) {
+        for queue in self.slots.read().all.iter().flat_map(|slot| &slot.queue) {
+            if let Some(method) = queue.sweeps() {
+                queue.show_from_grains(|parcel| show(method, parcel.topic, &parcel.words));
+            }
+        }
+    }
+
+    /// Hands a message to its subscriber.
+    pub(super) fn deliver(&self, hub: &Arc<Hub>, subscriber: u32, parcel: Parcel) {
+        let (from_turn, topic) = (parcel.from_turn, parcel.topic);
         let queue = self.slots.read().all.get(subscriber as usize & 0xFFFF).and_then(|slot| {
             if from_turn && slot.queue.as_ref().is_none_or(|queue| queue.id() != subscriber) {
                 slot.received.fetch_add(1, Ordering::Relaxed);
@@ -98,7 +106,7 @@ impl Subscribers {
         });
         match queue {
             Some(queue) if queue.id() == subscriber => {
-                queue.offer(hub, Parcel::new(topic, message, hub.epochs.cause_in(epoch), caller));
+                queue.offer(hub, parcel);
             }
             other => {
                 other.inspect(|successor| successor.update_gate());

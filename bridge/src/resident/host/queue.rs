@@ -29,18 +29,23 @@ pub(in crate::resident) struct Parcel {
     pub cause: Option<Cause>,
     /// Whether it has passed the gate, and so must be taken.
     pub from_turn: bool,
+    /// Whether a grain published it, by itself or through the host.
+    pub from_grain: bool,
 }
 
 impl Parcel {
+    /// `caller` is there if it came by a lane, with its event's flags.
     pub(in crate::resident) fn new(
         topic: u32,
         words: &[u32],
         cause: Cause,
-        caller: Option<(Answer, bool)>,
+        caller: Option<(Answer, u32)>,
     ) -> Self {
-        let (from_turn, asked) = (caller.is_none(), caller.as_ref().is_some_and(|it| it.1));
+        let has = |flag| caller.as_ref().is_some_and(|it| it.1 & flag != 0);
+        let (from_turn, asked) = (caller.is_none(), has(cell::ASKED));
+        let from_grain = from_turn || has(cell::RELAYED);
         let (answer, cause) = (caller.map(|it| it.0), Some(cause));
-        Self { topic, words: words.into(), answer, asked, cause, from_turn }
+        Self { topic, words: words.into(), answer, asked, cause, from_turn, from_grain }
     }
 
     fn fail(self, hub: &Hub, kind: CallErrorKind) {
@@ -124,6 +129,18 @@ impl Queue {
 
     pub(in crate::resident) fn has_waiting(&self) -> bool {
         !self.state.lock().waiting.is_empty()
+    }
+
+    pub(super) fn show_from_grains(&self, show: impl FnMut(&Parcel)) {
+        let state = self.state.lock();
+        state.parcels.iter().chain(&state.waiting).filter(|it| it.from_grain).for_each(show);
+    }
+
+    /// Ready when [`Self::poll_next`] is.
+    pub(in crate::resident) fn poll_ready(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut state = self.state.lock();
+        state.waker = Some(cx.waker().clone());
+        if state.parcels.is_empty() && !state.closed { Poll::Pending } else { Poll::Ready(()) }
     }
 
     pub(super) fn update_gate(&self) {

@@ -12,8 +12,8 @@ mod op;
 mod pending;
 mod traffic;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Instant;
 
@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use warpgrain_kernels::runtime::launch::{LANE_BYTES, LANE_REPLIES, LANE_REQUESTS};
 use warpgrain_kernels::runtime::limits::{FIRST_POSITION, LANE_CELLS};
 
-pub(super) use self::op::{Exception, Outcomes, Part, Request};
+pub(super) use self::op::{End, Exception, Outcomes, Part, Request, Until};
 pub(super) use self::pending::{Pending, Port};
 use self::traffic::Traffic;
 use super::hub::Hub;
@@ -37,6 +37,17 @@ pub(super) struct Rings {
 }
 
 impl Rings {
+    /// The rings of the lane at `index` in the memory of all lanes.
+    fn new(memory: &Shared, index: usize, tail: u32) -> Self {
+        let memory = memory.part(index * LANE_BYTES..(index + 1) * LANE_BYTES);
+        memory[0].store(tail.into(), Ordering::Relaxed);
+        Self {
+            requests: Cells::new(memory.part(LANE_REQUESTS..LANE_REPLIES)),
+            replies: Cells::new(memory.part(LANE_REPLIES..LANE_BYTES)),
+            tail: memory,
+        }
+    }
+
     /// The position before which the device may read requests.
     #[inline]
     pub(super) fn tail(&self) -> u32 {
@@ -47,7 +58,9 @@ impl Rings {
 #[repr(align(128))]
 pub(super) struct Lane {
     index: usize,
-    pub rings: Rings,
+    rings: Rings,
+    /// Those that the CPU uses after a GPU has failed, which may still write to the first.
+    spare_rings: OnceLock<Rings>,
     state: Mutex<State>,
     /// Copies of the tail and of how far replies are taken, to look at without the lock.
     tail: AtomicU64,
@@ -71,17 +84,11 @@ struct State {
 }
 
 impl Lane {
-    /// The lane at `index` in the memory of all lanes.
     pub(super) fn new(memory: &Shared, index: usize) -> Self {
-        let memory = memory.part(index * LANE_BYTES..(index + 1) * LANE_BYTES);
-        memory[0].store(FIRST_POSITION.into(), Ordering::Relaxed);
         Self {
             index,
-            rings: Rings {
-                requests: Cells::new(memory.part(LANE_REQUESTS..LANE_REPLIES)),
-                replies: Cells::new(memory.part(LANE_REPLIES..LANE_BYTES)),
-                tail: memory,
-            },
+            rings: Rings::new(memory, index, FIRST_POSITION),
+            spare_rings: OnceLock::new(),
             state: Mutex::new(State {
                 traffic: Traffic::new(),
                 shown: FIRST_POSITION.into(),
@@ -97,19 +104,38 @@ impl Lane {
         }
     }
 
+    #[inline]
+    pub(super) fn rings(&self) -> &Rings {
+        self.spare_rings.get().unwrap_or(&self.rings)
+    }
+
+    /// Opens a closed lane again, on other memory, for an executor that starts at its tail.
+    pub(super) fn reopen(&self, memory: &Shared) {
+        let mut state = self.state.lock();
+        let tail = state.traffic.tail;
+        self.spare_rings.get_or_init(|| Rings::new(memory, self.index, tail as u32));
+        self.tail.store(tail, Ordering::Release);
+        (state.shown, state.routing, state.awake, state.closed) = (tail, 0, false, None);
+    }
+
+    /// The position of the next message.
+    pub(super) fn next_position(&self) -> u32 {
+        self.state.lock().traffic.tail as u32
+    }
+
     /// Runs `change` under the lock, and then does all that follows from it. With `inline`, the
     /// executor may serve a sleeping lane on this thread.
     #[inline]
     fn with<R>(&self, hub: &Arc<Hub>, inline: bool, change: impl FnOnce(&mut State) -> R) -> R {
         let mut state = self.state.lock();
         let result = change(&mut state);
-        state.traffic.refill(&self.rings);
+        state.traffic.refill(self.rings());
         let tail = state.traffic.tail;
         let mut wakes = false;
         if tail != state.shown && state.closed.is_none() {
             self.tail.store(tail, Ordering::Release);
-            if state.routing == 0 || hub.executor.routing() >= state.routing {
-                self.rings.tail[0].store(tail & 0xFFFF_FFFF, Ordering::Release);
+            if state.routing == 0 || hub.executor().routing() >= state.routing {
+                self.rings().tail[0].store(tail & 0xFFFF_FFFF, Ordering::Release);
                 (state.shown, state.routing) = (tail, 0);
             }
             wakes = !std::mem::replace(&mut state.awake, true);
@@ -125,7 +151,7 @@ impl Lane {
         drop(state);
 
         if wakes {
-            hub.executor.wake(hub, self.index, inline);
+            hub.executor().wake(hub, self.index, inline);
         }
         wakers.into_iter().for_each(Waker::wake);
         result
@@ -134,15 +160,15 @@ impl Lane {
     /// Takes the replies that have come. Returns whether there were any.
     #[cfg(feature = "cuda")]
     pub(super) fn service(&self, hub: &Arc<Hub>) -> bool {
-        self.with(hub, false, |state| state.traffic.reap(&self.rings))
+        self.with(hub, false, |state| state.traffic.reap(self.rings()))
     }
 
     /// Takes the replies that have come, for an executor that has read up to `head`, or else up to
     /// those replies. Returns whether it may sleep, since it will be woken for anything later.
     pub(super) fn service_and_sleep(&self, hub: &Arc<Hub>, head: Option<u32>) -> bool {
         self.with(hub, false, |state| {
-            state.traffic.reap(&self.rings);
-            state.traffic.refill(&self.rings);
+            state.traffic.reap(self.rings());
+            state.traffic.refill(self.rings());
             let head = head.unwrap_or(state.traffic.reaped as u32);
             state.awake = state.traffic.tail as u32 != head && state.closed.is_none();
             !state.awake
@@ -155,7 +181,6 @@ impl Lane {
     }
 
     /// The tail, and how far replies are taken.
-    #[cfg(feature = "cuda")]
     pub(super) fn progress(&self) -> (u64, u64) {
         (self.tail.load(Ordering::Acquire), self.reaped.load(Ordering::Relaxed))
     }
@@ -171,7 +196,7 @@ impl Lane {
         self.with(hub, false, |state| {
             if state.closed.is_none() {
                 state.traffic.resolve(position, parts);
-                state.traffic.reap(&self.rings);
+                state.traffic.reap(self.rings());
             }
         });
     }
@@ -180,7 +205,7 @@ impl Lane {
     pub(super) fn expire(&self, hub: &Arc<Hub>, now: Instant) -> bool {
         self.with(hub, false, |state| {
             if state.watched {
-                state.traffic.reap(&self.rings);
+                state.traffic.reap(self.rings());
                 state.traffic.expire(now);
                 state.watched = state.traffic.has_deadlines();
             }
@@ -191,21 +216,22 @@ impl Lane {
     /// How many operations have started and finished in each epoch.
     pub(super) fn counts(&self, hub: &Arc<Hub>) -> Counts {
         self.with(hub, false, |state| {
-            state.traffic.reap(&self.rings);
+            state.traffic.reap(self.rings());
             state.traffic.counts
         })
     }
 
-    /// From now on, takes only the runtime's own requests.
-    pub(super) fn refuse_users(&self) {
-        self.state.lock().refuses_users = true;
+    /// From now on, takes only the runtime's own requests. Returns whether that is new.
+    pub(super) fn refuse_users(&self) -> bool {
+        let mut state = self.state.lock();
+        !std::mem::replace(&mut state.refuses_users, true) && state.closed.is_none()
     }
 
     /// Ends all operations, and refuses any more.
     pub(super) fn close(&self, hub: &Arc<Hub>, kind: &CallErrorKind) {
         self.with(hub, false, |state| {
             if state.closed.is_none() {
-                state.traffic.reap(&self.rings);
+                state.traffic.reap(self.rings());
                 state.traffic.close(kind);
                 state.closed = Some(kind.clone());
             }

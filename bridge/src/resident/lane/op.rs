@@ -10,6 +10,16 @@ use warpgrain_kernels::runtime::cell::{self, Cell, Header, cells_for};
 use crate::resident::home::new_sender;
 use crate::{CallError, CallErrorKind};
 
+/// How far the future of an operation waits. What comes after that has no caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::resident) enum Until {
+    /// Its messages are in the lane.
+    Written,
+    /// The device has run them, or handed them to the host.
+    Read,
+    Answered,
+}
+
 /// What the messages of an operation share.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::resident) struct Request {
@@ -24,8 +34,7 @@ pub(in crate::resident) struct Request {
     pub timeout: Option<Duration>,
     /// Whether `header.epoch` is inherited from a cause, and not to be the current one.
     pub inherits_epoch: bool,
-    /// Whether the caller waits only until the messages are in the lane.
-    pub one_way: bool,
+    pub until: Until,
     /// The version of the routing that the device must have before it sees the messages.
     pub routing: u64,
 }
@@ -42,7 +51,7 @@ impl Request {
             sender: 0,
             timeout: None,
             inherits_epoch: false,
-            one_way: false,
+            until: Until::Answered,
             routing: 0,
         }
     }
@@ -153,7 +162,7 @@ impl Op {
     #[inline]
     pub(super) fn new(request: Request, total: usize) -> Self {
         let mut outcomes = Outcomes::default();
-        if total > 1 && !request.one_way {
+        if total > 1 && request.until == Until::Answered {
             outcomes.cells.reserve_exact(total * request.reply_cells);
         }
         Self {
@@ -180,15 +189,18 @@ impl Op {
     /// Whether its future can end.
     #[inline]
     pub(super) fn is_ready(&self) -> bool {
-        self.is_drained()
-            || self.outcomes.end.is_some()
-            || self.request.one_way && self.written == self.total
+        self.outcomes.end.is_some()
+            || match self.request.until {
+                Until::Written => self.written == self.total,
+                Until::Read => self.reaped == self.total,
+                Until::Answered => self.is_drained(),
+            }
     }
 
     /// Whether anybody will see what becomes of its messages from now on.
     #[inline]
     pub(super) fn is_heard(&self) -> bool {
-        self.awaited && !self.request.one_way && self.outcomes.end.is_none()
+        self.awaited && self.request.until == Until::Answered && self.outcomes.end.is_none()
     }
 
     /// Gives up the messages that are not in the lane yet.

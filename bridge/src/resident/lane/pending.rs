@@ -47,6 +47,7 @@ impl Port {
     ) -> Pending {
         let (hub, lane) = (&self.hub, self.lane());
         let inline = total == 1 && request.header.kind == cell::CALL && request.is_from_user();
+        hub.tell_time();
         let submitted = lane.with(hub, inline, |state| {
             if let Some(kind) = &state.closed {
                 return Err(kind.clone());
@@ -62,10 +63,10 @@ impl Port {
             }
             state.routing = state.routing.max(request.routing);
             if total > 1 {
-                state.traffic.reap(&lane.rings);
-                state.traffic.refill(&lane.rings);
+                state.traffic.reap(lane.rings());
+                state.traffic.refill(lane.rings());
             }
-            state.traffic.submit(&lane.rings, request, total, encode)
+            state.traffic.submit(lane.rings(), request, total, encode)
         });
         let stage = match submitted {
             Ok(op) => Stage::Sent { op, polls_until: None, may_poll: hub.callers_poll },
@@ -74,14 +75,25 @@ impl Port {
         Pending { port: self.clone(), stage }
     }
 
-    /// Sends one message of the runtime's own.
+    /// Sends messages of the runtime's own, which are in words already.
+    pub(in crate::resident) fn submit_each<'a>(
+        self: &Arc<Self>,
+        request: Request,
+        total: usize,
+        message: impl Fn(usize) -> &'a [u32],
+    ) -> Pending {
+        self.submit(request, total, |index, room| {
+            let bytes: &[u8] = bytemuck::cast_slice(message(index));
+            room[..bytes.len()].copy_from_slice(bytes);
+        })
+    }
+
     pub(in crate::resident) fn submit_words(
         self: &Arc<Self>,
         request: Request,
         words: &[u32],
     ) -> Pending {
-        let bytes: &[u8] = bytemuck::cast_slice(words);
-        self.submit(request, 1, |_, room| room[..bytes.len()].copy_from_slice(bytes))
+        self.submit_each(request, 1, |_| words)
     }
 
     /// An operation that ends at once, with nothing sent.
@@ -129,7 +141,7 @@ impl Pending {
             let mut progressed = false;
             if !traffic.ops[op].is_ready() && traffic.poller.is_none_or(|poller| poller == op) {
                 traffic.ops[op].waker = None;
-                progressed = traffic.reap(&lane.rings);
+                progressed = traffic.reap(lane.rings());
             }
             if traffic.ops[op].is_ready() {
                 let outcomes = traffic.take(op);
@@ -166,7 +178,7 @@ impl Pending {
 
     #[inline]
     fn spin(&self, position: u32) {
-        let replies = &self.port.lane().rings.replies;
+        let replies = &self.port.lane().rings().replies;
         let arrived = || (0..32).any(|_| replies.read(position).is_some());
         let until = Instant::now() + SPIN;
         while !arrived() && Instant::now() < until {}

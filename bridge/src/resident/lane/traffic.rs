@@ -1,7 +1,7 @@
 //! All that one lane has in flight or waiting. It does no I/O beyond the rings that it is handed,
 //! takes no lock, and is handed the time.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::task::Waker;
 use std::time::Instant;
 
@@ -323,7 +323,13 @@ impl Traffic {
     /// Ends every operation. No reply or event is looked at afterwards.
     pub(super) fn close(&mut self, kind: &CallErrorKind) {
         let ids: Vec<usize> = self.ops.iter().map(|(id, _)| id).collect();
-        ids.into_iter().for_each(|id| self.end(id, kind.clone()));
+        for id in ids {
+            self.end(id, kind.clone());
+            if let Some(op) = self.ops.get_mut(id) {
+                (op.reaped, op.late) = (op.total, BTreeSet::new());
+                self.update(id);
+            }
+        }
         self.runs.clear();
         self.late.clear();
         self.reaped = self.tail;

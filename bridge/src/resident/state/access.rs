@@ -1,0 +1,256 @@
+//! A runtime's methods for getting state in and out, and for the store above it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt, stream};
+use warpgrain_kernels::grain::{GrainType, Resident};
+use warpgrain_kernels::layout::DeviceData;
+use warpgrain_kernels::runtime::cell::DIRTY;
+
+use super::edit::without_repeats;
+use super::paused::{Paused, Pick, Shape};
+use super::shelf::Shelf;
+use super::{Cut, InFlight, cut, paused};
+use crate::resident::hub::Hub;
+use crate::resident::{Runtime, off_thread, words};
+use crate::{CallError, CallErrorKind, Outcome};
+
+/// How many words of records are moved at a time.
+const BATCH_WORDS: usize = 1 << 21;
+
+impl Runtime {
+    /// A grain's state, if it has one. No grain is activated, and none is made.
+    pub async fn peek<G: Resident>(&self, key: G::Key) -> Result<Option<G>, CallError> {
+        let key = words::of(&key);
+        let state =
+            self.edit(GrainType::of::<G>(), move |_, shelf, device| Ok(shelf.peek(device, &key)?));
+        Ok(state.await?.map(|state| G::load(&state)))
+    }
+
+    /// Every grain of a type, in no order, as they all were at one moment. The stream holds a copy
+    /// of them, and reads the device's a part at a time.
+    pub async fn scan<G: Resident>(
+        &self,
+    ) -> Result<impl Stream<Item = Result<(G::Key, G), CallError>> + Send + Unpin + use<G>, CallError>
+    {
+        let copy = |_: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
+            let mut cold = Vec::new();
+            shelf.cold.iter().for_each(|(key, state)| shelf.shape.push(&mut cold, 0, key, state));
+            Ok((shelf.shape, cold, Arc::from(device.select(shelf.grain, Pick::ALL)?)))
+        };
+        let (shape, cold, warm): (Shape, _, Arc<dyn super::Records>) =
+            self.edit(GrainType::of::<G>(), copy).await?;
+        let (count, part) = (warm.len(), BATCH_WORDS.div_ceil(shape.stride));
+        let parts =
+            stream::iter((0..count).step_by(part)).then(move |first| {
+                let warm = warm.clone();
+                async move {
+                    off_thread(move || warm.read(first..count.min(first + part))).await.flatten()
+                }
+            });
+        let entries = parts.chain(stream::iter([Ok(cold)])).flat_map(move |records| {
+            let count = records.as_ref().map_or(1, |records| records.len() / shape.stride);
+            stream::iter((0..count).map(move |index| match &records {
+                Ok(records) => {
+                    let record = &records[index * shape.stride..];
+                    Ok((words::load(shape.key(record)), G::load(shape.state(record))))
+                }
+                Err(error) => {
+                    Err(CallError::new(error.clone().into(), Outcome::DidNotRun, G::NAME))
+                }
+            }))
+        });
+        Ok(Box::pin(entries))
+    }
+
+    /// Sets the states of many grains, a batch at a time while traffic goes on. Of two entries
+    /// with one key, the later holds.
+    pub async fn load<G: Resident>(
+        &self,
+        entries: impl IntoIterator<Item = (G::Key, G)>,
+    ) -> Result<(), CallError> {
+        let (grain, mut entries) = (GrainType::of::<G>(), entries.into_iter());
+        let shape = self.shape_of(grain)?;
+        let (mut key, mut state) = (vec![0; shape.key_words], vec![0; G::SIZE]);
+        loop {
+            let mut records = Vec::new();
+            for entry in entries.by_ref().take(BATCH_WORDS.div_ceil(shape.stride)) {
+                entry.0.store(bytemuck::cast_slice_mut(&mut key));
+                entry.1.store(&mut state);
+                shape.push(&mut records, DIRTY, &key, &state);
+            }
+            if records.is_empty() {
+                return self.until_stored(grain).await;
+            }
+            self.put(grain, shape, records).await?;
+        }
+    }
+
+    /// Deletes a grain's state, so that its next message finds it new. Returns whether it had one.
+    pub async fn delete<G: Resident>(&self, key: G::Key) -> Result<bool, CallError> {
+        let keys = HashSet::from([words::of(&key).into()]);
+        let delete = move |_: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
+            Ok(shelf.delete(device, Some(&keys), false)? > 0)
+        };
+        self.edit(GrainType::of::<G>(), delete).await
+    }
+
+    /// Deletes all grains of a type, and returns how many there were.
+    pub async fn clear<G: Resident>(&self) -> Result<usize, CallError> {
+        self.edit(GrainType::of::<G>(), |_, shelf, device| Ok(shelf.delete(device, None, false)?))
+            .await
+    }
+
+    /// Moves a grain off the device, unless messages are waiting for it. It keeps its state, and
+    /// comes back with its next message.
+    pub async fn deactivate<G: Resident>(&self, key: G::Key) -> Result<(), CallError> {
+        let key = words::of(&key);
+        let evict = move |hub: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
+            Ok(shelf.evict(hub, device, Pick { keys: Some((&key, 1)), ..Pick::ALL }).map(drop)?)
+        };
+        self.edit(GrainType::of::<G>(), evict).await
+    }
+
+    /// Takes one cut across the stored types. Traffic stops only while the device copies.
+    #[doc(hidden)]
+    pub async fn cut(&self) -> Result<Cut, CallError> {
+        let cut = self.hub().run(cut::cut(self.hub().clone())).await.flatten();
+        cut.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, "a checkpoint"))
+    }
+
+    /// Waits until a durable reply or send waits for a cut.
+    #[doc(hidden)]
+    pub async fn cut_wanted(&self) {
+        self.hub().commits.wanted.subscribe().wait_for(|&wanted| wanted).await.ok();
+    }
+
+    /// Waits until anything may have changed since the last cut.
+    #[doc(hidden)]
+    pub async fn changed(&self) {
+        self.hub().changed.subscribe().wait_for(|&changed| changed).await.ok();
+    }
+
+    /// Sets states as [`Changes::written`](super::Changes::written) has them, as stored already.
+    #[doc(hidden)]
+    pub async fn restore(&self, grain: GrainType, written: &[u8]) -> Result<(), CallError> {
+        let (shape, mut records) = (self.shape_of(grain)?, Vec::new());
+        for entry in written.chunks_exact((shape.key_bytes + shape.state_bytes).max(1)) {
+            let state = &entry[shape.key_bytes..][..shape.state_bytes];
+            shape.push(&mut records, 0, &shape.padded(entry), state);
+        }
+        self.put(grain, shape, records).await
+    }
+
+    /// Deletes those of these grains that have not changed since the last cut.
+    #[doc(hidden)]
+    pub async fn expire(&self, grain: GrainType, keys: &[u8]) -> Result<(), CallError> {
+        let shape = self.shape_of(grain)?;
+        let keys = keys.chunks_exact(shape.key_bytes.max(1)).map(|key| shape.padded(key).into());
+        let keys: HashSet<_> = keys.collect();
+        let expire = move |_: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
+            Ok(shelf.delete(device, Some(&keys), true).map(drop)?)
+        };
+        self.in_pause(grain, expire).await
+    }
+
+    /// Sends the messages of a stored cut again. Every later cut has them until they have run.
+    #[doc(hidden)]
+    pub async fn redeliver(&self, messages: Vec<InFlight>) -> Result<(), CallError> {
+        let hub = self.hub();
+        for message in messages {
+            let unknown = || {
+                CallError::new(CallErrorKind::Unregistered, Outcome::DidNotRun, message.grain.name)
+            };
+            let (target, words) = message.to_message(hub).ok_or_else(unknown)?;
+            hub.relay.push(hub, target, &words, hub.epochs.current(), false);
+        }
+        Ok(())
+    }
+
+    /// Runs `on_deactivate` for every active grain that has it. Returns whether any type has.
+    pub(in crate::resident) async fn deactivate_all(&self) -> bool {
+        let mut any = false;
+        for (grain, entry) in self.hub().program.grains.iter().enumerate() {
+            let evict = |hub: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
+                Ok(shelf.evict(hub, device, Pick::ALL)?)
+            };
+            let has_hook = self.hub().state.shelf(grain).hooks.deactivates();
+            if has_hook && let Err(error) = self.in_pause(entry.grain, evict).await {
+                tracing::warn!("grains were not deactivated: {error}");
+            }
+            any |= has_hook;
+        }
+        any
+    }
+
+    async fn put(
+        &self,
+        grain: GrainType,
+        shape: Shape,
+        records: Vec<u32>,
+    ) -> Result<(), CallError> {
+        let records =
+            off_thread(move || without_repeats(records, shape.stride, shape.key_words)).await;
+        let records =
+            records.map_err(|it| CallError::new(it.into(), Outcome::DidNotRun, grain.name))?;
+        self.in_pause(grain, move |hub, shelf, device| {
+            shelf.put(device, &records, hub.held.has_absent(shelf.grain))
+        })
+        .await
+    }
+
+    /// As [`Self::in_pause`], and then waits until what it saw or did of a durable type is stored.
+    async fn edit<T: Send + 'static>(
+        &self,
+        grain: GrainType,
+        job: impl FnOnce(&Arc<Hub>, &mut Shelf, &mut dyn Paused) -> Result<T, CallErrorKind>
+        + Send
+        + 'static,
+    ) -> Result<T, CallError> {
+        let result = self.in_pause(grain, job).await?;
+        self.until_stored(grain).await.map(|()| result)
+    }
+
+    /// Runs `job` on a type while no turn runs, and no sweep or step is half done.
+    async fn in_pause<T: Send + 'static>(
+        &self,
+        grain: GrainType,
+        job: impl FnOnce(&Arc<Hub>, &mut Shelf, &mut dyn Paused) -> Result<T, CallErrorKind>
+        + Send
+        + 'static,
+    ) -> Result<T, CallError> {
+        let (number, hub) = (self.number_of_type(grain)?, self.hub().clone());
+        let task = async move {
+            let halted = hub.halted.lock().await;
+            let _still = if halted.is_some() { None } else { Some(hub.walks.lock().await) };
+            paused(&hub, move |hub, device| {
+                hub.note_activity();
+                job(hub, &mut hub.state.shelf(number), device)
+            })
+            .await
+        };
+        let result = self.hub().run(task).await.flatten();
+        result.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, grain.name))
+    }
+
+    async fn until_stored(&self, grain: GrainType) -> Result<(), CallError> {
+        let hub = self.hub();
+        if !hub.state.is_durable(self.number_of_type(grain)?) {
+            return Ok(());
+        }
+        let stored = hub.commits.request(hub).await.unwrap_or_else(|_| Err(hub.why_closed()));
+        stored.map_err(|kind| CallError::new(kind, Outcome::MayHaveRun, grain.name))
+    }
+
+    fn number_of_type(&self, grain: GrainType) -> Result<usize, CallError> {
+        let number = self.hub().program.grain_number(grain.state.id);
+        number.ok_or_else(|| {
+            CallError::new(CallErrorKind::Unregistered, Outcome::DidNotRun, grain.name)
+        })
+    }
+
+    fn shape_of(&self, grain: GrainType) -> Result<Shape, CallError> {
+        Ok(Shape::of(&self.hub().program.grains[self.number_of_type(grain)?]))
+    }
+}

@@ -1,0 +1,98 @@
+//! A resident type's `on_activate` and `on_deactivate`. They run on the host, as a grain is brought
+//! to the device and as it leaves.
+
+use std::sync::Arc;
+
+use warpgrain_kernels::grain::{Destination, Fault, World};
+use warpgrain_kernels::runtime::Program;
+use warpgrain_kernels::runtime::cell::words_for;
+
+use crate::resident::hub::Hub;
+use crate::resident::snapshot::{SharedTables, Target};
+use crate::{CallErrorKind, Outcome};
+
+pub(super) struct Hooks {
+    activate: Option<usize>,
+    deactivate: Option<usize>,
+}
+
+impl Hooks {
+    pub(super) fn of(program: &Program, grain: usize) -> Self {
+        let named = |name| {
+            program.methods.iter().position(|method| {
+                method.grain == grain
+                    && method.handler.name == name
+                    && method.handler.argument.size == 0
+            })
+        };
+        Self { activate: named("on_activate"), deactivate: named("on_deactivate") }
+    }
+
+    pub(super) fn activates(&self) -> bool {
+        self.activate.is_some()
+    }
+
+    pub(super) fn deactivates(&self) -> bool {
+        self.deactivate.is_some()
+    }
+
+    /// Returns whether the state changed.
+    pub(super) fn activate(
+        &self,
+        hub: &Arc<Hub>,
+        key: &[u32],
+        state: &mut [u8],
+    ) -> Result<bool, Fault> {
+        self.activate.map_or(Ok(false), |method| run(hub, method, key, state))
+    }
+
+    /// Returns whether the state changed. The grain leaves even if the hook fails.
+    pub(super) fn deactivate(&self, hub: &Arc<Hub>, key: &[u32], state: &mut [u8]) -> bool {
+        self.deactivate.is_some_and(|method| {
+            run(hub, method, key, state).unwrap_or_else(|fault| {
+                hub.failures.record(hub.error(
+                    CallErrorKind::Failed(fault),
+                    Outcome::Ran,
+                    method,
+                    Some(key),
+                ));
+                false
+            })
+        })
+    }
+}
+
+fn run(hub: &Arc<Hub>, method: usize, key: &[u32], state: &mut [u8]) -> Result<bool, Fault> {
+    let (entry, before) = (&hub.program.methods[method], state.to_vec());
+    let mut world = HookWorld { hub, key, sent: Vec::new() };
+    let (tables, mut reply) = (hub.routing.tables(), vec![0; entry.handler.reply.size]);
+    let tables = SharedTables { program: &hub.program, tables: &tables };
+    (entry.handler.run)(state, &[], &mut reply, &mut world, &tables)?;
+    for (target, words) in world.sent {
+        let (epoch, waits) = (hub.epochs.current(), hub.state.is_durable(entry.grain));
+        target.into_iter().for_each(|target| hub.relay.push(hub, target, &words, epoch, waits));
+    }
+    Ok(*state != before)
+}
+
+struct HookWorld<'a> {
+    hub: &'a Hub,
+    key: &'a [u32],
+    sent: Vec<(Option<Target>, Vec<u32>)>,
+}
+
+impl World for HookWorld<'_> {
+    fn key(&self) -> &[u8] {
+        bytemuck::cast_slice(self.key)
+    }
+
+    fn now(&self) -> u64 {
+        self.hub.now()
+    }
+
+    fn send(&mut self, to: &Destination, key: usize, message: usize) -> (&mut [u8], &mut [u8]) {
+        let (key, last) = (words_for(key), self.sent.len());
+        self.sent.push((self.hub.target_of(to), vec![0; key + words_for(message)]));
+        bytemuck::cast_slice_mut(&mut self.sent[last].1).split_at_mut(4 * key)
+    }
+}

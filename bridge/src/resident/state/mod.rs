@@ -1,0 +1,173 @@
+//! Grains' states as the host sees them: paging, idle collection, getting them in and out, and
+//! cuts for a store.
+//!
+//! All of it happens in pauses, between a device's turns, so none of it races a message.
+
+mod access;
+mod commits;
+mod cut;
+mod edit;
+mod hooks;
+mod options;
+mod paused;
+mod relay;
+mod shelf;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::{Notify, oneshot};
+use warpgrain_kernels::runtime::cell::TOUCHED;
+
+pub(super) use self::commits::{Commit, Commits};
+pub use self::cut::{Changes, Cut, InFlight};
+use self::hooks::Hooks;
+pub use self::options::{Durability, GrainOptions};
+pub(super) use self::paused::{Paused, Pick, Queued, Records, Shape};
+pub(super) use self::relay::Relay;
+use self::shelf::Shelf;
+use super::executor::{Plan, Room};
+use super::hub::Hub;
+use crate::CallErrorKind;
+
+pub(super) struct State {
+    shelves: Vec<Mutex<Shelf>>,
+    options: Vec<GrainOptions>,
+    /// While a sweep or a step knows grains by the numbers of their records, none may move.
+    pinned: AtomicBool,
+    /// Messages wait for grains that are not on the device.
+    pub wanted: Notify,
+}
+
+impl State {
+    pub(super) fn new(plan: &Plan, rooms: &[Room]) -> Self {
+        let shelf = |(grain, &room): (usize, &Room)| {
+            let entry = &plan.program.grains[grain];
+            Mutex::new(Shelf {
+                grain,
+                shape: Shape::of(entry),
+                options: plan.options[grain],
+                room,
+                hooks: Hooks::of(&plan.program, grain),
+                default_state: entry.default_state.clone(),
+                cold: Default::default(),
+                dirty: Default::default(),
+                deleted: Default::default(),
+                cleared: false,
+                removed: 0,
+                generation: 0,
+            })
+        };
+        let shelves = rooms.iter().enumerate().map(shelf).collect();
+        Self { shelves, options: plan.options.clone(), pinned: false.into(), wanted: Notify::new() }
+    }
+
+    pub(super) fn shelf(&self, grain: usize) -> MutexGuard<'_, Shelf> {
+        self.shelves[grain].lock()
+    }
+
+    #[inline]
+    pub(super) fn is_durable(&self, grain: usize) -> bool {
+        self.options[grain].durability == Durability::Durable
+    }
+
+    pub(super) fn is_stored(&self, grain: usize) -> bool {
+        self.options[grain].durability != Durability::Volatile
+    }
+
+    /// Says whether records may get new numbers. Only the holder of the hub's `walks` lock does.
+    pub(super) fn pin(&self, pinned: bool) {
+        self.pinned.store(pinned, Ordering::SeqCst);
+        // A pause that saw the old value holds a shelf until it has done its moves.
+        self.shelves.iter().for_each(|shelf| drop(shelf.lock()));
+    }
+
+    /// Forgets all grains, after the device has.
+    pub(super) fn reset(&self, rooms: &[Room]) {
+        for (shelf, &room) in self.shelves.iter().zip(rooms) {
+            let mut shelf = shelf.lock();
+            shelf.reset();
+            shelf.room = room;
+        }
+    }
+
+    /// Whether some table must be sealed before its first message.
+    pub(super) fn needs_host(&self) -> bool {
+        self.shelves.iter().any(|shelf| shelf.lock().needs_host())
+    }
+
+    /// Starts the tasks that move grains.
+    pub(super) fn start(&self, hub: &Arc<Hub>) {
+        hub.tasks.spawn(page(hub.clone()));
+        for (grain, options) in self.options.iter().enumerate() {
+            options.idle.map(|period| hub.tasks.spawn(collect_idle(hub.clone(), grain, period)));
+        }
+    }
+}
+
+/// Runs `job` while no turn does.
+pub(super) async fn paused<T: Send + 'static>(
+    hub: &Arc<Hub>,
+    job: impl FnOnce(&Arc<Hub>, &mut dyn Paused) -> Result<T, CallErrorKind> + Send + 'static,
+) -> Result<T, CallErrorKind> {
+    let (done, result) = oneshot::channel();
+    let job = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
+        let result = job(hub, device);
+        seal(hub, device);
+        done.send(result).ok();
+    };
+    hub.executor().when_paused(hub, Box::new(job));
+    result.await.unwrap_or_else(|_| Err(hub.why_closed()))
+}
+
+fn seal(hub: &Hub, device: &mut dyn Paused) {
+    for (grain, shelf) in hub.state.shelves.iter().enumerate() {
+        device.seal(grain, shelf.lock().needs_host() || hub.held.has_absent(grain));
+    }
+}
+
+/// Brings grains to the device whenever messages wait for them.
+async fn page(hub: Arc<Hub>) {
+    let admit = |hub: &Arc<Hub>, device: &mut dyn Paused| {
+        for shelf in &hub.state.shelves {
+            let mut shelf = shelf.lock();
+            shelf.admit(hub, device, !hub.state.pinned.load(Ordering::SeqCst))?;
+        }
+        Ok(())
+    };
+    loop {
+        hub.state.wanted.notified().await;
+        while (0..hub.state.shelves.len()).any(|grain| hub.held.has_absent(grain)) {
+            if let Err(kind) = paused(&hub, admit).await {
+                hub.lose_device(format!("grains could not be brought to the device: {kind}"));
+            }
+            if (0..hub.state.shelves.len()).any(|grain| hub.held.has_absent(grain)) {
+                // Room comes as the grains that were just brought run their messages.
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        }
+    }
+}
+
+/// Deactivates the grains of a type that have had no message for a whole period. It sleeps while
+/// the device has none of them.
+async fn collect_idle(hub: Arc<Hub>, grain: usize, period: Duration) {
+    let collect = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
+        let mut shelf = hub.state.shelf(grain);
+        shelf.evict(hub, device, Pick { none_of: TOUCHED, ..Pick::ALL })?;
+        shelf.age(device)?;
+        Ok(shelf.counts(device)?.1)
+    };
+    let mut activity = hub.activity.subscribe();
+    while activity.changed().await.is_ok() {
+        loop {
+            tokio::time::sleep(period).await;
+            let _still = hub.walks.lock().await;
+            if !matches!(paused(&hub, collect).await, Ok(1..)) {
+                break;
+            }
+        }
+    }
+}

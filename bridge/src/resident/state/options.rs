@@ -1,0 +1,58 @@
+//! Where a grain type's state lives, and how much of it there may be.
+
+use std::time::Duration;
+
+/// What survives of a grain type's state when the process ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Durability {
+    /// Nothing.
+    #[default]
+    Volatile,
+    /// The state at the last checkpoint, which is one cut across all stored types.
+    Checkpointed,
+    /// Every change that anybody has seen: a turn's reply and sends wait until it is stored.
+    Durable,
+}
+
+/// The settings of one resident grain type.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct GrainOptions {
+    pub(in crate::resident) durability: Durability,
+    pub(in crate::resident) capacity: Option<usize>,
+    pub(in crate::resident) device_capacity: Option<usize>,
+    pub(in crate::resident) idle: Option<Duration>,
+}
+
+impl GrainOptions {
+    /// A volatile type. Its table grows to a quarter of the device's memory, shared with the other
+    /// types, and colder grains take up to 16 GiB on the host.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// What survives a restart. Only a silo with a store keeps anything.
+    #[doc(hidden)]
+    pub fn durability(self, durability: Durability) -> Self {
+        Self { durability, ..self }
+    }
+
+    /// The most grains, on the device and on the host together. A message for one more fails.
+    /// Without a [`device_capacity`](Self::device_capacity), the device has room for all from the
+    /// start.
+    pub fn capacity(self, grains: usize) -> Self {
+        Self { capacity: Some(grains), ..self }
+    }
+
+    /// The most grains on the device, up to 2³⁰. Past it, the coldest move to the host's memory,
+    /// and come back with their next message.
+    pub fn device_capacity(self, grains: usize) -> Self {
+        Self { device_capacity: Some(grains), ..self }
+    }
+
+    /// Deactivates a grain that has had no message for between one and two of these periods.
+    pub fn idle(self, period: Duration) -> Self {
+        Self { idle: Some(period), ..self }
+    }
+}

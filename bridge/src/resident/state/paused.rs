@@ -1,0 +1,136 @@
+//! What the host can do to a device's tables while no turn runs.
+
+use std::ops::Range;
+
+use warpgrain_kernels::runtime::GrainEntry;
+use warpgrain_kernels::runtime::cell::{self, Cell, Header};
+
+use crate::DeviceError;
+
+/// The bits of a record's `held` word that count its messages on the host.
+pub(in crate::resident) const HAS_HELD: u32 = !(cell::ONE_HELD - 1);
+
+/// Which records to select, and what to do to them.
+#[derive(Clone, Copy)]
+pub(in crate::resident) struct Pick<'a> {
+    /// The keys to look up, each once, and how many there are; or `None` for all records.
+    pub keys: Option<(&'a [u32], usize)>,
+    /// Bits of `held` that a record must have, and must lack.
+    pub all_of: u32,
+    pub none_of: u32,
+    pub limit: usize,
+    /// Whether to return copies, as they were before.
+    pub copies: bool,
+    /// Bits that it loses.
+    pub clear: u32,
+    /// Whether to remove it, unless it has messages on the host.
+    pub removes: bool,
+}
+
+impl Pick<'_> {
+    pub(in crate::resident) const ALL: Self = Self {
+        keys: None,
+        all_of: 0,
+        none_of: 0,
+        limit: usize::MAX,
+        copies: true,
+        clear: 0,
+        removes: false,
+    };
+}
+
+/// Copies of records, which can be read after the pause has ended.
+pub(in crate::resident) trait Records: Send + Sync {
+    fn len(&self) -> usize;
+
+    /// Blocks.
+    fn read(&self, records: Range<usize>) -> Result<Vec<u32>, DeviceError>;
+
+    fn read_all(&self) -> Result<Vec<u32>, DeviceError> {
+        self.read(0..self.len())
+    }
+}
+
+/// A message in a ring, in its cells.
+pub(in crate::resident) type Queued = (Header, Vec<Cell>);
+
+/// A device on which no turn runs, and all of whose events are handled. Types go by their numbers.
+pub(in crate::resident) trait Paused {
+    /// How many of a table's records are used, those of removed grains too, and how many it has.
+    fn occupancy(&mut self, grain: usize) -> Result<(usize, usize), DeviceError>;
+
+    fn select(&mut self, grain: usize, pick: Pick<'_>) -> Result<Box<dyn Records>, DeviceError>;
+
+    /// Writes the states of records with different keys, adding the grains that are new, for which
+    /// there must be room. Each keeps the `held` bits that it has but `DIRTY`, and adds the given.
+    fn place(&mut self, grain: usize, records: &[u32]) -> Result<(), DeviceError>;
+
+    /// Gives a table another capacity. With `compacts`, removed grains give their records back, and
+    /// the others get new numbers. After an error the table is as it was.
+    fn rebuild(&mut self, grain: usize, capacity: usize, compacts: bool)
+    -> Result<(), DeviceError>;
+
+    /// Says whether only the host activates the type's grains.
+    fn seal(&mut self, grain: usize, sealed: bool);
+
+    /// What is in the rings, each in its order.
+    fn queued(&mut self) -> Result<Vec<Queued>, DeviceError>;
+}
+
+/// How a type's records are laid out, in words.
+#[derive(Clone, Copy)]
+pub(in crate::resident) struct Shape {
+    pub stride: usize,
+    pub key_words: usize,
+    pub state_at: usize,
+    pub key_bytes: usize,
+    pub state_bytes: usize,
+}
+
+impl Shape {
+    pub(in crate::resident) fn of(entry: &GrainEntry) -> Self {
+        Self {
+            stride: entry.stride / 4,
+            key_words: entry.key_words,
+            state_at: entry.state_at / 4,
+            key_bytes: entry.grain.key.size,
+            state_bytes: entry.grain.state.size,
+        }
+    }
+
+    pub(in crate::resident) fn key(self, record: &[u32]) -> &[u32] {
+        &record[2..][..self.key_words]
+    }
+
+    pub(in crate::resident) fn state(self, record: &[u32]) -> &[u8] {
+        &bytemuck::cast_slice(&record[self.state_at..])[..self.state_bytes]
+    }
+
+    /// Appends a record.
+    pub(in crate::resident) fn push(
+        self,
+        records: &mut Vec<u32>,
+        held: u32,
+        key: &[u32],
+        state: &[u8],
+    ) {
+        let at = records.len();
+        records.resize(at + self.stride, 0);
+        records[at + 1] = held;
+        records[at + 2..][..self.key_words].copy_from_slice(key);
+        bytemuck::cast_slice_mut(&mut records[at + self.state_at..])[..state.len()]
+            .copy_from_slice(state);
+    }
+
+    /// A key's bytes without padding.
+    pub(in crate::resident) fn unpadded(self, key: &[u32]) -> &[u8] {
+        &bytemuck::cast_slice(key)[..self.key_bytes]
+    }
+
+    pub(in crate::resident) fn padded(self, key: &[u8]) -> Vec<u32> {
+        let mut words = vec![0; self.key_words];
+        bytemuck::cast_slice_mut(&mut words)[..self.key_bytes]
+            .copy_from_slice(&key[..self.key_bytes]);
+        words
+    }
+}

@@ -1,0 +1,162 @@
+//! Cuts for a store: each is one moment, and durable grains wait for them.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use warpgrain_bridge::resident::{Cut, Durability, GrainOptions, Runtime};
+use warpgrain_bridge::{CallErrorKind, Device, DeviceData, GrainType, Outcome, Turn, resident};
+use warpgrain_tests::on_both_devices;
+
+use super::grains::*;
+
+const HOLDERS: u64 = 60;
+
+/// Keeps one of the tokens that it gets, and passes the rest on.
+#[derive(DeviceData, Default)]
+struct Holder(u64);
+
+#[resident]
+impl Holder {
+    fn give(&mut self, tokens: u64, turn: &mut Turn) {
+        self.0 += 1;
+        if tokens > 1 {
+            turn.send(Holder::GIVE, (turn.key() * 7 + tokens) % HOLDERS, tokens - 1);
+        }
+    }
+}
+
+/// What a store would hold.
+#[derive(Default)]
+struct Stored(HashMap<Vec<u8>, Vec<u8>>);
+
+impl Stored {
+    /// Returns how many grains the cut wrote.
+    fn apply(&mut self, cut: &Cut) -> usize {
+        let [changes] = &cut.types[..] else { panic!("{cut:?}") };
+        if changes.cleared {
+            self.0.clear();
+        }
+        changes.deleted.chunks(8).for_each(|key| drop(self.0.remove(key)));
+        let entries = changes.written.chunks(8 + changes.grain.state.size);
+        self.0.extend(entries.clone().map(|entry| (entry[..8].to_vec(), entry[8..].to_vec())));
+        entries.len()
+    }
+}
+
+async fn waits(future: impl Future) -> bool {
+    tokio::time::timeout(Duration::from_millis(150), future).await.is_err()
+}
+
+/// Cuts while tokens move, and then goes on in another runtime from a cut with messages in flight.
+async fn conserve_tokens(device: Device, options: GrainOptions, each: u64) {
+    let start = || start_with(device, Runtime::builder().grain_with::<Holder>(options).paused());
+    let (runtime, mut stored) = (start().await, Stored::default());
+    let give = |key: u64| warpgrain_bridge::resident::InFlight {
+        grain: GrainType::of::<Holder>(),
+        method: 0,
+        key: Some(key.to_le_bytes().to_vec()),
+        argument: each.to_le_bytes().to_vec(),
+    };
+    runtime.redeliver((0..20).map(give).collect()).await.unwrap();
+
+    let mut halfway = None;
+    loop {
+        let mut cut = runtime.cut().await.unwrap();
+        stored.apply(&cut);
+        let kept: u64 = stored.0.values().map(|state| u64::load(state)).sum();
+        let moving: u64 = cut.messages.iter().map(|message| u64::load(&message.argument)).sum();
+        assert_eq!(kept + moving, 20 * each);
+        if moving == 0 {
+            break;
+        }
+        let written: Vec<u8> =
+            stored.0.iter().flat_map(|(key, state)| [&key[..], state].concat()).collect();
+        halfway = Some((written, std::mem::take(&mut cut.messages)));
+        cut.stored();
+        runtime.resume();
+    }
+
+    let (next, (written, messages)) = (start().await, halfway.unwrap());
+    next.restore(GrainType::of::<Holder>(), &written).await.unwrap();
+    next.redeliver(messages).await.unwrap();
+    next.resume();
+    let commit = async {
+        loop {
+            next.cut_wanted().await;
+            next.cut().await.unwrap().stored();
+        }
+    };
+    let scan = async {
+        next.settle().await.unwrap();
+        next.scan::<Holder>().await.unwrap().try_collect::<Vec<_>>().await.unwrap()
+    };
+    let holders = tokio::select! { holders = scan => holders, never = commit => never };
+    assert_eq!(holders.iter().map(|(_, holder)| holder.0).sum::<u64>(), 20 * each);
+}
+
+on_both_devices! {
+    async fn tokens_are_conserved_in_every_cut(device: Device) within 200 {
+        let checkpointed = GrainOptions::new().durability(Durability::Checkpointed);
+        conserve_tokens(device, checkpointed.capacity(100), 500).await;
+        conserve_tokens(device, checkpointed.device_capacity(12), 60).await;
+        conserve_tokens(device, GrainOptions::new().durability(Durability::Durable).capacity(100), 40).await;
+    }
+
+    async fn a_cut_has_only_what_changed(device: Device) {
+        let options = GrainOptions::new().durability(Durability::Checkpointed).device_capacity(8);
+        let runtime = start_with(device, builder().grain_with::<Counter>(options)).await;
+        let (sender, mut stored) = (runtime.sender(), Stored::default());
+        let messages: Vec<_> = (0..30).map(|key| (key, 1)).collect();
+        sender.call_many(Counter::ADD, &messages).await.into_result().unwrap();
+        assert_eq!(stored.apply(&runtime.cut().await.unwrap()), 30);
+
+        for key in 0..30 {
+            state(&runtime, key).await;
+        }
+        sender.call(Counter::DIVIDE, 4, 0).await.unwrap_err();
+        assert_eq!(stored.apply(&runtime.cut().await.unwrap()), 0);
+
+        sender.call(Counter::ADD, 5, 1).await.unwrap();
+        runtime.delete::<Counter>(6).await.unwrap();
+        runtime.expire(GrainType::of::<Counter>(), &[5_u64, 7].map(u64::to_le_bytes).concat()).await.unwrap();
+        assert_eq!((stored.apply(&runtime.cut().await.unwrap()), stored.0.len()), (1, 28));
+        assert_eq!(Counter::load(&stored.0[&5_u64.to_le_bytes()[..]]), counted([1, 1]));
+
+        runtime.clear::<Counter>().await.unwrap();
+        sender.call(Counter::ADD, 40, 1).await.unwrap();
+        assert_eq!((stored.apply(&runtime.cut().await.unwrap()), stored.0.len()), (1, 1));
+    }
+
+    async fn a_durable_turn_is_unseen_until_it_is_stored(device: Device) {
+        let options = GrainOptions::new().durability(Durability::Durable).capacity(100);
+        let runtime = start_with(device, builder().grain_with::<Counter>(options)).await;
+        let mut echoes = runtime.subscribe_host(&ECHOES, Default::default()).await.unwrap();
+        let mut call = runtime.sender().call(Counter::ECHO, 1, 5);
+        runtime.cut_wanted().await;
+        while runtime.cut().await.map(|cut| cut.types[0].written.is_empty()).unwrap() {}
+        let mut peek = Box::pin(runtime.peek::<Counter>(1));
+        assert!(waits(&mut call).await && waits(futures::StreamExt::next(&mut echoes)).await && waits(&mut peek).await);
+        assert_eq!(runtime.sender().call(Badge::SWIPE, uuid::Uuid::nil(), ()).await.unwrap(), 1);
+
+        runtime.cut_wanted().await;
+        let commit = async {
+            loop {
+                runtime.cut().await.unwrap().stored();
+                runtime.cut_wanted().await;
+            }
+        };
+        let (reply, peeked) = tokio::select! { both = async { tokio::join!(call, peek) } => both, never = commit => never };
+        assert_eq!((reply.unwrap(), peeked.unwrap().unwrap().total), (5, 5));
+        assert_eq!(futures::StreamExt::next(&mut echoes).await.unwrap().message.total, 5);
+
+        let fail = async {
+            loop {
+                runtime.cut_wanted().await;
+                runtime.cut().await.unwrap().failed(CallErrorKind::ShutDown);
+            }
+        };
+        let error = tokio::select! { reply = runtime.sender().call(Counter::ADD, 1, 1) => reply.unwrap_err(), never = fail => never };
+        assert_eq!((error.kind(), error.outcome()), (&CallErrorKind::ShutDown, Outcome::MayHaveRun));
+    }
+}
