@@ -34,6 +34,7 @@
 // The macros name this crate from outside, and it has grains of its own.
 extern crate self as warpgrain;
 
+mod checkpoint;
 mod compute;
 pub mod filter;
 mod grain;
@@ -47,6 +48,7 @@ pub mod testing;
 mod time;
 mod topics;
 
+pub use checkpoint::{CheckpointError, Health, ResidentOptions};
 pub use compute::{BatchError, BatchGrain, Batcher, BufferGrain, StreamError, StreamGrain};
 pub use grain::{Grain, GrainMethod, GrainRef, IntoKey, Key};
 pub use host::{
@@ -69,6 +71,7 @@ pub use warpgrain_macros::grain;
 /// What `#[grain]` expands to.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::grain::deletion::{Deletion, of_host as delete_host};
     pub use crate::host::{Access, HookResult, HostCaller, Options, Payload, TurnFuture};
     pub use crate::host::{no_such_method, unpack};
     pub use crate::state::Durable;

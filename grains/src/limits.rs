@@ -60,6 +60,9 @@ pub(crate) const LONGEST_RECORD_KEY: usize = 1024;
 /// How many commits share one transaction of the disk store, and how many may queue for the next.
 pub(crate) const COMMIT_GROUP: usize = 4096;
 
+/// The bytes a second that any store is expected to take; a commit's deadline grows by this.
+pub(crate) const SLOWEST_STORE: usize = 4 << 20;
+
 /// The disk store's cache. Grains that are in use are in memory anyway.
 pub(crate) const STORE_CACHE: usize = 64 << 20;
 

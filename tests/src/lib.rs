@@ -5,6 +5,7 @@
 
 mod deadline;
 mod devices;
+pub mod process;
 mod size;
 
 pub use deadline::{DEADLINE_SECONDS, within};

@@ -1,5 +1,6 @@
 //! Actor-level integration tests, in one binary so that it links once and travels to a GPU whole.
 
+mod checkpoint;
 mod compute;
 #[cfg(feature = "corpus")]
 mod corpus;

@@ -10,7 +10,7 @@ use anyhow::{Context as _, Result, ensure};
 use futures::future::try_join_all;
 use tokio::sync::{OnceCell, oneshot};
 
-use crate::harness::{Latencies, Setup};
+use crate::harness::{Latencies, Setup, memory_in_use};
 use crate::load::{Deposit, Receipt};
 
 /// Asks in flight on each thread. More only adds cache misses.
@@ -104,6 +104,17 @@ async fn measure_asks(setup: &Setup) -> Result<f64> {
         Ok(count as f64 / start.elapsed().as_secs_f64())
     };
     setup.median(run).await
+}
+
+/// The memory for each live actor beyond its state.
+pub async fn bytes_each(setup: &Setup) -> Result<f64> {
+    let arbiters = Arbiters::start(1).await?;
+    let (count, before) = (setup.grains(), memory_in_use(&setup.bridge)?);
+    let (done, asked) = oneshot::channel();
+    let ask = async move || done.send(ask_until(count, Instant::now()).await);
+    ensure!(arbiters.1[0].spawn_fn(|| drop(actix::spawn(ask()))), "an arbiter has stopped");
+    asked.await??;
+    Ok((memory_in_use(&setup.bridge)? - before) / f64::from(count) - size_of::<u64>() as f64)
 }
 
 /// Asks this thread's actors, which its first run starts.

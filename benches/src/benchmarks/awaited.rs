@@ -24,7 +24,7 @@ async fn measure(name: &str, setup: &Setup) -> Result<Vec<Row>> {
     Ok(vec![Row::rate(name, load.rate(send_calls).await?, baseline, "asks on actix alone")])
 }
 
-async fn send_calls(load: Load<Accounts>, first: u64, end: Instant) -> Result<u64> {
+pub async fn send_calls(load: Load<Accounts>, first: u64, end: Instant) -> Result<u64> {
     let Load { setup, silo, keys, .. } = load;
     let most = setup.size(setup.in_flight.1, 32);
     let (mut next, mut in_flight) = (first, VecDeque::with_capacity(most));

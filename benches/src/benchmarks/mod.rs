@@ -6,10 +6,12 @@ mod broadcast;
 mod bulk;
 mod call;
 mod device_to_device;
+mod grains;
 mod heavy;
 mod host_call;
 mod launch;
 mod step;
+mod stored;
 mod string_keys;
 mod topic_lookup;
 mod transfer;
@@ -35,6 +37,9 @@ pub const ALL: &[(&str, Run)] = &[
     ("device-to-device", |setup| Box::pin(device_to_device::run(setup))),
     ("step", |setup| Box::pin(step::run(setup))),
     ("string-keys", |setup| Box::pin(string_keys::run(setup))),
+    ("grains", |setup| Box::pin(grains::run(setup))),
+    ("checkpointed", |setup| Box::pin(stored::checkpointed(setup))),
+    ("durable", |setup| Box::pin(stored::durable(setup))),
     ("host-call", |setup| Box::pin(host_call::run(setup))),
     ("cpu-bulk", |setup| Box::pin(bulk::on_cpu(setup))),
     ("cpu-awaited", |setup| Box::pin(awaited::on_cpu(setup))),

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
-use warpgrain::{DeviceData, Method, Resident, Silo};
+use warpgrain::{DeviceData, Method, Resident, Silo, SiloBuilder};
 
 use super::Keys;
 use crate::harness::Setup;
@@ -32,14 +32,25 @@ pub struct Load<W> {
     pub setup: Setup,
     pub silo: Silo,
     pub keys: Keys,
+    pub run_time: Duration,
     workload: W,
     answered: Arc<AtomicU64>,
 }
 
 impl<W: Workload> Load<W> {
     pub async fn start(setup: &Setup, workload: W, keys: Keys) -> Result<Self> {
-        let silo = setup.silo().resident::<W::Grain>().start().await?;
-        let load = Self { setup: setup.clone(), silo, keys, workload, answered: Arc::default() };
+        Self::start_on(setup.silo().resident::<W::Grain>(), setup, workload, keys).await
+    }
+
+    /// The same, in a silo that has the workload's type already.
+    pub async fn start_on(
+        silo: SiloBuilder,
+        setup: &Setup,
+        workload: W,
+        keys: Keys,
+    ) -> Result<Self> {
+        let (silo, run_time, setup) = (silo.start().await?, setup.run_time(), setup.clone());
+        let load = Self { setup, silo, keys, run_time, workload, answered: Arc::default() };
         load.audit().await?;
         Ok(load)
     }
@@ -57,7 +68,7 @@ impl<W: Workload> Load<W> {
     {
         let run = async || {
             let start = Instant::now();
-            let end = start + self.setup.run_time();
+            let end = start + self.run_time;
             let spawn = |_| tokio::spawn(send(self.clone(), fastrand::u64(..1 << 60), end));
             let counts = try_join_all((0..self.setup.threads).map(spawn)).await?;
             let count = counts.into_iter().sum::<Result<u64>>()?;

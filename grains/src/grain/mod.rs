@@ -1,6 +1,7 @@
 //! What host and resident grains share: keys, and references that carry calls.
 
 mod address;
+pub mod deletion;
 mod key;
 mod method;
 mod reference;
@@ -9,7 +10,9 @@ use std::fmt::Debug;
 
 use warpgrain_bridge::Resident;
 
+use crate::silo::Silo;
 pub use address::{Address, OneWay};
+use deletion::Deletion;
 pub use key::{IntoKey, Key};
 pub use method::GrainMethod;
 pub use reference::GrainRef;
@@ -30,6 +33,10 @@ pub trait Grain: Sized + 'static {
     /// The caller behind the methods.
     #[doc(hidden)]
     fn caller<C>(methods: &Self::Methods<C>) -> &C;
+
+    /// See [`Silo::delete`].
+    #[doc(hidden)]
+    fn delete_in(silo: &Silo, key: Self::Key) -> Deletion;
 }
 
 impl<G: Resident> Grain for G {
@@ -45,5 +52,9 @@ impl<G: Resident> Grain for G {
     #[inline]
     fn caller<C>(methods: &Self::Methods<C>) -> &C {
         <G as Resident>::caller(methods)
+    }
+
+    fn delete_in(silo: &Silo, key: G::Key) -> Deletion {
+        deletion::of_resident::<G>(silo, key)
     }
 }

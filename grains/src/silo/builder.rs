@@ -13,13 +13,14 @@ use warpgrain_bridge::{Bridge, Device, Resident};
 
 use super::shutdown::Parts;
 use super::{Silo, StartError};
+use crate::checkpoint::{Checkpoints, Policy, ResidentOptions};
 use crate::filter::{BoxError, Filters, IncomingCall, Next};
 use crate::host::{AnyDirectory, Arbiters, Directory, HostGrain, Hosts, Site};
 use crate::limits::{LARGEST_COUNT, LONGEST_WAIT, MOST_THREADS, Settings};
 use crate::reminders::{Reminders, Target};
 use crate::state::start_sweeping;
 use crate::store::{Store, Timed};
-use crate::time::{Time, VirtualClock};
+use crate::time::{Time, VirtualClock, to_nanos};
 use crate::topics::{Inlet, open_inlets};
 
 /// The grain types and settings of a silo, from [`Silo::builder`].
@@ -38,6 +39,7 @@ pub struct SiloBuilder {
     /// None until a resident type is added.
     residents: Option<RuntimeBuilder>,
     limits: Limits,
+    pub(super) policy: Policy,
 }
 
 impl SiloBuilder {
@@ -100,8 +102,8 @@ impl SiloBuilder {
         self
     }
 
-    /// Adds a resident grain type, with room for 2²² grains, or for as many as fit in 2 GiB and in
-    /// a sixteenth of the device's memory.
+    /// Adds a resident grain type, which is volatile. Its table grows as needed, and cold grains
+    /// move to the host's memory when the device has no more room.
     pub fn resident<G: Resident>(mut self) -> Self {
         self.targets.extend(Target::of_resident::<G>());
         self.residents(RuntimeBuilder::grain::<G>)
@@ -112,13 +114,22 @@ impl SiloBuilder {
         self.resident::<G>().residents(|runtime| runtime.grain_with_capacity::<G>(grains))
     }
 
+    /// Adds a resident grain type that is stored, or paged, or collected when idle.
+    pub fn resident_with<G: Resident>(mut self, options: ResidentOptions<G>) -> Self {
+        self.policy.types.push((options.durability, options.schema));
+        self.resident::<G>().residents(|runtime| runtime.grain_with::<G>(options.runtime))
+    }
+
     /// Keeps only these bits of each resident key's hash, so that a test can force collisions.
     #[doc(hidden)]
     pub fn hash_mask(self, mask: u64) -> Self {
         self.residents(|runtime| runtime.hash_mask(mask))
     }
 
-    fn residents(mut self, change: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder) -> Self {
+    pub(super) fn residents(
+        mut self,
+        change: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder,
+    ) -> Self {
         self.residents = Some(change(self.residents.unwrap_or_else(Runtime::builder)));
         self
     }
@@ -209,7 +220,12 @@ impl SiloBuilder {
 
         self.limits.call_timeout = self.settings.timeout;
         let runtime = match self.residents {
-            Some(residents) => residents.limits(self.limits).start(&bridge).await?,
+            Some(mut residents) => {
+                if let Time::Virtual(clock) = self.time.clone() {
+                    residents = residents.clock(Arc::new(move || to_nanos(clock.now())));
+                }
+                residents.limits(self.limits).start(&bridge).await?
+            }
             // Topics between host grains need no kernel.
             None => {
                 Runtime::builder().limits(self.limits).start(&Bridge::new(Device::Cpu)?).await?
@@ -221,11 +237,17 @@ impl SiloBuilder {
             .filter_map(|(_, it)| it.collection().zip(it.expire()))
             .collect();
         let clock = arbiters.clock.clone();
+        let checkpoints = Checkpoints::new(self.policy, runtime.clone());
         let site = Site { clock, runtime, time: self.time, filters: self.filters.build() };
         let store = self.store.map(|store| Timed::new(store, self.settings.timeout));
         let hosts = Hosts::new(arbiters, site, self.settings, self.directories, store);
-        let silo = Silo::new(Parts::new(hosts, bridge, Reminders::new(self.targets)));
+        let silo = Silo::new(Parts::new(hosts, bridge, Reminders::new(self.targets), checkpoints));
         open_inlets(&silo, self.inlets).await?;
+        if let Err(error) = silo.checkpoints().start(silo.hosts()).await {
+            // So that the store is free for another try.
+            drop(silo.shutdown().await);
+            return Err(error);
+        }
 
         // Last, because a reminder that is due calls its grain at once.
         let own = silo.own();
@@ -243,6 +265,7 @@ impl SiloBuilder {
         within("`mailbox`", self.settings.mailbox, LARGEST_COUNT)?;
         within("`max_interleaved`", self.settings.interleaved, LARGEST_COUNT)?;
         within("`max_activations`", self.settings.activations as usize, LARGEST_COUNT)?;
+        self.policy.check(self.store.is_some())?;
         for (place, (id, directory)) in self.directories.iter().enumerate() {
             if self.directories[..place].iter().any(|(earlier, _)| earlier == id) {
                 return Err(StartError::Duplicate(directory.name()));

@@ -7,6 +7,7 @@ use std::time::Duration;
 use warpgrain_bridge::DeviceError;
 use warpgrain_bridge::resident::{self, SettleError};
 
+use crate::checkpoint::CheckpointError;
 use crate::store::StoreError;
 
 /// Why a silo did not start.
@@ -26,8 +27,8 @@ pub enum StartError {
     /// A grain type was added to the builder twice.
     #[error("the grain type {0} is registered twice; keep one registration")]
     Duplicate(&'static str),
-    /// A grain type is durable, and the silo has no store.
-    #[error("the grain type {0} is durable; give the builder a `store`")]
+    /// A grain type is durable or checkpointed, and the silo has no store.
+    #[error("the grain type {0} keeps its state; give the builder a `store`")]
     NoStore(&'static str),
     /// Two durable grain types would share their records.
     #[error("two grain types are stored as `{0}`; give one `#[grain(durable, name = \"…\")]`")]
@@ -35,6 +36,12 @@ pub enum StartError {
     /// A durable grain type is stored under a name that the silo uses itself.
     #[error("stored names that start with `$` or `warpgrain.` are the silo's own; change `{0}`")]
     ReservedName(&'static str),
+    /// The options of resident grain types contradict each other, or the builder.
+    #[error("{0}")]
+    Options(String),
+    /// The stored resident grains could not be brought back. They are as they were.
+    #[error(transparent)]
+    Restore(#[from] CheckpointError),
     /// The store could not be read.
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -76,6 +83,9 @@ pub enum ShutdownError {
         /// How long they had.
         waited: Duration,
     },
+    /// The resident grains' last state was not stored. The store has an earlier checkpoint.
+    #[error("the resident grains' last changes are not stored: {0}")]
+    Unsaved(CheckpointError),
     /// Messages without a caller failed, or were still in flight when the time was up.
     #[error(transparent)]
     Messages(#[from] SettleError),

@@ -1,11 +1,11 @@
 //! Reaching grains through a silo.
 
+use futures::future::BoxFuture;
 use warpgrain_bridge::resident::{Step, TableError};
 use warpgrain_bridge::{CallError, DeviceData, Method, Resident, Table};
 
 use super::Silo;
 use crate::grain::{Grain, GrainMethod, GrainRef, IntoKey};
-use crate::host::{HostCall, HostGrain, HostMethod};
 
 impl Silo {
     /// A reference to the grain of type `G` that has `key`, host or resident. This sends nothing:
@@ -49,11 +49,17 @@ impl Silo {
         method.call_many(self, messages)
     }
 
-    /// Drops a host grain from memory and removes its stored state and reminders, in order with this sender's
-    /// other messages to it. Its next message finds a new grain. This does not activate the grain,
-    /// so it also works on a state that no longer loads.
-    pub fn delete<G: HostGrain>(&self, key: impl IntoKey<G::Key>) -> HostCall<()> {
-        self.hosts().call(HostMethod::<G, (), ()>::DELETE, &key.into_key(), (), self.terms())
+    /// Drops a grain from memory, and removes its stored state and reminders. Its next message finds
+    /// a new grain. This does not activate the grain, so it also works on a state that no longer
+    /// loads.
+    ///
+    /// A host grain is deleted in order with this sender's other messages to it, and a resident one
+    /// after every call that has been answered.
+    pub fn delete<G: Grain>(
+        &self,
+        key: impl IntoKey<G::Key>,
+    ) -> BoxFuture<'static, Result<(), CallError>> {
+        G::delete_in(self, key.into_key())
     }
 
     /// Runs a method, whose argument is the step's number, on every resident grain of its type that

@@ -10,6 +10,7 @@ use warpgrain_bridge::resident::{Runtime, Sender};
 
 use super::shutdown::{Owner, Parts};
 use super::{ShutdownError, SiloBuilder};
+use crate::checkpoint::Checkpoints;
 use crate::host::{self, Hosts, RequestContext, Terms};
 use crate::limits::LONGEST_WAIT;
 use crate::reminders::Reminders;
@@ -78,7 +79,7 @@ impl Silo {
     /// Stops the silo for all of its handles.
     ///
     /// Host grains take no new calls from outside. What was already sent runs, with all that it
-    /// causes; then each host grain deactivates; then the resident grains stop. Each of the first
+    /// causes; then each host grain deactivates; then the resident grains stop, and are stored. Each of the first
     /// two may take this handle's timeout, after which the callers that are left get an error.
     ///
     /// Like [`settle`](Self::settle), it reports failures that had no caller. The shutdown goes on
@@ -136,6 +137,10 @@ impl Silo {
 
     pub(crate) fn pumps(&self) -> &Pumps {
         &self.0.parts.pumps
+    }
+
+    pub(crate) fn checkpoints(&self) -> &Checkpoints {
+        &self.0.parts.checkpoints
     }
 
     pub(crate) fn reminders(&self) -> &Arc<Reminders> {

@@ -1,9 +1,11 @@
 //! The silo: the handle through which a program reaches its grains.
 
 mod builder;
+mod checkpoints;
 mod error;
 mod grains;
 mod handle;
+mod residents;
 mod settle;
 mod shutdown;
 mod timers;

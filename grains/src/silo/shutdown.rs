@@ -8,6 +8,7 @@ use futures::future::{BoxFuture, Shared};
 use warpgrain_bridge::Bridge;
 
 use super::ShutdownError;
+use crate::checkpoint::Checkpoints;
 use crate::host::{self, Hosts};
 use crate::reminders::Reminders;
 use crate::topics::Pumps;
@@ -18,6 +19,7 @@ pub(super) struct Parts {
     pub hosts: Arc<Hosts>,
     pub pumps: Pumps,
     pub reminders: Arc<Reminders>,
+    pub checkpoints: Checkpoints,
     pub bridge: Bridge,
     stopped: OnceLock<Stopped>,
 }
@@ -32,12 +34,18 @@ impl Drop for Owner {
 }
 
 impl Parts {
-    pub fn new(hosts: Hosts, bridge: Bridge, reminders: Arc<Reminders>) -> Arc<Self> {
+    pub fn new(
+        hosts: Hosts,
+        bridge: Bridge,
+        reminders: Arc<Reminders>,
+        checkpoints: Checkpoints,
+    ) -> Arc<Self> {
         let hosts = Arc::new(hosts);
         Arc::new(Self {
             pumps: Pumps::new(hosts.clone()),
             hosts,
             reminders,
+            checkpoints,
             bridge,
             stopped: OnceLock::new(),
         })
@@ -57,14 +65,17 @@ impl Parts {
 
     async fn stop(self: Arc<Self>, grace: Duration) -> Result<(), ShutdownError> {
         let runtime = &self.hosts.site.runtime;
+        self.checkpoints.resume();
         let mut settled = runtime.settle_within(grace).await;
         let grains = self.hosts.close(host::after(grace)).await;
         if grains == 0 && settled.is_ok() {
             // For what the grains' last hooks have sent, and for saves that failed.
             settled = runtime.settle_within(grace).await;
         }
+        let saved = self.checkpoints.stop().await;
         runtime.shutdown().await;
         tracing::debug!(cut_off = grains, "the silo has shut down");
+        saved.map_err(ShutdownError::Unsaved)?;
         match grains {
             0 => Ok(settled?),
             _ => Err(ShutdownError::CutOff { grains, waited: grace }),

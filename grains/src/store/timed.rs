@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Commit, Etag, Record, Store, StoreError};
+use super::{Commit, Epoch, Etag, Record, Store, StoreError};
+use crate::limits::SLOWEST_STORE;
 
 /// The silo's way to its store, for use on a tokio runtime.
 #[derive(Clone)]
@@ -21,8 +22,25 @@ impl Timed {
         self.in_time(self.store.read(collection, key), StoreError::Unavailable).await
     }
 
+    pub async fn scan(
+        &self,
+        name: &str,
+        from: &[u8],
+        most: usize,
+    ) -> Result<Vec<Record>, StoreError> {
+        self.in_time(self.store.scan(name, from, most), StoreError::Unavailable).await
+    }
+
+    /// A large commit gets more time.
     pub async fn commit(&self, commit: Commit) -> Result<Etag, StoreError> {
-        self.in_time(self.store.commit(commit), StoreError::Uncertain).await
+        let bytes: usize = commit.writes.iter().flat_map(|write| &write.value).map(Vec::len).sum();
+        let more = Duration::from_secs((bytes / SLOWEST_STORE) as u64);
+        let patient = Self { timeout: self.timeout + more, ..self.clone() };
+        patient.in_time(self.store.commit(commit), StoreError::Uncertain).await
+    }
+
+    pub async fn claim(&self, shard: u32) -> Result<Epoch, StoreError> {
+        self.in_time(self.store.claim(shard), StoreError::Unavailable).await
     }
 
     /// Up to `size` records from the key `from` on, which then moves past them. None at the end.
@@ -32,8 +50,7 @@ impl Timed {
         from: &mut Vec<u8>,
         size: usize,
     ) -> Result<Option<Vec<Record>>, StoreError> {
-        let scan = self.store.scan(collection, from, size);
-        let page = self.in_time(scan, StoreError::Unavailable).await?;
+        let page = self.scan(collection, from, size).await?;
         let Some(last) = page.last() else { return Ok(None) };
         *from = [&last.key[..], &[0]].concat();
         Ok(Some(page))

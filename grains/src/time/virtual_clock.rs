@@ -20,7 +20,8 @@ const START: Duration = Duration::from_secs(1_893_456_000);
 /// Clones share it. It starts on 1 January 2030, UTC.
 ///
 /// Timers, reminders, idle collection, expiry and [`Context::now`](crate::Context::now) go by it.
-/// Deadlines of calls, and `Turn::now` in a resident grain, stay real.
+/// So does `Turn::now` in a resident grain. Deadlines of calls, the period of checkpoints, and a
+/// resident type's `idle` stay real.
 #[derive(Clone, Default)]
 pub struct VirtualClock(Arc<Shared>);
 

@@ -1,6 +1,5 @@
 //! Scores files: one thread reads, the grains score, and the caller writes, all at once.
 
-use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
@@ -12,6 +11,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::sync::mpsc;
 use warpgrain::Silo;
 
+use super::saved::Keys;
 use super::sheet::{Decimal, Reader, Row, Rows, Writer};
 use super::sites::{Alarm, Site};
 
@@ -21,21 +21,24 @@ const AHEAD: usize = 4;
 /// Rows, and the `(series, value)` of those that have something to score.
 type Batch = (Rows, Vec<(u64, f64)>);
 
+/// Takes the keys of the series that are known, and gives those of all.
 pub async fn score(
     silo: &Silo,
     paths: Vec<PathBuf>,
     decimal: Option<Decimal>,
+    keys: Keys,
     out: impl Write,
-) -> Result<()> {
+) -> Result<Keys> {
     let progress = progress_bar(&paths)?;
     let (batches, mut read) = mpsc::channel(AHEAD);
-    let mut source = Source { decimal, progress: progress.clone(), batches, keys: HashMap::new() };
+    let mut source = Source { decimal, progress: progress.clone(), batches, keys };
     // Not a task of tokio's, which would keep the process waiting on standard input after an error.
-    thread::spawn(move || {
+    let reader = thread::spawn(move || {
         let each = |path: &PathBuf| source.read(path).with_context(|| name(path));
         if let Err(error) = paths.iter().try_for_each(each) {
             let _ = source.batches.blocking_send(Err(error));
         }
+        source.keys
     });
 
     let site = silo.grain::<Site>(0);
@@ -65,7 +68,7 @@ pub async fn score(
     if overflowed > 0 {
         eprintln!("rows without a score, since their series' sums overflow: {overflowed}");
     }
-    Ok(())
+    reader.join().ok().context("the reading thread panicked")
 }
 
 /// The reading thread.
@@ -73,8 +76,7 @@ struct Source {
     decimal: Option<Decimal>,
     progress: ProgressBar,
     batches: mpsc::Sender<Result<Batch>>,
-    /// A name can be of any length, so a series' grain goes by a number.
-    keys: HashMap<String, u64>,
+    keys: Keys,
 }
 
 impl Source {

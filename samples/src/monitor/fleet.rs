@@ -64,6 +64,8 @@ pub async fn watch(silo: &Silo, series: u32, mut out: impl Write) -> Result<()> 
     let seconds = start.elapsed().as_secs_f64();
 
     let Alarm { count, mut alerts } = silo.grain::<Alarm>(0).log().await?;
+    // A stored detector has the readings of earlier runs too.
+    alerts.iter_mut().for_each(|alert| alert.reading %= READINGS_EACH);
     alerts.sort_by_key(|alert| (alert.series, alert.reading));
     let planted = (0..series).filter_map(spike).count();
     let found = alerts.iter().filter(|alert| spike(alert.series) == Some(alert.reading)).count();

@@ -7,15 +7,18 @@
 mod detector;
 mod files;
 mod fleet;
+mod saved;
 mod sheet;
 mod sites;
 
 use std::io::Write;
 use std::path::PathBuf;
 
+use anyhow::Context;
 use warpgrain::{Bridge, Silo, Subscriber};
 
 use detector::{ALERTS, Detector, READINGS};
+use saved::{Keys, Saved};
 pub use sheet::Decimal;
 use sites::{Alarm, Site};
 
@@ -26,6 +29,9 @@ pub struct Args {
     /// [default: a generated fleet]
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
+    /// Go on from the detectors in this directory, and keep them there if the run ends well
+    #[arg(long, value_name = "DIR")]
+    pub store: Option<PathBuf>,
     /// The files' decimal mark, where their values leave it open
     #[arg(long, requires = "files")]
     pub decimal: Option<Decimal>,
@@ -36,20 +42,26 @@ pub struct Args {
 
 /// Writes the files' scores, or a summary of the generated fleet.
 pub async fn run(args: Args, bridge: Bridge, out: impl Write) -> anyhow::Result<()> {
-    let silo = Silo::builder()
-        .bridge(bridge.clone())
-        .grain::<Site>()
-        .grain::<Alarm>()
-        .resident::<Detector>()
-        .start()
-        .await?;
+    let silo = Silo::builder().bridge(bridge.clone()).grain::<Site>().grain::<Alarm>();
+    let (silo, saved, mut keys) = match &args.store {
+        None => (silo.resident::<Detector>(), None, Keys::new()),
+        Some(directory) => {
+            let (saved, keys) = Saved::open(directory).await?;
+            let name = if args.files.is_empty() { "fleet" } else { "files" };
+            (saved.detectors(silo, name), Some(saved), keys)
+        }
+    };
+    let silo = silo.start().await?;
     let _detectors = silo.subscribe(&READINGS, Subscriber::keyed(Detector::OBSERVE)).await?;
     let _alarm = silo.subscribe(&ALERTS, Subscriber::grain(Alarm::RAISE, 0)).await?;
 
     if args.files.is_empty() {
         fleet::watch(&silo, args.fleet.unwrap_or(fleet::size_for(&bridge)), out).await?;
     } else {
-        files::score(&silo, args.files, args.decimal, out).await?;
+        keys = files::score(&silo, args.files, args.decimal, keys, out).await?;
+    }
+    if let Some(saved) = saved {
+        saved.save(&silo, keys).await.context("the run is not stored")?;
     }
     Ok(silo.shutdown().await?)
 }

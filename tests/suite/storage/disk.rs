@@ -2,49 +2,19 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
 
 use futures::future::join_all;
 use tempfile::tempdir;
 use warpgrain::store::{Commit, DiskStore, Expect, Store, StoreError, check_conformance};
 use warpgrain::testing::VirtualClock;
 use warpgrain::{CallErrorKind, Silo};
+use warpgrain_tests::process::{again, given_directory, open_store as open, pass_again};
 use warpgrain_tests::sized;
 
 use super::account::{Account, bank};
 use super::check;
 
 const FILE: &str = "warpgrain.redb";
-const DIRECTORY: &str = "WARPGRAIN_TEST_STORE";
-
-/// In the process that [`again`] started, the store's directory.
-fn given_directory() -> Option<PathBuf> {
-    std::env::var_os(DIRECTORY).map(PathBuf::from)
-}
-
-/// Runs the test `name` in a process of its own, after the shell commands `setup`.
-fn again(name: &str, directory: &Path, setup: &str) -> Child {
-    Command::new("sh")
-        .args(["-c", &format!("{setup} exec \"$0\" \"$@\"")])
-        .arg(std::env::current_exe().unwrap())
-        .args(["--exact", &format!("storage::disk::{name}"), "--nocapture"])
-        .env(DIRECTORY, directory)
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap()
-}
-
-/// A starting child shares this process's files, and their locks, until it has loaded its program.
-fn open(directory: &Path) -> Result<DiskStore, StoreError> {
-    for _ in 0..200 {
-        match DiskStore::open(directory) {
-            Err(StoreError::InUse(_)) => std::thread::sleep(std::time::Duration::from_millis(5)),
-            opened => return opened,
-        }
-    }
-    DiskStore::open(directory)
-}
 
 #[test]
 fn the_disk_store_conforms() {
@@ -101,7 +71,7 @@ fn no_acknowledged_change_is_lost_to_a_kill() {
         let (directory, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(9));
         let mut balances = [0u64; ACCOUNTS];
         for _ in 0..sized(10, 200) {
-            let mut child = again("no_acknowledged_change_is_lost_to_a_kill", directory.path(), "");
+            let mut child = again(directory.path(), "").spawn().unwrap();
             let mut left = random.i32(1..100);
             for line in BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap) {
                 let Some(("acknowledged", rest)) = line.split_once(' ') else { continue };
@@ -151,10 +121,7 @@ fn a_full_disk_fails_the_call_and_destroys_nothing() {
         silo.grain::<Account>("ada").deposit(5).await.unwrap();
         silo.shutdown().await.unwrap();
         // A limit on the size of files stands in for the disk: writes past it fail.
-        let limit = "trap '' XFSZ; ulimit -f 4096;";
-        let child =
-            again("a_full_disk_fails_the_call_and_destroys_nothing", directory.path(), limit);
-        assert!(child.wait_with_output().unwrap().status.success());
+        pass_again(directory.path(), "trap '' XFSZ; ulimit -f 4096;");
         let silo = bank(open(directory.path()).unwrap()).await;
         assert_eq!(silo.grain::<Account>("ada").balance().await.unwrap(), 6);
     });

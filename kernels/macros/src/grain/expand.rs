@@ -70,6 +70,10 @@ pub fn grain(
                 fn caller<__C>(methods: &Self::Methods<__C>) -> &__C {
                     &methods.0
                 }
+
+                fn delete_in(silo: &#root::Silo, key: Self::Key) -> #root::__private::Deletion {
+                    #root::__private::delete_host::<Self>(silo, key)
+                }
             }
 
             impl #generics #root::HostGrain for #grain #bounds {

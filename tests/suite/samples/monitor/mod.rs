@@ -3,6 +3,7 @@
 mod forms;
 mod nab;
 mod scores;
+mod stored;
 
 use std::path::PathBuf;
 

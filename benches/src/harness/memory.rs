@@ -1,0 +1,31 @@
+//! How much memory is in use, as the operating system and the GPU's driver see it.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use warpgrain::Bridge;
+
+/// The process's resident bytes, and all that is allocated on the bridge's GPU.
+pub fn memory_in_use(bridge: &Bridge) -> Result<f64> {
+    release_free_memory();
+    let status = fs::read_to_string("/proc/self/status").context("this needs Linux's /proc")?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
+    let host = line.context("no VmRSS in /proc/self/status")?.trim().parse::<f64>()? * 1024.0;
+    let Some(context) = bridge.context() else { return Ok(host) };
+    // Memory that was freed goes back to the driver at a synchronisation.
+    context.synchronize()?;
+    let (free, total) = context.mem_get_info()?;
+    Ok(host + (total - free) as f64)
+}
+
+/// What earlier benchmarks have freed would otherwise be used again without showing.
+fn release_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // SAFETY: this is glibc's signature, and any thread may call it with any argument.
+        unsafe extern "C" {
+            safe fn malloc_trim(kept: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
+    }
+}

@@ -1,0 +1,108 @@
+//! The resident grains in a store. This takes and gives plain bytes, is handed the time, and knows
+//! no device.
+//!
+//! Changes are first noted, and then written in one commit with a new head. From the moment that a
+//! commit is made, the books count it as stored, and no other is made until the store has confirmed
+//! it: after a failure the very same commit is sent again. It expects the head before it, so it
+//! applies once however often it is sent, and a copy that arrives late does no harm.
+
+mod chain;
+mod fetch;
+mod mail;
+mod read;
+mod runs;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use futures::future::try_join_all;
+pub use mail::Message;
+
+use super::format::{Head, Kind, Run, SHARDS, WHOLE};
+use super::schema::Schema;
+use crate::store::{Commit, Epoch, Etag, StoreError, Timed};
+use chain::Chain;
+use mail::Mail;
+
+pub struct Archive {
+    store: Timed,
+    /// By shard.
+    epochs: Vec<Epoch>,
+    head: Head,
+    /// Of the last head that the store has confirmed.
+    etag: Option<Etag>,
+    unconfirmed: Option<Commit>,
+    shelves: Vec<Shelf>,
+}
+
+/// All that is stored of one type.
+pub struct Shelf {
+    pub schema: Schema,
+    collection: String,
+    /// By shard.
+    chains: Vec<Chain>,
+    mail: Mail,
+}
+
+impl Archive {
+    /// Takes the store's resident grains over from any other silo. Each type must be
+    /// [`read`](Self::read) before anything is written.
+    pub async fn open(store: Timed, schemas: Vec<Schema>) -> Result<Self, StoreError> {
+        let epochs = try_join_all((0..=WHOLE as u32).map(|shard| store.claim(shard))).await?;
+        let found = fetch::head(&store).await?;
+        let head = found.as_ref().map(|it| Head::decode(&it.value)).transpose()?;
+        let (head, etag) = (head.unwrap_or_default(), found.map(|it| it.etag));
+        let shelves = schemas.into_iter().map(Shelf::new).collect();
+        Ok(Self { store, epochs, head, etag, unconfirmed: None, shelves })
+    }
+
+    /// One for each schema, in their order.
+    pub fn shelves(&mut self) -> &mut [Shelf] {
+        &mut self.shelves
+    }
+
+    /// The tag of the last commit.
+    pub fn tag(&self) -> Option<&[u8]> {
+        self.head.tag.as_deref()
+    }
+
+    /// Whether the store has all that was noted.
+    pub fn is_current(&self) -> bool {
+        self.unconfirmed.is_none() && !self.shelves.iter().any(Shelf::has_changes)
+    }
+}
+
+impl Shelf {
+    fn new(schema: Schema) -> Self {
+        Self {
+            collection: format!("warpgrain.pages.{}", schema.name),
+            chains: (0..SHARDS).map(|_| Chain::default()).collect(),
+            mail: Mail::new(&schema.name, schema.grain),
+            schema,
+        }
+    }
+
+    /// Notes that the type has no grains.
+    pub fn clear(&mut self) {
+        self.chains.iter_mut().for_each(|chain| chain.replace(Vec::new()));
+    }
+
+    /// Notes that the grains in `bytes` were written or deleted at `time`.
+    pub fn note(&mut self, kind: Kind, bytes: &[u8], time: u64) {
+        let stamp = &self.schema.stamp;
+        for (chain, bytes) in self.chains.iter_mut().zip(runs::spread(bytes, kind, stamp)) {
+            if !bytes.is_empty() {
+                chain.push(Run { time, kind, bytes: bytes.into() }, stamp);
+            }
+        }
+    }
+
+    /// Notes that these messages are in flight to the type, and no others.
+    pub fn note_messages(&mut self, messages: Vec<Message>) {
+        self.mail.waiting = Some(messages);
+    }
+
+    fn has_changes(&self) -> bool {
+        self.mail.has_changes() || self.chains.iter().any(Chain::has_changes)
+    }
+}

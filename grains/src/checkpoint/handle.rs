@@ -1,0 +1,137 @@
+//! The silo's end of the keeper.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+use warpgrain_bridge::resident::{self, Runtime};
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+
+use super::archive::Archive;
+use super::keeper::{Keeper, Reply, Request, Status};
+use super::limits::{LONGEST_TAG, WAITING_REQUESTS};
+use super::{CheckpointError, Health, Policy};
+use crate::host::Hosts;
+use crate::silo::StartError;
+use crate::store::StoreError;
+
+pub(crate) struct Checkpoints {
+    policy: Policy,
+    runtime: Runtime,
+    status: Arc<Mutex<Status>>,
+    /// Set once the grains are restored. A silo that did not get so far must store nothing.
+    requests: OnceLock<mpsc::Sender<Request>>,
+}
+
+impl Checkpoints {
+    pub fn new(policy: Policy, runtime: Runtime) -> Self {
+        Self { policy, runtime, status: Arc::default(), requests: OnceLock::new() }
+    }
+
+    /// Restores the stored grains, and keeps storing them until [`stop`](Self::stop).
+    pub async fn start(&self, hosts: &Hosts) -> Result<(), StartError> {
+        let Policy { fall_back, paused, .. } = self.policy;
+        self.status.lock().paused = paused;
+        let schemas: Vec<_> = self.policy.stored().cloned().collect();
+        let store = hosts.store().filter(|_| !schemas.is_empty());
+        if store.is_none() && !fall_back {
+            return Ok(());
+        }
+        let mut keeper = Keeper::new(&self.policy, &hosts.site, self.status.clone());
+        let (started, restored) = oneshot::channel();
+        let keep = async move || {
+            let restored = async {
+                if let Some(store) = store {
+                    keeper.archive = Some(Archive::open(store, schemas).await?);
+                }
+                keeper.restore().await
+            };
+            if let Err(error) = restored.await {
+                drop(keeper);
+                return drop(started.send(Err(error)));
+            }
+            let (requests, queue) = mpsc::channel(WAITING_REQUESTS);
+            // If nobody waits any more, this closes the queue, and the keeper stores nothing.
+            if started.send(Ok(requests)).is_ok() {
+                keeper.run(queue).await;
+            }
+        };
+        // Encoding a checkpoint takes a while, and must hold up neither grains nor deadlines.
+        let thread = std::thread::Builder::new().name("warpgrain-keeper".into());
+        let clock = hosts.site.clock.clone();
+        thread.spawn(move || clock.runtime().block_on(keep())).map_err(StartError::Threads)?;
+        let requests = restored.await.unwrap_or_else(|_| Err(gone()))?;
+        self.requests.get_or_init(|| requests);
+        Ok(())
+    }
+
+    pub async fn save(&self, tag: Option<Vec<u8>>) -> Result<(), CheckpointError> {
+        match (&tag, self.policy.period) {
+            _ if self.policy.stored().next().is_none() => Err(CheckpointError::NothingStored),
+            (Some(_), Some(_)) => Err(CheckpointError::Untagged),
+            (None, None) => Err(CheckpointError::Tagged),
+            (Some(tag), _) if tag.len() > LONGEST_TAG => {
+                Err(StoreError::TooLarge { what: "tag", size: tag.len(), limit: LONGEST_TAG }
+                    .into())
+            }
+            _ => self.ask(|reply| Request::Save { tag, reply }).await,
+        }
+    }
+
+    /// Lets the runtime drain, and stores its last state.
+    pub async fn stop(&self) -> Result<(), CheckpointError> {
+        if self.requests.get().is_none() {
+            return Ok(());
+        }
+        self.runtime.drain().await;
+        self.ask(Request::Stop).await
+    }
+
+    async fn ask(&self, request: impl FnOnce(Reply) -> Request) -> Result<(), CheckpointError> {
+        let (reply, replied) = oneshot::channel();
+        self.requests.get().ok_or_else(gone)?.send(request(reply)).await.map_err(|_| gone())?;
+        replied.await.unwrap_or_else(|_| Err(gone()))
+    }
+
+    /// The runtime, unless it has lost its grains and not got them back.
+    pub fn runtime(&self, target: &str) -> Result<&Runtime, CallError> {
+        match self.status.lock().down() {
+            Some(kind) => Err(CallError::new(kind, Outcome::DidNotRun, target)),
+            None => Ok(&self.runtime),
+        }
+    }
+
+    pub fn tag(&self) -> Option<Vec<u8>> {
+        self.status.lock().tag.clone()
+    }
+
+    pub async fn pause(&self) {
+        self.status.lock().paused = true;
+        self.runtime.pause().await;
+    }
+
+    pub fn resume(&self) {
+        let mut status = self.status.lock();
+        status.paused = false;
+        // A runtime that is being restored on the CPU resumes when it has all its grains.
+        if status.down().is_none() {
+            self.runtime.resume();
+        }
+    }
+
+    pub fn health(&self) -> Health {
+        let status = self.status.lock();
+        match (self.runtime.health(), status.lost.clone(), status.unsaved.clone()) {
+            (_, Some((kind, false)), _) | (resident::Health::Failed(kind), ..) => {
+                Health::Failed(kind)
+            }
+            (_, _, Some(kind)) => Health::Unsaved(kind),
+            (_, Some((kind, true)), _) => Health::OnCpu(kind),
+            _ => Health::Healthy,
+        }
+    }
+}
+
+fn gone() -> CheckpointError {
+    CheckpointError::of_runtime(CallErrorKind::ShutDown)
+}

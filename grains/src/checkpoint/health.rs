@@ -1,0 +1,18 @@
+//! Whether a silo's resident grains are served and stored.
+
+use warpgrain_bridge::CallErrorKind;
+
+/// The condition of a silo's resident grains, from [`Silo::health`](crate::Silo::health).
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Health {
+    /// All is well.
+    Healthy,
+    /// The device failed for this reason, and the grains have gone on from the store on the CPU.
+    OnCpu(CallErrorKind),
+    /// The last write to the store failed for this reason. It is tried again; until then durable
+    /// calls fail, and a crash would cost checkpointed grains more than one period.
+    Unsaved(CallErrorKind),
+    /// The grains do not run, for this reason.
+    Failed(CallErrorKind),
+}

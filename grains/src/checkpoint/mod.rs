@@ -1,0 +1,23 @@
+//! Resident grains in the store.
+//!
+//! The runtime gives *cuts*: what has changed since the last one, and the messages in flight. One
+//! thread, the `keeper`, takes them and has the `archive` write them, in the records of `format`.
+//! Only `transfer` and the files that call it know the runtime.
+
+mod archive;
+mod error;
+mod format;
+mod handle;
+mod health;
+mod keeper;
+mod limits;
+mod options;
+mod policy;
+mod schema;
+mod transfer;
+
+pub use error::CheckpointError;
+pub(crate) use handle::Checkpoints;
+pub use health::Health;
+pub use options::ResidentOptions;
+pub(crate) use policy::Policy;

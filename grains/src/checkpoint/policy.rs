@@ -1,0 +1,82 @@
+//! What the builder was told about storing resident grains.
+
+use std::time::Duration;
+
+use warpgrain_bridge::resident::Durability;
+
+use super::limits::{CHECKPOINT_PERIOD, LONGEST_NAME};
+use super::schema::Schema;
+use crate::silo::StartError;
+
+pub(crate) struct Policy {
+    /// Every type that was added with options.
+    pub types: Vec<(Durability, Schema)>,
+    /// None if only the user takes checkpoints, with tags.
+    pub period: Option<Duration>,
+    pub fall_back: bool,
+    pub paused: bool,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { types: Vec::new(), period: Some(CHECKPOINT_PERIOD), fall_back: false, paused: false }
+    }
+}
+
+impl Policy {
+    pub fn stored(&self) -> impl Iterator<Item = &Schema> {
+        self.types.iter().filter(|it| it.0 != Durability::Volatile).map(|(_, schema)| schema)
+    }
+
+    pub fn check(&self, has_store: bool) -> Result<(), StartError> {
+        let refuse = |why: String| Err(StartError::Options(why));
+        for (place, (durability, schema)) in self.types.iter().enumerate() {
+            let (grain, version) = (schema.grain.name, schema.stamp.version);
+            if self.types[..place].iter().any(|(_, it)| it.grain.state == schema.grain.state) {
+                return Err(StartError::Duplicate(grain));
+            }
+            if *durability == Durability::Volatile {
+                if schema.expiry.is_some() {
+                    return refuse(format!(
+                        "{grain} is volatile, so it cannot `expire`; use `idle`"
+                    ));
+                }
+                continue;
+            }
+            if !has_store {
+                return Err(StartError::NoStore(grain));
+            }
+            if !(1..=LONGEST_NAME).contains(&schema.name.len()) {
+                return refuse(format!(
+                    "the `name` of {grain} must have 1 to {LONGEST_NAME} bytes"
+                ));
+            }
+            if self.stored().filter(|other| other.name == schema.name).count() > 1 {
+                let name = &schema.name;
+                return refuse(format!(
+                    "two types are stored as `{name}`; give one another `name`"
+                ));
+            }
+            if let Some(late) = schema.migrations.iter().find(|it| it.version >= version) {
+                let from = late.version;
+                return refuse(format!(
+                    "{grain} has version {version}, and migrates from {from}; raise its `version`"
+                ));
+            }
+            if *durability == Durability::Durable && self.period.is_none() {
+                return refuse(format!(
+                    "{grain} is durable, so its state would outrun the tags of \
+                     `tagged_checkpoints`; make it checkpointed"
+                ));
+            }
+        }
+        if self.fall_back && self.period.is_none() {
+            return refuse(
+                "`fall_back_to_cpu` would take the grains back to an earlier tag unnoticed; with \
+                 `tagged_checkpoints`, start a new silo after a failure, and go on from its tag"
+                    .to_owned(),
+            );
+        }
+        Ok(())
+    }
+}

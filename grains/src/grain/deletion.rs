@@ -1,0 +1,30 @@
+//! Deleting a grain of either kind.
+
+use std::any::TypeId;
+
+use futures::future::BoxFuture;
+use warpgrain_bridge::{CallError, CallErrorKind, Method, Outcome, Resident};
+
+use crate::host::{HostGrain, HostMethod};
+use crate::reminders::Remindable;
+use crate::silo::Silo;
+
+/// A deletion under way.
+pub type Deletion = BoxFuture<'static, Result<(), CallError>>;
+
+/// Sends a host grain the message that deletes it.
+pub fn of_host<G: HostGrain>(silo: &Silo, key: G::Key) -> Deletion {
+    Box::pin(silo.hosts().call(HostMethod::<G, (), ()>::DELETE, &key, (), silo.terms()))
+}
+
+/// The reminders go first, since one of them would bring the grain back.
+pub(super) fn of_resident<G: Resident>(silo: &Silo, key: G::Key) -> Deletion {
+    let silo = silo.clone();
+    Box::pin(async move {
+        let bytes = Method::<G, (), ()>::key_bytes(&key);
+        silo.reminders().forget(&silo, TypeId::of::<G>(), bytes).await.map_err(|error| {
+            CallError::new(CallErrorKind::NotStored(error.to_string()), Outcome::DidNotRun, G::NAME)
+        })?;
+        silo.checkpoints().runtime(G::NAME)?.delete::<G>(key).await.map(drop)
+    })
+}

@@ -1,0 +1,100 @@
+//! When a silo stores its resident grains, and what it does when their device fails.
+
+use std::time::Duration;
+
+use super::{Silo, SiloBuilder};
+use crate::checkpoint::{CheckpointError, Health};
+use crate::limits::{LONGEST_WAIT, SHORTEST_PERIOD};
+
+impl SiloBuilder {
+    /// How often checkpointed resident grains are stored while they change: each second, in real
+    /// time. They are also stored at shutdown.
+    pub fn checkpoint_every(mut self, period: Duration) -> Self {
+        self.policy.period = Some(period.clamp(SHORTEST_PERIOD, LONGEST_WAIT));
+        self
+    }
+
+    /// Stores checkpointed resident grains only in [`Silo::checkpoint`], and not even at shutdown,
+    /// so that the stored state is always that of the stored tag.
+    pub fn tagged_checkpoints(mut self) -> Self {
+        self.policy.period = None;
+        self
+    }
+
+    /// After the GPU fails, lets the resident grains go on from the store on the CPU device, as
+    /// after a restart: volatile ones start anew. References, subscriptions and tables stay.
+    /// Kernels and buffers of [`Silo::bridge`] are lost.
+    pub fn fall_back_to_cpu(mut self) -> Self {
+        self.policy.fall_back = true;
+        self.residents(|runtime| runtime.fall_back_to_cpu(true))
+    }
+
+    /// Starts the resident grains paused. Messages that were in flight at the last checkpoint then
+    /// wait for [`Silo::resume`], so that you can first subscribe, and set the tables they read.
+    pub fn paused(mut self) -> Self {
+        self.policy.paused = true;
+        self.residents(|runtime| runtime.paused())
+    }
+}
+
+impl Silo {
+    /// Takes a checkpoint now, with every call that has been answered, and waits until it is stored.
+    pub async fn save(&self) -> Result<(), CheckpointError> {
+        self.checkpoints().save(None).await
+    }
+
+    /// Stores the checkpointed resident grains together with `tag`, of up to 1 MiB, such as the
+    /// offset that a stream has been read to. It needs
+    /// [`tagged_checkpoints`](SiloBuilder::tagged_checkpoints).
+    ///
+    /// First await the calls that the tag stands for, and send none that it does not stand for
+    /// until this returns. After an error, a restart finds this tag or an earlier one, with its state.
+    ///
+    /// ```
+    /// use warpgrain::{DeviceData, ResidentOptions, Silo, resident, store::MemoryStore};
+    ///
+    /// #[derive(DeviceData, Default)]
+    /// struct Sum(u64);
+    ///
+    /// #[resident]
+    /// impl Sum {
+    ///     fn add(&mut self, amount: u64) -> u64 {
+    ///         self.0 += amount;
+    ///         self.0
+    ///     }
+    /// }
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let (store, stream) = (MemoryStore::new(), [1, 20, 300]);
+    /// for _run in 0..2 {
+    ///     let silo = Silo::builder().store(store.clone()).tagged_checkpoints();
+    ///     let silo = silo.resident_with::<Sum>(ResidentOptions::checkpointed()).start().await?;
+    ///     let start = silo.tag().map_or(0, |tag| tag[0]);
+    ///     for offset in start..3 {
+    ///         silo.grain::<Sum>(0).add(stream[usize::from(offset)]).await?;
+    ///         if offset == 1 {
+    ///             silo.checkpoint([offset + 1]).await?;
+    ///         }
+    ///     }
+    ///     assert_eq!(silo.grain::<Sum>(0).add(0).await?, 321);
+    ///     silo.shutdown().await?;
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn checkpoint(&self, tag: impl AsRef<[u8]>) -> Result<(), CheckpointError> {
+        self.checkpoints().save(Some(tag.as_ref().to_vec())).await
+    }
+
+    /// The tag of the last checkpoint that is known to be stored, if it had one. At start it is the
+    /// tag of the state that the grains have.
+    pub fn tag(&self) -> Option<Vec<u8>> {
+        self.checkpoints().tag()
+    }
+
+    /// Whether the resident grains run, and are stored.
+    pub fn health(&self) -> Health {
+        self.checkpoints().health()
+    }
+}

@@ -1,0 +1,52 @@
+//! What `--store` keeps from run to run: the detectors, and which series each one watches.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use warpgrain::store::{Commit, DiskStore, Expect, Store};
+use warpgrain::{ResidentOptions, Silo, SiloBuilder};
+
+use super::detector::Detector;
+
+/// The key of each series' detector, counted from 0. A name can be of any length, so it is no key.
+pub type Keys = HashMap<String, u64>;
+
+/// The collection of the series' names, by key.
+const NAMES: &str = "series";
+
+pub struct Saved {
+    store: Arc<DiskStore>,
+    /// How many names the store has.
+    known: u64,
+}
+
+impl Saved {
+    pub async fn open(directory: &Path) -> Result<(Self, Keys)> {
+        let is_url = directory.to_string_lossy().contains("://");
+        ensure!(!is_url, "--store takes a directory, and was given a URL");
+        let store = Arc::new(DiskStore::open(directory)?);
+        let names = store.scan(NAMES, b"", usize::MAX).await?.into_iter();
+        let keys = names.zip(0..).map(|(name, key)| Ok((String::from_utf8(name.value)?, key)));
+        let keys: Keys = keys.collect::<Result<_>>()?;
+        Ok((Self { store, known: keys.len() as u64 }, keys))
+    }
+
+    /// Adds detectors that are stored under `name`, and only by [`save`](Self::save). So a run that
+    /// fails leaves no trace, and its files can be fed again.
+    pub fn detectors(&self, silo: SiloBuilder, name: &str) -> SiloBuilder {
+        let options = ResidentOptions::checkpointed().name(name);
+        silo.store(self.store.clone()).tagged_checkpoints().resident_with::<Detector>(options)
+    }
+
+    /// The names go first: one without a detector is just a series without readings.
+    pub async fn save(self, silo: &Silo, keys: Keys) -> Result<()> {
+        let new = keys.into_iter().filter(|(_, key)| *key >= self.known);
+        let names = new.fold(Commit::new(), |names, (name, key)| {
+            names.put(NAMES, &key.to_be_bytes(), name, Expect::Absent)
+        });
+        self.store.commit(names).await?;
+        Ok(silo.checkpoint("the end of a run").await?)
+    }
+}

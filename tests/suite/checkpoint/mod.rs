@@ -1,0 +1,12 @@
+//! Resident grains in the store.
+
+mod device_loss;
+mod expiry;
+mod files;
+mod grains;
+mod kills;
+mod options;
+mod outages;
+mod restarts;
+mod tags;
+mod versions;
