@@ -6,8 +6,8 @@
 use std::time::Instant;
 
 use anyhow::ensure;
-use warpgrain_bridge::resident::Runtime;
-use warpgrain_bridge::{ComputeBuffer, ComputeKernel, DeviceData, Method, kernel, resident};
+use warpgrain::resident::Runtime;
+use warpgrain::{ComputeBuffer, ComputeKernel, DeviceData, Method, kernel, resident};
 
 use crate::harness::{Row, Setup};
 
