@@ -51,3 +51,32 @@ fn address(x: u8) {
 fn message(x: Option<u8>, why: &str) -> u8 {
     x.expect(why) //~ a panic's message is a string literal
 }
+
+#[device]
+fn nested() {
+    fn inner() {} //~ move it outside
+}
+
+#[device]
+fn stepped(values: [u8; 4]) {
+    let mut rest = values.iter(); //~ leave out `mut`, or keep an index instead
+}
+
+#[device]
+fn named_range(values: [u8; 4]) {
+    let rest = 1..; //~ write this range where it is used
+}
+
+macro_rules! zero {
+    () => { 0 };
+}
+
+#[device]
+fn macro_as_pattern(x: u8) -> bool {
+    matches!(x, zero!()) //~ cannot match this kind of pattern
+}
+
+#[device]
+fn through_a_variable(x: u8) -> u8 {
+    (if x > 0 { macro_as_pattern } else { macro_as_pattern })(x) as u8 //~ call a `#[device]` function by its name
+}

@@ -97,3 +97,15 @@ struct Borrowed<'a>(&'a u8); //~ store the value, or an index
 
 #[derive(DeviceData)]
 enum Never {} //~ an enum with at least one variant
+
+#[device]
+const fn unchecked(x: u8) -> u8 { x + 1 } //~ leave out `const`
+
+#[device]
+fn hidden<const N: usize>() -> usize { N } //~ must appear in a parameter or the result
+
+#[resident]
+impl Plain {
+    #[cfg(unix)] //~ put `#[cfg]` on the whole block
+    fn sometimes(&self) {}
+}
