@@ -74,7 +74,13 @@ impl Body<'_> {
                 let (test, then, otherwise) =
                     (self.operand(test)?, self.arm(then)?, self.arm(otherwise)?);
                 let text = format!("{test} ? {then} : {otherwise}");
-                if *ty == Type::Bool { format!("bool({text})") } else { text }
+                match ty {
+                    Type::Bool => format!("bool({text})"),
+                    _ if self.printer.target == Target::Cuda && !ty.is_scalar() => {
+                        format!("{}({text})", self.intrinsic("chosen"))
+                    }
+                    _ => text,
+                }
             }
             Kind::Convert(of) if matches!(ty, Type::Ref(_)) => {
                 format!("({}){}", self.printer.ty(ty)?, self.operand(of)?)

@@ -52,7 +52,8 @@ const MSL: Dialect = Dialect {
     space: "thread ",
 };
 
-type Refusal = (HandlerInfo, TranslateError);
+/// A handler's path, and why it cannot be printed.
+type Refusal = (String, TranslateError);
 
 pub(super) fn print(language: Language, handlers: &[HandlerInfo]) -> Result<String, Refusal> {
     let (mut source, exports, dialect) = match language {
@@ -85,7 +86,7 @@ fn add(
     handlers: &[HandlerInfo],
     mut one: impl FnMut(&HandlerInfo) -> Result<Export, TranslateError>,
 ) -> Result<Vec<Export>, Refusal> {
-    handlers.iter().map(|handler| one(handler).map_err(|error| (*handler, error))).collect()
+    handlers.iter().map(|handler| one(handler).map_err(|error| (handler.path(), error))).collect()
 }
 
 fn body(form: Form, export: &Export, dialect: &Dialect) -> String {

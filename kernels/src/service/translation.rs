@@ -156,7 +156,7 @@ impl TranslationService {
         }
         let language = self.language;
         let source = entry::print(language, &chosen).map_err(|(handler, reason)| {
-            TranslationError::Unsupported { handler: handler.path(), language, reason }
+            TranslationError::Unsupported { handler, language, reason }
         })?;
         for handler in &chosen {
             info!(handler = handler.path(), %language, "translated a handler");

@@ -1,6 +1,6 @@
 //! The checked-in output in `tests/corpus/expected` is what the translator prints today.
 //!
-//! `WARPGRAIN_BLESS=1 cargo test --test suite corpus::expected` rewrites it.
+//! `WARPGRAIN_BLESS=1 cargo test --features corpus corpus::expected` rewrites it.
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -26,3 +26,6 @@ template <class To, class From> FUNCTION To bit_cast(From x) {
   union { From from; To to; } both = {x};
   return both.to;
 }
+
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> FUNCTION T chosen(T value) { return value; }

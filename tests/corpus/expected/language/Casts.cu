@@ -31,6 +31,9 @@ __device__ __forceinline__ u64 high_product(u64 a, u64 b) {
 #endif
 }
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < T(1); }
 
 template <class T> __device__ __forceinline__ bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
@@ -289,12 +292,12 @@ __device__ __forceinline__ u32 run_casts_promotion(::wg::Turn& turn, Unit& self,
 }
 
 __device__ __forceinline__ Tuple_Option_u8_Option_i16_u32_Option_u64 casts_fallible(Unit* self, i64 x) {
-  Result_i16_Tuple t = (x < i64(-32768) || x > i64(32767)) ? Result_i16_Tuple{1} : Result_i16_Tuple{0, {}, Tuple_i16{i16(x)}};
-  Option_i16 small = (t.tag == u8(0)) ? Option_i16{1, {}, Tuple_i16{t.ok._0}} : Option_i16{0};
-  Result_u8_Tuple t_2 = (x < i64(0) || x > i64(255)) ? Result_u8_Tuple{1} : Result_u8_Tuple{0, Tuple_u8{u8(x)}};
-  Result_u32_Tuple t_3 = (x < i64(0) || x > i64(4294967295)) ? Result_u32_Tuple{1} : Result_u32_Tuple{0, {}, Tuple_u32{u32(x)}};
-  Result_u64_Tuple t_4 = (x < i64(0)) ? Result_u64_Tuple{1} : Result_u64_Tuple{0, {}, Tuple_u64{u64(x)}};
-  return Tuple_Option_u8_Option_i16_u32_Option_u64{(t_2.tag == u8(0)) ? Option_u8{1, Tuple_u8{t_2.ok._0}} : Option_u8{0}, small, {}, (t_3.tag == u8(0)) ? t_3.ok._0 : 4294967295u, {}, (t_4.tag == u8(0)) ? Option_u64{1, {}, Tuple_u64{t_4.ok._0}} : Option_u64{0}};
+  Result_i16_Tuple t = rust::chosen((x < i64(-32768) || x > i64(32767)) ? Result_i16_Tuple{1} : Result_i16_Tuple{0, {}, Tuple_i16{i16(x)}});
+  Option_i16 small = rust::chosen((t.tag == u8(0)) ? Option_i16{1, {}, Tuple_i16{t.ok._0}} : Option_i16{0});
+  Result_u8_Tuple t_2 = rust::chosen((x < i64(0) || x > i64(255)) ? Result_u8_Tuple{1} : Result_u8_Tuple{0, Tuple_u8{u8(x)}});
+  Result_u32_Tuple t_3 = rust::chosen((x < i64(0) || x > i64(4294967295)) ? Result_u32_Tuple{1} : Result_u32_Tuple{0, {}, Tuple_u32{u32(x)}});
+  Result_u64_Tuple t_4 = rust::chosen((x < i64(0)) ? Result_u64_Tuple{1} : Result_u64_Tuple{0, {}, Tuple_u64{u64(x)}});
+  return Tuple_Option_u8_Option_i16_u32_Option_u64{rust::chosen((t_2.tag == u8(0)) ? Option_u8{1, Tuple_u8{t_2.ok._0}} : Option_u8{0}), small, {}, (t_3.tag == u8(0)) ? t_3.ok._0 : 4294967295u, {}, rust::chosen((t_4.tag == u8(0)) ? Option_u64{1, {}, Tuple_u64{t_4.ok._0}} : Option_u64{0})};
 }
 
 __device__ __forceinline__ u32 run_casts_fallible(::wg::Turn& turn, Unit& self, const i64& argument, Tuple_Option_u8_Option_i16_u32_Option_u64& out) {

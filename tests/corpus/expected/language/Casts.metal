@@ -280,12 +280,12 @@ inline u32 run_casts_promotion(thread Unit& self, thread const Tuple_u8_u16& arg
 }
 
 inline Tuple_Option_u8_Option_i16_u32_Option_u64 casts_fallible(thread Unit* self, i64 x) {
-  Result_i16_Tuple t = (x < i64(-32768) || x > i64(32767)) ? Result_i16_Tuple{1} : Result_i16_Tuple{0, {}, Tuple_i16{i16(x)}};
-  Option_i16 small = (t.tag == u8(0)) ? Option_i16{1, {}, Tuple_i16{t.ok._0}} : Option_i16{0};
-  Result_u8_Tuple t_2 = (x < i64(0) || x > i64(255)) ? Result_u8_Tuple{1} : Result_u8_Tuple{0, Tuple_u8{u8(x)}};
-  Result_u32_Tuple t_3 = (x < i64(0) || x > i64(4294967295)) ? Result_u32_Tuple{1} : Result_u32_Tuple{0, {}, Tuple_u32{u32(x)}};
-  Result_u64_Tuple t_4 = (x < i64(0)) ? Result_u64_Tuple{1} : Result_u64_Tuple{0, {}, Tuple_u64{u64(x)}};
-  return Tuple_Option_u8_Option_i16_u32_Option_u64{(t_2.tag == u8(0)) ? Option_u8{1, Tuple_u8{t_2.ok._0}} : Option_u8{0}, small, {}, (t_3.tag == u8(0)) ? t_3.ok._0 : 4294967295u, {}, (t_4.tag == u8(0)) ? Option_u64{1, {}, Tuple_u64{t_4.ok._0}} : Option_u64{0}};
+  Result_i16_Tuple t = (x < i64(-32768) || x > i64(32767)) ? Result_i16_Tuple(Result_i16_Tuple{1}) : Result_i16_Tuple(Result_i16_Tuple{0, {}, Tuple_i16{i16(x)}});
+  Option_i16 small = (t.tag == u8(0)) ? Option_i16(Option_i16{1, {}, Tuple_i16{t.ok._0}}) : Option_i16(Option_i16{0});
+  Result_u8_Tuple t_2 = (x < i64(0) || x > i64(255)) ? Result_u8_Tuple(Result_u8_Tuple{1}) : Result_u8_Tuple(Result_u8_Tuple{0, Tuple_u8{u8(x)}});
+  Result_u32_Tuple t_3 = (x < i64(0) || x > i64(4294967295)) ? Result_u32_Tuple(Result_u32_Tuple{1}) : Result_u32_Tuple(Result_u32_Tuple{0, {}, Tuple_u32{u32(x)}});
+  Result_u64_Tuple t_4 = (x < i64(0)) ? Result_u64_Tuple(Result_u64_Tuple{1}) : Result_u64_Tuple(Result_u64_Tuple{0, {}, Tuple_u64{u64(x)}});
+  return Tuple_Option_u8_Option_i16_u32_Option_u64{(t_2.tag == u8(0)) ? Option_u8(Option_u8{1, Tuple_u8{t_2.ok._0}}) : Option_u8(Option_u8{0}), small, {}, (t_3.tag == u8(0)) ? t_3.ok._0 : 4294967295u, {}, (t_4.tag == u8(0)) ? Option_u64(Option_u64{1, {}, Tuple_u64{t_4.ok._0}}) : Option_u64(Option_u64{0})};
 }
 
 inline u32 run_casts_fallible(thread Unit& self, thread const i64& argument, thread Tuple_Option_u8_Option_i16_u32_Option_u64& out) {

@@ -23,6 +23,9 @@ template <class T> struct Slice { T* at; u64 len; };
 
 namespace rust {
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -205,9 +208,9 @@ struct Context {
   u64 budget;  // of loop rounds
 };
 
-__device__ __forceinline__ Result_Tuple_Tuple_u8_i32 fixedVec_try_push(FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 item) {
+__device__ __forceinline__ Result_Tuple_Tuple_u8_i32 fixed_vec_try_push(FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 item) {
   u64 length = rust::lesser(u64(self->len), u64(3));
-  Option_ref_Tuple_u8_i32 t = (length >= u64(3)) ? Option_ref_Tuple_u8_i32{0} : Option_ref_Tuple_u8_i32{1, {}, Tuple_ref_Tuple_u8_i32{&self->items.at[length]}};
+  Option_ref_Tuple_u8_i32 t = rust::chosen((length >= u64(3)) ? Option_ref_Tuple_u8_i32{0} : Option_ref_Tuple_u8_i32{1, {}, Tuple_ref_Tuple_u8_i32{&self->items.at[length]}});
   if (!(t.tag >= u8(1))) return Result_Tuple_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{item}};
   Tuple_u8_i32* room = t.some._0;
   *room = item;
@@ -215,14 +218,14 @@ __device__ __forceinline__ Result_Tuple_Tuple_u8_i32 fixedVec_try_push(FixedVec_
   return Result_Tuple_Tuple_u8_i32{};
 }
 
-__device__ __forceinline__ u32 fixedVec_push(FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 item) {
-  Result_Tuple_Tuple_u8_i32 result = fixedVec_try_push(self, item);
+__device__ __forceinline__ u32 fixed_vec_push(FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 item) {
+  Result_Tuple_Tuple_u8_i32 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 1;
   return 0;
 }
 
 __device__ __forceinline__ u32 collections_push(Collections* self, Tuple_u8_i32 item, Tuple_u64_bool& out) {
-  if (u32 failed = fixedVec_push(&self->stack, item)) return failed;
+  if (u32 failed = fixed_vec_push(&self->stack, item)) return failed;
   out = Tuple_u64_bool{rust::lesser(u64(self->stack.len), u64(3)), rust::lesser(u64(self->stack.len), u64(3)) == u64(0), {}};
   return 0;
 }
@@ -231,30 +234,30 @@ __device__ __forceinline__ u32 run_collections_push(::wg::Turn& turn, Collection
   return warpgrain::collections_push(&self, argument, out);
 }
 
-__device__ __forceinline__ void fixedVec_truncate(FixedVec_Tuple_u8_i32x3* self, u64 length) {
+__device__ __forceinline__ void fixed_vec_truncate(FixedVec_Tuple_u8_i32x3* self, u64 length) {
   self->len = u32(rust::lesser(length, rust::lesser(u64(self->len), u64(3))));
   return;
 }
 
-__device__ __forceinline__ Option_Tuple_u8_i32 fixedVec_pop(FixedVec_Tuple_u8_i32x3* self) {
+__device__ __forceinline__ Option_Tuple_u8_i32 fixed_vec_pop(FixedVec_Tuple_u8_i32x3* self) {
   Slice<Tuple_u8_i32> at = Slice<Tuple_u8_i32>{self->items.at, rust::lesser(u64(self->len), u64(3))};
-  Option_ref_Tuple_u8_i32 t = (at.len == u64(0)) ? Option_ref_Tuple_u8_i32{0} : Option_ref_Tuple_u8_i32{1, {}, Tuple_ref_Tuple_u8_i32{&at.at[at.len - u64(1)]}};
+  Option_ref_Tuple_u8_i32 t = rust::chosen((at.len == u64(0)) ? Option_ref_Tuple_u8_i32{0} : Option_ref_Tuple_u8_i32{1, {}, Tuple_ref_Tuple_u8_i32{&at.at[at.len - u64(1)]}});
   if (t.tag == u8(0)) return Option_Tuple_u8_i32{0};
   Tuple_u8_i32 last = *t.some._0;
-  fixedVec_truncate(self, rust::wrapping_sub(rust::lesser(u64(self->len), u64(3)), u64(1)));
+  fixed_vec_truncate(self, rust::wrapping_sub(rust::lesser(u64(self->len), u64(3)), u64(1)));
   return Option_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{last}};
 }
 
-__device__ __forceinline__ void fixedVec_clear(FixedVec_Tuple_u8_i32x3* self) {
+__device__ __forceinline__ void fixed_vec_clear(FixedVec_Tuple_u8_i32x3* self) {
   self->len = 0u;
   return;
 }
 
 __device__ __forceinline__ Tuple_Option_Tuple_u8_i32_FixedVec_Tuple_u8_i32x3 collections_pop(Collections* self, flag clear) {
-  Option_Tuple_u8_i32 result = fixedVec_pop(&self->stack);
+  Option_Tuple_u8_i32 result = fixed_vec_pop(&self->stack);
   Option_Tuple_u8_i32 top = result;
   if (clear) {
-    fixedVec_clear(&self->stack);
+    fixed_vec_clear(&self->stack);
   }
   return Tuple_Option_Tuple_u8_i32_FixedVec_Tuple_u8_i32x3{top, self->stack};
 }
@@ -264,7 +267,7 @@ __device__ __forceinline__ u32 run_collections_pop(::wg::Turn& turn, Collections
   return 0;
 }
 
-__device__ __forceinline__ u32 fixedVec_remove(Context& cx, FixedVec_Tuple_u8_i32x3* self, u64 index, Tuple_u8_i32& out) {
+__device__ __forceinline__ u32 fixed_vec_remove(Context& cx, FixedVec_Tuple_u8_i32x3* self, u64 index, Tuple_u8_i32& out) {
   if (index >= rust::lesser(u64(self->len), u64(3))) return 2;
   Tuple_u8_i32 item = self->items.at[index];
   if (rust::add_overflows(index, u64(1))) return 3;
@@ -284,12 +287,12 @@ __device__ __forceinline__ u32 fixedVec_remove(Context& cx, FixedVec_Tuple_u8_i3
   }
   u64 t_3 = rust::lesser(u64(self->len), u64(3));
   if (rust::sub_overflows(t_3, u64(1))) return 3;
-  fixedVec_truncate(self, t_3 - u64(1));
+  fixed_vec_truncate(self, t_3 - u64(1));
   out = item;
   return 0;
 }
 
-__device__ __forceinline__ u32 fixedVec_swap_remove(FixedVec_Tuple_u8_i32x3* self, u64 index, Tuple_u8_i32& out) {
+__device__ __forceinline__ u32 fixed_vec_swap_remove(FixedVec_Tuple_u8_i32x3* self, u64 index, Tuple_u8_i32& out) {
   if (index >= rust::lesser(u64(self->len), u64(3))) return 5;
   Tuple_u8_i32 item = self->items.at[index];
   u64 t = rust::lesser(u64(self->len), u64(3));
@@ -300,20 +303,20 @@ __device__ __forceinline__ u32 fixedVec_swap_remove(FixedVec_Tuple_u8_i32x3* sel
   Tuple_u8_i32 old = self->items.at[index];
   self->items.at[index] = self->items.at[last];
   self->items.at[last] = old;
-  fixedVec_truncate(self, last);
+  fixed_vec_truncate(self, last);
   out = item;
   return 0;
 }
 
-__device__ __forceinline__ u32 fixedVec_push_2(FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 item) {
-  Result_Tuple_Tuple_u8_i32 result = fixedVec_try_push(self, item);
+__device__ __forceinline__ u32 fixed_vec_push_2(FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 item) {
+  Result_Tuple_Tuple_u8_i32 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 8;
   return 0;
 }
 
-__device__ __forceinline__ u32 fixedVec_insert(Context& cx, FixedVec_Tuple_u8_i32x3* self, u64 index, Tuple_u8_i32 item) {
+__device__ __forceinline__ u32 fixed_vec_insert(Context& cx, FixedVec_Tuple_u8_i32x3* self, u64 index, Tuple_u8_i32 item) {
   if (!(index <= rust::lesser(u64(self->len), u64(3)))) return 7;
-  if (u32 failed = fixedVec_push_2(self, item)) return failed;
+  if (u32 failed = fixed_vec_push_2(self, item)) return failed;
   if (rust::add_overflows(index, u64(1))) return 9;
   u64 t = index + u64(1);
   u64 t_2 = rust::lesser(u64(self->len), u64(3));
@@ -332,7 +335,7 @@ __device__ __forceinline__ u32 fixedVec_insert(Context& cx, FixedVec_Tuple_u8_i3
   return 0;
 }
 
-__device__ __forceinline__ flag fixedVec_is_full(FixedVec_Tuple_u8_i32x3* self) {
+__device__ __forceinline__ flag fixed_vec_is_full(FixedVec_Tuple_u8_i32x3* self) {
   return rust::lesser(u64(self->len), u64(3)) == u64(3);
 }
 
@@ -342,27 +345,27 @@ __device__ __forceinline__ u32 collections_edit(Context& cx, Collections* self, 
   u8 t_2 = u8(op % u8(5));
   Option_Tuple_u8_i32 value;
   if (t_2 == u8(0)) {
-    Result_Tuple_Tuple_u8_i32 result = fixedVec_try_push(&self->stack, item);
-    value = (result.tag == u8(0)) ? Option_Tuple_u8_i32{0} : Option_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{result.err._0}};
+    Result_Tuple_Tuple_u8_i32 result = fixed_vec_try_push(&self->stack, item);
+    value = rust::chosen((result.tag == u8(0)) ? Option_Tuple_u8_i32{0} : Option_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{result.err._0}});
   } else if (t_2 == u8(1)) {
     Tuple_u8_i32 result_2;
-    if (u32 failed = fixedVec_remove(cx, &self->stack, at_2, result_2)) return failed;
+    if (u32 failed = fixed_vec_remove(cx, &self->stack, at_2, result_2)) return failed;
     value = Option_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{result_2}};
   } else if (t_2 == u8(2)) {
     Tuple_u8_i32 result_3;
-    if (u32 failed = fixedVec_swap_remove(&self->stack, at_2, result_3)) return failed;
+    if (u32 failed = fixed_vec_swap_remove(&self->stack, at_2, result_3)) return failed;
     value = Option_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{result_3}};
   } else if (t_2 == u8(3)) {
-    if (u32 failed = fixedVec_insert(cx, &self->stack, at_2, item)) return failed;
+    if (u32 failed = fixed_vec_insert(cx, &self->stack, at_2, item)) return failed;
     value = Option_Tuple_u8_i32{};
   } else {
-    fixedVec_truncate(&self->stack, at_2);
+    fixed_vec_truncate(&self->stack, at_2);
     Slice<Tuple_u8_i32> at_3 = Slice<Tuple_u8_i32>{self->stack.items.at, rust::lesser(u64(self->stack.len), u64(3))};
-    Option_ref_Tuple_u8_i32 t_3 = (at_3.len == u64(0)) ? Option_ref_Tuple_u8_i32{0} : Option_ref_Tuple_u8_i32{1, {}, Tuple_ref_Tuple_u8_i32{&at_3.at[at_3.len - u64(1)]}};
-    value = (t_3.tag >= u8(1)) ? Option_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{*t_3.some._0}} : Option_Tuple_u8_i32{0};
+    Option_ref_Tuple_u8_i32 t_3 = rust::chosen((at_3.len == u64(0)) ? Option_ref_Tuple_u8_i32{0} : Option_ref_Tuple_u8_i32{1, {}, Tuple_ref_Tuple_u8_i32{&at_3.at[at_3.len - u64(1)]}});
+    value = rust::chosen((t_3.tag >= u8(1)) ? Option_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{*t_3.some._0}} : Option_Tuple_u8_i32{0});
   }
   Option_Tuple_u8_i32 out_ = value;
-  flag result_4 = fixedVec_is_full(&self->stack);
+  flag result_4 = fixed_vec_is_full(&self->stack);
   out = Tuple_Option_Tuple_u8_i32_bool{out_, result_4, {}};
   return 0;
 }
@@ -372,13 +375,13 @@ __device__ __forceinline__ u32 run_collections_edit(::wg::Turn& turn, Collection
   return warpgrain::collections_edit(cx, &self, argument._0, argument._1, argument._2, out);
 }
 
-__device__ __forceinline__ FixedVec_u16x3 fixedVec_new() {
+__device__ __forceinline__ FixedVec_u16x3 fixed_vec_new() {
   return FixedVec_u16x3{};
 }
 
-__device__ __forceinline__ Result_Tuple_u16 fixedVec_try_push_2(FixedVec_u16x3* self, u16 item) {
+__device__ __forceinline__ Result_Tuple_u16 fixed_vec_try_push_2(FixedVec_u16x3* self, u16 item) {
   u64 length = rust::lesser(u64(self->len), u64(3));
-  Option_ref_u16 t = (length >= u64(3)) ? Option_ref_u16{0} : Option_ref_u16{1, {}, Tuple_ref_u16{&self->items.at[length]}};
+  Option_ref_u16 t = rust::chosen((length >= u64(3)) ? Option_ref_u16{0} : Option_ref_u16{1, {}, Tuple_ref_u16{&self->items.at[length]}});
   if (!(t.tag >= u8(1))) return Result_Tuple_u16{1, {}, Tuple_u16{item}};
   u16* room = t.some._0;
   *room = item;
@@ -386,21 +389,21 @@ __device__ __forceinline__ Result_Tuple_u16 fixedVec_try_push_2(FixedVec_u16x3* 
   return Result_Tuple_u16{};
 }
 
-__device__ __forceinline__ u32 fixedVec_push_3(FixedVec_u16x3* self, u16 item) {
-  Result_Tuple_u16 result = fixedVec_try_push_2(self, item);
+__device__ __forceinline__ u32 fixed_vec_push_3(FixedVec_u16x3* self, u16 item) {
+  Result_Tuple_u16 result = fixed_vec_try_push_2(self, item);
   if (!(result.tag == u8(0))) return 13;
   return 0;
 }
 
 __device__ __forceinline__ u32 collections_evens(Context& cx, Collections* self, FixedVec_u16x5 values, u8 at, Tuple_FixedVec_u16x3_u16& out) {
-  FixedVec_u16x3 result = fixedVec_new();
+  FixedVec_u16x3 result = fixed_vec_new();
   FixedVec_u16x3 evens = result;
   u64 count = rust::lesser(u64(values.len), u64(5));
   if (!rust::spend(cx.budget, count)) return 12;
   for (u64 n = 0; n < count; ++n) {
     u16* value = &values.items.at[n];
     if (u16(*value % u16(2)) == u16(0)) {
-      if (u32 failed = fixedVec_push_3(&evens, *value)) return failed;
+      if (u32 failed = fixed_vec_push_3(&evens, *value)) return failed;
     }
   }
   Slice<u16> at_2 = Slice<u16>{evens.items.at, rust::lesser(u64(evens.len), u64(3))};
@@ -464,7 +467,7 @@ __device__ __forceinline__ u32 run_collections_rename(::wg::Turn& turn, Collecti
 // 4: "the loop budget ran out at tests/corpus/src/language/collections.rs:30"
 // 5: "index out of range at tests/corpus/src/language/collections.rs:31"
 // 6: "arithmetic overflow at tests/corpus/src/language/collections.rs:31"
-// 7: "panic: the index is past the FixedVec\'s length at tests/corpus/src/language/collections.rs:33"
+// 7: "panic: the index is past the FixedVec's length at tests/corpus/src/language/collections.rs:33"
 // 8: "panic: the FixedVec is full at tests/corpus/src/language/collections.rs:33"
 // 9: "arithmetic overflow at tests/corpus/src/language/collections.rs:33"
 // 10: "the loop budget ran out at tests/corpus/src/language/collections.rs:33"

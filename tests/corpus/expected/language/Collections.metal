@@ -202,9 +202,9 @@ struct Context {
   u64 budget;  // of loop rounds
 };
 
-inline Result_Tuple_Tuple_u8_i32 fixedVec_try_push(thread FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 item) {
+inline Result_Tuple_Tuple_u8_i32 fixed_vec_try_push(thread FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 item) {
   u64 length = rust::lesser(u64(self->len), u64(3));
-  Option_ref_Tuple_u8_i32 t = (length >= u64(3)) ? Option_ref_Tuple_u8_i32{0} : Option_ref_Tuple_u8_i32{1, {}, Tuple_ref_Tuple_u8_i32{&self->items.at[length]}};
+  Option_ref_Tuple_u8_i32 t = (length >= u64(3)) ? Option_ref_Tuple_u8_i32(Option_ref_Tuple_u8_i32{0}) : Option_ref_Tuple_u8_i32(Option_ref_Tuple_u8_i32{1, {}, Tuple_ref_Tuple_u8_i32{&self->items.at[length]}});
   if (!(t.tag >= u8(1))) return Result_Tuple_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{item}};
   thread Tuple_u8_i32* room = t.some._0;
   *room = item;
@@ -212,14 +212,14 @@ inline Result_Tuple_Tuple_u8_i32 fixedVec_try_push(thread FixedVec_Tuple_u8_i32x
   return Result_Tuple_Tuple_u8_i32{};
 }
 
-inline u32 fixedVec_push(thread FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 item) {
-  Result_Tuple_Tuple_u8_i32 result = fixedVec_try_push(self, item);
+inline u32 fixed_vec_push(thread FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 item) {
+  Result_Tuple_Tuple_u8_i32 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 1;
   return 0;
 }
 
 inline u32 collections_push(thread Collections* self, Tuple_u8_i32 item, thread Tuple_u64_bool& out) {
-  if (u32 failed = fixedVec_push(&self->stack, item)) return failed;
+  if (u32 failed = fixed_vec_push(&self->stack, item)) return failed;
   out = Tuple_u64_bool{rust::lesser(u64(self->stack.len), u64(3)), rust::lesser(u64(self->stack.len), u64(3)) == u64(0), {}};
   return 0;
 }
@@ -228,30 +228,30 @@ inline u32 run_collections_push(thread Collections& self, thread const Tuple_u8_
   return warpgrain::collections_push(&self, argument, out);
 }
 
-inline void fixedVec_truncate(thread FixedVec_Tuple_u8_i32x3* self, u64 length) {
+inline void fixed_vec_truncate(thread FixedVec_Tuple_u8_i32x3* self, u64 length) {
   self->len = u32(rust::lesser(length, rust::lesser(u64(self->len), u64(3))));
   return;
 }
 
-inline Option_Tuple_u8_i32 fixedVec_pop(thread FixedVec_Tuple_u8_i32x3* self) {
+inline Option_Tuple_u8_i32 fixed_vec_pop(thread FixedVec_Tuple_u8_i32x3* self) {
   Slice<Tuple_u8_i32> at = Slice<Tuple_u8_i32>{self->items.at, rust::lesser(u64(self->len), u64(3))};
-  Option_ref_Tuple_u8_i32 t = (at.len == u64(0)) ? Option_ref_Tuple_u8_i32{0} : Option_ref_Tuple_u8_i32{1, {}, Tuple_ref_Tuple_u8_i32{&at.at[at.len - u64(1)]}};
+  Option_ref_Tuple_u8_i32 t = (at.len == u64(0)) ? Option_ref_Tuple_u8_i32(Option_ref_Tuple_u8_i32{0}) : Option_ref_Tuple_u8_i32(Option_ref_Tuple_u8_i32{1, {}, Tuple_ref_Tuple_u8_i32{&at.at[at.len - u64(1)]}});
   if (t.tag == u8(0)) return Option_Tuple_u8_i32{0};
   Tuple_u8_i32 last = *t.some._0;
-  fixedVec_truncate(self, rust::wrapping_sub(rust::lesser(u64(self->len), u64(3)), u64(1)));
+  fixed_vec_truncate(self, rust::wrapping_sub(rust::lesser(u64(self->len), u64(3)), u64(1)));
   return Option_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{last}};
 }
 
-inline void fixedVec_clear(thread FixedVec_Tuple_u8_i32x3* self) {
+inline void fixed_vec_clear(thread FixedVec_Tuple_u8_i32x3* self) {
   self->len = 0u;
   return;
 }
 
 inline Tuple_Option_Tuple_u8_i32_FixedVec_Tuple_u8_i32x3 collections_pop(thread Collections* self, flag clear) {
-  Option_Tuple_u8_i32 result = fixedVec_pop(&self->stack);
+  Option_Tuple_u8_i32 result = fixed_vec_pop(&self->stack);
   Option_Tuple_u8_i32 top = result;
   if (clear) {
-    fixedVec_clear(&self->stack);
+    fixed_vec_clear(&self->stack);
   }
   return Tuple_Option_Tuple_u8_i32_FixedVec_Tuple_u8_i32x3{top, self->stack};
 }
@@ -261,7 +261,7 @@ inline u32 run_collections_pop(thread Collections& self, thread const flag& argu
   return 0;
 }
 
-inline u32 fixedVec_remove(thread Context& cx, thread FixedVec_Tuple_u8_i32x3* self, u64 index, thread Tuple_u8_i32& out) {
+inline u32 fixed_vec_remove(thread Context& cx, thread FixedVec_Tuple_u8_i32x3* self, u64 index, thread Tuple_u8_i32& out) {
   if (index >= rust::lesser(u64(self->len), u64(3))) return 2;
   Tuple_u8_i32 item = self->items.at[index];
   if (rust::add_overflows(index, u64(1))) return 3;
@@ -281,12 +281,12 @@ inline u32 fixedVec_remove(thread Context& cx, thread FixedVec_Tuple_u8_i32x3* s
   }
   u64 t_3 = rust::lesser(u64(self->len), u64(3));
   if (rust::sub_overflows(t_3, u64(1))) return 3;
-  fixedVec_truncate(self, t_3 - u64(1));
+  fixed_vec_truncate(self, t_3 - u64(1));
   out = item;
   return 0;
 }
 
-inline u32 fixedVec_swap_remove(thread FixedVec_Tuple_u8_i32x3* self, u64 index, thread Tuple_u8_i32& out) {
+inline u32 fixed_vec_swap_remove(thread FixedVec_Tuple_u8_i32x3* self, u64 index, thread Tuple_u8_i32& out) {
   if (index >= rust::lesser(u64(self->len), u64(3))) return 5;
   Tuple_u8_i32 item = self->items.at[index];
   u64 t = rust::lesser(u64(self->len), u64(3));
@@ -297,20 +297,20 @@ inline u32 fixedVec_swap_remove(thread FixedVec_Tuple_u8_i32x3* self, u64 index,
   Tuple_u8_i32 old = self->items.at[index];
   self->items.at[index] = self->items.at[last];
   self->items.at[last] = old;
-  fixedVec_truncate(self, last);
+  fixed_vec_truncate(self, last);
   out = item;
   return 0;
 }
 
-inline u32 fixedVec_push_2(thread FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 item) {
-  Result_Tuple_Tuple_u8_i32 result = fixedVec_try_push(self, item);
+inline u32 fixed_vec_push_2(thread FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 item) {
+  Result_Tuple_Tuple_u8_i32 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 8;
   return 0;
 }
 
-inline u32 fixedVec_insert(thread Context& cx, thread FixedVec_Tuple_u8_i32x3* self, u64 index, Tuple_u8_i32 item) {
+inline u32 fixed_vec_insert(thread Context& cx, thread FixedVec_Tuple_u8_i32x3* self, u64 index, Tuple_u8_i32 item) {
   if (!(index <= rust::lesser(u64(self->len), u64(3)))) return 7;
-  if (u32 failed = fixedVec_push_2(self, item)) return failed;
+  if (u32 failed = fixed_vec_push_2(self, item)) return failed;
   if (rust::add_overflows(index, u64(1))) return 9;
   u64 t = index + u64(1);
   u64 t_2 = rust::lesser(u64(self->len), u64(3));
@@ -329,7 +329,7 @@ inline u32 fixedVec_insert(thread Context& cx, thread FixedVec_Tuple_u8_i32x3* s
   return 0;
 }
 
-inline flag fixedVec_is_full(thread FixedVec_Tuple_u8_i32x3* self) {
+inline flag fixed_vec_is_full(thread FixedVec_Tuple_u8_i32x3* self) {
   return rust::lesser(u64(self->len), u64(3)) == u64(3);
 }
 
@@ -339,27 +339,27 @@ inline u32 collections_edit(thread Context& cx, thread Collections* self, u8 op,
   u8 t_2 = u8(op % u8(5));
   Option_Tuple_u8_i32 value;
   if (t_2 == u8(0)) {
-    Result_Tuple_Tuple_u8_i32 result = fixedVec_try_push(&self->stack, item);
-    value = (result.tag == u8(0)) ? Option_Tuple_u8_i32{0} : Option_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{result.err._0}};
+    Result_Tuple_Tuple_u8_i32 result = fixed_vec_try_push(&self->stack, item);
+    value = (result.tag == u8(0)) ? Option_Tuple_u8_i32(Option_Tuple_u8_i32{0}) : Option_Tuple_u8_i32(Option_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{result.err._0}});
   } else if (t_2 == u8(1)) {
     Tuple_u8_i32 result_2;
-    if (u32 failed = fixedVec_remove(cx, &self->stack, at_2, result_2)) return failed;
+    if (u32 failed = fixed_vec_remove(cx, &self->stack, at_2, result_2)) return failed;
     value = Option_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{result_2}};
   } else if (t_2 == u8(2)) {
     Tuple_u8_i32 result_3;
-    if (u32 failed = fixedVec_swap_remove(&self->stack, at_2, result_3)) return failed;
+    if (u32 failed = fixed_vec_swap_remove(&self->stack, at_2, result_3)) return failed;
     value = Option_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{result_3}};
   } else if (t_2 == u8(3)) {
-    if (u32 failed = fixedVec_insert(cx, &self->stack, at_2, item)) return failed;
+    if (u32 failed = fixed_vec_insert(cx, &self->stack, at_2, item)) return failed;
     value = Option_Tuple_u8_i32{};
   } else {
-    fixedVec_truncate(&self->stack, at_2);
+    fixed_vec_truncate(&self->stack, at_2);
     Slice<Tuple_u8_i32> at_3 = Slice<Tuple_u8_i32>{self->stack.items.at, rust::lesser(u64(self->stack.len), u64(3))};
-    Option_ref_Tuple_u8_i32 t_3 = (at_3.len == u64(0)) ? Option_ref_Tuple_u8_i32{0} : Option_ref_Tuple_u8_i32{1, {}, Tuple_ref_Tuple_u8_i32{&at_3.at[at_3.len - u64(1)]}};
-    value = (t_3.tag >= u8(1)) ? Option_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{*t_3.some._0}} : Option_Tuple_u8_i32{0};
+    Option_ref_Tuple_u8_i32 t_3 = (at_3.len == u64(0)) ? Option_ref_Tuple_u8_i32(Option_ref_Tuple_u8_i32{0}) : Option_ref_Tuple_u8_i32(Option_ref_Tuple_u8_i32{1, {}, Tuple_ref_Tuple_u8_i32{&at_3.at[at_3.len - u64(1)]}});
+    value = (t_3.tag >= u8(1)) ? Option_Tuple_u8_i32(Option_Tuple_u8_i32{1, {}, Tuple_Tuple_u8_i32{*t_3.some._0}}) : Option_Tuple_u8_i32(Option_Tuple_u8_i32{0});
   }
   Option_Tuple_u8_i32 out_ = value;
-  flag result_4 = fixedVec_is_full(&self->stack);
+  flag result_4 = fixed_vec_is_full(&self->stack);
   out = Tuple_Option_Tuple_u8_i32_bool{out_, result_4, {}};
   return 0;
 }
@@ -369,13 +369,13 @@ inline u32 run_collections_edit(thread Collections& self, thread const Tuple_u8_
   return warpgrain::collections_edit(cx, &self, argument._0, argument._1, argument._2, out);
 }
 
-inline FixedVec_u16x3 fixedVec_new() {
+inline FixedVec_u16x3 fixed_vec_new() {
   return FixedVec_u16x3{};
 }
 
-inline Result_Tuple_u16 fixedVec_try_push_2(thread FixedVec_u16x3* self, u16 item) {
+inline Result_Tuple_u16 fixed_vec_try_push_2(thread FixedVec_u16x3* self, u16 item) {
   u64 length = rust::lesser(u64(self->len), u64(3));
-  Option_ref_u16 t = (length >= u64(3)) ? Option_ref_u16{0} : Option_ref_u16{1, {}, Tuple_ref_u16{&self->items.at[length]}};
+  Option_ref_u16 t = (length >= u64(3)) ? Option_ref_u16(Option_ref_u16{0}) : Option_ref_u16(Option_ref_u16{1, {}, Tuple_ref_u16{&self->items.at[length]}});
   if (!(t.tag >= u8(1))) return Result_Tuple_u16{1, {}, Tuple_u16{item}};
   thread u16* room = t.some._0;
   *room = item;
@@ -383,21 +383,21 @@ inline Result_Tuple_u16 fixedVec_try_push_2(thread FixedVec_u16x3* self, u16 ite
   return Result_Tuple_u16{};
 }
 
-inline u32 fixedVec_push_3(thread FixedVec_u16x3* self, u16 item) {
-  Result_Tuple_u16 result = fixedVec_try_push_2(self, item);
+inline u32 fixed_vec_push_3(thread FixedVec_u16x3* self, u16 item) {
+  Result_Tuple_u16 result = fixed_vec_try_push_2(self, item);
   if (!(result.tag == u8(0))) return 13;
   return 0;
 }
 
 inline u32 collections_evens(thread Context& cx, thread Collections* self, FixedVec_u16x5 values, u8 at, thread Tuple_FixedVec_u16x3_u16& out) {
-  FixedVec_u16x3 result = fixedVec_new();
+  FixedVec_u16x3 result = fixed_vec_new();
   FixedVec_u16x3 evens = result;
   u64 count = rust::lesser(u64(values.len), u64(5));
   if (!rust::spend(cx.budget, count)) return 12;
   for (u64 n = 0; n < count; ++n) {
     thread u16* value = &values.items.at[n];
     if (u16(*value % u16(2)) == u16(0)) {
-      if (u32 failed = fixedVec_push_3(&evens, *value)) return failed;
+      if (u32 failed = fixed_vec_push_3(&evens, *value)) return failed;
     }
   }
   Slice<u16> at_2 = Slice<u16>{evens.items.at, rust::lesser(u64(evens.len), u64(3))};
@@ -461,7 +461,7 @@ inline u32 run_collections_rename(thread Collections& self, thread const FixedSt
 // 4: "the loop budget ran out at tests/corpus/src/language/collections.rs:30"
 // 5: "index out of range at tests/corpus/src/language/collections.rs:31"
 // 6: "arithmetic overflow at tests/corpus/src/language/collections.rs:31"
-// 7: "panic: the index is past the FixedVec\'s length at tests/corpus/src/language/collections.rs:33"
+// 7: "panic: the index is past the FixedVec's length at tests/corpus/src/language/collections.rs:33"
 // 8: "panic: the FixedVec is full at tests/corpus/src/language/collections.rs:33"
 // 9: "arithmetic overflow at tests/corpus/src/language/collections.rs:33"
 // 10: "the loop budget ran out at tests/corpus/src/language/collections.rs:33"

@@ -31,6 +31,9 @@ __device__ __forceinline__ u64 high_product(u64 a, u64 b) {
 #endif
 }
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < T(1); }
 
 template <class T> __device__ __forceinline__ bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
@@ -490,7 +493,19 @@ __device__ __forceinline__ u32 run_data_shapes(::wg::Turn& turn, Data& self, con
 }
 
 __device__ __forceinline__ Result_i32_Problem bounded(i32 x) {
-  return (x < i32(-50)) ? Make_Result_i32_Problem_err(Tuple_Problem{Problem{0, {}, Problem_TooLow{x}}}) : ((x > 950) ? Result_i32_Problem{1, {}, {{1, 0, 0, 0, 0, 0, 0, 0}}} : Make_Result_i32_Problem_ok(Tuple_i32{x}));
+  Result_i32_Problem value;
+  if (x < i32(-50)) {
+    value = Make_Result_i32_Problem_err(Tuple_Problem{Problem{0, {}, Problem_TooLow{x}}});
+  } else {
+    Result_i32_Problem value_2;
+    if (x > 950) {
+      value_2 = Result_i32_Problem{1, {}, {{1, 0, 0, 0, 0, 0, 0, 0}}};
+    } else {
+      value_2 = Make_Result_i32_Problem_ok(Tuple_i32{x});
+    }
+    value = value_2;
+  }
+  return value;
 }
 
 __device__ __forceinline__ Report report_from(Problem problem) {
@@ -498,7 +513,13 @@ __device__ __forceinline__ Report report_from(Problem problem) {
 }
 
 __device__ __forceinline__ Option_i32 halve(i32 x) {
-  return ((x % 2) == 0) ? Option_i32{1, {}, Tuple_i32{x / 2}} : Option_i32{};
+  Option_i32 value;
+  if ((x % 2) == 0) {
+    value = Option_i32{1, {}, Tuple_i32{x / 2}};
+  } else {
+    value = Option_i32{};
+  }
+  return value;
 }
 
 __device__ __forceinline__ u32 data_question(Data* self, i32 x, Result_i32_Report& out) {
@@ -519,7 +540,7 @@ __device__ __forceinline__ u32 data_question(Data* self, i32 x, Result_i32_Repor
   i32 sum = result.ok._0 + result_3.ok._0;
   self->slot = Option_u16{1, {}, Tuple_u16{u16(sum)}};
   Option_i32 result_5 = halve(sum / 2);
-  Result_i32_Problem t = (result_5.tag >= u8(1)) ? Make_Result_i32_Problem_ok(Tuple_i32{result_5.some._0}) : Make_Result_i32_Problem_err(Tuple_Problem{Problem{2}});
+  Result_i32_Problem t = rust::chosen((result_5.tag >= u8(1)) ? Make_Result_i32_Problem_ok(Tuple_i32{result_5.some._0}) : Make_Result_i32_Problem_err(Tuple_Problem{Problem{2}}));
   if (t.tag >= u8(1)) {
     Report result_6 = report_from(t.err._0);
     out = Make_Result_i32_Report_err(Tuple_Report{result_6});
@@ -560,7 +581,7 @@ __device__ __forceinline__ Array<Option_i32, 7> data_options(Data* self, Option_
   }
   Option_i32 value_3;
   if (a.tag == u8(0) || b.tag >= u8(1)) {
-    Option_bool t = (b.tag >= u8(1)) ? b.some._0 : Option_bool{};
+    Option_bool t = rust::chosen((b.tag >= u8(1)) ? b.some._0 : Option_bool{});
     value_3 = Option_i32{1, {}, Tuple_i32{i32(bool((t.tag >= u8(1)) ? (t.some._0 != 0) : true))}};
   } else {
     value_3 = Option_i32{0};
@@ -569,7 +590,7 @@ __device__ __forceinline__ Array<Option_i32, 7> data_options(Data* self, Option_
   if (a.tag >= u8(1)) {
     i32 x_3 = a.some._0;
     Result_i32_Problem result_2 = bounded(x_3);
-    value_4 = (result_2.tag == u8(0)) ? Option_i32{1, {}, Tuple_i32{result_2.ok._0}} : Option_i32{0};
+    value_4 = rust::chosen((result_2.tag == u8(0)) ? Option_i32{1, {}, Tuple_i32{result_2.ok._0}} : Option_i32{0});
   } else {
     value_4 = Option_i32{0};
   }
@@ -586,7 +607,7 @@ __device__ __forceinline__ Array<Option_i32, 7> data_options(Data* self, Option_
     }
     value_5 = value_6;
   }
-  return Array<Option_i32, 7>{{value, (value_2.tag >= u8(1)) ? value_2 : Option_i32{1, {}, {7}}, holds ? option : Option_i32{0}, Option_i32{1, {}, Tuple_i32{(a.tag >= u8(1)) ? a.some._0 : i32((taken.tag >= u8(1)) ? taken.some._0 : u16(0))}}, value_3, value_4, value_5}};
+  return Array<Option_i32, 7>{{value, rust::chosen((value_2.tag >= u8(1)) ? value_2 : Option_i32{1, {}, {7}}), rust::chosen(holds ? option : Option_i32{0}), Option_i32{1, {}, Tuple_i32{(a.tag >= u8(1)) ? a.some._0 : i32((taken.tag >= u8(1)) ? taken.some._0 : u16(0))}}, value_3, value_4, value_5}};
 }
 
 __device__ __forceinline__ u32 run_data_options(::wg::Turn& turn, Data& self, const Tuple_Option_i32_Option_Option_bool& argument, Array<Option_i32, 7>& out) {
@@ -604,15 +625,21 @@ __device__ __forceinline__ u32 data_results(Data* self, Result_u8_Problem r, Tup
   } else {
     value = Make_Result_u16_Problem_err(Tuple_Problem{r.err._0});
   }
-  Result_u16_Tuple mapped = (value.tag == u8(0)) ? Result_u16_Tuple{0, {}, Tuple_u16{value.ok._0}} : Result_u16_Tuple{1};
-  Result_u8_Problem value_2;
+  Result_u16_Tuple value_2;
+  if (value.tag == u8(0)) {
+    value_2 = Result_u16_Tuple{0, {}, Tuple_u16{value.ok._0}};
+  } else {
+    value_2 = Result_u16_Tuple{1};
+  }
+  Result_u16_Tuple mapped = value_2;
+  Result_u8_Problem value_3;
   if (r.tag == u8(0)) {
     u8 x_2 = r.ok._0;
-    value_2 = Make_Result_u8_Problem_ok(Tuple_u8{u8(x_2 / u8(2))});
+    value_3 = Make_Result_u8_Problem_ok(Tuple_u8{u8(x_2 / u8(2))});
   } else {
-    value_2 = Make_Result_u8_Problem_err(Tuple_Problem{r.err._0});
+    value_3 = Make_Result_u8_Problem_err(Tuple_Problem{r.err._0});
   }
-  out = Tuple_Result_u16_Tuple_bool_Option_Problem_u8{mapped, (r.tag == u8(0)) != (r.tag >= u8(1)), {}, (r.tag == u8(0)) ? Option_Problem{0} : Option_Problem{1, {}, Tuple_Problem{r.err._0}}, (value_2.tag == u8(0)) ? value_2.ok._0 : u8(9), {}};
+  out = Tuple_Result_u16_Tuple_bool_Option_Problem_u8{mapped, (r.tag == u8(0)) != (r.tag >= u8(1)), {}, rust::chosen((r.tag == u8(0)) ? Option_Problem{0} : Option_Problem{1, {}, Tuple_Problem{r.err._0}}), (value_3.tag == u8(0)) ? value_3.ok._0 : u8(9), {}};
   return 0;
 }
 

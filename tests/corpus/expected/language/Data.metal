@@ -483,7 +483,19 @@ inline u32 run_data_shapes(thread Data& self, thread const Tuple_u8_Point& argum
 }
 
 inline Result_i32_Problem bounded(i32 x) {
-  return (x < i32(-50)) ? Make_Result_i32_Problem_err(Tuple_Problem{Problem{0, {}, Problem_TooLow{x}}}) : ((x > 950) ? Result_i32_Problem{1, {}, {{1, 0, 0, 0, 0, 0, 0, 0}}} : Make_Result_i32_Problem_ok(Tuple_i32{x}));
+  Result_i32_Problem value;
+  if (x < i32(-50)) {
+    value = Make_Result_i32_Problem_err(Tuple_Problem{Problem{0, {}, Problem_TooLow{x}}});
+  } else {
+    Result_i32_Problem value_2;
+    if (x > 950) {
+      value_2 = Result_i32_Problem{1, {}, {{1, 0, 0, 0, 0, 0, 0, 0}}};
+    } else {
+      value_2 = Make_Result_i32_Problem_ok(Tuple_i32{x});
+    }
+    value = value_2;
+  }
+  return value;
 }
 
 inline Report report_from(Problem problem) {
@@ -491,7 +503,13 @@ inline Report report_from(Problem problem) {
 }
 
 inline Option_i32 halve(i32 x) {
-  return ((x % 2) == 0) ? Option_i32{1, {}, Tuple_i32{x / 2}} : Option_i32{};
+  Option_i32 value;
+  if ((x % 2) == 0) {
+    value = Option_i32{1, {}, Tuple_i32{x / 2}};
+  } else {
+    value = Option_i32{};
+  }
+  return value;
 }
 
 inline u32 data_question(thread Data* self, i32 x, thread Result_i32_Report& out) {
@@ -512,7 +530,7 @@ inline u32 data_question(thread Data* self, i32 x, thread Result_i32_Report& out
   i32 sum = result.ok._0 + result_3.ok._0;
   self->slot = Option_u16{1, {}, Tuple_u16{u16(sum)}};
   Option_i32 result_5 = halve(sum / 2);
-  Result_i32_Problem t = (result_5.tag >= u8(1)) ? Make_Result_i32_Problem_ok(Tuple_i32{result_5.some._0}) : Make_Result_i32_Problem_err(Tuple_Problem{Problem{2}});
+  Result_i32_Problem t = (result_5.tag >= u8(1)) ? Result_i32_Problem(Make_Result_i32_Problem_ok(Tuple_i32{result_5.some._0})) : Result_i32_Problem(Make_Result_i32_Problem_err(Tuple_Problem{Problem{2}}));
   if (t.tag >= u8(1)) {
     Report result_6 = report_from(t.err._0);
     out = Make_Result_i32_Report_err(Tuple_Report{result_6});
@@ -553,7 +571,7 @@ inline Array<Option_i32, 7> data_options(thread Data* self, Option_i32 a, Option
   }
   Option_i32 value_3;
   if (a.tag == u8(0) || b.tag >= u8(1)) {
-    Option_bool t = (b.tag >= u8(1)) ? b.some._0 : Option_bool{};
+    Option_bool t = (b.tag >= u8(1)) ? Option_bool(b.some._0) : Option_bool(Option_bool{});
     value_3 = Option_i32{1, {}, Tuple_i32{i32(bool((t.tag >= u8(1)) ? (t.some._0 != 0) : true))}};
   } else {
     value_3 = Option_i32{0};
@@ -562,7 +580,7 @@ inline Array<Option_i32, 7> data_options(thread Data* self, Option_i32 a, Option
   if (a.tag >= u8(1)) {
     i32 x_3 = a.some._0;
     Result_i32_Problem result_2 = bounded(x_3);
-    value_4 = (result_2.tag == u8(0)) ? Option_i32{1, {}, Tuple_i32{result_2.ok._0}} : Option_i32{0};
+    value_4 = (result_2.tag == u8(0)) ? Option_i32(Option_i32{1, {}, Tuple_i32{result_2.ok._0}}) : Option_i32(Option_i32{0});
   } else {
     value_4 = Option_i32{0};
   }
@@ -579,7 +597,7 @@ inline Array<Option_i32, 7> data_options(thread Data* self, Option_i32 a, Option
     }
     value_5 = value_6;
   }
-  return Array<Option_i32, 7>{{value, (value_2.tag >= u8(1)) ? value_2 : Option_i32{1, {}, {7}}, holds ? option : Option_i32{0}, Option_i32{1, {}, Tuple_i32{(a.tag >= u8(1)) ? a.some._0 : i32((taken.tag >= u8(1)) ? taken.some._0 : u16(0))}}, value_3, value_4, value_5}};
+  return Array<Option_i32, 7>{{value, (value_2.tag >= u8(1)) ? Option_i32(value_2) : Option_i32(Option_i32{1, {}, {7}}), holds ? Option_i32(option) : Option_i32(Option_i32{0}), Option_i32{1, {}, Tuple_i32{(a.tag >= u8(1)) ? a.some._0 : i32((taken.tag >= u8(1)) ? taken.some._0 : u16(0))}}, value_3, value_4, value_5}};
 }
 
 inline u32 run_data_options(thread Data& self, thread const Tuple_Option_i32_Option_Option_bool& argument, thread Array<Option_i32, 7>& out) {
@@ -597,15 +615,21 @@ inline u32 data_results(thread Data* self, Result_u8_Problem r, thread Tuple_Res
   } else {
     value = Make_Result_u16_Problem_err(Tuple_Problem{r.err._0});
   }
-  Result_u16_Tuple mapped = (value.tag == u8(0)) ? Result_u16_Tuple{0, {}, Tuple_u16{value.ok._0}} : Result_u16_Tuple{1};
-  Result_u8_Problem value_2;
+  Result_u16_Tuple value_2;
+  if (value.tag == u8(0)) {
+    value_2 = Result_u16_Tuple{0, {}, Tuple_u16{value.ok._0}};
+  } else {
+    value_2 = Result_u16_Tuple{1};
+  }
+  Result_u16_Tuple mapped = value_2;
+  Result_u8_Problem value_3;
   if (r.tag == u8(0)) {
     u8 x_2 = r.ok._0;
-    value_2 = Make_Result_u8_Problem_ok(Tuple_u8{u8(x_2 / u8(2))});
+    value_3 = Make_Result_u8_Problem_ok(Tuple_u8{u8(x_2 / u8(2))});
   } else {
-    value_2 = Make_Result_u8_Problem_err(Tuple_Problem{r.err._0});
+    value_3 = Make_Result_u8_Problem_err(Tuple_Problem{r.err._0});
   }
-  out = Tuple_Result_u16_Tuple_bool_Option_Problem_u8{mapped, (r.tag == u8(0)) != (r.tag >= u8(1)), {}, (r.tag == u8(0)) ? Option_Problem{0} : Option_Problem{1, {}, Tuple_Problem{r.err._0}}, (value_2.tag == u8(0)) ? value_2.ok._0 : u8(9), {}};
+  out = Tuple_Result_u16_Tuple_bool_Option_Problem_u8{mapped, (r.tag == u8(0)) != (r.tag >= u8(1)), {}, (r.tag == u8(0)) ? Option_Problem(Option_Problem{0}) : Option_Problem(Option_Problem{1, {}, Tuple_Problem{r.err._0}}), (value_3.tag == u8(0)) ? value_3.ok._0 : u8(9), {}};
   return 0;
 }
 

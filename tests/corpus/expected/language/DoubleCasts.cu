@@ -68,22 +68,22 @@ struct Context {
   u64 budget;  // of loop rounds
 };
 
-__device__ __forceinline__ Tuple_u8_i8_u16_i16_u32_i32_u64_i64_f32 doubleCasts_double(Unit* self, f64 x) {
+__device__ __forceinline__ Tuple_u8_i8_u16_i16_u32_i32_u64_i64_f32 double_casts_double(Unit* self, f64 x) {
   return Tuple_u8_i8_u16_i16_u32_i32_u64_i64_f32{rust::saturate<u8>(x), rust::saturate<i8>(x), rust::saturate<u16>(x), rust::saturate<i16>(x), {}, rust::saturate<u32>(x), rust::saturate<i32>(x), rust::saturate<u64>(x), rust::saturate<i64>(x), f32(x), {}};
 }
 
-__device__ __forceinline__ u32 run_doubleCasts_double(::wg::Turn& turn, Unit& self, const f64& argument, Tuple_u8_i8_u16_i16_u32_i32_u64_i64_f32& out) {
-  out = warpgrain::doubleCasts_double(&self, argument);
+__device__ __forceinline__ u32 run_double_casts_double(::wg::Turn& turn, Unit& self, const f64& argument, Tuple_u8_i8_u16_i16_u32_i32_u64_i64_f32& out) {
+  out = warpgrain::double_casts_double(&self, argument);
   return 0;
 }
 
-__device__ __forceinline__ Array<f64, 5> doubleCasts_to_double(Unit* self, i64 x, u64 y, f32 z) {
+__device__ __forceinline__ Array<f64, 5> double_casts_to_double(Unit* self, i64 x, u64 y, f32 z) {
   f64 by_default = 0.1;
   return Array<f64, 5>{{f64(x), f64(y), f64(z), f64(f32(by_default * 3.0)), 0.10000000149011612}};
 }
 
-__device__ __forceinline__ u32 run_doubleCasts_to_double(::wg::Turn& turn, Unit& self, const Tuple_i64_u64_f32& argument, Array<f64, 5>& out) {
-  out = warpgrain::doubleCasts_to_double(&self, argument._0, argument._1, argument._2);
+__device__ __forceinline__ u32 run_double_casts_to_double(::wg::Turn& turn, Unit& self, const Tuple_i64_u64_f32& argument, Array<f64, 5>& out) {
+  out = warpgrain::double_casts_to_double(&self, argument._0, argument._1, argument._2);
   return 0;
 }
 

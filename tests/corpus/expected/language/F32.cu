@@ -79,9 +79,6 @@ __device__ __forceinline__ u32 f32_arithmetic(Context& cx, F32_* self, f32 a, f3
   self->total = self->total * 0.1f;
   if (!rust::spend(cx.budget, 0)) return 1;
   f32 total = (-0.0f);
-  for (u64 n = 0; n < 0; ++n) {
-    total = total + ((*(f32*)nullptr));
-  }
   out = Array<f32, 12>{{a + b, a - b, a * b, a / b, ::fmodf(a, b), -a, a * b + c, ::fmaf(a, b, c), a - (b - c), (a / 3.0f) / 0.001f, total, self->total}};
   return 0;
 }

@@ -73,9 +73,6 @@ inline u32 f32_arithmetic(thread Context& cx, thread F32_* self, f32 a, f32 b, f
   self->total = self->total * 0.1f;
   if (!rust::spend(cx.budget, 0)) return 1;
   f32 total = (-0.0f);
-  for (u64 n = 0; n < 0; ++n) {
-    total = total + ((*(thread f32*)nullptr));
-  }
   out = Array<f32, 12>{{a + b, a - b, a * b, a / b, metal::fmod(a, b), -a, a * b + c, metal::fma(a, b, c), a - (b - c), (a / 3.0f) / 0.001f, total, self->total}};
   return 0;
 }

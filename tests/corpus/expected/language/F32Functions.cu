@@ -51,23 +51,23 @@ struct Context {
   u64 budget;  // of loop rounds
 };
 
-__device__ __forceinline__ Array<f32, 13> f32Functions_exponential(Unit* self, f32 a, f32 b, i8 n) {
+__device__ __forceinline__ Array<f32, 13> f32_functions_exponential(Unit* self, f32 a, f32 b, i8 n) {
   i32 t = i32(n);
   i32 t_2 = t % 4;
   return Array<f32, 13>{{::expf(a), ::exp2f(a), ::expm1f(a), ::logf(a), ::log1pf(a), ::log2f(a), ::log10f(a), ::powf(a, b), rust::powi(a, t_2), ::cbrtf(a), ::hypotf(a, b), ::erff(a), ::erfcf(a)}};
 }
 
-__device__ __forceinline__ u32 run_f32Functions_exponential(::wg::Turn& turn, Unit& self, const Tuple_f32_f32_i8& argument, Array<f32, 13>& out) {
-  out = warpgrain::f32Functions_exponential(&self, argument._0, argument._1, argument._2);
+__device__ __forceinline__ u32 run_f32_functions_exponential(::wg::Turn& turn, Unit& self, const Tuple_f32_f32_i8& argument, Array<f32, 13>& out) {
+  out = warpgrain::f32_functions_exponential(&self, argument._0, argument._1, argument._2);
   return 0;
 }
 
-__device__ __forceinline__ Array<f32, 12> f32Functions_trigonometric(Unit* self, f32 a, f32 b) {
+__device__ __forceinline__ Array<f32, 12> f32_functions_trigonometric(Unit* self, f32 a, f32 b) {
   return Array<f32, 12>{{::sinf(a), ::cosf(a), ::tanf(a), ::asinf(a), ::acosf(a), ::atanf(a), ::atan2f(a, b), ::sinhf(a), ::coshf(a), ::tanhf(a), a * 0.017453292f, a * 57.29578f}};
 }
 
-__device__ __forceinline__ u32 run_f32Functions_trigonometric(::wg::Turn& turn, Unit& self, const Tuple_f32_f32& argument, Array<f32, 12>& out) {
-  out = warpgrain::f32Functions_trigonometric(&self, argument._0, argument._1);
+__device__ __forceinline__ u32 run_f32_functions_trigonometric(::wg::Turn& turn, Unit& self, const Tuple_f32_f32& argument, Array<f32, 12>& out) {
+  out = warpgrain::f32_functions_trigonometric(&self, argument._0, argument._1);
   return 0;
 }
 

@@ -99,23 +99,23 @@ struct Context {
   u64 budget;  // of loop rounds
 };
 
-inline Array<f32, 13> f32Functions_exponential(thread Unit* self, f32 a, f32 b, i8 n) {
+inline Array<f32, 13> f32_functions_exponential(thread Unit* self, f32 a, f32 b, i8 n) {
   i32 t = i32(n);
   i32 t_2 = t % 4;
   return Array<f32, 13>{{metal::exp(a), metal::exp2(a), rust::exp_m1(a), metal::log(a), rust::ln_1p(a), metal::log2(a), metal::log10(a), metal::pow(a, b), rust::powi(a, t_2), rust::cube_root(a), rust::hypotenuse(a, b), rust::error_function(a), rust::error_complement(a)}};
 }
 
-inline u32 run_f32Functions_exponential(thread Unit& self, thread const Tuple_f32_f32_i8& argument, thread Array<f32, 13>& out) {
-  out = warpgrain::f32Functions_exponential(&self, argument._0, argument._1, argument._2);
+inline u32 run_f32_functions_exponential(thread Unit& self, thread const Tuple_f32_f32_i8& argument, thread Array<f32, 13>& out) {
+  out = warpgrain::f32_functions_exponential(&self, argument._0, argument._1, argument._2);
   return 0;
 }
 
-inline Array<f32, 12> f32Functions_trigonometric(thread Unit* self, f32 a, f32 b) {
+inline Array<f32, 12> f32_functions_trigonometric(thread Unit* self, f32 a, f32 b) {
   return Array<f32, 12>{{metal::sin(a), metal::cos(a), metal::tan(a), metal::asin(a), metal::acos(a), metal::atan(a), metal::atan2(a, b), metal::sinh(a), metal::cosh(a), metal::tanh(a), a * 0.017453292f, a * 57.29578f}};
 }
 
-inline u32 run_f32Functions_trigonometric(thread Unit& self, thread const Tuple_f32_f32& argument, thread Array<f32, 12>& out) {
-  out = warpgrain::f32Functions_trigonometric(&self, argument._0, argument._1);
+inline u32 run_f32_functions_trigonometric(thread Unit& self, thread const Tuple_f32_f32& argument, thread Array<f32, 12>& out) {
+  out = warpgrain::f32_functions_trigonometric(&self, argument._0, argument._1);
   return 0;
 }
 

@@ -83,9 +83,6 @@ __device__ __forceinline__ u32 f64_arithmetic(Context& cx, F64_* self, f64 a, f6
   self->total = self->total * 0.1;
   if (!rust::spend(cx.budget, 0)) return 1;
   f64 total = (-0.0);
-  for (u64 n = 0; n < 0; ++n) {
-    total = total + ((*(f64*)nullptr));
-  }
   out = Array<f64, 12>{{a + b, a - b, a * b, a / b, ::fmod(a, b), -a, a * b + c, ::fma(a, b, c), a - (b - c), (a / 3.0) / 0.001, total, self->total}};
   return 0;
 }

@@ -51,23 +51,23 @@ struct Context {
   u64 budget;  // of loop rounds
 };
 
-__device__ __forceinline__ Array<f64, 13> f64Functions_exponential(Unit* self, f64 a, f64 b, i8 n) {
+__device__ __forceinline__ Array<f64, 13> f64_functions_exponential(Unit* self, f64 a, f64 b, i8 n) {
   i32 t = i32(n);
   i32 t_2 = t % 4;
   return Array<f64, 13>{{::exp(a), ::exp2(a), ::expm1(a), ::log(a), ::log1p(a), ::log2(a), ::log10(a), ::pow(a, b), rust::powi(a, t_2), ::cbrt(a), ::hypot(a, b), ::erf(a), ::erfc(a)}};
 }
 
-__device__ __forceinline__ u32 run_f64Functions_exponential(::wg::Turn& turn, Unit& self, const Tuple_f64_f64_i8& argument, Array<f64, 13>& out) {
-  out = warpgrain::f64Functions_exponential(&self, argument._0, argument._1, argument._2);
+__device__ __forceinline__ u32 run_f64_functions_exponential(::wg::Turn& turn, Unit& self, const Tuple_f64_f64_i8& argument, Array<f64, 13>& out) {
+  out = warpgrain::f64_functions_exponential(&self, argument._0, argument._1, argument._2);
   return 0;
 }
 
-__device__ __forceinline__ Array<f64, 12> f64Functions_trigonometric(Unit* self, f64 a, f64 b) {
+__device__ __forceinline__ Array<f64, 12> f64_functions_trigonometric(Unit* self, f64 a, f64 b) {
   return Array<f64, 12>{{::sin(a), ::cos(a), ::tan(a), ::asin(a), ::acos(a), ::atan(a), ::atan2(a, b), ::sinh(a), ::cosh(a), ::tanh(a), a * 0.017453292519943295, a * 57.29577951308232}};
 }
 
-__device__ __forceinline__ u32 run_f64Functions_trigonometric(::wg::Turn& turn, Unit& self, const Tuple_f64_f64& argument, Array<f64, 12>& out) {
-  out = warpgrain::f64Functions_trigonometric(&self, argument._0, argument._1);
+__device__ __forceinline__ u32 run_f64_functions_trigonometric(::wg::Turn& turn, Unit& self, const Tuple_f64_f64& argument, Array<f64, 12>& out) {
+  out = warpgrain::f64_functions_trigonometric(&self, argument._0, argument._1);
   return 0;
 }
 

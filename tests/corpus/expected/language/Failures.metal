@@ -267,7 +267,7 @@ inline u32 run_failures_unused(thread Failures& self, thread const i8& argument,
 // 5: "panic: assertion `left == right` failed: both or neither at tests/corpus/src/language/failures.rs:29"
 // 6: "arithmetic overflow at tests/corpus/src/language/failures.rs:34"
 // 7: "panic: explicit panic at tests/corpus/src/language/failures.rs:36"
-// 8: "panic: quotes \" and \\ and */ and ??/ stay text\nover two lines: \u{fc}n\u{ef}code at tests/corpus/src/language/failures.rs:37"
+// 8: "panic: quotes \" and \\ and */ and ??/ stay text\nover two lines: ünïcode at tests/corpus/src/language/failures.rs:37"
 // 9: "panic: {x} is out of order at tests/corpus/src/language/failures.rs:38"
 // 10: "panic: internal error: entered unreachable code at tests/corpus/src/language/failures.rs:39"
 // 11: "panic: not implemented: no such mode at tests/corpus/src/language/failures.rs:40"

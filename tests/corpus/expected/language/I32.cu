@@ -47,6 +47,9 @@ __device__ __forceinline__ u32 top_zeros(u64 x) {
 #endif
 }
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -321,7 +324,7 @@ __device__ __forceinline__ u32 i32_checked(Context& cx, I32_* self, u8 op, i32 a
     if (rust::abs_overflows(a)) return 1;
     value = rust::wrapping_abs(a);
   } else if (t_3 == u8(19)) {
-    Option_i32 t_4 = rust::abs_overflows(a) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_abs(a)}};
+    Option_i32 t_4 = rust::chosen(rust::abs_overflows(a) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_abs(a)}});
     value = (t_4.tag >= u8(1)) ? t_4.some._0 : i32(b < 0);
   } else if (t_3 == u8(20)) {
     if (b == 0) return 2;
@@ -392,7 +395,7 @@ __device__ __forceinline__ u32 run_i32_wrapping(::wg::Turn& turn, I32_& self, co
 }
 
 __device__ __forceinline__ Array<Option_i32, 9> i32_optional(I32_* self, i32 a, i32 b, u32 n) {
-  return Array<Option_i32, 9>{{rust::add_overflows(a, b) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_add(a, b)}}, rust::sub_overflows(a, b) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_sub(a, b)}}, rust::mul_overflows(a, b) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_mul(a, b)}}, (b == 0 || rust::div_overflows(a, b)) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_div(a, b)}}, (b == 0 || rust::div_overflows(a, b)) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_rem(a, b)}}, rust::neg_overflows(a) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_neg(a)}}, rust::shl_overflows(a, n) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_shl(a, n)}}, rust::shr_overflows(a, n) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_shr(a, n)}}, rust::pow_overflows(a, n) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_pow(a, n)}}}};
+  return Array<Option_i32, 9>{{rust::chosen(rust::add_overflows(a, b) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_add(a, b)}}), rust::chosen(rust::sub_overflows(a, b) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_sub(a, b)}}), rust::chosen(rust::mul_overflows(a, b) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_mul(a, b)}}), rust::chosen((b == 0 || rust::div_overflows(a, b)) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_div(a, b)}}), rust::chosen((b == 0 || rust::div_overflows(a, b)) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_rem(a, b)}}), rust::chosen(rust::neg_overflows(a) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_neg(a)}}), rust::chosen(rust::shl_overflows(a, n) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_shl(a, n)}}), rust::chosen(rust::shr_overflows(a, n) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_shr(a, n)}}), rust::chosen(rust::pow_overflows(a, n) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_pow(a, n)}})}};
 }
 
 __device__ __forceinline__ u32 run_i32_optional(::wg::Turn& turn, I32_& self, const Tuple_i32_i32_u32& argument, Array<Option_i32, 9>& out) {

@@ -300,7 +300,7 @@ inline u32 i32_checked(thread Context& cx, thread I32_* self, u8 op, i32 a, i32 
     if (rust::abs_overflows(a)) return 1;
     value = rust::wrapping_abs(a);
   } else if (t_3 == u8(19)) {
-    Option_i32 t_4 = rust::abs_overflows(a) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_abs(a)}};
+    Option_i32 t_4 = rust::abs_overflows(a) ? Option_i32(Option_i32{0}) : Option_i32(Option_i32{1, {}, Tuple_i32{rust::wrapping_abs(a)}});
     value = (t_4.tag >= u8(1)) ? t_4.some._0 : i32(b < 0);
   } else if (t_3 == u8(20)) {
     if (b == 0) return 2;
@@ -371,7 +371,7 @@ inline u32 run_i32_wrapping(thread I32_& self, thread const Tuple_i32_i32_u32& a
 }
 
 inline Array<Option_i32, 9> i32_optional(thread I32_* self, i32 a, i32 b, u32 n) {
-  return Array<Option_i32, 9>{{rust::add_overflows(a, b) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_add(a, b)}}, rust::sub_overflows(a, b) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_sub(a, b)}}, rust::mul_overflows(a, b) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_mul(a, b)}}, (b == 0 || rust::div_overflows(a, b)) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_div(a, b)}}, (b == 0 || rust::div_overflows(a, b)) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_rem(a, b)}}, rust::neg_overflows(a) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_neg(a)}}, rust::shl_overflows(a, n) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_shl(a, n)}}, rust::shr_overflows(a, n) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_shr(a, n)}}, rust::pow_overflows(a, n) ? Option_i32{0} : Option_i32{1, {}, Tuple_i32{rust::wrapping_pow(a, n)}}}};
+  return Array<Option_i32, 9>{{rust::add_overflows(a, b) ? Option_i32(Option_i32{0}) : Option_i32(Option_i32{1, {}, Tuple_i32{rust::wrapping_add(a, b)}}), rust::sub_overflows(a, b) ? Option_i32(Option_i32{0}) : Option_i32(Option_i32{1, {}, Tuple_i32{rust::wrapping_sub(a, b)}}), rust::mul_overflows(a, b) ? Option_i32(Option_i32{0}) : Option_i32(Option_i32{1, {}, Tuple_i32{rust::wrapping_mul(a, b)}}), (b == 0 || rust::div_overflows(a, b)) ? Option_i32(Option_i32{0}) : Option_i32(Option_i32{1, {}, Tuple_i32{rust::wrapping_div(a, b)}}), (b == 0 || rust::div_overflows(a, b)) ? Option_i32(Option_i32{0}) : Option_i32(Option_i32{1, {}, Tuple_i32{rust::wrapping_rem(a, b)}}), rust::neg_overflows(a) ? Option_i32(Option_i32{0}) : Option_i32(Option_i32{1, {}, Tuple_i32{rust::wrapping_neg(a)}}), rust::shl_overflows(a, n) ? Option_i32(Option_i32{0}) : Option_i32(Option_i32{1, {}, Tuple_i32{rust::wrapping_shl(a, n)}}), rust::shr_overflows(a, n) ? Option_i32(Option_i32{0}) : Option_i32(Option_i32{1, {}, Tuple_i32{rust::wrapping_shr(a, n)}}), rust::pow_overflows(a, n) ? Option_i32(Option_i32{0}) : Option_i32(Option_i32{1, {}, Tuple_i32{rust::wrapping_pow(a, n)}})}};
 }
 
 inline u32 run_i32_optional(thread I32_& self, thread const Tuple_i32_i32_u32& argument, thread Array<Option_i32, 9>& out) {

@@ -47,6 +47,9 @@ __device__ __forceinline__ u32 top_zeros(u64 x) {
 #endif
 }
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -397,7 +400,7 @@ __device__ __forceinline__ u32 run_i64_wrapping(::wg::Turn& turn, I64_& self, co
 }
 
 __device__ __forceinline__ Array<Option_i64, 9> i64_optional(I64_* self, i64 a, i64 b, u32 n) {
-  return Array<Option_i64, 9>{{rust::add_overflows(a, b) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_add(a, b)}}, rust::sub_overflows(a, b) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_sub(a, b)}}, rust::mul_overflows(a, b) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_mul(a, b)}}, (b == i64(0) || rust::div_overflows(a, b)) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_div(a, b)}}, (b == i64(0) || rust::div_overflows(a, b)) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_rem(a, b)}}, rust::neg_overflows(a) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_neg(a)}}, rust::shl_overflows(a, n) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_shl(a, n)}}, rust::shr_overflows(a, n) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_shr(a, n)}}, rust::pow_overflows(a, n) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_pow(a, n)}}}};
+  return Array<Option_i64, 9>{{rust::chosen(rust::add_overflows(a, b) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_add(a, b)}}), rust::chosen(rust::sub_overflows(a, b) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_sub(a, b)}}), rust::chosen(rust::mul_overflows(a, b) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_mul(a, b)}}), rust::chosen((b == i64(0) || rust::div_overflows(a, b)) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_div(a, b)}}), rust::chosen((b == i64(0) || rust::div_overflows(a, b)) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_rem(a, b)}}), rust::chosen(rust::neg_overflows(a) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_neg(a)}}), rust::chosen(rust::shl_overflows(a, n) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_shl(a, n)}}), rust::chosen(rust::shr_overflows(a, n) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_shr(a, n)}}), rust::chosen(rust::pow_overflows(a, n) ? Option_i64{0} : Option_i64{1, {}, Tuple_i64{rust::wrapping_pow(a, n)}})}};
 }
 
 __device__ __forceinline__ u32 run_i64_optional(::wg::Turn& turn, I64_& self, const Tuple_i64_i64_u32& argument, Array<Option_i64, 9>& out) {

@@ -47,6 +47,9 @@ __device__ __forceinline__ u32 top_zeros(u64 x) {
 #endif
 }
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -391,7 +394,7 @@ __device__ __forceinline__ u32 run_i8_wrapping(::wg::Turn& turn, I8_& self, cons
 }
 
 __device__ __forceinline__ Array<Option_i8, 9> i8_optional(I8_* self, i8 a, i8 b, u32 n) {
-  return Array<Option_i8, 9>{{rust::add_overflows(a, b) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_add(a, b)}}, rust::sub_overflows(a, b) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_sub(a, b)}}, rust::mul_overflows(a, b) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_mul(a, b)}}, (b == i8(0) || rust::div_overflows(a, b)) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_div(a, b)}}, (b == i8(0) || rust::div_overflows(a, b)) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_rem(a, b)}}, rust::neg_overflows(a) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_neg(a)}}, rust::shl_overflows(a, n) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_shl(a, n)}}, rust::shr_overflows(a, n) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_shr(a, n)}}, rust::pow_overflows(a, n) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_pow(a, n)}}}};
+  return Array<Option_i8, 9>{{rust::chosen(rust::add_overflows(a, b) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_add(a, b)}}), rust::chosen(rust::sub_overflows(a, b) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_sub(a, b)}}), rust::chosen(rust::mul_overflows(a, b) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_mul(a, b)}}), rust::chosen((b == i8(0) || rust::div_overflows(a, b)) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_div(a, b)}}), rust::chosen((b == i8(0) || rust::div_overflows(a, b)) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_rem(a, b)}}), rust::chosen(rust::neg_overflows(a) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_neg(a)}}), rust::chosen(rust::shl_overflows(a, n) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_shl(a, n)}}), rust::chosen(rust::shr_overflows(a, n) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_shr(a, n)}}), rust::chosen(rust::pow_overflows(a, n) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_pow(a, n)}})}};
 }
 
 __device__ __forceinline__ u32 run_i8_optional(::wg::Turn& turn, I8_& self, const Tuple_i8_i8_u32& argument, Array<Option_i8, 9>& out) {

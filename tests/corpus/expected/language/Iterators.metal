@@ -537,14 +537,6 @@ inline u32 iterators_searches(thread Context& cx, thread Iterators* self, i16 wa
   }
   if (!rust::spend(cx.budget, 0)) return 29;
   Option_i16 best_2 = Option_i16{0};
-  i16 record_2;
-  for (u64 n_5 = 0; n_5 < 0; ++n_5) {
-    i16 element_4 = self->cells.at[n_5];
-    if (best_2.tag == u8(0) || element_4 >= record_2) {
-      record_2 = element_4;
-      best_2 = Option_i16{1, {}, Tuple_i16{element_4}};
-    }
-  }
   out = Tuple_Option_u64_Option_i16_u64_Option_i16x2{found, found_2, {}, total, Array<Option_i16, 2>{{best, best_2}}};
   return 0;
 }
@@ -621,8 +613,8 @@ inline u32 iterators_slices(thread Context& cx, thread Iterators* self, u8 op, u
     return 0;
   } else {
     if (to_2 > u64(6)) return 39;
-    Option_ref_i16 t_5 = (from_2 >= u64(6)) ? Option_ref_i16{0} : Option_ref_i16{1, {}, Tuple_ref_i16{&before.at[from_2]}};
-    Option_ref_i16 t_6 = (t_5.tag >= u8(1)) ? t_5 : ((to_2 == u64(0)) ? Option_ref_i16{0} : Option_ref_i16{1, {}, Tuple_ref_i16{&before.at[to_2 - u64(1)]}});
+    Option_ref_i16 t_5 = (from_2 >= u64(6)) ? Option_ref_i16(Option_ref_i16{0}) : Option_ref_i16(Option_ref_i16{1, {}, Tuple_ref_i16{&before.at[from_2]}});
+    Option_ref_i16 t_6 = (t_5.tag >= u8(1)) ? Option_ref_i16(t_5) : Option_ref_i16((to_2 == u64(0)) ? Option_ref_i16(Option_ref_i16{0}) : Option_ref_i16(Option_ref_i16{1, {}, Tuple_ref_i16{&before.at[to_2 - u64(1)]}}));
     i16 value;
     if (t_6.tag >= u8(1)) {
       thread i16* cell = t_6.some._0;

@@ -31,6 +31,9 @@ __device__ __forceinline__ u64 high_product(u64 a, u64 b) {
 #endif
 }
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -415,7 +418,7 @@ __device__ __forceinline__ u32 run_loops_labels(::wg::Turn& turn, Loops& self, c
 
 __device__ __forceinline__ u32 loops_conditions(Context& cx, Loops* self, u8 budget, u32& out) {
   for (;;) {
-    Option_u8 t = rust::sub_overflows(budget, u8(37)) ? Option_u8{0} : Option_u8{1, Tuple_u8{rust::wrapping_sub(budget, u8(37))}};
+    Option_u8 t = rust::chosen(rust::sub_overflows(budget, u8(37)) ? Option_u8{0} : Option_u8{1, Tuple_u8{rust::wrapping_sub(budget, u8(37))}});
     if (!(t.tag >= u8(1))) break;
     u8 left = t.some._0;
     if (!rust::spend(cx.budget, 1)) return 29;

@@ -406,7 +406,7 @@ inline u32 run_loops_labels(thread Loops& self, thread const Tuple_u8x3x3_u8& ar
 
 inline u32 loops_conditions(thread Context& cx, thread Loops* self, u8 budget, thread u32& out) {
   for (;;) {
-    Option_u8 t = rust::sub_overflows(budget, u8(37)) ? Option_u8{0} : Option_u8{1, Tuple_u8{rust::wrapping_sub(budget, u8(37))}};
+    Option_u8 t = rust::sub_overflows(budget, u8(37)) ? Option_u8(Option_u8{0}) : Option_u8(Option_u8{1, Tuple_u8{rust::wrapping_sub(budget, u8(37))}});
     if (!(t.tag >= u8(1))) break;
     u8 left = t.some._0;
     if (!rust::spend(cx.budget, 1)) return 29;

@@ -23,6 +23,9 @@ template <class T> struct Slice { T* at; u64 len; };
 
 namespace rust {
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -150,7 +153,13 @@ __device__ __forceinline__ u32 run_references_deposit(::wg::Turn& turn, Referenc
 }
 
 __device__ __forceinline__ u32* larger(u32* a, u32* b) {
-  return (*a > *b) ? a : b;
+  u32* value;
+  if (*a > *b) {
+    value = a;
+  } else {
+    value = b;
+  }
+  return value;
 }
 
 __device__ __forceinline__ u32 total(Context& cx, Slice<u32> values, u64& out) {
@@ -253,7 +262,7 @@ __device__ __forceinline__ u32 references_bindings(References* self, u8 index, u
   if (account->limit.tag >= u8(1)) {
     u32* balance = &account->balance;
     u32* limit_2 = &account->limit.some._0;
-    *balance = *((*balance < *limit_2) ? balance : limit_2);
+    *balance = *rust::chosen((*balance < *limit_2) ? balance : limit_2);
   }
   Account* t_3 = account;
   u32 balance_2 = t_3->balance;

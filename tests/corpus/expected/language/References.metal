@@ -146,7 +146,13 @@ inline u32 run_references_deposit(thread References& self, thread const Tuple_u8
 }
 
 inline thread u32* larger(thread u32* a, thread u32* b) {
-  return (*a > *b) ? a : b;
+  thread u32* value;
+  if (*a > *b) {
+    value = a;
+  } else {
+    value = b;
+  }
+  return value;
 }
 
 inline u32 total(thread Context& cx, Slice<u32> values, thread u64& out) {

@@ -23,6 +23,9 @@ template <class T> struct Slice { T* at; u64 len; };
 
 namespace rust {
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -123,9 +126,9 @@ __device__ __forceinline__ u32 run_turns_look_up(::wg::Turn& turn, Turns& self, 
 
 __device__ __forceinline__ Tuple_Option_f32_u64 turns_absent(Turns* self, ::wg::Turn* turn) {
   Slice<f32> table = Slice<f32>{(f32*)turn->table(1u).rows, turn->table(1u).length};
-  Option_ref_f32 t = (u64(0) >= table.len) ? Option_ref_f32{0} : Option_ref_f32{1, {}, Tuple_ref_f32{&table.at[0]}};
+  Option_ref_f32 t = rust::chosen((u64(0) >= table.len) ? Option_ref_f32{0} : Option_ref_f32{1, {}, Tuple_ref_f32{&table.at[0]}});
   u64 table_version = turn->table(1u).version;
-  return Tuple_Option_f32_u64{(t.tag >= u8(1)) ? Option_f32{1, {}, Tuple_f32{*t.some._0}} : Option_f32{0}, table_version};
+  return Tuple_Option_f32_u64{rust::chosen((t.tag >= u8(1)) ? Option_f32{1, {}, Tuple_f32{*t.some._0}} : Option_f32{0}), table_version};
 }
 
 __device__ __forceinline__ u32 run_turns_absent(::wg::Turn& turn, Turns& self, const Unit& argument, Tuple_Option_f32_u64& out) {

@@ -31,6 +31,9 @@ __device__ __forceinline__ u64 high_product(u64 a, u64 b) {
 #endif
 }
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -207,9 +210,14 @@ __device__ __forceinline__ u32 cache_get(Context& cx, Cache* self, u8 key, Optio
   Option_i64 value_2 = value;
   u32* hits = &self->statistics.hits;
   u32* misses = &self->statistics.misses;
-  u32* at = (value_2.tag >= u8(1)) ? hits : misses;
-  if (rust::add_overflows(*at, 1u)) return 3;
-  *at = *at + 1u;
+  u32* value_3;
+  if (value_2.tag >= u8(1)) {
+    value_3 = hits;
+  } else {
+    value_3 = misses;
+  }
+  if (rust::add_overflows(*value_3, 1u)) return 3;
+  *value_3 = *value_3 + 1u;
   out = value_2;
   return 0;
 }
@@ -273,7 +281,7 @@ __device__ __forceinline__ u32 cache_hit_rate(Cache* self, Tuple_Statistics_u32&
   if (rust::add_overflows(hits, misses)) return 8;
   u32 t = 100u * hits;
   u32 t_2 = hits + misses;
-  Option_u32 t_3 = (t_2 == 0u || rust::div_overflows(t, t_2)) ? Option_u32{0} : Option_u32{1, {}, Tuple_u32{rust::wrapping_div(t, t_2)}};
+  Option_u32 t_3 = rust::chosen((t_2 == 0u || rust::div_overflows(t, t_2)) ? Option_u32{0} : Option_u32{1, {}, Tuple_u32{rust::wrapping_div(t, t_2)}});
   out = Tuple_Statistics_u32{self->statistics, (t_3.tag >= u8(1)) ? t_3.some._0 : 0u};
   return 0;
 }

@@ -198,9 +198,14 @@ inline u32 cache_get(thread Context& cx, thread Cache* self, u8 key, thread Opti
   Option_i64 value_2 = value;
   thread u32* hits = &self->statistics.hits;
   thread u32* misses = &self->statistics.misses;
-  thread u32* at = (value_2.tag >= u8(1)) ? hits : misses;
-  if (rust::add_overflows(*at, 1u)) return 3;
-  *at = *at + 1u;
+  thread u32* value_3;
+  if (value_2.tag >= u8(1)) {
+    value_3 = hits;
+  } else {
+    value_3 = misses;
+  }
+  if (rust::add_overflows(*value_3, 1u)) return 3;
+  *value_3 = *value_3 + 1u;
   out = value_2;
   return 0;
 }
@@ -264,7 +269,7 @@ inline u32 cache_hit_rate(thread Cache* self, thread Tuple_Statistics_u32& out) 
   if (rust::add_overflows(hits, misses)) return 8;
   u32 t = 100u * hits;
   u32 t_2 = hits + misses;
-  Option_u32 t_3 = (t_2 == 0u || rust::div_overflows(t, t_2)) ? Option_u32{0} : Option_u32{1, {}, Tuple_u32{rust::wrapping_div(t, t_2)}};
+  Option_u32 t_3 = (t_2 == 0u || rust::div_overflows(t, t_2)) ? Option_u32(Option_u32{0}) : Option_u32(Option_u32{1, {}, Tuple_u32{rust::wrapping_div(t, t_2)}});
   out = Tuple_Statistics_u32{self->statistics, (t_3.tag >= u8(1)) ? t_3.some._0 : 0u};
   return 0;
 }

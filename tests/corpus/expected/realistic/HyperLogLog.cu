@@ -94,7 +94,7 @@ __device__ __forceinline__ u64 mix(u64 z) {
   return z ^ (z >> 31u);
 }
 
-__device__ __forceinline__ u32 hyperLogLog_insert(HyperLogLog* self, u64 item, flag& out) {
+__device__ __forceinline__ u32 hyper_log_log_insert(HyperLogLog* self, u64 item, flag& out) {
   u64 result = mix(item);
   u64 hash = result;
   u64 t = hash >> 59u;
@@ -109,11 +109,11 @@ __device__ __forceinline__ u32 hyperLogLog_insert(HyperLogLog* self, u64 item, f
   return 0;
 }
 
-__device__ __forceinline__ u32 run_hyperLogLog_insert(::wg::Turn& turn, HyperLogLog& self, const u64& argument, flag& out) {
-  return warpgrain::hyperLogLog_insert(&self, argument, out);
+__device__ __forceinline__ u32 run_hyper_log_log_insert(::wg::Turn& turn, HyperLogLog& self, const u64& argument, flag& out) {
+  return warpgrain::hyper_log_log_insert(&self, argument, out);
 }
 
-__device__ __forceinline__ u32 hyperLogLog_merge(Context& cx, HyperLogLog* self, HyperLogLog other, u8& out) {
+__device__ __forceinline__ u32 hyper_log_log_merge(Context& cx, HyperLogLog* self, HyperLogLog other, u8& out) {
   if (!rust::spend(cx.budget, 32)) return 3;
   for (u64 n = 0; n < 32; ++n) {
     Tuple_ref_u8_u8 t = Tuple_ref_u8_u8{&self->registers.at[n], other.registers.at[n], {}};
@@ -135,12 +135,12 @@ __device__ __forceinline__ u32 hyperLogLog_merge(Context& cx, HyperLogLog* self,
   return 0;
 }
 
-__device__ __forceinline__ u32 run_hyperLogLog_merge(::wg::Turn& turn, HyperLogLog& self, const HyperLogLog& argument, u8& out) {
+__device__ __forceinline__ u32 run_hyper_log_log_merge(::wg::Turn& turn, HyperLogLog& self, const HyperLogLog& argument, u8& out) {
   Context cx = {4194304u};
-  return warpgrain::hyperLogLog_merge(cx, &self, argument, out);
+  return warpgrain::hyper_log_log_merge(cx, &self, argument, out);
 }
 
-__device__ __forceinline__ u32 hyperLogLog_estimate(Context& cx, HyperLogLog* self, f32& out) {
+__device__ __forceinline__ u32 hyper_log_log_estimate(Context& cx, HyperLogLog* self, f32& out) {
   f32 m = 32.0f;
   if (!rust::spend(cx.budget, 32)) return 5;
   f32 total = (-0.0f);
@@ -165,9 +165,9 @@ __device__ __forceinline__ u32 hyperLogLog_estimate(Context& cx, HyperLogLog* se
   return 0;
 }
 
-__device__ __forceinline__ u32 run_hyperLogLog_estimate(::wg::Turn& turn, HyperLogLog& self, const Unit& argument, f32& out) {
+__device__ __forceinline__ u32 run_hyper_log_log_estimate(::wg::Turn& turn, HyperLogLog& self, const Unit& argument, f32& out) {
   Context cx = {4194304u};
-  return warpgrain::hyperLogLog_estimate(cx, &self, out);
+  return warpgrain::hyper_log_log_estimate(cx, &self, out);
 }
 
 // The faults, by their codes:

@@ -85,7 +85,7 @@ inline u64 mix(u64 z) {
   return z ^ (z >> 31u);
 }
 
-inline u32 hyperLogLog_insert(thread HyperLogLog* self, u64 item, thread flag& out) {
+inline u32 hyper_log_log_insert(thread HyperLogLog* self, u64 item, thread flag& out) {
   u64 result = mix(item);
   u64 hash = result;
   u64 t = hash >> 59u;
@@ -100,11 +100,11 @@ inline u32 hyperLogLog_insert(thread HyperLogLog* self, u64 item, thread flag& o
   return 0;
 }
 
-inline u32 run_hyperLogLog_insert(thread HyperLogLog& self, thread const u64& argument, thread flag& out) {
-  return warpgrain::hyperLogLog_insert(&self, argument, out);
+inline u32 run_hyper_log_log_insert(thread HyperLogLog& self, thread const u64& argument, thread flag& out) {
+  return warpgrain::hyper_log_log_insert(&self, argument, out);
 }
 
-inline u32 hyperLogLog_merge(thread Context& cx, thread HyperLogLog* self, HyperLogLog other, thread u8& out) {
+inline u32 hyper_log_log_merge(thread Context& cx, thread HyperLogLog* self, HyperLogLog other, thread u8& out) {
   if (!rust::spend(cx.budget, 32)) return 3;
   for (u64 n = 0; n < 32; ++n) {
     Tuple_ref_u8_u8 t = Tuple_ref_u8_u8{&self->registers.at[n], other.registers.at[n], {}};
@@ -126,12 +126,12 @@ inline u32 hyperLogLog_merge(thread Context& cx, thread HyperLogLog* self, Hyper
   return 0;
 }
 
-inline u32 run_hyperLogLog_merge(thread HyperLogLog& self, thread const HyperLogLog& argument, thread u8& out) {
+inline u32 run_hyper_log_log_merge(thread HyperLogLog& self, thread const HyperLogLog& argument, thread u8& out) {
   Context cx = {4194304u};
-  return warpgrain::hyperLogLog_merge(cx, &self, argument, out);
+  return warpgrain::hyper_log_log_merge(cx, &self, argument, out);
 }
 
-inline u32 hyperLogLog_estimate(thread Context& cx, thread HyperLogLog* self, thread f32& out) {
+inline u32 hyper_log_log_estimate(thread Context& cx, thread HyperLogLog* self, thread f32& out) {
   f32 m = 32.0f;
   if (!rust::spend(cx.budget, 32)) return 5;
   f32 total = (-0.0f);
@@ -156,9 +156,9 @@ inline u32 hyperLogLog_estimate(thread Context& cx, thread HyperLogLog* self, th
   return 0;
 }
 
-inline u32 run_hyperLogLog_estimate(thread HyperLogLog& self, thread const Unit& argument, thread f32& out) {
+inline u32 run_hyper_log_log_estimate(thread HyperLogLog& self, thread const Unit& argument, thread f32& out) {
   Context cx = {4194304u};
-  return warpgrain::hyperLogLog_estimate(cx, &self, out);
+  return warpgrain::hyper_log_log_estimate(cx, &self, out);
 }
 
 // The faults, by their codes:

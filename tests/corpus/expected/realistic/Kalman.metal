@@ -274,7 +274,7 @@ inline u32 kalman_update(thread Context& cx, thread Kalman* self, Fix fix, threa
   Array<f32, 2> residual = Array<f32, 2>{{fix.x - self->state.at[0], fix.y - self->state.at[1]}};
   Array<Array<f32, 2>, 2> innovation = Array<Array<f32, 2>, 2>{{Array<f32, 2>{{p->at[0].at[0] + fix.variance, p->at[0].at[1]}}, Array<f32, 2>{{p->at[1].at[0], p->at[1].at[1] + fix.variance}}}};
   Option_f32x2x2 result = invert(innovation);
-  Result_f32x2x2_Rejected t = (result.tag >= u8(1)) ? Make_Result_f32x2x2_Rejected_ok(Tuple_f32x2x2{result.some._0}) : Make_Result_f32x2x2_Rejected_err(Tuple_Rejected{Rejected{}});
+  Result_f32x2x2_Rejected t = (result.tag >= u8(1)) ? Result_f32x2x2_Rejected(Make_Result_f32x2x2_Rejected_ok(Tuple_f32x2x2{result.some._0})) : Result_f32x2x2_Rejected(Make_Result_f32x2x2_Rejected_err(Tuple_Rejected{Rejected{}}));
   if (t.tag >= u8(1)) {
     out = Make_Result_f32x4_Rejected_err(Tuple_Rejected{t.err._0});
     return 0;

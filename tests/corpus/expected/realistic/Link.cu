@@ -28,6 +28,9 @@ template <class To, class From> __device__ __forceinline__ To bit_cast(From x) {
   return both.to;
 }
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -340,8 +343,8 @@ __device__ __forceinline__ u32 read_varint(Context& cx, Slice<u8> bytes, u64* at
     i32 shift = i32(n * u64(7));
     if (!rust::spend(cx.budget, 1)) return 7;
     u64 argument = *at;
-    Option_ref_u8 t = (argument >= bytes.len) ? Option_ref_u8{0} : Option_ref_u8{1, {}, Tuple_ref_u8{&bytes.at[argument]}};
-    Result_ref_u8_Malformed t_2 = (t.tag >= u8(1)) ? Make_Result_ref_u8_Malformed_ok(Tuple_ref_u8{t.some._0}) : Make_Result_ref_u8_Malformed_err(Tuple_Malformed{Malformed{}});
+    Option_ref_u8 t = rust::chosen((argument >= bytes.len) ? Option_ref_u8{0} : Option_ref_u8{1, {}, Tuple_ref_u8{&bytes.at[argument]}});
+    Result_ref_u8_Malformed t_2 = rust::chosen((t.tag >= u8(1)) ? Make_Result_ref_u8_Malformed_ok(Tuple_ref_u8{t.some._0}) : Make_Result_ref_u8_Malformed_err(Tuple_Malformed{Malformed{}}));
     if (t_2.tag >= u8(1)) {
       out = Make_Result_u32_Malformed_err(Tuple_Malformed{t_2.err._0});
       return 0;
@@ -447,13 +450,13 @@ __device__ __forceinline__ u32 run_link_receive(::wg::Turn& turn, Link& self, co
   return warpgrain::link_receive(cx, &self, argument, out);
 }
 
-__device__ __forceinline__ FixedVec_u8x20 fixedVec_new() {
+__device__ __forceinline__ FixedVec_u8x20 fixed_vec_new() {
   return FixedVec_u8x20{};
 }
 
-__device__ __forceinline__ Result_Tuple_u8 fixedVec_try_push(FixedVec_u8x20* self, u8 item) {
+__device__ __forceinline__ Result_Tuple_u8 fixed_vec_try_push(FixedVec_u8x20* self, u8 item) {
   u64 length = rust::lesser(u64(self->len), u64(20));
-  Option_ref_u8 t = (length >= u64(20)) ? Option_ref_u8{0} : Option_ref_u8{1, {}, Tuple_ref_u8{&self->items.at[length]}};
+  Option_ref_u8 t = rust::chosen((length >= u64(20)) ? Option_ref_u8{0} : Option_ref_u8{1, {}, Tuple_ref_u8{&self->items.at[length]}});
   if (!(t.tag >= u8(1))) return Result_Tuple_u8{1, Tuple_u8{item}};
   u8* room = t.some._0;
   *room = item;
@@ -461,50 +464,50 @@ __device__ __forceinline__ Result_Tuple_u8 fixedVec_try_push(FixedVec_u8x20* sel
   return Result_Tuple_u8{};
 }
 
-__device__ __forceinline__ u32 fixedVec_push(FixedVec_u8x20* self, u8 item) {
-  Result_Tuple_u8 result = fixedVec_try_push(self, item);
+__device__ __forceinline__ u32 fixed_vec_push(FixedVec_u8x20* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 15;
   return 0;
 }
 
-__device__ __forceinline__ u32 fixedVec_push_2(FixedVec_u8x20* self, u8 item) {
-  Result_Tuple_u8 result = fixedVec_try_push(self, item);
+__device__ __forceinline__ u32 fixed_vec_push_2(FixedVec_u8x20* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 17;
   return 0;
 }
 
-__device__ __forceinline__ u32 fixedVec_push_3(FixedVec_u8x20* self, u8 item) {
-  Result_Tuple_u8 result = fixedVec_try_push(self, item);
+__device__ __forceinline__ u32 fixed_vec_push_3(FixedVec_u8x20* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 18;
   return 0;
 }
 
-__device__ __forceinline__ u32 fixedVec_push_4(FixedVec_u8x20* self, u8 item) {
-  Result_Tuple_u8 result = fixedVec_try_push(self, item);
+__device__ __forceinline__ u32 fixed_vec_push_4(FixedVec_u8x20* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 20;
   return 0;
 }
 
-__device__ __forceinline__ u32 fixedVec_push_5(FixedVec_u8x20* self, u8 item) {
-  Result_Tuple_u8 result = fixedVec_try_push(self, item);
+__device__ __forceinline__ u32 fixed_vec_push_5(FixedVec_u8x20* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 22;
   return 0;
 }
 
-__device__ __forceinline__ u32 fixedVec_push_6(FixedVec_u8x20* self, u8 item) {
-  Result_Tuple_u8 result = fixedVec_try_push(self, item);
+__device__ __forceinline__ u32 fixed_vec_push_6(FixedVec_u8x20* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 23;
   return 0;
 }
 
-__device__ __forceinline__ u32 fixedVec_push_7(FixedVec_u8x20* self, u8 item) {
-  Result_Tuple_u8 result = fixedVec_try_push(self, item);
+__device__ __forceinline__ u32 fixed_vec_push_7(FixedVec_u8x20* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 24;
   return 0;
 }
 
 __device__ __forceinline__ u32 encode(Context& cx, u32 sequence, Packet packet, FixedVec_u8x20& out) {
-  FixedVec_u8x20 result = fixedVec_new();
+  FixedVec_u8x20 result = fixed_vec_new();
   FixedVec_u8x20 frame = result;
   flag value;
   if (packet.tag == u8(0)) {
@@ -512,14 +515,14 @@ __device__ __forceinline__ u32 encode(Context& cx, u32 sequence, Packet packet, 
   } else {
     value = false;
   }
-  if (u32 failed = fixedVec_push(&frame, value ? u8(80) : u8(82))) return failed;
+  if (u32 failed = fixed_vec_push(&frame, value ? u8(80) : u8(82))) return failed;
   for (;;) {
     if (!(sequence >= 128u)) break;
     if (!rust::spend(cx.budget, 1)) return 16;
-    if (u32 failed = fixedVec_push_2(&frame, u8(u8(sequence) | u8(128)))) return failed;
+    if (u32 failed = fixed_vec_push_2(&frame, u8(u8(sequence) | u8(128)))) return failed;
     sequence = sequence >> 7u;
   }
-  if (u32 failed = fixedVec_push_3(&frame, u8(sequence))) return failed;
+  if (u32 failed = fixed_vec_push_3(&frame, u8(sequence))) return failed;
   if (packet.tag >= u8(1)) {
     i16 sensor = packet.reading._0;
     f32 value_2 = packet.reading._1;
@@ -528,14 +531,14 @@ __device__ __forceinline__ u32 encode(Context& cx, u32 sequence, Packet packet, 
     if (!rust::spend(cx.budget, 2)) return 19;
     for (u64 n = 0; n < 2; ++n) {
       u8 byte = elements.at[n];
-      if (u32 failed = fixedVec_push_4(&frame, byte)) return failed;
+      if (u32 failed = fixed_vec_push_4(&frame, byte)) return failed;
     }
     u32 t_2 = rust::bit_cast<u32>(value_2);
     Array<u8, 4> elements_2 = Array<u8, 4>{{u8(t_2 >> 0u), u8(t_2 >> 8u), u8(t_2 >> 16u), u8(t_2 >> 24u)}};
     if (!rust::spend(cx.budget, 4)) return 21;
     for (u64 n_2 = 0; n_2 < 4; ++n_2) {
       u8 byte_2 = elements_2.at[n_2];
-      if (u32 failed = fixedVec_push_5(&frame, byte_2)) return failed;
+      if (u32 failed = fixed_vec_push_5(&frame, byte_2)) return failed;
     }
   }
   u16 result_2;
@@ -543,8 +546,8 @@ __device__ __forceinline__ u32 encode(Context& cx, u32 sequence, Packet packet, 
   Array<u8, 2> t_3 = Array<u8, 2>{{u8(u16(result_2 >> 0u)), u8(u16(result_2 >> 8u))}};
   u8 low = t_3.at[0];
   u8 high = t_3.at[1];
-  if (u32 failed = fixedVec_push_6(&frame, low)) return failed;
-  if (u32 failed = fixedVec_push_7(&frame, high)) return failed;
+  if (u32 failed = fixed_vec_push_6(&frame, low)) return failed;
+  if (u32 failed = fixed_vec_push_7(&frame, high)) return failed;
   out = frame;
   return 0;
 }

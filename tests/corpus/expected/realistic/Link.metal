@@ -334,8 +334,8 @@ inline u32 read_varint(thread Context& cx, Slice<u8> bytes, thread u64* at, thre
     i32 shift = i32(n * u64(7));
     if (!rust::spend(cx.budget, 1)) return 7;
     u64 argument = *at;
-    Option_ref_u8 t = (argument >= bytes.len) ? Option_ref_u8{0} : Option_ref_u8{1, {}, Tuple_ref_u8{&bytes.at[argument]}};
-    Result_ref_u8_Malformed t_2 = (t.tag >= u8(1)) ? Make_Result_ref_u8_Malformed_ok(Tuple_ref_u8{t.some._0}) : Make_Result_ref_u8_Malformed_err(Tuple_Malformed{Malformed{}});
+    Option_ref_u8 t = (argument >= bytes.len) ? Option_ref_u8(Option_ref_u8{0}) : Option_ref_u8(Option_ref_u8{1, {}, Tuple_ref_u8{&bytes.at[argument]}});
+    Result_ref_u8_Malformed t_2 = (t.tag >= u8(1)) ? Result_ref_u8_Malformed(Make_Result_ref_u8_Malformed_ok(Tuple_ref_u8{t.some._0})) : Result_ref_u8_Malformed(Make_Result_ref_u8_Malformed_err(Tuple_Malformed{Malformed{}}));
     if (t_2.tag >= u8(1)) {
       out = Make_Result_u32_Malformed_err(Tuple_Malformed{t_2.err._0});
       return 0;
@@ -441,13 +441,13 @@ inline u32 run_link_receive(thread Link& self, thread const FixedVec_u8x20& argu
   return warpgrain::link_receive(cx, &self, argument, out);
 }
 
-inline FixedVec_u8x20 fixedVec_new() {
+inline FixedVec_u8x20 fixed_vec_new() {
   return FixedVec_u8x20{};
 }
 
-inline Result_Tuple_u8 fixedVec_try_push(thread FixedVec_u8x20* self, u8 item) {
+inline Result_Tuple_u8 fixed_vec_try_push(thread FixedVec_u8x20* self, u8 item) {
   u64 length = rust::lesser(u64(self->len), u64(20));
-  Option_ref_u8 t = (length >= u64(20)) ? Option_ref_u8{0} : Option_ref_u8{1, {}, Tuple_ref_u8{&self->items.at[length]}};
+  Option_ref_u8 t = (length >= u64(20)) ? Option_ref_u8(Option_ref_u8{0}) : Option_ref_u8(Option_ref_u8{1, {}, Tuple_ref_u8{&self->items.at[length]}});
   if (!(t.tag >= u8(1))) return Result_Tuple_u8{1, Tuple_u8{item}};
   thread u8* room = t.some._0;
   *room = item;
@@ -455,50 +455,50 @@ inline Result_Tuple_u8 fixedVec_try_push(thread FixedVec_u8x20* self, u8 item) {
   return Result_Tuple_u8{};
 }
 
-inline u32 fixedVec_push(thread FixedVec_u8x20* self, u8 item) {
-  Result_Tuple_u8 result = fixedVec_try_push(self, item);
+inline u32 fixed_vec_push(thread FixedVec_u8x20* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 15;
   return 0;
 }
 
-inline u32 fixedVec_push_2(thread FixedVec_u8x20* self, u8 item) {
-  Result_Tuple_u8 result = fixedVec_try_push(self, item);
+inline u32 fixed_vec_push_2(thread FixedVec_u8x20* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 17;
   return 0;
 }
 
-inline u32 fixedVec_push_3(thread FixedVec_u8x20* self, u8 item) {
-  Result_Tuple_u8 result = fixedVec_try_push(self, item);
+inline u32 fixed_vec_push_3(thread FixedVec_u8x20* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 18;
   return 0;
 }
 
-inline u32 fixedVec_push_4(thread FixedVec_u8x20* self, u8 item) {
-  Result_Tuple_u8 result = fixedVec_try_push(self, item);
+inline u32 fixed_vec_push_4(thread FixedVec_u8x20* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 20;
   return 0;
 }
 
-inline u32 fixedVec_push_5(thread FixedVec_u8x20* self, u8 item) {
-  Result_Tuple_u8 result = fixedVec_try_push(self, item);
+inline u32 fixed_vec_push_5(thread FixedVec_u8x20* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 22;
   return 0;
 }
 
-inline u32 fixedVec_push_6(thread FixedVec_u8x20* self, u8 item) {
-  Result_Tuple_u8 result = fixedVec_try_push(self, item);
+inline u32 fixed_vec_push_6(thread FixedVec_u8x20* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 23;
   return 0;
 }
 
-inline u32 fixedVec_push_7(thread FixedVec_u8x20* self, u8 item) {
-  Result_Tuple_u8 result = fixedVec_try_push(self, item);
+inline u32 fixed_vec_push_7(thread FixedVec_u8x20* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 24;
   return 0;
 }
 
 inline u32 encode(thread Context& cx, u32 sequence, Packet packet, thread FixedVec_u8x20& out) {
-  FixedVec_u8x20 result = fixedVec_new();
+  FixedVec_u8x20 result = fixed_vec_new();
   FixedVec_u8x20 frame = result;
   flag value;
   if (packet.tag == u8(0)) {
@@ -506,14 +506,14 @@ inline u32 encode(thread Context& cx, u32 sequence, Packet packet, thread FixedV
   } else {
     value = false;
   }
-  if (u32 failed = fixedVec_push(&frame, value ? u8(80) : u8(82))) return failed;
+  if (u32 failed = fixed_vec_push(&frame, value ? u8(80) : u8(82))) return failed;
   for (;;) {
     if (!(sequence >= 128u)) break;
     if (!rust::spend(cx.budget, 1)) return 16;
-    if (u32 failed = fixedVec_push_2(&frame, u8(u8(sequence) | u8(128)))) return failed;
+    if (u32 failed = fixed_vec_push_2(&frame, u8(u8(sequence) | u8(128)))) return failed;
     sequence = sequence >> 7u;
   }
-  if (u32 failed = fixedVec_push_3(&frame, u8(sequence))) return failed;
+  if (u32 failed = fixed_vec_push_3(&frame, u8(sequence))) return failed;
   if (packet.tag >= u8(1)) {
     i16 sensor = packet.reading._0;
     f32 value_2 = packet.reading._1;
@@ -522,14 +522,14 @@ inline u32 encode(thread Context& cx, u32 sequence, Packet packet, thread FixedV
     if (!rust::spend(cx.budget, 2)) return 19;
     for (u64 n = 0; n < 2; ++n) {
       u8 byte = elements.at[n];
-      if (u32 failed = fixedVec_push_4(&frame, byte)) return failed;
+      if (u32 failed = fixed_vec_push_4(&frame, byte)) return failed;
     }
     u32 t_2 = rust::bit_cast<u32>(value_2);
     Array<u8, 4> elements_2 = Array<u8, 4>{{u8(t_2 >> 0u), u8(t_2 >> 8u), u8(t_2 >> 16u), u8(t_2 >> 24u)}};
     if (!rust::spend(cx.budget, 4)) return 21;
     for (u64 n_2 = 0; n_2 < 4; ++n_2) {
       u8 byte_2 = elements_2.at[n_2];
-      if (u32 failed = fixedVec_push_5(&frame, byte_2)) return failed;
+      if (u32 failed = fixed_vec_push_5(&frame, byte_2)) return failed;
     }
   }
   u16 result_2;
@@ -537,8 +537,8 @@ inline u32 encode(thread Context& cx, u32 sequence, Packet packet, thread FixedV
   Array<u8, 2> t_3 = Array<u8, 2>{{u8(u16(result_2 >> 0u)), u8(u16(result_2 >> 8u))}};
   u8 low = t_3.at[0];
   u8 high = t_3.at[1];
-  if (u32 failed = fixedVec_push_6(&frame, low)) return failed;
-  if (u32 failed = fixedVec_push_7(&frame, high)) return failed;
+  if (u32 failed = fixed_vec_push_6(&frame, low)) return failed;
+  if (u32 failed = fixed_vec_push_7(&frame, high)) return failed;
   out = frame;
   return 0;
 }

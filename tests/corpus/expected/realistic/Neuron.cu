@@ -23,6 +23,9 @@ template <class T> struct Slice { T* at; u64 len; };
 
 namespace rust {
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -104,7 +107,7 @@ __device__ __forceinline__ u32 run_neuron_differentiate(::wg::Turn& turn, Neuron
 
 __device__ __forceinline__ void neuron_receive(Neuron* self, u8 synapse) {
   u64 argument = u64(synapse);
-  Option_ref_Synapse t = (argument >= u64(8)) ? Option_ref_Synapse{0} : Option_ref_Synapse{1, {}, Tuple_ref_Synapse{&self->synapses.at[argument]}};
+  Option_ref_Synapse t = rust::chosen((argument >= u64(8)) ? Option_ref_Synapse{0} : Option_ref_Synapse{1, {}, Tuple_ref_Synapse{&self->synapses.at[argument]}});
   if (t.tag >= u8(1)) {
     Synapse* synapse_2 = t.some._0;
     self->current = self->current + synapse_2->weight;

@@ -101,7 +101,7 @@ inline u32 run_neuron_differentiate(thread Neuron& self, thread const Kind& argu
 
 inline void neuron_receive(thread Neuron* self, u8 synapse) {
   u64 argument = u64(synapse);
-  Option_ref_Synapse t = (argument >= u64(8)) ? Option_ref_Synapse{0} : Option_ref_Synapse{1, {}, Tuple_ref_Synapse{&self->synapses.at[argument]}};
+  Option_ref_Synapse t = (argument >= u64(8)) ? Option_ref_Synapse(Option_ref_Synapse{0}) : Option_ref_Synapse(Option_ref_Synapse{1, {}, Tuple_ref_Synapse{&self->synapses.at[argument]}});
   if (t.tag >= u8(1)) {
     thread Synapse* synapse_2 = t.some._0;
     self->current = self->current + synapse_2->weight;

@@ -74,7 +74,7 @@ struct Context {
   u64 budget;  // of loop rounds
 };
 
-__device__ __forceinline__ u32 optionPricer_trade(OptionPricer* self, f64 price, flag& out) {
+__device__ __forceinline__ u32 option_pricer_trade(OptionPricer* self, f64 price, flag& out) {
   if (!(price >= 0.01 && price < 1000.0)) {
     out = false;
     return 0;
@@ -88,8 +88,8 @@ __device__ __forceinline__ u32 optionPricer_trade(OptionPricer* self, f64 price,
   return 0;
 }
 
-__device__ __forceinline__ u32 run_optionPricer_trade(::wg::Turn& turn, OptionPricer& self, const f64& argument, flag& out) {
-  return warpgrain::optionPricer_trade(&self, argument, out);
+__device__ __forceinline__ u32 run_option_pricer_trade(::wg::Turn& turn, OptionPricer& self, const f64& argument, flag& out) {
+  return warpgrain::option_pricer_trade(&self, argument, out);
 }
 
 __device__ __forceinline__ f64 contract_strike(Contract* self) {
@@ -110,7 +110,7 @@ __device__ __forceinline__ f64 normal_cdf(f64 x) {
   return 0.5 * ::erfc((-x) / 1.4142135623730951);
 }
 
-__device__ __forceinline__ f64 optionPricer_black_scholes(OptionPricer* self, Contract contract) {
+__device__ __forceinline__ f64 option_pricer_black_scholes(OptionPricer* self, Contract contract) {
   f64 result = contract_strike(&contract);
   f64 result_2 = contract_years(&contract);
   Tuple_f64_f64 t = Tuple_f64_f64{result, result_2};
@@ -129,8 +129,8 @@ __device__ __forceinline__ f64 optionPricer_black_scholes(OptionPricer* self, Co
   return (contract.is_call != 0) ? call : ((call - self->spot) + discounted);
 }
 
-__device__ __forceinline__ u32 run_optionPricer_black_scholes(::wg::Turn& turn, OptionPricer& self, const Contract& argument, f64& out) {
-  out = warpgrain::optionPricer_black_scholes(&self, argument);
+__device__ __forceinline__ u32 run_option_pricer_black_scholes(::wg::Turn& turn, OptionPricer& self, const Contract& argument, f64& out) {
+  out = warpgrain::option_pricer_black_scholes(&self, argument);
   return 0;
 }
 
@@ -150,7 +150,7 @@ __device__ __forceinline__ f64 rng_next_f64(Rng* self) {
   return f64(result >> 11u) / 9007199254740992.0;
 }
 
-__device__ __forceinline__ u32 optionPricer_monte_carlo(Context& cx, OptionPricer* self, Contract contract, u64 seed, f64& out) {
+__device__ __forceinline__ u32 option_pricer_monte_carlo(Context& cx, OptionPricer* self, Contract contract, u64 seed, f64& out) {
   Rng result = rng_new(seed);
   Rng rng = result;
   f64 result_2 = contract_years(&contract);
@@ -171,9 +171,9 @@ __device__ __forceinline__ u32 optionPricer_monte_carlo(Context& cx, OptionPrice
   return 0;
 }
 
-__device__ __forceinline__ u32 run_optionPricer_monte_carlo(::wg::Turn& turn, OptionPricer& self, const Tuple_Contract_u64& argument, f64& out) {
+__device__ __forceinline__ u32 run_option_pricer_monte_carlo(::wg::Turn& turn, OptionPricer& self, const Tuple_Contract_u64& argument, f64& out) {
   Context cx = {4194304u};
-  return warpgrain::optionPricer_monte_carlo(cx, &self, argument._0, argument._1, out);
+  return warpgrain::option_pricer_monte_carlo(cx, &self, argument._0, argument._1, out);
 }
 
 // The faults, by their codes:

@@ -31,6 +31,9 @@ __device__ __forceinline__ u64 high_product(u64 a, u64 b) {
 #endif
 }
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -308,9 +311,9 @@ __device__ __forceinline__ flag side_prefers(Side self, u32 price, u32 other) {
   return value;
 }
 
-__device__ __forceinline__ Result_Tuple_u32 fixedVec_try_push(FixedVec_u32x6* self, u32 item) {
+__device__ __forceinline__ Result_Tuple_u32 fixed_vec_try_push(FixedVec_u32x6* self, u32 item) {
   u64 length = rust::lesser(u64(self->len), u64(6));
-  Option_ref_u32 t = (length >= u64(6)) ? Option_ref_u32{0} : Option_ref_u32{1, {}, Tuple_ref_u32{&self->items.at[length]}};
+  Option_ref_u32 t = rust::chosen((length >= u64(6)) ? Option_ref_u32{0} : Option_ref_u32{1, {}, Tuple_ref_u32{&self->items.at[length]}});
   if (!(t.tag >= u8(1))) return Result_Tuple_u32{1, {}, Tuple_u32{item}};
   u32* room = t.some._0;
   *room = item;
@@ -318,8 +321,8 @@ __device__ __forceinline__ Result_Tuple_u32 fixedVec_try_push(FixedVec_u32x6* se
   return Result_Tuple_u32{};
 }
 
-__device__ __forceinline__ u32 fixedVec_push(FixedVec_u32x6* self, u32 item) {
-  Result_Tuple_u32 result = fixedVec_try_push(self, item);
+__device__ __forceinline__ u32 fixed_vec_push(FixedVec_u32x6* self, u32 item) {
+  Result_Tuple_u32 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 6;
   return 0;
 }
@@ -385,7 +388,7 @@ __device__ __forceinline__ u32 ladder_insert(Context& cx, Ladder* self, Side sid
   return 0;
 }
 
-__device__ __forceinline__ u32 orderBook_place(Context& cx, OrderBook* self, Order order, Result_Report_Refusal& out) {
+__device__ __forceinline__ u32 order_book_place(Context& cx, OrderBook* self, Order order, Result_Report_Refusal& out) {
   Tuple_Side_Option_u32_u32 value;
   if ((order.tag == u8(0) && order.limit.quantity == 0u) || (order.tag >= u8(1) && order.market.quantity == 0u)) {
     out = Result_Report_Refusal{1, {}, {{0, 0, 0, 0, 0, 0, 0, 0}}};
@@ -403,9 +406,14 @@ __device__ __forceinline__ u32 orderBook_place(Context& cx, OrderBook* self, Ord
   Side side_3 = value._0;
   Option_u32 limit = value._1;
   u32 remaining = value._2;
-  Tuple_ref_Ladder_ref_Ladder t = (rust::lesser(side_3.tag, u8(1)) == rust::lesser(Buy.tag, u8(1))) ? Tuple_ref_Ladder_ref_Ladder{&self->bids, &self->asks} : Tuple_ref_Ladder_ref_Ladder{&self->asks, &self->bids};
-  Ladder* own = t._0;
-  Ladder* opposite = t._1;
+  Tuple_ref_Ladder_ref_Ladder value_2;
+  if (rust::lesser(side_3.tag, u8(1)) == rust::lesser(Buy.tag, u8(1))) {
+    value_2 = Tuple_ref_Ladder_ref_Ladder{&self->bids, &self->asks};
+  } else {
+    value_2 = Tuple_ref_Ladder_ref_Ladder{&self->asks, &self->bids};
+  }
+  Ladder* own = value_2._0;
+  Ladder* opposite = value_2._1;
   Report report = Report{};
   for (;;) {
     if (!(remaining > 0u && opposite->len > u64(0))) break;
@@ -425,13 +433,13 @@ __device__ __forceinline__ u32 orderBook_place(Context& cx, OrderBook* self, Ord
     remaining = remaining - traded;
     if (rust::add_overflows(report.filled, traded)) return 4;
     report.filled = report.filled + traded;
-    u64 t_2 = u64(traded);
-    u64 t_3 = u64(maker->price);
-    if (rust::mul_overflows(t_2, t_3)) return 5;
-    u64 t_4 = t_2 * t_3;
-    if (rust::add_overflows(report.cost, t_4)) return 5;
-    report.cost = report.cost + t_4;
-    if (u32 failed = fixedVec_push(&report.makers, maker->id)) return failed;
+    u64 t = u64(traded);
+    u64 t_2 = u64(maker->price);
+    if (rust::mul_overflows(t, t_2)) return 5;
+    u64 t_3 = t * t_2;
+    if (rust::add_overflows(report.cost, t_3)) return 5;
+    report.cost = report.cost + t_3;
+    if (u32 failed = fixed_vec_push(&report.makers, maker->id)) return failed;
     if (maker->quantity == 0u) {
       Resting result_2;
       if (u32 failed = ladder_remove(cx, opposite, u64(0), result_2)) return failed;
@@ -459,12 +467,12 @@ __device__ __forceinline__ u32 orderBook_place(Context& cx, OrderBook* self, Ord
   return 0;
 }
 
-__device__ __forceinline__ u32 run_orderBook_place(::wg::Turn& turn, OrderBook& self, const Order& argument, Result_Report_Refusal& out) {
+__device__ __forceinline__ u32 run_order_book_place(::wg::Turn& turn, OrderBook& self, const Order& argument, Result_Report_Refusal& out) {
   Context cx = {4194304u};
-  return warpgrain::orderBook_place(cx, &self, argument, out);
+  return warpgrain::order_book_place(cx, &self, argument, out);
 }
 
-__device__ __forceinline__ u32 orderBook_cancel(Context& cx, OrderBook* self, Side side, u32 id, Result_Resting_Refusal& out) {
+__device__ __forceinline__ u32 order_book_cancel(Context& cx, OrderBook* self, Side side, u32 id, Result_Resting_Refusal& out) {
   Ladder* value;
   if (side.tag == u8(0)) {
     value = &self->bids;
@@ -496,19 +504,19 @@ __device__ __forceinline__ u32 orderBook_cancel(Context& cx, OrderBook* self, Si
   return 0;
 }
 
-__device__ __forceinline__ u32 run_orderBook_cancel(::wg::Turn& turn, OrderBook& self, const Tuple_Side_u32& argument, Result_Resting_Refusal& out) {
+__device__ __forceinline__ u32 run_order_book_cancel(::wg::Turn& turn, OrderBook& self, const Tuple_Side_u32& argument, Result_Resting_Refusal& out) {
   Context cx = {4194304u};
-  return warpgrain::orderBook_cancel(cx, &self, argument._0, argument._1, out);
+  return warpgrain::order_book_cancel(cx, &self, argument._0, argument._1, out);
 }
 
 __device__ __forceinline__ u32 ladder_best(Ladder* self, Option_ref_Resting& out) {
   if (self->len > u64(6)) return 22;
   Slice<Resting> at = Slice<Resting>{self->orders.at, self->len};
-  out = (u64(0) >= at.len) ? Option_ref_Resting{0} : Option_ref_Resting{1, {}, Tuple_ref_Resting{&at.at[0]}};
+  out = rust::chosen((u64(0) >= at.len) ? Option_ref_Resting{0} : Option_ref_Resting{1, {}, Tuple_ref_Resting{&at.at[0]}});
   return 0;
 }
 
-__device__ __forceinline__ u32 orderBook_spread(OrderBook* self, Option_u32& out) {
+__device__ __forceinline__ u32 order_book_spread(OrderBook* self, Option_u32& out) {
   Option_ref_Resting result;
   if (u32 failed = ladder_best(&self->asks, result)) return failed;
   if (result.tag == u8(0)) {
@@ -527,8 +535,8 @@ __device__ __forceinline__ u32 orderBook_spread(OrderBook* self, Option_u32& out
   return 0;
 }
 
-__device__ __forceinline__ u32 run_orderBook_spread(::wg::Turn& turn, OrderBook& self, const Unit& argument, Option_u32& out) {
-  return warpgrain::orderBook_spread(&self, out);
+__device__ __forceinline__ u32 run_order_book_spread(::wg::Turn& turn, OrderBook& self, const Unit& argument, Option_u32& out) {
+  return warpgrain::order_book_spread(&self, out);
 }
 
 // The faults, by their codes:

@@ -299,9 +299,9 @@ inline flag side_prefers(Side self, u32 price, u32 other) {
   return value;
 }
 
-inline Result_Tuple_u32 fixedVec_try_push(thread FixedVec_u32x6* self, u32 item) {
+inline Result_Tuple_u32 fixed_vec_try_push(thread FixedVec_u32x6* self, u32 item) {
   u64 length = rust::lesser(u64(self->len), u64(6));
-  Option_ref_u32 t = (length >= u64(6)) ? Option_ref_u32{0} : Option_ref_u32{1, {}, Tuple_ref_u32{&self->items.at[length]}};
+  Option_ref_u32 t = (length >= u64(6)) ? Option_ref_u32(Option_ref_u32{0}) : Option_ref_u32(Option_ref_u32{1, {}, Tuple_ref_u32{&self->items.at[length]}});
   if (!(t.tag >= u8(1))) return Result_Tuple_u32{1, {}, Tuple_u32{item}};
   thread u32* room = t.some._0;
   *room = item;
@@ -309,8 +309,8 @@ inline Result_Tuple_u32 fixedVec_try_push(thread FixedVec_u32x6* self, u32 item)
   return Result_Tuple_u32{};
 }
 
-inline u32 fixedVec_push(thread FixedVec_u32x6* self, u32 item) {
-  Result_Tuple_u32 result = fixedVec_try_push(self, item);
+inline u32 fixed_vec_push(thread FixedVec_u32x6* self, u32 item) {
+  Result_Tuple_u32 result = fixed_vec_try_push(self, item);
   if (!(result.tag == u8(0))) return 6;
   return 0;
 }
@@ -376,7 +376,7 @@ inline u32 ladder_insert(thread Context& cx, thread Ladder* self, Side side, Res
   return 0;
 }
 
-inline u32 orderBook_place(thread Context& cx, thread OrderBook* self, Order order, thread Result_Report_Refusal& out) {
+inline u32 order_book_place(thread Context& cx, thread OrderBook* self, Order order, thread Result_Report_Refusal& out) {
   Tuple_Side_Option_u32_u32 value;
   if ((order.tag == u8(0) && order.limit.quantity == 0u) || (order.tag >= u8(1) && order.market.quantity == 0u)) {
     out = Result_Report_Refusal{1, {}, {{0, 0, 0, 0, 0, 0, 0, 0}}};
@@ -394,9 +394,14 @@ inline u32 orderBook_place(thread Context& cx, thread OrderBook* self, Order ord
   Side side_3 = value._0;
   Option_u32 limit = value._1;
   u32 remaining = value._2;
-  Tuple_ref_Ladder_ref_Ladder t = (rust::lesser(side_3.tag, u8(1)) == rust::lesser(Buy.tag, u8(1))) ? Tuple_ref_Ladder_ref_Ladder{&self->bids, &self->asks} : Tuple_ref_Ladder_ref_Ladder{&self->asks, &self->bids};
-  thread Ladder* own = t._0;
-  thread Ladder* opposite = t._1;
+  Tuple_ref_Ladder_ref_Ladder value_2;
+  if (rust::lesser(side_3.tag, u8(1)) == rust::lesser(Buy.tag, u8(1))) {
+    value_2 = Tuple_ref_Ladder_ref_Ladder{&self->bids, &self->asks};
+  } else {
+    value_2 = Tuple_ref_Ladder_ref_Ladder{&self->asks, &self->bids};
+  }
+  thread Ladder* own = value_2._0;
+  thread Ladder* opposite = value_2._1;
   Report report = Report{};
   for (;;) {
     if (!(remaining > 0u && opposite->len > u64(0))) break;
@@ -416,13 +421,13 @@ inline u32 orderBook_place(thread Context& cx, thread OrderBook* self, Order ord
     remaining = remaining - traded;
     if (rust::add_overflows(report.filled, traded)) return 4;
     report.filled = report.filled + traded;
-    u64 t_2 = u64(traded);
-    u64 t_3 = u64(maker->price);
-    if (rust::mul_overflows(t_2, t_3)) return 5;
-    u64 t_4 = t_2 * t_3;
-    if (rust::add_overflows(report.cost, t_4)) return 5;
-    report.cost = report.cost + t_4;
-    if (u32 failed = fixedVec_push(&report.makers, maker->id)) return failed;
+    u64 t = u64(traded);
+    u64 t_2 = u64(maker->price);
+    if (rust::mul_overflows(t, t_2)) return 5;
+    u64 t_3 = t * t_2;
+    if (rust::add_overflows(report.cost, t_3)) return 5;
+    report.cost = report.cost + t_3;
+    if (u32 failed = fixed_vec_push(&report.makers, maker->id)) return failed;
     if (maker->quantity == 0u) {
       Resting result_2;
       if (u32 failed = ladder_remove(cx, opposite, u64(0), result_2)) return failed;
@@ -450,12 +455,12 @@ inline u32 orderBook_place(thread Context& cx, thread OrderBook* self, Order ord
   return 0;
 }
 
-inline u32 run_orderBook_place(thread OrderBook& self, thread const Order& argument, thread Result_Report_Refusal& out) {
+inline u32 run_order_book_place(thread OrderBook& self, thread const Order& argument, thread Result_Report_Refusal& out) {
   Context cx = {4194304u};
-  return warpgrain::orderBook_place(cx, &self, argument, out);
+  return warpgrain::order_book_place(cx, &self, argument, out);
 }
 
-inline u32 orderBook_cancel(thread Context& cx, thread OrderBook* self, Side side, u32 id, thread Result_Resting_Refusal& out) {
+inline u32 order_book_cancel(thread Context& cx, thread OrderBook* self, Side side, u32 id, thread Result_Resting_Refusal& out) {
   thread Ladder* value;
   if (side.tag == u8(0)) {
     value = &self->bids;
@@ -487,19 +492,19 @@ inline u32 orderBook_cancel(thread Context& cx, thread OrderBook* self, Side sid
   return 0;
 }
 
-inline u32 run_orderBook_cancel(thread OrderBook& self, thread const Tuple_Side_u32& argument, thread Result_Resting_Refusal& out) {
+inline u32 run_order_book_cancel(thread OrderBook& self, thread const Tuple_Side_u32& argument, thread Result_Resting_Refusal& out) {
   Context cx = {4194304u};
-  return warpgrain::orderBook_cancel(cx, &self, argument._0, argument._1, out);
+  return warpgrain::order_book_cancel(cx, &self, argument._0, argument._1, out);
 }
 
 inline u32 ladder_best(thread Ladder* self, thread Option_ref_Resting& out) {
   if (self->len > u64(6)) return 22;
   Slice<Resting> at = Slice<Resting>{self->orders.at, self->len};
-  out = (u64(0) >= at.len) ? Option_ref_Resting{0} : Option_ref_Resting{1, {}, Tuple_ref_Resting{&at.at[0]}};
+  out = (u64(0) >= at.len) ? Option_ref_Resting(Option_ref_Resting{0}) : Option_ref_Resting(Option_ref_Resting{1, {}, Tuple_ref_Resting{&at.at[0]}});
   return 0;
 }
 
-inline u32 orderBook_spread(thread OrderBook* self, thread Option_u32& out) {
+inline u32 order_book_spread(thread OrderBook* self, thread Option_u32& out) {
   Option_ref_Resting result;
   if (u32 failed = ladder_best(&self->asks, result)) return failed;
   if (result.tag == u8(0)) {
@@ -518,8 +523,8 @@ inline u32 orderBook_spread(thread OrderBook* self, thread Option_u32& out) {
   return 0;
 }
 
-inline u32 run_orderBook_spread(thread OrderBook& self, thread const Unit& argument, thread Option_u32& out) {
-  return warpgrain::orderBook_spread(&self, out);
+inline u32 run_order_book_spread(thread OrderBook& self, thread const Unit& argument, thread Option_u32& out) {
+  return warpgrain::order_book_spread(&self, out);
 }
 
 // The faults, by their codes:

@@ -23,6 +23,9 @@ template <class T> struct Slice { T* at; u64 len; };
 
 namespace rust {
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -225,7 +228,7 @@ __device__ __forceinline__ Option_Vec3 particle_axis(Particle* self, Vec3 origin
   Option_Vec3 result_3 = vec3_normalized(result_2);
   if (result_3.tag == u8(0)) return Option_Vec3{0};
   Vec3 axis = result_3.some._0;
-  return (!(axis.x == 0.0f && axis.y == 0.0f && axis.z == 0.0f)) ? Option_Vec3{1, {}, Tuple_Vec3{axis}} : Option_Vec3{0};
+  return rust::chosen((!(axis.x == 0.0f && axis.y == 0.0f && axis.z == 0.0f)) ? Option_Vec3{1, {}, Tuple_Vec3{axis}} : Option_Vec3{0});
 }
 
 __device__ __forceinline__ u32 run_particle_axis(::wg::Turn& turn, Particle& self, const Vec3& argument, Option_Vec3& out) {

@@ -221,7 +221,7 @@ inline Option_Vec3 particle_axis(thread Particle* self, Vec3 origin) {
   Option_Vec3 result_3 = vec3_normalized(result_2);
   if (result_3.tag == u8(0)) return Option_Vec3{0};
   Vec3 axis = result_3.some._0;
-  return (!(axis.x == 0.0f && axis.y == 0.0f && axis.z == 0.0f)) ? Option_Vec3{1, {}, Tuple_Vec3{axis}} : Option_Vec3{0};
+  return (!(axis.x == 0.0f && axis.y == 0.0f && axis.z == 0.0f)) ? Option_Vec3(Option_Vec3{1, {}, Tuple_Vec3{axis}}) : Option_Vec3(Option_Vec3{0});
 }
 
 inline u32 run_particle_axis(thread Particle& self, thread const Vec3& argument, thread Option_Vec3& out) {

@@ -31,6 +31,9 @@ __device__ __forceinline__ u64 high_product(u64 a, u64 b) {
 #endif
 }
 
+// NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
+template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
+
 template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < T(1); }
 
 template <class T> __device__ __forceinline__ bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
@@ -138,14 +141,14 @@ struct Context {
   u64 budget;  // of loop rounds
 };
 
-__device__ __forceinline__ u32 tokenBucket_capacity(TokenBucket* self, u64& out) {
+__device__ __forceinline__ u32 token_bucket_capacity(TokenBucket* self, u64& out) {
   u64 t = u64(self->policy.burst);
   if (rust::mul_overflows(t, u64(1000))) return 1;
   out = t * u64(1000);
   return 0;
 }
 
-__device__ __forceinline__ u32 tokenBucket_refill(TokenBucket* self, u64 now) {
+__device__ __forceinline__ u32 token_bucket_refill(TokenBucket* self, u64 now) {
   u64 value;
   if (self->refilled_at.tag >= u8(1)) {
     u64 then = self->refilled_at.some._0;
@@ -158,18 +161,18 @@ __device__ __forceinline__ u32 tokenBucket_refill(TokenBucket* self, u64 now) {
   u64 earned = rust::mul_overflows(elapsed, t) ? u64(0xffffffffffffffff) : rust::wrapping_mul(elapsed, t);
   u64 earlier = rust::add_overflows(self->millitokens, earned) ? u64(0xffffffffffffffff) : rust::wrapping_add(self->millitokens, earned);
   u64 result;
-  if (u32 failed = tokenBucket_capacity(self, result)) return failed;
+  if (u32 failed = token_bucket_capacity(self, result)) return failed;
   self->millitokens = rust::lesser(earlier, result);
   self->refilled_at = Option_u64{1, {}, Tuple_u64{rust::greater((self->refilled_at.tag >= u8(1)) ? self->refilled_at.some._0 : now, now)}};
   return 0;
 }
 
-__device__ __forceinline__ u32 tokenBucket_acquire(TokenBucket* self, u64 now, u32 tokens, Verdict& out) {
-  if (u32 failed = tokenBucket_refill(self, now)) return failed;
+__device__ __forceinline__ u32 token_bucket_acquire(TokenBucket* self, u64 now, u32 tokens, Verdict& out) {
+  if (u32 failed = token_bucket_refill(self, now)) return failed;
   u64 t = u64(tokens);
   if (rust::mul_overflows(t, u64(1000))) return 2;
   u64 wanted = t * u64(1000);
-  Option_u64 t_2 = rust::sub_overflows(self->millitokens, wanted) ? Option_u64{0} : Option_u64{1, {}, Tuple_u64{rust::wrapping_sub(self->millitokens, wanted)}};
+  Option_u64 t_2 = rust::chosen(rust::sub_overflows(self->millitokens, wanted) ? Option_u64{0} : Option_u64{1, {}, Tuple_u64{rust::wrapping_sub(self->millitokens, wanted)}});
   Verdict value;
   if (t_2.tag >= u8(1)) {
     u64 left = t_2.some._0;
@@ -179,7 +182,7 @@ __device__ __forceinline__ u32 tokenBucket_acquire(TokenBucket* self, u64 now, u
     flag open = true;
     if (t_2.tag == u8(0)) {
       u64 result;
-      if (u32 failed = tokenBucket_capacity(self, result)) return failed;
+      if (u32 failed = token_bucket_capacity(self, result)) return failed;
       if (wanted > result) {
         open = false;
         value = Verdict{2};
@@ -198,24 +201,24 @@ __device__ __forceinline__ u32 tokenBucket_acquire(TokenBucket* self, u64 now, u
   return 0;
 }
 
-__device__ __forceinline__ u32 run_tokenBucket_acquire(::wg::Turn& turn, TokenBucket& self, const Tuple_u64_u32& argument, Verdict& out) {
-  return warpgrain::tokenBucket_acquire(&self, argument._0, argument._1, out);
+__device__ __forceinline__ u32 run_token_bucket_acquire(::wg::Turn& turn, TokenBucket& self, const Tuple_u64_u32& argument, Verdict& out) {
+  return warpgrain::token_bucket_acquire(&self, argument._0, argument._1, out);
 }
 
-__device__ __forceinline__ u32 tokenBucket_configure(TokenBucket* self, Policy policy, Policy& out) {
+__device__ __forceinline__ u32 token_bucket_configure(TokenBucket* self, Policy policy, Policy& out) {
   Policy old = self->policy;
   self->policy = policy;
   Policy old_2 = old;
   u64 earlier = self->millitokens;
   u64 result;
-  if (u32 failed = tokenBucket_capacity(self, result)) return failed;
+  if (u32 failed = token_bucket_capacity(self, result)) return failed;
   self->millitokens = rust::lesser(earlier, result);
   out = old_2;
   return 0;
 }
 
-__device__ __forceinline__ u32 run_tokenBucket_configure(::wg::Turn& turn, TokenBucket& self, const Policy& argument, Policy& out) {
-  return warpgrain::tokenBucket_configure(&self, argument, out);
+__device__ __forceinline__ u32 run_token_bucket_configure(::wg::Turn& turn, TokenBucket& self, const Policy& argument, Policy& out) {
+  return warpgrain::token_bucket_configure(&self, argument, out);
 }
 
 // The faults, by their codes:

@@ -129,14 +129,14 @@ struct Context {
   u64 budget;  // of loop rounds
 };
 
-inline u32 tokenBucket_capacity(thread TokenBucket* self, thread u64& out) {
+inline u32 token_bucket_capacity(thread TokenBucket* self, thread u64& out) {
   u64 t = u64(self->policy.burst);
   if (rust::mul_overflows(t, u64(1000))) return 1;
   out = t * u64(1000);
   return 0;
 }
 
-inline u32 tokenBucket_refill(thread TokenBucket* self, u64 now) {
+inline u32 token_bucket_refill(thread TokenBucket* self, u64 now) {
   u64 value;
   if (self->refilled_at.tag >= u8(1)) {
     u64 then = self->refilled_at.some._0;
@@ -149,18 +149,18 @@ inline u32 tokenBucket_refill(thread TokenBucket* self, u64 now) {
   u64 earned = rust::mul_overflows(elapsed, t) ? u64(0xffffffffffffffff) : rust::wrapping_mul(elapsed, t);
   u64 earlier = rust::add_overflows(self->millitokens, earned) ? u64(0xffffffffffffffff) : rust::wrapping_add(self->millitokens, earned);
   u64 result;
-  if (u32 failed = tokenBucket_capacity(self, result)) return failed;
+  if (u32 failed = token_bucket_capacity(self, result)) return failed;
   self->millitokens = rust::lesser(earlier, result);
   self->refilled_at = Option_u64{1, {}, Tuple_u64{rust::greater((self->refilled_at.tag >= u8(1)) ? self->refilled_at.some._0 : now, now)}};
   return 0;
 }
 
-inline u32 tokenBucket_acquire(thread TokenBucket* self, u64 now, u32 tokens, thread Verdict& out) {
-  if (u32 failed = tokenBucket_refill(self, now)) return failed;
+inline u32 token_bucket_acquire(thread TokenBucket* self, u64 now, u32 tokens, thread Verdict& out) {
+  if (u32 failed = token_bucket_refill(self, now)) return failed;
   u64 t = u64(tokens);
   if (rust::mul_overflows(t, u64(1000))) return 2;
   u64 wanted = t * u64(1000);
-  Option_u64 t_2 = rust::sub_overflows(self->millitokens, wanted) ? Option_u64{0} : Option_u64{1, {}, Tuple_u64{rust::wrapping_sub(self->millitokens, wanted)}};
+  Option_u64 t_2 = rust::sub_overflows(self->millitokens, wanted) ? Option_u64(Option_u64{0}) : Option_u64(Option_u64{1, {}, Tuple_u64{rust::wrapping_sub(self->millitokens, wanted)}});
   Verdict value;
   if (t_2.tag >= u8(1)) {
     u64 left = t_2.some._0;
@@ -170,7 +170,7 @@ inline u32 tokenBucket_acquire(thread TokenBucket* self, u64 now, u32 tokens, th
     flag open = true;
     if (t_2.tag == u8(0)) {
       u64 result;
-      if (u32 failed = tokenBucket_capacity(self, result)) return failed;
+      if (u32 failed = token_bucket_capacity(self, result)) return failed;
       if (wanted > result) {
         open = false;
         value = Verdict{2};
@@ -189,24 +189,24 @@ inline u32 tokenBucket_acquire(thread TokenBucket* self, u64 now, u32 tokens, th
   return 0;
 }
 
-inline u32 run_tokenBucket_acquire(thread TokenBucket& self, thread const Tuple_u64_u32& argument, thread Verdict& out) {
-  return warpgrain::tokenBucket_acquire(&self, argument._0, argument._1, out);
+inline u32 run_token_bucket_acquire(thread TokenBucket& self, thread const Tuple_u64_u32& argument, thread Verdict& out) {
+  return warpgrain::token_bucket_acquire(&self, argument._0, argument._1, out);
 }
 
-inline u32 tokenBucket_configure(thread TokenBucket* self, Policy policy, thread Policy& out) {
+inline u32 token_bucket_configure(thread TokenBucket* self, Policy policy, thread Policy& out) {
   Policy old = self->policy;
   self->policy = policy;
   Policy old_2 = old;
   u64 earlier = self->millitokens;
   u64 result;
-  if (u32 failed = tokenBucket_capacity(self, result)) return failed;
+  if (u32 failed = token_bucket_capacity(self, result)) return failed;
   self->millitokens = rust::lesser(earlier, result);
   out = old_2;
   return 0;
 }
 
-inline u32 run_tokenBucket_configure(thread TokenBucket& self, thread const Policy& argument, thread Policy& out) {
-  return warpgrain::tokenBucket_configure(&self, argument, out);
+inline u32 run_token_bucket_configure(thread TokenBucket& self, thread const Policy& argument, thread Policy& out) {
+  return warpgrain::token_bucket_configure(&self, argument, out);
 }
 
 // The faults, by their codes:

@@ -59,7 +59,7 @@ hygiene!(x, 1 + 2);
 impl Items {
     pub fn generic(&mut self, sample: Sample, bytes: [u8; 3]) -> ([Sample; 2], [u8; 3], i32) {
         let dropped = reversed([self.short.push(sample), self.long.push(sample)]);
-        (dropped, reversed(bytes), sample.weight() + Weigh::weight(&dropped[0]))
+        (dropped, reversed(bytes), sample.weight() + <Sample as Weigh>::weight(&dropped[0]))
     }
 
     pub fn local(&self, at: u8) -> (u16, (u8, u8)) {

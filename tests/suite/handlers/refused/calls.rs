@@ -34,3 +34,8 @@ fn library(x: f32, y: f32, mut values: [u8; 4]) {
     values.select_nth_unstable(1); //~ device
     std::thread::yield_now(); //~ #[device]
 }
+
+#[device]
+fn through_the_trait(x: u8) -> u8 {
+    Ord::max(x, 1) //~ call this as a method, or name the type
+}
