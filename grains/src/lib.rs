@@ -93,3 +93,11 @@ struct GrainsPage;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/handlers.md")]
 struct HandlersPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/topics.md")]
+struct TopicsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
