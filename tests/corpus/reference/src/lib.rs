@@ -1,6 +1,6 @@
 //! The corpus's own files once more, under attributes that change nothing and with overflow checks
 //! on in every profile. What this crate computes is, by definition, right.
-#![allow(dead_code, missing_docs)]
+#![allow(dead_code, missing_docs, clippy::assign_op_pattern)]
 
 #[path = "../../src/language/mod.rs"]
 mod language;
