@@ -78,6 +78,21 @@ super::load::alone_and_under_load! {
         silo.shutdown().await.unwrap();
     }
 
+    async fn a_batch_is_answered_when_the_first_callers_runtime_is_gone(device: Device) {
+        let (silo, _) = start(device, 100, NEVER).await;
+        let batcher = silo.grain::<Batcher>("a").batcher().await.unwrap();
+        let other = tokio::runtime::Builder::new_multi_thread().worker_threads(1).build().unwrap();
+        let first = {
+            let _inside = other.enter();
+            batcher.submit(0)
+        };
+        other.shutdown_background();
+        let rest = try_join_all((1..100).map(|request| batcher.submit(request)));
+        assert_eq!(rest.await.unwrap(), (1001..1100).collect::<Vec<_>>());
+        assert_eq!(first.await.unwrap(), 1000);
+        silo.shutdown().await.unwrap();
+    }
+
     async fn a_batcher_has_a_limit_and_answers_all_at_shutdown(device: Device) {
         let (silo, _) = start(device, usize::MAX, NEVER).await;
         let batcher = silo.grain::<Batcher>("a").batcher().await.unwrap();

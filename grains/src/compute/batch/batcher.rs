@@ -40,6 +40,8 @@ struct State<I, O> {
     /// Full or flushed, and older than the open one.
     closed: VecDeque<Requests<I, O>>,
     waiting: usize,
+    /// The size of the last batch. The next starts with that room, so it seldom grows under the lock.
+    last_size: usize,
     stopped: bool,
 }
 
@@ -52,7 +54,8 @@ impl<I, O> Batcher<I, O> {
     }
 
     pub(super) fn new(max_size: usize, max_wait: Duration) -> Self {
-        let state = State { open: None, closed: VecDeque::new(), waiting: 0, stopped: false };
+        let state =
+            State { open: None, closed: VecDeque::new(), waiting: 0, last_size: 0, stopped: false };
         Self(Arc::new(Intake { state: state.into(), changed: Notify::new(), max_size, max_wait }))
     }
 
@@ -71,6 +74,7 @@ impl<I, O> Batcher<I, O> {
     pub(super) async fn serve(self, pipeline: Pipeline<I, O>, bridge: Bridge)
     where
         I: Clone,
+        O: Send + 'static,
     {
         let run = async |mut batch: Requests<I, O>| {
             let limit = bridge.compute_timeout();
@@ -93,7 +97,8 @@ impl<I, O> Batcher<I, O> {
             return Err(BatchError::Full { limit: MAX_WAITING });
         }
         state.waiting += 1;
-        let open = state.open.get_or_insert_with(Requests::new);
+        let room = state.last_size;
+        let open = state.open.get_or_insert_with(|| Requests::with_capacity(room));
         open.push(request, caller);
         let (is_first, is_full) = (open.len() == 1, open.len() >= self.0.max_size);
         if is_full {
@@ -134,7 +139,10 @@ impl<I, O> Batcher<I, O> {
 
 impl<I, O> State<I, O> {
     fn close(&mut self) {
-        self.closed.extend(self.open.take());
+        if let Some(batch) = self.open.take() {
+            self.last_size = batch.len();
+            self.closed.push_back(batch);
+        }
     }
 }
 

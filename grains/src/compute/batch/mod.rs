@@ -1,5 +1,6 @@
 //! Merging many callers' requests into one launch.
 
+mod answers;
 mod batcher;
 mod error;
 mod grain;

@@ -3,9 +3,10 @@
 use std::time::Instant;
 
 use futures::channel::oneshot;
+use tokio::runtime::Handle;
 use warpgrain_bridge::{CallError, ComputeError, Pipeline};
 
-use super::BatchError;
+use super::{BatchError, answers};
 
 pub(super) type Caller<O> = oneshot::Sender<Result<O, BatchError>>;
 
@@ -17,11 +18,19 @@ pub(super) struct Requests<I, O> {
     parts: Vec<Vec<I>>,
     /// Those who have no answer yet, in the order of their requests.
     callers: Vec<Caller<O>>,
+    /// The first caller's runtime, which is likely that of the others.
+    helper: Option<Handle>,
 }
 
 impl<I, O> Requests<I, O> {
-    pub fn new() -> Self {
-        Self { since: Instant::now(), parts: vec![Vec::new()], callers: Vec::new() }
+    /// Called on the first caller's thread.
+    pub fn with_capacity(requests: usize) -> Self {
+        Self {
+            since: Instant::now(),
+            parts: vec![Vec::with_capacity(requests)],
+            callers: Vec::with_capacity(requests),
+            helper: answers::helping_runtime(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -32,7 +41,9 @@ impl<I, O> Requests<I, O> {
         self.parts[0].push(request);
         self.callers.push(caller);
     }
+}
 
+impl<I, O: Send + 'static> Requests<I, O> {
     /// Answers every caller, halving a part that fails until its bad requests stand alone.
     pub async fn run(&mut self, pipeline: &Pipeline<I, O>)
     where
@@ -64,7 +75,7 @@ impl<I, O> Requests<I, O> {
     }
 
     fn answer(&mut self, count: usize, answers: impl Iterator<Item = Result<O, BatchError>>) {
-        self.callers.drain(..count).zip(answers).for_each(|(to, answer)| _ = to.send(answer));
+        answers::deliver(self.callers.drain(..count).zip(answers).collect(), self.helper.as_ref());
     }
 }
 
