@@ -13,7 +13,7 @@ pub mod topic;
 pub use call_error::{CallError, CallErrorKind, Outcome, Overload};
 pub use compute::{
     Argument, ArgumentProblem, Catalog, ComputeBuffer, ComputeError, ComputeKernel, CpuTwin,
-    Dimensions, KernelSource, LaunchSize, Pipeline, PipelineBuilder,
+    Dimensions, KernelSource, LaunchSize, PinnedBuffer, Pipeline, PipelineBuilder, PlainNumber,
 };
 #[cfg(feature = "cuda")]
 pub use compute::{BorrowedBuffer, CudaNumber, LentBuffer};

@@ -1,10 +1,10 @@
-//! `transfer`: a large array from ordinary memory to a buffer, and back.
+//! `transfer`: a large array from ordinary or pinned memory to a buffer, and back.
 
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use cudarc::driver::{DevicePtrMut, result};
-use warpgrain::ComputeBuffer;
+use warpgrain::{ComputeBuffer, PinnedBuffer};
 
 use crate::harness::{Row, Setup};
 
@@ -19,6 +19,15 @@ pub async fn run(setup: &Setup) -> anyhow::Result<Vec<Row>> {
     let down = rate(setup, bytes, async || Ok(buffer.read_into(&mut back).await?)).await?;
     ensure!(back == from, "the array came back changed");
 
+    // Other numbers than the buffer holds, so that a transfer that does nothing is caught.
+    let mut host = PinnedBuffer::<u64>::zeroed(&setup.bridge, len).await?;
+    host.elements_mut().await?.iter_mut().zip(&from).for_each(|(to, from)| *to = !from);
+    let pinned_up = rate(setup, bytes, async || Ok(host.upload_to(&buffer).await?)).await?;
+    host.elements_mut().await?.fill(0);
+    let pinned_down = rate(setup, bytes, async || Ok(host.download_from(&buffer).await?)).await?;
+    let is_same = host.elements().await?.iter().zip(&from).all(|(back, from)| *back == !from);
+    ensure!(is_same, "the pinned array came back changed");
+
     let ([bare_up, bare_down], name) = if setup.on_gpu() {
         (pinned(setup, bytes).await?, "one copy of pinned memory")
     } else {
@@ -31,6 +40,8 @@ pub async fn run(setup: &Setup) -> anyhow::Result<Vec<Row>> {
     Ok(vec![
         Row::new("upload", up, "GB/s", bare_up, name),
         Row::new("download", down, "GB/s", bare_down, name),
+        Row::new("upload-pinned", pinned_up, "GB/s", bare_up, name),
+        Row::new("download-pinned", pinned_down, "GB/s", bare_down, name),
     ])
 }
 

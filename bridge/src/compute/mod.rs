@@ -9,9 +9,9 @@ mod error;
 mod kernel;
 mod pipeline;
 
-pub use buffer::ComputeBuffer;
 #[cfg(feature = "cuda")]
 pub use buffer::{BorrowedBuffer, CudaNumber, LentBuffer};
+pub use buffer::{ComputeBuffer, PinnedBuffer, PlainNumber};
 pub use catalog::Catalog;
 pub(crate) use catalog::CatalogEntries;
 pub use error::{ArgumentProblem, ComputeError};

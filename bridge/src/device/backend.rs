@@ -12,9 +12,15 @@ use async_trait::async_trait;
 use super::{Claims, Device, DeviceError, Memory, Region};
 use crate::compute::{ComputeError, KernelSource, LaunchSize, Signature};
 
-/// A transfer moves this many bytes at a time: enough to hide the cost of a step, and few enough
-/// that a step holds its async thread for well under a millisecond.
-const CHUNK_BYTES: usize = 8 << 20;
+/// A transfer takes about this many steps, so that the first and last, which overlap nothing, are
+/// a small part of it.
+const CHUNKS: usize = 16;
+
+/// Each step wakes the copying threads, which takes as long as copying several megabytes.
+const SMALLEST_CHUNK_BYTES: usize = 8 << 20;
+
+/// A step holds its async thread, for about a millisecond at this size.
+const LARGEST_CHUNK_BYTES: usize = 32 << 20;
 
 /// Writes the elements from the given index on into the bytes, which it fills.
 pub(crate) type Fill<'a> = &'a (dyn Fn(usize, &mut [u8]) + Sync);
@@ -36,6 +42,10 @@ pub(crate) trait Backend: Any + Send + Sync {
 
     /// Zeroed memory, aligned for any element.
     async fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>, DeviceError>;
+
+    /// Zeroed host memory, aligned for any element, that [`copy`](Self::copy) takes at either end.
+    /// Its address is an exposed pointer.
+    async fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Memory>, DeviceError>;
 
     /// Fills all of a region, by [`chunks`].
     async fn write(&self, to: &Region, fill: Fill<'_>) -> Result<(), ComputeError>;
@@ -75,6 +85,7 @@ pub(crate) enum Value {
 
 /// The steps of a transfer, as ranges of elements.
 pub(crate) fn chunks(region: &Region) -> impl Iterator<Item = Range<usize>> + Clone + use<> {
-    let (len, step) = (region.len(), (CHUNK_BYTES / region.element_size()).max(1));
+    let bytes = (region.bytes() / CHUNKS).clamp(SMALLEST_CHUNK_BYTES, LARGEST_CHUNK_BYTES);
+    let (len, step) = (region.len(), (bytes / region.element_size()).max(1));
     (0..len).step_by(step).map(move |start| start..len.min(start + step))
 }

@@ -1,6 +1,9 @@
 //! Transfers, slices and the memory budget.
 
-use warpgrain::{Bridge, ComputeBuffer, ComputeError, Device, DeviceData, DeviceError};
+use futures::FutureExt;
+use warpgrain::{
+    Bridge, ComputeBuffer, ComputeError, Device, DeviceData, DeviceError, PinnedBuffer,
+};
 
 #[derive(DeviceData, Clone, Copy, Debug, PartialEq)]
 struct Odd {
@@ -52,6 +55,36 @@ super::load::alone_and_under_load! {
         let structs: Vec<_> = (0..800_001).map(|value| Odd { flag: true, value, rest: [7] }).collect();
         let buffer = ComputeBuffer::from_slice(&bridge, &structs).await.unwrap();
         assert!(buffer.read().await.unwrap() == structs);
+    }
+
+    async fn pinned_memory_goes_up_and_comes_down(device: Device) {
+        let bridge = Bridge::new(device).unwrap();
+        let buffer = ComputeBuffer::from_slice(&bridge, &[1u32, 2, 3, 4]).await.unwrap();
+        let mut pinned = PinnedBuffer::<u32>::zeroed(&bridge, 2).await.unwrap();
+        assert_eq!(pinned.elements().await.unwrap(), [0, 0]);
+        assert_eq!(bridge.memory_used(), 24);
+        pinned.elements_mut().await.unwrap().copy_from_slice(&[20, 30]);
+        pinned.upload_to(&buffer.slice(1..3).unwrap()).await.unwrap();
+        assert_eq!(buffer.read().await.unwrap(), [1, 20, 30, 4]);
+        pinned.download_from(&buffer.slice(2..).unwrap()).await.unwrap();
+        assert_eq!(pinned.elements().await.unwrap(), [30, 4]);
+
+        assert!(matches!(pinned.upload_to(&buffer).await, Err(ComputeError::LengthMismatch { .. })));
+        assert!(PinnedBuffer::<u64>::zeroed(&bridge, usize::MAX).await.is_err());
+        let empty = PinnedBuffer::<u32>::zeroed(&bridge, 0).await.unwrap();
+        empty.upload_to(&buffer.slice(..0).unwrap()).await.unwrap();
+        assert!(empty.elements().await.unwrap().is_empty());
+    }
+
+    async fn pinned_memory_is_not_given_out_during_a_dropped_upload(device: Device) {
+        let (bridge, len) = (Bridge::new(device).unwrap(), 16 << 20);
+        let buffer = ComputeBuffer::<u8>::zeroed(&bridge, len).await.unwrap();
+        let mut pinned = PinnedBuffer::<u8>::zeroed(&bridge, len).await.unwrap();
+        pinned.elements_mut().await.unwrap().fill(1);
+        let _ = pinned.upload_to(&buffer).now_or_never();
+        pinned.elements_mut().await.unwrap()[len - 1] = 2;
+        drop(pinned);
+        assert_ne!(buffer.slice(len - 1..).unwrap().read().await.unwrap(), [2]);
     }
 
     async fn empty_buffers_work(device: Device) {

@@ -41,6 +41,10 @@ impl Backend for CpuDevice {
         Ok(Box::new(HostMemory::new(bytes)?))
     }
 
+    async fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Memory>, DeviceError> {
+        self.allocate(bytes).await
+    }
+
     async fn write(&self, to: &Region, fill: Fill<'_>) -> Result<(), ComputeError> {
         let _claims = Claims::take(&mut [(to, Access::Write)]).await;
         by_chunks(to, |chunk| {

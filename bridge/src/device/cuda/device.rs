@@ -1,16 +1,18 @@
 //! A GPU as a back end.
 
+use std::any::Any;
 use std::sync::Arc;
+use std::{ptr, slice};
 
 use async_trait::async_trait;
 use cudarc::driver::CudaStream;
 
 use super::code::CudaCode;
 use super::queue::Queues;
-use super::{DeviceMemory, Event, Gpu, Stream, transfer};
+use super::{DeviceMemory, Event, Gpu, PinnedMemory, Stream, transfer};
 use crate::compute::{ComputeError, KernelSource};
 use crate::device::{
-    Access, Backend, Claims, Code, Device, DeviceError, Drain, Fill, Memory, Region,
+    Access, Backend, Claims, Code, Device, DeviceError, Drain, Fill, Memory, Region, cpu,
 };
 
 /// A GPU as a back end.
@@ -71,6 +73,13 @@ impl Backend for CudaDevice {
         Ok(Box::new(memory))
     }
 
+    async fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Memory>, DeviceError> {
+        // The system provides and locks every page at once, which is too slow for an async thread.
+        let gpu = self.gpu().clone();
+        let memory = cpu::run(move || PinnedMemory::new(&gpu, bytes)).await?;
+        Ok(Box::new(memory.map_err(DeviceError::NoThread)??))
+    }
+
     async fn write(&self, to: &Region, fill: Fill<'_>) -> Result<(), ComputeError> {
         transfer::upload(&self.queues, to, fill).await
     }
@@ -81,16 +90,37 @@ impl Backend for CudaDevice {
 
     async fn copy(&self, to: &Region, from: &Region) -> Result<(), ComputeError> {
         let claims = Claims::take(&mut [(to, Access::Write), (from, Access::Read)]).await;
+        let (is_download, is_upload) = (is_pinned(&claims, to), is_pinned(&claims, from));
+        let on_host = |region: &Region| ptr::with_exposed_provenance_mut(region.address() as usize);
         let mut lease = self.queues.lease(claims).await?;
-        // SAFETY: the regions do not overlap, and the lease holds them until the stream is idle.
+        // SAFETY: the regions have one size and do not overlap, and the lease holds them until the
+        // stream is idle. The address of a pinned one is the host's.
         lease.submit(|queue| unsafe {
-            queue.stream.copy(to.address(), from.address(), to.bytes())
+            if is_download {
+                queue.stream.download(on_host(to), from.address(), to.bytes())
+            } else if is_upload {
+                queue.stream.upload(to.address(), slice::from_raw_parts(on_host(from), to.bytes()))
+            } else {
+                queue.stream.copy(to.address(), from.address(), to.bytes())
+            }
         })?;
         Ok(lease.finish().await?)
     }
 
     fn load(&self, source: &KernelSource) -> Result<Arc<dyn Code>, ComputeError> {
         Ok(Arc::new(CudaCode::load(&self.queues, source)?))
+    }
+}
+
+/// Whether a claimed region is pinned memory, which is never sliced.
+fn is_pinned(claims: &Claims, region: &Region) -> bool {
+    let is_it = |memory: &dyn Memory| memory.address() == region.address();
+    claims.memories().any(|memory| (memory as &dyn Any).is::<PinnedMemory>() && is_it(memory))
+}
+
+impl Memory for PinnedMemory {
+    fn address(&self) -> u64 {
+        self.host().expose_provenance() as u64
     }
 }
 
