@@ -17,6 +17,8 @@ pub struct Body<'a> {
     names: Names,
     /// Each local's name, once it is declared.
     pub locals: Vec<String>,
+    /// The locals that count a loop's rounds from zero.
+    pub counters: BTreeSet<usize>,
     /// Whether the function needs the `Context`.
     pub context: bool,
     fails: bool,
@@ -58,6 +60,7 @@ impl<'a> Body<'a> {
             function,
             names,
             locals,
+            counters: BTreeSet::new(),
             context: false,
             fails,
             text,
@@ -151,6 +154,11 @@ impl<'a> Body<'a> {
             Stmt::Let(local, None) if self.function.locals[*local].hoisted => return Ok(()),
             Stmt::Let(local, None) => format!("{};", self.declare(*local)?),
             Stmt::Let(local, Some(value)) => {
+                if matches!(*value.kind, Kind::Local(from) if self.counters.contains(&from))
+                    && !self.function.locals[*local].mutable
+                {
+                    self.counters.insert(*local);
+                }
                 let value = self.value(value)?;
                 format!("{} = {value};", self.fresh(*local)?)
             }
@@ -166,6 +174,7 @@ impl<'a> Body<'a> {
                 return self.breakable(*label, "for (;;) {", body, "}");
             }
             Stmt::Loop { label, counter: Some((counter, count)), body } => {
+                self.counters.insert(*counter);
                 let (count, declared) = (self.index(count)?, self.declare(*counter)?);
                 let head =
                     format!("for ({declared} = 0; {0} < {count}; ++{0}) {{", self.locals[*counter]);

@@ -60,6 +60,14 @@ impl Body<'_> {
             Kind::Neg(of) => narrowed(ty, format!("-{}", self.operand(of)?)),
             Kind::Not(of) if *ty == Type::Bool => format!("!{}", self.operand(of)?),
             Kind::Not(of) => narrowed(ty, format!("~{}", self.operand(of)?)),
+            Kind::Binary(op @ (Op::Lt | Op::Le | Op::Gt | Op::Ge), left, right)
+                if self.misleads_nvrtc(left) && self.misleads_nvrtc(right) =>
+            {
+                let (a, b) =
+                    if matches!(op, Op::Lt | Op::Ge) { (left, right) } else { (right, left) };
+                let not = if matches!(op, Op::Le | Op::Ge) { "!" } else { "" };
+                format!("{not}{}({}, {})", self.intrinsic("less"), self.value(a)?, self.value(b)?)
+            }
             Kind::Binary(op, left, right) => {
                 let text =
                     format!("{} {} {}", self.side(*op, left)?, symbol(*op), self.side(*op, right)?);
@@ -126,6 +134,16 @@ impl Body<'_> {
             return self.operand(value);
         }
         Ok(format!("{name}({})", self.value(value)?))
+    }
+
+    /// Whether comparing this with another such value needs the prelude's `less`. A constant and a
+    /// count from zero do not, which lets NVRTC drop the checks that a loop's bound implies.
+    fn misleads_nvrtc(&self, value: &Value) -> bool {
+        let counts = matches!(*value.kind, Kind::Local(local) if self.counters.contains(&local));
+        self.printer.target == Target::Cuda
+            && matches!(value.ty, Type::Int(_))
+            && value.known().is_none()
+            && !counts
     }
 
     /// An operand of `op`, without the parentheses that no reader needs.

@@ -29,3 +29,11 @@ template <class To, class From> FUNCTION To bit_cast(From x) {
 
 // NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
 template <class T> FUNCTION T chosen(T value) { return value; }
+
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> FUNCTION bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}

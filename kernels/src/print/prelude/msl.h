@@ -6,6 +6,8 @@ FUNCTION u32 top_zeros(u64 x) { return u32(metal::clz(x)); }
 
 template <class To, class From> FUNCTION To bit_cast(From x) { return as_type<To>(x); }
 
+template <class T> FUNCTION bool less(T a, T b) { return a < b; }
+
 // The rounding of 1 + x cancels in the quotient.
 FUNCTION f32 ln_1p(f32 x) {
   const f32 sum = 1.0f + x;

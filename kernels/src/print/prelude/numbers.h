@@ -60,11 +60,11 @@ template <class T, class S> FUNCTION T wrapping_add_signed(T a, S b) { return T(
 
 template <class T> FUNCTION bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> FUNCTION bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : a < b;
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 template <class T> FUNCTION bool mul_overflows(T a, T b) {
@@ -113,7 +113,7 @@ template <class T> FUNCTION T wrapping_next_multiple_of(T a, T b) {
 }
 
 template <class T> FUNCTION bool next_multiple_of_overflows(T a, T b) {
-  return wrapping_next_multiple_of(a, b) < a;
+  return less(wrapping_next_multiple_of(a, b), a);
 }
 
 template <class T> FUNCTION T wrapping_pow(T base, u32 exponent) {
