@@ -34,6 +34,14 @@ __device__ __forceinline__ u64 high_product(u64 a, u64 b) {
 // NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
 template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < T(1); }
 
 template <class T> __device__ __forceinline__ bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
@@ -66,11 +74,11 @@ template <class T> __device__ __forceinline__ T wrapping_shl(T x, u32 n) { retur
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> __device__ __forceinline__ bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : a < b;
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 template <class T> __device__ __forceinline__ bool mul_overflows(T a, T b) {

@@ -26,6 +26,14 @@ namespace rust {
 // NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
 template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -54,11 +62,11 @@ template <class T> __device__ __forceinline__ T wrapping_sub(T a, T b) { return 
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> __device__ __forceinline__ bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : a < b;
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 }  // namespace rust
@@ -268,7 +276,7 @@ __device__ __forceinline__ u32 run_collections_pop(::wg::Turn& turn, Collections
 }
 
 __device__ __forceinline__ u32 fixed_vec_remove(Context& cx, FixedVec_Tuple_u8_i32x3* self, u64 index, Tuple_u8_i32& out) {
-  if (index >= rust::lesser(u64(self->len), u64(3))) return 2;
+  if (!rust::less(index, rust::lesser(u64(self->len), u64(3)))) return 2;
   Tuple_u8_i32 item = self->items.at[index];
   if (rust::add_overflows(index, u64(1))) return 3;
   u64 t = index + u64(1);
@@ -293,7 +301,7 @@ __device__ __forceinline__ u32 fixed_vec_remove(Context& cx, FixedVec_Tuple_u8_i
 }
 
 __device__ __forceinline__ u32 fixed_vec_swap_remove(FixedVec_Tuple_u8_i32x3* self, u64 index, Tuple_u8_i32& out) {
-  if (index >= rust::lesser(u64(self->len), u64(3))) return 5;
+  if (!rust::less(index, rust::lesser(u64(self->len), u64(3)))) return 5;
   Tuple_u8_i32 item = self->items.at[index];
   u64 t = rust::lesser(u64(self->len), u64(3));
   if (rust::sub_overflows(t, u64(1))) return 6;
@@ -315,7 +323,7 @@ __device__ __forceinline__ u32 fixed_vec_push_2(FixedVec_Tuple_u8_i32x3* self, T
 }
 
 __device__ __forceinline__ u32 fixed_vec_insert(Context& cx, FixedVec_Tuple_u8_i32x3* self, u64 index, Tuple_u8_i32 item) {
-  if (!(index <= rust::lesser(u64(self->len), u64(3)))) return 7;
+  if (!(!rust::less(rust::lesser(u64(self->len), u64(3)), index))) return 7;
   if (u32 failed = fixed_vec_push_2(self, item)) return failed;
   if (rust::add_overflows(index, u64(1))) return 9;
   u64 t = index + u64(1);
@@ -414,7 +422,7 @@ __device__ __forceinline__ u32 collections_evens(Context& cx, Collections* self,
   }
   u64 t = u64(at);
   u64 t_2 = t % u64(4);
-  if (t_2 >= rust::lesser(u64(values.len), u64(5))) return 15;
+  if (!rust::less(t_2, rust::lesser(u64(values.len), u64(5)))) return 15;
   out = Tuple_FixedVec_u16x3_u16{evens, values.items.at[t_2], {}};
   return 0;
 }

@@ -31,6 +31,14 @@ __device__ __forceinline__ u64 high_product(u64 a, u64 b) {
 #endif
 }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -54,7 +62,7 @@ template <class T> __device__ __forceinline__ T wrapping_add(T a, T b) { return 
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> __device__ __forceinline__ bool mul_overflows(T a, T b) {

@@ -31,6 +31,14 @@ __device__ __forceinline__ u64 high_product(u64 a, u64 b) {
 #endif
 }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < T(1); }
 
 template <class T> __device__ __forceinline__ bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
@@ -39,7 +47,7 @@ template <class T> __device__ __forceinline__ T wrapping_add(T a, T b) { return 
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> __device__ __forceinline__ bool mul_overflows(T a, T b) {
@@ -255,7 +263,7 @@ __device__ __forceinline__ u32 helpers_operators(Helpers* self, u8 bit, Flags ot
   if (u32 failed = flags_rem(&other, result_4, result_5)) return failed;
   i32 order = 0;
   if (order == 0) {
-    order = (self->flags._0 < other._0) ? i32(-1) : ((self->flags._0 > other._0) ? 1 : ((self->flags._0 == other._0) ? 0 : 2));
+    order = rust::less(self->flags._0, other._0) ? i32(-1) : (rust::less(other._0, self->flags._0) ? 1 : ((self->flags._0 == other._0) ? 0 : 2));
   }
   out = Tuple_Flags_u8_bool{earlier, result_5, order < 0 && order != 2};
   return 0;

@@ -50,6 +50,14 @@ __device__ __forceinline__ u32 top_zeros(u64 x) {
 // NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
 template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -91,11 +99,11 @@ template <class T> __device__ __forceinline__ T wrapping_shr(T x, u32 n) { retur
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> __device__ __forceinline__ bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : a < b;
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 template <class T> __device__ __forceinline__ bool mul_overflows(T a, T b) {
@@ -410,7 +418,7 @@ __device__ __forceinline__ Tuple_u32x4_Tuple_i16_boolx3_boolx6_u64 i16_bits(I16_
   Array<u8, 2> t_3 = Array<u8, 2>{{u8(u16(t_2 >> 8u)), u8(u16(t_2 >> 0u))}};
   bytes.at[0] = u8(bytes.at[0] ^ t_3.at[0]);
   i16 mixed = i16(u16(u16(u16(bytes.at[0]) << 0u) | u16(u16(bytes.at[1]) << 8u)));
-  return Tuple_u32x4_Tuple_i16_boolx3_boolx6_u64{Array<u32, 4>{{rust::count_ones(a), rust::count_ones(i16(~a)), rust::leading_zeros(a), rust::trailing_zeros(a)}}, Array<Tuple_i16_bool, 3>{{Tuple_i16_bool{rust::wrapping_add(mixed, b), rust::add_overflows(mixed, b), {}}, Tuple_i16_bool{rust::wrapping_sub(a, b), rust::sub_overflows(a, b), {}}, Tuple_i16_bool{rust::wrapping_mul(a, b), rust::mul_overflows(a, b), {}}}}, Array<flag, 6>{{a < b, a <= b, a == i16(32767), a != i16(-32768), a > b, i16(~a) >= b}}, {}, u64(u16(rust::abs_diff(a, b)))};
+  return Tuple_u32x4_Tuple_i16_boolx3_boolx6_u64{Array<u32, 4>{{rust::count_ones(a), rust::count_ones(i16(~a)), rust::leading_zeros(a), rust::trailing_zeros(a)}}, Array<Tuple_i16_bool, 3>{{Tuple_i16_bool{rust::wrapping_add(mixed, b), rust::add_overflows(mixed, b), {}}, Tuple_i16_bool{rust::wrapping_sub(a, b), rust::sub_overflows(a, b), {}}, Tuple_i16_bool{rust::wrapping_mul(a, b), rust::mul_overflows(a, b), {}}}}, Array<flag, 6>{{rust::less(a, b), !rust::less(b, a), a == i16(32767), a != i16(-32768), rust::less(b, a), !rust::less(i16(~a), b)}}, {}, u64(u16(rust::abs_diff(a, b)))};
 }
 
 __device__ __forceinline__ u32 run_i16_bits(::wg::Turn& turn, I16_& self, const Tuple_i16_i16& argument, Tuple_u32x4_Tuple_i16_boolx3_boolx6_u64& out) {

@@ -31,6 +31,14 @@ __device__ __forceinline__ u64 high_product(u64 a, u64 b) {
 #endif
 }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < T(1); }
 
 template <class T> __device__ __forceinline__ bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
@@ -41,11 +49,11 @@ template <class T> __device__ __forceinline__ T wrapping_sub(T a, T b) { return 
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> __device__ __forceinline__ bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : a < b;
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 template <class T> __device__ __forceinline__ bool mul_overflows(T a, T b) {
@@ -209,7 +217,7 @@ __device__ __forceinline__ u32 items_local(Items* self, u8 at, Tuple_u16_Tuple_u
   u16 t_6 = u16(t_4 + u16(105));
   Tuple_u8_u8 result;
   if (u32 failed = hygienic(at, result)) return failed;
-  out = Tuple_u16_Tuple_u8_u8{(t_6 < t_5) ? t_6 : t_5, result};
+  out = Tuple_u16_Tuple_u8_u8{rust::less(t_6, t_5) ? t_6 : t_5, result};
   return 0;
 }
 

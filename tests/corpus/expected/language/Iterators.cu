@@ -34,6 +34,14 @@ __device__ __forceinline__ u64 high_product(u64 a, u64 b) {
 // NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
 template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -54,11 +62,11 @@ template <class T> __device__ __forceinline__ T wrapping_mul(T a, T b) { return 
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> __device__ __forceinline__ bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : a < b;
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 template <class T> __device__ __forceinline__ bool mul_overflows(T a, T b) {
@@ -470,7 +478,7 @@ __device__ __forceinline__ u32 iterators_lazy(Context& cx, Iterators* self, Arra
     if (!rust::spend(cx.budget, 1)) return 21;
     if (rust::add_overflows(calls, 1u)) return 22;
     calls = calls + 1u;
-    if (v_2 > limit) {
+    if (rust::less(limit, v_2)) {
       found = true;
       break;
     }
@@ -489,7 +497,7 @@ __device__ __forceinline__ u32 iterators_lazy(Context& cx, Iterators* self, Arra
         break;
       }
       if (i >= u64(4)) return 25;
-      value = values.at[i] <= limit;
+      value = !rust::less(limit, values.at[i]);
     } while (false);
     if (!value) {
       found_2 = false;
@@ -523,7 +531,7 @@ __device__ __forceinline__ u32 iterators_searches(Context& cx, Iterators* self, 
     i16 element = self->cells.at[n_2];
     i16* cell_2 = &element;
     if (!rust::spend(cx.budget, 1)) return 27;
-    if (*cell_2 > wanted) {
+    if (rust::less(wanted, *cell_2)) {
       found_2 = Option_i16{1, {}, Tuple_i16{element}};
       break;
     }
@@ -534,7 +542,7 @@ __device__ __forceinline__ u32 iterators_searches(Context& cx, Iterators* self, 
     i16* element_2 = &self->cells.at[n_3];
     i16** cell_3 = &element_2;
     if (!rust::spend(cx.budget, 1)) return 28;
-    if (!(*(*cell_3) < wanted)) continue;
+    if (!rust::less(*(*cell_3), wanted)) continue;
     total = total + u64(1);
   }
   if (!rust::spend(cx.budget, 6)) return 29;
@@ -542,7 +550,7 @@ __device__ __forceinline__ u32 iterators_searches(Context& cx, Iterators* self, 
   i16 record;
   for (u64 n_4 = 0; n_4 < 6; ++n_4) {
     i16 element_3 = self->cells.at[n_4];
-    if (best.tag == u8(0) || element_3 < record) {
+    if (best.tag == u8(0) || rust::less(element_3, record)) {
       record = element_3;
       best = Option_i16{1, {}, Tuple_i16{element_3}};
     }
@@ -577,14 +585,14 @@ __device__ __forceinline__ u32 iterators_slices(Context& cx, Iterators* self, u8
   Array<i16, 6> before = self->cells;
   u8 t_2 = u8(op % u8(7));
   if (t_2 == u8(0)) {
-    if (to_2 > u64(6) || from_2 > to_2) return 30;
+    if (to_2 > u64(6) || rust::less(to_2, from_2)) return 30;
     i16 argument = i16(op);
     u64 count = to_2 - from_2;
     for (u64 n = 0; n < count; ++n) {
       self->cells.at[from_2 + n] = argument;
     }
   } else if (t_2 == u8(1)) {
-    if (to_2 >= u64(6) || from_2 > (to_2 + u64(1))) return 31;
+    if (to_2 >= u64(6) || rust::less(to_2 + u64(1), from_2)) return 31;
     u64 count_2 = ((to_2 + u64(1)) - from_2) / u64(2);
     for (u64 n_2 = 0; n_2 < count_2; ++n_2) {
       i16 old = self->cells.at[from_2 + n_2];
@@ -612,12 +620,12 @@ __device__ __forceinline__ u32 iterators_slices(Context& cx, Iterators* self, u8
     Slice<i16> right = t_3._1;
     if (rust::sub_overflows(right.len, u64(1))) return 35;
     u64 t_4 = right.len - u64(1);
-    if (t_4 >= right.len) return 36;
+    if (!rust::less(t_4, right.len)) return 36;
     if (u64(0) >= left.len) return 36;
     left.at[0] = right.at[t_4];
   } else if (t_2 == u8(5)) {
     if (from_2 > u64(6)) return 38;
-    if (to_2 > (u64(6) - from_2)) return 38;
+    if (rust::less(u64(6) - from_2, to_2)) return 38;
     u32 result;
     if (u32 failed = digest(cx, Slice<i16>{before.at + from_2, to_2}, result)) return failed;
     if (from_2 > u64(6)) return 38;

@@ -55,6 +55,14 @@ template <class To, class From> __device__ __forceinline__ To bit_cast(From x) {
 // NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
 template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -98,11 +106,11 @@ template <class T, class S> __device__ __forceinline__ T wrapping_add_signed(T a
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> __device__ __forceinline__ bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : a < b;
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 template <class T> __device__ __forceinline__ bool mul_overflows(T a, T b) {
@@ -496,7 +504,7 @@ __device__ __forceinline__ u32 library_overflowing(Library* self, u8 op, i16 a, 
     value = Tuple_i16_bool{i16(rust::ilog10(a)), rust::lesser(t_4.tag, u8(1)) == rust::lesser(t_5.tag, u8(1)) && ((!(t_4.tag >= u8(1))) || t_4.some._0 == t_5.some._0), {}};
   } else if (t == u8(10)) {
     if (a < i16(0)) return 6;
-    value = Tuple_i16_bool{rust::isqrt(a), rust::leading_zeros(i16(~a)) < rust::trailing_zeros(i16(~b)), {}};
+    value = Tuple_i16_bool{rust::isqrt(a), rust::less(rust::leading_zeros(i16(~a)), rust::trailing_zeros(i16(~b))), {}};
   } else {
     value = Tuple_i16_bool{rust::wrapping_sub(rust::wrapping_add(a, i16(u16(b))), i16(u16(n))), false, {}};
   }
@@ -543,13 +551,13 @@ __device__ __forceinline__ Tuple_i8x3_Tuple_u8_i8_bool library_orderings(Library
   } else {
     u32 rank = rust::total_rank(rust::bit_cast<u32>(x));
     u32 rank_2 = rust::total_rank(rust::bit_cast<u32>(y));
-    value_2 = rust::chosen((rank < rank_2) ? Ordering{0} : rust::chosen((rank == rank_2) ? Ordering{1} : Ordering{2}));
+    value_2 = rust::chosen(rust::less(rank, rank_2) ? Ordering{0} : rust::chosen((rank == rank_2) ? Ordering{1} : Ordering{2}));
   }
   Ordering total = value_2;
-  Ordering t_2 = rust::chosen((a._0 < b._0) ? Ordering{0} : rust::chosen((a._0 == b._0) ? Ordering{1} : Ordering{2}));
+  Ordering t_2 = rust::chosen(rust::less(a._0, b._0) ? Ordering{0} : rust::chosen((a._0 == b._0) ? Ordering{1} : Ordering{2}));
   Ordering value_3;
   if (t_2.tag == u8(1)) {
-    Ordering t_3 = rust::chosen((a._1 < b._1) ? Ordering{0} : rust::chosen((a._1 == b._1) ? Ordering{1} : Ordering{2}));
+    Ordering t_3 = rust::chosen(rust::less(a._1, b._1) ? Ordering{0} : rust::chosen((a._1 == b._1) ? Ordering{1} : Ordering{2}));
     value_3 = rust::chosen((t_3.tag == u8(0)) ? Ordering{2} : rust::chosen((t_3.tag >= u8(2)) ? Ordering{0} : t_3));
   } else {
     value_3 = t_2;
@@ -557,17 +565,17 @@ __device__ __forceinline__ Tuple_i8x3_Tuple_u8_i8_bool library_orderings(Library
   Ordering chained = rust::chosen((value_3.tag == u8(1)) ? total : value_3);
   i32 order = 0;
   if (order == 0) {
-    order = (b._0 < a._0) ? i32(-1) : ((b._0 > a._0) ? 1 : ((b._0 == a._0) ? 0 : 2));
+    order = rust::less(b._0, a._0) ? i32(-1) : (rust::less(a._0, b._0) ? 1 : ((b._0 == a._0) ? 0 : 2));
   }
   if (order == 0) {
-    order = (b._1 < a._1) ? i32(-1) : ((b._1 > a._1) ? 1 : ((b._1 == a._1) ? 0 : 2));
+    order = rust::less(b._1, a._1) ? i32(-1) : (rust::less(a._1, b._1) ? 1 : ((b._1 == a._1) ? 0 : 2));
   }
   i32 order_2 = 0;
   if (order_2 == 0) {
-    order_2 = (a._0 < b._0) ? i32(-1) : ((a._0 > b._0) ? 1 : ((a._0 == b._0) ? 0 : 2));
+    order_2 = rust::less(a._0, b._0) ? i32(-1) : (rust::less(b._0, a._0) ? 1 : ((a._0 == b._0) ? 0 : 2));
   }
   if (order_2 == 0) {
-    order_2 = (a._1 < b._1) ? i32(-1) : ((a._1 > b._1) ? 1 : ((a._1 == b._1) ? 0 : 2));
+    order_2 = rust::less(a._1, b._1) ? i32(-1) : (rust::less(b._1, a._1) ? 1 : ((a._1 == b._1) ? 0 : 2));
   }
   return Tuple_i8x3_Tuple_u8_i8_bool{Array<i8, 3>{{partial, DISCRIMINANTS_.at[u64(rust::lesser(total.tag, u8(2)))], DISCRIMINANTS_.at[u64(rust::lesser(chained.tag, u8(2)))]}}, rust::chosen((order >= 0 && order != 2) ? b : a), (!(chained.tag >= u8(2))) == (order_2 < 0 && order_2 != 2)};
 }
@@ -721,7 +729,7 @@ __device__ __forceinline__ u32 library_extremes(Context& cx, Library* self, Arra
     Tuple_u8_u8 element = items.at[n];
     Tuple_u8_u8* item = &element;
     u8 t_3 = u8(item->_0 % u8(3));
-    if (best.tag == u8(0) || t_3 < record) {
+    if (best.tag == u8(0) || rust::less(t_3, record)) {
       record = t_3;
       best = Option_Tuple_u8_u8{1, Tuple_Tuple_u8_u8{element}};
     }
@@ -733,7 +741,7 @@ __device__ __forceinline__ u32 library_extremes(Context& cx, Library* self, Arra
     Tuple_u8_u8* element_2 = &items.at[n_2];
     Tuple_u8_u8** item_2 = &element_2;
     u8 t_4 = u8(((*item_2)->_0) % u8(3));
-    if (best_2.tag == u8(0) || t_4 >= record_2) {
+    if (best_2.tag == u8(0) || !rust::less(t_4, record_2)) {
       record_2 = t_4;
       best_2 = Option_ref_Tuple_u8_u8{1, {}, Tuple_ref_Tuple_u8_u8{element_2}};
     }
@@ -748,7 +756,7 @@ __device__ __forceinline__ u32 library_extremes(Context& cx, Library* self, Arra
       Tuple_u8_u8* b = &element_3;
       t = u8(b->_1 / u8(4));
       u8 t_5 = u8(a->_1 / u8(4));
-      Ordering t_6 = rust::chosen((t_5 < t) ? Ordering{0} : rust::chosen((t_5 == t) ? Ordering{1} : Ordering{2}));
+      Ordering t_6 = rust::chosen(rust::less(t_5, t) ? Ordering{0} : rust::chosen((t_5 == t) ? Ordering{1} : Ordering{2}));
       holds = t_6.tag >= u8(2);
     }
     total = rust::chosen(holds ? Option_Tuple_u8_u8{1, Tuple_Tuple_u8_u8{element_3}} : total);
@@ -763,7 +771,7 @@ __device__ __forceinline__ u32 library_extremes(Context& cx, Library* self, Arra
       Tuple_u8_u8* b_2 = &element_4;
       t_2 = u8(b_2->_1 / u8(4));
       u8 t_7 = u8(a_2->_1 / u8(4));
-      Ordering t_8 = rust::chosen((t_7 < t_2) ? Ordering{0} : rust::chosen((t_7 == t_2) ? Ordering{1} : Ordering{2}));
+      Ordering t_8 = rust::chosen(rust::less(t_7, t_2) ? Ordering{0} : rust::chosen((t_7 == t_2) ? Ordering{1} : Ordering{2}));
       holds_2 = !(t_8.tag >= u8(2));
     }
     total_2 = rust::chosen(holds_2 ? Option_Tuple_u8_u8{1, Tuple_Tuple_u8_u8{element_4}} : total_2);
@@ -915,7 +923,7 @@ __device__ __forceinline__ u32 library_ranges(Context& cx, Library* self, u8 fro
   }
   u64 t_2 = u64(from);
   u64 t_3 = u64(to);
-  Option_ref_slice_u8 part = rust::chosen((t_3 > u64(7) || t_2 > t_3) ? Option_ref_slice_u8{0} : Option_ref_slice_u8{1, {}, Tuple_ref_slice_u8{Slice<u8>{self->cells.at + t_2, t_3 - t_2}}});
+  Option_ref_slice_u8 part = rust::chosen((t_3 > u64(7) || rust::less(t_3, t_2)) ? Option_ref_slice_u8{0} : Option_ref_slice_u8{1, {}, Tuple_ref_slice_u8{Slice<u8>{self->cells.at + t_2, t_3 - t_2}}});
   Option_u32 value;
   if (part.tag >= u8(1)) {
     Slice<u8> part_2 = part.some._0;
@@ -925,7 +933,7 @@ __device__ __forceinline__ u32 library_ranges(Context& cx, Library* self, u8 fro
   } else {
     value = Option_u32{0};
   }
-  out = Tuple_Option_u32_bool{value, to >= u8(3) && to <= from, {}};
+  out = Tuple_Option_u32_bool{value, to >= u8(3) && !rust::less(from, to), {}};
   return 0;
 }
 

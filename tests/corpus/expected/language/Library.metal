@@ -28,6 +28,8 @@ inline u32 top_zeros(u64 x) { return u32(metal::clz(x)); }
 
 template <class To, class From> inline To bit_cast(From x) { return as_type<To>(x); }
 
+template <class T> inline bool less(T a, T b) { return a < b; }
+
 inline bool spend(thread u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -71,11 +73,11 @@ template <class T, class S> inline T wrapping_add_signed(T a, S b) { return T(u6
 
 template <class T> inline bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> inline bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : a < b;
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 template <class T> inline bool mul_overflows(T a, T b) {

@@ -31,6 +31,14 @@ __device__ __forceinline__ u64 high_product(u64 a, u64 b) {
 #endif
 }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < T(1); }
 
 template <class T> __device__ __forceinline__ bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
@@ -45,11 +53,11 @@ template <class T> __device__ __forceinline__ T wrapping_abs(T x) { return negat
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> __device__ __forceinline__ bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : a < b;
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 template <class T> __device__ __forceinline__ bool mul_overflows(T a, T b) {
@@ -354,7 +362,7 @@ __device__ __forceinline__ u32 patterns_commands(Patterns* self, Command command
       i8 dx = command.move.dx;
       i8 dy = command.move.dy;
       flag result;
-      if (u32 failed = patterns_guard(self, dx > dy, result)) return failed;
+      if (u32 failed = patterns_guard(self, rust::less(dy, dx), result)) return failed;
       if (result) {
         open = false;
         if (rust::sub_overflows(dx, dy)) return 9;
@@ -449,7 +457,7 @@ __device__ __forceinline__ u32 patterns_conditions(Patterns* self, Option_u8 a, 
     flag open = true;
     if (a.tag >= u8(1)) {
       u8 n = a.some._0;
-      if (i32(n) > i32(base)) {
+      if (rust::less(i32(base), i32(n))) {
         u8 t = u8(n % u8(2));
         if (t == u8(0)) {
           open = false;

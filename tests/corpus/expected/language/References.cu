@@ -26,6 +26,14 @@ namespace rust {
 // NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
 template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -42,11 +50,11 @@ template <class T> __device__ __forceinline__ T wrapping_sub(T a, T b) { return 
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> __device__ __forceinline__ bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : a < b;
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 }  // namespace rust
@@ -154,7 +162,7 @@ __device__ __forceinline__ u32 run_references_deposit(::wg::Turn& turn, Referenc
 
 __device__ __forceinline__ u32* larger(u32* a, u32* b) {
   u32* value;
-  if (*a > *b) {
+  if (rust::less(*b, *a)) {
     value = a;
   } else {
     value = b;
@@ -217,7 +225,7 @@ __device__ __forceinline__ u32 references_rebind(Context& cx, References* self, 
     Tuple_u64_ref_Account t = Tuple_u64_ref_Account{n, &self->accounts.at[n]};
     u64 i = t._0;
     Account* account = t._1;
-    if (i < u64(hops)) {
+    if (rust::less(i, u64(hops))) {
       if (rust::add_overflows(*cursor, 1u)) return 9;
       *cursor = *cursor + 1u;
       cursor = &account->balance;
@@ -243,7 +251,7 @@ __device__ __forceinline__ u32 references_bindings(References* self, u8 index, u
   flag open = true;
   if (account->limit.tag >= u8(1)) {
     u32* old = &account->limit.some._0;
-    if (*old < limit) {
+    if (rust::less(*old, limit)) {
       open = false;
       *old = limit;
     }
@@ -262,7 +270,7 @@ __device__ __forceinline__ u32 references_bindings(References* self, u8 index, u
   if (account->limit.tag >= u8(1)) {
     u32* balance = &account->balance;
     u32* limit_2 = &account->limit.some._0;
-    *balance = *rust::chosen((*balance < *limit_2) ? balance : limit_2);
+    *balance = *rust::chosen(rust::less(*balance, *limit_2) ? balance : limit_2);
   }
   Account* t_3 = account;
   u32 balance_2 = t_3->balance;

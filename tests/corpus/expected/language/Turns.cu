@@ -26,6 +26,14 @@ namespace rust {
 // NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
 template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -40,7 +48,7 @@ template <class T> __device__ __forceinline__ T wrapping_add(T a, T b) { return 
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 }  // namespace rust
@@ -113,7 +121,7 @@ __device__ __forceinline__ u32 turns_look_up(Turns* self, u8 row, ::wg::Turn* tu
   Slice<Edge> table = Slice<Edge>{(Edge*)turn->table(0u).rows, turn->table(0u).length};
   Slice<Edge> edges = table;
   u64 t = u64(row);
-  if (t >= edges.len) return 1;
+  if (!rust::less(t, edges.len)) return 1;
   u64 table_version = turn->table(0u).version;
   u64 key = *(const u64*)turn->key();
   out = Tuple_Edge_u64_u64_u64{edges.at[t], edges.len, table_version, key};
@@ -152,7 +160,7 @@ __device__ __forceinline__ u32 turns_visit(Context& cx, Turns* self, u8 threshol
     Tuple_u64_ref_Edge t = Tuple_u64_ref_Edge{n, &table.at[n]};
     u64 i = t._0;
     Edge* edge = t._1;
-    if (edge->weight > threshold) {
+    if (rust::less(threshold, edge->weight)) {
       alignas(8) u32 key = u32(i);
       alignas(8) Edge message = *edge;
       turn->send<4, 16>(1u, &key, &message);

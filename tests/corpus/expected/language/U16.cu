@@ -50,6 +50,14 @@ __device__ __forceinline__ u32 top_zeros(u64 x) {
 // NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
 template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -91,11 +99,11 @@ template <class T> __device__ __forceinline__ T wrapping_shr(T x, u32 n) { retur
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> __device__ __forceinline__ bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : a < b;
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 template <class T> __device__ __forceinline__ bool mul_overflows(T a, T b) {
@@ -412,7 +420,7 @@ __device__ __forceinline__ Tuple_u32x4_Tuple_u16_boolx3_boolx6_u64 u16_bits(U16_
   Array<u8, 2> t = Array<u8, 2>{{u8(u16(b >> 8u)), u8(u16(b >> 0u))}};
   bytes.at[0] = u8(bytes.at[0] ^ t.at[0]);
   u16 mixed = u16(u16(u16(bytes.at[0]) << 0u) | u16(u16(bytes.at[1]) << 8u));
-  return Tuple_u32x4_Tuple_u16_boolx3_boolx6_u64{Array<u32, 4>{{rust::count_ones(a), rust::count_ones(u16(~a)), rust::leading_zeros(a), rust::trailing_zeros(a)}}, Array<Tuple_u16_bool, 3>{{Tuple_u16_bool{rust::wrapping_add(mixed, b), rust::add_overflows(mixed, b), {}}, Tuple_u16_bool{rust::wrapping_sub(a, b), rust::sub_overflows(a, b), {}}, Tuple_u16_bool{rust::wrapping_mul(a, b), rust::mul_overflows(a, b), {}}}}, Array<flag, 6>{{a < b, a <= b, a == u16(65535), a != u16(0), a > b, u16(~a) >= b}}, {}, u64(u16(rust::abs_diff(a, b)))};
+  return Tuple_u32x4_Tuple_u16_boolx3_boolx6_u64{Array<u32, 4>{{rust::count_ones(a), rust::count_ones(u16(~a)), rust::leading_zeros(a), rust::trailing_zeros(a)}}, Array<Tuple_u16_bool, 3>{{Tuple_u16_bool{rust::wrapping_add(mixed, b), rust::add_overflows(mixed, b), {}}, Tuple_u16_bool{rust::wrapping_sub(a, b), rust::sub_overflows(a, b), {}}, Tuple_u16_bool{rust::wrapping_mul(a, b), rust::mul_overflows(a, b), {}}}}, Array<flag, 6>{{rust::less(a, b), !rust::less(b, a), a == u16(65535), a != u16(0), rust::less(b, a), !rust::less(u16(~a), b)}}, {}, u64(u16(rust::abs_diff(a, b)))};
 }
 
 __device__ __forceinline__ u32 run_u16_bits(::wg::Turn& turn, U16_& self, const Tuple_u16_u16& argument, Tuple_u32x4_Tuple_u16_boolx3_boolx6_u64& out) {

@@ -26,6 +26,8 @@ inline u32 ones(u64 x) { return u32(metal::popcount(x)); }
 
 inline u32 top_zeros(u64 x) { return u32(metal::clz(x)); }
 
+template <class T> inline bool less(T a, T b) { return a < b; }
+
 inline bool spend(thread u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -67,11 +69,11 @@ template <class T> inline T wrapping_shr(T x, u32 n) { return T(x >> (n % width<
 
 template <class T> inline bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> inline bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : a < b;
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 template <class T> inline bool mul_overflows(T a, T b) {
@@ -114,7 +116,7 @@ template <class T> inline T wrapping_next_multiple_of(T a, T b) {
 }
 
 template <class T> inline bool next_multiple_of_overflows(T a, T b) {
-  return wrapping_next_multiple_of(a, b) < a;
+  return less(wrapping_next_multiple_of(a, b), a);
 }
 
 template <class T> inline T wrapping_pow(T base, u32 exponent) {

@@ -34,6 +34,14 @@ __device__ __forceinline__ u64 high_product(u64 a, u64 b) {
 // NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
 template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -57,7 +65,7 @@ template <class T> __device__ __forceinline__ T wrapping_add(T a, T b) { return 
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> __device__ __forceinline__ bool mul_overflows(T a, T b) {
@@ -239,7 +247,7 @@ __device__ __forceinline__ u32 cache_victim(Context& cx, Cache* self, u64& out) 
       return 0;
     }
     Entry* entry = &slot->some._0;
-    if (entry->used_at < oldest._1) {
+    if (rust::less(entry->used_at, oldest._1)) {
       oldest = Tuple_u64_u32{i, entry->used_at, {}};
     }
   }

@@ -31,6 +31,14 @@ __device__ __forceinline__ u32 top_zeros(u64 x) {
 #endif
 }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -54,7 +62,7 @@ template <class T> __device__ __forceinline__ T wrapping_mul(T a, T b) { return 
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> __device__ __forceinline__ u32 leading_zeros(T x) { return top_zeros(bits_of(x)) - (64 - width<T>()); }
@@ -103,7 +111,7 @@ __device__ __forceinline__ u32 hyper_log_log_insert(HyperLogLog* self, u64 item,
   u8 t_2 = u8(rust::leading_zeros((hash << 5u) | (u64(1) << 4u)));
   if (rust::add_overflows(t_2, u8(1))) return 2;
   u8 rank = u8(t_2 + u8(1));
-  flag grew = rank > *register_;
+  flag grew = rust::less(*register_, rank);
   *register_ = rust::greater(rank, *register_);
   out = grew;
   return 0;
@@ -126,7 +134,7 @@ __device__ __forceinline__ u32 hyper_log_log_merge(Context& cx, HyperLogLog* sel
   u8 record;
   for (u64 n_2 = 0; n_2 < 32; ++n_2) {
     u8 element = self->registers.at[n_2];
-    if (best.tag == u8(0) || element >= record) {
+    if (best.tag == u8(0) || !rust::less(element, record)) {
       record = element;
       best = Option_u8{1, Tuple_u8{element}};
     }

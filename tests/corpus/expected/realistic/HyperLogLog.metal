@@ -22,6 +22,8 @@ namespace rust {
 
 inline u32 top_zeros(u64 x) { return u32(metal::clz(x)); }
 
+template <class T> inline bool less(T a, T b) { return a < b; }
+
 inline bool spend(thread u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -45,7 +47,7 @@ template <class T> inline T wrapping_mul(T a, T b) { return T(u64(a) * u64(b)); 
 
 template <class T> inline bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> inline u32 leading_zeros(T x) { return top_zeros(bits_of(x)) - (64 - width<T>()); }

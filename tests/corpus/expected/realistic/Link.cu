@@ -31,6 +31,14 @@ template <class To, class From> __device__ __forceinline__ To bit_cast(From x) {
 // NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
 template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
 
+// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
+// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
+template <class T> __device__ __forceinline__ bool less(T a, T b) {
+  const u64 x = u64(a), y = u64(b);
+  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
+  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
+}
+
 __device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -51,11 +59,11 @@ template <class T> __device__ __forceinline__ T wrapping_sub(T a, T b) { return 
 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> __device__ __forceinline__ bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : a < b;
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 template <class T> __device__ __forceinline__ T div_ceil(T a, T b) { return T(a / b + (a % b != 0 ? 1 : 0)); }
@@ -343,7 +351,7 @@ __device__ __forceinline__ u32 read_varint(Context& cx, Slice<u8> bytes, u64* at
     i32 shift = i32(n * u64(7));
     if (!rust::spend(cx.budget, 1)) return 7;
     u64 argument = *at;
-    Option_ref_u8 t = rust::chosen((argument >= bytes.len) ? Option_ref_u8{0} : Option_ref_u8{1, {}, Tuple_ref_u8{&bytes.at[argument]}});
+    Option_ref_u8 t = rust::chosen((!rust::less(argument, bytes.len)) ? Option_ref_u8{0} : Option_ref_u8{1, {}, Tuple_ref_u8{&bytes.at[argument]}});
     Result_ref_u8_Malformed t_2 = rust::chosen((t.tag >= u8(1)) ? Make_Result_ref_u8_Malformed_ok(Tuple_ref_u8{t.some._0}) : Make_Result_ref_u8_Malformed_err(Tuple_Malformed{Malformed{}}));
     if (t_2.tag >= u8(1)) {
       out = Make_Result_u32_Malformed_err(Tuple_Malformed{t_2.err._0});
@@ -370,7 +378,7 @@ __device__ __forceinline__ u32 decode(Context& cx, Slice<u8> frame, Result_Tuple
   }
   if (rust::sub_overflows(frame.len, u64(2))) return 1;
   u64 argument = frame.len - u64(2);
-  if (argument > frame.len) return 2;
+  if (rust::less(frame.len, argument)) return 2;
   Tuple_ref_slice_u8_ref_slice_u8 t = Tuple_ref_slice_u8_ref_slice_u8{Slice<u8>{frame.at, argument}, Slice<u8>{frame.at + argument, frame.len - argument}};
   Slice<u8> body = t._0;
   Slice<u8> trailer = t._1;
@@ -394,7 +402,7 @@ __device__ __forceinline__ u32 decode(Context& cx, Slice<u8> frame, Result_Tuple
     return 0;
   }
   u32 sequence = result_2.ok._0;
-  if (at > body.len) return 10;
+  if (rust::less(body.len, at)) return 10;
   Slice<u8> payload = Slice<u8>{body.at + at, body.len - at};
   if (u64(0) >= body.len) return 11;
   Tuple_u8_u64 t_4 = Tuple_u8_u64{body.at[0], {}, payload.len};
@@ -563,7 +571,7 @@ __device__ __forceinline__ u32 link_echo(Context& cx, Link* self, u32 skip, Pack
     if (u64(t) >= u64(8)) return 25;
     u64 t_2 = u64(bit);
     u64 t_3 = t_2 / u64(8);
-    if (t_3 >= rust::lesser(u64(frame.len), u64(20))) return 26;
+    if (!rust::less(t_3, rust::lesser(u64(frame.len), u64(20)))) return 26;
     frame.items.at[t_3] = u8(frame.items.at[t_3] ^ u8(u8(1) << u32(t)));
   }
   Result_Tuple_u32_Packet_Malformed result_2;

@@ -20,6 +20,8 @@ template <class T> struct Slice { thread T* at; u64 len; };
 
 namespace rust {
 
+template <class T> inline bool less(T a, T b) { return a < b; }
+
 inline bool spend(thread u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
@@ -34,7 +36,7 @@ template <class T> inline T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); 
 
 template <class T> inline bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 }  // namespace rust

@@ -22,6 +22,8 @@ namespace rust {
 
 inline u64 high_product(u64 a, u64 b) { return metal::mulhi(a, b); }
 
+template <class T> inline bool less(T a, T b) { return a < b; }
+
 template <class T> inline bool is_signed() { return T(-1) < T(1); }
 
 template <class T> inline bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
@@ -38,11 +40,11 @@ template <class T> inline T wrapping_mul(T a, T b) { return T(u64(a) * u64(b)); 
 
 template <class T> inline bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : sum < a;
+  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 template <class T> inline bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : a < b;
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 template <class T> inline bool mul_overflows(T a, T b) {
