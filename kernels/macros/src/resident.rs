@@ -100,10 +100,11 @@ impl<'a> Method<'a> {
         let mut signature = function.sig.clone();
         NameSelf(grain).visit_signature_mut(&mut signature);
         if let Some(cfg) = function.attrs.iter().find(|each| each.path().is_ident("cfg")) {
-  let advice = "a grain has the same methods in every build: put `#[cfg]` on the whole block";
-  return Err(Error::new_spanned(cfg, advice));
-}
-if !signature.generics.params.is_empty() {
+            let advice =
+                "a grain has the same methods in every build: put `#[cfg]` on the whole block";
+            return Err(Error::new_spanned(cfg, advice));
+        }
+        if !signature.generics.params.is_empty() {
             let advice = "a grain's method cannot be generic: mark a helper with `#[device]`";
             return Err(Error::new_spanned(&function.sig.generics, advice));
         }
@@ -119,7 +120,8 @@ if !signature.generics.params.is_empty() {
                     method.writes = receiver.mutability.is_some();
                 }
                 FnArg::Receiver(receiver) => {
-                    let advice = "a grain outlives its turn: take `&self` or `&mut self`"; return Err(Error::new_spanned(receiver.self_token, advice));
+                    let advice = "a grain outlives its turn: take `&self` or `&mut self`";
+                    return Err(Error::new_spanned(receiver.self_token, advice));
                 }
                 FnArg::Typed(input) => method.parameter(index, &input.pat, &input.ty)?,
             }

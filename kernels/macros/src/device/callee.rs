@@ -26,8 +26,10 @@ pub fn implement(
     let instance: Vec<_> = generics.params.iter().filter_map(instance_name).collect();
     let name = quote!({ #k::syntax::name(#name) });
     let (implemented, operand) = match block.and_then(operand) {
-        Some(operand) if signature.ident.to_string().starts_with("index") => (quote!(#k::syntax::Indexed<#name, #operand>), operand),
-Some(operand) => (quote!(#k::syntax::Operator<#name, #operand>), operand),
+        Some(operand) if signature.ident.to_string().starts_with("index") => {
+            (quote!(#k::syntax::Indexed<#name, #operand>), operand)
+        }
+        Some(operand) => (quote!(#k::syntax::Operator<#name, #operand>), operand),
         None => {
             let (arguments, result) = call_types(block, signature, &mut generics)?;
             (quote!(#k::syntax::Callee<#name, #arguments, #result>), quote!(()))
@@ -89,7 +91,9 @@ fn instance_name(parameter: &GenericParam) -> Option<TokenStream> {
 fn operand(block: &ItemImpl) -> Option<TokenStream> {
     let implemented = block.trait_.as_ref()?.1.segments.last()?;
     let name = implemented.ident.to_string();
-    OPERATORS.split(' ').find(|known| *known == name.trim_end_matches("Assign").trim_end_matches("Mut"))?;
+    OPERATORS
+        .split(' ')
+        .find(|known| *known == name.trim_end_matches("Assign").trim_end_matches("Mut"))?;
     Some(match &implemented.arguments {
         PathArguments::AngleBracketed(generic) => generic.args.first().to_token_stream(),
         _ => block.self_ty.to_token_stream(),

@@ -51,8 +51,7 @@ pub fn check_block(block: &ItemImpl) -> syn::Result<()> {
             "a device compares and copies values field by field: derive this trait, and give any \
              other meaning a method of its own",
         ),
-        "Deref" | "DerefMut" | "Drop"
-        | "Iterator" | "IntoIterator" => {
+        "Deref" | "DerefMut" | "Drop" | "Iterator" | "IntoIterator" => {
             refuse(name, "a device does not call this trait: write a method with a name of its own")
         }
         _ => Ok(()),

@@ -6,16 +6,22 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, BinOp, Block, Expr, ExprCall, ExprMethodCall, Ident, Signature, UnOp, parse_quote};
+use syn::{
+    Attribute, BinOp, Block, Expr, ExprCall, ExprMethodCall, Ident, Signature, UnOp, parse_quote,
+};
 
 use super::tags::{Tag, Untag};
-use super::{bare, iterators, macros, refuse, start, first};
+use super::{bare, first, iterators, macros, refuse, start};
 use crate::paths::{kernels, kernels_at};
 
 /// Rewrites a normalised body, and gives the function the attributes that go with that.
-pub fn add_checks(attributes: &mut Vec<Attribute>, signature: &Signature, body: &mut Block) -> syn::Result<()> {
+pub fn add_checks(
+    attributes: &mut Vec<Attribute>,
+    signature: &Signature,
+    body: &mut Block,
+) -> syn::Result<()> {
     let (k, mut plain) = (kernels(), signature.constness.map(|_| body.clone()));
-plain.iter_mut().for_each(|plain| Untag.visit_block_mut(plain));
+    plain.iter_mut().for_each(|plain| Untag.visit_block_mut(plain));
     Checker.visit_block_mut(body);
     if let Some((token, plain)) = signature.constness.zip(plain) {
         let advice = "a `const fn` cannot check arithmetic, loops or panics as a device does: \
@@ -29,8 +35,8 @@ plain.iter_mut().for_each(|plain| Untag.visit_block_mut(plain));
     if !attributes.iter().any(|attribute| attribute.path().is_ident("inline")) {
         // Only inlined code is compiled for the processor's features.
         attributes.push(parse_quote!(#[cfg_attr(not(debug_assertions), inline(always))]));
-}
-Ok(())
+    }
+    Ok(())
 }
 
 struct Checker;
@@ -74,8 +80,10 @@ fn rewrite(expr: &mut Expr, span: Span, ends_early: bool, pays: bool) -> Option<
         call.attrs.clear();
         return method_call(call, consumes, adapts, pays);
     }
-    if let Expr::Path(path) = expr { path.attrs.clear(); }
-let k = kernels_at(span);
+    if let Expr::Path(path) = expr {
+        path.attrs.clear();
+    }
+    let k = kernels_at(span);
     match expr {
         Expr::Binary(syn::ExprBinary { left, op, right, .. }) => {
             let (operation, assigns) = match op {
@@ -107,15 +115,17 @@ let k = kernels_at(span);
             Some(quote_spanned!(span=> match (#operand,) { (__left,) => { #check; -__left } }))
         }
         Expr::Call(call) => path_call(call, span),
-Expr::Macro(panic) => {
+        Expr::Macro(panic) => {
             let message = macros::message(&panic.mac);
             Some(quote_spanned!(span=> { #k::cpu::fail_turn(#message); #panic }))
         }
         Expr::Loop(each) => pay_first(&mut each.body, each.loop_token.span),
         Expr::While(each) => pay_first(&mut each.body, each.while_token.span),
         Expr::ForLoop(each) => {
- close(&mut each.expr);
- if ends_early { return pay_first(&mut each.body, each.for_token.span); }
+            close(&mut each.expr);
+            if ends_early {
+                return pay_first(&mut each.body, each.for_token.span);
+            }
             *each.expr = metered(&each.expr, each.for_token.span);
             None
         }
@@ -131,8 +141,12 @@ fn method_call(
 ) -> Option<TokenStream> {
     let (method, span) = (call.method.clone(), call.method.span());
     let k = kernels_at(span);
-    if consumes || adapts { close(&mut call.receiver); call.args.iter_mut().for_each(close); }
- if pays_in_closure { if let Some(Expr::Closure(closure)) = call.args.last_mut() {
+    if consumes || adapts {
+        close(&mut call.receiver);
+        call.args.iter_mut().for_each(close);
+    }
+    if pays_in_closure {
+        if let Some(Expr::Closure(closure)) = call.args.last_mut() {
             let body = &closure.body;
             *closure.body = Expr::Verbatim(quote_spanned!(span=> { #k::cpu::charge(1); #body }));
         }
@@ -210,10 +224,12 @@ fn check(operation: &str, span: Span, right: TokenStream) -> TokenStream {
 
 /// Makes `start..` fail where it would overflow.
 fn close(iterator: &mut Expr) {
-    if let Expr::Range(syn::ExprRange { start: Some(from), end: None, limits, .. }) = bare(iterator) {
+    if let Expr::Range(syn::ExprRange { start: Some(from), end: None, limits, .. }) = bare(iterator)
+    {
         let span = start(limits);
         let (k, check) = (kernels_at(span), check("Add", span, quote!(&1u8)));
-        *iterator = Expr::Verbatim(quote_spanned!(span=> #k::cpu::up_from(#from).inspect(|__left| #check)));
+        *iterator =
+            Expr::Verbatim(quote_spanned!(span=> #k::cpu::up_from(#from).inspect(|__left| #check)));
     }
 }
 

@@ -20,7 +20,8 @@ const SOURCES: [(&str, usize); 9] = [
     ("chunks_exact_mut", 1),
     ("windows", 1),
 ];
-const ADAPTORS: &str = "enumerate zip rev step_by skip take copied cloned map filter filter_map take_while";
+const ADAPTORS: &str =
+    "enumerate zip rev step_by skip take copied cloned map filter filter_map take_while";
 /// After these, an element's position is not known.
 const FILTERS: &str = "filter filter_map take_while";
 const CONSUMERS: &str = "sum product fold reduce count min max min_by max_by min_by_key max_by_key for_each \

@@ -15,7 +15,8 @@ const STANDARD: [(&str, &str); 5] =
 const PRIMITIVES: &str =
     "u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64 bool char str";
 
-const TRAITS: &str = "From Into TryFrom TryInto Clone Ord PartialOrd PartialEq Iterator IntoIterator";
+const TRAITS: &str =
+    "From Into TryFrom TryInto Clone Ord PartialOrd PartialEq Iterator IntoIterator";
 
 /// What the path of a call names, going by Rust's conventions for case.
 enum Called {
@@ -50,7 +51,7 @@ pub fn free_function(call: &ExprCall) -> Option<&Path> {
 
 /// Whether a bare name may be an import of one of the [`STANDARD`] functions.
 fn is_imported_standard(path: &Path) -> bool {
- path.segments.len() == 1 && STANDARD.iter().any(|(_, name)| path.segments[0].ident == name)
+    path.segments.len() == 1 && STANDARD.iter().any(|(_, name)| path.segments[0].ident == name)
 }
 
 /// An expression about the type that `#[device]` declares under a free function's name. Where
@@ -60,7 +61,8 @@ pub fn namesake(function: &Path, about: impl Fn(&Ident) -> TokenStream) -> Token
     let mut function = function.clone();
     function.segments.iter_mut().for_each(|segment| segment.arguments = syn::PathArguments::None);
     let about = about(&owner);
-let fallback = if is_imported_standard(&function) { quote!(Imported) } else { quote!(HostFunction) };
+    let fallback =
+        if is_imported_standard(&function) { quote!(Imported) } else { quote!(HostFunction) };
     quote!({ type #owner = #k::syntax::#fallback; { use #function as #owner; #about } })
 }
 
@@ -72,18 +74,26 @@ impl Describer {
         };
         let (name, called) = (last_name(&path.path), classify(path));
         let function = untagged(&call.func);
-let mut target = quote!(#function);
-let imported = (matches!(called, Called::Free) && is_imported_standard(&path.path)).then(|| self.tie(&mut target, span));
-if let [.., owner, _] = &path.path.segments.iter().collect::<Vec<_>>()[..] && path.qself.is_none()
-  && matches!(called, Called::Associated) && TRAITS.split(' ').any(|name| owner.ident == name) {
-  let advice = "on a device, call this as a method, or name the type in place of the trait";
-  return refuse(function, advice);
-}
+        let mut target = quote!(#function);
+        let imported = (matches!(called, Called::Free) && is_imported_standard(&path.path))
+            .then(|| self.tie(&mut target, span));
+        if let [.., owner, _] = &path.path.segments.iter().collect::<Vec<_>>()[..]
+            && path.qself.is_none()
+            && matches!(called, Called::Associated)
+            && TRAITS.split(' ').any(|name| owner.ident == name)
+        {
+            let advice =
+                "on a device, call this as a method, or name the type in place of the trait";
+            return refuse(function, advice);
+        }
         let (slots, probes, trees) = self.arguments(call.args.iter(), span)?;
         let mut probe = quote_spanned!(span=> #target(#(#probes),*));
         let callee = match called {
             Called::Closure if Tag::Local.is_in(&path.attrs) => return refuse(function, advice),
-            Called::Closure => { let name = last_variable(&path.path); return both(probe, quote!(__E::Apply(#name, &[#(#trees),*]))); }
+            Called::Closure => {
+                let name = last_variable(&path.path);
+                return both(probe, quote!(__E::Apply(#name, &[#(#trees),*])));
+            }
             Called::Constructor => {
                 let names = (0..trees.len()).map(|index| index.to_string());
                 let (probe, ty) = self.typed(probe, span);
@@ -109,8 +119,9 @@ if let [.., owner, _] = &path.path.segments.iter().collect::<Vec<_>>()[..] && pa
                 resolve(&quote_spanned!(span=> __s::Slot::<#owner>::new()), "")
             }),
         };
-        let callee = imported.map_or_else(|| callee.clone(), |item| quote!(#item.or_standard(#callee)));
-let (callee, ty, at) = (self.fact(callee), self.type_fact(&result), line(span));
+        let callee =
+            imported.map_or_else(|| callee.clone(), |item| quote!(#item.or_standard(#callee)));
+        let (callee, ty, at) = (self.fact(callee), self.type_fact(&result), line(span));
         let tree = quote! {
             __E::Call { method: false, callee: #callee, arguments: &[#(#trees),*], ty: #ty, line: #at }
         };
@@ -181,11 +192,11 @@ let (callee, ty, at) = (self.fact(callee), self.type_fact(&result), line(span));
     pub(super) fn iterable(&mut self, expr: &Expr) -> syn::Result<Both> {
         match bare(expr) {
             Expr::Range(range @ syn::ExprRange { end: None, limits, .. }) => {
-   let (Both { probe, tree }, at) = (self.range(range)?, line(start(limits)));
-   both(probe, quote!(__E::Adapt(&#tree, "..", &[], #at)))
-}
-Expr::Range(range) => self.range(range),
-            
+                let (Both { probe, tree }, at) = (self.range(range)?, line(start(limits)));
+                both(probe, quote!(__E::Adapt(&#tree, "..", &[], #at)))
+            }
+            Expr::Range(range) => self.range(range),
+
             chain if Tag::Iterator.is_on(chain) => self.any_expr(chain),
             _ => {
                 let mut sequence = self.expr(expr)?;

@@ -79,6 +79,9 @@ impl Describer {
         }
         let output = &closure.output;
         let probe = quote!(|#(#bindings),*| #output { loop {} #probe });
-        both(probe, quote!(__E::Closure { parameters: &[#(#patterns),*], moved: &[#(#moved),*], body: &#tree }))
+        both(
+            probe,
+            quote!(__E::Closure { parameters: &[#(#patterns),*], moved: &[#(#moved),*], body: &#tree }),
+        )
     }
 }

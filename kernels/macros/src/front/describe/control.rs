@@ -17,7 +17,7 @@ fn declared(label: &Option<Label>) -> String {
 }
 
 fn is_allowed(item: &Item) -> bool {
- matches!(item, Item::Const(_) | Item::Use(_) | Item::Type(_) | Item::Static(_))
+    matches!(item, Item::Const(_) | Item::Use(_) | Item::Type(_) | Item::Static(_))
 }
 
 impl Describer {
@@ -82,7 +82,8 @@ impl Describer {
                 let Both { mut probe, tree } = self.expr(&attempt.expr)?;
                 let (mark, span) = (attempt.question_token, attempt.question_token.span);
                 let (slot, result) = (self.peek(&mut probe, span), self.result.clone());
-let (from, at) = (self.fact(quote_spanned!(span=> #slot.fails_as(#result))), line(span));
+                let (from, at) =
+                    (self.fact(quote_spanned!(span=> #slot.fails_as(#result))), line(span));
                 both(quote!(#probe #mark), quote!(__E::Try { of: &#tree, from: #from, line: #at }))
             }
             _ => Err(syn::Error::new(span, "a device cannot run this kind of expression")),
@@ -153,11 +154,11 @@ let (from, at) = (self.fact(quote_spanned!(span=> #slot.fails_as(#result))), lin
 
     pub(super) fn block(&mut self, block: &Block, label: Option<&Label>) -> syn::Result<Both> {
         let items = block.stmts.iter().filter_map(|statement| match statement {
- Stmt::Item(item) if is_allowed(item) => Some(item.clone()),
- _ => None,
-});
-self.items.push(items.collect());
-let (mut steps, mut tail) = (Vec::new(), None);
+            Stmt::Item(item) if is_allowed(item) => Some(item.clone()),
+            _ => None,
+        });
+        self.items.push(items.collect());
+        let (mut steps, mut tail) = (Vec::new(), None);
         for (index, statement) in block.stmts.iter().enumerate() {
             match statement {
                 Stmt::Expr(expr, None) if index + 1 == block.stmts.len() => tail = Some(expr),
@@ -175,8 +176,10 @@ let (mut steps, mut tail) = (Vec::new(), None);
         }
         let ((probes, trees), (probe, tail)) = (unzip(steps), self.maybe(tail)?);
         let mut items = self.items.pop().unwrap_or_default();
-if self.items.is_empty() { self.outermost.append(&mut items); }
-let name = label_name(label.map(|label| &label.name));
+        if self.items.is_empty() {
+            self.outermost.append(&mut items);
+        }
+        let name = label_name(label.map(|label| &label.name));
         let tree = quote!(__E::Block(#name, &[#(#trees),*], #tail));
         both(quote!(#label { #(#items)* #(#probes)* #probe }), tree)
     }
@@ -232,9 +235,9 @@ let name = label_name(label.map(|label| &label.name));
         let Both { probe, tree } = match bare(init) {
             Expr::Closure(closure) => self.closure(closure, None)?,
             Expr::Range(range) if range.start.is_none() || range.end.is_none() => {
- return refuse(untagged(init), "on a device, write this range where it is used");
-}
-named if !is_iterator => self.any_expr(named)?,
+                return refuse(untagged(init), "on a device, write this range where it is used");
+            }
+            named if !is_iterator => self.any_expr(named)?,
             iterator => self.iterable(iterator)?,
         };
         let text = variable_name(name);

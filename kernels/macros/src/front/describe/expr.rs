@@ -8,7 +8,7 @@ use syn::{BinOp, Expr, ExprBinary, ExprRange, ExprStruct, ExprUnary, RangeLimits
 use super::constant::{is_constant, is_promoted};
 use super::{Both, Describer, both, last_variable, line, member_name, optional, unzip};
 use crate::front::tags::Tag;
-use crate::front::{bare, first, untagged, macros, refuse, start};
+use crate::front::{bare, first, macros, refuse, start, untagged};
 
 /// An operator's node, the method of its trait, and whether it assigns.
 pub fn operator(op: BinOp) -> Option<(&'static str, &'static str, bool)> {
@@ -85,7 +85,8 @@ impl Describer {
                 let (owner, by) = (self.peek(&mut base, span), self.peek(&mut probe, span));
                 let callee = self.fact(quote_spanned!(span=> #owner.index(#by)));
                 self.fact(quote_spanned!(span=> #owner.with(#by).index_mut()));
-                let tree = quote!(__E::Index { of: &#of, index: &#tree, callee: #callee, line: #at });
+                let tree =
+                    quote!(__E::Index { of: &#of, index: &#tree, callee: #callee, line: #at });
                 both(quote_spanned!(span=> #base[#probe]), tree)
             }
             Expr::Reference(to) => {
@@ -180,10 +181,7 @@ impl Describer {
             Expr::Tuple(tuple) => &tuple.elems,
             Expr::Array(array) => &array.elems,
             Expr::Call(_) | Expr::Struct(_) => {
-                return refuse(
-                    untagged(left),
-                    "on a device, take this apart with `let`",
-                );
+                return refuse(untagged(left), "on a device, take this apart with `let`");
             }
             _ => return self.expr(left),
         };

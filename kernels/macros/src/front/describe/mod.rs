@@ -47,26 +47,25 @@ struct Describer {
     /// Calls that only ask for a trait bound.
     bounds: Vec<TokenStream>,
     /// The items of each block around the current expression, outermost first.
-items: Vec<Vec<Item>>,
-/// Those of the body itself, which all else can see.
-outermost: Vec<Item>,
+    items: Vec<Vec<Item>>,
+    /// Those of the body itself, which all else can see.
+    outermost: Vec<Item>,
     /// The slot of what the innermost function or closure returns.
-result: Option<Ident>,
-    
+    result: Option<Ident>,
 }
 
 impl Describer {
     /// An expression for outside the probe, with the items that the current place can see.
-fn among_items(&self, expr: TokenStream) -> TokenStream {
-  let inner = self.items.iter().skip(1).filter(|items| !items.is_empty());
-  inner.rfold(expr, |expr, items| quote!({ #(#items)* #expr }))
-}
+    fn among_items(&self, expr: TokenStream) -> TokenStream {
+        let inner = self.items.iter().skip(1).filter(|items| !items.is_empty());
+        inner.rfold(expr, |expr, items| quote!({ #(#items)* #expr }))
+    }
 
-fn slot_of(&mut self, ty: impl ToTokens, span: Span) -> Ident {
+    fn slot_of(&mut self, ty: impl ToTokens, span: Span) -> Ident {
         let name = format!("__slot{}", self.slots.len());
         let slot = Ident::new(&name, span);
         let new = self.among_items(quote!(__s::Slot::<#ty>::new()));
-self.slots.push(quote!(let #slot = #new;));
+        self.slots.push(quote!(let #slot = #new;));
         slot
     }
 
@@ -222,7 +221,9 @@ fn variable_name(ident: &Ident) -> String {
     // Only a span's debug form shows its hygiene. Without that, names alone decide.
     let (name, span) = (ident.unraw().to_string(), format!("{:?}", ident.span()));
     match span.split(' ').next() {
-        Some(context) if context.starts_with('#') && context != "#0" && name != "self" => name + context,
+        Some(context) if context.starts_with('#') && context != "#0" && name != "self" => {
+            name + context
+        }
         _ => name,
     }
 }

@@ -23,7 +23,9 @@ impl VisitMut for OnlyVariables {
 
     fn visit_pat_ident_mut(&mut self, name: &mut syn::PatIdent) {
         let is_variable = binds(name, true);
-match &mut name.subpat { Some((_, inner)) => self.visit_pat_mut(inner), None if is_variable => name.subpat = Some((parse_quote!(@), parse_quote!(_))),
+        match &mut name.subpat {
+            Some((_, inner)) => self.visit_pat_mut(inner),
+            None if is_variable => name.subpat = Some((parse_quote!(@), parse_quote!(_))),
             None => {}
         }
     }
@@ -32,8 +34,10 @@ match &mut name.subpat { Some((_, inner)) => self.visit_pat_mut(inner), None if 
 impl Describer {
     pub(super) fn pattern(&mut self, pattern: &Pat, refutable: bool) -> syn::Result<Both> {
         let mut probe = pattern.clone();
-if refutable { OnlyVariables.visit_pat_mut(&mut probe); }
-both(quote!(#probe), self.pattern_tree(pattern, refutable)?)
+        if refutable {
+            OnlyVariables.visit_pat_mut(&mut probe);
+        }
+        both(quote!(#probe), self.pattern_tree(pattern, refutable)?)
     }
 
     fn pattern_tree(&mut self, pattern: &Pat, refutable: bool) -> syn::Result<TokenStream> {
