@@ -139,8 +139,8 @@ impl Runtime {
     /// Runs a method, whose argument is the step's number, on every grain of its type that has
     /// been activated. What those turns send runs after all of them, and before this returns.
     ///
-    /// A grain gets those messages in the order of their senders' keys, so the same program gives
-    /// the same bits in every run. If any turn fails, the step still runs to its end, the first
+    /// A grain gets those messages ordered by their senders' types and keys' bytes, so the same program
+    /// gives the same bits in every run. If any turn fails, the step still runs to its end, the first
     /// error is returned, and [`settle`](Self::settle) reports the others.
     pub async fn step<G: Resident, R: DeviceData>(
         &self,

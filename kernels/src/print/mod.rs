@@ -1,6 +1,6 @@
 //! Prints the IR as CUDA C or as Metal Shading Language.
 //!
-//! Both are dialects of C++, so one printer serves both, and asks its [`Target`] where they differ.
+//! Both are dialects of C++, so one printer serves both, and asks its `Target` where they differ.
 
 mod constants;
 mod entry;

@@ -17,7 +17,7 @@ __device__ __noinline__ bool rings_are_quiet(const Launch& launch, u32 epoch) {
 }
 
 class Claimer {
-  static constexpr u64 HOT_NANOS = 300000, COLD_POLL_NANOS = 16000, HERALD_NANOS = 30000;
+  static constexpr u64 HOT_NANOS = 300000, COLD_POLL_NANOS = 50000, HERALD_NANOS = 50000;
 
  public:
   __device__ explicit Claimer(const Launch& launch) : leave_at_(nanos() + launch.stay_nanos) {}
@@ -96,7 +96,7 @@ class Claimer {
         cool(now);
       }
       called_in = backlog && !polls;
-      if (!called_in) pause(polls ? 0 : 100);
+      if (!called_in && !polls) pause(200);
     }
   }
 

@@ -119,6 +119,9 @@ __device__ __forceinline__ void pause(u32 nanoseconds) {
   asm volatile("nanosleep.u32 %0;" ::"r"(nanoseconds));
 }
 
+// Whether any thread of the warp says so. All its threads must ask together.
+__device__ __forceinline__ bool any_in_warp(bool own) { return __any_sync(~0u, own); }
+
 // The block's dynamic shared memory, aligned to 16, with undefined contents.
 extern __shared__ Unit block_units[];
 __device__ __forceinline__ void* block_memory() { return block_units; }

@@ -11,9 +11,8 @@ class Ticket {
   Ticket() = default;
   __device__ explicit Ticket(u32* lock) : lock_(lock), seen_(add_acquire(lock, 1u << 16)) {}
 
-  __device__ bool wait(const Launch& launch) const {
-    return number() == (seen_ & 0xFFFF) ||
-           wait_until(launch, [&] { return (load_acquire(lock_) & 0xFFFF) == number(); });
+  __device__ bool is_up() const {
+    return number() == (seen_ & 0xFFFF) || (load_acquire(lock_) & 0xFFFF) == number();
   }
 
   // The low half must not carry into the high one.

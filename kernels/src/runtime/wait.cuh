@@ -3,19 +3,30 @@
 namespace wg::rt {
 
 // Whatever a thread waits for is in the hands of a running thread or of the host, so the deadline
-// passes only if one of those has stopped. The runtime is then broken for good: this returns
-// false, nothing more is answered, and every block leaves.
+// passes only if one of those has stopped. The runtime is then broken for good: nothing more is
+// answered, and every block leaves.
+class Patience {
+ public:
+  // Waits a moment. Returns false if the runtime is broken.
+  __device__ __forceinline__ bool wait(const Launch& launch) {
+    pause(20);
+    if (++tries_ % 256) return true;
+    if (!deadline_) deadline_ = nanos() + launch.patience_nanos;
+    if (nanos() <= deadline_ && !load_relaxed(&launch.control->broken)) return true;
+    store_relaxed(&launch.control->broken, 1);
+    store_host(&launch.signals->broken, 1);
+    return false;
+  }
+
+ private:
+  u32 tries_ = 0;
+  u64 deadline_ = 0;
+};
+
 template <class Ready>
 __device__ __forceinline__ bool wait_until(const Launch& launch, Ready ready) {
-  if (ready()) return true;
-  const u64 deadline = nanos() + launch.patience_nanos;
-  ROLLED for (u32 tries = 1; !ready(); tries++) {
-    pause(20);
-    if (tries % 256 == 0 && (nanos() > deadline || load_relaxed(&launch.control->broken))) {
-      store_relaxed(&launch.control->broken, 1);
-      store_host(&launch.signals->broken, 1);
-      return false;
-    }
+  ROLLED for (Patience patience; !ready();) {
+    if (!patience.wait(launch)) return false;
   }
   return true;
 }

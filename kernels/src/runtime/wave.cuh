@@ -100,8 +100,14 @@ __device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors,
   __syncthreads();
   if (usher && hands_over) store_release(&cursors.ticketed, tile().start + tile().count);
 
-  const bool runs = slot != NONE && ticket.wait(launch);
-  if (runs) {
+  // The warp loops as one, so that a thread whose ticket is up never waits for one whose is not.
+  bool waits = slot != NONE, whole = true;
+  ROLLED for (Patience patience; any_in_warp(waits);) {
+    if (!waits) continue;
+    if (!ticket.is_up()) {
+      waits = whole = patience.wait(launch);
+      continue;
+    }
     if (receiver.type == HOST_ROUTE) {
       run_host_route(launch, launch.routes[receiver.number]);
     } else if (receiver.type == NOT_HERE) {
@@ -111,8 +117,9 @@ __device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors,
     }
     before_unlock();
     ticket.release();
+    waits = false;
   }
-  return !__syncthreads_or(slot != NONE && !runs);
+  return !__syncthreads_or(!whole);
 }
 
 }  // namespace wg::rt

@@ -67,6 +67,9 @@ inline u64 nanos() {
 inline u32 cycles() { return nanos(); }
 inline void pause(u32 nanoseconds) { __nanosleep(nanoseconds); }
 
+// A warp is one thread here.
+inline bool any_in_warp(bool own) { return own; }
+
 inline void* block_memory() { return emulator::self.own->shared; }
 
 }  // namespace wg::rt
