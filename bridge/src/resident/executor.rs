@@ -166,12 +166,12 @@ impl Sizes {
             // A table never has more records than grains are allowed, so the device need not count.
             Room { first: first.min(capacity), budget: budget.min(capacity), capacity }
         };
-        let bytes = |chosen: Option<usize>| chosen.unwrap_or(memory / 64);
-        let ring_cells = (bytes(plan.limits.queue_bytes) / 32 / rings).clamp(256, 1 << 28);
+        let queue_bytes = plan.limits.queue_bytes.unwrap_or(memory / 32);
+        let ring_cells = (queue_bytes / 32 / rings).clamp(256, 1 << 28);
         Self {
             rooms: plan.program.grains.iter().zip(&plan.options).map(room).collect(),
             ring_cells: 1 << ring_cells.ilog2(),
-            letter_units: (bytes(plan.limits.step_bytes) / 16).min(1 << 30),
+            letter_units: (plan.limits.step_bytes.unwrap_or(memory / 64) / 16).min(1 << 30),
         }
     }
 }

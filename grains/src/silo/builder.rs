@@ -164,8 +164,8 @@ impl SiloBuilder {
         self
     }
 
-    /// The memory for messages between resident grains, from 64 KiB to 64 GiB: 1/64 of a GPU's, or
-    /// up to 1 GiB on the CPU device. Nothing is taken if no handler sends.
+    /// The memory for messages between resident grains, from 64 KiB to 64 GiB: 1/32 of a GPU's, or
+    /// up to 2 GiB on the CPU device. Nothing is taken if no handler sends.
     pub fn queue_bytes(mut self, bytes: usize) -> Self {
         self.limits.queue_bytes = Some(bytes);
         self

@@ -66,12 +66,15 @@ class Claimer {
         continue;
       }
 
-      // A lane that has work gets every other tile.
+      // A lane that has work gets every other tile, or one in 16 while the ring is long. Else the
+      // ring of a busy lane's team falls behind all others, and the messages of every cycle pile up
+      // in it.
       const bool lane_has_work = int(tail - head) > 0;
-      const bool lane_is_due = lane_has_work ? ring_went_last_ : backlog && !polls && ring_went_last_;
+      const u32 ring_share = int(ring_tail - ring_head) > int(launch.ring_cells / 16) ? 15 : 1;
+      const bool lane_is_due = ring_tiles_ >= ring_share && (lane_has_work || (backlog && !polls));
       if (!lane_is_due && take(ring.cursors, ring_head, ring_tail)) {
         tile().from_lane = tile().has_first_cell = false;
-        ring_went_last_ = true;
+        ring_tiles_ = smaller(ring_tiles_ + 1, 15);
         if (polls && !lane_has_work) cool(now);
         return;
       }
@@ -89,7 +92,7 @@ class Claimer {
           guess_ = tile().start + tile().count;
           hot_until_ = now + HOT_NANOS;
           poll_at_ = 0;
-          ring_went_last_ = false;
+          ring_tiles_ = 0;
           return;
         }
         guess_ = head;
@@ -129,7 +132,8 @@ class Claimer {
 
   u64 leave_at_, hot_until_ = 0, poll_at_ = 0, herald_at_ = 0;
   u32 guess_ = 0;  // where the lane's head was when this block last saw it
-  bool busy_ = false, has_looked_ = false, ring_went_last_ = false;
+  u32 ring_tiles_ = 0;  // since its last tile of the lane
+  bool busy_ = false, has_looked_ = false;
 };
 
 }  // namespace wg::rt

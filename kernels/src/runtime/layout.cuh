@@ -60,8 +60,8 @@ struct Cursors {
 struct Ring {
   Cursors cursors;
   alignas(128) u32 tail;       // cells before this are written, or about to be
-  alignas(128) u32 used;       // cells reserved and not yet read
-  u32 entering;                // cells that turns called from the host are asking for
+  alignas(128) u64 used;       // cells reserved and not yet read
+  u64 entering;                // cells that turns called from the host are asking for
   alignas(128) u32 started[2];  // cells sent in each epoch
   alignas(128) u32 finished[2];
 };

@@ -63,8 +63,8 @@ struct Sends {
       cursor = at;
       return at + room > launch->letter_units ? STEP_FULL : 0;
     }
-    const u32 half = launch->ring_cells / 2;
-    if (room > half) return STORM;
+    const u64 half = launch->ring_cells / 2, wanted = room;
+    if (wanted > half) return STORM;
     if (defers()) return load_host(launch->gates + DEFERRAL_GATE) >> 32 == GATE_REFUSES ? STORM : 0;
     // By its key, since a grain's number changes when it leaves the device and comes back.
     ring_index = __umulhi(hash_key(*launch, own_key()) >> 32, launch->teams);
@@ -74,36 +74,19 @@ struct Sends {
     // for what their messages cause, which cannot wait without risking a deadlock.
     const bool outside = tile().from_lane;
     if (load_relaxed(&control.storm)) return outside ? BLOCKED : STORM;
-    if (!take_room(ring, outside ? half : launch->ring_cells, outside)) {
+    bool fits = !outside || add_relaxed(&ring.entering, wanted) + wanted + load_relaxed(&ring.used) <= half;
+    if (fits && add_relaxed(&ring.used, wanted) + wanted > launch->ring_cells) {
+      add_relaxed(&ring.used, 0 - wanted);
+      fits = false;
+    }
+    if (outside) add_relaxed(&ring.entering, 0 - wanted);
+    if (!fits) {
       if (!outside) store_relaxed(&control.storm, 1);
       return outside ? BLOCKED : STORM;
     }
     cursor = add_relaxed(&ring.tail, room);
     add_acquire(&ring.started[epoch], room);  // before any of them can count as finished
     return 0;
-  }
-
-  // Adds `room` to the ring's used cells, unless that would pass `limit`. A small request adds and
-  // takes back, which never has to retry. The counts have 32 bits, since a 64-bit add here cuts the
-  // rate to a tenth; so a large request, of which many at once could wrap them, compares and swaps.
-  __device__ __forceinline__ bool take_room(Ring& ring, u32 limit, bool outside) const {
-    if (room > 1024) {
-      ROLLED for (u32 used = load_relaxed(&ring.used); used + room <= limit;) {
-        const u32 found = swap_if_relaxed(&ring.used, used, used + room);
-        if (found == used) return true;
-        used = found;
-      }
-      return false;
-    }
-    // Turns from outside first count among themselves, so that those which will not fit never make
-    // the ring look full to the others.
-    bool fits = !outside || add_relaxed(&ring.entering, room) + room + load_relaxed(&ring.used) <= limit;
-    if (fits && add_relaxed(&ring.used, room) + room > launch->ring_cells) {
-      add_relaxed(&ring.used, 0 - room);
-      fits = false;
-    }
-    if (outside) add_relaxed(&ring.entering, 0 - room);
-    return fits;
   }
 
   // `message` is the key and then the body.

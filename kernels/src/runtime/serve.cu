@@ -163,7 +163,7 @@ __device__ __forceinline__ bool serve_tile(const Launch& launch) {
   } else if (from_lane) {
     ROLLED for (u32 at = 2 * t.lead + me; at < 2 * t.extent; at += THREADS) write_reply(launch, at);
   } else if (me == THREADS - 1) {
-    add_relaxed(&ring.used, 0 - count);
+    add_relaxed(&ring.used, 0 - u64(count));
     for (u32 epoch = 0; epoch < 2; epoch++) {
       if (t.finished[epoch]) add_release(&ring.finished[epoch], t.finished[epoch]);
       t.finished[epoch] = 0;
