@@ -43,7 +43,8 @@ impl Sent {
                 return Poll::Ready(outcomes);
             }
             let hub = self.pending.hub();
-            self.storing = Some(Box::new((hub.commits.request(hub), outcomes)));
+            self.storing =
+                Some(Box::new((hub.commits.request_after(hub, outcomes.after_cut), outcomes)));
         }
         self.poll_stored(cx)
     }

@@ -108,6 +108,7 @@ async fn take_over(hub: Arc<Hub>) -> Result<(), CallErrorKind> {
     built.executor.halt(&hub, true);
     hub.state.reset(&built.rooms);
     hub.spare.get_or_init(|| Engine { executor: built.executor, bridge });
+    hub.commits.lose(&hub, kind);
     hub.routing.forget_registry();
     hub.held.clear();
     hub.relay.clear();

@@ -171,7 +171,7 @@ impl SiloBuilder {
         self
     }
 
-    /// The memory for the messages of one round of a step, with the same range and default.
+    /// The memory for the messages of one round of a step, with the same range and half the default.
     pub fn step_bytes(mut self, bytes: usize) -> Self {
         self.limits.step_bytes = Some(bytes);
         self

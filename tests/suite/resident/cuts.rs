@@ -128,6 +128,20 @@ on_both_devices! {
         assert_eq!((stored.apply(&runtime.cut().await.unwrap()), stored.0.len()), (1, 1));
     }
 
+    async fn calls_that_ran_before_a_cut_need_no_other(device: Device) {
+        let options = GrainOptions::new().durability(Durability::Durable).capacity(100);
+        let runtime = start_with(device, builder().grain_with::<Counter>(options)).await;
+        let sender = runtime.sender();
+        let calls: Vec<_> = (0..20).map(|_| sender.call(Counter::ADD, 1, 1)).collect();
+        sender.call(Badge::SWIPE, uuid::Uuid::nil(), ()).await.unwrap();
+        runtime.settle().await.unwrap();
+        runtime.cut().await.unwrap().stored();
+        for (total, call) in (1..).zip(calls) {
+            assert_eq!(call.await.unwrap(), total);
+        }
+        assert!(waits(sender.call(Counter::ADD, 1, 1)).await);
+    }
+
     async fn a_durable_turn_is_unseen_until_it_is_stored(device: Device) {
         let options = GrainOptions::new().durability(Durability::Durable).capacity(100);
         let runtime = start_with(device, builder().grain_with::<Counter>(options)).await;

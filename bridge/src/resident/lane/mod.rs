@@ -213,6 +213,14 @@ impl Lane {
         })
     }
 
+    /// Takes the replies of all turns before a cut, and marks later ones as after it.
+    pub(super) fn note_cut(&self, hub: &Arc<Hub>, cut: u64) {
+        self.with(hub, false, |state| {
+            state.traffic.reap(self.rings());
+            state.traffic.cut = cut;
+        });
+    }
+
     /// How many operations have started and finished in each epoch.
     pub(super) fn counts(&self, hub: &Arc<Hub>) -> Counts {
         self.with(hub, false, |state| {

@@ -117,6 +117,8 @@ pub(in crate::resident) struct Outcomes {
     /// `reply_cells` for each of the first `answered` messages.
     pub cells: SmallVec<[Cell; 1]>,
     pub answered: usize,
+    /// The last cut that had started when the last of them was answered.
+    pub after_cut: u64,
     pub exceptions: BTreeMap<usize, Exception>,
     pub end: Option<Box<End>>,
 }

@@ -48,6 +48,8 @@ pub(super) struct Traffic {
     backlog: Backlog,
     late: HashMap<u64, Late>,
     pub counts: Counts,
+    /// The last cut that has started.
+    pub cut: u64,
     /// The operation whose future looks for everybody's replies.
     pub poller: Option<usize>,
     pub effects: Effects,
@@ -63,6 +65,7 @@ impl Traffic {
             backlog: Backlog::default(),
             late: HashMap::new(),
             counts: Counts::default(),
+            cut: 0,
             poller: None,
             effects: Effects::default(),
         }
@@ -267,6 +270,7 @@ impl Traffic {
         if !op.is_ready() {
             return;
         }
+        op.outcomes.after_cut = self.cut;
         self.effects.wakers.extend(op.waker.take());
         self.poller.take_if(|poller| *poller == id);
         if op.is_drained() {

@@ -98,7 +98,7 @@ pub(super) async fn cut(hub: Arc<Hub>) -> Result<Cut, CallErrorKind> {
 }
 
 fn take(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind> {
-    let (number, mut types) = (hub.commits.start(), Vec::new());
+    let (number, mut types) = (hub.commits.start(hub), Vec::new());
     let routes = hub.routing.snapshot(hub.bridge()).map_err(CallErrorKind::Topic)?.routes;
     let queued = if hub.program.sends { device.queued()? } else { Vec::new() };
     for grain in (0..hub.program.grains.len()).filter(|&grain| hub.state.is_stored(grain)) {
