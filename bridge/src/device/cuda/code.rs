@@ -57,7 +57,6 @@ impl CudaCode {
             blocks: grid.blocks,
             threads_per_block: grid.threads_per_block,
             shared_bytes: grid.shared_bytes,
-            cooperative: false,
         }))
     }
 

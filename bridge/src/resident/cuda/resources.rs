@@ -277,10 +277,5 @@ impl Resources {
 }
 
 pub(super) fn linear(blocks: u32, threads: u32, shared_bytes: u32) -> Shape {
-    Shape {
-        blocks: [blocks, 1, 1],
-        threads_per_block: [threads, 1, 1],
-        shared_bytes,
-        cooperative: false,
-    }
+    Shape { blocks: [blocks, 1, 1], threads_per_block: [threads, 1, 1], shared_bytes }
 }

@@ -66,8 +66,6 @@ pub(crate) struct Shape {
     pub threads_per_block: [u32; 3],
     /// Dynamic shared memory for each block.
     pub shared_bytes: u32,
-    /// Whether all blocks must run at once, so that they may wait for each other.
-    pub cooperative: bool,
 }
 
 /// A kernel. It keeps its module loaded.
@@ -141,12 +139,7 @@ impl Function {
         self.module.gpu.bind()?;
         // SAFETY: by the caller's promise; the driver only reads the parameters.
         unsafe {
-            if shape.cooperative {
-                call!(cuLaunchCooperativeKernel(f, gx, gy, gz, bx, by, bz, shared, on, with))
-            } else {
-                let extra = std::ptr::null_mut();
-                call!(cuLaunchKernel(f, gx, gy, gz, bx, by, bz, shared, on, with, extra))
-            }
+            call!(cuLaunchKernel(f, gx, gy, gz, bx, by, bz, shared, on, with, std::ptr::null_mut()))
         }
     }
 
