@@ -118,17 +118,17 @@ impl Ring {
         unsigned above = 0;
         for (unsigned step = 0; step < steps; ++step) {
             for (int i = 0; i < 8; ++i) {
-                const float x = self->position[i];
-                const float spring = self->position[(i + 1) % 8] - fmaf(x, x * x, 2.0f * x);
+                const float x = self->position.at[i];
+                const float spring = self->position.at[(i + 1) % 8] - fmaf(x, x * x, 2.0f * x);
                 const float drive = i == 0 ? spring + force : spring;
-                self->velocity[i] = fmaf(drive, 0.01f, 0.999f * self->velocity[i]);
+                self->velocity.at[i] = fmaf(drive, 0.01f, 0.999f * self->velocity.at[i]);
             }
             for (int i = 0; i < 8; ++i) {
-                self->position[i] = fmaf(self->velocity[i], 0.01f, self->position[i]);
+                self->position.at[i] = fmaf(self->velocity.at[i], 0.01f, self->position.at[i]);
             }
-            above += self->position[0] > 0.0f;
+            above += self->position.at[0] > 0.0f;
         }
-        return {self->position[0], above};
+        return {self->position.at[0], above};
     "))]
     fn by_hand(&mut self, force: f32, steps: u32) -> (f32, u32) {
         self.translated(force, steps)

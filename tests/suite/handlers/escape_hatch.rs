@@ -36,7 +36,7 @@ impl Tally {
         (self.total, on_gpu())
     }
 
-    #[device(unsafe(cuda = "return self->bins[bin & 3] += amount;"))]
+    #[device(unsafe(cuda = "return self->bins.at[bin & 3] += amount;"))]
     fn add(&mut self, bin: u32, amount: u32) -> u32 {
         let bin = &mut self.bins[bin as usize & 3];
         *bin = bin.wrapping_add(amount);
