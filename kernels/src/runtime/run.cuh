@@ -19,24 +19,47 @@ union InWords {
 // registers; a large one is changed in place, behind a backup.
 template <class Grain, bool SMALL = Grain::STATE_BYTES <= SMALL_STATE_BYTES>
 class State {
-  struct alignas(16) Padded {
+  static constexpr u32 UNITS = (Grain::STATE_BYTES + 15) / 16;
+
+  // The state is copied as words. Copied as a struct, NVRTC 13.0 lets a handler that points into
+  // it read the values of earlier turns.
+  union Copy {
     typename Grain::State value;
+    u32 words[4 * larger(UNITS, 1)];
+    __device__ Copy() {}
   };
 
  public:
-  __device__ State(const Launch&, char* home) : home_(reinterpret_cast<Padded*>(home)) {
-    if constexpr (Grain::STATE_BYTES > 0) kept_ = *home_;
+  __device__ State(const Launch&, char* home) : home_(reinterpret_cast<Unit*>(home)) {
+#pragma unroll
+    for (u32 i = 0; i != UNITS; i++) {
+      const Unit unit = home_[i];
+      kept_[4 * i] = unit.tag;
+      copy_words<3>(kept_ + 4 * i + 1, unit.words);
+    }
   }
-  __device__ typename Grain::State& begin(bool) { return (changed_ = kept_).value; }
-  __device__ void keep() { kept_ = changed_; }
+  __device__ typename Grain::State& begin(bool) {
+    copy(changed_.words, kept_);
+    return changed_.value;
+  }
+  __device__ void keep() { copy(kept_, changed_.words); }
   __device__ void roll_back() {}
   __device__ void store() {
-    if constexpr (Grain::STATE_BYTES > 0) *home_ = kept_;
+#pragma unroll
+    for (u32 i = 0; i != UNITS; i++) {
+      home_[i] = {kept_[4 * i], {kept_[4 * i + 1], kept_[4 * i + 2], kept_[4 * i + 3]}};
+    }
   }
 
  private:
-  Padded* home_;
-  Padded kept_{}, changed_;
+  __device__ static void copy(u32* to, const u32* from) {
+#pragma unroll
+    for (u32 i = 0; i != words_for(Grain::STATE_BYTES); i++) to[i] = from[i];
+  }
+
+  Unit* home_;
+  u32 kept_[4 * larger(UNITS, 1)];
+  Copy changed_;
 };
 
 template <class Grain>
