@@ -271,6 +271,7 @@ impl Body<'_> {
     fn math(&mut self, name: &str, ty: &Type) -> String {
         match (self.printer.target, NOT_IN_METAL.iter().find(|(missing, _)| *missing == name)) {
             (Target::Cuda, _) if *ty == Type::Float(Float::F32) => format!("::{name}f"),
+            (Target::Cuda, _) if name == "hypot" => self.intrinsic("hypotenuse"),
             (Target::Cuda, _) => format!("::{name}"),
             (Target::Msl, Some((_, own))) => self.intrinsic(own),
             (Target::Msl, None) => format!("metal::{name}"),

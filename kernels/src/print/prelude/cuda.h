@@ -37,3 +37,9 @@ template <class T> FUNCTION bool less(T a, T b) {
   const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
+
+// CUDA's own gives infinity for the largest number beside one that is too small to count.
+FUNCTION f64 hypotenuse(f64 x, f64 y) {
+  const f64 a = ::fabs(x), b = ::fabs(y);
+  return a * 1e-9 > b ? a : b * 1e-9 > a ? b : ::hypot(x, y);
+}
