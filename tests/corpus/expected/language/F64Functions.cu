@@ -23,6 +23,12 @@ template <class T> struct Slice { T* at; u64 len; };
 
 namespace rust {
 
+// CUDA's own gives infinity for the largest number beside one that is too small to count.
+__device__ __forceinline__ f64 hypotenuse(f64 x, f64 y) {
+  const f64 a = ::fabs(x), b = ::fabs(y);
+  return a * 1e-9 > b ? a : b * 1e-9 > a ? b : ::hypot(x, y);
+}
+
 template <class F> __device__ __forceinline__ F powi(F base, i32 exponent) {
   F power = 1;
   for (i32 left = exponent; left != 0; left /= 2, base *= base) {
@@ -54,7 +60,7 @@ struct Context {
 __device__ __forceinline__ Array<f64, 13> f64_functions_exponential(Unit* self, f64 a, f64 b, i8 n) {
   i32 t = i32(n);
   i32 t_2 = t % 4;
-  return Array<f64, 13>{{::exp(a), ::exp2(a), ::expm1(a), ::log(a), ::log1p(a), ::log2(a), ::log10(a), ::pow(a, b), rust::powi(a, t_2), ::cbrt(a), ::hypot(a, b), ::erf(a), ::erfc(a)}};
+  return Array<f64, 13>{{::exp(a), ::exp2(a), ::expm1(a), ::log(a), ::log1p(a), ::log2(a), ::log10(a), ::pow(a, b), rust::powi(a, t_2), ::cbrt(a), rust::hypotenuse(a, b), ::erf(a), ::erfc(a)}};
 }
 
 __device__ __forceinline__ u32 run_f64_functions_exponential(::wg::Turn& turn, Unit& self, const Tuple_f64_f64_i8& argument, Array<f64, 13>& out) {

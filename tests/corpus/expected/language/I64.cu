@@ -117,9 +117,9 @@ template <class T> __device__ __forceinline__ bool div_overflows(T a, T b) {
   return is_signed<T>() && a == lowest<T>() && b == T(-1);
 }
 
-template <class T> __device__ __forceinline__ bool neg_overflows(T x) { return sub_overflows(T(0), x); }
+template <class T> __device__ __forceinline__ bool neg_overflows(T x) { return is_signed<T>() ? x == lowest<T>() : x != 0; }
 
-template <class T> __device__ __forceinline__ bool abs_overflows(T x) { return negative(wrapping_abs(x)); }
+template <class T> __device__ __forceinline__ bool abs_overflows(T x) { return negative(x) && x == lowest<T>(); }
 
 template <class T> __device__ __forceinline__ bool shl_overflows(T, u32 n) { return n >= width<T>(); }
 

@@ -76,10 +76,6 @@ template <class T> inline bool add_overflows(T a, T b) {
   return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
-template <class T> inline bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
-}
-
 template <class T> inline bool mul_overflows(T a, T b) {
   const u64 low = u64(a) * u64(b);
   if (sizeof(T) < 8) return u64(T(low)) != low;
@@ -91,9 +87,9 @@ template <class T> inline bool div_overflows(T a, T b) {
   return is_signed<T>() && a == lowest<T>() && b == T(-1);
 }
 
-template <class T> inline bool neg_overflows(T x) { return sub_overflows(T(0), x); }
+template <class T> inline bool neg_overflows(T x) { return is_signed<T>() ? x == lowest<T>() : x != 0; }
 
-template <class T> inline bool abs_overflows(T x) { return negative(wrapping_abs(x)); }
+template <class T> inline bool abs_overflows(T x) { return negative(x) && x == lowest<T>(); }
 
 template <class T> inline bool shl_overflows(T, u32 n) { return n >= width<T>(); }
 

@@ -43,6 +43,15 @@ template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < 
 
 template <class T> __device__ __forceinline__ bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
 
+template <class T> __device__ __forceinline__ u32 width() { return u32(8 * sizeof(T)); }
+
+// The bits of x, without a sign's extension.
+template <class T> __device__ __forceinline__ u64 bits_of(T x) { return u64(x) & (~u64(0) >> (64 - width<T>())); }
+
+template <class T> __device__ __forceinline__ T highest() { return T(bits_of(T(-1)) >> (is_signed<T>() ? 1 : 0)); }
+
+template <class T> __device__ __forceinline__ T lowest() { return T(~highest<T>()); }
+
 template <class T> __device__ __forceinline__ T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); }
 
 template <class T> __device__ __forceinline__ T wrapping_sub(T a, T b) { return T(u64(a) - u64(b)); }
@@ -67,7 +76,7 @@ template <class T> __device__ __forceinline__ bool mul_overflows(T a, T b) {
   return high != (negative(T(low)) ? ~u64(0) : 0);
 }
 
-template <class T> __device__ __forceinline__ bool abs_overflows(T x) { return negative(wrapping_abs(x)); }
+template <class T> __device__ __forceinline__ bool abs_overflows(T x) { return negative(x) && x == lowest<T>(); }
 
 }  // namespace rust
 

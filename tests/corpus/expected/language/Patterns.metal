@@ -28,6 +28,15 @@ template <class T> inline bool is_signed() { return T(-1) < T(1); }
 
 template <class T> inline bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
 
+template <class T> inline u32 width() { return u32(8 * sizeof(T)); }
+
+// The bits of x, without a sign's extension.
+template <class T> inline u64 bits_of(T x) { return u64(x) & (~u64(0) >> (64 - width<T>())); }
+
+template <class T> inline T highest() { return T(bits_of(T(-1)) >> (is_signed<T>() ? 1 : 0)); }
+
+template <class T> inline T lowest() { return T(~highest<T>()); }
+
 template <class T> inline T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); }
 
 template <class T> inline T wrapping_sub(T a, T b) { return T(u64(a) - u64(b)); }
@@ -52,7 +61,7 @@ template <class T> inline bool mul_overflows(T a, T b) {
   return high != (negative(T(low)) ? ~u64(0) : 0);
 }
 
-template <class T> inline bool abs_overflows(T x) { return negative(wrapping_abs(x)); }
+template <class T> inline bool abs_overflows(T x) { return negative(x) && x == lowest<T>(); }
 
 }  // namespace rust
 

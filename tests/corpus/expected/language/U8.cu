@@ -117,7 +117,7 @@ template <class T> __device__ __forceinline__ bool div_overflows(T a, T b) {
   return is_signed<T>() && a == lowest<T>() && b == T(-1);
 }
 
-template <class T> __device__ __forceinline__ bool neg_overflows(T x) { return sub_overflows(T(0), x); }
+template <class T> __device__ __forceinline__ bool neg_overflows(T x) { return is_signed<T>() ? x == lowest<T>() : x != 0; }
 
 template <class T> __device__ __forceinline__ bool shl_overflows(T, u32 n) { return n >= width<T>(); }
 
