@@ -19,10 +19,16 @@ pub use compute::{
 pub use compute::{BorrowedBuffer, CudaNumber, LentBuffer};
 pub use device::{Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError};
 pub use warpgrain_kernels::f16;
-pub use warpgrain_kernels::grain::*;
+#[doc(hidden)]
+pub use warpgrain_kernels::grain::{
+    Caller, Destination, GrainType, Handler, Tables, TopicInfo, TypeInfo, World,
+};
+pub use warpgrain_kernels::grain::{
+    DeviceKey, Fault, FaultCause, Method, Resident, Table, Target, Topic, Turn,
+};
 pub use warpgrain_kernels::service;
 pub use warpgrain_kernels::{CapacityError, DeviceData, FixedString, FixedStringError, FixedVec};
-pub use warpgrain_kernels::{Real, Rng, erf, erfc};
+pub use warpgrain_kernels::{KernelFn, Real, Rng, erf, erfc};
 pub use warpgrain_macros::{device, handler, kernel, resident};
 
 /// The cudarc that warpgrain is built with.

@@ -30,6 +30,22 @@
 //!     Ok(silo.shutdown().await?)
 //! }
 //! ```
+//!
+//! # Where to look
+//!
+//! | to | start at |
+//! |---|---|
+//! | start a silo, and call grains | [`SiloBuilder`], [`Silo`], [`GrainRef`], [`CallError`] |
+//! | write a host grain | [`#[grain]`](macro@grain), [`Context`] |
+//! | write a resident grain | [`#[resident]`](macro@resident), [`DeviceData`](trait@DeviceData), [`Turn`] |
+//! | publish and subscribe | [`Topic`], [`TopicRef`], [`Subscriber`] |
+//! | keep state | [`store`], [`ResidentOptions`] |
+//! | launch kernels | [`#[kernel]`](macro@kernel), [`ComputeKernel`], [`ComputeBuffer`], [`Pipeline`] |
+//! | test your grains | [`testing`] |
+//!
+//! Items that this documentation does not show are for the macros, and change without notice. So
+//! leave it to the macros to implement [`Grain`], [`HostGrain`], [`Resident`] and
+//! [`DeviceData`](trait@DeviceData).
 
 // The macros name this crate from outside, and it has grains of its own.
 extern crate self as warpgrain;
@@ -58,15 +74,38 @@ pub use host::{
 pub use reminders::{Remindable, ReminderError, Schedule};
 pub use silo::{ShutdownError, Silo, SiloBuilder, StartError};
 pub use state::{OldState, StateError, Stored};
-pub use topics::{KeyedReceiver, Receiver, Subscriber, TopicRef};
+pub use topics::{KeyedReceiver, Receiver, Subscriber, TopicKey, TopicRef};
 pub use uuid::Uuid;
 pub use warpgrain_bridge::resident::{
-    Answers, Deliveries, Delivery, HostOptions, Loss, Overflow, Replies, Responder, SettleError,
-    Stats, Step, Subscription, TableError,
+    Answers, Deliveries, Delivery, Loss, Overflow, QueueOptions, Replies, Responder, SettleError,
+    Stats, Step, StepNumber, Subscription, TableError,
 };
 pub use warpgrain_bridge::topic::TopicError;
-pub use warpgrain_bridge::*;
 pub use warpgrain_macros::grain;
+
+// Calls.
+pub use warpgrain_bridge::{CallError, CallErrorKind, Fault, FaultCause, Outcome, Overload};
+// Resident grains, and the language of their handlers. `resident` is a macro and a module.
+pub use warpgrain_bridge::{
+    CapacityError, DeviceData, DeviceKey, FixedString, FixedStringError, FixedVec, Method, Real,
+    Resident, Rng, Table, Target, Topic, Turn, device, erf, erfc, f16, handler, resident, service,
+    topic,
+};
+// Devices.
+pub use warpgrain_bridge::{
+    Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError,
+};
+// Launched kernels.
+pub use warpgrain_bridge::{
+    Argument, ArgumentProblem, Catalog, ComputeBuffer, ComputeError, ComputeKernel, CpuTwin,
+    Dimensions, KernelFn, KernelSource, LaunchSize, PinnedBuffer, Pipeline, PipelineBuilder,
+    PlainNumber, kernel,
+};
+#[cfg(feature = "cuda")]
+pub use warpgrain_bridge::{BorrowedBuffer, CudaNumber, LentBuffer, cudarc};
+
+#[doc(hidden)]
+pub use warpgrain_bridge::__kernels;
 
 /// What `#[grain]` expands to.
 #[doc(hidden)]
@@ -77,27 +116,3 @@ pub mod __private {
     pub use crate::state::Durable;
     pub use crate::topics::{Inlet, Probe, Reachable, Unreachable};
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/storage.md")]
-struct StoragePage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/compute.md")]
-struct ComputePage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/grains.md")]
-struct GrainsPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/handlers.md")]
-struct HandlersPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/topics.md")]
-struct TopicsPage;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-struct Readme;

@@ -5,9 +5,11 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 /// How many topic names one process can know. Ids are never given back, since a device may still
 /// hold them.
+#[doc(hidden)]
 pub const MAX_TOPIC_IDS: usize = 1 << 22;
 
 /// How many kernel names one process can know: one for each 16-bit id but zero.
+#[doc(hidden)]
 pub const MAX_KERNEL_IDS: usize = u16::MAX as usize;
 
 static TOPICS: LazyLock<Mutex<Ids>> = LazyLock::new(|| Ids::new(u32::MAX, MAX_TOPIC_IDS));

@@ -24,6 +24,7 @@ pub struct KernelFn {
 
 impl KernelFn {
     /// The parameters after the thread's index.
+    #[doc(hidden)]
     pub fn parameters(&self) -> Vec<Parameter> {
         (self.parameters)()
     }
@@ -35,6 +36,7 @@ impl KernelFn {
     }
 
     /// The kernel as CUDA C.
+    #[doc(hidden)]
     pub fn cuda(&self) -> Result<CudaKernel, TranslateError> {
         crate::print::kernel(self)
     }

@@ -1,5 +1,7 @@
 //! What the host and the devices agree on: layouts, ids, the handler translator and the source
 //! of the resident kernel. This crate knows no driver and no async runtime.
+//!
+//! Depend on `warpgrain` or `warpgrain-bridge`, which re-export what a program needs from here.
 
 // The macros name this crate by its path, here as anywhere.
 extern crate self as warpgrain_kernels;
@@ -11,10 +13,12 @@ pub mod grain;
 pub mod id;
 #[doc(hidden)]
 pub mod ir;
+#[doc(hidden)]
 pub mod kernel;
 pub mod layout;
 mod lower;
 mod numeric;
+#[doc(hidden)]
 pub mod print;
 #[doc(hidden)]
 pub mod runtime;
@@ -24,6 +28,8 @@ pub mod syntax;
 
 pub use fixed::{CapacityError, FixedString, FixedStringError, FixedVec};
 pub use half::f16;
+#[doc(inline)]
+pub use kernel::KernelFn;
 pub use layout::DeviceData;
 pub use numeric::{Real, Rng, erf, erfc};
 pub use warpgrain_macros::{DeviceData, device, handler, kernel, resident};

@@ -5,6 +5,8 @@
 
 mod deadline;
 mod devices;
+#[cfg(any(test, doctest))]
+mod manual;
 pub mod process;
 mod size;
 

@@ -21,7 +21,7 @@ pub async fn run(setup: &Setup) -> Result<Vec<Row>> {
     let (topic, mut laps) = (silo.topic(DEPOSITS), setup.laps());
     let publisher = tokio::spawn(async move {
         for tag in &mut laps {
-            let reached = topic.publish((), Deposit::tagged(tag)).await?;
+            let reached = topic.publish(Deposit::tagged(tag)).await?;
             ensure!(reached == subscribers as usize, "a subscriber was left out");
         }
         Ok((laps.done(), laps.latencies()))

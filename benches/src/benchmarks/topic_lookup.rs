@@ -27,7 +27,7 @@ async fn among(setup: Setup, count: u32) -> Result<Latencies> {
     let mut laps = setup.laps();
     for tag in &mut laps {
         let number = chosen.of(tag) as usize;
-        topics[number].publish((), Deposit::tagged(tag)).await?;
+        topics[number].publish(Deposit::tagged(tag)).await?;
         expected[number % 10] += 1;
     }
     let all: Vec<_> = (0..10).map(|key| (key, ())).collect();

@@ -95,6 +95,7 @@ impl RuntimeBuilder {
 
     /// Replaces the clock of `Turn::now`, which gives nanoseconds since the Unix epoch. A GPU reads
     /// it whenever a message is sent from the host.
+    #[doc(hidden)]
     pub fn clock(self, clock: Arc<dyn Fn() -> u64 + Send + Sync>) -> Self {
         Self { clock: Some(clock), ..self }
     }

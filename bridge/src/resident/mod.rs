@@ -3,7 +3,9 @@
 //! A [`Sender`] writes messages straight into a lane, a ring that the device reads. The device
 //! finds or activates each grain by its key, runs its turns one at a time and in order, and writes
 //! the replies beside the messages. All of the host's side is shared between the devices; only the
-//! executor differs. `docs/architecture.md` has the whole scheme.
+//! executor differs.
+//!
+//! A silo has a [`Runtime`] inside it. Start one yourself only to do without host grains and stores.
 
 mod builder;
 mod call;
@@ -29,6 +31,7 @@ mod settle;
 mod snapshot;
 mod state;
 mod step;
+mod step_number;
 mod subscription;
 mod sweep;
 mod table;
@@ -38,18 +41,21 @@ pub use builder::{RuntimeBuilder, StartError};
 pub use call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending};
 pub use failures::{Loss, Stats};
 pub use health::Health;
-pub use host::{Deliveries, Delivery, HostOptions, Overflow, Responder};
+pub use host::{Deliveries, Delivery, Overflow, QueueOptions, Responder};
 #[cfg(feature = "cuda")]
 pub(crate) use limits::DEVICE_DEADLINE;
 pub use limits::Limits;
 pub use replies::{Answers, Replies};
 pub use runtime::Runtime;
 pub use sender::Sender;
-pub use settle::{Cause, SettleError};
 #[doc(hidden)]
-pub use state::{Changes, Cut, InFlight};
-pub use state::{Durability, GrainOptions};
+pub use settle::Cause;
+pub use settle::SettleError;
+pub use state::GrainOptions;
+#[doc(hidden)]
+pub use state::{Changes, Cut, Durability, InFlight};
 pub use step::Step;
+pub use step_number::StepNumber;
 pub use subscription::{Subscriber, Subscription};
 pub use table::TableError;
 pub use warpgrain_kernels::runtime::ProgramError;

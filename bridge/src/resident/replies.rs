@@ -117,6 +117,15 @@ impl<R: DeviceData> Replies<R> {
     }
 }
 
+impl<R: DeviceData> IntoIterator for Replies<R> {
+    type Item = Result<R, CallError>;
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        Vec::from_iter(self.iter()).into_iter()
+    }
+}
+
 impl<R: DeviceData + fmt::Debug> fmt::Debug for Replies<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.iter()).finish()

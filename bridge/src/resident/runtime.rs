@@ -11,7 +11,7 @@ use warpgrain_kernels::runtime::cell;
 
 use super::failures::{Loss, Stats};
 use super::home::home;
-use super::host::{Deliveries, HostOptions};
+use super::host::{Deliveries, QueueOptions};
 use super::hub::{Hub, Owner};
 use super::lane::Port;
 use super::settle::{self, Cause, SettleError};
@@ -85,7 +85,7 @@ impl Runtime {
     /// A stream for [`Subscriber::host`], with no subscription yet.
     pub fn host_subscriber<M: DeviceData, K: DeviceKey, R: DeviceData>(
         &self,
-        options: HostOptions,
+        options: QueueOptions,
     ) -> Result<Deliveries<M, K, R>, TopicError> {
         let (hub, types) = (self.hub(), checked_types(types_of::<M, K, R>())?);
         let queue = hub.hosts.open(options, None)?;
@@ -97,7 +97,7 @@ impl Runtime {
     pub async fn subscribe_host<M: DeviceData, K: DeviceKey, R: DeviceData>(
         &self,
         topic: &Topic<M, K, R>,
-        options: HostOptions,
+        options: QueueOptions,
     ) -> Result<Deliveries<M, K, R>, TopicError> {
         let deliveries = self.host_subscriber(options)?;
         self.subscribe(topic, Subscriber::host(&deliveries)).await?;
@@ -136,17 +136,18 @@ impl Runtime {
         table::set(self.hub(), table, rows).await
     }
 
-    /// Runs a method, whose argument is the step's number, on every grain of its type that has
+    /// Runs a method, which may take the step's number, on every grain of its type that has
     /// been activated. What those turns send runs after all of them, and before this returns.
     ///
     /// A grain gets those messages ordered by their senders' types and keys' bytes, so the same program
     /// gives the same bits in every run. If any turn fails, the step still runs to its end, the first
     /// error is returned, and [`settle`](Self::settle) reports the others.
-    pub async fn step<G: Resident, R: DeviceData>(
+    pub async fn step<G: Resident, N: super::StepNumber, R: DeviceData>(
         &self,
-        method: Method<G, u64, R>,
+        method: Method<G, N, R>,
     ) -> Result<Step<G::Key, R>, CallError> {
-        step::step(self.hub(), self.number_of(method)?, |number| words::of(&number)).await
+        step::step(self.hub(), self.number_of(method)?, |number| words::of(&N::of_step(number)))
+            .await
     }
 
     /// As [`step`](Self::step), for a method that takes an argument after the step's number.
@@ -178,6 +179,7 @@ impl Runtime {
 
     /// Starts work on the host that [`settle`](Self::settle) waits for.
     #[inline]
+    #[doc(hidden)]
     pub fn cause(&self) -> Cause {
         self.hub().epochs.cause_in(self.hub().epochs.current())
     }

@@ -74,6 +74,7 @@ impl Sender {
     /// The same sender, whose messages a `settle` that waits for `cause` waits for too.
     #[must_use]
     #[inline]
+    #[doc(hidden)]
     pub fn with_cause(self, cause: &Cause) -> Self {
         Self { epoch: Some(cause.epoch() as u8), ..self }
     }

@@ -12,7 +12,7 @@ use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::limits::{MAX_KEY_BYTES, MAX_MESSAGE_BYTES};
 
-use super::host::{Deliveries, HostOptions, Queue};
+use super::host::{Deliveries, Queue, QueueOptions};
 use super::hub::Hub;
 use super::routing::{Receiver, Wanted};
 use super::{sweep, words};
@@ -160,7 +160,7 @@ pub(super) fn open_queue(
             queue.map(Some).ok_or(TopicError::Ended)
         }
         Receiver::All { method } => {
-            let queue = hub.hosts.open(HostOptions::new().until_handled(), Some(method))?;
+            let queue = hub.hosts.open(QueueOptions::new().until_handled(), Some(method))?;
             hub.tasks.spawn(sweep::serve(hub.clone(), queue.clone(), method));
             Ok(Some(queue))
         }

@@ -93,8 +93,11 @@ impl Key for Uuid {
     }
 }
 
-/// A value that names the key `K`: the key itself, or any string for a `String`.
-#[diagnostic::on_unimplemented(message = "this grain's key is a `{K}`, not a `{Self}`")]
+/// A value that names the key `K`: the key, a reference to it, or any string for a `String`.
+#[diagnostic::on_unimplemented(
+    message = "this grain's key is a `{K}`, not a `{Self}`",
+    note = "`try_grain` parses a key from text"
+)]
 pub trait IntoKey<K> {
     /// The key.
     fn into_key(self) -> K;
@@ -113,8 +116,9 @@ impl IntoKey<String> for &str {
     }
 }
 
-impl IntoKey<String> for &String {
-    fn into_key(self) -> String {
+impl<K: Clone> IntoKey<K> for &K {
+    #[inline]
+    fn into_key(self) -> K {
         self.clone()
     }
 }

@@ -1,7 +1,9 @@
 //! Reaching grains through a silo.
 
+use std::str::FromStr;
+
 use futures::future::BoxFuture;
-use warpgrain_bridge::resident::{Step, TableError};
+use warpgrain_bridge::resident::{Step, StepNumber, TableError};
 use warpgrain_bridge::{CallError, DeviceData, Method, Resident, Table};
 
 use super::Silo;
@@ -13,6 +15,18 @@ impl Silo {
     #[inline]
     pub fn grain<G: Grain>(&self, key: impl IntoKey<G::Key>) -> GrainRef<G> {
         GrainRef::new(self.same_sender(), key.into_key())
+    }
+
+    /// As [`grain`](Self::grain), for a key that comes as text and may not fit: an integer, a
+    /// `Uuid` or a [`FixedString`](crate::FixedString).
+    pub fn try_grain<G: Grain>(
+        &self,
+        key: impl AsRef<str>,
+    ) -> Result<GrainRef<G>, <G::Key as FromStr>::Err>
+    where
+        G::Key: FromStr,
+    {
+        key.as_ref().parse::<G::Key>().map(|key| self.grain(key))
     }
 
     /// Calls one method with each key and argument, in order, and gives an outcome for each. For
@@ -62,14 +76,14 @@ impl Silo {
         G::delete_in(self, key.into_key())
     }
 
-    /// Runs a method, whose argument is the step's number, on every resident grain of its type that
+    /// Runs a method, which may take the step's number, on every resident grain of its type that
     /// has been activated. What those turns send runs after all of them, and before this returns.
     ///
     /// A grain gets those messages in the order of their senders' keys, so the same program gives
     /// the same bits in every run. The deadline is the builder's [`timeout`](crate::SiloBuilder::timeout).
-    pub async fn step<G: Resident, R: DeviceData>(
+    pub async fn step<G: Resident, N: StepNumber, R: DeviceData>(
         &self,
-        method: Method<G, u64, R>,
+        method: Method<G, N, R>,
     ) -> Result<Step<G::Key, R>, CallError> {
         self.runtime().step(method).await
     }

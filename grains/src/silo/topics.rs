@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use warpgrain_bridge::resident::{Deliveries, HostOptions, Subscription};
+use warpgrain_bridge::resident::{Deliveries, QueueOptions, Subscription};
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{DeviceData, DeviceKey, Topic};
 
@@ -62,7 +62,15 @@ impl Silo {
     pub async fn stream<M: DeviceData, K: DeviceKey, R: DeviceData>(
         &self,
         topic: &Topic<M, K, R>,
-        options: HostOptions,
+    ) -> Result<Deliveries<M, K, R>, TopicError> {
+        self.stream_with(topic, QueueOptions::new()).await
+    }
+
+    /// As [`stream`](Self::stream), with a queue of another size, or one that refuses or drops.
+    pub async fn stream_with<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        &self,
+        topic: &Topic<M, K, R>,
+        options: QueueOptions,
     ) -> Result<Deliveries<M, K, R>, TopicError> {
         self.runtime().subscribe_host(topic, options).await
     }

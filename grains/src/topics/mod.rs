@@ -11,5 +11,5 @@ mod subscriber;
 pub(crate) use inlet::open_inlets;
 pub use inlet::{Inlet, Probe, Reachable, Unreachable};
 pub(crate) use pump::Pumps;
-pub use reference::TopicRef;
+pub use reference::{TopicKey, TopicRef};
 pub use subscriber::{KeyedReceiver, Receiver, Subscriber};

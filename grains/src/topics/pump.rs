@@ -10,7 +10,7 @@ use std::sync::Arc;
 use futures::StreamExt;
 use tokio::sync::Mutex;
 use tokio::task::{self, JoinHandle};
-use warpgrain_bridge::resident::{self, Deliveries, Delivery, HostOptions, Subscription};
+use warpgrain_bridge::resident::{self, Deliveries, Delivery, QueueOptions, Subscription};
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{DeviceData, DeviceKey};
 
@@ -112,7 +112,7 @@ impl Pumps {
     pub(super) async fn connect<M: DeviceData, K: DeviceKey, R: DeviceData, F>(
         &self,
         outlet: Outlet<M, K>,
-        options: HostOptions,
+        options: QueueOptions,
         join: impl Fn(resident::Subscriber<M, K, R>) -> F,
     ) -> Result<Subscription, TopicError>
     where

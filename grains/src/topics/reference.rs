@@ -3,15 +3,15 @@
 use std::fmt;
 
 use warpgrain_bridge::resident::{Ask, AskMany, Publish, PublishMany};
-use warpgrain_bridge::{DeviceData, DeviceKey, Topic};
+use warpgrain_bridge::{DeviceData, DeviceKey, FixedString, Topic};
 
 use crate::silo::Silo;
 
 /// A topic to publish on, from [`Silo::topic`].
 ///
 /// Each method sends at once. The reference and its clones are the same sender as the handle that
-/// made it, so every subscriber gets their messages in order. On a topic without keys, the key
-/// is `()`.
+/// made it, so every subscriber gets their messages in order. `publish` and `ask` take a key only
+/// if the topic has keys.
 pub struct TopicRef<M, K = (), R = ()> {
     silo: Silo,
     topic: Topic<M, K, R>,
@@ -22,23 +22,9 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> TopicRef<M, K, R> {
         Self { silo, topic }
     }
 
-    /// Publishes a message, and gives the number of subscribers once the resident ones have had
-    /// their turns and those on the host have it in their queues.
-    #[inline]
-    pub fn publish(&self, key: K, message: M) -> Publish {
-        self.silo.sender().publish(&self.topic, key, message)
-    }
-
     /// Publishes many messages, in order, with an outcome for each.
     pub fn publish_many(&self, messages: &[(K, M)]) -> PublishMany {
         self.silo.sender().publish_many(&self.topic, messages)
-    }
-
-    /// Publishes a message, and gathers each subscriber's reply or error: those of high priority
-    /// first, and then in the order in which they subscribed.
-    #[inline]
-    pub fn ask(&self, key: K, message: M) -> Ask<R> {
-        self.silo.sender().ask(&self.topic, key, message)
     }
 
     /// Asks many times, in order.
@@ -46,6 +32,46 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> TopicRef<M, K, R> {
         self.silo.sender().ask_many(&self.topic, messages)
     }
 }
+
+impl<M: DeviceData, R: DeviceData> TopicRef<M, (), R> {
+    /// Publishes a message, and gives the number of subscribers once the resident ones have had
+    /// their turns and those on the host have it in their queues.
+    #[inline]
+    pub fn publish(&self, message: M) -> Publish {
+        self.silo.sender().publish(&self.topic, (), message)
+    }
+
+    /// Publishes a message, and gathers each subscriber's reply or error: those of high priority
+    /// first, and then in the order in which they subscribed.
+    #[inline]
+    pub fn ask(&self, message: M) -> Ask<R> {
+        self.silo.sender().ask(&self.topic, (), message)
+    }
+}
+
+impl<M: DeviceData, K: TopicKey, R: DeviceData> TopicRef<M, K, R> {
+    /// Publishes a message with its key, and gives the number of subscribers.
+    #[inline]
+    pub fn publish(&self, key: K, message: M) -> Publish {
+        self.silo.sender().publish(&self.topic, key, message)
+    }
+
+    /// Publishes a message with its key, and gathers each subscriber's reply or error.
+    #[inline]
+    pub fn ask(&self, key: K, message: M) -> Ask<R> {
+        self.silo.sender().ask(&self.topic, key, message)
+    }
+}
+
+/// The key of a topic that has keys: any [`DeviceKey`] but `()`.
+pub trait TopicKey: DeviceKey {}
+
+macro_rules! topic_keys {
+    ($($key:ty),*) => {$(impl TopicKey for $key {})*};
+}
+topic_keys!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, uuid::Uuid);
+
+impl<const N: usize> TopicKey for FixedString<N> {}
 
 impl<M, K, R> Clone for TopicRef<M, K, R> {
     fn clone(&self) -> Self {

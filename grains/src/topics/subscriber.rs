@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use warpgrain_bridge::resident::{self, Deliveries, HostOptions, Overflow, Subscription};
+use warpgrain_bridge::resident::{self, Deliveries, Overflow, QueueOptions, Subscription};
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{DeviceData, DeviceKey, Method, Resident, Topic};
 
@@ -18,7 +18,7 @@ use crate::silo::Silo;
 pub struct Subscriber<M, K = (), R = ()> {
     target: Target<M, K, R>,
     high_priority: bool,
-    queue: HostOptions,
+    queue: QueueOptions,
 }
 
 enum Target<M, K, R> {
@@ -68,7 +68,7 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
     }
 
     fn new(target: Target<M, K, R>) -> Self {
-        Self { target, high_priority: false, queue: HostOptions::new().until_handled() }
+        Self { target, high_priority: false, queue: QueueOptions::new().until_handled() }
     }
 
     pub(crate) async fn subscribe(

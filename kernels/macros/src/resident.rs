@@ -10,9 +10,12 @@ use syn::{Error, FnArg, Ident, ImplItem, ImplItemFn, ItemImpl, Meta, Pat, Return
 use crate::device;
 use crate::options::Options;
 
-pub fn expand(options: TokenStream, block: ItemImpl) -> syn::Result<TokenStream> {
+pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStream> {
     let k = crate::paths::kernels();
     let Options { key, budget } = Options::parse(options, true)?;
+    if let Some(key) = &key {
+        KeyTurns(key).visit_item_impl_mut(&mut block);
+    }
     let key = key.map_or_else(|| quote!(u64), |key| quote!(#key));
     let grain = &*block.self_ty.clone();
     let ident = match (ungrouped(grain), &block.trait_, block.generics.params.is_empty()) {
@@ -234,6 +237,26 @@ fn is_unsized(ty: &Type) -> bool {
         Type::Path(path) => path.path.is_ident("str"),
         other => matches!(other, Type::Slice(_)),
     }
+}
+
+/// Gives each parameter that is a bare `&mut Turn` the grain's key type.
+struct KeyTurns<'a>(&'a Type);
+
+impl VisitMut for KeyTurns<'_> {
+    fn visit_fn_arg_mut(&mut self, parameter: &mut FnArg) {
+        if let FnArg::Typed(parameter) = parameter
+            && let Type::Reference(to) = &mut *parameter.ty
+            && let Type::Path(path) = &mut *to.elem
+            && let Some(last) = path.path.segments.last_mut()
+            && last.ident == "Turn"
+            && last.arguments.is_none()
+        {
+            let (turn, key) = (&last.ident, self.0);
+            *last = syn::parse_quote!(#turn<'_, #key>);
+        }
+    }
+
+    fn visit_block_mut(&mut self, _: &mut syn::Block) {}
 }
 
 /// Spells `Self` out, for use outside the grain's own block.

@@ -103,6 +103,22 @@ impl<const N: usize> TryFrom<&str> for FixedString<N> {
     }
 }
 
+impl<const N: usize> TryFrom<&String> for FixedString<N> {
+    type Error = FixedStringError;
+
+    fn try_from(text: &String) -> Result<Self, Self::Error> {
+        text.as_str().try_into()
+    }
+}
+
+impl<const N: usize> TryFrom<String> for FixedString<N> {
+    type Error = FixedStringError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.as_str().try_into()
+    }
+}
+
 impl<const N: usize> FromStr for FixedString<N> {
     type Err = FixedStringError;
 
@@ -115,6 +131,12 @@ impl<const N: usize> Deref for FixedString<N> {
     type Target = str;
 
     fn deref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl<const N: usize> AsRef<str> for FixedString<N> {
+    fn as_ref(&self) -> &str {
         self.as_str()
     }
 }

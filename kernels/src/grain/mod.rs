@@ -11,8 +11,15 @@ mod turn;
 pub(crate) use fault::message;
 pub use fault::{Fault, FaultCause};
 pub use key::DeviceKey;
-pub use method::{Destination, Method, Target};
-pub use resident::{Caller, GrainType, Handler, Resident, TypeInfo};
+pub use method::{Method, Target};
+pub use resident::Resident;
 pub use table::Table;
-pub use topic::{Topic, TopicInfo};
-pub use turn::{Tables, Turn, World};
+pub use topic::Topic;
+pub use turn::Turn;
+#[doc(hidden)]
+pub use {
+    method::Destination,
+    resident::{Caller, GrainType, Handler, TypeInfo},
+    topic::TopicInfo,
+    turn::{Tables, World},
+};

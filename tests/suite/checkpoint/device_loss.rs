@@ -4,10 +4,9 @@
 use std::path::Path;
 
 use futures::StreamExt;
-use warpgrain::{
-    CallErrorKind, Device, DeviceData, Health, HostOptions, Outcome, Silo, SiloBuilder,
-};
-use warpgrain::{CudaSource, GrainType, Table, Topic, Turn, device, resident};
+use warpgrain::{CallErrorKind, Device, DeviceData, Health, Outcome, Silo, SiloBuilder};
+use warpgrain::{CudaSource, Table, Topic, Turn, device, resident};
+use warpgrain_bridge::GrainType;
 use warpgrain_kernels::runtime::{KernelSource, Program};
 use warpgrain_tests::process::{given_directory, open_store, pass_again};
 use warpgrain_tests::within;
@@ -100,7 +99,7 @@ mod the_grains_go_on_from_the_store_on_the_cpu {
     fn cuda() {
         let lose = async |directory: &Path| {
             let silo = start(stored(Device::Cuda, directory).fall_back_to_cpu()).await;
-            let mut counts = silo.stream(&COUNTS, HostOptions::new()).await.unwrap();
+            let mut counts = silo.stream(&COUNTS).await.unwrap();
             let (account, fuse) = (silo.grain::<Account>(1), silo.grain::<Fuse>(1));
             fuse.draw(16).await.unwrap();
             assert_eq!(counts.next().await.unwrap().message, 10);

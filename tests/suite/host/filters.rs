@@ -167,7 +167,7 @@ fn topics_timers_and_reminders_pass_no_filter() {
         let silo = silo.await.unwrap();
         rejected(silo.grain::<Courier>(1).ring().await, "closed", Outcome::DidNotRun);
         silo.subscribe(&BELL, Subscriber::grain(Courier::RING, 1)).await.unwrap();
-        silo.topic(BELL).publish((), ()).await.unwrap();
+        silo.topic(BELL).publish(()).await.unwrap();
         silo.after(SOON, Courier::RING, 1, ());
         silo.remind(Courier::RING, 1, Schedule::after(SOON)).await.unwrap();
         silo.advance(Duration::from_secs(1)).await;

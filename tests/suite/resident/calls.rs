@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures::{FutureExt, StreamExt};
-use warpgrain_bridge::resident::{HostOptions, SettleError};
+use warpgrain_bridge::resident::{QueueOptions, SettleError};
 use warpgrain_bridge::{CallErrorKind, Device, FaultCause, Outcome};
 use warpgrain_tests::on_both_devices;
 
@@ -55,7 +55,7 @@ on_both_devices! {
 
     async fn a_failed_turn_changes_and_sends_nothing(device: Device) {
         let runtime = start(device).await;
-        let mut echoes = runtime.subscribe_host(&ECHOES, HostOptions::new()).await.unwrap();
+        let mut echoes = runtime.subscribe_host(&ECHOES, QueueOptions::new()).await.unwrap();
         let sender = runtime.sender();
         sender.call(Counter::ADD, 1, 12).await.unwrap();
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
-use warpgrain_bridge::resident::{GrainOptions, Health, HostOptions, Runtime};
+use warpgrain_bridge::resident::{GrainOptions, Health, QueueOptions, Runtime};
 use warpgrain_bridge::{CallErrorKind, Device, DeviceData, Outcome, Topic, Turn, resident};
 use warpgrain_tests::on_both_devices;
 
@@ -45,7 +45,7 @@ async fn guests(device: Device, options: GrainOptions) -> Runtime {
 on_both_devices! {
     async fn hooks_run_around_each_activation(device: Device) {
         let runtime = guests(device, GrainOptions::new()).await;
-        let farewells = runtime.subscribe_host(&FAREWELLS, HostOptions::new()).await.unwrap();
+        let farewells = runtime.subscribe_host(&FAREWELLS, QueueOptions::new()).await.unwrap();
         let first = runtime.sender().call_many(Guest::VISIT, &[(1, ()), (13, ()), (1, ())]).await;
         assert_eq!(first.iter().flatten().collect::<Vec<_>>(), [(1, 1), (2, 1)]);
         let error = first.get(1).unwrap().unwrap_err();
@@ -61,7 +61,7 @@ on_both_devices! {
 
     async fn an_idle_grain_leaves_and_comes_back(device: Device) {
         let runtime = guests(device, GrainOptions::new().idle(Duration::from_millis(30))).await;
-        let mut farewells = runtime.subscribe_host(&FAREWELLS, HostOptions::new()).await.unwrap();
+        let mut farewells = runtime.subscribe_host(&FAREWELLS, QueueOptions::new()).await.unwrap();
         for visit in 1..=3 {
             assert_eq!(runtime.sender().call(Guest::VISIT, 7, ()).await.unwrap(), (visit, 1));
             assert_eq!(farewells.next().await.unwrap().message, 7);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use warpgrain_bridge::resident::{
-    HostOptions, Limits, ProgramError, Runtime, StartError, Subscriber,
+    Limits, ProgramError, QueueOptions, Runtime, StartError, Subscriber,
 };
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{Bridge, CallErrorKind, Device, DeviceData, Outcome, Turn, resident};
@@ -107,7 +107,7 @@ on_both_devices! {
         assert_eq!((error.kind(), error.outcome()), (&CallErrorKind::ShutDown, Outcome::DidNotRun));
         assert_eq!(sender.publish(&FORWARDED, 1, 1).await.unwrap_err().kind(), &CallErrorKind::ShutDown);
         assert_eq!(runtime.step(Counter::ADD).await.unwrap_err().kind(), &CallErrorKind::ShutDown);
-        let subscribed = runtime.subscribe_host(&ECHOES, HostOptions::new()).await;
+        let subscribed = runtime.subscribe_host(&ECHOES, QueueOptions::new()).await;
         assert_eq!(subscribed.unwrap_err(), TopicError::ShutDown);
         runtime.settle().await.unwrap_err();
         runtime.shutdown().await;
@@ -116,7 +116,7 @@ on_both_devices! {
     /// The subscriber never reads, so the grain is held and its bulk call stops writing.
     async fn a_deadline_says_which_messages_may_have_run(device: Device) {
         let runtime = start(device).await;
-        let echoes = runtime.subscribe_host(&ECHOES, HostOptions::new().capacity(1)).await.unwrap();
+        let echoes = runtime.subscribe_host(&ECHOES, QueueOptions::new().capacity(1)).await.unwrap();
         let timeout = Duration::from_secs(2);
         let sender = runtime.sender().with_timeout(timeout);
         let replies = sender.call_many(Counter::ECHO, &vec![(1, 1); 100_000]).await;

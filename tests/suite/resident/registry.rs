@@ -1,7 +1,7 @@
 //! Registries that are built by hand.
 
 use futures::StreamExt;
-use warpgrain_bridge::resident::{HostOptions, Subscriber};
+use warpgrain_bridge::resident::{QueueOptions, Subscriber};
 use warpgrain_bridge::topic::{
     TopicError, TopicRegistryBuilder, TopicSubscription, fnv1a, kernel_id,
 };
@@ -56,7 +56,7 @@ on_both_devices! {
 
     async fn messages_go_through_a_registry_built_by_hand(device: Device) {
         let runtime = start(device).await;
-        let mut stream = runtime.host_subscriber::<u64, u64, ()>(HostOptions::new()).unwrap();
+        let mut stream = runtime.host_subscriber::<u64, u64, ()>(QueueOptions::new()).unwrap();
         let to_host = runtime.add_route(&Subscriber::host(&stream)).unwrap();
         let keyed = runtime.add_route(&Subscriber::<_, _>::keyed(Counter::ADD)).unwrap();
         let fixed = runtime.add_route(&Subscriber::<_, u64>::grain(Counter::ADD, 99)).unwrap();

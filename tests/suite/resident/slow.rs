@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::{FutureExt, Stream, StreamExt};
-use warpgrain_bridge::resident::{HostOptions, Loss, Overflow};
+use warpgrain_bridge::resident::{Loss, Overflow, QueueOptions};
 use warpgrain_bridge::{CallError, CallErrorKind, Device, Outcome, Overload, Topic};
 use warpgrain_tests::on_both_devices;
 
@@ -33,7 +33,7 @@ on_both_devices! {
         for (overflow, kept, failed) in
             [(Overflow::DropNewest, 0..4, 0), (Overflow::DropOldest, 6..10, 0), (Overflow::Refuse, 0..4, 6)]
         {
-            let options = HostOptions::new().capacity(4).overflow(overflow);
+            let options = QueueOptions::new().capacity(4).overflow(overflow);
             let mut stream = runtime.subscribe_host(&NUMBERS, options).await.unwrap();
             let published = runtime.sender().publish_many(&NUMBERS, &numbers(10)).await;
             assert_eq!(published.iter().filter(|it| it.as_ref().is_err_and(is_overload)).count(), failed);
@@ -44,7 +44,7 @@ on_both_devices! {
         let losses = held(&mut losses);
         assert!(losses.len() == 12 && losses.iter().all(|it| matches!(it, Loss::Dropped(topic) if &**topic == "numbers")));
 
-        let stream = runtime.subscribe_host(&NUMBERS, HostOptions::new()).await.unwrap();
+        let stream = runtime.subscribe_host(&NUMBERS, QueueOptions::new()).await.unwrap();
         runtime.sender().publish_many(&NUMBERS, &numbers(3)).await.into_result().unwrap();
         drop(stream);
         assert_eq!(runtime.stats().await.unwrap().undeliverable, 3);
@@ -52,7 +52,7 @@ on_both_devices! {
 
     async fn a_refusing_subscriber_rolls_turns_back(device: Device) {
         let runtime = start(device).await;
-        let options = HostOptions::new().capacity(3).overflow(Overflow::Refuse);
+        let options = QueueOptions::new().capacity(3).overflow(Overflow::Refuse);
         let mut echoes = runtime.subscribe_host(&ECHOES, options).await.unwrap();
         let replies = runtime.sender().call_many(Counter::ECHO, &[(1, 1); 5]).await;
         assert_eq!(replies.iter().flatten().collect::<Vec<_>>(), [1, 2, 3]);
@@ -63,7 +63,7 @@ on_both_devices! {
 
     async fn publishers_wait_for_a_slow_subscriber(device: Device) {
         let runtime = start(device).await;
-        let stream = runtime.subscribe_host(&NUMBERS, HostOptions::new().capacity(2)).await.unwrap();
+        let stream = runtime.subscribe_host(&NUMBERS, QueueOptions::new().capacity(2)).await.unwrap();
         let mut published = runtime.sender().publish_many(&NUMBERS, &numbers(6000));
         assert!(tokio::time::timeout(Duration::from_millis(200), &mut published).await.is_err());
         let heard: Vec<_> = stream.take(6000).map(|it| it.message).collect().await;
@@ -73,7 +73,7 @@ on_both_devices! {
 
     async fn a_full_subscriber_holds_up_only_its_senders(device: Device) {
         let runtime = start(device).await;
-        let mut echoes = runtime.subscribe_host(&ECHOES, HostOptions::new().capacity(50)).await.unwrap();
+        let mut echoes = runtime.subscribe_host(&ECHOES, QueueOptions::new().capacity(50)).await.unwrap();
         let sender = runtime.sender();
         let messages: Vec<_> = (0..2000).map(|n| (n % 4, 1)).collect();
         let mut echoed = sender.call_many(Counter::ECHO, &messages);
@@ -96,7 +96,7 @@ on_both_devices! {
 
     async fn a_stalled_subscriber_fails_its_senders_until_it_reads(device: Device) {
         let runtime = start_with(device, builder().limits(impatient())).await;
-        let options = HostOptions::new().capacity(5);
+        let options = QueueOptions::new().capacity(5);
         let mut echoes = runtime.subscribe_host(&ECHOES, options).await.unwrap();
         let _numbers = runtime.subscribe_host(&NUMBERS, options).await.unwrap();
         let sender = runtime.sender();

@@ -1,7 +1,7 @@
 //! Steps, against a plain loop that delivers in the promised order.
 
 use futures::StreamExt;
-use warpgrain_bridge::resident::{GrainOptions, HostOptions, Limits, Runtime, Subscriber};
+use warpgrain_bridge::resident::{GrainOptions, Limits, QueueOptions, Runtime, Subscriber};
 use warpgrain_bridge::{
     CallErrorKind, Device, DeviceData, FixedString, Overload, Topic, Turn, resident,
 };
@@ -99,7 +99,7 @@ async fn compare(device: Device, grains: u64, on_device: u64, steps: u64) {
         .await
         .unwrap();
     runtime.subscribe(&WEATHER, Subscriber::all(Cell::MIX)).await.unwrap();
-    let mut forecasts = runtime.subscribe_host(&WEATHER, HostOptions::new()).await.unwrap();
+    let mut forecasts = runtime.subscribe_host(&WEATHER, QueueOptions::new()).await.unwrap();
     for number in 0..steps {
         let step = runtime.step_with(Cell::TICK, grains).await.unwrap();
         let (replies, weather) = plain_step(&mut cells, number);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use futures::{FutureExt, StreamExt};
-use warpgrain_bridge::resident::{HostOptions, Subscriber};
+use warpgrain_bridge::resident::{QueueOptions, Subscriber};
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{CallErrorKind, Device, Topic};
 use warpgrain_tests::{on_both_devices, on_emulator};
@@ -24,7 +24,7 @@ on_both_devices! {
         let answers = sender.ask_many(&TOTALS, &[(1, 1), (2, 1), (1, 1)]).await;
         assert_eq!(answers.into_replies().into_result().unwrap(), [101, 201, 102]);
 
-        let mut stream = runtime.subscribe_host(&TOTALS, HostOptions::new()).await.unwrap();
+        let mut stream = runtime.subscribe_host(&TOTALS, QueueOptions::new()).await.unwrap();
         tokio::spawn(async move {
             while let Some(delivery) = stream.next().await {
                 delivery.responder.reply(delivery.key + delivery.message);
@@ -71,7 +71,7 @@ on_both_devices! {
         runtime.subscribe(&FORWARDED, Subscriber::keyed(Counter::ADD)).await.unwrap();
         runtime.subscribe(&FORWARDED, Subscriber::grain(Counter::ADD, 3)).await.unwrap();
         let wildcard = Topic::<u64, u64>::new("counter.*");
-        let stream = runtime.subscribe_host(&wildcard, HostOptions::new()).await.unwrap();
+        let stream = runtime.subscribe_host(&wildcard, QueueOptions::new()).await.unwrap();
         let messages: Vec<_> = (1..=500).map(|n| (1, (2, n))).collect();
         sender.call_many(Counter::FORWARD, &messages).await.into_result().unwrap();
         runtime.settle().await.unwrap();
@@ -89,7 +89,7 @@ on_both_devices! {
     async fn a_topic_has_one_set_of_types(device: Device) {
         let runtime = start(device).await;
         let wrong = Topic::<u32, u64>::new("counter.forwarded");
-        let error = runtime.subscribe_host(&wrong, HostOptions::new()).await.unwrap_err();
+        let error = runtime.subscribe_host(&wrong, QueueOptions::new()).await.unwrap_err();
         assert!(matches!(error, TopicError::TypeMismatch { part: "message", expected: "u64", .. }));
         let error = runtime.sender().publish(&wrong, 1, 1).await.unwrap_err();
         assert!(matches!(error.kind(), CallErrorKind::Topic(TopicError::TypeMismatch { .. })));
@@ -102,7 +102,7 @@ on_both_devices! {
         let error = runtime.sender().publish(&Topic::<[u8; 3000]>::new("big"), (), [0; 3000]).await;
         assert!(matches!(error.unwrap_err().kind(), CallErrorKind::Topic(TopicError::TooLarge { .. })));
 
-        let mut others = runtime.subscribe_host(&Topic::<u8>::new("*"), HostOptions::new()).await.unwrap();
+        let mut others = runtime.subscribe_host(&Topic::<u8>::new("*"), QueueOptions::new()).await.unwrap();
         assert_eq!(runtime.sender().publish(&FORWARDED, 1, 1).await.unwrap(), 0);
         assert!(others.next().now_or_never().is_none());
     }
@@ -126,7 +126,7 @@ on_both_devices! {
         });
 
         for _ in 0..if on_emulator() { 10 } else { 100 } {
-            let stream = runtime.host_subscriber(HostOptions::new().capacity(1 << 24)).unwrap();
+            let stream = runtime.host_subscriber(QueueOptions::new().capacity(1 << 24)).unwrap();
             let subscription = runtime.subscribe(&topic, Subscriber::host(&stream)).await.unwrap();
             let from = started.load(SeqCst);
             while finished.load(SeqCst) < from + 16 {

@@ -17,7 +17,7 @@ struct Named(u32);
 
 #[resident(key = Name)]
 impl Named {
-    fn visit(&mut self, turn: &mut Turn<Name>) -> (Name, u32) {
+    fn visit(&mut self, turn: &mut Turn) -> (Name, u32) {
         self.0 += 1;
         (turn.key(), self.0)
     }

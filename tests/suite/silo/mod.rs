@@ -7,5 +7,6 @@ mod idle;
 mod overload;
 mod refusals;
 mod settling;
+mod spellings;
 mod subscribers;
 mod timers;

@@ -74,7 +74,7 @@ on_both_devices! {
             let release = hold(&silo, desk).await;
             let mut accepted = Vec::new();
             for n in 0..SENT {
-                match silo.topic(ALERTS).publish((), n).await {
+                match silo.topic(ALERTS).publish(n).await {
                     Ok(_) => accepted.push(n),
                     Err(error) => assert_eq!((error.kind(), overflow), (FULL, Overflow::Refuse)),
                 }

@@ -1,7 +1,7 @@
 //! Each mistake gets a typed error that says what to do.
 
 use warpgrain::resident::{ProgramError, StartError as ResidentError};
-use warpgrain::{CallError, CallErrorKind, Device, DeviceData, HostOptions, Outcome, Silo};
+use warpgrain::{CallError, CallErrorKind, Device, DeviceData, Outcome, Silo};
 use warpgrain::{StartError, Subscriber, TableError, Topic, TopicError, resident};
 use warpgrain_tests::on_both_devices;
 
@@ -85,12 +85,12 @@ on_both_devices! {
         silo.shutdown().await.unwrap();
         refused(silo.grain::<Meter>(1).add(1).await, CallErrorKind::ShutDown);
         refused(silo.clone().grain::<Desk>(1).note(1).await, CallErrorKind::ShutDown);
-        refused(silo.topic(ALERTS).publish((), 1).await, CallErrorKind::ShutDown);
+        refused(silo.topic(ALERTS).publish(1).await, CallErrorKind::ShutDown);
         refused(silo.step(Meter::TICK).await, CallErrorKind::ShutDown);
         for subscriber in [Subscriber::keyed(Meter::ADD), Subscriber::keyed(Desk::NOTE)] {
             assert_eq!(silo.subscribe(&READINGS, subscriber).await.unwrap_err(), TopicError::ShutDown);
         }
-        assert_eq!(silo.stream(&ALERTS, HostOptions::new()).await.unwrap_err(), TopicError::ShutDown);
+        assert_eq!(silo.stream(&ALERTS).await.unwrap_err(), TopicError::ShutDown);
         assert_eq!(silo.set_table(PRICES, vec![1]).await, Err(TableError::ShutDown));
         assert!(silo.settle().await.is_err());
     }
@@ -118,7 +118,7 @@ fn a_host_subscriber_that_does_not_fit_is_refused_and_changes_nothing() {
         let error = silo.subscribe(&floats, Subscriber::keyed(Desk::NOTE)).await.unwrap_err();
         assert!(matches!(error, TopicError::TypeMismatch { part: "reply", .. }), "{error}");
         subscribe("a", 1).await.unwrap();
-        assert_eq!(silo.topic(Topic::<u64>::new("a")).publish((), 5).await.unwrap(), 1);
+        assert_eq!(silo.topic(Topic::<u64>::new("a")).publish(5).await.unwrap(), 1);
         silo.settle().await.unwrap();
         assert_eq!(fleet::notes(&silo, 0).await, [5]);
     });

@@ -2,7 +2,7 @@
 
 use futures::StreamExt;
 use futures::future::try_join_all;
-use warpgrain::{CallErrorKind, HostOptions, Subscriber, Topic};
+use warpgrain::{CallErrorKind, Subscriber, Topic};
 use warpgrain_tests::on_both_devices;
 
 use super::fleet::{self, ALERTS, Desk, Meter, READINGS, hold, notes};
@@ -33,7 +33,7 @@ on_both_devices! {
         for subscriber in subscribers {
             silo.subscribe(&READINGS, subscriber).await.unwrap();
         }
-        let mut stream = silo.stream(&READINGS, HostOptions::new()).await.unwrap();
+        let mut stream = silo.stream(&READINGS).await.unwrap();
         let asked = topic.ask(1, 7);
         let delivery = stream.next().await.unwrap();
         assert_eq!((&*delivery.topic, delivery.key, delivery.message), ("fleet.readings", 1, 7));
@@ -42,7 +42,7 @@ on_both_devices! {
         assert_eq!(answers, [5, 1, 107, 207, 42]);
 
         silo.subscribe(&ALERTS, Subscriber::all(Meter::ADD)).await.unwrap();
-        assert_eq!(silo.topic(ALERTS).publish((), 1000).await.unwrap(), 1);
+        assert_eq!(silo.topic(ALERTS).publish(1000).await.unwrap(), 1);
         let totals = silo.call_many(Meter::TOTAL, &[(1, ()), (2, ()), (3, ())]).await;
         assert_eq!(totals.into_result().unwrap(), [1107, 1207, 0]);
     }
@@ -69,7 +69,7 @@ on_both_devices! {
             silo.settle().await.unwrap();
             subscription.unsubscribe().await;
         }
-        assert_eq!(silo.topic(ALERTS).publish((), 4).await.unwrap(), 0);
+        assert_eq!(silo.topic(ALERTS).publish(4).await.unwrap(), 0);
         silo.settle().await.unwrap();
         assert_eq!(notes(&silo, 0).await, [1, 2, 3]);
     }
@@ -93,7 +93,7 @@ on_both_devices! {
             silo.topic(ALERTS).publish_many(&heard).await.into_result().unwrap();
             expected.extend(heard.map(|(_, value)| value));
             subscription.unsubscribe().await;
-            assert_eq!(silo.topic(ALERTS).publish((), 0).await.unwrap(), 0);
+            assert_eq!(silo.topic(ALERTS).publish(0).await.unwrap(), 0);
         }
         drop(release);
         silo.settle().await.unwrap();

@@ -110,7 +110,8 @@ impl<R: DeviceData> Responder<R> {
         self.answer.is_some()
     }
 
-    /// What `settle` waits for, with [`until_handled`](super::HostOptions::until_handled).
+    /// What `settle` waits for, with [`until_handled`](super::QueueOptions::until_handled).
+    #[doc(hidden)]
     pub fn cause(&self) -> Option<&Cause> {
         self.cause.as_ref()
     }

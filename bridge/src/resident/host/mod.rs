@@ -16,7 +16,7 @@ use parking_lot::RwLock;
 use warpgrain_kernels::runtime::cell;
 
 pub use self::deliveries::{Deliveries, Delivery, Responder};
-pub use self::options::{HostOptions, Overflow};
+pub use self::options::{Overflow, QueueOptions};
 pub(super) use self::queue::{Parcel, Queue};
 use super::failures::Loss;
 use super::hub::Hub;
@@ -52,7 +52,7 @@ impl Subscribers {
     /// Opens a queue. With `sweeps`, its messages are for all grains of that method's type.
     pub(super) fn open(
         &self,
-        options: HostOptions,
+        options: QueueOptions,
         sweeps: Option<usize>,
     ) -> Result<Arc<Queue>, TopicError> {
         if !(1..=MAX_HOST_CAPACITY).contains(&options.capacity) {

@@ -20,13 +20,13 @@ pub enum Overflow {
 /// How a host subscriber takes its messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub struct HostOptions {
+pub struct QueueOptions {
     pub(super) capacity: usize,
     pub(super) overflow: Overflow,
     pub(super) until_handled: bool,
 }
 
-impl HostOptions {
+impl QueueOptions {
     /// A queue of 65,536 messages, whose senders wait.
     pub const fn new() -> Self {
         Self { capacity: 1 << 16, overflow: Overflow::Wait, until_handled: false }
@@ -53,7 +53,7 @@ impl HostOptions {
     }
 }
 
-impl Default for HostOptions {
+impl Default for QueueOptions {
     fn default() -> Self {
         Self::new()
     }

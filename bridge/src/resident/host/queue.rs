@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use warpgrain_kernels::runtime::cell;
 
-use super::{HostOptions, Overflow};
+use super::{Overflow, QueueOptions};
 use crate::resident::event::Answer;
 use crate::resident::failures::Loss;
 use crate::resident::hub::Hub;
@@ -67,7 +67,7 @@ impl Parcel {
 
 pub(in crate::resident) struct Queue {
     id: u32,
-    options: HostOptions,
+    options: QueueOptions,
     sweeps: Option<usize>,
     gate: Shared,
     received: Arc<AtomicU32>,
@@ -95,7 +95,7 @@ const FULL: CallErrorKind = CallErrorKind::Overloaded(Overload::Receiver);
 impl Queue {
     pub(super) fn new(
         id: u32,
-        options: HostOptions,
+        options: QueueOptions,
         sweeps: Option<usize>,
         gate: Shared,
         received: Arc<AtomicU32>,
