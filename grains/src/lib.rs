@@ -51,6 +51,8 @@
 extern crate self as warpgrain;
 
 mod checkpoint;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod compute;
 pub mod filter;
 mod grain;

@@ -4,6 +4,8 @@
 //! integration tests can run it on both devices.
 
 pub mod ising;
+#[cfg(unix)]
+pub mod local;
 pub mod monitor;
 pub mod savina;
 pub mod search;

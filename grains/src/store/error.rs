@@ -44,6 +44,9 @@ pub enum StoreError {
         /// The newest format that this version reads.
         known: u64,
     },
+    /// A setting, such as the store's URL, cannot work.
+    #[error("the store cannot be used so: {0}")]
+    Misconfigured(String),
     /// The store could not be reached, read or written.
     #[error("the store is unavailable: {0}")]
     Unavailable(String),

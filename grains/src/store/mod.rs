@@ -1,4 +1,5 @@
-//! Where durable state lives: the [`Store`] trait, and stores in memory and on disk.
+//! Where durable state lives: the [`Store`] trait, and stores in memory, on disk and in
+//! PostgreSQL.
 //!
 //! A store maps a collection's name and a key to bytes, and knows nothing of grains. A host
 //! grain's state is one record. A [`Commit`] changes many records at once, and can be tied to an
@@ -9,6 +10,8 @@ mod conformance;
 mod disk;
 mod error;
 mod memory;
+#[cfg(feature = "cluster")]
+pub(crate) mod postgres;
 mod timed;
 
 use std::sync::Arc;
@@ -20,6 +23,8 @@ pub use conformance::check_conformance;
 pub use disk::DiskStore;
 pub use error::StoreError;
 pub use memory::MemoryStore;
+#[cfg(feature = "cluster")]
+pub use postgres::PostgresStore;
 pub(crate) use timed::Timed;
 
 /// Durable, ordered records with atomic conditional writes.

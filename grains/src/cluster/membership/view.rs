@@ -1,0 +1,51 @@
+//! What a node knows of its cluster.
+
+use std::time::Instant;
+
+/// How many shards are leased. The first half holds resident grains, and the second host grains.
+pub const SHARDS: usize = 512;
+
+/// New for each start of a node, and higher than those before it.
+pub type NodeId = u64;
+
+/// What a node says of itself.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub name: String,
+    pub address: String,
+    pub device: String,
+    pub host_weight: u32,
+    /// With 0 it takes no resident shards, whatever happens.
+    pub resident_weight: u32,
+    /// Whether it takes resident shards only while no other kind of node does.
+    pub resident_reserve: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub id: NodeId,
+    pub profile: Profile,
+    pub leaving: bool,
+}
+
+/// One shard's lease.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Slot {
+    pub owner: Option<NodeId>,
+    pub epoch: u64,
+    /// This node is to hand the shard over, and then release it. It stays so for the epoch.
+    pub give_up: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct View {
+    /// None for a client.
+    pub me: Option<NodeId>,
+    /// Until then, no other node gets a shard that this view shows as this node's, unless it is
+    /// released.
+    pub serve_until: Option<Instant>,
+    /// In the order of their ids.
+    pub nodes: Vec<Node>,
+    /// By shard.
+    pub slots: Vec<Slot>,
+}

@@ -1,0 +1,4 @@
+//! Several silos as one.
+
+#[allow(dead_code)]
+mod membership;

@@ -1,0 +1,35 @@
+//! Every limit and default of the PostgreSQL store, each with its reason.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+/// Commits in flight share a flush of the server's log. Eight nodes fit its default 100 connections.
+pub const POOL_SIZE: usize = 10;
+
+/// A server with more connections than this is slower, not faster.
+pub const POOL_SIZES: RangeInclusive<usize> = 1..=1024;
+
+/// How long a connection may take, its login included.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long a request waits for a connection, and then for its answer.
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A migration may rewrite tables, or wait for another node's.
+pub const MIGRATION_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// How many requests may wait for a connection. More could not be served within their timeout.
+pub const MOST_WAITING: usize = 1 << 17;
+
+/// The server holds a statement's arguments several times over, and takes 1 GiB at most. A larger
+/// commit is several statements in one transaction.
+pub const STATEMENT_BYTES: usize = 16 << 20;
+
+/// With the longest key, this fits in an entry of an index.
+pub const LONGEST_COLLECTION: usize = 1024;
+
+/// A cluster's name is a label, not a document.
+pub const LONGEST_CLUSTER_NAME: usize = 128;
+
+/// One thread can encrypt a large commit while the other renews a lease.
+pub const THREADS: usize = 2;

@@ -1,0 +1,3 @@
+//! The PostgreSQL store, against a real server.
+
+mod store;

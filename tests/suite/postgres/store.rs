@@ -1,0 +1,197 @@
+//! Records, epochs, the schema and connections.
+
+use std::fs;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use warpgrain::store::{Commit, Etag, Expect, MemoryStore, PostgresStore, Store, StoreError};
+use warpgrain_tests::postgres::{self, Certificates, Postgres};
+use warpgrain_tests::{DEADLINE_SECONDS, within};
+
+fn put(key: &[u8], value: &[u8]) -> Commit {
+    Commit::new().put("notes", key, value, Expect::Any)
+}
+
+async fn value(store: &PostgresStore, key: &[u8]) -> Option<Vec<u8>> {
+    store.read("notes", key).await.unwrap().map(|record| record.value)
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn it_conforms_and_keeps_clusters_apart() {
+    within(DEADLINE_SECONDS, || async {
+        let (store, other) = (postgres::store().await, postgres::store().await);
+        let epoch = other.claim(1).await.unwrap();
+        other.commit(Commit::new().put("scan", b"b", b"other", Expect::Any)).await.unwrap();
+        warpgrain::store::check_conformance(&store).await;
+        assert_eq!(other.scan("scan", b"", 9).await.unwrap().len(), 1);
+        other.commit(put(b"k", b"v").during(epoch)).await.unwrap();
+        assert_eq!(value(&store, b"k").await, None);
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn random_commits_end_as_they_do_in_memory() {
+    within(DEADLINE_SECONDS, || async {
+        let stores: [&dyn Store; 2] = [&postgres::store().await, &MemoryStore::new()];
+        for seed in 0..200 {
+            let mut outcomes = Vec::new();
+            for store in stores {
+                let (mut rng, mut commit) = (fastrand::Rng::with_seed(seed), Commit::new());
+                for _ in 0..rng.u8(..4) {
+                    let key = [rng.u8(..3)];
+                    let etag =
+                        store.read("a\0b", &key).await.unwrap().map_or(Etag(0), |it| it.etag);
+                    let when = [Expect::Any, Expect::Absent, Expect::Etag(etag)][rng.usize(..3)];
+                    commit = match rng.u8(..3) {
+                        0 => commit.remove("a\0b", &key, when),
+                        _ => commit.put("a\0b", &key, vec![rng.u8(..); rng.usize(..2)], when),
+                    };
+                }
+                let outcome = store.commit(commit).await.map(drop);
+                let records = store.scan("a\0b", b"", 9).await.unwrap().into_iter();
+                outcomes.push((outcome, Vec::from_iter(records.map(|it| (it.key, it.value)))));
+            }
+            assert_eq!(outcomes[0], outcomes[1], "seed {seed}");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_commit_of_several_statements_is_all_or_nothing() {
+    within(DEADLINE_SECONDS, || async {
+        let store = postgres::store().await;
+        let large = (0..4).fold(Commit::new(), |commit, key| {
+            commit.put("notes", &[key], vec![key; 9 << 20], Expect::Absent)
+        });
+        let refused = store.commit(large.clone().remove("notes", b"z", Expect::Etag(Etag(1))));
+        assert_eq!(refused.await, Err(StoreError::Conflict { collection: "notes".into() }));
+        assert_eq!(value(&store, &[0]).await, None);
+        let etag = store.commit(large).await.unwrap();
+        let records = store.scan("notes", b"", 9).await.unwrap();
+        assert_eq!(records.len(), 4);
+        assert!(records.iter().all(|it| it.etag == etag && it.value == vec![it.key[0]; 9 << 20]));
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_claim_waits_for_a_commit_that_has_passed_its_fence() {
+    within(DEADLINE_SECONDS, || async {
+        let url = postgres::url();
+        let store = PostgresStore::connect(&url).await.unwrap();
+        let epoch = store.claim(7).await.unwrap();
+        store.commit(put(b"contended", b"old")).await.unwrap();
+        let (blocker, watcher) = (postgres::session(&url).await, postgres::session(&url).await);
+        let lock = "BEGIN; SELECT FROM warpgrain.records WHERE key = 'contended' FOR UPDATE";
+        blocker.batch_execute(lock).await.unwrap();
+        let waits = async |function: &str| {
+            let query =
+                "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query ~ $1";
+            while watcher.query(query, &[&function]).await.unwrap().is_empty() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        let takeover = async {
+            waits("warpgrain.write").await;
+            store.claim(7).await.unwrap();
+            value(&store, b"contended").await
+        };
+        let unblock = async {
+            waits("warpgrain.claim").await;
+            blocker.batch_execute("COMMIT").await.unwrap();
+        };
+        let commit = store.commit(put(b"contended", b"new").during(epoch));
+        let (committed, seen, ()) = tokio::join!(commit, takeover, unblock);
+        assert!(committed.is_ok(), "{committed:?}");
+        assert_eq!(seen, Some(b"new".into()));
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_schema_is_made_once_survives_a_crash_and_is_refused_when_newer() {
+    within(DEADLINE_SECONDS, || async {
+        let server = Postgres::start().unwrap();
+        let url = server.url();
+        let stores = try_join_all((0..8).map(|_| PostgresStore::connect(&url))).await.unwrap();
+        let first = stores[0].commit(put(b"k", b"1")).await.unwrap();
+
+        server.crash().unwrap();
+        assert!(matches!(stores[0].read("notes", b"k").await, Err(StoreError::Unavailable(_))));
+        let refused = stores[0].commit(put(b"k", b"2")).await;
+        assert!(matches!(refused, Err(StoreError::Unavailable(_))), "{refused:?}");
+        server.resume().unwrap();
+        for store in &stores {
+            assert_eq!(value(store, b"k").await, Some(b"1".into()));
+        }
+        assert_ne!(stores[0].commit(put(b"k", b"3")).await.unwrap(), first);
+
+        let session = postgres::session(&url).await;
+        session.batch_execute("UPDATE warpgrain.version SET number = 99").await.unwrap();
+        let refused = PostgresStore::connect(&url).await.unwrap_err();
+        assert_eq!(refused, StoreError::NewerFormat { found: 99, known: 1 });
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn tls_verifies_both_sides() {
+    within(DEADLINE_SECONDS, || async {
+        let folders = [(); 3].map(|()| tempfile::tempdir().unwrap());
+        let [own, login, stranger] = [(0, "127.0.0.1"), (1, "warpgrain"), (2, "127.0.0.1")]
+            .map(|(folder, name)| Certificates::create(folders[folder].path(), name).unwrap());
+        let server = Postgres::start().unwrap();
+        server.crash().unwrap();
+        for (name, file) in [("cert", &own.certificate), ("key", &own.key), ("ca", &login.ca)] {
+            let path = server.put(name, &fs::read(file).unwrap()).unwrap();
+            server.configure(&format!("ssl_{name}_file = '{}'", path.display())).unwrap();
+        }
+        server.put("data/pg_hba.conf", b"hostssl all all 127.0.0.1/32 cert").unwrap();
+        server.configure("ssl = on").unwrap();
+        server.resume().unwrap();
+
+        let connect = async |trusted: &Certificates, shown: &Certificates| {
+            let [ca, certificate, key] =
+                [&trusted.ca, &shown.certificate, &shown.key].map(|it| it.display());
+            let url =
+                format!("{}?sslrootcert={ca}&sslcert={certificate}&sslkey={key}", server.url());
+            PostgresStore::connect(&url).await
+        };
+        connect(&own, &login).await.unwrap().commit(put(b"k", b"v")).await.unwrap();
+        let untrusted = connect(&stranger, &login).await.unwrap_err().to_string();
+        assert!(untrusted.contains("invalid peer certificate"), "{untrusted}");
+        assert!(connect(&own, &stranger).await.is_err());
+        assert!(PostgresStore::connect(&server.url()).await.is_err());
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_bad_url_is_refused_with_its_cause_and_without_its_password() {
+    within(DEADLINE_SECONDS, || async {
+        let url = postgres::url();
+        let (login, place) = url.split_once('@').unwrap();
+        for (url, cause) in [
+            (format!("mysql://u:hush@{place}"), "must look like postgres://"),
+            (format!("postgres://warpgrain:hush@{place}"), "password authentication failed"),
+            (format!("postgres://warpgrain:a?hush@{place}"), "%3F"),
+            (
+                format!("{login}@{}", place.replace("/postgres", "/absent")),
+                "\"absent\" does not exist",
+            ),
+            (format!("{url}&cluster="), "`cluster` of 1 to 128 bytes"),
+            (format!("{url}&pool_size=0"), "`pool_size` from 1"),
+            (format!("{url}&colour=red"), "unknown option `colour`"),
+            (format!("{url}&sslmode=yes"), "`sslmode`"),
+            (format!("{url}&sslmode=require"), "sslmode=disable"),
+            (format!("{url}&sslrootcert=absent.pem"), "absent.pem"),
+            (format!("{url}&sslkey=key.pem"), "both `sslcert` and `sslkey`"),
+        ] {
+            let error = PostgresStore::connect(&url).await.unwrap_err().to_string();
+            assert!(error.contains(cause) && !error.contains("hush"), "{cause}: {error}");
+        }
+    });
+}
