@@ -11,6 +11,7 @@ use warpgrain_kernels::layout::DeviceData;
 use super::lane::{End, Exception, Outcomes, Pending};
 use super::replies::{Answers, Received, Replies};
 use super::state::Commit;
+use super::words;
 use crate::{CallError, Outcome};
 
 /// What an error names.
@@ -35,7 +36,15 @@ impl Sent {
         Self { pending, target, total, storing: None }
     }
 
+    /// The reply to a single message, if it is there and nothing is special about it.
     #[inline]
+    fn take_reply<R: DeviceData>(&mut self, cx: &mut Context<'_>) -> Option<R> {
+        if self.reaches_durable_grains() {
+            return None;
+        }
+        self.pending.take_reply(cx).map(|cell| words::load(&cell))
+    }
+
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcomes> {
         if self.storing.is_none() {
             let outcomes = ready!(Pin::new(&mut self.pending).poll(cx));
@@ -107,7 +116,7 @@ impl Sent {
 }
 
 macro_rules! futures {
-    ($($(#[$doc:meta])* $name:ident $(<$reply:ident>)? -> $output:ty = $finish:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident $(<$reply:ident>)? -> $output:ty = $finish:expr $(, $shortcut:expr)?;)*) => {$(
         $(#[$doc])*
         #[must_use = "dropping it gives up the messages that still wait for room"]
         pub struct $name $(<$reply>)? (Sent $(, PhantomData<fn() -> $reply>)?);
@@ -124,6 +133,9 @@ macro_rules! futures {
 
             #[inline]
             fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<$output> {
+                $(if let Some(output) = $shortcut(&mut self.0, cx) {
+                    return Poll::Ready(Ok(output));
+                })?
                 let outcomes = ready!(self.0.poll(cx));
                 let finish: fn(&Sent, Outcomes) -> $output = $finish;
                 Poll::Ready(finish(&self.0, outcomes))
@@ -140,7 +152,8 @@ macro_rules! futures {
 
 futures! {
     /// A call in flight; see [`Sender::call`](super::Sender::call).
-    Call<R> -> Result<R, CallError> = |sent, outcomes| sent.received(outcomes).reply(0);
+    Call<R> -> Result<R, CallError> =
+        |sent, outcomes| sent.received(outcomes).reply(0), Sent::take_reply;
 
     /// A bulk call in flight; see [`Sender::call_many`](super::Sender::call_many).
     CallMany<R> -> Replies<R> = |sent, outcomes| Replies::new(sent.received(outcomes));

@@ -25,6 +25,8 @@ use super::step::Steps;
 use super::sweep::Gathering;
 use crate::{Bridge, CallError, CallErrorKind, DeviceError, Outcome};
 
+// Aligned, so that its reference count shares no line with what each call reads.
+#[repr(align(128))]
 pub(super) struct Hub {
     pub program: Arc<Program>,
     pub limits: Limits,

@@ -3,9 +3,9 @@
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
-use warpgrain_kernels::runtime::cell::{CELL_WORDS, Cell, Header, mark};
+pub(super) use super::cells::Cells;
 
 /// Zeroed memory that the host touches only through atomics. Clones share it.
 #[derive(Clone)]
@@ -53,69 +53,5 @@ impl Deref for Shared {
     fn deref(&self) -> &[AtomicU64] {
         // SAFETY: the owner keeps the slice alive.
         unsafe { self.words.as_ref() }
-    }
-}
-
-/// A ring of `CELLS` cells, in the format of [`warpgrain_kernels::runtime::cell`].
-pub(super) struct Cells<const CELLS: usize>(Shared);
-
-impl<const CELLS: usize> Cells<CELLS> {
-    pub(super) fn new(memory: Shared) -> Self {
-        Self(memory.part(0..32 * CELLS))
-    }
-
-    #[inline]
-    fn at(&self, position: u32) -> &[AtomicU64; 4] {
-        &self.0.as_chunks().0[..CELLS][position as usize % CELLS]
-    }
-
-    /// Writes a cell. Each unit's tag goes last, so that it vouches for the unit's words.
-    #[inline]
-    pub(super) fn write(&self, position: u32, tags: [u32; 2], words: &Cell) {
-        let (at, lap) = (self.at(position), mark(position, CELLS));
-        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
-        at[1].store(pair(words[1], words[2]), Ordering::Relaxed);
-        at[0].store(pair(tags[0] | lap, words[0]), Ordering::Release);
-        at[3].store(pair(words[4], words[5]), Ordering::Relaxed);
-        at[2].store(pair(tags[1] | lap, words[3]), Ordering::Release);
-    }
-
-    /// Writes a message of `header.cells` cells.
-    pub(super) fn write_message(&self, position: u32, header: Header, words: &[u32]) {
-        let (mut tags, mut chunks) = (header.tags(), words.chunks(CELL_WORDS));
-        for offset in 0..header.cells as u32 {
-            let (mut cell, chunk) = (Cell::default(), chunks.next().unwrap_or_default());
-            cell[..chunk.len()].copy_from_slice(chunk);
-            self.write(position.wrapping_add(offset), std::mem::take(&mut tags), &cell);
-        }
-    }
-
-    /// The tags and words of a cell, if both its units are there.
-    #[inline]
-    pub(super) fn read(&self, position: u32) -> Option<([u32; 2], Cell)> {
-        let (at, lap) = (self.at(position), mark(position, CELLS));
-        let (a, c) = (at[0].load(Ordering::Acquire), at[2].load(Ordering::Acquire));
-        if a as u32 & 15 != lap || c as u32 & 15 != lap {
-            return None;
-        }
-        let (b, d) = (at[1].load(Ordering::Relaxed), at[3].load(Ordering::Relaxed));
-        let words = [a >> 32, b, b >> 32, c >> 32, d, d >> 32].map(|word| word as u32);
-        Some(([a as u32, c as u32], words))
-    }
-
-    /// Appends the words of the message at `position`, if all its cells are there.
-    #[inline]
-    pub(super) fn read_message(&self, position: u32, into: &mut Vec<Cell>) -> Option<Header> {
-        let (tags, words) = self.read(position)?;
-        let (header, before) = (Header::from_tags(tags), into.len());
-        into.push(words);
-        for offset in 1..header.cells as u32 {
-            let Some((_, words)) = self.read(position.wrapping_add(offset)) else {
-                into.truncate(before);
-                return None;
-            };
-            into.push(words);
-        }
-        Some(header)
     }
 }

@@ -8,7 +8,9 @@
 //! A silo has a [`Runtime`] inside it. Start one yourself only to do without host grains and stores.
 
 mod builder;
+mod cache;
 mod call;
+mod cells;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;

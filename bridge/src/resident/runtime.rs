@@ -62,7 +62,9 @@ impl Runtime {
     /// A new sender. Making one costs next to nothing.
     #[inline]
     pub fn sender(&self) -> Sender {
-        Sender::new(&self.ports[home() % self.ports.len()])
+        let (before, from_home) = self.ports.split_at(home() % self.ports.len());
+        let quiet = from_home.iter().chain(before).find(|port| !port.lane().is_streaming());
+        Sender::new(quiet.unwrap_or(&from_home[0]))
     }
 
     /// Subscribes to a topic, or by a wildcard to all topics of the same types below a prefix.

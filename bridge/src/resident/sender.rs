@@ -25,6 +25,9 @@ use crate::topic::directory::{Named, Types};
 /// messages of one sender and its clones run in that order at each grain, for each route: direct,
 /// or through one topic. Dropping a future gives up those of its messages that still wait in line.
 ///
+/// On the CPU device, calls run on the thread that awaits them. One that is not polled may wait
+/// for 20 ms before the runtime runs it.
+///
 /// ```
 /// use warpgrain_bridge::resident::Runtime;
 /// use warpgrain_bridge::{Bridge, Device, DeviceData, resident};
@@ -67,16 +70,18 @@ impl Sender {
     /// The same sender, with another deadline for each call. A deadline is noticed within 20 ms.
     #[must_use]
     #[inline]
-    pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+    pub fn with_timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
     }
 
     /// The same sender, whose messages a `settle` that waits for `cause` waits for too.
     #[must_use]
     #[inline]
     #[doc(hidden)]
-    pub fn with_cause(self, cause: &Cause) -> Self {
-        Self { epoch: Some(cause.epoch() as u8), ..self }
+    pub fn with_cause(mut self, cause: &Cause) -> Self {
+        self.epoch = Some(cause.epoch() as u8);
+        self
     }
 
     /// Calls a grain's method.
@@ -155,7 +160,7 @@ impl Sender {
         AskMany::new(self.to_topic(cell::ASK, topic, messages))
     }
 
-    #[inline]
+    #[inline(always)]
     fn to_grains<G: Resident, A: DeviceData, R: DeviceData>(
         &self,
         method: Method<G, A, R>,
@@ -207,7 +212,7 @@ impl Sender {
         Ok(named)
     }
 
-    #[inline]
+    #[inline(always)]
     fn submit<K: DeviceData, M: DeviceData>(
         &self,
         mut request: Request,
@@ -222,6 +227,13 @@ impl Sender {
             words::encode(&messages[index].0, &messages[index].1, room);
         });
         Sent::new(pending, target, messages.len())
+    }
+}
+
+impl Drop for Sender {
+    #[inline]
+    fn drop(&mut self) {
+        self.port.lane().leave(self.number);
     }
 }
 

@@ -25,6 +25,8 @@ use crate::topics::Pumps;
 /// [`shutdown`](Self::shutdown) waits for that.
 pub struct Silo(Arc<Handle>);
 
+// Each call counts a reference, and clones that lie side by side go to different threads.
+#[repr(align(128))]
 struct Handle {
     parts: Arc<Parts>,
     terms: Terms,

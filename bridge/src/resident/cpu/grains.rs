@@ -11,8 +11,14 @@ use warpgrain_kernels::runtime::GrainEntry;
 use warpgrain_kernels::runtime::cell::{BEING_ACTIVATED, LIVE, REMOVED, hash_key};
 
 use crate::DeviceError;
+use crate::resident::cache::{prefetch, prefetch_to_write, use_huge_pages};
 use crate::resident::executor::{Plan, index_entries};
 use crate::resident::state::Shape;
+
+/// With one grain for so many entries, nearly every page of an index is in use.
+const ENTRIES_OF_A_SPARSE_GRAIN: usize = 256;
+/// How much of an index is moved to huge pages while a message waits.
+const MOVED_AT_ONCE: usize = 32 << 20;
 
 pub(super) struct GrainTable {
     index: Box<[AtomicU32]>,
@@ -129,7 +135,7 @@ impl GrainTable {
         self.records
             .get(number.wrapping_sub(1).wrapping_mul(self.shape.stride))
             .into_iter()
-            .for_each(prefetch);
+            .for_each(prefetch_to_write);
     }
 
     /// The grain that a message is for, unless only the host can bring it.
@@ -170,6 +176,10 @@ impl GrainTable {
     fn activate(&self, key: &[u32]) -> Option<Grain> {
         let has_room = |count| (count < self.capacity).then_some(count + 1);
         let grain = Grain(self.count.fetch_update(Relaxed, Relaxed, has_room).ok()? as u32);
+        if grain.0 as usize == self.index.len() / ENTRIES_OF_A_SPARSE_GRAIN {
+            use_huge_pages(&self.index, MOVED_AT_ONCE);
+            use_huge_pages(&self.records, 0);
+        }
         // SAFETY: this thread alone has the record's number, and nothing reads the key or the state
         // before `LIVE` is set. Both lie inside the record.
         unsafe {
@@ -234,16 +244,4 @@ fn relax(spins: &mut u32) {
         64..256 => std::thread::yield_now(),
         _ => std::thread::sleep(std::time::Duration::from_micros(50)),
     }
-}
-
-#[inline]
-fn prefetch<T>(at: &T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch changes nothing that a program can see, and every x86-64 has it.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(at).cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = at;
 }

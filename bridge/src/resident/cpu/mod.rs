@@ -1,12 +1,13 @@
 //! The CPU executor: the same lanes, replies and events as on a GPU, served by a pool of threads.
 //!
 //! One task at a time serves a lane or a ring, a tile at a time, which keeps that queue's order. A
-//! tile that will take long is split by grain over the pool. A lone call to a sleeping lane runs
-//! on its caller's thread, since waking another takes far longer than a turn.
+//! tile of slow turns is split by grain over the pool. Single calls to a sleeping lane run on their
+//! caller's thread, since waking another takes far longer than a turn.
 
 mod grains;
 mod letters;
 mod maintenance;
+mod pace;
 mod rings;
 mod run;
 mod sends;
@@ -26,7 +27,8 @@ use warpgrain_kernels::runtime::limits::FIRST_POSITION;
 use self::grains::GrainTable;
 use self::letters::Letters;
 use self::rings::Rings;
-use self::tile::{Queue, Worker};
+use self::tile::{Queue, TILE_CELLS, Worker};
+use super::cache::Padded;
 use super::executor::{Built, Executor, Job, Plan, Rows, Sizes, Uploaded};
 use super::hub::Hub;
 use super::limits::{GATES_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
@@ -44,6 +46,7 @@ const HALTED: u8 = 2;
 
 struct Cpu(Arc<Machine>);
 
+#[repr(align(128))]
 struct Machine {
     threads: usize,
     /// Started by the first work that needs it.
@@ -69,10 +72,6 @@ struct Machine {
     window: OnceLock<Shared>,
     stopped: AtomicBool,
 }
-
-#[derive(Default)]
-#[repr(align(128))]
-struct Padded<T>(T);
 
 /// With a hub, the executor takes over its lanes and gates from a GPU.
 pub(super) fn build(plan: &Plan, from: Option<&Hub>) -> Result<Built, DeviceError> {
@@ -125,7 +124,7 @@ impl Machine {
         match pool {
             Ok(pool) => pool.spawn(move || {
                 let next = machine.ready.lock().pop_front();
-                next.into_iter().for_each(|queue| machine.serve(&own, queue));
+                next.into_iter().for_each(|queue| machine.serve(&own, queue, false));
             }),
             Err(why) => {
                 hub.lose_device(DeviceError::NoThread(why.clone()).to_string());
@@ -133,8 +132,9 @@ impl Machine {
         }
     }
 
-    /// Serves one tile, and has the pool go on if there is more.
-    fn serve(self: &Arc<Self>, hub: &Arc<Hub>, queue: Queue) {
+    /// Serves a queue for a short while, and has the pool go on if there is more. With `inline`,
+    /// the thread is a caller's.
+    fn serve(self: &Arc<Self>, hub: &Arc<Hub>, queue: Queue, inline: bool) {
         if self.stopped.load(Ordering::Relaxed) {
             return;
         }
@@ -145,10 +145,17 @@ impl Machine {
                     return;
                 }
                 let (head, worker) = &mut *own;
-                *head = worker.serve_lane(self, hub, lane, *head);
-                let head = *head;
+                let waiting = hub.lanes[lane].rings().tail().wrapping_sub(*head) as usize;
+                if inline && worker.pace.is_worth_a_wake(waiting) {
+                    return self.schedule(hub, queue);
+                }
+                let most = if inline { worker.pace.tile_cells() } else { TILE_CELLS };
+                let start = *head;
+                while (head.wrapping_sub(start) as usize) < waiting.min(most) {
+                    *head = worker.serve_lane(self, hub, lane, *head);
+                }
                 drop(own);
-                hub.lanes[lane].service_and_sleep(hub, Some(head))
+                hub.lanes[lane].service_and_sleep(hub)
             }
             Queue::Ring(ring) => {
                 let worker = self.rings.worker(ring);
@@ -211,7 +218,7 @@ impl Executor for Cpu {
 
     fn wake(&self, hub: &Arc<Hub>, lane: usize, inline: bool) {
         if inline {
-            self.0.serve(hub, Queue::Lane(lane));
+            self.0.serve(hub, Queue::Lane(lane), true);
         } else {
             self.0.schedule(hub, Queue::Lane(lane));
         }

@@ -9,16 +9,15 @@ use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, words_for
 
 use super::Machine;
 use super::grains::{Grain, GrainTable};
+use super::pace::{Pace, TIMED_FROM};
 use super::run::{Runner, Scratch};
 use crate::resident::event::{self, Body, Event, Origin};
 use crate::resident::hub::Hub;
 use crate::resident::snapshot::Snapshot;
 
 pub(super) const TILE_CELLS: usize = 4096;
-/// A tile that is expected to take longer is split over the pool.
-const SPLIT_FROM: Duration = Duration::from_micros(200);
 /// How many lookups ahead memory is fetched.
-const AHEAD: usize = 8;
+const AHEAD: usize = 12;
 
 #[derive(Clone, Copy)]
 pub(super) enum Queue {
@@ -164,8 +163,7 @@ pub(super) struct Worker {
     answering: Vec<Answering>,
     replies: Vec<[AtomicU32; CELL_WORDS]>,
     scratch: Scratch,
-    /// How long an item took in the last tile of some size.
-    item_time: Duration,
+    pub pace: Pace,
 }
 
 impl Worker {
@@ -178,7 +176,7 @@ impl Worker {
         head: u32,
     ) -> u32 {
         let rings = hub.lanes[lane].rings();
-        let available = TILE_CELLS.min(rings.tail().wrapping_sub(head) as usize);
+        let available = self.pace.tile_cells().min(rings.tail().wrapping_sub(head) as usize);
         let Messages { headers, cells } = &mut self.messages;
         headers.clear();
         cells.clear();
@@ -194,6 +192,7 @@ impl Worker {
         }
         self.run(machine, hub, Some((lane, head)));
 
+        let replies = rings.replies.view();
         for (&(header, at), answering) in self.messages.headers.iter().zip(&self.answering) {
             let (late, items) = (answering.late.load(Relaxed), answering.items);
             let is_late = late > 0 || header.kind == cell::ASK && items != 1;
@@ -208,11 +207,7 @@ impl Worker {
                 if offset == at && (is_late || header.kind == cell::PUBLISH) {
                     (words[0], words[1]) = (items, late);
                 }
-                rings.replies.write(
-                    head.wrapping_add(offset as u32),
-                    std::mem::take(&mut tags),
-                    &words,
-                );
+                replies.write(head.wrapping_add(offset as u32), std::mem::take(&mut tags), &words);
             }
         }
         head.wrapping_add(length as u32)
@@ -235,17 +230,14 @@ impl Worker {
             let items = self.expand(machine, hub, message, lane.is_some());
             self.answering.push(Answering { items, late: AtomicU32::new(0) });
         }
-        let Self { messages, grains, snapshot, items, answering, replies, scratch, item_time } =
-            self;
+        let Self { messages, grains, snapshot, items, answering, replies, scratch, pace } = self;
         let tile = Tile { machine, hub, grains, snapshot, messages, lane, answering, replies };
         tile.find_grains(items);
-        if items.len() < 2 * AHEAD {
+        if items.len() < TIMED_FROM {
             return Runner::new(&tile, scratch).run(items.iter());
         }
 
-        let expected = *item_time * items.len() as u32;
-        let parts =
-            machine.threads.min((expected.as_micros() / SPLIT_FROM.as_micros()) as usize + 1);
+        let parts = machine.threads.min(pace.parts(items.len()));
         let run_part = |part: usize, scratch: &mut Scratch| {
             let began = Instant::now();
             let own = items.iter().filter(|item| parts == 1 || item.to.spread() % parts == part);
@@ -259,7 +251,7 @@ impl Worker {
             }
             _ => (0..parts).map(|part| run_part(part, scratch)).sum::<Duration>(),
         };
-        *item_time = took / items.len() as u32;
+        pace.note(took, items.len());
     }
 
     /// Adds a message's items, and returns how many its reply counts.

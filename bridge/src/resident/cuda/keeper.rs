@@ -78,7 +78,7 @@ impl Keeper {
             }
             self.desk.outbox.drain(&self.hub);
             let lanes = self.hub.lanes.iter();
-            let awake = lanes.filter(|lane| !lane.service_and_sleep(&self.hub, None)).count() > 0;
+            let awake = lanes.filter(|lane| !lane.service_and_sleep(&self.hub)).count() > 0;
             let mut orders = self.desk.orders.lock();
             (orders.running, orders.awake) = (false, orders.awake || awake || !idle);
             orders.waiters.clear();

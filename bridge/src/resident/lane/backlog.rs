@@ -29,6 +29,12 @@ impl Backlog {
         self.lines.is_empty() || self.turns.is_empty() && !self.lines.contains_key(&sender)
     }
 
+    /// Whether any sender waits for its turn.
+    #[inline]
+    pub(super) fn has_turns(&self) -> bool {
+        !self.turns.is_empty()
+    }
+
     pub(super) fn push(&mut self, sender: u64, op: usize) {
         let line = self.lines.entry(sender).or_insert_with(|| {
             self.turns.push_back(sender);

@@ -6,10 +6,16 @@
 //!
 //! The same lock settles the race between parking and a new message: the executor goes to sleep
 //! only if it finds nothing new under it, and a writer that finds it asleep wakes it.
+//!
+//! On the CPU, a call that joins other open ones leaves the executor asleep: the first of them to be
+//! polled runs them all on its own thread. They fall due for the executor as soon as anything waits
+//! behind them, or if a whole check of the deadlines passes without a poll.
 
 mod backlog;
 mod op;
 mod pending;
+mod port;
+mod single;
 mod traffic;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -17,17 +23,22 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Instant;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use warpgrain_kernels::runtime::launch::{LANE_BYTES, LANE_REPLIES, LANE_REQUESTS};
 use warpgrain_kernels::runtime::limits::{FIRST_POSITION, LANE_CELLS};
 
 pub(super) use self::op::{End, Exception, Outcomes, Part, Request, Until};
-pub(super) use self::pending::{Pending, Port};
+pub(super) use self::pending::Pending;
+pub(super) use self::port::Port;
 use self::traffic::Traffic;
+use super::cache::Padded;
 use super::hub::Hub;
 use super::memory::{Cells, Shared};
 use super::settle::Counts;
 use crate::CallErrorKind;
+
+/// A sender streams once it has sent so many messages in a row without waiting for the last.
+const STREAK: usize = 16;
 
 /// The memory that a lane shares with its device.
 pub(super) struct Rings {
@@ -61,6 +72,9 @@ pub(super) struct Lane {
     rings: Rings,
     /// Those that the CPU uses after a GPU has failed, which may still write to the first.
     spare_rings: OnceLock<Rings>,
+    /// The sender that streams through the lane, or 0. New senders keep away from it, since two
+    /// tasks that started on one thread would else fight over the lock from two.
+    streamer: Padded<AtomicU64>,
     state: Mutex<State>,
     /// Copies of the tail and of how far replies are taken, to look at without the lock.
     tail: AtomicU64,
@@ -79,6 +93,10 @@ struct State {
     awake: bool,
     /// Whether the deadlines are being checked.
     watched: bool,
+    /// How far replies were taken at the last check.
+    checked: u64,
+    /// The last sender, and how many messages it has sent in a row without waiting for the last.
+    streak: (u64, usize),
     refuses_users: bool,
     closed: Option<CallErrorKind>,
 }
@@ -89,12 +107,15 @@ impl Lane {
             index,
             rings: Rings::new(memory, index, FIRST_POSITION),
             spare_rings: OnceLock::new(),
+            streamer: Padded::default(),
             state: Mutex::new(State {
                 traffic: Traffic::new(),
                 shown: FIRST_POSITION.into(),
                 routing: 0,
                 awake: false,
                 watched: false,
+                checked: FIRST_POSITION.into(),
+                streak: (0, 0),
                 refuses_users: false,
                 closed: None,
             }),
@@ -123,54 +144,95 @@ impl Lane {
         self.state.lock().traffic.tail as u32
     }
 
-    /// Runs `change` under the lock, and then does all that follows from it. With `inline`, the
-    /// executor may serve a sleeping lane on this thread.
+    /// Whether some sender streams through the lane.
     #[inline]
-    fn with<R>(&self, hub: &Arc<Hub>, inline: bool, change: impl FnOnce(&mut State) -> R) -> R {
+    pub(super) fn is_streaming(&self) -> bool {
+        self.streamer.0.load(Ordering::Relaxed) != 0
+    }
+
+    /// Notes that a sender may have gone.
+    #[inline]
+    pub(super) fn leave(&self, sender: u64) {
+        if self.streamer.0.load(Ordering::Relaxed) == sender {
+            self.streamer.0.store(0, Ordering::Relaxed);
+        }
+    }
+
+    /// Notes that a user is about to send so many messages.
+    #[inline]
+    fn note_sender(&self, state: &mut State, sender: u64, messages: usize) {
+        let goes_on = state.streak.0 == sender && state.traffic.open() > 0;
+        let before = if goes_on { state.streak.1.min(STREAK) } else { 0 };
+        state.streak = (sender, before.saturating_add(messages));
+        if state.streak.1 >= STREAK && !self.is_streaming() {
+            self.streamer.0.store(sender, Ordering::Relaxed);
+        }
+    }
+
+    /// Runs `change` under the lock, and then does all that follows from it.
+    #[inline]
+    fn with<R>(&self, hub: &Arc<Hub>, change: impl FnOnce(&mut State) -> R) -> R {
         let mut state = self.state.lock();
         let result = change(&mut state);
-        state.traffic.refill(self.rings());
-        let tail = state.traffic.tail;
-        let mut wakes = false;
+        self.release(hub, state, false);
+        result
+    }
+
+    /// Does all that follows from a change. With `inline`, the executor may serve a sleeping lane
+    /// on this thread.
+    fn release(&self, hub: &Arc<Hub>, mut guard: MutexGuard<'_, State>, inline: bool) {
+        let state = &mut *guard;
+        if state.traffic.backlog.has_turns() {
+            state.traffic.refill(self.rings());
+        }
+        let Traffic { tail, reaped, due, .. } = state.traffic;
         if tail != state.shown && state.closed.is_none() {
             self.tail.store(tail, Ordering::Release);
             if state.routing == 0 || hub.executor().routing() >= state.routing {
                 self.rings().tail[0].store(tail & 0xFFFF_FFFF, Ordering::Release);
                 (state.shown, state.routing) = (tail, 0);
             }
-            wakes = !std::mem::replace(&mut state.awake, true);
         }
-        self.reaped.store(state.traffic.reaped, Ordering::Relaxed);
-        if state.traffic.poller.is_some() || state.traffic.reaped == tail {
+        let wakes = !state.awake && due > reaped;
+        state.awake |= wakes;
+        self.reaped.store(reaped, Ordering::Relaxed);
+        if state.traffic.poller.is_some() || reaped == tail {
             self.unattended.store(false, Ordering::Relaxed);
         }
+        let effects = &state.traffic.effects;
+        if wakes || !effects.wakers.is_empty() || !effects.failures.is_empty() {
+            self.wake(hub, guard, wakes.then_some(inline));
+        }
+    }
+
+    /// Wakes the futures that can end, and the executor if told how.
+    #[inline(never)]
+    fn wake(&self, hub: &Arc<Hub>, mut state: MutexGuard<'_, State>, inline: Option<bool>) {
         let effects = &mut state.traffic.effects;
         // A failure is on record before its operation can be seen to have ended.
         effects.failures.drain(..).for_each(|error| hub.failures.record(error));
         let wakers: smallvec::SmallVec<[Waker; 4]> = effects.wakers.drain(..).collect();
         drop(state);
 
-        if wakes {
+        if let Some(inline) = inline {
             hub.executor().wake(hub, self.index, inline);
         }
         wakers.into_iter().for_each(Waker::wake);
-        result
     }
 
     /// Takes the replies that have come. Returns whether there were any.
     #[cfg(feature = "cuda")]
     pub(super) fn service(&self, hub: &Arc<Hub>) -> bool {
-        self.with(hub, false, |state| state.traffic.reap(self.rings()))
+        self.with(hub, |state| state.traffic.reap(self.rings()))
     }
 
-    /// Takes the replies that have come, for an executor that has read up to `head`, or else up to
-    /// those replies. Returns whether it may sleep, since it will be woken for anything later.
-    pub(super) fn service_and_sleep(&self, hub: &Arc<Hub>, head: Option<u32>) -> bool {
-        self.with(hub, false, |state| {
+    /// Takes the replies that have come. Returns whether the executor may sleep, since it will be
+    /// woken for anything later.
+    pub(super) fn service_and_sleep(&self, hub: &Arc<Hub>) -> bool {
+        self.with(hub, |state| {
             state.traffic.reap(self.rings());
             state.traffic.refill(self.rings());
-            let head = head.unwrap_or(state.traffic.reaped as u32);
-            state.awake = state.traffic.tail as u32 != head && state.closed.is_none();
+            state.awake = state.traffic.due > state.traffic.reaped;
             !state.awake
         })
     }
@@ -193,7 +255,7 @@ impl Lane {
 
     /// Notes that one event of the message at `position` has come to its end.
     pub(super) fn resolve(&self, hub: &Arc<Hub>, position: u64, parts: Vec<Part>) {
-        self.with(hub, false, |state| {
+        self.with(hub, |state| {
             if state.closed.is_none() {
                 state.traffic.resolve(position, parts);
                 state.traffic.reap(self.rings());
@@ -203,11 +265,16 @@ impl Lane {
 
     /// Ends the operations that are past their deadline. Returns whether to check again.
     pub(super) fn expire(&self, hub: &Arc<Hub>, now: Instant) -> bool {
-        self.with(hub, false, |state| {
+        self.with(hub, |state| {
             if state.watched {
-                state.traffic.reap(self.rings());
-                state.traffic.expire(now);
-                state.watched = state.traffic.has_deadlines();
+                let traffic = &mut state.traffic;
+                traffic.reap(self.rings());
+                traffic.expire(now);
+                if std::mem::replace(&mut state.checked, traffic.reaped) == traffic.reaped {
+                    traffic.due = traffic.tail;
+                    state.watched = traffic.has_deadlines();
+                    self.streamer.0.store(0, Ordering::Relaxed);
+                }
             }
             state.watched
         })
@@ -215,7 +282,7 @@ impl Lane {
 
     /// Takes the replies of all turns before a cut, and marks later ones as after it.
     pub(super) fn note_cut(&self, hub: &Arc<Hub>, cut: u64) {
-        self.with(hub, false, |state| {
+        self.with(hub, |state| {
             state.traffic.reap(self.rings());
             state.traffic.cut = cut;
         });
@@ -223,8 +290,9 @@ impl Lane {
 
     /// How many operations have started and finished in each epoch.
     pub(super) fn counts(&self, hub: &Arc<Hub>) -> Counts {
-        self.with(hub, false, |state| {
+        self.with(hub, |state| {
             state.traffic.reap(self.rings());
+            state.traffic.due = state.traffic.tail;
             state.traffic.counts
         })
     }
@@ -237,7 +305,7 @@ impl Lane {
 
     /// Ends all operations, and refuses any more.
     pub(super) fn close(&self, hub: &Arc<Hub>, kind: &CallErrorKind) {
-        self.with(hub, false, |state| {
+        self.with(hub, |state| {
             if state.closed.is_none() {
                 state.traffic.reap(self.rings());
                 state.traffic.close(kind);

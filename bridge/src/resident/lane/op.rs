@@ -63,10 +63,18 @@ impl Request {
     }
 
     /// Whether `settle` waits for it. A probe is how `settle` looks.
+    #[inline]
     pub(super) fn counts(&self) -> bool {
         self.header.kind != cell::PROBE
     }
 
+    /// The cells that each message fills. Any others are padding.
+    #[inline]
+    pub(super) fn filled_cells(&self) -> usize {
+        cells_for(self.words)
+    }
+
+    #[inline]
     pub(super) fn is_from_user(&self) -> bool {
         self.timeout.is_some()
     }
@@ -146,8 +154,8 @@ pub(super) struct Op {
     pub total: usize,
     pub written: usize,
     pub reaped: usize,
-    /// The words of the last messages, which did not fit the lane at once.
-    pub unsent: Vec<u32>,
+    /// The cells of the last messages, which did not fit the lane at once.
+    pub unsent: Vec<Cell>,
     /// The messages whose outcome is still to come by events.
     pub late: BTreeSet<usize>,
     pub outcomes: Outcomes,

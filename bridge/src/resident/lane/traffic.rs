@@ -7,20 +7,32 @@ use std::time::Instant;
 
 use slab::Slab;
 use smallvec::SmallVec;
-use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header};
+use warpgrain_kernels::runtime::cell::{self, Cell, Header};
 use warpgrain_kernels::runtime::limits::{FIRST_POSITION, LANE_CELLS};
 
 use super::Rings;
 use super::backlog::Backlog;
 use super::op::{Exception, Op, Outcomes, Part, Request};
+use super::single::Single;
 use crate::resident::limits::{LATE_WINDOW, MAX_WAITING};
 use crate::resident::settle::Counts;
 use crate::{CallError, CallErrorKind, Overload};
 
-/// Messages of one operation that lie one after the other in the lane.
-struct Run {
-    op: usize,
-    count: usize,
+/// The cells that are encoded before they are written, if a message has several.
+const SCRATCH_CELLS: usize = 32;
+
+/// What a future knows its messages by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ticket {
+    Op(u32),
+    Single(u32),
+}
+
+/// Messages of one ticket that lie one after the other in the lane.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub ticket: Ticket,
+    pub count: u32,
 }
 
 /// A message whose outcome comes by events, which may be seen before or after its reply.
@@ -43,15 +55,18 @@ pub(super) struct Traffic {
     /// Positions do not wrap here; the rings use their low 32 bits.
     pub tail: u64,
     pub reaped: u64,
+    /// Up to here the executor must serve by itself. What follows is left to its callers' polls.
+    pub due: u64,
     pub ops: Slab<Op>,
-    runs: VecDeque<Run>,
-    backlog: Backlog,
+    pub singles: Slab<Single>,
+    pub runs: VecDeque<Run>,
+    pub backlog: Backlog,
     late: HashMap<u64, Late>,
     pub counts: Counts,
     /// The last cut that has started.
     pub cut: u64,
-    /// The operation whose future looks for everybody's replies.
-    pub poller: Option<usize>,
+    /// The future that looks for everybody's replies.
+    pub poller: Option<Ticket>,
     pub effects: Effects,
 }
 
@@ -60,7 +75,9 @@ impl Traffic {
         Self {
             tail: FIRST_POSITION.into(),
             reaped: FIRST_POSITION.into(),
+            due: FIRST_POSITION.into(),
             ops: Slab::new(),
+            singles: Slab::new(),
             runs: VecDeque::new(),
             backlog: Backlog::default(),
             late: HashMap::new(),
@@ -80,64 +97,76 @@ impl Traffic {
         request: Request,
         total: usize,
         encode: impl Fn(usize, &mut [u8]),
-    ) -> Result<usize, CallErrorKind> {
-        let (header, words) = (request.header, request.words);
+    ) -> Result<u32, CallErrorKind> {
+        let (header, filled) = (request.header, request.filled_cells());
         let may_write = self.backlog.lets_pass(request.sender);
         let now = if may_write { self.room(header).min(total) } else { 0 };
         if now < total && request.is_from_user() && self.ops.len() >= MAX_WAITING {
             return Err(CallErrorKind::Overloaded(Overload::Waiting));
         }
 
+        let (ring, tags, tail) = (rings.requests.view(), header.tags(), self.tail as u32);
         if header.cells == 1 {
-            let tags = header.tags();
             for message in 0..now {
                 let mut cell = Cell::default();
                 encode(message, bytemuck::cast_slice_mut(&mut cell));
-                rings.requests.write((self.tail as u32).wrapping_add(message as u32), tags, &cell);
+                ring.write(tail.wrapping_add(message as u32), tags, &cell);
             }
         } else {
-            let mut scratch = SmallVec::<[u32; 4 * CELL_WORDS]>::from_elem(0, words);
-            for message in 0..now {
-                encode(message, bytemuck::cast_slice_mut(&mut scratch));
-                let position = self.tail + (message * header.cells) as u64;
-                rings.requests.write_message(position as u32, header, &scratch);
+            // Several at a time, since a load right behind stores of other widths waits for them.
+            let group = now.clamp(1, (SCRATCH_CELLS / filled).max(1));
+            let mut scratch =
+                SmallVec::<[Cell; SCRATCH_CELLS]>::from_elem(Cell::default(), group * filled);
+            for first in (0..now).step_by(group) {
+                for (message, room) in (first..now).zip(scratch.chunks_exact_mut(filled)) {
+                    encode(message, bytemuck::cast_slice_mut(room));
+                }
+                for (message, words) in (first..now).zip(scratch.chunks_exact(filled)) {
+                    let position = tail.wrapping_add((message * header.cells) as u32);
+                    ring.write_message(position, tags, header.cells, words);
+                }
             }
         }
 
-        let mut op = Op::new(request, total);
-        if now < total {
-            op.unsent = vec![0; (total - now) * words];
-            for (message, room) in (now..).zip(op.unsent.chunks_exact_mut(words.max(1))) {
-                encode(message, bytemuck::cast_slice_mut(room));
-            }
+        let mut unsent = vec![Cell::default(); (total - now) * filled];
+        for (message, room) in (now..).zip(unsent.chunks_exact_mut(filled)) {
+            encode(message, bytemuck::cast_slice_mut(room));
         }
-        self.counts.started[header.epoch] += u64::from(request.counts());
-        let id = self.ops.insert(op);
-        self.advance(id, now);
-        if now < total {
+        Ok(self.begin(request, now, total, unsent))
+    }
+
+    fn begin(&mut self, request: Request, written: usize, total: usize, unsent: Vec<Cell>) -> u32 {
+        self.counts.started[request.header.epoch] += u64::from(request.counts());
+        let id = self.ops.insert(Op { unsent, ..Op::new(request, total) });
+        self.advance(id, written);
+        if written < total {
+            self.due = self.tail;
             self.backlog.push(request.sender, id);
         }
-        Ok(id)
+        id as u32
+    }
+
+    #[inline]
+    pub(super) fn free_cells(&self) -> usize {
+        LANE_CELLS - (self.tail - self.reaped) as usize
     }
 
     #[inline]
     fn room(&self, header: Header) -> usize {
-        let cells = LANE_CELLS - (self.tail - self.reaped) as usize;
-        if header.cells == 1 { cells } else { cells / header.cells }
+        self.free_cells() / header.cells
     }
 
-    #[inline]
     fn advance(&mut self, id: usize, count: usize) {
         if count > 0 {
             let op = &mut self.ops[id];
             op.written += count;
             self.tail += (count * op.request.header.cells) as u64;
-            self.runs.push_back(Run { op: id, count });
+            self.due = self.tail;
+            self.runs.push_back(Run { ticket: Ticket::Op(id as u32), count: count as u32 });
         }
     }
 
     /// Gives the lane's free room to the senders that wait, in turn.
-    #[inline]
     pub(super) fn refill(&mut self, rings: &Rings) {
         while let Some(id) = self.backlog.next() {
             let op = &self.ops[id];
@@ -145,22 +174,18 @@ impl Traffic {
                 self.backlog.pause();
                 continue;
             }
-            let (header, words, left) =
-                (op.request.header, op.request.words, op.total - op.written);
+            let (header, filled, left) =
+                (op.request.header, op.request.filled_cells(), op.total - op.written);
             let share = left.min(LANE_CELLS / 8 / header.cells);
             if self.room(header) < share {
+                self.due = self.tail;
                 return;
             }
-            let unsent = &op.unsent[op.unsent.len() - left * words..];
-            for message in 0..share {
-                let position = self.tail + (message * header.cells) as u64;
-                let words = &unsent[message * words..][..words];
-                match <&Cell>::try_from(words) {
-                    Ok(cell) if header.cells == 1 => {
-                        rings.requests.write(position as u32, header.tags(), cell);
-                    }
-                    _ => rings.requests.write_message(position as u32, header, words),
-                }
+            let (ring, tags, tail) = (rings.requests.view(), header.tags(), self.tail as u32);
+            let unsent = op.unsent[op.unsent.len() - left * filled..].chunks_exact(filled);
+            for (message, words) in unsent.take(share).enumerate() {
+                let position = tail.wrapping_add((message * header.cells) as u32);
+                ring.write_message(position, tags, header.cells, words);
             }
             self.advance(id, share);
             self.backlog.served(share == left);
@@ -172,11 +197,15 @@ impl Traffic {
     }
 
     /// Takes the replies that have arrived, in order. Returns whether there were any.
-    #[inline]
     pub(super) fn reap(&mut self, rings: &Rings) -> bool {
         let before = self.reaped;
-        while let Some(&Run { op: id, count }) = self.runs.front() {
-            let reaped = self.reap_run(rings, id, count);
+        while let Some(&Run { ticket, count }) = self.runs.front() {
+            let id = match ticket {
+                Ticket::Single(id) if self.reap_single(rings, id) => continue,
+                Ticket::Single(_) => break,
+                Ticket::Op(id) => id as usize,
+            };
+            let reaped = self.reap_run(rings, id, count as usize) as u32;
             if reaped < count {
                 self.runs[0].count -= reaped;
                 break;
@@ -187,41 +216,41 @@ impl Traffic {
         self.reaped != before
     }
 
-    #[inline]
+    #[inline(never)]
     fn reap_run(&mut self, rings: &Rings, id: usize, count: usize) -> usize {
-        let mut done = 0;
+        let (ring, mut done) = (rings.replies.view(), 0);
         while done < count {
             let op = &mut self.ops[id];
             let (cells, heard) = (op.request.header.cells, op.is_heard());
             let kept = if heard { op.request.reply_cells } else { 0 };
-            let (first, mut position, mut exception) = (done, self.reaped, None);
-            while done < count && exception.is_none() {
-                let Some((tags, words)) = rings.replies.read(position as u32) else { break };
-                if cells > 1 {
-                    let rest =
-                        || (1..cells as u64).map(|n| rings.replies.read((position + n) as u32));
-                    if rest().any(|cell| cell.is_none()) {
-                        break;
-                    }
-                    op.outcomes.cells.extend(
-                        [words].into_iter().chain(rest().flatten().map(|it| it.1)).take(kept),
-                    );
-                } else if kept > 0 {
-                    op.outcomes.cells.push(words);
+            let (position, replies) = (self.reaped, &mut op.outcomes.cells);
+            let (at, before) = (position as u32, replies.len());
+            let mut taken = match (kept, cells) {
+                (0, _) => ring.plain_replies(at, cells, count - done).count(),
+                (1, 1) => {
+                    replies.extend(ring.plain_replies(at, 1, count - done));
+                    replies.len() - before
                 }
-                let status = Header::from_tags(tags).kind;
-                if status != cell::DONE {
-                    exception = Some((status, position, words));
+                (1, _) => {
+                    replies.extend(ring.plain_replies(at, cells, count - done));
+                    replies.len() - before
                 }
-                position += cells as u64;
-                done += 1;
+                _ => 0,
+            };
+            let mut exception = None;
+            if taken == 0 {
+                let Some((status, words)) = ring.reply(at, cells) else { break };
+                let all = (0..kept as u32).filter_map(|offset| ring.read(at.wrapping_add(offset)));
+                replies.extend(all.map(|(_, words)| words));
+                (taken, exception) = (1, (status != cell::DONE).then_some((status, words)));
             }
-            self.reaped = position;
-            op.reaped += done - first;
+            done += taken;
+            self.reaped += (taken * cells) as u64;
+            op.reaped += taken;
             if heard {
                 op.outcomes.answered = op.reaped;
             }
-            let Some((status, position, words)) = exception else { break };
+            let Some((status, words)) = exception else { continue };
             let message = op.reaped - 1;
             if status == cell::REFUSED {
                 op.outcomes.exceptions.insert(message, Exception::Refused);
@@ -272,7 +301,7 @@ impl Traffic {
         }
         op.outcomes.after_cut = self.cut;
         self.effects.wakers.extend(op.waker.take());
-        self.poller.take_if(|poller| *poller == id);
+        self.poller.take_if(|poller| *poller == Ticket::Op(id as u32));
         if op.is_drained() {
             if !std::mem::replace(&mut op.counted, true) {
                 self.counts.finished[op.request.header.epoch] += 1;
@@ -283,9 +312,42 @@ impl Traffic {
         }
     }
 
-    /// Ends the wait of an operation's future, and gives up what is not in the lane yet.
+    /// Whether a future can end.
     #[inline]
-    pub(super) fn take(&mut self, id: usize) -> Outcomes {
+    pub(super) fn is_ready(&self, ticket: Ticket) -> bool {
+        match ticket {
+            Ticket::Op(id) => self.ops[id as usize].is_ready(),
+            Ticket::Single(id) => matches!(self.singles[id as usize], Single::Answered(..)),
+        }
+    }
+
+    /// Where a future that cannot end yet leaves its waker.
+    pub(super) fn waker(&mut self, ticket: Ticket) -> Option<&mut Option<Waker>> {
+        match ticket {
+            Ticket::Op(id) => Some(&mut self.ops[id as usize].waker),
+            Ticket::Single(id) => match &mut self.singles[id as usize] {
+                Single::InLane { waker, .. } => Some(waker),
+                Single::Answered(..) | Single::Moved(_) => None,
+            },
+        }
+    }
+
+    /// Ends a future's wait, and gives up what is not in the lane yet.
+    pub(super) fn take(&mut self, mut ticket: Ticket) -> Outcomes {
+        self.follow(&mut ticket);
+        self.poller.take_if(|poller| *poller == ticket);
+        let id = match ticket {
+            Ticket::Op(id) => id as usize,
+            Ticket::Single(id) => {
+                if let Single::InLane { waker, awaited, .. } = &mut self.singles[id as usize] {
+                    (*waker, *awaited, self.due) = (None, false, self.tail);
+                }
+                return self.take_reply(id).map_or_else(Outcomes::default, |(reply, after_cut)| {
+                    let cells = SmallVec::from_buf([reply]);
+                    Outcomes { cells, answered: 1, after_cut, ..Outcomes::default() }
+                });
+            }
+        };
         let op = &mut self.ops[id];
         if op.written < op.total {
             op.cut();
@@ -294,23 +356,29 @@ impl Traffic {
         (op.awaited, op.waker) = (false, None);
         let outcomes = std::mem::take(&mut op.outcomes);
         self.update(id);
-        self.poller.take_if(|poller| *poller == id);
         outcomes
     }
 
     /// Wakes the future whose reply will come last, so that it does the polling until then.
     #[inline]
     pub(super) fn appoint_poller(&mut self) {
-        if let (None, Some(run)) = (self.poller, self.runs.back())
-            && let Some(waker) = self.ops[run.op].waker.take()
+        if let (None, Some(&Run { ticket, .. })) = (self.poller, self.runs.back())
+            && let Some(waker) = self.waker(ticket).and_then(Option::take)
         {
-            self.poller = Some(run.op);
+            self.poller = Some(ticket);
             self.effects.wakers.push(waker);
         }
     }
 
+    /// How many operations and singles are in flight, or have a future that has not ended.
+    #[inline]
+    pub(super) fn open(&self) -> usize {
+        self.ops.len() + self.singles.len()
+    }
+
     /// Ends the operations that are past their deadline.
     pub(super) fn expire(&mut self, now: Instant) {
+        self.promote_overdue(Some(now));
         let mut expired = Vec::new();
         for (id, op) in &mut self.ops {
             let Some(timeout) = op.request.timeout.filter(|_| !op.is_ready()) else { continue };
@@ -326,6 +394,7 @@ impl Traffic {
 
     /// Ends every operation. No reply or event is looked at afterwards.
     pub(super) fn close(&mut self, kind: &CallErrorKind) {
+        self.promote_overdue(None);
         let ids: Vec<usize> = self.ops.iter().map(|(id, _)| id).collect();
         for id in ids {
             self.end(id, kind.clone());
@@ -350,6 +419,7 @@ impl Traffic {
 
     /// Whether any operation still has a deadline to meet.
     pub(super) fn has_deadlines(&self) -> bool {
-        self.ops.iter().any(|(_, op)| op.request.timeout.is_some() && !op.is_ready())
+        self.runs.iter().any(|run| matches!(run.ticket, Ticket::Single(_)))
+            || self.ops.iter().any(|(_, op)| op.request.timeout.is_some() && !op.is_ready())
     }
 }
