@@ -8,7 +8,7 @@ use warpgrain::{
     BatchGrain, Batcher, ComputeBuffer, ComputeKernel, GrainRef, Pipeline, Silo, kernel,
 };
 
-use crate::harness::{Row, Setup};
+use crate::harness::{Latencies, Row, Setup};
 
 type Squares = BatchGrain<u64, u64>;
 
@@ -20,6 +20,7 @@ fn square(index: usize, x: &[u64], out: &mut u64) {
 pub async fn run(setup: &Setup) -> anyhow::Result<Vec<Row>> {
     let kernel = ComputeKernel::new(&setup.bridge, square::KERNEL).await?;
     let pipeline = Pipeline::builder(&setup.bridge).kernel("square", kernel.clone()).build()?;
+    let lone = one_batch(setup, &pipeline, kernel.clone()).await?;
     let squares = move |_: &String| Squares::new(pipeline.clone());
     let silo = Silo::builder().bridge(setup.bridge.clone()).grain_with(squares).start().await?;
 
@@ -42,7 +43,34 @@ pub async fn run(setup: &Setup) -> anyhow::Result<Vec<Row>> {
     Ok(vec![
         Row::rate("batch", batched, baseline, name),
         Row::rate("batch-calls", called, baseline, name),
+        lone,
     ])
+}
+
+/// The device's part of a round: 1,000 requests through the pipeline, with no callers to wake.
+async fn one_batch(
+    setup: &Setup,
+    pipeline: &Pipeline<u64, u64>,
+    mut kernel: ComputeKernel,
+) -> anyhow::Result<Row> {
+    let requests: Vec<u64> = (0..1000).collect();
+    let squares: Vec<u64> = requests.iter().map(|request| request * request).collect();
+    let x = ComputeBuffer::zeroed(&setup.bridge, requests.len()).await?;
+    let out = ComputeBuffer::<u64>::zeroed(&setup.bridge, requests.len()).await?;
+    kernel.set_argument(0, &x)?.set_argument(1, &out)?;
+    let (laps, time) = (setup.size(5000, 3), setup.run_time());
+    let ours = Latencies::measure(laps, time, async |_| {
+        ensure!(pipeline.run(requests.clone()).await? == squares, "a wrong square");
+        Ok(())
+    });
+    let ours = ours.await?;
+    let kept = Latencies::measure(laps, time, async |_| {
+        x.write(&requests).await?;
+        kernel.launch().await?;
+        ensure!(out.read().await? == squares, "a wrong square");
+        Ok(())
+    });
+    Ok(Row::latency("pipeline", ours, kept.await?, "upload, launch and download, buffers kept"))
 }
 
 #[derive(Clone)]

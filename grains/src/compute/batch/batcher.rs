@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures::channel::oneshot;
 use futures::{StreamExt, stream};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use warpgrain_bridge::{Bridge, Pipeline};
@@ -20,6 +20,9 @@ const MAX_WAITING: usize = 65_536;
 
 /// One batch fills while these run. More would make each smaller, and gain nothing.
 const BATCHES_AT_ONCE: usize = 2;
+
+/// How often a thread looks at the intake's lock before it sleeps: some tens of microseconds.
+const SPINS: usize = 1000;
 
 /// Puts requests straight into the open batch of a [`BatchGrain`](super::BatchGrain), from any
 /// thread. That saves a turn for each request, which costs more than its share of a launch.
@@ -89,7 +92,7 @@ impl<I, O> Batcher<I, O> {
 
     fn add(&self, request: I) -> Result<oneshot::Receiver<Result<O, BatchError>>, BatchError> {
         let (caller, result) = oneshot::channel();
-        let mut state = self.0.state.lock();
+        let mut state = self.0.enter();
         if state.stopped {
             return Err(BatchError::Stopped);
         }
@@ -114,7 +117,7 @@ impl<I, O> Batcher<I, O> {
     async fn next(&self) -> Option<Requests<I, O>> {
         loop {
             let wait = {
-                let mut state = self.0.state.lock();
+                let mut state = self.0.enter();
                 let left = |since: Instant| self.0.max_wait.saturating_sub(since.elapsed());
                 let wait = state.open.as_ref().map(|open| left(open.since));
                 if wait == Some(Duration::ZERO) && state.closed.is_empty() {
@@ -134,6 +137,21 @@ impl<I, O> Batcher<I, O> {
                 None => self.0.changed.notified().await,
             }
         }
+    }
+}
+
+impl<I, O> Intake<I, O> {
+    /// A batch's callers all come back at once, and each holds the lock for two pushes. Sleeping
+    /// on it would cost a hundred times that, and its holder a system call.
+    fn enter(&self) -> MutexGuard<'_, State<I, O>> {
+        let look = |_| {
+            let guard = self.state.try_lock();
+            if guard.is_none() {
+                std::hint::spin_loop();
+            }
+            guard
+        };
+        (0..SPINS).find_map(look).unwrap_or_else(|| self.state.lock())
     }
 }
 

@@ -14,8 +14,7 @@ pub(super) type Caller<O> = oneshot::Sender<Result<O, BatchError>>;
 pub(super) struct Requests<I, O> {
     /// When the first came.
     pub since: Instant,
-    /// In reverse, so that the part to run next is at the end.
-    parts: Vec<Vec<I>>,
+    inputs: Vec<I>,
     /// Those who have no answer yet, in the order of their requests.
     callers: Vec<Caller<O>>,
     /// The first caller's runtime, which is likely that of the others.
@@ -27,7 +26,7 @@ impl<I, O> Requests<I, O> {
     pub fn with_capacity(requests: usize) -> Self {
         Self {
             since: Instant::now(),
-            parts: vec![Vec::with_capacity(requests)],
+            inputs: Vec::with_capacity(requests),
             callers: Vec::with_capacity(requests),
             helper: answers::helping_runtime(),
         }
@@ -38,7 +37,7 @@ impl<I, O> Requests<I, O> {
     }
 
     pub fn push(&mut self, request: I, caller: Caller<O>) {
-        self.parts[0].push(request);
+        self.inputs.push(request);
         self.callers.push(caller);
     }
 }
@@ -49,7 +48,9 @@ impl<I, O: Send + 'static> Requests<I, O> {
     where
         I: Clone,
     {
-        while let Some(mut part) = self.parts.pop() {
+        // In reverse, so that the part to run next is at the end.
+        let mut parts = vec![std::mem::take(&mut self.inputs)];
+        while let Some(mut part) = parts.pop() {
             let size = part.len();
             match pipeline.run(part.clone()).await {
                 Ok(results) if results.len() == size => {
@@ -62,7 +63,7 @@ impl<I, O: Send + 'static> Requests<I, O> {
                     );
                 }
                 Err(error) if size > 1 && may_be_one_request(&error) => {
-                    self.parts.extend([part.split_off(size / 2), part]);
+                    parts.extend([part.split_off(size / 2), part]);
                 }
                 Err(error) => self.fail(size, error.into()),
             }
