@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use warpgrain::{
     ArgumentProblem, Bridge, ComputeBuffer, ComputeError, ComputeKernel, KernelSource, kernel,
 };
@@ -55,5 +56,13 @@ pub fn refusal<T: std::fmt::Debug>(result: Result<T, ComputeError>) -> (String, 
             (name.unwrap_or_else(|| index.to_string()), problem)
         }
         other => panic!("expected a refused argument, not {other:?}"),
+    }
+}
+
+/// Starts a launch whose buffers are free, and drops its future. It may have ended already, since
+/// the driver can hold a thread up for longer than any kernel takes.
+pub fn abandon(kernel: &ComputeKernel) {
+    if let Some(outcome) = tokio::task::coop::unconstrained(kernel.launch()).now_or_never() {
+        outcome.unwrap();
     }
 }

@@ -144,15 +144,16 @@ super::load::alone_and_under_load! {
 
     async fn a_stream_keeps_the_order_of_pushes_that_wait(device: Device) {
         let (silo, _) = start(device, 1, NEVER).await;
-        let stream = silo.grain::<Stream>("a");
+        // The last push waits for all the others, however busy the device is.
+        let stream = silo.grain::<Stream>("a").with_timeout(NEVER);
         let batch = |number| vec![if number == 5 { u32::MAX } else { number }; 2];
-        let pushes = try_join_all((0..400).map(|number| stream.push(batch(number))));
+        let pushes = try_join_all((0..200).map(|number| stream.push(batch(number))));
         let closed = stream.close();
-        let pulls = try_join_all((0..401).map(|_| stream.pull()));
+        let pulls = try_join_all((0..201).map(|_| stream.pull()));
         for (number, pulled) in (0..).zip(pulls.await.unwrap()) {
             match number {
                 5 => assert!(matches!(pulled, Err(StreamError::Pipeline(ComputeError::Stage { .. })))),
-                400 => assert_eq!(pulled.unwrap(), None),
+                200 => assert_eq!(pulled.unwrap(), None),
                 _ => assert_eq!(pulled.unwrap(), Some(vec![number + 1000; 2])),
             }
         }

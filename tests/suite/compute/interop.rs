@@ -7,12 +7,11 @@ use cudarc::driver::{
     CudaContext, CudaFunction, CudaStream, CudaViewMut, DevicePtrMut, LaunchConfig, PushKernelArg,
 };
 use cudarc::nvrtc::Ptx;
-use futures::poll;
 use warpgrain::{
     ArgumentProblem, Bridge, ComputeBuffer, ComputeError, ComputeKernel, CudaSource, Device,
 };
 
-use super::fixtures::{self, CUDA, SLOW_ROUNDS, adding, refusal, slow};
+use super::fixtures::{self, CUDA, SLOW_ROUNDS, abandon, adding, refusal, slow};
 use super::load::Load;
 
 /// Other code on the GPU, and a bridge on its context.
@@ -38,6 +37,11 @@ impl Foreign {
         // SAFETY: these are the kernel's parameters, and `n` is the length of `values`.
         unsafe { launch.arg(&mut values).arg(&SLOW_ROUNDS).arg(&n).launch(size) }.unwrap();
     }
+}
+
+#[warpgrain::kernel]
+fn totals(index: usize, quads: &[[u32; 4]], total: &mut u32) {
+    *total = quads[index].iter().sum();
 }
 
 macro_rules! on_cuda {
@@ -84,7 +88,7 @@ on_cuda! {
         assert!(matches!(borrowed.lend(stream).await, Err(ComputeError::AlreadyBorrowed)));
 
         // The loan ends while our kernel still runs.
-        assert!(poll!(Box::pin(ours.set_argument(0, &*borrowed).unwrap().launch())).is_pending());
+        abandon(ours.set_argument(0, &*borrowed).unwrap());
         drop(borrowed);
         assert_eq!(stream.clone_dtoh(&slice).unwrap(), [3, 4, 5]);
         assert!(matches!(add.launch().await, Err(ComputeError::LoanEnded)));
@@ -106,15 +110,18 @@ on_cuda! {
 
         // SAFETY: as above; it has no elements.
         let askew = unsafe { ComputeBuffer::<[u32; 4]>::from_address(bridge, address + 4, 0, stream) };
-        let mut quads = ComputeKernel::new(bridge, fixtures::cuda("quads")).await.unwrap();
-        let (_, problem) = refusal(quads.set_argument(0, &askew.unwrap()));
-        assert!(matches!(problem, ArgumentProblem::Misaligned { align: 16, .. }));
+        let askew = askew.unwrap();
+        for source in [fixtures::cuda("quads"), totals::KERNEL.into()] {
+            let mut kernel = ComputeKernel::new(bridge, source).await.unwrap();
+            let (_, problem) = refusal(kernel.set_argument(0, &askew));
+            assert!(matches!(problem, ArgumentProblem::Misaligned { align: 16, .. }));
+        }
     }
 
     async fn a_buffer_is_lent_in_order() {
         let foreign @ Foreign { bridge, stream, .. } = &Foreign::new();
         let buffer = ComputeBuffer::from_slice(bridge, &[1u32, 2, 3]).await.unwrap();
-        assert!(poll!(Box::pin(slow(bridge, &buffer).await.launch())).is_pending());
+        abandon(&slow(bridge, &buffer).await);
 
         let mut lent = buffer.slice(1..).unwrap().lend(stream).await.unwrap();
         assert_eq!(stream.clone_dtoh(&lent.view()).unwrap(), [3, 4]);

@@ -6,7 +6,7 @@ use futures::poll;
 use warpgrain::{Bridge, ComputeBuffer, ComputeError, ComputeKernel, Device, DeviceError};
 use warpgrain_tests::{on_emulator, sized};
 
-use super::fixtures::{adding, saxpy, slow};
+use super::fixtures::{abandon, adding, saxpy, slow};
 
 /// What the driver says is free, once it has done what is queued.
 fn free_on_gpu(bridge: &Bridge) -> usize {
@@ -19,34 +19,45 @@ fn free_on_gpu(bridge: &Bridge) -> usize {
 super::load::alone_and_under_load! {
     async fn a_dropped_launch_keeps_its_memory_and_its_place(device: Device) {
         let bridge = Bridge::new(device).unwrap();
-        let kept = ComputeBuffer::from_slice(&bridge, &[7u32; 100]).await.unwrap();
-        let dropped = ComputeBuffer::<u32>::zeroed(&bridge, 100).await.unwrap();
-        let kernels = [slow(&bridge, &dropped).await, slow(&bridge, &kept).await];
-        for kernel in kernels {
-            assert!(poll!(Box::pin(kernel.launch())).is_pending());
-        }
-        drop(dropped);
-        assert_eq!(bridge.memory_used(), 800);
+        // Until the memory is seen to be kept, which a kernel that has ended does not show.
+        loop {
+            let kept = ComputeBuffer::from_slice(&bridge, &[7u32; 100]).await.unwrap();
+            let dropped = ComputeBuffer::<u32>::zeroed(&bridge, 100).await.unwrap();
+            for kernel in [slow(&bridge, &kept).await, slow(&bridge, &dropped).await] {
+                abandon(&kernel);
+            }
+            drop(dropped);
+            let used = bridge.memory_used();
 
-        // This would be given the dropped buffer's memory, had that been freed.
-        let fresh = ComputeBuffer::<u32>::zeroed(&bridge, 100).await.unwrap();
-        assert_eq!(kept.read().await.unwrap(), [8; 100]);
-        while bridge.memory_used() > 800 {
-            tokio::time::sleep(Duration::from_millis(5)).await;
+            // This would be given the dropped buffer's memory, had that been freed.
+            let fresh = ComputeBuffer::<u32>::zeroed(&bridge, 100).await.unwrap();
+            assert_eq!(kept.read().await.unwrap(), [8; 100]);
+            while bridge.memory_used() > 800 {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            assert_eq!(fresh.read().await.unwrap(), [0; 100]);
+            if used == 800 {
+                break;
+            }
         }
-        assert_eq!(fresh.read().await.unwrap(), [0; 100]);
     }
 
     async fn every_wait_has_a_deadline(device: Device) {
         let bridge = Bridge::new(device).unwrap();
-        let values = ComputeBuffer::<u32>::zeroed(&bridge, 4).await.unwrap();
-        let (kernel, usual) = (slow(&bridge, &values).await, bridge.compute_timeout());
-        bridge.set_compute_timeout(Duration::from_millis(1));
-        for late in [kernel.launch().await, values.write(&[9; 4]).await] {
-            assert!(matches!(late, Err(ComputeError::Device(DeviceError::TimedOut(_)))), "{late:?}");
+        // Until the kernel outlasts both waits, which it does not if this thread is held up.
+        loop {
+            let values = ComputeBuffer::<u32>::zeroed(&bridge, 4).await.unwrap();
+            let (kernel, usual) = (slow(&bridge, &values).await, bridge.compute_timeout());
+            bridge.set_compute_timeout(Duration::from_millis(1));
+            let outcomes = [kernel.launch().await, values.write(&[9; 4]).await];
+            bridge.set_compute_timeout(usual);
+            for late in outcomes.iter().filter_map(|outcome| outcome.as_ref().err()) {
+                assert!(matches!(late, ComputeError::Device(DeviceError::TimedOut(_))), "{late:?}");
+            }
+            if outcomes.iter().all(Result::is_err) && values.read().await.unwrap() == [1; 4] {
+                break;
+            }
         }
-        bridge.set_compute_timeout(usual);
-        assert_eq!(values.read().await.unwrap(), [1; 4]);
     }
 
     async fn dropped_transfers_leave_the_buffer_usable(device: Device) {
