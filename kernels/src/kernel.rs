@@ -53,6 +53,14 @@ pub struct Parameter {
     pub ty: TypeInfo,
 }
 
+impl Parameter {
+    /// What a buffer's address must be a multiple of: the largest power of two, up to 16, that
+    /// divides its elements' size. A GPU then loads that many bytes at once.
+    pub fn buffer_align(&self) -> usize {
+        1 << self.ty.size.trailing_zeros().min(4)
+    }
+}
+
 /// How a thread gets a [`Parameter`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ParameterKind {

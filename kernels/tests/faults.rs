@@ -77,7 +77,10 @@ fn same(a: Option<Ticket>, b: Option<Ticket>) -> bool {
 fn a_comparison_written_by_hand_is_not_taken_for_a_derived_one() {
     assert!(same(Some(Ticket { id: 1, price: 2 }), Some(Ticket { id: 1, price: 3 })));
     let error = MslUnit::new().function(describe::<same, { name("") }>()).unwrap_err();
-    assert!(error.to_string().contains("`PartialEq` of `Ticket` that is not derived"), "{error}");
+    assert!(
+        error.to_string().contains("`PartialEq` of `Ticket` that is neither derived"),
+        "{error}"
+    );
 }
 
 #[device]

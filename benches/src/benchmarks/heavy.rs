@@ -43,14 +43,19 @@ const BY_NEURON: [[f32; INPUTS]; NEURONS] = {
     weights
 };
 
-const BY_INPUT: [[[f32; GROUP]; INPUTS]; NEURONS / GROUP] = {
+/// On cache lines of their own, so that no vector lies across two.
+#[derive(DeviceData)]
+#[repr(align(64))]
+struct Groups([[[f32; GROUP]; INPUTS]; NEURONS / GROUP]);
+
+const BY_INPUT: Groups = {
     let (mut weights, mut i) = ([[[0.0; GROUP]; INPUTS]; NEURONS / GROUP], 0);
     while i < INPUTS * NEURONS {
         let (neuron, input) = (i / INPUTS, i % INPUTS);
         weights[neuron / GROUP][input][neuron % GROUP] = weight(neuron, input);
         i += 1;
     }
-    weights
+    Groups(weights)
 };
 
 /// 32 inputs of four bits.
@@ -107,8 +112,8 @@ struct ByInput {
 #[resident]
 impl ByInput {
     fn apply(&mut self, sample: Sample, turn: &mut Turn) -> Answer {
-        let (inputs, mut sums) = (inputs(sample), [0.0_f32; 16]);
-        for weights in &BY_INPUT {
+        let (inputs, mut sums) = (inputs(sample), [0.0_f32; GROUP]);
+        for weights in &BY_INPUT.0 {
             let mut levels = [0.0_f32; GROUP];
             for input in 0..INPUTS {
                 for i in 0..GROUP {
@@ -116,7 +121,7 @@ impl ByInput {
                 }
             }
             for i in 0..GROUP {
-                sums[i % 16] += levels[i].max(0.0);
+                sums[i] += levels[i].max(0.0);
             }
         }
         self.turns += 1;

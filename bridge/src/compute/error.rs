@@ -194,7 +194,7 @@ pub enum ArgumentProblem {
     /// The buffer was made on another bridge.
     #[error("was given a buffer of another device or bridge; make it on the kernel's bridge")]
     OtherDevice,
-    /// The buffer does not start at a multiple of the element's alignment.
+    /// The buffer does not start at a multiple of the alignment that the kernel relies on.
     #[error("needs a buffer that starts at a multiple of {align} bytes; slice it at one")]
     #[non_exhaustive]
     Misaligned {

@@ -46,7 +46,12 @@ pub fn derive(mut input: DeriveInput) -> syn::Result<TokenStream> {
         parameter.bounds.push(parse_quote!(#k::DeviceData));
     }
     let (ident, (generics, arguments, clause)) = (&input.ident, input.generics.split_for_impl());
+    let plain = input.generics.params.is_empty();
+    let plain =
+        plain.then(|| quote!(#[doc(hidden)] impl #k::syntax::WithoutGenerics for #ident {}));
     Ok(quote! {
+        #plain
+
         #[doc(hidden)]
         #[automatically_derived]
         impl #generics #k::syntax::Operator<{ #k::syntax::name("from") }, Self> for #ident #arguments #clause {
@@ -59,7 +64,7 @@ pub fn derive(mut input: DeriveInput) -> syn::Result<TokenStream> {
                 #[allow(unused_imports)]
                 use #k::syntax::Otherwise as _;
                 let slot = #k::syntax::Slot::<Self>::new();
-                #ty.compared(slot.equality(), slot.order())
+                #ty.compared(slot.own_equality().or(slot.equality()), slot.own_order().or(slot.order()))
             }
 
             fn constant(&self) -> #k::ir::Constant { #constant }

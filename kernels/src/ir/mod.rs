@@ -4,12 +4,15 @@
 //! Rust's order of evaluation, and every check, is spelled out in statements.
 
 mod constant;
+mod cost;
 mod program;
 mod types;
 mod value;
 
 pub use constant::Constant;
+pub(crate) use cost::loop_cost;
 pub(crate) use program::{Block, Code, Function, Local, Program, Stmt};
+pub(crate) use types::Comparisons;
 pub use types::{Enum, Field, Float, Int, Record, RecordKind, Type, Variant};
 pub use value::Op;
 pub(crate) use value::{Kind, Value};

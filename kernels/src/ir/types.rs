@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::syntax::Comparison;
+
 /// A type of the handler language.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
@@ -67,25 +69,25 @@ pub struct Record {
     pub fields: Vec<Field>,
     size: usize,
     align: usize,
-    derived: Derived,
+    comparisons: Comparisons,
 }
 
-/// Tests of whether a type's `PartialEq` and `PartialOrd` go field by field, if it has them.
+/// A type's `PartialEq` and `PartialOrd`, if it has them.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Derived {
-    pub equality: Option<fn() -> bool>,
-    pub order: Option<fn() -> bool>,
+pub(crate) struct Comparisons {
+    pub equality: Option<Comparison>,
+    pub order: Option<Comparison>,
 }
 
-impl PartialEq for Derived {
+impl PartialEq for Comparisons {
     fn eq(&self, _: &Self) -> bool {
         true
     }
 }
 
-impl Eq for Derived {}
+impl Eq for Comparisons {}
 
-impl std::hash::Hash for Derived {
+impl std::hash::Hash for Comparisons {
     fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
 }
 
@@ -123,7 +125,7 @@ pub struct Enum {
     pub payload: usize,
     /// The variants; at least one.
     pub variants: Vec<Variant>,
-    derived: Derived,
+    comparisons: Comparisons,
 }
 
 /// A variant of an [`Enum`].
@@ -158,7 +160,7 @@ impl Type {
             fields,
             size,
             align,
-            derived: Derived::default(),
+            comparisons: Comparisons::default(),
         }))
     }
 
@@ -178,26 +180,28 @@ impl Type {
             tag,
             payload,
             variants,
-            derived: Derived::default(),
+            comparisons: Comparisons::default(),
         }))
     }
 
-    /// Adds to a new struct or enum the tests of whether its comparisons are derived.
-    pub fn compared(mut self, equality: Option<fn() -> bool>, order: Option<fn() -> bool>) -> Self {
-        let derived = match &mut self {
-            Self::Record(record) => Arc::get_mut(record).map(|record| &mut record.derived),
-            Self::Enum(of) => Arc::get_mut(of).map(|of| &mut of.derived),
+    /// Adds its comparisons to a new struct or enum.
+    pub fn compared(mut self, equality: Option<Comparison>, order: Option<Comparison>) -> Self {
+        let comparisons = match &mut self {
+            Self::Record(record) => Arc::get_mut(record).map(|record| &mut record.comparisons),
+            Self::Enum(of) => Arc::get_mut(of).map(|of| &mut of.comparisons),
             _ => None,
         };
-        derived.into_iter().for_each(|derived| *derived = Derived { equality, order });
+        comparisons
+            .into_iter()
+            .for_each(|comparisons| *comparisons = Comparisons { equality, order });
         self
     }
 
-    pub(crate) fn derived(&self) -> Derived {
+    pub(crate) fn comparisons(&self) -> Comparisons {
         match self {
-            Self::Record(record) => record.derived,
-            Self::Enum(of) => of.derived,
-            _ => Derived::default(),
+            Self::Record(record) => record.comparisons,
+            Self::Enum(of) => of.comparisons,
+            _ => Comparisons::default(),
         }
     }
 

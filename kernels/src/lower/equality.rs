@@ -1,8 +1,9 @@
-//! `==`, field by field, as `#[derive(PartialEq)]` has it.
+//! `==`: a type's own, or field by field, as `#[derive(PartialEq)]` has it.
 
 use super::place::elements;
 use super::{Flow, Lower};
 use crate::ir::{Constant, Op, RecordKind, Stmt, Type, Value};
+use crate::syntax::{Comparison, Resolved};
 
 impl Lower<'_> {
     pub(super) fn equal(&mut self, left: Value, right: Value) -> Flow {
@@ -17,10 +18,9 @@ impl Lower<'_> {
                 this.equal_elements(&left, &right, left.length())
             });
         }
-        if left.ty != right.ty || left.ty.derived().equality.is_some_and(|derived| !derived()) {
-            return Err(
-                self.unsupported(format!("a `PartialEq` of `{}` that is not derived", left.ty))
-            );
+        let equality = ("PartialEq", left.ty.comparisons().equality);
+        if let Some(equal) = self.own_comparison(equality, &left, &right)? {
+            return Ok(equal);
         }
         let Type::Enum(of) = &left.ty else {
             return (0..left.ty.fields().len()).try_fold(Value::bool(true), |so_far, index| {
@@ -36,6 +36,28 @@ impl Lower<'_> {
                 this.lazy(Op::Or, left.is(variant).not(), fields)
             })
         })
+    }
+
+    /// The result of a type's own comparison, or none if it goes field by field.
+    pub(super) fn own_comparison(
+        &mut self,
+        (name, comparison): (&str, Option<Comparison>),
+        left: &Value,
+        right: &Value,
+    ) -> Flow<Option<Value>> {
+        match comparison {
+            _ if left.ty != right.ty => {
+                Err(self.unsupported(format!("a `{name}` of `{}` with another type", left.ty)))
+            }
+            Some(Comparison::Own(own)) if let Resolved::Function(describe) = own() => {
+                let operands = [left, right].map(|each| self.borrow(each.clone(), false));
+                self.call_with(describe, operands.into(), self.source.tree.place.1).map(Some)
+            }
+            Some(Comparison::Unmarked(is_derived)) if !is_derived() => Err(self.unsupported(
+                format!("a `{name}` of `{}` that is neither derived nor `#[device]`", left.ty),
+            )),
+            _ => Ok(None),
+        }
     }
 
     /// Whether the first `count` elements of two sequences are equal.

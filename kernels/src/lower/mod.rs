@@ -11,6 +11,7 @@ mod control;
 mod emit;
 mod equality;
 mod expr;
+mod flatten;
 mod iterator;
 mod operator;
 mod order;
@@ -194,6 +195,7 @@ impl Lower<'_> {
                 if let Err(Stop::Error(error)) = flow {
                     return Err(error);
                 }
+                self.block.iter_mut().for_each(|each| each.walk(&mut flatten::lift_check));
                 Code::Block(std::mem::take(&mut self.block))
             }
         };

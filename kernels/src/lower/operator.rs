@@ -2,7 +2,7 @@
 
 use super::{Flow, Lower};
 use crate::grain::FaultCause;
-use crate::ir::{Kind, Op, Type, Value};
+use crate::ir::{Int, Kind, Op, Type, Value};
 use crate::syntax::{Expr, Resolved};
 
 impl Lower<'_> {
@@ -96,11 +96,9 @@ impl Lower<'_> {
         };
         let result = left.clone().op(op, right.clone());
         if result.known().is_none() {
-            self.fail_if(
-                Value::intrinsic(&Type::Bool, name, &[left, right]),
-                FaultCause::Overflow,
-                line,
-            );
+            let overflows = beyond_limit(int, op, &left, &right)
+                .unwrap_or_else(|| Value::intrinsic(&Type::Bool, name, &[left, right]));
+            self.fail_if(overflows, FaultCause::Overflow, line);
         }
         result
     }
@@ -125,4 +123,16 @@ impl Lower<'_> {
             _ => self.ordered(op, &left, &right),
         }
     }
+}
+
+/// Whether adding or subtracting a constant overflows, as one comparison with another constant.
+fn beyond_limit(int: Int, op: Op, left: &Value, right: &Value) -> Option<Value> {
+    let (value, step) = match (op, left.known(), right.known()) {
+        (Op::Add, _, Some(step)) => (left, step),
+        (Op::Add, Some(step), _) => (right, step),
+        (Op::Sub, _, Some(step)) => (left, -step),
+        _ => return None,
+    };
+    let (past, end) = if step < 0 { (Op::Lt, int.min()) } else { (Op::Gt, int.max()) };
+    (step != 0).then(|| value.clone().op(past, Value::scalar(&value.ty, end - step)))
 }

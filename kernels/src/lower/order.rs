@@ -1,4 +1,4 @@
-//! `<` and its kin, field by field, as `#[derive(PartialOrd)]` has them.
+//! `<` and its kin: a type's own, or field by field, as `#[derive(PartialOrd)]` has them.
 
 use super::place::elements;
 use super::{Flow, Lower};
@@ -47,10 +47,11 @@ impl Lower<'_> {
             })?;
             return self.when(tied, |this| this.break_tie(order, &left.length(), &right.length()));
         }
-        if left.ty != right.ty || left.ty.derived().order.is_some_and(|derived| !derived()) {
-            let what =
-                format!("an order of `{}` that does not follow its fields or variants", left.ty);
-            return Err(self.unsupported(what));
+        let comparison = ("PartialOrd", left.ty.comparisons().order);
+        if let Some(own) = self.own_comparison(comparison, left, right)? {
+            let known = own.payload(1).field(0).tag().convert(&ORDER).op(Op::Sub, number(1));
+            self.assign(order, own.is(1).select(known, number(UNORDERED)));
+            return Ok(());
         }
         let Type::Enum(of) = &left.ty else {
             return (0..left.ty.fields().len()).try_for_each(|index| {

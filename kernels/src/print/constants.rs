@@ -7,8 +7,9 @@ use super::types::{Member, enum_padding, members, payloads};
 use super::{Printed, Target};
 use crate::ir::{Constant, Enum, Float, Type};
 
-/// How much of CUDA's 64 KiB of constant memory a unit may take.
-const CONSTANT_MEMORY: usize = 48 << 10;
+/// How much constant memory a unit may take: what a multiprocessor's constant cache holds. A loop
+/// over more waits for every line, and is far faster from global memory.
+const CONSTANT_MEMORY: usize = 2 << 10;
 
 struct Global {
     name: String,
@@ -46,7 +47,8 @@ impl Constants {
                 let _ = writeln!(copies, "  {ty_name} {name} = {initializer};");
             }
         }
-        format!("{text}struct Context {{\n  u64 budget;  // of loop rounds\n{copies}}};\n\n")
+        let rest = if target == Target::Cuda { "  bool covered = false;\n" } else { &copies };
+        format!("{text}struct Context {{\n  u64 budget;  // of loop rounds\n{rest}}};\n\n")
     }
 }
 

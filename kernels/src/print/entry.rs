@@ -140,11 +140,13 @@ pub(crate) fn kernel(kernel: &KernelFn) -> Printed<CudaKernel> {
         let (element, name) = (printer.qualified(&(parameter.ty.layout)())?, format!("p{index}"));
         let buffer = format!("{element}* __restrict__ {name}");
         let sized = format!("{buffer}, warpgrain::u64 n{index}");
+        let at =
+            format!("({element}*)__builtin_assume_aligned({name}, {})", parameter.buffer_align());
         let (declaration, argument) = match parameter.kind {
             ParameterKind::Value => (format!("{element} {name}"), name),
-            ParameterKind::Input => (sized, format!("{ty}{{{name}, n{index}}}")),
-            ParameterKind::Element => (buffer, format!("{name} + index")),
-            ParameterKind::Chunk => (sized, format!("{ty}{{{name} + index * n{index}, n{index}}}")),
+            ParameterKind::Input => (sized, format!("{ty}{{{at}, n{index}}}")),
+            ParameterKind::Element => (buffer, format!("{at} + index")),
+            ParameterKind::Chunk => (sized, format!("{ty}{{{at} + index * n{index}, n{index}}}")),
         };
         let _ = write!(declared, ",\n    {declaration}");
         let _ = write!(passed, "{argument}, ");

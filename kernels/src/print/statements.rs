@@ -4,15 +4,24 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::ops::Range;
 
 use super::names::Names;
 use super::printer::{Printer, Signature};
 use super::{Printed, Target, TranslateError};
-use crate::ir::{Block, Code, Function, Kind, Stmt, Value};
+use crate::ir::{Block, Code, Function, Kind, Stmt, Value, loop_cost};
+
+/// The known costs for which a loop is worth printing twice. Below them it has few checks, and
+/// above them it is meant to end early.
+const DOUBLED_ROUNDS: Range<i128> = 64..1 << 40;
+
+/// In a loop of more statements, the checks count for little.
+const DOUBLED_STATEMENTS: usize = 200;
 
 /// One function while it is printed.
 pub struct Body<'a> {
     pub printer: &'a mut Printer,
+    all: &'a [Function],
     function: &'a Function,
     names: Names,
     /// Each local's name, once it is declared.
@@ -22,6 +31,8 @@ pub struct Body<'a> {
     /// Whether the function needs the `Context`.
     pub context: bool,
     fails: bool,
+    /// Whether this is inside a loop that is printed twice.
+    doubled: bool,
     text: String,
     depth: usize,
     /// The loops and scopes around the statement being printed, innermost last.
@@ -34,7 +45,7 @@ impl<'a> Body<'a> {
     /// Prints `function` after those that it calls.
     pub fn print(
         printer: &'a mut Printer,
-        all: &[Function],
+        all: &'a [Function],
         function: &'a Function,
     ) -> Printed<Signature> {
         let mut fails = false;
@@ -57,12 +68,14 @@ impl<'a> Body<'a> {
             (vec![String::new(); function.locals.len()], Default::default());
         let body = Self {
             printer,
+            all,
             function,
             names,
             locals,
             counters: BTreeSet::new(),
             context: false,
             fails,
+            doubled: false,
             text,
             depth: 1,
             labels,
@@ -173,12 +186,8 @@ impl<'a> Body<'a> {
             Stmt::Loop { label, counter: None, body } => {
                 return self.breakable(*label, "for (;;) {", body, "}");
             }
-            Stmt::Loop { label, counter: Some((counter, count)), body } => {
-                self.counters.insert(*counter);
-                let (count, declared) = (self.index(count)?, self.declare(*counter)?);
-                let head =
-                    format!("for ({declared} = 0; {0} < {count}; ++{0}) {{", self.locals[*counter]);
-                return self.breakable(*label, &head, body, "}");
+            Stmt::Loop { label, counter: Some(counter), body } => {
+                return self.counted(*label, counter, body);
             }
             Stmt::Scope { label, body } => {
                 return self.breakable(*label, "do {", body, "} while (false);");
@@ -197,12 +206,9 @@ impl<'a> Body<'a> {
             Stmt::Fail(fault) => format!("return {};", fault + 1),
             Stmt::Charge(rounds, fault) => {
                 self.context = true;
-                format!(
-                    "if (!{}(cx.budget, {})) return {};",
-                    self.intrinsic("spend"),
-                    self.index(rounds)?,
-                    fault + 1
-                )
+                let (spend, rounds) = (self.intrinsic("spend"), self.index(rounds)?);
+                let covered = if self.printer.target == Target::Cuda { ", cx.covered" } else { "" };
+                format!("if (!{spend}(cx.budget, {rounds}{covered})) return {};", fault + 1)
             }
             Stmt::Send { turn, to, key, message } => {
                 let sizes = format!("{}, {}", key.ty.size(), message.ty.size());
@@ -215,6 +221,34 @@ impl<'a> Body<'a> {
             }
         };
         self.line(&line);
+        Ok(())
+    }
+
+    /// Checks of the budget keep NVRTC from unrolling a loop, and cost as much as a small body. So
+    /// such a loop gets a second copy without them, for when the budget covers all of it.
+    fn counted(&mut self, label: usize, counter: &(usize, Value), body: &Block) -> Printed<()> {
+        let may_double = self.printer.target == Target::Cuda && !self.doubled;
+        let cost = may_double.then(|| loop_cost(self.all, self.function, counter, body)).flatten();
+        let cost = cost.filter(|cost| {
+            cost.statements <= DOUBLED_STATEMENTS
+                && cost.rounds.known().is_none_or(|rounds| DOUBLED_ROUNDS.contains(&rounds))
+        });
+        let Some(cost) = cost else {
+            self.counters.insert(counter.0);
+            let (count, declared) = (self.index(&counter.1)?, self.declare(counter.0)?);
+            let name = &self.locals[counter.0];
+            let head = format!("for ({declared} = 0; {name} < {count}; ++{name}) {{");
+            return self.breakable(label, &head, body, "}");
+        };
+        let (rounds, cover) = (self.index(&cost.rounds)?, self.intrinsic("Cover"));
+        self.line(&format!("if (cx.covered || cx.budget > {rounds}) {{"));
+        self.line(&format!("  {cover} _cover(cx.covered);"));
+        for tail in ["} else {", "}"] {
+            (self.doubled, self.depth) = (true, self.depth + 1);
+            self.counted(label, counter, body)?;
+            (self.doubled, self.depth) = (false, self.depth - 1);
+            self.line(tail);
+        }
         Ok(())
     }
 

@@ -79,6 +79,13 @@ impl<L: Primitive, R: Primitive, const NAME: u64> Operator<NAME, R> for L {
     }
 }
 
+/// The derive looks for a type's own comparisons, and sees only those that every instance has.
+#[diagnostic::on_unimplemented(
+    message = "a device cannot call a comparison of `{Self}`",
+    note = "that needs `#[derive(DeviceData)]` and no generics: write a method with a name of its own"
+)]
+pub trait WithoutGenerics {}
+
 pub trait Primitive {}
 
 macro_rules! primitives {

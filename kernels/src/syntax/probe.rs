@@ -8,7 +8,8 @@
 use std::marker::PhantomData;
 
 use super::bounds::{FailsAs, Reference, Sequence, Text};
-use super::{Callee, Fact, Indexed, Operator, Resolved, name};
+use super::derived::agrees;
+use super::{Callee, Comparison, Fact, Indexed, Operator, Resolved, name};
 use crate::layout::{DeviceData, DeviceType};
 
 /// A type that rustc infers.
@@ -128,11 +129,19 @@ pub trait Otherwise: Sized {
         Fact::Callee(Resolved::Builtin("index"))
     }
 
-    fn equality(self) -> Option<fn() -> bool> {
+    fn equality(self) -> Option<Comparison> {
         None
     }
 
-    fn order(self) -> Option<fn() -> bool> {
+    fn order(self) -> Option<Comparison> {
+        None
+    }
+
+    fn own_equality(self) -> Option<Comparison> {
+        None
+    }
+
+    fn own_order(self) -> Option<Comparison> {
         None
     }
 }
@@ -146,13 +155,25 @@ impl<T: Indexed<{ name("index_mut") }, I> + ?Sized, I> Slot<(I, T)> {
 }
 
 impl<T: DeviceData + PartialEq> Slot<T> {
-    pub fn equality(self) -> Option<fn() -> bool> {
-        Some(|| super::derived::agrees::<T>(|a, b, order| (a == b) == order.is_eq()))
+    pub fn equality(self) -> Option<Comparison> {
+        Some(Comparison::Unmarked(|| agrees::<T>(|a, b, order| (a == b) == order.is_eq())))
     }
 }
 
 impl<T: DeviceData + PartialOrd> Slot<T> {
-    pub fn order(self) -> Option<fn() -> bool> {
-        Some(|| super::derived::agrees::<T>(|a, b, order| a.partial_cmp(b) == Some(order)))
+    pub fn order(self) -> Option<Comparison> {
+        Some(Comparison::Unmarked(|| agrees::<T>(|a, b, order| a.partial_cmp(b) == Some(order))))
+    }
+}
+
+impl<T: Operator<{ name("eq") }, T>> Slot<T> {
+    pub fn own_equality(self) -> Option<Comparison> {
+        Some(Comparison::Own(T::resolve))
+    }
+}
+
+impl<T: Operator<{ name("partial_cmp") }, T>> Slot<T> {
+    pub fn own_order(self) -> Option<Comparison> {
+        Some(Comparison::Own(T::resolve))
     }
 }

@@ -1,10 +1,11 @@
 // Every grain of the corpus and its methods, for whichever `corpus!` includes this file.
 corpus! {
-    Exact language::budget::Budget [ENDLESS COUNTED EARLY ADAPTED]
+    Exact language::budget::Budget [ENDLESS COUNTED EARLY ADAPTED NESTED]
     Exact language::casts::Casts [FLOAT NARROW WIDEN PROMOTION FALLIBLE INFERRED]
     Exact language::casts::DoubleCasts [DOUBLE TO_DOUBLE]
     Exact language::collections::Collections [PUSH POP EDIT EVENS RENAME]
     Exact language::collections::Dice [SEED ROLL]
+    Exact language::comparisons::Comparisons [ALONE INSIDE]
     Exact language::data::Data [KEEP COPIES SHAPES QUESTION OPTIONS RESULTS]
     Exact language::failures::Failures [ASSERTS PANICS UNWRAPS INDEXES NESTED UNUSED]
     Exact language::floats::F32 [ARITHMETIC METHODS CLAMP COMPARE BITS]

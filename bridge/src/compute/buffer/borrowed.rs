@@ -66,6 +66,9 @@ impl<T: DeviceData> ComputeBuffer<T> {
     /// Each operation on the buffer takes its place in `stream` when it starts: it runs after what
     /// the stream holds then, and before what the stream is given later.
     ///
+    /// A `#[kernel]` function loads up to 16 bytes at once. It refuses the buffer unless `address`
+    /// is a multiple of 16, or of the largest power of two that divides `T`'s size.
+    ///
     /// # Safety
     /// `address` is the start of `len` elements in `T`'s [`DeviceData`] layout, aligned for it, in
     /// the stream's context. Until the buffer and its clones are dropped and the stream has passed

@@ -140,8 +140,8 @@ impl KernelSource {
                 ParameterKind::Element => Passing::OwnElement,
                 ParameterKind::Chunk => Passing::OwnChunk,
             };
-            let name = Some(parameter.name.to_owned());
-            Parameter { name, ..Parameter::new(passing, Element::Exactly(parameter.ty)) }
+            let (name, align) = (Some(parameter.name.to_owned()), parameter.buffer_align());
+            Parameter { name, align, ..Parameter::new(passing, Element::Exactly(parameter.ty)) }
         });
         parameters.collect()
     }

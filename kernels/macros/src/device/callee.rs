@@ -62,6 +62,28 @@ pub fn implement(
     })
 }
 
+/// For a block of `PartialEq` or `PartialOrd`, the `impl` by which `==` or `<` finds its function.
+pub fn comparison(block: &ItemImpl) -> Option<TokenStream> {
+    let name = match &*block.trait_.as_ref()?.1.segments.last()?.ident.to_string() {
+        "PartialEq" => "eq",
+        "PartialOrd" => "partial_cmp",
+        _ => return None,
+    };
+    let (k, owner) = (crate::paths::kernels(), &block.self_ty);
+    let (parameters, _, clause) = block.generics.split_for_impl();
+    Some(quote! {
+        #[doc(hidden)]
+        #[automatically_derived]
+        impl #parameters #k::syntax::Operator<{ #k::syntax::name(#name) }, Self> for #owner #clause {
+            fn resolve() -> #k::syntax::Resolved {
+                fn require<T: #k::syntax::WithoutGenerics>() {}
+                require::<#owner>();
+                #k::syntax::describe::<Self, { #k::syntax::name(#name) }>()
+            }
+        }
+    })
+}
+
 fn merged(outer: Option<&Generics>, inner: &Generics) -> Generics {
     let mut all = outer.cloned().unwrap_or_default();
     all.params.extend(inner.params.iter().cloned());

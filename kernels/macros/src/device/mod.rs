@@ -31,7 +31,7 @@ pub fn free_function(mut function: ItemFn, cuda: Option<Expr>) -> syn::Result<To
         return Err(Error::new_spanned(receiver, "put `#[device]` on this method's `impl` block"));
     }
     let normal = normalized(sig, block, &cuda)?;
-    let (name, acyclic) = (&sig.ident, front::refuse_free_cycles(&sig.ident, &normal)?);
+    let (name, acyclic) = (&sig.ident, front::refuse_free_cycles(sig, &normal)?);
     let description = description(attrs, sig, &normal, &cuda)?;
     let callee = callee::implement(None, attrs, sig, &description)?;
     let namesake = quote! {
@@ -65,6 +65,7 @@ pub fn impl_block(mut block: ItemImpl) -> syn::Result<TokenStream> {
             &function.sig,
             &description,
         )?);
+        callees.extend(front::refuse_method_cycles(&header, function, &normal));
         bodies.push((function.sig.ident.clone(), normal.clone()));
         if cuda.is_none() {
             function.block = normal;
@@ -74,6 +75,7 @@ pub fn impl_block(mut block: ItemImpl) -> syn::Result<TokenStream> {
     if header.trait_.is_none() {
         front::refuse_cycles(&bodies.iter().map(|(name, body)| (name, body)).collect::<Vec<_>>())?;
     }
+    callees.extend(callee::comparison(&header));
     unmark(&mut block);
     Ok(quote!(#block #(#callees)*))
 }

@@ -2,7 +2,7 @@
 
 use quote::ToTokens;
 use syn::visit::{self, Visit};
-use syn::{Error, ItemImpl, Signature, Type};
+use syn::{Error, ImplItem, ItemImpl, PathSegment, Signature, Type};
 
 fn refuse(node: impl ToTokens, advice: &str) -> syn::Result<()> {
     Err(Error::new_spanned(node, advice))
@@ -44,12 +44,22 @@ impl Visit<'_> for Types {
 
 pub fn check_block(block: &ItemImpl) -> syn::Result<()> {
     let name = block.trait_.as_ref().and_then(|(_, path, _)| path.segments.last());
-    let Some(name) = name.map(|last| &last.ident) else { return Ok(()) };
+    let Some(PathSegment { ident: name, arguments }) = name else { return Ok(()) };
     match &*name.to_string() {
-        "PartialEq" | "PartialOrd" | "Ord" | "Clone" => refuse(
+        "PartialEq" | "PartialOrd" if !arguments.is_none() => {
+            refuse(arguments, "a device compares a type only with itself: write a method for this")
+        }
+        "PartialEq" | "PartialOrd" | "Ord" => block.items.iter().try_for_each(|item| match item {
+            ImplItem::Fn(it) if !["eq", "partial_cmp", "cmp"].iter().any(|n| it.sig.ident == n) => {
+                let advice = "a device works this out from `eq` or `partial_cmp`: leave it out";
+                refuse(&it.sig.ident, advice)
+            }
+            _ => Ok(()),
+        }),
+        "Clone" => refuse(
             name,
-            "a device compares and copies values field by field: derive this trait, and give any \
-             other meaning a method of its own",
+            "a device copies values field by field: derive this trait, and give any other meaning \
+             a method of its own",
         ),
         "Deref" | "DerefMut" | "Drop" | "Iterator" | "IntoIterator" => {
             refuse(name, "a device does not call this trait: write a method with a name of its own")

@@ -15,7 +15,7 @@ mod tags;
 pub use checked::add_checks;
 pub use describe::{describe, describe_verbatim};
 pub use normalize::normalize;
-pub use recursion::{refuse_cycles, refuse_free_cycles};
+pub use recursion::{refuse_cycles, refuse_free_cycles, refuse_method_cycles};
 
 use proc_macro2::Span;
 use quote::ToTokens;

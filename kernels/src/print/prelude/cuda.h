@@ -43,3 +43,20 @@ FUNCTION f64 hypotenuse(f64 x, f64 y) {
   const f64 a = ::fabs(x), b = ::fabs(y);
   return a * 1e-9 > b ? a : b * 1e-9 > a ? b : ::hypot(x, y);
 }
+
+FUNCTION bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
+  budget -= rounds;
+  return true;
+}
+
+// While one lives, the budget is known to cover all that is spent.
+struct Cover {
+  bool &covered, earlier;
+  FUNCTION Cover(bool& flag) : covered(flag), earlier(flag) { covered = true; }
+  FUNCTION ~Cover() { covered = earlier; }
+};
+
+FUNCTION u64 rounds_and(u64 a, u64 b) { return (a | b) >> 63 != 0 ? ~u64(0) : a + b; }
+
+FUNCTION u64 rounds_times(u64 a, u64 b) { return high_product(a, b) != 0 ? ~u64(0) : a * b; }

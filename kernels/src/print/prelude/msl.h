@@ -58,3 +58,9 @@ FUNCTION f32 error_function(f32 x) {
 FUNCTION f32 error_complement(f32 x) {
   return x >= 1.0f ? erfc_of_tail(x) : 1.0f - error_function(x);
 }
+
+FUNCTION bool spend(THREAD u64& budget, u64 rounds) {
+  if (budget < rounds) return false;
+  budget -= rounds;
+  return true;
+}

@@ -1,9 +1,3 @@
-FUNCTION bool spend(THREAD u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
-  budget -= rounds;
-  return true;
-}
-
 FUNCTION u64 text_length(Slice<u8> bytes) {
   u64 length = 0;
   while (length < bytes.len && bytes.at[length] != 0) ++length;

@@ -23,6 +23,14 @@ template <class T> struct Slice { T* at; u64 len; };
 
 namespace rust {
 
+__device__ __forceinline__ u64 high_product(u64 a, u64 b) {
+#ifdef __CUDA_ARCH__
+  return __umul64hi(a, b);
+#else
+  return u64(((unsigned __int128)a * b) >> 64);
+#endif
+}
+
 // a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
 // number falls behind another from which it started, as in `base + n < base`. It cannot see this.
 template <class T> __device__ __forceinline__ bool less(T a, T b) {
@@ -31,11 +39,22 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
+
+// While one lives, the budget is known to cover all that is spent.
+struct Cover {
+  bool &covered, earlier;
+  __device__ __forceinline__ Cover(bool& flag) : covered(flag), earlier(flag) { covered = true; }
+  __device__ __forceinline__ ~Cover() { covered = earlier; }
+};
+
+__device__ __forceinline__ u64 rounds_and(u64 a, u64 b) { return (a | b) >> 63 != 0 ? ~u64(0) : a + b; }
+
+__device__ __forceinline__ u64 rounds_times(u64 a, u64 b) { return high_product(a, b) != 0 ? ~u64(0) : a * b; }
 
 template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < T(1); }
 
@@ -86,17 +105,24 @@ struct Tuple_u32_u8 {
 };
 static_assert(sizeof(Tuple_u32_u8) == 8 && alignof(Tuple_u32_u8) == 4, "the host's layout");
 
+struct Tuple_u8x4_u8x3 {
+  Array<u8, 4> _0;
+  Array<u8, 3> _1;
+};
+static_assert(sizeof(Tuple_u8x4_u8x3) == 7 && alignof(Tuple_u8x4_u8x3) == 1, "the host's layout");
+
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 count_down(Context& cx, u8 n, u32& out) {
   u32 rounds = 0u;
   for (;;) {
     if (!(n != u8(0))) break;
-    if (!rust::spend(cx.budget, 1)) return 1;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 1;
     n = rust::wrapping_sub(n, u8(2));
-    if (rust::add_overflows(rounds, 1u)) return 2;
+    if (rounds > 4294967294u) return 2;
     rounds = rounds + 1u;
   }
   out = rounds;
@@ -119,13 +145,13 @@ __device__ __forceinline__ u32 run_budget_endless(::wg::Turn& turn, Budget& self
 
 __device__ __forceinline__ u32 budget_counted(Context& cx, Budget* self, u8 outer, u64 inner, u32& out) {
   u64 count = u64(outer);
-  if (!rust::spend(cx.budget, count)) return 4;
+  if (!rust::spend(cx.budget, count, cx.covered)) return 4;
   for (u64 n = 0; n < count; ++n) {
     u64 count_2 = rust::inclusive_count(u64(0), inner);
     u64 count_3 = rust::div_ceil(count_2, u64(2));
-    if (!rust::spend(cx.budget, count_3)) return 5;
+    if (!rust::spend(cx.budget, count_3, cx.covered)) return 5;
     for (u64 n_2 = 0; n_2 < count_3; ++n_2) {
-      if (rust::add_overflows(self->rounds, 1u)) return 6;
+      if (self->rounds > 4294967294u) return 6;
       self->rounds = self->rounds + 1u;
     }
   }
@@ -141,9 +167,9 @@ __device__ __forceinline__ u32 run_budget_counted(::wg::Turn& turn, Budget& self
 __device__ __forceinline__ u32 budget_early(Context& cx, Budget* self, u8 stop, u32& out) {
   for (u64 n = 0; n < u64(0xffffffffffffffff); ++n) {
     u64 i = n;
-    if (!rust::spend(cx.budget, 1)) return 7;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 7;
     if (i == u64(stop)) break;
-    if (rust::add_overflows(self->rounds, 1u)) return 8;
+    if (self->rounds > 4294967294u) return 8;
     self->rounds = self->rounds + 1u;
   }
   out = self->rounds;
@@ -157,24 +183,48 @@ __device__ __forceinline__ u32 run_budget_early(::wg::Turn& turn, Budget& self, 
 
 __device__ __forceinline__ u32 budget_adapted(Context& cx, Budget* self, u32 n, u8 stop, Tuple_u32_bool& out) {
   u64 count = u64(n);
-  if (!rust::spend(cx.budget, count)) return 9;
+  if (!rust::spend(cx.budget, count, cx.covered)) return 9;
   u32 total = 0u;
-  for (u64 n_2 = 0; n_2 < count; ++n_2) {
-    u32 element = u32(n_2);
-    u32* i = &element;
-    if (!rust::spend(cx.budget, 1)) return 9;
-    if (!((*i % 2u) == 0u)) continue;
-    if (rust::add_overflows(total, element)) return 10;
-    total = total + element;
+  if (cx.covered || cx.budget > count) {
+    rust::Cover _cover(cx.covered);
+    for (u64 n_2 = 0; n_2 < count; ++n_2) {
+      u32 element = u32(n_2);
+      u32* i = &element;
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 9;
+      if (!((*i % 2u) == 0u)) continue;
+      if (rust::add_overflows(total, element)) return 10;
+      total = total + element;
+    }
+  } else {
+    for (u64 n_3 = 0; n_3 < count; ++n_3) {
+      u32 element_2 = u32(n_3);
+      u32* i_2 = &element_2;
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 9;
+      if (!((*i_2 % 2u) == 0u)) continue;
+      if (rust::add_overflows(total, element_2)) return 10;
+      total = total + element_2;
+    }
   }
   u32 sum = total;
   flag found = false;
-  for (u64 n_3 = 0; n_3 < u64(4294967295); ++n_3) {
-    u32 i_2 = u32(n_3);
-    if (!rust::spend(cx.budget, 1)) return 11;
-    if (i_2 == u32(stop)) {
-      found = true;
-      break;
+  if (cx.covered || cx.budget > u64(4294967295)) {
+    rust::Cover _cover(cx.covered);
+    for (u64 n_4 = 0; n_4 < u64(4294967295); ++n_4) {
+      u32 i_3 = u32(n_4);
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 11;
+      if (i_3 == u32(stop)) {
+        found = true;
+        break;
+      }
+    }
+  } else {
+    for (u64 n_5 = 0; n_5 < u64(4294967295); ++n_5) {
+      u32 i_4 = u32(n_5);
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 11;
+      if (i_4 == u32(stop)) {
+        found = true;
+        break;
+      }
     }
   }
   out = Tuple_u32_bool{sum, found, {}};
@@ -186,16 +236,166 @@ __device__ __forceinline__ u32 run_budget_adapted(::wg::Turn& turn, Budget& self
   return warpgrain::budget_adapted(cx, &self, argument._0, argument._1, out);
 }
 
+__device__ __forceinline__ u32 pairs(Context& cx, Slice<u8> row, u32& out) {
+  u32 same = 0u;
+  if (!rust::spend(cx.budget, row.len, cx.covered)) return 13;
+  if (cx.covered || cx.budget > rust::rounds_times(row.len, row.len)) {
+    rust::Cover _cover(cx.covered);
+    for (u64 n = 0; n < row.len; ++n) {
+      u64 i = n;
+      if (!rust::spend(cx.budget, i, cx.covered)) return 14;
+      for (u64 n_2 = 0; n_2 < i; ++n_2) {
+        u64 j = n_2;
+        if (i >= row.len) return 15;
+        if (j >= row.len) return 15;
+        if (row.at[i] == row.at[j]) {
+          if (same > 4294967294u) return 16;
+          same = same + 1u;
+        }
+      }
+    }
+  } else {
+    for (u64 n_3 = 0; n_3 < row.len; ++n_3) {
+      u64 i_2 = n_3;
+      if (!rust::spend(cx.budget, i_2, cx.covered)) return 14;
+      for (u64 n_4 = 0; n_4 < i_2; ++n_4) {
+        u64 j_2 = n_4;
+        if (i_2 >= row.len) return 15;
+        if (j_2 >= row.len) return 15;
+        if (row.at[i_2] == row.at[j_2]) {
+          if (same > 4294967294u) return 16;
+          same = same + 1u;
+        }
+      }
+    }
+  }
+  out = same;
+  return 0;
+}
+
+__device__ __forceinline__ u32 budget_nested(Context& cx, Budget* self, Array<u8, 4> sizes, Array<u8, 3> row, u32& out) {
+  u64 t = u64(sizes.at[1]);
+  Tuple_u8_u64 t_2 = Tuple_u8_u64{u8(sizes.at[0] % u8(4)), {}, t % u64(4)};
+  u8 outer = t_2._0;
+  u64 inner = t_2._1;
+  u64 count = u64(outer);
+  if (cx.covered || cx.budget > rust::rounds_times(count, rust::rounds_and(rust::rounds_and(u64(1), rust::rounds_and(inner, rust::rounds_times(inner, inner))), u64(3)))) {
+    rust::Cover _cover(cx.covered);
+    for (u64 n = 0; n < count; ++n) {
+      bool _break1 = false;
+      bool _continue1 = false;
+      u8 round = u8(n);
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 12;
+      if (inner > u64(3)) return 17;
+      u32 result;
+      if (u32 failed = pairs(cx, Slice<u8>{row.at, inner}, result)) return failed;
+      if (rust::add_overflows(self->rounds, result)) return 18;
+      self->rounds = self->rounds + result;
+      for (u64 n_2 = 0; n_2 < 3; ++n_2) {
+        u8 cell = row.at[n_2];
+        if (!rust::spend(cx.budget, 1, cx.covered)) return 19;
+        if (u8(cell % u8(8)) == round) {
+          _continue1 = true;
+          break;
+        }
+        if (cell == sizes.at[2]) {
+          _break1 = true;
+          break;
+        }
+      }
+      if (_break1) break;
+      if (_continue1) continue;
+    }
+  } else {
+    for (u64 n_3 = 0; n_3 < count; ++n_3) {
+      bool _break1 = false;
+      bool _continue1 = false;
+      u8 round_2 = u8(n_3);
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 12;
+      if (inner > u64(3)) return 17;
+      u32 result_2;
+      if (u32 failed = pairs(cx, Slice<u8>{row.at, inner}, result_2)) return failed;
+      if (rust::add_overflows(self->rounds, result_2)) return 18;
+      self->rounds = self->rounds + result_2;
+      for (u64 n_4 = 0; n_4 < 3; ++n_4) {
+        u8 cell_2 = row.at[n_4];
+        if (!rust::spend(cx.budget, 1, cx.covered)) return 19;
+        if (u8(cell_2 % u8(8)) == round_2) {
+          _continue1 = true;
+          break;
+        }
+        if (cell_2 == sizes.at[2]) {
+          _break1 = true;
+          break;
+        }
+      }
+      if (_break1) break;
+      if (_continue1) continue;
+    }
+  }
+  u8 t_3 = u8(sizes.at[3] % u8(16));
+  u64 count_2 = u64(t_3);
+  if (!rust::spend(cx.budget, count_2, cx.covered)) return 20;
+  if (cx.covered || cx.budget > rust::rounds_times(count_2, u64(3))) {
+    rust::Cover _cover(cx.covered);
+    for (u64 n_5 = 0; n_5 < count_2; ++n_5) {
+      if (!rust::spend(cx.budget, 2, cx.covered)) return 21;
+      for (u64 n_6 = 0; n_6 < 2; ++n_6) {
+        if (self->rounds > 4294967294u) return 22;
+        self->rounds = self->rounds + 1u;
+      }
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 23;
+      for (u64 n_7 = 0; n_7 < 1; ++n_7) {
+        if (self->rounds > 4294967293u) return 24;
+        self->rounds = self->rounds + 2u;
+      }
+    }
+  } else {
+    for (u64 n_8 = 0; n_8 < count_2; ++n_8) {
+      if (!rust::spend(cx.budget, 2, cx.covered)) return 21;
+      for (u64 n_9 = 0; n_9 < 2; ++n_9) {
+        if (self->rounds > 4294967294u) return 22;
+        self->rounds = self->rounds + 1u;
+      }
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 23;
+      for (u64 n_10 = 0; n_10 < 1; ++n_10) {
+        if (self->rounds > 4294967293u) return 24;
+        self->rounds = self->rounds + 2u;
+      }
+    }
+  }
+  out = self->rounds;
+  return 0;
+}
+
+__device__ __forceinline__ u32 run_budget_nested(::wg::Turn& turn, Budget& self, const Tuple_u8x4_u8x3& argument, u32& out) {
+  Context cx = {60u};
+  return warpgrain::budget_nested(cx, &self, argument._0, argument._1, out);
+}
+
 // The faults, by their codes:
 // 1: "the loop budget ran out at tests/corpus/src/language/budget.rs:13"
 // 2: "arithmetic overflow at tests/corpus/src/language/budget.rs:15"
-// 3: "arithmetic overflow at tests/corpus/src/language/budget.rs:24"
-// 4: "the loop budget ran out at tests/corpus/src/language/budget.rs:29"
-// 5: "the loop budget ran out at tests/corpus/src/language/budget.rs:30"
-// 6: "arithmetic overflow at tests/corpus/src/language/budget.rs:31"
-// 7: "the loop budget ran out at tests/corpus/src/language/budget.rs:39"
-// 8: "arithmetic overflow at tests/corpus/src/language/budget.rs:43"
-// 9: "the loop budget ran out at tests/corpus/src/language/budget.rs:49"
-// 10: "arithmetic overflow at tests/corpus/src/language/budget.rs:49"
-// 11: "the loop budget ran out at tests/corpus/src/language/budget.rs:50"
+// 3: "arithmetic overflow at tests/corpus/src/language/budget.rs:37"
+// 4: "the loop budget ran out at tests/corpus/src/language/budget.rs:42"
+// 5: "the loop budget ran out at tests/corpus/src/language/budget.rs:43"
+// 6: "arithmetic overflow at tests/corpus/src/language/budget.rs:44"
+// 7: "the loop budget ran out at tests/corpus/src/language/budget.rs:52"
+// 8: "arithmetic overflow at tests/corpus/src/language/budget.rs:56"
+// 9: "the loop budget ran out at tests/corpus/src/language/budget.rs:62"
+// 10: "arithmetic overflow at tests/corpus/src/language/budget.rs:62"
+// 11: "the loop budget ran out at tests/corpus/src/language/budget.rs:63"
+// 12: "the loop budget ran out at tests/corpus/src/language/budget.rs:70"
+// 13: "the loop budget ran out at tests/corpus/src/language/budget.rs:23"
+// 14: "the loop budget ran out at tests/corpus/src/language/budget.rs:24"
+// 15: "index out of range at tests/corpus/src/language/budget.rs:25"
+// 16: "arithmetic overflow at tests/corpus/src/language/budget.rs:26"
+// 17: "index out of range at tests/corpus/src/language/budget.rs:71"
+// 18: "arithmetic overflow at tests/corpus/src/language/budget.rs:71"
+// 19: "the loop budget ran out at tests/corpus/src/language/budget.rs:72"
+// 20: "the loop budget ran out at tests/corpus/src/language/budget.rs:81"
+// 21: "the loop budget ran out at tests/corpus/src/language/budget.rs:82"
+// 22: "arithmetic overflow at tests/corpus/src/language/budget.rs:83"
+// 23: "the loop budget ran out at tests/corpus/src/language/budget.rs:85"
+// 24: "arithmetic overflow at tests/corpus/src/language/budget.rs:86"
 }  // namespace warpgrain

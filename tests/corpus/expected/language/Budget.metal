@@ -77,6 +77,12 @@ struct Tuple_u32_u8 {
 };
 static_assert(sizeof(Tuple_u32_u8) == 8 && alignof(Tuple_u32_u8) == 4, "the host's layout");
 
+struct Tuple_u8x4_u8x3 {
+  Array<u8, 4> _0;
+  Array<u8, 3> _1;
+};
+static_assert(sizeof(Tuple_u8x4_u8x3) == 7 && alignof(Tuple_u8x4_u8x3) == 1, "the host's layout");
+
 struct Context {
   u64 budget;  // of loop rounds
 };
@@ -87,7 +93,7 @@ inline u32 count_down(thread Context& cx, u8 n, thread u32& out) {
     if (!(n != u8(0))) break;
     if (!rust::spend(cx.budget, 1)) return 1;
     n = rust::wrapping_sub(n, u8(2));
-    if (rust::add_overflows(rounds, 1u)) return 2;
+    if (rounds > 4294967294u) return 2;
     rounds = rounds + 1u;
   }
   out = rounds;
@@ -116,7 +122,7 @@ inline u32 budget_counted(thread Context& cx, thread Budget* self, u8 outer, u64
     u64 count_3 = rust::div_ceil(count_2, u64(2));
     if (!rust::spend(cx.budget, count_3)) return 5;
     for (u64 n_2 = 0; n_2 < count_3; ++n_2) {
-      if (rust::add_overflows(self->rounds, 1u)) return 6;
+      if (self->rounds > 4294967294u) return 6;
       self->rounds = self->rounds + 1u;
     }
   }
@@ -134,7 +140,7 @@ inline u32 budget_early(thread Context& cx, thread Budget* self, u8 stop, thread
     u64 i = n;
     if (!rust::spend(cx.budget, 1)) return 7;
     if (i == u64(stop)) break;
-    if (rust::add_overflows(self->rounds, 1u)) return 8;
+    if (self->rounds > 4294967294u) return 8;
     self->rounds = self->rounds + 1u;
   }
   out = self->rounds;
@@ -177,16 +183,104 @@ inline u32 run_budget_adapted(thread Budget& self, thread const Tuple_u32_u8& ar
   return warpgrain::budget_adapted(cx, &self, argument._0, argument._1, out);
 }
 
+inline u32 pairs(thread Context& cx, Slice<u8> row, thread u32& out) {
+  u32 same = 0u;
+  if (!rust::spend(cx.budget, row.len)) return 13;
+  for (u64 n = 0; n < row.len; ++n) {
+    u64 i = n;
+    if (!rust::spend(cx.budget, i)) return 14;
+    for (u64 n_2 = 0; n_2 < i; ++n_2) {
+      u64 j = n_2;
+      if (i >= row.len) return 15;
+      if (j >= row.len) return 15;
+      if (row.at[i] == row.at[j]) {
+        if (same > 4294967294u) return 16;
+        same = same + 1u;
+      }
+    }
+  }
+  out = same;
+  return 0;
+}
+
+inline u32 budget_nested(thread Context& cx, thread Budget* self, Array<u8, 4> sizes, Array<u8, 3> row, thread u32& out) {
+  u64 t = u64(sizes.at[1]);
+  Tuple_u8_u64 t_2 = Tuple_u8_u64{u8(sizes.at[0] % u8(4)), {}, t % u64(4)};
+  u8 outer = t_2._0;
+  u64 inner = t_2._1;
+  u64 count = u64(outer);
+  for (u64 n = 0; n < count; ++n) {
+    bool _break1 = false;
+    bool _continue1 = false;
+    u8 round = u8(n);
+    if (!rust::spend(cx.budget, 1)) return 12;
+    if (inner > u64(3)) return 17;
+    u32 result;
+    if (u32 failed = pairs(cx, Slice<u8>{row.at, inner}, result)) return failed;
+    if (rust::add_overflows(self->rounds, result)) return 18;
+    self->rounds = self->rounds + result;
+    for (u64 n_2 = 0; n_2 < 3; ++n_2) {
+      u8 cell = row.at[n_2];
+      if (!rust::spend(cx.budget, 1)) return 19;
+      if (u8(cell % u8(8)) == round) {
+        _continue1 = true;
+        break;
+      }
+      if (cell == sizes.at[2]) {
+        _break1 = true;
+        break;
+      }
+    }
+    if (_break1) break;
+    if (_continue1) continue;
+  }
+  u8 t_3 = u8(sizes.at[3] % u8(16));
+  u64 count_2 = u64(t_3);
+  if (!rust::spend(cx.budget, count_2)) return 20;
+  for (u64 n_3 = 0; n_3 < count_2; ++n_3) {
+    if (!rust::spend(cx.budget, 2)) return 21;
+    for (u64 n_4 = 0; n_4 < 2; ++n_4) {
+      if (self->rounds > 4294967294u) return 22;
+      self->rounds = self->rounds + 1u;
+    }
+    if (!rust::spend(cx.budget, 1)) return 23;
+    for (u64 n_5 = 0; n_5 < 1; ++n_5) {
+      if (self->rounds > 4294967293u) return 24;
+      self->rounds = self->rounds + 2u;
+    }
+  }
+  out = self->rounds;
+  return 0;
+}
+
+inline u32 run_budget_nested(thread Budget& self, thread const Tuple_u8x4_u8x3& argument, thread u32& out) {
+  Context cx = {60u};
+  return warpgrain::budget_nested(cx, &self, argument._0, argument._1, out);
+}
+
 // The faults, by their codes:
 // 1: "the loop budget ran out at tests/corpus/src/language/budget.rs:13"
 // 2: "arithmetic overflow at tests/corpus/src/language/budget.rs:15"
-// 3: "arithmetic overflow at tests/corpus/src/language/budget.rs:24"
-// 4: "the loop budget ran out at tests/corpus/src/language/budget.rs:29"
-// 5: "the loop budget ran out at tests/corpus/src/language/budget.rs:30"
-// 6: "arithmetic overflow at tests/corpus/src/language/budget.rs:31"
-// 7: "the loop budget ran out at tests/corpus/src/language/budget.rs:39"
-// 8: "arithmetic overflow at tests/corpus/src/language/budget.rs:43"
-// 9: "the loop budget ran out at tests/corpus/src/language/budget.rs:49"
-// 10: "arithmetic overflow at tests/corpus/src/language/budget.rs:49"
-// 11: "the loop budget ran out at tests/corpus/src/language/budget.rs:50"
+// 3: "arithmetic overflow at tests/corpus/src/language/budget.rs:37"
+// 4: "the loop budget ran out at tests/corpus/src/language/budget.rs:42"
+// 5: "the loop budget ran out at tests/corpus/src/language/budget.rs:43"
+// 6: "arithmetic overflow at tests/corpus/src/language/budget.rs:44"
+// 7: "the loop budget ran out at tests/corpus/src/language/budget.rs:52"
+// 8: "arithmetic overflow at tests/corpus/src/language/budget.rs:56"
+// 9: "the loop budget ran out at tests/corpus/src/language/budget.rs:62"
+// 10: "arithmetic overflow at tests/corpus/src/language/budget.rs:62"
+// 11: "the loop budget ran out at tests/corpus/src/language/budget.rs:63"
+// 12: "the loop budget ran out at tests/corpus/src/language/budget.rs:70"
+// 13: "the loop budget ran out at tests/corpus/src/language/budget.rs:23"
+// 14: "the loop budget ran out at tests/corpus/src/language/budget.rs:24"
+// 15: "index out of range at tests/corpus/src/language/budget.rs:25"
+// 16: "arithmetic overflow at tests/corpus/src/language/budget.rs:26"
+// 17: "index out of range at tests/corpus/src/language/budget.rs:71"
+// 18: "arithmetic overflow at tests/corpus/src/language/budget.rs:71"
+// 19: "the loop budget ran out at tests/corpus/src/language/budget.rs:72"
+// 20: "the loop budget ran out at tests/corpus/src/language/budget.rs:81"
+// 21: "the loop budget ran out at tests/corpus/src/language/budget.rs:82"
+// 22: "arithmetic overflow at tests/corpus/src/language/budget.rs:83"
+// 23: "the loop budget ran out at tests/corpus/src/language/budget.rs:85"
+// 24: "arithmetic overflow at tests/corpus/src/language/budget.rs:86"
 }  // namespace warpgrain

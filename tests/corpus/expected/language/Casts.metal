@@ -259,9 +259,9 @@ inline u32 casts_widen(thread Unit* self, i8 x, u8 y, flag flag_, Level level, t
   if (rust::sub_overflows(t_3, t_4)) return 2;
   if (rust::mul_overflows(u16(44), u16(0))) return 3;
   u16 t_5 = u16(u16(44) * u16(0));
-  if (rust::add_overflows(u16(65535), t_5)) return 3;
+  if (t_5 > u16(0)) return 3;
   i64 t_6 = i64(u16(u16(65535) + t_5));
-  if (rust::add_overflows(t_6, i64(-1294967296))) return 3;
+  if (t_6 < i64(-9223372035559808512)) return 3;
   out = Array<i64, 9>{{i64(u32(x)), i64(u8(x)), i64(i8(y)), i64(u64(x)), t + t_2, t_3 - t_4, DISCRIMINANTS_.at[u64(rust::lesser(level.tag, u8(2)))], i64(DISCRIMINANTS_2.at[u64(rust::lesser(level.tag, u8(2)))]), t_6 + i64(-1294967296)}};
   return 0;
 }

@@ -34,8 +34,8 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -63,10 +63,6 @@ template <class T> __device__ __forceinline__ T wrapping_sub(T a, T b) { return 
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
   return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
-}
-
-template <class T> __device__ __forceinline__ bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 }  // namespace rust
@@ -214,6 +210,7 @@ static_assert(sizeof(Tuple_FixedString_u8x8_bool_u64_u32) == 32 && alignof(Tuple
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ Result_Tuple_Tuple_u8_i32 fixed_vec_try_push(FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 item) {
@@ -278,14 +275,14 @@ __device__ __forceinline__ u32 run_collections_pop(::wg::Turn& turn, Collections
 __device__ __forceinline__ u32 fixed_vec_remove(Context& cx, FixedVec_Tuple_u8_i32x3* self, u64 index, Tuple_u8_i32& out) {
   if (!rust::less(index, rust::lesser(u64(self->len), u64(3)))) return 2;
   Tuple_u8_i32 item = self->items.at[index];
-  if (rust::add_overflows(index, u64(1))) return 3;
+  if (index > u64(0xfffffffffffffffe)) return 3;
   u64 t = index + u64(1);
   u64 t_2 = rust::lesser(u64(self->len), u64(3));
   u64 count = rust::range_count(t, t_2);
-  if (!rust::spend(cx.budget, count)) return 4;
+  if (!rust::spend(cx.budget, count, cx.covered)) return 4;
   for (u64 n = 0; n < count; ++n) {
     u64 later = t + n;
-    if (rust::sub_overflows(later, u64(1))) return 3;
+    if (later < u64(1)) return 3;
     u64 argument = later - u64(1);
     if (later >= u64(3)) return 2;
     if (argument >= u64(3)) return 2;
@@ -294,7 +291,7 @@ __device__ __forceinline__ u32 fixed_vec_remove(Context& cx, FixedVec_Tuple_u8_i
     self->items.at[argument] = old;
   }
   u64 t_3 = rust::lesser(u64(self->len), u64(3));
-  if (rust::sub_overflows(t_3, u64(1))) return 3;
+  if (t_3 < u64(1)) return 3;
   fixed_vec_truncate(self, t_3 - u64(1));
   out = item;
   return 0;
@@ -304,7 +301,7 @@ __device__ __forceinline__ u32 fixed_vec_swap_remove(FixedVec_Tuple_u8_i32x3* se
   if (!rust::less(index, rust::lesser(u64(self->len), u64(3)))) return 5;
   Tuple_u8_i32 item = self->items.at[index];
   u64 t = rust::lesser(u64(self->len), u64(3));
-  if (rust::sub_overflows(t, u64(1))) return 6;
+  if (t < u64(1)) return 6;
   u64 last = t - u64(1);
   if (index >= u64(3)) return 5;
   if (last >= u64(3)) return 5;
@@ -325,14 +322,14 @@ __device__ __forceinline__ u32 fixed_vec_push_2(FixedVec_Tuple_u8_i32x3* self, T
 __device__ __forceinline__ u32 fixed_vec_insert(Context& cx, FixedVec_Tuple_u8_i32x3* self, u64 index, Tuple_u8_i32 item) {
   if (!(!rust::less(rust::lesser(u64(self->len), u64(3)), index))) return 7;
   if (u32 failed = fixed_vec_push_2(self, item)) return failed;
-  if (rust::add_overflows(index, u64(1))) return 9;
+  if (index > u64(0xfffffffffffffffe)) return 9;
   u64 t = index + u64(1);
   u64 t_2 = rust::lesser(u64(self->len), u64(3));
   u64 count = rust::range_count(t, t_2);
-  if (!rust::spend(cx.budget, count)) return 10;
+  if (!rust::spend(cx.budget, count, cx.covered)) return 10;
   for (u64 n = 0; n < count; ++n) {
     u64 later = t + ((count - u64(1)) - n);
-    if (rust::sub_overflows(later, u64(1))) return 9;
+    if (later < u64(1)) return 9;
     u64 argument = later - u64(1);
     if (later >= u64(3)) return 11;
     if (argument >= u64(3)) return 11;
@@ -407,7 +404,7 @@ __device__ __forceinline__ u32 collections_evens(Context& cx, Collections* self,
   FixedVec_u16x3 result = fixed_vec_new();
   FixedVec_u16x3 evens = result;
   u64 count = rust::lesser(u64(values.len), u64(5));
-  if (!rust::spend(cx.budget, count)) return 12;
+  if (!rust::spend(cx.budget, count, cx.covered)) return 12;
   for (u64 n = 0; n < count; ++n) {
     u16* value = &values.items.at[n];
     if (u16(*value % u16(2)) == u16(0)) {
@@ -415,7 +412,7 @@ __device__ __forceinline__ u32 collections_evens(Context& cx, Collections* self,
     }
   }
   Slice<u16> at_2 = Slice<u16>{evens.items.at, rust::lesser(u64(evens.len), u64(3))};
-  if (!rust::spend(cx.budget, at_2.len)) return 14;
+  if (!rust::spend(cx.budget, at_2.len, cx.covered)) return 14;
   for (u64 n_2 = 0; n_2 < at_2.len; ++n_2) {
     u16* value_2 = &at_2.at[n_2];
     *value_2 = u16(*value_2 / u16(2));
@@ -447,7 +444,7 @@ __device__ __forceinline__ u32 collections_rename(Context& cx, Collections* self
   }
   flag same_2 = holds;
   u64 count_2 = rust::text_length(Slice<u8>{name.bytes.at, 8});
-  if (!rust::spend(cx.budget, count_2)) return 16;
+  if (!rust::spend(cx.budget, count_2, cx.covered)) return 16;
   u32 total = 0u;
   for (u64 n_2 = 0; n_2 < count_2; ++n_2) {
     u8 byte = name.bytes.at[n_2];

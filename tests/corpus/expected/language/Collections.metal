@@ -53,10 +53,6 @@ template <class T> inline bool add_overflows(T a, T b) {
   return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
-template <class T> inline bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
-}
-
 }  // namespace rust
 
 struct Tuple_u8_i32 {
@@ -266,14 +262,14 @@ inline u32 run_collections_pop(thread Collections& self, thread const flag& argu
 inline u32 fixed_vec_remove(thread Context& cx, thread FixedVec_Tuple_u8_i32x3* self, u64 index, thread Tuple_u8_i32& out) {
   if (index >= rust::lesser(u64(self->len), u64(3))) return 2;
   Tuple_u8_i32 item = self->items.at[index];
-  if (rust::add_overflows(index, u64(1))) return 3;
+  if (index > u64(0xfffffffffffffffe)) return 3;
   u64 t = index + u64(1);
   u64 t_2 = rust::lesser(u64(self->len), u64(3));
   u64 count = rust::range_count(t, t_2);
   if (!rust::spend(cx.budget, count)) return 4;
   for (u64 n = 0; n < count; ++n) {
     u64 later = t + n;
-    if (rust::sub_overflows(later, u64(1))) return 3;
+    if (later < u64(1)) return 3;
     u64 argument = later - u64(1);
     if (later >= u64(3)) return 2;
     if (argument >= u64(3)) return 2;
@@ -282,7 +278,7 @@ inline u32 fixed_vec_remove(thread Context& cx, thread FixedVec_Tuple_u8_i32x3* 
     self->items.at[argument] = old;
   }
   u64 t_3 = rust::lesser(u64(self->len), u64(3));
-  if (rust::sub_overflows(t_3, u64(1))) return 3;
+  if (t_3 < u64(1)) return 3;
   fixed_vec_truncate(self, t_3 - u64(1));
   out = item;
   return 0;
@@ -292,7 +288,7 @@ inline u32 fixed_vec_swap_remove(thread FixedVec_Tuple_u8_i32x3* self, u64 index
   if (index >= rust::lesser(u64(self->len), u64(3))) return 5;
   Tuple_u8_i32 item = self->items.at[index];
   u64 t = rust::lesser(u64(self->len), u64(3));
-  if (rust::sub_overflows(t, u64(1))) return 6;
+  if (t < u64(1)) return 6;
   u64 last = t - u64(1);
   if (index >= u64(3)) return 5;
   if (last >= u64(3)) return 5;
@@ -313,14 +309,14 @@ inline u32 fixed_vec_push_2(thread FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 i
 inline u32 fixed_vec_insert(thread Context& cx, thread FixedVec_Tuple_u8_i32x3* self, u64 index, Tuple_u8_i32 item) {
   if (!(index <= rust::lesser(u64(self->len), u64(3)))) return 7;
   if (u32 failed = fixed_vec_push_2(self, item)) return failed;
-  if (rust::add_overflows(index, u64(1))) return 9;
+  if (index > u64(0xfffffffffffffffe)) return 9;
   u64 t = index + u64(1);
   u64 t_2 = rust::lesser(u64(self->len), u64(3));
   u64 count = rust::range_count(t, t_2);
   if (!rust::spend(cx.budget, count)) return 10;
   for (u64 n = 0; n < count; ++n) {
     u64 later = t + ((count - u64(1)) - n);
-    if (rust::sub_overflows(later, u64(1))) return 9;
+    if (later < u64(1)) return 9;
     u64 argument = later - u64(1);
     if (later >= u64(3)) return 11;
     if (argument >= u64(3)) return 11;

@@ -50,15 +50,9 @@ template <class T> __device__ __forceinline__ T lesser(T a, T b) { return b < a 
 
 template <class T> __device__ __forceinline__ T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); }
 
-template <class T> __device__ __forceinline__ T wrapping_sub(T a, T b) { return T(u64(a) - u64(b)); }
-
 template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
   return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
-}
-
-template <class T> __device__ __forceinline__ bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 template <class T> __device__ __forceinline__ bool mul_overflows(T a, T b) {
@@ -412,12 +406,13 @@ static __device__ const Option_Shape FALLBACK_ = {1, {}, {{1, {}, {{9}}}}};
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 data_keep(Data* self, Padded new_, Tuple_Padded_bool& out) {
   Padded old = self->kept;
   self->kept = Padded{!(new_.flag_ != 0), {}, old.wide ^ new_.wide, new_.inner, new_.grid, {}, new_.shape};
-  if (rust::add_overflows(self->kept.inner._1._0, i16(2))) return 1;
+  if (self->kept.inner._1._0 > i16(32765)) return 1;
   self->kept.inner._1._0 = i16(self->kept.inner._1._0 + i16(2));
   u64 t = u64(new_.inner._0);
   u64 t_2 = t % u64(4);
@@ -537,7 +532,7 @@ __device__ __forceinline__ u32 data_question(Data* self, i32 x, Result_i32_Repor
     out = Make_Result_i32_Report_err(Tuple_Report{result_2});
     return 0;
   }
-  if (rust::sub_overflows(x, 40)) return 4;
+  if (x < i32(-2147483608)) return 4;
   Result_i32_Problem result_3 = bounded(x - 40);
   if (result_3.tag >= u8(1)) {
     Report result_4 = report_from(result_3.err._0);

@@ -32,15 +32,9 @@ template <class T> inline T lesser(T a, T b) { return b < a ? b : a; }
 
 template <class T> inline T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); }
 
-template <class T> inline T wrapping_sub(T a, T b) { return T(u64(a) - u64(b)); }
-
 template <class T> inline bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
   return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
-}
-
-template <class T> inline bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
 
 template <class T> inline bool mul_overflows(T a, T b) {
@@ -400,7 +394,7 @@ struct Context {
 inline u32 data_keep(thread Data* self, Padded new_, thread Tuple_Padded_bool& out) {
   Padded old = self->kept;
   self->kept = Padded{!(new_.flag_ != 0), {}, old.wide ^ new_.wide, new_.inner, new_.grid, {}, new_.shape};
-  if (rust::add_overflows(self->kept.inner._1._0, i16(2))) return 1;
+  if (self->kept.inner._1._0 > i16(32765)) return 1;
   self->kept.inner._1._0 = i16(self->kept.inner._1._0 + i16(2));
   u64 t = u64(new_.inner._0);
   u64 t_2 = t % u64(4);
@@ -521,7 +515,7 @@ inline u32 data_question(thread Data* self, i32 x, thread Result_i32_Report& out
     out = Make_Result_i32_Report_err(Tuple_Report{result_2});
     return 0;
   }
-  if (rust::sub_overflows(x, 40)) return 4;
+  if (x < i32(-2147483608)) return 4;
   Result_i32_Problem result_3 = bounded(x - 40);
   if (result_3.tag >= u8(1)) {
     Report result_4 = report_from(result_3.err._0);

@@ -23,8 +23,8 @@ template <class T> struct Slice { T* at; u64 len; };
 
 namespace rust {
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -56,6 +56,7 @@ static_assert(sizeof(Tuple_u64_u32_f32x2_u64) == 32 && alignof(Tuple_u64_u32_f32
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ Rng rng_new(u64 seed) {
@@ -87,7 +88,7 @@ __device__ __forceinline__ f32 rng_next_f32(Rng* self) {
 
 __device__ __forceinline__ u32 rng_normal(Context& cx, Rng* self, f32& out) {
   f32 sum = (-6.0f);
-  if (!rust::spend(cx.budget, 12)) return 1;
+  if (!rust::spend(cx.budget, 12, cx.covered)) return 1;
   for (u64 n = 0; n < 12; ++n) {
     f32 result = rng_next_f32(self);
     sum = sum + result;

@@ -66,6 +66,7 @@ static_assert(sizeof(Tuple_i64_u64_f32) == 24 && alignof(Tuple_i64_u64_f32) == 8
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ Tuple_u8_i8_u16_i16_u32_i32_u64_i64_f32 double_casts_double(Unit* self, f64 x) {

@@ -28,8 +28,8 @@ template <class To, class From> __device__ __forceinline__ To bit_cast(From x) {
   return both.to;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -72,12 +72,13 @@ static_assert(sizeof(Tuple_u32_u8) == 8 && alignof(Tuple_u32_u8) == 4, "the host
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 f32_arithmetic(Context& cx, F32_* self, f32 a, f32 b, f32 c, Array<f32, 12>& out) {
   self->total = self->total + a;
   self->total = self->total * 0.1f;
-  if (!rust::spend(cx.budget, 0)) return 1;
+  if (!rust::spend(cx.budget, 0, cx.covered)) return 1;
   f32 total = (-0.0f);
   out = Array<f32, 12>{{a + b, a - b, a * b, a / b, ::fmodf(a, b), -a, a * b + c, ::fmaf(a, b, c), a - (b - c), (a / 3.0f) / 0.001f, total, self->total}};
   return 0;

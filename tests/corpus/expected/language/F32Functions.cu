@@ -49,6 +49,7 @@ static_assert(sizeof(Tuple_f32_f32) == 8 && alignof(Tuple_f32_f32) == 4, "the ho
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ Array<f32, 13> f32_functions_exponential(Unit* self, f32 a, f32 b, i8 n) {

@@ -28,8 +28,8 @@ template <class To, class From> __device__ __forceinline__ To bit_cast(From x) {
   return both.to;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -76,12 +76,13 @@ alignas(16) static __constant__ const Array<f64, 10> CONSTANT_ = {{1.79769313486
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 f64_arithmetic(Context& cx, F64_* self, f64 a, f64 b, f64 c, Array<f64, 12>& out) {
   self->total = self->total + a;
   self->total = self->total * 0.1;
-  if (!rust::spend(cx.budget, 0)) return 1;
+  if (!rust::spend(cx.budget, 0, cx.covered)) return 1;
   f64 total = (-0.0);
   out = Array<f64, 12>{{a + b, a - b, a * b, a / b, ::fmod(a, b), -a, a * b + c, ::fma(a, b, c), a - (b - c), (a / 3.0) / 0.001, total, self->total}};
   return 0;

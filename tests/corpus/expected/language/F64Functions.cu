@@ -55,6 +55,7 @@ static_assert(sizeof(Tuple_f64_f64) == 16 && alignof(Tuple_f64_f64) == 8, "the h
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ Array<f64, 13> f64_functions_exponential(Unit* self, f64 a, f64 b, i8 n) {

@@ -39,8 +39,8 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -145,10 +145,11 @@ struct Tuple_ref_u8_u8 {
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 failures_asserts(Failures* self, u8 x, u8 y, u32& out) {
-  if (rust::add_overflows(self->turns, 1u)) return 1;
+  if (self->turns > 4294967294u) return 1;
   self->turns = self->turns + 1u;
   if (!(x != u8(1))) return 2;
   if (!(x != u8(2))) return 3;
@@ -163,7 +164,7 @@ __device__ __forceinline__ u32 run_failures_asserts(::wg::Turn& turn, Failures& 
 }
 
 __device__ __forceinline__ u32 failures_panics(Failures* self, u8 x, u32& out) {
-  if (rust::add_overflows(self->turns, 1u)) return 6;
+  if (self->turns > 4294967294u) return 6;
   self->turns = self->turns + 1u;
   u8 t = u8(x % u8(12));
   u32 value;
@@ -191,7 +192,7 @@ __device__ __forceinline__ u32 run_failures_panics(::wg::Turn& turn, Failures& s
 }
 
 __device__ __forceinline__ u32 failures_unwraps(Failures* self, Option_u8 a, Result_u8_i8 b, Option_u8 c, u32& out) {
-  if (rust::add_overflows(self->turns, 1u)) return 13;
+  if (self->turns > 4294967294u) return 13;
   self->turns = self->turns + 1u;
   if (a.tag == u8(0)) return 14;
   self->cells.at[0] = a.some._0;
@@ -208,10 +209,10 @@ __device__ __forceinline__ u32 run_failures_unwraps(::wg::Turn& turn, Failures& 
 }
 
 __device__ __forceinline__ u32 failures_indexes(Failures* self, u64 at, u64 from, Tuple_u8x3_u32& out) {
-  if (rust::add_overflows(self->turns, 1u)) return 17;
+  if (self->turns > 4294967294u) return 17;
   self->turns = self->turns + 1u;
   if (at >= u64(3)) return 18;
-  if (rust::add_overflows(self->cells.at[at], u8(100))) return 19;
+  if (self->cells.at[at] > u8(155)) return 19;
   self->cells.at[at] = u8(self->cells.at[at] + u8(100));
   if (from > u64(3)) return 20;
   self->cells.at[0] = u8(u64(3) - from);
@@ -239,7 +240,7 @@ __device__ __forceinline__ u32 outer(u8 x, u8& out) {
 }
 
 __device__ __forceinline__ u32 failures_nested(Context& cx, Failures* self, Array<u8, 3> values, Array<u8, 3>& out) {
-  if (!rust::spend(cx.budget, 3)) return 21;
+  if (!rust::spend(cx.budget, 3, cx.covered)) return 21;
   for (u64 n = 0; n < 3; ++n) {
     Tuple_ref_u8_u8 t = Tuple_ref_u8_u8{&self->cells.at[n], values.at[n], {}};
     u8* cell = t._0;
@@ -258,9 +259,9 @@ __device__ __forceinline__ u32 run_failures_nested(::wg::Turn& turn, Failures& s
 }
 
 __device__ __forceinline__ u32 failures_unused(Failures* self, i8 x, u32& out) {
-  if (rust::add_overflows(self->turns, 1u)) return 24;
+  if (self->turns > 4294967294u) return 24;
   self->turns = self->turns + 1u;
-  if (rust::add_overflows(x, i8(100))) return 25;
+  if (x > i8(27)) return 25;
   if (x == i8(0)) return 26;
   if (rust::div_overflows(i8(1), x)) return 27;
   i8 unread = i8(i8(1) / x);

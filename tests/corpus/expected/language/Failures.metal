@@ -133,7 +133,7 @@ struct Context {
 };
 
 inline u32 failures_asserts(thread Failures* self, u8 x, u8 y, thread u32& out) {
-  if (rust::add_overflows(self->turns, 1u)) return 1;
+  if (self->turns > 4294967294u) return 1;
   self->turns = self->turns + 1u;
   if (!(x != u8(1))) return 2;
   if (!(x != u8(2))) return 3;
@@ -148,7 +148,7 @@ inline u32 run_failures_asserts(thread Failures& self, thread const Tuple_u8_u8&
 }
 
 inline u32 failures_panics(thread Failures* self, u8 x, thread u32& out) {
-  if (rust::add_overflows(self->turns, 1u)) return 6;
+  if (self->turns > 4294967294u) return 6;
   self->turns = self->turns + 1u;
   u8 t = u8(x % u8(12));
   u32 value;
@@ -176,7 +176,7 @@ inline u32 run_failures_panics(thread Failures& self, thread const u8& argument,
 }
 
 inline u32 failures_unwraps(thread Failures* self, Option_u8 a, Result_u8_i8 b, Option_u8 c, thread u32& out) {
-  if (rust::add_overflows(self->turns, 1u)) return 13;
+  if (self->turns > 4294967294u) return 13;
   self->turns = self->turns + 1u;
   if (a.tag == u8(0)) return 14;
   self->cells.at[0] = a.some._0;
@@ -193,10 +193,10 @@ inline u32 run_failures_unwraps(thread Failures& self, thread const Tuple_Option
 }
 
 inline u32 failures_indexes(thread Failures* self, u64 at, u64 from, thread Tuple_u8x3_u32& out) {
-  if (rust::add_overflows(self->turns, 1u)) return 17;
+  if (self->turns > 4294967294u) return 17;
   self->turns = self->turns + 1u;
   if (at >= u64(3)) return 18;
-  if (rust::add_overflows(self->cells.at[at], u8(100))) return 19;
+  if (self->cells.at[at] > u8(155)) return 19;
   self->cells.at[at] = u8(self->cells.at[at] + u8(100));
   if (from > u64(3)) return 20;
   self->cells.at[0] = u8(u64(3) - from);
@@ -243,9 +243,9 @@ inline u32 run_failures_nested(thread Failures& self, thread const Array<u8, 3>&
 }
 
 inline u32 failures_unused(thread Failures* self, i8 x, thread u32& out) {
-  if (rust::add_overflows(self->turns, 1u)) return 24;
+  if (self->turns > 4294967294u) return 24;
   self->turns = self->turns + 1u;
-  if (rust::add_overflows(x, i8(100))) return 25;
+  if (x > i8(27)) return 25;
   if (x == i8(0)) return 26;
   if (rust::div_overflows(i8(1), x)) return 27;
   i8 unread = i8(i8(1) / x);

@@ -137,6 +137,7 @@ static __constant__ const Array<Plane, 3> ROOM_ = {{{{0.0f, 1.0f, 0.0f}, 0.0f}, 
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 scale(i32 x, i32& out) {

@@ -58,8 +58,8 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -253,6 +253,7 @@ static_assert(sizeof(Tuple_i16_i16) == 4 && alignof(Tuple_i16_i16) == 2, "the ho
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 i16_checked(Context& cx, I16_* self, u8 op, i16 a, i16 b, u32 n, i16& out) {
@@ -310,7 +311,7 @@ __device__ __forceinline__ u32 i16_checked(Context& cx, I16_* self, u8 op, i16 a
     value = i16(rust::ilog2(a));
   } else if (t_3 == u8(15)) {
     t = Array<i16, 3>{{a, b, self->last}};
-    if (!rust::spend(cx.budget, 3)) return 5;
+    if (!rust::spend(cx.budget, 3, cx.covered)) return 5;
     i16 total = i16(0);
     for (u64 n_2 = 0; n_2 < 3; ++n_2) {
       if (rust::add_overflows(total, t.at[n_2])) return 1;
@@ -319,7 +320,7 @@ __device__ __forceinline__ u32 i16_checked(Context& cx, I16_* self, u8 op, i16 a
     value = total;
   } else if (t_3 == u8(16)) {
     t_2 = Array<i16, 3>{{a, b, i16(3)}};
-    if (!rust::spend(cx.budget, 3)) return 5;
+    if (!rust::spend(cx.budget, 3, cx.covered)) return 5;
     i16 total_2 = i16(1);
     for (u64 n_3 = 0; n_3 < 3; ++n_3) {
       if (rust::mul_overflows(total_2, t_2.at[n_3])) return 1;

@@ -58,8 +58,8 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -252,6 +252,7 @@ static_assert(sizeof(Tuple_i32_i32) == 8 && alignof(Tuple_i32_i32) == 4, "the ho
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 i32_checked(Context& cx, I32_* self, u8 op, i32 a, i32 b, u32 n, i32& out) {
@@ -309,7 +310,7 @@ __device__ __forceinline__ u32 i32_checked(Context& cx, I32_* self, u8 op, i32 a
     value = i32(rust::ilog2(a));
   } else if (t_3 == u8(15)) {
     t = Array<i32, 3>{{a, b, self->last}};
-    if (!rust::spend(cx.budget, 3)) return 5;
+    if (!rust::spend(cx.budget, 3, cx.covered)) return 5;
     i32 total = 0;
     for (u64 n_2 = 0; n_2 < 3; ++n_2) {
       if (rust::add_overflows(total, t.at[n_2])) return 1;
@@ -318,7 +319,7 @@ __device__ __forceinline__ u32 i32_checked(Context& cx, I32_* self, u8 op, i32 a
     value = total;
   } else if (t_3 == u8(16)) {
     t_2 = Array<i32, 3>{{a, b, 3}};
-    if (!rust::spend(cx.budget, 3)) return 5;
+    if (!rust::spend(cx.budget, 3, cx.covered)) return 5;
     i32 total_2 = 1;
     for (u64 n_3 = 0; n_3 < 3; ++n_3) {
       if (rust::mul_overflows(total_2, t_2.at[n_3])) return 1;

@@ -58,8 +58,8 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -258,6 +258,7 @@ static_assert(sizeof(Tuple_i64_i64) == 16 && alignof(Tuple_i64_i64) == 8, "the h
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 i64_checked(Context& cx, I64_* self, u8 op, i64 a, i64 b, u32 n, i64& out) {
@@ -315,7 +316,7 @@ __device__ __forceinline__ u32 i64_checked(Context& cx, I64_* self, u8 op, i64 a
     value = i64(rust::ilog2(a));
   } else if (t_3 == u8(15)) {
     t = Array<i64, 3>{{a, b, self->last}};
-    if (!rust::spend(cx.budget, 3)) return 5;
+    if (!rust::spend(cx.budget, 3, cx.covered)) return 5;
     i64 total = i64(0);
     for (u64 n_2 = 0; n_2 < 3; ++n_2) {
       if (rust::add_overflows(total, t.at[n_2])) return 1;
@@ -324,7 +325,7 @@ __device__ __forceinline__ u32 i64_checked(Context& cx, I64_* self, u8 op, i64 a
     value = total;
   } else if (t_3 == u8(16)) {
     t_2 = Array<i64, 3>{{a, b, i64(3)}};
-    if (!rust::spend(cx.budget, 3)) return 5;
+    if (!rust::spend(cx.budget, 3, cx.covered)) return 5;
     i64 total_2 = i64(1);
     for (u64 n_3 = 0; n_3 < 3; ++n_3) {
       if (rust::mul_overflows(total_2, t_2.at[n_3])) return 1;

@@ -102,7 +102,7 @@ struct Context {
 };
 
 inline u32 window_push(thread Window* self, Sample sample, thread Sample& out) {
-  if (rust::add_overflows(self->next, u64(1))) return 3;
+  if (self->next > u64(0xfffffffffffffffe)) return 3;
   u64 t = self->next + u64(1);
   self->next = t % u64(2);
   if (self->next >= u64(3)) return 4;
@@ -114,7 +114,7 @@ inline u32 window_push(thread Window* self, Sample sample, thread Sample& out) {
 }
 
 inline u32 window_push_2(thread Window* self, Sample sample, thread Sample& out) {
-  if (rust::add_overflows(self->next, u64(1))) return 3;
+  if (self->next > u64(0xfffffffffffffffe)) return 3;
   u64 t = self->next + u64(1);
   self->next = t % u64(3);
   if (self->next >= u64(3)) return 4;
@@ -193,11 +193,11 @@ inline u32 items_local(thread Items* self, u8 at, thread Tuple_u16_Tuple_u8_u8& 
   u64 t = u64(at);
   u64 t_2 = t % u64(5);
   if (t_2 >= u64(4)) return 7;
-  if (rust::add_overflows(SQUARES_.at[t_2], u16(7))) return 8;
+  if (SQUARES_.at[t_2] > u16(65528)) return 8;
   u16 t_3 = u16(SQUARES_.at[t_2] + u16(7));
   if (rust::add_overflows(t_3, inner)) return 8;
   u16 t_4 = u16(at);
-  if (rust::add_overflows(t_4, u16(105))) return 8;
+  if (t_4 > u16(65430)) return 8;
   u16 t_5 = u16(t_3 + inner);
   u16 t_6 = u16(t_4 + u16(105));
   Tuple_u8_u8 result;

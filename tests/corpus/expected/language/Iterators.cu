@@ -42,8 +42,8 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -250,6 +250,7 @@ static_assert(sizeof(Tuple_i32_bool) == 8 && alignof(Tuple_i32_bool) == 4, "the 
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 iterators_load(Context& cx, Iterators* self, Array<i16, 4> values, u8 from, Array<i16, 6>& out) {
@@ -258,7 +259,7 @@ __device__ __forceinline__ u32 iterators_load(Context& cx, Iterators* self, Arra
   if (t_2 > u64(6)) return 1;
   u64 count = u64(6) - t_2;
   u64 count_2 = rust::lesser(count, u64(4));
-  if (!rust::spend(cx.budget, count_2)) return 2;
+  if (!rust::spend(cx.budget, count_2, cx.covered)) return 2;
   for (u64 n = 0; n < count_2; ++n) {
     Tuple_ref_i16_ref_i16 t_3 = Tuple_ref_i16_ref_i16{&self->cells.at[t_2 + n], &values.at[n]};
     i16* cell = t_3._0;
@@ -267,7 +268,7 @@ __device__ __forceinline__ u32 iterators_load(Context& cx, Iterators* self, Arra
     *cell = i16(*cell + *value);
   }
   u64 count_3 = rust::div_ceil(u64(6), u64(2));
-  if (!rust::spend(cx.budget, count_3)) return 4;
+  if (!rust::spend(cx.budget, count_3, cx.covered)) return 4;
   for (u64 n_2 = 0; n_2 < count_3; ++n_2) {
     Tuple_u64_ref_i16 t_4 = Tuple_u64_ref_i16{n_2 * u64(2), &self->cells.at[u64(5) - n_2 * u64(2)]};
     u64 i = t_4._0;
@@ -288,7 +289,7 @@ __device__ __forceinline__ u32 iterators_adapters(Context& cx, Iterators* self, 
   u64 t_2 = t % u64(6);
   if (t_2 > u64(5)) return 5;
   Slice<u8> values_2 = Slice<u8>{values.at, t_2};
-  if (!rust::spend(cx.budget, values_2.len)) return 6;
+  if (!rust::spend(cx.budget, values_2.len, cx.covered)) return 6;
   u32 total = 0u;
   for (u64 n = 0; n < values_2.len; ++n) {
     u32 hash = total;
@@ -306,7 +307,7 @@ __device__ __forceinline__ u32 iterators_adapters(Context& cx, Iterators* self, 
     if (rust::add_overflows(t_6, t_7)) return 7;
     total = t_6 + t_7;
   }
-  if (!rust::spend(cx.budget, values_2.len)) return 8;
+  if (!rust::spend(cx.budget, values_2.len, cx.covered)) return 8;
   u32 total_2 = 0u;
   for (u64 n_2 = 0; n_2 < values_2.len; ++n_2) {
     u32 hash_3 = total_2;
@@ -325,7 +326,7 @@ __device__ __forceinline__ u32 iterators_adapters(Context& cx, Iterators* self, 
     total_2 = t_11 + t_12;
   }
   u64 count = rust::lesser(values_2.len, u64(3));
-  if (!rust::spend(cx.budget, count)) return 9;
+  if (!rust::spend(cx.budget, count, cx.covered)) return 9;
   u32 total_3 = 0u;
   for (u64 n_3 = 0; n_3 < count; ++n_3) {
     u32 hash_5 = total_3;
@@ -344,7 +345,7 @@ __device__ __forceinline__ u32 iterators_adapters(Context& cx, Iterators* self, 
     total_3 = t_16 + t_17;
   }
   u64 count_2 = rust::lesser(values_2.len, u64(3));
-  if (!rust::spend(cx.budget, count_2)) return 10;
+  if (!rust::spend(cx.budget, count_2, cx.covered)) return 10;
   u32 total_4 = 0u;
   for (u64 n_4 = 0; n_4 < count_2; ++n_4) {
     u32 hash_7 = total_4;
@@ -363,7 +364,7 @@ __device__ __forceinline__ u32 iterators_adapters(Context& cx, Iterators* self, 
     total_4 = t_21 + t_22;
   }
   u64 count_3 = rust::div_ceil(values_2.len, u64(2));
-  if (!rust::spend(cx.budget, count_3)) return 11;
+  if (!rust::spend(cx.budget, count_3, cx.covered)) return 11;
   u32 total_5 = 0u;
   for (u64 n_5 = 0; n_5 < count_3; ++n_5) {
     u32 hash_9 = total_5;
@@ -382,7 +383,7 @@ __device__ __forceinline__ u32 iterators_adapters(Context& cx, Iterators* self, 
     total_5 = t_26 + t_27;
   }
   u64 count_4 = rust::div_ceil(values_2.len, u64(2));
-  if (!rust::spend(cx.budget, count_4)) return 12;
+  if (!rust::spend(cx.budget, count_4, cx.covered)) return 12;
   u32 total_6 = 0u;
   for (u64 n_6 = 0; n_6 < count_4; ++n_6) {
     u32 hash_11 = total_6;
@@ -403,10 +404,10 @@ __device__ __forceinline__ u32 iterators_adapters(Context& cx, Iterators* self, 
   u64 count_5 = values_2.len - rust::lesser(values_2.len, u64(1));
   u64 count_6 = rust::lesser(count_5, u64(2));
   u64 count_7 = rust::lesser(count_6, u64(0xffffffffffffffff));
-  if (!rust::spend(cx.budget, count_7)) return 13;
+  if (!rust::spend(cx.budget, count_7, cx.covered)) return 13;
   u32 total_7 = 0u;
   for (u64 n_7 = 0; n_7 < count_7; ++n_7) {
-    if (rust::add_overflows(n_7, u64(1))) return 14;
+    if (n_7 > u64(0xfffffffffffffffe)) return 14;
     u32 hash_13 = total_7;
     Tuple_ref_u8_u64 t_33 = Tuple_ref_u8_u64{&values_2.at[u64(1) + n_7], n_7};
     u8* v_7 = t_33._0;
@@ -432,14 +433,14 @@ __device__ __forceinline__ u32 run_iterators_adapters(::wg::Turn& turn, Iterator
 }
 
 __device__ __forceinline__ u32 iterators_sums(Context& cx, Iterators* self, Array<u8, 4> values, Array<f32, 3> weights, Tuple_u8_i64_f32& out) {
-  if (!rust::spend(cx.budget, 4)) return 15;
+  if (!rust::spend(cx.budget, 4, cx.covered)) return 15;
   u8 total = u8(0);
   for (u64 n = 0; n < 4; ++n) {
     if (rust::add_overflows(total, values.at[n])) return 16;
     total = u8(total + values.at[n]);
   }
   u8 total_2 = total;
-  if (!rust::spend(cx.budget, 6)) return 17;
+  if (!rust::spend(cx.budget, 6, cx.covered)) return 17;
   i64 total_3 = i64(0);
   for (u64 n_2 = 0; n_2 < 6; ++n_2) {
     i16 cell = self->cells.at[n_2];
@@ -450,7 +451,7 @@ __device__ __forceinline__ u32 iterators_sums(Context& cx, Iterators* self, Arra
     total_3 = total_3 + t;
   }
   i64 squares = total_3;
-  if (!rust::spend(cx.budget, 3)) return 19;
+  if (!rust::spend(cx.budget, 3, cx.covered)) return 19;
   f32 total_4 = (-0.0f);
   for (u64 n_3 = 0; n_3 < 3; ++n_3) {
     Tuple_f32_u8 t_2 = Tuple_f32_u8{weights.at[n_3], values.at[n_3], {}};
@@ -475,8 +476,8 @@ __device__ __forceinline__ u32 iterators_lazy(Context& cx, Iterators* self, Arra
     u8* v = &values.at[n];
     if (*v == u8(0)) return 20;
     u8 v_2 = u8(u8(200) / *v);
-    if (!rust::spend(cx.budget, 1)) return 21;
-    if (rust::add_overflows(calls, 1u)) return 22;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 21;
+    if (calls > 4294967294u) return 22;
     calls = calls + 1u;
     if (rust::less(limit, v_2)) {
       found = true;
@@ -487,10 +488,10 @@ __device__ __forceinline__ u32 iterators_lazy(Context& cx, Iterators* self, Arra
   flag found_2 = true;
   for (u64 n_2 = 0; n_2 < 4; ++n_2) {
     u64 i = n_2;
-    if (!rust::spend(cx.budget, 1)) return 23;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 23;
     flag value;
     do {
-      if (rust::add_overflows(calls, 10u)) return 24;
+      if (calls > 4294967285u) return 24;
       calls = calls + 10u;
       if (i == u64(2)) {
         value = true;
@@ -519,7 +520,7 @@ __device__ __forceinline__ u32 iterators_searches(Context& cx, Iterators* self, 
   u64 passed = u64(0);
   for (u64 n = 0; n < 6; ++n) {
     i16 cell = self->cells.at[n];
-    if (!rust::spend(cx.budget, 1)) return 26;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 26;
     if (cell == wanted) {
       found = Option_u64{1, {}, Tuple_u64{passed}};
       break;
@@ -530,22 +531,22 @@ __device__ __forceinline__ u32 iterators_searches(Context& cx, Iterators* self, 
   for (u64 n_2 = 0; n_2 < 6; ++n_2) {
     i16 element = self->cells.at[n_2];
     i16* cell_2 = &element;
-    if (!rust::spend(cx.budget, 1)) return 27;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 27;
     if (rust::less(wanted, *cell_2)) {
       found_2 = Option_i16{1, {}, Tuple_i16{element}};
       break;
     }
   }
-  if (!rust::spend(cx.budget, 6)) return 28;
+  if (!rust::spend(cx.budget, 6, cx.covered)) return 28;
   u64 total = u64(0);
   for (u64 n_3 = 0; n_3 < 6; ++n_3) {
     i16* element_2 = &self->cells.at[n_3];
     i16** cell_3 = &element_2;
-    if (!rust::spend(cx.budget, 1)) return 28;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 28;
     if (!rust::less(*(*cell_3), wanted)) continue;
     total = total + u64(1);
   }
-  if (!rust::spend(cx.budget, 6)) return 29;
+  if (!rust::spend(cx.budget, 6, cx.covered)) return 29;
   Option_i16 best = Option_i16{0};
   i16 record;
   for (u64 n_4 = 0; n_4 < 6; ++n_4) {
@@ -555,7 +556,7 @@ __device__ __forceinline__ u32 iterators_searches(Context& cx, Iterators* self, 
       best = Option_i16{1, {}, Tuple_i16{element_3}};
     }
   }
-  if (!rust::spend(cx.budget, 0)) return 29;
+  if (!rust::spend(cx.budget, 0, cx.covered)) return 29;
   Option_i16 best_2 = Option_i16{0};
   out = Tuple_Option_u64_Option_i16_u64_Option_i16x2{found, found_2, {}, total, Array<Option_i16, 2>{{best, best_2}}};
   return 0;
@@ -567,7 +568,7 @@ __device__ __forceinline__ u32 run_iterators_searches(::wg::Turn& turn, Iterator
 }
 
 __device__ __forceinline__ u32 digest(Context& cx, Slice<i16> values, u32& out) {
-  if (!rust::spend(cx.budget, values.len)) return 37;
+  if (!rust::spend(cx.budget, values.len, cx.covered)) return 37;
   u32 total = 17u;
   for (u64 n = 0; n < values.len; ++n) {
     u32 hash = total;
@@ -618,7 +619,7 @@ __device__ __forceinline__ u32 iterators_slices(Context& cx, Iterators* self, u8
     Tuple_ref_slice_i16_ref_slice_i16 t_3 = Tuple_ref_slice_i16_ref_slice_i16{Slice<i16>{self->cells.at, from_2}, Slice<i16>{self->cells.at + from_2, u64(6) - from_2}};
     Slice<i16> left = t_3._0;
     Slice<i16> right = t_3._1;
-    if (rust::sub_overflows(right.len, u64(1))) return 35;
+    if (right.len < u64(1)) return 35;
     u64 t_4 = right.len - u64(1);
     if (!rust::less(t_4, right.len)) return 36;
     if (u64(0) >= left.len) return 36;
@@ -663,11 +664,11 @@ __device__ __forceinline__ u32 run_iterators_slices(::wg::Turn& turn, Iterators&
 }
 
 __device__ __forceinline__ u32 iterators_nested(Context& cx, Iterators* self, Array<Array<i8, 3>, 2> grid, Tuple_i32_bool& out) {
-  if (!rust::spend(cx.budget, 2)) return 40;
+  if (!rust::spend(cx.budget, 2, cx.covered)) return 40;
   i32 total = 0;
   for (u64 n = 0; n < 2; ++n) {
     Array<i8, 3>* row = &grid.at[n];
-    if (!rust::spend(cx.budget, 3)) return 40;
+    if (!rust::spend(cx.budget, 3, cx.covered)) return 40;
     i32 total_2 = 0;
     for (u64 n_2 = 0; n_2 < 3; ++n_2) {
       i8 x = row->at[n_2];
@@ -681,10 +682,10 @@ __device__ __forceinline__ u32 iterators_nested(Context& cx, Iterators* self, Ar
     total = total + t_2;
   }
   i32 total_3 = total;
-  if (!rust::spend(cx.budget, 2)) return 42;
+  if (!rust::spend(cx.budget, 2, cx.covered)) return 42;
   for (u64 n_3 = 0; n_3 < 2; ++n_3) {
     Array<i8, 3>* row_2 = &grid.at[n_3];
-    if (!rust::spend(cx.budget, 3)) return 43;
+    if (!rust::spend(cx.budget, 3, cx.covered)) return 43;
     for (u64 n_4 = 0; n_4 < 3; ++n_4) {
       i8 cell = row_2->at[n_4];
       i32 t_3 = i32(cell);
@@ -695,11 +696,11 @@ __device__ __forceinline__ u32 iterators_nested(Context& cx, Iterators* self, Ar
   flag found = true;
   for (u64 n_5 = 0; n_5 < 2; ++n_5) {
     Array<i8, 3>* row_3 = &grid.at[n_5];
-    if (!rust::spend(cx.budget, 1)) return 45;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 45;
     flag found_2 = false;
     for (u64 n_6 = 0; n_6 < 3; ++n_6) {
       i8* cell_2 = &row_3->at[n_6];
-      if (!rust::spend(cx.budget, 1)) return 45;
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 45;
       if (*cell_2 > i8(0)) {
         found_2 = true;
         break;

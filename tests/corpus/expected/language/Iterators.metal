@@ -388,7 +388,7 @@ inline u32 iterators_adapters(thread Context& cx, thread Iterators* self, Array<
   if (!rust::spend(cx.budget, count_7)) return 13;
   u32 total_7 = 0u;
   for (u64 n_7 = 0; n_7 < count_7; ++n_7) {
-    if (rust::add_overflows(n_7, u64(1))) return 14;
+    if (n_7 > u64(0xfffffffffffffffe)) return 14;
     u32 hash_13 = total_7;
     Tuple_ref_u8_u64 t_33 = Tuple_ref_u8_u64{&values_2.at[u64(1) + n_7], n_7};
     thread u8* v_7 = t_33._0;
@@ -458,7 +458,7 @@ inline u32 iterators_lazy(thread Context& cx, thread Iterators* self, Array<u8, 
     if (*v == u8(0)) return 20;
     u8 v_2 = u8(u8(200) / *v);
     if (!rust::spend(cx.budget, 1)) return 21;
-    if (rust::add_overflows(calls, 1u)) return 22;
+    if (calls > 4294967294u) return 22;
     calls = calls + 1u;
     if (v_2 > limit) {
       found = true;
@@ -472,7 +472,7 @@ inline u32 iterators_lazy(thread Context& cx, thread Iterators* self, Array<u8, 
     if (!rust::spend(cx.budget, 1)) return 23;
     flag value;
     do {
-      if (rust::add_overflows(calls, 10u)) return 24;
+      if (calls > 4294967285u) return 24;
       calls = calls + 10u;
       if (i == u64(2)) {
         value = true;
@@ -600,7 +600,7 @@ inline u32 iterators_slices(thread Context& cx, thread Iterators* self, u8 op, u
     Tuple_ref_slice_i16_ref_slice_i16 t_3 = Tuple_ref_slice_i16_ref_slice_i16{Slice<i16>{self->cells.at, from_2}, Slice<i16>{self->cells.at + from_2, u64(6) - from_2}};
     Slice<i16> left = t_3._0;
     Slice<i16> right = t_3._1;
-    if (rust::sub_overflows(right.len, u64(1))) return 35;
+    if (right.len < u64(1)) return 35;
     u64 t_4 = right.len - u64(1);
     if (t_4 >= right.len) return 36;
     if (u64(0) >= left.len) return 36;

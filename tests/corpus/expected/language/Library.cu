@@ -63,11 +63,20 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
+
+// While one lives, the budget is known to cover all that is spent.
+struct Cover {
+  bool &covered, earlier;
+  __device__ __forceinline__ Cover(bool& flag) : covered(flag), earlier(flag) { covered = true; }
+  __device__ __forceinline__ ~Cover() { covered = earlier; }
+};
+
+__device__ __forceinline__ u64 rounds_times(u64 a, u64 b) { return high_product(a, b) != 0 ? ~u64(0) : a * b; }
 
 template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < T(1); }
 
@@ -464,6 +473,7 @@ static __device__ const Array<u8, 6> CONSTANT_2 = {{104, 195, 169, 108, 108, 111
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 library_overflowing(Library* self, u8 op, i16 a, i16 b, u32 n, Tuple_i16_bool& out) {
@@ -520,7 +530,7 @@ __device__ __forceinline__ u32 library_mixed_signs(Library* self, u32 a, i32 b, 
   i64 t_4 = i64(b);
   if (rust::mul_overflows(t_3, t_4)) return 7;
   i64 t_5 = t_3 * t_4;
-  if (rust::add_overflows(t_5, i64(8))) return 7;
+  if (t_5 > i64(9223372036854775799)) return 7;
   out = Tuple_Option_u32x2_u32x3_i64{Array<Option_u32, 2>{{rust::chosen(rust::add_signed_overflows(a, b) ? Option_u32{0} : Option_u32{1, {}, Tuple_u32{rust::wrapping_add_signed(a, b)}}), rust::chosen(rust::next_power_of_two_overflows(a) ? Option_u32{0} : Option_u32{1, {}, Tuple_u32{rust::wrapping_next_power_of_two(a)}})}}, Array<u32, 3>{{rust::wrapping_add(a, u32(b)), rust::add_signed_overflows(a, b) ? ((b < 0) ? 0u : 4294967295u) : rust::wrapping_add_signed(a, b), swapped}}, {}, t_5 + i64(8)};
   return 0;
 }
@@ -582,7 +592,7 @@ __device__ __forceinline__ u32 run_library_orderings(::wg::Turn& turn, Library& 
 }
 
 __device__ __forceinline__ u32 mix(Context& cx, u32 hash, Slice<u8> part, u32& out) {
-  if (!rust::spend(cx.budget, part.len)) return 10;
+  if (!rust::spend(cx.budget, part.len, cx.covered)) return 10;
   u32 total = rust::rotate_left(hash, 5u);
   for (u64 n = 0; n < part.len; ++n) {
     u32 hash_2 = total;
@@ -601,56 +611,103 @@ __device__ __forceinline__ u32 library_chunks(Context& cx, Library* self, u8 op,
   if (t_2 == u8(0)) {
     if (size_2 == u64(0)) return 8;
     u64 count = rust::div_ceil(u64(7), size_2);
-    if (!rust::spend(cx.budget, count)) return 9;
+    if (!rust::spend(cx.budget, count, cx.covered)) return 9;
     u32 total = 0u;
-    for (u64 n = 0; n < count; ++n) {
-      u64 start = n * size_2;
-      u32 item0 = total;
-      Slice<u8> item1 = Slice<u8>{cells.at + start, rust::lesser(size_2, u64(7) - start)};
-      u32 result;
-      if (u32 failed = mix(cx, item0, item1, result)) return failed;
-      total = result;
+    if (cx.covered || cx.budget > rust::rounds_times(count, rust::lesser(size_2, u64(7)))) {
+      rust::Cover _cover(cx.covered);
+      for (u64 n = 0; n < count; ++n) {
+        u64 start = n * size_2;
+        u32 item0 = total;
+        Slice<u8> item1 = Slice<u8>{cells.at + start, rust::lesser(size_2, u64(7) - start)};
+        u32 result;
+        if (u32 failed = mix(cx, item0, item1, result)) return failed;
+        total = result;
+      }
+    } else {
+      for (u64 n_2 = 0; n_2 < count; ++n_2) {
+        u64 start_2 = n_2 * size_2;
+        u32 item0_2 = total;
+        Slice<u8> item1_2 = Slice<u8>{cells.at + start_2, rust::lesser(size_2, u64(7) - start_2)};
+        u32 result_2;
+        if (u32 failed = mix(cx, item0_2, item1_2, result_2)) return failed;
+        total = result_2;
+      }
     }
     value = total;
   } else if (t_2 == u8(1)) {
     if (size_2 == u64(0)) return 11;
     u64 count_2 = rust::div_ceil(u64(7), size_2);
-    if (!rust::spend(cx.budget, count_2)) return 12;
+    if (!rust::spend(cx.budget, count_2, cx.covered)) return 12;
     u32 total_2 = 0u;
-    for (u64 n_2 = 0; n_2 < count_2; ++n_2) {
-      u64 start_2 = ((count_2 - u64(1)) - n_2) * size_2;
-      u32 item0_2 = total_2;
-      Slice<u8> item1_2 = Slice<u8>{cells.at + start_2, rust::lesser(size_2, u64(7) - start_2)};
-      u32 result_2;
-      if (u32 failed = mix(cx, item0_2, item1_2, result_2)) return failed;
-      total_2 = result_2;
+    if (cx.covered || cx.budget > rust::rounds_times(count_2, rust::lesser(size_2, u64(7)))) {
+      rust::Cover _cover(cx.covered);
+      for (u64 n_3 = 0; n_3 < count_2; ++n_3) {
+        u64 start_3 = ((count_2 - u64(1)) - n_3) * size_2;
+        u32 item0_3 = total_2;
+        Slice<u8> item1_3 = Slice<u8>{cells.at + start_3, rust::lesser(size_2, u64(7) - start_3)};
+        u32 result_3;
+        if (u32 failed = mix(cx, item0_3, item1_3, result_3)) return failed;
+        total_2 = result_3;
+      }
+    } else {
+      for (u64 n_4 = 0; n_4 < count_2; ++n_4) {
+        u64 start_4 = ((count_2 - u64(1)) - n_4) * size_2;
+        u32 item0_4 = total_2;
+        Slice<u8> item1_4 = Slice<u8>{cells.at + start_4, rust::lesser(size_2, u64(7) - start_4)};
+        u32 result_4;
+        if (u32 failed = mix(cx, item0_4, item1_4, result_4)) return failed;
+        total_2 = result_4;
+      }
     }
     value = total_2;
   } else if (t_2 == u8(2)) {
     if (size_2 == u64(0)) return 13;
     u64 count_3 = u64(7) / size_2;
-    if (!rust::spend(cx.budget, count_3)) return 14;
+    if (!rust::spend(cx.budget, count_3, cx.covered)) return 14;
     u32 total_3 = 0u;
-    for (u64 n_3 = 0; n_3 < count_3; ++n_3) {
-      u64 start_3 = ((count_3 - u64(1)) - n_3) * size_2;
-      u32 item0_3 = total_3;
-      Slice<u8> item1_3 = Slice<u8>{cells.at + start_3, size_2};
-      u32 result_3;
-      if (u32 failed = mix(cx, item0_3, item1_3, result_3)) return failed;
-      total_3 = result_3;
+    if (cx.covered || cx.budget > rust::rounds_times(count_3, size_2)) {
+      rust::Cover _cover(cx.covered);
+      for (u64 n_5 = 0; n_5 < count_3; ++n_5) {
+        u64 start_5 = ((count_3 - u64(1)) - n_5) * size_2;
+        u32 item0_5 = total_3;
+        Slice<u8> item1_5 = Slice<u8>{cells.at + start_5, size_2};
+        u32 result_5;
+        if (u32 failed = mix(cx, item0_5, item1_5, result_5)) return failed;
+        total_3 = result_5;
+      }
+    } else {
+      for (u64 n_6 = 0; n_6 < count_3; ++n_6) {
+        u64 start_6 = ((count_3 - u64(1)) - n_6) * size_2;
+        u32 item0_6 = total_3;
+        Slice<u8> item1_6 = Slice<u8>{cells.at + start_6, size_2};
+        u32 result_6;
+        if (u32 failed = mix(cx, item0_6, item1_6, result_6)) return failed;
+        total_3 = result_6;
+      }
     }
     value = total_3;
   } else if (t_2 == u8(3)) {
     if (size_2 == u64(0)) return 15;
     u64 count_4 = rust::inclusive_count(size_2, u64(7));
-    if (!rust::spend(cx.budget, count_4)) return 16;
+    if (!rust::spend(cx.budget, count_4, cx.covered)) return 16;
     u32 total_4 = 0u;
-    for (u64 n_4 = 0; n_4 < count_4; ++n_4) {
-      u32 item0_4 = total_4;
-      Slice<u8> item1_4 = Slice<u8>{cells.at + n_4, size_2};
-      u32 result_4;
-      if (u32 failed = mix(cx, item0_4, item1_4, result_4)) return failed;
-      total_4 = result_4;
+    if (cx.covered || cx.budget > rust::rounds_times(count_4, size_2)) {
+      rust::Cover _cover(cx.covered);
+      for (u64 n_7 = 0; n_7 < count_4; ++n_7) {
+        u32 item0_7 = total_4;
+        Slice<u8> item1_7 = Slice<u8>{cells.at + n_7, size_2};
+        u32 result_7;
+        if (u32 failed = mix(cx, item0_7, item1_7, result_7)) return failed;
+        total_4 = result_7;
+      }
+    } else {
+      for (u64 n_8 = 0; n_8 < count_4; ++n_8) {
+        u32 item0_8 = total_4;
+        Slice<u8> item1_8 = Slice<u8>{cells.at + n_8, size_2};
+        u32 result_8;
+        if (u32 failed = mix(cx, item0_8, item1_8, result_8)) return failed;
+        total_4 = result_8;
+      }
     }
     value = total_4;
   } else if (t_2 == u8(4)) {
@@ -658,11 +715,11 @@ __device__ __forceinline__ u32 library_chunks(Context& cx, Library* self, u8 op,
     u64 count_5 = rust::div_ceil(u64(7), size_2);
     u64 count_6 = u64(7) / u64(2);
     u64 count_7 = rust::lesser(count_5, count_6);
-    if (!rust::spend(cx.budget, count_7)) return 18;
-    for (u64 n_5 = 0; n_5 < count_7; ++n_5) {
-      u64 start_4 = n_5 * size_2;
-      u64 start_5 = n_5 * u64(2);
-      Tuple_ref_slice_u8_ref_slice_u8 t_3 = Tuple_ref_slice_u8_ref_slice_u8{Slice<u8>{self->cells.at + start_4, rust::lesser(size_2, u64(7) - start_4)}, Slice<u8>{cells.at + start_5, 2}};
+    if (!rust::spend(cx.budget, count_7, cx.covered)) return 18;
+    for (u64 n_9 = 0; n_9 < count_7; ++n_9) {
+      u64 start_7 = n_9 * size_2;
+      u64 start_8 = n_9 * u64(2);
+      Tuple_ref_slice_u8_ref_slice_u8 t_3 = Tuple_ref_slice_u8_ref_slice_u8{Slice<u8>{self->cells.at + start_7, rust::lesser(size_2, u64(7) - start_7)}, Slice<u8>{cells.at + start_8, 2}};
       Slice<u8> to = t_3._0;
       Slice<u8> from = t_3._1;
       if (u64(1) >= from.len) return 19;
@@ -673,15 +730,15 @@ __device__ __forceinline__ u32 library_chunks(Context& cx, Library* self, u8 op,
   } else {
     if (size_2 == u64(0)) return 20;
     u64 count_8 = u64(7) / size_2;
-    if (!rust::spend(cx.budget, count_8)) return 21;
-    for (u64 n_6 = 0; n_6 < count_8; ++n_6) {
-      u64 start_6 = n_6 * size_2;
-      Slice<u8> chunk = Slice<u8>{self->cells.at + start_6, size_2};
+    if (!rust::spend(cx.budget, count_8, cx.covered)) return 21;
+    for (u64 n_10 = 0; n_10 < count_8; ++n_10) {
+      u64 start_9 = n_10 * size_2;
+      Slice<u8> chunk = Slice<u8>{self->cells.at + start_9, size_2};
       u64 count_9 = chunk.len / u64(2);
-      for (u64 n_7 = 0; n_7 < count_9; ++n_7) {
-        u8 old = chunk.at[n_7];
-        chunk.at[n_7] = chunk.at[(chunk.len - u64(1)) - n_7];
-        chunk.at[(chunk.len - u64(1)) - n_7] = old;
+      for (u64 n_11 = 0; n_11 < count_9; ++n_11) {
+        u8 old = chunk.at[n_11];
+        chunk.at[n_11] = chunk.at[(chunk.len - u64(1)) - n_11];
+        chunk.at[(chunk.len - u64(1)) - n_11] = old;
       }
     }
     u64 t_4 = size_2 / u64(4);
@@ -690,8 +747,8 @@ __device__ __forceinline__ u32 library_chunks(Context& cx, Library* self, u8 op,
     flag holds = argument.len <= u64(7);
     if (holds) {
       flag same = true;
-      for (u64 n_8 = 0; n_8 < argument.len; ++n_8) {
-        if (!(cells.at[n_8] == argument.at[n_8])) {
+      for (u64 n_12 = 0; n_12 < argument.len; ++n_12) {
+        if (!(cells.at[n_12] == argument.at[n_12])) {
           same = false;
           break;
         }
@@ -718,7 +775,7 @@ __device__ __forceinline__ u32 run_library_chunks(::wg::Turn& turn, Library& sel
 __device__ __forceinline__ u32 library_extremes(Context& cx, Library* self, Array<Tuple_u8_u8, 4> items, Array<Option_Tuple_u8_u8, 5>& out) {
   u8 t;
   u8 t_2;
-  if (!rust::spend(cx.budget, 4)) return 24;
+  if (!rust::spend(cx.budget, 4, cx.covered)) return 24;
   Option_Tuple_u8_u8 best = Option_Tuple_u8_u8{0};
   u8 record;
   for (u64 n = 0; n < 4; ++n) {
@@ -730,7 +787,7 @@ __device__ __forceinline__ u32 library_extremes(Context& cx, Library* self, Arra
       best = Option_Tuple_u8_u8{1, Tuple_Tuple_u8_u8{element}};
     }
   }
-  if (!rust::spend(cx.budget, 4)) return 25;
+  if (!rust::spend(cx.budget, 4, cx.covered)) return 25;
   Option_ref_Tuple_u8_u8 best_2 = Option_ref_Tuple_u8_u8{0};
   u8 record_2;
   for (u64 n_2 = 0; n_2 < 4; ++n_2) {
@@ -742,7 +799,7 @@ __device__ __forceinline__ u32 library_extremes(Context& cx, Library* self, Arra
       best_2 = Option_ref_Tuple_u8_u8{1, {}, Tuple_ref_Tuple_u8_u8{element_2}};
     }
   }
-  if (!rust::spend(cx.budget, 4)) return 26;
+  if (!rust::spend(cx.budget, 4, cx.covered)) return 26;
   Option_Tuple_u8_u8 total = Option_Tuple_u8_u8{0};
   for (u64 n_3 = 0; n_3 < 4; ++n_3) {
     Tuple_u8_u8 element_3 = items.at[n_3];
@@ -757,7 +814,7 @@ __device__ __forceinline__ u32 library_extremes(Context& cx, Library* self, Arra
     }
     total = rust::chosen(holds ? Option_Tuple_u8_u8{1, Tuple_Tuple_u8_u8{element_3}} : total);
   }
-  if (!rust::spend(cx.budget, 4)) return 27;
+  if (!rust::spend(cx.budget, 4, cx.covered)) return 27;
   Option_Tuple_u8_u8 total_2 = Option_Tuple_u8_u8{0};
   for (u64 n_4 = 0; n_4 < 4; ++n_4) {
     Tuple_u8_u8 element_4 = items.at[n_4];
@@ -772,12 +829,12 @@ __device__ __forceinline__ u32 library_extremes(Context& cx, Library* self, Arra
     }
     total_2 = rust::chosen(holds_2 ? Option_Tuple_u8_u8{1, Tuple_Tuple_u8_u8{element_4}} : total_2);
   }
-  if (!rust::spend(cx.budget, 4)) return 28;
+  if (!rust::spend(cx.budget, 4, cx.covered)) return 28;
   Option_Tuple_u8_u8 total_3 = Option_Tuple_u8_u8{0};
   for (u64 n_5 = 0; n_5 < 4; ++n_5) {
     Tuple_u8_u8 element_5 = items.at[n_5];
     Tuple_u8_u8* item_3 = &element_5;
-    if (!rust::spend(cx.budget, 1)) return 28;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 28;
     if (!(item_3->_0 > u8(1))) continue;
     Tuple_u8_u8 value;
     if (total_3.tag >= u8(1)) {
@@ -799,11 +856,11 @@ __device__ __forceinline__ u32 run_library_extremes(::wg::Turn& turn, Library& s
 }
 
 __device__ __forceinline__ u32 library_sieves(Context& cx, Library* self, Array<i8, 5> values, i8 stop, Tuple_i32_u64_u32& out) {
-  if (!rust::spend(cx.budget, 5)) return 29;
+  if (!rust::spend(cx.budget, 5, cx.covered)) return 29;
   i32 total = 0;
   for (u64 n = 0; n < 5; ++n) {
     i8* v = &values.at[n];
-    if (!rust::spend(cx.budget, 1)) return 29;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 29;
     Option_i8 t = rust::chosen((stop == i8(0) || rust::div_overflows(*v, stop)) ? Option_i8{0} : Option_i8{1, Tuple_i8{rust::wrapping_rem(*v, stop)}});
     if (t.tag == u8(0)) continue;
     i8 item0 = t.some._0;
@@ -812,22 +869,22 @@ __device__ __forceinline__ u32 library_sieves(Context& cx, Library* self, Array<
     total = total + t_2;
   }
   i32 halves = total;
-  if (!rust::spend(cx.budget, 5)) return 31;
+  if (!rust::spend(cx.budget, 5, cx.covered)) return 31;
   u64 total_2 = u64(0);
   for (u64 n_2 = 0; n_2 < 5; ++n_2) {
     i8* element = &values.at[n_2];
     i8** v_2 = &element;
-    if (!rust::spend(cx.budget, 1)) return 31;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 31;
     if (!(*(*v_2) != stop)) break;
     total_2 = total_2 + u64(1);
   }
   u64 start = total_2;
-  if (!rust::spend(cx.budget, 6)) return 32;
+  if (!rust::spend(cx.budget, 6, cx.covered)) return 32;
   u32 total_3 = 0u;
   for (u64 n_3 = 0; n_3 < 6; ++n_3) {
     u8 element_2 = CONSTANT_2.at[n_3];
     u8* byte = &element_2;
-    if (!rust::spend(cx.budget, 1)) return 32;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 32;
     if (!(*byte != u8(stop))) break;
     u8 item0_2 = element_2;
     u32 t_3 = u32(item0_2);

@@ -487,7 +487,7 @@ inline u32 library_mixed_signs(thread Library* self, u32 a, i32 b, thread Tuple_
   i64 t_4 = i64(b);
   if (rust::mul_overflows(t_3, t_4)) return 7;
   i64 t_5 = t_3 * t_4;
-  if (rust::add_overflows(t_5, i64(8))) return 7;
+  if (t_5 > i64(9223372036854775799)) return 7;
   out = Tuple_Option_u32x2_u32x3_i64{Array<Option_u32, 2>{{rust::add_signed_overflows(a, b) ? Option_u32(Option_u32{0}) : Option_u32(Option_u32{1, {}, Tuple_u32{rust::wrapping_add_signed(a, b)}}), rust::next_power_of_two_overflows(a) ? Option_u32(Option_u32{0}) : Option_u32(Option_u32{1, {}, Tuple_u32{rust::wrapping_next_power_of_two(a)}})}}, Array<u32, 3>{{rust::wrapping_add(a, u32(b)), rust::add_signed_overflows(a, b) ? ((b < 0) ? 0u : 4294967295u) : rust::wrapping_add_signed(a, b), swapped}}, {}, t_5 + i64(8)};
   return 0;
 }

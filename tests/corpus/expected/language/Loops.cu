@@ -42,8 +42,8 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -67,11 +67,6 @@ template <class T> __device__ __forceinline__ T wrapping_add(T a, T b) { return 
 template <class T> __device__ __forceinline__ T wrapping_sub(T a, T b) { return T(u64(a) - u64(b)); }
 
 template <class T> __device__ __forceinline__ T wrapping_mul(T a, T b) { return T(u64(a) * u64(b)); }
-
-template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
-  const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
-}
 
 template <class T> __device__ __forceinline__ bool sub_overflows(T a, T b) {
   return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
@@ -172,6 +167,7 @@ static_assert(sizeof(Option_u8) == 2 && alignof(Option_u8) == 1, "the host's lay
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ void loops_visit(Loops* self, i64 value) {
@@ -181,25 +177,25 @@ __device__ __forceinline__ void loops_visit(Loops* self, i64 value) {
 
 __device__ __forceinline__ u32 loops_ranges(Context& cx, Loops* self, u8 from, u8 to, i8 low, i8 high, u32& out) {
   u64 count = rust::range_count(from, to);
-  if (!rust::spend(cx.budget, count)) return 1;
+  if (!rust::spend(cx.budget, count, cx.covered)) return 1;
   for (u64 n = 0; n < count; ++n) {
     u8 i = u8(u64(from) + n);
     loops_visit(self, i64(i));
   }
   u64 count_2 = rust::inclusive_count(from, to);
-  if (!rust::spend(cx.budget, count_2)) return 2;
+  if (!rust::spend(cx.budget, count_2, cx.covered)) return 2;
   for (u64 n_2 = 0; n_2 < count_2; ++n_2) {
     u8 i_2 = u8(u64(from) + n_2);
     loops_visit(self, i64(i_2));
   }
   u64 count_3 = rust::inclusive_count(low, high);
-  if (!rust::spend(cx.budget, count_3)) return 3;
+  if (!rust::spend(cx.budget, count_3, cx.covered)) return 3;
   for (u64 n_3 = 0; n_3 < count_3; ++n_3) {
     i8 i_3 = i8(u64(high) - n_3);
     loops_visit(self, i64(i_3));
   }
   u64 count_4 = rust::range_count(low, high);
-  if (!rust::spend(cx.budget, count_4)) return 4;
+  if (!rust::spend(cx.budget, count_4, cx.covered)) return 4;
   for (u64 n_4 = 0; n_4 < count_4; ++n_4) {
     i8 i_4 = i8(u64(low) + ((count_4 - u64(1)) - n_4));
     loops_visit(self, i64(i_4));
@@ -218,7 +214,7 @@ __device__ __forceinline__ u32 loops_steps(Context& cx, Loops* self, i8 low, i8 
   u64 amount = u64(step);
   if (amount == u64(0)) return 5;
   u64 count_2 = rust::div_ceil(count, amount);
-  if (!rust::spend(cx.budget, count_2)) return 6;
+  if (!rust::spend(cx.budget, count_2, cx.covered)) return 6;
   for (u64 n = 0; n < count_2; ++n) {
     i8 i = i8(u64(low) + n * amount);
     loops_visit(self, i64(i));
@@ -227,14 +223,14 @@ __device__ __forceinline__ u32 loops_steps(Context& cx, Loops* self, i8 low, i8 
   u64 amount_2 = u64(step);
   if (amount_2 == u64(0)) return 7;
   u64 count_4 = rust::div_ceil(count_3, amount_2);
-  if (!rust::spend(cx.budget, count_4)) return 8;
+  if (!rust::spend(cx.budget, count_4, cx.covered)) return 8;
   for (u64 n_2 = 0; n_2 < count_4; ++n_2) {
     i8 i_2 = i8(u64(high) - n_2 * amount_2);
     loops_visit(self, i64(i_2));
   }
   u64 count_5 = rust::inclusive_count(low, high);
   u64 count_6 = rust::div_ceil(count_5, u64(3));
-  if (!rust::spend(cx.budget, count_6)) return 9;
+  if (!rust::spend(cx.budget, count_6, cx.covered)) return 9;
   for (u64 n_3 = 0; n_3 < count_6; ++n_3) {
     i8 i_3 = i8(u64(low) + ((count_6 - u64(1)) - n_3) * u64(3));
     loops_visit(self, i64(i_3));
@@ -253,7 +249,7 @@ __device__ __forceinline__ u32 loops_extremes(Context& cx, Loops* self, u8 count
   if (rust::sub_overflows(u64(0xffffffffffffffff), t)) return 10;
   u64 t_2 = u64(0xffffffffffffffff) - t;
   u64 count_2 = rust::inclusive_count(t_2, u64(0xffffffffffffffff));
-  if (!rust::spend(cx.budget, count_2)) return 11;
+  if (!rust::spend(cx.budget, count_2, cx.covered)) return 11;
   for (u64 n = 0; n < count_2; ++n) {
     u64 i = t_2 + n;
     loops_visit(self, i64(i));
@@ -261,16 +257,16 @@ __device__ __forceinline__ u32 loops_extremes(Context& cx, Loops* self, u8 count
   u64 amount = u64(1) << 62u;
   if (amount == u64(0)) return 12;
   u64 count_3 = rust::div_ceil(u64(0xffffffffffffffff), amount);
-  if (!rust::spend(cx.budget, count_3)) return 13;
+  if (!rust::spend(cx.budget, count_3, cx.covered)) return 13;
   for (u64 n_2 = 0; n_2 < count_3; ++n_2) {
     i64 i_2 = i64(u64(i64(-9223372036854775807 - 1)) + n_2 * amount);
     loops_visit(self, i_2 >> 60u);
   }
   i64 t_3 = i64(count);
-  if (rust::add_overflows(i64(-9223372036854775807 - 1), t_3)) return 14;
+  if (t_3 < i64(0)) return 14;
   i64 t_4 = i64(-9223372036854775807 - 1) + t_3;
   u64 count_4 = rust::range_count(i64(-9223372036854775807 - 1), t_4);
-  if (!rust::spend(cx.budget, count_4)) return 15;
+  if (!rust::spend(cx.budget, count_4, cx.covered)) return 15;
   for (u64 n_3 = 0; n_3 < count_4; ++n_3) {
     i64 i_3 = i64(u64(i64(-9223372036854775807 - 1)) + ((count_4 - u64(1)) - n_3));
     loops_visit(self, i_3);
@@ -287,11 +283,11 @@ __device__ __forceinline__ u32 run_loops_extremes(::wg::Turn& turn, Loops& self,
 __device__ __forceinline__ u32 loops_bounds(Context& cx, Loops* self, u8 end, Tuple_u32_u8& out) {
   u8 t = u8(end % u8(8));
   u64 count = u64(t);
-  if (!rust::spend(cx.budget, count)) return 16;
+  if (!rust::spend(cx.budget, count, cx.covered)) return 16;
   for (u64 n = 0; n < count; ++n) {
     u8 i = u8(n);
     end = u8(end / u8(2));
-    if (rust::add_overflows(i, u8(5))) return 17;
+    if (i > u8(250)) return 17;
     i = u8(i + u8(5));
     loops_visit(self, i64(i));
   }
@@ -308,12 +304,12 @@ __device__ __forceinline__ u32 loops_collatz(Context& cx, Loops* self, u32 n, Op
   u16 steps = u16(0);
   for (;;) {
     if (!(n != 1u)) break;
-    if (!rust::spend(cx.budget, 1)) return 18;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 18;
     if (n == 0u || steps == u16(200)) {
       out = Option_u16{};
       return 0;
     }
-    if (rust::add_overflows(steps, u16(1))) return 19;
+    if (steps > u16(65534)) return 19;
     steps = u16(steps + u16(1));
     if ((n % 2u) == 0u) {
       n = n / 2u;
@@ -321,7 +317,7 @@ __device__ __forceinline__ u32 loops_collatz(Context& cx, Loops* self, u32 n, Op
     }
     if (rust::mul_overflows(3u, n)) return 20;
     u32 t = 3u * n;
-    if (rust::add_overflows(t, 1u)) return 20;
+    if (t > 4294967294u) return 20;
     n = t + 1u;
   }
   out = Option_u16{1, {}, Tuple_u16{steps}};
@@ -339,17 +335,17 @@ __device__ __forceinline__ u32 loops_labels(Context& cx, Loops* self, Array<Arra
   for (;;) {
     bool _break1 = false;
     bool _continue1 = false;
-    if (!rust::spend(cx.budget, 1)) return 21;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 21;
     if (y == u64(3)) {
       value = Option_Tuple_u64_u64{};
       break;
     }
-    if (rust::add_overflows(y, u64(1))) return 22;
+    if (y > u64(0xfffffffffffffffe)) return 22;
     y = y + u64(1);
     for (u64 n = 0; n < 3; ++n) {
       u64 x = n;
-      if (!rust::spend(cx.budget, 1)) return 23;
-      if (rust::sub_overflows(y, u64(1))) return 24;
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 23;
+      if (y < u64(1)) return 24;
       u64 t = y - u64(1);
       if (t >= u64(3)) return 25;
       if (x >= u64(3)) return 25;
@@ -366,7 +362,7 @@ __device__ __forceinline__ u32 loops_labels(Context& cx, Loops* self, Array<Arra
           u8 cell = grid.at[t].at[x];
           if (cell == wanted) {
             open = false;
-            if (rust::sub_overflows(y, u64(1))) return 26;
+            if (y < u64(1)) return 26;
             value = Option_Tuple_u64_u64{1, {}, Tuple_Tuple_u64_u64{Tuple_u64_u64{x, y - u64(1)}}};
             _break1 = true;
             break;
@@ -390,10 +386,10 @@ __device__ __forceinline__ u32 loops_labels(Context& cx, Loops* self, Array<Arra
       bool _break4 = false;
       bool _continue4 = false;
       Array<u8, 3> row = grid.at[n_2];
-      if (!rust::spend(cx.budget, 1)) return 27;
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 27;
       for (u64 n_3 = 0; n_3 < 3; ++n_3) {
         u8 cell_3 = row.at[n_3];
-        if (!rust::spend(cx.budget, 1)) return 28;
+        if (!rust::spend(cx.budget, 1, cx.covered)) return 28;
         if (cell_3 > u8(100)) {
           value_2 = cell_3;
           _break3 = true;
@@ -429,7 +425,7 @@ __device__ __forceinline__ u32 loops_conditions(Context& cx, Loops* self, u8 bud
     Option_u8 t = rust::chosen(rust::sub_overflows(budget, u8(37)) ? Option_u8{0} : Option_u8{1, Tuple_u8{rust::wrapping_sub(budget, u8(37))}});
     if (!(t.tag >= u8(1))) break;
     u8 left = t.some._0;
-    if (!rust::spend(cx.budget, 1)) return 29;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 29;
     budget = left;
     loops_visit(self, i64(left));
   }
@@ -437,7 +433,7 @@ __device__ __forceinline__ u32 loops_conditions(Context& cx, Loops* self, u8 bud
     loops_visit(self, i64(budget));
     budget = u8(budget / u8(3));
     if (!(budget > u8(0))) break;
-    if (!rust::spend(cx.budget, 1)) return 30;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 30;
     if (budget == u8(2)) continue;
     loops_visit(self, i64(0));
   }

@@ -50,11 +50,6 @@ template <class T> inline T wrapping_sub(T a, T b) { return T(u64(a) - u64(b)); 
 
 template <class T> inline T wrapping_mul(T a, T b) { return T(u64(a) * u64(b)); }
 
-template <class T> inline bool add_overflows(T a, T b) {
-  const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
-}
-
 template <class T> inline bool sub_overflows(T a, T b) {
   return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
 }
@@ -249,7 +244,7 @@ inline u32 loops_extremes(thread Context& cx, thread Loops* self, u8 count, thre
     loops_visit(self, i_2 >> 60u);
   }
   i64 t_3 = i64(count);
-  if (rust::add_overflows(i64(-9223372036854775807 - 1), t_3)) return 14;
+  if (t_3 < i64(0)) return 14;
   i64 t_4 = i64(-9223372036854775807 - 1) + t_3;
   u64 count_4 = rust::range_count(i64(-9223372036854775807 - 1), t_4);
   if (!rust::spend(cx.budget, count_4)) return 15;
@@ -273,7 +268,7 @@ inline u32 loops_bounds(thread Context& cx, thread Loops* self, u8 end, thread T
   for (u64 n = 0; n < count; ++n) {
     u8 i = u8(n);
     end = u8(end / u8(2));
-    if (rust::add_overflows(i, u8(5))) return 17;
+    if (i > u8(250)) return 17;
     i = u8(i + u8(5));
     loops_visit(self, i64(i));
   }
@@ -295,7 +290,7 @@ inline u32 loops_collatz(thread Context& cx, thread Loops* self, u32 n, thread O
       out = Option_u16{};
       return 0;
     }
-    if (rust::add_overflows(steps, u16(1))) return 19;
+    if (steps > u16(65534)) return 19;
     steps = u16(steps + u16(1));
     if ((n % 2u) == 0u) {
       n = n / 2u;
@@ -303,7 +298,7 @@ inline u32 loops_collatz(thread Context& cx, thread Loops* self, u32 n, thread O
     }
     if (rust::mul_overflows(3u, n)) return 20;
     u32 t = 3u * n;
-    if (rust::add_overflows(t, 1u)) return 20;
+    if (t > 4294967294u) return 20;
     n = t + 1u;
   }
   out = Option_u16{1, {}, Tuple_u16{steps}};
@@ -326,12 +321,12 @@ inline u32 loops_labels(thread Context& cx, thread Loops* self, Array<Array<u8, 
       value = Option_Tuple_u64_u64{};
       break;
     }
-    if (rust::add_overflows(y, u64(1))) return 22;
+    if (y > u64(0xfffffffffffffffe)) return 22;
     y = y + u64(1);
     for (u64 n = 0; n < 3; ++n) {
       u64 x = n;
       if (!rust::spend(cx.budget, 1)) return 23;
-      if (rust::sub_overflows(y, u64(1))) return 24;
+      if (y < u64(1)) return 24;
       u64 t = y - u64(1);
       if (t >= u64(3)) return 25;
       if (x >= u64(3)) return 25;
@@ -348,7 +343,7 @@ inline u32 loops_labels(thread Context& cx, thread Loops* self, Array<Array<u8, 
           u8 cell = grid.at[t].at[x];
           if (cell == wanted) {
             open = false;
-            if (rust::sub_overflows(y, u64(1))) return 26;
+            if (y < u64(1)) return 26;
             value = Option_Tuple_u64_u64{1, {}, Tuple_Tuple_u64_u64{Tuple_u64_u64{x, y - u64(1)}}};
             _break1 = true;
             break;

@@ -136,12 +136,13 @@ static_assert(sizeof(Tuple_u32_u32_i32) == 12 && alignof(Tuple_u32_u32_i32) == 4
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 tick(u32* clock, u32& out) {
   if (rust::mul_overflows(*clock, 5u)) return 2;
   u32 t = *clock * 5u;
-  if (rust::add_overflows(t, 3u)) return 2;
+  if (t > 4294967292u) return 2;
   u32 t_2 = t + 3u;
   *clock = t_2 % 64u;
   out = *clock;
@@ -180,7 +181,7 @@ __device__ __forceinline__ u32 order_operands(Order* self, Tuple_u32_u32x3_Tripl
   Array<u32, 3> earlier_3 = Array<u32, 3>{{earlier_2, result_4, t - *clock}};
   u32 result_6;
   if (u32 failed = tick(clock, result_6)) return failed;
-  if (rust::add_overflows(*clock, 1u)) return 4;
+  if (*clock > 4294967294u) return 4;
   u32 earlier_4 = *clock + 1u;
   u32 result_7;
   if (u32 failed = tick(clock, result_7)) return failed;
@@ -294,7 +295,7 @@ __device__ __forceinline__ u32 order_first_failure(Order* self, u8 index, u32 di
   u64 t = u64(index);
   if (t >= u64(4)) return 13;
   self->cells.at[t] = 7u / divisor;
-  if (rust::sub_overflows(divisor, 2u)) return 14;
+  if (divisor < 2u) return 14;
   u64 t_2 = u64(divisor);
   if (t_2 >= u64(4)) return 15;
   u32 t_3 = divisor % 2u;
@@ -311,7 +312,7 @@ __device__ __forceinline__ u32 run_order_first_failure(::wg::Turn& turn, Order& 
 
 __device__ __forceinline__ u32 order_precedence(Order* self, u32 a, u32 b, i32 c, Tuple_bool_u32_i32_i32& out) {
   u32 t = b % 4u;
-  if (rust::add_overflows(2u, t)) return 17;
+  if (t > 4294967293u) return 17;
   u32 t_2 = 2u + t;
   if (u64(t_2) >= u64(32)) return 17;
   if (c == i32(-2147483648)) return 17;

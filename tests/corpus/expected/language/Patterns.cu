@@ -243,18 +243,19 @@ static_assert(sizeof(Tuple_u8x4_u8) == 5 && alignof(Tuple_u8x4_u8) == 1, "the ho
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 patterns_shadow(Patterns* self, u8 x, Tuple_u32_u8_bool& out) {
   u8 first = x;
   u32 t = u32(x);
-  if (rust::add_overflows(t, 1u)) return 1;
+  if (t > 4294967294u) return 1;
   u32 x_2 = t + 1u;
   if (rust::mul_overflows(x_2, 3u)) return 2;
   u32 x_3 = x_2 * 3u;
   if (rust::add_overflows(x_3, x_3)) return 3;
   u32 x_4 = x_3 + x_3;
-  if (rust::sub_overflows(x_4, 1u)) return 4;
+  if (x_4 < 1u) return 4;
   u32 x_5 = x_4 - 1u;
   flag flag_ = x_5 > 9u;
   u8 first_2 = u8(~first);
@@ -313,7 +314,7 @@ __device__ __forceinline__ u32 patterns_ranges(Patterns* self, i32 x, u8 byte, T
       if ((n % 3) == 0) {
         open = false;
         u8 t = u8(n);
-        if (rust::add_overflows(t, u8(10))) return 5;
+        if (t > u8(245)) return 5;
         value = u8(t + u8(10));
       }
     }
@@ -330,14 +331,14 @@ __device__ __forceinline__ u32 patterns_ranges(Patterns* self, i32 x, u8 byte, T
   if (byte == u8(42)) {
     value_2 = u8(99);
   } else if (byte >= u8(48) && byte <= u8(57)) {
-    if (rust::sub_overflows(byte, u8(48))) return 6;
+    if (byte < u8(48)) return 6;
     value_2 = u8(byte - u8(48));
   } else if ((byte >= u8(97) && byte <= u8(102)) || (byte >= u8(65) && byte <= u8(70))) {
     u8 letter = byte;
     u8 t_2 = u8(letter | u8(32));
-    if (rust::sub_overflows(t_2, u8(97))) return 7;
+    if (t_2 < u8(97)) return 7;
     u8 t_3 = u8(t_2 - u8(97));
-    if (rust::add_overflows(t_3, u8(10))) return 7;
+    if (t_3 > u8(245)) return 7;
     value_2 = u8(t_3 + u8(10));
   } else {
     value_2 = u8(255);
@@ -352,7 +353,7 @@ __device__ __forceinline__ u32 run_patterns_ranges(::wg::Turn& turn, Patterns& s
 }
 
 __device__ __forceinline__ u32 patterns_guard(Patterns* self, flag pass, flag& out) {
-  if (rust::add_overflows(self->guards, 1u)) return 8;
+  if (self->guards > 4294967294u) return 8;
   self->guards = self->guards + 1u;
   out = pass;
   return 0;

@@ -233,13 +233,13 @@ struct Context {
 inline u32 patterns_shadow(thread Patterns* self, u8 x, thread Tuple_u32_u8_bool& out) {
   u8 first = x;
   u32 t = u32(x);
-  if (rust::add_overflows(t, 1u)) return 1;
+  if (t > 4294967294u) return 1;
   u32 x_2 = t + 1u;
   if (rust::mul_overflows(x_2, 3u)) return 2;
   u32 x_3 = x_2 * 3u;
   if (rust::add_overflows(x_3, x_3)) return 3;
   u32 x_4 = x_3 + x_3;
-  if (rust::sub_overflows(x_4, 1u)) return 4;
+  if (x_4 < 1u) return 4;
   u32 x_5 = x_4 - 1u;
   flag flag_ = x_5 > 9u;
   u8 first_2 = u8(~first);
@@ -298,7 +298,7 @@ inline u32 patterns_ranges(thread Patterns* self, i32 x, u8 byte, thread Tuple_u
       if ((n % 3) == 0) {
         open = false;
         u8 t = u8(n);
-        if (rust::add_overflows(t, u8(10))) return 5;
+        if (t > u8(245)) return 5;
         value = u8(t + u8(10));
       }
     }
@@ -315,14 +315,14 @@ inline u32 patterns_ranges(thread Patterns* self, i32 x, u8 byte, thread Tuple_u
   if (byte == u8(42)) {
     value_2 = u8(99);
   } else if (byte >= u8(48) && byte <= u8(57)) {
-    if (rust::sub_overflows(byte, u8(48))) return 6;
+    if (byte < u8(48)) return 6;
     value_2 = u8(byte - u8(48));
   } else if ((byte >= u8(97) && byte <= u8(102)) || (byte >= u8(65) && byte <= u8(70))) {
     u8 letter = byte;
     u8 t_2 = u8(letter | u8(32));
-    if (rust::sub_overflows(t_2, u8(97))) return 7;
+    if (t_2 < u8(97)) return 7;
     u8 t_3 = u8(t_2 - u8(97));
-    if (rust::add_overflows(t_3, u8(10))) return 7;
+    if (t_3 > u8(245)) return 7;
     value_2 = u8(t_3 + u8(10));
   } else {
     value_2 = u8(255);
@@ -337,7 +337,7 @@ inline u32 run_patterns_ranges(thread Patterns& self, thread const Tuple_i32_u8&
 }
 
 inline u32 patterns_guard(thread Patterns* self, flag pass, thread flag& out) {
-  if (rust::add_overflows(self->guards, 1u)) return 8;
+  if (self->guards > 4294967294u) return 8;
   self->guards = self->guards + 1u;
   out = pass;
   return 0;

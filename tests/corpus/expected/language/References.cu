@@ -34,8 +34,8 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -125,6 +125,7 @@ static __device__ const Array<u32, 4> LADDER_ = {{1, 10, 100, 1000}};
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 references_account(References* self, u8 index, Account*& out) {
@@ -171,7 +172,7 @@ __device__ __forceinline__ u32* larger(u32* a, u32* b) {
 }
 
 __device__ __forceinline__ u32 total(Context& cx, Slice<u32> values, u64& out) {
-  if (!rust::spend(cx.budget, values.len)) return 5;
+  if (!rust::spend(cx.budget, values.len, cx.covered)) return 5;
   u64 total_2 = u64(0);
   for (u64 n = 0; n < values.len; ++n) {
     u32* value = &values.at[n];
@@ -220,19 +221,19 @@ __device__ __forceinline__ u32 run_references_spaces(::wg::Turn& turn, Reference
 __device__ __forceinline__ u32 references_rebind(Context& cx, References* self, u8 hops, Tuple_u32_u32& out) {
   u32 local_ = 5u;
   u32* cursor = &local_;
-  if (!rust::spend(cx.budget, 3)) return 8;
+  if (!rust::spend(cx.budget, 3, cx.covered)) return 8;
   for (u64 n = 0; n < 3; ++n) {
     Tuple_u64_ref_Account t = Tuple_u64_ref_Account{n, &self->accounts.at[n]};
     u64 i = t._0;
     Account* account = t._1;
     if (rust::less(i, u64(hops))) {
-      if (rust::add_overflows(*cursor, 1u)) return 9;
+      if (*cursor > 4294967294u) return 9;
       *cursor = *cursor + 1u;
       cursor = &account->balance;
     }
   }
   u32** twice = &cursor;
-  if (rust::add_overflows(*(*twice), 100u)) return 10;
+  if (*(*twice) > 4294967195u) return 10;
   *(*twice) = *(*twice) + 100u;
   out = Tuple_u32_u32{local_, self->accounts.at[1].balance};
   return 0;
@@ -294,7 +295,7 @@ __device__ __forceinline__ u32 references_copies(Context& cx, References* self, 
   }
   Array<u32, 3> array = Array<u32, 3>{{value, 1u, 2u}};
   Array<u32, 3> elements = array;
-  if (!rust::spend(cx.budget, 3)) return 12;
+  if (!rust::spend(cx.budget, 3, cx.covered)) return 12;
   for (u64 n = 0; n < 3; ++n) {
     u32 item = elements.at[n];
     array.at[2] = 9u;

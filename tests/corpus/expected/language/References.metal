@@ -213,13 +213,13 @@ inline u32 references_rebind(thread Context& cx, thread References* self, u8 hop
     u64 i = t._0;
     thread Account* account = t._1;
     if (i < u64(hops)) {
-      if (rust::add_overflows(*cursor, 1u)) return 9;
+      if (*cursor > 4294967294u) return 9;
       *cursor = *cursor + 1u;
       cursor = &account->balance;
     }
   }
   thread u32* thread* twice = &cursor;
-  if (rust::add_overflows(*(*twice), 100u)) return 10;
+  if (*(*twice) > 4294967195u) return 10;
   *(*twice) = *(*twice) + 100u;
   out = Tuple_u32_u32{local_, self->accounts.at[1].balance};
   return 0;

@@ -34,8 +34,8 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -115,6 +115,7 @@ struct Tuple_u64_ref_Edge {
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 turns_look_up(Turns* self, u8 row, ::wg::Turn* turn, Tuple_Edge_u64_u64_u64& out) {
@@ -155,7 +156,7 @@ __device__ __forceinline__ void announce(::wg::Turn* turn, u8 visits) {
 __device__ __forceinline__ u32 turns_visit(Context& cx, Turns* self, u8 threshold, ::wg::Turn* turn, u8& out) {
   announce(turn, self->visits);
   Slice<Edge> table = Slice<Edge>{(Edge*)turn->table(0u).rows, turn->table(0u).length};
-  if (!rust::spend(cx.budget, table.len)) return 2;
+  if (!rust::spend(cx.budget, table.len, cx.covered)) return 2;
   for (u64 n = 0; n < table.len; ++n) {
     Tuple_u64_ref_Edge t = Tuple_u64_ref_Edge{n, &table.at[n]};
     u64 i = t._0;

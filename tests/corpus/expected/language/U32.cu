@@ -58,8 +58,8 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -266,6 +266,7 @@ static_assert(sizeof(Tuple_u32_u32) == 8 && alignof(Tuple_u32_u32) == 4, "the ho
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 u32_checked(Context& cx, U32_* self, u8 op, u32 a, u32 b, u32 n, u32& out) {
@@ -321,7 +322,7 @@ __device__ __forceinline__ u32 u32_checked(Context& cx, U32_* self, u8 op, u32 a
     value = rust::ilog2(a);
   } else if (t_3 == u8(15)) {
     t = Array<u32, 3>{{a, b, self->last}};
-    if (!rust::spend(cx.budget, 3)) return 5;
+    if (!rust::spend(cx.budget, 3, cx.covered)) return 5;
     u32 total = 0u;
     for (u64 n_2 = 0; n_2 < 3; ++n_2) {
       if (rust::add_overflows(total, t.at[n_2])) return 1;
@@ -330,7 +331,7 @@ __device__ __forceinline__ u32 u32_checked(Context& cx, U32_* self, u8 op, u32 a
     value = total;
   } else if (t_3 == u8(16)) {
     t_2 = Array<u32, 3>{{a, b, 3u}};
-    if (!rust::spend(cx.budget, 3)) return 5;
+    if (!rust::spend(cx.budget, 3, cx.covered)) return 5;
     u32 total_2 = 1u;
     for (u64 n_3 = 0; n_3 < 3; ++n_3) {
       if (rust::mul_overflows(total_2, t_2.at[n_3])) return 1;

@@ -58,8 +58,8 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -268,6 +268,7 @@ static_assert(sizeof(Tuple_u64_u64) == 16 && alignof(Tuple_u64_u64) == 8, "the h
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 u64_checked(Context& cx, U64_* self, u8 op, u64 a, u64 b, u32 n, u64& out) {
@@ -323,7 +324,7 @@ __device__ __forceinline__ u32 u64_checked(Context& cx, U64_* self, u8 op, u64 a
     value = u64(rust::ilog2(a));
   } else if (t_3 == u8(15)) {
     t = Array<u64, 3>{{a, b, self->last}};
-    if (!rust::spend(cx.budget, 3)) return 5;
+    if (!rust::spend(cx.budget, 3, cx.covered)) return 5;
     u64 total = u64(0);
     for (u64 n_2 = 0; n_2 < 3; ++n_2) {
       if (rust::add_overflows(total, t.at[n_2])) return 1;
@@ -332,7 +333,7 @@ __device__ __forceinline__ u32 u64_checked(Context& cx, U64_* self, u8 op, u64 a
     value = total;
   } else if (t_3 == u8(16)) {
     t_2 = Array<u64, 3>{{a, b, u64(3)}};
-    if (!rust::spend(cx.budget, 3)) return 5;
+    if (!rust::spend(cx.budget, 3, cx.covered)) return 5;
     u64 total_2 = u64(1);
     for (u64 n_3 = 0; n_3 < 3; ++n_3) {
       if (rust::mul_overflows(total_2, t_2.at[n_3])) return 1;

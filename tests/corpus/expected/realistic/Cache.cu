@@ -42,8 +42,8 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -179,12 +179,13 @@ static_assert(sizeof(Option_u32) == 8 && alignof(Option_u32) == 4, "the host's l
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 cache_find(Context& cx, Cache* self, u8 key, Option_ref_Entry& out) {
   for (u64 n = 0; n < 4; ++n) {
     Option_Entry* slot = &self->slots.at[n];
-    if (!rust::spend(cx.budget, 1)) return 2;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 2;
     flag open = true;
     if (slot->tag >= u8(1)) {
       Entry* entry = &slot->some._0;
@@ -202,7 +203,7 @@ __device__ __forceinline__ u32 cache_find(Context& cx, Cache* self, u8 key, Opti
 }
 
 __device__ __forceinline__ u32 cache_get(Context& cx, Cache* self, u8 key, Option_i64& out) {
-  if (rust::add_overflows(self->clock, 1u)) return 1;
+  if (self->clock > 4294967294u) return 1;
   self->clock = self->clock + 1u;
   u32 now = self->clock;
   Option_ref_Entry result;
@@ -224,7 +225,7 @@ __device__ __forceinline__ u32 cache_get(Context& cx, Cache* self, u8 key, Optio
   } else {
     value_3 = misses;
   }
-  if (rust::add_overflows(*value_3, 1u)) return 3;
+  if (*value_3 > 4294967294u) return 3;
   *value_3 = *value_3 + 1u;
   out = value_2;
   return 0;
@@ -241,7 +242,7 @@ __device__ __forceinline__ u32 cache_victim(Context& cx, Cache* self, u64& out) 
     Tuple_u64_ref_Option_Entry t = Tuple_u64_ref_Option_Entry{n, &self->slots.at[n]};
     u64 i = t._0;
     Option_Entry* slot = t._1;
-    if (!rust::spend(cx.budget, 1)) return 6;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 6;
     if (!(slot->tag >= u8(1))) {
       out = i;
       return 0;
@@ -256,7 +257,7 @@ __device__ __forceinline__ u32 cache_victim(Context& cx, Cache* self, u64& out) 
 }
 
 __device__ __forceinline__ u32 cache_add(Context& cx, Cache* self, u8 key, i64 amount, Option_Entry& out) {
-  if (rust::add_overflows(self->clock, 1u)) return 4;
+  if (self->clock > 4294967294u) return 4;
   self->clock = self->clock + 1u;
   Option_ref_Entry result;
   if (u32 failed = cache_find(cx, self, key, result)) return failed;

@@ -184,7 +184,7 @@ inline u32 cache_find(thread Context& cx, thread Cache* self, u8 key, thread Opt
 }
 
 inline u32 cache_get(thread Context& cx, thread Cache* self, u8 key, thread Option_i64& out) {
-  if (rust::add_overflows(self->clock, 1u)) return 1;
+  if (self->clock > 4294967294u) return 1;
   self->clock = self->clock + 1u;
   u32 now = self->clock;
   Option_ref_Entry result;
@@ -206,7 +206,7 @@ inline u32 cache_get(thread Context& cx, thread Cache* self, u8 key, thread Opti
   } else {
     value_3 = misses;
   }
-  if (rust::add_overflows(*value_3, 1u)) return 3;
+  if (*value_3 > 4294967294u) return 3;
   *value_3 = *value_3 + 1u;
   out = value_2;
   return 0;
@@ -238,7 +238,7 @@ inline u32 cache_victim(thread Context& cx, thread Cache* self, thread u64& out)
 }
 
 inline u32 cache_add(thread Context& cx, thread Cache* self, u8 key, i64 amount, thread Option_Entry& out) {
-  if (rust::add_overflows(self->clock, 1u)) return 4;
+  if (self->clock > 4294967294u) return 4;
   self->clock = self->clock + 1u;
   Option_ref_Entry result;
   if (u32 failed = cache_find(cx, self, key, result)) return failed;

@@ -39,15 +39,11 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
-
-template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < T(1); }
-
-template <class T> __device__ __forceinline__ bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
 
 template <class T> __device__ __forceinline__ u32 width() { return u32(8 * sizeof(T)); }
 
@@ -59,11 +55,6 @@ template <class T> __device__ __forceinline__ T greater(T a, T b) { return b < a
 template <class T> __device__ __forceinline__ T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); }
 
 template <class T> __device__ __forceinline__ T wrapping_mul(T a, T b) { return T(u64(a) * u64(b)); }
-
-template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
-  const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
-}
 
 template <class T> __device__ __forceinline__ u32 leading_zeros(T x) { return top_zeros(bits_of(x)) - (64 - width<T>()); }
 
@@ -93,6 +84,7 @@ static_assert(sizeof(Option_u8) == 2 && alignof(Option_u8) == 1, "the host's lay
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u64 mix(u64 z) {
@@ -109,7 +101,7 @@ __device__ __forceinline__ u32 hyper_log_log_insert(HyperLogLog* self, u64 item,
   if (t >= u64(32)) return 1;
   u8* register_ = &self->registers.at[t];
   u8 t_2 = u8(rust::leading_zeros((hash << 5u) | (u64(1) << 4u)));
-  if (rust::add_overflows(t_2, u8(1))) return 2;
+  if (t_2 > u8(254)) return 2;
   u8 rank = u8(t_2 + u8(1));
   flag grew = rust::less(*register_, rank);
   *register_ = rust::greater(rank, *register_);
@@ -122,14 +114,14 @@ __device__ __forceinline__ u32 run_hyper_log_log_insert(::wg::Turn& turn, HyperL
 }
 
 __device__ __forceinline__ u32 hyper_log_log_merge(Context& cx, HyperLogLog* self, HyperLogLog other, u8& out) {
-  if (!rust::spend(cx.budget, 32)) return 3;
+  if (!rust::spend(cx.budget, 32, cx.covered)) return 3;
   for (u64 n = 0; n < 32; ++n) {
     Tuple_ref_u8_u8 t = Tuple_ref_u8_u8{&self->registers.at[n], other.registers.at[n], {}};
     u8* mine = t._0;
     u8 theirs = t._1;
     *mine = rust::greater(*mine, theirs);
   }
-  if (!rust::spend(cx.budget, 32)) return 4;
+  if (!rust::spend(cx.budget, 32, cx.covered)) return 4;
   Option_u8 best = Option_u8{0};
   u8 record;
   for (u64 n_2 = 0; n_2 < 32; ++n_2) {
@@ -150,7 +142,7 @@ __device__ __forceinline__ u32 run_hyper_log_log_merge(::wg::Turn& turn, HyperLo
 
 __device__ __forceinline__ u32 hyper_log_log_estimate(Context& cx, HyperLogLog* self, f32& out) {
   f32 m = 32.0f;
-  if (!rust::spend(cx.budget, 32)) return 5;
+  if (!rust::spend(cx.budget, 32, cx.covered)) return 5;
   f32 total = (-0.0f);
   for (u64 n = 0; n < 32; ++n) {
     u8 rank = self->registers.at[n];
@@ -159,12 +151,12 @@ __device__ __forceinline__ u32 hyper_log_log_estimate(Context& cx, HyperLogLog* 
   }
   f32 harmonic = total;
   f32 raw = ((0.697f * m) * m) / harmonic;
-  if (!rust::spend(cx.budget, 32)) return 7;
+  if (!rust::spend(cx.budget, 32, cx.covered)) return 7;
   u64 total_2 = u64(0);
   for (u64 n_2 = 0; n_2 < 32; ++n_2) {
     u8* element = &self->registers.at[n_2];
     u8 rank_2 = *element;
-    if (!rust::spend(cx.budget, 1)) return 7;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 7;
     if (!(rank_2 == u8(0))) continue;
     total_2 = total_2 + u64(1);
   }

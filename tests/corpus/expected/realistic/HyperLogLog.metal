@@ -22,17 +22,11 @@ namespace rust {
 
 inline u32 top_zeros(u64 x) { return u32(metal::clz(x)); }
 
-template <class T> inline bool less(T a, T b) { return a < b; }
-
 inline bool spend(thread u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
   return true;
 }
-
-template <class T> inline bool is_signed() { return T(-1) < T(1); }
-
-template <class T> inline bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
 
 template <class T> inline u32 width() { return u32(8 * sizeof(T)); }
 
@@ -44,11 +38,6 @@ template <class T> inline T greater(T a, T b) { return b < a ? a : b; }
 template <class T> inline T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); }
 
 template <class T> inline T wrapping_mul(T a, T b) { return T(u64(a) * u64(b)); }
-
-template <class T> inline bool add_overflows(T a, T b) {
-  const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
-}
 
 template <class T> inline u32 leading_zeros(T x) { return top_zeros(bits_of(x)) - (64 - width<T>()); }
 
@@ -94,7 +83,7 @@ inline u32 hyper_log_log_insert(thread HyperLogLog* self, u64 item, thread flag&
   if (t >= u64(32)) return 1;
   thread u8* register_ = &self->registers.at[t];
   u8 t_2 = u8(rust::leading_zeros((hash << 5u) | (u64(1) << 4u)));
-  if (rust::add_overflows(t_2, u8(1))) return 2;
+  if (t_2 > u8(254)) return 2;
   u8 rank = u8(t_2 + u8(1));
   flag grew = rank > *register_;
   *register_ = rust::greater(rank, *register_);

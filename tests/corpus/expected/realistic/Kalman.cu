@@ -26,30 +26,18 @@ namespace rust {
 // NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
 template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
 
-// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
-// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
-template <class T> __device__ __forceinline__ bool less(T a, T b) {
-  const u64 x = u64(a), y = u64(b);
-  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
-  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
-}
-
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
 
-template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < T(1); }
-
-template <class T> __device__ __forceinline__ bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
-
-template <class T> __device__ __forceinline__ T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); }
-
-template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
-  const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
-}
+// While one lives, the budget is known to cover all that is spent.
+struct Cover {
+  bool &covered, earlier;
+  __device__ __forceinline__ Cover(bool& flag) : covered(flag), earlier(flag) { covered = true; }
+  __device__ __forceinline__ ~Cover() { covered = earlier; }
+};
 
 }  // namespace rust
 
@@ -174,11 +162,12 @@ __device__ __forceinline__ Result_f32x4_Rejected Make_Result_f32x4_Rejected_ok(T
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 identity(Context& cx, Array<Array<f32, 4>, 4>& out) {
   Array<Array<f32, 4>, 4> matrix = Array<Array<f32, 4>, 4>{};
-  if (!rust::spend(cx.budget, 4)) return 2;
+  if (!rust::spend(cx.budget, 4, cx.covered)) return 2;
   for (u64 n = 0; n < 4; ++n) {
     Tuple_u64_ref_f32x4 t = Tuple_u64_ref_f32x4{n, &matrix.at[n]};
     u64 i = t._0;
@@ -192,25 +181,49 @@ __device__ __forceinline__ u32 identity(Context& cx, Array<Array<f32, 4>, 4>& ou
 
 __device__ __forceinline__ u32 multiply(Context& cx, Array<Array<f32, 4>, 4>* a, Array<Array<f32, 4>, 4>* b, Array<Array<f32, 4>, 4>& out) {
   Array<Array<f32, 4>, 4> product = Array<Array<f32, 4>, 4>{};
-  if (!rust::spend(cx.budget, 4)) return 4;
-  for (u64 n = 0; n < 4; ++n) {
-    u64 i = n;
-    if (!rust::spend(cx.budget, 4)) return 5;
-    for (u64 n_2 = 0; n_2 < 4; ++n_2) {
-      u64 j = n_2;
-      if (!rust::spend(cx.budget, 4)) return 6;
-      f32 total = (-0.0f);
-      for (u64 n_3 = 0; n_3 < 4; ++n_3) {
-        u64 k = n_3;
+  if (!rust::spend(cx.budget, 4, cx.covered)) return 4;
+  if (cx.covered || cx.budget > 80) {
+    rust::Cover _cover(cx.covered);
+    for (u64 n = 0; n < 4; ++n) {
+      u64 i = n;
+      if (!rust::spend(cx.budget, 4, cx.covered)) return 5;
+      for (u64 n_2 = 0; n_2 < 4; ++n_2) {
+        u64 j = n_2;
+        if (!rust::spend(cx.budget, 4, cx.covered)) return 6;
+        f32 total = (-0.0f);
+        for (u64 n_3 = 0; n_3 < 4; ++n_3) {
+          u64 k = n_3;
+          if (i >= u64(4)) return 7;
+          if (k >= u64(4)) return 7;
+          if (k >= u64(4)) return 7;
+          if (j >= u64(4)) return 7;
+          total = total + a->at[i].at[k] * b->at[k].at[j];
+        }
         if (i >= u64(4)) return 7;
-        if (k >= u64(4)) return 7;
-        if (k >= u64(4)) return 7;
         if (j >= u64(4)) return 7;
-        total = total + a->at[i].at[k] * b->at[k].at[j];
+        product.at[i].at[j] = total;
       }
-      if (i >= u64(4)) return 7;
-      if (j >= u64(4)) return 7;
-      product.at[i].at[j] = total;
+    }
+  } else {
+    for (u64 n_4 = 0; n_4 < 4; ++n_4) {
+      u64 i_2 = n_4;
+      if (!rust::spend(cx.budget, 4, cx.covered)) return 5;
+      for (u64 n_5 = 0; n_5 < 4; ++n_5) {
+        u64 j_2 = n_5;
+        if (!rust::spend(cx.budget, 4, cx.covered)) return 6;
+        f32 total_2 = (-0.0f);
+        for (u64 n_6 = 0; n_6 < 4; ++n_6) {
+          u64 k_2 = n_6;
+          if (i_2 >= u64(4)) return 7;
+          if (k_2 >= u64(4)) return 7;
+          if (k_2 >= u64(4)) return 7;
+          if (j_2 >= u64(4)) return 7;
+          total_2 = total_2 + a->at[i_2].at[k_2] * b->at[k_2].at[j_2];
+        }
+        if (i_2 >= u64(4)) return 7;
+        if (j_2 >= u64(4)) return 7;
+        product.at[i_2].at[j_2] = total_2;
+      }
     }
   }
   out = product;
@@ -219,12 +232,12 @@ __device__ __forceinline__ u32 multiply(Context& cx, Array<Array<f32, 4>, 4>* a,
 
 __device__ __forceinline__ u32 transpose(Context& cx, Array<Array<f32, 4>, 4>* matrix, Array<Array<f32, 4>, 4>& out) {
   Array<Array<f32, 4>, 4> flipped = *matrix;
-  if (!rust::spend(cx.budget, 4)) return 8;
+  if (!rust::spend(cx.budget, 4, cx.covered)) return 8;
   for (u64 n = 0; n < 4; ++n) {
     Tuple_u64_ref_f32x4 t = Tuple_u64_ref_f32x4{n, &matrix->at[n]};
     u64 i = t._0;
     Array<f32, 4>* row = t._1;
-    if (!rust::spend(cx.budget, 4)) return 9;
+    if (!rust::spend(cx.budget, 4, cx.covered)) return 9;
     for (u64 n_2 = 0; n_2 < 4; ++n_2) {
       Tuple_u64_ref_f32 t_2 = Tuple_u64_ref_f32{n_2, &row->at[n_2]};
       u64 j = t_2._0;
@@ -257,7 +270,7 @@ __device__ __forceinline__ u32 kalman_predict(Context& cx, Kalman* self, f32 dt,
   Array<Array<f32, 4>, 4> result_4;
   if (u32 failed = multiply(cx, &result, &result_2, result_4)) return failed;
   self->covariance = result_4;
-  if (!rust::spend(cx.budget, 4)) return 11;
+  if (!rust::spend(cx.budget, 4, cx.covered)) return 11;
   for (u64 n = 0; n < 4; ++n) {
     u64 i = n;
     if (i >= u64(4)) return 12;
@@ -295,7 +308,7 @@ __device__ __forceinline__ u32 kalman_update(Context& cx, Kalman* self, Fix fix,
   }
   Array<Array<f32, 2>, 2> inverse = t.ok._0;
   f32 distance = 0.0f;
-  if (!rust::spend(cx.budget, 2)) return 13;
+  if (!rust::spend(cx.budget, 2, cx.covered)) return 13;
   for (u64 n = 0; n < 2; ++n) {
     Tuple_ref_f32_ref_f32x2 t_2 = Tuple_ref_f32_ref_f32x2{&residual.at[n], &inverse.at[n]};
     f32* r = t_2._0;
@@ -309,12 +322,12 @@ __device__ __forceinline__ u32 kalman_update(Context& cx, Kalman* self, Fix fix,
   Array<Array<f32, 4>, 4> result_2;
   if (u32 failed = identity(cx, result_2)) return failed;
   Array<Array<f32, 4>, 4> correction = result_2;
-  if (!rust::spend(cx.budget, 4)) return 14;
+  if (!rust::spend(cx.budget, 4, cx.covered)) return 14;
   for (u64 n_2 = 0; n_2 < 4; ++n_2) {
     Tuple_u64_ref_f32 t_3 = Tuple_u64_ref_f32{n_2, &self->state.at[n_2]};
     u64 i = t_3._0;
     f32* state = t_3._1;
-    if (!rust::spend(cx.budget, 2)) return 15;
+    if (!rust::spend(cx.budget, 2, cx.covered)) return 15;
     for (u64 n_3 = 0; n_3 < 2; ++n_3) {
       u64 j = n_3;
       if (i >= u64(4)) return 16;
@@ -332,7 +345,7 @@ __device__ __forceinline__ u32 kalman_update(Context& cx, Kalman* self, Fix fix,
   Array<Array<f32, 4>, 4> result_3;
   if (u32 failed = multiply(cx, &correction, p, result_3)) return failed;
   self->covariance = result_3;
-  if (rust::add_overflows(self->updates, 1u)) return 19;
+  if (self->updates > 4294967294u) return 19;
   self->updates = self->updates + 1u;
   out = Make_Result_f32x4_Rejected_ok(Tuple_f32x4{self->state});
   return 0;

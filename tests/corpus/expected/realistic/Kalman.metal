@@ -20,23 +20,10 @@ template <class T> struct Slice { thread T* at; u64 len; };
 
 namespace rust {
 
-template <class T> inline bool less(T a, T b) { return a < b; }
-
 inline bool spend(thread u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
   return true;
-}
-
-template <class T> inline bool is_signed() { return T(-1) < T(1); }
-
-template <class T> inline bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
-
-template <class T> inline T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); }
-
-template <class T> inline bool add_overflows(T a, T b) {
-  const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 }  // namespace rust
@@ -320,7 +307,7 @@ inline u32 kalman_update(thread Context& cx, thread Kalman* self, Fix fix, threa
   Array<Array<f32, 4>, 4> result_3;
   if (u32 failed = multiply(cx, &correction, p, result_3)) return failed;
   self->covariance = result_3;
-  if (rust::add_overflows(self->updates, 1u)) return 19;
+  if (self->updates > 4294967294u) return 19;
   self->updates = self->updates + 1u;
   out = Make_Result_f32x4_Rejected_ok(Tuple_f32x4{self->state});
   return 0;

@@ -39,32 +39,24 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
 
-template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < T(1); }
-
-template <class T> __device__ __forceinline__ bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
+// While one lives, the budget is known to cover all that is spent.
+struct Cover {
+  bool &covered, earlier;
+  __device__ __forceinline__ Cover(bool& flag) : covered(flag), earlier(flag) { covered = true; }
+  __device__ __forceinline__ ~Cover() { covered = earlier; }
+};
 
 template <class T> __device__ __forceinline__ T lesser(T a, T b) { return b < a ? b : a; }
 
 template <class T> __device__ __forceinline__ T greater(T a, T b) { return b < a ? a : b; }
 
 template <class T> __device__ __forceinline__ T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); }
-
-template <class T> __device__ __forceinline__ T wrapping_sub(T a, T b) { return T(u64(a) - u64(b)); }
-
-template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
-  const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
-}
-
-template <class T> __device__ __forceinline__ bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
-}
 
 template <class T> __device__ __forceinline__ T div_ceil(T a, T b) { return T(a / b + (a % b != 0 ? 1 : 0)); }
 
@@ -325,10 +317,11 @@ static __device__ const Array<u16, 16> CRC_TABLE_ = {{0, 4129, 8258, 12387, 1651
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 crc(Context& cx, Slice<u8> bytes, u16& out) {
-  if (!rust::spend(cx.budget, bytes.len)) return 3;
+  if (!rust::spend(cx.budget, bytes.len, cx.covered)) return 3;
   u16 total = u16(65535);
   for (u64 n = 0; n < bytes.len; ++n) {
     u16 crc_2 = total;
@@ -347,24 +340,48 @@ __device__ __forceinline__ u32 crc(Context& cx, Slice<u8> bytes, u16& out) {
 __device__ __forceinline__ u32 read_varint(Context& cx, Slice<u8> bytes, u64* at, Result_u32_Malformed& out) {
   u32 value = 0u;
   u64 count = rust::div_ceil(u64(32), u64(7));
-  for (u64 n = 0; n < count; ++n) {
-    i32 shift = i32(n * u64(7));
-    if (!rust::spend(cx.budget, 1)) return 7;
-    u64 argument = *at;
-    Option_ref_u8 t = rust::chosen((!rust::less(argument, bytes.len)) ? Option_ref_u8{0} : Option_ref_u8{1, {}, Tuple_ref_u8{&bytes.at[argument]}});
-    Result_ref_u8_Malformed t_2 = rust::chosen((t.tag >= u8(1)) ? Make_Result_ref_u8_Malformed_ok(Tuple_ref_u8{t.some._0}) : Make_Result_ref_u8_Malformed_err(Tuple_Malformed{Malformed{}}));
-    if (t_2.tag >= u8(1)) {
-      out = Make_Result_u32_Malformed_err(Tuple_Malformed{t_2.err._0});
-      return 0;
+  if (cx.covered || cx.budget > count) {
+    rust::Cover _cover(cx.covered);
+    for (u64 n = 0; n < count; ++n) {
+      i32 shift = i32(n * u64(7));
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 7;
+      u64 argument = *at;
+      Option_ref_u8 t = rust::chosen((!rust::less(argument, bytes.len)) ? Option_ref_u8{0} : Option_ref_u8{1, {}, Tuple_ref_u8{&bytes.at[argument]}});
+      Result_ref_u8_Malformed t_2 = rust::chosen((t.tag >= u8(1)) ? Make_Result_ref_u8_Malformed_ok(Tuple_ref_u8{t.some._0}) : Make_Result_ref_u8_Malformed_err(Tuple_Malformed{Malformed{}}));
+      if (t_2.tag >= u8(1)) {
+        out = Make_Result_u32_Malformed_err(Tuple_Malformed{t_2.err._0});
+        return 0;
+      }
+      u8 byte = *t_2.ok._0;
+      if (*at > u64(0xfffffffffffffffe)) return 8;
+      *at = *at + u64(1);
+      if (u64(shift) >= u64(32)) return 9;
+      value = value | (u32(u8(byte & u8(127))) << u32(shift));
+      if (u8(byte & u8(128)) == u8(0)) {
+        out = Make_Result_u32_Malformed_ok(Tuple_u32{value});
+        return 0;
+      }
     }
-    u8 byte = *t_2.ok._0;
-    if (rust::add_overflows(*at, u64(1))) return 8;
-    *at = *at + u64(1);
-    if (u64(shift) >= u64(32)) return 9;
-    value = value | (u32(u8(byte & u8(127))) << u32(shift));
-    if (u8(byte & u8(128)) == u8(0)) {
-      out = Make_Result_u32_Malformed_ok(Tuple_u32{value});
-      return 0;
+  } else {
+    for (u64 n_2 = 0; n_2 < count; ++n_2) {
+      i32 shift_2 = i32(n_2 * u64(7));
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 7;
+      u64 argument_2 = *at;
+      Option_ref_u8 t_3 = rust::chosen((!rust::less(argument_2, bytes.len)) ? Option_ref_u8{0} : Option_ref_u8{1, {}, Tuple_ref_u8{&bytes.at[argument_2]}});
+      Result_ref_u8_Malformed t_4 = rust::chosen((t_3.tag >= u8(1)) ? Make_Result_ref_u8_Malformed_ok(Tuple_ref_u8{t_3.some._0}) : Make_Result_ref_u8_Malformed_err(Tuple_Malformed{Malformed{}}));
+      if (t_4.tag >= u8(1)) {
+        out = Make_Result_u32_Malformed_err(Tuple_Malformed{t_4.err._0});
+        return 0;
+      }
+      u8 byte_2 = *t_4.ok._0;
+      if (*at > u64(0xfffffffffffffffe)) return 8;
+      *at = *at + u64(1);
+      if (u64(shift_2) >= u64(32)) return 9;
+      value = value | (u32(u8(byte_2 & u8(127))) << u32(shift_2));
+      if (u8(byte_2 & u8(128)) == u8(0)) {
+        out = Make_Result_u32_Malformed_ok(Tuple_u32{value});
+        return 0;
+      }
     }
   }
   out = Result_u32_Malformed{1, {}, {{2, 0, 0, 0, 0, 0}}};
@@ -376,7 +393,7 @@ __device__ __forceinline__ u32 decode(Context& cx, Slice<u8> frame, Result_Tuple
     out = Result_Tuple_u32_Packet_Malformed{1, {}, {{0, 0, 0, 0, 0, 0}}};
     return 0;
   }
-  if (rust::sub_overflows(frame.len, u64(2))) return 1;
+  if (frame.len < u64(2)) return 1;
   u64 argument = frame.len - u64(2);
   if (rust::less(frame.len, argument)) return 2;
   Tuple_ref_slice_u8_ref_slice_u8 t = Tuple_ref_slice_u8_ref_slice_u8{Slice<u8>{frame.at, argument}, Slice<u8>{frame.at + argument, frame.len - argument}};
@@ -526,7 +543,7 @@ __device__ __forceinline__ u32 encode(Context& cx, u32 sequence, Packet packet, 
   if (u32 failed = fixed_vec_push(&frame, value ? u8(80) : u8(82))) return failed;
   for (;;) {
     if (!(sequence >= 128u)) break;
-    if (!rust::spend(cx.budget, 1)) return 16;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 16;
     if (u32 failed = fixed_vec_push_2(&frame, u8(u8(sequence) | u8(128)))) return failed;
     sequence = sequence >> 7u;
   }
@@ -536,14 +553,14 @@ __device__ __forceinline__ u32 encode(Context& cx, u32 sequence, Packet packet, 
     f32 value_2 = packet.reading._1;
     u16 t = u16(sensor);
     Array<u8, 2> elements = Array<u8, 2>{{u8(u16(t >> 0u)), u8(u16(t >> 8u))}};
-    if (!rust::spend(cx.budget, 2)) return 19;
+    if (!rust::spend(cx.budget, 2, cx.covered)) return 19;
     for (u64 n = 0; n < 2; ++n) {
       u8 byte = elements.at[n];
       if (u32 failed = fixed_vec_push_4(&frame, byte)) return failed;
     }
     u32 t_2 = rust::bit_cast<u32>(value_2);
     Array<u8, 4> elements_2 = Array<u8, 4>{{u8(t_2 >> 0u), u8(t_2 >> 8u), u8(t_2 >> 16u), u8(t_2 >> 24u)}};
-    if (!rust::spend(cx.budget, 4)) return 21;
+    if (!rust::spend(cx.budget, 4, cx.covered)) return 21;
     for (u64 n_2 = 0; n_2 < 4; ++n_2) {
       u8 byte_2 = elements_2.at[n_2];
       if (u32 failed = fixed_vec_push_5(&frame, byte_2)) return failed;

@@ -22,34 +22,17 @@ namespace rust {
 
 template <class To, class From> inline To bit_cast(From x) { return as_type<To>(x); }
 
-template <class T> inline bool less(T a, T b) { return a < b; }
-
 inline bool spend(thread u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
   return true;
 }
 
-template <class T> inline bool is_signed() { return T(-1) < T(1); }
-
-template <class T> inline bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
-
 template <class T> inline T lesser(T a, T b) { return b < a ? b : a; }
 
 template <class T> inline T greater(T a, T b) { return b < a ? a : b; }
 
 template <class T> inline T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); }
-
-template <class T> inline T wrapping_sub(T a, T b) { return T(u64(a) - u64(b)); }
-
-template <class T> inline bool add_overflows(T a, T b) {
-  const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
-}
-
-template <class T> inline bool sub_overflows(T a, T b) {
-  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
-}
 
 template <class T> inline T div_ceil(T a, T b) { return T(a / b + (a % b != 0 ? 1 : 0)); }
 
@@ -343,7 +326,7 @@ inline u32 read_varint(thread Context& cx, Slice<u8> bytes, thread u64* at, thre
       return 0;
     }
     u8 byte = *t_2.ok._0;
-    if (rust::add_overflows(*at, u64(1))) return 8;
+    if (*at > u64(0xfffffffffffffffe)) return 8;
     *at = *at + u64(1);
     if (u64(shift) >= u64(32)) return 9;
     value = value | (u32(u8(byte & u8(127))) << u32(shift));
@@ -361,7 +344,7 @@ inline u32 decode(thread Context& cx, Slice<u8> frame, thread Result_Tuple_u32_P
     out = Result_Tuple_u32_Packet_Malformed{1, {}, {{0, 0, 0, 0, 0, 0}}};
     return 0;
   }
-  if (rust::sub_overflows(frame.len, u64(2))) return 1;
+  if (frame.len < u64(2)) return 1;
   u64 argument = frame.len - u64(2);
   if (argument > frame.len) return 2;
   Tuple_ref_slice_u8_ref_slice_u8 t = Tuple_ref_slice_u8_ref_slice_u8{Slice<u8>{frame.at, argument}, Slice<u8>{frame.at + argument, frame.len - argument}};

@@ -23,8 +23,8 @@ template <class T> struct Slice { T* at; u64 len; };
 
 namespace rust {
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -83,12 +83,13 @@ static_assert(sizeof(Tuple_f32x4_u8) == 20 && alignof(Tuple_f32x4_u8) == 4, "the
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 dot(Context& cx, Slice<f32> weights, Slice<f32> values, f32& out) {
   if (!(weights.len == values.len)) return 1;
   u64 count = rust::lesser(weights.len, values.len);
-  if (!rust::spend(cx.budget, count)) return 2;
+  if (!rust::spend(cx.budget, count, cx.covered)) return 2;
   f32 total = (-0.0f);
   for (u64 n = 0; n < count; ++n) {
     Tuple_ref_f32_ref_f32 t = Tuple_ref_f32_ref_f32{&weights.at[n], &values.at[n]};
@@ -129,7 +130,7 @@ __device__ __forceinline__ u32 network_forward(Context& cx, Network* self, Array
 }
 
 __device__ __forceinline__ u32 softmax(Context& cx, Slice<f32> logits) {
-  if (!rust::spend(cx.budget, logits.len)) return 6;
+  if (!rust::spend(cx.budget, logits.len, cx.covered)) return 6;
   f32 total = (-1.0f / 0.0f);
   for (u64 n = 0; n < logits.len; ++n) {
     f32 largest = total;
@@ -137,18 +138,18 @@ __device__ __forceinline__ u32 softmax(Context& cx, Slice<f32> logits) {
     total = ::fmaxf(largest, logit);
   }
   f32 largest_2 = total;
-  if (!rust::spend(cx.budget, logits.len)) return 7;
+  if (!rust::spend(cx.budget, logits.len, cx.covered)) return 7;
   for (u64 n_2 = 0; n_2 < logits.len; ++n_2) {
     f32* logit_2 = &logits.at[n_2];
     *logit_2 = ::expf(*logit_2 - largest_2);
   }
-  if (!rust::spend(cx.budget, logits.len)) return 8;
+  if (!rust::spend(cx.budget, logits.len, cx.covered)) return 8;
   f32 total_2 = (-0.0f);
   for (u64 n_3 = 0; n_3 < logits.len; ++n_3) {
     total_2 = total_2 + logits.at[n_3];
   }
   f32 total_3 = total_2;
-  if (!rust::spend(cx.budget, logits.len)) return 9;
+  if (!rust::spend(cx.budget, logits.len, cx.covered)) return 9;
   for (u64 n_4 = 0; n_4 < logits.len; ++n_4) {
     f32* p = &logits.at[n_4];
     *p = *p / total_3;
@@ -161,7 +162,7 @@ __device__ __forceinline__ u32 network_classify(Context& cx, Network* self, Arra
   if (u32 failed = network_forward(cx, self, &input, result)) return failed;
   Array<f32, 3> scores = result._1;
   u64 class_ = u64(0);
-  if (!rust::spend(cx.budget, 2)) return 4;
+  if (!rust::spend(cx.budget, 2, cx.covered)) return 4;
   for (u64 n = 0; n < 2; ++n) {
     Tuple_u64_ref_f32 t = Tuple_u64_ref_f32{u64(1) + n, &scores.at[u64(1) + n]};
     u64 i = t._0;
@@ -189,12 +190,12 @@ __device__ __forceinline__ u32 network_train(Context& cx, Network* self, Array<f
   u64 t = u64(label);
   if (t >= u64(3)) return 10;
   errors.at[t] = errors.at[t] - 1.0f;
-  if (!rust::spend(cx.budget, 5)) return 11;
+  if (!rust::spend(cx.budget, 5, cx.covered)) return 11;
   for (u64 n = 0; n < 5; ++n) {
     Tuple_u64_ref_f32 t_2 = Tuple_u64_ref_f32{n, &activations.at[n]};
     u64 j = t_2._0;
     f32 activation = *t_2._1;
-    if (!rust::spend(cx.budget, 3)) return 12;
+    if (!rust::spend(cx.budget, 3, cx.covered)) return 12;
     f32 total = (-0.0f);
     for (u64 n_2 = 0; n_2 < 3; ++n_2) {
       Tuple_ref_f32x5_ref_f32 t_3 = Tuple_ref_f32x5_ref_f32{&self->output.at[n_2], &errors.at[n_2]};
@@ -206,7 +207,7 @@ __device__ __forceinline__ u32 network_train(Context& cx, Network* self, Array<f
     f32 blame = total;
     f32 step = (0.01f * blame) * ((activation > 0.0f) ? 1.0f : 0.01f);
     if (j >= u64(5)) return 14;
-    if (!rust::spend(cx.budget, 4)) return 15;
+    if (!rust::spend(cx.budget, 4, cx.covered)) return 15;
     for (u64 n_3 = 0; n_3 < 4; ++n_3) {
       Tuple_ref_f32_f32 t_4 = Tuple_ref_f32_f32{&self->hidden.at[j].at[n_3], input.at[n_3], {}};
       f32* weight = t_4._0;
@@ -215,7 +216,7 @@ __device__ __forceinline__ u32 network_train(Context& cx, Network* self, Array<f
     }
     if (j >= u64(5)) return 16;
     self->hidden_bias.at[j] = self->hidden_bias.at[j] - step;
-    if (!rust::spend(cx.budget, 3)) return 17;
+    if (!rust::spend(cx.budget, 3, cx.covered)) return 17;
     for (u64 n_4 = 0; n_4 < 3; ++n_4) {
       Tuple_ref_f32x5_ref_f32 t_5 = Tuple_ref_f32x5_ref_f32{&self->output.at[n_4], &errors.at[n_4]};
       Array<f32, 5>* row_2 = t_5._0;

@@ -23,14 +23,31 @@ template <class T> struct Slice { T* at; u64 len; };
 
 namespace rust {
 
+__device__ __forceinline__ u64 high_product(u64 a, u64 b) {
+#ifdef __CUDA_ARCH__
+  return __umul64hi(a, b);
+#else
+  return u64(((unsigned __int128)a * b) >> 64);
+#endif
+}
+
 // NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
 template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
+
+// While one lives, the budget is known to cover all that is spent.
+struct Cover {
+  bool &covered, earlier;
+  __device__ __forceinline__ Cover(bool& flag) : covered(flag), earlier(flag) { covered = true; }
+  __device__ __forceinline__ ~Cover() { covered = earlier; }
+};
+
+__device__ __forceinline__ u64 rounds_times(u64 a, u64 b) { return high_product(a, b) != 0 ? ~u64(0) : a * b; }
 
 template <class T> __device__ __forceinline__ T clamp(T x, T min, T max) { return x < min ? min : x > max ? max : x; }
 
@@ -93,6 +110,7 @@ static_assert(sizeof(Tuple_u8_f32) == 8 && alignof(Tuple_u8_f32) == 4, "the host
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ void neuron_differentiate(Neuron* self, Kind kind) {
@@ -141,35 +159,68 @@ __device__ __forceinline__ u32 neuron_advance(Context& cx, Neuron* self, u8 mill
   f32 d = result.d;
   u8 t = rust::clamp(millis, u8(1), u8(16));
   u64 count = u64(t);
-  if (!rust::spend(cx.budget, count)) return 1;
-  for (u64 n = 0; n < count; ++n) {
-    f32 old = self->current;
-    self->current = 0.0f;
-    f32 drive = input + old;
-    if (!rust::spend(cx.budget, 2)) return 2;
-    for (u64 n_2 = 0; n_2 < 2; ++n_2) {
-      i32 half_step = i32(n_2);
-      f32 v = self->potential;
-      self->potential = self->potential + 0.5f * (((((0.04f * v) * v + 5.0f * v) + 140.0f) - self->recovery) + drive);
-    }
-    self->recovery = self->recovery + a * (b * self->potential - self->recovery);
-    flag fired = self->potential >= 30.0f;
-    if (fired) {
-      self->potential = c;
-      self->recovery = self->recovery + d;
-    }
-    if (!rust::spend(cx.budget, 8)) return 3;
-    for (u64 n_3 = 0; n_3 < 8; ++n_3) {
-      f32* weight = &self->synapses.at[n_3].weight;
-      f32* trace = &self->synapses.at[n_3].trace;
-      if (fired) {
-        f32 t_2 = ::fmaf(*trace, 0.1f, *weight);
-        if (!(0.0f <= 20.0f)) return 4;
-        *weight = rust::clamp(t_2, 0.0f, 20.0f);
+  if (!rust::spend(cx.budget, count, cx.covered)) return 1;
+  if (cx.covered || cx.budget > rust::rounds_times(count, u64(10))) {
+    rust::Cover _cover(cx.covered);
+    for (u64 n = 0; n < count; ++n) {
+      f32 old = self->current;
+      self->current = 0.0f;
+      f32 drive = input + old;
+      if (!rust::spend(cx.budget, 2, cx.covered)) return 2;
+      for (u64 n_2 = 0; n_2 < 2; ++n_2) {
+        i32 half_step = i32(n_2);
+        f32 v = self->potential;
+        self->potential = self->potential + 0.5f * (((((0.04f * v) * v + 5.0f * v) + 140.0f) - self->recovery) + drive);
       }
-      *trace = *trace * 0.95f;
+      self->recovery = self->recovery + a * (b * self->potential - self->recovery);
+      flag fired = self->potential >= 30.0f;
+      if (fired) {
+        self->potential = c;
+        self->recovery = self->recovery + d;
+      }
+      if (!rust::spend(cx.budget, 8, cx.covered)) return 3;
+      for (u64 n_3 = 0; n_3 < 8; ++n_3) {
+        f32* weight = &self->synapses.at[n_3].weight;
+        f32* trace = &self->synapses.at[n_3].trace;
+        if (fired) {
+          f32 t_2 = ::fmaf(*trace, 0.1f, *weight);
+          if (!(0.0f <= 20.0f)) return 4;
+          *weight = rust::clamp(t_2, 0.0f, 20.0f);
+        }
+        *trace = *trace * 0.95f;
+      }
+      self->history = u16(u16(self->history << 1u) | u16(fired));
     }
-    self->history = u16(u16(self->history << 1u) | u16(fired));
+  } else {
+    for (u64 n_4 = 0; n_4 < count; ++n_4) {
+      f32 old_2 = self->current;
+      self->current = 0.0f;
+      f32 drive_2 = input + old_2;
+      if (!rust::spend(cx.budget, 2, cx.covered)) return 2;
+      for (u64 n_5 = 0; n_5 < 2; ++n_5) {
+        i32 half_step_2 = i32(n_5);
+        f32 v_2 = self->potential;
+        self->potential = self->potential + 0.5f * (((((0.04f * v_2) * v_2 + 5.0f * v_2) + 140.0f) - self->recovery) + drive_2);
+      }
+      self->recovery = self->recovery + a * (b * self->potential - self->recovery);
+      flag fired_2 = self->potential >= 30.0f;
+      if (fired_2) {
+        self->potential = c;
+        self->recovery = self->recovery + d;
+      }
+      if (!rust::spend(cx.budget, 8, cx.covered)) return 3;
+      for (u64 n_6 = 0; n_6 < 8; ++n_6) {
+        f32* weight_2 = &self->synapses.at[n_6].weight;
+        f32* trace_2 = &self->synapses.at[n_6].trace;
+        if (fired_2) {
+          f32 t_3 = ::fmaf(*trace_2, 0.1f, *weight_2);
+          if (!(0.0f <= 20.0f)) return 4;
+          *weight_2 = rust::clamp(t_3, 0.0f, 20.0f);
+        }
+        *trace_2 = *trace_2 * 0.95f;
+      }
+      self->history = u16(u16(self->history << 1u) | u16(fired_2));
+    }
   }
   out = Tuple_u16_f32{self->history, {}, self->potential};
   return 0;

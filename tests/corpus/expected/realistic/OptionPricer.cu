@@ -23,8 +23,8 @@ template <class T> struct Slice { T* at; u64 len; };
 
 namespace rust {
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
@@ -72,6 +72,7 @@ static_assert(sizeof(Tuple_Contract_u64) == 16 && alignof(Tuple_Contract_u64) ==
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 option_pricer_trade(OptionPricer* self, f64 price, flag& out) {
@@ -157,7 +158,7 @@ __device__ __forceinline__ u32 option_pricer_monte_carlo(Context& cx, OptionPric
   f64 years = result_2;
   f64 drift = (0.03 - self->variance / 2.0) * years;
   f64 total = 0.0;
-  if (!rust::spend(cx.budget, 24)) return 2;
+  if (!rust::spend(cx.budget, 24, cx.covered)) return 2;
   for (u64 n = 0; n < 24; ++n) {
     f64 result_3 = rng_next_f64(&rng);
     f64 radius = ::sqrt((-2.0) * ::log(1.0 - result_3));

@@ -42,11 +42,18 @@ template <class T> __device__ __forceinline__ bool less(T a, T b) {
   return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
 }
 
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
 }
+
+// While one lives, the budget is known to cover all that is spent.
+struct Cover {
+  bool &covered, earlier;
+  __device__ __forceinline__ Cover(bool& flag) : covered(flag), earlier(flag) { covered = true; }
+  __device__ __forceinline__ ~Cover() { covered = earlier; }
+};
 
 template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < T(1); }
 
@@ -307,6 +314,7 @@ static __device__ const Side Buy = {};
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ flag side_prefers(Side self, u32 price, u32 other) {
@@ -338,13 +346,13 @@ __device__ __forceinline__ u32 fixed_vec_push(FixedVec_u32x6* self, u32 item) {
 __device__ __forceinline__ u32 ladder_remove(Context& cx, Ladder* self, u64 at, Resting& out) {
   if (at >= u64(6)) return 7;
   Resting removed = self->orders.at[at];
-  if (rust::add_overflows(at, u64(1))) return 8;
+  if (at > u64(0xfffffffffffffffe)) return 8;
   u64 t = at + u64(1);
   u64 count = rust::range_count(t, self->len);
-  if (!rust::spend(cx.budget, count)) return 9;
+  if (!rust::spend(cx.budget, count, cx.covered)) return 9;
   for (u64 n = 0; n < count; ++n) {
     u64 i = t + n;
-    if (rust::sub_overflows(i, u64(1))) return 10;
+    if (i < u64(1)) return 10;
     u64 argument = i - u64(1);
     if (argument >= u64(6)) return 11;
     if (i >= u64(6)) return 11;
@@ -352,7 +360,7 @@ __device__ __forceinline__ u32 ladder_remove(Context& cx, Ladder* self, u64 at, 
     self->orders.at[argument] = self->orders.at[i];
     self->orders.at[i] = old;
   }
-  if (rust::sub_overflows(self->len, u64(1))) return 12;
+  if (self->len < u64(1)) return 12;
   self->len = self->len - u64(1);
   out = removed;
   return 0;
@@ -367,30 +375,44 @@ __device__ __forceinline__ u32 ladder_insert(Context& cx, Ladder* self, Side sid
   Slice<Resting> at = Slice<Resting>{self->orders.at, self->len};
   Option_u64 found = Option_u64{0};
   u64 passed = u64(0);
-  for (u64 n = 0; n < at.len; ++n) {
-    Resting* other = &at.at[n];
-    if (!rust::spend(cx.budget, 1)) return 14;
-    flag result = side_prefers(side, order.price, other->price);
-    if (result) {
-      found = Option_u64{1, {}, Tuple_u64{passed}};
-      break;
+  if (cx.covered || cx.budget > at.len) {
+    rust::Cover _cover(cx.covered);
+    for (u64 n = 0; n < at.len; ++n) {
+      Resting* other = &at.at[n];
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 14;
+      flag result = side_prefers(side, order.price, other->price);
+      if (result) {
+        found = Option_u64{1, {}, Tuple_u64{passed}};
+        break;
+      }
+      passed = passed + u64(1);
     }
-    passed = passed + u64(1);
+  } else {
+    for (u64 n_2 = 0; n_2 < at.len; ++n_2) {
+      Resting* other_2 = &at.at[n_2];
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 14;
+      flag result_2 = side_prefers(side, order.price, other_2->price);
+      if (result_2) {
+        found = Option_u64{1, {}, Tuple_u64{passed}};
+        break;
+      }
+      passed = passed + u64(1);
+    }
   }
   u64 at_2 = (found.tag >= u8(1)) ? found.some._0 : self->len;
   u64 count = rust::range_count(at_2, self->len);
-  if (!rust::spend(cx.budget, count)) return 15;
-  for (u64 n_2 = 0; n_2 < count; ++n_2) {
-    u64 i = at_2 + ((count - u64(1)) - n_2);
+  if (!rust::spend(cx.budget, count, cx.covered)) return 15;
+  for (u64 n_3 = 0; n_3 < count; ++n_3) {
+    u64 i = at_2 + ((count - u64(1)) - n_3);
     if (i >= u64(6)) return 16;
-    if (rust::add_overflows(i, u64(1))) return 17;
+    if (i > u64(0xfffffffffffffffe)) return 17;
     u64 t = i + u64(1);
     if (t >= u64(6)) return 16;
     self->orders.at[t] = self->orders.at[i];
   }
   if (at_2 >= u64(6)) return 18;
   self->orders.at[at_2] = order;
-  if (rust::add_overflows(self->len, u64(1))) return 19;
+  if (self->len > u64(0xfffffffffffffffe)) return 19;
   self->len = self->len + u64(1);
   out = Result_Tuple_Refusal{};
   return 0;
@@ -425,7 +447,7 @@ __device__ __forceinline__ u32 order_book_place(Context& cx, OrderBook* self, Or
   Report report = Report{};
   for (;;) {
     if (!(remaining > 0u && opposite->len > u64(0))) break;
-    if (!rust::spend(cx.budget, 1)) return 1;
+    if (!rust::spend(cx.budget, 1, cx.covered)) return 1;
     Resting* maker = &opposite->orders.at[0];
     flag holds = limit.tag >= u8(1);
     if (holds) {
@@ -465,7 +487,7 @@ __device__ __forceinline__ u32 order_book_place(Context& cx, OrderBook* self, Or
         return 0;
       }
       report.resting = Option_u32{1, {}, Tuple_u32{self->next_id}};
-      if (rust::add_overflows(self->next_id, 1u)) return 20;
+      if (self->next_id > 4294967294u) return 20;
       self->next_id = self->next_id + 1u;
     }
   }
@@ -492,14 +514,27 @@ __device__ __forceinline__ u32 order_book_cancel(Context& cx, OrderBook* self, S
   u64 count = rust::lesser(u64(6), amount);
   Option_u64 found = Option_u64{0};
   u64 passed = u64(0);
-  for (u64 n = 0; n < count; ++n) {
-    Resting* order = &ladder->orders.at[n];
-    if (!rust::spend(cx.budget, 1)) return 21;
-    if (order->id == id) {
-      found = Option_u64{1, {}, Tuple_u64{passed}};
-      break;
+  if (cx.covered || cx.budget > count) {
+    rust::Cover _cover(cx.covered);
+    for (u64 n = 0; n < count; ++n) {
+      Resting* order = &ladder->orders.at[n];
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 21;
+      if (order->id == id) {
+        found = Option_u64{1, {}, Tuple_u64{passed}};
+        break;
+      }
+      passed = passed + u64(1);
     }
-    passed = passed + u64(1);
+  } else {
+    for (u64 n_2 = 0; n_2 < count; ++n_2) {
+      Resting* order_2 = &ladder->orders.at[n_2];
+      if (!rust::spend(cx.budget, 1, cx.covered)) return 21;
+      if (order_2->id == id) {
+        found = Option_u64{1, {}, Tuple_u64{passed}};
+        break;
+      }
+      passed = passed + u64(1);
+    }
   }
   if (!(found.tag >= u8(1))) {
     out = Make_Result_Resting_Refusal_err(Tuple_Refusal{Refusal{2, {}, Refusal_UnknownOrder{id}}});

@@ -320,13 +320,13 @@ inline u32 fixed_vec_push(thread FixedVec_u32x6* self, u32 item) {
 inline u32 ladder_remove(thread Context& cx, thread Ladder* self, u64 at, thread Resting& out) {
   if (at >= u64(6)) return 7;
   Resting removed = self->orders.at[at];
-  if (rust::add_overflows(at, u64(1))) return 8;
+  if (at > u64(0xfffffffffffffffe)) return 8;
   u64 t = at + u64(1);
   u64 count = rust::range_count(t, self->len);
   if (!rust::spend(cx.budget, count)) return 9;
   for (u64 n = 0; n < count; ++n) {
     u64 i = t + n;
-    if (rust::sub_overflows(i, u64(1))) return 10;
+    if (i < u64(1)) return 10;
     u64 argument = i - u64(1);
     if (argument >= u64(6)) return 11;
     if (i >= u64(6)) return 11;
@@ -334,7 +334,7 @@ inline u32 ladder_remove(thread Context& cx, thread Ladder* self, u64 at, thread
     self->orders.at[argument] = self->orders.at[i];
     self->orders.at[i] = old;
   }
-  if (rust::sub_overflows(self->len, u64(1))) return 12;
+  if (self->len < u64(1)) return 12;
   self->len = self->len - u64(1);
   out = removed;
   return 0;
@@ -365,14 +365,14 @@ inline u32 ladder_insert(thread Context& cx, thread Ladder* self, Side side, Res
   for (u64 n_2 = 0; n_2 < count; ++n_2) {
     u64 i = at_2 + ((count - u64(1)) - n_2);
     if (i >= u64(6)) return 16;
-    if (rust::add_overflows(i, u64(1))) return 17;
+    if (i > u64(0xfffffffffffffffe)) return 17;
     u64 t = i + u64(1);
     if (t >= u64(6)) return 16;
     self->orders.at[t] = self->orders.at[i];
   }
   if (at_2 >= u64(6)) return 18;
   self->orders.at[at_2] = order;
-  if (rust::add_overflows(self->len, u64(1))) return 19;
+  if (self->len > u64(0xfffffffffffffffe)) return 19;
   self->len = self->len + u64(1);
   out = Result_Tuple_Refusal{};
   return 0;
@@ -447,7 +447,7 @@ inline u32 order_book_place(thread Context& cx, thread OrderBook* self, Order or
         return 0;
       }
       report.resting = Option_u32{1, {}, Tuple_u32{self->next_id}};
-      if (rust::add_overflows(self->next_id, 1u)) return 20;
+      if (self->next_id > 4294967294u) return 20;
       self->next_id = self->next_id + 1u;
     }
   }

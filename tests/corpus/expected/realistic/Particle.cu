@@ -26,29 +26,10 @@ namespace rust {
 // NVRTC 13.0 crashes on a `?:` of structs that stands directly inside braces.
 template <class T> __device__ __forceinline__ T chosen(T value) { return value; }
 
-// a < b, as the borrow of a - b. NVRTC 13.0 miscounts the rounds of a loop that ends when one
-// number falls behind another from which it started, as in `base + n < base`. It cannot see this.
-template <class T> __device__ __forceinline__ bool less(T a, T b) {
-  const u64 x = u64(a), y = u64(b);
-  const u64 borrow = (T(-1) < T(1) ? x & ~y : ~x & y) | (~(x ^ y) & (x - y));
-  return (borrow >> (8 * sizeof(T) - 1) & 1) != 0;
-}
-
-__device__ __forceinline__ bool spend(u64& budget, u64 rounds) {
-  if (budget < rounds) return false;
+__device__ __forceinline__ bool spend(u64& budget, u64 rounds, bool covered) {
+  if (!covered && budget < rounds) return false;
   budget -= rounds;
   return true;
-}
-
-template <class T> __device__ __forceinline__ bool is_signed() { return T(-1) < T(1); }
-
-template <class T> __device__ __forceinline__ bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
-
-template <class T> __device__ __forceinline__ T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); }
-
-template <class T> __device__ __forceinline__ bool add_overflows(T a, T b) {
-  const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 }  // namespace rust
@@ -95,6 +76,7 @@ static __constant__ const Array<Plane, 3> ROOM_ = {{{{0.0f, 1.0f, 0.0f}, 0.0f}, 
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ Vec3 vec3_new(f32 x, f32 y, f32 z) {
@@ -189,7 +171,7 @@ __device__ __forceinline__ u32 particle_advance(Context& cx, Particle* self, f32
   Vec3 result_6 = f32_mul(dt, self->velocity);
   Vec3 result_7 = vec3_add(self->position, result_6);
   self->position = result_7;
-  if (!rust::spend(cx.budget, 3)) return 1;
+  if (!rust::spend(cx.budget, 3, cx.covered)) return 1;
   for (u64 n = 0; n < 3; ++n) {
     Plane* wall = const_cast<Plane*>(&ROOM_.at[n]);
     f32 result_8 = plane_distance(wall, self->position);
@@ -200,7 +182,7 @@ __device__ __forceinline__ u32 particle_advance(Context& cx, Particle* self, f32
       Vec3 result_10 = reflect(self->velocity, &wall->normal);
       Vec3 result_11 = vec3_mul(result_10, 0.8f);
       self->velocity = result_11;
-      if (rust::add_overflows(self->bounces, 1u)) return 2;
+      if (self->bounces > 4294967294u) return 2;
       self->bounces = self->bounces + 1u;
     }
   }

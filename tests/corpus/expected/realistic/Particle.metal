@@ -20,23 +20,10 @@ template <class T> struct Slice { thread T* at; u64 len; };
 
 namespace rust {
 
-template <class T> inline bool less(T a, T b) { return a < b; }
-
 inline bool spend(thread u64& budget, u64 rounds) {
   if (budget < rounds) return false;
   budget -= rounds;
   return true;
-}
-
-template <class T> inline bool is_signed() { return T(-1) < T(1); }
-
-template <class T> inline bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
-
-template <class T> inline T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); }
-
-template <class T> inline bool add_overflows(T a, T b) {
-  const T sum = wrapping_add(a, b);
-  return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
 }
 
 }  // namespace rust
@@ -187,7 +174,7 @@ inline u32 particle_advance(thread Context& cx, thread Particle* self, f32 dt, t
       Vec3 result_10 = reflect(self->velocity, &wall->normal);
       Vec3 result_11 = vec3_mul(result_10, 0.8f);
       self->velocity = result_11;
-      if (rust::add_overflows(self->bounces, 1u)) return 2;
+      if (self->bounces > 4294967294u) return 2;
       self->bounces = self->bounces + 1u;
     }
   }

@@ -147,6 +147,7 @@ static_assert(sizeof(Tuple_u64_u32) == 16 && alignof(Tuple_u64_u32) == 8, "the h
 
 struct Context {
   u64 budget;  // of loop rounds
+  bool covered = false;
 };
 
 __device__ __forceinline__ u32 token_bucket_capacity(TokenBucket* self, u64& out) {

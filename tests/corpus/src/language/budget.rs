@@ -17,6 +17,19 @@ fn count_down(mut n: u8) -> u32 {
     rounds
 }
 
+#[device]
+fn pairs(row: &[u8]) -> u32 {
+    let mut same = 0;
+    for i in 0..row.len() {
+        for j in 0..i {
+            if row[i] == row[j] {
+                same += 1;
+            }
+        }
+    }
+    same
+}
+
 #[resident(budget = 60)]
 impl Budget {
     /// An odd number never gets to zero.
@@ -48,5 +61,31 @@ impl Budget {
     pub fn adapted(&self, n: u32, stop: u8) -> (u32, bool) {
         let sum = (0..n).filter(|i| i % 2 == 0).sum();
         (sum, (0..u32::MAX).any(|i| i == stop as u32))
+    }
+
+    /// Loops that the budget covers, that it may not cover, and that it does not. What they leave
+    /// shows in the line at which the last one fails.
+    pub fn nested(&mut self, sizes: [u8; 4], row: [u8; 3]) -> u32 {
+        let (outer, inner) = (sizes[0] % 4, sizes[1] as usize % 4);
+        'all: for round in 0..outer {
+            self.rounds += pairs(&row[..inner]);
+            for cell in row {
+                if cell % 8 == round {
+                    continue 'all;
+                }
+                if cell == sizes[2] {
+                    break 'all;
+                }
+            }
+        }
+        for _ in 0..sizes[3] % 16 {
+            for _ in 0..2 {
+                self.rounds += 1;
+            }
+            for _ in 0..1 {
+                self.rounds += 2;
+            }
+        }
+        self.rounds
     }
 }

@@ -5,6 +5,7 @@
 pub mod budget;
 pub mod casts;
 pub mod collections;
+pub mod comparisons;
 pub mod data;
 pub mod failures;
 pub mod floats;

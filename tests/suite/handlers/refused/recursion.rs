@@ -28,3 +28,41 @@ fn even(n: u32) -> bool { //~ A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
 fn odd(n: u32) -> bool {
     n != 0 && even(n - 1)
 }
+
+#[derive(DeviceData)]
+struct Ping;
+
+#[derive(DeviceData)]
+struct Pong;
+
+#[device]
+impl Ping {
+    fn serve(&self, other: &Pong) -> u32 { //~ A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
+        self.hit(other)
+    }
+}
+
+#[device]
+impl Ping {
+    fn hit(&self, other: &Pong) -> u32 {
+        other.back(self)
+    }
+
+    /// The call is not of this method, whatever the parameter's type says.
+    fn count_ones(&self, other: &Ping) -> u32 {
+        let other = 5_u32;
+        other.count_ones()
+    }
+}
+
+#[device]
+impl Pong {
+    fn back(&self, other: &Ping) -> u32 {
+        rally(other, self)
+    }
+}
+
+#[device]
+fn rally(ping: &Ping, pong: &Pong) -> u32 {
+    ping.serve(pong)
+}

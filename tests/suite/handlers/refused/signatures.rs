@@ -42,8 +42,19 @@ impl Plain {
 }
 
 #[device]
-impl PartialEq for Plain { //~ derive this trait
+impl Clone for Plain { //~ derive this trait
+    fn clone(&self) -> Self { loop {} }
+}
+
+#[device]
+impl PartialEq for Plain {
     fn eq(&self, _: &Self) -> bool { true }
+    fn ne(&self, _: &Self) -> bool { true } //~ leave it out
+}
+
+#[device]
+impl PartialEq<u8> for Plain { //~ compares a type only with itself
+    fn eq(&self, _: &u8) -> bool { true }
 }
 
 #[device]

@@ -1,0 +1,23 @@
+//! Moves checks out of small branches.
+//!
+//! A GPU runs `if c { n += 1 }` without a jump, unless the addition's check stands inside it. Then
+//! the threads of a warp part and wait for each other, in every round of a loop.
+
+use crate::ir::{Block, Op, Stmt};
+
+/// A branch of more assignments is jumped over in any case.
+const MOST_ASSIGNMENTS: usize = 3;
+
+/// Turns `if c { if bad { fail }; … }` into `if c && bad { fail } else if c { … }`.
+pub(super) fn lift_check(statement: &mut Stmt) {
+    let Stmt::If(test, then, otherwise) = statement else { return };
+    let [Stmt::If(bad, fail, passed), rest @ ..] = &then[..] else { return };
+    let is_small = (1..=MOST_ASSIGNMENTS).contains(&rest.len())
+        && rest.iter().all(|each| matches!(each, Stmt::Assign(..)));
+    if let ([Stmt::Fail(fault)], [], [], true) = (&fail[..], &passed[..], &otherwise[..], is_small)
+    {
+        let (both, fail) = (test.clone().op(Op::And, bad.clone()), Stmt::Fail(*fault));
+        let rest = Stmt::If(test.clone(), then.split_off(1), Block::new());
+        *statement = Stmt::If(both, vec![fail], vec![rest]);
+    }
+}
