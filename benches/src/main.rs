@@ -4,6 +4,7 @@ mod baselines;
 mod benchmarks;
 mod harness;
 mod load;
+mod sweeps;
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -31,6 +32,9 @@ struct Cli {
     /// Also write the results to this file
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Also draw each sweep as an SVG file in this folder
+    #[arg(long, value_name = "DIR")]
+    plots: Option<PathBuf>,
     /// The host threads that send [default: all cores]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -46,6 +50,9 @@ struct Cli {
     /// Use tiny sizes, to check that the benchmarks work; the figures mean nothing
     #[arg(long)]
     smoke: bool,
+    /// Be the process that `start-up` times
+    #[arg(long, hide = true)]
+    start_once: bool,
     /// The benchmarks to run [default: all]
     #[arg(value_name = "NAME", value_parser = PossibleValuesParser::new(ALL.iter().map(|b| b.0)))]
     names: Vec<String>,
@@ -53,6 +60,12 @@ struct Cli {
 
 fn main() -> anyhow::Result<()> {
     let cli = Cli::parse();
+    if cli.start_once {
+        return sweeps::start_up::once(cli.device);
+    }
+    if let Some(folder) = &cli.plots {
+        fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {folder:?}"))?;
+    }
     let create = |path| File::create(path).with_context(|| format!("cannot write {path:?}"));
     let json = cli.json.as_ref().map(create).transpose()?;
     let cores = thread::available_parallelism().map_or(1, usize::from);
@@ -82,6 +95,9 @@ fn main() -> anyhow::Result<()> {
     }
     if let Some(file) = json {
         serde_json::to_writer_pretty(file, &report).context("cannot write the JSON file")?;
+    }
+    if let Some(folder) = &cli.plots {
+        harness::draw(&report.results, folder)?;
     }
     ensure!(failed.is_empty(), "these benchmarks failed: {}", failed.join(", "));
     Ok(())

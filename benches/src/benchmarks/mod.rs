@@ -21,6 +21,7 @@ mod zipf;
 use futures::future::LocalBoxFuture;
 
 use crate::harness::{Row, Setup};
+use crate::sweeps::{idle, latency, scale, start_up};
 
 /// Measures one thing, and its baseline.
 pub type Run = fn(&Setup) -> LocalBoxFuture<'_, anyhow::Result<Vec<Row>>>;
@@ -47,4 +48,14 @@ pub const ALL: &[(&str, Run)] = &[
     ("transfer", |setup| Box::pin(transfer::run(setup))),
     ("batch", |setup| Box::pin(batch::run(setup))),
     ("translated", |setup| Box::pin(translated::run(setup))),
+    ("offered-load", |setup| Box::pin(latency::offered_load(setup))),
+    ("beside-bulk", |setup| Box::pin(latency::beside_bulk(setup))),
+    ("after-idle", |setup| Box::pin(latency::after_idle(setup))),
+    ("threads", |setup| Box::pin(scale::threads(setup))),
+    ("grain-counts", |setup| Box::pin(scale::grain_counts(setup))),
+    ("state-sizes", |setup| Box::pin(scale::state_sizes(setup))),
+    ("message-sizes", |setup| Box::pin(scale::message_sizes(setup))),
+    ("grain-types", |setup| Box::pin(scale::grain_types(setup))),
+    ("start-up", |setup| Box::pin(start_up::run(setup))),
+    ("idle", |setup| Box::pin(idle::run(setup))),
 ];

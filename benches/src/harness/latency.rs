@@ -20,6 +20,10 @@ pub struct Latencies {
 }
 
 impl Latencies {
+    pub fn of(mut micros: Vec<f64>) -> Self {
+        Self { median: percentile(&mut micros, 50), p99: percentile(&mut micros, 99) }
+    }
+
     /// Times `once(i)` for each of [`Laps::new`].
     pub async fn measure(
         count: usize,
@@ -56,9 +60,7 @@ impl Laps {
 
     /// The first tenth of the laps is left out, as a warm-up.
     pub fn latencies(mut self) -> Latencies {
-        let warm = self.micros.len() / 10;
-        let micros = &mut self.micros[warm..];
-        Latencies { median: percentile(micros, 50), p99: percentile(micros, 99) }
+        Latencies::of(self.micros.split_off(self.micros.len() / 10))
     }
 }
 

@@ -2,10 +2,14 @@
 
 mod latency;
 mod memory;
+mod plot;
 mod report;
 mod setup;
+mod sweep;
 
 pub use latency::{Laps, Latencies, median};
 pub use memory::memory_in_use;
+pub use plot::draw;
 pub use report::{Report, Row};
 pub use setup::Setup;
+pub use sweep::Sweep;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::Latencies;
+use super::{Latencies, Sweep};
 
 /// All the results of one run of the binary.
 #[derive(Debug, Serialize)]
@@ -18,20 +18,24 @@ pub struct Report {
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
     name: String,
-    value: f64,
-    unit: &'static str,
+    pub(super) value: f64,
+    pub(super) unit: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    p99: Option<f64>,
+    pub(super) p99: Option<f64>,
     baseline: f64,
     baseline_name: String,
+    /// The sweep that this is a point of, and the value of what that varies.
+    #[serde(skip)]
+    pub(super) point: Option<(Sweep, f64)>,
 }
 
 impl Row {
-    pub const HEADER: &str = "name                    value unit        p99   baseline    ratio";
+    pub const HEADER: &str = "name                      value unit        p99   baseline    ratio";
 
     /// A figure in any unit.
     pub fn new(name: &str, value: f64, unit: &'static str, baseline: f64, of: &str) -> Self {
-        Self { name: name.into(), value, unit, p99: None, baseline, baseline_name: of.into() }
+        let (name, baseline_name) = (name.into(), of.into());
+        Self { name, value, unit, p99: None, baseline, baseline_name, point: None }
     }
 
     /// Two rates, given in messages a second.
@@ -47,10 +51,10 @@ impl Row {
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, value, unit, p99, baseline, baseline_name } = self;
+        let Self { name, value, unit, p99, baseline, baseline_name, .. } = self;
         let p99 = p99.map_or_else(String::new, |p99| format!("{p99:.2}"));
         let ratio = value / baseline;
-        write!(f, "{name:<18} {value:>10.2} {unit:<5} {p99:>9} {baseline:>10.2} {ratio:>8.2}")?;
+        write!(f, "{name:<20} {value:>10.2} {unit:<5} {p99:>9} {baseline:>10.2} {ratio:>8.2}")?;
         write!(f, "  {baseline_name}")
     }
 }
