@@ -26,9 +26,10 @@ pub use warpgrain_kernels::grain::{
 pub use warpgrain_kernels::grain::{
     DeviceKey, Fault, FaultCause, Method, Resident, Table, Target, Topic, Turn,
 };
+pub use warpgrain_kernels::kernel::KernelFn;
 pub use warpgrain_kernels::service;
 pub use warpgrain_kernels::{CapacityError, DeviceData, FixedString, FixedStringError, FixedVec};
-pub use warpgrain_kernels::{KernelFn, Real, Rng, erf, erfc};
+pub use warpgrain_kernels::{Real, Rng, erf, erfc};
 pub use warpgrain_macros::{device, handler, kernel, resident};
 
 /// The cudarc that warpgrain is built with.

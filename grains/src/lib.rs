@@ -76,6 +76,9 @@ pub use host::{
 pub use reminders::{Remindable, ReminderError, Schedule};
 pub use silo::{ShutdownError, Silo, SiloBuilder, StartError};
 pub use state::{OldState, StateError, Stored};
+/// The tokio that a silo runs on, so that a program needs no other dependency.
+#[doc(no_inline)]
+pub use tokio;
 pub use topics::{KeyedReceiver, Receiver, Subscriber, TopicKey, TopicRef};
 pub use uuid::Uuid;
 pub use warpgrain_bridge::resident::{

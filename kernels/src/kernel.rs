@@ -44,6 +44,7 @@ impl KernelFn {
 
 /// A parameter of a [`KernelFn`].
 #[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
 pub struct Parameter {
     /// Its name.
     pub name: &'static str,
@@ -63,6 +64,7 @@ impl Parameter {
 
 /// How a thread gets a [`Parameter`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum ParameterKind {
     /// `T`: a copy of a value.
     Value,
@@ -75,12 +77,14 @@ pub enum ParameterKind {
 }
 
 /// Runs a range of threads. The outputs come in their order, each cut to those threads' part.
+#[doc(hidden)]
 pub type CpuKernel<'a> =
     Box<dyn Fn(Range<usize>, &mut [&mut [u8]]) -> Result<(), KernelFault> + Send + Sync + 'a>;
 
 /// The first thread of a kernel that failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("thread {index}: {fault}")]
+#[doc(hidden)]
 pub struct KernelFault {
     /// The thread's index.
     pub index: usize,
@@ -95,6 +99,7 @@ pub struct KernelFault {
 /// Then comes each parameter: a value's bytes; an input's address and length; an element's buffer;
 /// a chunk's buffer and the length of one chunk. Lengths are `u64`. Any 1-D grid will do.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct CudaKernel {
     /// The source.
     pub source: String,

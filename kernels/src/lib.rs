@@ -13,12 +13,10 @@ pub mod grain;
 pub mod id;
 #[doc(hidden)]
 pub mod ir;
-#[doc(hidden)]
 pub mod kernel;
 pub mod layout;
 mod lower;
 mod numeric;
-#[doc(hidden)]
 pub mod print;
 #[doc(hidden)]
 pub mod runtime;
@@ -28,8 +26,6 @@ pub mod syntax;
 
 pub use fixed::{CapacityError, FixedString, FixedStringError, FixedVec};
 pub use half::f16;
-#[doc(inline)]
-pub use kernel::KernelFn;
 pub use layout::DeviceData;
 pub use numeric::{Real, Rng, erf, erfc};
 pub use warpgrain_macros::{DeviceData, device, handler, kernel, resident};

@@ -18,8 +18,10 @@ pages! {
     compute: "docs/compute.md",
     grains: "docs/grains.md",
     handlers: "docs/handlers.md",
+    migrating: "docs/migrating.md",
     storage: "docs/storage.md",
     topics: "docs/topics.md",
+    tutorial: "docs/tutorial.md",
 }
 
 #[cfg(test)]
@@ -50,7 +52,9 @@ mod tests {
         for (path, text) in pages() {
             for fence in text.lines().filter(|line| line.starts_with("```rust")) {
                 assert!(super::TESTED.contains(&path.as_str()), "add {path} to {}", file!());
-                assert_eq!(fence, "```rust", "{path} has a block that is not run");
+                // The test `tutorial` runs that page's server.
+                let is_run = fence == "```rust" || path == "docs/tutorial.md";
+                assert!(is_run, "{path} has a block that is not run");
             }
         }
     }

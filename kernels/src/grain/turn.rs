@@ -1,6 +1,7 @@
 //! What a handler can see and do beside its own state.
 
 use std::any::Any;
+use std::fmt;
 use std::marker::PhantomData;
 
 use super::{Destination, DeviceKey, Table, Target};
@@ -62,6 +63,12 @@ impl<'a, K: DeviceKey> Turn<'a, K> {
     #[inline]
     pub fn table_version<T: DeviceData>(&self, table: Table<T>) -> u64 {
         self.tables.get(table.name()).map_or(0, |(_, version)| version)
+    }
+}
+
+impl<K: DeviceKey> fmt::Debug for Turn<'_, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Turn").field("key", &self.key()).finish_non_exhaustive()
     }
 }
 

@@ -12,9 +12,12 @@ mod types;
 mod unit;
 mod values;
 
-pub use crate::lower::{Linker, TranslateError};
+#[doc(hidden)]
+pub use crate::lower::Linker;
+pub use crate::lower::TranslateError;
 pub(crate) use entry::kernel;
 pub(crate) use unit::Unlinked;
+#[doc(hidden)]
 pub use unit::{CudaHandler, CudaUnit, Export, MslUnit};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -47,6 +47,13 @@ impl<M, K, R> Deliveries<M, K, R> {
     }
 }
 
+impl<M: DeviceData, K: DeviceKey, R: DeviceData> Deliveries<M, K, R> {
+    /// The next message, or none once the stream has ended. Dropping the future loses none.
+    pub async fn recv(&mut self) -> Option<Delivery<M, K, R>> {
+        futures::StreamExt::next(self).await
+    }
+}
+
 impl<M: DeviceData, K: DeviceKey, R: DeviceData> Stream for Deliveries<M, K, R> {
     type Item = Delivery<M, K, R>;
 
