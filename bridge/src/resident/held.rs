@@ -203,6 +203,8 @@ impl Line {
 async fn replay(port: Arc<Port>, grain: Grain, method: usize, on_spare: bool) {
     let hub = &port.hub;
     let (mut size, mut pause) = (FIRST_BATCH, FIRST_PAUSE);
+    // Messages are given up only while none runs, however long those before them took.
+    let mut progressed = Instant::now();
     loop {
         // A cut must find each message either here or in its grain's state.
         let uncut = hub.cuts.read().await;
@@ -217,10 +219,14 @@ async fn replay(port: Arc<Port>, grain: Grain, method: usize, on_spare: bool) {
         let sent = send(&port, &batch);
         for (message, pending) in batch.into_iter().zip(sent) {
             let mut outcomes = pending.await;
-            match outcomes.exceptions.remove(&0) {
+            let exception = outcomes.exceptions.remove(&0);
+            if !matches!(exception, Some(Exception::Refused)) {
+                progressed = Instant::now();
+            }
+            match exception {
                 _ if outcomes.end.is_some() => return,
                 Some(Exception::Parts(parts, _)) => message.answer.give(parts),
-                Some(_) if message.since.elapsed() < hub.limits.call_timeout => {
+                Some(_) if message.since.max(progressed).elapsed() < hub.limits.call_timeout => {
                     refused.push(message)
                 }
                 Some(_) => {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::{FutureExt, Stream, StreamExt};
-use warpgrain_bridge::resident::{Loss, Overflow, QueueOptions};
+use warpgrain_bridge::resident::{Limits, Loss, Overflow, QueueOptions};
 use warpgrain_bridge::{CallError, CallErrorKind, Device, Outcome, Overload, Topic};
 use warpgrain_tests::on_both_devices;
 
@@ -27,6 +27,26 @@ fn is_overload(error: &CallError) -> bool {
 }
 
 on_both_devices! {
+    /// The last message waits on the host for longer than a call may take.
+    async fn a_held_grain_that_gets_on_loses_nothing_however_long_it_takes(device: Device) {
+        let mut limits = Limits::default();
+        (limits.call_timeout, limits.stall_timeout) = (Duration::from_secs(3), Duration::from_secs(60));
+        let runtime = start_with(device, builder().limits(limits)).await;
+        let mut echoes = runtime.subscribe_host(&ECHOES, QueueOptions::new().capacity(1)).await.unwrap();
+        let sender = runtime.sender().with_timeout(Duration::from_secs(80));
+        let replies = sender.call_many(Counter::ECHO, &[(1, 1); 40]);
+        let reader = async {
+            loop {
+                echoes.next().await;
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        };
+        tokio::select! {
+            replies = replies => assert_eq!(replies.into_result().unwrap(), Vec::from_iter(1..=40)),
+            () = reader => {}
+        }
+    }
+
     async fn a_full_subscriber_drops_or_refuses_as_it_chose(device: Device) {
         let runtime = start(device).await;
         let mut losses = runtime.losses();
