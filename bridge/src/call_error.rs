@@ -115,6 +115,31 @@ pub enum CallErrorKind {
         /// How many the silo may have.
         limit: u32,
     },
+    /// A durable turn's call would pass a message of that turn which waits for its save.
+    #[error(
+        "an earlier message of this turn to the same receiver waits for the turn's save, and must \
+         go first; call `cx.save(self).await` before this"
+    )]
+    BehindUnsaved,
+    /// The values that were to travel with a call are too large.
+    #[error("the request context has {size} bytes, and the limit is {limit}; pass less in it")]
+    RequestTooLarge {
+        /// Its names and values, and 32 bytes for each pair.
+        size: usize,
+        /// The most that is allowed.
+        limit: usize,
+    },
+    /// An activation, or the silo, has as many timers as it may.
+    #[error("there are {limit} timers already; cancel some, or raise `max_timers`")]
+    TooManyTimers {
+        /// How many it may have.
+        limit: usize,
+    },
+    /// A stored reminder's key or argument was written from another type than its method has now.
+    #[error(
+        "the stored key or argument does not fit the method; cancel the reminder, or set it anew"
+    )]
+    StaleReminder,
     /// The deadline passed.
     #[error("no reply within {0:?}; allow more time, or send less at once")]
     Timeout(Duration),
@@ -172,6 +197,9 @@ pub enum Overload {
     /// The messages that wait on the host.
     #[error("too many messages are waiting; await earlier calls before making more")]
     Waiting,
+    /// The messages that wait until a durable change is stored.
+    #[error("too many messages wait for one save; send fewer in a turn or a step, or save sooner")]
+    Unstored,
 }
 
 impl From<crate::DeviceError> for CallErrorKind {

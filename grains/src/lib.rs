@@ -68,12 +68,12 @@ mod topics;
 
 pub use checkpoint::{CheckpointError, Health, ResidentOptions};
 pub use compute::{BatchError, BatchGrain, Batcher, BufferGrain, StreamError, StreamGrain};
-pub use grain::{Grain, GrainMethod, GrainRef, IntoKey, Key};
+pub use grain::{Flight, Grain, GrainMethod, GrainRef, IntoKey, Key};
 pub use host::{
     Context, HostCall, HostCallMany, HostGrain, HostMethod, HostReplies, HostSend, RequestContext,
     Timer,
 };
-pub use reminders::{Remindable, ReminderError, Schedule};
+pub use reminders::{Remindable, Reminder, ReminderError, Schedule};
 pub use silo::{ShutdownError, Silo, SiloBuilder, StartError};
 pub use state::{OldState, StateError, Stored};
 /// The tokio that a silo runs on, so that a program needs no other dependency.
@@ -118,6 +118,7 @@ pub mod __private {
     pub use crate::grain::deletion::{Deletion, of_host as delete_host};
     pub use crate::host::{Access, HookResult, HostCaller, Options, Payload, TurnFuture};
     pub use crate::host::{no_such_method, unpack};
+    pub use crate::reminders::Callable;
     pub use crate::state::Durable;
     pub use crate::topics::{Inlet, Probe, Reachable, Unreachable};
 }

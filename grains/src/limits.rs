@@ -12,6 +12,7 @@ pub(crate) struct Settings {
     pub interleaved: usize,
     pub activations: u32,
     pub turn_limit: Duration,
+    pub timers: usize,
 }
 
 impl Default for Settings {
@@ -28,6 +29,8 @@ impl Default for Settings {
             activations: 4_000_000,
             // Far beyond any call: it only frees a grain that waits for what will never come.
             turn_limit: Duration::from_secs(600),
+            // Each is a sleeping task of about a kilobyte.
+            timers: 1 << 20,
         }
     }
 }
@@ -72,6 +75,12 @@ pub(crate) const WORKER_IDLE: Duration = DURABLE_IDLE;
 /// Each reminder is a sleeping task of about a kilobyte.
 pub(crate) const MOST_REMINDERS: usize = 1 << 20;
 
+/// A reminder's name is part of its record's key.
+pub(crate) const LONGEST_REMINDER_NAME: usize = 256;
+
+/// Each reminder keeps its argument in memory. What is larger belongs in the grain's state.
+pub(crate) const LARGEST_REMINDER_ARGUMENT: usize = 4096;
+
 /// How many reminders call their grains at once, so that a start after a long stop is no flood.
 pub(crate) const REMINDERS_AT_ONCE: usize = 1024;
 
@@ -93,3 +102,22 @@ pub(crate) const SCAN_PAGE: usize = 64;
 
 /// How many grains a bulk load or a clearing changes at once: enough to fill a store's groups.
 pub(crate) const CHANGES_AT_ONCE: usize = 512;
+
+/// How many records a snapshot of a host type holds in memory: as many as there may be activations.
+pub(crate) const LARGEST_SNAPSHOT: usize = 1 << 22;
+
+/// A request context travels with each call of a chain. HTTP servers allow headers about as much.
+pub(crate) const LARGEST_REQUEST: usize = 16 << 10;
+
+/// How many messages a durable turn may have waiting for its save: as many as may wait for a lane.
+pub(crate) const MOST_UNSAVED: usize = 1 << 20;
+
+/// How long a turn whose change is stored waits for room for its messages. The wait slows a fast
+/// sender, and its end frees grains that send to each other's full mailboxes.
+pub(crate) const RELEASE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// How many calls to resident grains, bulk or not, may be in a silo's filters. Each is a task.
+pub(crate) const MOST_FILTERED: usize = 1 << 20;
+
+/// How many messages of one bulk call are in the filters at once: enough to keep a device busy.
+pub(crate) const FILTERED_AT_ONCE: usize = 4096;

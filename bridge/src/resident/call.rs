@@ -62,6 +62,7 @@ impl Sent {
     fn reaches_durable_grains(&self) -> bool {
         let hub = self.pending.hub();
         match self.target {
+            _ if hub.relay.embargo.is_on() => true,
             Target::Method(method) => {
                 hub.state.is_durable(hub.program.methods[method as usize].grain)
             }

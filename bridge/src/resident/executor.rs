@@ -15,6 +15,7 @@ use super::limits::{
 use super::memory::Shared;
 use super::state::{GrainOptions, Paused};
 use crate::DeviceError;
+use crate::device::cpu::default_budget;
 
 /// Reads requests from the lanes, runs the turns, and writes replies and events.
 #[async_trait]
@@ -147,14 +148,18 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
-    pub(super) fn new(plan: &Plan, memory: usize, rings: usize) -> Self {
+    pub(super) fn new(plan: &Plan, memory: usize, rings: usize, on_host: bool) -> Self {
         let types = plan.program.grains.len().max(1);
-        let first_bytes = DEFAULT_GRAIN_BYTES.min(memory / 16).min(memory / 4 / types);
+        // A quarter of the host's memory for all cold grains, and as much for tables that lie in it.
+        let host_share = default_budget() / 2 / types;
+        let table_bytes = (memory / 4 / types).min(if on_host { host_share } else { usize::MAX });
+        let first_bytes = DEFAULT_GRAIN_BYTES.min(memory / 16).min(table_bytes);
         let room = |(entry, options): (&GrainEntry, &GrainOptions)| {
             let fitting = |bytes: usize| (bytes / entry.stride).clamp(1, MAX_GRAINS);
             let chosen = options.device_capacity.or(options.capacity);
-            let budget = chosen.unwrap_or(fitting(memory / 4 / types));
-            let cold = (DEFAULT_COLD_BYTES / (entry.stride + COLD_OVERHEAD) as u64) as usize;
+            let budget = chosen.unwrap_or(fitting(table_bytes));
+            let cold_bytes = DEFAULT_COLD_BYTES.min(host_share as u64);
+            let cold = (cold_bytes / (entry.stride + COLD_OVERHEAD) as u64) as usize;
             let capacity = options.capacity.unwrap_or(budget.saturating_add(cold));
             let first = match (options.device_capacity, options.capacity) {
                 (None, Some(all)) => all,

@@ -27,7 +27,7 @@ pub(super) const GATHER_BYTES: usize = 32 << 20;
 /// The bytes of all gates: one for each host subscriber, and one for what durable grains send.
 pub(super) const GATES_BYTES: usize = 8 * (MAX_HOST_SUBSCRIBERS + 1);
 
-/// The host memory for one type's cold grains by default, and about what each takes there beside
+/// The most host memory for one type's cold grains by default, and about what each takes there beside
 /// its record.
 pub(super) const DEFAULT_COLD_BYTES: u64 = 16 << 30;
 pub(super) const COLD_OVERHEAD: usize = 80;

@@ -81,6 +81,27 @@ impl<R: DeviceData> Replies<R> {
         Self(received, PhantomData)
     }
 
+    /// The replies of messages that were answered one by one.
+    #[doc(hidden)]
+    pub fn from_outcomes(each: impl IntoIterator<Item = Result<R, CallError>>) -> Self {
+        let (stride, mut outcomes) = (words_for(R::SIZE).div_ceil(CELL_WORDS), Outcomes::default());
+        for outcome in each {
+            let index = outcomes.answered;
+            outcomes.answered += 1;
+            outcomes.cells.resize(outcomes.answered * stride, Cell::default());
+            match outcome {
+                Ok(reply) => {
+                    reply.store(bytemuck::cast_slice_mut(&mut outcomes.cells[index * stride..]));
+                }
+                Err(error) => {
+                    let failure = Exception::Parts(vec![Part::failure(error)], 1);
+                    outcomes.exceptions.insert(index, failure);
+                }
+            }
+        }
+        Self::new(Received { total: outcomes.answered, outcomes, end: None })
+    }
+
     /// How many messages there were.
     pub fn len(&self) -> usize {
         self.0.total
@@ -140,6 +161,13 @@ pub struct Answers<R>(Replies<R>);
 impl<R: DeviceData> Answers<R> {
     pub(super) fn new(received: Received) -> Self {
         Self(Replies::new(received))
+    }
+
+    /// Asks that were all refused with one error.
+    #[doc(hidden)]
+    pub fn refused(total: usize, error: CallError) -> Self {
+        let end = Some((0, [error.clone(), error]));
+        Self::new(Received { outcomes: Outcomes::default(), total, end })
     }
 
     /// How many asks there were.

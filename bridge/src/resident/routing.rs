@@ -14,7 +14,7 @@ use slab::Slab;
 use warpgrain_kernels::runtime::cell::{self, words_for};
 use warpgrain_kernels::runtime::launch::{Route, Span};
 
-use super::host::Queue;
+use super::host::{Queue, QueueOptions};
 use super::snapshot::{Routes, Snapshot, TableRows};
 use crate::Bridge;
 use crate::topic::directory::{Directory, Entry, Named, Types};
@@ -34,6 +34,8 @@ pub(super) struct Wanted {
     pub receiver: Receiver,
     pub types: Types,
     pub kernel_id: u16,
+    /// For the queue in front of all grains of a type.
+    pub queue: QueueOptions,
 }
 
 type RouteKey = (Receiver, [TypeId; 3]);
@@ -106,6 +108,17 @@ impl Routing {
     /// How many subscriptions match a topic.
     pub(super) fn matches_of(&self, id: u32) -> usize {
         self.look_up(&self.name_of(id), |named| named.matches.load(Ordering::Relaxed)).unwrap_or(0)
+    }
+
+    /// How many subscribers a topic has, each counted once. This makes the name known.
+    pub(super) fn subscribers_of(
+        &self,
+        name: &str,
+        types: Types,
+        bridge: &Bridge,
+    ) -> Result<usize, TopicError> {
+        let id = self.name(name, types)?.id;
+        Ok(self.snapshot(bridge)?.routes.of(id).len())
     }
 
     pub(super) fn tables(&self) -> Vec<TableRows> {

@@ -156,6 +156,7 @@ pub(super) async fn step<K: DeviceKey, R: DeviceData>(
         let grain = own.program.methods[method].grain;
         let number = own.steps.types.lock()[grain].count;
         own.steps.types.lock()[grain].count += 1;
+        own.relay.embargo.begin(&own);
         let swept = run(&own, method, &argument(number), &cause).await;
         own.state.pin(false);
         drop((alone, own.steps.take_spills(false), own.steps.take_spills(true)));
@@ -168,6 +169,7 @@ pub(super) async fn step<K: DeviceKey, R: DeviceData>(
                 .await
                 .unwrap_or_else(|_| Err(own.why_closed()))
                 .map_err(failed)?;
+            own.relay.embargo.taken().await;
         }
         finish::<K>(&own, swept, words::count::<K, R>(), number, &mut own.steps.types.lock()[grain])
     };

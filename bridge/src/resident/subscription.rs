@@ -6,16 +6,16 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use warpgrain_kernels::grain::{DeviceKey, Method, Resident, TypeInfo};
+use warpgrain_kernels::grain::{DeviceKey, Method, Resident, Topic, TypeInfo};
 use warpgrain_kernels::id::fnv1a;
 use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::limits::{MAX_KEY_BYTES, MAX_MESSAGE_BYTES};
 
-use super::host::{Deliveries, Queue, QueueOptions};
+use super::host::{Deliveries, Overflow, Queue, QueueOptions};
 use super::hub::Hub;
 use super::routing::{Receiver, Wanted};
-use super::{sweep, words};
+use super::{Runtime, sweep, words};
 use crate::topic::TopicError;
 use crate::topic::directory::Types;
 
@@ -26,6 +26,7 @@ use crate::topic::directory::Types;
 pub struct Subscriber<M, K = (), R = ()> {
     target: Target,
     pub(super) high_priority: bool,
+    queue: QueueOptions,
     types: PhantomData<fn(M, K) -> R>,
 }
 
@@ -61,7 +62,7 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
 
     /// A stream on the host.
     pub fn host(deliveries: &Deliveries<M, K, R>) -> Self {
-        Self { target: Target::Host(deliveries.queue()), high_priority: false, types: PhantomData }
+        Self::new(Target::Host(deliveries.queue()))
     }
 
     /// Offers each message to this subscriber before those of ordinary priority. Different grains
@@ -70,9 +71,24 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
         Self { high_priority: true, ..self }
     }
 
+    /// For [`all`](Self::all): how many messages queue while the grains take an earlier one. 65,536
+    /// by default. Any other subscriber is refused with [`TopicError::NoQueue`].
+    pub fn capacity(self, messages: usize) -> Self {
+        Self { queue: self.queue.capacity(messages), ..self }
+    }
+
+    /// For [`all`](Self::all): what happens when that queue is full. Any other subscriber is refused
+    /// with [`TopicError::NoQueue`], unless this is [`Overflow::Wait`].
+    pub fn overflow(self, overflow: Overflow) -> Self {
+        Self { queue: self.queue.overflow(overflow), ..self }
+    }
+
     fn resident<G: Resident, X: DeviceData>(method: Method<G, M, X>, reach: Reach) -> Self {
-        let target = Target::Resident { name: G::NAME, method: MethodId::of(method), reach };
-        Self { target, high_priority: false, types: PhantomData }
+        Self::new(Target::Resident { name: G::NAME, method: MethodId::of(method), reach })
+    }
+
+    fn new(target: Target) -> Self {
+        Self { target, high_priority: false, queue: QueueOptions::new(), types: PhantomData }
     }
 
     /// The routing entry, for a subscription to `topic`.
@@ -80,6 +96,10 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
         let types = checked_types(types_of::<M, K, R>())?;
         if hub.closed.get().is_some() {
             return Err(TopicError::ShutDown);
+        }
+        let has_queue = matches!(self.target, Target::Resident { reach: Reach::All, .. });
+        if !has_queue && self.queue != QueueOptions::new() {
+            return Err(TopicError::NoQueue);
         }
         match &self.target {
             Target::Host(queue) => {
@@ -100,7 +120,7 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
                     Reach::All => Receiver::All { method },
                 };
                 let kernel_id = fnv1a(&hub.program.describe(method, None)) as u16;
-                Ok(Wanted { receiver, types, kernel_id })
+                Ok(Wanted { receiver, types, kernel_id, queue: self.queue })
             }
         }
     }
@@ -143,9 +163,27 @@ impl fmt::Debug for Subscription {
     }
 }
 
+impl Runtime {
+    /// How many subscribers a publish to `topic` would have now, or why it would be refused.
+    #[doc(hidden)]
+    pub fn subscribers_of<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        &self,
+        topic: &Topic<M, K, R>,
+    ) -> Result<usize, TopicError> {
+        let (hub, types) = (self.hub(), checked_types(types_of::<M, K, R>())?);
+        let version = hub.routing.version();
+        let count = hub.routing.subscribers_of(topic.name(), types, hub.bridge());
+        if hub.routing.version() != version {
+            hub.executor().routing_changed();
+        }
+        count
+    }
+}
+
 /// The routing entry of a host subscriber.
 pub(super) fn host_route(queue: &Queue, types: Types) -> Wanted {
-    Wanted { receiver: Receiver::Host { subscriber: queue.id() }, types, kernel_id: 0 }
+    let receiver = Receiver::Host { subscriber: queue.id() };
+    Wanted { receiver, types, kernel_id: 0, queue: QueueOptions::new() }
 }
 
 /// The queue of a new routing entry, if its messages go through the host.
@@ -160,7 +198,7 @@ pub(super) fn open_queue(
             queue.map(Some).ok_or(TopicError::Ended)
         }
         Receiver::All { method } => {
-            let queue = hub.hosts.open(QueueOptions::new().until_handled(), Some(method))?;
+            let queue = hub.hosts.open(wanted.queue.until_handled(), Some(method))?;
             hub.tasks.spawn(sweep::serve(hub.clone(), queue.clone(), method));
             Ok(Some(queue))
         }

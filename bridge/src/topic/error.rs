@@ -84,6 +84,13 @@ pub enum TopicError {
     /// A host subscription's capacity is out of range.
     #[error("a subscription's capacity must be between 1 and {0}")]
     Capacity(usize),
+    /// A capacity or an overflow policy was given to a subscriber that has no queue of its own.
+    #[error(
+        "this subscriber has no queue to size or to drop from: senders to one resident grain \
+         always wait, and a stream keeps the options it was made with; leave out `capacity` and \
+         `overflow`"
+    )]
+    NoQueue,
     /// The registry could not be put on the device.
     #[error("the registry could not be uploaded: {0}")]
     Device(String),

@@ -73,6 +73,18 @@ pub enum CheckpointError {
         /// The method.
         method: String,
     },
+    /// The store has more grains of a type than the silo has room for.
+    #[error(
+        "the store has more than {capacity} grains of `{grain}`, and all must be in memory; raise \
+         its `capacity`, with a `device_capacity` if the device cannot hold them all"
+    )]
+    #[non_exhaustive]
+    TooMany {
+        /// The name under which the type is stored.
+        grain: String,
+        /// How many there is room for, on the device and on the host.
+        capacity: usize,
+    },
     /// The silo stores no tags.
     #[error(
         "this silo takes checkpoints by itself, which would outrun a tag; add \

@@ -32,6 +32,7 @@ impl Checkpoints {
     pub async fn start(&self, hosts: &Hosts) -> Result<(), StartError> {
         let Policy { fall_back, paused, .. } = self.policy;
         self.status.lock().paused = paused;
+        super::idle::collect_by_virtual_time(hosts);
         let schemas: Vec<_> = self.policy.stored().cloned().collect();
         let store = hosts.store().filter(|_| !schemas.is_empty());
         if store.is_none() && !fall_back {

@@ -62,6 +62,8 @@ pub struct Keeper {
     last_cut: Instant,
     /// For the next search for expired grains.
     alarm: Option<Alarm>,
+    /// For the next checkpoint, if time is virtual.
+    pace: Option<Alarm>,
 }
 
 impl Keeper {
@@ -76,6 +78,7 @@ impl Keeper {
             status,
             last_cut: Instant::now(),
             alarm: None,
+            pace: None,
         }
     }
 
@@ -84,6 +87,7 @@ impl Keeper {
         if let Some(archive) = &mut self.archive {
             transfer::restore(archive, &self.runtime, now).await?;
         }
+        self.begin_period();
         self.conclude(&Ok(()));
         Ok(())
     }
@@ -97,6 +101,7 @@ impl Keeper {
             let storing = self.archive.is_some() && !down;
             let wait = self.period.map(|it| if unsaved { it.min(CHECKPOINT_PERIOD) } else { it });
             let (runtime, next) = (&self.runtime, wait.map(|wait| self.last_cut + wait));
+            let is_real = self.pace.is_none();
             let due = async {
                 if !unsaved {
                     runtime.changed().await;
@@ -105,6 +110,7 @@ impl Keeper {
                 sleep_until(next.into()).await;
             };
             let alarm = async { self.alarm.as_mut()?.await.into() };
+            let pace = async { self.pace.as_mut()?.await.into() };
             let mut _ringing = None;
             tokio::select! {
                 request = requests.recv() => match request {
@@ -125,8 +131,10 @@ impl Keeper {
                     continue;
                 }
                 () = runtime.cut_wanted(), if storing => {}
-                () = due, if storing => {}
-                Some(ringing) = alarm, if storing => _ringing = Some(ringing),
+                () = due, if storing && (is_real || unsaved) => {}
+                // These ring even if nothing can be stored, or a virtual clock would wait for ever.
+                Some(ringing) = alarm => (_ringing, self.alarm) = (Some(ringing), None),
+                Some(ringing) = pace => _ringing = Some(ringing),
             }
             if self.save(None, || false).await.is_err() {
                 sleep(RETRY_PAUSE).await;
@@ -145,7 +153,7 @@ impl Keeper {
         given_up: impl Fn() -> bool,
     ) -> Result<(), CheckpointError> {
         let now = self.now();
-        self.last_cut = Instant::now();
+        self.begin_period();
         let Some(archive) = &mut self.archive else { return Ok(()) };
         if let Some(kind) = self.status.lock().down() {
             return Err(CheckpointError::of_runtime(kind));
@@ -163,6 +171,11 @@ impl Keeper {
         }
         self.conclude(&written.clone().and(expired));
         written
+    }
+
+    fn begin_period(&mut self) {
+        self.last_cut = Instant::now();
+        self.pace = self.period.and_then(|period| self.time.dozing_alarm(self.time.after(period)));
     }
 
     /// Makes the outcome of a write known, and sets the alarm.

@@ -9,6 +9,7 @@ mod error;
 mod format;
 mod handle;
 mod health;
+mod idle;
 mod keeper;
 mod limits;
 mod options;
@@ -17,6 +18,7 @@ mod schema;
 mod transfer;
 
 pub use error::CheckpointError;
+pub(crate) use format::{SHARDS, fingerprint, shard_of};
 pub(crate) use handle::Checkpoints;
 pub use health::Health;
 pub use options::ResidentOptions;

@@ -2,6 +2,7 @@
 
 use std::mem::take;
 
+use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::{Cut, InFlight, Runtime};
 
 use super::CheckpointError;
@@ -17,7 +18,15 @@ pub async fn restore(
     let mut in_flight = Vec::new();
     for shelf in 0..archive.shelves().len() {
         let grain = archive.shelves()[shelf].schema.grain;
-        let restore = async |grains: &[u8]| Ok(runtime.restore(grain, grains).await?);
+        let name = archive.shelves()[shelf].schema.name.clone();
+        let restore = async |grains: &[u8]| {
+            runtime.restore(grain, grains).await.map_err(|error| match *error.kind() {
+                CallErrorKind::TableFull { capacity } => {
+                    CheckpointError::TooMany { grain: name.clone(), capacity }
+                }
+                _ => error.into(),
+            })
+        };
         for Message { method, key, argument } in archive.read(shelf, now, restore).await? {
             in_flight.push(InFlight { grain, method: method as u16, key, argument });
         }

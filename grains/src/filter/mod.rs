@@ -1,8 +1,12 @@
-//! Call filters: tower layers around the turns of host grains.
+//! Call filters: tower layers around the turns of grains.
 //!
-//! A filter sees each call, one-way message and deletion just before its turn, on the grain's own
-//! thread. It can refuse it, change its request context, and act when the turn has ended. Messages
-//! from topics, timers and reminders pass no filter, and neither do calls to resident grains.
+//! A filter sees each call and one-way message. It can refuse it, change its request context, and act
+//! when the turn has ended. Messages from topics, timers, reminders and resident turns pass none.
+//!
+//! For a host grain it runs just before the turn, on the grain's own thread, and sees deletions and
+//! loads too. For a resident grain it runs before the message is sent, once for each message of a
+//! bulk call, on one thread of the silo. That takes far longer than such a turn, so keep the types
+//! that need none [`unfiltered`](crate::SiloBuilder::unfiltered).
 //!
 //! ```
 //! use tower::filter::FilterLayer;
@@ -32,7 +36,9 @@
 //! ```
 
 mod next;
+mod resident;
 
 pub use crate::host::IncomingCall;
-pub(crate) use next::Filters;
 pub use next::{BoxError, Next};
+pub(crate) use next::{Chain, Filters};
+pub(crate) use resident::{Door, Passage};

@@ -3,7 +3,7 @@
 use warpgrain_bridge::resident::{Call, Sending};
 use warpgrain_bridge::{Caller, DeviceData, Method, Resident};
 
-use super::Grain;
+use super::{Flight, Grain, resident};
 use crate::host::{HostCall, HostCaller, HostGrain, HostMethod, HostSend};
 use crate::silo::Silo;
 
@@ -48,19 +48,27 @@ impl<G: HostGrain> HostCaller<G> for OneWay<G> {
 }
 
 impl<G: Resident> Caller<G> for Address<G> {
-    type Call<R: DeviceData> = Call<R>;
+    type Call<R: DeviceData> = Flight<Call<R>>;
 
     #[inline]
-    fn call<A: DeviceData, R: DeviceData>(&self, method: Method<G, A, R>, argument: A) -> Call<R> {
-        self.silo.sender().call(method, self.key.clone(), argument)
+    fn call<A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, A, R>,
+        argument: A,
+    ) -> Flight<Call<R>> {
+        resident::call(&self.silo, method, self.key.clone(), argument)
     }
 }
 
 impl<G: Resident> Caller<G> for OneWay<G> {
-    type Call<R: DeviceData> = Sending;
+    type Call<R: DeviceData> = Flight<Sending>;
 
     #[inline]
-    fn call<A: DeviceData, R: DeviceData>(&self, method: Method<G, A, R>, argument: A) -> Sending {
-        self.0.silo.sender().send(method, self.0.key.clone(), argument)
+    fn call<A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, A, R>,
+        argument: A,
+    ) -> Flight<Sending> {
+        resident::send(&self.0.silo, method, &self.0.key, argument)
     }
 }

@@ -1,12 +1,9 @@
 //! Deleting a grain of either kind.
 
-use std::any::TypeId;
-
 use futures::future::BoxFuture;
-use warpgrain_bridge::{CallError, CallErrorKind, Method, Outcome, Resident};
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Resident};
 
 use crate::host::{HostGrain, HostMethod};
-use crate::reminders::Remindable;
 use crate::silo::Silo;
 
 /// A deletion under way.
@@ -21,8 +18,7 @@ pub fn of_host<G: HostGrain>(silo: &Silo, key: G::Key) -> Deletion {
 pub(super) fn of_resident<G: Resident>(silo: &Silo, key: G::Key) -> Deletion {
     let silo = silo.clone();
     Box::pin(async move {
-        let bytes = Method::<G, (), ()>::key_bytes(&key);
-        silo.reminders().forget(&silo, TypeId::of::<G>(), bytes).await.map_err(|error| {
+        silo.reminders().forget::<G>(&silo, &key).await.map_err(|error| {
             CallError::new(CallErrorKind::NotStored(error.to_string()), Outcome::DidNotRun, G::NAME)
         })?;
         silo.checkpoints().runtime(G::NAME)?.delete::<G>(key).await.map(drop)

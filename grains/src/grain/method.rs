@@ -5,6 +5,7 @@ use futures::future::BoxFuture;
 use warpgrain_bridge::resident::CallMany;
 use warpgrain_bridge::{CallError, DeviceData, Method, Resident};
 
+use super::{Flight, resident};
 use crate::host::{HostCallMany, HostGrain, HostMethod};
 use crate::silo::Silo;
 
@@ -31,11 +32,11 @@ pub trait GrainMethod: Copy + Send + Sync + 'static {
 impl<G: Resident, A: DeviceData, R: DeviceData> GrainMethod for Method<G, A, R> {
     type Key = G::Key;
     type Argument = A;
-    type CallMany = CallMany<R>;
+    type CallMany = Flight<CallMany<R>>;
 
     #[inline]
-    fn call_many(self, silo: &Silo, messages: &[(G::Key, A)]) -> CallMany<R> {
-        silo.sender().call_many(self, messages)
+    fn call_many(self, silo: &Silo, messages: &[(G::Key, A)]) -> Flight<CallMany<R>> {
+        resident::call_many(silo, self, messages)
     }
 
     fn call(self, silo: &Silo, key: G::Key, argument: A) -> Ended {

@@ -2,9 +2,11 @@
 
 mod address;
 pub mod deletion;
+mod flight;
 mod key;
 mod method;
 mod reference;
+mod resident;
 
 use std::fmt::Debug;
 
@@ -13,9 +15,11 @@ use warpgrain_bridge::Resident;
 use crate::silo::Silo;
 pub use address::{Address, OneWay};
 use deletion::Deletion;
+pub use flight::Flight;
 pub use key::{IntoKey, Key};
 pub use method::GrainMethod;
 pub use reference::GrainRef;
+pub(crate) use resident::{bytes_of, copy_of};
 
 /// A type that a silo can address by key. `#[grain]` and `#[resident]` implement it.
 pub trait Grain: Sized + 'static {

@@ -109,7 +109,7 @@ impl<G: HostGrain> Activation<G> {
                 let loaded = saved.load(&mut grain).await;
                 loaded.map_err(|error| CallErrorKind::Activation(error.to_string()))?;
             }
-            cx.turn_starts();
+            cx.turn_starts(Access::Mutable);
             grain.activated(cx).await.map_err(CallErrorKind::Activation)?;
             cx.turn_ends(&grain, Access::Mutable).await.map(|()| grain)
         };
@@ -124,7 +124,7 @@ impl<G: HostGrain> Activation<G> {
 
     async fn deactivate(&self, grain: &mut G, cx: &Context<G>) {
         let last = async |_, nothing| {
-            cx.turn_starts();
+            cx.turn_starts(Access::Mutable);
             grain.deactivating(cx).await.map_err(CallErrorKind::Deactivation)?;
             cx.turn_ends(grain, Access::Mutable).await.map(|()| nothing)
         };
@@ -155,7 +155,7 @@ impl<G: HostGrain> Activation<G> {
                     if method.access == Access::Replace {
                         return Box::pin(cx.replace(argument)).await;
                     }
-                    cx.turn_starts();
+                    cx.turn_starts(method.access);
                     let reply = grain.turn(method.index, argument, cx).await;
                     cx.turn_ends(grain, method.access).await.map(|()| reply)
                 };

@@ -22,11 +22,13 @@ use super::{current, cycle};
 /// for room is withdrawn, and [`Silo::settle`](crate::Silo::settle) reports that.
 #[must_use = "await the reply, or send with `one_way()`"]
 pub struct HostCall<R> {
-    sent: Result<Pending, Option<CallError>>,
+    /// Or what is known without waiting.
+    sent: Result<Pending, Option<Result<(), CallError>>>,
     reply: PhantomData<fn() -> R>,
 }
 
-/// A one-way message to a host grain: a future that ends once the message is in the mailbox.
+/// A one-way message to a host grain: a future that ends once the message is in the mailbox, or at
+/// once if it waits for a durable turn's save.
 pub type HostSend = HostCall<()>;
 
 /// A sender's hold on its message.
@@ -39,7 +41,7 @@ pub(super) struct Pending {
 
 impl<R> HostCall<R> {
     pub(super) fn new(sent: Result<Pending, CallError>) -> Self {
-        Self { sent: sent.map_err(Some), reply: PhantomData }
+        Self { sent: sent.map_err(|refusal| Some(Err(refusal))), reply: PhantomData }
     }
 
     /// The outcome alone, whatever the reply's type.
@@ -50,8 +52,18 @@ impl<R> HostCall<R> {
     fn poll_payload(&mut self, cx: &mut Context<'_>) -> Poll<Result<Payload, CallError>> {
         match &mut self.sent {
             Ok(pending) => pending.poll(cx),
-            Err(refusal) => Poll::Ready(Err(refusal.take().expect("a call ends only once"))),
+            Err(known) => {
+                let known = known.take().expect("a call ends only once");
+                Poll::Ready(known.map(|()| Box::new(()) as Payload))
+            }
         }
+    }
+}
+
+impl HostSend {
+    /// Of a message that waits for its turn's save, unless it was refused.
+    pub(super) fn held(outcome: Result<(), CallError>) -> Self {
+        Self { sent: Err(Some(outcome)), reply: PhantomData }
     }
 }
 
@@ -67,7 +79,7 @@ impl<R> fmt::Debug for HostCall<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.sent {
             Ok(pending) => write!(f, "HostCall({})", pending.ticket),
-            Err(refusal) => f.debug_tuple("HostCall").field(refusal).finish(),
+            Err(known) => f.debug_tuple("HostCall").field(known).finish(),
         }
     }
 }

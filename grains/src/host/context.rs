@@ -5,6 +5,8 @@ use std::fmt;
 use std::iter;
 use std::time::{Duration, Instant, SystemTime};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use warpgrain_bridge::{Bridge, DeviceData, DeviceKey, Topic};
 
 use super::current;
@@ -13,8 +15,9 @@ use super::method::HostMethod;
 use super::request::RequestContext;
 use super::stay::Stay;
 use super::timer::Timer;
+use super::unsaved;
 use crate::grain::{Grain, GrainMethod, GrainRef, IntoKey};
-use crate::reminders::{ReminderError, Schedule};
+use crate::reminders::{Reminder, ReminderError, Schedule};
 use crate::silo::Silo;
 use crate::state::StateError;
 use crate::topics::TopicRef;
@@ -134,6 +137,27 @@ impl<G: HostGrain> Context<G> {
         self.silo.cancel_reminder(method, self.key.clone()).await
     }
 
+    /// Stores one of several reminders of this grain. See [`Silo::remind_named`].
+    pub async fn remind_named<A: Serialize + DeserializeOwned + Send + 'static, R: 'static>(
+        &self,
+        name: &str,
+        method: HostMethod<G, A, R>,
+        argument: A,
+        schedule: Schedule,
+    ) -> Result<(), ReminderError> {
+        self.silo.remind_named(name, method, self.key.clone(), argument, schedule).await
+    }
+
+    /// Removes this grain's reminder of that name, if it has one.
+    pub async fn cancel_named_reminder(&self, name: &str) -> Result<(), ReminderError> {
+        self.silo.cancel_named_reminder::<G>(name, self.key.clone()).await
+    }
+
+    /// This grain's reminders. See [`Silo::reminders_of`].
+    pub async fn reminders(&self) -> Result<Vec<Reminder>, ReminderError> {
+        self.silo.reminders_of::<G>(self.key.clone()).await
+    }
+
     /// Runs `method` once, as a turn, after `delay`.
     ///
     /// A timer ends with the activation, and does not keep an idle grain in memory.
@@ -163,22 +187,25 @@ impl<G: HostGrain> Context<G> {
         self.stay.leave();
     }
 
-    /// When this turn ends, removes the grain's stored state and reminders, and drops it from memory. Its next
-    /// message finds a new grain.
+    /// When this turn ends, removes the grain's stored state and reminders, and drops it from
+    /// memory. Its next message finds a new grain.
     pub fn delete(&self) {
+        self.hold_sends();
         self.stay.delete();
     }
 
-    /// Stores a durable grain's state now: `cx.save(self).await`. It is stored anyway before the
-    /// turn's reply; this is for a change that must be safe before the turn calls someone else.
+    /// Stores a durable grain's state now, and lets the turn's one-way messages and publishes leave:
+    /// `cx.save(self).await`. Both happen anyway before the turn's reply. A call or an ask leaves at
+    /// once, so this is for a change that must be safe before the turn makes one.
     ///
     /// If this fails, so does the turn, whatever it returns, and the grain is loaded again. For a
     /// grain that is not durable it does nothing.
     pub async fn save(&self, grain: &mut G) -> Result<(), StateError> {
-        match self.stay.writable() {
-            Some(saved) => saved.save(grain).await,
-            None => Ok(()),
+        if let Some(saved) = self.stay.writable() {
+            saved.save(grain).await?;
         }
+        unsaved::release().await;
+        Ok(())
     }
 }
 

@@ -24,9 +24,15 @@ pub(crate) fn in_turn() -> bool {
     TURN.try_with(|turn| turn.borrow().is_some()).unwrap_or(false)
 }
 
+/// Whether a turn is running, and `holds` of its ticket.
+#[inline]
+pub(super) fn look(holds: impl FnOnce(&Ticket) -> bool) -> bool {
+    TURN.try_with(|turn| turn.borrow().as_deref().is_some_and(holds)).unwrap_or(false)
+}
+
 /// When the caller of the running turn stops waiting.
 pub(crate) fn deadline_of_turn() -> Option<Instant> {
-    Some(turn()?.deadline()?.at)
+    Some(turn().filter(|turn| !turn.unsaved.is_releasing())?.deadline()?.at)
 }
 
 /// Runs `poll`, which must not unwind, as part of the turn of `ticket`.

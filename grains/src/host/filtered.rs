@@ -13,39 +13,73 @@ use std::time::Duration;
 use futures::future::{Either, select};
 use tokio::sync::oneshot;
 use tower_service::Service;
-use warpgrain_bridge::{CallErrorKind, Outcome};
+use warpgrain_bridge::{CallErrorKind, Outcome, Resident};
 
 use super::grain::Payload;
+use super::mailbox::Owner;
 use super::request::RequestContext;
 use super::ticket::Ticket;
 use super::turn;
 use crate::filter::{BoxError, Next};
 
-/// A message to a host grain, on its way through the filters.
+/// A message to a host or resident grain, on its way through the filters.
 pub struct IncomingCall {
-    ticket: Arc<Ticket>,
+    callee: Callee,
     request: RequestContext,
     argument: Payload,
     back: oneshot::Sender<Passed>,
 }
 
+enum Callee {
+    Host(Arc<Ticket>),
+    /// And the method's name.
+    Resident(Owner, &'static str),
+}
+
 /// A message that has come through, and the way to tell the filters how its turn ended.
-type Passed = (RequestContext, Payload, oneshot::Sender<Result<(), CallErrorKind>>);
+pub(crate) type Passed = (RequestContext, Payload, oneshot::Sender<Result<(), CallErrorKind>>);
 
 impl IncomingCall {
+    /// A message to a resident grain, and the way in which it comes back if it passes.
+    pub(crate) fn to_resident<G: Resident>(
+        key: G::Key,
+        method: &'static str,
+        argument: Payload,
+        request: RequestContext,
+    ) -> (Self, oneshot::Receiver<Passed>) {
+        let callee = Callee::Resident(Owner { grain: G::NAME, key: Box::new(key) }, method);
+        let (back, passed) = oneshot::channel();
+        (Self { callee, request, argument, back }, passed)
+    }
+
+    fn owner(&self) -> &Owner {
+        match &self.callee {
+            Callee::Host(ticket) => &ticket.mailbox.owner,
+            Callee::Resident(owner, _) => owner,
+        }
+    }
+
+    /// Whether the grain is a resident one.
+    pub fn is_resident(&self) -> bool {
+        matches!(self.callee, Callee::Resident(..))
+    }
+
     /// The name of the grain's type.
     pub fn grain(&self) -> &'static str {
-        self.ticket.mailbox.owner.grain
+        self.owner().grain
     }
 
     /// The grain's key, if it is a `K`.
     pub fn key<K: Any>(&self) -> Option<&K> {
-        (&*self.ticket.mailbox.owner.key as &dyn Any).downcast_ref()
+        (&*self.owner().key as &dyn Any).downcast_ref()
     }
 
-    /// The method's name, or `delete` or `load` for a change of the state from outside.
+    /// The method's name, or `delete` or `load` for a change of a host grain's state from outside.
     pub fn method(&self) -> &'static str {
-        self.ticket.method.name
+        match &self.callee {
+            Callee::Host(ticket) => ticket.method.name,
+            Callee::Resident(_, method) => method,
+        }
     }
 
     /// The method's argument, or the tuple of several, if that is an `A`.
@@ -73,7 +107,7 @@ impl IncomingCall {
 /// Names the grain and the method, as errors do.
 impl fmt::Display for IncomingCall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.ticket.fmt(f)
+        write!(f, "{}.{}", self.owner(), self.method())
     }
 }
 
@@ -92,18 +126,14 @@ pub(super) async fn run(
     turn: impl AsyncFnOnce(Payload) -> Result<Payload, CallErrorKind>,
 ) -> Result<Option<Payload>, CallErrorKind> {
     let (back, passed) = oneshot::channel();
-    let call = IncomingCall { ticket: ticket.clone(), request: ticket.request(), argument, back };
+    let callee = Callee::Host(ticket.clone());
+    let call = IncomingCall { callee, request: ticket.request(), argument, back };
     // A filter's panic leaves the grain as it was, so it is only a refusal.
     let filters = pin!(turn::run(ticket, limit, async move {
         filters.call(call).await.map_err(|error| CallErrorKind::Rejected(error.to_string()))
     }));
-    let reject = |verdict: Result<(), CallErrorKind>, outcome| {
-        let kind = match verdict {
-            Err(kind @ CallErrorKind::Rejected(_)) => kind,
-            Err(other) => CallErrorKind::Rejected(other.to_string()),
-            Ok(()) => CallErrorKind::Rejected("it did not wait for the turn".into()),
-        };
-        ticket.reject(kind, outcome);
+    let reject = |verdict, outcome| {
+        ticket.reject(rejection(verdict), outcome);
         None
     };
 
@@ -115,6 +145,8 @@ pub(super) async fn run(
     ticket.set_request(request);
     match select(pin!(turn::run(ticket, limit, turn(argument))), filters).await {
         Either::Left((result, filters)) => {
+            // What the filters send from now on is theirs, whatever became of the turn.
+            ticket.unsaved.end();
             _ = ends.send(result.as_ref().map(drop).map_err(Clone::clone));
             let (verdict, reply) = (filters.await, result?);
             Ok(if verdict.is_ok() { Some(reply) } else { reject(verdict, Outcome::Ran) })
@@ -124,5 +156,14 @@ pub(super) async fn run(
             reject(verdict, Outcome::MayHaveRun);
             turn.await.map(|_| None)
         }
+    }
+}
+
+/// What a caller is told of filters that ended with `verdict`, but without its reply.
+pub(crate) fn rejection(verdict: Result<(), CallErrorKind>) -> CallErrorKind {
+    match verdict {
+        Err(kind @ CallErrorKind::Rejected(_)) => kind,
+        Err(other) => CallErrorKind::Rejected(other.to_string()),
+        Ok(()) => CallErrorKind::Rejected("it did not wait for the turn".into()),
     }
 }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
 
-use super::{Context, HostMethod};
+use super::Context;
 use crate::grain::{Grain, Key};
+use crate::reminders::Callable;
 use crate::state::Durable;
 use crate::topics::Inlet;
 
@@ -35,7 +36,7 @@ pub trait HostGrain: Grain<Key: Key> {
 
     /// The methods that a reminder could call.
     #[doc(hidden)]
-    fn without_arguments() -> Vec<HostMethod<Self, (), ()>>;
+    fn remindable() -> Vec<Callable>;
 
     /// Runs the method numbered `method`, which is not reentrant.
     #[doc(hidden)]

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::{Duration, Instant};
 
 use dashmap::Entry;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::AbortHandle;
@@ -23,6 +24,9 @@ use super::method::{HostMethod, MethodInfo};
 use super::request::Terms;
 use super::site::Site;
 use super::ticket::{Origin, Ticket, Wants};
+use super::timer::TimerCount;
+use super::unsaved::{self, Route};
+use crate::grain::Key;
 use crate::limits::Settings;
 use crate::state::Durable;
 use crate::store::Timed;
@@ -36,6 +40,8 @@ pub(crate) struct Hosts {
     pub arbiters: Arbiters,
     pub site: Arc<Site>,
     pub settings: Settings,
+    /// The silo's own.
+    pub timers: TimerCount,
     directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
     /// Each activation holds one permit.
     room: Arc<Semaphore>,
@@ -59,6 +65,7 @@ impl Hosts {
             site: Arc::new(site),
             arbiters,
             settings,
+            timers: TimerCount::default(),
             directories,
             room,
             phase: AtomicU8::new(SERVING),
@@ -75,6 +82,13 @@ impl Hosts {
         argument: A,
         terms: &Terms,
     ) -> HostCall<R> {
+        if unsaved::would_pass(|| route::<G>(key)) {
+            return HostCall::new(Err(refusal::<G>(
+                CallErrorKind::BehindUnsaved,
+                key,
+                method.info,
+            )));
+        }
         let own = Deadline::after(terms.timeout);
         let inherited = current::turn().and_then(|turn| turn.deadline());
         let wants = Wants::Reply(inherited.map_or(own, |inherited| inherited.min(own)));
@@ -82,17 +96,39 @@ impl Hosts {
         HostCall::new(self.post::<G>(method.info, key, Box::new(argument), wants, origin))
     }
 
-    /// Sends a one-way message.
+    /// Sends a one-way message, at once or after the save of the turn that is running.
     pub fn send<G: HostGrain, A: Send + 'static, R>(
-        &self,
+        self: &Arc<Self>,
         method: HostMethod<G, A, R>,
         key: &G::Key,
         argument: A,
         terms: &Terms,
     ) -> HostSend {
-        let wants = Wants::Room(Deadline::after(terms.timeout));
-        let origin = &mut self.origin(terms);
-        HostCall::new(self.post::<G>(method.info, key, Box::new(argument), wants, origin))
+        let (method, argument, origin) = (method.info, Box::new(argument), self.origin(terms));
+        // What will be refused anyway is refused while the turn can still hear of it.
+        let holds = unsaved::holds_sends()
+            && self.has(TypeId::of::<G>())
+            && self.phase.load(Ordering::SeqCst) != CLOSED
+            && origin.request.check().is_ok();
+        if !holds {
+            return self.send_now::<G>(method, key, argument, terms.timeout, origin);
+        }
+        let (hosts, own, timeout) = (self.clone(), key.clone(), terms.timeout);
+        let send = move || hosts.send_now::<G>(method, &own, argument, timeout, origin);
+        let held = unsaved::hold(route::<G>(key), 1, || send().map(Result::err));
+        HostSend::held(held.map_err(|kind| refusal::<G>(kind, key, method)))
+    }
+
+    fn send_now<G: HostGrain>(
+        &self,
+        method: MethodInfo,
+        key: &G::Key,
+        argument: Payload,
+        timeout: Duration,
+        mut origin: Origin,
+    ) -> HostSend {
+        let wants = Wants::Room(Deadline::after(timeout));
+        HostCall::new(self.post::<G>(method, key, argument, wants, &mut origin))
     }
 
     /// Hands on a topic's message, which waits for room as long as it takes.
@@ -112,8 +148,7 @@ impl Hosts {
     }
 
     fn origin(&self, terms: &Terms) -> Origin {
-        let inherited = current::turn().map(|turn| turn.request()).unwrap_or_default();
-        let (cause, request) = (self.site.cause_of_turn(), inherited.under(&terms.request));
+        let (cause, request) = (self.site.cause_of_turn(), terms.whole_request());
         Origin { cause, listener: None, request, filtered: terms.filtered }
     }
 
@@ -126,10 +161,8 @@ impl Hosts {
         wants: Wants,
         origin: &mut Origin,
     ) -> Result<Pending, CallError> {
-        let refusal = |kind| {
-            let target = format!("{}({key:?}).{}", G::NAME, method.name);
-            CallError::new(kind, Outcome::DidNotRun, target)
-        };
+        let refusal = |kind| refusal::<G>(kind, key, method);
+        origin.request.check().map_err(refusal)?;
         let (erased, directory) =
             self.directory::<G>().ok_or_else(|| refusal(CallErrorKind::Unregistered))?;
         let caused = origin.cause.is_some();
@@ -250,4 +283,12 @@ impl Hosts {
         _ = tokio::task::spawn_blocking(|| drop(store)).await;
         left
     }
+}
+
+fn route<G: HostGrain>(key: &G::Key) -> Route {
+    Route::Grain(TypeId::of::<G>(), key.encode())
+}
+
+fn refusal<G: HostGrain>(kind: CallErrorKind, key: &G::Key, method: MethodInfo) -> CallError {
+    CallError::new(kind, Outcome::DidNotRun, format!("{}({key:?}).{}", G::NAME, method.name))
 }

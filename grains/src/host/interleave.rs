@@ -29,7 +29,7 @@ pub(super) async fn run<G: HostGrain>(
     let settings = &cx.silo().hosts().settings;
     let take = |letter| {
         turn::take(letter, settings.turn_limit, async |method, argument| {
-            cx.turn_starts();
+            cx.turn_starts(method.access);
             let reply = grain.reentrant_turn(method.index, argument, cx).await;
             cx.turn_ends(grain, method.access).await.map(|()| reply)
         })

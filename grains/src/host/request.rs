@@ -5,12 +5,19 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use warpgrain_bridge::CallErrorKind;
+
+use super::current;
+use crate::filter::Door;
+use crate::limits::LARGEST_REQUEST;
+
 /// Named texts, such as a tenant or a trace id, that travel with a message to a host grain and on
 /// with every message that its turn sends to host grains.
 ///
 /// A caller sets them with [`Silo::with_request`](crate::Silo::with_request), and a turn reads them
 /// with [`Context::request`](crate::Context::request). They do not pass through resident grains,
-/// topics, timers or reminders.
+/// topics, timers or reminders. A message whose names and values pass 16 KiB, with 32 bytes for each
+/// pair, is refused.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct RequestContext(Option<Arc<BTreeMap<String, String>>>);
 
@@ -30,8 +37,18 @@ impl RequestContext {
         self.0.iter().flat_map(|values| values.iter()).map(|(name, value)| (&**name, &**value))
     }
 
+    /// Refuses values that are too large to travel.
+    #[inline]
+    pub(crate) fn check(&self) -> Result<(), CallErrorKind> {
+        let Some(values) = &self.0 else { return Ok(()) };
+        match values.iter().map(|(name, value)| name.len() + value.len() + 32).sum() {
+            ..=LARGEST_REQUEST => Ok(()),
+            size => Err(CallErrorKind::RequestTooLarge { size, limit: LARGEST_REQUEST }),
+        }
+    }
+
     /// These values, with those of `over` in their place.
-    pub(super) fn under(mut self, over: &Self) -> Self {
+    fn under(mut self, over: &Self) -> Self {
         if self.0.is_none() {
             return over.clone();
         }
@@ -53,4 +70,18 @@ pub(crate) struct Terms {
     pub request: RequestContext,
     /// False for the silo's own messages: reminders and timers.
     pub filtered: bool,
+    /// If its calls to resident grains pass filters.
+    pub door: Option<Door>,
+}
+
+impl Terms {
+    /// The same terms for another sender.
+    pub fn for_new_sender(&self) -> Self {
+        Self { door: self.door.as_ref().map(|_| Door::default()), ..self.clone() }
+    }
+
+    /// The values that a message carries: the handle's own, over those of the running turn.
+    pub fn whole_request(&self) -> RequestContext {
+        current::turn().map(|turn| turn.request()).unwrap_or_default().under(&self.request)
+    }
 }

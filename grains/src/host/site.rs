@@ -7,14 +7,14 @@ use warpgrain_bridge::{CallError, CallErrorKind};
 
 use super::clock::Clock;
 use super::current;
-use crate::filter::Next;
+use crate::filter::Chain;
 use crate::time::Time;
 
 pub(crate) struct Site {
     pub clock: Clock,
     pub runtime: Runtime,
     pub time: Time,
-    pub filters: Option<Next>,
+    pub filters: Option<Chain>,
 }
 
 impl Site {

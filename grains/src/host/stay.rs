@@ -1,6 +1,5 @@
 //! What the silo does before and after each turn of one activation.
 
-use std::any::TypeId;
 use std::cell::Cell;
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use super::idle::Idle;
 use super::method::Access;
 use super::ticket::Wants;
 use super::timer::Timers;
-use crate::grain::Key;
+use super::unsaved;
 use crate::state::{Saved, StateError};
 
 /// The silo's part of a [`Context`].
@@ -62,13 +61,23 @@ impl<G: HostGrain> Context<G> {
         self.silo().hosts().settings.turn_limit
     }
 
-    pub(super) fn turn_starts(&self) {
+    pub(super) fn turn_starts(&self, access: Access) {
+        if access == Access::Mutable {
+            self.hold_sends();
+        }
         if let Some(idle) = &self.stay.idle {
             idle.turn_starts();
         }
     }
 
-    /// Makes durable what a turn with `access` has done, before its reply.
+    /// Makes what a durable grain's running turn sends from now on wait for the store.
+    pub(super) fn hold_sends(&self) {
+        if self.stay.saved.is_some() {
+            current::turn().inspect(|turn| turn.unsaved.begin());
+        }
+    }
+
+    /// Makes durable what a turn with `access` has done, before its sends and its reply.
     pub(super) async fn turn_ends(&self, grain: &G, access: Access) -> Result<(), CallErrorKind> {
         let Stay { saved, idle, fate, .. } = &self.stay;
         // Boxed, so that volatile grains do not carry the room for these futures.
@@ -78,6 +87,10 @@ impl<G: HostGrain> Context<G> {
                 Box::pin(saved.save(grain)).await.map_err(StateError::into_kind)?;
             }
             _ => {}
+        }
+        if unsaved::holds_sends() {
+            Box::pin(unsaved::release()).await;
+            current::turn().inspect(|turn| turn.unsaved.end());
         }
         if let Some(idle) = idle {
             let left = saved.as_ref().and_then(|saved| saved.time_left());
@@ -108,7 +121,7 @@ impl<G: HostGrain> Context<G> {
             saved.replace(None).await.map_err(StateError::into_kind)?;
         }
         let silo = self.silo();
-        let forgotten = silo.reminders().forget(silo, TypeId::of::<G>(), self.key().encode()).await;
+        let forgotten = silo.reminders().forget::<G>(silo, self.key()).await;
         forgotten.map_err(|error| CallErrorKind::MaybeStored(error.to_string()))?;
         self.stay.fate.set(Fate::Replaced);
         Ok(())

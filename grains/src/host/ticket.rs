@@ -18,6 +18,7 @@ use super::grain::Payload;
 use super::mailbox::Mailbox;
 use super::method::MethodInfo;
 use super::request::RequestContext;
+use super::unsaved::Unsaved;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stage {
@@ -58,6 +59,7 @@ pub(super) struct Ticket {
     pub(super) wants: Wants,
     pub(super) filtered: bool,
     pub(super) span: Span,
+    pub(super) unsaved: Unsaved,
     /// Written under `state`'s lock, and read without it.
     stage: AtomicU8,
     /// Whether the sender still waits. Written under `state`'s lock, and read without it.
@@ -92,6 +94,7 @@ impl Ticket {
             wants,
             filtered: origin.filtered,
             span,
+            unsaved: Unsaved::default(),
             stage: AtomicU8::new(Stage::Waiting as u8),
             awaited: AtomicBool::new(wants != Wants::End),
             state: Mutex::new(State { origin, ..State::default() }),
@@ -160,6 +163,7 @@ impl Ticket {
 
     /// Ends the message with its reply or its failure, unless it is over already.
     pub(super) fn finish(&self, result: Result<Payload, CallErrorKind>) {
+        self.unsaved.end();
         let state = self.state.lock();
         if self.stage() != Stage::Over {
             self.end(state, result);

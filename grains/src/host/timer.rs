@@ -3,11 +3,13 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::grain::Payload;
 use super::hosts::Hosts;
@@ -18,9 +20,12 @@ use crate::time::Ticks;
 
 /// A timer from `after` or `every`, of a [`Context`](super::Context) or a [`Silo`](crate::Silo).
 /// Dropping this handle leaves the timer running.
+///
+/// An activation, and the silo, may each have [`max_timers`](crate::SiloBuilder::max_timers). One
+/// more is [refused](Self::refusal).
 #[derive(Clone)]
 pub struct Timer {
-    task: AbortHandle,
+    task: Result<AbortHandle, CallError>,
     due: Arc<Mutex<Due>>,
 }
 
@@ -28,22 +33,72 @@ pub struct Timer {
 struct Due {
     tick: Option<Arc<Ticket>>,
     cancelled: bool,
+    /// Until it is cancelled, or has had its last tick.
+    place: Option<Arc<()>>,
+}
+
+/// Counts the timers of one owner, each of which holds a clone.
+#[derive(Default)]
+pub(crate) struct TimerCount(OnceLock<Arc<()>>);
+
+impl TimerCount {
+    /// The state of a new timer, or a timer that was refused, which `settle` reports.
+    fn admit(&self, hosts: &Hosts, target: impl Fn() -> String) -> Result<Arc<Mutex<Due>>, Timer> {
+        let (place, limit) = (self.0.get_or_init(Arc::default).clone(), hosts.settings.timers);
+        if Arc::strong_count(&place) - 1 <= limit {
+            return Ok(Arc::new(Mutex::new(Due { place: Some(place), ..Due::default() })));
+        }
+        let refusal = CallErrorKind::TooManyTimers { limit };
+        let refusal = CallError::new(refusal, Outcome::DidNotRun, target());
+        hosts.site.report(refusal.clone());
+        Err(Timer { task: Err(refusal), due: Arc::default() })
+    }
 }
 
 impl Timer {
-    /// A timer whose task `spawn` starts. An aborted task may be polled once more, so it is given
-    /// a way to ask whether it has been cancelled.
-    pub(crate) fn of(spawn: impl FnOnce(Box<dyn Fn() -> bool + Send>) -> AbortHandle) -> Self {
-        let due = Arc::<Mutex<Due>>::default();
-        let own = due.clone();
-        Self { task: spawn(Box::new(move || own.lock().cancelled)), due }
+    /// A timer of the silo, which awaits each of `calls`, one every `period`.
+    pub(crate) fn of_silo(
+        hosts: &Arc<Hosts>,
+        period: Duration,
+        calls: impl Iterator<Item = BoxFuture<'static, Result<(), CallError>>> + Send + 'static,
+    ) -> Self {
+        let due = match hosts.timers.admit(hosts, || "a timer of the silo".to_owned()) {
+            Ok(due) => due,
+            Err(refused) => return refused,
+        };
+        let (own, mut ticks) = (due.clone(), Ticks::new(&hosts.site.time, period, period));
+        let task = hosts.spawn({
+            let hosts = hosts.clone();
+            async move {
+                for call in calls {
+                    ticks.next().await;
+                    let _cause = hosts.site.runtime.cause();
+                    // An aborted task may be polled once more.
+                    if own.lock().cancelled || !hosts.is_serving() {
+                        break;
+                    }
+                    if let Err(error) = call.await {
+                        hosts.site.report_unless_stopping(error);
+                    }
+                }
+                own.lock().place = None;
+            }
+        });
+        Self { task: Ok(task), due }
+    }
+
+    /// Why the timer was not started, if it was not. [`settle`](crate::Silo::settle) reports that
+    /// too.
+    pub fn refusal(&self) -> Option<&CallError> {
+        self.task.as_ref().err()
     }
 
     /// Stops the timer. No turn of a grain's own timer starts after this, even if one is due
     /// already; a call that a silo's timer is making still runs.
     pub fn cancel(&self) {
-        let due = std::mem::replace(&mut *self.due.lock(), Due { tick: None, cancelled: true });
-        self.task.abort();
+        let due =
+            std::mem::replace(&mut *self.due.lock(), Due { cancelled: true, ..Due::default() });
+        self.task.iter().for_each(AbortHandle::abort);
         if let Some(ticket) = due.tick {
             ticket.cancel();
         }
@@ -60,12 +115,13 @@ impl fmt::Debug for Timer {
 pub(super) struct Timers {
     hosts: Arc<Hosts>,
     mailbox: Arc<Mailbox>,
+    count: TimerCount,
     started: RefCell<Vec<Timer>>,
 }
 
 impl Timers {
     pub fn new(hosts: Arc<Hosts>, mailbox: Arc<Mailbox>) -> Self {
-        Self { hosts, mailbox, started: RefCell::default() }
+        Self { hosts, mailbox, count: TimerCount::default(), started: RefCell::default() }
     }
 
     /// Sends `method` each of `arguments`, one every `period`, skipping the times that pass while
@@ -77,7 +133,10 @@ impl Timers {
         arguments: impl Iterator<Item = Payload> + 'static,
     ) -> Timer {
         let (hosts, mailbox) = (self.hosts.clone(), self.mailbox.clone());
-        let due = Arc::<Mutex<Due>>::default();
+        let due = match self.count.admit(&hosts, || format!("{}.{}", mailbox.owner, method.name)) {
+            Ok(due) => due,
+            Err(refused) => return refused,
+        };
         let own = due.clone();
         let mut ticks = Ticks::new(&hosts.site.time, period, period);
         let task = actix::spawn(async move {
@@ -85,7 +144,7 @@ impl Timers {
                 ticks.next().await;
                 let ticket = Ticket::new(mailbox.clone(), method, Wants::End, Origin::default());
                 match &mut *own.lock() {
-                    Due { tick, cancelled: false } if hosts.is_serving() => {
+                    Due { tick, cancelled: false, .. } if hosts.is_serving() => {
                         *tick = Some(ticket.clone())
                     }
                     _ => return,
@@ -93,11 +152,12 @@ impl Timers {
                 mailbox.post_tick(Letter::new(ticket.clone(), argument));
                 poll_fn(|cx| ticket.poll_end(cx.waker())).await;
             }
+            own.lock().place = None;
         });
-        let timer = Timer { task: task.abort_handle(), due };
+        let timer = Timer { task: Ok(task.abort_handle()), due };
         let mut started = self.started.borrow_mut();
         if started.len() == started.capacity() {
-            started.retain(|timer| !timer.task.is_finished());
+            started.retain(|timer| timer.due.lock().place.is_some());
             let live = started.len();
             started.reserve(live);
         }

@@ -30,7 +30,8 @@ pub(super) async fn take(
     let turn = async |argument| turn(ticket.method, argument).await;
     let result = match &ticket.mailbox.site.filters {
         Some(filters) if ticket.filtered => {
-            let passed = Box::pin(filtered::run(filters.clone(), ticket, limit, argument, turn));
+            let passed =
+                Box::pin(filtered::run(filters.next.clone(), ticket, limit, argument, turn));
             // Without a reply, the sender has had its error already.
             passed.await.map(|reply| reply.unwrap_or_else(|| Box::new(())))
         }
@@ -69,7 +70,7 @@ pub(super) async fn run<T>(
     .await
 }
 
-fn message_of(panic: Box<dyn Any + Send>) -> String {
+pub(crate) fn message_of(panic: Box<dyn Any + Send>) -> String {
     match panic.downcast::<String>() {
         Ok(text) => *text,
         Err(other) => other.downcast_ref::<&str>().unwrap_or(&"no message").to_string(),

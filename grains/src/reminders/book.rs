@@ -5,7 +5,9 @@
 //! the tick that called it overwriting that.
 
 use std::any::TypeId;
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 use std::sync::Arc;
 
 use dashmap::DashMap;
@@ -14,49 +16,74 @@ use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{Mutex, MutexGuard, Semaphore, oneshot};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
+use super::record::{COLLECTION, Entry, Id};
 use super::schedule::Due;
-use super::{Remindable, ReminderError, Schedule, Target};
+use super::{Callable, ReminderError, Target};
+use crate::checkpoint::SHARDS;
+use crate::grain::Grain;
 use crate::limits::{MOST_REMINDERS, REMINDER_RETRY, REMINDERS_AT_ONCE};
 use crate::silo::Silo;
 use crate::store::{Commit, Expect, StoreError, Timed};
 use crate::time::Alarm;
 
-const COLLECTION: &str = "warpgrain.reminders";
-
-/// A target's place in the list, and the grain's key.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Id(usize, Vec<u8>);
-
 pub(crate) struct Reminders {
     targets: Vec<Target>,
-    /// Dropping a sender stops its task.
-    set: DashMap<Id, oneshot::Sender<()>>,
+    /// By grain and by name.
+    set: DashMap<Vec<u8>, HashMap<String, Running>>,
+    /// Each entry of `set` holds a clone.
+    count: Arc<()>,
     locks: Vec<Mutex<()>>,
     hasher: RandomState,
     calling: Semaphore,
 }
 
+/// Dropping it stops the reminder's task.
+type Running = (oneshot::Sender<()>, Arc<()>);
+
 impl Reminders {
-    pub fn new(targets: Vec<Target>) -> Arc<Self> {
+    /// Of several targets of one type, the first counts.
+    pub fn new(all: Vec<Target>) -> Arc<Self> {
+        let mut targets = Vec::<Target>::new();
+        for target in all {
+            if targets.iter().all(|known| known.grain != target.grain) {
+                targets.push(target);
+            }
+        }
         let locks = (0..REMINDERS_AT_ONCE).map(|_| Mutex::default()).collect();
         let calling = Semaphore::new(REMINDERS_AT_ONCE);
-        Arc::new(Self { targets, set: DashMap::new(), locks, hasher: RandomState::new(), calling })
+        let (set, count, hasher) = Default::default();
+        Arc::new(Self { targets, set, count, locks, hasher, calling })
     }
 
-    /// Starts the stored reminders. Those whose method the silo lacks stay in the store.
+    /// Starts all stored reminders.
     pub async fn load(self: &Arc<Self>, silo: &Silo) -> Result<(), StoreError> {
+        self.load_shards(silo, 0..2 * SHARDS).await
+    }
+
+    /// Starts the stored reminders of these shards. Those whose method the silo lacks stay in the
+    /// store, until they are cancelled or their grain is deleted.
+    pub async fn load_shards(
+        self: &Arc<Self>,
+        silo: &Silo,
+        shards: Range<usize>,
+    ) -> Result<(), StoreError> {
         let Some(store) = silo.hosts().store() else { return Ok(()) };
-        let prefixes: Vec<_> = self.targets.iter().map(Target::prefix).collect();
-        let mut unknown = 0;
-        let mut from = Vec::new();
-        while let Some(page) = store.page(COLLECTION, &mut from, REMINDERS_AT_ONCE).await? {
+        let (mut from, mut unknown) = ((shards.start as u16).to_be_bytes().to_vec(), 0);
+        'pages: while let Some(page) = store.page(COLLECTION, &mut from, REMINDERS_AT_ONCE).await? {
             for record in page {
-                let id = prefixes.iter().enumerate().find_map(|(target, prefix)| {
-                    Some(Id(target, record.key.strip_prefix(&**prefix)?.to_vec()))
-                });
-                match (id.filter(|id| !self.is_ambiguous(id.0)), Due::from_bytes(&record.value)) {
-                    (Some(id), Some(due)) => self.start(silo, id, due),
-                    _ => unknown += 1,
+                let Some(id) = Id::decode(&record.key) else {
+                    unknown += 1;
+                    continue;
+                };
+                if !shards.contains(&id.shard()) {
+                    break 'pages;
+                }
+                match Entry::decode(&record.value).filter(|it| self.method(&id, it).is_some()) {
+                    Some(entry) => self.start(silo, id, entry),
+                    None => {
+                        unknown += 1;
+                        drop(self.enter(id));
+                    }
                 }
             }
         }
@@ -66,44 +93,50 @@ impl Reminders {
         Ok(())
     }
 
-    pub fn id<T: Remindable>(&self, method: T, key: &T::Key) -> Result<Id, ReminderError> {
-        let (grain, name, index) = method.identity();
-        let target = self.targets.iter().position(|it| it.grain == grain && it.index == index);
-        match target.ok_or(ReminderError::Unregistered(name))? {
-            target if self.is_ambiguous(target) => Err(ReminderError::Ambiguous(name)),
-            target => Ok(Id(target, T::key_bytes(key))),
-        }
+    /// The type `G`, and what the keys of one grain's reminders start with.
+    pub(super) fn grain<G: Grain>(
+        &self,
+        key: &G::Key,
+    ) -> Result<(&Target, Vec<u8>), ReminderError> {
+        let own = self.targets.iter().find(|it| it.grain == TypeId::of::<G>());
+        let found = own.and_then(|own| Some((own, (own.encode)(key)?)));
+        let (own, key) = found.ok_or(ReminderError::Unregistered(G::NAME))?;
+        self.named(own.is_resident, own.name.as_bytes())
+            .ok_or(ReminderError::Ambiguous(G::NAME))?;
+        Ok((own, Id::prefix(own.is_resident, &own.name, &key)))
     }
 
-    fn is_ambiguous(&self, target: usize) -> bool {
-        let Target { grain, name, method, .. } = &self.targets[target];
-        self.targets.iter().any(|it| (it.name, it.method) == (name, method) && it.grain != *grain)
+    /// The one type of its kind that is stored under a name.
+    fn named(&self, is_resident: bool, name: &[u8]) -> Option<&Target> {
+        let fits = |it: &&Target| (it.is_resident, it.name.as_bytes()) == (is_resident, name);
+        let mut all = self.targets.iter().filter(fits);
+        all.next().filter(|_| all.next().is_none())
     }
 
-    /// Sets a reminder, or with no schedule removes it. Once begun, this goes on to its end.
-    pub async fn change(
+    fn method(&self, id: &Id, entry: &Entry) -> Option<&Callable> {
+        let target = self.named(id.shard() < SHARDS, id.parts().0)?;
+        target.methods.iter().find(|method| method.name == entry.method)
+    }
+
+    /// Sets a reminder, or with no entry removes it. Once begun, this goes on to its end.
+    pub(super) async fn change(
         self: &Arc<Self>,
         silo: &Silo,
         id: Id,
-        schedule: Option<Schedule>,
+        entry: Option<Entry>,
     ) -> Result<(), ReminderError> {
         let site = &silo.hosts().site;
-        let due = schedule.map(|schedule| schedule.starting(site.time.now()));
         let (this, own, cause) = (self.clone(), silo.own(), site.runtime.cause());
         let change = site.clock.run(async move {
             let (_cause, _lock) = (cause, this.lock(&id).await);
-            if due.is_some() && !this.set.contains_key(&id) && this.set.len() >= MOST_REMINDERS {
+            let is_new = || this.set.get(&id.grain).is_none_or(|it| !it.contains_key(&id.name));
+            if entry.is_some() && Arc::strong_count(&this.count) > MOST_REMINDERS && is_new() {
                 return Err(ReminderError::TooMany(MOST_REMINDERS));
             }
-            let missing = if own.hosts().is_serving() {
-                ReminderError::NoStore
-            } else {
-                ReminderError::ShutDown
-            };
-            this.write(&own.hosts().store().ok_or(missing)?, &id, due).await?;
-            match due {
-                Some(due) => this.start(&own, id.clone(), due),
-                None => drop(this.set.remove(&id)),
+            write(&store_of(&own)?, &id, entry.as_ref()).await?;
+            match entry {
+                Some(entry) => this.start(&own, id, entry),
+                None => this.remove(&id),
             }
             Ok(())
         });
@@ -111,59 +144,63 @@ impl Reminders {
     }
 
     /// Removes all the reminders of one grain.
-    pub async fn forget(
+    pub fn forget<G: Grain>(
         self: &Arc<Self>,
         silo: &Silo,
-        grain: TypeId,
-        key: Vec<u8>,
-    ) -> Result<(), ReminderError> {
-        for target in (0..self.targets.len()).filter(|&target| self.targets[target].grain == grain)
-        {
-            let id = Id(target, key.clone());
-            if self.set.contains_key(&id) {
-                self.change(silo, id, None).await?;
+        key: &G::Key,
+    ) -> impl Future<Output = Result<(), ReminderError>> + Send + use<G> {
+        let grain = self.grain::<G>(key).map(|(_, grain)| grain).unwrap_or_default();
+        let names = self.set.get(&grain).map(|names| Vec::from_iter(names.keys().cloned()));
+        let (this, silo) = (self.clone(), silo.same_sender());
+        async move {
+            for name in names.unwrap_or_default() {
+                this.change(&silo, Id { grain: grain.clone(), name }, None).await?;
             }
+            Ok(())
         }
-        Ok(())
     }
 
     async fn lock(&self, id: &Id) -> MutexGuard<'_, ()> {
         self.locks[self.hasher.hash_one(id) as usize % self.locks.len()].lock().await
     }
 
-    async fn write(&self, store: &Timed, id: &Id, due: Option<Due>) -> Result<(), StoreError> {
-        let key = [self.targets[id.0].prefix(), id.1.clone()].concat();
-        let commit = match due {
-            Some(due) => Commit::new().put(COLLECTION, &key, due.to_bytes(), Expect::Any),
-            None => Commit::new().remove(COLLECTION, &key, Expect::Any),
-        };
-        store.commit(commit).await.map(drop)
+    /// Gives what ends when the entry is replaced or removed.
+    fn enter(&self, id: Id) -> oneshot::Receiver<()> {
+        let (current, replaced) = oneshot::channel();
+        self.set.entry(id.grain).or_default().insert(id.name, (current, self.count.clone()));
+        replaced
     }
 
-    fn start(self: &Arc<Self>, silo: &Silo, id: Id, due: Due) {
-        let (current, replaced) = oneshot::channel();
-        self.set.insert(id.clone(), current);
-        let alarm = silo.hosts().site.time.alarm_by(due.date());
-        silo.hosts().spawn(self.clone().run(silo.own(), id, due, alarm, replaced));
+    fn remove(&self, id: &Id) {
+        self.set.remove_if_mut(&id.grain, |_, names| {
+            names.remove(&id.name);
+            names.is_empty()
+        });
+    }
+
+    fn start(self: &Arc<Self>, silo: &Silo, id: Id, entry: Entry) {
+        let replaced = self.enter(id.clone());
+        let alarm = silo.hosts().site.time.alarm_by(entry.due.date());
+        silo.hosts().spawn(self.clone().run(silo.own(), id, entry, alarm, replaced));
     }
 
     async fn run(
         self: Arc<Self>,
         silo: Silo,
         id: Id,
-        mut due: Due,
+        mut entry: Entry,
         mut alarm: Alarm,
         mut replaced: oneshot::Receiver<()>,
     ) {
         let time = &silo.hosts().site.time;
         while let Either::Right((_ringing, _)) = select(&mut replaced, alarm).await {
-            if time.now() < due.date() {
-                alarm = time.alarm_by(due.date());
+            if time.now() < entry.due.date() {
+                alarm = time.alarm_by(entry.due.date());
                 continue;
             }
             // Boxed, because a million of these tasks may be asleep.
-            match Box::pin(self.tick(&silo, &id, due, &mut replaced)).await {
-                Tick::Next(next) => (due, alarm) = (next, time.alarm_by(next.date())),
+            match Box::pin(self.tick(&silo, &id, &entry, &mut replaced)).await {
+                Tick::Next(next) => (entry.due, alarm) = (next, time.alarm_by(next.date())),
                 Tick::Again => alarm = time.alarm(time.after(REMINDER_RETRY)),
                 Tick::Last => return,
             }
@@ -174,17 +211,23 @@ impl Reminders {
         &self,
         silo: &Silo,
         id: &Id,
-        due: Due,
+        entry: &Entry,
         replaced: &mut oneshot::Receiver<()>,
     ) -> Tick {
-        let (hosts, target) = (silo.hosts(), &self.targets[id.0]);
+        let (hosts, (grain, key)) = (silo.hosts(), id.parts());
+        let report = |kind, outcome| {
+            let grain = String::from_utf8_lossy(grain);
+            let name = format!("the reminder `{}` of {grain}::{}", id.name, entry.method);
+            hosts.site.report(CallError::new(kind, outcome, name));
+        };
         let mut is_current = || replaced.try_recv() == Err(TryRecvError::Empty);
         let (_room, _cause) = (self.calling.acquire().await, hosts.site.runtime.cause());
         if !hosts.is_serving() || !is_current() {
             return Tick::Last;
         }
-        let Some(call) = (target.call)(silo, &id.1) else {
-            tracing::warn!("a stored reminder of {} has a key of another type", target.name);
+        let method = self.method(id, entry);
+        let Some(call) = method.and_then(|it| (it.call)(silo, key, &entry.argument)) else {
+            report(CallErrorKind::StaleReminder, Outcome::DidNotRun);
             return Tick::Last;
         };
         let failure = call.await.err();
@@ -199,15 +242,16 @@ impl Reminders {
         } else if !done {
             return Tick::Again;
         }
-        let next = due.next(hosts.site.time.now());
+        let next = entry.due.next(hosts.site.time.now());
         let Some(store) = hosts.store() else { return Tick::Last };
-        if let Err(error) = self.write(&store, id, next).await {
-            let name = format!("the reminder of {}::{}", target.name, target.method);
-            let kind = CallErrorKind::MaybeStored(error.to_string());
-            hosts.site.report(CallError::new(kind, Outcome::Ran, name));
+        let left = next.map(|due| Entry { due, ..entry.clone() });
+        let written = write(&store, id, left.as_ref()).await;
+        if let Err(error) = &written {
+            report(CallErrorKind::MaybeStored(error.to_string()), Outcome::Ran);
         }
-        if next.is_none() {
-            self.set.remove(id);
+        // A record that may still be there must go with its grain.
+        if next.is_none() && written.is_ok() {
+            self.remove(id);
         }
         next.map_or(Tick::Last, Tick::Next)
     }
@@ -218,4 +262,18 @@ enum Tick {
     Next(Due),
     Again,
     Last,
+}
+
+pub(super) fn store_of(silo: &Silo) -> Result<Timed, ReminderError> {
+    let hosts = silo.hosts();
+    let missing = if hosts.is_serving() { ReminderError::NoStore } else { ReminderError::ShutDown };
+    hosts.store().ok_or(missing)
+}
+
+async fn write(store: &Timed, id: &Id, entry: Option<&Entry>) -> Result<(), StoreError> {
+    let commit = match entry {
+        Some(entry) => Commit::new().put(COLLECTION, &id.encode(), entry.encode(), Expect::Any),
+        None => Commit::new().remove(COLLECTION, &id.encode(), Expect::Any),
+    };
+    store.commit(commit).await.map(drop)
 }

@@ -1,5 +1,6 @@
 //! Why a reminder was not set or cancelled.
 
+use crate::state::StateError;
 use crate::store::StoreError;
 
 /// Why a reminder was not set or cancelled. In this silo it stays as it was.
@@ -18,6 +19,24 @@ pub enum ReminderError {
     /// A stored reminder could not tell two grain types apart.
     #[error("two grain types are named {0}, and a reminder knows a type by name; rename one")]
     Ambiguous(&'static str),
+    /// A host grain's method takes arguments, and lacks the mark that lets a restart find it.
+    #[error("a reminder calls a method of {0} that has arguments; mark that method `#[reminder]`")]
+    Unmarked(&'static str),
+    /// The argument cannot be written so that it reads back.
+    #[error(transparent)]
+    Argument(StateError),
+    /// The name or the argument is larger than a reminder may have.
+    #[error(
+        "a reminder's {what} has {size} bytes, and the limit is {limit}; keep the rest in the grain"
+    )]
+    TooLarge {
+        /// `name` or `argument`.
+        what: &'static str,
+        /// Its size.
+        size: usize,
+        /// The most that is allowed.
+        limit: usize,
+    },
     /// The silo has as many reminders as it may.
     #[error("there are {0} reminders already; cancel some, or let one grain remind others")]
     TooMany(usize),

@@ -1,4 +1,4 @@
-//! When a reminder is due, and how that is stored.
+//! When a reminder is due.
 
 use std::time::{Duration, SystemTime};
 
@@ -62,16 +62,14 @@ impl Schedule {
     }
 }
 
-/// A reminder's record: a format byte, and these two in little-endian.
+/// A schedule that has started, as it is stored.
 #[derive(Clone, Copy)]
 pub(super) struct Due {
     /// Nanoseconds since the Unix epoch.
-    at: u64,
+    pub at: u64,
     /// Nanoseconds, or zero for once.
-    period: u64,
+    pub period: u64,
 }
-
-const FORMAT: u8 = 1;
 
 impl Due {
     pub fn date(self) -> SystemTime {
@@ -84,15 +82,5 @@ impl Due {
             [self.at, self.period, time::to_nanos(now)].map(Duration::from_nanos);
         let at = next_after(at, period, now).as_nanos().try_into().ok()?;
         (self.period > 0).then_some(Self { at, ..self })
-    }
-
-    pub fn to_bytes(self) -> Vec<u8> {
-        [&[FORMAT][..], &self.at.to_le_bytes(), &self.period.to_le_bytes()].concat()
-    }
-
-    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (at, period) = bytes.strip_prefix(&[FORMAT])?.split_first_chunk()?;
-        let period = u64::from_le_bytes(period.try_into().ok()?);
-        Some(Self { at: u64::from_le_bytes(*at), period })
     }
 }

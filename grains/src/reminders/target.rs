@@ -1,95 +1,141 @@
-//! The methods that a reminder can call.
+//! The grain types and methods that a reminder can call.
 
-use std::any::TypeId;
+use std::any::{Any, TypeId};
 
 use futures::future::BoxFuture;
-use warpgrain_bridge::{CallError, DeviceData, Method, Resident, TypeInfo};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use warpgrain_bridge::resident::InFlight;
+use warpgrain_bridge::{CallError, DeviceData, GrainType, Method, Resident, TypeInfo};
 
-use crate::grain::{Grain, GrainMethod, Key};
+use super::ReminderError;
+use super::record::Argument;
+use crate::checkpoint::fingerprint;
+use crate::grain::{Grain, Key, bytes_of};
 use crate::host::{HostGrain, HostMethod};
 use crate::silo::Silo;
+use crate::state::{decode_value, encode_value};
 
-/// The constant that names a method without arguments, which a reminder can call. A resident
-/// grain's must have no reply either.
+/// The constant that names a method which a reminder can call: any of a resident grain, and one of a
+/// host grain that has no arguments or is marked `#[reminder]`.
 #[diagnostic::on_unimplemented(
-    message = "a reminder calls a method without arguments and, in a resident grain, without a reply"
+    message = "`{Self}` is no method whose arguments can be stored",
+    note = "a host grain's need `Serialize` and `Deserialize`"
 )]
-pub trait Remindable: GrainMethod {
-    /// The grain's type and its name, and the method's number.
-    #[doc(hidden)]
-    fn identity(self) -> (TypeId, &'static str, u16);
+pub trait Remindable: Copy + Send {
+    /// The type of its grain.
+    type Grain: Grain;
+    /// What it takes: `()`, its one argument, or the tuple of several.
+    type Argument: Send;
 
-    /// The key as it is stored.
+    /// The method's number.
     #[doc(hidden)]
-    fn key_bytes(key: &Self::Key) -> Vec<u8>;
+    fn number(self) -> u16;
+
+    /// The argument as it is stored.
+    #[doc(hidden)]
+    fn stored(argument: Self::Argument) -> Result<Argument, ReminderError>;
 }
 
-impl<G: HostGrain, R: 'static> Remindable for HostMethod<G, (), R> {
-    fn identity(self) -> (TypeId, &'static str, u16) {
-        (TypeId::of::<G>(), G::NAME, self.index())
+impl<G: HostGrain, A: Serialize + DeserializeOwned + Send, R> Remindable for HostMethod<G, A, R> {
+    type Grain = G;
+    type Argument = A;
+
+    fn number(self) -> u16 {
+        self.index()
     }
 
-    fn key_bytes(key: &G::Key) -> Vec<u8> {
-        key.encode()
+    fn stored(argument: A) -> Result<Argument, ReminderError> {
+        let (fingerprint, bytes) = encode_value(&argument).map_err(ReminderError::Argument)?;
+        Ok(Argument { fingerprint, bytes })
     }
 }
 
-impl<G: Resident> Remindable for Method<G, (), ()> {
-    fn identity(self) -> (TypeId, &'static str, u16) {
-        (TypeId::of::<G>(), <G as Grain>::NAME, self.index())
+impl<G: Resident, A: DeviceData, R: DeviceData> Remindable for Method<G, A, R> {
+    type Grain = G;
+    type Argument = A;
+
+    fn number(self) -> u16 {
+        self.index()
     }
 
-    fn key_bytes(key: &G::Key) -> Vec<u8> {
-        let mut bytes = vec![0; G::Key::SIZE];
-        key.store(&mut bytes);
-        bytes
+    fn stored(argument: A) -> Result<Argument, ReminderError> {
+        Ok(Argument { fingerprint: fingerprint(TypeInfo::of::<A>()), bytes: bytes_of(&argument) })
     }
 }
 
 /// A [`Remindable`] method, for code that has only its name.
-pub(crate) struct Target {
-    pub(super) grain: TypeId,
-    /// The name that the grain's type is stored under.
+pub struct Callable {
+    pub(super) number: u16,
     pub(super) name: &'static str,
-    pub(super) index: u16,
-    pub(super) method: &'static str,
-    /// Calls the grain whose key has these bytes, if any has.
+    /// Calls the grain whose key has these bytes, if they and the argument fit.
     pub(super) call: Call,
 }
 
 type Called = BoxFuture<'static, Result<(), CallError>>;
-type Call = Box<dyn Fn(&Silo, &[u8]) -> Option<Called> + Send + Sync>;
+type Call = Box<dyn Fn(&Silo, &[u8], &Argument) -> Option<Called> + Send + Sync>;
+
+impl Callable {
+    /// A host grain's method.
+    pub fn of<G: HostGrain, A: Serialize + DeserializeOwned + Send + 'static>(
+        method: HostMethod<G, A, ()>,
+    ) -> Self {
+        let call: Call = Box::new(move |silo, key, argument| {
+            let argument: A = decode_value(argument.fingerprint, &argument.bytes).ok()?;
+            let call = silo.hosts().call(method, &G::Key::decode(key)?, argument, silo.terms());
+            Some(Box::pin(call.without_reply()))
+        });
+        Self { number: method.index(), name: method.name(), call }
+    }
+}
+
+/// A grain type, as reminders know it.
+pub(crate) struct Target {
+    pub(super) grain: TypeId,
+    /// The name that it is stored under.
+    pub(super) name: String,
+    pub(super) is_resident: bool,
+    /// The bytes of one of its keys.
+    pub(super) encode: fn(&dyn Any) -> Option<Vec<u8>>,
+    pub(super) methods: Vec<Callable>,
+}
 
 impl Target {
-    pub fn of_host<G: HostGrain>() -> impl Iterator<Item = Self> {
-        let name = G::durable().map_or(G::NAME, |durable| durable.name);
-        G::without_arguments().into_iter().map(move |method| Self {
+    pub fn of_host<G: HostGrain>() -> Self {
+        Self {
             grain: TypeId::of::<G>(),
-            name,
-            index: method.index(),
-            method: method.name(),
-            call: Box::new(move |silo, key| Some(method.call(silo, G::Key::decode(key)?, ()))),
-        })
+            name: G::durable().map_or(G::NAME, |durable| durable.name).to_owned(),
+            is_resident: false,
+            encode: |key| key.downcast_ref().map(G::Key::encode),
+            methods: G::remindable(),
+        }
     }
 
-    pub fn of_resident<G: Resident>() -> impl Iterator<Item = Self> {
-        let nothing = TypeInfo::of::<()>();
-        let handlers = (0..).zip(G::handlers());
-        let plain = handlers.filter(move |(_, it)| it.argument == nothing && it.reply == nothing);
-        plain.map(|(index, handler)| Self {
+    pub fn of_resident<G: Resident>(name: &str) -> Self {
+        Self {
             grain: TypeId::of::<G>(),
-            name: <G as Grain>::NAME,
-            index,
-            method: handler.name,
-            call: Box::new(move |silo, key| {
-                let key = (key.len() == G::Key::SIZE).then(|| G::Key::load(key))?;
-                Some(Method::<G, (), ()>::at(index).call(silo, key, ()))
-            }),
-        })
+            name: name.to_owned(),
+            is_resident: true,
+            encode: |key| key.downcast_ref().map(bytes_of::<G::Key>),
+            methods: resident_methods(GrainType::of::<G>()),
+        }
     }
+}
 
-    /// What the keys of its reminders' records start with. The grain's key follows.
-    pub(super) fn prefix(&self) -> Vec<u8> {
-        [self.name, "\0", self.method, "\0"].concat().into_bytes()
-    }
+fn resident_methods(grain: GrainType) -> Vec<Callable> {
+    let callable = |(number, name, takes): (u16, &'static str, TypeInfo)| {
+        let call: Call = Box::new(move |silo, key, argument| {
+            let stored = (key.len(), argument.fingerprint, argument.bytes.len());
+            if stored != (grain.key.size, fingerprint(takes), takes.size) {
+                return None;
+            }
+            let (key, argument) = (Some(key.to_vec()), argument.bytes.clone());
+            let message = InFlight { grain, method: number, key, argument };
+            let runtime = silo.runtime().clone();
+            Some(Box::pin(async move { runtime.call_untyped(message).await }))
+        });
+        Callable { number, name, call }
+    };
+    let handlers = (0..=u16::MAX).zip((grain.handlers)());
+    handlers.map(|(number, it)| (number, it.name, it.argument)).map(callable).collect()
 }

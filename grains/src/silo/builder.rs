@@ -98,14 +98,15 @@ impl SiloBuilder {
     ) -> Self {
         self.directories.push((TypeId::of::<G>(), Arc::new(Directory::new(factory))));
         self.inlets.extend(G::inlets());
-        self.targets.extend(Target::of_host::<G>());
+        self.targets.push(Target::of_host::<G>());
         self
     }
 
     /// Adds a resident grain type, which is volatile. Its table grows as needed, and cold grains
     /// move to the host's memory when the device has no more room.
     pub fn resident<G: Resident>(mut self) -> Self {
-        self.targets.extend(Target::of_resident::<G>());
+        self.targets.push(Target::of_resident::<G>(G::NAME));
+        self.filters.add_resident::<G>();
         self.residents(RuntimeBuilder::grain::<G>)
     }
 
@@ -116,6 +117,7 @@ impl SiloBuilder {
 
     /// Adds a resident grain type that is stored, or paged, or collected when idle.
     pub fn resident_with<G: Resident>(mut self, options: ResidentOptions<G>) -> Self {
+        self.targets.insert(0, Target::of_resident::<G>(&options.schema.name));
         self.policy.types.push((options.durability, options.schema));
         self.resident::<G>().residents(|runtime| runtime.grain_with::<G>(options.runtime))
     }
@@ -134,7 +136,7 @@ impl SiloBuilder {
         self
     }
 
-    /// Puts a tower layer around the turns of host grains; see [`filter`](crate::filter). The first
+    /// Puts a tower layer around the turns of grains; see [`filter`](crate::filter). The first
     /// layer is the outermost. Its service is cloned for each call.
     pub fn layer<L>(mut self, layer: L) -> Self
     where
@@ -146,7 +148,15 @@ impl SiloBuilder {
         self
     }
 
-    /// Makes timers, reminders, idle collection and expiry go by a clock that a test moves.
+    /// Lets calls to a resident type pass no filter, so that they are as fast as in a silo without
+    /// any.
+    pub fn unfiltered<G: Resident>(mut self) -> Self {
+        self.filters.exempt::<G>();
+        self
+    }
+
+    /// Makes timers, reminders, idle collection, expiry and checkpoints go by a clock that a test
+    /// moves.
     pub fn clock(self, clock: VirtualClock) -> Self {
         Self { time: Time::Virtual(clock), ..self }
     }
@@ -199,6 +209,13 @@ impl SiloBuilder {
     /// How many host grains may be in memory: 4,000,000. A message to one more is refused.
     pub fn max_activations(mut self, grains: u32) -> Self {
         self.settings.activations = grains;
+        self
+    }
+
+    /// How many timers each activation may have, and the silo itself: 1,048,576. One more is
+    /// [refused](crate::Timer::refusal).
+    pub fn max_timers(mut self, timers: usize) -> Self {
+        self.settings.timers = timers;
         self
     }
 
@@ -265,6 +282,7 @@ impl SiloBuilder {
         within("`mailbox`", self.settings.mailbox, LARGEST_COUNT)?;
         within("`max_interleaved`", self.settings.interleaved, LARGEST_COUNT)?;
         within("`max_activations`", self.settings.activations as usize, LARGEST_COUNT)?;
+        within("`max_timers`", self.settings.timers, LARGEST_COUNT)?;
         self.policy.check(self.store.is_some())?;
         for (place, (id, directory)) in self.directories.iter().enumerate() {
             if self.directories[..place].iter().any(|(earlier, _)| earlier == id) {

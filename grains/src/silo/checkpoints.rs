@@ -7,8 +7,8 @@ use crate::checkpoint::{CheckpointError, Health};
 use crate::limits::{LONGEST_WAIT, SHORTEST_PERIOD};
 
 impl SiloBuilder {
-    /// How often checkpointed resident grains are stored while they change: each second, in real
-    /// time. They are also stored at shutdown.
+    /// How often checkpointed resident grains are stored while they change: each second. They
+    /// are also stored at shutdown.
     pub fn checkpoint_every(mut self, period: Duration) -> Self {
         self.policy.period = Some(period.clamp(SHORTEST_PERIOD, LONGEST_WAIT));
         self

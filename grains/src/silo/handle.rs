@@ -11,6 +11,7 @@ use warpgrain_bridge::resident::{Runtime, Sender};
 use super::shutdown::{Owner, Parts};
 use super::{ShutdownError, SiloBuilder};
 use crate::checkpoint::Checkpoints;
+use crate::filter::Door;
 use crate::host::{self, Hosts, RequestContext, Terms};
 use crate::limits::LONGEST_WAIT;
 use crate::reminders::Reminders;
@@ -50,7 +51,8 @@ impl Silo {
 
     fn fresh(parts: &Arc<Parts>, owner: Option<Arc<Owner>>, filtered: bool) -> Self {
         let timeout = parts.hosts.settings.timeout;
-        let terms = Terms { timeout, request: RequestContext::default(), filtered };
+        let door = parts.hosts.site.filters.as_ref().filter(|_| filtered).map(|_| Door::default());
+        let terms = Terms { timeout, request: RequestContext::default(), filtered, door };
         Self(Arc::new(Handle { parts: parts.clone(), terms, sender: OnceLock::new(), owner }))
     }
 
@@ -160,7 +162,7 @@ impl Silo {
 
 impl Clone for Silo {
     fn clone(&self) -> Self {
-        self.with(self.0.terms.clone(), OnceLock::new())
+        self.with(self.0.terms.for_new_sender(), OnceLock::new())
     }
 }
 

@@ -56,6 +56,23 @@ pub(super) fn seal<S: Serialize + DeserializeOwned>(
         .concat())
 }
 
+/// The fingerprint and the bytes of a value that is stored beside the states, and reads back.
+pub(crate) fn encode_value<S: Serialize + DeserializeOwned>(
+    value: &S,
+) -> Result<(u64, Vec<u8>), StateError> {
+    let (shape, body) = (shape::of(value).map_err(unstorable::<S>)?, encode(value)?);
+    decode_value::<S>(shape, &body)
+        .map_err(|_| unstorable::<S>("it does not read back as it was"))?;
+    Ok((shape, body))
+}
+
+pub(crate) fn decode_value<S: Serialize + DeserializeOwned>(
+    shape: u64,
+    body: &[u8],
+) -> Result<S, StateError> {
+    OldState { version: 0, shape, written: 0, body }.decode()
+}
+
 /// A state as an earlier version of the program stored it, for a grain's `migrate` function.
 ///
 /// ```

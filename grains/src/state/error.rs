@@ -47,6 +47,11 @@ pub enum StateError {
     /// A record's key was written from another type.
     #[error("a stored key is no `{0}`; store a grain type with a new key type under a new `name`")]
     Key(&'static str),
+    /// A type has too many states for one snapshot.
+    #[error(
+        "there are more than {0} stored states, which is all that `scan` holds; use `scan_in_pages`"
+    )]
+    TooMany(usize),
     /// The record is no state that this version of warpgrain knows.
     #[error("the stored record has an unknown format; upgrade warpgrain")]
     Format,

@@ -9,8 +9,10 @@ mod shape;
 mod stored;
 
 pub use codec::OldState;
+pub(crate) use codec::{decode_value, encode_value};
 pub use durable::Durable;
 pub use error::StateError;
 pub(crate) use expiry::start_sweeping;
 pub(crate) use saved::Saved;
 pub use stored::Stored;
+pub(crate) use stored::stored_keys;

@@ -5,14 +5,15 @@ use std::fmt;
 use std::future::ready;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use warpgrain_bridge::{CallError, Outcome};
 
 use super::{Durable, StateError, expiry};
 use crate::grain::{IntoKey, Key};
-use crate::host::{HostGrain, HostMethod};
-use crate::limits::{CHANGES_AT_ONCE, SCAN_PAGE};
+use crate::host::{HostGrain, HostMethod, Hosts};
+use crate::limits::{CHANGES_AT_ONCE, LARGEST_SNAPSHOT, SCAN_PAGE};
 use crate::silo::Silo;
 use crate::store::{Record, StoreError, Timed};
 
@@ -63,22 +64,50 @@ impl<G: HostGrain> Stored<G> {
         let (name, key) = (durable.name, key.into_key().encode());
         let read = async move { store.read(name, &key).await };
         match self.silo.hosts().site.clock.run(read).await? {
-            Some(record) => self.open(&durable, &record),
+            Some(record) => open(&durable, &record, self.silo.hosts().site.time.now()),
             None => Ok(None),
         }
     }
 
-    /// Every key and state, in the order of the keys' bytes. A state that cannot be read is an
-    /// error among the others.
+    /// Every key and state as the store had them at one moment, in the order of the keys' bytes. A
+    /// state that cannot be read is an error among the others.
     ///
-    /// Each grain saves by itself, so this is no snapshot: a state is as its grain had saved it at
-    /// some moment of the scan.
+    /// The moment is that of the first poll, and the stream holds a copy of all the records. A type
+    /// with more than 4,194,304 is refused; [`scan_in_pages`](Self::scan_in_pages) reads any number.
     pub fn scan<S: Any>(&self) -> impl Stream<Item = Result<(G::Key, S), StateError>> + Unpin {
-        let entry = move |record: Record| {
-            let key = G::Key::decode(&record.key).ok_or(StateError::Key(type_name::<G::Key>()))?;
-            Ok(self.open(&*self.parts()?.0, &record)?.map(|state| (key, state)))
+        let snapshot = async move {
+            let (durable, store) = self.parts()?;
+            let name = durable.name;
+            let all = async move { store.scan(name, &[], LARGEST_SNAPSHOT + 1).await };
+            match self.silo.hosts().site.clock.run(all).await? {
+                all if all.len() > LARGEST_SNAPSHOT => Err(StateError::TooMany(LARGEST_SNAPSHOT)),
+                all => Ok(stream::iter(all).map(Ok)),
+            }
         };
-        self.records().try_filter_map(move |record| ready(entry(record)))
+        self.entries(Box::pin(stream::once(snapshot).try_flatten()))
+    }
+
+    /// As [`scan`](Self::scan), with only a few records in memory at a time. It is no snapshot: a
+    /// state is as its grain had saved it at some moment of the scan.
+    pub fn scan_in_pages<S: Any>(
+        &self,
+    ) -> impl Stream<Item = Result<(G::Key, S), StateError>> + Unpin {
+        self.entries(self.records())
+    }
+
+    fn entries<S: Any>(
+        &self,
+        records: impl Stream<Item = Result<Record, StateError>> + Unpin,
+    ) -> impl Stream<Item = Result<(G::Key, S), StateError>> + Unpin {
+        let hosts = self.silo.hosts();
+        let (durable, mut began) = (hosts.durable::<G>(), None);
+        let mut entry = move |record: Record| {
+            let durable = durable.as_deref().ok_or(StateError::NotDurable(G::NAME))?;
+            let key = G::Key::decode(&record.key).ok_or(StateError::Key(type_name::<G::Key>()))?;
+            let now = *began.get_or_insert_with(|| hosts.site.time.now());
+            Ok(open(durable, &record, now)?.map(|state| (key, state)))
+        };
+        records.try_filter_map(move |record| ready(entry(record)))
     }
 
     /// Stores each state under its key, in order with this sender's other messages to that grain,
@@ -126,17 +155,35 @@ impl<G: HostGrain> Stored<G> {
         });
         Box::pin(pages.try_flatten())
     }
+}
 
-    /// The state in a record, unless it has expired.
-    fn open<S: Any>(&self, durable: &Durable<G>, record: &Record) -> Result<Option<S>, StateError> {
-        let now = self.silo.hosts().site.time.now();
-        if expiry::date_of(&record.value, durable.expire).is_some_and(|end| end <= now) {
-            return Ok(None);
-        }
-        let mut state = None::<S>;
+/// The state in a record, unless it has expired.
+fn open<G, S: Any>(
+    durable: &Durable<G>,
+    record: &Record,
+    now: SystemTime,
+) -> Result<Option<S>, StateError> {
+    let mut state = None::<S>;
+    if is_alive(durable, record, now) {
         durable.state.read_into(&record.value, &mut state, type_name::<S>())?;
-        Ok(state)
     }
+    Ok(state)
+}
+
+fn is_alive<G>(durable: &Durable<G>, record: &Record, now: SystemTime) -> bool {
+    expiry::date_of(&record.value, durable.expire).is_none_or(|end| now < end)
+}
+
+/// The keys of some grains that have a stored state, from the bytes `from` on, which then move past
+/// them. None at the end, and for a type that is not durable.
+pub(crate) async fn stored_keys<G: HostGrain>(
+    hosts: &Hosts,
+    from: &mut Vec<u8>,
+) -> Result<Option<Vec<G::Key>>, StoreError> {
+    let Some((durable, store)) = hosts.durable::<G>().zip(hosts.store()) else { return Ok(None) };
+    let Some(page) = store.page(durable.name, from, SCAN_PAGE).await? else { return Ok(None) };
+    let alive = page.iter().filter(|record| is_alive(&durable, record, hosts.site.time.now()));
+    Ok(Some(alive.filter_map(|record| G::Key::decode(&record.key)).collect()))
 }
 
 fn refusal<G: HostGrain>(error: StateError) -> CallError {

@@ -55,7 +55,17 @@ impl Time {
     pub fn alarm(&self, at: Duration) -> Alarm {
         match self {
             Self::Real { start } => Alarm::Real(*start + at, None),
-            Self::Virtual(clock) => Alarm::Virtual(clock.alarm(at)),
+            Self::Virtual(clock) => Alarm::Virtual(clock.alarm(at, false)),
+        }
+    }
+
+    /// For virtual time only: as [`alarm`](Self::alarm), but not before the clock is advanced again
+    /// or an ordinary alarm has rung. So work that has nothing to do while nothing happens is not
+    /// repeated for each period of a year that a test skips.
+    pub fn dozing_alarm(&self, at: Duration) -> Option<Alarm> {
+        match self {
+            Self::Real { .. } => None,
+            Self::Virtual(clock) => Some(Alarm::Virtual(clock.alarm(at, true))),
         }
     }
 

@@ -19,9 +19,9 @@ const START: Duration = Duration::from_secs(1_893_456_000);
 /// A clock for [`SiloBuilder::clock`](crate::SiloBuilder::clock) that moves only when told to.
 /// Clones share it. It starts on 1 January 2030, UTC.
 ///
-/// Timers, reminders, idle collection, expiry and [`Context::now`](crate::Context::now) go by it.
-/// So does `Turn::now` in a resident grain. Deadlines of calls, the period of checkpoints, and a
-/// resident type's `idle` stay real.
+/// Timers, reminders, idle collection, expiry, the period of checkpoints,
+/// [`Context::now`](crate::Context::now) and `Turn::now` go by it. Deadlines stay real, so that a
+/// test cannot hang on them, and so does the pause before a failed checkpoint is tried again.
 #[derive(Clone, Default)]
 pub struct VirtualClock(Arc<Shared>);
 
@@ -35,8 +35,15 @@ struct Shared {
 struct State {
     elapsed: Duration,
     /// By their time, and then in the order in which they were set.
-    alarms: BTreeMap<(Duration, u64), oneshot::Sender<Ringing>>,
+    alarms: BTreeMap<(Duration, u64), Bell>,
+    /// Those that join the others once anything else has happened.
+    dozing: BTreeMap<(Duration, u64), Bell>,
     set: u64,
+}
+
+struct Bell {
+    ring: oneshot::Sender<Ringing>,
+    dozed: bool,
 }
 
 impl VirtualClock {
@@ -50,17 +57,19 @@ impl VirtualClock {
         SystemTime::UNIX_EPOCH + START + self.elapsed()
     }
 
-    /// Moves the clock on, stopping at each timer, reminder and deactivation that falls due until
-    /// its turn has ended. One-way messages of those turns may still be under way:
+    /// Moves the clock on, stopping at each timer, reminder, deactivation and checkpoint that falls
+    /// due until it is done. One-way messages of those turns may still be under way:
     /// [`settle`](crate::Silo::settle) waits for them.
     ///
     /// Nothing falls due at any other time, so `advance(Duration::ZERO)` runs what is overdue.
     pub async fn advance(&self, by: Duration) {
         let _alone = self.0.advancing.lock().await;
         let end = self.elapsed() + by.min(LONGEST_WAIT);
-        while let Some(alarm) = self.move_towards(end) {
+        let mut wakes = true;
+        while let Some(bell) = self.move_towards(end, wakes) {
             let (ringing, handled) = oneshot::channel();
-            drop(alarm.send(Ringing(Some(ringing))));
+            wakes = !bell.dozed;
+            drop(bell.ring.send(Ringing(Some(ringing))));
             _ = handled.await;
         }
     }
@@ -70,8 +79,11 @@ impl VirtualClock {
         self.0.state.lock().elapsed += by.min(LONGEST_WAIT);
     }
 
-    fn move_towards(&self, end: Duration) -> Option<oneshot::Sender<Ringing>> {
+    fn move_towards(&self, end: Duration, wakes: bool) -> Option<Bell> {
         let state = &mut *self.0.state.lock();
+        if wakes {
+            state.alarms.extend(std::mem::take(&mut state.dozing));
+        }
         let due = state.alarms.first_entry().filter(|alarm| alarm.key().0 <= end);
         state.elapsed = state.elapsed.max(due.as_ref().map_or(end, |alarm| alarm.key().0));
         due.map(|alarm| alarm.remove())
@@ -81,12 +93,13 @@ impl VirtualClock {
         self.0.state.lock().elapsed
     }
 
-    pub(super) fn alarm(&self, at: Duration) -> VirtualAlarm {
+    pub(super) fn alarm(&self, at: Duration, dozed: bool) -> VirtualAlarm {
         let (ring, rung) = oneshot::channel();
         let mut state = self.0.state.lock();
         state.set += 1;
         let key = (at, state.set);
-        state.alarms.insert(key, ring);
+        let bells = if dozed { &mut state.dozing } else { &mut state.alarms };
+        bells.insert(key, Bell { ring, dozed });
         VirtualAlarm { clock: self.clone(), key, rung }
     }
 }
@@ -111,6 +124,7 @@ impl VirtualAlarm {
 
 impl Drop for VirtualAlarm {
     fn drop(&mut self) {
-        self.clock.0.state.lock().alarms.remove(&self.key);
+        let state = &mut *self.clock.0.state.lock();
+        state.alarms.remove(&self.key).or_else(|| state.dozing.remove(&self.key));
     }
 }

@@ -3,9 +3,11 @@
 //! The bridge's runtime holds the registry and fans messages out. To it a host grain is a stream,
 //! which a `pump` empties into mailboxes.
 
+mod everyone;
 mod inlet;
 mod pump;
 mod reference;
+mod sending;
 mod subscriber;
 
 pub(crate) use inlet::open_inlets;

@@ -8,50 +8,81 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::StreamExt;
+use futures::future::BoxFuture;
 use tokio::sync::Mutex;
 use tokio::task::{self, JoinHandle};
-use warpgrain_bridge::resident::{self, Deliveries, Delivery, QueueOptions, Subscription};
+use warpgrain_bridge::resident::{self, Cause, Deliveries, Delivery, QueueOptions, Subscription};
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{DeviceData, DeviceKey};
 
+use super::everyone::{self, Gather};
 use crate::grain::{IntoKey, Key};
 use crate::host::{HostGrain, HostMethod, HostSend, Hosts, Origin, Payload, unpack};
 
 /// A host grain's method as a subscriber.
 pub(super) struct Outlet<M, K> {
     pub grain: &'static str,
-    /// The grain's type, the method, and the key if it is always the same.
-    identity: (TypeId, u16, Option<Vec<u8>>),
+    /// The grain's type, the method, and which of its grains.
+    identity: (TypeId, u16, Whom),
     reply: (TypeId, &'static str),
     post: Post<M, K>,
 }
 
-type Post<M, K> = Box<dyn Fn(&Hosts, K, M, Origin) -> HostSend + Send + Sync>;
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Whom {
+    Keyed,
+    One(Vec<u8>),
+    All,
+}
+
+enum Post<M, K> {
+    ToOne(ToOne<M, K>),
+    ToAll(ToAll<M>),
+}
+
+type ToOne<M, K> = Box<dyn Fn(&Hosts, K, M, Origin) -> HostSend + Send + Sync>;
+type ToAll<M> = Box<dyn Fn(&Hosts, M, Option<Cause>, Gather) -> BoxFuture<'_, ()> + Send + Sync>;
 
 impl<M: DeviceData, K: DeviceKey> Outlet<M, K> {
     pub fn one<G: HostGrain, X: 'static>(method: HostMethod<G, M, X>, key: G::Key) -> Self {
-        Self::new(method, Some(key.encode()), move |_| key.clone())
+        Self::to_one(method, Whom::One(key.encode()), move |_| key.clone())
     }
 
     pub fn keyed<G: HostGrain, X: 'static>(method: HostMethod<G, M, X>) -> Self
     where
         K: IntoKey<G::Key>,
     {
-        Self::new(method, None, K::into_key)
+        Self::to_one(method, Whom::Keyed, K::into_key)
+    }
+
+    pub fn all<G: HostGrain, X: 'static>(method: HostMethod<G, M, X>) -> Self {
+        let post: ToAll<M> = Box::new(move |hosts, message, cause, gather| {
+            Box::pin(everyone::deliver(hosts, method, message, cause, gather))
+        });
+        Self::new(method, Whom::All, Post::ToAll(post))
+    }
+
+    fn to_one<G: HostGrain, X: 'static>(
+        method: HostMethod<G, M, X>,
+        whom: Whom,
+        key_for: impl Fn(K) -> G::Key + Send + Sync + 'static,
+    ) -> Self {
+        let post: ToOne<M, K> = Box::new(move |hosts, key, message, origin| {
+            hosts.deliver(method, &key_for(key), message, origin)
+        });
+        Self::new(method, whom, Post::ToOne(post))
     }
 
     fn new<G: HostGrain, X: 'static>(
         method: HostMethod<G, M, X>,
-        fixed_key: Option<Vec<u8>>,
-        key_for: impl Fn(K) -> G::Key + Send + Sync + 'static,
+        whom: Whom,
+        post: Post<M, K>,
     ) -> Self {
         Self {
             grain: G::NAME,
-            identity: (TypeId::of::<G>(), method.index(), fixed_key),
+            identity: (TypeId::of::<G>(), method.index(), whom),
             reply: (TypeId::of::<X>(), type_name::<X>()),
-            post: Box::new(move |hosts, key, message, origin| {
-                hosts.deliver(method, &key_for(key), message, origin)
-            }),
+            post,
         }
     }
 
@@ -70,13 +101,19 @@ impl<M: DeviceData, K: DeviceKey> Outlet<M, K> {
     async fn pump<R: DeviceData>(self, hosts: &Hosts, mut queue: Deliveries<M, K, R>) {
         while let Some(Delivery { key, message, responder, .. }) = queue.next().await {
             let cause = responder.cause().cloned();
+            let post = match &self.post {
+                Post::ToOne(post) => post,
+                Post::ToAll(post) => {
+                    post(hosts, message, cause, everyone::gather(responder)).await;
+                    continue;
+                }
+            };
             let listener = Box::new(move |result: Result<Payload, _>| match result {
-                Ok(_) if R::SIZE == 0 => responder.reply(R::load(&[])),
-                Ok(reply) => responder.reply(unpack(reply)),
+                Ok(reply) => responder.reply(reply_of(reply)),
                 Err(error) => responder.fail(error),
             });
             // The listener hears of a failure.
-            _ = (self.post)(
+            _ = post(
                 hosts,
                 key,
                 message,
@@ -87,8 +124,13 @@ impl<M: DeviceData, K: DeviceKey> Outlet<M, K> {
     }
 }
 
+/// A turn's reply, on a topic that may want none.
+pub(super) fn reply_of<R: DeviceData>(reply: Payload) -> R {
+    if R::SIZE == 0 { R::load(&[]) } else { unpack(reply) }
+}
+
 /// An outlet's identity, and the topic's key and reply types.
-type Identity = ((TypeId, u16, Option<Vec<u8>>), TypeId);
+type Identity = ((TypeId, u16, Whom), TypeId);
 
 struct Pump {
     /// The bridge's `Subscriber` for the pump's queue.

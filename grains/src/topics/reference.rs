@@ -5,6 +5,8 @@ use std::fmt;
 use warpgrain_bridge::resident::{Ask, AskMany, Publish, PublishMany};
 use warpgrain_bridge::{DeviceData, DeviceKey, FixedString, Topic};
 
+use super::sending;
+use crate::grain::Flight;
 use crate::silo::Silo;
 
 /// A topic to publish on, from [`Silo::topic`].
@@ -12,6 +14,9 @@ use crate::silo::Silo;
 /// Each method sends at once. The reference and its clones are the same sender as the handle that
 /// made it, so every subscriber gets their messages in order. `publish` and `ask` take a key only
 /// if the topic has keys.
+///
+/// In a durable grain's turn that takes `&mut self`, a publish waits for the save. Its future then
+/// ends at once, with the number of subscribers that there are now, and `settle` reports failures.
 pub struct TopicRef<M, K = (), R = ()> {
     silo: Silo,
     topic: Topic<M, K, R>,
@@ -23,13 +28,13 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> TopicRef<M, K, R> {
     }
 
     /// Publishes many messages, in order, with an outcome for each.
-    pub fn publish_many(&self, messages: &[(K, M)]) -> PublishMany {
-        self.silo.sender().publish_many(&self.topic, messages)
+    pub fn publish_many(&self, messages: &[(K, M)]) -> Flight<PublishMany> {
+        sending::publish_many(&self.silo, &self.topic, messages)
     }
 
     /// Asks many times, in order.
-    pub fn ask_many(&self, messages: &[(K, M)]) -> AskMany<R> {
-        self.silo.sender().ask_many(&self.topic, messages)
+    pub fn ask_many(&self, messages: &[(K, M)]) -> Flight<AskMany<R>> {
+        sending::ask_many(&self.silo, &self.topic, messages)
     }
 }
 
@@ -37,29 +42,29 @@ impl<M: DeviceData, R: DeviceData> TopicRef<M, (), R> {
     /// Publishes a message, and gives the number of subscribers once the resident ones have had
     /// their turns and those on the host have it in their queues.
     #[inline]
-    pub fn publish(&self, message: M) -> Publish {
-        self.silo.sender().publish(&self.topic, (), message)
+    pub fn publish(&self, message: M) -> Flight<Publish> {
+        sending::publish(&self.silo, &self.topic, (), message)
     }
 
     /// Publishes a message, and gathers each subscriber's reply or error: those of high priority
     /// first, and then in the order in which they subscribed.
     #[inline]
-    pub fn ask(&self, message: M) -> Ask<R> {
-        self.silo.sender().ask(&self.topic, (), message)
+    pub fn ask(&self, message: M) -> Flight<Ask<R>> {
+        sending::ask(&self.silo, &self.topic, (), message)
     }
 }
 
 impl<M: DeviceData, K: TopicKey, R: DeviceData> TopicRef<M, K, R> {
     /// Publishes a message with its key, and gives the number of subscribers.
     #[inline]
-    pub fn publish(&self, key: K, message: M) -> Publish {
-        self.silo.sender().publish(&self.topic, key, message)
+    pub fn publish(&self, key: K, message: M) -> Flight<Publish> {
+        sending::publish(&self.silo, &self.topic, key, message)
     }
 
     /// Publishes a message with its key, and gathers each subscriber's reply or error.
     #[inline]
-    pub fn ask(&self, key: K, message: M) -> Ask<R> {
-        self.silo.sender().ask(&self.topic, key, message)
+    pub fn ask(&self, key: K, message: M) -> Flight<Ask<R>> {
+        sending::ask(&self.silo, &self.topic, key, message)
     }
 }
 

@@ -38,10 +38,12 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
         method.grain(key.into_key())
     }
 
-    /// Every grain of a resident type that has been activated. They count as one subscriber, and
-    /// answer an ask one by one.
-    pub fn all<G: Resident, X: DeviceData>(method: Method<G, M, X>) -> Self {
-        Self::new(Target::Bridge(resident::Subscriber::all(method)))
+    /// Every grain of a type. They count as one subscriber, and answer an ask one by one.
+    ///
+    /// Of a resident type, that is each grain that has been activated. Of a host type, it is each
+    /// that is in memory or has a stored state, so a durable type's records are read for each message.
+    pub fn all(method: impl Receiver<M>) -> Self {
+        method.all()
     }
 
     /// A stream from [`Silo::stream`], which then gets this topic's messages too.
@@ -54,17 +56,27 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
         Self { high_priority: true, ..self }
     }
 
-    /// For a host grain: how many messages queue in front of its mailbox. 65,536 by default.
+    /// How many messages queue in front of host grains, or of all grains of a resident type. 65,536
+    /// by default. Other subscribers are refused with [`TopicError::NoQueue`].
     ///
     /// A subscriber has one queue for all of its subscriptions, made as the first one says.
     pub fn capacity(self, messages: usize) -> Self {
-        Self { queue: self.queue.capacity(messages), ..self }
+        match self.target {
+            Target::Bridge(it) => Self { target: Target::Bridge(it.capacity(messages)), ..self },
+            Target::HostGrain(_) => Self { queue: self.queue.capacity(messages), ..self },
+        }
     }
 
-    /// For a host grain: what happens when that queue is full. By default senders wait, as they
-    /// always do for a resident grain.
+    /// What happens when that queue is full. By default senders wait.
+    ///
+    /// One resident grain, keyed or not, has no queue of its own: it takes its messages from those
+    /// that all grains share, where dropping one would free nobody. Anything but waiting is refused
+    /// for it with [`TopicError::NoQueue`].
     pub fn overflow(self, overflow: Overflow) -> Self {
-        Self { queue: self.queue.overflow(overflow), ..self }
+        match self.target {
+            Target::Bridge(it) => Self { target: Target::Bridge(it.overflow(overflow)), ..self },
+            Target::HostGrain(_) => Self { queue: self.queue.overflow(overflow), ..self },
+        }
     }
 
     fn new(target: Target<M, K, R>) -> Self {
@@ -109,6 +121,10 @@ pub trait Receiver<M: DeviceData> {
     /// See [`Subscriber::grain`].
     #[doc(hidden)]
     fn grain<K: DeviceKey, R: DeviceData>(self, key: Self::Key) -> Subscriber<M, K, R>;
+
+    /// See [`Subscriber::all`].
+    #[doc(hidden)]
+    fn all<K: DeviceKey, R: DeviceData>(self) -> Subscriber<M, K, R>;
 }
 
 /// A [`Receiver`] whose grains a `K` names.
@@ -127,6 +143,10 @@ impl<G: Resident, M: DeviceData, X: DeviceData> Receiver<M> for Method<G, M, X> 
     fn grain<K: DeviceKey, R: DeviceData>(self, key: G::Key) -> Subscriber<M, K, R> {
         Subscriber::new(Target::Bridge(resident::Subscriber::grain(self, key)))
     }
+
+    fn all<K: DeviceKey, R: DeviceData>(self) -> Subscriber<M, K, R> {
+        Subscriber::new(Target::Bridge(resident::Subscriber::all(self)))
+    }
 }
 
 impl<G: Resident, M: DeviceData, X: DeviceData> KeyedReceiver<M, G::Key> for Method<G, M, X> {
@@ -140,6 +160,10 @@ impl<G: HostGrain, M: DeviceData, X: 'static> Receiver<M> for HostMethod<G, M, X
 
     fn grain<K: DeviceKey, R: DeviceData>(self, key: G::Key) -> Subscriber<M, K, R> {
         Subscriber::new(Target::HostGrain(Outlet::one(self, key)))
+    }
+
+    fn all<K: DeviceKey, R: DeviceData>(self) -> Subscriber<M, K, R> {
+        Subscriber::new(Target::HostGrain(Outlet::all(self)))
     }
 }
 

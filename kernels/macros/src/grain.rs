@@ -21,8 +21,9 @@ pub fn expand(root: &TokenStream, arguments: TokenStream, item: TokenStream) -> 
                 .to_compile_error();
         }
     };
-    let marked = method::take_reentrant_marks(&mut block);
-    let grain = parse(arguments, &block, &marked)
+    let marked = method::take_marks(&mut block, "reentrant");
+    let reminded = method::take_marks(&mut block, "reminder");
+    let grain = parse(arguments, &block, &marked, &reminded)
         .map(|(options, methods)| expand::grain(root, &block, &options, &methods))
         .unwrap_or_else(Error::into_compile_error);
     quote!(#block #grain)
@@ -32,6 +33,7 @@ fn parse(
     arguments: TokenStream,
     block: &ItemImpl,
     marked: &[syn::Ident],
+    reminded: &[syn::Ident],
 ) -> syn::Result<(Options, Vec<Method>)> {
     if let Some((_, name, _)) = &block.trait_ {
         return Err(Error::new_spanned(name, "`#[grain]` goes on `impl Type`, without a trait"));
@@ -43,7 +45,8 @@ fn parse(
     });
     let methods = functions.map(|function| {
         let marked = marked.contains(&function.sig.ident);
-        Method::parse(function, &block.self_ty, marked, options.reentrant)
+        let method = Method::parse(function, &block.self_ty, marked, options.reentrant)?;
+        Ok(Method { reminded: reminded.contains(&method.name), ..method })
     });
     let methods = methods.collect::<syn::Result<_>>()?;
     Ok((options, methods))

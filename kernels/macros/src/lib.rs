@@ -73,7 +73,8 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | `name = "Account"` | the name that it is stored under; the type's by default |
 /// | `version = 2`, `migrate = function` | the state's version, and what reads earlier ones |
 ///
-/// Turns of methods marked `#[reentrant]` run side by side, switching where they await.
+/// Turns of methods marked `#[reentrant]` run side by side, switching where they await. A
+/// method marked `#[reminder]` can be called by a reminder with stored arguments.
 #[proc_macro_attribute]
 pub fn grain(
     arguments: proc_macro::TokenStream,

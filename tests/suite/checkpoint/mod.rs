@@ -8,5 +8,8 @@ mod kills;
 mod options;
 mod outages;
 mod restarts;
+mod room;
+mod steps;
 mod tags;
 mod versions;
+mod virtual_time;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use warpgrain::store::{MemoryStore, Store};
+use warpgrain::testing::FlakyStore;
 use warpgrain::{CheckpointError, Device};
 use warpgrain_tests::{on_both_devices, sized};
 
@@ -35,17 +36,19 @@ on_both_devices! {
     }
 
     async fn checkpoints_come_by_themselves_and_only_after_changes(device: Device) {
-        let mut silo = kit(device, |silo| {
-            silo.resident_with::<Account>(checkpointed()).checkpoint_every(Duration::from_millis(5))
-        })
-        .await;
+        let store = FlakyStore::new();
+        let start = async || {
+            let silo = builder(device).store(store.clone()).checkpoint_every(Duration::from_millis(5));
+            silo.resident_with::<Account>(checkpointed()).start().await.unwrap()
+        };
+        let silo = start().await;
         deposit(&silo, 1, 5).await;
-        until(|| silo.store().commits() == 1).await;
+        until(|| store.commits() == 1).await;
         silo.grain::<Account>(1).balance().await.unwrap();
         silo.save().await.unwrap();
-        assert_eq!(silo.store().commits(), 1);
-        silo.crash().await.unwrap();
-        assert_eq!(balances(&silo).await, [(1, 5)]);
+        assert_eq!(store.commits(), 1);
+        // A second silo takes over, with no word to the first.
+        assert_eq!(balances(&start().await).await, [(1, 5)]);
     }
 
     async fn random_work_agrees_with_a_model_across_crashes(device: Device) {

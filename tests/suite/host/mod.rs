@@ -6,6 +6,7 @@ mod faults;
 mod filters;
 mod journal;
 mod lifecycle;
+mod limits;
 mod mailboxes;
 mod reentrancy;
 mod shutdown;

@@ -12,6 +12,7 @@ pub struct Account {
 
 #[grain(key = String, durable)]
 impl Account {
+    #[reminder]
     pub fn deposit(&mut self, amount: u64) -> u64 {
         self.balance += amount;
         self.balance

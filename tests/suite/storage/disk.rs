@@ -170,9 +170,10 @@ fn a_store_of_format_1_opens() {
         let clock = VirtualClock::new();
         let silo = Silo::builder().clock(clock.clone()).store(open(directory.path()).unwrap());
         let silo = silo.grain::<Account>().start().await.unwrap();
-        // It holds a balance of 1815, and a reminder that pays interest each minute.
+        // It holds balances of 1815 and 21, a reminder that pays the first 1 each minute, and one
+        // that gives the second 100.
         clock.advance(std::time::Duration::from_secs(150)).await;
         assert_eq!(silo.grain::<Account>("ada").balance().await.unwrap(), 1817);
-        assert_eq!(silo.grain::<Account>("température").balance().await.unwrap(), 21);
+        assert_eq!(silo.grain::<Account>("température").balance().await.unwrap(), 121);
     });
 }

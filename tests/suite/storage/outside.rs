@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
-use warpgrain::store::{Commit, Expect, Store};
+use warpgrain::store::{Commit, Epoch, Etag, Expect, Record, Store, StoreError, async_trait};
 use warpgrain::testing::{StoreFault, TestSilo};
 use warpgrain::{Context, StateError, grain};
 
@@ -51,6 +51,60 @@ fn loaded_states_replace_those_in_memory_and_are_scanned_and_cleared() {
         assert_eq!(silo.grain::<Score>(2000).add(0).await.unwrap(), 0);
         silo.shutdown().await.unwrap();
         assert_eq!(silo.store().scan("Score", b"", 9).await.unwrap(), []);
+    });
+}
+
+#[test]
+fn a_scan_is_of_one_moment_and_a_scan_in_pages_is_not() {
+    check(async || {
+        let silo = start().await;
+        let scores = silo.stored::<Score>();
+        scores.load((0..200u16).map(|key| (key, 1u32))).await.unwrap();
+        let (mut snapshot, mut pages) = (scores.scan::<u32>(), scores.scan_in_pages::<u32>());
+        assert_eq!(
+            (snapshot.next().await, pages.next().await),
+            (Some(Ok((0, 1))), Some(Ok((0, 1))))
+        );
+        silo.grain::<Score>(199).add(1000).await.unwrap();
+        silo.grain::<Score>(200).add(100).await.unwrap();
+        silo.delete::<Score>(198).await.unwrap();
+        let add = async |sum, (_, score): (u16, u32)| Ok(sum + score);
+        assert_eq!(snapshot.try_fold(0, add).await, Ok(199));
+        assert_eq!(pages.try_fold(0, add).await, Ok(1298));
+    });
+}
+
+#[test]
+fn a_snapshot_of_too_many_states_is_refused() {
+    /// Has as many records as anybody asks for.
+    struct Endless;
+
+    #[async_trait]
+    impl Store for Endless {
+        async fn read(&self, _: &str, _: &[u8]) -> Result<Option<Record>, StoreError> {
+            Ok(None)
+        }
+
+        async fn scan(&self, name: &str, _: &[u8], most: usize) -> Result<Vec<Record>, StoreError> {
+            Ok(vec![
+                Record::new(Vec::new(), Vec::new(), Etag(1));
+                if name == "Score" { most } else { 0 }
+            ])
+        }
+
+        async fn commit(&self, _: Commit) -> Result<Etag, StoreError> {
+            Err(StoreError::Unavailable("read only".into()))
+        }
+
+        async fn claim(&self, _: u32) -> Result<Epoch, StoreError> {
+            Err(StoreError::Unavailable("read only".into()))
+        }
+    }
+
+    check(async || {
+        let silo = TestSilo::start(|silo| silo.store(Endless).grain::<Score>()).await.unwrap();
+        let all: Vec<_> = silo.stored::<Score>().scan::<u32>().collect().await;
+        assert_eq!(all, [Err(StateError::TooMany(1 << 22))]);
     });
 }
 

@@ -52,7 +52,7 @@ pub(super) fn bytes_at((address, bytes): (u64, usize)) -> *mut [u8] {
 }
 
 /// Half of what the process may use. Linux grants more than it has, and then kills the process.
-pub(super) fn default_budget() -> usize {
+pub(crate) fn default_budget() -> usize {
     let read = |path| std::fs::read_to_string(path).unwrap_or_default();
     let installed = read("/proc/meminfo").lines().find_map(|line| {
         let kibibytes = line.strip_prefix("MemTotal:")?.trim_end_matches("kB").trim();

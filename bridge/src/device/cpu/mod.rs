@@ -7,4 +7,5 @@ mod memory;
 mod pool;
 
 pub(crate) use device::CpuDevice;
+pub(crate) use memory::default_budget;
 pub(crate) use pool::{copiers, message, run, threads};

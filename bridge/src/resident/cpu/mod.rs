@@ -78,7 +78,8 @@ pub(super) fn build(plan: &Plan, from: Option<&Hub>) -> Result<Built, DeviceErro
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let lanes = from.map_or(threads.clamp(2, MAX_LANES), |hub| hub.lanes.len());
     let head = |lane: usize| from.map_or(FIRST_POSITION, |hub| hub.lanes[lane].next_position());
-    let sizes = Sizes::new(plan, usize::try_from(NOMINAL_MEMORY).unwrap_or(usize::MAX), lanes);
+    let sizes =
+        Sizes::new(plan, usize::try_from(NOMINAL_MEMORY).unwrap_or(usize::MAX), lanes, true);
     let grains = plan.program.grains.iter().zip(&sizes.rooms);
     let grains = grains.map(|(entry, room)| GrainTable::new(entry, room.first, plan).map(Arc::new));
     let gates = from.map_or_else(|| Shared::plain(GATES_BYTES), |hub| hub.hosts.gates().clone());

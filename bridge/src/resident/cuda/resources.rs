@@ -86,7 +86,7 @@ impl Resources {
         let threads = 1 << THREADS.min(attributes.max_threads_per_block).ilog2();
         let blocks = attributes.multiprocessors.max(TEAM);
         let teams = (blocks / TEAM).clamp(2, MAX_LANES as u32);
-        let sizes = Sizes::new(plan, attributes.total_memory, teams as usize);
+        let sizes = Sizes::new(plan, attributes.total_memory, teams as usize, false);
 
         let (program, topic_ids) = (&*plan.program, &plan.topic_ids[..]);
         let source = KernelSource { program, topic_ids, threads: threads as usize }.to_string();

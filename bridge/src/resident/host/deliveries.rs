@@ -15,6 +15,7 @@ use super::Queue;
 use crate::CallError;
 use crate::resident::event::Answer;
 use crate::resident::hub::Hub;
+use crate::resident::lane::Part;
 use crate::resident::routing::Wanted;
 use crate::resident::settle::Cause;
 use crate::resident::words;
@@ -127,6 +128,21 @@ impl<R: DeviceData> Responder<R> {
     pub fn reply(self, reply: R) {
         if let Some(answer) = self.answer {
             answer.reply(Vec::new(), words::of(&reply));
+        }
+    }
+
+    /// Answers for a subscriber that is many grains: all to one who asked, or else the failures to
+    /// `settle`.
+    #[doc(hidden)]
+    pub fn reply_for_each(self, answers: impl IntoIterator<Item = Result<R, CallError>>) {
+        let part = |answer: Result<R, CallError>| {
+            answer.map_or_else(Part::failure, |reply| Part::reply(Vec::new(), words::of(&reply)))
+        };
+        let answers = answers.into_iter();
+        match (self.answer, &self.cause) {
+            (Some(answer), _) => answer.give(answers.map(part).collect()),
+            (None, Some(cause)) => answers.filter_map(Result::err).for_each(|it| cause.fail(it)),
+            (None, None) => {}
         }
     }
 

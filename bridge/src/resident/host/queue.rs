@@ -48,7 +48,7 @@ impl Parcel {
         Self { topic, words: words.into(), answer, asked, cause, from_turn, from_grain }
     }
 
-    fn fail(self, hub: &Hub, kind: CallErrorKind) {
+    pub(in crate::resident) fn fail(self, hub: &Hub, kind: CallErrorKind) {
         let error = CallError::new(kind, Outcome::DidNotRun, &*hub.routing.name_of(self.topic));
         match self.answer {
             Some(answer) => answer.fail(error),
@@ -143,7 +143,7 @@ impl Queue {
         if state.parcels.is_empty() && !state.closed { Poll::Pending } else { Poll::Ready(()) }
     }
 
-    pub(super) fn update_gate(&self) {
+    pub(in crate::resident) fn update_gate(&self) {
         self.write_gate(&self.state.lock());
     }
 
@@ -159,10 +159,28 @@ impl Queue {
         self.gate[0].store(u64::from(mode) << 32 | u64::from(allowed), Ordering::Relaxed);
     }
 
-    /// Takes a message in, makes it wait, drops it or refuses it.
+    /// Gives it a message, at once or when the step that it may tell of is stored.
     pub(in crate::resident) fn offer(self: &Arc<Self>, hub: &Arc<Hub>, parcel: Parcel) {
-        let mut state = self.state.lock();
+        let embargo = &hub.relay.embargo;
+        if !(embargo.is_on() && parcel.from_grain && self.sweeps.is_none()) {
+            let passed_gate = parcel.from_turn;
+            return self.receive(hub, parcel, passed_gate);
+        }
         self.received.fetch_add(parcel.from_turn.into(), Ordering::Relaxed);
+        if let Some(parcel) = embargo.hold(hub, self, parcel) {
+            self.take_in(hub, parcel);
+        }
+    }
+
+    /// Gives it a message that its gate has counted already.
+    pub(in crate::resident) fn take_in(self: &Arc<Self>, hub: &Arc<Hub>, parcel: Parcel) {
+        self.receive(hub, parcel, false);
+    }
+
+    /// Takes a message in, makes it wait, drops it or refuses it.
+    fn receive(self: &Arc<Self>, hub: &Arc<Hub>, parcel: Parcel, counts: bool) {
+        let mut state = self.state.lock();
+        self.received.fetch_add(counts.into(), Ordering::Relaxed);
         if state.closed {
             drop(state);
             return parcel.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);

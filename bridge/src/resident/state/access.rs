@@ -6,13 +6,16 @@ use std::sync::Arc;
 use futures::{Stream, StreamExt, stream};
 use warpgrain_kernels::grain::{GrainType, Resident};
 use warpgrain_kernels::layout::DeviceData;
-use warpgrain_kernels::runtime::cell::DIRTY;
+use warpgrain_kernels::runtime::cell::{self, DIRTY};
 
 use super::edit::without_repeats;
 use super::paused::{Paused, Pick, Shape};
 use super::shelf::Shelf;
 use super::{Cut, InFlight, cut, paused};
+use crate::resident::home::{home, new_sender};
 use crate::resident::hub::Hub;
+use crate::resident::lane::Request;
+use crate::resident::snapshot::Target;
 use crate::resident::{Runtime, off_thread, words};
 use crate::{CallError, CallErrorKind, Outcome};
 
@@ -168,6 +171,27 @@ impl Runtime {
         Ok(())
     }
 
+    /// Calls a method that is known only by its place, with the bytes of its key and argument.
+    #[doc(hidden)]
+    pub async fn call_untyped(&self, message: InFlight) -> Result<(), CallError> {
+        let hub = self.hub();
+        let Some((Target::Method(method), words)) = message.to_message(hub) else {
+            let unknown = CallErrorKind::Unregistered;
+            return Err(CallError::new(unknown, Outcome::DidNotRun, message.grain.name));
+        };
+        let request = Request::new(cell::CALL, method as u32, words.len(), 0);
+        let (sender, timeout) = (new_sender(), Some(hub.limits.call_timeout));
+        let request = Request { sender, timeout, ..request };
+        let outcomes = hub.port(home()).submit_words(request, &words).await;
+        if let Some(end) = outcomes.end {
+            let outcome = if end.written > 0 { Outcome::MayHaveRun } else { Outcome::DidNotRun };
+            return Err(hub.error(end.kind, outcome, method, Some(&words)));
+        }
+        let failure = outcomes.into_failures().next();
+        self.until_stored(message.grain).await?;
+        failure.map_or(Ok(()), Err)
+    }
+
     /// Runs `on_deactivate` for every active grain that has it. Returns whether any type has.
     pub(in crate::resident) async fn deactivate_all(&self) -> bool {
         let mut any = false;
@@ -236,7 +260,7 @@ impl Runtime {
 
     async fn until_stored(&self, grain: GrainType) -> Result<(), CallError> {
         let hub = self.hub();
-        if !hub.state.is_durable(self.number_of_type(grain)?) {
+        if !hub.state.is_durable(self.number_of_type(grain)?) && !hub.relay.embargo.is_on() {
             return Ok(());
         }
         let stored = hub.commits.request(hub).await.unwrap_or_else(|_| Err(hub.why_closed()));

@@ -80,6 +80,13 @@ impl Commits {
         commit
     }
 
+    /// Asks for the next cut to start, and gives its number.
+    pub(super) fn want_next(&self) -> u64 {
+        let state = self.state.lock();
+        self.wanted.send_replace(true);
+        state.started + 1
+    }
+
     /// Returns the number of a cut that starts now. No turn may be running.
     pub(super) fn start(&self, hub: &Arc<Hub>) -> u64 {
         let mut state = self.state.lock();

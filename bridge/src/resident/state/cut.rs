@@ -55,6 +55,7 @@ impl Cut {
     /// Says that this cut and all before it are stored, which releases what waited for them.
     pub fn stored(self) {
         if let Some(hub) = self.hub.upgrade() {
+            hub.relay.embargo.lift(&hub, self.number);
             hub.relay.release(self.number);
             hub.commits.end(self.number, &Ok(()));
         }

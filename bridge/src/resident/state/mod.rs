@@ -7,7 +7,9 @@ mod access;
 mod commits;
 mod cut;
 mod edit;
+mod embargo;
 mod hooks;
+mod idle;
 mod options;
 mod paused;
 mod relay;
@@ -19,7 +21,6 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, oneshot};
-use warpgrain_kernels::runtime::cell::TOUCHED;
 
 pub(super) use self::commits::{Commit, Commits};
 pub use self::cut::{Changes, Cut, InFlight};
@@ -39,6 +40,8 @@ pub(super) struct State {
     pinned: AtomicBool,
     /// Messages wait for grains that are not on the device.
     pub wanted: Notify,
+    /// Whether another clock than the real one says when grains are idle.
+    collected_from_outside: AtomicBool,
 }
 
 impl State {
@@ -61,7 +64,8 @@ impl State {
             })
         };
         let shelves = rooms.iter().enumerate().map(shelf).collect();
-        Self { shelves, options: plan.options.clone(), pinned: false.into(), wanted: Notify::new() }
+        let (pinned, wanted, collected_from_outside) = Default::default();
+        Self { shelves, options: plan.options.clone(), pinned, wanted, collected_from_outside }
     }
 
     pub(super) fn shelf(&self, grain: usize) -> MutexGuard<'_, Shelf> {
@@ -102,7 +106,8 @@ impl State {
     pub(super) fn start(&self, hub: &Arc<Hub>) {
         hub.tasks.spawn(page(hub.clone()));
         for (grain, options) in self.options.iter().enumerate() {
-            options.idle.map(|period| hub.tasks.spawn(collect_idle(hub.clone(), grain, period)));
+            let collect = |period| idle::collect_regularly(hub.clone(), grain, period);
+            options.idle.map(|period| hub.tasks.spawn(collect(period)));
         }
     }
 }
@@ -146,27 +151,6 @@ async fn page(hub: Arc<Hub>) {
             if (0..hub.state.shelves.len()).any(|grain| hub.held.has_absent(grain)) {
                 // Room comes as the grains that were just brought run their messages.
                 tokio::time::sleep(Duration::from_millis(1)).await;
-            }
-        }
-    }
-}
-
-/// Deactivates the grains of a type that have had no message for a whole period. It sleeps while
-/// the device has none of them.
-async fn collect_idle(hub: Arc<Hub>, grain: usize, period: Duration) {
-    let collect = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
-        let mut shelf = hub.state.shelf(grain);
-        shelf.evict(hub, device, Pick { none_of: TOUCHED, ..Pick::ALL })?;
-        shelf.age(device)?;
-        Ok(shelf.counts(device)?.1)
-    };
-    let mut activity = hub.activity.subscribe();
-    while activity.changed().await.is_ok() {
-        loop {
-            tokio::time::sleep(period).await;
-            let _still = hub.walks.lock().await;
-            if !matches!(paused(&hub, collect).await, Ok(1..)) {
-                break;
             }
         }
     }

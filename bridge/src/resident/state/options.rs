@@ -27,7 +27,7 @@ pub struct GrainOptions {
 
 impl GrainOptions {
     /// A volatile type. Its table grows to a quarter of the device's memory, shared with the other
-    /// types, and colder grains take up to 16 GiB on the host.
+    /// types, and colder grains take its share of a quarter of the host's, up to 16 GiB.
     pub fn new() -> Self {
         Self::default()
     }
@@ -53,6 +53,6 @@ impl GrainOptions {
 
     /// Deactivates a grain that has had no message for between one and two of these periods.
     pub fn idle(self, period: Duration) -> Self {
-        Self { idle: Some(period), ..self }
+        Self { idle: Some(period.max(Duration::from_millis(1))), ..self }
     }
 }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use warpgrain_kernels::runtime::cell::{self, cells_for_turns};
 
+use super::embargo::Embargo;
 use crate::resident::hub::Hub;
 use crate::resident::lane::{Request, Until};
 use crate::resident::limits::{LATE_WINDOW, MAX_HELD};
@@ -24,6 +25,8 @@ pub(in crate::resident) struct Relay {
     /// Shut while there are too many.
     gate: Shared,
     released: Notify,
+    /// What takes its place in a step.
+    pub embargo: Embargo,
 }
 
 #[derive(Default)]
@@ -46,7 +49,8 @@ const NEXT_CUT: u64 = u64::MAX;
 impl Relay {
     pub(in crate::resident) fn new(gates: &Shared) -> Self {
         let at = 8 * cell::DEFERRAL_GATE as usize;
-        Self { messages: Mutex::default(), gate: gates.part(at..at + 8), released: Notify::new() }
+        let (messages, released, embargo) = Default::default();
+        Self { messages, gate: gates.part(at..at + 8), released, embargo }
     }
 
     /// Takes a message. With `waits`, it goes on once the next cut is stored.
@@ -96,6 +100,7 @@ impl Relay {
     }
 
     pub(in crate::resident) fn clear(&self) {
+        self.embargo.clear();
         let mut messages = self.messages.lock();
         messages.queue.clear();
         self.set_gate(&messages);

@@ -38,9 +38,11 @@ pub fn grain(
         let (cfgs, constant) = (&method.cfgs, constant_name(method));
         quote!(#(#cfgs)* inlets.extend((&#root::__private::Probe(Self::#constant)).inlet());)
     });
-    let plain = messages().filter(|(_, method)| method.takes_nothing()).map(|(_, method)| {
+    let reminded = messages().filter(|(_, method)| method.reminded || method.takes_nothing());
+    let reminded = reminded.map(|(_, method)| {
         let (cfgs, constant) = (&method.cfgs, constant_name(method));
-        quote!(#(#cfgs)* Self::#constant.ignoring_reply())
+        let of = quote_spanned!(method.name.span()=> #root::__private::Callable::of);
+        quote!(#(#cfgs)* #of(Self::#constant.ignoring_reply()))
     });
     let hooks = methods.iter().filter_map(|method| hook(root, method));
     let (mailbox, idle) = (optional(&options.mailbox), optional(&options.idle));
@@ -94,8 +96,8 @@ pub fn grain(
                     inlets
                 }
 
-                fn without_arguments() -> ::std::vec::Vec<#root::HostMethod<Self, (), ()>> {
-                    ::std::vec::Vec::from([#(#plain),*])
+                fn remindable() -> ::std::vec::Vec<#root::__private::Callable> {
+                    ::std::vec::Vec::from([#(#reminded),*])
                 }
 
                 fn turn<'__a>(

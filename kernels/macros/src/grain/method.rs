@@ -25,6 +25,8 @@ pub struct Method {
     pub is_async: bool,
     pub mutable: bool,
     pub reentrant: bool,
+    /// Whether it is marked `#[reminder]`.
+    pub reminded: bool,
     /// What a caller passes, with `Self` spelled out.
     pub arguments: Vec<(Ident, Type)>,
     /// Where the context goes among the arguments.
@@ -32,12 +34,12 @@ pub struct Method {
     pub reply: Type,
 }
 
-/// Removes each `#[reentrant]`, which rustc does not know, and gives the names that had one.
-pub fn take_reentrant_marks(block: &mut ItemImpl) -> Vec<Ident> {
+/// Removes each `#[mark]`, which rustc does not know, and gives the names that had one.
+pub fn take_marks(block: &mut ItemImpl, mark: &str) -> Vec<Ident> {
     let marked = block.items.iter_mut().filter_map(|item| {
         let ImplItem::Fn(function) = item else { return None };
         let before = function.attrs.len();
-        function.attrs.retain(|attribute| !attribute.path().is_ident("reentrant"));
+        function.attrs.retain(|attribute| !attribute.path().is_ident(mark));
         (function.attrs.len() < before).then(|| function.sig.ident.clone())
     });
     marked.collect()
@@ -109,6 +111,7 @@ impl Method {
             is_async: signature.asyncness.is_some(),
             mutable: !shared,
             reentrant: marked || (all_reentrant && shared),
+            reminded: false,
             arguments,
             context,
             reply,

@@ -1,0 +1,118 @@
+//! The way to resident grains. Most messages go straight into a lane. Those of a durable turn may
+//! have to wait for its save, and those of a silo with filters pass them first.
+
+use std::any::TypeId;
+use std::iter::repeat_n;
+
+use futures::FutureExt;
+use warpgrain_bridge::resident::{Call, CallMany, Replies, Sending};
+use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Resident};
+
+use super::Flight;
+use crate::filter::Passage;
+use crate::host::unsaved::{self, Route};
+use crate::silo::Silo;
+
+#[inline]
+fn is_straight(silo: &Silo) -> bool {
+    silo.terms().door.is_none() && !unsaved::holds_sends()
+}
+
+#[inline]
+pub(super) fn call<G: Resident, A: DeviceData, R: DeviceData>(
+    silo: &Silo,
+    method: Method<G, A, R>,
+    key: G::Key,
+    argument: A,
+) -> Flight<Call<R>> {
+    if !is_straight(silo) {
+        if unsaved::would_pass(|| route::<G>(&key)) {
+            return Flight::ended(Err(refusal::<G>(CallErrorKind::BehindUnsaved, &key)));
+        }
+        if let Some(passage) = Passage::to(silo, method) {
+            let messages = vec![(key, argument)];
+            let ended =
+                passage.start::<G, A, R, _>(messages, move |by, key, it| by.call(method, key, it));
+            return Flight::round(ended.map(|mut one| one.remove(0)));
+        }
+    }
+    Flight::straight(silo.sender().call(method, key, argument))
+}
+
+#[inline]
+pub(super) fn call_many<G: Resident, A: DeviceData, R: DeviceData>(
+    silo: &Silo,
+    method: Method<G, A, R>,
+    messages: &[(G::Key, A)],
+) -> Flight<CallMany<R>> {
+    if !is_straight(silo) {
+        let mut keys = messages.iter().map(|(key, _)| key);
+        if let Some(key) = keys.find(|key| unsaved::would_pass(|| route::<G>(key))) {
+            let refusal = refusal::<G>(CallErrorKind::BehindUnsaved, key);
+            return Flight::ended(Replies::from_outcomes(
+                repeat_n(refusal, messages.len()).map(Err),
+            ));
+        }
+        if let Some(passage) = Passage::to(silo, method) {
+            let messages = messages.iter().map(|(key, it)| (key.clone(), copy_of(it))).collect();
+            let ended =
+                passage.start::<G, A, R, _>(messages, move |by, key, it| by.call(method, key, it));
+            return Flight::round(ended.map(Replies::from_outcomes));
+        }
+    }
+    Flight::straight(silo.sender().call_many(method, messages))
+}
+
+#[inline]
+pub(super) fn send<G: Resident, A: DeviceData, R: DeviceData>(
+    silo: &Silo,
+    method: Method<G, A, R>,
+    key: &G::Key,
+    argument: A,
+) -> Flight<Sending> {
+    if !unsaved::holds_sends() {
+        return send_now(silo, method, key.clone(), argument);
+    }
+    let (silo, own) = (silo.same_sender(), key.clone());
+    let send = move || send_now(&silo, method, own, argument).map(Result::err);
+    Flight::ended(unsaved::hold(route::<G>(key), 1, send).map_err(|kind| refusal::<G>(kind, key)))
+}
+
+#[inline]
+fn send_now<G: Resident, A: DeviceData, R: DeviceData>(
+    silo: &Silo,
+    method: Method<G, A, R>,
+    key: G::Key,
+    argument: A,
+) -> Flight<Sending> {
+    if silo.terms().door.is_some()
+        && let Some(mut passage) = Passage::to(silo, method)
+    {
+        passage.afterwards = Outcome::MayHaveRun;
+        let messages = vec![(key, argument)];
+        let ended =
+            passage.start::<G, A, (), _>(messages, move |by, key, it| by.send(method, key, it));
+        return Flight::round(ended.map(|mut one| one.remove(0)));
+    }
+    Flight::straight(silo.sender().send(method, key, argument))
+}
+
+fn route<G: Resident>(key: &G::Key) -> Route {
+    Route::Grain(TypeId::of::<G>(), bytes_of(key))
+}
+
+fn refusal<G: Resident>(kind: CallErrorKind, key: &G::Key) -> CallError {
+    CallError::new(kind, Outcome::DidNotRun, format!("{}({key:?})", G::NAME))
+}
+
+/// A value as a device has it.
+pub(crate) fn bytes_of<T: DeviceData>(value: &T) -> Vec<u8> {
+    let mut bytes = vec![0; T::SIZE];
+    value.store(&mut bytes);
+    bytes
+}
+
+/// Device data need not be `Clone`.
+pub(crate) fn copy_of<T: DeviceData>(value: &T) -> T {
+    T::load(&bytes_of(value))
+}
