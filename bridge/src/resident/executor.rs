@@ -58,6 +58,12 @@ pub(super) trait Executor: Send + Sync {
     /// Tells the time of a clock that the user has replaced, before a request that may read it.
     fn set_time(&self, now: u64);
 
+    /// How many turns of a grain type have run, failed ones too. It may lag by 10 ms, and never
+    /// wakes the device.
+    fn turns(&self, _grain: usize) -> u64 {
+        0
+    }
+
     /// Makes the executor stop for good.
     fn stop(&self);
 

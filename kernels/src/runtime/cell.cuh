@@ -60,15 +60,22 @@ struct Payload {
   }
 };
 
+__device__ __forceinline__ void write_cell(Unit* ring, u32 capacity, u32 position, Header header,
+                                           const u32 (&words)[CELL_WORDS]) {
+  Unit* at = ring + 2 * (position & (capacity - 1));
+  const u32 lap = mark(position, capacity);
+  store_unit(at, {header.first | lap, {words[0], words[1], words[2]}});
+  store_unit(at + 1, {header.second | lap, {words[3], words[4], words[5]}});
+}
+
 // Writes `header.cells()` cells, from `position` on.
 __device__ __forceinline__ void write_cells(Unit* ring, u32 capacity, u32 position, Header header,
                                             const Payload& payload) {
   const u32 cells = header.cells();
-  ROLLED for (u32 cell = 0; cell < cells; cell++, position++, header = {}) {
-    Unit* at = ring + 2 * (position & (capacity - 1));
-    const u32 lap = mark(position, capacity), i = cell * CELL_WORDS;
-    store_unit(at, {header.first | lap, {payload[i], payload[i + 1], payload[i + 2]}});
-    store_unit(at + 1, {header.second | lap, {payload[i + 3], payload[i + 4], payload[i + 5]}});
+  ROLLED for (u32 i = 0; i < cells * CELL_WORDS; i += CELL_WORDS, position++, header = {}) {
+    const u32 words[CELL_WORDS] = {payload[i],     payload[i + 1], payload[i + 2],
+                                   payload[i + 3], payload[i + 4], payload[i + 5]};
+    write_cell(ring, capacity, position, header, words);
   }
 }
 

@@ -1,8 +1,8 @@
-// Finding a block's next tile. Only its first thread does this.
+// Finding a block's next tile. Only its usher does this.
 //
 // Reads across PCIe slow each other down, so one block of a team polls the lane, and seldom once
-// the lane has gone quiet. It calls the others in when it finds more than a tile. It reads the
-// next cell along with the tail, so a lone message costs one trip across the link.
+// the lane has gone quiet. It reads the next cell along with the tail, so a lone message costs one
+// trip across the link. If it finds more than a tile, any block without work claims the rest.
 
 namespace wg::rt {
 
@@ -18,107 +18,140 @@ __device__ __noinline__ bool rings_are_quiet(const Launch& launch, u32 epoch) {
 
 class Claimer {
   static constexpr u64 HOT_NANOS = 300000, COLD_POLL_NANOS = 50000, HERALD_NANOS = 50000;
+  // How often a hot lane is polled before the block looks at anything else.
+  static constexpr u32 HOT_POLLS = 16;
 
  public:
-  __device__ explicit Claimer(const Launch& launch) : leave_at_(nanos() + launch.stay_nanos) {}
-
-  __device__ u64 leave_at() const { return leave_at_; }
-  __device__ bool was_busy() const { return busy_; }
-
   // Sets the tile's cells, or a count of 0 when the stay is over.
-  __device__ __forceinline__ void claim(const Launch& launch) {
+  __device__ __forceinline__ static void claim(const Launch& launch) {
     Control& control = *launch.control;
-    Ring& ring = control.rings[team(launch)];
-    Cursors& cursors = control.lanes[team(launch)];
-    const Lane& lane = launch.lanes[team(launch)];
+    Ring& ring = control.rings[own().team];
+    const bool is_poller = blockIdx.x < launch.teams;
     tile().count = 0;
-    ROLLED for (bool called_in = false;;) {
-      const u64 now = nanos();
-      // The host parks after a launch without work, so each block looks at least once.
-      if (now > leave_at_ && has_looked_) return;
-      has_looked_ = true;
-      if (blockIdx.x == gridDim.x - 1 && now > herald_at_) {
-        herald(launch);
-        herald_at_ = now + HERALD_NANOS;
-      }
-
+    tile().has_first_cell = tile().lone = false;
+    ROLLED for (;;) {
       // All these loads are in flight together.
       const u32 leave = load_relaxed(&control.leave), broken = load_relaxed(&control.broken);
       const u32 outbox_read = load_relaxed(&control.outbox_read);
       const u32 outbox_tail = load_relaxed(&control.outbox_tail);
-      const u32 ring_head = SENDS ? load_relaxed(&ring.cursors.claimed) : 0;
+      const u64 ring_claims = SENDS ? load_relaxed(&ring.cursors.claims) : 0;
       const u32 ring_tail = SENDS ? load_relaxed(&ring.tail) : 0;
-      const u32 head = load_relaxed(&cursors.claimed), backlog = load_relaxed(&cursors.backlog);
-      const bool polls = called_in || (blockIdx.x < launch.teams && now >= poll_at_);
-      Unit first{}, second{};
-      u32 tail = head;
-      if (polls) {
-        first = load_unit(lane.requests + 2 * (guess_ % LANE_CELLS));
-        second = load_unit(lane.requests + 2 * (guess_ % LANE_CELLS) + 1);
-        tail = load_host(&lane.tail);
-      }
+      const u32 backlogs = load_relaxed(&control.backlogs);
 
+      const u64 now = nanos();
+      // The host parks after a launch without work, so each block looks at least once.
+      if (now > own().leave_at && own().has_looked) return;
+      own().has_looked = true;
+      if (blockIdx.x == gridDim.x - 1 && now > own().herald_at) {
+        herald(launch);
+        own().herald_at = now + HERALD_NANOS;
+      }
       if (broken || int(leave - launch.number) >= 0) return;
       if (int(outbox_tail - outbox_read) > int(OUTBOX_CELLS / 2) &&
           !outbox_fits(launch, outbox_tail, OUTBOX_CELLS / 2)) {
-        busy_ = true;
+        own().busy = true;
         pause(2000);
         continue;
       }
 
-      // A lane that has work gets every other tile, or one in 16 while the ring is long. Else the
-      // ring of a busy lane's team falls behind all others, and the messages of every cycle pile up
-      // in it.
-      const bool lane_has_work = int(tail - head) > 0;
-      const u32 ring_share = int(ring_tail - ring_head) > int(launch.ring_cells / 16) ? 15 : 1;
-      const bool lane_is_due = ring_tiles_ >= ring_share && (lane_has_work || (backlog && !polls));
-      if (!lane_is_due && take(ring.cursors, ring_head, ring_tail)) {
-        tile().from_lane = tile().has_first_cell = false;
-        ring_tiles_ = smaller(ring_tiles_ + 1, 15);
-        if (polls && !lane_has_work) cool(now);
-        return;
-      }
-      if (polls) {
-        const bool took = take(cursors, head, tail);
-        const u32 more = took && tile().start + tile().count != tail;
-        if (more != backlog) store_relaxed(&cursors.backlog, more);
+      // A team's lane gets every other tile, or one in 16 while its ring is long. Else the ring of a
+      // busy lane's team falls behind all others, and the messages of every cycle pile up in it.
+      const int queued = ring_tail - u32(ring_claims);
+      if (queued <= 0 || own().ring_tiles >= (queued > int(launch.ring_cells / 16) ? 15 : 1)) {
+        bool took = false;
+        if (is_poller && now >= own().poll_at) {
+          took = poll(launch, backlogs, queued <= 0 && now < own().hot_until ? HOT_POLLS : 1);
+          if (took) own().hot_until = now + HOT_NANOS;
+          own().poll_at = now < own().hot_until ? 0 : now + COLD_POLL_NANOS;
+        } else if (backlogs >> own().team & 1) {
+          took = help(launch, own().team);
+        } else if (backlogs && !is_poller && queued <= 0) {
+          const u32 later = backlogs & ~0u << (blockIdx.x + own().helped++) % launch.teams;
+          took = help(launch, __ffs(later ? later : backlogs) - 1);
+        }
         if (took) {
-          const u32 lap = mark(guess_, LANE_CELLS);
-          tile().from_lane = true;
-          tile().has_first_cell =
-              tile().start == guess_ && (first.tag & 15) == lap && (second.tag & 15) == lap;
-          tile().put(0, first);
-          tile().put(1, second);
-          guess_ = tile().start + tile().count;
-          hot_until_ = now + HOT_NANOS;
-          poll_at_ = 0;
-          ring_tiles_ = 0;
+          own().ring_tiles = 0;
           return;
         }
-        guess_ = head;
-        cool(now);
       }
-      called_in = backlog && !polls;
-      if (!called_in && !polls) pause(200);
+      if (SENDS && take(ring.cursors, ring_claims, ring_tail)) {
+        tile().team = own().team;
+        tile().from_lane = false;
+        own().ring_tiles = smaller(own().ring_tiles + 1, 15);
+        return;
+      }
+      if (!is_poller || own().poll_at) pause(200);
     }
   }
 
  private:
-  __device__ void cool(u64 now) { poll_at_ = now < hot_until_ ? 0 : now + COLD_POLL_NANOS; }
+  __device__ static Claiming& own() { return tile().claiming; }
+
+  // Claims cells of the team's lane, if any come within so many looks.
+  __device__ __forceinline__ static bool poll(const Launch& launch, u32 backlogs, u32 looks) {
+    Cursors& cursors = launch.control->lanes[own().team];
+    const Lane& lane = launch.lanes[own().team];
+    const Unit* cell = lane.requests + 2 * (own().guess % LANE_CELLS);
+    const u32 guess = own().guess, lap = mark(guess, LANE_CELLS);
+    Tile& t = tile();
+    t.team = own().team, t.from_lane = true;
+
+    const u64 claims = load_relaxed(&cursors.claims);
+    Unit first, second;
+    u32 tail;
+    ROLLED do {
+      first = load_unit(cell), second = load_unit(cell + 1);
+      tail = load_host(&lane.tail);
+    } while (tail == u32(claims) && --looks);
+    own().guess = tail;
+    t.put(0, first), t.put(1, second);
+    const bool has_cell = (first.tag & 15) == lap && (second.tag & 15) == lap;
+
+    if (claims == both(guess, guess) && tail == guess + 1) {
+      // Other blocks claim only what this one has seen, so it need not ask.
+      store_relaxed(&cursors.claims, both(tail, tail));
+      t.start = guess, t.count = 1;
+      t.has_first_cell = has_cell;
+      t.lone = has_cell && Header{first.tag, second.tag}.cells() == 1;
+      return own().busy = 1;
+    }
+    if (!take(cursors, claims, tail)) return false;
+    t.has_first_cell = has_cell && t.start == guess;
+    if (t.start + t.count != tail && !(backlogs >> own().team & 1)) {
+      or_relaxed(&launch.control->backlogs, 1u << own().team);
+    }
+    return true;
+  }
+
+  // Claims cells that a lane's poller has seen and left. The poller takes them if nobody else does.
+  __device__ __forceinline__ static bool help(const Launch& launch, u32 team) {
+    Cursors& cursors = launch.control->lanes[team];
+    const u64 claims = load_relaxed(&cursors.claims);
+    tile().team = team, tile().from_lane = true;
+    if (take(cursors, claims, claims >> 32)) return true;
+    and_relaxed(&launch.control->backlogs, ~(1u << team));
+    const u64 again = load_relaxed(&cursors.claims);
+    if (u32(again) != again >> 32) or_relaxed(&launch.control->backlogs, 1u << team);
+    return false;
+  }
+
+  __device__ static u64 both(u32 claimed, u32 tail) { return u64(tail) << 32 | claimed; }
 
   // Claims as many of the cells before `tail` as a tile holds.
-  __device__ __forceinline__ bool take(Cursors& cursors, u32 head, u32 tail) {
-    ROLLED while (int(tail - head) > 0) {
+  __device__ __forceinline__ static bool take(Cursors& cursors, u64 claims, u32 tail) {
+    ROLLED for (;;) {
+      const u32 head = claims, seen = claims >> 32;
+      if (int(seen - tail) > 0) tail = seen;
+      if (int(tail - head) <= 0) return false;
       const u32 count = smaller(tail - head, THREADS);
-      const u32 found = swap_if_relaxed(&cursors.claimed, head, head + count);
-      if (found == head) {
+      const u64 found = swap_if_relaxed(&cursors.claims, claims, both(head + count, tail));
+      if (found == claims) {
         tile().start = head;
         tile().count = count;
-        return busy_ = true;
+        return own().busy = 1;
       }
-      head = found;
+      claims = found;
     }
-    return false;
   }
 
   // One block passes the host's word on to the others, and ends a storm.
@@ -129,11 +162,6 @@ class Claimer {
       store_relaxed(&control.storm, 0);
     }
   }
-
-  u64 leave_at_, hot_until_ = 0, poll_at_ = 0, herald_at_ = 0;
-  u32 guess_ = 0;  // where the lane's head was when this block last saw it
-  u32 ring_tiles_ = 0;  // since its last tile of the lane
-  bool busy_ = false, has_looked_ = false;
 };
 
 }  // namespace wg::rt

@@ -26,12 +26,13 @@ struct MethodOf : Signature<decltype(HANDLER)> {
 template <class... Types>
 struct List {};
 
-template <u32 NUMBER, u32 KEY, u32 AT, u32 BYTES, u32 FIRST, class Head, class... Tail>
+template <u32 NUMBER, u32 KEY, u32 SIZE, u32 AT, u32 BYTES, u32 FIRST, class Head,
+          class... Tail>
 struct GrainOf {
   using State = typename Head::State;
   using Methods = List<Head, Tail...>;
   static constexpr u32 TYPE = NUMBER, KEY_WORDS = KEY, STATE_AT = AT, STATE_BYTES = BYTES;
-  static constexpr u32 FIRST_METHOD = FIRST;
+  static constexpr u32 STRIDE = SIZE, FIRST_METHOD = FIRST;
 };
 
 }  // namespace wg::rt

@@ -7,8 +7,28 @@
 
 namespace wg::rt {
 
+// With one grain type, all about it is a constant.
+__device__ __forceinline__ u32 type_of(u32 method) { return GRAIN_TYPES == 1 ? 0 : METHODS[method].type; }
+
+__device__ __forceinline__ u32 key_words_of(u32 type) {
+  return MIN_KEY_WORDS == MAX_KEY_WORDS ? MAX_KEY_WORDS : GRAINS[type].key_words;
+}
+
+// Calls `visit` with every `STEP`th index of a key's words.
+template <u32 STEP, class Visit>
+__device__ __forceinline__ void over_key(u32 words, Visit visit) {
+  if constexpr (MAX_KEY_WORDS <= 8) {
+#pragma unroll
+    for (int i = 0; i < int(MAX_KEY_WORDS); i += STEP) {
+      if (i < int(words)) visit(i);
+    }
+  } else {
+    ROLLED for (u32 i = 0; i < words; i += STEP) visit(i);
+  }
+}
+
 __device__ __forceinline__ Record* record_of(const Launch& launch, u32 type, u32 grain) {
-  return reinterpret_cast<Record*>(launch.grains[type].records + u64(grain) * GRAINS[type].stride);
+  return in_device_memory<Record>(launch.grains[type].records + u64(grain) * GRAINS[type].stride);
 }
 
 __device__ __forceinline__ u32* key_of(Record* record) {
@@ -17,10 +37,10 @@ __device__ __forceinline__ u32* key_of(Record* record) {
 
 __device__ __forceinline__ u64 hash_key(const Launch& launch, Words key) {
   u64 hash = launch.seed;
-  ROLLED for (u32 i = 0; i < key.count; i++) {
+  over_key<1>(key.count, [&](u32 i) {
     hash = (hash ^ key.at[i]) * HASH_FACTOR;
     hash ^= hash >> 29;
-  }
+  });
   return hash * HASH_FACTOR & launch.hash_mask;
 }
 
@@ -29,7 +49,7 @@ __device__ __noinline__ u32 activate(const Launch& launch, u32 type, const u32* 
                                      u32 tag) {
   const u32 capacity = launch.grains[type].capacity;
   u32* count = &launch.control->grains[type];
-  const u32 grain = load_relaxed(count) < capacity ? add_relaxed(count, 1) : capacity;
+  const u32 grain = load_relaxed(count) < capacity ? add_together(count, 1) : capacity;
   if (grain >= capacity) {
     store_relaxed(entry, 0);
     return NONE;
@@ -46,17 +66,22 @@ __device__ __noinline__ u32 activate(const Launch& launch, u32 type, const u32* 
   return grain;
 }
 
+__device__ __noinline__ bool await_activation(const Launch& launch, const u32* entry) {
+  return wait_until(launch, [&] { return load_relaxed(entry) != BEING_ACTIVATED; });
+}
+
 // The grain's number. NONE if it has no record, and is not to get one or the table is full.
 __device__ __forceinline__ u32 find_grain(const Launch& launch, u32 type, const u32* key,
                                           bool activates) {
-  const u32 mask = launch.grains[type].mask, key_words = GRAINS[type].key_words;
+  const u32 mask = launch.grains[type].mask, key_words = key_words_of(type);
   const u64 hash = hash_key(launch, {key, key_words});
   const u32 tag = u32(hash) & ~mask;
   ROLLED for (u32 at = hash >> 32;;) {
     u32* entry = launch.grains[type].index + (at & mask);
-    u32 found;
-    if (!wait_until(launch, [&] { return (found = load_acquire(entry)) != BEING_ACTIVATED; })) {
-      return NONE;
+    const u32 found = load_acquire(entry);
+    if (found == BEING_ACTIVATED) {
+      if (!await_activation(launch, entry)) return NONE;
+      continue;
     }
     if (found == 0) {
       if (!activates) return NONE;
@@ -67,11 +92,11 @@ __device__ __forceinline__ u32 find_grain(const Launch& launch, u32 type, const 
       const u32 grain = (found & mask) - 1;
       const u32* own = key_of(record_of(launch, type, grain));
       u32 differs = 0;
-      ROLLED for (u32 i = 0; i < key_words; i += 2) {  // a record pads its key to 8 bytes
+      over_key<2>(key_words, [&](u32 i) {  // a record pads its key to 8 bytes
         const u64 pair = *reinterpret_cast<const u64*>(own + i);
         differs |= u32(pair) ^ key[i];
         if (i + 1 < key_words) differs |= u32(pair >> 32) ^ key[i + 1];
-      }
+      });
       if (!differs) return grain;
     }
     at++;

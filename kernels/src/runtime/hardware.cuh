@@ -22,36 +22,46 @@ struct alignas(16) Unit {
 #else
 namespace wg::rt {
 
+// Tells the compiler what it cannot see of an address that was itself loaded from memory.
+template <class Value>
+__device__ __forceinline__ Value* in_device_memory(void* at) {
+  return static_cast<Value*>(__cvta_global_to_generic(reinterpret_cast<u64>(at)));
+}
+
 // Words in device memory, shared between blocks.
 
 __device__ __forceinline__ u32 load_relaxed(const u32* at) {
   u32 value;
-  asm volatile("ld.relaxed.gpu.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
   return value;
 }
 __device__ __forceinline__ u64 load_relaxed(const u64* at) {
   u64 value;
-  asm volatile("ld.relaxed.gpu.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
+  asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
   return value;
 }
+// An acquire empties the first-level cache of its whole multiprocessor, so spin on relaxed loads.
 __device__ __forceinline__ u32 load_acquire(const u32* at) {
   u32 value;
-  asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
   return value;
 }
 __device__ __forceinline__ void store_relaxed(u32* at, u32 value) {
-  asm volatile("st.relaxed.gpu.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
+  asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
+}
+__device__ __forceinline__ void store_relaxed(u64* at, u64 value) {
+  asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
 }
 __device__ __forceinline__ void store_release(u32* at, u32 value) {
-  asm volatile("st.release.gpu.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
+  asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
 }
 __device__ __forceinline__ u32 add_acquire(u32* at, u32 value) {
   u32 old;
-  asm volatile("atom.acquire.gpu.add.u32 %0, [%1], %2;" : "=r"(old) : "l"(at), "r"(value) : "memory");
+  asm volatile("atom.acquire.gpu.global.add.u32 %0, [%1], %2;" : "=r"(old) : "l"(at), "r"(value) : "memory");
   return old;
 }
 __device__ __forceinline__ void add_release(u32* at, u32 value) {
-  asm volatile("red.release.gpu.add.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
+  asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
 }
 
 // Relaxed read-modify-writes, in device or shared memory. Each returns the old value.
@@ -59,6 +69,7 @@ __device__ __forceinline__ void add_release(u32* at, u32 value) {
 __device__ __forceinline__ u32 add_relaxed(u32* at, u32 value) { return atomicAdd(at, value); }
 __device__ __forceinline__ u64 add_relaxed(u64* at, u64 value) { return atomicAdd(at, value); }
 __device__ __forceinline__ u32 or_relaxed(u32* at, u32 value) { return atomicOr(at, value); }
+__device__ __forceinline__ u32 and_relaxed(u32* at, u32 value) { return atomicAnd(at, value); }
 __device__ __forceinline__ u64 max_relaxed(u64* at, u64 value) { return atomicMax(at, value); }
 __device__ __forceinline__ u32 swap_relaxed(u32* at, u32 value) { return atomicExch(at, value); }
 __device__ __forceinline__ u32 swap_if_relaxed(u32* at, u32 expected, u32 value) {
@@ -68,20 +79,35 @@ __device__ __forceinline__ u64 swap_if_relaxed(u64* at, u64 expected, u64 value)
   return atomicCAS(at, expected, value);
 }
 
+// As `add_relaxed`, for a word that most threads add the same to. A warp then adds just once.
+template <class Word>
+__device__ __forceinline__ Word add_together(Word* at, u32 value) {
+  const u32 warp = __activemask(), before = warp & ((1u << threadIdx.x % 32) - 1);
+  int same_word, same_value;
+  __match_all_sync(warp, reinterpret_cast<u64>(at), &same_word);
+  __match_all_sync(warp, value, &same_value);
+  if (!same_word || !same_value) return add_relaxed(at, Word(value));
+  const Word old = before ? 0 : add_relaxed(at, Word(value) * __popc(warp));
+  return __shfl_sync(warp, old, __ffs(warp) - 1) + Word(value) * __popc(before);
+}
+
 // Words in mapped host memory. Each has one writer.
 
 __device__ __forceinline__ u32 load_host(const u32* at) {  // acquires
   u32 value;
-  asm volatile("ld.acquire.sys.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
+  asm volatile("ld.acquire.sys.global.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
   return value;
 }
 __device__ __forceinline__ u64 load_host(const u64* at) {  // relaxed
   u64 value;
-  asm volatile("ld.relaxed.sys.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
+  asm volatile("ld.relaxed.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
   return value;
 }
 __device__ __forceinline__ void store_host(u32* at, u32 value) {  // relaxed
-  asm volatile("st.relaxed.sys.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
+  asm volatile("st.relaxed.sys.global.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
+}
+__device__ __forceinline__ void store_host(u64* at, u64 value) {  // relaxed
+  asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
 }
 // Earlier writes reach the host before later ones.
 __device__ __forceinline__ void fence_host() { __threadfence_system(); }
@@ -90,14 +116,14 @@ __device__ __forceinline__ void fence_host() { __threadfence_system(); }
 
 __device__ __forceinline__ Unit load_unit(const Unit* at) {
   Unit unit;
-  asm volatile("ld.volatile.v4.u32 {%0, %1, %2, %3}, [%4];"
+  asm volatile("ld.volatile.global.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(unit.tag), "=r"(unit.words[0]), "=r"(unit.words[1]), "=r"(unit.words[2])
                : "l"(at)
                : "memory");
   return unit;
 }
 __device__ __forceinline__ void store_unit(Unit* at, Unit unit) {
-  asm volatile("st.volatile.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(unit.tag),
+  asm volatile("st.volatile.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(unit.tag),
                "r"(unit.words[0]), "r"(unit.words[1]), "r"(unit.words[2])
                : "memory");
 }
@@ -119,12 +145,22 @@ __device__ __forceinline__ void pause(u32 nanoseconds) {
   asm volatile("nanosleep.u32 %0;" ::"r"(nanoseconds));
 }
 
-// Whether any thread of the warp says so. All its threads must ask together.
-__device__ __forceinline__ bool any_in_warp(bool own) { return __any_sync(~0u, own); }
+// Questions to a warp. All its threads must ask together.
 
-// The block's dynamic shared memory, aligned to 16, with undefined contents.
+constexpr u32 WARP = 32;
+__device__ __forceinline__ bool any_in_warp(bool own) { return __any_sync(~0u, own); }
+// A bit for each thread that gives the same value.
+__device__ __forceinline__ u32 same_in_warp(u32 own) { return __match_any_sync(~0u, own); }
+
+// The block's dynamic shared memory, aligned to 16, with undefined contents. It starts at or before
+// BLOCK_MEMORY_AT, and is used from there on: with a constant address, no access has to ask the
+// hardware where the block lies.
+constexpr u32 BLOCK_MEMORY_AT = 1024;
 extern __shared__ Unit block_units[];
-__device__ __forceinline__ void* block_memory() { return block_units; }
+__device__ __forceinline__ bool has_block_memory() {
+  return u32(__cvta_generic_to_shared(block_units)) <= BLOCK_MEMORY_AT;
+}
+__device__ __forceinline__ void* block_memory() { return __cvta_shared_to_generic(BLOCK_MEMORY_AT); }
 
 }  // namespace wg::rt
 #endif

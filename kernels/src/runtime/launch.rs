@@ -26,7 +26,7 @@ pub const LANE_BYTES: usize = LANE_REPLIES + 32 * LANE_CELLS;
 
 /// At least the size of a block's `Tile`.
 pub const fn tile_bytes(threads: usize) -> usize {
-    4096 + 128 + threads * (72 + 4 * threads.div_ceil(32))
+    6144 + size_of::<Launch>() + threads * 104
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::NoUninit)]
@@ -91,6 +91,7 @@ pub struct Launch {
     pub outbox: u64,
     pub gates: u64,
     pub gathered: u64,
+    pub turns: u64,
     pub control: u64,
     pub rings: u64,
     pub delivered: u64,

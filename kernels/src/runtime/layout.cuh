@@ -51,8 +51,9 @@ struct GrainTable {
 
 // The positions of one queue. Each stands alone in a cache line, since different blocks wait on it.
 struct Cursors {
-  alignas(128) u32 claimed;   // cells before this belong to some block's tile
-  u32 backlog;                // a hint that a lane holds more than its poller took
+  // Cells before the low half belong to some block's tile. The high half is the queue's tail, as
+  // last seen by a block that claimed some.
+  alignas(128) u64 claims;
   alignas(128) u32 ticketed;  // messages before this have their places in their grains' order
 };
 
@@ -74,6 +75,7 @@ struct Control {
   u32 broken;              // a wait ran out, so every block must leave
   u32 storm;               // a ring overflowed, so sends fail until all rings are empty
   u32 outbox_read;         // a copy of `Signals::outbox_read`, maybe old
+  alignas(128) u32 backlogs;  // a hint: a bit for each lane with cells that are seen and not claimed
   alignas(128) u32 outbox_tail;
   alignas(128) u64 clock_offset;
   alignas(128) u64 unheard;  // publishes that found no subscriber
@@ -119,6 +121,7 @@ struct Launch {
   Unit* outbox;
   const u64* gates;  // mapped: how many messages each host subscriber has room for
   Unit* gathered;    // mapped: the replies of a sweep
+  u64* turns;      // mapped: for each block and grain type, how many turns have run
   Control* control;
   Unit* rings;
   u32* delivered;  // how many messages turns have sent to each host subscriber

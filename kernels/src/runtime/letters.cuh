@@ -39,26 +39,33 @@ struct Letters {
   u32 side;
 
   __device__ Letter& operator[](u32 at) const {
-    return *reinterpret_cast<Letter*>(launch.letters[side] + at);
+    return *in_device_memory<Letter>(launch.letters[side] + at);
   }
   __device__ Inbox& inbox(u32 type, u32 grain) const {
-    return launch.grains[type].inboxes[2 * u64(grain) + side];
+    return *in_device_memory<Inbox>(launch.grains[type].inboxes + 2 * u64(grain) + side);
   }
   __device__ void list(u32 type, u32 number) const {
-    const u32 at = add_relaxed(&launch.control->receivers[side], 1);
+    const u32 at = add_together(&launch.control->receivers[side], 1);
     launch.receivers[side][at] = u64(type) << 32 | number;
   }
 
-  // Gives the letter at `at` to a grain.
-  __device__ void post(u32 at, u32 type, u32 grain) const {
+  // Gives the letter at `at` to a grain, and returns its link.
+  __device__ __forceinline__ u32 post(u32 at, u32 type, u32 grain) const {
     Inbox& box = inbox(type, grain);
     const u32 earlier = add_relaxed(&box.count, 1);
-    if (earlier >= MAX_LETTERS) {
-      (*this)[at].link = grain;
-      return list(SURPLUS, at);
-    }
-    (*this)[at].link = swap_relaxed(&box.last, at + 1) - 1;  // an empty inbox gives NONE
-    if (earlier == 0) list(type, grain);
+    const bool surplus = earlier >= MAX_LETTERS;
+    const u32 link = surplus ? grain : swap_relaxed(&box.last, at + 1) - 1;  // NONE if it is empty
+    if (surplus || earlier == 0) list(surplus ? SURPLUS : type, surplus ? at : grain);
+    return link;
+  }
+
+  // A letter's first two units are written whole, so that the cache need not fetch them first.
+  __device__ __forceinline__ void write(u32 at, Letter letter, Words message) const {
+    Unit* units = in_device_memory<Unit>(launch.letters[side] + at);
+    const Payload words{message};
+    store_unit(units, {letter.link, {u32(letter.sender_type) << 16 | letter.method, letter.sender, 0}});
+    store_unit(units + 1, {u32(letter.sender_rank), {u32(letter.sender_rank >> 32), words[0], words[1]}});
+    ROLLED for (u32 i = 2; i < message.count; i++) (*this)[at].words()[i] = message.at[i];
   }
 
   // Keys compare as little-endian numbers.
@@ -86,20 +93,17 @@ struct Letters {
     return first;
   }
 
-  // Empties a grain's inbox, and returns its first letter in order.
-  __device__ __noinline__ u32 take_sorted(u32 type, u32 grain) const {
+  __device__ __forceinline__ u32 sort_many(u32 first) const {
     constexpr u32 LEVELS = 10;
     static_assert(MAX_LETTERS < 1 << LEVELS);
     u32 runs[LEVELS], taken = 0;  // bit `level` of `taken` says that `runs[level]` is in use
-    Inbox& box = inbox(type, grain);
-    ROLLED for (u32 next = box.last - 1; next != NONE; taken++) {
+    ROLLED for (u32 next = first; next != NONE; taken++) {
       u32 run = next, level = 0;
       next = (*this)[run].link;
       (*this)[run].link = NONE;
       ROLLED for (; taken >> level & 1; level++) run = merge(runs[level], run);
       runs[level] = run;
     }
-    box = {};
     u32 all = NONE;
     ROLLED for (u32 level = 0; taken >> level; level++) {
       if (taken >> level & 1) all = merge(runs[level], all);
@@ -107,15 +111,52 @@ struct Letters {
     return all;
   }
 
-  __device__ void spill_letter(Item item, u32 at, u32 grain) const {
+  // Up to FEW letters are sorted in the thread's own memory, which reads each just once.
+  static constexpr u32 FEW = 16;
+  __device__ __forceinline__ u32 sort_few(u32 first) const {
+    struct alignas(16) Place {
+      u64 rank;
+      u32 type, at;
+    } places[FEW];
+    u32 count = 0;
+    ROLLED for (u32 at = first; at != NONE; count++) {
+      const Letter letter = (*this)[at];
+      u32 hole = count;
+      ROLLED for (; hole > 0; hole--) {
+        const Place other = places[hole - 1];
+        const bool by_rank = other.type == letter.sender_type && other.rank != letter.sender_rank;
+        if (by_rank ? other.rank < letter.sender_rank : before(other.at, at)) break;
+        places[hole] = other;
+      }
+      places[hole] = {letter.sender_rank, letter.sender_type, at};
+      at = letter.link;
+    }
+    u32 next = NONE;
+    ROLLED while (count--) {
+      (*this)[places[count].at].link = next;
+      next = places[count].at;
+    }
+    return next;
+  }
+
+  // Empties a grain's inbox, and returns its first letter in order.
+  __device__ __noinline__ static u32 take_sorted(u32 side, u32 type, u32 grain) {
+    const Letters letters{tile().launch, side};
+    const Inbox box = letters.inbox(type, grain);
+    letters.inbox(type, grain) = {};
+    if (box.count == 1) return box.last - 1;
+    return box.count <= FEW ? letters.sort_few(box.last - 1) : letters.sort_many(box.last - 1);
+  }
+
+  __device__ void spill_letter(const Item& item, u32 at, u32 grain) const {
     Letter& letter = (*this)[at];
     const MethodShape method = METHODS[letter.method];
     const Words key{key_of(record_of(launch, method.type, grain)), GRAINS[method.type].key_words};
-    spill(launch, event_for(launch, item, SPILLED, letter.method), letter.sender_type,
+    spill(launch, event_for(item, SPILLED, letter.method), letter.sender_type,
           letter.sender, at, key, {letter.words(), method.argument_words});
   }
 
-  __device__ void spill_inbox(Item item, u32 type, u32 grain) const {
+  __device__ void spill_inbox(const Item& item, u32 type, u32 grain) const {
     Inbox& box = inbox(type, grain);
     ROLLED for (u32 at = box.last - 1; at != NONE; at = (*this)[at].link) spill_letter(item, at, grain);
     box = {};

@@ -11,8 +11,19 @@ class Ticket {
   Ticket() = default;
   __device__ explicit Ticket(u32* lock) : lock_(lock), seen_(add_acquire(lock, 1u << 16)) {}
 
-  __device__ bool is_up() const {
-    return number() == (seen_ & 0xFFFF) || (load_acquire(lock_) & 0xFFFF) == number();
+  __device__ bool is_held() const { return lock_; }
+
+  // How many tickets came first, when the thread last looked.
+  __device__ u32 ahead() const { return (number() - seen_) & 0xFFFF; }
+
+  // Spinning on acquires would empty the cache of the block's running turns. Only in a long line,
+  // where each handover counts, does the next thread do so.
+  __device__ void look() {
+    const bool is_next = was_far_ && ahead() == 1;
+    was_far_ |= ahead() > 2;
+    const u32 served = is_next ? load_acquire(lock_) : load_relaxed(lock_);
+    seen_ = (seen_ & 0xFFFF0000) | (served & 0xFFFF);
+    if (!ahead() && !is_next) load_acquire(lock_);
   }
 
   // The low half must not carry into the high one.
@@ -23,6 +34,7 @@ class Ticket {
 
   u32* lock_ = nullptr;
   u32 seen_ = 0;
+  bool was_far_ = false;
 };
 
 }  // namespace wg::rt

@@ -63,7 +63,7 @@ __device__ void place_record(const Launch& launch, const Job& job, u32 number) {
 __device__ void survey(const Launch& launch, u32* output) {
   Control& control = *launch.control;
   ROLLED for (u32 i = 0; i < MAX_LANES; i++) {
-    *output++ = control.rings[i].cursors.claimed;
+    *output++ = u32(control.rings[i].cursors.claims);
     *output++ = control.rings[i].tail;
   }
   ROLLED for (u32 i = 0; i < MAX_GRAIN_TYPES; i++) {

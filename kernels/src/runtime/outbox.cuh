@@ -38,13 +38,12 @@ __device__ __noinline__ void report(const Launch& launch, Event event, Words a, 
 }
 
 // An event about an item of the tile. The reply to its message will tell the host to wait for it.
-__device__ __forceinline__ Event event_for(const Launch& launch, Item item, u32 kind, u32 target,
-                                           u32 detail = 0) {
-  const Header header = tile().header(item.cell);
+__device__ __forceinline__ Event event_for(const Item& item, u32 kind, u32 target, u32 detail = 0) {
+  const Header header = item.header();
   const u32 flags = header.flags() | (header.kind() == ASK ? ASKED : 0);
   if (!tile().from_lane) return {kind, header.epoch(), flags, target, detail, {}};
-  add_relaxed(&tile().late[item.cell], 1);
-  const Origin origin{team(launch) | item.number << 8, tile().start + item.cell};
+  add_relaxed(&tile().late[item.cell()], 1);
+  const Origin origin{tile().team | item.number << 8, tile().start + item.cell()};
   return {kind, header.epoch(), flags, target, detail, origin};
 }
 

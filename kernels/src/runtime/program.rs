@@ -102,7 +102,8 @@ impl Program {
             let name = grain.name;
             fits(|| format!("the key of `{name}`"), grain.key, MAX_KEY_BYTES)?;
             fits(|| format!("the state of `{name}`"), grain.state, MAX_STATE_BYTES)?;
-            let state_at = (8 + grain.key.size).next_multiple_of(16);
+            let piece = state_piece(grain.state.size);
+            let state_at = (8 + grain.key.size).next_multiple_of(piece);
             let mut default_state = vec![0; grain.state.size].into_boxed_slice();
             (grain.store_default)(&mut default_state);
             program.grains.push(GrainEntry {
@@ -111,7 +112,7 @@ impl Program {
                 first_method: handlers.len(),
                 key_words: words_for(grain.key.size),
                 state_at,
-                stride: state_at + grain.state.size.next_multiple_of(16),
+                stride: state_at + grain.state.size.next_multiple_of(piece),
             });
             for handler in (grain.handlers)() {
                 for (part, ty) in [("argument", handler.argument), ("reply", handler.reply)] {
@@ -159,6 +160,11 @@ impl Program {
             None => format!("{}::{name}", grain.name),
         }
     }
+}
+
+/// The bytes in which a state is aligned and copied: 16, unless that would pad a small one.
+fn state_piece(size: usize) -> usize {
+    if size > SMALL_STATE_BYTES || size.div_ceil(8).is_multiple_of(2) { 16 } else { 8 }
 }
 
 fn fits(what: impl Fn() -> String, ty: TypeInfo, limit: usize) -> Result<(), ProgramError> {

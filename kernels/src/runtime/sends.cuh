@@ -15,7 +15,7 @@ struct Sends {
   u32 ring_index = 0;
 
   __device__ Words own_key() const {
-    return {key_of(record_of(*launch, type, grain)), GRAINS[type].key_words};
+    return {key_of(record_of(*launch, type, grain)), key_words_of(type)};
   }
   __device__ bool defers() const { return launch->grains[type].mode & DEFERS && !(flags & STEP); }
 
@@ -59,7 +59,7 @@ struct Sends {
     Control& control = *launch->control;
     if (flags & STEP) {
       if (flags & LAST_ROUND || room > launch->letter_units) return STEP_FULL;
-      const u64 at = add_relaxed(&control.letter_units[letters_sent(*launch, flags).side], u64(room));
+      const u64 at = add_together(&control.letter_units[letters_sent(*launch, flags).side], room);
       cursor = at;
       return at + room > launch->letter_units ? STEP_FULL : 0;
     }
@@ -73,20 +73,28 @@ struct Sends {
     // Turns called from the host fill a ring only half, and wait if they cannot. That leaves room
     // for what their messages cause, which cannot wait without risking a deadlock.
     const bool outside = tile().from_lane;
-    if (load_relaxed(&control.storm)) return outside ? BLOCKED : STORM;
-    bool fits = !outside || add_relaxed(&ring.entering, wanted) + wanted + load_relaxed(&ring.used) <= half;
-    if (fits && add_relaxed(&ring.used, wanted) + wanted > launch->ring_cells) {
-      add_relaxed(&ring.used, 0 - wanted);
-      fits = false;
-    }
+    if (outside && !enters(ring, wanted)) return BLOCKED;
+    // These three are in flight together. Nothing can count as finished before it has started.
+    const u32 storm = load_relaxed(&control.storm);
+    const u64 used = add_relaxed(&ring.used, wanted);
+    add_acquire(&ring.started[epoch], room);
     if (outside) add_relaxed(&ring.entering, 0 - wanted);
-    if (!fits) {
-      if (!outside) store_relaxed(&control.storm, 1);
+    if (storm || used + wanted > launch->ring_cells) {
+      add_relaxed(&ring.used, 0 - wanted);
+      add_release(&ring.finished[epoch], room);
+      if (!outside && !storm) store_relaxed(&control.storm, 1);
       return outside ? BLOCKED : STORM;
     }
     cursor = add_relaxed(&ring.tail, room);
-    add_acquire(&ring.started[epoch], room);  // before any of them can count as finished
     return 0;
+  }
+
+  __device__ __forceinline__ bool enters(Ring& ring, u64 wanted) const {
+    if (load_relaxed(&launch->control->storm)) return false;
+    const u64 entering = add_relaxed(&ring.entering, wanted) + wanted;
+    if (entering + load_relaxed(&ring.used) <= launch->ring_cells / 2) return true;
+    add_relaxed(&ring.entering, 0 - wanted);
+    return false;
   }
 
   // `message` is the key and then the body.
@@ -98,7 +106,7 @@ struct Sends {
     } else if (destination & TO_TOPIC) {
       cursor = Sends(*this).publish(TOPIC_IDS[destination & ~TO_TOPIC], message);
     } else if (flags & STEP) {
-      const u32 key_words = GRAINS[METHODS[destination].type].key_words;
+      const u32 key_words = key_words_of(type_of(destination));
       post(destination, message.at, message.at + key_words);
       cursor += letter_units(message.count - key_words);
     } else {
@@ -106,9 +114,10 @@ struct Sends {
     }
   }
 
+  __device__ Unit* ring() const { return launch->rings + 2 * u64(launch->ring_cells) * ring_index; }
+
   __device__ __forceinline__ void enqueue(Header header, Words message) {
-    Unit* ring = launch->rings + 2 * u64(launch->ring_cells) * ring_index;
-    write_cells(ring, launch->ring_cells, cursor, header, {message});
+    write_cells(ring(), launch->ring_cells, cursor, header, {message});
     cursor += header.cells();
   }
 
@@ -137,7 +146,7 @@ struct Sends {
   }
 
   __device__ __forceinline__ void post(u32 method, const u32* key, const u32* argument) const {
-    const MethodShape shape = METHODS[method];
+    const MethodShape shape{u16(type_of(method)), METHODS[method].argument_words, false};
     const u32 receiver = flags & BY_HOST ? NONE : find_receiver(*launch, shape.type, key);
     if (receiver == NONE) {
       return spill(*launch, {SPILLED, epoch, 0, method, 0, {}}, type, grain, cursor,
@@ -147,9 +156,8 @@ struct Sends {
     u64 rank = own.count ? own.at[own.count - 1] : 0;
     if (own.count > 1) rank = rank << 32 | own.at[own.count - 2];
     const Letters letters = letters_sent(*launch, flags);
-    Letter& letter = letters[cursor] = {NONE, u16(method), u16(type), grain, 0, rank};
-    ROLLED for (u32 i = 0; i < shape.argument_words; i++) letter.words()[i] = argument[i];
-    letters.post(cursor, shape.type, receiver);
+    const u32 link = letters.post(cursor, shape.type, receiver);
+    letters.write(cursor, {link, u16(method), u16(type), grain, 0, rank}, {argument, shape.argument_words});
   }
 };
 

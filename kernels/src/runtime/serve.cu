@@ -8,8 +8,8 @@ namespace wg::rt {
 __device__ __forceinline__ bool read_cells(const Launch& launch, u32 from, u32 to) {
   Tile& t = tile();
   const u32 capacity = t.from_lane ? LANE_CELLS : launch.ring_cells;
-  const Unit* ring = t.from_lane ? launch.lanes[team(launch)].requests
-                                 : launch.rings + 2 * u64(capacity) * team(launch);
+  const Unit* ring = t.from_lane ? launch.lanes[t.team].requests
+                                 : launch.rings + 2 * u64(capacity) * t.team;
   const auto address = [&](u32 at) { return ring + ((2 * t.start + at) & (2 * capacity - 1)); };
   const auto is_current = [&](u32 at, Unit unit) {
     return (unit.tag & 15) == mark(t.start + at / 2, capacity);
@@ -87,7 +87,7 @@ __device__ __forceinline__ u32 sum_items(u32 own) {
   }
 }
 
-__device__ __forceinline__ Item item_at(u32 index) {
+__device__ __forceinline__ Share share_at(u32 index) {
   const Tile& t = tile();
   u32 low = 0;
   ROLLED for (u32 high = t.count - 1; low < high;) {
@@ -95,7 +95,7 @@ __device__ __forceinline__ Item item_at(u32 index) {
     if (t.items_through[middle] > index) high = middle;
     else low = middle + 1;
   }
-  return {u16(low), 0, index - (t.items_through[low] - t.item_count[low])};
+  return {low, index - (t.items_through[low] - t.item_count[low])};
 }
 
 // Writes one unit of the tile's replies.
@@ -110,66 +110,117 @@ __device__ __forceinline__ void write_reply(const Launch& launch, u32 at) {
     unit.tag |= (late == BLOCKED ? REFUSED : is_late ? LATE : DONE) << 4;
     if (is_late || kind == PUBLISH) unit.words[0] = items, unit.words[1] = late;
   }
-  store_unit(launch.lanes[team(launch)].replies + (2 * t.start + at) % (2 * LANE_CELLS), unit);
+  store_unit(launch.lanes[t.team].replies + (2 * t.start + at) % (2 * LANE_CELLS), unit);
 }
 
-// Returns false if the runtime is broken.
-__device__ __forceinline__ bool serve_tile(const Launch& launch) {
+// What reading a tile has found.
+struct Contents {
+  u32 own_items = 0;    // of the message that starts in this thread's cell
+  u32 total = 1;        // all items, if the tile `fans_out`
+  bool fans_out = false;   // some message has several items
+  bool unordered = false;  // all are ranges of grains, so the next tile need not wait for all waves
+};
+
+// Reads the tile's messages and counts their items. Returns false if the runtime is broken.
+__device__ __forceinline__ bool read_tile(const Launch& launch, Contents& contents) {
   Tile& t = tile();
   const u32 me = threadIdx.x, count = t.count;
-  const bool from_lane = t.from_lane;
   if (count > t.has_first_cell && __syncthreads_or(!read_cells(launch, t.has_first_cell, count))) {
     return false;
   }
-
   const Header header = me < count ? t.header(me) : Header{};
   const bool heads = header.kind() != MORE;
-  const u32 items = count_items(launch, me, header);
+  const u32 items = contents.own_items = count_items(launch, me, header);
   t.item_count[me] = items;
   t.late[me] = 0;
   if (heads && me + header.cells() >= count) t.extent = me + header.cells();
-  if (heads && !from_lane) add_relaxed(&t.finished[header.epoch()], header.cells());
+  if (SENDS && heads && !t.from_lane) {
+    add_relaxed(&t.finished[header.epoch()], 1);  // which the hardware adds up for a whole warp
+    if (header.cells() > 1) add_relaxed(&t.finished[header.epoch()], header.cells() - 1);
+  }
   if (me == 0) {
     u32 lead = 0;
     ROLLED while (lead < count && t.header(lead).kind() == MORE) lead++;
     t.lead = lead;
     if (lead == count) t.extent = count;
   }
-  const bool fans_out = __syncthreads_or(items > 1);
+  contents.fans_out = __syncthreads_or(items > 1);
   if (t.extent > count && __syncthreads_or(!read_cells(launch, count, t.extent))) return false;
+  if (contents.fans_out) {
+    contents.total = sum_items(items);
+    contents.unordered = !__syncthreads_or(items && header.kind() != SWEEP && header.kind() != DELIVER);
+  }
+  return true;
+}
 
-  // The reply to a lone call leaves before the grain is unlocked, which takes a fence.
-  const bool lone = from_lane && t.lead == 0 && t.extent == 1 && !fans_out;
-  bool answered = false;
-  const auto answer_early = [&] {
-    for (u32 at = 0; lone && at < 2; at++) write_reply(launch, at);
-    answered = true;
-  };
+// The usher has a lone message's cell already, and so reads the tile by itself.
+__device__ __forceinline__ void read_lone_tile(const Launch& launch) {
+  Tile& t = tile();
+  const Header header = t.header(0);
+  t.item_count[0] = header.kind() == CALL && !header.flags() ? 1 : count_items(launch, 0, header);
+  t.late[0] = t.lead = 0;
+  t.extent = 1;
+}
 
-  Ring& ring = launch.control->rings[team(launch)];
-  Cursors& cursors = from_lane ? launch.control->lanes[team(launch)] : ring.cursors;
-  const u32 total = fans_out ? sum_items(items) : 1;
-  // Ranges of grains promise no order, so the next tile need not wait for all their waves.
-  const bool unordered = fans_out && !__syncthreads_or(items && header.kind() != SWEEP && header.kind() != DELIVER);
-  ROLLED for (u32 done = 0; done < total; done += THREADS) {
-    const bool hands_over = unordered ? done == 0 : done + THREADS >= total;
-    Item item{u16(items ? me : NO_CELL), 0, 0};
-    if (fans_out) item = done + me < total ? item_at(done + me) : Item{NO_CELL, 0, 0};
-    if (!run_wave(launch, cursors, item, done == 0, hands_over, answer_early)) return false;
+// Gives a ticket that is still to be released in `kept`. Returns false if the runtime is broken.
+__device__ __forceinline__ bool serve_tile(const Launch& launch, Ticket& kept) {
+  Tile& t = tile();
+  const u32 me = threadIdx.x;
+  const bool from_lane = !SENDS || t.from_lane, lone = t.lone;
+  Overtime overtime;
+  Contents contents;
+  if (lone) contents.total = t.item_count[0];
+  else if (!read_tile(launch, contents)) return false;
+
+  Ring& ring = launch.control->rings[t.team];
+  Cursors& cursors = from_lane ? launch.control->lanes[t.team] : ring.cursors;
+  const u32 total = contents.total;
+  ROLLED for (u32 done = 0; done == 0 || done < total; done += THREADS) {
+    const bool first = done == 0, last = done + THREADS >= total;
+    const Wave wave{first, contents.unordered ? first : last, lone && total <= 1, last && t.count == 1};
+    Share own;
+    if (lone && done + me < total) own = {0, done + me};
+    if (contents.own_items && !contents.fans_out) own.cell = me;
+    if (contents.fans_out && done + me < total) own = share_at(done + me);
+    if (!run_wave(launch, cursors, wave, own, overtime, kept)) return false;
   }
 
-  if (lone) {
-    if (me == 0 && !answered) answer_early();
-  } else if (from_lane) {
+  if (from_lane) {
     ROLLED for (u32 at = 2 * t.lead + me; at < 2 * t.extent; at += THREADS) write_reply(launch, at);
-  } else if (me == THREADS - 1) {
-    add_relaxed(&ring.used, 0 - u64(count));
+  } else if (me == 0) {
+    add_relaxed(&ring.used, 0 - u64(t.count));
     for (u32 epoch = 0; epoch < 2; epoch++) {
       if (t.finished[epoch]) add_release(&ring.finished[epoch], t.finished[epoch]);
       t.finished[epoch] = 0;
     }
   }
   return true;
+}
+
+__device__ __forceinline__ void begin_stay(const Launch& launch) {
+  Tile& t = tile();
+  const u32 me = threadIdx.x;
+  t.groups[me] = t.groups[THREADS + me] = t.chains[me] = 0;
+  ROLLED for (u32 type = me; type < MAX_GRAIN_TYPES; type += THREADS) t.turns[type] = 0;
+  const char* argument = reinterpret_cast<const char*>(&launch);
+  const int bytes = reinterpret_cast<const char*>(launch.grains + GRAIN_TYPES) - argument;
+  ROLLED for (int at = 8 * me; SENDS && at < bytes; at += 8 * THREADS) {
+    memcpy(reinterpret_cast<char*>(&t.launch) + at, argument + at, 8);
+  }
+  if (is_usher()) {
+    t.claiming = {nanos() + launch.stay_nanos, 0, 0, 0, blockIdx.x % launch.teams};
+    t.finished[0] = t.finished[1] = 0;
+    t.overdue_at = t.claiming.leave_at + launch.stay_nanos;
+    wg::Turn::set_clock(launch);
+  }
+}
+
+// Tells the host how many turns the block has run.
+__device__ __forceinline__ void count_turns(const Launch& launch) {
+  ROLLED for (int type = threadIdx.x; type < int(GRAIN_TYPES); type += THREADS) {
+    u64* total = launch.turns + blockIdx.x * GRAIN_TYPES + type;
+    if (tile().turns[type]) store_host(total, load_host(total) + tile().turns[type]);
+  }
 }
 
 }  // namespace wg::rt
@@ -180,29 +231,30 @@ extern "C" __global__ void warpgrain_start(const __grid_constant__ wg::rt::Launc
   Control& control = *launch.control;
   control.outbox_read = control.outbox_tail = FIRST_POSITION;
   ROLLED for (u32 i = 0; i < launch.teams; i++) {
-    control.lanes[i].claimed = control.lanes[i].ticketed = FIRST_POSITION;
     Ring& ring = control.rings[i];
-    ring.cursors.claimed = ring.cursors.ticketed = ring.tail = FIRST_POSITION;
+    control.lanes[i].claims = ring.cursors.claims = u64(FIRST_POSITION) << 32 | FIRST_POSITION;
+    control.lanes[i].ticketed = ring.cursors.ticketed = ring.tail = FIRST_POSITION;
   }
 }
 
-extern "C" __global__ void __launch_bounds__(wg::rt::THREADS, 2)
+// The bound of a quarter more threads than there are leaves a quarter of the registers to others.
+extern "C" __global__ void __launch_bounds__(wg::rt::THREADS / 4 * 5, 1)
     warpgrain_serve(const __grid_constant__ wg::rt::Launch launch) {
   using namespace wg::rt;
-  Tile& t = tile();
-  for (u32 word = 0; word < MEMBER_WORDS; word++) t.members[word][threadIdx.x] = 0;
-  t.groups[threadIdx.x] = t.groups[THREADS + threadIdx.x] = 0;
-  Claimer claimer(launch);
-  if (threadIdx.x == 0) {
-    t.finished[0] = t.finished[1] = 0;
-    t.overdue_at = claimer.leave_at() + launch.stay_nanos;
-    wg::Turn::set_clock(launch);
-  }
+  if (!has_block_memory()) return store_host(&launch.signals->broken, 1);
+  begin_stay(launch);
   for (;;) {
-    if (threadIdx.x == 0) claimer.claim(launch);
+    if (is_usher()) {
+      Claimer::claim(launch);
+      if (tile().lone) read_lone_tile(launch);
+    }
     __syncthreads();
-    if (t.count == 0 || !serve_tile(launch)) break;
+    Ticket kept;
+    if (tile().count == 0 || !serve_tile(launch, kept)) break;
     __syncthreads();
+    // A release takes a fence, during which the usher can already look for the next message.
+    if (kept.is_held()) kept.release();
   }
-  if (threadIdx.x == 0 && claimer.was_busy()) store_host(&launch.signals->busy, launch.number);
+  if (is_usher() && tile().claiming.busy) store_host(&launch.signals->busy, launch.number);
+  count_turns(launch);
 }

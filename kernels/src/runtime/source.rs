@@ -29,9 +29,11 @@ const BEFORE_HANDLERS: [&str; 11] = [
     include_str!("dispatch.cuh"),
 ];
 
-const AFTER_HANDLERS: [&str; 5] = [
+const AFTER_HANDLERS: [&str; 7] = [
+    include_str!("state.cuh"),
     include_str!("run.cuh"),
     include_str!("claim.cuh"),
+    include_str!("group.cuh"),
     include_str!("wave.cuh"),
     include_str!("serve.cu"),
     include_str!("maintain.cu"),
@@ -94,6 +96,8 @@ impl KernelSource<'_> {
             ("SMALL_STATE_BYTES", SMALL_STATE_BYTES),
             ("FIRST_POSITION", FIRST_POSITION as usize),
             ("BACKUP_UNITS", program.backup_units()),
+            ("GRAIN_TYPES", program.grains.len()),
+            ("MIN_KEY_WORDS", key_words.clone().min().unwrap_or(0)),
             ("MAX_KEY_WORDS", key_words.max().unwrap_or(0)),
             ("MAX_SENT_WORDS", to_grains.chain(to_topics).max().unwrap_or(0)),
             ("NONE", u32::MAX as usize),
@@ -103,7 +107,6 @@ impl KernelSource<'_> {
         for (name, value) in shared.chain(sizes) {
             writeln!(f, "[[maybe_unused]] constexpr u32 {name} = {value}u;")?;
         }
-        writeln!(f, "constexpr u16 NO_CELL = 0xFFFF;")?;
         writeln!(f, "constexpr u64 HASH_FACTOR = {:#x}ull;", cell::HASH_FACTOR)?;
         writeln!(f, "constexpr bool SENDS = {};\n}}\n", program.sends)
     }
@@ -148,8 +151,9 @@ impl KernelSource<'_> {
             let methods: Vec<_> = (first..first + count).map(|n| format!("Method{n}")).collect();
             writeln!(
                 f,
-                "using Grain{number} = GrainOf<{number}, {}, {}, {}, {first}, {}>;  // {}",
+                "using Grain{number} = GrainOf<{number}, {}, {}, {}, {}, {first}, {}>;  // {}",
                 entry.key_words,
+                entry.stride,
                 entry.state_at,
                 entry.grain.state.size,
                 methods.join(", "),

@@ -2,20 +2,41 @@
 
 namespace wg::rt {
 
-constexpr u32 MEMBER_WORDS = (THREADS + 31) / 32;
+constexpr u32 NO_ITEM = THREADS;
+
+// All that differs between turns that follow each other in the short loop of a hot grain.
+struct alignas(16) Call {
+  u32 argument, payload;  // where these start, in the tile's words
+  u32 room;               // for a reply in the payload's place
+  u32 repeat;             // `Item::next` if that is just like this one, or else NO_ITEM
+};
 
 // One turn, or one delivery to the host, that a tile's message asks for.
 struct Item {
-  u16 cell;    // the message's first cell
-  u16 method;
+  Call call;
+  u32 method;
+  u32 next;    // the thread with the next item for the same receiver, or NO_ITEM
   u32 number;  // which of the message's items this is
+  u32 traits;  // the message's header, less its target
+
+  __device__ u32 cell() const { return call.payload / CELL_WORDS; }  // the message's first
+  __device__ Header header() const { return {traits & 0xFFFF, traits >> 16}; }
+};
+
+// What the usher remembers between claims.
+struct Claiming {
+  u64 leave_at, hot_until, poll_at, herald_at;
+  u32 team, helped;
+  u32 guess;       // the lane's tail, when the block last saw it
+  u32 ring_tiles;  // since its last tile of a lane
+  u32 busy, has_looked;
 };
 
 struct Tile {
-  // The block's first thread sets these as it claims the cells.
-  u32 start, count;
-  bool from_lane, has_first_cell;
-  u64 overdue_at;
+  // The usher sets these as it claims the cells.
+  u32 team, start, count;  // the team is the one whose queue this is
+  u32 from_lane, has_first_cell;
+  u32 lone;  // it is one message in one cell of a lane
 
   u32 lead, extent;  // the tile's messages lie in these cells; the last may end past `count`
   u32 finished[2];   // cells of each epoch, if the queue is a ring
@@ -28,10 +49,18 @@ struct Tile {
   u32 first_subscription[THREADS];
   u32 late[THREADS];  // how many events the host must wait for, or BLOCKED
 
-  // By thread, for one wave of items. `groups` and `members` are all zero between waves.
-  Item items[THREADS];
-  u32 members[MEMBER_WORDS][THREADS];  // the other threads whose item is for this thread's grain
+  // For one wave; see group.cuh. `groups` and `chains` are all zero between waves.
+  Item items[THREADS + 1];
   u64 groups[2 * THREADS];
+  u32 chains[THREADS], links[THREADS];
+
+  // For the whole stay.
+  Claiming claiming;
+  u64 overdue_at;
+  u32 turns[MAX_GRAIN_TYPES];
+  // The kernel's argument up to its last grain table, if turns send. A function that is not inlined
+  // would read the argument itself from device memory.
+  Launch launch;
 
   __device__ Header header(u32 cell) const { return {tags[2 * cell], tags[2 * cell + 1]}; }
   __device__ u32* payload(u32 cell) { return words + CELL_WORDS * cell; }
@@ -40,11 +69,11 @@ struct Tile {
     for (u32 i = 0; i < 3; i++) words[3 * at + i] = unit.words[i];
   }
 };
-static_assert(sizeof(Tile) <= TILE_BYTES);
+static_assert(BLOCK_MEMORY_AT + sizeof(Tile) <= TILE_BYTES);
 
 __device__ __forceinline__ Tile& tile() { return *static_cast<Tile*>(block_memory()); }
 
-// A block serves one lane and one ring, with the other blocks of its team.
-__device__ __forceinline__ u32 team(const Launch& launch) { return blockIdx.x % launch.teams; }
+// The thread that claims tiles and keeps their order. It is the least likely to have an item.
+__device__ __forceinline__ bool is_usher() { return threadIdx.x == THREADS - 1; }
 
 }  // namespace wg::rt

@@ -11,13 +11,13 @@ struct Turn {
   static constexpr rt::u32 STAGE_WORDS = 96;
 
   rt::Sends sends;
-  rt::Record* record;
+  const void* own_key;
   rt::u32* stage;  // each message as its destination, its length and its words
   rt::u32 staged = 0;
   bool repeating = false;
   mutable rt::u64 time = 0;
 
-  __device__ const void* key() const { return rt::key_of(record); }
+  __device__ const void* key() const { return own_key; }
 
   // The device's clock is made a little slow, and each launch pulls it up to the host's, so it
   // never goes back and cannot drift ahead.
@@ -59,9 +59,34 @@ struct Turn {
     }
   }
 
+  // Reserves room for the turn's messages, and writes them if all are staged. Returns 0, BLOCKED or
+  // why the turn fails.
+  __device__ __forceinline__ rt::u32 commit() {
+    using namespace rt;
+    // One call in one cell is so common that it is kept in registers.
+    const bool is_short = staged <= 2 + CELL_WORDS;
+    const u32 destination = is_short ? stage[0] : TO_TOPIC, count = is_short ? stage[1] : 0;
+    const bool is_one_call =
+        staged == 2 + count && !(destination & TO_TOPIC) && !(sends.flags & STEP) && !sends.defers();
+    u32 words[CELL_WORDS] = {};
+#pragma unroll
+    for (u32 i = 0; i < CELL_WORDS; i++) {
+      if (is_one_call && i < count) words[i] = stage[2 + i];
+    }
+    if (const u32 refusal = sends.reserve()) return refusal;
+    if (is_one_call) {
+      const Header header = Header::make(CALL, sends.epoch, 1, 0, destination);
+      write_cell(sends.ring(), sends.launch->ring_cells, sends.cursor, header, words);
+    } else if (staged <= STAGE_WORDS) {
+      write_staged(sends, stage, staged);
+    }
+    return 0;
+  }
+
   // Writes the messages that start before `end`, and returns the cursor.
   __device__ __noinline__ static rt::u32 write_staged(rt::Sends sends, const rt::u32* stage,
                                                       rt::u32 end) {
+    sends.launch = &rt::tile().launch;
     ROLLED for (rt::u32 at = 0; at < end; at += 2 + stage[at + 1]) {
       sends.write(stage[at], {stage + at + 2, stage[at + 1]});
     }

@@ -10,6 +10,11 @@ class Patience {
   // Waits a moment. Returns false if the runtime is broken.
   __device__ __forceinline__ bool wait(const Launch& launch) {
     pause(20);
+    return lasts(launch);
+  }
+
+  // The same, for a caller that paces itself.
+  __device__ __forceinline__ bool lasts(const Launch& launch) {
     if (++tries_ % 256) return true;
     if (!deadline_) deadline_ = nanos() + launch.patience_nanos;
     if (nanos() <= deadline_ && !load_relaxed(&launch.control->broken)) return true;
@@ -36,18 +41,18 @@ class Overtime {
  public:
   __device__ Overtime() : looked_(cycles()) {}
 
-  __device__ bool look() { return overdue_ = nanos() > tile().overdue_at; }
+  // Whether it was not, a moment ago.
+  __device__ __forceinline__ bool is_far() const { return cycles() - looked_ < 100000; }
 
-  // As `look`, but cheap enough for every turn.
-  __device__ __forceinline__ bool glance() {
-    if (cycles() - looked_ < 100000) return overdue_;
+  __device__ __forceinline__ bool has_begun() {
+    if (is_far()) return false;
+    if (nanos() > tile().overdue_at) return true;
     looked_ = cycles();
-    return look();
+    return false;
   }
 
  private:
   u32 looked_;
-  bool overdue_ = false;
 };
 
 }  // namespace wg::rt

@@ -1,7 +1,7 @@
 // A wave: up to one item for each thread of the block.
 //
-// Each thread finds its item's receiver. Of the threads that found the same one, the first to say
-// so runs all their items, so a grain takes one ticket for a wave, however many turns it has there.
+// Each thread finds its item's receiver, takes a ticket for it in the queue's order, and runs its
+// group of items when the ticket is up.
 
 namespace wg::rt {
 
@@ -13,10 +13,10 @@ struct Receiver {
 };
 
 // A round's receiver, unless its letters go to the host.
-__device__ __forceinline__ Receiver receiver_of_letters(const Launch& launch, Item item) {
-  const u32 flags = tile().header(item.cell).flags();
+__device__ __forceinline__ Receiver receiver_of_letters(const Launch& launch, const Item& item) {
+  const u32 flags = item.header().flags();
   const Letters letters = letters_due(launch, flags);
-  const u64 entry = launch.receivers[letters.side][tile().payload(item.cell)[RANGE_FIRST] + item.number];
+  const u64 entry = launch.receivers[letters.side][tile().payload(item.cell())[RANGE_FIRST] + item.number];
   const u32 type = entry >> 32, number = entry;
   if (type == SURPLUS) {
     letters.spill_letter(item, number, letters[number].link);
@@ -28,96 +28,108 @@ __device__ __forceinline__ Receiver receiver_of_letters(const Launch& launch, It
   return {};
 }
 
-// Finds whom an item is for, and sets its method.
-__device__ __forceinline__ Receiver receiver_of(const Launch& launch, Item& item) {
-  const Header header = tile().header(item.cell);
-  const u32 kind = header.kind();
-  const u32* key = tile().payload(item.cell);
-  item.method = header.target();
-  if constexpr (SENDS) {
-    if (kind == DELIVER) return receiver_of_letters(launch, item);
-  }
-  if (kind == SWEEP) {
-    const u32 type = METHODS[item.method].type, grain = key[RANGE_FIRST] + item.number;
+static_assert(CALL < PUBLISH && REPLAY < PUBLISH && RELEASE < PUBLISH && ASK == PUBLISH + 1);
+
+// Describes an item of the message that starts at `cell`, and finds whom it is for.
+__device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, u32 number) {
+  Tile& t = tile();
+  const Header header = t.header(cell);
+  const u32 kind = header.kind(), payload = CELL_WORDS * cell;
+  u32 method = header.target();
+  const auto describe = [&](u32 skipped, bool in_place) -> const Item& {
+    const Call call{payload + skipped, payload, in_place ? CELL_WORDS * header.cells() : 0, NO_ITEM};
+    return t.items[threadIdx.x] = {call, method, NO_ITEM, number, (header.first & 0xFFF0) | header.second << 16};
+  };
+  const u32* key = t.words + payload;
+  if (kind < PUBLISH) {
+    describe(key_words_of(type_of(method)), true);
+  } else if (kind <= ASK) {
+    const u32 index = route_index(launch, t.first_subscription[cell] + number);
+    const Route& route = launch.routes[index];
+    method = route.method;
+    describe(route.key_words, kind == ASK && t.item_count[cell] == 1);
+    // A turn that publishes serves the host's subscribers itself.
+    if (route.kind == ROUTE_HOST) return t.from_lane ? Receiver{HOST_ROUTE, index} : Receiver{};
+    key = routed_key(launch, route, key);
+  } else if (SENDS && kind == DELIVER) {
+    return receiver_of_letters(launch, describe(0, false));
+  } else {
+    describe(SWEEP_WORDS, false);
+    const u32 type = type_of(method), grain = t.words[payload + RANGE_FIRST] + number;
     const bool live = load_acquire(&record_of(launch, type, grain)->held) & LIVE;
     return live ? Receiver{type, grain} : Receiver{};
   }
-  if (kind == PUBLISH || kind == ASK) {
-    const u32 index = route_index(launch, tile().first_subscription[item.cell] + item.number);
-    const Route& route = launch.routes[index];
-    // A turn that publishes serves the host's subscribers itself.
-    if (route.kind == ROUTE_HOST) return tile().from_lane ? Receiver{HOST_ROUTE, index} : Receiver{};
-    item.method = route.method;
-    key = routed_key(launch, route, key);
-  }
-  const u32 type = METHODS[item.method].type, grain = find_receiver(launch, type, key);
+  const u32 type = type_of(method), grain = find_receiver(launch, type, key);
   if (grain != NONE) return {type, grain};
-  return {NOT_HERE, u32(hash_key(launch, {key, GRAINS[type].key_words}) >> 32) % ABSENT_LOCKS};
+  return {NOT_HERE, u32(hash_key(launch, {key, key_words_of(type)}) >> 32) % ABSENT_LOCKS};
 }
 
 __device__ __forceinline__ u32* lock_of(const Launch& launch, Receiver receiver) {
   if (receiver.type == HOST_ROUTE) return &launch.routes[receiver.number].lock;
   if (receiver.type == NOT_HERE) return &launch.control->absent_locks[receiver.number];
-  return &record_of(launch, receiver.type, receiver.number)->lock;
+  return &record_of(launch, GRAIN_TYPES == 1 ? 0 : receiver.type, receiver.number)->lock;
 }
 
-// Joins the group of this receiver. Returns the group's slot if this thread is to run it.
-__device__ __forceinline__ u32 join(Receiver receiver) {
-  const u64 id = u64(receiver.type + 1) << 32 | receiver.number;
-  ROLLED for (u32 at = (receiver.number + receiver.type) * 0x9E3779B1u >> 16;; at++) {
-    const u32 slot = at % (2 * THREADS);
-    const u64 found = swap_if_relaxed(&tile().groups[slot], 0ull, id << 16 | threadIdx.x);
-    if (found == 0) return slot;
-    if (found >> 16 == id) {
-      or_relaxed(&tile().members[threadIdx.x / 32][found & 0xFFFF], 1u << threadIdx.x % 32);
-      return NONE;
-    }
+// A thread's part in a wave: an item of the message that starts at a cell, or none.
+struct Share {
+  u32 cell = NONE, number = 0;
+};
+
+// Where a wave stands in its tile.
+struct Wave {
+  bool first;       // it waits until the tile before has its tickets
+  bool hands_over;  // it lets the next tile take its own
+  bool solo;        // it has one item at most
+  bool hurried;     // a caller waits for just this, so tickets may be released after the reply
+};
+
+// Runs a wave. Gives a ticket that is still to be released in `kept`. Returns false if the runtime
+// is broken.
+__device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors, Wave wave,
+                                         Share own, Overtime& overtime, Ticket& kept) {
+  const Receiver receiver = own.cell == NONE ? Receiver{} : receiver_of(launch, own.cell, own.number);
+  bool runs = receiver.type != NONE;
+  Member member;
+  if (runs && !wave.solo) member.join(u64(receiver.type + 1) << 32 | receiver.number);
+
+  const bool is_early = is_usher() && wave.first && load_acquire(&cursors.ticketed) != tile().start;
+  const bool is_untidy = __syncthreads_or(is_early || member.has_company());
+  if (is_untidy) {
+    if (__syncthreads_or(member.has_company())) runs &= member.link();
+    const auto is_due = [&] { return load_acquire(&cursors.ticketed) == tile().start; };
+    if (__syncthreads_or(is_early && !wait_until(launch, is_due))) return false;
   }
-}
-
-// Runs a wave. `item.cell` is NO_CELL for a thread without an item. A tile's `first` wave waits
-// until the tile before has its tickets, and the one that `hands_over` lets the next take its own.
-// A thread calls `before_unlock` once its turns have run. Returns false if the runtime is broken.
-template <class BeforeUnlock>
-__device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors, Item item,
-                                         bool first, bool hands_over, BeforeUnlock before_unlock) {
-  const Receiver receiver = item.cell == NO_CELL ? Receiver{} : receiver_of(launch, item);
-  tile().items[threadIdx.x] = item;
-  const u32 slot = receiver.type == NONE ? NONE : join(receiver);
-
-  // The last thread is the least likely to have an item, so it keeps the queue's order.
-  const bool usher = threadIdx.x == THREADS - 1;
-  const bool broken = usher && first && !wait_until(launch, [&] {
-    return load_acquire(&cursors.ticketed) == tile().start;
-  });
-  if (__syncthreads_or(broken)) return false;
 
   Ticket ticket;
-  if (slot != NONE) {
-    ticket = Ticket(lock_of(launch, receiver));
-    tile().groups[slot] = 0;
-  }
-  __syncthreads();
-  if (usher && hands_over) store_release(&cursors.ticketed, tile().start + tile().count);
+  if (runs) ticket = Ticket(lock_of(launch, receiver));
+  member.leave();
+  // A thread that keeps its ticket past a barrier must not wait there for one that waits for its own.
+  const bool keeps = !__syncthreads_or(ticket.ahead()) && wave.hurried;
+  if (is_usher() && wave.hands_over) store_release(&cursors.ticketed, tile().start + tile().count);
 
   // The warp loops as one, so that a thread whose ticket is up never waits for one whose is not.
-  bool waits = slot != NONE, whole = true;
-  ROLLED for (Patience patience; any_in_warp(waits);) {
-    if (!waits) continue;
-    if (!ticket.is_up()) {
-      waits = whole = patience.wait(launch);
-      continue;
+  bool whole = true;
+  ROLLED for (Patience patience;;) {
+    if (runs && !ticket.ahead()) {
+      if (receiver.type == HOST_ROUTE) {
+        run_host_route(launch, launch.routes[receiver.number]);
+      } else if (receiver.type == NOT_HERE) {
+        run_absent(launch);
+      } else {
+        run_grain(Grains{}, launch, receiver.type, receiver.number, overtime);
+      }
+      if (keeps) kept = ticket;
+      else ticket.release();
+      runs = false;
     }
-    if (receiver.type == HOST_ROUTE) {
-      run_host_route(launch, launch.routes[receiver.number]);
-    } else if (receiver.type == NOT_HERE) {
-      run_absent(launch);
-    } else {
-      run_grain(Grains{}, launch, receiver.type, receiver.number);
+    if (!any_in_warp(runs)) break;
+    // Those far back in a long line leave the lock's cache line to the others.
+    if (!any_in_warp(runs && ticket.ahead() < 3)) pause(400);
+    if (runs) {
+      overtime.has_begun();
+      runs = whole = patience.lasts(launch);
+      ticket.look();
     }
-    before_unlock();
-    ticket.release();
-    waits = false;
   }
   return !__syncthreads_or(!whole);
 }

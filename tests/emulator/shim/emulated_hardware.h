@@ -18,10 +18,14 @@ inline void poll() {
   if (++loads % 1024 == 0) __nanosleep(0);
 }
 
+template <class Value>
+Value* in_device_memory(void* at) { return static_cast<Value*>(at); }
+
 inline u32 load_relaxed(const u32* at) { return poll(), __atomic_load_n(at, ORDER_RELAXED); }
 inline u64 load_relaxed(const u64* at) { return poll(), __atomic_load_n(at, ORDER_RELAXED); }
 inline u32 load_acquire(const u32* at) { return poll(), __atomic_load_n(at, ORDER_ACQUIRE); }
 inline void store_relaxed(u32* at, u32 value) { __atomic_store_n(at, value, ORDER_RELAXED); }
+inline void store_relaxed(u64* at, u64 value) { __atomic_store_n(at, value, ORDER_RELAXED); }
 inline void store_release(u32* at, u32 value) { __atomic_store_n(at, value, ORDER_RELEASE); }
 inline u32 add_acquire(u32* at, u32 value) { return __atomic_fetch_add(at, value, ORDER_ACQUIRE); }
 inline void add_release(u32* at, u32 value) { __atomic_fetch_add(at, value, ORDER_RELEASE); }
@@ -29,14 +33,18 @@ inline void add_release(u32* at, u32 value) { __atomic_fetch_add(at, value, ORDE
 inline u32 add_relaxed(u32* at, u32 value) { return __atomic_fetch_add(at, value, ORDER_RELAXED); }
 inline u64 add_relaxed(u64* at, u64 value) { return __atomic_fetch_add(at, value, ORDER_RELAXED); }
 inline u32 or_relaxed(u32* at, u32 value) { return __atomic_fetch_or(at, value, ORDER_RELAXED); }
+inline u32 and_relaxed(u32* at, u32 value) { return __atomic_fetch_and(at, value, ORDER_RELAXED); }
 inline u64 max_relaxed(u64* at, u64 value) { return atomicMax(at, value); }
 inline u32 swap_relaxed(u32* at, u32 value) { return __atomic_exchange_n(at, value, ORDER_RELAXED); }
 inline u32 swap_if_relaxed(u32* at, u32 expected, u32 value) { return atomicCAS(at, expected, value); }
 inline u64 swap_if_relaxed(u64* at, u64 expected, u64 value) { return atomicCAS(at, expected, value); }
+template <class Word>
+Word add_together(Word* at, u32 value) { return add_relaxed(at, Word(value)); }
 
 inline u32 load_host(const u32* at) { return load_acquire(at); }
 inline u64 load_host(const u64* at) { return load_relaxed(at); }
 inline void store_host(u32* at, u32 value) { store_relaxed(at, value); }
+inline void store_host(u64* at, u64 value) { store_relaxed(at, value); }
 inline void fence_host() { __threadfence_system(); }
 
 // An aligned vector move is one transaction, and like the GPU's it orders nothing else.
@@ -68,8 +76,12 @@ inline u32 cycles() { return nanos(); }
 inline void pause(u32 nanoseconds) { __nanosleep(nanoseconds); }
 
 // A warp is one thread here.
+constexpr u32 WARP = 1;
 inline bool any_in_warp(bool own) { return own; }
+inline u32 same_in_warp(u32) { return 1; }
 
+constexpr u32 BLOCK_MEMORY_AT = 0;
+inline bool has_block_memory() { return true; }
 inline void* block_memory() { return emulator::self.own->shared; }
 
 }  // namespace wg::rt

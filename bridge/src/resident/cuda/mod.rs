@@ -37,6 +37,8 @@ struct Cuda {
     resources: Mutex<Option<Resources>>,
     window: tokio::sync::OnceCell<Shared>,
     has_letters: tokio::sync::OnceCell<()>,
+    turns: Shared,
+    grain_types: usize,
 }
 
 /// Where the keeper and the pump get their orders.
@@ -85,6 +87,8 @@ pub(super) fn build(gpu: &Arc<Gpu>, plan: &Plan) -> Result<Built, DeviceError> {
         resources: Mutex::new(Some(resources)),
         window: tokio::sync::OnceCell::new(),
         has_letters: tokio::sync::OnceCell::new(),
+        turns: shared.turns,
+        grain_types: plan.program.grains.len(),
     });
     Ok(Built {
         executor,
@@ -133,6 +137,11 @@ impl Executor for Cuda {
 
     fn routing(&self) -> u64 {
         self.desk.routing.load(Ordering::Acquire)
+    }
+
+    fn turns(&self, grain: usize) -> u64 {
+        let blocks = self.turns.iter().skip(grain).step_by(self.grain_types);
+        blocks.map(|turns| turns.load(Ordering::Relaxed)).sum()
     }
 
     fn routing_changed(&self) {

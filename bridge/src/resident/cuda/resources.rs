@@ -21,8 +21,8 @@ use crate::{CudaSource, DeviceError};
 /// How long one launch stays.
 pub(super) const STAY: Duration = Duration::from_millis(10);
 
-/// One such block on each multiprocessor leaves at least half its registers to other kernels.
-const THREADS: u32 = 256;
+/// Of the one block on each multiprocessor. A hot grain's lock changes hands once for so many messages.
+const THREADS: u32 = 512;
 /// The blocks that share a lane and a ring: enough to overlap a tile's reads with others' turns.
 const TEAM: u32 = 4;
 
@@ -77,6 +77,8 @@ pub(super) struct Mapped {
     pub lanes: Shared,
     pub outbox: Shared,
     pub gates: Shared,
+    /// For each block and grain type.
+    pub turns: Shared,
     pub rooms: Vec<Room>,
 }
 
@@ -107,11 +109,13 @@ impl Resources {
         argument.stay_nanos = STAY.as_nanos() as u64;
         argument.patience_nanos = DEVICE_DEADLINE.as_nanos() as u64;
         (argument.teams, argument.ring_cells) = (teams, sizes.ring_cells as u32);
-        let (signals, lanes, outbox, gates);
+        let (signals, lanes, outbox, gates, turns);
         (signals, argument.signals) = Shared::mapped(gpu, SIGNALS_BYTES)?;
         (lanes, argument.lanes) = Shared::mapped(gpu, teams as usize * LANE_BYTES)?;
         (outbox, argument.outbox) = Shared::mapped(gpu, 32 * OUTBOX_CELLS)?;
         (gates, argument.gates) = Shared::mapped(gpu, GATES_BYTES)?;
+        let counts = blocks as usize * program.grains.len().max(1);
+        (turns, argument.turns) = Shared::mapped(gpu, 8 * counts)?;
 
         let stream = Stream::urgent(gpu)?;
         let ring_bytes = if program.sends { 32 * sizes.ring_cells * teams as usize } else { 0 };
@@ -132,7 +136,7 @@ impl Resources {
             tables: Vec::new(),
             rings,
             device_memory: Vec::new(),
-            mapped_memory: vec![lanes.clone(), outbox.clone(), gates.clone()],
+            mapped_memory: vec![lanes.clone(), outbox.clone(), gates.clone(), turns.clone()],
             routing: Default::default(),
         };
         own.argument.control = own.zeroed(CONTROL_BYTES)?;
@@ -152,7 +156,7 @@ impl Resources {
             start.launch(&own.stream, linear(1, 1, 0), &[bytemuck::bytes_of(&own.argument)])
         }?;
         own.stream.wait_idle(DEVICE_DEADLINE)?;
-        Ok((own, Mapped { lanes, outbox, gates, rooms: sizes.rooms }))
+        Ok((own, Mapped { lanes, outbox, gates, turns, rooms: sizes.rooms }))
     }
 
     fn zeroed(&mut self, bytes: usize) -> Result<u64, DeviceError> {
