@@ -17,7 +17,7 @@ pub use compute::{
 };
 #[cfg(feature = "cuda")]
 pub use compute::{BorrowedBuffer, CudaNumber, LentBuffer};
-pub use device::{Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError};
+pub use device::{Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError, Survey};
 pub use warpgrain_kernels::f16;
 #[doc(hidden)]
 pub use warpgrain_kernels::grain::{

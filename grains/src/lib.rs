@@ -54,10 +54,12 @@ mod checkpoint;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod compute;
+mod config;
 pub mod filter;
 mod grain;
 mod host;
 mod limits;
+mod observe;
 mod reminders;
 mod silo;
 mod state;
@@ -69,6 +71,7 @@ mod topics;
 pub use checkpoint::{CheckpointError, Health, ResidentOptions};
 pub use compute::{BatchError, BatchGrain, Batcher, BufferGrain, StreamError, StreamGrain};
 pub use grain::{Flight, Grain, GrainMethod, GrainRef, IntoKey, Key};
+pub use config::{Config, ConfigError};
 pub use host::{
     Context, HostCall, HostCallMany, HostGrain, HostMethod, HostReplies, HostSend, RequestContext,
     Timer,
@@ -98,7 +101,7 @@ pub use warpgrain_bridge::{
 };
 // Devices.
 pub use warpgrain_bridge::{
-    Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError,
+    Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError, Survey,
 };
 // Launched kernels.
 pub use warpgrain_bridge::{

@@ -121,3 +121,22 @@ pub(crate) const MOST_FILTERED: usize = 1 << 20;
 
 /// How many messages of one bulk call are in the filters at once: enough to keep a device busy.
 pub(crate) const FILTERED_AT_ONCE: usize = 4096;
+
+/// How often an observed silo reports, as often as people want to see a number change.
+pub(crate) const METRICS_PERIOD: Duration = Duration::from_secs(1);
+
+/// A report reads every topic, so more often than this it would do little else.
+pub(crate) const SHORTEST_METRICS_PERIOD: Duration = Duration::from_millis(10);
+
+/// The periods in the dashboard's charts: five minutes.
+pub(crate) const HISTORY_POINTS: usize = 300;
+
+/// The rows of the dashboard's tables.
+pub(crate) const HOTTEST_GRAINS: usize = 10;
+pub(crate) const TOPICS_SHOWN: usize = 50;
+
+/// Among many grains that are alike, some are sampled a few times by chance.
+pub(crate) const PICKS_OF_A_HOT_GRAIN: u64 = 8;
+
+/// A larger file of settings is another file, named by mistake.
+pub(crate) const LARGEST_CONFIG: u64 = 1 << 20;

@@ -19,6 +19,8 @@ pages! {
     grains: "docs/grains.md",
     handlers: "docs/handlers.md",
     migrating: "docs/migrating.md",
+    operations: "docs/operations.md",
+    settings: "docs/settings.md",
     storage: "docs/storage.md",
     topics: "docs/topics.md",
     tutorial: "docs/tutorial.md",

@@ -10,6 +10,7 @@ pub(crate) mod cuda;
 mod error;
 mod memory;
 mod source;
+mod survey;
 
 pub(crate) use backend::{Backend, Code, Drain, Fill, Launch, Value, chunks};
 pub use bridge::Bridge;
@@ -17,3 +18,4 @@ pub use choice::{Device, ParseDeviceError};
 pub use error::{CompileError, DeviceError};
 pub(crate) use memory::{Access, Claims, Memory, Region};
 pub use source::CudaSource;
+pub use survey::Survey;

@@ -11,6 +11,7 @@ use warpgrain_kernels::layout::DeviceData;
 use super::lane::{End, Exception, Outcomes, Pending};
 use super::replies::{Answers, Received, Replies};
 use super::state::Commit;
+use super::watch::Watched;
 use super::words;
 use crate::{CallError, Outcome};
 
@@ -28,12 +29,18 @@ pub(super) struct Sent {
     total: usize,
     /// Replies of durable grains, while they wait to be stored.
     storing: Option<Box<(Commit, Outcomes)>>,
+    _watched: Option<Box<Watched>>,
 }
 
 impl Sent {
     #[inline]
     pub(super) fn new(pending: Pending, target: Target, total: usize) -> Self {
-        Self { pending, target, total, storing: None }
+        Self { pending, target, total, storing: None, _watched: None }
+    }
+
+    #[inline]
+    pub(super) fn watched(self, watched: Option<Box<Watched>>) -> Self {
+        Self { _watched: watched, ..self }
     }
 
     /// The reply to a single message, if it is there and nothing is special about it.

@@ -152,6 +152,10 @@ impl Held {
         }
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.0.lock().total
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.0.lock().lines.is_empty()
     }

@@ -23,6 +23,7 @@ use super::snapshot::Target;
 use super::state::{Commits, Relay, State};
 use super::step::Steps;
 use super::sweep::Gathering;
+use super::watch::Watch;
 use crate::{Bridge, CallError, CallErrorKind, DeviceError, Outcome};
 
 // Aligned, so that its reference count shares no line with what each call reads.
@@ -42,6 +43,7 @@ pub(super) struct Hub {
     pub epochs: Epochs,
     pub failures: Arc<Failures>,
     pub gathering: Gathering,
+    pub watch: Watch,
     pub steps: Steps,
     pub state: State,
     pub relay: Relay,
@@ -113,6 +115,7 @@ impl Hub {
             epochs: Epochs::new(&failures),
             failures,
             gathering: Gathering::default(),
+            watch: Watch::default(),
             deadlines: Notify::new(),
             tasks: tasks.handle().clone(),
             closed: OnceLock::new(),

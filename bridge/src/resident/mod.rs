@@ -37,6 +37,8 @@ mod step_number;
 mod subscription;
 mod sweep;
 mod table;
+#[doc(hidden)]
+pub mod watch;
 mod words;
 
 pub use builder::{RuntimeBuilder, StartError};

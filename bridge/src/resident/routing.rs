@@ -29,6 +29,9 @@ pub(super) enum Receiver {
     Host { subscriber: u32 },
 }
 
+/// A receiver, and its queue if it is reached through the host.
+pub(super) type Outlet = (Receiver, Option<Arc<Queue>>);
+
 /// A routing entry, as the user described it.
 pub(super) struct Wanted {
     pub receiver: Receiver,
@@ -119,6 +122,17 @@ impl Routing {
     ) -> Result<usize, TopicError> {
         let id = self.name(name, types)?.id;
         Ok(self.snapshot(bridge)?.routes.of(id).len())
+    }
+
+    /// Each topic's name and id, and where its subscriptions lead.
+    pub(super) fn topics(&self) -> Vec<(Arc<str>, u32, Vec<Outlet>)> {
+        let model = self.model.lock();
+        let outlet = |route: u16| {
+            let RouteEntry { wanted, queue, .. } = &model.routes[route.into()];
+            (wanted.receiver.clone(), queue.clone())
+        };
+        let topics = model.directory.routes();
+        topics.map(|(it, routes)| (it.name.clone(), it.id, routes.map(outlet).collect())).collect()
     }
 
     pub(super) fn tables(&self) -> Vec<TableRows> {

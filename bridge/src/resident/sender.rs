@@ -213,7 +213,7 @@ impl Sender {
     }
 
     #[inline(always)]
-    fn submit<K: DeviceData, M: DeviceData>(
+    fn submit<K: DeviceKey, M: DeviceData>(
         &self,
         mut request: Request,
         target: Target,
@@ -223,10 +223,12 @@ impl Sender {
         if let Some(epoch) = self.epoch {
             (request.header.epoch, request.inherits_epoch) = (epoch.into(), true);
         }
+        let hub = &self.port.hub;
+        let watched = hub.watch.sent(hub, &target, messages, request.until == Until::Answered);
         let pending = self.port.submit(request, messages.len(), |index, room| {
             words::encode(&messages[index].0, &messages[index].1, room);
         });
-        Sent::new(pending, target, messages.len())
+        Sent::new(pending, target, messages.len()).watched(watched)
     }
 }
 

@@ -86,6 +86,12 @@ impl Directory {
         self.names.get(name).map(|(named, _)| named)
     }
 
+    /// Each name, and the routes of the subscriptions that match it.
+    pub(crate) fn routes(&self) -> impl Iterator<Item = (&Named, impl Iterator<Item = u16>)> {
+        let route = |number: &u64| self.entries[number].route;
+        self.names.values().map(move |(named, matches)| (&**named, matches.iter().map(route)))
+    }
+
     pub(crate) fn entries(&self) -> impl Iterator<Item = (u64, &Entry)> {
         self.entries.iter().map(|(&number, entry)| (number, entry))
     }

@@ -12,6 +12,7 @@ use super::keeper::{Keeper, Reply, Request, Status};
 use super::limits::{LONGEST_TAG, WAITING_REQUESTS};
 use super::{CheckpointError, Health, Policy};
 use crate::host::Hosts;
+use crate::observe::Saves;
 use crate::silo::StartError;
 use crate::store::StoreError;
 
@@ -104,6 +105,14 @@ impl Checkpoints {
 
     pub fn tag(&self) -> Option<Vec<u8>> {
         self.status.lock().tag.clone()
+    }
+
+    pub fn saves(&self) -> Saves {
+        self.status.lock().saves
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.status.lock().paused
     }
 
     pub async fn pause(&self) {

@@ -17,6 +17,7 @@ use super::archive::Archive;
 use super::limits::{CHECKPOINT_PERIOD, RETRY_PAUSE};
 use super::{CheckpointError, Policy, transfer};
 use crate::host::Site;
+use crate::observe::Saves;
 use crate::time::{Alarm, Time, to_nanos};
 
 pub type Reply = oneshot::Sender<Result<(), CheckpointError>>;
@@ -40,6 +41,7 @@ pub struct Status {
     pub lost: Option<(CallErrorKind, bool)>,
     /// Whether the user wants the grains paused.
     pub paused: bool,
+    pub saves: Saves,
 }
 
 impl Status {
@@ -165,6 +167,7 @@ impl Keeper {
             return Ok(());
         }
         let written = archive.write(tag).await.map_err(CheckpointError::from);
+        self.status.lock().saves.note(written.is_ok(), self.last_cut.elapsed());
         match &written {
             Ok(()) => cut.stored(),
             Err(error) => cut.failed(error.kind()),

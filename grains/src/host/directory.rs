@@ -71,6 +71,9 @@ pub(crate) trait AnyDirectory: Any + Send + Sync {
 
     fn options(&self) -> Options;
 
+    /// How many grains are in memory.
+    fn active(&self) -> usize;
+
     /// The collection of a durable type.
     fn collection(&self) -> Option<&'static str>;
 
@@ -84,6 +87,10 @@ pub(crate) trait AnyDirectory: Any + Send + Sync {
 impl<G: HostGrain> AnyDirectory for Directory<G> {
     fn name(&self) -> &'static str {
         G::NAME
+    }
+
+    fn active(&self) -> usize {
+        self.workers.iter().map(DashMap::len).sum()
     }
 
     fn options(&self) -> Options {

@@ -229,6 +229,11 @@ impl Hosts {
         workers.flatten().map(|entry| entry.key().clone()).collect()
     }
 
+    /// How many grains are in memory, of the types that have this name.
+    pub fn active(&self, name: &str) -> usize {
+        self.directories.iter().filter(|it| it.1.name() == name).map(|it| it.1.active()).sum()
+    }
+
     /// Whether the silo has the grain type that `grain` identifies.
     pub fn has(&self, grain: TypeId) -> bool {
         self.directories.iter().any(|(id, _)| *id == grain)

@@ -8,6 +8,7 @@ use warpgrain_bridge::{CallError, CallErrorKind};
 use super::clock::Clock;
 use super::current;
 use crate::filter::Chain;
+use super::meter::Meter;
 use crate::time::Time;
 
 pub(crate) struct Site {
@@ -15,6 +16,8 @@ pub(crate) struct Site {
     pub runtime: Runtime,
     pub time: Time,
     pub filters: Option<Chain>,
+    /// Empty unless the silo is observed.
+    pub meters: Vec<Arc<Meter>>,
 }
 
 impl Site {

@@ -16,6 +16,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 use super::clock::Deadline;
 use super::grain::Payload;
 use super::mailbox::Mailbox;
+use super::meter::Passage;
 use super::method::MethodInfo;
 use super::request::RequestContext;
 use super::unsaved::Unsaved;
@@ -60,6 +61,7 @@ pub(super) struct Ticket {
     pub(super) filtered: bool,
     pub(super) span: Span,
     pub(super) unsaved: Unsaved,
+    passage: Option<Passage>,
     /// Written under `state`'s lock, and read without it.
     stage: AtomicU8,
     /// Whether the sender still waits. Written under `state`'s lock, and read without it.
@@ -87,8 +89,14 @@ impl Ticket {
         mut origin: Origin,
     ) -> Arc<Self> {
         origin.cause.get_or_insert_with(|| mailbox.site.runtime.cause());
-        let span = tracing::debug_span!("turn", grain = %mailbox.owner, method = method.name);
+        let span = tracing::debug_span!(
+            "turn",
+            grain = %mailbox.owner,
+            method = method.name,
+            traceparent = origin.request.get("traceparent"),
+        );
         Arc::new(Self {
+            passage: Passage::begin(&mailbox.site.meters, &mailbox.owner, method),
             mailbox,
             method,
             wants,
@@ -108,6 +116,7 @@ impl Ticket {
 
     fn move_to(&self, stage: Stage, _locked: &mut State) {
         self.stage.store(stage as u8, Ordering::Release);
+        self.passage.iter().for_each(|passage| passage.reach(stage));
     }
 
     /// The deadline that calls made by this turn inherit.
@@ -223,6 +232,7 @@ impl Ticket {
     }
 
     fn error(&self, failure: CallErrorKind, started: bool) -> CallError {
+        self.passage.iter().for_each(Passage::fail);
         let outcome = match failure {
             _ if !started => Outcome::DidNotRun,
             CallErrorKind::Panicked(_)

@@ -14,9 +14,11 @@ use warpgrain_bridge::{Bridge, Device, Resident};
 use super::shutdown::Parts;
 use super::{Silo, StartError};
 use crate::checkpoint::{Checkpoints, Policy, ResidentOptions};
+use crate::config::Config;
 use crate::filter::{BoxError, Filters, IncomingCall, Next};
-use crate::host::{AnyDirectory, Arbiters, Directory, HostGrain, Hosts, Site};
+use crate::host::{AnyDirectory, Arbiters, Directory, HostGrain, Hosts, Meter, Site};
 use crate::limits::{LARGEST_COUNT, LONGEST_WAIT, MOST_THREADS, Settings};
+use crate::observe::Observation;
 use crate::reminders::{Reminders, Target};
 use crate::state::start_sweeping;
 use crate::store::{Store, Timed};
@@ -40,6 +42,8 @@ pub struct SiloBuilder {
     residents: Option<RuntimeBuilder>,
     limits: Limits,
     pub(super) policy: Policy,
+    pub(crate) observation: Observation,
+    pub(crate) configs: Vec<Config>,
 }
 
 impl SiloBuilder {
@@ -228,7 +232,9 @@ impl SiloBuilder {
 
     /// Opens the device, compiles the resident grains for it if there are any, and starts the silo.
     pub async fn start(mut self) -> Result<Silo, StartError> {
+        self = self.configured().await?;
         self.check()?;
+        let observation = self.observation.prepare()?;
         let arbiters = Arbiters::start(self.settings.threads).await.map_err(StartError::Threads)?;
         // Opening a GPU takes a good part of a second, which the caller's executor should not.
         let open = move || self.bridge.map_or_else(|| Bridge::new(self.device), Ok);
@@ -255,10 +261,13 @@ impl SiloBuilder {
             .collect();
         let clock = arbiters.clock.clone();
         let checkpoints = Checkpoints::new(self.policy, runtime.clone());
-        let site = Site { clock, runtime, time: self.time, filters: self.filters.build() };
+        let observed = self.directories.iter().filter(|_| self.observation.period.is_some());
+        let meters = Meter::for_each(observed.map(|(_, it)| it.name()));
+        let site = Site { clock, runtime, time: self.time, filters: self.filters.build(), meters };
         let store = self.store.map(|store| Timed::new(store, self.settings.timeout));
         let hosts = Hosts::new(arbiters, site, self.settings, self.directories, store);
         let silo = Silo::new(Parts::new(hosts, bridge, Reminders::new(self.targets), checkpoints));
+        silo.observer().start(&silo, observation)?;
         open_inlets(&silo, self.inlets).await?;
         if let Err(error) = silo.checkpoints().start(silo.hosts()).await {
             // So that the store is free for another try.
@@ -270,6 +279,7 @@ impl SiloBuilder {
         let own = silo.own();
         silo.hosts().site.clock.run(async move { own.reminders().load(&own).await }).await?;
         expiring.into_iter().for_each(|(name, expire)| start_sweeping(&silo, name, expire));
+        silo.observer().note_started();
         Ok(silo)
     }
 

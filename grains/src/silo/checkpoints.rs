@@ -24,9 +24,17 @@ impl SiloBuilder {
     /// After the GPU fails, lets the resident grains go on from the store on the CPU device, as
     /// after a restart: volatile ones start anew. References, subscriptions and tables stay.
     /// Kernels and buffers of [`Silo::bridge`] are lost.
-    pub fn fall_back_to_cpu(mut self) -> Self {
-        self.policy.fall_back = true;
-        self.residents(|runtime| runtime.fall_back_to_cpu(true))
+    pub fn fall_back_to_cpu(self) -> Self {
+        self.set_fall_back(true)
+    }
+
+    pub(crate) fn set_fall_back(mut self, on: bool) -> Self {
+        self.policy.fall_back = on;
+        self.residents(|runtime| runtime.fall_back_to_cpu(on))
+    }
+
+    pub(crate) fn has_tagged_checkpoints(&self) -> bool {
+        self.policy.period.is_none()
     }
 
     /// Starts the resident grains paused. Messages that were in flight at the last checkpoint then

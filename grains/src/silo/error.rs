@@ -8,6 +8,7 @@ use warpgrain_bridge::DeviceError;
 use warpgrain_bridge::resident::{self, SettleError};
 
 use crate::checkpoint::CheckpointError;
+use crate::config::ConfigError;
 use crate::store::StoreError;
 
 /// Why a silo did not start.
@@ -23,6 +24,20 @@ pub enum StartError {
         value: usize,
         /// The values that it may have.
         allowed: RangeInclusive<usize>,
+    },
+    /// A setting of a [`Config`](crate::Config) does not fit this program, or the other settings.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// A port could not be opened.
+    #[error("`{setting}` cannot listen on {address:?}: {cause}; give a free port, or HOST:PORT")]
+    #[non_exhaustive]
+    Listen {
+        /// The setting that names the address.
+        setting: &'static str,
+        /// Its value.
+        address: String,
+        /// What the operating system said.
+        cause: io::Error,
     },
     /// A grain type was added to the builder twice.
     #[error("the grain type {0} is registered twice; keep one registration")]

@@ -14,6 +14,7 @@ use crate::checkpoint::Checkpoints;
 use crate::filter::Door;
 use crate::host::{self, Hosts, RequestContext, Terms};
 use crate::limits::LONGEST_WAIT;
+use crate::observe::Observer;
 use crate::reminders::Reminders;
 use crate::topics::Pumps;
 
@@ -145,6 +146,10 @@ impl Silo {
 
     pub(crate) fn checkpoints(&self) -> &Checkpoints {
         &self.0.parts.checkpoints
+    }
+
+    pub(crate) fn observer(&self) -> &Observer {
+        &self.0.parts.observer
     }
 
     pub(crate) fn reminders(&self) -> &Arc<Reminders> {

@@ -10,6 +10,7 @@ use warpgrain_bridge::Bridge;
 use super::ShutdownError;
 use crate::checkpoint::Checkpoints;
 use crate::host::{self, Hosts};
+use crate::observe::Observer;
 use crate::reminders::Reminders;
 use crate::topics::Pumps;
 
@@ -21,6 +22,7 @@ pub(super) struct Parts {
     pub reminders: Arc<Reminders>,
     pub checkpoints: Checkpoints,
     pub bridge: Bridge,
+    pub observer: Observer,
     stopped: OnceLock<Stopped>,
 }
 
@@ -47,6 +49,7 @@ impl Parts {
             reminders,
             checkpoints,
             bridge,
+            observer: Observer::default(),
             stopped: OnceLock::new(),
         })
     }
@@ -73,6 +76,7 @@ impl Parts {
             settled = runtime.settle_within(grace).await;
         }
         let saved = self.checkpoints.stop().await;
+        self.observer.stop().await;
         runtime.shutdown().await;
         tracing::debug!(cut_off = grains, "the silo has shut down");
         saved.map_err(ShutdownError::Unsaved)?;

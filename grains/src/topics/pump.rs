@@ -170,7 +170,7 @@ impl Pumps {
             }
         }
 
-        let queue = self.hosts.site.runtime.host_subscriber(options)?;
+        let queue = self.hosts.site.runtime.host_subscriber(options.label(outlet.grain))?;
         let subscriber = resident::Subscriber::host(&queue);
         let subscription = join(subscriber.clone()).await?;
         let earlier = running.remove(&identity);

@@ -17,7 +17,9 @@ mod transfer;
 mod watcher;
 
 pub(crate) use device::CudaDevice;
-pub(crate) use driver::{DeviceMemory, Event, Function, Gpu, Module, PinnedMemory, Shape, Stream};
+pub(crate) use driver::{
+    DeviceMemory, Event, Function, Gpu, Module, PinnedMemory, Shape, Stream, survey,
+};
 pub(crate) use foreign::ForeignMemory;
 pub(crate) use load::check;
 pub(crate) use nvrtc::{Cubin, Nvrtc};

@@ -24,12 +24,20 @@ pub struct QueueOptions {
     pub(super) capacity: usize,
     pub(super) overflow: Overflow,
     pub(super) until_handled: bool,
+    pub(super) label: Option<&'static str>,
 }
 
 impl QueueOptions {
     /// A queue of 65,536 messages, whose senders wait.
     pub const fn new() -> Self {
-        Self { capacity: 1 << 16, overflow: Overflow::Wait, until_handled: false }
+        Self { capacity: 1 << 16, overflow: Overflow::Wait, until_handled: false, label: None }
+    }
+
+    /// What the dashboard calls the subscriber.
+    #[doc(hidden)]
+    pub const fn label(mut self, label: &'static str) -> Self {
+        self.label = Some(label);
+        self
     }
 
     /// How many messages the queue holds, up to 2²⁴. Turns that are already running when it

@@ -123,6 +123,15 @@ impl Queue {
         self.retired.load(Ordering::Relaxed)
     }
 
+    pub(in crate::resident) fn label(&self) -> Option<&'static str> {
+        self.options.label
+    }
+
+    pub(in crate::resident) fn depth(&self) -> usize {
+        let state = self.state.lock();
+        state.parcels.len() + state.waiting.len()
+    }
+
     pub(super) fn dropped(&self) -> u64 {
         self.state.lock().dropped
     }

@@ -61,6 +61,7 @@ impl State {
                 cleared: false,
                 removed: 0,
                 generation: 0,
+                moves: Default::default(),
             })
         };
         let shelves = rooms.iter().enumerate().map(shelf).collect();

@@ -14,6 +14,7 @@ use super::paused::{HAS_HELD, Paused, Pick, Shape};
 use super::{Durability, GrainOptions};
 use crate::resident::executor::Room;
 use crate::resident::hub::Hub;
+use crate::resident::watch::Moves;
 use crate::{CallErrorKind, DeviceError};
 
 pub(super) type Key = Box<[u32]>;
@@ -34,6 +35,7 @@ pub(in crate::resident) struct Shelf {
     pub(super) removed: usize,
     /// Rises whenever the device's records get new numbers.
     pub(super) generation: u64,
+    pub(in crate::resident) moves: Moves,
 }
 
 impl Shelf {
@@ -43,6 +45,10 @@ impl Shelf {
 
     pub(in crate::resident) fn has_cold(&self) -> bool {
         !self.cold.is_empty()
+    }
+
+    pub(in crate::resident) fn cold_count(&self) -> usize {
+        self.cold.len()
     }
 
     pub(in crate::resident) fn cold_keys(&self) -> Vec<Key> {
@@ -90,6 +96,7 @@ impl Shelf {
         let pick = Pick { none_of: pick.none_of | HAS_HELD, removes: true, ..pick };
         let records = device.select(self.grain, pick)?;
         self.removed += records.len();
+        self.moves.paged_out += records.len() as u64;
         for record in records.read_all()?.chunks_exact(self.shape.stride) {
             let (key, mut state) = (self.shape.key(record), Box::from(self.shape.state(record)));
             let changed = self.hooks.deactivate(hub, key, &mut state);
@@ -112,6 +119,7 @@ impl Shelf {
         wanted: usize,
         moves: bool,
     ) -> Result<usize, DeviceError> {
+        self.moves.edits += 1;
         let (used, capacity) = device.occupancy(self.grain)?;
         let compacts = moves && self.removed > 0;
         let kept = if compacts { used - self.removed } else { used };
@@ -176,7 +184,7 @@ impl Shelf {
             let mut state = self.cold.get(&key[..]).unwrap_or(&self.default_state).clone();
             match self.hooks.activate(hub, key, &mut state) {
                 Ok(changed) => {
-                    self.cold.remove(&key[..]);
+                    self.moves.paged_in += u64::from(self.cold.remove(&key[..]).is_some());
                     let dirty = if self.dirty.remove(&key[..]) || changed { DIRTY } else { 0 };
                     let waiting = hub.held.bring(hub, self.grain, key);
                     self.shape.push(&mut records, waiting * ONE_HELD + dirty, key, &state);

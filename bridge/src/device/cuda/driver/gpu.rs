@@ -136,7 +136,7 @@ fn create_pool(device: sys::CUdevice) -> Result<sys::CUmemoryPool, DeviceError> 
 }
 
 impl Attributes {
-    fn of(device: sys::CUdevice) -> Result<Self, DeviceError> {
+    pub(super) fn of(device: sys::CUdevice) -> Result<Self, DeviceError> {
         let get = |attribute| {
             let mut value = 0;
             // SAFETY: the driver writes one integer.

@@ -13,6 +13,7 @@ mod pinned;
 mod probe;
 mod status;
 mod stream;
+mod survey;
 
 pub(crate) use event::Event;
 pub(crate) use gpu::Gpu;
@@ -20,3 +21,4 @@ pub(crate) use memory::DeviceMemory;
 pub(crate) use module::{Function, Module, Shape};
 pub(crate) use pinned::PinnedMemory;
 pub(crate) use stream::Stream;
+pub(crate) use survey::survey;

@@ -85,7 +85,7 @@ pub(super) fn primary_context(ordinal: usize) -> Result<Arc<CudaContext>, Device
     Ok(context)
 }
 
-fn gpu_count() -> Result<usize, DeviceError> {
+pub(super) fn gpu_count() -> Result<usize, DeviceError> {
     driver_major()?;
     // SAFETY: the driver is loaded, and the flags must be 0.
     match unsafe { sys::cuInit(0) } {

@@ -1,5 +1,6 @@
 //! Chooses an NVRTC, and compiles with it through the cache.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
@@ -104,6 +105,13 @@ impl Nvrtc {
     fn identity(&self) -> String {
         let file = self.path.metadata().ok().map(|file| (file.len(), file.modified().ok()));
         format!("{:?} {:?} {file:?}", self.library.version, self.path)
+    }
+}
+
+impl fmt::Display for Nvrtc {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (major, minor) = self.library.version;
+        write!(f, "{major}.{minor}, {}", self.path.display())
     }
 }
 

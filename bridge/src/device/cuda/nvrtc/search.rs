@@ -1,5 +1,6 @@
 //! Where NVRTC may be installed.
 
+use std::collections::HashSet;
 use std::env;
 use std::path::{Path, PathBuf};
 
@@ -24,6 +25,20 @@ const PIP_FOLDERS: &[&str] = &[
     "nvidia/cuda_nvrtc/bin",
 ];
 
+/// Where Python and conda are usually installed.
+const AT_HOME: &[&str] = &[
+    ".local",
+    ".pyenv",
+    ".conda",
+    "miniforge3",
+    "miniconda3",
+    "anaconda3",
+    "micromamba",
+    ".local/share/mamba",
+];
+const ON_THE_SYSTEM: &[&str] =
+    &["/usr/local/cuda", "/opt/cuda", "/opt/conda", "/usr/local", "/usr"];
+
 /// The libraries to try, best first. A bare name is left to the system's loader.
 pub(super) fn candidates() -> Vec<PathBuf> {
     if let Some(chosen) = variable(OVERRIDE) {
@@ -40,18 +55,28 @@ pub(super) fn candidates() -> Vec<PathBuf> {
         cache_home().map(|cache| cache.join("nvrtc")),
         at_home(".cache/warpgrain/nvrtc"),
     ];
-    let usual = [".local", "miniforge3", "miniconda3", "anaconda3", "micromamba"]
-        .into_iter()
-        .filter_map(at_home)
-        .chain(
-            ["/usr/local/cuda", "/opt/cuda", "/opt/conda", "/usr/local", "/usr"].map(Into::into),
-        );
+    // The Python or toolkit that the user's shell runs, whatever installed it.
+    let path = env::var_os("PATH").unwrap_or_default();
+    let on_path = env::split_paths(&path).filter(|folder| folder.is_absolute());
+    let on_path = on_path.filter_map(|folder| Some(folder.parent()?.to_owned()));
+    let usual = AT_HOME.iter().filter_map(|folder| at_home(folder));
+    let usual = usual.chain(variable("MAMBA_ROOT_PREFIX")).chain(variable("PYENV_ROOT"));
+    let usual = usual.chain(ON_THE_SYSTEM.iter().map(PathBuf::from));
+    let usual = on_path.chain(usual.flat_map(with_environments));
 
     let mut found: Vec<_> =
         chosen_by_user.iter().flatten().flat_map(|root| libraries_under(root)).collect();
     found.extend(NAMES.iter().map(PathBuf::from));
     found.extend(usual.flat_map(|root| libraries_under(&root)));
+    let mut seen = HashSet::new();
+    found.retain(|path| seen.insert(path.clone()));
     found
+}
+
+/// A folder, and the environments of conda's or versions of pyenv's in it.
+fn with_environments(root: PathBuf) -> Vec<PathBuf> {
+    let inside = ["envs", "versions"].map(|folder| entries(&root.join(folder), |_| true));
+    [vec![root], inside.concat()].concat()
 }
 
 /// warpgrain's folder in the user's cache.

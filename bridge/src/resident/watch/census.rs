@@ -1,0 +1,202 @@
+//! Reads a runtime's counters and queues.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use warpgrain_kernels::runtime::cell;
+
+use super::{Samples, TOPIC_SAMPLERS};
+use crate::resident::Runtime;
+use crate::resident::failures::Stats;
+use crate::resident::hub::Hub;
+use crate::resident::routing::{Outlet, Receiver};
+
+/// How many of one topic's subscribers are described.
+const SUBSCRIBERS_SHOWN: usize = 8;
+
+/// What the host knows of a runtime, and the samples since the last census.
+#[derive(Debug)]
+pub struct Census {
+    /// In the order of the builder.
+    pub grains: Vec<GrainCensus>,
+    /// In the order of their names.
+    pub topics: Vec<TopicCensus>,
+    /// The cells of 32 bytes in the lanes whose replies are not taken yet.
+    pub lane_cells: u64,
+    /// The messages that wait on the host for their grain.
+    pub held: usize,
+    /// The losses, without the count that only the device has.
+    pub losses: Stats,
+}
+
+/// One resident type.
+#[derive(Debug)]
+pub struct GrainCensus {
+    /// The type's name.
+    pub name: &'static str,
+    /// Since the start.
+    pub turns: u64,
+    /// Of what the host has sent it, directly or through topics.
+    pub samples: Samples,
+    /// The device's records that belong to no grain.
+    pub removed: usize,
+    /// The grains in the host's memory.
+    pub cold: usize,
+    /// What has moved since the start.
+    pub moves: Moves,
+}
+
+/// Counts what the host does to a type's table.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Moves {
+    /// Cold grains that went to the device.
+    pub paged_in: u64,
+    /// Grains that left it for the host's memory.
+    pub paged_out: u64,
+    /// Rises whenever records may have been added.
+    pub edits: u64,
+    sent: u64,
+}
+
+/// One topic.
+#[derive(Debug)]
+pub struct TopicCensus {
+    /// Its name.
+    pub name: Arc<str>,
+    /// An estimate of what the host has published to it.
+    pub published: u64,
+    /// How many subscriptions match it.
+    pub subscriptions: usize,
+    /// The messages in the queues of its subscribers.
+    pub queued: usize,
+    /// The first few.
+    pub subscribers: Vec<SubscriberCensus>,
+}
+
+/// One subscriber of a topic.
+#[derive(Debug)]
+pub struct SubscriberCensus {
+    /// Its grain and method, for people.
+    pub name: String,
+    /// Whether it is on the host.
+    pub on_host: bool,
+}
+
+/// What only the device knows.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DeviceCounts {
+    /// For each type, the records of its table that are in use.
+    pub records: Vec<usize>,
+    /// The publishes that found no subscriber.
+    pub unheard: u64,
+}
+
+impl Runtime {
+    /// Starts sampling.
+    #[doc(hidden)]
+    pub fn observe(&self) {
+        let count = self.hub().program.grains.len() + TOPIC_SAMPLERS;
+        self.hub().watch.0.get_or_init(|| (0..count).map(|_| Arc::default()).collect());
+    }
+
+    /// Asks the device, which wakes it. None if it has stopped.
+    #[doc(hidden)]
+    pub async fn count_on_device(&self) -> Option<DeviceCounts> {
+        let hub = self.hub();
+        let probes = (0..hub.program.grains.len()).map(|grain| hub.probe(grain, 0, 0));
+        let probes = futures::future::try_join_all(probes).await.ok()?;
+        let records = probes.iter().map(|it| it[cell::PROBE_GRAINS as usize] as usize).collect();
+        let stats = self.stats().await.ok()?;
+        Some(DeviceCounts { records, unheard: stats.unheard })
+    }
+
+    /// Leaves the device alone, but blocks while grains are being moved.
+    #[doc(hidden)]
+    pub fn census(&self) -> Census {
+        let hub = self.hub();
+        let mut windows = hub.watch.0.get().into_iter().flatten().map(|sampler| sampler.take());
+        let mut grains = Vec::new();
+        for (grain, entry) in hub.program.grains.iter().enumerate() {
+            let samples = windows.next().and_then(|mut it| it.remove(&0)).unwrap_or_default();
+            let shelf = hub.state.shelf(grain);
+            let (removed, cold, moves) = (shelf.numbering().0, shelf.cold_count(), shelf.moves);
+            let (name, turns) = (entry.grain.name, 0);
+            grains.push(GrainCensus { name, turns, samples, removed, cold, moves });
+        }
+        let topics = topics(hub, &windows.flatten().collect(), &mut grains);
+        for (grain, census) in grains.iter_mut().enumerate() {
+            let moves = &mut hub.state.shelf(grain).moves;
+            moves.sent += census.samples.total().messages;
+            census.turns = moves.sent;
+        }
+        let lanes = hub.lanes.iter().map(|lane| lane.progress());
+        let lane_cells = lanes.map(|(tail, reaped)| tail.saturating_sub(reaped)).sum();
+        Census { grains, topics, lane_cells, held: hub.held.count(), losses: hub.failures.stats(0) }
+    }
+}
+
+/// Describes the topics, and adds their samples to those of their resident subscribers.
+fn topics(
+    hub: &Hub,
+    samples: &HashMap<u32, Samples>,
+    grains: &mut [GrainCensus],
+) -> Vec<TopicCensus> {
+    let describe = |(name, id, routes): (Arc<str>, u32, Vec<Outlet>)| {
+        let samples = samples.get(&id);
+        let published = samples.map_or(0, |samples| samples.total().messages);
+        let (subscriptions, subscribers) = (routes.len(), Vec::new());
+        let mut topic = TopicCensus { name, published, subscriptions, queued: 0, subscribers };
+        let mut timed = Vec::new();
+        for (receiver, queue) in routes {
+            topic.queued += queue.as_ref().map_or(0, |queue| queue.depth());
+            if topic.subscribers.len() < SUBSCRIBERS_SHOWN {
+                let label = queue.as_ref().and_then(|queue| queue.label());
+                topic.subscribers.push(subscriber(hub, &receiver, label));
+            }
+            if let Some(samples) = samples {
+                pass_on(hub, samples, &receiver, grains, &mut timed);
+            }
+        }
+        topic
+    };
+    hub.routing.topics().into_iter().map(describe).collect()
+}
+
+fn subscriber(hub: &Hub, receiver: &Receiver, label: Option<&str>) -> SubscriberCensus {
+    let describe = |method, key| hub.program.describe(method, key);
+    let name = match receiver {
+        Receiver::Keyed { method } => format!("{}, by key", describe(*method, None)),
+        Receiver::Grain { method, key } => describe(*method, Some(key)),
+        Receiver::All { method } => format!("{}, all", describe(*method, None)),
+        Receiver::Host { .. } => label.unwrap_or("a stream").to_owned(),
+    };
+    SubscriberCensus { name, on_host: matches!(receiver, Receiver::Host { .. }) }
+}
+
+/// `timed` lists the types that have the topic's latencies already.
+fn pass_on(
+    hub: &Hub,
+    samples: &Samples,
+    receiver: &Receiver,
+    grains: &mut [GrainCensus],
+    timed: &mut Vec<usize>,
+) {
+    let (method, key) = match receiver {
+        Receiver::Keyed { method } => (*method, None),
+        Receiver::Grain { method, key } => (*method, Some(key)),
+        Receiver::All { .. } | Receiver::Host { .. } => return,
+    };
+    let grain = hub.program.methods[method].grain;
+    let own = &mut grains[grain].samples;
+    match key {
+        None => samples.keys.iter().for_each(|(key, tally)| own.add(key.clone(), *tally)),
+        Some(key) => {
+            let show = hub.program.grains[grain].grain.show_key;
+            own.add(show(bytemuck::cast_slice(key)), samples.total());
+        }
+    }
+    if !timed.contains(&grain) {
+        timed.push(grain);
+        own.latencies.extend(&samples.latencies);
+    }
+}

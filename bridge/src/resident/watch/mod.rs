@@ -1,0 +1,98 @@
+//! What a runtime shows of itself to the silo's metrics, and to `tracing`.
+//!
+//! Nothing here is done for each message. Turns are counted by the device, queues are read when
+//! somebody asks, and keys and latencies come from a [`Sampler`], which is off until then.
+
+mod census;
+mod sampler;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use tracing::level_filters::LevelFilter;
+use tracing::{Level, Span};
+use warpgrain_kernels::grain::DeviceKey;
+
+pub use self::census::{Census, DeviceCounts, GrainCensus, Moves, SubscriberCensus, TopicCensus};
+pub use self::sampler::{Sampler, Samples, Tally};
+use super::call::Target;
+use super::hub::Hub;
+
+/// Topics share so many samplers, which bounds the picks however many topics there are.
+const TOPIC_SAMPLERS: usize = 16;
+
+/// A sampler for each grain type and then those of topics, once the runtime is observed.
+#[derive(Default)]
+pub(super) struct Watch(OnceLock<Box<[Arc<Sampler>]>>);
+
+/// A call that is traced or timed, until its future is dropped.
+pub(super) struct Watched {
+    _span: Span,
+    timed: Option<(Arc<Sampler>, u32, Instant)>,
+}
+
+impl Watch {
+    /// Sees a call on its way. With `answered`, its future ends with the reply, and can be timed.
+    #[inline(always)]
+    pub(super) fn sent<K: DeviceKey, M>(
+        &self,
+        hub: &Hub,
+        target: &Target,
+        messages: &[(K, M)],
+        answered: bool,
+    ) -> Option<Box<Watched>> {
+        let is_on = self.0.get().is_some() || LevelFilter::current() >= Level::DEBUG;
+        if is_on { self.see(hub, target, messages, answered) } else { None }
+    }
+
+    #[inline(never)]
+    fn see<K: DeviceKey, M>(
+        &self,
+        hub: &Hub,
+        target: &Target,
+        messages: &[(K, M)],
+        answered: bool,
+    ) -> Option<Box<Watched>> {
+        let picked = self.0.get().and_then(|samplers| {
+            let (place, subject) = match *target {
+                Target::Method(method) => (hub.program.methods[method as usize].grain, 0),
+                Target::Topic(id) => (hub.program.grains.len() + id as usize % TOPIC_SAMPLERS, id),
+                Target::Unknown(_) => return None,
+            };
+            let sampler = &samplers[place];
+            let picked = sampler.offer(subject, messages.len(), |index| &messages[index].0);
+            (picked && answered).then(|| (sampler.clone(), subject, Instant::now()))
+        });
+        if picked.is_none() && !tracing::span_enabled!(Level::DEBUG) {
+            return None;
+        }
+        let key = match messages {
+            [(key, _)] => Some(key as &dyn std::fmt::Debug),
+            _ => None,
+        };
+        Some(Box::new(Watched { _span: span(hub, target, key, messages.len()), timed: picked }))
+    }
+}
+
+#[cold]
+fn span(hub: &Hub, target: &Target, key: Option<&dyn std::fmt::Debug>, messages: usize) -> Span {
+    let key = key.map(tracing::field::debug);
+    match *target {
+        Target::Method(method) => {
+            let method = || hub.program.describe(method as usize, None);
+            tracing::debug_span!("call", method = %method(), key, messages)
+        }
+        Target::Topic(id) => {
+            tracing::debug_span!("publish", topic = %hub.routing.name_of(id), key, messages)
+        }
+        Target::Unknown(_) => Span::none(),
+    }
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        if let Some((sampler, subject, sent)) = &self.timed {
+            sampler.time(*subject, sent.elapsed());
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Hands settings to a builder.
+
+use super::settings::Settings;
+use super::{Config, ConfigError};
+use crate::silo::{SiloBuilder, StartError};
+use crate::store::DiskStore;
+
+impl SiloBuilder {
+    /// Takes settings from a file or the environment. They take the place of what the builder's
+    /// other methods say, before or after this one, so the program's values are defaults.
+    pub fn config(mut self, config: Config) -> Self {
+        self.configs.push(config);
+        self
+    }
+
+    pub(crate) async fn configured(mut self) -> Result<Self, StartError> {
+        for Config(settings) in std::mem::take(&mut self.configs) {
+            self = with_store(with_values(self, &settings)?, &settings).await?;
+        }
+        Ok(self)
+    }
+}
+
+/// Lets a builder take a value that may be absent.
+pub(super) trait Maybe: Sized {
+    fn maybe<T>(self, value: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
+        match value {
+            Some(value) => set(self, value),
+            None => self,
+        }
+    }
+}
+
+impl Maybe for SiloBuilder {}
+
+fn with_values(builder: SiloBuilder, it: &Settings) -> Result<SiloBuilder, ConfigError> {
+    let count = |value: Option<u32>| value.map(|value| value as usize);
+    let builder = builder
+        .maybe(it.device, SiloBuilder::device)
+        .maybe(it.timeout, SiloBuilder::timeout)
+        .maybe(it.stall_timeout, SiloBuilder::stall_timeout)
+        .maybe(it.turn_limit, SiloBuilder::turn_limit)
+        .maybe(count(it.threads), SiloBuilder::threads)
+        .maybe(count(it.mailbox), SiloBuilder::mailbox)
+        .maybe(count(it.max_interleaved), SiloBuilder::max_interleaved)
+        .maybe(it.max_activations, SiloBuilder::max_activations)
+        .maybe(count(it.max_timers), SiloBuilder::max_timers)
+        .maybe(it.queue_bytes, SiloBuilder::queue_bytes)
+        .maybe(it.step_bytes, SiloBuilder::step_bytes)
+        .maybe(it.fall_back_to_cpu, SiloBuilder::set_fall_back)
+        .maybe(it.metrics_every, SiloBuilder::metrics_every);
+    if it.checkpoint_every.is_some() && builder.has_tagged_checkpoints() {
+        let cause = "would undo this program's `tagged_checkpoints`; leave it out";
+        return Err(ConfigError::of_setting("silo.checkpoint_every", cause));
+    }
+    let builder = builder.maybe(it.checkpoint_every, SiloBuilder::checkpoint_every);
+
+    #[cfg(feature = "prometheus")]
+    let builder = builder.maybe(it.prometheus.as_ref(), SiloBuilder::prometheus);
+    #[cfg(feature = "dashboard")]
+    let builder = builder.maybe(it.dashboard.as_ref(), SiloBuilder::dashboard);
+    for setting in it.given() {
+        let feature = match setting {
+            "silo.prometheus" if !cfg!(feature = "prometheus") => "prometheus",
+            "silo.dashboard" if !cfg!(feature = "dashboard") => "dashboard",
+            _ if setting.starts_with("cluster.") && !cfg!(feature = "cluster") => "cluster",
+            _ => continue,
+        };
+        return Err(needs_feature(setting, feature));
+    }
+    Ok(builder)
+}
+
+async fn with_store(builder: SiloBuilder, it: &Settings) -> Result<SiloBuilder, StartError> {
+    match &it.store {
+        None => Ok(builder),
+        Some(url) if url.contains("://") => Err(needs_feature("silo.store", "cluster").into()),
+        Some(directory) => Ok(builder.store(DiskStore::open(directory)?)),
+    }
+}
+
+fn needs_feature(setting: &str, feature: &str) -> ConfigError {
+    ConfigError::of_setting(setting, format!("needs a build with warpgrain's `{feature}` feature"))
+}

@@ -1,0 +1,181 @@
+//! Makes a snapshot from the silo's counters and samples.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+use std::panic::resume_unwind;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use warpgrain_bridge::Bridge;
+use warpgrain_bridge::resident::watch::{GrainCensus, Samples, TopicCensus};
+
+use super::device::Counts;
+use super::snapshot::*;
+use crate::host::Meter;
+use crate::limits::{HISTORY_POINTS, HOTTEST_GRAINS, PICKS_OF_A_HOT_GRAIN, TOPICS_SHOWN};
+use crate::silo::Silo;
+
+const CELL_BYTES: u64 = 32;
+
+pub struct Collector {
+    silo: Silo,
+    period: Duration,
+    device: Counts,
+    started: Instant,
+    last: Instant,
+    /// Of each type, at the last snapshot.
+    turns: Vec<u64>,
+    published: u64,
+    history: VecDeque<Point>,
+}
+
+impl Collector {
+    pub fn new(silo: &Silo, period: Duration) -> Self {
+        let (device, now) = (Counts::new(silo.runtime().clone()), Instant::now());
+        let (silo, turns, history) = (silo.own(), Vec::new(), VecDeque::new());
+        Self { silo, period, device, started: now, last: now, turns, published: 0, history }
+    }
+
+    pub async fn collect(&mut self) -> Snapshot {
+        // Both can block, and this thread must go on answering `/health`.
+        let silo = self.silo.own();
+        let read = move || (silo.runtime().census(), device_row(silo.bridge()));
+        let read = tokio::task::spawn_blocking(read).await;
+        let (census, device) = read.unwrap_or_else(|error| resume_unwind(error.into_panic()));
+        let elapsed = std::mem::replace(&mut self.last, Instant::now()).elapsed();
+        let seconds = elapsed.max(self.period / 2).as_secs_f64();
+
+        let meters = self.silo.hosts().site.meters.iter();
+        let hosts: Vec<_> = meters.map(|meter| self.host_row(meter)).collect();
+        self.device.refresh(&census, self.period / 2).await;
+        let residents = census.grains.into_iter().enumerate().map(|it| self.resident_row(it));
+        let (mut grains, samples): (Vec<_>, Vec<_>) = hosts.into_iter().chain(residents).unzip();
+        let hottest = hottest(&grains, &samples, seconds);
+        self.turns.resize(grains.len(), 0);
+        for ((row, samples), before) in grains.iter_mut().zip(samples).zip(&mut self.turns) {
+            row.rate = row.turns.saturating_sub(std::mem::replace(before, row.turns)) as f64;
+            row.rate /= seconds;
+            row.latency = Latency::of(samples.latencies.iter().copied());
+            row.latencies = samples.latencies;
+        }
+        self.remember(&grains);
+
+        let subscribers = census.topics.iter().map(|topic| topic.queued).sum();
+        let lane_bytes = census.lane_cells * CELL_BYTES;
+        Snapshot {
+            uptime_seconds: self.started.elapsed().as_secs_f64(),
+            period_seconds: self.period.as_secs_f64(),
+            health: self.silo.health().into(),
+            not_ready: self.silo.why_not_ready(),
+            grains,
+            hottest,
+            topics: self.topics(census.topics, seconds),
+            queues: Queues { lane_bytes, held: census.held, subscribers },
+            lost: [
+                ("dropped", census.losses.dropped),
+                ("undeliverable", census.losses.undeliverable),
+                ("failed", census.losses.failed),
+                ("unheard", self.device.latest.unheard),
+            ],
+            checkpoints: self.silo.checkpoints().saves(),
+            device,
+            members: members(&self.silo),
+            history: self.history.clone(),
+        }
+    }
+
+    fn host_row(&self, meter: &Meter) -> (GrainRow, Samples) {
+        let row = GrainRow {
+            name: meter.name,
+            kind: Kind::Host,
+            active: self.silo.hosts().active(meter.name),
+            turns: meter.turns.load(Relaxed),
+            activations: meter.activations.load(Relaxed),
+            errors: meter.errors.load(Relaxed),
+            queued: meter.open.load(Relaxed),
+            ..GrainRow::default()
+        };
+        (row, meter.sampler.take().remove(&0).unwrap_or_default())
+    }
+
+    fn resident_row(&self, (place, grain): (usize, GrainCensus)) -> (GrainRow, Samples) {
+        let counts = &self.device.latest;
+        let row = GrainRow {
+            name: grain.name,
+            kind: Kind::Resident,
+            active: counts.records.get(place).map_or(0, |all| all.saturating_sub(grain.removed)),
+            turns: grain.turns,
+            cold: grain.cold,
+            paged_in: grain.moves.paged_in,
+            paged_out: grain.moves.paged_out,
+            ..GrainRow::default()
+        };
+        (row, grain.samples)
+    }
+
+    fn remember(&mut self, grains: &[GrainRow]) {
+        let kinds = [Kind::Host, Kind::Resident];
+        let rows = |kind| grains.iter().filter(move |row| row.kind == kind);
+        let latency = |kind| Latency::of(rows(kind).flat_map(|row| row.latencies.iter().copied()));
+        let rates = kinds.map(|kind| rows(kind).fold(0.0, |sum, row| sum + row.rate));
+        if self.history.len() == HISTORY_POINTS {
+            self.history.pop_front();
+        }
+        self.history.push_back(Point { rates, latencies: kinds.map(latency) });
+    }
+
+    fn topics(&mut self, mut all: Vec<TopicCensus>, seconds: f64) -> Topics {
+        self.published += all.iter().map(|topic| topic.published).sum::<u64>();
+        let (count, subscriptions) = (all.len(), all.iter().map(|it| it.subscriptions).sum());
+        all.sort_by_key(|topic| Reverse((topic.published, topic.queued)));
+        let kind = |on_host| if on_host { Kind::Host } else { Kind::Resident };
+        let row = |it: TopicCensus| TopicRow {
+            name: it.name.to_string(),
+            rate: it.published as f64 / seconds,
+            queued: it.queued,
+            subscriptions: it.subscriptions,
+            subscribers: it.subscribers.into_iter().map(|it| (it.name, kind(it.on_host))).collect(),
+        };
+        let busiest = all.into_iter().take(TOPICS_SHOWN).map(row).collect();
+        Topics { count, subscriptions, published: self.published, busiest }
+    }
+}
+
+/// The grains that were counted exactly, or picked too often for chance.
+fn hottest(rows: &[GrainRow], samples: &[Samples], seconds: f64) -> Vec<HotGrain> {
+    let mut hot = Vec::new();
+    for (row, samples) in rows.iter().zip(samples) {
+        let total = samples.total();
+        let fewest = if total.picks == total.messages { 1 } else { PICKS_OF_A_HOT_GRAIN };
+        for (key, tally) in samples.keys.iter().filter(|(_, tally)| tally.picks >= fewest) {
+            let messages = tally.messages as f64;
+            let (rate, share) = (messages / seconds, messages / total.messages as f64);
+            hot.push(HotGrain { grain: row.name, key: key.clone(), rate, share });
+        }
+    }
+    hot.sort_by(|a, b| b.rate.total_cmp(&a.rate).then_with(|| a.key.cmp(&b.key)));
+    hot.truncate(HOTTEST_GRAINS);
+    hot
+}
+
+fn device_row(bridge: &Bridge) -> DeviceRow {
+    DeviceRow {
+        kind: bridge.device().to_string(),
+        name: bridge.name().to_owned(),
+        why_not_gpu: bridge.why_not_gpu().map(ToString::to_string),
+        memory: bridge.gpu_memory(),
+        buffer_bytes: bridge.memory_used(),
+        process_bytes: process_bytes(),
+    }
+}
+
+/// The process's resident memory, where the system tells it as Linux does.
+fn process_bytes() -> Option<usize> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let size = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"))?;
+    Some(size.trim().parse::<usize>().ok()? * 1024)
+}
+
+fn members(_silo: &Silo) -> Vec<MemberRow> {
+    Vec::new()
+}

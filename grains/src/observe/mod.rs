@@ -1,0 +1,17 @@
+//! Metrics, readiness and the dashboard.
+//!
+//! An observed silo has one more thread. Once a period its `collector` reads the counters and
+//! samples into a `snapshot`, which `report` hands to `metrics` recorders and `http` shows.
+
+mod collector;
+mod device;
+#[cfg(feature = "prometheus")]
+mod http;
+mod observer;
+mod options;
+mod report;
+mod snapshot;
+
+pub(crate) use observer::Observer;
+pub(crate) use options::Observation;
+pub(crate) use snapshot::Saves;

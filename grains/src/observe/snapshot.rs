@@ -1,0 +1,168 @@
+//! A silo at one moment. Rates are for a second, and cover the time since the last snapshot.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Snapshot {
+    pub uptime_seconds: f64,
+    pub period_seconds: f64,
+    pub health: Condition,
+    pub not_ready: Option<&'static str>,
+    pub grains: Vec<GrainRow>,
+    pub hottest: Vec<HotGrain>,
+    pub topics: Topics,
+    pub queues: Queues,
+    /// By cause.
+    pub lost: [(&'static str, u64); 4],
+    pub checkpoints: Saves,
+    pub device: DeviceRow,
+    pub members: Vec<MemberRow>,
+    /// The oldest first.
+    pub history: VecDeque<Point>,
+}
+
+/// A [`Health`](crate::Health), as text.
+#[derive(Serialize)]
+pub struct Condition {
+    pub status: &'static str,
+    pub cause: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    #[default]
+    Host,
+    Resident,
+}
+
+#[derive(Default, Serialize)]
+pub struct GrainRow {
+    pub name: &'static str,
+    pub kind: Kind,
+    /// In memory, or for a resident type on the device.
+    pub active: usize,
+    pub turns: u64,
+    pub rate: f64,
+    pub latency: Option<Latency>,
+    #[serde(skip)]
+    pub latencies: Vec<Duration>,
+    /// These three are counted for host types only.
+    pub activations: u64,
+    pub errors: u64,
+    pub queued: u64,
+    /// And these for resident ones.
+    pub cold: usize,
+    pub paged_in: u64,
+    pub paged_out: u64,
+}
+
+/// In seconds.
+#[derive(Clone, Copy, Serialize)]
+pub struct Latency {
+    pub median: f64,
+    pub p99: f64,
+}
+
+#[derive(Serialize)]
+pub struct HotGrain {
+    pub grain: &'static str,
+    pub key: String,
+    pub rate: f64,
+    /// Of what the host sends to its type.
+    pub share: f64,
+}
+
+#[derive(Serialize)]
+pub struct Topics {
+    pub count: usize,
+    pub subscriptions: usize,
+    /// By the host, since the start. An estimate.
+    pub published: u64,
+    pub busiest: Vec<TopicRow>,
+}
+
+#[derive(Serialize)]
+pub struct TopicRow {
+    pub name: String,
+    pub rate: f64,
+    pub queued: usize,
+    pub subscriptions: usize,
+    /// The first few.
+    pub subscribers: Vec<(String, Kind)>,
+}
+
+#[derive(Serialize)]
+pub struct Queues {
+    pub lane_bytes: u64,
+    pub held: usize,
+    pub subscribers: usize,
+}
+
+/// The writes of resident grains to the store.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Saves {
+    pub stored: u64,
+    pub failed: u64,
+    pub last_seconds: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct DeviceRow {
+    pub kind: String,
+    pub name: String,
+    pub why_not_gpu: Option<String>,
+    /// A GPU's bytes in use, and all that it has.
+    pub memory: Option<(usize, usize)>,
+    pub buffer_bytes: usize,
+    pub process_bytes: Option<usize>,
+}
+
+#[derive(Serialize)]
+pub struct MemberRow {
+    pub name: String,
+    pub address: String,
+    pub device: String,
+    pub is_self: bool,
+    pub leaving: bool,
+    pub host_shards: usize,
+    pub resident_shards: usize,
+}
+
+/// One period, for host grains and for resident ones.
+#[derive(Clone, Copy, Serialize)]
+pub struct Point {
+    pub rates: [f64; 2],
+    pub latencies: [Option<Latency>; 2],
+}
+
+impl Saves {
+    pub fn note(&mut self, stored: bool, took: Duration) {
+        *(if stored { &mut self.stored } else { &mut self.failed }) += 1;
+        self.last_seconds = Some(took.as_secs_f64());
+    }
+}
+
+impl Latency {
+    pub fn of(samples: impl Iterator<Item = Duration>) -> Option<Self> {
+        let mut sorted: Vec<_> = samples.collect();
+        sorted.sort_unstable();
+        let at = |percent: usize| Some(sorted.get(sorted.len() * percent / 100)?.as_secs_f64());
+        Some(Self { median: at(50)?, p99: at(99)? })
+    }
+}
+
+impl From<crate::Health> for Condition {
+    fn from(health: crate::Health) -> Self {
+        let (status, cause) = match health {
+            crate::Health::Healthy => ("healthy", None),
+            crate::Health::OnCpu(cause) => ("on_cpu", Some(cause)),
+            crate::Health::Unsaved(cause) => ("unsaved", Some(cause)),
+            crate::Health::Failed(cause) => ("failed", Some(cause)),
+        };
+        Self { status, cause: cause.map(|cause| cause.to_string()) }
+    }
+}
