@@ -16,7 +16,7 @@ use clap::Parser;
 use clap::builder::PossibleValuesParser;
 use warpgrain::{Bridge, Device};
 
-use benchmarks::{ALL, Run};
+use benchmarks::{ALL, Run, SOAK};
 use harness::{Report, Row, Setup};
 
 /// A benchmark that takes this long has stalled.
@@ -47,6 +47,9 @@ struct Cli {
     /// The single calls that each thread has in flight
     #[arg(long, default_value_t = 1024, value_parser = clap::value_parser!(u16).range(1..))]
     calls: u16,
+    /// How long `soak` runs, which it does only by name
+    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
+    duration: u32,
     /// Use tiny sizes, to check that the benchmarks work; the figures mean nothing
     #[arg(long)]
     smoke: bool,
@@ -72,7 +75,8 @@ fn main() -> anyhow::Result<()> {
     let threads = cli.threads.map_or(cores, usize::from);
     let (batch, in_flight) = (cli.batch.into(), (cli.batches.into(), cli.calls.into()));
     let bridge = Bridge::new(cli.device)?;
-    let setup = Setup { bridge, threads, batch, in_flight, smoke: cli.smoke };
+    let soak = Duration::from_secs(cli.duration.into());
+    let setup = Setup { soak, bridge, threads, batch, in_flight, smoke: cli.smoke };
     let machine = format!("{}; host: {}, {cores} cores", setup.bridge, processor());
     eprintln!("device: {machine}");
     if cfg!(debug_assertions) || cli.smoke {
@@ -83,8 +87,9 @@ fn main() -> anyhow::Result<()> {
     let mut failed = Vec::new();
     println!("{}", Row::HEADER);
     for &(name, run) in ALL {
-        if cli.names.is_empty() || cli.names.iter().any(|chosen| chosen == name) {
-            match measure(run, &setup) {
+        let by_default = cli.names.is_empty() && (name != SOAK || cli.smoke);
+        if by_default || cli.names.iter().any(|chosen| chosen == name) {
+            match measure(run, &setup, if name == SOAK { DEADLINE + soak } else { DEADLINE }) {
                 Ok(rows) => report.results.extend(rows.into_iter().inspect(|r| println!("{r}"))),
                 Err(error) => {
                     eprintln!("{name} failed: {error:#}");
@@ -104,11 +109,11 @@ fn main() -> anyhow::Result<()> {
 }
 
 /// Runs a benchmark on a runtime of its own, so that it leaves no task to the next.
-fn measure(run: Run, setup: &Setup) -> anyhow::Result<Vec<Row>> {
+fn measure(run: Run, setup: &Setup, deadline: Duration) -> anyhow::Result<Vec<Row>> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     builder.worker_threads(setup.threads).enable_all().build()?.block_on(async {
-        let outcome = tokio::time::timeout(DEADLINE, run(setup)).await;
-        outcome.map_err(|_| anyhow!("it did not end within {DEADLINE:?}"))?
+        let outcome = tokio::time::timeout(deadline, run(setup)).await;
+        outcome.map_err(|_| anyhow!("it did not end within {deadline:?}"))?
     })
 }
 

@@ -10,6 +10,8 @@ mod grains;
 mod heavy;
 mod host_call;
 mod launch;
+mod observed;
+mod soak;
 mod step;
 mod stored;
 mod string_keys;
@@ -26,6 +28,9 @@ use crate::sweeps::{idle, latency, scale, start_up};
 /// Measures one thing, and its baseline.
 pub type Run = fn(&Setup) -> LocalBoxFuture<'_, anyhow::Result<Vec<Row>>>;
 
+/// Takes as long as it is told to, so it runs only by name, or in a smoke run.
+pub const SOAK: &str = "soak";
+
 /// Every benchmark by name, in the order of the table.
 pub const ALL: &[(&str, Run)] = &[
     ("call", |setup| Box::pin(call::run(setup))),
@@ -40,6 +45,7 @@ pub const ALL: &[(&str, Run)] = &[
     ("string-keys", |setup| Box::pin(string_keys::run(setup))),
     ("grains", |setup| Box::pin(grains::run(setup))),
     ("checkpointed", |setup| Box::pin(stored::checkpointed(setup))),
+    ("observed", |setup| Box::pin(observed::run(setup))),
     ("durable", |setup| Box::pin(stored::durable(setup))),
     ("host-call", |setup| Box::pin(host_call::run(setup))),
     ("cpu-bulk", |setup| Box::pin(bulk::on_cpu(setup))),
@@ -58,4 +64,5 @@ pub const ALL: &[(&str, Run)] = &[
     ("grain-types", |setup| Box::pin(scale::grain_types(setup))),
     ("start-up", |setup| Box::pin(start_up::run(setup))),
     ("idle", |setup| Box::pin(idle::run(setup))),
+    (SOAK, |setup| Box::pin(soak::run(setup))),
 ];

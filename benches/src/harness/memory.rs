@@ -7,15 +7,22 @@ use warpgrain::Bridge;
 
 /// The process's resident bytes, and all that is allocated on the bridge's GPU.
 pub fn memory_in_use(bridge: &Bridge) -> Result<f64> {
+    Ok(host_memory()? + device_memory(bridge)?)
+}
+
+pub fn host_memory() -> Result<f64> {
     release_free_memory();
     let status = fs::read_to_string("/proc/self/status").context("this needs Linux's /proc")?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
-    let host = line.context("no VmRSS in /proc/self/status")?.trim().parse::<f64>()? * 1024.0;
-    let Some(context) = bridge.context() else { return Ok(host) };
+    Ok(line.context("no VmRSS in /proc/self/status")?.trim().parse::<f64>()? * 1024.0)
+}
+
+pub fn device_memory(bridge: &Bridge) -> Result<f64> {
+    let Some(context) = bridge.context() else { return Ok(0.0) };
     // Memory that was freed goes back to the driver at a synchronisation.
     context.synchronize()?;
     let (free, total) = context.mem_get_info()?;
-    Ok(host + (total - free) as f64)
+    Ok((total - free) as f64)
 }
 
 /// What earlier benchmarks have freed would otherwise be used again without showing.

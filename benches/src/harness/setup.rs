@@ -16,6 +16,8 @@ pub struct Setup {
     pub batch: usize,
     /// The calls that each sender has in flight: bulk ones, and single ones.
     pub in_flight: (usize, usize),
+    /// How long `soak` runs.
+    pub soak: Duration,
     /// Tiny sizes: the run checks the benchmarks, and its figures mean nothing.
     pub smoke: bool,
 }
