@@ -3,6 +3,8 @@
 //! A sample takes its arguments, a bridge and somewhere to write its results, so that the
 //! integration tests can run it on both devices.
 
+pub mod dashboard;
+pub mod doctor;
 pub mod ising;
 #[cfg(unix)]
 pub mod local;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use warpgrain::{Bridge, Device};
-use warpgrain_samples::{ising, monitor, savina, search, translate, vector_add};
+use warpgrain_samples::{doctor, ising, monitor, savina, search, translate, vector_add};
 
 /// Sample programs for warpgrain. Without a command, `monitor` watches a generated fleet.
 #[derive(Parser)]
@@ -30,18 +30,23 @@ enum Sample {
     VectorAdd(vector_add::Args),
     Search(search::Args),
     Translate(translate::Args),
+    /// Look for the driver, NVRTC and GPUs, and test a round trip
+    Doctor,
 }
 
 async fn run(Cli { device, sample }: Cli) -> anyhow::Result<()> {
-    let (bridge, out) = (Bridge::new(device)?, io::stdout());
-    eprintln!("device: {bridge}");
+    let open = || Bridge::new(device).inspect(|bridge| eprintln!("device: {bridge}"));
+    let out = io::stdout();
     match sample.unwrap_or_else(|| Sample::Monitor(monitor::Args::default())) {
-        Sample::Monitor(args) => monitor::run(args, bridge, out).await,
-        Sample::Savina(args) => savina::run(args, bridge, out).await,
-        Sample::Ising(args) => ising::run(args, bridge, out).await,
-        Sample::VectorAdd(args) => vector_add::run(args, bridge, out).await,
-        Sample::Search(args) => search::run(args, bridge, out).await,
-        Sample::Translate(args) => translate::run(args, out),
+        Sample::Monitor(args) => monitor::run(args, open()?, out).await,
+        Sample::Savina(args) => savina::run(args, open()?, out).await,
+        Sample::Ising(args) => ising::run(args, open()?, out).await,
+        Sample::VectorAdd(args) => vector_add::run(args, open()?, out).await,
+        Sample::Search(args) => search::run(args, open()?, out).await,
+        Sample::Translate(args) => {
+            open().map_err(Into::into).and_then(|_| translate::run(args, out))
+        }
+        Sample::Doctor => doctor::run(device, out).await,
     }
 }
 

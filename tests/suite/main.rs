@@ -9,6 +9,7 @@ mod devices;
 mod emulator;
 mod handlers;
 mod host;
+mod operations;
 mod postgres;
 mod resident;
 mod samples;

@@ -1,65 +1,61 @@
-//! Scores files: one thread reads, the grains score, and the caller writes, all at once.
+//! Scores files. Reading, parsing, scoring, formatting and writing all go on at once.
 
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
-use std::thread;
+use std::pin::pin;
 
 use anyhow::{Context, Result};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tokio::sync::mpsc;
 use warpgrain::Silo;
 
-use super::saved::Keys;
-use super::sheet::{Decimal, Reader, Row, Rows, Writer};
+use super::keys::Keys;
+use super::parallel::in_parallel;
+use super::sheet::{self, Decimal, HEADER, Rows};
 use super::sites::{Alarm, Site};
 
-/// The batches that may wait between two stages. With the size of a batch, this bounds memory.
-const AHEAD: usize = 4;
+/// The batches that may wait for their scores.
+const AHEAD: usize = 8;
 
-/// Rows, and the `(series, value)` of those that have something to score.
-type Batch = (Rows, Vec<(u64, f64)>);
-
-/// Takes the keys of the series that are known, and gives those of all.
+/// Adds the new series to `keys`.
 pub async fn score(
     silo: &Silo,
     paths: Vec<PathBuf>,
     decimal: Option<Decimal>,
     keys: Keys,
-    out: impl Write,
-) -> Result<Keys> {
-    let progress = progress_bar(&paths)?;
-    let (batches, mut read) = mpsc::channel(AHEAD);
-    let mut source = Source { decimal, progress: progress.clone(), batches, keys };
-    // Not a task of tokio's, which would keep the process waiting on standard input after an error.
-    let reader = thread::spawn(move || {
-        let each = |path: &PathBuf| source.read(path).with_context(|| name(path));
-        if let Err(error) = paths.iter().try_for_each(each) {
-            let _ = source.batches.blocking_send(Err(error));
+    mut out: impl Write,
+) -> Result<()> {
+    let (progress, site) = (progress_bar(&paths)?, silo.grain::<Site>(0));
+    let batches = stream::iter(paths).flat_map(|path| read(path, decimal, progress.clone()));
+    let keyed = in_parallel(batches, move |rows| (keys.readings(&rows), rows));
+    let report = |batch: Result<(_, Rows)>| {
+        let sent = batch.map(|(readings, rows)| (rows, site.report(readings)));
+        async move {
+            let (rows, scores) = sent?;
+            anyhow::Ok((rows, scores.await??))
         }
-        source.keys
-    });
+    };
+    let format = |(rows, scores): (Rows, Vec<f64>)| {
+        let overflowed = scores.iter().filter(|score| score.is_nan()).count();
+        (sheet::format(&rows, &scores), rows.len(), scores.len(), overflowed)
+    };
+    let mut texts = pin!(in_parallel(keyed.map(report).buffered(AHEAD), format));
 
-    let site = silo.grain::<Site>(0);
-    let mut scored = stream::poll_fn(|cx| read.poll_recv(cx))
-        .map(|batch| {
-            let sent = batch.map(|(rows, readings)| (rows, site.report(readings)));
-            async move {
-                let (rows, scores) = sent?;
-                anyhow::Ok((rows, scores.await??))
-            }
-        })
-        .buffered(AHEAD);
-    let mut writer = Writer::new(out);
+    // The header goes out with the first rows, so that a file that is refused leaves no output.
+    let mut header = Some(HEADER);
+    let mut write = |text: &str| {
+        let written = write!(out, "{}{text}", header.take().unwrap_or(""));
+        written.and_then(|()| out.flush()).context("cannot write the scores")
+    };
     let (mut total, mut missing, mut overflowed) = (0, 0, 0);
-    while let Some((rows, scores)) = scored.try_next().await? {
-        writer.write(&rows, &scores).context("cannot write the scores")?;
-        total += rows.iter().len();
-        missing += rows.iter().len() - scores.len();
-        overflowed += scores.iter().filter(|score| score.is_nan()).count();
+    while let Some((text, rows, scores, lost)) = texts.try_next().await? {
+        if rows > 0 {
+            write(&text)?;
+        }
+        (total, missing, overflowed) = (total + rows, missing + rows - scores, overflowed + lost);
     }
-    writer.flush().context("cannot write the scores")?;
+    write("")?;
     progress.finish_and_clear();
 
     silo.settle().await?;
@@ -68,40 +64,22 @@ pub async fn score(
     if overflowed > 0 {
         eprintln!("rows without a score, since their series' sums overflow: {overflowed}");
     }
-    reader.join().ok().context("the reading thread panicked")
+    Ok(())
 }
 
-/// The reading thread.
-struct Source {
+fn read(
+    path: PathBuf,
     decimal: Option<Decimal>,
     progress: ProgressBar,
-    batches: mpsc::Sender<Result<Batch>>,
-    keys: Keys,
-}
-
-impl Source {
-    fn read(&mut self, path: &Path) -> Result<()> {
-        let (input, series): (Box<dyn Read>, _) = if is_stdin(path) {
-            (Box::new(io::stdin()), "stdin".into())
-        } else {
-            (Box::new(File::open(path)?), path.file_stem().unwrap_or_default().to_string_lossy())
-        };
-        for rows in Reader::new(self.progress.wrap_read(input), &series, self.decimal)? {
-            let rows = rows?;
-            let reading = |row: Row<'_>| row.reading().map(|value| (self.key(row.series), value));
-            let readings = rows.iter().filter_map(reading).collect();
-            self.batches.blocking_send(Ok((rows, readings))).ok().context("the run has ended")?;
-        }
-        Ok(())
-    }
-
-    fn key(&mut self, series: &str) -> u64 {
-        let next = self.keys.len() as u64;
-        self.keys.get(series).copied().unwrap_or_else(|| {
-            self.keys.insert(series.to_owned(), next);
-            next
-        })
-    }
+) -> impl Stream<Item = Result<Rows>> {
+    let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let (name, series) = (name(&path), if is_stdin(&path) { "stdin".into() } else { stem() });
+    let open = move || {
+        let input: Box<dyn Read> =
+            if is_stdin(&path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        Ok(progress.wrap_read(input))
+    };
+    sheet::read(open, series, decimal).map(move |rows| rows.with_context(|| name.clone()))
 }
 
 fn is_stdin(path: &Path) -> bool {

@@ -51,15 +51,31 @@ async fn feed(silo: Silo, site: u64, series: Range<u64>) -> Result<usize> {
     Ok(scored)
 }
 
-/// Watches the fleet, and compares its alerts with what was planted.
-pub async fn watch(silo: &Silo, series: u32, mut out: impl Write) -> Result<()> {
-    let series = u64::from(series);
-    let (sites, start) = (SITES.min(series), Instant::now());
+/// Feeds all sites at once, and returns how many scores came back.
+async fn feed_all(silo: &Silo, series: u64) -> Result<usize> {
+    let sites = SITES.min(series);
     let feeds = (0..sites).map(|site| {
         let share = site * series / sites..(site + 1) * series / sites;
         tokio::spawn(feed(silo.clone(), site, share))
     });
-    let scored = try_join_all(feeds).await?.into_iter().sum::<Result<usize>>()?;
+    try_join_all(feeds).await?.into_iter().sum()
+}
+
+/// Feeds the fleet again and again, and ends after the round in which Ctrl-C comes.
+pub async fn go_on(silo: &Silo, series: u32) -> Result<()> {
+    eprintln!("going on until Ctrl-C");
+    let interrupted = tokio::spawn(tokio::signal::ctrl_c());
+    while !interrupted.is_finished() {
+        feed_all(silo, series.into()).await?;
+    }
+    Ok(interrupted.await??)
+}
+
+/// Watches the fleet, and compares its alerts with what was planted.
+pub async fn watch(silo: &Silo, series: u32, mut out: impl Write) -> Result<()> {
+    let series = u64::from(series);
+    let (sites, start) = (SITES.min(series), Instant::now());
+    let scored = feed_all(silo, series).await?;
     silo.settle().await?;
     let seconds = start.elapsed().as_secs_f64();
 

@@ -7,6 +7,8 @@
 mod detector;
 mod files;
 mod fleet;
+mod keys;
+mod parallel;
 mod saved;
 mod sheet;
 mod sites;
@@ -18,7 +20,8 @@ use anyhow::Context;
 use warpgrain::{Bridge, Silo, Subscriber};
 
 use detector::{ALERTS, Detector, READINGS};
-use saved::{Keys, Saved};
+use keys::Keys;
+use saved::Saved;
 pub use sheet::Decimal;
 use sites::{Alarm, Site};
 
@@ -38,27 +41,37 @@ pub struct Args {
     /// How many series the generated fleet has [default: to suit the device]
     #[arg(long, conflicts_with = "files", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub fleet: Option<u32>,
+    /// After the summary, go on feeding the generated fleet until Ctrl-C, to watch the dashboard
+    #[arg(long, conflicts_with = "files")]
+    pub forever: bool,
+    /// Where to show it all
+    #[command(flatten)]
+    pub dashboard: crate::dashboard::Args,
 }
 
 /// Writes the files' scores, or a summary of the generated fleet.
 pub async fn run(args: Args, bridge: Bridge, out: impl Write) -> anyhow::Result<()> {
     let silo = Silo::builder().bridge(bridge.clone()).grain::<Site>().grain::<Alarm>();
-    let (silo, saved, mut keys) = match &args.store {
-        None => (silo.resident::<Detector>(), None, Keys::new()),
+    let (silo, saved, keys) = match &args.store {
+        None => (silo.resident::<Detector>(), None, Keys::default()),
         Some(directory) => {
             let (saved, keys) = Saved::open(directory).await?;
             let name = if args.files.is_empty() { "fleet" } else { "files" };
             (saved.detectors(silo, name), Some(saved), keys)
         }
     };
-    let silo = silo.start().await?;
+    let silo = args.dashboard.start(silo).await?;
     let _detectors = silo.subscribe(&READINGS, Subscriber::keyed(Detector::OBSERVE)).await?;
     let _alarm = silo.subscribe(&ALERTS, Subscriber::grain(Alarm::RAISE, 0)).await?;
 
     if args.files.is_empty() {
-        fleet::watch(&silo, args.fleet.unwrap_or(fleet::size_for(&bridge)), out).await?;
+        let series = args.fleet.unwrap_or(fleet::size_for(&bridge));
+        fleet::watch(&silo, series, out).await?;
+        if args.forever {
+            fleet::go_on(&silo, series).await?;
+        }
     } else {
-        keys = files::score(&silo, args.files, args.decimal, keys, out).await?;
+        files::score(&silo, args.files, args.decimal, keys.clone(), out).await?;
     }
     if let Some(saved) = saved {
         saved.save(&silo, keys).await.context("the run is not stored")?;

@@ -1,6 +1,5 @@
 //! What `--store` keeps from run to run: the detectors, and which series each one watches.
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,9 +8,7 @@ use warpgrain::store::{Commit, DiskStore, Expect, Store};
 use warpgrain::{ResidentOptions, Silo, SiloBuilder};
 
 use super::detector::Detector;
-
-/// The key of each series' detector, counted from 0. A name can be of any length, so it is no key.
-pub type Keys = HashMap<String, u64>;
+use super::keys::Keys;
 
 /// The collection of the series' names, by key.
 const NAMES: &str = "series";
@@ -28,9 +25,9 @@ impl Saved {
         ensure!(!is_url, "--store takes a directory, and was given a URL");
         let store = Arc::new(DiskStore::open(directory)?);
         let names = store.scan(NAMES, b"", usize::MAX).await?.into_iter();
-        let keys = names.zip(0..).map(|(name, key)| Ok((String::from_utf8(name.value)?, key)));
-        let keys: Keys = keys.collect::<Result<_>>()?;
-        Ok((Self { store, known: keys.len() as u64 }, keys))
+        let names: Vec<_> =
+            names.map(|name| String::from_utf8(name.value)).collect::<Result<_, _>>()?;
+        Ok((Self { store, known: names.len() as u64 }, Keys::new(names)))
     }
 
     /// Adds detectors that are stored under `name`, and only by [`save`](Self::save). So a run that
@@ -42,7 +39,7 @@ impl Saved {
 
     /// The names go first: one without a detector is just a series without readings.
     pub async fn save(self, silo: &Silo, keys: Keys) -> Result<()> {
-        let new = keys.into_iter().filter(|(_, key)| *key >= self.known);
+        let new = keys.since(self.known).into_iter();
         let names = new.fold(Commit::new(), |names, (name, key)| {
             names.put(NAMES, &key.to_be_bytes(), name, Expect::Absent)
         });

@@ -6,6 +6,8 @@ use std::io::{self, Cursor, Read};
 use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::chunks::CHUNK_BYTES;
+
 /// `input` without a byte order mark, and as UTF-8 if it was UTF-16.
 pub fn narrowed(mut input: impl Read) -> io::Result<impl Read> {
     let mut start = Vec::new();
@@ -20,7 +22,7 @@ pub fn narrowed(mut input: impl Read) -> io::Result<impl Read> {
     };
     let mut decoder = DecodeReaderBytesBuilder::new();
     decoder.encoding(unmarked).utf8_passthru(true).strip_bom(true);
-    Ok(decoder.build(Cursor::new(start).chain(input)))
+    decoder.build_with_buffer(Cursor::new(start).chain(input), vec![0; CHUNK_BYTES])
 }
 
 fn refuse<T>(what: &str) -> io::Result<T> {

@@ -77,8 +77,8 @@ pub struct Columns {
 }
 
 impl Columns {
-    pub fn of(header: &Records<impl BufRead>) -> Result<Self, BadRow> {
-        let bad = |cause: String| BadRow::new(header.line(), cause);
+    pub fn of(header: &Records<'_>) -> Result<Self, BadRow> {
+        let bad = |cause: String| header.bad(cause);
         let place = |column: &str| {
             let mut places = (0..header.len()).filter(|&i| names(&header.field(i), column));
             match (places.next(), places.next()) {

@@ -1,9 +1,9 @@
 //! Splits text into rows and fields, with a limit on both, and knows each row's line.
 
 use std::borrow::Cow;
-use std::io::BufRead;
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
+use memchr::memchr_iter;
 
 use super::{BadRow, encoding};
 
@@ -21,10 +21,11 @@ pub struct Lines {
 
 impl Lines {
     pub fn pass(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
-            self.ended += u64::from(byte == b'\r' || (byte == b'\n' && !self.after_cr));
-            self.after_cr = byte == b'\r';
-        }
+        let Some(last) = bytes.last() else { return };
+        let lone_crs = memchr_iter(b'\r', bytes).filter(|at| bytes.get(at + 1) != Some(&b'\n'));
+        let ends = memchr_iter(b'\n', bytes).count() + lone_crs.count();
+        self.ended += ends as u64 - u64::from(self.after_cr && bytes[0] == b'\n');
+        self.after_cr = *last == b'\r';
     }
 
     /// The line of the next byte, from 1.
@@ -33,84 +34,79 @@ impl Lines {
     }
 }
 
-pub struct Records<R> {
-    input: R,
+/// A cursor over the rows of a text.
+pub struct Records<'a> {
+    text: &'a [u8],
+    above: Lines,
     parser: csv_core::Reader,
-    lines: Lines,
-    line: u64,
+    /// Where this row starts in the text, and where it ends.
+    start: usize,
+    end: usize,
+    /// This row's fields, and where each ends.
     bytes: Vec<u8>,
     ends: Vec<usize>,
     fields: usize,
-    drained: bool,
 }
 
-impl<R: BufRead> Records<R> {
-    pub fn new(input: R, delimiter: u8, lines: Lines) -> Self {
-        let parser = ReaderBuilder::new().delimiter(delimiter).build();
-        let (bytes, ends) = (vec![0; 256], vec![0; 16]);
-        Self { input, parser, lines, line: lines.current(), bytes, ends, fields: 0, drained: false }
+impl<'a> Records<'a> {
+    pub fn new(text: &'a [u8], delimiter: u8, above: Lines) -> Self {
+        let mut parser = ReaderBuilder::new().delimiter(delimiter).build();
+        let (mut bytes, mut ends) = (vec![0; 256], vec![0; 16]);
+        // Or else it would take the text for a file's start, and drop a byte order mark there.
+        parser.read_record(b"\n", &mut bytes, &mut ends);
+        Self { text, above, parser, start: 0, end: 0, bytes, ends, fields: 0 }
     }
 
     /// Moves to the next row; false at the end.
     pub fn advance(&mut self) -> Result<bool, BadRow> {
-        let (mut started, mut written) = (false, 0);
-        self.fields = 0;
+        self.end += self.text[self.end..].iter().take_while(|&&byte| is_line_end(byte)).count();
+        (self.start, self.fields) = (self.end, 0);
+        if self.start == self.text.len() {
+            return Ok(false);
+        }
+        let mut written = 0;
         loop {
-            let buffer =
-                self.input.fill_buf().map_err(|error| BadRow::new(self.lines.current(), error))?;
-            let at_end = buffer.is_empty();
-            if !started {
-                if at_end {
-                    return Ok(false);
-                }
-                let blank = buffer.iter().take_while(|&&byte| is_line_end(byte)).count();
-                if blank > 0 {
-                    self.lines.pass(&buffer[..blank]);
-                    self.input.consume(blank);
-                    continue;
-                }
-                (started, self.line) = (true, self.lines.current());
-            }
             // A line end closes the last row, unless a quote is open.
-            let buffer = if at_end { b"\n" } else { buffer };
+            let at_end = self.end == self.text.len();
             let (result, read, bytes, fields) = self.parser.read_record(
-                buffer,
+                if at_end { b"\n" } else { &self.text[self.end..] },
                 &mut self.bytes[written..],
                 &mut self.ends[self.fields..],
             );
             (written, self.fields) = (written + bytes, self.fields + fields);
-            if !at_end {
-                self.lines.pass(&buffer[..read]);
-                self.drained = buffer[read..].iter().all(|&byte| is_line_end(byte));
-                self.input.consume(read);
-            }
-            let line = self.line;
+            self.end += if at_end { 0 } else { read };
             match result {
                 ReadRecordResult::Record | ReadRecordResult::End => return Ok(true),
                 ReadRecordResult::InputEmpty if at_end => {
-                    return Err(BadRow::new(line, "a quote opens here and is never closed"));
+                    return Err(self.bad("a quote opens here and is never closed"));
                 }
                 ReadRecordResult::InputEmpty => {}
                 ReadRecordResult::OutputFull if self.bytes.len() >= ROW_BYTES => {
-                    return Err(too_long(line));
+                    return Err(too_long(self.line()));
                 }
                 ReadRecordResult::OutputFull => self.bytes.resize(self.bytes.len() * 2, 0),
                 ReadRecordResult::OutputEndsFull if self.ends.len() >= FIELDS => {
-                    return Err(BadRow::new(line, format!("the row has over {FIELDS} fields")));
+                    return Err(self.bad(format!("the row has over {FIELDS} fields")));
                 }
                 ReadRecordResult::OutputEndsFull => self.ends.resize(self.ends.len() * 2, 0),
             }
         }
     }
 
-    /// The line on which this row starts.
+    /// The line on which this row starts. It is counted only now, from the start of the text.
     pub fn line(&self) -> u64 {
-        self.line
+        let mut lines = self.above;
+        lines.pass(&self.text[..self.start]);
+        lines.current()
     }
 
-    /// Whether the next row has yet to be read from the input, which may take any time.
-    pub fn drained(&self) -> bool {
-        self.drained
+    /// Where this row ends in the text.
+    pub fn end(&self) -> usize {
+        self.end
+    }
+
+    pub fn bad(&self, cause: impl ToString) -> BadRow {
+        BadRow::new(self.line(), cause)
     }
 
     pub fn len(&self) -> usize {

@@ -1,44 +1,29 @@
-//! Writes the scored rows.
-
-use std::io::{self, Write};
+//! Formats the scored rows.
 
 use super::Rows;
 
-pub struct Writer<W> {
-    output: W,
-    text: String,
-}
+pub const HEADER: &str = "series,timestamp,value,score\n";
 
-impl<W: Write> Writer<W> {
-    /// The header goes out with the first rows, or on [`Self::flush`].
-    pub fn new(output: W) -> Self {
-        Self { output, text: "series,timestamp,value,score\n".into() }
-    }
+/// About what a row takes.
+const ROW_BYTES: usize = 64;
 
-    /// Writes `rows`. Each that has a reading takes the next of `scores`.
-    pub fn write(&mut self, rows: &Rows, scores: &[f64]) -> io::Result<()> {
-        let mut scores = scores.iter().copied();
-        for row in rows.iter() {
-            let score = row.reading().and_then(|_| scores.next()).filter(|score| !score.is_nan());
-            push_text(&mut self.text, row.series);
-            self.text.push(',');
-            push_text(&mut self.text, row.timestamp);
-            for number in [row.value, score] {
-                self.text.push(',');
-                if let Some(number) = number {
-                    push_number(&mut self.text, number);
-                }
+/// The lines of `rows`. Each that has a reading takes the next of `scores`.
+pub fn format(rows: &Rows, scores: &[f64]) -> String {
+    let (mut text, mut scores) = (String::with_capacity(ROW_BYTES * rows.len()), scores.iter());
+    for row in rows.iter() {
+        let score = row.reading().and_then(|_| scores.next()).filter(|score| !score.is_nan());
+        push_text(&mut text, row.series);
+        text.push(',');
+        push_text(&mut text, row.timestamp);
+        for number in [row.value, score.copied()] {
+            text.push(',');
+            if let Some(number) = number {
+                push_number(&mut text, number);
             }
-            self.text.push('\n');
         }
-        self.flush()
+        text.push('\n');
     }
-
-    pub fn flush(&mut self) -> io::Result<()> {
-        self.output.write_all(self.text.as_bytes())?;
-        self.text.clear();
-        self.output.flush()
-    }
+    text
 }
 
 /// Writes `field` so that a spreadsheet shows it, and never runs it as a formula.
@@ -46,7 +31,8 @@ fn push_text(line: &mut String, field: &str) {
     let formula = field.starts_with(['=', '+', '-', '@', '\t', '\r'])
         && !field.parse().is_ok_and(f64::is_finite);
     // A spreadsheet may split at semicolons or tabs, and what follows one could be a formula.
-    let quoted = field.bytes().any(|byte| b",;\t\"\r\n".contains(&byte));
+    let quoted =
+        field.bytes().any(|byte| matches!(byte, b',' | b';' | b'\t' | b'"' | b'\r' | b'\n'));
     line.extend(quoted.then_some('"'));
     line.extend(formula.then_some('\''));
     if quoted {
