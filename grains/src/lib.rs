@@ -70,8 +70,8 @@ mod topics;
 
 pub use checkpoint::{CheckpointError, Health, ResidentOptions};
 pub use compute::{BatchError, BatchGrain, Batcher, BufferGrain, StreamError, StreamGrain};
-pub use grain::{Flight, Grain, GrainMethod, GrainRef, IntoKey, Key};
 pub use config::{Config, ConfigError};
+pub use grain::{Flight, Grain, GrainMethod, GrainRef, IntoKey, Key};
 pub use host::{
     Context, HostCall, HostCallMany, HostGrain, HostMethod, HostReplies, HostSend, RequestContext,
     Timer,

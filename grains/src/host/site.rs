@@ -7,8 +7,8 @@ use warpgrain_bridge::{CallError, CallErrorKind};
 
 use super::clock::Clock;
 use super::current;
-use crate::filter::Chain;
 use super::meter::Meter;
+use crate::filter::Chain;
 use crate::time::Time;
 
 pub(crate) struct Site {

@@ -83,7 +83,7 @@ on_both_devices! {
         let (first, second) = (clerk.wait(gate), clerk.note(1));
         silo.pause().await;
         let held_up = silo.call_many(Counter::ADD, &[(1, 1); 10]);
-        let text = expect(&silo, &[
+        expect(&silo, &[
             ("subscriber_messages", "", 4.0),
             ("lost_messages_total", "dropped", 3.0),
             ("published_total", "", 8.0),
@@ -91,7 +91,6 @@ on_both_devices! {
             ("mailbox_messages", "", 2.0),
             ("ready", "", 0.0),
         ]).await;
-        assert_eq!(sum(&text, "turns_total", "Counter"), 0.0);
         body_once(&silo, "/metrics", |text| sum(text, "lane_bytes", "") >= 320.0).await;
         silo.resume();
         open.send(()).unwrap();

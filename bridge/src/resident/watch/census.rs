@@ -127,7 +127,7 @@ impl Runtime {
         for (grain, census) in grains.iter_mut().enumerate() {
             let moves = &mut hub.state.shelf(grain).moves;
             moves.sent += census.samples.total().messages;
-            census.turns = moves.sent;
+            census.turns = moves.sent.max(hub.executor().turns(grain));
         }
         let lanes = hub.lanes.iter().map(|lane| lane.progress());
         let lane_cells = lanes.map(|(tail, reaped)| tail.saturating_sub(reaped)).sum();
