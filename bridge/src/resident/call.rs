@@ -44,7 +44,7 @@ impl Sent {
     }
 
     /// The reply to a single message, if it is there and nothing is special about it.
-    #[inline]
+    #[inline(always)]
     fn take_reply<R: DeviceData>(&mut self, cx: &mut Context<'_>) -> Option<R> {
         if self.reaches_durable_grains() {
             return None;

@@ -31,18 +31,7 @@ impl<const CELLS: usize> Cells<CELLS> {
     /// Appends the words of the message at `position`, if all its cells are there.
     #[inline]
     pub(super) fn read_message(&self, position: u32, into: &mut Vec<Cell>) -> Option<Header> {
-        let ring = self.view();
-        let (tags, words) = ring.read(position)?;
-        let (header, before) = (Header::from_tags(tags), into.len());
-        into.push(words);
-        for offset in 1..header.cells as u32 {
-            let Some((_, words)) = ring.read(position.wrapping_add(offset)) else {
-                into.truncate(before);
-                return None;
-            };
-            into.push(words);
-        }
-        Some(header)
+        self.view().read_message(position, into).map(Header::from_tags)
     }
 }
 
@@ -86,6 +75,21 @@ impl<const CELLS: usize> View<'_, CELLS> {
         let (b, d) = (at[1].load(Ordering::Relaxed), at[3].load(Ordering::Relaxed));
         let words = [a >> 32 | b << 32, b >> 32 | c & HIGH_WORD, d];
         Some(([a as u32, c as u32], bytemuck::cast(words)))
+    }
+
+    /// Appends the words of the message at `position` and gives its tags, if all its cells are there.
+    #[inline(always)]
+    pub(super) fn read_message(self, position: u32, into: &mut Vec<Cell>) -> Option<[u32; 2]> {
+        let ((tags, words), before) = (self.read(position)?, into.len());
+        into.push(words);
+        for offset in 1..Header::from_tags(tags).cells as u32 {
+            let Some((_, words)) = self.read(position.wrapping_add(offset)) else {
+                into.truncate(before);
+                return None;
+            };
+            into.push(words);
+        }
+        Some(tags)
     }
 
     /// The kind and first cell of a reply, if all its `cells` are there.

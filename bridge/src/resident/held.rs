@@ -1,36 +1,44 @@
 //! Messages that wait on the host for a grain that cannot take its turn now.
 //!
 //! Once the device has handed over one message of a grain, it hands over all later ones too, and
-//! counts them. A task for each such grain replays them in order, a batch at a time, until the
-//! device has run or been told to forget every one. Other grains never notice.
+//! counts them. They are [replayed](super::replay) in order, a batch at a time, until the device
+//! has run or been told to forget every one. Other grains never notice.
 //!
 //! Messages for a grain that is not on the device wait here too. The pager brings the grain, held
 //! by as many messages, and the replay goes as for any other.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use warpgrain_kernels::runtime::cell::{self, words_for};
+use smallvec::SmallVec;
+use tokio::sync::Notify;
+use warpgrain_kernels::runtime::cell::{self, CELL_WORDS};
 
 use super::event::Answer;
 use super::hub::Hub;
-use super::lane::{Exception, Pending, Port, Request};
 use super::limits::MAX_HELD;
+use super::replay::replay;
 use super::settle::Cause;
 use crate::{CallErrorKind, Outcome, Overload};
 
 const FIRST_BATCH: usize = 16;
-const MAX_BATCH: usize = 1024;
+/// About the most messages of one round, for all of which a cut may have to wait.
+const ROUND: usize = 16 * 1024;
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(32);
 
 /// A grain's type and key.
-type Grain = (usize, Vec<u32>);
+type Grain = (usize, SmallVec<[u32; 4]>);
 
 #[derive(Default)]
-pub(super) struct Held(Mutex<Grains>);
+pub(super) struct Held {
+    grains: Mutex<Grains>,
+    /// Wakes the replay while all its grains rest.
+    pub is_due: Notify,
+}
 
 #[derive(Default)]
 struct Grains {
@@ -39,6 +47,10 @@ struct Grains {
     /// The grains that are to be brought, by type and arrival.
     absent: BTreeMap<(usize, u64), Vec<u32>>,
     arrivals: u64,
+    /// Those for the next rounds, and those that were refused and rest until some time.
+    due: VecDeque<Grain>,
+    resting: BinaryHeap<Reverse<(Instant, Grain)>>,
+    has_task: bool,
 }
 
 #[derive(Default)]
@@ -48,16 +60,46 @@ struct Line {
     forgotten: u32,
     /// Its place among the absent, if it is one of them.
     arrival: Option<u64>,
-    has_task: bool,
+    /// Set while the grain is due, rests, or is in a round.
+    pace: Option<Pace>,
 }
 
-struct Message {
+#[derive(Clone, Copy)]
+struct Pace {
+    /// Any of the grain's methods.
     method: usize,
-    words: Vec<u32>,
-    flags: u32,
-    since: Instant,
-    answer: Answer,
-    cause: Cause,
+    batch: usize,
+    pause: Duration,
+    progressed: Instant,
+}
+
+pub(super) struct Message {
+    pub method: usize,
+    pub words: SmallVec<[u32; CELL_WORDS]>,
+    pub flags: u32,
+    pub since: Instant,
+    pub answer: Answer,
+    pub cause: Cause,
+}
+
+/// A grain's part in a round.
+pub(super) struct Batch {
+    pub grain: Grain,
+    /// Any of the grain's methods.
+    pub method: usize,
+    /// How many of the round's messages are its own.
+    pub messages: usize,
+    pub forgotten: u32,
+    /// When a replay of it last ran. Its messages are given up only while none does.
+    pub progressed: Instant,
+}
+
+/// What the replay is to do next.
+pub(super) enum Round {
+    /// The messages of these batches, one batch after the other.
+    Replay(Vec<Batch>, Vec<Message>),
+    RestUntil(Instant),
+    End,
 }
 
 impl Held {
@@ -71,8 +113,8 @@ impl Held {
         answer: Answer,
     ) {
         let key = &words[..hub.program.grain_of(method).key_words];
-        let grain = (hub.program.methods[method].grain, key.to_vec());
-        let mut guard = self.0.lock();
+        let grain = (hub.program.methods[method].grain, SmallVec::from_slice(key));
+        let mut guard = self.grains.lock();
         let (grains, is_absent) = (&mut *guard, flags & cell::ABSENT != 0);
         if hub.failure().is_some() {
             return;
@@ -81,16 +123,19 @@ impl Held {
         if has_room || !is_absent {
             let line = grains.lines.entry(grain.clone()).or_default();
             if !is_absent {
-                line.start(hub, grain, method);
+                if line.starts(method) {
+                    grains.due.push_back(grain);
+                    self.start_replay(hub, &mut grains.has_task);
+                }
             } else if line.arrival.is_none() {
                 grains.arrivals += 1;
                 line.arrival = Some(grains.arrivals);
-                grains.absent.insert((grain.0, grains.arrivals), grain.1);
+                grains.absent.insert((grain.0, grains.arrivals), key.to_vec());
                 hub.state.wanted.notify_one();
             }
             if has_room {
                 let (words, since, cause) =
-                    (words.to_vec(), Instant::now(), hub.epochs.cause_in(epoch));
+                    (SmallVec::from_slice(words), Instant::now(), hub.epochs.cause_in(epoch));
                 line.messages.push_back(Message { method, words, flags, since, answer, cause });
                 grains.total += 1;
                 return;
@@ -104,7 +149,7 @@ impl Held {
 
     /// The keys of the absent grains of a type that have waited longest.
     pub(super) fn absent(&self, grain: usize, most: usize) -> Vec<Vec<u32>> {
-        let grains = self.0.lock();
+        let grains = self.grains.lock();
         grains
             .absent
             .range((grain, 0)..(grain + 1, 0))
@@ -119,22 +164,25 @@ impl Held {
 
     /// Notes that an absent grain is being brought, and returns how many messages hold it.
     pub(super) fn bring(&self, hub: &Arc<Hub>, grain: usize, key: &[u32]) -> u32 {
-        let (grains, grain) = (&mut *self.0.lock(), (grain, key.to_vec()));
+        let (grains, grain) = (&mut *self.grains.lock(), (grain, SmallVec::from_slice(key)));
         let Some(line) = grains.lines.get_mut(&grain) else { return 0 };
         grains.absent.remove(&(grain.0, line.arrival.take().unwrap_or(0)));
-        line.start(hub, grain, line.messages.front().map_or(0, |message| message.method));
+        if line.starts(line.messages.front().map_or(0, |message| message.method)) {
+            grains.due.push_back(grain);
+            self.start_replay(hub, &mut grains.has_task);
+        }
         line.messages.len() as u32
     }
 
     /// Fails the messages of an absent grain that cannot be brought.
     pub(super) fn refuse(&self, hub: &Hub, grain: usize, key: &[u32], kind: &CallErrorKind) {
-        let mut guard = self.0.lock();
-        let (grains, grain) = (&mut *guard, (grain, key.to_vec()));
+        let mut guard = self.grains.lock();
+        let (grains, grain) = (&mut *guard, (grain, SmallVec::from_slice(key)));
         let Some(line) = grains.lines.get_mut(&grain) else { return };
         grains.absent.remove(&(grain.0, line.arrival.take().unwrap_or(0)));
         let messages = std::mem::take(&mut line.messages);
         grains.total -= messages.len();
-        if !line.has_task {
+        if line.pace.is_none() {
             grains.lines.remove(&grain);
         }
         drop(guard);
@@ -145,7 +193,7 @@ impl Held {
 
     /// Shows the method and words of each message that a grain sent, in order for each receiver.
     pub(super) fn show_from_grains(&self, mut show: impl FnMut(usize, &[u32])) {
-        for message in self.0.lock().lines.values().flat_map(|line| &line.messages) {
+        for message in self.grains.lock().lines.values().flat_map(|line| &line.messages) {
             if !message.answer.has_caller() || message.flags & cell::RELAYED != 0 {
                 show(message.method, &message.words);
             }
@@ -157,119 +205,81 @@ impl Held {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.lock().lines.is_empty()
+        self.grains.lock().lines.is_empty()
     }
 
-    /// Takes the grain's next messages and its count of forgotten ones, or ends its task.
-    fn take(&self, grain: &Grain, most: usize) -> Option<(Vec<Message>, u32)> {
-        let mut grains = self.0.lock();
-        let line = grains.lines.get_mut(grain)?;
-        if line.arrival.is_some() {
-            line.has_task = false;
-            return None;
+    fn start_replay(&self, hub: &Arc<Hub>, has_task: &mut bool) {
+        if std::mem::replace(has_task, true) {
+            self.is_due.notify_one();
+        } else {
+            hub.tasks.spawn(replay(hub.clone(), hub.is_on_spare()));
         }
-        if line.messages.is_empty() && line.forgotten == 0 {
-            grains.lines.remove(grain);
-            return None;
-        }
-        let batch: Vec<_> = line.messages.drain(..most.min(line.messages.len())).collect();
-        let forgotten = std::mem::take(&mut line.forgotten);
-        grains.total -= batch.len();
-        Some((batch, forgotten))
     }
 
-    fn put_back(&self, grain: &Grain, messages: Vec<Message>, forgotten: u32) {
-        let grains = &mut *self.0.lock();
-        if let Some(line) = grains.lines.get_mut(grain) {
-            grains.total += messages.len();
-            line.forgotten += forgotten;
-            messages.into_iter().rev().for_each(|message| line.messages.push_front(message));
+    /// Takes the next messages of the grains that are due. Each must be [put back](Self::put_back).
+    pub(super) fn next_round(&self, now: Instant) -> Round {
+        let grains = &mut *self.grains.lock();
+        while grains.resting.peek().is_some_and(|Reverse((until, _))| *until <= now) {
+            grains.due.extend(grains.resting.pop().map(|Reverse((_, grain))| grain));
+        }
+        let (mut batches, mut messages) = (Vec::new(), Vec::new());
+        while messages.len().max(batches.len()) < ROUND
+            && let Some(grain) = grains.due.pop_front()
+        {
+            let Some(line) = grains.lines.get_mut(&grain) else { continue };
+            line.pace.take_if(|_| line.arrival.is_some());
+            let Some(Pace { method, batch, progressed, .. }) = line.pace else { continue };
+            let count = batch.min(line.messages.len());
+            messages.extend(line.messages.drain(..count));
+            let forgotten = std::mem::take(&mut line.forgotten);
+            batches.push(Batch { grain, method, messages: count, forgotten, progressed });
+        }
+        grains.total -= messages.len();
+        if !batches.is_empty() {
+            return Round::Replay(batches, messages);
+        }
+        grains.has_task = !grains.resting.is_empty();
+        grains.resting.peek().map_or(Round::End, |Reverse((until, _))| Round::RestUntil(*until))
+    }
+
+    /// Ends a grain's part in a round, with the messages that it refused, and how many of them were
+    /// given up instead.
+    pub(super) fn put_back(&self, batch: Batch, refused: Vec<Message>, forgotten: u32) {
+        let Batch { grain, progressed, .. } = batch;
+        let grains = &mut *self.grains.lock();
+        let Some(line) = grains.lines.get_mut(&grain) else { return };
+        let Some(pace) = &mut line.pace else { return };
+        line.forgotten += forgotten;
+        pace.progressed = progressed;
+        if !refused.is_empty() {
+            grains.total += refused.len();
+            refused.into_iter().rev().for_each(|message| line.messages.push_front(message));
+            grains.resting.push(Reverse((Instant::now() + pace.pause, grain)));
+            (pace.batch, pace.pause) = (1, LONGEST_PAUSE.min(2 * pace.pause));
+        } else if line.messages.is_empty() && line.forgotten == 0 && line.arrival.is_none() {
+            grains.lines.remove(&grain);
+        } else {
+            (pace.batch, pace.pause) = (ROUND.min(8 * pace.batch), FIRST_PAUSE);
+            grains.due.push_back(grain);
         }
     }
 
     pub(super) fn clear(&self) {
-        let grains = std::mem::take(&mut *self.0.lock());
+        let grains = std::mem::take(&mut *self.grains.lock());
         drop(grains);
     }
 }
 
 impl Line {
-    /// `method` is any of the grain's.
-    fn start(&mut self, hub: &Arc<Hub>, grain: Grain, method: usize) {
-        if !std::mem::replace(&mut self.has_task, true) {
-            let lane = grain.1.first().copied().unwrap_or(0) as usize;
-            hub.tasks.spawn(replay(hub.port(lane), grain, method, hub.is_on_spare()));
-        }
+    /// Whether the replay is new to it, and must be told. `method` is any of the grain's.
+    fn starts(&mut self, method: usize) -> bool {
+        let is_new = self.pace.is_none();
+        self.pace.get_or_insert_with(|| Pace {
+            method,
+            batch: FIRST_BATCH,
+            pause: FIRST_PAUSE,
+            progressed: Instant::now(),
+        });
+        is_new
     }
-}
-
-/// Replays one grain's messages until none is left, or the device is another.
-async fn replay(port: Arc<Port>, grain: Grain, method: usize, on_spare: bool) {
-    let hub = &port.hub;
-    let (mut size, mut pause) = (FIRST_BATCH, FIRST_PAUSE);
-    // Messages are given up only while none runs, however long those before them took.
-    let mut progressed = Instant::now();
-    loop {
-        // A cut must find each message either here or in its grain's state.
-        let uncut = hub.cuts.read().await;
-        let taken = (hub.is_on_spare() == on_spare).then(|| hub.held.take(&grain, size));
-        let Some((batch, forgotten)) = taken.flatten() else { return };
-        if forgotten > 0 {
-            let words = [&grain.1[..], &[forgotten]].concat();
-            let request = Request::new(cell::RELEASE, method as u32, words.len(), 0);
-            port.submit_words(request.in_epoch(hub.epochs.current(), 0), &words).await;
-        }
-        let (mut refused, mut expired) = (Vec::new(), 0);
-        let sent = send(&port, &batch);
-        for (message, pending) in batch.into_iter().zip(sent) {
-            let mut outcomes = pending.await;
-            let exception = outcomes.exceptions.remove(&0);
-            if !matches!(exception, Some(Exception::Refused)) {
-                progressed = Instant::now();
-            }
-            match exception {
-                _ if outcomes.end.is_some() => return,
-                Some(Exception::Parts(parts, _)) => message.answer.give(parts),
-                Some(_) if message.since.max(progressed).elapsed() < hub.limits.call_timeout => {
-                    refused.push(message)
-                }
-                Some(_) => {
-                    let kind = CallErrorKind::Timeout(hub.limits.call_timeout);
-                    let error = hub.error(kind, Outcome::DidNotRun, message.method, Some(&grain.1));
-                    message.answer.fail(error);
-                    expired += 1;
-                }
-                None if message.answer.has_caller() => {
-                    message.answer.reply(grain.1.clone(), outcomes.cells.as_flattened().to_vec());
-                }
-                None => {}
-            }
-        }
-        let waits = !refused.is_empty();
-        hub.held.put_back(&grain, refused, expired);
-        drop(uncut);
-        if waits {
-            tokio::time::sleep(pause).await;
-            (size, pause) = (1, LONGEST_PAUSE.min(2 * pause));
-        } else {
-            (size, pause) = (MAX_BATCH.min(4 * size), FIRST_PAUSE);
-        }
-    }
-}
-
-fn send(port: &Arc<Port>, batch: &[Message]) -> Vec<Pending> {
-    let mut sender = None;
-    let send = |message: &Message| {
-        let Message { method, words, flags, cause, .. } = message;
-        let reply = words_for(port.hub.program.methods[*method].handler.reply.size);
-        let first = if sender.is_none() { cell::FIRST } else { 0 };
-        let flags = flags & (cell::STEP | cell::ODD | cell::LAST_ROUND | cell::BY_HOST) | first;
-        let request = Request::new(cell::REPLAY, *method as u32, words.len(), reply);
-        let request = request.in_epoch(cause.epoch(), flags);
-        port.submit_words(
-            Request { sender: *sender.get_or_insert(request.sender), ..request },
-            words,
-        )
-    };
-    batch.iter().map(send).collect()
 }

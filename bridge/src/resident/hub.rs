@@ -146,6 +146,11 @@ impl Hub {
         &self.spare.get().unwrap_or(&self.first).bridge
     }
 
+    /// How many turns of a grain type have run, on both devices if the CPU has taken over.
+    pub(super) fn turns(&self, grain: usize) -> u64 {
+        [&self.first].into_iter().chain(self.spare.get()).map(|it| it.executor.turns(grain)).sum()
+    }
+
     pub(super) fn is_on_spare(&self) -> bool {
         self.spare.get().is_some()
     }

@@ -25,6 +25,7 @@ mod hub;
 mod lane;
 mod limits;
 mod memory;
+mod replay;
 mod replies;
 mod routing;
 mod runtime;

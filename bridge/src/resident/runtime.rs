@@ -193,6 +193,13 @@ impl Runtime {
         Ok(self.hub().failures.stats(words::load(&probe[cell::PROBE_UNHEARD as usize..])))
     }
 
+    /// Each grain type's name, and how many turns it has taken, failed ones too. The counts may lag
+    /// by 10 ms. Asking never wakes the device.
+    pub fn turns(&self) -> Vec<(&'static str, u64)> {
+        let grains = self.hub().program.grains.iter().enumerate();
+        grains.map(|(number, entry)| (entry.grain.name, self.hub().turns(number))).collect()
+    }
+
     /// Each loss from now on.
     pub fn losses(&self) -> impl Stream<Item = Loss> + Send + Unpin + use<> {
         self.hub().failures.watch()

@@ -132,20 +132,30 @@ impl GrainTable {
     #[inline]
     pub(super) fn prefetch_record(&self, hash: u64) {
         let number = self.entry(hash >> 32).load(Relaxed) as usize & (self.index.len() - 1);
-        self.records
-            .get(number.wrapping_sub(1).wrapping_mul(self.shape.stride))
-            .into_iter()
-            .for_each(prefetch_to_write);
+        let (first, stride) = (number.wrapping_sub(1), self.shape.stride);
+        let record = self.records.get(first.wrapping_mul(stride)..).and_then(|it| it.get(..stride));
+        if let Some([first, .., last]) = record {
+            prefetch_to_write(first);
+            prefetch_to_write(last);
+        }
     }
 
     /// The grain that a message is for, unless only the host can bring it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn receiver(&self, key: &[u32], hash: u64) -> Option<Grain> {
+        let (found, mask) = (self.entry(hash >> 32).load(Acquire), (self.index.len() - 1) as u32);
+        // Most grains are at their first entry.
+        if (1..REMOVED).contains(&found) && (found ^ hash as u32) & !mask == 0 {
+            let grain = Grain((found & mask) - 1);
+            if self.key(grain).iter().zip(key).all(|(own, word)| own == word) {
+                return Some(grain);
+            }
+        }
         self.find(key, hash, !self.sealed.load(Relaxed))
     }
 
     /// `None` if the grain has no record, and is not to get one or the table is full.
-    #[inline]
+    #[inline(never)]
     pub(super) fn find(&self, key: &[u32], hash: u64, activates: bool) -> Option<Grain> {
         let (key, mask) = (&key[..self.shape.key_words], (self.index.len() - 1) as u32);
         let (tag, mut at, mut spins) = (hash as u32 & !mask, hash >> 32, 0);
@@ -218,7 +228,7 @@ impl GrainTable {
     }
 
     /// Runs `turns` on the grain's state, under its lock.
-    #[inline]
+    #[inline(always)]
     pub(super) fn with_state(&self, grain: Grain, turns: impl FnOnce(&mut [u8])) {
         // SAFETY: as for `held`.
         let lock = unsafe { AtomicU32::from_ptr(self.word(grain, 0)) };

@@ -4,6 +4,7 @@
 //! tile of slow turns is split by grain over the pool. Single calls to a sleeping lane run on their
 //! caller's thread, since waking another takes far longer than a turn.
 
+mod calls;
 mod grains;
 mod letters;
 mod maintenance;
@@ -12,6 +13,7 @@ mod rings;
 mod run;
 mod sends;
 mod tile;
+mod turns;
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering};
@@ -28,6 +30,7 @@ use self::grains::GrainTable;
 use self::letters::Letters;
 use self::rings::Rings;
 use self::tile::{Queue, TILE_CELLS, Worker};
+use self::turns::Turns;
 use super::cache::Padded;
 use super::executor::{Built, Executor, Job, Plan, Rows, Sizes, Uploaded};
 use super::hub::Hub;
@@ -69,6 +72,7 @@ struct Machine {
     /// How many messages turns have sent to each host subscriber.
     delivered: Box<[AtomicU32]>,
     unheard: AtomicU64,
+    turns: Turns,
     window: OnceLock<Shared>,
     stopped: AtomicBool,
 }
@@ -100,6 +104,7 @@ pub(super) fn build(plan: &Plan, from: Option<&Hub>) -> Result<Built, DeviceErro
         gates: gates.clone(),
         delivered: delivered.into_iter().map(AtomicU32::new).collect(),
         unheard: AtomicU64::new(0),
+        turns: Turns::new(),
         window: OnceLock::new(),
         stopped: AtomicBool::new(false),
     };
@@ -262,6 +267,10 @@ impl Executor for Cpu {
 
     fn halt(&self, hub: &Arc<Hub>, halted: bool) {
         if halted { self.0.stop_queues(HALTED) } else { self.0.start_queues(hub, HALTED) }
+    }
+
+    fn turns(&self, grain: usize) -> u64 {
+        self.0.turns.of(grain)
     }
 
     /// Each turn reads the clock itself.

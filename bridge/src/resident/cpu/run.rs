@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use warpgrain_kernels::runtime::cell::{self, Header, words_for};
+use warpgrain_kernels::grain::Handler;
+use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, words_for};
+use warpgrain_kernels::runtime::limits::MAX_MESSAGE_BYTES;
 
 use super::letters::{Address, Bag, Letter};
 use super::sends::{Stage, Staging};
@@ -16,11 +18,16 @@ use crate::resident::snapshot::{SharedTables, Snapshot};
 use crate::resident::step::SpillTarget;
 
 /// Memory that turns use one after the other.
-#[derive(Default)]
 pub(super) struct Scratch {
     stage: Stage,
-    reply: Vec<u32>,
+    reply: [Cell; words_for(MAX_MESSAGE_BYTES).div_ceil(CELL_WORDS)],
     backup: Vec<u8>,
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        Self { stage: Stage::default(), reply: [Cell::default(); _], backup: Vec::new() }
+    }
 }
 
 pub(super) struct Runner<'a> {
@@ -28,12 +35,14 @@ pub(super) struct Runner<'a> {
     scratch: &'a mut Scratch,
     /// What turns see, which may be newer than what the tile was routed by.
     snapshot: Cow<'a, Snapshot>,
+    /// A grain type, and its turns that the machine has not been told of.
+    turns: (usize, u64),
 }
 
 /// Why a turn did not commit.
-enum Verdict {
+pub(super) enum Verdict {
     Blocked,
-    Failed(CallErrorKind),
+    Failed(Box<CallErrorKind>),
 }
 
 /// The present routing, if `own` is older. Building one on the CPU cannot fail.
@@ -45,7 +54,7 @@ pub(super) fn newer_snapshot(hub: &Arc<Hub>, own: &Snapshot) -> Option<Snapshot>
 impl<'a> Runner<'a> {
     #[inline]
     pub(super) fn new(tile: &'a Tile<'a>, scratch: &'a mut Scratch) -> Self {
-        Self { tile, scratch, snapshot: Cow::Borrowed(tile.snapshot) }
+        Self { tile, scratch, snapshot: Cow::Borrowed(tile.snapshot), turns: (0, 0) }
     }
 
     #[inline]
@@ -114,23 +123,25 @@ impl<'a> Runner<'a> {
             held &= !cell::STUCK;
         }
         let waits = if replay { held & cell::STUCK != 0 } else { held >= cell::ONE_HELD };
-        let argument =
-            &argument[..words_for(tile.hub.program.methods[method].handler.argument.size)];
+        let handler = &tile.hub.program.methods[method].handler;
+        let argument = &argument[..words_for(handler.argument.size)];
         let verdict = match waits {
             true => Err(Verdict::Blocked),
-            false => self.take_turn(header, address, method, state, argument),
+            false => self.take_turn(header, address, handler, (key, argument), state),
         };
         if replay && !matches!(verdict, Err(Verdict::Blocked)) {
             held -= cell::ONE_HELD;
         }
         match verdict {
             Ok(()) => {
-                if !tile.hub.program.methods[method].handler.read_only {
+                if !handler.read_only {
                     held |= cell::DIRTY;
                 }
-                self.answer(item, header, key);
+                self.answer(item, header, key, words_for(handler.reply.size));
             }
-            Err(Verdict::Failed(kind)) => tile.report(item, Body::Failed { method, key, kind }),
+            Err(Verdict::Failed(kind)) => {
+                tile.report(item, Body::Failed { method, key, kind: *kind })
+            }
             Err(Verdict::Blocked) if replay => {
                 held |= cell::STUCK;
                 tile.answering[item.message as usize].late.store(cell::BLOCKED, Relaxed);
@@ -145,47 +156,66 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Leaves the reply in the scratch space.
-    #[inline]
-    fn take_turn(
+    /// Leaves the reply in [`Self::reply_cells`].
+    #[inline(always)]
+    pub(super) fn take_turn(
         &mut self,
         header: Header,
         address: Address,
-        method: usize,
+        handler: &Handler,
+        (key, argument): (&[u32], &[u32]),
         state: &mut [u8],
-        argument: &[u32],
     ) -> Result<(), Verdict> {
-        let (tile, Scratch { stage, reply, backup }) = (self.tile, &mut *self.scratch);
-        let (program, table) = (&tile.hub.program, &tile.grains[address.0]);
-        if let Some(newer) = newer_snapshot(tile.hub, &self.snapshot) {
-            self.snapshot = Cow::Owned(newer);
+        let (tile, program) = (self.tile, &*self.tile.hub.program);
+        if tile.hub.routing.version() != self.snapshot.version || self.turns.0 != address.0 {
+            self.catch_up(address.0);
         }
-        let handler = &program.methods[method].handler;
-        reply.resize(words_for(handler.reply.size), 0);
+        let Scratch { stage, reply, backup } = &mut *self.scratch;
         if program.sends {
             state.clone_into(backup);
         }
-        let mut world = Staging::new(tile, table.key(address.1), stage);
+        let mut world = Staging::new(tile, key, stage);
         let tables = SharedTables { program, tables: &self.snapshot.tables };
         let (argument, reply) = (bytemuck::cast_slice(argument), bytemuck::cast_slice_mut(reply));
-        (handler.run)(state, argument, reply, &mut world, &tables)
-            .map_err(|fault| Verdict::Failed(CallErrorKind::Failed(fault)))?;
+        let ran = (handler.run)(state, argument, reply, &mut world, &tables);
+        self.turns.1 += 1;
+        ran.map_err(|fault| Verdict::Failed(Box::new(CallErrorKind::Failed(fault))))?;
+        if world.is_empty() {
+            return Ok(());
+        }
 
         world.commit(header, address, &self.snapshot).map_err(|verdict| {
+            self.turns.1 -= 1;
             if program.sends {
                 state.copy_from_slice(backup);
             }
             match verdict {
                 cell::BLOCKED => Verdict::Blocked,
-                _ => Verdict::Failed(event::refusal(verdict)),
+                _ => Verdict::Failed(Box::new(event::refusal(verdict))),
             }
         })
     }
 
-    /// Gives a turn's reply to whoever waits for it.
+    /// Takes the present routing, and goes on counting the turns of this type.
+    #[inline(never)]
+    fn catch_up(&mut self, grain: usize) {
+        if let Some(newer) = newer_snapshot(self.tile.hub, &self.snapshot) {
+            self.snapshot = Cow::Owned(newer);
+        }
+        self.tile.machine.turns.add(std::mem::replace(&mut self.turns, (grain, 0)));
+    }
+
+    /// The last turn's reply, followed by words of no meaning.
     #[inline]
-    fn answer(&self, item: &Item, header: Header, key: &[u32]) {
-        let (tile, reply, message) = (self.tile, &self.scratch.reply[..], item.message as usize);
+    pub(super) fn reply_cells(&self) -> &[Cell] {
+        &self.scratch.reply
+    }
+
+    /// Gives a turn's reply, of so many words, to whoever waits for it.
+    #[inline]
+    fn answer(&self, item: &Item, header: Header, key: &[u32], words: usize) {
+        let (tile, message) = (self.tile, item.message as usize);
+        let reply = &self.reply_cells().as_flattened()[..words];
         match header.kind {
             cell::CALL | cell::REPLAY => tile.reply(message, reply),
             cell::ASK if tile.answering[message].items == 1 => tile.reply(message, reply),
@@ -206,5 +236,11 @@ impl<'a> Runner<'a> {
             }
             _ => {}
         }
+    }
+}
+
+impl Drop for Runner<'_> {
+    fn drop(&mut self) {
+        self.tile.machine.turns.add(self.turns);
     }
 }

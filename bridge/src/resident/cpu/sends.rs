@@ -86,8 +86,13 @@ impl<'a> Staging<'a> {
         Self { tile, key, time: std::cell::OnceCell::new(), stage }
     }
 
-    /// Sends all that is staged, or nothing. The error is the turn's verdict.
+    /// Whether the turn has sent nothing.
     #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.stage.messages.is_empty() && !self.stage.overflowed
+    }
+
+    /// Sends all that is staged, or nothing. The error is the turn's verdict.
     pub(super) fn commit(
         &self,
         header: Header,
@@ -96,7 +101,6 @@ impl<'a> Staging<'a> {
     ) -> Result<(), u32> {
         let in_step = header.flags & cell::STEP != 0;
         match (self.stage.overflowed, in_step) {
-            (false, _) if self.stage.messages.is_empty() => Ok(()),
             (false, false) if self.tile.hub.state.is_durable(from.0) => {
                 self.defer_all(header.epoch)
             }

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, words_for};
 
 use super::Machine;
+use super::calls::Call;
 use super::grains::{Grain, GrainTable};
 use super::pace::{Pace, TIMED_FROM};
 use super::run::{Runner, Scratch};
@@ -158,11 +159,12 @@ pub(super) struct Worker {
     pub messages: Messages,
     /// Empty after a pause.
     pub grains: Arc<[Arc<GrainTable>]>,
-    snapshot: Snapshot,
+    pub snapshot: Snapshot,
+    pub calls: Vec<Call>,
     items: Vec<Item>,
     answering: Vec<Answering>,
     replies: Vec<[AtomicU32; CELL_WORDS]>,
-    scratch: Scratch,
+    pub scratch: Scratch,
     pub pace: Pace,
 }
 
@@ -177,6 +179,13 @@ impl Worker {
     ) -> u32 {
         let rings = hub.lanes[lane].rings();
         let available = self.pace.tile_cells().min(rings.tail().wrapping_sub(head) as usize);
+        self.refresh(machine, hub);
+        if self.pace.parts(available) == 1
+            && let served @ 1.. = self.serve_calls(machine, hub, (lane, head), available)
+        {
+            return head.wrapping_add(served as u32);
+        }
+
         let Messages { headers, cells } = &mut self.messages;
         headers.clear();
         cells.clear();
@@ -214,23 +223,29 @@ impl Worker {
     }
 
     pub(super) fn serve_ring(&mut self, machine: &Arc<Machine>, hub: &Arc<Hub>) {
+        self.refresh(machine, hub);
         self.run(machine, hub, None);
     }
 
-    fn run(&mut self, machine: &Arc<Machine>, hub: &Arc<Hub>, lane: Option<(usize, u32)>) {
+    /// Takes the present routing and tables, for the messages that have been seen to wait.
+    fn refresh(&mut self, machine: &Machine, hub: &Arc<Hub>) {
         if let Some(newer) = super::run::newer_snapshot(hub, &self.snapshot) {
             self.snapshot = newer;
         }
         if self.grains.is_empty() {
             self.grains = machine.grains.lock().clone();
         }
+    }
+
+    fn run(&mut self, machine: &Arc<Machine>, hub: &Arc<Hub>, lane: Option<(usize, u32)>) {
         self.items.clear();
         self.answering.clear();
         for message in 0..self.messages.headers.len() {
             let items = self.expand(machine, hub, message, lane.is_some());
             self.answering.push(Answering { items, late: AtomicU32::new(0) });
         }
-        let Self { messages, grains, snapshot, items, answering, replies, scratch, pace } = self;
+        let Self { messages, grains, snapshot, items, answering, replies, scratch, pace, .. } =
+            self;
         let tile = Tile { machine, hub, grains, snapshot, messages, lane, answering, replies };
         tile.find_grains(items);
         if items.len() < TIMED_FROM {

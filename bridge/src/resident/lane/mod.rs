@@ -101,6 +101,16 @@ struct State {
     closed: Option<CallErrorKind>,
 }
 
+impl State {
+    /// Whether the executor must be woken, which the caller then does.
+    #[inline]
+    fn wakes(&mut self) -> bool {
+        let wakes = !self.awake && self.traffic.due > self.traffic.reaped;
+        self.awake |= wakes;
+        wakes
+    }
+}
+
 impl Lane {
     pub(super) fn new(memory: &Shared, index: usize) -> Self {
         Self {
@@ -159,7 +169,7 @@ impl Lane {
     }
 
     /// Notes that a user is about to send so many messages.
-    #[inline]
+    #[inline(always)]
     fn note_sender(&self, state: &mut State, sender: u64, messages: usize) {
         let goes_on = state.streak.0 == sender && state.traffic.open() > 0;
         let before = if goes_on { state.streak.1.min(STREAK) } else { 0 };
@@ -185,16 +195,11 @@ impl Lane {
         if state.traffic.backlog.has_turns() {
             state.traffic.refill(self.rings());
         }
-        let Traffic { tail, reaped, due, .. } = state.traffic;
+        let Traffic { tail, reaped, .. } = state.traffic;
         if tail != state.shown && state.closed.is_none() {
-            self.tail.store(tail, Ordering::Release);
-            if state.routing == 0 || hub.executor().routing() >= state.routing {
-                self.rings().tail[0].store(tail & 0xFFFF_FFFF, Ordering::Release);
-                (state.shown, state.routing) = (tail, 0);
-            }
+            self.show(hub, state, tail);
         }
-        let wakes = !state.awake && due > reaped;
-        state.awake |= wakes;
+        let wakes = state.wakes();
         self.reaped.store(reaped, Ordering::Relaxed);
         if state.traffic.poller.is_some() || reaped == tail {
             self.unattended.store(false, Ordering::Relaxed);
@@ -202,6 +207,16 @@ impl Lane {
         let effects = &state.traffic.effects;
         if wakes || !effects.wakers.is_empty() || !effects.failures.is_empty() {
             self.wake(hub, guard, wakes.then_some(inline));
+        }
+    }
+
+    /// Lets the device read up to `tail`, unless it still lacks a routing.
+    #[inline(always)]
+    fn show(&self, hub: &Hub, state: &mut State, tail: u64) {
+        self.tail.store(tail, Ordering::Release);
+        if state.routing == 0 || hub.executor().routing() >= state.routing {
+            self.rings().tail[0].store(tail & 0xFFFF_FFFF, Ordering::Release);
+            (state.shown, state.routing) = (tail, 0);
         }
     }
 

@@ -33,6 +33,7 @@ pub(in crate::resident) struct Pending {
 
 enum Stage {
     Sent(Wait),
+    /// Nothing was sent, and the future ends at once.
     Refused(Box<CallErrorKind>),
     /// It is in the lane, and that is all that its future waits for.
     Written,
@@ -91,7 +92,7 @@ impl Pending {
             return None;
         }
         let Poll::Ready(budget) = coop::poll_proceed(cx) else { return None };
-        let (reply, _) = lane.state.lock().traffic.take_reply(id)?;
+        let (reply, _) = lane.state.lock().traffic.singles.take_reply(id)?;
         budget.made_progress();
         self.stage = Stage::Over;
         Some(reply)
@@ -106,7 +107,7 @@ impl Wait {
         let is_free = traffic.poller.is_none_or(|poller| poller == self.ticket);
         let mut progressed = false;
         if is_free && !traffic.is_ready(self.ticket) {
-            traffic.waker(self.ticket).map(Option::take);
+            *traffic.waker(self.ticket) = None;
             progressed = traffic.reap(lane.rings());
             traffic.follow(&mut self.ticket);
         }
@@ -149,9 +150,8 @@ impl Wait {
         }
         traffic.due = traffic.due.max(self.end);
         match traffic.waker(self.ticket) {
-            Some(Some(waker)) => waker.clone_from(cx.waker()),
-            Some(none) => *none = Some(cx.waker().clone()),
-            None => {}
+            Some(waker) => waker.clone_from(cx.waker()),
+            none => *none = Some(cx.waker().clone()),
         }
         next
     }

@@ -1,9 +1,11 @@
 //! Sending into a lane.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use warpgrain_kernels::runtime::cell::{self, Cell};
+use warpgrain_kernels::runtime::cell::{self, Cell, Header};
 
+use super::single::Phase;
 use super::traffic::Ticket;
 use super::{Lane, Pending, Request, State, Until};
 use crate::CallErrorKind;
@@ -16,6 +18,18 @@ pub(in crate::resident) struct Port {
     pub index: usize,
     /// Keeps the runtime running for a user's handle.
     pub _owner: Option<Arc<Owner>>,
+}
+
+/// What a single needs of a [`Request`], and its words.
+struct OneCell {
+    /// Their epoch is 0 unless it is inherited.
+    tags: [u32; 2],
+    inherits_epoch: bool,
+    awaited: bool,
+    sender: u64,
+    routing: u64,
+    timeout: Duration,
+    words: Cell,
 }
 
 impl Port {
@@ -32,47 +46,59 @@ impl Port {
         total: usize,
         encode: impl Fn(usize, &mut [u8]),
     ) -> Pending {
-        if total == 1 && request.header.cells == 1 {
+        if let (1, 1, Some(timeout), Until::Answered | Until::Written) =
+            (total, request.header.cells, request.timeout, request.until)
+        {
             let mut words = Cell::default();
             encode(0, bytemuck::cast_slice_mut(&mut words));
-            self.submit_cell(request, &words)
-        } else {
-            self.submit_op(request, total, encode)
+            let Request { header, sender, inherits_epoch, routing, .. } = request;
+            let (tags, awaited) = (header.tags(), request.until == Until::Answered);
+            let message =
+                OneCell { tags, inherits_epoch, awaited, sender, routing, timeout, words };
+            // Counted before the cell is written, since an atomic waits for the stores before it.
+            let port = self.clone();
+            match self.submit_single(&message) {
+                Some((id, end)) if awaited => return Pending::sent(port, Ticket::Single(id), end),
+                Some(_) => return Pending::written(port),
+                None => {}
+            }
         }
+        self.submit_op(request, total, encode)
     }
 
-    #[inline]
-    fn submit_cell(self: &Arc<Self>, mut request: Request, words: &Cell) -> Pending {
-        let (hub, lane, port) = (&self.hub, self.lane(), self.clone());
+    /// Gives the single's number and the lane's tail, unless it cannot be written at once.
+    fn submit_single(&self, message: &OneCell) -> Option<(u32, u64)> {
+        let &OneCell { mut tags, awaited, sender, .. } = message;
+        let (hub, lane) = (&self.hub, self.lane());
         hub.tell_time();
-        let mut state = lane.state.lock();
-        let (Some(timeout), Until::Answered | Until::Written, true) = (
-            request.timeout,
-            request.until,
-            state.admits(&request) && state.traffic.takes_single(request.sender),
-        ) else {
-            drop(state);
-            return self.submit_cell_as_op(request, words);
-        };
-        self.prepare(&mut state, &mut request, 1);
-        let (traffic, is_call) = (&mut state.traffic, request.header.kind == cell::CALL);
-        let awaited = request.until == Until::Answered;
-        let left_to_poll = !hub.callers_poll && is_call && awaited && !traffic.singles.is_empty();
-        let id = traffic.submit_single(lane.rings(), (request.header, timeout, awaited), words);
-        let end = traffic.tail;
-        if !left_to_poll {
+        let mut guard = lane.state.lock();
+        let (state, rings) = (&mut *guard, lane.rings());
+        if !state.admits(true) || !state.traffic.takes_single(sender) {
+            return None;
+        }
+        if !message.inherits_epoch {
+            tags[0] |= Header { epoch: hub.epochs.current(), ..Header::default() }.tags()[0];
+        }
+        let end = state.traffic.tail + 1;
+        state.routing = state.routing.max(message.routing);
+        rings.requests.view().write(state.traffic.tail as u32, tags, &message.words);
+        lane.show(hub, state, end);
+
+        self.watch_deadlines(state);
+        lane.note_sender(state, sender, 1);
+        let (traffic, is_call) = (&mut state.traffic, Header::from_tags(tags).kind == cell::CALL);
+        if hub.callers_poll || !is_call || !awaited || traffic.singles.len() == 0 {
             traffic.due = end;
         }
-        lane.release(hub, state, is_call);
-        if awaited { Pending::sent(port, Ticket::Single(id), end) } else { Pending::written(port) }
+        let phase = if awaited { Phase::Awaited } else { Phase::Unheard };
+        let id = traffic.add_single(tags, message.timeout, phase);
+        if state.wakes() {
+            lane.wake(hub, guard, Some(is_call));
+        }
+        Some((id, end))
     }
 
     #[inline(never)]
-    fn submit_cell_as_op(self: &Arc<Self>, request: Request, words: &Cell) -> Pending {
-        self.submit_op(request, 1, |_, room| room.copy_from_slice(bytemuck::cast_slice(words)))
-    }
-
-    #[inline]
     fn submit_op(
         self: &Arc<Self>,
         mut request: Request,
@@ -82,10 +108,17 @@ impl Port {
         let (hub, lane) = (&self.hub, self.lane());
         hub.tell_time();
         let mut state = lane.state.lock();
-        if !state.admits(&request) {
+        if !state.admits(request.is_from_user()) {
             return self.refuse(state.closed.clone().unwrap_or(CallErrorKind::ShutDown));
         }
-        self.prepare(&mut state, &mut request, total);
+        if !request.inherits_epoch {
+            request.header.epoch = hub.epochs.current();
+        }
+        self.watch_deadlines(&mut state);
+        state.routing = state.routing.max(request.routing);
+        if request.is_from_user() {
+            lane.note_sender(&mut state, request.sender, total);
+        }
         if total.saturating_mul(request.header.cells) > state.traffic.free_cells() {
             state.traffic.reap(lane.rings());
             state.traffic.refill(lane.rings());
@@ -101,16 +134,10 @@ impl Port {
     }
 
     #[inline(always)]
-    fn prepare(&self, state: &mut State, request: &mut Request, total: usize) {
-        if !request.inherits_epoch {
-            request.header.epoch = self.hub.epochs.current();
-        }
-        if !std::mem::replace(&mut state.watched, true) {
+    fn watch_deadlines(&self, state: &mut State) {
+        if !state.watched {
+            state.watched = true;
             self.hub.deadlines.notify_one();
-        }
-        state.routing = state.routing.max(request.routing);
-        if request.is_from_user() {
-            self.lane().note_sender(state, request.sender, total);
         }
     }
 
@@ -143,7 +170,7 @@ impl Port {
 
 impl State {
     #[inline]
-    fn admits(&self, request: &Request) -> bool {
-        self.closed.is_none() && !(self.refuses_users && request.is_from_user())
+    fn admits(&self, from_user: bool) -> bool {
+        self.closed.is_none() && !(self.refuses_users && from_user)
     }
 }

@@ -13,7 +13,7 @@ use warpgrain_kernels::runtime::limits::{FIRST_POSITION, LANE_CELLS};
 use super::Rings;
 use super::backlog::Backlog;
 use super::op::{Exception, Op, Outcomes, Part, Request};
-use super::single::Single;
+use super::single::{Phase, Singles};
 use crate::resident::limits::{LATE_WINDOW, MAX_WAITING};
 use crate::resident::settle::Counts;
 use crate::{CallError, CallErrorKind, Overload};
@@ -58,7 +58,7 @@ pub(super) struct Traffic {
     /// Up to here the executor must serve by itself. What follows is left to its callers' polls.
     pub due: u64,
     pub ops: Slab<Op>,
-    pub singles: Slab<Single>,
+    pub singles: Singles,
     pub runs: VecDeque<Run>,
     pub backlog: Backlog,
     late: HashMap<u64, Late>,
@@ -77,7 +77,7 @@ impl Traffic {
             reaped: FIRST_POSITION.into(),
             due: FIRST_POSITION.into(),
             ops: Slab::new(),
-            singles: Slab::new(),
+            singles: Singles::default(),
             runs: VecDeque::new(),
             backlog: Backlog::default(),
             late: HashMap::new(),
@@ -201,7 +201,7 @@ impl Traffic {
         let before = self.reaped;
         while let Some(&Run { ticket, count }) = self.runs.front() {
             let id = match ticket {
-                Ticket::Single(id) if self.reap_single(rings, id) => continue,
+                Ticket::Single(_) if self.reap_singles(rings) => continue,
                 Ticket::Single(_) => break,
                 Ticket::Op(id) => id as usize,
             };
@@ -317,18 +317,15 @@ impl Traffic {
     pub(super) fn is_ready(&self, ticket: Ticket) -> bool {
         match ticket {
             Ticket::Op(id) => self.ops[id as usize].is_ready(),
-            Ticket::Single(id) => matches!(self.singles[id as usize], Single::Answered(..)),
+            Ticket::Single(id) => self.singles[id].phase == Phase::Answered,
         }
     }
 
     /// Where a future that cannot end yet leaves its waker.
-    pub(super) fn waker(&mut self, ticket: Ticket) -> Option<&mut Option<Waker>> {
+    pub(super) fn waker(&mut self, ticket: Ticket) -> &mut Option<Waker> {
         match ticket {
-            Ticket::Op(id) => Some(&mut self.ops[id as usize].waker),
-            Ticket::Single(id) => match &mut self.singles[id as usize] {
-                Single::InLane { waker, .. } => Some(waker),
-                Single::Answered(..) | Single::Moved(_) => None,
-            },
+            Ticket::Op(id) => &mut self.ops[id as usize].waker,
+            Ticket::Single(id) => &mut self.singles[id].waker,
         }
     }
 
@@ -339,13 +336,13 @@ impl Traffic {
         let id = match ticket {
             Ticket::Op(id) => id as usize,
             Ticket::Single(id) => {
-                if let Single::InLane { waker, awaited, .. } = &mut self.singles[id as usize] {
-                    (*waker, *awaited, self.due) = (None, false, self.tail);
-                }
-                return self.take_reply(id).map_or_else(Outcomes::default, |(reply, after_cut)| {
+                if let Some((reply, after_cut)) = self.singles.take_reply(id) {
                     let cells = SmallVec::from_buf([reply]);
-                    Outcomes { cells, answered: 1, after_cut, ..Outcomes::default() }
-                });
+                    return Outcomes { cells, answered: 1, after_cut, ..Outcomes::default() };
+                }
+                let single = &mut self.singles[id];
+                (single.phase, single.waker, self.due) = (Phase::Unheard, None, self.tail);
+                return Outcomes::default();
             }
         };
         let op = &mut self.ops[id];
@@ -363,7 +360,7 @@ impl Traffic {
     #[inline]
     pub(super) fn appoint_poller(&mut self) {
         if let (None, Some(&Run { ticket, .. })) = (self.poller, self.runs.back())
-            && let Some(waker) = self.waker(ticket).and_then(Option::take)
+            && let Some(waker) = self.waker(ticket).take()
         {
             self.poller = Some(ticket);
             self.effects.wakers.push(waker);
