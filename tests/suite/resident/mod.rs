@@ -12,6 +12,7 @@ mod order;
 mod paging;
 mod registry;
 mod sends;
+mod singles;
 mod slow;
 mod steps;
 mod topics;

@@ -180,8 +180,8 @@ impl Worker {
         let rings = hub.lanes[lane].rings();
         let available = self.pace.tile_cells().min(rings.tail().wrapping_sub(head) as usize);
         self.refresh(machine, hub);
-        if self.pace.parts(available) == 1
-            && let served @ 1.. = self.serve_calls(machine, hub, (lane, head), available)
+        if let unsplit @ 1.. = self.pace.unsplit(available)
+            && let served @ 1.. = self.serve_calls(machine, hub, (lane, head), unsplit)
         {
             return head.wrapping_add(served as u32);
         }
