@@ -201,7 +201,7 @@ impl Held {
     }
 
     pub(super) fn count(&self) -> usize {
-        self.0.lock().total
+        self.grains.lock().total
     }
 
     pub(super) fn is_empty(&self) -> bool {
