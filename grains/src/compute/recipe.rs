@@ -37,3 +37,22 @@ impl<I, O> Recipe<I, O> {
         self.pipeline.as_ref().expect("a grain takes turns only after it has activated")
     }
 }
+
+/// The ways to make a grain over a pipeline, for an `impl<I, O>` that has `fn of(Recipe<I, O>)`.
+macro_rules! constructors {
+    () => {
+        /// A grain over a pipeline that exists.
+        pub fn new(pipeline: crate::Pipeline<I, O>) -> Self {
+            Self::of(Recipe::ready(pipeline))
+        }
+
+        /// A grain that builds its pipeline when it activates, with the silo's bridge and grains.
+        pub fn on_activation(
+            build: impl AsyncFnOnce(crate::Silo) -> Result<crate::Pipeline<I, O>, ComputeError>
+            + 'static,
+        ) -> Self {
+            Self::of(Recipe::later(build))
+        }
+    };
+}
+pub(super) use constructors;

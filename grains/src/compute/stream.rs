@@ -6,16 +6,16 @@ use std::time::Instant;
 
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::{JoinHandle, coop};
-use warpgrain_bridge::{ComputeError, Pipeline};
+use warpgrain_bridge::ComputeError;
 
-use super::recipe::Recipe;
+use super::recipe::{Recipe, constructors};
 use crate::limits::LARGEST_COUNT;
-use crate::{Context, Silo, grain};
+use crate::{Context, grain};
 
 /// One batch going up, one in a kernel, one coming down, and one to fill the gaps.
 const DEFAULT_DEPTH: usize = 4;
 
-/// A grain that takes a stream of batches through a [`Pipeline`].
+/// A grain that takes a stream of batches through a [`Pipeline`](crate::Pipeline).
 ///
 /// A batch starts when it is pushed, so the upload of one overlaps the kernels and the download of
 /// others. Results are pulled in the order of the pushes. Once a few batches have been pushed and
@@ -85,17 +85,7 @@ struct Outlet<O> {
 }
 
 impl<I, O> StreamGrain<I, O> {
-    /// A grain over a pipeline that exists.
-    pub fn new(pipeline: Pipeline<I, O>) -> Self {
-        Self::of(Recipe::ready(pipeline))
-    }
-
-    /// A grain that builds its pipeline when it activates, with the silo's bridge and grains.
-    pub fn on_activation(
-        build: impl AsyncFnOnce(Silo) -> Result<Pipeline<I, O>, ComputeError> + 'static,
-    ) -> Self {
-        Self::of(Recipe::later(build))
-    }
+    constructors!();
 
     /// How many batches may be pushed and not yet pulled: 4, and 1 at least.
     #[must_use]

@@ -4,16 +4,16 @@ use std::fmt;
 use std::time::Duration;
 
 use tokio::task::JoinHandle;
-use warpgrain_bridge::{ComputeError, Pipeline};
+use warpgrain_bridge::ComputeError;
 
 use super::{BatchError, Batcher};
-use crate::compute::recipe::Recipe;
-use crate::{Context, Silo, grain};
+use crate::compute::recipe::{Recipe, constructors};
+use crate::{Context, grain};
 
 /// Enough that a launch costs less than taking the requests in.
 const DEFAULT_SIZE: usize = 1024;
 
-/// A grain that merges many callers' requests into one run of a [`Pipeline`], and gives each caller
+/// A grain that merges many callers' requests into one run of a [`Pipeline`](crate::Pipeline), and gives each caller
 /// its own result. The pipeline must make one result from each request, in their order.
 ///
 /// A batch is due when it is full, or when its first request has waited long enough, and goes on
@@ -63,17 +63,7 @@ struct Serving<I, O> {
 }
 
 impl<I, O> BatchGrain<I, O> {
-    /// A grain over a pipeline that exists.
-    pub fn new(pipeline: Pipeline<I, O>) -> Self {
-        Self::of(Recipe::ready(pipeline))
-    }
-
-    /// A grain that builds its pipeline when it activates, with the silo's bridge and grains.
-    pub fn on_activation(
-        build: impl AsyncFnOnce(Silo) -> Result<Pipeline<I, O>, ComputeError> + 'static,
-    ) -> Self {
-        Self::of(Recipe::later(build))
-    }
+    constructors!();
 
     /// How many requests fill a batch: 1,024, and 1 at least.
     #[must_use]
