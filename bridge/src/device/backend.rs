@@ -12,15 +12,9 @@ use async_trait::async_trait;
 use super::{Claims, Device, DeviceError, Memory, Region};
 use crate::compute::{ComputeError, KernelSource, LaunchSize, Signature};
 
-/// A transfer takes about this many steps, so that the first and last, which overlap nothing, are
-/// a small part of it.
-const CHUNKS: usize = 16;
-
-/// Each step wakes the copying threads, which takes as long as copying several megabytes.
-const SMALLEST_CHUNK_BYTES: usize = 8 << 20;
-
-/// A step holds its async thread, for about a millisecond at this size.
-const LARGEST_CHUNK_BYTES: usize = 32 << 20;
+/// A step of a transfer. Smaller ones leave the link idle between them, and the staging memory of
+/// larger ones falls out of the processor's cache.
+pub(crate) const CHUNK_BYTES: usize = 8 << 20;
 
 /// Writes the elements from the given index on into the bytes, which it fills.
 pub(crate) type Fill<'a> = &'a (dyn Fn(usize, &mut [u8]) + Sync);
@@ -85,7 +79,6 @@ pub(crate) enum Value {
 
 /// The steps of a transfer, as ranges of elements.
 pub(crate) fn chunks(region: &Region) -> impl Iterator<Item = Range<usize>> + Clone + use<> {
-    let bytes = (region.bytes() / CHUNKS).clamp(SMALLEST_CHUNK_BYTES, LARGEST_CHUNK_BYTES);
-    let (len, step) = (region.len(), (bytes / region.element_size()).max(1));
+    let (len, step) = (region.len(), (CHUNK_BYTES / region.element_size()).max(1));
     (0..len).step_by(step).map(move |start| start..len.min(start + step))
 }

@@ -12,7 +12,7 @@ mod memory;
 mod source;
 mod survey;
 
-pub(crate) use backend::{Backend, Code, Drain, Fill, Launch, Value, chunks};
+pub(crate) use backend::{Backend, CHUNK_BYTES, Code, Drain, Fill, Launch, Value, chunks};
 pub use bridge::Bridge;
 pub use choice::{Device, ParseDeviceError};
 pub use error::{CompileError, DeviceError};

@@ -87,6 +87,16 @@ super::load::alone_and_under_load! {
         assert_ne!(buffer.slice(len - 1..).unwrap().read().await.unwrap(), [2]);
     }
 
+    async fn a_long_download_lands_at_any_address_and_nowhere_else(device: Device) {
+        let bridge = Bridge::new(device).unwrap();
+        let mut bytes = vec![0_u8; (8 << 20) + 1001];
+        fastrand::Rng::with_seed(1).fill(&mut bytes);
+        let buffer = ComputeBuffer::from_slice(&bridge, &bytes).await.unwrap();
+        let mut back = vec![0xAA; bytes.len() + 6];
+        buffer.read_into(&mut back[3..][..bytes.len()]).await.unwrap();
+        assert!(back == [&[0xAA; 3], &bytes[..], &[0xAA; 3]].concat());
+    }
+
     async fn empty_buffers_work(device: Device) {
         let bridge = Bridge::new(device).unwrap();
         let empty = ComputeBuffer::<f64>::from_slice(&bridge, &[]).await.unwrap();

@@ -4,16 +4,16 @@ use std::any::TypeId;
 use std::mem::MaybeUninit;
 use std::slice;
 
-use rayon::prelude::*;
 use warpgrain_kernels::layout::DeviceData;
 
-use crate::device::cpu::copiers;
+use crate::device::CHUNK_BYTES;
+use crate::device::cpu::{copy_past_cache, share};
 
 /// One core copies at a fifth of the link's rate, so a large run is split into parts of this size.
-const PART_BYTES: usize = 256 << 10;
+const PART_BYTES: usize = 128 << 10;
 
 /// A run of fewer parts is not worth waking threads for.
-const FEWEST_PARTS: usize = 4;
+const FEWEST_PARTS: usize = 8;
 
 /// Whether a `T` in Rust is its bytes on the device, and any bytes are a `T`.
 pub(crate) fn is_plain<T: DeviceData>() -> bool {
@@ -37,9 +37,10 @@ pub(crate) fn store<T: DeviceData>(from: &[T], to: &mut [u8]) {
         }
     };
     match split::<T>(from.len()) {
-        Some((pool, part)) => pool.install(|| {
-            from.par_chunks(part).zip(to.par_chunks_mut(part * T::SIZE)).for_each(store_part);
-        }),
+        Some(part) => {
+            let is_step = is_step(to.len());
+            share(from.chunks(part).zip(to.chunks_mut(part * T::SIZE)), is_step, store_part);
+        }
         None => store_part((from, to)),
     }
 }
@@ -47,9 +48,13 @@ pub(crate) fn store<T: DeviceData>(from: &[T], to: &mut [u8]) {
 /// Initialises all of `to` from `to.len() * T::SIZE` bytes.
 pub(crate) fn load<T: DeviceData>(from: &[u8], to: &mut [MaybeUninit<T>]) {
     assert_eq!(from.len(), to.len() * T::SIZE, "a transfer moves whole elements");
+    let is_step = is_step(from.len());
     let load_part = |(from, to): (&[u8], &mut [MaybeUninit<T>])| {
-        if is_plain::<T>() {
+        if is_plain::<T>() && is_step {
             // SAFETY: the sizes are equal, and any bytes are a plain element.
+            unsafe { copy_past_cache(from, to.as_mut_ptr().cast()) };
+        } else if is_plain::<T>() {
+            // SAFETY: as above.
             unsafe {
                 to.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(from.as_ptr(), from.len())
             };
@@ -58,15 +63,20 @@ pub(crate) fn load<T: DeviceData>(from: &[u8], to: &mut [MaybeUninit<T>]) {
         }
     };
     match split::<T>(to.len()) {
-        Some((pool, part)) => pool.install(|| {
-            from.par_chunks(part * T::SIZE).zip(to.par_chunks_mut(part)).for_each(load_part);
-        }),
+        Some(part) => {
+            share(from.chunks(part * T::SIZE).zip(to.chunks_mut(part)), is_step, load_part)
+        }
         None => load_part((from, to)),
     }
 }
 
-/// The threads to share a run among, and the elements in each part.
-fn split<T: DeviceData>(len: usize) -> Option<(&'static rayon::ThreadPool, usize)> {
+/// The elements in each part, if the run is to be shared among threads.
+fn split<T: DeviceData>(len: usize) -> Option<usize> {
     let part = (PART_BYTES / T::SIZE).max(1);
-    (len / part >= FEWEST_PARTS).then(copiers)?.map(|pool| (pool, part))
+    (len / part >= FEWEST_PARTS).then_some(part)
+}
+
+/// Whether a run is likely one step of a longer transfer.
+fn is_step(bytes: usize) -> bool {
+    bytes > CHUNK_BYTES - PART_BYTES
 }

@@ -2,10 +2,12 @@
 //! threads, never on the caller's.
 
 mod code;
+mod copy;
 mod device;
 mod memory;
 mod pool;
 
+pub(crate) use copy::{copy_past_cache, share};
 pub(crate) use device::CpuDevice;
 pub(crate) use memory::default_budget;
-pub(crate) use pool::{copiers, message, run, threads};
+pub(crate) use pool::{message, run, threads};

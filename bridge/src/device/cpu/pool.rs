@@ -1,4 +1,4 @@
-//! The threads that compute and copy on the host. They start on first use, and sleep when idle.
+//! The threads that compute on the host. They start on first use, and sleep when idle.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -8,9 +8,6 @@ use futures::channel::oneshot;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::device::DeviceError;
-
-/// More threads than this add nothing to a copy, which memory then limits.
-const MAX_COPIERS: usize = 16;
 
 pub(crate) fn threads() -> usize {
     static THREADS: LazyLock<usize> =
@@ -33,14 +30,7 @@ pub(crate) async fn run<R: Send + 'static>(
     Ok(outcome.await.unwrap_or_else(|lost| Err(lost.to_string())))
 }
 
-/// Threads for large copies. They run nothing else, so an async thread may wait for them.
-pub(crate) fn copiers() -> Option<&'static ThreadPool> {
-    static COPIERS: LazyLock<Result<ThreadPool, DeviceError>> =
-        LazyLock::new(|| pool("warpgrain-copy", threads().min(MAX_COPIERS)));
-    COPIERS.as_ref().ok()
-}
-
-fn pool(name: &'static str, threads: usize) -> Result<ThreadPool, DeviceError> {
+pub(super) fn pool(name: &'static str, threads: usize) -> Result<ThreadPool, DeviceError> {
     let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(move |_| name.into());
     builder.build().map_err(|error| DeviceError::NoThread(error.to_string()))
 }
