@@ -15,6 +15,14 @@ pub(crate) struct Settings {
     pub timers: usize,
 }
 
+impl Settings {
+    /// How long a timer or reminder waits for its turn. Nobody is in a hurry, and one that gave up
+    /// sooner would call again beside a long turn, for ever.
+    pub fn tick_timeout(&self) -> Duration {
+        self.timeout.max(self.turn_limit)
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {

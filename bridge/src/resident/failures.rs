@@ -48,6 +48,8 @@ pub(super) struct Failures {
     failed: AtomicU64,
     dropped: AtomicU64,
     undeliverable: AtomicU64,
+    /// The device counts these. This is what it last said.
+    pub unheard: AtomicU64,
     watchers: broadcast::Sender<Loss>,
 }
 
@@ -58,6 +60,7 @@ impl Failures {
             failed: AtomicU64::new(0),
             dropped: AtomicU64::new(0),
             undeliverable: AtomicU64::new(0),
+            unheard: AtomicU64::new(0),
             watchers: broadcast::Sender::new(WATCH_CAPACITY),
         }
     }

@@ -1,10 +1,15 @@
 //! Pausing a runtime, and what follows when its device fails.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use futures::future::{Either, select};
+use warpgrain_kernels::runtime::cell;
+
 use super::hub::{Engine, Hub};
-use super::{Runtime, cpu, off_thread, state};
+use super::limits::DEADLINE_TICK;
+use super::{Runtime, cpu, off_thread, state, words};
 use crate::{Bridge, CallError, CallErrorKind, Device, Outcome};
 
 /// Whether a runtime's device serves.
@@ -81,9 +86,29 @@ impl Runtime {
     }
 }
 
+/// How many publishes have had no subscriber. A paused device answers nothing, so it is asked before.
+pub(super) async fn unheard(hub: Arc<Hub>) -> Result<u64, CallErrorKind> {
+    let paused = async {
+        while hub.halted.lock().await.is_none() {
+            tokio::time::sleep(DEADLINE_TICK).await;
+        }
+    };
+    match select(pin!(paused), pin!(ask_for_unheard(&hub))).await {
+        Either::Left(_) => Ok(hub.failures.unheard.load(Ordering::Relaxed)),
+        Either::Right((count, _)) => count,
+    }
+}
+
+async fn ask_for_unheard(hub: &Arc<Hub>) -> Result<u64, CallErrorKind> {
+    let count = words::load(&hub.probe(0, 0, 0).await?[cell::PROBE_UNHEARD as usize..]);
+    hub.failures.unheard.store(count, Ordering::Relaxed);
+    Ok(count)
+}
+
 async fn halt(hub: Arc<Hub>) {
     let mut halted = hub.halted.lock().await;
     if halted.is_none() {
+        ask_for_unheard(&hub).await.ok();
         *halted =
             Some((hub.walks.clone().lock_owned().await, hub.cuts.clone().write_owned().await));
     }

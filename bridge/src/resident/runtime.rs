@@ -7,7 +7,6 @@ use std::time::Duration;
 use futures::Stream;
 use warpgrain_kernels::grain::{DeviceKey, Method, Resident, Table, Topic};
 use warpgrain_kernels::layout::DeviceData;
-use warpgrain_kernels::runtime::cell;
 
 use super::failures::{Loss, Stats};
 use super::home::home;
@@ -18,7 +17,7 @@ use super::settle::{self, Cause, SettleError};
 use super::step::{self, Step};
 use super::subscription::{MethodId, checked_types, host_route, open_queue, types_of};
 use super::table::{self, TableError};
-use super::{RuntimeBuilder, Sender, Subscriber, Subscription, words};
+use super::{RuntimeBuilder, Sender, Subscriber, Subscription, health, words};
 use crate::topic::{BuiltRegistry, TopicError};
 use crate::{Bridge, CallError, CallErrorKind, Outcome};
 
@@ -188,9 +187,9 @@ impl Runtime {
 
     /// How many messages have been lost, and how.
     pub async fn stats(&self) -> Result<Stats, CallError> {
-        let probe = self.hub().probe(0, 0, 0).await;
-        let probe = probe.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, "stats"))?;
-        Ok(self.hub().failures.stats(words::load(&probe[cell::PROBE_UNHEARD as usize..])))
+        let unheard = self.hub().run(health::unheard(self.hub().clone())).await.flatten();
+        let unheard = unheard.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, "stats"))?;
+        Ok(self.hub().failures.stats(unheard))
     }
 
     /// Each grain type's name, and how many turns it has taken, failed ones too. The counts may lag

@@ -148,7 +148,11 @@ pub(super) async fn step<K: DeviceKey, R: DeviceData>(
 ) -> Result<Step<K, R>, CallError> {
     let (own, cause) = (hub.clone(), hub.epochs.cause_in(hub.epochs.current()));
     let task = async move {
-        let alone = own.walks.lock().await;
+        let patience = own.limits.call_timeout;
+        let late =
+            |_| own.error(CallErrorKind::Timeout(patience), Outcome::DidNotRun, method, None);
+        // A paused runtime keeps this lock.
+        let alone = tokio::time::timeout(patience, own.walks.lock()).await.map_err(late)?;
         if own.program.sends {
             let prepared = own.executor().prepare_steps().await.map_err(CallErrorKind::Device);
             prepared.map_err(|kind| own.error(kind, Outcome::DidNotRun, method, None))?;

@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
-use warpgrain_bridge::resident::{self, Runtime};
-use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+use warpgrain_bridge::resident::{self, Durability, Runtime};
+use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 
 use super::archive::Archive;
 use super::keeper::{Keeper, Reply, Request, Status};
@@ -77,6 +77,19 @@ impl Checkpoints {
                     .into())
             }
             _ => self.ask(|reply| Request::Save { tag, reply }).await,
+        }
+    }
+
+    /// Waits until the store has all that has happened, if some type is `wanted`. All who ask at
+    /// once share a checkpoint. A silo with tags takes none.
+    pub async fn catch_up(
+        &self,
+        wanted: impl Fn(Durability, GrainType) -> bool,
+    ) -> Result<(), CallErrorKind> {
+        let stores = self.policy.period.is_some() && self.requests.get().is_some();
+        match stores && self.policy.types.iter().any(|(how, schema)| wanted(*how, schema.grain)) {
+            true => self.runtime.until_next_cut_is_stored().await,
+            false => Ok(()),
         }
     }
 

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use futures::future::{Either, select};
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::oneshot::error::TryRecvError;
 use tokio::sync::{Mutex, MutexGuard, Semaphore, oneshot};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
@@ -21,7 +22,7 @@ use super::schedule::Due;
 use super::{Callable, ReminderError, Target};
 use crate::checkpoint::SHARDS;
 use crate::grain::Grain;
-use crate::limits::{MOST_REMINDERS, REMINDER_RETRY, REMINDERS_AT_ONCE};
+use crate::limits::{CHANGES_AT_ONCE, MOST_REMINDERS, REMINDER_RETRY, REMINDERS_AT_ONCE};
 use crate::silo::Silo;
 use crate::store::{Commit, Expect, StoreError, Timed};
 use crate::time::Alarm;
@@ -32,6 +33,8 @@ pub(crate) struct Reminders {
     set: DashMap<Vec<u8>, HashMap<String, Running>>,
     /// Each entry of `set` holds a clone.
     count: Arc<()>,
+    /// Those that wait for a silo that started paused to resume.
+    postponed: parking_lot::Mutex<Option<Vec<Entered>>>,
     locks: Vec<Mutex<()>>,
     hasher: RandomState,
     calling: Semaphore,
@@ -39,6 +42,9 @@ pub(crate) struct Reminders {
 
 /// Dropping it stops the reminder's task.
 type Running = (oneshot::Sender<()>, Arc<()>);
+
+/// A reminder, and what ends when its entry is replaced or removed.
+type Entered = (Id, Entry, oneshot::Receiver<()>);
 
 impl Reminders {
     /// Of several targets of one type, the first counts.
@@ -51,13 +57,20 @@ impl Reminders {
         }
         let locks = (0..REMINDERS_AT_ONCE).map(|_| Mutex::default()).collect();
         let calling = Semaphore::new(REMINDERS_AT_ONCE);
-        let (set, count, hasher) = Default::default();
-        Arc::new(Self { targets, set, count, locks, hasher, calling })
+        let (set, count, postponed, hasher) = Default::default();
+        Arc::new(Self { targets, set, count, postponed, locks, hasher, calling })
     }
 
     /// Starts all stored reminders.
     pub async fn load(self: &Arc<Self>, silo: &Silo) -> Result<(), StoreError> {
+        *self.postponed.lock() = silo.checkpoints().is_paused().then(Vec::new);
         self.load_shards(silo, 0..2 * SHARDS).await
+    }
+
+    /// Lets the reminders of a silo that started paused tick.
+    pub fn resume(self: &Arc<Self>, silo: &Silo) {
+        let postponed = self.postponed.lock().take();
+        postponed.into_iter().flatten().for_each(|entered| self.spawn(silo, entered));
     }
 
     /// Starts the stored reminders of these shards. Those whose method the silo lacks stay in the
@@ -160,6 +173,22 @@ impl Reminders {
         }
     }
 
+    /// Removes the reminders of all grains of a type.
+    pub async fn forget_all<G: Grain>(self: &Arc<Self>, silo: &Silo) -> Result<(), CallError> {
+        let mut ids = Vec::new();
+        for entry in &self.set {
+            let id = |name: &String| Id { grain: entry.key().clone(), name: name.clone() };
+            ids.extend(entry.keys().map(id).filter(|id| {
+                let target = self.named(id.shard() < SHARDS, id.parts().0);
+                target.is_some_and(|target| target.grain == TypeId::of::<G>())
+            }));
+        }
+        let removals = stream::iter(ids).map(|id| self.change(silo, id, None));
+        removals.buffer_unordered(CHANGES_AT_ONCE).try_collect().await.map_err(|error| {
+            CallError::new(CallErrorKind::NotStored(error.to_string()), Outcome::DidNotRun, G::NAME)
+        })
+    }
+
     async fn lock(&self, id: &Id) -> MutexGuard<'_, ()> {
         self.locks[self.hasher.hash_one(id) as usize % self.locks.len()].lock().await
     }
@@ -180,6 +209,13 @@ impl Reminders {
 
     fn start(self: &Arc<Self>, silo: &Silo, id: Id, entry: Entry) {
         let replaced = self.enter(id.clone());
+        match &mut *self.postponed.lock() {
+            Some(postponed) => postponed.push((id, entry, replaced)),
+            None => self.spawn(silo, (id, entry, replaced)),
+        }
+    }
+
+    fn spawn(self: &Arc<Self>, silo: &Silo, (id, entry, replaced): Entered) {
         let alarm = silo.hosts().site.time.alarm_by(entry.due.date());
         silo.hosts().spawn(self.clone().run(silo.own(), id, entry, alarm, replaced));
     }

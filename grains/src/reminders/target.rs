@@ -5,14 +5,14 @@ use std::any::{Any, TypeId};
 use futures::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use warpgrain_bridge::resident::InFlight;
-use warpgrain_bridge::{CallError, DeviceData, GrainType, Method, Resident, TypeInfo};
+use warpgrain_bridge::resident::{Durability, InFlight};
+use warpgrain_bridge::{CallError, DeviceData, GrainType, Method, Outcome, Resident, TypeInfo};
 
 use super::ReminderError;
 use super::record::Argument;
 use crate::checkpoint::fingerprint;
 use crate::grain::{Grain, Key, bytes_of};
-use crate::host::{HostGrain, HostMethod};
+use crate::host::{HostGrain, HostMethod, Terms};
 use crate::silo::Silo;
 use crate::state::{decode_value, encode_value};
 
@@ -82,7 +82,9 @@ impl Callable {
     ) -> Self {
         let call: Call = Box::new(move |silo, key, argument| {
             let argument: A = decode_value(argument.fingerprint, &argument.bytes).ok()?;
-            let call = silo.hosts().call(method, &G::Key::decode(key)?, argument, silo.terms());
+            let terms =
+                Terms { timeout: silo.hosts().settings.tick_timeout(), ..silo.terms().clone() };
+            let call = silo.hosts().call(method, &G::Key::decode(key)?, argument, &terms);
             Some(Box::pin(call.without_reply()))
         });
         Self { number: method.index(), name: method.name(), call }
@@ -131,11 +133,19 @@ fn resident_methods(grain: GrainType) -> Vec<Callable> {
             }
             let (key, argument) = (Some(key.to_vec()), argument.bytes.clone());
             let message = InFlight { grain, method: number, key, argument };
-            let runtime = silo.runtime().clone();
-            Some(Box::pin(async move { runtime.call_untyped(message).await }))
+            Some(Box::pin(call_resident(silo.same_sender(), message)))
         });
         Callable { number, name, call }
     };
     let handlers = (0..=u16::MAX).zip((grain.handlers)());
     handlers.map(|(number, it)| (number, it.name, it.argument)).map(callable).collect()
+}
+
+/// A tick is noted as done when this ends, so a crash must not undo its turn after that.
+async fn call_resident(silo: Silo, message: InFlight) -> Result<(), CallError> {
+    let grain = message.grain;
+    silo.runtime().call_untyped(message).await?;
+    let is_it = |how, it: GrainType| how == Durability::Checkpointed && it.state == grain.state;
+    let stored = silo.checkpoints().catch_up(is_it).await;
+    stored.map_err(|kind| CallError::new(kind, Outcome::Ran, grain.name))
 }

@@ -37,8 +37,8 @@ impl SiloBuilder {
         self.policy.period.is_none()
     }
 
-    /// Starts the resident grains paused. Messages that were in flight at the last checkpoint then
-    /// wait for [`Silo::resume`], so that you can first subscribe, and set the tables they read.
+    /// Starts the resident grains paused. Messages that were in flight at the last checkpoint, and
+    /// all reminders, then wait for [`Silo::resume`], so that you can first subscribe and set tables.
     pub fn paused(mut self) -> Self {
         self.policy.paused = true;
         self.residents(|runtime| runtime.paused())

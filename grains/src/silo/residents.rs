@@ -36,8 +36,9 @@ impl Silo {
         self.checkpoints().runtime(G::NAME)?.load::<G>(grains).await
     }
 
-    /// Deletes all grains of a resident type, and gives how many there were.
+    /// Deletes all grains of a resident type with their reminders, and gives how many there were.
     pub async fn clear<G: Resident>(&self) -> Result<usize, CallError> {
+        self.reminders().forget_all::<G>(self).await?;
         self.checkpoints().runtime(G::NAME)?.clear::<G>().await
     }
 
@@ -56,8 +57,9 @@ impl Silo {
         self.checkpoints().pause().await;
     }
 
-    /// Lets resident turns run again.
+    /// Lets resident turns run again, and the reminders of a silo that started paused.
     pub fn resume(&self) {
         self.checkpoints().resume();
+        self.reminders().resume(self);
     }
 }

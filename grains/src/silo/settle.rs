@@ -1,7 +1,7 @@
 //! What became of the messages that nobody waits for.
 
 use futures::Stream;
-use warpgrain_bridge::resident::{Loss, SettleError, Stats};
+use warpgrain_bridge::resident::{Durability, Loss, SettleError, Stats};
 use warpgrain_bridge::{CallError, CallErrorKind};
 
 use super::Silo;
@@ -9,7 +9,7 @@ use super::Silo;
 impl Silo {
     /// Waits for all messages sent so far and all that they cause, through host and resident grains
     /// and topics, but not for later ones or for timers that are not yet due. Then reports the
-    /// failures that had no caller.
+    /// failures that had no caller. What the messages changed in durable grains is stored by then.
     ///
     /// A turn cannot settle its own silo, since it would wait for itself.
     pub async fn settle(&self) -> Result<(), SettleError> {
@@ -17,7 +17,12 @@ impl Silo {
             let path = "a turn -> settle -> that turn".to_owned();
             return Err(SettleError::Unsettled(CallErrorKind::Cycle(path)));
         }
-        self.runtime().settle_within(self.timeout()).await
+        let settled = self.runtime().settle_within(self.timeout()).await;
+        if let Err(SettleError::Unsettled(_)) = settled {
+            return settled;
+        }
+        let stored = self.checkpoints().catch_up(|how, _| how == Durability::Durable).await;
+        settled.and(stored.map_err(SettleError::Unsettled))
     }
 
     /// How many messages have been dropped, or have failed with no caller, since the silo started.

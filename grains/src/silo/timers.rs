@@ -41,7 +41,7 @@ impl Silo {
         key: T::Key,
         arguments: impl Iterator<Item = T::Argument> + Send + 'static,
     ) -> Timer {
-        let silo = self.own();
+        let silo = self.own().with_timeout(self.hosts().settings.tick_timeout());
         let calls = arguments.map(move |argument| {
             let (silo, key) = (silo.same_sender(), key.clone());
             async move { method.call(&silo, key, argument).await }.boxed()

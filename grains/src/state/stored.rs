@@ -127,8 +127,9 @@ impl<G: HostGrain> Stored<G> {
         calls.try_buffer_unordered(CHANGES_AT_ONCE).try_collect().await
     }
 
-    /// [Deletes](Silo::delete) every grain that has a stored state or is in memory.
+    /// [Deletes](Silo::delete) every grain that has a stored state or a reminder, or is in memory.
     pub async fn clear(&self) -> Result<(), CallError> {
+        self.silo.reminders().forget_all::<G>(&self.silo).await?;
         let active = stream::iter(self.silo.hosts().active_keys::<G>()).map(Ok);
         let stored = self.records().map_err(refusal::<G>);
         let keys =

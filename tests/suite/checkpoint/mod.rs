@@ -1,5 +1,6 @@
 //! Resident grains in the store.
 
+mod callerless;
 mod device_loss;
 mod expiry;
 mod files;

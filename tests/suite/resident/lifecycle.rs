@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
-use warpgrain_bridge::resident::{GrainOptions, Health, QueueOptions, Runtime};
+use warpgrain_bridge::resident::{GrainOptions, Health, Limits, QueueOptions, Runtime};
 use warpgrain_bridge::{CallErrorKind, Device, DeviceData, Outcome, Topic, Turn, resident};
 use warpgrain_tests::on_both_devices;
 
@@ -93,6 +93,22 @@ on_both_devices! {
         assert_eq!(runtime.peek(1).await.unwrap(), Some(counted([1])));
         runtime.resume();
         assert_eq!((call.await.unwrap(), runtime.health()), (3, Health::Healthy));
+    }
+
+    async fn a_paused_runtime_gives_its_counts_and_times_a_step_out(device: Device) {
+        let mut limits = Limits::default();
+        limits.call_timeout = Duration::from_millis(100);
+        let runtime = start_with(device, builder().limits(limits)).await;
+        let sender = runtime.sender().with_timeout(Duration::from_secs(60));
+        assert_eq!(sender.publish(&FORWARDED, 1, 1).await.unwrap(), 0);
+        sender.call(Counter::ADD, 1, 1).await.unwrap();
+        runtime.pause().await;
+        assert_eq!(runtime.stats().await.unwrap().unheard, 1);
+        let error = runtime.step(Counter::ADD).await.unwrap_err();
+        assert!(matches!(error.kind(), CallErrorKind::Timeout(_)), "{error}");
+        assert_eq!(error.outcome(), Outcome::DidNotRun);
+        runtime.resume();
+        assert_eq!(sender.call(Counter::STATE, 1, ()).await.unwrap(), counted([1]));
     }
 
     async fn turns_read_a_replaced_clock(device: Device) {

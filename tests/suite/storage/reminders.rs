@@ -30,6 +30,12 @@ impl Sleeper {
         }
     }
 
+    /// Takes longer than the silos of some tests give a call.
+    async fn doze(&mut self, cx: &Context<Self>) {
+        tokio::time::sleep(Duration::from_millis(1200)).await;
+        self.wake(cx);
+    }
+
     fn scream(&mut self) {
         panic!("a nightmare");
     }
@@ -141,6 +147,50 @@ fn deleting_a_grain_removes_its_reminders_and_no_others() {
         silo.advance(HOUR).await;
         let woken = [times(&silo, "a").await, times(&silo, "ab").await, times(&silo, "b").await];
         assert_eq!((woken, stored(silo.store()).await), ([vec![], vec![60], vec![]], 1));
+    });
+}
+
+#[test]
+fn clearing_a_type_removes_the_reminders_of_grains_without_a_state_too() {
+    check(async || {
+        let silo =
+            TestSilo::start(|silo| silo.grain::<Sleeper>().grain::<Account>()).await.unwrap();
+        silo.remind(Sleeper::WAKE, "a", Schedule::every(HOUR)).await.unwrap();
+        silo.remind(Account::PAY_INTEREST, "a", Schedule::every(HOUR)).await.unwrap();
+        silo.stored::<Sleeper>().clear().await.unwrap();
+        silo.advance(HOUR).await;
+        assert_eq!((times(&silo, "a").await, stored(silo.store()).await), (vec![], 1));
+        assert_eq!(silo.grain::<Account>("a").balance().await.unwrap(), 1);
+    });
+}
+
+#[test]
+fn a_tick_that_outlasts_a_calls_timeout_runs_once() {
+    check(async || {
+        let silo = TestSilo::start(|silo| silo.grain::<Sleeper>().timeout(Duration::from_secs(1)));
+        let silo = silo.await.unwrap();
+        silo.remind(Sleeper::DOZE, "a", Schedule::after(HOUR)).await.unwrap();
+        silo.after(HOUR, Sleeper::DOZE, "b", ());
+        silo.advance(HOUR + HOUR / 60).await;
+        let silo = silo.with_timeout(HOUR);
+        silo.settle().await.unwrap();
+        assert_eq!([times(&silo, "a").await, times(&silo, "b").await], [[60], [60]]);
+    });
+}
+
+#[test]
+fn the_reminders_of_a_silo_that_starts_paused_wait_until_it_resumes() {
+    check(async || {
+        let mut silo = TestSilo::start(|silo| silo.grain::<Sleeper>().paused()).await.unwrap();
+        for key in ["a", "b"] {
+            silo.remind(Sleeper::WAKE, key, Schedule::after(HOUR)).await.unwrap();
+        }
+        silo.restart().await.unwrap();
+        silo.advance(2 * HOUR).await;
+        silo.cancel_reminder(Sleeper::WAKE, "b").await.unwrap();
+        silo.resume();
+        silo.advance(HOUR).await;
+        assert_eq!([times(&silo, "a").await, times(&silo, "b").await], [vec![120], vec![]]);
     });
 }
 

@@ -128,6 +128,13 @@ impl Runtime {
         self.hub().commits.wanted.subscribe().wait_for(|&wanted| wanted).await.ok();
     }
 
+    /// Asks for a cut of all that has happened, and waits until it is stored.
+    #[doc(hidden)]
+    pub async fn until_next_cut_is_stored(&self) -> Result<(), CallErrorKind> {
+        let hub = self.hub();
+        hub.commits.request(hub).await.unwrap_or_else(|_| Err(hub.why_closed()))
+    }
+
     /// Waits until anything may have changed since the last cut.
     #[doc(hidden)]
     pub async fn changed(&self) {
@@ -263,7 +270,7 @@ impl Runtime {
         if !hub.state.is_durable(self.number_of_type(grain)?) && !hub.relay.embargo.is_on() {
             return Ok(());
         }
-        let stored = hub.commits.request(hub).await.unwrap_or_else(|_| Err(hub.why_closed()));
+        let stored = self.until_next_cut_is_stored().await;
         stored.map_err(|kind| CallError::new(kind, Outcome::MayHaveRun, grain.name))
     }
 
