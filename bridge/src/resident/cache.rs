@@ -7,12 +7,12 @@ pub(super) struct Padded<T>(pub T);
 
 /// Starts to fetch a line that will be read.
 #[inline(always)]
-pub(super) fn prefetch<T>(at: &T) {
+pub(super) fn prefetch<T>(at: *const T) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch changes nothing that a program can see, and every x86-64 has it.
+    // SAFETY: a prefetch changes nothing that a program can see, at any address, and every x86-64 has it.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(at).cast());
+        _mm_prefetch::<_MM_HINT_T0>(at.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = at;
@@ -20,11 +20,10 @@ pub(super) fn prefetch<T>(at: &T) {
 
 /// Starts to take a line that will be written away from other cores.
 #[inline(always)]
-pub(super) fn prefetch_to_write<T>(at: &T) {
+pub(super) fn prefetch_to_write<T>(at: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: as above; a processor without this prefetch skips it.
     unsafe {
-        let at = std::ptr::from_ref(at);
         std::arch::asm!("prefetchw [{}]", in(reg) at, options(nostack, readonly, preserves_flags));
     }
     #[cfg(not(target_arch = "x86_64"))]

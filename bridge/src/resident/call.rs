@@ -8,7 +8,8 @@ use std::task::{Context, Poll, ready};
 
 use warpgrain_kernels::layout::DeviceData;
 
-use super::lane::{End, Exception, Outcomes, Pending};
+use super::hub::Hub;
+use super::lane::{End, Exception, Outcomes, Pending, PendingSingle};
 use super::replies::{Answers, Received, Replies};
 use super::state::Commit;
 use super::watch::Watched;
@@ -20,6 +21,20 @@ pub(super) enum Target {
     Method(u32),
     Topic(u32),
     Unknown(Box<str>),
+}
+
+impl Target {
+    #[inline]
+    fn has_durable_grains(&self, hub: &Hub) -> bool {
+        match *self {
+            _ if hub.relay.embargo.is_on() => true,
+            Self::Method(method) => {
+                hub.state.is_durable(hub.program.methods[method as usize].grain)
+            }
+            Self::Topic(_) => hub.has_durable_subscribers.load(Ordering::Acquire),
+            Self::Unknown(_) => false,
+        }
+    }
 }
 
 /// An operation in flight, and what it takes to tell its caller about it.
@@ -43,19 +58,10 @@ impl Sent {
         Self { _watched: watched, ..self }
     }
 
-    /// The reply to a single message, if it is there and nothing is special about it.
-    #[inline(always)]
-    fn take_reply<R: DeviceData>(&mut self, cx: &mut Context<'_>) -> Option<R> {
-        if self.reaches_durable_grains() {
-            return None;
-        }
-        self.pending.take_reply(cx).map(|cell| words::load(&cell))
-    }
-
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcomes> {
         if self.storing.is_none() {
             let outcomes = ready!(Pin::new(&mut self.pending).poll(cx));
-            if outcomes.answered == 0 || !self.reaches_durable_grains() {
+            if outcomes.answered == 0 || !self.target.has_durable_grains(self.pending.hub()) {
                 return Poll::Ready(outcomes);
             }
             let hub = self.pending.hub();
@@ -63,19 +69,6 @@ impl Sent {
                 Some(Box::new((hub.commits.request_after(hub, outcomes.after_cut), outcomes)));
         }
         self.poll_stored(cx)
-    }
-
-    #[inline]
-    fn reaches_durable_grains(&self) -> bool {
-        let hub = self.pending.hub();
-        match self.target {
-            _ if hub.relay.embargo.is_on() => true,
-            Target::Method(method) => {
-                hub.state.is_durable(hub.program.methods[method as usize].grain)
-            }
-            Target::Topic(_) => hub.has_durable_subscribers.load(Ordering::Acquire),
-            Target::Unknown(_) => false,
-        }
     }
 
     fn poll_stored(&mut self, cx: &mut Context<'_>) -> Poll<Outcomes> {
@@ -123,8 +116,64 @@ impl Sent {
     }
 }
 
+/// A call in flight; see [`Sender::call`](super::Sender::call).
+#[must_use = "dropping it gives up the messages that still wait for room"]
+pub struct Call<R>(Calling, PhantomData<fn() -> R>);
+
+enum Calling {
+    /// To a method whose grains are not durable.
+    Single(PendingSingle, u32),
+    Sent(Box<Sent>),
+}
+
+impl<R> Call<R> {
+    pub(super) fn new(sent: Sent) -> Self {
+        Self(Calling::Sent(Box::new(sent)), PhantomData)
+    }
+
+    #[inline]
+    pub(super) fn single(pending: PendingSingle, method: u32) -> Self {
+        Self(Calling::Single(pending, method), PhantomData)
+    }
+}
+
+impl<R: DeviceData> Call<R> {
+    #[inline(never)]
+    fn wait(&mut self, cx: &mut Context<'_>) -> Poll<Result<R, CallError>> {
+        match &mut self.0 {
+            Calling::Single(pending, method) => {
+                *self = Self::new(Sent::new(pending.wait(), Target::Method(*method), 1));
+                self.wait(cx)
+            }
+            Calling::Sent(sent) => sent.poll(cx).map(|outcomes| sent.received(outcomes).reply(0)),
+        }
+    }
+}
+
+impl<R: DeviceData> Future for Call<R> {
+    type Output = Result<R, CallError>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if let Calling::Single(pending, _) = &mut self.0
+            && pending.is_answered()
+            && !pending.hub().relay.embargo.is_on()
+            && let Some(reply) = pending.take_reply(cx)
+        {
+            return Poll::Ready(Ok(words::load(&reply)));
+        }
+        self.wait(cx)
+    }
+}
+
+impl<R> fmt::Debug for Call<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call").field("messages", &1).finish()
+    }
+}
+
 macro_rules! futures {
-    ($($(#[$doc:meta])* $name:ident $(<$reply:ident>)? -> $output:ty = $finish:expr $(, $shortcut:expr)?;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident $(<$reply:ident>)? -> $output:ty = $finish:expr;)*) => {$(
         $(#[$doc])*
         #[must_use = "dropping it gives up the messages that still wait for room"]
         pub struct $name $(<$reply>)? (Sent $(, PhantomData<fn() -> $reply>)?);
@@ -141,9 +190,6 @@ macro_rules! futures {
 
             #[inline]
             fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<$output> {
-                $(if let Some(output) = $shortcut(&mut self.0, cx) {
-                    return Poll::Ready(Ok(output));
-                })?
                 let outcomes = ready!(self.0.poll(cx));
                 let finish: fn(&Sent, Outcomes) -> $output = $finish;
                 Poll::Ready(finish(&self.0, outcomes))
@@ -159,10 +205,6 @@ macro_rules! futures {
 }
 
 futures! {
-    /// A call in flight; see [`Sender::call`](super::Sender::call).
-    Call<R> -> Result<R, CallError> =
-        |sent, outcomes| sent.received(outcomes).reply(0), Sent::take_reply;
-
     /// A bulk call in flight; see [`Sender::call_many`](super::Sender::call_many).
     CallMany<R> -> Replies<R> = |sent, outcomes| Replies::new(sent.received(outcomes));
 

@@ -212,7 +212,7 @@ impl Hub {
 
     /// A way into a lane for the runtime's own requests.
     pub(super) fn port(self: &Arc<Self>, lane: usize) -> Arc<Port> {
-        Arc::new(Port { hub: self.clone(), index: lane % self.lanes.len(), _owner: None })
+        Port::new(self.clone(), lane % self.lanes.len(), None)
     }
 
     /// Asks the device about itself and about a grain type.

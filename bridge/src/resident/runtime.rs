@@ -38,7 +38,7 @@ impl Runtime {
 
     pub(super) fn new(hub: Arc<Hub>) -> Self {
         let owner = Arc::new(Owner(hub.clone()));
-        let port = |index| Arc::new(Port { hub: hub.clone(), index, _owner: Some(owner.clone()) });
+        let port = |index| Port::new(hub.clone(), index, Some(owner.clone()));
         Self { ports: (0..hub.lanes.len()).map(port).collect() }
     }
 

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use warpgrain_kernels::grain::{DeviceKey, Method, Resident, Topic};
 use warpgrain_kernels::layout::DeviceData;
-use warpgrain_kernels::runtime::cell::{self, cells_for_turns, words_for};
+use warpgrain_kernels::runtime::cell::{self, Cell, Header, cells_for_turns, words_for};
 
 use super::call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending, Sent, Target};
 use super::home::new_sender;
-use super::lane::{Port, Request, Until};
+use super::lane::{OneCell, PendingSingle, Port, Request, Until};
 use super::settle::Cause;
 use super::subscription::{MethodId, checked_types, types_of};
+use super::watch::Watched;
 use super::words;
 use crate::CallErrorKind;
 use crate::topic::TopicError;
@@ -92,7 +93,35 @@ impl Sender {
         key: G::Key,
         argument: A,
     ) -> Call<R> {
-        Call::new(self.to_grains(method, &[(key, argument)], Until::Answered))
+        let (hub, message) = (&*self.port.hub, [(key, argument)]);
+        let fits_a_cell = words::count::<G::Key, A>().max(words_for(R::SIZE)) <= cell::CELL_WORDS;
+        let number = MethodId::of(method).number(&hub.program).filter(|_| fits_a_cell);
+        let Some(number) =
+            number.filter(|&it| !hub.state.is_durable(hub.program.methods[it].grain))
+        else {
+            return Call::new(self.to_grains(method, &message, Until::Answered));
+        };
+        let target = number as u32;
+        let watched = hub.watch.sent(hub, &Target::Method(target), &message, true);
+        if watched.is_none() {
+            let (epoch, mut words) = (self.epoch.unwrap_or(0).into(), Cell::default());
+            words::encode(&message[0].0, &message[0].1, bytemuck::cast_slice_mut(&mut words));
+            let single = OneCell {
+                tags: Header { kind: cell::CALL, epoch, cells: 1, flags: 0, target }.tags(),
+                inherits_epoch: self.epoch.is_some(),
+                awaited: true,
+                sender: self.number,
+                routing: 0,
+                timeout: self.timeout,
+                words,
+            };
+            if let Some(position) = self.port.submit_single(&single) {
+                return Call::single(PendingSingle::new(self.port.clone(), position), target);
+            }
+        }
+        let request =
+            Request::new(cell::CALL, target, words::count::<G::Key, A>(), words_for(R::SIZE));
+        Call::new(self.submit_watched(request, Target::Method(target), &message, watched))
     }
 
     /// Calls a method on many grains, or many times on one. The deadline is for all together.
@@ -160,7 +189,6 @@ impl Sender {
         AskMany::new(self.to_topic(cell::ASK, topic, messages))
     }
 
-    #[inline(always)]
     fn to_grains<G: Resident, A: DeviceData, R: DeviceData>(
         &self,
         method: Method<G, A, R>,
@@ -212,19 +240,29 @@ impl Sender {
         Ok(named)
     }
 
-    #[inline(always)]
     fn submit<K: DeviceKey, M: DeviceData>(
+        &self,
+        request: Request,
+        target: Target,
+        messages: &[(K, M)],
+    ) -> Sent {
+        let hub = &self.port.hub;
+        let watched = hub.watch.sent(hub, &target, messages, request.until == Until::Answered);
+        self.submit_watched(request, target, messages, watched)
+    }
+
+    #[inline(never)]
+    fn submit_watched<K: DeviceKey, M: DeviceData>(
         &self,
         mut request: Request,
         target: Target,
         messages: &[(K, M)],
+        watched: Option<Box<Watched>>,
     ) -> Sent {
         (request.sender, request.timeout) = (self.number, Some(self.timeout));
         if let Some(epoch) = self.epoch {
             (request.header.epoch, request.inherits_epoch) = (epoch.into(), true);
         }
-        let hub = &self.port.hub;
-        let watched = hub.watch.sent(hub, &target, messages, request.until == Until::Answered);
         let pending = self.port.submit(request, messages.len(), |index, room| {
             words::encode(&messages[index].0, &messages[index].1, room);
         });

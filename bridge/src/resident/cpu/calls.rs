@@ -91,19 +91,18 @@ fn run(mut runner: Runner<'_>, tile: &Tile<'_>, calls: &[Call], (lane, head): (u
             let late: Cell = std::array::from_fn(|word| u32::from(word < 2));
             ring.write_message(position, tags(cell::LATE), header.cells, &[late]);
         };
-        let Some(grain) = table.receiver(key, call.hash) else {
+        let Some(record) = table.receiver(key, call.hash) else {
             report(cell::ABSENT, Body::Held { method, message });
             continue;
         };
-        table.with_state(
-            grain,
+        record.with_state(
             #[inline(always)]
             |state| {
-                let (word, address) = (table.held(grain), (call.grain, grain));
+                let (word, address) = (record.held(), (call.grain, record.grain));
                 let mut held = word.load(Relaxed) | cell::TOUCHED;
                 let verdict = match held >= cell::ONE_HELD {
                     true => Err(Verdict::Blocked),
-                    false => runner.take_turn(header, address, handler, (key, argument), state),
+                    false => runner.take_turn(call.tags, address, handler, (key, argument), state),
                 };
                 match verdict {
                     Ok(()) => {

@@ -24,7 +24,7 @@ pub(super) struct GrainTable {
     index: Box<[AtomicU32]>,
     records: Box<[UnsafeCell<u32>]>,
     count: AtomicUsize,
-    pub capacity: usize,
+    capacity: usize,
     /// Whether only the host activates its grains.
     pub sealed: AtomicBool,
     pub shape: Shape,
@@ -108,13 +108,22 @@ impl GrainTable {
         self.held(grain).store(0, Relaxed);
     }
 
+    pub(super) fn capacity(&self) -> usize {
+        self.capacity
+    }
+
     pub(super) fn len(&self) -> usize {
         self.count.load(Relaxed).min(self.capacity)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn hash(&self, key: &[u32]) -> u64 {
-        hash_key(self.seed, &key[..self.shape.key_words]) & self.hash_mask
+        // The usual length is spelled out, so that it needs no loop.
+        let hash = match key[..self.shape.key_words] {
+            [low, high] => hash_key(self.seed, &[low, high]),
+            ref words => hash_key(self.seed, words),
+        };
+        hash & self.hash_mask
     }
 
     #[inline]
@@ -132,26 +141,29 @@ impl GrainTable {
     #[inline]
     pub(super) fn prefetch_record(&self, hash: u64) {
         let number = self.entry(hash >> 32).load(Relaxed) as usize & (self.index.len() - 1);
-        let (first, stride) = (number.wrapping_sub(1), self.shape.stride);
-        let record = self.records.get(first.wrapping_mul(stride)..).and_then(|it| it.get(..stride));
-        if let Some([first, .., last]) = record {
-            prefetch_to_write(first);
-            prefetch_to_write(last);
-        }
+        let end = self.records.as_ptr().wrapping_add(number.wrapping_mul(self.shape.stride));
+        prefetch_to_write(end.wrapping_sub(self.shape.stride));
+        prefetch_to_write(end.wrapping_sub(1));
     }
 
     /// The grain that a message is for, unless only the host can bring it.
     #[inline(always)]
-    pub(super) fn receiver(&self, key: &[u32], hash: u64) -> Option<Grain> {
+    pub(super) fn receiver(&self, key: &[u32], hash: u64) -> Option<Record<'_>> {
         let (found, mask) = (self.entry(hash >> 32).load(Acquire), (self.index.len() - 1) as u32);
         // Most grains are at their first entry.
         if (1..REMOVED).contains(&found) && (found ^ hash as u32) & !mask == 0 {
-            let grain = Grain((found & mask) - 1);
-            if self.key(grain).iter().zip(key).all(|(own, word)| own == word) {
-                return Some(grain);
+            let record = self.record(Grain((found & mask) - 1));
+            let is_own = match (record.key(), key) {
+                ([low, high], [other_low, other_high, ..]) => {
+                    (low, high) == (other_low, other_high)
+                }
+                (own, _) => own.iter().zip(key).all(|(own, word)| own == word),
+            };
+            if is_own {
+                return Some(record);
             }
         }
-        self.find(key, hash, !self.sealed.load(Relaxed))
+        self.find(key, hash, !self.sealed.load(Relaxed)).map(|grain| self.record(grain))
     }
 
     /// `None` if the grain has no record, and is not to get one or the table is full.
@@ -193,9 +205,10 @@ impl GrainTable {
         // SAFETY: this thread alone has the record's number, and nothing reads the key or the state
         // before `LIVE` is set. Both lie inside the record.
         unsafe {
-            self.word(grain, 2).copy_from_nonoverlapping(key.as_ptr(), key.len());
+            self.record(grain).word(2).copy_from_nonoverlapping(key.as_ptr(), key.len());
             let (from, bytes) = (self.default_state.as_ptr(), self.default_state.len());
-            self.word(grain, self.shape.state_at)
+            self.record(grain)
+                .word(self.shape.state_at)
                 .cast::<u8>()
                 .copy_from_nonoverlapping(from, bytes);
         }
@@ -208,30 +221,62 @@ impl GrainTable {
         (self.held(Grain(number)).load(Acquire) & LIVE != 0).then_some(Grain(number))
     }
 
-    /// A pointer into a record, good for all of it. `at` is at most the stride.
-    #[inline]
-    fn word(&self, grain: Grain, at: usize) -> *mut u32 {
-        let record = &self.records[grain.0 as usize * self.shape.stride..][..self.shape.stride];
-        UnsafeCell::raw_get(record.as_ptr()).wrapping_add(at)
+    #[inline(always)]
+    fn record(&self, grain: Grain) -> Record<'_> {
+        assert!((grain.0 as usize) < self.capacity);
+        let first = self.records.as_ptr().wrapping_add(grain.0 as usize * self.shape.stride);
+        Record { table: self, grain, first: UnsafeCell::raw_get(first) }
     }
 
     #[inline]
     pub(super) fn held(&self, grain: Grain) -> &AtomicU32 {
-        // SAFETY: the word is aligned, lives as long as the table, and is only used atomically.
-        unsafe { AtomicU32::from_ptr(self.word(grain, 1)) }
+        self.record(grain).held()
     }
 
     #[inline]
     pub(super) fn key(&self, grain: Grain) -> &[u32] {
-        // SAFETY: a `Grain` is made only after its key is written, and the key never changes.
-        unsafe { std::slice::from_raw_parts(self.word(grain, 2), self.shape.key_words) }
+        self.record(grain).key()
     }
 
     /// Runs `turns` on the grain's state, under its lock.
-    #[inline(always)]
+    #[inline]
     pub(super) fn with_state(&self, grain: Grain, turns: impl FnOnce(&mut [u8])) {
+        self.record(grain).with_state(turns);
+    }
+}
+
+/// A grain's record, which lies inside its table.
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    table: &'a GrainTable,
+    pub grain: Grain,
+    first: *mut u32,
+}
+
+impl<'a> Record<'a> {
+    /// A pointer that is good for all of the record. `at` is at most the stride.
+    #[inline(always)]
+    fn word(self, at: usize) -> *mut u32 {
+        self.first.wrapping_add(at)
+    }
+
+    #[inline(always)]
+    pub(super) fn held(self) -> &'a AtomicU32 {
+        // SAFETY: the word is aligned, lives as long as the table, and is only used atomically.
+        unsafe { AtomicU32::from_ptr(self.word(1)) }
+    }
+
+    #[inline(always)]
+    fn key(self) -> &'a [u32] {
+        // SAFETY: a `Grain` is made only after its key is written, and the key never changes.
+        unsafe { std::slice::from_raw_parts(self.word(2), self.table.shape.key_words) }
+    }
+
+    /// Runs `turns` on the state, under the grain's lock.
+    #[inline(always)]
+    pub(super) fn with_state(self, turns: impl FnOnce(&mut [u8])) {
         // SAFETY: as for `held`.
-        let lock = unsafe { AtomicU32::from_ptr(self.word(grain, 0)) };
+        let lock = unsafe { AtomicU32::from_ptr(self.word(0)) };
         let mut spins = 0;
         while lock.swap(1, Acquire) != 0 {
             while lock.load(Relaxed) != 0 {
@@ -239,7 +284,7 @@ impl GrainTable {
             }
         }
         let (state, bytes) =
-            (self.word(grain, self.shape.state_at).cast(), self.default_state.len());
+            (self.word(self.table.shape.state_at).cast(), self.table.default_state.len());
         // SAFETY: the lock makes this the only reference to the state, which lies in the record.
         turns(unsafe { std::slice::from_raw_parts_mut(state, bytes) });
         lock.store(0, Release);

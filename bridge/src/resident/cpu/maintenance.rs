@@ -73,7 +73,7 @@ impl Records for Copies {
 
 impl Paused for Tables<'_> {
     fn occupancy(&mut self, grain: usize) -> Result<(usize, usize), DeviceError> {
-        Ok((self.grains[grain].len(), self.grains[grain].capacity))
+        Ok((self.grains[grain].len(), self.grains[grain].capacity()))
     }
 
     fn select(&mut self, grain: usize, pick: Pick<'_>) -> Result<Box<dyn Records>, DeviceError> {

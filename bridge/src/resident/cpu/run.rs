@@ -127,7 +127,7 @@ impl<'a> Runner<'a> {
         let argument = &argument[..words_for(handler.argument.size)];
         let verdict = match waits {
             true => Err(Verdict::Blocked),
-            false => self.take_turn(header, address, handler, (key, argument), state),
+            false => self.take_turn(header.tags(), address, handler, (key, argument), state),
         };
         if replay && !matches!(verdict, Err(Verdict::Blocked)) {
             held -= cell::ONE_HELD;
@@ -160,7 +160,7 @@ impl<'a> Runner<'a> {
     #[inline(always)]
     pub(super) fn take_turn(
         &mut self,
-        header: Header,
+        tags: [u32; 2],
         address: Address,
         handler: &Handler,
         (key, argument): (&[u32], &[u32]),
@@ -184,7 +184,7 @@ impl<'a> Runner<'a> {
             return Ok(());
         }
 
-        world.commit(header, address, &self.snapshot).map_err(|verdict| {
+        world.commit(Header::from_tags(tags), address, &self.snapshot).map_err(|verdict| {
             self.turns.1 -= 1;
             if program.sends {
                 state.copy_from_slice(backup);

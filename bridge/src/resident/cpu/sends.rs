@@ -9,6 +9,7 @@ use warpgrain_kernels::runtime::cell::{
 };
 use warpgrain_kernels::runtime::launch::Route;
 
+use super::grains::Record;
 use super::letters::{Address, Letter};
 use super::rings::Ring;
 use super::tile::{Queue, Tile};
@@ -206,7 +207,7 @@ impl<'a> Staging<'a> {
                 let (table, by_host) =
                     (&self.tile.grains[grain_type], header.flags & cell::BY_HOST != 0);
                 key = &key[..table.shape.key_words];
-                if let Some(grain) =
+                if let Some(Record { grain, .. }) =
                     (!by_host).then(|| table.receiver(key, table.hash(key))).flatten()
                 {
                     let letter =

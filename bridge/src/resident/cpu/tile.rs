@@ -138,7 +138,7 @@ impl Tile<'_> {
                 None => self.message(item).1,
             };
             item.to = match table(method).receiver(key, hash) {
-                Some(grain) => To::Grain { method, argument, grain },
+                Some(record) => To::Grain { method, argument, grain: record.grain },
                 None => {
                     let (method, key) =
                         (usize::from(method), &key[..table(method).shape.key_words]);

@@ -9,13 +9,16 @@
 //!
 //! On the CPU, a call that joins other open ones leaves the executor asleep: the first of them to be
 //! polled runs them all on its own thread. They fall due for the executor as soon as anything waits
-//! behind them, or if a whole check of the deadlines passes without a poll.
+//! behind them, or if a whole check of the deadlines passes without a poll. On a GPU, a stream of
+//! calls is shown to the device a few at a time, since the device's polls make each write of the
+//! tail slow. Whoever takes the lock for anything else shows the rest, at the latest the pump.
 
 mod backlog;
 mod op;
 mod pending;
 mod port;
 mod single;
+mod slots;
 mod traffic;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -28,8 +31,9 @@ use warpgrain_kernels::runtime::launch::{LANE_BYTES, LANE_REPLIES, LANE_REQUESTS
 use warpgrain_kernels::runtime::limits::{FIRST_POSITION, LANE_CELLS};
 
 pub(super) use self::op::{End, Exception, Outcomes, Part, Request, Until};
-pub(super) use self::pending::Pending;
-pub(super) use self::port::Port;
+pub(super) use self::pending::{Pending, PendingSingle};
+pub(super) use self::port::{OneCell, Port};
+use self::slots::Slots;
 use self::traffic::Traffic;
 use super::cache::Padded;
 use super::hub::Hub;
@@ -40,22 +44,24 @@ use crate::CallErrorKind;
 /// A sender streams once it has sent so many messages in a row without waiting for the last.
 const STREAK: usize = 16;
 
-/// The memory that a lane shares with its device.
+/// The memory that a lane shares with its device, and with the futures of its singles.
 pub(super) struct Rings {
     tail: Shared,
     pub requests: Cells<LANE_CELLS>,
     pub replies: Cells<LANE_CELLS>,
+    slots: Slots,
 }
 
 impl Rings {
     /// The rings of the lane at `index` in the memory of all lanes.
-    fn new(memory: &Shared, index: usize, tail: u32) -> Self {
+    fn new(memory: &Shared, index: usize, tail: u32, slots: Slots) -> Self {
         let memory = memory.part(index * LANE_BYTES..(index + 1) * LANE_BYTES);
         memory[0].store(tail.into(), Ordering::Relaxed);
         Self {
             requests: Cells::new(memory.part(LANE_REQUESTS..LANE_REPLIES)),
             replies: Cells::new(memory.part(LANE_REPLIES..LANE_BYTES)),
             tail: memory,
+            slots,
         }
     }
 
@@ -115,7 +121,7 @@ impl Lane {
     pub(super) fn new(memory: &Shared, index: usize) -> Self {
         Self {
             index,
-            rings: Rings::new(memory, index, FIRST_POSITION),
+            rings: Rings::new(memory, index, FIRST_POSITION, Slots::new()),
             spare_rings: OnceLock::new(),
             streamer: Padded::default(),
             state: Mutex::new(State {
@@ -144,7 +150,8 @@ impl Lane {
     pub(super) fn reopen(&self, memory: &Shared) {
         let mut state = self.state.lock();
         let tail = state.traffic.tail;
-        self.spare_rings.get_or_init(|| Rings::new(memory, self.index, tail as u32));
+        self.spare_rings
+            .get_or_init(|| Rings::new(memory, self.index, tail as u32, self.rings.slots.clone()));
         self.tail.store(tail, Ordering::Release);
         (state.shown, state.routing, state.awake, state.closed) = (tail, 0, false, None);
     }
@@ -170,8 +177,8 @@ impl Lane {
 
     /// Notes that a user is about to send so many messages.
     #[inline(always)]
-    fn note_sender(&self, state: &mut State, sender: u64, messages: usize) {
-        let goes_on = state.streak.0 == sender && state.traffic.open() > 0;
+    fn note_sender(&self, state: &mut State, sender: u64, messages: usize, in_company: bool) {
+        let goes_on = state.streak.0 == sender && in_company;
         let before = if goes_on { state.streak.1.min(STREAK) } else { 0 };
         state.streak = (sender, before.saturating_add(messages));
         if state.streak.1 >= STREAK && !self.is_streaming() {
@@ -284,7 +291,7 @@ impl Lane {
             if state.watched {
                 let traffic = &mut state.traffic;
                 traffic.reap(self.rings());
-                traffic.expire(now);
+                traffic.expire(self.rings(), now);
                 if std::mem::replace(&mut state.checked, traffic.reaped) == traffic.reaped {
                     traffic.due = traffic.tail;
                     state.watched = traffic.has_deadlines();
@@ -323,7 +330,7 @@ impl Lane {
         self.with(hub, |state| {
             if state.closed.is_none() {
                 state.traffic.reap(self.rings());
-                state.traffic.close(kind);
+                state.traffic.close(self.rings(), kind);
                 state.closed = Some(kind.clone());
             }
         });

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use tokio::task::coop;
 use warpgrain_kernels::runtime::cell::Cell;
 
+use super::slots::Phase;
 use super::traffic::Ticket;
 use super::{Outcomes, Port, STREAK, State};
 use crate::CallErrorKind;
@@ -24,6 +25,8 @@ use crate::resident::hub::Hub;
 const SPIN: Duration = Duration::from_micros(30);
 /// How long a future polls for its lane without seeing a reply.
 const POLL: Duration = Duration::from_micros(300);
+/// So many replies that are there already count as one unit of a task's budget in tokio.
+const TAKEN_AS_ONE: u8 = 8;
 
 /// An operation in flight. A drop gives up the messages that are not in the lane yet.
 pub(in crate::resident) struct Pending {
@@ -79,42 +82,92 @@ impl Pending {
     pub(in crate::resident) fn hub(&self) -> &Arc<Hub> {
         &self.port.hub
     }
+}
 
-    /// Ends the wait, if it is for one plain reply that has been taken from the lane already.
+/// A single in flight whose future has not had to wait yet. It is quicker to make, move and end
+/// than a [`Pending`].
+pub(in crate::resident) struct PendingSingle {
+    port: Arc<Port>,
+    /// [`OVER`] once it has ended.
+    position: u64,
+}
+
+/// No lane starts there.
+const OVER: u64 = 0;
+
+impl PendingSingle {
+    /// For the one future of the awaited single at `position`.
     #[inline]
+    pub(in crate::resident) fn new(port: Arc<Port>, position: u64) -> Self {
+        Self { port, position }
+    }
+
+    #[inline]
+    pub(in crate::resident) fn hub(&self) -> &Hub {
+        &self.port.hub
+    }
+
+    /// Whether the reply has been taken from the lane already.
+    #[inline(always)]
+    pub(in crate::resident) fn is_answered(&self) -> bool {
+        self.position != OVER && self.port.slots.at(self.position).is(Phase::Answered)
+    }
+
+    /// Ends a wait that [is answered](Self::is_answered), unless the task must yield first.
+    #[inline(always)]
     pub(in crate::resident) fn take_reply(&mut self, cx: &mut Context<'_>) -> Option<Cell> {
-        let Stage::Sent(Wait { ticket: Ticket::Single(id), end, may_spin: true, .. }) = self.stage
-        else {
-            return None;
-        };
-        let lane = self.port.lane();
-        if lane.reaped.load(Ordering::Relaxed) < end {
+        thread_local! {
+            static TAKEN: std::cell::Cell<u8> = const { std::cell::Cell::new(0) };
+        }
+        if TAKEN.replace(TAKEN.get().wrapping_add(1)).is_multiple_of(TAKEN_AS_ONE) && !may_go_on(cx)
+        {
             return None;
         }
-        let Poll::Ready(budget) = coop::poll_proceed(cx) else { return None };
-        let (reply, _) = lane.state.lock().traffic.singles.take_reply(id)?;
-        budget.made_progress();
-        self.stage = Stage::Over;
+        let (reply, _) = self.port.slots.at(self.position).take_reply()?;
+        self.position = OVER;
         Some(reply)
     }
+
+    /// Hands the wait over, and ends.
+    pub(in crate::resident) fn wait(&mut self) -> Pending {
+        match std::mem::replace(&mut self.position, OVER) {
+            OVER => Pending { port: self.port.clone(), stage: Stage::Over },
+            at => Pending::sent(self.port.clone(), Ticket::Single(at), at + 1),
+        }
+    }
+}
+
+impl Drop for PendingSingle {
+    #[inline]
+    fn drop(&mut self) {
+        if self.position != OVER {
+            give_up(&self.port, Ticket::Single(self.position));
+        }
+    }
+}
+
+/// Takes a unit of the task's budget, if it has one left.
+#[inline(never)]
+fn may_go_on(cx: &mut Context<'_>) -> bool {
+    coop::poll_proceed(cx).map(|budget| budget.made_progress()).is_ready()
 }
 
 impl Wait {
     fn look(&mut self, port: &Port, state: &mut State, cx: &Context<'_>) -> Next {
         let (hub, lane, traffic) = (&port.hub, port.lane(), &mut state.traffic);
-        let may_spin = std::mem::take(&mut self.may_spin);
-        traffic.follow(&mut self.ticket);
+        let (rings, may_spin) = (lane.rings(), std::mem::take(&mut self.may_spin));
+        let mut is_ready = traffic.is_ready(rings, &mut self.ticket);
         let is_free = traffic.poller.is_none_or(|poller| poller == self.ticket);
         let mut progressed = false;
-        if is_free && !traffic.is_ready(self.ticket) {
-            *traffic.waker(self.ticket) = None;
-            progressed = traffic.reap(lane.rings());
-            traffic.follow(&mut self.ticket);
+        if is_free && !is_ready {
+            traffic.take_waker(rings, self.ticket);
+            progressed = traffic.reap(rings);
+            is_ready = traffic.is_ready(rings, &mut self.ticket);
         }
-        if traffic.is_ready(self.ticket) {
-            let outcomes = traffic.take(self.ticket);
+        if is_ready {
+            let outcomes = traffic.take(rings, self.ticket);
             if hub.callers_poll {
-                traffic.appoint_poller();
+                traffic.appoint_poller(rings);
             }
             return Next::Finish(outcomes);
         }
@@ -125,12 +178,13 @@ impl Wait {
 
         let mut next = Next::Sleep;
         if hub.callers_poll && self.may_poll && is_free && traffic.reaped != traffic.tail {
-            let is_one = match self.ticket {
-                Ticket::Op(op) => traffic.ops[op as usize].total == 1,
-                Ticket::Single(_) => true,
+            let (is_one, own) = match self.ticket {
+                Ticket::Op(op) => (traffic.ops[op].total == 1, 1),
+                Ticket::Single(_) => (true, 0),
             };
-            let is_ahead = state.streak.1 >= STREAK && self.end != traffic.tail;
-            if may_spin && is_one && (traffic.open() == 1 || is_ahead) {
+            let is_last = self.end == traffic.tail;
+            let is_alone = is_last && !traffic.is_in_company(rings, self.end - 1, own);
+            if may_spin && is_one && (is_alone || !is_last && state.streak.1 >= STREAK) {
                 return Next::Spin;
             }
             let now = Instant::now();
@@ -149,10 +203,7 @@ impl Wait {
             lane.unattended.store(true, Ordering::Relaxed);
         }
         traffic.due = traffic.due.max(self.end);
-        match traffic.waker(self.ticket) {
-            Some(waker) => waker.clone_from(cx.waker()),
-            none => *none = Some(cx.waker().clone()),
-        }
+        traffic.set_waker(rings, self.ticket, cx.waker());
         next
     }
 
@@ -203,7 +254,7 @@ impl Drop for Pending {
 
 fn give_up(port: &Port, ticket: Ticket) {
     port.lane().with(&port.hub, |state| {
-        let failures = state.traffic.take(ticket).into_failures();
+        let failures = state.traffic.take(port.lane().rings(), ticket).into_failures();
         state.traffic.effects.failures.extend(failures);
     });
 }

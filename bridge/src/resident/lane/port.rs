@@ -1,45 +1,59 @@
 //! Sending into a lane.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use warpgrain_kernels::runtime::cell::{self, Cell, Header};
 
-use super::single::Phase;
+use super::slots::{Phase, Slots};
 use super::traffic::Ticket;
-use super::{Lane, Pending, Request, State, Until};
+use super::{Lane, Pending, Request, STREAK, State, Until};
 use crate::CallErrorKind;
 use crate::resident::hub::{Hub, Owner};
+
+/// How many of a stream's calls a GPU is shown at a time.
+const SHOWN_TOGETHER: u64 = 32;
 
 /// A way into one lane. Each lane has its own, so threads do not share a reference count.
 #[repr(align(128))]
 pub(in crate::resident) struct Port {
     pub hub: Arc<Hub>,
     pub index: usize,
+    /// The lane's, one step nearer.
+    pub(super) slots: Slots,
     /// Keeps the runtime running for a user's handle.
-    pub _owner: Option<Arc<Owner>>,
+    _owner: Option<Arc<Owner>>,
 }
 
 /// What a single needs of a [`Request`], and its words.
-struct OneCell {
+pub(in crate::resident) struct OneCell {
     /// Their epoch is 0 unless it is inherited.
-    tags: [u32; 2],
-    inherits_epoch: bool,
-    awaited: bool,
-    sender: u64,
-    routing: u64,
-    timeout: Duration,
-    words: Cell,
+    pub tags: [u32; 2],
+    pub inherits_epoch: bool,
+    pub awaited: bool,
+    pub sender: u64,
+    pub routing: u64,
+    pub timeout: Duration,
+    pub words: Cell,
 }
 
 impl Port {
+    pub(in crate::resident) fn new(
+        hub: Arc<Hub>,
+        index: usize,
+        owner: Option<Arc<Owner>>,
+    ) -> Arc<Self> {
+        Arc::new(Self { slots: hub.lanes[index].rings.slots.clone(), hub, index, _owner: owner })
+    }
+
     #[inline]
     pub(in crate::resident) fn lane(&self) -> &Lane {
         &self.hub.lanes[self.index]
     }
 
     /// Sends `total` messages, each of which `encode` writes into zeroed bytes.
-    #[inline(always)]
+    #[inline]
     pub(in crate::resident) fn submit(
         self: &Arc<Self>,
         request: Request,
@@ -55,47 +69,57 @@ impl Port {
             let (tags, awaited) = (header.tags(), request.until == Until::Answered);
             let message =
                 OneCell { tags, inherits_epoch, awaited, sender, routing, timeout, words };
-            // Counted before the cell is written, since an atomic waits for the stores before it.
-            let port = self.clone();
             match self.submit_single(&message) {
-                Some((id, end)) if awaited => return Pending::sent(port, Ticket::Single(id), end),
-                Some(_) => return Pending::written(port),
+                Some(at) if awaited => {
+                    return Pending::sent(self.clone(), Ticket::Single(at), at + 1);
+                }
+                Some(_) => return Pending::written(self.clone()),
                 None => {}
             }
         }
         self.submit_op(request, total, encode)
     }
 
-    /// Gives the single's number and the lane's tail, unless it cannot be written at once.
-    fn submit_single(&self, message: &OneCell) -> Option<(u32, u64)> {
-        let &OneCell { mut tags, awaited, sender, .. } = message;
+    /// Gives the single's position, unless it cannot be written at once.
+    pub(in crate::resident) fn submit_single(&self, message: &OneCell) -> Option<u64> {
         let (hub, lane) = (&self.hub, self.lane());
         hub.tell_time();
         let mut guard = lane.state.lock();
         let (state, rings) = (&mut *guard, lane.rings());
-        if !state.admits(true) || !state.traffic.takes_single(sender) {
+        let (position, traffic) = (state.traffic.tail, &state.traffic);
+        let (slot, end) = (rings.slots.at(position), position + 1);
+        let has_room = traffic.free_cells() > 0 && traffic.backlog.lets_pass(message.sender);
+        if !(state.admits(true) && has_room && slot.is(Phase::Free)) {
             return None;
         }
+        let mut tags = message.tags;
         if !message.inherits_epoch {
             tags[0] |= Header { epoch: hub.epochs.current(), ..Header::default() }.tags()[0];
         }
-        let end = state.traffic.tail + 1;
+        let Header { kind, epoch, .. } = Header::from_tags(tags);
+        rings.requests.view().write(position as u32, tags, &message.words);
         state.routing = state.routing.max(message.routing);
-        rings.requests.view().write(state.traffic.tail as u32, tags, &message.words);
-        lane.show(hub, state, end);
 
+        let in_company = state.traffic.is_in_company(rings, position, 0);
+        let will_be_polled = in_company && kind == cell::CALL && message.awaited;
+        let streams =
+            will_be_polled && state.streak.0 == message.sender && state.streak.1 >= STREAK;
+        if hub.callers_poll && streams && state.awake && !end.is_multiple_of(SHOWN_TOGETHER) {
+            lane.tail.store(end, Ordering::Release);
+        } else {
+            lane.show(hub, state, end);
+            lane.note_sender(state, message.sender, 1, in_company);
+        }
+        if hub.callers_poll || !will_be_polled {
+            state.traffic.due = end;
+        }
+        slot.set(if message.awaited { Phase::Awaited } else { Phase::Unheard });
+        state.traffic.add_single(epoch, message.timeout);
         self.watch_deadlines(state);
-        lane.note_sender(state, sender, 1);
-        let (traffic, is_call) = (&mut state.traffic, Header::from_tags(tags).kind == cell::CALL);
-        if hub.callers_poll || !is_call || !awaited || traffic.singles.len() == 0 {
-            traffic.due = end;
-        }
-        let phase = if awaited { Phase::Awaited } else { Phase::Unheard };
-        let id = traffic.add_single(tags, message.timeout, phase);
         if state.wakes() {
-            lane.wake(hub, guard, Some(is_call));
+            lane.wake(hub, guard, Some(kind == cell::CALL));
         }
-        Some((id, end))
+        Some(position)
     }
 
     #[inline(never)]
@@ -117,7 +141,8 @@ impl Port {
         self.watch_deadlines(&mut state);
         state.routing = state.routing.max(request.routing);
         if request.is_from_user() {
-            lane.note_sender(&mut state, request.sender, total);
+            let in_company = state.traffic.is_in_company(lane.rings(), state.traffic.tail, 0);
+            lane.note_sender(&mut state, request.sender, total, in_company);
         }
         if total.saturating_mul(request.header.cells) > state.traffic.free_cells() {
             state.traffic.reap(lane.rings());

@@ -1,189 +1,141 @@
 //! A user's one message of one cell, which is most of what awaited calls send.
 //!
-//! It needs far less bookkeeping than an [`Op`], and becomes one as soon as anything but a plain
-//! reply is to happen to it.
+//! It has a [slot](super::slots) and a share in a run, which is far less than an [`Op`]. It becomes
+//! one as soon as anything but a plain reply is to happen to it.
 
-use std::ops::{Index, IndexMut};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use warpgrain_kernels::runtime::cell::{self, Cell, Header};
+use warpgrain_kernels::runtime::cell::{self, Header};
 
 use super::Rings;
 use super::op::{Op, Request, Until};
+use super::slots::{Phase, SLOTS};
 use super::traffic::{Run, Ticket, Traffic};
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Phase {
-    /// It is in the lane, and has a future.
-    #[default]
-    Awaited,
-    /// It is in the lane, and has none.
-    Unheard,
-    Answered,
-    /// It has become this operation, and its future has not looked since.
-    Moved(u32),
-}
-
-#[derive(Default)]
-pub(super) struct Single {
-    pub phase: Phase,
-    tags: [u32; 2],
-    timeout: Duration,
-    /// As [`Op::deadline`].
-    deadline: Option<Instant>,
-    /// `None` unless it is awaited.
-    pub waker: Option<Waker>,
-    reply: Cell,
-    /// The last cut that had started when the reply was taken.
-    cut: u64,
-}
-
-/// Singles by number. Unlike a slab, it neither moves nor drops one whose number is given back.
-#[derive(Default)]
+/// Singles that lie one after the other in the lane.
+#[derive(Clone, Copy)]
 pub(super) struct Singles {
-    all: Vec<Single>,
-    free: Vec<u32>,
-}
-
-impl Singles {
-    #[inline]
-    pub(super) fn len(&self) -> usize {
-        self.all.len() - self.free.len()
-    }
-
-    #[cold]
-    fn grow(&mut self) -> u32 {
-        self.all.push(Single::default());
-        self.all.len() as u32 - 1
-    }
-
-    /// Ends a single that has its reply, and gives that and its cut.
-    #[inline(always)]
-    pub(super) fn take_reply(&mut self, id: u32) -> Option<(Cell, u64)> {
-        let Single { phase: Phase::Answered, reply, cut, .. } = self[id] else { return None };
-        self.free.push(id);
-        Some((reply, cut))
-    }
-}
-
-impl Index<u32> for Singles {
-    type Output = Single;
-
-    #[inline]
-    fn index(&self, id: u32) -> &Single {
-        &self.all[id as usize]
-    }
-}
-
-impl IndexMut<u32> for Singles {
-    #[inline]
-    fn index_mut(&mut self, id: u32) -> &mut Single {
-        &mut self.all[id as usize]
-    }
+    pub count: usize,
+    epoch: usize,
+    timeout: Duration,
+    /// As [`Op::deadline`]. No single joins once it is set.
+    deadline: Option<Instant>,
 }
 
 impl Traffic {
-    /// Whether a sender may write a cell at once.
-    #[inline]
-    pub(super) fn takes_single(&self, sender: u64) -> bool {
-        self.free_cells() > 0 && self.backlog.lets_pass(sender)
-    }
-
-    /// Keeps track of a message that has been written at the tail.
+    /// Keeps track of a single that has been written at the tail.
     #[inline(always)]
-    pub(super) fn add_single(&mut self, tags: [u32; 2], timeout: Duration, phase: Phase) -> u32 {
+    pub(super) fn add_single(&mut self, epoch: usize, timeout: Duration) {
         self.tail += 1;
-        self.counts.started[Header::from_tags(tags).epoch] += 1;
-        let id = self.singles.free.pop().unwrap_or_else(|| self.singles.grow());
-        let single = &mut self.singles[id];
-        (single.phase, single.tags, single.timeout, single.deadline) = (phase, tags, timeout, None);
-        self.runs.push_back(Run { ticket: Ticket::Single(id), count: 1 });
-        id
-    }
-
-    /// Takes the replies of the singles that come first. Returns false if one is not there yet.
-    pub(super) fn reap_singles(&mut self, rings: &Rings) -> bool {
-        let (ring, mut taken, mut kind) = (rings.replies.view(), 0, Some(cell::DONE));
-        let (first, cut, poller) = (self.reaped as u32, self.cut, self.poller);
-        for run in self.runs.as_slices().0 {
-            let Ticket::Single(id) = run.ticket else { break };
-            let reply = ring.reply(first.wrapping_add(taken), 1);
-            let Some((cell::DONE, reply)) = reply else {
-                kind = reply.map(|(kind, _)| kind);
-                break;
-            };
-            let single = &mut self.singles[id];
-            self.counts.finished[Header::from_tags(single.tags).epoch] += 1;
-            if single.phase == Phase::Unheard {
-                self.singles.free.push(id);
-            } else {
-                (single.phase, single.reply, single.cut) = (Phase::Answered, reply, cut);
-                if single.waker.is_some() {
-                    self.effects.wakers.extend(single.waker.take());
-                }
-                if poller == Some(run.ticket) {
-                    self.poller = None;
-                }
+        self.counts.started[epoch & 1] += 1;
+        match self.runs.back_mut() {
+            Some(Run::Singles(run @ Singles { deadline: None, .. }))
+                if (run.epoch, run.timeout) == (epoch, timeout) =>
+            {
+                run.count += 1;
             }
-            taken += 1;
+            _ => self.runs.push_back(Run::Singles(Singles {
+                count: 1,
+                epoch,
+                timeout,
+                deadline: None,
+            })),
         }
-        self.runs.drain(..taken as usize);
-        self.reaped += u64::from(taken);
-        if kind.is_some_and(|kind| kind != cell::DONE) {
-            self.promote(0);
-        }
-        kind.is_some()
     }
 
-    /// Lets a future learn that its single has become an operation.
-    #[inline]
-    pub(super) fn follow(&mut self, ticket: &mut Ticket) {
-        if let Ticket::Single(id) = *ticket
-            && let Phase::Moved(op) = self.singles[id].phase
-        {
-            self.singles.free.push(id);
-            *ticket = Ticket::Op(op);
+    /// Takes the replies of the first run, which is this one. Returns false if one is not there yet.
+    pub(super) fn reap_singles(&mut self, rings: &Rings, run: Singles) -> bool {
+        let (ring, first, cut) = (rings.replies.view(), self.reaped, self.cut);
+        let (slots, mut position) = (&rings.slots, first);
+        for reply in ring.plain_replies(first as u32, 1, run.count) {
+            let slot = slots.at(position);
+            if slot.is(Phase::Awaited) {
+                slot.answer(reply, cut);
+            } else if slot.is(Phase::Unheard) {
+                slot.set(Phase::Free);
+            } else {
+                slot.answer(reply, cut);
+                let waker = self.single_waker(position).take();
+                self.effects.wakers.extend(waker);
+                self.poller.take_if(|poller| *poller == Ticket::Single(position));
+            }
+            position += 1;
         }
+        self.reaped = position;
+        self.counts.finished[run.epoch] += position - first;
+        let left = run.count - (position - first) as usize;
+        if left == 0 {
+            self.runs.pop_front();
+            return true;
+        }
+        self.runs[0] = Run::Singles(Singles { count: left, ..run });
+        let Some((kind, _)) = ring.reply(position as u32, 1) else { return false };
+        if kind != cell::DONE {
+            self.runs[0] = Run::Singles(Singles { count: left - 1, ..run });
+            let op = self.promote(rings, position, run);
+            self.runs.pop_front_if(|_| left == 1);
+            self.runs.push_front(op);
+        }
+        true
+    }
+
+    /// Where the future of the single at `position` leaves its waker.
+    pub(super) fn single_waker(&mut self, position: u64) -> &mut Option<Waker> {
+        self.single_wakers.resize(SLOTS, None);
+        &mut self.single_wakers[position as usize % SLOTS]
     }
 
     /// Makes operations of the singles that are past their deadline, or of all without a time.
-    pub(super) fn promote_overdue(&mut self, now: Option<Instant>) {
-        for run in 0..self.runs.len() {
-            let Ticket::Single(id) = self.runs[run].ticket else { continue };
-            let Single { timeout, deadline, .. } = &mut self.singles[id];
-            if now.is_none_or(|now| {
-                *deadline = deadline.or_else(|| now.checked_add(*timeout));
-                deadline.is_some_and(|deadline| deadline <= now)
-            }) {
-                self.promote(run);
+    pub(super) fn promote_overdue(&mut self, rings: &Rings, now: Option<Instant>) {
+        let mut position = self.reaped;
+        for _ in 0..self.runs.len() {
+            match self.runs.pop_front() {
+                Some(Run::Singles(mut run)) => {
+                    run.deadline = run.deadline.or_else(|| now?.checked_add(run.timeout));
+                    if now.is_none_or(|now| run.deadline.is_some_and(|deadline| deadline <= now)) {
+                        for position in (position..).take(run.count) {
+                            let op = self.promote(rings, position, run);
+                            self.runs.push_back(op);
+                        }
+                    } else {
+                        self.runs.push_back(Run::Singles(run));
+                    }
+                    position += run.count as u64;
+                }
+                Some(run @ Run::Op { id, count }) => {
+                    position += (count * self.ops[id].request.header.cells) as u64;
+                    self.runs.push_back(run);
+                }
+                None => {}
             }
         }
     }
 
-    /// Makes an operation of the single that is this run.
+    /// Makes an operation of the single at `position`, and gives the run that takes its place.
     #[cold]
-    fn promote(&mut self, run: usize) {
-        let ticket = self.runs[run].ticket;
-        let Ticket::Single(id) = ticket else { return };
-        let single = &mut self.singles[id];
-        let (awaited, deadline) = (single.phase == Phase::Awaited, single.deadline);
+    fn promote(&mut self, rings: &Rings, position: u64, run: Singles) -> Run {
+        let slot = rings.slots.at(position);
+        let awaited = !slot.is(Phase::Unheard);
+        // A request stays in its cell until its reply is taken.
+        let tags = rings.requests.view().read(position as u32).unwrap_or_default().0;
         let request = Request {
-            header: Header::from_tags(single.tags),
-            timeout: Some(single.timeout),
+            header: Header::from_tags(tags),
+            timeout: Some(run.timeout),
             until: if awaited { Until::Answered } else { Until::Written },
             ..Request::new(cell::CALL, 0, 0, cell::CELL_WORDS)
         };
-        let waker = single.waker.take();
-        let op = Op { written: 1, deadline, waker, awaited, ..Op::new(request, 1) };
-        let op = self.ops.insert(op) as u32;
-        single.phase = Phase::Moved(op);
-        if !awaited {
-            self.singles.free.push(id);
+        let waker = slot.is(Phase::Watched).then(|| self.single_waker(position).take()).flatten();
+        let op = Op { written: 1, deadline: run.deadline, waker, awaited, ..Op::new(request, 1) };
+        let id = self.ops.insert(op);
+        if awaited {
+            slot.move_to(id);
+        } else {
+            slot.set(Phase::Free);
         }
-        self.runs[run].ticket = Ticket::Op(op);
-        if self.poller == Some(ticket) {
-            self.poller = Some(Ticket::Op(op));
+        if self.poller == Some(Ticket::Single(position)) {
+            self.poller = Some(Ticket::Op(id));
         }
+        Run::Op { id, count: 1 }
     }
 }

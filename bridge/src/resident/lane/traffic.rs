@@ -13,7 +13,8 @@ use warpgrain_kernels::runtime::limits::{FIRST_POSITION, LANE_CELLS};
 use super::Rings;
 use super::backlog::Backlog;
 use super::op::{Exception, Op, Outcomes, Part, Request};
-use super::single::{Phase, Singles};
+use super::single::Singles;
+use super::slots::Phase;
 use crate::resident::limits::{LATE_WINDOW, MAX_WAITING};
 use crate::resident::settle::Counts;
 use crate::{CallError, CallErrorKind, Overload};
@@ -24,15 +25,16 @@ const SCRATCH_CELLS: usize = 32;
 /// What a future knows its messages by.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ticket {
-    Op(u32),
-    Single(u32),
+    Op(usize),
+    /// By its position.
+    Single(u64),
 }
 
-/// Messages of one ticket that lie one after the other in the lane.
+/// Messages that lie one after the other in the lane.
 #[derive(Clone, Copy)]
-pub(super) struct Run {
-    pub ticket: Ticket,
-    pub count: u32,
+pub(super) enum Run {
+    Op { id: usize, count: usize },
+    Singles(Singles),
 }
 
 /// A message whose outcome comes by events, which may be seen before or after its reply.
@@ -58,7 +60,8 @@ pub(super) struct Traffic {
     /// Up to here the executor must serve by itself. What follows is left to its callers' polls.
     pub due: u64,
     pub ops: Slab<Op>,
-    pub singles: Singles,
+    /// By slot. Empty until the first is needed.
+    pub single_wakers: Vec<Option<Waker>>,
     pub runs: VecDeque<Run>,
     pub backlog: Backlog,
     late: HashMap<u64, Late>,
@@ -77,7 +80,7 @@ impl Traffic {
             reaped: FIRST_POSITION.into(),
             due: FIRST_POSITION.into(),
             ops: Slab::new(),
-            singles: Singles::default(),
+            single_wakers: Vec::new(),
             runs: VecDeque::new(),
             backlog: Backlog::default(),
             late: HashMap::new(),
@@ -97,7 +100,7 @@ impl Traffic {
         request: Request,
         total: usize,
         encode: impl Fn(usize, &mut [u8]),
-    ) -> Result<u32, CallErrorKind> {
+    ) -> Result<usize, CallErrorKind> {
         let (header, filled) = (request.header, request.filled_cells());
         let may_write = self.backlog.lets_pass(request.sender);
         let now = if may_write { self.room(header).min(total) } else { 0 };
@@ -135,7 +138,13 @@ impl Traffic {
         Ok(self.begin(request, now, total, unsent))
     }
 
-    fn begin(&mut self, request: Request, written: usize, total: usize, unsent: Vec<Cell>) -> u32 {
+    fn begin(
+        &mut self,
+        request: Request,
+        written: usize,
+        total: usize,
+        unsent: Vec<Cell>,
+    ) -> usize {
         self.counts.started[request.header.epoch] += u64::from(request.counts());
         let id = self.ops.insert(Op { unsent, ..Op::new(request, total) });
         self.advance(id, written);
@@ -143,7 +152,7 @@ impl Traffic {
             self.due = self.tail;
             self.backlog.push(request.sender, id);
         }
-        id as u32
+        id
     }
 
     #[inline]
@@ -162,7 +171,7 @@ impl Traffic {
             op.written += count;
             self.tail += (count * op.request.header.cells) as u64;
             self.due = self.tail;
-            self.runs.push_back(Run { ticket: Ticket::Op(id as u32), count: count as u32 });
+            self.runs.push_back(Run::Op { id, count });
         }
     }
 
@@ -199,15 +208,15 @@ impl Traffic {
     /// Takes the replies that have arrived, in order. Returns whether there were any.
     pub(super) fn reap(&mut self, rings: &Rings) -> bool {
         let before = self.reaped;
-        while let Some(&Run { ticket, count }) = self.runs.front() {
-            let id = match ticket {
-                Ticket::Single(_) if self.reap_singles(rings) => continue,
-                Ticket::Single(_) => break,
-                Ticket::Op(id) => id as usize,
+        while let Some(&run) = self.runs.front() {
+            let (id, count) = match run {
+                Run::Singles(run) if self.reap_singles(rings, run) => continue,
+                Run::Singles(_) => break,
+                Run::Op { id, count } => (id, count),
             };
-            let reaped = self.reap_run(rings, id, count as usize) as u32;
+            let reaped = self.reap_run(rings, id, count);
             if reaped < count {
-                self.runs[0].count -= reaped;
+                self.runs[0] = Run::Op { id, count: count - reaped };
                 break;
             }
             self.runs.pop_front();
@@ -301,7 +310,7 @@ impl Traffic {
         }
         op.outcomes.after_cut = self.cut;
         self.effects.wakers.extend(op.waker.take());
-        self.poller.take_if(|poller| *poller == Ticket::Op(id as u32));
+        self.poller.take_if(|poller| *poller == Ticket::Op(id));
         if op.is_drained() {
             if !std::mem::replace(&mut op.counted, true) {
                 self.counts.finished[op.request.header.epoch] += 1;
@@ -312,36 +321,59 @@ impl Traffic {
         }
     }
 
-    /// Whether a future can end.
+    /// Whether a future can end. It learns here if its single has become an operation.
     #[inline]
-    pub(super) fn is_ready(&self, ticket: Ticket) -> bool {
-        match ticket {
-            Ticket::Op(id) => self.ops[id as usize].is_ready(),
-            Ticket::Single(id) => self.singles[id].phase == Phase::Answered,
+    pub(super) fn is_ready(&self, rings: &Rings, ticket: &mut Ticket) -> bool {
+        if let Ticket::Single(position) = *ticket {
+            *ticket = rings.slots.at(position).take_op().map_or(*ticket, Ticket::Op);
+        }
+        match *ticket {
+            Ticket::Op(id) => self.ops[id].is_ready(),
+            Ticket::Single(position) => rings.slots.at(position).is(Phase::Answered),
         }
     }
 
-    /// Where a future that cannot end yet leaves its waker.
-    pub(super) fn waker(&mut self, ticket: Ticket) -> &mut Option<Waker> {
+    /// Leaves the waker of a future that cannot end yet.
+    pub(super) fn set_waker(&mut self, rings: &Rings, ticket: Ticket, new: &Waker) {
+        let waker = match ticket {
+            Ticket::Op(id) => &mut self.ops[id].waker,
+            Ticket::Single(position) => {
+                rings.slots.at(position).set(Phase::Watched);
+                self.single_waker(position)
+            }
+        };
+        match waker {
+            Some(waker) => waker.clone_from(new),
+            none => *none = Some(new.clone()),
+        }
+    }
+
+    /// Takes the waker that a future has left, if it has.
+    #[inline]
+    pub(super) fn take_waker(&mut self, rings: &Rings, ticket: Ticket) -> Option<Waker> {
         match ticket {
-            Ticket::Op(id) => &mut self.ops[id as usize].waker,
-            Ticket::Single(id) => &mut self.singles[id].waker,
+            Ticket::Op(id) => self.ops[id].waker.take(),
+            Ticket::Single(position) if rings.slots.at(position).is(Phase::Watched) => {
+                self.single_waker(position).take()
+            }
+            Ticket::Single(_) => None,
         }
     }
 
     /// Ends a future's wait, and gives up what is not in the lane yet.
-    pub(super) fn take(&mut self, mut ticket: Ticket) -> Outcomes {
-        self.follow(&mut ticket);
+    pub(super) fn take(&mut self, rings: &Rings, mut ticket: Ticket) -> Outcomes {
+        self.is_ready(rings, &mut ticket);
         self.poller.take_if(|poller| *poller == ticket);
         let id = match ticket {
-            Ticket::Op(id) => id as usize,
-            Ticket::Single(id) => {
-                if let Some((reply, after_cut)) = self.singles.take_reply(id) {
+            Ticket::Op(id) => id,
+            Ticket::Single(position) => {
+                if let Some((reply, after_cut)) = rings.slots.at(position).take_reply() {
                     let cells = SmallVec::from_buf([reply]);
                     return Outcomes { cells, answered: 1, after_cut, ..Outcomes::default() };
                 }
-                let single = &mut self.singles[id];
-                (single.phase, single.waker, self.due) = (Phase::Unheard, None, self.tail);
+                self.take_waker(rings, ticket);
+                rings.slots.at(position).set(Phase::Unheard);
+                self.due = self.tail;
                 return Outcomes::default();
             }
         };
@@ -358,24 +390,28 @@ impl Traffic {
 
     /// Wakes the future whose reply will come last, so that it does the polling until then.
     #[inline]
-    pub(super) fn appoint_poller(&mut self) {
-        if let (None, Some(&Run { ticket, .. })) = (self.poller, self.runs.back())
-            && let Some(waker) = self.waker(ticket).take()
-        {
+    pub(super) fn appoint_poller(&mut self, rings: &Rings) {
+        let ticket = match (self.poller, self.runs.back()) {
+            (None, Some(&Run::Op { id, .. })) => Ticket::Op(id),
+            (None, Some(Run::Singles(_))) => Ticket::Single(self.tail - 1),
+            _ => return,
+        };
+        if let Some(waker) = self.take_waker(rings, ticket) {
             self.poller = Some(ticket);
             self.effects.wakers.push(waker);
         }
     }
 
-    /// How many operations and singles are in flight, or have a future that has not ended.
-    #[inline]
-    pub(super) fn open(&self) -> usize {
-        self.ops.len() + self.singles.len()
+    /// Whether some future had not ended yet when the message at `position` was sent, as far as
+    /// that is quickly seen. `own` is how many operations that message accounts for.
+    #[inline(always)]
+    pub(super) fn is_in_company(&self, rings: &Rings, position: u64, own: usize) -> bool {
+        !rings.slots.at(position - 1).is(Phase::Free) || self.ops.len() > own
     }
 
     /// Ends the operations that are past their deadline.
-    pub(super) fn expire(&mut self, now: Instant) {
-        self.promote_overdue(Some(now));
+    pub(super) fn expire(&mut self, rings: &Rings, now: Instant) {
+        self.promote_overdue(rings, Some(now));
         let mut expired = Vec::new();
         for (id, op) in &mut self.ops {
             let Some(timeout) = op.request.timeout.filter(|_| !op.is_ready()) else { continue };
@@ -390,8 +426,8 @@ impl Traffic {
     }
 
     /// Ends every operation. No reply or event is looked at afterwards.
-    pub(super) fn close(&mut self, kind: &CallErrorKind) {
-        self.promote_overdue(None);
+    pub(super) fn close(&mut self, rings: &Rings, kind: &CallErrorKind) {
+        self.promote_overdue(rings, None);
         let ids: Vec<usize> = self.ops.iter().map(|(id, _)| id).collect();
         for id in ids {
             self.end(id, kind.clone());
@@ -416,7 +452,7 @@ impl Traffic {
 
     /// Whether any operation still has a deadline to meet.
     pub(super) fn has_deadlines(&self) -> bool {
-        self.runs.iter().any(|run| matches!(run.ticket, Ticket::Single(_)))
+        self.runs.iter().any(|run| matches!(run, Run::Singles(_)))
             || self.ops.iter().any(|(_, op)| op.request.timeout.is_some() && !op.is_ready())
     }
 }

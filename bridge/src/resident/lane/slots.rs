@@ -1,0 +1,94 @@
+//! Where the replies to singles wait for their futures, which take them without the lane's lock.
+//!
+//! A position has one slot, which it shares with every [`SLOTS`]th other. A slot's first word has
+//! one writer at a time. While it says [`Phase::Answered`], that is the one future that knows the
+//! position; in every other phase it is whoever holds the lane's lock. The hand-over is a release
+//! each way: the holder of the lock writes the reply and then `Answered`, and the future reads the
+//! reply and then writes `Free`. A message whose slot is not free is sent as an operation instead.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use warpgrain_kernels::runtime::cell::Cell;
+
+/// More than it takes to keep a GPU's lane busy, and few enough to stay in the cache.
+pub(super) const SLOTS: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Free,
+    /// The message is in the lane, and has a future.
+    Awaited,
+    /// As `Awaited`, and the future may have left a waker.
+    Watched,
+    /// The message is in the lane, and has no future.
+    Unheard,
+    Answered,
+    /// It has become an operation, and its future has not looked since.
+    Moved,
+}
+
+/// The phase in the low byte, a number in the others, and then a reply.
+pub(super) struct Slot([AtomicU64; 4]);
+
+/// Clones share them.
+#[derive(Clone)]
+pub(super) struct Slots(Arc<[Slot; SLOTS]>);
+
+impl Slots {
+    pub(super) fn new() -> Self {
+        // SAFETY: a slot is four atomic integers, which may be zero. That says `Free`.
+        Self(unsafe { Arc::new_zeroed().assume_init() })
+    }
+
+    #[inline(always)]
+    pub(super) fn at(&self, position: u64) -> &Slot {
+        &self.0[position as usize % SLOTS]
+    }
+}
+
+impl Slot {
+    #[inline(always)]
+    pub(super) fn is(&self, phase: Phase) -> bool {
+        self.0[0].load(Acquire) as u8 == phase as u8
+    }
+
+    #[inline(always)]
+    pub(super) fn set(&self, phase: Phase) {
+        self.0[0].store(phase as u64, Release);
+    }
+
+    /// `cut` is the last that has started.
+    #[inline(always)]
+    pub(super) fn answer(&self, reply: Cell, cut: u64) {
+        let words: [u64; 3] = bytemuck::cast(reply);
+        self.0[1..].iter().zip(words).for_each(|(own, word)| own.store(word, Relaxed));
+        self.0[0].store(cut << 8 | Phase::Answered as u64, Release);
+    }
+
+    /// Frees the slot if it is answered, and gives the reply and its cut. Only for its future.
+    #[inline(always)]
+    pub(super) fn take_reply(&self) -> Option<(Cell, u64)> {
+        let first = self.0[0].load(Acquire);
+        (first as u8 == Phase::Answered as u8).then(|| {
+            let words = [1, 2, 3].map(|word| self.0[word].load(Relaxed));
+            self.set(Phase::Free);
+            (bytemuck::cast(words), first >> 8)
+        })
+    }
+
+    pub(super) fn move_to(&self, op: usize) {
+        self.0[0].store((op as u64) << 8 | Phase::Moved as u64, Release);
+    }
+
+    /// Frees the slot if its single has become an operation, and gives that. Only for its future.
+    #[inline]
+    pub(super) fn take_op(&self) -> Option<usize> {
+        let first = self.0[0].load(Acquire);
+        (first as u8 == Phase::Moved as u8).then(|| {
+            self.set(Phase::Free);
+            (first >> 8) as usize
+        })
+    }
+}
