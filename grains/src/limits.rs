@@ -143,6 +143,9 @@ pub(crate) const HISTORY_POINTS: usize = 300;
 pub(crate) const HOTTEST_GRAINS: usize = 10;
 pub(crate) const TOPICS_SHOWN: usize = 50;
 
+/// The hottest grains are those of so many periods, so that bursts do not make the list flicker.
+pub(crate) const HOTTEST_PERIODS: usize = 5;
+
 /// Among many grains that are alike, some are sampled a few times by chance.
 pub(crate) const PICKS_OF_A_HOT_GRAIN: u64 = 8;
 

@@ -28,6 +28,15 @@ fn results_go_to_stdout_and_the_rest_to_stderr() {
 }
 
 #[test]
+fn series_that_differ_only_in_blanks_get_a_warning() {
+    for (other, warns) in [("a b ", true), ("a\u{a0}b", true), (" c", false)] {
+        let input = format!("series,timestamp,value\na b,1,1\n{other},2,1\n");
+        let (ok, _, err) = run(&["monitor", "--device=cpu", "-"], &input);
+        assert!(ok && err.contains("differ only in blanks") == warns, "{other:?}: {err}");
+    }
+}
+
+#[test]
 fn a_failure_has_a_status_and_a_cause() {
     for (arguments, input, cause) in [
         (["monitor", "--device=cpu", "-"], "timestamp,value\na,b\n", "error: stdin: line 2: "),

@@ -10,9 +10,10 @@ use warpgrain_bridge::Bridge;
 use warpgrain_bridge::resident::watch::{GrainCensus, Samples, TopicCensus};
 
 use super::device::Counts;
+use super::hottest::Hottest;
 use super::snapshot::*;
 use crate::host::Meter;
-use crate::limits::{HISTORY_POINTS, HOTTEST_GRAINS, PICKS_OF_A_HOT_GRAIN, TOPICS_SHOWN};
+use crate::limits::{HISTORY_POINTS, TOPICS_SHOWN};
 use crate::silo::Silo;
 
 const CELL_BYTES: u64 = 32;
@@ -21,6 +22,7 @@ pub struct Collector {
     silo: Silo,
     period: Duration,
     device: Counts,
+    hottest: Hottest,
     started: Instant,
     last: Instant,
     /// Of each type, at the last snapshot.
@@ -33,7 +35,18 @@ impl Collector {
     pub fn new(silo: &Silo, period: Duration) -> Self {
         let (device, now) = (Counts::new(silo.runtime().clone()), Instant::now());
         let (silo, turns, history) = (silo.own(), Vec::new(), VecDeque::new());
-        Self { silo, period, device, started: now, last: now, turns, published: 0, history }
+        let hottest = Hottest::default();
+        Self {
+            silo,
+            period,
+            device,
+            hottest,
+            started: now,
+            last: now,
+            turns,
+            published: 0,
+            history,
+        }
     }
 
     pub async fn collect(&mut self) -> Snapshot {
@@ -50,7 +63,7 @@ impl Collector {
         self.device.refresh(&census, self.period / 2).await;
         let residents = census.grains.into_iter().enumerate().map(|it| self.resident_row(it));
         let (mut grains, samples): (Vec<_>, Vec<_>) = hosts.into_iter().chain(residents).unzip();
-        let hottest = hottest(&grains, &samples, seconds);
+        let hottest = self.hottest.after(&grains, &samples, seconds);
         self.turns.resize(grains.len(), 0);
         for ((row, samples), before) in grains.iter_mut().zip(samples).zip(&mut self.turns) {
             row.rate = row.turns.saturating_sub(std::mem::replace(before, row.turns)) as f64;
@@ -139,23 +152,6 @@ impl Collector {
         let busiest = all.into_iter().take(TOPICS_SHOWN).map(row).collect();
         Topics { count, subscriptions, published: self.published, busiest }
     }
-}
-
-/// The grains that were counted exactly, or picked too often for chance.
-fn hottest(rows: &[GrainRow], samples: &[Samples], seconds: f64) -> Vec<HotGrain> {
-    let mut hot = Vec::new();
-    for (row, samples) in rows.iter().zip(samples) {
-        let total = samples.total();
-        let fewest = if total.picks == total.messages { 1 } else { PICKS_OF_A_HOT_GRAIN };
-        for (key, tally) in samples.keys.iter().filter(|(_, tally)| tally.picks >= fewest) {
-            let messages = tally.messages as f64;
-            let (rate, share) = (messages / seconds, messages / total.messages as f64);
-            hot.push(HotGrain { grain: row.name, key: key.clone(), rate, share });
-        }
-    }
-    hot.sort_by(|a, b| b.rate.total_cmp(&a.rate).then_with(|| a.key.cmp(&b.key)));
-    hot.truncate(HOTTEST_GRAINS);
-    hot
 }
 
 fn device_row(bridge: &Bridge) -> DeviceRow {

@@ -5,6 +5,7 @@
 
 mod collector;
 mod device;
+mod hottest;
 #[cfg(feature = "prometheus")]
 mod http;
 mod observer;

@@ -28,7 +28,8 @@ pub async fn score(
 ) -> Result<()> {
     let (progress, site) = (progress_bar(&paths)?, silo.grain::<Site>(0));
     let batches = stream::iter(paths).flat_map(|path| read(path, decimal, progress.clone()));
-    let keyed = in_parallel(batches, move |rows| (keys.readings(&rows), rows));
+    let shared = keys.clone();
+    let keyed = in_parallel(batches, move |rows| (shared.readings(&rows), rows));
     let report = |batch: Result<(_, Rows)>| {
         let sent = batch.map(|(readings, rows)| (rows, site.report(readings)));
         async move {
@@ -61,6 +62,11 @@ pub async fn score(
     silo.settle().await?;
     let alerts = silo.grain::<Alarm>(0).log().await?.count;
     eprintln!("rows: {total}; empty or NaN values: {missing}; alerts: {alerts}");
+    if let Some((one, other)) = keys.lookalikes() {
+        eprintln!(
+            "warning: the series {one:?} and {other:?} differ only in blanks, and are scored apart"
+        );
+    }
     if overflowed > 0 {
         eprintln!("rows without a score, since their series' sums overflow: {overflowed}");
     }

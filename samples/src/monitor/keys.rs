@@ -37,6 +37,19 @@ impl Keys {
         readings
     }
 
+    /// Two names that differ only in their blanks, and so may be meant as one series.
+    pub fn lookalikes(&self) -> Option<(String, String)> {
+        let (keys, mut seen) = (self.0.read(), HashMap::default());
+        keys.keys().find_map(|name| {
+            let plain = name.split_whitespace().collect::<Vec<_>>().join(" ");
+            let twin = (plain != *name).then(|| match keys.get_key_value(&plain) {
+                Some((twin, _)) => Some(twin),
+                None => seen.insert(plain, name),
+            });
+            Some((twin??.clone(), name.clone()))
+        })
+    }
+
     /// The names whose keys are `first` or later, with those.
     pub fn since(&self, first: u64) -> Vec<(String, u64)> {
         let keys = self.0.read();

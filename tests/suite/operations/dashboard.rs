@@ -22,7 +22,7 @@ on_both_devices! {
                 silo.topic(SALES).publish_many(&sales).await.into_result().unwrap();
             }
         };
-        let is_busy = |it: &Value| it["hottest"][0].is_object() && it["topics"]["count"] == 2;
+        let is_busy = |it: &Value| it["hottest"][0].is_object() && it["topics"]["busiest"][0]["name"] == "shop.sales";
         let shown = tokio::select! {
             shown = snapshot_once(&silo, is_busy) => shown,
             () = sell => unreachable!(),

@@ -2,7 +2,7 @@
 
 use std::io::{ErrorKind, Read};
 
-use memchr::{memchr, memrchr2};
+use memchr::{memchr_iter, memrchr2};
 
 use super::BadRow;
 use super::records::{Lines, ROW_BYTES, is_line_end, too_long};
@@ -21,23 +21,33 @@ pub struct Chunk {
 pub struct Chunks<R> {
     /// None after the end, or an error.
     input: Option<R>,
-    delimiter: u8,
+    buffer: Vec<u8>,
     /// What is read, and in no chunk yet.
     rest: Chunk,
+    quotes: Quotes,
+}
+
+/// Follows the quotes of a text that comes in pieces.
+struct Quotes {
+    delimiter: u8,
+    inside: bool,
+    /// Whether a quote as the next byte would open: at the start of a field, or as the second of a
+    /// pair. Elsewhere it is text.
+    opens: bool,
 }
 
 impl<R: Read> Chunks<R> {
     pub fn new(input: R, delimiter: u8, above: Lines) -> Self {
-        Self { input: Some(input), delimiter, rest: Chunk { bytes: Vec::new(), above } }
+        let (buffer, rest) = (vec![0; CHUNK_BYTES], Chunk { bytes: Vec::new(), above });
+        let quotes = Quotes { delimiter, inside: false, opens: true };
+        Self { input: Some(input), buffer, rest, quotes }
     }
 
     fn cut(&mut self, end: usize) -> Chunk {
         let mut above = self.rest.above;
         above.pass(&self.rest.bytes[..end]);
         let bytes = self.rest.bytes.split_off(end);
-        let mut chunk = std::mem::replace(&mut self.rest, Chunk { bytes, above });
-        chunk.bytes.shrink_to_fit();
-        chunk
+        std::mem::replace(&mut self.rest, Chunk { bytes, above })
     }
 }
 
@@ -51,39 +61,36 @@ impl<R: Read> Iterator for Chunks<R> {
             if known > ROW_BYTES {
                 return Some(Err(too_long(line)));
             }
-            let mut bytes = vec![0; known + CHUNK_BYTES];
-            bytes[..known].copy_from_slice(&self.rest.bytes);
-            match input.read(&mut bytes[known..]) {
+            let piece = match input.read(&mut self.buffer) {
                 Ok(0) => return Some(Ok(self.cut(known))),
-                Ok(read) => bytes.truncate(known + read),
+                Ok(read) => &self.buffer[..read],
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 Err(error) => return Some(Err(BadRow::new(line, error))),
-            }
-            self.rest.bytes = bytes;
-            if let Some(end) = end_of_rows(&self.rest.bytes, self.delimiter) {
+            };
+            self.rest.bytes.extend_from_slice(piece);
+            if let Some(end) = self.quotes.end_of_rows(piece) {
                 self.input = Some(input);
-                return Some(Ok(self.cut(end)));
+                return Some(Ok(self.cut(known + end)));
             }
         }
     }
 }
 
-/// The place after the last line end outside quotes, in text that starts with a row.
-fn end_of_rows(text: &[u8], delimiter: u8) -> Option<usize> {
-    let quote = |from: usize| Some(from + memchr(b'"', &text[from..])?);
-    // `at` is outside quotes, and `closed` is the place after the last closing one.
-    let (mut end, mut at, mut closed) = (None, 0, 0);
-    loop {
-        let next = quote(at);
-        let plain = &text[at..next.unwrap_or(text.len())];
-        end = memrchr2(b'\r', b'\n', plain).map(|last| at + last + 1).or(end);
-        let Some(next) = next else { return end };
-        at = next + 1;
-        // A quote opens at the start of a field, or as the second of a pair; elsewhere it is text.
-        if next == closed || text[next - 1] == delimiter || is_line_end(text[next - 1]) {
-            let Some(closing) = quote(at) else { return end };
-            (at, closed) = (closing + 1, closing + 1);
+impl Quotes {
+    /// The place in the next piece after its last line end outside quotes.
+    fn end_of_rows(&mut self, piece: &[u8]) -> Option<usize> {
+        let (mut end, mut at) = (None, 0);
+        for quote in memchr_iter(b'"', piece).chain([piece.len()]) {
+            let text = &piece[at..quote];
+            if let (false, Some(&last)) = (self.inside, text.last()) {
+                end = memrchr2(b'\r', b'\n', text).map(|place| at + place + 1).or(end);
+                self.opens = last == self.delimiter || is_line_end(last);
+            }
+            // Inside quotes `opens` stays true, so a quote closes, and the very next one opens again.
+            self.inside ^= self.opens && quote < piece.len();
+            at = quote + 1;
         }
+        end
     }
 }
 

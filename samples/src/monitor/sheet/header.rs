@@ -40,6 +40,9 @@ pub fn find(input: &mut impl BufRead) -> Result<Found, BadRow> {
     let wanted = "a header with the columns `timestamp` and `value`";
     Err(match likeliest {
         Some((line, text)) => BadRow::new(line, format!("expected {wanted}, and found {text}")),
+        None if above.current() > TITLE_LINES => {
+            BadRow::new(1, format!("the first {TITLE_LINES} lines are blank; expected {wanted}"))
+        }
         None => BadRow::new(1, format!("the file is empty; it needs {wanted}")),
     })
 }

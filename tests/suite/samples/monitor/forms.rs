@@ -107,3 +107,31 @@ async fn damaged_files_give_scores_or_an_error_with_a_line() {
         }
     }
 }
+
+/// Each row is long, so that a few thousand fill several chunks, which are parsed side by side.
+fn long_file(values: impl Iterator<Item = &'static str>) -> String {
+    let note = format!("\"{}\n\"\"\"", "x".repeat(200));
+    let rows = values.enumerate().map(|(row, value)| format!("{row};{value};{note}\r\n"));
+    format!("timestamp;value;note\r\n{}", rows.collect::<String>())
+}
+
+#[tokio::test]
+async fn the_mark_and_the_lines_hold_across_a_long_file() {
+    let file = |first, last| {
+        long_file([first].into_iter().chain(std::iter::repeat_n("7", 4000)).chain([last]))
+    };
+    for (last, first) in [("0,5", 1.234), ("0.5", 1234.0)] {
+        let rows = score(Cpu, file("1,234", last)).await;
+        assert_eq!((rows[0].2, rows[4001].2), (Some(first), Some(0.5)));
+        assert!(rows.iter().map(|row| row.1.parse::<u32>().unwrap()).eq(0..4002));
+    }
+    for (first, last, cause, good_rows) in [
+        ("0,5", "0.5", "line 8004: the value \"0.5\" does not fit", 4001),
+        ("1,234", "8", "line 2: the value \"1,234\" could be", 0),
+        ("1,234", "high", "line 8004: the value \"high\"", 0),
+    ] {
+        let (out, error) = run_on(Cpu, file(first, last), Args::default()).await;
+        assert!(error.as_ref().unwrap().contains(cause), "{error:?}");
+        assert_eq!(out.matches("\npump,").count(), good_rows);
+    }
+}
