@@ -89,6 +89,7 @@ on_both_devices! {
             ("published_total", "", 8.0),
             ("subscriptions", "", 1.0),
             ("mailbox_messages", "", 2.0),
+            ("turns_total", "Counter", 0.0),
             ("ready", "", 0.0),
         ]).await;
         body_once(&silo, "/metrics", |text| sum(text, "lane_bytes", "") >= 320.0).await;
@@ -96,7 +97,8 @@ on_both_devices! {
         open.send(()).unwrap();
         tokio::try_join!(first, second).unwrap();
         held_up.await.into_result().unwrap();
-        expect(&silo, &[("lane_bytes", "", 0.0), ("mailbox_messages", "", 0.0)]).await;
+        let turns = ("turns_total", "Counter", 10.0);
+        expect(&silo, &[turns, ("lane_bytes", "", 0.0), ("mailbox_messages", "", 0.0)]).await;
     }
 }
 

@@ -55,7 +55,6 @@ pub struct Moves {
     pub paged_out: u64,
     /// Rises whenever records may have been added.
     pub edits: u64,
-    sent: u64,
 }
 
 /// One topic.
@@ -120,15 +119,10 @@ impl Runtime {
             let samples = windows.next().and_then(|mut it| it.remove(&0)).unwrap_or_default();
             let shelf = hub.state.shelf(grain);
             let (removed, cold, moves) = (shelf.numbering().0, shelf.cold_count(), shelf.moves);
-            let (name, turns) = (entry.grain.name, 0);
+            let (name, turns) = (entry.grain.name, hub.turns(grain));
             grains.push(GrainCensus { name, turns, samples, removed, cold, moves });
         }
         let topics = topics(hub, &windows.flatten().collect(), &mut grains);
-        for (grain, census) in grains.iter_mut().enumerate() {
-            let moves = &mut hub.state.shelf(grain).moves;
-            moves.sent += census.samples.total().messages;
-            census.turns = moves.sent.max(hub.executor().turns(grain));
-        }
         let lanes = hub.lanes.iter().map(|lane| lane.progress());
         let lane_cells = lanes.map(|(tail, reaped)| tail.saturating_sub(reaped)).sum();
         Census { grains, topics, lane_cells, held: hub.held.count(), losses: hub.failures.stats(0) }
