@@ -4,6 +4,7 @@
 //! starts once every message of its sender's call before has been sent or refused.
 
 use std::any::TypeId;
+use std::mem::take;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use warpgrain_bridge::resident::Sender;
 use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Overload, Resident};
 
 use super::{IncomingCall, Next};
-use crate::host::{self, Payload, RequestContext, message_of, rejection, unpack};
+use crate::host::{self, Payload, RequestContext, Site, message_of, rejection, unpack};
 use crate::limits::FILTERED_AT_ONCE;
 use crate::silo::Silo;
 
@@ -39,6 +40,15 @@ pub(crate) struct Passage {
     timeout: Duration,
     /// What is known of a turn once `send`'s future has ended well.
     pub afterwards: Outcome,
+}
+
+/// Outcomes on their way to a caller. If it has gone, or goes, `settle` reports the failures.
+struct Unheard<T>(Vec<Result<T, CallError>>, Arc<Site>);
+
+impl<T> Drop for Unheard<T> {
+    fn drop(&mut self) {
+        self.0.drain(..).filter_map(Result::err).for_each(|error| self.1.report(error));
+    }
 }
 
 impl Passage {
@@ -78,11 +88,12 @@ impl Passage {
             let error = CallError::new(kind, outcome, format!("{}::{}", target.0, target.1));
             Vec::from_iter((0..count).map(|_| Err(error.clone())))
         };
-        let (done, outcomes) = oneshot::channel();
+        let ((done, outcomes), own) = (oneshot::channel(), site.clone());
+        let tell = move |outcomes| drop(done.send(Unheard(outcomes, own)));
         let room = site.filters.as_ref().and_then(|it| it.room.clone().try_acquire_owned().ok());
         let room = room.ok_or(CallErrorKind::Overloaded(Overload::Waiting));
         match self.request.check().and(room) {
-            Err(refusal) => _ = done.send(all(refusal, Outcome::DidNotRun)),
+            Err(refusal) => tell(all(refusal, Outcome::DidNotRun)),
             Ok(room) => {
                 let cause = site.cause_of_turn().unwrap_or_else(|| site.runtime.cause());
                 let sender = self.silo.sender().into_owned().with_cause(&cause);
@@ -92,11 +103,6 @@ impl Passage {
                 site.clock.runtime().spawn(async move {
                     let _held = (room, cause);
                     let mut earlier = pin!(async move { earlier?.await.ok() });
-                    let tell = |outcomes: Vec<Result<T, CallError>>| {
-                        let unheard = done.send(outcomes).err().into_iter().flatten();
-                        let site = &self.silo.hosts().site;
-                        unheard.filter_map(Result::err).for_each(|error| site.report(error));
-                    };
                     if timeout_at(self.deadline.into(), &mut earlier).await.is_ok() {
                         tell(self.run::<G, A, T, F>(messages, &sender, &send, through).await);
                     } else {
@@ -108,8 +114,10 @@ impl Passage {
                 });
             }
         }
-        outcomes
-            .map(move |it| it.unwrap_or_else(|_| all(CallErrorKind::ShutDown, Outcome::MayHaveRun)))
+        outcomes.map(move |told| match told {
+            Ok(mut outcomes) => take(&mut outcomes.0),
+            Err(_) => all(CallErrorKind::ShutDown, Outcome::MayHaveRun),
+        })
     }
 
     async fn run<G: Resident, A: DeviceData, T: Send, F>(

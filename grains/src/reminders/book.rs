@@ -33,7 +33,7 @@ pub(crate) struct Reminders {
     set: DashMap<Vec<u8>, HashMap<String, Running>>,
     /// Each entry of `set` holds a clone.
     count: Arc<()>,
-    /// Those that wait for a silo that started paused to resume.
+    /// Those that wait until all are loaded, and a silo that started paused has resumed.
     postponed: parking_lot::Mutex<Option<Vec<Entered>>>,
     locks: Vec<Mutex<()>>,
     hasher: RandomState,
@@ -63,11 +63,16 @@ impl Reminders {
 
     /// Starts all stored reminders.
     pub async fn load(self: &Arc<Self>, silo: &Silo) -> Result<(), StoreError> {
-        *self.postponed.lock() = silo.checkpoints().is_paused().then(Vec::new);
-        self.load_shards(silo, 0..2 * SHARDS).await
+        // None ticks yet: its turn could cancel one whose record we have read, and would then start.
+        *self.postponed.lock() = Some(Vec::new());
+        self.load_shards(silo, 0..2 * SHARDS).await?;
+        if !silo.checkpoints().is_paused() {
+            self.resume(silo);
+        }
+        Ok(())
     }
 
-    /// Lets the reminders of a silo that started paused tick.
+    /// Lets the reminders that were postponed tick.
     pub fn resume(self: &Arc<Self>, silo: &Silo) {
         let postponed = self.postponed.lock().take();
         postponed.into_iter().flatten().for_each(|entered| self.spawn(silo, entered));

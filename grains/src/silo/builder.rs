@@ -277,7 +277,11 @@ impl SiloBuilder {
 
         // Last, because a reminder that is due calls its grain at once.
         let own = silo.own();
-        silo.hosts().site.clock.run(async move { own.reminders().load(&own).await }).await?;
+        let load = async move { own.reminders().load(&own).await };
+        if let Err(error) = silo.hosts().site.clock.run(load).await {
+            drop(silo.shutdown().await);
+            return Err(error.into());
+        }
         expiring.into_iter().for_each(|(name, expire)| start_sweeping(&silo, name, expire));
         silo.observer().note_started();
         Ok(silo)

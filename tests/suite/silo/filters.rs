@@ -105,6 +105,10 @@ fn a_refusal_costs_one_message_of_any_kind_of_call() {
         drop(safe.put(10));
         silo.settle().await.unwrap();
         assert_eq!(silo.peek::<Safe>(1).await.unwrap().unwrap().0, 13);
+        let unread = safe.put(13);
+        silo.settle().await.unwrap();
+        drop((unread, safe.put(13)));
+        assert!(silo.settle().await.unwrap_err().to_string().starts_with("2 messages"));
         silo.shutdown().await.unwrap();
         let late = safe.put(1).await.unwrap_err();
         assert_eq!((late.kind(), late.outcome()), (&CallErrorKind::ShutDown, Outcome::DidNotRun));

@@ -1,6 +1,7 @@
-//! A store whose commits a test can hold up.
+//! A store whose commits and scans a test can hold up.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 use warpgrain::store::{Commit, Epoch, Etag, Record, Store, StoreError, async_trait};
@@ -9,6 +10,8 @@ use warpgrain::testing::FlakyStore;
 #[derive(Clone, Default)]
 pub struct Gated {
     pub inner: FlakyStore,
+    /// How old a scan's answer is when it comes.
+    pub scan_delay: Duration,
     /// Whether it is shut, and whether a commit has come since.
     gate: Arc<watch::Sender<(bool, bool)>>,
 }
@@ -35,7 +38,9 @@ impl Store for Gated {
     }
 
     async fn scan(&self, name: &str, from: &[u8], limit: usize) -> Result<Vec<Record>, StoreError> {
-        self.inner.scan(name, from, limit).await
+        let records = self.inner.scan(name, from, limit).await;
+        tokio::time::sleep(self.scan_delay).await;
+        records
     }
 
     async fn commit(&self, commit: Commit) -> Result<Etag, StoreError> {

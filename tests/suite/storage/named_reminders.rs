@@ -1,13 +1,15 @@
 //! Reminders with names and arguments.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use warpgrain::store::Store;
-use warpgrain::testing::{FlakyStore, TestSilo, VirtualClock};
+use warpgrain::testing::{FlakyStore, StoreFault, TestSilo, VirtualClock};
 use warpgrain::{Context, Device, ReminderError, Schedule, Silo, SiloBuilder, StateError, grain};
 
 use super::check;
+use super::gated::Gated;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -42,6 +44,7 @@ impl Customer {
     }
 
     /// Gives how many invoices are still open.
+    #[reminder]
     async fn pay(&self, invoice: u32, cx: &Context<Self>) -> Result<usize, ReminderError> {
         cx.cancel_named_reminder(&invoice.to_string()).await?;
         Ok(cx.reminders().await?.len())
@@ -157,6 +160,43 @@ fn one_whose_method_has_changed_or_gone_is_kept_and_never_misread() {
         assert_eq!(silo.reminders_of::<Client>("a").await.unwrap().len(), 2);
         silo.delete::<Client>("a").await.unwrap();
         assert_eq!(store.scan("warpgrain.reminders", b"", 9).await.unwrap(), []);
+    });
+}
+
+#[test]
+fn one_that_an_overdue_tick_cancels_at_start_stays_cancelled() {
+    check(async || {
+        let (silo, overdue) = (start().await, Schedule::at(UNIX_EPOCH));
+        // The first cancels the last, which is on the next page of the store.
+        silo.remind_named("1000", Customer::PAY, "a", 2099, overdue).await.unwrap();
+        for name in 1001..2100 {
+            let often = overdue.then_every(Duration::from_millis(20));
+            let schedule = if name == 2099 { often } else { Schedule::after(Duration::MAX) };
+            silo.remind_named(&name.to_string(), Customer::GREET, "a", (), schedule).await.unwrap();
+        }
+        silo.shutdown().await.unwrap();
+
+        let mut store = Gated::default();
+        (store.inner, store.scan_delay) = (silo.store().clone(), Duration::from_millis(20));
+        let next = Silo::builder().device(Device::Cpu).threads(1).store(store).grain::<Customer>();
+        let next = next.start().await.unwrap();
+        let stored = async || silo.store().scan("warpgrain.reminders", b"", 2000).await.unwrap();
+        while stored().await[0].key.ends_with(b"1000") {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        next.shutdown().await.unwrap();
+        assert_eq!(stored().await.len(), 1098);
+    });
+}
+
+#[test]
+fn a_start_that_cannot_read_them_lets_go_of_the_store() {
+    check(async || {
+        let store = Arc::new(FlakyStore::new());
+        store.fail_all(StoreFault::RefuseRead);
+        let silo = Silo::builder().device(Device::Cpu).threads(1).store(store.clone());
+        silo.grain::<Customer>().start().await.unwrap_err();
+        assert_eq!(Arc::strong_count(&store), 1);
     });
 }
 
