@@ -176,6 +176,18 @@ pub enum CallErrorKind {
     /// The device failed, and the grains on it are gone.
     #[error("the device failed: {0}; restart the process")]
     DeviceLost(String),
+    /// In a cluster, the grain's node could not be reached, or has lost the grain.
+    #[error("{0}")]
+    Unreachable(String),
+    /// The grain's node runs a program that lacks the method, or has other types for it.
+    #[error("the nodes disagree: {0}; run the same grain types on all nodes")]
+    Mismatch(String),
+    /// The call or its reply cannot go from one node to another.
+    #[error("{0}")]
+    CannotCross(String),
+    /// The grain's node failed the call for a reason that only this text can tell.
+    #[error("on another node: {0}")]
+    OnAnotherNode(String),
 }
 
 /// Which queue was full.

@@ -52,7 +52,7 @@ extern crate self as warpgrain;
 
 mod checkpoint;
 #[cfg(feature = "cluster")]
-mod cluster;
+pub mod cluster;
 mod compute;
 mod config;
 pub mod filter;
@@ -115,9 +115,20 @@ pub use warpgrain_bridge::{BorrowedBuffer, CudaNumber, LentBuffer, cudarc};
 #[doc(hidden)]
 pub use warpgrain_bridge::__kernels;
 
+/// Without a cluster, nothing crosses.
+#[cfg(not(feature = "cluster"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __crossings {
+    ($($methods:tt)*) => {};
+}
+
 /// What `#[grain]` expands to.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::__crossings as crossings;
+    #[cfg(feature = "cluster")]
+    pub use crate::cluster::crossing::{AsData, AsNothing, AsSerde, Carry, Crossings};
     pub use crate::grain::deletion::{Deletion, of_host as delete_host};
     pub use crate::host::{Access, HookResult, HostCaller, Options, Payload, TurnFuture};
     pub use crate::host::{no_such_method, unpack};

@@ -9,6 +9,7 @@ mod devices;
 mod manual;
 pub mod postgres;
 pub mod process;
+pub mod proxy;
 mod size;
 
 pub use deadline::{DEADLINE_SECONDS, within};

@@ -27,6 +27,7 @@ pub struct RuntimeBuilder {
     hash_mask: u64,
     clock: Option<Clock>,
     falls_back: bool,
+    exports: bool,
     paused: bool,
 }
 
@@ -68,7 +69,7 @@ pub enum StartError {
 impl RuntimeBuilder {
     pub(super) fn new() -> Self {
         let (types, limits, clock, falls_back, paused) = Default::default();
-        Self { types, limits, hash_mask: u64::MAX, clock, falls_back, paused }
+        Self { types, limits, hash_mask: u64::MAX, clock, falls_back, exports: false, paused }
     }
 
     /// Adds a grain type, with the default [`GrainOptions`] unless it has been added before.
@@ -105,6 +106,13 @@ impl RuntimeBuilder {
     #[doc(hidden)]
     pub fn fall_back_to_cpu(self, falls_back: bool) -> Self {
         Self { falls_back, ..self }
+    }
+
+    /// Leaves all that turns send to [`Runtime::exports`].
+    #[cfg(feature = "cluster")]
+    #[doc(hidden)]
+    pub fn exporting(self) -> Self {
+        Self { exports: true, ..self }
     }
 
     /// Starts the runtime [paused](Runtime::pause).
@@ -155,8 +163,18 @@ impl RuntimeBuilder {
             |topic: &TopicInfo| Ok(routing.name(&topic.name, checked_types(Types::of(topic))?)?.id);
         let topic_ids = program.topics.iter().map(name).collect::<Result<_, TopicError>>()?;
         let seed = RandomState::new().hash_one(());
-        let Self { limits, hash_mask, clock, falls_back, .. } = self;
-        let plan = Plan { program, topic_ids, options, clock, falls_back, limits, seed, hash_mask };
+        let Self { limits, hash_mask, clock, falls_back, exports, .. } = self;
+        let plan = Plan {
+            program,
+            topic_ids,
+            options,
+            clock,
+            falls_back,
+            exports,
+            limits,
+            seed,
+            hash_mask,
+        };
         let built = build(&bridge, &plan)?;
         Ok(Runtime::new(Hub::start(bridge, plan, routing, built)?))
     }

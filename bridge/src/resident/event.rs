@@ -104,7 +104,9 @@ pub(super) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
         Body::Spilled { sender, to, message } => {
             hub.steps.spill(Spill::new(&sender, to, message), origin.is_some());
         }
-        Body::Deferred { to, message } => hub.relay.push(hub, to, message, epoch, true),
+        Body::Deferred { to, message } => {
+            hub.relay.push(hub, to, message, epoch, hub.state.has_durable());
+        }
     }
 }
 

@@ -116,6 +116,8 @@ pub(super) struct Plan {
     pub options: Vec<GrainOptions>,
     pub clock: Option<Clock>,
     pub falls_back: bool,
+    /// Whether all that turns send goes to the relay, and leaves the runtime from there.
+    pub exports: bool,
     pub limits: Limits,
     pub seed: u64,
     pub hash_mask: u64,

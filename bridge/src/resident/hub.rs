@@ -124,7 +124,9 @@ impl Hub {
         });
 
         tasks.spawn(hub.clone().check_deadlines());
-        tasks.spawn(Relay::run(hub.clone()));
+        if !hub.plan.exports {
+            tasks.spawn(Relay::run(hub.clone()));
+        }
         hub.state.start(&hub);
         let own = hub.clone();
         let thread = std::thread::Builder::new().name("warpgrain-tasks".to_owned());

@@ -11,6 +11,8 @@ mod builder;
 mod cache;
 mod call;
 mod cells;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -44,6 +46,9 @@ mod words;
 
 pub use builder::{RuntimeBuilder, StartError};
 pub use call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending};
+#[cfg(feature = "cluster")]
+#[doc(hidden)]
+pub use cluster::{Addressee, Export};
 pub use failures::{Loss, Stats};
 pub use health::Health;
 pub use host::{Deliveries, Delivery, Overflow, QueueOptions, Responder};

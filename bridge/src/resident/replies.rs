@@ -198,3 +198,39 @@ impl<R: DeviceData + fmt::Debug> fmt::Debug for Answers<R> {
         f.debug_list().entries(self.iter()).finish()
     }
 }
+
+#[cfg(feature = "cluster")]
+#[doc(hidden)]
+impl Replies<()> {
+    /// The outcome of one message whose reply has `size` bytes, of any type.
+    #[inline]
+    pub fn bytes(&self, index: usize, size: usize) -> Result<&[u8], CallError> {
+        let stride = words_for(size).div_ceil(CELL_WORDS);
+        let words = match if self.0.is_plain() { None } else { self.0.exception(index) } {
+            None => self.0.outcomes.cells[index * stride..][..stride].as_flattened(),
+            Some(parts) => parts?[0].reply.as_ref().map_err(Clone::clone)?,
+        };
+        Ok(&bytemuck::cast_slice(words)[..size])
+    }
+}
+
+#[cfg(feature = "cluster")]
+#[doc(hidden)]
+impl<R: DeviceData> Answers<R> {
+    /// Asks that had one subscriber each.
+    pub fn of_one(replies: Replies<R>) -> Self {
+        Self(replies)
+    }
+
+    /// What the subscribers on all nodes answered to each ask.
+    pub fn gathered(asks: impl IntoIterator<Item = Vec<Result<R, CallError>>>) -> Self {
+        let part = |answer: Result<R, CallError>| {
+            answer.map_or_else(Part::failure, |reply| Part::reply(Vec::new(), words::of(&reply)))
+        };
+        let parts = |answers: Vec<_>| Exception::Parts(answers.into_iter().map(part).collect(), 0);
+        let mut outcomes = Outcomes::default();
+        outcomes.exceptions.extend(asks.into_iter().map(parts).enumerate());
+        let total = outcomes.exceptions.len();
+        Self::new(Received { outcomes, total, end: None })
+    }
+}

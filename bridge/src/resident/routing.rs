@@ -257,7 +257,7 @@ impl Routing {
     /// Replaces a table, and returns the new version's number.
     pub(super) fn set_table(&self, slot: usize, rows: TableRows) -> u64 {
         let mut model = self.model.lock();
-        let version = model.tables[slot].version + 1;
+        let version = rows.version.max(model.tables[slot].version + 1);
         model.tables[slot] = TableRows { version, ..rows };
         self.version.fetch_add(1, Ordering::Release);
         version

@@ -80,7 +80,7 @@ impl Runtime {
         let number =
             hub.routing.subscribe(name, wanted, high_priority, &|it| open_queue(hub, it))?;
         hub.apply_routing(Vec::new()).await;
-        Ok(Subscription { hub: Arc::downgrade(hub), number })
+        Ok(Subscription { hub: Arc::downgrade(hub), number, end: None })
     }
 
     /// A stream for [`Subscriber::host`], with no subscription yet.

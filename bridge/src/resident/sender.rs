@@ -1,5 +1,8 @@
 //! Sending to resident grains and to topics.
 
+#[cfg(feature = "cluster")]
+mod raw;
+
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;

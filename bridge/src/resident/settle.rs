@@ -94,6 +94,16 @@ pub enum SettleError {
     Unsettled(CallErrorKind),
 }
 
+#[cfg(feature = "cluster")]
+impl SettleError {
+    /// What several runtimes have reported together.
+    #[doc(hidden)]
+    pub fn of_failures(count: u64, mut first: Vec<CallError>) -> Result<(), Self> {
+        first.truncate(super::limits::MAX_FAILURES_KEPT);
+        if first.is_empty() { Ok(()) } else { Err(Self::Failed { count, first }) }
+    }
+}
+
 pub(super) struct Epochs {
     current: AtomicUsize,
     tallies: Vec<Arc<Tally>>,

@@ -146,11 +146,28 @@ impl<M, K, R> fmt::Debug for Subscriber<M, K, R> {
 pub struct Subscription {
     pub(super) hub: std::sync::Weak<Hub>,
     pub(super) number: u64,
+    /// What else ends with it.
+    pub(super) end: Option<End>,
+}
+
+type End = Box<dyn FnOnce() -> futures::future::BoxFuture<'static, ()> + Send + Sync>;
+
+#[cfg(feature = "cluster")]
+#[doc(hidden)]
+impl Subscription {
+    /// A subscription that other nodes know of until `end` has run, beside the runtime's `own`.
+    pub fn of_cluster(own: Option<Self>, end: End) -> Self {
+        let (hub, number) = own.map(|own| (own.hub, own.number)).unwrap_or_default();
+        Self { hub, number, end: Some(end) }
+    }
 }
 
 impl Subscription {
     /// Ends the subscription. No publish that starts after this returns is delivered through it.
     pub async fn unsubscribe(self) {
+        if let Some(end) = self.end {
+            end().await;
+        }
         if let Some(hub) = self.hub.upgrade() {
             hub.apply_routing(hub.routing.unsubscribe(self.number).into_iter().collect()).await;
         }

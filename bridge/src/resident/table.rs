@@ -26,6 +26,9 @@ pub enum TableError {
     /// The device did not take the rows.
     #[error(transparent)]
     Device(#[from] DeviceError),
+    /// In a cluster, the rows did not reach the store or every node. Some nodes may have them.
+    #[error("the table did not reach all nodes: {0}; set it again")]
+    Cluster(String),
     /// The runtime was shut down.
     #[error("the runtime has shut down; start a new one")]
     ShutDown,

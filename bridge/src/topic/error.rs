@@ -94,6 +94,9 @@ pub enum TopicError {
     /// The registry could not be put on the device.
     #[error("the registry could not be uploaded: {0}")]
     Device(String),
+    /// In a cluster, the subscription cannot be made known to the other nodes.
+    #[error("{0}")]
+    Cluster(String),
     /// The runtime was shut down.
     #[error("the runtime has shut down; start a new one")]
     ShutDown,

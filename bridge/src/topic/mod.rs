@@ -6,7 +6,7 @@
 mod builder;
 pub(crate) mod directory;
 mod error;
-mod name;
+pub(crate) mod name;
 mod registry;
 
 pub use builder::TopicRegistryBuilder;

@@ -17,7 +17,7 @@ use crate::silo::StartError;
 use crate::store::StoreError;
 
 pub(crate) struct Checkpoints {
-    policy: Policy,
+    pub(super) policy: Policy,
     runtime: Runtime,
     status: Arc<Mutex<Status>>,
     /// Set once the grains are restored. A silo that did not get so far must store nothing.
@@ -36,13 +36,21 @@ impl Checkpoints {
         super::idle::collect_by_virtual_time(hosts);
         let schemas: Vec<_> = self.policy.stored().cloned().collect();
         let store = hosts.store().filter(|_| !schemas.is_empty());
-        if store.is_none() && !fall_back {
+        let needs_keeper = store.is_some() || fall_back;
+        #[cfg(feature = "cluster")]
+        let needs_keeper = needs_keeper || self.policy.in_cluster;
+        if !needs_keeper {
             return Ok(());
         }
         let mut keeper = Keeper::new(&self.policy, &hosts.site, self.status.clone());
         let (started, restored) = oneshot::channel();
         let keep = async move || {
             let restored = async {
+                #[cfg(feature = "cluster")]
+                if keeper.in_cluster {
+                    keeper.archive = store.map(|store| Archive::vacant(store, schemas));
+                    return Ok(());
+                }
                 if let Some(store) = store {
                     keeper.archive = Some(Archive::open(store, schemas).await?);
                 }
@@ -102,7 +110,10 @@ impl Checkpoints {
         self.ask(Request::Stop).await
     }
 
-    async fn ask(&self, request: impl FnOnce(Reply) -> Request) -> Result<(), CheckpointError> {
+    pub(super) async fn ask(
+        &self,
+        request: impl FnOnce(Reply) -> Request,
+    ) -> Result<(), CheckpointError> {
         let (reply, replied) = oneshot::channel();
         self.requests.get().ok_or_else(gone)?.send(request(reply)).await.map_err(|_| gone())?;
         replied.await.unwrap_or_else(|_| Err(gone()))

@@ -29,6 +29,8 @@ pub enum Request {
     },
     /// Saves what may be saved without a tag, lets go of the store, and ends.
     Stop(Reply),
+    #[cfg(feature = "cluster")]
+    Move(super::shards::Move, Reply),
 }
 
 /// What the keeper and the silo's handles both see.
@@ -52,7 +54,9 @@ impl Status {
 }
 
 pub struct Keeper {
-    runtime: Runtime,
+    pub runtime: Runtime,
+    #[cfg(feature = "cluster")]
+    pub in_cluster: bool,
     /// None if every type is volatile.
     pub archive: Option<Archive>,
     time: Time,
@@ -72,6 +76,8 @@ impl Keeper {
     pub fn new(policy: &Policy, site: &Site, status: Arc<Mutex<Status>>) -> Self {
         Self {
             runtime: site.runtime.clone(),
+            #[cfg(feature = "cluster")]
+            in_cluster: policy.in_cluster,
             archive: None,
             time: site.time.clone(),
             period: policy.period,
@@ -121,6 +127,11 @@ impl Keeper {
                         drop(reply.send(saved));
                         continue;
                     }
+                    #[cfg(feature = "cluster")]
+                    Some(Request::Move(step, reply)) => {
+                        drop(reply.send(self.make(step).await));
+                        continue;
+                    }
                     Some(Request::Stop(reply)) => break reply,
                     None => return,
                 },
@@ -149,7 +160,7 @@ impl Keeper {
 
     /// Takes a cut and stores it. A caller that has `given_up` by then may have sent more than its
     /// tag stands for, so that cut waits for the next tag.
-    async fn save(
+    pub async fn save(
         &mut self,
         tag: Option<&[u8]>,
         given_up: impl Fn() -> bool,
@@ -162,7 +173,13 @@ impl Keeper {
         }
         let expired = transfer::expire(archive, &self.runtime, now).await;
         let mut cut = self.runtime.cut().await?;
+        #[cfg(feature = "cluster")]
+        cut.messages.retain(|_| !self.in_cluster);
         transfer::note(archive, &mut cut, millis(self.time.now()));
+        #[cfg(feature = "cluster")]
+        if self.in_cluster {
+            archive.forget_others();
+        }
         if tag.is_some() && given_up() {
             return Ok(());
         }
@@ -182,7 +199,7 @@ impl Keeper {
     }
 
     /// Makes the outcome of a write known, and sets the alarm.
-    fn conclude(&mut self, outcome: &Result<(), CheckpointError>) {
+    pub fn conclude(&mut self, outcome: &Result<(), CheckpointError>) {
         let mut status = self.status.lock();
         match (outcome, &status.unsaved) {
             (Err(error), None) => tracing::error!("resident grains cannot be stored: {error}"),
@@ -231,7 +248,7 @@ impl Keeper {
         }
     }
 
-    fn now(&self) -> u64 {
+    pub fn now(&self) -> u64 {
         millis(self.time.now())
     }
 }

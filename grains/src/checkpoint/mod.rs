@@ -15,6 +15,8 @@ mod limits;
 mod options;
 mod policy;
 mod schema;
+#[cfg(feature = "cluster")]
+mod shards;
 mod transfer;
 
 pub use error::CheckpointError;

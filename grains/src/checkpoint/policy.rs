@@ -15,11 +15,21 @@ pub(crate) struct Policy {
     pub period: Option<Duration>,
     pub fall_back: bool,
     pub paused: bool,
+    /// Whether the silo has only the shards that a cluster gives it.
+    #[cfg(feature = "cluster")]
+    pub in_cluster: bool,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { types: Vec::new(), period: Some(CHECKPOINT_PERIOD), fall_back: false, paused: false }
+        Self {
+            types: Vec::new(),
+            period: Some(CHECKPOINT_PERIOD),
+            fall_back: false,
+            paused: false,
+            #[cfg(feature = "cluster")]
+            in_cluster: false,
+        }
     }
 }
 
@@ -69,6 +79,14 @@ impl Policy {
                      `tagged_checkpoints`; make it checkpointed"
                 ));
             }
+        }
+        #[cfg(feature = "cluster")]
+        if self.in_cluster && (self.fall_back || self.period.is_none()) {
+            return refuse(
+                "a cluster has neither `tagged_checkpoints` nor `fall_back_to_cpu`: its nodes are \
+                 stored apart, and one whose GPU fails leaves its grains to the others"
+                    .to_owned(),
+            );
         }
         if self.fall_back && self.period.is_none() {
             return refuse(

@@ -16,6 +16,11 @@ pub fn of_host<G: HostGrain>(silo: &Silo, key: G::Key) -> Deletion {
 
 /// The reminders go first, since one of them would bring the grain back.
 pub(super) fn of_resident<G: Resident>(silo: &Silo, key: G::Key) -> Deletion {
+    #[cfg(feature = "cluster")]
+    if let Some(via) = silo.via() {
+        let (grain, key) = (warpgrain_bridge::GrainType::of::<G>(), super::bytes_of(&key));
+        return Box::pin(async move { via.delete(grain, key).await });
+    }
     let silo = silo.clone();
     Box::pin(async move {
         silo.reminders().forget::<G>(&silo, &key).await.map_err(|error| {

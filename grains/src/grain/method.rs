@@ -40,6 +40,10 @@ impl<G: Resident, A: DeviceData, R: DeviceData> GrainMethod for Method<G, A, R> 
     }
 
     fn call(self, silo: &Silo, key: G::Key, argument: A) -> Ended {
+        #[cfg(feature = "cluster")]
+        if let Some(via) = silo.via() {
+            return Box::pin(via.call(self, &key, &argument).map_ok(drop));
+        }
         Box::pin(silo.sender().call(self, key, argument).map_ok(drop))
     }
 }

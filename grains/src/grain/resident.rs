@@ -5,7 +5,7 @@ use std::any::TypeId;
 use std::iter::repeat_n;
 
 use futures::FutureExt;
-use warpgrain_bridge::resident::{Call, CallMany, Replies, Sending};
+use warpgrain_bridge::resident::{Call, CallMany, Replies, Sender, Sending};
 use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Resident};
 
 use super::Flight;
@@ -31,10 +31,13 @@ pub(super) fn call<G: Resident, A: DeviceData, R: DeviceData>(
         }
         if let Some(passage) = Passage::to(silo, method) {
             let messages = vec![(key, argument)];
-            let ended =
-                passage.start::<G, A, R, _>(messages, move |by, key, it| by.call(method, key, it));
+            let ended = passage.start::<G, A, R, _>(messages, caller(silo, method));
             return Flight::round(ended.map(|mut one| one.remove(0)));
         }
+    }
+    #[cfg(feature = "cluster")]
+    if let Some(via) = silo.via() {
+        return via.call(method, &key, &argument);
     }
     Flight::straight(silo.sender().call(method, key, argument))
 }
@@ -55,10 +58,13 @@ pub(super) fn call_many<G: Resident, A: DeviceData, R: DeviceData>(
         }
         if let Some(passage) = Passage::to(silo, method) {
             let messages = messages.iter().map(|(key, it)| (key.clone(), copy_of(it))).collect();
-            let ended =
-                passage.start::<G, A, R, _>(messages, move |by, key, it| by.call(method, key, it));
+            let ended = passage.start::<G, A, R, _>(messages, caller(silo, method));
             return Flight::round(ended.map(Replies::from_outcomes));
         }
+    }
+    #[cfg(feature = "cluster")]
+    if let Some(via) = silo.via() {
+        return via.call_many(method, messages);
     }
     Flight::straight(silo.sender().call_many(method, messages))
 }
@@ -90,11 +96,39 @@ fn send_now<G: Resident, A: DeviceData, R: DeviceData>(
     {
         passage.afterwards = Outcome::MayHaveRun;
         let messages = vec![(key, argument)];
-        let ended =
-            passage.start::<G, A, (), _>(messages, move |by, key, it| by.send(method, key, it));
+        #[cfg(feature = "cluster")]
+        let via = silo.via();
+        let ended = passage.start::<G, A, (), _>(messages, move |by, key, argument| {
+            #[cfg(feature = "cluster")]
+            if let Some(via) = &via {
+                return via.one_way(method, &key, &argument);
+            }
+            Flight::straight(by.send(method, key, argument))
+        });
         return Flight::round(ended.map(|mut one| one.remove(0)));
     }
+    #[cfg(feature = "cluster")]
+    if let Some(via) = silo.via() {
+        return via.one_way(method, &key, &argument);
+    }
     Flight::straight(silo.sender().send(method, key, argument))
+}
+
+/// What makes a call that has passed the filters.
+#[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
+fn caller<G: Resident, A: DeviceData, R: DeviceData>(
+    silo: &Silo,
+    method: Method<G, A, R>,
+) -> impl Fn(&Sender, G::Key, A) -> Flight<Call<R>> + use<G, A, R> {
+    #[cfg(feature = "cluster")]
+    let via = silo.via();
+    move |by, key, argument| {
+        #[cfg(feature = "cluster")]
+        if let Some(via) = &via {
+            return via.call(method, &key, &argument);
+        }
+        Flight::straight(by.call(method, key, argument))
+    }
 }
 
 fn route<G: Resident>(key: &G::Key) -> Route {

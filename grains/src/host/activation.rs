@@ -33,6 +33,8 @@ pub(super) struct Activation<G: HostGrain> {
     key: G::Key,
     mailbox: Arc<Mailbox>,
     _room: OwnedSemaphorePermit,
+    #[cfg(feature = "cluster")]
+    seat: super::shards::Seat,
 }
 
 impl<G: HostGrain> Activation<G> {
@@ -43,14 +45,34 @@ impl<G: HostGrain> Activation<G> {
         mailbox: Arc<Mailbox>,
         room: OwnedSemaphorePermit,
     ) -> Self {
-        Self { directory, worker, key, mailbox, _room: room }
+        Self {
+            directory,
+            worker,
+            key,
+            mailbox,
+            _room: room,
+            #[cfg(feature = "cluster")]
+            seat: Default::default(),
+        }
     }
 
     /// Serves the key until its grain has been dropped and no message waits for another.
-    pub async fn live(self, silo: Silo) {
+    #[cfg_attr(not(feature = "cluster"), expect(unused_mut))]
+    pub async fn live(mut self, silo: Silo) {
+        #[cfg(feature = "cluster")]
+        match super::shards::Seat::of::<G>(&silo, &self.key) {
+            Some(seat) => self.seat = seat,
+            None => return,
+        }
         while !self.directory.retire(self.worker, &self.key) {
+            #[cfg(feature = "cluster")]
+            if !self.seat.holds().await {
+                return;
+            }
             let Some(cx) = self.context(&silo) else { return };
             if let Some(letter) = self.mailbox.try_next(Accepts::Replacement) {
+                #[cfg(feature = "cluster")]
+                drop(self.seat.unpack());
                 Box::pin(Self::replace(letter, cx)).await;
             // Turns and hooks catch their own panics; this is for the grain's `Drop`.
             } else if AssertUnwindSafe(self.stay(cx)).catch_unwind().await.is_err() {
@@ -64,7 +86,12 @@ impl<G: HostGrain> Activation<G> {
     fn context(&self, silo: &Silo) -> Option<Context<G>> {
         let (hosts, time) = (silo.hosts(), &self.mailbox.site.time);
         let saved = match self.directory.durable.clone() {
-            Some(it) => Some(Saved::new(hosts.store()?, time.clone(), it, self.key.encode())),
+            Some(it) => {
+                let store = hosts.store()?;
+                #[cfg(feature = "cluster")]
+                let store = self.seat.store().unwrap_or(store);
+                Some(Saved::new(store, time.clone(), it, self.key.encode()))
+            }
             None => None,
         };
         let idle = self.directory.options.idle.map(|limit| Idle::new(limit, time));
@@ -94,8 +121,14 @@ impl<G: HostGrain> Activation<G> {
         tracing::debug!(grain = %owner, "activated");
         let served = self.serve(&mut grain, &cx).await;
         cx.stay.timers.cancel_all();
+        #[cfg(feature = "cluster")]
+        let served = if self.seat.holds().await { served } else { Err(Broken) };
         if served.is_ok() {
             Box::pin(self.deactivate(&mut grain, &cx)).await;
+            #[cfg(feature = "cluster")]
+            if !cx.stay.is_leaving() {
+                self.seat.pack(&grain);
+            }
         }
         tracing::debug!(grain = %owner, broken = served.is_err(), "deactivated");
     }
@@ -105,6 +138,10 @@ impl<G: HostGrain> Activation<G> {
         hook.ticket.start();
         let make = async {
             let mut grain = (self.directory.factory)(&self.key);
+            #[cfg(feature = "cluster")]
+            if let Some(moved) = self.seat.unpack().and_then(|it| it.downcast().ok()) {
+                grain = *moved;
+            }
             if let Some(saved) = &cx.stay.saved {
                 let loaded = saved.load(&mut grain).await;
                 loaded.map_err(|error| CallErrorKind::Activation(error.to_string()))?;
@@ -148,6 +185,10 @@ impl<G: HostGrain> Activation<G> {
     async fn serve(&self, grain: &mut G, cx: &Context<G>) -> Result<(), Broken> {
         // A grain that asks to leave while it activates still takes the turn that woke it.
         while let Some(letter) = self.next(cx).await {
+            #[cfg(feature = "cluster")]
+            if !self.seat.holds().await {
+                return Err(Broken);
+            }
             if letter.ticket.method.is_reentrant() {
                 Box::pin(interleave::run(grain, cx, &self.mailbox, letter)).await?;
             } else {

@@ -24,8 +24,14 @@ use super::{current, cycle};
 pub struct HostCall<R> {
     /// Or what is known without waiting.
     sent: Result<Pending, Option<Result<(), CallError>>>,
+    /// Takes the place of that, for a message that the cluster has.
+    #[cfg(feature = "cluster")]
+    elsewhere: Option<Box<parking_lot::Mutex<Elsewhere>>>,
     reply: PhantomData<fn() -> R>,
 }
+
+#[cfg(feature = "cluster")]
+type Elsewhere = futures::future::BoxFuture<'static, Result<Payload, CallError>>;
 
 /// A one-way message to a host grain: a future that ends once the message is in the mailbox, or at
 /// once if it waits for a durable turn's save.
@@ -41,7 +47,27 @@ pub(super) struct Pending {
 
 impl<R> HostCall<R> {
     pub(super) fn new(sent: Result<Pending, CallError>) -> Self {
-        Self { sent: sent.map_err(|refusal| Some(Err(refusal))), reply: PhantomData }
+        Self::of(sent.map_err(|refusal| Some(Err(refusal))))
+    }
+
+    fn of(sent: Result<Pending, Option<Result<(), CallError>>>) -> Self {
+        Self {
+            sent,
+            #[cfg(feature = "cluster")]
+            elsewhere: None,
+            reply: PhantomData,
+        }
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(super) fn elsewhere(reply: Elsewhere) -> Self {
+        Self { elsewhere: Some(Box::new(reply.into())), ..Self::of(Err(None)) }
+    }
+
+    /// The reply, whatever its type.
+    #[cfg(feature = "cluster")]
+    pub(crate) async fn payload(mut self) -> Result<Payload, CallError> {
+        poll_fn(move |cx| self.poll_payload(cx)).await
     }
 
     /// The outcome alone, whatever the reply's type.
@@ -50,6 +76,10 @@ impl<R> HostCall<R> {
     }
 
     fn poll_payload(&mut self, cx: &mut Context<'_>) -> Poll<Result<Payload, CallError>> {
+        #[cfg(feature = "cluster")]
+        if let Some(reply) = &mut self.elsewhere {
+            return reply.get_mut().as_mut().poll(cx);
+        }
         match &mut self.sent {
             Ok(pending) => pending.poll(cx),
             Err(known) => {
@@ -63,7 +93,7 @@ impl<R> HostCall<R> {
 impl HostSend {
     /// Of a message that waits for its turn's save, unless it was refused.
     pub(super) fn held(outcome: Result<(), CallError>) -> Self {
-        Self { sent: Err(Some(outcome)), reply: PhantomData }
+        Self::of(Err(Some(outcome)))
     }
 }
 

@@ -82,6 +82,9 @@ pub(crate) trait AnyDirectory: Any + Send + Sync {
 
     /// Closes every mailbox, so that each grain deactivates after the messages that it has.
     fn close(&self);
+
+    #[cfg(feature = "cluster")]
+    fn host_type(&self) -> super::HostType;
 }
 
 impl<G: HostGrain> AnyDirectory for Directory<G> {
@@ -107,5 +110,10 @@ impl<G: HostGrain> AnyDirectory for Directory<G> {
 
     fn close(&self) {
         self.workers.iter().flatten().for_each(|mailbox| mailbox.close());
+    }
+
+    #[cfg(feature = "cluster")]
+    fn host_type(&self) -> super::HostType {
+        super::HostType::of::<G>()
     }
 }

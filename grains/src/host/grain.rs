@@ -38,6 +38,11 @@ pub trait HostGrain: Grain<Key: Key> {
     #[doc(hidden)]
     fn remindable() -> Vec<Callable>;
 
+    /// How its values go to another node.
+    #[cfg(feature = "cluster")]
+    #[doc(hidden)]
+    fn crossings() -> crate::cluster::crossing::Crossings;
+
     /// Runs the method numbered `method`, which is not reentrant.
     #[doc(hidden)]
     fn turn<'a>(&'a mut self, method: u16, input: Payload, cx: &'a Context<Self>)

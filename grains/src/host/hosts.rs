@@ -42,7 +42,10 @@ pub(crate) struct Hosts {
     pub settings: Settings,
     /// The silo's own.
     pub timers: TimerCount,
-    directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
+    /// The silo's part in a cluster, which has these grains in turn.
+    #[cfg(feature = "cluster")]
+    pub node: std::sync::OnceLock<std::sync::Weak<crate::cluster::Node>>,
+    pub(super) directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
     /// Each activation holds one permit.
     room: Arc<Semaphore>,
     phase: AtomicU8,
@@ -66,6 +69,8 @@ impl Hosts {
             arbiters,
             settings,
             timers: TimerCount::default(),
+            #[cfg(feature = "cluster")]
+            node: Default::default(),
             directories,
             room,
             phase: AtomicU8::new(SERVING),
@@ -93,6 +98,16 @@ impl Hosts {
         let inherited = current::turn().and_then(|turn| turn.deadline());
         let wants = Wants::Reply(inherited.map_or(own, |inherited| inherited.min(own)));
         let origin = &mut self.origin(terms);
+        #[cfg(feature = "cluster")]
+        if self.node.get().is_some() {
+            return self.post_in_cluster::<G, R>(
+                method.info,
+                key,
+                Box::new(argument),
+                wants,
+                origin,
+            );
+        }
         HostCall::new(self.post::<G>(method.info, key, Box::new(argument), wants, origin))
     }
 
@@ -128,6 +143,10 @@ impl Hosts {
         mut origin: Origin,
     ) -> HostSend {
         let wants = Wants::Room(Deadline::after(timeout));
+        #[cfg(feature = "cluster")]
+        if self.node.get().is_some() {
+            return self.post_in_cluster::<G, ()>(method, key, argument, wants, &mut origin);
+        }
         HostCall::new(self.post::<G>(method, key, argument, wants, &mut origin))
     }
 
@@ -153,7 +172,7 @@ impl Hosts {
     }
 
     /// Takes `origin`, unless the message is refused.
-    fn post<G: HostGrain>(
+    pub(super) fn post<G: HostGrain>(
         &self,
         method: MethodInfo,
         key: &G::Key,
@@ -214,7 +233,9 @@ impl Hosts {
         Ok(Pending::new(ticket, posted.unwrap_or(None)))
     }
 
-    fn directory<G: HostGrain>(&self) -> Option<(&Arc<dyn AnyDirectory>, &Directory<G>)> {
+    pub(super) fn directory<G: HostGrain>(
+        &self,
+    ) -> Option<(&Arc<dyn AnyDirectory>, &Directory<G>)> {
         let (_, erased) = self.directories.iter().find(|(id, _)| *id == TypeId::of::<G>())?;
         Some((erased, (&**erased as &dyn Any).downcast_ref()?))
     }

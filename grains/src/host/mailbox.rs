@@ -234,6 +234,18 @@ impl Mailbox {
         grain.into_iter().for_each(Waker::wake);
     }
 
+    /// Refuses new messages, and fails those that have not started with `why`.
+    #[cfg(feature = "cluster")]
+    pub fn fail_all(&self, why: &CallErrorKind) {
+        self.close();
+        let queues = self.queues.lock();
+        let letters = queues.queue.iter().chain(&queues.ticks).chain(queues.line.values());
+        let mut tickets = queues.running.newest(usize::MAX, |_| true);
+        tickets.extend(letters.map(|letter| letter.ticket.clone()));
+        drop(queues);
+        tickets.iter().for_each(|ticket| ticket.refuse(why.clone()));
+    }
+
     /// Refuses new messages, and fails those that are here.
     pub fn abandon(&self) {
         let closed = Queues { closed: true, ..Queues::default() };

@@ -11,7 +11,7 @@ use super::HostGrain;
 /// an argument takes `()`, and one with several takes their tuple. Bulk calls, timers and
 /// subscriptions name a method this way.
 pub struct HostMethod<G, A, R> {
-    pub(super) info: MethodInfo,
+    pub(crate) info: MethodInfo,
     path: fn() -> &'static str,
     types: PhantomData<fn(G, A) -> R>,
 }

@@ -22,6 +22,8 @@ mod mailbox;
 mod meter;
 mod method;
 mod request;
+#[cfg(feature = "cluster")]
+mod shards;
 mod site;
 mod stay;
 mod ticket;
@@ -48,3 +50,9 @@ pub(crate) use site::Site;
 pub(crate) use ticket::Origin;
 pub use timer::Timer;
 pub(crate) use turn::message_of;
+#[cfg(feature = "cluster")]
+pub(crate) use {
+    clock::Deadline,
+    method::MethodInfo,
+    shards::{Guest, HostType, Waits},
+};

@@ -28,9 +28,9 @@ use crate::store::{Commit, Expect, StoreError, Timed};
 use crate::time::Alarm;
 
 pub(crate) struct Reminders {
-    targets: Vec<Target>,
+    pub(super) targets: Vec<Target>,
     /// By grain and by name.
-    set: DashMap<Vec<u8>, HashMap<String, Running>>,
+    pub(super) set: DashMap<Vec<u8>, HashMap<String, Running>>,
     /// Each entry of `set` holds a clone.
     count: Arc<()>,
     /// Those that wait until all are loaded, and a silo that started paused has resumed.
@@ -143,6 +143,19 @@ impl Reminders {
         id: Id,
         entry: Option<Entry>,
     ) -> Result<(), ReminderError> {
+        #[cfg(feature = "cluster")]
+        if let Some(via) = silo.via() {
+            return super::cluster::tell_owner(via, &id, entry).await;
+        }
+        self.change_here(silo, id, entry).await
+    }
+
+    pub(super) async fn change_here(
+        self: &Arc<Self>,
+        silo: &Silo,
+        id: Id,
+        entry: Option<Entry>,
+    ) -> Result<(), ReminderError> {
         let site = &silo.hosts().site;
         let (this, own, cause) = (self.clone(), silo.own(), site.runtime.cause());
         let change = site.clock.run(async move {
@@ -151,7 +164,7 @@ impl Reminders {
             if entry.is_some() && Arc::strong_count(&this.count) > MOST_REMINDERS && is_new() {
                 return Err(ReminderError::TooMany(MOST_REMINDERS));
             }
-            write(&store_of(&own)?, &id, entry.as_ref()).await?;
+            write(&own, &store_of(&own)?, &id, entry.as_ref()).await?;
             match entry {
                 Some(entry) => this.start(&own, id, entry),
                 None => this.remove(&id),
@@ -172,7 +185,7 @@ impl Reminders {
         let (this, silo) = (self.clone(), silo.same_sender());
         async move {
             for name in names.unwrap_or_default() {
-                this.change(&silo, Id { grain: grain.clone(), name }, None).await?;
+                this.change_here(&silo, Id { grain: grain.clone(), name }, None).await?;
             }
             Ok(())
         }
@@ -180,18 +193,22 @@ impl Reminders {
 
     /// Removes the reminders of all grains of a type.
     pub async fn forget_all<G: Grain>(self: &Arc<Self>, silo: &Silo) -> Result<(), CallError> {
+        let is_its = |id: &Id| {
+            let target = self.named(id.shard() < SHARDS, id.parts().0);
+            target.is_some_and(|target| target.grain == TypeId::of::<G>())
+        };
         let mut ids = Vec::new();
         for entry in &self.set {
             let id = |name: &String| Id { grain: entry.key().clone(), name: name.clone() };
-            ids.extend(entry.keys().map(id).filter(|id| {
-                let target = self.named(id.shard() < SHARDS, id.parts().0);
-                target.is_some_and(|target| target.grain == TypeId::of::<G>())
-            }));
+            ids.extend(entry.keys().map(id).filter(is_its));
+        }
+        #[cfg(feature = "cluster")]
+        if silo.node().is_some() {
+            ids = super::cluster::stored_ids(silo).await.map_err(refusal::<G>)?;
+            ids.retain(is_its);
         }
         let removals = stream::iter(ids).map(|id| self.change(silo, id, None));
-        removals.buffer_unordered(CHANGES_AT_ONCE).try_collect().await.map_err(|error| {
-            CallError::new(CallErrorKind::NotStored(error.to_string()), Outcome::DidNotRun, G::NAME)
-        })
+        removals.buffer_unordered(CHANGES_AT_ONCE).try_collect().await.map_err(refusal::<G>)
     }
 
     async fn lock(&self, id: &Id) -> MutexGuard<'_, ()> {
@@ -286,7 +303,7 @@ impl Reminders {
         let next = entry.due.next(hosts.site.time.now());
         let Some(store) = hosts.store() else { return Tick::Last };
         let left = next.map(|due| Entry { due, ..entry.clone() });
-        let written = write(&store, id, left.as_ref()).await;
+        let written = write(silo, &store, id, left.as_ref()).await;
         if let Err(error) = &written {
             report(CallErrorKind::MaybeStored(error.to_string()), Outcome::Ran);
         }
@@ -311,10 +328,22 @@ pub(super) fn store_of(silo: &Silo) -> Result<Timed, ReminderError> {
     hosts.store().ok_or(missing)
 }
 
-async fn write(store: &Timed, id: &Id, entry: Option<&Entry>) -> Result<(), StoreError> {
+#[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
+async fn write(
+    silo: &Silo,
+    store: &Timed,
+    id: &Id,
+    entry: Option<&Entry>,
+) -> Result<(), StoreError> {
     let commit = match entry {
         Some(entry) => Commit::new().put(COLLECTION, &id.encode(), entry.encode(), Expect::Any),
         None => Commit::new().remove(COLLECTION, &id.encode(), Expect::Any),
     };
+    #[cfg(feature = "cluster")]
+    let commit = super::cluster::fenced(silo, id, commit)?;
     store.commit(commit).await.map(drop)
+}
+
+fn refusal<G: Grain>(error: ReminderError) -> CallError {
+    CallError::new(CallErrorKind::NotStored(error.to_string()), Outcome::DidNotRun, G::NAME)
 }

@@ -40,6 +40,9 @@ pub enum ReminderError {
     /// The silo has as many reminders as it may.
     #[error("there are {0} reminders already; cancel some, or let one grain remind others")]
     TooMany(usize),
+    /// In a cluster, the grain's node did not confirm the change. It is safe to make it again.
+    #[error("the reminder may not have changed: {0}")]
+    Cluster(String),
     /// The silo was shut down.
     #[error("the silo has shut down; start a new one")]
     ShutDown,

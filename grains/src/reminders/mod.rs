@@ -4,6 +4,8 @@
 //! its `target` by the grain type's and the method's names, and its `schedule` by the next date.
 
 mod book;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod error;
 mod record;
 mod schedule;

@@ -131,9 +131,17 @@ fn resident_methods(grain: GrainType) -> Vec<Callable> {
             if stored != (grain.key.size, fingerprint(takes), takes.size) {
                 return None;
             }
+            #[cfg(feature = "cluster")]
+            if let Some(via) = silo.via() {
+                let method = (grain.state.id, grain.name, number);
+                let call = via.call_untyped(method, key.to_vec(), argument.bytes.clone());
+                return Some(Box::pin(then_store(silo.same_sender(), grain, call)));
+            }
             let (key, argument) = (Some(key.to_vec()), argument.bytes.clone());
             let message = InFlight { grain, method: number, key, argument };
-            Some(Box::pin(call_resident(silo.same_sender(), message)))
+            let runtime = silo.runtime().clone();
+            let call = async move { runtime.call_untyped(message).await };
+            Some(Box::pin(then_store(silo.same_sender(), grain, call)))
         });
         Callable { number, name, call }
     };
@@ -142,9 +150,12 @@ fn resident_methods(grain: GrainType) -> Vec<Callable> {
 }
 
 /// A tick is noted as done when this ends, so a crash must not undo its turn after that.
-async fn call_resident(silo: Silo, message: InFlight) -> Result<(), CallError> {
-    let grain = message.grain;
-    silo.runtime().call_untyped(message).await?;
+async fn then_store(
+    silo: Silo,
+    grain: GrainType,
+    call: impl Future<Output = Result<(), CallError>>,
+) -> Result<(), CallError> {
+    call.await?;
     let is_it = |how, it: GrainType| how == Durability::Checkpointed && it.state == grain.state;
     let stored = silo.checkpoints().catch_up(is_it).await;
     stored.map_err(|kind| CallError::new(kind, Outcome::Ran, grain.name))

@@ -44,6 +44,8 @@ pub struct SiloBuilder {
     pub(super) policy: Policy,
     pub(crate) observation: Observation,
     pub(crate) configs: Vec<Config>,
+    #[cfg(feature = "cluster")]
+    pub(crate) cluster: Option<crate::cluster::Cluster>,
 }
 
 impl SiloBuilder {
@@ -233,6 +235,17 @@ impl SiloBuilder {
     /// Opens the device, compiles the resident grains for it if there are any, and starts the silo.
     pub async fn start(mut self) -> Result<Silo, StartError> {
         self = self.configured().await?;
+        #[cfg(feature = "cluster")]
+        if let Some(cluster) = &self.cluster {
+            cluster.check()?;
+            if self.store.replace(cluster.store()).is_some() {
+                return Err(StartError::Cluster(
+                    "its store is the cluster's; leave out `store`".into(),
+                ));
+            }
+            self.policy.in_cluster = true;
+            self.residents = self.residents.map(RuntimeBuilder::exporting);
+        }
         self.check()?;
         let observation = self.observation.prepare()?;
         let arbiters = Arbiters::start(self.settings.threads).await.map_err(StartError::Threads)?;
@@ -268,6 +281,13 @@ impl SiloBuilder {
         let hosts = Hosts::new(arbiters, site, self.settings, self.directories, store);
         let silo = Silo::new(Parts::new(hosts, bridge, Reminders::new(self.targets), checkpoints));
         silo.observer().start(&silo, observation)?;
+        #[cfg(feature = "cluster")]
+        if let Some(cluster) = self.cluster {
+            silo.join(cluster, self.inlets).await?;
+            expiring.into_iter().for_each(|(name, expire)| start_sweeping(&silo, name, expire));
+            silo.observer().note_started();
+            return Ok(silo);
+        }
         open_inlets(&silo, self.inlets).await?;
         if let Err(error) = silo.checkpoints().start(silo.hosts()).await {
             // So that the store is free for another try.

@@ -69,6 +69,9 @@ pub enum StartError {
     /// A resident handler sends to a method of a host grain type that the silo lacks.
     #[error("a resident handler sends to `{0}`; add that host grain type to the builder too")]
     Unregistered(String),
+    /// The silo cannot take part in its cluster as it was told to.
+    #[error("the silo cannot join its cluster: {0}")]
+    Cluster(String),
     /// The operating system refused the threads for host grains.
     #[error("cannot start the threads for host grains: {0}; lower `threads`")]
     Threads(#[source] io::Error),

@@ -85,6 +85,8 @@ impl Silo {
         &self,
         method: Method<G, N, R>,
     ) -> Result<Step<G::Key, R>, CallError> {
+        #[cfg(feature = "cluster")]
+        self.may_step(G::NAME)?;
         self.runtime().step(method).await
     }
 
@@ -94,6 +96,8 @@ impl Silo {
         method: Method<G, (u64, A), R>,
         argument: A,
     ) -> Result<Step<G::Key, R>, CallError> {
+        #[cfg(feature = "cluster")]
+        self.may_step(G::NAME)?;
         self.runtime().step_with(method, argument).await
     }
 
@@ -104,6 +108,10 @@ impl Silo {
         table: Table<T>,
         rows: Vec<T>,
     ) -> Result<u64, TableError> {
+        #[cfg(feature = "cluster")]
+        if let Some(node) = self.node() {
+            return node.set_table(table, rows).await;
+        }
         self.runtime().set_table(table, rows).await
     }
 }

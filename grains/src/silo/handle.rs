@@ -165,6 +165,35 @@ impl Silo {
     }
 }
 
+/// A way back to a silo, for a part that the silo owns.
+#[cfg(feature = "cluster")]
+pub(crate) struct WeakSilo(std::sync::Weak<Parts>);
+
+#[cfg(feature = "cluster")]
+impl WeakSilo {
+    pub fn upgrade(&self) -> Option<Silo> {
+        Some(Silo::fresh(&self.0.upgrade()?, None, false))
+    }
+}
+
+#[cfg(feature = "cluster")]
+impl Silo {
+    /// The silo's part in its cluster, if it has one.
+    #[inline]
+    pub(crate) fn node(&self) -> Option<&Arc<crate::cluster::Node>> {
+        self.0.parts.node.get()
+    }
+
+    pub(super) fn set_node(&self, node: &Arc<crate::cluster::Node>) {
+        self.hosts().node.get_or_init(|| Arc::downgrade(node));
+        self.0.parts.node.get_or_init(|| node.clone());
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakSilo {
+        WeakSilo(Arc::downgrade(&self.0.parts))
+    }
+}
+
 impl Clone for Silo {
     fn clone(&self) -> Self {
         self.with(self.0.terms.for_new_sender(), OnceLock::new())

@@ -2,6 +2,8 @@
 
 mod builder;
 mod checkpoints;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod error;
 mod grains;
 mod handle;
@@ -14,3 +16,5 @@ mod topics;
 pub use builder::SiloBuilder;
 pub use error::{ShutdownError, StartError};
 pub use handle::Silo;
+#[cfg(feature = "cluster")]
+pub(crate) use handle::WeakSilo;

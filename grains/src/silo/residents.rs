@@ -3,7 +3,7 @@
 //! None of this is a turn. It comes after every call that has been answered, and for a durable
 //! type it returns once the store has what it read or changed.
 
-use futures::Stream;
+use futures::{Stream, StreamExt};
 use warpgrain_bridge::{CallError, Resident};
 
 use super::Silo;
@@ -15,6 +15,10 @@ impl Silo {
         &self,
         key: impl IntoKey<G::Key>,
     ) -> Result<Option<G>, CallError> {
+        #[cfg(feature = "cluster")]
+        if let Some(via) = self.via() {
+            return via.peek::<G>(&key.into_key()).await;
+        }
         self.checkpoints().runtime(G::NAME)?.peek::<G>(key.into_key()).await
     }
 
@@ -24,7 +28,11 @@ impl Silo {
         &self,
     ) -> Result<impl Stream<Item = Result<(G::Key, G), CallError>> + Send + Unpin + use<G>, CallError>
     {
-        self.checkpoints().runtime(G::NAME)?.scan::<G>().await
+        #[cfg(feature = "cluster")]
+        if let Some(via) = self.via() {
+            return Ok(via.scan::<G>().await?.boxed());
+        }
+        Ok(self.checkpoints().runtime(G::NAME)?.scan::<G>().await?.boxed())
     }
 
     /// Sets the states of resident grains, whether they exist or not, a batch at a time. Of two
@@ -33,12 +41,20 @@ impl Silo {
         &self,
         grains: impl IntoIterator<Item = (G::Key, G)>,
     ) -> Result<(), CallError> {
+        #[cfg(feature = "cluster")]
+        if self.node().is_some() {
+            return crate::cluster::Via::load::<G>(self, grains).await;
+        }
         self.checkpoints().runtime(G::NAME)?.load::<G>(grains).await
     }
 
     /// Deletes all grains of a resident type with their reminders, and gives how many there were.
     pub async fn clear<G: Resident>(&self) -> Result<usize, CallError> {
         self.reminders().forget_all::<G>(self).await?;
+        #[cfg(feature = "cluster")]
+        if let Some(via) = self.via() {
+            return via.clear(warpgrain_bridge::GrainType::of::<G>()).await;
+        }
         self.checkpoints().runtime(G::NAME)?.clear::<G>().await
     }
 
@@ -48,6 +64,11 @@ impl Silo {
         &self,
         key: impl IntoKey<G::Key>,
     ) -> Result<(), CallError> {
+        #[cfg(feature = "cluster")]
+        if let Some(via) = self.via() {
+            let key = crate::grain::bytes_of(&key.into_key());
+            return via.deactivate(warpgrain_bridge::GrainType::of::<G>(), key).await;
+        }
         self.checkpoints().runtime(G::NAME)?.deactivate::<G>(key.into_key()).await
     }
 

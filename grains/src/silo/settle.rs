@@ -1,5 +1,7 @@
 //! What became of the messages that nobody waits for.
 
+use std::time::Duration;
+
 use futures::Stream;
 use warpgrain_bridge::resident::{Durability, Loss, SettleError, Stats};
 use warpgrain_bridge::{CallError, CallErrorKind};
@@ -17,7 +19,16 @@ impl Silo {
             let path = "a turn -> settle -> that turn".to_owned();
             return Err(SettleError::Unsettled(CallErrorKind::Cycle(path)));
         }
-        let settled = self.runtime().settle_within(self.timeout()).await;
+        #[cfg(feature = "cluster")]
+        if let Some(node) = self.node() {
+            return node.settle(self.timeout()).await;
+        }
+        self.settle_here(self.timeout()).await
+    }
+
+    /// Settles this silo alone, whatever other nodes there are.
+    pub(crate) async fn settle_here(&self, timeout: Duration) -> Result<(), SettleError> {
+        let settled = self.runtime().settle_within(timeout).await;
         if let Err(SettleError::Unsettled(_)) = settled {
             return settled;
         }

@@ -23,6 +23,8 @@ pub(super) struct Parts {
     pub checkpoints: Checkpoints,
     pub bridge: Bridge,
     pub observer: Observer,
+    #[cfg(feature = "cluster")]
+    pub node: OnceLock<Arc<crate::cluster::Node>>,
     stopped: OnceLock<Stopped>,
 }
 
@@ -50,6 +52,8 @@ impl Parts {
             checkpoints,
             bridge,
             observer: Observer::default(),
+            #[cfg(feature = "cluster")]
+            node: OnceLock::new(),
             stopped: OnceLock::new(),
         })
     }
@@ -57,7 +61,10 @@ impl Parts {
     /// Begins the shutdown, if nobody has, on a thread that outlives it.
     pub fn shut_down(self: &Arc<Self>, grace: Duration) -> Stopped {
         let stopped = self.stopped.get_or_init(|| {
-            self.hosts.drain();
+            // A node serves on until it has handed its shards over.
+            if !self.is_in_cluster() {
+                self.hosts.drain();
+            }
             let task = self.hosts.arbiters.clock.runtime().spawn(self.clone().stop(grace));
             task.map(|ended| ended.expect("the shutdown runs none of the user's code"))
                 .boxed()
@@ -66,9 +73,22 @@ impl Parts {
         stopped.clone()
     }
 
+    fn is_in_cluster(&self) -> bool {
+        #[cfg(feature = "cluster")]
+        if self.node.get().is_some() {
+            return true;
+        }
+        false
+    }
+
     async fn stop(self: Arc<Self>, grace: Duration) -> Result<(), ShutdownError> {
         let runtime = &self.hosts.site.runtime;
         self.checkpoints.resume();
+        #[cfg(feature = "cluster")]
+        if let Some(node) = self.node.get() {
+            node.hand_over(grace).await;
+            self.hosts.drain();
+        }
         let mut settled = runtime.settle_within(grace).await;
         let grains = self.hosts.close(host::after(grace)).await;
         if grains == 0 && settled.is_ok() {
@@ -77,6 +97,10 @@ impl Parts {
         }
         let saved = self.checkpoints.stop().await;
         self.observer.stop().await;
+        #[cfg(feature = "cluster")]
+        if let Some(node) = self.node.get() {
+            node.leave().await;
+        }
         runtime.shutdown().await;
         tracing::debug!(cut_off = grains, "the silo has shut down");
         saved.map_err(ShutdownError::Unsaved)?;

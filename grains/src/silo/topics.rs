@@ -72,6 +72,11 @@ impl Silo {
         topic: &Topic<M, K, R>,
         options: QueueOptions,
     ) -> Result<Deliveries<M, K, R>, TopicError> {
+        #[cfg(feature = "cluster")]
+        if self.node().is_some() {
+            let stream = self.runtime().host_subscriber(options)?;
+            return self.subscribe(topic, Subscriber::stream(&stream)).await.map(|_| stream);
+        }
         self.runtime().subscribe_host(topic, options).await
     }
 }

@@ -4,6 +4,8 @@ mod codec;
 mod durable;
 mod error;
 mod expiry;
+#[cfg(feature = "cluster")]
+pub(crate) mod portable;
 mod saved;
 mod shape;
 mod stored;

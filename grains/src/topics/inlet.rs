@@ -18,6 +18,12 @@ use crate::silo::{Silo, StartError};
 #[derive(DeviceData)]
 struct Private;
 
+/// Whether a topic with this reply is a host grain's method.
+#[cfg(feature = "cluster")]
+pub(super) fn is_inlet<R: 'static>() -> bool {
+    TypeId::of::<R>() == TypeId::of::<Private>()
+}
+
 impl<G: HostGrain<Key: DeviceKey>, A: DeviceData, R> HostMethod<G, A, R> {
     fn topic(&self) -> Topic<A, G::Key, Private> {
         Topic::new(self.path())

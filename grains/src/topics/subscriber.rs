@@ -7,6 +7,8 @@ use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{DeviceData, DeviceKey, Method, Resident, Topic};
 
 use super::pump::Outlet;
+#[cfg(feature = "cluster")]
+use crate::cluster::Wish;
 use crate::grain::IntoKey;
 use crate::host::{HostGrain, HostMethod};
 use crate::silo::Silo;
@@ -19,6 +21,8 @@ pub struct Subscriber<M, K = (), R = ()> {
     target: Target<M, K, R>,
     high_priority: bool,
     queue: QueueOptions,
+    #[cfg(feature = "cluster")]
+    wish: Wish,
 }
 
 enum Target<M, K, R> {
@@ -48,7 +52,11 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
 
     /// A stream from [`Silo::stream`], which then gets this topic's messages too.
     pub fn stream(stream: &Deliveries<M, K, R>) -> Self {
-        Self::new(Target::Bridge(resident::Subscriber::host(stream)))
+        Self::new(
+            #[cfg(feature = "cluster")]
+            Wish::stream(stream),
+            Target::Bridge(resident::Subscriber::host(stream)),
+        )
     }
 
     /// Offers each message to this subscriber before those of ordinary priority.
@@ -74,13 +82,23 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
     /// for it with [`TopicError::NoQueue`].
     pub fn overflow(self, overflow: Overflow) -> Self {
         match self.target {
-            Target::Bridge(it) => Self { target: Target::Bridge(it.overflow(overflow)), ..self },
+            Target::Bridge(it) => Self {
+                target: Target::Bridge(it.overflow(overflow)),
+                queue: self.queue.overflow(overflow),
+                ..self
+            },
             Target::HostGrain(_) => Self { queue: self.queue.overflow(overflow), ..self },
         }
     }
 
-    fn new(target: Target<M, K, R>) -> Self {
-        Self { target, high_priority: false, queue: QueueOptions::new().until_handled() }
+    fn new(#[cfg(feature = "cluster")] wish: Wish, target: Target<M, K, R>) -> Self {
+        Self {
+            target,
+            high_priority: false,
+            queue: QueueOptions::new().until_handled(),
+            #[cfg(feature = "cluster")]
+            wish,
+        }
     }
 
     pub(crate) async fn subscribe(
@@ -93,6 +111,23 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
             let subscriber = if high { subscriber.high_priority() } else { subscriber };
             silo.runtime().subscribe(topic, subscriber)
         };
+        #[cfg(feature = "cluster")]
+        if let Some(node) = silo.node() {
+            if self.queue != self.queue.overflow(Overflow::Wait) {
+                let why = "in a cluster, those who publish to a grain wait; leave out `overflow`";
+                return Err(TopicError::Cluster(why.to_owned()));
+            }
+            let own = match (self.target, &self.wish) {
+                (Target::Bridge(stream), Wish::Stream(..)) => Some(join(stream).await?),
+                (Target::HostGrain(outlet), _) => {
+                    outlet.check::<R>(silo.hosts(), topic.name()).map(|()| None)?
+                }
+                (Target::Bridge(_), _) => None,
+            };
+            // Each node's turns reach a host grain's method by that node's own subscription.
+            let patience = (!super::inlet::is_inlet::<R>()).then(|| silo.timeout());
+            return node.subscribe(topic, (self.wish, high), own, patience).await;
+        }
         match self.target {
             Target::Bridge(subscriber) => join(subscriber).await,
             Target::HostGrain(outlet) => {
@@ -141,17 +176,29 @@ impl<G: Resident, M: DeviceData, X: DeviceData> Receiver<M> for Method<G, M, X> 
     type Key = G::Key;
 
     fn grain<K: DeviceKey, R: DeviceData>(self, key: G::Key) -> Subscriber<M, K, R> {
-        Subscriber::new(Target::Bridge(resident::Subscriber::grain(self, key)))
+        Subscriber::new(
+            #[cfg(feature = "cluster")]
+            Wish::resident(self).one(crate::grain::bytes_of(&key)),
+            Target::Bridge(resident::Subscriber::grain(self, key)),
+        )
     }
 
     fn all<K: DeviceKey, R: DeviceData>(self) -> Subscriber<M, K, R> {
-        Subscriber::new(Target::Bridge(resident::Subscriber::all(self)))
+        Subscriber::new(
+            #[cfg(feature = "cluster")]
+            Wish::resident(self).all(),
+            Target::Bridge(resident::Subscriber::all(self)),
+        )
     }
 }
 
 impl<G: Resident, M: DeviceData, X: DeviceData> KeyedReceiver<M, G::Key> for Method<G, M, X> {
     fn keyed<R: DeviceData>(self) -> Subscriber<M, G::Key, R> {
-        Subscriber::new(Target::Bridge(resident::Subscriber::keyed(self)))
+        Subscriber::new(
+            #[cfg(feature = "cluster")]
+            Wish::resident(self),
+            Target::Bridge(resident::Subscriber::keyed(self)),
+        )
     }
 }
 
@@ -159,11 +206,19 @@ impl<G: HostGrain, M: DeviceData, X: 'static> Receiver<M> for HostMethod<G, M, X
     type Key = G::Key;
 
     fn grain<K: DeviceKey, R: DeviceData>(self, key: G::Key) -> Subscriber<M, K, R> {
-        Subscriber::new(Target::HostGrain(Outlet::one(self, key)))
+        Subscriber::new(
+            #[cfg(feature = "cluster")]
+            Wish::host(self).one(crate::grain::Key::encode(&key)),
+            Target::HostGrain(Outlet::one(self, key)),
+        )
     }
 
     fn all<K: DeviceKey, R: DeviceData>(self) -> Subscriber<M, K, R> {
-        Subscriber::new(Target::HostGrain(Outlet::all(self)))
+        Subscriber::new(
+            #[cfg(feature = "cluster")]
+            Wish::host(self).all(),
+            Target::HostGrain(Outlet::all(self)),
+        )
     }
 }
 
@@ -175,6 +230,10 @@ where
     X: 'static,
 {
     fn keyed<R: DeviceData>(self) -> Subscriber<M, K, R> {
-        Subscriber::new(Target::HostGrain(Outlet::keyed(self)))
+        Subscriber::new(
+            #[cfg(feature = "cluster")]
+            Wish::host(self),
+            Target::HostGrain(Outlet::keyed(self)),
+        )
     }
 }

@@ -15,6 +15,14 @@ pub struct Fault {
     pub line: u32,
 }
 
+impl Fault {
+    /// A fault that another process has told of.
+    #[doc(hidden)]
+    pub fn at(cause: FaultCause, file: String, line: u32) -> Self {
+        Self { cause, file: file.into(), line }
+    }
+}
+
 /// What made a turn fail.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]

@@ -4,6 +4,7 @@ mod fault;
 mod key;
 mod method;
 mod resident;
+mod rows;
 mod table;
 mod topic;
 mod turn;
@@ -13,6 +14,8 @@ pub use fault::{Fault, FaultCause};
 pub use key::DeviceKey;
 pub use method::{Method, Target};
 pub use resident::Resident;
+#[doc(hidden)]
+pub use rows::StoredRows;
 pub use table::Table;
 pub use topic::Topic;
 pub use turn::Turn;

@@ -54,8 +54,10 @@ impl<'a, K: DeviceKey> Turn<'a, K> {
     /// The rows of a shared table: one whole version, and empty until the host sets it.
     #[inline]
     pub fn table<T: DeviceData>(&self, table: Table<T>) -> &'a [T] {
-        let rows =
-            self.tables.get(table.name()).and_then(|(rows, _)| rows.downcast_ref::<Vec<T>>());
+        let rows = self.tables.get(table.name()).and_then(|(rows, _)| {
+            let stored = || rows.downcast_ref::<super::StoredRows>()?.get();
+            rows.downcast_ref::<Vec<T>>().or_else(stored)
+        });
         rows.map_or(&[], Vec::as_slice)
     }
 

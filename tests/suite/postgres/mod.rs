@@ -1,3 +1,4 @@
 //! The PostgreSQL store, against a real server.
 
+mod cluster;
 mod store;

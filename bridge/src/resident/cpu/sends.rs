@@ -102,7 +102,9 @@ impl<'a> Staging<'a> {
     ) -> Result<(), u32> {
         let in_step = header.flags & cell::STEP != 0;
         match (self.stage.overflowed, in_step) {
-            (false, false) if self.tile.hub.state.is_durable(from.0) => {
+            (false, false)
+                if self.tile.hub.plan.exports || self.tile.hub.state.is_durable(from.0) =>
+            {
                 self.defer_all(header.epoch)
             }
             (false, false) => self.send_all(header.epoch, from, &snapshot.routes),

@@ -145,7 +145,7 @@ impl Resources {
             own.zeroed(16 * program.backup_units() * (blocks * threads) as usize)?;
         for (grain, (entry, room)) in program.grains.iter().zip(&sizes.rooms).enumerate() {
             own.set_table(grain, TableMemory::new(&own.stream, entry, room.first, false)?);
-            if plan.options[grain].durability == Durability::Durable {
+            if plan.exports || plan.options[grain].durability == Durability::Durable {
                 own.argument.grains[grain].mode = cell::DEFERS.into();
             }
         }

@@ -42,6 +42,14 @@ impl<M, K, R> Deliveries<M, K, R> {
         self.queue.clone()
     }
 
+    /// Tells whether the stream is still there.
+    #[cfg(feature = "cluster")]
+    #[doc(hidden)]
+    pub fn presence(&self) -> impl Fn() -> bool + Send + Sync + use<M, K, R> {
+        let queue = Arc::downgrade(&self.queue);
+        move || queue.strong_count() > 0
+    }
+
     /// How many messages it has dropped, as its [`Overflow`](super::Overflow) says.
     pub fn dropped(&self) -> u64 {
         self.queue.dropped()

@@ -215,7 +215,7 @@ impl Runtime {
         any
     }
 
-    async fn put(
+    pub(super) async fn put(
         &self,
         grain: GrainType,
         shape: Shape,
@@ -232,7 +232,7 @@ impl Runtime {
     }
 
     /// As [`Self::in_pause`], and then waits until what it saw or did of a durable type is stored.
-    async fn edit<T: Send + 'static>(
+    pub(super) async fn edit<T: Send + 'static>(
         &self,
         grain: GrainType,
         job: impl FnOnce(&Arc<Hub>, &mut Shelf, &mut dyn Paused) -> Result<T, CallErrorKind>
@@ -244,7 +244,7 @@ impl Runtime {
     }
 
     /// Runs `job` on a type while no turn runs, and no sweep or step is half done.
-    async fn in_pause<T: Send + 'static>(
+    pub(super) async fn in_pause<T: Send + 'static>(
         &self,
         grain: GrainType,
         job: impl FnOnce(&Arc<Hub>, &mut Shelf, &mut dyn Paused) -> Result<T, CallErrorKind>
@@ -265,7 +265,7 @@ impl Runtime {
         result.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, grain.name))
     }
 
-    async fn until_stored(&self, grain: GrainType) -> Result<(), CallError> {
+    pub(super) async fn until_stored(&self, grain: GrainType) -> Result<(), CallError> {
         let hub = self.hub();
         if !hub.state.is_durable(self.number_of_type(grain)?) && !hub.relay.embargo.is_on() {
             return Ok(());
@@ -281,7 +281,7 @@ impl Runtime {
         })
     }
 
-    fn shape_of(&self, grain: GrainType) -> Result<Shape, CallError> {
+    pub(super) fn shape_of(&self, grain: GrainType) -> Result<Shape, CallError> {
         Ok(Shape::of(&self.hub().program.grains[self.number_of_type(grain)?]))
     }
 }

@@ -102,7 +102,9 @@ impl Commits {
     pub(in crate::resident) fn lose(&self, hub: &Arc<Hub>, kind: CallErrorKind) {
         let number = self.start(hub);
         let mut state = self.state.lock();
-        state.lost = Some((state.stored..number, kind));
+        // A caller that has yet to ask about an earlier loss must still hear of it.
+        let first = state.lost.as_ref().map_or(state.stored, |(cuts, _)| cuts.start);
+        state.lost = Some((first..number, kind));
     }
 
     /// Ends the waits for all cuts up to this one.

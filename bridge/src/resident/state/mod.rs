@@ -13,6 +13,8 @@ mod idle;
 mod options;
 mod paused;
 mod relay;
+#[cfg(feature = "cluster")]
+mod shards;
 mod shelf;
 
 use std::sync::Arc;
@@ -76,6 +78,10 @@ impl State {
     #[inline]
     pub(super) fn is_durable(&self, grain: usize) -> bool {
         self.options[grain].durability == Durability::Durable
+    }
+
+    pub(super) fn has_durable(&self) -> bool {
+        (0..self.options.len()).any(|grain| self.is_durable(grain))
     }
 
     pub(super) fn is_stored(&self, grain: usize) -> bool {

@@ -172,3 +172,33 @@ impl Relay {
         }
     }
 }
+
+#[cfg(feature = "cluster")]
+impl Relay {
+    /// Waits until the first message may go on.
+    pub(in crate::resident) async fn has_released(&self) {
+        while self.next().is_none() {
+            self.released.notified().await;
+        }
+    }
+
+    /// Takes up to `most` messages that may go on.
+    pub(in crate::resident) fn take_released(&self, most: usize) -> Vec<(Target, Vec<u32>, Cause)> {
+        let mut messages = self.messages.lock();
+        let stored = messages.stored;
+        let count = messages.queue.iter().take(most).take_while(|it| it.after <= stored).count();
+        let taken = messages.queue.drain(..count).map(|it| (it.target, it.words, it.cause));
+        let taken = taken.collect();
+        self.set_gate(&messages);
+        taken
+    }
+
+    /// Drops the messages of turns that will never be stored.
+    pub(super) fn forget_unstored(&self) {
+        let mut messages = self.messages.lock();
+        let stored = messages.stored;
+        messages.queue.retain(|it| it.after <= stored);
+        self.set_gate(&messages);
+        self.released.notify_one();
+    }
+}

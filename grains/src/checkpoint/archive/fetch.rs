@@ -8,8 +8,8 @@ use crate::store::{Record, StoreError, Timed};
 /// A record and its place.
 pub type Placed<'a> = (Place<'a>, Vec<u8>);
 
-pub async fn head(store: &Timed) -> Result<Option<Record>, StoreError> {
-    store.read(HEAD.collection, &HEAD.key()).await
+pub async fn head(store: &Timed, shard: usize) -> Result<Option<Record>, StoreError> {
+    store.read(HEAD.collection, &Place { shard, ..HEAD }.key()).await
 }
 
 /// The records at `from` and after it: `most` of them, unless the collection ends.

@@ -11,6 +11,8 @@ mod fetch;
 mod mail;
 mod read;
 mod runs;
+#[cfg(feature = "cluster")]
+mod shards;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -28,6 +30,8 @@ pub struct Archive {
     store: Timed,
     /// By shard.
     epochs: Vec<Epoch>,
+    /// The shard whose head it writes.
+    anchor: usize,
     head: Head,
     /// Of the last head that the store has confirmed.
     etag: Option<Etag>,
@@ -49,11 +53,11 @@ impl Archive {
     /// [`read`](Self::read) before anything is written.
     pub async fn open(store: Timed, schemas: Vec<Schema>) -> Result<Self, StoreError> {
         let epochs = try_join_all((0..=WHOLE as u32).map(|shard| store.claim(shard))).await?;
-        let found = fetch::head(&store).await?;
+        let found = fetch::head(&store, WHOLE).await?;
         let head = found.as_ref().map(|it| Head::decode(&it.value)).transpose()?;
         let (head, etag) = (head.unwrap_or_default(), found.map(|it| it.etag));
         let shelves = schemas.into_iter().map(Shelf::new).collect();
-        Ok(Self { store, epochs, head, etag, unconfirmed: None, shelves })
+        Ok(Self { store, epochs, anchor: WHOLE, head, etag, unconfirmed: None, shelves })
     }
 
     /// One for each schema, in their order.

@@ -81,7 +81,7 @@ impl Archive {
 
 impl Shelf {
     /// Takes note of a shard's records, and adds its grains to `grains`.
-    fn found(
+    pub(super) fn found(
         &mut self,
         shard: usize,
         records: &[Placed<'_>],

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Archive, Shelf, chain, fetch};
-use crate::checkpoint::format::{HEAD, Head, WHOLE};
+use crate::checkpoint::format::{HEAD, Head, Place};
 use crate::checkpoint::limits::COMPACTION_SHARE;
 use crate::store::{Commit, Expect, StoreError};
 
@@ -49,9 +49,10 @@ impl Archive {
             self.epochs[shard]
         };
         let (number, tag) = (self.head.number.wrapping_add(1), tag.map(<[u8]>::to_vec));
-        self.head = Head { epoch: epoch(WHOLE).number, number, tag };
+        self.head = Head { epoch: epoch(self.anchor).number, number, tag };
         let when = self.etag.map_or(Expect::Absent, Expect::Etag);
-        let mut commit = Commit::new().put(HEAD.collection, &HEAD.key(), self.head.encode(), when);
+        let key = Place { shard: self.anchor, ..HEAD }.key();
+        let mut commit = Commit::new().put(HEAD.collection, &key, self.head.encode(), when);
         for Shelf { schema, collection, chains, mail } in &mut self.shelves {
             for (shard, chain) in chains.iter_mut().enumerate().filter(|it| it.1.has_changes()) {
                 commit = chain.flush(collection, epoch(shard), &schema.stamp, commit);
@@ -67,8 +68,9 @@ impl Archive {
         let etag = match self.store.commit(commit.clone()).await {
             // An earlier attempt got through, if the head is this commit's.
             Err(conflict @ StoreError::Conflict { .. }) => {
-                let own =
-                    fetch::head(&self.store).await?.filter(|it| it.value == self.head.encode());
+                let own = fetch::head(&self.store, self.anchor)
+                    .await?
+                    .filter(|it| it.value == self.head.encode());
                 own.ok_or(conflict)?.etag
             }
             result => result?,

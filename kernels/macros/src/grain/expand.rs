@@ -38,6 +38,10 @@ pub fn grain(
         let (cfgs, constant) = (&method.cfgs, constant_name(method));
         quote!(#(#cfgs)* inlets.extend((&#root::__private::Probe(Self::#constant)).inlet());)
     });
+    let crossings = messages().map(|(_, method)| {
+        let (cfgs, constant) = (&method.cfgs, constant_name(method));
+        quote!(#(#cfgs)* Self::#constant)
+    });
     let reminded = messages().filter(|(_, method)| method.reminded || method.takes_nothing());
     let reminded = reminded.map(|(_, method)| {
         let (cfgs, constant) = (&method.cfgs, constant_name(method));
@@ -121,6 +125,7 @@ pub fn grain(
                     }
                 }
 
+                #root::__private::crossings! { #(#crossings),* }
                 #durable
                 #(#hooks)*
             }

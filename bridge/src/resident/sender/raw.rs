@@ -1,0 +1,39 @@
+//! Sending messages that another node has put into bytes.
+
+use warpgrain_kernels::runtime::cell::{self, words_for};
+
+use super::Sender;
+use crate::resident::call::{CallMany, Sent, Target};
+use crate::resident::lane::{Request, Until};
+
+impl Sender {
+    /// Calls the program's method numbered `method` with `count` keys and arguments, which must
+    /// have its sizes. The replies are read with [`bytes`](crate::resident::Replies::bytes).
+    #[doc(hidden)]
+    pub fn call_with_bytes<'a>(
+        &self,
+        method: usize,
+        one_way: bool,
+        count: usize,
+        message: impl Fn(usize) -> (&'a [u8], &'a [u8]),
+    ) -> CallMany<()> {
+        let program = &self.port.hub.program;
+        let (handler, key) = (&program.methods[method].handler, program.grain_of(method).key_words);
+        let (until, reply) = match one_way {
+            true => (Until::Written, 0),
+            false => (Until::Answered, words_for(handler.reply.size)),
+        };
+        let words = key + words_for(handler.argument.size);
+        let mut request = Request::new(cell::CALL, method as u32, words, reply);
+        (request.until, request.sender, request.timeout) = (until, self.number, Some(self.timeout));
+        if let Some(epoch) = self.epoch {
+            (request.header.epoch, request.inherits_epoch) = (epoch.into(), true);
+        }
+        let pending = self.port.submit(request, count, |index, room| {
+            let message = message(index);
+            room[..message.0.len()].copy_from_slice(message.0);
+            room[4 * key..][..message.1.len()].copy_from_slice(message.1);
+        });
+        CallMany::new(Sent::new(pending, Target::Method(method as u32), count))
+    }
+}

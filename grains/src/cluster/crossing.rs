@@ -1,0 +1,153 @@
+//! How a host grain's arguments, replies and state cross between nodes.
+//!
+//! A macro cannot see which traits a type has, so `#[grain]` lets method resolution choose:
+//! `(&&&Carry::<T>::new()).codec()` finds [`AsData`] for device data, else [`AsSerde`] for a type
+//! that has serde's traits, and else [`AsNothing`]. So nobody must derive what they do not use.
+
+use std::any::{Any, type_name};
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use serde::{Deserialize, Serialize};
+use warpgrain_bridge::{DeviceData, TypeInfo};
+
+use crate::checkpoint::fingerprint;
+use crate::grain::bytes_of;
+use crate::host::{HostMethod, MethodInfo, Payload, message_of};
+use crate::state::portable;
+
+/// Writes [`HostGrain::crossings`](crate::HostGrain::crossings) for these methods.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __crossings {
+    ($($(#[$condition:meta])* Self::$method:ident),*) => {
+        #[allow(unused_imports, unused_mut)]
+        fn crossings() -> $crate::__private::Crossings {
+            use $crate::__private::{AsData as _, AsNothing as _, AsSerde as _, Carry};
+            let mut all = $crate::__private::Crossings::new((&&&Carry::<Self>::new()).codec());
+            $($(#[$condition])* all.add(
+                Self::$method,
+                (&&&Carry::argument(Self::$method)).codec(),
+                (&&&Carry::reply(Self::$method)).codec(),
+            );)*
+            all
+        }
+    };
+}
+
+/// Puts the values of one type into bytes, and back.
+#[derive(Clone, Copy)]
+pub struct Codec {
+    pub(crate) encode: fn(&dyn Any) -> Result<Vec<u8>, String>,
+    pub(crate) decode: fn(&[u8]) -> Option<Payload>,
+    /// 0 for serde's types, each of whose values carries a fingerprint of its own.
+    pub(crate) fingerprint: u64,
+}
+
+/// A codec, or the name of the type that has none.
+type Found = Result<Codec, &'static str>;
+
+impl Codec {
+    pub(crate) fn of_data<T: DeviceData>() -> Self {
+        Self {
+            encode: |value| Ok(bytes_of(value.downcast_ref::<T>().ok_or("it has another type")?)),
+            decode: |bytes| (bytes.len() == T::SIZE).then(|| Box::new(T::load(bytes)) as Payload),
+            fingerprint: fingerprint(TypeInfo::of::<T>()),
+        }
+    }
+
+    pub(crate) fn of_serde<T: Serialize + Deserialize<'static> + Send + 'static>() -> Self {
+        Self {
+            // They run the user's code, on threads that serve other calls too.
+            encode: |value| {
+                let value =
+                    AssertUnwindSafe(value.downcast_ref::<T>().ok_or("it has another type")?);
+                catch_unwind(move || portable::pack(*{ value })).map_err(message_of)?
+            },
+            decode: |bytes| Some(Box::new(catch_unwind(|| portable::unpack::<T>(bytes)).ok()??)),
+            fingerprint: 0,
+        }
+    }
+}
+
+/// The codecs of a host grain type.
+pub struct Crossings {
+    pub(crate) state: Found,
+    pub(crate) methods: Vec<Crossing>,
+}
+
+pub(crate) struct Crossing {
+    pub info: MethodInfo,
+    pub argument: Found,
+    pub reply: Found,
+}
+
+impl Crossings {
+    /// Those of a type whose grains have this codec, and no method yet.
+    pub fn new(state: Found) -> Self {
+        Self { state, methods: Vec::new() }
+    }
+
+    /// Adds a method.
+    pub fn add<G, A, R>(&mut self, method: HostMethod<G, A, R>, argument: Found, reply: Found) {
+        self.methods.push(Crossing { info: method.info, argument, reply });
+    }
+}
+
+/// Stands for the type `T`.
+pub struct Carry<T>(PhantomData<fn() -> T>);
+
+impl<T> Carry<T> {
+    /// For any type.
+    #[expect(clippy::new_without_default)]
+    pub fn new() -> Self {
+        Self(PhantomData)
+    }
+
+    /// For a method's argument.
+    pub fn argument<G, R>(_: HostMethod<G, T, R>) -> Self {
+        Self::new()
+    }
+
+    /// For a method's reply.
+    pub fn reply<G, A>(_: HostMethod<G, A, T>) -> Self {
+        Self::new()
+    }
+}
+
+/// The first choice, since a topic's messages are in this form.
+pub trait AsData {
+    /// The type's codec.
+    fn codec(&self) -> Found;
+}
+
+impl<T: DeviceData> AsData for &&Carry<T> {
+    fn codec(&self) -> Found {
+        Ok(Codec::of_data::<T>())
+    }
+}
+
+/// The second choice. Resolution ignores lifetimes, so `DeserializeOwned` would be chosen for a
+/// `&'static str` too, and then fail to compile.
+pub trait AsSerde {
+    /// The type's codec.
+    fn codec(&self) -> Found;
+}
+
+impl<T: Serialize + Deserialize<'static> + Send + 'static> AsSerde for &Carry<T> {
+    fn codec(&self) -> Found {
+        Ok(Codec::of_serde::<T>())
+    }
+}
+
+/// The last choice.
+pub trait AsNothing {
+    /// The type's name.
+    fn codec(&self) -> Found;
+}
+
+impl<T> AsNothing for Carry<T> {
+    fn codec(&self) -> Found {
+        Err(type_name::<T>())
+    }
+}

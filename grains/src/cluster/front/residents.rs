@@ -1,0 +1,109 @@
+//! Messages to resident grains.
+
+use std::any::TypeId;
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, ready};
+use warpgrain_bridge::resident::{Call, CallMany, Replies, Sending};
+use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Resident};
+
+use super::Via;
+use crate::cluster::catalog::unregistered;
+use crate::cluster::route::Gathered;
+use crate::cluster::wire::{Batch, Blobs, Callee};
+use crate::grain::{Flight, bytes_of};
+
+/// What is done with a message's reply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reply {
+    Read,
+    Dropped,
+    NotAwaited,
+}
+
+impl Via {
+    pub fn call<G: Resident, A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, A, R>,
+        key: &G::Key,
+        argument: &A,
+    ) -> Flight<Call<R>> {
+        let (keys, arguments) = (Blobs::one(bytes_of(key)), Blobs::one(bytes_of(argument)));
+        let sent = self.to_grains(name_of(method), Reply::Read, keys, arguments);
+        Flight::round(sent.map(|gathered| gathered.only().and_then(load)))
+    }
+
+    pub fn call_many<G: Resident, A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, A, R>,
+        messages: &[(G::Key, A)],
+    ) -> Flight<CallMany<R>> {
+        let keys =
+            Blobs::filled(messages.len(), G::Key::SIZE, |at, room| messages[at].0.store(room));
+        let arguments =
+            Blobs::filled(messages.len(), A::SIZE, |at, room| messages[at].1.store(room));
+        let sent = self.to_grains(name_of(method), Reply::Read, keys, arguments);
+        Flight::round(sent.map(|gathered| replies(&gathered)))
+    }
+
+    pub fn one_way<G: Resident, A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, A, R>,
+        key: &G::Key,
+        argument: &A,
+    ) -> Flight<Sending> {
+        let (keys, arguments) = (Blobs::one(bytes_of(key)), Blobs::one(bytes_of(argument)));
+        let sent = self.to_grains(name_of(method), Reply::NotAwaited, keys, arguments);
+        Flight::round(sent.map(|gathered| gathered.check()))
+    }
+
+    /// A call whose reply is dropped, to the method at this place among a type's handlers.
+    pub fn call_untyped(
+        &self,
+        method: (TypeId, &'static str, u16),
+        key: Vec<u8>,
+        argument: Vec<u8>,
+    ) -> BoxFuture<'static, Result<(), CallError>> {
+        let sent = self.to_grains(method, Reply::Dropped, Blobs::one(key), Blobs::one(argument));
+        sent.map(|gathered| gathered.check()).boxed()
+    }
+
+    fn to_grains(
+        &self,
+        (grain, name, method): (TypeId, &'static str, u16),
+        reply: Reply,
+        keys: Blobs,
+        arguments: Blobs,
+    ) -> impl Future<Output = Gathered> + Send + use<> {
+        let Some(number) = self.node.catalog.number(grain, method) else {
+            return ready(Gathered::failed(keys.len(), unregistered(name))).left_future();
+        };
+        let callee = self.node.catalog.methods[number].clone();
+        let (one_way, reply) =
+            (reply == Reply::NotAwaited, callee.reply.filter(|_| reply == Reply::Read));
+        self.send(Batch::of(Callee { one_way, reply, ..callee }, keys, arguments)).right_future()
+    }
+}
+
+pub fn name_of<G: Resident, A: DeviceData, R: DeviceData>(
+    method: Method<G, A, R>,
+) -> (TypeId, &'static str, u16) {
+    (TypeId::of::<G>(), G::NAME, method.index())
+}
+
+pub fn replies<R: DeviceData>(gathered: &Gathered) -> Replies<R> {
+    let each = gathered.in_order().into_iter();
+    Replies::from_outcomes(each.map(|outcome| outcome.map_err(Clone::clone).and_then(load)))
+}
+
+/// A value that another node has sent.
+#[inline]
+pub fn load<T: DeviceData>(bytes: &[u8]) -> Result<T, CallError> {
+    if bytes.len() == T::SIZE { Ok(T::load(bytes)) } else { Err(garbled()) }
+}
+
+#[cold]
+pub fn garbled() -> CallError {
+    let kind = CallErrorKind::Mismatch("a reply has another form than was agreed".to_owned());
+    CallError::new(kind, Outcome::MayHaveRun, "a call")
+}

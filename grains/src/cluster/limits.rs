@@ -1,0 +1,86 @@
+//! Every limit and default of a cluster, each with its reason. The lease's are in `membership`.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+/// Rises when a frame changes its meaning. Nodes with different numbers refuse each other.
+pub const PROTOCOL: u32 = 1;
+
+/// A host grain's argument or reply. It is as large as the largest stored state.
+pub const LARGEST_VALUE: usize = 16 << 20;
+
+/// A frame of messages: the largest argument, with its key and its request context.
+pub const LARGEST_REQUEST: usize = LARGEST_VALUE + (2 << 20);
+
+/// A frame of replies, which a node only gets for what it has asked: all its grains, for a scan.
+pub const LARGEST_ANSWER: usize = 1 << 30;
+
+/// A bulk call is cut into frames of about this size, so that other calls wait for no more.
+pub const FRAME_BYTES: usize = 256 << 10;
+
+/// What a message weighs beside its key and argument, and what a call weighs beside its messages.
+pub const MESSAGE_WEIGHT: usize = 8;
+pub const CALL_WEIGHT: usize = 512;
+
+/// The messages of one frame. Each weighs something, so a node never sends more.
+pub const MOST_MESSAGES: usize = FRAME_BYTES / MESSAGE_WEIGHT;
+
+/// The weight of a node's calls that have no outcome yet, past which it refuses more.
+pub const MOST_IN_FLIGHT: usize = 512 << 20;
+
+/// What resident turns have sent waits on its device's host while this much is in flight.
+pub const EXPORT_WINDOW: usize = 32 << 20;
+
+/// How many of those messages travel as one call.
+pub const EXPORT_BATCH: usize = 8192;
+
+/// The weight of one peer's frames that a node works on at once. A peer that keeps to
+/// [`MOST_IN_FLIGHT`] passes it only with calls that it has given up.
+pub const MOST_SERVED: usize = 2 * MOST_IN_FLIGHT;
+
+/// HTTP/2's window and frame: enough for a fast network with a millisecond of delay.
+pub const WINDOW_BYTES: u32 = 16 << 20;
+pub const HTTP_FRAME_BYTES: u32 = 1 << 20;
+
+/// How often deadlines are checked, and a shard that is on the move is asked for.
+pub const TICK: Duration = Duration::from_millis(20);
+
+/// How often a condition is looked at while a shard moves or a node starts or stops.
+pub const GLANCE: Duration = Duration::from_millis(2);
+
+/// The grain's node knows whether a late turn ran, so a caller waits this much longer to hear it.
+pub const VERDICT_TIME: Duration = Duration::from_millis(250);
+
+/// A quiet connection is probed this often, and is given up if the probe has no answer in time.
+pub const PING_PERIOD: Duration = Duration::from_secs(2);
+pub const PING_TIMEOUT: Duration = Duration::from_secs(8);
+
+/// For a connection, with its handshakes.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The pause before the next try of a connection or of the store. It doubles within this range.
+pub const RETRY_PAUSES: RangeInclusive<Duration> =
+    Duration::from_millis(25)..=Duration::from_secs(1);
+
+/// How long calls are held for a shard's turns to end. Those may wait for a held call, so the
+/// shard then opens again, and the next try has twice as long.
+pub const DRAIN_TIMES: RangeInclusive<Duration> =
+    Duration::from_millis(250)..=Duration::from_secs(8);
+
+/// How long the `on_deactivate` hooks of a shard's host grains may hold up its move.
+pub const HOOK_TIME: Duration = Duration::from_secs(5);
+
+/// How long a node waits for another as a courtesy, such as for its own last frame to be read.
+pub const COURTESY: Duration = Duration::from_secs(2);
+
+/// How many resident shards are read from the store at once. Others are not stored meanwhile.
+pub const SHARDS_AT_ONCE: usize = 32;
+
+/// A record of volatile grains on the move, or of a shared table.
+pub const PART_BYTES: usize = 4 << 20;
+
+/// The threads that encode, decode and send.
+pub const MOST_THREADS: usize = 8;
+
+/// The subscriptions of one node, as many as a silo has alone.
+pub const MOST_SUBSCRIPTIONS: usize = 65_535;

@@ -1,0 +1,155 @@
+//! Sending a batch: each message goes its way, or is held.
+
+use std::borrow::Cow;
+use std::collections::btree_map::Entry;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::task::{Context, Waker};
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tracing::{Level, Span};
+use warpgrain_bridge::{CallErrorKind, Outcome, Overload};
+
+use super::op::{Gathered, Gathering, Op, Room, Slice, Source};
+use super::{Link, Routes, Way};
+use crate::cluster::Node;
+use crate::cluster::limits::{CALL_WEIGHT, MOST_IN_FLIGHT};
+use crate::cluster::membership::SHARDS;
+use crate::cluster::serve::Admission;
+use crate::cluster::wire::{Batch, Verb};
+
+/// The rest of some work that has been admitted on this node.
+pub type Rest = BoxFuture<'static, ()>;
+
+impl Node {
+    /// Sends a batch at once. It goes on if the future is dropped, and `settle` reports its failures.
+    pub fn send(
+        self: &Arc<Self>,
+        mut batch: Batch,
+        source: Source,
+    ) -> impl Future<Output = Gathered> + Send + use<> {
+        let (total, (caller, gathered)) = (batch.len(), oneshot::channel());
+        let mut shards = Vec::with_capacity(total);
+        for run in batch.runs() {
+            shards
+                .extend(run.iter().map(|(key, _)| run.callee.shard(key).unwrap_or(SHARDS) as u16));
+        }
+        let (number, mut span) = (self.next_op.fetch_add(1, Relaxed), Span::none());
+        if tracing::enabled!(Level::DEBUG) {
+            batch.terms.hop = RandomState::new().hash_one(number);
+            span = tracing::debug_span!("forward", hop = batch.terms.hop);
+        }
+        let room = Room(self.in_flight.clone(), CALL_WEIGHT + batch.weight());
+        let before = room.0.fetch_add(room.1, SeqCst);
+        if self.is_dozing.load(SeqCst) {
+            self.wake.notify_one();
+        }
+        let Source { deadline, cause, from_turn } = source;
+        let gathering = Gathering { left: total, pieces: Vec::new(), cause, caller: Some(caller) };
+        let gathering = Mutex::new(gathering);
+        let op =
+            Op { number, batch, shards, deadline, from_turn, _span: span, _room: room, gathering };
+        let slice = Slice { op: Arc::new(op), messages: (0..total as u32).collect() };
+        if total == 0 {
+            slice.end(Default::default());
+        } else if before > MOST_IN_FLIGHT {
+            slice.fail(CallErrorKind::Overloaded(Overload::Waiting), Outcome::DidNotRun);
+        } else {
+            let rest = self.dispatch(&self.routes.read(), slice);
+            rest.into_iter().for_each(|rest| self.finish(rest));
+        }
+        async move {
+            gathered.await.unwrap_or_else(|_| {
+                let kind = CallErrorKind::ShutDown;
+                Gathered::failed(
+                    total,
+                    warpgrain_bridge::CallError::new(kind, Outcome::MayHaveRun, "a call"),
+                )
+            })
+        }
+    }
+
+    /// Runs `rest` to its end. A quick turn has ended already, which spares a change of threads.
+    pub fn finish(&self, mut rest: Rest) {
+        let _runtime = self.tasks.enter();
+        if rest.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            self.tasks.spawn(rest);
+        }
+    }
+
+    pub(super) fn dispatch(self: &Arc<Self>, routes: &Routes, slice: Slice) -> Option<Rest> {
+        if routes.stopped {
+            slice.fail(CallErrorKind::ShutDown, Outcome::DidNotRun);
+            return None;
+        }
+        let (serves, Slice { op, messages }) = (routes.serving(), slice);
+        let (mut here, mut held, mut cut_off) = (Vec::new(), Vec::new(), Vec::new());
+        let mut away: Vec<(&Arc<Link>, Vec<u32>)> = Vec::new();
+        let (mut runs, mut run) = (op.batch.runs(), None);
+        for message in messages {
+            let shard = usize::from(op.shards[message as usize]);
+            let link = match routes.ways.get(shard) {
+                Some(Way::To(link)) => Ok(link),
+                Some(Way::Here) if serves(shard) => Err(&mut here),
+                Some(_) => Err(&mut held),
+                None => {
+                    let has =
+                        |run: &crate::cluster::wire::Run<'_>| run.messages.end > message as usize;
+                    run = run.filter(has).or_else(|| runs.find(has));
+                    match run.as_ref().map(|run| run.callee.verb) {
+                        Some(Verb::Chore(node, _)) if Some(node) != routes.view.me => {
+                            routes.links.get(&node).ok_or(&mut cut_off)
+                        }
+                        _ => Err(&mut here),
+                    }
+                }
+            };
+            match link {
+                Ok(link) => match away.iter_mut().find(|(known, _)| Arc::ptr_eq(known, link)) {
+                    Some((_, messages)) => messages.push(message),
+                    None => away.push((link, vec![message])),
+                },
+                Err(list) => list.push(message),
+            }
+        }
+
+        let slice = |messages| Slice { op: op.clone(), messages };
+        if op.from_turn && !(away.is_empty() && held.is_empty()) {
+            self.sent_by_turns.fetch_add(1, SeqCst);
+        }
+        away.into_iter().for_each(|(link, messages)| link.send(slice(messages)));
+        if !held.is_empty() {
+            self.hold(slice(held));
+        }
+        if !cut_off.is_empty() {
+            let why = CallErrorKind::Unreachable("one of the nodes cannot be reached".to_owned());
+            slice(cut_off).fail(why, Outcome::DidNotRun);
+        }
+        (!here.is_empty()).then(|| self.serve_own(routes, slice(here)))
+    }
+
+    fn serve_own(self: &Arc<Self>, routes: &Routes, slice: Slice) -> Rest {
+        let op = &slice.op;
+        let batch = match slice.messages.len() == op.batch.len() {
+            true => Cow::Borrowed(&op.batch),
+            false => Cow::Owned(op.batch.select(&slice.messages)),
+        };
+        let cause = op.gathering.lock().cause.clone();
+        let admission = Admission { routes, deadline: op.deadline, sender: &self.sender, cause };
+        let served = self.serve(&batch, &admission);
+        Box::pin(async move { slice.end(served.await) })
+    }
+
+    pub(super) fn hold(&self, slice: Slice) {
+        match self.held.lock().entry(slice.op.number) {
+            Entry::Vacant(entry) => drop(entry.insert(slice)),
+            Entry::Occupied(mut entry) => {
+                entry.get_mut().messages.extend(slice.messages);
+                entry.get_mut().messages.sort();
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Takes each message to the node that serves its shard, once and in order.
+//!
+//! For each shard a node has one *way*: to its own grains, or through the link of a peer that has
+//! said that it serves the shard. A message that finds no open way is *held*, in the order of
+//! sending. When a peer refuses a message, it refuses all later ones of that shard too. The way is
+//! then closed, and the peer is asked about the shard; its answer comes after every refusal, so by
+//! then all that did not run is held, and can go on in order. Only what was refused is sent again.
+//!
+//! Messages are sent and admitted under the read lock of [`Routes`]. Whatever opens a way takes the
+//! write lock, and sends what is held before it lets go, so no new message overtakes a held one.
+
+mod dispatch;
+mod link;
+mod op;
+mod ways;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+pub use link::Link;
+pub use op::{Gathered, Slice, Source};
+pub use ways::Parting;
+
+use super::membership::{NodeId, SHARDS, View};
+use super::shards::Term;
+use super::wire::Kind;
+
+pub struct Routes {
+    pub view: Arc<View>,
+    /// This node's hold on each shard whose grains it has in memory.
+    pub terms: Vec<Option<Arc<Term>>>,
+    /// Whether each shard takes messages here.
+    pub open: Vec<bool>,
+    /// Keeps all messages from the device, so that it runs dry.
+    pub residents_barred: bool,
+    /// Whether the node is on its way out, and then whether it has stopped.
+    pub leaving: bool,
+    pub stopped: bool,
+    ways: Vec<Way>,
+    links: HashMap<NodeId, Arc<Link>>,
+    /// Why each peer that has no link has none.
+    troubles: HashMap<NodeId, String>,
+}
+
+#[derive(Clone)]
+enum Way {
+    /// Nothing of this shard is on a link, so it may go to this node's grains whenever they are open.
+    Here,
+    To(Arc<Link>),
+    /// The link's answer is awaited.
+    Asking(Arc<Link>),
+}
+
+impl Routes {
+    pub fn new(view: Arc<View>) -> Self {
+        Self {
+            view,
+            terms: vec![None; SHARDS],
+            open: vec![false; SHARDS],
+            residents_barred: false,
+            leaving: false,
+            stopped: false,
+            ways: vec![Way::Here; SHARDS],
+            links: HashMap::new(),
+            troubles: HashMap::new(),
+        }
+    }
+
+    pub fn has_lease(&self) -> bool {
+        self.view.serve_until.is_some_and(|until| Instant::now() < until)
+    }
+
+    /// Tells which shards take messages on this node now.
+    #[inline]
+    pub fn serving(&self) -> impl Fn(usize) -> bool + use<'_> {
+        let first = if self.residents_barred { Kind::Host.shards().start } else { 0 };
+        let first = if self.has_lease() { first } else { SHARDS };
+        move |shard| shard >= first && self.open[shard]
+    }
+
+    /// Whether a message of this node's own may go straight to the shard's grains.
+    pub fn is_here(&self, shard: usize) -> bool {
+        matches!(self.ways[shard], Way::Here) && self.serving()(shard)
+    }
+
+    /// Whether another node that stays could take shards of this kind.
+    pub fn has_heir(&self, kind: Kind) -> bool {
+        self.view.nodes.iter().any(|node| {
+            let weight = match kind {
+                Kind::Host => node.profile.host_weight,
+                Kind::Resident => node.profile.resident_weight,
+            };
+            weight > 0 && !node.leaving && Some(node.id) != self.view.me
+        })
+    }
+}

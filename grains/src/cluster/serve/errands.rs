@@ -1,0 +1,172 @@
+//! The messages that are no calls: for grains' states, for reminders, and for the node.
+
+use std::sync::Arc;
+
+use tokio::time::timeout_at;
+use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
+
+use super::calls::within;
+use super::{Admission, Served};
+use crate::checkpoint::shard_of;
+use crate::cluster::Node;
+use crate::cluster::wire::{Batch, Callee, Chore, Outcomes, Run, Verb};
+use crate::grain::bytes_of;
+use crate::silo::Silo;
+use crate::state::portable;
+
+impl Node {
+    /// Runs `job` on a copy of the messages. An error is that of them all.
+    pub(super) fn errand<F: Future<Output = Result<Outcomes, CallError>> + Send + 'static>(
+        &self,
+        run: &Run<'_>,
+        admission: &Admission<'_>,
+        job: impl FnOnce(Silo, Batch) -> F,
+    ) -> Served {
+        let (callee, count, deadline) =
+            (run.callee.clone(), run.messages.len(), admission.deadline);
+        let mut shards: Vec<_> = run.iter().filter_map(|(key, _)| callee.shard(key)).collect();
+        shards.sort_unstable();
+        shards.dedup();
+        let terms = shards.into_iter().filter_map(|shard| admission.routes.terms[shard].as_ref());
+        let busy: Vec<_> = terms.map(|term| term.errands.clone()).collect();
+        // A chore may be to settle.
+        let cause = (!busy.is_empty()).then(|| self.hosts.site.runtime.cause());
+        let messages: Vec<_> = run.messages.clone().map(|message| message as u32).collect();
+        let job = self.silo.upgrade().map(|silo| job(silo, run.batch.select(&messages)));
+        let task = self.tasks.spawn(async move {
+            let _held = (busy, cause);
+            Some(job?.await)
+        });
+        Box::pin(async move {
+            let error = match timeout_at(deadline.at.into(), task).await {
+                Ok(Ok(Some(Ok(outcomes)))) => return outcomes,
+                Ok(Ok(Some(Err(error)))) => error,
+                Ok(_) => callee.error(CallErrorKind::ShutDown, Outcome::MayHaveRun),
+                Err(_) => {
+                    callee.error(CallErrorKind::Timeout(deadline.allowed), Outcome::MayHaveRun)
+                }
+            };
+            Outcomes::failed(count, error)
+        })
+    }
+
+    pub(super) fn edit_states(
+        &self,
+        run: &Run<'_>,
+        admission: &Admission<'_>,
+    ) -> Result<Served, CallError> {
+        let grain = self.catalog.find_state(run.callee)?;
+        let sizes = match run.callee.verb {
+            Verb::Scan | Verb::Clear => (1, 0),
+            Verb::Load => (grain.key.size, grain.state.size),
+            _ => (grain.key.size, 0),
+        };
+        let is_resident = run.callee.kind == crate::cluster::Kind::Resident;
+        if !is_resident || run.iter().any(|(key, argument)| (key.len(), argument.len()) != sizes) {
+            return Err(run.callee.mismatch("has other sizes for the key or the state"));
+        }
+        Ok(self.errand(run, admission, async move |silo, batch| edit(&silo, grain, &batch).await))
+    }
+
+    pub(super) fn change_reminders(&self, run: &Run<'_>, admission: &Admission<'_>) -> Served {
+        self.errand(run, admission, async |silo: Silo, batch: Batch| {
+            let mut outcomes = Outcomes::default();
+            for message in 0..batch.len() {
+                let changed =
+                    silo.reminders().change_as_told(&silo, batch.message(message).1).await;
+                outcomes.push(
+                    changed.map(|()| &[][..]).map_err(|error| failure(&batch.callees[0], error)),
+                );
+            }
+            Ok(outcomes)
+        })
+    }
+
+    pub(super) fn do_chore(
+        self: &Arc<Self>,
+        chore: Chore,
+        run: &Run<'_>,
+        admission: &Admission<'_>,
+    ) -> Result<Served, CallError> {
+        let (node, deadline) = (self.clone(), admission.deadline);
+        if chore == Chore::Streams {
+            let sender = within(admission.sender, deadline, admission.cause.as_ref());
+            return self.interests.deliver(&sender, run);
+        }
+        Ok(self.errand(run, admission, async move |_, batch: Batch| {
+            let reply = match chore {
+                Chore::Settle => portable::to_bytes(&node.settle_once(deadline).await?),
+                Chore::Tables => {
+                    node.read_tables().await.map_err(|error| failure(&batch.callees[0], error))?;
+                    Vec::new()
+                }
+                Chore::Flush | Chore::Streams => {
+                    node.exports.flushed(deadline).await;
+                    Vec::new()
+                }
+            };
+            Ok((0..batch.len()).map(|_| Ok(&reply)).collect())
+        }))
+    }
+}
+
+fn failure(callee: &Callee, error: impl ToString) -> CallError {
+    callee.error(CallErrorKind::OnAnotherNode(error.to_string()), Outcome::MayHaveRun)
+}
+
+async fn edit(silo: &Silo, grain: GrainType, batch: &Batch) -> Result<Outcomes, CallError> {
+    let (runtime, callee) = (silo.checkpoints().runtime(grain.name)?, &batch.callees[0]);
+    let messages: Vec<_> = (0..batch.len()).map(|message| batch.message(message)).collect();
+    let mut replies = vec![Vec::new(); messages.len()];
+    match callee.verb {
+        Verb::Load => runtime.load_bytes(grain, &messages).await?,
+        Verb::Scan => {
+            let places = places_of_shards(&messages);
+            let show = |key: &[u8], state: &[u8]| {
+                if let Some(place) = places[shard_of(key)] {
+                    append_grain(&mut replies[place], key, state);
+                }
+            };
+            runtime.scan_bytes(grain, show).await?;
+        }
+        Verb::Clear => {
+            let places = places_of_shards(&messages);
+            let chosen = move |key: &[u8]| places[shard_of(key)].is_some();
+            replies.fill(bytes_of(&0_usize));
+            replies[0] = bytes_of(&runtime.delete_chosen(grain, chosen).await?);
+        }
+        verb => {
+            for (&(key, _), reply) in messages.iter().zip(&mut replies) {
+                if verb == Verb::Peek {
+                    let state = runtime.peek_bytes(grain, key).await?;
+                    *reply = state.map(|state| [&[1], &*state].concat()).unwrap_or_default();
+                } else if verb == Verb::Deactivate {
+                    runtime.deactivate_bytes(grain, key).await?;
+                } else {
+                    // The reminders go first, since one of them would bring the grain back.
+                    let forgotten =
+                        silo.reminders().forget_resident(silo, grain.state.id, key).await;
+                    forgotten.map_err(|error| failure(callee, error))?;
+                    runtime.delete_bytes(grain, key).await?;
+                }
+            }
+        }
+    }
+    Ok(replies.into_iter().map(Ok).collect())
+}
+
+/// For each shard of a kind, the place of the message whose key names it.
+pub fn places_of_shards(messages: &[(&[u8], &[u8])]) -> Vec<Option<usize>> {
+    let mut places = vec![None; 1 << u8::BITS];
+    for (place, (key, _)) in messages.iter().enumerate() {
+        places[usize::from(key.first().copied().unwrap_or(0))] = Some(place);
+    }
+    places
+}
+
+/// Adds a grain as a cut has it: one of no bytes takes one.
+pub fn append_grain(grains: &mut Vec<u8>, key: &[u8], state: &[u8]) {
+    grains.extend(key);
+    grains.extend(state);
+    grains.extend((key.is_empty() && state.is_empty()).then_some(0));
+}

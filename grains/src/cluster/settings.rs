@@ -1,0 +1,119 @@
+//! How a silo takes part in a cluster.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::Tls;
+use crate::store::PostgresStore;
+
+/// A silo's part in a cluster, for [`SiloBuilder::cluster`](crate::SiloBuilder::cluster).
+///
+/// The silos that use one database and one cluster name are one cluster. Each needs an address to
+/// [`listen`](Self::listen) on, or is a [`client`](Self::client), and each needs either
+/// [`tls`](Self::tls) or [`insecure`](Self::insecure).
+///
+/// ```no_run
+/// use warpgrain::Silo;
+/// use warpgrain::cluster::{Cluster, Tls};
+/// use warpgrain::store::PostgresStore;
+///
+/// # #[tokio::main]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let store = PostgresStore::connect("postgres://app@db.internal/app?cluster=shop").await?;
+/// let tls = Tls::from_files("authority.pem", "node.pem", "node.key")?;
+/// let cluster = Cluster::new(store).listen("10.0.0.7:7100".parse()?).tls(tls);
+/// let silo = Silo::builder().cluster(cluster).start().await?;
+/// # Ok(silo.shutdown().await?)
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "hand it to `SiloBuilder::cluster`"]
+pub struct Cluster {
+    pub(super) store: PostgresStore,
+    pub(super) role: Option<Role>,
+    pub(super) advertise: Option<String>,
+    /// `Some(None)` once the user has chosen to go without.
+    pub(super) tls: Option<Option<Tls>>,
+    pub(super) name: Option<String>,
+    pub(super) weight: u32,
+    pub(super) resident_weight: Option<u32>,
+    pub(super) residents_on_cpu: bool,
+    pub(super) lease: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Role {
+    Node(SocketAddr),
+    Client,
+}
+
+impl Cluster {
+    /// The cluster whose members, state and reminders are in `store`, which is the silo's store too.
+    pub fn new(store: PostgresStore) -> Self {
+        Self {
+            store,
+            role: None,
+            advertise: None,
+            tls: None,
+            name: None,
+            weight: 1,
+            resident_weight: None,
+            residents_on_cpu: false,
+            lease: None,
+        }
+    }
+
+    /// Makes the silo a node, which hosts grains and takes calls on this address. Port 0 picks one.
+    pub fn listen(self, address: SocketAddr) -> Self {
+        Self { role: Some(Role::Node(address)), ..self }
+    }
+
+    /// Makes the silo a client, which calls grains and publishes, but hosts none and cannot
+    /// subscribe. Its builder needs the grain types that it calls.
+    pub fn client(self) -> Self {
+        Self { role: Some(Role::Client), ..self }
+    }
+
+    /// The `host:port` at which the others reach this node, if that is not where it listens.
+    pub fn advertise(self, address: impl Into<String>) -> Self {
+        Self { advertise: Some(address.into()), ..self }
+    }
+
+    /// Encrypts all traffic between nodes, and refuses a peer without a valid certificate.
+    pub fn tls(self, tls: Tls) -> Self {
+        Self { tls: Some(Some(tls)), ..self }
+    }
+
+    /// Goes without TLS. Whoever reaches a node's port can then read and change every grain.
+    pub fn insecure(self) -> Self {
+        Self { tls: Some(None), ..self }
+    }
+
+    /// What people call this node: by default its address.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// This node's share of the host grains, against the other nodes' weights: 1. With 0 it has none.
+    pub fn weight(self, weight: u32) -> Self {
+        Self { weight, ..self }
+    }
+
+    /// This node's share of the resident grains: its GPU's memory in GiB, or 1 on the CPU device.
+    /// With 0 it has none.
+    pub fn resident_weight(self, weight: u32) -> Self {
+        Self { resident_weight: Some(weight), ..self }
+    }
+
+    /// Lets a node on the CPU device have resident grains beside nodes with a GPU. Without this, it
+    /// has them only while there is no such node.
+    pub fn residents_on_cpu(self) -> Self {
+        Self { residents_on_cpu: true, ..self }
+    }
+
+    /// How long a node keeps its grains without a word from it: 10 seconds. A shorter lease brings a
+    /// dead node's grains back sooner, and a longer one rides out longer pauses of the database.
+    pub fn lease(self, lease: Duration) -> Self {
+        Self { lease: Some(lease), ..self }
+    }
+}

@@ -1,0 +1,241 @@
+//! Takes shards with their grains, and gives them up, as the leases say.
+//!
+//! All state moves through the store: a node stops a shard, writes what it has under its epoch, and
+//! only then lets the lease go. So it does not matter who takes the shard, or whether anybody does.
+//! Host and resident shards each have a task of their own for this.
+
+mod hosts;
+mod parcels;
+mod residents;
+mod term;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use term::Term;
+use tokio::time::{sleep, timeout};
+
+use super::Node;
+use super::limits::{DRAIN_TIMES, RETRY_PAUSES};
+use super::membership::SHARDS;
+use super::wire::Kind;
+use crate::store::{Epoch, StoreError};
+
+type Terms = Vec<Arc<Term>>;
+
+/// What is to be done with the shards of one kind.
+#[derive(Default)]
+struct Moves {
+    /// Their epochs are over, and their grains are still in memory.
+    lost: Terms,
+    take: Vec<Epoch>,
+    give: Terms,
+    /// They are to be given up before they were taken.
+    pass: Vec<Epoch>,
+}
+
+impl Node {
+    /// Takes each view of the membership. A shard that is lost closes with the same step that
+    /// renews the lease.
+    pub async fn follow_leases(self: Arc<Self>) {
+        let mut views = self.membership.view();
+        loop {
+            let view = views.borrow_and_update().clone();
+            let is_same = {
+                let mut routes = self.routes.write();
+                let is_same = routes.has_lease() && routes.view.slots == view.slots;
+                is_same.then(|| routes.view = view.clone()).is_some()
+            };
+            if !is_same {
+                self.reroute(|routes| {
+                    for (shard, slot) in view.slots.iter().enumerate() {
+                        let Some(term) = &routes.terms[shard] else { continue };
+                        if slot.owner != view.me || slot.epoch != term.epoch.number {
+                            term.end();
+                            routes.open[shard] = false;
+                        }
+                    }
+                    routes.view = view;
+                    routes.ask_owners();
+                });
+            }
+            self.interests.prune();
+            self.followed.send_replace(());
+            if views.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    pub async fn keep_shards(self: Arc<Self>, kind: Kind) {
+        let (mut followed, mut released) = (self.followed.subscribe(), vec![0; SHARDS]);
+        let (mut pause, mut patience) = (*RETRY_PAUSES.start(), *DRAIN_TIMES.start());
+        loop {
+            followed.mark_unchanged();
+            let Moves { lost, take, give, mut pass } = self.moves(kind, &released);
+            let mut is_done = true;
+            if !lost.is_empty() {
+                tracing::warn!(
+                    "{} shards of {kind:?} grains are lost, with what was not stored",
+                    lost.len()
+                );
+                pass.extend(match kind {
+                    Kind::Host => self.lose_hosts(lost).await,
+                    Kind::Resident => self.lose_residents().await,
+                });
+            } else if !take.is_empty() {
+                let taken = match kind {
+                    Kind::Host => self.take_hosts(&take).await,
+                    Kind::Resident => self.take_residents(&take).await,
+                };
+                if let Err(error) = taken {
+                    tracing::warn!("shards cannot be taken yet: {error}");
+                    sleep(pause).await;
+                    pause = (2 * pause).min(*RETRY_PAUSES.end());
+                } else {
+                    pause = *RETRY_PAUSES.start();
+                }
+            } else if !give.is_empty() {
+                let given = match kind {
+                    Kind::Host => self.give_hosts(&give, patience).await,
+                    Kind::Resident => self.give_residents(&give, patience).await,
+                };
+                is_done = given.len() == give.len();
+                pass.extend(given);
+            } else if pass.is_empty() {
+                _ = followed.changed().await;
+                continue;
+            }
+            if !pass.is_empty() {
+                pass.iter().for_each(|epoch| released[epoch.shard as usize] = epoch.number);
+                self.membership.release(&pass);
+            }
+            if is_done {
+                patience = *DRAIN_TIMES.start();
+            } else {
+                // For the calls that were held to run.
+                sleep(patience / 2).await;
+                patience = (2 * patience).min(*DRAIN_TIMES.end());
+            }
+        }
+    }
+
+    fn moves(&self, kind: Kind, released: &[u64]) -> Moves {
+        let (routes, mut moves) = (self.routes.read(), Moves::default());
+        let has_heir = routes.has_heir(kind);
+        let is_able = kind == Kind::Host || self.can_host_residents();
+        for shard in kind.shards() {
+            let slot = routes.view.slots[shard];
+            let epoch = Epoch { shard: shard as u32, number: slot.epoch };
+            match &routes.terms[shard] {
+                Some(term) if term.is_over() => moves.lost.push(term.clone()),
+                Some(term) if slot.give_up && has_heir => moves.give.push(term.clone()),
+                Some(_) => {}
+                None if slot.owner != routes.view.me || released[shard] == slot.epoch => {}
+                None if slot.give_up || !is_able => moves.pass.push(epoch),
+                None => moves.take.push(epoch),
+            }
+        }
+        moves
+    }
+
+    /// Begins this node's terms for these epochs, with their shards still closed.
+    fn begin(&self, epochs: &[Epoch]) -> Terms {
+        let mut routes = self.routes.write();
+        let begin = |&epoch: &Epoch| {
+            let (term, slot) = (Term::new(self, epoch), routes.view.slots[epoch.shard as usize]);
+            if (slot.owner, slot.epoch) != (routes.view.me, epoch.number) {
+                term.end();
+            }
+            routes.terms[term.shard()].insert(term).clone()
+        };
+        epochs.iter().map(begin).collect()
+    }
+
+    /// Opens or closes shards. One that is lost stays closed.
+    fn set_open(self: &Arc<Self>, terms: &[Arc<Term>], open: bool) {
+        self.reroute(|routes| {
+            terms.iter().for_each(|term| routes.open[term.shard()] = open && !term.is_over());
+            routes.ask_owners();
+        });
+    }
+
+    /// Forgets terms whose grains have left memory, and gives their epochs.
+    fn conclude(&self, terms: &[Arc<Term>]) -> Vec<Epoch> {
+        let mut routes = self.routes.write();
+        for term in terms {
+            term.end();
+            (routes.terms[term.shard()], routes.open[term.shard()]) = (None, false);
+        }
+        terms.iter().map(|term| term.epoch).collect()
+    }
+
+    /// Starts the reminders of shards that are about to open.
+    async fn start_reminders(&self, terms: &[Arc<Term>]) {
+        let Some(silo) = self.silo.upgrade() else { return };
+        let runs: Vec<_> = terms.chunk_by(|a, b| a.shard() + 1 == b.shard()).collect();
+        for run in runs {
+            let shards = run[0].shard()..run[0].shard() + run.len();
+            insist(run, || silo.reminders().load_shards(&silo, shards.clone())).await;
+        }
+    }
+
+    fn stop_reminders(&self, terms: &[Arc<Term>]) {
+        let chosen = mask(terms);
+        self.silo.upgrade().inspect(|silo| silo.reminders().release(|shard| chosen[shard]));
+    }
+}
+
+/// Whether each shard is one of these terms'.
+fn mask(terms: &[Arc<Term>]) -> Vec<bool> {
+    let mut mask = vec![false; SHARDS];
+    terms.iter().for_each(|term| mask[term.shard()] = true);
+    mask
+}
+
+/// Tries until it succeeds, or one of the terms is over. Then all are ended, as not to be trusted.
+async fn insist<T, E: Into<Failure>, F: Future<Output = Result<T, E>>>(
+    terms: &[Arc<Term>],
+    mut attempt: impl FnMut() -> F,
+) -> Option<T> {
+    let mut pause = *RETRY_PAUSES.start();
+    while !terms.iter().any(|term| term.is_over()) {
+        match attempt().await.map_err(Into::into) {
+            Ok(done) => return Some(done),
+            Err(Failure::Fenced) => break,
+            Err(Failure::Passing(why)) => tracing::warn!("a shard's move has to wait: {why}"),
+        }
+        sleep(pause).await;
+        pause = (2 * pause).min(*RETRY_PAUSES.end());
+    }
+    terms.iter().for_each(|term| term.end());
+    None
+}
+
+enum Failure {
+    Fenced,
+    Passing(String),
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Fenced { .. } => Self::Fenced,
+            other => Self::Passing(other.to_string()),
+        }
+    }
+}
+
+impl From<crate::CheckpointError> for Failure {
+    fn from(error: crate::CheckpointError) -> Self {
+        match error {
+            crate::CheckpointError::Store(error) => error.into(),
+            other => Self::Passing(other.to_string()),
+        }
+    }
+}
+
+/// Whether `work` ends within `patience`.
+async fn in_time(patience: Duration, work: impl Future<Output = ()>) -> bool {
+    timeout(patience, work).await.is_ok()
+}

@@ -1,0 +1,174 @@
+//! Moving the shards of resident grains.
+//!
+//! All of a node's stored grains go into one commit, which one lost epoch fails as a whole. So a
+//! node that loses any of these shards forgets them all, and gets them back under new epochs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use warpgrain_bridge::{CallError, CallErrorKind};
+
+use super::parcels::{Found, Parcel};
+use super::{Term, Terms, in_time, insist, mask};
+use crate::CheckpointError;
+use crate::checkpoint::shard_of;
+use crate::cluster::limits::{PART_BYTES, SHARDS_AT_ONCE};
+use crate::cluster::serve::append_grain;
+use crate::cluster::wire::{Blobs, Kind};
+use crate::cluster::{Node, until};
+use crate::store::{Epoch, StoreError};
+
+impl Node {
+    pub fn can_host_residents(&self) -> bool {
+        !self.has_renounced.load(SeqCst)
+    }
+
+    /// Leaves all resident grains to the other nodes from now on.
+    pub fn renounce_residents(&self, why: &dyn std::fmt::Display) {
+        if !self.has_renounced.swap(true, SeqCst) {
+            tracing::error!("this node gives up its resident grains, and takes no more: {why}");
+        }
+        self.membership.set_resident_weight(0);
+        let mut routes = self.routes.write();
+        for shard in Kind::Resident.shards() {
+            routes.terms[shard].iter().for_each(|term| term.end());
+            routes.open[shard] = false;
+        }
+        self.followed.send_replace(());
+    }
+
+    /// Takes the first few of these shards.
+    pub(super) async fn take_residents(self: &Arc<Self>, epochs: &[Epoch]) -> Result<(), String> {
+        let epochs = &epochs[..epochs.len().min(SHARDS_AT_ONCE)];
+        let silo = self.silo.upgrade().ok_or("the silo has stopped")?;
+        let found = self.find_parcels(epochs).await.map_err(|error| error.to_string())?;
+        // A node that was cut off may have missed a change.
+        self.read_tables().await.map_err(|error| error.to_string())?;
+        let taken = silo.checkpoints().take_shards(epochs.to_vec()).await;
+        if let Err(CheckpointError::Store(error)) = &taken
+            && !matches!(error, StoreError::Damaged(_) | StoreError::NewerFormat { .. })
+        {
+            return Err(error.to_string());
+        }
+        let terms = self.begin(epochs);
+        let restored = async { self.restore_volatile(&found).await.map_err(CheckpointError::from) };
+        if let Err(error) = if taken.is_ok() { restored.await } else { taken } {
+            self.renounce_residents(&error);
+            return Ok(());
+        }
+        self.remove_parcels(&terms, &found).await;
+        self.start_reminders(&terms).await;
+        self.hold_exports();
+        self.set_open(&terms, true);
+        Ok(())
+    }
+
+    async fn restore_volatile(&self, found: &Found) -> Result<(), CallError> {
+        let mut grains = vec![Vec::new(); self.catalog.residents.len()];
+        for (_, parcel) in &found.parcels {
+            let mut own = self.catalog.residents.iter();
+            match own.position(|it| {
+                (it.name, it.types) == (&*parcel.grain, parcel.types) && !it.is_stored
+            }) {
+                Some(place) => parcel.contents.iter().for_each(|part| grains[place].extend(part)),
+                None => tracing::warn!(
+                    "volatile grains of {} had another type, and start anew",
+                    parcel.grain
+                ),
+            }
+        }
+        for (own, grains) in self.catalog.residents.iter().zip(grains) {
+            if !grains.is_empty() {
+                self.hosts.site.runtime.restore(own.grain, &grains).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the epochs of the shards that can be released: all, or none.
+    pub(super) async fn give_residents(
+        self: &Arc<Self>,
+        terms: &[Arc<Term>],
+        patience: Duration,
+    ) -> Vec<Epoch> {
+        let (runtime, Some(silo)) = (&self.hosts.site.runtime, self.silo.upgrade()) else {
+            return Vec::new();
+        };
+        self.set_open(terms, false);
+        let mut is_quiet = until(patience, || !terms.iter().any(|term| term.is_busy())).await;
+        if is_quiet {
+            // The lanes do not say whose messages they hold, so they all have to run dry.
+            self.reroute(|routes| routes.residents_barred = true);
+            is_quiet = in_time(patience, runtime.idle()).await;
+            self.reroute(|routes| routes.residents_barred = false);
+        }
+        if !is_quiet {
+            self.set_open(terms, true);
+            return Vec::new();
+        }
+
+        self.stop_reminders(terms);
+        let mask: Arc<[bool]> = mask(terms).into();
+        let chosen = move |key: &[u8]| mask[shard_of(key)];
+        let shards: Vec<_> = terms.iter().map(|term| term.shard()).collect();
+        let moved = async {
+            for own in &self.catalog.residents {
+                runtime.deactivate_chosen(own.grain, chosen.clone()).await?;
+            }
+            if insist(terms, || silo.checkpoints().give_shards(shards.clone())).await.is_none() {
+                return Ok(None);
+            }
+            let mut parcels = Vec::new();
+            for own in &self.catalog.residents {
+                let is_stored = own.is_stored;
+                let show =
+                    move |by_shard: &mut BTreeMap<usize, Vec<u8>>, key: &[u8], state: &[u8]| {
+                        if !is_stored {
+                            append_grain(by_shard.entry(shard_of(key)).or_default(), key, state);
+                        }
+                    };
+                for (shard, grains) in
+                    runtime.remove_chosen(own.grain, chosen.clone(), show).await?
+                {
+                    let epoch = terms.iter().find(|term| term.shard() == shard).map(|it| it.epoch);
+                    let parcel =
+                        |part: &[u8]| Parcel::new(own.name, own.types, Blobs::one(part.to_vec()));
+                    let stride = (own.grain.key.size + own.grain.state.size).max(1);
+                    let parts = grains.chunks(PART_BYTES / stride * stride);
+                    parcels.extend(parts.filter_map(|part| Some((epoch?, parcel(part)))));
+                }
+            }
+            Ok::<_, CallError>(Some(parcels))
+        };
+        match moved.await {
+            Ok(Some(parcels)) => {
+                self.mark_exports();
+                self.write_parcels(terms, parcels).await;
+                return self.conclude(terms);
+            }
+            Ok(None) => {}
+            Err(error) => self.renounce_residents(&error),
+        }
+        Vec::new()
+    }
+
+    pub(super) async fn lose_residents(self: &Arc<Self>) -> Vec<Epoch> {
+        let terms: Terms =
+            self.routes.read().terms[Kind::Resident.shards()].iter().flatten().cloned().collect();
+        terms.iter().for_each(|term| term.end());
+        self.set_open(&terms, false);
+        self.stop_reminders(&terms);
+        // A message that ran after this would bring a grain to life that is not this node's.
+        until(Duration::MAX, || !terms.iter().any(|term| term.is_busy())).await;
+        self.hosts.site.runtime.idle().await;
+        if let Some(silo) = self.silo.upgrade() {
+            let why = CallErrorKind::Unreachable("the grain's node has lost its lease".to_owned());
+            if let Err(error) = silo.checkpoints().forget_shards(why).await {
+                self.renounce_residents(&error);
+            }
+        }
+        self.conclude(&terms)
+    }
+}

@@ -1,0 +1,64 @@
+//! Topics across nodes.
+//!
+//! Each node tells all others, and the clients, what it has subscribed. A publisher works out the
+//! subscribers by itself, and sends one batch in which they share the message. So a grain gets it as
+//! it gets a call, once and in order, and the message goes over each link once.
+
+mod fan_out;
+mod interests;
+mod publish;
+mod subscribe;
+
+pub use fan_out::{FanOut, Purpose};
+pub use interests::Interests;
+use serde::{Deserialize, Serialize};
+pub(crate) use subscribe::Wish;
+use warpgrain_bridge::TypeInfo;
+
+use super::wire::{Callee, signature};
+use crate::checkpoint::fingerprint;
+
+/// A subscription.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Interest {
+    /// A topic's name, or a wildcard.
+    pattern: String,
+    /// The topic's [`types`].
+    types: u64,
+    high_priority: bool,
+    /// When it was made, by its node's clock.
+    since: u64,
+    subscriber: Subscriber,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Subscriber {
+    callee: Callee,
+    reach: Reach,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+enum Reach {
+    /// The grain that has the message's key.
+    Keyed,
+    /// The same, for a host grain whose key is that text without its padding.
+    KeyedByText,
+    One(Vec<u8>),
+    All,
+    /// The streams of one node.
+    Streams,
+}
+
+/// The signature of a topic's message, key and reply.
+pub fn types(parts: [TypeInfo; 3]) -> u64 {
+    signature(parts.map(fingerprint))
+}
+
+impl Interest {
+    fn matches(&self, topic: &str) -> bool {
+        match self.pattern.strip_suffix('*') {
+            Some(prefix) => topic.len() > prefix.len() && topic.starts_with(prefix),
+            None => topic == self.pattern,
+        }
+    }
+}

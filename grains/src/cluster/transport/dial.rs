@@ -1,0 +1,137 @@
+//! The end of a link that sends requests.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::stream;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{sleep, timeout};
+use tonic::Streaming;
+use tonic::client::Grpc;
+use tonic::codegen::http::uri::PathAndQuery;
+use tonic::transport::Endpoint;
+
+use super::codec::Plain;
+use super::{PATH, explain};
+use crate::cluster::limits::*;
+use crate::cluster::membership::NodeId;
+use crate::cluster::route::{Link, Parting};
+use crate::cluster::wire::{Answer, Request};
+use crate::cluster::{Node, Tls};
+use crate::state::portable;
+
+pub fn endpoint(address: &str, tls: Option<&Tls>) -> Result<Endpoint, String> {
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    let endpoint =
+        Endpoint::from_shared(format!("{scheme}://{address}")).and_then(|it| match tls {
+            Some(tls) => it.tls_config(tls.for_client()),
+            None => Ok(it),
+        });
+    Ok(endpoint
+        .map_err(|error| explain(&error))?
+        .tcp_nodelay(true)
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(WINDOW_BYTES)
+        .max_frame_size(HTTP_FRAME_BYTES)
+        .http2_keep_alive_interval(PING_PERIOD)
+        .keep_alive_timeout(PING_TIMEOUT)
+        .keep_alive_while_idle(true))
+}
+
+/// Keeps a link to a peer, until the sender of `gone` is dropped. `tried` is dropped once the first
+/// try has come to an end.
+pub async fn keep_dialling(
+    node: Arc<Node>,
+    (peer, address): (NodeId, String),
+    mut gone: oneshot::Receiver<()>,
+    tried: Arc<()>,
+) {
+    let (mut tried, mut pause) = (Some(tried), *RETRY_PAUSES.start());
+    loop {
+        let mut link = None;
+        let talking = async {
+            let opened = timeout(CONNECT_TIMEOUT, open(&node, peer, &address)).await;
+            let (new, answers) = opened.map_err(|_| "it does not answer".to_owned())??;
+            node.link_up(link.insert(new.clone()));
+            (tried, pause) = (None, *RETRY_PAUSES.start());
+            listen(&node, &new, answers).await
+        };
+        let (ended, is_gone) = tokio::select! {
+            ended = talking => (ended, false),
+            _ = &mut gone => (Err("its lease has ended".to_owned()), true),
+        };
+        let parting = match ended {
+            Ok(()) => Parting::Goodbye,
+            Err(why) => Parting::Broken(format!("the node at {address} cannot be reached: {why}")),
+        };
+        node.link_down(peer, link.as_ref(), parting);
+        if is_gone {
+            return node.forget_peer(peer);
+        }
+        tried = None;
+        node.membership.refresh();
+        sleep(pause).await;
+        pause = (2 * pause).min(*RETRY_PAUSES.end());
+    }
+}
+
+/// Connects, and waits to be welcomed. No message is sent before that.
+async fn open(
+    node: &Arc<Node>,
+    peer: NodeId,
+    address: &str,
+) -> Result<(Arc<Link>, Streaming<Bytes>), String> {
+    let channel = endpoint(address, node.tls.as_ref())?.connect().await;
+    let mut grpc = Grpc::new(channel.map_err(|error| explain(&error))?)
+        .max_decoding_message_size(LARGEST_ANSWER);
+    grpc.ready().await.map_err(|error| explain(&error))?;
+
+    let (frames, mut queue) = mpsc::unbounded_channel();
+    let link = Link::new(peer, frames);
+    let (cluster, from) = (node.name.clone(), node.view().me);
+    link.say(&Request::Hello { protocol: PROTOCOL, cluster, from, to: peer });
+    let requests = tonic::Request::new(stream::poll_fn(move |cx| queue.poll_recv(cx)));
+    let opened = grpc.streaming(requests, PathAndQuery::from_static(PATH), Plain).await;
+    let mut answers = opened.map_err(reason)?.into_inner();
+    match next(&mut answers).await? {
+        Answer::Interests { version, added, .. } => {
+            node.interests.replace(peer, added);
+            link.say(&Request::Noted(version));
+            Ok((link, answers))
+        }
+        _ => Err("it is stopping".to_owned()),
+    }
+}
+
+/// Handles answers until the peer says goodbye.
+async fn listen(
+    node: &Arc<Node>,
+    link: &Arc<Link>,
+    mut answers: Streaming<Bytes>,
+) -> Result<(), String> {
+    loop {
+        let is_sound = match next(&mut answers).await? {
+            Answer::Done { id, outcomes } => link.done(id, outcomes),
+            Answer::Refused { id, messages, shards } => node.refused(link, id, &messages, &shards),
+            Answer::Serves(shards) => node.answered(link, &shards),
+            Answer::Interests { version, added, removed } => {
+                node.interests.change(link.peer, added, &removed);
+                link.say(&Request::Noted(version));
+                true
+            }
+            Answer::Goodbye => return Ok(()),
+        };
+        if !is_sound {
+            return Err("it sent an answer that fits no request".to_owned());
+        }
+    }
+}
+
+async fn next(answers: &mut Streaming<Bytes>) -> Result<Answer, String> {
+    let frame = answers.message().await.map_err(reason)?.ok_or("it closed the connection")?;
+    portable::from_bytes(&frame).ok_or_else(|| "it sent a malformed frame".to_owned())
+}
+
+fn reason(status: tonic::Status) -> String {
+    std::error::Error::source(&status).map_or_else(|| status.message().to_owned(), explain)
+}

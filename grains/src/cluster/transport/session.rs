@@ -1,0 +1,214 @@
+//! The end of a link that answers.
+//!
+//! Frames are admitted one by one, in order. Once a message for a shard has been refused, so is
+//! every later one, until the peer asks for that shard: it has then taken all of them back, and so
+//! none can have overtaken another.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use bytes::Bytes;
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt};
+use tokio::sync::mpsc::{self, UnboundedSender};
+use tokio::time::timeout;
+use tonic::{Status, Streaming};
+use warpgrain_bridge::resident::Sender;
+use warpgrain_bridge::{CallErrorKind, Outcome, Overload};
+
+use crate::cluster::Node;
+use crate::cluster::limits::*;
+use crate::cluster::membership::{NodeId, SHARDS};
+use crate::cluster::serve::Admission;
+use crate::cluster::wire::{Answer, Batch, Outcomes, Request};
+use crate::host::Deadline;
+use crate::state::portable;
+
+type Answers = UnboundedSender<Result<Vec<u8>, Status>>;
+
+/// Serves a link, and gives its answers. They end with a goodbye once nothing can add to them.
+pub fn open(
+    node: Arc<Node>,
+    requests: Streaming<Bytes>,
+) -> BoxStream<'static, Result<Vec<u8>, Status>> {
+    let (answers, mut queue) = mpsc::unbounded_channel();
+    tokio::spawn(serve(node, requests, answers));
+    let goodbye = stream::once(async { Ok(portable::to_bytes(&Answer::Goodbye)) });
+    stream::poll_fn(move |cx| queue.poll_recv(cx)).chain(goodbye).boxed()
+}
+
+async fn serve(node: Arc<Node>, mut requests: Streaming<Bytes>, answers: Answers) {
+    // The node waits for all receivers before it stops.
+    let mut closing = node.closing.subscribe();
+    let ended = tokio::select! {
+        ended = Session::run(&node, &mut requests, answers.clone()) => ended,
+        _ = closing.wait_for(|closing| *closing).map(drop) => Ok(()),
+    };
+    match ended {
+        Ok(()) => drop(answers),
+        Err(status) => {
+            tracing::debug!("a link to this node has ended: {}", status.message());
+            return drop(answers.send(Err(status)));
+        }
+    }
+    // A socket that is closed with unread bytes may take the last answers with it.
+    while let Ok(Some(_)) = requests.message().await {}
+}
+
+struct Session<'a> {
+    node: &'a Arc<Node>,
+    from: Option<NodeId>,
+    answers: Answers,
+    /// One for the link, which keeps the peer's messages in order on the device.
+    sender: Sender,
+    refused: Vec<bool>,
+    serving: Arc<AtomicUsize>,
+}
+
+impl<'a> Session<'a> {
+    async fn run(
+        node: &'a Arc<Node>,
+        requests: &mut Streaming<Bytes>,
+        answers: Answers,
+    ) -> Result<(), Status> {
+        let first = timeout(CONNECT_TIMEOUT, next(requests)).await;
+        let from = greet(node, first.map_err(|_| Status::deadline_exceeded("no greeting"))??)?;
+        let told = answers.clone();
+        let audience = node.interests.tell(from, move |frame| drop(told.send(Ok(frame))));
+        let (sender, refused) = (node.hosts.site.runtime.sender(), vec![false; SHARDS]);
+        let mut session = Self { node, from, answers, sender, refused, serving: Arc::default() };
+        loop {
+            match next(requests).await? {
+                Request::Messages { id, left, allowed, batch } if batch.is_sound() => {
+                    session.admit(id, Deadline { allowed, ..Deadline::after(left) }, &batch);
+                }
+                Request::Ask(shards) if shards.iter().all(|&it| usize::from(it) < SHARDS) => {
+                    shards.iter().for_each(|&shard| session.refused[usize::from(shard)] = false);
+                    let routes = node.routes.read();
+                    let serves = routes.serving();
+                    let each = shards.into_iter().map(|it| (it, serves(it.into())));
+                    session.say(&Answer::Serves(each.collect()));
+                }
+                Request::Noted(version) => audience.noted(version),
+                _ => return Err(malformed()),
+            }
+        }
+    }
+
+    fn say(&self, answer: &Answer) {
+        drop(self.answers.send(Ok(portable::to_bytes(answer))));
+    }
+
+    fn admit(&mut self, id: u64, deadline: Deadline, batch: &Batch) {
+        let weight = CALL_WEIGHT + batch.weight();
+        let is_full = self.serving.fetch_add(weight, Relaxed) > MOST_SERVED;
+        let mut duty =
+            Duty { answers: Some(self.answers.clone()), serving: self.serving.clone(), weight };
+        let fail = {
+            let (target, count) = (batch.callees[0].clone(), batch.len());
+            move |kind, outcome, some: Option<usize>| {
+                Outcomes::failed(some.unwrap_or(count), target.error(kind, outcome))
+            }
+        };
+        if is_full {
+            let outcomes =
+                fail(CallErrorKind::Overloaded(Overload::Waiting), Outcome::DidNotRun, None);
+            return duty.end(Some(portable::to_bytes(&Answer::Done { id, outcomes })));
+        }
+
+        let span = tracing::debug_span!("forwarded", from = self.from, hop = batch.terms.hop);
+        let _entered = span.enter();
+        let routes = self.node.routes.read();
+        let (serves, mut messages, mut shards) = (routes.serving(), Vec::new(), Vec::new());
+        for run in batch.runs() {
+            for (message, (key, _)) in run.messages.clone().zip(run.iter()) {
+                let Some(shard) = run.callee.shard(key) else { continue };
+                if self.refused[shard] || !serves(shard) {
+                    messages.push(message as u32);
+                    if !std::mem::replace(&mut self.refused[shard], true) {
+                        shards.push(shard as u16);
+                    }
+                }
+            }
+        }
+        let rest;
+        let admitted = if messages.is_empty() {
+            batch
+        } else {
+            let others = (0..batch.len() as u32).filter(|it| messages.binary_search(it).is_err());
+            rest = batch.select(&others.collect::<Vec<_>>());
+            self.say(&Answer::Refused { id, messages, shards });
+            &rest
+        };
+        if admitted.len() == 0 {
+            return duty.end(None);
+        }
+        let admission = Admission { routes: &routes, deadline, sender: &self.sender, cause: None };
+        let (served, count) = (self.node.serve(admitted, &admission), admitted.len());
+        drop(serves);
+        drop(routes);
+        self.node.finish(Box::pin(async move {
+            let mut frame = portable::to_bytes(&Answer::Done { id, outcomes: served.await });
+            if frame.len() > LARGEST_ANSWER {
+                let why = "the replies of one node are past 1 GiB; ask for less at once";
+                let outcomes =
+                    fail(CallErrorKind::CannotCross(why.into()), Outcome::MayHaveRun, Some(count));
+                frame = portable::to_bytes(&Answer::Done { id, outcomes });
+            }
+            duty.end(Some(frame));
+        }));
+    }
+}
+
+/// The duty to answer a frame. A drop breaks the link, since a goodbye would deny that it ran.
+struct Duty {
+    answers: Option<Answers>,
+    serving: Arc<AtomicUsize>,
+    weight: usize,
+}
+
+impl Duty {
+    fn end(&mut self, frame: Option<Vec<u8>>) {
+        if let Some((answers, frame)) = self.answers.take().zip(frame) {
+            drop(answers.send(Ok(frame)));
+        }
+    }
+}
+
+impl Drop for Duty {
+    fn drop(&mut self) {
+        self.serving.fetch_sub(self.weight, Relaxed);
+        if let Some(answers) = self.answers.take() {
+            drop(answers.send(Err(Status::aborted("it stopped before it had answered"))));
+        }
+    }
+}
+
+/// Checks the first frame, and gives the peer's id.
+fn greet(node: &Node, first: Request<'_>) -> Result<Option<NodeId>, Status> {
+    let Request::Hello { protocol, cluster, from, to } = first else { return Err(malformed()) };
+    let view = node.view();
+    let refusal = if protocol != PROTOCOL {
+        format!("it speaks protocol {PROTOCOL}, not {protocol}; run one version of warpgrain")
+    } else if cluster != node.name {
+        "it belongs to another cluster; check the advertised addresses".to_owned()
+    } else if view.me != Some(to) {
+        "another node has its address now".to_owned()
+    } else {
+        if from.is_some_and(|from| view.nodes.iter().all(|known| known.id != from)) {
+            node.membership.refresh();
+        }
+        return Ok(from);
+    };
+    Err(Status::failed_precondition(refusal))
+}
+
+async fn next(requests: &mut Streaming<Bytes>) -> Result<Request<'static>, Status> {
+    let frame = requests.message().await?.ok_or_else(|| Status::cancelled("the peer has left"))?;
+    portable::from_bytes(&frame).ok_or_else(malformed)
+}
+
+fn malformed() -> Status {
+    tracing::warn!("a peer sent a malformed frame, and its link is closed");
+    Status::invalid_argument("a malformed frame")
+}

@@ -1,0 +1,47 @@
+//! The frames of a link: requests from the node that dialled, and answers from the other.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Batch, Outcomes};
+use crate::cluster::membership::NodeId;
+use crate::cluster::topics::Interest;
+
+#[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "nearly all frames are the large one")]
+pub enum Request<'a> {
+    /// The first frame, which keeps its form in every protocol. A client is no node.
+    Hello { protocol: u32, cluster: String, from: Option<NodeId>, to: NodeId },
+    /// Messages, whose callers wait for so much longer out of the time that they `allowed`.
+    Messages { id: u64, left: Duration, allowed: Duration, batch: Cow<'a, Batch> },
+    /// Ends the refusal of these shards, and asks which of them the node serves.
+    Ask(Vec<u16>),
+    /// The subscriptions up to this version are in force.
+    Noted(u64),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    /// A change to the node's subscriptions. The first of a link has them all, and welcomes it.
+    Interests {
+        version: u64,
+        added: Vec<(u64, Interest)>,
+        removed: Vec<u64>,
+    },
+    /// These messages of a frame did not run. Nor will any later one for these shards, until `Ask`.
+    Refused {
+        id: u64,
+        messages: Vec<u32>,
+        shards: Vec<u16>,
+    },
+    /// What became of the frame's other messages.
+    Done {
+        id: u64,
+        outcomes: Outcomes,
+    },
+    Serves(Vec<(u16, bool)>),
+    /// The last frame. What has no answer by now did not run.
+    Goodbye,
+}

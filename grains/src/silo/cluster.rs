@@ -1,0 +1,53 @@
+//! A silo as a member of a cluster.
+
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+
+use super::{Silo, SiloBuilder, StartError};
+use crate::cluster::{Cluster, Member, Node};
+use crate::topics::{Inlet, open_inlets};
+
+impl SiloBuilder {
+    /// Makes the silo a node or a client of a cluster, whose database is then its store.
+    ///
+    /// [`start`](Self::start) returns once it has joined, and its share of the grains comes to it
+    /// soon after. [`Silo::shutdown`] hands them to the other nodes.
+    pub fn cluster(mut self, cluster: Cluster) -> Self {
+        self.cluster = Some(cluster);
+        self
+    }
+}
+
+impl Silo {
+    /// The nodes of the cluster, as the database last told of them. Without a cluster there is none.
+    pub fn members(&self) -> Vec<Member> {
+        self.node().map(|node| node.members()).unwrap_or_default()
+    }
+
+    /// Whether the silo takes calls and means to go on: it is not shutting down, and as a node of a
+    /// cluster it has its lease.
+    pub fn is_serving(&self) -> bool {
+        self.hosts().is_serving() && self.node().is_none_or(|node| node.is_serving())
+    }
+
+    pub(super) async fn join(
+        &self,
+        cluster: Cluster,
+        inlets: Vec<Inlet>,
+    ) -> Result<(), StartError> {
+        self.checkpoints().start(self.hosts()).await?;
+        let node = Node::join(self, cluster).await?;
+        self.set_node(&node);
+        open_inlets(self, inlets).await?;
+        node.start().await;
+        Ok(())
+    }
+
+    /// Refuses a step, if the silo is in a cluster.
+    pub(super) fn may_step(&self, grain: &str) -> Result<(), CallError> {
+        let why = "a step cannot span the nodes of a cluster; publish to `Subscriber::all`, or run \
+                   the simulation on a silo of its own";
+        let refusal =
+            || CallError::new(CallErrorKind::CannotCross(why.into()), Outcome::DidNotRun, grain);
+        if self.node().is_some() { Err(refusal()) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,83 @@
+//! A link on loopback that a test can stall or cut.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+
+/// What a proxy does with bytes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Link {
+    /// They pass.
+    Open,
+    /// Bytes wait, and arrive when the link opens, even if their sender has gone.
+    Stalled,
+    /// Connections are closed, old and new.
+    Cut,
+}
+
+/// It lasts as long as the test's runtime.
+#[derive(Clone)]
+pub struct Proxy {
+    /// Where it listens.
+    pub address: SocketAddr,
+    link: watch::Sender<Link>,
+    carried: Arc<AtomicUsize>,
+}
+
+impl Proxy {
+    /// An open one.
+    pub async fn to(target: SocketAddr) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (address, link) = (listener.local_addr().unwrap(), watch::Sender::new(Link::Open));
+        let proxy = Self { address, link, carried: Arc::default() };
+        let own = proxy.clone();
+        tokio::spawn(async move {
+            while let Ok((near, _)) = listener.accept().await {
+                tokio::spawn(own.clone().carry(near, target));
+            }
+        });
+        proxy
+    }
+
+    /// How many bytes have passed, in both directions.
+    pub fn carried(&self) -> usize {
+        self.carried.load(Ordering::SeqCst)
+    }
+
+    /// Changes what it does.
+    pub fn set(&self, link: Link) {
+        self.link.send_replace(link);
+    }
+
+    async fn carry(self, mut near: TcpStream, target: SocketAddr) -> io::Result<()> {
+        let mut far = TcpStream::connect(target).await?;
+        near.set_nodelay(true).and(far.set_nodelay(true))?;
+        let ((near_in, near_out), (far_in, far_out)) = (near.split(), far.split());
+        let both = async { tokio::join!(self.pump(near_in, far_out), self.pump(far_in, near_out)) };
+        let mut link = self.link.subscribe();
+        tokio::select! {
+            biased;
+            _ = link.wait_for(|link| *link == Link::Cut) => {}
+            _ = both => {}
+        }
+        Ok(())
+    }
+
+    async fn pump(&self, mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> io::Result<()> {
+        let (mut link, mut buffer) = (self.link.subscribe(), vec![0; 1 << 16]);
+        loop {
+            let count = from.read(&mut buffer).await.unwrap_or(0);
+            _ = link.wait_for(|link| *link == Link::Open).await;
+            if count == 0 {
+                return to.shutdown().await;
+            }
+            self.carried.fetch_add(count, Ordering::SeqCst);
+            to.write_all(&buffer[..count]).await?;
+        }
+    }
+}

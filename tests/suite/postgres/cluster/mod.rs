@@ -1,0 +1,24 @@
+//! Several silos in one process, as one cluster on a real PostgreSQL.
+
+mod calls;
+mod devices;
+mod faults;
+mod grains;
+mod links;
+mod moves;
+mod nodes;
+mod states;
+mod topics;
+
+/// Makes an ignored test of each async function.
+macro_rules! with_postgres {
+    ($($(#[$attribute:meta])* async fn $name:ident() $body:block)*) => {$(
+        #[test]
+        #[ignore = "needs PostgreSQL"]
+        $(#[$attribute])*
+        fn $name() {
+            warpgrain_tests::within(180, || async { $body });
+        }
+    )*};
+}
+use with_postgres;
