@@ -15,6 +15,7 @@ macro_rules! pages {
 
 pages! {
     readme: "README.md",
+    cluster: "docs/cluster.md",
     compute: "docs/compute.md",
     grains: "docs/grains.md",
     handlers: "docs/handlers.md",
