@@ -248,8 +248,9 @@ __device__ __forceinline__ u32 pairs(Context& cx, Slice<u8> row, u32& out) {
         u64 j = n_2;
         if (i >= row.len) return 15;
         if (j >= row.len) return 15;
-        if (row.at[i] == row.at[j]) {
-          if (same > 4294967294u) return 16;
+        if (row.at[i] == row.at[j] && same > 4294967294u) {
+          return 16;
+        } else if (row.at[i] == row.at[j]) {
           same = same + 1u;
         }
       }
@@ -262,8 +263,9 @@ __device__ __forceinline__ u32 pairs(Context& cx, Slice<u8> row, u32& out) {
         u64 j_2 = n_4;
         if (i_2 >= row.len) return 15;
         if (j_2 >= row.len) return 15;
-        if (row.at[i_2] == row.at[j_2]) {
-          if (same > 4294967294u) return 16;
+        if (row.at[i_2] == row.at[j_2] && same > 4294967294u) {
+          return 16;
+        } else if (row.at[i_2] == row.at[j_2]) {
           same = same + 1u;
         }
       }

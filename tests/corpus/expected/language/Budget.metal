@@ -193,8 +193,9 @@ inline u32 pairs(thread Context& cx, Slice<u8> row, thread u32& out) {
       u64 j = n_2;
       if (i >= row.len) return 15;
       if (j >= row.len) return 15;
-      if (row.at[i] == row.at[j]) {
-        if (same > 4294967294u) return 16;
+      if (row.at[i] == row.at[j] && same > 4294967294u) {
+        return 16;
+      } else if (row.at[i] == row.at[j]) {
         same = same + 1u;
       }
     }

@@ -508,8 +508,9 @@ __device__ __forceinline__ u32 library_overflowing(Library* self, u8 op, i16 a, 
     Option_u32 t_4 = rust::chosen((a <= i16(0)) ? Option_u32{0} : Option_u32{1, {}, Tuple_u32{rust::ilog2(a)}});
     Option_u32 t_5 = rust::chosen((b <= i16(0)) ? Option_u32{0} : Option_u32{1, {}, Tuple_u32{rust::ilog10(b)}});
     value = Tuple_i16_bool{i16(rust::ilog10(a)), rust::lesser(t_4.tag, u8(1)) == rust::lesser(t_5.tag, u8(1)) && ((!(t_4.tag >= u8(1))) || t_4.some._0 == t_5.some._0), {}};
+  } else if (t == u8(10) && a < i16(0)) {
+    return 6;
   } else if (t == u8(10)) {
-    if (a < i16(0)) return 6;
     value = Tuple_i16_bool{rust::isqrt(a), rust::less(rust::leading_zeros(i16(~a)), rust::trailing_zeros(i16(~b))), {}};
   } else {
     value = Tuple_i16_bool{rust::wrapping_sub(rust::wrapping_add(a, i16(u16(b))), i16(u16(n))), false, {}};

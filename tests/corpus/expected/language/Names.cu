@@ -232,8 +232,9 @@ __device__ __forceinline__ u32 names_operator(Context& cx, Names* self, u8 reply
   }
   u8 budget = total;
   u8 value;
-  if (rust::less(t0, result)) {
-    if (rust::sub_overflows(result, t0)) return 5;
+  if (rust::less(t0, result) && rust::sub_overflows(result, t0)) {
+    return 5;
+  } else if (rust::less(t0, result)) {
     value = u8(result - t0);
   } else {
     value = x_2;

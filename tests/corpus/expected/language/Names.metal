@@ -222,8 +222,9 @@ inline u32 names_operator(thread Context& cx, thread Names* self, u8 reply, u8 a
   }
   u8 budget = total;
   u8 value;
-  if (result > t0) {
-    if (rust::sub_overflows(result, t0)) return 5;
+  if (result > t0 && rust::sub_overflows(result, t0)) {
+    return 5;
+  } else if (result > t0) {
     value = u8(result - t0);
   } else {
     value = x_2;

@@ -226,8 +226,9 @@ __device__ __forceinline__ u32 references_rebind(Context& cx, References* self, 
     Tuple_u64_ref_Account t = Tuple_u64_ref_Account{n, &self->accounts.at[n]};
     u64 i = t._0;
     Account* account = t._1;
-    if (rust::less(i, u64(hops))) {
-      if (*cursor > 4294967294u) return 9;
+    if (rust::less(i, u64(hops)) && *cursor > 4294967294u) {
+      return 9;
+    } else if (rust::less(i, u64(hops))) {
       *cursor = *cursor + 1u;
       cursor = &account->balance;
     }

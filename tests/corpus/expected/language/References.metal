@@ -212,8 +212,9 @@ inline u32 references_rebind(thread Context& cx, thread References* self, u8 hop
     Tuple_u64_ref_Account t = Tuple_u64_ref_Account{n, &self->accounts.at[n]};
     u64 i = t._0;
     thread Account* account = t._1;
-    if (i < u64(hops)) {
-      if (*cursor > 4294967294u) return 9;
+    if (i < u64(hops) && *cursor > 4294967294u) {
+      return 9;
+    } else if (i < u64(hops)) {
       *cursor = *cursor + 1u;
       cursor = &account->balance;
     }
