@@ -72,6 +72,7 @@ impl Walk<'_> {
                 Some(Value::usize(0))
             }
             Stmt::Assign(..)
+            | Stmt::Note(_)
             | Stmt::Break(_)
             | Stmt::Continue(_)
             | Stmt::Return(_)

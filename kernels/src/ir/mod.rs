@@ -5,12 +5,14 @@
 
 mod constant;
 mod cost;
+mod notes;
 mod program;
 mod types;
 mod value;
 
 pub use constant::Constant;
 pub(crate) use cost::loop_cost;
+pub(crate) use notes::{with_notes, words_of};
 pub(crate) use program::{Block, Code, Function, Local, Program, Stmt};
 pub(crate) use types::Comparisons;
 pub use types::{Enum, Field, Float, Int, Record, RecordKind, Type, Variant};

@@ -10,6 +10,7 @@ pub struct Program {
     pub faults: Vec<Fault>,
 }
 
+#[derive(Clone)]
 pub struct Function {
     pub name: String,
     /// The parameters are the first locals.
@@ -19,11 +20,13 @@ pub struct Function {
     pub code: Code,
 }
 
+#[derive(Clone)]
 pub enum Code {
     Block(Block),
     Cuda(&'static str),
 }
 
+#[derive(Clone)]
 pub struct Local {
     pub name: &'static str,
     pub ty: Type,
@@ -37,9 +40,12 @@ pub struct Local {
 pub type Block = Vec<Stmt>;
 
 /// A `usize` numbers a local, a function, a label or a fault.
+#[derive(Clone)]
 pub enum Stmt {
     Let(usize, Option<Value>),
     Assign(Value, Value),
+    /// Has the turn note what a place holds, which may be a part of the state.
+    Note(Value),
     /// Declares `result`, and fills it.
     Call {
         function: usize,

@@ -27,7 +27,7 @@ pub struct Constants(Vec<Global>);
 
 impl Constants {
     /// The constants, and the `Context` that a turn carries.
-    pub fn text(&self, target: Target) -> String {
+    pub fn text(&self, target: Target, with_turn: bool) -> String {
         let (mut text, mut copies, mut room) = (String::new(), String::new(), CONSTANT_MEMORY);
         for Global { name, ty, ty_name, initializer, direct, copied } in &self.0 {
             // Constant memory is fastest when all threads read one element, as they do weights.
@@ -48,7 +48,8 @@ impl Constants {
             }
         }
         let rest = if target == Target::Cuda { "  bool covered = false;\n" } else { &copies };
-        format!("{text}struct Context {{\n  u64 budget;  // of loop rounds\n{rest}}};\n\n")
+        let turn = if with_turn { "  ::wg::Turn* turn = nullptr;\n" } else { "" };
+        format!("{text}struct Context {{\n  u64 budget;  // of loop rounds\n{rest}{turn}}};\n\n")
     }
 }
 

@@ -17,7 +17,7 @@ impl Printer {
         budget: u64,
         linker: &mut dyn Linker,
     ) -> Printed<CudaHandler> {
-        let (signature, types) = self.add(method, linker)?;
+        let (signature, types, notes) = self.add_method(method, linker)?;
         let [state, parameters @ .., reply] = &types[..] else {
             unreachable!("a method has `self`")
         };
@@ -53,8 +53,10 @@ impl Printer {
         declared.push(format!("{} self", self.target.pointer(&names[0], '&')));
         declared
             .push(format!("{} argument", self.target.pointer(&format!("const {}", names[1]), '&')));
+        let context = format!("{budget}u{}", notes.map_or("", |_| ", false, &turn"));
         Ok(CudaHandler {
-            function: self.entry(&signature, budget, declared, passed, reply)?,
+            function: self.entry(&signature, &context, declared, passed, reply)?,
+            notes,
             state: self.qualified(&state)?,
             argument: self.qualified(&argument)?,
             reply: self.qualified(reply)?,
@@ -74,7 +76,7 @@ impl Printer {
             types.iter().zip(&passed).map(|(ty, name)| Ok(format!("{} {name}", self.ty(ty)?)));
         let declared = declared.collect::<Printed<_>>()?;
         Ok(Export {
-            function: self.entry(&signature, budget, declared, passed, &result)?,
+            function: self.entry(&signature, &format!("{budget}u"), declared, passed, &result)?,
             parameters: types.iter().map(|ty| self.qualified(ty)).collect::<Printed<_>>()?,
             result: self.qualified(&result)?,
         })
@@ -84,7 +86,7 @@ impl Printer {
     fn entry(
         &mut self,
         inner: &Signature,
-        budget: u64,
+        context: &str,
         mut declared: Vec<String>,
         mut passed: Vec<String>,
         result: &Type,
@@ -94,7 +96,7 @@ impl Printer {
         declared.push(format!("{} out", self.target.pointer(&result, '&')));
         let mut body = String::new();
         if inner.context {
-            body = format!("  Context cx = {{{budget}u}};\n");
+            body = format!("  Context cx = {{{context}}};\n");
             passed.insert(0, "cx".to_owned());
         }
         passed.extend((inner.fails && gives).then(|| "out".to_owned()));

@@ -8,7 +8,7 @@ use super::names::Names;
 use super::statements::Body;
 use super::{Printed, Target, TranslateError, prelude};
 use crate::grain::Fault;
-use crate::ir::{Function, Type};
+use crate::ir::{Function, Type, with_notes};
 use crate::lower::{Linker, Lowered};
 use crate::syntax::Resolved;
 
@@ -35,6 +35,10 @@ pub struct Printer {
     pub intrinsics: BTreeSet<String>,
     pub signatures: HashMap<usize, Signature>,
     pub function_text: String,
+    /// The size of the smallest state whose handlers may take notes of their writes.
+    pub notes_from: usize,
+    /// Whether any does.
+    takes_notes: bool,
 }
 
 impl Printer {
@@ -52,6 +56,8 @@ impl Printer {
             intrinsics,
             signatures,
             function_text,
+            notes_from: usize::MAX,
+            takes_notes: false,
         }
     }
 
@@ -62,6 +68,26 @@ impl Printer {
         linker: &mut dyn Linker,
     ) -> Printed<(Signature, Vec<Type>)> {
         let number = self.lowered.add(function, linker)?;
+        self.print(number)
+    }
+
+    /// The same for a grain's method, and the most words that it notes, if it takes notes.
+    pub fn add_method(
+        &mut self,
+        method: Resolved,
+        linker: &mut dyn Linker,
+    ) -> Printed<(Signature, Vec<Type>, Option<usize>)> {
+        let number = self.lowered.add(method, linker)?;
+        let functions = &mut self.lowered.program.functions;
+        let state = &functions[number].locals[0].ty;
+        let is_large = matches!(state, Type::Ref(state) if state.size() >= self.notes_from);
+        let noting = is_large.then(|| with_notes(functions, number, [0].into())).flatten();
+        self.takes_notes |= noting.is_some();
+        let (signature, types) = self.print(noting.map_or(number, |(number, _)| number))?;
+        Ok((signature, types, noting.map(|(_, words)| words)))
+    }
+
+    fn print(&mut self, number: usize) -> Printed<(Signature, Vec<Type>)> {
         let functions = std::mem::take(&mut self.lowered.program.functions);
         let signature = self.function(&functions, number);
         let Function { locals, parameters, result, .. } = &functions[number];
@@ -91,7 +117,7 @@ impl Printer {
         let faults = self.lowered.program.faults;
         let mut source = prelude::text(self.target, &self.intrinsics);
         source += &self.type_text;
-        source += &self.constants.text(self.target);
+        source += &self.constants.text(self.target, self.takes_notes);
         source += &self.function_text;
         if !faults.is_empty() {
             source += "// The faults, by their codes:\n";

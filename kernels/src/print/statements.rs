@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::names::Names;
 use super::printer::{Printer, Signature};
 use super::{Printed, Target, TranslateError};
-use crate::ir::{Block, Code, Function, Kind, Stmt, Value, loop_cost};
+use crate::ir::{Block, Code, Function, Kind, Stmt, Value, loop_cost, words_of};
 
 /// The known costs for which a loop is worth printing twice. Below them it has few checks, and
 /// above them it is meant to end early.
@@ -178,6 +178,11 @@ impl<'a> Body<'a> {
             Stmt::Assign(place, _) if place.ty.is_empty() => return Ok(()),
             Stmt::Assign(place, value) => {
                 format!("{} = {};", self.place(place, false)?, self.value(value)?)
+            }
+            Stmt::Note(place) => {
+                self.context = true;
+                let (bytes, words) = (place.ty.size(), words_of(&place.ty));
+                format!("cx.turn->undo.note<{bytes}, {words}>({});", self.value(&place.address())?)
             }
             Stmt::Call { function, arguments, result } => {
                 self.call(*function, arguments, *result)?

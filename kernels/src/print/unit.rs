@@ -42,6 +42,12 @@ impl<'a> CudaUnit<'a> {
         Self { linker, printer: Printer::new(Target::Cuda) }
     }
 
+    /// Lets handlers of states of this size or more note their writes, through `turn.undo`.
+    pub fn noting_from(mut self, state_bytes: usize) -> Self {
+        self.printer.notes_from = state_bytes;
+        self
+    }
+
     /// Adds a grain's method.
     #[doc(hidden)]
     pub fn handler(
@@ -127,6 +133,8 @@ pub struct CudaHandler {
     pub argument: String,
     /// The type of the reply; an empty struct for `()`.
     pub reply: String,
+    /// If it notes each word of the state before it writes it: the most that it notes in a turn.
+    pub notes: Option<usize>,
 }
 
 /// The C++ names of `u32 FUNCTION(PARAMETERS…, RESULT& result)`, usable at global scope.

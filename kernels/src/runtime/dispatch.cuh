@@ -11,9 +11,10 @@ struct Signature<u32 (*)(Turn&, S&, const A&, R&)> {
   using Reply = R;
 };
 
-template <auto HANDLER, u32 ARGUMENT, u32 REPLY, bool CHANGES_STATE>
+template <auto HANDLER, u32 ARGUMENT, u32 REPLY, bool CHANGES_STATE, u32 MOST_NOTES>
 struct MethodOf : Signature<decltype(HANDLER)> {
   static constexpr u32 ARGUMENT_BYTES = ARGUMENT, REPLY_BYTES = REPLY;
+  static constexpr u32 NOTES = MOST_NOTES;  // NONE if it takes none, and needs a copy of the state
   static constexpr bool WRITES = CHANGES_STATE;
 
   template <class State, class Argument, class Reply>

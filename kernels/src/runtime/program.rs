@@ -49,7 +49,8 @@ pub struct MethodEntry {
     pub grain: usize,
     /// The method.
     pub handler: Handler,
-    pub(super) cuda: CudaHandler,
+    /// Its function in the kernel.
+    pub cuda: CudaHandler,
 }
 
 /// Why grain types cannot run together.
@@ -125,7 +126,7 @@ impl Program {
         within("resident methods", handlers.len(), MAX_METHODS)?;
 
         let mut links = Links { program: &mut program, error: None };
-        let mut unit = CudaUnit::new(&mut links);
+        let mut unit = CudaUnit::new(&mut links).noting_from(SMALL_STATE_BYTES + 1);
         let methods = handlers.into_iter().map(|(grain, handler)| {
             Ok(MethodEntry { grain, cuda: (handler.cuda)(&mut unit)?, handler })
         });

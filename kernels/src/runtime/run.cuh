@@ -34,12 +34,17 @@ template <class Grain, class Method>
 __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state,
                                          const typename Method::Argument& argument,
                                          typename Method::Reply& reply) {
+  constexpr bool NOTED = Method::NOTES != NONE;
+  Note notes[NOTED ? larger(Method::NOTES, 1) : 1];
   ROLLED for (;; turn.repeating = true) {
-    u32 verdict = Method::run(turn, state.begin(Method::WRITES), argument, reply);
+    typename Grain::State& self = state.begin(Method::WRITES && !NOTED);
+    if constexpr (NOTED) turn.undo = {reinterpret_cast<char*>(&self), Grain::STATE_BYTES, notes};
+    u32 verdict = Method::run(turn, self, argument, reply);
     const bool unwritten = turn.staged && !turn.repeating;
     if (!verdict && unwritten) verdict = turn.commit();
     if (!verdict && !(unwritten && turn.staged > Turn::STAGE_WORDS)) break;
-    if (Method::WRITES) state.roll_back();
+    if (NOTED) turn.undo.roll_back();
+    else if (Method::WRITES) state.roll_back();
     if (verdict) return verdict;
   }
   state.keep();

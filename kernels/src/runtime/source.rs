@@ -15,7 +15,7 @@ pub const START: &str = "warpgrain_start";
 /// The kernel that moves records in and out between stays.
 pub const MAINTAIN: &str = "warpgrain_maintain";
 
-const BEFORE_HANDLERS: [&str; 11] = [
+const BEFORE_HANDLERS: [&str; 12] = [
     include_str!("cell.cuh"),
     include_str!("tile.cuh"),
     include_str!("wait.cuh"),
@@ -25,6 +25,7 @@ const BEFORE_HANDLERS: [&str; 11] = [
     include_str!("outbox.cuh"),
     include_str!("letters.cuh"),
     include_str!("sends.cuh"),
+    include_str!("undo.cuh"),
     include_str!("turn.cuh"),
     include_str!("dispatch.cuh"),
 ];
@@ -135,9 +136,10 @@ impl KernelSource<'_> {
         writeln!(f, "\nnamespace wg::rt {{")?;
         for (number, method) in program.methods.iter().enumerate() {
             let (cuda, handler) = (&method.cuda, &method.handler);
+            let notes = cuda.notes.map_or("NONE".to_owned(), |words| words.to_string());
             writeln!(
                 f,
-                "using Method{number} = MethodOf<::{}, {}, {}, {}>;",
+                "using Method{number} = MethodOf<::{}, {}, {}, {}, {notes}>;",
                 cuda.function, handler.argument.size, handler.reply.size, !handler.read_only
             )?;
         }

@@ -1,5 +1,5 @@
 // A grain's state over several turns, each of which is kept or rolled back. A small state stays in
-// registers; a large one is changed in place, behind a backup.
+// registers; a large one is changed in place, behind a backup unless the handler notes its writes.
 
 namespace wg::rt {
 

@@ -16,6 +16,7 @@ struct Turn {
   rt::u32 staged = 0;
   bool repeating = false;
   mutable rt::u64 time = 0;
+  rt::Undo undo = {};
 
   __device__ const void* key() const { return own_key; }
 

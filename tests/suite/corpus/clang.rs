@@ -16,13 +16,21 @@ use crate::cpp::{Program, check_address_spaces};
 #[test]
 #[ignore = "needs clang"]
 fn the_cuda_agrees_with_the_cpu_device() {
-    let printed = print::cuda(GRAINS.iter());
+    // At every size, so that each turn also shows that its notes undo it.
+    let printed = print::cuda_noting_from(0, GRAINS.iter());
+    let handlers = printed.grains.iter().flat_map(|(_, handlers)| handlers);
+    assert!(handlers.filter(|handler| handler.notes > Some(0)).count() > 50);
+    let undo = include_str!("../../../kernels/src/runtime/undo.cuh");
     let mut rows = vec![0; ROWS.len() * Edge::SIZE];
     ROWS.iter().zip(rows.chunks_mut(Edge::SIZE)).for_each(|(row, bytes)| row.store(bytes));
     let rows: Vec<_> = rows.iter().map(u8::to_string).collect();
     let slot = printed.links.tables.iter().position(|&name| name == EDGES.name()).unwrap();
     let head = format!(
         "#include \"cuda.h\"
+         namespace wg::rt {{ typedef unsigned u32; typedef unsigned long long u64; }}
+         #define memcpy __builtin_memcpy
+         {undo}
+         #undef memcpy
          #include \"turn.h\"
          alignas(16) const unsigned char ROWS[] = {{{}}};
          wg::Table wg::table_at(unsigned n) {{ return n == {slot} ? Table{{ROWS, {}, 1}} : Table{{}}; }}
@@ -86,9 +94,11 @@ fn agree(printed: &Printed, head: &str, turn: &str) {
     let mut source = format!("{head}{}\nvoid (*const ENTRIES[])() = {{\n", printed.source);
     for (grain, names) in &printed.grains {
         for (handler, names) in grain.handlers.iter().zip(names) {
-            let CudaHandler { function, state, argument, reply } = names;
+            let CudaHandler { function, state, argument, reply, notes } = names;
             let [s, a, r] = [grain.ty.state, handler.argument, handler.reply].map(|ty| ty.size);
             let call = format!("[](auto&... parts) {{ return {function}({turn}parts...); }}");
+            let undone = notes.map(|notes| format!("wg::undone<{notes}>({turn}{call})"));
+            let call = undone.unwrap_or(call);
             let types = format!("{state}, {argument}, {reply}, {s}, {a}, {r}");
             writeln!(source, "[] {{ driver::turn<{types}>({call}); }},").unwrap();
         }

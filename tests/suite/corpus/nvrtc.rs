@@ -12,7 +12,7 @@ fn compile(group: &str) {
     let printed = print::cuda(GRAINS.iter().filter(|grain| grain.group == group));
     let mut source = [include_str!("opaque_turn.cuh"), &printed.source].concat();
     let handlers = printed.grains.iter().flat_map(|(_, handlers)| handlers);
-    for (n, CudaHandler { function, state, argument, reply }) in handlers.enumerate() {
+    for (n, CudaHandler { function, state, argument, reply, .. }) in handlers.enumerate() {
         let parameters = format!("wg::Turn* t, {state}* s, {argument}* a, {reply}* r, unsigned* f");
         let body = format!("*f = {function}(*t, *s, *a, *r);");
         writeln!(source, "extern \"C\" __global__ void entry{n}({parameters}) {{ {body} }}")

@@ -48,8 +48,16 @@ impl Linker for Links {
 }
 
 pub fn cuda<'a>(grains: impl IntoIterator<Item = &'a Grain>) -> Printed<'a> {
+    cuda_noting_from(usize::MAX, grains)
+}
+
+/// With notes of the writes to states of `state_bytes` or more.
+pub fn cuda_noting_from<'a>(
+    state_bytes: usize,
+    grains: impl IntoIterator<Item = &'a Grain>,
+) -> Printed<'a> {
     let mut links = Links::default();
-    let mut unit = CudaUnit::new(&mut links);
+    let mut unit = CudaUnit::new(&mut links).noting_from(state_bytes);
     let grains = add(grains, |handler| (handler.cuda)(&mut unit));
     let (source, faults) = unit.finish();
     Printed { source, faults, grains, links }

@@ -39,6 +39,9 @@ inline bool get(void* to, unsigned long size) {
     return true;
 }
 
+template <class T>
+T copy(T& value) { return value; }
+
 // Sizes come from Rust, where an empty struct has no bytes.
 template <class State, class Argument, class Reply, unsigned STATE, unsigned ARGUMENT, unsigned REPLY,
           class Handler>

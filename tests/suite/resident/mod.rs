@@ -16,3 +16,4 @@ mod singles;
 mod slow;
 mod steps;
 mod topics;
+mod undo;
