@@ -8,15 +8,18 @@ use super::cache::{prefetch, prefetch_to_write};
 use super::memory::Shared;
 
 /// How many cells ahead memory is fetched. The other side had each line last.
-const AHEAD: u32 = 48;
+const AHEAD: usize = 64;
 
 const HIGH_WORD: u64 = 0xFFFF_FFFF << 32;
+
+/// A cell as it lies in a ring.
+type Words = [AtomicU64; 4];
 
 pub(super) struct Cells<const CELLS: usize>(Shared);
 
 /// The ring's address, which a loop keeps in a register.
 #[derive(Clone, Copy)]
-pub(super) struct View<'a, const CELLS: usize>(&'a [[AtomicU64; 4]; CELLS]);
+pub(super) struct View<'a, const CELLS: usize>(&'a [Words; CELLS]);
 
 impl<const CELLS: usize> Cells<CELLS> {
     pub(super) fn new(memory: Shared) -> Self {
@@ -35,22 +38,42 @@ impl<const CELLS: usize> Cells<CELLS> {
     }
 }
 
-impl<const CELLS: usize> View<'_, CELLS> {
+impl<'a, const CELLS: usize> View<'a, CELLS> {
     #[inline(always)]
-    fn at(&self, position: u32) -> &[AtomicU64; 4] {
+    fn at(self, position: u32) -> &'a Words {
         &self.0[position as usize % CELLS]
     }
 
-    /// Writes a cell. Each unit's tag goes last, so that it vouches for the unit's words.
+    /// Up to `most` cells from `position` on, as far as they have the same mark, and that mark.
+    #[inline(always)]
+    fn stretch(self, position: u32, most: usize) -> (&'a [Words], u32) {
+        let rest = &self.0[position as usize % CELLS..];
+        (&rest[..most.min(rest.len())], mark(position, CELLS))
+    }
+
     #[inline(always)]
     pub(super) fn write(self, position: u32, tags: [u32; 2], words: &Cell) {
-        prefetch_to_write(self.at(position.wrapping_add(AHEAD)));
-        let (at, lap) = (self.at(position), mark(position, CELLS));
-        let [a, b, c]: [u64; 3] = bytemuck::cast(*words);
-        at[1].store(a >> 32 | b << 32, Ordering::Relaxed);
-        at[0].store(u64::from(tags[0] | lap) | a << 32, Ordering::Release);
-        at[3].store(c, Ordering::Relaxed);
-        at[2].store(u64::from(tags[1] | lap) | b & HIGH_WORD, Ordering::Release);
+        write(self.at(position), tags.map(|tag| tag | mark(position, CELLS)), words);
+    }
+
+    /// Writes `count` messages of one cell, whose words `message` gives by their number.
+    #[inline(always)]
+    pub(super) fn write_each(
+        self,
+        position: u32,
+        tags: [u32; 2],
+        count: usize,
+        message: impl Fn(usize) -> Cell,
+    ) {
+        let mut done = 0;
+        while done < count {
+            let (cells, lap) = self.stretch(position.wrapping_add(done as u32), count - done);
+            let tags = tags.map(|tag| tag | lap);
+            for (number, at) in (done..).zip(cells) {
+                write(at, tags, &message(number));
+            }
+            done += cells.len();
+        }
     }
 
     /// Writes a message of `cells` cells. Those that `words` does not fill are zero.
@@ -66,15 +89,7 @@ impl<const CELLS: usize> View<'_, CELLS> {
     /// The tags and words of a cell, if both its units are there.
     #[inline(always)]
     pub(super) fn read(self, position: u32) -> Option<([u32; 2], Cell)> {
-        let (at, lap) = (self.at(position), mark(position, CELLS));
-        let (a, c) = (at[0].load(Ordering::Acquire), at[2].load(Ordering::Acquire));
-        if ((a as u32 ^ lap) | (c as u32 ^ lap)) & 15 != 0 {
-            return None;
-        }
-        prefetch(self.at(position.wrapping_add(AHEAD)));
-        let (b, d) = (at[1].load(Ordering::Relaxed), at[3].load(Ordering::Relaxed));
-        let words = [a >> 32 | b << 32, b >> 32 | c & HIGH_WORD, d];
-        Some(([a as u32, c as u32], bytemuck::cast(words)))
+        read(self.at(position), mark(position, CELLS), 15)
     }
 
     /// Appends the words of the message at `position` and gives its tags, if all its cells are there.
@@ -101,6 +116,7 @@ impl<const CELLS: usize> View<'_, CELLS> {
     }
 
     /// The first cells of up to `most` replies in a row that are there, and say all by themselves.
+    /// It ends with the ring's lap.
     #[inline(always)]
     pub(super) fn plain_replies(
         self,
@@ -108,10 +124,36 @@ impl<const CELLS: usize> View<'_, CELLS> {
         cells: usize,
         most: usize,
     ) -> impl Iterator<Item = Cell> {
-        (0..most).map_while(move |message| {
-            let (kind, words) =
-                self.reply(position.wrapping_add((message * cells) as u32), cells)?;
-            (kind == DONE).then_some(words)
+        let (stretch, lap) = self.stretch(position, most * cells);
+        let done = Header { kind: DONE, ..Header::default() }.tags()[0] | lap;
+        stretch.chunks_exact(cells).map_while(move |reply| {
+            let (_, words) = read(&reply[0], done, 0xFF)?;
+            reply[1..].iter().all(|more| read(more, lap, 15).is_some()).then_some(words)
         })
     }
+}
+
+/// Each unit's tag goes last, so that it vouches for the unit's words.
+#[inline(always)]
+fn write(at: &Words, marked_tags: [u32; 2], words: &Cell) {
+    prefetch_to_write(std::ptr::from_ref(at).wrapping_add(AHEAD));
+    let [a, b, c]: [u64; 3] = bytemuck::cast(*words);
+    at[1].store(a >> 32 | b << 32, Ordering::Relaxed);
+    at[0].store(u64::from(marked_tags[0]) | a << 32, Ordering::Release);
+    at[3].store(c, Ordering::Relaxed);
+    at[2].store(u64::from(marked_tags[1]) | b & HIGH_WORD, Ordering::Release);
+}
+
+/// A cell's tags and words, if these `bits` of its first tag, and the mark of its second, are as in
+/// `expected`.
+#[inline(always)]
+fn read(at: &Words, expected: u32, bits: u32) -> Option<([u32; 2], Cell)> {
+    let (a, c) = (at[0].load(Ordering::Acquire), at[2].load(Ordering::Acquire));
+    if (a as u32 ^ expected) & bits != 0 || (c as u32 ^ expected) & 15 != 0 {
+        return None;
+    }
+    prefetch(std::ptr::from_ref(at).wrapping_add(AHEAD));
+    let (b, d) = (at[1].load(Ordering::Relaxed), at[3].load(Ordering::Relaxed));
+    let words = [a >> 32 | b << 32, b >> 32 | c & HIGH_WORD, d];
+    Some(([a as u32, c as u32], bytemuck::cast(words)))
 }

@@ -110,11 +110,11 @@ impl Traffic {
 
         let (ring, tags, tail) = (rings.requests.view(), header.tags(), self.tail as u32);
         if header.cells == 1 {
-            for message in 0..now {
+            ring.write_each(tail, tags, now, |message| {
                 let mut cell = Cell::default();
                 encode(message, bytemuck::cast_slice_mut(&mut cell));
-                ring.write(tail.wrapping_add(message as u32), tags, &cell);
-            }
+                cell
+            });
         } else {
             // Several at a time, since a load right behind stores of other widths waits for them.
             let group = now.clamp(1, (SCRATCH_CELLS / filled).max(1));
