@@ -24,6 +24,11 @@ async fn among(setup: Setup, count: u32) -> Result<Latencies> {
 
     let topics: Vec<_> = topics.into_iter().map(|topic| silo.topic(topic)).collect();
     let (chosen, mut expected) = (Keys::uniform(count), [0; 10]);
+    // As in a program that has run for a while, no topic is used for the first time.
+    for (number, topic) in topics.iter().enumerate() {
+        topic.publish(Deposit::tagged(0)).await?;
+        expected[number % 10] += 1;
+    }
     let mut laps = setup.laps();
     for tag in &mut laps {
         let number = chosen.of(tag) as usize;

@@ -60,9 +60,7 @@ pub(super) trait Executor: Send + Sync {
 
     /// How many turns of a grain type have run, failed ones too. It may lag by 10 ms, and never
     /// wakes the device.
-    fn turns(&self, _grain: usize) -> u64 {
-        0
-    }
+    fn turns(&self, grain: usize) -> u64;
 
     /// Makes the executor stop for good.
     fn stop(&self);

@@ -331,7 +331,7 @@ impl Model {
             let key_words = words_for(wanted.types.key.size) as u16;
             let words = key_words + words_for(wanted.types.message.size) as u16;
             let (kind, method) = (kind as u16, method as u16);
-            routes[index] = Route { kind, method, key_words, words, operand, lock: 0 };
+            routes[index] = Route { kind, method, key_words, words, operand };
         }
 
         let subscriptions = registry.as_ref().map_or(&[][..], BuiltRegistry::subscriptions);

@@ -46,6 +46,11 @@ __device__ __forceinline__ u32 load_acquire(const u32* at) {
   asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");
   return value;
 }
+__device__ __forceinline__ u64 load_acquire(const u64* at) {
+  u64 value;
+  asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
+  return value;
+}
 __device__ __forceinline__ void store_relaxed(u32* at, u32 value) {
   asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
 }
@@ -54,6 +59,9 @@ __device__ __forceinline__ void store_relaxed(u64* at, u64 value) {
 }
 __device__ __forceinline__ void store_release(u32* at, u32 value) {
   asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
+}
+__device__ __forceinline__ void store_release(u64* at, u64 value) {
+  asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(at), "l"(value) : "memory");
 }
 __device__ __forceinline__ u32 add_acquire(u32* at, u32 value) {
   u32 old;

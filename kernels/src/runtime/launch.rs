@@ -26,7 +26,7 @@ pub const LANE_BYTES: usize = LANE_REPLIES + 32 * LANE_CELLS;
 
 /// At least the size of a block's `Tile`.
 pub const fn tile_bytes(threads: usize) -> usize {
-    6144 + size_of::<Launch>() + threads * 104
+    5888 + size_of::<Launch>() + threads * 108
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::NoUninit)]
@@ -37,7 +37,6 @@ pub struct Route {
     pub key_words: u16,
     pub words: u16,
     pub operand: u32,
-    pub lock: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, bytemuck::NoUninit)]
@@ -45,6 +44,16 @@ pub struct Route {
 pub struct Span {
     pub count: u16,
     pub hosts: u16,
+}
+
+/// The kernel's `Route`.
+#[derive(Clone, Copy, Debug, bytemuck::NoUninit)]
+#[repr(C)]
+pub struct ResolvedRoute {
+    pub route: Route,
+    pub span: Span,
+    pub key: [u32; 2],
+    pub known: u64,
 }
 
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
@@ -99,8 +108,8 @@ pub struct Launch {
     pub receivers: [u64; 2],
     pub backups: u64,
     registry: [u64; 4],
-    pub spans: u64,
     pub routes: u64,
+    pub host_locks: u64,
     pub route_keys: u64,
     pub seed: u64,
     pub hash_mask: u64,
@@ -111,6 +120,7 @@ pub struct Launch {
     pub teams: u32,
     pub ring_cells: u32,
     pub letter_units: u32,
+    pub numbering: u64,
     pub grains: [GrainTable; MAX_GRAIN_TYPES],
     pub tables: [SharedTable; MAX_TABLES],
 }
@@ -129,8 +139,7 @@ impl Launch {
 
 /// The size of each shared struct.
 pub(super) const SIZES: &[(&str, usize)] = &[
-    ("Route", size_of::<Route>()),
-    ("Span", size_of::<Span>()),
+    ("Route", size_of::<ResolvedRoute>()),
     ("GrainTable", size_of::<GrainTable>()),
     ("wg::Table", size_of::<SharedTable>()),
     ("Launch", size_of::<Launch>()),
@@ -143,6 +152,8 @@ pub(super) const SIZES: &[(&str, usize)] = &[
 /// The offsets of the fields after each change of type or size.
 pub(super) const OFFSETS: &[(&str, &str, usize)] = &[
     ("Route", "operand", offset_of!(Route, operand)),
+    ("Route", "count", offset_of!(ResolvedRoute, span)),
+    ("Route", "known", offset_of!(ResolvedRoute, known)),
     ("GrainTable", "mask", offset_of!(GrainTable, mask)),
     ("TopicRegistry", "subscriptions", offset_of!(TopicRegistry, subscriptions_ptr)),
     ("TopicRegistry", "table", offset_of!(TopicRegistry, topic_hash_table_ptr)),

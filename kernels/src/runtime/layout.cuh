@@ -17,17 +17,14 @@ struct TopicRegistry {
 };
 static_assert(sizeof(TopicRegistry) == 32 && alignof(TopicRegistry) == 8);
 
-// What a subscription's `queue_index` selects.
-struct Route {
+// A subscription together with the route that its `queue_index` selects, so that one load gets both.
+struct alignas(16) Route {
   u16 kind, method;
   u16 key_words, words;  // of the topic's key, and of key and message together
   u32 operand;           // where the grain's key is in `route_keys`, or the host subscriber
-  u32 lock;              // keeps the order of deliveries to a host subscriber
-};
-
-// How many subscriptions a topic has, and how many of them are on the host.
-struct Span {
-  u16 count, hosts;
+  u16 count, hosts;      // how many subscriptions the topic has, and how many of them are on the host
+  u32 key[2];            // the grain's key, if it is this short
+  u64 known;             // the grain's number, below the `Launch::numbering` for which that holds
 };
 
 // A grain. Its key follows, and then its state.
@@ -129,13 +126,14 @@ struct Launch {
   u64* receivers[2];
   u32* backups;  // a copy of each thread's state, for states too large for registers
   TopicRegistry registry;
-  const Span* spans;  // by the index of a topic's first subscription
-  Route* routes;
+  Route* routes;    // by subscription
+  u32* host_locks;  // keep the order of deliveries to each host subscriber
   const u32* route_keys;
   u64 seed, hash_mask;
   u64 now;  // 0 if the time is in `signals`
   u64 stay_nanos, patience_nanos;
   u32 number, teams, ring_cells, letter_units;
+  u64 numbering;  // changes when grains may have left or moved; never 0
   GrainTable grains[MAX_GRAIN_TYPES];
   Table tables[MAX_TABLES];
 };

@@ -21,9 +21,12 @@ class Ticket {
   __device__ void look() {
     const bool is_next = was_far_ && ahead() == 1;
     was_far_ |= ahead() > 2;
-    const u32 served = is_next ? load_acquire(lock_) : load_relaxed(lock_);
-    seen_ = (seen_ & 0xFFFF0000) | (served & 0xFFFF);
-    if (!ahead() && !is_next) load_acquire(lock_);
+    if (is_next) {
+      ROLLED for (u32 looks = 0; looks < 16 && ahead(); looks++) note(load_acquire(lock_));
+    } else {
+      note(load_relaxed(lock_));
+      if (!ahead()) load_acquire(lock_);
+    }
   }
 
   // The low half must not carry into the high one.
@@ -31,6 +34,7 @@ class Ticket {
 
  private:
   __device__ u32 number() const { return seen_ >> 16; }
+  __device__ void note(u32 word) { seen_ = (seen_ & 0xFFFF0000) | (word & 0xFFFF); }
 
   u32* lock_ = nullptr;
   u32 seen_ = 0;

@@ -67,11 +67,15 @@ __device__ __forceinline__ u32 take_turns(const Turn& turn, State<Grain>& state,
                                           Header header, Overtime overtime) {
   InWords<typename Method::Argument, Method::ARGUMENT_BYTES> argument;
   InWords<typename Method::Reply, Method::REPLY_BYTES> reply;
-  Call call = tile().items[visit.at].call;
+  // Each call is read two turns ahead, and a short argument one turn.
+  constexpr bool AHEAD = argument.COUNT <= CELL_WORDS;
+  Call call = tile().items[visit.at].call, next = tile().items[call.repeat].call;
+  if (SENDS && visit.letter) copy_words<argument.COUNT>(argument.words, visit.letter->words());
+  else copy_words<argument.COUNT>(argument.words, tile().words + call.argument);
   ROLLED for (;;) {
-    const Call next = tile().items[call.repeat].call;
-    if (SENDS && visit.letter) copy_words<argument.COUNT>(argument.words, visit.letter->words());
-    else copy_words<argument.COUNT>(argument.words, tile().words + call.argument);
+    const Call after = tile().items[next.repeat].call;
+    u32 ahead[CELL_WORDS];
+    if constexpr (AHEAD) copy_words<argument.COUNT>(ahead, tile().words + next.argument);
     const bool goes_on = overtime.is_far() & (call.repeat != NO_ITEM);
     if (const u32 verdict = take_turn<Grain, Method>(turn, state, argument.value, reply.value)) return verdict;
     if (reply.COUNT && call.room >= larger(reply.COUNT, 1)) {
@@ -81,7 +85,8 @@ __device__ __forceinline__ u32 take_turns(const Turn& turn, State<Grain>& state,
     if (Method::WRITES) visit.held |= DIRTY;
     if (!goes_on) break;
     visit.at = call.repeat;
-    call = next;
+    copy_words<argument.COUNT>(argument.words, AHEAD ? ahead : tile().words + next.argument);
+    call = next, next = after;
   }
   if (!call.room && (header.kind() == ASK || header.flags() & GATHER)) {
     u32 copy[larger(reply.COUNT, 1)];  // so that the reply itself can stay in registers
@@ -137,14 +142,15 @@ struct OwnKey<WORDS, false> {
   __device__ explicit OwnKey(Record* record) : pairs(key_of(record)) {}
 };
 
+// Returns how many turns ran.
 template <class Grain>
-__device__ __forceinline__ void run_grain(const Launch& launch, u32 grain, Overtime& overtime) {
+__device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 first, Overtime& overtime) {
   Record* record = record_of(launch, Grain::TYPE, grain);
   const u32 held_before = load_relaxed(&record->held);
   State<Grain> state(launch, reinterpret_cast<char*>(record) + Grain::STATE_AT);
   const OwnKey<Grain::KEY_WORDS> key(record);
   u32 stage[larger(Turn::STAGE_WORDS, 2 + MAX_SENT_WORDS)];
-  Visit visit{record, threadIdx.x, held_before | TOUCHED};
+  Visit visit{record, first, held_before | TOUCHED};
 
   ROLLED for (u32 letter = NONE; visit.at != NO_ITEM;) {
     const Header header = tile().items[visit.at].header();
@@ -180,19 +186,22 @@ __device__ __forceinline__ void run_grain(const Launch& launch, u32 grain, Overt
   }
   state.store();
   if (visit.held != held_before) store_relaxed(&record->held, visit.held);
-  add_relaxed(&tile().turns[Grain::TYPE], visit.turns);
+  return visit.turns;
 }
 
 template <class... Grain>
-__device__ __forceinline__ void run_grain(List<Grain...>, const Launch& launch, u32 type, u32 grain,
-                                          Overtime& overtime) {
-  (void)((type == Grain::TYPE && (run_grain<Grain>(launch, grain, overtime), true)) || ...);
+__device__ __forceinline__ u32 run_grain(List<Grain...>, const Launch& launch, u32 type, u32 grain,
+                                          [[maybe_unused]] u32 first, Overtime& overtime) {
+  u32 turns = 0;
+  (void)((type == Grain::TYPE && (turns = run_grain<Grain>(launch, grain, first, overtime), true)) || ...);
+  return turns;
 }
 
-// Hands this thread's group of messages to the host subscriber of a route.
-__device__ __noinline__ void run_host_route(const Launch& launch, const Route& route) {
-  ROLLED for (u32 at = threadIdx.x; at != NO_ITEM; at = tile().items[at].next) {
+// Hands a group's messages to their host subscriber.
+__device__ __noinline__ void run_host_route(const Launch& launch, u32 first) {
+  ROLLED for (u32 at = first; at != NO_ITEM; at = tile().items[at].next) {
     const Item& item = tile().items[at];
+    const Route& route = launch.routes[tile().first_subscription[item.cell()] + item.number];
     const u32 topic_id = tile().header(item.cell()).target();
     report(launch, event_for(item, DELIVERED, topic_id, route.operand),
            {tile().payload(item.cell()), route.words});
@@ -200,14 +209,14 @@ __device__ __noinline__ void run_host_route(const Launch& launch, const Route& r
 }
 
 // Hands them to the host, which brings their grains to the device.
-__device__ __noinline__ void run_absent(const Launch& launch) {
-  ROLLED for (u32 at = threadIdx.x; at != NO_ITEM; at = tile().items[at].next) {
+__device__ __noinline__ void run_absent(const Launch& launch, u32 first) {
+  ROLLED for (u32 at = first; at != NO_ITEM; at = tile().items[at].next) {
     const Item& item = tile().items[at];
     const MethodShape method = METHODS[item.method];
     Words key{tile().payload(item.cell()), GRAINS[method.type].key_words};
     if (item.header().kind() != CALL) {
       const u32 subscription = tile().first_subscription[item.cell()] + item.number;
-      key.at = routed_key(launch, route_of(launch, subscription), key.at);
+      key.at = routed_key(launch, launch.routes[subscription], key.at);
     }
     Event event = event_for(item, HELD, item.method);
     event.flags |= ABSENT;

@@ -38,7 +38,7 @@ struct Sends {
     if (flags & STEP) return found.count * letter_units(words);
     u64 refusal = 0;
     ROLLED for (u32 i = 0; found.hosts && i < found.count; i++) {
-      const Route& route = route_of(launch, found.first + i);
+      const Route& route = launch.routes[found.first + i];
       if (route.kind != ROUTE_HOST) continue;
       const u32 slot = route.operand & 0xFFFF;
       const u64 gate = load_host(launch.gates + slot);
@@ -126,7 +126,7 @@ struct Sends {
     const Subscribers found = find_topic(*launch, topic_id);
     if (!found.count) add_relaxed(&launch->control->unheard, 1ull);
     ROLLED for (u32 i = 0; (found.hosts || flags & STEP) && i < found.count; i++) {
-      const Route& route = route_of(*launch, found.first + i);
+      const Route& route = launch->routes[found.first + i];
       if (flags & STEP) {
         if (route.kind == ROUTE_HOST) {
           const Event event{SPILLED_TO_HOST, epoch, 0, topic_id, route.operand, {}};

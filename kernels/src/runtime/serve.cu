@@ -209,7 +209,8 @@ __device__ __forceinline__ void begin_stay(const Launch& launch) {
   }
   if (is_usher()) {
     t.claiming = {nanos() + launch.stay_nanos, 0, 0, 0, blockIdx.x % launch.teams};
-    t.finished[0] = t.finished[1] = 0;
+    t.items[NO_ITEM].call = {CELL_WORDS * (THREADS + MAX_CELLS - 1), 0, 0, NO_ITEM};
+    t.finished[0] = t.finished[1] = t.errand_count = 0;
     t.overdue_at = t.claiming.leave_at + launch.stay_nanos;
     wg::Turn::set_clock(launch);
   }

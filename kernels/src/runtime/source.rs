@@ -17,9 +17,9 @@ pub const MAINTAIN: &str = "warpgrain_maintain";
 
 const BEFORE_HANDLERS: [&str; 12] = [
     include_str!("cell.cuh"),
+    include_str!("lock.cuh"),
     include_str!("tile.cuh"),
     include_str!("wait.cuh"),
-    include_str!("lock.cuh"),
     include_str!("grains.cuh"),
     include_str!("topics.cuh"),
     include_str!("outbox.cuh"),
@@ -86,6 +86,7 @@ impl KernelSource<'_> {
             ("THREADS", self.threads),
             ("TILE_BYTES", tile_bytes(self.threads)),
             ("CELL_WORDS", cell::CELL_WORDS),
+            ("MAX_GRAINS", MAX_GRAINS),
             ("MAX_GRAIN_TYPES", MAX_GRAIN_TYPES),
             ("MAX_TABLES", MAX_TABLES),
             ("MAX_LANES", MAX_LANES),

@@ -23,6 +23,19 @@ struct Item {
   __device__ Header header() const { return {traits & 0xFFFF, traits >> 16}; }
 };
 
+struct Receiver {
+  u32 type = NONE, number = 0;
+};
+
+// A group of items, and its place in its receiver's order.
+struct Errand {
+  Receiver receiver;
+  u32 first;  // item
+  Ticket ticket = {};
+};
+
+constexpr u32 FEW_WAITING = larger(THREADS / 8, 2);
+
 // What the usher remembers between claims.
 struct Claiming {
   u64 leave_at, hot_until, poll_at, herald_at;
@@ -41,7 +54,8 @@ struct Tile {
   u32 lead, extent;  // the tile's messages lie in these cells; the last may end past `count`
   u32 finished[2];   // cells of each epoch, if the queue is a ring
   u32 tags[2 * (THREADS + MAX_CELLS)];
-  u32 words[CELL_WORDS * (THREADS + MAX_CELLS)];  // a reply takes its request's place
+  // A reply takes its request's place. The last cell stays unused, as the argument of NO_ITEM.
+  u32 words[CELL_WORDS * (THREADS + MAX_CELLS)];
 
   // By a message's first cell.
   u32 item_count[THREADS];
@@ -53,6 +67,8 @@ struct Tile {
   Item items[THREADS + 1];
   u64 groups[2 * THREADS];
   u32 chains[THREADS], links[THREADS];
+  Errand errands[FEW_WAITING];
+  u32 errand_count;
 
   // For the whole stay.
   Claiming claiming;

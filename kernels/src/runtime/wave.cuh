@@ -5,12 +5,8 @@
 
 namespace wg::rt {
 
-// In place of a grain's type: a route to a host subscriber, and one of the locks for absent grains.
+// In place of a grain's type: a host subscriber, and one of the locks for absent grains.
 constexpr u32 HOST_ROUTE = 0xFFFD, NOT_HERE = 0xFFFC;
-
-struct Receiver {
-  u32 type = NONE, number = 0;
-};
 
 // A round's receiver, unless its letters go to the host.
 __device__ __forceinline__ Receiver receiver_of_letters(const Launch& launch, const Item& item) {
@@ -41,15 +37,21 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, 
     return t.items[threadIdx.x] = {call, method, NO_ITEM, number, (header.first & 0xFFF0) | header.second << 16};
   };
   const u32* key = t.words + payload;
+  u64* known = nullptr;
   if (kind < PUBLISH) {
     describe(key_words_of(type_of(method)), true);
   } else if (kind <= ASK) {
-    const u32 index = route_index(launch, t.first_subscription[cell] + number);
-    const Route& route = launch.routes[index];
+    Route& route = launch.routes[t.first_subscription[cell] + number];
+    const u32 route_kind = route.kind, key_words = route.key_words, operand = route.operand;
+    const u32 subscribers = t.item_count[cell];
     method = route.method;
-    describe(route.key_words, kind == ASK && t.item_count[cell] == 1);
+    // Finding a grain takes two loads more than remembering it, and remembering takes a fence.
+    const u64 remembered = subscribers > 1 ? load_acquire(&route.known) : 0;
+    describe(key_words, kind == ASK && subscribers == 1);
+    if (remembered / MAX_GRAINS == launch.numbering) return {type_of(method), u32(remembered % MAX_GRAINS)};
     // A turn that publishes serves the host's subscribers itself.
-    if (route.kind == ROUTE_HOST) return t.from_lane ? Receiver{HOST_ROUTE, index} : Receiver{};
+    if (route_kind == ROUTE_HOST) return t.from_lane ? Receiver{HOST_ROUTE, operand & 0xFFFF} : Receiver{};
+    if (route_kind == ROUTE_GRAIN && subscribers > 1) known = &route.known;
     key = routed_key(launch, route, key);
   } else if (SENDS && kind == DELIVER) {
     return receiver_of_letters(launch, describe(0, false));
@@ -60,14 +62,24 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, 
     return live ? Receiver{type, grain} : Receiver{};
   }
   const u32 type = type_of(method), grain = find_receiver(launch, type, key);
+  if (grain != NONE && known) store_release(known, launch.numbering * MAX_GRAINS + grain);
   if (grain != NONE) return {type, grain};
   return {NOT_HERE, u32(hash_key(launch, {key, key_words_of(type)}) >> 32) % ABSENT_LOCKS};
 }
 
 __device__ __forceinline__ u32* lock_of(const Launch& launch, Receiver receiver) {
-  if (receiver.type == HOST_ROUTE) return &launch.routes[receiver.number].lock;
+  if (receiver.type == HOST_ROUTE) return launch.host_locks + receiver.number;
   if (receiver.type == NOT_HERE) return &launch.control->absent_locks[receiver.number];
   return &record_of(launch, GRAIN_TYPES == 1 ? 0 : receiver.type, receiver.number)->lock;
+}
+
+// Returns how many turns ran.
+__device__ __forceinline__ u32 run_errand(const Launch& launch, const Errand& errand, Overtime& overtime) {
+  const Receiver receiver = errand.receiver;
+  if (receiver.type == HOST_ROUTE) run_host_route(launch, errand.first);
+  else if (receiver.type == NOT_HERE) run_absent(launch, errand.first);
+  else return run_grain(Grains{}, launch, receiver.type, receiver.number, errand.first, overtime);
+  return 0;
 }
 
 // A thread's part in a wave: an item of the message that starts at a cell, or none.
@@ -100,35 +112,46 @@ __device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors,
     if (__syncthreads_or(is_early && !wait_until(launch, is_due))) return false;
   }
 
-  Ticket ticket;
-  if (runs) ticket = Ticket(lock_of(launch, receiver));
+  Errand errand{receiver, threadIdx.x};
+  if (runs) errand.ticket = Ticket(lock_of(launch, receiver));
   member.leave();
-  // A thread that keeps its ticket past a barrier must not wait there for one that waits for its own.
-  const bool keeps = !__syncthreads_or(ticket.ahead()) && wave.hurried;
+  const u32 waiting = __syncthreads_count(errand.ticket.ahead());
   if (is_usher() && wave.hands_over) store_release(&cursors.ticketed, tile().start + tile().count);
+  // A thread that keeps its ticket past a barrier must not wait there for one that waits for its own.
+  const bool keeps = wave.hurried && !waiting;
+  // If a few must wait, the first threads take those over, so that not every warp runs twice.
+  bool regroups = waiting && waiting <= FEW_WAITING;
+  if (regroups && errand.ticket.ahead()) {
+    tile().errands[add_relaxed(&tile().errand_count, 1)] = errand;
+    runs = false;
+  }
 
   // The warp loops as one, so that a thread whose ticket is up never waits for one whose is not.
   bool whole = true;
   ROLLED for (Patience patience;;) {
-    if (runs && !ticket.ahead()) {
-      if (receiver.type == HOST_ROUTE) {
-        run_host_route(launch, launch.routes[receiver.number]);
-      } else if (receiver.type == NOT_HERE) {
-        run_absent(launch);
-      } else {
-        run_grain(Grains{}, launch, receiver.type, receiver.number, overtime);
-      }
-      if (keeps) kept = ticket;
-      else ticket.release();
+    if (runs && !errand.ticket.ahead()) {
+      const u32 turns = run_errand(launch, errand, overtime);
+      if (keeps) kept = errand.ticket;
+      else errand.ticket.release();
+      // The hardware adds up ones for a whole warp.
+      if (turns > 0) add_relaxed(&tile().turns[errand.receiver.type], 1);
+      if (turns > 1) add_relaxed(&tile().turns[errand.receiver.type], turns - 1);
       runs = false;
     }
-    if (!any_in_warp(runs)) break;
-    // Those far back in a long line leave the lock's cache line to the others.
-    if (!any_in_warp(runs && ticket.ahead() < 3)) pause(400);
+    if (regroups) {
+      __syncthreads();
+      regroups = false;
+      if ((runs = threadIdx.x < waiting)) errand = tile().errands[threadIdx.x];
+      if (is_usher()) tile().errand_count = 0;
+    } else if (!any_in_warp(runs)) {
+      break;
+    } else if (!any_in_warp(runs && errand.ticket.ahead() < 3)) {
+      pause(400);  // those far back in a long line leave the lock's cache line to the others
+    }
     if (runs) {
       overtime.has_begun();
       runs = whole = patience.lasts(launch);
-      ticket.look();
+      errand.ticket.look();
     }
   }
   return !__syncthreads_or(!whole);

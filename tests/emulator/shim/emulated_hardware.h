@@ -24,9 +24,11 @@ Value* in_device_memory(void* at) { return static_cast<Value*>(at); }
 inline u32 load_relaxed(const u32* at) { return poll(), __atomic_load_n(at, ORDER_RELAXED); }
 inline u64 load_relaxed(const u64* at) { return poll(), __atomic_load_n(at, ORDER_RELAXED); }
 inline u32 load_acquire(const u32* at) { return poll(), __atomic_load_n(at, ORDER_ACQUIRE); }
+inline u64 load_acquire(const u64* at) { return __atomic_load_n(at, ORDER_ACQUIRE); }
 inline void store_relaxed(u32* at, u32 value) { __atomic_store_n(at, value, ORDER_RELAXED); }
 inline void store_relaxed(u64* at, u64 value) { __atomic_store_n(at, value, ORDER_RELAXED); }
 inline void store_release(u32* at, u32 value) { __atomic_store_n(at, value, ORDER_RELEASE); }
+inline void store_release(u64* at, u64 value) { __atomic_store_n(at, value, ORDER_RELEASE); }
 inline u32 add_acquire(u32* at, u32 value) { return __atomic_fetch_add(at, value, ORDER_ACQUIRE); }
 inline void add_release(u32* at, u32 value) { __atomic_fetch_add(at, value, ORDER_RELEASE); }
 

@@ -82,6 +82,9 @@ impl Resources {
         let room = if pick.copies { limit } else { 0 };
         let mut memory = DeviceMemory::new(&self.stream, 4 * stride * room)?;
         let mut picked = 0;
+        if pick.removes {
+            self.renumber();
+        }
         if limit > 0 {
             // A word more, since the address of no bytes would mean all records.
             let keys = pick.keys.map(|(keys, _)| [keys, &[0]].concat());

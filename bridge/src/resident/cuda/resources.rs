@@ -14,7 +14,7 @@ use crate::device::cuda::{DeviceMemory, Event, Function, Gpu, Module, Shape, Str
 use crate::resident::executor::{Plan, Room, Sizes, index_entries};
 use crate::resident::limits::{DEVICE_DEADLINE, GATES_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
 use crate::resident::memory::Shared;
-use crate::resident::snapshot::Snapshot;
+use crate::resident::snapshot::{Routes, Snapshot};
 use crate::resident::state::Durability;
 use crate::{CudaSource, DeviceError};
 
@@ -106,6 +106,7 @@ impl Resources {
 
         let mut argument = Launch::zeroed();
         (argument.seed, argument.hash_mask) = (plan.seed, plan.hash_mask);
+        argument.numbering = 1;
         argument.stay_nanos = STAY.as_nanos() as u64;
         argument.patience_nanos = DEVICE_DEADLINE.as_nanos() as u64;
         (argument.teams, argument.ring_cells) = (teams, sizes.ring_cells as u32);
@@ -141,6 +142,7 @@ impl Resources {
         };
         own.argument.control = own.zeroed(CONTROL_BYTES)?;
         own.argument.delivered = own.zeroed(4 * MAX_HOST_SUBSCRIBERS)?;
+        own.argument.host_locks = own.zeroed(4 * MAX_HOST_SUBSCRIBERS)?;
         own.argument.backups =
             own.zeroed(16 * program.backup_units() * (blocks * threads) as usize)?;
         for (grain, (entry, room)) in program.grains.iter().zip(&sizes.rooms).enumerate() {
@@ -176,7 +178,13 @@ impl Resources {
             capacity: memory.capacity as u32,
             mode: self.argument.grains[grain].mode,
         };
+        self.renumber();
         self.tables.splice(grain..self.tables.len().min(grain + 1), [memory]);
+    }
+
+    /// Makes routes forget their grains' numbers.
+    pub(super) fn renumber(&mut self) {
+        self.argument.numbering += 1;
     }
 
     pub(super) fn lanes(&self) -> usize {
@@ -217,9 +225,9 @@ impl Resources {
     pub(super) fn set_routing(&mut self, snapshot: Snapshot) -> Result<(), DeviceError> {
         let (argument, routes) = (&mut self.argument, &snapshot.routes);
         if !Arc::ptr_eq(routes, &self.routing.0.routes) {
-            let parts: [(_, &[u8]); 3] = [
-                (&mut argument.spans, bytemuck::cast_slice(&routes.spans)),
-                (&mut argument.routes, bytemuck::cast_slice(&routes.routes)),
+            let resolved = resolve(routes);
+            let parts: [(_, &[u8]); 2] = [
+                (&mut argument.routes, bytemuck::cast_slice(&resolved)),
                 (&mut argument.route_keys, bytemuck::cast_slice(&routes.keys)),
             ];
             self.routing.1.clear();
@@ -278,6 +286,18 @@ impl Resources {
     fn signal(&self, offset: usize) -> u32 {
         (self.signals[offset / 8].load(Ordering::Acquire) >> (offset % 8 * 8)) as u32
     }
+}
+
+/// Each subscription's route, with all that the kernel needs to follow it.
+fn resolve(routes: &Routes) -> Vec<ResolvedRoute> {
+    let subscriptions = routes.registry.iter().flat_map(|built| built.subscriptions());
+    let resolved = subscriptions.zip(&routes.spans).map(|(subscription, &span)| {
+        let route = routes.routes[usize::from(subscription.queue_index)];
+        let key = routes.key(&route, &[]).unwrap_or_default();
+        let key = [0, 1].map(|word| key.get(word).copied().unwrap_or(0));
+        ResolvedRoute { route, span, key, known: 0 }
+    });
+    resolved.collect()
 }
 
 pub(super) fn linear(blocks: u32, threads: u32, shared_bytes: u32) -> Shape {
