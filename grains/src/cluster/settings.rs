@@ -117,3 +117,23 @@ impl Cluster {
         Self { lease: Some(lease), ..self }
     }
 }
+
+/// For a [`Config`](crate::Config), which can also take back what the program has chosen.
+impl Cluster {
+    pub(crate) fn set_store(self, store: PostgresStore) -> Self {
+        Self { store, ..self }
+    }
+
+    pub(crate) fn set_client(self, on: bool) -> Self {
+        let role = self.role.filter(|role| matches!(role, Role::Node(_)));
+        if on { self.client() } else { Self { role, ..self } }
+    }
+
+    pub(crate) fn set_insecure(self, on: bool) -> Self {
+        if on { self.insecure() } else { Self { tls: self.tls.filter(Option::is_some), ..self } }
+    }
+
+    pub(crate) fn set_residents_on_cpu(self, residents_on_cpu: bool) -> Self {
+        Self { residents_on_cpu, ..self }
+    }
+}

@@ -7,17 +7,21 @@ use crate::store::DiskStore;
 
 impl SiloBuilder {
     /// Takes settings from a file or the environment. They take the place of what the builder's
-    /// other methods say, before or after this one, so the program's values are defaults.
+    /// other methods say, before or after this one, so the program's values are defaults. Of
+    /// several configs, only the last counts.
     pub fn config(mut self, config: Config) -> Self {
-        self.configs.push(config);
+        self.config = Some(config);
         self
     }
 
     pub(crate) async fn configured(mut self) -> Result<Self, StartError> {
-        for Config(settings) in std::mem::take(&mut self.configs) {
-            self = with_store(with_values(self, &settings)?, &settings).await?;
+        let Some(Config(settings)) = self.config.take() else { return Ok(self) };
+        let builder = with_values(self, &settings)?;
+        #[cfg(feature = "cluster")]
+        if super::cluster::is_concerned(&builder, &settings) {
+            return super::cluster::with_postgres(builder, &settings).await;
         }
-        Ok(self)
+        with_store(builder, &settings)
     }
 }
 
@@ -71,12 +75,16 @@ fn with_values(builder: SiloBuilder, it: &Settings) -> Result<SiloBuilder, Confi
     Ok(builder)
 }
 
-async fn with_store(builder: SiloBuilder, it: &Settings) -> Result<SiloBuilder, StartError> {
+fn with_store(builder: SiloBuilder, it: &Settings) -> Result<SiloBuilder, StartError> {
     match &it.store {
         None => Ok(builder),
-        Some(url) if url.contains("://") => Err(needs_feature("silo.store", "cluster").into()),
+        Some(url) if is_url(url) => Err(needs_feature("silo.store", "cluster").into()),
         Some(directory) => Ok(builder.store(DiskStore::open(directory)?)),
     }
+}
+
+pub(super) fn is_url(store: &str) -> bool {
+    store.contains("://")
 }
 
 fn needs_feature(setting: &str, feature: &str) -> ConfigError {

@@ -1,6 +1,8 @@
 //! A silo's settings from a file, the environment, or any format that serde reads.
 
 mod apply;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod error;
 mod sections;
 mod settings;

@@ -172,6 +172,21 @@ fn process_bytes() -> Option<usize> {
     Some(size.trim().parse::<usize>().ok()? * 1024)
 }
 
-fn members(_silo: &Silo) -> Vec<MemberRow> {
+#[cfg(feature = "cluster")]
+fn members(silo: &Silo) -> Vec<MemberRow> {
+    let row = |member: crate::cluster::Member| MemberRow {
+        name: member.name,
+        address: member.address,
+        device: member.device,
+        is_self: member.is_self,
+        leaving: member.leaving,
+        host_shards: member.host_shards,
+        resident_shards: member.resident_shards,
+    };
+    silo.members().into_iter().map(row).collect()
+}
+
+#[cfg(not(feature = "cluster"))]
+fn members(_: &Silo) -> Vec<MemberRow> {
     Vec::new()
 }

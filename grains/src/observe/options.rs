@@ -75,6 +75,8 @@ impl Silo {
             (!self.observer().has_started(), "starting"),
             (matches!(self.health(), Health::Failed(_)), "the device has failed"),
             (self.checkpoints().is_paused(), "paused"),
+            #[cfg(feature = "cluster")]
+            (!self.is_serving(), "no lease in the cluster"),
         ];
         reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
     }

@@ -43,9 +43,9 @@ pub struct SiloBuilder {
     limits: Limits,
     pub(super) policy: Policy,
     pub(crate) observation: Observation,
-    pub(crate) configs: Vec<Config>,
     #[cfg(feature = "cluster")]
     pub(crate) cluster: Option<crate::cluster::Cluster>,
+    pub(crate) config: Option<Config>,
 }
 
 impl SiloBuilder {

@@ -52,6 +52,11 @@ async fn each_mistake_is_refused_by_the_settings_name() {
         ("silo.timeuot = '1s'", "`silo.timeuot` is no setting; [silo] has device, "),
         ("timeout = '1s'", "`timeout` is no setting; put each under [silo]"),
         ("cluster.listen = 'here'", "`cluster.listen` is \"here\""),
+        ("cluster.weight = 2", "`silo.store` must be a postgres:// URL"),
+        ("cluster.tls_key = 'key.pem'", "`cluster.tls_ca` is missing"),
+        ("cluster.tls_ca = 'absent.pem'", "`cluster.tls_ca` cannot be read"),
+        ("[cluster]\ntls_ca = 'a'\ninsecure = true", "`cluster.insecure` is true beside"),
+        ("[cluster]\nlisten = '127.0.0.1:0'\nclient = true", "`cluster.listen` is for a node"),
         ("[silo]\n\nstore = postgres://me:secret@host", "line 3: "),
     ] {
         let error = refusal(Silo::builder().device(Device::Cpu), text).await;

@@ -5,6 +5,7 @@ mod config;
 mod dashboard;
 mod doctor;
 mod metrics;
+mod postgres;
 mod probes;
 mod spans;
 
