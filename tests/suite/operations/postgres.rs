@@ -53,7 +53,8 @@ fn nodes_show_each_other_and_a_span_crosses_between_them() {
     subscriber.with_max_level(tracing::Level::DEBUG).with_span_events(FmtSpan::CLOSE).init();
     within(120, move || async move {
         let (url, folder) = (url.to_str().unwrap(), tempfile::tempdir().unwrap());
-        let Certificates { ca, certificate, key } = Certificates::create(folder.path(), "ours").unwrap();
+        let Certificates { ca, certificate, key } =
+            Certificates::create(folder.path(), "ours").unwrap();
         let tls = format!(
             "tls_ca = {ca:?}\ntls_certificate = {certificate:?}\ntls_key = {key:?}\n\
              tls_server_name = 'ours'\n"
@@ -62,7 +63,8 @@ fn nodes_show_each_other_and_a_span_crosses_between_them() {
         let (a, b) = (start(url, &node("a")).await, start(url, &node("b")).await);
         let shown = snapshot_once(&a, |it| it["members"][1].is_object()).await;
         let members = shown["members"].as_array().unwrap().iter();
-        let mut members: Vec<_> = members.map(|it| (it["name"].as_str(), it["is_self"] == true)).collect();
+        let mut members: Vec<_> =
+            members.map(|it| (it["name"].as_str(), it["is_self"] == true)).collect();
         members.sort();
         assert_eq!(members, [(Some("a"), true), (Some("b"), false)]);
         body_once(&b, "/ready", |body| body == "ready").await;

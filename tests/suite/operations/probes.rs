@@ -70,3 +70,16 @@ async fn a_port_that_cannot_be_had_is_refused_by_its_settings_name() {
     }
     panic!("the port stays open after the shutdown");
 }
+
+#[tokio::test]
+async fn idle_connections_make_room_for_a_probe() {
+    let silo = observed(Device::Cpu).start().await.unwrap();
+    let address = silo.dashboard_address().unwrap();
+    let mut idle = Vec::new();
+    for _ in 0..64 {
+        idle.push(TcpStream::connect(address).await.unwrap());
+    }
+    assert_eq!(get(address, "/health").await.0, 200);
+    let closed = tokio::time::timeout(Duration::from_secs(60), idle[0].read_u8()).await;
+    assert!(closed.unwrap().is_err());
+}

@@ -2,15 +2,15 @@
 
 #[cfg(feature = "dashboard")]
 mod dashboard;
+mod port;
 mod probes;
 
-use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::Router;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 
+use self::port::Port;
 use super::Observation;
 use super::report::Reporter;
 use super::snapshot::Snapshot;
@@ -34,11 +34,6 @@ pub struct Addresses {
     pub prometheus: Option<SocketAddr>,
     #[cfg(feature = "dashboard")]
     pub dashboard: Option<SocketAddr>,
-}
-
-struct Port {
-    listener: TcpListener,
-    address: SocketAddr,
 }
 
 /// What the endpoints show.
@@ -77,12 +72,12 @@ impl Server {
             snapshot: None.into(),
         });
         if let Some(port) = self.prometheus {
-            port.serve(probes::routes().with_state(shown.clone()));
+            tokio::spawn(port.serve(probes::routes().with_state(shown.clone())));
         }
         #[cfg(feature = "dashboard")]
         if let Some(port) = self.dashboard {
             let routes = probes::routes().merge(dashboard::routes(port.address));
-            port.serve(routes.with_state(shown.clone()));
+            tokio::spawn(port.serve(routes.with_state(shown.clone())));
         }
         shown
     }
@@ -95,32 +90,5 @@ impl Shown {
         self.recorder.handle().run_upkeep();
         #[cfg(feature = "dashboard")]
         self.snapshot.lock().replace(Arc::new(snapshot));
-    }
-}
-
-impl Port {
-    fn open(setting: &'static str, address: Option<&str>) -> Result<Option<Self>, StartError> {
-        let Some(address) = address else { return Ok(None) };
-        let open = || -> io::Result<Self> {
-            let listener = match address.trim_start_matches(':').parse::<u16>() {
-                Ok(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, port)),
-                Err(_) => TcpListener::bind(address),
-            }?;
-            listener.set_nonblocking(true)?;
-            Ok(Self { address: listener.local_addr()?, listener })
-        };
-        let refusal = |cause| StartError::Listen { setting, address: address.to_owned(), cause };
-        open().map(Some).map_err(refusal)
-    }
-
-    fn serve(self, routes: Router) {
-        let Self { listener, address } = self;
-        let serve =
-            async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
-        tokio::spawn(async move {
-            if let Err(error) = serve.await {
-                tracing::error!(%address, %error, "metrics are not served");
-            }
-        });
     }
 }
