@@ -3,12 +3,13 @@
 //! A sample takes its arguments, a bridge and somewhere to write its results, so that the
 //! integration tests can run it on both devices.
 
+pub mod bank;
 pub mod dashboard;
 pub mod doctor;
 pub mod ising;
-#[cfg(unix)]
 pub mod local;
 pub mod monitor;
+pub mod peers;
 pub mod savina;
 pub mod search;
 pub mod translate;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use warpgrain::{Bridge, Device};
-use warpgrain_samples::{doctor, ising, monitor, savina, search, translate, vector_add};
+use warpgrain_samples::{bank, doctor, ising, monitor, savina, search, translate, vector_add};
 
 /// Sample programs for warpgrain. Without a command, `monitor` watches a generated fleet.
 #[derive(Parser)]
@@ -21,7 +21,10 @@ struct Cli {
 #[derive(Subcommand)]
 enum Sample {
     /// Score series of readings for anomalies, with a resident grain for each
-    Monitor(monitor::Args),
+    Monitor(Box<monitor::Args>),
+    /// Keep accounts and transfers on a cluster, behind HTTP
+    #[command(subcommand)]
+    Bank(bank::Args),
     /// Run a classic actor benchmark as messages between resident grains
     #[command(subcommand)]
     Savina(savina::Args),
@@ -37,8 +40,9 @@ enum Sample {
 async fn run(Cli { device, sample }: Cli) -> anyhow::Result<()> {
     let open = || Bridge::new(device).inspect(|bridge| eprintln!("device: {bridge}"));
     let out = io::stdout();
-    match sample.unwrap_or_else(|| Sample::Monitor(monitor::Args::default())) {
-        Sample::Monitor(args) => monitor::run(args, open()?, out).await,
+    match sample.unwrap_or_else(|| Sample::Monitor(Box::default())) {
+        Sample::Monitor(args) => monitor::run(*args, open()?, out).await,
+        Sample::Bank(args) => bank::run(args, open()?, out).await,
         Sample::Savina(args) => savina::run(args, open()?, out).await,
         Sample::Ising(args) => ising::run(args, open()?, out).await,
         Sample::VectorAdd(args) => vector_add::run(args, open()?, out).await,

@@ -1,6 +1,9 @@
 //! What only the binary shows: its streams and its exit status.
 
+use std::fs::Permissions;
 use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Output, Stdio};
 
 /// Starts the binary where it can see no GPU.
@@ -64,4 +67,59 @@ fn rows_from_a_pipe_are_scored_as_they_come() {
     assert_eq!(next(), "stdin,b,1.0,0.5");
     drop(input);
     assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn a_bank_node_needs_certificates_or_the_word_insecure() {
+    let node = "bank node --listen 127.0.0.1:0 --http 127.0.0.1:0 --store nowhere";
+    for (more, cause) in [
+        ("", "or else --insecure"),
+        ("--ca absent.pem --cert absent.pem --key absent.pem", "absent.pem"),
+        ("--insecure", "must look like postgres://"),
+    ] {
+        let (ok, out, err) =
+            run(&Vec::from_iter(node.split(' ').chain(more.split_whitespace())), "");
+        assert!(!ok && out.is_empty() && err.contains(cause), "{more}: {err}");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_local_bank_on_postgres_serves_and_leaves_nothing_behind() {
+    let folder =
+        tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir().unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_warpgrain-samples"));
+    command.args(["bank", "cluster", "--port=0", "--device=cpu"]).env("TMPDIR", folder.path());
+    let mut bank = command.stdout(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(bank.stdout.take().unwrap()).lines().take(3).map(Result::unwrap);
+    let nodes = Vec::from_iter(lines.map(|line| line.split(['/', ' ']).nth(2).unwrap().to_owned()));
+    let deposit = |node: &String| -> std::io::Result<String> {
+        let mut stream = TcpStream::connect(node)?;
+        let head = "POST /accounts/ada/deposit HTTP/1.0\r\ncontent-length: 13";
+        write!(stream, "{head}\r\n\r\n{{\"amount\": 5}}")?;
+        std::io::read_to_string(stream)
+    };
+    let replies = Vec::from_iter(nodes.iter().flat_map(deposit));
+    Command::new("sh").args(["-c", &format!("kill -INT {}", bank.id())]).status().unwrap();
+    assert!(bank.wait().unwrap().success());
+    assert!(replies[2].ends_with(r#"{"balance":15,"turn":3}"#), "{replies:?}");
+    assert!(nodes.iter().all(|node| deposit(node).is_err()));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_fleet_spreads_over_nodes_that_meet_in_postgres() {
+    let database = warpgrain_samples::local::Postgres::start().unwrap();
+    let node =
+        format!("monitor --device=cpu --store={} --listen=127.0.0.1:0 --insecure", database.url());
+    let server = start(&Vec::from_iter(node.split(' ').chain(["--serve", "--until-eof"])));
+    for _ in 0..2 {
+        let (ok, out, err) =
+            run(&Vec::from_iter(node.split(' ').chain(["--fleet=200", "--nodes=2"])), "");
+        assert!(ok && out.contains("2 of 2 planted anomalies, 0 false"), "{out}{err}");
+        assert_eq!(err.matches(": 128 shards of detectors").count(), 2, "{err}");
+    }
+    let output = server.wait_with_output().unwrap();
+    assert!(output.status.success(), "{output:?}");
 }

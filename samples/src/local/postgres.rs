@@ -79,9 +79,14 @@ impl Postgres {
         format!("postgres://warpgrain:{}@127.0.0.1:{}/postgres", self.password, self.port)
     }
 
-    /// The port that it listens on.
-    pub fn port(&self) -> u16 {
-        self.port
+    /// The password in that URL.
+    pub fn password(&self) -> &str {
+        &self.password
+    }
+
+    /// A private place for files that are to go with the server.
+    pub fn directory(&self) -> &Path {
+        &self.site.directory
     }
 
     /// Stops the server as a crash would: it recovers from its log when it resumes.
@@ -116,6 +121,8 @@ impl Drop for Postgres {
     fn drop(&mut self) {
         // This closes the cleaner's input first.
         _ = self.cleaner.wait();
+        // `nobody` can empty the directory, but may not be allowed to remove it.
+        _ = fs::remove_dir(&self.site.directory);
     }
 }
 

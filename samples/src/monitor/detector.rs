@@ -5,6 +5,7 @@
 
 use std::f64::consts::SQRT_2;
 
+use serde::{Deserialize, Serialize};
 use warpgrain::{DeviceData, Topic, Turn, device, erfc, resident};
 
 /// Values by series. The reply is the value's score.
@@ -21,7 +22,7 @@ const ALERT_SCORE: f64 = 1.0 - 1e-9;
 pub const SETTLED: u64 = 50;
 
 /// A reading that stands out.
-#[derive(Clone, Copy, Debug, DeviceData)]
+#[derive(Clone, Copy, Debug, DeviceData, Serialize, Deserialize)]
 pub struct Alert {
     pub series: u64,
     /// How many readings the series had before this one.

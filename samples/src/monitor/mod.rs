@@ -12,13 +12,15 @@ mod parallel;
 mod saved;
 mod sheet;
 mod sites;
+mod spread;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use warpgrain::{Bridge, Silo, Subscriber};
 
+use crate::peers::{Peers, stop_signal};
 use detector::{ALERTS, Detector, READINGS};
 use keys::Keys;
 use saved::Saved;
@@ -27,13 +29,15 @@ use sites::{Alarm, Site};
 
 /// What to watch.
 #[derive(clap::Args, Debug, Default)]
+#[command(mut_arg("listen", |listen| listen.conflicts_with("files")))]
 pub struct Args {
     /// CSV with the columns timestamp, value and optionally series; - is standard input
     /// [default: a generated fleet]
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// Go on from the detectors in this directory, and keep them there if the run ends well
-    #[arg(long, value_name = "DIR")]
+    /// Go on from the detectors in this directory or at this postgres:// URL, and keep them there if
+    /// the run ends well
+    #[arg(long, value_name = "DIR|URL")]
     pub store: Option<PathBuf>,
     /// The files' decimal mark, where their values leave it open
     #[arg(long, requires = "files")]
@@ -47,20 +51,47 @@ pub struct Args {
     /// Where to show it all
     #[command(flatten)]
     pub dashboard: crate::dashboard::Args,
+    /// Wait until the cluster has this many nodes, and then feed the fleet [default: 1]
+    #[arg(long, value_name = "N", requires = "listen", help_heading = "Cluster")]
+    pub nodes: Option<usize>,
+    /// Feed nothing, and only host a share of the fleet, until SIGTERM
+    #[arg(long, requires = "listen", help_heading = "Cluster")]
+    #[arg(conflicts_with_all = ["fleet", "forever", "nodes"])]
+    pub serve: bool,
+    /// The other nodes that the generated fleet is spread over
+    #[command(flatten)]
+    pub peers: Peers,
 }
 
 /// Writes the files' scores, or a summary of the generated fleet.
 pub async fn run(args: Args, bridge: Bridge, out: impl Write) -> anyhow::Result<()> {
     let silo = Silo::builder().bridge(bridge.clone()).grain::<Site>().grain::<Alarm>();
+    let is_node = args.peers.listen.is_some();
+    let stop = args.serve.then(|| stop_signal(args.peers.until_eof)).transpose()?;
     let (silo, saved, keys) = match &args.store {
+        url if is_node => {
+            let url = url.as_deref().and_then(Path::to_str);
+            (
+                spread::join(silo.resident::<Detector>(), url, args.peers).await?,
+                None,
+                Keys::default(),
+            )
+        }
         None => (silo.resident::<Detector>(), None, Keys::default()),
-        Some(directory) => {
-            let (saved, keys) = Saved::open(directory).await?;
+        Some(place) => {
+            let (saved, keys) = Saved::open(place).await?;
             let name = if args.files.is_empty() { "fleet" } else { "files" };
             (saved.detectors(silo, name), Some(saved), keys)
         }
     };
     let silo = args.dashboard.start(silo).await?;
+    if let Some(stop) = stop {
+        stop.await;
+        return Ok(silo.shutdown().await?);
+    }
+    if is_node {
+        spread::gather(&silo, args.nodes.unwrap_or(1)).await?;
+    }
     let _detectors = silo.subscribe(&READINGS, Subscriber::keyed(Detector::OBSERVE)).await?;
     let _alarm = silo.subscribe(&ALERTS, Subscriber::grain(Alarm::RAISE, 0)).await?;
 

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
-use warpgrain::store::{Commit, DiskStore, Expect, Store};
+use anyhow::Result;
+use warpgrain::store::{Commit, DiskStore, Expect, PostgresStore, Store};
 use warpgrain::{ResidentOptions, Silo, SiloBuilder};
 
 use super::detector::Detector;
@@ -14,16 +14,18 @@ use super::keys::Keys;
 const NAMES: &str = "series";
 
 pub struct Saved {
-    store: Arc<DiskStore>,
+    store: Arc<dyn Store>,
     /// How many names the store has.
     known: u64,
 }
 
 impl Saved {
-    pub async fn open(directory: &Path) -> Result<(Self, Keys)> {
-        let is_url = directory.to_string_lossy().contains("://");
-        ensure!(!is_url, "--store takes a directory, and was given a URL");
-        let store = Arc::new(DiskStore::open(directory)?);
+    /// `place` is a URL or a directory.
+    pub async fn open(place: &Path) -> Result<(Self, Keys)> {
+        let store: Arc<dyn Store> = match place.to_str().filter(|place| place.contains("://")) {
+            Some(url) => Arc::new(PostgresStore::connect(url).await?),
+            None => Arc::new(DiskStore::open(place)?),
+        };
         let names = store.scan(NAMES, b"", usize::MAX).await?.into_iter();
         let names: Vec<_> =
             names.map(|name| String::from_utf8(name.value)).collect::<Result<_, _>>()?;

@@ -1,5 +1,6 @@
 //! The host grains: where readings come from, and where alerts go.
 
+use serde::{Deserialize, Serialize};
 use warpgrain::{CallError, Context, grain};
 
 use super::detector::{Alert, READINGS};
@@ -21,7 +22,7 @@ impl Site {
 }
 
 /// Counts the alerts, and keeps the first ones.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Alarm {
     pub count: u64,
     pub alerts: Vec<Alert>,

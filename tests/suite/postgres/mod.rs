@@ -1,4 +1,6 @@
-//! The PostgreSQL store, against a real server.
+//! The PostgreSQL store, the cluster and its samples, against a real server.
 
+mod bank;
 mod cluster;
+mod monitor;
 mod store;
