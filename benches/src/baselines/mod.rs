@@ -3,6 +3,8 @@
 pub mod actix;
 mod cpu;
 mod gpu;
+#[cfg(unix)]
+pub mod grpc;
 mod ping;
 
 use crate::harness::{Latencies, Setup};

@@ -11,6 +11,8 @@ mod heavy;
 mod host_call;
 mod launch;
 mod observed;
+#[cfg(unix)]
+mod remote;
 mod soak;
 mod step;
 mod stored;
@@ -48,6 +50,10 @@ pub const ALL: &[(&str, Run)] = &[
     ("observed", |setup| Box::pin(observed::run(setup))),
     ("durable", |setup| Box::pin(stored::durable(setup))),
     ("host-call", |setup| Box::pin(host_call::run(setup))),
+    #[cfg(unix)]
+    ("remote-call", |setup| Box::pin(remote::call(setup))),
+    #[cfg(unix)]
+    ("remote-bulk", |setup| Box::pin(remote::bulk(setup))),
     ("cpu-bulk", |setup| Box::pin(bulk::on_cpu(setup))),
     ("cpu-awaited", |setup| Box::pin(awaited::on_cpu(setup))),
     ("launch", |setup| Box::pin(launch::run(setup))),
