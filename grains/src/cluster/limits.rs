@@ -45,6 +45,12 @@ pub const HTTP_FRAME_BYTES: u32 = 1 << 20;
 /// How often deadlines are checked, and a shard that is on the move is asked for.
 pub const TICK: Duration = Duration::from_millis(20);
 
+/// How often the database is asked for the owners while messages are held.
+pub const REFRESH_PERIOD: Duration = Duration::from_millis(100);
+
+/// The least pause before a node tries again to load a shard that is damaged, or does not fit.
+pub const UNFIT_PAUSE: Duration = Duration::from_secs(3);
+
 /// How often a condition is looked at while a shard moves or a node starts or stops.
 pub const GLANCE: Duration = Duration::from_millis(2);
 

@@ -40,6 +40,9 @@ enum Kind {
     Unreachable(String),
     Mismatch(String),
     CannotCross(String),
+    BehindUnsaved,
+    RequestTooLarge(u64, u64),
+    TooManyUnstored,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -89,6 +92,11 @@ impl From<CallErrorKind> for Kind {
             Own::Unreachable(text) => Self::Unreachable(text),
             Own::Mismatch(text) => Self::Mismatch(text),
             Own::CannotCross(text) => Self::CannotCross(text),
+            Own::BehindUnsaved => Self::BehindUnsaved,
+            Own::RequestTooLarge { size, limit } => {
+                Self::RequestTooLarge(size as u64, limit as u64)
+            }
+            Own::Overloaded(Overload::Unstored) => Self::TooManyUnstored,
             Own::OnAnotherNode(text) => Self::Other(text),
             other => Self::Other(other.to_string()),
         }
@@ -132,6 +140,11 @@ impl From<Kind> for CallErrorKind {
             Kind::Unreachable(text) => Self::Unreachable(text),
             Kind::Mismatch(text) => Self::Mismatch(text),
             Kind::CannotCross(text) => Self::CannotCross(text),
+            Kind::BehindUnsaved => Self::BehindUnsaved,
+            Kind::RequestTooLarge(size, limit) => {
+                Self::RequestTooLarge { size: size as usize, limit: limit as usize }
+            }
+            Kind::TooManyUnstored => Self::Overloaded(Overload::Unstored),
         }
     }
 }

@@ -9,6 +9,9 @@ use crate::resident::lane::{Request, Until};
 impl Sender {
     /// Calls the program's method numbered `method` with `count` keys and arguments, which must
     /// have its sizes. The replies are read with [`bytes`](crate::resident::Replies::bytes).
+    ///
+    /// A message that goes `one_way` is through once the device has read it, so that none can
+    /// overtake it from another lane.
     #[doc(hidden)]
     pub fn call_with_bytes<'a>(
         &self,
@@ -17,10 +20,10 @@ impl Sender {
         count: usize,
         message: impl Fn(usize) -> (&'a [u8], &'a [u8]),
     ) -> CallMany<()> {
-        let program = &self.port.hub.program;
+        let (hub, program) = (&self.port.hub, &self.port.hub.program);
         let (handler, key) = (&program.methods[method].handler, program.grain_of(method).key_words);
         let (until, reply) = match one_way {
-            true => (Until::Written, 0),
+            true => (Until::Read, 0),
             false => (Until::Answered, words_for(handler.reply.size)),
         };
         let words = key + words_for(handler.argument.size);
@@ -29,11 +32,18 @@ impl Sender {
         if let Some(epoch) = self.epoch {
             (request.header.epoch, request.inherits_epoch) = (epoch.into(), true);
         }
+        let watched =
+            hub.watch.sent_as_bytes(hub, method, count, |index| message(index).0, !one_way);
         let pending = self.port.submit(request, count, |index, room| {
             let message = message(index);
             room[..message.0.len()].copy_from_slice(message.0);
             room[4 * key..][..message.1.len()].copy_from_slice(message.1);
         });
-        CallMany::new(Sent::new(pending, Target::Method(method as u32), count))
+        // Only a reply waits for the store.
+        let target = match one_way {
+            true => Target::Unknown(program.grain_of(method).grain.name.into()),
+            false => Target::Method(method as u32),
+        };
+        CallMany::new(Sent::new(pending, target, count).watched(watched))
     }
 }

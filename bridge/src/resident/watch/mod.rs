@@ -74,6 +74,30 @@ impl Watch {
     }
 }
 
+#[cfg(feature = "cluster")]
+impl Watch {
+    /// As [`sent`](Self::sent), for a call to the program's `method` whose keys are bytes.
+    pub(super) fn sent_as_bytes<'a>(
+        &self,
+        hub: &Hub,
+        method: usize,
+        count: usize,
+        key: impl Fn(usize) -> &'a [u8],
+        answered: bool,
+    ) -> Option<Box<Watched>> {
+        let sampler = &self.0.get()?[hub.program.methods[method].grain];
+        let show = hub.program.grain_of(method).grain.show_key;
+        let shown = |index| {
+            let key = key(index);
+            std::fmt::from_fn(move |f| f.write_str(&show(key)))
+        };
+        let keys: Vec<_> = (0..count).map(shown).collect();
+        let timed = Some((sampler.clone(), 0, Instant::now()));
+        let picked = sampler.offer(0, count, |index| &keys[index]);
+        (picked && answered).then(|| Box::new(Watched { _span: Span::none(), timed }))
+    }
+}
+
 #[cold]
 fn span(hub: &Hub, target: &Target, key: Option<&dyn std::fmt::Debug>, messages: usize) -> Span {
     let key = key.map(tracing::field::debug);

@@ -11,7 +11,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tracing::{Level, Span};
-use warpgrain_bridge::{CallErrorKind, Outcome, Overload};
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
 use super::op::{Gathered, Gathering, Op, Room, Slice, Source};
 use super::{Link, Routes, Way};
@@ -19,7 +19,7 @@ use crate::cluster::Node;
 use crate::cluster::limits::{CALL_WEIGHT, MOST_IN_FLIGHT};
 use crate::cluster::membership::SHARDS;
 use crate::cluster::serve::Admission;
-use crate::cluster::wire::{Batch, Verb};
+use crate::cluster::wire::{Batch, Run, Verb};
 
 /// The rest of some work that has been admitted on this node.
 pub type Rest = BoxFuture<'static, ()>;
@@ -48,7 +48,8 @@ impl Node {
             self.wake.notify_one();
         }
         let Source { deadline, cause, from_turn } = source;
-        let gathering = Gathering { left: total, pieces: Vec::new(), cause, caller: Some(caller) };
+        let caller = Some((caller, cause.as_ref().map(|_| self.hosts.site.clone())));
+        let gathering = Gathering { left: total, pieces: Vec::new(), cause, caller };
         let gathering = Mutex::new(gathering);
         let op =
             Op { number, batch, shards, deadline, from_turn, _span: span, _room: room, gathering };
@@ -62,12 +63,9 @@ impl Node {
             rest.into_iter().for_each(|rest| self.finish(rest));
         }
         async move {
-            gathered.await.unwrap_or_else(|_| {
-                let kind = CallErrorKind::ShutDown;
-                Gathered::failed(
-                    total,
-                    warpgrain_bridge::CallError::new(kind, Outcome::MayHaveRun, "a call"),
-                )
+            gathered.await.ok().and_then(|mut unheard| unheard.0.take()).unwrap_or_else(|| {
+                let error = CallError::new(CallErrorKind::ShutDown, Outcome::MayHaveRun, "a call");
+                Gathered::failed(total, error)
             })
         }
     }
@@ -96,8 +94,7 @@ impl Node {
                 Some(Way::Here) if serves(shard) => Err(&mut here),
                 Some(_) => Err(&mut held),
                 None => {
-                    let has =
-                        |run: &crate::cluster::wire::Run<'_>| run.messages.end > message as usize;
+                    let has = |run: &Run<'_>| run.messages.end > message as usize;
                     run = run.filter(has).or_else(|| runs.find(has));
                     match run.as_ref().map(|run| run.callee.verb) {
                         Some(Verb::Chore(node, _)) if Some(node) != routes.view.me => {

@@ -10,7 +10,7 @@ use warpgrain_bridge::resident::Cause;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use crate::cluster::wire::{Batch, Outcomes};
-use crate::host::Deadline;
+use crate::host::{Deadline, Site};
 
 /// What stands behind a batch.
 pub struct Source {
@@ -47,7 +47,18 @@ pub struct Gathering {
     pub left: usize,
     pub pieces: Vec<(Vec<u32>, Outcomes)>,
     pub cause: Option<Cause>,
-    pub caller: Option<oneshot::Sender<Gathered>>,
+    pub caller: Option<(oneshot::Sender<Unheard>, Option<Arc<Site>>)>,
+}
+
+/// Outcomes on their way to a caller. If it has gone, or goes, `settle` reports the failures.
+pub struct Unheard(pub Option<Gathered>, Option<Arc<Site>>);
+
+impl Drop for Unheard {
+    fn drop(&mut self) {
+        if let (Some(gathered), Some(site)) = (&self.0, &self.1) {
+            gathered.errors().for_each(|error| site.runtime.cause().fail(error.clone()));
+        }
+    }
 }
 
 /// Some messages of an op, by their rising numbers.
@@ -65,10 +76,10 @@ impl Slice {
         if gathering.left == 0 {
             let pieces = std::mem::take(&mut gathering.pieces);
             let gathered = Gathered { pieces, total: self.op.batch.len() };
-            let (caller, cause) = (gathering.caller.take(), gathering.cause.take());
+            let (caller, _cause) = (gathering.caller.take(), gathering.cause.take());
             drop(gathering);
-            if let (Some(Err(unheard)), Some(cause)) = (caller.map(|it| it.send(gathered)), cause) {
-                unheard.errors().for_each(|error| cause.fail(error.clone()));
+            if let Some((caller, site)) = caller {
+                drop(caller.send(Unheard(Some(gathered), site)));
             }
         }
     }

@@ -9,7 +9,7 @@ use warpgrain_bridge::{CallErrorKind, Outcome};
 
 use super::{Link, Routes, Slice, Way};
 use crate::cluster::Node;
-use crate::cluster::limits::TICK;
+use crate::cluster::limits::{REFRESH_PERIOD, TICK};
 use crate::cluster::membership::{NodeId, SHARDS};
 use crate::cluster::wire::{Kind, Request};
 
@@ -120,14 +120,17 @@ impl Node {
 
     /// Keeps deadlines, and looks for the ways of held messages. It sleeps while nothing is sent.
     pub async fn keep_time(self: Arc<Self>) {
-        let mut last_op = 0;
+        let (mut last_op, mut last_refresh) = (0, Instant::now());
         loop {
             sleep(TICK).await;
             let now = Instant::now();
             let links: Vec<_> = self.routes.read().links.values().cloned().collect();
             links.iter().for_each(|link| link.expire(now));
             if !self.held.lock().is_empty() {
-                self.membership.refresh();
+                if now - last_refresh >= REFRESH_PERIOD {
+                    last_refresh = now;
+                    self.membership.refresh();
+                }
                 let mut routes = self.routes.write();
                 routes.ask_owners();
                 self.give_up_held(&routes, now);
@@ -200,7 +203,7 @@ impl Routes {
                 "this node has lost the database"
             }
             Some(owner) => {
-                self.troubles.get(&owner).map_or("its node does not serve it yet", |it| it)
+                self.troubles.get(&owner).map_or("its node has not loaded its shard", |it| it)
             }
         };
         let kind = CallErrorKind::Unreachable(format!("not sent within {allowed:?}: {why}"));

@@ -10,13 +10,13 @@ mod residents;
 mod term;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub(crate) use term::Term;
 use tokio::time::{sleep, timeout};
 
 use super::Node;
-use super::limits::{DRAIN_TIMES, RETRY_PAUSES};
+use super::limits::{DRAIN_TIMES, RETRY_PAUSES, UNFIT_PAUSE};
 use super::membership::SHARDS;
 use super::wire::Kind;
 use crate::store::{Epoch, StoreError};
@@ -70,9 +70,11 @@ impl Node {
     pub async fn keep_shards(self: Arc<Self>, kind: Kind) {
         let (mut followed, mut released) = (self.followed.subscribe(), vec![0; SHARDS]);
         let (mut pause, mut patience) = (*RETRY_PAUSES.start(), *DRAIN_TIMES.start());
+        let mut not_before = vec![Instant::now(); SHARDS];
         loop {
             followed.mark_unchanged();
-            let Moves { lost, take, give, mut pass } = self.moves(kind, &released);
+            let Moves { lost, mut take, give, mut pass } = self.moves(kind, &released);
+            take.retain(|epoch| not_before[epoch.shard as usize] <= Instant::now());
             let mut is_done = true;
             if !lost.is_empty() {
                 tracing::warn!(
@@ -85,15 +87,21 @@ impl Node {
                 });
             } else if !take.is_empty() {
                 let taken = match kind {
-                    Kind::Host => self.take_hosts(&take).await,
+                    Kind::Host => self.take_hosts(&take).await.map(|()| Vec::new()),
                     Kind::Resident => self.take_residents(&take).await,
                 };
-                if let Err(error) = taken {
-                    tracing::warn!("shards cannot be taken yet: {error}");
-                    sleep(pause).await;
-                    pause = (2 * pause).min(*RETRY_PAUSES.end());
-                } else {
-                    pause = *RETRY_PAUSES.start();
+                match taken {
+                    Ok(unfit) => {
+                        unfit
+                            .into_iter()
+                            .for_each(|it| not_before[it] = Instant::now() + UNFIT_PAUSE);
+                        pause = *RETRY_PAUSES.start();
+                    }
+                    Err(error) => {
+                        tracing::warn!("shards cannot be taken yet: {error}");
+                        sleep(pause).await;
+                        pause = (2 * pause).min(*RETRY_PAUSES.end());
+                    }
                 }
             } else if !give.is_empty() {
                 let given = match kind {

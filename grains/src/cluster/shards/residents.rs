@@ -18,6 +18,7 @@ use crate::cluster::limits::{PART_BYTES, SHARDS_AT_ONCE};
 use crate::cluster::serve::append_grain;
 use crate::cluster::wire::{Blobs, Kind};
 use crate::cluster::{Node, until};
+use crate::silo::Silo;
 use crate::store::{Epoch, StoreError};
 
 impl Node {
@@ -39,29 +40,81 @@ impl Node {
         self.followed.send_replace(());
     }
 
-    /// Takes the first few of these shards.
-    pub(super) async fn take_residents(self: &Arc<Self>, epochs: &[Epoch]) -> Result<(), String> {
-        let epochs = &epochs[..epochs.len().min(SHARDS_AT_ONCE)];
-        let silo = self.silo.upgrade().ok_or("the silo has stopped")?;
-        let found = self.find_parcels(epochs).await.map_err(|error| error.to_string())?;
+    /// Takes the first few of these shards. Gives those that are damaged or do not fit, which stay
+    /// closed while the others serve.
+    pub(super) async fn take_residents(
+        self: &Arc<Self>,
+        epochs: &[Epoch],
+    ) -> Result<Vec<usize>, String> {
+        let (epochs, mut unfit) = (&epochs[..epochs.len().min(SHARDS_AT_ONCE)], Vec::new());
         // A node that was cut off may have missed a change.
         self.read_tables().await.map_err(|error| error.to_string())?;
-        let taken = silo.checkpoints().take_shards(epochs.to_vec()).await;
-        if let Err(CheckpointError::Store(error)) = &taken
-            && !matches!(error, StoreError::Damaged(_) | StoreError::NewerFormat { .. })
-        {
-            return Err(error.to_string());
+        if self.take_together(epochs).await?.is_some() {
+            for epoch in epochs {
+                if let Some(why) = self.take_together(&[*epoch]).await? {
+                    tracing::error!(
+                        "the resident grains of shard {} cannot be served: {why}",
+                        epoch.shard
+                    );
+                    unfit.push(epoch.shard as usize);
+                }
+            }
         }
+        Ok(unfit)
+    }
+
+    /// Takes all of these shards, or none and gives the reason. An error is one that may pass.
+    async fn take_together(self: &Arc<Self>, epochs: &[Epoch]) -> Result<Option<String>, String> {
+        let silo = self.silo.upgrade().ok_or("the silo has stopped")?;
+        let found = self.find_parcels(epochs).await.map_err(|error| error.to_string())?;
+        let taken = match silo.checkpoints().take_shards(epochs.to_vec()).await {
+            Err(CheckpointError::Store(error @ StoreError::Damaged(_))) => {
+                return Ok(Some(error.to_string()));
+            }
+            Err(CheckpointError::Store(error))
+                if !matches!(error, StoreError::NewerFormat { .. }) =>
+            {
+                return Err(error.to_string());
+            }
+            Ok(()) => self.restore_volatile(&found).await.map_err(CheckpointError::from),
+            failed => failed,
+        };
         let terms = self.begin(epochs);
-        let restored = async { self.restore_volatile(&found).await.map_err(CheckpointError::from) };
-        if let Err(error) = if taken.is_ok() { restored.await } else { taken } {
-            self.renounce_residents(&error);
-            return Ok(());
+        match taken {
+            Ok(()) => {
+                self.remove_parcels(&terms, &found).await;
+                self.start_reminders(&terms).await;
+                self.hold_exports();
+                self.set_open(&terms, true);
+            }
+            Err(CheckpointError::Runtime(error))
+                if matches!(error.kind(), CallErrorKind::TableFull { .. }) =>
+            {
+                self.put_back(&silo, &terms).await?;
+                return Ok(Some(error.to_string()));
+            }
+            Err(error) => self.renounce_residents(&error),
         }
-        self.remove_parcels(&terms, &found).await;
-        self.start_reminders(&terms).await;
-        self.hold_exports();
-        self.set_open(&terms, true);
+        Ok(None)
+    }
+
+    /// Removes the grains of shards that were loaded in part, and leaves the store as it is.
+    async fn put_back(&self, silo: &Silo, terms: &[Arc<Term>]) -> Result<(), String> {
+        let shards: Vec<_> = terms.iter().map(|term| term.shard()).collect();
+        let (mask, lost): (Arc<[bool]>, _) = (mask(terms).into(), "the lease has ended");
+        let give = || insist(terms, || silo.checkpoints().give_shards(shards.clone()));
+        give().await.ok_or(lost)?;
+        for own in &self.catalog.residents {
+            let mask = mask.clone();
+            let chosen = move |key: &[u8]| mask[shard_of(key)];
+            if let Err(error) = self.hosts.site.runtime.delete_chosen(own.grain, chosen).await {
+                terms.iter().for_each(|term| term.end());
+                return Err(error.to_string());
+            }
+        }
+        // The cut that has these deletions must be taken while the archive lacks their shards.
+        give().await.ok_or(lost)?;
+        self.conclude(terms);
         Ok(())
     }
 

@@ -130,6 +130,8 @@ with_postgres! {
         refused(newer.peek::<other::Tally>(1).await.err().unwrap(), "another key or state");
         refused(newer.grain::<other::Notes>("a").write(vec![65]).await.unwrap_err(), "argument");
         refused(newer.grain::<other::Novel>(1).open().await.unwrap_err(), "lacks this grain type");
+        drop(tally.one_way().newer());
+        assert!(newer.settle().await.unwrap_err().to_string().contains("lacks this method"));
         // A method that has only changed its place is the same.
         assert_eq!(tally.add(5).await.unwrap(), 5);
         assert_eq!(node.grain::<Tally>(1).add(1).await.unwrap(), 6);

@@ -188,4 +188,31 @@ with_postgres! {
         assert_eq!(new.members().len(), 1);
         assert_eq!(new.call_many(Vault::ADD, &deposits).await.into_result().unwrap(), [2; 50]);
     }
+
+    async fn shards_that_do_not_fit_wait_while_the_others_serve() {
+        let site = Site::new();
+        let node = async |capacity| {
+            let vaults = warpgrain::ResidentOptions::durable().capacity(capacity);
+            let silo = builder(Device::Cpu).resident_with::<Vault>(vaults);
+            silo.cluster(site.cluster().await).start().await.unwrap()
+        };
+        let all = |amount| Vec::from_iter((0..400).map(|key| (name(key), amount)));
+        let large = node(1000).await;
+        large.call_many(Vault::ADD, &all(7)).await.into_result().unwrap();
+        large.shutdown().await.unwrap();
+
+        let small = node(390).await;
+        let hasty = small.with_timeout(Duration::from_millis(300));
+        loop {
+            let replies = hasty.call_many(Vault::ADD, &all(0)).await;
+            let served = Vec::from_iter(replies.iter().flatten());
+            assert!(served.len() <= 390 && served.iter().all(|&total| total == 7));
+            if served.len() > 380 {
+                break;
+            }
+        }
+        let _large = node(1000).await;
+        until(|| own(&small).resident_shards == 128).await;
+        assert_eq!(small.call_many(Vault::ADD, &all(1)).await.into_result().unwrap(), [8; 400]);
+    }
 }
