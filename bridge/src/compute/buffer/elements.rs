@@ -10,10 +10,10 @@ use crate::device::CHUNK_BYTES;
 use crate::device::cpu::{copy_past_cache, share};
 
 /// One core copies at a fifth of the link's rate, so a large run is split into parts of this size.
-const PART_BYTES: usize = 128 << 10;
+const PART_BYTES: usize = 64 << 10;
 
 /// A run of fewer parts is not worth waking threads for.
-const FEWEST_PARTS: usize = 8;
+const FEWEST_PARTS: usize = 16;
 
 /// Whether a `T` in Rust is its bytes on the device, and any bytes are a `T`.
 pub(crate) fn is_plain<T: DeviceData>() -> bool {
