@@ -78,6 +78,28 @@ super::load::alone_and_under_load! {
         silo.shutdown().await.unwrap();
     }
 
+    async fn requests_keep_their_order_as_their_sender_changes_threads(device: Device) {
+        let (bridge, seen) = (Bridge::new(device).unwrap(), Arc::new(Mutex::new(Vec::new())));
+        let noted = seen.clone();
+        let note = move |batch: Vec<u32>| {
+            noted.lock().unwrap().push(batch.clone());
+            Ok(batch)
+        };
+        let pipeline = Pipeline::builder(&bridge).host("note", note).build().unwrap();
+        let make = move |_: &String| Batcher::new(pipeline.clone()).max_size(7).max_wait(NEVER);
+        let silo = Silo::builder().bridge(bridge).grain_with(make).start().await.unwrap();
+        let batcher = silo.grain::<Batcher>("a").batcher().await.unwrap();
+        let elsewhere = |request| {
+            std::thread::scope(|scope| scope.spawn(|| batcher.submit(request)).join().unwrap())
+        };
+        let all: Vec<u32> = (0..70).collect();
+        assert_eq!(try_join_all(all.iter().copied().map(elsewhere)).await.unwrap(), all);
+        // Two batches run at once, so either may be noted first.
+        seen.lock().unwrap().sort();
+        assert_eq!(*seen.lock().unwrap(), all.chunks(7).collect::<Vec<_>>());
+        silo.shutdown().await.unwrap();
+    }
+
     async fn a_batch_is_answered_when_the_first_callers_runtime_is_gone(device: Device) {
         let (silo, _) = start(device, 100, NEVER).await;
         let batcher = silo.grain::<Batcher>("a").batcher().await.unwrap();

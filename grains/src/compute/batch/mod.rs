@@ -4,6 +4,7 @@ mod answers;
 mod batcher;
 mod error;
 mod grain;
+mod intake;
 mod requests;
 
 pub use batcher::Batcher;

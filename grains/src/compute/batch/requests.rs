@@ -17,28 +17,22 @@ pub(super) struct Requests<I, O> {
     inputs: Vec<I>,
     /// Those who have no answer yet, in the order of their requests.
     callers: Vec<Caller<O>>,
-    /// The first caller's runtime, which is likely that of the others.
+    /// A runtime of the callers.
     helper: Option<Handle>,
 }
 
 impl<I, O> Requests<I, O> {
-    /// Called on the first caller's thread.
-    pub fn with_capacity(requests: usize) -> Self {
-        Self {
-            since: Instant::now(),
-            inputs: Vec::with_capacity(requests),
-            callers: Vec::with_capacity(requests),
-            helper: answers::helping_runtime(),
-        }
+    pub fn new(
+        since: Instant,
+        requests: impl Iterator<Item = (I, Caller<O>)>,
+        helper: Option<Handle>,
+    ) -> Self {
+        let (inputs, callers) = requests.unzip();
+        Self { since, inputs, callers, helper }
     }
 
     pub fn len(&self) -> usize {
         self.callers.len()
-    }
-
-    pub fn push(&mut self, request: I, caller: Caller<O>) {
-        self.inputs.push(request);
-        self.callers.push(caller);
     }
 }
 
