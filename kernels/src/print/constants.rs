@@ -26,6 +26,12 @@ struct Global {
 pub struct Constants(Vec<Global>);
 
 impl Constants {
+    /// The names of those that are too large for constant memory.
+    pub fn large(&self) -> Vec<String> {
+        let large = self.0.iter().filter(|it| it.direct && it.ty.size() > CONSTANT_MEMORY);
+        large.map(|it| it.name.clone()).collect()
+    }
+
     /// The constants, and the `Context` that a turn carries.
     pub fn text(&self, target: Target, with_turn: bool) -> String {
         let (mut text, mut copies, mut room) = (String::new(), String::new(), CONSTANT_MEMORY);

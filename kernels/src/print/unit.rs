@@ -64,6 +64,10 @@ impl<'a> CudaUnit<'a> {
         self.printer.export(function, crate::cpu::DEFAULT_BUDGET, self.linker)
     }
 
+    pub(crate) fn large_constants(&self) -> Vec<String> {
+        self.printer.constants.large()
+    }
+
     /// The source, and the faults that its handlers can return.
     pub fn finish(self) -> (String, Vec<Fault>) {
         self.printer.finish()

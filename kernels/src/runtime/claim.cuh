@@ -1,4 +1,4 @@
-// Finding a block's next tile. Only its usher does this.
+// Finding a block's next tile. Its usher does this, with help from its warp.
 //
 // Reads across PCIe slow each other down, so one block of a team polls the lane, and seldom once
 // the lane has gone quiet. It reads the next cell along with the tail, so a lone message costs one
@@ -18,17 +18,34 @@ __device__ __noinline__ bool rings_are_quiet(const Launch& launch, u32 epoch) {
 
 class Claimer {
   static constexpr u64 HOT_NANOS = 300000, COLD_POLL_NANOS = 50000, HERALD_NANOS = 50000;
+  // A lane is cold after this long. Until then it is polled more often, and its poller helps no other.
+  static constexpr u64 COLD_NANOS = 25600000, QUIET_PER_GAP = COLD_NANOS / COLD_POLL_NANOS;
   // How often a hot lane is polled before the block looks at anything else.
   static constexpr u32 HOT_POLLS = 16;
 
  public:
-  // Sets the tile's cells, or a count of 0 when the stay is over.
+  // Sets the tile's cells, or a count of 0 when the stay is over. The usher's whole warp calls this.
   __device__ __forceinline__ static void claim(const Launch& launch) {
+    ROLLED for (;;) {
+      const u32 looks = from_last_in_warp(is_usher() ? search(launch) : 0);
+      meet_in_warp();
+      if (!looks) return;
+      const u64 claims = load_relaxed(&launch.control->lanes[own().team].claims);
+      const u32 tail = poll(launch, looks);
+      if (any_in_warp(is_usher() && take_polled(launch, claims, tail))) return;
+    }
+  }
+
+ private:
+  __device__ static Claiming& own() { return tile().claiming; }
+
+  // Does all but poll. Returns how often to do that, or 0 once the tile is set.
+  __device__ __forceinline__ static u32 search(const Launch& launch) {
     Control& control = *launch.control;
     Ring& ring = control.rings[own().team];
     const bool is_poller = blockIdx.x < launch.teams;
     tile().count = 0;
-    tile().has_first_cell = tile().lone = false;
+    tile().has_first_cell = tile().lone = tile().guesses = false;
     ROLLED for (;;) {
       // All these loads are in flight together.
       const u32 leave = load_relaxed(&control.leave), broken = load_relaxed(&control.broken);
@@ -40,13 +57,13 @@ class Claimer {
 
       const u64 now = nanos();
       // The host parks after a launch without work, so each block looks at least once.
-      if (now > own().leave_at && own().has_looked) return;
+      if (now > own().leave_at && own().has_looked) return 0;
       own().has_looked = true;
       if (blockIdx.x == gridDim.x - 1 && now > own().herald_at) {
         herald(launch);
         own().herald_at = now + HERALD_NANOS;
       }
-      if (broken || int(leave - launch.number) >= 0) return;
+      if (broken || int(leave - launch.number) >= 0) return 0;
       if (int(outbox_tail - outbox_read) > int(OUTBOX_CELLS / 2) &&
           !outbox_fits(launch, outbox_tail, OUTBOX_CELLS / 2)) {
         own().busy = true;
@@ -60,67 +77,76 @@ class Claimer {
       if (queued <= 0 || own().ring_tiles >= (queued > int(launch.ring_cells / 16) ? 15 : 1)) {
         bool took = false;
         if (is_poller && now >= own().poll_at) {
-          took = poll(launch, backlogs, queued <= 0 && now < own().hot_until ? HOT_POLLS : 1);
-          if (took) own().hot_until = now + HOT_NANOS;
-          own().poll_at = now < own().hot_until ? 0 : now + COLD_POLL_NANOS;
+          own().polled_at = now, own().backlogs = backlogs, own().ring_tiles = 0;
+          const bool has_work = queued > 0 || backlogs >> own().team & 1;
+          return !has_work && now < own().hot_until ? HOT_POLLS : 1;
         } else if (backlogs >> own().team & 1) {
           took = help(launch, own().team);
-        } else if (backlogs && !is_poller && queued <= 0) {
+        } else if (backlogs && queued <= 0 && (!is_poller || now > own().hot_until + COLD_NANOS)) {
           const u32 later = backlogs & ~0u << (blockIdx.x + own().helped++) % launch.teams;
           took = help(launch, __ffs(later ? later : backlogs) - 1);
         }
         if (took) {
           own().ring_tiles = 0;
-          return;
+          return 0;
         }
       }
       if (SENDS && take(ring.cursors, ring_claims, ring_tail)) {
         tile().team = own().team;
         tile().from_lane = false;
         own().ring_tiles = smaller(own().ring_tiles + 1, 15);
-        return;
+        return 0;
       }
       if (!is_poller || own().poll_at) pause(200);
     }
   }
 
- private:
-  __device__ static Claiming& own() { return tile().claiming; }
-
-  // Claims cells of the team's lane, if any come within so many looks.
-  __device__ __forceinline__ static bool poll(const Launch& launch, u32 backlogs, u32 looks) {
-    Cursors& cursors = launch.control->lanes[own().team];
+  // Reads the lane's tail until it moves, and with it the next cell into the tile. Two reads of one
+  // cache line would cross the link one after the other, so a warp reads the cell at once.
+  __device__ __forceinline__ static u32 poll(const Launch& launch, u32 looks) {
+    constexpr u32 EACH = WARP > 1 ? 1 : 2;
     const Lane& lane = launch.lanes[own().team];
-    const Unit* cell = lane.requests + 2 * (own().guess % LANE_CELLS);
-    const u32 guess = own().guess, lap = mark(guess, LANE_CELLS);
-    Tile& t = tile();
-    t.team = own().team, t.from_lane = true;
-
-    const u64 claims = load_relaxed(&cursors.claims);
-    Unit first, second;
+    const u32 guess = own().guess, first = threadIdx.x % WARP % 2;
+    const Unit* cell = lane.requests + 2 * (guess % LANE_CELLS) + first;
+    Unit units[EACH];
     u32 tail;
     ROLLED do {
-      first = load_unit(cell), second = load_unit(cell + 1);
+      for (u32 i = 0; i < EACH; i++) units[i] = load_unit(cell + i);
       tail = load_host(&lane.tail);
-    } while (tail == u32(claims) && --looks);
+    } while (!any_in_warp(tail != guess) && --looks);
+    for (u32 i = 0; threadIdx.x % WARP < 2 && i < EACH; i++) tile().put(first + i, units[i]);
+    meet_in_warp();
+    return tail;
+  }
+
+  __device__ __forceinline__ static bool take_polled(const Launch& launch, u64 claims, u32 tail) {
+    Tile& t = tile();
+    Cursors& cursors = launch.control->lanes[own().team];
+    const Header header = t.header(0);
+    const u32 guess = own().guess, lap = mark(guess, LANE_CELLS);
+    const u64 now = own().polled_at;
+    const bool has_cell = (header.first & 15) == lap && (header.second & 15) == lap;
+    t.team = own().team, t.from_lane = true;
     own().guess = tail;
-    t.put(0, first), t.put(1, second);
-    const bool has_cell = (first.tag & 15) == lap && (second.tag & 15) == lap;
 
     if (claims == both(guess, guess) && tail == guess + 1) {
       // Other blocks claim only what this one has seen, so it need not ask.
       store_relaxed(&cursors.claims, both(tail, tail));
       t.start = guess, t.count = 1;
       t.has_first_cell = has_cell;
-      t.lone = has_cell && Header{first.tag, second.tag}.cells() == 1;
-      return own().busy = 1;
+      t.lone = has_cell && header.cells() == 1;
+    } else if (take(cursors, claims, tail)) {
+      t.has_first_cell = has_cell && t.start == guess;
+      const u32 bit = 1u << own().team;
+      if (t.start + t.count != tail && !(own().backlogs & bit)) or_relaxed(&launch.control->backlogs, bit);
+    } else {
+      // The longer a lane has been quiet, the more seldom it is polled.
+      const u64 gap = now < own().hot_until ? 0 : (now - own().hot_until) / QUIET_PER_GAP;
+      own().poll_at = gap ? now + (gap < COLD_POLL_NANOS ? gap : COLD_POLL_NANOS) : 0;
+      return false;
     }
-    if (!take(cursors, claims, tail)) return false;
-    t.has_first_cell = has_cell && t.start == guess;
-    if (t.start + t.count != tail && !(backlogs >> own().team & 1)) {
-      or_relaxed(&launch.control->backlogs, 1u << own().team);
-    }
-    return true;
+    own().hot_until = now + HOT_NANOS, own().poll_at = 0;
+    return own().busy = 1;
   }
 
   // Claims cells that a lane's poller has seen and left. The poller takes them if nobody else does.

@@ -70,9 +70,20 @@ __device__ __noinline__ bool await_activation(const Launch& launch, const u32* e
   return wait_until(launch, [&] { return load_relaxed(entry) != BEING_ACTIVATED; });
 }
 
-// The grain's number. NONE if it has no record, and is not to get one or the table is full.
+__device__ __forceinline__ bool is_key(const void* record_key, const u32* key, u32 key_words) {
+  u32 differs = 0;
+  over_key<2>(key_words, [&](u32 i) {  // a record pads its key to 8 bytes
+    const u64 pair = static_cast<const u64*>(record_key)[i / 2];
+    differs |= u32(pair) ^ key[i];
+    if (i + 1 < key_words) differs |= u32(pair >> 32) ^ key[i + 1];
+  });
+  return !differs;
+}
+
+// The grain's number. NONE if it has no record, and is not to get one or the table is full. A caller
+// that `guesses` gets the first grain with the key's hash, and must compare the key itself.
 __device__ __forceinline__ u32 find_grain(const Launch& launch, u32 type, const u32* key,
-                                          bool activates) {
+                                          bool activates, bool guesses = false) {
   const u32 mask = launch.grains[type].mask, key_words = key_words_of(type);
   const u64 hash = hash_key(launch, {key, key_words});
   const u32 tag = u32(hash) & ~mask;
@@ -90,22 +101,16 @@ __device__ __forceinline__ u32 find_grain(const Launch& launch, u32 type, const 
     }
     if ((found & ~mask) == tag && found != REMOVED) {
       const u32 grain = (found & mask) - 1;
-      const u32* own = key_of(record_of(launch, type, grain));
-      u32 differs = 0;
-      over_key<2>(key_words, [&](u32 i) {  // a record pads its key to 8 bytes
-        const u64 pair = *reinterpret_cast<const u64*>(own + i);
-        differs |= u32(pair) ^ key[i];
-        if (i + 1 < key_words) differs |= u32(pair >> 32) ^ key[i + 1];
-      });
-      if (!differs) return grain;
+      if (guesses || is_key(key_of(record_of(launch, type, grain)), key, key_words)) return grain;
     }
     at++;
   }
 }
 
 // The grain that a message is for, or NONE if only the host can bring it.
-__device__ __forceinline__ u32 find_receiver(const Launch& launch, u32 type, const u32* key) {
-  return find_grain(launch, type, key, !(launch.grains[type].mode & SEALED));
+__device__ __forceinline__ u32 find_receiver(const Launch& launch, u32 type, const u32* key,
+                                             bool guesses = false) {
+  return find_grain(launch, type, key, !(launch.grains[type].mode & SEALED), guesses);
 }
 
 }  // namespace wg::rt

@@ -99,6 +99,9 @@ __device__ __forceinline__ Word add_together(Word* at, u32 value) {
   return __shfl_sync(warp, old, __ffs(warp) - 1) + Word(value) * __popc(before);
 }
 
+// A byte that nothing changes during a launch, through the first-level cache.
+__device__ __forceinline__ u32 load_constant(const char* at) { return __ldg(at); }
+
 // Words in mapped host memory. Each has one writer.
 
 __device__ __forceinline__ u32 load_host(const u32* at) {  // acquires
@@ -157,6 +160,9 @@ __device__ __forceinline__ void pause(u32 nanoseconds) {
 
 constexpr u32 WARP = 32;
 __device__ __forceinline__ bool any_in_warp(bool own) { return __any_sync(~0u, own); }
+__device__ __forceinline__ u32 from_last_in_warp(u32 own) { return __shfl_sync(~0u, own, WARP - 1); }
+// Orders the threads' accesses to shared memory.
+__device__ __forceinline__ void meet_in_warp() { __syncwarp(); }
 // A bit for each thread that gives the same value.
 __device__ __forceinline__ u32 same_in_warp(u32 own) { return __match_any_sync(~0u, own); }
 

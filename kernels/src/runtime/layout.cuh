@@ -51,6 +51,7 @@ struct Cursors {
   // Cells before the low half belong to some block's tile. The high half is the queue's tail, as
   // last seen by a block that claimed some.
   alignas(128) u64 claims;
+  u64 hot_until;  // what a lane's poller remembers between stays
   alignas(128) u32 ticketed;  // messages before this have their places in their grains' order
 };
 

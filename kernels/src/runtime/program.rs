@@ -23,6 +23,8 @@ pub struct Program {
     /// Whether any handler sends or publishes.
     pub sends: bool,
     pub(super) handlers_source: String,
+    /// The names of the large constants in that source.
+    pub(super) constants: Vec<String>,
 }
 
 /// A grain type, and the layout of its records.
@@ -131,12 +133,13 @@ impl Program {
             Ok(MethodEntry { grain, cuda: (handler.cuda)(&mut unit)?, handler })
         });
         let methods = methods.collect::<Result<_, ProgramError>>()?;
+        let constants = unit.large_constants();
         let (handlers_source, faults) = unit.finish();
         if let Some(error) = links.error {
             return Err(error);
         }
         within("shared tables", program.tables.len(), MAX_TABLES)?;
-        Ok(Self { methods, faults, handlers_source, ..program })
+        Ok(Self { methods, faults, handlers_source, constants, ..program })
     }
 
     /// The number of the grain type whose state is this type.

@@ -35,7 +35,7 @@ __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state,
                                          const typename Method::Argument& argument,
                                          typename Method::Reply& reply) {
   constexpr bool NOTED = Method::NOTES != NONE;
-  Note notes[NOTED ? larger(Method::NOTES, 1) : 1];
+  [[maybe_unused]] Note notes[NOTED ? larger(Method::NOTES, 1) : 1];
   ROLLED for (;; turn.repeating = true) {
     typename Grain::State& self = state.begin(Method::WRITES && !NOTED);
     if constexpr (NOTED) turn.undo = {reinterpret_cast<char*>(&self), Grain::STATE_BYTES, notes};
@@ -142,13 +142,15 @@ struct OwnKey<WORDS, false> {
   __device__ explicit OwnKey(Record* record) : pairs(key_of(record)) {}
 };
 
-// Returns how many turns ran.
+// Returns how many turns ran, or NONE if the grain was `guessed` for a lone call and is the wrong one.
 template <class Grain>
-__device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 first, Overtime& overtime) {
+__device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 first, bool guessed,
+                                         Overtime& overtime) {
   Record* record = record_of(launch, Grain::TYPE, grain);
   const u32 held_before = load_relaxed(&record->held);
   State<Grain> state(launch, reinterpret_cast<char*>(record) + Grain::STATE_AT);
   const OwnKey<Grain::KEY_WORDS> key(record);
+  if (guessed && !is_key(key.pairs, tile().words, Grain::KEY_WORDS)) return NONE;
   u32 stage[larger(Turn::STAGE_WORDS, 2 + MAX_SENT_WORDS)];
   Visit visit{record, first, held_before | TOUCHED};
 
@@ -191,9 +193,10 @@ __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 fi
 
 template <class... Grain>
 __device__ __forceinline__ u32 run_grain(List<Grain...>, const Launch& launch, u32 type, u32 grain,
-                                          [[maybe_unused]] u32 first, Overtime& overtime) {
+                                          [[maybe_unused]] u32 first, [[maybe_unused]] bool guessed,
+                                         Overtime& overtime) {
   u32 turns = 0;
-  (void)((type == Grain::TYPE && (turns = run_grain<Grain>(launch, grain, first, overtime), true)) || ...);
+  (void)((type == Grain::TYPE && (turns = run_grain<Grain>(launch, grain, first, guessed, overtime), true)) || ...);
   return turns;
 }
 

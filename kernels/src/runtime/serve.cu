@@ -157,7 +157,8 @@ __device__ __forceinline__ bool read_tile(const Launch& launch, Contents& conten
 __device__ __forceinline__ void read_lone_tile(const Launch& launch) {
   Tile& t = tile();
   const Header header = t.header(0);
-  t.item_count[0] = header.kind() == CALL && !header.flags() ? 1 : count_items(launch, 0, header);
+  t.guesses = header.kind() == CALL && !header.flags();
+  t.item_count[0] = t.guesses ? 1 : count_items(launch, 0, header);
   t.late[0] = t.lead = 0;
   t.extent = 1;
 }
@@ -175,18 +176,27 @@ __device__ __forceinline__ bool serve_tile(const Launch& launch, Ticket& kept) {
   Ring& ring = launch.control->rings[t.team];
   Cursors& cursors = from_lane ? launch.control->lanes[t.team] : ring.cursors;
   const u32 total = contents.total;
-  ROLLED for (u32 done = 0; done == 0 || done < total; done += THREADS) {
+  bool guesses = t.guesses;
+  ROLLED for (u32 done = 0; done == 0 || done < total;) {
     const bool first = done == 0, last = done + THREADS >= total;
-    const Wave wave{first, contents.unordered ? first : last, lone && total <= 1, last && t.count == 1};
+    const bool hands_over = !lone && (contents.unordered ? first : last);
+    const Wave wave{first, hands_over, lone && total <= 1, guesses,
+                    larger(total, t.count) >= THREADS / 16, last && t.count == 1};
     Share own;
     if (lone && done + me < total) own = {0, done + me};
     if (contents.own_items && !contents.fans_out) own.cell = me;
     if (contents.fans_out && done + me < total) own = share_at(done + me);
     if (!run_wave(launch, cursors, wave, own, overtime, kept)) return false;
+    if (guesses && !t.guesses) guesses = false;
+    else done += THREADS;
   }
 
+  // Nobody can have claimed the tile after a lone one yet, and all of this one's tickets are back, so
+  // it hands over late and without a fence.
+  if (lone && is_usher()) store_relaxed(&cursors.ticketed, t.start + 1);
   if (from_lane) {
-    ROLLED for (u32 at = 2 * t.lead + me; at < 2 * t.extent; at += THREADS) write_reply(launch, at);
+    // A lone reply is not left to a thread that has a ticket to release.
+    ROLLED for (u32 at = 2 * t.lead + (me ^ THREADS / 2); at < 2 * t.extent; at += THREADS) write_reply(launch, at);
   } else if (me == 0) {
     add_relaxed(&ring.used, 0 - u64(t.count));
     for (u32 epoch = 0; epoch < 2; epoch++) {
@@ -208,7 +218,10 @@ __device__ __forceinline__ void begin_stay(const Launch& launch) {
     memcpy(reinterpret_cast<char*>(&t.launch) + at, argument + at, 8);
   }
   if (is_usher()) {
-    t.claiming = {nanos() + launch.stay_nanos, 0, 0, 0, blockIdx.x % launch.teams};
+    const u32 team = blockIdx.x % launch.teams;
+    const Cursors& lane = launch.control->lanes[team];
+    t.claiming = {nanos() + launch.stay_nanos, load_relaxed(&lane.hot_until), team,
+                  u32(load_relaxed(&lane.claims) >> 32)};
     t.items[NO_ITEM].call = {CELL_WORDS * (THREADS + MAX_CELLS - 1), 0, 0, NO_ITEM};
     t.finished[0] = t.finished[1] = t.errand_count = 0;
     t.overdue_at = t.claiming.leave_at + launch.stay_nanos;
@@ -216,8 +229,13 @@ __device__ __forceinline__ void begin_stay(const Launch& launch) {
   }
 }
 
-// Tells the host how many turns the block has run.
-__device__ __forceinline__ void count_turns(const Launch& launch) {
+// Tells the host whether the block has had work, and how many turns it has run.
+__device__ __forceinline__ void end_stay(const Launch& launch) {
+  const Claiming& claiming = tile().claiming;
+  if (is_usher() && claiming.busy) {
+    store_host(&launch.signals->busy, launch.number);
+    if (blockIdx.x < launch.teams) store_relaxed(&launch.control->lanes[claiming.team].hot_until, claiming.hot_until);
+  }
   ROLLED for (int type = threadIdx.x; type < int(GRAIN_TYPES); type += THREADS) {
     u64* total = launch.turns + blockIdx.x * GRAIN_TYPES + type;
     if (tile().turns[type]) store_host(total, load_host(total) + tile().turns[type]);
@@ -238,16 +256,16 @@ extern "C" __global__ void warpgrain_start(const __grid_constant__ wg::rt::Launc
   }
 }
 
-// The bound of a quarter more threads than there are leaves a quarter of the registers to others.
-extern "C" __global__ void __launch_bounds__(wg::rt::THREADS / 4 * 5, 1)
+// The bounds give a thread 128 registers.
+extern "C" __global__ void __launch_bounds__(512, 1)
     warpgrain_serve(const __grid_constant__ wg::rt::Launch launch) {
   using namespace wg::rt;
   if (!has_block_memory()) return store_host(&launch.signals->broken, 1);
   begin_stay(launch);
   for (;;) {
-    if (is_usher()) {
+    if (threadIdx.x >= THREADS - WARP) {
       Claimer::claim(launch);
-      if (tile().lone) read_lone_tile(launch);
+      if (is_usher() && tile().lone) read_lone_tile(launch);
     }
     __syncthreads();
     Ticket kept;
@@ -256,6 +274,5 @@ extern "C" __global__ void __launch_bounds__(wg::rt::THREADS / 4 * 5, 1)
     // A release takes a fence, during which the usher can already look for the next message.
     if (kept.is_held()) kept.release();
   }
-  if (is_usher() && tile().claiming.busy) store_host(&launch.signals->busy, launch.number);
-  count_turns(launch);
+  end_stay(launch);
 }

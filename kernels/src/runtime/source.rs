@@ -30,11 +30,12 @@ const BEFORE_HANDLERS: [&str; 12] = [
     include_str!("dispatch.cuh"),
 ];
 
-const AFTER_HANDLERS: [&str; 7] = [
+const AFTER_HANDLERS: [&str; 8] = [
     include_str!("state.cuh"),
     include_str!("run.cuh"),
     include_str!("claim.cuh"),
     include_str!("group.cuh"),
+    include_str!("warm.cuh"),
     include_str!("wave.cuh"),
     include_str!("serve.cu"),
     include_str!("maintain.cu"),
@@ -67,6 +68,7 @@ impl Display for KernelSource<'_> {
         BEFORE_HANDLERS.iter().try_for_each(|part| f.write_str(part))?;
         f.write_str(&self.program.handlers_source)?;
         self.switches(f)?;
+        self.read_only(f)?;
         AFTER_HANDLERS.iter().try_for_each(|part| f.write_str(part))?;
         assertions(f)
     }
@@ -130,6 +132,23 @@ impl KernelSource<'_> {
             writeln!(f, "    {id:#x}u,")?;
         }
         writeln!(f, "    0}};\n}}\n")
+    }
+
+    /// A function that visits each large constant and each shared table.
+    fn read_only(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Program { constants, tables, .. } = self.program;
+        let any = constants.len() + tables.len() > 0;
+        writeln!(f, "namespace wg::rt {{\nconstexpr bool HAS_READ_ONLY = {any};")?;
+        writeln!(f, "template <class Visit>\n__device__ __forceinline__ void")?;
+        writeln!(f, "over_read_only(const Launch& launch, Visit& visit) {{")?;
+        for name in constants {
+            writeln!(f, "  visit(&::warpgrain::{name}, sizeof(::warpgrain::{name}));")?;
+        }
+        for (slot, (_, row)) in tables.iter().enumerate() {
+            let table = format!("launch.tables[{slot}]");
+            writeln!(f, "  visit({table}.rows, {table}.length * {});", row.size)?;
+        }
+        writeln!(f, "}}\n}}\n")
     }
 
     fn switches(&self, f: &mut Formatter<'_>) -> fmt::Result {

@@ -38,9 +38,11 @@ constexpr u32 FEW_WAITING = larger(THREADS / 8, 2);
 
 // What the usher remembers between claims.
 struct Claiming {
-  u64 leave_at, hot_until, poll_at, herald_at;
-  u32 team, helped;
-  u32 guess;       // the lane's tail, when the block last saw it
+  u64 leave_at, hot_until;
+  u32 team;
+  u32 guess;  // the lane's tail, when the block last saw it
+  u64 poll_at, polled_at, herald_at;
+  u32 backlogs, helped;
   u32 ring_tiles;  // since its last tile of a lane
   u32 busy, has_looked;
 };
@@ -50,6 +52,9 @@ struct Tile {
   u32 team, start, count;  // the team is the one whose queue this is
   u32 from_lane, has_first_cell;
   u32 lone;  // it is one message in one cell of a lane
+  // That is a call, whose key is compared only under the lock, with one load less to wait for. If
+  // the grain is the wrong one, this is cleared and the wave runs again.
+  u32 guesses;
 
   u32 lead, extent;  // the tile's messages lie in these cells; the last may end past `count`
   u32 finished[2];   // cells of each epoch, if the queue is a ring

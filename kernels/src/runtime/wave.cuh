@@ -27,7 +27,7 @@ __device__ __forceinline__ Receiver receiver_of_letters(const Launch& launch, co
 static_assert(CALL < PUBLISH && REPLAY < PUBLISH && RELEASE < PUBLISH && ASK == PUBLISH + 1);
 
 // Describes an item of the message that starts at `cell`, and finds whom it is for.
-__device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, u32 number) {
+__device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, u32 number, bool guesses) {
   Tile& t = tile();
   const Header header = t.header(cell);
   const u32 kind = header.kind(), payload = CELL_WORDS * cell;
@@ -61,7 +61,7 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, 
     const bool live = load_acquire(&record_of(launch, type, grain)->held) & LIVE;
     return live ? Receiver{type, grain} : Receiver{};
   }
-  const u32 type = type_of(method), grain = find_receiver(launch, type, key);
+  const u32 type = type_of(method), grain = find_receiver(launch, type, key, guesses);
   if (grain != NONE && known) store_release(known, launch.numbering * MAX_GRAINS + grain);
   if (grain != NONE) return {type, grain};
   return {NOT_HERE, u32(hash_key(launch, {key, key_words_of(type)}) >> 32) % ABSENT_LOCKS};
@@ -73,12 +73,13 @@ __device__ __forceinline__ u32* lock_of(const Launch& launch, Receiver receiver)
   return &record_of(launch, GRAIN_TYPES == 1 ? 0 : receiver.type, receiver.number)->lock;
 }
 
-// Returns how many turns ran.
-__device__ __forceinline__ u32 run_errand(const Launch& launch, const Errand& errand, Overtime& overtime) {
+// Returns as `run_grain` does.
+__device__ __forceinline__ u32 run_errand(const Launch& launch, const Errand& errand, bool guessed,
+                                          Overtime& overtime) {
   const Receiver receiver = errand.receiver;
   if (receiver.type == HOST_ROUTE) run_host_route(launch, errand.first);
   else if (receiver.type == NOT_HERE) run_absent(launch, errand.first);
-  else return run_grain(Grains{}, launch, receiver.type, receiver.number, errand.first, overtime);
+  else return run_grain(Grains{}, launch, receiver.type, receiver.number, errand.first, guessed, overtime);
   return 0;
 }
 
@@ -92,14 +93,19 @@ struct Wave {
   bool first;       // it waits until the tile before has its tickets
   bool hands_over;  // it lets the next tile take its own
   bool solo;        // it has one item at most
+  bool guesses;     // see `Tile::guesses`
+  bool is_full;     // enough to be worth warming the cache for
   bool hurried;     // a caller waits for just this, so tickets may be released after the reply
 };
+
+// Turns that take this long are worth warming the cache for again, after a wait.
+constexpr u32 SLOW_CYCLES = 30000;
 
 // Runs a wave. Gives a ticket that is still to be released in `kept`. Returns false if the runtime
 // is broken.
 __device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors, Wave wave,
                                          Share own, Overtime& overtime, Ticket& kept) {
-  const Receiver receiver = own.cell == NONE ? Receiver{} : receiver_of(launch, own.cell, own.number);
+  const Receiver receiver = own.cell == NONE ? Receiver{} : receiver_of(launch, own.cell, own.number, wave.guesses);
   bool runs = receiver.type != NONE;
   Member member;
   if (runs && !wave.solo) member.join(u64(receiver.type + 1) << 32 | receiver.number);
@@ -126,12 +132,17 @@ __device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors,
     runs = false;
   }
 
+  if (HAS_READ_ONLY && wave.is_full) warm_cache(launch, threadIdx.x, THREADS);
+
   // The warp loops as one, so that a thread whose ticket is up never waits for one whose is not.
-  bool whole = true;
+  bool whole = true, is_slow = false;
+  const u32 began = cycles();
   ROLLED for (Patience patience;;) {
     if (runs && !errand.ticket.ahead()) {
-      const u32 turns = run_errand(launch, errand, overtime);
-      if (keeps) kept = errand.ticket;
+      u32 turns = run_errand(launch, errand, wave.guesses, overtime);
+      const bool is_wrong = turns == NONE;
+      if (is_wrong) tile().guesses = turns = 0;
+      if (keeps && !is_wrong) kept = errand.ticket;
       else errand.ticket.release();
       // The hardware adds up ones for a whole warp.
       if (turns > 0) add_relaxed(&tile().turns[errand.receiver.type], 1);
@@ -141,6 +152,7 @@ __device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors,
     if (regroups) {
       __syncthreads();
       regroups = false;
+      is_slow = HAS_READ_ONLY && wave.is_full && cycles() - began > SLOW_CYCLES;
       if ((runs = threadIdx.x < waiting)) errand = tile().errands[threadIdx.x];
       if (is_usher()) tile().errand_count = 0;
     } else if (!any_in_warp(runs)) {
@@ -152,6 +164,9 @@ __device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors,
       overtime.has_begun();
       runs = whole = patience.lasts(launch);
       errand.ticket.look();
+    }
+    if (HAS_READ_ONLY && any_in_warp(is_slow && runs && !errand.ticket.ahead())) {
+      warm_cache(launch, threadIdx.x % WARP, WARP);
     }
   }
   return !__syncthreads_or(!whole);

@@ -43,6 +43,8 @@ inline u64 swap_if_relaxed(u64* at, u64 expected, u64 value) { return atomicCAS(
 template <class Word>
 Word add_together(Word* at, u32 value) { return add_relaxed(at, Word(value)); }
 
+inline u32 load_constant(const char* at) { return *at; }
+
 inline u32 load_host(const u32* at) { return load_acquire(at); }
 inline u64 load_host(const u64* at) { return load_relaxed(at); }
 inline void store_host(u32* at, u32 value) { store_relaxed(at, value); }
@@ -80,6 +82,8 @@ inline void pause(u32 nanoseconds) { __nanosleep(nanoseconds); }
 // A warp is one thread here.
 constexpr u32 WARP = 1;
 inline bool any_in_warp(bool own) { return own; }
+inline u32 from_last_in_warp(u32 own) { return own; }
+inline void meet_in_warp() {}
 inline u32 same_in_warp(u32) { return 1; }
 
 constexpr u32 BLOCK_MEMORY_AT = 0;

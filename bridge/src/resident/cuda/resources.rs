@@ -21,8 +21,10 @@ use crate::{CudaSource, DeviceError};
 /// How long one launch stays.
 pub(super) const STAY: Duration = Duration::from_millis(10);
 
-/// Of the one block on each multiprocessor. A hot grain's lock changes hands once for so many messages.
+/// Of a block, which fills a multiprocessor. A hot grain's lock changes hands once for so many messages.
 const THREADS: u32 = 512;
+/// One multiprocessor in so many is left to other kernels, whatever the size of their blocks.
+const SPARED: u32 = 8;
 /// The blocks that share a lane and a ring: enough to overlap a tile's reads with others' turns.
 const TEAM: u32 = 4;
 
@@ -85,8 +87,10 @@ pub(super) struct Mapped {
 impl Resources {
     pub(super) fn new(gpu: &Arc<Gpu>, plan: &Plan) -> Result<(Self, Mapped), DeviceError> {
         let attributes = gpu.attributes();
-        let threads = 1 << THREADS.min(attributes.max_threads_per_block).ilog2();
-        let blocks = attributes.multiprocessors.max(TEAM);
+        let multiprocessors = attributes.multiprocessors;
+        let threads = if multiprocessors < SPARED { THREADS / 2 } else { THREADS };
+        let threads = 1 << threads.min(attributes.max_threads_per_block).ilog2();
+        let blocks = (multiprocessors - multiprocessors / SPARED).max(TEAM);
         let teams = (blocks / TEAM).clamp(2, MAX_LANES as u32);
         let sizes = Sizes::new(plan, attributes.total_memory, teams as usize, false);
 
