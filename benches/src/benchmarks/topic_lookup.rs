@@ -29,7 +29,7 @@ async fn among(setup: Setup, count: u32) -> Result<Latencies> {
         topic.publish(Deposit::tagged(0)).await?;
         expected[number % 10] += 1;
     }
-    let mut laps = setup.laps();
+    let mut laps = setup.laps().out_of_step();
     for tag in &mut laps {
         let number = chosen.of(tag) as usize;
         topics[number].publish(Deposit::tagged(tag)).await?;

@@ -44,13 +44,20 @@ pub struct Laps {
     count: usize,
     end: Instant,
     lap_began: Option<Instant>,
+    pauses: bool,
 }
 
 impl Laps {
     /// Up to `count` laps, or fewer if they take longer than `limit`.
     pub fn new(count: usize, limit: Duration) -> Self {
         let micros = Vec::with_capacity(count);
-        Self { micros, count, end: Instant::now() + limit, lap_began: None }
+        Self { micros, count, end: Instant::now() + limit, lap_began: None, pauses: false }
+    }
+
+    /// Waits up to 2 µs at random before each lap. Laps that follow each other at once fall in step
+    /// with the device's polls, so that a little more work costs either nothing or a whole poll.
+    pub fn out_of_step(self) -> Self {
+        Self { pauses: true, ..self }
     }
 
     /// How many laps were run.
@@ -72,6 +79,11 @@ impl Iterator for Laps {
         let now = Instant::now();
         self.micros
             .extend(self.lap_began.replace(now).map(|then| (now - then).as_secs_f64() * 1e6));
+        if self.pauses {
+            let pause = Duration::from_nanos(fastrand::u64(..2000));
+            while now.elapsed() < pause {}
+            self.lap_began = Some(Instant::now());
+        }
         let more = self.micros.len() < self.count && (now < self.end || self.done() < 10);
         more.then(|| self.done())
     }
