@@ -16,7 +16,7 @@ use super::sheet::{self, Decimal, HEADER, Rows};
 use super::sites::{Alarm, Site};
 
 /// The batches that may wait for their scores.
-const AHEAD: usize = 8;
+const AHEAD: usize = 4;
 
 /// Adds the new series to `keys`.
 pub async fn score(

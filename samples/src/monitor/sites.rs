@@ -12,8 +12,10 @@ pub struct Site;
 #[grain]
 impl Site {
     /// Publishes `(series, value)` pairs, and returns their scores.
+    /// Reports start in order, so the next can be on its way while the device scores this one.
+    #[reentrant]
     pub async fn report(
-        &mut self,
+        &self,
         readings: Vec<(u64, f64)>,
         cx: &Context<Self>,
     ) -> Result<Vec<f64>, CallError> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
-use memchr::memchr_iter;
+use memchr::{memchr, memchr_iter, memchr3};
 
 use super::{BadRow, encoding};
 
@@ -37,12 +37,16 @@ impl Lines {
 /// A cursor over the rows of a text.
 pub struct Records<'a> {
     text: &'a [u8],
+    /// The same, if it is UTF-8 without quotes. Its fields are then found in place, which is
+    /// faster than the parser's copying.
+    plain: Option<&'a str>,
+    delimiter: u8,
     above: Lines,
     parser: csv_core::Reader,
     /// Where this row starts in the text, and where it ends.
     start: usize,
     end: usize,
-    /// This row's fields, and where each ends.
+    /// This row's fields unless the text is plain, and where each ends.
     bytes: Vec<u8>,
     ends: Vec<usize>,
     fields: usize,
@@ -54,7 +58,8 @@ impl<'a> Records<'a> {
         let (mut bytes, mut ends) = (vec![0; 256], vec![0; 16]);
         // Or else it would take the text for a file's start, and drop a byte order mark there.
         parser.read_record(b"\n", &mut bytes, &mut ends);
-        Self { text, above, parser, start: 0, end: 0, bytes, ends, fields: 0 }
+        let plain = memchr(b'"', text).is_none().then(|| str::from_utf8(text).ok()).flatten();
+        Self { text, plain, delimiter, above, parser, start: 0, end: 0, bytes, ends, fields: 0 }
     }
 
     /// Moves to the next row; false at the end.
@@ -64,6 +69,27 @@ impl<'a> Records<'a> {
         if self.start == self.text.len() {
             return Ok(false);
         }
+        if self.plain.is_some() { self.split() } else { self.parse() }.map(|()| true)
+    }
+
+    fn split(&mut self) -> Result<(), BadRow> {
+        loop {
+            let rest = &self.text[self.end..];
+            self.end += memchr3(self.delimiter, b'\r', b'\n', rest).unwrap_or(rest.len());
+            if self.fields == self.ends.len() {
+                self.allow_more_fields()?;
+            }
+            self.ends[self.fields] = self.end;
+            self.fields += 1;
+            match self.text.get(self.end) {
+                _ if self.end - self.start > ROW_BYTES => return Err(too_long(self.line())),
+                Some(&byte) if byte == self.delimiter => self.end += 1,
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    fn parse(&mut self) -> Result<(), BadRow> {
         let mut written = 0;
         loop {
             // A line end closes the last row, unless a quote is open.
@@ -76,7 +102,7 @@ impl<'a> Records<'a> {
             (written, self.fields) = (written + bytes, self.fields + fields);
             self.end += if at_end { 0 } else { read };
             match result {
-                ReadRecordResult::Record | ReadRecordResult::End => return Ok(true),
+                ReadRecordResult::Record | ReadRecordResult::End => return Ok(()),
                 ReadRecordResult::InputEmpty if at_end => {
                     return Err(self.bad("a quote opens here and is never closed"));
                 }
@@ -85,12 +111,17 @@ impl<'a> Records<'a> {
                     return Err(too_long(self.line()));
                 }
                 ReadRecordResult::OutputFull => self.bytes.resize(self.bytes.len() * 2, 0),
-                ReadRecordResult::OutputEndsFull if self.ends.len() >= FIELDS => {
-                    return Err(self.bad(format!("the row has over {FIELDS} fields")));
-                }
-                ReadRecordResult::OutputEndsFull => self.ends.resize(self.ends.len() * 2, 0),
+                ReadRecordResult::OutputEndsFull => self.allow_more_fields()?,
             }
         }
+    }
+
+    fn allow_more_fields(&mut self) -> Result<(), BadRow> {
+        if self.ends.len() >= FIELDS {
+            return Err(self.bad(format!("the row has over {FIELDS} fields")));
+        }
+        self.ends.resize(self.ends.len() * 2, 0);
+        Ok(())
     }
 
     /// The line on which this row starts. It is counted only now, from the start of the text.
@@ -113,9 +144,13 @@ impl<'a> Records<'a> {
         self.fields
     }
 
+    #[inline]
     pub fn field(&self, index: usize) -> Cow<'_, str> {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
-        encoding::text(&self.bytes[start..self.ends[index]])
+        let (before, end) = (index.checked_sub(1).map(|it| self.ends[it]), self.ends[index]);
+        match self.plain {
+            Some(text) => Cow::Borrowed(&text[before.map_or(self.start, |it| it + 1)..end]),
+            None => encoding::text(&self.bytes[before.unwrap_or(0)..end]),
+        }
     }
 
     pub fn is_blank_from(&self, index: usize) -> bool {

@@ -31,10 +31,14 @@ fn push_text(line: &mut String, field: &str) {
     let formula = field.starts_with(['=', '+', '-', '@', '\t', '\r'])
         && !field.parse().is_ok_and(f64::is_finite);
     // A spreadsheet may split at semicolons or tabs, and what follows one could be a formula.
-    let quoted =
-        field.bytes().any(|byte| matches!(byte, b',' | b';' | b'\t' | b'"' | b'\r' | b'\n'));
-    line.extend(quoted.then_some('"'));
-    line.extend(formula.then_some('\''));
+    let is_special = |byte| matches!(byte, b',' | b';' | b'\t' | b'"' | b'\r' | b'\n');
+    let quoted = field.bytes().any(is_special);
+    if quoted {
+        line.push('"');
+    }
+    if formula {
+        line.push('\'');
+    }
     if quoted {
         line.push_str(&field.replace('"', "\"\""));
         line.push('"');
@@ -47,7 +51,8 @@ fn push_text(line: &mut String, field: &str) {
 fn push_number(line: &mut String, number: f64) {
     let mut buffer = zmij::Buffer::new();
     let digits = buffer.format(number);
-    match digits.find('e') {
+    // Only numbers far from 1 have an exponent, and the search costs as much as the digits.
+    match if (1e-3..1e9).contains(&number.abs()) { None } else { digits.find('e') } {
         Some(at) if !digits.contains('.') => line.extend([&digits[..at], ".0", &digits[at..]]),
         _ => line.push_str(digits),
     }
