@@ -122,18 +122,23 @@ pub struct Call<R>(Calling, PhantomData<fn() -> R>);
 
 enum Calling {
     /// To a method whose grains are not durable.
-    Single(PendingSingle, u32),
+    Single(PendingSingle, usize),
     Sent(Box<Sent>),
 }
 
 impl<R> Call<R> {
     pub(super) fn new(sent: Sent) -> Self {
-        Self(Calling::Sent(Box::new(sent)), PhantomData)
+        Self::boxed(Box::new(sent))
+    }
+
+    #[inline]
+    pub(super) fn boxed(sent: Box<Sent>) -> Self {
+        Self(Calling::Sent(sent), PhantomData)
     }
 
     #[inline]
     pub(super) fn single(pending: PendingSingle, method: u32) -> Self {
-        Self(Calling::Single(pending, method), PhantomData)
+        Self(Calling::Single(pending, method as usize), PhantomData)
     }
 }
 
@@ -142,7 +147,8 @@ impl<R: DeviceData> Call<R> {
     fn wait(&mut self, cx: &mut Context<'_>) -> Poll<Result<R, CallError>> {
         match &mut self.0 {
             Calling::Single(pending, method) => {
-                *self = Self::new(Sent::new(pending.wait(), Target::Method(*method), 1));
+                let Some(pending) = pending.wait() else { return Poll::Pending };
+                *self = Self::new(Sent::new(pending, Target::Method(*method as u32), 1));
                 self.wait(cx)
             }
             Calling::Sent(sent) => sent.poll(cx).map(|outcomes| sent.received(outcomes).reply(0)),
@@ -156,9 +162,7 @@ impl<R: DeviceData> Future for Call<R> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         if let Calling::Single(pending, _) = &mut self.0
-            && pending.is_answered()
-            && !pending.hub().relay.embargo.is_on()
-            && let Some(reply) = pending.take_reply(cx)
+            && let Some(reply) = pending.take_reply(cx, |hub| !hub.relay.embargo.is_on())
         {
             return Poll::Ready(Ok(words::load(&reply)));
         }

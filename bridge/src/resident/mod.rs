@@ -34,6 +34,7 @@ mod runtime;
 mod sender;
 mod settle;
 mod snapshot;
+mod spin;
 mod state;
 mod step;
 mod step_number;

@@ -12,7 +12,7 @@ use super::failures::{Loss, Stats};
 use super::home::home;
 use super::host::{Deliveries, QueueOptions};
 use super::hub::{Hub, Owner};
-use super::lane::Port;
+use super::lane::{Door, Port};
 use super::settle::{self, Cause, SettleError};
 use super::step::{self, Step};
 use super::subscription::{MethodId, checked_types, host_route, open_queue, types_of};
@@ -23,11 +23,11 @@ use crate::{Bridge, CallError, CallErrorKind, Outcome};
 
 /// Resident grains and their topics, running on one device. Clones share it.
 ///
-/// When the last clone, [`Sender`] and call are dropped, it stops at once, and its grains are gone.
+/// When the last clone, [`Sender`] and call are dropped, it stops, and its grains are gone.
 #[derive(Clone)]
 pub struct Runtime {
     /// One for each lane.
-    ports: Arc<[Arc<Port>]>,
+    ports: Arc<[Arc<Door>]>,
 }
 
 impl Runtime {
@@ -38,7 +38,7 @@ impl Runtime {
 
     pub(super) fn new(hub: Arc<Hub>) -> Self {
         let owner = Arc::new(Owner(hub.clone()));
-        let port = |index| Port::new(hub.clone(), index, Some(owner.clone()));
+        let port = |index| Door::new(Port::new(hub.clone(), index, Some(owner.clone())));
         Self { ports: (0..hub.lanes.len()).map(port).collect() }
     }
 
@@ -62,7 +62,10 @@ impl Runtime {
     #[inline]
     pub fn sender(&self) -> Sender {
         let (before, from_home) = self.ports.split_at(home() % self.ports.len());
-        let quiet = from_home.iter().chain(before).find(|port| !port.lane().is_streaming());
+        // Senders that are made on one thread often go on on several.
+        let doors = || from_home.iter().chain(before);
+        let unused = doors().find(|door| Arc::strong_count(door) == 1);
+        let quiet = unused.or_else(|| doors().find(|door| !door.lane().is_streaming()));
         Sender::new(quiet.unwrap_or(&from_home[0]))
     }
 

@@ -14,7 +14,7 @@ use warpgrain_kernels::runtime::cell::{self, Cell, Header, cells_for_turns, word
 
 use super::call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending, Sent, Target};
 use super::home::new_sender;
-use super::lane::{OneCell, PendingSingle, Port, Request, Until};
+use super::lane::{Door, OneCell, Request, Until};
 use super::settle::Cause;
 use super::subscription::{MethodId, checked_types, types_of};
 use super::watch::Watched;
@@ -58,7 +58,7 @@ use crate::topic::directory::{Named, Types};
 /// ```
 #[derive(Clone)]
 pub struct Sender {
-    port: Arc<Port>,
+    port: Arc<Door>,
     number: u64,
     timeout: Duration,
     epoch: Option<u8>,
@@ -66,7 +66,7 @@ pub struct Sender {
 
 impl Sender {
     #[inline]
-    pub(super) fn new(port: &Arc<Port>) -> Self {
+    pub(super) fn new(port: &Arc<Door>) -> Self {
         let timeout = port.hub.limits.call_timeout;
         Self { port: port.clone(), number: new_sender(), timeout, epoch: None }
     }
@@ -89,7 +89,7 @@ impl Sender {
     }
 
     /// Calls a grain's method.
-    #[inline]
+    #[inline(always)]
     pub fn call<G: Resident, A: DeviceData, R: DeviceData>(
         &self,
         method: Method<G, A, R>,
@@ -102,7 +102,7 @@ impl Sender {
         let Some(number) =
             number.filter(|&it| !hub.state.is_durable(hub.program.methods[it].grain))
         else {
-            return Call::new(self.to_grains(method, &message, Until::Answered));
+            return Call::boxed(apart(move || self.to_grains(method, &message, Until::Answered)));
         };
         let target = number as u32;
         let watched = hub.watch.sent(hub, &Target::Method(target), &message, true);
@@ -118,13 +118,15 @@ impl Sender {
                 timeout: self.timeout,
                 words,
             };
-            if let Some(position) = self.port.submit_single(&single) {
-                return Call::single(PendingSingle::new(self.port.clone(), position), target);
+            if let Some(pending) = self.port.call(&single) {
+                return Call::single(pending, target);
             }
         }
-        let request =
-            Request::new(cell::CALL, target, words::count::<G::Key, A>(), words_for(R::SIZE));
-        Call::new(self.submit_watched(request, Target::Method(target), &message, watched))
+        Call::boxed(apart(move || {
+            let (words, reply) = (words::count::<G::Key, A>(), words_for(R::SIZE));
+            let request = Request::new(cell::CALL, target, words, reply);
+            self.submit_watched(request, Target::Method(target), &message, watched)
+        }))
     }
 
     /// Calls a method on many grains, or many times on one. The deadline is for all together.
@@ -271,6 +273,12 @@ impl Sender {
         });
         Sent::new(pending, target, messages.len()).watched(watched)
     }
+}
+
+/// Keeps the long way out of the code of a call that is inlined.
+#[inline(never)]
+fn apart(send: impl FnOnce() -> Sent) -> Box<Sent> {
+    Box::new(send())
 }
 
 impl Drop for Sender {

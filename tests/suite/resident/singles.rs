@@ -54,6 +54,21 @@ on_both_devices! {
         assert_eq!(totals, [1, 2, 3, 4, 5]);
     }
 
+    async fn calls_outlive_every_handle(device: Device) {
+        let runtime = start(device).await;
+        let stream = runtime.subscribe_host(&ECHOES, QueueOptions::new()).await.unwrap();
+        let sender = runtime.sender();
+        let mut calls: Vec<_> = (0..100).map(|_| sender.call(Counter::ADD, 1, 1)).collect();
+        drop((runtime, sender));
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        calls.truncate(90);
+        for (total, call) in (1..).zip(calls) {
+            assert_eq!(call.await.unwrap(), total);
+        }
+        // The stream ends when the runtime stops.
+        assert_eq!(stream.count().await, 0);
+    }
+
     async fn an_overdue_call_leaves_its_neighbours_alone(device: Device) {
         let runtime = start(device).await;
         runtime.pause().await;

@@ -13,6 +13,7 @@ use warpgrain_kernels::runtime::cell::{BEING_ACTIVATED, LIVE, REMOVED, hash_key}
 use crate::DeviceError;
 use crate::resident::cache::{prefetch, prefetch_to_write, use_huge_pages};
 use crate::resident::executor::{Plan, index_entries};
+use crate::resident::spin::relax;
 use crate::resident::state::Shape;
 
 /// With one grain for so many entries, nearly every page of an index is in use.
@@ -288,15 +289,5 @@ impl<'a> Record<'a> {
         // SAFETY: the lock makes this the only reference to the state, which lies in the record.
         turns(unsafe { std::slice::from_raw_parts_mut(state, bytes) });
         lock.store(0, Release);
-    }
-}
-
-/// Waits a moment for a thread that may have lost its core.
-fn relax(spins: &mut u32) {
-    *spins += 1;
-    match *spins {
-        ..64 => std::hint::spin_loop(),
-        64..256 => std::thread::yield_now(),
-        _ => std::thread::sleep(std::time::Duration::from_micros(50)),
     }
 }

@@ -14,6 +14,7 @@
 //! tail slow. Whoever takes the lock for anything else shows the rest, at the latest the pump.
 
 mod backlog;
+mod door;
 mod op;
 mod pending;
 mod port;
@@ -26,12 +27,12 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Instant;
 
-use parking_lot::{Mutex, MutexGuard};
 use warpgrain_kernels::runtime::launch::{LANE_BYTES, LANE_REPLIES, LANE_REQUESTS};
 use warpgrain_kernels::runtime::limits::{FIRST_POSITION, LANE_CELLS};
 
+pub(super) use self::door::{Door, PendingSingle};
 pub(super) use self::op::{End, Exception, Outcomes, Part, Request, Until};
-pub(super) use self::pending::{Pending, PendingSingle};
+pub(super) use self::pending::Pending;
 pub(super) use self::port::{OneCell, Port};
 use self::slots::Slots;
 use self::traffic::Traffic;
@@ -39,6 +40,7 @@ use super::cache::Padded;
 use super::hub::Hub;
 use super::memory::{Cells, Shared};
 use super::settle::Counts;
+use super::spin::{SpinGuard, SpinLock};
 use crate::CallErrorKind;
 
 /// A sender streams once it has sent so many messages in a row without waiting for the last.
@@ -78,10 +80,10 @@ pub(super) struct Lane {
     rings: Rings,
     /// Those that the CPU uses after a GPU has failed, which may still write to the first.
     spare_rings: OnceLock<Rings>,
-    /// The sender that streams through the lane, or 0. New senders keep away from it, since two
-    /// tasks that started on one thread would else fight over the lock from two.
+    /// The sender that streams through the lane, or 0. New senders that must share a lane keep
+    /// away from it.
     streamer: Padded<AtomicU64>,
-    state: Mutex<State>,
+    state: SpinLock<State>,
     /// Copies of the tail and of how far replies are taken, to look at without the lock.
     tail: AtomicU64,
     reaped: AtomicU64,
@@ -124,7 +126,7 @@ impl Lane {
             rings: Rings::new(memory, index, FIRST_POSITION, Slots::new()),
             spare_rings: OnceLock::new(),
             streamer: Padded::default(),
-            state: Mutex::new(State {
+            state: SpinLock::new(State {
                 traffic: Traffic::new(),
                 shown: FIRST_POSITION.into(),
                 routing: 0,
@@ -197,7 +199,7 @@ impl Lane {
 
     /// Does all that follows from a change. With `inline`, the executor may serve a sleeping lane
     /// on this thread.
-    fn release(&self, hub: &Arc<Hub>, mut guard: MutexGuard<'_, State>, inline: bool) {
+    fn release(&self, hub: &Arc<Hub>, mut guard: SpinGuard<'_, State>, inline: bool) {
         let state = &mut *guard;
         if state.traffic.backlog.has_turns() {
             state.traffic.refill(self.rings());
@@ -229,7 +231,7 @@ impl Lane {
 
     /// Wakes the futures that can end, and the executor if told how.
     #[inline(never)]
-    fn wake(&self, hub: &Arc<Hub>, mut state: MutexGuard<'_, State>, inline: Option<bool>) {
+    fn wake(&self, hub: &Arc<Hub>, mut state: SpinGuard<'_, State>, inline: Option<bool>) {
         let effects = &mut state.traffic.effects;
         // A failure is on record before its operation can be seen to have ended.
         effects.failures.drain(..).for_each(|error| hub.failures.record(error));
@@ -295,6 +297,7 @@ impl Lane {
                 if std::mem::replace(&mut state.checked, traffic.reaped) == traffic.reaped {
                     traffic.due = traffic.tail;
                     state.watched = traffic.has_deadlines();
+                    traffic.spare.clear();
                     self.streamer.0.store(0, Ordering::Relaxed);
                 }
             }

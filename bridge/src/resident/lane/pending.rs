@@ -13,9 +13,7 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use tokio::task::coop;
-use warpgrain_kernels::runtime::cell::Cell;
 
-use super::slots::Phase;
 use super::traffic::Ticket;
 use super::{Outcomes, Port, STREAK, State};
 use crate::CallErrorKind;
@@ -25,8 +23,6 @@ use crate::resident::hub::Hub;
 const SPIN: Duration = Duration::from_micros(30);
 /// How long a future polls for its lane without seeing a reply.
 const POLL: Duration = Duration::from_micros(300);
-/// So many replies that are there already count as one unit of a task's budget in tokio.
-const TAKEN_AS_ONE: u8 = 8;
 
 /// An operation in flight. A drop gives up the messages that are not in the lane yet.
 pub(in crate::resident) struct Pending {
@@ -82,74 +78,6 @@ impl Pending {
     pub(in crate::resident) fn hub(&self) -> &Arc<Hub> {
         &self.port.hub
     }
-}
-
-/// A single in flight whose future has not had to wait yet. It is quicker to make, move and end
-/// than a [`Pending`].
-pub(in crate::resident) struct PendingSingle {
-    port: Arc<Port>,
-    /// [`OVER`] once it has ended.
-    position: u64,
-}
-
-/// No lane starts there.
-const OVER: u64 = 0;
-
-impl PendingSingle {
-    /// For the one future of the awaited single at `position`.
-    #[inline]
-    pub(in crate::resident) fn new(port: Arc<Port>, position: u64) -> Self {
-        Self { port, position }
-    }
-
-    #[inline]
-    pub(in crate::resident) fn hub(&self) -> &Hub {
-        &self.port.hub
-    }
-
-    /// Whether the reply has been taken from the lane already.
-    #[inline(always)]
-    pub(in crate::resident) fn is_answered(&self) -> bool {
-        self.position != OVER && self.port.slots.at(self.position).is(Phase::Answered)
-    }
-
-    /// Ends a wait that [is answered](Self::is_answered), unless the task must yield first.
-    #[inline(always)]
-    pub(in crate::resident) fn take_reply(&mut self, cx: &mut Context<'_>) -> Option<Cell> {
-        thread_local! {
-            static TAKEN: std::cell::Cell<u8> = const { std::cell::Cell::new(0) };
-        }
-        if TAKEN.replace(TAKEN.get().wrapping_add(1)).is_multiple_of(TAKEN_AS_ONE) && !may_go_on(cx)
-        {
-            return None;
-        }
-        let (reply, _) = self.port.slots.at(self.position).take_reply()?;
-        self.position = OVER;
-        Some(reply)
-    }
-
-    /// Hands the wait over, and ends.
-    pub(in crate::resident) fn wait(&mut self) -> Pending {
-        match std::mem::replace(&mut self.position, OVER) {
-            OVER => Pending { port: self.port.clone(), stage: Stage::Over },
-            at => Pending::sent(self.port.clone(), Ticket::Single(at), at + 1),
-        }
-    }
-}
-
-impl Drop for PendingSingle {
-    #[inline]
-    fn drop(&mut self) {
-        if self.position != OVER {
-            give_up(&self.port, Ticket::Single(self.position));
-        }
-    }
-}
-
-/// Takes a unit of the task's budget, if it has one left.
-#[inline(never)]
-fn may_go_on(cx: &mut Context<'_>) -> bool {
-    coop::poll_proceed(cx).map(|budget| budget.made_progress()).is_ready()
 }
 
 impl Wait {

@@ -81,7 +81,7 @@ impl Port {
     }
 
     /// Gives the single's position, unless it cannot be written at once.
-    pub(in crate::resident) fn submit_single(&self, message: &OneCell) -> Option<u64> {
+    pub(super) fn submit_single(&self, message: &OneCell) -> Option<u64> {
         let (hub, lane) = (&self.hub, self.lane());
         hub.tell_time();
         let mut guard = lane.state.lock();

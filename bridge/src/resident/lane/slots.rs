@@ -46,6 +46,11 @@ impl Slots {
     pub(super) fn at(&self, position: u64) -> &Slot {
         &self.0[position as usize % SLOTS]
     }
+
+    /// Whether some single has a future that has not ended.
+    pub(super) fn have_futures(&self) -> bool {
+        self.0.iter().any(|slot| !slot.is(Phase::Free) && !slot.is(Phase::Unheard))
+    }
 }
 
 impl Slot {

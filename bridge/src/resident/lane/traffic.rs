@@ -22,6 +22,10 @@ use crate::{CallError, CallErrorKind, Overload};
 /// The cells that are encoded before they are written, if a message has several.
 const SCRATCH_CELLS: usize = 32;
 
+/// How many buffers for unsent messages a busy lane keeps, and of which sizes.
+const SPARES: usize = 4;
+const SPARE_CELLS: std::ops::Range<usize> = 1 << 12..1 << 19;
+
 /// What a future knows its messages by.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ticket {
@@ -62,6 +66,9 @@ pub(super) struct Traffic {
     pub ops: Slab<Op>,
     /// By slot. Empty until the first is needed.
     pub single_wakers: Vec<Option<Waker>>,
+    /// Emptied room for unsent messages. New pages for each large call would cost more than its
+    /// messages.
+    pub spare: Vec<Vec<Cell>>,
     pub runs: VecDeque<Run>,
     pub backlog: Backlog,
     late: HashMap<u64, Late>,
@@ -81,6 +88,7 @@ impl Traffic {
             due: FIRST_POSITION.into(),
             ops: Slab::new(),
             single_wakers: Vec::new(),
+            spare: Vec::new(),
             runs: VecDeque::new(),
             backlog: Backlog::default(),
             late: HashMap::new(),
@@ -131,7 +139,9 @@ impl Traffic {
             }
         }
 
-        let mut unsent = vec![Cell::default(); (total - now) * filled];
+        let mut unsent =
+            self.spare.pop_if(|_| (total - now) * filled >= SPARE_CELLS.start).unwrap_or_default();
+        unsent.resize((total - now) * filled, Cell::default());
         for (message, room) in (now..).zip(unsent.chunks_exact_mut(filled)) {
             encode(message, bytemuck::cast_slice_mut(room));
         }
@@ -199,7 +209,11 @@ impl Traffic {
             self.advance(id, share);
             self.backlog.served(share == left);
             if share == left {
-                self.ops[id].unsent = Vec::new();
+                let mut unsent = std::mem::take(&mut self.ops[id].unsent);
+                if self.spare.len() < SPARES && SPARE_CELLS.contains(&unsent.capacity()) {
+                    unsent.clear();
+                    self.spare.push(unsent);
+                }
                 self.update(id);
             }
         }
