@@ -51,6 +51,13 @@ on_both_devices! {
         let replies = sender.call_many(Ledger::BUMP, &messages).await.into_result().unwrap();
         let expected: Vec<u64> = (0..60).flat_map(|n| 8..9 + n % 4).collect();
         assert_eq!(replies, expected);
+
+        // A lone call takes another way to its grain.
+        for round in 1..=2 {
+            for key in 1..=20 {
+                assert_eq!(sender.call(Counter::ADD, key, key).await.unwrap(), round * key);
+            }
+        }
     }
 
     async fn a_failed_turn_changes_and_sends_nothing(device: Device) {

@@ -61,6 +61,25 @@ on_both_devices! {
         assert_eq!(states, vec![counted(1..=25); 700]);
     }
 
+    async fn a_broadcast_finds_subscribers_that_were_deleted_or_have_moved(device: Device) {
+        let runtime = start(device).await;
+        let (news, sender) = (Topic::<u64>::new("news"), runtime.sender());
+        for key in 0..3 {
+            runtime.subscribe(&news, Subscriber::grain(Counter::ADD, key)).await.unwrap();
+        }
+        sender.publish(&news, (), 1).await.unwrap();
+        assert!(runtime.delete::<Counter>(0).await.unwrap());
+        runtime.deactivate::<Counter>(1).await.unwrap();
+        sender.publish(&news, (), 2).await.unwrap();
+        assert_eq!(state(&runtime, 0).await, counted([2]));
+        assert_eq!([state(&runtime, 1).await, state(&runtime, 2).await], [counted([1, 2]); 2]);
+
+        runtime.clear::<Counter>().await.unwrap();
+        sender.call(Counter::ADD, 9, 9).await.unwrap();
+        sender.publish(&news, (), 3).await.unwrap();
+        assert_eq!([state(&runtime, 9).await, state(&runtime, 2).await], [counted([9]), counted([3])]);
+    }
+
     async fn a_turn_publishes_to_every_kind_of_subscriber(device: Device) {
         let runtime = start(device).await;
         let sender = runtime.sender();
