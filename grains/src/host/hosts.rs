@@ -315,6 +315,10 @@ fn route<G: HostGrain>(key: &G::Key) -> Route {
     Route::Grain(TypeId::of::<G>(), key.encode())
 }
 
-fn refusal<G: HostGrain>(kind: CallErrorKind, key: &G::Key, method: MethodInfo) -> CallError {
+pub(super) fn refusal<G: HostGrain>(
+    kind: CallErrorKind,
+    key: &G::Key,
+    method: MethodInfo,
+) -> CallError {
     CallError::new(kind, Outcome::DidNotRun, format!("{}({key:?}).{}", G::NAME, method.name))
 }

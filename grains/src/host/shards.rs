@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+use warpgrain_bridge::CallErrorKind;
 
 use super::call::HostCall;
 use super::clock::Deadline;
 use super::grain::{HostGrain, Payload};
-use super::hosts::Hosts;
+use super::hosts::{Hosts, refusal};
 use super::mailbox::Mailbox;
 use super::method::{HostMethod, MethodInfo};
 use super::ticket::{Origin, Wants};
@@ -201,10 +201,7 @@ impl Hosts {
         wants: Wants,
         origin: &mut Origin,
     ) -> HostCall<R> {
-        let refusal = |kind| {
-            let target = format!("{}({key:?}).{}", G::NAME, method.name);
-            HostCall::new(Err(CallError::new(kind, Outcome::DidNotRun, target)))
-        };
+        let refusal = |kind| HostCall::new(Err(refusal::<G>(kind, key, method)));
         let Some(node) = self.node.get().and_then(std::sync::Weak::upgrade) else {
             return refusal(CallErrorKind::ShutDown);
         };
