@@ -41,7 +41,15 @@
 //! | publish and subscribe | [`Topic`], [`TopicRef`], [`Subscriber`] |
 //! | keep state | [`store`], [`ResidentOptions`] |
 //! | launch kernels | [`#[kernel]`](macro@kernel), [`ComputeKernel`], [`ComputeBuffer`], [`Pipeline`] |
+//! | take settings from a file or the environment | [`Config`] |
 //! | test your grains | [`testing`] |
+//!
+//! | cargo feature | adds |
+//! |---|---|
+//! | `cuda`, a default | the GPU device; its libraries are loaded at run time |
+//! | `cluster` | the module `cluster`, and `store::PostgresStore` |
+//! | `prometheus` | `SiloBuilder::prometheus`: metrics and health over HTTP |
+//! | `dashboard` | `SiloBuilder::dashboard`: a live page |
 //!
 //! Items that this documentation does not show are for the macros, and change without notice. So
 //! leave it to the macros to implement [`Grain`], [`HostGrain`], [`Resident`] and
