@@ -7,6 +7,7 @@ pub mod bank;
 pub mod dashboard;
 pub mod doctor;
 pub mod ising;
+#[cfg(unix)]
 pub mod local;
 pub mod monitor;
 pub mod peers;

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use tokio::signal::unix::{SignalKind, signal};
 use warpgrain::cluster::{Cluster, Tls};
 use warpgrain::store::PostgresStore;
 
@@ -83,8 +82,7 @@ fn seconds(text: &str) -> Result<Duration> {
 
 /// Ends at SIGTERM or Ctrl-C, which from now on do not end the process.
 pub(crate) fn stop_signal(at_eof: bool) -> io::Result<impl Future<Output = ()>> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
+    let signalled = signalled()?;
     let (reading, input) = tokio::sync::oneshot::channel::<()>();
     if at_eof {
         std::thread::spawn(move || {
@@ -94,9 +92,27 @@ pub(crate) fn stop_signal(at_eof: bool) -> io::Result<impl Future<Output = ()>> 
     }
     Ok(async move {
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            () = signalled => {}
             Ok(()) = input => {}
         }
     })
+}
+
+#[cfg(unix)]
+fn signalled() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn signalled() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { _ = tokio::signal::ctrl_c().await })
 }

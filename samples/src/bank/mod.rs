@@ -7,6 +7,7 @@ mod account;
 mod http;
 mod node;
 mod transfer;
+#[cfg(unix)]
 mod trio;
 
 use std::io::Write;
@@ -19,6 +20,7 @@ pub enum Args {
     /// Serve as one node of a cluster, until SIGTERM
     Node(Box<node::NodeArgs>),
     /// Start three nodes and a throw-away PostgreSQL on this machine, until Ctrl-C
+    #[cfg(unix)]
     Cluster(trio::TrioArgs),
 }
 
@@ -26,6 +28,7 @@ pub enum Args {
 pub async fn run(args: Args, bridge: Bridge, out: impl Write) -> anyhow::Result<()> {
     match args {
         Args::Node(args) => node::serve(*args, bridge, out).await,
+        #[cfg(unix)]
         Args::Cluster(args) => trio::run(args, bridge, out).await,
     }
 }
