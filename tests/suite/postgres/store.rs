@@ -4,8 +4,10 @@ use std::fs;
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use tokio_postgres::Client;
 use warpgrain::store::{Commit, Etag, Expect, MemoryStore, PostgresStore, Store, StoreError};
 use warpgrain_tests::postgres::{self, Certificates, Postgres};
+use warpgrain_tests::proxy::{Link, Proxy};
 use warpgrain_tests::{DEADLINE_SECONDS, within};
 
 fn put(key: &[u8], value: &[u8]) -> Commit {
@@ -14,6 +16,26 @@ fn put(key: &[u8], value: &[u8]) -> Commit {
 
 async fn value(store: &PostgresStore, key: &[u8]) -> Option<Vec<u8>> {
     store.read("notes", key).await.unwrap().map(|record| record.value)
+}
+
+/// Begins a transaction that holds the records with this key. Gives the session's id.
+async fn lock(session: &Client, key: &[u8]) -> i32 {
+    session.batch_execute("BEGIN").await.unwrap();
+    let lock = "SELECT pg_backend_pid() FROM warpgrain.records WHERE key = $1 FOR UPDATE";
+    session.query_one(lock, &[&key]).await.unwrap().get(0)
+}
+
+/// Waits until `length` sessions wait in a line, each for the one before, behind the session `id`.
+async fn until_queued(watcher: &Client, mut id: i32, length: usize) {
+    let next = "SELECT pid FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))";
+    for _ in 0..length {
+        id = loop {
+            match watcher.query_opt(next, &[&id]).await.unwrap() {
+                Some(row) => break row.get(0),
+                None => tokio::time::sleep(Duration::from_millis(10)).await,
+            }
+        };
+    }
 }
 
 #[test]
@@ -85,26 +107,21 @@ fn a_claim_waits_for_a_commit_that_has_passed_its_fence() {
         let epoch = store.claim(7).await.unwrap();
         store.commit(put(b"contended", b"old")).await.unwrap();
         let (blocker, watcher) = (postgres::session(&url).await, postgres::session(&url).await);
-        let lock = "BEGIN; SELECT FROM warpgrain.records WHERE key = 'contended' FOR UPDATE";
-        blocker.batch_execute(lock).await.unwrap();
-        let waits = async |function: &str| {
-            let query =
-                "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query ~ $1";
-            while watcher.query(query, &[&function]).await.unwrap().is_empty() {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-        };
+        let blocker_id = lock(&blocker, b"contended").await;
         let takeover = async {
-            waits("warpgrain.write").await;
-            store.claim(7).await.unwrap();
-            value(&store, b"contended").await
-        };
-        let unblock = async {
-            waits("warpgrain.claim").await;
-            blocker.batch_execute("COMMIT").await.unwrap();
+            until_queued(&watcher, blocker_id, 1).await;
+            let claim = async {
+                store.claim(7).await.unwrap();
+                value(&store, b"contended").await
+            };
+            let unblock = async {
+                until_queued(&watcher, blocker_id, 2).await;
+                blocker.batch_execute("COMMIT").await.unwrap();
+            };
+            tokio::join!(claim, unblock).0
         };
         let commit = store.commit(put(b"contended", b"new").during(epoch));
-        let (committed, seen, ()) = tokio::join!(commit, takeover, unblock);
+        let (committed, seen) = tokio::join!(commit, takeover);
         assert!(committed.is_ok(), "{committed:?}");
         assert_eq!(seen, Some(b"new".into()));
     });
@@ -193,5 +210,47 @@ fn a_bad_url_is_refused_with_its_cause_and_without_its_password() {
             let error = PostgresStore::connect(&url).await.unwrap_err().to_string();
             assert!(error.contains(cause) && !error.contains("hush"), "{cause}: {error}");
         }
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_node_that_falls_silent_in_a_commit_loses_its_locks() {
+    within(DEADLINE_SECONDS, || async {
+        let url = postgres::url();
+        let (store, silent) =
+            (PostgresStore::connect(&url).await.unwrap(), postgres::session(&url).await);
+        store.claim(0).await.unwrap();
+        silent.batch_execute("SET application_name = 'warpgrain'; BEGIN").await.unwrap();
+        let fence =
+            "SELECT warpgrain.fence(id, '{0}', '{1}') FROM warpgrain.clusters WHERE name = $1";
+        silent.execute(fence, &[&store.cluster_name()]).await.unwrap();
+        assert!(matches!(store.claim(0).await, Err(StoreError::Unavailable(_))));
+        assert_eq!(store.claim(0).await.unwrap().number, 2);
+        assert!(silent.batch_execute("COMMIT").await.is_err());
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_commit_whose_connection_is_lost_is_uncertain() {
+    within(DEADLINE_SECONDS, || async {
+        let url = postgres::url();
+        let server = url.split(['@', '/']).nth(3).unwrap();
+        let proxy = Proxy::to(server.parse().unwrap()).await;
+        let store =
+            PostgresStore::connect(&url.replace(server, &proxy.address.to_string())).await.unwrap();
+        store.commit(put(b"in doubt", b"old")).await.unwrap();
+        let (blocker, watcher) = (postgres::session(&url).await, postgres::session(&url).await);
+        let blocker_id = lock(&blocker, b"in doubt").await;
+        let cut = async {
+            until_queued(&watcher, blocker_id, 1).await;
+            proxy.set(Link::Cut);
+        };
+        let (lost, ()) = tokio::join!(store.commit(put(b"in doubt", b"new")), cut);
+        assert!(matches!(lost, Err(StoreError::Uncertain(_))), "{lost:?}");
+        proxy.set(Link::Open);
+        blocker.batch_execute("COMMIT").await.unwrap();
+        while value(&store, b"in doubt").await != Some(b"new".into()) {}
     });
 }

@@ -134,13 +134,14 @@ BEGIN
 END $$;
 
 -- Ends the sessions of this role's nodes that hold locks and have fallen silent, as one does that
--- is cut off in the middle of a request.
+-- is cut off in the middle of a request. The silence is shorter than a wait for a lock, so one wait
+-- is enough.
 CREATE FUNCTION warpgrain.end_stalled_sessions() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user
         AND application_name = 'warpgrain' AND backend_xid IS NOT NULL
-        AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '5 s';
+        AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '3 s';
 END $$;
 
 -- The nodes, and each shard's owner (0 for none) and epoch, as of one moment. The first row has
