@@ -28,6 +28,9 @@ pub fn routes(silo: Silo) -> Router {
         .route("/health", get(health))
         .route("/nodes", get(nodes))
         .fallback(async || Failure(StatusCode::NOT_FOUND, "there is no such route".into()))
+        .method_not_allowed_fallback(async || {
+            Failure(StatusCode::METHOD_NOT_ALLOWED, "the route takes another method".into())
+        })
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .with_state(silo)
 }
