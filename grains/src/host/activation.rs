@@ -60,7 +60,7 @@ impl<G: HostGrain> Activation<G> {
     #[cfg_attr(not(feature = "cluster"), expect(unused_mut))]
     pub async fn live(mut self, silo: Silo) {
         #[cfg(feature = "cluster")]
-        match super::shards::Seat::of::<G>(&silo, &self.key) {
+        match super::shards::Seat::of::<G>(&silo, &self.key, &self.mailbox) {
             Some(seat) => self.seat = seat,
             None => return,
         }
@@ -124,6 +124,11 @@ impl<G: HostGrain> Activation<G> {
         #[cfg(feature = "cluster")]
         let served = if self.seat.holds().await { served } else { Err(Broken) };
         if served.is_ok() {
+            // Its shard may move before the hook has ended.
+            #[cfg(feature = "cluster")]
+            if !cx.stay.is_leaving() {
+                self.seat.pack(&grain);
+            }
             Box::pin(self.deactivate(&mut grain, &cx)).await;
             #[cfg(feature = "cluster")]
             if !cx.stay.is_leaving() {

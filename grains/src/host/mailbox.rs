@@ -80,6 +80,9 @@ pub(super) struct Place(u64);
 pub(super) struct Mailbox {
     pub owner: Owner,
     pub site: Arc<Site>,
+    /// The hold on the grain's shard under which it was activated.
+    #[cfg(feature = "cluster")]
+    pub term: std::sync::OnceLock<Arc<crate::cluster::Term>>,
     capacity: usize,
     queues: Mutex<Queues>,
 }
@@ -98,7 +101,14 @@ struct Queues {
 
 impl Mailbox {
     pub fn new(owner: Owner, capacity: usize, site: Arc<Site>) -> Arc<Self> {
-        Arc::new(Self { owner, site, capacity, queues: Mutex::default() })
+        Arc::new(Self {
+            owner,
+            site,
+            capacity,
+            #[cfg(feature = "cluster")]
+            term: Default::default(),
+            queues: Mutex::default(),
+        })
     }
 
     /// Queues a message, or puts it in line and gives its place. A closed mailbox gives it back.

@@ -144,12 +144,13 @@ struct Place {
 
 impl Seat {
     /// None if the node has lost the grain's shard since its first message came.
-    pub fn of<G: HostGrain>(silo: &Silo, key: &G::Key) -> Option<Self> {
+    pub fn of<G: HostGrain>(silo: &Silo, key: &G::Key, mailbox: &Mailbox) -> Option<Self> {
         let Some(node) = silo.node().filter(|_| !G::options().stateless) else {
             return Some(Self(None));
         };
         let key = key.encode();
         let term = node.term(Kind::Host.shard_of(&key))?;
+        mailbox.term.get_or_init(|| term.clone());
         Some(Self(Some(Box::new(Place {
             node: node.clone(),
             term,
@@ -188,6 +189,12 @@ impl Seat {
 }
 
 impl Hosts {
+    /// The term of the turn that is running now, if that is this silo's and in this shard.
+    pub fn term_of_turn(&self, shard: usize) -> Option<Arc<Term>> {
+        let turn = super::current::turn().filter(|it| Arc::ptr_eq(&it.mailbox.site, &self.site))?;
+        turn.mailbox.term.get().filter(|term| term.shard() == shard).cloned()
+    }
+
     pub fn types(&self) -> Vec<HostType> {
         self.directories.iter().map(|(_, directory)| directory.host_type()).collect()
     }

@@ -143,8 +143,9 @@ impl Reminders {
         id: Id,
         entry: Option<Entry>,
     ) -> Result<(), ReminderError> {
+        // A turn's change to its own shard neither waits for a move, nor passes to a later owner.
         #[cfg(feature = "cluster")]
-        if let Some(via) = silo.via() {
+        if let Some(via) = silo.via().filter(|_| silo.hosts().term_of_turn(id.shard()).is_none()) {
             return super::cluster::tell_owner(via, &id, entry).await;
         }
         self.change_here(silo, id, entry).await
@@ -158,11 +159,17 @@ impl Reminders {
     ) -> Result<(), ReminderError> {
         let site = &silo.hosts().site;
         let (this, own, cause) = (self.clone(), silo.own(), site.runtime.cause());
+        #[cfg(feature = "cluster")]
+        let term = silo.hosts().term_of_turn(id.shard());
         let change = site.clock.run(async move {
             let (_cause, _lock) = (cause, this.lock(&id).await);
             let is_new = || this.set.get(&id.grain).is_none_or(|it| !it.contains_key(&id.name));
             if entry.is_some() && Arc::strong_count(&this.count) > MOST_REMINDERS && is_new() {
                 return Err(ReminderError::TooMany(MOST_REMINDERS));
+            }
+            #[cfg(feature = "cluster")]
+            if let Some(term) = term.filter(|term| term.is_over()) {
+                return Err(StoreError::Fenced { shard: term.epoch.shard }.into());
             }
             write(&own, &store_of(&own)?, &id, entry.as_ref()).await?;
             match entry {
@@ -280,6 +287,12 @@ impl Reminders {
         };
         let mut is_current = || replaced.try_recv() == Err(TryRecvError::Empty);
         let (_room, _cause) = (self.calling.acquire().await, hosts.site.runtime.cause());
+        // It was set while its shard left.
+        #[cfg(feature = "cluster")]
+        if silo.node().is_some_and(|node| node.term(id.shard()).is_none()) {
+            self.remove(id);
+            return Tick::Last;
+        }
         if !hosts.is_serving() || !is_current() {
             return Tick::Last;
         }

@@ -10,27 +10,37 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 use warpgrain_bridge::{CallErrorKind, Outcome};
 
-use super::op::Slice;
+use super::op::{Op, Slice};
 use crate::cluster::limits::{FRAME_BYTES, LARGEST_REQUEST, MESSAGE_WEIGHT, VERDICT_TIME};
 use crate::cluster::membership::NodeId;
 use crate::cluster::wire::{Outcomes, Request};
 use crate::state::portable;
 
+/// A frame that waits to be written. It keeps its call among those in flight until then.
+pub struct Queued(Vec<u8>, Option<Arc<Op>>);
+
+impl Queued {
+    /// The frame, unless its call's time is up.
+    pub fn into_frame(self) -> Option<Vec<u8>> {
+        self.1.is_none_or(|op| !op.deadline.has_passed()).then_some(self.0)
+    }
+}
+
 pub struct Link {
     pub peer: NodeId,
     /// Bounded by the weight of the calls in flight.
-    frames: UnboundedSender<Vec<u8>>,
+    frames: UnboundedSender<Queued>,
     next_id: AtomicU64,
     flights: Mutex<HashMap<u64, Slice>>,
 }
 
 impl Link {
-    pub fn new(peer: NodeId, frames: UnboundedSender<Vec<u8>>) -> Arc<Self> {
+    pub fn new(peer: NodeId, frames: UnboundedSender<Queued>) -> Arc<Self> {
         Arc::new(Self { peer, frames, next_id: AtomicU64::new(0), flights: Mutex::default() })
     }
 
     pub fn say(&self, request: &Request<'_>) {
-        drop(self.frames.send(portable::to_bytes(request)));
+        drop(self.frames.send(Queued(portable::to_bytes(request), None)));
     }
 
     /// Sends messages, in as many frames as they need.
@@ -68,8 +78,9 @@ impl Link {
             let why = format!("a message of {} bytes is too large; send less", frame.len());
             return slice.fail(CallErrorKind::CannotCross(why), Outcome::DidNotRun);
         }
+        let queued = Queued(frame, Some(slice.op.clone()));
         self.flights.lock().insert(id, slice);
-        drop(self.frames.send(frame));
+        drop(self.frames.send(queued));
     }
 
     /// Takes a frame's outcomes. Returns whether they fit it.

@@ -181,6 +181,8 @@ impl Node {
     /// Starts the reminders of shards that are about to open.
     async fn start_reminders(&self, terms: &[Arc<Term>]) {
         let Some(silo) = self.silo.upgrade() else { return };
+        // Those that were set while the shards last left may have been cancelled since.
+        self.stop_reminders(terms);
         let runs: Vec<_> = terms.chunk_by(|a, b| a.shard() + 1 == b.shard()).collect();
         for run in runs {
             let shards = run[0].shard()..run[0].shard() + run.len();

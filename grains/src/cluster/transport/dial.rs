@@ -1,11 +1,12 @@
 //! The end of a link that sends requests.
 
+use std::future::ready;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::stream;
+use futures::{StreamExt, stream};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tonic::Streaming;
 use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
@@ -70,7 +71,9 @@ pub async fn keep_dialling(
         }
         tried = None;
         node.membership.refresh();
-        sleep(pause).await;
+        if timeout(pause, &mut gone).await.is_ok() {
+            return node.forget_peer(peer);
+        }
         pause = (2 * pause).min(*RETRY_PAUSES.end());
     }
 }
@@ -90,7 +93,8 @@ async fn open(
     let link = Link::new(peer, frames);
     let (cluster, from) = (node.name.clone(), node.view().me);
     link.say(&Request::Hello { protocol: PROTOCOL, cluster, from, to: peer });
-    let requests = tonic::Request::new(stream::poll_fn(move |cx| queue.poll_recv(cx)));
+    let queued = stream::poll_fn(move |cx| queue.poll_recv(cx));
+    let requests = tonic::Request::new(queued.filter_map(|it| ready(it.into_frame())));
     let opened = grpc.streaming(requests, PathAndQuery::from_static(PATH), Plain).await;
     let mut answers = opened.map_err(reason)?.into_inner();
     match next(&mut answers).await? {

@@ -149,7 +149,10 @@ impl Batch {
         (1..=MOST_MESSAGES).contains(&self.len())
             && self.arguments.len() <= MOST_MESSAGES
             && counted == self.len() as u64
-            && self.runs.iter().all(|&(callee, _)| (callee as usize) < self.callees.len())
+            && self
+                .runs
+                .iter()
+                .all(|&(callee, count)| count > 0 && (callee as usize) < self.callees.len())
             && self.keys.is_sound()
             && self.arguments.is_sound()
             && picks_fit
@@ -167,6 +170,15 @@ mod tests {
             each.collect::<Vec<_>>()
         };
         batch.runs().flat_map(spell).collect()
+    }
+
+    #[test]
+    fn a_run_without_messages_is_unsound() {
+        let callee = Callee::new(Verb::Call, Kind::Host, "a");
+        let mut batch = Batch::of(callee, Blobs::one(vec![1]), Blobs::one(vec![2]));
+        assert!(batch.is_sound());
+        batch.runs.push((0, 0));
+        assert!(!batch.is_sound());
     }
 
     #[test]

@@ -215,4 +215,42 @@ with_postgres! {
         until(|| own(&small).resident_shards == 128).await;
         assert_eq!(small.call_many(Vault::ADD, &all(1)).await.into_result().unwrap(), [8; 400]);
     }
+
+    async fn a_turn_sets_its_own_reminder_while_its_shard_closes() {
+        let site = Site::new();
+        let start = async |cluster| builder(Device::Cpu).grain::<Sleeper>().cluster(cluster).start().await;
+        let first = start(site.cluster().await).await.unwrap();
+        for key in 0..8 {
+            first.grain::<Sleeper>(key).count(5).await.unwrap();
+        }
+        let both = [first, start(site.cluster().await).await.unwrap()];
+        until(|| both.iter().all(|node| node.members().len() == 2)).await;
+        both[0].shutdown().await.unwrap();
+        for key in 0..8 {
+            assert_eq!(both[1].grain::<Sleeper>(key).count(1).await.unwrap(), 106);
+            assert_eq!(both[1].reminders_of::<Sleeper>(key).await.unwrap().len(), 1);
+        }
+    }
+}
+
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+struct Sleeper(u64);
+
+#[warpgrain::grain]
+impl Sleeper {
+    fn count(&mut self, amount: u64) -> u64 {
+        self.0 += amount;
+        self.0
+    }
+
+    fn wake(&self) {}
+
+    async fn on_deactivate(
+        &mut self,
+        cx: &warpgrain::Context<Self>,
+    ) -> Result<(), warpgrain::ReminderError> {
+        cx.remind(Self::WAKE, Schedule::after(Duration::from_secs(3600))).await?;
+        self.0 += 100;
+        Ok(())
+    }
 }
