@@ -233,7 +233,7 @@ async fn a_grain_expires_by_its_own_last_write_through_compaction() {
         archive.write(None).await.unwrap();
     }
     assert_eq!(archive.next_sweep(), Some(10_000));
-    assert_eq!(archive.sweep(0, 9999).await.unwrap(), []);
+    assert!(archive.sweep(0, 9999).await.unwrap().is_empty());
     let expired = archive.sweep(0, 10_000).await.unwrap();
     let mut keys: Vec<_> = expired.chunks(8).map(u64::load).collect();
     keys.sort_unstable();
