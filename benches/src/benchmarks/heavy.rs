@@ -77,7 +77,7 @@ struct Answer {
     sum: f64,
 }
 
-/// For a GPU thread: the inputs stay in registers, and the neurons pass by four at a time.
+/// For a GPU thread: the inputs stay in registers, and the neurons pass by.
 #[derive(Default, DeviceData)]
 struct ByNeuron {
     turns: u64,
@@ -87,16 +87,12 @@ struct ByNeuron {
 impl ByNeuron {
     fn apply(&mut self, sample: Sample, turn: &mut Turn) -> Answer {
         let (inputs, mut sum) = (inputs(sample), 0.0_f32);
-        for four in 0..NEURONS / 4 {
-            let mut levels = [0.0_f32; 4];
+        for weights in &BY_NEURON {
+            let mut level = 0.0_f32;
             for input in 0..INPUTS {
-                for i in 0..4 {
-                    levels[i] = BY_NEURON[4 * four + i][input].mul_add(inputs[input], levels[i]);
-                }
+                level = weights[input].mul_add(inputs[input], level);
             }
-            for level in levels {
-                sum += level.max(0.0);
-            }
+            sum += level.max(0.0);
         }
         self.turns += 1;
         Answer { key: turn.key(), sum: sum as f64 }
