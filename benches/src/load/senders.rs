@@ -115,9 +115,9 @@ impl<W: Workload> Load<W> {
             let Some((from, replies)) = in_flight.pop_front() else { return Ok(next - first) };
             let replies = replies.await;
             ensure!(replies.len() as u64 == batch, "a bulk call lost replies");
-            for (tag, reply) in (from..).zip(replies.iter()) {
-                workload.check(keys.of(tag), tag, &reply?)?;
-            }
+            (from..)
+                .zip(replies.iter())
+                .try_for_each(|(tag, reply)| workload.check(keys.of(tag), tag, &reply?))?;
         }
     }
 }

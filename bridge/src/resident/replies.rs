@@ -56,6 +56,13 @@ impl Received {
         }
     }
 
+    /// Out of line, so that an iterator over replies stays small enough to join its caller's loop.
+    #[cold]
+    #[inline(never)]
+    fn rare_reply<R: DeviceData>(&self, index: usize) -> Result<R, CallError> {
+        self.reply(index)
+    }
+
     pub(super) fn answers<R: DeviceData>(
         &self,
         index: usize,
@@ -123,7 +130,7 @@ impl<R: DeviceData> Replies<R> {
         let (plain, cells) = (self.0.is_plain(), &self.0.outcomes.cells[..]);
         let outcome = move |index| match plain {
             true => Ok(Received::plain(cells, index)),
-            false => self.0.reply(index),
+            false => self.0.rare_reply(index),
         };
         (0..self.len()).map(outcome)
     }
