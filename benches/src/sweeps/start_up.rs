@@ -28,6 +28,8 @@ pub async fn run(setup: &Setup) -> Result<Vec<Row>> {
 fn child(device: Device, cache: &Path) -> Result<(f64, f64)> {
     let mut command = Command::new(env::current_exe()?);
     command.args(["--start-once", "--device", &device.to_string()]);
+    // NVRTC has a cache of its own, which would keep a cold start from being one.
+    command.env("CUDA_CACHE_DISABLE", "1");
     let output = command.env("WARPGRAIN_CACHE_DIR", cache).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "the new process ended with {}", output.status);
     serde_json::from_slice(&output.stdout).context("the new process gave no times")
