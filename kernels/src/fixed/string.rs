@@ -92,8 +92,11 @@ impl<const N: usize> Default for FixedString<N> {
 impl<const N: usize> TryFrom<&str> for FixedString<N> {
     type Error = FixedStringError;
 
+    #[inline]
     fn try_from(text: &str) -> Result<Self, Self::Error> {
-        if let Some(position) = text.find('\0') {
+        // Looking at every byte, with no early end, takes a few vector instructions.
+        let has_nul = text.bytes().fold(false, |found, byte| found | (byte == 0));
+        if has_nul && let Some(position) = text.find('\0') {
             return Err(FixedStringError::Nul { position });
         }
         let mut bytes = [0; N];
