@@ -1,6 +1,11 @@
 // All that the resident kernel needs from the GPU beyond C++ and barriers. The emulator that runs
-// the kernel on CPU threads supplies the same functions.
+// the kernel on CPU threads supplies the same by itself: a source that names a file is never cached.
 
+// For a loop that is cold, or too short to gain from unrolling. Start-up waits for this source to
+// compile, and unrolling every such loop more than doubles that wait.
+#define ROLLED _Pragma("unroll 1")
+
+#ifndef WARPGRAIN_EMULATOR
 namespace wg::rt {
 using u16 = unsigned short;
 using u32 = unsigned;
@@ -11,16 +16,6 @@ struct alignas(16) Unit {
   u32 tag;
   u32 words[3];
 };
-}  // namespace wg::rt
-
-// For a loop that is cold, or too short to gain from unrolling. Start-up waits for this source to
-// compile, and unrolling every such loop more than doubles that wait.
-#define ROLLED _Pragma("unroll 1")
-
-#ifdef WARPGRAIN_EMULATOR
-#include "emulated_hardware.h"
-#else
-namespace wg::rt {
 
 // Tells the compiler what it cannot see of an address that was itself loaded from memory.
 template <class Value>

@@ -79,7 +79,8 @@ std::string build(const fs::path& folder, Program& program, const Words& options
   Words words = preprocessor_flags(options);
   std::string shim = setting("WARPGRAIN_EMULATOR") + "/shim";
   words.insert(words.end(), {"-E", "-fno-working-directory", "-nostdinc", "-Iinclude", "-I" + shim,
-                             "-include", shim + "/cuda.h", "source.cpp", "-o", "source.ii"});
+                             "-include", shim + "/cuda.h", "-include", shim + "/emulated_hardware.h",
+                             "source.cpp", "-o", "source.ii"});
   if (!run_compiler(folder, words, program.log)) return "";
 
   std::string text = rewrite(read(folder / "source.ii"), program.expressions);

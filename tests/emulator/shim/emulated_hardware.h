@@ -2,6 +2,15 @@
 #pragma once
 
 namespace wg::rt {
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+// What a ring is made of. A unit is read and written whole, so a tag vouches for its own words.
+struct alignas(16) Unit {
+  u32 tag;
+  u32 words[3];
+};
 
 // EMULATOR_WEAKEN plants ordering bugs, to show that the sanitizer finds them.
 #ifdef EMULATOR_WEAKEN

@@ -87,3 +87,41 @@ fn nvrtc_results_are_cached_and_rebuilt_when_damaged() {
     source.define("OTHER", 1).compile(90).unwrap();
     assert_eq!(entries().len(), 3);
 }
+
+mod the_resident_kernel_is_cached {
+    use warpgrain::{DeviceData, Silo, resident};
+    use warpgrain_tests::{DEADLINE_SECONDS, within};
+
+    use super::*;
+
+    #[derive(DeviceData, Default)]
+    struct Total(u64);
+
+    #[resident]
+    impl Total {
+        fn add(&mut self, amount: u64) -> u64 {
+            self.0 += amount;
+            self.0
+        }
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn cuda() {
+        if env::var_os(CHILD).is_none() {
+            return rerun("WARPGRAIN_CACHE_DIR", tempfile::tempdir().unwrap().path());
+        }
+        within(DEADLINE_SECONDS, || async {
+            let mut counts = Vec::new();
+            for _ in 0..2 {
+                let builder = Silo::builder().device(Device::Cuda).resident::<Total>();
+                let silo = builder.start().await.unwrap();
+                assert_eq!(silo.grain::<Total>(1).add(2).await.unwrap(), 2);
+                silo.shutdown().await.unwrap();
+                let folder = env::var_os("WARPGRAIN_CACHE_DIR").unwrap();
+                counts.push(fs::read_dir(folder).unwrap().count());
+            }
+            assert_eq!(counts, [1, 1]);
+        });
+    }
+}
