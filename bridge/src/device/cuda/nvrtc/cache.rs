@@ -84,12 +84,15 @@ fn key(compiler: &str, input: &Input<'_>) -> String {
     Sha256::digest(all).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Whether every `#include` names a header that was given as text.
+/// Whether no `#include` can read a file. Without options NVRTC looks for a `<name>` in no folder,
+/// so any such line that names no given header is one that it skips.
 fn is_self_contained(input: &Input<'_>) -> bool {
     let texts = input.headers.iter().map(|header| header.1.as_str()).chain([input.text]);
     let mut included = texts.flat_map(str::lines).filter_map(|line| {
         let rest = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
-        Some(rest.split(['"', '<', '>']).nth(1))
+        let name = rest.split(['"', '<', '>']).nth(1);
+        let is_inert = rest.trim_start().starts_with('<') && !rest.contains('/');
+        (!is_inert).then_some(name)
     });
     let reads_files = |option: &String| option.contains("-include") || option.starts_with("-I");
     !input.options.iter().any(reads_files)
@@ -164,7 +167,9 @@ mod tests {
         let headers = [("a.cuh".to_owned(), String::new())];
         let cached = |text| is_self_contained(&Input { text, headers: &headers, ..INPUT });
         assert!(cached("#include \"a.cuh\"\n #include <a.cuh>"));
+        assert!(cached("#ifndef __CUDACC_RTC__\n#include <math.h>\n#endif"));
         assert!(!cached(" # include \"b.cuh\""));
+        assert!(!cached("#include </b.cuh>"));
         assert!(!cached("#include CHOSEN"));
     }
 
