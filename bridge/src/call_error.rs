@@ -113,7 +113,7 @@ pub enum CallErrorKind {
     )]
     TooManyActivations {
         /// How many the silo may have.
-        limit: u32,
+        limit: usize,
     },
     /// A durable turn's call would pass a message of that turn which waits for its save.
     #[error(

@@ -10,7 +10,7 @@ pub(crate) struct Settings {
     pub timeout: Duration,
     pub mailbox: usize,
     pub interleaved: usize,
-    pub activations: u32,
+    pub activations: usize,
     pub turn_limit: Duration,
     pub timers: usize,
 }

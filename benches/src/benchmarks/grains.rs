@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
-use warpgrain::{Bridge, DeviceData, Silo};
+use warpgrain::{Bridge, DeviceData, ResidentOptions, Silo};
 
 use crate::baselines;
 use crate::harness::{Row, Setup, memory_in_use};
@@ -15,7 +15,11 @@ pub async fn run(setup: &Setup) -> Result<Vec<Row>> {
     let bridge = setup.bridge.context().cloned().map(Bridge::on_context).transpose()?;
     let setup = &Setup { bridge: bridge.unwrap_or_else(|| setup.bridge.clone()), ..setup.clone() };
     let before = memory_in_use(&setup.bridge)?;
-    let silo = setup.silo().resident_with_capacity::<Account>(count as usize).start().await?;
+    let silo = setup
+        .silo()
+        .resident_with::<Account>(ResidentOptions::volatile().capacity(count as usize))
+        .start()
+        .await?;
     for check in [false, true] {
         let threads = setup.threads as u64;
         let share = |part| {

@@ -16,6 +16,10 @@ impl SiloBuilder {
 
     pub(crate) async fn configured(mut self) -> Result<Self, StartError> {
         let Some(Config(settings)) = self.config.take() else { return Ok(self) };
+        if settings.store.is_some() {
+            // The program's own store may hold the same directory, or stand in a cluster's way.
+            self.store = None;
+        }
         let builder = with_values(self, &settings)?;
         #[cfg(feature = "cluster")]
         if super::cluster::is_concerned(&builder, &settings) {
@@ -47,7 +51,7 @@ fn with_values(builder: SiloBuilder, it: &Settings) -> Result<SiloBuilder, Confi
         .maybe(count(it.threads), SiloBuilder::threads)
         .maybe(count(it.mailbox), SiloBuilder::mailbox)
         .maybe(count(it.max_interleaved), SiloBuilder::max_interleaved)
-        .maybe(it.max_activations, SiloBuilder::max_activations)
+        .maybe(count(it.max_activations), SiloBuilder::max_activations)
         .maybe(count(it.max_timers), SiloBuilder::max_timers)
         .maybe(it.queue_bytes, SiloBuilder::queue_bytes)
         .maybe(it.step_bytes, SiloBuilder::step_bytes)

@@ -1,6 +1,7 @@
 //! What host and resident grains share: keys, and references that carry calls.
 
 mod address;
+mod bytes;
 pub mod deletion;
 mod flight;
 mod key;
@@ -14,12 +15,12 @@ use warpgrain_bridge::Resident;
 
 use crate::silo::Silo;
 pub use address::{Address, OneWay};
+pub(crate) use bytes::{bytes_of, copy_of};
 use deletion::Deletion;
 pub use flight::Flight;
 pub use key::{IntoKey, Key};
 pub use method::GrainMethod;
 pub use reference::GrainRef;
-pub(crate) use resident::{bytes_of, copy_of};
 
 /// A type that a silo can address by key. `#[grain]` and `#[resident]` implement it.
 pub trait Grain: Sized + 'static {

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use warpgrain_bridge::resident::{Call, CallMany, Replies, Sender, Sending};
 use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Resident};
 
-use super::Flight;
+use super::{Flight, bytes_of, copy_of};
 use crate::filter::Passage;
 use crate::host::unsaved::{self, Route};
 use crate::silo::Silo;
@@ -137,16 +137,4 @@ fn route<G: Resident>(key: &G::Key) -> Route {
 
 fn refusal<G: Resident>(kind: CallErrorKind, key: &G::Key) -> CallError {
     CallError::new(kind, Outcome::DidNotRun, format!("{}({key:?})", G::NAME))
-}
-
-/// A value as a device has it.
-pub(crate) fn bytes_of<T: DeviceData>(value: &T) -> Vec<u8> {
-    let mut bytes = vec![0; T::SIZE];
-    value.store(&mut bytes);
-    bytes
-}
-
-/// Device data need not be `Clone`.
-pub(crate) fn copy_of<T: DeviceData>(value: &T) -> T {
-    T::load(&bytes_of(value))
 }

@@ -1,32 +1,20 @@
-//! All the host grains of a silo: takes their messages in, and activates them.
+//! All the host grains of a silo, from its start to its shutdown.
 
 use std::any::{Any, TypeId};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use dashmap::Entry;
-use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::task::AbortHandle;
-use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+use warpgrain_bridge::CallErrorKind;
 
-use super::activation::Activation;
 use super::arbiters::Arbiters;
-use super::call::{HostCall, HostSend, Pending};
-use super::clock::Deadline;
-use super::current;
 use super::directory::{AnyDirectory, Directory};
-use super::grain::{HostGrain, Payload};
-use super::mailbox::{Letter, Mailbox, Owner};
-use super::method::{HostMethod, MethodInfo};
-use super::request::Terms;
+use super::grain::HostGrain;
 use super::site::Site;
-use super::ticket::{Origin, Ticket, Wants};
 use super::timer::TimerCount;
-use super::unsaved::{self, Route};
-use crate::grain::Key;
 use crate::limits::Settings;
 use crate::state::Durable;
 use crate::store::Timed;
@@ -63,7 +51,7 @@ impl Hosts {
         directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
         store: Option<Timed>,
     ) -> Self {
-        let room = Arc::new(Semaphore::new(settings.activations as usize));
+        let room = Arc::new(Semaphore::new(settings.activations));
         Self {
             site: Arc::new(site),
             arbiters,
@@ -79,158 +67,27 @@ impl Hosts {
         }
     }
 
-    /// Sends a call. Within a turn, it ends no later than that turn's own deadline.
-    pub fn call<G: HostGrain, A: Send + 'static, R>(
-        &self,
-        method: HostMethod<G, A, R>,
-        key: &G::Key,
-        argument: A,
-        terms: &Terms,
-    ) -> HostCall<R> {
-        if unsaved::would_pass(|| route::<G>(key)) {
-            return HostCall::new(Err(refusal::<G>(
-                CallErrorKind::BehindUnsaved,
-                key,
-                method.info,
-            )));
+    /// Whether a message is taken now, if an earlier one has `caused` it or if none has.
+    #[inline]
+    pub(super) fn takes(&self, caused: bool) -> bool {
+        match self.phase.load(Ordering::SeqCst) {
+            SERVING => true,
+            DRAINING => caused,
+            _ => false,
         }
-        let own = Deadline::after(terms.timeout);
-        let inherited = current::turn().and_then(|turn| turn.deadline());
-        let wants = Wants::Reply(inherited.map_or(own, |inherited| inherited.min(own)));
-        let origin = &mut self.origin(terms);
-        #[cfg(feature = "cluster")]
-        if self.node.get().is_some() {
-            return self.post_in_cluster::<G, R>(
-                method.info,
-                key,
-                Box::new(argument),
-                wants,
-                origin,
-            );
-        }
-        HostCall::new(self.post::<G>(method.info, key, Box::new(argument), wants, origin))
     }
 
-    /// Sends a one-way message, at once or after the save of the turn that is running.
-    pub fn send<G: HostGrain, A: Send + 'static, R>(
-        self: &Arc<Self>,
-        method: HostMethod<G, A, R>,
-        key: &G::Key,
-        argument: A,
-        terms: &Terms,
-    ) -> HostSend {
-        let (method, argument, origin) = (method.info, Box::new(argument), self.origin(terms));
-        // What will be refused anyway is refused while the turn can still hear of it.
-        let holds = unsaved::holds_sends()
-            && self.has(TypeId::of::<G>())
-            && self.phase.load(Ordering::SeqCst) != CLOSED
-            && origin.request.check().is_ok();
-        if !holds {
-            return self.send_now::<G>(method, key, argument, terms.timeout, origin);
-        }
-        let (hosts, own, timeout) = (self.clone(), key.clone(), terms.timeout);
-        let send = move || hosts.send_now::<G>(method, &own, argument, timeout, origin);
-        let held = unsaved::hold(route::<G>(key), 1, || send().map(Result::err));
-        HostSend::held(held.map_err(|kind| refusal::<G>(kind, key, method)))
+    /// The room for one more activation.
+    pub(super) fn permit(&self) -> Result<OwnedSemaphorePermit, CallErrorKind> {
+        let limit = self.settings.activations;
+        let permit = self.room.clone().try_acquire_owned();
+        permit.map_err(|_| CallErrorKind::TooManyActivations { limit })
     }
 
-    fn send_now<G: HostGrain>(
-        &self,
-        method: MethodInfo,
-        key: &G::Key,
-        argument: Payload,
-        timeout: Duration,
-        mut origin: Origin,
-    ) -> HostSend {
-        let wants = Wants::Room(Deadline::after(timeout));
-        #[cfg(feature = "cluster")]
-        if self.node.get().is_some() {
-            return self.post_in_cluster::<G, ()>(method, key, argument, wants, &mut origin);
-        }
-        HostCall::new(self.post::<G>(method, key, argument, wants, &mut origin))
-    }
-
-    /// Hands on a topic's message, which waits for room as long as it takes.
-    pub fn deliver<G: HostGrain, A: Send + 'static, R>(
-        &self,
-        method: HostMethod<G, A, R>,
-        key: &G::Key,
-        argument: A,
-        mut origin: Origin,
-    ) -> HostSend {
-        let wants = Wants::Room(Deadline::after(Duration::MAX));
-        let posted = self.post::<G>(method.info, key, Box::new(argument), wants, &mut origin);
-        if let (Err(refusal), Some(listener)) = (&posted, origin.listener) {
-            listener(Err(refusal.clone()));
-        }
-        HostCall::new(posted)
-    }
-
-    fn origin(&self, terms: &Terms) -> Origin {
-        let (cause, request) = (self.site.cause_of_turn(), terms.whole_request());
-        Origin { cause, listener: None, request, filtered: terms.filtered }
-    }
-
-    /// Takes `origin`, unless the message is refused.
-    pub(super) fn post<G: HostGrain>(
-        &self,
-        method: MethodInfo,
-        key: &G::Key,
-        argument: Payload,
-        wants: Wants,
-        origin: &mut Origin,
-    ) -> Result<Pending, CallError> {
-        let refusal = |kind| refusal::<G>(kind, key, method);
-        origin.request.check().map_err(refusal)?;
-        let (erased, directory) =
-            self.directory::<G>().ok_or_else(|| refusal(CallErrorKind::Unregistered))?;
-        let caused = origin.cause.is_some();
-        // Before the phase is read: a shutdown that we do not see must wait for this message.
-        origin.cause.get_or_insert_with(|| self.site.runtime.cause());
-        let open = || match self.phase.load(Ordering::SeqCst) {
-            SERVING => Ok(()),
-            DRAINING if caused => Ok(()),
-            _ => Err(refusal(CallErrorKind::ShutDown)),
-        };
-        open()?;
-        let deliver = |mailbox: &Arc<Mailbox>| {
-            let ticket = Ticket::new(mailbox.clone(), method, wants, std::mem::take(origin));
-            (mailbox.post(Letter::new(ticket.clone(), argument)), ticket)
-        };
-        let worker = directory.choose(key);
-        let mailboxes = &directory.workers[worker];
-        let (posted, ticket) = if let Some(mailbox) = mailboxes.get(key) {
-            deliver(&mailbox)
-        } else {
-            match mailboxes.entry(key.clone()) {
-                Entry::Occupied(mailbox) => deliver(mailbox.get()),
-                Entry::Vacant(entry) => {
-                    // Again under the key's lock: either `close` sees this entry, or we see it.
-                    open()?;
-                    let permit = self.room.clone().try_acquire_owned();
-                    let permit = permit.map_err(|_| {
-                        refusal(CallErrorKind::TooManyActivations {
-                            limit: self.settings.activations,
-                        })
-                    })?;
-                    let mailbox = Mailbox::new(
-                        Owner { grain: G::NAME, key: Box::new(key.clone()) },
-                        directory.options.mailbox.unwrap_or(self.settings.mailbox),
-                        self.site.clone(),
-                    );
-                    let delivered = deliver(&entry.insert(mailbox.clone()));
-                    let erased: Arc<dyn Any + Send + Sync> = erased.clone();
-                    let shared = erased.downcast().expect("`directory` checked the type");
-                    let activation =
-                        Activation::<G>::new(shared, worker, key.clone(), mailbox, permit);
-                    let hash = directory.workers[0].hash_usize(key).wrapping_add(worker);
-                    self.arbiters.activate(hash, Box::new(|silo| Box::pin(activation.live(silo))));
-                    delivered
-                }
-            }
-        };
-        // A letter that came back is dropped here, outside the locks, and that fails its ticket.
-        Ok(Pending::new(ticket, posted.unwrap_or(None)))
+    /// Waits until no grain is in memory. Permits that come back meanwhile are kept for this wait.
+    async fn until_empty(&self) {
+        let all = u32::try_from(self.settings.activations).expect("the builder limits it");
+        drop(self.room.acquire_many(all).await);
     }
 
     pub(super) fn directory<G: HostGrain>(
@@ -281,7 +138,7 @@ impl Hosts {
     pub async fn halt(&self) {
         self.phase.store(CLOSED, Ordering::SeqCst);
         self.arbiters.stop();
-        drop(self.room.acquire_many(self.settings.activations).await);
+        self.until_empty().await;
     }
 
     pub fn is_serving(&self) -> bool {
@@ -298,10 +155,9 @@ impl Hosts {
     pub async fn close(&self, deadline: Instant) -> usize {
         self.phase.store(CLOSED, Ordering::SeqCst);
         self.directories.iter().for_each(|(_, directory)| directory.close());
-        let all = self.settings.activations;
-        // Permits that come back while we wait are kept for us, and returned when we give up.
-        let gone = tokio::time::timeout_at(deadline.into(), self.room.acquire_many(all)).await;
-        let left = if gone.is_ok() { 0 } else { all as usize - self.room.available_permits() };
+        let gone = tokio::time::timeout_at(deadline.into(), self.until_empty()).await;
+        let left = || self.settings.activations - self.room.available_permits();
+        let left = if gone.is_ok() { 0 } else { left() };
         self.arbiters.stop();
         self.closed.send_replace(true);
         self.closed.closed().await;
@@ -309,16 +165,4 @@ impl Hosts {
         _ = tokio::task::spawn_blocking(|| drop(store)).await;
         left
     }
-}
-
-fn route<G: HostGrain>(key: &G::Key) -> Route {
-    Route::Grain(TypeId::of::<G>(), key.encode())
-}
-
-pub(super) fn refusal<G: HostGrain>(
-    kind: CallErrorKind,
-    key: &G::Key,
-    method: MethodInfo,
-) -> CallError {
-    CallError::new(kind, Outcome::DidNotRun, format!("{}({key:?}).{}", G::NAME, method.name))
 }

@@ -16,7 +16,8 @@ use warpgrain_bridge::resident::Cause;
 use super::grain::Payload;
 use super::method::Access;
 use super::site::Site;
-use super::ticket::{Stage, Ticket, Tickets};
+use super::ticket::{Stage, Ticket};
+use super::tickets::Tickets;
 
 /// A message. Dropping it before its turn has ended fails it, so none vanishes.
 pub(super) struct Letter {

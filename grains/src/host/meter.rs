@@ -23,7 +23,7 @@ pub(crate) struct Meter {
 }
 
 /// One message's part in its type's counts.
-pub(super) struct Passage {
+pub(super) struct Metered {
     meter: Arc<Meter>,
     /// When it was sent, if it was picked to be timed.
     sent: Option<Instant>,
@@ -39,7 +39,7 @@ impl Meter {
     }
 }
 
-impl Passage {
+impl Metered {
     /// None if the type has no meter, and for the silo's own turns.
     pub fn begin(meters: &[Arc<Meter>], owner: &Owner, method: MethodInfo) -> Option<Self> {
         let meter = meters.iter().find(|meter| meter.name == owner.grain)?;

@@ -21,12 +21,14 @@ mod interleave;
 mod mailbox;
 mod meter;
 mod method;
+mod post;
 mod request;
 #[cfg(feature = "cluster")]
 mod shards;
 mod site;
 mod stay;
 mod ticket;
+mod tickets;
 mod timer;
 mod turn;
 pub(crate) mod unsaved;

@@ -16,9 +16,10 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 use super::clock::Deadline;
 use super::grain::Payload;
 use super::mailbox::Mailbox;
-use super::meter::Passage;
+use super::meter::Metered;
 use super::method::MethodInfo;
 use super::request::RequestContext;
+use super::tickets::Tickets;
 use super::unsaved::Unsaved;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,7 +62,7 @@ pub(super) struct Ticket {
     pub(super) filtered: bool,
     pub(super) span: Span,
     pub(super) unsaved: Unsaved,
-    passage: Option<Passage>,
+    metered: Option<Metered>,
     /// Written under `state`'s lock, and read without it.
     stage: AtomicU8,
     /// Whether the sender still waits. Written under `state`'s lock, and read without it.
@@ -96,7 +97,7 @@ impl Ticket {
             traceparent = origin.request.get("traceparent"),
         );
         Arc::new(Self {
-            passage: Passage::begin(&mailbox.site.meters, &mailbox.owner, method),
+            metered: Metered::begin(&mailbox.site.meters, &mailbox.owner, method),
             mailbox,
             method,
             wants,
@@ -116,7 +117,7 @@ impl Ticket {
 
     fn move_to(&self, stage: Stage, _locked: &mut State) {
         self.stage.store(stage as u8, Ordering::Release);
-        self.passage.iter().for_each(|passage| passage.reach(stage));
+        self.metered.iter().for_each(|metered| metered.reach(stage));
     }
 
     /// The deadline that calls made by this turn inherit.
@@ -232,7 +233,7 @@ impl Ticket {
     }
 
     fn error(&self, failure: CallErrorKind, started: bool) -> CallError {
-        self.passage.iter().for_each(Passage::fail);
+        self.metered.iter().for_each(Metered::fail);
         let outcome = match failure {
             _ if !started => Outcome::DidNotRun,
             CallErrorKind::Panicked(_)
@@ -318,23 +319,5 @@ impl Ticket {
 impl std::fmt::Display for Ticket {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}.{}", self.mailbox.owner, self.method.name)
-    }
-}
-
-/// A list of tickets that sheds the ones that no longer matter before it grows.
-#[derive(Default)]
-pub(super) struct Tickets(Vec<Arc<Ticket>>);
-
-impl Tickets {
-    pub fn push(&mut self, ticket: Arc<Ticket>, matters: impl Fn(&Ticket) -> bool) {
-        if self.0.len() == self.0.capacity() {
-            self.0.retain(|ticket| matters(ticket));
-            self.0.reserve(self.0.len());
-        }
-        self.0.push(ticket);
-    }
-
-    pub fn newest(&self, limit: usize, matters: impl Fn(&Ticket) -> bool) -> Vec<Arc<Ticket>> {
-        self.0.iter().rev().filter(|ticket| matters(ticket)).take(limit).cloned().collect()
     }
 }

@@ -1,4 +1,4 @@
-//! Timers that belong to one activation.
+//! Timers, which last as long as an activation or the silo.
 
 use std::cell::RefCell;
 use std::fmt;

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use super::book::store_of;
 use super::record::{COLLECTION, Entry, Id};
 use super::{ReminderError, Reminders};
-use crate::checkpoint::SHARDS;
 use crate::cluster::{Kind, Via};
 use crate::limits::REMINDERS_AT_ONCE;
 use crate::silo::Silo;
@@ -22,7 +21,7 @@ pub(super) async fn tell_owner(
     id: &Id,
     entry: Option<Entry>,
 ) -> Result<(), ReminderError> {
-    let kind = if id.shard() < SHARDS { Kind::Resident } else { Kind::Host };
+    let kind = if id.is_resident() { Kind::Resident } else { Kind::Host };
     let change: Change = (id.encode(), entry.as_ref().map(Entry::encode));
     let told = via.remind(kind, id.parts().1.to_vec(), portable::to_bytes(&change)).await;
     told.map_err(|error| ReminderError::Cluster(error.kind().to_string()))
@@ -71,17 +70,12 @@ impl Reminders {
         grain: TypeId,
         key: &[u8],
     ) -> Result<(), ReminderError> {
-        let Some(target) = self.targets.iter().find(|it| it.grain == grain) else { return Ok(()) };
-        let grain = Id::prefix(true, &target.name, key);
-        let names = self.set.get(&grain).map(|names| Vec::from_iter(names.keys().cloned()));
-        for name in names.unwrap_or_default() {
-            self.change_here(silo, Id { grain: grain.clone(), name }, None).await?;
-        }
-        Ok(())
+        let Some(target) = self.targets.get(grain) else { return Ok(()) };
+        self.forget_at(silo, Id::prefix(true, &target.name, key)).await
     }
 
     /// Stops the reminders of the chosen shards. Their records stay.
     pub fn release(&self, chosen: impl Fn(usize) -> bool) {
-        self.set.retain(|grain, _| !chosen(u16::from_be_bytes([grain[0], grain[1]]).into()));
+        self.set.retain(|grain, _| !chosen(Id::shard_in(grain)));
     }
 }

@@ -29,6 +29,7 @@ pub enum ReminderError {
     #[error(
         "a reminder's {what} has {size} bytes, and the limit is {limit}; keep the rest in the grain"
     )]
+    #[non_exhaustive]
     TooLarge {
         /// `name` or `argument`.
         what: &'static str,

@@ -55,7 +55,16 @@ impl Id {
 
     /// From 0 for resident grains, and from 256 for host grains.
     pub fn shard(&self) -> usize {
-        u16::from_be_bytes([self.grain[0], self.grain[1]]).into()
+        Self::shard_in(&self.grain)
+    }
+
+    /// The shard that a [`prefix`](Self::prefix) starts with.
+    pub fn shard_in(prefix: &[u8]) -> usize {
+        u16::from_be_bytes([prefix[0], prefix[1]]).into()
+    }
+
+    pub fn is_resident(&self) -> bool {
+        self.shard() < SHARDS
     }
 
     /// The type's stored name and the grain's key.

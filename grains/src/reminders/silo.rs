@@ -127,7 +127,7 @@ impl Silo {
         name: &str,
         key: impl IntoKey<G::Key>,
     ) -> Result<(), ReminderError> {
-        let (_, grain) = self.reminders().grain::<G>(&key.into_key())?;
+        let (_, grain) = self.reminders().targets.grain::<G>(&key.into_key())?;
         within("name", name.len(), LONGEST_REMINDER_NAME)?;
         self.reminders().change(self, Id { grain, name: name.to_owned() }, None).await
     }
@@ -137,7 +137,8 @@ impl Silo {
         &self,
         key: impl IntoKey<G::Key>,
     ) -> Result<Vec<Reminder>, ReminderError> {
-        let (store, grain) = (store_of(self)?, self.reminders().grain::<G>(&key.into_key())?.1);
+        let (store, grain) =
+            (store_of(self)?, self.reminders().targets.grain::<G>(&key.into_key())?.1);
         let list = async move {
             let (mut from, mut all) = (grain.clone(), Vec::new());
             while from.starts_with(&grain)
@@ -159,7 +160,7 @@ impl Silo {
         method: T,
         key: &KeyOf<T>,
     ) -> Result<(&Callable, Vec<u8>), ReminderError> {
-        let (target, grain) = self.reminders().grain::<T::Grain>(key)?;
+        let (target, grain) = self.reminders().targets.grain::<T::Grain>(key)?;
         let callable = target.methods.iter().find(|it| it.number == method.number());
         Ok((callable.ok_or(ReminderError::Unmarked(<T::Grain as Grain>::NAME))?, grain))
     }

@@ -1,8 +1,7 @@
-//! Sets a silo up.
+//! What a silo is told before it starts.
 
 use std::any::TypeId;
 use std::fmt;
-use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,36 +10,34 @@ use tower_service::Service;
 use warpgrain_bridge::resident::{Limits, Runtime, RuntimeBuilder};
 use warpgrain_bridge::{Bridge, Device, Resident};
 
-use super::shutdown::Parts;
-use super::{Silo, StartError};
-use crate::checkpoint::{Checkpoints, Policy, ResidentOptions};
+use crate::checkpoint::{Policy, ResidentOptions};
 use crate::config::Config;
 use crate::filter::{BoxError, Filters, IncomingCall, Next};
-use crate::host::{AnyDirectory, Arbiters, Directory, HostGrain, Hosts, Meter, Site};
-use crate::limits::{LARGEST_COUNT, LONGEST_WAIT, MOST_THREADS, Settings};
+use crate::host::{AnyDirectory, Directory, HostGrain};
+use crate::limits::{LONGEST_WAIT, Settings};
 use crate::observe::Observation;
-use crate::reminders::{Reminders, Target};
-use crate::state::start_sweeping;
-use crate::store::{Store, Timed};
-use crate::time::{Time, VirtualClock, to_nanos};
-use crate::topics::{Inlet, open_inlets};
+use crate::reminders::{Target, Targets};
+use crate::store::Store;
+use crate::time::{Time, VirtualClock};
+use crate::topics::Inlet;
 
-/// The grain types and settings of a silo, from [`Silo::builder`].
+/// The grain types and settings of a silo, from [`Silo::builder`](super::Silo::builder).
 #[derive(Default)]
 #[must_use = "a builder does nothing until `start` is awaited"]
 pub struct SiloBuilder {
-    settings: Settings,
-    device: Device,
-    bridge: Option<Bridge>,
-    store: Option<Arc<dyn Store>>,
-    directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
-    inlets: Vec<Inlet>,
-    targets: Vec<Target>,
-    filters: Filters,
-    time: Time,
-    /// None until a resident type is added.
-    residents: Option<RuntimeBuilder>,
-    limits: Limits,
+    pub(super) settings: Settings,
+    pub(super) device: Device,
+    pub(super) bridge: Option<Bridge>,
+    pub(crate) store: Option<Arc<dyn Store>>,
+    pub(super) directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
+    pub(super) inlets: Vec<Inlet>,
+    pub(super) targets: Targets,
+    pub(super) filters: Filters,
+    pub(super) time: Time,
+    /// None until there is something to tell it.
+    pub(super) residents: Option<RuntimeBuilder>,
+    pub(super) has_resident_types: bool,
+    pub(super) limits: Limits,
     pub(super) policy: Policy,
     pub(crate) observation: Observation,
     #[cfg(feature = "cluster")]
@@ -104,26 +101,22 @@ impl SiloBuilder {
     ) -> Self {
         self.directories.push((TypeId::of::<G>(), Arc::new(Directory::new(factory))));
         self.inlets.extend(G::inlets());
-        self.targets.push(Target::of_host::<G>());
+        self.targets.add(Target::of_host::<G>());
         self
     }
 
     /// Adds a resident grain type, which is volatile. Its table grows as needed, and cold grains
     /// move to the host's memory when the device has no more room.
     pub fn resident<G: Resident>(mut self) -> Self {
-        self.targets.push(Target::of_resident::<G>(G::NAME));
+        self.has_resident_types = true;
+        self.targets.add(Target::of_resident::<G>(G::NAME));
         self.filters.add_resident::<G>();
         self.residents(RuntimeBuilder::grain::<G>)
     }
 
-    /// Adds a resident grain type, with room for so many grains, up to 2³⁰.
-    pub fn resident_with_capacity<G: Resident>(self, grains: usize) -> Self {
-        self.resident::<G>().residents(|runtime| runtime.grain_with_capacity::<G>(grains))
-    }
-
-    /// Adds a resident grain type that is stored, or paged, or collected when idle.
+    /// Adds a resident grain type that is stored, has a capacity, or is collected when idle.
     pub fn resident_with<G: Resident>(mut self, options: ResidentOptions<G>) -> Self {
-        self.targets.insert(0, Target::of_resident::<G>(&options.schema.name));
+        self.targets.replace(Target::of_resident::<G>(&options.schema.name));
         self.policy.types.push((options.durability, options.schema));
         self.resident::<G>().residents(|runtime| runtime.grain_with::<G>(options.runtime))
     }
@@ -167,7 +160,8 @@ impl SiloBuilder {
         Self { time: Time::Virtual(clock), ..self }
     }
 
-    /// How long a call may take, unless [`Silo::with_timeout`] says otherwise: 30 seconds.
+    /// How long a call may take, unless [`with_timeout`](super::Silo::with_timeout) says otherwise:
+    /// 30 seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.settings.timeout = timeout.min(LONGEST_WAIT);
         self
@@ -213,7 +207,7 @@ impl SiloBuilder {
     }
 
     /// How many host grains may be in memory: 4,000,000. A message to one more is refused.
-    pub fn max_activations(mut self, grains: u32) -> Self {
+    pub fn max_activations(mut self, grains: usize) -> Self {
         self.settings.activations = grains;
         self
     }
@@ -230,120 +224,6 @@ impl SiloBuilder {
     pub fn turn_limit(mut self, limit: Duration) -> Self {
         self.settings.turn_limit = limit;
         self
-    }
-
-    /// Opens the device, compiles the resident grains for it if there are any, and starts the silo.
-    pub async fn start(mut self) -> Result<Silo, StartError> {
-        self = self.configured().await?;
-        #[cfg(feature = "cluster")]
-        if let Some(cluster) = &self.cluster {
-            cluster.check()?;
-            if self.store.replace(cluster.store()).is_some() {
-                return Err(StartError::Cluster(
-                    "its store is the cluster's; leave out `store`".into(),
-                ));
-            }
-            self.policy.in_cluster = true;
-            self.residents = self.residents.map(RuntimeBuilder::exporting);
-        }
-        self.check()?;
-        let observation = self.observation.prepare()?;
-        let arbiters = Arbiters::start(self.settings.threads).await.map_err(StartError::Threads)?;
-        // Opening a GPU takes a good part of a second, which the caller's executor should not.
-        let open = move || self.bridge.map_or_else(|| Bridge::new(self.device), Ok);
-        let bridge = arbiters.clock.runtime().spawn_blocking(open).await;
-        let bridge = bridge.unwrap_or_else(|error| resume_unwind(error.into_panic()))?;
-
-        self.limits.call_timeout = self.settings.timeout;
-        let runtime = match self.residents {
-            Some(mut residents) => {
-                if let Time::Virtual(clock) = self.time.clone() {
-                    residents = residents.clock(Arc::new(move || to_nanos(clock.now())));
-                }
-                residents.limits(self.limits).start(&bridge).await?
-            }
-            // Topics between host grains need no kernel.
-            None => {
-                Runtime::builder().limits(self.limits).start(&Bridge::new(Device::Cpu)?).await?
-            }
-        };
-        let expiring: Vec<_> = self
-            .directories
-            .iter()
-            .filter_map(|(_, it)| it.collection().zip(it.expire()))
-            .collect();
-        let clock = arbiters.clock.clone();
-        let checkpoints = Checkpoints::new(self.policy, runtime.clone());
-        let observed = self.directories.iter().filter(|_| self.observation.period.is_some());
-        let meters = Meter::for_each(observed.map(|(_, it)| it.name()));
-        let site = Site { clock, runtime, time: self.time, filters: self.filters.build(), meters };
-        let store = self.store.map(|store| Timed::new(store, self.settings.timeout));
-        let hosts = Hosts::new(arbiters, site, self.settings, self.directories, store);
-        let silo = Silo::new(Parts::new(hosts, bridge, Reminders::new(self.targets), checkpoints));
-        silo.observer().start(&silo, observation)?;
-        #[cfg(feature = "cluster")]
-        if let Some(cluster) = self.cluster {
-            silo.join(cluster, self.inlets).await?;
-            expiring.into_iter().for_each(|(name, expire)| start_sweeping(&silo, name, expire));
-            silo.observer().note_started();
-            return Ok(silo);
-        }
-        open_inlets(&silo, self.inlets).await?;
-        if let Err(error) = silo.checkpoints().start(silo.hosts()).await {
-            // So that the store is free for another try.
-            drop(silo.shutdown().await);
-            return Err(error);
-        }
-
-        // Last, because a reminder that is due calls its grain at once.
-        let own = silo.own();
-        let load = async move { own.reminders().load(&own).await };
-        if let Err(error) = silo.hosts().site.clock.run(load).await {
-            drop(silo.shutdown().await);
-            return Err(error.into());
-        }
-        expiring.into_iter().for_each(|(name, expire)| start_sweeping(&silo, name, expire));
-        silo.observer().note_started();
-        Ok(silo)
-    }
-
-    fn check(&self) -> Result<(), StartError> {
-        let within = |name: &str, value, most| match value {
-            1.. if value <= most => Ok(()),
-            _ => Err(StartError::Setting { name: name.to_owned(), value, allowed: 1..=most }),
-        };
-        within("`threads`", self.settings.threads, MOST_THREADS)?;
-        within("`mailbox`", self.settings.mailbox, LARGEST_COUNT)?;
-        within("`max_interleaved`", self.settings.interleaved, LARGEST_COUNT)?;
-        within("`max_activations`", self.settings.activations as usize, LARGEST_COUNT)?;
-        within("`max_timers`", self.settings.timers, LARGEST_COUNT)?;
-        self.policy.check(self.store.is_some())?;
-        for (place, (id, directory)) in self.directories.iter().enumerate() {
-            if self.directories[..place].iter().any(|(earlier, _)| earlier == id) {
-                return Err(StartError::Duplicate(directory.name()));
-            }
-            if let Some(name) = directory.collection() {
-                if name.starts_with('$') || name.starts_with("warpgrain.") {
-                    return Err(StartError::ReservedName(name));
-                }
-                if self.store.is_none() {
-                    return Err(StartError::NoStore(directory.name()));
-                }
-                if self.directories[..place]
-                    .iter()
-                    .any(|(_, other)| other.collection() == Some(name))
-                {
-                    return Err(StartError::StoredName(name));
-                }
-            }
-            if let Some(workers) = directory.options().workers {
-                within(&format!("the `workers` of {}", directory.name()), workers, MOST_THREADS)?;
-            }
-            if let Some(mailbox) = directory.options().mailbox {
-                within(&format!("the `mailbox` of {}", directory.name()), mailbox, LARGEST_COUNT)?;
-            }
-        }
-        Ok(())
     }
 }
 

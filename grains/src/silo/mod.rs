@@ -10,6 +10,7 @@ mod handle;
 mod residents;
 mod settle;
 mod shutdown;
+mod start;
 mod timers;
 mod topics;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tracing_subscriber::fmt::format::FmtSpan;
 use warpgrain::cluster::Cluster;
+use warpgrain::store::MemoryStore;
 use warpgrain::{Config, ResidentOptions};
 use warpgrain_tests::postgres::{self, Certificates};
 use warpgrain_tests::process::{given_directory, pass_again};
@@ -15,7 +16,8 @@ use super::*;
 async fn start(url: &str, cluster: &str) -> Silo {
     let config = Config::from_toml(&format!("silo.store = {url:?}\n[cluster]\n{cluster}")).unwrap();
     let silo = observed(Device::Cpu).resident_with::<Counter>(ResidentOptions::durable());
-    silo.config(config).start().await.unwrap()
+    // The setting takes the place of this store, in a cluster too.
+    silo.store(MemoryStore::new()).config(config).start().await.unwrap()
 }
 
 #[test]

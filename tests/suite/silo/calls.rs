@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use tokio::sync::oneshot;
-use warpgrain::{CallError, CallErrorKind, Context, DeviceData, FixedString, Outcome, Silo};
+use warpgrain::{
+    CallError, CallErrorKind, Context, DeviceData, FixedString, Outcome, ResidentOptions, Silo,
+};
 use warpgrain::{Subscriber, Topic, Turn, Uuid, grain, resident};
 use warpgrain_tests::on_both_devices;
 
@@ -124,7 +126,8 @@ on_both_devices! {
     async fn string_and_uuid_keys_stay_apart_when_all_hashes_collide(device) {
         const VISITS: Topic<(), Name, u64> = Topic::new("visits");
         let silo = Silo::builder().device(device).threads(1).hash_mask(0).grain::<Feeder>();
-        let silo = silo.resident_with_capacity::<Named>(64).resident_with_capacity::<Tagged>(64);
+        let silo = silo.resident_with::<Named>(ResidentOptions::volatile().capacity(64));
+        let silo = silo.resident_with::<Tagged>(ResidentOptions::volatile().capacity(64));
         let silo = silo.start().await.unwrap();
         let names = ["", "a", "ab", "costarring", "liquid", "température", "sixteen letters!"];
         let names = names.map(|name| Name::try_from(name).unwrap());

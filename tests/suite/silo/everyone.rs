@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use warpgrain::testing::{StoreFault, TestSilo};
-use warpgrain::{CallErrorKind, Device, DeviceData, Loss, Overflow, Overload, Silo, Subscriber};
+use warpgrain::{
+    CallErrorKind, Device, DeviceData, Loss, Overflow, Overload, ResidentOptions, Silo, Subscriber,
+};
 use warpgrain::{Topic, TopicError, Turn, grain, resident};
 use warpgrain_tests::on_both_devices;
 
@@ -104,7 +106,7 @@ fn a_grain_that_fails_and_a_store_that_does_are_reported() {
 
 async fn displays(device: Device) -> Silo {
     let silo = Silo::builder().device(device).threads(1).queue_bytes(1 << 20).step_bytes(1 << 20);
-    silo.resident_with_capacity::<Display>(8).start().await.unwrap()
+    silo.resident_with::<Display>(ResidentOptions::volatile().capacity(8)).start().await.unwrap()
 }
 
 on_both_devices! {

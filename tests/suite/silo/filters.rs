@@ -9,7 +9,8 @@ use tower::limit::ConcurrencyLimitLayer;
 use tower::util::{MapRequestLayer, MapResultLayer};
 use warpgrain::filter::{BoxError, IncomingCall};
 use warpgrain::{
-    CallError, CallErrorKind, Context, Device, DeviceData, Outcome, Silo, SiloBuilder,
+    CallError, CallErrorKind, Context, Device, DeviceData, Outcome, ResidentOptions, Silo,
+    SiloBuilder,
 };
 use warpgrain::{grain, resident};
 
@@ -41,7 +42,7 @@ fn builder() -> SiloBuilder {
         .device(Device::Cpu)
         .threads(1)
         .grain::<Teller>()
-        .resident_with_capacity::<Safe>(64)
+        .resident_with::<Safe>(ResidentOptions::volatile().capacity(64))
 }
 
 fn guard(call: IncomingCall) -> Result<IncomingCall, String> {

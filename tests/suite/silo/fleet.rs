@@ -1,7 +1,9 @@
 //! The grains and topics that these tests share.
 
 use tokio::sync::oneshot;
-use warpgrain::{CallError, Context, Device, DeviceData, Silo, SiloBuilder, Table, Topic, Turn};
+use warpgrain::{
+    CallError, Context, Device, DeviceData, ResidentOptions, Silo, SiloBuilder, Table, Topic, Turn,
+};
 use warpgrain::{grain, resident};
 
 pub const READINGS: Topic<u64, u64, u64> = Topic::new("fleet.readings");
@@ -89,8 +91,12 @@ impl Desk {
 }
 
 pub fn builder(device: Device) -> SiloBuilder {
+    with_room(device, 1000)
+}
+
+pub fn with_room(device: Device, meters: usize) -> SiloBuilder {
     let silo = Silo::builder().device(device).threads(2).queue_bytes(1 << 20).step_bytes(1 << 20);
-    silo.grain::<Desk>().resident_with_capacity::<Meter>(1000)
+    silo.grain::<Desk>().resident_with::<Meter>(ResidentOptions::volatile().capacity(meters))
 }
 
 pub async fn start(device: Device) -> Silo {

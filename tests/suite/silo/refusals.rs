@@ -1,7 +1,7 @@
 //! Each mistake gets a typed error that says what to do.
 
 use warpgrain::resident::{ProgramError, StartError as ResidentError};
-use warpgrain::{CallError, CallErrorKind, Device, DeviceData, Outcome, Silo};
+use warpgrain::{CallError, CallErrorKind, Device, DeviceData, Outcome, ResidentOptions, Silo};
 use warpgrain::{StartError, Subscriber, TableError, Topic, TopicError, resident};
 use warpgrain_tests::on_both_devices;
 
@@ -53,7 +53,8 @@ on_both_devices! {
         }
         assert!(matches!(silo.set_table(PRICES, vec![1]).await, Err(TableError::Unread { .. })));
 
-        let alone = Silo::builder().device(device).queue_bytes(1 << 20).resident_with_capacity::<Meter>(1);
+        let alone = Silo::builder().device(device).queue_bytes(1 << 20);
+        let alone = alone.resident_with::<Meter>(ResidentOptions::volatile().capacity(1));
         let error = alone.start().await.unwrap_err();
         assert!(matches!(&error, StartError::Unregistered(path) if path.contains("Desk::")), "{error}");
     }
@@ -74,7 +75,7 @@ on_both_devices! {
     }
 
     async fn a_full_table_refuses_new_grains_and_serves_the_old(device) {
-        let silo = fleet::builder(device).resident_with_capacity::<Meter>(3).start().await.unwrap();
+        let silo = fleet::with_room(device, 3).start().await.unwrap();
         silo.call_many(Meter::ADD, &[(1, 1), (2, 1), (3, 1)]).await.into_result().unwrap();
         refused(silo.grain::<Meter>(4).add(1).await, CallErrorKind::TableFull { capacity: 3 });
         assert_eq!(silo.grain::<Meter>(3).add(1).await.unwrap(), 2);

@@ -26,7 +26,8 @@ impl Bucket {
 
 on_both_devices! {
     async fn timers_and_reminders_call_resident_grains(device) {
-        let silo = TestSilo::start(move |silo| silo.device(device).resident_with_capacity::<Bucket>(8));
+        let options = || ResidentOptions::<Bucket>::volatile().capacity(8);
+        let silo = TestSilo::start(move |silo| silo.device(device).resident_with(options()));
         let mut silo = silo.await.unwrap();
         let tokens = async |silo: &TestSilo| {
             silo.call_many(Bucket::ADD, &[(1, 0), (2, 0), (3, 0)]).await.into_result().unwrap()

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use warpgrain::testing::StoreFault;
-use warpgrain::{CallError, CallErrorKind, Context, Device, DeviceData, Outcome, Overload, Silo};
+use warpgrain::{
+    CallError, CallErrorKind, Context, Device, DeviceData, Outcome, Overload, ResidentOptions, Silo,
+};
 use warpgrain::{Subscriber, Topic, TopicError, grain, resident};
 
 use super::check;
@@ -115,7 +117,10 @@ impl Shop {
 async fn start() -> (Silo, Gated) {
     let store = Gated::default();
     let silo = Silo::builder().device(Device::Cpu).threads(2).store(store.clone());
-    let silo = silo.grain::<Shop>().grain::<Clerk>().resident_with_capacity::<Till>(8);
+    let silo = silo
+        .grain::<Shop>()
+        .grain::<Clerk>()
+        .resident_with::<Till>(ResidentOptions::volatile().capacity(8));
     let silo = silo.start().await.unwrap();
     silo.subscribe(&SALES, Subscriber::keyed(Till::NOTE)).await.unwrap();
     (silo, store)

@@ -26,7 +26,7 @@ enum Kind {
     MaybeStored(String),
     Abandoned(Duration),
     Withdrawn,
-    TooManyActivations(u32),
+    TooManyActivations(usize),
     Timeout(Duration),
     ReceiverFull,
     Storm,

@@ -1,0 +1,107 @@
+//! A reminder's task: it sleeps until its date, calls its grain, and stores the next date.
+
+use std::sync::Arc;
+
+use futures::future::{Either, select};
+use tokio::sync::oneshot::{self, error::TryRecvError};
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+
+use super::Reminders;
+use super::book::{Entered, write};
+use super::record::{Entry, Id};
+use super::schedule::Due;
+use crate::limits::REMINDER_RETRY;
+use crate::silo::Silo;
+use crate::time::Alarm;
+
+/// What follows a tick.
+enum Tick {
+    Next(Due),
+    Again,
+    Last,
+}
+
+impl Reminders {
+    pub(super) fn spawn(self: &Arc<Self>, silo: &Silo, (id, entry, replaced): Entered) {
+        let alarm = silo.hosts().site.time.alarm_by(entry.due.date());
+        silo.hosts().spawn(self.clone().run(silo.own(), id, entry, alarm, replaced));
+    }
+
+    async fn run(
+        self: Arc<Self>,
+        silo: Silo,
+        id: Id,
+        mut entry: Entry,
+        mut alarm: Alarm,
+        mut replaced: oneshot::Receiver<()>,
+    ) {
+        let time = &silo.hosts().site.time;
+        while let Either::Right((_ringing, _)) = select(&mut replaced, alarm).await {
+            if time.now() < entry.due.date() {
+                alarm = time.alarm_by(entry.due.date());
+                continue;
+            }
+            // Boxed, because a million of these tasks may be asleep.
+            match Box::pin(self.tick(&silo, &id, &entry, &mut replaced)).await {
+                Tick::Next(next) => (entry.due, alarm) = (next, time.alarm_by(next.date())),
+                Tick::Again => alarm = time.alarm(time.after(REMINDER_RETRY)),
+                Tick::Last => return,
+            }
+        }
+    }
+
+    async fn tick(
+        &self,
+        silo: &Silo,
+        id: &Id,
+        entry: &Entry,
+        replaced: &mut oneshot::Receiver<()>,
+    ) -> Tick {
+        let (hosts, (grain, key)) = (silo.hosts(), id.parts());
+        let report = |kind, outcome| {
+            let grain = String::from_utf8_lossy(grain);
+            let name = format!("the reminder `{}` of {grain}::{}", id.name, entry.method);
+            hosts.site.report(CallError::new(kind, outcome, name));
+        };
+        let mut is_current = || replaced.try_recv() == Err(TryRecvError::Empty);
+        let (_room, _cause) = (self.calling.acquire().await, hosts.site.runtime.cause());
+        // It was set while its shard left.
+        #[cfg(feature = "cluster")]
+        if silo.node().is_some_and(|node| node.term(id.shard()).is_none()) {
+            self.remove(id);
+            return Tick::Last;
+        }
+        if !hosts.is_serving() || !is_current() {
+            return Tick::Last;
+        }
+        let method = self.targets.method(id, entry);
+        let Some(call) = method.and_then(|it| (it.call)(silo, key, &entry.argument)) else {
+            report(CallErrorKind::StaleReminder, Outcome::DidNotRun);
+            return Tick::Last;
+        };
+        let failure = call.await.err();
+        let done = failure.as_ref().is_none_or(|error| {
+            matches!(error.kind(), CallErrorKind::Panicked(_) | CallErrorKind::Failed(_))
+        });
+        failure.into_iter().for_each(|error| hosts.site.report_unless_stopping(error));
+
+        let _lock = self.lock(id).await;
+        if !is_current() {
+            return Tick::Last;
+        } else if !done {
+            return Tick::Again;
+        }
+        let next = entry.due.next(hosts.site.time.now());
+        let Some(store) = hosts.store() else { return Tick::Last };
+        let left = next.map(|due| Entry { due, ..entry.clone() });
+        let written = write(silo, &store, id, left.as_ref()).await;
+        if let Err(error) = &written {
+            report(CallErrorKind::MaybeStored(error.to_string()), Outcome::Ran);
+        }
+        // A record that may still be there must go with its grain.
+        if next.is_none() && written.is_ok() {
+            self.remove(id);
+        }
+        next.map_or(Tick::Last, Tick::Next)
+    }
+}

@@ -1,0 +1,135 @@
+//! Checks what a builder was told, and brings the silo's parts up in order.
+
+use std::panic::resume_unwind;
+use std::sync::Arc;
+
+use warpgrain_bridge::resident::Runtime;
+use warpgrain_bridge::{Bridge, Device};
+
+use super::shutdown::Parts;
+use super::{Silo, SiloBuilder, StartError};
+use crate::checkpoint::Checkpoints;
+use crate::host::{Arbiters, Hosts, Meter, Site};
+use crate::limits::{LARGEST_COUNT, MOST_THREADS};
+use crate::reminders::Reminders;
+use crate::state::start_sweeping;
+use crate::store::Timed;
+use crate::time::{Time, to_nanos};
+use crate::topics::{Inlet, open_inlets};
+
+impl SiloBuilder {
+    /// Opens the device, compiles the resident grains for it if there are any, and starts the silo.
+    pub async fn start(mut self) -> Result<Silo, StartError> {
+        self = self.configured().await?;
+        #[cfg(feature = "cluster")]
+        self.adopt_cluster()?;
+        self.check()?;
+        let observation = self.observation.prepare()?;
+        let arbiters = Arbiters::start(self.settings.threads).await.map_err(StartError::Threads)?;
+        // Opening a GPU takes a good part of a second, which the caller's executor should not.
+        let open = move || self.bridge.map_or_else(|| Bridge::new(self.device), Ok);
+        let bridge = arbiters.clock.runtime().spawn_blocking(open).await;
+        let bridge = bridge.unwrap_or_else(|error| resume_unwind(error.into_panic()))?;
+
+        self.limits.call_timeout = self.settings.timeout;
+        let mut runtime = self.residents.unwrap_or_else(Runtime::builder).limits(self.limits);
+        if let Time::Virtual(clock) = self.time.clone() {
+            runtime = runtime.clock(Arc::new(move || to_nanos(clock.now())));
+        }
+        // Topics between host grains need no kernel.
+        let device = if self.has_resident_types { &bridge } else { &Bridge::new(Device::Cpu)? };
+        let runtime = runtime.start(device).await?;
+
+        let types = || self.directories.iter().map(|(_, directory)| directory);
+        let expiring: Vec<_> = types().filter_map(|it| it.collection().zip(it.expire())).collect();
+        let observed = types().filter(|_| self.observation.period.is_some());
+        let meters = Meter::for_each(observed.map(|it| it.name()));
+        let clock = arbiters.clock.clone();
+        let checkpoints = Checkpoints::new(self.policy, runtime.clone());
+        let site = Site { clock, runtime, time: self.time, filters: self.filters.build(), meters };
+        let store = self.store.map(|store| Timed::new(store, self.settings.timeout));
+        let hosts = Hosts::new(arbiters, site, self.settings, self.directories, store);
+        let silo = Silo::new(Parts::new(hosts, bridge, Reminders::new(self.targets), checkpoints));
+
+        let opened = async {
+            silo.observer().start(&silo, observation)?;
+            #[cfg(feature = "cluster")]
+            if let Some(cluster) = self.cluster {
+                return silo.join(cluster, self.inlets).await;
+            }
+            silo.open_alone(self.inlets).await
+        };
+        if let Err(error) = opened.await {
+            // So that the store and the ports are free for another try.
+            drop(silo.shutdown().await);
+            return Err(error);
+        }
+        expiring.into_iter().for_each(|(name, expire)| start_sweeping(&silo, name, expire));
+        silo.observer().note_started();
+        Ok(silo)
+    }
+
+    #[cfg(feature = "cluster")]
+    fn adopt_cluster(&mut self) -> Result<(), StartError> {
+        let Some(cluster) = &self.cluster else { return Ok(()) };
+        cluster.check()?;
+        if self.store.replace(cluster.store()).is_some() {
+            let why = "its store is the cluster's; leave out `store`";
+            return Err(StartError::Cluster(why.to_owned()));
+        }
+        self.policy.in_cluster = true;
+        self.residents = self.residents.take().map(|runtime| runtime.exporting());
+        Ok(())
+    }
+
+    fn check(&self) -> Result<(), StartError> {
+        within("`threads`", self.settings.threads, MOST_THREADS)?;
+        within("`mailbox`", self.settings.mailbox, LARGEST_COUNT)?;
+        within("`max_interleaved`", self.settings.interleaved, LARGEST_COUNT)?;
+        within("`max_activations`", self.settings.activations, LARGEST_COUNT)?;
+        within("`max_timers`", self.settings.timers, LARGEST_COUNT)?;
+        self.policy.check(self.store.is_some())?;
+        for (place, (id, directory)) in self.directories.iter().enumerate() {
+            let (earlier, grain) = (&self.directories[..place], directory.name());
+            if earlier.iter().any(|(other, _)| other == id) {
+                return Err(StartError::Duplicate(grain));
+            }
+            if let Some(name) = directory.collection() {
+                if name.starts_with('$') || name.starts_with("warpgrain.") {
+                    return Err(StartError::ReservedName(name));
+                }
+                if self.store.is_none() {
+                    return Err(StartError::NoStore(grain));
+                }
+                if earlier.iter().any(|(_, other)| other.collection() == Some(name)) {
+                    return Err(StartError::StoredName(name));
+                }
+            }
+            if let Some(workers) = directory.options().workers {
+                within(&format!("the `workers` of {grain}"), workers, MOST_THREADS)?;
+            }
+            if let Some(mailbox) = directory.options().mailbox {
+                within(&format!("the `mailbox` of {grain}"), mailbox, LARGEST_COUNT)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Silo {
+    async fn open_alone(&self, inlets: Vec<Inlet>) -> Result<(), StartError> {
+        open_inlets(self, inlets).await?;
+        self.checkpoints().start(self.hosts()).await?;
+        // Last, because a reminder that is due calls its grain at once.
+        let own = self.own();
+        let load = async move { own.reminders().load(&own).await };
+        Ok(self.hosts().site.clock.run(load).await?)
+    }
+}
+
+fn within(name: &str, value: usize, most: usize) -> Result<(), StartError> {
+    match 1..=most {
+        allowed if allowed.contains(&value) => Ok(()),
+        allowed => Err(StartError::Setting { name: name.to_owned(), value, allowed }),
+    }
+}
