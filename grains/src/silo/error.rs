@@ -17,6 +17,7 @@ use crate::store::StoreError;
 pub enum StartError {
     /// A setting of the builder or of `#[grain(…)]` is out of range.
     #[error("{name} is {value}; choose a value from {} to {}", allowed.start(), allowed.end())]
+    #[non_exhaustive]
     Setting {
         /// The setting.
         name: String,
@@ -95,6 +96,7 @@ pub enum ShutdownError {
         "{grains} host grains were still busy after {waited:?}, and were cut off; \
          allow more time with `silo.with_timeout(…).shutdown()`"
     )]
+    #[non_exhaustive]
     CutOff {
         /// How many.
         grains: usize,

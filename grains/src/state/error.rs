@@ -11,7 +11,8 @@ pub enum StateError {
     /// The store failed.
     #[error(transparent)]
     Store(#[from] StoreError),
-    /// The stored state has another version, and nothing migrates it.
+    /// The stored state has another version, and nothing migrates it. A `migrate` function returns
+    /// this for a version that it does not know.
     #[error("the stored state has version {stored}, and the program has version {current}; {}",
         if stored < current { "give the grain a `migrate` function" } else { "run a newer program" })]
     Version {
@@ -25,6 +26,7 @@ pub enum StateError {
         "the stored state of version {version} does not fit the fields of `{state}`; after a \
          change to a state, raise the grain's `version` and give it a `migrate` function"
     )]
+    #[non_exhaustive]
     Shape {
         /// The version in the store.
         version: u32,
@@ -38,6 +40,7 @@ pub enum StateError {
     NotDurable(&'static str),
     /// A state was asked for, or given, as another type than it has.
     #[error("this grain's state is a `{expected}`, not a `{found}`")]
+    #[non_exhaustive]
     Type {
         /// The state's type.
         expected: &'static str,
@@ -60,6 +63,7 @@ pub enum StateError {
         "`{state}` cannot be stored: {why}; avoid `flatten`, `untagged`, `tag`, \
          `skip_serializing_if` and types such as JSON values, which bincode cannot read back"
     )]
+    #[non_exhaustive]
     Unstorable {
         /// The state's type.
         state: &'static str,

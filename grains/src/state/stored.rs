@@ -129,6 +129,7 @@ impl<G: HostGrain> Stored<G> {
 
     /// [Deletes](Silo::delete) every grain that has a stored state or a reminder, or is in memory.
     pub async fn clear(&self) -> Result<(), CallError> {
+        self.parts().map_err(refusal::<G>)?;
         self.silo.reminders().forget_all::<G>(&self.silo).await?;
         let active = stream::iter(self.silo.hosts().active_keys::<G>()).map(Ok);
         let stored = self.records().map_err(refusal::<G>);

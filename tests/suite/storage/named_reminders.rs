@@ -127,13 +127,16 @@ fn one_that_could_not_be_called_after_a_restart_is_refused() {
         let vague = silo.remind_named("n", Customer::GUESS, "a", Vague::Number(1), hourly).await;
         assert!(matches!(vague, Err(ReminderError::Argument(StateError::Unstorable { .. }))));
         let named = silo.remind_named(&"n".repeat(257), Customer::GREET, "a", (), hourly).await;
-        assert_eq!(named, Err(ReminderError::TooLarge { what: "name", size: 257, limit: 256 }));
+        assert!(matches!(
+            named,
+            Err(ReminderError::TooLarge { what: "name", size: 257, limit: 256, .. })
+        ));
         let wordy =
             silo.remind_named("n", Customer::CHASE, "a", (1, "x".repeat(4085)), hourly).await;
-        assert_eq!(
+        assert!(matches!(
             wordy,
-            Err(ReminderError::TooLarge { what: "argument", size: 4097, limit: 4096 })
-        );
+            Err(ReminderError::TooLarge { what: "argument", size: 4097, limit: 4096, .. })
+        ));
         let long = silo.remind(Customer::GREET, "k".repeat(70_000), hourly).await;
         assert!(matches!(long, Err(ReminderError::Store(_))));
         assert_eq!(silo.store().scan("warpgrain.reminders", b"", 9).await.unwrap(), []);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt};
 use warpgrain::store::{Commit, Epoch, Etag, Expect, Record, Store, StoreError, async_trait};
 use warpgrain::testing::{StoreFault, TestSilo};
-use warpgrain::{Context, StateError, grain};
+use warpgrain::{Context, Schedule, StateError, grain};
 
 use super::account::Account;
 use super::check;
@@ -131,8 +131,8 @@ fn a_wrong_type_and_a_failing_store_are_errors() {
         let silo = start().await;
         let scores = silo.stored::<Score>();
         scores.load([(1, 10u32)]).await.unwrap();
-        let wrong = StateError::Type { expected: "u32", found: "i32" };
-        assert_eq!(scores.peek::<i32>(1).await, Err(wrong.clone()));
+        let wrong = scores.peek::<i32>(1).await.unwrap_err();
+        assert!(matches!(wrong, StateError::Type { expected: "u32", found: "i32", .. }));
         let error = scores.load([(1, -1)]).await.unwrap_err().to_string();
         assert!(error.contains(&wrong.to_string()), "{error}");
         let unknown = silo.stored::<Account>().peek::<Account>("ada").await;
@@ -142,6 +142,25 @@ fn a_wrong_type_and_a_failing_store_are_errors() {
         silo.store().fail_next(StoreFault::RefuseRead);
         scores.clear().await.unwrap_err();
         assert_eq!(scores.peek(1).await, Ok(Some(10u32)));
+    });
+}
+
+#[test]
+fn a_refused_clearing_leaves_the_reminders() {
+    #[derive(Default)]
+    struct Bell;
+
+    #[grain]
+    impl Bell {
+        fn ring(&self) {}
+    }
+
+    check(async || {
+        let silo = TestSilo::start(|silo| silo.grain::<Bell>()).await.unwrap();
+        silo.remind(Bell::RING, 1, Schedule::every(HOUR)).await.unwrap();
+        let error = silo.stored::<Bell>().clear().await.unwrap_err();
+        assert!(error.to_string().contains("no durable grain type"), "{error}");
+        assert_eq!(silo.reminders_of::<Bell>(1).await.unwrap().len(), 1);
     });
 }
 
