@@ -15,8 +15,11 @@ use super::Subscriber;
 use crate::host::{HostGrain, HostMethod};
 use crate::silo::{Silo, StartError};
 
+/// The nodes of a cluster know a type by its fields, so without one this would pass for `()`.
 #[derive(DeviceData)]
-struct Private;
+struct Private {
+    warpgrain_inlet: (),
+}
 
 /// Whether a topic with this reply is a host grain's method.
 #[cfg(feature = "cluster")]
