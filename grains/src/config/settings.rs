@@ -86,15 +86,3 @@ fn unknown(setting: &str) -> ConfigError {
     };
     ConfigError::of_setting(setting, format!("is no setting; {advice}"))
 }
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_page_of_settings_lists_each() {
-        let page = std::fs::read_to_string("../docs/settings.md").unwrap();
-        for name in super::NAMES {
-            let (_, name) = name.split_once('.').unwrap();
-            assert!(page.contains(&format!("`{name}`")), "{name}");
-        }
-    }
-}

@@ -70,6 +70,18 @@ async fn each_mistake_is_refused_by_the_settings_name() {
 }
 
 #[test]
+fn the_page_of_settings_lists_each() {
+    let page = include_str!("../../../docs/settings.md");
+    for section in ["silo", "cluster"] {
+        let refusal = Config::from_toml(&format!("{section}.unknown = 1")).unwrap_err().to_string();
+        let (_, names) = refusal.split_once("] has ").unwrap();
+        for name in names.split(", ") {
+            assert!(page.contains(&format!("`{name}`")), "{name}");
+        }
+    }
+}
+
+#[test]
 fn it_can_be_part_of_a_programs_own_settings() {
     #[derive(Debug, serde::Deserialize)]
     struct Own {
