@@ -22,8 +22,9 @@ type Ended = BoxFuture<'static, Result<(), BoxError>>;
 
 /// What a filter wraps: the filters that were added after it, and then the turn.
 ///
-/// Its future ends when the turn has, or when a one-way message to a resident grain is sent. If the turn failed, the error is a
-/// [`CallErrorKind`](crate::CallErrorKind), and the caller gets that whatever the filter returns.
+/// Its future ends when the turn has, or when a one-way message to a resident grain is sent. If the
+/// turn failed, the error is a [`CallErrorKind`](crate::CallErrorKind), and the caller gets that
+/// whatever the filter returns.
 #[derive(Clone)]
 pub struct Next(Arc<dyn Fn(IncomingCall) -> Ended + Send + Sync>);
 

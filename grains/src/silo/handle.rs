@@ -84,8 +84,9 @@ impl Silo {
     /// Stops the silo for all of its handles.
     ///
     /// Host grains take no new calls from outside. What was already sent runs, with all that it
-    /// causes; then each host grain deactivates; then the resident grains stop, and are stored. Each of the first
-    /// two may take this handle's timeout, after which the callers that are left get an error.
+    /// causes; then each host grain deactivates; then the resident grains stop, and are stored. Each
+    /// of the first two may take this handle's timeout, after which the callers that are left get
+    /// an error.
     ///
     /// Like [`settle`](Self::settle), it reports failures that had no caller. The shutdown goes on
     /// if this future is dropped, and every call of this method gets the same result.

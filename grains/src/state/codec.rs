@@ -1,4 +1,4 @@
-//! A state as bytes. This is the only module that knows bincode.
+//! A state as bytes. Only this module and `portable` know bincode.
 //!
 //! A record is one byte of format, the state's version in four bytes, its [`shape`] in eight, the
 //! date of the write in eight, and then the state in bincode with fixed-width integers. All are
@@ -21,7 +21,7 @@ const FORMAT: u8 = 1;
 const HEADER: usize = 1 + 4 + 8 + 8;
 
 /// The limit keeps a length that is misread from claiming all memory.
-fn bincode() -> impl Config {
+pub(super) fn limited() -> impl Config {
     config::legacy().with_limit::<{ 2 * LARGEST_RECORD }>()
 }
 
@@ -31,13 +31,10 @@ fn unstorable<S>(why: impl fmt::Display) -> StateError {
 
 /// The state's bytes, which tell whether it has changed.
 pub(super) fn encode<S: Serialize>(state: &S) -> Result<Vec<u8>, StateError> {
-    bincode::serde::encode_to_vec(state, bincode()).map_err(unstorable::<S>)
+    bincode::serde::encode_to_vec(state, limited()).map_err(unstorable::<S>)
 }
 
 /// The record for `state`, whose bytes are `body`.
-///
-/// It is read back first: serde lets a type write what bincode cannot read, and finding that out
-/// after a restart would lose the state.
 pub(super) fn seal<S: Serialize + DeserializeOwned>(
     state: &S,
     version: u32,
@@ -48,10 +45,7 @@ pub(super) fn seal<S: Serialize + DeserializeOwned>(
     if size > LARGEST_RECORD {
         return Err(StoreError::TooLarge { what: "record", size, limit: LARGEST_RECORD }.into());
     }
-    let shape = shape::of(state).map_err(unstorable::<S>)?;
-    let written = time::to_nanos(now);
-    let sealed = OldState { version, shape, written, body };
-    sealed.decode::<S>().map_err(|_| unstorable::<S>("it does not read back as it was"))?;
+    let (shape, written) = (checked_shape(state, body)?, time::to_nanos(now));
     Ok([&[FORMAT][..], &version.to_le_bytes(), &shape.to_le_bytes(), &written.to_le_bytes(), body]
         .concat())
 }
@@ -60,10 +54,19 @@ pub(super) fn seal<S: Serialize + DeserializeOwned>(
 pub(crate) fn encode_value<S: Serialize + DeserializeOwned>(
     value: &S,
 ) -> Result<(u64, Vec<u8>), StateError> {
-    let (shape, body) = (shape::of(value).map_err(unstorable::<S>)?, encode(value)?);
-    decode_value::<S>(shape, &body)
-        .map_err(|_| unstorable::<S>("it does not read back as it was"))?;
-    Ok((shape, body))
+    let body = encode(value)?;
+    Ok((checked_shape(value, &body)?, body))
+}
+
+/// The fingerprint of a value whose bytes are `body`, once they have been read back: serde lets a
+/// type write what bincode cannot read, and finding that out after a restart would lose the value.
+fn checked_shape<S: Serialize + DeserializeOwned>(
+    value: &S,
+    body: &[u8],
+) -> Result<u64, StateError> {
+    let shape = shape::of(value).map_err(unstorable::<S>)?;
+    let read = decode_value::<S>(shape, body);
+    read.map(|_| shape).map_err(|_| unstorable::<S>("it does not read back as it was"))
 }
 
 pub(crate) fn decode_value<S: Serialize + DeserializeOwned>(
@@ -125,7 +128,7 @@ impl<'a> OldState<'a> {
     /// Reads the state as an `S`, which must have the fields that the state was written from. The
     /// type's own name does not matter.
     pub fn decode<S: Serialize + DeserializeOwned>(&self) -> Result<S, StateError> {
-        match bincode::serde::decode_from_slice::<S, _>(self.body, bincode()) {
+        match bincode::serde::decode_from_slice::<S, _>(self.body, limited()) {
             Ok((state, read)) if read == self.body.len() && shape::of(&state) == Ok(self.shape) => {
                 Ok(state)
             }

@@ -1,10 +1,11 @@
 //! Values as the bytes that go between nodes.
 
-use bincode::config::{self, Config};
+use bincode::config;
 use bincode::de::read::{Reader, SliceReader};
 use bincode::serde::OwnedSerdeDecoder;
 use serde::{Deserialize, Serialize};
 
+use super::codec::limited;
 use super::shape;
 use crate::limits::LARGEST_RECORD;
 
@@ -24,11 +25,6 @@ pub(crate) fn from_bytes<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
         }
     };
     read.ok().filter(|(_, length)| *length == bytes.len()).map(|(value, _)| value)
-}
-
-/// The limit keeps a length that is misread from claiming all memory.
-fn limited() -> impl Config {
-    config::legacy().with_limit::<{ 2 * LARGEST_RECORD }>()
 }
 
 /// A user's value, after the fingerprint of its [`shape`].

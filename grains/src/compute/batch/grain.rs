@@ -13,8 +13,9 @@ use crate::{Context, grain};
 /// Enough that a launch costs less than taking the requests in.
 const DEFAULT_SIZE: usize = 1024;
 
-/// A grain that merges many callers' requests into one run of a [`Pipeline`](crate::Pipeline), and gives each caller
-/// its own result. The pipeline must make one result from each request, in their order.
+/// A grain that merges many callers' requests into one run of a [`Pipeline`](crate::Pipeline), and
+/// gives each caller its own result. The pipeline must make one result from each request, in their
+/// order.
 ///
 /// A batch is due when it is full, or when its first request has waited long enough, and goes on
 /// filling until the pipeline is free. If a request makes a kernel fault or a stage fail, the batch

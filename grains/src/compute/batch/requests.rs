@@ -10,7 +10,6 @@ use super::{BatchError, answers};
 
 pub(super) type Caller<O> = oneshot::Sender<Result<O, BatchError>>;
 
-/// Requests that go through a pipeline together, and their callers.
 pub(super) struct Requests<I, O> {
     /// When the first came.
     pub since: Instant,

@@ -30,7 +30,7 @@ impl Port {
     pub fn open(setting: &'static str, address: Option<&str>) -> Result<Option<Self>, StartError> {
         let Some(address) = address else { return Ok(None) };
         let open = || -> io::Result<Self> {
-            let listener = match address.trim_start_matches(':').parse::<u16>() {
+            let listener = match address.strip_prefix(':').unwrap_or(address).parse::<u16>() {
                 Ok(port) => TcpListener::bind((Ipv4Addr::LOCALHOST, port)),
                 Err(_) => TcpListener::bind(address),
             }?;
