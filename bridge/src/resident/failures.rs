@@ -50,6 +50,8 @@ pub(super) struct Failures {
     undeliverable: AtomicU64,
     /// The device counts these. This is what it last said.
     pub unheard: AtomicU64,
+    /// Those that the device never saw.
+    pub unheard_in_cluster: AtomicU64,
     watchers: broadcast::Sender<Loss>,
 }
 
@@ -61,6 +63,7 @@ impl Failures {
             dropped: AtomicU64::new(0),
             undeliverable: AtomicU64::new(0),
             unheard: AtomicU64::new(0),
+            unheard_in_cluster: AtomicU64::new(0),
             watchers: broadcast::Sender::new(WATCH_CAPACITY),
         }
     }
@@ -101,7 +104,7 @@ impl Failures {
             dropped: self.dropped.load(Ordering::Relaxed),
             undeliverable: self.undeliverable.load(Ordering::Relaxed),
             failed: self.failed.load(Ordering::Relaxed),
-            unheard,
+            unheard: unheard + self.unheard_in_cluster.load(Ordering::Relaxed),
         }
     }
 

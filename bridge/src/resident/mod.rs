@@ -49,7 +49,7 @@ pub use builder::{RuntimeBuilder, StartError};
 pub use call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending};
 #[cfg(feature = "cluster")]
 #[doc(hidden)]
-pub use cluster::{Addressee, Export};
+pub use cluster::{Addressee, Export, Posted};
 pub use failures::{Loss, Stats};
 pub use health::Health;
 pub use host::{Deliveries, Delivery, Overflow, QueueOptions, Responder};

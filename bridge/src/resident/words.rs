@@ -26,3 +26,11 @@ pub(super) fn encode<K: DeviceData, M: DeviceData>(key: &K, message: &M, room: &
     key.store(room);
     message.store(&mut room[4 * words_for(K::SIZE)..]);
 }
+
+/// Writes the bytes of a key of `key_words`, and those of an argument, into zeroed room.
+#[cfg(feature = "cluster")]
+#[inline]
+pub(super) fn join((key, argument): (&[u8], &[u8]), key_words: usize, room: &mut [u8]) {
+    room[..key.len()].copy_from_slice(key);
+    room[4 * key_words..][..argument.len()].copy_from_slice(argument);
+}

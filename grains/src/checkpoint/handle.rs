@@ -19,14 +19,23 @@ use crate::store::StoreError;
 pub(crate) struct Checkpoints {
     pub(super) policy: Policy,
     runtime: Runtime,
-    status: Arc<Mutex<Status>>,
+    pub(super) status: Arc<Mutex<Status>>,
+    #[cfg(feature = "cluster")]
+    pub post: Arc<super::Post>,
     /// Set once the grains are restored. A silo that did not get so far must store nothing.
     requests: OnceLock<mpsc::Sender<Request>>,
 }
 
 impl Checkpoints {
     pub fn new(policy: Policy, runtime: Runtime) -> Self {
-        Self { policy, runtime, status: Arc::default(), requests: OnceLock::new() }
+        Self {
+            #[cfg(feature = "cluster")]
+            post: Arc::new(super::Post::new(&policy, &runtime)),
+            policy,
+            runtime,
+            status: Arc::default(),
+            requests: OnceLock::new(),
+        }
     }
 
     /// Restores the stored grains, and keeps storing them until [`stop`](Self::stop).
@@ -42,7 +51,7 @@ impl Checkpoints {
         if !needs_keeper {
             return Ok(());
         }
-        let mut keeper = Keeper::new(&self.policy, &hosts.site, self.status.clone());
+        let mut keeper = Keeper::new(self, &hosts.site);
         let (started, restored) = oneshot::channel();
         let keep = async move || {
             let restored = async {
@@ -141,6 +150,8 @@ impl Checkpoints {
 
     pub async fn pause(&self) {
         self.status.lock().paused = true;
+        #[cfg(feature = "cluster")]
+        let _between_bags = self.post.delivered.lock().await;
         self.runtime.pause().await;
     }
 

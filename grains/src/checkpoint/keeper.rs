@@ -15,7 +15,7 @@ use warpgrain_bridge::resident::Runtime;
 
 use super::archive::Archive;
 use super::limits::{CHECKPOINT_PERIOD, RETRY_PAUSE};
-use super::{CheckpointError, Policy, transfer};
+use super::{CheckpointError, Checkpoints, transfer};
 use crate::host::Site;
 use crate::observe::Saves;
 use crate::time::{Alarm, Time, to_nanos};
@@ -57,6 +57,8 @@ pub struct Keeper {
     pub runtime: Runtime,
     #[cfg(feature = "cluster")]
     pub in_cluster: bool,
+    #[cfg(feature = "cluster")]
+    pub post: Arc<super::Post>,
     /// None if every type is volatile.
     pub archive: Option<Archive>,
     time: Time,
@@ -73,17 +75,20 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(policy: &Policy, site: &Site, status: Arc<Mutex<Status>>) -> Self {
+    pub fn new(checkpoints: &Checkpoints, site: &Site) -> Self {
+        let Checkpoints { policy, status, .. } = checkpoints;
         Self {
             runtime: site.runtime.clone(),
             #[cfg(feature = "cluster")]
             in_cluster: policy.in_cluster,
+            #[cfg(feature = "cluster")]
+            post: checkpoints.post.clone(),
             archive: None,
             time: site.time.clone(),
             period: policy.period,
             fall_back: policy.fall_back,
             on_cpu: false,
-            status,
+            status: status.clone(),
             last_cut: Instant::now(),
             alarm: None,
             pace: None,
@@ -94,6 +99,8 @@ impl Keeper {
         let now = self.now();
         if let Some(archive) = &mut self.archive {
             transfer::restore(archive, &self.runtime, now).await?;
+            #[cfg(feature = "cluster")]
+            self.post.inherit(archive.store(), &self.runtime).await?;
         }
         self.begin_period();
         self.conclude(&Ok(()));
@@ -172,19 +179,28 @@ impl Keeper {
             return Err(CheckpointError::of_runtime(kind));
         }
         let expired = transfer::expire(archive, &self.runtime, now).await;
+        #[cfg(feature = "cluster")]
+        let delivered = self.post.delivered.lock().await;
         let mut cut = self.runtime.cut().await?;
         #[cfg(feature = "cluster")]
-        cut.messages.retain(|_| !self.in_cluster);
+        let delivered = std::mem::take(&mut *{ delivered });
         transfer::note(archive, &mut cut, millis(self.time.now()));
         #[cfg(feature = "cluster")]
-        if self.in_cluster {
-            archive.forget_others();
+        {
+            archive.note_post(self.post.pack(std::mem::take(&mut cut.post)), delivered);
+            if self.in_cluster {
+                archive.forget_others();
+            }
         }
         if tag.is_some() && given_up() {
             return Ok(());
         }
         let written = archive.write(tag).await.map_err(CheckpointError::from);
         self.status.lock().saves.note(written.is_ok(), self.last_cut.elapsed());
+        #[cfg(feature = "cluster")]
+        if written.is_ok() {
+            self.post.conclude();
+        }
         match &written {
             Ok(()) => cut.stored(),
             Err(error) => cut.failed(error.kind()),

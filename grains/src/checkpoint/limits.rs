@@ -40,3 +40,11 @@ pub const WAITING_REQUESTS: usize = 1024;
 
 /// A stored type's name is part of each of its records' keys.
 pub const LONGEST_NAME: usize = 256;
+
+/// What a bundle weighs in a bag beside its messages: about the bytes of its address.
+#[cfg(feature = "cluster")]
+pub const BUNDLE_WEIGHT: usize = 64;
+
+/// What a message for all grains of a shard weighs. No cut is taken while a bag runs, so a bag has few.
+#[cfg(feature = "cluster")]
+pub const TO_ALL_WEIGHT: usize = 4096;

@@ -126,3 +126,9 @@ impl<G> fmt::Debug for ResidentOptions<G> {
         fields.field("runtime", &self.runtime).finish_non_exhaustive()
     }
 }
+
+impl<G> Clone for ResidentOptions<G> {
+    fn clone(&self) -> Self {
+        Self { schema: self.schema.clone(), ..*self }
+    }
+}

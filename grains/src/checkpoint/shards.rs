@@ -53,6 +53,8 @@ impl Keeper {
             (Move::Give(shards), Some(archive)) => archive.give(&shards).await?,
             (Move::Forget(why), archive) => {
                 archive.iter_mut().for_each(|archive| archive.vacate());
+                self.post.delivered.lock().await.clear();
+                self.post.conclude();
                 self.runtime.forget_all(why).await?;
                 self.conclude(&Ok(()));
             }

@@ -1,4 +1,5 @@
-//! Sends on what resident turns have sent, to this node's grains as to any other's.
+//! Sends on what resident turns have sent, to this node's grains as to any other's. Stored resident
+//! grains are left to the post.
 //!
 //! A grain that moves must not overtake its own messages. So a node that has given shards up keeps
 //! track of what its turns had sent until then, and one that takes shards holds back what its turns
@@ -61,8 +62,8 @@ impl Node {
         let (runtime, exports) = (&self.hosts.site.runtime, &self.exports);
         // Each batch in flight has a clone.
         let mut current = Arc::new(Mark::default());
+        let has_room = || self.in_flight.load(Relaxed) < EXPORT_WINDOW;
         loop {
-            until(Duration::MAX, || self.in_flight.load(Relaxed) < EXPORT_WINDOW).await;
             let step = {
                 let mut steps = exports.steps.lock();
                 steps.pop_front().unwrap_or_else(|| Step::Send(runtime.exports(EXPORT_BATCH)))
@@ -73,8 +74,11 @@ impl Node {
                     () = exports.has_steps.notified() => {}
                 },
                 Step::Send(messages) => {
-                    for batch in messages.chunk_by(|a, b| a.epoch == b.epoch) {
-                        self.export(batch, current.clone());
+                    for mut rest in messages.chunk_by(|a, b| a.epoch == b.epoch) {
+                        while !rest.is_empty() {
+                            until(Duration::MAX, has_room).await;
+                            rest = self.export(rest, current.clone());
+                        }
                     }
                 }
                 Step::Wait(flushed) => drop(flushed.await),
@@ -106,12 +110,14 @@ impl Node {
         }
     }
 
-    /// Sends one batch. Its resident messages end with their turns, since one that has only its
-    /// place in a lane could still be overtaken through another.
-    fn export(self: &Arc<Self>, exports: &[Export], current: Arc<Mark>) {
-        let cause = exports[0].cause.clone();
+    /// Sends one batch, and gives the messages that it had no room for. Its resident messages end
+    /// with their turns, since one that has only its place in a lane could be overtaken through another.
+    fn export<'a>(self: &Arc<Self>, mut rest: &'a [Export], current: Arc<Mark>) -> &'a [Export] {
+        let cause = rest[0].cause.clone();
         let mut packing = Packing::default();
-        for export in exports {
+        while packing.batch.weight() < EXPORT_WINDOW / 4
+            && let Some(export) = rest.split_off_first()
+        {
             if let Err(error) = packing.add(self, export) {
                 cause.fail(error);
             }
@@ -127,9 +133,10 @@ impl Node {
             for (message, topic, place) in origins.into_iter().filter(|it| outcomes[it.0].is_ok()) {
                 let report =
                     |it: Result<&[u8], _>| it.err().into_iter().for_each(|it| cause.fail(it));
-                topics[&topic].open(place, outcomes[message], report);
+                topics[&topic].0.open(place, outcomes[message], report);
             }
         });
+        rest
     }
 }
 
@@ -138,7 +145,8 @@ struct Packing {
     batch: Batch,
     /// The place of each method's callee in the batch.
     methods: HashMap<usize, usize>,
-    topics: HashMap<usize, FanOut>,
+    /// Each with whether it has any subscriber, stored ones too.
+    topics: HashMap<usize, (FanOut, bool)>,
     /// The messages whose replies hold the outcomes of many, each with its topic and subscriber.
     origins: Vec<(usize, usize, usize)>,
 }
@@ -146,6 +154,7 @@ struct Packing {
 impl Packing {
     fn add(&mut self, node: &Node, export: &Export) -> Result<(), CallError> {
         let (program, batch) = (&node.catalog.program, &mut self.batch);
+        let (key, argument) = export.parts(program);
         match export.to {
             Addressee::Method(method) => {
                 let callee = *self.methods.entry(method).or_insert_with(|| {
@@ -153,33 +162,32 @@ impl Packing {
                     batch.callees.push(Callee { reply: None, ..callee });
                     batch.callees.len() - 1
                 });
-                let argument = program.methods[method].handler.argument.size;
-                let (key, argument) =
-                    export.parts(program.grain_of(method).grain.key.size, argument);
                 let argument = batch.add_argument(argument);
                 batch.add(callee, key, argument);
             }
             Addressee::Topic(number) => {
                 let topic = &program.topics[number];
-                let fan_out = match self.topics.entry(number) {
+                let (fan_out, is_heard) = match self.topics.entry(number) {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(new) => {
                         let types = [topic.message, topic.key, topic.reply];
                         let refusal = |kind| CallError::new(kind, Outcome::DidNotRun, &*topic.name);
                         let subscribers = node.interests.subscribers(&topic.name, types);
-                        new.insert(FanOut::new(
-                            batch,
-                            subscribers.map_err(refusal)?,
-                            Purpose::Publish,
+                        let mut subscribers = subscribers.map_err(refusal)?.to_vec();
+                        let is_heard = !subscribers.is_empty();
+                        subscribers.retain(|it| it.stored_method(&node.catalog).is_none());
+                        new.insert((
+                            FanOut::new(batch, subscribers.into(), Purpose::Publish),
+                            is_heard,
                         ))
                     }
                 };
-                let (mut messages, published) =
-                    (batch.len().., export.parts(topic.key.size, topic.message.size));
+                node.hosts.site.runtime.count_unheard((!*is_heard).into());
+                let mut messages = batch.len()..;
                 fan_out.add(
                     batch,
                     1,
-                    |_| published,
+                    |_| (key, argument),
                     |_, place| {
                         let message = messages.next().filter(|_| fan_out.is_many(place));
                         self.origins.extend(message.map(|message| (message, number, place)));

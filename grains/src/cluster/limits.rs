@@ -28,6 +28,10 @@ pub const MOST_MESSAGES: usize = FRAME_BYTES / MESSAGE_WEIGHT;
 /// The weight of a node's calls that have no outcome yet, past which it refuses more.
 pub const MOST_IN_FLIGHT: usize = 512 << 20;
 
+/// The messages that one bulk publish may become, for all subscribers together. Each takes some tens of
+/// bytes before anything is sent.
+pub const MOST_FANNED_OUT: usize = 1 << 24;
+
 /// What resident turns have sent waits on its device's host while this much is in flight.
 pub const EXPORT_WINDOW: usize = 32 << 20;
 
@@ -73,6 +77,9 @@ pub const RETRY_PAUSES: RangeInclusive<Duration> =
 pub const DRAIN_TIMES: RangeInclusive<Duration> =
     Duration::from_millis(250)..=Duration::from_secs(8);
 
+/// If no shard of a try has fallen quiet, the next has this many times fewer: three reach one shard.
+pub const DRAIN_SHRINK: usize = 8;
+
 /// How long the `on_deactivate` hooks of a shard's host grains may hold up its move.
 pub const HOOK_TIME: Duration = Duration::from_secs(5);
 
@@ -90,3 +97,22 @@ pub const MOST_THREADS: usize = 8;
 
 /// The subscriptions of one node, as many as a silo has alone.
 pub const MOST_SUBSCRIPTIONS: usize = 65_535;
+
+/// What the post may weigh, unless `queue_bytes` says otherwise. Each look into it sorts all its bags.
+pub const POST_LIMIT: usize = 256 << 20;
+
+/// What a bag weighs there beside its bytes: about its row and its entry in the index.
+pub const BAG_WEIGHT: usize = 128;
+
+/// How much of the post a node reads at once, and for how long it runs that before it takes a cut.
+pub const POST_BYTES: usize = 4 << 20;
+pub const POST_TIME: Duration = Duration::from_millis(100);
+
+/// How often a node looks into the post untold.
+pub const POST_PERIOD: Duration = Duration::from_secs(1);
+
+/// The least time between two weighings of the post, each of which reads all its rows.
+pub const WEIGH_PERIOD: Duration = Duration::from_millis(100);
+
+/// A storm ends early if the post has not shrunk for so long.
+pub const STORM_PATIENCE: Duration = Duration::from_secs(5);

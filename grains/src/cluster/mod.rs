@@ -5,7 +5,8 @@
 
 // `membership` says which node owns which shard, and `shards` takes and gives them with their
 // grains. The `front` puts a user's calls into the batches of `wire`, `route` takes each message to
-// its node over `transport`, and `serve` runs it there.
+// its node over `transport`, and `serve` runs it there. What resident turns send leaves through
+// `exports`, or through the `post` if it is for a stored grain.
 
 mod catalog;
 pub(crate) mod crossing;
@@ -16,6 +17,7 @@ mod limits;
 mod member;
 mod membership;
 mod node;
+mod post;
 mod route;
 mod serve;
 mod settings;

@@ -14,16 +14,17 @@ use super::catalog::Catalog;
 use super::exports::Exports;
 use super::limits::{CONNECT_TIMEOUT, COURTESY, MOST_THREADS};
 use super::membership::{Membership, Profile, View};
+use super::post::Office;
 use super::route::{Routes, Slice};
 use super::settings::Role;
 use super::tables::Tables;
 use super::topics::Interests;
-use super::transport::{self, Listener};
+use super::transport::{self, Lines, Listener};
 use super::wire::Kind;
 use super::{Cluster, Term, Tls, until};
 use crate::host::Hosts;
 use crate::silo::{Silo, StartError, WeakSilo};
-use crate::store::{Store, Timed};
+use crate::store::{PostgresStore, Store, Timed};
 
 /// A node, or a client: that is a node without an id, which owns nothing and which nobody dials.
 pub(crate) struct Node {
@@ -34,6 +35,7 @@ pub(crate) struct Node {
     pub(super) tls: Option<Tls>,
     pub(super) membership: Membership,
     pub(super) store: Timed,
+    pub(super) database: PostgresStore,
     pub(super) silo: WeakSilo,
     pub(super) hosts: Arc<Hosts>,
     /// For all of this node's own messages to its device, which keeps them in order.
@@ -58,7 +60,9 @@ pub(crate) struct Node {
     /// Ends once the last message to all grains of a type is in their queues.
     pub(super) last_broadcast: Mutex<Option<oneshot::Receiver<()>>>,
     pub(super) interests: Interests,
+    pub(super) lines: Lines,
     pub(super) exports: Exports,
+    pub(super) office: Office,
     pub(super) tables: Tables,
 }
 
@@ -153,6 +157,7 @@ impl Node {
             tls,
             membership,
             store: Timed::new(cluster.store(), hosts.settings.timeout),
+            database: cluster.store.clone(),
             silo: silo.downgrade(),
             hosts: hosts.clone(),
             sender: silo.runtime().sender(),
@@ -169,9 +174,14 @@ impl Node {
             has_renounced: false.into(),
             last_broadcast: Mutex::default(),
             interests: Interests::default(),
+            lines: Lines::default(),
             exports: Exports::default(),
+            office: Office::default(),
             tables: Tables::default(),
         });
+        if listener.is_some() {
+            node.open_post(silo);
+        }
         node.tasks.spawn(node.clone().follow_leases());
         node.tasks.spawn(node.clone().keep_time());
         listener.map(|listener| node.tasks.spawn(listener.serve(node.clone())));

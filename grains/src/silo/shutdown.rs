@@ -87,6 +87,7 @@ impl Parts {
         #[cfg(feature = "cluster")]
         if let Some(node) = self.node.get() {
             node.hand_over(grace).await;
+            node.close_post(grace).await;
             self.hosts.drain();
         }
         let mut settled = runtime.settle_within(grace).await;

@@ -4,15 +4,19 @@
 //! which node gets it. So a grain comes to life only where the silo sends it a message.
 
 mod error;
+mod post;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use warpgrain_kernels::grain::{DeviceKey, StoredRows, Topic};
 use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::Program;
 
+pub use self::post::Posted;
 use super::executor::Rows;
+use super::hub::Hub;
 use super::snapshot::{TableRows, Target};
 use super::subscription::{checked_types, types_of};
 use super::{Cause, Runtime, TableError, off_thread};
@@ -42,10 +46,31 @@ pub struct Export {
 }
 
 impl Export {
-    /// The key and the argument, which have these sizes.
-    pub fn parts(&self, key: usize, argument: usize) -> (&[u8], &[u8]) {
+    pub(super) fn new(hub: &Hub, target: Target, words: Vec<u32>, cause: Cause) -> Option<Self> {
+        let to = match target {
+            Target::Method(method) | Target::All(method) => Addressee::Method(method),
+            Target::Topic(id) => Addressee::Topic(hub.topic_number(id)?),
+        };
+        Some(Self { to, words, epoch: cause.epoch(), cause })
+    }
+
+    /// The key and the argument.
+    pub fn parts(&self, program: &Program) -> (&[u8], &[u8]) {
+        let (key, argument) = match self.to {
+            Addressee::Method(it) => {
+                (program.grain_of(it).grain.key, program.methods[it].handler.argument)
+            }
+            Addressee::Topic(it) => (program.topics[it].key, program.topics[it].message),
+        };
         let bytes: &[u8] = bytemuck::cast_slice(&self.words);
-        (&bytes[..key], &bytes[key.next_multiple_of(4)..][..argument])
+        (&bytes[..key.size], &bytes[key.size.next_multiple_of(4)..][..argument.size])
+    }
+}
+
+impl Hub {
+    /// The program's number of the topic with this id.
+    pub(super) fn topic_number(&self, id: u32) -> Option<usize> {
+        self.plan.topic_ids.iter().position(|&it| it == id)
     }
 }
 
@@ -73,17 +98,7 @@ impl Runtime {
 
     /// Takes up to `most` of those, in order.
     pub fn exports(&self, most: usize) -> Vec<Export> {
-        let hub = self.hub();
-        let export = |(target, words, cause): (_, _, Cause)| {
-            let to = match target {
-                Target::Method(method) | Target::All(method) => Addressee::Method(method),
-                Target::Topic(id) => {
-                    Addressee::Topic(hub.plan.topic_ids.iter().position(|&it| it == id)?)
-                }
-            };
-            Some(Export { to, words, epoch: cause.epoch(), cause })
-        };
-        hub.relay.take_released(most).into_iter().filter_map(export).collect()
+        self.hub().relay.take_released(self.hub(), most)
     }
 
     /// Waits until every message that was sent to the device has had its turn. Nobody may send more.
@@ -96,6 +111,11 @@ impl Runtime {
         while !is_idle() && hub.failure().is_none() {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
+    }
+
+    /// Counts publishes for which the cluster had no subscriber.
+    pub fn count_unheard(&self, count: usize) {
+        self.hub().failures.unheard_in_cluster.fetch_add(count as u64, Relaxed);
     }
 
     /// Checks a topic's name and types. With `subscribing`, it may be a wildcard.

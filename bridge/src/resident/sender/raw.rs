@@ -35,9 +35,7 @@ impl Sender {
         let watched =
             hub.watch.sent_as_bytes(hub, method, count, |index| message(index).0, !one_way);
         let pending = self.port.submit(request, count, |index, room| {
-            let message = message(index);
-            room[..message.0.len()].copy_from_slice(message.0);
-            room[4 * key..][..message.1.len()].copy_from_slice(message.1);
+            crate::resident::words::join(message(index), key, room);
         });
         // Only a reply waits for the store.
         let target = match one_way {

@@ -80,6 +80,11 @@ impl Commits {
         commit
     }
 
+    /// Asks for the next cut to start.
+    pub(super) fn want(&self) {
+        self.wanted.send_if_modified(|wanted| !std::mem::replace(wanted, true));
+    }
+
     /// Asks for the next cut to start, and gives its number.
     pub(super) fn want_next(&self) -> u64 {
         let state = self.state.lock();

@@ -20,6 +20,9 @@ pub struct Cut {
     pub types: Vec<Changes>,
     /// All messages that grains have sent to the stored types, and that have not run, in order.
     pub messages: Vec<InFlight>,
+    /// In a cluster, in their place: all that turns have sent to stored types since the cut before.
+    #[cfg(feature = "cluster")]
+    pub post: Vec<crate::resident::Export>,
     hub: Weak<Hub>,
     number: u64,
 }
@@ -82,6 +85,8 @@ struct Taken {
     queued: Vec<Queued>,
     later: Vec<(Target, Vec<u32>)>,
     routes: Arc<Routes>,
+    #[cfg(feature = "cluster")]
+    post: Vec<crate::resident::Export>,
 }
 
 /// Runs on the hub's own thread.
@@ -128,7 +133,16 @@ fn take(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
     hub.changed.send_replace(
         !(lanes_are_empty && hub.held.is_empty() && queued.is_empty() && later.is_empty()),
     );
-    Ok(Taken { number, types, earlier, queued, later, routes })
+    Ok(Taken {
+        number,
+        types,
+        earlier,
+        queued,
+        later,
+        routes,
+        #[cfg(feature = "cluster")]
+        post: hub.relay.take_post(hub),
+    })
 }
 
 fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Cut, DeviceError> {
@@ -154,7 +168,14 @@ fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Cut, DeviceError> {
         messages.add(target, cells.as_flattened(), false);
     }
     taken.later.iter().for_each(|(target, words)| messages.add(*target, words, true));
-    Ok(Cut { types, messages: messages.all, hub: Arc::downgrade(hub), number: taken.number })
+    Ok(Cut {
+        types,
+        messages: messages.all,
+        hub: Arc::downgrade(hub),
+        number: taken.number,
+        #[cfg(feature = "cluster")]
+        post: taken.post,
+    })
 }
 
 fn append(bytes: &mut Vec<u8>, key: &[u8], state: &[u8]) {
@@ -202,7 +223,7 @@ impl Messages<'_> {
 
     fn push(&mut self, method: usize, key: Option<&[u32]>, argument: &[u32]) {
         let (entry, table) = (&self.hub.program.methods[method], self.hub.program.grain_of(method));
-        if self.hub.state.is_stored(entry.grain) {
+        if self.hub.state.is_stored(entry.grain) && !self.hub.plan.exports {
             self.all.push(InFlight {
                 grain: table.grain,
                 method: (method - table.first_method) as u16,

@@ -37,6 +37,8 @@ pub struct Archive {
     etag: Option<Etag>,
     unconfirmed: Option<Commit>,
     shelves: Vec<Shelf>,
+    /// Further writes for the next commit.
+    rider: Commit,
 }
 
 /// All that is stored of one type.
@@ -57,7 +59,16 @@ impl Archive {
         let head = found.as_ref().map(|it| Head::decode(&it.value)).transpose()?;
         let (head, etag) = (head.unwrap_or_default(), found.map(|it| it.etag));
         let shelves = schemas.into_iter().map(Shelf::new).collect();
-        Ok(Self { store, epochs, anchor: WHOLE, head, etag, unconfirmed: None, shelves })
+        Ok(Self {
+            store,
+            epochs,
+            anchor: WHOLE,
+            head,
+            etag,
+            unconfirmed: None,
+            shelves,
+            rider: Commit::new(),
+        })
     }
 
     /// One for each schema, in their order.
@@ -72,7 +83,9 @@ impl Archive {
 
     /// Whether the store has all that was noted.
     pub fn is_current(&self) -> bool {
-        self.unconfirmed.is_none() && !self.shelves.iter().any(Shelf::has_changes)
+        self.unconfirmed.is_none()
+            && self.rider.writes.is_empty()
+            && !self.shelves.iter().any(Shelf::has_changes)
     }
 }
 

@@ -1,16 +1,16 @@
 //! An archive that has only some shards, for a node of a cluster.
 //!
-//! Its head is that of one of its shards, the *anchor*, since no other node writes there. Messages
-//! in flight are not stored: they may be on their way to another node.
+//! Its head is that of one of its shards, the *anchor*, since no other node writes there. It has no
+//! mail: messages in flight are in the post, whose changes ride in its commits.
 
 use super::chain::Chain;
 use super::fetch::{self, Placed};
 use super::{Archive, Shelf};
 use crate::checkpoint::CheckpointError;
-use crate::checkpoint::format::{Head, Place, WHOLE};
+use crate::checkpoint::format::{Bag, Head, POST, Place, WHOLE};
 use crate::checkpoint::limits::SCAN_RECORDS;
 use crate::checkpoint::schema::Schema;
-use crate::store::{Epoch, StoreError, Timed};
+use crate::store::{Commit, Epoch, Expect, StoreError, Timed};
 
 impl Archive {
     /// One without any shard. The epoch of a shard that it lacks has the number 0.
@@ -22,6 +22,7 @@ impl Archive {
             head: Head::default(),
             etag: None,
             unconfirmed: None,
+            rider: Commit::new(),
             shelves: schemas.into_iter().map(Shelf::new).collect(),
         }
     }
@@ -75,8 +76,26 @@ impl Archive {
         Ok(())
     }
 
+    /// Notes the bags that the turns of a cut have `posted`, and the keys of those that they ran.
+    pub fn note_post(&mut self, posted: Commit, delivered: Vec<Vec<u8>>) {
+        self.rider.writes.extend(posted.writes);
+        for key in delivered {
+            let Ok(Place { shard, .. }) = Bag::place(&key) else { continue };
+            let rider = std::mem::take(&mut self.rider).remove(POST, &key, Expect::Any);
+            let epoch = self.epochs[shard];
+            self.rider = if rider.epochs.contains(&epoch) { rider } else { rider.during(epoch) };
+        }
+    }
+
+    pub fn store(&self) -> &Timed {
+        &self.store
+    }
+
     /// Drops what is known or noted of the shards that it lacks.
     pub fn forget_others(&mut self) {
+        if self.anchor == WHOLE {
+            self.rider = Commit::new();
+        }
         for shelf in &mut self.shelves {
             let chains = shelf.chains.iter_mut().zip(&self.epochs);
             chains.filter(|it| it.1.number == 0).for_each(|it| *it.0 = Chain::default());

@@ -52,7 +52,8 @@ impl Archive {
         self.head = Head { epoch: epoch(self.anchor).number, number, tag };
         let when = self.etag.map_or(Expect::Absent, Expect::Etag);
         let key = Place { shard: self.anchor, ..HEAD }.key();
-        let mut commit = Commit::new().put(HEAD.collection, &key, self.head.encode(), when);
+        let mut commit =
+            std::mem::take(&mut self.rider).put(HEAD.collection, &key, self.head.encode(), when);
         for Shelf { schema, collection, chains, mail } in &mut self.shelves {
             for (shard, chain) in chains.iter_mut().enumerate().filter(|it| it.1.has_changes()) {
                 commit = chain.flush(collection, epoch(shard), &schema.stamp, commit);

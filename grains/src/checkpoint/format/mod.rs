@@ -2,6 +2,8 @@
 //!
 //! Stores that were written with it must open for ever, so nothing here may change its meaning.
 
+#[cfg(feature = "cluster")]
+mod bag;
 mod fingerprint;
 mod frame;
 mod head;
@@ -9,6 +11,8 @@ mod messages;
 mod page;
 mod shard;
 
+#[cfg(feature = "cluster")]
+pub use bag::{Address, Bag, Bundle, POST};
 pub use fingerprint::fingerprint;
 pub use frame::Place;
 pub use head::{HEAD, Head};

@@ -3,6 +3,7 @@
 //! A node can settle only its own work. So all nodes settle in rounds, and each tells how many
 //! batches its turns had sent away, before and after. What was sent before one round has arrived by
 //! its end, and has run by the end of the next. If nothing more was sent by then, nothing is left.
+//! A commit with bags counts as such a batch, and the post must be empty between the two rounds.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -14,6 +15,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::residents::garbled;
 use crate::cluster::Node;
+use crate::cluster::limits::TICK;
 use crate::cluster::membership::NodeId;
 use crate::cluster::route::{Gathered, Source};
 use crate::cluster::wire::{Batch, Callee, Chore, Kind, Verb};
@@ -81,8 +83,8 @@ impl Node {
             }
             let counts =
                 |of: fn(&Round) -> u64| Vec::from_iter(rounds.iter().map(|it| (it.0, of(&it.1))));
-            let is_quiet =
-                earlier.replace(counts(|it| it.sent_before)) == Some(counts(|it| it.sent_after));
+            let is_quiet = earlier == Some(counts(|it| it.sent_after));
+            earlier = Some(counts(|it| it.sent_before));
             for (_, round) in rounds {
                 failed += round.failed;
                 first.extend(round.first);
@@ -92,7 +94,23 @@ impl Node {
             } else if deadline.has_passed() {
                 return Err(SettleError::Unsettled(CallErrorKind::Timeout(timeout)));
             }
+            self.until_post_is_empty(deadline).await.map_err(SettleError::Unsettled)?;
         }
+    }
+
+    async fn until_post_is_empty(
+        self: &Arc<Self>,
+        deadline: Deadline,
+    ) -> Result<(), CallErrorKind> {
+        let node = self.clone();
+        let empty = async move {
+            while node.weigh_post().await != Ok(0) {
+                tokio::time::sleep(TICK).await;
+            }
+        };
+        let in_time = async move { tokio::time::timeout_at(deadline.at.into(), empty).await };
+        let ended = self.tasks.spawn(in_time).await.map_err(|_| CallErrorKind::ShutDown)?;
+        ended.map_err(|_| CallErrorKind::Timeout(deadline.allowed))
     }
 
     pub async fn settle_once(&self, deadline: Deadline) -> Result<Round, CallError> {

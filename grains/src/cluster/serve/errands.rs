@@ -100,6 +100,10 @@ impl Node {
                     node.read_tables().await.map_err(|error| failure(&batch.callees[0], error))?;
                     Vec::new()
                 }
+                Chore::Post => {
+                    node.office.bell.notify_one();
+                    Vec::new()
+                }
                 Chore::Flush | Chore::Streams => {
                     node.exports.flushed(deadline).await;
                     Vec::new()

@@ -8,7 +8,7 @@ use warpgrain_bridge::resident::Sender;
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{CallError, CallErrorKind, TypeInfo};
 
-use super::{Interest, Reach, Subscriber};
+use super::{Interest, Reach, Subscriber, matches};
 use crate::cluster::limits::MOST_SUBSCRIPTIONS;
 use crate::cluster::membership::NodeId;
 use crate::cluster::serve::Served;
@@ -29,8 +29,8 @@ struct Known {
     links_so_far: u64,
     /// By the topic's name, whose types a silo never changes.
     subscribers: HashMap<String, Result<Arc<[Subscriber]>, CallErrorKind>>,
-    /// By the topic's types.
-    deliveries: HashMap<u64, Deliver>,
+    /// By the types and then the pattern of each stream that there has been.
+    deliveries: HashMap<u64, HashMap<String, Deliver>>,
 }
 
 /// Publishes or asks on this node's runtime, where only streams subscribe.
@@ -96,7 +96,10 @@ impl Interests {
             Vec::from_iter(own.is_public.then(|| (number, own.interest.clone()))),
             Vec::new(),
         );
-        known.deliveries.extend(own.stream.as_ref().map(|it| (own.interest.types, it.1)));
+        if let Some((_, deliver)) = own.stream {
+            let Interest { pattern, types, .. } = &own.interest;
+            known.deliveries.entry(*types).or_default().insert(pattern.clone(), deliver);
+        }
         known.own.insert(number, own);
         Ok(number)
     }
@@ -174,7 +177,11 @@ impl Interests {
 
     /// Hands messages to this node's streams. Each one's reply is the outcomes of those.
     pub fn deliver(&self, sender: &Sender, run: &Run<'_>) -> Result<Served, CallError> {
-        let deliver = self.0.lock().deliveries.get(&run.callee.types).copied();
+        let topic = &*run.callee.grain;
+        let deliver = self.0.lock().deliveries.get(&run.callee.types).and_then(|each| {
+            let wildcard = || each.iter().find(|it| matches(it.0, topic)).map(|it| it.1);
+            each.get(topic).or_else(wildcard).copied()
+        });
         deliver.ok_or_else(|| run.callee.mismatch("has other types for this topic"))?(sender, run)
     }
 }
@@ -192,7 +199,8 @@ impl Known {
     fn find(&self, topic: &str, types: u64) -> Result<Arc<[Subscriber]>, CallErrorKind> {
         let own = self.own.values().map(|own| &own.interest);
         let all = own.chain(self.peers.values().flat_map(BTreeMap::values));
-        let mut matching: Vec<_> = all.filter(|interest| interest.matches(topic)).collect();
+        let mut matching: Vec<_> =
+            all.filter(|interest| matches(&interest.pattern, topic)).collect();
         if matching.iter().any(|it| it.types != types && it.pattern == topic) {
             let why = "a node has subscribed to this topic with other types";
             return Err(CallErrorKind::Mismatch(why.to_owned()));

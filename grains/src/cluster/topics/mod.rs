@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use subscribe::Wish;
 use warpgrain_bridge::TypeInfo;
 
-use super::wire::{Callee, signature};
+use super::catalog::Catalog;
+use super::wire::{Callee, Kind, signature};
 use crate::checkpoint::fingerprint;
 
 /// A subscription.
@@ -49,16 +50,44 @@ enum Reach {
     Streams,
 }
 
-/// The signature of a topic's message, key and reply.
+/// The signature of a topic's message, key and reply. It has their names, without their modules, so
+/// that types which only look alike stay apart, as they do in a lone silo.
 pub fn types(parts: [TypeInfo; 3]) -> u64 {
-    signature(parts.map(fingerprint))
+    signature(parts.map(|part| {
+        let pieces = part.name.split_inclusive(|it: char| !(it.is_alphanumeric() || it == '_'));
+        let name: String = pieces.filter(|piece| !piece.ends_with(':')).collect();
+        signature([fingerprint(part), crc32fast::hash(name.as_bytes()).into()])
+    }))
 }
 
-impl Interest {
-    fn matches(&self, topic: &str) -> bool {
-        match self.pattern.strip_suffix('*') {
-            Some(prefix) => topic.len() > prefix.len() && topic.starts_with(prefix),
-            None => topic == self.pattern,
+impl Subscriber {
+    /// The program's number of its method, if it is of a stored resident type.
+    pub fn stored_method(&self, catalog: &Catalog) -> Option<usize> {
+        let callee = Some(&self.callee).filter(|it| it.kind == Kind::Resident)?;
+        let is_stored =
+            |&it: &usize| catalog.residents[catalog.program.methods[it].grain].is_stored;
+        catalog.find_resident(callee).ok().filter(is_stored)
+    }
+
+    /// How many messages it makes of one publish.
+    pub fn messages(&self) -> usize {
+        if self.reach == Reach::All { self.callee.kind.shards().len() } else { 1 }
+    }
+
+    /// The key of the resident grain that a message with this key reaches. None for all grains.
+    pub fn key<'a>(&'a self, published: &'a [u8]) -> Option<&'a [u8]> {
+        match &self.reach {
+            Reach::All => None,
+            Reach::One(own) => Some(own),
+            _ => Some(published),
         }
+    }
+}
+
+/// Whether a topic's name, or a wildcard, stands for `topic`.
+fn matches(pattern: &str, topic: &str) -> bool {
+    match pattern.strip_suffix('*') {
+        Some(prefix) => topic.len() > prefix.len() && topic.starts_with(prefix),
+        None => topic == pattern,
     }
 }

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::ready;
 use warpgrain_bridge::resident::{Answers, Replies};
-use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, DeviceKey, Outcome, Topic, TypeInfo};
+use warpgrain_bridge::{
+    CallError, CallErrorKind, DeviceData, DeviceKey, Outcome, Overload, Topic, TypeInfo,
+};
 
 use super::{FanOut, Purpose, Subscriber};
 use crate::cluster::Via;
 use crate::cluster::front::residents::{garbled, load, replies};
+use crate::cluster::limits::MOST_FANNED_OUT;
 use crate::cluster::route::Gathered;
 use crate::cluster::wire::{Batch, Blobs, Outcomes};
 use crate::state::portable;
@@ -80,7 +83,17 @@ impl Via {
         messages: &[(K, M)],
         purpose: Purpose,
     ) -> impl Future<Output = Result<Heard, CallError>> + Send + use<M, K, R> {
-        let subscribers = match self.subscribers(topic) {
+        let fits = |subscribers: Arc<[Subscriber]>| {
+            let each: usize = subscribers.iter().map(Subscriber::messages).sum();
+            let full = CallErrorKind::Overloaded(Overload::Waiting);
+            match each.saturating_mul(messages.len()) {
+                0 => self.node.hosts.site.runtime.count_unheard(messages.len()),
+                1..=MOST_FANNED_OUT => {}
+                _ => return Err(CallError::new(full, Outcome::DidNotRun, topic.name())),
+            }
+            Ok(subscribers)
+        };
+        let subscribers = match self.subscribers(topic).and_then(fits) {
             Ok(subscribers) => subscribers,
             Err(refusal) => return ready(Err(refusal)).left_future(),
         };

@@ -1,6 +1,7 @@
 //! Making a subscription, and making it known.
 
 use std::any::TypeId;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -79,6 +80,15 @@ pub(crate) struct Subscribing<'a> {
     pattern: &'a str,
     types: [TypeInfo; 3],
     high_priority: bool,
+}
+
+/// The number of a subscription for which the user has no handle yet. A drop removes it.
+struct Unconfirmed<'a>(&'a Node, u64);
+
+impl Drop for Unconfirmed<'_> {
+    fn drop(&mut self) {
+        self.0.interests.remove(self.1);
+    }
 }
 
 impl Node {
@@ -171,17 +181,16 @@ impl Node {
         own: Option<Subscription>,
         patience: Option<Duration>,
     ) -> Result<Subscription, TopicError> {
-        let refusal = match added {
-            Ok(number) if self.until_known(number, patience).await => {
-                let node = Arc::downgrade(self);
+        let refusal = match added.map(|number| Unconfirmed(self, number)) {
+            Ok(added) if self.until_known(added.1, patience).await => {
+                let (node, number) = (Arc::downgrade(self), ManuallyDrop::new(added).1);
                 let end = move || async move {
                     let Some(node) = node.upgrade() else { return };
                     node.until_known(node.interests.remove(number), patience).await;
                 };
                 return Ok(Subscription::of_cluster(own, Box::new(move || end().boxed())));
             }
-            Ok(number) => {
-                self.interests.remove(number);
+            Ok(_) => {
                 let why = "not every node has confirmed the subscription in time; try again";
                 TopicError::Cluster(why.to_owned())
             }

@@ -1,6 +1,7 @@
 //! The end of a link that sends requests.
 
 use std::future::ready;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -48,10 +49,12 @@ pub async fn keep_dialling(
     tried: Arc<()>,
 ) {
     let (mut tried, mut pause) = (Some(tried), *RETRY_PAUSES.start());
-    loop {
+    let dialler = RandomState::new().hash_one(peer);
+    for attempt in 0.. {
         let mut link = None;
         let talking = async {
-            let opened = timeout(CONNECT_TIMEOUT, open(&node, peer, &address)).await;
+            let opened =
+                timeout(CONNECT_TIMEOUT, open(&node, peer, &address, (dialler, attempt))).await;
             let (new, answers) = opened.map_err(|_| "it does not answer".to_owned())??;
             node.link_up(link.insert(new.clone()));
             (tried, pause) = (None, *RETRY_PAUSES.start());
@@ -83,6 +86,7 @@ async fn open(
     node: &Arc<Node>,
     peer: NodeId,
     address: &str,
+    (dialler, attempt): (u64, u64),
 ) -> Result<(Arc<Link>, Streaming<Bytes>), String> {
     let channel = endpoint(address, node.tls.as_ref())?.connect().await;
     let mut grpc = Grpc::new(channel.map_err(|error| explain(&error))?)
@@ -92,7 +96,7 @@ async fn open(
     let (frames, mut queue) = mpsc::unbounded_channel();
     let link = Link::new(peer, frames);
     let (cluster, from) = (node.name.clone(), node.view().me);
-    link.say(&Request::Hello { protocol: PROTOCOL, cluster, from, to: peer });
+    link.say(&Request::Hello { protocol: PROTOCOL, cluster, from, to: peer, dialler, attempt });
     let queued = stream::poll_fn(move |cx| queue.poll_recv(cx));
     let requests = tonic::Request::new(queued.filter_map(|it| ready(it.into_frame())));
     let opened = grpc.streaming(requests, PathAndQuery::from_static(PATH), Plain).await;

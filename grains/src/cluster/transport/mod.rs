@@ -6,10 +6,12 @@
 
 mod codec;
 mod dial;
+mod line;
 mod listen;
 mod session;
 
 pub use dial::{endpoint, keep_dialling};
+pub use line::Lines;
 pub use listen::Listener;
 
 use std::error::Error;

@@ -13,9 +13,9 @@ use futures::{FutureExt, StreamExt};
 use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::time::timeout;
 use tonic::{Status, Streaming};
-use warpgrain_bridge::resident::Sender;
 use warpgrain_bridge::{CallErrorKind, Outcome, Overload};
 
+use super::line::Line;
 use crate::cluster::Node;
 use crate::cluster::limits::*;
 use crate::cluster::membership::{NodeId, SHARDS};
@@ -59,8 +59,7 @@ struct Session<'a> {
     node: &'a Arc<Node>,
     from: Option<NodeId>,
     answers: Answers,
-    /// One for the link, which keeps the peer's messages in order on the device.
-    sender: Sender,
+    line: Arc<Line>,
     refused: Vec<bool>,
     serving: Arc<AtomicUsize>,
 }
@@ -72,14 +71,17 @@ impl<'a> Session<'a> {
         answers: Answers,
     ) -> Result<(), Status> {
         let first = timeout(CONNECT_TIMEOUT, next(requests)).await;
-        let from = greet(node, first.map_err(|_| Status::deadline_exceeded("no greeting"))??)?;
+        let (from, line, attempt) =
+            greet(node, first.map_err(|_| Status::deadline_exceeded("no greeting"))??)?;
         let told = answers.clone();
         let audience = node.interests.tell(from, move |frame| drop(told.send(Ok(frame))));
-        let (sender, refused) = (node.hosts.site.runtime.sender(), vec![false; SHARDS]);
-        let mut session = Self { node, from, answers, sender, refused, serving: Arc::default() };
+        let (refused, serving) = (vec![false; SHARDS], Arc::default());
+        let mut session = Self { node, from, answers, line: line.clone(), refused, serving };
         loop {
             match next(requests).await? {
                 Request::Messages { id, left, allowed, batch } if batch.is_sound() => {
+                    let replaced = || Status::aborted("a later link has taken its place");
+                    let _latest = line.hold(attempt).ok_or_else(replaced)?;
                     session.admit(id, Deadline { allowed, ..Deadline::after(left) }, &batch);
                 }
                 Request::Ask(shards) if shards.iter().all(|&it| usize::from(it) < SHARDS) => {
@@ -143,11 +145,14 @@ impl<'a> Session<'a> {
         if admitted.len() == 0 {
             return duty.end(None);
         }
-        let admission = Admission { routes: &routes, deadline, sender: &self.sender, cause: None };
+        let admission =
+            Admission { routes: &routes, deadline, sender: &self.line.sender, cause: None };
         let (served, count) = (self.node.serve(admitted, &admission), admitted.len());
         drop(serves);
         drop(routes);
+        let line = self.line.clone();
         self.node.finish(Box::pin(async move {
+            let _line = line;
             let mut frame = portable::to_bytes(&Answer::Done { id, outcomes: served.await });
             if frame.len() > LARGEST_ANSWER {
                 let why = "the replies of one node are past 1 GiB; ask for less at once";
@@ -184,9 +189,11 @@ impl Drop for Duty {
     }
 }
 
-/// Checks the first frame, and gives the peer's id.
-fn greet(node: &Node, first: Request<'_>) -> Result<Option<NodeId>, Status> {
-    let Request::Hello { protocol, cluster, from, to } = first else { return Err(malformed()) };
+/// Checks the first frame, and gives the peer's id, its line, and this link's number there.
+fn greet(node: &Node, first: Request<'_>) -> Result<(Option<NodeId>, Arc<Line>, u64), Status> {
+    let Request::Hello { protocol, cluster, from, to, dialler, attempt } = first else {
+        return Err(malformed());
+    };
     let view = node.view();
     let refusal = if protocol != PROTOCOL {
         format!("it speaks protocol {PROTOCOL}, not {protocol}; run one version of warpgrain")
@@ -198,7 +205,7 @@ fn greet(node: &Node, first: Request<'_>) -> Result<Option<NodeId>, Status> {
         if from.is_some_and(|from| view.nodes.iter().all(|known| known.id != from)) {
             node.membership.refresh();
         }
-        return Ok(from);
+        return Ok((from, node.lines.join(dialler, attempt, &node.hosts.site.runtime), attempt));
     };
     Err(Status::failed_precondition(refusal))
 }

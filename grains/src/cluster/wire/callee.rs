@@ -69,6 +69,8 @@ pub enum Chore {
     Flush,
     /// Read the shared tables again.
     Tables,
+    /// Look into the post.
+    Post,
 }
 
 impl Callee {

@@ -12,8 +12,16 @@ use crate::cluster::topics::Interest;
 #[derive(Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "nearly all frames are the large one")]
 pub enum Request<'a> {
-    /// The first frame, which keeps its form in every protocol. A client is no node.
-    Hello { protocol: u32, cluster: String, from: Option<NodeId>, to: NodeId },
+    /// The first frame, which keeps its form in every protocol. A client is no node, so each peer draws
+    /// a number as its `dialler`, and counts its attempts.
+    Hello {
+        protocol: u32,
+        cluster: String,
+        from: Option<NodeId>,
+        to: NodeId,
+        dialler: u64,
+        attempt: u64,
+    },
     /// Messages, whose callers wait for so much longer out of the time that they `allowed`.
     Messages { id: u64, left: Duration, allowed: Duration, batch: Cow<'a, Batch> },
     /// Ends the refusal of these shards, and asks which of them the node serves.

@@ -5,6 +5,7 @@
 mod failure;
 mod limits;
 mod pool;
+mod post;
 mod schema;
 mod threads;
 mod tls;
@@ -89,13 +90,14 @@ impl PostgresStore {
         &self.0.threads
     }
 
-    /// Runs a query for records, which takes the cluster, a collection, a key and a limit.
-    async fn select(
+    /// Runs a query that takes the cluster, a collection, a key and a limit, and reads its rows.
+    async fn select<T: Send + 'static>(
         &self,
         query: &'static str,
         (collection, key): (&str, &[u8]),
         limit: usize,
-    ) -> Result<Vec<Record>, StoreError> {
+        read: fn(&Row) -> Result<T, tokio_postgres::Error>,
+    ) -> Result<Vec<T>, StoreError> {
         let (pool, cluster) = (self.0.pool.clone(), self.0.cluster);
         let (collection, key) = (collection.as_bytes().to_vec(), key.to_vec());
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
@@ -105,7 +107,7 @@ impl PostgresStore {
             let request = async {
                 let query = client.prepare_cached(query).await?;
                 let rows = client.query(&query, &[&cluster, &collection, &key, &limit]).await?;
-                rows.iter().map(record).collect::<Result<Vec<Record>, _>>()
+                rows.iter().map(read).collect::<Result<Vec<T>, _>>()
             };
             let outcome = within(REQUEST_TIMEOUT, request).await;
             session.end(outcome).await
@@ -123,7 +125,7 @@ impl Store for PostgresStore {
     async fn read(&self, collection: &str, key: &[u8]) -> Result<Option<Record>, StoreError> {
         let query = "SELECT key, value, etag FROM warpgrain.records \
             WHERE cluster = $1 AND collection = $2 AND key = $3 LIMIT $4";
-        Ok(self.select(query, (collection, key), 1).await?.pop())
+        Ok(self.select(query, (collection, key), 1, record).await?.pop())
     }
 
     async fn scan(
@@ -134,7 +136,7 @@ impl Store for PostgresStore {
     ) -> Result<Vec<Record>, StoreError> {
         let query = "SELECT key, value, etag FROM warpgrain.records \
             WHERE cluster = $1 AND collection = $2 AND key >= $3 ORDER BY key LIMIT $4";
-        self.select(query, (collection, from), limit).await
+        self.select(query, (collection, from), limit, record).await
     }
 
     async fn commit(&self, commit: Commit) -> Result<Etag, StoreError> {

@@ -11,15 +11,13 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use serde_json::json;
 use tokio::task::{JoinHandle, JoinSet};
+use warpgrain_tests::sized;
 
 use super::checker::{Breaches, check};
 use super::client::{eventually, post};
 use super::history::{FUNDS, History, Order, Recorder, TRADERS, statement};
 use super::nodes::Node;
 
-const PACE: Duration = Duration::from_millis(25);
-/// The most calls that wait for one node.
-const IN_FLIGHT: usize = 60;
 /// How many savers' accounts are in use at a time, and how many powers of 4 a balance holds.
 const SAVERS: u64 = 16;
 const DEPOSITS_EACH: u64 = 32;
@@ -111,10 +109,12 @@ impl Shared {
     async fn run(self: Arc<Self>) {
         let (mut rng, mut calls) = (fastrand::Rng::with_seed(7), JoinSet::new());
         let (mut deposits, mut orders) = (0, Vec::<Order>::new());
+        // The pause between two calls, and the most calls that wait for one node.
+        let (pace, in_flight) = sized((25, 60), (1, 600));
         while !self.ending.load(Ordering::Relaxed) {
-            tokio::time::sleep(PACE).await;
+            tokio::time::sleep(Duration::from_millis(pace)).await;
             let target = rng.choice(&*self.targets.lock().unwrap()).cloned();
-            let Some(node) = target.filter(|it| Arc::strong_count(it) < IN_FLIGHT) else {
+            let Some(node) = target.filter(|it| Arc::strong_count(it) < in_flight) else {
                 continue;
             };
             let (own, kind) = (self.clone(), rng.u8(..10));

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use futures::future::join_all;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream};
 use warpgrain::{CallErrorKind, Device, Outcome, Silo};
 use warpgrain_tests::proxy::Link;
 
@@ -68,6 +70,47 @@ with_postgres! {
         let waiting = (node.grain::<Tally>(1).add(1), node.grain::<Notes>("a").write("b".into()));
         proxy.set(Link::Open);
         assert_eq!((waiting.0.await.unwrap(), waiting.1.await.unwrap()), (2, 2));
+    }
+
+    async fn a_frame_of_a_link_that_was_given_up_does_not_run_after_later_ones() {
+        let site = Site::new();
+        let address = std::net::TcpListener::bind(any_port()).unwrap().local_addr().unwrap();
+        let door = TcpListener::bind(any_port()).await.unwrap();
+        let cluster = site.cluster().await.listen(address).advertise(door.local_addr().unwrap().to_string());
+        let node = start(Device::Cpu, cluster).await;
+        let connect = async || (door.accept().await.unwrap().0, TcpStream::connect(address).await.unwrap());
+        let (client, (mut near, mut old)) = {
+            let first = async {
+                let client = site.client().await;
+                client.grain::<Notes>("a").note(1).await.unwrap();
+                client
+            };
+            let mut first = std::pin::pin!(first);
+            let mut ends = tokio::select! { ends = connect() => ends, _ = &mut first => unreachable!() };
+            let carried = copy_bidirectional(&mut ends.0, &mut ends.1);
+            (tokio::select! { client = first => client, _ = carried => unreachable!() }, ends)
+        };
+
+        // The network keeps this call, and breaks the connection only for the client.
+        let notes = client.grain::<Notes>("a");
+        let (late, mut kept) = (notes.write("late".into()), Vec::new());
+        while !kept.windows(4).any(|it| it == b"late") {
+            near.read_buf(&mut kept).await.unwrap();
+        }
+        drop(near);
+        assert_eq!(late.await.unwrap_err().outcome(), Outcome::MayHaveRun);
+        let (mut near, mut new) = connect().await;
+        tokio::spawn(async move { copy_bidirectional(&mut near, &mut new).await });
+        notes.note(2).await.unwrap();
+
+        // The node either ends the old stream, with HTTP/2's last headers, or runs the call.
+        old.write_all(&kept).await.unwrap();
+        let (mut said, read) = (Vec::new(), async || node.grain::<Notes>("a").read().await.unwrap());
+        let is_trailer = |frame: &[u8]| frame[..2] == [0, 0] && frame[3..] == [1, 5, 0, 0, 0, 1];
+        while !said.windows(9).any(is_trailer) && read().await.len() == 2 {
+            _ = tokio::time::timeout(Duration::from_millis(10), old.read_buf(&mut said)).await;
+        }
+        assert_eq!(read().await, ["1", "2"]);
     }
 
     async fn only_a_call_that_was_not_sent_is_tried_again() {

@@ -108,7 +108,7 @@ with_postgres! {
         assert_eq!(answer_to(&address, "\0\0\0\0\x07rubbish").await, Code::InvalidArgument);
         let endless_name = format!("\0\0\0\0\x10\0\0\0\0\x01\0\0\0{}", "\x7f".repeat(8));
         assert_eq!(answer_to(&address, &endless_name).await, Code::InvalidArgument);
-        let other_protocol = format!("\0\0\0\0\x19\0\0\0\0\x63\0\0\0{}", "\0".repeat(17));
+        let other_protocol = format!("\0\0\0\0\x29\0\0\0\0\x63\0\0\0{}", "\0".repeat(33));
         assert_eq!(answer_to(&address, &other_protocol).await, Code::FailedPrecondition);
         assert_eq!(client.grain::<Tally>(1).add(5).await.unwrap(), 5);
     }

@@ -1,67 +1,16 @@
 //! Nodes join and leave under load. No call fails, no state is lost, and order holds.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::task::JoinHandle;
+use warpgrain::store::{Commit, Expect, PostgresStore, Store};
 use warpgrain::{Device, Schedule, Silo};
 use warpgrain_tests::on_both_devices;
 
 use super::grains::*;
+use super::load::{Load, churn};
 use super::nodes::*;
 use super::with_postgres;
-
-/// Begins rounds 1, 2, 3 and so on, three at a time, until it is stopped.
-struct Load(Arc<AtomicBool>, JoinHandle<u64>);
-
-impl Load {
-    fn start<F: Future<Output = ()> + Send + 'static>(
-        silo: &Silo,
-        round: impl Fn(&Silo, u64) -> F + Send + 'static,
-    ) -> Self {
-        let (silo, stop) = (silo.clone(), Arc::new(AtomicBool::new(false)));
-        Self(
-            stop.clone(),
-            tokio::spawn(async move {
-                let (mut rounds, mut running) = (0, VecDeque::new());
-                while !stop.load(SeqCst) {
-                    rounds += 1;
-                    running.push_back(round(&silo, rounds));
-                    if let Some(oldest) = (running.len() > 2).then(|| running.pop_front()).flatten()
-                    {
-                        oldest.await;
-                    }
-                    tokio::time::sleep(Duration::from_millis(5)).await;
-                }
-                join_all(running).await;
-                rounds
-            }),
-        )
-    }
-
-    /// Gives the number of rounds.
-    async fn stop(self) -> u64 {
-        self.0.store(true, SeqCst);
-        self.1.await.unwrap()
-    }
-}
-
-/// Two nodes join the first, and then one of them and the first leave. Gives the one that is left.
-async fn churn(site: &Site, first: Silo) -> Silo {
-    let mut nodes = vec![first];
-    for _ in 0..2 {
-        nodes.push(site.node(Device::Cpu).await);
-        balanced(&nodes).await;
-    }
-    for leaving in [1, 0] {
-        nodes.remove(leaving).shutdown().await.unwrap();
-        balanced(&nodes).await;
-    }
-    nodes.remove(0)
-}
 
 on_both_devices! {
     #[ignore = "needs PostgreSQL"]
@@ -214,6 +163,27 @@ with_postgres! {
         let _large = node(1000).await;
         until(|| own(&small).resident_shards == 128).await;
         assert_eq!(small.call_many(Vault::ADD, &all(1)).await.into_result().unwrap(), [8; 400]);
+    }
+
+    async fn a_damaged_shard_stays_closed_and_whole_until_it_is_mended() {
+        let site = Site::new();
+        let all = |amount| Vec::from_iter((0..40).map(|key| (name(key), amount)));
+        let [first] = site.nodes(Device::Cpu).await;
+        first.call_many(Vault::ADD, &all(7)).await.into_result().unwrap();
+        first.shutdown().await.unwrap();
+        let (store, pages) = (PostgresStore::connect(&site.0).await.unwrap(), "warpgrain.pages.Vault");
+        let page = store.scan(pages, &[], 1).await.unwrap().remove(0);
+        let put = |value: &[u8]| store.commit(Commit::new().put(pages, &page.key, value, Expect::Any));
+        put(&page.value[1..]).await.unwrap();
+
+        let node = site.node(Device::Cpu).await;
+        let hasty = node.with_timeout(Duration::from_millis(300));
+        let served = async || Vec::from_iter(hasty.call_many(Vault::ADD, &all(0)).await.iter().flatten());
+        while served().await.len() < 37 {}
+        let served = served().await;
+        assert!(served.len() < 40 && served.iter().all(|&total| total == 7), "{served:?}");
+        put(&page.value).await.unwrap();
+        assert_eq!(node.call_many(Vault::ADD, &all(1)).await.into_result().unwrap(), [8; 40]);
     }
 
     async fn a_turn_sets_its_own_reminder_while_its_shard_closes() {

@@ -1,7 +1,9 @@
 //! A subscription on one node holds for publishes from all.
 
-use futures::StreamExt;
-use warpgrain::{Device, FixedString, Subscriber, Topic, TopicError, grain};
+use futures::{FutureExt, StreamExt};
+use warpgrain::{
+    CallErrorKind, Device, DeviceData, FixedString, Subscriber, Topic, TopicError, grain,
+};
 use warpgrain_tests::on_both_devices;
 
 use super::grains::*;
@@ -84,7 +86,39 @@ impl Screen {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, DeviceData)]
+struct Celsius(f32);
+
+#[derive(Clone, Copy, Debug, PartialEq, DeviceData)]
+struct Meters(f32);
+
 with_postgres! {
+    async fn types_that_look_alike_stay_apart_and_unheard_publishes_count() {
+        let site = Site::new();
+        let (node, client) = (site.node(Device::Cpu).await, site.client().await);
+        let (warm, far) = (Topic::<Celsius>::new("probe.warm"), Topic::<Meters>::new("probe.far"));
+        let mut all_warm = node.stream(&Topic::<Celsius>::new("probe.*")).await.unwrap();
+        let mut only_far = node.stream(&far).await.unwrap();
+        assert_eq!(client.topic(far).publish(Meters(1.0)).await.unwrap(), 1);
+        assert_eq!(client.topic(warm).publish(Celsius(2.0)).await.unwrap(), 1);
+        assert_eq!(only_far.next().await.unwrap().message, Meters(1.0));
+        assert_eq!(all_warm.next().await.unwrap().message, Celsius(2.0));
+
+        // A subscription whose future is dropped while the client has yet to confirm it is gone.
+        let subscribed = node.subscribe(&NUMBERS, Subscriber::keyed(Tally::NEXT)).now_or_never();
+        if let Some(subscription) = subscribed {
+            subscription.unwrap().unsubscribe().await;
+        }
+        assert_eq!(node.topic(NUMBERS).publish(1, 1).await.unwrap(), 0);
+        node.grain::<Tally>(1).echo(1).await.unwrap();
+        node.settle().await.unwrap();
+        assert_eq!(node.stats().await.unwrap().unheard, 2);
+
+        node.subscribe(&BONUS, Subscriber::all(Tally::ADD)).await.unwrap();
+        let flood = node.topic(BONUS).publish_many(&vec![((), 1); 70_000]).await.into_result().unwrap_err();
+        assert!(matches!(flood.kind(), CallErrorKind::Overloaded(_)), "{flood}");
+    }
+
     async fn a_publish_crosses_once_for_each_node() {
         const PICTURES: Topic<[u64; 250]> = Topic::new("pictures");
         let site = Site::new();

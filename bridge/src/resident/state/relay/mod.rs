@@ -3,6 +3,9 @@
 //!
 //! A message stays here until the device has read it, so that every cut finds it in one place.
 
+#[cfg(feature = "cluster")]
+mod exports;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,6 +30,9 @@ pub(in crate::resident) struct Relay {
     released: Notify,
     /// What takes its place in a step.
     pub embargo: Embargo,
+    /// How many messages to a cluster's stored grains a publish makes, by the number of its topic.
+    #[cfg(feature = "cluster")]
+    pub fan_out: std::sync::OnceLock<Box<dyn Fn(usize) -> usize + Send + Sync>>,
 }
 
 #[derive(Default)]
@@ -34,6 +40,16 @@ struct Messages {
     queue: VecDeque<Message>,
     /// The last cut that is stored.
     stored: u64,
+    /// In a cluster, those that leave with the next cut, and how many they will become.
+    post: (Vec<Message>, usize),
+    /// Whether the cluster's store has no room for more.
+    refuses: bool,
+}
+
+impl Messages {
+    fn count(&self) -> usize {
+        self.queue.len() + self.post.1
+    }
 }
 
 struct Message {
@@ -50,7 +66,14 @@ impl Relay {
     pub(in crate::resident) fn new(gates: &Shared) -> Self {
         let at = 8 * cell::DEFERRAL_GATE as usize;
         let (messages, released, embargo) = Default::default();
-        Self { messages, gate: gates.part(at..at + 8), released, embargo }
+        Self {
+            messages,
+            gate: gates.part(at..at + 8),
+            released,
+            embargo,
+            #[cfg(feature = "cluster")]
+            fan_out: Default::default(),
+        }
     }
 
     /// Takes a message. With `waits`, it goes on once the next cut is stored.
@@ -62,6 +85,10 @@ impl Relay {
         epoch: usize,
         waits: bool,
     ) {
+        #[cfg(feature = "cluster")]
+        if self.post(hub, target, words, epoch) {
+            return;
+        }
         let (words, after) = (words.to_vec(), if waits { NEXT_CUT } else { 0 });
         let mut messages = self.messages.lock();
         messages.queue.push_back(Message {
@@ -73,15 +100,15 @@ impl Relay {
         self.set_gate(&messages);
         drop(messages);
         if waits {
-            hub.commits.wanted.send_if_modified(|wanted| !std::mem::replace(wanted, true));
+            hub.commits.want();
         } else {
             self.released.notify_one();
         }
     }
 
     fn set_gate(&self, messages: &Messages) {
-        let mode =
-            if messages.queue.len() < MAX_HELD { cell::GATE_OPEN } else { cell::GATE_REFUSES };
+        let has_room = messages.count() < MAX_HELD && !messages.refuses;
+        let mode = if has_room { cell::GATE_OPEN } else { cell::GATE_REFUSES };
         self.gate[0].store(u64::from(mode) << 32, Relaxed);
     }
 
@@ -103,6 +130,7 @@ impl Relay {
         self.embargo.clear();
         let mut messages = self.messages.lock();
         messages.queue.clear();
+        messages.post = Default::default();
         self.set_gate(&messages);
     }
 
@@ -170,35 +198,5 @@ impl Relay {
         for pending in sent {
             pending.await;
         }
-    }
-}
-
-#[cfg(feature = "cluster")]
-impl Relay {
-    /// Waits until the first message may go on.
-    pub(in crate::resident) async fn has_released(&self) {
-        while self.next().is_none() {
-            self.released.notified().await;
-        }
-    }
-
-    /// Takes up to `most` messages that may go on.
-    pub(in crate::resident) fn take_released(&self, most: usize) -> Vec<(Target, Vec<u32>, Cause)> {
-        let mut messages = self.messages.lock();
-        let stored = messages.stored;
-        let count = messages.queue.iter().take(most).take_while(|it| it.after <= stored).count();
-        let taken = messages.queue.drain(..count).map(|it| (it.target, it.words, it.cause));
-        let taken = taken.collect();
-        self.set_gate(&messages);
-        taken
-    }
-
-    /// Drops the messages of turns that will never be stored.
-    pub(super) fn forget_unstored(&self) {
-        let mut messages = self.messages.lock();
-        let stored = messages.stored;
-        messages.queue.retain(|it| it.after <= stored);
-        self.set_gate(&messages);
-        self.released.notify_one();
     }
 }
