@@ -59,6 +59,21 @@ pub(crate) struct Guest {
 }
 
 impl Guest {
+    fn new<G: HostGrain>(hosts: &Hosts, key: G::Key, mailbox: Arc<Mailbox>) -> Option<Self> {
+        let (erased, own) = (hosts.directory::<G>()?.0.clone(), mailbox.clone());
+        let is_listed = move || {
+            let directory = (&*erased as &dyn std::any::Any).downcast_ref::<super::Directory<G>>();
+            let listed = directory.and_then(|it| it.workers[0].get(&key));
+            listed.is_some_and(|listed| Arc::ptr_eq(&listed, &own))
+        };
+        Some(Self { mailbox, is_listed: Box::new(is_listed) })
+    }
+
+    /// The same for all that stand for one activation.
+    pub fn id(&self) -> usize {
+        Arc::as_ptr(&self.mailbox).addr()
+    }
+
     /// Whether it has no turn to take.
     pub fn is_quiet(&self) -> bool {
         self.mailbox.load() == 0
@@ -116,19 +131,12 @@ async fn keys<G: HostGrain>(hosts: &Hosts) -> Result<Keys, StateError> {
 }
 
 fn find<G: HostGrain>(hosts: &Hosts, shards: &mut [Option<Vec<Guest>>]) {
-    let Some((erased, directory)) = hosts.directory::<G>() else { return };
+    let Some((_, directory)) = hosts.directory::<G>() else { return };
     for entry in &directory.workers[0] {
         let Some(guests) = &mut shards[Kind::Host.shard_of(&entry.key().encode())] else {
             continue;
         };
-        let (key, mailbox) = (entry.key().clone(), entry.value().clone());
-        let (erased, own) = (erased.clone(), mailbox.clone());
-        let is_listed = move || {
-            let directory = (&*erased as &dyn std::any::Any).downcast_ref::<super::Directory<G>>();
-            let listed = directory.and_then(|it| it.workers[0].get(&key));
-            listed.is_some_and(|listed| Arc::ptr_eq(&listed, &own))
-        };
-        guests.push(Guest { mailbox, is_listed: Box::new(is_listed) });
+        guests.extend(Guest::new::<G>(hosts, entry.key().clone(), entry.value().clone()));
     }
 }
 
@@ -192,8 +200,18 @@ impl Seat {
 impl Hosts {
     /// The term of the turn that is running now, if that is this silo's and in this shard.
     pub fn term_of_turn(&self, shard: usize) -> Option<Arc<Term>> {
+        self.own_term().filter(|term| term.shard() == shard)
+    }
+
+    fn own_term(&self) -> Option<Arc<Term>> {
         let turn = super::current::turn().filter(|it| Arc::ptr_eq(&it.mailbox.site, &self.site))?;
-        turn.mailbox.term.get().filter(|term| term.shard() == shard).cloned()
+        turn.mailbox.term.get().cloned()
+    }
+
+    /// The grain with this key, if it is in memory.
+    fn guest<G: HostGrain>(&self, key: &G::Key) -> Option<Guest> {
+        let mailbox = self.directory::<G>()?.1.workers[0].get(key)?.clone();
+        Guest::new::<G>(self, key.clone(), mailbox)
     }
 
     pub fn types(&self) -> Vec<HostType> {
@@ -218,9 +236,14 @@ impl Hosts {
             return HostCall::new(self.post::<G>(method, key, argument, wants, origin));
         };
         let bytes = key.encode();
-        let routes = node.routes.read();
-        if routes.is_here(Kind::Host.shard_of(&bytes)) {
+        let (routes, shard) = (node.routes.read(), Kind::Host.shard_of(&bytes));
+        if routes.is_here(shard) {
             return HostCall::new(self.post::<G>(method, key, argument, wants, origin));
+        }
+        if let Some(term) = self.own_term().and_then(|own| routes.lets_pass(&own, shard)) {
+            let call = HostCall::new(self.post::<G>(method, key, argument, wants, origin));
+            term.called.lock().extend(self.guest::<G>(key).map(|guest| (guest.id(), guest)));
+            return call;
         }
         drop(routes);
         let waits = Waits { deadline, one_way: matches!(wants, Wants::Room(_)) };

@@ -1,15 +1,18 @@
 //! Moving the shards of host grains.
 //!
 //! A durable grain is stored after each turn, and is loaded by its first message, so it only has to
-//! deactivate. A turn may be waiting for a call that is held, even one to its own shard: a shard that
-//! does not fall quiet opens again, and is tried later.
+//! deactivate. A shard that is closed first *drains*: it takes calls only from the turns of draining
+//! shards, itself included, so that those can end. A turn may still wait for such a call by way of
+//! another grain: a shard that does not fall quiet opens again, and is tried later.
 
 use std::collections::HashMap;
+use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
+use tokio::time::sleep_until;
 use warpgrain_bridge::CallErrorKind;
 
 use super::parcels::Parcel;
@@ -44,37 +47,56 @@ impl Node {
         terms: &[Arc<Term>],
         patience: Duration,
     ) -> Vec<Epoch> {
-        self.set_open(terms, false);
+        self.reroute(|routes| {
+            for shard in terms.iter().map(|term| term.shard()) {
+                // Nothing is held for such a shard, so a call that passes overtakes nothing.
+                (routes.draining[shard], routes.open[shard]) = (routes.is_here(shard), false);
+            }
+        });
         let end = Instant::now() + patience;
         // An errand may still activate grains.
         until(patience / 2, || !terms.iter().any(|term| term.is_busy())).await;
         let (busy, calm): (Terms, Terms) = terms.iter().cloned().partition(|term| term.is_busy());
         self.set_open(&busy, true);
+        busy.iter().for_each(|term| term.called.lock().clear());
         let mut guests = self.guests(&calm);
         let give = |term: &Arc<Term>| {
             let guests = guests[term.shard()].take().unwrap_or_default();
             self.give_host_shard(term.clone(), guests, end)
         };
-        let giving: Vec<_> = calm.iter().map(give).collect();
-        join_all(giving).await.concat()
+        let giving = join_all(Vec::from_iter(calm.iter().map(give)));
+        // Grains that send each other messages for ever fall quiet only once those are held.
+        let stop_passing = async {
+            sleep_until((end - patience / 4).into()).await;
+            self.routes.write().draining.fill(false);
+            pending().await
+        };
+        tokio::select! {
+            given = giving => given.concat(),
+            never = stop_passing => never,
+        }
     }
 
     async fn give_host_shard(
         self: &Arc<Self>,
         term: Arc<Term>,
-        guests: Vec<Guest>,
+        mut guests: Vec<Guest>,
         end: Instant,
     ) -> Vec<Epoch> {
         let terms = std::slice::from_ref(&term);
         let left = end.saturating_duration_since(Instant::now());
-        // Only a grain's own timers can still give it a turn, so once quiet is quiet enough.
         let mut loud: Vec<_> = guests.iter().collect();
+        // Only a grain's own timers can give it a turn unnoticed, so once quiet is quiet enough.
         let is_quiet = || {
             loud.retain(|guest| !guest.is_quiet());
-            loud.is_empty()
+            loud.is_empty() && self.end_draining(&term)
         };
-        if !until(left, is_quiet).await {
+        let is_quiet = until(left, is_quiet).await;
+        if !is_quiet {
             self.set_open(terms, true);
+        }
+        guests.extend(std::mem::take(&mut *term.called.lock()).into_values());
+        if !is_quiet {
             return Vec::new();
         }
         self.stop_reminders(terms);
@@ -104,6 +126,14 @@ impl Node {
         let epochs = self.conclude(terms);
         self.membership.release(&epochs);
         epochs
+    }
+
+    /// Lets no more calls pass into a shard, if those that have are through.
+    fn end_draining(&self, term: &Term) -> bool {
+        let mut routes = self.routes.write();
+        let is_through = term.called.lock().values().all(Guest::is_quiet);
+        routes.draining[term.shard()] &= !is_through;
+        is_through
     }
 
     pub(super) async fn lose_hosts(&self, terms: Terms) -> Vec<Epoch> {

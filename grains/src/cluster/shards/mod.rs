@@ -8,15 +8,17 @@ mod hosts;
 mod parcels;
 mod residents;
 mod term;
+mod tries;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use term::Term;
 use tokio::time::{sleep, timeout};
+use tries::Tries;
 
 use super::Node;
-use super::limits::{DRAIN_TIMES, RETRY_PAUSES, UNFIT_PAUSE};
+use super::limits::{RETRY_PAUSES, UNFIT_PAUSE};
 use super::membership::SHARDS;
 use super::wire::Kind;
 use crate::store::{Epoch, StoreError};
@@ -48,6 +50,10 @@ impl Node {
             };
             if !is_same {
                 self.reroute(|routes| {
+                    if !routes.has_lease() {
+                        // What has been held meanwhile must not be passed.
+                        routes.draining.fill(false);
+                    }
                     for (shard, slot) in view.slots.iter().enumerate() {
                         let Some(term) = &routes.terms[shard] else { continue };
                         if slot.owner != view.me || slot.epoch != term.epoch.number {
@@ -69,13 +75,16 @@ impl Node {
 
     pub async fn keep_shards(self: Arc<Self>, kind: Kind) {
         let (mut followed, mut released) = (self.followed.subscribe(), vec![0; SHARDS]);
-        let (mut pause, mut patience) = (*RETRY_PAUSES.start(), *DRAIN_TIMES.start());
+        let (mut pause, mut tries) = (*RETRY_PAUSES.start(), Tries::new());
         let mut not_before = vec![Instant::now(); SHARDS];
         loop {
             followed.mark_unchanged();
-            let Moves { lost, mut take, give, mut pass } = self.moves(kind, &released);
+            let Moves { lost, mut take, mut give, mut pass } = self.moves(kind, &released);
             take.retain(|epoch| not_before[epoch.shard as usize] <= Instant::now());
-            let mut is_done = true;
+            let mut rest = None;
+            if give.is_empty() {
+                tries = Tries::new();
+            }
             if !lost.is_empty() {
                 tracing::warn!(
                     "{} shards of {kind:?} grains are lost, with what was not stored",
@@ -105,10 +114,13 @@ impl Node {
                 }
             } else if !give.is_empty() {
                 let given = match kind {
-                    Kind::Host => self.give_hosts(&give, patience).await,
-                    Kind::Resident => self.give_residents(&give, patience).await,
+                    Kind::Host => {
+                        tries.choose(&mut give);
+                        self.give_hosts(&give, tries.patience).await
+                    }
+                    Kind::Resident => self.give_residents(&give, tries.patience).await,
                 };
-                is_done = given.len() == give.len();
+                rest = tries.note(&give, given.len());
                 pass.extend(given);
             } else if pass.is_empty() {
                 _ = followed.changed().await;
@@ -118,12 +130,8 @@ impl Node {
                 pass.iter().for_each(|epoch| released[epoch.shard as usize] = epoch.number);
                 self.membership.release(&pass);
             }
-            if is_done {
-                patience = *DRAIN_TIMES.start();
-            } else {
-                // For the calls that were held to run.
-                sleep(patience / 2).await;
-                patience = (2 * patience).min(*DRAIN_TIMES.end());
+            if let Some(rest) = rest {
+                sleep(rest).await;
             }
         }
     }
@@ -163,9 +171,13 @@ impl Node {
     /// Opens or closes shards. One that is lost stays closed.
     fn set_open(self: &Arc<Self>, terms: &[Arc<Term>], open: bool) {
         self.reroute(|routes| {
-            terms.iter().for_each(|term| routes.open[term.shard()] = open && !term.is_over());
+            for term in terms {
+                routes.open[term.shard()] = open && !term.is_over();
+                routes.draining[term.shard()] = false;
+            }
             routes.ask_owners();
         });
+        self.office.bell.notify_one();
     }
 
     /// Forgets terms whose grains have left memory, and gives their epochs.

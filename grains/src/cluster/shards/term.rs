@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use crate::cluster::Node;
 use crate::cluster::limits::TICK;
 use crate::cluster::membership::View;
-use crate::host::{HostType, Payload};
+use crate::host::{Guest, HostType, Payload};
 use crate::store::{Commit, Epoch, Etag, Record, Store, StoreError, Timed, async_trait};
 
 pub(crate) struct Term {
@@ -23,6 +23,8 @@ pub(crate) struct Term {
     pub errands: Arc<()>,
     /// Volatile host grains that came with the shard and have had no message, or that leave with it.
     pub(super) carried: Mutex<Carried>,
+    /// The host grains that have been called while the shard drains, by their [ids](Guest::id).
+    pub called: Mutex<HashMap<usize, Guest>>,
     pub(super) is_moving: AtomicBool,
     is_over: AtomicBool,
     views: watch::Receiver<Arc<View>>,
@@ -39,6 +41,7 @@ impl Term {
             store: Timed::new(fenced, node.hosts.settings.timeout),
             errands: Arc::default(),
             carried: Mutex::default(),
+            called: Mutex::default(),
             is_moving: false.into(),
             is_over: false.into(),
             views: node.membership.view(),

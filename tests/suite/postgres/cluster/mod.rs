@@ -2,11 +2,14 @@
 
 mod calls;
 mod devices;
+mod draining;
 mod faults;
 mod grains;
 mod links;
+mod load;
 mod moves;
 mod nodes;
+mod post;
 mod states;
 mod topics;
 
