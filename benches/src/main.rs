@@ -73,10 +73,10 @@ fn main() -> anyhow::Result<()> {
     let json = cli.json.as_ref().map(create).transpose()?;
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let threads = cli.threads.map_or(cores, usize::from);
-    let (batch, in_flight) = (cli.batch.into(), (cli.batches.into(), cli.calls.into()));
+    let [batch, batches, calls] = [cli.batch, cli.batches, cli.calls].map(usize::from);
     let bridge = Bridge::new(cli.device)?;
     let soak = Duration::from_secs(cli.duration.into());
-    let setup = Setup { soak, bridge, threads, batch, in_flight, smoke: cli.smoke };
+    let setup = Setup { soak, bridge, threads, batch, batches, calls, smoke: cli.smoke };
     let machine = format!("{}; host: {}, {cores} cores", setup.bridge, processor());
     eprintln!("device: {machine}");
     if cfg!(debug_assertions) || cli.smoke {

@@ -91,7 +91,7 @@ impl Echo {
                     anyhow::Ok(count)
                 })
             };
-            let counts = try_join_all((0..setup.threads * setup.in_flight.0).map(send)).await?;
+            let counts = try_join_all((0..setup.threads * setup.batches).map(send)).await?;
             Ok(counts.into_iter().sum::<Result<usize>>()? as f64 / start.elapsed().as_secs_f64())
         };
         setup.median(run).await

@@ -26,7 +26,7 @@ async fn measure(name: &str, setup: &Setup) -> Result<Vec<Row>> {
 
 pub async fn send_calls(load: Load<Accounts>, first: u64, end: Instant) -> Result<u64> {
     let Load { setup, silo, keys, .. } = load;
-    let most = setup.size(setup.in_flight.1, 32);
+    let most = setup.size(setup.calls, 32);
     let (mut next, mut in_flight) = (first, VecDeque::with_capacity(most));
     loop {
         let more = next == first || Instant::now() < end;

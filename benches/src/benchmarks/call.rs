@@ -3,13 +3,18 @@
 use anyhow::Result;
 
 use crate::baselines;
-use crate::harness::{Row, Setup};
+use crate::harness::{Latencies, Row, Setup};
 use crate::load::{Account, Accounts, Deposit, Keys, Load};
 
 pub async fn run(setup: &Setup) -> Result<Vec<Row>> {
     let (baseline, of) = baselines::echo(setup)?;
     let load = Load::start(setup, Accounts, Keys::uniform(setup.grains())).await?;
-    let ours = tokio::spawn(async move {
+    Ok(vec![Row::latency("call", latencies(load).await?, baseline, of)])
+}
+
+/// Times the calls, and then finishes the load.
+pub async fn latencies(load: Load<Accounts>) -> Result<Latencies> {
+    let caller = tokio::spawn(async move {
         let Load { setup, silo, keys, .. } = &load;
         let mut laps = setup.laps();
         for tag in &mut laps {
@@ -19,5 +24,5 @@ pub async fn run(setup: &Setup) -> Result<Vec<Row>> {
         load.count(laps.done());
         load.finish().await.map(|()| laps.latencies())
     });
-    Ok(vec![Row::latency("call", ours.await??, baseline, of)])
+    caller.await?
 }

@@ -3,7 +3,7 @@
 //! Each device gets the loop order that suits it. Inputs and weights are small whole numbers, so
 //! every order gives the same sum exactly, and one table of answers checks both.
 
-#![expect(clippy::large_const_arrays, reason = "a handler reads constants, and no statics")]
+#![expect(clippy::large_const_arrays, reason = "the weights are only ever borrowed")]
 
 use std::marker::PhantomData;
 use std::sync::Arc;

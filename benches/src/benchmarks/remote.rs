@@ -12,7 +12,7 @@ use warpgrain_samples::local::{Certificates, Postgres};
 
 use crate::baselines::grpc::Echo;
 use crate::harness::{Row, Setup};
-use crate::load::{Account, Accounts, Deposit, Keys, Load};
+use crate::load::{Account, Accounts, Keys, Load};
 
 pub async fn bulk(setup: &Setup) -> Result<Vec<Row>> {
     let Some(site) = Site::new("remote-bulk").await? else { return Ok(Vec::new()) };
@@ -27,17 +27,7 @@ pub async fn call(setup: &Setup) -> Result<Vec<Row>> {
     let Some(site) = Site::new("remote-call").await? else { return Ok(Vec::new()) };
     let baseline = Echo::start(setup, &site.certificates).await?.latencies(setup).await?;
     let (owner, load) = site.nodes(setup).await?;
-    let ours = tokio::spawn(async move {
-        let Load { setup, silo, keys, .. } = &load;
-        let mut laps = setup.laps();
-        for tag in &mut laps {
-            let key = u64::from(keys.of(tag));
-            silo.grain::<Account>(key).deposit(Deposit::tagged(tag)).await?.check(key, tag)?;
-        }
-        load.count(laps.done());
-        load.finish().await.map(|()| laps.latencies())
-    });
-    let ours = ours.await??;
+    let ours = super::call::latencies(load).await?;
     owner.shutdown().await?;
     Ok(vec![Row::latency("remote-call", ours, baseline, "a unary call on tonic alone")])
 }

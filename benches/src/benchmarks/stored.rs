@@ -19,9 +19,9 @@ pub async fn checkpointed(setup: &Setup) -> Result<Vec<Row>> {
     let mut load = start(setup, &store, ResidentOptions::checkpointed()).await?;
     // Each run has a whole period in it, or the median would be a run without a checkpoint.
     load.run_time = setup.size(Duration::from_secs(1), setup.run_time());
-    let (begun, before) = (Instant::now(), commits(&store).await?);
+    let (begun, before) = (Instant::now(), commit_one(&store).await?);
     let rate = load.bulk().await?;
-    let (seconds, taken) = (begun.elapsed().as_secs(), commits(&store).await? - before - 1);
+    let (seconds, taken) = (begun.elapsed().as_secs(), commit_one(&store).await? - before - 1);
     ensure!(setup.smoke || taken + 1 >= seconds, "{seconds} s had only {taken} checkpoints");
     Ok(vec![Row::rate("checkpointed", rate, baseline, "bulk")])
 }
@@ -33,7 +33,7 @@ pub async fn durable(setup: &Setup) -> Result<Vec<Row>> {
     let one_by_one = async || {
         let (start, mut count) = (Instant::now(), 0.0);
         while start.elapsed() < setup.run_time() / 2 {
-            commits(&store).await?;
+            commit_one(&store).await?;
             count += 1.0;
         }
         Ok(count / start.elapsed().as_secs_f64())
@@ -54,7 +54,7 @@ async fn start(
 }
 
 /// Commits one small record, and gives how many commits the store has had: its tags count them.
-async fn commits(store: &DiskStore) -> Result<u64> {
+async fn commit_one(store: &DiskStore) -> Result<u64> {
     let commit = Commit::new().put("probe", b"", [0; 16], Expect::Any);
     Ok(store.commit(commit).await.context("the store takes no commit")?.0)
 }

@@ -14,8 +14,10 @@ pub struct Setup {
     pub threads: usize,
     /// The messages in one bulk call.
     pub batch: usize,
-    /// The calls that each sender has in flight: bulk ones, and single ones.
-    pub in_flight: (usize, usize),
+    /// The bulk calls that each sender has in flight.
+    pub batches: usize,
+    /// The single calls that each sender has in flight.
+    pub calls: usize,
     /// How long `soak` runs.
     pub soak: Duration,
     /// Tiny sizes: the run checks the benchmarks, and its figures mean nothing.

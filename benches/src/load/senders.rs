@@ -105,7 +105,7 @@ impl<W: Workload> Load<W> {
         let batch = setup.size(setup.batch, 64) as u64;
         let (mut next, mut messages, mut in_flight) = (first, Vec::new(), VecDeque::new());
         loop {
-            while in_flight.len() < setup.in_flight.0 && (next == first || Instant::now() < end) {
+            while in_flight.len() < setup.batches && (next == first || Instant::now() < end) {
                 let message = |tag| (workload.key(keys.of(tag)), workload.argument(tag));
                 messages.clear();
                 messages.extend((next..next + batch).map(message));

@@ -85,9 +85,7 @@ impl Traffic {
             (self.setup.size(self.setup.batch, 64) as u64, fastrand::u64(..1 << 60));
         let (mut next, mut in_flight) = (first, VecDeque::new());
         loop {
-            while in_flight.len() < self.setup.in_flight.0
-                && (next == first || Instant::now() < end)
-            {
+            while in_flight.len() < self.setup.batches && (next == first || Instant::now() < end) {
                 let shape = self.shapes[(next / batch) as usize % self.shapes.len()];
                 let burst = Burst { tags: next..next + batch, among: Some(self.grains) };
                 in_flight.push_back((shape.send)(&self.silo, burst));
