@@ -12,7 +12,7 @@ use axum::{Json, Router};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use warpgrain::{CallError, Outcome, Silo};
+use warpgrain::{CallError, FixedStringError, Outcome, Silo};
 
 use super::account::{Account, Id, Statement};
 use super::transfer::{Order, Rejection, Transfer};
@@ -98,8 +98,11 @@ async fn nodes(State(silo): State<Silo>) -> Json<Vec<Value>> {
 }
 
 fn id(text: &str) -> Result<Id, Failure> {
-    let id = text.parse().ok().filter(|_| !text.is_empty());
-    id.ok_or_else(|| bad(format!("an id has 1 to 128 bytes, and this one has {}", text.len())))
+    match text.parse() {
+        Ok(id) if !text.is_empty() => Ok(id),
+        Err(FixedStringError::Nul { .. }) => Err(bad("an id cannot hold the character NUL".into())),
+        _ => Err(bad(format!("an id has 1 to 128 bytes, and this one has {}", text.len()))),
+    }
 }
 
 fn path_id(path: InPath) -> Result<Id, Failure> {

@@ -2,18 +2,21 @@
 
 use std::io::Write;
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
-use warpgrain::Bridge;
+use warpgrain::{Bridge, Device};
 
 use crate::local::{Certificates, Postgres};
 use crate::peers::stop_signal;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
+/// A node that takes longer to leave is frozen. Its data is about to be deleted in any case.
+const LEAVING: Duration = Duration::from_secs(15);
 
 /// How to run the local cluster.
 #[derive(clap::Args, Debug)]
@@ -33,6 +36,7 @@ pub async fn run(args: TrioArgs, bridge: Bridge, mut out: impl Write) -> Result<
     let tls = Certificates::create(database.directory(), "warpgrain")?;
     // The password goes in the environment, which other users cannot read.
     let store = database.url().replace(&format!(":{}@", database.password()), "@");
+    let device = bridge.context().map_or(Device::Cpu, |gpu| Device::Gpu(gpu.ordinal()));
     let mut nodes: Vec<Child> = Vec::new();
     let served = async {
         for (name, place) in NAMES.into_iter().zip(0..) {
@@ -40,7 +44,7 @@ pub async fn run(args: TrioArgs, bridge: Bridge, mut out: impl Write) -> Result<
             let mut node = Command::new(std::env::current_exe()?);
             node.args(["bank", "node", "--listen", "127.0.0.1:0", "--until-eof"])
                 .args(["--name", name, "--http", &http, "--store", &store])
-                .args(["--device", &bridge.device().to_string()])
+                .args(["--device", &device.to_string()])
                 .arg("--ca")
                 .arg(&tls.ca)
                 .arg("--cert")
@@ -73,7 +77,9 @@ pub async fn run(args: TrioArgs, bridge: Bridge, mut out: impl Write) -> Result<
     };
     // Waiting closes a node's input, at which it leaves.
     for node in &mut nodes {
-        node.wait().await?;
+        if tokio::time::timeout(LEAVING, node.wait()).await.is_err() {
+            node.kill().await?;
+        }
     }
     result
 }

@@ -18,7 +18,7 @@ use super::sites::{Alarm, Site};
 /// The batches that may wait for their scores.
 const AHEAD: usize = 4;
 
-/// Adds the new series to `keys`.
+/// Writes the scores of the files to `out`, and adds their new series to `keys`.
 pub async fn score(
     silo: &Silo,
     paths: Vec<PathBuf>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::{Stream, StreamExt};
 
-/// More stages' worth than this would only wait for the one thread that writes.
+/// More items than this would only wait for the one thread that writes.
 const MOST_AT_ONCE: usize = 16;
 
 /// Does `work` on each item, several at once, and keeps their order, that of an error too. The

@@ -8,8 +8,9 @@ use std::sync::{Arc, OnceLock};
 use super::rows::{Layout, Parsed};
 use super::{BadRow, Decimal, Rows};
 
-/// How many rows, or bytes, may wait for a value that shows the mark.
-const LOOKAHEAD: (usize, usize) = (200_000, 32 << 20);
+/// How much may wait for a value that shows the mark.
+const MOST_ROWS: usize = 200_000;
+const MOST_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct Mark {
@@ -17,8 +18,8 @@ pub struct Mark {
     pub known: Arc<OnceLock<Decimal>>,
     /// The first of these has a doubt.
     waiting: Vec<(Arc<Layout>, Parsed)>,
-    /// Their rows and bytes.
-    size: (usize, usize),
+    waiting_rows: usize,
+    waiting_bytes: usize,
 }
 
 /// Batches, up to an error that ends the file.
@@ -28,9 +29,10 @@ impl Mark {
     pub fn take(&mut self, layout: Arc<Layout>, parsed: Parsed) -> Ready {
         parsed.mark.inspect(|shown| _ = self.known.set(*shown));
         let is_bad = parsed.error.is_some();
-        self.size = (self.size.0 + parsed.rows.len(), self.size.1 + parsed.chunk.bytes.len());
+        self.waiting_rows += parsed.rows.len();
+        self.waiting_bytes += parsed.chunk.bytes.len();
         self.waiting.push((layout, parsed));
-        let may_wait = !is_bad && self.size.0 < LOOKAHEAD.0 && self.size.1 < LOOKAHEAD.1;
+        let may_wait = !is_bad && self.waiting_rows < MOST_ROWS && self.waiting_bytes < MOST_BYTES;
         if may_wait && self.known.get().is_none() && self.waiting[0].1.doubt.is_some() {
             return Vec::new();
         }
@@ -40,7 +42,7 @@ impl Mark {
     /// Gives what waits, since the mark is known or never will be.
     pub fn end(&mut self) -> Ready {
         let (mark, mut ready) = (self.known.get().copied(), Vec::new());
-        self.size = (0, 0);
+        (self.waiting_rows, self.waiting_bytes) = (0, 0);
         let later_error = self.waiting.last_mut().filter(|_| mark.is_none());
         let later_error = later_error.and_then(|(_, last)| last.error.take());
         for (layout, parsed) in self.waiting.drain(..) {
