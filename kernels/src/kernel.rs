@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 use crate::cpu::guard;
 use crate::grain::{Fault, TypeInfo};
 use crate::layout::DeviceData;
-use crate::print::TranslateError;
+use crate::print::Untranslatable;
 
 /// A kernel written in Rust, for both devices. `#[kernel] fn add` makes `add::KERNEL`.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +37,7 @@ impl KernelFn {
 
     /// The kernel as CUDA C.
     #[doc(hidden)]
-    pub fn cuda(&self) -> Result<CudaKernel, TranslateError> {
+    pub fn cuda(&self) -> Result<CudaKernel, Untranslatable> {
         crate::print::kernel(self)
     }
 }

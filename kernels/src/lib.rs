@@ -17,6 +17,7 @@ pub mod kernel;
 pub mod layout;
 mod lower;
 mod numeric;
+#[doc(hidden)]
 pub mod print;
 #[doc(hidden)]
 pub mod runtime;

@@ -4,7 +4,7 @@ use warpgrain_kernels::cpu::guard;
 use warpgrain_kernels::grain::FaultCause::{self, DivisionByZero, IndexOutOfRange, Overflow};
 use warpgrain_kernels::print::MslUnit;
 use warpgrain_kernels::syntax::{describe, name};
-use warpgrain_kernels::{DeviceData, FixedVec, device};
+use warpgrain_kernels::{FixedVec, device};
 
 #[device]
 fn fail(case: u8, zero: usize, least: i32, bytes: &mut [u8]) -> usize {
@@ -54,45 +54,4 @@ fn each_fault_on_the_cpu_is_one_that_the_translation_has() {
             _ => assert!(matches!(fault.cause, FaultCause::Panic(_)), "{fault}"),
         }
     }
-}
-
-#[derive(DeviceData, Clone, Copy)]
-struct Ticket {
-    id: u8,
-    price: u8,
-}
-
-impl PartialEq for Ticket {
-    fn eq(&self, other: &Self) -> bool {
-        self.id == other.id
-    }
-}
-
-#[device]
-fn same(a: Option<Ticket>, b: Option<Ticket>) -> bool {
-    a == b
-}
-
-#[test]
-fn a_comparison_written_by_hand_is_not_taken_for_a_derived_one() {
-    assert!(same(Some(Ticket { id: 1, price: 2 }), Some(Ticket { id: 1, price: 3 })));
-    let error = MslUnit::new().function(describe::<same, { name("") }>()).unwrap_err();
-    assert!(
-        error.to_string().contains("`PartialEq` of `Ticket` that is neither derived"),
-        "{error}"
-    );
-}
-
-#[device]
-fn hoard(index: usize) -> u64 {
-    let mut all = [0; 40_000];
-    all[index] = 1;
-    all[1]
-}
-
-#[test]
-fn variables_past_a_thread_s_memory_are_refused() {
-    assert_eq!(hoard(1), 1);
-    let error = MslUnit::new().function(describe::<hoard, { name("") }>()).unwrap_err();
-    assert!(error.to_string().contains("the limit is 262144"), "{error}");
 }

@@ -6,7 +6,7 @@ use quote::{ToTokens, quote};
 use syn::parse::Parser;
 use syn::{Error, Expr, FnArg, ImplItem, ItemImpl, ReturnType, Signature, Type};
 
-use crate::resident::ungrouped;
+use crate::types::{is_named, name_of, ungrouped};
 
 const SHAPES: &str = "write `fn process_message(input: &[u8], output: &mut [u8]) -> bool`, or \
                       `fn process_message(request: Request) -> Response`";
@@ -111,14 +111,14 @@ fn sizes(options: TokenStream) -> syn::Result<Option<(Expr, Expr)>> {
 
 fn name(block: &ItemImpl) -> syn::Result<String> {
     let refuse = |advice| Err(Error::new_spanned(&block.self_ty, advice));
-    let (Type::Path(path), None, true) =
-        (ungrouped(&block.self_ty), &block.trait_, block.generics.params.is_empty())
+    let (Some(name), None, true) =
+        (name_of(&block.self_ty), &block.trait_, block.generics.params.is_empty())
     else {
         return refuse(
             "`#[handler]` goes on a plain `impl Name { … }`, without a trait or generics",
         );
     };
-    let name = path.path.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
+    let name = name.to_string();
     if !name.is_ascii() || name.strip_suffix("Handler").is_none_or(str::is_empty) {
         return refuse(
             "a handler is found by its name, which is ASCII and ends in `Handler`: \
@@ -180,8 +180,4 @@ fn is_bytes(ty: &Type, mutable: bool) -> bool {
     let Type::Reference(to) = ty else { return false };
     let Type::Slice(slice) = ungrouped(&to.elem) else { return false };
     to.mutability.is_some() == mutable && is_named(&slice.elem, "u8")
-}
-
-fn is_named(ty: &Type, name: &str) -> bool {
-    matches!(ungrouped(ty), Type::Path(path) if path.path.is_ident(name))
 }

@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 use syn::{Error, FnArg, ItemFn, Pat, ReturnType, Type};
 
 use crate::options::Options;
-use crate::resident::ungrouped;
+use crate::types::{is_named, ungrouped};
 
 /// The pieces of the descriptor, gathered parameter by parameter.
 #[derive(Default)]
@@ -37,8 +37,9 @@ pub fn expand(options: TokenStream, function: ItemFn) -> syn::Result<TokenStream
         FnArg::Typed(input) => Some(input),
         FnArg::Receiver(_) => None,
     });
-    let is_index = |ty| matches!(ungrouped(ty), Type::Path(path) if path.path.is_ident("usize"));
-    if signature.receiver().is_some() || !inputs.next().is_some_and(|first| is_index(&first.ty)) {
+    if signature.receiver().is_some()
+        || !inputs.next().is_some_and(|first| is_named(&first.ty, "usize"))
+    {
         let advice = "a kernel's first parameter is its thread's index: write `index: usize`";
         return Err(Error::new_spanned(signature, advice));
     }

@@ -9,6 +9,7 @@ mod kernel;
 mod options;
 mod paths;
 mod resident;
+mod types;
 
 use proc_macro::TokenStream;
 
@@ -76,10 +77,7 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 /// Turns of methods marked `#[reentrant]` run side by side, switching where they await. A
 /// method marked `#[reminder]` can be called by a reminder with stored arguments.
 #[proc_macro_attribute]
-pub fn grain(
-    arguments: proc_macro::TokenStream,
-    item: proc_macro::TokenStream,
-) -> proc_macro::TokenStream {
+pub fn grain(arguments: TokenStream, item: TokenStream) -> TokenStream {
     grain::expand(&paths::warpgrain(), arguments.into(), item.into()).into()
 }
 

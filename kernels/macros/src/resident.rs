@@ -9,6 +9,7 @@ use syn::{Error, FnArg, Ident, ImplItem, ImplItemFn, ItemImpl, Meta, Pat, Return
 
 use crate::device;
 use crate::options::Options;
+use crate::types::{NameSelf, is_named, name_of, ungrouped};
 
 pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStream> {
     let k = crate::paths::kernels();
@@ -18,10 +19,8 @@ pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStr
     }
     let key = key.map_or_else(|| quote!(u64), |key| quote!(#key));
     let grain = &*block.self_ty.clone();
-    let ident = match (ungrouped(grain), &block.trait_, block.generics.params.is_empty()) {
-        (Type::Path(path), None, true) => path.path.segments.last().map(|last| &last.ident),
-        _ => None,
-    };
+    let ident =
+        name_of(grain).filter(|_| block.trait_.is_none() && block.generics.params.is_empty());
     let advice = "`#[resident]` goes on a plain `impl Name { … }`, without a trait or generics";
     let ident = ident.ok_or_else(|| Error::new_spanned(grain, advice))?;
     let (name, proxy) = (ident.unraw().to_string(), format_ident!("{}Methods", ident));
@@ -78,15 +77,6 @@ fn callable(item: &ImplItem) -> Option<&ImplItemFn> {
     (function.sig.receiver().is_some() && !function.attrs.iter().any(bare)).then_some(function)
 }
 
-/// A type without the invisible parentheses that `macro_rules!` puts around it.
-pub fn ungrouped(ty: &Type) -> &Type {
-    match ty {
-        Type::Group(group) => ungrouped(&group.elem),
-        Type::Paren(paren) => ungrouped(&paren.elem),
-        _ => ty,
-    }
-}
-
 struct Method<'a> {
     function: &'a ImplItemFn,
     /// The arguments that travel, with the types that they travel as.
@@ -138,7 +128,7 @@ impl<'a> Method<'a> {
             _ => format_ident!("argument{index}"),
         };
         let (passed, ty) = match ungrouped(ty) {
-            Type::Reference(to) if is_turn(&to.elem) => {
+            Type::Reference(to) if is_named(&to.elem, "Turn") => {
                 self.passed.push(quote!(__turn));
                 return Ok(());
             }
@@ -227,16 +217,8 @@ impl<'a> Method<'a> {
     }
 }
 
-fn is_turn(ty: &Type) -> bool {
-    let Type::Path(path) = ungrouped(ty) else { return false };
-    path.path.segments.last().is_some_and(|last| last.ident == "Turn")
-}
-
 fn is_unsized(ty: &Type) -> bool {
-    match ungrouped(ty) {
-        Type::Path(path) => path.path.is_ident("str"),
-        other => matches!(other, Type::Slice(_)),
-    }
+    is_named(ty, "str") || matches!(ungrouped(ty), Type::Slice(_))
 }
 
 /// Gives each parameter that is a bare `&mut Turn` the grain's key type.
@@ -257,25 +239,4 @@ impl VisitMut for KeyTurns<'_> {
     }
 
     fn visit_block_mut(&mut self, _: &mut syn::Block) {}
-}
-
-/// Spells `Self` out, for use outside the grain's own block.
-struct NameSelf<'a>(&'a Type);
-
-impl VisitMut for NameSelf<'_> {
-    fn visit_type_mut(&mut self, ty: &mut Type) {
-        match ty {
-            Type::Path(path) if path.path.is_ident("Self") => *ty = self.0.clone(),
-            _ => syn::visit_mut::visit_type_mut(self, ty),
-        }
-    }
-
-    fn visit_expr_path_mut(&mut self, path: &mut syn::ExprPath) {
-        if let [first, item] = &path.path.segments.iter().collect::<Vec<_>>()[..]
-            && first.ident == "Self"
-        {
-            let grain = self.0;
-            *path = syn::parse_quote!(<#grain>::#item);
-        }
-    }
 }

@@ -35,6 +35,7 @@ pub enum FixedStringError {
         "a text of {length} bytes does not fit a FixedString<{capacity}>: shorten it, or raise \
          the capacity"
     )]
+    #[non_exhaustive]
     TooLong {
         /// The text's length in bytes.
         length: usize,
@@ -43,6 +44,7 @@ pub enum FixedStringError {
     },
     /// The text holds the character NUL.
     #[error("a FixedString cannot hold the character NUL, found at byte {position}: remove it")]
+    #[non_exhaustive]
     Nul {
         /// Where the first one is.
         position: usize,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::device;
 use crate::ir::{Constant, RecordKind, Type};
-use crate::layout::{DeviceData, DeviceType, Reader, Shape, Writer};
+use crate::layout::{DeviceData, DeviceType, Reader, Refusals, Shape, Writer};
 
 /// Up to `N` elements, stored in place. It is a slice of those that it holds.
 ///
@@ -239,6 +239,8 @@ where
 }
 
 impl<T: DeviceType, const N: usize> DeviceType for FixedVec<T, N> {
+    const REFUSALS: Refusals = T::REFUSALS;
+
     fn ty() -> Type {
         let fields = vec![("len", Type::U32), ("items", <[T; N]>::ty())];
         Type::record("FixedVec", RecordKind::Vec, fields)

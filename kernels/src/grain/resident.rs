@@ -5,7 +5,7 @@ use std::any::TypeId;
 use super::{DeviceKey, Fault, Method, Tables, World};
 use crate::ir::Type;
 use crate::layout::DeviceData;
-use crate::print::{CudaHandler, CudaUnit, MslUnit, TranslateError};
+use crate::print::{CudaHandler, CudaUnit, MslUnit, Untranslatable};
 
 /// A grain whose state and turns live on the device. Write `#[resident]` on its `impl` block.
 pub trait Resident: DeviceData + Default {
@@ -57,9 +57,9 @@ pub struct Handler {
     /// `state` as it was, and never unwinds.
     pub run: Run,
     /// Adds the method, and all that it needs, to a CUDA translation unit.
-    pub cuda: fn(&mut CudaUnit<'_>) -> Result<CudaHandler, TranslateError>,
+    pub cuda: fn(&mut CudaUnit<'_>) -> Result<CudaHandler, Untranslatable>,
     /// The same for Metal Shading Language, which has neither `f64` nor a `Turn`.
-    pub msl: fn(&mut MslUnit) -> Result<CudaHandler, TranslateError>,
+    pub msl: fn(&mut MslUnit) -> Result<CudaHandler, Untranslatable>,
 }
 
 /// See [`Handler::run`].

@@ -14,9 +14,6 @@ pub use constant::Constant;
 pub(crate) use cost::loop_cost;
 pub(crate) use notes::{with_notes, words_of};
 pub(crate) use program::{Block, Code, Function, Local, Program, Stmt};
-pub(crate) use types::Comparisons;
-pub use types::{Enum, Field, Float, Int, Record, RecordKind, Type, Variant};
+pub use types::{Comparisons, Enum, Field, Float, Int, Record, RecordKind, Type, Variant};
 pub use value::Op;
 pub(crate) use value::{Kind, Value};
-
-pub use crate::syntax::{describe, name};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::syntax::Comparison;
+use crate::syntax::Resolved;
 
 /// A type of the handler language.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -72,11 +72,19 @@ pub struct Record {
     comparisons: Comparisons,
 }
 
-/// A type's `PartialEq` and `PartialOrd`, if it has them.
+/// A type's comparisons that are marked `#[device]`. Any other goes field by field.
+///
+/// They are no part of a layout, so all values of this are equal.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Comparisons {
-    pub equality: Option<Comparison>,
-    pub order: Option<Comparison>,
+pub struct Comparisons {
+    /// The path of the Rust type, which tells it from a namesake with the same fields.
+    pub of: &'static str,
+    /// `PartialEq::eq`.
+    pub eq: Option<fn() -> Resolved>,
+    /// `PartialOrd::partial_cmp`.
+    pub partial_cmp: Option<fn() -> Resolved>,
+    /// `Ord::cmp`.
+    pub cmp: Option<fn() -> Resolved>,
 }
 
 impl PartialEq for Comparisons {
@@ -133,7 +141,7 @@ pub struct Enum {
 pub struct Variant {
     /// Its name.
     pub name: &'static str,
-    /// What `as` makes of it.
+    /// What `as` makes of it, and what a derived order goes by.
     pub discriminant: i128,
     /// Its fields, as a [`Type::Record`].
     pub fields: Type,
@@ -185,15 +193,13 @@ impl Type {
     }
 
     /// Adds its comparisons to a new struct or enum.
-    pub fn compared(mut self, equality: Option<Comparison>, order: Option<Comparison>) -> Self {
-        let comparisons = match &mut self {
+    pub fn compared(mut self, comparisons: Comparisons) -> Self {
+        let place = match &mut self {
             Self::Record(record) => Arc::get_mut(record).map(|record| &mut record.comparisons),
             Self::Enum(of) => Arc::get_mut(of).map(|of| &mut of.comparisons),
             _ => None,
         };
-        comparisons
-            .into_iter()
-            .for_each(|comparisons| *comparisons = Comparisons { equality, order });
+        *place.expect("the type is a new struct or enum") = comparisons;
         self
     }
 

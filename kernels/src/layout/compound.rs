@@ -2,10 +2,12 @@
 
 use uuid::Uuid;
 
-use super::{DeviceData, DeviceType, Reader, Shape, Writer};
+use super::{DeviceData, DeviceType, Reader, Refusals, Shape, Writer};
 use crate::ir::{Constant, RecordKind, Type};
 
 impl<T: DeviceType, const N: usize> DeviceType for [T; N] {
+    const REFUSALS: Refusals = T::REFUSALS;
+
     fn ty() -> Type {
         T::ty().array(N)
     }
@@ -42,6 +44,8 @@ impl<T: DeviceData, const N: usize> DeviceData for [T; N] {
 macro_rules! tuples {
     ($(($($field:ident $index:tt),*))*) => {$(
         impl<$($field: DeviceType),*> DeviceType for ($($field,)*) {
+            const REFUSALS: Refusals = Refusals::of(&[$($field::REFUSALS),*]);
+
             fn ty() -> Type {
                 Type::tuple(vec![$($field::ty()),*])
             }
@@ -86,6 +90,8 @@ tuples! {
 }
 
 impl<T: DeviceType> DeviceType for Option<T> {
+    const REFUSALS: Refusals = T::REFUSALS;
+
     fn ty() -> Type {
         Type::option(T::ty())
     }
@@ -115,6 +121,8 @@ impl<T: DeviceData> DeviceData for Option<T> {
 }
 
 impl<T: DeviceType, E: DeviceType> DeviceType for Result<T, E> {
+    const REFUSALS: Refusals = Refusals::of(&[T::REFUSALS, E::REFUSALS]);
+
     fn ty() -> Type {
         Type::result(T::ty(), E::ty())
     }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::convert::Infallible;
 use std::num::TryFromIntError;
 
-use super::DeviceData;
+use super::{DeviceData, Refusals, Use};
 use crate::grain::{DeviceKey, Method, Resident, Table, Target, Topic, Turn, TypeInfo};
 use crate::ir::{Constant, Type, Variant};
 
@@ -19,6 +19,9 @@ use crate::ir::{Constant, Type, Variant};
     note = "write an enum for `dyn Trait`, `u32` for `char`, and two `u64` for `u128`"
 )]
 pub trait DeviceType {
+    /// What a device cannot do with it.
+    const REFUSALS: Refusals = Refusals::NONE;
+
     /// The type, for the translator.
     fn ty() -> Type;
 
@@ -61,6 +64,8 @@ pub enum Operation {
 macro_rules! references {
     ($($reference:ty),*) => {$(
         impl<T: DeviceType + ?Sized> DeviceType for $reference {
+            const REFUSALS: Refusals = T::REFUSALS.with(Use::Clone, true, "");
+
             fn ty() -> Type {
                 T::ty().reference()
             }
@@ -84,6 +89,8 @@ macro_rules! references {
 references!(&T, &mut T);
 
 impl<T: DeviceType> DeviceType for [T] {
+    const REFUSALS: Refusals = T::REFUSALS;
+
     fn ty() -> Type {
         T::ty().slice()
     }

@@ -3,10 +3,18 @@
 
 use half::f16;
 
-use super::{DeviceData, DeviceType};
+use super::{DeviceData, DeviceType, Refusals, Use};
 use crate::ir::{Constant, RecordKind, Type};
 
+const NO_COMPARISON: &str = "a device can store and pass an `f16`, but not compare it: use `f32`";
+
 impl DeviceType for f16 {
+    const REFUSALS: Refusals = Refusals::NONE.with(Use::PartialEq, false, NO_COMPARISON).with(
+        Use::PartialOrd,
+        false,
+        NO_COMPARISON,
+    );
+
     fn ty() -> Type {
         Type::record("f16", RecordKind::Plain, vec![("0", u16::ty())])
     }

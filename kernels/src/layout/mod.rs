@@ -5,6 +5,7 @@ mod data;
 mod device_type;
 mod fields;
 mod half;
+mod refusals;
 mod topic;
 
 pub use data::DeviceData;
@@ -12,4 +13,6 @@ pub use data::DeviceData;
 pub use device_type::{DeviceType, Operation};
 #[doc(hidden)]
 pub use fields::{Reader, Shape, Writer, tag_size};
+#[doc(hidden)]
+pub use refusals::{Refusals, Use};
 pub use topic::{TopicRegistry, TopicSubscription};

@@ -3,7 +3,7 @@
 use super::emit::number;
 use super::{Binding, Flow, Lower, Scope, Stop, evaluate};
 use crate::ir::{Stmt, Type, Value};
-use crate::syntax::{Expr, Pat, Resolved, Source};
+use crate::syntax::{Description, Expr, Pat, Resolved, Source};
 
 /// A closure, and the names that it sees.
 #[derive(Clone)]
@@ -22,11 +22,17 @@ impl Lower<'_> {
         ty: &Type,
         line: u32,
     ) -> Flow {
-        let describe = match callee {
-            Resolved::Builtin(name) => return self.builtin(name, arguments, ty, line),
-            Resolved::Function(describe) => describe,
+        let description = match callee {
+            Resolved::Function(description) => description,
+            Resolved::Builtin(name) => return self.call_builtin(name, arguments, ty, line),
+            Resolved::Imported(path) => {
+                let name = standard(path()).ok_or_else(|| {
+                    self.unsupported(format!("`{}`, a function without `#[device]`", path()))
+                })?;
+                return self.call_builtin(name, arguments, ty, line);
+            }
         };
-        let source = evaluate(describe).map_err(Stop::Error)?;
+        let source = evaluate(description).map_err(Stop::Error)?;
         let function = self.lower_callee(&source, line)?;
         let arguments = match arguments {
             [receiver, rest @ ..] if method => {
@@ -38,20 +44,33 @@ impl Lower<'_> {
             _ => self.after(None, arguments)?,
         };
         let result = self.invoke(function, arguments)?;
-        if result.ty != *ty {
-            return Err(self
-                .unsupported(format!("a `{}` that is not the device function", source.tree.name)));
-        }
-        Ok(result)
+        self.result_of(source.tree.name, result, ty)
+    }
+
+    fn call_builtin(
+        &mut self,
+        name: &'static str,
+        arguments: &[Expr],
+        ty: &Type,
+        line: u32,
+    ) -> Flow {
+        let result = self.builtin(name, arguments, ty, line)?;
+        self.result_of(name, result, ty)
+    }
+
+    /// A method is found by its name. If rustc inferred another type, it found another method.
+    fn result_of(&self, name: &str, result: Value, ty: &Type) -> Flow {
+        self.coerce(result, ty)
+            .map_err(|_| self.unsupported(format!("a `{name}` that hides the device's own")))
     }
 
     pub(super) fn call_with(
         &mut self,
-        describe: fn() -> Source,
+        description: &Description,
         arguments: Vec<Value>,
         line: u32,
     ) -> Flow {
-        let function = self.lower_callee(&evaluate(describe).map_err(Stop::Error)?, line)?;
+        let function = self.lower_callee(&evaluate(description).map_err(Stop::Error)?, line)?;
         self.invoke(function, arguments)
     }
 
@@ -109,4 +128,16 @@ impl Lower<'_> {
         self.scope = outer;
         flow
     }
+}
+
+/// The builtin that a function of the standard library is.
+fn standard(path: &str) -> Option<&'static str> {
+    Some(match path.split('<').next()? {
+        "core::cmp::min" => "std::min",
+        "core::cmp::max" => "std::max",
+        "core::mem::swap" => "std::swap",
+        "core::mem::replace" => "std::replace",
+        "core::array::from_fn" => "std::from_fn",
+        _ => return None,
+    })
 }

@@ -241,8 +241,8 @@ impl Lower<'_> {
             let mut error = Vec::from_iter((success == 0).then(|| value.payload(failure).field(0)));
             if let Some(wanted) = returned.variant(failure).fields().first() {
                 error = vec![match this.callee(from) {
-                    Resolved::Function(describe) => this.call_with(describe, error, line)?,
-                    Resolved::Builtin(_) => error.remove(0).convert(&wanted.ty),
+                    Resolved::Function(from) => this.call_with(from, error, line)?,
+                    _ => error.remove(0).convert(&wanted.ty),
                 }];
             }
             this.leave(Value::variant(&returned, failure, error)).map(drop)

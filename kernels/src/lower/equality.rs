@@ -1,9 +1,9 @@
 //! `==`: a type's own, or field by field, as `#[derive(PartialEq)]` has it.
 
 use super::place::elements;
-use super::{Flow, Lower};
+use super::{Flow, Lower, Stop};
 use crate::ir::{Constant, Op, RecordKind, Stmt, Type, Value};
-use crate::syntax::{Comparison, Resolved};
+use crate::syntax::Resolved;
 
 impl Lower<'_> {
     pub(super) fn equal(&mut self, left: Value, right: Value) -> Flow {
@@ -18,8 +18,7 @@ impl Lower<'_> {
                 this.equal_elements(&left, &right, left.length())
             });
         }
-        let equality = ("PartialEq", left.ty.comparisons().equality);
-        if let Some(equal) = self.own_comparison(equality, &left, &right)? {
+        if let Some(equal) = self.own_comparison(left.ty.comparisons().eq, &left, &right)? {
             return Ok(equal);
         }
         let Type::Enum(of) = &left.ty else {
@@ -41,23 +40,21 @@ impl Lower<'_> {
     /// The result of a type's own comparison, or none if it goes field by field.
     pub(super) fn own_comparison(
         &mut self,
-        (name, comparison): (&str, Option<Comparison>),
+        marked: Option<fn() -> Resolved>,
         left: &Value,
         right: &Value,
     ) -> Flow<Option<Value>> {
-        match comparison {
-            _ if left.ty != right.ty => {
-                Err(self.unsupported(format!("a `{name}` of `{}` with another type", left.ty)))
-            }
-            Some(Comparison::Own(own)) if let Resolved::Function(describe) = own() => {
-                let operands = [left, right].map(|each| self.borrow(each.clone(), false));
-                self.call_with(describe, operands.into(), self.source.tree.place.1).map(Some)
-            }
-            Some(Comparison::Unmarked(is_derived)) if !is_derived() => Err(self.unsupported(
-                format!("a `{name}` of `{}` that is neither derived nor `#[device]`", left.ty),
-            )),
-            _ => Ok(None),
+        if left.ty != right.ty || left.ty.comparisons().of != right.ty.comparisons().of {
+            return Err(self.unlike(&left.ty, &right.ty));
         }
+        let Some(Resolved::Function(own)) = marked.map(|find| find()) else { return Ok(None) };
+        let operands = [left, right].map(|each| self.borrow(each.clone(), false));
+        self.call_with(own, operands.into(), self.source.tree.place.1).map(Some)
+    }
+
+    /// No derive compares two types, so such a comparison is written by hand.
+    pub(super) fn unlike(&self, left: &Type, right: &Type) -> Stop {
+        self.unsupported(format!("a comparison of `{left}` with another type, `{right}`"))
     }
 
     /// Whether the first `count` elements of two sequences are equal.

@@ -30,11 +30,11 @@ impl Lower<'_> {
             Expr::Arithmetic { op, operands, callee, line, .. } => {
                 self.update(op, operands, callee, line)
             }
-            Expr::Test(op @ (Op::And | Op::Or), [left, right], _) => {
+            Expr::Test(op @ (Op::And | Op::Or), [left, right]) => {
                 let left = self.value(left)?;
                 self.lazy(op, left, |this| this.value(right))
             }
-            Expr::Test(op, operands, _) => self.compare(op, operands),
+            Expr::Test(op, operands) => self.compare(op, operands),
             Expr::Assign(to, from) => {
                 let value = self.value(from)?;
                 self.store(to, value).map(|()| Value::unit())

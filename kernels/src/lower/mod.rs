@@ -22,7 +22,7 @@ use std::collections::HashMap;
 
 use crate::grain::{Destination, Fault, FaultCause, TypeInfo};
 use crate::ir::{Block, Code, Function, Kind, Local, Program, Type, Value};
-use crate::syntax::{Body, Fact, Instance, Pat, Resolved, Source};
+use crate::syntax::{Body, Description, Instance, Pat, Resolved, Source};
 
 /// Gives numbers to what handlers name, while they are printed.
 pub trait Linker {
@@ -36,7 +36,7 @@ pub trait Linker {
 /// Why a handler cannot be printed for a target.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct TranslateError(pub(crate) String);
+pub struct Untranslatable(pub(crate) String);
 
 /// Half of what CUDA gives a thread, which leaves room for the functions that this one calls.
 const MAX_FRAME_BYTES: usize = 256 << 10;
@@ -66,12 +66,12 @@ impl Lowered {
         &mut self,
         entry: Resolved,
         linker: &mut dyn Linker,
-    ) -> Result<usize, TranslateError> {
-        let Resolved::Function(describe) = entry else {
-            return Err(TranslateError("only a `#[device]` function can be translated".into()));
+    ) -> Result<usize, Untranslatable> {
+        let Resolved::Function(description) = entry else {
+            return Err(Untranslatable("only a `#[device]` function can be translated".into()));
         };
         self.under_way.clear();
-        self.function(&evaluate(describe)?, None, linker)
+        self.function(&evaluate(description)?, None, linker)
     }
 
     fn function(
@@ -79,12 +79,12 @@ impl Lowered {
         source: &Source,
         caller: Option<Site>,
         linker: &mut dyn Linker,
-    ) -> Result<usize, TranslateError> {
+    ) -> Result<usize, Untranslatable> {
         let (tree, instance) = (source.tree, source.instance.clone());
         let identity = Identity { name: tree.name, place: tree.place, instance, caller: None };
         if self.under_way.contains(&identity) {
             let (name, (file, line, _)) = (tree.name, tree.place);
-            return Err(TranslateError(format!(
+            return Err(Untranslatable(format!(
                 "`{name}` at {file}:{line} ends up calling itself, and a device cannot run \
                  recursion: write a loop, with a `FixedVec` as its stack"
             )));
@@ -117,9 +117,9 @@ impl Lowered {
 }
 
 /// A description evaluates the function's constants, and `Default::default()` may panic.
-fn evaluate(describe: fn() -> Source) -> Result<Source, TranslateError> {
-    crate::cpu::guard(u64::MAX, describe)
-        .map_err(|fault| TranslateError(format!("a handler's constant has no value: {fault}")))
+fn evaluate(description: &Description) -> Result<Source, Untranslatable> {
+    crate::cpu::guard(u64::MAX, || description.source())
+        .map_err(|fault| Untranslatable(format!("a handler's constant has no value: {fault}")))
 }
 
 /// A variable's name without the mark of the macro that wrote it.
@@ -137,7 +137,7 @@ fn snake_case(name: &str) -> String {
 enum Stop {
     /// Control never comes out of it, so what follows is left out.
     Diverged,
-    Error(TranslateError),
+    Error(Untranslatable),
 }
 
 type Flow<T = Value> = Result<T, Stop>;
@@ -165,12 +165,12 @@ struct Lower<'a> {
     scope: Scope,
     exits: Vec<control::Exit>,
     labels: usize,
-    /// The fact that says what the innermost function or closure returns.
+    /// The number of the type that the innermost function or closure returns.
     result: usize,
 }
 
 impl Lower<'_> {
-    fn function(mut self) -> Result<Function, TranslateError> {
+    fn function(mut self) -> Result<Function, Untranslatable> {
         let tree = self.source.tree;
         let parameters: Vec<Value> = (tree.parameters.iter())
             .map(|(pattern, ty)| match *pattern {
@@ -202,7 +202,7 @@ impl Lower<'_> {
         let frame: usize = self.locals.iter().map(|local| local.ty.size()).sum();
         if frame > MAX_FRAME_BYTES {
             let (name, (file, line, _)) = (tree.name, tree.place);
-            return Err(TranslateError(format!(
+            return Err(Untranslatable(format!(
                 "the variables of `{name}` at {file}:{line} take {frame} bytes, and the limit is \
                  {MAX_FRAME_BYTES}: borrow large values, or keep them in a constant or a table"
             )));
@@ -219,16 +219,12 @@ impl Lower<'_> {
         Ok(Function { name, parameters: parameters.len(), locals: self.locals, result, code })
     }
 
-    fn ty(&self, fact: usize) -> Type {
-        let Fact::Type(ty) = &self.source.facts[fact] else { unreachable!("the fact is a type") };
-        ty.clone()
+    fn ty(&self, number: usize) -> Type {
+        self.source.types[number].clone()
     }
 
-    fn callee(&self, fact: usize) -> Resolved {
-        let Fact::Callee(callee) = self.source.facts[fact] else {
-            unreachable!("the fact is a callee")
-        };
-        callee
+    fn callee(&self, number: usize) -> Resolved {
+        self.source.callees[number]
     }
 
     fn variable(&mut self, name: &'static str, ty: Type, mutable: bool) -> Value {
@@ -270,7 +266,7 @@ impl Lower<'_> {
     /// For the little that the macros cannot refuse, since it takes types to see it.
     fn unsupported(&self, what: impl std::fmt::Display) -> Stop {
         let (name, (file, line, _)) = (self.source.tree.name, self.source.tree.place);
-        Stop::Error(TranslateError(format!(
+        Stop::Error(Untranslatable(format!(
             "`{name}` at {file}:{line} uses {what}, which a device cannot run: see docs/handlers.md"
         )))
     }

@@ -1,5 +1,6 @@
 //! Operators, with Rust's checks.
 
+use super::place::elements;
 use super::{Flow, Lower};
 use crate::grain::FaultCause;
 use crate::ir::{Int, Kind, Op, Type, Value};
@@ -8,8 +9,8 @@ use crate::syntax::{Expr, Resolved};
 impl Lower<'_> {
     pub(super) fn unary(&mut self, negates: bool, of: &Expr, callee: usize, line: u32) -> Flow {
         let value = self.value(of)?;
-        if let Resolved::Function(describe) = self.callee(callee) {
-            return self.call_with(describe, vec![value], line);
+        if let Resolved::Function(own) = self.callee(callee) {
+            return self.call_with(own, vec![value], line);
         }
         let mut value = value.peeled();
         if !negates {
@@ -32,8 +33,8 @@ impl Lower<'_> {
     ) -> Flow {
         let values = self.after(None, operands)?;
         match self.callee(callee) {
-            Resolved::Function(describe) => self.call_with(describe, values, line),
-            Resolved::Builtin(_) => Ok(self.arithmetic(op, &values[0], &values[1], line)),
+            Resolved::Function(own) => self.call_with(own, values, line),
+            _ => Ok(self.arithmetic(op, &values[0], &values[1], line)),
         }
     }
 
@@ -49,8 +50,8 @@ impl Lower<'_> {
         let held = self.hold(right);
         let place = self.place_for(&operands[0], true)?;
         let (right, place) = (self.release(held), self.writable(place));
-        if let Resolved::Function(describe) = self.callee(callee) {
-            return self.call_with(describe, vec![place.address(), right], line);
+        if let Resolved::Function(own) = self.callee(callee) {
+            return self.call_with(own, vec![place.address(), right], line);
         }
         let place = self.simple(place);
         let value = self.arithmetic(op, &place, &right, line);
@@ -110,12 +111,17 @@ impl Lower<'_> {
 
     pub(super) fn compare(&mut self, op: Op, [left, right]: &[Expr; 2]) -> Flow {
         // Only a number is copied before the right side runs; anything else is borrowed.
-        let left = self.place(left)?.peeled();
+        let left = self.place(left)?;
+        let (written, left) = (left.ty.clone(), left.peeled());
         let by_value = left.ty.is_scalar();
         let left = if by_value { left } else { self.simple(left).address() };
         let held = self.hold(left);
-        let right = self.place(right)?.peeled();
+        let right = self.place(right)?;
         let left = self.release(held).peeled();
+        if elements(&left).is_none() && written != right.ty {
+            return Err(self.unlike(&written, &right.ty));
+        }
+        let right = right.peeled();
         match op {
             _ if by_value => Ok(left.op(op, right)),
             Op::Eq => self.equal(left, right),

@@ -1,8 +1,8 @@
-//! `<` and its kin: a type's own, or field by field, as `#[derive(PartialOrd)]` has them.
+//! `<` and its kin: a type's own, or field by field, as the derives have them.
 
 use super::place::elements;
 use super::{Flow, Lower};
-use crate::ir::{Int, Op, Stmt, Type, Value};
+use crate::ir::{Enum, Int, Op, Stmt, Type, Value};
 
 /// An order is -1, 0 or 1, or for a NaN, this.
 const UNORDERED: i128 = 2;
@@ -12,22 +12,33 @@ fn number(order: i128) -> Value {
     Value::scalar(&ORDER, order)
 }
 
+/// The trait that Rust goes by. A type may derive one, and have the other written by hand.
+#[derive(Clone, Copy)]
+pub(super) enum By {
+    PartialOrd,
+    Ord,
+}
+
 impl Lower<'_> {
     /// `left op right`, for `<`, `<=`, `>` and `>=`.
     pub(super) fn ordered(&mut self, op: Op, left: &Value, right: &Value) -> Flow {
+        self.ordered_by(By::PartialOrd, op, left, right)
+    }
+
+    pub(super) fn ordered_by(&mut self, by: By, op: Op, left: &Value, right: &Value) -> Flow {
         let (left, right) = (left.peeled(), right.peeled());
         if left.ty.is_scalar() {
             return Ok(left.op(op, right));
         }
         let (order, left, right) =
             (self.accumulator("order", number(0)), self.simple(left), self.simple(right));
-        self.break_tie(&order, &left, &right)?;
+        self.break_tie(by, &order, &left, &right)?;
         let holds = order.clone().op(op, number(0));
         Ok(holds.op(Op::And, order.op(Op::Ne, number(UNORDERED))))
     }
 
     /// Sets `order`, which is 0, to that of two places.
-    fn break_tie(&mut self, order: &Value, left: &Value, right: &Value) -> Flow<()> {
+    fn break_tie(&mut self, by: By, order: &Value, left: &Value, right: &Value) -> Flow<()> {
         let (left, right) = (&left.peeled(), &right.peeled());
         let tied = order.clone().op(Op::Eq, number(0));
         if left.ty.is_scalar() {
@@ -41,32 +52,51 @@ impl Lower<'_> {
         }
         if let Some((left, right)) = elements(left).zip(elements(right)) {
             self.count_up(left.length().min(right.length()), |this, label, index| {
-                this.break_tie(order, &left.index(index.clone()), &right.index(index))?;
+                this.break_tie(by, order, &left.index(index.clone()), &right.index(index))?;
                 this.emit(Stmt::If(tied.clone().not(), vec![Stmt::Break(label)], Vec::new()));
                 Ok(())
             })?;
-            return self.when(tied, |this| this.break_tie(order, &left.length(), &right.length()));
+            return self
+                .when(tied, |this| this.break_tie(by, order, &left.length(), &right.length()));
         }
-        let comparison = ("PartialOrd", left.ty.comparisons().order);
-        if let Some(own) = self.own_comparison(comparison, left, right)? {
-            let known = own.payload(1).field(0).tag().convert(&ORDER).op(Op::Sub, number(1));
-            self.assign(order, own.is(1).select(known, number(UNORDERED)));
+        let marked = left.ty.comparisons();
+        let marked = if let By::Ord = by { marked.cmp } else { marked.partial_cmp };
+        if let Some(own) = self.own_comparison(marked, left, right)? {
+            let of = |ordering: &Value| ordering.tag().convert(&ORDER).op(Op::Sub, number(1));
+            let own = match by {
+                By::Ord => of(&own),
+                By::PartialOrd => own.is(1).select(of(&own.payload(1).field(0)), number(UNORDERED)),
+            };
+            self.assign(order, own);
             return Ok(());
         }
         let Type::Enum(of) = &left.ty else {
             return (0..left.ty.fields().len()).try_for_each(|index| {
                 self.when(tied.clone(), |this| {
-                    this.break_tie(order, &left.field(index), &right.field(index))
+                    this.break_tie(by, order, &left.field(index), &right.field(index))
                 })
             });
         };
-        self.break_tie(order, &left.tag(), &right.tag())?;
+        let ranks = [left, right].map(|value| self.rank(of, value));
+        self.break_tie(by, order, &ranks[0], &ranks[1])?;
         (0..of.variants.len()).filter(|&each| !left.ty.variant(each).is_empty()).try_for_each(
             |variant| {
                 self.when(tied.clone().op(Op::And, left.is(variant)), |this| {
-                    this.break_tie(order, &left.payload(variant), &right.payload(variant))
+                    this.break_tie(by, order, &left.payload(variant), &right.payload(variant))
                 })
             },
         )
+    }
+
+    /// A number that orders the variants of an enum as their discriminants do.
+    fn rank(&mut self, of: &Enum, value: &Value) -> Value {
+        if of.variants.is_sorted_by_key(|variant| variant.discriminant) {
+            return value.tag();
+        }
+        let rank = of.variants.iter().enumerate().fold(number(0), |rest, (index, own)| {
+            let lesser = of.variants.iter().filter(|other| other.discriminant < own.discriminant);
+            value.is(index).select(number(lesser.count() as i128), rest)
+        });
+        self.copy("rank", rank)
     }
 }

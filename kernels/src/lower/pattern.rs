@@ -95,15 +95,18 @@ impl Lower<'_> {
             }
             Pat::Or(cases) => self.alternatives(cases, &place, borrowed, captures),
             Pat::Slice(parts) => self.slice_pattern(parts, &place.peeled(), behind, captures),
+            Pat::Named(name) => {
+                let place = place.peeled();
+                match self.variant_number(&place.ty, name)? {
+                    Some(variant) => Ok(place.is(variant)),
+                    None if place.ty.is_empty() => Ok(Value::bool(true)),
+                    None => Err(self.unsupported(format!("`{name}`, a constant not in capitals"))),
+                }
+            }
             Pat::Fields { name, names, fields } => {
                 let place = place.peeled();
                 let (mut test, record) = match self.variant_number(&place.ty, name)? {
                     Some(variant) => (place.is(variant), place.payload(variant)),
-                    None if fields.is_empty() && place.ty.is_scalar() => {
-                        return Err(
-                            self.unsupported(format!("`{name}`, a constant not in capitals"))
-                        );
-                    }
                     None => (Value::bool(true), place),
                 };
                 let rest = fields.iter().position(|field| matches!(field, Pat::Rest));

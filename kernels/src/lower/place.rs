@@ -3,7 +3,7 @@
 use super::{Binding, Flow, Lower};
 use crate::grain::FaultCause;
 use crate::ir::{Kind, Op, RecordKind, Type, Value};
-use crate::syntax::{Expr, Resolved};
+use crate::syntax::{Expr, Fact, Resolved};
 
 /// The ends of a range of indices.
 pub(super) struct Span {
@@ -35,22 +35,20 @@ impl Lower<'_> {
                 let of = self.place_for(of, writes)?;
                 if matches!(of.ty, Type::Ref(_)) { Ok(of.deref()) } else { self.sequence(of) }
             }
-            Expr::Index { of, index, callee, line } => {
+            Expr::Index { of, index, callee, writer, line } => {
                 let of = self.place_for(of, writes)?.peeled();
                 let Resolved::Function(reads) = self.callee(callee) else {
                     let of = self.sequence(of)?;
                     return self.element(of, index, line);
                 };
-                let describe = match self.callee(callee + 1) {
+                let own = match self.source.facts[writer] {
                     _ if !writes => reads,
-                    Resolved::Function(describe) => describe,
-                    Resolved::Builtin(_) => {
-                        return Err(self.unsupported("an `IndexMut` without `#[device]`"));
-                    }
+                    Fact::IndexMut(Some(writes)) => writes,
+                    _ => return Err(self.unsupported("an `IndexMut` without `#[device]`")),
                 };
                 let of = self.borrow(of, writes);
                 let arguments = self.after(Some(of), [index])?;
-                Ok(self.call_with(describe, arguments, line)?.deref())
+                Ok(self.call_with(own, arguments, line)?.deref())
             }
             _ => {
                 let value = self.value(expr)?;

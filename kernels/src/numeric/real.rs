@@ -47,15 +47,9 @@ macro_rules! namesakes {
         #[allow(non_camel_case_types)]
         pub struct $function {}
 
-        impl $function {
-            #[doc(hidden)]
-            pub const A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP: () = ();
-        }
-
         impl<A, R> Callee<{ name("") }, A, R> for $function {
-            fn resolve() -> Resolved {
-                Resolved::Builtin(stringify!($function))
-            }
+            type Home = Self;
+            const RESOLVED: Resolved = Resolved::Builtin(stringify!($function));
         }
     )*};
 }

@@ -12,12 +12,9 @@ mod types;
 mod unit;
 mod values;
 
-#[doc(hidden)]
-pub use crate::lower::Linker;
-pub use crate::lower::TranslateError;
+pub use crate::lower::{Linker, Untranslatable};
 pub(crate) use entry::kernel;
 pub(crate) use unit::Unlinked;
-#[doc(hidden)]
 pub use unit::{CudaHandler, CudaUnit, Export, MslUnit};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,4 +43,4 @@ impl Target {
     }
 }
 
-type Printed<T = String> = Result<T, TranslateError>;
+type Printed<T = String> = Result<T, Untranslatable>;

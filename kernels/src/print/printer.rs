@@ -6,7 +6,7 @@ use std::fmt::Write;
 use super::constants::Constants;
 use super::names::Names;
 use super::statements::Body;
-use super::{Printed, Target, TranslateError, prelude};
+use super::{Printed, Target, Untranslatable, prelude};
 use crate::grain::Fault;
 use crate::ir::{Function, Type, with_notes};
 use crate::lower::{Linker, Lowered};
@@ -102,8 +102,8 @@ impl Printer {
             return Ok(signature.clone());
         }
         let function = &all[number];
-        let signature = Body::print(self, all, function).map_err(|TranslateError(why)| {
-            TranslateError(if why.starts_with("in `") {
+        let signature = Body::print(self, all, function).map_err(|Untranslatable(why)| {
+            Untranslatable(if why.starts_with("in `") {
                 why
             } else {
                 format!("in `{}`: {why}", function.name)

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::names::Names;
 use super::printer::{Printer, Signature};
-use super::{Printed, Target, TranslateError};
+use super::{Printed, Target, Untranslatable};
 use crate::ir::{Block, Code, Function, Kind, Stmt, Value, loop_cost, words_of};
 
 /// The known costs for which a loop is worth printing twice. Below them it has few checks, and
@@ -92,7 +92,7 @@ impl<'a> Body<'a> {
         let result = self.printer.ty(&function.result)?;
         match &function.code {
             Code::Cuda(_) if target == Target::Msl => {
-                return Err(TranslateError(
+                return Err(Untranslatable(
                     "Metal cannot run a body in CUDA C: write it in Rust".into(),
                 ));
             }

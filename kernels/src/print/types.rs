@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use super::names::Names;
 use super::printer::Printer;
-use super::{Printed, Target, TranslateError};
+use super::{Printed, Target, Untranslatable};
 use crate::ir::{Enum, Float, Record, RecordKind, Type};
 
 /// A member of a struct.
@@ -62,7 +62,7 @@ impl Printer {
         if let Some(name) = self.types.get(ty) {
             return Ok(name.clone());
         }
-        let refusal = |why: &str| Err(TranslateError(why.to_owned()));
+        let refusal = |why: &str| Err(Untranslatable(why.to_owned()));
         let name = match ty {
             _ if ty.is_empty() => "Unit".to_owned(),
             Type::Float(Float::F64) if self.target == Target::Msl => {

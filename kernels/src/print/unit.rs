@@ -27,7 +27,7 @@
 use super::Target;
 use super::printer::Printer;
 use crate::grain::{Destination, Fault, TypeInfo};
-use crate::lower::{Linker, TranslateError};
+use crate::lower::{Linker, Untranslatable};
 use crate::syntax::Resolved;
 
 /// Types, helpers and handlers as CUDA C, each printed once.
@@ -49,18 +49,16 @@ impl<'a> CudaUnit<'a> {
     }
 
     /// Adds a grain's method.
-    #[doc(hidden)]
     pub fn handler(
         &mut self,
         method: Resolved,
         budget: u64,
-    ) -> Result<CudaHandler, TranslateError> {
+    ) -> Result<CudaHandler, Untranslatable> {
         self.printer.handler(method, budget, self.linker)
     }
 
     /// Adds a device function, with the default loop budget.
-    #[doc(hidden)]
-    pub fn function(&mut self, function: Resolved) -> Result<Export, TranslateError> {
+    pub fn function(&mut self, function: Resolved) -> Result<Export, Untranslatable> {
         self.printer.export(function, crate::cpu::DEFAULT_BUDGET, self.linker)
     }
 
@@ -92,18 +90,16 @@ impl MslUnit {
     }
 
     /// Adds a grain's method.
-    #[doc(hidden)]
     pub fn handler(
         &mut self,
         method: Resolved,
         budget: u64,
-    ) -> Result<CudaHandler, TranslateError> {
+    ) -> Result<CudaHandler, Untranslatable> {
         self.printer.handler(method, budget, &mut Unlinked)
     }
 
     /// Adds a device function, with the default loop budget.
-    #[doc(hidden)]
-    pub fn function(&mut self, function: Resolved) -> Result<Export, TranslateError> {
+    pub fn function(&mut self, function: Resolved) -> Result<Export, Untranslatable> {
         self.printer.export(function, crate::cpu::DEFAULT_BUDGET, &mut Unlinked)
     }
 

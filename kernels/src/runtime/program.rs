@@ -5,7 +5,7 @@ use std::any::TypeId;
 use super::cell::{TO_TOPIC, words_for};
 use super::limits::*;
 use crate::grain::{Destination, Fault, GrainType, Handler, TopicInfo, TypeInfo};
-use crate::print::{CudaHandler, CudaUnit, Linker, TranslateError};
+use crate::print::{CudaHandler, CudaUnit, Linker, Untranslatable};
 
 /// The grain types of one runtime.
 #[derive(Debug, Default)]
@@ -61,6 +61,7 @@ pub struct MethodEntry {
 pub enum ProgramError {
     /// A key, state, argument or reply is too large.
     #[error("{what} is {size} bytes, and the limit is {limit}; make it smaller, or split it")]
+    #[non_exhaustive]
     TooLarge {
         /// Which one.
         what: String,
@@ -71,6 +72,7 @@ pub enum ProgramError {
     },
     /// There are too many types, methods or tables.
     #[error("more than {limit} {what}; merge some, or spread them over several runtimes")]
+    #[non_exhaustive]
     TooMany {
         /// Which of them.
         what: &'static str,
@@ -82,6 +84,7 @@ pub enum ProgramError {
     Unregistered(&'static str),
     /// Two tables have one name.
     #[error("table `{name}` has rows of both `{first}` and `{second}`; give each its own name")]
+    #[non_exhaustive]
     TableTypes {
         /// The name.
         name: &'static str,
@@ -92,7 +95,7 @@ pub enum ProgramError {
     },
     /// A handler cannot be translated.
     #[error(transparent)]
-    Translate(#[from] TranslateError),
+    Translate(#[from] Untranslatable),
 }
 
 impl Program {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Form, HandlerInfo, stored};
-use crate::print::{CudaUnit, Export, MslUnit, TranslateError, Unlinked};
+use crate::print::{CudaUnit, Export, MslUnit, Unlinked, Untranslatable};
 
 /// The bytes of each buffer that a raw handler sees in MSL, unless it states larger messages. They
 /// are copied to the thread's stack, which is small.
@@ -53,7 +53,7 @@ const MSL: Dialect = Dialect {
 };
 
 /// A handler's path, and why it cannot be printed.
-type Refusal = (String, TranslateError);
+type Refusal = (String, Untranslatable);
 
 pub(super) fn print(language: Language, handlers: &[HandlerInfo]) -> Result<String, Refusal> {
     let (mut source, exports, dialect) = match language {
@@ -84,7 +84,7 @@ pub(super) fn print(language: Language, handlers: &[HandlerInfo]) -> Result<Stri
 
 fn add(
     handlers: &[HandlerInfo],
-    mut one: impl FnMut(&HandlerInfo) -> Result<Export, TranslateError>,
+    mut one: impl FnMut(&HandlerInfo) -> Result<Export, Untranslatable>,
 ) -> Result<Vec<Export>, Refusal> {
     handlers.iter().map(|handler| one(handler).map_err(|error| (handler.path(), error))).collect()
 }

@@ -5,7 +5,7 @@ use std::any::TypeId;
 use crate::cpu::{DEFAULT_BUDGET, guard};
 use crate::grain::{Fault, TypeInfo};
 use crate::layout::DeviceData;
-use crate::print::{CudaUnit, Export, MslUnit, TranslateError};
+use crate::print::{CudaUnit, Export, MslUnit, Untranslatable};
 
 /// A type with `#[handler]` on its `impl` block.
 pub trait MessageHandler {
@@ -62,8 +62,8 @@ pub struct Parts {
     pub module: &'static str,
     pub form: Form,
     pub process: fn(&[u8], &mut [u8]) -> bool,
-    pub cuda: fn(&mut CudaUnit<'_>) -> Result<Export, TranslateError>,
-    pub msl: fn(&mut MslUnit) -> Result<Export, TranslateError>,
+    pub cuda: fn(&mut CudaUnit<'_>) -> Result<Export, Untranslatable>,
+    pub msl: fn(&mut MslUnit) -> Result<Export, Untranslatable>,
 }
 
 /// The signature of `process_message`.

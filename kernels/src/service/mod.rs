@@ -5,7 +5,7 @@ mod handler;
 mod stored;
 mod translation;
 
-pub use crate::print::TranslateError;
+pub use crate::lower::Untranslatable;
 pub use entry::Language;
 #[doc(hidden)]
 pub use handler::{Form, LINKED, Parts, on_bytes};

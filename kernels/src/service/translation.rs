@@ -3,7 +3,7 @@
 use tracing::{debug, info, warn};
 
 use super::{HandlerInfo, LINKED, Language, entry};
-use crate::print::TranslateError;
+use crate::print::Untranslatable;
 
 /// Gives the source of a message type's handler, in Metal Shading Language or CUDA C.
 ///
@@ -63,7 +63,7 @@ pub enum TranslationError {
         /// The language that was asked for.
         language: Language,
         /// What it lacks.
-        reason: TranslateError,
+        reason: Untranslatable,
     },
 }
 

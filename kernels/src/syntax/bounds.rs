@@ -15,6 +15,15 @@ pub const fn name(text: &str) -> u64 {
     hash
 }
 
+/// The items of each trait that leads to a function.
+macro_rules! resolved {
+    () => {
+        const RESOLVED: Resolved;
+        /// The way by which calls reach it, since rustc names a cycle after its first constant.
+        const A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP: Resolved = Self::RESOLVED;
+    };
+}
+
 /// `Self` has a function of this name that a device can run.
 #[diagnostic::on_unimplemented(
     message = "this function cannot run on a device",
@@ -23,44 +32,35 @@ pub const fn name(text: &str) -> u64 {
     note = "a device has no heap, and only a part of the standard library: see docs/handlers.md"
 )]
 pub trait Callee<const NAME: u64, Arguments, Result> {
-    fn resolve() -> Resolved;
+    /// `Self` without its references, so that a cycle starts at the user's line and not here.
+    type Home: Callee<NAME, Arguments, Result> + ?Sized;
+    resolved!();
 }
 
 impl<T: Callee<NAME, A, R> + ?Sized, const NAME: u64, A, R> Callee<NAME, A, R> for &T {
-    fn resolve() -> Resolved {
-        T::resolve()
-    }
+    type Home = T::Home;
+    const RESOLVED: Resolved = T::RESOLVED;
 }
 
 impl<T: Callee<NAME, A, R> + ?Sized, const NAME: u64, A, R> Callee<NAME, A, R> for &mut T {
-    fn resolve() -> Resolved {
-        T::resolve()
-    }
+    type Home = T::Home;
+    const RESOLVED: Resolved = T::RESOLVED;
 }
 
 /// The function `NAME` of `T`, which must not be generic.
-pub fn describe<T: Callee<NAME, (), ()>, const NAME: u64>() -> Resolved {
-    T::resolve()
+pub const fn describe<T: Callee<NAME, (), ()>, const NAME: u64>() -> Resolved {
+    T::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
 }
 
 /// Stands for a free function without `#[device]`.
 pub struct HostFunction;
 
-impl HostFunction {
-    pub const A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP: () = ();
-}
-
 /// Stands for a function without `#[device]` that is named like one of the standard library's.
 pub struct Imported;
 
-impl Imported {
-    pub const A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP: () = ();
-}
-
 impl<A, R> Callee<{ name("") }, A, R> for Imported {
-    fn resolve() -> Resolved {
-        Resolved::Builtin("")
-    }
+    type Home = Self;
+    const RESOLVED: Resolved = Resolved::Imported(|| "");
 }
 
 /// `Self` has this operator, or `From`, with this operand on a device.
@@ -69,22 +69,28 @@ impl<A, R> Callee<{ name("") }, A, R> for Imported {
     note = "put `#[device]` on its `impl` block"
 )]
 pub trait Operator<const NAME: u64, Right> {
-    fn resolve() -> Resolved;
+    resolved!();
 }
 
 #[diagnostic::do_not_recommend]
 impl<L: Primitive, R: Primitive, const NAME: u64> Operator<NAME, R> for L {
-    fn resolve() -> Resolved {
-        Resolved::Builtin("from")
-    }
+    const RESOLVED: Resolved = Resolved::Builtin("from");
 }
 
-/// The derive looks for a type's own comparisons, and sees only those that every instance has.
+/// `Self` is the function `F`. A device finds a function by its name and its type's, so a path that
+/// leads rustc to a namesake is refused.
 #[diagnostic::on_unimplemented(
-    message = "a device cannot call a comparison of `{Self}`",
-    note = "that needs `#[derive(DeviceData)]` and no generics: write a method with a name of its own"
+    message = "a device would take this function for another of the same name",
+    note = "give one of them another name"
 )]
-pub trait WithoutGenerics {}
+pub trait Same<F> {}
+
+#[diagnostic::do_not_recommend]
+impl<F> Same<F> for F {}
+
+/// With a second `impl`, rustc gives the trait's message, and not one of mismatched types.
+#[diagnostic::do_not_recommend]
+impl<F> Same<[F; 0]> for F {}
 
 pub trait Primitive {}
 
@@ -92,7 +98,6 @@ macro_rules! primitives {
     ($($ty:ty),*) => {$(
         impl Primitive for $ty {}
         impl Primitive for &$ty {}
-
     )*};
 }
 primitives!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64, bool);
@@ -127,28 +132,22 @@ impl<T: ?Sized> Reference for &mut T {}
 impl<T, const N: usize> Reference for FixedVec<T, N> {}
 
 pub trait FailsAs<Returned> {
-    fn conversion() -> Resolved;
+    const CONVERSION: Resolved;
 }
 
 impl<T, U> FailsAs<Option<U>> for Option<T> {
-    fn conversion() -> Resolved {
-        Resolved::Builtin("from")
-    }
+    const CONVERSION: Resolved = Resolved::Builtin("from");
 }
 
 impl<T, U, E, F: Operator<{ name("from") }, E>> FailsAs<Result<U, F>> for Result<T, E> {
-    fn conversion() -> Resolved {
-        F::resolve()
-    }
+    const CONVERSION: Resolved = F::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP;
 }
 
 /// `From<T> for T`, for the types that are likely errors. The derive adds the user's own.
 macro_rules! identities {
     ($([$($generics:tt)*] $ty:ty),*) => {$(
         impl<$($generics)*> Operator<{ name("from") }, $ty> for $ty {
-            fn resolve() -> Resolved {
-                Resolved::Builtin("from")
-            }
+            const RESOLVED: Resolved = Resolved::Builtin("from");
         }
     )*};
 }
@@ -164,22 +163,23 @@ identities! {
     note = "use an array, a slice or a `FixedVec`, or put `#[device]` on your `impl Index`"
 )]
 pub trait Indexed<const NAME: u64, I> {
-    fn resolve() -> Resolved;
+    /// See [`Callee::Home`].
+    type Home: Indexed<NAME, I> + ?Sized;
+    resolved!();
 }
 
 macro_rules! indexed {
-    ($([$($generics:tt)*] $ty:ty => $resolved:expr),*) => {$(
+    ($([$($generics:tt)*] $ty:ty => $home:ty, $resolved:expr);*) => {$(
         impl<const NAME: u64, I, $($generics)*> Indexed<NAME, I> for $ty {
-            fn resolve() -> Resolved {
-                $resolved
-            }
+            type Home = $home;
+            const RESOLVED: Resolved = $resolved;
         }
     )*};
 }
 indexed! {
-    [T] [T] => Resolved::Builtin("index"),
-    [T, const N: usize] [T; N] => Resolved::Builtin("index"),
-    [T, const N: usize] FixedVec<T, N> => Resolved::Builtin("index"),
-    [T: Indexed<NAME, I> + ?Sized] &T => T::resolve(),
-    [T: Indexed<NAME, I> + ?Sized] &mut T => T::resolve()
+    [T] [T] => Self, Resolved::Builtin("index");
+    [T, const N: usize] [T; N] => Self, Resolved::Builtin("index");
+    [T, const N: usize] FixedVec<T, N> => Self, Resolved::Builtin("index");
+    [T: Indexed<NAME, I> + ?Sized] &T => T::Home, T::RESOLVED;
+    [T: Indexed<NAME, I> + ?Sized] &mut T => T::Home, T::RESOLVED
 }

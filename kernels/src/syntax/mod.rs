@@ -2,13 +2,13 @@
 
 mod bounds;
 mod builtin;
-mod derived;
+mod description;
+mod marked;
 mod probe;
 mod tree;
 
-pub use bounds::{
-    Callee, HostFunction, Imported, Indexed, Operator, WithoutGenerics, describe, name,
-};
-pub use derived::Comparison;
+pub use bounds::{Callee, HostFunction, Imported, Indexed, Operator, describe, name};
+pub use description::{Description, Fact, Instance, Late, Resolved, Source, late};
+pub use marked::Unmarked;
 pub use probe::{Otherwise, Owner, Slot, any};
-pub use tree::{Arm, Body, Bound, Clause, Expr, Fact, Instance, Op, Pat, Resolved, Source, Tree};
+pub use tree::{Arm, Body, Bound, Clause, Expr, Op, Pat, Tree};

@@ -7,10 +7,10 @@
 
 use std::marker::PhantomData;
 
-use super::bounds::{FailsAs, Reference, Sequence, Text};
-use super::derived::agrees;
-use super::{Callee, Comparison, Fact, Indexed, Operator, Resolved, name};
-use crate::layout::{DeviceData, DeviceType};
+use super::bounds::{FailsAs, Reference, Same, Sequence, Text};
+use super::{Callee, Fact, Indexed, Operator, Resolved, name};
+use crate::ir::Type;
+use crate::layout::{DeviceType, Use};
 
 /// A type that rustc infers.
 pub struct Slot<T: ?Sized>(PhantomData<fn() -> *const T>);
@@ -28,18 +28,17 @@ pub fn any<T>() -> T {
     unreachable!("a probe never runs")
 }
 
-/// Gives `Type::__slot()`, for a type whose generic arguments are left out.
+/// Gives `Type::__SLOT`, for a type whose generic arguments are left out.
 pub trait Owner {
-    fn __slot() -> Slot<Self> {
-        Slot::new()
-    }
+    const __SLOT: Slot<Self> = Slot::new();
 }
 
 impl<T: ?Sized> Owner for T {}
 
+/// For the probe.
 #[allow(clippy::new_without_default)]
 impl<T: ?Sized> Slot<T> {
-    pub fn new() -> Self {
+    pub const fn new() -> Self {
         Self(PhantomData)
     }
 
@@ -54,63 +53,10 @@ impl<T: ?Sized> Slot<T> {
         value
     }
 
-    pub fn ty(self) -> Fact
+    pub fn is_function<F>(self, _: F)
     where
-        T: DeviceType,
+        T: Same<F>,
     {
-        Fact::Type(T::ty())
-    }
-
-    pub fn constant(self, value: &T) -> Fact
-    where
-        T: DeviceType,
-    {
-        Fact::Constant(T::ty(), value.constant())
-    }
-
-    pub fn callee<const NAME: u64, A, R>(self, _: A, _: R) -> Fact
-    where
-        T: Callee<NAME, A, R>,
-    {
-        Fact::Callee(T::resolve())
-    }
-
-    pub fn operator<const NAME: u64, R>(self, _: Slot<R>) -> Fact
-    where
-        T: Operator<NAME, R>,
-    {
-        Fact::Callee(T::resolve())
-    }
-
-    pub fn fails_as<R>(self, _: Slot<R>) -> Fact
-    where
-        T: FailsAs<R>,
-    {
-        Fact::Callee(T::conversion())
-    }
-
-    pub fn index<I>(self, _: Slot<I>) -> Fact
-    where
-        T: Indexed<{ name("index") }, I>,
-    {
-        Fact::Callee(T::resolve())
-    }
-
-    /// For the slot of a function that may be [`Imported`](super::Imported): which one it is.
-    pub fn or_standard(self, callee: Fact) -> Fact {
-        let Fact::Callee(Resolved::Builtin("")) = callee else { return callee };
-        Fact::Callee(Resolved::Builtin(match std::any::type_name::<T>().split('<').next() {
-            Some("core::cmp::min") => "std::min",
-            Some("core::cmp::max") => "std::max",
-            Some("core::mem::swap") => "std::swap",
-            Some("core::mem::replace") => "std::replace",
-            Some("core::array::from_fn") => "std::from_fn",
-            _ => "",
-        }))
-    }
-
-    pub fn with<I>(self, _: Slot<I>) -> Slot<(I, T)> {
-        Slot::new()
     }
 }
 
@@ -121,59 +67,108 @@ macro_rules! bounds {
         }
     };
 }
-bounds!( is_sequence: Sequence, is_text: Text, is_reference: Reference);
+bounds!(is_sequence: Sequence, is_text: Text, is_reference: Reference);
 
-/// What a slot falls back to where the bounds of its own methods do not hold.
+/// For the description's constant, where a refusal is a compile error at the caller's line.
+impl<T: ?Sized> Slot<T> {
+    #[track_caller]
+    pub const fn ty(self) -> fn() -> Type
+    where
+        T: DeviceType,
+    {
+        T::REFUSALS.check(Use::Hold);
+        T::ty
+    }
+
+    #[track_caller]
+    pub const fn allows(self, what: Use)
+    where
+        T: DeviceType,
+    {
+        T::REFUSALS.check(what);
+    }
+
+    /// `callee`, which has this use for the type unless it is the user's own function.
+    #[track_caller]
+    pub const fn serves(self, what: Use, callee: Resolved) -> Resolved
+    where
+        T: DeviceType,
+    {
+        if !matches!(callee, Resolved::Function(_)) {
+            T::REFUSALS.check(what);
+        }
+        callee
+    }
+
+    pub const fn item(self) -> Slot<T::Item>
+    where
+        T: Iterator,
+    {
+        Slot::new()
+    }
+
+    pub const fn callee<const NAME: u64, A: Copy, R: Copy>(self, _: A, _: R) -> Resolved
+    where
+        T: Callee<NAME, A, R>,
+    {
+        T::Home::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
+    }
+
+    pub const fn operator<const NAME: u64, R>(self, _: Slot<R>) -> Resolved
+    where
+        T: Operator<NAME, R>,
+    {
+        T::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
+    }
+
+    pub const fn fails_as<R>(self, _: Slot<R>) -> Resolved
+    where
+        T: FailsAs<R>,
+    {
+        T::CONVERSION
+    }
+
+    pub const fn index<I>(self, _: Slot<I>) -> Resolved
+    where
+        T: Indexed<{ name("index") }, I>,
+    {
+        T::Home::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
+    }
+
+    /// For the slot of a function that may be [`Imported`](super::Imported).
+    pub const fn or_imported(self, callee: Resolved) -> Resolved {
+        match callee {
+            Resolved::Imported(_) => Resolved::Imported(std::any::type_name::<T>),
+            other => other,
+        }
+    }
+}
+
+/// For the description's [`Late`](super::Late) part.
+impl<T: ?Sized> Slot<T> {
+    pub fn constant(self, value: &T) -> Fact
+    where
+        T: DeviceType,
+    {
+        Fact::Constant(T::ty(), value.constant())
+    }
+
+    pub fn with<I>(self, _: Slot<I>) -> Slot<(I, T)> {
+        Slot::new()
+    }
+}
+
+impl<T: Indexed<{ name("index_mut") }, I> + ?Sized, I> Slot<(I, T)> {
+    pub fn index_mut(self) -> Fact {
+        Fact::IndexMut(if let Resolved::Function(own) = T::RESOLVED { Some(own) } else { None })
+    }
+}
+
+/// What a slot falls back to where the bound of its own method does not hold.
 pub trait Otherwise: Sized {
     fn index_mut(self) -> Fact {
-        Fact::Callee(Resolved::Builtin("index"))
-    }
-
-    fn equality(self) -> Option<Comparison> {
-        None
-    }
-
-    fn order(self) -> Option<Comparison> {
-        None
-    }
-
-    fn own_equality(self) -> Option<Comparison> {
-        None
-    }
-
-    fn own_order(self) -> Option<Comparison> {
-        None
+        Fact::IndexMut(None)
     }
 }
 
 impl<T: ?Sized> Otherwise for &Slot<T> {}
-
-impl<T: Indexed<{ name("index_mut") }, I> + ?Sized, I> Slot<(I, T)> {
-    pub fn index_mut(self) -> Fact {
-        Fact::Callee(T::resolve())
-    }
-}
-
-impl<T: DeviceData + PartialEq> Slot<T> {
-    pub fn equality(self) -> Option<Comparison> {
-        Some(Comparison::Unmarked(|| agrees::<T>(|a, b, order| (a == b) == order.is_eq())))
-    }
-}
-
-impl<T: DeviceData + PartialOrd> Slot<T> {
-    pub fn order(self) -> Option<Comparison> {
-        Some(Comparison::Unmarked(|| agrees::<T>(|a, b, order| a.partial_cmp(b) == Some(order))))
-    }
-}
-
-impl<T: Operator<{ name("eq") }, T>> Slot<T> {
-    pub fn own_equality(self) -> Option<Comparison> {
-        Some(Comparison::Own(T::resolve))
-    }
-}
-
-impl<T: Operator<{ name("partial_cmp") }, T>> Slot<T> {
-    pub fn own_order(self) -> Option<Comparison> {
-        Some(Comparison::Own(T::resolve))
-    }
-}

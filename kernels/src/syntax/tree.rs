@@ -1,37 +1,9 @@
-//! The syntax tree. A `usize` in it is the number of a [`Fact`], and a `u32` is a line.
+//! The syntax tree. A `u32` in it is a line, and a `usize` is the number of a type, a callee or a
+//! fact in the function's [`Description`](super::Description).
 
 #![allow(missing_docs, reason = "the nodes are named after Rust's own syntax")]
 
 pub use crate::ir::Op;
-use crate::ir::{Constant, Type};
-
-/// One instance of a device function.
-pub struct Source {
-    pub tree: &'static Tree,
-    pub instance: Instance,
-    pub facts: Vec<Fact>,
-}
-
-/// What tells the functions that share a place in the source apart.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Instance {
-    pub owner: &'static str,
-    pub generics: Vec<String>,
-}
-
-pub enum Fact {
-    Type(Type),
-    Constant(Type, Constant),
-    Callee(Resolved),
-}
-
-/// What a call or an operator runs.
-#[derive(Clone, Copy, Debug)]
-pub enum Resolved {
-    /// Something of the standard library or of this crate, by name.
-    Builtin(&'static str),
-    Function(fn() -> Source),
-}
 
 pub struct Tree {
     pub name: &'static str,
@@ -63,11 +35,12 @@ pub enum Expr {
     Constant(usize, Name),
     Local(Name),
     Field(Node, Name),
-    /// The fact is what `Index` resolves to, and the one after it is for `IndexMut`.
+    /// `callee` is for `Index`, and the fact `writer` for `IndexMut`.
     Index {
         of: Node,
         index: Node,
         callee: usize,
+        writer: usize,
         line: u32,
     },
     Range {
@@ -94,7 +67,7 @@ pub enum Expr {
         line: u32,
     },
     /// A comparison, `&&` or `||`.
-    Test(Op, &'static [Expr; 2], u32),
+    Test(Op, &'static [Expr; 2]),
     Assign(Node, Node),
     Cast(Node, usize),
     Tuple(Nodes),
@@ -198,6 +171,8 @@ pub enum Pat {
     Deref(&'static Pat),
     Or(&'static [Pat]),
     Slice(&'static [Pat]),
+    /// A struct or a variant without fields.
+    Named(Name),
     /// A tuple, a struct, or the variant `name`. Without `names`, the fields go by position.
     Fields {
         name: Name,

@@ -5,7 +5,7 @@ corpus! {
     Exact language::casts::DoubleCasts [DOUBLE TO_DOUBLE]
     Exact language::collections::Collections [PUSH POP EDIT EVENS RENAME]
     Exact language::collections::Dice [SEED ROLL]
-    Exact language::comparisons::Comparisons [ALONE INSIDE]
+    Exact language::comparisons::Comparisons [ALONE INSIDE UNUSUAL]
     Exact language::data::Data [KEEP COPIES SHAPES QUESTION OPTIONS RESULTS]
     Exact language::failures::Failures [ASSERTS PANICS UNWRAPS INDEXES NESTED UNUSED]
     Exact language::floats::F32 [ARITHMETIC METHODS CLAMP COMPARE BITS]

@@ -1,7 +1,7 @@
 //! Grains of the corpus as one CUDA or MSL translation unit.
 
 use warpgrain_kernels::grain::{Destination, Fault, Handler, TypeInfo};
-use warpgrain_kernels::print::{CudaHandler, CudaUnit, Linker, MslUnit, TranslateError};
+use warpgrain_kernels::print::{CudaHandler, CudaUnit, Linker, MslUnit, Untranslatable};
 
 use super::grains::Grain;
 use super::world::Sent;
@@ -74,7 +74,7 @@ pub fn msl<'a>(grains: impl IntoIterator<Item = &'a Grain>) -> Printed<'a> {
 
 fn add<'a>(
     grains: impl IntoIterator<Item = &'a Grain>,
-    mut print: impl FnMut(&Handler) -> Result<CudaHandler, TranslateError>,
+    mut print: impl FnMut(&Handler) -> Result<CudaHandler, Untranslatable>,
 ) -> Vec<(&'a Grain, Vec<CudaHandler>)> {
     let mut errors = Vec::new();
     let mut print = |handler| print(handler).map_err(|error| errors.push(error.to_string())).ok();

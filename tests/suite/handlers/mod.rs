@@ -3,5 +3,6 @@
 mod escape_hatch;
 mod refusals;
 mod service;
+mod start_up;
 mod tables;
 mod translations;

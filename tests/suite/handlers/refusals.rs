@@ -36,6 +36,16 @@ fn recursion() {
 }
 
 #[test]
+fn traits_written_by_hand() {
+    check(include_str!("refused/traits.rs"));
+}
+
+#[test]
+fn namesakes() {
+    check(include_str!("refused/namesakes.rs"));
+}
+
+#[test]
 fn stateless_handlers() {
     check(include_str!("refused/handlers.rs"));
 }

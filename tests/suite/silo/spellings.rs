@@ -40,8 +40,8 @@ on_both_devices! {
         let name = Name::try_from(String::from("ada")).unwrap();
         assert_eq!(silo.grain::<Tally>(name).add(1).await.unwrap(), 1);
         assert_eq!(silo.try_grain::<Tally>("ada").unwrap().add(1).await.unwrap(), 2);
-        let too_long = FixedStringError::TooLong { length: 5, capacity: 4 };
-        assert_eq!(silo.try_grain::<Tally>("grace").unwrap_err(), too_long);
+        let error = silo.try_grain::<Tally>("grace").unwrap_err();
+        assert!(matches!(error, FixedStringError::TooLong { length: 5, capacity: 4, .. }));
 
         for id in &[Uuid::from_u128(1), Uuid::from_u128(2)] {
             assert_eq!(silo.grain::<Visits>(id).visit().await.unwrap(), 1);

@@ -1,7 +1,7 @@
 //! The `impl` of `Callee` or `Operator` that leads from a call to a function's description.
 
 use proc_macro2::{TokenStream, TokenTree};
-use quote::{ToTokens, format_ident, quote};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::{
     Attribute, Error, FnArg, GenericParam, Generics, Ident, ImplItem, ItemImpl, PathArguments,
@@ -25,61 +25,102 @@ pub fn implement(
     let mut generics = merged(block.map(|block| &block.generics), &signature.generics);
     let instance: Vec<_> = generics.params.iter().filter_map(instance_name).collect();
     let name = quote!({ #k::syntax::name(#name) });
-    let (implemented, operand) = match block.and_then(operand) {
+    let operand = block.and_then(operand);
+    let home = Some(quote!(
+        type Home = Self;
+    ));
+    let (implemented, home) = match &operand {
         Some(operand) if signature.ident.to_string().starts_with("index") => {
-            (quote!(#k::syntax::Indexed<#name, #operand>), operand)
+            (quote!(#k::syntax::Indexed<#name, #operand>), home)
         }
-        Some(operand) => (quote!(#k::syntax::Operator<#name, #operand>), operand),
+        Some(operand) => (quote!(#k::syntax::Operator<#name, #operand>), None),
         None => {
             let (arguments, result) = call_types(block, signature, &mut generics)?;
-            (quote!(#k::syntax::Callee<#name, #arguments, #result>), quote!(()))
+            (quote!(#k::syntax::Callee<#name, #arguments, #result>), home)
         }
     };
     let description = block.map_or_else(|| description.clone(), |of| spell_types(of, description));
     let outer = block.into_iter().flat_map(|block| &block.attrs);
-    let kept = outer
-        .chain(attributes)
-        .filter(|each| each.path().is_ident("cfg") || each.path().is_ident("allow"));
+    let kept: Vec<_> = (outer.chain(attributes))
+        .filter(|each| each.path().is_ident("cfg") || each.path().is_ident("allow"))
+        .collect();
+    let is_called_by_name = operand.is_none();
+    let unhidden = block.filter(|_| is_called_by_name).and_then(|of| unhidden(of, signature));
+    // rustc evaluates an associated constant only where it is used. Generics and operators are
+    // reached from their callers.
+    let is_plain = instance.is_empty() && block.is_none_or(|of| of.generics.params.is_empty());
+    let evaluated = (is_called_by_name && is_plain)
+        .then(|| quote!(#(#kept)* const _: () = _ = #k::syntax::describe::<#owner, #name>();));
+    let operand = operand.unwrap_or_else(|| quote!(()));
+    let acyclic = quote_spanned! {signature.ident.span()=>
+        const A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP: __Resolved =
+            <Self as #implemented>::RESOLVED;
+    };
     let (parameters, _, clause) = generics.split_for_impl();
     Ok(quote! {
+        #evaluated
+
         #(#kept)*
-        #[doc(hidden)]
-        #[automatically_derived]
         #[allow(warnings, unused, non_snake_case, clippy::all, clippy::pedantic)]
-        impl #parameters #implemented for #owner #clause {
-            fn resolve() -> #k::syntax::Resolved {
-                #k::syntax::Resolved::Function(|| {
-                    let __instance = #k::syntax::Instance {
+        const _: () = {
+            use #k::syntax::Resolved as __Resolved;
+
+            #[doc(hidden)]
+            #[automatically_derived]
+            impl #parameters #implemented for #owner #clause {
+                #home
+                #acyclic
+
+                const RESOLVED: __Resolved = {
+                    #unhidden
+                    let __instance = || #k::syntax::Instance {
                         owner: ::core::any::type_name::<Self>(),
                         generics: ::std::vec![
                             ::core::any::type_name::<#operand>().into(), #(#instance),*
                         ],
                     };
                     #description
-                })
+                };
             }
-        }
+        };
     })
 }
 
-/// For a block of `PartialEq` or `PartialOrd`, the `impl` by which `==` or `<` finds its function.
+/// For a trait's function, the check that its name does not lead rustc to an inherent one.
+fn unhidden(block: &ItemImpl, signature: &Signature) -> Option<TokenStream> {
+    let (name, implemented) = (&signature.ident, &block.trait_.as_ref()?.1);
+    let (k, import) =
+        (crate::paths::kernels_at(name.span()), crate::front::importable(implemented));
+    let generics = signature.generics.params.iter().filter_map(generic_name);
+    let function = quote_spanned!(name.span()=> #name::<#(#generics),*>);
+    Some(quote_spanned! {name.span()=>
+        let _ = || {
+            use #import as _;
+            let __own = #k::syntax::Slot::new();
+            __own.tie(<Self as #implemented>::#function);
+            __own.is_function(<Self>::#function);
+        };
+    })
+}
+
+/// For a block of `PartialEq`, `PartialOrd` or `Ord`, the `impl` by which the derive finds it.
 pub fn comparison(block: &ItemImpl) -> Option<TokenStream> {
     let name = match &*block.trait_.as_ref()?.1.segments.last()?.ident.to_string() {
         "PartialEq" => "eq",
         "PartialOrd" => "partial_cmp",
+        "Ord" => "cmp",
         _ => return None,
     };
     let (k, owner) = (crate::paths::kernels(), &block.self_ty);
     let (parameters, _, clause) = block.generics.split_for_impl();
+    let name = quote!({ #k::syntax::name(#name) });
+    let conditions = block.attrs.iter().filter(|each| each.path().is_ident("cfg"));
     Some(quote! {
+        #(#conditions)*
         #[doc(hidden)]
         #[automatically_derived]
-        impl #parameters #k::syntax::Operator<{ #k::syntax::name(#name) }, Self> for #owner #clause {
-            fn resolve() -> #k::syntax::Resolved {
-                fn require<T: #k::syntax::WithoutGenerics>() {}
-                require::<#owner>();
-                #k::syntax::describe::<Self, { #k::syntax::name(#name) }>()
-            }
+        impl #parameters #k::syntax::Operator<#name, Self> for #owner #clause {
+            const RESOLVED: #k::syntax::Resolved = #k::syntax::describe::<Self, #name>();
         }
     })
 }

@@ -31,7 +31,8 @@ pub fn free_function(mut function: ItemFn, cuda: Option<Expr>) -> syn::Result<To
         return Err(Error::new_spanned(receiver, "put `#[device]` on this method's `impl` block"));
     }
     let normal = normalized(sig, block, &cuda)?;
-    let (name, acyclic) = (&sig.ident, front::refuse_free_cycles(sig, &normal)?);
+    let name = &sig.ident;
+    front::refuse_self_call(name, &normal)?;
     let description = description(attrs, sig, &normal, &cuda)?;
     let callee = callee::implement(None, attrs, sig, &description)?;
     let namesake = quote! {
@@ -43,7 +44,7 @@ pub fn free_function(mut function: ItemFn, cuda: Option<Expr>) -> syn::Result<To
         **block = normal;
         front::add_checks(attrs, sig, block)?;
     }
-    Ok(quote!(#function #namesake #acyclic #callee))
+    Ok(quote!(#function #namesake #callee))
 }
 
 /// Every function of a block. A `#[device]` on one of them is taken off.
@@ -65,7 +66,6 @@ pub fn impl_block(mut block: ItemImpl) -> syn::Result<TokenStream> {
             &function.sig,
             &description,
         )?);
-        callees.extend(front::refuse_method_cycles(&header, function, &normal));
         bodies.push((function.sig.ident.clone(), normal.clone()));
         if cuda.is_none() {
             function.block = normal;

@@ -2,7 +2,10 @@
 
 use quote::ToTokens;
 use syn::visit::{self, Visit};
-use syn::{Error, ImplItem, ItemImpl, PathSegment, Signature, Type};
+use syn::{Error, Ident, ImplItem, ItemImpl, PathSegment, Signature, Type};
+
+/// The methods that the front end knows by their name alone, whatever their receiver is.
+const TAKEN: [&str; 3] = ["clone", "into", "unwrap_or_default"];
 
 fn refuse(node: impl ToTokens, advice: &str) -> syn::Result<()> {
     Err(Error::new_spanned(node, advice))
@@ -44,18 +47,19 @@ impl Visit<'_> for Types {
 
 pub fn check_block(block: &ItemImpl) -> syn::Result<()> {
     let name = block.trait_.as_ref().and_then(|(_, path, _)| path.segments.last());
-    let Some(PathSegment { ident: name, arguments }) = name else { return Ok(()) };
+    let Some(PathSegment { ident: name, arguments }) = name else {
+        let advice = "a device takes this name for the standard library's: choose another";
+        return named(block, |name| TAKEN.contains(&name)).map_or(Ok(()), |it| refuse(it, advice));
+    };
     match &*name.to_string() {
         "PartialEq" | "PartialOrd" if !arguments.is_none() => {
             refuse(arguments, "a device compares a type only with itself: write a method for this")
         }
-        "PartialEq" | "PartialOrd" | "Ord" => block.items.iter().try_for_each(|item| match item {
-            ImplItem::Fn(it) if !["eq", "partial_cmp", "cmp"].iter().any(|n| it.sig.ident == n) => {
-                let advice = "a device works this out from `eq` or `partial_cmp`: leave it out";
-                refuse(&it.sig.ident, advice)
-            }
-            _ => Ok(()),
-        }),
+        "PartialEq" | "PartialOrd" | "Ord" => {
+            let advice = "a device works this out from `eq`, `partial_cmp` or `cmp`: leave it out";
+            let provided = named(block, |name| !["eq", "partial_cmp", "cmp"].contains(&name));
+            provided.map_or(Ok(()), |it| refuse(it, advice))
+        }
         "Clone" => refuse(
             name,
             "a device copies values field by field: derive this trait, and give any other meaning \
@@ -66,4 +70,12 @@ pub fn check_block(block: &ItemImpl) -> syn::Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// The first function of a block whose name is `chosen`.
+fn named(block: &ItemImpl, chosen: impl Fn(&str) -> bool) -> Option<&Ident> {
+    block.items.iter().find_map(|item| match item {
+        ImplItem::Fn(it) if chosen(&it.sig.ident.to_string()) => Some(&it.sig.ident),
+        _ => None,
+    })
 }

@@ -24,7 +24,10 @@ pub fn spell_out(mac: &Macro) -> syn::Result<Expr> {
             Ok(quote_spanned!(span=> if !(#condition) { #panic }))
         }
         name @ ("assert_eq" | "assert_ne") => {
-            let operator = if name == "assert_eq" { quote!(==) } else { quote!(!=) };
+            let operator = match name {
+                "assert_eq" => quote_spanned!(span=> ==),
+                _ => quote_spanned!(span=> !=),
+            };
             let (left, right) = (argument(input)?, argument(input)?);
             let failed = format!("assertion `left {operator} right` failed");
             let panic = panic(span, &failed, ": ", input)?;

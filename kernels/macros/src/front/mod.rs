@@ -15,7 +15,7 @@ mod tags;
 pub use checked::add_checks;
 pub use describe::{describe, describe_verbatim};
 pub use normalize::normalize;
-pub use recursion::{refuse_cycles, refuse_free_cycles, refuse_method_cycles};
+pub use recursion::{refuse_cycles, refuse_self_call};
 
 use proc_macro2::Span;
 use quote::ToTokens;
@@ -64,6 +64,13 @@ fn bare(expr: &Expr) -> &Expr {
         Expr::Group(inner) => bare(&inner.expr),
         _ => expr,
     }
+}
+
+/// A path without its generic arguments, as `use` takes it.
+pub fn importable(path: &syn::Path) -> syn::Path {
+    let mut path = path.clone();
+    path.segments.iter_mut().for_each(|segment| segment.arguments = syn::PathArguments::None);
+    path
 }
 
 fn is_capitalized(ident: &syn::Ident) -> bool {

@@ -15,10 +15,7 @@ pub fn grain(
     methods: &[Method],
 ) -> TokenStream {
     let grain = &block.self_ty;
-    let name = match &**grain {
-        Type::Path(named) => named.path.segments.last().map(|last| last.ident.unraw().to_string()),
-        _ => None,
-    };
+    let name = crate::types::name_of(grain).map(|name| name.unraw().to_string());
     let name = name.unwrap_or_else(|| grain.to_token_stream().to_string());
     let key = options.key.clone().unwrap_or_else(|| parse_quote!(u64));
     let (generics, _, bounds) = block.generics.split_for_impl();

@@ -2,9 +2,11 @@
 
 use quote::{ToTokens, format_ident};
 use syn::ext::IdentExt;
-use syn::visit_mut::{self, VisitMut};
+use syn::visit_mut::VisitMut;
 use syn::{Attribute, Error, FnArg, Ident, ImplItem, ImplItemFn, ItemImpl, Pat, ReturnType, Type};
 use syn::{Visibility, parse_quote};
+
+use crate::types::{NameSelf, is_named};
 
 /// Names that a `GrainRef` has itself, and that would hide a grain's method.
 const TAKEN: [&str; 5] = ["key", "with_timeout", "with_request", "one_way", "clone"];
@@ -132,24 +134,11 @@ fn no_message(place: impl ToTokens, why: &str) -> Error {
 }
 
 fn is_context(written: &Type) -> bool {
-    let Type::Reference(reference) = written else { return false };
-    let Type::Path(target) = &*reference.elem else { return false };
-    target.path.segments.last().is_some_and(|last| last.ident == "Context")
+    matches!(written, Type::Reference(to) if is_named(&to.elem, "Context"))
 }
 
 /// The type as it is written outside the `impl` block, if a message can carry it.
 fn owned(written: &Type, grain: &Type) -> syn::Result<Type> {
-    struct Outside<'a>(&'a Type);
-
-    impl VisitMut for Outside<'_> {
-        fn visit_type_mut(&mut self, found: &mut Type) {
-            match found {
-                Type::Path(plain) if plain.path.is_ident("Self") => *found = self.0.clone(),
-                _ => visit_mut::visit_type_mut(self, found),
-            }
-        }
-    }
-
     match written {
         Type::Reference(borrow) if borrow.lifetime.as_ref().is_none_or(|l| l.ident != "static") => {
             Err(no_message(written, "a message owns its data: use `String`, `Vec<T>` or `Arc<T>`"))
@@ -157,7 +146,7 @@ fn owned(written: &Type, grain: &Type) -> syn::Result<Type> {
         Type::ImplTrait(_) => Err(no_message(written, "a message has one type, not `impl Trait`")),
         _ => {
             let mut outside = written.clone();
-            Outside(grain).visit_type_mut(&mut outside);
+            NameSelf(grain).visit_type_mut(&mut outside);
             Ok(outside)
         }
     }

@@ -33,11 +33,6 @@ impl Lower<'_> {
         let [first, arguments @ ..] = arguments else { return Err(self.unsupported(name)) };
         let call = Call { name, arguments, ty, line };
         match name {
-            "" => {
-                return Err(
-                    self.unsupported(format!("a function without `#[device]` on line {line}"))
-                );
-            }
             "std::from_fn" => {
                 let element = self.closure(first)?;
                 return self.tabulate(ty, |this, index| this.apply(&element, vec![index]));
@@ -76,6 +71,7 @@ impl Lower<'_> {
         let receiver = receiver.peeled();
         match &receiver.ty {
             _ if name.starts_with("from_") => self.number_from(receiver, call),
+            Type::Enum(_) if name.starts_with("try_") => Err(self.unknown(&receiver, call)),
             Type::Turn => self.turn(receiver, call),
             Type::Enum(of) if of.name == "Ordering" => self.ordering(receiver, call),
             Type::Enum(_) => self.option(receiver, call),

@@ -4,6 +4,7 @@ use super::Iter;
 use crate::ir::{Op, Stmt, Type, Value};
 use crate::lower::call::Closure;
 use crate::lower::emit::number;
+use crate::lower::order::By;
 use crate::lower::{Flow, Lower};
 use crate::syntax::Expr;
 
@@ -114,7 +115,8 @@ impl Lower<'_> {
             let key = this.simple(key);
             let record = record.insert(this.temporary("record", key.ty.clone(), true));
             let op = if least { Op::Lt } else { Op::Ge };
-            let better = this.lazy(Op::Or, best.is(0), |this| this.ordered(op, &key, record))?;
+            let better =
+                this.lazy(Op::Or, best.is(0), |this| this.ordered_by(By::Ord, op, &key, record))?;
             let keep = vec![
                 Stmt::Assign(record.clone(), key),
                 Stmt::Assign(best.clone(), this.wrap(ty, 1, element)?),

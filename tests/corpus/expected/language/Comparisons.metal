@@ -99,6 +99,45 @@ struct Tuple_Entry_Placex3 {
 };
 static_assert(sizeof(Tuple_Entry_Placex3) == 9 && alignof(Tuple_Entry_Placex3) == 1, "the host's layout");
 
+struct Labelled {
+  i8 _0;
+  u8 _1;
+};
+static_assert(sizeof(Labelled) == 2 && alignof(Labelled) == 1, "the host's layout");
+
+struct Contrary {
+  u8 _0;
+};
+static_assert(sizeof(Contrary) == 1 && alignof(Contrary) == 1, "the host's layout");
+
+struct Urgency_High {
+  flag _0;
+};
+static_assert(sizeof(Urgency_High) == 1 && alignof(Urgency_High) == 1, "the host's layout");
+
+struct Urgency {
+  u8 tag;  // High, Highest, Low
+  Urgency_High high;
+};
+static_assert(sizeof(Urgency) == 2 && alignof(Urgency) == 1, "the host's layout");
+
+struct Tuple_ref_Contrary {
+  thread Contrary* _0;
+};
+
+struct Option_ref_Contrary {
+  u8 tag;  // None, Some
+  u8 _pad0[7];
+  Tuple_ref_Contrary some;
+};
+
+struct Tuple_Labelledx2_Contraryx2_Urgencyx2 {
+  Array<Labelled, 2> _0;
+  Array<Contrary, 2> _1;
+  Array<Urgency, 2> _2;
+};
+static_assert(sizeof(Tuple_Labelledx2_Contraryx2_Urgencyx2) == 10 && alignof(Tuple_Labelledx2_Contraryx2_Urgencyx2) == 1, "the host's layout");
+
 struct Context {
   u64 budget;  // of loop rounds
   Place CONSTANT_ = {0, 1};
@@ -217,8 +256,8 @@ inline u32 comparisons_inside(thread Context& cx, thread Comparisons* self, Entr
     flag holds_5 = best.tag == u8(0);
     if (!holds_5) {
       i32 order_2 = 0;
-      Option_Ordering result_5 = place_partial_cmp(&element, &record);
-      order_2 = (result_5.tag >= u8(1)) ? (i32(rust::lesser(result_5.some._0.tag, u8(2))) - 1) : 2;
+      Ordering result_5 = place_cmp(&element, &record);
+      order_2 = i32(rust::lesser(result_5.tag, u8(2))) - 1;
       holds_5 = order_2 >= 0 && order_2 != 2;
     }
     if (holds_5) {
@@ -235,6 +274,58 @@ inline u32 run_comparisons_inside(thread Comparisons& self, thread const Tuple_E
   return warpgrain::comparisons_inside(cx, &self, argument._0, argument._1, out);
 }
 
+inline flag labelled_eq(thread Labelled* self, thread Labelled* other) {
+  return u8(self->_1 % u8(2)) == u8(other->_1 % u8(2));
+}
+
+inline Ordering contrary_cmp(thread Contrary* self, thread Contrary* other) {
+  return (other->_0 < self->_0) ? Ordering(Ordering{0}) : Ordering((other->_0 == self->_0) ? Ordering(Ordering{1}) : Ordering(Ordering{2}));
+}
+
+inline u32 comparisons_unusual(thread Context& cx, thread Comparisons* self, Array<Labelled, 2> a, Array<Contrary, 2> b, Array<Urgency, 2> c, thread Array<flag, 4>& out) {
+  Contrary record;
+  flag result = labelled_eq(&a.at[0], &a.at[1]);
+  i32 order = 0;
+  if (order == 0) {
+    order = (b.at[0]._0 < b.at[1]._0) ? i32(-1) : ((b.at[0]._0 > b.at[1]._0) ? 1 : ((b.at[0]._0 == b.at[1]._0) ? 0 : 2));
+  }
+  flag earlier = order < 0 && order != 2;
+  if (!rust::spend(cx.budget, 2)) return 2;
+  Option_ref_Contrary best = Option_ref_Contrary{0};
+  for (u64 n = 0; n < 2; ++n) {
+    thread Contrary* element = &b.at[n];
+    flag holds = best.tag == u8(0);
+    if (!holds) {
+      i32 order_2 = 0;
+      Ordering result_2 = contrary_cmp(element, &record);
+      order_2 = i32(rust::lesser(result_2.tag, u8(2))) - 1;
+      holds = order_2 < 0 && order_2 != 2;
+    }
+    if (holds) {
+      record = *element;
+      best = Option_ref_Contrary{1, {}, Tuple_ref_Contrary{element}};
+    }
+  }
+  Option_ref_Contrary t = Option_ref_Contrary{1, {}, Tuple_ref_Contrary{&b.at[0]}};
+  i32 order_3 = 0;
+  i32 rank = (c.at[0].tag >= u8(2)) ? 0 : ((c.at[0].tag == u8(1)) ? 2 : ((c.at[0].tag == u8(0)) ? 1 : 0));
+  i32 rank_2 = (c.at[1].tag >= u8(2)) ? 0 : ((c.at[1].tag == u8(1)) ? 2 : ((c.at[1].tag == u8(0)) ? 1 : 0));
+  order_3 = (rank < rank_2) ? i32(-1) : ((rank > rank_2) ? 1 : ((rank == rank_2) ? 0 : 2));
+  if (order_3 == 0 && c.at[0].tag == u8(0)) {
+    if (order_3 == 0) {
+      order_3 = ((c.at[0].high._0 != 0) < (c.at[1].high._0 != 0)) ? i32(-1) : (((c.at[0].high._0 != 0) > (c.at[1].high._0 != 0)) ? 1 : (((c.at[0].high._0 != 0) == (c.at[1].high._0 != 0)) ? 0 : 2));
+    }
+  }
+  out = Array<flag, 4>{{result, earlier, rust::lesser(best.tag, u8(1)) == rust::lesser(t.tag, u8(1)) && ((!(best.tag >= u8(1))) || best.some._0->_0 == t.some._0->_0), order_3 < 0 && order_3 != 2}};
+  return 0;
+}
+
+inline u32 run_comparisons_unusual(thread Comparisons& self, thread const Tuple_Labelledx2_Contraryx2_Urgencyx2& argument, thread Array<flag, 4>& out) {
+  Context cx = {4194304u};
+  return warpgrain::comparisons_unusual(cx, &self, argument._0, argument._1, argument._2, out);
+}
+
 // The faults, by their codes:
-// 1: "the loop budget ran out at tests/corpus/src/language/comparisons.rs:68"
+// 1: "the loop budget ran out at tests/corpus/src/language/comparisons.rs:100"
+// 2: "the loop budget ran out at tests/corpus/src/language/comparisons.rs:104"
 }  // namespace warpgrain

@@ -51,6 +51,38 @@ pub struct Entry {
     pub late: bool,
 }
 
+/// A generic type, whose label does not count.
+#[derive(DeviceData, Clone, Copy, Debug)]
+pub struct Labelled<T>(pub T, pub u8);
+
+#[device]
+impl<T: DeviceData> PartialEq for Labelled<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.1 % 2 == other.1 % 2
+    }
+}
+
+/// `<` goes by the field, and an iterator's `min` and `max` the other way.
+#[derive(DeviceData, Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
+pub struct Contrary(pub u8);
+
+#[device]
+#[allow(clippy::derive_ord_xor_partial_ord)]
+impl Ord for Contrary {
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.0.cmp(&self.0)
+    }
+}
+
+/// A derived order goes by the discriminants.
+#[derive(DeviceData, Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[repr(i8)]
+pub enum Urgency {
+    High(bool) = 5,
+    Highest,
+    Low = -1,
+}
+
 #[derive(DeviceData, Debug, Default)]
 pub struct Comparisons {
     last: Entry,
@@ -66,5 +98,9 @@ impl Comparisons {
         let last = std::mem::replace(&mut self.last, entry);
         let first = Some(all[0]) == Some(entry.place);
         ([entry == last, entry < last, first, all.contains(&last.place)], all.into_iter().max())
+    }
+
+    pub fn unusual(&self, a: [Labelled<i8>; 2], b: [Contrary; 2], c: [Urgency; 2]) -> [bool; 4] {
+        [a[0] == a[1], b[0] < b[1], b.iter().min() == Some(&b[0]), c[0] < c[1]]
     }
 }

@@ -39,11 +39,3 @@ fn library(x: f32, y: f32, mut values: [u8; 4]) {
 fn through_the_trait(x: u8) -> u8 {
     Ord::max(x, 1) //~ call this as a method, or name the type
 }
-
-#[derive(warpgrain::DeviceData)]
-struct Tagged<T>(T, u8);
-
-#[device]
-impl PartialEq for Tagged<u8> { //~ cannot call a comparison of `Tagged<u8>`
-    fn eq(&self, other: &Self) -> bool { self.1 == other.1 }
-}

@@ -1,13 +1,13 @@
-//! Describes calls, closures and iterators.
+//! Describes calls.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
-use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Ident, Lit, Path};
+use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Ident, Lit, Path, QSelf};
 
 use super::{Both, Describer, both, last_name, last_variable, line, unzip};
 use crate::front::tags::Tag;
-use crate::front::{bare, is_capitalized, iterators, refuse, start, untagged};
+use crate::front::{bare, importable, is_capitalized, refuse, start, untagged};
 
 /// The free functions of the standard library that a device has.
 const STANDARD: [(&str, &str); 5] =
@@ -22,7 +22,8 @@ const TRAITS: &str =
 enum Called {
     Closure,
     Constructor,
-    Standard,
+    /// One of the [`STANDARD`] functions, with its module.
+    Standard(&'static str),
     Associated,
     Free,
 }
@@ -36,8 +37,11 @@ fn classify(path: &ExprPath) -> Called {
         _ if !path.attrs.is_empty() => Called::Closure,
         _ if is_capitalized(name) => Called::Constructor,
         _ if path.qself.is_some() || parent.is_some_and(is_type) => Called::Associated,
-        Some(parent) if STANDARD.iter().any(|known| parent == known.0 && name == known.1) => {
-            Called::Standard
+        Some(parent)
+            if let Some((module, _)) =
+                STANDARD.iter().find(|it| parent == it.0 && name == it.1) =>
+        {
+            Called::Standard(module)
         }
         _ => Called::Free,
     }
@@ -54,78 +58,130 @@ fn is_imported_standard(path: &Path) -> bool {
     path.segments.len() == 1 && STANDARD.iter().any(|(_, name)| path.segments[0].ident == name)
 }
 
-/// An expression about the type that `#[device]` declares under a free function's name. Where
+/// The callee of a free function, through the type that `#[device]` declares under its name. Where
 /// there is none, the import brings in only the function, and the outer alias shows through.
-pub fn namesake(function: &Path, about: impl Fn(&Ident) -> TokenStream) -> TokenStream {
-    let (k, owner) = (crate::paths::kernels(), Ident::new("__Callee", start(function)));
-    let mut function = function.clone();
-    function.segments.iter_mut().for_each(|segment| segment.arguments = syn::PathArguments::None);
-    let about = about(&owner);
+fn namesake(function: &Path, slots: &[Ident], result: &Ident, span: Span) -> TokenStream {
+    let (owner, import) = (Ident::new("__Callee", start(function)), importable(function));
+    let callee =
+        by_name(quote_spanned!(span=> __s::Slot::<#owner>::new()), "", slots, result, span);
     let fallback =
-        if is_imported_standard(&function) { quote!(Imported) } else { quote!(HostFunction) };
-    quote!({ type #owner = #k::syntax::#fallback; { use #function as #owner; #about } })
+        if is_imported_standard(function) { quote!(Imported) } else { quote!(HostFunction) };
+    quote!({ type #owner = __s::#fallback; { use #import as #owner; #callee } })
+}
+
+/// The callee that the type in the slot `owner` has under this name.
+fn by_name(
+    owner: impl ToTokens,
+    name: &str,
+    slots: &[Ident],
+    result: &Ident,
+    span: Span,
+) -> TokenStream {
+    quote_spanned!(span=> #owner.callee::<{ __s::name(#name) }, _, _>((#(#slots,)*), #result))
+}
+
+/// The callee, with a check of the traits that the builtin of this name would stand in for.
+fn served(
+    callee: TokenStream,
+    name: &str,
+    slots: &[Ident],
+    result: &Ident,
+    span: Span,
+) -> TokenStream {
+    let (slot, used): (_, &[&str]) = match (name, slots.last()) {
+        ("clone" | "cloned", _) => (result, &["Clone"]),
+        ("min" | "max", _) => (result, &["PartialOrd", "Ord"]),
+        ("fill", Some(value)) => (value, &["Clone"]),
+        ("contains" | "starts_with", Some(wanted)) => (wanted, &["PartialEq"]),
+        _ => return callee,
+    };
+    used.iter().fold(callee, |callee, what| {
+        let what = Ident::new(what, span);
+        quote_spanned!(span=> #slot.serves(__Use::#what, #callee))
+    })
+}
+
+/// Whether a call is written as `Ord::max`, which names no type.
+fn is_through_standard_trait(path: &ExprPath) -> bool {
+    let owner = path.path.segments.iter().nth_back(1).filter(|_| path.qself.is_none());
+    owner.is_some_and(|owner| TRAITS.split(' ').any(|name| owner.ident == name))
 }
 
 impl Describer {
     pub(super) fn call(&mut self, call: &ExprCall, span: Span) -> syn::Result<Both> {
         let advice = "a device has no function pointers: call a `#[device]` function by its name";
-        let Expr::Path(path) = bare(&call.func) else {
-            return refuse(untagged(&call.func), advice);
-        };
-        let (name, called) = (last_name(&path.path), classify(path));
         let function = untagged(&call.func);
-        let mut target = quote!(#function);
-        let imported = (matches!(called, Called::Free) && is_imported_standard(&path.path))
-            .then(|| self.tie(&mut target, span));
-        if let [.., owner, _] = &path.path.segments.iter().collect::<Vec<_>>()[..]
-            && path.qself.is_none()
-            && matches!(called, Called::Associated)
-            && TRAITS.split(' ').any(|name| owner.ident == name)
-        {
+        let Expr::Path(path) = bare(&call.func) else { return refuse(function, advice) };
+        let (name, called) = (last_name(&path.path), classify(path));
+        if matches!(called, Called::Associated) && is_through_standard_trait(path) {
             let advice =
                 "on a device, call this as a method, or name the type in place of the trait";
             return refuse(function, advice);
         }
         let (slots, probes, trees) = self.arguments(call.args.iter(), span)?;
-        let mut probe = quote_spanned!(span=> #target(#(#probes),*));
+        let (mut target, result) = (quote!(#function), self.slot(span));
         let callee = match called {
             Called::Closure if Tag::Local.is_in(&path.attrs) => return refuse(function, advice),
             Called::Closure => {
+                // The result is of no interest here, but rustc wants a type for every slot.
+                self.bounds.push(quote!(#result.tie(());));
                 let name = last_variable(&path.path);
+                let probe = quote_spanned!(span=> #target(#(#probes),*));
                 return both(probe, quote!(__E::Apply(#name, &[#(#trees),*])));
             }
             Called::Constructor => {
-                let names = (0..trees.len()).map(|index| index.to_string());
-                let (probe, ty) = self.typed(probe, span);
+                let (names, ty) =
+                    ((0..trees.len()).map(|n| n.to_string()), self.type_fact(&result));
+                if path.qself.is_none() {
+                    // A function that is only named like a constructor is no pattern.
+                    let check =
+                        quote_spanned!(span=> if let #function(..) = #result.tie(__s::any()) {});
+                    self.bounds.push(self.among_items(check));
+                }
                 let tree = quote! {
                     __E::Build { name: #name, ty: #ty, names: &[#(#names),*], fields: &[#(#trees),*], rest: None }
                 };
-                return both(probe, tree);
+                return both(quote_spanned!(span=> #result.tie(#target(#(#probes),*))), tree);
             }
-            other => other,
-        };
-        let result = self.peek(&mut probe, span);
-        let resolve = |owner: &dyn quote::ToTokens, name: &str| quote_spanned!(span=> #owner.callee::<{ __s::name(#name) }, _, _>((#(#slots,)*), #result));
-        let callee = match callee {
-            Called::Standard => {
+            Called::Standard(module) => {
+                let (module, own) = (Ident::new(module, span), Ident::new(&name, span));
+                let item = self.tie(&mut target, span);
+                self.bounds.push(quote_spanned!(span=> #item.is_function(::core::#module::#own);));
                 let name = format!("std::{name}");
-                quote!(__s::Fact::Callee(__s::Resolved::Builtin(#name)))
+                quote!(__s::Resolved::Builtin(#name))
             }
             Called::Associated if name == "from" && slots.len() == 1 => {
                 quote_spanned!(span=> #result.operator::<{ __s::name("from") }, _>(#(#slots)*))
             }
-            Called::Associated => resolve(&owner_of(path), &name),
-            _ => namesake(&path.path, |owner| {
-                resolve(&quote_spanned!(span=> __s::Slot::<#owner>::new()), "")
-            }),
+            Called::Associated => {
+                self.refuse_hidden(path, &mut target, span);
+                by_name(owner_of(path), &name, &slots, &result, span)
+            }
+            Called::Free if is_imported_standard(&path.path) => {
+                let (item, callee) =
+                    (self.tie(&mut target, span), namesake(&path.path, &slots, &result, span));
+                quote!(#item.or_imported(#callee))
+            }
+            Called::Free => namesake(&path.path, &slots, &result, span),
         };
-        let callee =
-            imported.map_or_else(|| callee.clone(), |item| quote!(#item.or_standard(#callee)));
-        let (callee, ty, at) = (self.fact(callee), self.type_fact(&result), line(span));
+        let callee = self.callee(served(callee, &name, &slots, &result, span));
+        let (ty, at) = (self.type_fact(&result), line(span));
         let tree = quote! {
             __E::Call { method: false, callee: #callee, arguments: &[#(#trees),*], ty: #ty, line: #at }
         };
-        both(probe, tree)
+        both(quote_spanned!(span=> (*#result.peek(&#target(#(#probes),*)))), tree)
+    }
+
+    /// A device runs `<Type>::function` for `<Type as Trait>::function`, so they must be the same.
+    fn refuse_hidden(&mut self, path: &ExprPath, target: &mut TokenStream, span: Span) {
+        let Some(QSelf { ty, as_token: Some(_), .. }) = &path.qself else { return };
+        let (mut import, function) = (importable(&path.path), path.path.segments.last());
+        import.segments.pop();
+        import.segments.pop_punct();
+        let item = self.tie(target, span);
+        let check =
+            quote_spanned!(span=> { use #import as _; #item.is_function(<#ty>::#function); });
+        self.bounds.push(self.among_items(check));
     }
 
     pub(super) fn method_call(&mut self, call: &ExprMethodCall) -> syn::Result<Both> {
@@ -150,15 +206,14 @@ impl Describer {
         };
         let mut probe = quote_spanned!(span=> #receiver.#method #turbofish(#(#probes),*));
         let result = self.peek(&mut probe, span);
-        let callee = self.fact(match (&*name, probes.len()) {
-            ("clone", 0) => quote!(__s::Fact::Callee(__s::Resolved::Builtin("clone"))),
+        let callee = match (&*name, probes.len()) {
+            ("clone", 0) => quote!(__s::Resolved::Builtin("clone")),
             ("into", 0) => {
                 quote_spanned!(span=> #result.operator::<{ __s::name("from") }, _>(#owner))
             }
-            _ => quote_spanned! {span=>
-                #owner.callee::<{ __s::name(#name) }, _, _>((#(#slots,)*), #result)
-            },
-        });
+            _ => by_name(&owner, &name, &slots, &result, span),
+        };
+        let callee = self.callee(served(callee, &name, &slots, &result, span));
         let (ty, at, method) = (self.type_fact(&result), line(span), name != "into");
         let tree = quote! {
             __E::Call { method: #method, callee: #callee, arguments: &[#tree, #(#trees),*], ty: #ty, line: #at }
@@ -187,56 +242,6 @@ impl Describer {
         let (probes, trees) = unzip(all);
         Ok((slots, probes, trees))
     }
-
-    /// What a `for` loop or `zip` can run over.
-    pub(super) fn iterable(&mut self, expr: &Expr) -> syn::Result<Both> {
-        match bare(expr) {
-            Expr::Range(range @ syn::ExprRange { end: None, limits, .. }) => {
-                let (Both { probe, tree }, at) = (self.range(range)?, line(start(limits)));
-                both(probe, quote!(__E::Adapt(&#tree, "..", &[], #at)))
-            }
-            Expr::Range(range) => self.range(range),
-
-            chain if Tag::Iterator.is_on(chain) => self.any_expr(chain),
-            _ => {
-                let mut sequence = self.expr(expr)?;
-                self.require(&mut sequence.probe, start(&untagged(expr)), "is_sequence");
-                Ok(sequence)
-            }
-        }
-    }
-
-    fn iterator_call(&mut self, call: &ExprMethodCall) -> syn::Result<Both> {
-        let ExprMethodCall { method, turbofish, .. } = call;
-        let (name, span) = (method.to_string(), method.span());
-        let receiver = match bare(&call.receiver) {
-            Expr::Range(range) if name == "contains" => self.range(range)?,
-            text if name == "bytes" => {
-                let mut text = self.expr(text)?;
-                self.require(&mut text.probe, span, "is_text");
-                text
-            }
-            other => self.iterable(other)?,
-        };
-        let pays = iterators::pays_in_closure(call).then_some(span);
-        let arguments = call.args.iter().map(|argument| match bare(argument) {
-            Expr::Closure(closure) => self.closure(closure, pays),
-            other if name == "zip" => self.iterable(other),
-            other => self.expr(other),
-        });
-        let (probes, trees) = unzip(arguments.collect::<syn::Result<_>>()?);
-        let (Both { probe, tree }, at) = (receiver, line(span));
-        let mut probe = quote_spanned!(span=> #probe.#method #turbofish(#(#probes),*));
-        if Tag::Iterator.is_in(&call.attrs) {
-            return both(probe, quote!(__E::Adapt(&#tree, #name, &[#(#trees),*], #at)));
-        }
-        let result = self.peek(&mut probe, span);
-        let ty = self.type_fact(&result);
-        let tree = quote! {
-            __E::Consume { of: &#tree, name: #name, arguments: &[#(#trees),*], ty: #ty, line: #at }
-        };
-        both(probe, tree)
-    }
 }
 
 /// The slot of the type in `Type::function`, whose generic arguments may be left to inference.
@@ -248,5 +253,5 @@ fn owner_of(path: &ExprPath) -> TokenStream {
     }
     let mut owner = path.path.clone();
     owner.segments.pop();
-    quote_spanned!(span=> #owner __slot())
+    quote_spanned!(span=> #owner __SLOT)
 }

@@ -3,7 +3,7 @@
 use proc_macro2::Span;
 use quote::quote;
 use syn::visit::{self, Visit};
-use syn::{Expr, ExprClosure, Pat};
+use syn::{Expr, ExprClosure, Ident, Pat};
 
 use super::{Both, Describer, both, last_variable, line, unzip};
 use crate::front::tags::Tag;
@@ -48,6 +48,16 @@ impl Describer {
         closure: &ExprClosure,
         pays: Option<Span>,
     ) -> syn::Result<Both> {
+        self.closure_into(closure, pays, None)
+    }
+
+    /// The same, with the slot `result` tied to what the closure gives.
+    pub(super) fn closure_into(
+        &mut self,
+        closure: &ExprClosure,
+        pays: Option<Span>,
+        result: Option<&Ident>,
+    ) -> syn::Result<Both> {
         if let Some(token) = closure.asyncness {
             return refuse(token, "a turn on a device cannot wait: leave out `async`");
         }
@@ -72,6 +82,9 @@ impl Describer {
             (probe, tree) = (quote!(#own.tie(#probe)), quote!(__E::Returning(&#tree, #ty)));
         } else {
             self.bounds.push(quote!(#own.tie(());));
+        }
+        if let Some(result) = result {
+            probe = quote!(#result.tie(#probe));
         }
         let moved = closure.capture.map_or(&[][..], |_| &uses.variables);
         if let Some(at) = pays.map(line) {

@@ -62,6 +62,9 @@ impl Describer {
     pub(super) fn constant(&mut self, expr: &Expr) -> syn::Result<Both> {
         let (span, mut probe) = (start(expr), quote!((#expr)));
         let slot = self.peek(&mut probe, span);
+        if !matches!(expr, Expr::Lit(_)) {
+            self.uses(&slot, "Hold", span);
+        }
         let fact = self.fact(quote_spanned!(span=> #slot.constant(&(#expr))));
         let name = if let Expr::Path(path) = expr { last_name(&path.path) } else { String::new() };
         both(probe, quote!(__E::Constant(#fact, #name)))

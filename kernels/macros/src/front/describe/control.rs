@@ -83,7 +83,7 @@ impl Describer {
                 let (mark, span) = (attempt.question_token, attempt.question_token.span);
                 let (slot, result) = (self.peek(&mut probe, span), self.result.clone());
                 let (from, at) =
-                    (self.fact(quote_spanned!(span=> #slot.fails_as(#result))), line(span));
+                    (self.callee(quote_spanned!(span=> #slot.fails_as(#result))), line(span));
                 both(quote!(#probe #mark), quote!(__E::Try { of: &#tree, from: #from, line: #at }))
             }
             _ => Err(syn::Error::new(span, "a device cannot run this kind of expression")),

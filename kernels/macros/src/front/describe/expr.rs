@@ -83,10 +83,11 @@ impl Describer {
                 let Both { probe: mut base, tree: of } = self.expr(&index.expr)?;
                 let Both { mut probe, tree } = self.subscript(&index.index)?;
                 let (owner, by) = (self.peek(&mut base, span), self.peek(&mut probe, span));
-                let callee = self.fact(quote_spanned!(span=> #owner.index(#by)));
-                self.fact(quote_spanned!(span=> #owner.with(#by).index_mut()));
-                let tree =
-                    quote!(__E::Index { of: &#of, index: &#tree, callee: #callee, line: #at });
+                let callee = self.callee(quote_spanned!(span=> #owner.index(#by)));
+                let writer = self.fact(quote_spanned!(span=> #owner.with(#by).index_mut()));
+                let tree = quote! {
+                    __E::Index { of: &#of, index: &#tree, callee: #callee, writer: #writer, line: #at }
+                };
                 both(quote_spanned!(span=> #base[#probe]), tree)
             }
             Expr::Reference(to) => {
@@ -201,7 +202,7 @@ impl Describer {
         let (negates, slot) = (matches!(op, UnOp::Neg(_)), self.peek(&mut probe, span));
         let name = if negates { "neg" } else { "not" };
         let callee =
-            self.fact(quote_spanned!(span=> #slot.operator::<{ __s::name(#name) }, _>(#slot)));
+            self.callee(quote_spanned!(span=> #slot.operator::<{ __s::name(#name) }, _>(#slot)));
         let tree = quote!(__E::Unary { negates: #negates, of: &#tree, callee: #callee, line: #at });
         both(quote!(#op #probe), tree)
     }
@@ -215,7 +216,7 @@ impl Describer {
             let (owner, operand) = (self.peek(&mut left, here), self.peek(&mut right, here));
             let callee =
                 quote_spanned!(here=> #owner.operator::<{ __s::name(#name) }, _>(#operand));
-            let (callee, node) = (self.fact(callee), format_ident!("{node}"));
+            let (callee, node) = (self.callee(callee), format_ident!("{node}"));
             let tree = quote! {
                 __E::Arithmetic {
                     op: __s::Op::#node, assigns: #assigns, operands: &[#a, #b],
@@ -224,18 +225,22 @@ impl Describer {
             };
             return both(quote!(#left #op #right), tree);
         }
-        let node = match op {
-            BinOp::And(_) => "And",
-            BinOp::Or(_) => "Or",
-            BinOp::Eq(_) => "Eq",
-            BinOp::Ne(_) => "Ne",
-            BinOp::Lt(_) => "Lt",
-            BinOp::Le(_) => "Le",
-            BinOp::Gt(_) => "Gt",
-            _ => "Ge",
+        let (node, used) = match op {
+            BinOp::And(_) => ("And", None),
+            BinOp::Or(_) => ("Or", None),
+            BinOp::Eq(_) => ("Eq", Some("PartialEq")),
+            BinOp::Ne(_) => ("Ne", Some("PartialEq")),
+            BinOp::Lt(_) => ("Lt", Some("PartialOrd")),
+            BinOp::Le(_) => ("Le", Some("PartialOrd")),
+            BinOp::Gt(_) => ("Gt", Some("PartialOrd")),
+            _ => ("Ge", Some("PartialOrd")),
         };
+        if let Some(used) = used {
+            let slot = self.peek(&mut left, start(&op));
+            self.uses(slot, used, start(&op));
+        }
         let node = format_ident!("{node}");
-        both(quote!(#left #op #right), quote!(__E::Test(__s::Op::#node, &[#a, #b], #at)))
+        both(quote!(#left #op #right), quote!(__E::Test(__s::Op::#node, &[#a, #b])))
     }
 
     fn structure(&mut self, of: &ExprStruct, span: Span) -> syn::Result<Both> {

@@ -1,4 +1,4 @@
-//! Writes the function that describes a device function at run time.
+//! Writes the constant that describes a device function.
 //!
 //! A description is a syntax tree, and the facts about it that only rustc knows: types, values of
 //! constants, and what each call resolves to. To learn them, a *probe* repeats the body with a
@@ -11,15 +11,15 @@ mod closure;
 mod constant;
 mod control;
 mod expr;
+mod iterator;
 mod pattern;
 
-pub use call::{free_function, namesake};
+pub use call::free_function;
 pub use constant::is_promoted;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
-use syn::visit::Visit;
 use syn::{Attribute, Block, FnArg, Ident, Item, ReturnType, Signature};
 
 use super::{refuse, start};
@@ -42,10 +42,14 @@ fn unzip(all: Vec<Both>) -> (Vec<TokenStream>, Vec<TokenStream>) {
 #[derive(Default)]
 struct Describer {
     slots: Vec<TokenStream>,
-    /// Expressions that give the facts, in the order that the tree numbers them.
+    /// Expressions that give the description's lists, in the order that the tree numbers them.
+    types: Vec<TokenStream>,
+    callees: Vec<TokenStream>,
     facts: Vec<TokenStream>,
-    /// Calls that only ask for a trait bound.
+    /// Statements that only ask for a trait bound, and never run.
     bounds: Vec<TokenStream>,
+    /// Statements that fail the constant if a type lacks a trait on a device.
+    uses: Vec<TokenStream>,
     /// The items of each block around the current expression, outermost first.
     items: Vec<Vec<Item>>,
     /// Those of the body itself, which all else can see.
@@ -93,7 +97,19 @@ impl Describer {
     }
 
     fn type_fact(&mut self, slot: &Ident) -> usize {
-        self.fact(quote_spanned!(slot.span()=> #slot.ty()))
+        self.types.push(quote_spanned!(slot.span()=> #slot.ty()));
+        self.types.len() - 1
+    }
+
+    fn callee(&mut self, callee: TokenStream) -> usize {
+        self.callees.push(self.among_items(callee));
+        self.callees.len() - 1
+    }
+
+    /// Notes that the device stands in for a trait of the slot's type.
+    fn uses(&mut self, slot: impl ToTokens, what: &str, span: Span) {
+        let what = Ident::new(what, span);
+        self.uses.push(quote_spanned!(span=> #slot.allows(__Use::#what);));
     }
 
     fn require(&mut self, probe: &mut TokenStream, span: Span, bound: &str) {
@@ -119,7 +135,7 @@ impl Describer {
         let (bindings, parameters) = unzip(parameters.collect::<syn::Result<_>>()?);
         let Both { probe, tree } = body(&mut self)?;
 
-        let Self { slots, facts, bounds, outermost: items, .. } = self;
+        let Self { slots, types, callees, facts, bounds, uses, outermost: items, .. } = self;
         let name = signature.ident.unraw().to_string();
         let tracks_caller = attributes.iter().any(|each| each.path().is_ident("track_caller"));
         let changes_self = signature.receiver().is_some_and(
@@ -128,10 +144,12 @@ impl Describer {
         let place = quote_spanned!(span=> (::core::file!(), ::core::line!(), ::core::column!()));
         Ok(quote! {
             use #k::syntax::{self as __s, Expr as __E, Otherwise as _, Owner as _, Pat as __P};
+            use #k::layout::Use as __Use;
             #(#items)*
             #(#slots)*
             let _ = || -> #returns { loop {} #(#bindings)* #probe };
-            #(#bounds)*
+            let _ = || { #(#bounds)* };
+            #(#uses)*
             const __TREE: __s::Tree = __s::Tree {
                 name: #name,
                 place: #place,
@@ -141,7 +159,15 @@ impl Describer {
                 result: #result,
                 body: #tree,
             };
-            __s::Source { tree: &__TREE, instance: __instance, facts: ::std::vec![#(#facts),*] }
+            __s::Resolved::Function(&__s::Description {
+                tree: &__TREE,
+                types: &[#(#types),*],
+                callees: &[#(#callees),*],
+                late: __s::late(move || __s::Late {
+                    instance: __instance(),
+                    facts: ::std::vec![#(#facts),*],
+                }),
+            })
         })
     }
 
@@ -161,7 +187,7 @@ impl Describer {
     }
 }
 
-/// The body of a function that takes `__instance: String`, and gives a `Source`.
+/// Statements and a last expression, which give a `Resolved`. `__instance()` must be in scope.
 pub fn describe(
     attributes: &[Attribute],
     signature: &Signature,
@@ -182,23 +208,6 @@ pub fn describe_verbatim(signature: &Signature, cuda: &syn::Expr) -> syn::Result
     }
     Describer::default()
         .function(&[], signature, |_| both(quote!(loop {}), quote!(__s::Body::Cuda(#cuda))))
-}
-
-/// The `use` items in a body.
-pub fn imports(body: &Block) -> Vec<syn::ItemUse> {
-    struct Imports(Vec<syn::ItemUse>);
-
-    impl Visit<'_> for Imports {
-        fn visit_item_use(&mut self, import: &syn::ItemUse) {
-            if !self.0.contains(import) {
-                self.0.push(import.clone());
-            }
-        }
-    }
-
-    let mut imports = Imports(Vec::new());
-    imports.visit_block(body);
-    imports.0
 }
 
 fn line(span: Span) -> TokenStream {

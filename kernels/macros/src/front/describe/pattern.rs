@@ -2,7 +2,6 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
-
 use syn::visit_mut::VisitMut;
 use syn::{Lit, Pat, Path, RangeLimits, parse_quote};
 
@@ -108,7 +107,7 @@ impl Describer {
     fn named(&mut self, path: &Path) -> TokenStream {
         let name = last_name(path);
         if name.contains(char::is_lowercase) {
-            return quote!(__P::Fields { name: #name, names: &[], fields: &[] });
+            return quote!(__P::Named(#name));
         }
         let value = self.evaluated(path);
         quote!(__P::Equal(#value))

@@ -1,10 +1,13 @@
 //! `#[derive(DeviceData)]`.
 
+mod derives;
+mod refusals;
+
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Data, DataEnum, DeriveInput, Error, Fields, Member, parse_quote};
+use syn::{Attribute, Data, DataEnum, DeriveInput, Error, Fields, Member, parse_quote};
 
 /// The bodies of the items that the derive writes.
 struct Bodies {
@@ -36,35 +39,37 @@ pub fn derive(mut input: DeriveInput) -> syn::Result<TokenStream> {
                 load: quote!(let mut __reader = #k::layout::Reader::new::<Self>(__bytes); Self #loads),
             }
         }
-        Data::Enum(of) if !of.variants.is_empty() => enumeration(&name, of),
+        Data::Enum(of) if !of.variants.is_empty() => enumeration(&name, of, &input.attrs),
         _ => {
             let advice = "device data is a struct, or an enum with at least one variant";
             return Err(Error::new_spanned(&input.ident, advice));
         }
     };
+    let refusals = refusals::refusals(&input);
     for parameter in input.generics.type_params_mut() {
         parameter.bounds.push(parse_quote!(#k::DeviceData));
     }
     let (ident, (generics, arguments, clause)) = (&input.ident, input.generics.split_for_impl());
-    let plain = input.generics.params.is_empty();
-    let plain =
-        plain.then(|| quote!(#[doc(hidden)] impl #k::syntax::WithoutGenerics for #ident {}));
     Ok(quote! {
-        #plain
-
         #[doc(hidden)]
         #[automatically_derived]
         impl #generics #k::syntax::Operator<{ #k::syntax::name("from") }, Self> for #ident #arguments #clause {
-            fn resolve() -> #k::syntax::Resolved { #k::syntax::Resolved::Builtin("from") }
+            const RESOLVED: #k::syntax::Resolved = #k::syntax::Resolved::Builtin("from");
         }
 
         #[automatically_derived]
         impl #generics #k::layout::DeviceType for #ident #arguments #clause {
+            const REFUSALS: #k::layout::Refusals = #refusals;
+
             fn ty() -> #k::ir::Type {
                 #[allow(unused_imports)]
-                use #k::syntax::Otherwise as _;
-                let slot = #k::syntax::Slot::<Self>::new();
-                #ty.compared(slot.own_equality().or(slot.equality()), slot.own_order().or(slot.order()))
+                use #k::syntax::Unmarked as _;
+                #ty.compared(#k::ir::Comparisons {
+                    of: ::core::any::type_name::<Self>(),
+                    eq: #k::syntax::Slot::<Self>::EQ,
+                    partial_cmp: #k::syntax::Slot::<Self>::PARTIAL_CMP,
+                    cmp: #k::syntax::Slot::<Self>::CMP,
+                })
             }
 
             fn constant(&self) -> #k::ir::Constant { #constant }
@@ -84,17 +89,16 @@ pub fn derive(mut input: DeriveInput) -> syn::Result<TokenStream> {
     })
 }
 
-fn enumeration(name: &str, of: &DataEnum) -> Bodies {
+fn enumeration(name: &str, of: &DataEnum, attributes: &[Attribute]) -> Bodies {
     let k = crate::paths::kernels();
     let count = of.variants.len();
-    let castable = of.variants.iter().all(|variant| matches!(variant.fields, Fields::Unit));
     let [mut shapes, mut types, mut constant, mut store, mut load] = [(); 5].map(|()| Vec::new());
     for (index, variant) in of.variants.iter().enumerate() {
         let (ident, tag) = (&variant.ident, index as u64);
         let label = ident.unraw().to_string();
         let Parts { shape, ty, pattern, constants, stores, loads } =
             parts(&format!("{name}_{label}"), &variant.fields);
-        let value = if castable { quote!(Self::#ident as i128) } else { quote!(#index as i128) };
+        let value = discriminant(of, index, attributes);
         let tags = if index + 1 == count { quote!(_) } else { quote!(#tag) };
         shapes.push(shape);
         types.push(quote!(#k::ir::Variant { name: #label, discriminant: #value, fields: #ty }));
@@ -115,6 +119,22 @@ fn enumeration(name: &str, of: &DataEnum) -> Bodies {
             match __tag { #(#load),* }
         },
     }
+}
+
+/// A variant counts on from the last one before it that states its discriminant.
+fn discriminant(of: &DataEnum, index: usize, attributes: &[Attribute]) -> TokenStream {
+    let mut earlier = of.variants.iter().take(index + 1).rev().enumerate();
+    let Some((since, (_, stated))) =
+        earlier.find_map(|(since, variant)| Some((since, variant.discriminant.as_ref()?)))
+    else {
+        return quote!(#index as i128);
+    };
+    let lists = attributes.iter().filter_map(|attribute| attribute.meta.require_list().ok());
+    let mut hints =
+        lists.filter(|list| list.path.is_ident("repr")).flat_map(|it| it.tokens.clone());
+    let integer = hints.find(|hint| hint.to_string().starts_with(['u', 'i']));
+    let integer = integer.map_or_else(|| quote!(isize), |integer| quote!(#integer));
+    quote!(const { let __stated: #integer = #stated; __stated as i128 + #since as i128 })
 }
 
 /// What a struct and a variant have in common.

@@ -1,0 +1,44 @@
+//! What several macros ask of a type's syntax.
+
+use syn::visit_mut::VisitMut;
+use syn::{Ident, Type};
+
+/// A type without the invisible parentheses that `macro_rules!` puts around it.
+pub fn ungrouped(ty: &Type) -> &Type {
+    match ty {
+        Type::Group(group) => ungrouped(&group.elem),
+        Type::Paren(paren) => ungrouped(&paren.elem),
+        _ => ty,
+    }
+}
+
+/// The last name of a path, as `Turn` is of `warpgrain::Turn<u32>`.
+pub fn name_of(ty: &Type) -> Option<&Ident> {
+    let Type::Path(path) = ungrouped(ty) else { return None };
+    path.path.segments.last().map(|last| &last.ident)
+}
+
+pub fn is_named(ty: &Type, name: &str) -> bool {
+    name_of(ty).is_some_and(|own| own == name)
+}
+
+/// Spells `Self` out, for use outside the grain's own block.
+pub struct NameSelf<'a>(pub &'a Type);
+
+impl VisitMut for NameSelf<'_> {
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        match ty {
+            Type::Path(path) if path.path.is_ident("Self") => *ty = self.0.clone(),
+            _ => syn::visit_mut::visit_type_mut(self, ty),
+        }
+    }
+
+    fn visit_expr_path_mut(&mut self, path: &mut syn::ExprPath) {
+        if let [first, item] = &path.path.segments.iter().collect::<Vec<_>>()[..]
+            && first.ident == "Self"
+        {
+            let grain = self.0;
+            *path = syn::parse_quote!(<#grain>::#item);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! What no macro and no constant can see, and a runtime refuses when it starts.
+
+use std::ops::Deref;
+
+use warpgrain::resident::Runtime;
+use warpgrain::{Bridge, Device, DeviceData, device, resident};
+
+/// A grain of one method with this body must be refused in these words, with its place.
+macro_rules! refused {
+    ($test:ident, $words:literal, |$argument:ident: $ty:ty| -> $reply:ty $body:block) => {
+        #[tokio::test]
+        async fn $test() {
+            #[derive(DeviceData, Default)]
+            struct Grain;
+
+            #[resident]
+            impl Grain {
+                fn run(&self, $argument: $ty) -> $reply $body
+            }
+
+            let bridge = Bridge::new(Device::Cpu).unwrap();
+            let started = Runtime::builder().grain::<Grain>().start(&bridge).await;
+            let error = started.map(drop).unwrap_err().to_string();
+            assert!(error.contains($words) && error.contains(concat!(file!(), ":")), "{error}");
+        }
+    };
+}
+
+#[derive(DeviceData, Clone, Copy)]
+struct Endless(u8);
+
+#[device]
+impl PartialEq for Endless {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == 0 || Self(self.0 - 1) == *other
+    }
+}
+
+refused!(recursion_through_a_comparison, "ends up calling itself", |a: Endless| -> bool { a == a });
+
+#[derive(DeviceData, Clone, Copy, PartialEq)]
+struct Length(u8);
+
+mod imperial {
+    #[derive(warpgrain::DeviceData)]
+    pub struct Length(pub u8);
+}
+
+impl PartialEq<imperial::Length> for Length {
+    fn eq(&self, other: &imperial::Length) -> bool {
+        self.0 / 3 == other.0
+    }
+}
+
+impl PartialEq<Length> for u8 {
+    fn eq(&self, _: &Length) -> bool {
+        true
+    }
+}
+
+impl PartialEq<&Length> for Length {
+    fn eq(&self, _: &&Length) -> bool {
+        true
+    }
+}
+
+refused!(a_comparison_with_a_namesake, "with another type", |n: u8| -> bool {
+    Length(n) == imperial::Length(n)
+});
+refused!(a_comparison_of_a_number, "with another type", |a: (u8, Length)| -> bool { a.0 == a.1 });
+refused!(a_comparison_with_a_reference, "with another type", |a: Length| -> bool {
+    let borrowed = &Length(1);
+    a == borrowed
+});
+
+trait Vector {
+    fn len(&self) -> f32;
+}
+
+impl Vector for [f32; 2] {
+    fn len(&self) -> f32 {
+        self[0].hypot(self[1])
+    }
+}
+
+refused!(a_trait_s_method_before_a_slice_s, "`len` that hides", |a: [f32; 2]| -> f32 { a.len() });
+
+#[derive(DeviceData)]
+enum Level {
+    Low,
+    High,
+}
+
+impl TryFrom<Level> for i8 {
+    type Error = ();
+
+    fn try_from(_: Level) -> Result<i8, ()> {
+        Ok(7)
+    }
+}
+
+refused!(a_conversion_to_a_number, "`try_from` on `Level`", |level: Level| -> Result<i8, ()> {
+    i8::try_from(level)
+});
+
+#[derive(DeviceData)]
+struct Wrapper<T> {
+    inner: T,
+}
+
+impl Deref for Wrapper<Length> {
+    type Target = Length;
+
+    fn deref(&self) -> &Length {
+        &self.inner
+    }
+}
+
+refused!(the_deref_of_one_instance, "`Deref` to reach", |a: Wrapper<Length>| -> u8 { a.0 });
+
+#[allow(non_upper_case_globals)]
+const Short: Length = Length(1);
+
+refused!(a_constant_named_like_a_variant, "not in capitals", |a: Length| -> bool {
+    #[allow(non_upper_case_globals)]
+    let is_short = matches!(a, Short);
+    is_short
+});
+
+fn min(a: u8, _: u8) -> u8 {
+    a
+}
+
+refused!(a_host_function_named_like_a_builtin, "without `#[device]`", |n: u8| -> u8 { min(n, 1) });
+
+refused!(variables_past_a_thread_s_memory, "the limit is 262144", |index: usize| -> u64 {
+    let mut all = [0; 40_000];
+    all[index] = 1;
+    all[1]
+});
