@@ -190,9 +190,10 @@ fn call_types(
         ReturnType::Type(_, ty) => quote!(#ty),
         ReturnType::Default => quote!(()),
     };
-    let inputs = signature.inputs.iter().filter_map(|input| match input {
-        FnArg::Typed(input) => Some(input.ty.to_token_stream()),
-        FnArg::Receiver(_) => None,
+    let inputs = signature.inputs.iter().map(|input| match input {
+        FnArg::Typed(input) => input.ty.to_token_stream(),
+        // It is left open, since a method call has not yet borrowed or dereferenced it.
+        FnArg::Receiver(_) => TokenStream::new(),
     });
     let types: Vec<TokenStream> = [result].into_iter().chain(inputs).collect();
     if let Some(hidden) = own.iter().find(|name| !types.iter().any(|ty| mentions(ty, name))) {

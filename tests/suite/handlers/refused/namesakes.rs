@@ -55,3 +55,49 @@ fn no_constructor(x: u8) -> Meters {
 impl Meters {
     fn clone(&self) -> Self { Self(0) } //~ choose another
 }
+
+#[device]
+impl From<u8> for Meters {
+    fn from(x: u8) -> Self { Self(x) }
+}
+
+impl Meters {
+    fn from(_: u8) -> Self { Self(0) }
+}
+
+#[device]
+fn no_conversion(x: u8) -> Meters {
+    Meters::from(x) //~ for another of the same name
+}
+
+/// None of these has a namesake.
+mod allowed {
+    use warpgrain::{DeviceData, device};
+
+    pub mod scale {
+        pub trait By<Factor> {
+            type Scaled;
+
+            fn by<const N: usize>(&self, factors: [Factor; N]) -> Self::Scaled;
+        }
+    }
+
+    #[derive(DeviceData)]
+    pub enum Reading<T> { Known(T), Unknown }
+
+    type Small = Reading<u8>;
+
+    #[device]
+    impl<T: DeviceData> scale::By<u8> for Reading<T> {
+        type Scaled = usize;
+
+        fn by<const N: usize>(&self, _: [u8; N]) -> usize { N }
+    }
+
+    #[device]
+    fn calls(x: u8) -> usize {
+        let all = std::array::from_fn::<_, 2, _>(|_| <u8 as Ord>::max(x, u8::from(true)));
+        let _ = (Some::<u8>(x), Small::Known(x), { use Reading::Known; Known(x) });
+        <Small as scale::By<u8>>::by(&Small::Known(x), all)
+    }
+}

@@ -151,6 +151,9 @@ impl Describer {
                 quote!(__s::Resolved::Builtin(#name))
             }
             Called::Associated if name == "from" && slots.len() == 1 => {
+                let item = self.tie(&mut target, span);
+                let from = quote_spanned!(span=> ::core::convert::From::from);
+                self.bounds.push(quote_spanned!(span=> #item.is_function(#from);));
                 quote_spanned!(span=> #result.operator::<{ __s::name("from") }, _>(#(#slots)*))
             }
             Called::Associated => {
@@ -211,7 +214,13 @@ impl Describer {
             ("into", 0) => {
                 quote_spanned!(span=> #result.operator::<{ __s::name("from") }, _>(#owner))
             }
-            _ => by_name(&owner, &name, &slots, &result, span),
+            _ => by_name(
+                &owner,
+                &name,
+                &[std::slice::from_ref(&owner), &slots[..]].concat(),
+                &result,
+                span,
+            ),
         };
         let callee = self.callee(served(callee, &name, &slots, &result, span));
         let (ty, at, method) = (self.type_fact(&result), line(span), name != "into");
