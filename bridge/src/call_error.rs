@@ -194,7 +194,7 @@ pub enum CallErrorKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Overload {
-    /// A host subscriber's queue or a host grain's mailbox.
+    /// A subscriber's queue, or a host grain's mailbox.
     #[error("a receiver on the host is full; take its messages sooner, or give it more capacity")]
     Receiver,
     /// The queues between resident grains.

@@ -9,6 +9,10 @@ pub(super) const MAX_WAITING: usize = 1 << 20;
 /// A bulk call stops writing while so many of its messages wait on the host.
 pub(super) const LATE_WINDOW: usize = 4096;
 
+/// The most messages that resident grains take from a subscriber's queue at a time. With fewer than
+/// [`LATE_WINDOW`], all reach the device even if their grains are held.
+pub(super) const FED_AT_ONCE: usize = LATE_WINDOW / 2;
+
 /// The most messages of held grains, and the most publishes that wait for one host subscriber.
 pub(super) const MAX_HELD: usize = 1 << 21;
 

@@ -37,8 +37,8 @@ pub(super) struct Wanted {
     pub receiver: Receiver,
     pub types: Types,
     pub kernel_id: u16,
-    /// For the queue in front of all grains of a type.
-    pub queue: QueueOptions,
+    /// The queue that is asked for in front of resident grains.
+    pub queue: Option<QueueOptions>,
 }
 
 type RouteKey = (Receiver, [TypeId; 3]);
@@ -292,7 +292,9 @@ impl Model {
     fn route(&mut self, wanted: Wanted, open: OpenQueue<'_>) -> Result<usize, TopicError> {
         let key = wanted.key();
         if let Some(&index) = self.by_key.get(&key) {
-            return Ok(index);
+            // Messages that are on their way on the device could not keep their place in a new queue.
+            let lacks_queue = wanted.queue.is_some() && self.routes[index].queue.is_none();
+            return if lacks_queue { Err(TopicError::NoQueue) } else { Ok(index) };
         }
         if self.routes.vacant_key() > u16::MAX.into() {
             return Err(TopicError::TooManySubscriptions);
@@ -318,15 +320,13 @@ impl Model {
         let size = self.routes.iter().next_back().map_or(0, |(index, _)| index + 1);
         let (mut routes, mut keys) = (vec![Route::default(); size], Vec::new());
         for (index, RouteEntry { wanted, queue, .. }) in &self.routes {
-            let (kind, method, operand) = match &wanted.receiver {
-                Receiver::Keyed { method } => (cell::ROUTE_KEYED, *method, 0),
-                Receiver::Grain { method, key } => {
+            let (kind, method, operand) = match (&wanted.receiver, queue) {
+                (Receiver::Keyed { method }, None) => (cell::ROUTE_KEYED, *method, 0),
+                (Receiver::Grain { method, key }, None) => {
                     keys.extend(key);
                     (cell::ROUTE_GRAIN, *method, (keys.len() - key.len()) as u32)
                 }
-                Receiver::All { .. } | Receiver::Host { .. } => {
-                    (cell::ROUTE_HOST, 0, queue.as_ref().map_or(0, |queue| queue.id()))
-                }
+                _ => (cell::ROUTE_HOST, 0, queue.as_ref().map_or(0, |queue| queue.id())),
             };
             let key_words = words_for(wanted.types.key.size) as u16;
             let words = key_words + words_for(wanted.types.message.size) as u16;

@@ -24,7 +24,8 @@ use super::hub::Hub;
 use super::lane::{Part, Request};
 use super::limits::LATE_WINDOW;
 use super::settle::Cause;
-use super::sweep::{self, Swept, over_range, sweep};
+use super::snapshot::Target;
+use super::sweep::{Swept, over_range, sweep};
 use super::words;
 use crate::resident::Loss;
 use crate::{CallError, CallErrorKind, Outcome};
@@ -108,6 +109,18 @@ impl Spill {
     pub(super) fn new(from: &Sender<'_>, to: SpillTarget, message: &[u32]) -> Self {
         let key = from.key.iter().rev().copied().collect();
         Self { grain: from.grain, key, sequence: from.sequence, to, message: message.to_vec() }
+    }
+
+    /// Readdresses a letter for one grain behind a queue, so that it is ordered among that grain's
+    /// other letters, and never dropped.
+    fn pass_queue(&mut self, hub: &Hub) {
+        if let SpillTarget::Host { subscriber, .. } = self.to
+            && let Some(queue) = hub.hosts.get(subscriber)
+            && let Some(feed) = queue.feed()
+            && let Target::Method(method) = feed.target()
+        {
+            (self.to, self.message) = (SpillTarget::Grain { method }, feed.message(&self.message));
+        }
     }
 }
 
@@ -202,6 +215,7 @@ async fn run(
         hub.events_handled(probe[cell::PROBE_EVENTS as usize]).await;
         let (receivers, mut spills) =
             (probe[cell::PROBE_RECEIVERS as usize], hub.steps.take_spills(false));
+        spills.iter_mut().for_each(|spill| spill.pass_queue(hub));
         if spills.iter().any(|spill| matches!(spill.to, SpillTarget::Grain { .. })) {
             flags |= cell::BY_HOST;
         }
@@ -249,9 +263,11 @@ async fn deliver_spills(
             hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)));
             continue;
         };
-        if let Some(method) = queue.sweeps() {
-            let argument = sweep::argument(hub, topic, method, &spill.message);
-            parts.extend(sweep(hub, method, argument, cause.epoch(), flags).await?.parts);
+        if let Some(feed) = queue.feed()
+            && let Target::All(method) = feed.target()
+        {
+            let argument = feed.message(&spill.message);
+            parts.extend(sweep(hub, method, &argument, cause.epoch(), flags).await?.parts);
             continue;
         }
         let parcel = Parcel::new(topic, &spill.message, cause.clone(), None);

@@ -12,10 +12,10 @@ use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::limits::{MAX_KEY_BYTES, MAX_MESSAGE_BYTES};
 
-use super::host::{Deliveries, Overflow, Queue, QueueOptions};
+use super::host::{Deliveries, Feed, Overflow, Queue, QueueOptions};
 use super::hub::Hub;
 use super::routing::{Receiver, Wanted};
-use super::{Runtime, sweep, words};
+use super::{Runtime, words};
 use crate::topic::TopicError;
 use crate::topic::directory::Types;
 
@@ -26,7 +26,7 @@ use crate::topic::directory::Types;
 pub struct Subscriber<M, K = (), R = ()> {
     target: Target,
     pub(super) high_priority: bool,
-    queue: QueueOptions,
+    queue: Option<QueueOptions>,
     types: PhantomData<fn(M, K) -> R>,
 }
 
@@ -71,16 +71,22 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
         Self { high_priority: true, ..self }
     }
 
-    /// For [`all`](Self::all): how many messages queue while the grains take an earlier one. 65,536
-    /// by default. Any other subscriber is refused with [`TopicError::NoQueue`].
+    /// How many messages queue on the host while resident grains take earlier ones. 65,536 by
+    /// default.
+    ///
+    /// [`keyed`](Self::keyed) and [`grain`](Self::grain) get a queue only by this or by
+    /// [`overflow`](Self::overflow); without one, their messages never leave the device. A
+    /// subscriber has one queue for all its subscriptions, made as the first one says. Asking for
+    /// one when the first did not, or for a stream, is a [`TopicError::NoQueue`].
     pub fn capacity(self, messages: usize) -> Self {
-        Self { queue: self.queue.capacity(messages), ..self }
+        Self { queue: Some(self.queue.unwrap_or_default().capacity(messages)), ..self }
     }
 
-    /// For [`all`](Self::all): what happens when that queue is full. Any other subscriber is refused
-    /// with [`TopicError::NoQueue`], unless this is [`Overflow::Wait`].
+    /// What happens when that queue is full. [`Overflow::Wait`] alone asks for no queue, since
+    /// senders wait without one too.
     pub fn overflow(self, overflow: Overflow) -> Self {
-        Self { queue: self.queue.overflow(overflow), ..self }
+        let queue = self.queue.or((overflow != Overflow::Wait).then(QueueOptions::new));
+        Self { queue: queue.map(|queue| queue.overflow(overflow)), ..self }
     }
 
     fn resident<G: Resident, X: DeviceData>(method: Method<G, M, X>, reach: Reach) -> Self {
@@ -88,7 +94,7 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
     }
 
     fn new(target: Target) -> Self {
-        Self { target, high_priority: false, queue: QueueOptions::new(), types: PhantomData }
+        Self { target, high_priority: false, queue: None, types: PhantomData }
     }
 
     /// The routing entry, for a subscription to `topic`.
@@ -97,11 +103,8 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
         if hub.closed.get().is_some() {
             return Err(TopicError::ShutDown);
         }
-        let has_queue = matches!(self.target, Target::Resident { reach: Reach::All, .. });
-        if !has_queue && self.queue != QueueOptions::new() {
-            return Err(TopicError::NoQueue);
-        }
         match &self.target {
+            Target::Host(_) if self.queue.is_some() => Err(TopicError::NoQueue),
             Target::Host(queue) => {
                 let own = hub.hosts.get(queue.id()).filter(|own| Arc::ptr_eq(own, queue));
                 own.map(|queue| host_route(&queue, types)).ok_or(TopicError::Ended)
@@ -164,6 +167,7 @@ impl Subscription {
 
 impl Subscription {
     /// Ends the subscription. No publish that starts after this returns is delivered through it.
+    /// What its queue holds still is.
     pub async fn unsubscribe(self) {
         if let Some(end) = self.end {
             end().await;
@@ -200,7 +204,7 @@ impl Runtime {
 /// The routing entry of a host subscriber.
 pub(super) fn host_route(queue: &Queue, types: Types) -> Wanted {
     let receiver = Receiver::Host { subscriber: queue.id() };
-    Wanted { receiver, types, kernel_id: 0, queue: QueueOptions::new() }
+    Wanted { receiver, types, kernel_id: 0, queue: None }
 }
 
 /// The queue of a new routing entry, if its messages go through the host.
@@ -208,18 +212,16 @@ pub(super) fn open_queue(
     hub: &Arc<Hub>,
     wanted: &Wanted,
 ) -> Result<Option<Arc<Queue>>, TopicError> {
-    match wanted.receiver {
-        Receiver::Keyed { .. } | Receiver::Grain { .. } => Ok(None),
+    let options = match wanted.receiver {
+        Receiver::Keyed { .. } | Receiver::Grain { .. } => wanted.queue,
+        Receiver::All { .. } => Some(wanted.queue.unwrap_or_default()),
         Receiver::Host { subscriber } => {
             let queue = hub.hosts.get(subscriber).filter(|queue| !queue.is_retired());
-            queue.map(Some).ok_or(TopicError::Ended)
+            return queue.map(Some).ok_or(TopicError::Ended);
         }
-        Receiver::All { method } => {
-            let queue = hub.hosts.open(wanted.queue.until_handled(), Some(method))?;
-            hub.tasks.spawn(sweep::serve(hub.clone(), queue.clone(), method));
-            Ok(Some(queue))
-        }
-    }
+    };
+    let open = |(options, feed)| hub.hosts.open_feed(hub, options, feed);
+    options.zip(Feed::of(wanted)).map(open).transpose()
 }
 
 #[inline]

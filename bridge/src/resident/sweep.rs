@@ -3,19 +3,17 @@
 //! Records are numbered densely, so the host names ranges of them, spread over all lanes, and the
 //! device makes a turn of each. Replies come through a window of mapped memory.
 
-use std::future::poll_fn;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use warpgrain_kernels::runtime::cell::{self, cells_for, words_for};
 
-use super::host::Queue;
 use super::hub::Hub;
 use super::lane::{Part, Request};
 use super::limits::GATHER_BYTES;
 use super::state::{Paused, paused};
-use crate::{CallErrorKind, Outcome};
+use crate::CallErrorKind;
 
 /// The longest range of one request.
 const RANGE: usize = 1024;
@@ -174,39 +172,4 @@ async fn sweep_device(
         }
     }
     Ok((swept, cold))
-}
-
-/// The argument in a message of `topic`, which may start with a key.
-pub(super) fn argument<'a>(hub: &Hub, topic: u32, method: usize, message: &'a [u32]) -> &'a [u32] {
-    let name = hub.routing.name_of(topic);
-    let key = hub.routing.look_up(&name, |named| words_for(named.types.key.size)).unwrap_or(0);
-    &message[key..][..words_for(hub.program.methods[method].handler.argument.size)]
-}
-
-/// Sweeps for each message of a subscription of all grains of a type, one after the other.
-pub(super) async fn serve(hub: Arc<Hub>, queue: Arc<Queue>, method: usize) {
-    let key_words = hub.program.grain_of(method).key_words;
-    let words = key_words + words_for(hub.program.methods[method].handler.reply.size);
-    loop {
-        // A cut must find each message either in the queue or in all its grains' states.
-        poll_fn(|cx| queue.poll_ready(cx)).await;
-        let _alone = hub.walks.lock().await;
-        let Some(parcel) = poll_fn(|cx| queue.poll_next(&hub, cx)).await else { return };
-        let epoch = parcel.cause.as_ref().map_or(0, |cause| cause.epoch());
-        let flags = if parcel.asked { cell::GATHER } else { 0 };
-        let argument = argument(&hub, parcel.topic, method, &parcel.words);
-        let mut parts = match sweep(&hub, method, argument, epoch, flags).await {
-            Ok(Swept { gathered, mut parts, .. }) => {
-                let entries = gathered.chunks_exact(words.max(1)).map(|it| it.split_at(key_words));
-                parts.extend(entries.map(|(key, reply)| Part::reply(key.to_vec(), reply.to_vec())));
-                parts
-            }
-            Err(kind) => vec![Part::failure(hub.error(kind, Outcome::MayHaveRun, method, None))],
-        };
-        parts.sort_by(|a, b| a.key.iter().rev().cmp(b.key.iter().rev()));
-        match parcel.answer {
-            Some(answer) => answer.give(parts),
-            None => hub.failures.record_all(parts),
-        }
-    }
 }

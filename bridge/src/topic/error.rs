@@ -9,6 +9,7 @@ pub enum TopicError {
     EmptyName,
     /// The name is longer than the limit.
     #[error("a topic's name is {length} bytes long; keep it within {limit}")]
+    #[non_exhaustive]
     NameTooLong {
         /// The name's length in bytes.
         length: usize,
@@ -29,6 +30,7 @@ pub enum TopicError {
     ReservedFlags(u16),
     /// The slices of `subscribe_multiple` differ in length.
     #[error("{kernel_ids} kernel ids, but {queue_indices} queue indices; give one of each")]
+    #[non_exhaustive]
     UnequalLengths {
         /// How many kernel ids were given.
         kernel_ids: usize,
@@ -61,6 +63,7 @@ pub enum TopicError {
     },
     /// A topic's key, message or reply is too large.
     #[error("`{name}` is {size} bytes, and the limit is {limit}; send less in each message")]
+    #[non_exhaustive]
     TooLarge {
         /// The type's name.
         name: &'static str,
@@ -81,14 +84,13 @@ pub enum TopicError {
     /// A host subscriber's stream has ended, or belongs to another runtime.
     #[error("the host subscriber has ended, or belongs to another runtime; make a new one")]
     Ended,
-    /// A host subscription's capacity is out of range.
+    /// A subscription's capacity is out of range.
     #[error("a subscription's capacity must be between 1 and {0}")]
     Capacity(usize),
-    /// A capacity or an overflow policy was given to a subscriber that has no queue of its own.
+    /// A capacity or an overflow policy came too late for its subscriber.
     #[error(
-        "this subscriber has no queue to size or to drop from: senders to one resident grain \
-         always wait, and a stream keeps the options it was made with; leave out `capacity` and \
-         `overflow`"
+        "this subscriber cannot get a queue now: a stream keeps the options it was made with, and \
+         resident grains those of their first subscription; give `capacity` and `overflow` there"
     )]
     NoQueue,
     /// The registry could not be put on the device.

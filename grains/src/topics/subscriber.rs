@@ -64,10 +64,12 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
         Self { high_priority: true, ..self }
     }
 
-    /// How many messages queue in front of host grains, or of all grains of a resident type. 65,536
-    /// by default. Other subscribers are refused with [`TopicError::NoQueue`].
+    /// How many messages queue in front of the grains. 65,536 by default.
     ///
-    /// A subscriber has one queue for all of its subscriptions, made as the first one says.
+    /// One resident grain, keyed or not, gets a queue only by this or by
+    /// [`overflow`](Self::overflow); without one, its messages never leave the device. A subscriber
+    /// has one queue for all of its subscriptions, made as the first one says. Asking for one when
+    /// the first did not, or for a stream, is a [`TopicError::NoQueue`].
     pub fn capacity(self, messages: usize) -> Self {
         match self.target {
             Target::Bridge(it) => Self { target: Target::Bridge(it.capacity(messages)), ..self },
@@ -76,10 +78,6 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
     }
 
     /// What happens when that queue is full. By default senders wait.
-    ///
-    /// One resident grain, keyed or not, has no queue of its own: it takes its messages from those
-    /// that all grains share, where dropping one would free nobody. Anything but waiting is refused
-    /// for it with [`TopicError::NoQueue`].
     pub fn overflow(self, overflow: Overflow) -> Self {
         match self.target {
             Target::Bridge(it) => Self {

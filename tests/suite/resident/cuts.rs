@@ -4,15 +4,18 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use warpgrain_bridge::resident::{Cut, Durability, GrainOptions, Runtime};
-use warpgrain_bridge::{CallErrorKind, Device, DeviceData, GrainType, Outcome, Turn, resident};
+use warpgrain_bridge::resident::{Cut, Durability, GrainOptions, Runtime, Subscriber};
+use warpgrain_bridge::{
+    CallErrorKind, Device, DeviceData, GrainType, Outcome, Topic, Turn, resident,
+};
 use warpgrain_tests::on_both_devices;
 
 use super::grains::*;
 
 const HOLDERS: u64 = 60;
+const TOKENS: Topic<u64, u64> = Topic::new("tokens");
 
-/// Keeps one of the tokens that it gets, and passes the rest on.
+/// Keeps one of the tokens that it gets, and passes the rest on: directly, or through a topic.
 #[derive(DeviceData, Default)]
 struct Holder(u64);
 
@@ -20,8 +23,11 @@ struct Holder(u64);
 impl Holder {
     fn give(&mut self, tokens: u64, turn: &mut Turn) {
         self.0 += 1;
-        if tokens > 1 {
-            turn.send(Holder::GIVE, (turn.key() * 7 + tokens) % HOLDERS, tokens - 1);
+        let next = (turn.key() * 7 + tokens) % HOLDERS;
+        if tokens % 4 == 0 {
+            turn.send(TOKENS, next, tokens - 1);
+        } else if tokens > 1 {
+            turn.send(Holder::GIVE, next, tokens - 1);
         }
     }
 }
@@ -50,7 +56,12 @@ async fn waits(future: impl Future) -> bool {
 
 /// Cuts while tokens move, and then goes on in another runtime from a cut with messages in flight.
 async fn conserve_tokens(device: Device, options: GrainOptions, each: u64) {
-    let start = || start_with(device, Runtime::builder().grain_with::<Holder>(options).paused());
+    let start = async || {
+        let builder = Runtime::builder().grain_with::<Holder>(options).paused();
+        let runtime = start_with(device, builder).await;
+        runtime.subscribe(&TOKENS, Subscriber::keyed(Holder::GIVE).capacity(100)).await.unwrap();
+        runtime
+    };
     let (runtime, mut stored) = (start().await, Stored::default());
     let give = |key: u64| warpgrain_bridge::resident::InFlight {
         grain: GrainType::of::<Holder>(),

@@ -10,6 +10,7 @@ mod neighbours;
 mod nvrtc;
 mod order;
 mod paging;
+mod queued;
 mod registry;
 mod sends;
 mod singles;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use warpgrain_bridge::resident::{Runtime, Subscriber, Subscription};
+use warpgrain_bridge::resident::{Overflow, Runtime, Subscriber, Subscription};
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{CallErrorKind, Device, DeviceData, Topic, Turn, resident};
 use warpgrain_tests::{on_both_devices, on_emulator, sized};
@@ -90,7 +90,12 @@ impl Model {
 
     async fn subscribe(&mut self, pattern: &'static str, key: u64, high: bool) {
         let name = Some(pattern).filter(|pattern| !pattern.ends_with('*'));
-        let subscriber = Subscriber::grain(Listener::HEAR, key);
+        // One publish at a time fills no queue, so a queue must make no difference.
+        let subscriber = match (key, Subscriber::grain(Listener::HEAR, key)) {
+            (1, subscriber) => subscriber.capacity(1),
+            (4, subscriber) => subscriber.overflow(Overflow::DropOldest),
+            (_, subscriber) => subscriber,
+        };
         let subscriber = if high { subscriber.high_priority() } else { subscriber };
         let subscribed = self.runtime.subscribe(&topic(pattern), subscriber).await;
         assert_eq!(

@@ -44,7 +44,7 @@ on_both_devices! {
             assert_eq!(builder.subscribe(name, 0, 0, 0), Err(TopicError::MisplacedWildcard(name.into())));
         }
         let unequal = builder.subscribe_multiple("a", &[1, 2], &[1], 0);
-        assert_eq!(unequal, Err(TopicError::UnequalLengths { kernel_ids: 2, queue_indices: 1 }));
+        assert!(matches!(unequal, Err(TopicError::UnequalLengths { kernel_ids: 2, queue_indices: 1, .. })));
 
         let many = vec![0; 65_534];
         assert_eq!(builder.subscribe_multiple("a", &many, &many, 0), Ok(65_534));

@@ -80,6 +80,22 @@ on_both_devices! {
         assert_eq!([state(&runtime, 9).await, state(&runtime, 2).await], [counted([9]), counted([3])]);
     }
 
+    /// The table is full, so the load makes it give the deleted grain's record back.
+    async fn a_broadcast_finds_subscribers_whose_records_were_compacted(device: Device) {
+        let runtime = start_with(device, builder().grain_with_capacity::<Counter>(3)).await;
+        let (news, sender) = (Topic::<u64>::new("news"), runtime.sender());
+        sender.call(Counter::ADD, 0, 1).await.unwrap();
+        for key in 1..3 {
+            runtime.subscribe(&news, Subscriber::grain(Counter::ADD, key)).await.unwrap();
+        }
+        assert!(runtime.delete::<Counter>(0).await.unwrap());
+        sender.publish(&news, (), 1).await.unwrap();
+        runtime.load([(9, counted([9]))]).await.unwrap();
+        sender.publish(&news, (), 2).await.unwrap();
+        assert_eq!([state(&runtime, 1).await, state(&runtime, 2).await], [counted([1, 2]); 2]);
+        assert_eq!(state(&runtime, 9).await, counted([9]));
+    }
+
     async fn a_turn_publishes_to_every_kind_of_subscriber(device: Device) {
         let runtime = start(device).await;
         let sender = runtime.sender();

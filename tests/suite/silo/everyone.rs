@@ -161,14 +161,15 @@ on_both_devices! {
         assert!(shown.ends_with('9') && shown.len() as u64 + dropped == 9, "{shown}");
     }
 
-    async fn a_subscriber_without_a_queue_can_only_wait(device: Device) {
+    async fn a_queue_is_made_by_the_first_subscription_or_not_at_all(device: Device) {
         const KEYED: Topic<u64, u64> = Topic::new("keyed");
-        let silo = displays(device).await;
-        let stream = silo.stream(&Topic::<u64, u64>::new("other")).await.unwrap();
+        let (silo, other) = (displays(device).await, Topic::<u64, u64>::new("other"));
+        let stream = silo.stream(&other).await.unwrap();
+        silo.subscribe(&other, Subscriber::keyed(Display::SHOW)).await.unwrap();
+        silo.subscribe(&other, Subscriber::grain(Display::SHOW, 1).overflow(Overflow::Refuse)).await.unwrap();
         for subscriber in [
             Subscriber::keyed(Display::SHOW).overflow(Overflow::DropOldest),
-            Subscriber::grain(Display::SHOW, 1).overflow(Overflow::Refuse),
-            Subscriber::keyed(Display::SHOW).capacity(10),
+            Subscriber::keyed(Display::SHOW).capacity(65_536),
             Subscriber::stream(&stream).overflow(Overflow::DropNewest),
         ] {
             assert_eq!(silo.subscribe(&KEYED, subscriber).await.unwrap_err(), TopicError::NoQueue);

@@ -1,4 +1,4 @@
-//! Subscribers on the host.
+//! Subscribers that are reached through the host: streams, and resident grains behind a [`Feed`].
 //!
 //! Each has a bounded queue. A publish from the host waits behind a full one, with its caller. A
 //! turn cannot wait, so it reads the subscriber's gate first: a word in mapped memory that says how
@@ -6,27 +6,35 @@
 //! grain is held.
 
 mod deliveries;
+mod feed;
 mod options;
+mod parcel;
 mod queue;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use warpgrain_kernels::runtime::cell;
 
 pub use self::deliveries::{Deliveries, Delivery, Responder};
+pub(super) use self::feed::Feed;
 pub use self::options::{Overflow, QueueOptions};
-pub(super) use self::queue::{Parcel, Queue};
+pub(super) use self::parcel::Parcel;
+pub(super) use self::queue::Queue;
 use super::failures::Loss;
 use super::hub::Hub;
 use super::limits::{MAX_HOST_CAPACITY, MAX_HOST_SUBSCRIBERS};
 use super::memory::Shared;
+use super::snapshot::Target;
 use crate::topic::TopicError;
 
 pub(super) struct Subscribers {
     gates: Shared,
     slots: RwLock<Slots>,
+    /// The queues that feed grains, oldest first. One stays until it is empty, after its slot is free.
+    feeding: Mutex<BTreeMap<u64, Arc<Queue>>>,
 }
 
 #[derive(Default)]
@@ -46,15 +54,35 @@ struct Slot {
 
 impl Subscribers {
     pub(super) fn new(gates: Shared) -> Self {
-        Self { gates, slots: RwLock::default() }
+        Self { gates, slots: RwLock::default(), feeding: Mutex::default() }
     }
 
-    /// Opens a queue. With `sweeps`, its messages are for all grains of that method's type.
-    pub(super) fn open(
+    /// Opens a queue, and starts the task that feeds resident grains from it.
+    pub(super) fn open_feed(
         &self,
+        hub: &Arc<Hub>,
         options: QueueOptions,
-        sweeps: Option<usize>,
+        feed: Feed,
     ) -> Result<Arc<Queue>, TopicError> {
+        let queue = self.open(options.until_handled(), Some(feed))?;
+        let mut feeding = self.feeding.lock();
+        let number = feeding.last_key_value().map_or(0, |(last, _)| last + 1);
+        feeding.insert(number, queue.clone());
+        let (own_hub, own) = (hub.clone(), queue.clone());
+        hub.tasks.spawn(async move {
+            if let Some(feed) = own.feed() {
+                feed.run(&own_hub, &own).await;
+            }
+            own_hub.hosts.feeding.lock().remove(&number);
+        });
+        Ok(queue)
+    }
+
+    pub(super) fn open_stream(&self, options: QueueOptions) -> Result<Arc<Queue>, TopicError> {
+        self.open(options, None)
+    }
+
+    fn open(&self, options: QueueOptions, feed: Option<Feed>) -> Result<Arc<Queue>, TopicError> {
         if !(1..=MAX_HOST_CAPACITY).contains(&options.capacity) {
             return Err(TopicError::Capacity(MAX_HOST_CAPACITY));
         }
@@ -69,7 +97,7 @@ impl Subscribers {
         slot.uses = slot.uses.wrapping_add(1);
         let id = u32::from(slot.uses) << 16 | index as u32;
         let gate = self.gates.part(8 * index..8 * index + 8);
-        Ok(slot.queue.insert(Queue::new(id, options, sweeps, gate, slot.received.clone())).clone())
+        Ok(slot.queue.insert(Queue::new(id, options, feed, gate, slot.received.clone())).clone())
     }
 
     pub(super) fn get(&self, id: u32) -> Option<Arc<Queue>> {
@@ -86,13 +114,21 @@ impl Subscribers {
         self.slots.read().all.iter().map(|slot| slot.received.load(Ordering::Relaxed)).collect()
     }
 
-    /// Shows the method, topic and words of each message from a grain that waits for a sweep.
-    pub(super) fn show_sweeps_from_grains(&self, mut show: impl FnMut(usize, u32, &[u32])) {
-        for queue in self.slots.read().all.iter().flat_map(|slot| &slot.queue) {
-            if let Some(method) = queue.sweeps() {
-                queue.show_from_grains(|parcel| show(method, parcel.topic, &parcel.words));
-            }
+    /// Shows each message from a grain that waits in a queue for other resident grains.
+    pub(super) fn show_from_grains(&self, mut show: impl FnMut(Target, Vec<u32>)) {
+        for queue in self.feeds() {
+            let Some(feed) = queue.feed() else { continue };
+            queue.show_from_grains(|parcel| show(feed.target(), feed.message(&parcel.words)));
         }
+    }
+
+    /// Forgets what waits for resident grains, since the turns that sent it went with their device.
+    pub(super) fn clear_feeds(&self) {
+        self.feeds().iter().for_each(|queue| queue.clear());
+    }
+
+    fn feeds(&self) -> Vec<Arc<Queue>> {
+        self.feeding.lock().values().cloned().collect()
     }
 
     /// Hands a message to its subscriber.
@@ -129,6 +165,7 @@ impl Subscribers {
 
     pub(super) fn close_all(&self, hub: &Arc<Hub>) {
         let queues: Vec<_> = self.slots.read().all.iter().flat_map(|it| it.queue.clone()).collect();
-        queues.iter().for_each(|queue| self.close(hub, queue, queue.sweeps().is_some()));
+        self.feeds().iter().for_each(|queue| self.close(hub, queue, true));
+        queues.iter().for_each(|queue| self.close(hub, queue, false));
     }
 }

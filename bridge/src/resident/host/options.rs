@@ -1,6 +1,6 @@
-//! How a host subscriber takes its messages.
+//! How a subscriber with a queue takes its messages.
 
-/// What happens to a message for a host subscriber whose queue is full.
+/// What happens to a message for a subscriber whose queue is full.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Overflow {

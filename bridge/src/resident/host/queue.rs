@@ -1,4 +1,4 @@
-//! One host subscriber's queue and gate.
+//! One subscriber's queue and gate.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,69 +6,20 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 use warpgrain_kernels::runtime::cell;
 
-use super::{Overflow, QueueOptions};
+use super::{Feed, Overflow, Parcel, QueueOptions};
 use crate::resident::event::Answer;
 use crate::resident::failures::Loss;
 use crate::resident::hub::Hub;
 use crate::resident::limits::MAX_HELD;
 use crate::resident::memory::Shared;
-use crate::resident::settle::Cause;
-use crate::{CallError, CallErrorKind, Outcome, Overload};
-
-/// A message on its way to a host subscriber.
-pub(in crate::resident) struct Parcel {
-    pub topic: u32,
-    /// The key and the message.
-    pub words: SmallVec<[u32; 9]>,
-    /// Its publisher on the host, until that need wait no longer.
-    pub answer: Option<Answer>,
-    pub asked: bool,
-    pub cause: Option<Cause>,
-    /// Whether it has passed the gate, and so must be taken.
-    pub from_turn: bool,
-    /// Whether a grain published it, by itself or through the host.
-    pub from_grain: bool,
-}
-
-impl Parcel {
-    /// `caller` is there if it came by a lane, with its event's flags.
-    pub(in crate::resident) fn new(
-        topic: u32,
-        words: &[u32],
-        cause: Cause,
-        caller: Option<(Answer, u32)>,
-    ) -> Self {
-        let has = |flag| caller.as_ref().is_some_and(|it| it.1 & flag != 0);
-        let (from_turn, asked) = (caller.is_none(), has(cell::ASKED));
-        let from_grain = from_turn || has(cell::RELAYED);
-        let (answer, cause) = (caller.map(|it| it.0), Some(cause));
-        Self { topic, words: words.into(), answer, asked, cause, from_turn, from_grain }
-    }
-
-    pub(in crate::resident) fn fail(self, hub: &Hub, kind: CallErrorKind) {
-        let error = CallError::new(kind, Outcome::DidNotRun, &*hub.routing.name_of(self.topic));
-        match self.answer {
-            Some(answer) => answer.fail(error),
-            None => hub.failures.record(error),
-        }
-    }
-
-    /// Counts it as lost. One who asked is told too.
-    fn lose(self, hub: &Hub, loss: fn(Arc<str>) -> Loss, kind: CallErrorKind) {
-        hub.failures.lose(loss(hub.routing.name_of(self.topic)));
-        if self.asked {
-            self.fail(hub, kind);
-        }
-    }
-}
+use crate::{CallErrorKind, Overload};
 
 pub(in crate::resident) struct Queue {
     id: u32,
     options: QueueOptions,
-    sweeps: Option<usize>,
+    feed: Option<Feed>,
     gate: Shared,
     received: Arc<AtomicU32>,
     /// Whether its last subscription has ended, so that it takes no new one.
@@ -96,12 +47,12 @@ impl Queue {
     pub(super) fn new(
         id: u32,
         options: QueueOptions,
-        sweeps: Option<usize>,
+        feed: Option<Feed>,
         gate: Shared,
         received: Arc<AtomicU32>,
     ) -> Arc<Self> {
         let (retired, state) = Default::default();
-        let queue = Arc::new(Self { id, options, sweeps, gate, received, retired, state });
+        let queue = Arc::new(Self { id, options, feed, gate, received, retired, state });
         queue.update_gate();
         queue
     }
@@ -110,9 +61,9 @@ impl Queue {
         self.id
     }
 
-    /// The method that all grains of a type take its messages with, if that is what it is for.
-    pub(in crate::resident) fn sweeps(&self) -> Option<usize> {
-        self.sweeps
+    /// The resident grains that take its messages, if it is not a stream's.
+    pub(in crate::resident) fn feed(&self) -> Option<&Feed> {
+        self.feed.as_ref()
     }
 
     pub(in crate::resident) fn retire(&self) {
@@ -145,11 +96,12 @@ impl Queue {
         state.parcels.iter().chain(&state.waiting).filter(|it| it.from_grain).for_each(show);
     }
 
-    /// Ready when [`Self::poll_next`] is.
-    pub(in crate::resident) fn poll_ready(&self, cx: &mut Context<'_>) -> Poll<()> {
+    /// Gives true once it holds a message, and false once it has ended.
+    pub(super) fn poll_ready(&self, cx: &mut Context<'_>) -> Poll<bool> {
         let mut state = self.state.lock();
         state.waker = Some(cx.waker().clone());
-        if state.parcels.is_empty() && !state.closed { Poll::Pending } else { Poll::Ready(()) }
+        let has_any = !state.parcels.is_empty();
+        if has_any || state.closed { Poll::Ready(has_any) } else { Poll::Pending }
     }
 
     pub(in crate::resident) fn update_gate(&self) {
@@ -171,7 +123,7 @@ impl Queue {
     /// Gives it a message, at once or when the step that it may tell of is stored.
     pub(in crate::resident) fn offer(self: &Arc<Self>, hub: &Arc<Hub>, parcel: Parcel) {
         let embargo = &hub.relay.embargo;
-        if !(embargo.is_on() && parcel.from_grain && self.sweeps.is_none()) {
+        if !(embargo.is_on() && parcel.from_grain && self.feed.is_none()) {
             let passed_gate = parcel.from_turn;
             return self.receive(hub, parcel, passed_gate);
         }
@@ -224,7 +176,7 @@ impl Queue {
     /// Returns the publisher if it need wait no longer, to be let go outside the lock.
     fn admit(&self, state: &mut State, mut parcel: Parcel) -> Option<Answer> {
         parcel.cause.take_if(|_| !self.options.until_handled);
-        let released = parcel.answer.take_if(|_| !parcel.asked && self.sweeps.is_none());
+        let released = parcel.answer.take_if(|_| !parcel.asked && self.feed.is_none());
         state.parcels.push_back(parcel);
         released
     }
@@ -260,17 +212,41 @@ impl Queue {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Parcel>> {
         let mut state = self.state.lock();
-        let Some(parcel) = state.parcels.pop_front() else {
+        let Some((parcel, released)) = self.pop(&mut state) else {
             state.waker = Some(cx.waker().clone());
             return if state.closed { Poll::Ready(None) } else { Poll::Pending };
         };
-        (state.taken, state.stalled) = (state.taken + 1, false);
-        // A waiting publish gets each place that is freed, even if turns have overfilled the queue.
-        let released = state.waiting.pop_front().and_then(|next| self.admit(&mut state, next));
         self.after_change(hub, &mut state);
         drop(state);
         drop(released);
         Poll::Ready(Some(parcel))
+    }
+
+    /// Takes up to `most` messages, and no more than its capacity.
+    pub(super) fn take(self: &Arc<Self>, hub: &Arc<Hub>, most: usize) -> Vec<Parcel> {
+        let mut state = self.state.lock();
+        let taken = std::iter::from_fn(|| self.pop(&mut state));
+        let (parcels, _released): (_, Vec<_>) = taken.take(most.min(self.options.capacity)).unzip();
+        self.after_change(hub, &mut state);
+        drop(state);
+        parcels
+    }
+
+    /// Gives the next message, and a publisher to be let go outside the lock.
+    fn pop(&self, state: &mut State) -> Option<(Parcel, Option<Answer>)> {
+        let parcel = state.parcels.pop_front()?;
+        (state.taken, state.stalled) = (state.taken + 1, false);
+        // A waiting publish gets each place that is freed, even if turns have overfilled the queue.
+        Some((parcel, state.waiting.pop_front().and_then(|next| self.admit(state, next))))
+    }
+
+    /// Forgets what it holds, and stays open.
+    pub(super) fn clear(&self) {
+        let mut state = self.state.lock();
+        let _forgotten = [std::mem::take(&mut state.parcels), std::mem::take(&mut state.waiting)];
+        state.stalled = false;
+        self.write_gate(&state);
+        drop(state);
     }
 
     /// Takes no more. What it holds can still be read, unless it is to be discarded.

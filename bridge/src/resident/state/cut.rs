@@ -10,8 +10,8 @@ use warpgrain_kernels::runtime::cell::{self, DIRTY, words_for};
 use super::paused;
 use super::paused::{Paused, Pick, Queued, Records, Shape};
 use crate::resident::hub::Hub;
+use crate::resident::off_thread;
 use crate::resident::snapshot::{Routes, Target};
-use crate::resident::{off_thread, sweep};
 use crate::{CallErrorKind, DeviceError};
 
 /// What a store needs to bring the stored types back to one moment.
@@ -125,9 +125,7 @@ fn take(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
     let (mut earlier, mut later) = (Vec::new(), Vec::new());
     hub.held
         .show_from_grains(|method, words| earlier.push((Target::Method(method), words.to_vec())));
-    hub.hosts.show_sweeps_from_grains(|method, topic, words| {
-        later.push((Target::All(method), sweep::argument(hub, topic, method, words).to_vec()));
-    });
+    hub.hosts.show_from_grains(|target, words| later.push((target, words)));
     hub.relay.cut(number, |target, words| later.push((target, words.to_vec())));
     let lanes_are_empty = hub.lanes.iter().all(|lane| lane.progress().0 == lane.progress().1);
     hub.changed.send_replace(
@@ -207,14 +205,10 @@ impl Messages<'_> {
                     let argument = &words[route.key_words.into()..];
                     if let Some(key) = routes.key(route, words) {
                         self.push(route.method.into(), Some(key), argument);
-                    } else if let Some(method) = self
-                        .hub
-                        .hosts
-                        .get(route.operand)
-                        .and_then(|it| it.sweeps())
-                        .filter(|_| whole)
+                    } else if let Some(queue) = self.hub.hosts.get(route.operand).filter(|_| whole)
+                        && let Some(feed) = queue.feed()
                     {
-                        self.push(method, None, argument);
+                        self.add(feed.target(), &feed.message(words), whole);
                     }
                 }
             }
