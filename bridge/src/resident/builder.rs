@@ -12,10 +12,9 @@ use super::executor::{Built, Clock, Plan};
 use super::hub::Hub;
 use super::limits::Limits;
 use super::routing::Routing;
-use super::subscription::checked_types;
 use super::{GrainOptions, Runtime, cpu, off_thread};
 use crate::topic::TopicError;
-use crate::topic::directory::Types;
+use crate::topic::types::{Types, checked_types};
 use crate::{Bridge, DeviceError};
 
 /// Says which grain types a [`Runtime`] has.

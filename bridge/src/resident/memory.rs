@@ -5,8 +5,6 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-pub(super) use super::cells::Cells;
-
 /// Zeroed memory that the host touches only through atomics. Clones share it.
 #[derive(Clone)]
 pub(super) struct Shared {

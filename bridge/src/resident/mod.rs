@@ -27,6 +27,7 @@ mod hub;
 mod lane;
 mod limits;
 mod memory;
+mod method_id;
 mod replay;
 mod replies;
 mod routing;

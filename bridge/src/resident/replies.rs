@@ -231,10 +231,8 @@ impl<R: DeviceData> Answers<R> {
 
     /// What the subscribers on all nodes answered to each ask.
     pub fn gathered(asks: impl IntoIterator<Item = Vec<Result<R, CallError>>>) -> Self {
-        let part = |answer: Result<R, CallError>| {
-            answer.map_or_else(Part::failure, |reply| Part::reply(Vec::new(), words::of(&reply)))
-        };
-        let parts = |answers: Vec<_>| Exception::Parts(answers.into_iter().map(part).collect(), 0);
+        let parts =
+            |answers: Vec<_>| Exception::Parts(answers.into_iter().map(Part::of).collect(), 0);
         let mut outcomes = Outcomes::default();
         outcomes.exceptions.extend(asks.into_iter().map(parts).enumerate());
         let total = outcomes.exceptions.len();

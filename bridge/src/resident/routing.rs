@@ -17,7 +17,8 @@ use warpgrain_kernels::runtime::launch::{Route, Span};
 use super::host::{Queue, QueueOptions};
 use super::snapshot::{Routes, Snapshot, TableRows};
 use crate::Bridge;
-use crate::topic::directory::{Directory, Entry, Named, Types};
+use crate::topic::directory::{Directory, Entry, Named};
+use crate::topic::types::Types;
 use crate::topic::{BuiltRegistry, TopicError, TopicSubscription};
 
 /// Where a subscription's messages go.

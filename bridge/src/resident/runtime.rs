@@ -13,11 +13,13 @@ use super::home::home;
 use super::host::{Deliveries, QueueOptions};
 use super::hub::{Hub, Owner};
 use super::lane::{Door, Port};
+use super::method_id::MethodId;
 use super::settle::{self, Cause, SettleError};
 use super::step::{self, Step};
-use super::subscription::{MethodId, checked_types, host_route, open_queue, types_of};
+use super::subscription::{host_route, open_queue};
 use super::table::{self, TableError};
 use super::{RuntimeBuilder, Sender, Subscriber, Subscription, health, words};
+use crate::topic::types::{checked_types, types_of};
 use crate::topic::{BuiltRegistry, TopicError};
 use crate::{Bridge, CallError, CallErrorKind, Outcome};
 

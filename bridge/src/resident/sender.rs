@@ -15,13 +15,14 @@ use warpgrain_kernels::runtime::cell::{self, Cell, Header, cells_for_turns, word
 use super::call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending, Sent, Target};
 use super::home::new_sender;
 use super::lane::{Door, OneCell, Request, Until};
+use super::method_id::MethodId;
 use super::settle::Cause;
-use super::subscription::{MethodId, checked_types, types_of};
 use super::watch::Watched;
 use super::words;
 use crate::CallErrorKind;
 use crate::topic::TopicError;
-use crate::topic::directory::{Named, Types};
+use crate::topic::directory::Named;
+use crate::topic::types::{Types, checked_types, types_of};
 
 /// Sends messages, and keeps their order.
 ///
@@ -259,19 +260,25 @@ impl Sender {
     #[inline(never)]
     fn submit_watched<K: DeviceKey, M: DeviceData>(
         &self,
-        mut request: Request,
+        request: Request,
         target: Target,
         messages: &[(K, M)],
         watched: Option<Box<Watched>>,
     ) -> Sent {
+        let pending = self.port.submit(self.own(request), messages.len(), |index, room| {
+            words::encode(&messages[index].0, &messages[index].1, room);
+        });
+        Sent::new(pending, target, messages.len()).watched(watched)
+    }
+
+    /// Gives a request this sender's order, deadline and epoch.
+    #[inline(always)]
+    fn own(&self, mut request: Request) -> Request {
         (request.sender, request.timeout) = (self.number, Some(self.timeout));
         if let Some(epoch) = self.epoch {
             (request.header.epoch, request.inherits_epoch) = (epoch.into(), true);
         }
-        let pending = self.port.submit(request, messages.len(), |index, room| {
-            words::encode(&messages[index].0, &messages[index].1, room);
-        });
-        Sent::new(pending, target, messages.len()).watched(watched)
+        request
     }
 }
 

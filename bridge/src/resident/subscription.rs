@@ -1,6 +1,5 @@
 //! Subscribers, and the subscriptions that join them to topics.
 
-use std::any::TypeId;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -9,15 +8,14 @@ use std::sync::atomic::Ordering;
 use warpgrain_kernels::grain::{DeviceKey, Method, Resident, Topic, TypeInfo};
 use warpgrain_kernels::id::fnv1a;
 use warpgrain_kernels::layout::DeviceData;
-use warpgrain_kernels::runtime::Program;
-use warpgrain_kernels::runtime::limits::{MAX_KEY_BYTES, MAX_MESSAGE_BYTES};
 
 use super::host::{Deliveries, Feed, Overflow, Queue, QueueOptions};
 use super::hub::Hub;
+use super::method_id::MethodId;
 use super::routing::{Receiver, Wanted};
 use super::{Runtime, words};
 use crate::topic::TopicError;
-use crate::topic::directory::Types;
+use crate::topic::types::{Types, checked_types, types_of};
 
 /// Where the messages of a [`Topic<M, K, R>`](crate::Topic) go.
 ///
@@ -222,46 +220,4 @@ pub(super) fn open_queue(
     };
     let open = |(options, feed)| hub.hosts.open_feed(hub, options, feed);
     options.zip(Feed::of(wanted)).map(open).transpose()
-}
-
-#[inline]
-pub(super) fn types_of<M: DeviceData, K: DeviceKey, R: DeviceData>() -> Types {
-    Types { message: TypeInfo::of::<M>(), key: TypeInfo::of::<K>(), reply: TypeInfo::of::<R>() }
-}
-
-/// Refuses types that are too large for a topic.
-pub(super) fn checked_types(types: Types) -> Result<Types, TopicError> {
-    let Types { message, key, reply } = types;
-    let limits = [(message, MAX_MESSAGE_BYTES), (key, MAX_KEY_BYTES), (reply, MAX_MESSAGE_BYTES)];
-    match limits.into_iter().find(|(ty, limit)| ty.size > *limit) {
-        Some((ty, limit)) => Err(TopicError::TooLarge { name: ty.name, size: ty.size, limit }),
-        None => Ok(types),
-    }
-}
-
-/// A [`Method`] without its generics.
-#[derive(Clone, Copy)]
-pub(super) struct MethodId {
-    grain: TypeId,
-    index: usize,
-    argument: TypeId,
-    reply: TypeInfo,
-}
-
-impl MethodId {
-    #[inline]
-    pub(super) fn of<G: Resident, A: DeviceData, R: DeviceData>(method: Method<G, A, R>) -> Self {
-        let (grain, argument) = (TypeId::of::<G>(), TypeId::of::<A>());
-        Self { grain, index: method.index().into(), argument, reply: TypeInfo::of::<R>() }
-    }
-
-    /// Its number in a program that has it.
-    #[inline]
-    pub(super) fn number(&self, program: &Program) -> Option<usize> {
-        let grain = program.grain_number(self.grain)?;
-        let number = program.grains[grain].first_method + self.index;
-        let entry = program.methods.get(number).filter(|entry| entry.grain == grain)?;
-        (entry.handler.argument.id == self.argument && entry.handler.reply == self.reply)
-            .then_some(number)
-    }
 }

@@ -8,45 +8,13 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use warpgrain_kernels::grain::{TopicInfo, TypeInfo};
 use warpgrain_kernels::layout::{TopicRegistry, TopicSubscription};
 
+use super::types::Types;
 use super::{TopicError, name};
 
 /// The most names of one runtime. With more, the table is over half full and a lookup takes long.
 pub(crate) const MAX_NAMES: usize = TopicRegistry::MAX_CAPACITY / 2;
-
-/// The types of a topic's messages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Types {
-    pub message: TypeInfo,
-    pub key: TypeInfo,
-    pub reply: TypeInfo,
-}
-
-impl Types {
-    pub(crate) fn of(topic: &TopicInfo) -> Self {
-        Self { message: topic.message, key: topic.key, reply: topic.reply }
-    }
-
-    #[inline]
-    pub(crate) fn admit(&self, topic: &str, found: &Self) -> Result<(), TopicError> {
-        let parts = [
-            ("message", self.message, found.message),
-            ("key", self.key, found.key),
-            ("reply", self.reply, found.reply),
-        ];
-        match parts.into_iter().find(|(_, expected, found)| expected != found) {
-            None => Ok(()),
-            Some((part, expected, found)) => Err(TopicError::TypeMismatch {
-                topic: topic.to_owned(),
-                part,
-                expected: expected.name,
-                found: found.name,
-            }),
-        }
-    }
-}
 
 /// A topic that has been published or subscribed to.
 #[derive(Debug)]

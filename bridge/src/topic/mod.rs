@@ -8,6 +8,7 @@ pub(crate) mod directory;
 mod error;
 pub(crate) mod name;
 mod registry;
+pub(crate) mod types;
 
 pub use builder::TopicRegistryBuilder;
 pub use error::TopicError;

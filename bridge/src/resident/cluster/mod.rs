@@ -18,10 +18,10 @@ pub use self::post::Posted;
 use super::executor::Rows;
 use super::hub::Hub;
 use super::snapshot::{TableRows, Target};
-use super::subscription::{checked_types, types_of};
 use super::{Cause, Runtime, TableError, off_thread};
 use crate::topic::TopicError;
 use crate::topic::name::wildcard_prefix;
+use crate::topic::types::{checked_types, types_of};
 
 /// Where a turn has sent a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -79,7 +79,7 @@ struct Machine {
 
 /// With a hub, the executor takes over its lanes and gates from a GPU.
 pub(super) fn build(plan: &Plan, from: Option<&Hub>) -> Result<Built, DeviceError> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = crate::device::cpu::threads();
     let lanes = from.map_or(threads.clamp(2, MAX_LANES), |hub| hub.lanes.len());
     let head = |lane: usize| from.map_or(FIRST_POSITION, |hub| hub.lanes[lane].next_position());
     let sizes =

@@ -9,9 +9,10 @@ use warpgrain_kernels::runtime::launch::SIGNAL_OUTBOX_READ;
 use warpgrain_kernels::runtime::limits::{FIRST_POSITION, OUTBOX_CELLS};
 
 use crate::CallErrorKind;
+use crate::resident::cells::Cells;
 use crate::resident::event::{self, Body, Event, Origin, Sender};
 use crate::resident::hub::Hub;
-use crate::resident::memory::{Cells, Shared};
+use crate::resident::memory::Shared;
 use crate::resident::snapshot::Target;
 use crate::resident::step::SpillTarget;
 

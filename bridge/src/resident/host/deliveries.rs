@@ -143,12 +143,9 @@ impl<R: DeviceData> Responder<R> {
     /// `settle`.
     #[doc(hidden)]
     pub fn reply_for_each(self, answers: impl IntoIterator<Item = Result<R, CallError>>) {
-        let part = |answer: Result<R, CallError>| {
-            answer.map_or_else(Part::failure, |reply| Part::reply(Vec::new(), words::of(&reply)))
-        };
         let answers = answers.into_iter();
         match (self.answer, &self.cause) {
-            (Some(answer), _) => answer.give(answers.map(part).collect()),
+            (Some(answer), _) => answer.give(answers.map(Part::of).collect()),
             (None, Some(cause)) => answers.filter_map(Result::err).for_each(|it| cause.fail(it)),
             (None, None) => {}
         }

@@ -18,7 +18,7 @@ use tokio::task::coop;
 use warpgrain_kernels::runtime::cell::Cell;
 
 use super::slots::Phase;
-use super::traffic::Ticket;
+use super::ticket::Ticket;
 use super::{OneCell, Pending, Port};
 use crate::resident::hub::Hub;
 

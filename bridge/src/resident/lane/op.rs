@@ -5,9 +5,11 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
+use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::cell::{self, Cell, Header, cells_for};
 
 use crate::resident::home::new_sender;
+use crate::resident::words;
 use crate::{CallError, CallErrorKind};
 
 /// How far the future of an operation waits. What comes after that has no caller.
@@ -97,6 +99,10 @@ impl Part {
 
     pub(in crate::resident) fn failure(error: CallError) -> Self {
         Self { item: 0, key: Vec::new(), reply: Err(error) }
+    }
+
+    pub(in crate::resident) fn of<R: DeviceData>(answer: Result<R, CallError>) -> Self {
+        Self { item: 0, key: Vec::new(), reply: answer.map(|reply| words::of(&reply)) }
     }
 }
 

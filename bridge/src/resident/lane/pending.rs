@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use tokio::task::coop;
 
-use super::traffic::Ticket;
+use super::ticket::Ticket;
 use super::{Outcomes, Port, STREAK, State};
 use crate::CallErrorKind;
 use crate::resident::hub::Hub;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use warpgrain_kernels::runtime::cell::{self, Cell, Header};
 
 use super::slots::{Phase, Slots};
-use super::traffic::Ticket;
+use super::ticket::Ticket;
 use super::{Lane, Pending, Request, STREAK, State, Until};
 use crate::CallErrorKind;
 use crate::resident::hub::{Hub, Owner};

@@ -11,7 +11,8 @@ use warpgrain_kernels::runtime::cell::{self, Header};
 use super::Rings;
 use super::op::{Op, Request, Until};
 use super::slots::{Phase, SLOTS};
-use super::traffic::{Run, Ticket, Traffic};
+use super::ticket::Ticket;
+use super::traffic::{Run, Traffic};
 
 /// Singles that lie one after the other in the lane.
 #[derive(Clone, Copy)]

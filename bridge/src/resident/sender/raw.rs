@@ -27,11 +27,8 @@ impl Sender {
             false => (Until::Answered, words_for(handler.reply.size)),
         };
         let words = key + words_for(handler.argument.size);
-        let mut request = Request::new(cell::CALL, method as u32, words, reply);
-        (request.until, request.sender, request.timeout) = (until, self.number, Some(self.timeout));
-        if let Some(epoch) = self.epoch {
-            (request.header.epoch, request.inherits_epoch) = (epoch.into(), true);
-        }
+        let request =
+            self.own(Request { until, ..Request::new(cell::CALL, method as u32, words, reply) });
         let watched =
             hub.watch.sent_as_bytes(hub, method, count, |index| message(index).0, !one_way);
         let pending = self.port.submit(request, count, |index, room| {

@@ -1,0 +1,140 @@
+//! Writing operations into a lane: at once as far as there is room, and the rest as room comes.
+
+use smallvec::SmallVec;
+use warpgrain_kernels::runtime::cell::{Cell, Header};
+use warpgrain_kernels::runtime::limits::LANE_CELLS;
+
+use super::Rings;
+use super::op::{Op, Request};
+use super::traffic::{Run, Traffic};
+use crate::resident::limits::{LATE_WINDOW, MAX_WAITING};
+use crate::{CallErrorKind, Overload};
+
+/// The cells that are encoded before they are written, if a message has several.
+const SCRATCH_CELLS: usize = 32;
+
+/// How many buffers for unsent messages a busy lane keeps, and of which sizes.
+const SPARES: usize = 4;
+const SPARE_CELLS: std::ops::Range<usize> = 1 << 12..1 << 19;
+
+impl Traffic {
+    /// Writes what fits, and keeps the rest in the sender's place in line. `encode` writes a
+    /// message into zeroed bytes.
+    #[inline]
+    pub(super) fn submit(
+        &mut self,
+        rings: &Rings,
+        request: Request,
+        total: usize,
+        encode: impl Fn(usize, &mut [u8]),
+    ) -> Result<usize, CallErrorKind> {
+        let (header, filled) = (request.header, request.filled_cells());
+        let may_write = self.backlog.lets_pass(request.sender);
+        let now = if may_write { self.room(header).min(total) } else { 0 };
+        if now < total && request.is_from_user() && self.ops.len() >= MAX_WAITING {
+            return Err(CallErrorKind::Overloaded(Overload::Waiting));
+        }
+
+        let (ring, tags, tail) = (rings.requests.view(), header.tags(), self.tail as u32);
+        if header.cells == 1 {
+            ring.write_each(tail, tags, now, |message| {
+                let mut cell = Cell::default();
+                encode(message, bytemuck::cast_slice_mut(&mut cell));
+                cell
+            });
+        } else {
+            // Several at a time, since a load right behind stores of other widths waits for them.
+            let group = now.clamp(1, (SCRATCH_CELLS / filled).max(1));
+            let mut scratch =
+                SmallVec::<[Cell; SCRATCH_CELLS]>::from_elem(Cell::default(), group * filled);
+            for first in (0..now).step_by(group) {
+                for (message, room) in (first..now).zip(scratch.chunks_exact_mut(filled)) {
+                    encode(message, bytemuck::cast_slice_mut(room));
+                }
+                for (message, words) in (first..now).zip(scratch.chunks_exact(filled)) {
+                    let position = tail.wrapping_add((message * header.cells) as u32);
+                    ring.write_message(position, tags, header.cells, words);
+                }
+            }
+        }
+
+        let mut unsent =
+            self.spare.pop_if(|_| (total - now) * filled >= SPARE_CELLS.start).unwrap_or_default();
+        unsent.resize((total - now) * filled, Cell::default());
+        for (message, room) in (now..).zip(unsent.chunks_exact_mut(filled)) {
+            encode(message, bytemuck::cast_slice_mut(room));
+        }
+        Ok(self.begin(request, now, total, unsent))
+    }
+
+    fn begin(
+        &mut self,
+        request: Request,
+        written: usize,
+        total: usize,
+        unsent: Vec<Cell>,
+    ) -> usize {
+        self.counts.started[request.header.epoch] += u64::from(request.counts());
+        let id = self.ops.insert(Op { unsent, ..Op::new(request, total) });
+        self.advance(id, written);
+        if written < total {
+            self.due = self.tail;
+            self.backlog.push(request.sender, id);
+        }
+        id
+    }
+
+    #[inline]
+    pub(super) fn free_cells(&self) -> usize {
+        LANE_CELLS - (self.tail - self.reaped) as usize
+    }
+
+    #[inline]
+    fn room(&self, header: Header) -> usize {
+        self.free_cells() / header.cells
+    }
+
+    fn advance(&mut self, id: usize, count: usize) {
+        if count > 0 {
+            let op = &mut self.ops[id];
+            op.written += count;
+            self.tail += (count * op.request.header.cells) as u64;
+            self.due = self.tail;
+            self.runs.push_back(Run::Op { id, count });
+        }
+    }
+
+    /// Gives the lane's free room to the senders that wait, in turn.
+    pub(super) fn refill(&mut self, rings: &Rings) {
+        while let Some(id) = self.backlog.next() {
+            let op = &self.ops[id];
+            if op.late.len() >= LATE_WINDOW {
+                self.backlog.pause();
+                continue;
+            }
+            let (header, filled, left) =
+                (op.request.header, op.request.filled_cells(), op.total - op.written);
+            let share = left.min(LANE_CELLS / 8 / header.cells);
+            if self.room(header) < share {
+                self.due = self.tail;
+                return;
+            }
+            let (ring, tags, tail) = (rings.requests.view(), header.tags(), self.tail as u32);
+            let unsent = op.unsent[op.unsent.len() - left * filled..].chunks_exact(filled);
+            for (message, words) in unsent.take(share).enumerate() {
+                let position = tail.wrapping_add((message * header.cells) as u32);
+                ring.write_message(position, tags, header.cells, words);
+            }
+            self.advance(id, share);
+            self.backlog.served(share == left);
+            if share == left {
+                let mut unsent = std::mem::take(&mut self.ops[id].unsent);
+                if self.spare.len() < SPARES && SPARE_CELLS.contains(&unsent.capacity()) {
+                    unsent.clear();
+                    self.spare.push(unsent);
+                }
+                self.update(id);
+            }
+        }
+    }
+}
