@@ -136,7 +136,7 @@ async fn take_over(hub: Arc<Hub>) -> Result<(), CallErrorKind> {
     hub.commits.lose(&hub, kind);
     hub.routing.forget_registry();
     hub.held.clear();
-    hub.hosts.clear_feeds();
+    hub.hosts.feeders.clear();
     hub.relay.clear();
     hub.has_failed.store(false, Ordering::Release);
     hub.health.send_replace(None);

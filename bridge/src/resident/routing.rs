@@ -42,10 +42,11 @@ pub(super) struct Wanted {
     pub queue: Option<QueueOptions>,
 }
 
-type RouteKey = (Receiver, [TypeId; 3]);
+/// What tells one subscriber from another.
+pub(super) type RouteKey = (Receiver, [TypeId; 3]);
 
 impl Wanted {
-    fn key(&self) -> RouteKey {
+    pub(super) fn key(&self) -> RouteKey {
         let Types { message, key, reply } = self.types;
         (self.receiver.clone(), [message.id, key.id, reply.id])
     }

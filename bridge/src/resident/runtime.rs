@@ -94,7 +94,7 @@ impl Runtime {
         options: QueueOptions,
     ) -> Result<Deliveries<M, K, R>, TopicError> {
         let (hub, types) = (self.hub(), checked_types(types_of::<M, K, R>())?);
-        let queue = hub.hosts.open_stream(options)?;
+        let queue = hub.hosts.open(options, None)?;
         let deliveries = Deliveries::new(hub.clone(), queue.clone(), host_route(&queue, types));
         if hub.closed.get().is_some() { Err(TopicError::ShutDown) } else { Ok(deliveries) }
     }

@@ -218,6 +218,8 @@ pub(super) fn open_queue(
             return queue.map(Some).ok_or(TopicError::Ended);
         }
     };
-    let open = |(options, feed)| hub.hosts.open_feed(hub, options, feed);
-    options.zip(Feed::of(wanted)).map(open).transpose()
+    let Some(options) = options else { return Ok(None) };
+    let queue = hub.hosts.open(options.until_handled(), Feed::of(wanted))?;
+    hub.hosts.feeders.add(hub, wanted.key(), queue.clone());
+    Ok(Some(queue))
 }

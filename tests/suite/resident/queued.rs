@@ -151,11 +151,11 @@ on_both_devices! {
         assert_eq!(first[0].target(), "Counter(7).divide");
     }
 
-    async fn a_cut_has_what_grains_have_queued_even_after_an_unsubscribe(device: Device) {
+    async fn what_is_queued_outlasts_its_subscription_in_cuts_and_in_order(device: Device) {
         let options = GrainOptions::new().durability(Durability::Checkpointed).capacity(100);
-        let (runtime, _echoes) = blocked(device, builder().grain_with::<Counter>(options)).await;
+        let (runtime, mut echoes) = blocked(device, builder().grain_with::<Counter>(options)).await;
         let subscriber = Subscriber::grain(Counter::ECHO, 2).capacity(10);
-        let subscription = runtime.subscribe(&FORWARDED, subscriber).await.unwrap();
+        let subscription = runtime.subscribe(&FORWARDED, subscriber.clone()).await.unwrap();
         for amount in 1..=3 {
             runtime.sender().call(Counter::FORWARD, 1, (77, amount)).await.unwrap();
             until_queued(&runtime, "counter.forwarded", amount as usize - 1).await;
@@ -167,8 +167,13 @@ on_both_devices! {
             Vec::from_iter(messages.map(|it| (u64::load(&it.key.unwrap()), u64::load(&it.argument))))
         };
         assert_eq!(in_flight().await, [(2, 1), (2, 2), (2, 3)]);
+
         subscription.unsubscribe().await;
-        assert_eq!(in_flight().await, [(2, 1), (2, 2), (2, 3)]);
+        runtime.subscribe(&FORWARDED, subscriber).await.unwrap();
+        runtime.sender().call(Counter::FORWARD, 1, (77, 5)).await.unwrap();
+        until_queued(&runtime, "counter.forwarded", 1).await;
+        assert_eq!(in_flight().await, [(2, 1), (2, 2), (2, 3), (2, 5)]);
+        assert_eq!(amounts(&mut echoes, 5).await, [1, 2, 3, 4, 5]);
     }
 
     async fn letters_pass_a_queue_by_and_keep_their_fixed_order(device: Device) {

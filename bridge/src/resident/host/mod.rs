@@ -7,19 +7,20 @@
 
 mod deliveries;
 mod feed;
+mod feeders;
 mod options;
 mod parcel;
 mod queue;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use warpgrain_kernels::runtime::cell;
 
 pub use self::deliveries::{Deliveries, Delivery, Responder};
 pub(super) use self::feed::Feed;
+use self::feeders::Feeders;
 pub use self::options::{Overflow, QueueOptions};
 pub(super) use self::parcel::Parcel;
 pub(super) use self::queue::Queue;
@@ -27,14 +28,12 @@ use super::failures::Loss;
 use super::hub::Hub;
 use super::limits::{MAX_HOST_CAPACITY, MAX_HOST_SUBSCRIBERS};
 use super::memory::Shared;
-use super::snapshot::Target;
 use crate::topic::TopicError;
 
 pub(super) struct Subscribers {
     gates: Shared,
     slots: RwLock<Slots>,
-    /// The queues that feed grains, oldest first. One stays until it is empty, after its slot is free.
-    feeding: Mutex<BTreeMap<u64, Arc<Queue>>>,
+    pub feeders: Feeders,
 }
 
 #[derive(Default)]
@@ -54,35 +53,15 @@ struct Slot {
 
 impl Subscribers {
     pub(super) fn new(gates: Shared) -> Self {
-        Self { gates, slots: RwLock::default(), feeding: Mutex::default() }
+        Self { gates, slots: RwLock::default(), feeders: Feeders::default() }
     }
 
-    /// Opens a queue, and starts the task that feeds resident grains from it.
-    pub(super) fn open_feed(
+    /// Opens a queue. With a `feed`, its messages are for resident grains.
+    pub(super) fn open(
         &self,
-        hub: &Arc<Hub>,
         options: QueueOptions,
-        feed: Feed,
+        feed: Option<Feed>,
     ) -> Result<Arc<Queue>, TopicError> {
-        let queue = self.open(options.until_handled(), Some(feed))?;
-        let mut feeding = self.feeding.lock();
-        let number = feeding.last_key_value().map_or(0, |(last, _)| last + 1);
-        feeding.insert(number, queue.clone());
-        let (own_hub, own) = (hub.clone(), queue.clone());
-        hub.tasks.spawn(async move {
-            if let Some(feed) = own.feed() {
-                feed.run(&own_hub, &own).await;
-            }
-            own_hub.hosts.feeding.lock().remove(&number);
-        });
-        Ok(queue)
-    }
-
-    pub(super) fn open_stream(&self, options: QueueOptions) -> Result<Arc<Queue>, TopicError> {
-        self.open(options, None)
-    }
-
-    fn open(&self, options: QueueOptions, feed: Option<Feed>) -> Result<Arc<Queue>, TopicError> {
         if !(1..=MAX_HOST_CAPACITY).contains(&options.capacity) {
             return Err(TopicError::Capacity(MAX_HOST_CAPACITY));
         }
@@ -112,23 +91,6 @@ impl Subscribers {
     /// How many messages from turns have come for each slot.
     pub(super) fn received(&self) -> Vec<u32> {
         self.slots.read().all.iter().map(|slot| slot.received.load(Ordering::Relaxed)).collect()
-    }
-
-    /// Shows each message from a grain that waits in a queue for other resident grains.
-    pub(super) fn show_from_grains(&self, mut show: impl FnMut(Target, Vec<u32>)) {
-        for queue in self.feeds() {
-            let Some(feed) = queue.feed() else { continue };
-            queue.show_from_grains(|parcel| show(feed.target(), feed.message(&parcel.words)));
-        }
-    }
-
-    /// Forgets what waits for resident grains, since the turns that sent it went with their device.
-    pub(super) fn clear_feeds(&self) {
-        self.feeds().iter().for_each(|queue| queue.clear());
-    }
-
-    fn feeds(&self) -> Vec<Arc<Queue>> {
-        self.feeding.lock().values().cloned().collect()
     }
 
     /// Hands a message to its subscriber.
@@ -165,7 +127,7 @@ impl Subscribers {
 
     pub(super) fn close_all(&self, hub: &Arc<Hub>) {
         let queues: Vec<_> = self.slots.read().all.iter().flat_map(|it| it.queue.clone()).collect();
-        self.feeds().iter().for_each(|queue| self.close(hub, queue, true));
+        self.feeders.queues().iter().for_each(|queue| self.close(hub, queue, true));
         queues.iter().for_each(|queue| self.close(hub, queue, false));
     }
 }

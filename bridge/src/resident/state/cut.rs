@@ -125,7 +125,7 @@ fn take(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
     let (mut earlier, mut later) = (Vec::new(), Vec::new());
     hub.held
         .show_from_grains(|method, words| earlier.push((Target::Method(method), words.to_vec())));
-    hub.hosts.show_from_grains(|target, words| later.push((target, words)));
+    hub.hosts.feeders.show_from_grains(|target, words| later.push((target, words)));
     hub.relay.cut(number, |target, words| later.push((target, words.to_vec())));
     let lanes_are_empty = hub.lanes.iter().all(|lane| lane.progress().0 == lane.progress().1);
     hub.changed.send_replace(
