@@ -28,6 +28,13 @@ impl Voter {
         turn.send(Voter::COUNT, 1, 9);
     }
 
+    fn double(&self, times: u64, turn: &mut Turn) {
+        if times > 0 {
+            turn.send(VOTES, turn.key(), times - 1);
+            turn.send(VOTES, turn.key(), times - 1);
+        }
+    }
+
     fn count(&mut self, digit: u64) {
         self.0 = 10 * self.0 + digit;
     }
@@ -174,6 +181,30 @@ on_both_devices! {
         until_queued(&runtime, "counter.forwarded", 1).await;
         assert_eq!(in_flight().await, [(2, 1), (2, 2), (2, 3), (2, 5)]);
         assert_eq!(amounts(&mut echoes, 5).await, [1, 2, 3, 4, 5]);
+    }
+
+    async fn a_cut_has_what_a_durable_grain_has_yet_to_put_in_queues(device: Device) {
+        let options = GrainOptions::new().durability(Durability::Durable).capacity(100);
+        let runtime = start_with(device, builder().grain_with::<Counter>(options)).await;
+        runtime.subscribe(&FORWARDED, Subscriber::all(Counter::ADD)).await.unwrap();
+        runtime.subscribe(&FORWARDED, Subscriber::keyed(Counter::ADD).capacity(1)).await.unwrap();
+        runtime.sender().send(Counter::FORWARD, 1, (2, 5)).await.unwrap();
+        runtime.cut_wanted().await;
+        let messages = runtime.cut().await.unwrap().messages.into_iter();
+        let messages = messages.map(|it| (it.key.map(|key| u64::load(&key)), u64::load(&it.argument)));
+        assert_eq!(Vec::from_iter(messages), [(None, 5), (Some(2), 5)]);
+    }
+
+    async fn a_grain_that_waits_for_its_own_full_queue_fails_and_serves_on(device: Device) {
+        let mut limits = Limits::default();
+        limits.stall_timeout = Duration::from_millis(50);
+        let builder = Runtime::builder().grain_with_capacity::<Voter>(8).limits(limits);
+        let runtime = start_with(device, builder).await;
+        runtime.subscribe(&VOTES, Subscriber::keyed(Voter::DOUBLE).capacity(1)).await.unwrap();
+        runtime.sender().call(Voter::DOUBLE, 1, 2).await.unwrap();
+        let Err(SettleError::Failed { count: 1, first, .. }) = runtime.settle().await else { panic!() };
+        assert_eq!(first[0].kind(), FULL);
+        assert_eq!(runtime.sender().publish(&VOTES, 1, 0).await.unwrap(), 1);
     }
 
     async fn letters_pass_a_queue_by_and_keep_their_fixed_order(device: Device) {
