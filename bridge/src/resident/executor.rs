@@ -177,7 +177,9 @@ impl Sizes {
             // A table never has more records than grains are allowed, so the device need not count.
             Room { first: first.min(capacity), budget: budget.min(capacity), capacity }
         };
-        let queue_bytes = plan.limits.queue_bytes.unwrap_or(memory / 32);
+        // A storm must fill and drain the queues in seconds, which takes the host far longer.
+        let queue_bytes =
+            plan.limits.queue_bytes.unwrap_or(memory / if on_host { 256 } else { 32 });
         let ring_cells = (queue_bytes / 32 / rings).clamp(256, 1 << 28);
         Self {
             rooms: plan.program.grains.iter().zip(&plan.options).map(room).collect(),

@@ -9,7 +9,7 @@ use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::lane::Part;
 use super::limits::MAX_FAILURES_KEPT;
-use crate::CallError;
+use crate::{CallError, CallErrorKind, Outcome, Overload};
 
 /// How far a watcher may fall behind before it misses losses.
 const WATCH_CAPACITY: usize = 1024;
@@ -24,7 +24,8 @@ pub enum Loss {
     Undeliverable(Arc<str>),
     /// A turn failed.
     Failed(CallError),
-    /// The watcher fell behind, and missed so many losses. They are still counted.
+    /// So many losses are not shown, since the watcher fell behind or a storm had too many. They are
+    /// still counted.
     Missed(u64),
 }
 
@@ -50,7 +51,9 @@ pub(super) struct Failures {
     undeliverable: AtomicU64,
     /// The device counts these. This is what it last said.
     pub unheard: AtomicU64,
-    /// Those that the device never saw.
+    /// The same for the turns that storms have failed without an event.
+    pub stormed: AtomicU64,
+    /// The unheard publishes that the device never saw.
     pub unheard_in_cluster: AtomicU64,
     watchers: broadcast::Sender<Loss>,
 }
@@ -63,6 +66,7 @@ impl Failures {
             dropped: AtomicU64::new(0),
             undeliverable: AtomicU64::new(0),
             unheard: AtomicU64::new(0),
+            stormed: AtomicU64::new(0),
             unheard_in_cluster: AtomicU64::new(0),
             watchers: broadcast::Sender::new(WATCH_CAPACITY),
         }
@@ -79,6 +83,22 @@ impl Failures {
         self.lose(Loss::Failed(error));
     }
 
+    /// Takes the device's count of the turns that storms have failed without an event.
+    pub(super) fn count_stormed(&self, total: u64) {
+        let mut unreported = self.unreported.lock();
+        let count = total.saturating_sub(self.stormed.fetch_max(total, Ordering::Relaxed));
+        if count == 0 {
+            return;
+        }
+        unreported.0 += count;
+        if unreported.1.is_empty() {
+            let storm = CallErrorKind::Overloaded(Overload::Storm);
+            unreported.1.push(CallError::new(storm, Outcome::DidNotRun, "a turn"));
+        }
+        self.failed.fetch_add(count, Ordering::Relaxed);
+        self.watchers.send(Loss::Missed(count)).ok();
+    }
+
     /// Records those of the parts that are failures.
     pub(super) fn record_all(&self, parts: Vec<Part>) {
         parts.into_iter().filter_map(|part| part.reply.err()).for_each(|error| self.record(error));
@@ -93,6 +113,13 @@ impl Failures {
         count.fetch_add(1, Ordering::Relaxed);
         // An error says only that nobody watches.
         self.watchers.send(loss).ok();
+    }
+
+    /// Why `settle` has failed. If its time ran out after a storm began, that is the likelier cause.
+    pub(super) fn explain(&self, kind: CallErrorKind) -> CallErrorKind {
+        let storm = CallErrorKind::Overloaded(Overload::Storm);
+        let storms = self.unreported.lock().1.iter().any(|error| *error.kind() == storm);
+        if storms && matches!(kind, CallErrorKind::Timeout(_)) { storm } else { kind }
     }
 
     pub(super) fn take_unreported(&self) -> (u64, Vec<CallError>) {

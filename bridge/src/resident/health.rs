@@ -100,7 +100,10 @@ pub(super) async fn unheard(hub: Arc<Hub>) -> Result<u64, CallErrorKind> {
 }
 
 async fn ask_for_unheard(hub: &Arc<Hub>) -> Result<u64, CallErrorKind> {
-    let count = words::load(&hub.probe(0, 0, 0).await?[cell::PROBE_UNHEARD as usize..]);
+    if hub.program.sends {
+        hub.is_quiet(0).await?;
+    }
+    let count = words::load(&hub.probe(0, 0, 0).await?[cell::PROBE_TOTAL as usize..]);
     hub.failures.unheard.store(count, Ordering::Relaxed);
     Ok(count)
 }
@@ -135,6 +138,7 @@ async fn take_over(hub: Arc<Hub>) -> Result<(), CallErrorKind> {
     hub.spare.get_or_init(|| Engine { executor: built.executor, bridge });
     hub.commits.lose(&hub, kind);
     hub.routing.forget_registry();
+    hub.failures.stormed.store(0, Ordering::Relaxed);
     hub.held.clear();
     hub.hosts.feeders.clear();
     hub.relay.clear();

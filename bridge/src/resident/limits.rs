@@ -64,10 +64,10 @@ pub struct Limits {
     /// How long `shutdown` waits for messages in flight. 5 s by default.
     pub shutdown_timeout: Duration,
     /// The memory for messages between resident grains, from 64 KiB to 64 GiB. By default 1/32 of
-    /// a GPU's, or up to 2 GiB on the CPU device. Nothing is taken if no handler sends.
+    /// a GPU's, or up to 256 MiB on the CPU device. Nothing is taken if no handler sends.
     pub queue_bytes: Option<usize>,
-    /// The memory for the messages of one round of a step, with the same range and half the default.
-    /// Three times this is taken at the first step.
+    /// The memory for the messages of one round of a step, with the same range. By default 1/64 of a
+    /// GPU's, or up to 1 GiB on the CPU device. Three times this is taken at the first step.
     pub step_bytes: Option<usize>,
 }
 

@@ -176,7 +176,7 @@ impl Runtime {
     pub async fn settle_within(&self, timeout: Duration) -> Result<(), SettleError> {
         let hub = self.hub();
         let drained = hub.run(settle::drain(hub.clone(), timeout)).await;
-        drained.flatten().map_err(SettleError::Unsettled)?;
+        drained.flatten().map_err(|kind| SettleError::Unsettled(hub.failures.explain(kind)))?;
         match hub.failures.take_unreported() {
             (0, _) => Ok(()),
             (count, first) => Err(SettleError::Failed { count, first }),

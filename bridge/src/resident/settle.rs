@@ -89,7 +89,8 @@ pub enum SettleError {
         /// The errors of the first 64.
         first: Vec<CallError>,
     },
-    /// Messages were still in flight at the deadline, or the runtime stopped.
+    /// Messages were still in flight at the deadline, which names a storm if one has begun; or the
+    /// runtime stopped.
     #[error("the messages did not settle: {0}")]
     Unsettled(CallErrorKind),
 }
@@ -151,17 +152,22 @@ async fn drain_epoch(hub: &Arc<Hub>, epoch: usize) -> Result<(), CallErrorKind> 
     loop {
         if let Some(before) = started_if_idle(hub, epoch) {
             // Only turns that send leave anything on the device after their reply.
-            let mut quiet = true;
-            if hub.program.sends {
-                let probe = hub.probe(0, epoch, cell::QUIET).await?;
-                quiet = probe[cell::PROBE_QUIET as usize] != 0;
-                hub.events_handled(probe[cell::PROBE_EVENTS as usize]).await;
-            }
+            let quiet = !hub.program.sends || hub.is_quiet(epoch).await?;
             if quiet && started_if_idle(hub, epoch) == Some(before) {
                 return Ok(());
             }
         }
         tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+}
+
+impl Hub {
+    /// Whether all that grains sent in this epoch has run. The failures so far are recorded by then.
+    pub(super) async fn is_quiet(self: &Arc<Self>, epoch: usize) -> Result<bool, CallErrorKind> {
+        let probe = self.probe(0, epoch, cell::QUIET).await?;
+        self.events_handled(probe[cell::PROBE_EVENTS as usize]).await;
+        self.failures.count_stormed(super::words::load(&probe[cell::PROBE_TOTAL as usize..]));
+        Ok(probe[cell::PROBE_QUIET as usize] != 0)
     }
 }
 

@@ -175,13 +175,14 @@ impl SiloBuilder {
     }
 
     /// The memory for messages between resident grains, from 64 KiB to 64 GiB: 1/32 of a GPU's, or
-    /// up to 2 GiB on the CPU device. Nothing is taken if no handler sends.
+    /// up to 256 MiB on the CPU device. Nothing is taken if no handler sends.
     pub fn queue_bytes(mut self, bytes: usize) -> Self {
         self.limits.queue_bytes = Some(bytes);
         self
     }
 
-    /// The memory for the messages of one round of a step, with the same range and half the default.
+    /// The memory for the messages of one round of a step, with the same range: 1/64 of a GPU's, or up
+    /// to 1 GiB on the CPU device.
     pub fn step_bytes(mut self, bytes: usize) -> Self {
         self.limits.step_bytes = Some(bytes);
         self

@@ -116,6 +116,9 @@ shared! {
     /// The words of a `SWEEP` before its argument.
     SWEEP_WORDS = 4;
 
+    /// How many failures of one storm have events. A full queue has millions, which are only counted.
+    STORM_EVENTS = 1024;
+
     /// Word of a probe's reply: see `QUIET`.
     PROBE_QUIET = 0;
     /// Word: the outbox's tail.
@@ -124,8 +127,9 @@ shared! {
     PROBE_GRAINS = 2;
     /// Word: with `STEP`, how many receivers the round has. The pool then starts afresh.
     PROBE_RECEIVERS = 3;
-    /// Two words: how many publishes have found no subscriber.
-    PROBE_UNHEARD = 4;
+    /// Two words: how many publishes have found no subscriber; or with `QUIET`, how many turns
+    /// storms have failed without an event.
+    PROBE_TOTAL = 4;
 
     /// Route: to the grain whose key the message carries.
     ROUTE_KEYED = 0;

@@ -71,12 +71,13 @@ constexpr u32 ABSENT_LOCKS = 4096;
 struct Control {
   alignas(128) u32 leave;  // a copy of `Signals::leave`
   u32 broken;              // a wait ran out, so every block must leave
-  u32 storm;               // a ring overflowed, so sends fail until all rings are empty
+  u32 storm;               // a ring overflowed, so sends fail until all rings are empty; counts them
   u32 outbox_read;         // a copy of `Signals::outbox_read`, maybe old
   alignas(128) u32 backlogs;  // a hint: a bit for each lane with cells that are seen and not claimed
   alignas(128) u32 outbox_tail;
   alignas(128) u64 clock_offset;
   alignas(128) u64 unheard;  // publishes that found no subscriber
+  u64 stormed;               // turns that a storm failed, and that have no event
   alignas(128) u32 rounds;   // released by a step's replies and acquired by its requests
   alignas(128) u64 letter_units[2];
   alignas(128) u32 receivers[2];

@@ -113,7 +113,10 @@ __device__ __noinline__ u32 hand_over(const Launch& launch, Visit visit, u32 met
   const Words key{key_of(visit.record), key_words_of(type_of(method))};
   const bool replay = item.header().kind() == REPLAY;
   if (verdict != BLOCKED) {
-    report(launch, event_for(item, FAILED, method, verdict), key);
+    Control& control = *launch.control;
+    const bool in_storm = verdict == STORM && !tile().from_lane && load_relaxed(&control.storm);
+    if (in_storm && add_relaxed(&control.storm, 1) > STORM_EVENTS) add_relaxed(&control.stormed, 1ull);
+    else report(launch, event_for(item, FAILED, method, verdict), key);
     return replay ? visit.held - ONE_HELD : visit.held;
   }
   if (replay) {

@@ -42,8 +42,8 @@ __device__ __noinline__ void probe(const Launch& launch, Header header, u32* rep
   reply[PROBE_QUIET] = header.flags() & QUIET && rings_are_quiet(launch, header.epoch());
   reply[PROBE_EVENTS] = load_relaxed(&control.outbox_tail);
   reply[PROBE_GRAINS] = smaller(load_relaxed(&control.grains[type]), launch.grains[type].capacity);
-  const u64 unheard = load_relaxed(&control.unheard);
-  reply[PROBE_UNHEARD] = unheard, reply[PROBE_UNHEARD + 1] = unheard >> 32;
+  const u64 total = load_relaxed(header.flags() & QUIET ? &control.stormed : &control.unheard);
+  reply[PROBE_TOTAL] = total, reply[PROBE_TOTAL + 1] = total >> 32;
   if (header.flags() & STEP) {
     const u32 side = letters_sent(launch, header.flags()).side;
     reply[PROBE_RECEIVERS] = swap_relaxed(&control.receivers[side], 0);

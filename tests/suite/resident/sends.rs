@@ -42,6 +42,7 @@ impl Node {
     }
 
     fn double(&mut self, seed: u64, turn: &mut Turn) {
+        self.turns += 1;
         let seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(turn.key());
         turn.send(Node::DOUBLE, seed >> 54, seed);
         turn.send(Node::DOUBLE, (seed >> 44) % 1024, seed ^ 1);
@@ -136,8 +137,19 @@ on_both_devices! {
         let limits = if on_emulator() || sized(1, 0) == 1 { small_queues() } else { Limits::default() };
         let runtime = start(device, limits).await;
         runtime.sender().call(Node::DOUBLE, 0, 1).await.unwrap();
-        let Err(SettleError::Failed { first, .. }) = runtime.settle_within(LONG).await else { panic!() };
+        let work = runtime.cause();
+        while runtime.stats().await.unwrap().failed == 0 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        let early = runtime.settle_within(Duration::from_millis(1)).await.unwrap_err();
+        assert!(matches!(early, SettleError::Unsettled(CallErrorKind::Overloaded(Overload::Storm))));
+        drop(work);
+        let Err(SettleError::Failed { count, first, .. }) = runtime.settle_within(LONG).await else { panic!() };
         assert_eq!(first[0].kind(), &CallErrorKind::Overloaded(Overload::Storm));
+        // Each turn that succeeds adds one message, and each that fails ends one.
+        let doubled: u64 = states(&runtime, 0..1024).await.iter().map(|state| state.0).sum();
+        assert!(count > 1024);
+        assert_eq!((count, runtime.stats().await.unwrap().failed), (doubled + 1, doubled + 1));
 
         runtime.sender().call(Node::SPRAY, 2000, (2001, 1, 10)).await.unwrap();
         runtime.settle().await.unwrap();

@@ -190,17 +190,19 @@ impl Machine {
 
     /// Answers what the host asks about the runtime itself.
     fn probe(&self, header: Header, grains: &[Arc<GrainTable>]) -> Cell {
-        let (mut reply, unheard) = (Cell::default(), self.unheard.load(Ordering::Relaxed));
+        let (mut reply, mut total) = (Cell::default(), &self.unheard);
         let mut set = |word: u32, value: usize| reply[word as usize] = value as u32;
         if header.flags & cell::QUIET != 0 {
             set(cell::PROBE_QUIET, self.rings.are_quiet(header.epoch).into());
+            total = &self.rings.stormed;
         }
         if header.flags & cell::STEP != 0 {
             set(cell::PROBE_RECEIVERS, self.letters.close(header.flags));
         }
         set(cell::PROBE_GRAINS, grains.get(header.target as usize).map_or(0, |table| table.len()));
-        set(cell::PROBE_UNHEARD, unheard as usize);
-        set(cell::PROBE_UNHEARD + 1, (unheard >> 32) as usize);
+        let total = total.load(Ordering::Relaxed);
+        set(cell::PROBE_TOTAL, total as usize);
+        set(cell::PROBE_TOTAL + 1, (total >> 32) as usize);
         reply
     }
 

@@ -1,7 +1,7 @@
 //! The queues of messages between resident grains, with the limits that `sends.cuh` explains.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Header};
@@ -16,6 +16,9 @@ pub(super) struct Rings {
     pub cells: usize,
     /// A ring overflowed, so sends fail until all rings are empty.
     storm: AtomicBool,
+    /// The turns that this storm has failed, and those of all storms that had no event.
+    failures: AtomicU64,
+    pub stormed: AtomicU64,
 }
 
 #[derive(Default)]
@@ -47,7 +50,14 @@ impl Ring {
 
 impl Rings {
     pub(super) fn new(rings: usize, cells: usize) -> Self {
-        Self { rings: (0..rings).map(|_| Padded::default()).collect(), cells, storm: false.into() }
+        let (storm, failures, stormed) = Default::default();
+        Self {
+            rings: (0..rings).map(|_| Padded::default()).collect(),
+            cells,
+            storm,
+            failures,
+            stormed,
+        }
     }
 
     /// The ring that the grain with this hash of its key sends into.
@@ -75,6 +85,14 @@ impl Rings {
         }
         write(&mut ring);
         Ok(!std::mem::replace(&mut ring.scheduled, true))
+    }
+
+    /// For a turn without a caller that found no room. Returns whether it needs no event.
+    pub(super) fn counts_failure(&self) -> bool {
+        let is_past = self.storm.load(Ordering::Relaxed)
+            && self.failures.fetch_add(1, Ordering::Relaxed) >= cell::STORM_EVENTS.into();
+        self.stormed.fetch_add(is_past.into(), Ordering::Relaxed);
+        is_past
     }
 
     pub(super) fn worker(&self, index: usize) -> MutexGuard<'_, Worker> {
@@ -122,6 +140,7 @@ impl Rings {
         ring.scheduled = !empty;
         drop(ring);
         if empty && self.storm.load(Ordering::Relaxed) && self.are_quiet(0) && self.are_quiet(1) {
+            self.failures.store(0, Ordering::Relaxed);
             self.storm.store(false, Ordering::Relaxed);
         }
         empty

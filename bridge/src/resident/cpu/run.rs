@@ -11,11 +11,11 @@ use warpgrain_kernels::runtime::limits::MAX_MESSAGE_BYTES;
 use super::letters::{Address, Bag, Letter};
 use super::sends::{Stage, Staging};
 use super::tile::{Item, Tile, To};
-use crate::CallErrorKind;
 use crate::resident::event::{self, Body, Sender};
 use crate::resident::hub::Hub;
 use crate::resident::snapshot::{SharedTables, Snapshot};
 use crate::resident::step::SpillTarget;
+use crate::{CallErrorKind, Overload};
 
 /// Memory that turns use one after the other.
 pub(super) struct Scratch {
@@ -139,6 +139,10 @@ impl<'a> Runner<'a> {
                 }
                 self.answer(item, header, key, words_for(handler.reply.size));
             }
+            Err(Verdict::Failed(kind))
+                if matches!(*kind, CallErrorKind::Overloaded(Overload::Storm))
+                    && tile.lane.is_none()
+                    && tile.machine.rings.counts_failure() => {}
             Err(Verdict::Failed(kind)) => {
                 tile.report(item, Body::Failed { method, key, kind: *kind })
             }
