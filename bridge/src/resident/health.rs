@@ -61,6 +61,7 @@ impl Runtime {
         let hub = self.hub().clone();
         self.hub().tasks.spawn(async move {
             if hub.halted.lock().await.take().is_some() {
+                hub.state.halt(false);
                 hub.executor().halt(&hub, false);
             }
         });
@@ -115,6 +116,7 @@ async fn halt(hub: Arc<Hub>) {
         *halted =
             Some((hub.walks.clone().lock_owned().await, hub.cuts.clone().write_owned().await));
     }
+    hub.state.halt(true);
     hub.executor().halt(&hub, true);
     state::paused(&hub, |_, _| Ok(())).await.ok();
 }

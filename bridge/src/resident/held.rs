@@ -44,6 +44,8 @@ pub(super) struct Held {
 struct Grains {
     lines: HashMap<Grain, Line>,
     total: usize,
+    /// Room beyond the limit, for the messages of a stored cut.
+    extra: usize,
     /// The grains that are to be brought, by type and arrival.
     absent: BTreeMap<(usize, u64), Vec<u32>>,
     arrivals: u64,
@@ -119,7 +121,7 @@ impl Held {
         if hub.failure().is_some() {
             return;
         }
-        let has_room = grains.total < MAX_HELD;
+        let has_room = grains.total < MAX_HELD + grains.extra;
         if has_room || !is_absent {
             let line = grains.lines.entry(grain.clone()).or_default();
             if !is_absent {
@@ -145,6 +147,11 @@ impl Held {
         drop(guard);
         let kind = CallErrorKind::Overloaded(Overload::Waiting);
         answer.fail(hub.error(kind, Outcome::DidNotRun, method, Some(key)));
+    }
+
+    /// Makes room for so many messages that were stored, and must not be refused.
+    pub(super) fn make_room(&self, count: usize) {
+        self.grains.lock().extra += count;
     }
 
     /// The keys of the absent grains of a type that have waited longest.

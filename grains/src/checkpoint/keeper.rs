@@ -98,9 +98,10 @@ impl Keeper {
     pub async fn restore(&mut self) -> Result<(), CheckpointError> {
         let now = self.now();
         if let Some(archive) = &mut self.archive {
-            transfer::restore(archive, &self.runtime, now).await?;
+            let messages = transfer::restore(archive, &self.runtime, now).await?;
             #[cfg(feature = "cluster")]
-            self.post.inherit(archive.store(), &self.runtime).await?;
+            let messages = self.post.inherit(archive.store(), &self.runtime, messages).await?;
+            self.runtime.redeliver(messages).await?;
         }
         self.begin_period();
         self.conclude(&Ok(()));

@@ -9,12 +9,12 @@ use super::CheckpointError;
 use super::archive::{Archive, Message};
 use super::format::Kind;
 
-/// Brings all stored grains into an empty runtime, and then the messages in flight to them.
+/// Brings all stored grains into an empty runtime, and gives the messages in flight to them.
 pub async fn restore(
     archive: &mut Archive,
     runtime: &Runtime,
     now: u64,
-) -> Result<(), CheckpointError> {
+) -> Result<Vec<InFlight>, CheckpointError> {
     let mut in_flight = Vec::new();
     for shelf in 0..archive.shelves().len() {
         let grain = archive.shelves()[shelf].schema.grain;
@@ -34,7 +34,7 @@ pub async fn restore(
     // Only now that every type has opened is anything stored in its migrated form.
     let tag = archive.tag().map(<[u8]>::to_vec);
     archive.write(tag.as_deref()).await?;
-    Ok(runtime.redeliver(in_flight).await?)
+    Ok(in_flight)
 }
 
 /// Deletes expired grains from the runtime, so that the next cut deletes them from the store.

@@ -7,6 +7,7 @@ mod files;
 mod grains;
 mod kills;
 mod options;
+mod order;
 mod outages;
 mod restarts;
 mod room;

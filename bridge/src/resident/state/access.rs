@@ -9,7 +9,7 @@ use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::cell::{self, DIRTY};
 
 use super::edit::without_repeats;
-use super::paused::{Paused, Pick, Shape};
+use super::paused::{Paused, Pick, Records, Shape};
 use super::shelf::Shelf;
 use super::{Cut, InFlight, cut, paused};
 use crate::resident::home::{home, new_sender};
@@ -21,6 +21,19 @@ use crate::{CallError, CallErrorKind, Outcome};
 
 /// How many words of records are moved at a time.
 const BATCH_WORDS: usize = 1 << 21;
+
+/// A type's cold records, and its warm ones, as they are now.
+type Copies = (Shape, Vec<u32>, Box<dyn Records>);
+
+pub(super) fn copy_all(
+    _: &Arc<Hub>,
+    shelf: &mut Shelf,
+    device: &mut dyn Paused,
+) -> Result<Copies, CallErrorKind> {
+    let mut cold = Vec::new();
+    shelf.cold.iter().for_each(|(key, state)| shelf.shape.push(&mut cold, 0, key, state));
+    Ok((shelf.shape, cold, device.select(shelf.grain, Pick::ALL)?))
+}
 
 impl Runtime {
     /// A grain's state, if it has one. No grain is activated, and none is made.
@@ -37,13 +50,8 @@ impl Runtime {
         &self,
     ) -> Result<impl Stream<Item = Result<(G::Key, G), CallError>> + Send + Unpin + use<G>, CallError>
     {
-        let copy = |_: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
-            let mut cold = Vec::new();
-            shelf.cold.iter().for_each(|(key, state)| shelf.shape.push(&mut cold, 0, key, state));
-            Ok((shelf.shape, cold, Arc::from(device.select(shelf.grain, Pick::ALL)?)))
-        };
-        let (shape, cold, warm): (Shape, _, Arc<dyn super::Records>) =
-            self.edit(GrainType::of::<G>(), copy).await?;
+        let (shape, cold, warm) = self.edit(GrainType::of::<G>(), copy_all).await?;
+        let warm = Arc::<dyn Records>::from(warm);
         let (count, part) = (warm.len(), BATCH_WORDS.div_ceil(shape.stride));
         let parts =
             stream::iter((0..count).step_by(part)).then(move |first| {
@@ -162,20 +170,6 @@ impl Runtime {
             Ok(shelf.delete(device, Some(&keys), true).map(drop)?)
         };
         self.in_pause(grain, expire).await
-    }
-
-    /// Sends the messages of a stored cut again. Every later cut has them until they have run.
-    #[doc(hidden)]
-    pub async fn redeliver(&self, messages: Vec<InFlight>) -> Result<(), CallError> {
-        let hub = self.hub();
-        for message in messages {
-            let unknown = || {
-                CallError::new(CallErrorKind::Unregistered, Outcome::DidNotRun, message.grain.name)
-            };
-            let (target, words) = message.to_message(hub).ok_or_else(unknown)?;
-            hub.relay.push(hub, target, &words, hub.epochs.current(), false);
-        }
-        Ok(())
     }
 
     /// Calls a method that is known only by its place, with the bytes of its key and argument.

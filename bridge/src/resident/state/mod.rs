@@ -12,6 +12,7 @@ mod hooks;
 mod idle;
 mod options;
 mod paused;
+mod redelivery;
 mod relay;
 #[cfg(feature = "cluster")]
 mod shards;
@@ -40,6 +41,8 @@ pub(super) struct State {
     options: Vec<GrainOptions>,
     /// While a sweep or a step knows grains by the numbers of their records, none may move.
     pinned: AtomicBool,
+    /// While the runtime is paused no grain is brought, since its `on_activate` would run.
+    is_halted: AtomicBool,
     /// Messages wait for grains that are not on the device.
     pub wanted: Notify,
     /// Whether another clock than the real one says when grains are idle.
@@ -67,8 +70,15 @@ impl State {
             })
         };
         let shelves = rooms.iter().enumerate().map(shelf).collect();
-        let (pinned, wanted, collected_from_outside) = Default::default();
-        Self { shelves, options: plan.options.clone(), pinned, wanted, collected_from_outside }
+        let (pinned, is_halted, wanted, collected_from_outside) = Default::default();
+        Self {
+            shelves,
+            options: plan.options.clone(),
+            pinned,
+            is_halted,
+            wanted,
+            collected_from_outside,
+        }
     }
 
     pub(super) fn shelf(&self, grain: usize) -> MutexGuard<'_, Shelf> {
@@ -93,6 +103,11 @@ impl State {
         self.pinned.store(pinned, Ordering::SeqCst);
         // A pause that saw the old value holds a shelf until it has done its moves.
         self.shelves.iter().for_each(|shelf| drop(shelf.lock()));
+    }
+
+    pub(super) fn halt(&self, halted: bool) {
+        self.is_halted.store(halted, Ordering::SeqCst);
+        self.wanted.notify_one();
     }
 
     /// Forgets all grains, after the device has.
@@ -149,13 +164,17 @@ async fn page(hub: Arc<Hub>) {
         }
         Ok(())
     };
+    let has_work = || {
+        let has_absent = (0..hub.state.shelves.len()).any(|grain| hub.held.has_absent(grain));
+        has_absent && !hub.state.is_halted.load(Ordering::SeqCst)
+    };
     loop {
         hub.state.wanted.notified().await;
-        while (0..hub.state.shelves.len()).any(|grain| hub.held.has_absent(grain)) {
+        while has_work() {
             if let Err(kind) = paused(&hub, admit).await {
                 hub.lose_device(format!("grains could not be brought to the device: {kind}"));
             }
-            if (0..hub.state.shelves.len()).any(|grain| hub.held.has_absent(grain)) {
+            if has_work() {
                 // Room comes as the grains that were just brought run their messages.
                 tokio::time::sleep(Duration::from_millis(1)).await;
             }

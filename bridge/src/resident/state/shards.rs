@@ -7,6 +7,7 @@ use std::sync::Arc;
 use warpgrain_kernels::grain::GrainType;
 use warpgrain_kernels::runtime::cell::DIRTY;
 
+use super::access::copy_all;
 use super::paused::{Paused, Pick};
 use super::shelf::Shelf;
 use crate::resident::hub::Hub;
@@ -88,14 +89,19 @@ impl Runtime {
     pub async fn scan_bytes(
         &self,
         grain: GrainType,
+        show: impl FnMut(&[u8], &[u8]) + Send,
+    ) -> Result<(), CallError> {
+        self.scan_unstored(grain, show).await?;
+        self.until_stored(grain).await
+    }
+
+    /// The same without waiting for the store, for a caller that tells nobody what it has seen.
+    pub async fn scan_unstored(
+        &self,
+        grain: GrainType,
         mut show: impl FnMut(&[u8], &[u8]) + Send,
     ) -> Result<(), CallError> {
-        let copy = |_: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
-            let mut cold = Vec::new();
-            shelf.cold.iter().for_each(|(key, state)| shelf.shape.push(&mut cold, 0, key, state));
-            Ok((shelf.shape, cold, device.select(shelf.grain, Pick::ALL)?))
-        };
-        let (shape, cold, warm) = self.edit(grain, copy).await?;
+        let (shape, cold, warm) = self.in_pause(grain, copy_all).await?;
         let warm = off_thread(move || warm.read_all()).await.flatten();
         let warm = warm.map_err(|it| CallError::new(it.into(), Outcome::DidNotRun, grain.name))?;
         for record in warm.chunks_exact(shape.stride).chain(cold.chunks_exact(shape.stride)) {

@@ -56,18 +56,20 @@ impl Post {
         self.courier.get().and_then(Weak::upgrade).inspect(|courier| courier.conclude());
     }
 
-    /// For a lone silo that has restored its grains: takes over what a cluster has left in the post.
+    /// For a lone silo that has restored its grains: adds what a cluster has left in the post to the
+    /// `messages` that it will deliver again. The next cut has those, and removes their bags.
     pub(super) async fn inherit(
         &self,
         store: &Timed,
         runtime: &Runtime,
-    ) -> Result<(), CheckpointError> {
+        mut messages: Vec<InFlight>,
+    ) -> Result<Vec<InFlight>, CheckpointError> {
         let (mut records, mut from) = (Vec::new(), Vec::new());
         while let Some(page) = store.page(POST, &mut from, SCAN_RECORDS).await? {
             records.extend(page);
         }
         records.sort_by_key(|record| record.etag.0);
-        let (program, mut roll, mut messages) = (runtime.program(), Roll::default(), Vec::new());
+        let (program, mut roll) = (runtime.program(), Roll::default());
         for record in &records {
             let mut opened = self.open(record)?;
             if let Some((_, stray)) = opened.strays.pop() {
@@ -84,8 +86,7 @@ impl Post {
                 }));
             }
         }
-        runtime.redeliver(messages).await?;
         *self.delivered.lock().await = records.into_iter().map(|record| record.key).collect();
-        Ok(())
+        Ok(messages)
     }
 }

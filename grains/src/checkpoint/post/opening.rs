@@ -78,7 +78,7 @@ fn pieces(bytes: &[u8], count: usize, size: usize) -> impl Iterator<Item = &[u8]
 }
 
 impl Roll {
-    /// Lists the grains of each type that `opened` needs, unless it has them. This may wait for a cut.
+    /// Lists the grains of each type that `opened` needs, unless it has them.
     pub async fn call(&mut self, runtime: &Runtime, opened: &Opened<'_>) -> Result<(), CallError> {
         for (_, entry, _) in opened.bundles.iter().filter(|it| it.2.to_all) {
             let Slot::Vacant(slot) = self.0.entry(entry.grain) else { continue };
@@ -88,7 +88,7 @@ impl Roll {
                 keys.count += 1;
                 keys.bytes.extend(key);
             };
-            runtime.scan_bytes(runtime.program().grains[entry.grain].grain, note).await?;
+            runtime.scan_unstored(runtime.program().grains[entry.grain].grain, note).await?;
             slot.insert(shards);
         }
         Ok(())

@@ -1,5 +1,5 @@
 //! Messages between grains that pass through the host: those of durable grains, until their turns
-//! are stored; those of hooks; and those that a restart delivers again.
+//! are stored; those of hooks; and those for all grains of a type that a restart delivers again.
 //!
 //! A message stays here until the device has read it, so that every cut finds it in one place.
 
@@ -159,13 +159,16 @@ impl Relay {
         loop {
             match relay.next() {
                 None => relay.released.notified().await,
-                Some(target @ Target::All(method)) => {
+                Some(Target::All(_)) => {
+                    // One hold of the lock for them all, so that no newer sweep comes between.
                     let _alone = hub.walks.lock().await;
-                    for message in relay.take(target, 1) {
-                        let swept =
-                            sweep::sweep(&hub, method, &message.words, message.cause.epoch(), 0)
-                                .await;
-                        swept.into_iter().for_each(|swept| hub.failures.record_all(swept.parts));
+                    while let Some(target @ Target::All(method)) = relay.next() {
+                        for Message { words, cause, .. } in relay.take(target, 1) {
+                            let swept = sweep::sweep(&hub, method, &words, cause.epoch(), 0).await;
+                            swept
+                                .into_iter()
+                                .for_each(|swept| hub.failures.record_all(swept.parts));
+                        }
                     }
                 }
                 Some(_) => relay.pass_on(&hub).await,
