@@ -149,9 +149,9 @@ impl Checkpoints {
     }
 
     pub async fn pause(&self) {
-        self.status.lock().paused = true;
         #[cfg(feature = "cluster")]
         let _between_bags = self.post.delivered.lock().await;
+        self.status.lock().paused = true;
         self.runtime.pause().await;
     }
 

@@ -108,11 +108,15 @@ pub const BAG_WEIGHT: usize = 128;
 pub const POST_BYTES: usize = 4 << 20;
 pub const POST_TIME: Duration = Duration::from_millis(100);
 
+/// Turns that find no room for their sends fail, and their messages are lost. So a node runs no more
+/// bags before its next cut once the first share of that room is taken, and none at all past the second.
+pub const POST_CROWDING: RangeInclusive<f64> = 0.125..=0.5;
+
 /// How often a node looks into the post untold.
 pub const POST_PERIOD: Duration = Duration::from_secs(1);
 
 /// The least time between two weighings of the post, each of which reads all its rows.
 pub const WEIGH_PERIOD: Duration = Duration::from_millis(100);
 
-/// A storm ends early if the post has not shrunk for so long.
+/// A storm ends early if the post is within its limit, and has not shrunk for so long.
 pub const STORM_PATIENCE: Duration = Duration::from_secs(5);

@@ -30,9 +30,9 @@ impl Runtime {
         self.hub().relay.refuse(refuses);
     }
 
-    /// Whether so much has been sent that it should leave before more turns run.
-    pub fn is_crowded(&self) -> bool {
-        self.hub().relay.is_crowded()
+    /// How much of the room is taken that turns have for their sends, from 0 to about 1.
+    pub fn crowding(&self) -> f64 {
+        self.hub().relay.crowding()
     }
 
     /// Runs messages in order, and waits for their turns but for no cut. Keys and arguments must have

@@ -78,6 +78,10 @@ impl Archive {
 
     /// Notes the bags that the turns of a cut have `posted`, and the keys of those that they ran.
     pub fn note_post(&mut self, posted: Commit, delivered: Vec<Vec<u8>>) {
+        if !posted.writes.is_empty() {
+            // Any shard's turns may have sent them, and its next owner's bags must come later.
+            self.rider.epochs = self.epochs.iter().filter(|it| it.number > 0).copied().collect();
+        }
         self.rider.writes.extend(posted.writes);
         for key in delivered {
             let Ok(Place { shard, .. }) = Bag::place(&key) else { continue };

@@ -41,13 +41,14 @@ impl Node {
     pub(super) async fn keep_weighing(self: Arc<Self>) {
         let (runtime, mut backlog) = (&self.hosts.site.runtime, Backlog::default());
         let limit = runtime.queue_bytes().unwrap_or(POST_LIMIT) as u64;
+        let mut stored = 0;
         loop {
             if backlog.storm.is_none() {
                 self.office.has_packed.notified().await;
             }
             let unstored = self.office.unstored.lock().bytes as u64;
-            let weight = unstored + self.weigh_post().await.unwrap_or_default();
-            runtime.refuse_sends(backlog.note(weight, limit, Instant::now()));
+            stored = self.weigh_post().await.unwrap_or(stored);
+            runtime.refuse_sends(backlog.note(stored + unstored, limit, Instant::now()));
             tokio::time::sleep(WEIGH_PERIOD).await;
         }
     }

@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use crate::checkpoint::{Bag, CheckpointError, Opened, POST, Roll};
-use crate::cluster::limits::{POST_BYTES, POST_PERIOD, POST_TIME};
+use crate::cluster::limits::{POST_BYTES, POST_CROWDING, POST_PERIOD, POST_TIME};
 use crate::cluster::wire::Kind;
 use crate::cluster::{Node, Term};
 use crate::silo::Silo;
@@ -122,8 +122,13 @@ impl Node {
         };
         let (end, mut has_run) = (Instant::now() + POST_TIME, false);
         for ((_, key, opened), errand) in bags.into_iter().zip(&errands) {
-            let is_enough = has_run && (end <= Instant::now() || runtime.is_crowded());
-            if is_enough || (!has_run && silo.checkpoints().is_paused()) {
+            let has_to_wait = match has_run {
+                true => end <= Instant::now() || runtime.crowding() > *POST_CROWDING.start(),
+                false => {
+                    silo.checkpoints().is_paused() || runtime.crowding() > *POST_CROWDING.end()
+                }
+            };
+            if has_to_wait {
                 break;
             }
             if errand.is_some() {

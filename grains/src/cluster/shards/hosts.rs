@@ -47,6 +47,7 @@ impl Node {
         terms: &[Arc<Term>],
         patience: Duration,
     ) -> Vec<Epoch> {
+        terms.iter().for_each(|term| term.is_closing.store(true, SeqCst));
         self.reroute(|routes| {
             for shard in terms.iter().map(|term| term.shard()) {
                 // Nothing is held for such a shard, so a call that passes overtakes nothing.
@@ -86,10 +87,10 @@ impl Node {
         let terms = std::slice::from_ref(&term);
         let left = end.saturating_duration_since(Instant::now());
         let mut loud: Vec<_> = guests.iter().collect();
-        // Only a grain's own timers can give it a turn unnoticed, so once quiet is quiet enough.
+        // No timer ticks now, and the grains that are called are noted, so most stay quiet.
         let is_quiet = || {
             loud.retain(|guest| !guest.is_quiet());
-            loud.is_empty() && self.end_draining(&term)
+            loud.is_empty() && self.end_draining(&term, &guests)
         };
         let is_quiet = until(left, is_quiet).await;
         if !is_quiet {
@@ -128,10 +129,10 @@ impl Node {
         epochs
     }
 
-    /// Lets no more calls pass into a shard, if those that have are through.
-    fn end_draining(&self, term: &Term) -> bool {
+    /// Lets no more calls pass into a shard, if all its grains are quiet.
+    fn end_draining(&self, term: &Term, guests: &[Guest]) -> bool {
         let mut routes = self.routes.write();
-        let is_through = term.called.lock().values().all(Guest::is_quiet);
+        let is_through = term.called.lock().values().chain(guests).all(Guest::is_quiet);
         routes.draining[term.shard()] &= !is_through;
         is_through
     }

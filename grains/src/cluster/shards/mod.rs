@@ -11,6 +11,7 @@ mod term;
 mod tries;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 pub(crate) use term::Term;
@@ -174,6 +175,7 @@ impl Node {
             for term in terms {
                 routes.open[term.shard()] = open && !term.is_over();
                 routes.draining[term.shard()] = false;
+                term.is_closing.store(!open, SeqCst);
             }
             routes.ask_owners();
         });

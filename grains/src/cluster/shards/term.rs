@@ -25,6 +25,8 @@ pub(crate) struct Term {
     pub(super) carried: Mutex<Carried>,
     /// The host grains that have been called while the shard drains, by their [ids](Guest::id).
     pub called: Mutex<HashMap<usize, Guest>>,
+    /// Whether the shard is closed in order to be given up.
+    pub(super) is_closing: AtomicBool,
     pub(super) is_moving: AtomicBool,
     is_over: AtomicBool,
     views: watch::Receiver<Arc<View>>,
@@ -42,6 +44,7 @@ impl Term {
             errands: Arc::default(),
             carried: Mutex::default(),
             called: Mutex::default(),
+            is_closing: false.into(),
             is_moving: false.into(),
             is_over: false.into(),
             views: node.membership.view(),
@@ -73,6 +76,13 @@ impl Term {
             tokio::time::sleep(TICK).await;
         }
         false
+    }
+
+    /// Waits while the shard is closing, since a tick would keep it from falling quiet.
+    pub async fn lets_tick(&self) {
+        while self.is_closing.load(SeqCst) {
+            tokio::time::sleep(TICK).await;
+        }
     }
 
     pub fn has_lease(&self) -> bool {

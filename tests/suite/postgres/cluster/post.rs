@@ -47,6 +47,8 @@ impl Clock {
         }
     }
 
+    fn wake(&self) {}
+
     fn stop(&mut self) {
         self.is_stopped = true;
     }
@@ -186,6 +188,39 @@ with_postgres! {
         for number in 1..=40 {
             assert_eq!(news.next().await.unwrap().message, number);
         }
+    }
+
+    async fn a_lone_silo_delivers_what_was_posted_to_all_durable_grains() {
+        let (site, options) = (Site::new(), ResidentOptions::durable());
+        let a = node(Device::Cpu, &options, site.cluster().await).await;
+        let b = node(Device::Cpu, &options, site.cluster().await).await;
+        until(|| own(&b).resident_shards == 128).await;
+        a.load::<Clock>((0..50).map(|key| (key, Clock::default()))).await.unwrap();
+        a.subscribe(&NEWS, Subscriber::all(Clock::HEAR)).await.unwrap();
+        let store = PostgresStore::connect(&site.0).await.unwrap();
+        b.pause().await;
+        // The first to answer is on the node that runs.
+        let heralds = Vec::from_iter((0..20).map(|key| a.grain::<Clock>(key).wake()));
+        let (_, herald, _) = futures::future::select_all(heralds.into_iter().map(Box::pin)).await;
+        a.grain::<Clock>(herald as u64).announce(1).await.unwrap();
+        while store.scan("warpgrain.post", &[], 256).await.unwrap().len() != 128 {}
+
+        // Bags that are out of the nodes' sight stay, as those of a node that dies do.
+        let session = warpgrain_tests::postgres::session(&site.0).await;
+        let update = "UPDATE warpgrain.records SET collection = $2 WHERE collection = $1 \
+            AND cluster = (SELECT id FROM warpgrain.clusters WHERE name = $3)";
+        let rename = async |from: &str, to: &str| {
+            session.execute(update, &[&from.as_bytes(), &to.as_bytes(), &store.cluster_name()]).await.unwrap()
+        };
+        assert_eq!(rename("warpgrain.post", "hidden").await, 128);
+        b.shutdown().await.unwrap();
+        a.shutdown().await.unwrap();
+        rename("hidden", "warpgrain.post").await;
+
+        let lone = start(builder(Device::Cpu).store(store), &options).await.unwrap();
+        lone.settle().await.unwrap();
+        let clocks: Vec<_> = lone.scan::<Clock>().await.unwrap().map(|it| it.unwrap().1).collect().await;
+        assert_eq!(clocks, [Clock { count: 1, ..Clock::default() }; 50]);
     }
 
     async fn a_storm_in_the_post_ends_in_an_error() {

@@ -67,8 +67,8 @@ impl Relay {
         self.set_gate(&messages);
     }
 
-    pub(in crate::resident) fn is_crowded(&self) -> bool {
-        self.messages.lock().count() >= MAX_HELD / 8
+    pub(in crate::resident) fn crowding(&self) -> f64 {
+        self.messages.lock().count() as f64 / MAX_HELD as f64
     }
 
     /// Drops the messages of turns that will never be stored.
