@@ -21,8 +21,8 @@ pub fn refusals(input: &DeriveInput) -> TokenStream {
     let derived = super::derives::standard(input);
     let unless_derived = |what: &str, allowed: TokenStream, otherwise: &str| {
         let refusal = format!(
-            "a device cannot run the `{what}` of `{name}`: derive it in the same `#[derive(…)]` \
-             as `DeviceData` or in a later one, {otherwise}"
+            "a device cannot run the `{what}` of `{name}`: derive it beside `DeviceData` (after it, \
+             in a list that a macro makes), {otherwise}"
         );
         let used = format_ident!("{what}");
         (!derived.iter().any(|each| each == what))

@@ -73,14 +73,24 @@ impl PartialEq for Tagged<u8> {
 
 #[device] fn one_instance(a: Tagged<u8>) -> bool { a == a } //~ whose only bounds are `DeviceData`
 
-#[derive(PartialEq)]
+#[derive(
+    PartialEq,
+)]
+/// Its lists are apart.
+#[repr(C)]
 #[derive(DeviceData, /* PartialOrd, */ std::clone::Clone)]
 #[cfg_attr(all(), derive(PartialOrd))]
 struct Lists(u8);
 
-#[device] fn earlier(a: Lists) -> bool { a == a } //~ as `DeviceData` or in a later one
+#[device] fn earlier(a: Lists) -> bool { a == a }
 #[device] fn later(a: Lists) -> bool { a.clone() < a }
 
+#[derive(Clone)]
+struct Neighbour;
+/*
+#[derive(Clone)]
+*/
+// #[derive(Clone)]
 #[derive(DeviceData, /* Clone, */ // Clone,
     Default)]
 struct Commented;
@@ -90,6 +100,17 @@ impl Clone for Commented {
 }
 
 #[device] fn commented(a: &Commented) { a.clone(); } //~ `Clone` of `Commented`
+
+#[derive(PartialEq)]
+struct Before(u8);
+#[derive(DeviceData)]
+struct After(u8);
+
+impl PartialEq for After {
+    fn eq(&self, _: &Self) -> bool { true }
+}
+
+#[device] fn after(a: After) -> bool { a == a } //~ `PartialEq` of `After`
 
 #[derive(DeviceData)]
 struct Wrapper(Lists);
