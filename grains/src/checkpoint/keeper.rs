@@ -202,11 +202,12 @@ impl Keeper {
         if written.is_ok() {
             self.post.conclude();
         }
+        // Before the callers hear of it, since they may ask for the silo's health next.
+        self.conclude(&written.clone().and(expired));
         match &written {
             Ok(()) => cut.stored(),
             Err(error) => cut.failed(error.kind()),
         }
-        self.conclude(&written.clone().and(expired));
         written
     }
 
