@@ -9,7 +9,7 @@ use warpgrain::{DeviceData, FixedString, Outcome, ResidentOptions, Silo, residen
 
 type Name = FixedString<32>;
 
-#[derive(DeviceData, Default, Clone, Serialize)]
+#[derive(DeviceData, Default, Clone, Copy, Serialize)]
 struct Meter {
     count: u64,
     mean: f64,
@@ -20,7 +20,7 @@ impl Meter {
     fn record(&mut self, value: f64) -> Meter {
         self.count += 1;
         self.mean += (value - self.mean) / self.count as f64;
-        self.clone()
+        *self
     }
 }
 

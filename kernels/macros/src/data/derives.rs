@@ -13,8 +13,9 @@ use syn::{Attribute, DeriveInput, Path, Token};
 
 type List = Punctuated<Path, Token![,]>;
 
-/// The standard derives of the type.
-pub fn standard(input: &DeriveInput) -> Vec<String> {
+/// The standard derives of the type, and whether all its lists could be read.
+pub fn standard(input: &DeriveInput) -> (Vec<String>, bool) {
+    let hidden = hidden_lists();
     let later = input.attrs.iter().filter_map(list_of);
     let mut helpers = Attributes(Vec::new());
     helpers.visit_derive_input(input);
@@ -25,7 +26,8 @@ pub fn standard(input: &DeriveInput) -> Vec<String> {
         // `#[partial_eq(skip)]` belongs to another crate's derive of that name.
         (is_standard && !helpers.0.contains(&name.to_snake_case())).then_some(name)
     };
-    hidden_lists().into_iter().flatten().chain(later).flatten().filter_map(name).collect()
+    let is_whole = hidden.is_some();
+    (hidden.into_iter().flatten().chain(later).flatten().filter_map(name).collect(), is_whole)
 }
 
 fn list_of(attribute: &Attribute) -> Option<List> {

@@ -18,12 +18,13 @@ pub fn refusals(input: &DeriveInput) -> TokenStream {
         Data::Union(_) => Vec::new(),
     };
     let fields = fields.iter().map(|field| &field.ty);
-    let derived = super::derives::standard(input);
+    let (derived, is_whole) = super::derives::standard(input);
+    let how = match is_whole {
+        true => "derive it",
+        false => "derive it in a second `#[derive(…)]`, after the one with `DeviceData`",
+    };
     let unless_derived = |what: &str, allowed: TokenStream, otherwise: &str| {
-        let refusal = format!(
-            "a device cannot run the `{what}` of `{name}`: derive it beside `DeviceData` (after it, \
-             in a list that a macro makes), {otherwise}"
-        );
+        let refusal = format!("a device cannot run the `{what}` of `{name}`: {how}, {otherwise}");
         let used = format_ident!("{what}");
         (!derived.iter().any(|each| each == what))
             .then(|| quote!(.with(#k::layout::Use::#used, #allowed, #refusal)))

@@ -101,6 +101,11 @@ impl Clone for Commented {
 
 #[device] fn commented(a: &Commented) { a.clone(); } //~ `Clone` of `Commented`
 
+macro_rules! made { ($($derive:path),*) => { #[derive($($derive),*)] struct Made(u8); } }
+made!(DeviceData, PartialEq);
+
+#[device] fn made(a: Made) -> bool { a == a } //~ in a second `#[derive(…)]`
+
 #[derive(PartialEq)]
 struct Before(u8);
 #[derive(DeviceData)]

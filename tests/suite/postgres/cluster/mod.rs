@@ -7,6 +7,7 @@ mod faults;
 mod grains;
 mod links;
 mod load;
+mod manual;
 mod moves;
 mod nodes;
 mod post;
