@@ -41,13 +41,13 @@ impl Listener {
 
 on_both_devices! {
     async fn each_sender_keeps_its_order_across_restarts(device: Device) within 120 {
-        let (talkers, last) = if on_emulator() { (2, 12) } else { (24, 40) };
+        let (talkers, last, queues) = if on_emulator() { (2, 12, 1 << 20) } else { (24, 40, 64 << 20) };
         for on_device in [1 << 13, 1 << 8] {
             let store = MemoryStore::new();
             let start = async || {
                 let listeners = checkpointed::<Listener>().device_capacity(on_device);
                 let silo = builder(device).store(store.clone()).resident_with(checkpointed::<Talker>());
-                silo.resident_with(listeners).queue_bytes(64 << 20).start().await.unwrap()
+                silo.resident_with(listeners).queue_bytes(queues).start().await.unwrap()
             };
             let mut silo = start().await;
             let first = Vec::from_iter((0..talkers).map(|key| (key, last)));
