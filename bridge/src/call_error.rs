@@ -188,6 +188,9 @@ pub enum CallErrorKind {
     /// The grain's node failed the call for a reason that only this text can tell.
     #[error("on another node: {0}")]
     OnAnotherNode(String),
+    /// A message between stored grains has an argument that cannot be stored.
+    #[error("{0}")]
+    Unstorable(String),
 }
 
 /// Which queue was full.
@@ -212,6 +215,9 @@ pub enum Overload {
     /// The messages that wait until a durable change is stored.
     #[error("too many messages wait for one save; send fewer in a turn or a step, or save sooner")]
     Unstored,
+    /// The messages whose turns failed with no caller to tell.
+    #[error("too many dead letters; send them again or discard them")]
+    DeadLetters,
 }
 
 impl From<crate::DeviceError> for CallErrorKind {

@@ -23,6 +23,8 @@ pub mod print;
 pub mod runtime;
 pub mod service;
 #[doc(hidden)]
+pub mod shard;
+#[doc(hidden)]
 pub mod syntax;
 
 pub use fixed::{CapacityError, FixedString, FixedStringError, FixedVec};

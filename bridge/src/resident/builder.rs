@@ -107,10 +107,15 @@ impl RuntimeBuilder {
         Self { falls_back, ..self }
     }
 
-    /// Leaves all that turns send to [`Runtime::exports`].
-    #[cfg(feature = "cluster")]
+    /// Says that somebody takes the runtime's outputs.
     #[doc(hidden)]
-    pub fn exporting(self) -> Self {
+    pub fn with_outputs(self) -> Self {
+        self
+    }
+
+    /// Makes the runtime a node's.
+    #[doc(hidden)]
+    pub fn in_shards(self) -> Self {
         Self { exports: true, ..self }
     }
 

@@ -66,6 +66,10 @@ pub struct Limits {
     /// The memory for messages between resident grains, from 64 KiB to 64 GiB. By default 1/32 of
     /// a GPU's, or up to 256 MiB on the CPU device. Nothing is taken if no handler sends.
     pub queue_bytes: Option<usize>,
+    /// The host memory for messages that outgrow the device's queues or wait for their receivers,
+    /// with the same range. 1 GiB by default, taken as needed. Past a sixteenth of it, callers of
+    /// turns that send wait. Past all of it, turns that send fail.
+    pub spill_bytes: usize,
     /// The memory for the messages of one round of a step, with the same range. By default 1/64 of a
     /// GPU's, or up to 1 GiB on the CPU device. Three times this is taken at the first step.
     pub step_bytes: Option<usize>,
@@ -78,6 +82,7 @@ impl Default for Limits {
             stall_timeout: Duration::from_secs(5),
             shutdown_timeout: Duration::from_secs(5),
             queue_bytes: None,
+            spill_bytes: 1 << 30,
             step_bytes: None,
         }
     }

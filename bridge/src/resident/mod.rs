@@ -7,11 +7,11 @@
 //!
 //! A silo has a [`Runtime`] inside it. Start one yourself only to do without host grains and stores.
 
+mod batch;
 mod builder;
 mod cache;
 mod call;
 mod cells;
-#[cfg(feature = "cluster")]
 mod cluster;
 mod cpu;
 #[cfg(feature = "cuda")]
@@ -28,6 +28,7 @@ mod lane;
 mod limits;
 mod memory;
 mod method_id;
+mod output;
 mod replay;
 mod replies;
 mod routing;
@@ -46,17 +47,18 @@ mod table;
 pub mod watch;
 mod words;
 
+#[doc(hidden)]
+pub use batch::{Batch, To};
 pub use builder::{RuntimeBuilder, StartError};
 pub use call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending};
-#[cfg(feature = "cluster")]
-#[doc(hidden)]
-pub use cluster::{Addressee, Export, Posted};
 pub use failures::{Loss, Stats};
 pub use health::Health;
 pub use host::{Deliveries, Delivery, Overflow, QueueOptions, Responder};
 #[cfg(feature = "cuda")]
 pub(crate) use limits::DEVICE_DEADLINE;
 pub use limits::Limits;
+#[doc(hidden)]
+pub use output::{Credit, Injected, Injection, Output};
 pub use replies::{Answers, Replies};
 pub use runtime::Runtime;
 pub use sender::Sender;
@@ -65,7 +67,7 @@ pub use settle::Cause;
 pub use settle::SettleError;
 pub use state::GrainOptions;
 #[doc(hidden)]
-pub use state::{Changes, Cut, Durability, InFlight};
+pub use state::{Changes, Durability, Snapshot};
 pub use step::Step;
 pub use step_number::StepNumber;
 pub use subscription::{Subscriber, Subscription};

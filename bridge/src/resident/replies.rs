@@ -206,7 +206,6 @@ impl<R: DeviceData + fmt::Debug> fmt::Debug for Answers<R> {
     }
 }
 
-#[cfg(feature = "cluster")]
 #[doc(hidden)]
 impl Replies<()> {
     /// The outcome of one message whose reply has `size` bytes, of any type.
@@ -221,7 +220,6 @@ impl Replies<()> {
     }
 }
 
-#[cfg(feature = "cluster")]
 #[doc(hidden)]
 impl<R: DeviceData> Answers<R> {
     /// Asks that had one subscriber each.

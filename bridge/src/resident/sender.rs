@@ -1,6 +1,5 @@
 //! Sending to resident grains and to topics.
 
-#[cfg(feature = "cluster")]
 mod raw;
 
 use std::fmt;
@@ -87,6 +86,23 @@ impl Sender {
     pub fn with_cause(mut self, cause: &Cause) -> Self {
         self.epoch = Some(cause.epoch() as u8);
         self
+    }
+
+    /// The same sender, whose messages are recovered.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn recovered(self) -> Self {
+        self
+    }
+
+    /// Publishes to the subscribers that no outbox serves.
+    #[doc(hidden)]
+    pub fn publish_unstored<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        &self,
+        topic: &Topic<M, K, R>,
+        messages: &[(K, M)],
+    ) -> PublishMany {
+        self.publish_many(topic, messages)
     }
 
     /// Calls a grain's method.

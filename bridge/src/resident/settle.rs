@@ -53,6 +53,11 @@ impl Cause {
         self.tally.failures.record(error);
     }
 
+    /// Which of two generations it belongs to. Causes of one generation can stand for each other.
+    pub fn generation(&self) -> usize {
+        self.epoch
+    }
+
     pub(super) fn epoch(&self) -> usize {
         self.epoch
     }
@@ -95,7 +100,6 @@ pub enum SettleError {
     Unsettled(CallErrorKind),
 }
 
-#[cfg(feature = "cluster")]
 impl SettleError {
     /// What several runtimes have reported together.
     #[doc(hidden)]

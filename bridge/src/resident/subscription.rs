@@ -153,7 +153,6 @@ pub struct Subscription {
 
 type End = Box<dyn FnOnce() -> futures::future::BoxFuture<'static, ()> + Send + Sync>;
 
-#[cfg(feature = "cluster")]
 #[doc(hidden)]
 impl Subscription {
     /// A subscription that other nodes know of until `end` has run, beside the runtime's `own`.

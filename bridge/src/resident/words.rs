@@ -28,7 +28,6 @@ pub(super) fn encode<K: DeviceData, M: DeviceData>(key: &K, message: &M, room: &
 }
 
 /// Writes the bytes of a key of `key_words`, and those of an argument, into zeroed room.
-#[cfg(feature = "cluster")]
 #[inline]
 pub(super) fn join((key, argument): (&[u8], &[u8]), key_words: usize, room: &mut [u8]) {
     room[..key.len()].copy_from_slice(key);

@@ -43,6 +43,8 @@ enum Kind {
     BehindUnsaved,
     RequestTooLarge(u64, u64),
     TooManyUnstored,
+    Unstorable(String),
+    TooManyDeadLetters,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,6 +99,8 @@ impl From<CallErrorKind> for Kind {
                 Self::RequestTooLarge(size as u64, limit as u64)
             }
             Own::Overloaded(Overload::Unstored) => Self::TooManyUnstored,
+            Own::Unstorable(text) => Self::Unstorable(text),
+            Own::Overloaded(Overload::DeadLetters) => Self::TooManyDeadLetters,
             Own::OnAnotherNode(text) => Self::Other(text),
             other => Self::Other(other.to_string()),
         }
@@ -144,6 +148,8 @@ impl From<Kind> for CallErrorKind {
             Kind::RequestTooLarge(size, limit) => {
                 Self::RequestTooLarge { size: size as usize, limit: limit as usize }
             }
+            Kind::Unstorable(text) => Self::Unstorable(text),
+            Kind::TooManyDeadLetters => Self::Overloaded(Overload::DeadLetters),
             Kind::TooManyUnstored => Self::Overloaded(Overload::Unstored),
         }
     }

@@ -43,7 +43,6 @@ impl<M, K, R> Deliveries<M, K, R> {
     }
 
     /// Tells whether the stream is still there.
-    #[cfg(feature = "cluster")]
     #[doc(hidden)]
     pub fn presence(&self) -> impl Fn() -> bool + Send + Sync + use<M, K, R> {
         let queue = Arc::downgrade(&self.queue);
@@ -60,6 +59,11 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Deliveries<M, K, R> {
     /// The next message, or none once the stream has ended. Dropping the future loses none.
     pub async fn recv(&mut self) -> Option<Delivery<M, K, R>> {
         futures::StreamExt::next(self).await
+    }
+
+    /// Adds up to `most` messages to `into`.
+    pub async fn recv_many(&mut self, into: &mut Vec<(K, M)>, _most: usize) -> usize {
+        self.recv().await.map(|it| into.push((it.key, it.message))).iter().count()
     }
 }
 
@@ -124,6 +128,12 @@ impl<R: DeviceData> Responder<R> {
     /// Whether somebody waits for the answer.
     pub fn is_asked(&self) -> bool {
         self.answer.is_some()
+    }
+
+    /// Whether the message is recovered.
+    #[doc(hidden)]
+    pub fn is_recovered(&self) -> bool {
+        false
     }
 
     /// What `settle` waits for, with [`until_handled`](super::QueueOptions::until_handled).

@@ -1,5 +1,7 @@
 //! How a subscriber with a queue takes its messages.
 
+use crate::resident::Durability;
+
 /// What happens to a message for a subscriber whose queue is full.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -25,18 +27,34 @@ pub struct QueueOptions {
     pub(super) overflow: Overflow,
     pub(super) until_handled: bool,
     pub(super) label: Option<&'static str>,
+    pub(super) stored_from: Option<(Durability, u64)>,
 }
 
 impl QueueOptions {
     /// A queue of 65,536 messages, whose senders wait.
     pub const fn new() -> Self {
-        Self { capacity: 1 << 16, overflow: Overflow::Wait, until_handled: false, label: None }
+        Self {
+            capacity: 1 << 16,
+            overflow: Overflow::Wait,
+            until_handled: false,
+            label: None,
+            stored_from: None,
+        }
     }
 
     /// What the dashboard calls the subscriber.
     #[doc(hidden)]
     pub const fn label(mut self, label: &'static str) -> Self {
         self.label = Some(label);
+        self
+    }
+
+    /// Keeps what turns publish out of the queue, if their type has at least this durability and
+    /// the queue's senders wait. Those messages are outputs for `To::Subscriber(token)` instead, and
+    /// take the queue's room until their credit is dropped.
+    #[doc(hidden)]
+    pub const fn stored_from(mut self, least: Durability, token: u64) -> Self {
+        self.stored_from = Some((least, token));
         self
     }
 

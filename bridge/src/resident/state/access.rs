@@ -11,7 +11,7 @@ use warpgrain_kernels::runtime::cell::{self, DIRTY};
 use super::edit::without_repeats;
 use super::paused::{Paused, Pick, Records, Shape};
 use super::shelf::Shelf;
-use super::{Cut, InFlight, cut, paused};
+use super::{Snapshot, cut, paused};
 use crate::resident::home::{home, new_sender};
 use crate::resident::hub::Hub;
 use crate::resident::lane::Request;
@@ -92,7 +92,7 @@ impl Runtime {
                 shape.push(&mut records, DIRTY, &key, &state);
             }
             if records.is_empty() {
-                return self.until_stored(grain).await;
+                return self.until_type_is_stored(grain).await;
             }
             self.put(grain, shape, records).await?;
         }
@@ -125,20 +125,20 @@ impl Runtime {
 
     /// Takes one cut across the stored types. Traffic stops only while the device copies.
     #[doc(hidden)]
-    pub async fn cut(&self) -> Result<Cut, CallError> {
+    pub async fn snapshot(&self) -> Result<Snapshot, CallError> {
         let cut = self.hub().run(cut::cut(self.hub().clone())).await.flatten();
         cut.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, "a checkpoint"))
     }
 
     /// Waits until a durable reply or send waits for a cut.
     #[doc(hidden)]
-    pub async fn cut_wanted(&self) {
+    pub async fn snapshot_wanted(&self) {
         self.hub().commits.wanted.subscribe().wait_for(|&wanted| wanted).await.ok();
     }
 
     /// Asks for a cut of all that has happened, and waits until it is stored.
     #[doc(hidden)]
-    pub async fn until_next_cut_is_stored(&self) -> Result<(), CallErrorKind> {
+    pub async fn until_stored(&self) -> Result<(), CallErrorKind> {
         let hub = self.hub();
         hub.commits.request(hub).await.unwrap_or_else(|_| Err(hub.why_closed()))
     }
@@ -172,25 +172,10 @@ impl Runtime {
         self.in_pause(grain, expire).await
     }
 
-    /// Calls a method that is known only by its place, with the bytes of its key and argument.
+    /// Asks for a snapshot.
     #[doc(hidden)]
-    pub async fn call_untyped(&self, message: InFlight) -> Result<(), CallError> {
-        let hub = self.hub();
-        let Some((Target::Method(method), words)) = message.to_message(hub) else {
-            let unknown = CallErrorKind::Unregistered;
-            return Err(CallError::new(unknown, Outcome::DidNotRun, message.grain.name));
-        };
-        let request = Request::new(cell::CALL, method as u32, words.len(), 0);
-        let (sender, timeout) = (new_sender(), Some(hub.limits.call_timeout));
-        let request = Request { sender, timeout, ..request };
-        let outcomes = hub.port(home()).submit_words(request, &words).await;
-        if let Some(end) = outcomes.end {
-            let outcome = if end.written > 0 { Outcome::MayHaveRun } else { Outcome::DidNotRun };
-            return Err(hub.error(end.kind, outcome, method, Some(&words)));
-        }
-        let failure = outcomes.into_failures().next();
-        self.until_stored(message.grain).await?;
-        failure.map_or(Ok(()), Err)
+    pub fn want_snapshot(&self) {
+        self.hub().commits.want();
     }
 
     /// Runs `on_deactivate` for every active grain that has it. Returns whether any type has.
@@ -234,7 +219,7 @@ impl Runtime {
         + 'static,
     ) -> Result<T, CallError> {
         let result = self.in_pause(grain, job).await?;
-        self.until_stored(grain).await.map(|()| result)
+        self.until_type_is_stored(grain).await.map(|()| result)
     }
 
     /// Runs `job` on a type while no turn runs, and no sweep or step is half done.
@@ -259,12 +244,12 @@ impl Runtime {
         result.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, grain.name))
     }
 
-    pub(super) async fn until_stored(&self, grain: GrainType) -> Result<(), CallError> {
+    pub(super) async fn until_type_is_stored(&self, grain: GrainType) -> Result<(), CallError> {
         let hub = self.hub();
         if !hub.state.is_durable(self.number_of_type(grain)?) && !hub.relay.embargo.is_on() {
             return Ok(());
         }
-        let stored = self.until_next_cut_is_stored().await;
+        let stored = self.until_stored().await;
         stored.map_err(|kind| CallError::new(kind, Outcome::MayHaveRun, grain.name))
     }
 

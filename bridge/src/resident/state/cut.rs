@@ -15,16 +15,16 @@ use crate::resident::snapshot::{Routes, Target};
 use crate::{CallErrorKind, DeviceError};
 
 /// What a store needs to bring the stored types back to one moment.
-pub struct Cut {
+pub struct Snapshot {
     /// The changes since the cut before.
-    pub types: Vec<Changes>,
+    pub changes: Vec<Changes>,
     /// All messages that grains have sent to the stored types, and that have not run, in order.
-    pub messages: Vec<InFlight>,
-    /// In a cluster, in their place: all that turns have sent to stored types since the cut before.
-    #[cfg(feature = "cluster")]
-    pub post: Vec<crate::resident::Export>,
+    pub in_flight: Vec<crate::resident::Batch>,
+    /// The receipts of injections.
+    pub receipts: Vec<u64>,
     hub: Weak<Hub>,
-    number: u64,
+    /// Its number.
+    pub number: u64,
 }
 
 /// How one type has changed, in the order in which to apply it. Keys and states are unpadded, and
@@ -43,7 +43,7 @@ pub struct Changes {
 
 /// A message that has not had its turn.
 #[derive(Clone, Debug)]
-pub struct InFlight {
+struct InFlight {
     /// The receiver's type.
     pub grain: GrainType,
     /// The method's place among the type's handlers.
@@ -54,7 +54,7 @@ pub struct InFlight {
     pub argument: Vec<u8>,
 }
 
-impl Cut {
+impl Snapshot {
     /// Says that this cut and all before it are stored, which releases what waited for them.
     pub fn stored(self) {
         if let Some(hub) = self.hub.upgrade() {
@@ -70,9 +70,9 @@ impl Cut {
     }
 }
 
-impl fmt::Debug for Cut {
+impl fmt::Debug for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cut").field("number", &self.number).finish_non_exhaustive()
+        f.debug_struct("Snapshot").field("number", &self.number).finish_non_exhaustive()
     }
 }
 
@@ -85,12 +85,10 @@ struct Taken {
     queued: Vec<Queued>,
     later: Vec<(Target, Vec<u32>)>,
     routes: Arc<Routes>,
-    #[cfg(feature = "cluster")]
-    post: Vec<crate::resident::Export>,
 }
 
 /// Runs on the hub's own thread.
-pub(super) async fn cut(hub: Arc<Hub>) -> Result<Cut, CallErrorKind> {
+pub(super) async fn cut(hub: Arc<Hub>) -> Result<Snapshot, CallErrorKind> {
     // No step is half done, and no message is between the host's hands and the device's.
     let halted = hub.halted.lock().await;
     let guards = match halted.is_some() {
@@ -131,19 +129,10 @@ fn take(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
     hub.changed.send_replace(
         !(lanes_are_empty && hub.held.is_empty() && queued.is_empty() && later.is_empty()),
     );
-    Ok(Taken {
-        number,
-        types,
-        earlier,
-        queued,
-        later,
-        routes,
-        #[cfg(feature = "cluster")]
-        post: hub.relay.take_post(hub),
-    })
+    Ok(Taken { number, types, earlier, queued, later, routes })
 }
 
-fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Cut, DeviceError> {
+fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
     let mut types = Vec::new();
     for (mut changes, shape, dirty) in taken.types {
         let records = dirty
@@ -166,13 +155,12 @@ fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Cut, DeviceError> {
         messages.add(target, cells.as_flattened(), false);
     }
     taken.later.iter().for_each(|(target, words)| messages.add(*target, words, true));
-    Ok(Cut {
-        types,
-        messages: messages.all,
+    Ok(Snapshot {
+        changes: types,
+        in_flight: Vec::new(),
+        receipts: Vec::new(),
         hub: Arc::downgrade(hub),
         number: taken.number,
-        #[cfg(feature = "cluster")]
-        post: taken.post,
     })
 }
 
@@ -225,25 +213,5 @@ impl Messages<'_> {
                 argument: bytemuck::cast_slice(argument)[..entry.handler.argument.size].to_vec(),
             });
         }
-    }
-}
-
-impl InFlight {
-    /// Its target and words, if the program has its method.
-    pub(super) fn to_message(&self, hub: &Hub) -> Option<(Target, Vec<u32>)> {
-        let grain = hub.program.grain_number(self.grain.state.id)?;
-        let table = &hub.program.grains[grain];
-        let method = table.first_method + usize::from(self.method);
-        let entry = hub.program.methods.get(method).filter(|entry| entry.grain == grain)?;
-        let fits = self.argument.len() == entry.handler.argument.size
-            && self.key.as_ref().is_none_or(|key| key.len() >= table.grain.key.size);
-        let key = self.key.as_ref().filter(|_| fits).map(|key| Shape::of(table).padded(key));
-        let target = if key.is_some() { Target::Method(method) } else { Target::All(method) };
-        let mut words = key.unwrap_or_default();
-        let at = words.len();
-        words.resize(at + words_for(self.argument.len()), 0);
-        bytemuck::cast_slice_mut(&mut words[at..])[..self.argument.len()]
-            .copy_from_slice(&self.argument);
-        fits.then_some((target, words))
     }
 }

@@ -12,9 +12,7 @@ mod hooks;
 mod idle;
 mod options;
 mod paused;
-mod redelivery;
 mod relay;
-#[cfg(feature = "cluster")]
 mod shards;
 mod shelf;
 
@@ -26,7 +24,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, oneshot};
 
 pub(super) use self::commits::{Commit, Commits};
-pub use self::cut::{Changes, Cut, InFlight};
+pub use self::cut::{Changes, Snapshot};
 use self::hooks::Hooks;
 pub use self::options::{Durability, GrainOptions};
 pub(super) use self::paused::{Paused, Pick, Queued, Records, Shape};

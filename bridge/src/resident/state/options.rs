@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 /// What survives of a grain type's state when the process ends.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Durability {
     /// Nothing.
     #[default]

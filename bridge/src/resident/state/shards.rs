@@ -82,7 +82,7 @@ impl Runtime {
             .iter()
             .for_each(|(key, state)| shape.push(&mut records, DIRTY, &shape.padded(key), state));
         self.put(grain, shape, records).await?;
-        self.until_stored(grain).await
+        self.until_type_is_stored(grain).await
     }
 
     /// Shows the key and state of each grain of a type, as they all were at one moment.
@@ -92,7 +92,7 @@ impl Runtime {
         show: impl FnMut(&[u8], &[u8]) + Send,
     ) -> Result<(), CallError> {
         self.scan_unstored(grain, show).await?;
-        self.until_stored(grain).await
+        self.until_type_is_stored(grain).await
     }
 
     /// The same without waiting for the store, for a caller that tells nobody what it has seen.
@@ -163,7 +163,7 @@ impl Runtime {
 
     /// Forgets every grain, and all that waits to be stored, whose callers get `why`. No cut may
     /// be under way, and no later one tells of this.
-    pub async fn forget_all(&self, why: CallErrorKind) -> Result<(), CallError> {
+    pub async fn forget_unstored(&self, why: CallErrorKind) -> Result<(), CallError> {
         for entry in &self.hub().program.grains {
             let why = why.clone();
             let forget = move |hub: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
@@ -171,7 +171,7 @@ impl Runtime {
                 shelf.cleared = false;
                 hub.commits.lose(hub, why.clone());
                 hub.commits.end(u64::MAX, &Err(why));
-                hub.relay.forget_unstored();
+                hub.relay.clear();
                 Ok(())
             };
             self.in_pause(entry.grain, forget).await?;

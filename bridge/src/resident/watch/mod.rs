@@ -74,7 +74,6 @@ impl Watch {
     }
 }
 
-#[cfg(feature = "cluster")]
 impl Watch {
     /// As [`sent`](Self::sent), for a call to the program's `method` whose keys are bytes.
     pub(super) fn sent_as_bytes<'a>(

@@ -3,9 +3,6 @@
 //!
 //! A message stays here until the device has read it, so that every cut finds it in one place.
 
-#[cfg(feature = "cluster")]
-mod exports;
-
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -30,9 +27,6 @@ pub(in crate::resident) struct Relay {
     released: Notify,
     /// What takes its place in a step.
     pub embargo: Embargo,
-    /// How many messages to a cluster's stored grains a publish makes, by the number of its topic.
-    #[cfg(feature = "cluster")]
-    pub fan_out: std::sync::OnceLock<Box<dyn Fn(usize) -> usize + Send + Sync>>,
 }
 
 #[derive(Default)]
@@ -66,14 +60,7 @@ impl Relay {
     pub(in crate::resident) fn new(gates: &Shared) -> Self {
         let at = 8 * cell::DEFERRAL_GATE as usize;
         let (messages, released, embargo) = Default::default();
-        Self {
-            messages,
-            gate: gates.part(at..at + 8),
-            released,
-            embargo,
-            #[cfg(feature = "cluster")]
-            fan_out: Default::default(),
-        }
+        Self { messages, gate: gates.part(at..at + 8), released, embargo }
     }
 
     /// Takes a message. With `waits`, it goes on once the next cut is stored.
@@ -85,10 +72,6 @@ impl Relay {
         epoch: usize,
         waits: bool,
     ) {
-        #[cfg(feature = "cluster")]
-        if self.post(hub, target, words, epoch) {
-            return;
-        }
         let (words, after) = (words.to_vec(), if waits { NEXT_CUT } else { 0 });
         let mut messages = self.messages.lock();
         messages.queue.push_back(Message {
