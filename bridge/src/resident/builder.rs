@@ -26,7 +26,8 @@ pub struct RuntimeBuilder {
     hash_mask: u64,
     clock: Option<Clock>,
     falls_back: bool,
-    exports: bool,
+    has_outputs: bool,
+    in_shards: bool,
     paused: bool,
 }
 
@@ -67,8 +68,8 @@ pub enum StartError {
 
 impl RuntimeBuilder {
     pub(super) fn new() -> Self {
-        let (types, limits, clock, falls_back, paused) = Default::default();
-        Self { types, limits, hash_mask: u64::MAX, clock, falls_back, exports: false, paused }
+        let (types, limits, clock, falls_back, has_outputs, in_shards, paused) = Default::default();
+        Self { types, limits, hash_mask: u64::MAX, clock, falls_back, has_outputs, in_shards, paused }
     }
 
     /// Adds a grain type, with the default [`GrainOptions`] unless it has been added before.
@@ -107,16 +108,17 @@ impl RuntimeBuilder {
         Self { falls_back, ..self }
     }
 
-    /// Says that somebody takes the runtime's outputs.
+    /// Says that somebody takes the runtime's outputs. Otherwise failures are only reported.
     #[doc(hidden)]
     pub fn with_outputs(self) -> Self {
-        self
+        Self { has_outputs: true, ..self }
     }
 
-    /// Makes the runtime a node's.
+    /// Makes the runtime a node's: it starts with no shard, and what its turns publish is only
+    /// an output.
     #[doc(hidden)]
     pub fn in_shards(self) -> Self {
-        Self { exports: true, ..self }
+        Self { in_shards: true, has_outputs: true, ..self }
     }
 
     /// Starts the runtime [paused](Runtime::pause).
@@ -152,6 +154,7 @@ impl RuntimeBuilder {
     fn start_on(self, bridge: Bridge) -> Result<Runtime, StartError> {
         let most_bytes = usize::try_from(64_u64 << 30).unwrap_or(usize::MAX);
         within("`queue_bytes`", self.limits.queue_bytes, 64 << 10, most_bytes)?;
+        within("`spill_bytes`", Some(self.limits.spill_bytes), 64 << 10, most_bytes)?;
         within("`step_bytes`", self.limits.step_bytes, 64 << 10, most_bytes)?;
         for (GrainType { name, .. }, options) in &self.types {
             let GrainOptions { capacity, device_capacity, .. } = *options;
@@ -167,14 +170,15 @@ impl RuntimeBuilder {
             |topic: &TopicInfo| Ok(routing.name(&topic.name, checked_types(Types::of(topic))?)?.id);
         let topic_ids = program.topics.iter().map(name).collect::<Result<_, TopicError>>()?;
         let seed = RandomState::new().hash_one(());
-        let Self { limits, hash_mask, clock, falls_back, exports, .. } = self;
+        let Self { limits, hash_mask, clock, falls_back, has_outputs, in_shards, .. } = self;
         let plan = Plan {
             program,
             topic_ids,
             options,
             clock,
             falls_back,
-            exports,
+            has_outputs,
+            in_shards,
             limits,
             seed,
             hash_mask,

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 
@@ -24,16 +25,15 @@ pub(super) enum Target {
 }
 
 impl Target {
+    /// The commit that replies must wait for, if they came before the snapshot after this one.
     #[inline]
-    fn has_durable_grains(&self, hub: &Hub) -> bool {
-        match *self {
-            _ if hub.relay.embargo.is_on() => true,
-            Self::Method(method) => {
-                hub.state.is_durable(hub.program.methods[method as usize].grain)
-            }
+    fn commit(&self, hub: &Arc<Hub>, after: u64) -> Option<Commit> {
+        let is_durable = match *self {
+            Self::Method(method) => hub.state.is_durable(hub.program.methods[method as usize].grain),
             Self::Topic(_) => hub.has_durable_subscribers.load(Ordering::Acquire),
             Self::Unknown(_) => false,
-        }
+        };
+        if is_durable { Some(hub.commits.request_after(hub, after)) } else { hub.commits.of_step(hub, after) }
     }
 }
 
@@ -42,7 +42,7 @@ pub(super) struct Sent {
     pending: Pending,
     target: Target,
     total: usize,
-    /// Replies of durable grains, while they wait to be stored.
+    /// Outcomes that wait, as the replies of durable grains do for their commit.
     storing: Option<Box<(Commit, Outcomes)>>,
     _watched: Option<Box<Watched>>,
 }
@@ -53,6 +53,11 @@ impl Sent {
         Self { pending, target, total, storing: None, _watched: None }
     }
 
+    /// Gives these outcomes once `until` has ended well.
+    pub(super) fn ending_with(self, until: Commit, outcomes: Outcomes) -> Self {
+        Self { storing: Some(Box::new((until, outcomes))), ..self }
+    }
+
     #[inline]
     pub(super) fn watched(self, watched: Option<Box<Watched>>) -> Self {
         Self { _watched: watched, ..self }
@@ -61,12 +66,11 @@ impl Sent {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcomes> {
         if self.storing.is_none() {
             let outcomes = ready!(Pin::new(&mut self.pending).poll(cx));
-            if outcomes.answered == 0 || !self.target.has_durable_grains(self.pending.hub()) {
+            let commit = || self.target.commit(self.pending.hub(), outcomes.after_cut);
+            let Some(commit) = (outcomes.answered > 0).then(commit).flatten() else {
                 return Poll::Ready(outcomes);
-            }
-            let hub = self.pending.hub();
-            self.storing =
-                Some(Box::new((hub.commits.request_after(hub, outcomes.after_cut), outcomes)));
+            };
+            self.storing = Some(Box::new((commit, outcomes)));
         }
         self.poll_stored(cx)
     }
@@ -162,7 +166,7 @@ impl<R: DeviceData> Future for Call<R> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         if let Calling::Single(pending, _) = &mut self.0
-            && let Some(reply) = pending.take_reply(cx, |hub| !hub.relay.embargo.is_on())
+            && let Some(reply) = pending.take_reply(cx, |hub| !hub.commits.may_hide_step())
         {
             return Poll::Ready(Ok(words::load(&reply)));
         }

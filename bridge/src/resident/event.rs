@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use warpgrain_kernels::runtime::cell;
 
+use super::batch::Run;
+use super::failures::Loss;
 use super::host::Parcel;
 use super::hub::Hub;
+use super::injection::Milestone;
 use super::lane::Part;
-use super::snapshot::Target;
 use super::step::{Spill, SpillTarget};
 use crate::{CallError, CallErrorKind, Outcome, Overload};
 
@@ -21,44 +23,21 @@ pub(super) struct Origin {
 
 pub(super) struct Event<'a> {
     pub epoch: usize,
-    /// Those of the request, and `ASKED`.
+    /// Those of the request.
     pub flags: u32,
     /// `None` for a message that a turn sent.
     pub origin: Option<Origin>,
     pub body: Body<'a>,
 }
 
+/// Each `message` is a key and then an argument.
 pub(super) enum Body<'a> {
-    /// `key` may be followed by other words.
-    Failed {
-        method: usize,
-        key: &'a [u32],
-        kind: CallErrorKind,
-    },
-    /// `message` is the key and the argument.
-    Held {
-        method: usize,
-        message: &'a [u32],
-    },
-    Replied {
-        reply: &'a [u32],
-    },
-    /// `message` is the key and the message, and may be followed by padding.
-    Delivered {
-        topic: u32,
-        subscriber: u32,
-        message: &'a [u32],
-    },
-    Spilled {
-        sender: Sender<'a>,
-        to: SpillTarget,
-        message: &'a [u32],
-    },
-    /// A durable grain's key and message.
-    Deferred {
-        to: Target,
-        message: &'a [u32],
-    },
+    Failed { method: usize, message: &'a [u32], kind: CallErrorKind },
+    Held { method: usize, message: &'a [u32], is_absent: bool },
+    Replied { reply: &'a [u32] },
+    /// A publish from the host. `message` may be followed by padding.
+    Delivered { topic: u32, subscriber: u32, message: &'a [u32], asked: bool },
+    Spilled { sender: Sender<'a>, to: SpillTarget, message: &'a [u32] },
 }
 
 /// Who wrote a letter, and its place among that grain's letters.
@@ -83,74 +62,115 @@ pub(super) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
     if hub.failure().is_some() {
         return;
     }
-    let answer = Answer::new(hub, origin);
+    let answer = origin.map_or(Answer::Nobody, |origin| Answer::Lane(Reply::new(hub, origin)));
     match body {
-        Body::Failed { method, key, kind } => {
+        Body::Failed { method, message, kind } => {
             // A turn that was refused room is rolled back, so it is as if it never ran.
             let ran = matches!(kind, CallErrorKind::Failed(_));
             let outcome = if ran { Outcome::Ran } else { Outcome::DidNotRun };
-            answer.fail(hub.error(kind, outcome, method, Some(key)));
+            fail(hub, method, Run::one(epoch, flags, message), (kind, outcome), answer);
         }
-        Body::Held { method, message } => hub.held.hold(hub, method, message, epoch, flags, answer),
-        Body::Replied { reply } => answer.reply(Vec::new(), reply.to_vec()),
-        Body::Delivered { topic, subscriber, message } => {
-            let caller = origin.map(|_| (answer, flags));
-            hub.hosts.deliver(
-                hub,
-                subscriber,
-                Parcel::new(topic, message, hub.epochs.cause_in(epoch), caller),
-            );
+        Body::Held { method, message, is_absent } => {
+            stash(hub, method, Run::one(epoch, flags, message), is_absent, answer);
+        }
+        Body::Replied { reply } => answer.reply(hub, Vec::new(), reply.to_vec()),
+        Body::Delivered { topic, subscriber, message, asked } => {
+            let Answer::Lane(reply) = answer else { unreachable!("the host publishes by a lane") };
+            match hub.hosts.get(subscriber) {
+                Some(queue) => {
+                    let message = Run::one(epoch, flags, &message[..queue.stride()]);
+                    let parcel = Parcel::new(topic, message, Some(hub.epochs.cause_in(epoch)));
+                    queue.receive(hub, Parcel { publisher: Some(reply), asked, ..parcel });
+                }
+                None => hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), 1),
+            }
         }
         Body::Spilled { sender, to, message } => {
             hub.steps.spill(Spill::new(&sender, to, message), origin.is_some());
         }
-        Body::Deferred { to, message } => {
-            hub.relay.push(hub, to, message, epoch, hub.state.has_durable());
-        }
     }
 }
 
-/// The duty to say how an event ended. A drop says that it went well, with no reply.
-pub(super) struct Answer {
-    hub: Arc<Hub>,
-    /// The lane, position and item.
-    to: Option<(usize, u64, u32)>,
+/// Stashes a message, unless its grain is another node's.
+pub(super) fn stash(hub: &Arc<Hub>, method: usize, message: Run<'_>, is_absent: bool, answer: Answer) {
+    if is_absent && !hub.owns(method, message.words) {
+        hub.pass_on(method, message, answer);
+    } else {
+        hub.held.hold(hub, method, message, is_absent, answer);
+    }
+}
+
+/// Tells a message's caller that it has failed, or makes it a dead letter. A step's letter is both,
+/// since the step returns its first failure.
+pub(super) fn fail(
+    hub: &Arc<Hub>,
+    method: usize,
+    message: Run<'_>,
+    (kind, outcome): (CallErrorKind, Outcome),
+    answer: Answer,
+) {
+    if message.flags & cell::ONE_WAY != 0 {
+        return hub.dead_letters(method, message, kind, outcome);
+    }
+    let error = hub.error(kind, outcome, method, Some(message.words));
+    if message.flags & (cell::STEP | cell::SWEPT) == cell::STEP {
+        // A letter does not say who sent it.
+        let letter = Run { flags: hub.state.highest_durability().flags(), ..message };
+        hub.outputs.bury(hub, method, letter, error.clone());
+    }
+    answer.fail(hub, error);
+}
+
+/// The duty to say how a message ended. A drop says that it went well, with no reply.
+pub(super) enum Answer {
+    Nobody,
+    Lane(Reply),
+    /// The injection has run once all its messages have dropped this.
+    Injection(#[expect(dead_code)] Arc<Milestone>),
 }
 
 impl Answer {
-    fn new(hub: &Arc<Hub>, origin: Option<Origin>) -> Self {
-        let to = origin.map(|it| (it.lane, hub.lanes[it.lane].widen(it.position), it.item));
-        Self { hub: hub.clone(), to }
+    pub(super) fn reply(self, hub: &Hub, key: Vec<u32>, reply: Vec<u32>) {
+        self.give(hub, vec![Part::reply(key, reply)]);
     }
 
-    pub(super) fn has_caller(&self) -> bool {
-        self.to.is_some()
-    }
-
-    pub(super) fn reply(self, key: Vec<u32>, reply: Vec<u32>) {
-        self.give(vec![Part::reply(key, reply)]);
-    }
-
-    pub(super) fn fail(self, error: CallError) {
-        self.give(vec![Part::failure(error)]);
+    pub(super) fn fail(self, hub: &Hub, error: CallError) {
+        self.give(hub, vec![Part::failure(error)]);
     }
 
     /// Failures that no caller waits for are kept for `settle`.
-    pub(super) fn give(mut self, mut parts: Vec<Part>) {
-        match self.to.take() {
-            Some((lane, position, item)) => {
-                parts.iter_mut().for_each(|part| part.item = item);
-                self.hub.lanes[lane].resolve(&self.hub, position, parts);
-            }
-            None => self.hub.failures.record_all(parts),
+    pub(super) fn give(self, hub: &Hub, parts: Vec<Part>) {
+        match self {
+            Self::Lane(reply) => reply.give(parts),
+            Self::Nobody | Self::Injection(_) => hub.failures.record_all(parts),
         }
     }
 }
 
-impl Drop for Answer {
+/// The duty to say how an item of a message in a lane ended. A drop says that it went well.
+pub(super) struct Reply {
+    hub: Arc<Hub>,
+    lane: usize,
+    position: u64,
+    item: u32,
+    parts: Vec<Part>,
+}
+
+impl Reply {
+    fn new(hub: &Arc<Hub>, Origin { lane, position, item }: Origin) -> Self {
+        let position = hub.lanes[lane].widen(position);
+        Self { hub: hub.clone(), lane, position, item, parts: Vec::new() }
+    }
+
+    pub(super) fn give(mut self, mut parts: Vec<Part>) {
+        parts.iter_mut().for_each(|part| part.item = self.item);
+        self.parts = parts;
+    }
+}
+
+impl Drop for Reply {
     fn drop(&mut self) {
-        if let Some((lane, position, _)) = self.to {
-            self.hub.lanes[lane].resolve(&self.hub, position, Vec::new());
-        }
+        let parts = std::mem::take(&mut self.parts);
+        self.hub.lanes[self.lane].resolve(&self.hub, self.position, parts);
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use warpgrain_kernels::layout::DeviceData;
+use warpgrain_kernels::runtime::cell::hash_key;
 use warpgrain_kernels::runtime::limits::MAX_GRAINS;
 use warpgrain_kernels::runtime::{GrainEntry, Program};
 
@@ -16,6 +17,9 @@ use super::memory::Shared;
 use super::state::{GrainOptions, Paused};
 use crate::DeviceError;
 use crate::device::cpu::default_budget;
+
+/// What a cell takes in a ring.
+pub(super) const CELL_BYTES: usize = 32;
 
 /// Reads requests from the lanes, runs the turns, and writes replies and events.
 #[async_trait]
@@ -114,11 +118,26 @@ pub(super) struct Plan {
     pub options: Vec<GrainOptions>,
     pub clock: Option<Clock>,
     pub falls_back: bool,
-    /// Whether all that turns send goes to the relay, and leaves the runtime from there.
-    pub exports: bool,
+    /// Whether anybody takes outputs.
+    pub has_outputs: bool,
+    /// Whether it starts without shards, and what turns publish only leaves it.
+    pub in_shards: bool,
     pub limits: Limits,
     pub seed: u64,
     pub hash_mask: u64,
+}
+
+impl Plan {
+    /// Which of so many rings the grain with this key sends into.
+    #[inline]
+    pub(super) fn ring_of(&self, key: &[u32], rings: usize) -> usize {
+        ((((hash_key(self.seed, key) & self.hash_mask) >> 32) * rings as u64) >> 32) as usize
+    }
+
+    /// The most cells that one turn may send.
+    pub(super) fn turn_cells(&self, ring_cells: usize) -> usize {
+        (self.limits.spill_bytes / CELL_BYTES).max(ring_cells / 2).min(1 << 30)
+    }
 }
 
 /// An executor, and the memory that it shares with the host's side.
@@ -180,7 +199,7 @@ impl Sizes {
         // A storm must fill and drain the queues in seconds, which takes the host far longer.
         let queue_bytes =
             plan.limits.queue_bytes.unwrap_or(memory / if on_host { 256 } else { 32 });
-        let ring_cells = (queue_bytes / 32 / rings).clamp(256, 1 << 28);
+        let ring_cells = (queue_bytes / CELL_BYTES / rings).clamp(256, 1 << 28);
         Self {
             rooms: plan.program.grains.iter().zip(&plan.options).map(room).collect(),
             ring_cells: 1 << ring_cells.ilog2(),

@@ -9,7 +9,7 @@ use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::lane::Part;
 use super::limits::MAX_FAILURES_KEPT;
-use crate::{CallError, CallErrorKind, Outcome, Overload};
+use crate::{CallError, CallErrorKind, Overload};
 
 /// How far a watcher may fall behind before it misses losses.
 const WATCH_CAPACITY: usize = 1024;
@@ -51,10 +51,8 @@ pub(super) struct Failures {
     undeliverable: AtomicU64,
     /// The device counts these. This is what it last said.
     pub unheard: AtomicU64,
-    /// The same for the turns that storms have failed without an event.
-    pub stormed: AtomicU64,
-    /// The unheard publishes that the device never saw.
-    pub unheard_in_cluster: AtomicU64,
+    /// The unheard publishes that the device has not counted.
+    unheard_on_host: AtomicU64,
     watchers: broadcast::Sender<Loss>,
 }
 
@@ -66,37 +64,31 @@ impl Failures {
             dropped: AtomicU64::new(0),
             undeliverable: AtomicU64::new(0),
             unheard: AtomicU64::new(0),
-            stormed: AtomicU64::new(0),
-            unheard_in_cluster: AtomicU64::new(0),
+            unheard_on_host: AtomicU64::new(0),
             watchers: broadcast::Sender::new(WATCH_CAPACITY),
         }
     }
 
     pub(super) fn record(&self, error: CallError) {
+        self.record_many(error, 1);
+    }
+
+    /// Records so many failures, for which one error stands.
+    pub(super) fn record_many(&self, error: CallError, count: u64) {
         let mut unreported = self.unreported.lock();
-        unreported.0 += 1;
+        unreported.0 += count;
         if unreported.1.len() < MAX_FAILURES_KEPT {
             tracing::debug!("a message without a caller failed: {error}");
             unreported.1.push(error.clone());
         }
         drop(unreported);
-        self.lose(Loss::Failed(error));
+        self.failed.fetch_add(count, Ordering::Relaxed);
+        self.show(Loss::Failed(error), 1, count);
     }
 
-    /// Takes the device's count of the turns that storms have failed without an event.
-    pub(super) fn count_stormed(&self, total: u64) {
-        let mut unreported = self.unreported.lock();
-        let count = total.saturating_sub(self.stormed.fetch_max(total, Ordering::Relaxed));
-        if count == 0 {
-            return;
-        }
-        unreported.0 += count;
-        if unreported.1.is_empty() {
-            let storm = CallErrorKind::Overloaded(Overload::Storm);
-            unreported.1.push(CallError::new(storm, Outcome::DidNotRun, "a turn"));
-        }
-        self.failed.fetch_add(count, Ordering::Relaxed);
-        self.watchers.send(Loss::Missed(count)).ok();
+    #[inline]
+    pub(super) fn count_unheard(&self, count: u64) {
+        self.unheard_on_host.fetch_add(count, Ordering::Relaxed);
     }
 
     /// Records those of the parts that are failures.
@@ -104,15 +96,19 @@ impl Failures {
         parts.into_iter().filter_map(|part| part.reply.err()).for_each(|error| self.record(error));
     }
 
-    pub(super) fn lose(&self, loss: Loss) {
-        let count = match loss {
-            Loss::Dropped(_) => &self.dropped,
-            Loss::Undeliverable(_) => &self.undeliverable,
-            Loss::Failed(_) | Loss::Missed(_) => &self.failed,
-        };
-        count.fetch_add(1, Ordering::Relaxed);
+    /// Counts so many messages as dropped or undeliverable.
+    pub(super) fn lose(&self, loss: Loss, count: u64) {
+        let total = if matches!(loss, Loss::Dropped(_)) { &self.dropped } else { &self.undeliverable };
+        total.fetch_add(count, Ordering::Relaxed);
+        self.show(loss, count.min(WATCH_CAPACITY as u64), count);
+    }
+
+    /// Shows the watchers some of `count` losses, and how many others there are.
+    fn show(&self, loss: Loss, shown: u64, count: u64) {
+        let missed = (count > shown).then_some(Loss::Missed(count - shown));
         // An error says only that nobody watches.
-        self.watchers.send(loss).ok();
+        let mut all = std::iter::repeat_n(loss, shown as usize).chain(missed);
+        all.try_for_each(|loss| self.watchers.send(loss).map(drop)).ok();
     }
 
     /// Why `settle` has failed. If its time ran out after a storm began, that is the likelier cause.
@@ -131,7 +127,7 @@ impl Failures {
             dropped: self.dropped.load(Ordering::Relaxed),
             undeliverable: self.undeliverable.load(Ordering::Relaxed),
             failed: self.failed.load(Ordering::Relaxed),
-            unheard: unheard + self.unheard_in_cluster.load(Ordering::Relaxed),
+            unheard: unheard + self.unheard_on_host.load(Ordering::Relaxed),
         }
     }
 

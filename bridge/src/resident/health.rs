@@ -8,7 +8,6 @@ use futures::future::{Either, select};
 use warpgrain_kernels::runtime::cell;
 
 use super::hub::{Engine, Hub};
-use super::limits::DEADLINE_TICK;
 use super::{Runtime, cpu, off_thread, state, words};
 use crate::{Bridge, CallError, CallErrorKind, Device, Outcome};
 
@@ -89,12 +88,7 @@ impl Runtime {
 
 /// How many publishes have had no subscriber. A paused device answers nothing, so it is asked before.
 pub(super) async fn unheard(hub: Arc<Hub>) -> Result<u64, CallErrorKind> {
-    let paused = async {
-        while hub.halted.lock().await.is_none() {
-            tokio::time::sleep(DEADLINE_TICK).await;
-        }
-    };
-    match select(pin!(paused), pin!(ask_for_unheard(&hub))).await {
+    match select(pin!(hub.state.until_halted(true)), pin!(ask_for_unheard(&hub))).await {
         Either::Left(_) => Ok(hub.failures.unheard.load(Ordering::Relaxed)),
         Either::Right((count, _)) => count,
     }
@@ -114,9 +108,10 @@ async fn halt(hub: Arc<Hub>) {
     if halted.is_none() {
         ask_for_unheard(&hub).await.ok();
         *halted =
-            Some((hub.walks.clone().lock_owned().await, hub.cuts.clone().write_owned().await));
+            Some((hub.between_walks().await, hub.cuts.clone().write_owned().await));
     }
     hub.state.halt(true);
+    hub.injector.note_pause();
     hub.executor().halt(&hub, true);
     state::paused(&hub, |_, _| Ok(())).await.ok();
 }
@@ -128,6 +123,8 @@ async fn take_over(hub: Arc<Hub>) -> Result<(), CallErrorKind> {
     };
     hub.abandon(&kind);
     hub.executor().stopped().await;
+    // An event may have been in hand the first time.
+    hub.abandon(&kind);
     halt(hub.clone()).await;
 
     let own = hub.clone();
@@ -138,12 +135,10 @@ async fn take_over(hub: Arc<Hub>) -> Result<(), CallErrorKind> {
     built.executor.halt(&hub, true);
     hub.state.reset(&built.rooms);
     hub.spare.get_or_init(|| Engine { executor: built.executor, bridge });
-    hub.commits.lose(&hub, kind);
+    hub.commits.lose(&hub, kind.clone());
     hub.routing.forget_registry();
-    hub.failures.stormed.store(0, Ordering::Relaxed);
     hub.held.clear();
-    hub.hosts.feeders.clear();
-    hub.relay.clear();
+    hub.hosts.feeders.clear(&hub, &kind);
     hub.has_failed.store(false, Ordering::Release);
     hub.health.send_replace(None);
     hub.lanes.iter().for_each(|lane| lane.reopen(&built.lane_memory));

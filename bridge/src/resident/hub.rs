@@ -1,6 +1,6 @@
 //! The host's side of a runtime: all that its handles, tasks and executor share.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
@@ -10,17 +10,21 @@ use warpgrain_kernels::grain::Destination;
 use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::cell::{self, Cell};
 
+use super::budget::Budget;
 use super::executor::{Built, Executor, Plan};
 use super::failures::Failures;
 use super::held::Held;
 use super::home::home;
 use super::host::{Queue, Subscribers};
+use super::injection::Injector;
 use super::lane::{Lane, Port, Request};
 use super::limits::{DEADLINE_TICK, Limits};
+use super::output::Outputs;
+use super::ownership::Shards;
 use super::routing::Routing;
 use super::settle::Epochs;
 use super::snapshot::Target;
-use super::state::{Commits, Relay, State};
+use super::state::{Commits, Durability, State};
 use super::step::Steps;
 use super::sweep::Gathering;
 use super::watch::Watch;
@@ -46,11 +50,16 @@ pub(super) struct Hub {
     pub watch: Watch,
     pub steps: Steps,
     pub state: State,
-    pub relay: Relay,
+    pub shards: Shards,
+    pub budget: Arc<Budget>,
+    pub outputs: Outputs,
+    pub injector: Injector,
     pub commits: Commits,
     pub has_durable_subscribers: AtomicBool,
     /// Held through a sweep or a step, and by whatever must not see half of one.
     pub walks: Arc<tokio::sync::Mutex<()>>,
+    /// How many of those wait for it.
+    walk_waiters: AtomicUsize,
     /// Read while a message passes between the host's hands and the device's, and written by a cut.
     pub cuts: Arc<RwLock<()>>,
     /// Both of those, while the user has paused the runtime. It is locked before them.
@@ -92,8 +101,12 @@ impl Hub {
         let hub = Arc::new(Self {
             steps: Steps::new(plan.program.grains.len()),
             state: State::new(&plan, &built.rooms),
-            relay: Relay::new(&built.gates),
-            commits: Commits::new(),
+            shards: Shards::new(!plan.in_shards),
+            budget: Budget::new(plan.limits.spill_bytes, &built.gates),
+            outputs: Outputs::default(),
+            injector: Injector::default(),
+            walk_waiters: 0.into(),
+            commits: Commits::default(),
             has_durable_subscribers: false.into(),
             walks: Arc::default(),
             cuts: Arc::default(),
@@ -124,9 +137,7 @@ impl Hub {
         });
 
         tasks.spawn(hub.clone().check_deadlines());
-        if !hub.plan.exports {
-            tasks.spawn(Relay::run(hub.clone()));
-        }
+        Injector::start(&hub);
         hub.state.start(&hub);
         let own = hub.clone();
         let thread = std::thread::Builder::new().name("warpgrain-tasks".to_owned());
@@ -205,6 +216,24 @@ impl Hub {
         }
     }
 
+    /// The program's number of a topic that its handlers publish to.
+    pub(super) fn topic_number(&self, id: u32) -> usize {
+        self.plan.topic_ids.iter().position(|&it| it == id).expect("linking has found the topic")
+    }
+
+    /// Waits until no sweep or step is half done, and keeps the next off. One that waits for room in
+    /// a queue overfills it meanwhile, since that room may come only with a snapshot.
+    pub(super) async fn between_walks(&self) -> OwnedMutexGuard<()> {
+        self.walk_waiters.fetch_add(1, Ordering::Relaxed);
+        let guard = self.walks.clone().lock_owned().await;
+        self.walk_waiters.fetch_sub(1, Ordering::Relaxed);
+        guard
+    }
+
+    pub(super) fn is_walk_awaited(&self) -> bool {
+        self.walk_waiters.load(Ordering::Relaxed) > 0
+    }
+
     /// Waits until the events before a position that a probe gave are handled.
     pub(super) async fn events_handled(&self, position: u32) {
         while !self.executor().has_handled(position) && self.failure().is_none() {
@@ -215,6 +244,11 @@ impl Hub {
     /// A way into a lane for the runtime's own requests.
     pub(super) fn port(self: &Arc<Self>, lane: usize) -> Arc<Port> {
         Port::new(self.clone(), lane % self.lanes.len(), None)
+    }
+
+    /// A way into the lane that is the last to become a thread's own.
+    pub(super) fn own_port(self: &Arc<Self>) -> Arc<Port> {
+        self.port(self.lanes.len() - 1)
     }
 
     /// Asks the device about itself and about a grain type.
@@ -278,9 +312,13 @@ impl Hub {
     /// Stops the executor, and fails all that is in flight.
     pub(super) fn abandon(self: &Arc<Self>, kind: &CallErrorKind) {
         self.executor().stop();
+        self.injector.clear(kind);
         self.lanes.iter().for_each(|lane| lane.close(self, kind));
         self.held.clear();
-        self.relay.clear();
+        self.hosts.forget_unstored(self);
+        // A snapshot that has been taken may still be stored, and must then have its outputs.
+        let next = self.commits.next();
+        self.outputs.take(|it| it.snapshot >= next && it.from != Durability::Volatile);
         self.commits.end(u64::MAX, &Err(kind.clone()));
     }
 

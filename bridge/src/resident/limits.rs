@@ -13,8 +13,20 @@ pub(super) const LATE_WINDOW: usize = 4096;
 /// [`LATE_WINDOW`], all reach the device even if their grains are held.
 pub(super) const FED_AT_ONCE: usize = LATE_WINDOW / 2;
 
-/// The most messages of held grains, and the most publishes that wait for one host subscriber.
+/// The most messages of held grains past which callers are refused, and the most publishes that
+/// wait for one host subscriber.
 pub(super) const MAX_HELD: usize = 1 << 21;
+
+/// While so many messages are stashed, a one-way send from the host waits until its turn has run.
+pub(super) const CROWDED_STASH: usize = 1 << 15;
+
+/// Turns that the host has called wait once this share of `spill_bytes` is in use. The rest is for
+/// what they have caused already.
+pub(super) const CONGESTED_FROM_ONE_IN: usize = 16;
+
+/// The bytes of a queue's messages that wait for a commit without taking its room. A small queue
+/// would otherwise let only a few messages into each commit.
+pub(super) const UNSTORED_BYTES: usize = 16 << 20;
 
 /// The most host subscribers. A route holds a subscriber's slot in 16 bits.
 pub(super) const MAX_HOST_SUBSCRIBERS: usize = 1 << 16;
@@ -28,7 +40,7 @@ pub(super) const MAX_FAILURES_KEPT: usize = 64;
 /// The mapped memory through which the replies of a step come, a window at a time.
 pub(super) const GATHER_BYTES: usize = 32 << 20;
 
-/// The bytes of all gates: one for each host subscriber, and one for what durable grains send.
+/// The bytes of all gates: one for each host subscriber, and one for the pressure.
 pub(super) const GATES_BYTES: usize = 8 * (MAX_HOST_SUBSCRIBERS + 1);
 
 /// The most host memory for one type's cold grains by default, and about what each takes there beside

@@ -8,6 +8,7 @@
 //! A silo has a [`Runtime`] inside it. Start one yourself only to do without host grains and stores.
 
 mod batch;
+mod budget;
 mod builder;
 mod cache;
 mod call;
@@ -24,16 +25,19 @@ mod held;
 mod home;
 mod host;
 mod hub;
+mod injection;
 mod lane;
 mod limits;
 mod memory;
 mod method_id;
 mod output;
+mod ownership;
 mod replay;
 mod replies;
 mod routing;
 mod runtime;
 mod sender;
+mod sending;
 mod settle;
 mod snapshot;
 mod spin;
@@ -58,7 +62,9 @@ pub use host::{Deliveries, Delivery, Overflow, QueueOptions, Responder};
 pub(crate) use limits::DEVICE_DEADLINE;
 pub use limits::Limits;
 #[doc(hidden)]
-pub use output::{Credit, Injected, Injection, Output};
+pub use injection::{Injected, Injection};
+#[doc(hidden)]
+pub use output::{Credit, Output};
 pub use replies::{Answers, Replies};
 pub use runtime::Runtime;
 pub use sender::Sender;

@@ -13,10 +13,10 @@ use super::held::{Batch, Message, Round};
 use super::home::new_sender;
 use super::hub::Hub;
 use super::lane::{Exception, Outcomes, Port, Request};
-use crate::{CallErrorKind, Outcome};
+use crate::CallErrorKind;
 
 /// The flags that a replay keeps.
-const KEPT: u32 = cell::STEP | cell::ODD | cell::LAST_ROUND | cell::BY_HOST;
+const KEPT: u32 = cell::STEP | cell::ODD | cell::LAST_ROUND | cell::BY_HOST | cell::SWEPT | cell::SENDER_FLAGS;
 
 /// What the messages of one operation share. Operations are sent in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,8 +30,7 @@ struct Shape {
 
 /// Replays messages until none is left, or the device is another.
 pub(super) async fn replay(hub: Arc<Hub>, on_spare: bool) {
-    // The last lane is the last that a thread gets for its own.
-    let port = hub.port(hub.lanes.len() - 1);
+    let port = hub.own_port();
     loop {
         // A cut must find each message either held or in its grain's state.
         let uncut = hub.cuts.read().await;
@@ -73,7 +72,7 @@ async fn send(port: &Arc<Port>, batches: &[Batch], messages: &[Message]) -> Opti
         pending.await;
     }
 
-    let (order, mut places) = (in_order(batches, messages), vec![(0, 0); messages.len()]);
+    let (order, mut places) = (in_order(batches, messages, hub.is_walk_awaited()), vec![(0, 0); messages.len()]);
     let mut sent = Vec::new();
     for run in order.chunk_by(|a, b| a.0 == b.0) {
         let (Shape { method, epoch, flags, .. }, first) = run[0];
@@ -93,14 +92,16 @@ async fn send(port: &Arc<Port>, batches: &[Batch], messages: &[Message]) -> Opti
     Some(Replayed { operations, places })
 }
 
-/// Each message's shape and number, sorted so that each grain's keep their order.
-fn in_order(batches: &[Batch], messages: &[Message]) -> Vec<(Shape, usize)> {
+/// Each message's shape and number, sorted so that each grain's keep their order. With `hurries`,
+/// those that hold up a sweep or a step pass full queues.
+fn in_order(batches: &[Batch], messages: &[Message], hurries: bool) -> Vec<(Shape, usize)> {
     let (mut order, mut messages) = (Vec::new(), messages.iter().enumerate());
     for batch in batches {
+        let forced = if hurries && batch.holds_up_walk { cell::FORCED } else { 0 };
         let mut last: Option<Shape> = None;
         for (number, Message { method, flags, cause, .. }) in messages.by_ref().take(batch.messages)
         {
-            let flags = flags & KEPT | if last.is_none() { cell::FIRST } else { 0 };
+            let flags = flags & KEPT | forced | if last.is_none() { cell::FIRST } else { 0 };
             let changes = last.map_or(0, |last| last.changes);
             let mut shape = Shape { changes, method: *method, epoch: cause.epoch(), flags };
             shape.changes += usize::from(last.is_some_and(|last| last != shape));
@@ -112,7 +113,7 @@ fn in_order(batches: &[Batch], messages: &[Message]) -> Vec<(Shape, usize)> {
 }
 
 /// Answers the messages that have run, and puts the others back.
-fn answer(hub: &Hub, batches: Vec<Batch>, messages: Vec<Message>, replayed: Replayed) {
+fn answer(hub: &Arc<Hub>, batches: Vec<Batch>, messages: Vec<Message>, replayed: Replayed) {
     let Replayed { mut operations, places } = replayed;
     let (mut messages, timeout) = (messages.into_iter().zip(places), hub.limits.call_timeout);
     let now = Instant::now();
@@ -125,18 +126,19 @@ fn answer(hub: &Hub, batches: Vec<Batch>, messages: Vec<Message>, replayed: Repl
             if !matches!(exception, Some(Exception::Refused)) {
                 *progressed = now;
             }
+            let is_one_way = message.flags & cell::ONE_WAY != 0;
             match exception {
-                Some(Exception::Parts(parts, _)) => message.answer.give(parts),
-                Some(_) if now - message.since.max(*progressed) < timeout => refused.push(message),
+                Some(Exception::Parts(parts, _)) => message.answer.give(hub, parts),
+                Some(_) if is_one_way || now - message.since.max(*progressed) < timeout => {
+                    refused.push(message);
+                }
                 Some(_) => {
-                    let kind = CallErrorKind::Timeout(timeout);
-                    let error = hub.error(kind, Outcome::DidNotRun, message.method, Some(&grain.1));
-                    message.answer.fail(error);
+                    message.fail(hub, CallErrorKind::Timeout(timeout));
                     expired += 1;
                 }
-                None if message.answer.has_caller() => {
+                None if !is_one_way => {
                     let reply = outcomes.cells[place * *cells..][..*cells].as_flattened();
-                    message.answer.reply(grain.1.to_vec(), reply.to_vec());
+                    message.answer.reply(hub, grain.1.to_vec(), reply.to_vec());
                 }
                 None => {}
             }

@@ -12,10 +12,10 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use slab::Slab;
 use warpgrain_kernels::runtime::cell::{self, words_for};
-use warpgrain_kernels::runtime::launch::{Route, Span};
+use warpgrain_kernels::runtime::launch::Span;
 
 use super::host::{Queue, QueueOptions};
-use super::snapshot::{Routes, Snapshot, TableRows};
+use super::snapshot::{Route, Routes, Snapshot, TableRows};
 use crate::Bridge;
 use crate::topic::directory::{Directory, Entry, Named};
 use crate::topic::types::Types;
@@ -38,6 +38,8 @@ pub(super) struct Wanted {
     pub receiver: Receiver,
     pub types: Types,
     pub kernel_id: u16,
+    /// Whether it leads to durable grains.
+    pub is_durable: bool,
     /// The queue that is asked for in front of resident grains.
     pub queue: Option<QueueOptions>,
 }
@@ -108,11 +110,6 @@ impl Routing {
 
     pub(super) fn name_of(&self, id: u32) -> Arc<str> {
         self.by_id.get(&id).map_or_else(|| "".into(), |name| name.clone())
-    }
-
-    /// How many subscriptions match a topic.
-    pub(super) fn matches_of(&self, id: u32) -> usize {
-        self.look_up(&self.name_of(id), |named| named.matches.load(Ordering::Relaxed)).unwrap_or(0)
     }
 
     /// How many subscribers a topic has, each counted once. This makes the name known.
@@ -256,10 +253,12 @@ impl Routing {
         Ok(ended)
     }
 
-    /// Replaces a table, and returns the new version's number.
-    pub(super) fn set_table(&self, slot: usize, rows: TableRows) -> u64 {
+    /// Replaces a table, and returns the new version's number. Only a stored table can be
+    /// version 0.
+    pub(super) fn set_table(&self, slot: usize, rows: TableRows, is_stored: bool) -> u64 {
         let mut model = self.model.lock();
-        let version = rows.version.max(model.tables[slot].version + 1);
+        let old = &model.tables[slot];
+        let version = rows.version.max(old.version + u64::from(!is_stored || old.rows.is_some()));
         model.tables[slot] = TableRows { version, ..rows };
         self.version.fetch_add(1, Ordering::Release);
         version
@@ -330,19 +329,18 @@ impl Model {
                 }
                 _ => (cell::ROUTE_HOST, 0, queue.as_ref().map_or(0, |queue| queue.id())),
             };
-            let key_words = words_for(wanted.types.key.size) as u16;
-            let words = key_words + words_for(wanted.types.message.size) as u16;
-            let (kind, method) = (kind as u16, method as u16);
-            routes[index] = Route { kind, method, key_words, words, operand };
+            let key_words = words_for(wanted.types.key.size);
+            let words = key_words + words_for(wanted.types.message.size);
+            let is_durable = wanted.is_durable && queue.is_none();
+            routes[index] = Route { kind, method, key_words, words, operand, is_durable };
         }
 
         let subscriptions = registry.as_ref().map_or(&[][..], BuiltRegistry::subscriptions);
-        let is_host = |it: &&TopicSubscription| {
-            u32::from(routes[usize::from(it.queue_index)].kind) == cell::ROUTE_HOST
-        };
         let spans = subscriptions.chunk_by(|a, b| a.topic_id == b.topic_id).flat_map(|topic| {
-            let hosts = topic.iter().filter(is_host).count() as u16;
-            std::iter::repeat_n(Span { count: topic.len() as u16, hosts }, topic.len())
+            let own = || topic.iter().map(|it| &routes[usize::from(it.queue_index)]);
+            let hosts = own().filter(|route| route.kind == cell::ROUTE_HOST).count() as u16;
+            let durables = own().filter(|route| route.is_durable).count() as u16;
+            std::iter::repeat_n(Span { count: topic.len() as u16, hosts, durables }, topic.len())
         });
         Routes { spans: spans.collect(), registry, routes, keys }
     }

@@ -94,7 +94,7 @@ impl Runtime {
         options: QueueOptions,
     ) -> Result<Deliveries<M, K, R>, TopicError> {
         let (hub, types) = (self.hub(), checked_types(types_of::<M, K, R>())?);
-        let queue = hub.hosts.open(options, None)?;
+        let queue = hub.hosts.open(hub, options, types, None)?;
         let deliveries = Deliveries::new(hub.clone(), queue.clone(), host_route(&queue, types));
         if hub.closed.get().is_some() { Err(TopicError::ShutDown) } else { Ok(deliveries) }
     }
@@ -175,12 +175,27 @@ impl Runtime {
     /// As [`settle`](Self::settle), with another deadline.
     pub async fn settle_within(&self, timeout: Duration) -> Result<(), SettleError> {
         let hub = self.hub();
-        let drained = hub.run(settle::drain(hub.clone(), timeout)).await;
-        drained.flatten().map_err(|kind| SettleError::Unsettled(hub.failures.explain(kind)))?;
+        let drained = self.drained(timeout).await;
+        drained.map_err(|kind| SettleError::Unsettled(hub.failures.explain(kind)))?;
         match hub.failures.take_unreported() {
             (0, _) => Ok(()),
             (count, first) => Err(SettleError::Failed { count, first }),
         }
+    }
+
+    /// As [`settle_within`](Self::settle_within), but it takes and reports no failures.
+    #[doc(hidden)]
+    pub async fn drained(&self, timeout: Duration) -> Result<(), CallErrorKind> {
+        self.hub().run(settle::drain(self.hub().clone(), timeout)).await.flatten()
+    }
+
+    /// Waits until every message that a [`Sender`] has sent so far has its outcome.
+    #[doc(hidden)]
+    pub async fn lanes_drained(&self) {
+        let (watcher, mut all_dropped) = tokio::sync::mpsc::channel(1);
+        self.hub().lanes.iter().for_each(|lane| lane.watch_users(self.hub(), &watcher));
+        drop(watcher);
+        all_dropped.recv().await;
     }
 
     /// Starts work on the host that [`settle`](Self::settle) waits for.
@@ -225,10 +240,10 @@ impl Runtime {
             return;
         }
         self.resume();
-        let settle = || hub.run(settle::drain(hub.clone(), hub.limits.shutdown_timeout));
-        let mut drained = settle().await.flatten();
+        let settle = || self.drained(hub.limits.shutdown_timeout);
+        let mut drained = settle().await;
         if drained.is_ok() && self.deactivate_all().await {
-            drained = settle().await.flatten();
+            drained = settle().await;
         }
         if let Err(kind) = drained {
             tracing::warn!("shutting down with messages in flight: {kind}");

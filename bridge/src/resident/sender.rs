@@ -1,6 +1,7 @@
 //! Sending to resident grains and to topics.
 
 mod raw;
+mod unstored;
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,11 +15,12 @@ use warpgrain_kernels::runtime::cell::{self, Cell, Header, cells_for_turns, word
 use super::call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending, Sent, Target};
 use super::home::new_sender;
 use super::lane::{Door, OneCell, Request, Until};
+use super::limits::{CROWDED_STASH, MAX_HELD};
 use super::method_id::MethodId;
 use super::settle::Cause;
 use super::watch::Watched;
 use super::words;
-use crate::CallErrorKind;
+use crate::{CallErrorKind, Overload};
 use crate::topic::TopicError;
 use crate::topic::directory::Named;
 use crate::topic::types::{Types, checked_types, types_of};
@@ -62,13 +64,15 @@ pub struct Sender {
     number: u64,
     timeout: Duration,
     epoch: Option<u8>,
+    /// Those of each of its messages.
+    flags: u32,
 }
 
 impl Sender {
     #[inline]
     pub(super) fn new(port: &Arc<Door>) -> Self {
         let timeout = port.hub.limits.call_timeout;
-        Self { port: port.clone(), number: new_sender(), timeout, epoch: None }
+        Self { port: port.clone(), number: new_sender(), timeout, epoch: None, flags: 0 }
     }
 
     /// The same sender, with another deadline for each call. A deadline is noticed within 20 ms.
@@ -88,21 +92,13 @@ impl Sender {
         self
     }
 
-    /// The same sender, whose messages are recovered.
+    /// The same sender, whose messages hand on to all that they cause that they are from before a
+    /// restart.
     #[must_use]
     #[doc(hidden)]
-    pub fn recovered(self) -> Self {
+    pub fn recovered(mut self) -> Self {
+        self.flags |= cell::RECOVERED;
         self
-    }
-
-    /// Publishes to the subscribers that no outbox serves.
-    #[doc(hidden)]
-    pub fn publish_unstored<M: DeviceData, K: DeviceKey, R: DeviceData>(
-        &self,
-        topic: &Topic<M, K, R>,
-        messages: &[(K, M)],
-    ) -> PublishMany {
-        self.publish_many(topic, messages)
     }
 
     /// Calls a grain's method.
@@ -127,7 +123,7 @@ impl Sender {
             let (epoch, mut words) = (self.epoch.unwrap_or(0).into(), Cell::default());
             words::encode(&message[0].0, &message[0].1, bytemuck::cast_slice_mut(&mut words));
             let single = OneCell {
-                tags: Header { kind: cell::CALL, epoch, cells: 1, flags: 0, target }.tags(),
+                tags: Header { kind: cell::CALL, epoch, cells: 1, flags: self.flags, target }.tags(),
                 inherits_epoch: self.epoch.is_some(),
                 awaited: true,
                 sender: self.number,
@@ -157,6 +153,9 @@ impl Sender {
     }
 
     /// Sends a message, and waits only until it is in the lane. If its turn fails, `settle` says so.
+    ///
+    /// While many messages wait on the host for their grains, this waits for its own turn too, up to
+    /// the deadline. A message that is in the lane has no deadline itself.
     #[inline]
     pub fn send<G: Resident, A: DeviceData, R: DeviceData>(
         &self,
@@ -221,9 +220,32 @@ impl Sender {
             let pending = self.port.refuse(CallErrorKind::Unregistered);
             return Sent::new(pending, Target::Unknown(G::NAME.into()), messages.len());
         };
-        let reply = if until == Until::Written { 0 } else { words_for(R::SIZE) };
-        let request = Request::new(cell::CALL, number as u32, words::count::<G::Key, A>(), reply);
-        self.submit(Request { until, ..request }, Target::Method(number as u32), messages)
+        let (words, target) = (words::count::<G::Key, A>(), Target::Method(number as u32));
+        match self.to_method(number, words, words_for(R::SIZE), until) {
+            Ok(request) => self.submit(request, target, messages),
+            Err(kind) => Sent::new(self.port.refuse(kind), target, messages.len()),
+        }
+    }
+
+    /// A request of calls, or of one-way messages if it does not wait for their answers.
+    #[inline]
+    fn to_method(
+        &self,
+        method: usize,
+        words: usize,
+        reply: usize,
+        until: Until,
+    ) -> Result<Request, CallErrorKind> {
+        if until == Until::Answered {
+            return Ok(Request::new(cell::CALL, method as u32, words, reply));
+        }
+        let mut request = Request::new(cell::CALL, method as u32, words, 0);
+        request.header.flags = cell::ONE_WAY;
+        match self.port.hub.held.count() {
+            ..CROWDED_STASH => Ok(Request { until, ..request }),
+            CROWDED_STASH..MAX_HELD => Ok(Request { until: Until::Ran, ..request }),
+            MAX_HELD.. => Err(CallErrorKind::Overloaded(Overload::Waiting)),
+        }
     }
 
     #[inline]
@@ -287,10 +309,11 @@ impl Sender {
         Sent::new(pending, target, messages.len()).watched(watched)
     }
 
-    /// Gives a request this sender's order, deadline and epoch.
+    /// Gives a request this sender's order, deadline, flags and epoch.
     #[inline(always)]
     fn own(&self, mut request: Request) -> Request {
         (request.sender, request.timeout) = (self.number, Some(self.timeout));
+        request.header.flags |= self.flags;
         if let Some(epoch) = self.epoch {
             (request.header.epoch, request.inherits_epoch) = (epoch.into(), true);
         }

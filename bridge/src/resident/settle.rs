@@ -170,7 +170,6 @@ impl Hub {
     pub(super) async fn is_quiet(self: &Arc<Self>, epoch: usize) -> Result<bool, CallErrorKind> {
         let probe = self.probe(0, epoch, cell::QUIET).await?;
         self.events_handled(probe[cell::PROBE_EVENTS as usize]).await;
-        self.failures.count_stormed(super::words::load(&probe[cell::PROBE_TOTAL as usize..]));
         Ok(probe[cell::PROBE_QUIET as usize] != 0)
     }
 }

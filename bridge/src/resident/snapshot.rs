@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use warpgrain_kernels::grain::Tables;
-use warpgrain_kernels::runtime::launch::{Route, Span};
+use warpgrain_kernels::runtime::launch::Span;
 use warpgrain_kernels::runtime::{Program, cell};
 
 use super::executor::{Rows, Uploaded};
@@ -38,8 +38,20 @@ pub(super) enum Target {
     /// To the grain whose key comes first.
     Method(usize),
     Topic(u32),
-    /// To all grains of the method's type.
-    All(usize),
+}
+
+/// Where a subscription leads.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Route {
+    pub kind: u32,
+    pub method: usize,
+    /// The words of the topic's key, and of key and message together.
+    pub key_words: usize,
+    pub words: usize,
+    /// Where the grain's key is among the routes' keys, or the host subscriber.
+    pub operand: u32,
+    /// Whether it leads straight to durable grains.
+    pub is_durable: bool,
 }
 
 /// A registry and the routing table that it indexes.
@@ -63,14 +75,14 @@ impl Routes {
     }
 
     #[inline]
-    pub(super) fn span(&self, topic: u32) -> Option<Span> {
-        self.find(topic).map(|(_, span)| span)
+    pub(super) fn span(&self, topic: u32) -> Span {
+        self.find(topic).map_or_else(Span::default, |(_, span)| span)
     }
 
     /// The key of the grain that a route gives a message to, maybe followed by other words.
     #[inline]
     pub(super) fn key<'a>(&'a self, route: &Route, message: &'a [u32]) -> Option<&'a [u32]> {
-        match route.kind.into() {
+        match route.kind {
             cell::ROUTE_KEYED => Some(message),
             cell::ROUTE_GRAIN => Some(&self.keys[route.operand as usize..]),
             _ => None,

@@ -7,28 +7,28 @@
 //! The device orders letters by itself while all their receivers are on it. Once one is not, the
 //! host orders all letters for the rest of the step, so that grains are free to come and go.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::iter::Sum;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use warpgrain_kernels::grain::DeviceKey;
 use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::cell::{self, words_for};
 
+use super::batch::Run;
 use super::event::Sender;
-use super::host::Parcel;
+use super::host::Queue;
 use super::hub::Hub;
 use super::lane::{Part, Request};
-use super::limits::LATE_WINDOW;
+use super::sending::sent_flags;
 use super::settle::Cause;
-use super::snapshot::Target;
 use super::sweep::{Swept, over_range, sweep};
-use super::words;
-use crate::resident::Loss;
-use crate::{CallError, CallErrorKind, Outcome};
+use super::{Durability, Loss, To, words};
+use crate::{CallError, CallErrorKind, Outcome, Overload};
 
 /// A step that has run: its number, and its grains' replies.
 #[derive(Clone)]
@@ -92,6 +92,8 @@ impl<K, R> fmt::Debug for Step<K, R> {
 pub(super) enum SpillTarget {
     Grain { method: usize },
     Host { topic: u32, subscriber: u32 },
+    /// A publish that only leaves the runtime.
+    Output { topic: u32 },
 }
 
 /// A letter that the host delivers. It sorts as letters are ordered.
@@ -111,13 +113,22 @@ impl Spill {
         Self { grain: from.grain, key, sequence: from.sequence, to, message: message.to_vec() }
     }
 
+    fn run(&self, hub: &Hub, cause: &Cause, words: usize) -> Run<'_> {
+        Run::one(cause.generation(), sent_flags(hub, self.grain, 0), &self.message[..words])
+    }
+
+    /// Whether it is for a grain of this runtime.
+    fn stays(&self, hub: &Hub) -> bool {
+        matches!(self.to, SpillTarget::Grain { method } if hub.owns(method, &self.message))
+    }
+
     /// Readdresses a letter for one grain behind a queue, so that it is ordered among that grain's
     /// other letters, and never dropped.
     fn pass_queue(&mut self, hub: &Hub) {
         if let SpillTarget::Host { subscriber, .. } = self.to
             && let Some(queue) = hub.hosts.get(subscriber)
             && let Some(feed) = queue.feed()
-            && let Target::Method(method) = feed.target()
+            && let To::Method(method) = feed.target()
         {
             (self.to, self.message) = (SpillTarget::Grain { method }, feed.message(&self.message));
         }
@@ -164,6 +175,11 @@ pub(super) async fn step<K: DeviceKey, R: DeviceData>(
         let patience = own.limits.call_timeout;
         let late =
             |_| own.error(CallErrorKind::Timeout(patience), Outcome::DidNotRun, method, None);
+        if own.program.sends {
+            let kind = CallErrorKind::Overloaded(Overload::Waiting);
+            let relieved = tokio::time::timeout(patience, own.budget.relieved()).await;
+            relieved.map_err(|_| own.error(kind, Outcome::DidNotRun, method, None))?;
+        }
         // A paused runtime keeps this lock.
         let alone = tokio::time::timeout(patience, own.walks.lock()).await.map_err(late)?;
         if own.program.sends {
@@ -173,20 +189,27 @@ pub(super) async fn step<K: DeviceKey, R: DeviceData>(
         let grain = own.program.methods[method].grain;
         let number = own.steps.types.lock()[grain].count;
         own.steps.types.lock()[grain].count += 1;
-        own.relay.embargo.begin(&own);
-        let swept = run(&own, method, &argument(number), &cause).await;
+        let has_durable = own.state.highest_durability() == Durability::Durable;
+        if has_durable && own.program.sends {
+            own.commits.begin_step();
+        }
+        let mut served = HashMap::new();
+        let swept = run(&own, method, &argument(number), &cause, &mut served).await;
         own.state.pin(false);
         drop((alone, own.steps.take_spills(false), own.steps.take_spills(true)));
 
         let failed = |kind| own.error(kind, Outcome::MayHaveRun, method, None);
         let swept = swept.map_err(failed)?;
-        if (0..own.program.grains.len()).any(|grain| own.state.is_durable(grain)) {
+        if has_durable {
             own.commits
                 .request(&own)
                 .await
                 .unwrap_or_else(|_| Err(own.why_closed()))
                 .map_err(failed)?;
-            own.relay.embargo.taken().await;
+        }
+        // The rows are in their queues, however full. A reader that gets on paces the steps.
+        for queue in served.into_values() {
+            queue.until_room(true).await;
         }
         finish::<K>(&own, swept, words::count::<K, R>(), number, &mut own.steps.types.lock()[grain])
     };
@@ -195,11 +218,15 @@ pub(super) async fn step<K: DeviceKey, R: DeviceData>(
     Ok(Step { ran, types: PhantomData })
 }
 
+/// The queues that have been given letters, by their ids.
+type Served = HashMap<u32, Arc<Queue>>;
+
 async fn run(
     hub: &Arc<Hub>,
     method: usize,
     argument: &[u32],
     cause: &Cause,
+    served: &mut Served,
 ) -> Result<Swept, CallErrorKind> {
     let (epoch, began) = (cause.epoch(), Instant::now());
     let gather = if hub.program.methods[method].handler.reply.size > 0 { cell::GATHER } else { 0 };
@@ -216,7 +243,7 @@ async fn run(
         let (receivers, mut spills) =
             (probe[cell::PROBE_RECEIVERS as usize], hub.steps.take_spills(false));
         spills.iter_mut().for_each(|spill| spill.pass_queue(hub));
-        if spills.iter().any(|spill| matches!(spill.to, SpillTarget::Grain { .. })) {
+        if spills.iter().any(|spill| spill.stays(hub)) {
             flags |= cell::BY_HOST;
         }
         if receivers == 0 && spills.is_empty() {
@@ -230,7 +257,7 @@ async fn run(
         let mut parts = over_range(hub, request, 0..receivers as usize, &[]).await?;
         hub.state.pin(flags & cell::BY_HOST == 0);
         spills.extend(hub.steps.take_spills(true));
-        parts.extend(deliver_spills(hub, spills, cause, flags).await?);
+        parts.extend(deliver_spills(hub, spills, cause, flags, served).await?);
         swept.parts.extend(parts.into_iter().filter(|part| part.reply.is_err()));
     }
 }
@@ -240,10 +267,11 @@ async fn deliver_spills(
     mut spills: Vec<Spill>,
     cause: &Cause,
     flags: u32,
+    served: &mut Served,
 ) -> Result<Vec<Part>, CallErrorKind> {
     spills.sort_unstable();
     let (to_grains, to_hosts): (Vec<_>, Vec<_>) =
-        spills.iter().partition(|spill| matches!(spill.to, SpillTarget::Grain { .. }));
+        spills.iter().partition(|spill| spill.stays(hub));
 
     let (port, mut parts) = (hub.port(0), Vec::new());
     let first = Request::new(cell::CALL, 0, 0, 0).in_epoch(cause.epoch(), flags);
@@ -257,23 +285,31 @@ async fn deliver_spills(
         parts.extend(pending.await.into_parts());
     }
 
-    for (count, spill) in (1..).zip(&to_hosts) {
-        let SpillTarget::Host { topic, subscriber } = spill.to else { continue };
+    for spill in to_hosts {
+        let (topic, subscriber) = match spill.to {
+            SpillTarget::Host { topic, subscriber } => (topic, subscriber),
+            SpillTarget::Grain { method } => {
+                hub.outputs.send(hub, To::Method(method), spill.run(hub, cause, spill.message.len()));
+                continue;
+            }
+            SpillTarget::Output { topic } => {
+                let run = spill.run(hub, cause, spill.message.len());
+                hub.outputs.send(hub, To::Topic(hub.topic_number(topic)), run);
+                continue;
+            }
+        };
         let Some(queue) = hub.hosts.get(subscriber) else {
-            hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)));
+            hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), 1);
             continue;
         };
         if let Some(feed) = queue.feed()
-            && let Target::All(method) = feed.target()
+            && let To::All(method) = feed.target()
         {
             let argument = feed.message(&spill.message);
             parts.extend(sweep(hub, method, &argument, cause.epoch(), flags).await?.parts);
-            continue;
-        }
-        let parcel = Parcel::new(topic, &spill.message, cause.clone(), None);
-        queue.offer(hub, Parcel { from_turn: false, ..parcel });
-        while (count % LATE_WINDOW == 0 || count == to_hosts.len()) && queue.has_waiting() {
-            tokio::time::sleep(Duration::from_millis(1)).await;
+        } else {
+            queue.offer(hub, topic, spill.run(hub, cause, queue.stride()), false);
+            served.insert(subscriber, queue);
         }
     }
     Ok(parts)

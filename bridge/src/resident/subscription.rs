@@ -112,7 +112,8 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
                 if types.reply != TypeInfo::of::<()>() {
                     types.admit(topic, &Types { reply: id.reply, ..types })?;
                 }
-                if hub.state.is_durable(hub.program.methods[method].grain) {
+                let is_durable = hub.state.is_durable(hub.program.methods[method].grain);
+                if is_durable {
                     hub.has_durable_subscribers.store(true, Ordering::Release);
                 }
                 let receiver = match reach {
@@ -121,7 +122,7 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
                     Reach::All => Receiver::All { method },
                 };
                 let kernel_id = fnv1a(&hub.program.describe(method, None)) as u16;
-                Ok(Wanted { receiver, types, kernel_id, queue: self.queue })
+                Ok(Wanted { receiver, types, kernel_id, is_durable, queue: self.queue })
             }
         }
     }
@@ -201,7 +202,7 @@ impl Runtime {
 /// The routing entry of a host subscriber.
 pub(super) fn host_route(queue: &Queue, types: Types) -> Wanted {
     let receiver = Receiver::Host { subscriber: queue.id() };
-    Wanted { receiver, types, kernel_id: 0, queue: None }
+    Wanted { receiver, types, kernel_id: 0, is_durable: false, queue: None }
 }
 
 /// The queue of a new routing entry, if its messages go through the host.
@@ -218,7 +219,7 @@ pub(super) fn open_queue(
         }
     };
     let Some(options) = options else { return Ok(None) };
-    let queue = hub.hosts.open(options.until_handled(), Feed::of(wanted))?;
+    let queue = hub.hosts.open(hub, options.until_handled(), wanted.types, Feed::of(wanted))?;
     hub.hosts.feeders.add(hub, wanted.key(), queue.clone());
     Ok(Some(queue))
 }

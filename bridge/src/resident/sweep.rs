@@ -80,6 +80,7 @@ pub(super) async fn sweep(
     epoch: usize,
     flags: u32,
 ) -> Result<Swept, CallErrorKind> {
+    let flags = flags | cell::SWEPT;
     hub.state.pin(true);
     let swept = sweep_device(hub, method, argument, epoch, flags).await;
     // Letters on the device know grains by their numbers too.

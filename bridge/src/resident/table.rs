@@ -49,7 +49,7 @@ pub(super) async fn set<T: DeviceData>(
     let upload = move || own.executor().upload(&rows).map(|uploaded| (rows, uploaded));
     let (rows, uploaded) = off_thread(upload).await??;
     let rows = TableRows { rows: Some(Arc::new(rows)), uploaded, version: 0 };
-    let version = hub.routing.set_table(slot, rows);
+    let version = hub.routing.set_table(slot, rows, false);
     hub.apply_routing(Vec::new()).await;
     Ok(version)
 }

@@ -60,14 +60,26 @@ shared! {
     GATHER = 16;
     /// Flag: a probe asks whether its epoch's messages between grains have all run.
     QUIET = 32;
-    /// Flag: the event comes from an `ASK`.
-    ASKED = 64;
+    /// Flag of a replay: a snapshot waits for it, so it passes full queues whose senders wait.
+    FORCED = QUIET;
+    /// Flag: the turn is a sweep's.
+    SWEPT = 64;
     /// Flag: a step's letters all go through the host, since some receivers are not on the device.
     BY_HOST = 128;
-    /// Flag: the event's grain is not on the device.
-    ABSENT = 256;
-    /// Flag: a grain sent the message, and the host only passed it on.
-    RELAYED = 512;
+    /// Flag: no caller waits for the message, so it has no deadline, and a failure is a dead letter.
+    ONE_WAY = 256;
+    /// Flags: a volatile grain sent the message.
+    FROM_VOLATILE = 512;
+    /// Flags: a checkpointed grain did.
+    FROM_CHECKPOINTED = 2 * FROM_VOLATILE;
+    /// Flags: a durable grain did.
+    FROM_DURABLE = 3 * FROM_VOLATILE;
+    /// The flags that say so. All are clear if the host sent it.
+    FROM = FROM_DURABLE;
+    /// Flag: the message, or one that caused it, is from before a restart.
+    RECOVERED = 2048;
+    /// The flags that say who sent a message, which it keeps wherever it waits.
+    SENDER_FLAGS = ONE_WAY | FROM | RECOVERED;
 
     /// Reply: the payload is the reply.
     DONE = 1;
@@ -76,7 +88,7 @@ shared! {
     /// Reply: a replay still cannot run.
     REFUSED = 3;
 
-    /// Event: the target method failed for this key. The detail says why.
+    /// Event: the target method failed for this key and argument. The detail says why.
     FAILED = 1;
     /// Event: this key and argument wait on the host.
     HELD = 2;
@@ -88,11 +100,25 @@ shared! {
     SPILLED = 5;
     /// Event: as `SPILLED`, with the target, detail and message of a `DELIVERED`.
     SPILLED_TO_HOST = 6;
-    /// Event: a durable grain's key and message for the target method, or if the detail is 1, for
-    /// the target topic. It waits on the host until the turn is stored.
-    DEFERRED = 7;
-    /// An event starts with the lane and item that it answers, the position, and a detail.
+    /// Event: a `DELIVERED` whose answer is wanted.
+    ASKED = 7;
+    /// Event: a `HELD` whose grain is not on the device, or belongs to another node.
+    ABSENT = 8;
+    /// Those events start with the lane and item that they answer, the position, and a detail. The
+    /// following ones are only a message, so that the host can take runs of them at once.
     EVENT_WORDS = 3;
+    /// Event: a key and argument for the target method, which leave the runtime.
+    SENT = 9;
+    /// Event: a turn's key and message of the target topic, for all that the device does not serve.
+    PUBLISHED = 10;
+    /// Event: a key and argument from a ring, whose turn of the target method a storm has failed.
+    STORMED = 11;
+    /// Event: a `CALL` that its ring has no room for.
+    EXCESS_CALL = 12;
+    /// Event: a `PUBLISH` that its ring has no room for.
+    EXCESS_PUBLISH = 13;
+    /// The flags of those two that hold the ring's number.
+    EXCESS_RING = 31;
     /// The lane of an event that answers nothing.
     NO_LANE = 0xFF;
 
@@ -100,7 +126,7 @@ shared! {
     BLOCKED = 1 << 31;
     /// Verdict: a host subscriber is full, and refuses.
     RECEIVER_FULL = BLOCKED + 1;
-    /// Verdict: the rings between grains overflowed.
+    /// Verdict: the messages between grains have outgrown the host's budget too.
     STORM = BLOCKED + 2;
     /// Verdict: the pool of letters overflowed.
     STEP_FULL = BLOCKED + 3;
@@ -116,9 +142,6 @@ shared! {
     /// The words of a `SWEEP` before its argument.
     SWEEP_WORDS = 4;
 
-    /// How many failures of one storm have events. A full queue has millions, which are only counted.
-    STORM_EVENTS = 1024;
-
     /// Word of a probe's reply: see `QUIET`.
     PROBE_QUIET = 0;
     /// Word: the outbox's tail.
@@ -127,8 +150,7 @@ shared! {
     PROBE_GRAINS = 2;
     /// Word: with `STEP`, how many receivers the round has. The pool then starts afresh.
     PROBE_RECEIVERS = 3;
-    /// Two words: how many publishes have found no subscriber; or with `QUIET`, how many turns
-    /// storms have failed without an event.
+    /// Two words: how many publishes have found no subscriber.
     PROBE_TOTAL = 4;
 
     /// Route: to the grain whose key the message carries.
@@ -144,8 +166,17 @@ shared! {
     GATE_REFUSES = 1;
     /// Gate: it takes every message.
     GATE_OPEN = 2;
-    /// After those of the host subscribers, the gate for what durable grains send.
-    DEFERRAL_GATE = 1 << 16;
+    /// Added to `GATE_WAITS`: it has been full for too long, so a turn with a caller fails.
+    GATE_STALLED = 4;
+    /// Added to `GATE_WAITS`: it feeds resident grains, so a turn that a grain caused overfills it.
+    /// Waiting could be a deadlock.
+    GATE_FEEDS = 8;
+    /// After the gates of the host subscribers, the word for the pressure on the host's memory.
+    PRESSURE_GATE = 1 << 16;
+    /// Pressure: turns that the host has called wait, if they send.
+    CONGESTED = 1;
+    /// Pressure: and the others fail, if what they send has to wait anywhere.
+    EXHAUSTED = 2;
 
     /// A record's `held` word: its key and state are written.
     LIVE = 1;
@@ -163,10 +194,8 @@ shared! {
     /// An entry whose grain was removed.
     REMOVED = u32::MAX - 1;
 
-    /// A table's mode: only the host activates its grains.
+    /// A table's mode: only the host activates its grains. The mode also has the type's `FROM` flags.
     SEALED = 1;
-    /// Mode: its grains are durable, so the host holds back what they send.
-    DEFERS = 2;
 
     /// Maintenance: copy or remove the records that a filter picks, of all or of given keys.
     SELECT = 0;
@@ -176,6 +205,11 @@ shared! {
     REINDEX = 2;
     /// Maintenance: give each ring's head and tail, and each table's count.
     SURVEY = 3;
+
+    /// A launch's reach: the runtime lacks some shards.
+    LACKS_SHARDS = 1;
+    /// Reach: what turns publish only leaves the runtime.
+    EXPORTS_PUBLISHES = 2;
 
     /// A turn's destination: a topic, and not a method.
     TO_TOPIC = 1 << 31;
@@ -251,6 +285,21 @@ pub const fn cells_for(words: usize) -> usize {
 #[inline]
 pub fn cells_for_turns(turns: usize) -> usize {
     turns.div_ceil(TURNS_PER_CELL).min(MAX_CELLS)
+}
+
+/// What becomes of a turn with these flags that publishes to a full host subscriber whose gate has
+/// this mode: a verdict, or 0 if it overfills the subscriber's queue.
+#[inline]
+pub const fn verdict_of_full(mode: u32, flags: u32) -> u32 {
+    if mode == GATE_REFUSES {
+        RECEIVER_FULL
+    } else if flags & FORCED != 0 || mode & GATE_FEEDS != 0 && flags & FROM != 0 {
+        0
+    } else if mode & GATE_STALLED != 0 && flags & ONE_WAY == 0 {
+        RECEIVER_FULL
+    } else {
+        BLOCKED
+    }
 }
 
 /// The units of the pool that a step's letter of so many words takes.

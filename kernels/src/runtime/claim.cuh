@@ -16,6 +16,10 @@ __device__ __noinline__ bool rings_are_quiet(const Launch& launch, u32 epoch) {
   return open == 0;
 }
 
+__device__ __forceinline__ void copy_pressure(const Launch& launch) {
+  store_relaxed(&launch.control->pressure, u32(load_host(launch.gates + PRESSURE_GATE)));
+}
+
 class Claimer {
   static constexpr u64 HOT_NANOS = 300000, COLD_POLL_NANOS = 50000, HERALD_NANOS = 50000;
   // A lane is cold after this long. Until then it is polled more often, and its poller helps no other.
@@ -184,7 +188,12 @@ class Claimer {
   __device__ static void herald(const Launch& launch) {
     Control& control = *launch.control;
     store_relaxed(&control.leave, load_host(&launch.signals->leave));
-    if (load_relaxed(&control.storm) && rings_are_quiet(launch, 0) && rings_are_quiet(launch, 1)) {
+    if (!SENDS) return;
+    copy_pressure(launch);
+    if (!load_relaxed(&control.storm)) return;
+    u64 used = 0;
+    ROLLED for (u32 i = 0; i < launch.teams; i++) used |= load_relaxed(&control.rings[i].used);
+    if (!(used & OVERFLOWS) && rings_are_quiet(launch, 0) && rings_are_quiet(launch, 1)) {
       store_relaxed(&control.storm, 0);
     }
   }

@@ -107,9 +107,38 @@ __device__ __forceinline__ u32 find_grain(const Launch& launch, u32 type, const 
   }
 }
 
-// The grain that a message is for, or NONE if only the host can bring it.
+// As `shard_of` on the host.
+__device__ __forceinline__ u32 shard_of(Words key) {
+  u64 hash = 0;
+  over_key<2>(key.count, [&](u32 i) {
+    hash ^= i + 1 < key.count ? u64(key.at[i + 1]) << 32 | key.at[i] : key.at[i];
+    hash += 0x9E3779B97F4A7C15ull;
+    hash = (hash ^ hash >> 30) * 0xBF58476D1CE4E5B9ull;
+    hash = (hash ^ hash >> 27) * 0x94D049BB133111EBull;
+    hash ^= hash >> 31;
+  });
+  return hash >> 56;
+}
+
+__device__ __forceinline__ bool owns(const Launch& launch, Words key) {
+  if (!(launch.reach & LACKS_SHARDS)) return true;
+  const u32 shard = shard_of(key);
+  return launch.owned[shard / 32] >> shard % 32 & 1;
+}
+
+// The FROM flags of what a type's grains send.
+__device__ __forceinline__ u32 from_flags(const Launch& launch, u32 type) { return launch.grains[type].mode & FROM; }
+
+// Whether a message with these flags leaves the runtime since its receiver is less durable than its
+// sender. It must not run before the sender's turn is stored.
+__device__ __forceinline__ bool outlasts_receiver(const Launch& launch, u32 flags, u32 method) {
+  return (flags & FROM) == FROM_DURABLE && from_flags(launch, type_of(method)) != FROM_DURABLE;
+}
+
+// The grain that a message is for, or NONE if only the host can bring it or pass the message on.
 __device__ __forceinline__ u32 find_receiver(const Launch& launch, u32 type, const u32* key,
                                              bool guesses = false) {
+  if (!owns(launch, {key, key_words_of(type)})) return NONE;
   return find_grain(launch, type, key, !(launch.grains[type].mode & SEALED), guesses);
 }
 

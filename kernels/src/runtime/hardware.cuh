@@ -72,6 +72,7 @@ __device__ __forceinline__ void add_release(u32* at, u32 value) {
 __device__ __forceinline__ u32 add_relaxed(u32* at, u32 value) { return atomicAdd(at, value); }
 __device__ __forceinline__ u64 add_relaxed(u64* at, u64 value) { return atomicAdd(at, value); }
 __device__ __forceinline__ u32 or_relaxed(u32* at, u32 value) { return atomicOr(at, value); }
+__device__ __forceinline__ u64 or_relaxed(u64* at, u64 value) { return atomicOr(at, value); }
 __device__ __forceinline__ u32 and_relaxed(u32* at, u32 value) { return atomicAnd(at, value); }
 __device__ __forceinline__ u64 max_relaxed(u64* at, u64 value) { return atomicMax(at, value); }
 __device__ __forceinline__ u32 swap_relaxed(u32* at, u32 value) { return atomicExch(at, value); }
@@ -132,6 +133,26 @@ __device__ __forceinline__ void store_unit(Unit* at, Unit unit) {
   asm volatile("st.volatile.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(at), "r"(unit.tag),
                "r"(unit.words[0]), "r"(unit.words[1]), "r"(unit.words[2])
                : "memory");
+}
+
+// Stores two units. If a warp's pairs lie one after the other, its threads swap units so that each
+// store fills whole cache lines. Else every unit would cross the link in a packet of its own.
+__device__ __forceinline__ void store_pair_together(Unit* at, Unit first, Unit second) {
+  const u32 warp = __activemask(), threads = __popc(warp);
+  const u32 rank = __popc(warp & ((1u << threadIdx.x % 32) - 1));
+  int in_a_row;
+  __match_all_sync(warp, reinterpret_cast<u64>(at - 2 * rank), &in_a_row);
+  if (!in_a_row || threads == 1) return store_unit(at, first), store_unit(at + 1, second);
+  ROLLED for (u32 pass = 0; pass < 2; pass++) {
+    const u32 own = pass * threads + rank, owner = warp == ~0u ? own / 2 : __fns(warp, 0, own / 2 + 1);
+    const auto take = [&](u32 of_first, u32 of_second) {
+      const u32 even = __shfl_sync(warp, of_first, owner), odd = __shfl_sync(warp, of_second, owner);
+      return own % 2 ? odd : even;
+    };
+    store_unit(at - 2 * rank + own, {take(first.tag, second.tag),
+                                     {take(first.words[0], second.words[0]), take(first.words[1], second.words[1]),
+                                      take(first.words[2], second.words[2])}});
+  }
 }
 
 // Nanoseconds, the same on every multiprocessor.

@@ -7,9 +7,13 @@ use std::mem::offset_of;
 
 use super::limits::{LANE_CELLS, MAX_GRAIN_TYPES, MAX_TABLES};
 use crate::layout::TopicRegistry;
+use crate::shard::SHARDS;
 
 /// At least the size of `Control`, which only the kernel looks into.
 pub const CONTROL_BYTES: usize = 64 * 1024;
+
+/// The size of `Credit`, likewise.
+pub const CREDIT_BYTES: usize = 16;
 
 /// Offsets in `Signals`, and its size.
 pub const SIGNAL_LEAVE: usize = 0;
@@ -29,31 +33,35 @@ pub const fn tile_bytes(threads: usize) -> usize {
     5888 + size_of::<Launch>() + threads * 108
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::NoUninit)]
+#[derive(Clone, Copy, Debug, bytemuck::NoUninit)]
 #[repr(C)]
 pub struct Route {
-    pub kind: u16,
+    pub kind: u8,
+    pub key_words: u8,
     pub method: u16,
-    pub key_words: u16,
-    pub words: u16,
     pub operand: u32,
+    pub words: u16,
+    pub span: Span,
+    pub key: [u32; 2],
+    pub known: u64,
 }
 
+/// The counts of a topic's subscriptions in a `Route`.
 #[derive(Clone, Copy, Debug, Default, bytemuck::NoUninit)]
 #[repr(C)]
 pub struct Span {
     pub count: u16,
     pub hosts: u16,
+    pub durables: u16,
 }
 
-/// The kernel's `Route`.
-#[derive(Clone, Copy, Debug, bytemuck::NoUninit)]
+/// The cells that the host has added to a ring between launches.
+#[derive(Clone, Copy, Debug, Default, bytemuck::NoUninit)]
 #[repr(C)]
-pub struct ResolvedRoute {
-    pub route: Route,
-    pub span: Span,
-    pub key: [u32; 2],
-    pub known: u64,
+pub struct Refill {
+    pub cells: [u32; 2],
+    pub overflows: u32,
+    pub empties: u32,
 }
 
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
@@ -103,7 +111,7 @@ pub struct Launch {
     pub turns: u64,
     pub control: u64,
     pub rings: u64,
-    pub delivered: u64,
+    pub credits: u64,
     pub letters: [u64; 2],
     pub receivers: [u64; 2],
     pub backups: u64,
@@ -120,6 +128,9 @@ pub struct Launch {
     pub teams: u32,
     pub ring_cells: u32,
     pub letter_units: u32,
+    pub spill_cells: u32,
+    pub reach: u32,
+    pub owned: [u32; SHARDS / 32],
     pub numbering: u64,
     pub grains: [GrainTable; MAX_GRAIN_TYPES],
     pub tables: [SharedTable; MAX_TABLES],
@@ -139,7 +150,8 @@ impl Launch {
 
 /// The size of each shared struct.
 pub(super) const SIZES: &[(&str, usize)] = &[
-    ("Route", size_of::<ResolvedRoute>()),
+    ("Route", size_of::<Route>()),
+    ("Refill", size_of::<Refill>()),
     ("GrainTable", size_of::<GrainTable>()),
     ("wg::Table", size_of::<SharedTable>()),
     ("Launch", size_of::<Launch>()),
@@ -147,13 +159,14 @@ pub(super) const SIZES: &[(&str, usize)] = &[
     ("Signals", SIGNALS_BYTES),
     ("Lane", LANE_BYTES),
     ("Letter", 24),
+    ("Credit", CREDIT_BYTES),
 ];
 
 /// The offsets of the fields after each change of type or size.
 pub(super) const OFFSETS: &[(&str, &str, usize)] = &[
     ("Route", "operand", offset_of!(Route, operand)),
-    ("Route", "count", offset_of!(ResolvedRoute, span)),
-    ("Route", "known", offset_of!(ResolvedRoute, known)),
+    ("Route", "count", offset_of!(Route, span)),
+    ("Route", "known", offset_of!(Route, known)),
     ("GrainTable", "mask", offset_of!(GrainTable, mask)),
     ("TopicRegistry", "subscriptions", offset_of!(TopicRegistry, subscriptions_ptr)),
     ("TopicRegistry", "table", offset_of!(TopicRegistry, topic_hash_table_ptr)),
@@ -162,6 +175,7 @@ pub(super) const OFFSETS: &[(&str, &str, usize)] = &[
     ("Launch", "registry", offset_of!(Launch, registry)),
     ("Launch", "seed", offset_of!(Launch, seed)),
     ("Launch", "number", offset_of!(Launch, number)),
+    ("Launch", "owned", offset_of!(Launch, owned)),
     ("Launch", "grains", offset_of!(Launch, grains)),
     ("Launch", "tables", offset_of!(Launch, tables)),
     ("Signals", "leave", SIGNAL_LEAVE),

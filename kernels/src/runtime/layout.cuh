@@ -19,10 +19,13 @@ static_assert(sizeof(TopicRegistry) == 32 && alignof(TopicRegistry) == 8);
 
 // A subscription together with the route that its `queue_index` selects, so that one load gets both.
 struct alignas(16) Route {
-  u16 kind, method;
-  u16 key_words, words;  // of the topic's key, and of key and message together
-  u32 operand;           // where the grain's key is in `route_keys`, or the host subscriber
-  u16 count, hosts;      // how many subscriptions the topic has, and how many of them are on the host
+  unsigned char kind, key_words;  // the words of the topic's key
+  u16 method;
+  u32 operand;  // where the grain's key is in `route_keys`, or the host subscriber
+  u16 words;    // of key and message together
+  // How many subscriptions the topic has, how many of them are on the host, and how many of the
+  // others lead to durable grains.
+  u16 count, hosts, durables;
   u32 key[2];            // the grain's key, if it is this short
   u64 known;             // the grain's number, below the `Launch::numbering` for which that holds
 };
@@ -59,10 +62,19 @@ struct Cursors {
 struct Ring {
   Cursors cursors;
   alignas(128) u32 tail;       // cells before this are written, or about to be
-  alignas(128) u64 used;       // cells reserved and not yet read
+  alignas(128) u64 used;       // cells reserved and not yet read, and OVERFLOWS
   u64 entering;                // cells that turns called from the host are asking for
   alignas(128) u32 started[2];  // cells sent in each epoch
   alignas(128) u32 finished[2];
+};
+
+// Messages of the ring wait on the host, so all later ones must too. Only the host clears it.
+constexpr u64 OVERFLOWS = 1ull << 62;
+
+// What the device knows of a host subscriber's room.
+struct Credit {
+  u64 granted;    // a launch's number, above a count that `delivered` may reach in that launch
+  u32 delivered;  // how many messages turns have sent to it
 };
 
 constexpr u32 ABSENT_LOCKS = 4096;
@@ -71,13 +83,13 @@ constexpr u32 ABSENT_LOCKS = 4096;
 struct Control {
   alignas(128) u32 leave;  // a copy of `Signals::leave`
   u32 broken;              // a wait ran out, so every block must leave
-  u32 storm;               // a ring overflowed, so sends fail until all rings are empty; counts them
+  u32 storm;               // the host's budget ran out, so sends fail until all rings are empty
+  u32 pressure;            // a copy of the word at PRESSURE_GATE
   u32 outbox_read;         // a copy of `Signals::outbox_read`, maybe old
   alignas(128) u32 backlogs;  // a hint: a bit for each lane with cells that are seen and not claimed
   alignas(128) u32 outbox_tail;
   alignas(128) u64 clock_offset;
   alignas(128) u64 unheard;  // publishes that found no subscriber
-  u64 stormed;               // turns that a storm failed, and that have no event
   alignas(128) u32 rounds;   // released by a step's replies and acquired by its requests
   alignas(128) u64 letter_units[2];
   alignas(128) u32 receivers[2];
@@ -123,7 +135,7 @@ struct Launch {
   u64* turns;      // mapped: for each block and grain type, how many turns have run
   Control* control;
   Unit* rings;
-  u32* delivered;  // how many messages turns have sent to each host subscriber
+  Credit* credits;  // by host subscriber
   Unit* letters[2];
   u64* receivers[2];
   u32* backups;  // a copy of each thread's state, for states too large for registers
@@ -135,6 +147,9 @@ struct Launch {
   u64 now;  // 0 if the time is in `signals`
   u64 stay_nanos, patience_nanos;
   u32 number, teams, ring_cells, letter_units;
+  u32 spill_cells;  // the most that one turn may send
+  u32 reach;        // LACKS_SHARDS and EXPORTS_PUBLISHES
+  u32 owned[SHARDS / 32];
   u64 numbering;  // changes when grains may have left or moved; never 0
   GrainTable grains[MAX_GRAIN_TYPES];
   Table tables[MAX_TABLES];

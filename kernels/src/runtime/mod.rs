@@ -8,4 +8,4 @@ mod program;
 mod source;
 
 pub use program::{GrainEntry, MethodEntry, Program, ProgramError};
-pub use source::{KernelSource, MAINTAIN, SERVE, START};
+pub use source::{KernelSource, MAINTAIN, REFILL, SERVE, START};

@@ -23,24 +23,38 @@ struct Event {
   Origin origin;
 };
 
+// Writes an event of `header.cells()` cells.
+__device__ __forceinline__ void write_event(const Launch& launch, Header header, const Payload& payload) {
+  const u32 cells = header.cells();
+  const u32 position = add_together(&launch.control->outbox_tail, cells), end = position + cells;
+  if (int(end - load_relaxed(&launch.control->outbox_read)) > int(OUTBOX_CELLS) &&
+      !wait_until(launch, [&] { return outbox_fits(launch, end, OUTBOX_CELLS); })) {
+    return;
+  }
+  if (cells > 1) return write_cells(launch.outbox, OUTBOX_CELLS, position, header, payload);
+  const u32 lap = mark(position, OUTBOX_CELLS);
+  store_pair_together(launch.outbox + 2 * (position % OUTBOX_CELLS),
+                      {header.first | lap, {payload[0], payload[1], payload[2]}},
+                      {header.second | lap, {payload[3], payload[4], payload[5]}});
+}
+
 __device__ __noinline__ void report(const Launch& launch, Event event, Words a, Words b = {},
                                     Words c = {}) {
   const u32 front[EVENT_WORDS] = {event.origin.lane_and_item, event.origin.position, event.detail};
   const Payload payload{{front, EVENT_WORDS}, a, b, c};
   const u32 cells = cells_for(payload.count());
-  const u32 position = add_relaxed(&launch.control->outbox_tail, cells), end = position + cells;
-  if (int(end - load_relaxed(&launch.control->outbox_read)) > int(OUTBOX_CELLS) &&
-      !wait_until(launch, [&] { return outbox_fits(launch, end, OUTBOX_CELLS); })) {
-    return;
-  }
-  const Header header = Header::make(event.kind, event.epoch, cells, event.flags, event.target);
-  write_cells(launch.outbox, OUTBOX_CELLS, position, header, payload);
+  write_event(launch, Header::make(event.kind, event.epoch, cells, event.flags, event.target), payload);
+}
+
+// An event that is only a message.
+__device__ __noinline__ void emit(const Launch& launch, Header header, Words a, Words b = {}) {
+  write_event(launch, header, {a, b});
 }
 
 // An event about an item of the tile. The reply to its message will tell the host to wait for it.
 __device__ __forceinline__ Event event_for(const Item& item, u32 kind, u32 target, u32 detail = 0) {
   const Header header = item.header();
-  const u32 flags = header.flags() | (header.kind() == ASK ? ASKED : 0);
+  const u32 flags = header.flags();
   if (!tile().from_lane) return {kind, header.epoch(), flags, target, detail, {}};
   add_relaxed(&tile().late[item.cell()], 1);
   const Origin origin{tile().team | item.number << 8, tile().start + item.cell()};

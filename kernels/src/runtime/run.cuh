@@ -112,20 +112,20 @@ __device__ __noinline__ u32 hand_over(const Launch& launch, Visit visit, u32 met
   const Item& item = tile().items[visit.at];
   const Words key{key_of(visit.record), key_words_of(type_of(method))};
   const bool replay = item.header().kind() == REPLAY;
-  if (verdict != BLOCKED) {
-    Control& control = *launch.control;
-    const bool in_storm = verdict == STORM && !tile().from_lane && load_relaxed(&control.storm);
-    if (in_storm && add_relaxed(&control.storm, 1) > STORM_EVENTS) add_relaxed(&control.stormed, 1ull);
-    else report(launch, event_for(item, FAILED, method, verdict), key);
-    return replay ? visit.held - ONE_HELD : visit.held;
-  }
-  if (replay) {
+  const Words argument{visit.letter ? visit.letter->words() : tile().words + item.call.argument,
+                       METHODS[method].argument_words};
+  if (verdict == BLOCKED && replay) {
     tile().late[item.cell()] = BLOCKED;
     return visit.held | STUCK;
   }
-  const u32* argument = visit.letter ? visit.letter->words() : tile().words + item.call.argument;
-  report(launch, event_for(item, HELD, method), key, {argument, METHODS[method].argument_words});
-  return visit.held + ONE_HELD;
+  if (SENDS && verdict == STORM && !tile().from_lane) {
+    const Header header = item.header();
+    const u32 cells = cells_for(key.count + argument.count);
+    emit(launch, Header::make(STORMED, header.epoch(), cells, header.flags(), method), key, argument);
+  } else {
+    report(launch, event_for(item, verdict == BLOCKED ? HELD : FAILED, method, verdict), key, argument);
+  }
+  return verdict == BLOCKED ? visit.held + ONE_HELD : replay ? visit.held - ONE_HELD : visit.held;
 }
 
 // A short key is read once, with the state.
@@ -209,8 +209,8 @@ __device__ __noinline__ void run_host_route(const Launch& launch, u32 first) {
     const Item& item = tile().items[at];
     const Route& route = launch.routes[tile().first_subscription[item.cell()] + item.number];
     const u32 topic_id = tile().header(item.cell()).target();
-    report(launch, event_for(item, DELIVERED, topic_id, route.operand),
-           {tile().payload(item.cell()), route.words});
+    const u32 kind = item.header().kind() == ASK ? ASKED : DELIVERED;
+    report(launch, event_for(item, kind, topic_id, route.operand), {tile().payload(item.cell()), route.words});
   }
 }
 
@@ -224,9 +224,8 @@ __device__ __noinline__ void run_absent(const Launch& launch, u32 first) {
       const u32 subscription = tile().first_subscription[item.cell()] + item.number;
       key.at = routed_key(launch, launch.routes[subscription], key.at);
     }
-    Event event = event_for(item, HELD, item.method);
-    event.flags |= ABSENT;
-    report(launch, event, key, {tile().words + item.call.argument, method.argument_words});
+    report(launch, event_for(item, ABSENT, item.method), key,
+           {tile().words + item.call.argument, method.argument_words});
   }
 }
 

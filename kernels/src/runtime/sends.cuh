@@ -1,9 +1,36 @@
 // What a turn sends: counted while it runs, reserved all at once, and only then written.
 //
 // A grain always writes to the same ring, under its own lock, which keeps its order at every
-// receiver. Messages for host subscribers go straight to the outbox.
+// receiver. Once a ring has overflowed, all its messages go to the host, which puts them back in
+// order as room comes. Messages that leave the device go straight to the outbox. `sending.rs` has the
+// same rules for the host.
 
 namespace wg::rt {
+
+// In `Sends::route`, above the ring's number.
+constexpr u32 TO_HOST = 1 << 8;  // the ring has no room for the turn's messages
+constexpr u32 SPILLS = 1 << 9;   // some of them will wait in the host's memory
+
+// As `verdict_of_full` on the host.
+__device__ __forceinline__ u32 verdict_of_full(u32 mode, u32 flags) {
+  if (mode == GATE_REFUSES) return RECEIVER_FULL;
+  if (flags & FORCED || (mode & GATE_FEEDS && flags & FROM)) return 0;
+  return mode & GATE_STALLED && !(flags & ONE_WAY) ? RECEIVER_FULL : BLOCKED;
+}
+
+// The mode of a host subscriber's gate, or GATE_OPEN if it has room. Ample room is remembered for the
+// rest of the launch, so that few turns read the gate across the link.
+__device__ __forceinline__ u32 gate_of(const Launch& launch, u32 slot) {
+  constexpr int AMPLE = 4096;
+  Credit& credit = launch.credits[slot];
+  const u64 granted = load_relaxed(&credit.granted);
+  const u32 delivered = load_relaxed(&credit.delivered);
+  if (granted >> 32 == launch.number && int(u32(granted) - delivered) > 0) return GATE_OPEN;
+  const u64 gate = load_host(launch.gates + slot);
+  const int room = gate >> 32 == GATE_OPEN ? 1 << 24 : u32(gate) - delivered;
+  if (room >= AMPLE) store_relaxed(&credit.granted, u64(launch.number) << 32 | (delivered + room));
+  return room > 0 ? GATE_OPEN : gate >> 32;
+}
 
 // A destination is a method's number, or TO_TOPIC and an index into TOPIC_IDS.
 struct Sends {
@@ -12,85 +39,114 @@ struct Sends {
   u32 room = 0;     // cells of the ring, or during a step units of the pool
   u32 refusal = 0;  // why the turn cannot commit
   u32 cursor = 0;   // where the next message goes, once room is reserved
-  u32 ring_index = 0;
+  u32 route = 0;    // the ring's number, TO_HOST and SPILLS
 
   __device__ Words own_key() const {
     return {key_of(record_of(*launch, type, grain)), key_words_of(type)};
   }
-  __device__ bool defers() const { return launch->grains[type].mode & DEFERS && !(flags & STEP); }
+  __device__ bool overflows() const { return route & TO_HOST; }
+  __device__ u32 sent_flags() const { return ONE_WAY | from_flags(*launch, type) | (flags & RECOVERED); }
+  __device__ Header header(u32 kind, u32 cells, u32 target) const {
+    return Header::make(kind, epoch, cells, sent_flags(), target);
+  }
 
-  __device__ __forceinline__ void count(u32 destination, u32 key_words, u32 words) {
-    u32 more;
-    if (destination & TO_TOPIC && !defers()) {
-      const u64 counted = count_publish(*launch, flags, TOPIC_IDS[destination & ~TO_TOPIC], words);
-      more = u32(counted);
-      refusal = larger(refusal, counted >> 32);
+  // Whether a message for a grain leaves the runtime.
+  __device__ __forceinline__ bool leaves(u32 method, Words key) const {
+    return outlasts_receiver(*launch, sent_flags(), method) || !owns(*launch, key);
+  }
+
+  __device__ __forceinline__ void count(u32 destination, Words key, u32 words) {
+    u32 more = 0;
+    if (destination & TO_TOPIC) {
+      const Counted counted = count_publish(flags, sent_flags(), TOPIC_IDS[destination & ~TO_TOPIC], words);
+      more = counted.room, route |= counted.route;
+      refusal = larger(refusal, counted.refusal);
+    } else if (flags & STEP) {
+      more = letter_units(words - key.count);
+    } else if (leaves(destination, key)) {
+      route |= SPILLS;
     } else {
-      more = flags & STEP ? letter_units(words - key_words) : cells_for(words);
+      more = cells_for(words);
     }
     room = smaller(room + more, 1u << 31);
   }
 
-  // The room that a publish needs, and above it a refusal if a host subscriber is full.
-  __device__ __noinline__ static u64 count_publish(const Launch& launch, u32 flags, u32 topic_id,
-                                                   u32 words) {
-    const Subscribers found = find_topic(launch, topic_id);
-    if (flags & STEP) return found.count * letter_units(words);
-    u64 refusal = 0;
-    ROLLED for (u32 i = 0; found.hosts && i < found.count; i++) {
-      const Route& route = launch.routes[found.first + i];
-      if (route.kind != ROUTE_HOST) continue;
-      const u32 slot = route.operand & 0xFFFF;
-      const u64 gate = load_host(launch.gates + slot);
-      if (gate >> 32 == GATE_OPEN) continue;
-      if (int(u32(gate) - load_relaxed(launch.delivered + slot)) > 0) continue;
-      refusal = larger(refusal, gate >> 32 == GATE_REFUSES ? RECEIVER_FULL : BLOCKED);
-    }
-    return refusal << 32 | publish_cells(found, words);
+  // How many of a topic's subscribers get a message with these flags through a ring.
+  __device__ static u32 on_device(Subscribers found, u32 sent_flags) {
+    return (sent_flags & FROM) == FROM_DURABLE ? found.durables : found.count - found.hosts;
   }
 
-  __device__ static u32 publish_cells(Subscribers found, u32 words) {
-    return found.count > found.hosts ? larger(cells_for(words), cells_for_turns(found.count)) : 0;
+  __device__ static u32 publish_cells(Subscribers found, u32 sent_flags, u32 words) {
+    return on_device(found, sent_flags) ? larger(cells_for(words), cells_for_turns(found.count)) : 0;
+  }
+
+  struct Counted {
+    u32 room, refusal, route;
+  };
+
+  __device__ __noinline__ static Counted count_publish(u32 flags, u32 sent_flags, u32 topic_id, u32 words) {
+    const Launch& launch = tile().launch;
+    if (launch.reach & EXPORTS_PUBLISHES) return {flags & STEP ? letter_units(words) : 0, 0, SPILLS};
+    const Subscribers found = find_topic(launch, topic_id);
+    if (flags & STEP) return {found.count * letter_units(words), 0, 0};
+    const bool exports = flags & RECOVERED || found.hosts + on_device(found, sent_flags) < found.count;
+    Counted counted{publish_cells(found, sent_flags, words), 0, exports ? SPILLS : 0};
+    ROLLED for (u32 i = 0; found.hosts && i < found.count; i++) {
+      const Route& route = launch.routes[found.first + i];
+      const u32 mode = route.kind == ROUTE_HOST ? gate_of(launch, route.operand & 0xFFFF) : GATE_OPEN;
+      if (mode == GATE_OPEN) continue;
+      counted.refusal = larger(counted.refusal, verdict_of_full(mode, flags));
+      counted.route = SPILLS;
+    }
+    return counted;
   }
 
   // Takes the room that was counted. Returns 0, BLOCKED or why the turn fails.
   __device__ __forceinline__ u32 reserve() {
-    if (refusal || !room) return refusal;
+    if (refusal) return refusal;
     Control& control = *launch->control;
     if (flags & STEP) {
+      if (!room) return 0;
       if (flags & LAST_ROUND || room > launch->letter_units) return STEP_FULL;
       const u64 at = add_together(&control.letter_units[letters_sent(*launch, flags).side], room);
       cursor = at;
       return at + room > launch->letter_units ? STEP_FULL : 0;
     }
-    const u64 half = launch->ring_cells / 2, wanted = room;
-    if (wanted > half) return STORM;
-    if (defers()) return load_host(launch->gates + DEFERRAL_GATE) >> 32 == GATE_REFUSES ? STORM : 0;
-    // By its key, since a grain's number changes when it leaves the device and comes back.
-    ring_index = __umulhi(hash_key(*launch, own_key()) >> 32, launch->teams);
-    Ring& ring = control.rings[ring_index];
+    if (room > launch->spill_cells) return STORM;
 
     // Turns called from the host fill a ring only half, and wait if they cannot. That leaves room
     // for what their messages cause, which cannot wait without risking a deadlock.
-    const bool outside = tile().from_lane;
-    if (outside && !enters(ring, wanted)) return BLOCKED;
-    // These three are in flight together. Nothing can count as finished before it has started.
-    const u32 storm = load_relaxed(&control.storm);
+    const bool outside = !(flags & (FROM | FORCED));
+    const u32 storm = load_relaxed(&control.storm), pressure = load_relaxed(&control.pressure);
+    if (outside && (pressure || (storm && room))) return BLOCKED;
+    if (!room && !(route & SPILLS)) return 0;
+    // By its key, since a grain's number changes when it leaves the device and comes back.
+    route |= __umulhi(hash_key(*launch, own_key()) >> 32, launch->teams);
+    if (!outside && (storm || pressure == EXHAUSTED)) {
+      if (!storm) store_relaxed(&control.storm, 1);
+      return STORM;
+    }
+    if (!room) return 0;
+
+    Ring& ring = control.rings[route & EXCESS_RING];
+    const u64 wanted = room, entering = smaller(room, launch->ring_cells / 2);
+    if (outside && !enters(ring, entering)) return BLOCKED;
+    // These are in flight together. Nothing can count as finished before it has started.
     const u64 used = add_relaxed(&ring.used, wanted);
     add_acquire(&ring.started[epoch], room);
-    if (outside) add_relaxed(&ring.entering, 0 - wanted);
-    if (storm || used + wanted > launch->ring_cells) {
-      add_relaxed(&ring.used, 0 - wanted);
-      add_release(&ring.finished[epoch], room);
-      if (!outside && !storm) store_relaxed(&control.storm, 1);
-      return outside ? BLOCKED : STORM;
+    if (outside) add_relaxed(&ring.entering, 0 - entering);
+    if (used + wanted <= launch->ring_cells) {
+      cursor = add_relaxed(&ring.tail, room);
+      return 0;
     }
-    cursor = add_relaxed(&ring.tail, room);
+    add_relaxed(&ring.used, 0 - wanted);
+    add_release(&ring.finished[epoch], room);
+    if (!(used & OVERFLOWS)) or_relaxed(&ring.used, OVERFLOWS);
+    route |= TO_HOST;
     return 0;
   }
 
   __device__ __forceinline__ bool enters(Ring& ring, u64 wanted) const {
-    if (load_relaxed(&launch->control->storm)) return false;
     const u64 entering = add_relaxed(&ring.entering, wanted) + wanted;
     if (entering + load_relaxed(&ring.used) <= launch->ring_cells / 2) return true;
     add_relaxed(&ring.entering, 0 - wanted);
@@ -99,49 +155,57 @@ struct Sends {
 
   // `message` is the key and then the body.
   __device__ __forceinline__ void write(u32 destination, Words message) {
-    if (defers()) {
-      const u32 to_topic = destination & TO_TOPIC ? 1 : 0;
-      const u32 target = to_topic ? TOPIC_IDS[destination & ~TO_TOPIC] : destination;
-      report(*launch, {DEFERRED, epoch, 0, target, to_topic, {}}, message);
-    } else if (destination & TO_TOPIC) {
+    if (destination & TO_TOPIC) {
       cursor = Sends(*this).publish(TOPIC_IDS[destination & ~TO_TOPIC], message);
-    } else if (flags & STEP) {
-      const u32 key_words = key_words_of(type_of(destination));
+      return;
+    }
+    const u32 key_words = key_words_of(type_of(destination));
+    if (flags & STEP) {
       post(destination, message.at, message.at + key_words);
       cursor += letter_units(message.count - key_words);
+    } else if (leaves(destination, {message.at, key_words})) {
+      emit(*launch, header(SENT, cells_for(message.count), destination), message);
     } else {
-      enqueue(Header::make(CALL, epoch, cells_for(message.count), 0, destination), message);
+      enqueue(CALL, cells_for(message.count), destination, message);
     }
   }
 
-  __device__ Unit* ring() const { return launch->rings + 2 * u64(launch->ring_cells) * ring_index; }
+  __device__ Unit* ring() const { return launch->rings + 2 * u64(launch->ring_cells) * (route & EXCESS_RING); }
 
-  __device__ __forceinline__ void enqueue(Header header, Words message) {
-    write_cells(ring(), launch->ring_cells, cursor, header, {message});
-    cursor += header.cells();
+  __device__ __forceinline__ void enqueue(u32 kind, u32 cells, u32 target, Words message) {
+    if (overflows()) {
+      const u32 event = kind == CALL ? EXCESS_CALL : EXCESS_PUBLISH;
+      return emit(*launch, Header::make(event, epoch, cells, sent_flags() | (route & EXCESS_RING), target), message);
+    }
+    write_cells(ring(), launch->ring_cells, cursor, header(kind, cells, target), {message});
+    cursor += cells;
   }
 
   // Returns the cursor.
   __device__ __noinline__ u32 publish(u32 topic_id, Words message) {
-    const Subscribers found = find_topic(*launch, topic_id);
-    if (!found.count) add_relaxed(&launch->control->unheard, 1ull);
-    ROLLED for (u32 i = 0; (found.hosts || flags & STEP) && i < found.count; i++) {
-      const Route& route = launch->routes[found.first + i];
-      if (flags & STEP) {
-        if (route.kind == ROUTE_HOST) {
-          const Event event{SPILLED_TO_HOST, epoch, 0, topic_id, route.operand, {}};
+    const bool only_leaves = launch->reach & EXPORTS_PUBLISHES, leaves = only_leaves || flags & RECOVERED;
+    const Subscribers found = only_leaves ? Subscribers{} : find_topic(*launch, topic_id);
+    if (!found.count && !leaves) add_together(&launch->control->unheard, 1);
+    if (flags & STEP) {
+      ROLLED for (u32 i = 0; i < found.count + only_leaves; i++, cursor += letter_units(message.count)) {
+        const Route* to = only_leaves ? nullptr : launch->routes + found.first + i;
+        if (!to || to->kind == ROUTE_HOST) {
+          const Event event{SPILLED_TO_HOST, epoch, 0, topic_id, to ? to->operand : NONE, {}};
           spill(*launch, event, type, grain, cursor, {}, message);
         } else {
-          post(route.method, routed_key(*launch, route, message.at), message.at + route.key_words);
+          post(to->method, routed_key(*launch, *to, message.at), message.at + to->key_words);
         }
-        cursor += letter_units(message.count);
-      } else if (route.kind == ROUTE_HOST) {
-        add_relaxed(launch->delivered + (route.operand & 0xFFFF), 1);
-        report(*launch, {DELIVERED, epoch, 0, topic_id, route.operand, {}}, message);
       }
+      return cursor;
     }
-    const u32 cells = flags & STEP ? 0 : publish_cells(found, message.count);
-    if (cells) enqueue(Header::make(PUBLISH, epoch, cells, 0, topic_id), message);
+    ROLLED for (u32 i = 0; found.hosts && i < found.count; i++) {
+      const Route& to = launch->routes[found.first + i];
+      if (to.kind == ROUTE_HOST) add_together(&launch->credits[to.operand & 0xFFFF].delivered, 1);
+    }
+    if (leaves || on_device(found, sent_flags()) < found.count) {
+      emit(*launch, header(PUBLISHED, cells_for(message.count), topic_id), message);
+    }
+    if (const u32 cells = publish_cells(found, sent_flags(), message.count)) enqueue(PUBLISH, cells, topic_id, message);
     return cursor;
   }
 

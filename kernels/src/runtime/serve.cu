@@ -42,7 +42,7 @@ __device__ __noinline__ void probe(const Launch& launch, Header header, u32* rep
   reply[PROBE_QUIET] = header.flags() & QUIET && rings_are_quiet(launch, header.epoch());
   reply[PROBE_EVENTS] = load_relaxed(&control.outbox_tail);
   reply[PROBE_GRAINS] = smaller(load_relaxed(&control.grains[type]), launch.grains[type].capacity);
-  const u64 total = load_relaxed(header.flags() & QUIET ? &control.stormed : &control.unheard);
+  const u64 total = load_relaxed(&control.unheard);
   reply[PROBE_TOTAL] = total, reply[PROBE_TOTAL + 1] = total >> 32;
   if (header.flags() & STEP) {
     const u32 side = letters_sent(launch, header.flags()).side;
@@ -64,7 +64,7 @@ __device__ __forceinline__ u32 count_items(const Launch& launch, u32 cell, Heade
     case ASK: {
       const Subscribers found = find_topic(launch, header.target());
       tile().first_subscription[cell] = found.first;
-      if (!found.count) add_relaxed(&launch.control->unheard, 1ull);
+      if (!found.count && !(header.flags() & RECOVERED && !tile().from_lane)) add_relaxed(&launch.control->unheard, 1ull);
       return found.count;
     }
     case SWEEP:
@@ -226,6 +226,7 @@ __device__ __forceinline__ void begin_stay(const Launch& launch) {
     t.finished[0] = t.finished[1] = t.errand_count = 0;
     t.overdue_at = t.claiming.leave_at + launch.stay_nanos;
     wg::Turn::set_clock(launch);
+    if (SENDS) copy_pressure(launch);
   }
 }
 

@@ -14,6 +14,8 @@ pub const SERVE: &str = "warpgrain_serve";
 pub const START: &str = "warpgrain_start";
 /// The kernel that moves records in and out between stays.
 pub const MAINTAIN: &str = "warpgrain_maintain";
+/// The kernel that counts the messages that the host has put in the rings between stays.
+pub const REFILL: &str = "warpgrain_refill";
 
 const BEFORE_HANDLERS: [&str; 12] = [
     include_str!("cell.cuh"),
@@ -30,7 +32,7 @@ const BEFORE_HANDLERS: [&str; 12] = [
     include_str!("dispatch.cuh"),
 ];
 
-const AFTER_HANDLERS: [&str; 8] = [
+const AFTER_HANDLERS: [&str; 9] = [
     include_str!("state.cuh"),
     include_str!("run.cuh"),
     include_str!("claim.cuh"),
@@ -39,6 +41,7 @@ const AFTER_HANDLERS: [&str; 8] = [
     include_str!("wave.cuh"),
     include_str!("serve.cu"),
     include_str!("maintain.cu"),
+    include_str!("refill.cu"),
 ];
 
 /// A program's kernel. It displays as CUDA C.
@@ -92,6 +95,7 @@ impl KernelSource<'_> {
             ("MAX_GRAIN_TYPES", MAX_GRAIN_TYPES),
             ("MAX_TABLES", MAX_TABLES),
             ("MAX_LANES", MAX_LANES),
+            ("SHARDS", crate::shard::SHARDS),
             ("MAX_CELLS", MAX_CELLS),
             ("MAX_LETTERS", MAX_LETTERS),
             ("LANE_CELLS", LANE_CELLS),

@@ -3,7 +3,7 @@
 namespace wg::rt {
 
 struct Subscribers {
-  u32 first, count, hosts;
+  u32 first, count, hosts, durables;
 };
 
 __device__ __forceinline__ Subscribers find_topic(const Launch& launch, u32 topic_id) {
@@ -13,7 +13,7 @@ __device__ __forceinline__ Subscribers find_topic(const Launch& launch, u32 topi
     if (entry == 0) break;
     if (entry >> 32 == topic_id) {
       const Route& route = launch.routes[u32(entry)];
-      return {u32(entry), route.count, route.hosts};
+      return {u32(entry), route.count, route.hosts, route.durables};
     }
   }
   return {};

@@ -55,7 +55,7 @@ struct Turn {
     if (repeating) {
       sends.cursor = write_staged(sends, stage, 1);
     } else {
-      sends.count(destination, KEY_WORDS, WORDS);
+      sends.count(destination, {words, KEY_WORDS}, WORDS);
       staged = rt::smaller(at + 2 + WORDS, STAGE_WORDS + 1);
     }
   }
@@ -68,15 +68,15 @@ struct Turn {
     const bool is_short = staged <= 2 + CELL_WORDS;
     const u32 destination = is_short ? stage[0] : TO_TOPIC, count = is_short ? stage[1] : 0;
     const bool is_one_call =
-        staged == 2 + count && !(destination & TO_TOPIC) && !(sends.flags & STEP) && !sends.defers();
+        staged == 2 + count && !(destination & TO_TOPIC) && !(sends.flags & STEP) && sends.room;
     u32 words[CELL_WORDS] = {};
 #pragma unroll
     for (u32 i = 0; i < CELL_WORDS; i++) {
       if (is_one_call && i < count) words[i] = stage[2 + i];
     }
     if (const u32 refusal = sends.reserve()) return refusal;
-    if (is_one_call) {
-      const Header header = Header::make(CALL, sends.epoch, 1, 0, destination);
+    if (is_one_call && !sends.overflows()) {
+      const Header header = sends.header(CALL, 1, destination);
       write_cell(sends.ring(), sends.launch->ring_cells, sends.cursor, header, words);
     } else if (staged <= STAGE_WORDS) {
       write_staged(sends, stage, staged);

@@ -48,6 +48,8 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, 
     // Finding a grain takes two loads more than remembering it, and remembering takes a fence.
     const u64 remembered = subscribers > 1 ? load_acquire(&route.known) : 0;
     describe(key_words, kind == ASK && subscribers == 1);
+    // A turn that publishes has left those that it outlasts to the host.
+    if (SENDS && route_kind != ROUTE_HOST && outlasts_receiver(launch, header.flags(), method)) return {};
     if (remembered / MAX_GRAINS == launch.numbering) return {type_of(method), u32(remembered % MAX_GRAINS)};
     // A turn that publishes serves the host's subscribers itself.
     if (route_kind == ROUTE_HOST) return t.from_lane ? Receiver{HOST_ROUTE, operand & 0xFFFF} : Receiver{};

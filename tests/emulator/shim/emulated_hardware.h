@@ -44,6 +44,7 @@ inline void add_release(u32* at, u32 value) { __atomic_fetch_add(at, value, ORDE
 inline u32 add_relaxed(u32* at, u32 value) { return __atomic_fetch_add(at, value, ORDER_RELAXED); }
 inline u64 add_relaxed(u64* at, u64 value) { return __atomic_fetch_add(at, value, ORDER_RELAXED); }
 inline u32 or_relaxed(u32* at, u32 value) { return __atomic_fetch_or(at, value, ORDER_RELAXED); }
+inline u64 or_relaxed(u64* at, u64 value) { return __atomic_fetch_or(at, value, ORDER_RELAXED); }
 inline u32 and_relaxed(u32* at, u32 value) { return __atomic_fetch_and(at, value, ORDER_RELAXED); }
 inline u64 max_relaxed(u64* at, u64 value) { return atomicMax(at, value); }
 inline u32 swap_relaxed(u32* at, u32 value) { return __atomic_exchange_n(at, value, ORDER_RELAXED); }
@@ -75,6 +76,9 @@ inline Unit load_unit(const Unit* at) {
 inline void store_unit(Unit* at, Unit unit) {
   Whole whole = {unit.tag, unit.words[0], unit.words[1], unit.words[2]};
   asm volatile("movdqa %1, %0" : "=m"(*at) : "x"(whole) : "memory");
+}
+inline void store_pair_together(Unit* at, Unit first, Unit second) {
+  store_unit(at, first), store_unit(at + 1, second);
 }
 
 struct Time { long seconds, nanoseconds; };

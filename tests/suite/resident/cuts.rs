@@ -1,16 +1,16 @@
 //! Cuts for a store: each is one moment, and durable grains wait for them.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use futures::TryStreamExt;
-use warpgrain_bridge::resident::{Cut, Durability, GrainOptions, Runtime, Subscriber};
+use warpgrain_bridge::resident::{Snapshot, Durability, GrainOptions, Runtime, Subscriber};
 use warpgrain_bridge::{
     CallErrorKind, Device, DeviceData, GrainType, Outcome, Topic, Turn, resident,
 };
 use warpgrain_tests::on_both_devices;
 
 use super::grains::*;
+use super::store::*;
 
 const HOLDERS: u64 = 60;
 const TOKENS: Topic<u64, u64> = Topic::new("tokens");
@@ -38,8 +38,8 @@ struct Stored(HashMap<Vec<u8>, Vec<u8>>);
 
 impl Stored {
     /// Returns how many grains the cut wrote.
-    fn apply(&mut self, cut: &Cut) -> usize {
-        let [changes] = &cut.types[..] else { panic!("{cut:?}") };
+    fn apply(&mut self, cut: &Snapshot) -> usize {
+        let [changes] = &cut.changes[..] else { panic!("{cut:?}") };
         if changes.cleared {
             self.0.clear();
         }
@@ -48,10 +48,6 @@ impl Stored {
         self.0.extend(entries.clone().map(|entry| (entry[..8].to_vec(), entry[8..].to_vec())));
         entries.len()
     }
-}
-
-async fn waits(future: impl Future) -> bool {
-    tokio::time::timeout(Duration::from_millis(150), future).await.is_err()
 }
 
 /// Cuts while tokens move, and then goes on in another runtime from a cut with messages in flight.
@@ -63,39 +59,34 @@ async fn conserve_tokens(device: Device, options: GrainOptions, each: u64) {
         runtime
     };
     let (runtime, mut stored) = (start().await, Stored::default());
-    let give = |key: u64| warpgrain_bridge::resident::InFlight {
-        grain: GrainType::of::<Holder>(),
-        method: 0,
-        key: Some(key.to_le_bytes().to_vec()),
-        argument: each.to_le_bytes().to_vec(),
-    };
-    runtime.redeliver((0..20).map(give).collect()).await.unwrap();
+    let gifts = batch(number(&runtime, Holder::GIVE), (0..20).map(|key| (key, each)));
+    runtime.inject(injection(&runtime, vec![gifts], None)).taken.await.unwrap();
 
     let mut halfway = None;
     loop {
-        let mut cut = runtime.cut().await.unwrap();
+        let mut cut = runtime.snapshot().await.unwrap();
         stored.apply(&cut);
         let kept: u64 = stored.0.values().map(|state| u64::load(state)).sum();
-        let moving: u64 = cut.messages.iter().map(|message| u64::load(&message.argument)).sum();
+        let moving: u64 = numbers(&cut.in_flight).iter().map(|message| message.1).sum();
         assert_eq!(kept + moving, 20 * each);
         if moving == 0 {
             break;
         }
         let written: Vec<u8> =
             stored.0.iter().flat_map(|(key, state)| [&key[..], state].concat()).collect();
-        halfway = Some((written, std::mem::take(&mut cut.messages)));
+        halfway = Some((written, std::mem::take(&mut cut.in_flight)));
         cut.stored();
         runtime.resume();
     }
 
     let (next, (written, messages)) = (start().await, halfway.unwrap());
     next.restore(GrainType::of::<Holder>(), &written).await.unwrap();
-    next.redeliver(messages).await.unwrap();
+    next.inject(injection(&next, messages, None)).taken.await.unwrap();
     next.resume();
     let commit = async {
         loop {
-            next.cut_wanted().await;
-            next.cut().await.unwrap().stored();
+            next.snapshot_wanted().await;
+            next.snapshot().await.unwrap().stored();
         }
     };
     let scan = async {
@@ -120,23 +111,23 @@ on_both_devices! {
         let (sender, mut stored) = (runtime.sender(), Stored::default());
         let messages: Vec<_> = (0..30).map(|key| (key, 1)).collect();
         sender.call_many(Counter::ADD, &messages).await.into_result().unwrap();
-        assert_eq!(stored.apply(&runtime.cut().await.unwrap()), 30);
+        assert_eq!(stored.apply(&runtime.snapshot().await.unwrap()), 30);
 
         for key in 0..30 {
             state(&runtime, key).await;
         }
         sender.call(Counter::DIVIDE, 4, 0).await.unwrap_err();
-        assert_eq!(stored.apply(&runtime.cut().await.unwrap()), 0);
+        assert_eq!(stored.apply(&runtime.snapshot().await.unwrap()), 0);
 
         sender.call(Counter::ADD, 5, 1).await.unwrap();
         runtime.delete::<Counter>(6).await.unwrap();
         runtime.expire(GrainType::of::<Counter>(), &[5_u64, 7].map(u64::to_le_bytes).concat()).await.unwrap();
-        assert_eq!((stored.apply(&runtime.cut().await.unwrap()), stored.0.len()), (1, 28));
+        assert_eq!((stored.apply(&runtime.snapshot().await.unwrap()), stored.0.len()), (1, 28));
         assert_eq!(Counter::load(&stored.0[&5_u64.to_le_bytes()[..]]), counted([1, 1]));
 
         runtime.clear::<Counter>().await.unwrap();
         sender.call(Counter::ADD, 40, 1).await.unwrap();
-        assert_eq!((stored.apply(&runtime.cut().await.unwrap()), stored.0.len()), (1, 1));
+        assert_eq!((stored.apply(&runtime.snapshot().await.unwrap()), stored.0.len()), (1, 1));
     }
 
     async fn calls_that_ran_before_a_cut_need_no_other(device: Device) {
@@ -146,7 +137,7 @@ on_both_devices! {
         let calls: Vec<_> = (0..20).map(|_| sender.call(Counter::ADD, 1, 1)).collect();
         sender.call(Badge::SWIPE, uuid::Uuid::nil(), ()).await.unwrap();
         runtime.settle().await.unwrap();
-        runtime.cut().await.unwrap().stored();
+        runtime.snapshot().await.unwrap().stored();
         for (total, call) in (1..).zip(calls) {
             assert_eq!(call.await.unwrap(), total);
         }
@@ -158,17 +149,17 @@ on_both_devices! {
         let runtime = start_with(device, builder().grain_with::<Counter>(options)).await;
         let mut echoes = runtime.subscribe_host(&ECHOES, Default::default()).await.unwrap();
         let mut call = runtime.sender().call(Counter::ECHO, 1, 5);
-        runtime.cut_wanted().await;
-        while runtime.cut().await.map(|cut| cut.types[0].written.is_empty()).unwrap() {}
+        runtime.snapshot_wanted().await;
+        while runtime.snapshot().await.map(|cut| cut.changes[0].written.is_empty()).unwrap() {}
         let mut peek = Box::pin(runtime.peek::<Counter>(1));
         assert!(waits(&mut call).await && waits(futures::StreamExt::next(&mut echoes)).await && waits(&mut peek).await);
         assert_eq!(runtime.sender().call(Badge::SWIPE, uuid::Uuid::nil(), ()).await.unwrap(), 1);
 
-        runtime.cut_wanted().await;
+        runtime.snapshot_wanted().await;
         let commit = async {
             loop {
-                runtime.cut().await.unwrap().stored();
-                runtime.cut_wanted().await;
+                runtime.snapshot().await.unwrap().stored();
+                runtime.snapshot_wanted().await;
             }
         };
         let (reply, peeked) = tokio::select! { both = async { tokio::join!(call, peek) } => both, never = commit => never };
@@ -177,8 +168,8 @@ on_both_devices! {
 
         let fail = async {
             loop {
-                runtime.cut_wanted().await;
-                runtime.cut().await.unwrap().failed(CallErrorKind::ShutDown);
+                runtime.snapshot_wanted().await;
+                runtime.snapshot().await.unwrap().failed(CallErrorKind::ShutDown);
             }
         };
         let error = tokio::select! { reply = runtime.sender().call(Counter::ADD, 1, 1) => reply.unwrap_err(), never = fail => never };

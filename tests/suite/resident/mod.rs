@@ -1,20 +1,25 @@
 //! The resident runtime, through the bridge alone.
 
+mod backpressure;
 mod calls;
 mod cuts;
 mod grains;
+mod injections;
 mod lifecycle;
 mod limits;
 mod model;
 mod neighbours;
 mod nvrtc;
 mod order;
+mod outputs;
 mod paging;
 mod queued;
 mod registry;
 mod sends;
+mod shards;
 mod singles;
 mod slow;
 mod steps;
+mod store;
 mod topics;
 mod undo;

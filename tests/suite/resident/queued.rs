@@ -12,6 +12,7 @@ use warpgrain_bridge::{CallErrorKind, Device, DeviceData, Overload, Topic, Turn,
 use warpgrain_tests::on_both_devices;
 
 use super::grains::*;
+use super::store::numbers;
 
 const AMOUNTS: Topic<u64, u64, u64> = Topic::new("amounts");
 const VOTES: Topic<u64, u64> = Topic::new("votes");
@@ -170,8 +171,8 @@ on_both_devices! {
         let _from_the_host = runtime.sender().publish(&FORWARDED, 77, 4);
         until_queued(&runtime, "counter.forwarded", 3).await;
         let in_flight = async || {
-            let messages = runtime.cut().await.unwrap().messages.into_iter();
-            Vec::from_iter(messages.map(|it| (u64::load(&it.key.unwrap()), u64::load(&it.argument))))
+            let messages = numbers(&runtime.snapshot().await.unwrap().in_flight).into_iter();
+            Vec::from_iter(messages.map(|(key, amount)| (key.unwrap(), amount)))
         };
         assert_eq!(in_flight().await, [(2, 1), (2, 2), (2, 3)]);
 
@@ -183,28 +184,12 @@ on_both_devices! {
         assert_eq!(amounts(&mut echoes, 5).await, [1, 2, 3, 4, 5]);
     }
 
-    async fn a_cut_has_what_a_durable_grain_has_yet_to_put_in_queues(device: Device) {
-        let options = GrainOptions::new().durability(Durability::Durable).capacity(100);
-        let runtime = start_with(device, builder().grain_with::<Counter>(options)).await;
-        runtime.subscribe(&FORWARDED, Subscriber::all(Counter::ADD)).await.unwrap();
-        runtime.subscribe(&FORWARDED, Subscriber::keyed(Counter::ADD).capacity(1)).await.unwrap();
-        runtime.sender().send(Counter::FORWARD, 1, (2, 5)).await.unwrap();
-        runtime.cut_wanted().await;
-        let messages = runtime.cut().await.unwrap().messages.into_iter();
-        let messages = messages.map(|it| (it.key.map(|key| u64::load(&key)), u64::load(&it.argument)));
-        assert_eq!(Vec::from_iter(messages), [(None, 5), (Some(2), 5)]);
-    }
-
-    async fn a_grain_that_waits_for_its_own_full_queue_fails_and_serves_on(device: Device) {
-        let mut limits = Limits::default();
-        limits.stall_timeout = Duration::from_millis(50);
-        let builder = Runtime::builder().grain_with_capacity::<Voter>(8).limits(limits);
-        let runtime = start_with(device, builder).await;
+    async fn a_grain_that_feeds_its_own_full_queue_overfills_it(device: Device) {
+        let runtime = start_with(device, Runtime::builder().grain_with_capacity::<Voter>(8)).await;
         runtime.subscribe(&VOTES, Subscriber::keyed(Voter::DOUBLE).capacity(1)).await.unwrap();
-        runtime.sender().call(Voter::DOUBLE, 1, 2).await.unwrap();
-        let Err(SettleError::Failed { count: 1, first, .. }) = runtime.settle().await else { panic!() };
-        assert_eq!(first[0].kind(), FULL);
-        assert_eq!(runtime.sender().publish(&VOTES, 1, 0).await.unwrap(), 1);
+        runtime.sender().call(Voter::DOUBLE, 1, 4).await.unwrap();
+        runtime.settle().await.unwrap();
+        super::store::until(|| runtime.turns()[0].1 == 31).await;
     }
 
     async fn letters_pass_a_queue_by_and_keep_their_fixed_order(device: Device) {

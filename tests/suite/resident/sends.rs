@@ -10,6 +10,9 @@ use super::grains::start_with;
 
 const LONG: Duration = Duration::from_secs(250);
 
+/// The grain that has a last word.
+const LEAVING: u64 = 1 << 40;
+
 #[derive(DeviceData, Clone, Copy, Debug, Default, PartialEq)]
 struct Node {
     turns: u64,
@@ -48,6 +51,24 @@ impl Node {
         turn.send(Node::DOUBLE, (seed >> 44) % 1024, seed ^ 1);
     }
 
+    /// Reaches 16 to the power of `depth` leaves.
+    fn spread(&mut self, depth: u64, turn: &mut Turn) {
+        self.turns += (depth == 0) as u64;
+        for way in 0..if depth == 0 { 0 } else { 16 } {
+            turn.send(Node::SPREAD, (turn.key() * 16 + way) % 4096, depth - 1);
+        }
+    }
+
+    fn relay(&mut self, first: u64, receivers: u64, count: u64, turn: &mut Turn) {
+        turn.send(Node::SPRAY, turn.key(), (first, receivers, count));
+    }
+
+    fn on_deactivate(&mut self, turn: &mut Turn) {
+        if turn.key() == LEAVING {
+            turn.send(Node::TAKE, 0, u64::MAX);
+        }
+    }
+
     fn stop(&mut self) {
         self.stopped = true;
     }
@@ -70,7 +91,7 @@ async fn states(runtime: &Runtime, keys: std::ops::Range<u64>) -> Vec<(u64, u64)
 
 fn small_queues() -> Limits {
     let mut limits = Limits::default();
-    limits.queue_bytes = Some(256 << 10);
+    (limits.queue_bytes, limits.spill_bytes) = (Some(256 << 10), 1 << 20);
     limits
 }
 
@@ -120,6 +141,35 @@ on_both_devices! {
         assert_eq!(states(&runtime, 0..1).await[0].0, grains);
     }
 
+    async fn a_fan_out_that_outgrows_the_rings_arrives_whole(device: Device) within 300 {
+        let mut limits = Limits::default();
+        let (depth, queue_bytes) = sized((4, 64 << 10), (6, 64 << 20));
+        limits.queue_bytes = Some(queue_bytes);
+        let runtime = start(device, limits).await;
+        runtime.sender().call(Node::SPREAD, 0, depth.into()).await.unwrap();
+        runtime.settle_within(LONG).await.unwrap();
+        assert_eq!(states(&runtime, 0..4096).await.iter().map(|it| it.0).sum::<u64>(), 16_u64.pow(depth));
+    }
+
+    async fn a_ring_that_overflows_keeps_its_order(device: Device) {
+        let runtime = start(device, small_queues()).await;
+        let counts = [5000, 3, 700, 9000, 1];
+        let calls = counts.map(|count| (7, (100, 2, count)));
+        runtime.sender().call_many(Node::RELAY, &calls).await.into_result().unwrap();
+        runtime.settle_within(LONG).await.unwrap();
+        for (at, state) in (0..).zip(states(&runtime, 100..102).await) {
+            assert_eq!(state.1, digest(counts.iter().flat_map(|&count| (at..count).step_by(2))));
+        }
+    }
+
+    async fn a_hook_sends_behind_its_grains_turns(device: Device) {
+        let runtime = start(device, small_queues()).await;
+        runtime.sender().call(Node::SPRAY, LEAVING, (0, 1, 20_000)).await.unwrap();
+        runtime.deactivate::<Node>(LEAVING).await.unwrap();
+        runtime.settle_within(LONG).await.unwrap();
+        assert_eq!(states(&runtime, 0..1).await, [(20_001, digest((0..20_000).chain([u64::MAX])))]);
+    }
+
     async fn calls_wait_for_room_between_grains(device: Device) {
         let runtime = start(device, small_queues()).await;
         let calls: Vec<_> = (0..300).map(|n| (n % 20, (100, 10, 100))).collect();
@@ -128,7 +178,7 @@ on_both_devices! {
         runtime.settle_within(LONG).await.unwrap();
         assert!(states(&runtime, 100..110).await.iter().all(|state| state.0 == 3000));
 
-        let error = runtime.sender().call(Node::SPRAY, 0, (100, 10, 10_000)).await.unwrap_err();
+        let error = runtime.sender().call(Node::SPRAY, 0, (100, 10, 40_000)).await.unwrap_err();
         assert_eq!(error.kind(), &CallErrorKind::Overloaded(Overload::Storm));
         assert_eq!(states(&runtime, 0..1).await[0].0, 15);
     }

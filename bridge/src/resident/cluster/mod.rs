@@ -1,22 +1,16 @@
-//! What a silo in a cluster needs of its runtime.
-//!
-//! There the runtime delivers nothing by itself: the silo takes all that turns send, and decides
-//! which node gets it. So a grain comes to life only where the silo sends it a message.
+//! What a silo needs to keep topics and tables outside its runtime.
 
 mod error;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use warpgrain_kernels::grain::{DeviceKey, StoredRows, Topic};
 use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::Program;
 
 use super::executor::Rows;
-use super::hub::Hub;
-use super::snapshot::{TableRows, Target};
-use super::{Cause, Runtime, TableError, off_thread};
+use super::snapshot::TableRows;
+use super::{Runtime, TableError, off_thread};
 use crate::topic::TopicError;
 use crate::topic::name::wildcard_prefix;
 use crate::topic::types::{checked_types, types_of};
@@ -38,9 +32,9 @@ impl Runtime {
         &self.hub().program
     }
 
-    /// Counts publishes for which the cluster had no subscriber.
+    /// Counts publishes that have found no subscriber outside the runtime.
     pub fn count_unheard(&self, count: usize) {
-        self.hub().failures.unheard_in_cluster.fetch_add(count as u64, Relaxed);
+        self.hub().failures.count_unheard(count as u64);
     }
 
     /// Checks a topic's name and types. With `subscribing`, it may be a wildcard.
@@ -61,7 +55,8 @@ impl Runtime {
         named.types.admit(name, &types)
     }
 
-    /// Replaces the program's table numbered `slot` with a version that is later than it has.
+    /// Replaces the program's table numbered `slot` with a version that is later than it has,
+    /// or with version 0 if it has none.
     pub async fn set_stored_table(
         &self,
         slot: usize,
@@ -71,7 +66,7 @@ impl Runtime {
         let (hub, own) = (self.hub(), self.hub().clone());
         let upload = move || own.executor().upload(&rows).map(|uploaded| (rows, uploaded));
         let (rows, uploaded) = off_thread(upload).await??;
-        hub.routing.set_table(slot, TableRows { rows: Some(Arc::new(rows)), uploaded, version });
+        hub.routing.set_table(slot, TableRows { rows: Some(Arc::new(rows)), uploaded, version }, true);
         hub.apply_routing(Vec::new()).await;
         Ok(())
     }

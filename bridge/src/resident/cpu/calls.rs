@@ -58,9 +58,10 @@ impl Worker {
         while cells.len() < available {
             let at = cells.len();
             let Some(tags) = ring.read_message(head.wrapping_add(at as u32), cells) else { break };
-            let Header { kind: cell::CALL, flags: 0, target, .. } = Header::from_tags(tags) else {
+            let Header { kind, flags, target, .. } = Header::from_tags(tags);
+            if kind != cell::CALL || flags & !cell::SENDER_FLAGS != 0 {
                 return cells.truncate(at);
-            };
+            }
             let grain = methods[target as usize].grain;
             let hash = grains[grain].hash(cells[at..].as_flattened());
             grains[grain].prefetch_entry(hash);
@@ -84,15 +85,15 @@ fn run(mut runner: Runner<'_>, tile: &Tile<'_>, calls: &[Call], (lane, head): (u
         let (key, argument) = message.split_at(key_words);
         at += header.cells;
 
-        let report = |flags: u32, body: Body<'_>| {
+        let report = |body: Body<'_>| {
             let origin = Some(Origin { lane, position, item: 0 });
-            event::handle(hub, Event { epoch: header.epoch, flags, origin, body });
+            event::handle(hub, Event { epoch: header.epoch, flags: header.flags, origin, body });
             // One receiver, and one event.
             let late: Cell = std::array::from_fn(|word| u32::from(word < 2));
             ring.write_message(position, tags(cell::LATE), header.cells, &[late]);
         };
-        let Some(record) = table.receiver(key, call.hash) else {
-            report(cell::ABSENT, Body::Held { method, message });
+        let Some(record) = hub.owns(method, key).then(|| table.receiver(key, call.hash)).flatten() else {
+            report(Body::Held { method, message, is_absent: true });
             continue;
         };
         record.with_state(
@@ -116,11 +117,11 @@ fn run(mut runner: Runner<'_>, tile: &Tile<'_>, calls: &[Call], (lane, head): (u
                         }
                     }
                     Err(Verdict::Failed(kind)) => {
-                        report(0, Body::Failed { method, key, kind: *kind });
+                        report(Body::Failed { method, message, kind: *kind });
                     }
                     Err(Verdict::Blocked) => {
                         held += cell::ONE_HELD;
-                        report(0, Body::Held { method, message });
+                        report(Body::Held { method, message, is_absent: false });
                     }
                 }
                 word.store(held, Release);

@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use warpgrain_kernels::runtime::cell::{DIRTY, ONE_HELD};
+use warpgrain_kernels::runtime::cell::{DIRTY, FROM, Header, ONE_HELD};
 
 use super::grains::{Grain, GrainTable};
-use super::tile::Worker;
+use super::tile::{Queue, Worker};
 use super::{IN_A_JOB, Machine};
 use crate::DeviceError;
 use crate::resident::hub::Hub;
+use crate::resident::ownership::ShardSet;
 use crate::resident::state::{Paused, Pick, Queued, Records};
 
 impl Machine {
@@ -51,7 +52,7 @@ impl Machine {
 }
 
 struct Tables<'a> {
-    machine: &'a Machine,
+    machine: &'a Arc<Machine>,
     grains: Vec<Arc<GrainTable>>,
 }
 
@@ -135,5 +136,20 @@ impl Paused for Tables<'_> {
 
     fn queued(&mut self) -> Result<Vec<Queued>, DeviceError> {
         Ok(self.machine.rings.queued())
+    }
+
+    /// Turns read the hub's own set.
+    fn own_shards(&mut self, _: ShardSet) {}
+
+    fn empty_rings(&mut self) -> Result<(), DeviceError> {
+        self.machine.rings.empty();
+        Ok(())
+    }
+
+    fn enqueue(&mut self, hub: &Arc<Hub>, ring: usize, header: Header, words: &[u32]) {
+        let sent = self.machine.rings.send(hub, (ring, FROM, header.cells), |it| it.push(header, words));
+        if sent.expect("only a turn that the host has called waits") {
+            self.machine.schedule(hub, Queue::Ring(ring));
+        }
     }
 }

@@ -16,7 +16,7 @@ mod tile;
 mod turns;
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
@@ -71,7 +71,6 @@ struct Machine {
     gates: Shared,
     /// How many messages turns have sent to each host subscriber.
     delivered: Box<[AtomicU32]>,
-    unheard: AtomicU64,
     turns: Turns,
     window: OnceLock<Shared>,
     stopped: AtomicBool,
@@ -94,7 +93,7 @@ pub(super) fn build(plan: &Plan, from: Option<&Hub>) -> Result<Built, DeviceErro
         pool: OnceLock::new(),
         ready: Mutex::default(),
         lanes: (0..lanes).map(|lane| Padded(Mutex::new((head(lane), Worker::default())))).collect(),
-        rings: Rings::new(lanes, sizes.ring_cells),
+        rings: Rings::new(lanes, sizes.ring_cells, plan.turn_cells(sizes.ring_cells)),
         letters: Letters::new(sizes.letter_units),
         grains: Mutex::new(grains.collect::<Result<_, _>>()?),
         jobs: Mutex::default(),
@@ -103,7 +102,6 @@ pub(super) fn build(plan: &Plan, from: Option<&Hub>) -> Result<Built, DeviceErro
         parked: Mutex::default(),
         gates: gates.clone(),
         delivered: delivered.into_iter().map(AtomicU32::new).collect(),
-        unheard: AtomicU64::new(0),
         turns: Turns::new(),
         window: OnceLock::new(),
         stopped: AtomicBool::new(false),
@@ -168,9 +166,12 @@ impl Machine {
                 if self.parks(queue) {
                     return;
                 }
-                self.rings.serve(ring, worker, |worker| worker.serve_ring(self, hub))
+                self.rings.serve(hub, ring, worker, |worker| worker.serve_ring(self, hub))
             }
         };
+        if !inline {
+            hub.hosts.pace();
+        }
         if !sleeps {
             self.schedule(hub, queue);
         }
@@ -190,27 +191,16 @@ impl Machine {
 
     /// Answers what the host asks about the runtime itself.
     fn probe(&self, header: Header, grains: &[Arc<GrainTable>]) -> Cell {
-        let (mut reply, mut total) = (Cell::default(), &self.unheard);
+        let mut reply = Cell::default();
         let mut set = |word: u32, value: usize| reply[word as usize] = value as u32;
         if header.flags & cell::QUIET != 0 {
             set(cell::PROBE_QUIET, self.rings.are_quiet(header.epoch).into());
-            total = &self.rings.stormed;
         }
         if header.flags & cell::STEP != 0 {
             set(cell::PROBE_RECEIVERS, self.letters.close(header.flags));
         }
         set(cell::PROBE_GRAINS, grains.get(header.target as usize).map_or(0, |table| table.len()));
-        let total = total.load(Ordering::Relaxed);
-        set(cell::PROBE_TOTAL, total as usize);
-        set(cell::PROBE_TOTAL + 1, (total >> 32) as usize);
         reply
-    }
-
-    #[inline]
-    fn count_if_unheard(&self, subscribers: usize) {
-        if subscribers == 0 {
-            self.unheard.fetch_add(1, Ordering::Relaxed);
-        }
     }
 
     fn window(&self) -> &Shared {

@@ -1,32 +1,46 @@
 //! The queues of messages between resident grains, with the limits that `sends.cuh` explains.
+//! These lie in the host's memory anyway, so a ring that overflows just grows at the budget's cost.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
-use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Header};
+use warpgrain_kernels::runtime::cell::{self, Header};
 
 use super::Padded;
-use super::tile::{Messages, TILE_CELLS, Worker};
+use super::tile::{TILE_CELLS, Worker};
+use crate::resident::budget::Charge;
+use crate::resident::executor::CELL_BYTES;
+use crate::resident::hub::Hub;
 use crate::resident::settle::Counts;
 use crate::resident::state::Queued;
 
+/// The budget is charged for so many cells at a time, so that threads seldom write its count.
+const CHARGED_CELLS: usize = 64;
+
+/// Whether a turn with these flags was called from the host, and so can wait.
+#[inline]
+fn is_outside(flags: u32) -> bool {
+    flags & (cell::FROM | cell::FORCED) == 0
+}
+
 pub(super) struct Rings {
     rings: Vec<Padded<(Mutex<Ring>, Mutex<Worker>)>>,
-    pub cells: usize,
-    /// A ring overflowed, so sends fail until all rings are empty.
+    cells: usize,
+    /// The most that one turn may send.
+    pub turn_cells: usize,
+    /// The budget ran out, so sends fail until all rings are empty.
     storm: AtomicBool,
-    /// The turns that this storm has failed, and those of all storms that had no event.
-    failures: AtomicU64,
-    pub stormed: AtomicU64,
 }
 
 #[derive(Default)]
 pub(super) struct Ring {
-    tiles: VecDeque<Messages>,
+    tiles: VecDeque<Queued>,
     /// An empty tile, kept for its memory.
-    spare: Messages,
+    spare: Queued,
     used: usize,
+    /// For the cells beyond its size.
+    excess: Option<Charge>,
     /// In messages.
     counts: Counts,
     scheduled: bool,
@@ -40,59 +54,64 @@ impl Ring {
         let last = self.tiles.len() - 1;
         let tile = &mut self.tiles[last];
         let at = tile.cells.len();
-        tile.headers.push((header, at));
-        tile.cells.resize(at + header.cells, [0; CELL_WORDS]);
+        tile.tags.push(header.tags());
+        tile.cells.resize(at + header.cells, Default::default());
         tile.cells[at..].as_flattened_mut()[..words.len()].copy_from_slice(words);
         self.used += header.cells;
         self.counts.started[header.epoch] += 1;
     }
+
+    #[inline]
+    fn charge(&mut self, hub: &Hub, size: usize) {
+        match self.used.saturating_sub(size).next_multiple_of(CHARGED_CELLS) {
+            0 => self.excess = None,
+            cells => self.excess.get_or_insert_with(|| hub.budget.charge(0)).set(cells * CELL_BYTES),
+        }
+    }
 }
 
 impl Rings {
-    pub(super) fn new(rings: usize, cells: usize) -> Self {
-        let (storm, failures, stormed) = Default::default();
-        Self {
-            rings: (0..rings).map(|_| Padded::default()).collect(),
-            cells,
-            storm,
-            failures,
-            stormed,
+    pub(super) fn new(rings: usize, cells: usize, turn_cells: usize) -> Self {
+        let rings = (0..rings).map(|_| Padded::default()).collect();
+        Self { rings, cells, turn_cells, storm: AtomicBool::new(false) }
+    }
+
+    /// Whether a turn with these flags may send so many cells, and with `spills` other messages that
+    /// will wait on the host. The error is its verdict.
+    #[inline]
+    pub(super) fn admit(&self, hub: &Hub, flags: u32, cells: usize, spills: bool) -> Result<(), u32> {
+        let (storm, pressure) = (self.storm.load(Ordering::Relaxed), hub.budget.pressure());
+        if cells > self.turn_cells {
+            Err(cell::STORM)
+        } else if is_outside(flags) {
+            if pressure != 0 || storm && cells > 0 { Err(cell::BLOCKED) } else { Ok(()) }
+        } else if (cells > 0 || spills) && (storm || pressure == cell::EXHAUSTED) {
+            if !storm {
+                self.storm.store(true, Ordering::SeqCst);
+                // Otherwise the last ring to become empty ends it.
+                self.end_storm_if_quiet();
+            }
+            Err(cell::STORM)
+        } else {
+            Ok(())
         }
     }
 
-    /// The ring that the grain with this hash of its key sends into.
-    pub(super) fn of(&self, hash: u64) -> usize {
-        (((hash >> 32) * self.rings.len() as u64) >> 32) as usize
-    }
-
-    /// Lets `write` push so many cells, if there is room. Returns whether the ring must be
+    /// Lets `write` push so many cells for a turn with these flags. Returns whether the ring must be
     /// scheduled, or the turn's verdict.
     pub(super) fn send(
         &self,
-        index: usize,
-        cells: usize,
-        outside: bool,
+        hub: &Hub,
+        (index, flags, cells): (usize, u32, usize),
         write: impl FnOnce(&mut Ring),
     ) -> Result<bool, u32> {
-        if cells > self.cells / 2 {
-            return Err(cell::STORM);
-        }
-        let mut ring = self.rings[index].0.0.lock();
-        let limit = if outside { self.cells / 2 } else { self.cells };
-        if ring.used + cells > limit || self.storm.load(Ordering::Relaxed) {
-            self.storm.fetch_or(!outside, Ordering::Relaxed);
-            return Err(if outside { cell::BLOCKED } else { cell::STORM });
+        let (mut ring, half) = (self.rings[index].0.0.lock(), self.cells / 2);
+        if is_outside(flags) && ring.used + cells.min(half) > half {
+            return Err(cell::BLOCKED);
         }
         write(&mut ring);
+        ring.charge(hub, self.cells);
         Ok(!std::mem::replace(&mut ring.scheduled, true))
-    }
-
-    /// For a turn without a caller that found no room. Returns whether it needs no event.
-    pub(super) fn counts_failure(&self) -> bool {
-        let is_past = self.storm.load(Ordering::Relaxed)
-            && self.failures.fetch_add(1, Ordering::Relaxed) >= cell::STORM_EVENTS.into();
-        self.stormed.fetch_add(is_past.into(), Ordering::Relaxed);
-        is_past
     }
 
     pub(super) fn worker(&self, index: usize) -> MutexGuard<'_, Worker> {
@@ -103,47 +122,70 @@ impl Rings {
         (0..self.rings.len()).for_each(|index| change(&mut self.worker(index)));
     }
 
-    /// All messages that wait, each ring's in its order.
+    /// The messages that wait in each ring.
     pub(super) fn queued(&self) -> Vec<Queued> {
-        let mut queued = Vec::new();
-        for ring in &self.rings {
-            for Messages { headers, cells } in &ring.0.0.lock().tiles {
-                queued.extend(
-                    headers
-                        .iter()
-                        .map(|&(header, at)| (header, cells[at..][..header.cells].to_vec())),
-                );
+        let copy = |ring: &Padded<(Mutex<Ring>, _)>| {
+            let mut all = Queued::default();
+            for tile in &ring.0.0.lock().tiles {
+                all.tags.extend(&tile.tags);
+                all.cells.extend(&tile.cells);
             }
+            all
+        };
+        self.rings.iter().map(copy).collect()
+    }
+
+    /// Drops all messages, while no tile runs.
+    pub(super) fn empty(&self) {
+        for ring in &self.rings {
+            let ring = &mut *ring.0.0.lock();
+            (ring.tiles, ring.used, ring.excess) = Default::default();
+            ring.counts.finished = ring.counts.started;
         }
-        queued
+        self.end_storm_if_quiet();
     }
 
     /// Lets `serve` run the ring's next tile with its worker. Returns whether it is empty then.
     pub(super) fn serve(
         &self,
+        hub: &Hub,
         index: usize,
         mut worker: MutexGuard<'_, Worker>,
         serve: impl FnOnce(&mut Worker),
     ) -> bool {
         let ring = &self.rings[index].0.0;
-        worker.messages = ring.lock().tiles.pop_front().unwrap_or_default();
-        serve(&mut worker);
-        let mut tile = std::mem::take(&mut worker.messages);
-        drop(worker);
-
-        let mut ring = ring.lock();
-        ring.used -= tile.cells.len();
-        tile.headers.drain(..).for_each(|(header, _)| ring.counts.finished[header.epoch] += 1);
+        let mut tile = ring.lock().tiles.pop_front().unwrap_or_default();
+        let (mut at, mut finished) = (0, [0; 2]);
+        worker.messages.headers.clear();
+        worker.messages.headers.extend(tile.tags.drain(..).map(|tags| {
+            let header = Header::from_tags(tags);
+            finished[header.epoch] += 1;
+            at += header.cells;
+            (header, at - header.cells)
+        }));
+        std::mem::swap(&mut worker.messages.cells, &mut tile.cells);
         tile.cells.clear();
+        serve(&mut worker);
+
+        // A pause waits for the worker, and must find the counts true.
+        let mut ring = ring.lock();
+        ring.used -= at;
+        ring.charge(hub, self.cells);
+        (0..2).for_each(|epoch| ring.counts.finished[epoch] += finished[epoch]);
         ring.spare = tile;
         let empty = ring.tiles.is_empty();
         ring.scheduled = !empty;
-        drop(ring);
-        if empty && self.storm.load(Ordering::Relaxed) && self.are_quiet(0) && self.are_quiet(1) {
-            self.failures.store(0, Ordering::Relaxed);
-            self.storm.store(false, Ordering::Relaxed);
+        drop((ring, worker));
+        if empty {
+            self.end_storm_if_quiet();
         }
         empty
+    }
+
+    fn end_storm_if_quiet(&self) {
+        if self.storm.load(Ordering::SeqCst) && self.are_quiet(0) && self.are_quiet(1) {
+            self.storm.store(false, Ordering::Relaxed);
+        }
     }
 
     /// Whether every message that grains sent in this epoch has run.

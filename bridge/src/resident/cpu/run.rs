@@ -15,7 +15,7 @@ use crate::resident::event::{self, Body, Sender};
 use crate::resident::hub::Hub;
 use crate::resident::snapshot::{SharedTables, Snapshot};
 use crate::resident::step::SpillTarget;
-use crate::{CallErrorKind, Overload};
+use crate::CallErrorKind;
 
 /// Memory that turns use one after the other.
 pub(super) struct Scratch {
@@ -73,7 +73,7 @@ impl<'a> Runner<'a> {
                 To::Host { subscriber } => {
                     tile.report(
                         item,
-                        Body::Delivered { topic: header.target, subscriber, message: words },
+                        Body::Delivered { topic: header.target, subscriber, message: words, asked: header.kind == cell::ASK },
                     );
                 }
                 To::Bag(bag) => {
@@ -139,12 +139,8 @@ impl<'a> Runner<'a> {
                 }
                 self.answer(item, header, key, words_for(handler.reply.size));
             }
-            Err(Verdict::Failed(kind))
-                if matches!(*kind, CallErrorKind::Overloaded(Overload::Storm))
-                    && tile.lane.is_none()
-                    && tile.machine.rings.counts_failure() => {}
             Err(Verdict::Failed(kind)) => {
-                tile.report(item, Body::Failed { method, key, kind: *kind })
+                tile.report(item, Body::Failed { method, message: &[key, argument].concat(), kind: *kind })
             }
             Err(Verdict::Blocked) if replay => {
                 held |= cell::STUCK;
@@ -152,7 +148,7 @@ impl<'a> Runner<'a> {
             }
             Err(Verdict::Blocked) => {
                 held += cell::ONE_HELD;
-                tile.report(item, Body::Held { method, message: &[key, argument].concat() });
+                tile.report(item, Body::Held { method, message: &[key, argument].concat(), is_absent: false });
             }
         }
         if held != before {

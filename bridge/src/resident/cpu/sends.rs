@@ -4,16 +4,14 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use warpgrain_kernels::grain::{Destination, World};
-use warpgrain_kernels::runtime::cell::{
-    self, CELL_WORDS, Header, cells_for, cells_for_turns, words_for,
-};
-use warpgrain_kernels::runtime::launch::Route;
+use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Header, words_for};
 
 use super::grains::Record;
 use super::letters::{Address, Letter};
 use super::rings::Ring;
 use super::tile::{Queue, Tile};
 use crate::resident::event::{self, Body, Event, Sender};
+use crate::resident::sending::{Source, sent_flags};
 use crate::resident::snapshot::{Routes, Snapshot, Target};
 use crate::resident::step::SpillTarget;
 
@@ -51,7 +49,7 @@ impl World for Staging<'_> {
     fn send(&mut self, to: &Destination, key: usize, message: usize) -> (&mut [u8], &mut [u8]) {
         let (machine, stage, target) =
             (self.tile.machine, &mut *self.stage, self.tile.hub.target_of(to));
-        let most_words = CELL_WORDS * machine.rings.cells.max(machine.letters.units);
+        let most_words = CELL_WORDS * machine.rings.turn_cells.max(machine.letters.units);
         if target.is_none() || stage.words.len() + stage.messages.len() > most_words {
             stage.clear();
             stage.overflowed = true;
@@ -76,10 +74,6 @@ impl Stage {
     }
 }
 
-fn is_host(route: &Route) -> bool {
-    u32::from(route.kind) == cell::ROUTE_HOST
-}
-
 impl<'a> Staging<'a> {
     #[inline]
     pub(super) fn new(tile: &'a Tile<'a>, key: &'a [u32], stage: &'a mut Stage) -> Self {
@@ -102,100 +96,72 @@ impl<'a> Staging<'a> {
     ) -> Result<(), u32> {
         let in_step = header.flags & cell::STEP != 0;
         match (self.stage.overflowed, in_step) {
-            (false, false)
-                if self.tile.hub.plan.exports || self.tile.hub.state.is_durable(from.0) =>
-            {
-                self.defer_all(header.epoch)
-            }
-            (false, false) => self.send_all(header.epoch, from, &snapshot.routes),
+            (false, false) => self.send_all(header, from, &snapshot.routes),
             (false, true) => self.post_all(header, from, &snapshot.routes),
             (true, false) => Err(cell::STORM),
             (true, true) => Err(cell::STEP_FULL),
         }
     }
 
-    fn defer_all(&self, epoch: usize) -> Result<(), u32> {
-        let machine = self.tile.machine;
-        let cells: usize = self.stage.iter().map(|(_, words)| cells_for(words.len())).sum();
-        let gate = machine.gates[cell::DEFERRAL_GATE as usize].load(Relaxed);
-        if cells > machine.rings.cells / 2 || (gate >> 32) as u32 == cell::GATE_REFUSES {
-            return Err(cell::STORM);
-        }
-        self.stage
-            .iter()
-            .for_each(|(to, message)| self.report(epoch, Body::Deferred { to, message }));
-        Ok(())
-    }
-
-    fn send_all(&self, epoch: usize, from: Address, routes: &Routes) -> Result<(), u32> {
+    fn send_all(&self, header: Header, from: Address, routes: &Routes) -> Result<(), u32> {
         let (machine, hub) = (self.tile.machine, self.tile.hub);
-        let topics = || {
-            self.stage.iter().filter_map(|(target, words)| match target {
-                Target::Topic(topic) => Some((topic, words)),
-                Target::Method(_) | Target::All(_) => None,
-            })
+        let flags = sent_flags(hub, from.0, header.flags);
+        let source = Source { hub, routes, generation: header.epoch, flags };
+        let hosts = |to| {
+            let topic = if let Target::Topic(topic) = to { Some(topic) } else { None };
+            topic.into_iter().flat_map(|topic| source.hosts(topic))
         };
-        let hosts = |topic| {
-            let any = routes.span(topic).is_some_and(|span| span.hosts > 0);
-            routes.of(topic).take_while(move |_| any).filter(|it| is_host(it)).map(|it| it.operand)
-        };
-        let refusal = topics().flat_map(|(topic, _)| hosts(topic)).map(|it| self.gate(it)).max();
-        if let Some(refusal @ 1..) = refusal {
+        let (mut cells, mut spills, mut refusal, mut publishes) = (0, false, 0, false);
+        for (to, words) in self.stage.iter() {
+            cells += source.ring_header(to, words).map_or(0, |header| header.cells);
+            spills |= source.exports(to, words);
+            publishes |= matches!(to, Target::Topic(_));
+            for mode in hosts(to).filter_map(|subscriber| self.mode_if_full(subscriber)) {
+                refusal = refusal.max(cell::verdict_of_full(mode, header.flags));
+                spills = true;
+            }
+        }
+        if refusal != 0 {
             return Err(refusal);
         }
+        machine.rings.admit(hub, header.flags, cells, spills)?;
 
-        let header = |target, words: &[u32]| {
-            let (kind, target, cells) = match target {
-                Target::Method(method) | Target::All(method) => (cell::CALL, method as u32, 0),
-                Target::Topic(topic) => {
-                    let span = routes.span(topic).filter(|span| span.count > span.hosts)?;
-                    (cell::PUBLISH, topic, cells_for_turns(span.count.into()))
+        if cells > 0 {
+            let index = hub.plan.ring_of(self.key, hub.lanes.len());
+            let write = |ring: &mut Ring| {
+                for (to, words) in self.stage.iter() {
+                    if let Some(header) = source.ring_header(to, words) {
+                        ring.push(header, words);
+                    }
                 }
             };
-            Some(Header { kind, epoch, cells: cells_for(words.len()).max(cells), flags: 0, target })
-        };
-        let messages =
-            || self.stage.iter().filter_map(|(to, words)| Some((header(to, words)?, words)));
-        let cells = messages().map(|(header, _)| header.cells).sum();
-        if cells > 0 {
-            let (index, outside) = (
-                machine.rings.of(self.tile.grains[from.0].hash(self.key)),
-                self.tile.lane.is_some(),
-            );
-            let write =
-                |ring: &mut Ring| messages().for_each(|(header, words)| ring.push(header, words));
-            if machine.rings.send(index, cells, outside, write)? {
+            if machine.rings.send(hub, (index, header.flags, cells), write)? {
                 machine.schedule(hub, Queue::Ring(index));
             }
         }
-
-        for (topic, message) in topics() {
-            machine.count_if_unheard(routes.of(topic).len());
-            for subscriber in hosts(topic) {
+        for (to, words) in self.stage.iter().take_while(|_| spills || publishes) {
+            for subscriber in hosts(to) {
                 machine.delivered[subscriber as usize & 0xFFFF].fetch_add(1, Relaxed);
-                self.report(epoch, Body::Delivered { topic, subscriber, message });
             }
+            source.send_beside_ring(to, words, true);
         }
         Ok(())
     }
 
-    /// The verdict of a host subscriber's gate, or 0 if it has room.
-    fn gate(&self, subscriber: u32) -> u32 {
+    /// The mode of a host subscriber's gate, if it has no room.
+    fn mode_if_full(&self, subscriber: u32) -> Option<u32> {
         let (machine, slot) = (self.tile.machine, subscriber as usize & 0xFFFF);
         let gate = machine.gates[slot].load(Relaxed);
         let room = (gate as u32).wrapping_sub(machine.delivered[slot].load(Relaxed)).cast_signed();
-        match (gate >> 32) as u32 {
-            cell::GATE_WAITS if room <= 0 => cell::BLOCKED,
-            cell::GATE_REFUSES if room <= 0 => cell::RECEIVER_FULL,
-            _ => 0,
-        }
+        Some((gate >> 32) as u32).filter(|&mode| room <= 0 && mode != cell::GATE_OPEN)
     }
 
     fn post_all(&self, header: Header, from: Address, routes: &Routes) -> Result<(), u32> {
-        let (machine, program) = (self.tile.machine, &self.tile.hub.program);
+        let (machine, hub, program) = (self.tile.machine, self.tile.hub, &self.tile.hub.program);
         let units = self.stage.iter().map(|(target, words)| match target {
+            Target::Topic(_) if hub.plan.in_shards => cell::letter_units(words.len()),
             Target::Topic(topic) => routes.of(topic).len() * cell::letter_units(words.len()),
-            Target::Method(method) | Target::All(method) => {
+            Target::Method(method) => {
                 cell::letter_units(words.len() - program.grain_of(method).key_words)
             }
         });
@@ -210,7 +176,7 @@ impl<'a> Staging<'a> {
                     (&self.tile.grains[grain_type], header.flags & cell::BY_HOST != 0);
                 key = &key[..table.shape.key_words];
                 if let Some(Record { grain, .. }) =
-                    (!by_host).then(|| table.receiver(key, table.hash(key))).flatten()
+                    (!by_host && hub.owns(method, key)).then(|| table.receiver(key, table.hash(key))).flatten()
                 {
                     let letter =
                         Letter { to: (grain_type, grain), method, from, sequence, words: (0, 0) };
@@ -222,8 +188,12 @@ impl<'a> Staging<'a> {
         };
         for (target, words) in self.stage.iter() {
             let topic = match target {
+                Target::Topic(topic) if hub.plan.in_shards => {
+                    post(SpillTarget::Output { topic }, &[], words);
+                    continue;
+                }
                 Target::Topic(topic) => topic,
-                Target::Method(method) | Target::All(method) => {
+                Target::Method(method) => {
                     post(
                         SpillTarget::Grain { method },
                         words,
@@ -232,13 +202,15 @@ impl<'a> Staging<'a> {
                     continue;
                 }
             };
-            machine.count_if_unheard(routes.of(topic).len());
+            if routes.of(topic).len() == 0 {
+                hub.failures.count_unheard(1);
+            }
             for route in routes.of(topic) {
                 match routes.key(route, words) {
                     Some(key) => post(
-                        SpillTarget::Grain { method: route.method.into() },
+                        SpillTarget::Grain { method: route.method },
                         key,
-                        &words[route.key_words.into()..],
+                        &words[route.key_words..],
                     ),
                     None => {
                         post(SpillTarget::Host { topic, subscriber: route.operand }, &[], words)

@@ -14,6 +14,7 @@ use super::pace::{Pace, TIMED_FROM};
 use super::run::{Runner, Scratch};
 use crate::resident::event::{self, Body, Event, Origin};
 use crate::resident::hub::Hub;
+use crate::resident::sending::outlasts_receiver;
 use crate::resident::snapshot::Snapshot;
 
 pub(super) const TILE_CELLS: usize = 4096;
@@ -94,17 +95,12 @@ impl Tile<'_> {
 
     /// Hands the host an event about an item. The reply to its message will say to wait for it.
     pub(super) fn report(&self, item: &Item, body: Body<'_>) {
-        self.report_with(item, 0, body);
-    }
-
-    fn report_with(&self, item: &Item, flags: u32, body: Body<'_>) {
         let (header, at) = self.messages.headers[item.message as usize];
         let origin = self.lane.map(|(lane, start)| {
             self.answering[item.message as usize].late.fetch_add(1, Relaxed);
             Origin { lane, position: start.wrapping_add(at as u32), item: item.number }
         });
-        let flags = flags | header.flags | if header.kind == cell::ASK { cell::ASKED } else { 0 };
-        event::handle(self.hub, Event { epoch: header.epoch, flags, origin, body });
+        event::handle(self.hub, Event { epoch: header.epoch, flags: header.flags, origin, body });
     }
 
     /// Puts a reply in the cells of its message, if it fits.
@@ -137,7 +133,7 @@ impl Tile<'_> {
                 Some(at) => &self.snapshot.routes.keys[at as usize..],
                 None => self.message(item).1,
             };
-            item.to = match table(method).receiver(key, hash) {
+            item.to = match self.hub.owns(method.into(), key).then(|| table(method).receiver(key, hash)).flatten() {
                 Some(record) => To::Grain { method, argument, grain: record.grain },
                 None => {
                     let (method, key) =
@@ -145,7 +141,7 @@ impl Tile<'_> {
                     let words = words_for(self.hub.program.methods[method].handler.argument.size);
                     let message =
                         &[key, &self.message(item).1[argument.into()..][..words]].concat();
-                    self.report_with(item, cell::ABSENT, Body::Held { method, message });
+                    self.report(item, Body::Held { method, message, is_absent: true });
                     To::Nobody
                 }
             };
@@ -286,13 +282,18 @@ impl Worker {
             cell::PUBLISH | cell::ASK => {
                 let routes = &self.snapshot.routes;
                 let subscribers = routes.of(header.target);
-                machine.count_if_unheard(subscribers.len());
+                // A recovered turn's publish is an output too.
+                if subscribers.len() == 0 && (from_lane || header.flags & cell::RECOVERED == 0) {
+                    hub.failures.count_unheard(1);
+                }
                 let count = subscribers.len() as u32;
                 for (number, route) in (0..).zip(subscribers) {
-                    let (method, argument) = (route.method.into(), route.key_words.into());
+                    let (method, argument) = (route.method, route.key_words);
                     add(
                         number,
-                        match route.kind.into() {
+                        match route.kind {
+                            // A turn that publishes leaves those that it outlasts to the host.
+                            cell::ROUTE_KEYED | cell::ROUTE_GRAIN if outlasts_receiver(hub, header.flags, method) => To::Nobody,
                             cell::ROUTE_KEYED => by_key(method, argument, words, None),
                             cell::ROUTE_GRAIN => {
                                 let key = &routes.keys[route.operand as usize..];

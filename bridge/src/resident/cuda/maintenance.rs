@@ -11,6 +11,8 @@ use warpgrain_kernels::runtime::limits::{MAX_GRAIN_TYPES, MAX_LANES};
 use super::resources::{Resources, TableMemory, linear};
 use crate::DeviceError;
 use crate::device::cuda::{DeviceMemory, Stream};
+use crate::resident::hub::Hub;
+use crate::resident::ownership::ShardSet;
 use crate::resident::limits::DEVICE_DEADLINE;
 use crate::resident::state::{Paused, Pick, Queued, Records};
 
@@ -32,7 +34,7 @@ impl Records for Copies {
     }
 }
 
-fn download(
+pub(super) fn download(
     stream: &Stream,
     memory: &DeviceMemory,
     words: Range<usize>,
@@ -113,6 +115,12 @@ impl Resources {
         Ok(Copies { memory, stream: self.side_stream.clone(), count: picked, stride })
     }
 
+    /// Each ring's head and tail.
+    pub(super) fn ring_positions(&mut self) -> Result<Vec<[u32; 2]>, DeviceError> {
+        let rings = self.lanes();
+        Ok(self.survey()?.as_chunks().0[..rings].to_vec())
+    }
+
     fn copy(
         &self,
         to: &DeviceMemory,
@@ -187,33 +195,22 @@ impl Paused for Resources {
         *mode = *mode & !u64::from(cell::SEALED) | if sealed { cell::SEALED.into() } else { 0 };
     }
 
+    fn own_shards(&mut self, owned: ShardSet) {
+        let lacks = if owned == [u32::MAX; _] { 0 } else { cell::LACKS_SHARDS };
+        self.argument.reach = self.argument.reach & !cell::LACKS_SHARDS | lacks;
+        self.argument.owned = owned;
+        self.renumber();
+    }
+
     fn queued(&mut self) -> Result<Vec<Queued>, DeviceError> {
-        let (survey, cells) = (self.survey()?.to_vec(), self.argument.ring_cells as usize);
-        let mut queued: Vec<Queued> = Vec::new();
-        for (ring, &[head, tail]) in survey.as_chunks().0[..self.lanes()].iter().enumerate() {
-            let (first, count) = (head as usize % cells, tail.wrapping_sub(head) as usize);
-            let unwrapped = count.min(cells - first);
-            // The first cells may end a message that has run.
-            let mut has_begun = false;
-            for part in [first..first + unwrapped, 0..count - unwrapped] {
-                if part.is_empty() {
-                    continue;
-                }
-                let words = 8 * (ring * cells + part.start)..8 * (ring * cells + part.end);
-                for &[first, a, b, c, second, d, e, f] in
-                    download(&self.stream, &self.rings, words)?.as_chunks().0
-                {
-                    let header = Header::from_tags([first, second]);
-                    if header.kind != cell::MORE {
-                        has_begun = true;
-                        queued.push((header, Vec::new()));
-                    }
-                    if let Some((_, cells)) = queued.last_mut().filter(|_| has_begun) {
-                        cells.push([a, b, c, d, e, f]);
-                    }
-                }
-            }
-        }
-        Ok(queued)
+        self.read_rings()
+    }
+
+    fn empty_rings(&mut self) -> Result<(), DeviceError> {
+        self.clear_rings()
+    }
+
+    fn enqueue(&mut self, hub: &Arc<Hub>, ring: usize, header: Header, words: &[u32]) {
+        self.overflow.push(hub, ring, header, [words].into_iter());
     }
 }

@@ -7,6 +7,7 @@
 mod keeper;
 mod maintenance;
 mod outbox;
+mod overflow;
 mod pump;
 mod resources;
 
@@ -77,7 +78,7 @@ pub(super) fn build(gpu: &Arc<Gpu>, plan: &Plan) -> Result<Built, DeviceError> {
         orders: Mutex::default(),
         keeper: Condvar::new(),
         pump: Condvar::new(),
-        outbox: Outbox::new(shared.outbox, resources.signals()),
+        outbox: Outbox::new(shared.outbox, &resources),
         routing: AtomicU64::new(0),
         gone: watch::Sender::new(false),
     };
@@ -126,6 +127,7 @@ impl Executor for Cuda {
         };
         let (own, desk) = (hub.clone(), self.desk.clone());
         spawn("warpgrain-pump", Box::new(move || pump::run(&own, &desk)))?;
+        hub.tasks.spawn(self.desk.outbox.overflow.clone().drain(hub.clone()));
         let resources = self.resources.lock().take();
         let keeper = resources.map(|it| Keeper::new(hub.clone(), self.desk.clone(), it));
         spawn("warpgrain-keeper", Box::new(|| keeper.into_iter().for_each(Keeper::run)))
@@ -191,8 +193,15 @@ impl Executor for Cuda {
     }
 
     fn when_paused(&self, hub: &Arc<Hub>, job: Job) {
-        let hub = hub.clone();
-        let job: Chore = Box::new(move |resources| job(&hub, resources));
+        let (hub, desk) = (hub.clone(), Arc::downgrade(&self.desk));
+        let job: Chore = Box::new(move |resources| {
+            job(&hub, resources);
+            match (resources.refill(&hub), desk.upgrade()) {
+                (Ok(true), Some(desk)) => desk.orders.lock().awake = true,
+                (Ok(_), _) => {}
+                (Err(error), _) => hub.lose_device(format!("a ring was not refilled: {error}")),
+            }
+        });
         self.order(|orders| orders.jobs.extend((!orders.stop).then_some(job)));
     }
 

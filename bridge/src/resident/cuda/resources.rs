@@ -5,17 +5,18 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytemuck::Zeroable;
+use parking_lot::Mutex;
 use warpgrain_kernels::layout::TopicRegistry;
 use warpgrain_kernels::runtime::launch::*;
 use warpgrain_kernels::runtime::limits::{MAX_LANES, OUTBOX_CELLS};
-use warpgrain_kernels::runtime::{GrainEntry, KernelSource, MAINTAIN, Program, SERVE, START, cell};
+use warpgrain_kernels::runtime::{GrainEntry, KernelSource, MAINTAIN, Program, REFILL, SERVE, START, cell};
 
+use super::overflow::Overflow;
 use crate::device::cuda::{DeviceMemory, Event, Function, Gpu, Module, Shape, Stream};
 use crate::resident::executor::{Plan, Room, Sizes, index_entries};
 use crate::resident::limits::{DEVICE_DEADLINE, GATES_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
 use crate::resident::memory::Shared;
 use crate::resident::snapshot::{Routes, Snapshot};
-use crate::resident::state::Durability;
 use crate::{CudaSource, DeviceError};
 
 /// How long one launch stays.
@@ -35,6 +36,7 @@ pub(super) struct Resources {
     pub side_stream: Arc<Stream>,
     kernel: Function,
     pub maintenance: Function,
+    pub refiller: Function,
     pub shape: Shape,
     pub argument: Launch,
     /// What a survey found, unless that may have changed.
@@ -44,6 +46,9 @@ pub(super) struct Resources {
     /// What `argument` points to.
     pub tables: Vec<TableMemory>,
     pub rings: DeviceMemory,
+    pub overflow: Arc<Overflow>,
+    /// The routes that the kernel has, for the reader of its events.
+    pub routes: Arc<Mutex<Arc<Routes>>>,
     device_memory: Vec<DeviceMemory>,
     mapped_memory: Vec<Shared>,
     routing: (Snapshot, Vec<DeviceMemory>),
@@ -114,6 +119,8 @@ impl Resources {
         argument.stay_nanos = STAY.as_nanos() as u64;
         argument.patience_nanos = DEVICE_DEADLINE.as_nanos() as u64;
         (argument.teams, argument.ring_cells) = (teams, sizes.ring_cells as u32);
+        argument.spill_cells = plan.turn_cells(sizes.ring_cells) as u32;
+        argument.reach = if plan.in_shards { cell::LACKS_SHARDS | cell::EXPORTS_PUBLISHES } else { 0 };
         let (signals, lanes, outbox, gates, turns);
         (signals, argument.signals) = Shared::mapped(gpu, SIGNALS_BYTES)?;
         (lanes, argument.lanes) = Shared::mapped(gpu, teams as usize * LANE_BYTES)?;
@@ -133,6 +140,7 @@ impl Resources {
             side_stream: Stream::new(gpu)?,
             kernel,
             maintenance: module.function(MAINTAIN)?,
+            refiller: module.function(REFILL)?,
             shape: linear(blocks, threads, shared_bytes),
             argument,
             surveyed: Vec::new(),
@@ -140,20 +148,20 @@ impl Resources {
             letter_units: sizes.letter_units,
             tables: Vec::new(),
             rings,
+            overflow: Arc::new(Overflow::new(teams as usize)),
+            routes: Arc::default(),
             device_memory: Vec::new(),
             mapped_memory: vec![lanes.clone(), outbox.clone(), gates.clone(), turns.clone()],
             routing: Default::default(),
         };
         own.argument.control = own.zeroed(CONTROL_BYTES)?;
-        own.argument.delivered = own.zeroed(4 * MAX_HOST_SUBSCRIBERS)?;
+        own.argument.credits = own.zeroed(CREDIT_BYTES * MAX_HOST_SUBSCRIBERS)?;
         own.argument.host_locks = own.zeroed(4 * MAX_HOST_SUBSCRIBERS)?;
         own.argument.backups =
             own.zeroed(16 * program.backup_units() * (blocks * threads) as usize)?;
         for (grain, (entry, room)) in program.grains.iter().zip(&sizes.rooms).enumerate() {
             own.set_table(grain, TableMemory::new(&own.stream, entry, room.first, false)?);
-            if plan.exports || plan.options[grain].durability == Durability::Durable {
-                own.argument.grains[grain].mode = cell::DEFERS.into();
-            }
+            own.argument.grains[grain].mode = plan.options[grain].durability.flags().into();
         }
         let start = module.function(START)?;
         // SAFETY: the kernel takes a `Launch`, and writes only its `Control`, which lives in this
@@ -229,6 +237,7 @@ impl Resources {
     pub(super) fn set_routing(&mut self, snapshot: Snapshot) -> Result<(), DeviceError> {
         let (argument, routes) = (&mut self.argument, &snapshot.routes);
         if !Arc::ptr_eq(routes, &self.routing.0.routes) {
+            *self.routes.lock() = routes.clone();
             let resolved = resolve(routes);
             let parts: [(_, &[u8]); 2] = [
                 (&mut argument.routes, bytemuck::cast_slice(&resolved)),
@@ -293,13 +302,22 @@ impl Resources {
 }
 
 /// Each subscription's route, with all that the kernel needs to follow it.
-fn resolve(routes: &Routes) -> Vec<ResolvedRoute> {
+fn resolve(routes: &Routes) -> Vec<Route> {
     let subscriptions = routes.registry.iter().flat_map(|built| built.subscriptions());
     let resolved = subscriptions.zip(&routes.spans).map(|(subscription, &span)| {
         let route = routes.routes[usize::from(subscription.queue_index)];
         let key = routes.key(&route, &[]).unwrap_or_default();
         let key = [0, 1].map(|word| key.get(word).copied().unwrap_or(0));
-        ResolvedRoute { route, span, key, known: 0 }
+        Route {
+            kind: route.kind as u8,
+            key_words: route.key_words as u8,
+            method: route.method as u16,
+            operand: route.operand,
+            words: route.words as u16,
+            span,
+            key,
+            known: 0,
+        }
     });
     resolved.collect()
 }

@@ -1,6 +1,7 @@
 //! A host subscriber's messages, as a stream.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -9,16 +10,22 @@ use std::task::{Context, Poll, ready};
 use futures::Stream;
 use warpgrain_kernels::grain::DeviceKey;
 use warpgrain_kernels::layout::DeviceData;
-use warpgrain_kernels::runtime::cell::words_for;
+use warpgrain_kernels::runtime::cell::{self, words_for};
 
 use super::Queue;
 use crate::CallError;
-use crate::resident::event::Answer;
+use crate::resident::batch::Run;
+use crate::resident::event::Reply;
 use crate::resident::hub::Hub;
 use crate::resident::lane::Part;
 use crate::resident::routing::Wanted;
 use crate::resident::settle::Cause;
 use crate::resident::words;
+
+#[inline]
+fn decode<K: DeviceKey, M: DeviceData>(words: &[u32]) -> (K, M) {
+    (words::load(words), words::load(&words[words_for(K::SIZE)..]))
+}
 
 /// The messages of a host subscriber.
 ///
@@ -61,9 +68,37 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Deliveries<M, K, R> {
         futures::StreamExt::next(self).await
     }
 
-    /// Adds up to `most` messages to `into`.
-    pub async fn recv_many(&mut self, into: &mut Vec<(K, M)>, _most: usize) -> usize {
-        self.recv().await.map(|it| into.push((it.key, it.message))).iter().count()
+    /// Waits for a message, and appends the keys and messages of up to `most` to `into`. Returns
+    /// how many, which is 0 only if `most` is or the stream has ended. Dropping the future loses none.
+    ///
+    /// This is far quicker than [`recv`](Self::recv). An ask that it takes gets no answer.
+    ///
+    /// ```
+    /// # use warpgrain_bridge::resident::{QueueOptions, Runtime};
+    /// # use warpgrain_bridge::{Bridge, Device, Topic};
+    /// const PRICES: Topic<u64, u32> = Topic::new("prices");
+    /// # tokio::runtime::Runtime::new().unwrap().block_on(async {
+    /// # let runtime = Runtime::builder().start(&Bridge::new(Device::Cpu)?).await?;
+    /// let mut prices = runtime.subscribe_host(&PRICES, QueueOptions::new()).await?;
+    /// runtime.sender().publish_many(&PRICES, &[(1, 10), (2, 20)]).await.into_result()?;
+    ///
+    /// let mut rows = Vec::new();
+    /// assert_eq!(prices.recv_many(&mut rows, 65_536).await, 2);
+    /// assert_eq!(rows, [(1, 10), (2, 20)]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(()) }).unwrap();
+    /// ```
+    pub async fn recv_many(&mut self, into: &mut Vec<(K, M)>, most: usize) -> usize {
+        tokio::task::coop::consume_budget().await;
+        let mut parcels = self.queue.take(&self.hub, most);
+        if parcels.is_empty() && most > 0 && poll_fn(|cx| self.queue.poll_ready(cx)).await {
+            parcels = self.queue.take(&self.hub, most);
+        }
+        let before = into.len();
+        for parcel in &parcels {
+            let (Run { count, words, .. }, stride) = (parcel.run(), words::count::<K, M>());
+            into.extend((0..count).map(|index| decode(&words[index * stride..][..stride])));
+        }
+        into.len() - before
     }
 }
 
@@ -79,12 +114,14 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Stream for Deliveries<M, K, R> 
         if self.topic.0 != parcel.topic {
             self.topic = (parcel.topic, self.hub.routing.name_of(parcel.topic));
         }
-        Poll::Ready(Some(Delivery {
-            topic: self.topic.1.clone(),
-            key: words::load(&parcel.words),
-            message: words::load(&parcel.words[words_for(K::SIZE)..]),
-            responder: Responder { answer: parcel.answer, cause: parcel.cause, reply: PhantomData },
-        }))
+        let (key, message) = decode(parcel.run().words);
+        let responder = Responder {
+            answer: parcel.publisher,
+            cause: parcel.cause,
+            is_recovered: parcel.flags & cell::RECOVERED != 0,
+            reply: PhantomData,
+        };
+        Poll::Ready(Some(Delivery { topic: self.topic.1.clone(), key, message, responder }))
     }
 }
 
@@ -119,8 +156,9 @@ pub struct Delivery<M, K = (), R = ()> {
 
 /// Answers one message. After a drop, one who asked gets no answer from this subscriber.
 pub struct Responder<R> {
-    answer: Option<Answer>,
+    answer: Option<Reply>,
     cause: Option<Cause>,
+    is_recovered: bool,
     reply: PhantomData<fn(R)>,
 }
 
@@ -130,10 +168,10 @@ impl<R: DeviceData> Responder<R> {
         self.answer.is_some()
     }
 
-    /// Whether the message is recovered.
+    /// Whether a message from before a restart has caused it.
     #[doc(hidden)]
     pub fn is_recovered(&self) -> bool {
-        false
+        self.is_recovered
     }
 
     /// What `settle` waits for, with [`until_handled`](super::QueueOptions::until_handled).
@@ -145,7 +183,7 @@ impl<R: DeviceData> Responder<R> {
     /// Answers, if somebody asked.
     pub fn reply(self, reply: R) {
         if let Some(answer) = self.answer {
-            answer.reply(Vec::new(), words::of(&reply));
+            answer.give(vec![Part::of(Ok(reply))]);
         }
     }
 
@@ -164,7 +202,7 @@ impl<R: DeviceData> Responder<R> {
     /// Gives the error to the one who asked, or else to `settle` if that waits for this message.
     pub fn fail(self, error: CallError) {
         match (self.answer, &self.cause) {
-            (Some(answer), _) => answer.fail(error),
+            (Some(answer), _) => answer.give(vec![Part::failure(error)]),
             (None, Some(cause)) => cause.fail(error),
             (None, None) => tracing::warn!("a subscriber failed: {error}"),
         }

@@ -17,7 +17,9 @@ use crate::resident::hub::Hub;
 use crate::resident::lane::{Exception, Outcomes, Part, Request};
 use crate::resident::limits::FED_AT_ONCE;
 use crate::resident::routing::{Receiver, Wanted};
-use crate::resident::snapshot::Target;
+use crate::resident::To;
+use crate::resident::batch::Run;
+use crate::resident::sending::outlasts_receiver;
 use crate::resident::sweep::{Swept, sweep};
 
 /// The grains that a queue's messages are for.
@@ -44,13 +46,31 @@ impl Feed {
         Some(Self { method, to_all: matches!(wanted.receiver, Receiver::All { .. }), key, kept })
     }
 
-    pub(in crate::resident) fn target(&self) -> Target {
-        if self.to_all { Target::All(self.method) } else { Target::Method(self.method) }
+    pub(in crate::resident) fn target(&self) -> To {
+        if self.to_all { To::All(self.method) } else { To::Method(self.method) }
     }
 
     /// Makes a message for the [target](Self::target) of a publish's key and message.
     pub(in crate::resident) fn message(&self, published: &[u32]) -> Vec<u32> {
         [&self.key, &published[self.kept.clone()]].concat()
+    }
+
+    fn messages(&self, published: Run<'_>, words: &mut Vec<u32>) {
+        for message in published.iter() {
+            words.extend(self.key.iter().chain(&message[self.kept.clone()]));
+        }
+    }
+
+    /// Makes outputs of publishes whose senders are more durable than the grains. Returns whether
+    /// these are such.
+    pub(super) fn exports(&self, hub: &Arc<Hub>, published: Run<'_>) -> bool {
+        let exports = outlasts_receiver(hub, published.flags, self.method);
+        if exports {
+            let mut words = Vec::new();
+            self.messages(published, &mut words);
+            hub.outputs.send(hub, self.target(), Run { words: &words, ..published });
+        }
+        exports
     }
 
     /// Runs the queue's messages until it has ended.
@@ -63,10 +83,11 @@ impl Feed {
     /// Gives the next message to all grains of the type.
     async fn sweep(&self, hub: &Arc<Hub>, queue: &Arc<Queue>) {
         let _alone = hub.walks.lock().await;
+        hub.injector.broadcast(hub).await;
         let Some(parcel) = queue.take(hub, 1).pop() else { return };
-        let (method, argument) = (self.method, self.message(&parcel.words));
-        let flags = if parcel.asked { cell::GATHER } else { 0 };
-        let mut parts = match sweep(hub, method, &argument, parcel.epoch(), flags).await {
+        let (method, argument) = (self.method, self.message(parcel.run().words));
+        let flags = parcel.flags | if parcel.asked { cell::GATHER } else { 0 };
+        let mut parts = match sweep(hub, method, &argument, parcel.generation, flags).await {
             Ok(Swept { gathered, mut parts, .. }) => {
                 let key_words = hub.program.grain_of(method).key_words;
                 let entries = gathered.chunks_exact((key_words + self.reply_words(hub)).max(1));
@@ -86,31 +107,33 @@ impl Feed {
         let parcels = queue.take(hub, FED_AT_ONCE);
         let (port, sender) = (hub.port(queue.id() as usize), new_sender());
         let send = |run: &[Parcel]| {
-            let messages: Vec<_> = run.iter().map(|parcel| self.message(&parcel.words)).collect();
+            let (mut words, count) = (Vec::new(), run.iter().map(|parcel| parcel.count).sum());
+            run.iter().for_each(|parcel| self.messages(parcel.run(), &mut words));
             let asked = run.iter().any(|parcel| parcel.asked);
             let reply = if asked { self.reply_words(hub) } else { 0 };
-            // The flag tells a cut to store a message that is held.
-            let flags = if run[0].from_grain { cell::RELAYED } else { 0 };
-            let request = Request::new(cell::CALL, self.method as u32, messages[0].len(), reply);
-            let request = Request { sender, ..request.in_epoch(run[0].epoch(), flags) };
-            let pending = port.submit_each(request, run.len(), |index| &messages[index]);
+            let stride = self.key.len() + self.kept.len();
+            let request = Request::new(cell::CALL, self.method as u32, stride, reply);
+            let request = Request { sender, ..request.in_epoch(run[0].generation, run[0].flags) };
+            let pending = port.submit_each(request, count, |at| &words[at * stride..][..stride]);
             (pending, run.len(), request.reply_cells)
         };
-        let runs = parcels.chunk_by(|a, b| (a.epoch(), a.from_grain) == (b.epoch(), b.from_grain));
+        let runs = parcels.chunk_by(|a, b| (a.generation, a.flags) == (b.generation, b.flags));
         let sent: Vec<_> = runs.map(send).collect();
 
-        // A lane's replies are taken in order, so by this one's each message has run or is held.
-        // A held one may wait for long, and cuts must not wait with it.
-        let probe = Request::new(cell::PROBE, 0, 0, cell::CELL_WORDS).in_epoch(0, 0);
-        port.submit_words(Request { sender, ..probe }, &[]).await;
+        // A held message may wait for long, and cuts must not wait with it. A lane that has closed
+        // ends the operations too.
+        port.all_read(sender).await.ok();
         drop(uncut);
 
         let mut parcels = parcels.into_iter();
         for (pending, count, reply_cells) in sent {
             let mut outcomes = pending.await;
             for (index, parcel) in parcels.by_ref().take(count).enumerate() {
-                let parts = self.outcome(hub, &parcel, &mut outcomes, index, reply_cells);
-                parcel.finish(hub, parts);
+                // Each publish from the host has a parcel of its own.
+                if parcel.publisher.is_some() {
+                    let parts = self.outcome(hub, &parcel, &mut outcomes, index, reply_cells);
+                    parcel.finish(hub, parts);
+                }
             }
         }
     }
@@ -132,7 +155,7 @@ impl Feed {
             }
             _ => {
                 let kind = outcomes.end.as_ref().map_or(hub.why_closed(), |end| end.kind.clone());
-                let key = self.message(&parcel.words);
+                let key = self.message(parcel.run().words);
                 vec![Part::failure(hub.error(kind, Outcome::MayHaveRun, self.method, Some(&key)))]
             }
         }

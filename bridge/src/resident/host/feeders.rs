@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use super::Queue;
 use crate::resident::hub::Hub;
 use crate::resident::routing::RouteKey;
-use crate::resident::snapshot::Target;
+use crate::CallErrorKind;
+use crate::resident::To;
 
 /// Each subscriber's queues, oldest first. One task runs for each entry.
 #[derive(Default)]
@@ -54,15 +55,15 @@ impl Feeders {
     }
 
     /// Shows each waiting message that a grain sent, in order for each subscriber.
-    pub(in crate::resident) fn show_from_grains(&self, mut show: impl FnMut(Target, Vec<u32>)) {
+    pub(in crate::resident) fn show_from_grains(&self, mut show: impl FnMut(To, &[u32])) {
         for queue in self.queues() {
             let Some(feed) = queue.feed() else { continue };
-            queue.show_from_grains(|parcel| show(feed.target(), feed.message(&parcel.words)));
+            queue.show_from_grains(|published| show(feed.target(), &feed.message(published)));
         }
     }
 
-    /// Forgets all waiting messages, since the turns that sent them went with their device.
-    pub(in crate::resident) fn clear(&self) {
-        self.queues().iter().for_each(|queue| queue.clear());
+    /// Forgets all waiting messages, since the turns that sent them are lost.
+    pub(in crate::resident) fn clear(&self, hub: &Arc<Hub>, why: &CallErrorKind) {
+        self.queues().iter().for_each(|queue| queue.clear(hub, why));
     }
 }

@@ -3,7 +3,7 @@
 //! Each has a bounded queue. A publish from the host waits behind a full one, with its caller. A
 //! turn cannot wait, so it reads the subscriber's gate first: a word in mapped memory that says how
 //! many messages from turns there is room for. A turn that finds it shut is rolled back, and its
-//! grain is held.
+//! grain is held. What a durable grain publishes stays unseen in the queue until its commit.
 
 mod deliveries;
 mod feed;
@@ -12,10 +12,11 @@ mod options;
 mod parcel;
 mod queue;
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use warpgrain_kernels::runtime::cell;
 
 pub use self::deliveries::{Deliveries, Delivery, Responder};
@@ -24,16 +25,23 @@ use self::feeders::Feeders;
 pub use self::options::{Overflow, QueueOptions};
 pub(super) use self::parcel::Parcel;
 pub(super) use self::queue::Queue;
+use super::batch::Run;
 use super::failures::Loss;
 use super::hub::Hub;
 use super::limits::{MAX_HOST_CAPACITY, MAX_HOST_SUBSCRIBERS};
 use super::memory::Shared;
 use crate::topic::TopicError;
+use crate::topic::types::Types;
 
 pub(super) struct Subscribers {
     gates: Shared,
     slots: RwLock<Slots>,
     pub feeders: Feeders,
+    /// The queues that may have messages which wait for a commit, by their ids.
+    unstored: Mutex<HashMap<u32, Arc<Queue>>>,
+    /// The brisk queues that are full, and whether there are any.
+    crowded: Mutex<HashMap<u32, Arc<Queue>>>,
+    has_crowded: AtomicBool,
 }
 
 #[derive(Default)]
@@ -53,13 +61,16 @@ struct Slot {
 
 impl Subscribers {
     pub(super) fn new(gates: Shared) -> Self {
-        Self { gates, slots: RwLock::default(), feeders: Feeders::default() }
+        let (slots, feeders, unstored, crowded, has_crowded) = Default::default();
+        Self { gates, slots, feeders, unstored, crowded, has_crowded }
     }
 
     /// Opens a queue. With a `feed`, its messages are for resident grains.
     pub(super) fn open(
         &self,
+        hub: &Hub,
         options: QueueOptions,
+        types: Types,
         feed: Option<Feed>,
     ) -> Result<Arc<Queue>, TopicError> {
         if !(1..=MAX_HOST_CAPACITY).contains(&options.capacity) {
@@ -76,7 +87,8 @@ impl Subscribers {
         slot.uses = slot.uses.wrapping_add(1);
         let id = u32::from(slot.uses) << 16 | index as u32;
         let gate = self.gates.part(8 * index..8 * index + 8);
-        Ok(slot.queue.insert(Queue::new(id, options, feed, gate, slot.received.clone())).clone())
+        let queue = Queue::new(hub, id, (options, types, feed), gate, slot.received.clone());
+        Ok(slot.queue.insert(queue).clone())
     }
 
     pub(super) fn get(&self, id: u32) -> Option<Arc<Queue>> {
@@ -93,28 +105,56 @@ impl Subscribers {
         self.slots.read().all.iter().map(|slot| slot.received.load(Ordering::Relaxed)).collect()
     }
 
-    /// Hands a message to its subscriber.
-    pub(super) fn deliver(&self, hub: &Arc<Hub>, subscriber: u32, parcel: Parcel) {
-        let (from_turn, topic) = (parcel.from_turn, parcel.topic);
-        let queue = self.slots.read().all.get(subscriber as usize & 0xFFFF).and_then(|slot| {
-            if from_turn && slot.queue.as_ref().is_none_or(|queue| queue.id() != subscriber) {
-                slot.received.fetch_add(1, Ordering::Relaxed);
-            }
-            slot.queue.clone()
-        });
-        match queue {
-            Some(queue) if queue.id() == subscriber => {
-                queue.offer(hub, parcel);
-            }
-            other => {
-                other.inspect(|successor| successor.update_gate());
-                hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)));
-            }
+    /// Hands what grains have published to a subscriber. With `gated`, its gate has counted that.
+    pub(super) fn offer(&self, hub: &Arc<Hub>, subscriber: u32, topic: u32, run: Run<'_>, gated: bool) {
+        let slots = self.slots.read();
+        let Slot { queue, received, .. } = &slots.all[subscriber as usize & 0xFFFF];
+        if let Some(queue) = queue.clone().filter(|queue| queue.id() == subscriber) {
+            drop(slots);
+            return queue.offer(hub, topic, run, gated);
+        }
+        received.fetch_add(if gated { run.count as u32 } else { 0 }, Ordering::Relaxed);
+        if let Some(successor) = queue {
+            successor.update_gate();
+        }
+        hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), run.count as u64);
+    }
+
+    /// A queue says this before it looks which snapshot is stored, so that it misses no release.
+    fn note_unstored(&self, queue: &Arc<Queue>) {
+        self.unstored.lock().insert(queue.id(), queue.clone());
+    }
+
+    /// Shows the messages whose snapshots are stored.
+    pub(super) fn release(&self, hub: &Arc<Hub>) {
+        let queues = std::mem::take(&mut *self.unstored.lock());
+        queues.values().for_each(|queue| queue.release(hub, false));
+    }
+
+    /// Drops the messages that wait for a commit, since it will never come.
+    pub(super) fn forget_unstored(&self, hub: &Arc<Hub>) {
+        let queues = std::mem::take(&mut *self.unstored.lock());
+        queues.values().for_each(|queue| queue.release(hub, true));
+    }
+
+    fn note_crowded(&self, queue: &Arc<Queue>) {
+        self.crowded.lock().entry(queue.id()).or_insert_with(|| queue.clone());
+        self.has_crowded.store(true, Ordering::Relaxed);
+    }
+
+    /// Blocks an executor's thread briefly, while readers that have kept up so far are behind.
+    #[inline]
+    pub(super) fn pace(&self) {
+        if self.has_crowded.load(Ordering::Relaxed) {
+            let queues = Vec::from_iter(self.crowded.lock().values().cloned());
+            queues.iter().for_each(|queue| queue.pace());
+            self.has_crowded.store(false, Ordering::Relaxed);
+            self.crowded.lock().clear();
         }
     }
 
     /// Ends a queue and frees its slot. With `discard`, what it holds is lost too.
-    pub(super) fn close(&self, hub: &Arc<Hub>, queue: &Queue, discard: bool) {
+    pub(super) fn close(&self, hub: &Arc<Hub>, queue: &Arc<Queue>, discard: bool) {
         queue.close(hub, discard);
         let index = queue.id() as usize & 0xFFFF;
         let mut slots = self.slots.write();

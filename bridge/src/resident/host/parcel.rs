@@ -1,69 +1,160 @@
-//! A message in a queue on the host, and the ways in which it can end.
+//! Messages in a queue on the host, and the ways in which they can end.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use warpgrain_kernels::runtime::cell;
 
-use crate::resident::event::Answer;
+use crate::resident::batch::Run;
+use crate::resident::event::Reply;
 use crate::resident::failures::Loss;
 use crate::resident::hub::Hub;
 use crate::resident::lane::Part;
 use crate::resident::settle::Cause;
 use crate::{CallError, CallErrorKind, Outcome};
 
-/// A message on its way to a subscriber that has a queue.
+/// A parcel of so many words takes no more messages.
+const FULL_PARCEL: usize = 1 << 14;
+
+/// Messages of one topic on their way to a subscriber that has a queue.
 pub(in crate::resident) struct Parcel {
     pub topic: u32,
-    /// The key and the message.
-    pub words: SmallVec<[u32; 9]>,
-    /// Its publisher on the host, until that need wait no longer.
-    pub answer: Option<Answer>,
+    pub generation: usize,
+    /// The `SENDER_FLAGS` of its messages.
+    pub flags: u32,
+    pub count: usize,
+    /// From `first` on, each message's key and then the message.
+    pub words: SmallVec<[u32; 8]>,
+    pub first: usize,
+    /// The snapshot that must be stored before anybody sees it.
+    pub snapshot: u64,
+    /// The publisher on the host of its only message, until that need wait no longer.
+    pub publisher: Option<Reply>,
     pub asked: bool,
     pub cause: Option<Cause>,
-    /// Whether it has passed the gate, and so must be taken.
-    pub from_turn: bool,
-    /// Whether a grain published it, by itself or through the host.
-    pub from_grain: bool,
 }
 
 impl Parcel {
-    /// `caller` is there if it came by a lane, with its event's flags.
-    pub(in crate::resident) fn new(
-        topic: u32,
-        words: &[u32],
-        cause: Cause,
-        caller: Option<(Answer, u32)>,
-    ) -> Self {
-        let has = |flag| caller.as_ref().is_some_and(|it| it.1 & flag != 0);
-        let (from_turn, asked) = (caller.is_none(), has(cell::ASKED));
-        let from_grain = from_turn || has(cell::RELAYED);
-        let (answer, cause) = (caller.map(|it| it.0), Some(cause));
-        Self { topic, words: words.into(), answer, asked, cause, from_turn, from_grain }
+    pub(in crate::resident) fn new(topic: u32, run: Run<'_>, cause: Option<Cause>) -> Self {
+        let Run { generation, flags, count, words } = run;
+        let (words, publisher) = (SmallVec::from_slice(words), None);
+        Self { topic, generation, flags, count, words, first: 0, snapshot: 0, publisher, asked: false, cause }
     }
 
-    pub(super) fn epoch(&self) -> usize {
-        self.cause.as_ref().map_or(0, Cause::epoch)
+    #[inline]
+    pub(super) fn run(&self) -> Run<'_> {
+        let Self { generation, flags, count, .. } = *self;
+        Run { generation, flags, count, words: &self.words[self.first..] }
+    }
+
+    /// Takes out some of its messages, from the front or from the back.
+    fn split_off(&mut self, count: usize, from_front: bool) -> Self {
+        let all = self.run();
+        let length = all.words.len() / all.count * count;
+        let at = if from_front { 0 } else { all.words.len() - length };
+        let part = Run { count, words: &all.words[at..][..length], ..all };
+        let part = Self::new(self.topic, part, self.cause.clone());
+        self.count -= count;
+        if from_front {
+            self.first += length;
+        } else {
+            self.words.truncate(self.first + at);
+        }
+        part
     }
 
     /// Tells its publisher what became of it, or else `settle` of the failures.
     pub(super) fn finish(self, hub: &Hub, parts: Vec<Part>) {
-        match self.answer {
-            Some(answer) => answer.give(parts),
+        match self.publisher {
+            Some(publisher) => publisher.give(parts),
             None => hub.failures.record_all(parts),
         }
     }
 
-    pub(in crate::resident) fn fail(self, hub: &Hub, kind: CallErrorKind) {
-        let error = CallError::new(kind, Outcome::DidNotRun, &*hub.routing.name_of(self.topic));
-        self.finish(hub, vec![Part::failure(error)]);
+    /// Tells its publisher, if one waits.
+    pub(super) fn fail(self, hub: &Hub, kind: CallErrorKind) {
+        if let Some(publisher) = self.publisher {
+            let error = CallError::new(kind, Outcome::DidNotRun, &*hub.routing.name_of(self.topic));
+            publisher.give(vec![Part::failure(error)]);
+        }
     }
 
-    /// Counts it as lost. One who asked is told too.
+    /// Counts its messages as lost. One who asked is told too.
     pub(super) fn lose(self, hub: &Hub, loss: fn(Arc<str>) -> Loss, kind: CallErrorKind) {
-        hub.failures.lose(loss(hub.routing.name_of(self.topic)));
+        hub.failures.lose(loss(hub.routing.name_of(self.topic)), self.count as u64);
         if self.asked {
             self.fail(hub, kind);
         }
+    }
+}
+
+/// Parcels in order.
+#[derive(Default)]
+pub(super) struct Parcels {
+    all: VecDeque<Parcel>,
+    messages: usize,
+}
+
+impl Parcels {
+    /// How many messages they have.
+    pub(super) fn len(&self) -> usize {
+        self.messages
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Parcel> {
+        self.all.iter()
+    }
+
+    pub(super) fn push(&mut self, parcel: Parcel) {
+        self.messages += parcel.count;
+        self.all.push_back(parcel);
+    }
+
+    /// Adds what grains have published, to the last parcel if that is alike.
+    pub(super) fn append(
+        &mut self,
+        (topic, snapshot): (u32, u64),
+        run: Run<'_>,
+        cause: impl FnOnce() -> Option<Cause>,
+    ) {
+        let is_alike = |last: &&mut Parcel| {
+            (last.topic, last.snapshot, last.generation, last.flags)
+                == (topic, snapshot, run.generation, run.flags)
+                && last.words.len() + run.words.len() <= FULL_PARCEL
+        };
+        match self.all.back_mut().filter(is_alike) {
+            Some(last) => {
+                last.words.extend_from_slice(run.words);
+                last.count += run.count;
+                self.messages += run.count;
+            }
+            None => self.push(Parcel { snapshot, ..Parcel::new(topic, run, cause()) }),
+        }
+    }
+
+    /// Takes the first parcel, or so many of its messages.
+    #[inline]
+    pub(super) fn pop_front(&mut self, most: usize) -> Option<Parcel> {
+        let first = self.all.front_mut().filter(|_| most > 0)?;
+        let parcel = if first.count > most { first.split_off(most, true) } else { self.all.pop_front()? };
+        self.messages -= parcel.count;
+        Some(parcel)
+    }
+
+    /// Takes the last parcel, or so many of its messages.
+    pub(super) fn pop_back(&mut self, most: usize) -> Option<Parcel> {
+        let last = self.all.back_mut().filter(|_| most > 0)?;
+        let parcel = if last.count > most { last.split_off(most, false) } else { self.all.pop_back()? };
+        self.messages -= parcel.count;
+        Some(parcel)
+    }
+
+    /// Takes the parcels that wait for this snapshot or an earlier one.
+    pub(super) fn take_through(&mut self, snapshot: u64) -> VecDeque<Parcel> {
+        let all = std::mem::take(&mut self.all).into_iter();
+        let (taken, kept): (VecDeque<_>, _) = all.partition(|parcel| parcel.snapshot <= snapshot);
+        self.all = kept;
+        self.messages -= taken.iter().map(|parcel| parcel.count).sum::<usize>();
+        taken
     }
 }

@@ -4,66 +4,144 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
-use parking_lot::Mutex;
-use warpgrain_kernels::runtime::cell;
+use futures::FutureExt;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use smallvec::SmallVec;
+use tokio::sync::oneshot;
+use warpgrain_kernels::runtime::cell::{self, cells_for, words_for};
+use warpgrain_kernels::runtime::limits::OUTBOX_CELLS;
 
+use super::parcel::Parcels;
 use super::{Feed, Overflow, Parcel, QueueOptions};
-use crate::resident::event::Answer;
+use crate::resident::Durability;
+use crate::resident::batch::Run;
+use crate::resident::budget::Charge;
+use crate::resident::event::Reply;
 use crate::resident::failures::Loss;
 use crate::resident::hub::Hub;
-use crate::resident::limits::MAX_HELD;
+use crate::resident::limits::{MAX_HELD, UNSTORED_BYTES};
 use crate::resident::memory::Shared;
+use crate::topic::types::Types;
 use crate::{CallErrorKind, Overload};
+
+/// The least capacity of a queue that can be brisk, and how long its reader may take to empty half of
+/// it before it is not.
+const BRISK_CAPACITY: usize = 4096;
+const BRISK_PATIENCE: Duration = Duration::from_millis(20);
+
+const FULL: CallErrorKind = CallErrorKind::Overloaded(Overload::Receiver);
 
 pub(in crate::resident) struct Queue {
     id: u32,
     options: QueueOptions,
+    types: Types,
     feed: Option<Feed>,
     gate: Shared,
     received: Arc<AtomicU32>,
     /// Whether its last subscription has ended, so that it takes no new one.
     retired: AtomicBool,
     state: Mutex<State>,
+    half_empty: Condvar,
 }
 
-#[derive(Default)]
 struct State {
-    parcels: VecDeque<Parcel>,
-    /// Those that wait for room, which there is none of while this holds any.
+    parcels: Parcels,
+    /// How many messages take its room as outputs.
+    lent: usize,
+    /// Those that wait for a commit, and the last stored snapshot that the queue has seen.
+    unstored: Parcels,
+    stored: u64,
+    /// Publishes from the host that wait for room, which there is none of while this holds any.
     waiting: VecDeque<Parcel>,
+    /// Those who wait until so many messages have left, or else for a stall if they say so.
+    watchers: Vec<(u64, bool, oneshot::Sender<()>)>,
     waker: Option<Waker>,
-    taken: u64,
+    /// For the messages beyond its capacity.
+    charge: Charge,
+    /// How many messages have left it, and how many of them were dropped.
+    left: u64,
     dropped: u64,
+    /// Whether its reader takes batches and has kept up. Stashing turns would cost far more than such
+    /// a reader needs to catch up, so the gate stays open and the executor [waits](Queue::pace).
+    brisk: bool,
     /// Whether it has been full and untouched for too long.
     stalled: bool,
     timed: bool,
     closed: bool,
 }
 
-const FULL: CallErrorKind = CallErrorKind::Overloaded(Overload::Receiver);
+impl State {
+    /// How much of its room is taken.
+    fn load(&self) -> usize {
+        self.parcels.len() + self.lent
+    }
+}
+
+/// What is left to do once the queue's lock is released.
+#[derive(Default)]
+struct Effects {
+    released: SmallVec<[Reply; 1]>,
+    dropped: Vec<Parcel>,
+}
 
 impl Queue {
     pub(super) fn new(
+        hub: &Hub,
         id: u32,
-        options: QueueOptions,
-        feed: Option<Feed>,
+        (options, types, feed): (QueueOptions, Types, Option<Feed>),
         gate: Shared,
         received: Arc<AtomicU32>,
     ) -> Arc<Self> {
-        let (retired, state) = Default::default();
-        let queue = Arc::new(Self { id, options, feed, gate, received, retired, state });
+        let state = Mutex::new(State {
+            parcels: Parcels::default(),
+            lent: 0,
+            unstored: Parcels::default(),
+            stored: 0,
+            waiting: VecDeque::new(),
+            watchers: Vec::new(),
+            waker: None,
+            charge: hub.budget.charge(0),
+            left: 0,
+            dropped: 0,
+            brisk: false,
+            stalled: false,
+            timed: false,
+            closed: false,
+        });
+        let (retired, half_empty) = Default::default();
+        let queue = Self { id, options, types, feed, gate, received, retired, state, half_empty };
         queue.update_gate();
-        queue
+        Arc::new(queue)
     }
 
     pub(in crate::resident) fn id(&self) -> u32 {
         self.id
     }
 
+    /// The bytes of a key, and of a message.
+    pub(in crate::resident) fn sizes(&self) -> (usize, usize) {
+        (self.types.key.size, self.types.message.size)
+    }
+
+    /// The words of a key and a message.
+    pub(in crate::resident) fn stride(&self) -> usize {
+        words_for(self.types.key.size) + words_for(self.types.message.size)
+    }
+
     /// The resident grains that take its messages, if it is not a stream's.
     pub(in crate::resident) fn feed(&self) -> Option<&Feed> {
         self.feed.as_ref()
+    }
+
+    /// Whether no outbox serves it.
+    pub(in crate::resident) fn takes_unstored(&self) -> bool {
+        !self.waits() || self.feed.is_none() && self.options.stored_from.is_none()
+    }
+
+    fn waits(&self) -> bool {
+        self.options.overflow == Overflow::Wait
     }
 
     pub(in crate::resident) fn retire(&self) {
@@ -80,190 +158,312 @@ impl Queue {
 
     pub(in crate::resident) fn depth(&self) -> usize {
         let state = self.state.lock();
-        state.parcels.len() + state.waiting.len()
+        state.load() + state.waiting.len()
     }
 
     pub(super) fn dropped(&self) -> u64 {
         self.state.lock().dropped
     }
 
-    pub(in crate::resident) fn has_waiting(&self) -> bool {
-        !self.state.lock().waiting.is_empty()
-    }
-
-    pub(super) fn show_from_grains(&self, show: impl FnMut(&Parcel)) {
+    pub(super) fn show_from_grains(&self, show: impl FnMut(&[u32])) {
         let state = self.state.lock();
-        state.parcels.iter().chain(&state.waiting).filter(|it| it.from_grain).for_each(show);
+        let all = state.parcels.iter().chain(state.unstored.iter());
+        all.filter(|it| it.flags & cell::FROM != 0).flat_map(|it| it.run().iter()).for_each(show);
     }
 
-    /// Gives true once it holds a message, and false once it has ended.
-    pub(super) fn poll_ready(&self, cx: &mut Context<'_>) -> Poll<bool> {
+    /// Takes what grains have published, or passes it on as outputs. With `gated`, the gate has
+    /// counted it.
+    pub(in crate::resident) fn offer(
+        self: &Arc<Self>,
+        hub: &Arc<Hub>,
+        topic: u32,
+        run: Run<'_>,
+        gated: bool,
+    ) {
+        let from = Durability::of_flags(run.flags);
+        let feed = self.feed.as_ref().filter(|_| self.waits());
+        let token = self.options.stored_from.filter(|&(least, _)| self.waits() && from >= least);
         let mut state = self.state.lock();
-        state.waker = Some(cx.waker().clone());
-        let has_any = !state.parcels.is_empty();
-        if has_any || state.closed { Poll::Ready(has_any) } else { Poll::Pending }
+        self.received.fetch_add(if gated { run.count as u32 } else { 0 }, Ordering::Relaxed);
+        let mut effects = Effects::default();
+        let cause = || Some(hub.epochs.cause_in(run.generation));
+        if state.closed {
+            drop(state);
+            return hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), run.count as u64);
+        } else if let Some((_, token)) = token {
+            state.lent += run.count;
+            hub.outputs.send_for(hub, self, token, run);
+        } else if let Some(feed) = feed {
+            if !feed.exports(hub, run) {
+                state.parcels.append((topic, 0), run, cause);
+            }
+        } else {
+            let snapshot = hub.commits.needed_by(from);
+            if snapshot > state.stored || state.unstored.len() > 0 {
+                if state.unstored.len() == 0 {
+                    hub.hosts.note_unstored(self);
+                }
+                self.take_stored(hub, &mut state, &mut effects);
+            }
+            if snapshot > state.stored {
+                state.unstored.append((topic, snapshot), run, cause);
+                hub.commits.want_snapshot(snapshot);
+            } else {
+                state.parcels.append((topic, 0), run, || self.options.until_handled.then(cause)?);
+            }
+        }
+        if state.brisk && state.load() >= self.options.capacity {
+            hub.hosts.note_crowded(self);
+        }
+        self.unlock(hub, state, effects);
     }
 
-    pub(in crate::resident) fn update_gate(&self) {
+    /// Takes messages that wait for no commit. Returns how many were not refused.
+    pub(in crate::resident) fn take_in(self: &Arc<Self>, hub: &Arc<Hub>, topic: u32, run: Run<'_>) -> usize {
+        let mut state = self.state.lock();
+        let room = self.options.capacity.saturating_sub(state.load());
+        let count = if self.options.overflow == Overflow::Refuse { run.count.min(room) } else { run.count };
+        if state.closed {
+            hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), count as u64);
+        } else if count > 0 {
+            let run = Run { count, words: &run.words[..count * self.stride()], ..run };
+            let cause = || self.options.until_handled.then(|| hub.epochs.cause_in(run.generation));
+            state.parcels.append((topic, 0), run, cause);
+        }
+        self.unlock(hub, state, Effects::default());
+        count
+    }
+
+    /// Takes a publish from the host in, makes it wait, drops it or refuses it.
+    pub(in crate::resident) fn receive(self: &Arc<Self>, hub: &Arc<Hub>, parcel: Parcel) {
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        match self.options.overflow {
+            _ if state.closed => {
+                drop(state);
+                return parcel.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
+            }
+            Overflow::Wait | Overflow::Refuse if state.load() >= self.options.capacity => {
+                if !self.waits() || state.stalled || state.waiting.len() >= MAX_HELD {
+                    drop(state);
+                    return parcel.fail(hub, FULL);
+                }
+                state.waiting.push_back(parcel);
+            }
+            _ => self.admit(&mut state, parcel, &mut effects),
+        }
+        self.unlock(hub, state, effects);
+    }
+
+    fn admit(&self, state: &mut State, mut parcel: Parcel, effects: &mut Effects) {
+        parcel.cause.take_if(|_| !self.options.until_handled);
+        effects.released.extend(parcel.publisher.take_if(|_| !parcel.asked && self.feed.is_none()));
+        state.parcels.push(parcel);
+    }
+
+    /// Lets in what has waited for the snapshots that are stored.
+    fn take_stored(&self, hub: &Hub, state: &mut State, effects: &mut Effects) {
+        let stored = hub.commits.stored();
+        if std::mem::replace(&mut state.stored, stored) < stored {
+            for parcel in state.unstored.take_through(stored) {
+                self.admit(state, parcel, effects);
+            }
+        }
+    }
+
+    /// As [`Self::take_stored`]. With `forgets`, all that still waits is dropped unseen.
+    pub(super) fn release(self: &Arc<Self>, hub: &Arc<Hub>, forgets: bool) {
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        if !forgets && state.unstored.len() > 0 {
+            hub.hosts.note_unstored(self);
+        }
+        self.take_stored(hub, &mut state, &mut effects);
+        if forgets {
+            state.unstored = Parcels::default();
+        }
+        self.unlock(hub, state, effects);
+    }
+
+    /// Takes back the room of outputs.
+    pub(in crate::resident) fn give_back(self: &Arc<Self>, hub: &Arc<Hub>, messages: usize) {
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        state.lent -= messages;
+        self.note_taken(&mut state, messages, &mut effects);
+        self.unlock(hub, state, effects);
+    }
+
+    fn note_taken(&self, state: &mut State, messages: usize, effects: &mut Effects) {
+        state.left += messages as u64;
+        state.stalled &= messages == 0;
+        // A waiting publish gets each place that is freed, even if turns have overfilled the queue.
+        for _ in 0..messages.min(state.waiting.len()) {
+            let next = state.waiting.pop_front().expect("so many wait");
+            self.admit(state, next, effects);
+        }
+    }
+
+    /// Does all that follows from a change, and releases the lock.
+    fn unlock(self: &Arc<Self>, hub: &Arc<Hub>, mut guard: MutexGuard<'_, State>, mut effects: Effects) {
+        let (state, capacity) = (&mut *guard, self.options.capacity);
+        while let excess @ 1.. = state.parcels.len().saturating_sub(capacity)
+            && let Some(dropped) = match self.options.overflow {
+                Overflow::DropOldest => state.parcels.pop_front(excess),
+                Overflow::DropNewest => state.parcels.pop_back(excess),
+                Overflow::Wait | Overflow::Refuse => None,
+            }
+        {
+            state.dropped += dropped.count as u64;
+            effects.dropped.push(dropped);
+        }
+        let load = state.load();
+        let excess = (load + state.unstored.len()).saturating_sub(capacity);
+        state.charge.set(excess * 4 * self.stride().max(1));
+        self.write_gate(state);
+        if self.waits() && load >= capacity && !(state.stalled || state.closed || state.timed) {
+            state.timed = true;
+            hub.tasks.spawn(self.clone().time_stall(hub.clone(), state.left));
+        }
+        if state.brisk && load <= capacity / 2 {
+            self.half_empty.notify_all();
+        }
+        let State { left, stalled, closed, .. } = *state;
+        state.watchers.retain(|&(until, ends_at_stall, _)| {
+            !(left >= until || closed || stalled && ends_at_stall)
+        });
+        let waker = state.waker.take_if(|_| closed || state.parcels.len() > 0);
+        drop(guard);
+
+        if let Some(waker) = waker {
+            waker.wake();
+        }
+        effects.dropped.into_iter().for_each(|parcel| parcel.lose(hub, Loss::Dropped, FULL));
+    }
+
+    pub(super) fn update_gate(&self) {
         self.write_gate(&self.state.lock());
     }
 
     fn write_gate(&self, state: &State) {
-        let mode = match self.options.overflow {
+        let (mode, beyond) = match self.options.overflow {
             _ if state.closed => return,
-            Overflow::Wait if !state.stalled => cell::GATE_WAITS,
-            Overflow::Wait | Overflow::Refuse => cell::GATE_REFUSES,
-            Overflow::DropOldest | Overflow::DropNewest => cell::GATE_OPEN,
+            Overflow::Wait => {
+                let stalled = if state.stalled { cell::GATE_STALLED } else { 0 };
+                let feeds = if self.feed.is_some() { cell::GATE_FEEDS } else { 0 };
+                // All that a GPU can have on its way when it is made to wait.
+                let slack = if state.brisk { 2 * OUTBOX_CELLS / cells_for(self.stride()) } else { 0 };
+                let unstored = state.unstored.len().min(UNSTORED_BYTES / 4 / self.stride().max(1));
+                (cell::GATE_WAITS | stalled | feeds, slack + unstored)
+            }
+            Overflow::Refuse => (cell::GATE_REFUSES, 0),
+            Overflow::DropOldest | Overflow::DropNewest => (cell::GATE_OPEN, 0),
         };
-        let room = self.options.capacity.saturating_sub(state.parcels.len()) as u32;
-        let allowed = self.received.load(Ordering::Relaxed).wrapping_add(room);
+        let room = (self.options.capacity + beyond).saturating_sub(state.load() + state.unstored.len());
+        let allowed = self.received.load(Ordering::Relaxed).wrapping_add(room as u32);
         self.gate[0].store(u64::from(mode) << 32 | u64::from(allowed), Ordering::Relaxed);
     }
 
-    /// Gives it a message, at once or when the step that it may tell of is stored.
-    pub(in crate::resident) fn offer(self: &Arc<Self>, hub: &Arc<Hub>, parcel: Parcel) {
-        let embargo = &hub.relay.embargo;
-        if !(embargo.is_on() && parcel.from_grain && self.feed.is_none()) {
-            let passed_gate = parcel.from_turn;
-            return self.receive(hub, parcel, passed_gate);
-        }
-        self.received.fetch_add(parcel.from_turn.into(), Ordering::Relaxed);
-        if let Some(parcel) = embargo.hold(hub, self, parcel) {
-            self.take_in(hub, parcel);
-        }
-    }
-
-    /// Gives it a message that its gate has counted already.
-    pub(in crate::resident) fn take_in(self: &Arc<Self>, hub: &Arc<Hub>, parcel: Parcel) {
-        self.receive(hub, parcel, false);
-    }
-
-    /// Takes a message in, makes it wait, drops it or refuses it.
-    fn receive(self: &Arc<Self>, hub: &Arc<Hub>, parcel: Parcel, counts: bool) {
-        let mut state = self.state.lock();
-        self.received.fetch_add(counts.into(), Ordering::Relaxed);
-        if state.closed {
-            drop(state);
-            return parcel.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
-        }
-        let (mut dropped, mut refused, mut released) = (None, None, None);
-        match self.options.overflow {
-            _ if state.parcels.len() < self.options.capacity => {
-                released = self.admit(&mut state, parcel);
-            }
-            Overflow::DropNewest => dropped = Some(parcel),
-            Overflow::DropOldest => {
-                dropped = state.parcels.pop_front();
-                released = self.admit(&mut state, parcel);
-            }
-            _ if parcel.from_turn => released = self.admit(&mut state, parcel),
-            Overflow::Wait if !state.stalled && state.waiting.len() < MAX_HELD => {
-                state.waiting.push_back(parcel);
-            }
-            Overflow::Wait | Overflow::Refuse => refused = Some(parcel),
-        }
-        state.dropped += u64::from(dropped.is_some());
-        self.after_change(hub, &mut state);
-        let waker = state.waker.take();
-        drop(state);
-
-        waker.into_iter().for_each(Waker::wake);
-        dropped.into_iter().for_each(|parcel| parcel.lose(hub, Loss::Dropped, FULL));
-        refused.into_iter().for_each(|parcel| parcel.fail(hub, FULL));
-        drop(released);
-    }
-
-    /// Returns the publisher if it need wait no longer, to be let go outside the lock.
-    fn admit(&self, state: &mut State, mut parcel: Parcel) -> Option<Answer> {
-        parcel.cause.take_if(|_| !self.options.until_handled);
-        let released = parcel.answer.take_if(|_| !parcel.asked && self.feed.is_none());
-        state.parcels.push_back(parcel);
-        released
-    }
-
-    fn after_change(self: &Arc<Self>, hub: &Arc<Hub>, state: &mut State) {
-        self.write_gate(state);
-        let waits = self.options.overflow == Overflow::Wait && !state.stalled && !state.closed;
-        if waits && !state.timed && state.parcels.len() >= self.options.capacity {
-            state.timed = true;
-            hub.tasks.spawn(self.clone().time_stall(hub.clone(), state.taken));
-        }
-    }
-
-    async fn time_stall(self: Arc<Self>, hub: Arc<Hub>, mut taken: u64) {
+    async fn time_stall(self: Arc<Self>, hub: Arc<Hub>, mut left: u64) {
         loop {
             tokio::time::sleep(hub.limits.stall_timeout).await;
             let mut state = self.state.lock();
-            let full = state.parcels.len() >= self.options.capacity && !state.closed;
-            if full && std::mem::replace(&mut taken, state.taken) != state.taken {
+            let full = state.load() >= self.options.capacity && !state.closed;
+            if full && std::mem::replace(&mut left, state.left) != state.left {
                 continue;
             }
             (state.stalled, state.timed) = (full, false);
-            self.write_gate(&state);
             let waiting = std::mem::take(&mut state.waiting);
-            drop(state);
+            self.unlock(&hub, state, Effects::default());
             return waiting.into_iter().for_each(|parcel| parcel.fail(&hub, FULL));
         }
     }
 
-    pub(in crate::resident) fn poll_next(
-        self: &Arc<Self>,
-        hub: &Arc<Hub>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Parcel>> {
+    /// Ends when all that the queue holds now is within its capacity, or it has closed.
+    pub(in crate::resident) fn until_room(&self, ends_at_stall: bool) -> impl Future<Output = ()> + use<> {
+        let (mut state, (watcher, ended)) = (self.state.lock(), oneshot::channel());
+        let excess = state.load().saturating_sub(self.options.capacity);
+        if excess > 0 && self.waits() && !(state.closed || state.stalled && ends_at_stall) {
+            let until = state.left + excess as u64;
+            state.watchers.push((until, ends_at_stall, watcher));
+        }
+        ended.map(drop)
+    }
+
+    /// Blocks briefly, until the reader of a brisk queue has caught up.
+    pub(super) fn pace(&self) {
         let mut state = self.state.lock();
-        let Some((parcel, released)) = self.pop(&mut state) else {
-            state.waker = Some(cx.waker().clone());
-            return if state.closed { Poll::Ready(None) } else { Poll::Pending };
+        let is_behind = |state: &mut State| state.brisk && state.load() > self.options.capacity / 2;
+        if self.half_empty.wait_while_for(&mut state, is_behind, BRISK_PATIENCE).timed_out() {
+            state.brisk = false;
+            self.write_gate(&state);
+        }
+    }
+
+    /// Gives true once it holds a message, and false once it has ended.
+    pub(super) fn poll_ready(&self, cx: &mut Context<'_>) -> Poll<bool> {
+        Self::readiness(&mut self.state.lock(), cx)
+    }
+
+    fn readiness(state: &mut State, cx: &mut Context<'_>) -> Poll<bool> {
+        if state.parcels.len() > 0 || state.closed && state.unstored.len() == 0 {
+            return Poll::Ready(state.parcels.len() > 0);
+        }
+        state.waker = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    /// Gives the next message, or none once it has ended.
+    pub(super) fn poll_next(self: &Arc<Self>, hub: &Arc<Hub>, cx: &mut Context<'_>) -> Poll<Option<Parcel>> {
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        let Some(parcel) = state.parcels.pop_front(1) else {
+            return Self::readiness(&mut state, cx).map(|_| None);
         };
-        self.after_change(hub, &mut state);
-        drop(state);
-        drop(released);
+        self.note_taken(&mut state, 1, &mut effects);
+        self.unlock(hub, state, effects);
         Poll::Ready(Some(parcel))
     }
 
-    /// Takes up to `most` messages, and no more than its capacity.
+    /// Takes up to `most` messages. A feed takes no more than the queue's capacity.
     pub(super) fn take(self: &Arc<Self>, hub: &Arc<Hub>, most: usize) -> Vec<Parcel> {
-        let mut state = self.state.lock();
-        let taken = std::iter::from_fn(|| self.pop(&mut state));
-        let (parcels, _released): (_, Vec<_>) = taken.take(most.min(self.options.capacity)).unzip();
-        self.after_change(hub, &mut state);
-        drop(state);
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        let mut left = if self.feed.is_some() { most.min(self.options.capacity) } else { most };
+        let mut parcels = Vec::new();
+        while let Some(parcel) = state.parcels.pop_front(left) {
+            left -= parcel.count;
+            self.note_taken(&mut state, parcel.count, &mut effects);
+            parcels.push(parcel);
+        }
+        state.brisk |= state.load() == 0
+            && self.options.capacity >= BRISK_CAPACITY
+            && self.waits()
+            && self.takes_unstored();
+        self.unlock(hub, state, effects);
         parcels
     }
 
-    /// Gives the next message, and a publisher to be let go outside the lock.
-    fn pop(&self, state: &mut State) -> Option<(Parcel, Option<Answer>)> {
-        let parcel = state.parcels.pop_front()?;
-        (state.taken, state.stalled) = (state.taken + 1, false);
-        // A waiting publish gets each place that is freed, even if turns have overfilled the queue.
-        Some((parcel, state.waiting.pop_front().and_then(|next| self.admit(state, next))))
-    }
-
     /// Forgets what it holds, and stays open.
-    pub(super) fn clear(&self) {
+    pub(super) fn clear(self: &Arc<Self>, hub: &Arc<Hub>, why: &CallErrorKind) {
         let mut state = self.state.lock();
-        let _forgotten = [std::mem::take(&mut state.parcels), std::mem::take(&mut state.waiting)];
+        state.left += state.parcels.len() as u64;
+        let mut forgotten = state.parcels.take_through(u64::MAX);
+        forgotten.append(&mut state.waiting);
         state.stalled = false;
-        self.write_gate(&state);
-        drop(state);
+        self.unlock(hub, state, Effects::default());
+        forgotten.into_iter().for_each(|parcel| parcel.fail(hub, why.clone()));
     }
 
     /// Takes no more. What it holds can still be read, unless it is to be discarded.
-    pub(super) fn close(&self, hub: &Hub, discard: bool) {
+    pub(super) fn close(self: &Arc<Self>, hub: &Arc<Hub>, discard: bool) {
         self.retire();
-        let mut state = self.state.lock();
-        state.closed = true;
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        (state.closed, state.brisk) = (true, false);
         let mut lost = std::mem::take(&mut state.waiting);
-        let mut released = Vec::new();
         if discard {
-            lost.append(&mut state.parcels);
+            lost.append(&mut state.parcels.take_through(u64::MAX));
+            lost.append(&mut state.unstored.take_through(u64::MAX));
         } else {
-            released.extend(lost.drain(..).map(|parcel| self.admit(&mut state, parcel)));
+            lost.drain(..).for_each(|parcel| self.admit(&mut state, parcel, &mut effects));
         }
-        let waker = state.waker.take();
-        drop(state);
-        waker.into_iter().for_each(Waker::wake);
+        self.half_empty.notify_all();
+        self.unlock(hub, state, effects);
         for parcel in lost {
             parcel.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
         }

@@ -19,6 +19,8 @@ pub(in crate::resident) enum Until {
     Written,
     /// The device has run them, or handed them to the host.
     Read,
+    /// They have had their turns. If they are all in the lane, a deadline ends the wait well.
+    Ran,
     Answered,
 }
 
@@ -154,6 +156,9 @@ impl Outcomes {
     }
 }
 
+/// Its receiver ends once all clones are dropped.
+pub(in crate::resident) type Watcher = tokio::sync::mpsc::Sender<()>;
+
 pub(super) struct Op {
     pub request: Request,
     /// How many messages there are; cut to `written` if the rest is given up.
@@ -172,6 +177,8 @@ pub(super) struct Op {
     pub awaited: bool,
     /// Whether `settle` has been told that it is over.
     pub counted: bool,
+    /// Dropped when it is over.
+    pub watchers: Vec<Watcher>,
 }
 
 impl Op {
@@ -193,6 +200,7 @@ impl Op {
             deadline: None,
             awaited: true,
             counted: !request.counts(),
+            watchers: Vec::new(),
         }
     }
 
@@ -209,7 +217,7 @@ impl Op {
             || match self.request.until {
                 Until::Written => self.written == self.total,
                 Until::Read => self.reaped == self.total,
-                Until::Answered => self.is_drained(),
+                Until::Ran | Until::Answered => self.is_drained(),
             }
     }
 
@@ -225,6 +233,9 @@ impl Op {
     }
 
     pub(super) fn end(&mut self, kind: CallErrorKind) {
+        if self.request.until == Until::Ran {
+            self.request.until = Until::Written;
+        }
         if !self.is_ready() {
             let unanswered = self.late.iter().map(|&message| (message, Exception::Unanswered));
             self.outcomes.exceptions.extend(unanswered);

@@ -66,7 +66,7 @@ impl Pending {
     }
 
     #[inline]
-    pub(super) fn written(port: Arc<Port>) -> Self {
+    pub(in crate::resident) fn written(port: Arc<Port>) -> Self {
         Self { port, stage: Stage::Written }
     }
 

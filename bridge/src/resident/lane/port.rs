@@ -187,6 +187,13 @@ impl Port {
         self.submit_each(request, 1, |_| words)
     }
 
+    /// Waits until the device has run or handed over all that a sender has submitted here.
+    pub(in crate::resident) async fn all_read(self: &Arc<Self>, sender: u64) -> Result<(), CallErrorKind> {
+        // A lane's replies are taken in order.
+        let probe = Request { sender, ..Request::new(cell::PROBE, 0, 0, cell::CELL_WORDS) };
+        self.submit_words(probe, &[]).await.end.map_or(Ok(()), |end| Err(end.kind))
+    }
+
     /// An operation that ends at once, with nothing sent.
     pub(in crate::resident) fn refuse(self: &Arc<Self>, kind: CallErrorKind) -> Pending {
         Pending::refused(self.clone(), kind)

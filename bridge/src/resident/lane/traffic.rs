@@ -89,6 +89,7 @@ impl Traffic {
         self.effects.wakers.extend(op.waker.take());
         self.poller.take_if(|poller| *poller == Ticket::Op(id));
         if op.is_drained() {
+            op.watchers.clear();
             if !std::mem::replace(&mut op.counted, true) {
                 self.counts.finished[op.request.header.epoch] += 1;
             }

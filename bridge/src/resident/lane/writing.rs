@@ -1,7 +1,7 @@
 //! Writing operations into a lane: at once as far as there is room, and the rest as room comes.
 
 use smallvec::SmallVec;
-use warpgrain_kernels::runtime::cell::{Cell, Header};
+use warpgrain_kernels::runtime::cell::{self, Cell, Header};
 use warpgrain_kernels::runtime::limits::LANE_CELLS;
 
 use super::Rings;
@@ -108,7 +108,8 @@ impl Traffic {
     pub(super) fn refill(&mut self, rings: &Rings) {
         while let Some(id) = self.backlog.next() {
             let op = &self.ops[id];
-            if op.late.len() >= LATE_WINDOW {
+            // What grains have sent is accepted already, and has the budget for its limit.
+            if op.late.len() >= LATE_WINDOW && op.request.header.flags & cell::FROM == 0 {
                 self.backlog.pause();
                 continue;
             }

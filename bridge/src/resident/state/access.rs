@@ -6,16 +6,13 @@ use std::sync::Arc;
 use futures::{Stream, StreamExt, stream};
 use warpgrain_kernels::grain::{GrainType, Resident};
 use warpgrain_kernels::layout::DeviceData;
-use warpgrain_kernels::runtime::cell::{self, DIRTY};
+use warpgrain_kernels::runtime::cell::DIRTY;
 
 use super::edit::without_repeats;
 use super::paused::{Paused, Pick, Records, Shape};
 use super::shelf::Shelf;
 use super::{Snapshot, cut, paused};
-use crate::resident::home::{home, new_sender};
 use crate::resident::hub::Hub;
-use crate::resident::lane::Request;
-use crate::resident::snapshot::Target;
 use crate::resident::{Runtime, off_thread, words};
 use crate::{CallError, CallErrorKind, Outcome};
 
@@ -123,14 +120,15 @@ impl Runtime {
         self.edit(GrainType::of::<G>(), evict).await
     }
 
-    /// Takes one cut across the stored types. Traffic stops only while the device copies.
+    /// Takes one snapshot across the stored types, after the injections so far. Traffic stops only
+    /// while the device copies. The outputs of all its turns can be taken when this returns.
     #[doc(hidden)]
     pub async fn snapshot(&self) -> Result<Snapshot, CallError> {
         let cut = self.hub().run(cut::cut(self.hub().clone())).await.flatten();
         cut.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, "a checkpoint"))
     }
 
-    /// Waits until a durable reply or send waits for a cut.
+    /// Waits until anything waits for a snapshot that has not started.
     #[doc(hidden)]
     pub async fn snapshot_wanted(&self) {
         self.hub().commits.wanted.subscribe().wait_for(|&wanted| wanted).await.ok();
@@ -205,7 +203,7 @@ impl Runtime {
         let records =
             records.map_err(|it| CallError::new(it.into(), Outcome::DidNotRun, grain.name))?;
         self.in_pause(grain, move |hub, shelf, device| {
-            shelf.put(device, &records, hub.held.has_absent(shelf.grain))
+            shelf.put(device, &records, hub.held.awaits_grains(shelf.grain))
         })
         .await
     }
@@ -233,10 +231,16 @@ impl Runtime {
         let (number, hub) = (self.number_of_type(grain)?, self.hub().clone());
         let task = async move {
             let halted = hub.halted.lock().await;
-            let _still = if halted.is_some() { None } else { Some(hub.walks.lock().await) };
+            let _still = if halted.is_some() { None } else { Some(hub.between_walks().await) };
             paused(&hub, move |hub, device| {
                 hub.note_activity();
-                job(hub, &mut hub.state.shelf(number), device)
+                let mut shelf = hub.state.shelf(number);
+                let before = (shelf.removed, shelf.cold.len());
+                let result = job(hub, &mut shelf, device);
+                if (shelf.removed, shelf.cold.len()) != before {
+                    hub.held.retry(hub, number);
+                }
+                result
             })
             .await
         };
@@ -246,7 +250,7 @@ impl Runtime {
 
     pub(super) async fn until_type_is_stored(&self, grain: GrainType) -> Result<(), CallError> {
         let hub = self.hub();
-        if !hub.state.is_durable(self.number_of_type(grain)?) && !hub.relay.embargo.is_on() {
+        if !hub.state.is_durable(self.number_of_type(grain)?) && !hub.commits.is_in_step() {
             return Ok(());
         }
         let stored = self.until_stored().await;

@@ -1,17 +1,25 @@
 //! Waiting until a change is stored.
 //!
 //! Cuts are numbered. Whatever has happened is in the next cut to start, so all that happened between
-//! two cuts shares one commit, however late its callers ask.
+//! two cuts shares one commit, however late its callers ask. One rising number, that of the last
+//! stored snapshot, releases all that the runtime holds back: the replies of durable grains, and what
+//! they publish to queues on the host.
+//!
+//! A step's letters run before its commit, so any grain may have heard of it. From the start of a
+//! step until the next snapshot is stored, all grains therefore count as durable.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use futures::FutureExt;
 use futures::future::Shared;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
+use super::Durability;
 use crate::CallErrorKind;
 use crate::resident::hub::Hub;
 
@@ -20,33 +28,89 @@ type Verdict = Result<(), CallErrorKind>;
 /// Ends when a cut is stored, or is not.
 pub(in crate::resident) type Commit = Shared<oneshot::Receiver<Verdict>>;
 
+#[derive(Default)]
 pub(in crate::resident) struct Commits {
     state: Mutex<Waiting>,
+    /// How many snapshots have started, the last that is stored, and the first that has the last
+    /// step. Written under the lock.
+    started: AtomicU64,
+    stored: AtomicU64,
+    step: AtomicU64,
+    /// Whether a step is not stored, or one never will be. Written under the lock.
+    may_hide_step: AtomicBool,
     /// Whether something waits for a cut that has not started.
     pub wanted: watch::Sender<bool>,
 }
 
 #[derive(Default)]
 struct Waiting {
-    /// How many cuts have started.
-    started: u64,
-    /// The last cut that is stored, and the last that has come to any end.
-    stored: u64,
+    /// The last snapshot that has come to any end.
     ended: u64,
     /// What happened after these cuts, and before the next, went with a GPU that failed.
     lost: Option<(Range<u64>, CallErrorKind)>,
+    /// Whether a step went with it.
+    has_lost_step: bool,
     commits: BTreeMap<u64, (oneshot::Sender<Verdict>, Commit)>,
 }
 
 impl Commits {
-    pub(in crate::resident) fn new() -> Self {
-        Self { state: Mutex::default(), wanted: watch::Sender::new(false) }
+    /// The number of the next snapshot to start.
+    #[inline]
+    pub(in crate::resident) fn next(&self) -> u64 {
+        self.started.load(SeqCst) + 1
+    }
+
+    /// The number of the last snapshot that is stored.
+    #[inline]
+    pub(in crate::resident) fn stored(&self) -> u64 {
+        self.stored.load(SeqCst)
+    }
+
+    /// Whether a step has started that is not stored.
+    #[inline]
+    pub(in crate::resident) fn is_in_step(&self) -> bool {
+        self.step.load(SeqCst) > self.stored()
+    }
+
+    /// Whether [`of_step`](Self::of_step) may give a commit.
+    #[inline]
+    pub(in crate::resident) fn may_hide_step(&self) -> bool {
+        self.may_hide_step.load(Acquire)
+    }
+
+    /// The snapshot that must be stored before anybody sees what such a grain does now. It may be
+    /// stored already.
+    #[inline]
+    pub(in crate::resident) fn needed_by(&self, durability: Durability) -> u64 {
+        if durability == Durability::Durable { self.next() } else { self.step.load(SeqCst) }
+    }
+
+    /// For a step that is about to start, and holds the hub's `walks` lock.
+    pub(in crate::resident) fn begin_step(&self) {
+        let _state = self.state.lock();
+        self.step.store(self.next(), SeqCst);
+        self.may_hide_step.store(true, Release);
+        self.want();
+    }
+
+    /// The commit of a step that a reply may show, if the reply came before the snapshot after
+    /// this one.
+    #[inline]
+    pub(in crate::resident) fn of_step(&self, hub: &Arc<Hub>, after: u64) -> Option<Commit> {
+        if !self.may_hide_step() {
+            return None;
+        }
+        let state = self.state.lock();
+        let is_lost = state.has_lost_step && state.lost.as_ref().is_some_and(|it| it.0.contains(&after));
+        let step = self.step.load(SeqCst);
+        drop(state);
+        let after = if is_lost { Some(after) } else { (step > self.stored()).then(|| step - 1) };
+        after.map(|after| self.request_after(hub, after))
     }
 
     /// Asks for a cut of all that has happened.
     pub(in crate::resident) fn request(&self, hub: &Arc<Hub>) -> Commit {
-        let started = self.state.lock().started;
-        self.request_after(hub, started)
+        self.request_after(hub, self.next() - 1)
     }
 
     /// Asks for a cut of what had happened before the one after `cut` started.
@@ -54,7 +118,7 @@ impl Commits {
         let mut state = self.state.lock();
         let verdict = match &state.lost {
             Some((cuts, kind)) if cuts.contains(&cut) => Some(Err(kind.clone())),
-            _ if cut < state.stored => Some(Ok(())),
+            _ if cut < self.stored() => Some(Ok(())),
             _ => hub.failure().map(Err),
         };
         let number = cut.max(state.ended) + 1;
@@ -68,7 +132,7 @@ impl Commits {
             return commit;
         }
         state.commits.insert(number, (done, commit.clone()));
-        if number > state.started {
+        if number >= self.next() {
             self.wanted.send_replace(true);
         }
         let (own, ended, timeout) = (hub.clone(), commit.clone(), hub.limits.call_timeout);
@@ -81,23 +145,22 @@ impl Commits {
     }
 
     /// Asks for the next cut to start.
-    pub(super) fn want(&self) {
+    pub(in crate::resident) fn want(&self) {
         self.wanted.send_if_modified(|wanted| !std::mem::replace(wanted, true));
     }
 
-    /// Asks for the next cut to start, and gives its number.
-    pub(super) fn want_next(&self) -> u64 {
-        let state = self.state.lock();
-        self.wanted.send_replace(true);
-        state.started + 1
+    /// Asks for a snapshot, unless it has started.
+    pub(in crate::resident) fn want_snapshot(&self, number: u64) {
+        if number >= self.next() {
+            self.want();
+        }
     }
 
     /// Returns the number of a cut that starts now. No turn may be running.
     pub(super) fn start(&self, hub: &Arc<Hub>) -> u64 {
-        let mut state = self.state.lock();
+        let state = self.state.lock();
         self.wanted.send_replace(false);
-        state.started += 1;
-        let number = state.started;
+        let number = self.started.fetch_add(1, SeqCst) + 1;
         drop(state);
         hub.lanes.iter().for_each(|lane| lane.note_cut(hub, number));
         number
@@ -108,17 +171,25 @@ impl Commits {
         let number = self.start(hub);
         let mut state = self.state.lock();
         // A caller that has yet to ask about an earlier loss must still hear of it.
-        let first = state.lost.as_ref().map_or(state.stored, |(cuts, _)| cuts.start);
+        let first = state.lost.as_ref().map_or(self.stored(), |(cuts, _)| cuts.start);
         state.lost = Some((first..number, kind));
+        state.has_lost_step |= self.step.swap(0, SeqCst) > self.stored();
+    }
+
+    /// Releases what waits for this snapshot or an earlier one.
+    pub(super) fn release(&self, hub: &Arc<Hub>, number: u64) {
+        let state = self.state.lock();
+        self.stored.fetch_max(number, SeqCst);
+        self.may_hide_step.store(self.is_in_step() || state.has_lost_step, Release);
+        drop(state);
+        hub.hosts.release(hub);
+        self.end(number, &Ok(()));
     }
 
     /// Ends the waits for all cuts up to this one.
     pub(in crate::resident) fn end(&self, number: u64, verdict: &Verdict) {
         let mut state = self.state.lock();
-        state.ended = state.ended.max(number.min(state.started));
-        if verdict.is_ok() {
-            state.stored = state.stored.max(number);
-        }
+        state.ended = state.ended.max(number.min(self.next() - 1));
         let ended: Vec<_> = state.commits.extract_if(..=number, |_, _| true).collect();
         drop(state);
         for (_, (done, _)) in ended {

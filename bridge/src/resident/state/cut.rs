@@ -5,26 +5,28 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 
 use warpgrain_kernels::grain::GrainType;
-use warpgrain_kernels::runtime::cell::{self, DIRTY, words_for};
+use warpgrain_kernels::runtime::cell::DIRTY;
 
-use super::paused;
+use super::at_rest;
 use super::paused::{Paused, Pick, Queued, Records, Shape};
 use crate::resident::hub::Hub;
-use crate::resident::off_thread;
-use crate::resident::snapshot::{Routes, Target};
+use crate::resident::sending::for_each_turn;
+use crate::resident::snapshot::Routes;
+use crate::resident::{Batch, Durability, To, off_thread};
 use crate::{CallErrorKind, DeviceError};
 
 /// What a store needs to bring the stored types back to one moment.
 pub struct Snapshot {
-    /// The changes since the cut before.
+    /// Snapshots are numbered from 1 up.
+    pub number: u64,
+    /// The changes since the snapshot before.
     pub changes: Vec<Changes>,
-    /// All messages that grains have sent to the stored types, and that have not run, in order.
-    pub in_flight: Vec<crate::resident::Batch>,
-    /// The receipts of injections.
+    /// All that turns and injections have sent to the runtime's stored grains and that has not run,
+    /// in order for each sender and receiver.
+    pub in_flight: Vec<Batch>,
+    /// Those of the injections that no earlier snapshot has.
     pub receipts: Vec<u64>,
     hub: Weak<Hub>,
-    /// Its number.
-    pub number: u64,
 }
 
 /// How one type has changed, in the order in which to apply it. Keys and states are unpadded, and
@@ -41,26 +43,11 @@ pub struct Changes {
     pub written: Vec<u8>,
 }
 
-/// A message that has not had its turn.
-#[derive(Clone, Debug)]
-struct InFlight {
-    /// The receiver's type.
-    pub grain: GrainType,
-    /// The method's place among the type's handlers.
-    pub method: u16,
-    /// The receiver's key, or `None` for all grains of the type.
-    pub key: Option<Vec<u8>>,
-    /// The argument.
-    pub argument: Vec<u8>,
-}
-
 impl Snapshot {
     /// Says that this cut and all before it are stored, which releases what waited for them.
     pub fn stored(self) {
         if let Some(hub) = self.hub.upgrade() {
-            hub.relay.embargo.lift(&hub, self.number);
-            hub.relay.release(self.number);
-            hub.commits.end(self.number, &Ok(()));
+            hub.commits.release(&hub, self.number);
         }
     }
 
@@ -80,31 +67,26 @@ impl fmt::Debug for Snapshot {
 struct Taken {
     number: u64,
     types: Vec<(Changes, Shape, Box<dyn Records>)>,
-    /// The held messages, which are older than those in the rings; and the rest.
-    earlier: Vec<(Target, Vec<u32>)>,
-    queued: Vec<Queued>,
-    later: Vec<(Target, Vec<u32>)>,
+    /// The stashed messages, which are older than those in the rings; and those of queues.
+    stashed: InFlight,
+    rings: Vec<Queued>,
+    queued: InFlight,
     routes: Arc<Routes>,
+    receipts: Vec<u64>,
 }
 
 /// Runs on the hub's own thread.
 pub(super) async fn cut(hub: Arc<Hub>) -> Result<Snapshot, CallErrorKind> {
-    // No step is half done, and no message is between the host's hands and the device's.
-    let halted = hub.halted.lock().await;
-    let guards = match halted.is_some() {
-        true => None,
-        false => Some((hub.walks.lock().await, hub.cuts.write().await)),
-    };
-    let taken = paused(&hub, take).await;
-    drop((guards, halted));
-    let taken = taken?;
+    hub.injector.all_entered().await;
+    let taken = at_rest(hub.clone(), take).await?;
     Ok(off_thread(move || finish(&hub, taken)).await??)
 }
 
 fn take(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind> {
-    let (number, mut types) = (hub.commits.start(hub), Vec::new());
     let routes = hub.routing.snapshot(hub.bridge()).map_err(CallErrorKind::Topic)?.routes;
-    let queued = if hub.program.sends { device.queued()? } else { Vec::new() };
+    let has_messages = hub.program.sends && hub.state.highest_durability() != Durability::Volatile;
+    let rings = if has_messages { device.queued()? } else { Vec::new() };
+    let (number, mut types) = (hub.commits.start(hub), Vec::new());
     for grain in (0..hub.program.grains.len()).filter(|&grain| hub.state.is_stored(grain)) {
         let shelf = &mut *hub.state.shelf(grain);
         // An error may have cost dirty bits, so that no later cut could be trusted.
@@ -120,16 +102,19 @@ fn take(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
         types.push((Changes { grain, cleared, deleted, written }, shape, dirty));
     }
 
-    let (mut earlier, mut later) = (Vec::new(), Vec::new());
-    hub.held
-        .show_from_grains(|method, words| earlier.push((Target::Method(method), words.to_vec())));
-    hub.hosts.feeders.show_from_grains(|target, words| later.push((target, words)));
-    hub.relay.cut(number, |target, words| later.push((target, words.to_vec())));
-    let lanes_are_empty = hub.lanes.iter().all(|lane| lane.progress().0 == lane.progress().1);
-    hub.changed.send_replace(
-        !(lanes_are_empty && hub.held.is_empty() && queued.is_empty() && later.is_empty()),
-    );
-    Ok(Taken { number, types, earlier, queued, later, routes })
+    let (mut stashed, mut queued) = (InFlight::default(), InFlight::default());
+    hub.held.show_from_grains(|method, message| stashed.push(hub, To::Method(method), message));
+    let is_stored = |batch: &Batch| matches!(batch.to, To::All(method) if is_stored(hub, method));
+    queued.batches.extend(hub.injector.broadcasts().into_iter().filter(is_stored));
+    hub.hosts.feeders.show_from_grains(|to, message| queued.push(hub, to, message));
+    let is_idle = hub.lanes.iter().all(|lane| lane.progress().0 == lane.progress().1)
+        && hub.held.is_empty()
+        && rings.iter().all(|ring| ring.tags.is_empty())
+        && queued.batches.is_empty();
+    hub.changed.send_replace(!is_idle);
+    let receipts = hub.injector.take_receipts();
+    // Events and stashed messages are dropped from the moment of a failure.
+    hub.failure().map_or(Ok(Taken { number, types, stashed, rings, queued, routes, receipts }), Err)
 }
 
 fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
@@ -145,23 +130,14 @@ fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
         types.push(changes);
     }
 
-    let mut messages = Messages { hub, routes: &taken.routes, all: Vec::new() };
-    taken.earlier.iter().for_each(|(target, words)| messages.add(*target, words, true));
-    for (header, cells) in &taken.queued {
-        let target = match header.kind {
-            cell::CALL => Target::Method(header.target as usize),
-            _ => Target::Topic(header.target),
-        };
-        messages.add(target, cells.as_flattened(), false);
+    let Taken { number, stashed: mut all, rings, queued, routes, receipts, .. } = taken;
+    for message in rings.iter().flat_map(Queued::iter) {
+        for_each_turn(hub, &routes, message, |method, key, argument| {
+            all.push_parts(hub, To::Method(method), key, argument);
+        });
     }
-    taken.later.iter().for_each(|(target, words)| messages.add(*target, words, true));
-    Ok(Snapshot {
-        changes: types,
-        in_flight: Vec::new(),
-        receipts: Vec::new(),
-        hub: Arc::downgrade(hub),
-        number: taken.number,
-    })
+    all.batches.extend(queued.batches);
+    Ok(Snapshot { number, changes: types, in_flight: all.batches, receipts, hub: Arc::downgrade(hub) })
 }
 
 fn append(bytes: &mut Vec<u8>, key: &[u8], state: &[u8]) {
@@ -170,48 +146,36 @@ fn append(bytes: &mut Vec<u8>, key: &[u8], state: &[u8]) {
     bytes.extend((key.is_empty() && state.is_empty()).then_some(0));
 }
 
-struct Messages<'a> {
-    hub: &'a Hub,
-    routes: &'a Routes,
-    all: Vec<InFlight>,
+fn is_stored(hub: &Hub, method: usize) -> bool {
+    hub.state.is_stored(hub.program.methods[method].grain)
 }
 
-impl Messages<'_> {
-    /// Adds a message for each receiver of a stored type. A publish in a ring has already gone to
-    /// the subscribers that are reached through the host; one that is still `whole` has not.
-    fn add(&mut self, target: Target, words: &[u32], whole: bool) {
-        let program = &self.hub.program;
-        match target {
-            Target::Method(method) => {
-                let (key, argument) = words.split_at(program.grain_of(method).key_words);
-                self.push(method, Some(key), argument);
-            }
-            Target::All(method) => self.push(method, None, words),
-            Target::Topic(topic) => {
-                let routes = self.routes;
-                for route in routes.of(topic) {
-                    let argument = &words[route.key_words.into()..];
-                    if let Some(key) = routes.key(route, words) {
-                        self.push(route.method.into(), Some(key), argument);
-                    } else if let Some(queue) = self.hub.hosts.get(route.operand).filter(|_| whole)
-                        && let Some(feed) = queue.feed()
-                    {
-                        self.add(feed.target(), &feed.message(words), whole);
-                    }
-                }
-            }
-        }
+/// Messages for stored grains.
+#[derive(Default)]
+struct InFlight {
+    batches: Vec<Batch>,
+    /// The last batch for each grain type. Order matters only within a type.
+    last: Vec<Option<usize>>,
+}
+
+impl InFlight {
+    fn push(&mut self, hub: &Hub, to: To, message: &[u32]) {
+        let key_words = if let To::Method(method) = to { hub.program.grain_of(method).key_words } else { 0 };
+        self.push_parts(hub, to, message, &message[key_words..]);
     }
 
-    fn push(&mut self, method: usize, key: Option<&[u32]>, argument: &[u32]) {
-        let (entry, table) = (&self.hub.program.methods[method], self.hub.program.grain_of(method));
-        if self.hub.state.is_stored(entry.grain) && !self.hub.plan.exports {
-            self.all.push(InFlight {
-                grain: table.grain,
-                method: (method - table.first_method) as u16,
-                key: key.map(|key| Shape::of(table).unpadded(key).to_vec()),
-                argument: bytemuck::cast_slice(argument)[..entry.handler.argument.size].to_vec(),
-            });
+    fn push_parts(&mut self, hub: &Hub, to: To, key: &[u32], argument: &[u32]) {
+        let (To::Method(method) | To::All(method)) = to else { unreachable!("it is for grains") };
+        if !is_stored(hub, method) {
+            return;
         }
+        self.last.resize(hub.program.grains.len(), None);
+        let last = &mut self.last[hub.program.methods[method].grain];
+        last.take_if(|last| self.batches[*last].to != to);
+        let last = *last.get_or_insert_with(|| {
+            self.batches.push(Batch::new(&hub.program, to));
+            self.batches.len() - 1
+        });
+        self.batches[last].push(key, argument);
     }
 }

@@ -1,5 +1,5 @@
 //! A resident type's `on_activate` and `on_deactivate`. They run on the host, as a grain is brought
-//! to the device and as it leaves.
+//! to the device and as it leaves. What they send joins the grain's ring, behind what its turns sent.
 
 use std::sync::Arc;
 
@@ -7,7 +7,9 @@ use warpgrain_kernels::grain::{Destination, Fault, World};
 use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::cell::words_for;
 
+use super::Paused;
 use crate::resident::hub::Hub;
+use crate::resident::sending::{Source, sent_flags};
 use crate::resident::snapshot::{SharedTables, Target};
 use crate::{CallErrorKind, Outcome};
 
@@ -40,16 +42,17 @@ impl Hooks {
     pub(super) fn activate(
         &self,
         hub: &Arc<Hub>,
+        device: &mut dyn Paused,
         key: &[u32],
         state: &mut [u8],
     ) -> Result<bool, Fault> {
-        self.activate.map_or(Ok(false), |method| run(hub, method, key, state))
+        self.activate.map_or(Ok(false), |method| run(hub, device, method, key, state))
     }
 
     /// Returns whether the state changed. The grain leaves even if the hook fails.
-    pub(super) fn deactivate(&self, hub: &Arc<Hub>, key: &[u32], state: &mut [u8]) -> bool {
+    pub(super) fn deactivate(&self, hub: &Arc<Hub>, device: &mut dyn Paused, key: &[u32], state: &mut [u8]) -> bool {
         self.deactivate.is_some_and(|method| {
-            run(hub, method, key, state).unwrap_or_else(|fault| {
+            run(hub, device, method, key, state).unwrap_or_else(|fault| {
                 hub.failures.record(hub.error(
                     CallErrorKind::Failed(fault),
                     Outcome::Ran,
@@ -62,15 +65,26 @@ impl Hooks {
     }
 }
 
-fn run(hub: &Arc<Hub>, method: usize, key: &[u32], state: &mut [u8]) -> Result<bool, Fault> {
+fn run(hub: &Arc<Hub>, device: &mut dyn Paused, method: usize, key: &[u32], state: &mut [u8]) -> Result<bool, Fault> {
     let (entry, before) = (&hub.program.methods[method], state.to_vec());
     let mut world = HookWorld { hub, key, sent: Vec::new() };
     let (tables, mut reply) = (hub.routing.tables(), vec![0; entry.handler.reply.size]);
     let tables = SharedTables { program: &hub.program, tables: &tables };
     (entry.handler.run)(state, &[], &mut reply, &mut world, &tables)?;
-    for (target, words) in world.sent {
-        let (epoch, waits) = (hub.epochs.current(), hub.state.is_durable(entry.grain));
-        target.into_iter().for_each(|target| hub.relay.push(hub, target, &words, epoch, waits));
+    if !world.sent.is_empty() {
+        // An activation belongs to the message that causes it.
+        let cause = hub.held.first_for(entry.grain, key);
+        let (generation, flags) = cause.unwrap_or((hub.epochs.current(), 0));
+        let routing = hub.routing.snapshot(hub.bridge());
+        let routing = routing.inspect_err(|error| hub.lose_device(error.to_string())).unwrap_or_default();
+        let flags = sent_flags(hub, entry.grain, flags);
+        let source = Source { hub, routes: &routing.routes, generation, flags };
+        for (to, words) in world.sent.into_iter().filter_map(|(to, words)| Some((to?, words))) {
+            if let Some(header) = source.ring_header(to, &words) {
+                device.enqueue(hub, hub.plan.ring_of(key, hub.lanes.len()), header, &words);
+            }
+            source.send_beside_ring(to, &words, false);
+        }
     }
     Ok(*state != before)
 }

@@ -7,12 +7,10 @@ mod access;
 mod commits;
 mod cut;
 mod edit;
-mod embargo;
 mod hooks;
 mod idle;
 mod options;
 mod paused;
-mod relay;
 mod shards;
 mod shelf;
 
@@ -21,14 +19,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, oneshot, watch};
 
 pub(super) use self::commits::{Commit, Commits};
 pub use self::cut::{Changes, Snapshot};
 use self::hooks::Hooks;
 pub use self::options::{Durability, GrainOptions};
-pub(super) use self::paused::{Paused, Pick, Queued, Records, Shape};
-pub(super) use self::relay::Relay;
+pub(super) use self::paused::{HAS_HELD, Paused, Pick, Queued, Records, Shape};
 use self::shelf::Shelf;
 use super::executor::{Plan, Room};
 use super::hub::Hub;
@@ -40,7 +37,7 @@ pub(super) struct State {
     /// While a sweep or a step knows grains by the numbers of their records, none may move.
     pinned: AtomicBool,
     /// While the runtime is paused no grain is brought, since its `on_activate` would run.
-    is_halted: AtomicBool,
+    is_halted: watch::Sender<bool>,
     /// Messages wait for grains that are not on the device.
     pub wanted: Notify,
     /// Whether another clock than the real one says when grains are idle.
@@ -88,8 +85,13 @@ impl State {
         self.options[grain].durability == Durability::Durable
     }
 
-    pub(super) fn has_durable(&self) -> bool {
-        (0..self.options.len()).any(|grain| self.is_durable(grain))
+    #[inline]
+    pub(super) fn durability(&self, grain: usize) -> Durability {
+        self.options[grain].durability
+    }
+
+    pub(super) fn highest_durability(&self) -> Durability {
+        self.options.iter().map(|options| options.durability).fold(Durability::Volatile, Ord::max)
     }
 
     pub(super) fn is_stored(&self, grain: usize) -> bool {
@@ -104,8 +106,14 @@ impl State {
     }
 
     pub(super) fn halt(&self, halted: bool) {
-        self.is_halted.store(halted, Ordering::SeqCst);
+        self.is_halted.send_replace(halted);
         self.wanted.notify_one();
+    }
+
+    /// Waits until the runtime is paused, or is not.
+    pub(super) async fn until_halted(&self, halted: bool) {
+        let mut is_halted = self.is_halted.subscribe();
+        is_halted.wait_for(|&it| it == halted).await.expect("the state has the sender");
     }
 
     /// Forgets all grains, after the device has.
@@ -147,9 +155,23 @@ pub(super) async fn paused<T: Send + 'static>(
     result.await.unwrap_or_else(|_| Err(hub.why_closed()))
 }
 
+/// As [`paused`], while no sweep or step is half done either, and no message is between the host's
+/// hands and the device's. Runs on the hub's own thread.
+pub(super) async fn at_rest<T: Send + 'static>(
+    hub: Arc<Hub>,
+    job: impl FnOnce(&Arc<Hub>, &mut dyn Paused) -> Result<T, CallErrorKind> + Send + 'static,
+) -> Result<T, CallErrorKind> {
+    let halted = hub.halted.lock().await;
+    let _guards = match halted.is_some() {
+        true => None,
+        false => Some((hub.between_walks().await, hub.cuts.write().await)),
+    };
+    paused(&hub, job).await
+}
+
 fn seal(hub: &Hub, device: &mut dyn Paused) {
     for (grain, shelf) in hub.state.shelves.iter().enumerate() {
-        device.seal(grain, shelf.lock().needs_host() || hub.held.has_absent(grain));
+        device.seal(grain, shelf.lock().needs_host() || hub.held.awaits_grains(grain));
     }
 }
 
@@ -164,7 +186,7 @@ async fn page(hub: Arc<Hub>) {
     };
     let has_work = || {
         let has_absent = (0..hub.state.shelves.len()).any(|grain| hub.held.has_absent(grain));
-        has_absent && !hub.state.is_halted.load(Ordering::SeqCst)
+        has_absent && !*hub.state.is_halted.borrow()
     };
     loop {
         hub.state.wanted.notified().await;

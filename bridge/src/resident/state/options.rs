@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use warpgrain_kernels::runtime::cell;
+
 /// What survives of a grain type's state when the process ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Durability {
@@ -12,6 +14,28 @@ pub enum Durability {
     Checkpointed,
     /// Every change that anybody has seen: a turn's reply and sends wait until it is stored.
     Durable,
+}
+
+impl Durability {
+    /// The `FROM` flags of what such grains send.
+    #[inline]
+    pub(in crate::resident) fn flags(self) -> u32 {
+        match self {
+            Self::Volatile => cell::FROM_VOLATILE,
+            Self::Checkpointed => cell::FROM_CHECKPOINTED,
+            Self::Durable => cell::FROM_DURABLE,
+        }
+    }
+
+    /// That of the sender of a message with these flags. The host is volatile.
+    #[inline]
+    pub(in crate::resident) fn of_flags(flags: u32) -> Self {
+        match flags & cell::FROM {
+            cell::FROM_DURABLE => Self::Durable,
+            cell::FROM_CHECKPOINTED => Self::Checkpointed,
+            _ => Self::Volatile,
+        }
+    }
 }
 
 /// The settings of one resident grain type.

@@ -1,11 +1,14 @@
 //! What the host can do to a device's tables while no turn runs.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use warpgrain_kernels::runtime::GrainEntry;
 use warpgrain_kernels::runtime::cell::{self, Cell, Header};
 
 use crate::DeviceError;
+use crate::resident::hub::Hub;
+use crate::resident::ownership::ShardSet;
 
 /// The bits of a record's `held` word that count its messages on the host.
 pub(in crate::resident) const HAS_HELD: u32 = !(cell::ONE_HELD - 1);
@@ -51,8 +54,24 @@ pub(in crate::resident) trait Records: Send + Sync {
     }
 }
 
-/// A message in a ring, in its cells.
-pub(in crate::resident) type Queued = (Header, Vec<Cell>);
+/// Messages of a ring, in order.
+#[derive(Default)]
+pub(in crate::resident) struct Queued {
+    /// For each message.
+    pub tags: Vec<[u32; 2]>,
+    pub cells: Vec<Cell>,
+}
+
+impl Queued {
+    /// Each message's header and words, with padding.
+    pub(in crate::resident) fn iter(&self) -> impl Iterator<Item = (Header, &[u32])> {
+        let mut cells = &self.cells[..];
+        self.tags.iter().map(move |&tags| {
+            let header = Header::from_tags(tags);
+            (header, cells.split_off(..header.cells).expect("it is whole").as_flattened())
+        })
+    }
+}
 
 /// A device on which no turn runs, and all of whose events are handled. Types go by their numbers.
 pub(in crate::resident) trait Paused {
@@ -73,8 +92,16 @@ pub(in crate::resident) trait Paused {
     /// Says whether only the host activates the type's grains.
     fn seal(&mut self, grain: usize, sealed: bool);
 
-    /// What is in the rings, each in its order.
+    fn own_shards(&mut self, owned: ShardSet);
+
+    /// What is in each ring, and then what has overflowed it.
     fn queued(&mut self) -> Result<Vec<Queued>, DeviceError>;
+
+    /// Drops all of that.
+    fn empty_rings(&mut self) -> Result<(), DeviceError>;
+
+    /// Adds a message to a ring, however full it is.
+    fn enqueue(&mut self, hub: &Arc<Hub>, ring: usize, header: Header, words: &[u32]);
 }
 
 /// How a type's records are laid out, in words.

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use warpgrain_kernels::grain::GrainType;
-use warpgrain_kernels::runtime::cell::DIRTY;
+use warpgrain_kernels::runtime::cell::{DIRTY, ONE_WAY};
 
 use super::access::copy_all;
+use super::at_rest;
 use super::paused::{Paused, Pick};
 use super::shelf::Shelf;
 use crate::resident::hub::Hub;
@@ -161,21 +162,30 @@ impl Runtime {
         self.edit(grain, delete).await
     }
 
-    /// Forgets every grain, and all that waits to be stored, whose callers get `why`. No cut may
-    /// be under way, and no later one tells of this.
+    /// Forgets every grain, all that is on its way to them, and all that waits to be stored or
+    /// taken. Their callers get `why`. No snapshot may be under way, and no later one tells of this.
     pub async fn forget_unstored(&self, why: CallErrorKind) -> Result<(), CallError> {
-        for entry in &self.hub().program.grains {
-            let why = why.clone();
-            let forget = move |hub: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
+        let forget = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
+            hub.injector.clear(&why);
+            for message in hub.held.extract(device, |_, _| true)? {
+                if message.flags & ONE_WAY == 0 {
+                    message.fail(hub, why.clone());
+                }
+            }
+            device.empty_rings()?;
+            for grain in 0..hub.program.grains.len() {
+                let mut shelf = hub.state.shelf(grain);
                 shelf.delete(device, None, false)?;
                 shelf.cleared = false;
-                hub.commits.lose(hub, why.clone());
-                hub.commits.end(u64::MAX, &Err(why));
-                hub.relay.clear();
-                Ok(())
-            };
-            self.in_pause(entry.grain, forget).await?;
-        }
-        Ok(())
+            }
+            hub.hosts.forget_unstored(hub);
+            hub.hosts.feeders.clear(hub, &why);
+            hub.outputs.take(|_| true);
+            hub.commits.lose(hub, why.clone());
+            hub.commits.end(u64::MAX, &Err(why));
+            Ok(())
+        };
+        let forgotten = self.hub().run(at_rest(self.hub().clone(), forget)).await.flatten();
+        forgotten.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, "the resident grains"))
     }
 }

@@ -99,7 +99,7 @@ impl Shelf {
         self.moves.paged_out += records.len() as u64;
         for record in records.read_all()?.chunks_exact(self.shape.stride) {
             let (key, mut state) = (self.shape.key(record), Box::from(self.shape.state(record)));
-            let changed = self.hooks.deactivate(hub, key, &mut state);
+            let changed = self.hooks.deactivate(hub, device, key, &mut state);
             self.shelve(key, state, changed || record[1] & DIRTY != 0);
         }
         Ok(records.len())
@@ -182,7 +182,7 @@ impl Shelf {
         let mut records = Vec::new();
         for key in &keys {
             let mut state = self.cold.get(&key[..]).unwrap_or(&self.default_state).clone();
-            match self.hooks.activate(hub, key, &mut state) {
+            match self.hooks.activate(hub, device, key, &mut state) {
                 Ok(changed) => {
                     self.moves.paged_in += u64::from(self.cold.remove(&key[..]).is_some());
                     let dirty = if self.dirty.remove(&key[..]) || changed { DIRTY } else { 0 };
