@@ -24,7 +24,7 @@ macro_rules! __crossings {
         #[allow(unused_imports, unused_mut)]
         fn crossings() -> $crate::__private::Crossings {
             use $crate::__private::{AsData as _, AsNothing as _, AsSerde as _, Carry};
-            let mut all = $crate::__private::Crossings::new((&&&Carry::<Self>::new()).codec());
+            let mut all = $crate::__private::Crossings::new((&&&Carry::<Self>::new()).state_codec());
             $($(#[$condition])* all.add(
                 Self::$method,
                 (&&&Carry::argument(Self::$method)).codec(),
@@ -65,6 +65,21 @@ impl Codec {
                 catch_unwind(move || portable::pack(*{ value })).map_err(message_of)?
             },
             decode: |bytes| Some(Box::new(catch_unwind(|| portable::unpack::<T>(bytes)).ok()??)),
+            fingerprint: 0,
+        }
+    }
+
+    /// For a grain that moves. What it writes is known to read back.
+    fn of_serde_state<T: Serialize + Deserialize<'static> + Send + 'static>() -> Self {
+        Self {
+            encode: |value| {
+                let value =
+                    AssertUnwindSafe(value.downcast_ref::<T>().ok_or("it has another type")?);
+                catch_unwind(move || portable::pack_state(*{ value })).map_err(message_of)?
+            },
+            decode: |bytes| {
+                Some(Box::new(catch_unwind(|| portable::unpack_state::<T>(bytes)).ok()??))
+            },
             fingerprint: 0,
         }
     }
@@ -119,6 +134,11 @@ impl<T> Carry<T> {
 pub trait AsData {
     /// The type's codec.
     fn codec(&self) -> Found;
+
+    /// The same for a grain's own type.
+    fn state_codec(&self) -> Found {
+        self.codec()
+    }
 }
 
 impl<T: DeviceData> AsData for &&Carry<T> {
@@ -132,11 +152,20 @@ impl<T: DeviceData> AsData for &&Carry<T> {
 pub trait AsSerde {
     /// The type's codec.
     fn codec(&self) -> Found;
+
+    /// The same for a grain's own type.
+    fn state_codec(&self) -> Found {
+        self.codec()
+    }
 }
 
 impl<T: Serialize + Deserialize<'static> + Send + 'static> AsSerde for &Carry<T> {
     fn codec(&self) -> Found {
         Ok(Codec::of_serde::<T>())
+    }
+
+    fn state_codec(&self) -> Found {
+        Ok(Codec::of_serde_state::<T>())
     }
 }
 
@@ -144,6 +173,11 @@ impl<T: Serialize + Deserialize<'static> + Send + 'static> AsSerde for &Carry<T>
 pub trait AsNothing {
     /// The type's name.
     fn codec(&self) -> Found;
+
+    /// The same for a grain's own type.
+    fn state_codec(&self) -> Found {
+        self.codec()
+    }
 }
 
 impl<T> AsNothing for Carry<T> {

@@ -72,15 +72,15 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 pub const RETRY_PAUSES: RangeInclusive<Duration> =
     Duration::from_millis(25)..=Duration::from_secs(1);
 
-/// How long calls are held for a shard's turns to end. Those may wait for a held call, so the
-/// shard then opens again, and the next try has twice as long.
+/// How long calls are held for a shard's turns to end. Then the shard serves again, and the next try
+/// has twice as long.
 pub const DRAIN_TIMES: RangeInclusive<Duration> =
     Duration::from_millis(250)..=Duration::from_secs(8);
 
-/// If no shard of a try has fallen quiet, the next has this many times fewer: three reach one shard.
-pub const DRAIN_SHRINK: usize = 8;
+/// Between two tries, a shard serves for the time of the first divided by this.
+pub const REST_SHARE: u32 = 4;
 
-/// How long the `on_deactivate` hooks of a shard's host grains may hold up its move.
+/// How long calls are held for the `on_deactivate` hooks of a shard's host grains, in each try.
 pub const HOOK_TIME: Duration = Duration::from_secs(5);
 
 /// How long a node waits for another as a courtesy, such as for its own last frame to be read.
@@ -91,6 +91,9 @@ pub const SHARDS_AT_ONCE: usize = 32;
 
 /// A record of volatile grains on the move, or of a shared table.
 pub const PART_BYTES: usize = 4 << 20;
+
+/// A volatile host grain that moves: a record, less the room for its key and its type's name.
+pub const LARGEST_CARRIED: usize = crate::limits::LARGEST_RECORD - (64 << 10);
 
 /// The threads that encode, decode and send.
 pub const MOST_THREADS: usize = 8;

@@ -1,6 +1,7 @@
 //! A silo's part in a cluster, and how it joins.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
@@ -12,6 +13,7 @@ use warpgrain_bridge::resident::Sender;
 
 use super::catalog::Catalog;
 use super::exports::Exports;
+use super::leave::Losses;
 use super::limits::{CONNECT_TIMEOUT, COURTESY, MOST_THREADS};
 use super::membership::{Membership, Profile, View};
 use super::post::Office;
@@ -22,7 +24,7 @@ use super::topics::Interests;
 use super::transport::{self, Lines, Listener};
 use super::wire::Kind;
 use super::{Cluster, Term, Tls, until};
-use crate::host::Hosts;
+use crate::host::{HostType, Hosts, Roster};
 use crate::silo::{Silo, StartError, WeakSilo};
 use crate::store::{PostgresStore, Store, Timed};
 
@@ -30,6 +32,8 @@ use crate::store::{PostgresStore, Store, Timed};
 pub(crate) struct Node {
     pub routes: RwLock<Routes>,
     pub catalog: Catalog,
+    pub roster: Roster,
+    pub(super) losses: Mutex<Losses>,
     /// The cluster's.
     pub(super) name: String,
     pub(super) tls: Option<Tls>,
@@ -45,6 +49,7 @@ pub(crate) struct Node {
     /// By the numbers of their ops. It is locked after the routes.
     pub(super) held: Mutex<BTreeMap<u64, Slice>>,
     pub(super) next_op: AtomicU64,
+    pub(super) next_number: AtomicU64,
     /// The weight of the batches that have no outcome yet.
     pub(super) in_flight: Arc<AtomicUsize>,
     /// How many batches of turns have not gone straight to this node's grains.
@@ -136,6 +141,7 @@ impl Node {
         let catalog = Catalog::new(silo.runtime().program().clone(), hosts.types(), is_stored);
         let listener = match cluster.role {
             Some(Role::Node(address)) => {
+                catalog.hosts.iter().try_for_each(HostType::check_movable)?;
                 let _runtime = tasks.enter();
                 Some(Listener::bind(address, tls.as_ref()).map_err(StartError::Cluster)?)
             }
@@ -153,6 +159,8 @@ impl Node {
         let node = Arc::new(Self {
             routes: RwLock::new(Routes::new(view)),
             catalog,
+            roster: Roster::default(),
+            losses: Mutex::default(),
             name: cluster.store.cluster_name().to_owned(),
             tls,
             membership,
@@ -165,6 +173,7 @@ impl Node {
             threads: Mutex::new(Some(threads)),
             held: Mutex::default(),
             next_op: 0.into(),
+            next_number: RandomState::new().hash_one(()).into(),
             in_flight: Arc::default(),
             sent_by_turns: 0.into(),
             is_dozing: false.into(),

@@ -9,7 +9,8 @@ use crate::{Context, grain};
 
 /// A grain that keeps an array on the silo's device between calls, under its key.
 ///
-/// It starts empty. The data is volatile: it is gone when the grain is cleared or the silo stops.
+/// It starts empty. The data is volatile: it is gone when the grain is cleared, moves to another
+/// node, or the silo stops.
 ///
 /// ```
 /// use warpgrain::{BufferGrain, Silo};
@@ -31,7 +32,7 @@ pub struct BufferGrain<T> {
     buffer: Option<ComputeBuffer<T>>,
 }
 
-#[grain(key = String)]
+#[grain(key = String, resettable)]
 impl<T: DeviceData> BufferGrain<T> {
     /// Replaces the array. Handles of the old one keep the old data, and so does the grain if this
     /// fails. For that, the device holds both for a moment.

@@ -104,7 +104,7 @@ impl<I, O> StreamGrain<I, O> {
     }
 }
 
-#[grain(key = String, reentrant)]
+#[grain(key = String, reentrant, resettable)]
 impl<I: Send + 'static, O: Send + 'static> StreamGrain<I, O> {
     async fn on_activate(&mut self, cx: &Context<Self>) -> Result<(), ComputeError> {
         self.recipe.prepare(cx.silo()).await

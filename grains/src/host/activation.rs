@@ -66,7 +66,9 @@ impl<G: HostGrain> Activation<G> {
         }
         while !self.directory.retire(self.worker, &self.key) {
             #[cfg(feature = "cluster")]
-            if !self.seat.holds().await {
+            if !poll_fn(|task| self.mailbox.poll_may_activate(task.waker())).await {
+                continue;
+            } else if !self.seat.holds().await {
                 return;
             }
             let Some(cx) = self.context(&silo) else { return };

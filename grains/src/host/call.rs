@@ -70,6 +70,12 @@ impl<R> HostCall<R> {
         poll_fn(move |cx| self.poll_payload(cx)).await
     }
 
+    /// The message, if it is in one of this silo's mailboxes.
+    #[cfg(feature = "cluster")]
+    pub(super) fn ticket(&self) -> Option<&Arc<Ticket>> {
+        self.sent.as_ref().ok().map(|pending| &pending.ticket)
+    }
+
     /// The outcome alone, whatever the reply's type.
     pub(crate) fn without_reply(mut self) -> impl Future<Output = Result<(), CallError>> + use<R> {
         poll_fn(move |cx| self.poll_payload(cx).map_ok(drop))

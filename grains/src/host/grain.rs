@@ -81,6 +81,8 @@ pub struct Options {
     pub stateless: bool,
     /// How many, if not one for each core.
     pub workers: Option<usize>,
+    /// Whether a volatile grain may start anew when it moves to another node.
+    pub resettable: bool,
 }
 
 /// What a hook may return.

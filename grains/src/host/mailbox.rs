@@ -3,12 +3,19 @@
 //! A message that finds the mailbox full waits in a line behind it, in the order of sending. The
 //! line holds only messages whose senders are waiting: one that gives up takes its message away.
 
+#[cfg(feature = "cluster")]
+mod handoff;
+
 use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
+#[cfg(feature = "cluster")]
+pub(crate) use handoff::Awaited;
+#[cfg(feature = "cluster")]
+pub(super) use handoff::Sent;
 use parking_lot::Mutex;
 use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::Cause;
@@ -98,6 +105,8 @@ struct Queues {
     running: Tickets,
     grain: Option<Waker>,
     closed: bool,
+    #[cfg(feature = "cluster")]
+    handoff: handoff::Handoff,
 }
 
 impl Mailbox {
@@ -154,6 +163,10 @@ impl Mailbox {
     /// The next message, or none if the mailbox is closed and empty.
     pub fn poll_next(&self, accepts: Accepts, waker: &Waker) -> Poll<Option<Letter>> {
         let mut queues = self.queues.lock();
+        #[cfg(feature = "cluster")]
+        if let Some(paused) = self.poll_paused(&mut queues, accepts, waker) {
+            return paused;
+        }
         let letter = queues.ticks.pop_front().or_else(|| {
             queues.queue.pop_front_if(|letter| match accepts {
                 _ if letter.ticket.stage() == Stage::Over => true,
@@ -260,6 +273,8 @@ impl Mailbox {
     /// Refuses new messages, and fails those that are here.
     pub fn abandon(&self) {
         let closed = Queues { closed: true, ..Queues::default() };
+        #[cfg(feature = "cluster")]
+        let closed = Queues { handoff: handoff::Handoff::abandoned(), ..closed };
         let left = std::mem::replace(&mut *self.queues.lock(), closed);
         drop(left);
     }

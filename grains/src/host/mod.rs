@@ -15,6 +15,8 @@ mod cycle;
 mod directory;
 mod filtered;
 mod grain;
+#[cfg(feature = "cluster")]
+mod guest;
 mod hosts;
 mod idle;
 mod interleave;
@@ -55,6 +57,7 @@ pub(crate) use turn::message_of;
 #[cfg(feature = "cluster")]
 pub(crate) use {
     clock::Deadline,
+    guest::{Claim, Guest, Passage, Roster, Waiting, urge},
     method::MethodInfo,
-    shards::{Guest, HostType, Waits},
+    shards::{HostType, Waits},
 };

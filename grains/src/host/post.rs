@@ -111,7 +111,7 @@ impl Hosts {
 
     fn origin(&self, terms: &Terms) -> Origin {
         let (cause, request) = (self.site.cause_of_turn(), terms.whole_request());
-        Origin { cause, listener: None, request, filtered: terms.filtered }
+        Origin { cause, request, filtered: terms.filtered, ..Origin::default() }
     }
 
     /// Takes `origin`, unless the message is refused.
@@ -153,6 +153,8 @@ impl Hosts {
                         directory.options.mailbox.unwrap_or(self.settings.mailbox),
                         self.site.clone(),
                     );
+                    #[cfg(feature = "cluster")]
+                    self.enrol::<G>(key, &mailbox);
                     let delivered = deliver(&entry.insert(mailbox.clone()));
                     let erased: Arc<dyn Any + Send + Sync> = erased.clone();
                     let shared = erased.downcast().expect("`directory` checked the type");

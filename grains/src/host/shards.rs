@@ -1,6 +1,6 @@
 //! Host grains as a cluster sees them: by the bytes of their keys, and by shard.
 
-use std::any::{TypeId, type_name};
+use std::any::{Any, TypeId, type_name};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use warpgrain_bridge::CallErrorKind;
 use super::call::HostCall;
 use super::clock::Deadline;
 use super::grain::{HostGrain, Payload};
+use super::guest::{MailboxOf, Passage};
 use super::hosts::Hosts;
 use super::mailbox::Mailbox;
 use super::method::{HostMethod, MethodInfo};
@@ -18,7 +19,7 @@ use super::ticket::{Origin, Wants};
 use crate::cluster::crossing::{Codec, Crossing};
 use crate::cluster::{Kind, Node, Term};
 use crate::grain::Key;
-use crate::silo::Silo;
+use crate::silo::{Silo, StartError};
 use crate::state::{StateError, stored_keys};
 use crate::store::Timed;
 
@@ -33,13 +34,16 @@ pub(crate) struct HostType {
     pub is_stateless: bool,
     /// How a volatile grain moves with its shard, if it can.
     pub state: Option<Codec>,
+    /// Whether nothing is lost, or the type says so, if a grain starts anew on its next node.
+    pub may_reset: bool,
     pub methods: Vec<Crossing>,
     /// Posts a message here, unless the bytes are no key of the type.
     pub post: Post,
     /// The keys of the grains that are in this silo's memory or in the store.
     pub keys: fn(&Hosts) -> BoxFuture<'_, Result<Keys, StateError>>,
-    /// Adds each grain in memory to the list of its shard, if that has one.
-    pub find: fn(&Hosts, &mut [Option<Vec<Guest>>]),
+    /// The mailbox of the grain with this key, if that is in memory.
+    pub mailbox: fn(&Hosts, &[u8]) -> Option<MailboxOf>,
+    pub encode_key: fn(&dyn Any) -> Vec<u8>,
 }
 
 type Post = fn(&Hosts, MethodInfo, &[u8], Payload, Waits, Origin) -> Option<HostCall<()>>;
@@ -52,62 +56,36 @@ pub(crate) struct Waits {
     pub one_way: bool,
 }
 
-/// A grain in memory.
-pub(crate) struct Guest {
-    mailbox: Arc<Mailbox>,
-    is_listed: Box<dyn Fn() -> bool + Send + Sync>,
-}
-
-impl Guest {
-    fn new<G: HostGrain>(hosts: &Hosts, key: G::Key, mailbox: Arc<Mailbox>) -> Option<Self> {
-        let (erased, own) = (hosts.directory::<G>()?.0.clone(), mailbox.clone());
-        let is_listed = move || {
-            let directory = (&*erased as &dyn std::any::Any).downcast_ref::<super::Directory<G>>();
-            let listed = directory.and_then(|it| it.workers[0].get(&key));
-            listed.is_some_and(|listed| Arc::ptr_eq(&listed, &own))
-        };
-        Some(Self { mailbox, is_listed: Box::new(is_listed) })
-    }
-
-    /// The same for all that stand for one activation.
-    pub fn id(&self) -> usize {
-        Arc::as_ptr(&self.mailbox).addr()
-    }
-
-    /// Whether it has no turn to take.
-    pub fn is_quiet(&self) -> bool {
-        self.mailbox.load() == 0
-    }
-
-    /// Has it deactivate.
-    pub fn dismiss(&self) {
-        self.mailbox.close();
-    }
-
-    /// Fails its messages, and has it dropped as it is.
-    pub fn expel(&self, why: &CallErrorKind) {
-        self.mailbox.fail_all(why);
-    }
-
-    pub fn is_gone(&self) -> bool {
-        !(self.is_listed)()
-    }
-}
-
 impl HostType {
+    /// Refuses a type whose grains would lose their state whenever a node joins or leaves.
+    pub fn check_movable(&self) -> Result<(), StartError> {
+        if self.state.is_some() || self.may_reset {
+            return Ok(());
+        }
+        Err(StartError::Cluster(format!(
+            "the volatile grains of {} would lose their state when they move to another node; derive \
+             serde's `Serialize` and `Deserialize` for the type, or allow that with \
+             `#[grain(resettable)]`",
+            self.name
+        )))
+    }
+
     pub fn of<G: HostGrain>() -> Self {
         let mut crossings = G::crossings();
         let nothing = Ok(Codec::of_data::<()>());
         crossings.add(HostMethod::<G, _, _>::DELETE, nothing, nothing);
         crossings.add(HostMethod::<G, _, _>::LOAD, Ok(Codec::of_serde::<Vec<u8>>()), nothing);
         let key = type_name::<G::Key>().rsplit("::").next().unwrap_or_default();
+        let (options, is_durable) = (G::options(), G::durable().is_some());
+        let may_forget = options.resettable || options.idle.is_some() || options.stateless;
         Self {
             id: TypeId::of::<G>(),
             name: G::NAME,
             path: type_name::<G>(),
             key: crc32fast::hash(key.as_bytes()).into(),
-            is_stateless: G::options().stateless,
-            state: crossings.state.ok().filter(|_| G::durable().is_none()),
+            is_stateless: options.stateless,
+            state: crossings.state.ok().filter(|_| !is_durable),
+            may_reset: may_forget || is_durable || size_of::<G>() == 0,
             methods: crossings.methods,
             post: |hosts, method, key, argument, Waits { deadline, one_way }, mut origin| {
                 let wants = if one_way { Wants::Room(deadline) } else { Wants::Reply(deadline) };
@@ -115,7 +93,11 @@ impl HostType {
                 Some(HostCall::new(hosts.post::<G>(method, &key, argument, wants, &mut origin)))
             },
             keys: |hosts| Box::pin(keys::<G>(hosts)),
-            find: find::<G>,
+            mailbox: |hosts, key| {
+                let listed = hosts.directory::<G>()?.1.workers[0].get(&G::Key::decode(key)?)?;
+                Some(MailboxOf(listed.clone()))
+            },
+            encode_key: |key| key.downcast_ref::<G::Key>().expect("it is the type's key").encode(),
         }
     }
 }
@@ -130,16 +112,6 @@ async fn keys<G: HostGrain>(hosts: &Hosts) -> Result<Keys, StateError> {
     Ok(keys)
 }
 
-fn find<G: HostGrain>(hosts: &Hosts, shards: &mut [Option<Vec<Guest>>]) {
-    let Some((_, directory)) = hosts.directory::<G>() else { return };
-    for entry in &directory.workers[0] {
-        let Some(guests) = &mut shards[Kind::Host.shard_of(&entry.key().encode())] else {
-            continue;
-        };
-        guests.extend(Guest::new::<G>(hosts, entry.key().clone(), entry.value().clone()));
-    }
-}
-
 /// A grain's place in a cluster.
 #[derive(Default)]
 pub(super) struct Seat(Option<Box<Place>>);
@@ -147,13 +119,14 @@ pub(super) struct Seat(Option<Box<Place>>);
 struct Place {
     node: Arc<Node>,
     term: Arc<Term>,
+    mailbox: Arc<Mailbox>,
     grain: TypeId,
     key: Vec<u8>,
 }
 
 impl Seat {
     /// None if the node has lost the grain's shard since its first message came.
-    pub fn of<G: HostGrain>(silo: &Silo, key: &G::Key, mailbox: &Mailbox) -> Option<Self> {
+    pub fn of<G: HostGrain>(silo: &Silo, key: &G::Key, mailbox: &Arc<Mailbox>) -> Option<Self> {
         let Some(node) = silo.node().filter(|_| !G::options().stateless) else {
             return Some(Self(None));
         };
@@ -163,6 +136,7 @@ impl Seat {
         Some(Self(Some(Box::new(Place {
             node: node.clone(),
             term,
+            mailbox: mailbox.clone(),
             grain: TypeId::of::<G>(),
             key,
         }))))
@@ -183,13 +157,14 @@ impl Seat {
 
     /// Takes the volatile grain that came with its shard.
     pub fn unpack(&self) -> Option<Payload> {
-        let Place { node, term, grain, key } = self.0.as_deref()?;
+        let Place { node, term, grain, key, .. } = self.0.as_deref()?;
         term.unpack(node.catalog.host(*grain)?, key.clone())
     }
 
-    /// Lets a volatile grain that has deactivated go with its shard.
-    pub fn pack(&self, state: &dyn std::any::Any) {
-        if let Some(Place { node, term, grain, key }) = self.0.as_deref()
+    /// Keeps a volatile grain for the next node, if it deactivates because its shard moves.
+    pub fn pack(&self, state: &dyn Any) {
+        if let Some(Place { node, term, mailbox, grain, key }) = self.0.as_deref()
+            && (term.is_paused() || mailbox.is_moving() || term.keeps_all())
             && let Some(host) = node.catalog.host(*grain)
         {
             term.pack(host, key.clone(), state);
@@ -200,18 +175,7 @@ impl Seat {
 impl Hosts {
     /// The term of the turn that is running now, if that is this silo's and in this shard.
     pub fn term_of_turn(&self, shard: usize) -> Option<Arc<Term>> {
-        self.own_term().filter(|term| term.shard() == shard)
-    }
-
-    fn own_term(&self) -> Option<Arc<Term>> {
-        let turn = super::current::turn().filter(|it| Arc::ptr_eq(&it.mailbox.site, &self.site))?;
-        turn.mailbox.term.get().cloned()
-    }
-
-    /// The grain with this key, if it is in memory.
-    fn guest<G: HostGrain>(&self, key: &G::Key) -> Option<Guest> {
-        let mailbox = self.directory::<G>()?.1.workers[0].get(key)?.clone();
-        Guest::new::<G>(self, key.clone(), mailbox)
+        self.caller()?.0.term.get().filter(|term| term.shard() == shard).cloned()
     }
 
     pub fn types(&self) -> Vec<HostType> {
@@ -231,25 +195,44 @@ impl Hosts {
         let Some(node) = self.node.get().and_then(std::sync::Weak::upgrade) else {
             return refusal(CallErrorKind::ShutDown);
         };
-        let host = node.catalog.host(TypeId::of::<G>()).filter(|host| !host.is_stateless);
-        let (Some(host), Wants::Reply(deadline) | Wants::Room(deadline)) = (host, wants) else {
+        let (Some(host), Wants::Reply(deadline) | Wants::Room(deadline)) =
+            (node.catalog.host(TypeId::of::<G>()), wants)
+        else {
             return HostCall::new(self.post::<G>(method, key, argument, wants, origin));
         };
-        let bytes = key.encode();
-        let (routes, shard) = (node.routes.read(), Kind::Host.shard_of(&bytes));
-        if routes.is_here(shard) {
-            return HostCall::new(self.post::<G>(method, key, argument, wants, origin));
-        }
-        if let Some(term) = self.own_term().and_then(|own| routes.lets_pass(&own, shard)) {
+        let (caller, one_way) = (self.caller(), matches!(wants, Wants::Room(_)));
+        let call = if host.is_stateless {
+            HostCall::new(self.post::<G>(method, key, argument, wants, origin))
+        } else {
+            let bytes = key.encode();
+            let (routes, shard) = (node.routes.read(), Kind::Host.shard_of(&bytes));
+            if !routes.is_here(shard) {
+                drop(routes);
+                let (waits, origin) = (Waits { deadline, one_way }, std::mem::take(origin));
+                let reply = node.call_host(host, method, bytes, &argument, waits, origin);
+                return reply.map_or_else(refusal, HostCall::elsewhere);
+            }
+            let call = caller.is_some().into();
+            let passage = Passage { call, has_reply: !one_way, was_decoded: false, claims: false };
+            origin.passage = Some(passage);
+            // What cannot go with a shard that is on its way out runs here only for a turn that the
+            // shard waits for. Else the shard might never go.
+            let paused = routes.terms[shard].as_deref().filter(|term| term.is_paused());
+            let stuck = paused.and_then(|_| host.check_carriage(method, passage, &argument).err());
+            let bound_to = match stuck {
+                None => None,
+                Some(_) if caller.as_ref().is_some_and(|it| it.0.is_waited_for()) => paused,
+                Some(why) => return refusal(why),
+            };
             let call = HostCall::new(self.post::<G>(method, key, argument, wants, origin));
-            term.called.lock().extend(self.guest::<G>(key).map(|guest| (guest.id(), guest)));
-            return call;
+            if let Some(ticket) = call.ticket().filter(|_| bound_to.is_some()) {
+                ticket.mailbox.urge(ticket.clone(), bound_to);
+            }
+            call
+        };
+        if let Some((caller, message)) = caller.zip(call.awaited()) {
+            caller.has_sent(&node, message);
         }
-        drop(routes);
-        let waits = Waits { deadline, one_way: matches!(wants, Wants::Room(_)) };
-        match node.call_host(host, method, bytes, &argument, waits, std::mem::take(origin)) {
-            Ok(reply) => HostCall::elsewhere(reply),
-            Err(kind) => refusal(kind),
-        }
+        call
     }
 }

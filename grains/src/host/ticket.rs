@@ -51,6 +51,9 @@ pub(crate) struct Origin {
     pub request: RequestContext,
     /// Whether it must pass the silo's filters.
     pub filtered: bool,
+    /// What a message needs in order to move with its shard.
+    #[cfg(feature = "cluster")]
+    pub passage: Option<super::Passage>,
 }
 
 type Listener = Box<dyn FnOnce(Result<Payload, CallError>) + Send>;
@@ -60,6 +63,8 @@ pub(super) struct Ticket {
     pub(super) method: MethodInfo,
     pub(super) wants: Wants,
     pub(super) filtered: bool,
+    #[cfg(feature = "cluster")]
+    pub(super) passage: Option<super::Passage>,
     pub(super) span: Span,
     pub(super) unsaved: Unsaved,
     metered: Option<Metered>,
@@ -102,6 +107,8 @@ impl Ticket {
             method,
             wants,
             filtered: origin.filtered,
+            #[cfg(feature = "cluster")]
+            passage: origin.passage,
             span,
             unsaved: Unsaved::default(),
             stage: AtomicU8::new(Stage::Waiting as u8),
@@ -169,6 +176,15 @@ impl Ticket {
             self.move_to(Stage::Running, &mut state);
         }
         starts
+    }
+
+    /// As [`start`](Self::start), for a turn that another node takes and counts. A one-way message
+    /// has its place then.
+    #[cfg(feature = "cluster")]
+    pub(super) fn start_elsewhere(&self) -> bool {
+        self.admit().into_iter().for_each(Waker::wake);
+        let _state = self.state.lock();
+        self.stage.fetch_max(Stage::Running as u8, Ordering::AcqRel) < Stage::Running as u8
     }
 
     /// Ends the message with its reply or its failure, unless it is over already.

@@ -142,10 +142,6 @@ impl Timers {
         let task = actix::spawn(async move {
             for argument in arguments {
                 ticks.next().await;
-                #[cfg(feature = "cluster")]
-                if let Some(term) = mailbox.term.get() {
-                    Box::pin(term.lets_tick()).await;
-                }
                 let ticket = Ticket::new(mailbox.clone(), method, Wants::End, Origin::default());
                 match &mut *own.lock() {
                     Due { tick, cancelled: false, .. } if hosts.is_serving() => {

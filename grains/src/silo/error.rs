@@ -103,6 +103,24 @@ pub enum ShutdownError {
         /// How long they had.
         waited: Duration,
     },
+    /// A node left its cluster, and not all that it had reached the other nodes. The log has the causes.
+    #[error(
+        "the node did not hand everything over: {shards} shards stayed behind, {grains} volatile \
+         grains start anew, {cut_off} grains were cut off, and {messages} one-way messages are lost; \
+         the log has the causes"
+    )]
+    #[non_exhaustive]
+    Lost {
+        /// Shards that another node could have taken, and that did not go in time or under their
+        /// lease. Their volatile grains start anew.
+        shards: usize,
+        /// Volatile host grains whose state could not be written.
+        grains: usize,
+        /// Host grains that were dropped in a turn or a hook, as for [`CutOff`](Self::CutOff).
+        cut_off: usize,
+        /// Queued one-way messages that neither ran nor went with their shards.
+        messages: usize,
+    },
     /// The resident grains' last state was not stored. The store has an earlier checkpoint.
     #[error("the resident grains' last changes are not stored: {0}")]
     Unsaved(CheckpointError),

@@ -99,12 +99,15 @@ impl Parts {
         let saved = self.checkpoints.stop().await;
         self.observer.stop().await;
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.node.get() {
-            node.leave().await;
-        }
+        let lost = match self.node.get() {
+            Some(node) => node.leave(grace).await.check(grains),
+            None => Ok(()),
+        };
         runtime.shutdown().await;
         tracing::debug!(cut_off = grains, "the silo has shut down");
         saved.map_err(ShutdownError::Unsaved)?;
+        #[cfg(feature = "cluster")]
+        lost?;
         match grains {
             0 => Ok(settled?),
             _ => Err(ShutdownError::CutOff { grains, waited: grace }),

@@ -45,3 +45,29 @@ pub(crate) fn unpack<T: Serialize + Deserialize<'static>>(bytes: &[u8]) -> Optio
     (rest.peek_read(1).is_none() && shape::of(&value) == Ok(u64::from_le_bytes(*shape)))
         .then_some(value)
 }
+
+/// A volatile grain, as [`pack`] has it if that reads back. Bincode cannot read a value that must say
+/// its own type, such as a `serde_json::Value`, an untagged enum or a flattened field. Such a grain is
+/// written in MessagePack, after the complement of its fingerprint.
+pub(crate) fn pack_state<T: Serialize + Deserialize<'static>>(
+    value: &T,
+) -> Result<Vec<u8>, String> {
+    if let Some(bytes) = pack(value).ok().filter(|bytes| unpack::<T>(bytes).is_some()) {
+        return Ok(bytes);
+    }
+    let mut bytes = (!shape::of(value).map_err(|error| error.to_string())?).to_le_bytes().to_vec();
+    rmp_serde::encode::write_named(&mut bytes, value).map_err(|error| error.to_string())?;
+    let read = unpack_described::<T>(&bytes);
+    read.map(|_| bytes).ok_or_else(|| "it does not read back as it was".to_owned())
+}
+
+/// Reads that, if it has the same shape as a `T`.
+pub(crate) fn unpack_state<T: Serialize + Deserialize<'static>>(bytes: &[u8]) -> Option<T> {
+    unpack(bytes).or_else(|| unpack_described(bytes))
+}
+
+fn unpack_described<T: Serialize + Deserialize<'static>>(bytes: &[u8]) -> Option<T> {
+    let (shape, mut rest) = bytes.split_first_chunk()?;
+    let value = T::deserialize(&mut rmp_serde::Deserializer::new(&mut rest)).ok()?;
+    (rest.is_empty() && shape::of(&value) == Ok(!u64::from_le_bytes(*shape))).then_some(value)
+}

@@ -131,10 +131,19 @@ impl<G: HostGrain> Stored<G> {
     pub async fn clear(&self) -> Result<(), CallError> {
         self.parts().map_err(refusal::<G>)?;
         self.silo.reminders().forget_all::<G>(&self.silo).await?;
-        let active = stream::iter(self.silo.hosts().active_keys::<G>()).map(Ok);
         let stored = self.records().map_err(refusal::<G>);
-        let keys =
-            stored.try_filter_map(|record| ready(Ok(G::Key::decode(&record.key)))).chain(active);
+        self.delete(stored.try_filter_map(|record| ready(Ok(G::Key::decode(&record.key))))).await?;
+        #[cfg(feature = "cluster")]
+        if let Some(via) = self.silo.via() {
+            return via.clear_hosts::<G>(self.silo.terms()).await;
+        }
+        self.delete(stream::iter(self.silo.hosts().active_keys::<G>()).map(Ok)).await
+    }
+
+    async fn delete(
+        &self,
+        keys: impl Stream<Item = Result<G::Key, CallError>>,
+    ) -> Result<(), CallError> {
         let deletions = keys.map_ok(|key| self.silo.delete::<G>(key));
         deletions.try_buffer_unordered(CHANGES_AT_ONCE).try_collect().await
     }

@@ -63,6 +63,7 @@ mod tests {
             ("key = u8, key = u16", "impl G {}", "`key` is given twice"),
             ("version = 2", "impl G {}", "needs `durable` too"),
             ("workers = 2", "impl G {}", "needs `stateless` too"),
+            ("resettable, durable", "impl G {}", "cannot be `resettable`"),
             ("stateless, durable", "impl G {}", "cannot be durable"),
             ("", "impl G { fn m(self) {} }", "takes `&self` or `&mut self`"),
             ("", "impl G { fn m<T>(&self, t: T) {} }", "cannot be generic"),

@@ -69,6 +69,7 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | `idle = Duration::from_secs(60)` | drop the grain after this long without a message |
 /// | `reentrant` | as `#[reentrant]` on every method that takes `&self` |
 /// | `stateless`, `workers = 4` | a key has up to so many activations; one a core by default |
+/// | `resettable` | in a cluster, a volatile grain may start anew when it moves, and needs no serde |
 /// | `durable`, `durable = field` | keep the grain, or that field, in the silo's store |
 /// | `expire = duration` | forget a stored state that has not been written for this long |
 /// | `name = "Account"` | the name that it is stored under; the type's by default |

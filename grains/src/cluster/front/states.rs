@@ -94,6 +94,6 @@ impl Via {
     }
 }
 
-fn every_shard() -> Blobs {
+pub(super) fn every_shard() -> Blobs {
     Blobs::filled(Kind::Resident.shards().len(), 1, |shard, key| key[0] = shard as u8)
 }

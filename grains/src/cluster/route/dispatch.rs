@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 use tracing::{Level, Span};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
+use super::handoff::is_for_host_grains;
 use super::op::{Gathered, Gathering, Op, Room, Slice, Source};
 use super::{Link, Routes, Way};
 use crate::cluster::Node;
@@ -42,6 +43,11 @@ impl Node {
             batch.terms.hop = RandomState::new().hash_one(number);
             span = tracing::debug_span!("forward", hop = batch.terms.hop);
         }
+        let turn = self.hosts.caller().filter(|_| batch.runs().any(|it| is_for_host_grains(&it)));
+        if turn.is_some() {
+            batch.terms.call = self.new_number();
+        }
+        batch.terms.claims = total == 1 && batch.callees.len() == 1;
         let room = Room(self.in_flight.clone(), CALL_WEIGHT + batch.weight());
         let before = room.0.fetch_add(room.1, SeqCst);
         if self.is_dozing.load(SeqCst) {
@@ -51,9 +57,19 @@ impl Node {
         let caller = Some((caller, cause.as_ref().map(|_| self.hosts.site.clone())));
         let gathering = Gathering { left: total, pieces: Vec::new(), cause, caller };
         let gathering = Mutex::new(gathering);
-        let op =
-            Op { number, batch, shards, deadline, from_turn, _span: span, _room: room, gathering };
+        let op = Op {
+            node: Arc::downgrade(self),
+            number,
+            batch,
+            shards,
+            deadline,
+            from_turn,
+            _span: span,
+            _room: room,
+            gathering,
+        };
         let slice = Slice { op: Arc::new(op), messages: (0..total as u32).collect() };
+        let sent = turn.map(|turn| (turn, Arc::downgrade(&slice.op)));
         if total == 0 {
             slice.end(Default::default());
         } else if before > MOST_IN_FLIGHT {
@@ -61,6 +77,9 @@ impl Node {
         } else {
             let rest = self.dispatch(&self.routes.read(), slice);
             rest.into_iter().for_each(|rest| self.finish(rest));
+        }
+        if let Some((turn, op)) = sent {
+            turn.has_routed(self, op);
         }
         async move {
             gathered.await.ok().and_then(|mut unheard| unheard.0.take()).unwrap_or_else(|| {

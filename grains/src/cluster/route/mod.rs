@@ -10,6 +10,7 @@
 //! write lock, and sends what is held before it lets go, so no new message overtakes a held one.
 
 mod dispatch;
+mod handoff;
 mod link;
 mod op;
 mod ways;
@@ -19,7 +20,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use link::Link;
-pub use op::{Gathered, Slice, Source};
+pub use op::{Gathered, Op, Slice, Source};
 pub use ways::Parting;
 
 use super::membership::{NodeId, SHARDS, View};
@@ -32,8 +33,6 @@ pub struct Routes {
     pub terms: Vec<Option<Arc<Term>>>,
     /// Whether each shard takes messages here.
     pub open: Vec<bool>,
-    /// Whether each shard of host grains has closed, and still takes calls from the turns of such shards.
-    pub draining: Vec<bool>,
     /// Keeps all messages from the device, so that it runs dry.
     pub residents_barred: bool,
     /// Whether the node is on its way out, and then whether it has stopped.
@@ -60,7 +59,6 @@ impl Routes {
             view,
             terms: vec![None; SHARDS],
             open: vec![false; SHARDS],
-            draining: vec![false; SHARDS],
             residents_barred: false,
             leaving: false,
             stopped: false,
@@ -85,12 +83,6 @@ impl Routes {
     /// Whether a message of this node's own may go straight to the shard's grains.
     pub fn is_here(&self, shard: usize) -> bool {
         matches!(self.ways[shard], Way::Here) && self.serving()(shard)
-    }
-
-    /// The term of a closed shard, if a turn under the term `from` may still call its grains.
-    pub fn lets_pass(&self, from: &Term, shard: usize) -> Option<&Arc<Term>> {
-        let drains = |term: &Term| self.draining[term.shard()] && !term.is_over();
-        self.terms[shard].as_ref().filter(|to| drains(from) && drains(to) && self.has_lease())
     }
 
     /// Whether another node that stays could take shards of this kind.

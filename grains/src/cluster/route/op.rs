@@ -1,7 +1,7 @@
 //! A batch on its way, and the outcomes that have come so far.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -9,7 +9,8 @@ use tracing::Span;
 use warpgrain_bridge::resident::Cause;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
-use crate::cluster::wire::{Batch, Outcomes};
+use crate::cluster::Node;
+use crate::cluster::wire::{Batch, Outcomes, Verb};
 use crate::host::{Deadline, Site};
 
 /// What stands behind a batch.
@@ -22,6 +23,7 @@ pub struct Source {
 }
 
 pub struct Op {
+    pub node: Weak<Node>,
     /// Rises in the order of sending.
     pub number: u64,
     pub batch: Batch,
@@ -70,6 +72,12 @@ pub struct Slice {
 impl Slice {
     /// Gives each of its messages its outcome.
     pub fn end(self, outcomes: Outcomes) {
+        if let Some(claim) = outcomes.claim.filter(|_| self.op.batch.terms.claims) {
+            return match self.op.node.upgrade() {
+                Some(node) => node.follow(self, claim),
+                None => self.fail(CallErrorKind::ShutDown, Outcome::MayHaveRun),
+            };
+        }
         let mut gathering = self.op.gathering.lock();
         gathering.left -= self.messages.len();
         gathering.pieces.push((self.messages, outcomes));
@@ -87,7 +95,10 @@ impl Slice {
     pub fn fail(self, kind: CallErrorKind, outcome: Outcome) {
         let first = self.messages.first().map_or(0, |&first| first as usize);
         let run = self.op.batch.runs().find(|run| run.messages.contains(&first));
-        let error = run.expect("the runs cover all messages").callee.error(kind, outcome);
+        let callee = run.expect("the runs cover all messages").callee;
+        // A claim that does not arrive says nothing of the call that it is for.
+        let outcome = if callee.verb == Verb::Claim { Outcome::MayHaveRun } else { outcome };
+        let error = callee.error(kind, outcome);
         let count = self.messages.len();
         self.end(Outcomes::failed(count, error));
     }

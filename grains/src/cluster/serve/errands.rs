@@ -8,8 +8,8 @@ use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 use super::calls::within;
 use super::{Admission, Served};
 use crate::checkpoint::shard_of;
-use crate::cluster::Node;
 use crate::cluster::wire::{Batch, Callee, Chore, Outcomes, Run, Verb};
+use crate::cluster::{Holds, Node};
 use crate::grain::bytes_of;
 use crate::silo::Silo;
 use crate::state::portable;
@@ -22,6 +22,21 @@ impl Node {
         admission: &Admission<'_>,
         job: impl FnOnce(Silo, Batch) -> F,
     ) -> Served {
+        self.errand_holding(run, admission, |silo, batch, shards| {
+            let job = job(silo, batch);
+            async move { (job.await, shards).0 }
+        })
+    }
+
+    /// The same for a job that is given its holds on the shards, to drop them before its end.
+    pub(super) fn errand_holding<
+        F: Future<Output = Result<Outcomes, CallError>> + Send + 'static,
+    >(
+        &self,
+        run: &Run<'_>,
+        admission: &Admission<'_>,
+        job: impl FnOnce(Silo, Batch, Vec<Holds>) -> F,
+    ) -> Served {
         let (callee, count, deadline) =
             (run.callee.clone(), run.messages.len(), admission.deadline);
         let mut shards: Vec<_> = run.iter().filter_map(|(key, _)| callee.shard(key)).collect();
@@ -32,9 +47,9 @@ impl Node {
         // A chore may be to settle.
         let cause = (!busy.is_empty()).then(|| self.hosts.site.runtime.cause());
         let messages: Vec<_> = run.messages.clone().map(|message| message as u32).collect();
-        let job = self.silo.upgrade().map(|silo| job(silo, run.batch.select(&messages)));
+        let job = self.silo.upgrade().map(|silo| job(silo, run.batch.select(&messages), busy));
         let task = self.tasks.spawn(async move {
-            let _held = (busy, cause);
+            let _cause = cause;
             Some(job?.await)
         });
         Box::pin(async move {

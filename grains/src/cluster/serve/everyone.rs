@@ -12,7 +12,7 @@ use super::errands::places_of_shards;
 use super::{Admission, Served};
 use crate::checkpoint::shard_of;
 use crate::cluster::Node;
-use crate::cluster::wire::{Batch, Blobs, Callee, Kind, Outcomes, Run, Verb};
+use crate::cluster::wire::{Batch, Blobs, Callee, Kind, Outcomes, Run, Terms, Verb};
 use crate::state::portable;
 
 impl Node {
@@ -26,7 +26,7 @@ impl Node {
         let (sender, cause) = (admission.sender.clone(), admission.cause.clone());
         let (through, later) = oneshot::channel::<()>();
         let earlier = self.last_broadcast.lock().replace(later);
-        self.errand(run, admission, async move |_, batch: Batch| {
+        self.errand_holding(run, admission, async move |_, batch: Batch, mut shards: Vec<_>| {
             if let Some(earlier) = earlier {
                 _ = earlier.await;
             }
@@ -38,6 +38,7 @@ impl Node {
                     group.iter().map(|&message| batch.message(message)).collect();
                 let (places, mut calls) = (places_of_shards(&messages), Batch::default());
                 let (argument, mut owners) = (calls.add_argument(messages[0].1), Vec::new());
+                calls.terms = Terms { claims: false, ..batch.terms.clone() };
                 calls.callees.push(callee.clone());
                 for (key, place) in
                     keys.iter().filter_map(|key| Some((key, places[shard_of(key)]?)))
@@ -49,6 +50,10 @@ impl Node {
                 sent.push((calls.runs().next().map(call).transpose()?, owners, group.len()));
             }
             drop(through);
+            if callee.kind == Kind::Host {
+                // The messages are in mailboxes now, which go with their shards.
+                shards.clear();
+            }
 
             let mut outcomes = Outcomes::default();
             for (served, owners, shards) in sent {
@@ -67,11 +72,20 @@ impl Node {
     async fn keys_of(&self, callee: &Callee) -> Result<Blobs, CallError> {
         let mut keys = Blobs::default();
         if callee.kind == Kind::Host {
-            let found = (self.catalog.find_host(callee)?.0.keys)(&self.hosts).await;
+            let host = self.catalog.find_host(callee)?.0;
+            // Before and after, since a grain may activate or be packed while memory is looked at.
+            let carried = || {
+                let terms = self.routes.read().terms[Kind::Host.shards()].to_vec();
+                terms.into_iter().flatten().flat_map(|term| term.carried_keys(host))
+            };
+            let before: Vec<_> = carried().collect();
+            let found = (host.keys)(&self.hosts).await;
             let unread = |error: crate::StateError| {
                 callee.error(CallErrorKind::Activation(error.to_string()), Outcome::DidNotRun)
             };
-            found.map_err(unread)?.iter().for_each(|key| keys.push(key));
+            let mut found = found.map_err(unread)?;
+            found.extend(before.into_iter().chain(carried()));
+            found.iter().for_each(|key| keys.push(key));
         } else {
             let grain = self.catalog.program.grain_of(self.catalog.find_resident(callee)?).grain;
             self.hosts.site.runtime.scan_bytes(grain, |key, _| keys.push(key)).await?;

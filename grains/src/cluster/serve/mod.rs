@@ -1,12 +1,13 @@
 //! Runs messages on this node, whether they are its own or another's.
 //!
 //! All of a batch is admitted at once, in order, while the routes cannot change. A call is then in
-//! its grain's lane or mailbox, where a shard that is about to move waits for it. Anything else is
-//! an *errand*, a task that keeps its shards busy until it ends.
+//! its grain's lane or mailbox, where it runs before its shard moves, or goes with it. Anything else
+//! is an *errand*, a task that keeps its shards busy until it ends.
 
 mod calls;
 mod errands;
 mod everyone;
+mod hosts;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use warpgrain_bridge::CallError;
 use warpgrain_bridge::resident::{Cause, Sender};
 
 pub use errands::append_grain;
+pub use hosts::Posted;
 
 use super::Node;
 use super::route::Routes;
@@ -65,6 +67,8 @@ impl Node {
             Verb::CallAll => Ok(self.call_everyone(run, admission)),
             Verb::Chore(_, chore) => self.do_chore(chore, run, admission),
             Verb::Remind => Ok(self.change_reminders(run, admission)),
+            Verb::Urge => self.urge_here(run),
+            Verb::Claim => self.answer_claim(run, admission),
             _ => self.edit_states(run, admission),
         }
     }

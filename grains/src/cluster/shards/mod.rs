@@ -4,22 +4,22 @@
 //! only then lets the lease go. So it does not matter who takes the shard, or whether anybody does.
 //! Host and resident shards each have a task of their own for this.
 
+mod holds;
 mod hosts;
 mod parcels;
+mod queued;
 mod residents;
 mod term;
-mod tries;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-pub(crate) use term::Term;
+pub(crate) use holds::Holds;
+pub(crate) use term::{Phase, Term};
 use tokio::time::{sleep, timeout};
-use tries::Tries;
 
 use super::Node;
-use super::limits::{RETRY_PAUSES, UNFIT_PAUSE};
+use super::limits::{DRAIN_TIMES, REST_SHARE, RETRY_PAUSES, UNFIT_PAUSE};
 use super::membership::SHARDS;
 use super::wire::Kind;
 use crate::store::{Epoch, StoreError};
@@ -51,10 +51,6 @@ impl Node {
             };
             if !is_same {
                 self.reroute(|routes| {
-                    if !routes.has_lease() {
-                        // What has been held meanwhile must not be passed.
-                        routes.draining.fill(false);
-                    }
                     for (shard, slot) in view.slots.iter().enumerate() {
                         let Some(term) = &routes.terms[shard] else { continue };
                         if slot.owner != view.me || slot.epoch != term.epoch.number {
@@ -76,15 +72,15 @@ impl Node {
 
     pub async fn keep_shards(self: Arc<Self>, kind: Kind) {
         let (mut followed, mut released) = (self.followed.subscribe(), vec![0; SHARDS]);
-        let (mut pause, mut tries) = (*RETRY_PAUSES.start(), Tries::new());
+        let (mut pause, mut patience) = (*RETRY_PAUSES.start(), *DRAIN_TIMES.start());
         let mut not_before = vec![Instant::now(); SHARDS];
         loop {
             followed.mark_unchanged();
-            let Moves { lost, mut take, mut give, mut pass } = self.moves(kind, &released);
+            let Moves { lost, mut take, give, mut pass } = self.moves(kind, &released);
             take.retain(|epoch| not_before[epoch.shard as usize] <= Instant::now());
             let mut rest = None;
             if give.is_empty() {
-                tries = Tries::new();
+                patience = *DRAIN_TIMES.start();
             }
             if !lost.is_empty() {
                 tracing::warn!(
@@ -113,15 +109,14 @@ impl Node {
                         pause = (2 * pause).min(*RETRY_PAUSES.end());
                     }
                 }
+            } else if !give.is_empty() && kind == Kind::Host {
+                self.give_hosts(give);
             } else if !give.is_empty() {
-                let given = match kind {
-                    Kind::Host => {
-                        tries.choose(&mut give);
-                        self.give_hosts(&give, tries.patience).await
-                    }
-                    Kind::Resident => self.give_residents(&give, tries.patience).await,
-                };
-                rest = tries.note(&give, given.len());
+                let given = self.give_residents(&give, patience).await;
+                if given.is_empty() {
+                    rest = Some(patience / REST_SHARE);
+                    patience = (2 * patience).min(*DRAIN_TIMES.end());
+                }
                 pass.extend(given);
             } else if pass.is_empty() {
                 _ = followed.changed().await;
@@ -145,6 +140,7 @@ impl Node {
             let slot = routes.view.slots[shard];
             let epoch = Epoch { shard: shard as u32, number: slot.epoch };
             match &routes.terms[shard] {
+                Some(term) if term.giving.is_held() => {}
                 Some(term) if term.is_over() => moves.lost.push(term.clone()),
                 Some(term) if slot.give_up && has_heir => moves.give.push(term.clone()),
                 Some(_) => {}
@@ -174,8 +170,6 @@ impl Node {
         self.reroute(|routes| {
             for term in terms {
                 routes.open[term.shard()] = open && !term.is_over();
-                routes.draining[term.shard()] = false;
-                term.is_closing.store(!open, SeqCst);
             }
             routes.ask_owners();
         });

@@ -1,4 +1,4 @@
-//! Volatile grains on their way from one node to the next, in the store.
+//! Volatile grains and queued messages on their way from one node to the next, in the store.
 //!
 //! They are written after their shard has closed for good, and removed before it opens again. So
 //! whatever a node finds is the latest state, and nobody finds it twice. A record's key is the
@@ -26,9 +26,10 @@ const PAGE: usize = 16;
 pub struct Parcel {
     format: u8,
     pub grain: String,
-    /// For a resident type, the signature of its key and state.
+    /// For a resident type, the signature of its key and state. In a host shard, what it holds.
     pub types: u64,
-    /// Resident grains as a cut has them, or a host grain's key and then its state, for each.
+    /// Resident grains as a cut has them, or a host grain's key and then its state, for each, or a
+    /// part of the shard's queued messages.
     pub contents: Blobs,
 }
 

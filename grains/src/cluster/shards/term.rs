@@ -3,16 +3,18 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
+use super::Holds;
 use crate::cluster::Node;
-use crate::cluster::limits::TICK;
+use crate::cluster::limits::{LARGEST_CARRIED, TICK};
 use crate::cluster::membership::View;
-use crate::host::{Guest, HostType, Payload};
+use crate::cluster::serve::Posted;
+use crate::host::{HostType, Payload};
 use crate::store::{Commit, Epoch, Etag, Record, Store, StoreError, Timed, async_trait};
 
 pub(crate) struct Term {
@@ -20,16 +22,39 @@ pub(crate) struct Term {
     /// Its commits fail once another node has the shard.
     pub store: Timed,
     /// Each errand in the shard has a clone.
-    pub errands: Arc<()>,
+    pub errands: Holds,
     /// Volatile host grains that came with the shard and have had no message, or that leave with it.
     pub(super) carried: Mutex<Carried>,
-    /// The host grains that have been called while the shard drains, by their [ids](Guest::id).
-    pub called: Mutex<HashMap<usize, Guest>>,
-    /// Whether the shard is closed in order to be given up.
-    pub(super) is_closing: AtomicBool,
-    pub(super) is_moving: AtomicBool,
+    /// Volatile host grains whose state could not be written for the next node, each with the cause.
+    unmovable: Mutex<HashMap<(&'static str, Vec<u8>), String>>,
+    /// The calls that came with the shard, until their senders claim them. Each holds `unclaimed`.
+    pub(in crate::cluster) claims: Mutex<HashMap<u64, (Posted, Holds)>>,
+    pub(super) unclaimed: Holds,
+    /// Held by each host grain that has something to do before the shard's next phase.
+    pub busy: Holds,
+    /// Held by the task that tries to give a host shard up.
+    pub(super) giving: Holds,
+    pub(super) tries: AtomicU32,
+    /// Lock order: routes, a mailbox, this.
+    phase: Mutex<Phase>,
+    /// Whether the phase is not `Serving`.
+    is_paused: AtomicBool,
+    keeps_all: AtomicBool,
+    ending: Notify,
     is_over: AtomicBool,
     views: watch::Receiver<Arc<View>>,
+}
+
+/// How far a host shard is on its way out.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    Serving,
+    /// Only urgent messages start their turns.
+    Paused,
+    /// And a grain that has none deactivates.
+    Deactivating,
+    /// No turn starts, and no message is admitted.
+    Closed,
 }
 
 /// States by their type's name and their key.
@@ -41,11 +66,18 @@ impl Term {
         Arc::new(Self {
             epoch,
             store: Timed::new(fenced, node.hosts.settings.timeout),
-            errands: Arc::default(),
+            errands: Holds::default(),
             carried: Mutex::default(),
-            called: Mutex::default(),
-            is_closing: false.into(),
-            is_moving: false.into(),
+            unmovable: Mutex::default(),
+            claims: Mutex::default(),
+            unclaimed: Holds::default(),
+            busy: Holds::default(),
+            giving: Holds::default(),
+            tries: 0.into(),
+            phase: Mutex::new(Phase::Serving),
+            is_paused: false.into(),
+            keeps_all: false.into(),
+            ending: Notify::new(),
             is_over: false.into(),
             views: node.membership.view(),
         })
@@ -57,6 +89,14 @@ impl Term {
 
     pub fn end(&self) {
         self.is_over.store(true, SeqCst);
+        self.ending.notify_waiters();
+    }
+
+    pub(super) async fn ended(&self) {
+        let ending = self.ending.notified();
+        if !self.is_over() {
+            ending.await;
+        }
     }
 
     pub fn is_over(&self) -> bool {
@@ -64,7 +104,57 @@ impl Term {
     }
 
     pub fn is_busy(&self) -> bool {
-        Arc::strong_count(&self.errands) > 1
+        self.errands.is_held()
+    }
+
+    #[inline]
+    pub fn is_paused(&self) -> bool {
+        self.is_paused.load(SeqCst)
+    }
+
+    pub fn phase(&self) -> Phase {
+        *self.phase.lock()
+    }
+
+    pub(super) fn enter(&self, next: Phase) {
+        let mut phase = self.phase.lock();
+        *phase = next;
+        self.is_paused.store(next != Phase::Serving, SeqCst);
+    }
+
+    /// Keeps the shard from closing, unless it has.
+    pub fn hold(&self) -> Option<Holds> {
+        let phase = self.phase.lock();
+        (*phase != Phase::Closed).then(|| self.busy.clone())
+    }
+
+    /// Closes a paused shard, unless a grain [holds](Self::hold) it.
+    pub(super) fn close_if_free(&self) -> bool {
+        let mut phase = self.phase.lock();
+        if !self.busy.is_held() {
+            *phase = Phase::Closed;
+        }
+        *phase == Phase::Closed
+    }
+
+    /// From now on, volatile grains are kept for the next node whatever makes them deactivate.
+    pub fn keep_all(&self) {
+        self.keeps_all.store(true, SeqCst);
+    }
+
+    pub fn keeps_all(&self) -> bool {
+        self.keeps_all.load(SeqCst)
+    }
+
+    /// The type of each grain that could not be [packed](Self::pack), and the cause.
+    pub fn take_unmovable(&self) -> Vec<(&'static str, String)> {
+        self.unmovable.lock().drain().map(|((grain, _), why)| (grain, why)).collect()
+    }
+
+    /// The keys of a type's volatile grains that the shard has, and that are not active.
+    pub fn carried_keys(&self, host: &HostType) -> Vec<Vec<u8>> {
+        let carried = self.carried.lock();
+        carried.keys().filter(|(name, _)| name == host.name).map(|(_, key)| key.clone()).collect()
     }
 
     /// Whether a grain of the shard may take a turn. While the lease has lapsed, nobody knows yet.
@@ -76,13 +166,6 @@ impl Term {
             tokio::time::sleep(TICK).await;
         }
         false
-    }
-
-    /// Waits while the shard is closing, since a tick would keep it from falling quiet.
-    pub async fn lets_tick(&self) {
-        while self.is_closing.load(SeqCst) {
-            tokio::time::sleep(TICK).await;
-        }
     }
 
     pub fn has_lease(&self) -> bool {
@@ -106,14 +189,20 @@ impl Term {
         grain
     }
 
-    /// Keeps a volatile grain that has deactivated, if that is because its shard moves.
+    /// Keeps a volatile grain for the shard's next node.
     pub fn pack(&self, host: &HostType, key: Vec<u8>, grain: &dyn Any) {
-        let Some(codec) = host.state.filter(|_| self.is_moving.load(SeqCst)) else { return };
-        match (codec.encode)(grain) {
-            Ok(state) => drop(self.carried.lock().insert((host.name.to_owned(), key), state)),
-            Err(why) => {
-                tracing::warn!("a volatile {} cannot move, and will start anew: {why}", host.name)
+        let Some(codec) = host.state else { return };
+        let state = (codec.encode)(grain).and_then(|state| match state.len() {
+            ..=LARGEST_CARRIED => Ok(state),
+            size => Err(format!("it has {size} bytes, and the limit is {LARGEST_CARRIED}")),
+        });
+        match state {
+            Ok(state) => {
+                self.unmovable.lock().remove(&(host.name, key.clone()));
+                self.carried.lock().insert((host.name.to_owned(), key), state);
             }
+            Err(_) if host.may_reset => {}
+            Err(why) => drop(self.unmovable.lock().insert((host.name, key), why)),
         }
     }
 }

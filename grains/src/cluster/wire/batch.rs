@@ -16,6 +16,10 @@ pub struct Terms {
     pub filtered: bool,
     /// Joins the spans of the two nodes, or is 0.
     pub hop: u64,
+    /// If a turn sent them to host grains, the number by which they can be urged. Else 0.
+    pub call: u64,
+    /// Whether the batch is one message, whose sender claims the reply if it moves with its shard.
+    pub claims: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -58,6 +58,10 @@ pub enum Verb {
     Clear,
     /// For no grain, but for a node.
     Chore(NodeId, Chore),
+    /// A paused shard waits for what came to this host grain as the batch's `call`.
+    Urge,
+    /// For the outcome of a call that has moved with its host grain. The argument is its number.
+    Claim,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

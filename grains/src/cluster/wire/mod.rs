@@ -11,7 +11,7 @@ mod outcomes;
 
 use std::borrow::Cow;
 
-pub use batch::{Batch, Run};
+pub use batch::{Batch, Run, Terms};
 pub use blobs::Blobs;
 pub use callee::{Callee, Chore, Kind, Verb, signature};
 pub use frame::{Answer, Request};

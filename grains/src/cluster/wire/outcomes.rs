@@ -11,11 +11,13 @@ pub struct Outcomes {
     replies: Blobs,
     /// Stretches of messages with one error: how many replies come before, and how long it is.
     failures: Vec<(usize, usize, CallError)>,
+    /// For a batch of one call that has moved with its shard, the number that claims its outcome.
+    pub claim: Option<u64>,
 }
 
 impl Outcomes {
     pub fn failed(count: usize, error: CallError) -> Self {
-        Self { replies: Blobs::default(), failures: vec![(0, count, error)] }
+        Self { failures: vec![(0, count, error)], ..Self::default() }
     }
 
     #[inline]

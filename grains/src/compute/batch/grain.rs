@@ -88,7 +88,7 @@ impl<I, O> BatchGrain<I, O> {
     }
 }
 
-#[grain(key = String, reentrant)]
+#[grain(key = String, reentrant, resettable)]
 impl<I: Clone + Send + 'static, O: Send + 'static> BatchGrain<I, O> {
     async fn on_activate(&mut self, cx: &Context<Self>) -> Result<(), ComputeError> {
         self.recipe.prepare(cx.silo()).await?;

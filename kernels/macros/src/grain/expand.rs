@@ -48,6 +48,7 @@ pub fn grain(
     let hooks = methods.iter().filter_map(|method| hook(root, method));
     let (mailbox, idle) = (optional(&options.mailbox), optional(&options.idle));
     let (stateless, workers) = (options.stateless, optional(&options.workers));
+    let resettable = options.resettable;
     let durable = durable(root, &name, options);
     let (input, cx) = (local("input"), local("cx"));
 
@@ -86,6 +87,7 @@ pub fn grain(
                         idle: #idle,
                         stateless: #stateless,
                         workers: #workers,
+                        resettable: #resettable,
                     }
                 }
 

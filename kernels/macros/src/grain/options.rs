@@ -19,6 +19,8 @@ pub struct Options {
     pub reentrant: bool,
     pub stateless: bool,
     pub workers: Option<Expr>,
+    /// A volatile grain may start anew when it moves to another node.
+    pub resettable: bool,
     pub durable: Option<State>,
     pub expire: Option<Expr>,
     pub name: Option<Expr>,
@@ -40,6 +42,7 @@ impl Options {
                 }
                 "durable" => options.durable.replace(State::Whole).is_some(),
                 "stateless" => std::mem::replace(&mut options.stateless, true),
+                "resettable" => std::mem::replace(&mut options.resettable, true),
                 "workers" => options.workers.replace(meta.value()?.parse()?).is_some(),
                 "expire" => options.expire.replace(meta.value()?.parse()?).is_some(),
                 "name" => options.name.replace(meta.value()?.parse()?).is_some(),
@@ -49,9 +52,9 @@ impl Options {
                 _ => {
                     return Err(meta.error(
                         "`#[grain]` takes `key = Type`, `mailbox = size`, `idle = duration`, \
-                         `reentrant`, `stateless`, `workers = number`, `durable` or \
-                         `durable = field`, `name = \"…\"`, `expire = duration`, \
-                         `version = number` and `migrate = function`",
+                         `reentrant`, `stateless`, `workers = number`, `resettable`, \
+                         `durable` or `durable = field`, `name = \"…\"`, \
+                         `expire = duration`, `version = number` and `migrate = function`",
                     ));
                 }
             };
@@ -72,6 +75,10 @@ impl Options {
         }
         if self.stateless && self.durable.is_some() {
             return Err(Error::new(Span::call_site(), "a stateless grain cannot be durable"));
+        }
+        if self.resettable && self.durable.is_some() {
+            let why = "a durable grain keeps its state, and cannot be `resettable`";
+            return Err(Error::new(Span::call_site(), why));
         }
         Ok(())
     }

@@ -153,7 +153,7 @@ pub struct Handle;
 #[derive(Default)]
 pub struct Anchored(Rc<()>);
 
-#[grain]
+#[grain(resettable)]
 impl Anchored {
     pub fn take(&self, _handle: Handle) -> usize {
         Rc::strong_count(&self.0)

@@ -5,6 +5,7 @@ mod devices;
 mod draining;
 mod faults;
 mod grains;
+mod handoff;
 mod links;
 mod load;
 mod manual;

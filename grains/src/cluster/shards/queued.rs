@@ -1,0 +1,208 @@
+//! The messages that wait in a host shard's mailboxes when it moves.
+//!
+//! They go through the store with the shard, and the next owner posts them before it opens the
+//! shard, so nothing overtakes them. A call gets a number on the way. Its sender *claims* the reply
+//! with that number, by an ordinary message to the grain's shard, so the old owner need not stay.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use serde::{Deserialize, Serialize};
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+
+use super::Term;
+use crate::cluster::Node;
+use crate::cluster::route::Source;
+use crate::cluster::wire::{Batch, Blobs, Callee, Kind, Name, Terms, Verb};
+use crate::host::{self, Claim, Deadline, Guest, HostType, Payload, Waiting};
+use crate::state::portable;
+
+/// A message in the store is three strings of bytes, each after its length as a `u32`: this, the
+/// key and the argument.
+#[derive(Serialize, Deserialize)]
+struct Head {
+    grain: Name,
+    method: Name,
+    types: u64,
+    reply: Option<u64>,
+    request: Vec<(String, String)>,
+    filtered: bool,
+    /// Not 0 if a turn sent it.
+    call: u64,
+    /// For a call: its claim, the time that it has left, and the time that it was allowed.
+    waits: Option<(u64, Duration, Duration)>,
+}
+
+/// The messages of one shard, for the store.
+#[derive(Default)]
+pub(super) struct Departure {
+    pub bytes: Vec<u8>,
+    /// How many of them have no caller.
+    pub one_way: usize,
+}
+
+impl Node {
+    /// Empties the mailboxes of a shard that has closed.
+    pub(super) fn carry_queued(self: &Arc<Self>, guests: &[Guest]) -> Departure {
+        let (mut departure, mut sent, mut any) = (Departure::default(), Vec::new(), None);
+        for guest in guests {
+            let host = self.catalog.host(guest.grain).expect("it is registered");
+            let waiting = guest.take_waiting();
+            let key = if waiting.is_empty() { continue } else { guest.key(host) };
+            for mut message in waiting {
+                let (callee, head, argument) = match self.describe(host, &message) {
+                    Ok(parts) => parts,
+                    Err(why) => {
+                        self.losses.lock().messages += usize::from(message.refuse(why));
+                        continue;
+                    }
+                };
+                if !message.depart() {
+                    continue;
+                }
+                for part in [&portable::to_bytes(&head), &key, &argument] {
+                    departure.bytes.extend((part.len() as u32).to_le_bytes());
+                    departure.bytes.extend(part);
+                }
+                if let Some((claim, ..)) = head.waits {
+                    self.forward_reply(host, message, callee, key.clone(), claim);
+                } else {
+                    sent.push(message);
+                    any.get_or_insert_with(|| (callee, key.clone()));
+                }
+            }
+        }
+        departure.one_way = sent.len();
+        if let Some((callee, key)) = any {
+            // `settle` waits for these here, until the next owner has them.
+            let deadline = Deadline::after(self.hosts.settings.timeout);
+            let arrived = self.claim(&callee, key, 0, deadline);
+            self.tasks.spawn(async move {
+                drop(arrived.await);
+                sent.into_iter().for_each(|message| message.end(Ok(Box::new(()))));
+            });
+        }
+        departure
+    }
+
+    fn describe(
+        &self,
+        host: &HostType,
+        message: &Waiting,
+    ) -> Result<(Callee, Head, Vec<u8>), CallErrorKind> {
+        let stuck = || CallErrorKind::CannotCross("the grain has moved to another node".to_owned());
+        let passage = message.passage().ok_or_else(stuck)?;
+        let (callee, argument) =
+            host.encode(message.method(), passage.has_reply, message.argument())?;
+        let waits = |Deadline { at, allowed }| {
+            (self.new_number(), at.saturating_duration_since(Instant::now()), allowed)
+        };
+        let head = Head {
+            grain: callee.grain.clone(),
+            method: callee.method.clone(),
+            types: callee.types,
+            reply: callee.reply,
+            request: message.request().iter().map(|(a, b)| (a.into(), b.into())).collect(),
+            filtered: message.is_filtered(),
+            call: passage.call,
+            waits: message.deadline().map(waits),
+        };
+        Ok((callee, head, argument))
+    }
+
+    /// Sees to it that the sender of a carried call gets its reply from the next owner.
+    fn forward_reply(
+        self: &Arc<Self>,
+        host: &HostType,
+        message: Waiting,
+        callee: Callee,
+        key: Vec<u8>,
+        claim: u64,
+    ) {
+        if message.passage().is_some_and(|passage| passage.claims) {
+            return message.end(Ok(Box::new(Claim(claim))));
+        }
+        let codec = host.crossing(message.method()).and_then(|method| method.reply.ok());
+        let deadline = message.deadline().expect("a call has a deadline");
+        let claimed = self.claim(&callee, key, claim, deadline);
+        self.tasks.spawn(async move {
+            let gathered = claimed.await;
+            let reply = gathered.only().and_then(|bytes| match codec {
+                Some(codec) if callee.reply.is_some() => codec.read_reply(bytes, &callee),
+                _ => Ok(Box::new(()) as Payload),
+            });
+            message.end(reply);
+        });
+    }
+
+    /// Asks the owner of a grain's shard for the outcome of a carried call. The claim 0 has none,
+    /// and is answered as soon as the shard is open.
+    pub(in crate::cluster) fn claim(
+        self: &Arc<Self>,
+        callee: &Callee,
+        key: Vec<u8>,
+        claim: u64,
+        deadline: Deadline,
+    ) -> impl Future<Output = crate::cluster::route::Gathered> + Send + use<> {
+        let callee = Callee { verb: Verb::Claim, one_way: false, ..callee.clone() };
+        let batch = Batch::of(callee, Blobs::one(key), Blobs::one(claim.to_le_bytes().into()));
+        self.send(batch, Source { deadline, cause: None, from_turn: claim == 0 })
+    }
+
+    /// Posts the messages that came with a shard, which is about to open.
+    pub(super) fn post_carried(self: &Arc<Self>, term: &Arc<Term>, mut bytes: &[u8]) {
+        let (mut claims, mut sends, mut nested) = (HashMap::new(), Vec::new(), Vec::new());
+        let mut longest = Duration::ZERO;
+        while !bytes.is_empty() {
+            let Some((head, key, argument)) = read_message(&mut bytes) else {
+                let why = "messages that came with a shard cannot be read, and are lost".to_owned();
+                let kind = CallErrorKind::Mismatch(why);
+                self.hosts.site.report(CallError::new(kind, Outcome::DidNotRun, "a host shard"));
+                break;
+            };
+            let Head { grain, method, types, reply, request, filtered, call, waits } = head;
+            let (one_way, callee) = (waits.is_none(), Callee::new(Verb::Call, Kind::Host, grain));
+            let callee = Callee { method, types, reply, one_way, ..callee };
+            let terms = Terms { request, filtered, call, claims: true, hop: 0 };
+            let (claim, left, allowed) = waits.unwrap_or((0, Duration::MAX, Duration::MAX));
+            let deadline = Deadline { allowed, ..Deadline::after(left) };
+            let posted = self.post_to_hosts(&callee, &terms, deadline, None, [(key, argument)]);
+            let posted = posted.and_then(|mut calls| calls.remove(0));
+            if one_way {
+                sends.push(posted);
+                continue;
+            }
+            // Its sender may be a turn that another shard waits for.
+            nested.extend(posted.as_ref().ok().filter(|_| call != 0).and_then(|it| it.awaited()));
+            claims.insert(claim, (posted, term.unclaimed.clone()));
+            longest = longest.max(left);
+        }
+        *term.claims.lock() = claims;
+        host::urge(self, nested);
+
+        let (site, term) = (self.hosts.site.clone(), Arc::downgrade(term));
+        self.tasks.spawn(async move {
+            let posted = sends.into_iter().map(async |send| send?.without_reply().await);
+            join_all(posted)
+                .await
+                .into_iter()
+                .filter_map(Result::err)
+                .for_each(|it| site.report(it));
+        });
+        self.tasks.spawn(async move {
+            tokio::time::sleep_until(host::after(longest).into()).await;
+            drop(term.upgrade().map(|term| std::mem::take(&mut *term.claims.lock())));
+        });
+    }
+}
+
+fn read_message<'a>(bytes: &mut &'a [u8]) -> Option<(Head, &'a [u8], &'a [u8])> {
+    let mut part = || {
+        let (length, rest) = bytes.split_first_chunk()?;
+        *bytes = rest;
+        bytes.split_off(..u32::from_le_bytes(*length) as usize)
+    };
+    Some((portable::from_bytes(part()?)?, part()?, part()?))
+}
