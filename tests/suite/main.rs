@@ -7,6 +7,7 @@ mod corpus;
 mod cpp;
 mod devices;
 mod emulator;
+mod formats;
 mod handlers;
 mod host;
 mod operations;
