@@ -11,6 +11,7 @@ mod formats;
 mod handlers;
 mod host;
 mod operations;
+mod outbox;
 mod postgres;
 mod resident;
 mod samples;

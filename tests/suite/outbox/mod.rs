@@ -1,0 +1,3 @@
+//! One-way messages and publishes that leave a turn: none is lost, repeated or passed.
+
+mod rig;
