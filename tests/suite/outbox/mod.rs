@@ -1,3 +1,4 @@
 //! One-way messages and publishes that leave a turn: none is lost, repeated or passed.
 
+mod crashes;
 mod rig;
