@@ -2,3 +2,4 @@
 
 mod crashes;
 mod rig;
+mod shutdown;
