@@ -1,5 +1,6 @@
 //! One-way messages and publishes that leave a turn: none is lost, repeated or passed.
 
+mod back_pressure;
 mod crashes;
 mod rig;
 mod shutdown;
