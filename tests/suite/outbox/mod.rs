@@ -4,3 +4,4 @@ mod back_pressure;
 mod crashes;
 mod rig;
 mod shutdown;
+mod slow_receivers;
