@@ -1,6 +1,7 @@
 //! One-way messages and publishes that leave a turn: none is lost, repeated or passed.
 
 mod back_pressure;
+mod bursts;
 mod crashes;
 mod rig;
 mod shutdown;
