@@ -3,6 +3,7 @@
 mod back_pressure;
 mod bursts;
 mod crashes;
+mod full_tables;
 mod rig;
 mod shutdown;
 mod slow_receivers;
