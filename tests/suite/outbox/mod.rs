@@ -4,6 +4,7 @@ mod back_pressure;
 mod bursts;
 mod crashes;
 mod full_tables;
+mod leaving;
 mod reminders;
 mod restarts;
 mod rig;
