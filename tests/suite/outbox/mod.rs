@@ -10,3 +10,4 @@ mod restarts;
 mod rig;
 mod shutdown;
 mod slow_receivers;
+mod volatile_moves;
