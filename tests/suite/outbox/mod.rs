@@ -2,6 +2,7 @@
 
 mod back_pressure;
 mod bursts;
+mod clearing;
 mod crashes;
 mod full_tables;
 mod leaving;
