@@ -11,4 +11,5 @@ mod restarts;
 mod rig;
 mod shutdown;
 mod slow_receivers;
+mod tags;
 mod volatile_moves;
