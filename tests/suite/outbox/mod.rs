@@ -5,6 +5,7 @@ mod bursts;
 mod clearing;
 mod crashes;
 mod full_tables;
+mod hooks;
 mod interior_changes;
 mod leaving;
 mod reminders;
