@@ -4,6 +4,7 @@ mod back_pressure;
 mod bursts;
 mod clearing;
 mod crashes;
+mod device_loss;
 mod full_tables;
 mod hooks;
 mod interior_changes;
