@@ -5,6 +5,7 @@ mod bursts;
 mod clearing;
 mod crashes;
 mod device_loss;
+mod device_memory;
 mod full_tables;
 mod hooks;
 mod interior_changes;
