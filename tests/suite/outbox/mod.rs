@@ -10,6 +10,7 @@ mod full_tables;
 mod hooks;
 mod interior_changes;
 mod leaving;
+mod matrix;
 mod reminders;
 mod restarts;
 mod rig;
