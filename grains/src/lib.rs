@@ -64,11 +64,14 @@ mod checkpoint;
 pub mod cluster;
 mod compute;
 mod config;
+mod envelope;
 pub mod filter;
+mod format;
 mod grain;
 mod host;
 mod limits;
 mod observe;
+mod outbox;
 mod reminders;
 mod silo;
 mod state;
@@ -85,6 +88,7 @@ pub use host::{
     Context, HostCall, HostCallMany, HostGrain, HostMethod, HostReplies, HostSend, RequestContext,
     Timer,
 };
+pub use outbox::{DeadLetter, DeadLetterError, DeadLetters};
 pub use reminders::{Remindable, Reminder, ReminderError, Schedule};
 pub use silo::{ShutdownError, Silo, SiloBuilder, StartError};
 pub use state::{OldState, StateError, Stored};
@@ -124,20 +128,11 @@ pub use warpgrain_bridge::{BorrowedBuffer, CudaNumber, LentBuffer, cudarc};
 #[doc(hidden)]
 pub use warpgrain_bridge::__kernels;
 
-/// Without a cluster, nothing crosses.
-#[cfg(not(feature = "cluster"))]
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __crossings {
-    ($($methods:tt)*) => {};
-}
-
 /// What `#[grain]` expands to.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::__crossings as crossings;
-    #[cfg(feature = "cluster")]
-    pub use crate::cluster::crossing::{AsData, AsNothing, AsSerde, Carry, Crossings};
+    pub use crate::envelope::{AsData, AsNothing, AsSerde, Carry, Crossings};
     pub use crate::grain::deletion::{Deletion, of_host as delete_host};
     pub use crate::host::{Access, HookResult, HostCaller, Options, Payload, TurnFuture};
     pub use crate::host::{no_such_method, unpack};

@@ -117,13 +117,6 @@ pub(crate) const LARGEST_SNAPSHOT: usize = 1 << 22;
 /// A request context travels with each call of a chain. HTTP servers allow headers about as much.
 pub(crate) const LARGEST_REQUEST: usize = 16 << 10;
 
-/// How many messages a durable turn may have waiting for its save: as many as may wait for a lane.
-pub(crate) const MOST_UNSAVED: usize = 1 << 20;
-
-/// How long a turn whose change is stored waits for room for its messages. The wait slows a fast
-/// sender, and its end frees grains that send to each other's full mailboxes.
-pub(crate) const RELEASE_PATIENCE: Duration = Duration::from_secs(1);
-
 /// How many calls to resident grains, bulk or not, may be in a silo's filters. Each is a task.
 pub(crate) const MOST_FILTERED: usize = 1 << 20;
 
@@ -151,3 +144,10 @@ pub(crate) const PICKS_OF_A_HOT_GRAIN: u64 = 8;
 
 /// A larger file of settings is another file, named by mistake.
 pub(crate) const LARGEST_CONFIG: u64 = 1 << 20;
+
+/// How many of a keyed subscription's messages may wait for room in mailboxes, unless it has a capacity:
+/// as many as its queue holds.
+pub(crate) const PUMP_WINDOW: usize = 1 << 16;
+
+/// How long a shutdown lets messages run that the store could keep for the next start.
+pub(crate) const STORED_GRACE: Duration = Duration::from_secs(2);

@@ -53,7 +53,9 @@ impl Batch {
         let sizes = match to {
             To::Method(method) => (program.grain_of(method).grain.key.size, argument(method)),
             To::All(method) => (0, argument(method)),
-            To::Topic(topic) => (program.topics[topic].key.size, program.topics[topic].message.size),
+            To::Topic(topic) => {
+                (program.topics[topic].key.size, program.topics[topic].message.size)
+            }
             To::Subscriber(_) => unreachable!("only its queue knows a subscriber's types"),
         };
         Self::of_sizes(to, sizes)

@@ -69,7 +69,16 @@ pub enum StartError {
 impl RuntimeBuilder {
     pub(super) fn new() -> Self {
         let (types, limits, clock, falls_back, has_outputs, in_shards, paused) = Default::default();
-        Self { types, limits, hash_mask: u64::MAX, clock, falls_back, has_outputs, in_shards, paused }
+        Self {
+            types,
+            limits,
+            hash_mask: u64::MAX,
+            clock,
+            falls_back,
+            has_outputs,
+            in_shards,
+            paused,
+        }
     }
 
     /// Adds a grain type, with the default [`GrainOptions`] unless it has been added before.

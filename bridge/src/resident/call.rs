@@ -29,11 +29,17 @@ impl Target {
     #[inline]
     fn commit(&self, hub: &Arc<Hub>, after: u64) -> Option<Commit> {
         let is_durable = match *self {
-            Self::Method(method) => hub.state.is_durable(hub.program.methods[method as usize].grain),
+            Self::Method(method) => {
+                hub.state.is_durable(hub.program.methods[method as usize].grain)
+            }
             Self::Topic(_) => hub.has_durable_subscribers.load(Ordering::Acquire),
             Self::Unknown(_) => false,
         };
-        if is_durable { Some(hub.commits.request_after(hub, after)) } else { hub.commits.of_step(hub, after) }
+        if is_durable {
+            Some(hub.commits.request_after(hub, after))
+        } else {
+            hub.commits.of_step(hub, after)
+        }
     }
 }
 

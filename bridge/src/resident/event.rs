@@ -32,12 +32,31 @@ pub(super) struct Event<'a> {
 
 /// Each `message` is a key and then an argument.
 pub(super) enum Body<'a> {
-    Failed { method: usize, message: &'a [u32], kind: CallErrorKind },
-    Held { method: usize, message: &'a [u32], is_absent: bool },
-    Replied { reply: &'a [u32] },
+    Failed {
+        method: usize,
+        message: &'a [u32],
+        kind: CallErrorKind,
+    },
+    Held {
+        method: usize,
+        message: &'a [u32],
+        is_absent: bool,
+    },
+    Replied {
+        reply: &'a [u32],
+    },
     /// A publish from the host. `message` may be followed by padding.
-    Delivered { topic: u32, subscriber: u32, message: &'a [u32], asked: bool },
-    Spilled { sender: Sender<'a>, to: SpillTarget, message: &'a [u32] },
+    Delivered {
+        topic: u32,
+        subscriber: u32,
+        message: &'a [u32],
+        asked: bool,
+    },
+    Spilled {
+        sender: Sender<'a>,
+        to: SpillTarget,
+        message: &'a [u32],
+    },
 }
 
 /// Who wrote a letter, and its place among that grain's letters.
@@ -92,7 +111,13 @@ pub(super) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
 }
 
 /// Stashes a message, unless its grain is another node's.
-pub(super) fn stash(hub: &Arc<Hub>, method: usize, message: Run<'_>, is_absent: bool, answer: Answer) {
+pub(super) fn stash(
+    hub: &Arc<Hub>,
+    method: usize,
+    message: Run<'_>,
+    is_absent: bool,
+    answer: Answer,
+) {
     if is_absent && !hub.owns(method, message.words) {
         hub.pass_on(method, message, answer);
     } else {

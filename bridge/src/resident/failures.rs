@@ -98,7 +98,8 @@ impl Failures {
 
     /// Counts so many messages as dropped or undeliverable.
     pub(super) fn lose(&self, loss: Loss, count: u64) {
-        let total = if matches!(loss, Loss::Dropped(_)) { &self.dropped } else { &self.undeliverable };
+        let total =
+            if matches!(loss, Loss::Dropped(_)) { &self.dropped } else { &self.undeliverable };
         total.fetch_add(count, Ordering::Relaxed);
         self.show(loss, count.min(WATCH_CAPACITY as u64), count);
     }

@@ -107,8 +107,7 @@ async fn halt(hub: Arc<Hub>) {
     let mut halted = hub.halted.lock().await;
     if halted.is_none() {
         ask_for_unheard(&hub).await.ok();
-        *halted =
-            Some((hub.between_walks().await, hub.cuts.clone().write_owned().await));
+        *halted = Some((hub.between_walks().await, hub.cuts.clone().write_owned().await));
     }
     hub.state.halt(true);
     hub.injector.note_pause();

@@ -371,7 +371,10 @@ impl Held {
         pace.progressed = progressed;
         if !refused.is_empty() {
             self.total.fetch_add(refused.len(), Relaxed);
-            refused.into_iter().rev().for_each(|message| line.queue_for(&message).push_front(message));
+            refused
+                .into_iter()
+                .rev()
+                .for_each(|message| line.queue_for(&message).push_front(message));
             grains.resting.push(Reverse((Instant::now() + pace.pause, grain)));
             (pace.batch, pace.pause) = (1, LONGEST_PAUSE.min(2 * pace.pause));
         } else if line.len() == 0 && line.forgotten == 0 && line.arrival.is_none() {

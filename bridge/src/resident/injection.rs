@@ -119,7 +119,10 @@ impl Runtime {
         let milestone = |cause| {
             let (done, verdict) = oneshot::channel();
             let verdict = verdict.map(|verdict| verdict.unwrap_or(Err(CallErrorKind::ShutDown)));
-            (Arc::new(Milestone { done: Some(done), loss: loss.clone(), _cause: cause }), verdict.boxed())
+            (
+                Arc::new(Milestone { done: Some(done), loss: loss.clone(), _cause: cause }),
+                verdict.boxed(),
+            )
         };
         let generation = cause.generation();
         let (taken, ran) = (milestone(None), milestone(Some(cause)));
@@ -264,8 +267,11 @@ async fn send(hub: &Arc<Hub>, all: Arc<Vec<Entering>>) -> Verdict {
             let key_words = words_for(batch.key_size);
             let words = key_words + words_for(batch.argument_size);
             let request = Request::new(cell::CALL, method as u32, words, 0);
-            let request = Request { sender, ..request.in_epoch(injection.generation, injection.flags) };
-            port.submit(request, batch.count, |at, room| words::join(batch.get(at), key_words, room))
+            let request =
+                Request { sender, ..request.in_epoch(injection.generation, injection.flags) };
+            port.submit(request, batch.count, |at, room| {
+                words::join(batch.get(at), key_words, room)
+            })
         };
         let (sent, ran) = (Vec::from_iter(by_method(injection).map(submit)), injection.ran.clone());
         hub.tasks.spawn(async move {
@@ -292,7 +298,8 @@ fn stash(hub: &Arc<Hub>, device: &mut dyn Paused, all: &[Entering]) -> Result<()
     for (grain, counts) in absent.iter_mut().enumerate().filter(|it| !it.1.is_empty()) {
         let shape = Shape::of(&program.grains[grain]);
         let keys = Vec::from_iter(counts.keys().flat_map(|key| shape.padded(key)));
-        let found = device.select(grain, Pick { keys: Some((&keys, counts.len())), ..Pick::ALL })?;
+        let found =
+            device.select(grain, Pick { keys: Some((&keys, counts.len())), ..Pick::ALL })?;
         let mut records = found.read_all()?;
         for record in records.chunks_exact_mut(shape.stride) {
             let count = counts.remove(shape.unpadded(shape.key(record)));
@@ -306,9 +313,16 @@ fn stash(hub: &Arc<Hub>, device: &mut dyn Paused, all: &[Entering]) -> Result<()
         for (method, batch) in by_method(injection) {
             for (index, (key, _)) in batch.iter().enumerate() {
                 batch.words(index, &mut words);
-                let is_absent = absent[program.methods[method].grain].contains_key(key) || !hub.shards.owns(key);
+                let is_absent = absent[program.methods[method].grain].contains_key(key)
+                    || !hub.shards.owns(key);
                 let message = Run::one(injection.generation, injection.flags, &words);
-                event::stash(hub, method, message, is_absent, Answer::Injection(injection.ran.clone()));
+                event::stash(
+                    hub,
+                    method,
+                    message,
+                    is_absent,
+                    Answer::Injection(injection.ran.clone()),
+                );
             }
         }
     }

@@ -58,11 +58,11 @@ pub use call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending};
 pub use failures::{Loss, Stats};
 pub use health::Health;
 pub use host::{Deliveries, Delivery, Overflow, QueueOptions, Responder};
+#[doc(hidden)]
+pub use injection::{Injected, Injection};
 #[cfg(feature = "cuda")]
 pub(crate) use limits::DEVICE_DEADLINE;
 pub use limits::Limits;
-#[doc(hidden)]
-pub use injection::{Injected, Injection};
 #[doc(hidden)]
 pub use output::{Credit, Output};
 pub use replies::{Answers, Replies};

@@ -102,7 +102,9 @@ impl Outputs {
     /// Adds messages for a method or a topic.
     pub(super) fn send(&self, hub: &Arc<Hub>, to: To, run: Run<'_>) {
         let stream = match to {
-            To::Method(method) | To::All(method) => Stream::Grains(hub.program.methods[method].grain),
+            To::Method(method) | To::All(method) => {
+                Stream::Grains(hub.program.methods[method].grain)
+            }
             To::Topic(topic) => Stream::Topic(topic),
             To::Subscriber(_) => unreachable!("a subscriber's messages take its queue's room"),
         };

@@ -56,7 +56,9 @@ impl Hub {
     #[inline]
     pub(super) fn owns(&self, method: usize, key: &[u32]) -> bool {
         self.shards.owns_all()
-            || self.shards.owns(&bytemuck::cast_slice(key)[..self.program.grain_of(method).grain.key.size])
+            || self
+                .shards
+                .owns(&bytemuck::cast_slice(key)[..self.program.grain_of(method).grain.key.size])
     }
 
     /// Makes an output of a message for a grain that the runtime does not own, or fails its caller.
@@ -105,9 +107,18 @@ fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErr
                 words.extend(key.iter().chain(argument));
                 if hub.owns(method, key) {
                     let (target, cells) = (method as u32, cells_for(words.len()));
-                    device.enqueue(hub, ring, Header { kind: cell::CALL, target, cells, ..header }, &words);
+                    device.enqueue(
+                        hub,
+                        ring,
+                        Header { kind: cell::CALL, target, cells, ..header },
+                        &words,
+                    );
                 } else {
-                    hub.outputs.send(hub, To::Method(method), Run::one(header.epoch, header.flags, &words));
+                    hub.outputs.send(
+                        hub,
+                        To::Method(method),
+                        Run::one(header.epoch, header.flags, &words),
+                    );
                 }
             });
         }

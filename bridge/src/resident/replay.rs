@@ -16,7 +16,8 @@ use super::lane::{Exception, Outcomes, Port, Request};
 use crate::CallErrorKind;
 
 /// The flags that a replay keeps.
-const KEPT: u32 = cell::STEP | cell::ODD | cell::LAST_ROUND | cell::BY_HOST | cell::SWEPT | cell::SENDER_FLAGS;
+const KEPT: u32 =
+    cell::STEP | cell::ODD | cell::LAST_ROUND | cell::BY_HOST | cell::SWEPT | cell::SENDER_FLAGS;
 
 /// What the messages of one operation share. Operations are sent in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,7 +73,8 @@ async fn send(port: &Arc<Port>, batches: &[Batch], messages: &[Message]) -> Opti
         pending.await;
     }
 
-    let (order, mut places) = (in_order(batches, messages, hub.is_walk_awaited()), vec![(0, 0); messages.len()]);
+    let (order, mut places) =
+        (in_order(batches, messages, hub.is_walk_awaited()), vec![(0, 0); messages.len()]);
     let mut sent = Vec::new();
     for run in order.chunk_by(|a, b| a.0 == b.0) {
         let (Shape { method, epoch, flags, .. }, first) = run[0];

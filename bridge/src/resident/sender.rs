@@ -20,10 +20,10 @@ use super::method_id::MethodId;
 use super::settle::Cause;
 use super::watch::Watched;
 use super::words;
-use crate::{CallErrorKind, Overload};
 use crate::topic::TopicError;
 use crate::topic::directory::Named;
 use crate::topic::types::{Types, checked_types, types_of};
+use crate::{CallErrorKind, Overload};
 
 /// Sends messages, and keeps their order.
 ///
@@ -123,7 +123,8 @@ impl Sender {
             let (epoch, mut words) = (self.epoch.unwrap_or(0).into(), Cell::default());
             words::encode(&message[0].0, &message[0].1, bytemuck::cast_slice_mut(&mut words));
             let single = OneCell {
-                tags: Header { kind: cell::CALL, epoch, cells: 1, flags: self.flags, target }.tags(),
+                tags: Header { kind: cell::CALL, epoch, cells: 1, flags: self.flags, target }
+                    .tags(),
                 inherits_epoch: self.epoch.is_some(),
                 awaited: true,
                 sender: self.number,

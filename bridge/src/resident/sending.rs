@@ -155,7 +155,11 @@ pub(super) fn for_each_turn(
 ) {
     let mut show = |method: usize, key: &[u32], argument: &[u32]| {
         let key = &key[..hub.program.grain_of(method).key_words];
-        show(method, key, &argument[..words_for(hub.program.methods[method].handler.argument.size)]);
+        show(
+            method,
+            key,
+            &argument[..words_for(hub.program.methods[method].handler.argument.size)],
+        );
     };
     if header.kind == cell::CALL {
         let method = header.target as usize;

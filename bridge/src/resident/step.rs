@@ -90,10 +90,17 @@ impl<K, R> fmt::Debug for Step<K, R> {
 /// Whom a letter that the host delivers is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum SpillTarget {
-    Grain { method: usize },
-    Host { topic: u32, subscriber: u32 },
+    Grain {
+        method: usize,
+    },
+    Host {
+        topic: u32,
+        subscriber: u32,
+    },
     /// A publish that only leaves the runtime.
-    Output { topic: u32 },
+    Output {
+        topic: u32,
+    },
 }
 
 /// A letter that the host delivers. It sorts as letters are ordered.
@@ -270,8 +277,7 @@ async fn deliver_spills(
     served: &mut Served,
 ) -> Result<Vec<Part>, CallErrorKind> {
     spills.sort_unstable();
-    let (to_grains, to_hosts): (Vec<_>, Vec<_>) =
-        spills.iter().partition(|spill| spill.stays(hub));
+    let (to_grains, to_hosts): (Vec<_>, Vec<_>) = spills.iter().partition(|spill| spill.stays(hub));
 
     let (port, mut parts) = (hub.port(0), Vec::new());
     let first = Request::new(cell::CALL, 0, 0, 0).in_epoch(cause.epoch(), flags);
@@ -289,7 +295,11 @@ async fn deliver_spills(
         let (topic, subscriber) = match spill.to {
             SpillTarget::Host { topic, subscriber } => (topic, subscriber),
             SpillTarget::Grain { method } => {
-                hub.outputs.send(hub, To::Method(method), spill.run(hub, cause, spill.message.len()));
+                hub.outputs.send(
+                    hub,
+                    To::Method(method),
+                    spill.run(hub, cause, spill.message.len()),
+                );
                 continue;
             }
             SpillTarget::Output { topic } => {

@@ -11,6 +11,7 @@ use super::archive::Archive;
 use super::keeper::{Keeper, Reply, Request, Status};
 use super::limits::{LONGEST_TAG, WAITING_REQUESTS};
 use super::{CheckpointError, Health, Policy};
+use crate::envelope::Kind;
 use crate::host::Hosts;
 use crate::observe::Saves;
 use crate::silo::StartError;
@@ -20,36 +21,36 @@ pub(crate) struct Checkpoints {
     pub(super) policy: Policy,
     runtime: Runtime,
     pub(super) status: Arc<Mutex<Status>>,
-    #[cfg(feature = "cluster")]
-    pub post: Arc<super::Post>,
+
     /// Set once the grains are restored. A silo that did not get so far must store nothing.
     requests: OnceLock<mpsc::Sender<Request>>,
 }
 
 impl Checkpoints {
     pub fn new(policy: Policy, runtime: Runtime) -> Self {
-        Self {
-            #[cfg(feature = "cluster")]
-            post: Arc::new(super::Post::new(&policy, &runtime)),
-            policy,
-            runtime,
-            status: Arc::default(),
-            requests: OnceLock::new(),
-        }
+        let status = Arc::new(Mutex::new(Status { paused: policy.paused, ..Status::default() }));
+        Self { policy, runtime, status, requests: OnceLock::new() }
     }
 
     /// Restores the stored grains, and keeps storing them until [`stop`](Self::stop).
     pub async fn start(&self, hosts: &Hosts) -> Result<(), StartError> {
-        let Policy { fall_back, paused, .. } = self.policy;
-        self.status.lock().paused = paused;
+        let fall_back = self.policy.fall_back;
         super::idle::collect_by_virtual_time(hosts);
         let schemas: Vec<_> = self.policy.stored().cloned().collect();
-        let store = hosts.store().filter(|_| !schemas.is_empty());
-        let needs_keeper = store.is_some() || fall_back;
+        let needs_store = !schemas.is_empty();
         #[cfg(feature = "cluster")]
-        let needs_keeper = needs_keeper || self.policy.in_cluster;
-        if !needs_keeper {
-            return Ok(());
+        let needs_store = needs_store || self.policy.in_cluster;
+        let store = hosts.store().filter(|_| needs_store);
+        // Stored messages must all have their places before any turn runs.
+        let has_both = hosts.store().is_some() && !self.runtime.program().grains.is_empty();
+        let _still = if has_both { Some(self.hold_still().await) } else { None };
+        if store.is_none() && !fall_back {
+            let outbox = hosts.site.outbox.clone();
+            return Ok(hosts
+                .site
+                .clock
+                .run(async move { outbox.open_all(Kind::Resident).await })
+                .await?);
         }
         let mut keeper = Keeper::new(self, &hosts.site);
         let (started, restored) = oneshot::channel();
@@ -105,17 +106,17 @@ impl Checkpoints {
     ) -> Result<(), CallErrorKind> {
         let stores = self.policy.period.is_some() && self.requests.get().is_some();
         match stores && self.policy.types.iter().any(|(how, schema)| wanted(*how, schema.grain)) {
-            true => self.runtime.until_next_cut_is_stored().await,
+            true => self.runtime.until_stored().await,
             false => Ok(()),
         }
     }
 
-    /// Lets the runtime drain, and stores its last state.
+    /// Stores the last state of a runtime that has drained.
     pub async fn stop(&self) -> Result<(), CheckpointError> {
         if self.requests.get().is_none() {
             return Ok(());
         }
-        self.runtime.drain().await;
+
         self.ask(Request::Stop).await
     }
 
@@ -149,8 +150,6 @@ impl Checkpoints {
     }
 
     pub async fn pause(&self) {
-        #[cfg(feature = "cluster")]
-        let _between_bags = self.post.delivered.lock().await;
         self.status.lock().paused = true;
         self.runtime.pause().await;
     }
@@ -158,10 +157,15 @@ impl Checkpoints {
     pub fn resume(&self) {
         let mut status = self.status.lock();
         status.paused = false;
-        // A runtime that is being restored on the CPU resumes when it has all its grains.
-        if status.down().is_none() {
-            self.runtime.resume();
-        }
+        status.resume(&self.runtime);
+    }
+
+    /// Keeps turns from running, until the guard is dropped.
+    pub async fn hold_still(&self) -> Still<'_> {
+        self.status.lock().holds += 1;
+        let still = Still(self);
+        self.runtime.pause().await;
+        still
     }
 
     pub fn health(&self) -> Health {
@@ -179,4 +183,14 @@ impl Checkpoints {
 
 fn gone() -> CheckpointError {
     CheckpointError::of_runtime(CallErrorKind::ShutDown)
+}
+
+pub(crate) struct Still<'a>(&'a Checkpoints);
+
+impl Drop for Still<'_> {
+    fn drop(&mut self) {
+        let mut status = self.0.status.lock();
+        status.holds -= 1;
+        status.resume(&self.0.runtime);
+    }
 }

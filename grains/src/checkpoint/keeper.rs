@@ -1,7 +1,7 @@
 //! The loop that stores a silo's resident grains, on a thread of its own.
 //!
-//! It takes one cut at a time, and writes it before it takes the next. So the durable turns that
-//! run during one commit share the next, and the store always holds the state of one cut.
+//! It takes one snapshot at a time, and writes it before it takes the next. So the durable turns that
+//! run during one commit share the next, and the store always holds the state of one snapshot.
 
 use std::future::pending;
 use std::sync::Arc;
@@ -16,8 +16,11 @@ use warpgrain_bridge::resident::Runtime;
 use super::archive::Archive;
 use super::limits::{CHECKPOINT_PERIOD, RETRY_PAUSE};
 use super::{CheckpointError, Checkpoints, transfer};
+use crate::envelope::Kind;
 use crate::host::Site;
 use crate::observe::Saves;
+use crate::outbox::{Outbox, Sealed};
+use crate::store::StoreError;
 use crate::time::{Alarm, Time, to_nanos};
 
 pub type Reply = oneshot::Sender<Result<(), CheckpointError>>;
@@ -43,10 +46,20 @@ pub struct Status {
     pub lost: Option<(CallErrorKind, bool)>,
     /// Whether the user wants the grains paused.
     pub paused: bool,
+    /// How many of the silo's own tasks need them so.
+    pub holds: usize,
     pub saves: Saves,
 }
 
 impl Status {
+    /// Lets turns run, unless anybody needs the grains paused.
+    pub fn resume(&self, runtime: &Runtime) {
+        // A runtime that is being restored on the CPU resumes when it has all its grains.
+        if !self.paused && self.holds == 0 && self.down().is_none() {
+            runtime.resume();
+        }
+    }
+
     /// Why the runtime lacks its grains, if it does.
     pub fn down(&self) -> Option<CallErrorKind> {
         self.lost.clone().and_then(|(kind, on_cpu)| (!on_cpu).then_some(kind))
@@ -57,8 +70,12 @@ pub struct Keeper {
     pub runtime: Runtime,
     #[cfg(feature = "cluster")]
     pub in_cluster: bool,
+    /// The shards that the device serves.
     #[cfg(feature = "cluster")]
-    pub post: Arc<super::Post>,
+    pub owned: [bool; crate::format::SHARDS],
+    pub outbox: Arc<Outbox>,
+    /// The outbox's parts of the snapshots that the archive has noted, and the store has not confirmed.
+    pub sealed: Vec<Sealed>,
     /// None if every type is volatile.
     pub archive: Option<Archive>,
     time: Time,
@@ -67,7 +84,7 @@ pub struct Keeper {
     /// Whether the runtime has its CPU executor, which it gets only once.
     on_cpu: bool,
     status: Arc<Mutex<Status>>,
-    last_cut: Instant,
+    last_snapshot: Instant,
     /// For the next search for expired grains.
     alarm: Option<Alarm>,
     /// For the next checkpoint, if time is virtual.
@@ -82,27 +99,28 @@ impl Keeper {
             #[cfg(feature = "cluster")]
             in_cluster: policy.in_cluster,
             #[cfg(feature = "cluster")]
-            post: checkpoints.post.clone(),
+            owned: [false; crate::format::SHARDS],
+            outbox: site.outbox.clone(),
+            sealed: Vec::new(),
             archive: None,
             time: site.time.clone(),
             period: policy.period,
             fall_back: policy.fall_back,
             on_cpu: false,
             status: status.clone(),
-            last_cut: Instant::now(),
+            last_snapshot: Instant::now(),
             alarm: None,
             pace: None,
         }
     }
 
+    /// Gives a runtime that is paused its stored grains, and the messages that wait for them.
     pub async fn restore(&mut self) -> Result<(), CheckpointError> {
         let now = self.now();
         if let Some(archive) = &mut self.archive {
-            let messages = transfer::restore(archive, &self.runtime, now).await?;
-            #[cfg(feature = "cluster")]
-            let messages = self.post.inherit(archive.store(), &self.runtime, messages).await?;
-            self.runtime.redeliver(messages).await?;
+            transfer::restore(archive, &self.runtime, now).await?;
         }
+        self.outbox.open_all(Kind::Resident).await?;
         self.begin_period();
         self.conclude(&Ok(()));
         Ok(())
@@ -114,9 +132,9 @@ impl Keeper {
                 let status = self.status.lock();
                 (status.unsaved.is_some(), status.lost.is_some(), status.down().is_some())
             };
-            let storing = self.archive.is_some() && !down;
+            let storing = self.archive.as_mut().is_some_and(|it| !it.shelves().is_empty()) && !down;
             let wait = self.period.map(|it| if unsaved { it.min(CHECKPOINT_PERIOD) } else { it });
-            let (runtime, next) = (&self.runtime, wait.map(|wait| self.last_cut + wait));
+            let (runtime, next) = (&self.runtime, wait.map(|wait| self.last_snapshot + wait));
             let is_real = self.pace.is_none();
             let due = async {
                 if !unsaved {
@@ -151,7 +169,7 @@ impl Keeper {
                     self.go_on_with_cpu().await;
                     continue;
                 }
-                () = runtime.cut_wanted(), if storing => {}
+                () = runtime.snapshot_wanted(), if storing && self.period.is_some() => {}
                 () = due, if storing && (is_real || unsaved) => {}
                 // These ring even if nothing can be stored, or a virtual clock would wait for ever.
                 Some(ringing) = alarm => (_ringing, self.alarm) = (Some(ringing), None),
@@ -162,12 +180,13 @@ impl Keeper {
             }
         };
         let saved = if self.period.is_some() { self.save(None, || false).await } else { Ok(()) };
+        self.sealed.drain(..).for_each(Sealed::abandon);
         drop(self);
         drop(reply.send(saved));
     }
 
-    /// Takes a cut and stores it. A caller that has `given_up` by then may have sent more than its
-    /// tag stands for, so that cut waits for the next tag.
+    /// Takes a snapshot and stores it. A caller that has `given_up` by then may have sent more than its
+    /// tag stands for, so that snapshot waits for the next tag.
     pub async fn save(
         &mut self,
         tag: Option<&[u8]>,
@@ -180,39 +199,43 @@ impl Keeper {
             return Err(CheckpointError::of_runtime(kind));
         }
         let expired = transfer::expire(archive, &self.runtime, now).await;
+        let mut snapshot = self.runtime.snapshot().await?;
+        transfer::note(archive, &mut snapshot, millis(self.time.now()));
+        let (writes, sealed) = self.outbox.seal(&mut snapshot);
+        archive.note_writes(writes);
+        self.sealed.push(sealed);
         #[cfg(feature = "cluster")]
-        let delivered = self.post.delivered.lock().await;
-        let mut cut = self.runtime.cut().await?;
-        #[cfg(feature = "cluster")]
-        let delivered = std::mem::take(&mut *{ delivered });
-        transfer::note(archive, &mut cut, millis(self.time.now()));
-        #[cfg(feature = "cluster")]
-        {
-            archive.note_post(self.post.pack(std::mem::take(&mut cut.post)), delivered);
-            if self.in_cluster {
-                archive.forget_others();
-            }
+        if self.in_cluster {
+            archive.forget_others();
         }
         if tag.is_some() && given_up() {
             return Ok(());
         }
-        let written = archive.write(tag).await.map_err(CheckpointError::from);
-        self.status.lock().saves.note(written.is_ok(), self.last_cut.elapsed());
-        #[cfg(feature = "cluster")]
-        if written.is_ok() {
-            self.post.conclude();
-        }
+        let written = self.write(tag).await.map_err(CheckpointError::from);
+        self.status.lock().saves.note(written.is_ok(), self.last_snapshot.elapsed());
+
         // Before the callers hear of it, since they may ask for the silo's health next.
         self.conclude(&written.clone().and(expired));
         match &written {
-            Ok(()) => cut.stored(),
-            Err(error) => cut.failed(error.kind()),
+            Ok(()) => snapshot.stored(),
+            Err(error) => snapshot.failed(error.kind()),
         }
         written
     }
 
+    /// Stores all that the archive has noted, and then lets its messages go on.
+    async fn write(&mut self, tag: Option<&[u8]>) -> Result<(), StoreError> {
+        let Some(archive) = &mut self.archive else { return Ok(()) };
+        self.outbox.store_memory().await?;
+        archive.write(tag).await?;
+        // Of several snapshots, some may be in an earlier commit.
+        let etag = archive.etag().filter(|_| self.sealed.len() == 1);
+        self.sealed.drain(..).for_each(|sealed| sealed.stored(etag));
+        Ok(())
+    }
+
     fn begin_period(&mut self) {
-        self.last_cut = Instant::now();
+        self.last_snapshot = Instant::now();
         self.pace = self.period.and_then(|period| self.time.dozing_alarm(self.time.after(period)));
     }
 
@@ -236,6 +259,7 @@ impl Keeper {
 
     async fn lose_device(&mut self, kind: CallErrorKind) {
         self.status.lock().lost = Some((kind, false));
+        self.outbox.close(&Kind::Resident.mask());
         if self.fall_back {
             self.go_on_with_cpu().await;
         }
@@ -244,12 +268,11 @@ impl Keeper {
     /// Can be tried again after any failure: the runtime stays paused until it has everything.
     async fn go_on_with_cpu(&mut self) {
         let restored = async {
-            // Whatever was noted is a whole cut, and later than what the store has.
-            if let Some(archive) = &mut self.archive {
-                archive.write(None).await?;
-            }
+            // Whatever was noted is a whole snapshot, and later than what the store has.
+            self.write(None).await?;
             if !self.on_cpu {
                 self.runtime.go_on_with_cpu().await?;
+                self.outbox.forget_residents();
                 self.on_cpu = true;
             }
             self.restore().await
@@ -259,9 +282,7 @@ impl Keeper {
         if restored.is_ok() {
             let mut status = self.status.lock();
             status.lost = status.lost.take().map(|(kind, _)| (kind, true));
-            if !status.paused {
-                self.runtime.resume();
-            }
+            status.resume(&self.runtime);
             tracing::warn!("the resident grains go on from the store, on the CPU device");
         }
     }

@@ -5,10 +5,6 @@ use std::time::Duration;
 /// How much a crash costs checkpointed grains, unless the builder says otherwise.
 pub const CHECKPOINT_PERIOD: Duration = Duration::from_secs(1);
 
-/// The contents of a page. With its header and key it stays within 64 KiB, since redb rounds sizes
-/// up to a power of two.
-pub const PAGE_BYTES: usize = (64 << 10) - 512;
-
 /// What a page costs beyond its grains, in bytes: its header, and its row in the store.
 pub const PAGE_WEIGHT: usize = 256;
 
@@ -40,11 +36,3 @@ pub const WAITING_REQUESTS: usize = 1024;
 
 /// A stored type's name is part of each of its records' keys.
 pub const LONGEST_NAME: usize = 256;
-
-/// What a bundle weighs in a bag beside its messages: about the bytes of its address.
-#[cfg(feature = "cluster")]
-pub const BUNDLE_WEIGHT: usize = 64;
-
-/// What a message for all grains of a shard weighs. No cut is taken while a bag runs, so a bag has few.
-#[cfg(feature = "cluster")]
-pub const TO_ALL_WEIGHT: usize = 4096;

@@ -38,6 +38,12 @@ impl Policy {
         self.types.iter().filter(|it| it.0 != Durability::Volatile).map(|(_, schema)| schema)
     }
 
+    /// The stored name and the durability of a type that was added with options.
+    pub fn options_of(&self, grain: warpgrain_bridge::GrainType) -> Option<(String, Durability)> {
+        let (durability, schema) = self.types.iter().find(|it| it.1.grain.state == grain.state)?;
+        Some((schema.name.clone(), *durability))
+    }
+
     pub fn check(&self, has_store: bool) -> Result<(), StartError> {
         let refuse = |why: String| Err(StartError::Options(why));
         for (place, (durability, schema)) in self.types.iter().enumerate() {
@@ -71,6 +77,12 @@ impl Policy {
                 let from = late.version;
                 return refuse(format!(
                     "{grain} has version {version}, and migrates from {from}; raise its `version`"
+                ));
+            }
+            if schema.expiry.is_some() && self.period.is_none() {
+                return refuse(format!(
+                    "{grain} expires, so its state would not be that of the tags of \
+         `tagged_checkpoints`; leave out `expire`"
                 ));
             }
             if *durability == Durability::Durable && self.period.is_none() {

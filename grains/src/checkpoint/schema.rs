@@ -7,7 +7,7 @@ use std::time::Duration;
 use warpgrain_kernels::grain::{GrainType, TypeInfo};
 
 use super::CheckpointError;
-use super::format::{Kind, Run, Stamp, fingerprint};
+use crate::format::{Kind, Run, Stamp, fingerprint};
 
 /// Makes a state from one of an earlier version.
 #[derive(Clone)]

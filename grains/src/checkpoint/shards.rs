@@ -1,13 +1,24 @@
-//! Taking and giving up the stored grains of some shards, between the keeper's cuts.
+//! Taking and giving up the stored grains of some shards, between the keeper's snapshots.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use warpgrain_bridge::{CallErrorKind, GrainType};
 
 use super::keeper::{Keeper, Request};
 use super::{CheckpointError, Checkpoints};
+use crate::format::SHARDS;
+use crate::outbox::Sealed;
 use crate::store::Epoch;
 
+/// The keys and states of one type's grains.
+pub type Grains = (GrainType, Vec<u8>);
+
 pub enum Move {
-    Take(Vec<Epoch>),
+    /// Reads their grains into the list. Nothing is stored for them until they are adopted.
+    Read(Vec<Epoch>, Arc<Mutex<Vec<Grains>>>),
+    /// Gives the device these shards, with their stored messages.
+    Adopt(Vec<usize>),
     /// Their grains have had their last turns.
     Give(Vec<usize>),
     /// All of them, and the volatile grains too. Callers that wait for the store get this.
@@ -19,47 +30,79 @@ impl Checkpoints {
         self.policy.stored().any(|schema| schema.grain.state == grain.state)
     }
 
-    /// After an error of the store, the runtime has none of their grains.
-    pub async fn take_shards(&self, epochs: Vec<Epoch>) -> Result<(), CheckpointError> {
-        self.ask(|reply| Request::Move(Move::Take(epochs), reply)).await
+    /// Makes shards the archive's, and gives their grains. After an error it has none of them.
+    pub async fn read_shards(&self, epochs: Vec<Epoch>) -> Result<Vec<Grains>, CheckpointError> {
+        let grains = Arc::<Mutex<_>>::default();
+        self.make(Move::Read(epochs, grains.clone())).await?;
+        Ok(std::mem::take(&mut *grains.lock()))
     }
 
-    /// Stores all grains, and from then on none of these shards.
+    /// For a runtime that is held still, and has the shards' grains.
+    pub async fn adopt_shards(&self, shards: Vec<usize>) -> Result<(), CheckpointError> {
+        self.make(Move::Adopt(shards)).await
+    }
+
+    /// For a runtime that is held still. Stores all grains, and from then on none of these shards.
     pub async fn give_shards(&self, shards: Vec<usize>) -> Result<(), CheckpointError> {
-        self.ask(|reply| Request::Move(Move::Give(shards), reply)).await
+        self.make(Move::Give(shards)).await
     }
 
     pub async fn forget_shards(&self, why: CallErrorKind) -> Result<(), CheckpointError> {
-        self.ask(|reply| Request::Move(Move::Forget(why), reply)).await
+        self.make(Move::Forget(why)).await
+    }
+
+    async fn make(&self, step: Move) -> Result<(), CheckpointError> {
+        self.ask(|reply| Request::Move(step, reply)).await
     }
 }
 
 impl Keeper {
     pub(super) async fn make(&mut self, step: Move) -> Result<(), CheckpointError> {
         let now = self.now();
-        if let Move::Give(_) = step {
-            self.save(None, || false).await?;
-        }
-        match (step, &mut self.archive) {
-            (Move::Take(epochs), Some(archive)) => {
+        match step {
+            Move::Read(epochs, read) => {
+                let archive = self.archive.as_mut().expect("a node has an archive");
                 let grains =
                     archive.take(&epochs, now).await.inspect_err(|_| archive.forget_others())?;
-                for (shelf, grains) in archive.shelves().iter().zip(grains) {
-                    if !grains.is_empty() {
-                        self.runtime.restore(shelf.schema.grain, &grains).await?;
-                    }
-                }
+                let types = archive.shelves().iter().map(|shelf| shelf.schema.grain);
+                *read.lock() = types.zip(grains).collect();
             }
-            (Move::Give(shards), Some(archive)) => archive.give(&shards).await?,
-            (Move::Forget(why), archive) => {
-                archive.iter_mut().for_each(|archive| archive.vacate());
-                self.post.delivered.lock().await.clear();
-                self.post.conclude();
-                self.runtime.forget_all(why).await?;
+            Move::Adopt(shards) => {
+                // What turns have sent to these shards so far goes through the store, and so comes first.
+                if !shards.iter().all(|&shard| self.owned[shard]) {
+                    self.save(None, || false).await?;
+                    self.own(&shards, true).await;
+                }
+                self.outbox.open(shards).await?;
+            }
+            Move::Give(shards) => {
+                let leaving: Vec<_> = (0..SHARDS).map(|shard| shards.contains(&shard)).collect();
+                self.outbox.close(&leaving);
+                self.outbox
+                    .set_leaving((0..SHARDS).map(|it| leaving[it] && self.owned[it]).collect());
+                self.own(&shards, false).await;
+                let saved = self.save(None, || false).await;
+                self.outbox.set_leaving(Vec::new());
+                saved?;
+                self.outbox.flush().await;
+                self.archive.as_mut().expect("a node has an archive").give(&shards).await?;
+            }
+            Move::Forget(why) => {
+                self.archive.as_mut().expect("a node has an archive").vacate();
+                self.sealed.drain(..).for_each(Sealed::abandon);
+                self.outbox.close(&crate::envelope::Kind::Resident.mask());
+                let forgotten = self.runtime.forget_unstored(why).await;
+                self.own(&Vec::from_iter(0..SHARDS), false).await;
+                self.outbox.forget_residents();
+                forgotten?;
                 self.conclude(&Ok(()));
             }
-            (_, None) => {}
         }
         Ok(())
+    }
+
+    async fn own(&mut self, shards: &[usize], is_owned: bool) {
+        shards.iter().for_each(|&shard| self.owned[shard] = is_owned);
+        self.runtime.own_shards(self.owned).await;
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 use warpgrain_kernels::runtime::Program;
 
-use super::crossing::Crossing;
 use super::wire::{Callee, Kind, Name, Verb, signature};
-use crate::checkpoint::fingerprint;
+use crate::envelope::Crossing;
+use crate::format::fingerprint;
 use crate::host::{HostType, MethodInfo};
 
 pub struct Catalog {

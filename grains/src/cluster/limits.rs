@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 /// Rises when a frame changes its meaning. Nodes with different numbers refuse each other.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 
 /// A host grain's argument or reply. It is as large as the largest stored state.
 pub const LARGEST_VALUE: usize = 16 << 20;
@@ -33,10 +33,7 @@ pub const MOST_IN_FLIGHT: usize = 512 << 20;
 pub const MOST_FANNED_OUT: usize = 1 << 24;
 
 /// What resident turns have sent waits on its device's host while this much is in flight.
-pub const EXPORT_WINDOW: usize = 32 << 20;
-
-/// How many of those messages travel as one call.
-pub const EXPORT_BATCH: usize = 8192;
+pub const FORWARD_WINDOW: usize = 32 << 20;
 
 /// The weight of one peer's frames that a node works on at once. A peer that keeps to
 /// [`MOST_IN_FLIGHT`] passes it only with calls that it has given up.
@@ -72,25 +69,25 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 pub const RETRY_PAUSES: RangeInclusive<Duration> =
     Duration::from_millis(25)..=Duration::from_secs(1);
 
-/// How long calls are held for a shard's turns to end. Those may wait for a held call, so the
-/// shard then opens again, and the next try has twice as long.
+/// How long calls are held for a shard's turns to end. Then the shard serves again, and the next try
+/// has twice as long.
 pub const DRAIN_TIMES: RangeInclusive<Duration> =
     Duration::from_millis(250)..=Duration::from_secs(8);
 
-/// If no shard of a try has fallen quiet, the next has this many times fewer: three reach one shard.
-pub const DRAIN_SHRINK: usize = 8;
+/// Between two tries, a shard serves for the time of the first divided by this.
+pub const REST_SHARE: u32 = 4;
 
-/// How long the `on_deactivate` hooks of a shard's host grains may hold up its move.
+/// How long calls are held for the `on_deactivate` hooks of a shard's host grains, in each try.
 pub const HOOK_TIME: Duration = Duration::from_secs(5);
 
 /// How long a node waits for another as a courtesy, such as for its own last frame to be read.
 pub const COURTESY: Duration = Duration::from_secs(2);
 
-/// How many resident shards are read from the store at once. Others are not stored meanwhile.
-pub const SHARDS_AT_ONCE: usize = 32;
-
-/// A record of volatile grains on the move, or of a shared table.
+/// A record of volatile grains on the move.
 pub const PART_BYTES: usize = 4 << 20;
+
+/// A volatile host grain that moves: a record, less the room for its key and its type's name.
+pub const LARGEST_CARRIED: usize = crate::limits::LARGEST_RECORD - (64 << 10);
 
 /// The threads that encode, decode and send.
 pub const MOST_THREADS: usize = 8;
@@ -98,25 +95,8 @@ pub const MOST_THREADS: usize = 8;
 /// The subscriptions of one node, as many as a silo has alone.
 pub const MOST_SUBSCRIPTIONS: usize = 65_535;
 
-/// What the post may weigh, unless `queue_bytes` says otherwise. Each look into it sorts all its bags.
-pub const POST_LIMIT: usize = 256 << 20;
+/// How often a node looks into the outbox untold.
+pub const OUTBOX_PERIOD: Duration = Duration::from_secs(1);
 
-/// What a bag weighs there beside its bytes: about its row and its entry in the index.
-pub const BAG_WEIGHT: usize = 128;
-
-/// How much of the post a node reads at once, and for how long it runs that before it takes a cut.
-pub const POST_BYTES: usize = 4 << 20;
-pub const POST_TIME: Duration = Duration::from_millis(100);
-
-/// Turns that find no room for their sends fail, and their messages are lost. So a node runs no more
-/// bags before its next cut once the first share of that room is taken, and none at all past the second.
-pub const POST_CROWDING: RangeInclusive<f64> = 0.125..=0.5;
-
-/// How often a node looks into the post untold.
-pub const POST_PERIOD: Duration = Duration::from_secs(1);
-
-/// The least time between two weighings of the post, each of which reads all its rows.
+/// The least time between two weighings of the outbox, each of which reads all its rows.
 pub const WEIGH_PERIOD: Duration = Duration::from_millis(100);
-
-/// A storm ends early if the post is within its limit, and has not shrunk for so long.
-pub const STORM_PATIENCE: Duration = Duration::from_secs(5);

@@ -5,19 +5,19 @@
 
 // `membership` says which node owns which shard, and `shards` takes and gives them with their
 // grains. The `front` puts a user's calls into the batches of `wire`, `route` takes each message to
-// its node over `transport`, and `serve` runs it there. What resident turns send leaves through
-// `exports`, or through the `post` if it is for a stored grain.
+// its node over `transport`, and `serve` runs it there. Stored messages go through the
+// database, by way of `outbox`; what resident turns send and need not store leaves through `forward`.
 
 mod catalog;
-pub(crate) mod crossing;
-mod exports;
+
+mod forward;
 mod front;
 mod leave;
 mod limits;
 mod member;
 mod membership;
 mod node;
-mod post;
+mod outbox;
 mod route;
 mod serve;
 mod settings;
@@ -31,8 +31,9 @@ mod wire;
 pub(crate) use front::Via;
 pub use member::Member;
 pub(crate) use node::Node;
+pub(crate) use route::Op;
 pub use settings::Cluster;
-pub(crate) use shards::Term;
+pub(crate) use shards::{Holds, Phase, Term};
 pub use tls::Tls;
 pub(crate) use topics::Wish;
 pub(crate) use wire::Kind;

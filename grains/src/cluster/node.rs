@@ -1,6 +1,7 @@
 //! A silo's part in a cluster, and how it joins.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
@@ -11,10 +12,11 @@ use warpgrain_bridge::Device;
 use warpgrain_bridge::resident::Sender;
 
 use super::catalog::Catalog;
-use super::exports::Exports;
+use super::forward::Forwarding;
+use super::leave::Losses;
 use super::limits::{CONNECT_TIMEOUT, COURTESY, MOST_THREADS};
 use super::membership::{Membership, Profile, View};
-use super::post::Office;
+use super::outbox::{Hints, refuse_old_nodes};
 use super::route::{Routes, Slice};
 use super::settings::Role;
 use super::tables::Tables;
@@ -22,7 +24,7 @@ use super::topics::Interests;
 use super::transport::{self, Lines, Listener};
 use super::wire::Kind;
 use super::{Cluster, Term, Tls, until};
-use crate::host::Hosts;
+use crate::host::{HostType, Hosts, Roster};
 use crate::silo::{Silo, StartError, WeakSilo};
 use crate::store::{PostgresStore, Store, Timed};
 
@@ -30,6 +32,8 @@ use crate::store::{PostgresStore, Store, Timed};
 pub(crate) struct Node {
     pub routes: RwLock<Routes>,
     pub catalog: Catalog,
+    pub roster: Roster,
+    pub(super) losses: Mutex<Losses>,
     /// The cluster's.
     pub(super) name: String,
     pub(super) tls: Option<Tls>,
@@ -45,6 +49,7 @@ pub(crate) struct Node {
     /// By the numbers of their ops. It is locked after the routes.
     pub(super) held: Mutex<BTreeMap<u64, Slice>>,
     pub(super) next_op: AtomicU64,
+    pub(super) next_number: AtomicU64,
     /// The weight of the batches that have no outcome yet.
     pub(super) in_flight: Arc<AtomicUsize>,
     /// How many batches of turns have not gone straight to this node's grains.
@@ -61,8 +66,10 @@ pub(crate) struct Node {
     pub(super) last_broadcast: Mutex<Option<oneshot::Receiver<()>>>,
     pub(super) interests: Interests,
     pub(super) lines: Lines,
-    pub(super) exports: Exports,
-    pub(super) office: Office,
+    pub(super) forwarding: Forwarding,
+    pub(super) hints: Hints,
+    /// Whether any other node has been a member beside it.
+    has_had_peers: AtomicBool,
     pub(super) tables: Tables,
 }
 
@@ -136,12 +143,21 @@ impl Node {
         let catalog = Catalog::new(silo.runtime().program().clone(), hosts.types(), is_stored);
         let listener = match cluster.role {
             Some(Role::Node(address)) => {
+                catalog.hosts.iter().try_for_each(HostType::check_movable)?;
                 let _runtime = tasks.enter();
                 Some(Listener::bind(address, tls.as_ref()).map_err(StartError::Cluster)?)
             }
             _ => None,
         };
         let (store, lease) = (cluster.store.clone(), cluster.lease);
+        let timed = Timed::new(cluster.store(), hosts.settings.timeout);
+        if listener.is_some() {
+            let (live, timed) = (
+                Membership::watch(store.clone(), lease).await?.view().borrow().nodes.len(),
+                timed.clone(),
+            );
+            hosts.site.clock.run(async move { refuse_old_nodes(&timed, live).await }).await?;
+        }
         let membership = match &listener {
             Some(Listener { address, .. }) => {
                 Membership::join(store, cluster.profile(silo, &catalog, address.to_string()), lease)
@@ -153,10 +169,12 @@ impl Node {
         let node = Arc::new(Self {
             routes: RwLock::new(Routes::new(view)),
             catalog,
+            roster: Roster::default(),
+            losses: Mutex::default(),
             name: cluster.store.cluster_name().to_owned(),
             tls,
             membership,
-            store: Timed::new(cluster.store(), hosts.settings.timeout),
+            store: timed,
             database: cluster.store.clone(),
             silo: silo.downgrade(),
             hosts: hosts.clone(),
@@ -165,6 +183,7 @@ impl Node {
             threads: Mutex::new(Some(threads)),
             held: Mutex::default(),
             next_op: 0.into(),
+            next_number: RandomState::new().hash_one(()).into(),
             in_flight: Arc::default(),
             sent_by_turns: 0.into(),
             is_dozing: false.into(),
@@ -175,30 +194,42 @@ impl Node {
             last_broadcast: Mutex::default(),
             interests: Interests::default(),
             lines: Lines::default(),
-            exports: Exports::default(),
-            office: Office::default(),
+            forwarding: Forwarding::default(),
+            hints: Hints::default(),
+            has_had_peers: false.into(),
             tables: Tables::default(),
         });
-        if listener.is_some() {
-            node.open_post(silo);
-        }
+        node.open_outbox();
         node.tasks.spawn(node.clone().follow_leases());
         node.tasks.spawn(node.clone().keep_time());
         listener.map(|listener| node.tasks.spawn(listener.serve(node.clone())));
         Ok(node)
     }
 
-    /// Dials the other nodes, and takes the first shards.
+    /// Dials the other nodes.
+    pub async fn connect(self: &Arc<Self>) {
+        let tried = Arc::new(());
+        self.tasks.spawn(self.clone().keep_links(tried.clone()));
+        _ = self.tasks.spawn(until(CONNECT_TIMEOUT, move || Arc::strong_count(&tried) == 1)).await;
+    }
+
+    /// Whether it is no client.
+    pub fn is_node(&self) -> bool {
+        self.view().me.is_some()
+    }
+
+    pub fn has_always_been_alone(&self) -> bool {
+        !self.has_had_peers.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
+    /// Takes the first shards.
     pub async fn start(self: &Arc<Self>) {
         let node = self.clone();
         let started = self.tasks.spawn(async move {
-            let tried = Arc::new(());
-            tokio::spawn(node.clone().keep_links(tried.clone()));
-            until(CONNECT_TIMEOUT, || Arc::strong_count(&tried) == 1).await;
             if node.view().me.is_none() {
                 return;
             }
-            tokio::spawn(node.clone().keep_exporting());
+            tokio::spawn(node.clone().keep_forwarding());
             tokio::spawn(node.clone().keep_tables());
             for kind in [Kind::Host, Kind::Resident] {
                 tokio::spawn(node.clone().keep_shards(kind));
@@ -228,6 +259,7 @@ impl Node {
             let view = self.view();
             dialling.retain(|id, _| view.nodes.iter().any(|node| node.id == *id));
             for peer in view.nodes.iter().filter(|node| Some(node.id) != view.me) {
+                self.has_had_peers.store(true, std::sync::atomic::Ordering::Relaxed);
                 dialling.entry(peer.id).or_insert_with(|| {
                     let (member, gone) = oneshot::channel();
                     let peer = (peer.id, peer.profile.address.clone());

@@ -9,13 +9,27 @@ use warpgrain_bridge::resident::{Call, CallMany, Replies, Sender, Sending};
 use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Resident};
 
 use super::{Flight, bytes_of, copy_of};
+#[cfg(feature = "cluster")]
+use crate::cluster::Via;
+use crate::envelope::Envelope;
 use crate::filter::Passage;
-use crate::host::unsaved::{self, Route};
+use crate::host::outgoing::{self, Route};
 use crate::silo::Silo;
 
 #[inline]
 fn is_straight(silo: &Silo) -> bool {
-    silo.terms().door.is_none() && !unsaved::holds_sends()
+    silo.terms().door.is_none() && !outgoing::holds_sends() && silo.hosts().is_serving()
+}
+
+/// Why a call to this grain cannot be made now, if it cannot.
+fn obstacle<G: Resident>(silo: &Silo, key: &G::Key) -> Option<CallError> {
+    let kind = match silo.is_closed_to_caller() {
+        true => CallErrorKind::ShutDown,
+        false => {
+            outgoing::would_pass(|| route::<G>(key)).then_some(CallErrorKind::BehindUnsaved)?
+        }
+    };
+    Some(refusal::<G>(kind, key))
 }
 
 #[inline]
@@ -26,8 +40,8 @@ pub(super) fn call<G: Resident, A: DeviceData, R: DeviceData>(
     argument: A,
 ) -> Flight<Call<R>> {
     if !is_straight(silo) {
-        if unsaved::would_pass(|| route::<G>(&key)) {
-            return Flight::ended(Err(refusal::<G>(CallErrorKind::BehindUnsaved, &key)));
+        if let Some(refusal) = obstacle::<G>(silo, &key) {
+            return Flight::ended(Err(refusal));
         }
         if let Some(passage) = Passage::to(silo, method) {
             let messages = vec![(key, argument)];
@@ -36,8 +50,13 @@ pub(super) fn call<G: Resident, A: DeviceData, R: DeviceData>(
         }
     }
     #[cfg(feature = "cluster")]
-    if let Some(via) = silo.via() {
-        return via.call(method, &key, &argument);
+    if let Some(node) = silo.node() {
+        let routes = node.routes.read();
+        if !routes.is_here(crate::format::shard_of(&bytes_of(&key))) {
+            drop(routes);
+            return Via::new(silo, node).call(method, &key, &argument);
+        }
+        return Flight::straight(silo.sender().call(method, key, argument));
     }
     Flight::straight(silo.sender().call(method, key, argument))
 }
@@ -49,9 +68,7 @@ pub(super) fn call_many<G: Resident, A: DeviceData, R: DeviceData>(
     messages: &[(G::Key, A)],
 ) -> Flight<CallMany<R>> {
     if !is_straight(silo) {
-        let mut keys = messages.iter().map(|(key, _)| key);
-        if let Some(key) = keys.find(|key| unsaved::would_pass(|| route::<G>(key))) {
-            let refusal = refusal::<G>(CallErrorKind::BehindUnsaved, key);
+        if let Some(refusal) = messages.iter().find_map(|(key, _)| obstacle::<G>(silo, key)) {
             return Flight::ended(Replies::from_outcomes(
                 repeat_n(refusal, messages.len()).map(Err),
             ));
@@ -63,8 +80,13 @@ pub(super) fn call_many<G: Resident, A: DeviceData, R: DeviceData>(
         }
     }
     #[cfg(feature = "cluster")]
-    if let Some(via) = silo.via() {
-        return via.call_many(method, messages);
+    if let Some(node) = silo.node() {
+        let routes = node.routes.read();
+        if !routes.has_all_residents() {
+            drop(routes);
+            return Via::new(silo, node).call_many(method, messages);
+        }
+        return Flight::straight(silo.sender().call_many(method, messages));
     }
     Flight::straight(silo.sender().call_many(method, messages))
 }
@@ -76,12 +98,52 @@ pub(super) fn send<G: Resident, A: DeviceData, R: DeviceData>(
     key: &G::Key,
     argument: A,
 ) -> Flight<Sending> {
-    if !unsaved::holds_sends() {
-        return send_now(silo, method, key.clone(), argument);
+    if outgoing::holds_sends() {
+        return Flight::ended(
+            hold(silo, method, key, argument).map_err(|kind| refusal::<G>(kind, key)),
+        );
+    }
+    if let Some(kind) = silo.refusal_of_sends() {
+        return Flight::ended(Err(refusal::<G>(kind, key)));
+    }
+    send_now(silo, method, key.clone(), argument)
+}
+
+/// Keeps a message for the running turn's commit. One for another silo only waits for it.
+#[cold]
+fn hold<G: Resident, A: DeviceData, R: DeviceData>(
+    silo: &Silo,
+    method: Method<G, A, R>,
+    key: &G::Key,
+    argument: A,
+) -> Result<(), CallErrorKind> {
+    let found = silo.outbox().receivers.method(TypeId::of::<G>(), method.index());
+    let found = found.ok_or(CallErrorKind::Unregistered)?;
+    if outgoing::holds_sends_for(silo.outbox()) {
+        let envelope =
+            Envelope::one(found.address.clone(), Some(&bytes_of(key)), &bytes_of(&argument));
+        let to = found.durability;
+        let Some(mut passage) = Passage::to(silo, method) else {
+            return outgoing::hold(route::<G>(key), |packing| packing.add(&envelope, to));
+        };
+        passage.afterwards = Outcome::DidNotRun;
+        let site = silo.hosts().site.clone();
+        return outgoing::hold_filtered(route::<G>(key), || {
+            let passed = passage.start::<G, A, (), _>(vec![(key.clone(), argument)], |_, _, _| {
+                std::future::ready(Ok(()))
+            });
+            let verdict =
+                passed.map(move |mut one| one.remove(0).map_err(|error| site.report(error)));
+            verdict.map(move |verdict| verdict.ok().map(|()| (envelope, to))).boxed()
+        });
     }
     let (silo, own) = (silo.same_sender(), key.clone());
-    let send = move || send_now(&silo, method, own, argument).map(Result::err);
-    Flight::ended(unsaved::hold(route::<G>(key), 1, send).map_err(|kind| refusal::<G>(kind, key)))
+    let release = move || {
+        let sent = send_now(&silo, method, own, argument);
+        sent.map(move |sent| sent.err().into_iter().for_each(|it| silo.hosts().site.report(it)))
+            .boxed()
+    };
+    outgoing::hold(route::<G>(key), |packing| packing.add_unstored(A::SIZE, Box::new(release)))
 }
 
 #[inline]

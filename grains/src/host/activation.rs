@@ -9,10 +9,10 @@ use futures::FutureExt;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::coop;
 use warpgrain_bridge::CallErrorKind;
-use warpgrain_bridge::resident::Cause;
 
 use super::context::Context;
 use super::directory::Directory;
+use super::failed::Spare;
 use super::grain::{HostGrain, Payload};
 use super::idle::Idle;
 use super::interleave;
@@ -23,6 +23,7 @@ use super::ticket::{Origin, Ticket, Wants};
 use super::timer::Timers;
 use super::turn::{self, Broken};
 use crate::grain::Key;
+use crate::outbox::RETRY_PAUSE;
 use crate::silo::Silo;
 use crate::state::Saved;
 
@@ -66,7 +67,9 @@ impl<G: HostGrain> Activation<G> {
         }
         while !self.directory.retire(self.worker, &self.key) {
             #[cfg(feature = "cluster")]
-            if !self.seat.holds().await {
+            if !poll_fn(|task| self.mailbox.poll_may_activate(task.waker())).await {
+                continue;
+            } else if !self.seat.holds().await {
                 return;
             }
             let Some(cx) = self.context(&silo) else { return };
@@ -112,10 +115,7 @@ impl<G: HostGrain> Activation<G> {
             Err(failure) => {
                 tracing::warn!(grain = %owner, "{failure}");
                 cx.stay.timers.cancel_all();
-                if let Some(first) = self.mailbox.try_next(Accepts::Any) {
-                    first.ticket.refuse(failure);
-                }
-                return;
+                return Box::pin(self.fail_first(&cx, failure)).await;
             }
         };
         tracing::debug!(grain = %owner, "activated");
@@ -135,11 +135,28 @@ impl<G: HostGrain> Activation<G> {
                 self.seat.pack(&grain);
             }
         }
+        cx.stay.until_sure().await;
         tracing::debug!(grain = %owner, broken = served.is_err(), "deactivated");
     }
 
+    /// Gives the first message the failure of an activation. A one-way message outwaits the store.
+    async fn fail_first(&self, cx: &Context<G>, failure: CallErrorKind) {
+        cx.stay.until_sure().await;
+        let Some(first) = self.mailbox.try_next(Accepts::Any) else { return };
+        let is_passing = cx.stay.saved.as_ref().is_some_and(|saved| saved.has_store_failed());
+        match first.argument().and_then(|argument| Spare::of(&first.ticket, argument)) {
+            Some(_) if is_passing && !self.mailbox.is_closed() => {
+                self.mailbox.put_first(first);
+                return tokio::time::sleep(RETRY_PAUSE).await;
+            }
+            Some(spare) if !is_passing => spare.bury(&first.ticket, &failure).await,
+            _ => {}
+        }
+        first.ticket.refuse(failure);
+    }
+
     async fn activate(&self, cx: &Context<G>) -> Result<G, CallErrorKind> {
-        let hook = self.hook("on_activate", self.mailbox.cause_of_first());
+        let hook = self.hook("on_activate", self.mailbox.origin_of_first());
         hook.ticket.start();
         let make = async {
             let mut grain = (self.directory.factory)(&self.key);
@@ -151,7 +168,7 @@ impl<G: HostGrain> Activation<G> {
                 let loaded = saved.load(&mut grain).await;
                 loaded.map_err(|error| CallErrorKind::Activation(error.to_string()))?;
             }
-            cx.turn_starts(Access::Mutable);
+            cx.turn_starts();
             grain.activated(cx).await.map_err(CallErrorKind::Activation)?;
             cx.turn_ends(&grain, Access::Mutable).await.map(|()| grain)
         };
@@ -166,22 +183,17 @@ impl<G: HostGrain> Activation<G> {
 
     async fn deactivate(&self, grain: &mut G, cx: &Context<G>) {
         let last = async |_, nothing| {
-            cx.turn_starts(Access::Mutable);
+            cx.turn_starts();
             grain.deactivating(cx).await.map_err(CallErrorKind::Deactivation)?;
             cx.turn_ends(grain, Access::Mutable).await.map(|()| nothing)
         };
-        _ = turn::take(self.hook("on_deactivate", None), cx.turn_limit(), last).await;
+        _ = turn::take(self.hook("on_deactivate", Origin::default()), cx.turn_limit(), last).await;
     }
 
     /// A turn for a hook, so that a hook that waits for its own grain is seen as a cycle.
-    fn hook(&self, name: &'static str, cause: Option<Cause>) -> Letter {
+    fn hook(&self, name: &'static str, origin: Origin) -> Letter {
         let method = MethodInfo::own(name, Access::Mutable);
-        let ticket = Ticket::new(
-            self.mailbox.clone(),
-            method,
-            Wants::End,
-            Origin { cause, ..Origin::default() },
-        );
+        let ticket = Ticket::new(self.mailbox.clone(), method, Wants::End, origin);
         self.mailbox.note_running(ticket.clone());
         Letter::new(ticket, Box::new(()))
     }
@@ -201,7 +213,7 @@ impl<G: HostGrain> Activation<G> {
                     if method.access == Access::Replace {
                         return Box::pin(cx.replace(argument)).await;
                     }
-                    cx.turn_starts(method.access);
+                    cx.turn_starts();
                     let reply = grain.turn(method.index, argument, cx).await;
                     cx.turn_ends(grain, method.access).await.map(|()| reply)
                 };

@@ -70,6 +70,12 @@ impl<R> HostCall<R> {
         poll_fn(move |cx| self.poll_payload(cx)).await
     }
 
+    /// The message, if it is in one of this silo's mailboxes.
+    #[cfg(feature = "cluster")]
+    pub(super) fn ticket(&self) -> Option<&Arc<Ticket>> {
+        self.sent.as_ref().ok().map(|pending| &pending.ticket)
+    }
+
     /// The outcome alone, whatever the reply's type.
     pub(crate) fn without_reply(mut self) -> impl Future<Output = Result<(), CallError>> + use<R> {
         poll_fn(move |cx| self.poll_payload(cx).map_ok(drop))
@@ -91,7 +97,7 @@ impl<R> HostCall<R> {
 }
 
 impl HostSend {
-    /// Of a message that waits for its turn's save, unless it was refused.
+    /// Of a message that waits for a commit, unless it was refused.
     pub(super) fn held(outcome: Result<(), CallError>) -> Self {
         Self::of(Err(Some(outcome)))
     }
@@ -119,7 +125,20 @@ impl Pending {
         Self { timer: None, ticket, place, ended: false }
     }
 
+    /// Whether the message found its mailbox full.
+    pub fn is_in_line(&self) -> bool {
+        self.place.is_some()
+    }
+
+    /// Makes the sender wait for `room` too.
+    pub fn owe(&self, room: futures::future::BoxFuture<'static, ()>) {
+        self.ticket.owe(vec![room]);
+    }
+
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Payload, CallError>> {
+        if self.ticket.poll_owed(cx).is_pending() && self.poll_deadline(cx).is_pending() {
+            return Poll::Pending;
+        }
         let result = match self.ticket.poll(cx.waker()) {
             Poll::Ready(result) => result,
             Poll::Pending => {
@@ -148,7 +167,9 @@ impl Pending {
     }
 
     fn leave_line(&mut self) {
-        if let Some(place) = self.place.take() {
+        if let Some(place) = self.place.take()
+            && !self.ticket.with_origin(|origin| origin.is_accepted)
+        {
             drop(self.ticket.mailbox.withdraw(place));
         }
     }

@@ -15,7 +15,7 @@ use super::method::HostMethod;
 use super::request::RequestContext;
 use super::stay::Stay;
 use super::timer::Timer;
-use super::unsaved;
+
 use crate::grain::{Grain, GrainMethod, GrainRef, IntoKey};
 use crate::reminders::{Reminder, ReminderError, Schedule};
 use crate::silo::Silo;
@@ -190,22 +190,18 @@ impl<G: HostGrain> Context<G> {
     /// When this turn ends, removes the grain's stored state and reminders, and drops it from
     /// memory. Its next message finds a new grain.
     pub fn delete(&self) {
-        self.hold_sends();
         self.stay.delete();
     }
 
-    /// Stores a durable grain's state now, and lets the turn's one-way messages and publishes leave:
+    /// Stores a durable grain's state now, with the turn's one-way messages and publishes so far:
     /// `cx.save(self).await`. Both happen anyway before the turn's reply. A call or an ask leaves at
     /// once, so this is for a change that must be safe before the turn makes one.
     ///
     /// If this fails, so does the turn, whatever it returns, and the grain is loaded again. For a
     /// grain that is not durable it does nothing.
     pub async fn save(&self, grain: &mut G) -> Result<(), StateError> {
-        if let Some(saved) = self.stay.writable() {
-            saved.save(grain).await?;
-        }
-        unsaved::release().await;
-        Ok(())
+        let Some(saved) = &self.stay.saved else { return Ok(()) };
+        self.save_as(saved, self.stay.writable().map(|_| &*grain)).await
     }
 }
 

@@ -24,6 +24,12 @@ pub(crate) fn in_turn() -> bool {
     TURN.try_with(|turn| turn.borrow().is_some()).unwrap_or(false)
 }
 
+/// Whether a stored message or a tick has caused the running turn.
+#[inline]
+pub(crate) fn in_recovered_turn() -> bool {
+    look(|turn| turn.recovered)
+}
+
 /// Whether a turn is running, and `holds` of its ticket.
 #[inline]
 pub(super) fn look(holds: impl FnOnce(&Ticket) -> bool) -> bool {
@@ -32,7 +38,7 @@ pub(super) fn look(holds: impl FnOnce(&Ticket) -> bool) -> bool {
 
 /// When the caller of the running turn stops waiting.
 pub(crate) fn deadline_of_turn() -> Option<Instant> {
-    Some(turn().filter(|turn| !turn.unsaved.is_releasing())?.deadline()?.at)
+    Some(turn()?.deadline()?.at)
 }
 
 /// Runs `poll`, which must not unwind, as part of the turn of `ticket`.

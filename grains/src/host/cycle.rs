@@ -38,6 +38,10 @@ pub(super) fn wait(turn: &Arc<Ticket>, message: &Arc<Ticket>) {
     let Some(victim) = cycle.iter().position(|step| !step.running).filter(|_| unchanged) else {
         return;
     };
+    // A one-way message needs only a place, and gets one beyond its mailbox's limit.
+    if cycle.iter().any(|step| !step.running && step.ticket.spill()) {
+        return;
+    }
     let in_order = cycle[victim + 1..].iter().chain(&cycle[..=victim]);
     let path: Vec<_> = in_order.map(|step| step.ticket.to_string()).collect();
     cycle[victim].ticket.refuse(CallErrorKind::Cycle(path.join(" -> ")));
@@ -87,4 +91,9 @@ fn find(turn: &Arc<Ticket>, message: &Arc<Ticket>) -> Option<Vec<Step>> {
 /// `turn`, the turn that waits for it, and so on up the chain.
 fn callers_of(turn: &Arc<Ticket>) -> Vec<Arc<Ticket>> {
     std::iter::successors(Some(turn.clone()), |turn| turn.waiter()).take(CYCLE_SEARCH).collect()
+}
+
+/// The turn at the top of the chain of calls that `turn` is part of.
+pub(super) fn entrance_of(turn: &Arc<Ticket>) -> Arc<Ticket> {
+    callers_of(turn).pop().expect("the chain begins with the turn itself")
 }

@@ -82,6 +82,10 @@ pub(crate) trait AnyDirectory: Any + Send + Sync {
 
     /// Closes every mailbox, so that each grain deactivates after the messages that it has.
     fn close(&self);
+    /// Shows each mailbox, while no message is being posted to it.
+    #[expect(private_interfaces, reason = "only this module calls it")]
+    fn visit(&self, show: &mut dyn FnMut(&Mailbox));
+    fn receiver(&self) -> super::HostReceiver;
 
     #[cfg(feature = "cluster")]
     fn host_type(&self) -> super::HostType;
@@ -110,6 +114,15 @@ impl<G: HostGrain> AnyDirectory for Directory<G> {
 
     fn close(&self) {
         self.workers.iter().flatten().for_each(|mailbox| mailbox.close());
+    }
+
+    #[expect(private_interfaces, reason = "only this module calls it")]
+    fn visit(&self, show: &mut dyn FnMut(&Mailbox)) {
+        self.workers.iter().flat_map(DashMap::iter_mut).for_each(|mailbox| show(&mailbox));
+    }
+
+    fn receiver(&self) -> super::HostReceiver {
+        super::HostReceiver::of::<G>()
     }
 
     #[cfg(feature = "cluster")]

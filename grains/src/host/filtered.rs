@@ -146,7 +146,7 @@ pub(super) async fn run(
     match select(pin!(turn::run(ticket, limit, turn(argument))), filters).await {
         Either::Left((result, filters)) => {
             // What the filters send from now on is theirs, whatever became of the turn.
-            ticket.unsaved.end();
+            ticket.outgoing.end();
             _ = ends.send(result.as_ref().map(drop).map_err(Clone::clone));
             let (verdict, reply) = (filters.await, result?);
             Ok(if verdict.is_ok() { Some(reply) } else { reject(verdict, Outcome::Ran) })

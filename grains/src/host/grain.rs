@@ -38,10 +38,9 @@ pub trait HostGrain: Grain<Key: Key> {
     #[doc(hidden)]
     fn remindable() -> Vec<Callable>;
 
-    /// How its values go to another node.
-    #[cfg(feature = "cluster")]
+    /// How its values become bytes.
     #[doc(hidden)]
-    fn crossings() -> crate::cluster::crossing::Crossings;
+    fn crossings() -> crate::envelope::Crossings;
 
     /// Runs the method numbered `method`, which is not reentrant.
     #[doc(hidden)]
@@ -81,6 +80,8 @@ pub struct Options {
     pub stateless: bool,
     /// How many, if not one for each core.
     pub workers: Option<usize>,
+    /// Whether a volatile grain may start anew when it moves to another node.
+    pub resettable: bool,
 }
 
 /// What a hook may return.

@@ -13,9 +13,11 @@ use warpgrain_bridge::CallErrorKind;
 use super::arbiters::Arbiters;
 use super::directory::{AnyDirectory, Directory};
 use super::grain::HostGrain;
+use super::mailbox::{Letter, Mailbox};
 use super::site::Site;
 use super::timer::TimerCount;
 use crate::limits::Settings;
+use crate::outbox::{HostMessage, Method, Place};
 use crate::state::Durable;
 use crate::store::Timed;
 
@@ -112,6 +114,39 @@ impl Hosts {
         self.directories.iter().filter(|it| it.1.name() == name).map(|it| it.1.active()).sum()
     }
 
+    /// Takes the last one-way messages that `can_wait` out of the mailboxes .
+    pub fn take_back(
+        &self,
+
+        can_wait: &dyn Fn(&Method, &super::Payload, &super::Origin) -> bool,
+    ) -> Vec<HostMessage> {
+        let (receivers, mut taken) = (&self.site.outbox.receivers, Vec::new());
+        let mut take = |mailbox: &Mailbox| {
+            let method_of =
+                |letter: &Letter| receivers.method(mailbox.grain, letter.ticket.method.index);
+            let Some(Place::Host { grain, .. }) =
+                receivers.method(mailbox.grain, 0).map(|it| &it.place)
+            else {
+                return;
+            };
+            let key = grain.key_of(mailbox);
+            let waits = |letter: &Letter| {
+                let Some((method, argument)) = method_of(letter).zip(letter.argument()) else {
+                    return false;
+                };
+                letter.ticket.is_one_way()
+                    && letter.ticket.with_origin(|it| can_wait(method, argument, it))
+            };
+            for letter in mailbox.take_last(waits) {
+                let method = method_of(&letter).expect("it can wait").clone();
+                let (argument, origin) = letter.hand_back();
+                taken.push(HostMessage { method, key: key.clone(), argument, origin });
+            }
+        };
+        self.directories.iter().for_each(|(_, directory)| directory.visit(&mut take));
+        taken
+    }
+
     /// Whether the silo has the grain type that `grain` identifies.
     pub fn has(&self, grain: TypeId) -> bool {
         self.directories.iter().any(|(id, _)| *id == grain)
@@ -141,6 +176,7 @@ impl Hosts {
         self.until_empty().await;
     }
 
+    #[inline]
     pub fn is_serving(&self) -> bool {
         self.phase.load(Ordering::Relaxed) == SERVING
     }

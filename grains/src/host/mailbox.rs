@@ -3,15 +3,21 @@
 //! A message that finds the mailbox full waits in a line behind it, in the order of sending. The
 //! line holds only messages whose senders are waiting: one that gives up takes its message away.
 
-use std::any::Any;
+#[cfg(feature = "cluster")]
+mod handoff;
+
+use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
+#[cfg(feature = "cluster")]
+pub(crate) use handoff::Awaited;
+#[cfg(feature = "cluster")]
+pub(super) use handoff::Sent;
 use parking_lot::Mutex;
 use warpgrain_bridge::CallErrorKind;
-use warpgrain_bridge::resident::Cause;
 
 use super::grain::Payload;
 use super::method::Access;
@@ -28,6 +34,16 @@ pub(super) struct Letter {
 impl Letter {
     pub fn new(ticket: Arc<Ticket>, argument: Payload) -> Self {
         Self { ticket, argument: Some(argument) }
+    }
+
+    /// Its argument, until its turn starts.
+    pub fn argument(&self) -> Option<&Payload> {
+        self.argument.as_ref()
+    }
+
+    /// Ends a one-way message without a word, and gives what it takes to post it again.
+    pub fn hand_back(mut self) -> (Payload, super::Origin) {
+        (self.argument.take().expect("its turn has not started"), self.ticket.hand_back())
     }
 
     /// Starts the turn and gives its argument, unless the message was refused or is too late.
@@ -80,6 +96,7 @@ pub(super) struct Place(u64);
 
 pub(super) struct Mailbox {
     pub owner: Owner,
+    pub grain: TypeId,
     pub site: Arc<Site>,
     /// The hold on the grain's shard under which it was activated.
     #[cfg(feature = "cluster")]
@@ -98,12 +115,15 @@ struct Queues {
     running: Tickets,
     grain: Option<Waker>,
     closed: bool,
+    #[cfg(feature = "cluster")]
+    handoff: handoff::Handoff,
 }
 
 impl Mailbox {
-    pub fn new(owner: Owner, capacity: usize, site: Arc<Site>) -> Arc<Self> {
+    pub fn new(owner: Owner, grain: TypeId, capacity: usize, site: Arc<Site>) -> Arc<Self> {
         Arc::new(Self {
             owner,
+            grain,
             site,
             capacity,
             #[cfg(feature = "cluster")]
@@ -146,6 +166,29 @@ impl Mailbox {
         grain.into_iter().for_each(Waker::wake);
     }
 
+    /// Queues a message that is to run again, ahead of all others.
+    pub fn put_first(&self, letter: Letter) {
+        letter.ticket.admit();
+        self.queues.lock().queue.push_front(letter);
+    }
+
+    /// Takes the last messages out, as long as they are `chosen`, and gives them in order.
+    pub fn take_last(&self, chosen: impl Fn(&Letter) -> bool) -> Vec<Letter> {
+        let (queues, mut taken) = (&mut *self.queues.lock(), Vec::new());
+        while let Some(last) = queues.line.last_entry().filter(|last| chosen(last.get())) {
+            taken.push(last.remove());
+        }
+        if queues.line.is_empty() {
+            taken.extend(std::iter::from_fn(|| queues.queue.pop_back_if(|last| chosen(last))));
+        }
+        taken.reverse();
+        taken
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.queues.lock().closed
+    }
+
     /// Takes a message out of the line, if it is still there.
     pub fn withdraw(&self, place: Place) -> Option<Letter> {
         self.queues.lock().line.remove(&place)
@@ -154,6 +197,10 @@ impl Mailbox {
     /// The next message, or none if the mailbox is closed and empty.
     pub fn poll_next(&self, accepts: Accepts, waker: &Waker) -> Poll<Option<Letter>> {
         let mut queues = self.queues.lock();
+        #[cfg(feature = "cluster")]
+        if let Some(paused) = self.poll_paused(&mut queues, accepts, waker) {
+            return paused;
+        }
         let letter = queues.ticks.pop_front().or_else(|| {
             queues.queue.pop_front_if(|letter| match accepts {
                 _ if letter.ticket.stage() == Stage::Over => true,
@@ -200,9 +247,13 @@ impl Mailbox {
         running.iter().for_each(|ticket| ticket.finish(Err(failure.clone())));
     }
 
-    /// The cause of the message that the grain is being activated for.
-    pub fn cause_of_first(&self) -> Option<Cause> {
-        self.queues.lock().queue.iter().find_map(|letter| letter.ticket.cause())
+    /// What a hook shares with the message that the grain is being activated for.
+    pub fn origin_of_first(&self) -> super::Origin {
+        let queues = self.queues.lock();
+        let first =
+            queues.queue.iter().find_map(|it| Some((it.ticket.cause()?, it.ticket.recovered)));
+        let (cause, recovered) = first.unzip();
+        super::Origin { cause, recovered: recovered.unwrap_or(false), ..Default::default() }
     }
 
     /// Notes a turn that did not come through the queue: a hook.
@@ -260,6 +311,8 @@ impl Mailbox {
     /// Refuses new messages, and fails those that are here.
     pub fn abandon(&self) {
         let closed = Queues { closed: true, ..Queues::default() };
+        #[cfg(feature = "cluster")]
+        let closed = Queues { handoff: handoff::Handoff::abandoned(), ..closed };
         let left = std::mem::replace(&mut *self.queues.lock(), closed);
         drop(left);
     }

@@ -13,15 +13,20 @@ mod context;
 mod current;
 mod cycle;
 mod directory;
+mod failed;
 mod filtered;
 mod grain;
+#[cfg(feature = "cluster")]
+mod guest;
 mod hosts;
 mod idle;
 mod interleave;
 mod mailbox;
 mod meter;
 mod method;
+pub(crate) mod outgoing;
 mod post;
+mod receiver;
 mod request;
 #[cfg(feature = "cluster")]
 mod shards;
@@ -31,21 +36,22 @@ mod ticket;
 mod tickets;
 mod timer;
 mod turn;
-pub(crate) mod unsaved;
 
 pub(crate) use arbiters::Arbiters;
 pub use bulk::{HostCallMany, HostReplies};
 pub use call::{HostCall, HostSend};
-pub(crate) use clock::after;
+pub(crate) use clock::{Clock, after};
 pub use context::Context;
-pub(crate) use current::{deadline_of_turn, in_turn};
+pub(crate) use current::{deadline_of_turn, in_recovered_turn, in_turn};
 pub(crate) use directory::{AnyDirectory, Directory};
 pub use filtered::IncomingCall;
 pub(crate) use filtered::rejection;
 pub use grain::{HookResult, HostGrain, Options, Payload, TurnFuture, no_such_method, unpack};
 pub(crate) use hosts::Hosts;
 pub(crate) use meter::Meter;
+pub(crate) use method::MethodInfo;
 pub use method::{Access, HostCaller, HostMethod};
+pub(crate) use receiver::HostReceiver;
 pub use request::RequestContext;
 pub(crate) use request::Terms;
 pub(crate) use site::Site;
@@ -55,6 +61,6 @@ pub(crate) use turn::message_of;
 #[cfg(feature = "cluster")]
 pub(crate) use {
     clock::Deadline,
-    method::MethodInfo,
-    shards::{Guest, HostType, Waits},
+    guest::{Claim, Guest, Passage, Roster, Waiting, urge},
+    shards::{HostType, Waits},
 };

@@ -16,10 +16,22 @@ use super::grain::{HostGrain, Payload};
 use super::hosts::Hosts;
 use super::mailbox::{Letter, Mailbox, Owner};
 use super::method::{HostMethod, MethodInfo};
+use super::outgoing::{self, Route};
 use super::request::Terms;
 use super::ticket::{Origin, Ticket, Wants};
-use super::unsaved::{self, Route};
+use crate::envelope::Envelope;
 use crate::grain::Key;
+use crate::outbox::{HostMessage, Rider};
+use warpgrain_bridge::Overload;
+use warpgrain_bridge::resident::Durability;
+
+/// A message on its way into a mailbox, which takes its argument and its origin.
+pub(super) struct Sending<'a> {
+    pub method: MethodInfo,
+    pub wants: Wants,
+    pub argument: &'a mut Option<Payload>,
+    pub origin: &'a mut Origin,
+}
 
 impl Hosts {
     /// Sends a call. Within a turn, it ends no later than that turn's own deadline.
@@ -30,7 +42,7 @@ impl Hosts {
         argument: A,
         terms: &Terms,
     ) -> HostCall<R> {
-        if unsaved::would_pass(|| route::<G>(key)) {
+        if outgoing::would_pass(|| route::<G>(key)) {
             return HostCall::new(Err(refusal::<G>(
                 CallErrorKind::BehindUnsaved,
                 key,
@@ -54,7 +66,21 @@ impl Hosts {
         HostCall::new(self.post::<G>(method.info, key, Box::new(argument), wants, origin))
     }
 
-    /// Sends a one-way message, at once or after the save of the turn that is running.
+    /// Calls a grain of this silo for a reminder.
+    pub fn tick<G: HostGrain>(
+        &self,
+        method: MethodInfo,
+        key: &G::Key,
+        argument: Payload,
+        rider: Option<Rider>,
+    ) -> HostCall<()> {
+        let wants = Wants::Reply(Deadline::after(self.settings.tick_timeout()));
+        let origin =
+            &mut Origin { recovered: true, rider: rider.map(Box::new), ..Origin::default() };
+        HostCall::new(self.post::<G>(method, key, argument, wants, origin))
+    }
+
+    /// Sends a one-way message, at once or with the commit of the turn that is running.
     pub fn send<G: HostGrain, A: Send + 'static, R>(
         self: &Arc<Self>,
         method: HostMethod<G, A, R>,
@@ -63,18 +89,70 @@ impl Hosts {
         terms: &Terms,
     ) -> HostSend {
         let (method, argument, origin) = (method.info, Box::new(argument), self.origin(terms));
-        // What will be refused anyway is refused while the turn can still hear of it.
-        let holds = unsaved::holds_sends()
-            && self.has(TypeId::of::<G>())
-            && self.takes(true)
-            && origin.request.check().is_ok();
-        if !holds {
-            return self.send_now::<G>(method, key, argument, terms.timeout, origin);
+        let refusal = |kind| refusal::<G>(kind, key, method);
+        if outgoing::holds_sends() {
+            let held = self.hold::<G>(method, key, (argument, std::any::type_name::<A>()), origin);
+            return HostSend::held(held.map_err(refusal));
         }
-        let (hosts, own, timeout) = (self.clone(), key.clone(), terms.timeout);
-        let send = move || hosts.send_now::<G>(method, &own, argument, timeout, origin);
-        let held = unsaved::hold(route::<G>(key), 1, || send().map(Result::err));
-        HostSend::held(held.map_err(|kind| refusal::<G>(kind, key, method)))
+        if origin.cause.is_none() && self.site.outbox.backlog.has_too_many_dead() {
+            return HostSend::held(Err(refusal(CallErrorKind::Overloaded(Overload::DeadLetters))));
+        }
+        self.send_now::<G>(method, key, argument, terms.timeout, origin)
+    }
+
+    /// What will be refused anyway is refused while the turn can still hear of it.
+    fn hold<G: HostGrain>(
+        self: &Arc<Self>,
+        info: MethodInfo,
+        key: &G::Key,
+        (argument, type_name): (Payload, &str),
+        mut origin: Origin,
+    ) -> Result<(), CallErrorKind> {
+        origin.request.check()?;
+        let outbox = &self.site.outbox;
+        let method = outbox
+            .receivers
+            .method(TypeId::of::<G>(), info.index)
+            .ok_or(CallErrorKind::Unregistered)?;
+        let (bytes, is_own) = (key.encode(), outgoing::holds_sends_for(outbox));
+        match method.encode(&*argument) {
+            Ok(encoded) if is_own => {
+                let envelope = Envelope::one(method.address.clone(), Some(&bytes), &encoded);
+                let envelope = Envelope { request: origin.stored_request(), ..envelope };
+                outgoing::hold(route::<G>(key), |packing| packing.add_value(envelope, argument))
+            }
+            Err(why) if is_own && method.durability > Durability::Volatile => {
+                Err(CallErrorKind::Unstorable(format!(
+                    "a one-way message between durable grains is stored, and its `{type_name}` cannot be: {why}"
+                )))
+            }
+            _ => {
+                let (hosts, own, method) = (self.clone(), key.clone(), method.clone());
+                let release = move || {
+                    (origin.is_accepted, origin.weight) =
+                        (true, Some(hosts.site.outbox.backlog.add(0)));
+                    #[cfg(feature = "cluster")]
+                    if hosts.node.get().is_some() {
+                        let sent = hosts.send_now::<G>(info, &own, argument, Duration::MAX, origin);
+                        return sent
+                            .map(move |sent| {
+                                sent.err().into_iter().for_each(|it| hosts.site.report(it))
+                            })
+                            .boxed();
+                    }
+                    let room = hosts.site.outbox.accept(HostMessage {
+                        method,
+                        key: bytes,
+                        argument,
+                        origin,
+                    });
+                    room.unwrap_or_else(|| Box::pin(async {}))
+                };
+                outgoing::hold(route::<G>(key), |packing| {
+                    packing.add_unstored(0, Box::new(release))
+                })
+            }
+        }
     }
 
     fn send_now<G: HostGrain>(
@@ -93,25 +171,40 @@ impl Hosts {
         HostCall::new(self.post::<G>(method, key, argument, wants, &mut origin))
     }
 
-    /// Hands on a topic's message, which waits for room as long as it takes.
+    /// Hands on a topic's message, which waits for room as long as it takes. The future ends when it has some.
     pub fn deliver<G: HostGrain, A: Send + 'static, R>(
         &self,
         method: HostMethod<G, A, R>,
         key: &G::Key,
         argument: A,
         mut origin: Origin,
-    ) -> HostSend {
+    ) -> futures::future::BoxFuture<'static, ()> {
         let wants = Wants::Room(Deadline::after(Duration::MAX));
+        origin.is_accepted = true;
+        let outbox = &self.site.outbox;
+        if let Some(method) =
+            outbox.receivers.method(TypeId::of::<G>(), method.index()).filter(|_| !origin.is_asked)
+        {
+            let message = HostMessage {
+                method: method.clone(),
+                key: key.encode(),
+                argument: Box::new(argument),
+                origin,
+            };
+            return outbox.accept(message).unwrap_or_else(|| Box::pin(async {}));
+        }
         let posted = self.post::<G>(method.info, key, Box::new(argument), wants, &mut origin);
         if let (Err(refusal), Some(listener)) = (&posted, origin.listener) {
             listener(Err(refusal.clone()));
         }
-        HostCall::new(posted)
+        // The listener hears of a failure.
+        HostSend::new(posted).map(drop).boxed()
     }
 
     fn origin(&self, terms: &Terms) -> Origin {
         let (cause, request) = (self.site.cause_of_turn(), terms.whole_request());
-        Origin { cause, listener: None, request, filtered: terms.filtered }
+        let recovered = current::in_recovered_turn();
+        Origin { cause, request, filtered: terms.filtered, recovered, ..Origin::default() }
     }
 
     /// Takes `origin`, unless the message is refused.
@@ -123,26 +216,60 @@ impl Hosts {
         wants: Wants,
         origin: &mut Origin,
     ) -> Result<Pending, CallError> {
+        let is_entrance = origin.cause.is_none() && matches!(wants, Wants::Room(_));
+        let (outbox, argument) = (&self.site.outbox, &mut Some(argument));
+        let posted =
+            match self.enqueue::<G>(key, Sending { method, wants, argument, origin }, false)? {
+                Some(posted) => posted,
+                None => {
+                    let _order = outbox.make_way(self, (TypeId::of::<G>(), key.encode()));
+                    let sending = Sending { method, wants, argument, origin };
+                    self.enqueue::<G>(key, sending, true)?.expect("nothing is held back")
+                }
+            };
+        if is_entrance && outbox.backlog.is_congested() {
+            posted.owe(Box::pin(outbox.backlog.room()));
+        }
+        Ok(posted)
+    }
+
+    /// Gives none, and takes nothing, if the outbox may hold messages back that this one must follow, and
+    /// it is not known to be `in_order` with them.
+    pub(super) fn enqueue<G: HostGrain>(
+        &self,
+        key: &G::Key,
+        sending: Sending<'_>,
+        in_order: bool,
+    ) -> Result<Option<Pending>, CallError> {
+        let Sending { method, wants, argument, origin } = sending;
+        // Under the key's lock, so that either the outbox finds this message or we find the outbox.
+        let must_wait = || !in_order && self.site.outbox.holds_back();
         let refusal = |kind| refusal::<G>(kind, key, method);
         origin.request.check().map_err(refusal)?;
         let (erased, directory) =
             self.directory::<G>().ok_or_else(|| refusal(CallErrorKind::Unregistered))?;
         let caused = origin.cause.is_some();
         // Before the phase is read: a shutdown that we do not see must wait for this message.
-        origin.cause.get_or_insert_with(|| self.site.runtime.cause());
+        let cause = origin.cause.is_none().then(|| self.site.runtime.cause());
         let open =
             || self.takes(caused).then_some(()).ok_or_else(|| refusal(CallErrorKind::ShutDown));
         open()?;
         let deliver = |mailbox: &Arc<Mailbox>| {
+            origin.cause = origin.cause.take().or(cause);
             let ticket = Ticket::new(mailbox.clone(), method, wants, std::mem::take(origin));
+            let argument = argument.take().expect("a message is posted once");
             (mailbox.post(Letter::new(ticket.clone(), argument)), ticket)
         };
         let worker = directory.choose(key);
         let mailboxes = &directory.workers[worker];
         let (posted, ticket) = if let Some(mailbox) = mailboxes.get(key) {
+            if must_wait() {
+                return Ok(None);
+            }
             deliver(&mailbox)
         } else {
             match mailboxes.entry(key.clone()) {
+                _ if must_wait() => return Ok(None),
                 Entry::Occupied(mailbox) => deliver(mailbox.get()),
                 Entry::Vacant(entry) => {
                     // Again under the key's lock: either `close` sees this entry, or we see it.
@@ -150,9 +277,12 @@ impl Hosts {
                     let permit = self.permit().map_err(refusal)?;
                     let mailbox = Mailbox::new(
                         Owner { grain: G::NAME, key: Box::new(key.clone()) },
+                        TypeId::of::<G>(),
                         directory.options.mailbox.unwrap_or(self.settings.mailbox),
                         self.site.clone(),
                     );
+                    #[cfg(feature = "cluster")]
+                    self.enrol::<G>(key, &mailbox);
                     let delivered = deliver(&entry.insert(mailbox.clone()));
                     let erased: Arc<dyn Any + Send + Sync> = erased.clone();
                     let shared = erased.downcast().expect("`directory` checked the type");
@@ -165,7 +295,7 @@ impl Hosts {
             }
         };
         // A letter that came back is dropped here, outside the locks, and that fails its ticket.
-        Ok(Pending::new(ticket, posted.unwrap_or(None)))
+        Ok(Some(Pending::new(ticket, posted.unwrap_or(None))))
     }
 }
 

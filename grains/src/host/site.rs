@@ -14,6 +14,7 @@ use crate::time::Time;
 pub(crate) struct Site {
     pub clock: Clock,
     pub runtime: Runtime,
+    pub outbox: Arc<crate::outbox::Outbox>,
     pub time: Time,
     pub filters: Option<Chain>,
     /// Empty unless the silo is observed.

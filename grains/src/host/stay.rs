@@ -10,10 +10,11 @@ use super::current;
 use super::grain::{HostGrain, Payload};
 use super::idle::Idle;
 use super::method::Access;
+use super::outgoing;
 use super::ticket::Wants;
 use super::timer::Timers;
-use super::unsaved;
 use crate::state::{Saved, StateError};
+use crate::store::{Commit, Etag, Timed};
 
 /// The silo's part of a [`Context`].
 pub(super) struct Stay<G> {
@@ -21,6 +22,8 @@ pub(super) struct Stay<G> {
     pub saved: Option<Box<Saved<G>>>,
     pub idle: Option<Box<Idle>>,
     fate: Cell<Fate>,
+    /// Ends once it is known what became of the messages of a commit whose outcome was not.
+    unsure: Cell<Option<tokio::task::JoinHandle<()>>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +38,7 @@ enum Fate {
 impl<G> Stay<G> {
     pub fn new(timers: Timers, saved: Option<Saved<G>>, idle: Option<Idle>) -> Self {
         let (saved, idle) = (saved.map(Box::new), idle.map(Box::new));
-        Self { timers, saved, idle, fate: Cell::new(Fate::Stays) }
+        Self { timers, saved, idle, fate: Cell::new(Fate::Stays), unsure: Cell::new(None) }
     }
 
     pub fn leave(&self) {
@@ -51,6 +54,18 @@ impl<G> Stay<G> {
         self.saved.as_deref().filter(|_| self.fate.get() != Fate::Replaced)
     }
 
+    /// Stores a change with what the running turn has sent.
+    pub async fn commit(&self, store: &Timed, change: Commit) -> Result<Option<Etag>, StateError> {
+        outgoing::commit(store, change, |unsure| self.unsure.set(unsure)).await
+    }
+
+    /// Waits until the next activation's messages cannot pass this one's.
+    pub async fn until_sure(&self) {
+        if let Some(unsure) = self.unsure.take() {
+            _ = unsure.await;
+        }
+    }
+
     pub fn is_leaving(&self) -> bool {
         self.fate.get() != Fate::Stays
     }
@@ -61,19 +76,14 @@ impl<G: HostGrain> Context<G> {
         self.silo().hosts().settings.turn_limit
     }
 
-    pub(super) fn turn_starts(&self, access: Access) {
-        if access == Access::Mutable {
-            self.hold_sends();
+    pub(super) fn turn_starts(&self) {
+        if self.stay.saved.is_some()
+            && let Some(turn) = current::turn()
+        {
+            turn.outgoing.begin();
         }
         if let Some(idle) = &self.stay.idle {
             idle.turn_starts();
-        }
-    }
-
-    /// Makes what a durable grain's running turn sends from now on wait for the store.
-    pub(super) fn hold_sends(&self) {
-        if self.stay.saved.is_some() {
-            current::turn().inspect(|turn| turn.unsaved.begin());
         }
     }
 
@@ -83,14 +93,17 @@ impl<G: HostGrain> Context<G> {
         // Boxed, so that volatile grains do not carry the room for these futures.
         match (fate.get(), saved) {
             (Fate::ToBeDeleted, _) => Box::pin(self.erase()).await?,
-            (Fate::Stays | Fate::Leaves, Some(saved)) if access == Access::Mutable => {
-                Box::pin(saved.save(grain)).await.map_err(StateError::into_kind)?;
+            (fate, Some(saved)) => {
+                let grain =
+                    Some(grain).filter(|_| access == Access::Mutable && fate != Fate::Replaced);
+                Box::pin(self.save_as(saved, grain)).await.map_err(StateError::into_kind)?;
             }
-            _ => {}
+            (_, None) => {}
         }
-        if unsaved::holds_sends() {
-            Box::pin(unsaved::release()).await;
-            current::turn().inspect(|turn| turn.unsaved.end());
+        if saved.is_some()
+            && let Some(turn) = current::turn()
+        {
+            turn.outgoing.end();
         }
         if let Some(idle) = idle {
             let left = saved.as_ref().and_then(|saved| saved.time_left());
@@ -103,11 +116,29 @@ impl<G: HostGrain> Context<G> {
         Ok(())
     }
 
+    /// Commits the running turn, with the state of `grain` if that may have changed.
+    pub(super) async fn save_as(
+        &self,
+        saved: &Saved<G>,
+        grain: Option<&G>,
+    ) -> Result<(), StateError> {
+        saved.save(grain, async |store: &Timed, change| self.stay.commit(store, change).await).await
+    }
+
+    async fn replace_record(
+        &self,
+        saved: &Saved<G>,
+        record: Option<Vec<u8>>,
+    ) -> Result<(), CallErrorKind> {
+        let commit = async |store: &Timed, change| self.stay.commit(store, change).await;
+        saved.replace(record, commit).await.map_err(StateError::into_kind)
+    }
+
     /// The turn of a message that loads a record or, without one, deletes the grain.
     pub(super) async fn replace(&self, argument: Payload) -> Result<Payload, CallErrorKind> {
         match (argument.downcast(), &self.stay.saved) {
             (Ok(record), Some(saved)) => {
-                saved.replace(Some(*record)).await.map_err(StateError::into_kind)?;
+                self.replace_record(saved, Some(*record)).await?;
                 self.stay.fate.set(Fate::Replaced);
             }
             _ => self.erase().await?,
@@ -118,7 +149,7 @@ impl<G: HostGrain> Context<G> {
     /// Removes the grain's record, and then its reminders.
     async fn erase(&self) -> Result<(), CallErrorKind> {
         if let Some(saved) = &self.stay.saved {
-            saved.replace(None).await.map_err(StateError::into_kind)?;
+            self.replace_record(saved, None).await?;
         }
         let silo = self.silo();
         let forgotten = silo.reminders().forget::<G>(silo, self.key()).await;

@@ -18,9 +18,11 @@ use super::grain::Payload;
 use super::mailbox::Mailbox;
 use super::meter::Metered;
 use super::method::MethodInfo;
+use super::outgoing::Outgoing;
 use super::request::RequestContext;
 use super::tickets::Tickets;
-use super::unsaved::Unsaved;
+use crate::outbox::{Rider, Weight};
+use futures::future::BoxFuture;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stage {
@@ -51,6 +53,28 @@ pub(crate) struct Origin {
     pub request: RequestContext,
     /// Whether it must pass the silo's filters.
     pub filtered: bool,
+    /// What a message needs in order to move with its shard.
+    #[cfg(feature = "cluster")]
+    pub passage: Option<super::Passage>,
+    /// Whether the listener stands for somebody who has asked, and so is told of a failure.
+    pub is_asked: bool,
+    /// Whether its sender has been told that it will run, so that it waits for room whatever becomes of
+    /// its future.
+    pub is_accepted: bool,
+    /// Whether a stored message or a tick has caused it.
+    pub recovered: bool,
+    /// What the commit of its turn must also write.
+    pub rider: Option<Box<Rider>>,
+    /// Its part of the backlog, unless its record has that.
+    pub weight: Option<Weight>,
+}
+
+impl Origin {
+    /// The request context as an envelope has it.
+    pub fn stored_request(&self) -> Option<Vec<(String, String)>> {
+        self.filtered
+            .then(|| self.request.iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
 }
 
 type Listener = Box<dyn FnOnce(Result<Payload, CallError>) + Send>;
@@ -60,8 +84,14 @@ pub(super) struct Ticket {
     pub(super) method: MethodInfo,
     pub(super) wants: Wants,
     pub(super) filtered: bool,
+    #[cfg(feature = "cluster")]
+    pub(super) passage: Option<super::Passage>,
     pub(super) span: Span,
-    pub(super) unsaved: Unsaved,
+    pub(super) recovered: bool,
+    is_asked: bool,
+    pub(super) outgoing: Outgoing,
+    /// Whether `state` has anything that the sender is to wait for.
+    owes: AtomicBool,
     metered: Option<Metered>,
     /// Written under `state`'s lock, and read without it.
     stage: AtomicU8,
@@ -80,6 +110,8 @@ struct State {
     waiter: Weak<Ticket>,
     /// The messages that this turn waits for.
     awaits: Tickets,
+    /// Room for what this message has caused, which its sender waits for.
+    owed: Vec<BoxFuture<'static, ()>>,
 }
 
 impl Ticket {
@@ -102,8 +134,13 @@ impl Ticket {
             method,
             wants,
             filtered: origin.filtered,
+            #[cfg(feature = "cluster")]
+            passage: origin.passage,
             span,
-            unsaved: Unsaved::default(),
+            recovered: origin.recovered,
+            is_asked: origin.is_asked,
+            outgoing: Outgoing::default(),
+            owes: AtomicBool::new(false),
             stage: AtomicU8::new(Stage::Waiting as u8),
             awaited: AtomicBool::new(wants != Wants::End),
             state: Mutex::new(State { origin, ..State::default() }),
@@ -141,6 +178,86 @@ impl Ticket {
         self.state.lock().origin.request = request;
     }
 
+    pub(super) fn stored_request(&self) -> Option<Vec<(String, String)>> {
+        self.state.lock().origin.stored_request()
+    }
+
+    /// Whether no caller will hear of its turn.
+    #[inline]
+    pub(super) fn is_one_way(&self) -> bool {
+        matches!(self.wants, Wants::Room(_)) && !self.is_asked
+    }
+
+    pub(super) fn with_origin<T>(&self, read: impl FnOnce(&Origin) -> T) -> T {
+        read(&self.state.lock().origin)
+    }
+
+    pub(super) fn with_rider<T>(&self, read: impl FnOnce(Option<&Rider>) -> T) -> T {
+        self.with_origin(|origin| read(origin.rider.as_deref()))
+    }
+
+    pub(super) fn take_rider(&self) -> Option<Rider> {
+        self.state.lock().origin.rider.take().map(|rider| *rider)
+    }
+
+    pub(super) fn set_rider(&self, rider: Option<Rider>) {
+        self.state.lock().origin.rider = rider.map(Box::new);
+    }
+
+    /// Ends a one-way message here without a word, and gives its origin for a ticket that takes its place.
+    /// A sender that was waiting for room is told that it has some.
+    pub(super) fn hand_back(&self) -> Origin {
+        let mut state = self.state.lock();
+        self.move_to(Stage::Over, &mut state);
+        let origin = Origin { is_accepted: true, ..std::mem::take(&mut state.origin) };
+        self.release_sender(state);
+        origin
+    }
+
+    /// Lets the sender of a one-way message that waits for room go on, if the backlog can take it.
+    pub(super) fn spill(&self) -> bool {
+        let (backlog, mut state) = (&self.mailbox.site.outbox.backlog, self.state.lock());
+        let spills = self.is_one_way()
+            && self.stage() == Stage::Waiting
+            && backlog.bytes() < backlog.limit();
+        if spills {
+            (state.origin.is_accepted, state.origin.weight) = (true, Some(backlog.add(0)));
+            self.release_sender(state);
+        }
+        spills
+    }
+
+    fn release_sender(&self, mut state: MutexGuard<'_, State>) {
+        if self.awaited.swap(false, Ordering::Release) {
+            state.result = Some(Ok(Box::new(())));
+        }
+        let waker = state.waker.take();
+        drop(state);
+        waker.into_iter().for_each(Waker::wake);
+    }
+
+    /// Makes a sender that is no turn wait for `rooms` too, within its deadline. That slows it down, and
+    /// holds up no grain.
+    pub(super) fn owe(&self, rooms: Vec<BoxFuture<'static, ()>>) {
+        let mut state = self.state.lock();
+        if self.awaited.load(Ordering::Relaxed) || state.result.is_some() {
+            state.owed.extend(rooms);
+            self.owes.store(true, Ordering::Release);
+        }
+    }
+
+    #[inline]
+    pub(super) fn poll_owed(&self, cx: &mut std::task::Context<'_>) -> Poll<()> {
+        if !self.owes.load(Ordering::Acquire) {
+            return Poll::Ready(());
+        }
+        let mut owed = std::mem::take(&mut self.state.lock().owed);
+        while owed.pop_if(|room| room.as_mut().poll(cx).is_ready()).is_some() {}
+        let is_paid = owed.is_empty();
+        self.state.lock().owed.append(&mut owed);
+        if is_paid { Poll::Ready(()) } else { Poll::Pending }
+    }
+
     /// Whether the sender is held up by this message.
     pub(super) fn holds_sender(&self) -> bool {
         self.awaited.load(Ordering::Acquire) && self.stage() != Stage::Over
@@ -171,9 +288,18 @@ impl Ticket {
         starts
     }
 
+    /// As [`start`](Self::start), for a turn that another node takes and counts. A one-way message
+    /// has its place then.
+    #[cfg(feature = "cluster")]
+    pub(super) fn start_elsewhere(&self) -> bool {
+        self.admit().into_iter().for_each(Waker::wake);
+        let _state = self.state.lock();
+        self.stage.fetch_max(Stage::Running as u8, Ordering::AcqRel) < Stage::Running as u8
+    }
+
     /// Ends the message with its reply or its failure, unless it is over already.
     pub(super) fn finish(&self, result: Result<Payload, CallErrorKind>) {
-        self.unsaved.end();
+        self.outgoing.end();
         let state = self.state.lock();
         if self.stage() != Stage::Over {
             self.end(state, result);
@@ -212,11 +338,13 @@ impl Ticket {
 
     fn end(&self, mut state: MutexGuard<'_, State>, result: Result<Payload, CallErrorKind>) {
         let started = self.stage() == Stage::Running;
+        let is_through = started && result.is_ok();
         let result = result.map_err(|failure| self.error(failure, started));
         self.move_to(Stage::Over, &mut state);
         // Dropped outside the lock, as is an unheard reply: either may run the user's code.
         let _awaits = std::mem::take(&mut state.awaits);
-        let Origin { cause: _cause, listener, .. } = std::mem::take(&mut state.origin);
+        let Origin { cause: _cause, listener, rider, weight: _weight, .. } =
+            std::mem::take(&mut state.origin);
         let waker = state.waker.take();
         let unheard = match (self.awaited.load(Ordering::Relaxed), &listener) {
             (true, None) => state.result.replace(result),
@@ -225,6 +353,13 @@ impl Ticket {
         };
         drop(state);
         waker.into_iter().for_each(Waker::wake);
+        if let Some(Rider::Record(receipt)) = rider.map(|rider| *rider) {
+            // A stored message that has not had its turn stays in the store, so nothing has failed.
+            if is_through {
+                self.mailbox.site.outbox.acknowledge(receipt);
+            }
+            return;
+        }
         match (unheard, listener) {
             (Some(result), Some(listener)) => listener(result),
             (Some(Err(error)), None) => self.mailbox.site.report(error),
@@ -285,10 +420,10 @@ impl Ticket {
     pub(super) fn forget(&self) {
         let mut state = self.state.lock();
         self.awaited.store(false, Ordering::Release);
-        if self.stage() == Stage::Waiting {
+        if self.stage() == Stage::Waiting && !state.origin.is_accepted {
             return self.end(state, Err(CallErrorKind::Withdrawn));
         }
-        let unheard = state.result.take();
+        let (unheard, _owed) = (state.result.take(), std::mem::take(&mut state.owed));
         drop(state);
         if let Some(Err(error)) = unheard {
             self.mailbox.site.report(error);

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use warpgrain_bridge::CallErrorKind;
 
+use super::failed::Spare;
 use super::grain::Payload;
 use super::mailbox::Letter;
 use super::method::MethodInfo;
@@ -27,6 +28,7 @@ pub(super) async fn take(
 ) -> Result<(), Broken> {
     let Some(argument) = letter.open() else { return Ok(()) };
     let ticket = &letter.ticket;
+    let spare = Spare::of(ticket, &argument);
     let turn = async |argument| turn(ticket.method, argument).await;
     let result = match &ticket.mailbox.site.filters {
         Some(filters) if ticket.filtered => {
@@ -38,7 +40,10 @@ pub(super) async fn take(
         _ => run(ticket, limit, turn(argument)).await,
     };
     let ended = if result.is_ok() { Ok(()) } else { Err(Broken) };
-    ticket.finish(result);
+    match (result, spare) {
+        (Err(failure), Some(spare)) => Box::pin(spare.after_turn(ticket, failure)).await,
+        (result, _) => ticket.finish(result),
+    }
     ended
 }
 

@@ -84,7 +84,11 @@ impl Reminders {
             if let Some(term) = term.filter(|term| term.is_over()) {
                 return Err(StoreError::Fenced { shard: term.epoch.shard }.into());
             }
-            write(&own, &store_of(&own)?, &id, entry.as_ref()).await?;
+            let store = store_of(&own)?;
+            if entry.is_some() {
+                own.outbox().store_memory().await?;
+            }
+            write(&own, &store, &id, entry.as_ref()).await?;
             match entry {
                 Some(entry) => this.start(&own, id, entry),
                 None => this.remove(&id),
@@ -180,6 +184,7 @@ pub(super) async fn write(
         Some(entry) => Commit::new().put(COLLECTION, &id.encode(), entry.encode(), Expect::Any),
         None => Commit::new().remove(COLLECTION, &id.encode(), Expect::Any),
     };
+    let commit = commit.remove(super::mark::TICKS, &id.encode(), Expect::Any);
     #[cfg(feature = "cluster")]
     let commit = super::cluster::fenced(silo, id, commit)?;
     store.commit(commit).await.map(drop)

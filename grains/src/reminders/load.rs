@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Reminders;
 use super::record::{COLLECTION, Entry, Id};
-use crate::checkpoint::SHARDS;
+use crate::format::SHARDS;
 use crate::limits::REMINDERS_AT_ONCE;
 use crate::silo::Silo;
 use crate::store::StoreError;

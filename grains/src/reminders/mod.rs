@@ -9,6 +9,7 @@ mod book;
 mod cluster;
 mod error;
 mod load;
+mod mark;
 mod record;
 mod schedule;
 mod silo;

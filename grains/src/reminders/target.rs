@@ -5,16 +5,20 @@ use std::any::{Any, TypeId};
 use futures::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use warpgrain_bridge::resident::{Durability, InFlight};
+
 use warpgrain_bridge::{CallError, DeviceData, GrainType, Method, Outcome, Resident, TypeInfo};
 
 use super::ReminderError;
 use super::record::Argument;
-use crate::checkpoint::fingerprint;
+use crate::format::fingerprint;
 use crate::grain::{Grain, Key, bytes_of};
-use crate::host::{HostGrain, HostMethod, Terms};
+use crate::host::{HostGrain, HostMethod};
+use crate::outbox::Rider;
 use crate::silo::Silo;
 use crate::state::{decode_value, encode_value};
+use crate::store::Write;
+use futures::TryFutureExt;
+use tokio::sync::oneshot;
 
 /// The constant that names a method which a reminder can call: any of a resident grain, and one of a
 /// host grain that has no arguments or is marked `#[reminder]`.
@@ -68,23 +72,28 @@ impl<G: Resident, A: DeviceData, R: DeviceData> Remindable for Method<G, A, R> {
 pub struct Callable {
     pub(super) number: u16,
     pub(super) name: &'static str,
-    /// Calls the grain whose key has these bytes, if they and the argument fit.
+    /// Calls the grain whose key has these bytes, if they and the argument fit. If the grain is stored,
+    /// the commit of its turn also makes the write.
     pub(super) call: Call,
 }
 
-type Called = BoxFuture<'static, Result<(), CallError>>;
-type Call = Box<dyn Fn(&Silo, &[u8], &Argument) -> Option<Called> + Send + Sync>;
+pub(super) type Called = BoxFuture<'static, Result<(), CallError>>;
+type Call = Box<dyn Fn(&Silo, &[u8], &Argument, Option<Write>) -> Option<Called> + Send + Sync>;
 
 impl Callable {
     /// A host grain's method.
     pub fn of<G: HostGrain, A: Serialize + DeserializeOwned + Send + 'static>(
         method: HostMethod<G, A, ()>,
     ) -> Self {
-        let call: Call = Box::new(move |silo, key, argument| {
+        let call: Call = Box::new(move |silo, key, argument, mark| {
             let argument: A = decode_value(argument.fingerprint, &argument.bytes).ok()?;
-            let terms =
-                Terms { timeout: silo.hosts().settings.tick_timeout(), ..silo.terms().clone() };
-            let call = silo.hosts().call(method, &G::Key::decode(key)?, argument, &terms);
+            let rider = mark.map(|mark| Rider::Tick(mark, oneshot::channel().0));
+            let call = silo.hosts().tick::<G>(
+                method.info,
+                &G::Key::decode(key)?,
+                Box::new(argument),
+                rider,
+            );
             Some(Box::pin(call.without_reply()))
         });
         Self { number: method.index(), name: method.name(), call }
@@ -126,37 +135,22 @@ impl Target {
 
 fn resident_methods(grain: GrainType) -> Vec<Callable> {
     let callable = |(number, name, takes): (u16, &'static str, TypeInfo)| {
-        let call: Call = Box::new(move |silo, key, argument| {
+        let call: Call = Box::new(move |silo, key, argument, mark| {
             let stored = (key.len(), argument.fingerprint, argument.bytes.len());
             if stored != (grain.key.size, fingerprint(takes), takes.size) {
                 return None;
             }
-            #[cfg(feature = "cluster")]
-            if let Some(via) = silo.via() {
-                let method = (grain.state.id, grain.name, number);
-                let call = via.call_untyped(method, key.to_vec(), argument.bytes.clone());
-                return Some(Box::pin(then_store(silo.same_sender(), grain, call)));
-            }
-            let (key, argument) = (Some(key.to_vec()), argument.bytes.clone());
-            let message = InFlight { grain, method: number, key, argument };
-            let runtime = silo.runtime().clone();
-            let call = async move { runtime.call_untyped(message).await };
-            Some(Box::pin(then_store(silo.same_sender(), grain, call)))
+            let ticked = silo.outbox().tick_on_device(
+                (grain.state.id, number),
+                (key, &argument.bytes),
+                mark,
+            )?;
+            Some(Box::pin(
+                ticked.map_err(move |kind| CallError::new(kind, Outcome::MayHaveRun, grain.name)),
+            ))
         });
         Callable { number, name, call }
     };
     let handlers = (0..=u16::MAX).zip((grain.handlers)());
     handlers.map(|(number, it)| (number, it.name, it.argument)).map(callable).collect()
-}
-
-/// A tick is noted as done when this ends, so a crash must not undo its turn after that.
-async fn then_store(
-    silo: Silo,
-    grain: GrainType,
-    call: impl Future<Output = Result<(), CallError>>,
-) -> Result<(), CallError> {
-    call.await?;
-    let is_it = |how, it: GrainType| how == Durability::Checkpointed && it.state == grain.state;
-    let stored = silo.checkpoints().catch_up(is_it).await;
-    stored.map_err(|kind| CallError::new(kind, Outcome::Ran, grain.name))
 }

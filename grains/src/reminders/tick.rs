@@ -8,16 +8,21 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::Reminders;
 use super::book::{Entered, write};
+use super::mark::Mark;
 use super::record::{Entry, Id};
 use super::schedule::Due;
+use super::target::Called;
 use crate::limits::REMINDER_RETRY;
 use crate::silo::Silo;
 use crate::time::Alarm;
+use warpgrain_bridge::resident::Durability;
 
 /// What follows a tick.
 enum Tick {
     Next(Due),
     Again,
+    /// Its shard takes no ticks now.
+    Closed,
     Last,
 }
 
@@ -45,6 +50,13 @@ impl Reminders {
             match Box::pin(self.tick(&silo, &id, &entry, &mut replaced)).await {
                 Tick::Next(next) => (entry.due, alarm) = (next, time.alarm_by(next.date())),
                 Tick::Again => alarm = time.alarm(time.after(REMINDER_RETRY)),
+                Tick::Closed => {
+                    let opened = Box::pin(silo.outbox().until_open(id.shard()));
+                    if let Either::Left(_) = select(&mut replaced, opened).await {
+                        return;
+                    }
+                    alarm = time.alarm_by(entry.due.date());
+                }
                 Tick::Last => return,
             }
         }
@@ -74,8 +86,32 @@ impl Reminders {
         if !hosts.is_serving() || !is_current() {
             return Tick::Last;
         }
-        let method = self.targets.method(id, entry);
-        let Some(call) = method.and_then(|it| (it.call)(silo, key, &entry.argument)) else {
+        let method = self.targets.of(id).zip(self.targets.method(id, entry));
+        let (Some((target, method)), Some(store)) = (method, hosts.store()) else {
+            report(CallErrorKind::StaleReminder, Outcome::DidNotRun);
+            return Tick::Last;
+        };
+        let (outbox, mut mark) = (silo.outbox(), None);
+        if outbox
+            .receivers
+            .method(target.grain, method.number)
+            .is_some_and(|it| it.durability > Durability::Volatile)
+        {
+            match Mark::of(&store, id, entry).await {
+                Ok(found) => mark = Some(found),
+                Err(error) => {
+                    report(CallErrorKind::Activation(error.to_string()), Outcome::DidNotRun);
+                    return Tick::Again;
+                }
+            }
+        }
+        outbox.note_tick();
+        let call = || match &mark {
+            Some(mark) if mark.is_stored => Some(Box::pin(async { Ok(()) }) as Called),
+            _ => (method.call)(silo, key, &entry.argument, mark.as_ref().map(Mark::write)),
+        };
+        let Some(call) = outbox.while_open(id.shard(), call) else { return Tick::Closed };
+        let Some(call) = call else {
             report(CallErrorKind::StaleReminder, Outcome::DidNotRun);
             return Tick::Last;
         };
@@ -87,12 +123,15 @@ impl Reminders {
 
         let _lock = self.lock(id).await;
         if !is_current() {
+            if let Some(mark) = mark.filter(|_| outbox.while_open(id.shard(), || ()).is_some()) {
+                _ = mark.remove(&store).await;
+            }
             return Tick::Last;
         } else if !done {
             return Tick::Again;
         }
         let next = entry.due.next(hosts.site.time.now());
-        let Some(store) = hosts.store() else { return Tick::Last };
+
         let left = next.map(|due| Entry { due, ..entry.clone() });
         let written = write(silo, &store, id, left.as_ref()).await;
         if let Err(error) = &written {

@@ -20,6 +20,8 @@ use crate::reminders::{Target, Targets};
 use crate::store::Store;
 use crate::time::{Time, VirtualClock};
 use crate::topics::Inlet;
+use crate::topics::Subscriber;
+use warpgrain_bridge::{DeviceData, DeviceKey, Topic};
 
 /// The grain types and settings of a silo, from [`Silo::builder`](super::Silo::builder).
 #[derive(Default)]
@@ -31,6 +33,7 @@ pub struct SiloBuilder {
     pub(crate) store: Option<Arc<dyn Store>>,
     pub(super) directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
     pub(super) inlets: Vec<Inlet>,
+    pub(super) subscriptions: Vec<crate::topics::Open>,
     pub(super) targets: Targets,
     pub(super) filters: Filters,
     pub(super) time: Time,
@@ -38,6 +41,8 @@ pub struct SiloBuilder {
     pub(super) residents: Option<RuntimeBuilder>,
     pub(super) has_resident_types: bool,
     pub(super) limits: Limits,
+    pub(super) outbox_bytes: Option<usize>,
+    pub(super) dead_letter_bytes: Option<usize>,
     pub(super) policy: Policy,
     pub(crate) observation: Observation,
     #[cfg(feature = "cluster")]
@@ -121,6 +126,20 @@ impl SiloBuilder {
         self.resident::<G>().residents(|runtime| runtime.grain_with::<G>(options.runtime))
     }
 
+    /// Subscribes grains to a topic from the start, before any stored message or reminder runs. See
+    /// [`Silo::subscribe`](super::Silo::subscribe).
+    pub fn subscribe<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        mut self,
+        topic: &Topic<M, K, R>,
+        subscriber: Subscriber<M, K, R>,
+    ) -> Self {
+        let topic = topic.clone();
+        self.subscriptions.push(Box::new(move |silo| {
+            Box::pin(async move { subscriber.subscribe(&silo, &topic).await.map(drop) })
+        }));
+        self
+    }
+
     /// Keeps only these bits of each resident key's hash, so that a test can force collisions.
     #[doc(hidden)]
     pub fn hash_mask(self, mask: u64) -> Self {
@@ -179,6 +198,25 @@ impl SiloBuilder {
     pub fn queue_bytes(mut self, bytes: usize) -> Self {
         self.limits.queue_bytes = Some(bytes);
         self
+    }
+
+    /// The host's memory for resident grains' messages that outgrow the device's queues: 1 GiB. Past it,
+    /// turns that send fail.
+    pub fn spill_bytes(mut self, bytes: usize) -> Self {
+        self.limits.spill_bytes = bytes;
+        self
+    }
+
+    /// What stored messages may weigh while they wait for their turns: 256 MiB, where each record counts
+    /// 512 bytes more. Past half of it callers wait, and past all of it turns that send fail.
+    pub fn outbox_bytes(self, bytes: usize) -> Self {
+        Self { outbox_bytes: Some(bytes), ..self }
+    }
+
+    /// What [dead letters](super::Silo::dead_letters) may weigh: 256 MiB. Past it the silo admits nothing
+    /// from outside that could add to them.
+    pub fn dead_letter_bytes(self, bytes: usize) -> Self {
+        Self { dead_letter_bytes: Some(bytes), ..self }
     }
 
     /// The memory for the messages of one round of a step, with the same range: 1/64 of a GPU's, or up

@@ -33,11 +33,22 @@ impl Silo {
         &self,
         cluster: Cluster,
         inlets: Vec<Inlet>,
+        declared: Vec<crate::topics::Open>,
     ) -> Result<(), StartError> {
         self.checkpoints().start(self.hosts()).await?;
         let node = Node::join(self, cluster).await?;
         self.set_node(&node);
         open_inlets(self, inlets).await?;
+        let (is_node, outbox) = (node.is_node(), self.outbox().clone());
+        let recall = async move {
+            if is_node {
+                super::start::refuse_misfit(outbox.upgrade().await?)?;
+            }
+            Ok::<_, StartError>(outbox.recount_dead().await?)
+        };
+        self.hosts().site.clock.run(recall).await?;
+        node.connect().await;
+        crate::topics::open_declared(self, declared).await?;
         node.start().await;
         Ok(())
     }

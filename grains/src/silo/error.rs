@@ -70,6 +70,9 @@ pub enum StartError {
     /// A resident handler sends to a method of a host grain type that the silo lacks.
     #[error("a resident handler sends to `{0}`; add that host grain type to the builder too")]
     Unregistered(String),
+    /// A subscription that the builder was given cannot be made.
+    #[error(transparent)]
+    Subscription(warpgrain_bridge::topic::TopicError),
     /// The silo cannot take part in its cluster as it was told to.
     #[error("the silo cannot join its cluster: {0}")]
     Cluster(String),
@@ -102,6 +105,23 @@ pub enum ShutdownError {
         grains: usize,
         /// How long they had.
         waited: Duration,
+    },
+    /// Not all that the silo had has reached the store or the other nodes. The log has the causes.
+    #[error(
+        "not everything was kept: {shards} shards stayed behind, {grains} volatile grains start anew, \
+     {cut_off} grains were cut off, and {messages} one-way messages are lost; the log has the causes"
+    )]
+    #[non_exhaustive]
+    Lost {
+        /// Shards that another node could have taken, and that did not go in time or under their
+        /// lease. Their volatile grains start anew.
+        shards: usize,
+        /// Volatile host grains whose state could not be written.
+        grains: usize,
+        /// Host grains that were dropped in a turn or a hook, as for [`CutOff`](Self::CutOff).
+        cut_off: usize,
+        /// Queued one-way messages that neither ran nor went with their shards.
+        messages: usize,
     },
     /// The resident grains' last state was not stored. The store has an earlier checkpoint.
     #[error("the resident grains' last changes are not stored: {0}")]

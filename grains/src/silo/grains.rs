@@ -112,6 +112,10 @@ impl Silo {
         if let Some(node) = self.node() {
             return node.set_table(table, rows).await;
         }
-        self.runtime().set_table(table, rows).await
+        let outbox = self.outbox();
+        let remembered = outbox.has_store().then(|| crate::outbox::TableRows::new(&table, &rows));
+        let version = self.runtime().set_table(table, rows).await?;
+        remembered.into_iter().for_each(|rows| outbox.remember_table(rows));
+        Ok(version)
     }
 }

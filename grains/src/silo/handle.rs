@@ -17,6 +17,7 @@ use crate::limits::LONGEST_WAIT;
 use crate::observe::Observer;
 use crate::reminders::Reminders;
 use crate::topics::Pumps;
+use warpgrain_bridge::{CallErrorKind, Overload};
 
 /// A running set of grains. Share it by cloning, with tokio tasks and actix actors alike.
 ///
@@ -83,8 +84,8 @@ impl Silo {
 
     /// Stops the silo for all of its handles.
     ///
-    /// Host grains take no new calls from outside. What was already sent runs, with all that it
-    /// causes; then each host grain deactivates; then the resident grains stop, and are stored. Each
+    /// Grains take no new calls from outside. What was already sent runs, with all that it
+    /// causes, but after two seconds the store keeps what it can for the next start. Then each host grain deactivates; then the resident grains stop, and are stored. Each
     /// of the first two may take this handle's timeout, after which the callers that are left get
     /// an error.
     ///
@@ -126,6 +127,9 @@ impl Silo {
         if let Some(cause) = self.hosts().site.cause_of_turn() {
             sender = sender.with_cause(&cause);
         }
+        if host::in_recovered_turn() {
+            sender = sender.recovered();
+        }
         if let Some(deadline) = host::deadline_of_turn() {
             let left = deadline.saturating_duration_since(Instant::now());
             sender = sender.with_timeout(left.min(self.0.terms.timeout));
@@ -139,6 +143,28 @@ impl Silo {
 
     pub(crate) fn runtime(&self) -> &Runtime {
         &self.hosts().site.runtime
+    }
+
+    #[inline]
+    pub(crate) fn outbox(&self) -> &Arc<crate::outbox::Outbox> {
+        &self.hosts().site.outbox
+    }
+
+    /// Whether a message to a resident grain or a topic is turned away, since the silo shuts down and no
+    /// turn sends it.
+    #[inline]
+    pub(crate) fn is_closed_to_caller(&self) -> bool {
+        !self.hosts().is_serving() && !host::in_turn()
+    }
+
+    /// Why a one-way message to those is turned away, if it is.
+    #[inline]
+    pub(crate) fn refusal_of_sends(&self) -> Option<CallErrorKind> {
+        let has_no_room = || self.outbox().backlog.has_too_many_dead() && !host::in_turn();
+        match self.is_closed_to_caller() {
+            true => Some(CallErrorKind::ShutDown),
+            false => has_no_room().then_some(CallErrorKind::Overloaded(Overload::DeadLetters)),
+        }
     }
 
     pub(crate) fn pumps(&self) -> &Pumps {

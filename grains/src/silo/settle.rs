@@ -41,6 +41,11 @@ impl Silo {
         self.runtime().stats().await
     }
 
+    /// The one-way messages whose own turns have failed: to list, send again or discard.
+    pub fn dead_letters(&self) -> crate::DeadLetters {
+        crate::DeadLetters(self.outbox().clone())
+    }
+
     /// Each such loss from now on.
     pub fn losses(&self) -> impl Stream<Item = Loss> + Send + Unpin + use<> {
         self.runtime().losses()

@@ -10,6 +10,7 @@ use warpgrain_bridge::Bridge;
 use super::ShutdownError;
 use crate::checkpoint::Checkpoints;
 use crate::host::{self, Hosts};
+use crate::limits::STORED_GRACE;
 use crate::observe::Observer;
 use crate::reminders::Reminders;
 use crate::topics::Pumps;
@@ -45,6 +46,7 @@ impl Parts {
         checkpoints: Checkpoints,
     ) -> Arc<Self> {
         let hosts = Arc::new(hosts);
+        hosts.site.outbox.serve(&hosts);
         Arc::new(Self {
             pumps: Pumps::new(hosts.clone()),
             hosts,
@@ -81,31 +83,63 @@ impl Parts {
         false
     }
 
+    /// Whether no other node can have had the subscriptions that this one has remembered from its start.
+    fn has_run_alone(&self) -> bool {
+        #[cfg(feature = "cluster")]
+        if let Some(node) = self.node.get() {
+            return node.has_always_been_alone();
+        }
+        true
+    }
+
     async fn stop(self: Arc<Self>, grace: Duration) -> Result<(), ShutdownError> {
-        let runtime = &self.hosts.site.runtime;
+        let (runtime, outbox) = (&self.hosts.site.runtime, &self.hosts.site.outbox);
         self.checkpoints.resume();
         #[cfg(feature = "cluster")]
         if let Some(node) = self.node.get() {
             node.hand_over(grace).await;
-            node.close_post(grace).await;
+
             self.hosts.drain();
         }
+        let is_through = runtime.drained(grace.min(STORED_GRACE)).await.is_ok();
+        outbox.hold_back();
         let mut settled = runtime.settle_within(grace).await;
         let grains = self.hosts.close(host::after(grace)).await;
+
         if grains == 0 && settled.is_ok() {
             // For what the grains' last hooks have sent, and for saves that failed.
             settled = runtime.settle_within(grace).await;
         }
+        runtime.drain().await;
         let saved = self.checkpoints.stop().await;
+        let dropped = outbox.store_kept(grace).await;
+        let last_writes = async {
+            outbox.flush().await;
+            if let Err(error) = outbox.store_memory().await {
+                tracing::warn!(
+                    "the next run will not know this one's subscriptions and tables: {error}"
+                );
+            } else if is_through && self.has_run_alone() {
+                outbox.forget_last_run().await;
+            }
+        };
+        _ = tokio::time::timeout(grace, last_writes).await;
+        outbox.stop().await;
         self.observer.stop().await;
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.node.get() {
-            node.leave().await;
-        }
+        let lost = match self.node.get() {
+            Some(node) => node.leave(grace).await.check(grains),
+            None => Ok(()),
+        };
         runtime.shutdown().await;
         tracing::debug!(cut_off = grains, "the silo has shut down");
         saved.map_err(ShutdownError::Unsaved)?;
+        #[cfg(feature = "cluster")]
+        lost?;
         match grains {
+            0 if dropped > 0 => {
+                Err(ShutdownError::Lost { shards: 0, grains: 0, cut_off: 0, messages: dropped })
+            }
             0 => Ok(settled?),
             _ => Err(ShutdownError::CutOff { grains, waited: grace }),
         }

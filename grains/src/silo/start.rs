@@ -8,14 +8,18 @@ use warpgrain_bridge::{Bridge, Device};
 
 use super::shutdown::Parts;
 use super::{Silo, SiloBuilder, StartError};
+use crate::checkpoint::CheckpointError;
 use crate::checkpoint::Checkpoints;
+use crate::envelope::{Address, Kind};
 use crate::host::{Arbiters, Hosts, Meter, Site};
 use crate::limits::{LARGEST_COUNT, MOST_THREADS};
+use crate::outbox::{self, Outbox, Receivers};
 use crate::reminders::Reminders;
 use crate::state::start_sweeping;
 use crate::store::Timed;
 use crate::time::{Time, to_nanos};
 use crate::topics::{Inlet, open_inlets};
+use crate::topics::{Open, open_declared};
 
 impl SiloBuilder {
     /// Opens the device, compiles the resident grains for it if there are any, and starts the silo.
@@ -32,7 +36,8 @@ impl SiloBuilder {
         let bridge = bridge.unwrap_or_else(|error| resume_unwind(error.into_panic()))?;
 
         self.limits.call_timeout = self.settings.timeout;
-        let mut runtime = self.residents.unwrap_or_else(Runtime::builder).limits(self.limits);
+        let mut runtime =
+            self.residents.unwrap_or_else(Runtime::builder).limits(self.limits).with_outputs();
         if let Time::Virtual(clock) = self.time.clone() {
             runtime = runtime.clock(Arc::new(move || to_nanos(clock.now())));
         }
@@ -45,9 +50,25 @@ impl SiloBuilder {
         let observed = types().filter(|_| self.observation.period.is_some());
         let meters = Meter::for_each(observed.map(|it| it.name()));
         let clock = arbiters.clock.clone();
-        let checkpoints = Checkpoints::new(self.policy, runtime.clone());
-        let site = Site { clock, runtime, time: self.time, filters: self.filters.build(), meters };
         let store = self.store.map(|store| Timed::new(store, self.settings.timeout));
+        let hosts = types().map(|it| it.receiver()).collect();
+        let outbox = Outbox::new(outbox::Parts {
+            receivers: Receivers::new(
+                runtime.program(),
+                |grain| self.policy.options_of(grain),
+                hosts,
+            ),
+            runtime: runtime.clone(),
+            clock: clock.clone(),
+            time: self.time.clone(),
+            store: store.clone(),
+            is_tagged: self.policy.period.is_none(),
+            outbox_bytes: self.outbox_bytes.unwrap_or(outbox::OUTBOX_BYTES),
+            dead_letter_bytes: self.dead_letter_bytes.unwrap_or(outbox::DEAD_LETTER_BYTES),
+        });
+        let checkpoints = Checkpoints::new(self.policy, runtime.clone());
+        let site =
+            Site { clock, runtime, outbox, time: self.time, filters: self.filters.build(), meters };
         let hosts = Hosts::new(arbiters, site, self.settings, self.directories, store);
         let silo = Silo::new(Parts::new(hosts, bridge, Reminders::new(self.targets), checkpoints));
 
@@ -55,9 +76,9 @@ impl SiloBuilder {
             silo.observer().start(&silo, observation)?;
             #[cfg(feature = "cluster")]
             if let Some(cluster) = self.cluster {
-                return silo.join(cluster, self.inlets).await;
+                return silo.join(cluster, self.inlets, self.subscriptions).await;
             }
-            silo.open_alone(self.inlets).await
+            silo.open_alone(self.inlets, self.subscriptions).await
         };
         if let Err(error) = opened.await {
             // So that the store and the ports are free for another try.
@@ -78,7 +99,7 @@ impl SiloBuilder {
             return Err(StartError::Cluster(why.to_owned()));
         }
         self.policy.in_cluster = true;
-        self.residents = self.residents.take().map(|runtime| runtime.exporting());
+        self.residents = self.residents.take().map(|runtime| runtime.in_shards());
         Ok(())
     }
 
@@ -88,6 +109,11 @@ impl SiloBuilder {
         within("`max_interleaved`", self.settings.interleaved, LARGEST_COUNT)?;
         within("`max_activations`", self.settings.activations, LARGEST_COUNT)?;
         within("`max_timers`", self.settings.timers, LARGEST_COUNT)?;
+        for (name, bytes) in
+            [("`outbox_bytes`", self.outbox_bytes), ("`dead_letter_bytes`", self.dead_letter_bytes)]
+        {
+            within(name, bytes.unwrap_or(1), usize::MAX / 4)?;
+        }
         self.policy.check(self.store.is_some())?;
         for (place, (id, directory)) in self.directories.iter().enumerate() {
             let (earlier, grain) = (&self.directories[..place], directory.name());
@@ -100,6 +126,12 @@ impl SiloBuilder {
                 }
                 if self.store.is_none() {
                     return Err(StartError::NoStore(grain));
+                }
+                if self.has_tagged_checkpoints() {
+                    return Err(StartError::Options(format!(
+                        "{grain} is durable, so its state would outrun the tags of `tagged_checkpoints`; \
+         make it a checkpointed resident grain, or give it a silo of its own"
+                    )));
                 }
                 if earlier.iter().any(|(_, other)| other.collection() == Some(name)) {
                     return Err(StartError::StoredName(name));
@@ -117,13 +149,31 @@ impl SiloBuilder {
 }
 
 impl Silo {
-    async fn open_alone(&self, inlets: Vec<Inlet>) -> Result<(), StartError> {
+    async fn open_alone(&self, inlets: Vec<Inlet>, declared: Vec<Open>) -> Result<(), StartError> {
+        let (clock, outbox) = (&self.hosts().site.clock, self.outbox().clone());
+        clock
+            .run(async move {
+                let misfit = match outbox.upgrade().await? {
+                    None => outbox.find_misfit().await?.map(|address| (*address).clone()),
+                    found => found,
+                };
+                refuse_misfit(misfit)?;
+                outbox.recall_tables(&mut Vec::new()).await?;
+                outbox.recall_subscriptions().await?;
+                Ok::<_, StartError>(outbox.recount_dead().await?)
+            })
+            .await?;
         open_inlets(self, inlets).await?;
+        open_declared(self, declared).await?;
+
         self.checkpoints().start(self.hosts()).await?;
-        // Last, because a reminder that is due calls its grain at once.
         let own = self.own();
-        let load = async move { own.reminders().load(&own).await };
-        Ok(self.hosts().site.clock.run(load).await?)
+        let load = async move {
+            own.outbox().open_all(Kind::Host).await?;
+            // Last, because a reminder that is due calls its grain at once.
+            own.reminders().load(&own).await
+        };
+        Ok(clock.run(load).await?)
     }
 }
 
@@ -132,4 +182,10 @@ fn within(name: &str, value: usize, most: usize) -> Result<(), StartError> {
         allowed if allowed.contains(&value) => Ok(()),
         allowed => Err(StartError::Setting { name: name.to_owned(), value, allowed }),
     }
+}
+
+/// Refuses a program that lacks a resident method which stored messages are for.
+pub(super) fn refuse_misfit(misfit: Option<Address>) -> Result<(), StartError> {
+    let refusal = |Address { grain, method, .. }| CheckpointError::Message { grain, method }.into();
+    misfit.map(refusal).map_or(Ok(()), Err)
 }

@@ -58,6 +58,9 @@ pub enum StateError {
     /// The record is no state that this version of warpgrain knows.
     #[error("the stored record has an unknown format; upgrade warpgrain")]
     Format,
+    /// There is no room for the turn's one-way messages, so neither they nor its change are stored.
+    #[error("{0}")]
+    Messages(warpgrain_bridge::Overload),
     /// The state cannot be written so that it reads back.
     #[error(
         "`{state}` cannot be stored: {why}; avoid `flatten`, `untagged`, `tag`, \

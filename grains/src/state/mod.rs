@@ -4,7 +4,6 @@ mod codec;
 mod durable;
 mod error;
 mod expiry;
-#[cfg(feature = "cluster")]
 pub(crate) mod portable;
 mod saved;
 mod shape;

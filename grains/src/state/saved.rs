@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::Mutex;
 
 use super::{Durable, StateError, expiry};
-use crate::store::{Commit, Expect, Record, StoreError, Timed};
+use crate::store::{Commit, Etag, Expect, Record, StoreError, Timed};
 use crate::time::Time;
 
 pub(crate) struct Saved<G> {
@@ -18,6 +18,14 @@ pub(crate) struct Saved<G> {
     /// may differ from its record, so every later save fails too, until it is loaded again.
     known: Mutex<Result<Known, StateError>>,
 }
+
+/// Commits a change, and gives the tag unless nothing was written.
+pub(crate) trait Committer:
+    AsyncFnOnce(&Timed, Commit) -> Result<Option<Etag>, StateError>
+{
+}
+
+impl<F: AsyncFnOnce(&Timed, Commit) -> Result<Option<Etag>, StateError>> Committer for F {}
 
 struct Known {
     expect: Expect,
@@ -35,7 +43,11 @@ impl<G> Saved<G> {
     /// Gives `grain` its stored state. With none, it keeps what its factory gave it.
     pub async fn load(&self, grain: &mut G) -> Result<(), StateError> {
         let state = &self.durable.state;
-        let (expect, migrated, expires) = match self.read_unexpired().await? {
+        let found = self.read_unexpired().await;
+        if let Err(error) = &found {
+            *self.known.lock().await = Err(error.clone().into());
+        }
+        let (expect, migrated, expires) = match found? {
             Some(Record { value, etag, .. }) => {
                 (Expect::Etag(etag), state.restore(grain, &value)?, self.expiry_of(&value))
             }
@@ -46,38 +58,53 @@ impl<G> Saved<G> {
         Ok(())
     }
 
-    /// Stores the state of `grain`, if it has changed.
-    pub async fn save(&self, grain: &G) -> Result<(), StateError> {
+    /// Has `commit` store the state of `grain`, if it has changed. That may add to the change, even to none.
+    pub async fn save(&self, grain: Option<&G>, commit: impl Committer) -> Result<(), StateError> {
         self.change(async |known| {
-            let body = self.durable.state.encode(grain)?;
-            if known.body.as_ref() == Some(&body) {
-                return Ok(known);
-            }
+            let body = grain.map(|grain| self.durable.state.encode(grain)).transpose()?;
+            let Some((grain, body)) =
+                grain.zip(body).filter(|(_, body)| known.body.as_ref() != Some(body))
+            else {
+                return commit(&self.store, Commit::new()).await.map(|_| known);
+            };
             let record = self.durable.state.seal(grain, &body, self.time.now())?;
             let expires = self.expiry_of(&record);
             let put = Commit::new().put(self.durable.name, &self.key, record, known.expect);
-            let expect = Expect::Etag(self.store.commit(put).await?);
-            Ok(Known { expect, body: Some(body), expires })
+            let etag = commit(&self.store, put).await?.expect("a commit that writes has a tag");
+            Ok(Known { expect: Expect::Etag(etag), body: Some(body), expires })
         })
         .await
     }
 
+    /// Whether the last load or save has failed only because of the store.
+    pub fn has_store_failed(&self) -> bool {
+        let is_passing =
+            |error: &StoreError| error.may_pass() || matches!(error, StoreError::Uncertain(_));
+        self.known.try_lock().is_ok_and(
+            |known| matches!(&*known, Err(StateError::Store(error)) if is_passing(error)),
+        )
+    }
+
     /// Replaces or removes the record: the one that was loaded, or before a load, whichever is there.
     /// The grain in memory is not saved again.
-    pub async fn replace(&self, record: Option<Vec<u8>>) -> Result<(), StateError> {
+    pub async fn replace(
+        &self,
+        record: Option<Vec<u8>>,
+        commit: impl Committer,
+    ) -> Result<(), StateError> {
         self.change(async |known| {
             let expect = match known.expect {
                 Expect::Any => self.read().await?.map_or(Expect::Absent, |r| Expect::Etag(r.etag)),
                 loaded => loaded,
             };
-            match record {
-                Some(record) => {
-                    let put = Commit::new().put(self.durable.name, &self.key, record, expect);
-                    self.store.commit(put).await?;
+            let change = match record {
+                Some(record) => Commit::new().put(self.durable.name, &self.key, record, expect),
+                None if expect != Expect::Absent => {
+                    Commit::new().remove(self.durable.name, &self.key, expect)
                 }
-                None if expect != Expect::Absent => self.remove_if(expect).await?,
-                None => {}
-            }
+                None => Commit::new(),
+            };
+            commit(&self.store, change).await?;
             Ok(Known { expect: Expect::Absent, body: None, expires: None })
         })
         .await

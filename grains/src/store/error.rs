@@ -54,3 +54,10 @@ pub enum StoreError {
     #[error("the store did not confirm a write: {0}")]
     Uncertain(String),
 }
+
+impl StoreError {
+    /// Whether a turn that fails so has changed nothing, and may do better once its grain is loaded again.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self, Self::Conflict { .. } | Self::Fenced { .. } | Self::Unavailable(_))
+    }
+}

@@ -5,12 +5,13 @@ use std::mem::take;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use warpgrain_bridge::resident::{Cause, Responder};
+use warpgrain_bridge::resident::Responder;
 use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Outcome};
 
+use super::pump::Source;
 use super::pump::reply_of;
 use crate::grain::{Key, copy_of};
-use crate::host::{HostGrain, HostMethod, Hosts, Origin, Payload};
+use crate::host::{HostGrain, HostMethod, Hosts, Payload};
 use crate::state::stored_keys;
 
 /// Takes each grain's key and outcome. The message is answered when the last clone is dropped.
@@ -51,20 +52,18 @@ pub(super) async fn deliver<G: HostGrain, M: DeviceData, X: 'static>(
     hosts: &Hosts,
     method: HostMethod<G, M, X>,
     message: M,
-    cause: Option<Cause>,
+    source: Source,
     gather: Gather,
 ) {
     let post = |key: &G::Key| {
         let (gather, bytes) = (gather.clone(), key.encode());
-        let listener = Box::new(move |outcome| gather(bytes, outcome));
-        let origin = Origin { cause: cause.clone(), listener: Some(listener), ..Origin::default() };
+        let origin = source.origin(move |outcome| gather(bytes, outcome));
         hosts.deliver(method, key, copy_of(&message), origin)
     };
     // Those in memory come first: one that leaves meanwhile has stored its state by then.
     let active: HashSet<G::Key> = hosts.active_keys::<G>().into_iter().collect();
     for key in &active {
-        // The listener hears of a failure.
-        _ = post(key).await;
+        post(key).await;
     }
     let mut from = Vec::new();
     loop {
@@ -72,7 +71,7 @@ pub(super) async fn deliver<G: HostGrain, M: DeviceData, X: 'static>(
             Ok(Some(mut keys)) => {
                 keys.retain(|key| !active.contains(key));
                 for key in &keys {
-                    _ = post(key).await;
+                    post(key).await;
                 }
             }
             Ok(None) => return,

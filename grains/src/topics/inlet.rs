@@ -22,7 +22,6 @@ struct Private {
 }
 
 /// Whether a topic with this reply is a host grain's method.
-#[cfg(feature = "cluster")]
 pub(super) fn is_inlet<R: 'static>() -> bool {
     TypeId::of::<R>() == TypeId::of::<Private>()
 }
@@ -60,7 +59,8 @@ pub struct Inlet {
     open: Open,
 }
 
-type Open = Box<dyn FnOnce(Silo) -> BoxFuture<'static, Result<(), TopicError>> + Send>;
+/// Makes a subscription.
+pub(crate) type Open = Box<dyn FnOnce(Silo) -> BoxFuture<'static, Result<(), TopicError>> + Send>;
 
 /// Lets `#[grain]` ask whether a method's types are device data, which a macro cannot see:
 /// `(&Probe(method)).inlet()` finds [`Reachable`] if they are, and [`Unreachable`] if not.
@@ -106,6 +106,14 @@ pub(crate) async fn open_inlets(silo: &Silo, mut inlets: Vec<Inlet>) -> Result<(
         let place = place.ok_or_else(|| StartError::Unregistered(topic.name.to_string()))?;
         let opened = (inlets.swap_remove(place).open)(silo.same_sender()).await;
         opened.map_err(|error| StartError::Resident(error.into()))?;
+    }
+    Ok(())
+}
+
+/// Makes the subscriptions that the builder was given.
+pub(crate) async fn open_declared(silo: &Silo, declared: Vec<Open>) -> Result<(), StartError> {
+    for open in declared {
+        open(silo.same_sender()).await.map_err(StartError::Subscription)?;
     }
     Ok(())
 }

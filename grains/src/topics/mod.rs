@@ -10,8 +10,8 @@ mod reference;
 mod sending;
 mod subscriber;
 
-pub(crate) use inlet::open_inlets;
 pub use inlet::{Inlet, Probe, Reachable, Unreachable};
+pub(crate) use inlet::{Open, open_declared, open_inlets};
 pub(crate) use pump::Pumps;
 pub use reference::{TopicKey, TopicRef};
 pub use subscriber::{KeyedReceiver, Receiver, Subscriber};

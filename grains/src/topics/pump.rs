@@ -1,7 +1,7 @@
 //! Moves a topic's messages from their queue into host grains' mailboxes.
 //!
-//! A pump waits for room in one mailbox at a time, so its queue fills and the subscription's
-//! overflow policy comes into play. It never waits for a turn: that answers by itself.
+//! A pump lets only so many messages wait for room in mailboxes, so its queue fills and the
+//! subscription's overflow policy comes into play. It never waits for a turn: that answers by itself.
 
 use std::any::{Any, TypeId, type_name};
 use std::collections::HashMap;
@@ -17,7 +17,12 @@ use warpgrain_bridge::{DeviceData, DeviceKey};
 
 use super::everyone::{self, Gather};
 use crate::grain::{IntoKey, Key};
-use crate::host::{HostGrain, HostMethod, HostSend, Hosts, Origin, Payload, unpack};
+use crate::host::{HostGrain, HostMethod, Hosts, Origin, Payload, unpack};
+use crate::outbox::{Outbox, Subscribed, must_store};
+use futures::FutureExt;
+use futures::stream::FuturesUnordered;
+use warpgrain_bridge::CallError;
+use warpgrain_bridge::resident::{Durability, Responder};
 
 /// A host grain's method as a subscriber.
 pub(super) struct Outlet<M, K> {
@@ -40,8 +45,8 @@ enum Post<M, K> {
     ToAll(ToAll<M>),
 }
 
-type ToOne<M, K> = Box<dyn Fn(&Hosts, K, M, Origin) -> HostSend + Send + Sync>;
-type ToAll<M> = Box<dyn Fn(&Hosts, M, Option<Cause>, Gather) -> BoxFuture<'_, ()> + Send + Sync>;
+type ToOne<M, K> = Box<dyn Fn(&Hosts, K, M, Origin) -> BoxFuture<'static, ()> + Send + Sync>;
+type ToAll<M> = Box<dyn Fn(&Hosts, M, Source, Gather) -> BoxFuture<'_, ()> + Send + Sync>;
 
 impl<M: DeviceData, K: DeviceKey> Outlet<M, K> {
     pub fn one<G: HostGrain, X: 'static>(method: HostMethod<G, M, X>, key: G::Key) -> Self {
@@ -56,8 +61,8 @@ impl<M: DeviceData, K: DeviceKey> Outlet<M, K> {
     }
 
     pub fn all<G: HostGrain, X: 'static>(method: HostMethod<G, M, X>) -> Self {
-        let post: ToAll<M> = Box::new(move |hosts, message, cause, gather| {
-            Box::pin(everyone::deliver(hosts, method, message, cause, gather))
+        let post: ToAll<M> = Box::new(move |hosts, message, source, gather| {
+            Box::pin(everyone::deliver(hosts, method, message, source, gather))
         });
         Self::new(method, Whom::All, Post::ToAll(post))
     }
@@ -98,30 +103,79 @@ impl<M: DeviceData, K: DeviceKey> Outlet<M, K> {
         Ok(())
     }
 
-    async fn pump<R: DeviceData>(self, hosts: &Hosts, mut queue: Deliveries<M, K, R>) {
-        while let Some(Delivery { key, message, responder, .. }) = queue.next().await {
-            let cause = responder.cause().cloned();
-            let post = match &self.post {
-                Post::ToOne(post) => post,
-                Post::ToAll(post) => {
-                    post(hosts, message, cause, everyone::gather(responder)).await;
-                    continue;
-                }
+    /// Up to `window` messages of a keyed subscription wait for room, so a slow grain holds up no other.
+    async fn pump<R: DeviceData>(
+        self,
+        hosts: &Hosts,
+        mut queue: Deliveries<M, K, R>,
+        window: usize,
+    ) {
+        let window = if self.identity.2 == Whom::Keyed { window } else { 1 };
+        let (backlog, mut waiting) = (&hosts.site.outbox.backlog, FuturesUnordered::new());
+        loop {
+            let delivery = tokio::select! {
+                biased;
+                Some(()) = waiting.next() => continue,
+                delivery = queue.next(), if waiting.len() < window => delivery,
             };
-            let listener = Box::new(move |result: Result<Payload, _>| match result {
-                Ok(reply) => responder.reply(reply_of(reply)),
-                Err(error) => responder.fail(error),
-            });
-            // The listener hears of a failure.
-            _ = post(
-                hosts,
-                key,
-                message,
-                Origin { cause, listener: Some(listener), ..Origin::default() },
-            )
-            .await;
+            let Some(Delivery { key, message, responder, .. }) = delivery else { return };
+            if backlog.is_congested() && hosts.is_serving() {
+                backlog.room().await;
+            }
+            let source = Source::of(&responder);
+            match &self.post {
+                Post::ToAll(post) => {
+                    post(hosts, message, source, everyone::gather(responder)).await
+                }
+                Post::ToOne(post) => {
+                    let origin = source.origin(move |result| match result {
+                        Ok(reply) => responder.reply(reply_of(reply)),
+                        Err(error) => responder.fail(error),
+                    });
+                    let mut room = post(hosts, key, message, origin);
+                    if (&mut room).now_or_never().is_none() {
+                        waiting.push(room);
+                    }
+                }
+            }
         }
     }
+}
+
+/// What all the turns for one of a topic's messages share.
+pub(super) struct Source {
+    cause: Option<Cause>,
+    is_asked: bool,
+    recovered: bool,
+}
+
+impl Source {
+    fn of<R: DeviceData>(responder: &Responder<R>) -> Self {
+        let (is_asked, recovered) = (responder.is_asked(), responder.is_recovered());
+        Self { cause: responder.cause().cloned(), is_asked, recovered }
+    }
+
+    pub fn origin(
+        &self,
+        listener: impl FnOnce(Result<Payload, CallError>) + Send + 'static,
+    ) -> Origin {
+        let (cause, is_asked, recovered) = (self.cause.clone(), self.is_asked, self.recovered);
+        Origin {
+            cause,
+            is_asked,
+            recovered,
+            listener: Some(Box::new(listener)),
+            ..Origin::default()
+        }
+    }
+}
+
+/// How a pump takes its messages.
+pub(super) struct Intake {
+    pub options: QueueOptions,
+    pub window: usize,
+    /// Its grains, if the outbox is to serve them with what stored resident grains publish.
+    pub stored: Option<Subscribed>,
 }
 
 /// A turn's reply, on a topic that may want none.
@@ -131,6 +185,15 @@ pub(super) fn reply_of<R: DeviceData>(reply: Payload) -> R {
 
 /// An outlet's identity, and the topic's key and reply types.
 type Identity = ((TypeId, u16, Whom), TypeId);
+
+/// Under which the device hands the outbox a subscriber's messages, until its queue has ended.
+struct Token(Arc<Outbox>, u64);
+
+impl Drop for Token {
+    fn drop(&mut self) {
+        self.0.remove_output(self.1);
+    }
+}
 
 struct Pump {
     /// The bridge's `Subscriber` for the pump's queue.
@@ -154,7 +217,7 @@ impl Pumps {
     pub(super) async fn connect<M: DeviceData, K: DeviceKey, R: DeviceData, F>(
         &self,
         outlet: Outlet<M, K>,
-        options: QueueOptions,
+        Intake { options, window, stored }: Intake,
         join: impl Fn(resident::Subscriber<M, K, R>) -> F,
     ) -> Result<Subscription, TopicError>
     where
@@ -170,6 +233,19 @@ impl Pumps {
             }
         }
 
+        let output = stored.map(|it| {
+            (
+                it.durability,
+                Token(self.hosts.site.outbox.clone(), self.hosts.site.outbox.add_output(it)),
+            )
+        });
+        let options = output.iter().fold(options, |options, (to, token)| {
+            let stores = must_store(Durability::Checkpointed, *to);
+            options.stored_from(
+                if stores { Durability::Checkpointed } else { Durability::Durable },
+                token.1,
+            )
+        });
         let queue = self.hosts.site.runtime.host_subscriber(options.label(outlet.grain))?;
         let subscriber = resident::Subscriber::host(&queue);
         let subscription = join(subscriber.clone()).await?;
@@ -180,7 +256,8 @@ impl Pumps {
             if let Some(earlier) = earlier {
                 _ = earlier.task.await;
             }
-            outlet.pump(&hosts, queue).await;
+            outlet.pump(&hosts, queue, window).await;
+            drop(output);
             let mut all = all.lock().await;
             if all.get(&own).is_some_and(|pump| pump.task.id() == task::id()) {
                 all.remove(&own);

@@ -15,7 +15,7 @@ use crate::silo::Silo;
 /// made it, so every subscriber gets their messages in order. `publish` and `ask` take a key only
 /// if the topic has keys.
 ///
-/// In a durable grain's turn that takes `&mut self`, a publish waits for the save. Its future then
+/// In a durable grain's turn, a publish is stored with the turn's change. Its future then
 /// ends at once, with the number of subscribers that there are now, and `settle` reports failures.
 pub struct TopicRef<M, K = (), R = ()> {
     silo: Silo,

@@ -6,12 +6,22 @@ use warpgrain_bridge::resident::{self, Deliveries, Overflow, QueueOptions, Subsc
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{DeviceData, DeviceKey, Method, Resident, Topic};
 
+use super::pump::Intake;
 use super::pump::Outlet;
+use super::sending::types_of;
 #[cfg(feature = "cluster")]
 use crate::cluster::Wish;
+use crate::envelope::Kind;
 use crate::grain::IntoKey;
+use crate::grain::Key;
 use crate::host::{HostGrain, HostMethod};
+use crate::limits::PUMP_WINDOW;
+use crate::outbox::{Reach, Subscribed};
 use crate::silo::Silo;
+use std::any::TypeId;
+use std::sync::Arc;
+use warpgrain_bridge::TypeInfo;
+use warpgrain_kernels::ir::{RecordKind, Type};
 
 /// Where the messages of a [`Topic<M, K, R>`] go; see [`Silo::subscribe`].
 ///
@@ -21,9 +31,17 @@ pub struct Subscriber<M, K = (), R = ()> {
     target: Target<M, K, R>,
     high_priority: bool,
     queue: QueueOptions,
+    /// What `queue` says of these.
+    capacity: usize,
+    overflow: Overflow,
+    /// None for a stream.
+    grains: Option<Grains>,
     #[cfg(feature = "cluster")]
     wish: Wish,
 }
+
+/// The grains that a subscriber stands for, as the outbox knows them: their type, the method, and which.
+struct Grains(TypeId, u16, Reach);
 
 enum Target<M, K, R> {
     /// One that the bridge's runtime serves by itself.
@@ -56,6 +74,7 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
             #[cfg(feature = "cluster")]
             Wish::stream(stream),
             Target::Bridge(resident::Subscriber::host(stream)),
+            None,
         )
     }
 
@@ -71,27 +90,32 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
     /// has one queue for all of its subscriptions, made as the first one says. Asking for one when
     /// the first did not, or for a stream, is a [`TopicError::NoQueue`].
     pub fn capacity(self, messages: usize) -> Self {
-        match self.target {
-            Target::Bridge(it) => Self { target: Target::Bridge(it.capacity(messages)), ..self },
-            Target::HostGrain(_) => Self { queue: self.queue.capacity(messages), ..self },
-        }
+        let target = match self.target {
+            Target::Bridge(it) => Target::Bridge(it.capacity(messages)),
+            host => host,
+        };
+        Self { target, queue: self.queue.capacity(messages), capacity: messages, ..self }
     }
 
     /// What happens when that queue is full. By default senders wait.
     pub fn overflow(self, overflow: Overflow) -> Self {
-        match self.target {
-            Target::Bridge(it) => Self {
-                target: Target::Bridge(it.overflow(overflow)),
-                queue: self.queue.overflow(overflow),
-                ..self
-            },
-            Target::HostGrain(_) => Self { queue: self.queue.overflow(overflow), ..self },
-        }
+        let target = match self.target {
+            Target::Bridge(it) => Target::Bridge(it.overflow(overflow)),
+            host => host,
+        };
+        Self { target, queue: self.queue.overflow(overflow), overflow, ..self }
     }
 
-    fn new(#[cfg(feature = "cluster")] wish: Wish, target: Target<M, K, R>) -> Self {
+    fn new(
+        #[cfg(feature = "cluster")] wish: Wish,
+        target: Target<M, K, R>,
+        grains: Option<Grains>,
+    ) -> Self {
         Self {
             target,
+            grains,
+            capacity: PUMP_WINDOW,
+            overflow: Overflow::Wait,
             high_priority: false,
             queue: QueueOptions::new().until_handled(),
             #[cfg(feature = "cluster")]
@@ -100,9 +124,43 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
     }
 
     pub(crate) async fn subscribe(
+        mut self,
+        silo: &Silo,
+        topic: &Topic<M, K, R>,
+    ) -> Result<Subscription, TopicError> {
+        let (outbox, pattern) = (silo.outbox(), topic.name().to_owned());
+        // A method whose argument has no codec, in a generic `impl`, is left to its queue.
+        let subscribed = self.grains.take().and_then(|Grains(grain, index, reach)| {
+            let method = outbox.receivers.method(grain, index)?;
+            let has_codec = method.address.kind == Kind::Resident || method.address.argument != 0;
+            has_codec.then(|| Subscribed::new(method, reach))
+        });
+        let Some(subscribed) = subscribed else { return self.join(silo, topic, None).await };
+        let (noted, may_lose) =
+            ((types_of::<M, K, R>(), subscribed), self.overflow != Overflow::Wait);
+        // The device must not serve the new subscription while the outbox still serves the remembered one.
+        let still = match outbox.takes_over(&pattern) {
+            true => Some(silo.checkpoints().hold_still().await),
+            false => None,
+        };
+        let joined = self.join(silo, topic, Some(noted.1.clone())).await?;
+        outbox.take_outputs();
+        outbox.subscribe(&pattern, noted.clone(), may_lose, !super::inlet::is_inlet::<R>());
+        drop(still);
+        let outbox = Arc::downgrade(outbox);
+        let end = move || async move {
+            outbox.upgrade().inspect(|outbox| outbox.unsubscribe(&pattern, &noted));
+            joined.unsubscribe().await;
+        };
+        Ok(Subscription::of_cluster(None, Box::new(move || Box::pin(end()))))
+    }
+
+    /// Makes the subscription where publishes are fanned out.
+    async fn join(
         self,
         silo: &Silo,
         topic: &Topic<M, K, R>,
+        subscribed: Option<Subscribed>,
     ) -> Result<Subscription, TopicError> {
         let high = self.high_priority;
         let join = |subscriber: resident::Subscriber<M, K, R>| {
@@ -111,7 +169,7 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
         };
         #[cfg(feature = "cluster")]
         if let Some(node) = silo.node() {
-            if self.queue != self.queue.overflow(Overflow::Wait) {
+            if self.overflow != Overflow::Wait && !matches!(self.wish, Wish::Stream(..)) {
                 let why = "in a cluster, those who publish to a grain wait; leave out `overflow`";
                 return Err(TopicError::Cluster(why.to_owned()));
             }
@@ -124,13 +182,19 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
             };
             // Each node's turns reach a host grain's method by that node's own subscription.
             let patience = (!super::inlet::is_inlet::<R>()).then(|| silo.timeout());
-            return node.subscribe(topic, (self.wish, high), own, patience).await;
+            return node.subscribe(topic, (self.wish, subscribed, high), own, patience).await;
         }
         match self.target {
             Target::Bridge(subscriber) => join(subscriber).await,
             Target::HostGrain(outlet) => {
                 outlet.check::<R>(silo.hosts(), topic.name())?;
-                silo.pumps().connect(outlet, self.queue, join).await
+                let waits = self.overflow == Overflow::Wait;
+                let intake = Intake {
+                    options: self.queue,
+                    window: if waits { self.capacity } else { 1 },
+                    stored: subscribed.filter(|_| waits),
+                };
+                silo.pumps().connect(outlet, intake, join).await
             }
         }
     }
@@ -174,10 +238,12 @@ impl<G: Resident, M: DeviceData, X: DeviceData> Receiver<M> for Method<G, M, X> 
     type Key = G::Key;
 
     fn grain<K: DeviceKey, R: DeviceData>(self, key: G::Key) -> Subscriber<M, K, R> {
+        let bytes = crate::grain::bytes_of(&key);
         Subscriber::new(
             #[cfg(feature = "cluster")]
-            Wish::resident(self).one(crate::grain::bytes_of(&key)),
+            Wish::resident(self).one(bytes.clone()),
             Target::Bridge(resident::Subscriber::grain(self, key)),
+            Some(Grains(TypeId::of::<G>(), self.index(), Reach::One(bytes))),
         )
     }
 
@@ -186,6 +252,7 @@ impl<G: Resident, M: DeviceData, X: DeviceData> Receiver<M> for Method<G, M, X> 
             #[cfg(feature = "cluster")]
             Wish::resident(self).all(),
             Target::Bridge(resident::Subscriber::all(self)),
+            Some(Grains(TypeId::of::<G>(), self.index(), Reach::All)),
         )
     }
 }
@@ -196,6 +263,7 @@ impl<G: Resident, M: DeviceData, X: DeviceData> KeyedReceiver<M, G::Key> for Met
             #[cfg(feature = "cluster")]
             Wish::resident(self),
             Target::Bridge(resident::Subscriber::keyed(self)),
+            Some(Grains(TypeId::of::<G>(), self.index(), Reach::Keyed)),
         )
     }
 }
@@ -204,10 +272,12 @@ impl<G: HostGrain, M: DeviceData, X: 'static> Receiver<M> for HostMethod<G, M, X
     type Key = G::Key;
 
     fn grain<K: DeviceKey, R: DeviceData>(self, key: G::Key) -> Subscriber<M, K, R> {
+        let bytes = Key::encode(&key);
         Subscriber::new(
             #[cfg(feature = "cluster")]
-            Wish::host(self).one(crate::grain::Key::encode(&key)),
+            Wish::host(self).one(bytes.clone()),
             Target::HostGrain(Outlet::one(self, key)),
+            Some(Grains(TypeId::of::<G>(), self.index(), Reach::One(bytes))),
         )
     }
 
@@ -216,6 +286,7 @@ impl<G: HostGrain, M: DeviceData, X: 'static> Receiver<M> for HostMethod<G, M, X
             #[cfg(feature = "cluster")]
             Wish::host(self).all(),
             Target::HostGrain(Outlet::all(self)),
+            Some(Grains(TypeId::of::<G>(), self.index(), Reach::All)),
         )
     }
 }
@@ -228,10 +299,18 @@ where
     X: 'static,
 {
     fn keyed<R: DeviceData>(self) -> Subscriber<M, K, R> {
+        let is_text = matches!((TypeInfo::of::<K>().layout)(), Type::Record(it) if it.kind == RecordKind::String);
+        let is_own = TypeId::of::<G::Key>() == TypeId::of::<K>();
+        let reach = match (is_text, is_own || TypeId::of::<G::Key>() == TypeId::of::<String>()) {
+            (true, true) => Reach::KeyedByText,
+            (false, _) if is_own => Reach::Keyed,
+            _ => Reach::converted(|key| Key::encode(&IntoKey::<G::Key>::into_key(K::load(key)))),
+        };
         Subscriber::new(
             #[cfg(feature = "cluster")]
             Wish::host(self),
             Target::HostGrain(Outlet::keyed(self)),
+            Some(Grains(TypeId::of::<G>(), self.index(), reach)),
         )
     }
 }

@@ -74,7 +74,9 @@ async fn inspect(directory: &Path) -> Silo {
     let silo = builder(Device::Cpu).store(open_store(directory).unwrap()).tagged_checkpoints();
     let silo =
         silo.resident_with::<Account>(checkpointed()).resident_with::<Holder>(checkpointed());
-    silo.paused().start().await.unwrap()
+    let silo = silo.paused().start().await.unwrap();
+    silo.set_table(MOVING, Vec::new()).await.unwrap();
+    silo
 }
 
 on_both_devices! {

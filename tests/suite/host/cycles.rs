@@ -131,13 +131,13 @@ fn reentrant_methods_may_go_round() {
 }
 
 #[test]
-fn a_one_way_message_to_oneself_is_a_cycle_only_when_it_waits_for_room() {
+fn a_one_way_message_to_ones_own_full_mailbox_is_no_cycle() {
     check(async || {
         let node = start().await.grain::<Node>(1);
         node.remind(2).await.unwrap().unwrap();
         assert_eq!(node.visits().await.unwrap(), 2);
-        path(node.remind(3).await.unwrap().unwrap_err());
-        assert_eq!(node.visits().await.unwrap(), 4);
+        node.remind(30).await.unwrap().unwrap();
+        assert_eq!(node.visits().await.unwrap(), 32);
     });
 }
 

@@ -22,7 +22,8 @@ async fn read(notices: &mut Deliveries<u64, u64>, count: usize) -> Vec<(u64, u64
 
 fn hasty() -> Limits {
     let mut limits = Limits::default();
-    (limits.stall_timeout, limits.call_timeout) = (Duration::from_millis(50), Duration::from_millis(100));
+    (limits.stall_timeout, limits.call_timeout) =
+        (Duration::from_millis(50), Duration::from_millis(100));
     limits
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use futures::TryStreamExt;
-use warpgrain_bridge::resident::{Snapshot, Durability, GrainOptions, Runtime, Subscriber};
+use warpgrain_bridge::resident::{Durability, GrainOptions, Runtime, Snapshot, Subscriber};
 use warpgrain_bridge::{
     CallErrorKind, Device, DeviceData, GrainType, Outcome, Topic, Turn, resident,
 };

@@ -10,7 +10,10 @@ pub fn with(durability: Durability) -> GrainOptions {
 }
 
 /// The program's number of a method.
-pub fn number<G: Resident, A: DeviceData, R: DeviceData>(runtime: &Runtime, method: Method<G, A, R>) -> usize {
+pub fn number<G: Resident, A: DeviceData, R: DeviceData>(
+    runtime: &Runtime,
+    method: Method<G, A, R>,
+) -> usize {
     let program = runtime.program();
     let grain = program.grain_number(std::any::TypeId::of::<G>()).unwrap();
     program.grains[grain].first_method + usize::from(method.index())
@@ -24,13 +27,21 @@ pub fn batch(method: usize, messages: impl IntoIterator<Item = (u64, u64)>) -> B
 }
 
 pub fn injection(runtime: &Runtime, batches: Vec<Batch>, receipt: Option<u64>) -> Injection {
-    Injection { batches, receipt, recovered: false, from: Durability::Durable, cause: runtime.cause() }
+    Injection {
+        batches,
+        receipt,
+        recovered: false,
+        from: Durability::Durable,
+        cause: runtime.cause(),
+    }
 }
 
 /// The key, if there is one, and the first number of each message.
 pub fn numbers<'a>(batches: impl IntoIterator<Item = &'a Batch>) -> Vec<(Option<u64>, u64)> {
     let messages = batches.into_iter().flat_map(Batch::iter);
-    messages.map(|(key, argument)| ((key.len() == 8).then(|| u64::load(key)), u64::load(argument))).collect()
+    messages
+        .map(|(key, argument)| ((key.len() == 8).then(|| u64::load(key)), u64::load(argument)))
+        .collect()
 }
 
 /// Takes outputs until they have so many messages.

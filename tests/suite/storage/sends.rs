@@ -96,10 +96,8 @@ impl Shop {
         (refusals, heard(cx.silo()).await)
     }
 
-    async fn misuse(&mut self, cx: &Context<Self>) -> [CallError; 2] {
-        let mistyped = cx.topic(Topic::<u8>::new("sales")).publish(1).await.unwrap_err();
-        let flood = cx.topic(SALES).publish_many(&vec![(1, 0); (1 << 20) + 1]).await;
-        [mistyped, flood.into_result().unwrap_err()]
+    async fn misuse(&mut self, cx: &Context<Self>) -> CallError {
+        cx.topic(Topic::<u8>::new("sales")).publish(1).await.unwrap_err()
     }
 
     async fn order_from_itself(&mut self, times: u64, cx: &Context<Self>) {
@@ -139,12 +137,17 @@ fn sends_leave_in_order_once_the_change_is_stored() {
         let sale = silo.grain::<Shop>(1).sell();
         store.reached().await;
         assert_eq!(heard(&silo).await, [0; 3]);
-        // A turn that cannot change the state has nothing to wait for.
-        silo.grain::<Shop>(2).advertise().await.unwrap();
-        assert_eq!(heard(&silo).await, [123; 3]);
         store.open();
         sale.await.unwrap();
-        silo.settle().await.unwrap();
+        assert_eq!(heard(&silo).await, [123; 3]);
+
+        // A turn that changes nothing stores its messages all the same.
+        store.shut();
+        let advert = silo.grain::<Shop>(2).advertise();
+        store.reached().await;
+        assert_eq!(heard(&silo).await, [123; 3]);
+        store.open();
+        advert.await.unwrap();
         assert_eq!(heard(&silo).await, [123_123; 3]);
     });
 }
@@ -201,9 +204,8 @@ fn a_call_does_not_pass_a_send_that_waits() {
 fn what_cannot_be_sent_is_refused_in_the_turn() {
     check(async || {
         let (silo, _store) = start().await;
-        let [mistyped, flood] = silo.grain::<Shop>(1).misuse().await.unwrap();
+        let mistyped = silo.grain::<Shop>(1).misuse().await.unwrap();
         assert!(matches!(mistyped.kind(), CallErrorKind::Topic(TopicError::TypeMismatch { .. })));
-        assert_eq!(flood.kind(), &CallErrorKind::Overloaded(Overload::Unstored));
     });
 }
 

@@ -66,7 +66,11 @@ impl Runtime {
         let (hub, own) = (self.hub(), self.hub().clone());
         let upload = move || own.executor().upload(&rows).map(|uploaded| (rows, uploaded));
         let (rows, uploaded) = off_thread(upload).await??;
-        hub.routing.set_table(slot, TableRows { rows: Some(Arc::new(rows)), uploaded, version }, true);
+        hub.routing.set_table(
+            slot,
+            TableRows { rows: Some(Arc::new(rows)), uploaded, version },
+            true,
+        );
         hub.apply_routing(Vec::new()).await;
         Ok(())
     }

@@ -92,7 +92,8 @@ fn run(mut runner: Runner<'_>, tile: &Tile<'_>, calls: &[Call], (lane, head): (u
             let late: Cell = std::array::from_fn(|word| u32::from(word < 2));
             ring.write_message(position, tags(cell::LATE), header.cells, &[late]);
         };
-        let Some(record) = hub.owns(method, key).then(|| table.receiver(key, call.hash)).flatten() else {
+        let Some(record) = hub.owns(method, key).then(|| table.receiver(key, call.hash)).flatten()
+        else {
             report(Body::Held { method, message, is_absent: true });
             continue;
         };

@@ -147,7 +147,8 @@ impl Paused for Tables<'_> {
     }
 
     fn enqueue(&mut self, hub: &Arc<Hub>, ring: usize, header: Header, words: &[u32]) {
-        let sent = self.machine.rings.send(hub, (ring, FROM, header.cells), |it| it.push(header, words));
+        let sent =
+            self.machine.rings.send(hub, (ring, FROM, header.cells), |it| it.push(header, words));
         if sent.expect("only a turn that the host has called waits") {
             self.machine.schedule(hub, Queue::Ring(ring));
         }

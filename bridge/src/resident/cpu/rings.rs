@@ -65,7 +65,9 @@ impl Ring {
     fn charge(&mut self, hub: &Hub, size: usize) {
         match self.used.saturating_sub(size).next_multiple_of(CHARGED_CELLS) {
             0 => self.excess = None,
-            cells => self.excess.get_or_insert_with(|| hub.budget.charge(0)).set(cells * CELL_BYTES),
+            cells => {
+                self.excess.get_or_insert_with(|| hub.budget.charge(0)).set(cells * CELL_BYTES)
+            }
         }
     }
 }
@@ -79,7 +81,13 @@ impl Rings {
     /// Whether a turn with these flags may send so many cells, and with `spills` other messages that
     /// will wait on the host. The error is its verdict.
     #[inline]
-    pub(super) fn admit(&self, hub: &Hub, flags: u32, cells: usize, spills: bool) -> Result<(), u32> {
+    pub(super) fn admit(
+        &self,
+        hub: &Hub,
+        flags: u32,
+        cells: usize,
+        spills: bool,
+    ) -> Result<(), u32> {
         let (storm, pressure) = (self.storm.load(Ordering::Relaxed), hub.budget.pressure());
         if cells > self.turn_cells {
             Err(cell::STORM)

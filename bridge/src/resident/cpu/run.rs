@@ -11,11 +11,11 @@ use warpgrain_kernels::runtime::limits::MAX_MESSAGE_BYTES;
 use super::letters::{Address, Bag, Letter};
 use super::sends::{Stage, Staging};
 use super::tile::{Item, Tile, To};
+use crate::CallErrorKind;
 use crate::resident::event::{self, Body, Sender};
 use crate::resident::hub::Hub;
 use crate::resident::snapshot::{SharedTables, Snapshot};
 use crate::resident::step::SpillTarget;
-use crate::CallErrorKind;
 
 /// Memory that turns use one after the other.
 pub(super) struct Scratch {
@@ -73,7 +73,12 @@ impl<'a> Runner<'a> {
                 To::Host { subscriber } => {
                     tile.report(
                         item,
-                        Body::Delivered { topic: header.target, subscriber, message: words, asked: header.kind == cell::ASK },
+                        Body::Delivered {
+                            topic: header.target,
+                            subscriber,
+                            message: words,
+                            asked: header.kind == cell::ASK,
+                        },
                     );
                 }
                 To::Bag(bag) => {
@@ -139,16 +144,20 @@ impl<'a> Runner<'a> {
                 }
                 self.answer(item, header, key, words_for(handler.reply.size));
             }
-            Err(Verdict::Failed(kind)) => {
-                tile.report(item, Body::Failed { method, message: &[key, argument].concat(), kind: *kind })
-            }
+            Err(Verdict::Failed(kind)) => tile.report(
+                item,
+                Body::Failed { method, message: &[key, argument].concat(), kind: *kind },
+            ),
             Err(Verdict::Blocked) if replay => {
                 held |= cell::STUCK;
                 tile.answering[item.message as usize].late.store(cell::BLOCKED, Relaxed);
             }
             Err(Verdict::Blocked) => {
                 held += cell::ONE_HELD;
-                tile.report(item, Body::Held { method, message: &[key, argument].concat(), is_absent: false });
+                tile.report(
+                    item,
+                    Body::Held { method, message: &[key, argument].concat(), is_absent: false },
+                );
             }
         }
         if held != before {

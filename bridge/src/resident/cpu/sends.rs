@@ -175,8 +175,9 @@ impl<'a> Staging<'a> {
                 let (table, by_host) =
                     (&self.tile.grains[grain_type], header.flags & cell::BY_HOST != 0);
                 key = &key[..table.shape.key_words];
-                if let Some(Record { grain, .. }) =
-                    (!by_host && hub.owns(method, key)).then(|| table.receiver(key, table.hash(key))).flatten()
+                if let Some(Record { grain, .. }) = (!by_host && hub.owns(method, key))
+                    .then(|| table.receiver(key, table.hash(key)))
+                    .flatten()
                 {
                     let letter =
                         Letter { to: (grain_type, grain), method, from, sequence, words: (0, 0) };

@@ -133,7 +133,12 @@ impl Tile<'_> {
                 Some(at) => &self.snapshot.routes.keys[at as usize..],
                 None => self.message(item).1,
             };
-            item.to = match self.hub.owns(method.into(), key).then(|| table(method).receiver(key, hash)).flatten() {
+            item.to = match self
+                .hub
+                .owns(method.into(), key)
+                .then(|| table(method).receiver(key, hash))
+                .flatten()
+            {
                 Some(record) => To::Grain { method, argument, grain: record.grain },
                 None => {
                     let (method, key) =
@@ -293,7 +298,11 @@ impl Worker {
                         number,
                         match route.kind {
                             // A turn that publishes leaves those that it outlasts to the host.
-                            cell::ROUTE_KEYED | cell::ROUTE_GRAIN if outlasts_receiver(hub, header.flags, method) => To::Nobody,
+                            cell::ROUTE_KEYED | cell::ROUTE_GRAIN
+                                if outlasts_receiver(hub, header.flags, method) =>
+                            {
+                                To::Nobody
+                            }
                             cell::ROUTE_KEYED => by_key(method, argument, words, None),
                             cell::ROUTE_GRAIN => {
                                 let key = &routes.keys[route.operand as usize..];

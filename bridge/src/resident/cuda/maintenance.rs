@@ -12,8 +12,8 @@ use super::resources::{Resources, TableMemory, linear};
 use crate::DeviceError;
 use crate::device::cuda::{DeviceMemory, Stream};
 use crate::resident::hub::Hub;
-use crate::resident::ownership::ShardSet;
 use crate::resident::limits::DEVICE_DEADLINE;
+use crate::resident::ownership::ShardSet;
 use crate::resident::state::{Paused, Pick, Queued, Records};
 
 /// Records in device memory. They are read and freed on a stream that no launch holds up.

@@ -119,7 +119,8 @@ impl Outbox {
         let flags = header.flags & cell::SENDER_FLAGS;
         let stride = match header.kind {
             cell::EXCESS_CALL | cell::EXCESS_PUBLISH => {
-                let kind = if header.kind == cell::EXCESS_CALL { cell::CALL } else { cell::PUBLISH };
+                let kind =
+                    if header.kind == cell::EXCESS_CALL { cell::CALL } else { cell::PUBLISH };
                 let ring = (header.flags & cell::EXCESS_RING) as usize;
                 let messages = words.chunks_exact(padded);
                 return self.overflow.push(hub, ring, Header { kind, flags, ..header }, messages);
@@ -162,17 +163,21 @@ impl Outbox {
                 Body::Held { method, message: with_key(payload), is_absent: kind == cell::ABSENT }
             }
             cell::REPLIED => Body::Replied { reply: payload },
-            kind @ (cell::DELIVERED | cell::ASKED) => {
-                Body::Delivered { topic: target, subscriber: detail, message: payload, asked: kind == cell::ASKED }
-            }
+            kind @ (cell::DELIVERED | cell::ASKED) => Body::Delivered {
+                topic: target,
+                subscriber: detail,
+                message: payload,
+                asked: kind == cell::ASKED,
+            },
             kind => {
                 let (grain, sequence) = (payload[0] as usize, payload[1]);
                 let (key, message) = payload[2..].split_at(program.grains[grain].key_words);
                 let (to, message) = match kind {
                     cell::SPILLED => (SpillTarget::Grain { method }, with_key(message)),
-                    _ if hub.plan.in_shards => {
-                        (SpillTarget::Output { topic: target }, &message[..topic_words(hub, target)])
-                    }
+                    _ if hub.plan.in_shards => (
+                        SpillTarget::Output { topic: target },
+                        &message[..topic_words(hub, target)],
+                    ),
                     _ => (SpillTarget::Host { topic: target, subscriber: detail }, message),
                 };
                 Body::Spilled { sender: Sender { grain, key, sequence }, to, message }

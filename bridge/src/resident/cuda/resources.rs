@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 use warpgrain_kernels::layout::TopicRegistry;
 use warpgrain_kernels::runtime::launch::*;
 use warpgrain_kernels::runtime::limits::{MAX_LANES, OUTBOX_CELLS};
-use warpgrain_kernels::runtime::{GrainEntry, KernelSource, MAINTAIN, Program, REFILL, SERVE, START, cell};
+use warpgrain_kernels::runtime::{
+    GrainEntry, KernelSource, MAINTAIN, Program, REFILL, SERVE, START, cell,
+};
 
 use super::overflow::Overflow;
 use crate::device::cuda::{DeviceMemory, Event, Function, Gpu, Module, Shape, Stream};
@@ -120,7 +122,8 @@ impl Resources {
         argument.patience_nanos = DEVICE_DEADLINE.as_nanos() as u64;
         (argument.teams, argument.ring_cells) = (teams, sizes.ring_cells as u32);
         argument.spill_cells = plan.turn_cells(sizes.ring_cells) as u32;
-        argument.reach = if plan.in_shards { cell::LACKS_SHARDS | cell::EXPORTS_PUBLISHES } else { 0 };
+        argument.reach =
+            if plan.in_shards { cell::LACKS_SHARDS | cell::EXPORTS_PUBLISHES } else { 0 };
         let (signals, lanes, outbox, gates, turns);
         (signals, argument.signals) = Shared::mapped(gpu, SIGNALS_BYTES)?;
         (lanes, argument.lanes) = Shared::mapped(gpu, teams as usize * LANE_BYTES)?;

@@ -12,13 +12,13 @@ use warpgrain_kernels::runtime::cell::{self, words_for};
 
 use super::{Parcel, Queue};
 use crate::Outcome;
+use crate::resident::To;
+use crate::resident::batch::Run;
 use crate::resident::home::new_sender;
 use crate::resident::hub::Hub;
 use crate::resident::lane::{Exception, Outcomes, Part, Request};
 use crate::resident::limits::FED_AT_ONCE;
 use crate::resident::routing::{Receiver, Wanted};
-use crate::resident::To;
-use crate::resident::batch::Run;
 use crate::resident::sending::outlasts_receiver;
 use crate::resident::sweep::{Swept, sweep};
 

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::Queue;
-use crate::resident::hub::Hub;
-use crate::resident::routing::RouteKey;
 use crate::CallErrorKind;
 use crate::resident::To;
+use crate::resident::hub::Hub;
+use crate::resident::routing::RouteKey;
 
 /// Each subscriber's queues, oldest first. One task runs for each entry.
 #[derive(Default)]

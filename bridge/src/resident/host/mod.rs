@@ -106,7 +106,14 @@ impl Subscribers {
     }
 
     /// Hands what grains have published to a subscriber. With `gated`, its gate has counted that.
-    pub(super) fn offer(&self, hub: &Arc<Hub>, subscriber: u32, topic: u32, run: Run<'_>, gated: bool) {
+    pub(super) fn offer(
+        &self,
+        hub: &Arc<Hub>,
+        subscriber: u32,
+        topic: u32,
+        run: Run<'_>,
+        gated: bool,
+    ) {
         let slots = self.slots.read();
         let Slot { queue, received, .. } = &slots.all[subscriber as usize & 0xFFFF];
         if let Some(queue) = queue.clone().filter(|queue| queue.id() == subscriber) {

@@ -38,7 +38,18 @@ impl Parcel {
     pub(in crate::resident) fn new(topic: u32, run: Run<'_>, cause: Option<Cause>) -> Self {
         let Run { generation, flags, count, words } = run;
         let (words, publisher) = (SmallVec::from_slice(words), None);
-        Self { topic, generation, flags, count, words, first: 0, snapshot: 0, publisher, asked: false, cause }
+        Self {
+            topic,
+            generation,
+            flags,
+            count,
+            words,
+            first: 0,
+            snapshot: 0,
+            publisher,
+            asked: false,
+            cause,
+        }
     }
 
     #[inline]
@@ -136,7 +147,8 @@ impl Parcels {
     #[inline]
     pub(super) fn pop_front(&mut self, most: usize) -> Option<Parcel> {
         let first = self.all.front_mut().filter(|_| most > 0)?;
-        let parcel = if first.count > most { first.split_off(most, true) } else { self.all.pop_front()? };
+        let parcel =
+            if first.count > most { first.split_off(most, true) } else { self.all.pop_front()? };
         self.messages -= parcel.count;
         Some(parcel)
     }
@@ -144,7 +156,8 @@ impl Parcels {
     /// Takes the last parcel, or so many of its messages.
     pub(super) fn pop_back(&mut self, most: usize) -> Option<Parcel> {
         let last = self.all.back_mut().filter(|_| most > 0)?;
-        let parcel = if last.count > most { last.split_off(most, false) } else { self.all.pop_back()? };
+        let parcel =
+            if last.count > most { last.split_off(most, false) } else { self.all.pop_back()? };
         self.messages -= parcel.count;
         Some(parcel)
     }

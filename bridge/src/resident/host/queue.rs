@@ -189,7 +189,9 @@ impl Queue {
         let cause = || Some(hub.epochs.cause_in(run.generation));
         if state.closed {
             drop(state);
-            return hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), run.count as u64);
+            return hub
+                .failures
+                .lose(Loss::Undeliverable(hub.routing.name_of(topic)), run.count as u64);
         } else if let Some((_, token)) = token {
             state.lent += run.count;
             hub.outputs.send_for(hub, self, token, run);
@@ -219,10 +221,16 @@ impl Queue {
     }
 
     /// Takes messages that wait for no commit. Returns how many were not refused.
-    pub(in crate::resident) fn take_in(self: &Arc<Self>, hub: &Arc<Hub>, topic: u32, run: Run<'_>) -> usize {
+    pub(in crate::resident) fn take_in(
+        self: &Arc<Self>,
+        hub: &Arc<Hub>,
+        topic: u32,
+        run: Run<'_>,
+    ) -> usize {
         let mut state = self.state.lock();
         let room = self.options.capacity.saturating_sub(state.load());
-        let count = if self.options.overflow == Overflow::Refuse { run.count.min(room) } else { run.count };
+        let count =
+            if self.options.overflow == Overflow::Refuse { run.count.min(room) } else { run.count };
         if state.closed {
             hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), count as u64);
         } else if count > 0 {
@@ -302,7 +310,12 @@ impl Queue {
     }
 
     /// Does all that follows from a change, and releases the lock.
-    fn unlock(self: &Arc<Self>, hub: &Arc<Hub>, mut guard: MutexGuard<'_, State>, mut effects: Effects) {
+    fn unlock(
+        self: &Arc<Self>,
+        hub: &Arc<Hub>,
+        mut guard: MutexGuard<'_, State>,
+        mut effects: Effects,
+    ) {
         let (state, capacity) = (&mut *guard, self.options.capacity);
         while let excess @ 1.. = state.parcels.len().saturating_sub(capacity)
             && let Some(dropped) = match self.options.overflow {
@@ -349,14 +362,16 @@ impl Queue {
                 let stalled = if state.stalled { cell::GATE_STALLED } else { 0 };
                 let feeds = if self.feed.is_some() { cell::GATE_FEEDS } else { 0 };
                 // All that a GPU can have on its way when it is made to wait.
-                let slack = if state.brisk { 2 * OUTBOX_CELLS / cells_for(self.stride()) } else { 0 };
+                let slack =
+                    if state.brisk { 2 * OUTBOX_CELLS / cells_for(self.stride()) } else { 0 };
                 let unstored = state.unstored.len().min(UNSTORED_BYTES / 4 / self.stride().max(1));
                 (cell::GATE_WAITS | stalled | feeds, slack + unstored)
             }
             Overflow::Refuse => (cell::GATE_REFUSES, 0),
             Overflow::DropOldest | Overflow::DropNewest => (cell::GATE_OPEN, 0),
         };
-        let room = (self.options.capacity + beyond).saturating_sub(state.load() + state.unstored.len());
+        let room =
+            (self.options.capacity + beyond).saturating_sub(state.load() + state.unstored.len());
         let allowed = self.received.load(Ordering::Relaxed).wrapping_add(room as u32);
         self.gate[0].store(u64::from(mode) << 32 | u64::from(allowed), Ordering::Relaxed);
     }
@@ -377,7 +392,10 @@ impl Queue {
     }
 
     /// Ends when all that the queue holds now is within its capacity, or it has closed.
-    pub(in crate::resident) fn until_room(&self, ends_at_stall: bool) -> impl Future<Output = ()> + use<> {
+    pub(in crate::resident) fn until_room(
+        &self,
+        ends_at_stall: bool,
+    ) -> impl Future<Output = ()> + use<> {
         let (mut state, (watcher, ended)) = (self.state.lock(), oneshot::channel());
         let excess = state.load().saturating_sub(self.options.capacity);
         if excess > 0 && self.waits() && !(state.closed || state.stalled && ends_at_stall) {
@@ -411,7 +429,11 @@ impl Queue {
     }
 
     /// Gives the next message, or none once it has ended.
-    pub(super) fn poll_next(self: &Arc<Self>, hub: &Arc<Hub>, cx: &mut Context<'_>) -> Poll<Option<Parcel>> {
+    pub(super) fn poll_next(
+        self: &Arc<Self>,
+        hub: &Arc<Hub>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Parcel>> {
         let (mut state, mut effects) = (self.state.lock(), Effects::default());
         let Some(parcel) = state.parcels.pop_front(1) else {
             return Self::readiness(&mut state, cx).map(|_| None);

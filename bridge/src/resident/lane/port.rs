@@ -188,7 +188,10 @@ impl Port {
     }
 
     /// Waits until the device has run or handed over all that a sender has submitted here.
-    pub(in crate::resident) async fn all_read(self: &Arc<Self>, sender: u64) -> Result<(), CallErrorKind> {
+    pub(in crate::resident) async fn all_read(
+        self: &Arc<Self>,
+        sender: u64,
+    ) -> Result<(), CallErrorKind> {
         // A lane's replies are taken in order.
         let probe = Request { sender, ..Request::new(cell::PROBE, 0, 0, cell::CELL_WORDS) };
         self.submit_words(probe, &[]).await.end.map_or(Ok(()), |end| Err(end.kind))

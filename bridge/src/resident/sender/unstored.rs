@@ -31,7 +31,12 @@ impl Sender {
             named.types.admit(&named.name, &types_of::<M, K, R>())?;
             Ok::<_, TopicError>((named.id, hub.routing.snapshot(hub.bridge())?.routes))
         };
-        let (id, routes) = match hub.closed.get().cloned().map_or_else(|| routed().map_err(CallErrorKind::Topic), Err) {
+        let (id, routes) = match hub
+            .closed
+            .get()
+            .cloned()
+            .map_or_else(|| routed().map_err(CallErrorKind::Topic), Err)
+        {
             Ok(routed) => routed,
             Err(kind) => {
                 let target = Target::Unknown(topic.name().into());
@@ -63,7 +68,8 @@ impl Sender {
             outcomes.exceptions.insert(refused, Exception::Parts(vec![part], rooms.len() as u32));
         }
         let (done, has_room) = oneshot::channel();
-        let mut all_room = Box::pin(futures::future::join_all(rooms).map(|_| drop(done.send(Ok(())))));
+        let mut all_room =
+            Box::pin(futures::future::join_all(rooms).map(|_| drop(done.send(Ok(())))));
         if (&mut all_room).now_or_never().is_none() {
             hub.tasks.spawn(all_room);
         }

@@ -101,7 +101,8 @@ impl Commits {
             return None;
         }
         let state = self.state.lock();
-        let is_lost = state.has_lost_step && state.lost.as_ref().is_some_and(|it| it.0.contains(&after));
+        let is_lost =
+            state.has_lost_step && state.lost.as_ref().is_some_and(|it| it.0.contains(&after));
         let step = self.step.load(SeqCst);
         drop(state);
         let after = if is_lost { Some(after) } else { (step > self.stored()).then(|| step - 1) };

@@ -137,7 +137,13 @@ fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
         });
     }
     all.batches.extend(queued.batches);
-    Ok(Snapshot { number, changes: types, in_flight: all.batches, receipts, hub: Arc::downgrade(hub) })
+    Ok(Snapshot {
+        number,
+        changes: types,
+        in_flight: all.batches,
+        receipts,
+        hub: Arc::downgrade(hub),
+    })
 }
 
 fn append(bytes: &mut Vec<u8>, key: &[u8], state: &[u8]) {
@@ -160,7 +166,8 @@ struct InFlight {
 
 impl InFlight {
     fn push(&mut self, hub: &Hub, to: To, message: &[u32]) {
-        let key_words = if let To::Method(method) = to { hub.program.grain_of(method).key_words } else { 0 };
+        let key_words =
+            if let To::Method(method) = to { hub.program.grain_of(method).key_words } else { 0 };
         self.push_parts(hub, to, message, &message[key_words..]);
     }
 

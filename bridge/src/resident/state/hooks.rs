@@ -50,7 +50,13 @@ impl Hooks {
     }
 
     /// Returns whether the state changed. The grain leaves even if the hook fails.
-    pub(super) fn deactivate(&self, hub: &Arc<Hub>, device: &mut dyn Paused, key: &[u32], state: &mut [u8]) -> bool {
+    pub(super) fn deactivate(
+        &self,
+        hub: &Arc<Hub>,
+        device: &mut dyn Paused,
+        key: &[u32],
+        state: &mut [u8],
+    ) -> bool {
         self.deactivate.is_some_and(|method| {
             run(hub, device, method, key, state).unwrap_or_else(|fault| {
                 hub.failures.record(hub.error(
@@ -65,7 +71,13 @@ impl Hooks {
     }
 }
 
-fn run(hub: &Arc<Hub>, device: &mut dyn Paused, method: usize, key: &[u32], state: &mut [u8]) -> Result<bool, Fault> {
+fn run(
+    hub: &Arc<Hub>,
+    device: &mut dyn Paused,
+    method: usize,
+    key: &[u32],
+    state: &mut [u8],
+) -> Result<bool, Fault> {
     let (entry, before) = (&hub.program.methods[method], state.to_vec());
     let mut world = HookWorld { hub, key, sent: Vec::new() };
     let (tables, mut reply) = (hub.routing.tables(), vec![0; entry.handler.reply.size]);
@@ -76,7 +88,8 @@ fn run(hub: &Arc<Hub>, device: &mut dyn Paused, method: usize, key: &[u32], stat
         let cause = hub.held.first_for(entry.grain, key);
         let (generation, flags) = cause.unwrap_or((hub.epochs.current(), 0));
         let routing = hub.routing.snapshot(hub.bridge());
-        let routing = routing.inspect_err(|error| hub.lose_device(error.to_string())).unwrap_or_default();
+        let routing =
+            routing.inspect_err(|error| hub.lose_device(error.to_string())).unwrap_or_default();
         let flags = sent_flags(hub, entry.grain, flags);
         let source = Source { hub, routes: &routing.routes, generation, flags };
         for (to, words) in world.sent.into_iter().filter_map(|(to, words)| Some((to?, words))) {

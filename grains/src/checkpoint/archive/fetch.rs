@@ -1,8 +1,8 @@
 //! Getting records from the store by their places.
 
 use super::chain::Chain;
-use crate::checkpoint::format::{HEAD, Place};
 use crate::checkpoint::limits::SCAN_RECORDS;
+use crate::format::{HEAD, Place};
 use crate::store::{Record, StoreError, Timed};
 
 /// A record and its place.

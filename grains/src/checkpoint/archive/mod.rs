@@ -8,7 +8,7 @@
 
 mod chain;
 mod fetch;
-mod mail;
+
 mod read;
 mod runs;
 #[cfg(feature = "cluster")]
@@ -18,13 +18,11 @@ mod tests;
 mod write;
 
 use futures::future::try_join_all;
-pub use mail::Message;
 
-use super::format::{Head, Kind, Run, SHARDS, WHOLE};
 use super::schema::Schema;
+use crate::format::{Head, Kind, Run, SHARDS, WHOLE};
 use crate::store::{Commit, Epoch, Etag, StoreError, Timed};
 use chain::Chain;
-use mail::Mail;
 
 pub struct Archive {
     store: Timed,
@@ -47,7 +45,6 @@ pub struct Shelf {
     collection: String,
     /// By shard.
     chains: Vec<Chain>,
-    mail: Mail,
 }
 
 impl Archive {
@@ -81,6 +78,20 @@ impl Archive {
         self.head.tag.as_deref()
     }
 
+    /// The store's tag for the last commit.
+    pub fn etag(&self) -> Option<Etag> {
+        self.etag
+    }
+
+    /// Notes further writes. Any shard's turns may have caused them, so they are tied to every epoch that
+    /// can end apart from the head's.
+    pub fn note_writes(&mut self, commit: Commit) {
+        if !commit.writes.is_empty() && self.anchor != WHOLE {
+            self.rider.epochs = self.epochs.iter().filter(|it| it.number > 0).copied().collect();
+        }
+        self.rider.writes.extend(commit.writes);
+    }
+
     /// Whether the store has all that was noted.
     pub fn is_current(&self) -> bool {
         self.unconfirmed.is_none()
@@ -94,7 +105,7 @@ impl Shelf {
         Self {
             collection: format!("warpgrain.pages.{}", schema.name),
             chains: (0..SHARDS).map(|_| Chain::default()).collect(),
-            mail: Mail::new(&schema.name, schema.grain),
+
             schema,
         }
     }
@@ -114,12 +125,7 @@ impl Shelf {
         }
     }
 
-    /// Notes that these messages are in flight to the type, and no others.
-    pub fn note_messages(&mut self, messages: Vec<Message>) {
-        self.mail.waiting = Some(messages);
-    }
-
     fn has_changes(&self) -> bool {
-        self.mail.has_changes() || self.chains.iter().any(Chain::has_changes)
+        self.chains.iter().any(Chain::has_changes)
     }
 }

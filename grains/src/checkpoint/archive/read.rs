@@ -2,22 +2,21 @@
 
 use super::chain::{self, Chain};
 use super::fetch::{self, Placed};
-use super::{Archive, Message, Shelf, runs};
+use super::{Archive, Shelf, runs};
 use crate::checkpoint::CheckpointError;
-use crate::checkpoint::format::{Kind, Place, Run, SHARDS};
 use crate::checkpoint::limits::{EXPIRY_SWEEPS, RESTORE_BYTES, SCAN_RECORDS};
+use crate::format::{Kind, Place, Run, SHARDS};
 use crate::store::StoreError;
 
 impl Archive {
-    /// Hands all stored grains of one type to `restore`, some at a time, and gives the messages
-    /// that were in flight to them. This changes nothing in the store: what it migrates, and what
+    /// Hands all stored grains of one type to `restore`, some at a time. This changes nothing in the store: what it migrates, and what
     /// it leaves out as expired, is noted for the next commit.
     pub async fn read(
         &mut self,
         shelf: usize,
         now: u64,
         mut restore: impl AsyncFnMut(&[u8]) -> Result<(), CheckpointError>,
-    ) -> Result<Vec<Message>, CheckpointError> {
+    ) -> Result<(), CheckpointError> {
         let shelf = &mut self.shelves[shelf];
         let collection = &*shelf.collection.clone();
         let mut from = Some(Place { collection, shard: 0, number: 0 });
@@ -36,14 +35,7 @@ impl Archive {
                 grains.clear();
             }
         }
-        if let Some((stray, _)) = records.first() {
-            return Err(stray.damaged("is a stray").into());
-        }
-        let collection = &*shelf.mail.collection.clone();
-        let parcels =
-            fetch::records(&self.store, Place { collection, shard: 0, number: 0 }, usize::MAX)
-                .await?;
-        shelf.mail.found(&parcels, &shelf.schema)
+        records.first().map_or(Ok(()), |(stray, _)| Err(stray.damaged("is a stray").into()))
     }
 
     /// When some grain will have been expired for long enough to be looked for. The delay bounds

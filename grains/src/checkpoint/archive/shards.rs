@@ -1,16 +1,15 @@
 //! An archive that has only some shards, for a node of a cluster.
 //!
-//! Its head is that of one of its shards, the *anchor*, since no other node writes there. It has no
-//! mail: messages in flight are in the post, whose changes ride in its commits.
+//! Its head is that of one of its shards, the *anchor*, since no other node writes there.
 
 use super::chain::Chain;
 use super::fetch::{self, Placed};
 use super::{Archive, Shelf};
 use crate::checkpoint::CheckpointError;
-use crate::checkpoint::format::{Bag, Head, POST, Place, WHOLE};
 use crate::checkpoint::limits::SCAN_RECORDS;
 use crate::checkpoint::schema::Schema;
-use crate::store::{Commit, Epoch, Expect, StoreError, Timed};
+use crate::format::{Head, Place, WHOLE};
+use crate::store::{Commit, Epoch, StoreError, Timed};
 
 impl Archive {
     /// One without any shard. The epoch of a shard that it lacks has the number 0.
@@ -74,25 +73,6 @@ impl Archive {
         shards.iter().for_each(|&shard| self.epochs[shard].number = 0);
         self.forget_others();
         Ok(())
-    }
-
-    /// Notes the bags that the turns of a cut have `posted`, and the keys of those that they ran.
-    pub fn note_post(&mut self, posted: Commit, delivered: Vec<Vec<u8>>) {
-        if !posted.writes.is_empty() {
-            // Any shard's turns may have sent them, and its next owner's bags must come later.
-            self.rider.epochs = self.epochs.iter().filter(|it| it.number > 0).copied().collect();
-        }
-        self.rider.writes.extend(posted.writes);
-        for key in delivered {
-            let Ok(Place { shard, .. }) = Bag::place(&key) else { continue };
-            let rider = std::mem::take(&mut self.rider).remove(POST, &key, Expect::Any);
-            let epoch = self.epochs[shard];
-            self.rider = if rider.epochs.contains(&epoch) { rider } else { rider.during(epoch) };
-        }
-    }
-
-    pub fn store(&self) -> &Timed {
-        &self.store
     }
 
     /// Drops what is known or noted of the shards that it lacks.

@@ -7,10 +7,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use warpgrain_kernels::grain::GrainType;
 
-use super::{Archive, Message};
+use super::Archive;
 use crate::checkpoint::CheckpointError;
-use crate::checkpoint::format::{Kind, shard_of};
 use crate::checkpoint::schema::Schema;
+use crate::format::{Kind, shard_of};
 use crate::store::{
     self, Commit, Epoch, Etag, Expect, MemoryStore, Record, Store, StoreError, Timed,
 };
@@ -75,7 +75,6 @@ impl Store for Shaky {
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Model {
     grains: BTreeMap<u64, u8>,
-    messages: Vec<Message>,
 }
 
 async fn open_at(store: &Arc<Shaky>, now: u64) -> Result<(Archive, Model), CheckpointError> {
@@ -91,8 +90,8 @@ async fn open_at(store: &Arc<Shaky>, now: u64) -> Result<(Archive, Model), Check
         }
         Ok(())
     };
-    let messages = archive.read(0, now, restore).await?;
-    Ok((archive, Model { grains, messages }))
+    archive.read(0, now, restore).await?;
+    Ok((archive, Model { grains }))
 }
 
 async fn open(store: &Arc<Shaky>) -> (Archive, Model) {
@@ -143,13 +142,7 @@ async fn a_restart_finds_the_state_of_its_tag_whatever_failed() {
             write(&mut archive, &written, round, 0);
             deleted.iter().for_each(|key| _ = model.grains.remove(key));
             model.grains.extend(written.iter().map(|&key| (key, round)));
-            let message = |key: u64| Message {
-                method: 0,
-                key: (!key.is_multiple_of(3)).then(|| bytes(&[key])),
-                argument: vec![round; 4],
-            };
-            model.messages = receivers.into_iter().map(message).collect();
-            archive.shelves[0].note_messages(model.messages.clone());
+
             history.push(model.clone());
             if random.u8(..4) > 0 && archive.write(Some(&[round])).await.is_ok() {
                 confirmed = round;
@@ -191,7 +184,7 @@ async fn a_small_change_makes_a_small_commit_and_none_makes_none() {
     let size: usize = commit.writes.iter().flat_map(|write| &write.value).map(Vec::len).sum();
     assert_eq!((commit.writes.len(), commit.epochs.len()), (2, 2));
     assert!(size < Cell::SIZE + 100, "{size}");
-    archive.shelves[0].note_messages(Vec::new());
+
     archive.write(None).await.unwrap();
     assert_eq!(*store.last.lock(), Commit::new());
 }

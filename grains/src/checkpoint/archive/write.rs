@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::{Archive, Shelf, chain, fetch};
-use crate::checkpoint::format::{HEAD, Head, Place};
 use crate::checkpoint::limits::COMPACTION_SHARE;
+use crate::format::{HEAD, Head, Place};
 use crate::store::{Commit, Expect, StoreError};
 
 impl Archive {
@@ -54,11 +54,10 @@ impl Archive {
         let key = Place { shard: self.anchor, ..HEAD }.key();
         let mut commit =
             std::mem::take(&mut self.rider).put(HEAD.collection, &key, self.head.encode(), when);
-        for Shelf { schema, collection, chains, mail } in &mut self.shelves {
+        for Shelf { schema, collection, chains } in &mut self.shelves {
             for (shard, chain) in chains.iter_mut().enumerate().filter(|it| it.1.has_changes()) {
                 commit = chain.flush(collection, epoch(shard), &schema.stamp, commit);
             }
-            commit = mail.flush(schema, &mut epoch, commit);
         }
         let epochs = self.epochs.iter().zip(touched).filter(|(_, touched)| *touched);
         epochs.fold(commit, |commit, (epoch, _)| commit.during(*epoch))

@@ -20,9 +20,10 @@ use crate::silo::Silo;
 #[derive(Clone)]
 pub(crate) struct Via {
     pub node: Arc<Node>,
-    deadline: Deadline,
+    pub(super) deadline: Deadline,
     cause: Cause,
     from_turn: bool,
+    sender: warpgrain_bridge::resident::Sender,
 }
 
 impl Silo {
@@ -34,7 +35,7 @@ impl Silo {
 }
 
 impl Via {
-    fn new(silo: &Silo, node: &Arc<Node>) -> Self {
+    pub fn new(silo: &Silo, node: &Arc<Node>) -> Self {
         let (site, mut deadline) = (&silo.hosts().site, Deadline::after(silo.timeout()));
         if let Some(at) = host::deadline_of_turn().filter(|&at| at < deadline.at) {
             deadline = Deadline { at, allowed: at.saturating_duration_since(Instant::now()) };
@@ -42,11 +43,19 @@ impl Via {
         let cause = site.cause_of_turn();
         let from_turn = cause.is_some();
         let cause = cause.unwrap_or_else(|| site.runtime.cause());
-        Self { node: node.clone(), deadline, cause, from_turn }
+        Self { node: node.clone(), deadline, cause, from_turn, sender: silo.sender().into_owned() }
     }
 
     pub(super) fn send(&self, batch: Batch) -> impl Future<Output = Gathered> + Send + use<> {
         let (deadline, from_turn) = (self.deadline, self.from_turn);
-        self.node.send(batch, Source { deadline, cause: Some(self.cause.clone()), from_turn })
+        self.node.send(
+            batch,
+            Source {
+                deadline,
+                cause: Some(self.cause.clone()),
+                from_turn,
+                sender: Some(self.sender.clone()),
+            },
+        )
     }
 }

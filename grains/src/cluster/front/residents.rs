@@ -3,7 +3,7 @@
 use std::any::TypeId;
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, ready};
+use futures::future::ready;
 use warpgrain_bridge::resident::{Call, CallMany, Replies, Sending};
 use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Resident};
 
@@ -17,7 +17,6 @@ use crate::grain::{Flight, bytes_of};
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Reply {
     Read,
-    Dropped,
     NotAwaited,
 }
 
@@ -55,17 +54,6 @@ impl Via {
         let (keys, arguments) = (Blobs::one(bytes_of(key)), Blobs::one(bytes_of(argument)));
         let sent = self.to_grains(name_of(method), Reply::NotAwaited, keys, arguments);
         Flight::round(sent.map(|gathered| gathered.check()))
-    }
-
-    /// A call whose reply is dropped, to the method at this place among a type's handlers.
-    pub fn call_untyped(
-        &self,
-        method: (TypeId, &'static str, u16),
-        key: Vec<u8>,
-        argument: Vec<u8>,
-    ) -> BoxFuture<'static, Result<(), CallError>> {
-        let sent = self.to_grains(method, Reply::Dropped, Blobs::one(key), Blobs::one(argument));
-        sent.map(|gathered| gathered.check()).boxed()
     }
 
     fn to_grains(

@@ -3,7 +3,8 @@
 //! A node can settle only its own work. So all nodes settle in rounds, and each tells how many
 //! batches its turns had sent away, before and after. What was sent before one round has arrived by
 //! its end, and has run by the end of the next. If nothing more was sent by then, nothing is left.
-//! A commit with bags counts as such a batch, and the post must be empty between the two rounds.
+//! A commit with records for other nodes counts as such a batch, and the outbox must be empty
+//! between the two rounds.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -55,7 +56,7 @@ impl Node {
             ));
             batch.add(place, &[], nothing);
         }
-        self.send(batch, Source { deadline, cause: None, from_turn: false })
+        self.send(batch, Source { deadline, cause: None, from_turn: false, sender: None })
     }
 
     /// Whether a node's failure to do a chore is only that it has left, or is about to.
@@ -94,17 +95,17 @@ impl Node {
             } else if deadline.has_passed() {
                 return Err(SettleError::Unsettled(CallErrorKind::Timeout(timeout)));
             }
-            self.until_post_is_empty(deadline).await.map_err(SettleError::Unsettled)?;
+            self.until_outbox_is_empty(deadline).await.map_err(SettleError::Unsettled)?;
         }
     }
 
-    async fn until_post_is_empty(
+    async fn until_outbox_is_empty(
         self: &Arc<Self>,
         deadline: Deadline,
     ) -> Result<(), CallErrorKind> {
         let node = self.clone();
         let empty = async move {
-            while node.weigh_post().await != Ok(0) {
+            while node.weigh_outbox().await != Ok((0, 0)) {
                 tokio::time::sleep(TICK).await;
             }
         };

@@ -31,12 +31,20 @@ pub struct Link {
     /// Bounded by the weight of the calls in flight.
     frames: UnboundedSender<Queued>,
     next_id: AtomicU64,
+    /// How many of this node's commits the peer has been told to read first.
+    has_read: Mutex<u64>,
     flights: Mutex<HashMap<u64, Slice>>,
 }
 
 impl Link {
     pub fn new(peer: NodeId, frames: UnboundedSender<Queued>) -> Arc<Self> {
-        Arc::new(Self { peer, frames, next_id: AtomicU64::new(0), flights: Mutex::default() })
+        Arc::new(Self {
+            peer,
+            frames,
+            next_id: AtomicU64::new(0),
+            has_read: Mutex::default(),
+            flights: Mutex::default(),
+        })
     }
 
     pub fn say(&self, request: &Request<'_>) {
@@ -45,6 +53,13 @@ impl Link {
 
     /// Sends messages, in as many frames as they need.
     pub(super) fn send(&self, slice: Slice) {
+        if slice.op.follows > 0 {
+            let mut has_read = self.has_read.lock();
+            if *has_read < slice.op.follows {
+                self.say(&Request::ReadOutbox { waits: true });
+                *has_read = slice.op.follows;
+            }
+        }
         let batch = &slice.op.batch;
         if batch.weight() <= FRAME_BYTES {
             return self.send_frame(slice);

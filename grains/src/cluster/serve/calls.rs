@@ -3,13 +3,16 @@
 use std::time::Instant;
 
 use futures::FutureExt;
+use warpgrain_bridge::CallError;
 use warpgrain_bridge::resident::{Cause, Sender};
-use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::Served;
 use crate::cluster::Node;
 use crate::cluster::wire::{Kind, Outcomes, Run};
-use crate::host::{Deadline, Origin, RequestContext, Waits};
+use crate::host::{Deadline, Origin};
+use crate::outbox::HostMessage;
+use warpgrain_bridge::Outcome;
+use warpgrain_bridge::resident::{self, Durability, Injection, To};
 
 impl Node {
     pub(super) fn call_here(
@@ -25,13 +28,86 @@ impl Node {
         }
     }
 
-    fn call_residents(&self, run: &Run<'_>, sender: &Sender) -> Result<Served, CallError> {
+    /// Takes over messages that have been accepted on another node.
+    pub(super) fn accept_here(
+        &self,
+        run: &Run<'_>,
+        cause: Option<&Cause>,
+    ) -> Result<Served, CallError> {
+        let (outbox, runtime, count) =
+            (self.outbox(), &self.hosts.site.runtime, run.messages.len());
+        let cause = cause.cloned().unwrap_or_else(|| runtime.cause());
+        let through = move || (0..count).map(|_| Ok([])).collect();
+        if run.callee.kind == Kind::Resident {
+            let (number, (key_size, argument_size)) = self.resident_method(run)?;
+            let bytes = run
+                .iter()
+                .flat_map(|(key, argument)| key.iter().chain(argument))
+                .copied()
+                .collect();
+            let batches = vec![resident::Batch {
+                to: To::Method(number),
+                count,
+                key_size,
+                argument_size,
+                bytes,
+            }];
+            let injection = Injection {
+                batches,
+                receipt: None,
+                recovered: false,
+                from: Durability::Volatile,
+                cause,
+            };
+            let (taken, callee) = (runtime.inject(injection).taken, run.callee.clone());
+            let lost = move |kind| Outcomes::failed(count, callee.error(kind, Outcome::MayHaveRun));
+            return Ok(taken.map(move |taken| taken.map_or_else(lost, |()| through())).boxed());
+        }
+        let (host, method) = self.catalog.find_host(run.callee)?;
+        let method = outbox
+            .receivers
+            .method(host.id, method.info.index)
+            .ok_or_else(|| run.callee.mismatch("lacks this method"))?;
+        let message = |(key, argument): (&[u8], &[u8])| {
+            let passage = Some(crate::host::Passage {
+                call: 0,
+                has_reply: false,
+                was_decoded: true,
+                claims: false,
+            });
+            let origin = Origin {
+                cause: Some(cause.clone()),
+                is_accepted: true,
+                passage,
+                ..Origin::default()
+            };
+            let argument = method.decode(argument).filter(|_| method.knows_key(key))?;
+            Some(HostMessage { method: method.clone(), key: key.to_vec(), argument, origin })
+        };
+        let messages: Option<Vec<_>> = run.iter().map(message).collect();
+        let messages =
+            messages.ok_or_else(|| run.callee.mismatch("cannot read the key or the argument"))?;
+        let rooms: Vec<_> =
+            messages.into_iter().filter_map(|message| outbox.accept(message)).collect();
+        Ok(futures::future::join_all(rooms).map(move |_| through()).boxed())
+    }
+
+    /// The number of a run's resident method, and the sizes of its key and argument.
+    fn resident_method(&self, run: &Run<'_>) -> Result<(usize, (usize, usize)), CallError> {
         let (number, program) = (self.catalog.find_resident(run.callee)?, &self.catalog.program);
-        let handler = &program.methods[number].handler;
-        let sizes = (program.grain_of(number).grain.key.size, handler.argument.size);
+        let sizes = (
+            program.grain_of(number).grain.key.size,
+            program.methods[number].handler.argument.size,
+        );
         if run.iter().any(|(key, argument)| (key.len(), argument.len()) != sizes) {
             return Err(run.callee.mismatch("has other sizes for the key or the argument"));
         }
+        Ok((number, sizes))
+    }
+
+    fn call_residents(&self, run: &Run<'_>, sender: &Sender) -> Result<Served, CallError> {
+        let (number, _) = self.resident_method(run)?;
+        let handler = &self.catalog.program.methods[number].handler;
         let (first, count, one_way) = (run.messages.start, run.messages.len(), run.callee.one_way);
         let sent =
             sender.call_with_bytes(number, one_way, count, |at| run.batch.message(first + at));
@@ -41,44 +117,6 @@ impl Node {
             (0..count).map(|at| replies.bytes(at, size).map(|reply| &reply[..kept])).collect()
         };
         Ok(sent.map(gather).boxed())
-    }
-
-    fn call_hosts(
-        &self,
-        run: &Run<'_>,
-        deadline: Deadline,
-        cause: Option<&Cause>,
-    ) -> Result<Served, CallError> {
-        let (callee, terms) = (run.callee.clone(), &run.batch.terms);
-        let (host, method) = self.catalog.find_host(&callee)?;
-        let mut request = RequestContext::default();
-        terms.request.iter().for_each(|(name, value)| request.insert(name, value));
-        let waits = Waits { deadline, one_way: callee.one_way };
-        let post = |(key, argument)| {
-            let argument = method.argument.ok().and_then(|codec| (codec.decode)(argument));
-            let argument =
-                argument.ok_or_else(|| callee.mismatch("cannot read the argument as its type"))?;
-            let (cause, request) = (cause.cloned(), request.clone());
-            let origin = Origin { cause, request, filtered: terms.filtered, ..Origin::default() };
-            let call = (host.post)(&self.hosts, method.info, key, argument, waits, origin);
-            call.ok_or_else(|| callee.mismatch("cannot read the key as its type"))
-        };
-        let calls: Vec<_> = run.iter().map(post).collect();
-        let codec = method.reply.ok().filter(|_| callee.reply.is_some() && !callee.one_way);
-        Ok(Box::pin(async move {
-            let mut outcomes = Outcomes::default();
-            for call in calls {
-                let reply = async { call?.payload().await }.await;
-                let encode = |reply: crate::host::Payload| match codec {
-                    Some(codec) => codec.to_bytes(&*reply, "reply"),
-                    None => Ok::<_, CallErrorKind>(Vec::new()),
-                };
-                let bytes = reply
-                    .and_then(|it| encode(it).map_err(|kind| callee.error(kind, Outcome::Ran)));
-                outcomes.push(bytes.as_deref().map_err(Clone::clone));
-            }
-            outcomes
-        }))
     }
 }
 

@@ -11,15 +11,18 @@ use std::time::Duration;
 use warpgrain_bridge::{CallError, CallErrorKind};
 
 use super::parcels::{Found, Parcel};
-use super::{Term, Terms, in_time, insist, mask};
+use super::{Term, Terms, insist, mask};
 use crate::CheckpointError;
-use crate::checkpoint::shard_of;
-use crate::cluster::limits::{PART_BYTES, SHARDS_AT_ONCE};
+use crate::cluster::limits::{COURTESY, PART_BYTES};
 use crate::cluster::serve::append_grain;
+use crate::cluster::wire::Chore;
 use crate::cluster::wire::{Blobs, Kind};
 use crate::cluster::{Node, until};
+use crate::format::shard_of;
+use crate::host::Deadline;
 use crate::silo::Silo;
 use crate::store::{Epoch, StoreError};
+use tokio::time::timeout;
 
 impl Node {
     pub fn can_host_residents(&self) -> bool {
@@ -40,15 +43,14 @@ impl Node {
         self.followed.send_replace(());
     }
 
-    /// Takes the first few of these shards. Gives those that are damaged or do not fit, which stay
+    /// Takes these shards. Gives those that are damaged or do not fit, which stay
     /// closed while the others serve.
     pub(super) async fn take_residents(
         self: &Arc<Self>,
         epochs: &[Epoch],
     ) -> Result<Vec<usize>, String> {
-        let (epochs, mut unfit) = (&epochs[..epochs.len().min(SHARDS_AT_ONCE)], Vec::new());
-        // A node that was cut off may have missed a change.
-        self.read_tables().await.map_err(|error| error.to_string())?;
+        let mut unfit = Vec::new();
+        self.recall().await?;
         if self.take_together(epochs).await?.is_some() {
             for epoch in epochs {
                 if let Some(why) = self.take_together(&[*epoch]).await? {
@@ -67,7 +69,7 @@ impl Node {
     async fn take_together(self: &Arc<Self>, epochs: &[Epoch]) -> Result<Option<String>, String> {
         let silo = self.silo.upgrade().ok_or("the silo has stopped")?;
         let found = self.find_parcels(epochs).await.map_err(|error| error.to_string())?;
-        let taken = match silo.checkpoints().take_shards(epochs.to_vec()).await {
+        let read = match silo.checkpoints().read_shards(epochs.to_vec()).await {
             Err(CheckpointError::Store(error @ StoreError::Damaged(_))) => {
                 return Ok(Some(error.to_string()));
             }
@@ -76,16 +78,23 @@ impl Node {
             {
                 return Err(error.to_string());
             }
-            Ok(()) => self.restore_volatile(&found).await.map_err(CheckpointError::from),
-            failed => failed,
+            read => read,
         };
-        let terms = self.begin(epochs);
-        match taken {
+        let (terms, _still) = (self.begin(epochs), silo.checkpoints().hold_still().await);
+        let taken = async {
+            for (grain, grains) in read?.into_iter().filter(|(_, grains)| !grains.is_empty()) {
+                self.hosts.site.runtime.restore(grain, &grains).await?;
+            }
+            Ok::<_, CheckpointError>(self.restore_volatile(&found).await?)
+        };
+        match taken.await {
             Ok(()) => {
                 self.remove_parcels(&terms, &found).await;
+                let shards: Vec<_> = terms.iter().map(|term| term.shard()).collect();
+                insist(&terms, || silo.checkpoints().adopt_shards(shards.clone())).await;
                 self.start_reminders(&terms).await;
-                self.hold_exports();
                 self.set_open(&terms, true);
+                self.until_sends_have_arrived().await;
             }
             Err(CheckpointError::Runtime(error))
                 if matches!(error.kind(), CallErrorKind::TableFull { .. }) =>
@@ -96,6 +105,15 @@ impl Node {
             Err(error) => self.renounce_residents(&error),
         }
         Ok(None)
+    }
+
+    /// From now on this node's grains, old and new, send to each other on the device. What they have sent
+    /// over the links must not be overtaken by that, but a peer that does not answer must not stop them.
+    async fn until_sends_have_arrived(self: &Arc<Self>) {
+        if self.catalog.program.sends {
+            let told = self.tell(&self.peers(), Chore::Flush, Deadline::after(COURTESY));
+            _ = timeout(COURTESY, futures::future::join(told, self.forwarding.flushed())).await;
+        }
     }
 
     /// Removes the grains of shards that were loaded in part, and leaves the store as it is.
@@ -152,10 +170,7 @@ impl Node {
         self.set_open(terms, false);
         let mut is_quiet = until(patience, || !terms.iter().any(|term| term.is_busy())).await;
         if is_quiet {
-            // The lanes do not say whose messages they hold, so they all have to run dry.
-            self.reroute(|routes| routes.residents_barred = true);
-            is_quiet = in_time(patience, runtime.idle()).await;
-            self.reroute(|routes| routes.residents_barred = false);
+            is_quiet = timeout(patience, runtime.lanes_drained()).await.is_ok();
         }
         if !is_quiet {
             self.set_open(terms, true);
@@ -163,6 +178,7 @@ impl Node {
         }
 
         self.stop_reminders(terms);
+        let still = silo.checkpoints().hold_still().await;
         let mask: Arc<[bool]> = mask(terms).into();
         let chosen = move |key: &[u8]| mask[shard_of(key)];
         let shards: Vec<_> = terms.iter().map(|term| term.shard()).collect();
@@ -195,9 +211,10 @@ impl Node {
             }
             Ok::<_, CallError>(Some(parcels))
         };
-        match moved.await {
+        let moved = moved.await;
+        drop(still);
+        match moved {
             Ok(Some(parcels)) => {
-                self.mark_exports();
                 self.write_parcels(terms, parcels).await;
                 return self.conclude(terms);
             }
@@ -215,8 +232,9 @@ impl Node {
         self.stop_reminders(&terms);
         // A message that ran after this would bring a grain to life that is not this node's.
         until(Duration::MAX, || !terms.iter().any(|term| term.is_busy())).await;
-        self.hosts.site.runtime.idle().await;
+        _ = timeout(COURTESY, self.hosts.site.runtime.lanes_drained()).await;
         if let Some(silo) = self.silo.upgrade() {
+            let _still = silo.checkpoints().hold_still().await;
             let why = CallErrorKind::Unreachable("the grain's node has lost its lease".to_owned());
             if let Err(error) = silo.checkpoints().forget_shards(why).await {
                 self.renounce_residents(&error);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Reach, Subscriber};
+use crate::cluster::wire::Verb;
 use crate::cluster::wire::{Batch, Callee, Kind};
 
 /// What a publisher waits for.
@@ -10,6 +11,8 @@ use crate::cluster::wire::{Batch, Callee, Kind};
 pub enum Purpose {
     /// That the resident subscribers have had their turns, and the others have it in their queues.
     Publish,
+    /// Only that each has a place for it: the message has been accepted already.
+    Accept,
     /// Each subscriber's turn, and with `true` its reply.
     Ask(bool),
 }
@@ -26,13 +29,16 @@ pub struct FanOut {
 impl FanOut {
     pub fn new(batch: &mut Batch, subscribers: Arc<[Subscriber]>, purpose: Purpose) -> Self {
         let (mut groups, mut callees) = (Vec::<Vec<usize>>::new(), Vec::new());
-        for (place, Subscriber { callee, reach }) in subscribers.iter().enumerate() {
+        for (place, Subscriber { callee, reach, .. }) in subscribers.iter().enumerate() {
             let one_way = match purpose {
                 Purpose::Publish => callee.kind == Kind::Host || *reach == Reach::Streams,
+                Purpose::Accept => true,
                 Purpose::Ask(_) => false,
             };
             let reply = callee.reply.filter(|_| purpose == Purpose::Ask(true));
-            let callee = Callee { one_way, reply, ..callee.clone() };
+            let accepts = purpose == Purpose::Accept && callee.verb == Verb::Call;
+            let verb = if accepts { Verb::Accept } else { callee.verb };
+            let callee = Callee { verb, one_way, reply, ..callee.clone() };
             let alike = |group: &&mut Vec<usize>| {
                 let other = &subscribers[group[0]].callee;
                 (other.verb, other.kind, &other.grain) == (callee.verb, callee.kind, &callee.grain)

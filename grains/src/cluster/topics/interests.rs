@@ -6,13 +6,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use warpgrain_bridge::resident::Sender;
 use warpgrain_bridge::topic::TopicError;
-use warpgrain_bridge::{CallError, CallErrorKind, TypeInfo};
+use warpgrain_bridge::{CallError, CallErrorKind};
 
-use super::{Interest, Reach, Subscriber, matches};
+use super::{Interest, Reach, Subscriber};
 use crate::cluster::limits::MOST_SUBSCRIPTIONS;
 use crate::cluster::membership::NodeId;
 use crate::cluster::serve::Served;
 use crate::cluster::wire::{Answer, Run};
+use crate::outbox::matches;
 use crate::state::portable;
 
 #[derive(Default)]
@@ -160,17 +161,24 @@ impl Interests {
         known.subscribers.clear();
     }
 
+    /// Whether any node has subscribed these grains to this pattern.
+    pub fn has(&self, pattern: &str, subscriber: &crate::outbox::Subscribed) -> bool {
+        let known = self.0.lock();
+        let mut all = known
+            .own
+            .values()
+            .map(|own| &own.interest)
+            .chain(known.peers.values().flat_map(BTreeMap::values));
+        all.any(|it| it.pattern == pattern && it.subscriber.stored.as_ref() == Some(subscriber))
+    }
+
     /// A topic's subscribers, each once: those of high priority first, and then the older first.
-    pub fn subscribers(
-        &self,
-        topic: &str,
-        types: [TypeInfo; 3],
-    ) -> Result<Arc<[Subscriber]>, CallErrorKind> {
+    pub fn subscribers(&self, topic: &str, types: u64) -> Result<Arc<[Subscriber]>, CallErrorKind> {
         let known = &mut *self.0.lock();
         if let Some(subscribers) = known.subscribers.get(topic) {
             return subscribers.clone();
         }
-        let subscribers = known.find(topic, super::types(types));
+        let subscribers = known.find(topic, types);
         known.subscribers.insert(topic.to_owned(), subscribers.clone());
         subscribers
     }

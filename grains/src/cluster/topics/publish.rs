@@ -33,8 +33,27 @@ impl Via {
         topic: &Topic<M, K, R>,
         messages: &[(K, M)],
     ) -> impl Future<Output = Replies<u32>> + Send + use<M, K, R> {
+        self.publish_as(topic, messages, Purpose::Publish)
+    }
+
+    /// The same for what a commit has stored: only for the subscribers that the outbox has not served.
+    pub fn publish_unstored<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        mut self,
+        topic: &Topic<M, K, R>,
+        messages: &[(K, M)],
+    ) -> impl Future<Output = Replies<u32>> + Send + use<M, K, R> {
+        self.deadline = crate::host::Deadline::after(std::time::Duration::MAX);
+        self.publish_as(topic, messages, Purpose::Accept)
+    }
+
+    fn publish_as<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        &self,
+        topic: &Topic<M, K, R>,
+        messages: &[(K, M)],
+        purpose: Purpose,
+    ) -> impl Future<Output = Replies<u32>> + Send + use<M, K, R> {
         let count = messages.len();
-        self.spread(topic, messages, Purpose::Publish).map(move |heard| match heard {
+        self.spread(topic, messages, purpose).map(move |heard| match heard {
             Ok(heard) => Replies::from_outcomes(heard.counts()),
             Err(refusal) => Replies::from_outcomes(vec![Err(refusal); count]),
         })
@@ -69,7 +88,11 @@ impl Via {
         &self,
         topic: &Topic<M, K, R>,
     ) -> Result<Arc<[Subscriber]>, CallError> {
-        let types = [TypeInfo::of::<M>(), TypeInfo::of::<K>(), TypeInfo::of::<R>()];
+        let types = crate::envelope::topic_types([
+            TypeInfo::of::<M>(),
+            TypeInfo::of::<K>(),
+            TypeInfo::of::<R>(),
+        ]);
         let admitted = self.node.hosts.site.runtime.admit_topic(topic, false);
         let subscribers = admitted.map_err(CallErrorKind::Topic);
         let subscribers =
@@ -90,6 +113,9 @@ impl Via {
                 0 => self.node.hosts.site.runtime.count_unheard(messages.len()),
                 1..=MOST_FANNED_OUT => {}
                 _ => return Err(CallError::new(full, Outcome::DidNotRun, topic.name())),
+            }
+            if purpose == Purpose::Accept {
+                return Ok(subscribers.iter().filter(|it| it.stored.is_none()).cloned().collect());
             }
             Ok(subscribers)
         };

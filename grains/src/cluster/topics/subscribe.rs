@@ -19,6 +19,7 @@ use crate::cluster::wire::{Callee, Chore, Kind, Outcomes, Run, Verb};
 use crate::cluster::{Node, until};
 use crate::grain::bytes_of;
 use crate::host::{HostGrain, HostMethod};
+use crate::outbox::Subscribed;
 use crate::state::portable;
 use crate::time::to_nanos;
 
@@ -80,6 +81,7 @@ pub(crate) struct Subscribing<'a> {
     pattern: &'a str,
     types: [TypeInfo; 3],
     high_priority: bool,
+    stored: Option<Subscribed>,
 }
 
 /// The number of a subscription for which the user has no handle yet. A drop removes it.
@@ -97,13 +99,13 @@ impl Node {
     pub async fn subscribe<M: DeviceData, K: DeviceKey, R: DeviceData>(
         self: &Arc<Self>,
         topic: &Topic<M, K, R>,
-        (wish, high_priority): (Wish, bool),
+        (wish, stored, high_priority): (Wish, Option<Subscribed>, bool),
         own: Option<Subscription>,
         patience: Option<Duration>,
     ) -> Result<Subscription, TopicError> {
         let types = [TypeInfo::of::<M>(), TypeInfo::of::<K>(), TypeInfo::of::<R>()];
         let added = self.hosts.site.runtime.admit_topic(topic, true).and_then(|()| {
-            let subscribing = Subscribing { pattern: topic.name(), types, high_priority };
+            let subscribing = Subscribing { pattern: topic.name(), types, high_priority, stored };
             self.add_interest(subscribing, wish, patience.is_some())
         });
         self.make_known(added, own, patience).await
@@ -115,12 +117,15 @@ impl Node {
         wish: Wish,
         is_public: bool,
     ) -> Result<u64, TopicError> {
-        let types = super::types(it.types);
+        let types = crate::envelope::topic_types(it.types);
         let (subscriber, stream) = match (wish, self.view().me) {
             (Wish::Stream(presence, deliver), Some(me)) => {
                 let callee = Callee::new(Verb::Chore(me, Chore::Streams), Kind::Host, "");
                 let callee = Callee { types, ..callee };
-                (Subscriber { callee, reach: Reach::Streams }, Some((presence, deliver)))
+                (
+                    Subscriber { callee, reach: Reach::Streams, stored: None },
+                    Some((presence, deliver)),
+                )
             }
             (Wish::Grains { kind, method, whom }, me) if me.is_some() || !is_public => {
                 (self.grains(&it, kind, method, whom)?, None)
@@ -172,7 +177,7 @@ impl Node {
             Whom::One(key) => (Verb::Call, Reach::One(key)),
             Whom::All => (Verb::CallAll, Reach::All),
         };
-        Ok(Subscriber { callee: Callee { verb, ..callee }, reach })
+        Ok(Subscriber { callee: Callee { verb, ..callee }, reach, stored: it.stored.clone() })
     }
 
     async fn make_known(

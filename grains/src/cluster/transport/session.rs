@@ -92,6 +92,12 @@ impl<'a> Session<'a> {
                     session.say(&Answer::Serves(each.collect()));
                 }
                 Request::Noted(version) => audience.noted(version),
+                Request::ReadOutbox { waits: false } => node.hints.bell.notify_one(),
+                Request::ReadOutbox { waits: true } => {
+                    while node.outbox().read().await.is_err() {
+                        tokio::time::sleep(crate::outbox::RETRY_PAUSE).await;
+                    }
+                }
                 _ => return Err(malformed()),
             }
         }

@@ -6,27 +6,8 @@ use serde::{Deserialize, Serialize};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::Name;
-use crate::checkpoint::{SHARDS as HALF, shard_of};
 use crate::cluster::membership::NodeId;
-
-/// Host and resident grains have shards of their own, so that they are placed apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Kind {
-    Resident,
-    Host,
-}
-
-impl Kind {
-    pub fn shards(self) -> std::ops::Range<usize> {
-        let first = if self == Self::Host { HALF } else { 0 };
-        first..first + HALF
-    }
-
-    #[inline]
-    pub fn shard_of(self, key: &[u8]) -> usize {
-        self.shards().start + shard_of(key)
-    }
-}
+use crate::envelope::Kind;
 
 /// Types and methods go by name, since their numbers differ between programs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -47,6 +28,8 @@ pub struct Callee {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Verb {
     Call,
+    /// A one-way message that has been accepted: it has no deadline, and is through once it has a place.
+    Accept,
     Peek,
     Load,
     Delete,
@@ -58,6 +41,10 @@ pub enum Verb {
     Clear,
     /// For no grain, but for a node.
     Chore(NodeId, Chore),
+    /// A paused shard waits for what came to this host grain as the batch's `call`.
+    Urge,
+    /// For the outcome of a call that has moved with its host grain. The argument is its number.
+    Claim,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -65,12 +52,10 @@ pub enum Chore {
     /// Hand a topic's message to the node's streams.
     Streams,
     Settle,
-    /// Answer once all has arrived that grains sent before they left the node.
+    /// Answer once all has arrived that the node's resident grains have sent.
     Flush,
     /// Read the shared tables again.
     Tables,
-    /// Look into the post.
-    Post,
 }
 
 impl Callee {
@@ -108,10 +93,4 @@ impl fmt::Display for Callee {
             method => write!(f, "{}.{method}", self.grain),
         }
     }
-}
-
-/// One number for the fingerprints of several types, in their order.
-pub fn signature<const N: usize>(fingerprints: [u64; N]) -> u64 {
-    let step = |sum: u64, next: u64| (sum.rotate_left(23) ^ next).wrapping_mul(0x0100_0000_01B3);
-    fingerprints.into_iter().fold(1, step)
 }

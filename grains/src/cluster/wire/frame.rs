@@ -28,6 +28,8 @@ pub enum Request<'a> {
     Ask(Vec<u16>),
     /// The subscriptions up to this version are in force.
     Noted(u64),
+    /// The store has records for the node. If it `waits`, later frames are not to overtake them.
+    ReadOutbox { waits: bool },
 }
 
 #[derive(Serialize, Deserialize)]

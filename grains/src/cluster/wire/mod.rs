@@ -11,9 +11,10 @@ mod outcomes;
 
 use std::borrow::Cow;
 
-pub use batch::{Batch, Run};
+pub use crate::envelope::{Kind, signature};
+pub use batch::{Batch, Run, Terms};
 pub use blobs::Blobs;
-pub use callee::{Callee, Chore, Kind, Verb, signature};
+pub use callee::{Callee, Chore, Verb};
 pub use frame::{Answer, Request};
 pub use outcomes::Outcomes;
 

@@ -4,8 +4,8 @@
 
 mod failure;
 mod limits;
+mod outbox;
 mod pool;
-mod post;
 mod schema;
 mod threads;
 mod tls;

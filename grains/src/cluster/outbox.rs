@@ -1,0 +1,126 @@
+//! A node's part in the [outbox](crate::outbox), whose records all nodes share through the database.
+//!
+//! After a commit with records for other nodes, their sender tells those nodes. Each node also looks by
+//! itself from time to time, since a sender may die before it tells.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::Node;
+use super::limits::{OUTBOX_PERIOD, PROTOCOL, WEIGH_PERIOD};
+use super::wire::Request;
+use crate::envelope::{OUTBOX, RecordKey};
+use crate::outbox::{Outbox, Peers, Sent, Subscribed};
+use crate::silo::StartError;
+use crate::store::{Commit, Expect, Record, StoreError, Timed};
+
+/// Has one record, without a key: the protocol of the nodes that have served the store.
+const PROTOCOLS: &str = "warpgrain.protocol";
+
+#[derive(Default)]
+pub struct Hints {
+    /// Rung when the store may have records for this node.
+    pub bell: Notify,
+    has_written: Notify,
+    /// Rises with each commit that has records for other nodes, and when grains come that may have made
+    /// such commits elsewhere.
+    pub written: AtomicU64,
+}
+
+/// Refuses to join nodes of the first release, which know no outbox and have left no record.
+pub async fn refuse_old_nodes(store: &Timed, live: usize) -> Result<(), StartError> {
+    if live > 0 && store.read(PROTOCOLS, &[]).await?.is_none() {
+        let why = "nodes of an earlier release serve it, and keep their messages in another form; stop \
+                   them all, and then start this one";
+        return Err(StartError::Cluster(why.to_owned()));
+    }
+    let mark = Commit::new().put(PROTOCOLS, &[], PROTOCOL.to_le_bytes(), Expect::Any);
+    Ok(store.commit(mark).await.map(drop)?)
+}
+
+impl Node {
+    pub(super) fn outbox(&self) -> &Arc<Outbox> {
+        &self.hosts.site.outbox
+    }
+
+    /// For a node whose grains have had no turn yet.
+    pub(super) fn open_outbox(self: &Arc<Self>) {
+        self.outbox().join(Arc::downgrade(self) as Weak<dyn Peers>);
+        if self.view().me.is_some() {
+            self.tasks.spawn(self.clone().keep_reading());
+            self.tasks.spawn(self.clone().keep_weighing());
+        }
+    }
+
+    async fn keep_reading(self: Arc<Self>) {
+        loop {
+            _ = timeout(OUTBOX_PERIOD, self.hints.bell.notified()).await;
+            if let Err(error) = self.outbox().read().await {
+                tracing::debug!("stored messages have to wait: {error}");
+            }
+        }
+    }
+
+    /// How many records have yet to reach their grains, for all nodes together, and their bytes.
+    pub(super) async fn weigh_outbox(&self) -> Result<(usize, usize), StoreError> {
+        self.database.weigh(OUTBOX, true.into(), RecordKey::BYTES).await
+    }
+
+    /// Tells the backlog what the store holds, for as long as that holds anybody up.
+    async fn keep_weighing(self: Arc<Self>) {
+        let backlog = &self.outbox().backlog;
+        loop {
+            if !backlog.is_congested() {
+                self.hints.has_written.notified().await;
+            }
+            if let Ok((records, bytes)) = self.weigh_outbox().await {
+                backlog.set_stored(records, bytes);
+            }
+            sleep(WEIGH_PERIOD).await;
+        }
+    }
+}
+
+#[async_trait]
+impl Peers for Node {
+    async fn list(&self, chosen: &[bool]) -> Result<Vec<RecordKey>, StoreError> {
+        let keys = self.database.list(OUTBOX, chosen, RecordKey::BYTES).await?;
+        Ok(keys.iter().filter_map(|key| RecordKey::decode(key)).collect())
+    }
+
+    async fn fetch(&self, keys: &[RecordKey]) -> Result<Vec<Record>, StoreError> {
+        let keys: Vec<_> = keys.iter().flat_map(|key| key.encode()).collect();
+        self.database.fetch(OUTBOX, &keys, RecordKey::BYTES).await
+    }
+
+    fn hint(&self, shards: BTreeSet<usize>) {
+        self.hints.written.fetch_add(1, SeqCst);
+        self.sent_by_turns.fetch_add(1, SeqCst);
+        self.hints.has_written.notify_one();
+        let routes = self.routes.read();
+        let owners: BTreeSet<_> =
+            shards.iter().filter_map(|&it| routes.view.slots.get(it)?.owner).collect();
+        for link in owners.into_iter().filter_map(|owner| routes.link(owner)) {
+            link.say(&Request::ReadOutbox { waits: false });
+        }
+    }
+
+    fn forward(&self, output: Sent) {
+        self.forwarding.push(output);
+    }
+
+    fn subscribers(&self, topic: &str, types: u64) -> Vec<Subscribed> {
+        // A publish that is refused is reported where it goes to the other subscribers.
+        let all = self.interests.subscribers(topic, types).unwrap_or_default();
+        all.iter().filter_map(|subscriber| subscriber.stored.clone()).collect()
+    }
+
+    fn has_subscription(&self, pattern: &str, subscriber: &Subscribed) -> bool {
+        self.interests.has(pattern, subscriber)
+    }
+}

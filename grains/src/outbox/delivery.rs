@@ -1,0 +1,268 @@
+//! Hands messages to this silo's grains.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use warpgrain_bridge::resident::{Batch, Cause, Credit, Durability, Injection, To};
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+
+use super::held_back::{HostMessage, Order};
+use super::packing::Step;
+use super::writer::Job;
+use super::{Dead, Method, Outbox, Packing, Place, Receipt, Rider};
+use crate::envelope::{Address, Envelope, Kind, Record, RecordKey};
+use crate::host::{Origin, Payload};
+use crate::store::{Etag, StoreError};
+
+/// A record that is due.
+pub struct Entry {
+    /// None if its messages are not stored.
+    pub stored: Option<(RecordKey, Etag)>,
+    /// Or why these bytes are no record.
+    pub record: Result<Record, (StoreError, Vec<u8>)>,
+    pub argument: Option<Payload>,
+    pub cause: Cause,
+    pub credit: Option<Arc<Credit>>,
+}
+
+/// What can be waited for after messages have been handed on. None of it needs to be.
+#[derive(Default)]
+pub struct Handed {
+    /// Each ends once no later message can overtake some of them.
+    pub(super) taken: Vec<BoxFuture<'static, ()>>,
+    /// Each ends once one of them has room in its receiver's queue.
+    pub rooms: Vec<BoxFuture<'static, ()>>,
+}
+
+impl Handed {
+    pub async fn until_taken(&mut self) {
+        for taken in std::mem::take(&mut self.taken) {
+            taken.await;
+        }
+    }
+}
+
+impl Outbox {
+    pub(super) fn deliver(self: &Arc<Self>, order: &mut Order, entry: Entry, handed: &mut Handed) {
+        if self.needs_expanding(&entry) {
+            return drop(self.expander.send(entry));
+        }
+        let Entry { stored, record, argument, cause, credit } = entry;
+        let mut receipt = stored.map(|(key, etag)| Receipt::new(self, key, Some(etag)));
+        let Record { recovered, envelopes } = match record {
+            Ok(record) if record.envelopes.is_empty() => {
+                return receipt.into_iter().for_each(|tombstone| self.bury(tombstone));
+            }
+            Ok(record) => record,
+            Err((damage, bytes)) => {
+                let kind = CallErrorKind::Activation(damage.to_string());
+                return self.give_up(unreadable(&bytes), kind, receipt, &cause);
+            }
+        };
+        if recovered {
+            self.subscriptions.lock().has_recovered_traffic = true;
+        }
+        if let Some(receipt) = &mut receipt {
+            let bytes = envelopes.iter().map(|envelope| envelope.bytes.len()).sum();
+            (receipt.weight, receipt._credit) = (Some(self.backlog.add(bytes)), credit);
+        }
+        if envelopes[0].address.kind == Kind::Resident {
+            return self.deliver_to_device(envelopes, recovered, receipt, cause, handed);
+        }
+        let envelope = envelopes.into_iter().next().expect("it is not empty");
+        let (key, bytes) = envelope.bytes.split_at(envelope.key_size);
+        let method = self.receivers.of(&envelope).filter(|method| method.knows_key(key));
+        let argument = method.and_then(|method| argument.or_else(|| method.decode(bytes)));
+        let Some((method, argument)) = method.zip(argument) else {
+            return self.give_up(envelope, misfit(), receipt, &cause);
+        };
+        let mut origin =
+            Origin { cause: Some(cause), recovered, is_accepted: true, ..Origin::default() };
+        origin.filtered = envelope.request.is_some();
+        envelope
+            .request
+            .iter()
+            .flatten()
+            .for_each(|(name, value)| origin.request.insert(name, value));
+        origin.rider = receipt.map(|receipt| Box::new(Rider::Record(receipt)));
+        let message = HostMessage { method: method.clone(), key: key.to_vec(), argument, origin };
+        handed.rooms.extend(self.post(order, message));
+    }
+
+    fn deliver_to_device(
+        self: &Arc<Self>,
+        envelopes: Vec<Envelope>,
+        recovered: bool,
+        mut receipt: Option<Receipt>,
+        cause: Cause,
+        handed: &mut Handed,
+    ) {
+        let (mut batches, mut to) = (Vec::new(), Durability::Volatile);
+        for envelope in envelopes {
+            match (self.receivers.of(&envelope), &mut receipt) {
+                (Some(method), _) => {
+                    to = to.max(method.durability);
+                    batches.push(batch_of(method, envelope));
+                }
+                (None, Some(receipt)) => {
+                    receipt.dead.push(self.report_dead(envelope, misfit(), &cause))
+                }
+                (None, None) => self.give_up(envelope, misfit(), None, &cause),
+            }
+        }
+        if let Some(receipt) = &mut receipt {
+            // With tags, no snapshot comes until the program takes one.
+            receipt.cause = (!self.is_tagged || to == Durability::Volatile).then(|| cause.clone());
+        }
+        let rider = receipt.map(Rider::Record);
+        handed.taken.push(self.inject(batches, (to, recovered), rider, cause).0);
+    }
+
+    /// Gives messages to the device. The futures end once nothing can overtake them, and once they have
+    /// run; if `rider` is to be stored with them, the second ends at once.
+    pub(super) fn inject(
+        self: &Arc<Self>,
+        batches: Vec<Batch>,
+        (to, recovered): (Durability, bool),
+        mut rider: Option<Rider>,
+        cause: Cause,
+    ) -> (BoxFuture<'static, ()>, BoxFuture<'static, Result<(), CallErrorKind>>) {
+        let from = if rider.is_some() { Durability::Durable } else { Durability::Volatile };
+        let receipt = rider.take_if(|_| to > Durability::Volatile).map(|rider| {
+            let number = self.next_sequence();
+            self.injected.lock().insert(number, rider);
+            number
+        });
+        let injected = self.runtime.inject(Injection { batches, receipt, recovered, from, cause });
+        let taken = Box::pin(async move { drop(injected.taken.await) });
+        let Some(Rider::Record(receipt)) = rider else { return (taken, injected.ran) };
+        let outbox = self.clone();
+        self.spawn(async move {
+            if injected.ran.await.is_ok() {
+                // Its dead letters are to be stored first.
+                outbox.take_outputs();
+                outbox.acknowledge(receipt);
+            }
+        });
+        (taken, Box::pin(async { Ok(()) }))
+    }
+
+    /// Gives one message to a resident grain. The future ends once the turn is stored together with `mark`;
+    /// or, if no snapshot is to be waited for, once it has run.
+    pub fn tick_on_device(
+        self: &Arc<Self>,
+        (grain, index): (std::any::TypeId, u16),
+        (key, argument): (&[u8], &[u8]),
+        mark: Option<crate::store::Write>,
+    ) -> Option<BoxFuture<'static, Result<(), CallErrorKind>>> {
+        let method = self.receivers.method(grain, index)?;
+        let batches =
+            vec![batch_of(method, Envelope::one(method.address.clone(), Some(key), argument))];
+        let (cause, to) = (self.runtime.cause(), (method.durability, true));
+        let Some(mark) = mark.filter(|_| !self.is_tagged) else {
+            return Some(self.inject(batches, to, None, cause).1);
+        };
+        let (stored, is_stored) = tokio::sync::oneshot::channel();
+        drop(self.inject(batches, to, Some(Rider::Tick(mark, stored)), cause));
+        let undone =
+            |_| CallErrorKind::NotStored("the grain has gone back to its stored state".to_owned());
+        Some(Box::pin(async move { is_stored.await.map_err(undone) }))
+    }
+
+    /// Sends messages that need not outlive this process. In a cluster the store is still the way
+    /// to their grains.
+    pub fn send_unstored(self: &Arc<Self>, packing: Packing) {
+        if self.is_in_cluster() {
+            return self.write(Job { packing: Some(packing), ..Job::default() });
+        }
+        for step in packing.steps {
+            let Step::Store(draft) = step else { continue };
+            let (argument, cause, credit) = (draft.argument, draft.cause, draft.credit);
+            let entry = Entry { stored: None, record: Ok(draft.record), argument, cause, credit };
+            self.deliver(&mut self.held_back.lock(), entry, &mut Handed::default());
+        }
+    }
+
+    /// Makes a dead letter of messages that cannot run, in the place of their record.
+    pub(super) fn give_up(
+        self: &Arc<Self>,
+        envelope: Envelope,
+        kind: CallErrorKind,
+        receipt: Option<Receipt>,
+        cause: &Cause,
+    ) {
+        let dead = self.report_dead(envelope, kind, cause);
+        match receipt {
+            Some(mut receipt) => {
+                receipt.dead.push(dead);
+                receipt.cause = Some(cause.clone());
+                self.acknowledge(receipt);
+            }
+            None => self.keep_dead(dead),
+        }
+    }
+
+    fn report_dead(&self, envelope: Envelope, kind: CallErrorKind, cause: &Cause) -> Dead {
+        let error = CallError::new(kind, Outcome::DidNotRun, envelope.address.to_string());
+        tracing::warn!(%error, count = envelope.count, "stored messages cannot run");
+        (0..envelope.count).for_each(|_| cause.fail(error.clone()));
+        self.dead_letter(envelope, &error)
+    }
+}
+
+impl Method {
+    /// The bytes of a host grain's argument, which are known to read back; or why it has none.
+    pub fn encode(&self, argument: &dyn std::any::Any) -> Result<Vec<u8>, String> {
+        let bytes = self.encode_unchecked(argument)?;
+        let reads_back = self.address.argument != 0 || self.decode(&bytes).is_some();
+        if reads_back { Ok(bytes) } else { Err("it does not read back as it was".to_owned()) }
+    }
+
+    /// The same, for bytes that will probably never be read.
+    pub fn encode_unchecked(&self, argument: &dyn std::any::Any) -> Result<Vec<u8>, String> {
+        let Place::Host { codec: Ok(codec), .. } = &self.place else {
+            return Err("it lacks serde's `Serialize` and `Deserialize`".to_owned());
+        };
+        match (codec.encode)(argument)? {
+            bytes if bytes.len() <= super::LARGEST_ARGUMENT => Ok(bytes),
+            bytes => Err(format!(
+                "it has {} bytes, and the limit is {}",
+                bytes.len(),
+                super::LARGEST_ARGUMENT
+            )),
+        }
+    }
+
+    /// A host grain's argument.
+    pub fn decode(&self, bytes: &[u8]) -> Option<Payload> {
+        let Place::Host { codec: Ok(codec), .. } = &self.place else { return None };
+        (codec.decode)(bytes)
+    }
+
+    pub fn knows_key(&self, key: &[u8]) -> bool {
+        matches!(&self.place, Place::Host { grain, .. } if (grain.is_key)(key))
+    }
+}
+
+pub(super) fn misfit() -> CallErrorKind {
+    let why =
+        "this program lacks the method of a stored message, or has another key or argument for it";
+    CallErrorKind::Mismatch(why.to_owned())
+}
+
+fn batch_of(method: &Method, envelope: Envelope) -> Batch {
+    let Place::Resident { grain, number, argument_size } = method.place else {
+        unreachable!("{} is no resident method", method.address)
+    };
+    let Envelope { to_all, count, bytes, .. } = envelope;
+    let (to, key_size) =
+        if to_all { (To::All(number), 0) } else { (To::Method(number), grain.key.size) };
+    Batch { to, count, key_size, argument_size, bytes }
+}
+
+/// Keeps the bytes of a damaged record, as a message that fits no method.
+pub(super) fn unreadable(bytes: &[u8]) -> Envelope {
+    let (grain, method) = ("a damaged record".to_owned(), String::new());
+    let address = Address { kind: Kind::Host, grain, method, key: 0, argument: 0 };
+    Envelope::one(Arc::new(address), None, &bytes[..bytes.len().min(super::LARGEST_ARGUMENT)])
+}

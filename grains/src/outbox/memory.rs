@@ -1,0 +1,96 @@
+//! Stores subscriptions and tables for the next run: soon after they change, and before any commit
+//! that leaves work for that run.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::Outbox;
+use super::limits::MEMORY_PERIOD;
+use super::subscriptions::SUBSCRIPTIONS;
+use super::tables::{TableRows, write_table};
+use crate::store::{Commit, Expect, StoreError};
+
+#[derive(Default)]
+pub struct Memory {
+    changes: Mutex<Changes>,
+    /// How many changes have been made, and how many of them are stored.
+    made: AtomicUsize,
+    stored: AtomicUsize,
+    writing: tokio::sync::Mutex<()>,
+    changed: Notify,
+}
+
+/// Only the last of each.
+#[derive(Clone, Default)]
+struct Changes {
+    subscriptions: HashMap<Vec<u8>, Option<Vec<u8>>>,
+    tables: HashMap<&'static str, Arc<TableRows>>,
+}
+
+impl Outbox {
+    pub(super) fn remember_subscription(&self, key: Vec<u8>, value: Option<Vec<u8>>) {
+        self.remember(|changes| drop(changes.subscriptions.insert(key, value)));
+    }
+
+    pub fn remember_table(&self, rows: TableRows) {
+        self.remember(|changes| drop(changes.tables.insert(rows.name, Arc::new(rows))));
+    }
+
+    fn remember(&self, change: impl FnOnce(&mut Changes)) {
+        if self.has_store() {
+            change(&mut self.memory.changes.lock());
+            self.memory.made.fetch_add(1, SeqCst);
+            self.memory.changed.notify_one();
+        }
+    }
+
+    pub(super) async fn keep_remembering(self: Arc<Self>) {
+        loop {
+            self.memory.changed.notified().await;
+            tokio::time::sleep(MEMORY_PERIOD).await;
+            super::insist(|| self.store_memory()).await;
+        }
+    }
+
+    /// Ends once the store has every change so far.
+    pub async fn store_memory(&self) -> Result<(), StoreError> {
+        let memory = &self.memory;
+        let needed = memory.made.load(SeqCst);
+        if memory.stored.load(SeqCst) >= needed {
+            return Ok(());
+        }
+        let _alone = memory.writing.lock().await;
+        let made = memory.made.load(SeqCst);
+        // They stay noted until they are stored, in case this future is dropped.
+        let Changes { subscriptions, tables } = memory.changes.lock().clone();
+        // Whatever became of this write, the commit that waits for it has not been made.
+        let certain = |error: StoreError| match error {
+            StoreError::Uncertain(why) => StoreError::Unavailable(why),
+            other => other,
+        };
+        if !subscriptions.is_empty() {
+            let add = |commit: Commit, (key, value): (&Vec<u8>, &Option<Vec<u8>>)| match value {
+                Some(value) => commit.put(SUBSCRIPTIONS, key, &value[..], Expect::Any),
+                None => commit.remove(SUBSCRIPTIONS, key, Expect::Any),
+            };
+            self.store()?
+                .commit(subscriptions.iter().fold(Commit::new(), add))
+                .await
+                .map_err(certain)?;
+        }
+        for rows in tables.values() {
+            write_table(&self.store()?, rows).await.map_err(certain)?;
+        }
+        let changes = &mut *memory.changes.lock();
+        changes.subscriptions.retain(|key, value| subscriptions.get(key) != Some(value));
+        changes
+            .tables
+            .retain(|name, rows| tables.get(name).is_none_or(|it| !Arc::ptr_eq(it, rows)));
+        memory.stored.fetch_max(made, SeqCst);
+        Ok(())
+    }
+}

@@ -1,0 +1,187 @@
+//! Opens and closes shards, and finds their records in the store.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::SystemTime;
+
+use super::delivery::{Entry, Handed};
+use super::inbox::Read;
+use super::limits::{PAGE_RECORDS, TOMBSTONE_LIFE};
+use super::{Outbox, Receipt};
+use crate::envelope::{Address, Kind, OUTBOX, Record, RecordKey, SLOTS};
+use crate::store::{self, StoreError};
+use crate::time::to_nanos;
+
+/// Lets those who ask at once share a read.
+#[derive(Default)]
+pub struct Reads {
+    begun: AtomicU64,
+    /// The number of the last read that has ended well. The one that runs has the lock.
+    ended: tokio::sync::Mutex<u64>,
+}
+
+/// Ends a read in the inbox, even if its future is dropped.
+struct Reading<'a>(&'a Outbox, Read);
+
+impl Drop for Reading<'_> {
+    fn drop(&mut self) {
+        self.0.inbox.lock().end_read();
+    }
+}
+
+impl Outbox {
+    /// Makes shards this silo's, and hands their stored messages to their grains. No other silo may be
+    /// able to store a turn of theirs any more. After an error it can be called again.
+    pub async fn open(
+        self: &Arc<Self>,
+        shards: impl IntoIterator<Item = usize>,
+    ) -> Result<(), StoreError> {
+        if let Some(peers) = self.peers().filter(|_| self.receivers.has_stored()) {
+            // What these shards' grains send from now on must sort after all that they have sent.
+            self.follow(peers.list(&[true; SLOTS]).await?);
+        }
+        shards.into_iter().for_each(|shard| self.inbox.lock().open(shard));
+        self.read().await?;
+        self.opened.send_replace(());
+        Ok(())
+    }
+
+    /// The same for all shards of one kind in a lone silo.
+    pub async fn open_all(self: &Arc<Self>, kind: Kind) -> Result<(), StoreError> {
+        self.open(kind.shards().chain([kind.whole()])).await
+    }
+
+    /// Hands the chosen shards no more messages. Theirs stay in the store.
+    pub fn close(&self, chosen: &[bool]) {
+        let closing = self.closing.write();
+        let mut held_back = self.held_back.lock();
+        let shards = (0..chosen.len()).filter(|&shard| chosen[shard]);
+        let waiting: Vec<_> = shards.map(|shard| self.inbox.lock().close(shard)).collect();
+        let messages = held_back.take(chosen);
+        drop((held_back, closing));
+        drop((waiting, messages));
+    }
+
+    /// Waits until a shard is open here.
+    pub async fn until_open(&self, shard: usize) {
+        let mut opened = self.opened.subscribe();
+        while self.while_open(shard, || ()).is_none() && opened.changed().await.is_ok() {}
+    }
+
+    /// Runs `send` if a shard is open here, and keeps it from closing meanwhile.
+    pub fn while_open<T>(&self, shard: usize, send: impl FnOnce() -> T) -> Option<T> {
+        let _open = self.closing.read();
+        let is_open = !self.inbox.lock().is_closed(shard);
+        is_open.then(send)
+    }
+
+    /// Looks at a lone silo's records before anything runs. Gives a resident method that stored
+    /// messages are for, and that its type no longer has.
+    pub async fn find_misfit(&self) -> Result<Option<Arc<Address>>, StoreError> {
+        if !self.has_store() {
+            return Ok(None);
+        }
+        for (key, stored) in self.scan().await? {
+            self.follow([key]);
+            if stored.value.is_empty() {
+                continue;
+            }
+            for envelope in Record::decode(key, &stored.value)?.envelopes {
+                let Address { kind, grain, .. } = &*envelope.address;
+                let mut known = self.receivers.all().map(|method| &method.address);
+                let has_type = *kind == Kind::Resident
+                    && known.any(|it| (it.kind, &it.grain) == (*kind, grain));
+                if has_type && self.receivers.of(&envelope).is_none() {
+                    return Ok(Some(envelope.address));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Ends once every record that was stored before this call, for a shard that is open here, is where
+    /// no later message can overtake it.
+    pub async fn read(self: &Arc<Self>) -> Result<(), StoreError> {
+        let needed = self.reads.begun.load(SeqCst) + 1;
+
+        let mut ended = self.reads.ended.lock().await;
+        if *ended >= needed {
+            return Ok(());
+        }
+        let number = self.reads.begun.fetch_add(1, SeqCst) + 1;
+        let read = self.inbox.lock().begin_read();
+        let reading = Reading(self, read);
+        let found = self.find(&reading.1).await?;
+        let is_old = self.inbox.lock().unread();
+        let entry = |(key, stored): (RecordKey, store::Record)| {
+            let mut record = match Record::decode(key, &stored.value) {
+                Err(_) if stored.value.is_empty() => Ok(Record::default()),
+                decoded => decoded.map_err(|error| (error, stored.value)),
+            };
+            record.iter_mut().for_each(|record| record.recovered |= is_old[key.shard()]);
+            let (stored, cause) = (Some((key, stored.etag)), self.runtime.cause());
+            (key, Entry { stored, record, argument: None, cause, credit: None })
+        };
+        let (entries, mut handed) = (found.into_iter().map(entry).collect(), Handed::default());
+        {
+            let mut order = self.held_back.lock();
+            let due = self.inbox.lock().fetched(&reading.1, entries);
+            due.into_iter().for_each(|(_, entry)| self.deliver(&mut order, entry, &mut handed));
+        }
+        drop(reading);
+        handed.until_taken().await;
+        *ended = number;
+        Ok(())
+    }
+
+    /// The records that a read has to hand out.
+    async fn find(&self, read: &Read) -> Result<Vec<(RecordKey, store::Record)>, StoreError> {
+        let shards = read.shards();
+        if !self.has_store() || !shards.contains(&true) {
+            return Ok(Vec::new());
+        }
+        let Some(peers) = self.peers() else {
+            // Only this silo writes, and the inbox knows what it is writing, so pages will do.
+            let mut all = self.scan().await?;
+            let inbox = self.inbox.lock();
+            all.retain(|(key, _)| inbox.wants(read, *key));
+            return Ok(all);
+        };
+        let mut keys = peers.list(&shards).await?;
+        {
+            let inbox = self.inbox.lock();
+            keys.retain(|&key| inbox.wants(read, key));
+        }
+        let mut found = Vec::new();
+        for page in keys.chunks(PAGE_RECORDS) {
+            found.extend(peers.fetch(page).await?.into_iter().filter_map(with_key));
+        }
+        Ok(found)
+    }
+
+    pub(super) async fn scan(&self) -> Result<Vec<(RecordKey, store::Record)>, StoreError> {
+        let (store, mut from, mut all) = (self.store()?, Vec::new(), Vec::new());
+        while let Some(page) = store.page(OUTBOX, &mut from, PAGE_RECORDS).await? {
+            all.extend(page.into_iter().filter_map(with_key));
+        }
+        Ok(all)
+    }
+
+    /// Makes this silo's next records sort after these.
+    pub(super) fn follow(&self, keys: impl IntoIterator<Item = RecordKey>) {
+        let last = keys.into_iter().map(|key| key.sequence).max().unwrap_or(0);
+        self.sequence.fetch_max(last.saturating_add(1), SeqCst);
+    }
+
+    /// Removes the mark of a commit that was given up, once that commit can no longer arrive.
+    pub(super) fn bury(&self, tombstone: Receipt) {
+        let age = to_nanos(SystemTime::now()).saturating_sub(tombstone.key.sequence);
+        if u128::from(age) > TOMBSTONE_LIFE.as_nanos() {
+            self.acknowledge(tombstone);
+        }
+    }
+}
+
+fn with_key(record: store::Record) -> Option<(RecordKey, store::Record)> {
+    Some((RecordKey::decode(&record.key)?, record))
+}

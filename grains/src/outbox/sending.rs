@@ -1,0 +1,165 @@
+//! Follows the commit that writes a sender's records, whatever becomes of it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use tokio::task::JoinHandle;
+use warpgrain_bridge::resident::Cause;
+
+use super::delivery::{Entry, Handed};
+use super::inbox::Written;
+use super::packing::{Draft, Packing, Step};
+use super::{Outbox, insist};
+use crate::envelope::{OUTBOX, RecordKey};
+use crate::store::{Commit, Etag, Expect, StoreError};
+
+/// Messages whose commit is under way. A drop says that nobody knows whether it was applied.
+pub struct Sending {
+    outbox: Arc<Outbox>,
+    steps: Vec<Step>,
+    /// Of the steps that are records.
+    keys: Vec<RecordKey>,
+}
+
+impl Outbox {
+    /// Begins the messages of a commit.
+    pub fn packing(&self, cause: Cause, recovered: bool) -> Packing {
+        Packing::new(cause, recovered, self.is_in_cluster())
+    }
+
+    /// Adds a packing's records to `commit`. A sender must end one commit before it begins the next.
+    pub fn send(self: &Arc<Self>, packing: Packing, commit: Commit) -> (Commit, Sending) {
+        self.send_as(packing, commit, |_| true)
+    }
+
+    /// The same, where `is_new` says of each shard whether its messages have yet to reach a device.
+    pub(super) fn send_as(
+        self: &Arc<Self>,
+        packing: Packing,
+        mut commit: Commit,
+        is_new: impl Fn(usize) -> bool,
+    ) -> (Commit, Sending) {
+        let mut keys = Vec::new();
+        for step in &packing.steps {
+            let Step::Store(Draft { shard, record, .. }) = step else { continue };
+            let key = self.next_key(*shard, is_new(*shard));
+            // The first key is how a commit of unknown outcome is stopped.
+            let when = if keys.is_empty() { Expect::Absent } else { Expect::Any };
+            commit = commit.put(OUTBOX, &key.encode(), record.encode(key), when);
+            keys.push(key);
+        }
+        if !keys.is_empty() {
+            let mut inbox = self.inbox.lock();
+            keys.iter().for_each(|&key| inbox.writing(key));
+        }
+        (commit, Sending { outbox: self.clone(), steps: packing.steps, keys })
+    }
+
+    pub(super) fn next_key(&self, shard: usize, is_new: bool) -> RecordKey {
+        RecordKey {
+            shard: shard as u16,
+            is_new,
+            sequence: self.next_sequence(),
+            source: self.source,
+        }
+    }
+
+    /// Makes sure that the commit whose first record has this key is either applied or never will be.
+    async fn stop_commit(&self, first: RecordKey) -> Result<(), StoreError> {
+        let tombstone = Commit::new().put(OUTBOX, &first.encode(), [], Expect::Absent);
+        match self.store()?.commit(tombstone).await {
+            Ok(_) | Err(StoreError::Conflict { .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Sending {
+    /// The commit is stored, with this tag if that is known. Hands its messages on.
+    pub fn stored(mut self, etag: Option<Etag>) -> Handed {
+        let (outbox, mut handed) = (&self.outbox, Handed::default());
+        let mut keys = std::mem::take(&mut self.keys).into_iter();
+        let (mut elsewhere, mut needs_read, mut causes) = (BTreeSet::new(), false, [None, None]);
+        for step in std::mem::take(&mut self.steps) {
+            let Draft { record, argument, cause, credit, .. } = match step {
+                Step::Store(draft) => draft,
+                Step::Release(release) => {
+                    handed.rooms.push(outbox.detach(release()));
+                    continue;
+                }
+            };
+            let key = keys.next().expect("each record has a key");
+            causes[cause.generation()].get_or_insert_with(|| cause.clone());
+            let entry = etag.map(|etag| Entry {
+                stored: Some((key, etag)),
+                record: Ok(record),
+                argument,
+                cause,
+                credit,
+            });
+            let mut order = outbox.held_back.lock();
+            let written = outbox.inbox.lock().written(key, entry);
+            match written {
+                Written::Due(entry) => outbox.deliver(&mut order, entry, &mut handed),
+                Written::NeedsRead => needs_read = true,
+                Written::Elsewhere => _ = elsewhere.insert(key.shard()),
+            }
+        }
+        if let Some(peers) = outbox.peers().filter(|_| !elsewhere.is_empty()) {
+            peers.hint(elsewhere);
+        }
+        if needs_read {
+            let own = outbox.clone();
+            handed.taken.push(outbox.detach(Box::pin(async move {
+                let _causes = causes;
+                insist(|| own.read()).await;
+            })));
+        }
+        handed
+    }
+
+    /// The commit was not applied, or its shards are lost, which ends it as surely.
+    pub fn not_stored(mut self) {
+        let mut inbox = self.outbox.inbox.lock();
+        self.keys.drain(..).for_each(|key| inbox.not_written(key));
+    }
+
+    /// Nobody knows whether the commit was applied. The task ends once its records have been handed
+    /// on, or never will be. Until then their sender must send nothing.
+    pub fn unsure(mut self) -> Option<JoinHandle<()>> {
+        self.find_out()
+    }
+
+    fn find_out(&mut self) -> Option<JoinHandle<()>> {
+        let (outbox, keys) = (self.outbox.clone(), std::mem::take(&mut self.keys));
+        let (first, cause) = (*keys.first()?, outbox.runtime.cause());
+        Some(self.outbox.spawn(async move {
+            let _cause = cause;
+            insist(|| outbox.stop_commit(first)).await;
+            keys.iter().for_each(|&key| drop(outbox.inbox.lock().written(key, None)));
+            if let Some(peers) = outbox.peers() {
+                peers.hint(keys.iter().map(|key| key.shard()).collect());
+            }
+            insist(|| outbox.read()).await;
+        }))
+    }
+}
+
+impl Drop for Sending {
+    fn drop(&mut self) {
+        self.find_out();
+    }
+}
+
+impl Outbox {
+    /// Runs `work` to its end whether or not the returned future, which ends with it, is polled.
+    fn detach(&self, mut work: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
+        let _runtime = self.clock.runtime().enter();
+        if futures::FutureExt::now_or_never(&mut work).is_some() {
+            return Box::pin(async {});
+        }
+        let task = self.spawn(work);
+        Box::pin(async move { drop(task.await) })
+    }
+}

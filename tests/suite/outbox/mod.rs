@@ -1,0 +1,20 @@
+//! One-way messages and publishes that leave a turn: none is lost, repeated or passed.
+
+mod back_pressure;
+mod bursts;
+mod clearing;
+mod crashes;
+mod device_loss;
+mod device_memory;
+mod full_tables;
+mod hooks;
+mod interior_changes;
+mod leaving;
+mod matrix;
+mod reminders;
+mod restarts;
+mod rig;
+mod shutdown;
+mod slow_receivers;
+mod tags;
+mod volatile_moves;
