@@ -24,6 +24,8 @@ mod reading;
 mod receipt;
 mod receivers;
 mod sending;
+#[cfg(test)]
+mod simulation;
 mod subscriptions;
 mod tables;
 mod upgrade;

@@ -12,7 +12,7 @@ use warpgrain_tests::{on_both_devices, sized, within};
 use super::rig::*;
 
 /// The most that a silo may accept for one slow grain, in bytes of arguments.
-const LARGEST_BACKLOG: u64 = 320 << 20;
+const LARGEST_BACKLOG: u64 = 48 << 20;
 /// Senders count as waiting once the backlog has not grown for this long.
 const PLATEAU: Duration = Duration::from_millis(2500);
 /// No message may fail for having waited.
@@ -89,6 +89,7 @@ impl Relay {
 
 async fn start(device: Device, flow: &Arc<Flow>) -> Silo {
     let (silo, flow) = (builder(device).store(MemoryStore::new()).timeout(LONG), flow.clone());
+    let silo = silo.outbox_bytes(32 << 20).spill_bytes(32 << 20);
     let silo = silo.mailbox(16).grain_with::<Sink>(move |_| Sink(flow.clone()));
     silo.grain::<Forwarder>().resident_with::<Relay>(volatile()).start().await.unwrap()
 }
@@ -131,7 +132,7 @@ fn a_durable_turns_messages_wait_for_longer_than_the_timeout() {
 #[test]
 fn callers_of_durable_host_grains_slow_down() {
     within(90, || async {
-        let (callers, bytes) = sized((200, 256 << 10), (2000, 10_000));
+        let (callers, bytes) = sized((50, 256 << 10), (2000, 10_000));
         let (flow, mut senders) = (Arc::<Flow>::default(), JoinSet::new());
         let silo = start(Device::Cpu, &flow).await;
         for key in 0..callers {

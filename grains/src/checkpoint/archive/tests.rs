@@ -137,7 +137,7 @@ async fn a_restart_finds_the_state_of_its_tag_whatever_failed() {
                 let count = random.usize(..most) >> random.u8(..6);
                 random.choose_multiple(all.iter().copied(), count)
             };
-            let (deleted, written, receivers) = (some(200), some(700), some(8));
+            let (deleted, written) = (some(200), some(700));
             archive.shelves[0].note(Kind::Deleted, &bytes(&deleted), 0);
             write(&mut archive, &written, round, 0);
             deleted.iter().for_each(|key| _ = model.grains.remove(key));

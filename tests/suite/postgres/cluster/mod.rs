@@ -11,8 +11,8 @@ mod load;
 mod manual;
 mod moves;
 mod nodes;
-mod post;
 mod states;
+mod stored_messages;
 mod topics;
 
 /// Makes an ignored test of each async function.

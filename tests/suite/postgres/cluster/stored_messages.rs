@@ -72,12 +72,9 @@ impl Clock {
     }
 }
 
-/// No message runs before the subscription is there.
 async fn start(silo: SiloBuilder, options: &ResidentOptions<Clock>) -> Result<Silo, StartError> {
-    let silo = silo.resident_with(options.clone().device_capacity(1024)).paused().start().await?;
-    silo.subscribe(&CHIMES, Subscriber::keyed(Clock::HEAR)).await.unwrap();
-    silo.resume();
-    Ok(silo)
+    let silo = silo.resident_with(options.clone().device_capacity(1024));
+    silo.subscribe(&CHIMES, Subscriber::keyed(Clock::HEAR)).start().await
 }
 
 async fn node(device: Device, options: &ResidentOptions<Clock>, cluster: Cluster) -> Silo {
@@ -140,7 +137,7 @@ async fn clocks_tick_through_faults(device: Device, options: ResidentOptions<Clo
     }
     lone.shutdown().await.unwrap();
     let store = PostgresStore::connect(&site.0).await.unwrap();
-    assert_eq!(store.scan("warpgrain.post", &[], 1).await.unwrap(), []);
+    assert_eq!(store.scan("warpgrain.outbox", &[], 1).await.unwrap(), []);
 }
 
 on_both_devices! {
@@ -153,7 +150,7 @@ on_both_devices! {
     }
 
     #[ignore = "needs PostgreSQL"]
-    async fn many_bags_for_paged_grains_keep_their_order(device: Device) within 180 {
+    async fn many_records_for_paged_grains_keep_their_order(device: Device) within 180 {
         let (site, options) = (Site::new(), ResidentOptions::durable().capacity(1 << 14));
         let node = async |device| {
             let silo = builder(device).queue_bytes(64 << 20).cluster(site.cluster().await);
@@ -169,7 +166,7 @@ on_both_devices! {
 }
 
 with_postgres! {
-    async fn a_publish_reaches_all_stored_grains_and_a_stream_past_a_damaged_bag() {
+    async fn a_publish_reaches_all_stored_grains_and_a_stream_past_a_damaged_record() {
         let (site, options) = (Site::new(), ResidentOptions::checkpointed());
         let a = node(Device::Cpu, &options, site.cluster().await).await;
         let b = node(Device::Cpu, &options, site.cluster().await).await;
@@ -177,7 +174,7 @@ with_postgres! {
         a.load::<Clock>((0..300).map(|key| (key, Clock::default()))).await.unwrap();
         a.subscribe(&NEWS, Subscriber::all(Clock::HEAR)).await.unwrap();
         let mut news = b.stream(&NEWS).await.unwrap();
-        let damaged = Commit::new().put("warpgrain.post", &[0; 18], *b"rubbish", Expect::Any);
+        let damaged = Commit::new().put("warpgrain.outbox", &[[0, 0, 1].as_slice(), &[0; 16]].concat(), *b"rubbish", Expect::Any);
         PostgresStore::connect(&site.0).await.unwrap().commit(damaged).await.unwrap();
 
         a.call_many(Clock::ANNOUNCE, &Vec::from_iter((1..=40).map(|it| (0, it)))).await.into_result().unwrap();
@@ -190,52 +187,34 @@ with_postgres! {
         }
     }
 
-    async fn a_lone_silo_delivers_what_was_posted_to_all_durable_grains() {
-        let (site, options) = (Site::new(), ResidentOptions::durable());
-        let a = node(Device::Cpu, &options, site.cluster().await).await;
-        let b = node(Device::Cpu, &options, site.cluster().await).await;
-        until(|| own(&b).resident_shards == 128).await;
-        a.load::<Clock>((0..50).map(|key| (key, Clock::default()))).await.unwrap();
-        a.subscribe(&NEWS, Subscriber::all(Clock::HEAR)).await.unwrap();
-        let store = PostgresStore::connect(&site.0).await.unwrap();
-        b.pause().await;
-        // The first to answer is on the node that runs.
-        let heralds = Vec::from_iter((0..20).map(|key| a.grain::<Clock>(key).wake()));
-        let (_, herald, _) = futures::future::select_all(heralds.into_iter().map(Box::pin)).await;
-        a.grain::<Clock>(herald as u64).announce(1).await.unwrap();
-        while store.scan("warpgrain.post", &[], 256).await.unwrap().len() != 128 {}
-
-        // Bags that are out of the nodes' sight stay, as those of a node that dies do.
-        let session = warpgrain_tests::postgres::session(&site.0).await;
-        let update = "UPDATE warpgrain.records SET collection = $2 WHERE collection = $1 \
-            AND cluster = (SELECT id FROM warpgrain.clusters WHERE name = $3)";
-        let rename = async |from: &str, to: &str| {
-            session.execute(update, &[&from.as_bytes(), &to.as_bytes(), &store.cluster_name()]).await.unwrap()
-        };
-        assert_eq!(rename("warpgrain.post", "hidden").await, 128);
-        b.shutdown().await.unwrap();
-        a.shutdown().await.unwrap();
-        rename("hidden", "warpgrain.post").await;
-
-        let lone = start(builder(Device::Cpu).store(store), &options).await.unwrap();
-        lone.settle().await.unwrap();
-        let clocks: Vec<_> = lone.scan::<Clock>().await.unwrap().map(|it| it.unwrap().1).collect().await;
-        assert_eq!(clocks, [Clock { count: 1, ..Clock::default() }; 50]);
-    }
-
-    async fn a_storm_in_the_post_ends_in_an_error() {
+    async fn a_storm_through_the_store_ends_in_dead_letters() {
         let (site, options) = (Site::new(), ResidentOptions::checkpointed());
-        let node = node(Device::Cpu, &options, site.cluster().await).await;
-        node.grain::<Clock>(1).double([0; 16]).await.unwrap();
-        let warpgrain::SettleError::Failed { first, .. } = node.settle().await.unwrap_err() else {
+        let node = async || {
+            let silo = builder(Device::Cpu).queue_bytes(64 << 10).spill_bytes(4 << 20).outbox_bytes(256 << 10);
+            start(silo.cluster(site.cluster().await), &options).await.unwrap()
+        };
+        let (a, b) = (node().await, node().await);
+        until(|| own(&b).resident_shards == 128).await;
+        a.grain::<Clock>(1).double([0; 16]).await.unwrap();
+        let warpgrain::SettleError::Failed { first, .. } = a.settle().await.unwrap_err() else {
             panic!("the storm did not end")
         };
         assert_eq!(*first[0].kind(), CallErrorKind::Overloaded(Overload::Storm));
+        assert_eq!(b.dead_letters().list(1).await.unwrap()[0].method, "double");
 
-        node.grain::<Clock>(1000).stop().await.unwrap();
-        while node.grain::<Clock>(1000).tick(1).await.is_err() {}
-        node.shutdown().await.unwrap();
-        let store = PostgresStore::connect(&site.0).await.unwrap();
-        assert_eq!(store.scan("warpgrain.post", &[], 1).await.unwrap(), []);
+        a.grain::<Clock>(1000).stop().await.unwrap();
+        a.grain::<Clock>(1000).tick(1).await.unwrap();
+        a.settle().await.unwrap();
+        assert_eq!(clock(&b, 1000 + CLOCKS).await.count, 1);
+    }
+
+    async fn a_node_refuses_to_join_nodes_of_the_first_release() {
+        let (site, options) = (Site::new(), ResidentOptions::durable());
+        let _old = node(Device::Cpu, &options, site.cluster().await).await;
+        // Those leave no record of their protocol.
+        let unmarked = Commit::new().remove("warpgrain.protocol", &[], Expect::Any);
+        PostgresStore::connect(&site.0).await.unwrap().commit(unmarked).await.unwrap();
+        let refusal = start(builder(Device::Cpu).cluster(site.cluster().await), &options).await.unwrap_err();
+        assert!(refusal.to_string().contains("stop them all"), "{refusal}");
     }
 }
