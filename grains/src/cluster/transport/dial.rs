@@ -14,7 +14,7 @@ use tonic::codegen::http::uri::PathAndQuery;
 use tonic::transport::Endpoint;
 
 use super::codec::Plain;
-use super::{PATH, explain};
+use super::{CONNECTION_WINDOW_BYTES, PATH, explain};
 use crate::cluster::limits::*;
 use crate::cluster::membership::NodeId;
 use crate::cluster::route::{Link, Parting};
@@ -33,7 +33,7 @@ pub fn endpoint(address: &str, tls: Option<&Tls>) -> Result<Endpoint, String> {
         .map_err(|error| explain(&error))?
         .tcp_nodelay(true)
         .initial_stream_window_size(WINDOW_BYTES)
-        .initial_connection_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .max_frame_size(HTTP_FRAME_BYTES)
         .http2_keep_alive_interval(PING_PERIOD)
         .keep_alive_timeout(PING_TIMEOUT)

@@ -18,14 +18,14 @@ use tonic::{Status, Streaming};
 use tower_service::Service;
 
 use super::codec::Plain;
-use super::{PATH, explain, session};
+use super::{CONNECTION_WINDOW_BYTES, PATH, explain, session};
 use crate::cluster::limits::*;
 use crate::cluster::{Node, Tls};
 
 /// A bound port that is not served yet.
 pub struct Listener {
-    server: Server,
-    incoming: TcpIncoming,
+    pub(super) server: Server,
+    pub(super) incoming: TcpIncoming,
     pub address: SocketAddr,
 }
 
@@ -34,7 +34,7 @@ impl Listener {
     pub fn bind(address: SocketAddr, tls: Option<&Tls>) -> Result<Self, String> {
         let mut server = Server::builder()
             .initial_stream_window_size(WINDOW_BYTES)
-            .initial_connection_window_size(WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .max_frame_size(HTTP_FRAME_BYTES)
             .max_concurrent_streams(1)
             .http2_keepalive_interval(Some(PING_PERIOD))

@@ -9,6 +9,8 @@ mod dial;
 mod line;
 mod listen;
 mod session;
+#[cfg(test)]
+mod tests;
 
 pub use dial::{endpoint, keep_dialling};
 pub use line::Lines;
@@ -16,8 +18,15 @@ pub use listen::Listener;
 
 use std::error::Error;
 
+use super::limits::WINDOW_BYTES;
+
 /// The service's one method.
 const PATH: &str = "/warpgrain.Node/Link";
+
+/// h2 closes a connection whose unread frames, at 256 bytes each, outweigh half of this window. A
+/// connection has one stream, whose own window must fill first so that the sender waits instead.
+/// It does, since no frame with its gRPC header is under 8 bytes.
+const CONNECTION_WINDOW_BYTES: u32 = WINDOW_BYTES / 8 * 256 * 2;
 
 /// An error with its causes, which say more than tonic's own words.
 pub fn explain(error: &(dyn Error + 'static)) -> String {
