@@ -1,8 +1,8 @@
-//! A link on loopback that a test can stall or cut.
+//! A link on loopback that a test can stall, cut or lead elsewhere.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
@@ -27,6 +27,8 @@ pub struct Proxy {
     pub address: SocketAddr,
     link: watch::Sender<Link>,
     carried: Arc<AtomicUsize>,
+    target: Arc<Mutex<SocketAddr>>,
+    forgotten: watch::Sender<()>,
 }
 
 impl Proxy {
@@ -34,11 +36,12 @@ impl Proxy {
     pub async fn to(target: SocketAddr) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (address, link) = (listener.local_addr().unwrap(), watch::Sender::new(Link::Open));
-        let proxy = Self { address, link, carried: Arc::default() };
+        let (target, forgotten) = (Arc::new(Mutex::new(target)), watch::Sender::new(()));
+        let proxy = Self { address, link, carried: Arc::default(), target, forgotten };
         let own = proxy.clone();
         tokio::spawn(async move {
             while let Ok((near, _)) = listener.accept().await {
-                tokio::spawn(own.clone().carry(near, target));
+                tokio::spawn(own.clone().carry(near));
             }
         });
         proxy
@@ -54,7 +57,19 @@ impl Proxy {
         self.link.send_replace(link);
     }
 
-    async fn carry(self, mut near: TcpStream, target: SocketAddr) -> io::Result<()> {
+    /// Leads new connections to another address. Old ones stay as they are.
+    pub fn lead_to(&self, target: SocketAddr) {
+        *self.target.lock().unwrap() = target;
+    }
+
+    /// Passes nothing more on the present connections, and closes none, like a firewall that has
+    /// forgotten them. New ones work.
+    pub fn forget(&self) {
+        self.forgotten.send_replace(());
+    }
+
+    async fn carry(self, mut near: TcpStream) -> io::Result<()> {
+        let (target, mut forgotten) = (*self.target.lock().unwrap(), self.forgotten.subscribe());
         let mut far = TcpStream::connect(target).await?;
         near.set_nodelay(true).and(far.set_nodelay(true))?;
         let ((near_in, near_out), (far_in, far_out)) = (near.split(), far.split());
@@ -62,10 +77,11 @@ impl Proxy {
         let mut link = self.link.subscribe();
         tokio::select! {
             biased;
-            _ = link.wait_for(|link| *link == Link::Cut) => {}
-            _ = both => {}
+            _ = link.wait_for(|link| *link == Link::Cut) => return Ok(()),
+            _ = forgotten.changed() => {}
+            _ = both => return Ok(()),
         }
-        Ok(())
+        std::future::pending().await
     }
 
     async fn pump(&self, mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> io::Result<()> {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{Read, Write};
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -40,6 +40,39 @@ impl Postgres {
     /// Creates a database and starts its server. The programs are looked for where
     /// `WARPGRAIN_POSTGRES_BIN` says, or else on the `PATH` and in Debian's folders.
     pub fn start() -> Result<Self> {
+        let mut secret = [0; 16];
+        File::open("/dev/urandom")?.read_exact(&mut secret)?;
+        let server = Self::empty(format!("{:032x}", u128::from_le_bytes(secret)))?;
+        server.put("password", server.password.as_bytes())?;
+        let create = "-D data -U warpgrain -A md5 --pwfile password -E UTF8 --no-locale --no-sync";
+        server.site.run("initdb", create.split(' '))?;
+        server.configure(include_str!("postgres.conf"))?;
+        server.listen()
+    }
+
+    /// Starts a copy of this server that follows it, asynchronously, as a hot standby.
+    pub fn standby(&self) -> Result<Self> {
+        let standby = Self::empty(self.password.clone())?;
+        let login = format!("*:*:*:warpgrain:{}", self.password);
+        let login = standby.put("password", login.as_bytes())?;
+        let source = format!(
+            "host=127.0.0.1 port={} user=warpgrain passfile='{}'",
+            self.port,
+            login.display()
+        );
+        let copy =
+            ["-D", "data", "-R", "--checkpoint=fast", "--no-sync", "--no-manifest", "-d", &source];
+        standby.site.run("pg_basebackup", copy)?;
+        standby.listen()
+    }
+
+    /// Makes a standby a primary, and waits until it takes writes.
+    pub fn promote(&self) -> Result<()> {
+        self.site.run("pg_ctl", ["promote", "-D", "data", "-w"])
+    }
+
+    /// A directory without a database yet, and its cleaner.
+    fn empty(password: String) -> Result<Self> {
         let programs = programs()?;
         let mut directory = tempfile::Builder::new();
         directory.prefix("warpgrain-postgres-").permissions(Permissions::from_mode(0o700));
@@ -47,36 +80,37 @@ impl Postgres {
         let as_nobody = directory.path().metadata()?.uid() == 0;
         let site = Site { programs, directory: directory.path().into(), as_nobody };
         site.hand_over(&site.directory)?;
-        let mut secret = [0; 16];
-        File::open("/dev/urandom")?.read_exact(&mut secret)?;
-        let password = format!("{:032x}", u128::from_le_bytes(secret));
         let mut cleaner = site.command(Path::new("sh"));
         cleaner.args(["-c", CLEAN_UP]).arg(site.programs.join("pg_ctl")).arg(&site.directory);
         let cleaner = cleaner.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let cleaner = cleaner.spawn().context("cannot start a shell in the temporary directory")?;
         _ = directory.keep();
-        let mut server = Self { site, port: 0, password, cleaner };
+        Ok(Self { site, port: 0, password, cleaner })
+    }
 
-        server.put("password", server.password.as_bytes())?;
-        let create = "-D data -U warpgrain -A md5 --pwfile password -E UTF8 --no-locale --no-sync";
-        server.site.run("initdb", create.split(' '))?;
-        server.configure(include_str!("postgres.conf"))?;
+    /// Starts the server on a free port.
+    fn listen(mut self) -> Result<Self> {
         // Another process can take a port between its choice and its use.
         for tries_left in (0..3).rev() {
-            server.port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-            server.configure(&format!("port = {}", server.port))?;
-            match server.resume() {
+            self.port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+            self.configure(&format!("port = {}", self.port))?;
+            match self.resume() {
                 Ok(()) => break,
                 Err(error) if tries_left == 0 => return Err(error),
                 Err(_) => {}
             }
         }
-        Ok(server)
+        Ok(self)
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        ([127, 0, 0, 1], self.port).into()
     }
 
     /// The URL of its database, without parameters.
     pub fn url(&self) -> String {
-        format!("postgres://warpgrain:{}@127.0.0.1:{}/postgres", self.password, self.port)
+        format!("postgres://warpgrain:{}@{}/postgres", self.password, self.address())
     }
 
     /// The password in that URL.
@@ -169,5 +203,8 @@ fn programs() -> Result<PathBuf> {
     let found = found.with_context(|| {
         format!("PostgreSQL's initdb and pg_ctl are not found; install its server, or set {PROGRAMS} to their folder")
     })?;
-    Ok(std::path::absolute(found)?)
+    // The `PATH` may have links to only some of the programs.
+    let initdb = fs::canonicalize(found.join("initdb"))?;
+    let real = initdb.parent().map(PathBuf::from).filter(has_them);
+    Ok(std::path::absolute(real.unwrap_or(found))?)
 }

@@ -2,5 +2,8 @@
 
 mod bank;
 mod cluster;
+mod failover;
 mod monitor;
 mod store;
+mod tls;
+mod urls;

@@ -1,20 +1,19 @@
 //! Records, epochs, the schema and connections.
 
-use std::fs;
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use tokio_postgres::Client;
 use warpgrain::store::{Commit, Etag, Expect, MemoryStore, PostgresStore, Store, StoreError};
-use warpgrain_tests::postgres::{self, Certificates, Postgres};
+use warpgrain_tests::postgres::{self, Postgres};
 use warpgrain_tests::proxy::{Link, Proxy};
 use warpgrain_tests::{DEADLINE_SECONDS, within};
 
-fn put(key: &[u8], value: &[u8]) -> Commit {
+pub fn put(key: &[u8], value: &[u8]) -> Commit {
     Commit::new().put("notes", key, value, Expect::Any)
 }
 
-async fn value(store: &PostgresStore, key: &[u8]) -> Option<Vec<u8>> {
+pub async fn value(store: &PostgresStore, key: &[u8]) -> Option<Vec<u8>> {
     store.read("notes", key).await.unwrap().map(|record| record.value)
 }
 
@@ -155,61 +154,37 @@ fn the_schema_is_made_once_survives_a_crash_and_is_refused_when_newer() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn tls_verifies_both_sides() {
+fn a_database_that_publishes_all_tables_is_used() {
     within(DEADLINE_SECONDS, || async {
-        let folders = [(); 3].map(|()| tempfile::tempdir().unwrap());
-        let [own, login, stranger] = [(0, "127.0.0.1"), (1, "warpgrain"), (2, "127.0.0.1")]
-            .map(|(folder, name)| Certificates::create(folders[folder].path(), name).unwrap());
         let server = Postgres::start().unwrap();
-        server.crash().unwrap();
-        for (name, file) in [("cert", &own.certificate), ("key", &own.key), ("ca", &login.ca)] {
-            let path = server.put(name, &fs::read(file).unwrap()).unwrap();
-            server.configure(&format!("ssl_{name}_file = '{}'", path.display())).unwrap();
-        }
-        server.put("data/pg_hba.conf", b"hostssl all all 127.0.0.1/32 cert").unwrap();
-        server.configure("ssl = on").unwrap();
-        server.resume().unwrap();
-
-        let connect = async |trusted: &Certificates, shown: &Certificates| {
-            let [ca, certificate, key] =
-                [&trusted.ca, &shown.certificate, &shown.key].map(|it| it.display());
-            let url =
-                format!("{}?sslrootcert={ca}&sslcert={certificate}&sslkey={key}", server.url());
-            PostgresStore::connect(&url).await
-        };
-        connect(&own, &login).await.unwrap().commit(put(b"k", b"v")).await.unwrap();
-        let untrusted = connect(&stranger, &login).await.unwrap_err().to_string();
-        assert!(untrusted.contains("invalid peer certificate"), "{untrusted}");
-        assert!(connect(&own, &stranger).await.is_err());
-        assert!(PostgresStore::connect(&server.url()).await.is_err());
+        let session = postgres::session(&server.url()).await;
+        session.batch_execute("CREATE PUBLICATION everything FOR ALL TABLES").await.unwrap();
+        let store = PostgresStore::connect(&server.url()).await.unwrap();
+        warpgrain::store::check_conformance(&store).await;
+        let without_identity = "SELECT relname::text FROM pg_class AS t \
+            WHERE relnamespace = 'warpgrain'::regnamespace AND relkind = 'r' AND relreplident <> 'f' \
+                AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = t.oid AND indisprimary)";
+        let tables = session.query(without_identity, &[]).await.unwrap();
+        assert_eq!(Vec::from_iter(tables.iter().map(|row| row.get::<_, &str>(0))), [""; 0]);
     });
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_bad_url_is_refused_with_its_cause_and_without_its_password() {
+fn a_published_database_of_schema_1_opens_whole() {
     within(DEADLINE_SECONDS, || async {
-        let url = postgres::url();
-        let (login, place) = url.split_once('@').unwrap();
-        for (url, cause) in [
-            (format!("mysql://u:hush@{place}"), "must look like postgres://"),
-            (format!("postgres://warpgrain:hush@{place}"), "password authentication failed"),
-            (format!("postgres://warpgrain:a?hush@{place}"), "%3F"),
-            (
-                format!("{login}@{}", place.replace("/postgres", "/absent")),
-                "\"absent\" does not exist",
-            ),
-            (format!("{url}&cluster="), "`cluster` of 1 to 128 bytes"),
-            (format!("{url}&pool_size=0"), "`pool_size` from 1"),
-            (format!("{url}&colour=red"), "unknown option `colour`"),
-            (format!("{url}&sslmode=yes"), "`sslmode`"),
-            (format!("{url}&sslmode=require"), "sslmode=disable"),
-            (format!("{url}&sslrootcert=absent.pem"), "absent.pem"),
-            (format!("{url}&sslkey=key.pem"), "both `sslcert` and `sslkey`"),
-        ] {
-            let error = PostgresStore::connect(&url).await.unwrap_err().to_string();
-            assert!(error.contains(cause) && !error.contains("hush"), "{cause}: {error}");
-        }
+        let server = Postgres::start().unwrap();
+        let old = concat!(
+            "CREATE SCHEMA warpgrain; CREATE TABLE warpgrain.version AS SELECT 1 AS number;",
+            include_str!("../../../grains/src/store/postgres/schema_1.sql"),
+            "INSERT INTO warpgrain.clusters (name) VALUES ('default');
+            SELECT warpgrain.write(1, NULL, '{}', '{}', '{notes}', '{k}', '{old}', '{NULL}');
+            CREATE PUBLICATION everything FOR ALL TABLES",
+        );
+        postgres::session(&server.url()).await.batch_execute(old).await.unwrap();
+        let store = PostgresStore::connect(&server.url()).await.unwrap();
+        assert_eq!(value(&store, b"k").await, Some(b"old".into()));
+        store.commit(put(b"k", b"new")).await.unwrap();
     });
 }
 

@@ -2,10 +2,10 @@
 
 use std::error::Error as _;
 
-use deadpool_postgres::PoolError;
 use tokio_postgres::Error;
 use tokio_postgres::error::Severity;
 
+use super::certificate;
 use crate::store::StoreError;
 
 /// The error and its causes, in one line.
@@ -23,19 +23,69 @@ pub fn is_rollback(error: &Error) -> bool {
     error.as_db_error().is_some_and(|said| said.parsed_severity() == Some(Severity::Error))
 }
 
-pub fn of_connecting(error: PoolError) -> StoreError {
-    let PoolError::Backend(error) = error else {
-        return StoreError::Unavailable(format!("no connection to PostgreSQL: {error}"));
-    };
-    let why = describe(&error);
-    // The classes of a refused login and of an unknown database.
-    if error.code().is_some_and(|code| ["28", "3D"].iter().any(|it| code.code().starts_with(it))) {
-        StoreError::Misconfigured(format!("{why}; check its URL"))
-    } else if why.contains("TLS") {
-        let advice = "name the server's authority with `sslrootcert` in the URL, \
-            or do without TLS by `sslmode=disable`";
-        StoreError::Unavailable(format!("{why}; {advice}"))
-    } else {
-        StoreError::Unavailable(format!("{why}; check that PostgreSQL runs where the URL says"))
+/// Why an address, or a whole URL, gave no connection.
+pub enum Refusal {
+    /// No primary answers there.
+    Absent(String),
+    /// A primary may be there, and serve the connections that it has.
+    Declined(String),
+    /// The same, and trying again cannot help.
+    Misconfigured(String),
+}
+
+impl Refusal {
+    /// The refusal of a URL, from those of its hosts.
+    pub fn of_all(each: &[(String, Self)]) -> Self {
+        let texts = each.iter().map(|(host, refusal)| format!("{host}: {}", refusal.text()));
+        let mut texts = Vec::from_iter(texts);
+        texts.dedup();
+        let why = texts.join(". ");
+        if each.iter().any(|(_, it)| matches!(it, Self::Misconfigured(_))) {
+            Self::Misconfigured(why)
+        } else if each.iter().any(|(_, it)| matches!(it, Self::Declined(_))) {
+            Self::Declined(why)
+        } else {
+            Self::Absent(format!("{why}; check that PostgreSQL's primary runs where the URL says"))
+        }
+    }
+
+    fn text(&self) -> &str {
+        let (Self::Absent(why) | Self::Declined(why) | Self::Misconfigured(why)) = self;
+        why
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let why = describe(&error);
+        if let Some(code) = error.code() {
+            // The classes of a refused login and of an unknown database.
+            return match ["28", "3D"].iter().any(|class| code.code().starts_with(class)) {
+                true => Self::Misconfigured(format!("{why}; check its URL")),
+                false => Self::Declined(why),
+            };
+        }
+        if let Some(advice) = certificate::advice(&error) {
+            return Self::Declined(format!("{why}; {advice}"));
+        }
+        // The driver tells its own errors apart by their texts alone.
+        if why.contains("does not support TLS") {
+            Self::Declined(format!("{why}; turn its `ssl` on, or do without by `sslmode=disable`"))
+        } else if why.contains("channel binding") {
+            Self::Misconfigured(format!("{why}; that needs TLS, and a login by scram-sha-256"))
+        } else if why.contains("password missing") || why.contains("authentication") {
+            Self::Misconfigured(format!("{why}; check its URL"))
+        } else {
+            Self::Absent(why)
+        }
+    }
+}
+
+impl From<Refusal> for StoreError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Misconfigured(why) => Self::Misconfigured(why),
+            Refusal::Absent(why) | Refusal::Declined(why) => Self::Unavailable(why),
+        }
     }
 }

@@ -1,15 +1,22 @@
 //! A store in PostgreSQL, which the silos of a cluster share.
 //!
 //! `schema_1.sql` has the tables, and the functions that check a commit's conditions and epochs.
+//! A `pool` gets each `connection` from `primary`, which searches the `url`'s hosts, and has the
+//! `watchdog` close it if it dies.
 
+mod certificate;
+mod connection;
 mod failure;
 mod limits;
 mod pool;
 mod post;
+mod primary;
 mod schema;
+mod socket;
 mod threads;
 mod tls;
 mod url;
+mod watchdog;
 mod write;
 
 use std::fmt;
@@ -19,11 +26,13 @@ use async_trait::async_trait;
 use tokio_postgres::Row;
 
 use super::{Commit, Epoch, Etag, Record, Store, StoreError};
+use connection::Connector;
 use limits::REQUEST_TIMEOUT;
-use pool::Server;
 pub(crate) use pool::{Pool, within};
+use primary::Primary;
 pub(crate) use threads::{Task, Threads};
 use url::Url;
+use watchdog::Watchdog;
 
 /// A store in a PostgreSQL database, version 13 or later. Clones share their connections.
 ///
@@ -41,7 +50,7 @@ use url::Url;
 pub struct PostgresStore(Arc<Database>);
 
 struct Database {
-    server: Server,
+    watchdog: Arc<Watchdog>,
     pool: Pool,
     name: String,
     cluster: i32,
@@ -49,8 +58,9 @@ struct Database {
 }
 
 impl PostgresStore {
-    /// Connects to `postgres://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE&…`, and creates or
-    /// migrates the schema `warpgrain`. A lost connection is made again by the next request.
+    /// Connects to the primary at `postgres://USER:PASSWORD@HOST:PORT,…/DATABASE?NAME=VALUE&…`, or
+    /// at `host=HOST dbname=DATABASE …`, and creates or migrates the schema `warpgrain`. A standby
+    /// is never used. A lost connection is made again by the next request.
     ///
     /// | parameter | meaning |
     /// |---|---|
@@ -60,15 +70,18 @@ impl PostgresStore {
     /// | `sslrootcert` | a PEM file of the authorities to trust, in place of the system's |
     /// | `sslcert`, `sslkey` | PEM files to log in with |
     ///
-    /// TLS always verifies the server. Without a password in the URL, `PGPASSWORD` gives it.
+    /// TLS always verifies the server. `docs/postgres.md` has psql's other parameters and variables.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
-        let Url { config, cluster: name, pool_size, tls } = Url::parse(url)?;
-        let server = Server { config, tls: tls.map(|files| files.connector()).transpose()? };
-        let (pool, threads) = (server.pool(pool_size), Threads::start()?);
+        let Url { cluster: name, pool_size, hosts, login, connect_timeout, keepalive, tls } =
+            Url::parse(url)?;
+        let connector =
+            Connector { login, keepalive, tls: tls.map(|it| it.connector()).transpose()? };
+        let watchdog = Arc::new(Watchdog::new(Primary::new(hosts, connector, connect_timeout)));
+        let (pool, threads) = (Pool::new(watchdog.clone(), pool_size), Threads::start()?);
         let own = (pool.clone(), name.clone());
         let prepare = async move { schema::prepare(&own.0, &own.1).await };
         let cluster = threads.run(prepare, StoreError::Unavailable).await?;
-        Ok(Self(Arc::new(Database { server, pool, name, cluster, threads })))
+        Ok(Self(Arc::new(Database { watchdog, pool, name, cluster, threads })))
     }
 
     /// The name that keeps these records and nodes apart from others in the database.
@@ -83,7 +96,7 @@ impl PostgresStore {
 
     /// A connection that no commit waits for or holds up.
     pub(crate) fn own_connection(&self) -> Pool {
-        self.0.server.pool(1)
+        Pool::new(self.0.watchdog.clone(), 1)
     }
 
     pub(crate) fn threads(&self) -> &Threads {
@@ -91,6 +104,7 @@ impl PostgresStore {
     }
 
     /// Runs a query that takes the cluster, a collection, a key and a limit, and reads its rows.
+    /// If its connection is lost, it runs once more on another.
     async fn select<T: Send + 'static>(
         &self,
         query: &'static str,
@@ -102,15 +116,20 @@ impl PostgresStore {
         let (collection, key) = (collection.as_bytes().to_vec(), key.to_vec());
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
         let select = async move {
-            let mut session = pool.session().await?;
-            let client = session.client();
-            let request = async {
-                let query = client.prepare_cached(query).await?;
-                let rows = client.query(&query, &[&cluster, &collection, &key, &limit]).await?;
-                rows.iter().map(read).collect::<Result<Vec<T>, _>>()
-            };
-            let outcome = within(REQUEST_TIMEOUT, request).await;
-            session.end(outcome).await
+            let mut may_repeat = true;
+            loop {
+                let mut session = pool.session().await?;
+                let client = session.client();
+                let request = async {
+                    let query = client.prepare_cached(query).await?;
+                    let rows = client.query(&query, &[&cluster, &collection, &key, &limit]).await?;
+                    rows.iter().map(read).collect::<Result<Vec<T>, _>>()
+                };
+                let outcome = within(REQUEST_TIMEOUT, request).await;
+                if !(session.is_lost(&outcome) && std::mem::take(&mut may_repeat)) {
+                    return session.end(outcome).await;
+                }
+            }
         };
         self.0.threads.run(select, StoreError::Unavailable).await
     }

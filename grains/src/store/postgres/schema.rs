@@ -44,6 +44,8 @@ async fn migrate(client: &mut Client, cluster: &str) -> Result<Result<i32, Store
         work.batch_execute(migration).await?;
     }
     if !missing.is_empty() {
+        // The table has no key, and a database that publishes it refuses an update without this.
+        work.batch_execute("ALTER TABLE warpgrain.version REPLICA IDENTITY FULL").await?;
         work.execute("UPDATE warpgrain.version SET number = $1", &[&KNOWN]).await?;
     }
     let find = "SELECT id FROM warpgrain.clusters WHERE name = $1";

@@ -49,6 +49,13 @@ impl Drop for Threads {
     }
 }
 
+impl<T: Send + 'static> Task<T> {
+    /// For use on the store's threads.
+    pub(super) fn spawn(work: impl Future<Output = T> + Send + 'static) -> Self {
+        Self(tokio::spawn(work))
+    }
+}
+
 impl<T> Future for Task<T> {
     type Output = Result<T, JoinError>;
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use deadpool_postgres::{GenericClient, Object};
-use tokio_postgres::Error;
+use deadpool_postgres::ClientWrapper;
+use tokio_postgres::{Client, Error, Statement};
 
 use super::limits::{LONGEST_COLLECTION, REQUEST_TIMEOUT, STATEMENT_BYTES};
 use super::pool::{Pool, within};
@@ -60,7 +60,14 @@ fn weight(write: &Write) -> usize {
 /// The inner error is a condition that did not hold.
 type Verdict = Result<Result<Etag, StoreError>, Error>;
 
-async fn send(client: &mut Object, cluster: i32, epochs: &[Epoch], writes: &[Write]) -> Verdict {
+async fn send(
+    client: &mut ClientWrapper,
+    cluster: i32,
+    epochs: &[Epoch],
+    writes: &[Write],
+) -> Verdict {
+    let write = client.prepare_cached("SELECT warpgrain.write($1, $2, $3, $4, $5, $6, $7, $8)");
+    let write = &write.await?;
     let mut room = STATEMENT_BYTES;
     let fits = |_: &Write, next: &Write| {
         let left = room.checked_sub(weight(next));
@@ -69,16 +76,16 @@ async fn send(client: &mut Object, cluster: i32, epochs: &[Epoch], writes: &[Wri
     };
     let parts: Vec<&[Write]> = writes.chunk_by(fits).collect();
     let [first, rest @ ..] = &parts[..] else {
-        return call(client, cluster, None, epochs, writes).await;
+        return call(client, write, cluster, None, epochs, writes).await;
     };
     if rest.is_empty() {
-        return call(client, cluster, None, epochs, first).await;
+        return call(client, write, cluster, None, epochs, first).await;
     }
     let work = client.transaction().await?;
-    let mut verdict = call(&work, cluster, None, epochs, first).await?;
+    let mut verdict = call(work.client(), write, cluster, None, epochs, first).await?;
     for part in rest {
         let Ok(etag) = verdict else { break };
-        verdict = call(&work, cluster, Some(etag), &[], part).await?;
+        verdict = call(work.client(), write, cluster, Some(etag), &[], part).await?;
     }
     match verdict {
         Ok(_) => work.commit().await?,
@@ -88,7 +95,8 @@ async fn send(client: &mut Object, cluster: i32, epochs: &[Epoch], writes: &[Wri
 }
 
 async fn call(
-    client: &impl GenericClient,
+    client: &Client,
+    statement: &Statement,
     cluster: i32,
     etag: Option<Etag>,
     epochs: &[Epoch],
@@ -108,11 +116,9 @@ async fn call(
         Expect::Etag(etag) => Some(etag.0 as i64),
     });
     let expected: Vec<Option<i64>> = expected.collect();
-    let statement = client.prepare_cached("SELECT warpgrain.write($1, $2, $3, $4, $5, $6, $7, $8)");
-    let statement = statement.await?;
     let row = client
         .query_one(
-            &statement,
+            statement,
             &[&cluster, &etag, &shards, &numbers, &collections, &keys, &values, &expected],
         )
         .await;

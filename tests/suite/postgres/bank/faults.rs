@@ -1,5 +1,6 @@
 //! Three nodes under load, and one fault for each test.
 
+use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 use tokio::task::block_in_place;
@@ -114,6 +115,34 @@ fn the_database_crashes_briefly_and_then_for_longer_than_a_lease() {
             health_becomes(node, 200).await;
         }
         load.verify(&nodes[2]).await;
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_primary_falls_silent_and_its_standby_is_promoted() {
+    with_nodes(|| async {
+        let primary = Postgres::start().unwrap();
+        let standby = postgres::synchronous_standby(&primary).await;
+        let url = postgres::url_by_way_of(&primary, &[primary.address(), standby.address()]);
+        let bank = Bank::new(url, None);
+        let [a, b, c] = bank.trio().await;
+        let load = Load::on(&[&a, &b, &c]).await;
+        // From now on the first host closes no connection, old or new, and answers on none.
+        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+        for node in [&a, &b, &c] {
+            node.database.lead_to(silent.local_addr().unwrap());
+            node.database.forget();
+        }
+        block_in_place(|| primary.crash().and_then(|()| standby.promote())).unwrap();
+        let promoted = Instant::now();
+        load.all_answer(&b).await;
+        println!("all grains answered again after {:?}", promoted.elapsed());
+        // A shard that moves is read from the new primary, as is all that a new node knows.
+        let d = bank.start("d", Device::Cpu).await;
+        load.add(&d);
+        d.sees_shards_on(&["a", "b", "c", "d"]).await;
+        load.verify(&d).await;
     });
 }
 

@@ -50,6 +50,7 @@ pub struct Node {
     pub http: SocketAddr,
     /// The other nodes' way to this one.
     pub inbound: Proxy,
+    /// This node's way to the first host of the database's URL.
     pub database: Proxy,
     process: Child,
 }
@@ -82,6 +83,7 @@ impl Bank {
     async fn try_start(&self, name: &'static str, device: Device) -> Option<Node> {
         let listen = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let server = self.url.split(['@', '/']).nth(3).unwrap();
+        let server = server.split(',').next().unwrap();
         let (inbound, database) =
             (Proxy::to(listen).await, Proxy::to(server.parse().unwrap()).await);
         let mut arguments = vec![
