@@ -2,6 +2,9 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
 
 use futures::future::join_all;
 use tempfile::tempdir;
@@ -125,6 +128,105 @@ fn a_full_disk_fails_the_call_and_destroys_nothing() {
         let silo = bank(open(directory.path()).unwrap()).await;
         assert_eq!(silo.grain::<Account>("ada").balance().await.unwrap(), 6);
     });
+}
+
+#[test]
+fn reads_go_on_beside_a_full_disk() {
+    /// The bytes that this process has read from files.
+    fn bytes_read() -> u64 {
+        let counters = fs::read_to_string("/proc/self/io").unwrap();
+        counters.lines().next().unwrap().strip_prefix("rchar: ").unwrap().parse().unwrap()
+    }
+    check(async || {
+        let put = |key: u8, size| Commit::new().put("c", &[key], vec![key; size], Expect::Any);
+        let Some(directory) = given_directory() else {
+            let directory = tempdir().unwrap();
+            let store = open(directory.path()).unwrap();
+            for key in 0..8 {
+                store.commit(put(key, 200_000)).await.unwrap();
+            }
+            store.commit(Commit::new().put("d", b"k", b"v", Expect::Any)).await.unwrap();
+            drop(store);
+            return pass_again(directory.path(), "trap '' XFSZ; ulimit -f 16384;");
+        };
+        let store = open(&directory).unwrap();
+        for round in 0..5 {
+            store.commit(put(9, 10 << 20)).await.unwrap_err();
+            let before = bytes_read();
+            assert_eq!(store.read("d", b"k").await.unwrap().unwrap().value, b"v");
+            let cost = bytes_read() - before;
+            assert!(cost < 800_000, "a read went through {cost} bytes of the file");
+
+            // Reads beside a failing commit see the last one that succeeded.
+            store.commit(Commit::new().put("d", b"round", [round], Expect::Any)).await.unwrap();
+            let read = async || {
+                assert_eq!(store.read("d", b"round").await.unwrap().unwrap().value, [round])
+            };
+            let reads = async {
+                loop {
+                    join_all([read(), read(), read()]).await;
+                }
+            };
+            tokio::select! {
+                failed = store.commit(put(9, 10 << 20)) => assert!(failed.is_err()),
+                () = reads => {}
+            }
+            assert!(matches!(DiskStore::open(&directory), Err(StoreError::InUse(_))));
+        }
+
+        // They go on even while the file cannot be opened again for writing.
+        fs::rename(directory.join(FILE), directory.join("away")).unwrap();
+        store.commit(put(9, 10 << 20)).await.unwrap_err();
+        assert!(matches!(store.commit(put(8, 1)).await, Err(StoreError::Unavailable(_))));
+        assert_eq!(store.read("d", b"round").await.unwrap().unwrap().value, [4]);
+        assert_eq!(store.scan("c", b"", 99).await.unwrap().len(), 8);
+        fs::rename(directory.join("away"), directory.join(FILE)).unwrap();
+        store.commit(put(8, 1)).await.unwrap();
+        assert_eq!(store.scan("c", b"", 99).await.unwrap().len(), 9);
+    });
+}
+
+#[test]
+fn a_new_store_is_its_owners_alone() {
+    let Some(parent) = given_directory() else {
+        return pass_again(tempdir().unwrap().path(), "umask 0;");
+    };
+    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    let (new, old) = (parent.join("new"), parent.join("old"));
+    fs::create_dir(&old).unwrap();
+    for directory in [&new, &old] {
+        drop(open(directory).unwrap());
+        assert_eq!(mode(&directory.join(FILE)), 0o600);
+    }
+    assert_eq!([mode(&new), mode(&old)], [0o700, 0o777]);
+}
+
+#[test]
+#[ignore = "needs clang"]
+fn a_new_stores_directories_are_synced_as_a_clang_shim_sees() {
+    const SHIM: &str = r#"
+        #include <stdio.h>
+        #include <unistd.h>
+        extern "C" int fsync(int file) {
+            char link[64], path[4096] = {};
+            snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+            return readlink(link, path, sizeof path - 1) < 0 || printf("\nsynced %s\n", path) < 0 ? -1 : 0;
+        }"#;
+    if let Some(parent) = given_directory() {
+        std::env::set_current_dir(parent).unwrap();
+        return drop(open(Path::new("new/store")).unwrap());
+    }
+    let temporary = tempdir().unwrap();
+    let parent = temporary.path().canonicalize().unwrap();
+    fs::write(parent.join("shim.cpp"), SHIM).unwrap();
+    let mut clang = Command::new("clang++");
+    clang.current_dir(&parent).args(["-shared", "-fPIC", "shim.cpp", "-o", "shim.so"]);
+    assert!(clang.status().unwrap().success());
+    let output = again(&parent, "").env("LD_PRELOAD", parent.join("shim.so")).output().unwrap();
+    let output = String::from_utf8(output.stdout).unwrap();
+    for directory in [parent.join("new/store"), parent.join("new"), parent] {
+        assert!(output.contains(&format!("synced {}\n", directory.display())), "{output}");
+    }
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use parking_lot::RwLock;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 
-use crate::limits::STORE_CACHE;
+use super::directory;
+use super::handles::Handles;
 use crate::store::{Commit, Etag, Record, StoreError};
 
 const NAME: &str = "warpgrain.redb";
@@ -26,79 +26,36 @@ pub enum Change {
 
 pub struct File {
     pub directory: PathBuf,
-    /// After an I/O error redb refuses everything, so the database is closed, and opened again by
-    /// its next user. That is how the store comes back when a full disk has room again.
-    database: RwLock<Option<Database>>,
+    handles: Handles,
 }
 
 impl File {
     pub fn open(directory: &Path) -> Result<Self, StoreError> {
-        let file = Self { directory: directory.to_owned(), database: RwLock::new(None) };
-        std::fs::create_dir_all(directory).map_err(|error| file.explain(error.into()))?;
-        file.with(|_| Ok(()))?;
-        Ok(file)
-    }
-
-    fn connect(&self) -> Result<Database, StoreError> {
         let open = || {
-            let mut options = Database::builder();
-            options.set_cache_size(STORE_CACHE).set_check_integrity_on_open(true);
-            let database = options.create(self.directory.join(NAME))?;
-            let format = match database.begin_read()?.open_table(META) {
-                Err(redb::TableError::TableDoesNotExist(_)) => None,
-                meta => meta?.get("format")?.map(|format| format.value()),
-            };
-            if format.is_none() {
-                let transaction = database.begin_write()?;
-                transaction.open_table(META)?.insert("format", FORMAT)?;
-                transaction.open_table(RECORDS)?;
-                transaction.commit()?;
-            }
-            Ok((database, format.unwrap_or(FORMAT)))
+            let path = directory.join(NAME);
+            directory::create(&path)?;
+            // The file is opened again after an error, whatever the working directory is by then.
+            let handles = Handles::open(std::path::absolute(path)?)?;
+            let format = handles.write(format)?;
+            Ok((handles, format))
         };
-        match open().map_err(|error| self.explain(error))? {
-            (database, ..=FORMAT) => Ok(database),
+        match open().map_err(|error| explain(directory, error))? {
+            (handles, ..=FORMAT) => Ok(Self { directory: directory.to_owned(), handles }),
             (_, found) => Err(StoreError::NewerFormat { found, known: FORMAT }),
         }
     }
 
-    fn with<T>(
-        &self,
-        work: impl FnOnce(&Database) -> Result<T, redb::Error>,
-    ) -> Result<T, StoreError> {
-        let result = loop {
-            if let Some(database) = &*self.database.read() {
-                break work(database);
-            }
-            if let closed @ None = &mut *self.database.write() {
-                *closed = Some(self.connect()?);
-            }
-        };
-        if let Err(redb::Error::Io(_) | redb::Error::PreviousIo) = result {
-            *self.database.write() = None;
-        }
-        result.map_err(|error| self.explain(error))
-    }
-
     fn explain(&self, error: redb::Error) -> StoreError {
-        use std::io::ErrorKind::{InvalidData, UnexpectedEof};
-        let text = format!("{}: {error}", self.directory.join(NAME).display());
-        match error {
-            redb::Error::DatabaseAlreadyOpen => StoreError::InUse(self.directory.clone()),
-            redb::Error::Corrupted(_) => StoreError::Damaged(text),
-            redb::Error::Io(io) if matches!(io.kind(), InvalidData | UnexpectedEof) => {
-                StoreError::Damaged(text)
-            }
-            _ => StoreError::Unavailable(text),
-        }
+        explain(&self.directory, error)
     }
 
-    pub fn read(&self, collection: &str, key: Vec<u8>) -> Result<Option<Record>, StoreError> {
-        self.with(|database| {
-            let records = database.begin_read()?.open_table(RECORDS)?;
-            let found = records.get((collection, &*key))?;
-            Ok(found.map(|found| record(key, found.value())))
-        })
+    pub fn read(&self, collection: &str, key: &[u8]) -> Result<Option<Record>, StoreError> {
+        let found = self.handles.read(|transaction| {
+            let records = transaction.open_table(RECORDS)?;
+            let found = records.get((collection, key))?;
+            Ok(found.map(|found| record(key.into(), found.value())))
+        });
+        found.map_err(|error| self.explain(error))
     }
 
     pub fn scan(
@@ -107,8 +64,8 @@ impl File {
         from: &[u8],
         limit: usize,
     ) -> Result<Vec<Record>, StoreError> {
-        self.with(|database| {
-            let records = database.begin_read()?.open_table(RECORDS)?;
+        let found = self.handles.read(|transaction| {
+            let records = transaction.open_table(RECORDS)?;
             let mut found = Vec::new();
             for entry in records.range((collection, from)..)?.take(limit) {
                 let (id, value) = entry?;
@@ -120,13 +77,14 @@ impl File {
                 }
             }
             Ok(found)
-        })
+        });
+        found.map_err(|error| self.explain(error))
     }
 
     /// Applies the changes in one transaction, and gives each one's tag, epoch or refusal.
     pub fn apply(&self, changes: &[Change]) -> Result<Vec<Result<u64, StoreError>>, StoreError> {
         let mut committing = false;
-        let results = self.with(|database| {
+        let results = self.handles.write(|database| {
             let mut transaction = database.begin_write()?;
             // Otherwise damage to the newest commit looks like a crash before it, and the file
             // goes back a commit without a word.
@@ -136,7 +94,7 @@ impl File {
             transaction.commit()?;
             Ok(results)
         });
-        results.map_err(|error| match error {
+        results.map_err(|error| match self.explain(error) {
             StoreError::Unavailable(why) | StoreError::Damaged(why) if committing => {
                 StoreError::Uncertain(why)
             }
@@ -186,6 +144,34 @@ impl File {
         }
         meta.insert("commits", commits)?;
         Ok(results)
+    }
+}
+
+/// The file's format. A new file gets this version's, and its tables.
+fn format(database: &Database) -> Result<u64, redb::Error> {
+    let format = match database.begin_read()?.open_table(META) {
+        Err(redb::TableError::TableDoesNotExist(_)) => None,
+        meta => meta?.get("format")?.map(|format| format.value()),
+    };
+    if format.is_none() {
+        let transaction = database.begin_write()?;
+        transaction.open_table(META)?.insert("format", FORMAT)?;
+        transaction.open_table(RECORDS)?;
+        transaction.commit()?;
+    }
+    Ok(format.unwrap_or(FORMAT))
+}
+
+fn explain(directory: &Path, error: redb::Error) -> StoreError {
+    use std::io::ErrorKind::{InvalidData, UnexpectedEof};
+    let text = format!("{}: {error}", directory.join(NAME).display());
+    match error {
+        redb::Error::DatabaseAlreadyOpen => StoreError::InUse(directory.to_owned()),
+        redb::Error::Corrupted(_) => StoreError::Damaged(text),
+        redb::Error::Io(io) if matches!(io.kind(), InvalidData | UnexpectedEof) => {
+            StoreError::Damaged(text)
+        }
+        _ => StoreError::Unavailable(text),
     }
 }
 

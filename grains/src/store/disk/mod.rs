@@ -3,7 +3,9 @@
 //! redb has one writer, and each of its commits waits for the disk. So a thread takes all the
 //! commits that are waiting and makes them one transaction, in which each stands or falls alone.
 
+mod directory;
 mod file;
+mod handles;
 
 use std::fmt;
 use std::path::Path;
@@ -41,9 +43,17 @@ pub struct DiskStore {
 type Request = (Change, oneshot::Sender<Result<u64, StoreError>>);
 
 impl DiskStore {
-    /// Opens the store in `directory`, or makes both. This reads the whole file to check it, and
-    /// blocks meanwhile.
+    /// Opens the store in `directory`, or makes both, for their owner alone. This reads the whole
+    /// file to check it, and blocks meanwhile.
+    ///
+    /// A name that looks like a database's URL or connection string is refused, unless it starts
+    /// with `./`.
     pub fn open(directory: impl AsRef<Path>) -> Result<Self, StoreError> {
+        if Self::names_a_database(&directory.as_ref().to_string_lossy()) {
+            let why = "its directory looks like a database's URL or connection string; \
+                if it is a directory, write ./ before it";
+            return Err(StoreError::Misconfigured(why.into()));
+        }
         let file = Arc::new(File::open(directory.as_ref())?);
         let (requests, queue) = mpsc::channel(COMMIT_GROUP);
         let own = file.clone();
@@ -51,6 +61,11 @@ impl DiskStore {
         let thread = thread.spawn(move || write_in_groups(&own, queue));
         let thread = thread.map_err(|error| StoreError::Unavailable(error.to_string()))?;
         Ok(Self { file, writer: Some((requests, thread)) })
+    }
+
+    /// Whether `open` refuses this text as no directory.
+    pub(crate) fn names_a_database(text: &str) -> bool {
+        directory::names_a_database(text)
     }
 
     async fn change(&self, change: Change) -> Result<u64, StoreError> {
@@ -77,7 +92,7 @@ fn write_in_groups(file: &File, mut queue: mpsc::Receiver<Request>) {
 impl Store for DiskStore {
     async fn read(&self, collection: &str, key: &[u8]) -> Result<Option<Record>, StoreError> {
         let (collection, key) = (collection.to_owned(), key.to_vec());
-        self.reading(move |file| file.read(&collection, key)).await
+        self.reading(move |file| file.read(&collection, &key)).await
     }
 
     async fn scan(
