@@ -1,5 +1,7 @@
 //! Hands settings to a builder.
 
+use std::path::Path;
+
 use super::settings::Settings;
 use super::{Config, ConfigError};
 use crate::silo::{SiloBuilder, StartError};
@@ -16,7 +18,12 @@ impl SiloBuilder {
 
     pub(crate) async fn configured(mut self) -> Result<Self, StartError> {
         let Some(Config(settings)) = self.config.take() else { return Ok(self) };
-        if settings.store.is_some() {
+        if let Some(store) = &settings.store {
+            if is_url(store) && Path::new(store).is_dir() {
+                let cause = "names a database, but there is a directory of that name; \
+                    write ./ before it to keep the state there, or move the directory away";
+                return Err(ConfigError::of_setting("silo.store", cause).into());
+            }
             // The program's own store may hold the same directory, or stand in a cluster's way.
             self.store = None;
         }
@@ -87,8 +94,9 @@ fn with_store(builder: SiloBuilder, it: &Settings) -> Result<SiloBuilder, StartE
     }
 }
 
+/// Whether it is a URL or a connection string, and so for PostgreSQL.
 pub(super) fn is_url(store: &str) -> bool {
-    store.contains("://")
+    DiskStore::names_a_database(store)
 }
 
 fn needs_feature(setting: &str, feature: &str) -> ConfigError {

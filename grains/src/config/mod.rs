@@ -8,7 +8,7 @@ mod sections;
 mod settings;
 mod values;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
@@ -81,9 +81,7 @@ impl Config {
     fn set_variable(&mut self, variable: &str, value: OsString) -> Result<(), ConfigError> {
         let name = variable.strip_prefix("WARPGRAIN_").unwrap_or("").to_ascii_lowercase();
         let Some((section, name)) = name.split_once('_') else { return Ok(()) };
-        // Kubernetes sets these for a service that is named like a section.
-        let is_foreign = name.starts_with("port") || name.starts_with("service_");
-        if !SECTIONS.contains(&section) || is_foreign || value.is_empty() {
+        if !SECTIONS.contains(&section) || value.is_empty() || is_of_a_service(name, &value) {
             return Ok(());
         }
         let setting = format!("{section}.{name}");
@@ -99,6 +97,18 @@ impl Config {
         }
         Ok(config)
     }
+}
+
+/// Whether Kubernetes has set this variable for a service whose name starts like a section's, such
+/// as `warpgrain-cluster-rw`. `name` is what follows the section, in lower case.
+fn is_of_a_service(name: &str, value: &OsStr) -> bool {
+    let words = Vec::from_iter(name.split('_'));
+    let is_port = |words: &[&str]| matches!(words, ["port", _, "tcp" | "udp" | "sctp"]);
+    words.windows(2).any(|words| matches!(words, ["service", "host" | "port"]))
+        || words.windows(3).any(is_port)
+        || name == "port"
+        // With a bare number it is a mistaken setting.
+        || name.ends_with("_port") && value.to_string_lossy().contains("://")
 }
 
 impl<'de> Deserialize<'de> for Config {

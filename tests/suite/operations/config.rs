@@ -115,3 +115,65 @@ fn the_environment_comes_after_the_file() {
         assert!(format!("{silo:?}").contains("timeout: 7s"), "{silo:?}");
     });
 }
+
+#[test]
+fn the_variables_of_kubernetes_services_are_no_settings() {
+    let Some(case) = given_directory() else {
+        let mut variables = String::new();
+        for service in ["CLUSTER", "CLUSTER_RW", "SILO_DASHBOARD", "SILO_0_PORT"] {
+            for variable in [
+                "SERVICE_HOST=127.0.0.1",
+                "SERVICE_PORT=5432",
+                "SERVICE_PORT_MY_SQL=5432",
+                "PORT=tcp://127.0.0.1:5432",
+                "PORT_5432_TCP=tcp://127.0.0.1:5432",
+                "PORT_5432_TCP_PROTO=tcp",
+                "PORT_53_UDP_PORT=53",
+                "PORT_9_SCTP_ADDR=127.0.0.1",
+            ] {
+                variables += &format!(" WARPGRAIN_{service}_{variable}");
+            }
+        }
+        pass_again(Path::new("foreign"), &format!("export {variables};"));
+        return pass_again(Path::new("mistaken"), "export WARPGRAIN_SILO_DASHBOARD_PORT=8080;");
+    };
+    match Config::from_env() {
+        Ok(config) => {
+            assert_eq!((&*format!("{config:?}"), &*case), ("Config([])", Path::new("foreign")))
+        }
+        Err(error) => assert_eq!(error.setting(), Some("silo.dashboard_port")),
+    }
+}
+
+#[test]
+fn what_names_a_database_never_becomes_a_directory() {
+    let Some(folder) = given_directory() else {
+        return pass_again(tempfile::tempdir().unwrap().path(), "");
+    };
+    std::env::set_current_dir(&folder).unwrap();
+    within(60, || async {
+        let silo = || Silo::builder().device(Device::Cpu);
+        for store in [
+            "host=127.0.0.1 password=secret dbname=app colour=red",
+            "Host=127.0.0.1;Password=secret;Database=app",
+            "postgres:/me:secret@127.0.0.1/app",
+            "me:secret@127.0.0.1/app",
+            "jdbc:postgresql://127.0.0.1/app?password=secret",
+        ] {
+            let error = refusal(silo(), &format!("silo.store = '{store}'")).await;
+            assert!(!error.contains("secret"), "{error}");
+            let error = warpgrain::store::DiskStore::open(store).unwrap_err().to_string();
+            assert!(error.contains("./") && !error.contains("secret"), "{error}");
+        }
+        assert_eq!(std::fs::read_dir(".").unwrap().count(), 0);
+
+        for store in ["./colour=red", "data/year=2026", "me@work"] {
+            let config = Config::from_toml(&format!("silo.store = '{store}'")).unwrap();
+            silo().config(config).start().await.unwrap().shutdown().await.unwrap();
+            assert!(Path::new(store).is_dir());
+        }
+        // What is stored under such a name is not left behind.
+        let error = refusal(silo(), "silo.store = 'colour=red'").await;
+        assert!(error.contains("a directory of that name"), "{error}");
+    });
+}

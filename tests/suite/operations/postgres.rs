@@ -36,6 +36,29 @@ fn a_url_alone_is_a_store_and_no_cluster() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_connection_string_is_postgres_and_no_directory() {
+    within(90, || async {
+        let url = postgres::url();
+        let [_, _, _, user, password, host, port, database, cluster] =
+            url.split([':', '/', '@', '?']).collect::<Vec<_>>()[..]
+        else {
+            panic!("{url}")
+        };
+        let words = format!(
+            "host={host} port={port} user={user} password={password} dbname={database} {cluster}"
+        );
+        for (store, expected) in [(&words, 1), (&url, 2)] {
+            let silo = start(store, "").await;
+            let left = std::fs::remove_dir_all(store);
+            assert!(left.is_err(), "a directory was made");
+            assert_eq!(silo.grain::<Counter>(1).add(1).await.unwrap(), expected);
+            silo.shutdown().await.unwrap();
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn a_setting_takes_back_the_programs_insecure() {
     within(90, || async {
         let cluster = Cluster::new(postgres::store().await).client().insecure();
