@@ -53,11 +53,5 @@ pub(super) fn bytes_at((address, bytes): (u64, usize)) -> *mut [u8] {
 
 /// Half of what the process may use. Linux grants more than it has, and then kills the process.
 pub(crate) fn default_budget() -> usize {
-    let read = |path| std::fs::read_to_string(path).unwrap_or_default();
-    let installed = read("/proc/meminfo").lines().find_map(|line| {
-        let kibibytes = line.strip_prefix("MemTotal:")?.trim_end_matches("kB").trim();
-        kibibytes.parse::<usize>().ok()?.checked_mul(1024)
-    });
-    let allowed = read("/sys/fs/cgroup/memory.max").trim().parse().ok();
-    installed.into_iter().chain(allowed).min().map_or(FALLBACK_BUDGET, |bytes| bytes / 2)
+    super::limit::of_process().map_or(FALLBACK_BUDGET, |bytes| bytes / 2)
 }

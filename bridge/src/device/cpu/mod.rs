@@ -4,6 +4,7 @@
 mod code;
 mod copy;
 mod device;
+mod limit;
 mod memory;
 mod pool;
 
