@@ -41,10 +41,10 @@ pub enum DeviceError {
         /// What it lacks.
         reason: String,
     },
-    /// NVIDIA's run-time compiler is missing.
+    /// NVIDIA's run-time compiler is missing, or does not suit the driver or the GPU.
     #[error(
-        "no usable NVRTC: {reason}; get it with `pip install --target ~/.cache/warpgrain/nvrtc \
-         {package}`, or set WARPGRAIN_NVRTC to the library's path"
+        "no usable NVRTC: {reason}; get it with `pip install --upgrade --target \
+         ~/.cache/warpgrain/nvrtc {package}`, or set WARPGRAIN_NVRTC to the library's path"
     )]
     #[non_exhaustive]
     NoNvrtc {

@@ -64,7 +64,7 @@ impl CudaSource {
     pub fn compile(&self, architecture: u32) -> Result<Vec<u8>, DeviceError> {
         #[cfg(feature = "cuda")]
         {
-            let nvrtc = super::cuda::Nvrtc::find(None, architecture)?;
+            let nvrtc = super::cuda::Nvrtc::find(None, Some(architecture))?;
             Ok(nvrtc.compile(self, &[], architecture)?.image)
         }
         #[cfg(not(feature = "cuda"))]

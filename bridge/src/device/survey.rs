@@ -19,7 +19,8 @@ pub struct Survey {
     pub driver: Result<String, DeviceError>,
     /// The version and path of the NVRTC that suits the driver and the first GPU.
     pub nvrtc: Result<String, DeviceError>,
-    /// The GPUs that the driver sees, by ordinal. If it sees none, this holds that error.
+    /// The GPUs that the driver sees, by ordinal. If it sees none, this holds that error. A GPU
+    /// that needs another NVRTC than the first one does is an error if that is missing.
     pub gpus: Vec<Result<String, DeviceError>>,
 }
 

@@ -50,7 +50,8 @@ fn report(out: &mut impl Write, part: &str, found: Result<String, DeviceError>) 
         ),
         DeviceError::NoNvrtc { reason, package, .. } => {
             let version = if package.ends_with("cu12") { 12 } else { 13 };
-            let pip = format!("pip install --target ~/.cache/warpgrain/nvrtc {package}");
+            // Without `--upgrade`, pip leaves an NVRTC that is there, though it does not suit.
+            let pip = format!("pip install --upgrade --target ~/.cache/warpgrain/nvrtc {package}");
             (
                 reason.clone(),
                 vec![pip, format!("conda install -c conda-forge cuda-nvrtc={version}")],

@@ -9,6 +9,8 @@ mod grains;
 mod interop;
 mod lifetimes;
 mod load;
+#[cfg(target_os = "linux")]
+mod nvrtc;
 mod pipelines;
 mod rust_kernels;
 mod samples;

@@ -45,7 +45,7 @@ pub(super) fn load(
 /// Does as much of [`load`] as needs no GPU. Blocks.
 pub(crate) fn check(source: &KernelSource, architecture: u32) -> Result<(), ComputeError> {
     let compiled = compile(source, |text, names| {
-        Nvrtc::find(None, architecture)?.compile(text, names, architecture)
+        Nvrtc::find(None, Some(architecture))?.compile(text, names, architecture)
     })?;
     compiled.parameters.map_or(Ok(()), |parameters| source.signature(parameters).map(drop))
 }

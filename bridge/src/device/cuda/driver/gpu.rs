@@ -54,7 +54,7 @@ impl Gpu {
         let driver_major = probe::driver_major()?;
         bind(&context)?;
         let attributes = Attributes::of(context.cu_device())?;
-        let nvrtc = Nvrtc::find(Some(driver_major), attributes.architecture)?;
+        let nvrtc = Nvrtc::find(Some(driver_major), Some(attributes.architecture))?;
         janitor::start()?;
         let pool = create_pool(context.cu_device())?;
         let gpu = Self { context, attributes, nvrtc, pool };

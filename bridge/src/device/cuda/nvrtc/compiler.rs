@@ -12,6 +12,9 @@ use super::library::{Input, Library};
 use super::search;
 use crate::device::{CompileError, CudaSource, DeviceError};
 
+/// The oldest major version that is used.
+const OLDEST_VERSION: u32 = 12;
+
 /// NVRTC 13 dropped the architectures before this one.
 const OLDEST_FOR_13: u32 = 75;
 
@@ -29,24 +32,34 @@ pub(crate) struct Cubin {
 
 /// One loaded NVRTC.
 pub(crate) struct Nvrtc {
+    /// What it was loaded by: a path, or a bare name.
     path: PathBuf,
     library: Library,
+    /// Tells this compiler from others, if its file is known. Its version omits the patch level.
+    identity: Option<String>,
 }
 
 impl Nvrtc {
-    /// The first NVRTC whose code runs on this architecture, and on a driver of this major version.
-    pub(crate) fn find(driver: Option<u32>, architecture: u32) -> Result<Arc<Self>, DeviceError> {
-        let newest = driver.unwrap_or(u32::MAX);
-        let newest = if architecture < OLDEST_FOR_13 { newest.min(12) } else { newest };
+    /// The first NVRTC that knows this architecture, and whose code runs on a driver of this major
+    /// version.
+    pub(crate) fn find(
+        driver: Option<u32>,
+        architecture: Option<u32>,
+    ) -> Result<Arc<Self>, DeviceError> {
+        let candidates = search::candidates();
+        // Once a library is loaded by its path, the loader gives it for its bare name too. So one
+        // that does not suit would hide another on the library path.
+        for name in candidates.iter().filter(|path| path.parent() == Some(Path::new(""))) {
+            let _ = Self::load(name);
+        }
         let mut refusals = Vec::new();
-        for path in search::candidates() {
+        for path in candidates {
             match Self::load(&path) {
-                Ok(nvrtc) if (12..=newest).contains(&nvrtc.library.version.0) => return Ok(nvrtc),
-                Ok(nvrtc) => refusals.push(format!(
-                    "{} is version {}, which does not suit this driver and GPU",
-                    path.display(),
-                    nvrtc.library.version.0
-                )),
+                Ok(nvrtc) => match nvrtc.unfit_for(driver, architecture) {
+                    None => return Ok(nvrtc),
+                    Some(why) if refusals.contains(&why) => {}
+                    Some(why) => refusals.push(why),
+                },
                 Err(error) if path.is_file() => {
                     let cause = std::error::Error::source(&error).unwrap_or(&error);
                     refusals.push(format!("{} does not load ({cause})", path.display()));
@@ -59,8 +72,27 @@ impl Nvrtc {
             Some(path) => format!("it is not at {}, as {} says", path.display(), search::OVERRIDE),
             None => "it is in no toolkit, Python or conda environment, or library path".to_owned(),
         };
-        let package = if newest > 12 { "nvidia-cuda-nvrtc" } else { "nvidia-cuda-nvrtc-cu12" };
+        let needs_12 = driver == Some(12) || architecture.is_some_and(|it| it < OLDEST_FOR_13);
+        let package = if needs_12 { "nvidia-cuda-nvrtc-cu12" } else { "nvidia-cuda-nvrtc" };
         Err(DeviceError::NoNvrtc { reason, package })
+    }
+
+    /// Why this NVRTC cannot be used, if it cannot.
+    fn unfit_for(&self, driver: Option<u32>, architecture: Option<u32>) -> Option<String> {
+        let (major, minor) = self.library.version;
+        let why = if major < OLDEST_VERSION {
+            "is too old".to_owned()
+        } else if let Some(driver) = driver.filter(|&driver| driver < major) {
+            format!("is too new for a driver of CUDA {driver}")
+        } else {
+            let unknown = architecture.filter(|it| !self.library.architectures.contains(it))?;
+            format!("does not know sm_{unknown}")
+        };
+        Some(format!("{} is version {major}.{minor}, which {why}", self.file().display()))
+    }
+
+    fn file(&self) -> &Path {
+        self.library.file.as_ref().unwrap_or(&self.path)
     }
 
     fn load(path: &Path) -> Result<Arc<Self>, libloading::Error> {
@@ -69,7 +101,10 @@ impl Nvrtc {
         if let Some(nvrtc) = loaded.iter().find(|nvrtc| nvrtc.path == path) {
             return Ok(nvrtc.clone());
         }
-        let nvrtc = Arc::new(Self { path: path.to_owned(), library: Library::load(path)? });
+        let library = Library::load(path)?;
+        // It is taken now, since the file may be replaced while this library stays loaded.
+        let identity = identity(&library);
+        let nvrtc = Arc::new(Self { path: path.to_owned(), library, identity });
         tracing::debug!(path = %path.display(), version = ?nvrtc.library.version, "loaded NVRTC");
         loaded.push(nvrtc.clone());
         Ok(nvrtc)
@@ -86,7 +121,7 @@ impl Nvrtc {
         let CudaSource { file, text, .. } = source;
         let input = Input { file, text, headers: &headers(source), options: &options, names };
 
-        let entry = Entry::for_input(&self.identity(), &input);
+        let entry = self.identity.as_ref().and_then(|identity| Entry::for_input(identity, &input));
         if let Some(cubin) = entry.as_ref().and_then(Entry::read) {
             tracing::debug!(file, "read compiled code from the cache");
             return Ok(cubin);
@@ -100,18 +135,18 @@ impl Nvrtc {
         }
         Ok(cubin)
     }
+}
 
-    /// Tells this compiler from others. Its version alone omits the patch level.
-    fn identity(&self) -> String {
-        let file = self.path.metadata().ok().map(|file| (file.len(), file.modified().ok()));
-        format!("{:?} {:?} {file:?}", self.library.version, self.path)
-    }
+fn identity(library: &Library) -> Option<String> {
+    let path = library.file.as_ref()?.canonicalize().ok()?;
+    let file = path.metadata().ok()?;
+    Some(format!("{:?} {path:?} {} {:?}", library.version, file.len(), file.modified().ok()))
 }
 
 impl fmt::Display for Nvrtc {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (major, minor) = self.library.version;
-        write!(f, "{major}.{minor}, {}", self.path.display())
+        write!(f, "{major}.{minor}, {}", self.file().display())
     }
 }
 

@@ -1,18 +1,23 @@
 //! NVRTC's C interface.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Cubin;
 
 type Handle = *mut c_void;
 type Text = *const c_char;
+type List = unsafe extern "C" fn(*mut c_int) -> c_int;
 type GetSize = unsafe extern "C" fn(Handle, *mut usize) -> c_int;
 type GetBytes = unsafe extern "C" fn(Handle, *mut u8) -> c_int;
 
 /// The functions of one NVRTC, which stays loaded until the process ends.
 pub(super) struct Library {
     pub version: (u32, u32),
+    /// Those that it compiles for, as 90 for `sm_90`.
+    pub architectures: Vec<u32>,
+    /// The file that the system's loader chose, where the system tells.
+    pub file: Option<PathBuf>,
     create: unsafe extern "C" fn(*mut Handle, Text, Text, c_int, *const Text, *const Text) -> c_int,
     destroy: unsafe extern "C" fn(*mut Handle) -> c_int,
     add_name: unsafe extern "C" fn(Handle, Text) -> c_int,
@@ -35,17 +40,28 @@ impl Library {
     pub(super) fn load(path: &Path) -> Result<Self, libloading::Error> {
         // SAFETY: these are NVIDIA's libraries, which have no conditions for being loaded, and the
         // types are those in nvrtc.h. The functions stay valid, since nothing is unloaded.
+        // The list of architectures has room for as many as NVRTC counted.
         unsafe {
             let library = Box::leak(Box::new(libloading::Library::new(path.as_os_str())?));
-            for builtins in super::search::builtins_beside(path) {
-                std::mem::forget(libloading::Library::new(builtins.as_os_str()));
-            }
             let version: unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int =
                 *library.get("nvrtcVersion")?;
             let (mut major, mut minor) = (0, 0);
             version(&mut major, &mut minor);
+            let file = if path.is_file() { Some(path.into()) } else { file_of(version as _) };
+            for builtins in file.iter().flat_map(|file| super::search::builtins_beside(file)) {
+                std::mem::forget(libloading::Library::new(builtins.as_os_str()));
+            }
+
+            let count_architectures: List = *library.get("nvrtcGetNumSupportedArchs")?;
+            let list_architectures: List = *library.get("nvrtcGetSupportedArchs")?;
+            let mut count = 0;
+            count_architectures(&mut count);
+            let mut architectures = vec![0; count.unsigned_abs() as usize];
+            list_architectures(architectures.as_mut_ptr());
             Ok(Self {
                 version: (major.unsigned_abs(), minor.unsigned_abs()),
+                architectures: architectures.into_iter().map(c_int::unsigned_abs).collect(),
+                file,
                 create: *library.get("nvrtcCreateProgram")?,
                 destroy: *library.get("nvrtcDestroyProgram")?,
                 add_name: *library.get("nvrtcAddNameExpression")?,
@@ -103,6 +119,26 @@ impl Library {
             }
         }
     }
+}
+
+/// The file of the loaded library that has this function.
+#[cfg(target_os = "linux")]
+fn file_of(function: *const c_void) -> Option<PathBuf> {
+    use std::os::unix::ffi::OsStrExt;
+
+    // SAFETY: zeros are a valid `Dl_info`, and `dladdr` only looks the address up. The name that it
+    // gives ends in a zero, and lasts while the library is loaded.
+    let name = unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(function, &mut found) != 0 && !found.dli_fname.is_null())
+            .then(|| CStr::from_ptr(found.dli_fname))?
+    };
+    Some(std::ffi::OsStr::from_bytes(name.to_bytes()).into())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn file_of(_: *const c_void) -> Option<PathBuf> {
+    None
 }
 
 struct Program<'a> {
