@@ -163,20 +163,53 @@ impl<'a, T: DeviceData> Chunks<'a, T> {
     }
 
     #[inline]
-    pub fn load(&mut self, thread: usize) -> &mut [T] {
+    pub fn load(&mut self, thread: usize) -> Chunk<'_, T> {
+        let bytes = &mut self.bytes[thread * self.size..][..self.size];
         self.chunk.clear();
-        self.chunk.extend(load_all(&self.bytes[thread * self.size..][..self.size]));
-        &mut self.chunk
-    }
-
-    #[inline]
-    pub fn store(&mut self, thread: usize) {
-        let room = self.bytes[thread * self.size..].chunks_exact_mut(T::SIZE.max(1));
-        self.chunk.iter().zip(room).for_each(|(element, bytes)| element.store(bytes));
+        self.chunk.extend(load_all(bytes));
+        Chunk { elements: &mut self.chunk, bytes }
     }
 }
 
-/// Runs `thread` for each index, with the index and its place in the range.
+/// One thread's chunk. A drop stores it, so a thread that fails keeps its writes, as on a GPU.
+#[doc(hidden)]
+pub struct Chunk<'a, T: DeviceData> {
+    pub elements: &'a mut [T],
+    bytes: &'a mut [u8],
+}
+
+impl<T: DeviceData> Drop for Chunk<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        let room = self.bytes.chunks_exact_mut(T::SIZE.max(1));
+        self.elements.iter().zip(room).for_each(|(element, bytes)| element.store(bytes));
+    }
+}
+
+/// One thread's element of an output buffer on the CPU, which a drop stores like a [`Chunk`].
+#[doc(hidden)]
+pub struct Element<'a, T: DeviceData> {
+    pub value: T,
+    bytes: &'a mut [u8],
+}
+
+impl<'a, T: DeviceData> Element<'a, T> {
+    #[inline(always)]
+    pub fn load(bytes: &'a mut [u8], thread: usize) -> Self {
+        let bytes = &mut bytes[thread * T::SIZE..][..T::SIZE];
+        Self { value: T::load(bytes), bytes }
+    }
+}
+
+impl<T: DeviceData> Drop for Element<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.value.store(self.bytes);
+    }
+}
+
+/// Runs `thread` for each index, with the index and its place in the range, and gives the first
+/// fault. As on a GPU, one thread's fault stops no other.
 #[doc(hidden)]
 #[inline]
 #[track_caller]
@@ -185,17 +218,21 @@ pub fn run_threads(
     budget: u64,
     mut thread: impl FnMut(usize, usize),
 ) -> Result<(), KernelFault> {
-    let mut running = 0;
-    let result = guard(
-        budget,
-        #[inline(always)]
-        || {
-            for (place, index) in indices.enumerate() {
-                running = index;
-                crate::cpu::refill(budget);
-                thread(index, place);
-            }
-        },
-    );
-    result.map_err(|fault| KernelFault { index: running, fault })
+    let (mut next, mut first) = (indices.start, None);
+    loop {
+        let rest = next..indices.end;
+        let result = guard(
+            budget,
+            #[inline(always)]
+            || {
+                for index in rest {
+                    next = index + 1;
+                    crate::cpu::refill(budget);
+                    thread(index, index - indices.start);
+                }
+            },
+        );
+        let Err(fault) = result else { return first.map_or(Ok(()), Err) };
+        first.get_or_insert(KernelFault { index: next - 1, fault });
+    }
 }

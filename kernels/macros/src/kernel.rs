@@ -12,12 +12,10 @@ use crate::types::{is_named, ungrouped};
 #[derive(Default)]
 struct Pieces {
     parameters: Vec<TokenStream>,
-    /// Once for a launch, once for a range, and before, in and after each thread's call.
+    /// Once for a launch, once for a range, and in each thread's call.
     launch: Vec<TokenStream>,
     range: Vec<TokenStream>,
-    before: Vec<TokenStream>,
     passed: Vec<TokenStream>,
-    after: Vec<TokenStream>,
     outputs: Vec<syn::Ident>,
 }
 
@@ -47,7 +45,7 @@ pub fn expand(options: TokenStream, function: ItemFn) -> syn::Result<TokenStream
     for input in inputs {
         pieces.add(&input.pat, &input.ty)?;
     }
-    let Pieces { parameters, launch, range, before, passed, after, outputs } = pieces;
+    let Pieces { parameters, launch, range, passed, outputs } = pieces;
     let (ident, name) = (&signature.ident, signature.ident.unraw().to_string());
     let device = crate::device::free_function(function.clone(), None)?;
     let about = format!("The kernel `{name}`, for a `ComputeKernel`.");
@@ -69,9 +67,7 @@ pub fn expand(options: TokenStream, function: ItemFn) -> syn::Result<TokenStream
                         };
                         #(#range)*
                         #k::kernel::run_threads(__indices, #budget, #[inline(always)] |__index, __place| {
-                            #(#before)*
                             #ident(__index, #(#passed),*);
-                            #(#after)*
                         })
                     })
                 },
@@ -99,19 +95,13 @@ impl Pieces {
                     let ty = &*slice.elem;
                     let chunks = quote!(#k::kernel::Chunks::<#ty>::new(#own, __indices.len()));
                     self.range.push(quote!(let mut #own = #chunks;));
-                    self.passed.push(quote!(#own.load(__place)));
-                    self.after.push(quote!(#own.store(__place);));
+                    self.passed.push(quote!(#own.load(__place).elements));
                     self.outputs.push(own);
                     (quote!(Chunk), ty)
                 }
                 (ty, Some(_)) => {
-                    let data = quote!(<#ty as #k::DeviceData>);
-                    self.before.push(quote! {
-                        let #own = &mut #own[__place * #data::SIZE..];
-                        let mut #own = (#data::load(#own), #own);
-                    });
-                    self.passed.push(quote!(&mut #own.0));
-                    self.after.push(quote!(#data::store(&#own.0, #own.1);));
+                    let element = quote!(#k::kernel::Element::<#ty>::load(#own, __place));
+                    self.passed.push(quote!(&mut #element.value));
                     self.outputs.push(own);
                     (quote!(Element), ty)
                 }

@@ -15,6 +15,13 @@ struct Particle {
 }
 
 #[kernel]
+fn in_two_stages(index: usize, stage: &mut u8, stages: &mut [u8]) {
+    (*stage, stages[0]) = (1, 1);
+    assert!(index % 100 != 1);
+    (*stage, stages[1]) = (2, 2);
+}
+
+#[kernel]
 fn advance(index: usize, wind: Particle, particle: &mut Particle, trail: &mut [u16]) {
     if particle.alive {
         particle.position += (particle.speed + wind.speed) as f64;
@@ -69,6 +76,23 @@ super::load::alone_and_under_load! {
         assert!(matches!(unsized_launch, Err(ComputeError::LaunchSize { .. })));
         kernel.launch_with(LaunchSize::threads([3, 2])).await.unwrap();
         assert_eq!(table.read().await.unwrap(), [0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5]);
+    }
+
+    async fn a_fault_stops_its_own_thread_and_no_other(device: Device) {
+        const THREADS: usize = 10_000;
+        let bridge = Bridge::new(device).unwrap();
+        let stage = ComputeBuffer::<u8>::zeroed(&bridge, THREADS).await.unwrap();
+        let stages = ComputeBuffer::<u8>::zeroed(&bridge, 2 * THREADS).await.unwrap();
+        let mut kernel = ComputeKernel::new(&bridge, in_two_stages::KERNEL).await.unwrap();
+        kernel.set_argument(0, &stage).unwrap().set_argument(1, &stages).unwrap();
+        let error = kernel.launch().await.unwrap_err();
+        assert!(matches!(error, ComputeError::Fault { thread: 1, .. }), "{error}");
+
+        let (stage, stages) = (stage.read().await.unwrap(), stages.read().await.unwrap());
+        for index in 0..THREADS {
+            let expected = if index % 100 == 1 { [1, 1, 0] } else { [2, 1, 2] };
+            assert_eq!([stage[index], stages[2 * index], stages[2 * index + 1]], expected, "{index}");
+        }
     }
 
     async fn a_fault_names_its_thread_and_line_and_passes(device: Device) {
