@@ -186,7 +186,8 @@ impl<const N: usize> DeviceType for FixedString<N> {
     }
 }
 
-impl<const N: usize> DeviceData for FixedString<N> {
+// SAFETY: its layout is an array of `N` bytes.
+unsafe impl<const N: usize> DeviceData for FixedString<N> {
     const SIZE: usize = N;
     const ALIGN: usize = 1;
 

@@ -251,7 +251,8 @@ impl<T: DeviceType, const N: usize> DeviceType for FixedVec<T, N> {
     }
 }
 
-impl<T: DeviceData, const N: usize> DeviceData for FixedVec<T, N> {
+// SAFETY: the shape has the fields of `ty`, and the length is never above `N`.
+unsafe impl<T: DeviceData, const N: usize> DeviceData for FixedVec<T, N> {
     const SIZE: usize = Shape::record(&[Shape::of::<u32>(), Shape::of::<[T; N]>()]).size;
     const ALIGN: usize = Shape::record(&[Shape::of::<u32>(), Shape::of::<[T; N]>()]).align;
 

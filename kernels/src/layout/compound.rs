@@ -17,7 +17,8 @@ impl<T: DeviceType, const N: usize> DeviceType for [T; N] {
     }
 }
 
-impl<T: DeviceData, const N: usize> DeviceData for [T; N] {
+// SAFETY: the elements lie side by side, as in the translator's array.
+unsafe impl<T: DeviceData, const N: usize> DeviceData for [T; N] {
     const SIZE: usize = N * T::SIZE;
     const ALIGN: usize = T::ALIGN;
 
@@ -55,7 +56,8 @@ macro_rules! tuples {
             }
         }
 
-        impl<$($field: DeviceData),*> DeviceData for ($($field,)*) {
+        // SAFETY: `Shape` and `Writer` place fields as the translator's record does.
+        unsafe impl<$($field: DeviceData),*> DeviceData for ($($field,)*) {
             const SIZE: usize = Shape::record(&[$(Shape::of::<$field>()),*]).size;
             const ALIGN: usize = Shape::record(&[$(Shape::of::<$field>()),*]).align;
 
@@ -101,7 +103,8 @@ impl<T: DeviceType> DeviceType for Option<T> {
     }
 }
 
-impl<T: DeviceData> DeviceData for Option<T> {
+// SAFETY: the number, 0 or 1, is padded to the value's alignment, as in the translator's enum.
+unsafe impl<T: DeviceData> DeviceData for Option<T> {
     const SIZE: usize = T::ALIGN + T::SIZE;
     const ALIGN: usize = T::ALIGN;
 
@@ -135,7 +138,8 @@ impl<T: DeviceType, E: DeviceType> DeviceType for Result<T, E> {
     }
 }
 
-impl<T: DeviceData, E: DeviceData> DeviceData for Result<T, E> {
+// SAFETY: `Shape` and `Writer` place variants as the translator's enum does.
+unsafe impl<T: DeviceData, E: DeviceData> DeviceData for Result<T, E> {
     const SIZE: usize = Shape::enumeration(&[Shape::of::<T>(), Shape::of::<E>()]).size;
     const ALIGN: usize = Shape::enumeration(&[Shape::of::<T>(), Shape::of::<E>()]).align;
 
@@ -164,7 +168,8 @@ impl DeviceType for Uuid {
     }
 }
 
-impl DeviceData for Uuid {
+// SAFETY: its layout is an array of 16 bytes.
+unsafe impl DeviceData for Uuid {
     const SIZE: usize = 16;
     const ALIGN: usize = 1;
 

@@ -25,6 +25,13 @@ use crate::ir::{Constant, Float, Int, Type};
 /// assert_eq!(bytes, [1, 0, 7, 0]);
 /// assert_eq!(Reading::load(&bytes), Reading { valid: true, value: 7 });
 /// ```
+///
+/// # Safety
+///
+/// Derive this trait. A kernel reaches into buffers by the layout that the translator has for the
+/// type, while the host sizes them by [`Self::SIZE`]. So `SIZE` and `ALIGN` must be those of that
+/// layout, and `store` must write a value of it: each enum's number names a variant, and each
+/// length is within its capacity.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a state, a message or a reply on a device",
     label = "not plain data of a fixed size",
@@ -32,7 +39,7 @@ use crate::ir::{Constant, Float, Int, Type};
     note = "a device has no heap: write an array or `FixedVec<T, N>` for `Vec<T>`, \
             `FixedString<N>` for `String`, and the value itself for `Box<T>` or `&T`"
 )]
-pub trait DeviceData: DeviceType + Sized + Send + Sync + 'static {
+pub unsafe trait DeviceData: DeviceType + Sized + Send + Sync + 'static {
     /// How many bytes a value takes on a device; a multiple of [`Self::ALIGN`].
     const SIZE: usize;
     /// The alignment of those bytes on a device.
@@ -53,7 +60,8 @@ pub trait DeviceData: DeviceType + Sized + Send + Sync + 'static {
 
 macro_rules! numbers {
     ($($number:ty as $stored:ty),*) => {$(
-        impl DeviceData for $number {
+        // SAFETY: a number has one size on every device, and any bytes are one.
+        unsafe impl DeviceData for $number {
             const SIZE: usize = size_of::<$stored>();
             const ALIGN: usize = size_of::<$stored>();
 
@@ -147,7 +155,8 @@ impl DeviceType for bool {
     }
 }
 
-impl DeviceData for bool {
+// SAFETY: it is one byte, which is stored as 0 or 1.
+unsafe impl DeviceData for bool {
     const SIZE: usize = 1;
     const ALIGN: usize = 1;
 

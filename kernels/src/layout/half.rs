@@ -24,7 +24,8 @@ impl DeviceType for f16 {
     }
 }
 
-impl DeviceData for f16 {
+// SAFETY: its layout is one `u16`.
+unsafe impl DeviceData for f16 {
     const SIZE: usize = u16::SIZE;
     const ALIGN: usize = u16::ALIGN;
 

@@ -76,7 +76,7 @@ pub fn derive(mut input: DeriveInput) -> syn::Result<TokenStream> {
         }
 
         #[automatically_derived]
-        impl #generics #k::DeviceData for #ident #arguments #clause {
+        unsafe impl #generics #k::DeviceData for #ident #arguments #clause {
             const SIZE: usize = #shape.size;
             const ALIGN: usize = #shape.align;
 
