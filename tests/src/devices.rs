@@ -44,3 +44,9 @@ macro_rules! on_both_devices {
     (@type) => { $crate::Device };
     (@type $type:ty) => { $type };
 }
+
+/// What the tests of NVRTC compile for: `sm_90`, or the number in `WARPGRAIN_TEST_ARCHITECTURE`.
+pub fn architecture() -> u32 {
+    let chosen = std::env::var("WARPGRAIN_TEST_ARCHITECTURE");
+    chosen.map_or(90, |number| number.parse().expect("an architecture such as 86"))
+}

@@ -13,6 +13,7 @@ pub mod proxy;
 mod size;
 
 pub use deadline::{DEADLINE_SECONDS, within};
+pub use devices::architecture;
 pub use size::{on_emulator, sized};
 #[doc(hidden)]
 pub use warpgrain_bridge::Device;

@@ -70,7 +70,11 @@ fn is_floats(ty: &Type) -> bool {
 impl Printer {
     /// The name of a constant in memory, which is a member of the `Context` if it is `copied`.
     pub fn global(&mut self, ty: &Type, constant: &Constant, name: &str, copied: bool) -> Printed {
-        let (ty_name, initializer) = (self.ty(ty)?, initializer(ty, constant));
+        let (mut ty_name, as_bytes) = (self.ty(ty)?, has_nan(ty, constant));
+        if as_bytes {
+            ty_name = format!("union {{ u8 bytes[{}]; {ty_name} value; }}", ty.size());
+        }
+        let initializer = if as_bytes { bytes(ty, constant) } else { initializer(ty, constant) };
         let all = &mut self.constants.0;
         let same = |known: &Global| known.ty == *ty && known.initializer == initializer;
         let index = all.iter().position(same).unwrap_or_else(|| {
@@ -87,7 +91,26 @@ impl Printer {
         });
         all[index].direct |= !copied;
         all[index].copied |= copied;
-        Ok(all[index].name.clone())
+        Ok(all[index].name.clone() + if as_bytes { ".value" } else { "" })
+    }
+}
+
+/// Whether a constant holds a NaN. No constant expression gives one with its exact bits in every
+/// NVRTC, so it is written as bytes.
+pub fn has_nan(ty: &Type, constant: &Constant) -> bool {
+    match (ty, constant) {
+        (Type::Float(Float::F32), Constant::Scalar(bits)) => f32::from_bits(*bits as u32).is_nan(),
+        (Type::Float(Float::F64), Constant::Scalar(bits)) => f64::from_bits(*bits as u64).is_nan(),
+        (Type::Enum(_), Constant::Variant(variant, fields)) => {
+            has_nan(ty.variant(*variant), fields)
+        }
+        (Type::Array(element, _), Constant::Parts(parts)) => {
+            parts.iter().any(|part| has_nan(element, part))
+        }
+        (Type::Record(record), Constant::Parts(parts)) => {
+            record.fields.iter().zip(parts).any(|(field, part)| has_nan(&field.ty, part))
+        }
+        _ => false,
     }
 }
 
@@ -113,8 +136,8 @@ pub fn number(ty: &Type, bits: i128) -> String {
         _ => return bits.to_string(),
     };
     match &*shown {
+        "NaN" => unreachable!("a NaN is printed from its bits"),
         // NVRTC has no names for these without headers.
-        "NaN" => format!("__builtin_bit_cast({ty}, u{}({bits:#x}))", 8 * ty.size()),
         "inf" => format!("(1.0{suffix} / 0.0{suffix})"),
         "-inf" => format!("(-1.0{suffix} / 0.0{suffix})"),
         _ => format!("{shown}{suffix}"),
@@ -131,9 +154,7 @@ pub fn initializer(ty: &Type, constant: &Constant) -> String {
         }
         (Type::Enum(of), Constant::Variant(variant, fields)) => {
             let payload = if payloads(of).len() > 1 {
-                let mut bytes = vec![0; ty.variant(*variant).size()];
-                encode(ty.variant(*variant), fields, &mut bytes);
-                format!("{{{}}}", wrapped(bytes.iter().map(u8::to_string)))
+                bytes(ty.variant(*variant), fields)
             } else {
                 initializer(ty.variant(*variant), fields)
             };
@@ -179,6 +200,13 @@ fn wrapped(items: impl Iterator<Item = String>) -> String {
         text += &item;
     }
     format!("{{{text}}}")
+}
+
+/// The initializer of a union whose first member is an array of bytes.
+fn bytes(ty: &Type, constant: &Constant) -> String {
+    let mut bytes = vec![0; ty.size()];
+    encode(ty, constant, &mut bytes);
+    format!("{{{}}}", wrapped(bytes.iter().map(u8::to_string)))
 }
 
 fn encode(ty: &Type, constant: &Constant, bytes: &mut [u8]) {

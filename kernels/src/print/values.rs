@@ -1,6 +1,6 @@
 //! Expressions. Each is printed with exactly its own type, whatever C would promote it to.
 
-use super::constants::{initializer, literal, record_list, variant_list};
+use super::constants::{has_nan, initializer, literal, record_list, variant_list};
 use super::statements::Body;
 use super::types::{field_name, payloads};
 use super::{Printed, Target};
@@ -27,18 +27,17 @@ impl Body<'_> {
             return Ok("Unit{}".to_owned());
         }
         Ok(match &*value.kind {
-            Kind::Constant(Constant::Scalar(bits), _) => {
+            Kind::Constant(scalar @ Constant::Scalar(bits), _) => {
                 self.printer.ty(ty)?;
-                match literal(ty, *bits) {
-                    nan if nan.starts_with("__builtin") => format!(
-                        "{}<{ty}>(u{}({bits:#x}))",
-                        self.intrinsic("bit_cast"),
-                        8 * ty.size()
-                    ),
-                    number => number,
+                if has_nan(ty, scalar) {
+                    format!("{}<{ty}>(u{}({bits:#x}))", self.intrinsic("bit_cast"), 8 * ty.size())
+                } else {
+                    literal(ty, *bits)
                 }
             }
-            Kind::Constant(constant, _) if ty.size() <= INLINE_BYTES || constant.is_zero() => {
+            Kind::Constant(constant, _)
+                if (ty.size() <= INLINE_BYTES && !has_nan(ty, constant)) || constant.is_zero() =>
+            {
                 format!("{}{}", self.printer.ty(ty)?, initializer(ty, constant))
             }
             Kind::Local(local) => self.locals[*local].clone(),

@@ -1,5 +1,6 @@
 //! What surrounds the handler language: refusals, tables, CUDA C, and the translation service.
 
+mod constants;
 mod escape_hatch;
 mod refusals;
 mod service;
