@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use warpgrain_bridge::CudaSource;
 use warpgrain_kernels::print::CudaHandler;
+use warpgrain_tests::architecture;
 
 use super::grains::GRAINS;
 use super::print;
@@ -19,7 +20,7 @@ fn compile(group: &str) {
             .unwrap();
     }
     assert!(source.contains("entry0"), "the group {group} is empty");
-    if let Err(error) = CudaSource::new(source).compile(90) {
+    if let Err(error) = CudaSource::new(source).compile(architecture()) {
         panic!("{error}");
     }
 }

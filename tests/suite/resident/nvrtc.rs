@@ -2,6 +2,7 @@
 
 use warpgrain_bridge::{CudaSource, GrainType};
 use warpgrain_kernels::runtime::{KernelSource, Program};
+use warpgrain_tests::architecture;
 
 use super::grains::{Badge, Counter, Ledger};
 
@@ -9,8 +10,9 @@ use super::grains::{Badge, Counter, Ledger};
 #[ignore = "needs NVRTC"]
 fn the_resident_kernel_compiles() {
     let all = [GrainType::of::<Counter>(), GrainType::of::<Ledger>(), GrainType::of::<Badge>()];
-    for (types, architecture) in [(&all[..0], 90), (&all[2..], 90), (&all[..], 90), (&all[..], 75)]
-    {
+    let usual = architecture();
+    let cases = [(&all[..0], usual), (&all[2..], usual), (&all[..], usual), (&all[..], 75)];
+    for (types, architecture) in cases {
         let program = &Program::link(types).unwrap();
         let topic_ids = &vec![1; program.topics.len()];
         let source = KernelSource { program, topic_ids, threads: 256 }.to_string();
