@@ -18,6 +18,19 @@ pub enum Constant {
 }
 
 impl Constant {
+    /// Whether two constants of one type have the same data.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Scalar(a), Self::Scalar(b)) => a == b,
+            (Self::Parts(a), Self::Parts(b)) => {
+                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_same(b))
+            }
+            (Self::Variant(m, a), Self::Variant(n, b)) => m == n && a.is_same(b),
+            // Destinations and tables are no data, and have no `Default`.
+            _ => true,
+        }
+    }
+
     /// Whether all its bytes are zero.
     pub(crate) fn is_zero(&self) -> bool {
         match self {

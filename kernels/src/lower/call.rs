@@ -3,7 +3,7 @@
 use super::emit::number;
 use super::{Binding, Flow, Lower, Scope, Stop, evaluate};
 use crate::ir::{Stmt, Type, Value};
-use crate::syntax::{Description, Expr, Pat, Resolved, Source};
+use crate::syntax::{Description, Expr, Fact, Pat, Resolved, Source};
 
 /// A closure, and the names that it sees.
 #[derive(Clone)]
@@ -18,12 +18,20 @@ impl Lower<'_> {
         &mut self,
         callee: Resolved,
         method: bool,
+        chosen: Option<usize>,
         arguments: &[Expr],
         ty: &Type,
         line: u32,
     ) -> Flow {
+        let chosen = chosen.map(|fact| match self.source.facts[fact] {
+            Fact::Path(path) => path,
+            _ => unreachable!("the front end numbers a call's fact"),
+        });
         let description = match callee {
             Resolved::Function(description) => description,
+            Resolved::Builtin(_) if let Some(path) = chosen.filter(|it| is_of_own_trait(it)) => {
+                return Err(self.hidden_by(path));
+            }
             Resolved::Builtin(name) => return self.call_builtin(name, arguments, ty, line),
             Resolved::Imported(path) => {
                 let name = standard(path()).ok_or_else(|| {
@@ -33,6 +41,12 @@ impl Lower<'_> {
             }
         };
         let source = evaluate(description).map_err(Stop::Error)?;
+        if let Some(path) = chosen.filter(|path| *path != source.instance.path) {
+            return Err(self.hidden_by(path));
+        }
+        if method && !matches!(source.tree.parameters, [(Pat::Bind { name: "self", .. }, _), ..]) {
+            return Err(self.hidden_by(source.tree.name));
+        }
         let function = self.lower_callee(&source, line)?;
         let arguments = match arguments {
             [receiver, rest @ ..] if method => {
@@ -60,8 +74,11 @@ impl Lower<'_> {
 
     /// A method is found by its name. If rustc inferred another type, it found another method.
     fn result_of(&self, name: &str, result: Value, ty: &Type) -> Flow {
-        self.coerce(result, ty)
-            .map_err(|_| self.unsupported(format!("a `{name}` that hides the device's own")))
+        self.coerce(result, ty).map_err(|_| self.hidden_by(name))
+    }
+
+    pub(super) fn hidden_by(&self, function: &str) -> Stop {
+        self.unsupported(format!("a `{function}` that hides the device's own"))
     }
 
     pub(super) fn call_with(
@@ -128,6 +145,11 @@ impl Lower<'_> {
         self.scope = outer;
         flow
     }
+}
+
+/// Whether rustc's name for a function is `<Type as Trait>::function`, with a trait of the user's.
+fn is_of_own_trait(path: &str) -> bool {
+    path.split_once(" as ").is_some_and(|(_, implemented)| !implemented.starts_with("core::"))
 }
 
 /// The builtin that a function of the standard library is.

@@ -57,8 +57,8 @@ impl Lower<'_> {
             Expr::Build { name, ty, names, fields, rest } => {
                 self.build(name, &self.ty(ty), names, fields, rest)
             }
-            Expr::Call { method, callee, arguments, ty, line } => {
-                self.call(self.callee(callee), method, arguments, &self.ty(ty), line)
+            Expr::Call { method, callee, chosen, arguments, ty, line } => {
+                self.call(self.callee(callee), method, chosen, arguments, &self.ty(ty), line)
             }
             Expr::Apply(name, arguments) => {
                 let (closure, arguments) =

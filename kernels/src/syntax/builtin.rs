@@ -1,7 +1,11 @@
 //! The functions of the standard library and of this crate that a device has.
 //!
-//! Each name here has its meaning in a module of `lower::builtin`.
+//! Each name here has its meaning in a module of `lower::builtin` or `lower::iterator`.
 
+use super::lookup::{
+    Behind, BehindMut, ByMut, ByRef, ByValue, ByWideRef, Compared, First, Public, Receiver,
+    Refused, Steps,
+};
 use super::{Callee, Resolved, name};
 use crate::grain::Turn;
 use crate::{FixedString, FixedVec};
@@ -16,6 +20,8 @@ pub struct Name<const HASH: u64>;
 )]
 pub trait Among<Family> {
     const NAME: &'static str;
+    /// How rustc reaches the method from the type `H`.
+    type Steps<H: ?Sized>: Steps;
 }
 
 /// A set of names, and the types that have them.
@@ -30,19 +36,29 @@ macro_rules! family {
         {
             type Home = Self;
             const RESOLVED: Resolved = Resolved::Builtin(<Name<HASH> as Among<$family>>::NAME);
+        }
+
+        impl<const HASH: u64, $($generics)*> Receiver<HASH> for $owner
+        where
+            Name<HASH>: Among<$family>,
+        {
+            type Steps = <Name<HASH> as Among<$family>>::Steps<Self>;
+            type Witness = Public;
         })*
     };
 }
 
 /// A family has only names that its types have in Rust: any other would be a method of the user's.
+/// Each list says how its methods take `self`, and is `Refused` for functions that do not.
 macro_rules! names {
-    ($family:ident, $other:ident: $($name:ident)*) => {
-        names!($family: $($name)*);
-        names!($other: $($name)*);
+    ($family:ident, $other:ident $steps:ident: $($name:ident)*) => {
+        names!($family $steps: $($name)*);
+        names!($other $steps: $($name)*);
     };
-    ($family:ident: $($name:ident)*) => {$(
+    ($family:ident $steps:ident: $($name:ident)*) => {$(
         impl Among<$family> for Name<{ name(stringify!($name)) }> {
             const NAME: &'static str = stringify!($name);
+            type Steps<H: ?Sized> = $steps<H>;
         }
     )*};
 }
@@ -50,7 +66,7 @@ macro_rules! names {
 family!(Unsigned for [] u8, [] u16, [] u32, [] u64, [] usize);
 family!(Signed for [] i8, [] i16, [] i32, [] i64, [] isize);
 names! {
-    Unsigned, Signed:
+    Unsigned, Signed ByValue:
     pow div_euclid rem_euclid ilog2 ilog10 isqrt
     wrapping_add wrapping_sub wrapping_mul wrapping_div wrapping_rem wrapping_neg
     wrapping_pow wrapping_shl wrapping_shr wrapping_div_euclid wrapping_rem_euclid
@@ -60,65 +76,92 @@ names! {
     overflowing_add overflowing_sub overflowing_mul overflowing_div overflowing_rem
     overflowing_neg overflowing_pow overflowing_shl overflowing_shr
     saturating_add saturating_sub saturating_mul saturating_div saturating_pow
-    min max clamp cmp partial_cmp abs_diff
+    abs_diff
     count_ones count_zeros leading_zeros trailing_zeros leading_ones trailing_ones
     rotate_left rotate_right swap_bytes reverse_bits
-    from_le_bytes to_le_bytes from_be_bytes to_be_bytes try_from try_into
+    to_le_bytes to_be_bytes
 }
+names!(Unsigned, Signed First: min max clamp try_into);
+names!(Unsigned, Signed Compared: cmp partial_cmp);
+names!(Unsigned, Signed Refused: from_le_bytes from_be_bytes try_from);
 names! {
-    Unsigned:
+    Unsigned ByValue:
     div_ceil next_multiple_of is_multiple_of cast_signed
     next_power_of_two checked_next_power_of_two is_power_of_two
     wrapping_add_signed checked_add_signed saturating_add_signed
 }
 names! {
-    Signed:
+    Signed ByValue:
     abs wrapping_abs checked_abs overflowing_abs saturating_abs unsigned_abs saturating_neg
     signum is_positive is_negative cast_unsigned wrapping_add_unsigned wrapping_sub_unsigned
 }
 
 family!(Floats for [] f32, [] f64);
 names! {
-    Floats:
+    Floats ByValue:
     abs sqrt cbrt exp exp2 exp_m1 ln ln_1p log log2 log10 powf powi hypot mul_add recip
     sin cos tan asin acos atan atan2 sin_cos sinh cosh tanh to_degrees to_radians
     floor ceil round round_ties_even trunc fract signum copysign min max clamp
-    div_euclid rem_euclid total_cmp partial_cmp
+    div_euclid rem_euclid
     is_nan is_finite is_infinite is_normal is_sign_positive is_sign_negative
-    to_bits from_bits from_le_bytes to_le_bytes from_be_bytes to_be_bytes
+    to_bits to_le_bytes to_be_bytes
 }
+names!(Floats ByRef: total_cmp);
+names!(Floats Compared: partial_cmp);
+names!(Floats Refused: from_bits from_le_bytes from_be_bytes);
 
 family!(Bools for [] bool);
-names!(Bools: then then_some);
+names!(Bools ByValue: then then_some);
 
 family!(Orderings for [] std::cmp::Ordering);
-names!(Orderings: is_lt is_le is_eq is_ne is_ge is_gt reverse then then_with);
+names!(Orderings ByValue: is_lt is_le is_eq is_ne is_ge is_gt reverse then then_with);
 
 family!(Options for [T] Option<T>);
 family!(Results for [T, E] Result<T, E>);
 names! {
-    Options, Results:
-    unwrap expect unwrap_or unwrap_or_else map map_or map_or_else and_then as_ref as_mut
+    Options, Results ByValue:
+    unwrap expect unwrap_or unwrap_or_else unwrap_or_default map map_or map_or_else and_then
 }
-names! {
-    Options:
-    is_some is_none is_some_and is_none_or filter or or_else ok_or ok_or_else
-    take replace get_or_insert copied cloned
-}
-names!(Results: is_ok is_err is_ok_and ok err map_err);
+names!(Options, Results ByRef: as_ref);
+names!(Options, Results ByMut: as_mut);
+names!(Options ByValue: is_some_and is_none_or filter or or_else ok_or ok_or_else copied cloned);
+names!(Options ByRef: is_some is_none);
+names!(Options ByMut: take replace get_or_insert);
+names!(Results ByValue: is_ok_and ok err map_err);
+names!(Results ByRef: is_ok is_err);
 
-family!(Slices for [T] [T], [T, const N: usize] FixedVec<T, N>);
+/// The methods of a slice, which arrays and a `FixedVec` reach by turning into one.
+macro_rules! of_slices {
+    ($direct:ident, $behind:ident: $($name:ident)*) => {
+        names!(Slices $direct: $($name)*);
+        names!(Arrays, Vectors $behind: $($name)*);
+    };
+}
+
+family!(Slices for [T] [T]);
 family!(Arrays for [T, const N: usize] [T; N]);
-names! {
-    Slices, Arrays:
-    len is_empty as_slice as_mut_slice get get_mut first first_mut last last_mut contains
-    starts_with fill swap reverse copy_from_slice split_at split_at_mut
+family!(Vectors for [T, const N: usize] FixedVec<T, N>);
+of_slices! {
+    ByWideRef, Behind:
+    len is_empty get first last contains starts_with split_at iter chunks chunks_exact windows
 }
-names!(Slices: try_into);
-names!(Arrays: try_from map);
+of_slices! {
+    ByMut, BehindMut:
+    get_mut first_mut last_mut fill swap reverse copy_from_slice split_at_mut
+    iter_mut chunks_mut chunks_exact_mut
+}
+names!(Arrays, Vectors ByRef: as_slice);
+names!(Arrays, Vectors ByMut: as_mut_slice);
+names!(Slices, Vectors First: try_into);
+names!(Arrays ByValue: map);
+names!(Arrays Refused: try_from);
 
-family!(Strings for [] str, [const N: usize] FixedString<N>);
-names!(Strings: len is_empty as_bytes as_str);
+family!(Strs for [] str);
+family!(Strings for [const N: usize] FixedString<N>);
+names!(Strs ByWideRef: len is_empty as_bytes bytes);
+names!(Strings Behind: len is_empty as_bytes bytes);
+names!(Strings ByRef: as_str);
 
 family!(Turns for [K] Turn<'_, K>);
-names!(Turns: key now send publish table table_version);
+names!(Turns ByRef: key now table table_version);
+names!(Turns ByMut: send publish);

@@ -42,6 +42,8 @@ pub struct Late {
 pub struct Instance {
     /// The type of its `impl` block.
     pub owner: &'static str,
+    /// rustc's name for it, if a path to a type can call it.
+    pub path: &'static str,
     /// Its generic arguments.
     pub generics: Vec<String>,
 }
@@ -50,6 +52,8 @@ pub struct Instance {
 pub enum Fact {
     /// A value.
     Constant(Type, Constant),
+    /// rustc's name for the function that a path leads to.
+    Path(&'static str),
     /// A type's `index_mut`, if it has one on a device.
     IndexMut(Option<&'static Description>),
 }

@@ -3,12 +3,14 @@
 mod bounds;
 mod builtin;
 mod description;
+mod lookup;
 mod marked;
 mod probe;
 mod tree;
 
 pub use bounds::{Callee, HostFunction, Imported, Indexed, Operator, describe, name};
 pub use description::{Description, Fact, Instance, Late, Resolved, Source, late};
+pub use lookup::*;
 pub use marked::Unmarked;
 pub use probe::{Otherwise, Owner, Slot, any};
 pub use tree::{Arm, Body, Bound, Clause, Expr, Op, Pat, Tree};

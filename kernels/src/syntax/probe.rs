@@ -153,6 +153,25 @@ impl<T: ?Sized> Slot<T> {
         Fact::Constant(T::ty(), value.constant())
     }
 
+    /// A constant that the CPU device computes in each turn, and so must always be the same.
+    #[track_caller]
+    pub fn steady(self, value: impl Fn() -> T) -> Fact
+    where
+        T: DeviceType + Sized,
+    {
+        let [first, second] = [(); 2].map(|()| value().constant());
+        assert!(
+            first.is_same(&second),
+            "this `Default` gives a new value each time, and a GPU would keep the first: pass the \
+             value in the message"
+        );
+        Fact::Constant(T::ty(), first)
+    }
+
+    pub fn path(self) -> Fact {
+        Fact::Path(std::any::type_name::<T>())
+    }
+
     pub fn with<I>(self, _: Slot<I>) -> Slot<(I, T)> {
         Slot::new()
     }

@@ -85,6 +85,8 @@ pub enum Expr {
     Call {
         method: bool,
         callee: usize,
+        /// For `Type::function`, the fact that names the function which rustc chose.
+        chosen: Option<usize>,
         arguments: Nodes,
         ty: usize,
         line: u32,

@@ -2,6 +2,7 @@
 
 mod constants;
 mod escape_hatch;
+mod namesakes;
 mod refusals;
 mod service;
 mod start_up;

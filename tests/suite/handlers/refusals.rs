@@ -46,6 +46,16 @@ fn namesakes() {
 }
 
 #[test]
+fn hidden_methods() {
+    check(include_str!("refused/hidden_methods.rs"));
+}
+
+#[test]
+fn data_written_by_hand() {
+    check(include_str!("refused/data.rs"));
+}
+
+#[test]
 fn stateless_handlers() {
     check(include_str!("refused/handlers.rs"));
 }

@@ -1,6 +1,7 @@
 //! What no macro and no constant can see, and a runtime refuses when it starts.
 
 use std::ops::Deref;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use warpgrain::resident::Runtime;
 use warpgrain::{Bridge, Device, DeviceData, device, resident};
@@ -73,17 +74,82 @@ refused!(a_comparison_with_a_reference, "with another type", |a: Length| -> bool
     a == borrowed
 });
 
-trait Vector {
-    fn len(&self) -> f32;
-}
-
-impl Vector for [f32; 2] {
-    fn len(&self) -> f32 {
-        self[0].hypot(self[1])
+trait Count {
+    fn len(&self) -> usize {
+        7
     }
 }
 
-refused!(a_trait_s_method_before_a_slice_s, "`len` that hides", |a: [f32; 2]| -> f32 { a.len() });
+impl Count for [u8; 2] {}
+
+refused!(a_trait_s_function_for_a_slice_s, "Count>::len` that hides", |a: [u8; 2]| -> usize {
+    <[u8; 2]>::len(&a)
+});
+
+mod marked {
+    pub trait Weigh {
+        fn weight(&self) -> u8;
+    }
+
+    #[warpgrain::device]
+    impl Weigh for super::Length {
+        fn weight(&self) -> u8 {
+            1
+        }
+    }
+
+    #[warpgrain::device]
+    impl super::Length {
+        pub fn unit() -> u8 {
+            1
+        }
+    }
+}
+
+trait Unmarked {
+    fn weight(&self) -> u8 {
+        2
+    }
+
+    fn unit(&self) -> u8 {
+        2
+    }
+}
+
+impl Unmarked for Length {}
+
+refused!(a_function_of_the_other_trait, "Unmarked>::weight` that hides", |a: Length| -> u8 {
+    Length::weight(&a)
+});
+refused!(a_method_named_like_a_function, "`unit` that hides", |a: Length| -> u8 { a.unit() });
+
+trait Copied {
+    fn copied(self) -> Option<u8>;
+}
+
+impl Copied for Option<u8> {
+    fn copied(self) -> Option<u8> {
+        None
+    }
+}
+
+refused!(a_method_of_other_options, "`copied` that hides", |a: Option<u8>| -> Option<u8> {
+    a.copied()
+});
+
+#[derive(DeviceData)]
+struct Ticket(u32);
+
+impl Default for Ticket {
+    fn default() -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+refused!(a_default_that_changes, "gives a new value each time", |_n: u8| -> Ticket {
+    Ticket::default()
+});
 
 #[derive(DeviceData)]
 enum Level {

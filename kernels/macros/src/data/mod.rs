@@ -45,12 +45,20 @@ pub fn derive(mut input: DeriveInput) -> syn::Result<TokenStream> {
             return Err(Error::new_spanned(&input.ident, advice));
         }
     };
-    let refusals = refusals::refusals(&input);
+    let (derived, is_whole) = derives::standard(&input);
+    let refusals = refusals::refusals(&input, &derived, is_whole);
     for parameter in input.generics.type_params_mut() {
         parameter.bounds.push(parse_quote!(#k::DeviceData));
     }
     let (ident, (generics, arguments, clause)) = (&input.ident, input.generics.split_for_impl());
+    // A device copies for `x.clone()`, where rustc would prefer an inherent method.
+    let only_clone = derived.iter().any(|each| each == "Clone").then(|| {
+        let clone = format_ident!("clone", span = ident.span());
+        crate::device::no_inherent(&input.generics, quote!(#ident #arguments), &clone)
+    });
     Ok(quote! {
+        #only_clone
+
         #[doc(hidden)]
         #[automatically_derived]
         impl #generics #k::syntax::Operator<{ #k::syntax::name("from") }, Self> for #ident #arguments #clause {
@@ -75,6 +83,7 @@ pub fn derive(mut input: DeriveInput) -> syn::Result<TokenStream> {
             fn constant(&self) -> #k::ir::Constant { #constant }
         }
 
+        // SAFETY: the shape, the type and the stores all follow one list of fields, in one order.
         #[automatically_derived]
         unsafe impl #generics #k::DeviceData for #ident #arguments #clause {
             const SIZE: usize = #shape.size;

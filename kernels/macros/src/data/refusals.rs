@@ -9,8 +9,8 @@ use syn::{Data, DeriveInput, Field};
 const COMPARISONS: [(&str, &str); 3] =
     [("PartialEq", "EQ"), ("PartialOrd", "PARTIAL_CMP"), ("Ord", "CMP")];
 
-/// The value of `DeviceType::REFUSALS`.
-pub fn refusals(input: &DeriveInput) -> TokenStream {
+/// The value of `DeviceType::REFUSALS`, for a type with these standard derives.
+pub fn refusals(input: &DeriveInput, derived: &[String], is_whole: bool) -> TokenStream {
     let (k, name) = (crate::paths::kernels(), input.ident.unraw());
     let fields: Vec<&Field> = match &input.data {
         Data::Struct(of) => of.fields.iter().collect(),
@@ -18,7 +18,6 @@ pub fn refusals(input: &DeriveInput) -> TokenStream {
         Data::Union(_) => Vec::new(),
     };
     let fields = fields.iter().map(|field| &field.ty);
-    let (derived, is_whole) = super::derives::standard(input);
     let how = match is_whole {
         true => "derive it",
         false => "derive it in a second `#[derive(…)]`, after the one with `DeviceData`",

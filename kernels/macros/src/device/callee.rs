@@ -4,8 +4,8 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::{
-    Attribute, Error, FnArg, GenericParam, Generics, Ident, ImplItem, ItemImpl, PathArguments,
-    ReturnType, Signature, parse_quote,
+    Attribute, Error, FnArg, GenericParam, Generics, Ident, ImplItem, ItemImpl, Path,
+    PathArguments, ReturnType, Signature, parse_quote,
 };
 
 const OPERATORS: &str = "Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Neg Not From Index";
@@ -40,12 +40,10 @@ pub fn implement(
         }
     };
     let description = block.map_or_else(|| description.clone(), |of| spell_types(of, description));
-    let outer = block.into_iter().flat_map(|block| &block.attrs);
-    let kept: Vec<_> = (outer.chain(attributes))
-        .filter(|each| each.path().is_ident("cfg") || each.path().is_ident("allow"))
-        .collect();
+    let kept = kept(block, attributes);
     let is_called_by_name = operand.is_none();
-    let unhidden = block.filter(|_| is_called_by_name).and_then(|of| unhidden(of, signature));
+    let is_standard = block.and_then(|of| super::namesakes::is_standard(of, &signature.ident));
+    let path = block.filter(|_| is_called_by_name).map_or(quote!(""), |of| path(of, signature));
     // rustc evaluates an associated constant only where it is used. Generics and operators are
     // reached from their callers.
     let is_plain = instance.is_empty() && block.is_none_or(|of| of.generics.params.is_empty());
@@ -72,9 +70,10 @@ pub fn implement(
                 #acyclic
 
                 const RESOLVED: __Resolved = {
-                    #unhidden
+                    #is_standard
                     let __instance = || #k::syntax::Instance {
                         owner: ::core::any::type_name::<Self>(),
+                        path: #path,
                         generics: ::std::vec![
                             ::core::any::type_name::<#operand>().into(), #(#instance),*
                         ],
@@ -86,21 +85,17 @@ pub fn implement(
     })
 }
 
-/// For a trait's function, the check that its name does not lead rustc to an inherent one.
-fn unhidden(block: &ItemImpl, signature: &Signature) -> Option<TokenStream> {
-    let (name, implemented) = (&signature.ident, &block.trait_.as_ref()?.1);
-    let (k, import) =
-        (crate::paths::kernels_at(name.span()), crate::front::importable(implemented));
+/// The attributes of a function and its block that go on what is generated for it.
+pub fn kept<'a>(block: Option<&'a ItemImpl>, attributes: &'a [Attribute]) -> Vec<&'a Attribute> {
+    let all = block.into_iter().flat_map(|block| &block.attrs).chain(attributes);
+    all.filter(|each| each.path().is_ident("cfg") || each.path().is_ident("allow")).collect()
+}
+
+/// An expression for rustc's name of the function.
+fn path(block: &ItemImpl, signature: &Signature) -> TokenStream {
+    let (name, implemented) = (&signature.ident, block.trait_.iter().map(|(_, path, _)| path));
     let generics = signature.generics.params.iter().filter_map(generic_name);
-    let function = quote_spanned!(name.span()=> #name::<#(#generics),*>);
-    Some(quote_spanned! {name.span()=>
-        let _ = || {
-            use #import as _;
-            let __own = #k::syntax::Slot::new();
-            __own.tie(<Self as #implemented>::#function);
-            __own.is_function(<Self>::#function);
-        };
-    })
+    quote!(::core::any::type_name_of_val(&<Self #(as #implemented)*>::#name::<#(#generics),*>))
 }
 
 /// For a block of `PartialEq`, `PartialOrd` or `Ord`, the `impl` by which the derive finds it.
@@ -133,7 +128,7 @@ fn merged(outer: Option<&Generics>, inner: &Generics) -> Generics {
     all
 }
 
-fn generic_name(parameter: &GenericParam) -> Option<&Ident> {
+pub fn generic_name(parameter: &GenericParam) -> Option<&Ident> {
     match parameter {
         GenericParam::Type(parameter) => Some(&parameter.ident),
         GenericParam::Const(parameter) => Some(&parameter.ident),
@@ -150,13 +145,16 @@ fn instance_name(parameter: &GenericParam) -> Option<TokenStream> {
     })
 }
 
+/// Whether a trait is named like an operator's, or `From`.
+pub fn is_operator(implemented: &Path) -> bool {
+    let name = implemented.segments.last().map(|last| last.ident.to_string()).unwrap_or_default();
+    OPERATORS.split(' ').any(|it| it == name.trim_end_matches("Assign").trim_end_matches("Mut"))
+}
+
 /// The right operand's type, if the block implements an operator or `From`.
 fn operand(block: &ItemImpl) -> Option<TokenStream> {
-    let implemented = block.trait_.as_ref()?.1.segments.last()?;
-    let name = implemented.ident.to_string();
-    OPERATORS
-        .split(' ')
-        .find(|known| *known == name.trim_end_matches("Assign").trim_end_matches("Mut"))?;
+    let (_, implemented, _) = block.trait_.as_ref().filter(|(_, path, _)| is_operator(path))?;
+    let implemented = implemented.segments.last()?;
     Some(match &implemented.arguments {
         PathArguments::AngleBracketed(generic) => generic.args.first().to_token_stream(),
         _ => block.self_ty.to_token_stream(),
@@ -211,7 +209,7 @@ fn call_types(
     Ok((quote!((#(#slots,)*)), result))
 }
 
-fn mentions(tokens: &TokenStream, name: &Ident) -> bool {
+pub fn mentions(tokens: &TokenStream, name: &Ident) -> bool {
     tokens.clone().into_iter().any(|token| match token {
         TokenTree::Ident(ident) => ident == *name,
         TokenTree::Group(group) => mentions(&group.stream(), name),

@@ -1,7 +1,10 @@
 //! `#[device]`: a function that both devices run, and the trait `impl` by which calls find it.
 
 mod callee;
+mod namesakes;
 mod signature;
+
+pub use namesakes::no_inherent;
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -66,6 +69,7 @@ pub fn impl_block(mut block: ItemImpl) -> syn::Result<TokenStream> {
             &function.sig,
             &description,
         )?);
+        callees.push(namesakes::guard(&header, function)?);
         bodies.push((function.sig.ident.clone(), normal.clone()));
         if cuda.is_none() {
             function.block = normal;

@@ -169,7 +169,8 @@ fn method_call(
     let check = precondition(&method, arguments.len(), span)?;
     let names = argument_names(arguments.len(), span);
     Some(if arguments.is_empty() {
-        quote_spanned!(span=> match &(#receiver) { __left => { #check; __left.#method() } })
+        // On a reference, rustc might find another method than on the receiver as it was written.
+        quote_spanned!(span=> match &(#receiver) { __left => { #check; (*__left).#method() } })
     } else {
         quote_spanned!(span=> match (#receiver, #arguments) {
             (__left, #(#names),*) => { #check; __left.#method(#(#names),*) }

@@ -71,6 +71,7 @@ impl Normalizer {
         let span = call.method.span();
         if call.method == "unwrap_or_default" && call.args.is_empty() {
             call.method = Ident::new("unwrap_or", span);
+            call.attrs.push(Tag::Defaulted.attribute());
             call.args.push(parse_quote_spanned!(span=> ::core::default::Default::default()));
         }
         self.visit_expr_mut(&mut call.receiver);

@@ -14,6 +14,8 @@ pub enum Tag {
     Iterator,
     /// A method call that runs an iterator.
     Consumer,
+    /// An `unwrap_or` that was written as `unwrap_or_default`.
+    Defaulted,
 }
 
 impl Tag {

@@ -137,6 +137,8 @@ impl Lower<'_> {
             ),
             "ok" => Ok(holds.select(self.wrap(ty, 1, value)?, none())),
             "err" => Ok(holds.select(none(), Value::variant(ty, 1, error))),
+            // Only an option of a reference has these in Rust.
+            "copied" | "cloned" if !matches!(value.ty, Type::Ref(_)) => Err(self.hidden_by(name)),
             "copied" | "cloned" => Ok(holds.select(self.wrap(ty, good, value.deref())?, failure())),
             _ => Err(self.unknown(&whole, call)),
         }

@@ -1,19 +1,19 @@
 use warpgrain::{DeviceData, device};
 
 #[derive(DeviceData, Clone, Copy)]
-struct Meters(u8);
+struct Meters(u8); //~ duplicate definitions with name `clone`
 
 trait Weigh {
     fn weight(&self) -> u8;
 }
 
 impl Meters {
-    fn weight(&self) -> u8 { 1 }
+    fn weight(&self) -> u8 { 1 } //~ duplicate definitions with name `weight`
 }
 
 #[device]
 impl Weigh for Meters {
-    fn weight(&self) -> u8 { 2 } //~ for another of the same name
+    fn weight(&self) -> u8 { 2 }
 }
 
 trait Magnitude {

@@ -120,6 +120,7 @@ impl Describer {
         }
         let (slots, probes, trees) = self.arguments(call.args.iter(), span)?;
         let (mut target, result) = (quote!(#function), self.slot(span));
+        let mut chosen = quote!(None);
         let callee = match called {
             Called::Closure if Tag::Local.is_in(&path.attrs) => return refuse(function, advice),
             Called::Closure => {
@@ -157,7 +158,10 @@ impl Describer {
                 quote_spanned!(span=> #result.operator::<{ __s::name("from") }, _>(#(#slots)*))
             }
             Called::Associated => {
-                self.refuse_hidden(path, &mut target, span);
+                let item = self.tie(&mut target, span);
+                self.refuse_hidden(path, &item, span);
+                let fact = self.fact(quote!(#item.path()));
+                chosen = quote!(Some(#fact));
                 by_name(owner_of(path), &name, &slots, &result, span)
             }
             Called::Free if is_imported_standard(&path.path) => {
@@ -170,18 +174,20 @@ impl Describer {
         let callee = self.callee(served(callee, &name, &slots, &result, span));
         let (ty, at) = (self.type_fact(&result), line(span));
         let tree = quote! {
-            __E::Call { method: false, callee: #callee, arguments: &[#(#trees),*], ty: #ty, line: #at }
+            __E::Call {
+                method: false, callee: #callee, chosen: #chosen, arguments: &[#(#trees),*],
+                ty: #ty, line: #at,
+            }
         };
         both(quote_spanned!(span=> (*#result.peek(&#target(#(#probes),*)))), tree)
     }
 
     /// A device runs `<Type>::function` for `<Type as Trait>::function`, so they must be the same.
-    fn refuse_hidden(&mut self, path: &ExprPath, target: &mut TokenStream, span: Span) {
+    fn refuse_hidden(&mut self, path: &ExprPath, item: &Ident, span: Span) {
         let Some(QSelf { ty, as_token: Some(_), .. }) = &path.qself else { return };
         let (mut import, function) = (importable(&path.path), path.path.segments.last());
         import.segments.pop();
         import.segments.pop_punct();
-        let item = self.tie(target, span);
         let check =
             quote_spanned!(span=> { use #import as _; #item.is_function(<#ty>::#function); });
         self.bounds.push(self.among_items(check));
@@ -209,6 +215,19 @@ impl Describer {
         };
         let mut probe = quote_spanned!(span=> #receiver.#method #turbofish(#(#probes),*));
         let result = self.peek(&mut probe, span);
+        if Tag::Defaulted.is_in(&call.attrs) {
+            let written = "unwrap_or_default";
+            let has_it = by_name(&owner, written, &[], &result, span);
+            self.bounds.push(quote!(#has_it;));
+            self.look_up(&owner, &Ident::new(written, span), 0, &[]);
+        }
+        let all = [std::slice::from_ref(&result), &slots[..]].concat();
+        self.look_up(
+            &owner,
+            method,
+            probes.len(),
+            if slots.len() == probes.len() { &all } else { &[] },
+        );
         let callee = match (&*name, probes.len()) {
             ("clone", 0) => quote!(__s::Resolved::Builtin("clone")),
             ("into", 0) => {
@@ -225,7 +244,10 @@ impl Describer {
         let callee = self.callee(served(callee, &name, &slots, &result, span));
         let (ty, at, method) = (self.type_fact(&result), line(span), name != "into");
         let tree = quote! {
-            __E::Call { method: #method, callee: #callee, arguments: &[#tree, #(#trees),*], ty: #ty, line: #at }
+            __E::Call {
+                method: #method, callee: #callee, chosen: None, arguments: &[#tree, #(#trees),*],
+                ty: #ty, line: #at,
+            }
         };
         both(probe, tree)
     }

@@ -1,7 +1,8 @@
 //! Expressions that the host evaluates while it translates.
 
 use quote::{quote, quote_spanned};
-use syn::{BinOp, Expr, Lit, Stmt, UnOp};
+use syn::visit::Visit;
+use syn::{BinOp, Expr, ExprPath, Lit, Stmt, UnOp};
 
 use super::{Both, Describer, both, last_name};
 use crate::front::{bare, is_capitalized, start};
@@ -58,6 +59,21 @@ pub fn is_promoted(expr: &Expr) -> bool {
         && is_made_of_constants(&to.expr, true))
 }
 
+/// Whether a constant runs a `Default`, the only function in one that may give a new value.
+fn calls_default(expr: &Expr) -> bool {
+    struct Found(bool);
+
+    impl Visit<'_> for Found {
+        fn visit_expr_path(&mut self, path: &ExprPath) {
+            self.0 |= last_name(&path.path) == "default";
+        }
+    }
+
+    let mut found = Found(false);
+    found.visit_expr(expr);
+    found.0
+}
+
 impl Describer {
     pub(super) fn constant(&mut self, expr: &Expr) -> syn::Result<Both> {
         let (span, mut probe) = (start(expr), quote!((#expr)));
@@ -65,7 +81,10 @@ impl Describer {
         if !matches!(expr, Expr::Lit(_)) {
             self.uses(&slot, "Hold", span);
         }
-        let fact = self.fact(quote_spanned!(span=> #slot.constant(&(#expr))));
+        let fact = self.fact(match calls_default(expr) {
+            true => quote_spanned!(span=> #slot.steady(|| #expr)),
+            false => quote_spanned!(span=> #slot.constant(&(#expr))),
+        });
         let name = if let Expr::Path(path) = expr { last_name(&path.path) } else { String::new() };
         both(probe, quote!(__E::Constant(#fact, #name)))
     }

@@ -1,11 +1,21 @@
 //! Describes iterators.
 
+use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::{Expr, ExprMethodCall};
 
 use super::{Both, Describer, both, line, unzip};
 use crate::front::tags::Tag;
 use crate::front::{bare, iterators, start, untagged};
+
+/// For a method that borrows its range or iterator, the form of `self` that rustc tries before.
+fn step_before(method: &str) -> Option<TokenStream> {
+    match method {
+        "contains" => Some(quote!(self)),
+        "any" | "all" | "position" | "find" => Some(quote!(&self)),
+        _ => None,
+    }
+}
 
 impl Describer {
     /// What a `for` loop or `zip` can run over.
@@ -28,7 +38,7 @@ impl Describer {
     pub(super) fn iterator_call(&mut self, call: &ExprMethodCall) -> syn::Result<Both> {
         let ExprMethodCall { method, turbofish, .. } = call;
         let (name, span) = (method.to_string(), method.span());
-        let receiver = match bare(&call.receiver) {
+        let mut receiver = match bare(&call.receiver) {
             Expr::Range(range) if name == "contains" => self.range(range)?,
             text if name == "bytes" => {
                 let mut text = self.expr(text)?;
@@ -37,6 +47,13 @@ impl Describer {
             }
             other => self.iterable(other)?,
         };
+        if !Tag::Iterator.is_on(&call.receiver) {
+            let owner = self.peek(&mut receiver.probe, span);
+            self.look_up(&owner, method, call.args.len(), &[]);
+        } else if let Some(earlier) = step_before(&name) {
+            let owner = self.peek(&mut receiver.probe, span);
+            self.look_up_on_iterator(&owner, method, earlier);
+        }
         let pays = iterators::pays_in_closure(call).then_some(span);
         let key = name.ends_with("_by_key").then(|| self.slot(span));
         let arguments = call.args.iter().map(|argument| match bare(argument) {

@@ -12,6 +12,7 @@ mod constant;
 mod control;
 mod expr;
 mod iterator;
+mod lookup;
 mod pattern;
 
 pub use call::free_function;
@@ -48,6 +49,7 @@ struct Describer {
     facts: Vec<TokenStream>,
     /// Statements that only ask for a trait bound, and never run.
     bounds: Vec<TokenStream>,
+    lookups: lookup::Lookups,
     /// Statements that fail the constant if a type lacks a trait on a device.
     uses: Vec<TokenStream>,
     /// The items of each block around the current expression, outermost first.
@@ -135,7 +137,8 @@ impl Describer {
         let (bindings, parameters) = unzip(parameters.collect::<syn::Result<_>>()?);
         let Both { probe, tree } = body(&mut self)?;
 
-        let Self { slots, types, callees, facts, bounds, uses, outermost: items, .. } = self;
+        let Self { slots, types, callees, facts, bounds, lookups, uses, .. } = self;
+        let (items, lookups) = (self.outermost, lookups.statements());
         let name = signature.ident.unraw().to_string();
         let tracks_caller = attributes.iter().any(|each| each.path().is_ident("track_caller"));
         let changes_self = signature.receiver().is_some_and(
@@ -144,11 +147,12 @@ impl Describer {
         let place = quote_spanned!(span=> (::core::file!(), ::core::line!(), ::core::column!()));
         Ok(quote! {
             use #k::syntax::{self as __s, Expr as __E, Otherwise as _, Owner as _, Pat as __P};
+            use #k::syntax::Unchecked as _;
             use #k::layout::Use as __Use;
             #(#items)*
             #(#slots)*
             let _ = || -> #returns { loop {} #(#bindings)* #probe };
-            let _ = || { #(#bounds)* };
+            let _ = || { loop {} #(#bounds)* #lookups };
             #(#uses)*
             const __TREE: __s::Tree = __s::Tree {
                 name: #name,

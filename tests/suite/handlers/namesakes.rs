@@ -1,0 +1,79 @@
+//! Calls that have a namesake which hides nothing, and receivers of every form.
+
+#![forbid(unsafe_code)]
+
+use warpgrain::resident::Runtime;
+use warpgrain::{Bridge, DeviceData, FixedVec, device, resident};
+use warpgrain_tests::on_both_devices;
+
+/// rustc prefers the inherent `abs` of an `i32` to this one, but not that of a `&i32`.
+trait Magnitude {
+    fn abs(&self) -> Self;
+}
+
+impl Magnitude for i32 {
+    fn abs(&self) -> Self {
+        7
+    }
+}
+
+trait Mix<Other = Self> {
+    type Mixed;
+
+    fn mix<const N: usize>(&self, other: &Other, weights: [i32; N]) -> Self::Mixed;
+}
+
+#[derive(DeviceData, Clone, Copy, Default)]
+struct Level(i32);
+
+#[device]
+impl Mix for Level {
+    type Mixed = i32;
+
+    fn mix<const N: usize>(&self, other: &Self, weights: [i32; N]) -> i32 {
+        self.0 * weights[0] + other.0 * weights[N - 1]
+    }
+}
+
+#[device]
+impl Level {
+    fn doubled(self) -> i32 {
+        2 * self.0
+    }
+
+    fn raise(&mut self) {
+        self.0 += 1;
+    }
+}
+
+#[resident]
+impl Level {
+    fn magnitude(&self, x: i32) -> i32 {
+        x.abs()
+    }
+
+    fn receivers(&mut self, x: i32) -> [i32; 4] {
+        let (mut level, mut list) = (Level(x), FixedVec::<i32, 2>::new());
+        let mut unique = &mut level;
+        let twice = &mut unique;
+        twice.raise();
+        let mixed = twice.mix(self, [10, 1]);
+        list.push(x);
+        let mut rows = [&mut list];
+        let lengths: usize = rows.iter_mut().map(|row| row.len()).sum();
+        let words = ["a", "bc"].iter().filter(|word| word.len() > 1).count();
+        let (shared, literal) = (&&level, 1);
+        [mixed, shared.doubled(), (lengths + words) as i32, literal.max(2).cmp(&1) as i32]
+    }
+}
+
+on_both_devices! {
+    async fn a_device_runs_the_method_that_rust_does(device) {
+        let bridge = Bridge::new(device).unwrap();
+        let runtime = Runtime::builder().grain::<Level>().start(&bridge).await.unwrap();
+        let sender = runtime.sender();
+        assert_eq!(Magnitude::abs(&-3), 7);
+        assert_eq!(sender.call(Level::MAGNITUDE, 1, -3).await.unwrap(), 3);
+        assert_eq!(sender.call(Level::RECEIVERS, 1, 4).await.unwrap(), [50, 10, 2, 1]);
+    }
+}
