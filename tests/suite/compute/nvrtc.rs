@@ -12,13 +12,13 @@ const ALONE: &str = "unset WARPGRAIN_NVRTC WARPGRAIN_CACHE_DIR XDG_CACHE_HOME VI
                      CONDA_PREFIX CUDA_HOME CUDA_PATH; export HOME=$WARPGRAIN_TEST_STORE;";
 
 /// Builds the library `file`, whose name for the loader is `file`'s too.
-fn install(folder: &Path, file: &str, minor: u32, newest: u32, cubin: &str) {
+fn install(folder: &Path, file: &str, minor: u32, known: u32, cubin: &str) {
     fs::create_dir_all(folder).unwrap();
     let source = folder.join("stand_in.cpp");
     fs::write(&source, include_str!("stand_in.cpp")).unwrap();
     let mut compiler = Command::new("g++");
     compiler.args(["-shared", "-fPIC", &format!("-Wl,-soname,{file}")]);
-    compiler.args([format!("-DMINOR={minor}"), format!("-DNEWEST={newest}")]);
+    compiler.args([format!("-DMINOR={minor}"), format!("-DKNOWN={known}")]);
     compiler.arg(format!("-DCUBIN=\"{cubin}\"")).arg(source).arg("-o").arg(folder.join(file));
     assert!(compiler.status().unwrap().success());
 }
@@ -73,5 +73,30 @@ fn an_upgrade_on_the_library_path_leaves_the_cached_code_behind() {
         install(&home.path().join("system"), "libnvrtc.so.13", 4, 90, patch);
         let setup = format!("{ALONE} export LD_LIBRARY_PATH=$HOME/system EXPECTED={patch};");
         pass_again(home.path(), &setup);
+    }
+}
+
+mod the_doctor_reports_one_that_does_not_know_the_gpu {
+    use warpgrain::Device;
+    use warpgrain_tests::{DEADLINE_SECONDS, within};
+
+    use super::*;
+
+    #[test]
+    #[ignore = "needs g++, and a GPU or the emulator: see tests/run"]
+    fn cuda() {
+        if given_directory().is_none() {
+            let folder = tempfile::tempdir().unwrap();
+            install(folder.path(), "libnvrtc.so.12", 4, 50, "older");
+            return pass_again(folder.path(), "export WARPGRAIN_NVRTC=$WARPGRAIN_TEST_STORE;");
+        }
+        within(DEADLINE_SECONDS, || async {
+            let mut said = Vec::new();
+            warpgrain_samples::doctor::run(Device::Cuda, &mut said).await.unwrap_err();
+            let said = String::from_utf8(said).unwrap();
+            for words in ["missing  NVRTC", "which does not know sm_", "pip install --upgrade"] {
+                assert!(said.contains(words), "{said}");
+            }
+        });
     }
 }

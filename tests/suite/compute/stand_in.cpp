@@ -1,10 +1,10 @@
-// An NVRTC of version 12.MINOR that knows sm_75 and sm_NEWEST. Its every cubin is the text CUBIN.
+// An NVRTC of version 12.MINOR that knows only sm_KNOWN. Its every cubin is the text CUBIN.
 #include <cstring>
 
 extern "C" {
 int nvrtcVersion(int* major, int* minor) { *major = 12; *minor = MINOR; return 0; }
-int nvrtcGetNumSupportedArchs(int* count) { *count = 2; return 0; }
-int nvrtcGetSupportedArchs(int* all) { all[0] = 75; all[1] = NEWEST; return 0; }
+int nvrtcGetNumSupportedArchs(int* count) { *count = 1; return 0; }
+int nvrtcGetSupportedArchs(int* all) { *all = KNOWN; return 0; }
 int nvrtcCreateProgram(void**, const char*, const char*, int, const char**, const char**) { return 0; }
 int nvrtcDestroyProgram(void**) { return 0; }
 int nvrtcAddNameExpression(void*, const char*) { return 0; }
