@@ -70,6 +70,9 @@ struct Tuple_u32_u8 {
 };
 static_assert(sizeof(Tuple_u32_u8) == 8 && alignof(Tuple_u32_u8) == 4, "the host's layout");
 
+static __constant__ const union { u8 bytes[44]; Array<f32, 11> value; } CONSTANT_ = {{255, 255, 127, 127, 255, 255, 127, 255, 0, 0, 128, 0, 0, 0, 0, 52, 0, 0, 128, 127, 0, 0,
+    128, 255, 0, 0, 192, 127, 0, 0, 0, 128, 194, 22, 1, 0, 0, 0, 128, 75, 219, 15, 73, 64}};
+
 struct Context {
   u64 budget;  // of loop rounds
   bool covered = false;
@@ -119,11 +122,10 @@ __device__ __forceinline__ u32 run_f32_compare(::wg::Turn& turn, F32_& self, con
 }
 
 __device__ __forceinline__ u32 f32_bits(F32_* self, u32 bits, u8 pick, Tuple_f32_u32_f32& out) {
-  Array<f32, 10> limits = Array<f32, 10>{{3.4028235e38f, -3.4028235e38f, 1.1754944e-38f, 1.1920929e-7f, (1.0f / 0.0f),
-    (-1.0f / 0.0f), -0.0f, 1e-40f, 16777216.0f, 3.1415927f}};
+  Array<f32, 11> limits = CONSTANT_.value;
   u64 t = u64(pick);
-  u64 t_2 = t % u64(10);
-  if (t_2 >= u64(10)) return 3;
+  u64 t_2 = t % u64(11);
+  if (t_2 >= u64(11)) return 3;
   f32 limit = limits.at[t_2];
   u32 t_3 = rust::bit_cast<u32>(limit);
   Array<u8, 4> t_4 = Array<u8, 4>{{u8(t_3 >> 0u), u8(t_3 >> 8u), u8(t_3 >> 16u), u8(t_3 >> 24u)}};
@@ -137,7 +139,7 @@ __device__ __forceinline__ u32 run_f32_bits(::wg::Turn& turn, F32_& self, const 
 }
 
 // The faults, by their codes:
-// 1: "the loop budget ran out at tests/corpus/src/language/floats.rs:136"
-// 2: "panic: min > max at tests/corpus/src/language/floats.rs:136"
-// 3: "index out of range at tests/corpus/src/language/floats.rs:136"
+// 1: "the loop budget ran out at tests/corpus/src/language/floats.rs:137"
+// 2: "panic: min > max at tests/corpus/src/language/floats.rs:137"
+// 3: "index out of range at tests/corpus/src/language/floats.rs:137"
 }  // namespace warpgrain

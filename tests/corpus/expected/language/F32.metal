@@ -66,6 +66,8 @@ static_assert(sizeof(Tuple_u32_u8) == 8 && alignof(Tuple_u32_u8) == 4, "the host
 
 struct Context {
   u64 budget;  // of loop rounds
+  union { u8 bytes[44]; Array<f32, 11> value; } CONSTANT_ = {{255, 255, 127, 127, 255, 255, 127, 255, 0, 0, 128, 0, 0, 0, 0, 52, 0, 0, 128, 127, 0, 0,
+    128, 255, 0, 0, 192, 127, 0, 0, 0, 128, 194, 22, 1, 0, 0, 0, 128, 75, 219, 15, 73, 64}};
 };
 
 inline u32 f32_arithmetic(thread Context& cx, thread F32_* self, f32 a, f32 b, f32 c, thread Array<f32, 12>& out) {
@@ -111,12 +113,11 @@ inline u32 run_f32_compare(thread F32_& self, thread const Tuple_f32_f32& argume
   return 0;
 }
 
-inline u32 f32_bits(thread F32_* self, u32 bits, u8 pick, thread Tuple_f32_u32_f32& out) {
-  Array<f32, 10> limits = Array<f32, 10>{{3.4028235e38f, -3.4028235e38f, 1.1754944e-38f, 1.1920929e-7f, (1.0f / 0.0f),
-    (-1.0f / 0.0f), -0.0f, 1e-40f, 16777216.0f, 3.1415927f}};
+inline u32 f32_bits(thread Context& cx, thread F32_* self, u32 bits, u8 pick, thread Tuple_f32_u32_f32& out) {
+  Array<f32, 11> limits = cx.CONSTANT_.value;
   u64 t = u64(pick);
-  u64 t_2 = t % u64(10);
-  if (t_2 >= u64(10)) return 3;
+  u64 t_2 = t % u64(11);
+  if (t_2 >= u64(11)) return 3;
   f32 limit = limits.at[t_2];
   u32 t_3 = rust::bit_cast<u32>(limit);
   Array<u8, 4> t_4 = Array<u8, 4>{{u8(t_3 >> 0u), u8(t_3 >> 8u), u8(t_3 >> 16u), u8(t_3 >> 24u)}};
@@ -126,11 +127,12 @@ inline u32 f32_bits(thread F32_* self, u32 bits, u8 pick, thread Tuple_f32_u32_f
 }
 
 inline u32 run_f32_bits(thread F32_& self, thread const Tuple_u32_u8& argument, thread Tuple_f32_u32_f32& out) {
-  return warpgrain::f32_bits(&self, argument._0, argument._1, out);
+  Context cx = {4194304u};
+  return warpgrain::f32_bits(cx, &self, argument._0, argument._1, out);
 }
 
 // The faults, by their codes:
-// 1: "the loop budget ran out at tests/corpus/src/language/floats.rs:136"
-// 2: "panic: min > max at tests/corpus/src/language/floats.rs:136"
-// 3: "index out of range at tests/corpus/src/language/floats.rs:136"
+// 1: "the loop budget ran out at tests/corpus/src/language/floats.rs:137"
+// 2: "panic: min > max at tests/corpus/src/language/floats.rs:137"
+// 3: "index out of range at tests/corpus/src/language/floats.rs:137"
 }  // namespace warpgrain

@@ -70,9 +70,10 @@ struct Tuple_u64_u8 {
 };
 static_assert(sizeof(Tuple_u64_u8) == 16 && alignof(Tuple_u64_u8) == 8, "the host's layout");
 
-alignas(16) static __constant__ const Array<f64, 10> CONSTANT_ = {{1.7976931348623157e308, -1.7976931348623157e308, 2.2250738585072014e-308,
-    2.220446049250313e-16, (1.0 / 0.0), (-1.0 / 0.0), -0.0, 1e-40, 16777217.0,
-    3.141592653589793}};
+alignas(16) static __constant__ const union { u8 bytes[88]; Array<f64, 11> value; } CONSTANT_ = {{255, 255, 255, 255, 255, 255, 239, 127, 255, 255, 255, 255, 255, 255, 239, 255, 0, 0, 0,
+    0, 0, 0, 16, 0, 0, 0, 0, 0, 0, 0, 176, 60, 0, 0, 0, 0, 0, 0, 240, 127, 0, 0, 0, 0, 0, 0,
+    240, 255, 0, 0, 0, 0, 0, 0, 248, 127, 0, 0, 0, 0, 0, 0, 0, 128, 156, 87, 119, 39, 38,
+    108, 161, 55, 0, 0, 0, 16, 0, 0, 112, 65, 24, 45, 68, 84, 251, 33, 9, 64}};
 
 struct Context {
   u64 budget;  // of loop rounds
@@ -123,10 +124,10 @@ __device__ __forceinline__ u32 run_f64_compare(::wg::Turn& turn, F64_& self, con
 }
 
 __device__ __forceinline__ u32 f64_bits(F64_* self, u64 bits, u8 pick, Tuple_f64_u64_f64& out) {
-  Array<f64, 10> limits = CONSTANT_;
+  Array<f64, 11> limits = CONSTANT_.value;
   u64 t = u64(pick);
-  u64 t_2 = t % u64(10);
-  if (t_2 >= u64(10)) return 3;
+  u64 t_2 = t % u64(11);
+  if (t_2 >= u64(11)) return 3;
   f64 limit = limits.at[t_2];
   u64 t_3 = rust::bit_cast<u64>(limit);
   Array<u8, 8> t_4 = Array<u8, 8>{{u8(t_3 >> 0u), u8(t_3 >> 8u), u8(t_3 >> 16u), u8(t_3 >> 24u), u8(t_3 >> 32u), u8(t_3 >> 40u), u8(t_3 >> 48u), u8(t_3 >> 56u)}};
@@ -140,7 +141,7 @@ __device__ __forceinline__ u32 run_f64_bits(::wg::Turn& turn, F64_& self, const 
 }
 
 // The faults, by their codes:
-// 1: "the loop budget ran out at tests/corpus/src/language/floats.rs:137"
-// 2: "panic: min > max at tests/corpus/src/language/floats.rs:137"
-// 3: "index out of range at tests/corpus/src/language/floats.rs:137"
+// 1: "the loop budget ran out at tests/corpus/src/language/floats.rs:138"
+// 2: "panic: min > max at tests/corpus/src/language/floats.rs:138"
+// 3: "index out of range at tests/corpus/src/language/floats.rs:138"
 }  // namespace warpgrain

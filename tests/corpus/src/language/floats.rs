@@ -79,6 +79,7 @@ macro_rules! floats {
                     $float::EPSILON,
                     $float::INFINITY,
                     $float::NEG_INFINITY,
+                    $float::NAN,
                     -0.0,
                     1e-40,
                     16_777_217.0,
