@@ -29,7 +29,7 @@ impl Lower<'_> {
         });
         let description = match callee {
             Resolved::Function(description) => description,
-            Resolved::Builtin(_) if let Some(path) = chosen.filter(|it| is_of_own_trait(it)) => {
+            Resolved::Builtin(_) if let Some(path) = chosen.filter(|it| !is_builtin(it)) => {
                 return Err(self.hidden_by(path));
             }
             Resolved::Builtin(name) => return self.call_builtin(name, arguments, ty, line),
@@ -147,9 +147,10 @@ impl Lower<'_> {
     }
 }
 
-/// Whether rustc's name for a function is `<Type as Trait>::function`, with a trait of the user's.
-fn is_of_own_trait(path: &str) -> bool {
-    path.split_once(" as ").is_some_and(|(_, implemented)| !implemented.starts_with("core::"))
+/// Whether rustc's name for a function is one of the standard library's, or of this crate's.
+fn is_builtin(path: &str) -> bool {
+    let owner = path.split_once(" as ").map_or(path, |(_, implemented)| implemented);
+    ["core::", "std::", "warpgrain_kernels::"].iter().any(|known| owner.starts_with(known))
 }
 
 /// The builtin that a function of the standard library is.

@@ -42,7 +42,7 @@ pub struct Late {
 pub struct Instance {
     /// The type of its `impl` block.
     pub owner: &'static str,
-    /// rustc's name for it, if a path to a type can call it.
+    /// rustc's name for it, unless it is an operator.
     pub path: &'static str,
     /// Its generic arguments.
     pub generics: Vec<String>,

@@ -85,7 +85,7 @@ pub enum Expr {
     Call {
         method: bool,
         callee: usize,
-        /// For `Type::function`, the fact that names the function which rustc chose.
+        /// For a call by path, the fact that names the function which rustc chose.
         chosen: Option<usize>,
         arguments: Nodes,
         ty: usize,

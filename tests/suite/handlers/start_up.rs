@@ -123,6 +123,31 @@ refused!(a_function_of_the_other_trait, "Unmarked>::weight` that hides", |a: Len
 });
 refused!(a_method_named_like_a_function, "`unit` that hides", |a: Length| -> u8 { a.unit() });
 
+mod globbed {
+    #[warpgrain::device]
+    pub fn halved(x: u8) -> u8 {
+        x / 2
+    }
+}
+
+mod over_a_glob {
+    use warpgrain::*;
+
+    use super::Runtime;
+    use super::globbed::*;
+
+    fn halved(x: u8) -> u8 {
+        x
+    }
+
+    fn erf(x: f32) -> f32 {
+        x
+    }
+
+    refused!(a_host_function, "glob::halved` that hides", |n: u8| -> u8 { halved(n) });
+    refused!(a_namesake_of_a_builtin, "glob::erf` that hides", |x: f32| -> f32 { erf(x) });
+}
+
 trait Copied {
     fn copied(self) -> Option<u8>;
 }

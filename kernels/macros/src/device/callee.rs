@@ -43,7 +43,12 @@ pub fn implement(
     let kept = kept(block, attributes);
     let is_called_by_name = operand.is_none();
     let is_standard = block.and_then(|of| super::namesakes::is_standard(of, &signature.ident));
-    let path = block.filter(|_| is_called_by_name).map_or(quote!(""), |of| path(of, signature));
+    let path = if is_called_by_name { path(block, signature) } else { quote!("") };
+    // In its own `impl` a trait is in scope without an import, so the probe must see it too.
+    let own_trait = block.and_then(|of| of.trait_.as_ref()).map(|(_, path, _)| {
+        let import = crate::front::importable(path);
+        quote!(use #import as _;)
+    });
     // rustc evaluates an associated constant only where it is used. Generics and operators are
     // reached from their callers.
     let is_plain = instance.is_empty() && block.is_none_or(|of| of.generics.params.is_empty());
@@ -70,6 +75,7 @@ pub fn implement(
                 #acyclic
 
                 const RESOLVED: __Resolved = {
+                    #own_trait
                     #is_standard
                     let __instance = || #k::syntax::Instance {
                         owner: ::core::any::type_name::<Self>(),
@@ -78,7 +84,7 @@ pub fn implement(
                             ::core::any::type_name::<#operand>().into(), #(#instance),*
                         ],
                     };
-                    #description
+                    { #description }
                 };
             }
         };
@@ -92,10 +98,14 @@ pub fn kept<'a>(block: Option<&'a ItemImpl>, attributes: &'a [Attribute]) -> Vec
 }
 
 /// An expression for rustc's name of the function.
-fn path(block: &ItemImpl, signature: &Signature) -> TokenStream {
-    let (name, implemented) = (&signature.ident, block.trait_.iter().map(|(_, path, _)| path));
+fn path(block: Option<&ItemImpl>, signature: &Signature) -> TokenStream {
+    let owner = block.map(|block| {
+        let implemented = block.trait_.iter().map(|(_, path, _)| path);
+        quote!(<Self #(as #implemented)*>::)
+    });
+    let name = &signature.ident;
     let generics = signature.generics.params.iter().filter_map(generic_name);
-    quote!(::core::any::type_name_of_val(&<Self #(as #implemented)*>::#name::<#(#generics),*>))
+    quote!(::core::any::type_name_of_val(&#owner #name::<#(#generics),*>))
 }
 
 /// For a block of `PartialEq`, `PartialOrd` or `Ord`, the `impl` by which the derive finds it.

@@ -130,6 +130,21 @@ mod imported_in_a_block {
     }
 }
 
+mod in_the_trait_s_own_block {
+    mod own {
+        pub trait Own { fn len(&self) -> usize { 7 } }
+        impl Own for [u8; 2] {}
+    }
+
+    #[derive(warpgrain::DeviceData)]
+    struct Pair([u8; 2]);
+
+    #[warpgrain::device]
+    impl own::Own for Pair {
+        fn len(&self) -> usize { self.0.len() } //~ same name
+    }
+}
+
 mod conversion {
     use super::Meters;
 

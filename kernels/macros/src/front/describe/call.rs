@@ -120,7 +120,7 @@ impl Describer {
         }
         let (slots, probes, trees) = self.arguments(call.args.iter(), span)?;
         let (mut target, result) = (quote!(#function), self.slot(span));
-        let mut chosen = quote!(None);
+        let mut chosen = None;
         let callee = match called {
             Called::Closure if Tag::Local.is_in(&path.attrs) => return refuse(function, advice),
             Called::Closure => {
@@ -160,17 +160,21 @@ impl Describer {
             Called::Associated => {
                 let item = self.tie(&mut target, span);
                 self.refuse_hidden(path, &item, span);
-                let fact = self.fact(quote!(#item.path()));
-                chosen = quote!(Some(#fact));
+                chosen = Some(item);
                 by_name(owner_of(path), &name, &slots, &result, span)
             }
-            Called::Free if is_imported_standard(&path.path) => {
-                let (item, callee) =
-                    (self.tie(&mut target, span), namesake(&path.path, &slots, &result, span));
-                quote!(#item.or_imported(#callee))
+            Called::Free => {
+                let item = chosen.insert(self.tie(&mut target, span));
+                let callee = namesake(&path.path, &slots, &result, span);
+                if is_imported_standard(&path.path) {
+                    quote!(#item.or_imported(#callee))
+                } else {
+                    callee
+                }
             }
-            Called::Free => namesake(&path.path, &slots, &result, span),
         };
+        let chosen = chosen.map(|item| self.fact(quote!(#item.path())));
+        let chosen = chosen.map_or(quote!(None), |fact| quote!(Some(#fact)));
         let callee = self.callee(served(callee, &name, &slots, &result, span));
         let (ty, at) = (self.type_fact(&result), line(span));
         let tree = quote! {
