@@ -167,6 +167,8 @@ shared! {
     SEALED = 1;
     /// Mode: its grains are durable, so the host holds back what they send.
     DEFERS = 2;
+    /// Mode: the table has a change list, to which a grain is added when it becomes `DIRTY`.
+    LISTS_CHANGES = 1 << 8;
 
     /// Maintenance: copy or remove the records that a filter picks, of all or of given keys.
     SELECT = 0;
@@ -174,8 +176,12 @@ shared! {
     PLACE = 1;
     /// Maintenance: fill an empty index.
     REINDEX = 2;
-    /// Maintenance: give each ring's head and tail, and each table's count.
+    /// Maintenance: give each ring's head and tail, each table's count, and each change list's.
     SURVEY = 3;
+    /// Maintenance: as `SELECT`, of the grains in the change list.
+    SELECT_LISTED = 4;
+    /// Maintenance: give a table an empty change list.
+    START_LIST = 5;
 
     /// A turn's destination: a topic, and not a method.
     TO_TOPIC = 1 << 31;

@@ -107,6 +107,14 @@ __device__ __forceinline__ u32 find_grain(const Launch& launch, u32 type, const 
   }
 }
 
+// Notes that a grain's `held` word has changed, in case that has made the grain DIRTY.
+__device__ __forceinline__ void note_change(const Launch& launch, u32 type, u32 grain, u32 before, u32 after) {
+  if (!(after & ~before & DIRTY && launch.grains[type].mode & LISTS_CHANGES)) return;
+  ChangeList& list = launch.control->changes[type];
+  const u64 at = add_together(&list.count, 1);
+  if (at < list.room) list.grains[at] = grain;
+}
+
 // The grain that a message is for, or NONE if only the host can bring it.
 __device__ __forceinline__ u32 find_receiver(const Launch& launch, u32 type, const u32* key,
                                              bool guesses = false) {

@@ -82,6 +82,7 @@ pub struct Job {
     pub none_of: u32,
     pub clear: u32,
     pub removes: u32,
+    pub first: u64,
 }
 
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]

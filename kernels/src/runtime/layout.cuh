@@ -65,6 +65,14 @@ struct Ring {
   alignas(128) u32 finished[2];
 };
 
+// The grains of a table that have become DIRTY since the last snapshot. It may name a grain twice,
+// or one that is clean again. Once `count` passes `room`, a snapshot reads the whole table.
+struct ChangeList {
+  u64 count;
+  u32* grains;
+  u32 room;
+};
+
 constexpr u32 ABSENT_LOCKS = 4096;
 
 // Device memory that only the kernel writes.
@@ -82,6 +90,7 @@ struct Control {
   alignas(128) u64 letter_units[2];
   alignas(128) u32 receivers[2];
   alignas(128) u32 grains[MAX_GRAIN_TYPES];
+  alignas(128) ChangeList changes[MAX_GRAIN_TYPES];
   u32 absent_locks[ABSENT_LOCKS];  // keep the order of messages for grains without a record
   Cursors lanes[MAX_LANES];
   Ring rings[MAX_LANES];

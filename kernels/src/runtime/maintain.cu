@@ -3,13 +3,14 @@
 namespace wg::rt {
 
 struct Job {
-  const u32* input;  // keys to select, or null for all records; or records to place
+  u32* input;        // keys to select, or null for all records; records to place; or a new change list
   u32* output;       // the records selected, or null if they are not wanted
   u32* picked;       // counts them
   u32 kind, type, count, limit;
   u32 all_of, none_of;  // bits of `held` that a record must have, and must lack
   u32 clear;            // bits that it loses
   u32 removes;          // whether it is removed, unless it has messages on the host
+  u64 first;            // of the `count` keys, records or entries of the change list to select from
 };
 
 __device__ void copy_record_from(u32 word, u32 type, u32* to, const u32* from) {
@@ -32,10 +33,15 @@ __device__ u32* entry_of(const Launch& launch, u32 type, u32 grain) {
 __device__ void pick_record(const Launch& launch, const Job& job, u32 number) {
   const u32 type = job.type;
   const u32* key = job.input + u64(number) * GRAINS[type].key_words;
-  const u32 grain = job.input ? find_grain(launch, type, key, false) : number;
+  const bool listed = job.kind == SELECT_LISTED;
+  const u32 grain = listed      ? launch.control->changes[type].grains[number]
+                    : job.input ? find_grain(launch, type, key, false)
+                                : number;
   if (grain == NONE) return;
   Record* record = record_of(launch, type, grain);
-  const u32 held = record->held, wanted = LIVE | job.all_of;
+  // Of the threads that have the same listed grain, only one finds it DIRTY.
+  const u32 held = listed ? and_relaxed(&record->held, ~DIRTY) : record->held;
+  const u32 wanted = LIVE | job.all_of;
   if ((held & wanted) != wanted || held & job.none_of) return;
   const u32 place = add_relaxed(job.picked, 1);
   if (place >= job.limit) return;
@@ -44,6 +50,7 @@ __device__ void pick_record(const Launch& launch, const Job& job, u32 number) {
     copy_record_from(2, type, copy, &record->lock);
     *reinterpret_cast<Record*>(copy) = {0, held};
   }
+  if (listed) return;
   const bool removes = job.removes && held < ONE_HELD;
   if (removes) store_relaxed(entry_of(launch, type, grain), REMOVED);
   if (removes || held & job.clear) record->held = removes ? 0 : held & ~job.clear;
@@ -56,19 +63,23 @@ __device__ void place_record(const Launch& launch, const Job& job, u32 number) {
   if (grain == NONE) return;
   Record* record = record_of(launch, job.type, grain);
   copy_record_from(2 + GRAINS[job.type].key_words + 1, job.type, &record->lock, from);
-  record->held = (record->held & ~DIRTY) + from[1];
+  const u32 before = record->held;
+  record->held = (before & ~DIRTY) + from[1];
+  note_change(launch, job.type, grain, before, record->held);
 }
 
-// Each ring's head and tail, and then each table's count, which this brings within its capacity.
-__device__ void survey(const Launch& launch, u32* output) {
+// Each ring's head and tail; each table's count, which this brings within its capacity; and the
+// count of each change list.
+__device__ void survey(const Launch& launch, u32* output, u32 i) {
+  static_assert(MAX_LANES <= MAX_GRAIN_TYPES);
   Control& control = *launch.control;
-  ROLLED for (u32 i = 0; i < MAX_LANES; i++) {
-    *output++ = u32(control.rings[i].cursors.claims);
-    *output++ = control.rings[i].tail;
+  if (i < MAX_LANES) {
+    output[2 * i] = u32(control.rings[i].cursors.claims);
+    output[2 * i + 1] = control.rings[i].tail;
   }
-  ROLLED for (u32 i = 0; i < MAX_GRAIN_TYPES; i++) {
-    *output++ = control.grains[i] = smaller(control.grains[i], launch.grains[i].capacity);
-  }
+  u32* counts = output + 2 * MAX_LANES;
+  counts[i] = control.grains[i] = smaller(control.grains[i], launch.grains[i].capacity);
+  counts[MAX_GRAIN_TYPES + i] = control.changes[i].count < NONE ? control.changes[i].count : NONE;
 }
 
 }  // namespace wg::rt
@@ -77,10 +88,11 @@ extern "C" __global__ void warpgrain_maintain(const __grid_constant__ wg::rt::La
                                               const __grid_constant__ wg::rt::Job job) {
   using namespace wg::rt;
   const u32 first = blockIdx.x * blockDim.x + threadIdx.x;
-  if (first == 0 && job.kind == SURVEY) survey(launch, job.output);
+  if (first == 0 && job.kind == START_LIST) launch.control->changes[job.type] = {0, job.input, job.limit};
   if (first == 0 && job.kind == REINDEX) launch.control->grains[job.type] = job.count;
   ROLLED for (u32 number = first; number < job.count; number += gridDim.x * blockDim.x) {
-    if (job.kind == SELECT) pick_record(launch, job, number);
+    if (job.kind == SURVEY) survey(launch, job.output, number);
+    if (job.kind == SELECT || job.kind == SELECT_LISTED) pick_record(launch, job, job.first + number);
     if (job.kind == PLACE) place_record(launch, job, number);
     if (job.kind == REINDEX && record_of(launch, job.type, number)->held & LIVE) {
       entry_of(launch, job.type, number);

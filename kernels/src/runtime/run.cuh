@@ -191,6 +191,7 @@ __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 fi
   }
   state.store();
   if (visit.held != held_before) store_relaxed(&record->held, visit.held);
+  note_change(launch, Grain::TYPE, grain, held_before, visit.held);
   return visit.turns;
 }
 

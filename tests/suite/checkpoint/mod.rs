@@ -1,9 +1,11 @@
 //! Resident grains in the store.
 
 mod callerless;
+mod changes;
 mod device_loss;
 mod expiry;
 mod files;
+mod full_device;
 mod grains;
 mod kills;
 mod options;

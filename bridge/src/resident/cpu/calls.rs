@@ -106,7 +106,9 @@ fn run(mut runner: Runner<'_>, tile: &Tile<'_>, calls: &[Call], (lane, head): (u
                 };
                 match verdict {
                     Ok(()) => {
-                        held |= if handler.read_only { 0 } else { cell::DIRTY };
+                        let dirty = if handler.read_only { 0 } else { cell::DIRTY };
+                        table.note_change(record.grain, held, held | dirty);
+                        held |= dirty;
                         let reply = runner.reply_cells();
                         match (header.cells, reply) {
                             (1, [reply, ..]) => ring.write(position, tags(cell::DONE), reply),

@@ -4,12 +4,14 @@
 //! read after one of those is acquired. Its state is touched only under its lock.
 
 use std::cell::UnsafeCell;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use warpgrain_kernels::runtime::GrainEntry;
-use warpgrain_kernels::runtime::cell::{BEING_ACTIVATED, LIVE, REMOVED, hash_key};
+use warpgrain_kernels::runtime::cell::{BEING_ACTIVATED, DIRTY, LIVE, REMOVED, hash_key};
 
+use super::changes::ChangeList;
 use crate::DeviceError;
 use crate::resident::cache::{prefetch, prefetch_to_write, use_huge_pages};
 use crate::resident::executor::{Plan, index_entries};
@@ -28,6 +30,7 @@ pub(super) struct GrainTable {
     capacity: usize,
     /// Whether only the host activates its grains.
     pub sealed: AtomicBool,
+    pub changes: OnceLock<ChangeList>,
     pub shape: Shape,
     default_state: Box<[u8]>,
     seed: u64,
@@ -72,6 +75,7 @@ impl GrainTable {
             count: AtomicUsize::new(0),
             capacity,
             sealed: AtomicBool::new(false),
+            changes: OnceLock::new(),
             shape,
             default_state,
             seed,
@@ -237,6 +241,16 @@ impl GrainTable {
     #[inline]
     pub(super) fn key(&self, grain: Grain) -> &[u32] {
         self.record(grain).key()
+    }
+
+    /// Notes that a grain's `held` word has changed, in case that has made the grain `DIRTY`.
+    #[inline(always)]
+    pub(super) fn note_change(&self, grain: Grain, before: u32, after: u32) {
+        if after & !before & DIRTY != 0
+            && let Some(changes) = self.changes.get()
+        {
+            changes.add(grain.0);
+        }
     }
 
     /// Runs `turns` on the grain's state, under its lock.

@@ -1,17 +1,17 @@
 //! Pausing the CPU executor, and moving records in and out of its tables.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use warpgrain_kernels::runtime::cell::{DIRTY, ONE_HELD};
 
+use super::changes::ChangeList;
 use super::grains::{Grain, GrainTable};
 use super::tile::Worker;
 use super::{IN_A_JOB, Machine};
 use crate::DeviceError;
 use crate::resident::hub::Hub;
-use crate::resident::state::{Paused, Pick, Queued, Records};
+use crate::resident::state::{HostRecords, Paused, Pick, Queued, Records, change_list_room};
 
 impl Machine {
     /// Does the jobs that are waiting, once every queue's present tile is through.
@@ -55,22 +55,6 @@ struct Tables<'a> {
     grains: Vec<Arc<GrainTable>>,
 }
 
-struct Copies {
-    words: Vec<u32>,
-    count: usize,
-    stride: usize,
-}
-
-impl Records for Copies {
-    fn len(&self) -> usize {
-        self.count
-    }
-
-    fn read(&self, records: Range<usize>) -> Result<Vec<u32>, DeviceError> {
-        Ok(self.words[records.start * self.stride..records.end * self.stride].to_vec())
-    }
-}
-
 impl Paused for Tables<'_> {
     fn occupancy(&mut self, grain: usize) -> Result<(usize, usize), DeviceError> {
         Ok((self.grains[grain].len(), self.grains[grain].capacity()))
@@ -78,6 +62,12 @@ impl Paused for Tables<'_> {
 
     fn select(&mut self, grain: usize, pick: Pick<'_>) -> Result<Box<dyn Records>, DeviceError> {
         let (table, shape) = (&self.grains[grain], self.grains[grain].shape);
+        if pick == Pick::CHANGED {
+            if let Some(listed) = table.changes.get().and_then(ChangeList::take) {
+                return Ok(copy(table, pick, listed.filter_map(|number| table.numbered(number))));
+            }
+            table.changes.get_or_init(|| ChangeList::new(change_list_room(table.capacity())));
+        }
         let candidate = |number: usize| match pick.keys {
             None => table.numbered(number as u32),
             Some((keys, _)) => {
@@ -85,25 +75,8 @@ impl Paused for Tables<'_> {
                 table.find(key, table.hash(key), false)
             }
         };
-        let picked = |grain: &Grain| {
-            let held = table.held(*grain).load(Relaxed);
-            held & pick.all_of == pick.all_of && held & pick.none_of == 0
-        };
         let candidates = 0..pick.keys.map_or(table.len(), |(_, count)| count);
-        let mut copies = Copies { words: Vec::new(), count: 0, stride: shape.stride };
-        for grain in candidates.filter_map(candidate).filter(picked).take(pick.limit) {
-            let held = table.held(grain).fetch_and(!pick.clear, Relaxed);
-            if pick.copies {
-                table.with_state(grain, |state| {
-                    shape.push(&mut copies.words, held, table.key(grain), state)
-                });
-            }
-            if pick.removes && held < ONE_HELD {
-                table.remove(grain);
-            }
-            copies.count += 1;
-        }
-        Ok(Box::new(copies))
+        Ok(copy(table, pick, candidates.filter_map(candidate)))
     }
 
     fn place(&mut self, grain: usize, records: &[u32]) -> Result<(), DeviceError> {
@@ -112,8 +85,10 @@ impl Paused for Tables<'_> {
             let key = shape.key(record);
             if let Some(grain) = table.find(key, table.hash(key), true) {
                 table.with_state(grain, |state| state.copy_from_slice(shape.state(record)));
-                let held = table.held(grain);
-                held.store((held.load(Relaxed) & !DIRTY) + record[1], Release);
+                let before = table.held(grain).load(Relaxed);
+                let after = (before & !DIRTY) + record[1];
+                table.held(grain).store(after, Release);
+                table.note_change(grain, before, after);
             }
         }
         Ok(())
@@ -136,4 +111,30 @@ impl Paused for Tables<'_> {
     fn queued(&mut self) -> Result<Vec<Queued>, DeviceError> {
         Ok(self.machine.rings.queued())
     }
+}
+
+/// Does to the candidates that `pick` selects what it says.
+fn copy(
+    table: &GrainTable,
+    pick: Pick<'_>,
+    candidates: impl Iterator<Item = Grain>,
+) -> Box<dyn Records> {
+    let picked = |grain: &Grain| {
+        let held = table.held(*grain).load(Relaxed);
+        held & pick.all_of == pick.all_of && held & pick.none_of == 0
+    };
+    let mut copies = HostRecords { words: Vec::new(), count: 0, stride: table.shape.stride };
+    for grain in candidates.filter(picked).take(pick.limit) {
+        let held = table.held(grain).fetch_and(!pick.clear, Relaxed);
+        if pick.copies {
+            table.with_state(grain, |state| {
+                table.shape.push(&mut copies.words, held, table.key(grain), state)
+            });
+        }
+        if pick.removes && held < ONE_HELD {
+            table.remove(grain);
+        }
+        copies.count += 1;
+    }
+    Box::new(copies)
 }

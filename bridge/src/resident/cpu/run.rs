@@ -157,6 +157,7 @@ impl<'a> Runner<'a> {
         }
         if held != before {
             table.held(address.1).store(held, Release);
+            table.note_change(address.1, before, held);
         }
     }
 

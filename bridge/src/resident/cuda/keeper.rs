@@ -22,6 +22,9 @@ const TICK: Duration = Duration::from_micros(500);
 const LINGER: Duration = STAY.saturating_add(Duration::from_millis(5));
 /// How long turns run at least, between two jobs.
 const SHORTEST_STAY: Duration = Duration::from_micros(200);
+/// How long the keeper watches for the kernel to leave before it sleeps between looks. A kernel with
+/// short turns leaves sooner than the shortest sleep ends.
+const WATCH: Duration = Duration::from_micros(300);
 /// While changes to the routing follow each other this closely, the next launch waits for them,
 /// but no longer than `MOST_DELAY`.
 const CHANGE_GAP: Duration = Duration::from_micros(200);
@@ -120,6 +123,7 @@ impl Keeper {
         let began = Instant::now();
         let (mut worked_at, mut ended_at) = (began, began);
         let (mut tails, mut interrupted, mut idle) = (0, false, false);
+        let mut asked_at = None;
         loop {
             while let Some((number, event)) = self.launches.front() {
                 if !event.is_done()? {
@@ -166,11 +170,16 @@ impl Keeper {
                 && (orders.stop || orders.halted || has_jobs && has_stayed || !is_current)
             {
                 interrupted = true;
+                asked_at = Some(Instant::now());
                 self.resources.ask_to_leave();
             }
-            self.desk
-                .keeper
-                .wait_for(&mut orders, if interrupted || has_jobs { TICK / 20 } else { TICK });
+            if asked_at.is_some_and(|at| at.elapsed() < WATCH) {
+                drop(orders);
+                std::thread::yield_now();
+            } else {
+                let pause = if interrupted || has_jobs { TICK / 20 } else { TICK };
+                self.desk.keeper.wait_for(&mut orders, pause);
+            }
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Moving records in and out of a GPU's tables, between launches.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use warpgrain_kernels::runtime::cell::{self, Header};
@@ -14,25 +13,12 @@ use crate::device::cuda::{DeviceMemory, Stream};
 use crate::resident::limits::DEVICE_DEADLINE;
 use crate::resident::state::{Paused, Pick, Queued, Records};
 
-/// Records in device memory. They are read and freed on a stream that no launch holds up.
-struct Copies {
-    memory: DeviceMemory,
-    stream: Arc<Stream>,
-    count: usize,
-    stride: usize,
-}
+/// Where the tables' counts, and those of their change lists, start in a survey; and its length.
+const COUNTS_AT: usize = 2 * MAX_LANES;
+const CHANGES_AT: usize = COUNTS_AT + MAX_GRAIN_TYPES;
+const SURVEY_WORDS: usize = CHANGES_AT + MAX_GRAIN_TYPES;
 
-impl Records for Copies {
-    fn len(&self) -> usize {
-        self.count
-    }
-
-    fn read(&self, records: Range<usize>) -> Result<Vec<u32>, DeviceError> {
-        download(&self.stream, &self.memory, records.start * self.stride..records.end * self.stride)
-    }
-}
-
-fn download(
+pub(super) fn download(
     stream: &Stream,
     memory: &DeviceMemory,
     words: Range<usize>,
@@ -52,7 +38,7 @@ impl Resources {
     ///
     /// # Safety
     /// The job's memory is as large as its counts say, and is freed in this stream's order.
-    unsafe fn maintain(&self, job: Job) -> Result<(), DeviceError> {
+    pub(super) unsafe fn maintain(&self, job: Job) -> Result<(), DeviceError> {
         let threads = self.shape.threads_per_block[0];
         let blocks = job.count.div_ceil(threads).clamp(1, 4 * self.shape.blocks[0]);
         let arguments = [bytemuck::bytes_of(&self.argument), bytemuck::bytes_of(&job)];
@@ -60,57 +46,27 @@ impl Resources {
         unsafe { self.maintenance.launch(&self.stream, linear(blocks, threads, 0), &arguments) }
     }
 
-    /// Each ring's head and tail, and then each table's count. It holds until the next launch or
-    /// change of a count.
+    /// Each ring's head and tail, each table's count, and each change list's. It holds until the
+    /// next launch or change of a count.
     fn survey(&mut self) -> Result<&[u32], DeviceError> {
         if self.surveyed.is_empty() {
-            let words = 2 * MAX_LANES + MAX_GRAIN_TYPES;
-            let output = DeviceMemory::new(&self.stream, 4 * words)?;
-            // SAFETY: a survey writes so many words.
-            unsafe {
-                self.maintain(Job { kind: cell::SURVEY, output: output.address(), ..Job::zeroed() })
-            }?;
-            self.surveyed = download(&self.stream, &output, 0..words)?;
+            let (output, count) = (self.scratch.mapped_at, MAX_GRAIN_TYPES as u32);
+            // SAFETY: a survey writes far fewer words than the scratch memory has.
+            unsafe { self.maintain(Job { kind: cell::SURVEY, output, count, ..Job::zeroed() }) }?;
+            self.stream.wait_idle(DEVICE_DEADLINE)?;
+            self.surveyed = self.scratch.output(SURVEY_WORDS);
         }
         Ok(&self.surveyed)
     }
 
-    fn copies(&mut self, grain: usize, pick: Pick<'_>) -> Result<Copies, DeviceError> {
-        let (used, stride) = (self.occupancy(grain)?.0, self.program.grains[grain].stride / 4);
-        let count = pick.keys.map_or(used, |(_, count)| count);
-        let limit = count.min(pick.limit);
-        let room = if pick.copies { limit } else { 0 };
-        let mut memory = DeviceMemory::new(&self.stream, 4 * stride * room)?;
-        let mut picked = 0;
-        if pick.removes {
-            self.renumber();
-        }
-        if limit > 0 {
-            // A word more, since the address of no bytes would mean all records.
-            let keys = pick.keys.map(|(keys, _)| [keys, &[0]].concat());
-            let keys =
-                keys.map(|keys| DeviceMemory::holding(&self.stream, bytemuck::cast_slice(&keys)));
-            let (keys, counter) = (keys.transpose()?, DeviceMemory::zeroed(&self.stream, 4)?);
-            let job = Job {
-                input: keys.as_ref().map_or(0, DeviceMemory::address),
-                output: memory.address(),
-                picked: counter.address(),
-                kind: cell::SELECT,
-                grain: grain as u32,
-                count: count as u32,
-                limit: limit as u32,
-                all_of: pick.all_of,
-                none_of: pick.none_of,
-                clear: pick.clear,
-                removes: pick.removes.into(),
-            };
-            // SAFETY: there are `count` keys or records, and room for `limit` copies or for none.
-            unsafe { self.maintain(job) }?;
-            picked = limit.min(download(&self.stream, &counter, 0..1)?[0] as usize);
-        }
-        self.stream.wait_idle(DEVICE_DEADLINE)?;
-        memory.free_on(&self.side_stream);
-        Ok(Copies { memory, stream: self.side_stream.clone(), count: picked, stride })
+    /// How often a grain has become dirty since the table's change list was started.
+    pub(super) fn listed_changes(&mut self, grain: usize) -> Result<usize, DeviceError> {
+        Ok(self.survey()?[CHANGES_AT + grain] as usize)
+    }
+
+    /// Keeps a survey that has just been read true, which saves the next type another.
+    pub(super) fn note_empty_change_list(&mut self, grain: usize) {
+        self.surveyed[CHANGES_AT + grain] = 0;
     }
 
     fn copy(
@@ -127,12 +83,19 @@ impl Resources {
 
 impl Paused for Resources {
     fn occupancy(&mut self, grain: usize) -> Result<(usize, usize), DeviceError> {
-        let used = self.survey()?[2 * MAX_LANES + grain] as usize;
+        let used = self.survey()?[COUNTS_AT + grain] as usize;
         Ok((used, self.argument.grains[grain].capacity as usize))
     }
 
     fn select(&mut self, grain: usize, pick: Pick<'_>) -> Result<Box<dyn Records>, DeviceError> {
-        Ok(Box::new(self.copies(grain, pick)?))
+        if pick.removes {
+            self.renumber();
+        }
+        let copies = self.copies(grain, pick)?;
+        if pick == Pick::CHANGED {
+            self.restart_change_list(grain)?;
+        }
+        Ok(copies)
     }
 
     fn place(&mut self, grain: usize, records: &[u32]) -> Result<(), DeviceError> {
@@ -164,10 +127,10 @@ impl Paused for Resources {
         let new =
             TableMemory::new(&self.stream, &self.program.grains[grain], capacity, has_inboxes)?;
         if compacts {
-            let live = self.copies(grain, Pick::ALL)?;
-            count = live.count;
-            self.copy(&new.records, &live.memory, count * stride)?;
-            self.stream.wait_idle(DEVICE_DEADLINE)?;
+            assert!(count <= capacity);
+            let live = self.selection(grain, Pick::ALL)?;
+            // SAFETY: the selection is new, and the new table has room for all of the old one.
+            count = unsafe { self.pick_all(&live, new.records.address()) }?;
         } else {
             self.copy(&new.records, &self.tables[grain].records, count * stride)?;
             if let (Some(to), Some(from)) = (&new.inboxes, &self.tables[grain].inboxes) {

@@ -9,6 +9,7 @@ mod maintenance;
 mod outbox;
 mod pump;
 mod resources;
+mod selection;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -10,6 +10,7 @@ use warpgrain_kernels::runtime::launch::*;
 use warpgrain_kernels::runtime::limits::{MAX_LANES, OUTBOX_CELLS};
 use warpgrain_kernels::runtime::{GrainEntry, KernelSource, MAINTAIN, Program, SERVE, START, cell};
 
+use super::selection::Scratch;
 use crate::device::cuda::{DeviceMemory, Event, Function, Gpu, Module, Shape, Stream};
 use crate::resident::executor::{Plan, Room, Sizes, index_entries};
 use crate::resident::limits::{DEVICE_DEADLINE, GATES_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
@@ -39,6 +40,7 @@ pub(super) struct Resources {
     pub argument: Launch,
     /// What a survey found, unless that may have changed.
     pub surveyed: Vec<u32>,
+    pub scratch: Scratch,
     signals: Shared,
     letter_units: usize,
     /// What `argument` points to.
@@ -54,6 +56,8 @@ pub(super) struct TableMemory {
     index: DeviceMemory,
     pub records: DeviceMemory,
     pub inboxes: Option<DeviceMemory>,
+    /// The entries of its change list.
+    pub changes: Option<DeviceMemory>,
 }
 
 impl TableMemory {
@@ -70,7 +74,7 @@ impl TableMemory {
         let index = DeviceMemory::zeroed(stream, 4 * index_entries(capacity))?;
         let inboxes =
             has_inboxes.then(|| DeviceMemory::zeroed(stream, 16 * capacity)).transpose()?;
-        Ok(Self { capacity, index, records, inboxes })
+        Ok(Self { capacity, index, records, inboxes, changes: None })
     }
 }
 
@@ -129,6 +133,7 @@ impl Resources {
         let mut own = Self {
             gpu: gpu.clone(),
             program: plan.program.clone(),
+            scratch: Scratch::new(gpu, &stream)?,
             stream,
             side_stream: Stream::new(gpu)?,
             kernel,
@@ -180,7 +185,7 @@ impl Resources {
             inboxes: memory.inboxes.as_ref().map_or(0, DeviceMemory::address),
             mask: (index_entries(memory.capacity) - 1) as u32,
             capacity: memory.capacity as u32,
-            mode: self.argument.grains[grain].mode,
+            mode: self.argument.grains[grain].mode & !u64::from(cell::LISTS_CHANGES),
         };
         self.renumber();
         self.tables.splice(grain..self.tables.len().min(grain + 1), [memory]);

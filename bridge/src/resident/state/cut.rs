@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 
 use warpgrain_kernels::grain::GrainType;
-use warpgrain_kernels::runtime::cell::{self, DIRTY, words_for};
+use warpgrain_kernels::runtime::cell::{self, words_for};
 
 use super::paused;
 use super::paused::{Paused, Pick, Queued, Records, Shape};
@@ -100,6 +100,10 @@ pub(super) async fn cut(hub: Arc<Hub>) -> Result<Cut, CallErrorKind> {
     let taken = paused(&hub, take).await;
     drop((guards, halted));
     let taken = taken?;
+    let messages = taken.earlier.len() + taken.queued.len() + taken.later.len();
+    if messages == 0 && taken.types.iter().all(|(_, _, dirty)| dirty.is_quick_to_read()) {
+        return Ok(finish(&hub, taken)?);
+    }
     Ok(off_thread(move || finish(&hub, taken)).await??)
 }
 
@@ -110,7 +114,7 @@ fn take(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
     for grain in (0..hub.program.grains.len()).filter(|&grain| hub.state.is_stored(grain)) {
         let shelf = &mut *hub.state.shelf(grain);
         // An error may have cost dirty bits, so that no later cut could be trusted.
-        let dirty = device.select(grain, Pick { all_of: DIRTY, clear: DIRTY, ..Pick::ALL });
+        let dirty = device.select(grain, Pick::CHANGED);
         let dirty = dirty.inspect_err(|error| hub.lose_device(format!("a cut failed: {error}")))?;
         let (shape, mut deleted, mut written) = (shelf.shape, Vec::new(), Vec::new());
         shelf.deleted.drain().for_each(|key| append(&mut deleted, shape.unpadded(&key), &[]));

@@ -10,8 +10,11 @@ use crate::DeviceError;
 /// The bits of a record's `held` word that count its messages on the host.
 pub(in crate::resident) const HAS_HELD: u32 = !(cell::ONE_HELD - 1);
 
+/// So many bytes of records are copied in about the time that it takes to start a thread.
+pub(in crate::resident) const QUICK_BYTES: usize = 128 << 10;
+
 /// Which records to select, and what to do to them.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::resident) struct Pick<'a> {
     /// The keys to look up, each once, and how many there are; or `None` for all records.
     pub keys: Option<(&'a [u32], usize)>,
@@ -37,6 +40,19 @@ impl Pick<'_> {
         clear: 0,
         removes: false,
     };
+
+    /// The records that have changed since this pick was last used.
+    pub(in crate::resident) const CHANGED: Self =
+        Self { all_of: cell::DIRTY, clear: cell::DIRTY, ..Self::ALL };
+}
+
+/// How many grains the change list of a table holds. With more changes than that, reading the whole
+/// table costs little more than following the list.
+///
+/// A table gets its list at the first [`Pick::CHANGED`], so a volatile type never pays for one. A
+/// rebuilt table has none until the next.
+pub(in crate::resident) fn change_list_room(capacity: usize) -> usize {
+    capacity.div_ceil(64)
 }
 
 /// Copies of records, which can be read after the pause has ended.
@@ -46,8 +62,32 @@ pub(in crate::resident) trait Records: Send + Sync {
     /// Blocks.
     fn read(&self, records: Range<usize>) -> Result<Vec<u32>, DeviceError>;
 
+    /// Whether reading them all takes less time than handing that to another thread.
+    fn is_quick_to_read(&self) -> bool;
+
     fn read_all(&self) -> Result<Vec<u32>, DeviceError> {
         self.read(0..self.len())
+    }
+}
+
+/// Copies in host memory.
+pub(in crate::resident) struct HostRecords {
+    pub words: Vec<u32>,
+    pub count: usize,
+    pub stride: usize,
+}
+
+impl Records for HostRecords {
+    fn len(&self) -> usize {
+        self.count
+    }
+
+    fn read(&self, records: Range<usize>) -> Result<Vec<u32>, DeviceError> {
+        Ok(self.words[records.start * self.stride..records.end * self.stride].to_vec())
+    }
+
+    fn is_quick_to_read(&self) -> bool {
+        size_of_val(&self.words[..]) <= QUICK_BYTES
     }
 }
 
@@ -59,6 +99,8 @@ pub(in crate::resident) trait Paused {
     /// How many of a table's records are used, those of removed grains too, and how many it has.
     fn occupancy(&mut self, grain: usize) -> Result<(usize, usize), DeviceError>;
 
+    /// [`Pick::CHANGED`] costs what has changed, and not the table's size. Copies for which the
+    /// device has no room go to host memory, in parts.
     fn select(&mut self, grain: usize, pick: Pick<'_>) -> Result<Box<dyn Records>, DeviceError>;
 
     /// Writes the states of records with different keys, adding the grains that are new, for which
