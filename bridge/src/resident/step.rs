@@ -25,6 +25,7 @@ use super::lane::{Part, Request};
 use super::limits::LATE_WINDOW;
 use super::settle::Cause;
 use super::snapshot::Target;
+use super::state::paused;
 use super::sweep::{Swept, over_range, sweep};
 use super::words;
 use crate::resident::Loss;
@@ -222,16 +223,36 @@ async fn run(
         if receivers == 0 && spills.is_empty() {
             return Ok(swept);
         }
+        if probe[cell::PROBE_CROWDED as usize] != 0 && flags & cell::BY_HOST == 0 {
+            paused(hub, move |_, device| Ok(device.sort_crowds(flags, receivers)?)).await?;
+        }
         flags ^= cell::ODD;
         if began.elapsed() > hub.limits.call_timeout {
             flags |= cell::LAST_ROUND;
         }
-        let request = Request::new(cell::DELIVER, 0, 0, 0).in_epoch(epoch, flags);
-        let mut parts = over_range(hub, request, 0..receivers as usize, &[]).await?;
+        let mut parts = deliver_letters(hub, receivers, epoch, flags).await?;
         hub.state.pin(flags & cell::BY_HOST == 0);
         spills.extend(hub.steps.take_spills(true));
         parts.extend(deliver_spills(hub, spills, cause, flags).await?);
         swept.parts.extend(parts.into_iter().filter(|part| part.reply.is_err()));
+    }
+}
+
+/// Runs a round's letters on the device, in as many time slices as they take.
+async fn deliver_letters(
+    hub: &Arc<Hub>,
+    receivers: u32,
+    epoch: usize,
+    flags: u32,
+) -> Result<Vec<Part>, CallErrorKind> {
+    let request = Request::new(cell::DELIVER, 0, 0, 0).in_epoch(epoch, flags);
+    let (mut parts, mut postponed) = (Vec::new(), 0);
+    loop {
+        parts.extend(over_range(hub, request, 0..receivers as usize, &[]).await?);
+        let now = hub.probe(0, epoch, 0).await?[cell::PROBE_POSTPONED as usize];
+        if std::mem::replace(&mut postponed, now) == now {
+            return Ok(parts);
+        }
     }
 }
 

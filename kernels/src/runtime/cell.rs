@@ -121,12 +121,16 @@ shared! {
 
     /// Word of a probe's reply: see `QUIET`.
     PROBE_QUIET = 0;
+    /// The same word, with `STEP`: whether a receiver has more letters than one thread sorts.
+    PROBE_CROWDED = 0;
     /// Word: the outbox's tail.
     PROBE_EVENTS = 1;
     /// Word: how many grains the type has.
     PROBE_GRAINS = 2;
     /// Word: with `STEP`, how many receivers the round has. The pool then starts afresh.
     PROBE_RECEIVERS = 3;
+    /// The same word, without `STEP`: how often the round has put a receiver's other letters off.
+    PROBE_POSTPONED = 3;
     /// Two words: how many publishes have found no subscriber; or with `QUIET`, how many turns
     /// storms have failed without an event.
     PROBE_TOTAL = 4;
@@ -182,6 +186,12 @@ shared! {
     SELECT_LISTED = 4;
     /// Maintenance: give a table an empty change list.
     START_LIST = 5;
+    /// Maintenance: give the positions of the letters of a round's crowded receivers.
+    GATHER_LETTERS = 6;
+    /// Maintenance: merge each two sorted runs of those.
+    MERGE_LETTERS = 7;
+    /// Maintenance: chain them, once they are sorted.
+    CHAIN_LETTERS = 8;
 
     /// A turn's destination: a topic, and not a method.
     TO_TOPIC = 1 << 31;

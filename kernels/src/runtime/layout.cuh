@@ -89,6 +89,7 @@ struct Control {
   alignas(128) u32 rounds;   // released by a step's replies and acquired by its requests
   alignas(128) u64 letter_units[2];
   alignas(128) u32 receivers[2];
+  u32 crowded[2], postponed;  // see PROBE_CROWDED and PROBE_POSTPONED
   alignas(128) u32 grains[MAX_GRAIN_TYPES];
   alignas(128) ChangeList changes[MAX_GRAIN_TYPES];
   u32 absent_locks[ABSENT_LOCKS];  // keep the order of messages for grains without a record

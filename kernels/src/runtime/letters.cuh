@@ -2,17 +2,22 @@
 //
 // A round of a step writes its letters to one of two pools and chains each to its receiver. The
 // next round sorts each chain by sender and by position in the pool, which is the order in which
-// one sender wrote them, and runs it. One thread sorts a chain, so a receiver of more than
-// MAX_LETTERS spills them all to the host. A letter for a host subscriber, or for a grain that is
-// not on the device, takes its position and goes to the host at once.
+// one sender wrote them, and runs it. One thread sorts a chain, so a chain has at most MAX_LETTERS.
+// A receiver with more is crowded: its other letters are listed as surplus, and the maintenance
+// kernel sorts them all into one chain before the round. A letter for a host subscriber, or for a
+// grain that is not on the device, takes its position and goes to the host at once.
+//
+// A receiver that is still at its letters when the time slice is over leaves the rest in its inbox,
+// and the host asks for the round again.
 
 namespace wg::rt {
 
 // Its message follows it.
 struct Letter {
-  u32 link;  // the next letter of the chain; once spilled, the receiver
+  u32 link;  // the next letter of the chain; of a surplus letter, the receiver
   u16 method, sender_type;
-  u32 sender, unused;
+  u32 sender;
+  u32 receiver;     // only while a crowded receiver's letters are sorted
   u64 sender_rank;  // the most significant 8 bytes of the sender's key
 
   __device__ u32* words() { return reinterpret_cast<u32*>(this + 1); }
@@ -20,6 +25,10 @@ struct Letter {
 
 // In the list of a round's receivers, this stands in place of a grain type for one letter.
 constexpr u32 SURPLUS = 0xFFFF;
+
+// A receiver takes its letters for so many cycles even after the time slice, so that each request
+// for the round gets on.
+constexpr u32 LEAST_DELIVERY_CYCLES = 1000000;
 
 // Hands a letter to the host, with what it is ordered by.
 __device__ __noinline__ void spill(const Launch& launch, Event event, u32 sender_type, u32 sender,
@@ -54,6 +63,7 @@ struct Letters {
     Inbox& box = inbox(type, grain);
     const u32 earlier = add_relaxed(&box.count, 1);
     const bool surplus = earlier >= MAX_LETTERS;
+    if (earlier == MAX_LETTERS) store_relaxed(&launch.control->crowded[side], 1);
     const u32 link = surplus ? grain : swap_relaxed(&box.last, at + 1) - 1;  // NONE if it is empty
     if (surplus || earlier == 0) list(surplus ? SURPLUS : type, surplus ? at : grain);
     return link;
@@ -146,6 +156,15 @@ struct Letters {
     letters.inbox(type, grain) = {};
     if (box.count == 1) return box.last - 1;
     return box.count <= FEW ? letters.sort_few(box.last - 1) : letters.sort_many(box.last - 1);
+  }
+
+  // Makes a sorted chain a grain's inbox. It counts as one letter, so that it is not sorted again.
+  __device__ void put_sorted(u32 type, u32 grain, u32 first) const { inbox(type, grain) = {1, first + 1}; }
+
+  // Leaves the rest of a sorted chain until the host asks for the round again.
+  __device__ __forceinline__ void postpone(u32 type, u32 grain, u32 first) const {
+    put_sorted(type, grain, first);
+    add_relaxed(&launch.control->postponed, 1);
   }
 
   __device__ void spill_letter(const Item& item, u32 at, u32 grain) const {

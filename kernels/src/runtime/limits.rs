@@ -37,8 +37,8 @@ pub const MAX_CELLS: usize = 127;
 /// A publish takes a cell for every so many subscribers, which bounds the time of a tile.
 pub const TURNS_PER_CELL: usize = 128;
 
-/// The most letters of a step that the GPU sorts for one receiver. One thread does it, so the host
-/// sorts any more.
+/// The most letters of a step that one GPU thread sorts for its receiver. Those of a receiver with
+/// more are sorted by the whole GPU, before the round.
 pub const MAX_LETTERS: usize = 512;
 
 /// The largest state that a GPU thread copies to run a turn. A larger one is changed in place.

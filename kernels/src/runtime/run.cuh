@@ -157,14 +157,20 @@ __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 fi
   u32 stage[larger(Turn::STAGE_WORDS, 2 + MAX_SENT_WORDS)];
   Visit visit{record, first, held_before | TOUCHED};
 
-  ROLLED for (u32 letter = NONE; visit.at != NO_ITEM;) {
+  ROLLED for (u32 letter = NONE, began = 0; visit.at != NO_ITEM;) {
     const Header header = tile().items[visit.at].header();
     const u32 kind = header.kind(), flags = header.flags();
     u32 method = tile().items[visit.at].method;
     visit.letter = nullptr;
     if (SENDS && kind == DELIVER) {
       const Letters letters = letters_due(launch, flags);
-      if (letter == NONE) letter = Letters::take_sorted(letters.side, Grain::TYPE, grain);
+      if (letter == NONE) {
+        letter = Letters::take_sorted(letters.side, Grain::TYPE, grain), began = cycles();
+      } else if (cycles() - began > LEAST_DELIVERY_CYCLES && overtime.has_begun()) {
+        letters.postpone(Grain::TYPE, grain, letter);
+        letter = NONE, visit.at = tile().items[visit.at].next;
+        continue;
+      }
       visit.letter = &letters[letter];
       method = visit.letter->method, letter = visit.letter->link;
     }
@@ -175,7 +181,7 @@ __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 fi
       visit.held -= tile().words[tile().items[visit.at].call.argument] * ONE_HELD;
     } else {
       u32 verdict = BLOCKED;
-      if (!overtime.has_begun() && !(replay ? visit.held & STUCK : visit.held >= ONE_HELD)) {
+      if ((visit.letter || !overtime.has_begun()) && !(replay ? visit.held & STUCK : visit.held >= ONE_HELD)) {
         const Turn turn{{&launch, Grain::TYPE, grain, header.epoch(), flags}, key.pairs, stage};
         const u32 index = method - Grain::FIRST_METHOD;
         verdict = dispatch(typename Grain::Methods{}, index, turn, state, visit, header, overtime);

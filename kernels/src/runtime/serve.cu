@@ -44,8 +44,12 @@ __device__ __noinline__ void probe(const Launch& launch, Header header, u32* rep
   reply[PROBE_GRAINS] = smaller(load_relaxed(&control.grains[type]), launch.grains[type].capacity);
   const u64 total = load_relaxed(header.flags() & QUIET ? &control.stormed : &control.unheard);
   reply[PROBE_TOTAL] = total, reply[PROBE_TOTAL + 1] = total >> 32;
+  load_acquire(&control.rounds);
+  reply[PROBE_POSTPONED] = load_relaxed(&control.postponed);
   if (header.flags() & STEP) {
     const u32 side = letters_sent(launch, header.flags()).side;
+    reply[PROBE_CROWDED] = swap_relaxed(&control.crowded[side], 0);
+    store_relaxed(&control.postponed, 0);
     reply[PROBE_RECEIVERS] = swap_relaxed(&control.receivers[side], 0);
     add_relaxed(&control.letter_units[side], 0 - load_relaxed(&control.letter_units[side]));
   }

@@ -30,7 +30,7 @@ const BEFORE_HANDLERS: [&str; 12] = [
     include_str!("dispatch.cuh"),
 ];
 
-const AFTER_HANDLERS: [&str; 8] = [
+const AFTER_HANDLERS: [&str; 9] = [
     include_str!("state.cuh"),
     include_str!("run.cuh"),
     include_str!("claim.cuh"),
@@ -38,6 +38,7 @@ const AFTER_HANDLERS: [&str; 8] = [
     include_str!("warm.cuh"),
     include_str!("wave.cuh"),
     include_str!("serve.cu"),
+    include_str!("crowds.cuh"),
     include_str!("maintain.cu"),
 ];
 

@@ -14,13 +14,12 @@ __device__ __forceinline__ Receiver receiver_of_letters(const Launch& launch, co
   const Letters letters = letters_due(launch, flags);
   const u64 entry = launch.receivers[letters.side][tile().payload(item.cell())[RANGE_FIRST] + item.number];
   const u32 type = entry >> 32, number = entry;
-  if (type == SURPLUS) {
-    letters.spill_letter(item, number, letters[number].link);
-  } else if (flags & BY_HOST || letters.inbox(type, number).count > MAX_LETTERS) {
-    letters.spill_inbox(item, type, number);
-  } else {
-    return {type, number};
+  if (!(flags & BY_HOST)) {
+    const bool has_letters = type != SURPLUS && letters.inbox(type, number).count;
+    return has_letters ? Receiver{type, number} : Receiver{};
   }
+  if (type == SURPLUS) letters.spill_letter(item, number, letters[number].link);
+  else letters.spill_inbox(item, type, number);
   return {};
 }
 

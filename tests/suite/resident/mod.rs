@@ -1,6 +1,7 @@
 //! The resident runtime, through the bridge alone.
 
 mod calls;
+mod crowds;
 mod cuts;
 mod grains;
 mod lifecycle;

@@ -104,6 +104,10 @@ impl Paused for Tables<'_> {
         Ok(())
     }
 
+    fn sort_crowds(&mut self, _: u32, _: u32) -> Result<(), DeviceError> {
+        unreachable!("the CPU executor sorts any number of letters as it delivers them")
+    }
+
     fn seal(&mut self, grain: usize, sealed: bool) {
         self.grains[grain].sealed.store(sealed, Relaxed);
     }

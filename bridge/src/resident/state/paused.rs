@@ -112,6 +112,10 @@ pub(in crate::resident) trait Paused {
     fn rebuild(&mut self, grain: usize, capacity: usize, compacts: bool)
     -> Result<(), DeviceError>;
 
+    /// Sorts the letters of the crowded ones among the so many `receivers` of a round that has ended,
+    /// and whose requests had these flags.
+    fn sort_crowds(&mut self, flags: u32, receivers: u32) -> Result<(), DeviceError>;
+
     /// Says whether only the host activates the type's grains.
     fn seal(&mut self, grain: usize, sealed: bool);
 
