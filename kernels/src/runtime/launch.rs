@@ -116,6 +116,7 @@ pub struct Launch {
     pub hash_mask: u64,
     pub now: u64,
     pub stay_nanos: u64,
+    pub overtime_nanos: u64,
     pub patience_nanos: u64,
     pub number: u32,
     pub teams: u32,

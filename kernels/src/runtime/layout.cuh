@@ -143,7 +143,7 @@ struct Launch {
   const u32* route_keys;
   u64 seed, hash_mask;
   u64 now;  // 0 if the time is in `signals`
-  u64 stay_nanos, patience_nanos;
+  u64 stay_nanos, overtime_nanos, patience_nanos;
   u32 number, teams, ring_cells, letter_units;
   u64 numbering;  // changes when grains may have left or moved; never 0
   GrainTable grains[MAX_GRAIN_TYPES];

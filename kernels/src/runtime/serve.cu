@@ -228,7 +228,7 @@ __device__ __forceinline__ void begin_stay(const Launch& launch) {
                   u32(load_relaxed(&lane.claims) >> 32)};
     t.items[NO_ITEM].call = {CELL_WORDS * (THREADS + MAX_CELLS - 1), 0, 0, NO_ITEM};
     t.finished[0] = t.finished[1] = t.errand_count = 0;
-    t.overdue_at = t.claiming.leave_at + launch.stay_nanos;
+    t.overdue_at = t.claiming.leave_at + launch.overtime_nanos;
     wg::Turn::set_clock(launch);
   }
 }

@@ -14,6 +14,7 @@ mod paging;
 mod queued;
 mod registry;
 mod sends;
+mod sharing;
 mod singles;
 mod slow;
 mod steps;

@@ -3,6 +3,9 @@
 //! A launch stays for 10 ms, and the next is queued behind it. Driver calls that wait for the
 //! whole device, such as a free, get their turn in between. After a launch without work, and only
 //! if every lane agrees under its lock, the keeper parks.
+//!
+//! Runtimes that have work on the same GPU [share](super::sharing) its blocks. If there are too few
+//! for each lane to have one, they take turns in short stays.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use super::Desk;
 use super::resources::{Resources, STAY};
+use super::sharing::Share;
 use crate::DeviceError;
 use crate::device::cuda::Event;
 use crate::resident::hub::Hub;
@@ -20,6 +24,8 @@ use crate::resident::limits::DEVICE_DEADLINE;
 const TICK: Duration = Duration::from_micros(500);
 /// How long launches go on after the last sign of work; more than one stay.
 const LINGER: Duration = STAY.saturating_add(Duration::from_millis(5));
+/// How long a launch stays while another runtime's blocks wait for its multiprocessors.
+const SHORT_STAY: Duration = Duration::from_micros(500);
 /// How long turns run at least, between two jobs.
 const SHORTEST_STAY: Duration = Duration::from_micros(200);
 /// How long the keeper watches for the kernel to leave before it sleeps between looks. A kernel with
@@ -37,11 +43,16 @@ pub(super) struct Keeper {
     /// The launches that have not been seen to end, each with its number.
     launches: VecDeque<(u32, Event)>,
     spare_events: Vec<Event>,
+    /// The GPU's ordinal, and the blocks of a runtime that has it to itself.
+    gpu: usize,
+    all_blocks: u32,
+    share: Option<Share>,
 }
 
 impl Keeper {
-    pub(super) fn new(hub: Arc<Hub>, desk: Arc<Desk>, resources: Resources) -> Self {
-        Self { hub, desk, resources, launches: VecDeque::new(), spare_events: Vec::new() }
+    pub(super) fn new(hub: Arc<Hub>, desk: Arc<Desk>, gpu: usize, resources: Resources) -> Self {
+        let (all_blocks, launches) = (resources.shape.blocks[0], VecDeque::new());
+        Self { hub, desk, resources, launches, spare_events: Vec::new(), gpu, all_blocks, share: None }
     }
 
     pub(super) fn run(mut self) {
@@ -49,7 +60,8 @@ impl Keeper {
             self.resources.ask_to_leave();
             self.hub.lose_device(why);
         }
-        let Self { desk, resources, launches, .. } = self;
+        let Self { desk, resources, launches, share, .. } = self;
+        drop(share);
         let mut orders = desk.orders.lock();
         *orders = super::Orders { stop: true, ..super::Orders::default() };
         drop(orders);
@@ -104,6 +116,7 @@ impl Keeper {
                 jobs = jobs.saturating_sub(1);
                 parking_lot::MutexGuard::unlocked(&mut orders, || job(&mut self.resources));
             } else if !orders.awake || orders.halted {
+                self.share = None;
                 desk.keeper.wait(&mut orders);
             } else if orders.changed_at.is_some_and(|at| at.elapsed() < CHANGE_GAP)
                 && delayed_since.get_or_insert_with(Instant::now).elapsed() < MOST_DELAY
@@ -117,13 +130,23 @@ impl Keeper {
         }
     }
 
+    /// Sizes later launches by the runtime's share of the GPU, and gives that, in blocks.
+    fn fit_to_share(&mut self) -> u32 {
+        let share = self.share.get_or_insert_with(|| Share::take(self.gpu, &self.desk));
+        let (blocks, lanes) = (share.of(self.all_blocks), self.resources.argument.teams);
+        let stay = if blocks < lanes { SHORT_STAY } else { STAY };
+        self.resources.shape.blocks[0] = blocks.max(lanes);
+        self.resources.argument.stay_nanos = stay.as_nanos() as u64;
+        blocks
+    }
+
     /// Launches until there is no work, or something must change. Returns whether the last launch
     /// found no work.
     fn stay(&mut self) -> Result<bool, DeviceError> {
         let began = Instant::now();
         let (mut worked_at, mut ended_at) = (began, began);
         let (mut tails, mut interrupted, mut idle) = (0, false, false);
-        let mut asked_at = None;
+        let (mut asked_at, mut blocks) = (None, self.fit_to_share());
         loop {
             while let Some((number, event)) = self.launches.front() {
                 if !event.is_done()? {
@@ -145,14 +168,16 @@ impl Keeper {
             }
 
             interrupted |= self.resources.is_broken();
-            let wanted = !interrupted && (worked_at.elapsed() < LINGER || !idle);
+            let before = std::mem::replace(&mut blocks, self.fit_to_share());
+            let must_shrink = blocks < before;
+            let wanted = !interrupted && !must_shrink && (worked_at.elapsed() < LINGER || !idle);
             while wanted && self.launches.len() < 2 {
                 let now = if self.hub.plan.clock.is_some() { 0 } else { self.hub.now() };
                 let event = self.spare_events.pop().map_or_else(|| self.resources.event(), Ok)?;
                 self.launches.push_back((self.resources.launch(now, &event)?, event));
             }
             if self.launches.is_empty() {
-                return Ok(idle && !interrupted);
+                return Ok(idle && !interrupted && !must_shrink);
             }
             if ended_at.elapsed() > DEVICE_DEADLINE {
                 return Err(DeviceError::TimedOut(DEVICE_DEADLINE));
@@ -167,7 +192,11 @@ impl Keeper {
             let has_jobs = !orders.jobs.is_empty();
             let has_stayed = began.elapsed() >= SHORTEST_STAY;
             if !interrupted
-                && (orders.stop || orders.halted || has_jobs && has_stayed || !is_current)
+                && (orders.stop
+                    || orders.halted
+                    || has_jobs && has_stayed
+                    || !is_current
+                    || must_shrink)
             {
                 interrupted = true;
                 asked_at = Some(Instant::now());
@@ -177,7 +206,8 @@ impl Keeper {
                 drop(orders);
                 std::thread::yield_now();
             } else {
-                let pause = if interrupted || has_jobs { TICK / 20 } else { TICK };
+                let is_urgent = interrupted || has_jobs || blocks < self.resources.argument.teams;
+                let pause = if is_urgent { TICK / 20 } else { TICK };
                 self.desk.keeper.wait_for(&mut orders, pause);
             }
         }

@@ -10,6 +10,7 @@ mod outbox;
 mod pump;
 mod resources;
 mod selection;
+mod sharing;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -128,7 +129,8 @@ impl Executor for Cuda {
         let (own, desk) = (hub.clone(), self.desk.clone());
         spawn("warpgrain-pump", Box::new(move || pump::run(&own, &desk)))?;
         let resources = self.resources.lock().take();
-        let keeper = resources.map(|it| Keeper::new(hub.clone(), self.desk.clone(), it));
+        let gpu = self.gpu.context().ordinal();
+        let keeper = resources.map(|it| Keeper::new(hub.clone(), self.desk.clone(), gpu, it));
         spawn("warpgrain-keeper", Box::new(|| keeper.into_iter().for_each(Keeper::run)))
     }
 

@@ -116,6 +116,7 @@ impl Resources {
         (argument.seed, argument.hash_mask) = (plan.seed, plan.hash_mask);
         argument.numbering = 1;
         argument.stay_nanos = STAY.as_nanos() as u64;
+        argument.overtime_nanos = STAY.as_nanos() as u64;
         argument.patience_nanos = DEVICE_DEADLINE.as_nanos() as u64;
         (argument.teams, argument.ring_cells) = (teams, sizes.ring_cells as u32);
         let (signals, lanes, outbox, gates, turns);
