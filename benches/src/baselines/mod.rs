@@ -2,6 +2,7 @@
 
 pub mod actix;
 mod cpu;
+pub mod disk;
 mod gpu;
 #[cfg(unix)]
 pub mod grpc;

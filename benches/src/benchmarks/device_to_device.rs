@@ -5,7 +5,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use warpgrain::{DeviceData, Turn, device, resident};
+use warpgrain::{DeviceData, Silo, Turn, device, resident};
 
 use crate::baselines;
 use crate::harness::{Row, Setup};
@@ -29,7 +29,7 @@ impl Token {
 const MULTIPLIER: u64 = 0xD134_2543_DE82_EF95;
 
 #[derive(Default, DeviceData)]
-struct Relay {
+pub struct Relay {
     turns: u64,
     /// The sum of the tokens that ended here.
     ended: u64,
@@ -58,10 +58,15 @@ impl Relay {
 }
 
 pub async fn run(setup: &Setup) -> Result<Vec<Row>> {
+    let (baseline, of) = baselines::scatter(setup, setup.grains()).await?;
+    let ours = rate(setup, setup.silo().resident::<Relay>().start().await?).await?;
+    Ok(vec![Row::rate("device-to-device", ours, baseline, of)])
+}
+
+/// Hops a second, in a silo that has [`Relay`]. Then stops the silo.
+pub async fn rate(setup: &Setup, silo: Silo) -> Result<f64> {
     let grains = setup.grains();
-    let (baseline, of) = baselines::scatter(setup, grains).await?;
     let hops = setup.size(if setup.on_gpu() { 400 } else { 10 }, 5);
-    let silo = setup.silo().resident::<Relay>().start().await?;
     let all: Vec<_> = (0..grains.into()).map(|key| (key, ())).collect();
     let token = |_| Token { random: fastrand::u64(..) | 1, hops, mask: grains - 1 };
     let tokens: Vec<_> = (0..grains).map(token).map(|token| (token.holder(), token)).collect();
@@ -81,5 +86,5 @@ pub async fn run(setup: &Setup) -> Result<Vec<Row>> {
     };
     let ours = setup.median(relay).await?;
     silo.shutdown().await?;
-    Ok(vec![Row::rate("device-to-device", ours, baseline, of)])
+    Ok(ours)
 }

@@ -2,17 +2,24 @@
 
 mod awaited;
 mod batch;
+mod beside_silo;
 mod broadcast;
 mod bulk;
 mod call;
 mod device_to_device;
+mod durable;
 mod grains;
 mod heavy;
 mod host_call;
 mod launch;
+#[cfg(unix)]
+mod nodes;
 mod observed;
+mod outbox_host;
 #[cfg(unix)]
 mod remote;
+#[cfg(unix)]
+mod site;
 mod soak;
 mod step;
 mod stored;
@@ -49,11 +56,21 @@ pub const ALL: &[(&str, Run)] = &[
     ("checkpointed", |setup| Box::pin(stored::checkpointed(setup))),
     ("observed", |setup| Box::pin(observed::run(setup))),
     ("durable", |setup| Box::pin(stored::durable(setup))),
+    ("durable-bulk", |setup| Box::pin(durable::bulk(setup))),
+    ("durable-sends", |setup| Box::pin(durable::sends(setup))),
+    ("durable-call", |setup| Box::pin(durable::call(setup))),
+    ("outbox-host", |setup| Box::pin(outbox_host::run(setup))),
     ("host-call", |setup| Box::pin(host_call::run(setup))),
     #[cfg(unix)]
     ("remote-call", |setup| Box::pin(remote::call(setup))),
     #[cfg(unix)]
     ("remote-bulk", |setup| Box::pin(remote::bulk(setup))),
+    #[cfg(unix)]
+    ("node-bulk", |setup| Box::pin(nodes::bulk(setup))),
+    #[cfg(unix)]
+    ("node-sends", |setup| Box::pin(nodes::sends(setup))),
+    #[cfg(unix)]
+    ("outbox-nodes", |setup| Box::pin(nodes::outbox(setup))),
     ("cpu-bulk", |setup| Box::pin(bulk::on_cpu(setup))),
     ("cpu-awaited", |setup| Box::pin(awaited::on_cpu(setup))),
     ("launch", |setup| Box::pin(launch::run(setup))),
@@ -62,6 +79,7 @@ pub const ALL: &[(&str, Run)] = &[
     ("translated", |setup| Box::pin(translated::run(setup))),
     ("offered-load", |setup| Box::pin(latency::offered_load(setup))),
     ("beside-bulk", |setup| Box::pin(latency::beside_bulk(setup))),
+    ("beside-silo", |setup| Box::pin(beside_silo::run(setup))),
     ("after-idle", |setup| Box::pin(latency::after_idle(setup))),
     ("threads", |setup| Box::pin(scale::threads(setup))),
     ("grain-counts", |setup| Box::pin(scale::grain_counts(setup))),

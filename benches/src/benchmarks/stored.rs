@@ -54,7 +54,7 @@ async fn start(
 }
 
 /// Commits one small record, and gives how many commits the store has had: its tags count them.
-async fn commit_one(store: &DiskStore) -> Result<u64> {
+pub async fn commit_one(store: &DiskStore) -> Result<u64> {
     let commit = Commit::new().put("probe", b"", [0; 16], Expect::Any);
     Ok(store.commit(commit).await.context("the store takes no commit")?.0)
 }

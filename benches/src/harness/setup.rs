@@ -34,6 +34,12 @@ impl Setup {
         Ok(Self { bridge: Bridge::new(Device::Cpu)?, ..self.clone() })
     }
 
+    /// The same, with about so many messages of bulk calls in flight, unless it is a smoke run.
+    pub fn with_in_flight(&self, messages: usize) -> Self {
+        let batches = self.size(messages.div_ceil(self.threads * self.batch), self.batches);
+        Self { batches, ..self.clone() }
+    }
+
     /// A silo on the device, with default settings.
     pub fn silo(&self) -> SiloBuilder {
         Silo::builder().bridge(self.bridge.clone())

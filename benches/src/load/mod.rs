@@ -2,8 +2,10 @@
 
 mod account;
 mod keys;
+mod payer;
 mod senders;
 
 pub use account::{Account, Accounts, Deposit, Receipt};
 pub use keys::Keys;
+pub use payer::{Payer, Payers, Payment, wrapping_sum};
 pub use senders::{Load, Workload};

@@ -12,6 +12,8 @@ use warpgrain::{DeviceData, Method, Resident, Silo, SiloBuilder};
 use super::Keys;
 use crate::harness::Setup;
 
+type Key<W> = <<W as Workload>::Grain as Resident>::Key;
+
 /// A grain type, the messages for it, and what their replies must be.
 pub trait Workload: Clone + Send + Sync + 'static {
     type Grain: Resident;
@@ -21,9 +23,19 @@ pub trait Workload: Clone + Send + Sync + 'static {
     /// How many turns of `METHOD` a grain has taken.
     const TURNS: Method<Self::Grain, (), u64>;
 
-    fn key(&self, grain: u32) -> <Self::Grain as Resident>::Key;
+    fn key(&self, grain: u32) -> Key<Self>;
     fn argument(&self, tag: u64) -> Self::Argument;
     fn check(&self, grain: u32, tag: u64, reply: &Self::Reply) -> Result<()>;
+
+    /// Waits for what the turns have sent, of which so many were answered. It is part of a run's time.
+    async fn sends_arrived(&self, _silo: &Silo, _answered: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// Checks that it arrived as it was sent. `_all` has each grain's key.
+    async fn audit_sends(&self, _silo: &Silo, _all: &[(Key<Self>, ())]) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A running silo in which all of a workload's grains are active.
@@ -33,6 +45,8 @@ pub struct Load<W> {
     pub silo: Silo,
     pub keys: Keys,
     pub run_time: Duration,
+    /// The most messages that each sender makes bulk calls with in one run.
+    pub most_each: u64,
     workload: W,
     answered: Arc<AtomicU64>,
 }
@@ -49,8 +63,20 @@ impl<W: Workload> Load<W> {
         workload: W,
         keys: Keys,
     ) -> Result<Self> {
-        let (silo, run_time, setup) = (silo.start().await?, setup.run_time(), setup.clone());
-        let load = Self { setup, silo, keys, run_time, workload, answered: Arc::default() };
+        Self::on(silo.start().await?, setup, workload, keys).await
+    }
+
+    /// The same, in a silo that runs already.
+    pub async fn on(silo: Silo, setup: &Setup, workload: W, keys: Keys) -> Result<Self> {
+        let load = Self {
+            setup: setup.clone(),
+            silo,
+            keys,
+            run_time: setup.run_time(),
+            most_each: u64::MAX,
+            workload,
+            answered: Arc::default(),
+        };
         load.audit().await?;
         Ok(load)
     }
@@ -73,6 +99,7 @@ impl<W: Workload> Load<W> {
             let counts = try_join_all((0..self.setup.threads).map(spawn)).await?;
             let count = counts.into_iter().sum::<Result<u64>>()?;
             self.count(count);
+            self.workload.sends_arrived(&self.silo, self.answered.load(Ordering::Relaxed)).await?;
             Ok(count as f64 / start.elapsed().as_secs_f64())
         };
         let rate = self.setup.median(run).await?;
@@ -97,15 +124,16 @@ impl<W: Workload> Load<W> {
         let turns: u64 = self.silo.call_many(W::TURNS, &all).await.into_result()?.iter().sum();
         let answered = self.answered.load(Ordering::Relaxed);
         ensure!(turns == answered, "the grains took {turns} turns for {answered} replies");
-        Ok(())
+        self.workload.audit_sends(&self.silo, &all).await
     }
 
     async fn send_batches(self, first: u64, end: Instant) -> Result<u64> {
-        let Self { setup, silo, keys, workload, .. } = self;
+        let Self { setup, silo, keys, most_each, workload, .. } = self;
         let batch = setup.size(setup.batch, 64) as u64;
         let (mut next, mut messages, mut in_flight) = (first, Vec::new(), VecDeque::new());
+        let goes_on = |sent: u64| sent == 0 || sent < most_each && Instant::now() < end;
         loop {
-            while in_flight.len() < setup.batches && (next == first || Instant::now() < end) {
+            while in_flight.len() < setup.batches && goes_on(next - first) {
                 let message = |tag| (workload.key(keys.of(tag)), workload.argument(tag));
                 messages.clear();
                 messages.extend((next..next + batch).map(message));
