@@ -1,9 +1,10 @@
 //! A ring of cells, in the format of [`warpgrain_kernels::runtime::cell`].
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
 use warpgrain_kernels::runtime::cell::{CELL_WORDS, Cell, DONE, Header, mark};
 
+use super::atomic::AtomicU64;
 use super::cache::{prefetch, prefetch_to_write};
 use super::memory::Shared;
 

@@ -7,6 +7,7 @@
 //!
 //! A silo has a [`Runtime`] inside it. Start one yourself only to do without host grains and stores.
 
+mod atomic;
 mod builder;
 mod cache;
 mod call;

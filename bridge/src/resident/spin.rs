@@ -4,11 +4,12 @@
 //! a call as much as all its own work under the lock. Here waiters look for themselves: they spin,
 //! then yield, and then nap.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use parking_lot::lock_api::{self, GuardNoSend, RawMutex};
+
+use super::atomic::AtomicBool;
 
 pub(super) type SpinLock<T> = lock_api::Mutex<RawSpinLock, T>;
 pub(super) type SpinGuard<'a, T> = lock_api::MutexGuard<'a, RawSpinLock, T>;

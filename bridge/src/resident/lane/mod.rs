@@ -4,8 +4,15 @@
 //! its own as long as there are enough. Whoever holds it takes the replies that have come and fills
 //! the room that they leave, so no operation depends on its own future being polled.
 //!
-//! The same lock settles the race between parking and a new message: the executor goes to sleep
-//! only if it finds nothing new under it, and a writer that finds it asleep wakes it.
+//! `tests/loom` checks these rules, and those of the [`slots`]:
+//!
+//! 1. Only the holder of the lock touches the lane's [`State`], writes requests or takes replies.
+//! 2. Only the executor writes replies, each at its request's position, after reading that request.
+//! 3. A writer stores a unit's words, and then releases its tag with the mark of the lap. A reader
+//!    uses a message only once it has acquired that mark from every unit of it.
+//! 4. A request's cells are written again only after its reply is taken.
+//! 5. The executor goes to sleep only if it finds nothing due under the lock, and clears `awake`
+//!    there. A writer that makes something due and finds `awake` clear sets it, and wakes the executor.
 //!
 //! On the CPU, a call that joins other open ones leaves the executor asleep: the first of them to be
 //! polled runs them all on its own thread. They fall due for the executor as soon as anything waits

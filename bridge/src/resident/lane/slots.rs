@@ -1,16 +1,26 @@
 //! Where the replies to singles wait for their futures, which take them without the lane's lock.
 //!
-//! A position has one slot, which it shares with every [`SLOTS`]th other. A slot's first word has
-//! one writer at a time. While it says [`Phase::Answered`], that is the one future that knows the
-//! position; in every other phase it is whoever holds the lane's lock. The hand-over is a release
-//! each way: the holder of the lock writes the reply and then `Answered`, and the future reads the
-//! reply and then writes `Free`. A message whose slot is not free is sent as an operation instead.
+//! A position has one slot, which it shares with every [`SLOTS`]th other. `tests/loom` checks these
+//! rules:
+//!
+//! 1. A single takes its slot under the lane's lock, and only if the slot is [`Phase::Free`]. A
+//!    message whose slot is not free is sent as an operation instead.
+//! 2. While a slot is `Answered` or `Moved`, only the one future that knows the position may write
+//!    its first word, and only to make it `Free`. In every other phase, only the holder of the lock
+//!    may write that word.
+//! 3. The holder of the lock writes the reply, and then releases `Answered`. The future acquires
+//!    that, reads the reply, and then releases `Free`. Nobody else touches the reply's words.
+//! 4. A future that leaves a waker, or gives up, looks at the phase and sets `Watched` or `Unheard`
+//!    in one hold of the lock. So the reply wakes it, or frees its slot.
+//! 5. A future's release of `Free` follows its last use of its [port](super::door). Whoever has
+//!    acquired a phase without a future from each slot may free the port.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use warpgrain_kernels::runtime::cell::Cell;
+
+use crate::resident::atomic::AtomicU64;
 
 /// More than it takes to keep a GPU's lane busy, and few enough to stay in the cache.
 pub(super) const SLOTS: usize = 4096;
@@ -30,6 +40,7 @@ pub(super) enum Phase {
 }
 
 /// The phase in the low byte, a number in the others, and then a reply.
+#[derive(Default)]
 pub(super) struct Slot([AtomicU64; 4]);
 
 /// Clones share them.
@@ -49,11 +60,15 @@ impl Slots {
 
     /// Whether some single has a future that has not ended.
     pub(super) fn have_futures(&self) -> bool {
-        self.0.iter().any(|slot| !slot.is(Phase::Free) && !slot.is(Phase::Unheard))
+        self.0.iter().any(Slot::has_future)
     }
 }
 
 impl Slot {
+    pub(super) fn has_future(&self) -> bool {
+        !self.is(Phase::Free) && !self.is(Phase::Unheard)
+    }
+
     #[inline(always)]
     pub(super) fn is(&self, phase: Phase) -> bool {
         self.0[0].load(Acquire) as u8 == phase as u8
