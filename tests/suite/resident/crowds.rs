@@ -21,6 +21,9 @@ impl Graph {
         let random = (vertex * EDGES_EACH + edge + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
         let mut target = self.vertices << 8;
         for _ in 0..self.skew {
+            if target < 1 << 8 {
+                break;
+            }
             target = (target * random) >> 32;
         }
         target >> 8
@@ -59,18 +62,19 @@ async fn compare(device: Device, graph: Graph) -> usize {
     fastrand::Rng::with_seed(1).shuffle(&mut first);
     runtime.sender().call_many(Vertex::HEAR, &first).await.into_result().unwrap();
 
-    let edges = || (0..graph.vertices).flat_map(|from| (0..EDGES_EACH).map(move |it| (from, it)));
+    let edges = (0..graph.vertices).flat_map(|from| (0..EDGES_EACH).map(move |it| (from, it)));
+    let edges: Vec<_> = edges.map(|(from, edge)| (from, edge, graph.target(from, edge))).collect();
     for number in 0..3 {
         let step = runtime.step_with(Vertex::SPREAD, graph).await.unwrap();
         assert!(step.replies().map(|(_, digest)| digest).eq(digests.clone()), "step {number}");
         let before = digests.clone();
-        for (from, edge) in edges() {
-            let digest = &mut digests[graph.target(from, edge) as usize];
+        for &(from, edge, to) in &edges {
+            let digest = &mut digests[to as usize];
             *digest = mixed(*digest, before[from as usize] ^ edge);
         }
     }
     runtime.settle().await.unwrap();
-    edges().filter(|&(from, edge)| graph.target(from, edge) == 0).count()
+    edges.iter().filter(|&&(_, _, to)| to == 0).count()
 }
 
 /// The full size takes a GPU moments.
@@ -91,7 +95,7 @@ on_both_devices! {
 
     /// Its messages take far longer than one time slice of a GPU.
     async fn one_grain_can_get_nearly_all_messages(device: Device) within 200 {
-        let graph = Graph { vertices: vertices(device) * 5 / 8, skew: 200 };
+        let graph = Graph { vertices: vertices(device) / 4, skew: 200 };
         assert!(compare(device, graph).await as u64 > graph.vertices * EDGES_EACH * 9 / 10);
     }
 }

@@ -13,7 +13,10 @@ async fn work(runtime: &Runtime, rounds: u64) {
     let before = state(runtime, 0).await.total;
     let adds: Vec<_> = (0..100).map(|key| (key, 1)).collect();
     for total in before + 1..=before + rounds {
-        assert_eq!(sender.call_many(Counter::ADD, &adds).await.into_result().unwrap(), [total; 100]);
+        assert_eq!(
+            sender.call_many(Counter::ADD, &adds).await.into_result().unwrap(),
+            [total; 100]
+        );
         sender.call(Counter::DIVIDE, 200, 1).await.unwrap();
         runtime.settle().await.unwrap();
         assert_eq!(state(runtime, 201).await.total, total);

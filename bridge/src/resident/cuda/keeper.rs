@@ -52,7 +52,16 @@ pub(super) struct Keeper {
 impl Keeper {
     pub(super) fn new(hub: Arc<Hub>, desk: Arc<Desk>, gpu: usize, resources: Resources) -> Self {
         let (all_blocks, launches) = (resources.shape.blocks[0], VecDeque::new());
-        Self { hub, desk, resources, launches, spare_events: Vec::new(), gpu, all_blocks, share: None }
+        Self {
+            hub,
+            desk,
+            resources,
+            launches,
+            spare_events: Vec::new(),
+            gpu,
+            all_blocks,
+            share: None,
+        }
     }
 
     pub(super) fn run(mut self) {

@@ -95,7 +95,8 @@ impl Resources {
         }
         // A word more, since the address of no bytes would mean all records.
         let keys = pick.keys.map(|(keys, _)| [keys, &[0]].concat());
-        let keys = keys.map(|keys| DeviceMemory::holding(&self.stream, bytemuck::cast_slice(&keys)));
+        let keys =
+            keys.map(|keys| DeviceMemory::holding(&self.stream, bytemuck::cast_slice(&keys)));
         let keys = keys.transpose()?;
         let job = Job {
             input: keys.as_ref().map_or(0, DeviceMemory::address),

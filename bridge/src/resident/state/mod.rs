@@ -29,10 +29,10 @@ pub(super) use self::commits::{Commit, Commits};
 pub use self::cut::{Changes, Cut, InFlight};
 use self::hooks::Hooks;
 pub use self::options::{Durability, GrainOptions};
-pub(super) use self::paused::{HostRecords, Paused, Pick, Queued, Records, Shape};
 #[cfg(feature = "cuda")]
 pub(super) use self::paused::QUICK_BYTES;
 pub(super) use self::paused::change_list_room;
+pub(super) use self::paused::{HostRecords, Paused, Pick, Queued, Records, Shape};
 pub(super) use self::relay::Relay;
 use self::shelf::Shelf;
 use super::executor::{Plan, Room};
