@@ -17,7 +17,7 @@ __device__ __noinline__ bool rings_are_quiet(const Launch& launch, u32 epoch) {
 }
 
 class Claimer {
-  static constexpr u64 HOT_NANOS = 300000, COLD_POLL_NANOS = 50000, HERALD_NANOS = 50000;
+  static constexpr u64 HOT_NANOS = 300000, COLD_POLL_NANOS = 50000;
   // A lane is cold after this long. Until then it is polled more often, and its poller helps no other.
   static constexpr u64 COLD_NANOS = 25600000, QUIET_PER_GAP = COLD_NANOS / COLD_POLL_NANOS;
   // How often a hot lane is polled before the block looks at anything else.
@@ -61,7 +61,7 @@ class Claimer {
       own().has_looked = true;
       if (blockIdx.x == gridDim.x - 1 && now > own().herald_at) {
         herald(launch);
-        own().herald_at = now + HERALD_NANOS;
+        own().herald_at = now + launch.herald_nanos;
       }
       if (broken || int(leave - launch.number) >= 0) return 0;
       if (int(outbox_tail - outbox_read) > int(OUTBOX_CELLS / 2) &&

@@ -118,6 +118,7 @@ pub struct Launch {
     pub stay_nanos: u64,
     pub overtime_nanos: u64,
     pub patience_nanos: u64,
+    pub herald_nanos: u64,
     pub number: u32,
     pub teams: u32,
     pub ring_cells: u32,

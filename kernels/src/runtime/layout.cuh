@@ -144,6 +144,7 @@ struct Launch {
   u64 seed, hash_mask;
   u64 now;  // 0 if the time is in `signals`
   u64 stay_nanos, overtime_nanos, patience_nanos;
+  u64 herald_nanos;  // between two looks at `Signals::leave`
   u32 number, teams, ring_cells, letter_units;
   u64 numbering;  // changes when grains may have left or moved; never 0
   GrainTable grains[MAX_GRAIN_TYPES];

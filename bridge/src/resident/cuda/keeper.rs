@@ -31,6 +31,13 @@ const SHORTEST_STAY: Duration = Duration::from_micros(200);
 /// How long the keeper watches for the kernel to leave before it sleeps between looks. A kernel with
 /// short turns leaves sooner than the shortest sleep ends.
 const WATCH: Duration = Duration::from_micros(300);
+/// Each commit of a durable type is soon followed by the job for the next. So the keeper watches for
+/// one this long after the last, since waking it would be a good part of a durable call.
+const JOB_GAP: Duration = Duration::from_millis(2);
+/// How often the kernel looks whether it is asked to leave; and how often while a job is expected.
+/// Each look is a read across the link, which slows the polls of the lanes.
+const HERALD: Duration = Duration::from_micros(50);
+const EAGER_HERALD: Duration = Duration::from_micros(5);
 /// While changes to the routing follow each other this closely, the next launch waits for them,
 /// but no longer than `MOST_DELAY`.
 const CHANGE_GAP: Duration = Duration::from_micros(200);
@@ -47,6 +54,7 @@ pub(super) struct Keeper {
     gpu: usize,
     all_blocks: u32,
     share: Option<Share>,
+    last_job: Option<Instant>,
 }
 
 impl Keeper {
@@ -61,6 +69,7 @@ impl Keeper {
             gpu,
             all_blocks,
             share: None,
+            last_job: None,
         }
     }
 
@@ -124,6 +133,7 @@ impl Keeper {
             {
                 jobs = jobs.saturating_sub(1);
                 parking_lot::MutexGuard::unlocked(&mut orders, || job(&mut self.resources));
+                self.last_job = Some(Instant::now());
             } else if !orders.awake || orders.halted {
                 self.share = None;
                 desk.keeper.wait(&mut orders);
@@ -180,7 +190,10 @@ impl Keeper {
             let before = std::mem::replace(&mut blocks, self.fit_to_share());
             let must_shrink = blocks < before;
             let wanted = !interrupted && !must_shrink && (worked_at.elapsed() < LINGER || !idle);
+            let expects_job = self.last_job.is_some_and(|at| at.elapsed() < JOB_GAP);
             while wanted && self.launches.len() < 2 {
+                let herald = if expects_job { EAGER_HERALD } else { HERALD };
+                self.resources.argument.herald_nanos = herald.as_nanos() as u64;
                 let now = if self.hub.plan.clock.is_some() { 0 } else { self.hub.now() };
                 let event = self.spare_events.pop().map_or_else(|| self.resources.event(), Ok)?;
                 self.launches.push_back((self.resources.launch(now, &event)?, event));
@@ -211,7 +224,7 @@ impl Keeper {
                 asked_at = Some(Instant::now());
                 self.resources.ask_to_leave();
             }
-            if asked_at.is_some_and(|at| at.elapsed() < WATCH) {
+            if asked_at.map_or(expects_job, |at| at.elapsed() < WATCH) {
                 drop(orders);
                 std::thread::yield_now();
             } else {

@@ -16,6 +16,7 @@ use super::maintenance::download;
 use super::resources::Resources;
 use crate::DeviceError;
 use crate::device::cuda::{DeviceMemory, Gpu, Stream};
+use crate::resident::limits::DEVICE_DEADLINE;
 use crate::resident::memory::Shared;
 use crate::resident::state::{HostRecords, Paused, Pick, QUICK_BYTES, Records, change_list_room};
 
@@ -23,7 +24,8 @@ const _: () = assert!(QUICK_BYTES >= 2 * (MAX_KEY_BYTES + MAX_STATE_BYTES), "a r
 
 /// The memory that maintenance jobs use one after the other, so that small ones allocate nothing.
 pub(super) struct Scratch {
-    /// [`QUICK_BYTES`] of mapped memory for a job's output, and their address on the GPU.
+    /// [`QUICK_BYTES`] of mapped memory for a job's output, and then a copy of the counter; and
+    /// their address on the GPU.
     mapped: Shared,
     pub mapped_at: u64,
     /// One word, in which a job counts.
@@ -32,13 +34,13 @@ pub(super) struct Scratch {
 
 impl Scratch {
     pub(super) fn new(gpu: &Arc<Gpu>, stream: &Arc<Stream>) -> Result<Self, DeviceError> {
-        let (mapped, mapped_at) = Shared::mapped(gpu, QUICK_BYTES)?;
+        let (mapped, mapped_at) = Shared::mapped(gpu, QUICK_BYTES + 8)?;
         Ok(Self { mapped, mapped_at, counter: DeviceMemory::new(stream, 4)? })
     }
 
     /// The first words of the output of a job that has ended.
     pub(super) fn output(&self, words: usize) -> Vec<u32> {
-        assert!(words.is_multiple_of(2));
+        assert!(words.is_multiple_of(2) && 4 * words <= QUICK_BYTES);
         let pairs = self.mapped[..words / 2].iter().map(|pair| pair.load(Ordering::Relaxed));
         pairs.flat_map(bytemuck::cast::<u64, [u32; 2]>).collect()
     }
@@ -224,11 +226,15 @@ impl Resources {
     /// As for [`Self::maintain`].
     pub(super) unsafe fn maintain_and_count(&self, job: Job) -> Result<usize, DeviceError> {
         let picked = self.scratch.counter.address();
-        // SAFETY: the counter is one word of this stream's, and the caller has promised the rest.
+        let copy = &self.scratch.mapped[QUICK_BYTES / 8];
+        // SAFETY: the counter is one word of this stream's, and its copy is read only once the
+        // stream is idle. The caller has promised the rest.
         unsafe {
             self.stream.memset(picked, 0, 4)?;
             self.maintain(Job { picked, ..job })?;
+            self.stream.download(copy.as_ptr().cast(), picked, 4)?;
         }
-        Ok(download(&self.stream, &self.scratch.counter, 0..1)?[0] as usize)
+        self.stream.wait_idle(DEVICE_DEADLINE)?;
+        Ok(copy.load(Ordering::Relaxed) as usize)
     }
 }
