@@ -172,7 +172,7 @@ shared! {
     /// Mode: its grains are durable, so the host holds back what they send.
     DEFERS = 2;
     /// Mode: the table has a change list, to which a grain is added when it becomes `DIRTY`.
-    LISTS_CHANGES = 1 << 8;
+    LISTS_CHANGES = 4;
 
     /// Maintenance: copy or remove the records that a filter picks, of all or of given keys.
     SELECT = 0;
