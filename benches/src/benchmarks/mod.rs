@@ -16,6 +16,7 @@ mod launch;
 mod nodes;
 mod observed;
 mod outbox_host;
+mod output;
 #[cfg(unix)]
 mod remote;
 #[cfg(unix)]
@@ -51,6 +52,7 @@ pub const ALL: &[(&str, Run)] = &[
     ("topic-lookup", |setup| Box::pin(topic_lookup::run(setup))),
     ("device-to-device", |setup| Box::pin(device_to_device::run(setup))),
     ("step", |setup| Box::pin(step::run(setup))),
+    ("output", |setup| Box::pin(output::run(setup))),
     ("string-keys", |setup| Box::pin(string_keys::run(setup))),
     ("grains", |setup| Box::pin(grains::run(setup))),
     ("checkpointed", |setup| Box::pin(stored::checkpointed(setup))),
