@@ -90,6 +90,7 @@ pub struct Job {
     pub none_of: u32,
     pub clear: u32,
     pub removes: u32,
+    pub first: u64,
 }
 
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
@@ -123,7 +124,9 @@ pub struct Launch {
     pub hash_mask: u64,
     pub now: u64,
     pub stay_nanos: u64,
+    pub overtime_nanos: u64,
     pub patience_nanos: u64,
+    pub herald_nanos: u64,
     pub number: u32,
     pub teams: u32,
     pub ring_cells: u32,

@@ -77,6 +77,14 @@ struct Credit {
   u32 delivered;  // how many messages turns have sent to it
 };
 
+// The grains of a table that have become DIRTY since the last snapshot. It may name a grain twice,
+// or one that is clean again. Once `count` passes `room`, a snapshot reads the whole table.
+struct ChangeList {
+  u64 count;
+  u32* grains;
+  u32 room;
+};
+
 constexpr u32 ABSENT_LOCKS = 4096;
 
 // Device memory that only the kernel writes.
@@ -93,7 +101,9 @@ struct Control {
   alignas(128) u32 rounds;   // released by a step's replies and acquired by its requests
   alignas(128) u64 letter_units[2];
   alignas(128) u32 receivers[2];
+  u32 crowded[2], postponed;  // see PROBE_CROWDED and PROBE_POSTPONED
   alignas(128) u32 grains[MAX_GRAIN_TYPES];
+  alignas(128) ChangeList changes[MAX_GRAIN_TYPES];
   u32 absent_locks[ABSENT_LOCKS];  // keep the order of messages for grains without a record
   Cursors lanes[MAX_LANES];
   Ring rings[MAX_LANES];
@@ -145,7 +155,8 @@ struct Launch {
   const u32* route_keys;
   u64 seed, hash_mask;
   u64 now;  // 0 if the time is in `signals`
-  u64 stay_nanos, patience_nanos;
+  u64 stay_nanos, overtime_nanos, patience_nanos;
+  u64 herald_nanos;  // between two looks at `Signals::leave`
   u32 number, teams, ring_cells, letter_units;
   u32 spill_cells;  // the most that one turn may send
   u32 reach;        // LACKS_SHARDS and EXPORTS_PUBLISHES

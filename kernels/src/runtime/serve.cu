@@ -44,8 +44,12 @@ __device__ __noinline__ void probe(const Launch& launch, Header header, u32* rep
   reply[PROBE_GRAINS] = smaller(load_relaxed(&control.grains[type]), launch.grains[type].capacity);
   const u64 total = load_relaxed(&control.unheard);
   reply[PROBE_TOTAL] = total, reply[PROBE_TOTAL + 1] = total >> 32;
+  load_acquire(&control.rounds);
+  reply[PROBE_POSTPONED] = load_relaxed(&control.postponed);
   if (header.flags() & STEP) {
     const u32 side = letters_sent(launch, header.flags()).side;
+    reply[PROBE_CROWDED] = swap_relaxed(&control.crowded[side], 0);
+    store_relaxed(&control.postponed, 0);
     reply[PROBE_RECEIVERS] = swap_relaxed(&control.receivers[side], 0);
     add_relaxed(&control.letter_units[side], 0 - load_relaxed(&control.letter_units[side]));
   }
@@ -224,7 +228,7 @@ __device__ __forceinline__ void begin_stay(const Launch& launch) {
                   u32(load_relaxed(&lane.claims) >> 32)};
     t.items[NO_ITEM].call = {CELL_WORDS * (THREADS + MAX_CELLS - 1), 0, 0, NO_ITEM};
     t.finished[0] = t.finished[1] = t.errand_count = 0;
-    t.overdue_at = t.claiming.leave_at + launch.stay_nanos;
+    t.overdue_at = t.claiming.leave_at + launch.overtime_nanos;
     wg::Turn::set_clock(launch);
     if (SENDS) copy_pressure(launch);
   }

@@ -10,6 +10,8 @@ mod outbox;
 mod overflow;
 mod pump;
 mod resources;
+mod selection;
+mod sharing;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -129,7 +131,8 @@ impl Executor for Cuda {
         spawn("warpgrain-pump", Box::new(move || pump::run(&own, &desk)))?;
         hub.tasks.spawn(self.desk.outbox.overflow.clone().drain(hub.clone()));
         let resources = self.resources.lock().take();
-        let keeper = resources.map(|it| Keeper::new(hub.clone(), self.desk.clone(), it));
+        let gpu = self.gpu.context().ordinal();
+        let keeper = resources.map(|it| Keeper::new(hub.clone(), self.desk.clone(), gpu, it));
         spawn("warpgrain-keeper", Box::new(|| keeper.into_iter().for_each(Keeper::run)))
     }
 

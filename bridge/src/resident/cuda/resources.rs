@@ -14,6 +14,7 @@ use warpgrain_kernels::runtime::{
 };
 
 use super::overflow::Overflow;
+use super::selection::Scratch;
 use crate::device::cuda::{DeviceMemory, Event, Function, Gpu, Module, Shape, Stream};
 use crate::resident::executor::{Plan, Room, Sizes, index_entries};
 use crate::resident::limits::{DEVICE_DEADLINE, GATES_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
@@ -43,6 +44,7 @@ pub(super) struct Resources {
     pub argument: Launch,
     /// What a survey found, unless that may have changed.
     pub surveyed: Vec<u32>,
+    pub scratch: Scratch,
     signals: Shared,
     letter_units: usize,
     /// What `argument` points to.
@@ -61,6 +63,8 @@ pub(super) struct TableMemory {
     index: DeviceMemory,
     pub records: DeviceMemory,
     pub inboxes: Option<DeviceMemory>,
+    /// The entries of its change list.
+    pub changes: Option<DeviceMemory>,
 }
 
 impl TableMemory {
@@ -77,7 +81,7 @@ impl TableMemory {
         let index = DeviceMemory::zeroed(stream, 4 * index_entries(capacity))?;
         let inboxes =
             has_inboxes.then(|| DeviceMemory::zeroed(stream, 16 * capacity)).transpose()?;
-        Ok(Self { capacity, index, records, inboxes })
+        Ok(Self { capacity, index, records, inboxes, changes: None })
     }
 }
 
@@ -119,6 +123,7 @@ impl Resources {
         (argument.seed, argument.hash_mask) = (plan.seed, plan.hash_mask);
         argument.numbering = 1;
         argument.stay_nanos = STAY.as_nanos() as u64;
+        argument.overtime_nanos = STAY.as_nanos() as u64;
         argument.patience_nanos = DEVICE_DEADLINE.as_nanos() as u64;
         (argument.teams, argument.ring_cells) = (teams, sizes.ring_cells as u32);
         argument.spill_cells = plan.turn_cells(sizes.ring_cells) as u32;
@@ -139,6 +144,7 @@ impl Resources {
         let mut own = Self {
             gpu: gpu.clone(),
             program: plan.program.clone(),
+            scratch: Scratch::new(gpu, &stream)?,
             stream,
             side_stream: Stream::new(gpu)?,
             kernel,
@@ -191,7 +197,7 @@ impl Resources {
             inboxes: memory.inboxes.as_ref().map_or(0, DeviceMemory::address),
             mask: (index_entries(memory.capacity) - 1) as u32,
             capacity: memory.capacity as u32,
-            mode: self.argument.grains[grain].mode,
+            mode: self.argument.grains[grain].mode & !u64::from(cell::LISTS_CHANGES),
         };
         self.renumber();
         self.tables.splice(grain..self.tables.len().min(grain + 1), [memory]);

@@ -5,7 +5,6 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 
 use warpgrain_kernels::grain::GrainType;
-use warpgrain_kernels::runtime::cell::DIRTY;
 
 use super::at_rest;
 use super::paused::{Paused, Pick, Queued, Records, Shape};
@@ -79,6 +78,11 @@ struct Taken {
 pub(super) async fn cut(hub: Arc<Hub>) -> Result<Snapshot, CallErrorKind> {
     hub.injector.all_entered().await;
     let taken = at_rest(hub.clone(), take).await?;
+    if taken.rings.iter().all(|ring| ring.tags.is_empty())
+        && taken.types.iter().all(|(_, _, dirty)| dirty.is_quick_to_read())
+    {
+        return Ok(finish(&hub, taken)?);
+    }
     Ok(off_thread(move || finish(&hub, taken)).await??)
 }
 
@@ -90,7 +94,7 @@ fn take(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
     for grain in (0..hub.program.grains.len()).filter(|&grain| hub.state.is_stored(grain)) {
         let shelf = &mut *hub.state.shelf(grain);
         // An error may have cost dirty bits, so that no later cut could be trusted.
-        let dirty = device.select(grain, Pick { all_of: DIRTY, clear: DIRTY, ..Pick::ALL });
+        let dirty = device.select(grain, Pick::CHANGED);
         let dirty = dirty.inspect_err(|error| hub.lose_device(format!("a cut failed: {error}")))?;
         let (shape, mut deleted, mut written) = (shelf.shape, Vec::new(), Vec::new());
         shelf.deleted.drain().for_each(|key| append(&mut deleted, shape.unpadded(&key), &[]));
