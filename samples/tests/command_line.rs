@@ -31,9 +31,18 @@ fn results_go_to_stdout_and_the_rest_to_stderr() {
 }
 
 #[test]
-fn series_that_differ_only_in_blanks_get_a_warning() {
-    for (other, warns) in [("a b ", true), ("a\u{a0}b", true), (" c", false)] {
-        let input = format!("series,timestamp,value\na b,1,1\n{other},2,1\n");
+fn series_that_look_alike_get_a_warning() {
+    for (one, other, warns) in [
+        ("a b", "a b ", true),
+        ("a b", "a\u{a0}b", true),
+        ("Pump", "pumP", true),
+        ("Straße", "STRASSE", true),
+        ("café", "cafe\u{301}", true),
+        ("5 \u{b5}m", "５  \u{3bc}M", true),
+        ("café", "cafe", false),
+        ("a b", " c", false),
+    ] {
+        let input = format!("series,timestamp,value\n{one},1,1\n{other},2,1\n");
         let (ok, _, err) = run(&["monitor", "--device=cpu", "-"], &input);
         assert!(ok && err.contains("differ only in blanks") == warns, "{other:?}: {err}");
     }

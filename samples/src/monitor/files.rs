@@ -64,7 +64,8 @@ pub async fn score(
     eprintln!("rows: {total}; empty or NaN values: {missing}; alerts: {alerts}");
     if let Some((one, other)) = keys.lookalikes() {
         eprintln!(
-            "warning: the series {one:?} and {other:?} differ only in blanks, and are scored apart"
+            "warning: the series {one:?} and {other:?} differ only in blanks, letter case or \
+             Unicode form, and are scored apart"
         );
     }
     if overflowed > 0 {

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
+use unicase::UniCase;
+use unicode_normalization::UnicodeNormalization;
 
 use super::sheet::Rows;
 
@@ -37,16 +39,14 @@ impl Keys {
         readings
     }
 
-    /// Two names that differ only in their blanks, and so may be meant as one series.
+    /// Two names that differ only in blanks, letter case or Unicode form, and so may be meant as one
+    /// series.
     pub fn lookalikes(&self) -> Option<(String, String)> {
         let (keys, mut seen) = (self.0.read(), HashMap::default());
         keys.keys().find_map(|name| {
-            let plain = name.split_whitespace().collect::<Vec<_>>().join(" ");
-            let twin = (plain != *name).then(|| match keys.get_key_value(&plain) {
-                Some((twin, _)) => Some(twin),
-                None => seen.insert(plain, name),
-            });
-            Some((twin??.clone(), name.clone()))
+            let plain: String = name.nfkd().collect();
+            let plain = UniCase::new(plain.split_whitespace().collect::<Vec<_>>().join(" "));
+            Some((seen.insert(plain, name)?.clone(), name.clone()))
         })
     }
 

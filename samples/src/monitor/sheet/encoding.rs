@@ -1,36 +1,50 @@
 //! From a file's bytes to text.
 
 use std::borrow::Cow;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read};
 
-use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{UTF_8, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::chunks::CHUNK_BYTES;
 
-/// `input` without a byte order mark, and as UTF-8 if it was UTF-16.
-pub fn narrowed(mut input: impl Read) -> io::Result<impl Read> {
-    let mut start = Vec::new();
-    input.by_ref().take(4).read_to_end(&mut start)?;
-    let unmarked = match start[..] {
-        [0xFF, 0xFE, 0, 0] | [0, 0, 0xFE, 0xFF] => return refuse("UTF-32"),
-        [b'P', b'K', 3, 4] | [0xD0, 0xCF, 0x11, 0xE0] => return refuse("a workbook or an archive"),
-        [0x1F, 0x8B, ..] => return refuse("compressed"),
-        [1..=255, 0, _, 0] => Some(UTF_16LE),
-        [0, 1..=255, 0, _] => Some(UTF_16BE),
-        _ => None,
-    };
-    let mut decoder = DecodeReaderBytesBuilder::new();
-    decoder.encoding(unmarked).utf8_passthru(true).strip_bom(true);
-    decoder.build_with_buffer(Cursor::new(start).chain(input), vec![0; CHUNK_BYTES])
+/// What a decoder leaves in place of bytes that it cannot read.
+pub const DAMAGE: &str = "\u{fffd}";
+
+/// The detector takes a country's domain as its hint of the likely encoding.
+const WESTERN_EUROPE: &[u8] = b"de";
+
+/// Why bytes are no text.
+#[derive(Debug, thiserror::Error)]
+pub enum Undecodable {
+    #[error(
+        "the file is not text in UTF-8, UTF-16 or Windows-1252; if it is a workbook, an archive, \
+         UTF-32, or UTF-16 without a BOM, save it as CSV in UTF-8"
+    )]
+    Binary,
+    #[error(
+        "the text is not UTF-8, and looks like {0} and not Windows-1252; save the file in UTF-8"
+    )]
+    Foreign(&'static str),
+    #[error("the text has a damaged character; mend it, and save the file in UTF-8")]
+    Damaged,
 }
 
-fn refuse<T>(what: &str) -> io::Result<T> {
-    Err(io::Error::other(format!("the file is {what}; save it as CSV in UTF-8")))
+/// `input` as UTF-8 if it has a byte order mark, and otherwise as it is.
+pub fn without_mark(input: impl Read) -> io::Result<impl Read> {
+    DecodeReaderBytesBuilder::new().build_with_buffer(input, vec![0; CHUNK_BYTES])
 }
 
-/// A field as text. What is not UTF-8 is taken as Windows-1252, which Excel writes.
-pub fn text(field: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(field)
-        .map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(field).0, Cow::Borrowed)
+/// A field as text. Each is judged alone, so a name is the same series in every file that has it.
+/// For that reason too, no other encoding is taken on a guess.
+pub fn text(field: &[u8]) -> Result<Cow<'_, str>, Undecodable> {
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(field, true);
+    let encoding = detector.guess(Some(WESTERN_EUROPE), Utf8Detection::Allow);
+    if encoding != UTF_8 && encoding != WINDOWS_1252 {
+        return Err(Undecodable::Foreign(encoding.name()));
+    }
+    let (text, _) = encoding.decode_without_bom_handling(field);
+    if text.contains(DAMAGE) { Err(Undecodable::Damaged) } else { Ok(text) }
 }

@@ -2,8 +2,9 @@
 
 use std::io::BufRead;
 
+use super::encoding::{self, Undecodable};
 use super::records::{Lines, ROW_BYTES, Records, is_line_end, too_long};
-use super::{BadRow, encoding, shown};
+use super::{BadRow, shown};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How far down the header may be.
@@ -26,9 +27,14 @@ pub fn find(input: &mut impl BufRead) -> Result<Found, BadRow> {
         if text.is_empty() {
             break;
         }
-        let line = encoding::text(&text);
+        // Text has none of the control characters that come before the tab.
+        if text.iter().any(|&byte| byte < b'\t') {
+            return Err(BadRow::new(above.current(), Undecodable::Binary));
+        }
+        let line = String::from_utf8_lossy(&text);
         for delimiter in DELIMITERS {
-            let has = |column| line.split(char::from(delimiter)).any(|field| names(field, column));
+            let fields = || text.split(|&byte| byte == delimiter).flat_map(encoding::text);
+            let has = |column| fields().any(|field| names(&field, column));
             match (has("timestamp"), has("value")) {
                 (true, true) => return Ok(Found { text: text.clone(), delimiter, above }),
                 (false, false) if likeliest.is_some() || line.trim().is_empty() => {}
@@ -82,8 +88,10 @@ pub struct Columns {
 impl Columns {
     pub fn of(header: &Records<'_>) -> Result<Self, BadRow> {
         let bad = |cause: String| header.bad(cause);
+        // A column whose name cannot be decoded is none of ours.
+        let name = |index| header.field(index).unwrap_or_default();
         let place = |column: &str| {
-            let mut places = (0..header.len()).filter(|&i| names(&header.field(i), column));
+            let mut places = (0..header.len()).filter(|&i| names(&name(i), column));
             match (places.next(), places.next()) {
                 (place, None) => Ok(place),
                 _ => Err(bad(format!("two columns are named `{column}`; rename one"))),
@@ -97,7 +105,7 @@ impl Columns {
             timestamp: required("timestamp")?,
             value: required("value")?,
             count: header.len(),
-            padded: (0..header.len()).map(|i| header.field(i)).any(|name| name != name.trim()),
+            padded: (0..header.len()).map(name).any(|name| name != name.trim()),
         })
     }
 }

@@ -61,7 +61,7 @@ fn cut_file<R: Read>(
     series: String,
     chunks: &mpsc::Sender<Cut>,
 ) -> Result<(), BadRow> {
-    let input = open().and_then(encoding::narrowed).map_err(|error| BadRow::new(1, error))?;
+    let input = open().and_then(encoding::without_mark).map_err(|error| BadRow::new(1, error))?;
     let mut input = BufReader::new(input);
     let header::Found { text, delimiter, above } = header::find(&mut input)?;
     let mut cut = Chunks::new(Cursor::new(text).chain(input), delimiter, above);

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use csv_core::{ReadRecordResult, ReaderBuilder};
-use memchr::{memchr, memchr_iter, memchr3};
+use memchr::{memchr, memchr_iter, memchr3, memmem};
 
-use super::{BadRow, encoding};
+use super::BadRow;
+use super::encoding::{self, DAMAGE, Undecodable};
 
 /// The longest row. An endless line, or an unclosed quote, is refused here.
 pub const ROW_BYTES: usize = 4 << 20;
@@ -37,7 +38,9 @@ impl Lines {
 /// A cursor over the rows of a text.
 pub struct Records<'a> {
     text: &'a [u8],
-    /// The same, if it is UTF-8 without quotes. Its fields are then found in place, which is
+    /// Whether it is undamaged UTF-8, whose fields need no decoding.
+    is_clean: bool,
+    /// The text, if it is clean and has no quotes. Its fields are then found in place, which is
     /// faster than the parser's copying.
     plain: Option<&'a str>,
     delimiter: u8,
@@ -58,8 +61,22 @@ impl<'a> Records<'a> {
         let (mut bytes, mut ends) = (vec![0; 256], vec![0; 16]);
         // Or else it would take the text for a file's start, and drop a byte order mark there.
         parser.read_record(b"\n", &mut bytes, &mut ends);
-        let plain = memchr(b'"', text).is_none().then(|| str::from_utf8(text).ok()).flatten();
-        Self { text, plain, delimiter, above, parser, start: 0, end: 0, bytes, ends, fields: 0 }
+        let clean = str::from_utf8(text).ok();
+        let clean = clean.filter(|_| memmem::find(text, DAMAGE.as_bytes()).is_none());
+        let plain = clean.filter(|_| memchr(b'"', text).is_none());
+        Self {
+            text,
+            is_clean: clean.is_some(),
+            plain,
+            delimiter,
+            above,
+            parser,
+            start: 0,
+            end: 0,
+            bytes,
+            ends,
+            fields: 0,
+        }
     }
 
     /// Moves to the next row; false at the end.
@@ -145,16 +162,17 @@ impl<'a> Records<'a> {
     }
 
     #[inline]
-    pub fn field(&self, index: usize) -> Cow<'_, str> {
+    pub fn field(&self, index: usize) -> Result<Cow<'_, str>, Undecodable> {
         let (before, end) = (index.checked_sub(1).map(|it| self.ends[it]), self.ends[index]);
-        match self.plain {
-            Some(text) => Cow::Borrowed(&text[before.map_or(self.start, |it| it + 1)..end]),
-            None => encoding::text(&self.bytes[before.unwrap_or(0)..end]),
+        if let Some(text) = self.plain {
+            return Ok(Cow::Borrowed(&text[before.map_or(self.start, |it| it + 1)..end]));
         }
+        let field = &self.bytes[before.unwrap_or(0)..end];
+        if self.is_clean { Ok(String::from_utf8_lossy(field)) } else { encoding::text(field) }
     }
 
     pub fn is_blank_from(&self, index: usize) -> bool {
-        (index..self.fields).all(|index| self.field(index).trim().is_empty())
+        (index..self.fields).all(|index| self.field(index).is_ok_and(|it| it.trim().is_empty()))
     }
 }
 

@@ -95,7 +95,7 @@ impl Layout {
                     continue;
                 }
                 self.check_fields(&records)?;
-                let field = records.field(self.columns.value);
+                let field = records.field(self.columns.value).map_err(|why| records.bad(why))?;
                 let text = field.trim();
                 let value = match self.value(text, mark).map_err(|cause| records.bad(cause))? {
                     Value::Sure(value) => value,
@@ -140,8 +140,9 @@ impl Layout {
         value: Option<f64>,
         rows: &mut Rows,
     ) -> Result<(), BadRow> {
-        let series = self.columns.series.map(|series| record.field(series));
-        let timestamp = record.field(self.columns.timestamp);
+        let field = |index| record.field(index).map_err(|why| record.bad(why));
+        let series = self.columns.series.map(field).transpose()?;
+        let timestamp = field(self.columns.timestamp)?;
         let blanks: &[char] = if self.columns.padded { &[' '] } else { &[] };
         let series = series.as_deref().map_or(&*self.series, |name| name.trim_matches(blanks));
         if series.is_empty() {

@@ -25,11 +25,13 @@ async fn every_form_gives_what_the_clean_file_gives() {
         format!("Pump 7; \"value\" by day\n\nsep=,\n{CLEAN}").into(),
         utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes),
-        utf16(CLEAN, u16::to_le_bytes),
         "\"Value\",Note,\"TIMESTAMP\"\n\"1,25\",\"a\nb\",mon\n-3,,tue\n,,wed\n\"1.234,5\",,thu\n"
             .into(),
         "timestamp;value\nmon;1,250\ntue;-3\nwed;\nthu;1 234,5\n".into(),
         "timestamp\tvalue\nmon\t1.250\ntue\t-3\nwed\t\nthu\t1,234.5\n".into(),
+        b"timestamp;value\nmon;1,25\ntue;-3\nwed;\nthu;1\xA0234,5\n".into(),
+        b"timestamp,value,\xE7\xE0\xEC\xE5\xF2\xEA\xE0\nmon,1.25,\x81\ntue,-3\nwed,\nthu,1234.5\n"
+            .into(),
         b"timestamp,value,unit\nmon,1.25,\xB0C\ntue,-3\nwed,\nthu,1234.5\n".into(),
     ];
     let clean = score(Cpu, CLEAN).await;

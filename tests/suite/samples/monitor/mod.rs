@@ -1,5 +1,6 @@
 //! The `monitor` sample, from files to scores.
 
+mod encodings;
 mod forms;
 mod nab;
 mod scores;

@@ -23,7 +23,7 @@ fn part(lines: Range<usize>) -> String {
     })
 }
 
-fn stored(directory: &Path) -> Args {
+pub fn stored(directory: &Path) -> Args {
     // Waits until the last run has let go of it.
     drop(open_store(directory).unwrap());
     Args { store: Some(directory.to_owned()), ..Args::default() }
