@@ -66,6 +66,12 @@ pub(super) trait Executor: Send + Sync {
     /// wakes the device.
     fn turns(&self, grain: usize) -> u64;
 
+    /// The same for what turns have published to one of the program's topics. It is 0 if the
+    /// executor tells the hub's watch of each instead.
+    fn published(&self, _topic: usize) -> u64 {
+        0
+    }
+
     /// Makes the executor stop for good.
     fn stop(&self);
 

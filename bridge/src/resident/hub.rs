@@ -164,6 +164,10 @@ impl Hub {
         [&self.first].into_iter().chain(self.spare.get()).map(|it| it.executor.turns(grain)).sum()
     }
 
+    pub(super) fn published_on_gpu(&self, topic: usize) -> u64 {
+        self.first.executor.published(topic)
+    }
+
     pub(super) fn is_on_spare(&self) -> bool {
         self.spare.get().is_some()
     }

@@ -28,9 +28,9 @@ pub const LANE_REQUESTS: usize = 128;
 pub const LANE_REPLIES: usize = LANE_REQUESTS + 32 * LANE_CELLS;
 pub const LANE_BYTES: usize = LANE_REPLIES + 32 * LANE_CELLS;
 
-/// At least the size of a block's `Tile`.
-pub const fn tile_bytes(threads: usize) -> usize {
-    5888 + size_of::<Launch>() + threads * 108
+/// At least the size of a block's `Tile`, where handlers publish to so many topics.
+pub const fn tile_bytes(threads: usize, topics: usize) -> usize {
+    5888 + size_of::<Launch>() + threads * 108 + topics.next_multiple_of(4) * 4
 }
 
 #[derive(Clone, Copy, Debug, bytemuck::NoUninit)]

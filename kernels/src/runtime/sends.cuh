@@ -156,6 +156,7 @@ struct Sends {
   // `message` is the key and then the body.
   __device__ __forceinline__ void write(u32 destination, Words message) {
     if (destination & TO_TOPIC) {
+      add_relaxed(&tile().turns[GRAIN_TYPES + (destination & ~TO_TOPIC)], 1);
       cursor = Sends(*this).publish(TOPIC_IDS[destination & ~TO_TOPIC], message);
       return;
     }

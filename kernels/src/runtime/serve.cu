@@ -211,7 +211,7 @@ __device__ __forceinline__ void begin_stay(const Launch& launch) {
   Tile& t = tile();
   const u32 me = threadIdx.x;
   t.groups[me] = t.groups[THREADS + me] = t.chains[me] = 0;
-  ROLLED for (u32 type = me; type < MAX_GRAIN_TYPES; type += THREADS) t.turns[type] = 0;
+  ROLLED for (u32 type = me; type < MAX_GRAIN_TYPES + TOPICS; type += THREADS) t.turns[type] = 0;
   const char* argument = reinterpret_cast<const char*>(&launch);
   const int bytes = reinterpret_cast<const char*>(launch.grains + GRAIN_TYPES) - argument;
   ROLLED for (int at = 8 * me; SENDS && at < bytes; at += 8 * THREADS) {
@@ -237,8 +237,8 @@ __device__ __forceinline__ void end_stay(const Launch& launch) {
     store_host(&launch.signals->busy, launch.number);
     if (blockIdx.x < launch.teams) store_relaxed(&launch.control->lanes[claiming.team].hot_until, claiming.hot_until);
   }
-  ROLLED for (int type = threadIdx.x; type < int(GRAIN_TYPES); type += THREADS) {
-    u64* total = launch.turns + blockIdx.x * GRAIN_TYPES + type;
+  ROLLED for (int type = threadIdx.x; type < int(GRAIN_TYPES + TOPICS); type += THREADS) {
+    u64* total = launch.turns + blockIdx.x * (GRAIN_TYPES + TOPICS) + type;
     if (tile().turns[type]) store_host(total, load_host(total) + tile().turns[type]);
   }
 }

@@ -89,7 +89,7 @@ impl KernelSource<'_> {
         let key_words = program.grains.iter().map(|entry| entry.key_words);
         let sizes = [
             ("THREADS", self.threads),
-            ("TILE_BYTES", tile_bytes(self.threads)),
+            ("TILE_BYTES", tile_bytes(self.threads, program.topics.len())),
             ("CELL_WORDS", cell::CELL_WORDS),
             ("MAX_GRAINS", MAX_GRAINS),
             ("MAX_GRAIN_TYPES", MAX_GRAIN_TYPES),
@@ -105,6 +105,7 @@ impl KernelSource<'_> {
             ("FIRST_POSITION", FIRST_POSITION as usize),
             ("BACKUP_UNITS", program.backup_units()),
             ("GRAIN_TYPES", program.grains.len()),
+            ("TOPICS", program.topics.len()),
             ("MIN_KEY_WORDS", key_words.clone().min().unwrap_or(0)),
             ("MAX_KEY_WORDS", key_words.max().unwrap_or(0)),
             ("MAX_SENT_WORDS", to_grains.chain(to_topics).max().unwrap_or(0)),

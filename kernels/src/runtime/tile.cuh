@@ -78,7 +78,7 @@ struct Tile {
   // For the whole stay.
   Claiming claiming;
   u64 overdue_at;
-  u32 turns[MAX_GRAIN_TYPES];
+  u32 turns[MAX_GRAIN_TYPES + TOPICS];  // after the grain types' turns, the topics' publishes
   // The kernel's argument up to its last grain table, if turns send. A function that is not inlined
   // would read the argument itself from device memory.
   Launch launch;

@@ -40,6 +40,8 @@ struct Cuda {
     has_letters: tokio::sync::OnceCell<()>,
     turns: Shared,
     grain_types: usize,
+    /// How many words of `turns` a block has: one for each grain type, and then for each topic.
+    counters: usize,
 }
 
 /// Where the keeper and the pump get their orders.
@@ -90,6 +92,7 @@ pub(super) fn build(gpu: &Arc<Gpu>, plan: &Plan) -> Result<Built, DeviceError> {
         has_letters: tokio::sync::OnceCell::new(),
         turns: shared.turns,
         grain_types: plan.program.grains.len(),
+        counters: plan.program.grains.len() + plan.program.topics.len(),
     });
     Ok(Built {
         executor,
@@ -142,8 +145,12 @@ impl Executor for Cuda {
     }
 
     fn turns(&self, grain: usize) -> u64 {
-        let blocks = self.turns.iter().skip(grain).step_by(self.grain_types);
+        let blocks = self.turns.iter().skip(grain).step_by(self.counters);
         blocks.map(|turns| turns.load(Ordering::Relaxed)).sum()
+    }
+
+    fn published(&self, topic: usize) -> u64 {
+        self.turns(self.grain_types + topic)
     }
 
     fn routing_changed(&self) {

@@ -106,7 +106,8 @@ impl Resources {
         let cubin = gpu.compile(&CudaSource::new(source).file_name("resident.cu"), &[])?;
         // SAFETY: NVRTC made this image.
         let module = unsafe { Module::load(gpu, &cubin.image) }?;
-        let (kernel, shared_bytes) = (module.function(SERVE)?, tile_bytes(threads as usize) as u32);
+        let shared_bytes = tile_bytes(threads as usize, program.topics.len()) as u32;
+        let kernel = module.function(SERVE)?;
         kernel.allow_dynamic_shared(shared_bytes)?;
         tracing::debug!(
             registers = kernel.registers()?,
@@ -129,7 +130,7 @@ impl Resources {
         (lanes, argument.lanes) = Shared::mapped(gpu, teams as usize * LANE_BYTES)?;
         (outbox, argument.outbox) = Shared::mapped(gpu, 32 * OUTBOX_CELLS)?;
         (gates, argument.gates) = Shared::mapped(gpu, GATES_BYTES)?;
-        let counts = blocks as usize * program.grains.len().max(1);
+        let counts = blocks as usize * (program.grains.len() + program.topics.len()).max(1);
         (turns, argument.turns) = Shared::mapped(gpu, 8 * counts)?;
 
         let stream = Stream::urgent(gpu)?;
