@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use warpgrain_kernels::runtime::cell;
 
-use super::{Samples, TOPIC_SAMPLERS};
+use super::key_text::as_typed;
+use super::{Samplers, Samples};
 use crate::resident::Runtime;
 use crate::resident::failures::Stats;
 use crate::resident::hub::Hub;
@@ -62,7 +64,7 @@ pub struct Moves {
 pub struct TopicCensus {
     /// Its name.
     pub name: Arc<str>,
-    /// An estimate of what the host has published to it.
+    /// An estimate of what the host and turns have published to it.
     pub published: u64,
     /// How many subscriptions match it.
     pub subscriptions: usize,
@@ -94,8 +96,13 @@ impl Runtime {
     /// Starts sampling.
     #[doc(hidden)]
     pub fn observe(&self) {
-        let count = self.hub().program.grains.len() + TOPIC_SAMPLERS;
-        self.hub().watch.0.get_or_init(|| (0..count).map(|_| Arc::default()).collect());
+        let program = &self.hub().program;
+        self.hub().watch.0.get_or_init(|| Samplers {
+            grains: program.grains.iter().map(|_| Arc::default()).collect(),
+            topics: Default::default(),
+            counted: Default::default(),
+            published_on_gpu: program.topics.iter().map(|_| 0.into()).collect(),
+        });
     }
 
     /// Asks the device, which wakes it. None if it has stopped.
@@ -113,31 +120,53 @@ impl Runtime {
     #[doc(hidden)]
     pub fn census(&self) -> Census {
         let hub = self.hub();
-        let mut windows = hub.watch.0.get().into_iter().flatten().map(|sampler| sampler.take());
+        let samplers = hub.watch.0.get();
         let mut grains = Vec::new();
         for (grain, entry) in hub.program.grains.iter().enumerate() {
-            let samples = windows.next().and_then(|mut it| it.remove(&0)).unwrap_or_default();
+            let samples =
+                samplers.and_then(|it| it.grains[grain].take().remove(&0)).unwrap_or_default();
             let shelf = hub.state.shelf(grain);
             let (removed, cold, moves) = (shelf.numbering().0, shelf.cold_count(), shelf.moves);
             let (name, turns) = (entry.grain.name, hub.turns(grain));
             grains.push(GrainCensus { name, turns, samples, removed, cold, moves });
         }
-        let topics = topics(hub, &windows.flatten().collect(), &mut grains);
+        let sampled = samplers.iter().flat_map(|it| &it.topics).flat_map(|it| it.take()).collect();
+        let published = samplers.map(|it| published(hub, it, &sampled)).unwrap_or_default();
+        let topics = topics(hub, &sampled, &published, &mut grains);
         let lanes = hub.lanes.iter().map(|lane| lane.progress());
         let lane_cells = lanes.map(|(tail, reaped)| tail.saturating_sub(reaped)).sum();
         Census { grains, topics, lane_cells, held: hub.held.count(), losses: hub.failures.stats(0) }
     }
 }
 
+/// What each topic has got since the last census, by its id.
+fn published(hub: &Hub, samplers: &Samplers, sampled: &HashMap<u32, Samples>) -> HashMap<u32, u64> {
+    let mut published = HashMap::new();
+    let mut add = |topic: u32, count: u64| *published.entry(topic).or_default() += count;
+    // In a cluster, senders only hand to streams what was counted where it was published.
+    for (topic, samples) in sampled.iter().filter(|_| !hub.plan.in_shards) {
+        add(*topic, samples.total().messages);
+    }
+    for (topic, samples) in samplers.counted.iter().flat_map(|sampler| sampler.take()) {
+        add(topic, samples.total().messages);
+    }
+    for (number, before) in samplers.published_on_gpu.iter().enumerate() {
+        let total = hub.published_on_gpu(number);
+        add(hub.plan.topic_ids[number], total.saturating_sub(before.swap(total, Relaxed)));
+    }
+    published
+}
+
 /// Describes the topics, and adds their samples to those of their resident subscribers.
 fn topics(
     hub: &Hub,
     samples: &HashMap<u32, Samples>,
+    published: &HashMap<u32, u64>,
     grains: &mut [GrainCensus],
 ) -> Vec<TopicCensus> {
     let describe = |(name, id, routes): (Arc<str>, u32, Vec<Outlet>)| {
         let samples = samples.get(&id);
-        let published = samples.map_or(0, |samples| samples.total().messages);
+        let published = published.get(&id).copied().unwrap_or(0);
         let (subscriptions, subscribers) = (routes.len(), Vec::new());
         let mut topic = TopicCensus { name, published, subscriptions, queued: 0, subscribers };
         let mut timed = Vec::new();
@@ -160,7 +189,7 @@ fn subscriber(hub: &Hub, receiver: &Receiver, label: Option<&str>) -> Subscriber
     let describe = |method, key| hub.program.describe(method, key);
     let name = match receiver {
         Receiver::Keyed { method } => format!("{}, by key", describe(*method, None)),
-        Receiver::Grain { method, key } => describe(*method, Some(key)),
+        Receiver::Grain { method, key } => as_typed(&describe(*method, Some(key))),
         Receiver::All { method } => format!("{}, all", describe(*method, None)),
         Receiver::Host { .. } => label.unwrap_or("a stream").to_owned(),
     };
@@ -186,7 +215,7 @@ fn pass_on(
         None => samples.keys.iter().for_each(|(key, tally)| own.add(key.clone(), *tally)),
         Some(key) => {
             let show = hub.program.grains[grain].grain.show_key;
-            own.add(show(bytemuck::cast_slice(key)), samples.total());
+            own.add(as_typed(&show(bytemuck::cast_slice(key))), samples.total());
         }
     }
     if !timed.contains(&grain) {

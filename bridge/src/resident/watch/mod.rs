@@ -4,8 +4,10 @@
 //! somebody asks, and keys and latencies come from a [`Sampler`], which is off until then.
 
 mod census;
+mod key_text;
 mod sampler;
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -17,13 +19,26 @@ pub use self::census::{Census, DeviceCounts, GrainCensus, Moves, SubscriberCensu
 pub use self::sampler::{Sampler, Samples, Tally};
 use super::call::Target;
 use super::hub::Hub;
+use super::snapshot;
 
 /// Topics share so many samplers, which bounds the picks however many topics there are.
 const TOPIC_SAMPLERS: usize = 16;
 
-/// A sampler for each grain type and then those of topics, once the runtime is observed.
+/// Writes the key that has these bytes as `Debug` does.
+pub type ShowKey = fn(&[u8]) -> String;
+
+/// Empty until the runtime is observed.
 #[derive(Default)]
-pub(super) struct Watch(OnceLock<Box<[Arc<Sampler>]>>);
+pub(super) struct Watch(OnceLock<Samplers>);
+
+struct Samplers {
+    grains: Box<[Arc<Sampler>]>,
+    topics: [Arc<Sampler>; TOPIC_SAMPLERS],
+    /// Of the publishes that pass no sender, and are only counted.
+    counted: [Sampler; TOPIC_SAMPLERS],
+    /// For each topic that handlers name, what a GPU's turns had published at the last census.
+    published_on_gpu: Box<[AtomicU64]>,
+}
 
 /// A call that is traced or timed, until its future is dropped.
 pub(super) struct Watched {
@@ -32,6 +47,25 @@ pub(super) struct Watched {
 }
 
 impl Watch {
+    /// Counts publishes that pass no sender, and that no GPU counts.
+    #[inline]
+    pub(super) fn published(&self, topic: u32, count: usize) {
+        if let Some(samplers) = self.0.get() {
+            samplers.counted[topic as usize % TOPIC_SAMPLERS]
+                .offer_shown(topic, count, |_| String::new());
+        }
+    }
+
+    /// Counts the publishes among what a turn or a hook has sent on the host.
+    #[inline]
+    pub(super) fn sent_by_turn(&self, targets: impl IntoIterator<Item = snapshot::Target>) {
+        for target in targets {
+            if let snapshot::Target::Topic(topic) = target {
+                self.published(topic, 1);
+            }
+        }
+    }
+
     /// Sees a call on its way. With `answered`, its future ends with the reply, and can be timed.
     #[inline(always)]
     pub(super) fn sent<K: DeviceKey, M>(
@@ -54,12 +88,13 @@ impl Watch {
         answered: bool,
     ) -> Option<Box<Watched>> {
         let picked = self.0.get().and_then(|samplers| {
-            let (place, subject) = match *target {
-                Target::Method(method) => (hub.program.methods[method as usize].grain, 0),
-                Target::Topic(id) => (hub.program.grains.len() + id as usize % TOPIC_SAMPLERS, id),
+            let (sampler, subject) = match *target {
+                Target::Method(method) => {
+                    (&samplers.grains[hub.program.methods[method as usize].grain], 0)
+                }
+                Target::Topic(id) => (&samplers.topics[id as usize % TOPIC_SAMPLERS], id),
                 Target::Unknown(_) => return None,
             };
-            let sampler = &samplers[place];
             let picked = sampler.offer(subject, messages.len(), |index| &messages[index].0);
             (picked && answered).then(|| (sampler.clone(), subject, Instant::now()))
         });
@@ -84,16 +119,30 @@ impl Watch {
         key: impl Fn(usize) -> &'a [u8],
         answered: bool,
     ) -> Option<Box<Watched>> {
-        let sampler = &self.0.get()?[hub.program.methods[method].grain];
+        let sampler = &self.0.get()?.grains[hub.program.methods[method].grain];
         let show = hub.program.grain_of(method).grain.show_key;
-        let shown = |index| {
-            let key = key(index);
-            std::fmt::from_fn(move |f| f.write_str(&show(key)))
-        };
-        let keys: Vec<_> = (0..count).map(shown).collect();
         let timed = Some((sampler.clone(), 0, Instant::now()));
-        let picked = sampler.offer(0, count, |index| &keys[index]);
+        let picked = sampler.offer_shown(0, count, |index| show(key(index)));
         (picked && answered).then(|| Box::new(Watched { _span: Span::none(), timed }))
+    }
+}
+
+#[doc(hidden)]
+impl super::Runtime {
+    /// The sampler of the type that has the program's `method`, if the runtime is observed.
+    pub fn sampler_of(
+        &self,
+        method: impl FnOnce() -> Option<usize>,
+    ) -> Option<(&Sampler, ShowKey)> {
+        let (samplers, program) = (self.hub().watch.0.get()?, &self.hub().program);
+        let grain = program.methods[method()?].grain;
+        Some((&samplers.grains[grain], program.grains[grain].grain.show_key))
+    }
+
+    /// Counts publishes that a cluster takes to the topic's subscribers.
+    pub fn count_published(&self, topic: &str, count: usize) {
+        let Some(_) = self.hub().watch.0.get() else { return };
+        self.hub().routing.look_up(topic, |named| self.hub().watch.published(named.id, count));
     }
 }
 

@@ -6,12 +6,12 @@
 
 use std::collections::HashMap;
 use std::fmt::Debug;
-use std::iter::StepBy;
-use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+
+use super::key_text::as_typed;
 
 /// The stride doubles after each so many picks in one window.
 const PICKS_FOR_A_STRIDE: u64 = 512;
@@ -19,8 +19,6 @@ const PICKS_FOR_A_STRIDE: u64 = 512;
 const PICKS_IN_A_CALL: usize = 64;
 /// The most latencies that are kept of one subject in one window.
 const LATENCIES: usize = 8192;
-/// Keys are shown up to so many characters.
-const KEY_CHARACTERS: usize = 120;
 
 /// Samples the messages of some subjects, such as topics.
 #[derive(Debug)]
@@ -40,7 +38,7 @@ struct Window {
 /// What was picked of one subject's messages.
 #[derive(Clone, Debug, Default)]
 pub struct Samples {
-    /// By key, as `Debug` shows it.
+    /// By key, as people see it.
     pub keys: HashMap<String, Tally>,
     /// How long the calls took that had a message picked.
     pub latencies: Vec<Duration>,
@@ -53,6 +51,8 @@ pub struct Tally {
     pub picks: u64,
     /// An estimate of the messages.
     pub messages: u64,
+    /// The sum of the picks' squared strides, which estimates the variance of `messages`.
+    pub variance: u64,
 }
 
 impl Samples {
@@ -70,7 +70,11 @@ impl Samples {
 
 impl Tally {
     fn plus(self, other: Self) -> Self {
-        Self { picks: self.picks + other.picks, messages: self.messages + other.messages }
+        Self {
+            picks: self.picks + other.picks,
+            messages: self.messages + other.messages,
+            variance: self.variance.saturating_add(other.variance),
+        }
     }
 }
 
@@ -89,23 +93,33 @@ impl Sampler {
         total: usize,
         key: impl Fn(usize) -> &'a dyn Debug,
     ) -> bool {
+        self.offer_shown(subject, total, |index| format!("{:?}", key(index)))
+    }
+
+    /// As [`offer`](Self::offer), where `key` gives what `Debug` would write.
+    #[inline]
+    pub fn offer_shown(&self, subject: u32, total: usize, key: impl Fn(usize) -> String) -> bool {
         let stride = self.stride.load(Relaxed).max(total.div_ceil(PICKS_IN_A_CALL));
         let first = fastrand::usize(..stride);
         if first < total {
-            self.note(subject, stride, (first..total).step_by(stride), &key);
+            self.note(subject, stride, first, total, &key);
         }
         first < total
     }
 
     #[cold]
-    fn note<'a>(
+    fn note(
         &self,
         subject: u32,
         stride: usize,
-        picked: StepBy<Range<usize>>,
-        key: &dyn Fn(usize) -> &'a dyn Debug,
+        first: usize,
+        total: usize,
+        key: &dyn Fn(usize) -> String,
     ) {
-        let keys: Vec<String> = picked.map(|index| shown(key(index))).collect();
+        // A new draw for each stretch: even steps would hit one key of a call whose keys repeat.
+        let later = (stride..total).step_by(stride).map(|start| start + fastrand::usize(..stride));
+        let picked = [first].into_iter().chain(later).filter(|&index| index < total);
+        let keys: Vec<String> = picked.map(|index| as_typed(&key(index))).collect();
         let mut window = self.window.lock();
         let before = window.picks / PICKS_FOR_A_STRIDE;
         window.picks += keys.len() as u64;
@@ -113,7 +127,8 @@ impl Sampler {
             self.stride.store(stride.saturating_mul(2), Relaxed);
         }
         let samples = window.subjects.entry(subject).or_default();
-        let tally = Tally { picks: 1, messages: stride as u64 };
+        let messages = stride as u64;
+        let tally = Tally { picks: 1, messages, variance: messages.saturating_mul(messages) };
         keys.into_iter().for_each(|key| samples.add(key, tally));
     }
 
@@ -136,14 +151,6 @@ impl Sampler {
     }
 }
 
-fn shown(key: &dyn Debug) -> String {
-    let text = format!("{key:?}");
-    match text.char_indices().nth(KEY_CHARACTERS) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -153,7 +160,10 @@ mod tests {
         fastrand::seed(7);
         let sampler = Sampler::default();
         (0..100).for_each(|_| assert!(sampler.offer(0, 1, |_| &"only")));
-        assert_eq!(sampler.take()[&0].keys["\"only\""], Tally { picks: 100, messages: 100 });
+        assert_eq!(
+            sampler.take()[&0].keys["\"only\""],
+            Tally { picks: 100, messages: 100, variance: 100 }
+        );
 
         let keys: Vec<u32> = (0..4096).map(|_| fastrand::u32(..4).min(1)).collect();
         for _window in 0..2 {
