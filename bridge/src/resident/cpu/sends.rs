@@ -95,12 +95,13 @@ impl<'a> Staging<'a> {
         snapshot: &Snapshot,
     ) -> Result<(), u32> {
         let in_step = header.flags & cell::STEP != 0;
-        match (self.stage.overflowed, in_step) {
+        let sent = match (self.stage.overflowed, in_step) {
             (false, false) => self.send_all(header, from, &snapshot.routes),
             (false, true) => self.post_all(header, from, &snapshot.routes),
             (true, false) => Err(cell::STORM),
             (true, true) => Err(cell::STEP_FULL),
-        }
+        };
+        sent.map(|()| self.tile.hub.watch.sent_by_turn(self.stage.iter().map(|(to, _)| to)))
     }
 
     fn send_all(&self, header: Header, from: Address, routes: &Routes) -> Result<(), u32> {

@@ -97,6 +97,7 @@ fn run(
                 device.enqueue(hub, hub.plan.ring_of(key, hub.lanes.len()), header, &words);
             }
             source.send_beside_ring(to, &words, false);
+            hub.watch.sent_by_turn([to]);
         }
     }
     Ok(*state != before)
