@@ -2,6 +2,7 @@
 //!
 //! An observed silo has one more thread. Once a period its `collector` reads the counters and
 //! samples into a `snapshot`, which `report` hands to `metrics` recorders and `http` shows.
+//! The `status` is never taken from a snapshot: it is read whenever somebody asks.
 
 mod collector;
 mod device;
@@ -12,7 +13,10 @@ mod observer;
 mod options;
 mod report;
 mod snapshot;
+mod status;
 
 pub(crate) use observer::Observer;
 pub(crate) use options::Observation;
 pub(crate) use snapshot::Saves;
+#[cfg(all(feature = "cluster", feature = "dashboard"))]
+pub(crate) use status::Status;
