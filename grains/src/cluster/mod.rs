@@ -17,6 +17,7 @@ mod limits;
 mod member;
 mod membership;
 mod node;
+mod observed;
 mod outbox;
 mod route;
 mod serve;

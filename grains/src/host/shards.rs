@@ -29,6 +29,7 @@ pub(crate) struct HostType {
     pub path: &'static str,
     /// The fingerprint of its key's type.
     pub key: u64,
+    pub show_key: fn(&[u8]) -> String,
     /// A stateless worker runs where it is called.
     pub is_stateless: bool,
     /// How a volatile grain moves with its shard, if it can.
@@ -82,6 +83,7 @@ impl HostType {
             name: G::NAME,
             path: type_name::<G>(),
             key: crc32fast::hash(key.as_bytes()).into(),
+            show_key: |key| G::Key::decode(key).map(|it| format!("{it:?}")).unwrap_or_default(),
             is_stateless: options.stateless,
             state: crossings.state.ok().filter(|_| !is_durable),
             may_reset: may_forget || is_durable || size_of::<G>() == 0,

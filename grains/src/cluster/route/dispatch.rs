@@ -140,6 +140,7 @@ impl Node {
         if op.from_turn && !(away.is_empty() && held.is_empty()) {
             self.sent_by_turns.fetch_add(1, SeqCst);
         }
+        away.iter().for_each(|(_, messages)| self.sample_forwarded(&op.batch, messages));
         away.into_iter().for_each(|(link, messages)| link.send(slice(messages)));
         if !held.is_empty() {
             self.hold(slice(held));

@@ -108,8 +108,9 @@ impl Node {
             let sender = within(admission.sender, deadline, admission.cause.as_ref());
             return self.interests.deliver(&sender, run);
         }
-        Ok(self.errand(run, admission, async move |_, batch: Batch| {
+        Ok(self.errand(run, admission, async move |silo, batch: Batch| {
             let reply = match chore {
+                Chore::Status => portable::to_bytes(&silo.status()),
                 Chore::Settle => portable::to_bytes(&node.settle_once(deadline).await?),
                 Chore::Tables => {
                     node.read_tables().await.map_err(|error| failure(&batch.callees[0], error))?;

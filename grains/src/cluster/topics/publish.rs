@@ -123,6 +123,7 @@ impl Via {
             Ok(subscribers) => subscribers,
             Err(refusal) => return ready(Err(refusal)).left_future(),
         };
+        self.node.hosts.site.runtime.count_published(topic.name(), messages.len());
         let (count, mut batch, mut origins) = (messages.len(), Batch::default(), Vec::new());
         let keys = Blobs::filled(count, K::SIZE, |at, room| messages[at].0.store(room));
         let values = Blobs::filled(count, M::SIZE, |at, room| messages[at].1.store(room));

@@ -56,6 +56,8 @@ pub enum Chore {
     Flush,
     /// Read the shared tables again.
     Tables,
+    /// Tell how the node is, for another's dashboard.
+    Status,
 }
 
 impl Callee {
