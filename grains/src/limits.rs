@@ -139,9 +139,6 @@ pub(crate) const TOPICS_SHOWN: usize = 50;
 /// The hottest grains are those of so many periods, so that bursts do not make the list flicker.
 pub(crate) const HOTTEST_PERIODS: usize = 5;
 
-/// Among many grains that are alike, some are sampled a few times by chance.
-pub(crate) const PICKS_OF_A_HOT_GRAIN: u64 = 8;
-
 /// A larger file of settings is another file, named by mistake.
 pub(crate) const LARGEST_CONFIG: u64 = 1 << 20;
 

@@ -6,10 +6,9 @@ use std::panic::resume_unwind;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use warpgrain_bridge::Bridge;
 use warpgrain_bridge::resident::watch::{GrainCensus, Samples, TopicCensus};
 
-use super::device::Counts;
+use super::device::{Counts, device_row};
 use super::hottest::Hottest;
 use super::snapshot::*;
 use crate::host::Meter;
@@ -52,7 +51,11 @@ impl Collector {
     pub async fn collect(&mut self) -> Snapshot {
         // Both can block, and this thread must go on answering `/health`.
         let silo = self.silo.own();
-        let read = move || (silo.runtime().census(), device_row(silo.bridge()));
+        let read = move || {
+            let census = silo.runtime().census();
+            let device = device_row(&silo, !census.grains.is_empty());
+            (census, device)
+        };
         let read = tokio::task::spawn_blocking(read).await;
         let (census, device) = read.unwrap_or_else(|error| resume_unwind(error.into_panic()));
         let elapsed = std::mem::replace(&mut self.last, Instant::now()).elapsed();
@@ -60,17 +63,18 @@ impl Collector {
 
         let meters = self.silo.hosts().site.meters.iter();
         let hosts: Vec<_> = meters.map(|meter| self.host_row(meter)).collect();
-        self.device.refresh(&census, self.period / 2).await;
+        self.device.refresh(&census, device.lost.is_some(), self.period / 2).await;
         let residents = census.grains.into_iter().enumerate().map(|it| self.resident_row(it));
-        let (mut grains, samples): (Vec<_>, Vec<_>) = hosts.into_iter().chain(residents).unzip();
-        let hottest = self.hottest.after(&grains, &samples, seconds);
+        let (mut grains, mut samples): (Vec<_>, Vec<_>) =
+            hosts.into_iter().chain(residents).unzip();
         self.turns.resize(grains.len(), 0);
-        for ((row, samples), before) in grains.iter_mut().zip(samples).zip(&mut self.turns) {
+        for ((row, samples), before) in grains.iter_mut().zip(&mut samples).zip(&mut self.turns) {
             row.rate = row.turns.saturating_sub(std::mem::replace(before, row.turns)) as f64;
             row.rate /= seconds;
             row.latency = Latency::of(samples.latencies.iter().copied());
-            row.latencies = samples.latencies;
+            row.latencies = std::mem::take(&mut samples.latencies);
         }
+        let hottest = self.hottest.after(&grains, samples, seconds);
         self.remember(&grains);
 
         let subscribers = census.topics.iter().map(|topic| topic.queued).sum();
@@ -78,8 +82,7 @@ impl Collector {
         Snapshot {
             uptime_seconds: self.started.elapsed().as_secs_f64(),
             period_seconds: self.period.as_secs_f64(),
-            health: self.silo.health().into(),
-            not_ready: self.silo.why_not_ready(),
+            status: self.silo.status(),
             grains,
             hottest,
             topics: self.topics(census.topics, seconds),
@@ -154,39 +157,12 @@ impl Collector {
     }
 }
 
-fn device_row(bridge: &Bridge) -> DeviceRow {
-    DeviceRow {
-        kind: bridge.device().to_string(),
-        name: bridge.name().to_owned(),
-        why_not_gpu: bridge.why_not_gpu().map(ToString::to_string),
-        memory: bridge.gpu_memory(),
-        buffer_bytes: bridge.memory_used(),
-        process_bytes: process_bytes(),
-    }
-}
-
-/// The process's resident memory, where the system tells it as Linux does.
-fn process_bytes() -> Option<usize> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let size = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"))?;
-    Some(size.trim().parse::<usize>().ok()? * 1024)
-}
-
 #[cfg(feature = "cluster")]
-fn members(silo: &Silo) -> Vec<MemberRow> {
-    let row = |member: crate::cluster::Member| MemberRow {
-        name: member.name,
-        address: member.address,
-        device: member.device,
-        is_self: member.is_self,
-        leaving: member.leaving,
-        host_shards: member.host_shards,
-        resident_shards: member.resident_shards,
-    };
-    silo.members().into_iter().map(row).collect()
+fn members(silo: &Silo) -> usize {
+    silo.members().len()
 }
 
 #[cfg(not(feature = "cluster"))]
-fn members(_: &Silo) -> Vec<MemberRow> {
-    Vec::new()
+fn members(_: &Silo) -> usize {
+    0
 }

@@ -24,7 +24,7 @@ const HELD: Metric = ("warpgrain_held_messages", "Messages that wait for a resid
 const SUBSCRIBED: Metric = ("warpgrain_subscriber_messages", "Messages in subscribers' queues");
 const TOPICS: Metric = ("warpgrain_topics", "Topic names that are known");
 const SUBSCRIPTIONS: Metric = ("warpgrain_subscriptions", "Subscriptions, once for each topic");
-const PUBLISHED: Metric = ("warpgrain_published_total", "An estimate of the host's publishes");
+const PUBLISHED: Metric = ("warpgrain_published_total", "An estimate of the publishes");
 const LOST: Metric = ("warpgrain_lost_messages_total", "Losses that no caller was told of");
 const SAVES: Metric = ("warpgrain_checkpoints_total", "Writes of resident grains to the store");
 const SAVE_TIME: Metric = ("warpgrain_checkpoint_seconds", "How long the last of those took");
@@ -62,7 +62,8 @@ impl Reporter {
         report.counter(SAVES, &[("outcome", "stored")], checkpoints.stored);
         report.counter(SAVES, &[("outcome", "failed")], checkpoints.failed);
         checkpoints.last_seconds.inspect(|seconds| report.gauge(SAVE_TIME, &[], *seconds));
-        let (used, total) = device.memory.unzip();
+        // A recorder would keep a lost GPU's last figures.
+        let (used, total) = device.memory.or(device.lost.as_ref().map(|_| (0, 0))).unzip();
         for (of, bytes) in [
             ("gpu_used", used),
             ("gpu_total", total),
@@ -71,9 +72,9 @@ impl Reporter {
         ] {
             bytes.inspect(|bytes| report.gauge(MEMORY, &[("of", of)], *bytes as f64));
         }
-        report.gauge(MEMBERS, &[], snapshot.members.len() as f64);
-        report.gauge(HEALTHY, &[], snapshot.health.cause.is_none().into());
-        report.gauge(READY, &[], snapshot.not_ready.is_none().into());
+        report.gauge(MEMBERS, &[], snapshot.members as f64);
+        report.gauge(HEALTHY, &[], snapshot.status.health.cause.is_none().into());
+        report.gauge(READY, &[], snapshot.status.not_ready.is_none().into());
     }
 }
 

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::status::Status;
+
 #[derive(Serialize)]
 pub struct Snapshot {
     pub uptime_seconds: f64,
     pub period_seconds: f64,
-    pub health: Condition,
-    pub not_ready: Option<&'static str>,
+    #[serde(skip)]
+    pub status: Status,
     pub grains: Vec<GrainRow>,
     pub hottest: Vec<HotGrain>,
     pub topics: Topics,
@@ -19,16 +21,10 @@ pub struct Snapshot {
     pub lost: [(&'static str, u64); 4],
     pub checkpoints: Saves,
     pub device: DeviceRow,
-    pub members: Vec<MemberRow>,
+    #[serde(skip)]
+    pub members: usize,
     /// The oldest first.
     pub history: VecDeque<Point>,
-}
-
-/// A [`Health`](crate::Health), as text.
-#[derive(Serialize)]
-pub struct Condition {
-    pub status: &'static str,
-    pub cause: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -72,7 +68,7 @@ pub struct HotGrain {
     pub grain: &'static str,
     pub key: String,
     pub rate: f64,
-    /// Of what the host sends to its type.
+    /// Of the messages to its type.
     pub share: f64,
 }
 
@@ -80,7 +76,7 @@ pub struct HotGrain {
 pub struct Topics {
     pub count: usize,
     pub subscriptions: usize,
-    /// By the host, since the start. An estimate.
+    /// Since the start. An estimate.
     pub published: u64,
     pub busiest: Vec<TopicRow>,
 }
@@ -115,21 +111,12 @@ pub struct DeviceRow {
     pub kind: String,
     pub name: String,
     pub why_not_gpu: Option<String>,
+    /// The name of the device that has failed, whether or not the CPU has taken its place.
+    pub lost: Option<String>,
     /// A GPU's bytes in use, and all that it has.
     pub memory: Option<(usize, usize)>,
     pub buffer_bytes: usize,
     pub process_bytes: Option<usize>,
-}
-
-#[derive(Serialize)]
-pub struct MemberRow {
-    pub name: String,
-    pub address: String,
-    pub device: String,
-    pub is_self: bool,
-    pub leaving: bool,
-    pub host_shards: usize,
-    pub resident_shards: usize,
 }
 
 /// One period, for host grains and for resident ones.
@@ -152,17 +139,5 @@ impl Latency {
         sorted.sort_unstable();
         let at = |percent: usize| Some(sorted.get(sorted.len() * percent / 100)?.as_secs_f64());
         Some(Self { median: at(50)?, p99: at(99)? })
-    }
-}
-
-impl From<crate::Health> for Condition {
-    fn from(health: crate::Health) -> Self {
-        let (status, cause) = match health {
-            crate::Health::Healthy => ("healthy", None),
-            crate::Health::OnCpu(cause) => ("on_cpu", Some(cause)),
-            crate::Health::Unsaved(cause) => ("unsaved", Some(cause)),
-            crate::Health::Failed(cause) => ("failed", Some(cause)),
-        };
-        Self { status, cause: cause.map(|cause| cause.to_string()) }
     }
 }

@@ -1,74 +1,119 @@
 //! The page, in headless Chromium.
 
-use std::process::Stdio;
-
-use tokio::process::Command;
+use serde_json::json;
 use warpgrain::{Subscriber, Topic};
+use warpgrain_tests::proxy::{Link, Proxy};
 use warpgrain_tests::within;
 
+use super::chromium::Page;
 use super::*;
 
 const KEY: &str = "<img src=x onerror=alert(1)>";
 const MARKUP: Topic<u64> = Topic::new("</code><u>topic</u>");
 
-/// The page's markup without its script and style, after the script has run for a while.
-async fn rendered(address: SocketAddr) -> String {
-    let profile = tempfile::tempdir().unwrap();
-    let mut browser =
-        Command::new(std::env::var("WARPGRAIN_CHROMIUM").unwrap_or("chromium".into()));
-    browser.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run"]);
-    browser.args(["--disable-background-networking", "--disable-component-update"]);
-    browser.args(["--disable-sync", "--virtual-time-budget=2500", "--dump-dom"]);
-    // It does not start as root otherwise.
-    #[cfg(unix)]
-    if std::os::unix::fs::MetadataExt::uid(&profile.path().metadata().unwrap()) == 0 {
-        browser.arg("--no-sandbox");
-    }
-    browser.arg(format!("--user-data-dir={}", profile.path().display()));
-    browser.arg(format!("http://{address}/")).stdin(Stdio::null()).kill_on_drop(true);
-    let output = browser.output().await.expect("chromium on the PATH");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap().split("<style>").next().unwrap().to_owned()
+/// A silo in which a few grains stay busy.
+async fn busy() -> Silo {
+    let silo = observed(Device::Cpu).metrics_every(Duration::from_secs(1));
+    let silo = silo.resident::<Counter>().start().await.unwrap();
+    silo.subscribe(&MARKUP, Subscriber::grain(Counter::ADD, 31)).await.unwrap();
+    let own = silo.clone();
+    tokio::spawn(async move {
+        loop {
+            for key in [KEY, "customer 4711", &"0123456789".repeat(12)] {
+                _ = own.grain::<Clerk>(key).note(1).await;
+            }
+            _ = own.topic(MARKUP).publish(1).await;
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    });
+    silo
 }
 
 #[test]
 #[ignore = "needs Chromium: see tests/run"]
 fn chromium_shows_live_figures_and_keys_as_text() {
     within(240, || async {
-        let silo = observed(Device::Cpu).metrics_every(Duration::from_secs(1));
-        let silo = silo.resident::<Counter>().start().await.unwrap();
-        silo.subscribe(&MARKUP, Subscriber::grain(Counter::ADD, 31)).await.unwrap();
-        let traffic = async {
-            loop {
-                silo.grain::<Clerk>(KEY).note(1).await.unwrap();
-                silo.topic(MARKUP).publish(1).await.unwrap();
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-        };
-        let look = async {
-            snapshot_once(&silo, |it| it["hottest"][1].is_object()).await;
-            rendered(silo.dashboard_address().unwrap()).await
-        };
-        let page = tokio::select! {
-            page = look => page,
-            () = traffic => unreachable!(),
-        };
-        for shown in [
-            r#"class="pill good" role="status">healthy<"#,
-            r#">"&lt;img src=x onerror=alert(1)&gt;"</code>"#,
-            ">&lt;/code&gt;&lt;u&gt;topic&lt;/u&gt;</code>",
-            ">Counter(31).add</span>",
-            ">Clerk</code>",
-            r#"<path class="host area" d="M"#,
-            r#"<path class="resident dashed" d="M"#,
-            "This silo runs alone.",
-            silo.bridge().name(),
-            ">Process memory</dt>",
-        ] {
-            assert!(page.contains(shown), "{shown} is not in {page}");
+        let silo = busy().await;
+        let mut page = Page::open(silo.dashboard_address().unwrap()).await;
+        page.until_shown("status", "^healthy$").await;
+        page.until_shown("hottest", "<img src=x onerror=alert\\(1\\)>").await;
+        page.until("['.host.area', '.resident.dashed'].every(it => document.querySelector(it))")
+            .await;
+        let text = page.text().await;
+        let device = silo.bridge().name();
+        for shown in [MARKUP.name(), "Counter(31).add", "This silo runs alone.", device] {
+            assert!(text.contains(shown), "{shown} is not in {text}");
         }
-        for absent in ["<img", "<u>", "NaN", "undefined"] {
-            assert!(!page.contains(absent), "{absent} is in {page}");
+        assert!(!text.contains("NaN") && !text.contains("undefined"), "{text}");
+        assert_eq!(page.run("document.querySelectorAll('img, u').length").await, 0);
+        let legend = page.run("document.getElementById('latencies').closest('section').innerText");
+        let legend = legend.await.to_string();
+        assert!(["resident", "host", "median", "99th"].iter().all(|it| legend.contains(it)));
+    });
+}
+
+#[test]
+#[ignore = "needs Chromium: see tests/run"]
+fn chromium_keeps_a_selection_and_never_shows_old_figures_as_live() {
+    within(240, || async {
+        let silo = busy().await;
+        let proxy = Proxy::to(silo.dashboard_address().unwrap()).await;
+        let mut page = Page::open(proxy.address).await;
+        page.until_shown("hottest", "customer 4711").await;
+        page.run(
+            "const cells = [...document.querySelectorAll('#hottest code')];
+             getSelection().selectAllChildren(cells.find(it => it.innerText.includes('4711')));
+             window.before = document.getElementById('tiles').innerText",
+        )
+        .await;
+        page.until("document.getElementById('tiles').innerText != window.before").await;
+        assert_eq!(page.run("getSelection().toString()").await, "\"customer 4711\"");
+        page.run("getSelection().selectAllChildren(document.body)").await;
+        silo.pause().await;
+        page.until_shown("status", "^paused$").await;
+        silo.resume();
+
+        for link in [Link::Stalled, Link::Cut] {
+            page.until_shown("status", "^healthy$").await;
+            // The mark must not wait for the request to be given up.
+            page.run("AbortSignal.timeout = () => new AbortController().signal").await;
+            proxy.set(link);
+            page.until_shown("status", "^no answer$").await;
+            page.until_shown("cause", r"last answer.*\d:\d\d:\d\d").await;
+            assert_eq!(page.run("document.body.className").await, "stale");
+            proxy.set(Link::Open);
+        }
+
+        // The silo answers, but the thread that collects its figures is stuck.
+        page.run(
+            "const ask = fetch;
+             window.fetch = async (path) =>
+               Response.json({ ...await (await ask(path)).json(), age_seconds: 100 })",
+        )
+        .await;
+        page.until_shown("status", "^figures are late$").await;
+        assert_eq!(page.run("document.body.className").await, "stale");
+    });
+}
+
+#[test]
+#[ignore = "needs Chromium: see tests/run"]
+fn chromium_finds_the_page_readable_at_any_width_in_both_schemes() {
+    within(240, || async {
+        let silo = busy().await;
+        let mut page = Page::open(silo.dashboard_address().unwrap()).await;
+        page.until_shown("hottest", "0123456789").await;
+        for (width, scheme) in [(390, "light"), (700, "dark"), (900, "light"), (1400, "dark")] {
+            assert_readable(&mut page, width, scheme).await;
         }
     });
+}
+
+/// No word is broken, cut off or faint.
+pub async fn assert_readable(page: &mut Page, width: u32, scheme: &str) {
+    let screen = json!({"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": false});
+    page.ask("Emulation.setDeviceMetricsOverride", screen).await;
+    let features = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
+    page.ask("Emulation.setEmulatedMedia", features).await;
+    assert_eq!(page.run(include_str!("readable.js")).await, json!([]), "{width} px, {scheme}");
 }

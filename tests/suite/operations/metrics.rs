@@ -4,16 +4,42 @@ use std::path::Path;
 
 use metrics_exporter_prometheus::PrometheusBuilder;
 use warpgrain::store::MemoryStore;
-use warpgrain::{Overflow, QueueOptions, ResidentOptions, Topic};
+use warpgrain::{Overflow, QueueOptions, ResidentOptions, Subscriber, Topic, Turn};
 use warpgrain_tests::process::{given_directory, pass_again};
 use warpgrain_tests::{on_both_devices, within};
 
 use super::*;
 
 const NEWS: Topic<u64> = Topic::new("news");
+pub const ECHOES: Topic<u64> = Topic::new("echoes");
+
+#[derive(DeviceData, Default)]
+pub struct Crier(u64);
+
+#[resident]
+impl Crier {
+    pub fn cry(&mut self, times: u64, turn: &mut Turn) {
+        for time in 0..times {
+            turn.publish(ECHOES, time);
+        }
+        assert!(times != 13);
+    }
+}
+
+#[derive(DeviceData, Default)]
+struct Greeter(u64);
+
+#[resident]
+impl Greeter {
+    fn on_activate(&mut self, turn: &mut Turn) {
+        turn.publish(ECHOES, 0);
+    }
+
+    fn wake(&mut self) {}
+}
 
 /// The sum of a metric's series that have this among their labels.
-fn sum(text: &str, metric: &str, label: &str) -> f64 {
+pub fn sum(text: &str, metric: &str, label: &str) -> f64 {
     let start = format!("warpgrain_{metric}{{");
     let series = text.lines().filter(|line| line.starts_with(&start) && line.contains(label));
     let values = series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
@@ -21,7 +47,7 @@ fn sum(text: &str, metric: &str, label: &str) -> f64 {
 }
 
 /// Waits until each metric has its value.
-async fn expect(silo: &Silo, values: &[(&str, &str, f64)]) -> String {
+pub async fn expect(silo: &Silo, values: &[(&str, &str, f64)]) -> String {
     let holds = |text: &str| values.iter().all(|it| sum(text, it.0, it.1) == it.2);
     body_once(silo, "/metrics", holds).await
 }
@@ -50,6 +76,25 @@ on_both_devices! {
         assert!(sum(&text, "call_seconds_sum", "Counter") > 0.0 && !text.contains("secret"));
         assert_eq!(sum(&text, "memory_bytes", "gpu_used") > 0.0, device != Device::Cpu);
         silo.shutdown().await.unwrap();
+    }
+
+    async fn what_turns_publish_is_counted_once(device) {
+        for options in [ResidentOptions::volatile(), ResidentOptions::durable()] {
+            let silo = observed(device).store(MemoryStore::new()).resident::<Counter>();
+            let silo = silo.resident::<Greeter>().resident_with::<Crier>(options).start().await.unwrap();
+            silo.subscribe(&ECHOES, Subscriber::grain(Counter::ADD, 1)).await.unwrap();
+            let crier = silo.grain::<Crier>(1);
+            // The second turn's messages outgrow a GPU thread's stage, and the third turn fails.
+            for times in [2, 50, 13] {
+                assert_eq!(crier.cry(times).await.is_err(), times == 13);
+            }
+            expect(&silo, &[("turns_total", "Counter", 52.0), ("published_total", "", 52.0)]).await;
+            silo.grain::<Greeter>(1).wake().await.unwrap();
+            expect(&silo, &[("turns_total", "Counter", 53.0), ("published_total", "", 53.0)]).await;
+            let has_rate = |it: &Value| it["topics"]["busiest"][0]["rate"].as_f64() > Some(0.0);
+            under_load(async || crier.cry(1).await.unwrap(), snapshot_once(&silo, has_rate)).await;
+            silo.shutdown().await.unwrap();
+        }
     }
 
     async fn paging_and_checkpoints_are_counted(device) {

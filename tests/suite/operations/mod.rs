@@ -1,9 +1,13 @@
 //! Running a silo: metrics, probes, spans, the dashboard, settings and the doctor.
 
 mod browser;
+mod chromium;
 mod config;
 mod dashboard;
 mod doctor;
+mod gpu_states;
+mod hottest;
+mod members;
 mod metrics;
 mod postgres;
 mod probes;
@@ -86,4 +90,18 @@ async fn body_once(silo: &Silo, path: &str, wanted: impl Fn(&str) -> bool) -> St
 async fn snapshot_once(silo: &Silo, wanted: impl Fn(&Value) -> bool) -> Value {
     let parse = |body: &str| serde_json::from_str(body).unwrap();
     parse(&body_once(silo, "/snapshot.json", |body| wanted(&parse(body))).await)
+}
+
+/// Repeats `load` until `look` has ended.
+async fn under_load<T>(load: impl AsyncFn(), look: impl Future<Output = T>) -> T {
+    let repeat = async {
+        loop {
+            load().await;
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    };
+    tokio::select! {
+        seen = look => seen,
+        () = repeat => unreachable!(),
+    }
 }

@@ -11,15 +11,22 @@ use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use serde::Serialize;
 
 use super::Shown;
+use crate::observe::snapshot::Snapshot;
+use crate::observe::status::Status;
 
 const PAGE: &str = concat!(
-    include_str!("dashboard.html"),
+    include_str!("page/index.html"),
     "<style>",
-    include_str!("dashboard.css"),
-    "</style><script>",
-    include_str!("dashboard.js"),
+    include_str!("page/style.css"),
+    "</style><script type=module>",
+    include_str!("page/dom.js"),
+    include_str!("page/units.js"),
+    include_str!("page/chart.js"),
+    include_str!("page/sections.js"),
+    include_str!("page/status.js"),
     "</script>",
 );
 
@@ -28,17 +35,36 @@ const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 
                       img-src data:; connect-src 'self'; frame-ancestors 'none'; \
                       require-trusted-types-for 'script'";
 
+/// The latest figures with their age, and the status at the moment of asking.
+#[derive(Serialize)]
+struct Live<'a> {
+    #[serde(flatten)]
+    snapshot: &'a Snapshot,
+    age_seconds: f64,
+    #[serde(flatten)]
+    status: Status,
+    #[cfg(feature = "cluster")]
+    #[serde(flatten)]
+    cluster: super::members::ClusterRows,
+}
+
 pub fn routes(address: SocketAddr) -> Router<Arc<Shown>> {
     let routes = Router::new().route("/", get(Html(PAGE))).route("/snapshot.json", get(snapshot));
     routes.route_layer(middleware::from_fn_with_state(address.ip().is_loopback(), guard))
 }
 
 async fn snapshot(State(shown): State<Arc<Shown>>) -> Response {
-    let snapshot = shown.snapshot.lock().clone();
-    match snapshot {
-        Some(snapshot) => Json(&*snapshot).into_response(),
-        None => (StatusCode::SERVICE_UNAVAILABLE, "starting").into_response(),
-    }
+    let Some((snapshot, taken)) = shown.snapshot.lock().clone() else {
+        return (StatusCode::SERVICE_UNAVAILABLE, "starting").into_response();
+    };
+    let live = Live {
+        snapshot: &snapshot,
+        age_seconds: taken.elapsed().as_secs_f64(),
+        status: shown.silo.status(),
+        #[cfg(feature = "cluster")]
+        cluster: shown.answers.rows(&shown.silo),
+    };
+    Json(live).into_response()
 }
 
 /// A site on the web can point its own name at the loopback interface, and then read what a

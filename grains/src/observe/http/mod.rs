@@ -2,6 +2,8 @@
 
 #[cfg(feature = "dashboard")]
 mod dashboard;
+#[cfg(all(feature = "cluster", feature = "dashboard"))]
+mod members;
 mod port;
 mod probes;
 
@@ -42,7 +44,9 @@ pub struct Shown {
     /// The silo's own, so that the program's recorder may be any other, or none.
     recorder: PrometheusRecorder,
     #[cfg(feature = "dashboard")]
-    snapshot: parking_lot::Mutex<Option<Arc<Snapshot>>>,
+    snapshot: parking_lot::Mutex<Option<(Arc<Snapshot>, std::time::Instant)>>,
+    #[cfg(all(feature = "cluster", feature = "dashboard"))]
+    answers: Arc<members::Answers>,
 }
 
 impl Server {
@@ -70,12 +74,16 @@ impl Server {
             recorder: recorder.build_recorder(),
             #[cfg(feature = "dashboard")]
             snapshot: None.into(),
+            #[cfg(all(feature = "cluster", feature = "dashboard"))]
+            answers: Arc::default(),
         });
         if let Some(port) = self.prometheus {
             tokio::spawn(port.serve(probes::routes().with_state(shown.clone())));
         }
         #[cfg(feature = "dashboard")]
         if let Some(port) = self.dashboard {
+            #[cfg(feature = "cluster")]
+            tokio::spawn(shown.answers.clone().follow(silo.own()));
             let routes = probes::routes().merge(dashboard::routes(port.address));
             tokio::spawn(port.serve(routes.with_state(shown.clone())));
         }
@@ -89,6 +97,6 @@ impl Shown {
         // Without this the recorder keeps each latency until somebody scrapes.
         self.recorder.handle().run_upkeep();
         #[cfg(feature = "dashboard")]
-        self.snapshot.lock().replace(Arc::new(snapshot));
+        self.snapshot.lock().replace((Arc::new(snapshot), std::time::Instant::now()));
     }
 }

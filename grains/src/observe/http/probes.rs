@@ -11,7 +11,7 @@ use axum::routing::get;
 
 use super::Shown;
 use crate::Health;
-use crate::observe::snapshot::Condition;
+use crate::observe::status::Condition;
 
 pub fn routes() -> Router<Arc<Shown>> {
     Router::new()
@@ -25,7 +25,7 @@ async fn metrics(State(shown): State<Arc<Shown>>) -> impl IntoResponse {
 }
 
 /// Fails only when a restart would help.
-async fn health(State(shown): State<Arc<Shown>>) -> (StatusCode, &'static str) {
+async fn health(State(shown): State<Arc<Shown>>) -> (StatusCode, String) {
     let health = shown.silo.health();
     let failed = matches!(health, Health::Failed(_));
     let status = if failed { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
