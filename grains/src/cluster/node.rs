@@ -34,6 +34,8 @@ pub(crate) struct Node {
     pub catalog: Catalog,
     pub roster: Roster,
     pub(super) losses: Mutex<Losses>,
+    /// How many host shards it has handed over.
+    pub(super) hosts_given: AtomicU64,
     /// The cluster's.
     pub(super) name: String,
     pub(super) tls: Option<Tls>,
@@ -171,6 +173,7 @@ impl Node {
             catalog,
             roster: Roster::default(),
             losses: Mutex::default(),
+            hosts_given: 0.into(),
             name: cluster.store.cluster_name().to_owned(),
             tls,
             membership,

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use tokio::time::timeout;
+use tokio::time::{timeout, timeout_at};
 use warpgrain_bridge::CallErrorKind;
 
 use super::parcels::Parcel;
@@ -21,7 +21,7 @@ use super::{Holds, Phase, Term, Terms, queued};
 use crate::cluster::Node;
 use crate::cluster::limits::{COURTESY, DRAIN_TIMES, HOOK_TIME, PART_BYTES, REST_SHARE};
 use crate::cluster::wire::Blobs;
-use crate::host::Guest;
+use crate::host::{Guest, after};
 use crate::store::{Epoch, StoreError};
 
 /// The [`types`](Parcel::types) of a host shard's parcels.
@@ -102,6 +102,7 @@ impl Node {
         // Or volatile grains would get those stored messages again that they have had here.
         _ = timeout(COURTESY, self.outbox().flush()).await;
         self.membership.release(&self.conclude(terms));
+        self.hosts_given.fetch_add(1, SeqCst);
     }
 
     /// Returns whether the shard has closed, with no turn running and no grain active.
@@ -116,8 +117,13 @@ impl Node {
         for guest in self.guests(term) {
             guest.pause(self, term, self.catalog.host(guest.grain).expect("it is registered"));
         }
-        if timeout(patience, term.busy.until_free()).await.is_err() {
-            return false;
+        // While other shards still go, the turns are more likely slow than stuck.
+        let (end, mut given) = (after(*DRAIN_TIMES.end()), self.hosts_given.load(SeqCst));
+        while timeout_at(after(patience).min(end).into(), term.busy.until_free()).await.is_err() {
+            let before = std::mem::replace(&mut given, self.hosts_given.load(SeqCst));
+            if before == given {
+                return false;
+            }
         }
 
         term.enter(Phase::Deactivating);

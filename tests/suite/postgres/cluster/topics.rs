@@ -78,7 +78,7 @@ on_both_devices! {
 #[derive(Default)]
 struct Screen(u64);
 
-#[grain]
+#[grain(resettable)]
 impl Screen {
     fn show(&mut self, picture: [u64; 250]) -> u64 {
         self.0 += picture[249];
