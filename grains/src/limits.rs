@@ -135,6 +135,10 @@ pub(crate) const HISTORY_POINTS: usize = 300;
 /// The rows of the dashboard's tables.
 pub(crate) const HOTTEST_GRAINS: usize = 10;
 pub(crate) const TOPICS_SHOWN: usize = 50;
+pub(crate) const DEAD_LETTERS_SHOWN: usize = 10;
+
+/// The characters of a dead letter's cause that the dashboard shows.
+pub(crate) const CAUSE_SHOWN: usize = 300;
 
 /// The hottest grains are those of so many periods, so that bursts do not make the list flicker.
 pub(crate) const HOTTEST_PERIODS: usize = 5;

@@ -61,6 +61,9 @@ fn with_values(builder: SiloBuilder, it: &Settings) -> Result<SiloBuilder, Confi
         .maybe(count(it.max_activations), SiloBuilder::max_activations)
         .maybe(count(it.max_timers), SiloBuilder::max_timers)
         .maybe(it.queue_bytes, SiloBuilder::queue_bytes)
+        .maybe(it.spill_bytes, SiloBuilder::spill_bytes)
+        .maybe(it.outbox_bytes, SiloBuilder::outbox_bytes)
+        .maybe(it.dead_letter_bytes, SiloBuilder::dead_letter_bytes)
         .maybe(it.step_bytes, SiloBuilder::step_bytes)
         .maybe(it.fall_back_to_cpu, SiloBuilder::set_fall_back)
         .maybe(it.metrics_every, SiloBuilder::metrics_every);

@@ -6,13 +6,15 @@ use std::panic::resume_unwind;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use warpgrain_bridge::resident::watch::{GrainCensus, Samples, TopicCensus};
+use tokio::time::timeout;
+use warpgrain_bridge::resident::watch::{GrainCensus, Samples, TopicCensus, as_typed};
 
 use super::device::{Counts, device_row};
 use super::hottest::Hottest;
 use super::snapshot::*;
+use crate::DeadLetter;
 use crate::host::Meter;
-use crate::limits::{HISTORY_POINTS, TOPICS_SHOWN};
+use crate::limits::{CAUSE_SHOWN, DEAD_LETTERS_SHOWN, HISTORY_POINTS, TOPICS_SHOWN};
 use crate::silo::Silo;
 
 const CELL_BYTES: u64 = 32;
@@ -27,6 +29,7 @@ pub struct Collector {
     /// Of each type, at the last snapshot.
     turns: Vec<u64>,
     published: u64,
+    dead_letters: DeadRows,
     history: VecDeque<Point>,
 }
 
@@ -44,6 +47,7 @@ impl Collector {
             last: now,
             turns,
             published: 0,
+            dead_letters: DeadRows::default(),
             history,
         }
     }
@@ -93,11 +97,31 @@ impl Collector {
                 ("failed", census.losses.failed),
                 ("unheard", self.device.latest.unheard),
             ],
+            dead_letters: self.dead_letters().await,
             checkpoints: self.silo.checkpoints().saves(),
             device,
             members: members(&self.silo),
             history: self.history.clone(),
         }
+    }
+
+    /// Lists them only when their number has changed, since that reads the store.
+    async fn dead_letters(&mut self) -> DeadRows {
+        let letters = self.silo.dead_letters();
+        let count = letters.count();
+        if count != self.dead_letters.count
+            && let Ok(Ok(oldest)) = timeout(self.period / 2, letters.list(DEAD_LETTERS_SHOWN)).await
+        {
+            let row = |DeadLetter { grain, key, method, cause, count, .. }| DeadRow {
+                grain,
+                key: as_typed(&key),
+                method,
+                cause: cause.chars().take(CAUSE_SHOWN).collect(),
+                count,
+            };
+            self.dead_letters = DeadRows { count, oldest: oldest.into_iter().map(row).collect() };
+        }
+        DeadRows { count, ..self.dead_letters.clone() }
     }
 
     fn host_row(&self, meter: &Meter) -> (GrainRow, Samples) {

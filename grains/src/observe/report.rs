@@ -26,6 +26,7 @@ const TOPICS: Metric = ("warpgrain_topics", "Topic names that are known");
 const SUBSCRIPTIONS: Metric = ("warpgrain_subscriptions", "Subscriptions, once for each topic");
 const PUBLISHED: Metric = ("warpgrain_published_total", "An estimate of the publishes");
 const LOST: Metric = ("warpgrain_lost_messages_total", "Losses that no caller was told of");
+const DEAD: Metric = ("warpgrain_dead_letters", "One-way messages whose turns failed");
 const SAVES: Metric = ("warpgrain_checkpoints_total", "Writes of resident grains to the store");
 const SAVE_TIME: Metric = ("warpgrain_checkpoint_seconds", "How long the last of those took");
 const MEMORY: Metric = ("warpgrain_memory_bytes", "Memory of the GPU, buffers and the process");
@@ -59,6 +60,7 @@ impl Reporter {
         for (cause, count) in snapshot.lost {
             report.counter(LOST, &[("cause", cause)], count);
         }
+        report.gauge(DEAD, &[], snapshot.dead_letters.count as f64);
         report.counter(SAVES, &[("outcome", "stored")], checkpoints.stored);
         report.counter(SAVES, &[("outcome", "failed")], checkpoints.failed);
         checkpoints.last_seconds.inspect(|seconds| report.gauge(SAVE_TIME, &[], *seconds));

@@ -19,6 +19,7 @@ pub struct Snapshot {
     pub queues: Queues,
     /// By cause.
     pub lost: [(&'static str, u64); 4],
+    pub dead_letters: DeadRows,
     pub checkpoints: Saves,
     pub device: DeviceRow,
     #[serde(skip)]
@@ -54,6 +55,21 @@ pub struct GrainRow {
     pub cold: usize,
     pub paged_in: u64,
     pub paged_out: u64,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct DeadRows {
+    pub count: usize,
+    pub oldest: Vec<DeadRow>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct DeadRow {
+    pub grain: String,
+    pub key: String,
+    pub method: String,
+    pub cause: String,
+    pub count: usize,
 }
 
 /// In seconds.

@@ -166,3 +166,20 @@ fn the_programs_own_recorder_has_the_last_figures_after_a_shutdown() {
         assert_eq!([turns("silo=\"0\""), turns("silo=\"1\""), turns("")], [1.0, 2.0, 3.0]);
     });
 }
+
+#[tokio::test]
+async fn dead_letters_are_counted_and_shown_until_they_are_discarded() {
+    let silo = observed(Device::Cpu).start().await.unwrap();
+    silo.grain::<Clerk>("zoë").one_way().note(13).await.unwrap();
+    silo.settle().await.unwrap_err();
+    expect(&silo, &[("dead_letters", "", 1.0)]).await;
+    let shown = snapshot_once(&silo, |it| it["dead_letters"]["oldest"][0].is_object()).await;
+    let row = &shown["dead_letters"]["oldest"][0];
+    assert_eq!([&row["grain"], &row["key"], &row["method"]], ["Clerk", "\"zoë\"", "note"]);
+    assert!(row["cause"].as_str().unwrap().contains("unlucky"), "{row}");
+
+    let letters = silo.dead_letters();
+    letters.discard(&letters.list(1).await.unwrap()[0]).await.unwrap();
+    expect(&silo, &[("dead_letters", "", 0.0)]).await;
+    snapshot_once(&silo, |it| it["dead_letters"]["oldest"][0].is_null()).await;
+}

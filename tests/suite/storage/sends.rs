@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use warpgrain::testing::StoreFault;
 use warpgrain::{
-    CallError, CallErrorKind, Context, Device, DeviceData, Outcome, Overload, ResidentOptions, Silo,
+    CallError, CallErrorKind, Context, Device, DeviceData, Outcome, ResidentOptions, Silo,
 };
 use warpgrain::{Subscriber, Topic, TopicError, grain, resident};
 

@@ -11,7 +11,7 @@ const CONTROL_PICTURES: u32 = 0x2400;
 
 /// What `Debug` wrote for a key, without the escapes in its strings and at a bounded length. A
 /// key that is cut ends in a hash of it all, which tells it from others with the same ends.
-pub(super) fn as_typed(debug: &str) -> String {
+pub fn as_typed(debug: &str) -> String {
     let (mut text, mut rest) = (Vec::new(), debug.chars());
     let mut quote = None;
     while let Some(mut next) = rest.next() {

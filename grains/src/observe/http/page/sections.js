@@ -78,6 +78,13 @@ function topicTable({ topics, in_cluster }) {
 }
 
 /** @type {Draw} */
+function deadLetterTable({ dead_letters: { oldest } }) {
+  const row = ({ grain, key, method, cause, count: messages }, at) =>
+    ({ key: at, cells: [code(grain), code(key), code(method), cause, count(messages)] });
+  return table(["Grain", "Key", "Method", "Cause", "Messages"], 4, oldest.map(row), "There is none.");
+}
+
+/** @type {Draw} */
 function deviceFacts({ device, checkpoints: { stored, failed, last_seconds } }) {
   const [used, total] = device.memory ?? [];
   const serves = device.lost !== device.name;
@@ -139,6 +146,8 @@ const SECTIONS = [
     note: ({ in_cluster }) => small(`sampled from what ${in_cluster ? "this node sends or serves" : "the host sends"}`) },
   { id: "topics", title: "Topics", draw: topicTable,
     note: ({ topics }) => small(topics.count > topics.busiest.length ? `the busiest ${topics.busiest.length} of ${topics.count}` : "") },
+  { id: "dead-letters", title: "Dead letters", draw: deadLetterTable, wide: true,
+    note: ({ dead_letters: { count: all } }) => all ? pill(`${count(all)} in all`, "warn") : "" },
   { id: "members", title: "Cluster members", draw: memberTable, wide: true },
   { id: "device", title: "Device and store", draw: deviceFacts, wide: true },
 ];
