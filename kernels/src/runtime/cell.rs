@@ -151,12 +151,14 @@ shared! {
     LIVE = 1;
     /// `held`: a replay was refused, so the rest of its batch must be too.
     STUCK = 2;
-    /// `held`: a turn may have changed the state since it was last saved.
+    /// `held`: a turn has changed the state since it was last saved.
     DIRTY = 4;
     /// `held`: it has had a message since the host last looked for idle grains.
     TOUCHED = 8;
+    /// `held`: the grain is new, so a turn that may write makes it `DIRTY` even without a change.
+    FRESH = 16;
     /// `held`: the unit in which messages that wait on the host are counted.
-    ONE_HELD = 16;
+    ONE_HELD = 32;
 
     /// An entry of a table's index whose grain is being activated.
     BEING_ACTIVATED = u32::MAX;

@@ -61,7 +61,7 @@ __device__ __noinline__ u32 activate(const Launch& launch, u32 type, const u32* 
   ROLLED for (u32 i = 1 + (key_words + 1) / 2; i < GRAINS[type].stride / 8; i++) {
     reinterpret_cast<u64*>(record)[i] = from[i];
   }
-  store_release(&record->held, LIVE);
+  store_release(&record->held, LIVE | FRESH);
   store_release(entry, tag | (grain + 1));
   return grain;
 }

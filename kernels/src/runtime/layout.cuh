@@ -30,7 +30,7 @@ struct alignas(16) Route {
 // A grain. Its key follows, and then its state.
 struct Record {
   u32 lock;  // see lock.cuh
-  u32 held;  // LIVE, STUCK, DIRTY, TOUCHED, and how many of its messages wait on the host
+  u32 held;  // LIVE, STUCK, DIRTY, TOUCHED, FRESH, and how many of its messages wait on the host
 };
 
 // The letters that one round of a step sent to a grain.

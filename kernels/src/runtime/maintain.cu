@@ -56,7 +56,7 @@ __device__ void place_record(const Launch& launch, const Job& job, u32 number) {
   if (grain == NONE) return;
   Record* record = record_of(launch, job.type, grain);
   copy_record_from(2 + GRAINS[job.type].key_words + 1, job.type, &record->lock, from);
-  record->held = (record->held & ~DIRTY) + from[1];
+  record->held = (record->held & ~(DIRTY | FRESH)) + from[1];
 }
 
 // Each ring's head and tail, and then each table's count, which this brings within its capacity.

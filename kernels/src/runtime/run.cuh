@@ -29,11 +29,11 @@ __device__ __noinline__ void answer_apart(const Launch& launch, u32 at, Words ke
   fence_host();
 }
 
-// Takes one turn. Returns 0, BLOCKED or why it failed.
+// Takes one turn. Returns 0, BLOCKED or why it failed. A change makes `held` DIRTY.
 template <class Grain, class Method>
 __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state,
                                          const typename Method::Argument& argument,
-                                         typename Method::Reply& reply) {
+                                         typename Method::Reply& reply, u32& held) {
   constexpr bool NOTED = Method::NOTES != NONE;
   [[maybe_unused]] Note notes[NOTED ? larger(Method::NOTES, 1) : 1];
   ROLLED for (;; turn.repeating = true) {
@@ -46,6 +46,9 @@ __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state,
     if (NOTED) turn.undo.roll_back();
     else if (Method::WRITES) state.roll_back();
     if (verdict) return verdict;
+  }
+  if (Method::WRITES && !(held & DIRTY)) {
+    if (held & FRESH || (NOTED ? turn.undo.has_changed() : state.has_changed())) held = (held & ~FRESH) | DIRTY;
   }
   state.keep();
   return 0;
@@ -77,12 +80,11 @@ __device__ __forceinline__ u32 take_turns(const Turn& turn, State<Grain>& state,
     u32 ahead[CELL_WORDS];
     if constexpr (AHEAD) copy_words<argument.COUNT>(ahead, tile().words + next.argument);
     const bool goes_on = overtime.is_far() & (call.repeat != NO_ITEM);
-    if (const u32 verdict = take_turn<Grain, Method>(turn, state, argument.value, reply.value)) return verdict;
+    if (const u32 verdict = take_turn<Grain, Method>(turn, state, argument.value, reply.value, visit.held)) return verdict;
     if (reply.COUNT && call.room >= larger(reply.COUNT, 1)) {
       copy_words<reply.COUNT>(tile().words + call.payload, reply.words);
     }
     visit.turns++;
-    if (Method::WRITES) visit.held |= DIRTY;
     if (!goes_on) break;
     visit.at = call.repeat;
     copy_words<argument.COUNT>(argument.words, AHEAD ? ahead : tile().words + next.argument);

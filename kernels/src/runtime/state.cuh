@@ -33,6 +33,12 @@ class State {
     copy(changed_.words, kept_);
     return changed_.value;
   }
+  __device__ bool has_changed() const {
+    u32 bits = 0;
+#pragma unroll
+    for (u32 i = 0; i != words_for(Grain::STATE_BYTES); i++) bits |= kept_[i] ^ changed_.words[i];
+    return bits;
+  }
   __device__ void keep() { copy(kept_, changed_.words); }
   __device__ void roll_back() {}
   __device__ void store() {
@@ -67,6 +73,16 @@ class State<Grain, false> {
   __device__ typename Grain::State& begin(bool writes) {
     if (writes) copy(backup_, THREADS, home_, 1);
     return *reinterpret_cast<typename Grain::State*>(home_);
+  }
+  __device__ bool has_changed() const {
+    asm volatile("" ::: "memory");  // the handler sees these bytes as other types
+    ROLLED for (u32 i = 0; i < UNITS; i++) {
+      u64 now[2], before[2];
+      memcpy(now, home_ + i, sizeof(Unit));
+      memcpy(before, backup_ + i * THREADS, sizeof(Unit));
+      if (now[0] != before[0] || now[1] != before[1]) return true;
+    }
+    return false;
   }
   __device__ void keep() {}
   __device__ void roll_back() { copy(home_, 1, backup_, THREADS); }

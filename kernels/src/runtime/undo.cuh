@@ -30,6 +30,15 @@ struct Undo {
     }
   }
 
+  __device__ __forceinline__ bool has_changed() const {
+    for (u32 i = 0; i < count; i++) {
+      u64 word;
+      memcpy(&word, __builtin_assume_aligned(state + notes[i].at, 8), 8);
+      if (word != notes[i].word) return true;
+    }
+    return false;
+  }
+
   // The oldest note of a word is put back last.
   __device__ __forceinline__ void roll_back() {
     while (count) {

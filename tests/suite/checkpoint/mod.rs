@@ -13,5 +13,6 @@ mod restarts;
 mod room;
 mod steps;
 mod tags;
+mod unchanged;
 mod versions;
 mod virtual_time;

@@ -102,11 +102,17 @@ fn run(mut runner: Runner<'_>, tile: &Tile<'_>, calls: &[Call], (lane, head): (u
                 let mut held = word.load(Relaxed) | cell::TOUCHED;
                 let verdict = match held >= cell::ONE_HELD {
                     true => Err(Verdict::Blocked),
-                    false => runner.take_turn(call.tags, address, handler, (key, argument), state),
+                    false => runner.take_turn(
+                        call.tags,
+                        address,
+                        handler,
+                        (key, argument),
+                        state,
+                        &mut held,
+                    ),
                 };
                 match verdict {
                     Ok(()) => {
-                        held |= if handler.read_only { 0 } else { cell::DIRTY };
                         let reply = runner.reply_cells();
                         match (header.cells, reply) {
                             (1, [reply, ..]) => ring.write(position, tags(cell::DONE), reply),

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use warpgrain_kernels::runtime::GrainEntry;
-use warpgrain_kernels::runtime::cell::{BEING_ACTIVATED, LIVE, REMOVED, hash_key};
+use warpgrain_kernels::runtime::cell::{BEING_ACTIVATED, FRESH, LIVE, REMOVED, hash_key};
 
 use crate::DeviceError;
 use crate::resident::cache::{prefetch, prefetch_to_write, use_huge_pages};
@@ -213,7 +213,7 @@ impl GrainTable {
                 .cast::<u8>()
                 .copy_from_nonoverlapping(from, bytes);
         }
-        self.held(grain).store(LIVE, Release);
+        self.held(grain).store(LIVE | FRESH, Release);
         Some(grain)
     }
 

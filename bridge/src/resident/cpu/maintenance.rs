@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use warpgrain_kernels::runtime::cell::{DIRTY, ONE_HELD};
+use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, ONE_HELD};
 
 use super::grains::{Grain, GrainTable};
 use super::tile::Worker;
@@ -113,7 +113,7 @@ impl Paused for Tables<'_> {
             if let Some(grain) = table.find(key, table.hash(key), true) {
                 table.with_state(grain, |state| state.copy_from_slice(shape.state(record)));
                 let held = table.held(grain);
-                held.store((held.load(Relaxed) & !DIRTY) + record[1], Release);
+                held.store((held.load(Relaxed) & !(DIRTY | FRESH)) + record[1], Release);
             }
         }
         Ok(())

@@ -127,16 +127,15 @@ impl<'a> Runner<'a> {
         let argument = &argument[..words_for(handler.argument.size)];
         let verdict = match waits {
             true => Err(Verdict::Blocked),
-            false => self.take_turn(header.tags(), address, handler, (key, argument), state),
+            false => {
+                self.take_turn(header.tags(), address, handler, (key, argument), state, &mut held)
+            }
         };
         if replay && !matches!(verdict, Err(Verdict::Blocked)) {
             held -= cell::ONE_HELD;
         }
         match verdict {
             Ok(()) => {
-                if !handler.read_only {
-                    held |= cell::DIRTY;
-                }
                 self.answer(item, header, key, words_for(handler.reply.size));
             }
             Err(Verdict::Failed(kind))
@@ -160,7 +159,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Leaves the reply in [`Self::reply_cells`].
+    /// Leaves the reply in [`Self::reply_cells`]. A change makes `held` dirty.
     #[inline(always)]
     pub(super) fn take_turn(
         &mut self,
@@ -169,13 +168,15 @@ impl<'a> Runner<'a> {
         handler: &Handler,
         (key, argument): (&[u32], &[u32]),
         state: &mut [u8],
+        held: &mut u32,
     ) -> Result<(), Verdict> {
         let (tile, program) = (self.tile, &*self.tile.hub.program);
         if tile.hub.routing.version() != self.snapshot.version || self.turns.0 != address.0 {
             self.catch_up(address.0);
         }
         let Scratch { stage, reply, backup } = &mut *self.scratch;
-        if program.sends {
+        let watched = !handler.read_only && *held & cell::DIRTY == 0;
+        if program.sends || watched {
             state.clone_into(backup);
         }
         let mut world = Staging::new(tile, key, stage);
@@ -184,7 +185,12 @@ impl<'a> Runner<'a> {
         let ran = (handler.run)(state, argument, reply, &mut world, &tables);
         self.turns.1 += 1;
         ran.map_err(|fault| Verdict::Failed(Box::new(CallErrorKind::Failed(fault))))?;
+        let mut after = *held;
+        if watched && (after & cell::FRESH != 0 || state != &backup[..]) {
+            after = after & !cell::FRESH | cell::DIRTY;
+        }
         if world.is_empty() {
+            *held = after;
             return Ok(());
         }
 
@@ -197,7 +203,9 @@ impl<'a> Runner<'a> {
                 cell::BLOCKED => Verdict::Blocked,
                 _ => Verdict::Failed(Box::new(event::refusal(verdict))),
             }
-        })
+        })?;
+        *held = after;
+        Ok(())
     }
 
     /// Takes the present routing, and goes on counting the turns of this type.

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use warpgrain_kernels::runtime::cell::{DIRTY, ONE_HELD, TOUCHED};
+use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, ONE_HELD, TOUCHED};
 
 use super::hooks::Hooks;
 use super::paused::{HAS_HELD, Paused, Pick, Shape};
@@ -184,10 +184,11 @@ impl Shelf {
             let mut state = self.cold.get(&key[..]).unwrap_or(&self.default_state).clone();
             match self.hooks.activate(hub, key, &mut state) {
                 Ok(changed) => {
+                    let fresh = if self.cold.contains_key(&key[..]) { 0 } else { FRESH };
                     self.moves.paged_in += u64::from(self.cold.remove(&key[..]).is_some());
                     let dirty = if self.dirty.remove(&key[..]) || changed { DIRTY } else { 0 };
                     let waiting = hub.held.bring(hub, self.grain, key);
-                    self.shape.push(&mut records, waiting * ONE_HELD + dirty, key, &state);
+                    self.shape.push(&mut records, waiting * ONE_HELD + dirty + fresh, key, &state);
                 }
                 Err(fault) => hub.held.refuse(hub, self.grain, key, &CallErrorKind::Failed(fault)),
             }
