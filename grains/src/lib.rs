@@ -59,6 +59,7 @@
 // The macros name this crate from outside, and it has grains of its own.
 extern crate self as warpgrain;
 
+mod catalog;
 mod checkpoint;
 #[cfg(feature = "cluster")]
 pub mod cluster;
@@ -74,9 +75,11 @@ mod silo;
 mod state;
 pub mod store;
 pub mod testing;
+mod throttle;
 mod time;
 mod topics;
 
+pub use catalog::CatalogError;
 pub use checkpoint::{CheckpointError, Health, ResidentOptions};
 pub use compute::{BatchError, BatchGrain, Batcher, BufferGrain, StreamError, StreamGrain};
 pub use config::{Config, ConfigError};

@@ -65,8 +65,48 @@ pub(crate) const DURABLE_IDLE: Duration = Duration::from_secs(15 * 60);
 /// A state is written whole after each change, so one past this should be several grains.
 pub(crate) const LARGEST_RECORD: usize = 16 << 20;
 
-/// Fits in an entry of a database's index, with the collection's name.
-pub(crate) const LONGEST_RECORD_KEY: usize = 1024;
+/// The key of a grain that has a stored state or a reminder.
+pub(crate) const LONGEST_GRAIN_KEY: usize = 1024;
+
+/// Holds a grain's key with the names of its type and of a reminder, and fits in an entry of
+/// PostgreSQL's index with the collection's name.
+pub(crate) const LONGEST_RECORD_KEY: usize = 1600;
+
+/// The levels of a value that is stored or sent. JSON parsers stop at 128.
+pub(crate) const DEEPEST_VALUE: usize = 512;
+
+/// How much stack a value may take on a thread that is not an arbiter: half of Rust's default.
+pub(crate) const CODEC_STACK: usize = 1 << 20;
+
+/// Only address space, until it is used. A state that is refused as too deep must still be dropped,
+/// and Rust drops a linked list by recursion.
+pub(crate) const ARBITER_STACK: usize = 64 << 20;
+
+/// How many parts of a state's type the catalog follows, and how deep. Past that they are unknown.
+pub(crate) const LARGEST_LAYOUT: usize = 1 << 14;
+pub(crate) const DEEPEST_LAYOUT: usize = 128;
+
+/// How many of a host type's records a start tries to read.
+pub(crate) const CATALOG_SAMPLE: usize = 8;
+
+/// A start tries again when another silo has written the catalog, which one that moves records does
+/// with each commit. This allows for ten minutes of that, or more.
+pub(crate) const CATALOG_TRIES: usize = 12_000;
+pub(crate) const CATALOG_PAUSE: Duration = Duration::from_millis(50);
+
+/// A commit of a type's records to a new name or key ends at either of these.
+pub(crate) const MOVED_AT_ONCE: usize = 2048;
+pub(crate) const MOVED_BYTES: usize = 8 << 20;
+
+/// A thread that is late by less than this may only have waited for a core.
+pub(crate) const SHORTEST_BLOCK: Duration = Duration::from_millis(500);
+
+/// How long a shutdown waits for the grains that it has cut off to be dropped.
+pub(crate) const CUT_OFF_WAIT: Duration = Duration::from_secs(2);
+
+/// So many lines of one kind are logged in each period, and the rest are counted.
+pub(crate) const LOG_LINES: u32 = 5;
+pub(crate) const LOG_PERIOD: Duration = Duration::from_secs(10);
 
 /// How many commits share one transaction of the disk store, and how many may queue for the next.
 pub(crate) const COMMIT_GROUP: usize = 4096;
@@ -91,6 +131,12 @@ pub(crate) const LARGEST_REMINDER_ARGUMENT: usize = 4096;
 
 /// How many reminders call their grains at once, so that a start after a long stop is no flood.
 pub(crate) const REMINDERS_AT_ONCE: usize = 1024;
+
+/// How many of those may be one grain's.
+pub(crate) const REMINDERS_OF_A_GRAIN: usize = 32;
+
+/// A tick that takes longer stops counting among those, so that slow grains hold up no others.
+pub(crate) const REMINDER_PATIENCE: Duration = Duration::from_millis(100);
 
 /// How long a reminder whose call failed waits for its next try.
 pub(crate) const REMINDER_RETRY: Duration = Duration::from_secs(10);

@@ -40,8 +40,8 @@ pub enum CheckpointError {
     },
     /// The stored grains have another type of key.
     #[error(
-        "the stored grains of `{grain}` have another key than `{key}`; to change a key, `scan` \
-         the old type and `load` one with a new name"
+        "the stored grains of `{grain}` have another key than `{key}`; convert their keys with \
+         `rekeyed` in its options"
     )]
     #[non_exhaustive]
     Key {

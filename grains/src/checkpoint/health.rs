@@ -1,8 +1,10 @@
-//! Whether a silo's resident grains are served and stored.
+//! Whether a silo's grains are served and stored.
+
+use std::time::Duration;
 
 use warpgrain_bridge::CallErrorKind;
 
-/// The condition of a silo's resident grains, from [`Silo::health`](crate::Silo::health).
+/// The condition of a silo's grains, from [`Silo::health`](crate::Silo::health).
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Health {
@@ -13,6 +15,9 @@ pub enum Health {
     /// The last write to the store failed for this reason. It is tried again; until then durable
     /// calls fail, and a crash would cost checkpointed grains more than one period.
     Unsaved(CallErrorKind),
-    /// The grains do not run, for this reason.
+    /// The resident grains do not run, for this reason.
     Failed(CallErrorKind),
+    /// A turn has blocked its thread for so long, which is past the `turn_limit`. The host grains on
+    /// that thread do not run until it returns.
+    Blocked(Duration),
 }

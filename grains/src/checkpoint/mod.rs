@@ -21,6 +21,7 @@ mod schema;
 mod shards;
 mod transfer;
 
+pub(crate) use archive::relocation;
 pub use error::CheckpointError;
 #[cfg(feature = "cluster")]
 pub(crate) use format::{Bag, POST};
@@ -31,3 +32,4 @@ pub use options::ResidentOptions;
 pub(crate) use policy::Policy;
 #[cfg(feature = "cluster")]
 pub(crate) use post::{Courier, Opened, Packing, Post, Roll};
+pub(crate) use schema::Schema;

@@ -9,6 +9,7 @@ use warpgrain_bridge::resident::{Durability, GrainOptions};
 use warpgrain_bridge::{DeviceData, GrainType, Resident, TypeInfo};
 
 use super::schema::{Migration, Schema};
+use crate::catalog::{Declared, Program, Rekey};
 
 /// The durability and room of the resident grain type `G`, for
 /// [`SiloBuilder::resident_with`](crate::SiloBuilder::resident_with).
@@ -45,6 +46,7 @@ pub struct ResidentOptions<G> {
     pub(crate) durability: Durability,
     pub(crate) runtime: GrainOptions,
     pub(crate) schema: Schema,
+    rekeys: Vec<Rekey>,
     grain: PhantomData<fn() -> G>,
 }
 
@@ -67,7 +69,8 @@ impl<G: Resident> ResidentOptions<G> {
 
     fn new(durability: Durability) -> Self {
         let runtime = GrainOptions::new().durability(durability);
-        Self { durability, runtime, schema: Schema::new(GrainType::of::<G>()), grain: PhantomData }
+        let schema = Schema::new(GrainType::of::<G>());
+        Self { durability, runtime, schema, rekeys: Vec::new(), grain: PhantomData }
     }
 
     /// How many grains there may be in all. A message to one more is refused.
@@ -117,6 +120,22 @@ impl<G: Resident> ResidentOptions<G> {
         self.schema.migrations.push(Migration { version, from: TypeInfo::of::<Old>(), convert });
         self
     }
+
+    /// Makes keys from stored ones, whose type was `Old`. The first start converts those of the
+    /// states and reminders, and later ones have nothing to do. Different keys must stay different.
+    pub fn rekeyed<Old: DeviceData>(
+        mut self,
+        convert: impl Fn(Old) -> G::Key + Send + Sync + 'static,
+    ) -> Self {
+        self.rekeys.push(Rekey::of_resident(self.schema.grain, convert));
+        self
+    }
+
+    pub(crate) fn declare_in(&self, program: &mut Program) {
+        let stored = (self.durability != Durability::Volatile).then_some(&self.schema);
+        program.redeclare(Declared::of_resident(self.schema.grain, &self.schema.name, stored));
+        program.rekeys.extend_from_slice(&self.rekeys);
+    }
 }
 
 impl<G> fmt::Debug for ResidentOptions<G> {
@@ -129,6 +148,6 @@ impl<G> fmt::Debug for ResidentOptions<G> {
 
 impl<G> Clone for ResidentOptions<G> {
     fn clone(&self) -> Self {
-        Self { schema: self.schema.clone(), ..*self }
+        Self { schema: self.schema.clone(), rekeys: self.rekeys.clone(), ..*self }
     }
 }

@@ -18,6 +18,7 @@ mod member;
 mod membership;
 mod node;
 mod post;
+mod role;
 mod route;
 mod serve;
 mod settings;

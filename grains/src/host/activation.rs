@@ -76,7 +76,9 @@ impl<G: HostGrain> Activation<G> {
                 Box::pin(Self::replace(letter, cx)).await;
             // Turns and hooks catch their own panics; this is for the grain's `Drop`.
             } else if AssertUnwindSafe(self.stay(cx)).catch_unwind().await.is_err() {
-                tracing::error!(grain = %self.mailbox.owner, "panicked while it was dropped");
+                let (what, kind) =
+                    ("a grain's `Drop` panicked", CallErrorKind::Panicked(String::new()));
+                self.mailbox.site.warn(what, &kind, &self.mailbox.owner);
             }
             coop::consume_budget().await;
         }
@@ -110,7 +112,8 @@ impl<G: HostGrain> Activation<G> {
         let mut grain = match Box::pin(self.activate(&cx)).await {
             Ok(grain) => grain,
             Err(failure) => {
-                tracing::warn!(grain = %owner, "{failure}");
+                let site = &self.mailbox.site;
+                site.warn("an activation failed", &failure, format_args!("{owner}: {failure}"));
                 cx.stay.timers.cancel_all();
                 if let Some(first) = self.mailbox.try_next(Accepts::Any) {
                     first.ticket.refuse(failure);

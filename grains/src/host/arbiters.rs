@@ -1,20 +1,35 @@
 //! The threads that host grains run on: an actix system of the silo's own.
 //!
 //! The silo never borrows the application's system, so it behaves the same under `#[tokio::main]`
-//! and `#[actix::main]`.
+//! and `#[actix::main]`. It makes each arbiter's thread itself, since one that actix makes has a small
+//! stack, and ends when a turn stops its `Arbiter` or `System`.
 
 use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use actix::{Actor, Addr, Arbiter, ArbiterHandle, Handler, Message, System};
+use actix::{Actor, Addr, Handler, Message, System};
 use futures::future::LocalBoxFuture;
-use tokio::sync::oneshot;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
 
 use super::clock::Clock;
+use crate::limits::{ARBITER_STACK, LONGEST_WAIT, SHORTEST_BLOCK};
 use crate::silo::Silo;
+use crate::state::use_arbiter_stack;
 
 pub(crate) struct Arbiters {
     pub clock: Clock,
-    threads: Vec<(ArbiterHandle, Addr<Host>)>,
+    threads: Vec<(Arc<Pulse>, Addr<Host>)>,
+    /// How late a thread's pulse may be.
+    patience: Duration,
+}
+
+/// A thread's sign of life, and the way to end it.
+struct Pulse {
+    /// When the thread is to wake next, while it runs.
+    due: Mutex<Option<Instant>>,
+    stop: Notify,
 }
 
 /// The actor that runs one arbiter's activations. They share its handle on the silo.
@@ -52,21 +67,34 @@ impl Handler<Order> for Host {
 }
 
 impl Arbiters {
-    pub async fn start(threads: usize) -> io::Result<Self> {
-        let (started, arbiters) = oneshot::channel();
+    /// A thread that is held up for longer than `turn_limit` counts as blocked.
+    pub async fn start(threads: usize, turn_limit: Duration) -> io::Result<Self> {
+        let refused = |_| io::Error::other("the system refused a thread or a poller");
+        let (started, silo_thread) = oneshot::channel();
         std::thread::Builder::new().name("warpgrain-silo".into()).spawn(move || {
             System::with_tokio_rt(runtime).block_on(async {
                 let (clock, unused) = Clock::new();
-                let threads = (0..threads).map(|_| {
-                    let arbiter = Arbiter::with_tokio_rt(runtime).handle();
-                    let host = Host::start_in_arbiter(&arbiter, |_| Host::default());
-                    (arbiter, host)
-                });
-                drop(started.send(Self { clock, threads: threads.collect() }));
+                drop(started.send((clock, System::current())));
                 unused.await;
             });
         })?;
-        arbiters.await.map_err(|_| io::Error::other("the system refused a thread or a poller"))
+        let (clock, system) = silo_thread.await.map_err(refused)?;
+        let patience = turn_limit.clamp(SHORTEST_BLOCK, LONGEST_WAIT);
+        let mut arbiters = Self { clock, threads: Vec::new(), patience };
+        for _ in 0..threads {
+            let pulse = Arc::new(Pulse { due: Mutex::new(None), stop: Notify::new() });
+            let host =
+                spawn(system.clone(), pulse.clone(), patience / 4)?.await.map_err(refused)?;
+            arbiters.threads.push((pulse, host));
+        }
+        Ok(arbiters)
+    }
+
+    /// For how long a thread has run none of its grains, if that is past the limit.
+    pub fn blocked_for(&self) -> Option<Duration> {
+        let late =
+            self.threads.iter().filter_map(|(pulse, _)| Some(pulse.due.lock().as_ref()?.elapsed()));
+        late.max().filter(|late| *late > self.patience)
     }
 
     /// Gives each arbiter its own handle on the silo.
@@ -84,8 +112,8 @@ impl Arbiters {
 
     /// Ends the threads, and with them whatever turns are still running.
     pub fn stop(&self) {
-        for (arbiter, _) in &self.threads {
-            arbiter.stop();
+        for (pulse, _) in &self.threads {
+            pulse.stop.notify_one();
         }
     }
 }
@@ -94,6 +122,32 @@ impl Drop for Arbiters {
     fn drop(&mut self) {
         self.stop();
     }
+}
+
+/// Starts an arbiter's thread, which wakes once in each `period` until it is stopped.
+fn spawn(
+    system: System,
+    pulse: Arc<Pulse>,
+    period: Duration,
+) -> io::Result<oneshot::Receiver<Addr<Host>>> {
+    let (started, host) = oneshot::channel();
+    let thread = std::thread::Builder::new().name("warpgrain-host".into());
+    thread.stack_size(ARBITER_STACK).spawn(move || {
+        use_arbiter_stack();
+        System::with_tokio_rt(runtime).block_on(async {
+            // All of a silo's grains see one system, and so one of each `SystemService`.
+            System::set_current(system);
+            drop(started.send(Host::default().start()));
+            loop {
+                let due = *pulse.due.lock().insert(Instant::now() + period);
+                if tokio::time::timeout_at(due.into(), pulse.stop.notified()).await.is_ok() {
+                    break;
+                }
+            }
+            *pulse.due.lock() = None;
+        });
+    })?;
+    Ok(host)
 }
 
 /// A runtime with every driver that the application has compiled in, for its database pools.

@@ -15,7 +15,7 @@ use super::directory::{AnyDirectory, Directory};
 use super::grain::HostGrain;
 use super::site::Site;
 use super::timer::TimerCount;
-use crate::limits::Settings;
+use crate::limits::{CUT_OFF_WAIT, Settings};
 use crate::state::Durable;
 use crate::store::Timed;
 
@@ -159,6 +159,8 @@ impl Hosts {
         let left = || self.settings.activations - self.room.available_permits();
         let left = if gone.is_ok() { 0 } else { left() };
         self.arbiters.stop();
+        // A thread that a turn blocks cannot drop its grains.
+        _ = tokio::time::timeout(CUT_OFF_WAIT, self.until_empty()).await;
         self.closed.send_replace(true);
         self.closed.closed().await;
         let store = self.store.lock().take();

@@ -27,7 +27,7 @@ pub(crate) struct MethodInfo {
 /// How a method holds its grain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
-    /// By `&mut self`. A durable state is saved after the turn.
+    /// By `&mut self`.
     Mutable,
     /// By `&self`, alone.
     Shared,

@@ -1,5 +1,7 @@
 //! What all the mailboxes of one silo share.
 
+use std::fmt::Display;
+use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
 use warpgrain_bridge::resident::{Cause, Runtime};
@@ -9,6 +11,7 @@ use super::clock::Clock;
 use super::current;
 use super::meter::Meter;
 use crate::filter::Chain;
+use crate::throttle::Throttle;
 use crate::time::Time;
 
 pub(crate) struct Site {
@@ -18,6 +21,8 @@ pub(crate) struct Site {
     pub filters: Option<Chain>,
     /// Empty unless the silo is observed.
     pub meters: Vec<Arc<Meter>>,
+    /// For the log's lines, by their text and their kind of failure.
+    pub log: Throttle<(&'static str, Discriminant<CallErrorKind>)>,
 }
 
 impl Site {
@@ -36,7 +41,16 @@ impl Site {
 
     /// Makes known a failure that no caller will see.
     pub fn report(&self, error: CallError) {
-        tracing::warn!(%error, "a message without a caller failed");
+        self.warn("a message without a caller failed", error.kind(), &error);
         self.runtime.cause().fail(error);
+    }
+
+    /// Logs a failure, unless many of its kind have just been logged.
+    pub fn warn(&self, what: &'static str, kind: &CallErrorKind, error: impl Display) {
+        match self.log.admit((what, discriminant(kind))) {
+            Some(0) => tracing::warn!(%error, "{what}"),
+            Some(skipped) => tracing::warn!(%error, skipped, "{what}"),
+            None => {}
+        }
     }
 }

@@ -83,7 +83,7 @@ impl<G: HostGrain> Context<G> {
         // Boxed, so that volatile grains do not carry the room for these futures.
         match (fate.get(), saved) {
             (Fate::ToBeDeleted, _) => Box::pin(self.erase()).await?,
-            (Fate::Stays | Fate::Leaves, Some(saved)) if access == Access::Mutable => {
+            (Fate::Stays | Fate::Leaves, Some(saved)) if access != Access::Replace => {
                 Box::pin(saved.save(grain)).await.map_err(StateError::into_kind)?;
             }
             _ => {}

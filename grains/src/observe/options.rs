@@ -64,7 +64,7 @@ impl SiloBuilder {
 
 impl Silo {
     /// Whether this silo should be given work: it has started, is neither paused nor shutting down,
-    /// has a device that serves, and in a cluster has joined and holds its lease.
+    /// has a device and threads that serve, and in a cluster has joined and holds its lease.
     pub fn is_ready(&self) -> bool {
         self.why_not_ready().is_none()
     }
@@ -74,6 +74,7 @@ impl Silo {
             (!self.hosts().is_serving(), "shutting down"),
             (!self.observer().has_started(), "starting"),
             (matches!(self.health(), Health::Failed(_)), "the device has failed"),
+            (matches!(self.health(), Health::Blocked(_)), "a turn blocks its thread"),
             (self.checkpoints().is_paused(), "paused"),
             #[cfg(feature = "cluster")]
             (!self.is_serving(), "no lease in the cluster"),

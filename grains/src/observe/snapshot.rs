@@ -162,6 +162,11 @@ impl From<crate::Health> for Condition {
             crate::Health::OnCpu(cause) => ("on_cpu", Some(cause)),
             crate::Health::Unsaved(cause) => ("unsaved", Some(cause)),
             crate::Health::Failed(cause) => ("failed", Some(cause)),
+            crate::Health::Blocked(time) => {
+                let cause =
+                    format!("a turn has blocked its thread for {time:.0?}; use `spawn_blocking`");
+                return Self { status: "failed", cause: Some(cause) };
+            }
         };
         Self { status, cause: cause.map(|cause| cause.to_string()) }
     }

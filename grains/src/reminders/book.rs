@@ -10,6 +10,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use dashmap::DashMap;
+use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{Mutex, MutexGuard, Semaphore, oneshot};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
@@ -17,7 +18,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 use super::record::{COLLECTION, Entry, Id};
 use super::{ReminderError, Targets};
 use crate::grain::Grain;
-use crate::limits::{CHANGES_AT_ONCE, MOST_REMINDERS, REMINDERS_AT_ONCE};
+use crate::limits::{CHANGES_AT_ONCE, MOST_REMINDERS, REMINDERS_AT_ONCE, REMINDERS_OF_A_GRAIN};
 use crate::silo::Silo;
 use crate::store::{Commit, Expect, StoreError, Timed};
 
@@ -31,12 +32,17 @@ pub(crate) struct Reminders {
     pub(super) postponed: parking_lot::Mutex<Option<Vec<Entered>>>,
     locks: Vec<Mutex<()>>,
     hasher: RandomState,
-    /// Each tick holds a permit.
-    pub(super) calling: Semaphore,
+    /// Each tick holds a permit while it starts.
+    calling: Semaphore,
 }
 
 /// Dropping it stops the reminder's task.
-type Running = (oneshot::Sender<()>, Arc<()>);
+pub(super) struct Running {
+    _current: oneshot::Sender<()>,
+    _count: Arc<()>,
+    /// Its grain's share of `calling`.
+    share: Arc<Semaphore>,
+}
 
 /// A reminder, and what ends when its entry is replaced or removed.
 pub(super) type Entered = (Id, Entry, oneshot::Receiver<()>);
@@ -143,8 +149,19 @@ impl Reminders {
     /// Gives what ends when the entry is replaced or removed.
     pub(super) fn enter(&self, id: Id) -> oneshot::Receiver<()> {
         let (current, replaced) = oneshot::channel();
-        self.set.entry(id.grain).or_default().insert(id.name, (current, self.count.clone()));
+        let mut names = self.set.entry(id.grain).or_default();
+        let share = names.values().next().map(|sibling| sibling.share.clone());
+        let share = share.unwrap_or_else(|| Arc::new(Semaphore::new(REMINDERS_OF_A_GRAIN)));
+        names.insert(id.name, Running { _current: current, _count: self.count.clone(), share });
         replaced
+    }
+
+    /// Waits for room to start a tick. A grain's many ticks queue for its share first, so that
+    /// other grains' do not queue behind them.
+    pub(super) async fn room(&self, id: &Id) -> impl Sized + use<'_> {
+        let share = self.set.get(&id.grain).and_then(|it| Some(it.get(&id.name)?.share.clone()));
+        let own = OptionFuture::from(share.map(Semaphore::acquire_owned)).await;
+        (own, self.calling.acquire().await)
     }
 
     pub(super) fn remove(&self, id: &Id) {

@@ -10,6 +10,7 @@ mod cluster;
 mod error;
 mod load;
 mod record;
+pub(crate) mod relocation;
 mod schedule;
 mod silo;
 mod target;

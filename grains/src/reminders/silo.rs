@@ -6,6 +6,7 @@ use super::{Callable, Remindable, Reminder, ReminderError, Schedule};
 use crate::grain::{Grain, IntoKey};
 use crate::limits::{LARGEST_REMINDER_ARGUMENT, LONGEST_REMINDER_NAME, SCAN_PAGE};
 use crate::silo::Silo;
+use crate::state::check_key;
 
 type KeyOf<T> = <<T as Remindable>::Grain as Grain>::Key;
 
@@ -105,7 +106,9 @@ impl Silo {
         within("argument", argument.bytes.len(), LARGEST_REMINDER_ARGUMENT)?;
         let due = schedule.starting(self.hosts().site.time.now());
         let entry = Entry { due, method: callable.name.to_owned(), argument };
-        self.reminders().change(self, Id { grain, name: name.to_owned() }, Some(entry)).await
+        let id = Id { grain, name: name.to_owned() };
+        check_key(id.parts().1)?;
+        self.reminders().change(self, id, Some(entry)).await
     }
 
     /// Removes the reminder that [`remind`](Self::remind) set, if there is one. A tick that has been

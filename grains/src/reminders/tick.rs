@@ -10,7 +10,7 @@ use super::Reminders;
 use super::book::{Entered, write};
 use super::record::{Entry, Id};
 use super::schedule::Due;
-use crate::limits::REMINDER_RETRY;
+use crate::limits::{REMINDER_PATIENCE, REMINDER_RETRY};
 use crate::silo::Silo;
 use crate::time::Alarm;
 
@@ -64,7 +64,7 @@ impl Reminders {
             hosts.site.report(CallError::new(kind, outcome, name));
         };
         let mut is_current = || replaced.try_recv() == Err(TryRecvError::Empty);
-        let (_room, _cause) = (self.calling.acquire().await, hosts.site.runtime.cause());
+        let (room, _cause) = (self.room(id).await, hosts.site.runtime.cause());
         // It was set while its shard left.
         #[cfg(feature = "cluster")]
         if silo.node().is_some_and(|node| node.term(id.shard()).is_none()) {
@@ -75,11 +75,18 @@ impl Reminders {
             return Tick::Last;
         }
         let method = self.targets.method(id, entry);
-        let Some(call) = method.and_then(|it| (it.call)(silo, key, &entry.argument)) else {
+        let Some(mut call) = method.and_then(|it| (it.call)(silo, key, &entry.argument)) else {
             report(CallErrorKind::StaleReminder, Outcome::DidNotRun);
             return Tick::Last;
         };
-        let failure = call.await.err();
+        let (outcome, _room) = match tokio::time::timeout(REMINDER_PATIENCE, &mut call).await {
+            Ok(outcome) => (outcome, Some(room)),
+            Err(_) => {
+                drop(room);
+                (call.await, None)
+            }
+        };
+        let failure = outcome.err();
         let done = failure.as_ref().is_none_or(|error| {
             matches!(error.kind(), CallErrorKind::Panicked(_) | CallErrorKind::Failed(_))
         });

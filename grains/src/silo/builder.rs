@@ -8,8 +8,9 @@ use std::time::Duration;
 use tower_layer::Layer;
 use tower_service::Service;
 use warpgrain_bridge::resident::{Limits, Runtime, RuntimeBuilder};
-use warpgrain_bridge::{Bridge, Device, Resident};
+use warpgrain_bridge::{Bridge, Device, GrainType, Resident};
 
+use crate::catalog::{Declared, Program};
 use crate::checkpoint::{Policy, ResidentOptions};
 use crate::config::Config;
 use crate::filter::{BoxError, Filters, IncomingCall, Next};
@@ -32,6 +33,7 @@ pub struct SiloBuilder {
     pub(super) directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
     pub(super) inlets: Vec<Inlet>,
     pub(super) targets: Targets,
+    pub(super) types: Program,
     pub(super) filters: Filters,
     pub(super) time: Time,
     /// None until there is something to tell it.
@@ -100,6 +102,7 @@ impl SiloBuilder {
         factory: impl Fn(&G::Key) -> G + Send + Sync + 'static,
     ) -> Self {
         self.directories.push((TypeId::of::<G>(), Arc::new(Directory::new(factory))));
+        self.types.declare(Declared::of_host::<G>());
         self.inlets.extend(G::inlets());
         self.targets.add(Target::of_host::<G>());
         self
@@ -109,6 +112,7 @@ impl SiloBuilder {
     /// move to the host's memory when the device has no more room.
     pub fn resident<G: Resident>(mut self) -> Self {
         self.has_resident_types = true;
+        self.types.declare(Declared::of_resident(GrainType::of::<G>(), G::NAME, None));
         self.targets.add(Target::of_resident::<G>(G::NAME));
         self.filters.add_resident::<G>();
         self.residents(RuntimeBuilder::grain::<G>)
@@ -117,6 +121,7 @@ impl SiloBuilder {
     /// Adds a resident grain type that is stored, has a capacity, or is collected when idle.
     pub fn resident_with<G: Resident>(mut self, options: ResidentOptions<G>) -> Self {
         self.targets.replace(Target::of_resident::<G>(&options.schema.name));
+        options.declare_in(&mut self.types);
         self.policy.types.push((options.durability, options.schema));
         self.resident::<G>().residents(|runtime| runtime.grain_with::<G>(options.runtime))
     }
@@ -221,7 +226,8 @@ impl SiloBuilder {
     }
 
     /// How long a host grain's turn may go on with no caller waiting, before it is abandoned and
-    /// the grain dropped as after a panic: 10 minutes from the turn's start.
+    /// the grain dropped as after a panic: 10 minutes from the turn's start. A turn that blocks its
+    /// thread for so long makes the silo [`Health::Blocked`](crate::Health::Blocked).
     pub fn turn_limit(mut self, limit: Duration) -> Self {
         self.settings.turn_limit = limit;
         self

@@ -101,8 +101,12 @@ impl Silo {
         self.checkpoints().tag()
     }
 
-    /// Whether the resident grains run, and are stored.
+    /// Whether the grains run, and the resident ones are stored.
     pub fn health(&self) -> Health {
-        self.checkpoints().health()
+        match (self.checkpoints().health(), self.hosts().arbiters.blocked_for()) {
+            (failed @ Health::Failed(_), _) => failed,
+            (_, Some(time)) => Health::Blocked(time),
+            (health, None) => health,
+        }
     }
 }

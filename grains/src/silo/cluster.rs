@@ -37,6 +37,7 @@ impl Silo {
         self.checkpoints().start(self.hosts()).await?;
         let node = Node::join(self, cluster).await?;
         self.set_node(&node);
+        self.open_catalog(node.id()).await?;
         open_inlets(self, inlets).await?;
         node.start().await;
         Ok(())

@@ -7,6 +7,7 @@ use std::time::Duration;
 use warpgrain_bridge::DeviceError;
 use warpgrain_bridge::resident::{self, SettleError};
 
+use crate::catalog::CatalogError;
 use crate::checkpoint::CheckpointError;
 use crate::config::ConfigError;
 use crate::store::StoreError;
@@ -52,12 +53,15 @@ pub enum StartError {
     /// A durable grain type is stored under a name that the silo uses itself.
     #[error("stored names that start with `$` or `warpgrain.` are the silo's own; change `{0}`")]
     ReservedName(&'static str),
-    /// The options of resident grain types contradict each other, or the builder.
+    /// The options of grain types contradict each other, or the builder.
     #[error("{0}")]
     Options(String),
     /// The stored resident grains could not be brought back. They are as they were.
     #[error(transparent)]
     Restore(#[from] CheckpointError),
+    /// The program's grain types differ from the stored ones.
+    #[error(transparent)]
+    Catalog(#[from] CatalogError),
     /// The store could not be read.
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -109,4 +113,9 @@ pub enum ShutdownError {
     /// Messages without a caller failed, or were still in flight when the time was up.
     #[error(transparent)]
     Messages(#[from] SettleError),
+    /// One of the silo's own turns awaited the shutdown, which waits for that turn.
+    #[error(
+        "the shutdown has begun, and goes on when this turn has ended; await it outside a turn"
+    )]
+    InTurn,
 }

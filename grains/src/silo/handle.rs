@@ -10,6 +10,7 @@ use warpgrain_bridge::resident::{Runtime, Sender};
 
 use super::shutdown::{Owner, Parts};
 use super::{ShutdownError, SiloBuilder};
+use crate::catalog::Catalog;
 use crate::checkpoint::Checkpoints;
 use crate::filter::Door;
 use crate::host::{self, Hosts, RequestContext, Terms};
@@ -90,8 +91,16 @@ impl Silo {
     ///
     /// Like [`settle`](Self::settle), it reports failures that had no caller. The shutdown goes on
     /// if this future is dropped, and every call of this method gets the same result.
+    ///
+    /// The shutdown waits for the running turns, so a turn that awaits it gets
+    /// [`ShutdownError::InTurn`] at once.
     pub fn shutdown(&self) -> impl Future<Output = Result<(), ShutdownError>> + Send + use<> {
-        self.0.parts.shut_down(self.0.terms.timeout)
+        let stopped = self.0.parts.shut_down(self.0.terms.timeout);
+        let site = Arc::downgrade(&self.hosts().site);
+        async move {
+            let in_turn = site.upgrade().is_some_and(|site| site.cause_of_turn().is_some());
+            if in_turn { Err(ShutdownError::InTurn) } else { stopped.await }
+        }
     }
 
     fn with(&self, terms: Terms, sender: OnceLock<Sender>) -> Self {
@@ -147,6 +156,10 @@ impl Silo {
 
     pub(crate) fn checkpoints(&self) -> &Checkpoints {
         &self.0.parts.checkpoints
+    }
+
+    pub(crate) fn catalog(&self) -> &Arc<Catalog> {
+        &self.0.parts.catalog
     }
 
     pub(crate) fn observer(&self) -> &Observer {

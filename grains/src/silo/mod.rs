@@ -1,6 +1,7 @@
 //! The silo: the handle through which a program reaches its grains.
 
 mod builder;
+mod catalog;
 mod checkpoints;
 #[cfg(feature = "cluster")]
 mod cluster;

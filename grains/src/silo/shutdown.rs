@@ -8,6 +8,7 @@ use futures::future::{BoxFuture, Shared};
 use warpgrain_bridge::Bridge;
 
 use super::ShutdownError;
+use crate::catalog::Catalog;
 use crate::checkpoint::Checkpoints;
 use crate::host::{self, Hosts};
 use crate::observe::Observer;
@@ -21,6 +22,7 @@ pub(super) struct Parts {
     pub pumps: Pumps,
     pub reminders: Arc<Reminders>,
     pub checkpoints: Checkpoints,
+    pub catalog: Arc<Catalog>,
     pub bridge: Bridge,
     pub observer: Observer,
     #[cfg(feature = "cluster")]
@@ -43,6 +45,7 @@ impl Parts {
         bridge: Bridge,
         reminders: Arc<Reminders>,
         checkpoints: Checkpoints,
+        catalog: Arc<Catalog>,
     ) -> Arc<Self> {
         let hosts = Arc::new(hosts);
         Arc::new(Self {
@@ -50,6 +53,7 @@ impl Parts {
             hosts,
             reminders,
             checkpoints,
+            catalog,
             bridge,
             observer: Observer::default(),
             #[cfg(feature = "cluster")]
@@ -83,6 +87,7 @@ impl Parts {
 
     async fn stop(self: Arc<Self>, grace: Duration) -> Result<(), ShutdownError> {
         let runtime = &self.hosts.site.runtime;
+        let store = self.hosts.store();
         self.checkpoints.resume();
         #[cfg(feature = "cluster")]
         if let Some(node) = self.node.get() {
@@ -103,6 +108,9 @@ impl Parts {
             node.leave().await;
         }
         runtime.shutdown().await;
+        if let Some(store) = store {
+            _ = tokio::task::spawn_blocking(move || store.close()).await;
+        }
         tracing::debug!(cut_off = grains, "the silo has shut down");
         saved.map_err(ShutdownError::Unsaved)?;
         match grains {

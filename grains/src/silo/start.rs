@@ -24,8 +24,10 @@ impl SiloBuilder {
         #[cfg(feature = "cluster")]
         self.adopt_cluster()?;
         self.check()?;
+        let catalog = self.take_catalog()?;
         let observation = self.observation.prepare()?;
-        let arbiters = Arbiters::start(self.settings.threads).await.map_err(StartError::Threads)?;
+        let arbiters = Arbiters::start(self.settings.threads, self.settings.turn_limit);
+        let arbiters = arbiters.await.map_err(StartError::Threads)?;
         // Opening a GPU takes a good part of a second, which the caller's executor should not.
         let open = move || self.bridge.map_or_else(|| Bridge::new(self.device), Ok);
         let bridge = arbiters.clock.runtime().spawn_blocking(open).await;
@@ -46,13 +48,16 @@ impl SiloBuilder {
         let meters = Meter::for_each(observed.map(|it| it.name()));
         let clock = arbiters.clock.clone();
         let checkpoints = Checkpoints::new(self.policy, runtime.clone());
-        let site = Site { clock, runtime, time: self.time, filters: self.filters.build(), meters };
+        let (filters, log) = (self.filters.build(), Default::default());
+        let site = Site { clock, runtime, time: self.time, filters, meters, log };
         let store = self.store.map(|store| Timed::new(store, self.settings.timeout));
         let hosts = Hosts::new(arbiters, site, self.settings, self.directories, store);
-        let silo = Silo::new(Parts::new(hosts, bridge, Reminders::new(self.targets), checkpoints));
+        let reminders = Reminders::new(self.targets);
+        let silo = Silo::new(Parts::new(hosts, bridge, reminders, checkpoints, catalog));
 
         let opened = async {
             silo.observer().start(&silo, observation)?;
+            silo.open_catalog(None).await?;
             #[cfg(feature = "cluster")]
             if let Some(cluster) = self.cluster {
                 return silo.join(cluster, self.inlets).await;

@@ -1,4 +1,5 @@
-//! A state as bytes. Only this module and `portable` know bincode.
+//! A state as bytes. Only this module and `portable` know bincode, and a user's value reaches it
+//! only through [`write`] and [`read`], which limit its [`depth`](super::depth).
 //!
 //! A record is one byte of format, the state's version in four bytes, its [`shape`] in eight, the
 //! date of the write in eight, and then the state in bincode with fixed-width integers. All are
@@ -9,11 +10,14 @@ use std::fmt;
 use std::time::SystemTime;
 
 use bincode::config::{self, Config};
-use serde::Serialize;
+use bincode::de::read::{Reader, SliceReader};
+use bincode::serde::OwnedSerdeDecoder;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
+use super::depth::Limit;
 use super::{StateError, shape};
-use crate::limits::LARGEST_RECORD;
+use crate::limits::{DEEPEST_VALUE, LARGEST_RECORD};
 use crate::store::StoreError;
 use crate::time;
 
@@ -29,9 +33,59 @@ fn unstorable<S>(why: impl fmt::Display) -> StateError {
     StateError::Unstorable { state: type_name::<S>(), why: why.to_string() }
 }
 
+fn too_deep<S>() -> StateError {
+    StateError::TooDeep { state: type_name::<S>(), limit: DEEPEST_VALUE }
+}
+
+fn failure<S>(limit: &Limit, why: impl fmt::Display) -> StateError {
+    if limit.was_passed() { too_deep::<S>() } else { unstorable::<S>(why) }
+}
+
+/// A value's bytes.
+pub(super) fn write<S: Serialize>(value: &S, limit: &Limit) -> Result<Vec<u8>, StateError> {
+    let bytes = bincode::serde::encode_to_vec(limit.value(value), limited());
+    bytes.map_err(|error| failure::<S>(limit, error))
+}
+
+/// The fingerprint of a value that is to be stored or sent.
+pub(super) fn shape_of<S: Serialize>(value: &S) -> Result<u64, StateError> {
+    let limit = Limit::stated();
+    shape::of(&limit.value(value)).map_err(|error| failure::<S>(&limit, error))
+}
+
+/// The value that has all of these bytes, and this fingerprint.
+pub(super) fn read<S: Serialize + Deserialize<'static>>(
+    shape: u64,
+    body: &[u8],
+    limit: &Limit,
+) -> Option<S> {
+    let mut rest = SliceReader::new(body);
+    let value = {
+        let mut decoder = OwnedSerdeDecoder::from_reader(&mut rest, limited());
+        S::deserialize(limit.reader(decoder.as_deserializer())).ok()?
+    };
+    (rest.peek_read(1).is_none() && shape::of(&limit.value(&value)) == Ok(shape)).then_some(value)
+}
+
 /// The state's bytes, which tell whether it has changed.
 pub(super) fn encode<S: Serialize>(state: &S) -> Result<Vec<u8>, StateError> {
-    bincode::serde::encode_to_vec(state, limited()).map_err(unstorable::<S>)
+    write(state, &Limit::of_stack())
+}
+
+/// The bytes of one of the silo's own values, whose type bounds its depth.
+pub(crate) fn encode_own(value: &impl Serialize) -> Vec<u8> {
+    let bytes = bincode::serde::encode_to_vec(value, config::legacy());
+    bytes.expect("the silo's own values are plain data")
+}
+
+pub(crate) fn decode_own<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let (value, length) = bincode::serde::decode_from_slice(bytes, limited()).ok()?;
+    (length == bytes.len()).then_some(value)
+}
+
+/// The version of the state in a record.
+pub(crate) fn version_of(record: &[u8]) -> Option<u32> {
+    Some(OldState::open(record).ok()?.version)
 }
 
 /// The record for `state`, whose bytes are `body`.
@@ -64,9 +118,11 @@ fn checked_shape<S: Serialize + DeserializeOwned>(
     value: &S,
     body: &[u8],
 ) -> Result<u64, StateError> {
-    let shape = shape::of(value).map_err(unstorable::<S>)?;
-    let read = decode_value::<S>(shape, body);
-    read.map(|_| shape).map_err(|_| unstorable::<S>("it does not read back as it was"))
+    let (shape, limit) = (shape_of(value)?, Limit::stated());
+    match read::<S>(shape, body, &limit) {
+        Some(_) => Ok(shape),
+        None => Err(failure::<S>(&limit, "it does not read back as it was")),
+    }
 }
 
 pub(crate) fn decode_value<S: Serialize + DeserializeOwned>(
@@ -128,12 +184,11 @@ impl<'a> OldState<'a> {
     /// Reads the state as an `S`, which must have the fields that the state was written from. The
     /// type's own name does not matter.
     pub fn decode<S: Serialize + DeserializeOwned>(&self) -> Result<S, StateError> {
-        match bincode::serde::decode_from_slice::<S, _>(self.body, limited()) {
-            Ok((state, read)) if read == self.body.len() && shape::of(&state) == Ok(self.shape) => {
-                Ok(state)
-            }
-            _ => Err(StateError::Shape { version: self.version, state: type_name::<S>() }),
-        }
+        let limit = Limit::of_stack();
+        read(self.shape, self.body, &limit).ok_or_else(|| match limit.was_passed() {
+            true => too_deep::<S>(),
+            false => StateError::Shape { version: self.version, state: type_name::<S>() },
+        })
     }
 }
 

@@ -7,6 +7,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{OldState, StateError, codec};
+use crate::catalog::Layout;
+use crate::limits::LONGEST_GRAIN_KEY;
+use crate::store::StoreError;
 
 /// What `#[grain(durable)]` says of the type `G`.
 pub struct Durable<G> {
@@ -15,6 +18,24 @@ pub struct Durable<G> {
     /// How long a record lasts after its last write.
     pub(crate) expire: Option<Duration>,
     pub(super) state: Box<dyn State<G>>,
+    pub(crate) reading: Reading,
+}
+
+/// Which records a type can read, for the catalog.
+pub(crate) struct Reading {
+    pub version: u32,
+    pub migrates: bool,
+    pub layout: fn() -> Layout,
+    /// Reads a record that must have this version, and drops the state.
+    pub check: fn(&[u8], u32) -> Result<(), StateError>,
+}
+
+/// Refuses a key that no state or reminder may be stored under.
+pub(crate) fn check_key(key: &[u8]) -> Result<(), StoreError> {
+    match key.len() {
+        ..=LONGEST_GRAIN_KEY => Ok(()),
+        size => Err(StoreError::TooLarge { what: "key", size, limit: LONGEST_GRAIN_KEY }),
+    }
 }
 
 /// A grain's state, for code that does not know its type.
@@ -55,8 +76,8 @@ struct Part<G, S> {
 }
 
 impl<G: 'static> Durable<G> {
-    /// The state is `Sync` to keep out `Cell` and `RefCell`: only turns that take `&mut self` are
-    /// followed by a save.
+    /// The state is `Sync` to keep out `RefCell`, which a reentrant turn could have borrowed while
+    /// another's change is saved.
     pub fn new<S: Serialize + DeserializeOwned + Sync + 'static>(
         name: &'static str,
         expire: Option<Duration>,
@@ -65,7 +86,13 @@ impl<G: 'static> Durable<G> {
         set: fn(&mut G, S),
         migrate: Option<Migrate<S>>,
     ) -> Self {
-        Self { name, expire, state: Box::new(Part { version, get, set, migrate }) }
+        let check = |record: &[u8], current| match OldState::open(record)? {
+            old if old.version() == current => old.decode::<S>().map(drop),
+            old => Err(StateError::Version { stored: old.version(), current }),
+        };
+        let (migrates, layout) = (migrate.is_some(), Layout::of_serde::<S>);
+        let reading = Reading { version, migrates, layout, check };
+        Self { name, expire, state: Box::new(Part { version, get, set, migrate }), reading }
     }
 }
 

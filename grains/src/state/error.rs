@@ -48,7 +48,7 @@ pub enum StateError {
         found: &'static str,
     },
     /// A record's key was written from another type.
-    #[error("a stored key is no `{0}`; store a grain type with a new key type under a new `name`")]
+    #[error("a stored key is no `{0}`; convert the stored keys with `rekeyed`")]
     Key(&'static str),
     /// A type has too many states for one snapshot.
     #[error(
@@ -69,6 +69,18 @@ pub enum StateError {
         state: &'static str,
         /// What went wrong.
         why: String,
+    },
+    /// A value has too many structs, enums, options and collections inside each other.
+    #[error(
+        "`{state}` nests more than {limit} levels deep, or deeper than the stack allows; keep a \
+         long list or a deep tree in a `Vec`"
+    )]
+    #[non_exhaustive]
+    TooDeep {
+        /// The value's type.
+        state: &'static str,
+        /// The most levels that are allowed.
+        limit: usize,
     },
 }
 

@@ -1,6 +1,7 @@
 //! Durable state of host grains: its bytes, its versions, and its record in a store.
 
 mod codec;
+mod depth;
 mod durable;
 mod error;
 mod expiry;
@@ -11,8 +12,10 @@ mod shape;
 mod stored;
 
 pub use codec::OldState;
-pub(crate) use codec::{decode_value, encode_value};
+pub(crate) use codec::{decode_own, decode_value, encode_own, encode_value, version_of};
+pub(crate) use depth::use_arbiter_stack;
 pub use durable::Durable;
+pub(crate) use durable::{Reading, check_key};
 pub use error::StateError;
 pub(crate) use expiry::start_sweeping;
 pub(crate) use saved::Saved;

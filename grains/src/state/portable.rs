@@ -1,18 +1,16 @@
 //! Values as the bytes that go between nodes.
 
 use bincode::config;
-use bincode::de::read::{Reader, SliceReader};
-use bincode::serde::OwnedSerdeDecoder;
 use serde::{Deserialize, Serialize};
 
-use super::codec::limited;
-use super::shape;
+use super::StateError;
+use super::codec::{self, limited};
+use super::depth::Limit;
 use crate::limits::LARGEST_RECORD;
 
 /// The bytes of one of the cluster's own values.
 pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
-    let bytes = bincode::serde::encode_to_vec(value, config::legacy());
-    bytes.expect("the cluster's own values are plain data")
+    codec::encode_own(value)
 }
 
 /// Reads those. Their long strings of bytes are borrowed, so the limit is only for texts.
@@ -27,21 +25,19 @@ pub(crate) fn from_bytes<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
     read.ok().filter(|(_, length)| *length == bytes.len()).map(|(value, _)| value)
 }
 
-/// A user's value, after the fingerprint of its [`shape`].
+/// A user's value, after the fingerprint of its [`shape`](super::shape).
 pub(crate) fn pack<T: Serialize>(value: &T) -> Result<Vec<u8>, String> {
-    let mut bytes = shape::of(value).map_err(|error| error.to_string())?.to_le_bytes().to_vec();
-    let written = bincode::serde::encode_into_std_write(value, &mut bytes, limited());
-    written.map(|_| bytes).map_err(|error| error.to_string())
+    let packed = codec::shape_of(value).and_then(|shape| {
+        Ok([&shape.to_le_bytes()[..], &codec::write(value, &Limit::stated())?].concat())
+    });
+    packed.map_err(|error| match error {
+        StateError::Unstorable { why, .. } => why,
+        other => other.to_string(),
+    })
 }
 
 /// Reads that, if it has the same shape as a `T`.
 pub(crate) fn unpack<T: Serialize + Deserialize<'static>>(bytes: &[u8]) -> Option<T> {
-    let (shape, rest) = bytes.split_first_chunk()?;
-    let mut rest = SliceReader::new(rest);
-    let value = {
-        let mut decoder = OwnedSerdeDecoder::from_reader(&mut rest, limited());
-        T::deserialize(decoder.as_deserializer()).ok()?
-    };
-    (rest.peek_read(1).is_none() && shape::of(&value) == Ok(u64::from_le_bytes(*shape)))
-        .then_some(value)
+    let (shape, body) = bytes.split_first_chunk()?;
+    codec::read(u64::from_le_bytes(*shape), body, &Limit::stated())
 }

@@ -34,6 +34,7 @@ impl<G> Saved<G> {
 
     /// Gives `grain` its stored state. With none, it keeps what its factory gave it.
     pub async fn load(&self, grain: &mut G) -> Result<(), StateError> {
+        super::check_key(&self.key)?;
         let state = &self.durable.state;
         let (expect, migrated, expires) = match self.read_unexpired().await? {
             Some(Record { value, etag, .. }) => {

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use warpgrain_bridge::{CallError, Outcome};
 
-use super::{Durable, StateError, expiry};
+use super::{Durable, StateError, check_key, expiry};
 use crate::grain::{IntoKey, Key};
 use crate::host::{HostGrain, HostMethod, Hosts};
 use crate::limits::{CHANGES_AT_ONCE, LARGEST_SNAPSHOT, SCAN_PAGE};
@@ -119,9 +119,10 @@ impl<G: HostGrain> Stored<G> {
         let (hosts, (durable, _)) = (self.silo.hosts(), self.parts().map_err(refusal::<G>)?);
         let calls = stream::iter(states).map(|(key, state)| {
             let record = durable.state.record_of(&state, type_name::<S>(), hosts.site.time.now());
-            let load = |record| {
-                hosts.call(HostMethod::<G, _, _>::LOAD, &key.into_key(), record, self.silo.terms())
-            };
+            let key = key.into_key();
+            check_key(&key.encode()).map_err(|error| refusal::<G>(error.into()))?;
+            let load =
+                |record| hosts.call(HostMethod::<G, _, _>::LOAD, &key, record, self.silo.terms());
             record.map(load).map_err(refusal::<G>)
         });
         calls.try_buffer_unordered(CHANGES_AT_ONCE).try_collect().await

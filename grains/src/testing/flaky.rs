@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
 
+use crate::catalog;
 use crate::store::{Commit, Epoch, Etag, MemoryStore, Record, Store, StoreError};
 
 /// One way for a [`FlakyStore`] to fail.
@@ -62,7 +63,7 @@ impl FlakyStore {
         *self.shared.fault.lock() = None;
     }
 
-    /// How many commits it has been asked for.
+    /// How many commits it has been asked for, apart from those of the catalog at a silo's start.
     pub fn commits(&self) -> u64 {
         self.shared.commits.load(Ordering::Relaxed)
     }
@@ -106,7 +107,8 @@ impl Store for FlakyStore {
 
     async fn commit(&self, commit: Commit) -> Result<Etag, StoreError> {
         let cut = self.cut.read().await;
-        self.shared.commits.fetch_add(1, Ordering::Relaxed);
+        let counts = commit.writes.iter().all(|write| write.collection != catalog::COLLECTION);
+        self.shared.commits.fetch_add(counts.into(), Ordering::Relaxed);
         match if *cut { Some(StoreFault::RefuseCommit) } else { self.fault(false) } {
             None => self.shared.records.commit(commit).await,
             Some(StoreFault::LoseAnswer) => {

@@ -90,8 +90,9 @@ fn what_does_not_fit_is_refused_by_name_and_stays() {
             let error = refused.unwrap_err().to_string();
             assert!(error.contains(reason) && error.contains("`Account`"), "{error}");
         }
-        // A program without the type leaves it alone.
-        let other = start::<Holder>(Device::Cpu, &store, durable()).await.unwrap();
+        // A program that has retired the type leaves it alone.
+        let other = builder(Device::Cpu).store(store.clone()).retired("Account");
+        let other = other.resident_with::<Holder>(durable()).start().await.unwrap();
         other.grain::<Holder>(1).take(1).await.unwrap();
         other.shutdown().await.unwrap();
         assert!(pages(&store).await == before);

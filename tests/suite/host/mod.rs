@@ -11,6 +11,7 @@ mod mailboxes;
 mod reentrancy;
 mod shutdown;
 mod timers;
+mod unruly;
 mod virtual_time;
 mod workers;
 

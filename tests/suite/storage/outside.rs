@@ -76,7 +76,7 @@ fn a_scan_is_of_one_moment_and_a_scan_in_pages_is_not() {
 
 #[test]
 fn a_snapshot_of_too_many_states_is_refused() {
-    /// Has as many records as anybody asks for.
+    /// Has as many records as a snapshot asks for.
     struct Endless;
 
     #[async_trait]
@@ -88,12 +88,12 @@ fn a_snapshot_of_too_many_states_is_refused() {
         async fn scan(&self, name: &str, _: &[u8], most: usize) -> Result<Vec<Record>, StoreError> {
             Ok(vec![
                 Record::new(Vec::new(), Vec::new(), Etag(1));
-                if name == "Score" { most } else { 0 }
+                if name == "Score" && most > 1000 { most } else { 0 }
             ])
         }
 
         async fn commit(&self, _: Commit) -> Result<Etag, StoreError> {
-            Err(StoreError::Unavailable("read only".into()))
+            Ok(Etag(1))
         }
 
         async fn claim(&self, _: u32) -> Result<Epoch, StoreError> {

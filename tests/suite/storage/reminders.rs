@@ -201,7 +201,8 @@ fn thousands_of_reminders_survive_a_restart_and_a_silo_that_lacks_their_type() {
         for key in 0..2500 {
             silo.remind(Sleeper::WAKE, key.to_string(), Schedule::after(HOUR)).await.unwrap();
         }
-        bank(silo.store().clone()).await.shutdown().await.unwrap();
+        let other = Silo::builder().store(silo.store().clone()).retired("Sleeper");
+        other.start().await.unwrap().shutdown().await.unwrap();
         silo.restart().await.unwrap();
         silo.advance(HOUR).await;
         assert_eq!(silo.store().scan("Sleeper", b"", usize::MAX).await.unwrap().len(), 2500);

@@ -2,16 +2,12 @@
 
 use std::collections::HashMap;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use warpgrain::store::{Commit, Expect, MemoryStore, Store};
 use warpgrain::{CallError, GrainRef, OldState, Outcome, Silo, StateError, Uuid, grain};
 
 use super::check;
-
-trait State: Serialize + DeserializeOwned + Default + Clone + Send + Sync + 'static {}
-
-impl<S: Serialize + DeserializeOwned + Default + Clone + Send + Sync + 'static> State for S {}
+use super::identity::{State, refused, start};
 
 /// Any state, at any version, under one stored name.
 #[derive(Default)]
@@ -29,15 +25,16 @@ impl<S: State, const VERSION: u32> Slot<S, VERSION> {
 }
 
 async fn slot<S: State, const VERSION: u32>(store: &MemoryStore) -> GrainRef<Slot<S, VERSION>> {
-    let silo = Silo::builder().threads(1).store(store.clone()).grain::<Slot<S, VERSION>>();
-    silo.start().await.unwrap().grain(1)
+    start::<Slot<S, VERSION>>(store).await.unwrap().grain(1)
 }
 
-/// Stores a `Written`, and loads it as a `Read` of the same version.
+/// Stores a `Written`, and loads it as a `Read` of the same version. The reader has started before
+/// there is a record, so only the record's own fingerprint can tell.
 async fn reread<Written: State, Read: State>(state: Written) -> Result<Read, CallError> {
     let store = MemoryStore::new();
+    let reader = slot::<Read, 1>(&store).await;
     slot::<Written, 1>(&store).await.set(state).await?;
-    slot::<Read, 1>(&store).await.get().await
+    reader.get().await
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -147,15 +144,18 @@ fn a_state_that_would_not_read_back_is_never_written() {
 fn another_version_is_migrated_once_or_refused_and_can_be_deleted() {
     check(async || {
         let store = MemoryStore::new();
-        slot::<Size, 1>(&store).await.set(SIZE).await.unwrap();
-        let error = slot::<Size, 2>(&store).await.get().await.unwrap_err().to_string();
-        assert!(error.contains("version 1, and the program has version 2; give"), "{error}");
+        let old = start::<Slot<Size, 1>>(&store).await.unwrap();
+        old.stored::<Slot<Size, 1>>().load([(1, SIZE), (2, SIZE)]).await.unwrap();
+        let unmigrated = ["version 1, and the program has version 3; give"];
+        refused(start::<Slot<u64, 3>>(&store).await, &unmigrated);
 
         let silo = Silo::builder().store(store.clone()).grain::<Area>().start().await.unwrap();
         assert_eq!(silo.grain::<Area>(1).get().await.unwrap(), 12);
+        refused(start::<Slot<u64, 3>>(&store).await, &unmigrated);
+        assert_eq!(silo.grain::<Area>(2).get().await.unwrap(), 12);
         assert_eq!(slot::<u64, 3>(&store).await.get().await.unwrap(), 12);
 
-        let old = Silo::builder().store(store).grain::<Slot<Size, 1>>().start().await.unwrap();
+        refused(start::<Slot<Size, 1>>(&store).await, &["run a newer program"]);
         let error = old.grain::<Slot<Size, 1>>(1).get().await.unwrap_err().to_string();
         assert!(error.contains("run a newer program"), "{error}");
         old.delete::<Slot<Size, 1>>(1).await.unwrap();

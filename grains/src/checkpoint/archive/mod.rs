@@ -10,6 +10,7 @@ mod chain;
 mod fetch;
 mod mail;
 mod read;
+pub mod relocation;
 mod runs;
 #[cfg(feature = "cluster")]
 mod shards;
@@ -92,7 +93,7 @@ impl Archive {
 impl Shelf {
     fn new(schema: Schema) -> Self {
         Self {
-            collection: format!("warpgrain.pages.{}", schema.name),
+            collection: relocation::pages_of(&schema.name),
             chains: (0..SHARDS).map(|_| Chain::default()).collect(),
             mail: Mail::new(&schema.name, schema.grain),
             schema,

@@ -43,6 +43,12 @@ impl<'a> Place<'a> {
         StoreError::Damaged(format!("record {number} of shard {shard} in `{collection}` {how}"))
     }
 
+    /// The record that lies here, for the same key in another collection.
+    pub fn reseal(self, record: &[u8], collection: &str) -> Result<Vec<u8>, StoreError> {
+        let fields = Reader::open(self, record)?.rest;
+        Ok(Writer([&[FORMAT], fields].concat()).seal(Place { collection, ..self }))
+    }
+
     fn checksum(self, bytes: &[u8]) -> [u8; 4] {
         let mut hasher = crc32fast::Hasher::new();
         [self.collection.as_bytes(), &self.key(), bytes].iter().for_each(|it| hasher.update(it));

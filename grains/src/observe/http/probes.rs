@@ -27,7 +27,7 @@ async fn metrics(State(shown): State<Arc<Shown>>) -> impl IntoResponse {
 /// Fails only when a restart would help.
 async fn health(State(shown): State<Arc<Shown>>) -> (StatusCode, &'static str) {
     let health = shown.silo.health();
-    let failed = matches!(health, Health::Failed(_));
+    let failed = matches!(health, Health::Failed(_) | Health::Blocked(_));
     let status = if failed { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
     (status, Condition::from(health).status)
 }

@@ -1,6 +1,7 @@
 //! Several silos in one process, as one cluster on a real PostgreSQL.
 
 mod calls;
+mod catalog;
 mod devices;
 mod draining;
 mod faults;

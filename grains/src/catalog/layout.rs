@@ -1,0 +1,150 @@
+//! How a key or a state is built: all of its types, fields and variants.
+
+use serde::{Deserialize, Serialize};
+use warpgrain_kernels::grain::TypeInfo;
+use warpgrain_kernels::ir::{RecordKind, Type};
+
+/// A type's parts. The first is the type itself, and each names others by their places, so a type
+/// may contain itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Layout(pub(super) Vec<Part>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Part {
+    /// The Rust type without its modules. Empty for Rust's own types.
+    pub name: String,
+    pub form: Form,
+}
+
+/// Stored, so a new form goes at the end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Form {
+    /// The type does not tell.
+    Unknown,
+    /// `u32`, `str`, `unit` and so on.
+    Scalar(String),
+    Newtype(u32),
+    Option(u32),
+    Sequence(u32),
+    Map(u32, u32),
+    Array(u32, u64),
+    Tuple(Vec<u32>),
+    Struct(Vec<Member>),
+    Enum(Vec<Member>),
+    FixedVec(u32, u64),
+    FixedString(u64),
+}
+
+/// A field or a variant.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Member {
+    /// Its name and its aliases.
+    pub names: Vec<String>,
+    pub part: u32,
+}
+
+impl Layout {
+    /// The layout of device data. Its offsets are those that C would choose.
+    pub fn of_data(data: TypeInfo) -> Self {
+        let mut layout = Self(Vec::new());
+        layout.add(&(data.layout)());
+        layout
+    }
+
+    fn add(&mut self, ty: &Type) -> u32 {
+        let place = self.0.len();
+        self.0.push(Part { name: String::new(), form: Form::Unknown });
+        let mut member =
+            |name: &str, ty: &Type| Member { names: vec![name.to_owned()], part: self.add(ty) };
+        let (name, form) = match ty {
+            Type::Bool => ("", Form::Scalar("bool".to_owned())),
+            Type::Int(int) => {
+                ("", Form::Scalar(format!("{}{}", if int.signed { 'i' } else { 'u' }, int.bits)))
+            }
+            Type::Float(_) => ("", Form::Scalar(format!("f{}", 8 * ty.size()))),
+            Type::Array(element, length) => ("", Form::Array(self.add(element), *length as u64)),
+            Type::Record(record) => match (record.kind, record.fields.last().map(|it| &it.ty)) {
+                (RecordKind::Vec, Some(Type::Array(element, capacity))) => {
+                    ("", Form::FixedVec(self.add(element), *capacity as u64))
+                }
+                (RecordKind::String, _) => ("", Form::FixedString(ty.size() as u64)),
+                _ => {
+                    let fields = record.fields.iter().map(|it| member(&it.name, &it.ty));
+                    (&*record.name, Form::Struct(fields.collect()))
+                }
+            },
+            Type::Enum(of) => {
+                let variants = of.variants.iter().map(|it| member(it.name, &it.fields));
+                let variants = Vec::from_iter(variants);
+                // A variant's fields are no type of their own.
+                variants.iter().for_each(|it| self.0[it.part as usize].name.clear());
+                (&*of.name, Form::Enum(variants))
+            }
+            _ => unreachable!("`{ty}` is no `DeviceData`"),
+        };
+        self.0[place] = Part { name: name.to_owned(), form };
+        place as u32
+    }
+
+    /// The layout of a host grain's key, which is all in its type's name.
+    pub fn of_key<K>() -> Self {
+        let name = match std::any::type_name::<K>() {
+            "usize" => "u64".to_owned(),
+            "isize" => "i64".to_owned(),
+            path => without_modules(path),
+        };
+        Self(vec![Part { name: String::new(), form: Form::Scalar(name) }])
+    }
+
+    /// A layout of which nothing is known.
+    pub(super) fn unknown() -> Self {
+        Self(Vec::new())
+    }
+
+    /// What an error calls the whole.
+    pub(super) fn describe(&self) -> String {
+        self.part(0).describe()
+    }
+
+    /// Whether it is a host grain's key whose `Key` the user has implemented.
+    pub(super) fn is_users_key(&self) -> bool {
+        let Form::Scalar(name) = &self.part(0).form else { return false };
+        let is_integer = name.strip_prefix(['i', 'u']).is_some_and(|it| it.parse::<u8>().is_ok());
+        !(is_integer
+            || ["()", "String", "Uuid"].contains(&&**name)
+            || name.starts_with("FixedString<"))
+    }
+
+    /// A place that the layout lacks is unknown.
+    pub(super) fn part(&self, place: u32) -> &Part {
+        static UNKNOWN: Part = Part { name: String::new(), form: Form::Unknown };
+        self.0.get(place as usize).unwrap_or(&UNKNOWN)
+    }
+}
+
+impl Part {
+    /// What an error calls it.
+    pub fn describe(&self) -> String {
+        match &self.form {
+            Form::Scalar(name) if self.name.is_empty() => format!("`{name}`"),
+            _ if !self.name.is_empty() => format!("`{}`", self.name),
+            Form::Option(_) => "an option".to_owned(),
+            Form::Sequence(_) => "a sequence".to_owned(),
+            Form::Map(..) => "a map".to_owned(),
+            Form::Array(_, length) => format!("an array of {length}"),
+            Form::Tuple(parts) => format!("a tuple of {}", parts.len()),
+            Form::Enum(_) => "an enum".to_owned(),
+            Form::FixedVec(_, capacity) => format!("a `FixedVec` of {capacity}"),
+            Form::FixedString(capacity) => format!("`FixedString<{capacity}>`"),
+            _ => "a struct or tuple".to_owned(),
+        }
+    }
+}
+
+/// `Id<User>` for `shop::Id<shop::users::User>`, so that a type can move between modules.
+pub(super) fn without_modules(path: &str) -> String {
+    let is_in_name = |it: char| it.is_alphanumeric() || "_{}".contains(it);
+    let mut pieces: Vec<_> = path.split("::").collect();
+    let last = pieces.pop();
+    pieces.into_iter().map(|piece| piece.trim_end_matches(is_in_name)).chain(last).collect()
+}
