@@ -39,7 +39,7 @@ pub(super) enum State {
         reading: Reading,
         is_key: fn(&[u8]) -> bool,
     },
-    Resident(Schema),
+    Resident(Box<Schema>),
 }
 
 /// Makes a type's keys from those that it had before.
@@ -158,7 +158,7 @@ impl Declared {
             kind: Kind::Resident,
             name: name.to_owned(),
             key: Layout::of_data(grain.key),
-            state: stored.cloned().map_or(State::Volatile, State::Resident),
+            state: stored.cloned().map(Box::new).map_or(State::Volatile, State::Resident),
         }
     }
 }
