@@ -18,8 +18,10 @@ mod schema;
 mod shards;
 mod transfer;
 
+pub(crate) use archive::relocation;
 pub use error::CheckpointError;
 pub(crate) use handle::Checkpoints;
 pub use health::Health;
 pub use options::ResidentOptions;
 pub(crate) use policy::Policy;
+pub(crate) use schema::Schema;

@@ -19,6 +19,7 @@ mod membership;
 mod node;
 mod observed;
 mod outbox;
+mod role;
 mod route;
 mod serve;
 mod settings;

@@ -16,7 +16,7 @@ use super::grain::HostGrain;
 use super::mailbox::{Letter, Mailbox};
 use super::site::Site;
 use super::timer::TimerCount;
-use crate::limits::Settings;
+use crate::limits::{CUT_OFF_WAIT, Settings};
 use crate::outbox::{HostMessage, Method, Place};
 use crate::state::Durable;
 use crate::store::Timed;
@@ -195,6 +195,8 @@ impl Hosts {
         let left = || self.settings.activations - self.room.available_permits();
         let left = if gone.is_ok() { 0 } else { left() };
         self.arbiters.stop();
+        // A thread that a turn blocks cannot drop its grains.
+        _ = tokio::time::timeout(CUT_OFF_WAIT, self.until_empty()).await;
         self.closed.send_replace(true);
         self.closed.closed().await;
         let store = self.store.lock().take();

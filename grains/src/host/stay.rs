@@ -95,7 +95,7 @@ impl<G: HostGrain> Context<G> {
             (Fate::ToBeDeleted, _) => Box::pin(self.erase()).await?,
             (fate, Some(saved)) => {
                 let grain =
-                    Some(grain).filter(|_| access == Access::Mutable && fate != Fate::Replaced);
+                    Some(grain).filter(|_| access != Access::Replace && fate != Fate::Replaced);
                 Box::pin(self.save_as(saved, grain)).await.map_err(StateError::into_kind)?;
             }
             (_, None) => {}

@@ -42,6 +42,11 @@ impl From<Health> for Condition {
             Health::OnCpu(cause) => ("on_cpu", Some(cause)),
             Health::Unsaved(cause) => ("unsaved", Some(cause)),
             Health::Failed(cause) => ("failed", Some(cause)),
+            Health::Blocked(time) => {
+                let cause =
+                    format!("a turn has blocked its thread for {time:.0?}; use `spawn_blocking`");
+                return Self { status: "failed".to_owned(), cause: Some(cause) };
+            }
         };
         Self { status: status.to_owned(), cause: cause.map(|cause| cause.to_string()) }
     }

@@ -33,10 +33,14 @@ impl Dead {
     }
 
     pub fn add_to(&self, commit: Commit) -> Commit {
+        commit.put(DEAD, &Self::key(self.id), self.encode(), Expect::Any)
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
         let mut writer = Writer::new(self.envelope.bytes.len());
         writer.u64(self.date).bytes(self.cause.as_bytes()).u32(self.is_whole.into());
         self.envelope.write(&mut writer);
-        commit.put(DEAD, &Self::key(self.id), writer.seal(place(self.id)), Expect::Any)
+        writer.seal(place(self.id))
     }
 
     pub fn decode(record: &Record) -> Result<Self, StoreError> {

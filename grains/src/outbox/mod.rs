@@ -23,6 +23,7 @@ mod packing;
 mod reading;
 mod receipt;
 mod receivers;
+pub(crate) mod relocation;
 mod sending;
 #[cfg(test)]
 mod simulation;

@@ -174,7 +174,10 @@ pub struct Subscriptions {
 }
 
 /// The key and the value of a subscription's record. None for one that cannot be remembered.
-fn record_of(pattern: &str, (types, subscriber): &Subscription) -> Option<(Vec<u8>, Vec<u8>)> {
+pub(super) fn record_of(
+    pattern: &str,
+    (types, subscriber): &Subscription,
+) -> Option<(Vec<u8>, Vec<u8>)> {
     if let Reach::Converted(_) = subscriber.reach {
         return None;
     }
@@ -187,6 +190,14 @@ fn record_of(pattern: &str, (types, subscriber): &Subscription) -> Option<(Vec<u
         ])
     });
     Some(([&hash.to_be_bytes()[..], &crc32fast::hash(&value).to_be_bytes()].concat(), value))
+}
+
+/// The pattern and the rest.
+pub(super) fn decode_subscription(value: &[u8]) -> Result<(String, Subscription), StoreError> {
+    match portable::from_bytes::<(u8, String, u64, Subscribed)>(value) {
+        Some((FORMAT, pattern, types, subscriber)) => Ok((pattern, (types, subscriber))),
+        _ => Err(StoreError::Damaged("a remembered subscription cannot be read".into())),
+    }
 }
 
 impl Outbox {
@@ -305,13 +316,7 @@ impl Outbox {
         let (mut from, mut remembered) = (Vec::new(), ByPattern::default());
         while let Some(page) = store.page(SUBSCRIPTIONS, &mut from, PAGE_RECORDS).await? {
             for record in page {
-                let Some((FORMAT, pattern, types, subscriber)) =
-                    portable::from_bytes::<(u8, String, u64, Subscribed)>(&record.value)
-                else {
-                    return Err(StoreError::Damaged(
-                        "a remembered subscription cannot be read".into(),
-                    ));
-                };
+                let (pattern, (types, subscriber)) = decode_subscription(&record.value)?;
                 let is_live =
                     self.peers().is_some_and(|it| it.has_subscription(&pattern, &subscriber));
                 let can_run = self.receivers.at(&subscriber.address).is_some()

@@ -15,12 +15,19 @@ use crate::envelope::{Address, Envelope, Kind, OUTBOX, Record as Messages};
 use crate::format::{Place, Reader, SHARDS, WHOLE};
 use crate::store::{Commit, Expect, Record, StoreError, Timed};
 
-const POST: &str = "warpgrain.post";
+pub(super) const POST: &str = "warpgrain.post";
+
+pub fn messages_of(name: &str) -> String {
+    format!("warpgrain.messages.{name}")
+}
 
 impl Outbox {
     /// Brings the stored messages into the form that this silo reads. Gives a method that some are for,
-    /// and that its type no longer has; nothing has changed then.
-    pub async fn upgrade(self: &Arc<Self>) -> Result<Option<Address>, StoreError> {
+    /// and that its type no longer has; nothing has changed then. `renamed` gives the name that a resident type has today.
+    pub async fn upgrade(
+        self: &Arc<Self>,
+        renamed: impl Fn(&str) -> String,
+    ) -> Result<Option<Address>, StoreError> {
         let Ok(store) = self.store() else { return Ok(None) };
         loop {
             let (mut commit, mut packing) =
@@ -28,7 +35,7 @@ impl Outbox {
             let stored = self.receivers.all().filter(|it| it.address.kind == Kind::Resident);
             let names: BTreeSet<_> = stored.map(|method| &method.address.grain).collect();
             for name in names {
-                let collection = format!("warpgrain.messages.{name}");
+                let collection = messages_of(name);
                 let records = take_all(&store, &collection, &mut commit).await?;
                 if let Some(misfit) = self.add_mail(name, &collection, &records, &mut packing)? {
                     return Ok(Some(misfit));
@@ -36,7 +43,19 @@ impl Outbox {
             }
             let mut bags = take_all(&store, POST, &mut commit).await?;
             bags.sort_by_key(|bag| bag.etag.0);
-            bags.iter().try_for_each(|bag| add_bag(bag, &self.receivers, &mut packing))?;
+            for bag in &bags {
+                let (shard, envelopes) = open_bag(bag, &renamed)?;
+                for mut envelope in envelopes {
+                    // A bag does not say where a key ends. A program that lacks the type leaves that open.
+                    let place = self.receivers.at(&envelope.address).map(|method| &method.place);
+                    if let Some(MethodPlace::Resident { grain, .. }) =
+                        place.filter(|_| !envelope.to_all)
+                    {
+                        envelope.key_size = grain.key.size.min(envelope.stride());
+                    }
+                    packing.add_by(&envelope, Durability::Checkpointed, |_| shard);
+                }
+            }
             if self.is_in_cluster() {
                 commit = self.split_wholes(&store, commit, &mut packing).await?;
             }
@@ -129,40 +148,26 @@ async fn take_all(
     Ok(all)
 }
 
-fn add_bag(
+/// The shard and the messages of a record of the post.
+pub(super) fn open_bag(
     bag: &Record,
-    receivers: &super::Receivers,
-    packing: &mut Packing,
-) -> Result<(), StoreError> {
+    renamed: impl Fn(&str) -> String,
+) -> Result<(usize, Vec<Envelope>), StoreError> {
     let place = Place::of(POST, &bag.key[..bag.key.len().saturating_sub(size_of::<u64>())])?;
     if place.shard >= SHARDS {
         return Err(place.damaged("is a stray"));
     }
-    let mut reader = Reader::open(place, &bag.value)?;
+    let (mut reader, mut all) = (Reader::open(place, &bag.value)?, Vec::new());
     while !reader.is_empty() {
-        let (grain, method) = (reader.text()?, reader.text()?);
-        let address = Address {
-            kind: Kind::Resident,
-            grain,
-            method,
-            key: reader.u64()?,
-            argument: reader.u64()?,
-        };
+        let (grain, method) = (renamed(&reader.text()?), reader.text()?);
+        let (key, argument) = (reader.u64()?, reader.u64()?);
+        let address = Arc::new(Address { kind: Kind::Resident, grain, method, key, argument });
         let (to_all, count, bytes) =
             (reader.u32()? != 0, reader.u32()? as usize, reader.bytes()?.to_vec());
         if count == 0 || !bytes.len().is_multiple_of(count) {
             return Err(place.damaged("has part of a message"));
         }
-        // A bag does not say where a key ends. A program that lacks the type leaves that open.
-        let key_size = match receivers.at(&address).map(|method| &method.place) {
-            Some(MethodPlace::Resident { grain, .. }) if !to_all => {
-                grain.key.size.min(bytes.len() / count)
-            }
-            _ => 0,
-        };
-        let envelope =
-            Envelope { address: Arc::new(address), to_all, count, key_size, bytes, request: None };
-        packing.add_by(&envelope, Durability::Checkpointed, |_| place.shard);
+        all.push(Envelope { address, to_all, count, key_size: 0, bytes, request: None });
     }
-    Ok(())
+    Ok((place.shard, all))
 }

@@ -11,6 +11,7 @@ mod error;
 mod load;
 mod mark;
 mod record;
+pub(crate) mod relocation;
 mod schedule;
 mod silo;
 mod target;

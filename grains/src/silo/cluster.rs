@@ -4,6 +4,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::{Silo, SiloBuilder, StartError};
 use crate::cluster::{Cluster, Member, Node};
+use crate::envelope::Kind;
 use crate::topics::{Inlet, open_inlets};
 
 impl SiloBuilder {
@@ -38,11 +39,14 @@ impl Silo {
         self.checkpoints().start(self.hosts()).await?;
         let node = Node::join(self, cluster).await?;
         self.set_node(&node);
+        self.open_catalog(node.id()).await?;
         open_inlets(self, inlets).await?;
         let (is_node, outbox) = (node.is_node(), self.outbox().clone());
+        let catalog = self.catalog().clone();
         let recall = async move {
             if is_node {
-                super::start::refuse_misfit(outbox.upgrade().await?)?;
+                let renamed = |name: &str| catalog.current_name(Kind::Resident, name);
+                super::start::refuse_misfit(outbox.upgrade(renamed).await?)?;
             }
             Ok::<_, StartError>(outbox.recount_dead().await?)
         };

@@ -8,6 +8,7 @@ use futures::future::{BoxFuture, Shared};
 use warpgrain_bridge::Bridge;
 
 use super::ShutdownError;
+use crate::catalog::Catalog;
 use crate::checkpoint::Checkpoints;
 use crate::host::{self, Hosts};
 use crate::limits::STORED_GRACE;
@@ -22,6 +23,7 @@ pub(super) struct Parts {
     pub pumps: Pumps,
     pub reminders: Arc<Reminders>,
     pub checkpoints: Checkpoints,
+    pub catalog: Arc<Catalog>,
     pub bridge: Bridge,
     pub observer: Observer,
     #[cfg(feature = "cluster")]
@@ -44,6 +46,7 @@ impl Parts {
         bridge: Bridge,
         reminders: Arc<Reminders>,
         checkpoints: Checkpoints,
+        catalog: Arc<Catalog>,
     ) -> Arc<Self> {
         let hosts = Arc::new(hosts);
         hosts.site.outbox.serve(&hosts);
@@ -52,6 +55,7 @@ impl Parts {
             hosts,
             reminders,
             checkpoints,
+            catalog,
             bridge,
             observer: Observer::default(),
             #[cfg(feature = "cluster")]
@@ -94,6 +98,7 @@ impl Parts {
 
     async fn stop(self: Arc<Self>, grace: Duration) -> Result<(), ShutdownError> {
         let (runtime, outbox) = (&self.hosts.site.runtime, &self.hosts.site.outbox);
+        let store = self.hosts.store();
         self.checkpoints.resume();
         #[cfg(feature = "cluster")]
         if let Some(node) = self.node.get() {
@@ -132,6 +137,9 @@ impl Parts {
             None => Ok(()),
         };
         runtime.shutdown().await;
+        if let Some(store) = store {
+            _ = tokio::task::spawn_blocking(move || store.close()).await;
+        }
         tracing::debug!(cut_off = grains, "the silo has shut down");
         saved.map_err(ShutdownError::Unsaved)?;
         #[cfg(feature = "cluster")]

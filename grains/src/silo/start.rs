@@ -28,8 +28,10 @@ impl SiloBuilder {
         #[cfg(feature = "cluster")]
         self.adopt_cluster()?;
         self.check()?;
+        let catalog = self.take_catalog()?;
         let observation = self.observation.prepare()?;
-        let arbiters = Arbiters::start(self.settings.threads).await.map_err(StartError::Threads)?;
+        let arbiters = Arbiters::start(self.settings.threads, self.settings.turn_limit);
+        let arbiters = arbiters.await.map_err(StartError::Threads)?;
         // Opening a GPU takes a good part of a second, which the caller's executor should not.
         let open = move || self.bridge.map_or_else(|| Bridge::new(self.device), Ok);
         let bridge = arbiters.clock.runtime().spawn_blocking(open).await;
@@ -67,13 +69,15 @@ impl SiloBuilder {
             dead_letter_bytes: self.dead_letter_bytes.unwrap_or(outbox::DEAD_LETTER_BYTES),
         });
         let checkpoints = Checkpoints::new(self.policy, runtime.clone());
-        let site =
-            Site { clock, runtime, outbox, time: self.time, filters: self.filters.build(), meters };
+        let (filters, log) = (self.filters.build(), Default::default());
+        let site = Site { clock, runtime, outbox, time: self.time, filters, meters, log };
         let hosts = Hosts::new(arbiters, site, self.settings, self.directories, store);
-        let silo = Silo::new(Parts::new(hosts, bridge, Reminders::new(self.targets), checkpoints));
+        let reminders = Reminders::new(self.targets);
+        let silo = Silo::new(Parts::new(hosts, bridge, reminders, checkpoints, catalog));
 
         let opened = async {
             silo.observer().start(&silo, observation)?;
+            silo.open_catalog(None).await?;
             #[cfg(feature = "cluster")]
             if let Some(cluster) = self.cluster {
                 return silo.join(cluster, self.inlets, self.subscriptions).await;
@@ -151,9 +155,13 @@ impl SiloBuilder {
 impl Silo {
     async fn open_alone(&self, inlets: Vec<Inlet>, declared: Vec<Open>) -> Result<(), StartError> {
         let (clock, outbox) = (&self.hosts().site.clock, self.outbox().clone());
+        let catalog = self.catalog().clone();
         clock
             .run(async move {
-                let misfit = match outbox.upgrade().await? {
+                let misfit = match outbox
+                    .upgrade(|name| catalog.current_name(Kind::Resident, name))
+                    .await?
+                {
                     None => outbox.find_misfit().await?.map(|address| (*address).clone()),
                     found => found,
                 };

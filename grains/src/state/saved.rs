@@ -42,6 +42,7 @@ impl<G> Saved<G> {
 
     /// Gives `grain` its stored state. With none, it keeps what its factory gave it.
     pub async fn load(&self, grain: &mut G) -> Result<(), StateError> {
+        super::check_key(&self.key)?;
         let state = &self.durable.state;
         let found = self.read_unexpired().await;
         if let Err(error) = &found {

@@ -101,16 +101,22 @@ fn run(mut runner: Runner<'_>, tile: &Tile<'_>, calls: &[Call], (lane, head): (u
             #[inline(always)]
             |state| {
                 let (word, address) = (record.held(), (call.grain, record.grain));
-                let mut held = word.load(Relaxed) | cell::TOUCHED;
+                let before = word.load(Relaxed);
+                let mut held = before | cell::TOUCHED;
                 let verdict = match held >= cell::ONE_HELD {
                     true => Err(Verdict::Blocked),
-                    false => runner.take_turn(call.tags, address, handler, (key, argument), state),
+                    false => runner.take_turn(
+                        call.tags,
+                        address,
+                        handler,
+                        (key, argument),
+                        state,
+                        &mut held,
+                    ),
                 };
                 match verdict {
                     Ok(()) => {
-                        let dirty = if handler.read_only { 0 } else { cell::DIRTY };
-                        table.note_change(record.grain, held, held | dirty);
-                        held |= dirty;
+                        table.note_change(record.grain, before, held);
                         let reply = runner.reply_cells();
                         match (header.cells, reply) {
                             (1, [reply, ..]) => ring.write(position, tags(cell::DONE), reply),

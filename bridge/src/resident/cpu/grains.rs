@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use warpgrain_kernels::runtime::GrainEntry;
-use warpgrain_kernels::runtime::cell::{BEING_ACTIVATED, DIRTY, LIVE, REMOVED, hash_key};
+use warpgrain_kernels::runtime::cell::{BEING_ACTIVATED, DIRTY, FRESH, LIVE, REMOVED, hash_key};
 
 use super::changes::ChangeList;
 use crate::DeviceError;
@@ -217,7 +217,7 @@ impl GrainTable {
                 .cast::<u8>()
                 .copy_from_nonoverlapping(from, bytes);
         }
-        self.held(grain).store(LIVE, Release);
+        self.held(grain).store(LIVE | FRESH, Release);
         Some(grain)
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use warpgrain_kernels::runtime::cell::{DIRTY, FROM, Header, ONE_HELD};
+use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, FROM, Header, ONE_HELD};
 
 use super::changes::ChangeList;
 use super::grains::{Grain, GrainTable};
@@ -87,7 +87,7 @@ impl Paused for Tables<'_> {
             if let Some(grain) = table.find(key, table.hash(key), true) {
                 table.with_state(grain, |state| state.copy_from_slice(shape.state(record)));
                 let before = table.held(grain).load(Relaxed);
-                let after = (before & !DIRTY) + record[1];
+                let after = (before & !(DIRTY | FRESH)) + record[1];
                 table.held(grain).store(after, Release);
                 table.note_change(grain, before, after);
             }

@@ -16,6 +16,7 @@ use tracing::{Level, Span};
 use warpgrain_kernels::grain::DeviceKey;
 
 pub use self::census::{Census, DeviceCounts, GrainCensus, Moves, SubscriberCensus, TopicCensus};
+pub use self::key_text::as_typed;
 pub use self::sampler::{Sampler, Samples, Tally};
 use super::call::Target;
 use super::hub::Hub;
