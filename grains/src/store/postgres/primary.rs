@@ -41,6 +41,7 @@ pub enum Search {
 }
 
 /// The end of one attempt of a search, for the host at an index.
+#[expect(clippy::large_enum_variant, reason = "a search has few steps, and holds one at a time")]
 enum Step {
     Resolved(usize, Result<Vec<Address>, Refusal>),
     Tried { host: usize, address: Address, is_repeat: bool, outcome: Result<Connection, Refusal> },
