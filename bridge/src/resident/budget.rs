@@ -3,37 +3,56 @@
 //! Turns read one word. Past a share of the budget it says `CONGESTED`, and turns that the host has
 //! called are stashed if they send. A turn that another caused cannot wait for those, so it goes on
 //! until the word says `EXHAUSTED`, and then fails.
+//!
+//! That is a storm. It lasts until the messages between grains have drained, since a handler that
+//! multiplies its messages would otherwise go on for ever at the limit.
 
 use std::fmt;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
 
 use tokio::sync::Notify;
 use warpgrain_kernels::runtime::cell;
 
+use super::hub::Hub;
 use super::limits::CONGESTED_FROM_ONE_IN;
 use super::memory::Shared;
+
+/// A storm ends once the messages that it has left have not got fewer for this long. They are
+/// waiting for something else.
+const CALM: Duration = Duration::from_millis(100);
 
 pub(super) struct Budget {
     limit: usize,
     used: AtomicUsize,
+    /// The part of that for messages that wait for their turns.
+    queued: AtomicUsize,
+    storm: AtomicBool,
     /// Whether the taker of the outputs is congested.
     is_congested: AtomicBool,
     pressure: Shared,
-    relieved: Notify,
+    changed: Notify,
 }
 
 impl Budget {
     pub(super) fn new(limit: usize, gates: &Shared) -> Arc<Self> {
         let at = 8 * cell::PRESSURE_GATE as usize;
-        let (used, is_congested, relieved) = Default::default();
-        Arc::new(Self { limit, used, is_congested, pressure: gates.part(at..at + 8), relieved })
+        let (used, queued, storm, is_congested, changed) = Default::default();
+        let pressure = gates.part(at..at + 8);
+        Arc::new(Self { limit, used, queued, storm, is_congested, pressure, changed })
     }
 
-    pub(super) fn charge(self: &Arc<Self>, bytes: usize) -> Charge {
-        let mut charge = Charge { budget: self.clone(), bytes: 0 };
+    /// No bytes yet, for messages that wait for a reader.
+    pub(super) fn for_reader(self: &Arc<Self>) -> Charge {
+        Charge { budget: self.clone(), bytes: 0, is_queued: false }
+    }
+
+    /// Bytes of messages that wait for their turns.
+    pub(super) fn for_turns(self: &Arc<Self>, bytes: usize) -> Charge {
+        let mut charge = Charge { budget: self.clone(), bytes: 0, is_queued: true };
         charge.set(bytes);
         charge
     }
@@ -49,23 +68,47 @@ impl Budget {
         self.pressure[0].load(Relaxed) as u32
     }
 
-    /// Waits until there is no pressure.
-    pub(super) async fn relieved(&self) {
+    /// Waits until the pressure is this.
+    pub(super) async fn until(&self, pressure: u32) {
         loop {
-            let mut relieved = pin!(self.relieved.notified());
-            relieved.as_mut().enable();
-            if self.pressure[0].load(SeqCst) == 0 {
+            let mut changed = pin!(self.changed.notified());
+            changed.as_mut().enable();
+            if self.pressure[0].load(SeqCst) == pressure.into() {
                 return;
             }
-            relieved.await;
+            changed.await;
+        }
+    }
+
+    /// Ends each storm once it has drained.
+    pub(super) async fn end_storms(hub: Arc<Hub>) {
+        let budget = &hub.budget;
+        loop {
+            budget.until(cell::EXHAUSTED).await;
+            // A device that has failed is quiet too.
+            let is_quiet = async |generation| hub.is_quiet(generation).await.unwrap_or(true);
+            let are_rings_empty = !hub.program.sends || is_quiet(0).await && is_quiet(1).await;
+            let queued = budget.queued.load(SeqCst);
+            let has_room = || budget.used.load(SeqCst) <= budget.limit;
+            if !(are_rings_empty && queued == 0 && has_room()) {
+                tokio::time::sleep(CALM).await;
+            }
+            if are_rings_empty && budget.queued.load(SeqCst) >= queued && has_room() {
+                budget.storm.store(false, SeqCst);
+                budget.update();
+            }
         }
     }
 
     /// Whoever writes the word looks again afterwards, so the last write is true.
     fn update(&self) {
         loop {
-            let pressure = match self.used.load(SeqCst) {
-                used if used > self.limit => cell::EXHAUSTED,
+            let used = self.used.load(SeqCst);
+            if used > self.limit {
+                self.storm.store(true, SeqCst);
+            }
+            let pressure = match used {
+                _ if self.storm.load(SeqCst) => cell::EXHAUSTED,
                 used if used > self.limit / CONGESTED_FROM_ONE_IN => cell::CONGESTED,
                 _ if self.is_congested.load(SeqCst) => cell::CONGESTED,
                 _ => 0,
@@ -74,7 +117,7 @@ impl Budget {
                 return;
             }
             self.pressure[0].store(pressure.into(), SeqCst);
-            self.relieved.notify_waiters();
+            self.changed.notify_waiters();
         }
     }
 }
@@ -83,6 +126,7 @@ impl Budget {
 pub(super) struct Charge {
     budget: Arc<Budget>,
     bytes: usize,
+    is_queued: bool,
 }
 
 impl Charge {
@@ -90,6 +134,9 @@ impl Charge {
     pub(super) fn set(&mut self, bytes: usize) {
         let before = std::mem::replace(&mut self.bytes, bytes);
         if bytes != before {
+            if self.is_queued {
+                self.budget.queued.fetch_add(bytes.wrapping_sub(before), SeqCst);
+            }
             self.budget.used.fetch_add(bytes.wrapping_sub(before), SeqCst);
             self.budget.update();
         }

@@ -152,7 +152,7 @@ impl Held {
             since: Instant::now(),
             answer,
             cause: hub.epochs.cause_in(generation),
-            _charge: (flags & cell::FROM != 0).then(|| hub.budget.charge(bytes)),
+            _charge: (flags & cell::FROM != 0).then(|| hub.budget.for_turns(bytes)),
         };
         let mut guard = self.grains.lock();
         let grains = &mut *guard;

@@ -137,6 +137,7 @@ impl Hub {
         });
 
         tasks.spawn(hub.clone().check_deadlines());
+        tasks.spawn(Budget::end_storms(hub.clone()));
         Injector::start(&hub);
         hub.state.start(&hub);
         let own = hub.clone();

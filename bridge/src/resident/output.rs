@@ -152,7 +152,7 @@ impl Outputs {
                 Some(queue) => {
                     Room::Queue { hub: Arc::downgrade(hub), queue: queue.clone(), messages: 0 }
                 }
-                None => Room::Budget(hub.budget.charge(0)),
+                None => Room::Budget(hub.budget.for_reader()),
             });
             let cause = hub.epochs.cause_in(run.generation);
             *last = outputs.len();

@@ -184,7 +184,7 @@ pub(super) async fn step<K: DeviceKey, R: DeviceData>(
             |_| own.error(CallErrorKind::Timeout(patience), Outcome::DidNotRun, method, None);
         if own.program.sends {
             let kind = CallErrorKind::Overloaded(Overload::Waiting);
-            let relieved = tokio::time::timeout(patience, own.budget.relieved()).await;
+            let relieved = tokio::time::timeout(patience, own.budget.until(0)).await;
             relieved.map_err(|_| own.error(kind, Outcome::DidNotRun, method, None))?;
         }
         // A paused runtime keeps this lock.

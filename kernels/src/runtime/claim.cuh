@@ -184,18 +184,11 @@ class Claimer {
     }
   }
 
-  // One block passes the host's word on to the others, and ends a storm.
+  // One block passes the host's word on to the others.
   __device__ static void herald(const Launch& launch) {
     Control& control = *launch.control;
     store_relaxed(&control.leave, load_host(&launch.signals->leave));
-    if (!SENDS) return;
-    copy_pressure(launch);
-    if (!load_relaxed(&control.storm)) return;
-    u64 used = 0;
-    ROLLED for (u32 i = 0; i < launch.teams; i++) used |= load_relaxed(&control.rings[i].used);
-    if (!(used & OVERFLOWS) && rings_are_quiet(launch, 0) && rings_are_quiet(launch, 1)) {
-      store_relaxed(&control.storm, 0);
-    }
+    if (SENDS) copy_pressure(launch);
   }
 };
 

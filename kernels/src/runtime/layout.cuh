@@ -83,12 +83,12 @@ constexpr u32 ABSENT_LOCKS = 4096;
 struct Control {
   alignas(128) u32 leave;  // a copy of `Signals::leave`
   u32 broken;              // a wait ran out, so every block must leave
-  u32 storm;               // the host's budget ran out, so sends fail until all rings are empty
   u32 pressure;            // a copy of the word at PRESSURE_GATE
   u32 outbox_read;         // a copy of `Signals::outbox_read`, maybe old
   alignas(128) u32 backlogs;  // a hint: a bit for each lane with cells that are seen and not claimed
   alignas(128) u32 outbox_tail;
   alignas(128) u64 clock_offset;
+  u64 throttled_at;  // when a turn last waited for room in the outbox
   alignas(128) u64 unheard;  // publishes that found no subscriber
   alignas(128) u32 rounds;   // released by a step's replies and acquired by its requests
   alignas(128) u64 letter_units[2];

@@ -25,10 +25,14 @@ struct Event {
 
 // Writes an event of `header.cells()` cells.
 __device__ __forceinline__ void write_event(const Launch& launch, Header header, const Payload& payload) {
+  const auto fits = [&](u32 end) {
+    if (header.kind() >= SENT) store_relaxed(&launch.control->throttled_at, nanos());
+    return outbox_fits(launch, end, OUTBOX_CELLS);
+  };
   const u32 cells = header.cells();
   const u32 position = add_together(&launch.control->outbox_tail, cells), end = position + cells;
   if (int(end - load_relaxed(&launch.control->outbox_read)) > int(OUTBOX_CELLS) &&
-      !wait_until(launch, [&] { return outbox_fits(launch, end, OUTBOX_CELLS); })) {
+      !wait_until(launch, [&] { return fits(end); })) {
     return;
   }
   if (cells > 1) return write_cells(launch.outbox, OUTBOX_CELLS, position, header, payload);

@@ -117,17 +117,13 @@ struct Sends {
     // Turns called from the host fill a ring only half, and wait if they cannot. That leaves room
     // for what their messages cause, which cannot wait without risking a deadlock.
     const bool outside = !(flags & (FROM | FORCED));
-    const u32 storm = load_relaxed(&control.storm), pressure = load_relaxed(&control.pressure);
-    if (outside && (pressure || (storm && room))) return BLOCKED;
-    if (!room && !(route & SPILLS)) return 0;
-    // By its key, since a grain's number changes when it leaves the device and comes back.
-    route |= __umulhi(hash_key(*launch, own_key()) >> 32, launch->teams);
-    if (!outside && (storm || pressure == EXHAUSTED)) {
-      if (!storm) store_relaxed(&control.storm, 1);
-      return STORM;
-    }
+    const u32 pressure = load_relaxed(&control.pressure);
+    if (pressure && outside) return BLOCKED;
+    if (pressure == EXHAUSTED && (room || route & SPILLS)) return STORM;
     if (!room) return 0;
 
+    // By its key, since a grain's number changes when it leaves the device and comes back.
+    route |= __umulhi(hash_key(*launch, own_key()) >> 32, launch->teams);
     Ring& ring = control.rings[route & EXCESS_RING];
     const u64 wanted = room, entering = smaller(room, launch->ring_cells / 2);
     if (outside && !enters(ring, entering)) return BLOCKED;

@@ -36,7 +36,8 @@ __device__ __forceinline__ bool wait_until(const Launch& launch, Ready ready) {
   return true;
 }
 
-// Whether the stay has run so far over that turns should wait on the host for the next one.
+// Whether the stay has run so far over that turns should wait on the host for the next one. It has not
+// while turns only wait for the host to read their messages: stashing would give the host more to read.
 class Overtime {
  public:
   __device__ Overtime() : looked_(cycles()) {}
@@ -46,7 +47,12 @@ class Overtime {
 
   __device__ __forceinline__ bool has_begun() {
     if (is_far()) return false;
-    if (nanos() > tile().overdue_at) return true;
+    const u64 now = nanos();
+    const Launch& launch = tile().launch;
+    if (now > tile().overdue_at &&
+        (!SENDS || now > load_relaxed(&launch.control->throttled_at) + launch.stay_nanos)) {
+      return true;
+    }
     looked_ = cycles();
     return false;
   }

@@ -2,7 +2,6 @@
 //! These lie in the host's memory anyway, so a ring that overflows just grows at the budget's cost.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 use warpgrain_kernels::runtime::cell::{self, Header};
@@ -29,8 +28,6 @@ pub(super) struct Rings {
     cells: usize,
     /// The most that one turn may send.
     pub turn_cells: usize,
-    /// The budget ran out, so sends fail until all rings are empty.
-    storm: AtomicBool,
 }
 
 #[derive(Default)]
@@ -66,7 +63,7 @@ impl Ring {
         match self.used.saturating_sub(size).next_multiple_of(CHARGED_CELLS) {
             0 => self.excess = None,
             cells => {
-                self.excess.get_or_insert_with(|| hub.budget.charge(0)).set(cells * CELL_BYTES)
+                self.excess.get_or_insert_with(|| hub.budget.for_turns(0)).set(cells * CELL_BYTES)
             }
         }
     }
@@ -75,7 +72,7 @@ impl Ring {
 impl Rings {
     pub(super) fn new(rings: usize, cells: usize, turn_cells: usize) -> Self {
         let rings = (0..rings).map(|_| Padded::default()).collect();
-        Self { rings, cells, turn_cells, storm: AtomicBool::new(false) }
+        Self { rings, cells, turn_cells }
     }
 
     /// Whether a turn with these flags may send so many cells, and with `spills` other messages that
@@ -88,20 +85,11 @@ impl Rings {
         cells: usize,
         spills: bool,
     ) -> Result<(), u32> {
-        let (storm, pressure) = (self.storm.load(Ordering::Relaxed), hub.budget.pressure());
-        if cells > self.turn_cells {
-            Err(cell::STORM)
-        } else if is_outside(flags) {
-            if pressure != 0 || storm && cells > 0 { Err(cell::BLOCKED) } else { Ok(()) }
-        } else if (cells > 0 || spills) && (storm || pressure == cell::EXHAUSTED) {
-            if !storm {
-                self.storm.store(true, Ordering::SeqCst);
-                // Otherwise the last ring to become empty ends it.
-                self.end_storm_if_quiet();
-            }
-            Err(cell::STORM)
-        } else {
-            Ok(())
+        match hub.budget.pressure() {
+            _ if cells > self.turn_cells => Err(cell::STORM),
+            1.. if is_outside(flags) => Err(cell::BLOCKED),
+            cell::EXHAUSTED if cells > 0 || spills => Err(cell::STORM),
+            _ => Ok(()),
         }
     }
 
@@ -150,7 +138,6 @@ impl Rings {
             (ring.tiles, ring.used, ring.excess) = Default::default();
             ring.counts.finished = ring.counts.started;
         }
-        self.end_storm_if_quiet();
     }
 
     /// Lets `serve` run the ring's next tile with its worker. Returns whether it is empty then.
@@ -183,17 +170,7 @@ impl Rings {
         ring.spare = tile;
         let empty = ring.tiles.is_empty();
         ring.scheduled = !empty;
-        drop((ring, worker));
-        if empty {
-            self.end_storm_if_quiet();
-        }
         empty
-    }
-
-    fn end_storm_if_quiet(&self) {
-        if self.storm.load(Ordering::SeqCst) && self.are_quiet(0) && self.are_quiet(1) {
-            self.storm.store(false, Ordering::Relaxed);
-        }
     }
 
     /// Whether every message that grains sent in this epoch has run.

@@ -55,7 +55,9 @@ impl Excess {
                 cause.get_or_insert_with(|| hub.epochs.cause_in(generation));
             }
         }
-        self.charge.get_or_insert_with(|| hub.budget.charge(0)).set(self.cells.len() * CELL_BYTES);
+        self.charge
+            .get_or_insert_with(|| hub.budget.for_turns(0))
+            .set(self.cells.len() * CELL_BYTES);
         if self.cells.len() < self.cells.capacity() / 4 {
             self.cells.shrink_to(2 * self.cells.len());
         }

@@ -102,7 +102,7 @@ impl Queue {
             waiting: VecDeque::new(),
             watchers: Vec::new(),
             waker: None,
-            charge: hub.budget.charge(0),
+            charge: hub.budget.for_reader(),
             left: 0,
             dropped: 0,
             brisk: false,
