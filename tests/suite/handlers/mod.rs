@@ -1,6 +1,8 @@
 //! What surrounds the handler language: refusals, tables, CUDA C, and the translation service.
 
+mod constants;
 mod escape_hatch;
+mod namesakes;
 mod refusals;
 mod service;
 mod start_up;
