@@ -144,12 +144,16 @@ shared! {
 
     /// Word of a probe's reply: see `QUIET`.
     PROBE_QUIET = 0;
+    /// The same word, with `STEP`: whether a receiver has more letters than one thread sorts.
+    PROBE_CROWDED = 0;
     /// Word: the outbox's tail.
     PROBE_EVENTS = 1;
     /// Word: how many grains the type has.
     PROBE_GRAINS = 2;
     /// Word: with `STEP`, how many receivers the round has. The pool then starts afresh.
     PROBE_RECEIVERS = 3;
+    /// The same word, without `STEP`: how often the round has put a receiver's other letters off.
+    PROBE_POSTPONED = 3;
     /// Two words: how many publishes have found no subscriber.
     PROBE_TOTAL = 4;
 
@@ -196,6 +200,8 @@ shared! {
 
     /// A table's mode: only the host activates its grains. The mode also has the type's `FROM` flags.
     SEALED = 1;
+    /// Mode: the table has a change list, to which a grain is added when it becomes `DIRTY`.
+    LISTS_CHANGES = 2;
 
     /// Maintenance: copy or remove the records that a filter picks, of all or of given keys.
     SELECT = 0;
@@ -203,8 +209,18 @@ shared! {
     PLACE = 1;
     /// Maintenance: fill an empty index.
     REINDEX = 2;
-    /// Maintenance: give each ring's head and tail, and each table's count.
+    /// Maintenance: give each ring's head and tail, each table's count, and each change list's.
     SURVEY = 3;
+    /// Maintenance: as `SELECT`, of the grains in the change list.
+    SELECT_LISTED = 4;
+    /// Maintenance: give a table an empty change list.
+    START_LIST = 5;
+    /// Maintenance: give the positions of the letters of a round's crowded receivers.
+    GATHER_LETTERS = 6;
+    /// Maintenance: merge each two sorted runs of those.
+    MERGE_LETTERS = 7;
+    /// Maintenance: chain them, once they are sorted.
+    CHAIN_LETTERS = 8;
 
     /// A launch's reach: the runtime lacks some shards.
     LACKS_SHARDS = 1;

@@ -28,9 +28,9 @@ pub const LANE_REQUESTS: usize = 128;
 pub const LANE_REPLIES: usize = LANE_REQUESTS + 32 * LANE_CELLS;
 pub const LANE_BYTES: usize = LANE_REPLIES + 32 * LANE_CELLS;
 
-/// At least the size of a block's `Tile`.
-pub const fn tile_bytes(threads: usize) -> usize {
-    5888 + size_of::<Launch>() + threads * 108
+/// At least the size of a block's `Tile`, where handlers publish to so many topics.
+pub const fn tile_bytes(threads: usize, topics: usize) -> usize {
+    5888 + size_of::<Launch>() + threads * 108 + topics.next_multiple_of(4) * 4
 }
 
 #[derive(Clone, Copy, Debug, bytemuck::NoUninit)]
@@ -90,6 +90,7 @@ pub struct Job {
     pub none_of: u32,
     pub clear: u32,
     pub removes: u32,
+    pub first: u64,
 }
 
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
@@ -123,7 +124,9 @@ pub struct Launch {
     pub hash_mask: u64,
     pub now: u64,
     pub stay_nanos: u64,
+    pub overtime_nanos: u64,
     pub patience_nanos: u64,
+    pub herald_nanos: u64,
     pub number: u32,
     pub teams: u32,
     pub ring_cells: u32,

@@ -44,8 +44,12 @@ __device__ __noinline__ void probe(const Launch& launch, Header header, u32* rep
   reply[PROBE_GRAINS] = smaller(load_relaxed(&control.grains[type]), launch.grains[type].capacity);
   const u64 total = load_relaxed(&control.unheard);
   reply[PROBE_TOTAL] = total, reply[PROBE_TOTAL + 1] = total >> 32;
+  load_acquire(&control.rounds);
+  reply[PROBE_POSTPONED] = load_relaxed(&control.postponed);
   if (header.flags() & STEP) {
     const u32 side = letters_sent(launch, header.flags()).side;
+    reply[PROBE_CROWDED] = swap_relaxed(&control.crowded[side], 0);
+    store_relaxed(&control.postponed, 0);
     reply[PROBE_RECEIVERS] = swap_relaxed(&control.receivers[side], 0);
     add_relaxed(&control.letter_units[side], 0 - load_relaxed(&control.letter_units[side]));
   }
@@ -211,7 +215,7 @@ __device__ __forceinline__ void begin_stay(const Launch& launch) {
   Tile& t = tile();
   const u32 me = threadIdx.x;
   t.groups[me] = t.groups[THREADS + me] = t.chains[me] = 0;
-  ROLLED for (u32 type = me; type < MAX_GRAIN_TYPES; type += THREADS) t.turns[type] = 0;
+  ROLLED for (u32 type = me; type < MAX_GRAIN_TYPES + TOPICS; type += THREADS) t.turns[type] = 0;
   const char* argument = reinterpret_cast<const char*>(&launch);
   const int bytes = reinterpret_cast<const char*>(launch.grains + GRAIN_TYPES) - argument;
   ROLLED for (int at = 8 * me; SENDS && at < bytes; at += 8 * THREADS) {
@@ -224,7 +228,7 @@ __device__ __forceinline__ void begin_stay(const Launch& launch) {
                   u32(load_relaxed(&lane.claims) >> 32)};
     t.items[NO_ITEM].call = {CELL_WORDS * (THREADS + MAX_CELLS - 1), 0, 0, NO_ITEM};
     t.finished[0] = t.finished[1] = t.errand_count = 0;
-    t.overdue_at = t.claiming.leave_at + launch.stay_nanos;
+    t.overdue_at = t.claiming.leave_at + launch.overtime_nanos;
     wg::Turn::set_clock(launch);
     if (SENDS) copy_pressure(launch);
   }
@@ -237,8 +241,8 @@ __device__ __forceinline__ void end_stay(const Launch& launch) {
     store_host(&launch.signals->busy, launch.number);
     if (blockIdx.x < launch.teams) store_relaxed(&launch.control->lanes[claiming.team].hot_until, claiming.hot_until);
   }
-  ROLLED for (int type = threadIdx.x; type < int(GRAIN_TYPES); type += THREADS) {
-    u64* total = launch.turns + blockIdx.x * GRAIN_TYPES + type;
+  ROLLED for (int type = threadIdx.x; type < int(GRAIN_TYPES + TOPICS); type += THREADS) {
+    u64* total = launch.turns + blockIdx.x * (GRAIN_TYPES + TOPICS) + type;
     if (tile().turns[type]) store_host(total, load_host(total) + tile().turns[type]);
   }
 }

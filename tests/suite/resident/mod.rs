@@ -2,6 +2,7 @@
 
 mod backpressure;
 mod calls;
+mod crowds;
 mod cuts;
 mod grains;
 mod injections;
@@ -17,6 +18,7 @@ mod queued;
 mod registry;
 mod sends;
 mod shards;
+mod sharing;
 mod singles;
 mod slow;
 mod steps;

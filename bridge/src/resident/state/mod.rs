@@ -25,7 +25,11 @@ pub(super) use self::commits::{Commit, Commits};
 pub use self::cut::{Changes, Snapshot};
 use self::hooks::Hooks;
 pub use self::options::{Durability, GrainOptions};
-pub(super) use self::paused::{HAS_HELD, Paused, Pick, Queued, Records, Shape};
+#[cfg(feature = "cuda")]
+pub(super) use self::paused::QUICK_BYTES;
+pub(super) use self::paused::{
+    HAS_HELD, HostRecords, Paused, Pick, Queued, Records, Shape, change_list_room,
+};
 use self::shelf::Shelf;
 use super::executor::{Plan, Room};
 use super::hub::Hub;
