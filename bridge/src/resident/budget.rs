@@ -8,7 +8,6 @@
 //! multiplies its messages would otherwise go on for ever at the limit.
 
 use std::fmt;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -20,6 +19,7 @@ use warpgrain_kernels::runtime::cell;
 use super::hub::Hub;
 use super::limits::CONGESTED_FROM_ONE_IN;
 use super::memory::Shared;
+use super::until;
 
 /// A storm ends once the messages that it has left have not got fewer for this long. They are
 /// waiting for something else.
@@ -70,14 +70,7 @@ impl Budget {
 
     /// Waits until the pressure is this.
     pub(super) async fn until(&self, pressure: u32) {
-        loop {
-            let mut changed = pin!(self.changed.notified());
-            changed.as_mut().enable();
-            if self.pressure[0].load(SeqCst) == pressure.into() {
-                return;
-            }
-            changed.await;
-        }
+        until(&self.changed, || self.pressure[0].load(SeqCst) == pressure.into()).await;
     }
 
     /// Ends each storm once it has drained.

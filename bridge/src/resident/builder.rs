@@ -155,7 +155,7 @@ impl RuntimeBuilder {
             runtime.pause().await;
         } else if runtime.hub().state.needs_host() {
             // Each pause ends by sealing the tables that need it.
-            super::state::paused(runtime.hub(), |_, _| Ok(())).await.ok();
+            super::pause::paused(runtime.hub(), |_, _| Ok(())).await.ok();
         }
         Ok(runtime)
     }

@@ -8,7 +8,8 @@ use futures::future::{Either, select};
 use warpgrain_kernels::runtime::cell;
 
 use super::hub::{Engine, Hub};
-use super::{Runtime, cpu, off_thread, state, words};
+use super::pause::paused;
+use super::{Runtime, cpu, off_thread, words};
 use crate::{Bridge, CallError, CallErrorKind, Device, Outcome};
 
 /// Whether a runtime's device serves.
@@ -59,8 +60,8 @@ impl Runtime {
     pub fn resume(&self) {
         let hub = self.hub().clone();
         self.hub().tasks.spawn(async move {
-            if hub.halted.lock().await.take().is_some() {
-                hub.state.halt(false);
+            if hub.pauses.halted.lock().await.take().is_some() {
+                hub.pauses.is_halted.send_replace(false);
                 hub.executor().halt(&hub, false);
             }
         });
@@ -88,7 +89,7 @@ impl Runtime {
 
 /// How many publishes have had no subscriber. A paused device answers nothing, so it is asked before.
 pub(super) async fn unheard(hub: Arc<Hub>) -> Result<u64, CallErrorKind> {
-    match select(pin!(hub.state.until_halted(true)), pin!(ask_for_unheard(&hub))).await {
+    match select(pin!(hub.pauses.until_halted(true)), pin!(ask_for_unheard(&hub))).await {
         Either::Left(_) => Ok(hub.failures.unheard.load(Ordering::Relaxed)),
         Either::Right((count, _)) => count,
     }
@@ -104,15 +105,15 @@ async fn ask_for_unheard(hub: &Arc<Hub>) -> Result<u64, CallErrorKind> {
 }
 
 async fn halt(hub: Arc<Hub>) {
-    let mut halted = hub.halted.lock().await;
+    let mut halted = hub.pauses.halted.lock().await;
     if halted.is_none() {
         ask_for_unheard(&hub).await.ok();
-        *halted = Some((hub.between_walks().await, hub.cuts.clone().write_owned().await));
+        *halted = Some(hub.pauses.come_to_rest().await);
     }
-    hub.state.halt(true);
+    hub.pauses.is_halted.send_replace(true);
     hub.injector.note_pause();
     hub.executor().halt(&hub, true);
-    state::paused(&hub, |_, _| Ok(())).await.ok();
+    paused(&hub, |_, _| Ok(())).await.ok();
 }
 
 async fn take_over(hub: Arc<Hub>) -> Result<(), CallErrorKind> {
@@ -141,5 +142,5 @@ async fn take_over(hub: Arc<Hub>) -> Result<(), CallErrorKind> {
     hub.has_failed.store(false, Ordering::Release);
     hub.health.send_replace(None);
     hub.lanes.iter().for_each(|lane| lane.reopen(&built.lane_memory));
-    state::paused(&hub, |_, _| Ok(())).await
+    paused(&hub, |_, _| Ok(())).await
 }

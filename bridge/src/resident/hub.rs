@@ -1,11 +1,11 @@
 //! The host's side of a runtime: all that its handles, tasks and executor share.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, OwnedMutexGuard, OwnedRwLockWriteGuard, RwLock, oneshot, watch};
+use tokio::sync::{Notify, oneshot, watch};
 use warpgrain_kernels::grain::Destination;
 use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::cell::{self, Cell};
@@ -21,12 +21,14 @@ use super::lane::{Lane, Port, Request};
 use super::limits::{DEADLINE_TICK, Limits};
 use super::output::Outputs;
 use super::ownership::Shards;
+use super::pause::Pauses;
 use super::routing::Routing;
 use super::settle::Epochs;
 use super::snapshot::Target;
 use super::state::{Commits, Durability, State};
 use super::step::Steps;
 use super::sweep::Gathering;
+use super::until;
 use super::watch::Watch;
 use crate::{Bridge, CallError, CallErrorKind, DeviceError, Outcome};
 
@@ -56,14 +58,9 @@ pub(super) struct Hub {
     pub injector: Injector,
     pub commits: Commits,
     pub has_durable_subscribers: AtomicBool,
-    /// Held through a sweep or a step, and by whatever must not see half of one.
-    pub walks: Arc<tokio::sync::Mutex<()>>,
-    /// How many of those wait for it.
-    walk_waiters: AtomicUsize,
-    /// Read while a message passes between the host's hands and the device's, and written by a cut.
-    pub cuts: Arc<RwLock<()>>,
-    /// Both of those, while the user has paused the runtime. It is locked before them.
-    pub halted: tokio::sync::Mutex<Option<(OwnedMutexGuard<()>, OwnedRwLockWriteGuard<()>)>>,
+    pub pauses: Pauses,
+    /// Tells of events that have been handled, and of a failure.
+    pub events: Notify,
     /// Changes while there is traffic.
     pub activity: watch::Sender<()>,
     /// Whether there has been any since the last cut.
@@ -105,12 +102,10 @@ impl Hub {
             budget: Budget::new(plan.limits.spill_bytes, &built.gates),
             outputs: Outputs::default(),
             injector: Injector::default(),
-            walk_waiters: 0.into(),
             commits: Commits::default(),
             has_durable_subscribers: false.into(),
-            walks: Arc::default(),
-            cuts: Arc::default(),
-            halted: Default::default(),
+            pauses: Pauses::default(),
+            events: Notify::new(),
             activity: watch::Sender::new(()),
             changed: watch::Sender::new(false),
             health: watch::Sender::new(None),
@@ -226,24 +221,10 @@ impl Hub {
         self.plan.topic_ids.iter().position(|&it| it == id).expect("linking has found the topic")
     }
 
-    /// Waits until no sweep or step is half done, and keeps the next off. One that waits for room in
-    /// a queue overfills it meanwhile, since that room may come only with a snapshot.
-    pub(super) async fn between_walks(&self) -> OwnedMutexGuard<()> {
-        self.walk_waiters.fetch_add(1, Ordering::Relaxed);
-        let guard = self.walks.clone().lock_owned().await;
-        self.walk_waiters.fetch_sub(1, Ordering::Relaxed);
-        guard
-    }
-
-    pub(super) fn is_walk_awaited(&self) -> bool {
-        self.walk_waiters.load(Ordering::Relaxed) > 0
-    }
-
     /// Waits until the events before a position that a probe gave are handled.
     pub(super) async fn events_handled(&self, position: u32) {
-        while !self.executor().has_handled(position) && self.failure().is_none() {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
+        until(&self.events, || self.executor().has_handled(position) || self.failure().is_some())
+            .await;
     }
 
     /// A way into a lane for the runtime's own requests.
@@ -317,6 +298,7 @@ impl Hub {
     /// Stops the executor, and fails all that is in flight.
     pub(super) fn abandon(self: &Arc<Self>, kind: &CallErrorKind) {
         self.executor().stop();
+        self.events.notify_waiters();
         self.injector.clear(kind);
         self.lanes.iter().for_each(|lane| lane.close(self, kind));
         self.held.clear();

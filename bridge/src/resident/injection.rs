@@ -18,7 +18,8 @@ use super::event::{self, Answer};
 use super::home::new_sender;
 use super::hub::Hub;
 use super::lane::Request;
-use super::state::{Paused, Pick, Shape, paused};
+use super::pause::paused;
+use super::state::{Paused, Pick, Shape};
 use super::sweep::sweep;
 use super::{Batch, Cause, Durability, Runtime, To, words};
 use crate::{CallErrorKind, DeviceError};
@@ -149,7 +150,7 @@ impl Injector {
         hub.tasks.spawn(async move {
             loop {
                 own.injector.has_broadcasts.notified().await;
-                let _alone = own.walks.lock().await;
+                let _alone = own.pauses.walks.lock().await;
                 own.injector.broadcast(&own).await;
             }
         });
@@ -186,7 +187,7 @@ impl Injector {
         self.entered.send_replace(made);
     }
 
-    /// Runs the sweeps that wait, for the holder of the hub's `walks` lock.
+    /// Runs the sweeps that wait, for the holder of the `walks` lock.
     pub(super) async fn broadcast(&self, hub: &Arc<Hub>) {
         let next = || self.state.lock().broadcasts.pop_front();
         let mut argument = Vec::new();
@@ -205,9 +206,9 @@ impl Injector {
     }
 
     async fn let_in(&self, hub: &Arc<Hub>) {
-        let halted = hub.halted.lock().await;
+        let halted = hub.pauses.halted.lock().await;
         let is_paused = halted.is_some();
-        let _no_snapshot = if is_paused { None } else { Some(hub.cuts.read().await) };
+        let _no_snapshot = if is_paused { None } else { Some(hub.pauses.transfers.read().await) };
         let _stays_paused = Some(halted).filter(|_| is_paused);
         let (mut all, made, loss) = {
             let mut state = self.state.lock();

@@ -33,6 +33,7 @@ mod memory;
 mod method_id;
 mod output;
 mod ownership;
+mod pause;
 mod replay;
 mod replies;
 mod routing;
@@ -82,6 +83,18 @@ pub use table::TableError;
 pub use warpgrain_kernels::runtime::ProgramError;
 
 use crate::DeviceError;
+
+/// Waits until `holds`. Whoever makes it true calls `notify_waiters` afterwards.
+async fn until(changed: &tokio::sync::Notify, mut holds: impl FnMut() -> bool) {
+    // A future hears of every call from its creation on.
+    loop {
+        let changed = changed.notified();
+        if holds() {
+            return;
+        }
+        changed.await;
+    }
+}
 
 /// Does blocking work on a thread of its own, whatever runs the caller.
 async fn off_thread<T: Send + 'static>(

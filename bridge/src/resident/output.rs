@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::pin::pin;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -13,7 +12,7 @@ use super::batch::Run;
 use super::budget::Charge;
 use super::host::Queue;
 use super::hub::Hub;
-use super::{Batch, Cause, Durability, Runtime, To};
+use super::{Batch, Cause, Durability, Runtime, To, until};
 use crate::{CallError, CallErrorKind, Outcome, Overload};
 
 /// A batch of so many bytes takes no more messages.
@@ -200,14 +199,7 @@ impl Runtime {
     /// Waits until there are outputs to take.
     pub async fn has_outputs(&self) {
         let outputs = &self.hub().outputs;
-        loop {
-            let mut arrived = pin!(outputs.arrived.notified());
-            arrived.as_mut().enable();
-            if !outputs.waiting.lock().outputs.is_empty() {
-                return;
-            }
-            arrived.await;
-        }
+        until(&outputs.arrived, || !outputs.waiting.lock().outputs.is_empty()).await;
     }
 
     /// Takes all outputs, in order for each sender and receiver.

@@ -10,8 +10,9 @@ use warpgrain_kernels::shard::{SHARDS, shard_of};
 use super::batch::Run;
 use super::event::Answer;
 use super::hub::Hub;
+use super::pause::at_rest;
 use super::sending::for_each_turn;
-use super::state::{Paused, at_rest};
+use super::state::Paused;
 use super::{Runtime, To};
 use crate::{CallErrorKind, Outcome};
 
@@ -96,6 +97,8 @@ fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErr
         let run = Run::one(message.cause.generation(), message.flags, &message.words);
         hub.pass_on(message.method, run, message.answer);
     }
+
+    hub.state.loosened.notify_one();
 
     let routes = hub.routing.snapshot(hub.bridge()).map_err(CallErrorKind::Topic)?.routes;
     let (rings, mut words) = (device.queued()?, Vec::new());

@@ -34,7 +34,7 @@ pub(super) async fn replay(hub: Arc<Hub>, on_spare: bool) {
     let port = hub.own_port();
     loop {
         // A cut must find each message either held or in its grain's state.
-        let uncut = hub.cuts.read().await;
+        let uncut = hub.pauses.transfers.read().await;
         if hub.is_on_spare() != on_spare {
             return;
         }
@@ -42,6 +42,7 @@ pub(super) async fn replay(hub: Arc<Hub>, on_spare: bool) {
             Round::Replay(batches, messages) => {
                 let Some(replayed) = send(&port, &batches, &messages).await else { return };
                 answer(&hub, batches, messages, replayed);
+                hub.state.loosened.notify_one();
             }
             Round::RestUntil(until) => {
                 drop(uncut);
@@ -74,7 +75,7 @@ async fn send(port: &Arc<Port>, batches: &[Batch], messages: &[Message]) -> Opti
     }
 
     let (order, mut places) =
-        (in_order(batches, messages, hub.is_walk_awaited()), vec![(0, 0); messages.len()]);
+        (in_order(batches, messages, hub.pauses.is_walk_awaited()), vec![(0, 0); messages.len()]);
     let mut sent = Vec::new();
     for run in order.chunk_by(|a, b| a.0 == b.0) {
         let (Shape { method, epoch, flags, .. }, first) = run[0];
@@ -105,7 +106,7 @@ fn in_order(batches: &[Batch], messages: &[Message], hurries: bool) -> Vec<(Shap
         {
             let flags = flags & KEPT | forced | if last.is_none() { cell::FIRST } else { 0 };
             let changes = last.map_or(0, |last| last.changes);
-            let mut shape = Shape { changes, method: *method, epoch: cause.epoch(), flags };
+            let mut shape = Shape { changes, method: *method, epoch: cause.generation(), flags };
             shape.changes += usize::from(last.is_some_and(|last| last != shape));
             order.push((*last.insert(shape), number));
         }

@@ -104,7 +104,7 @@ impl Routing {
 
     /// Reads what is known of a topic, if it has been [named](Self::name).
     #[inline]
-    pub(super) fn look_up<R>(&self, name: &str, read: impl FnOnce(&Named) -> R) -> Option<R> {
+    pub(super) fn look_up<R>(&self, name: &str, read: impl FnOnce(&Arc<Named>) -> R) -> Option<R> {
         self.by_name.get(name).map(|named| read(&named))
     }
 
@@ -327,7 +327,9 @@ impl Model {
                     keys.extend(key);
                     (cell::ROUTE_GRAIN, *method, (keys.len() - key.len()) as u32)
                 }
-                _ => (cell::ROUTE_HOST, 0, queue.as_ref().map_or(0, |queue| queue.id())),
+                (_, queue) => {
+                    (cell::ROUTE_HOST, 0, queue.as_ref().expect("the host has its queue").id())
+                }
             };
             let key_words = words_for(wanted.types.key.size);
             let words = key_words + words_for(wanted.types.message.size);

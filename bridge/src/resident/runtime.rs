@@ -12,7 +12,7 @@ use super::failures::{Loss, Stats};
 use super::home::home;
 use super::host::{Deliveries, QueueOptions};
 use super::hub::{Hub, Owner};
-use super::lane::{Door, Port};
+use super::lane::{Door, Port, Request};
 use super::method_id::MethodId;
 use super::settle::{self, Cause, SettleError};
 use super::step::{self, Step};
@@ -189,13 +189,11 @@ impl Runtime {
         self.hub().run(settle::drain(self.hub().clone(), timeout)).await.flatten()
     }
 
-    /// Waits until every message that a [`Sender`] has sent so far has its outcome.
+    /// Waits until every message that a [`Sender`] has sent so far has its outcome. None gets
+    /// one while the runtime is paused.
     #[doc(hidden)]
     pub async fn lanes_drained(&self) {
-        let (watcher, mut all_dropped) = tokio::sync::mpsc::channel(1);
-        self.hub().lanes.iter().for_each(|lane| lane.watch_users(self.hub(), &watcher));
-        drop(watcher);
-        all_dropped.recv().await;
+        self.hub().lanes_drained(Request::is_from_user).await;
     }
 
     /// Starts work on the host that [`settle`](Self::settle) waits for.

@@ -88,7 +88,7 @@ impl Sender {
     #[inline]
     #[doc(hidden)]
     pub fn with_cause(mut self, cause: &Cause) -> Self {
-        self.epoch = Some(cause.epoch() as u8);
+        self.epoch = Some(cause.generation() as u8);
         self
     }
 
@@ -258,7 +258,7 @@ impl Sender {
     ) -> Sent {
         let reply = if kind == cell::ASK { words_for(R::SIZE) } else { 1 };
         let types = types_of::<M, K, R>();
-        let request = |named: &Named| {
+        let request = |named: &Arc<Named>| {
             named.types.admit(&named.name, &types)?;
             let mut request = Request::new(kind, named.id, words::count::<K, M>(), reply);
             let for_turns = cells_for_turns(named.matches.load(Ordering::Relaxed));
@@ -266,7 +266,7 @@ impl Sender {
             Ok(Request { routing: named.since, ..request })
         };
         let known = self.port.hub.routing.look_up(topic.name(), request);
-        match known.unwrap_or_else(|| request(&*self.name(topic.name(), types)?)) {
+        match known.unwrap_or_else(|| request(&self.name(topic.name(), types)?)) {
             Ok(request) => self.submit(request, Target::Topic(request.header.target), messages),
             Err(error) => {
                 let pending = self.port.refuse(CallErrorKind::Topic(error));

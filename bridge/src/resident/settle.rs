@@ -8,17 +8,22 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use warpgrain_kernels::runtime::cell;
 
 use super::failures::Failures;
 use super::home::home;
 use super::hub::Hub;
+use super::lane::Request;
+use super::until;
 use crate::{CallError, CallErrorKind};
 
 const TALLIES: usize = 32;
+/// How often the device is asked whether its rings are empty. It cannot tell by itself.
+const PROBE_GAP: Duration = Duration::from_millis(1);
 
 /// How much work has started and finished in each epoch.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,7 +36,18 @@ pub(super) struct Counts {
 struct Tally {
     started: [AtomicU64; 2],
     finished: [AtomicU64; 2],
+    /// Whether `settle` waits for this tally to have no work of each epoch.
+    is_watched: [AtomicBool; 2],
+    emptied: Notify,
     failures: Arc<Failures>,
+}
+
+impl Tally {
+    /// How much work of the epoch has started, if all of it has finished.
+    fn started_if_idle(&self, epoch: usize) -> Option<u64> {
+        let finished = self.finished[epoch].load(SeqCst);
+        Some(self.started[epoch].load(SeqCst)).filter(|&started| started == finished)
+    }
 }
 
 /// Work on the host that `settle` waits for, as long as this value or a clone of it lives.
@@ -57,10 +73,6 @@ impl Cause {
     pub fn generation(&self) -> usize {
         self.epoch
     }
-
-    pub(super) fn epoch(&self) -> usize {
-        self.epoch
-    }
 }
 
 impl Clone for Cause {
@@ -71,7 +83,12 @@ impl Clone for Cause {
 
 impl Drop for Cause {
     fn drop(&mut self) {
-        self.tally.finished[self.epoch].fetch_add(1, SeqCst);
+        let Self { tally, epoch } = self;
+        tally.finished[*epoch].fetch_add(1, SeqCst);
+        if tally.is_watched[*epoch].load(SeqCst) && tally.started_if_idle(*epoch).is_some() {
+            tally.is_watched[*epoch].store(false, SeqCst);
+            tally.emptied.notify_waiters();
+        }
     }
 }
 
@@ -118,8 +135,8 @@ pub(super) struct Epochs {
 impl Epochs {
     pub(super) fn new(failures: &Arc<Failures>) -> Self {
         let tally = |_| {
-            let (started, finished) = Default::default();
-            Arc::new(Tally { started, finished, failures: failures.clone() })
+            let (started, finished, is_watched, emptied) = Default::default();
+            Arc::new(Tally { started, finished, is_watched, emptied, failures: failures.clone() })
         };
         Self {
             current: AtomicUsize::new(0),
@@ -154,18 +171,37 @@ pub(super) async fn drain(hub: Arc<Hub>, timeout: Duration) -> Result<(), CallEr
 
 async fn drain_epoch(hub: &Arc<Hub>, epoch: usize) -> Result<(), CallErrorKind> {
     loop {
-        if let Some(before) = started_if_idle(hub, epoch) {
-            // Only turns that send leave anything on the device after their reply.
-            let quiet = !hub.program.sends || hub.is_quiet(epoch).await?;
-            if quiet && started_if_idle(hub, epoch) == Some(before) {
-                return Ok(());
-            }
+        hub.lanes_drained(|request| request.header.epoch == epoch && request.counts()).await;
+        for tally in &hub.epochs.tallies {
+            let is_idle = || {
+                tally.is_watched[epoch].store(true, SeqCst);
+                tally.started_if_idle(epoch).is_some()
+            };
+            until(&tally.emptied, is_idle).await;
+            tally.is_watched[epoch].store(false, SeqCst);
         }
-        tokio::time::sleep(Duration::from_millis(1)).await;
+        let Some(before) = started_if_idle(hub, epoch) else {
+            tokio::task::yield_now().await;
+            continue;
+        };
+        // Only turns that send leave anything on the device after their reply.
+        if hub.program.sends && !hub.is_quiet(epoch).await? {
+            tokio::time::sleep(PROBE_GAP).await;
+        } else if started_if_idle(hub, epoch) == Some(before) {
+            return Ok(());
+        }
     }
 }
 
 impl Hub {
+    /// Waits until the operations so far that `picks` have their outcomes.
+    pub(super) async fn lanes_drained(self: &Arc<Self>, picks: impl Fn(&Request) -> bool) {
+        let (watcher, mut all_dropped) = tokio::sync::mpsc::channel(1);
+        self.lanes.iter().for_each(|lane| lane.watch(self, &picks, &watcher));
+        drop(watcher);
+        all_dropped.recv().await;
+    }
+
     /// Whether all that grains sent in this epoch has run. The failures so far are recorded by then.
     pub(super) async fn is_quiet(self: &Arc<Self>, epoch: usize) -> Result<bool, CallErrorKind> {
         let probe = self.probe(0, epoch, cell::QUIET).await?;
@@ -177,9 +213,6 @@ impl Hub {
 /// How much work of the epoch has started on the host, if each count shows all of it finished.
 fn started_if_idle(hub: &Arc<Hub>, epoch: usize) -> Option<u64> {
     let lanes = hub.lanes.iter().map(|lane| lane.counts(hub));
-    let lanes = lanes.map(|counts| (counts.finished[epoch], counts.started[epoch]));
-    let tallies = hub.epochs.tallies.iter();
-    let causes =
-        tallies.map(|it| (it.finished[epoch].load(SeqCst), it.started[epoch].load(SeqCst)));
-    lanes.chain(causes).map(|(finished, started)| (finished == started).then_some(started)).sum()
+    let lanes = lanes.map(|it| Some(it.started[epoch]).filter(|&all| all == it.finished[epoch]));
+    lanes.chain(hub.epochs.tallies.iter().map(|tally| tally.started_if_idle(epoch))).sum()
 }

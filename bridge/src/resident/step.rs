@@ -24,9 +24,9 @@ use super::event::Sender;
 use super::host::Queue;
 use super::hub::Hub;
 use super::lane::{Part, Request};
+use super::pause::paused;
 use super::sending::sent_flags;
 use super::settle::Cause;
-use super::state::paused;
 use super::sweep::{Swept, over_range, sweep};
 use super::{Durability, Loss, To, words};
 use crate::{CallError, CallErrorKind, Outcome, Overload};
@@ -189,7 +189,7 @@ pub(super) async fn step<K: DeviceKey, R: DeviceData>(
             relieved.map_err(|_| own.error(kind, Outcome::DidNotRun, method, None))?;
         }
         // A paused runtime keeps this lock.
-        let alone = tokio::time::timeout(patience, own.walks.lock()).await.map_err(late)?;
+        let alone = tokio::time::timeout(patience, own.pauses.walks.lock()).await.map_err(late)?;
         if own.program.sends {
             let prepared = own.executor().prepare_steps().await.map_err(CallErrorKind::Device);
             prepared.map_err(|kind| own.error(kind, Outcome::DidNotRun, method, None))?;
@@ -236,7 +236,7 @@ async fn run(
     cause: &Cause,
     served: &mut Served,
 ) -> Result<Swept, CallErrorKind> {
-    let (epoch, began) = (cause.epoch(), Instant::now());
+    let (epoch, began) = (cause.generation(), Instant::now());
     let gather = if hub.program.methods[method].handler.reply.size > 0 { cell::GATHER } else { 0 };
     hub.state.pin(true);
     let has_cold = (0..hub.program.grains.len()).any(|grain| hub.state.shelf(grain).has_cold());
@@ -301,11 +301,12 @@ async fn deliver_spills(
     let (to_grains, to_hosts): (Vec<_>, Vec<_>) = spills.iter().partition(|spill| spill.stays(hub));
 
     let (port, mut parts) = (hub.port(0), Vec::new());
-    let first = Request::new(cell::CALL, 0, 0, 0).in_epoch(cause.epoch(), flags);
+    let first = Request::new(cell::CALL, 0, 0, 0).in_epoch(cause.generation(), flags);
     let send = |run: &[&Spill]| {
         let SpillTarget::Grain { method } = run[0].to else { return None };
         let request = Request::new(cell::CALL, method as u32, run[0].message.len(), 0);
-        let request = Request { sender: first.sender, ..request.in_epoch(cause.epoch(), flags) };
+        let request =
+            Request { sender: first.sender, ..request.in_epoch(cause.generation(), flags) };
         Some(port.submit_each(request, run.len(), |index| &run[index].message))
     };
     for pending in to_grains.chunk_by(|a, b| a.to == b.to).filter_map(send).collect::<Vec<_>>() {
@@ -337,7 +338,7 @@ async fn deliver_spills(
             && let To::All(method) = feed.target()
         {
             let argument = feed.message(&spill.message);
-            parts.extend(sweep(hub, method, &argument, cause.epoch(), flags).await?.parts);
+            parts.extend(sweep(hub, method, &argument, cause.generation(), flags).await?.parts);
         } else {
             queue.offer(hub, topic, spill.run(hub, cause, queue.stride()), false);
             served.insert(subscriber, queue);

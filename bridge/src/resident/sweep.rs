@@ -12,7 +12,8 @@ use warpgrain_kernels::runtime::cell::{self, cells_for, words_for};
 use super::hub::Hub;
 use super::lane::{Part, Request};
 use super::limits::GATHER_BYTES;
-use super::state::{Paused, paused};
+use super::pause::paused;
+use super::state::Paused;
 use crate::CallErrorKind;
 
 /// The longest range of one request.
@@ -71,7 +72,7 @@ pub(super) async fn over_range(
     Ok(parts)
 }
 
-/// Runs `method` on every grain of its type, for the holder of the hub's `walks` lock. With `GATHER`
+/// Runs `method` on every grain of its type, for the holder of the `walks` lock. With `GATHER`
 /// among the flags, the replies are kept.
 pub(super) async fn sweep(
     hub: &Arc<Hub>,

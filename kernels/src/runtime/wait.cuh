@@ -50,7 +50,7 @@ class Overtime {
     const u64 now = nanos();
     const Launch& launch = tile().launch;
     if (now > tile().overdue_at &&
-        (!SENDS || now > load_relaxed(&launch.control->throttled_at) + launch.stay_nanos)) {
+        (!SENDS || now > load_relaxed(&launch.control->throttled_at) + launch.overtime_nanos)) {
       return true;
     }
     looked_ = cycles();

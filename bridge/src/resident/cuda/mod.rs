@@ -225,6 +225,7 @@ impl Executor for Cuda {
 
     fn stop(&self) {
         self.order(|orders| orders.stop = true);
+        self.desk.outbox.overflow.clear();
         self.desk.pump.notify_one();
     }
 

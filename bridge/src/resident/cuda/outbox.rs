@@ -90,6 +90,9 @@ impl Outbox {
         if position != told {
             self.read().store(position.into(), Ordering::Release);
         }
+        if position != start {
+            hub.events.notify_waiters();
+        }
         position != start
     }
 

@@ -17,8 +17,9 @@ use crate::device::cuda::DeviceMemory;
 use crate::resident::budget::Charge;
 use crate::resident::executor::CELL_BYTES;
 use crate::resident::hub::Hub;
+use crate::resident::pause::paused;
 use crate::resident::settle::Cause;
-use crate::resident::state::{Queued, paused};
+use crate::resident::state::Queued;
 
 /// How long turns run between two refills, unless they have emptied a ring sooner the last time.
 const REFILL_GAP: Duration = Duration::from_millis(1);
@@ -107,6 +108,10 @@ impl Overflow {
         excess.account(hub);
     }
 
+    pub(super) fn clear(&self) {
+        self.rings.lock().fill_with(Excess::default);
+    }
+
     fn is_empty(&self) -> bool {
         self.rings.lock().iter().all(|excess| excess.cells.is_empty())
     }
@@ -116,10 +121,9 @@ impl Overflow {
         loop {
             self.has_grown.notified().await;
             while !self.is_empty() {
-                hub.state.until_halted(false).await;
+                hub.pauses.until_halted(false).await;
                 if paused(&hub, |_, _| Ok(())).await.is_err() {
-                    // The device has gone, and its messages with it.
-                    return self.rings.lock().fill_with(Excess::default);
+                    return;
                 }
                 if !self.rings.lock().iter().any(|it| it.has_starved && !it.cells.is_empty()) {
                     tokio::time::sleep(REFILL_GAP).await;
@@ -164,7 +168,7 @@ impl Resources {
     }
 
     pub(super) fn clear_rings(&mut self) -> Result<(), DeviceError> {
-        self.overflow.rings.lock().fill_with(Excess::default);
+        self.overflow.clear();
         self.count_refills(&vec![Refill { empties: 1, ..Refill::default() }; self.lanes()])
     }
 

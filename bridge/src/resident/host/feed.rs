@@ -82,7 +82,7 @@ impl Feed {
 
     /// Gives the next message to all grains of the type.
     async fn sweep(&self, hub: &Arc<Hub>, queue: &Arc<Queue>) {
-        let _alone = hub.walks.lock().await;
+        let _alone = hub.pauses.walks.lock().await;
         hub.injector.broadcast(hub).await;
         let Some(parcel) = queue.take(hub, 1).pop() else { return };
         let (method, argument) = (self.method, self.message(parcel.run().words));
@@ -103,7 +103,7 @@ impl Feed {
 
     /// Gives each of the next messages to its grain.
     async fn call(&self, hub: &Arc<Hub>, queue: &Arc<Queue>) {
-        let uncut = hub.cuts.read().await;
+        let uncut = hub.pauses.transfers.read().await;
         let parcels = queue.take(hub, FED_AT_ONCE);
         let (port, sender) = (hub.port(queue.id() as usize), new_sender());
         let send = |run: &[Parcel]| {

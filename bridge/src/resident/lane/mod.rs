@@ -41,7 +41,8 @@ use warpgrain_kernels::runtime::launch::{LANE_BYTES, LANE_REPLIES, LANE_REQUESTS
 use warpgrain_kernels::runtime::limits::{FIRST_POSITION, LANE_CELLS};
 
 pub(super) use self::door::{Door, PendingSingle};
-pub(super) use self::op::{End, Exception, Outcomes, Part, Request, Until, Watcher};
+use self::op::Watcher;
+pub(super) use self::op::{End, Exception, Outcomes, Part, Request, Until};
 pub(super) use self::pending::Pending;
 pub(super) use self::port::{OneCell, Port};
 use self::slots::Slots;
@@ -333,15 +334,20 @@ impl Lane {
         })
     }
 
-    /// Keeps a clone of `watcher` until each message that users have sent so far has its outcome.
-    pub(super) fn watch_users(&self, hub: &Arc<Hub>, watcher: &Watcher) {
+    /// Keeps a clone of `watcher` until each operation so far that `picks` has its outcome.
+    pub(super) fn watch(
+        &self,
+        hub: &Arc<Hub>,
+        picks: impl Fn(&Request) -> bool,
+        watcher: &Watcher,
+    ) {
         self.with(hub, |state| {
             let traffic = &mut state.traffic;
             traffic.reap(self.rings());
-            traffic.promote_overdue(self.rings(), None);
+            traffic.promote_picked(self.rings(), &picks);
             traffic.due = traffic.tail;
             for (_, op) in &mut traffic.ops {
-                if op.request.is_from_user() && !op.is_drained() {
+                if picks(&op.request) && !op.is_drained() {
                     op.watchers.push(watcher.clone());
                 }
             }

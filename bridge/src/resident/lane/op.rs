@@ -68,7 +68,7 @@ impl Request {
 
     /// Whether `settle` waits for it. A probe is how `settle` looks.
     #[inline]
-    pub(super) fn counts(&self) -> bool {
+    pub(in crate::resident) fn counts(&self) -> bool {
         self.header.kind != cell::PROBE
     }
 
@@ -79,7 +79,7 @@ impl Request {
     }
 
     #[inline]
-    pub(super) fn is_from_user(&self) -> bool {
+    pub(in crate::resident) fn is_from_user(&self) -> bool {
         self.timeout.is_some()
     }
 }
@@ -157,7 +157,7 @@ impl Outcomes {
 }
 
 /// Its receiver ends once all clones are dropped.
-pub(in crate::resident) type Watcher = tokio::sync::mpsc::Sender<()>;
+pub(super) type Watcher = tokio::sync::mpsc::Sender<()>;
 
 pub(super) struct Op {
     pub request: Request,

@@ -87,14 +87,29 @@ impl Traffic {
         &mut self.single_wakers[position as usize % SLOTS]
     }
 
-    /// Makes operations of the singles that are past their deadline, or of all without a time.
-    pub(super) fn promote_overdue(&mut self, rings: &Rings, now: Option<Instant>) {
+    /// Makes operations of the singles that are past their deadline.
+    pub(super) fn promote_overdue(&mut self, rings: &Rings, now: Instant) {
+        self.promote_where(rings, |run| {
+            run.deadline = run.deadline.or_else(|| now.checked_add(run.timeout));
+            run.deadline.is_some_and(|deadline| deadline <= now)
+        });
+    }
+
+    /// Makes operations of the singles whose epoch and deadline `picks`.
+    pub(super) fn promote_picked(&mut self, rings: &Rings, picks: impl Fn(&Request) -> bool) {
+        let call = Request::new(cell::CALL, 0, 0, 0);
+        self.promote_where(rings, |run| {
+            let header = Header { epoch: run.epoch, ..call.header };
+            picks(&Request { header, timeout: Some(run.timeout), ..call })
+        });
+    }
+
+    fn promote_where(&mut self, rings: &Rings, picks: impl Fn(&mut Singles) -> bool) {
         let mut position = self.reaped;
         for _ in 0..self.runs.len() {
             match self.runs.pop_front() {
                 Some(Run::Singles(mut run)) => {
-                    run.deadline = run.deadline.or_else(|| now?.checked_add(run.timeout));
-                    if now.is_none_or(|now| run.deadline.is_some_and(|deadline| deadline <= now)) {
+                    if picks(&mut run) {
                         for position in (position..).take(run.count) {
                             let op = self.promote(rings, position, run);
                             self.runs.push_back(op);
@@ -118,8 +133,8 @@ impl Traffic {
     fn promote(&mut self, rings: &Rings, position: u64, run: Singles) -> Run {
         let slot = rings.slots.at(position);
         let awaited = !slot.is(Phase::Unheard);
-        // A request stays in its cell until its reply is taken.
-        let tags = rings.requests.view().read(position as u32).unwrap_or_default().0;
+        let request = rings.requests.view().read(position as u32);
+        let (tags, _) = request.expect("a request stays in its cell until its reply is taken");
         let request = Request {
             header: Header::from_tags(tags),
             timeout: Some(run.timeout),

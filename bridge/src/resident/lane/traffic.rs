@@ -101,7 +101,7 @@ impl Traffic {
 
     /// Ends the operations that are past their deadline.
     pub(super) fn expire(&mut self, rings: &Rings, now: Instant) {
-        self.promote_overdue(rings, Some(now));
+        self.promote_overdue(rings, now);
         let mut expired = Vec::new();
         for (id, op) in &mut self.ops {
             let Some(timeout) = op.request.timeout.filter(|_| !op.is_ready()) else { continue };
@@ -117,7 +117,7 @@ impl Traffic {
 
     /// Ends every operation. No reply or event is looked at afterwards.
     pub(super) fn close(&mut self, rings: &Rings, kind: &CallErrorKind) {
-        self.promote_overdue(rings, None);
+        self.promote_picked(rings, |_| true);
         let ids: Vec<usize> = self.ops.iter().map(|(id, _)| id).collect();
         for id in ids {
             self.end(id, kind.clone());

@@ -1,5 +1,7 @@
 //! Publishing to the subscribers that no outbox serves.
 
+use std::sync::Arc;
+
 use futures::FutureExt;
 use tokio::sync::oneshot;
 use warpgrain_kernels::grain::{DeviceKey, Topic};
@@ -27,7 +29,8 @@ impl Sender {
     ) -> PublishMany {
         let (hub, count) = (&self.port.hub, messages.len());
         let routed = || {
-            let named = self.name(topic.name(), types_of::<M, K, R>())?;
+            let known = hub.routing.look_up(topic.name(), Arc::clone);
+            let named = known.map_or_else(|| self.name(topic.name(), types_of::<M, K, R>()), Ok)?;
             named.types.admit(&named.name, &types_of::<M, K, R>())?;
             Ok::<_, TopicError>((named.id, hub.routing.snapshot(hub.bridge())?.routes))
         };

@@ -11,8 +11,9 @@ use warpgrain_kernels::runtime::cell::DIRTY;
 use super::edit::without_repeats;
 use super::paused::{Paused, Pick, Records, Shape};
 use super::shelf::Shelf;
-use super::{Snapshot, cut, paused};
+use super::{Snapshot, cut};
 use crate::resident::hub::Hub;
+use crate::resident::pause::paused;
 use crate::resident::{Runtime, off_thread, words};
 use crate::{CallError, CallErrorKind, Outcome};
 
@@ -35,10 +36,9 @@ pub(super) fn copy_all(
 impl Runtime {
     /// A grain's state, if it has one. No grain is activated, and none is made.
     pub async fn peek<G: Resident>(&self, key: G::Key) -> Result<Option<G>, CallError> {
-        let key = words::of(&key);
         let state =
-            self.edit(GrainType::of::<G>(), move |_, shelf, device| Ok(shelf.peek(device, &key)?));
-        Ok(state.await?.map(|state| G::load(&state)))
+            self.peek_bytes(GrainType::of::<G>(), bytemuck::cast_slice(&words::of(&key))).await?;
+        Ok(state.map(|state| G::load(&state)))
     }
 
     /// Every grain of a type, in no order, as they all were at one moment. The stream holds a copy
@@ -113,11 +113,7 @@ impl Runtime {
     /// Moves a grain off the device, unless messages are waiting for it. It keeps its state, and
     /// comes back with its next message.
     pub async fn deactivate<G: Resident>(&self, key: G::Key) -> Result<(), CallError> {
-        let key = words::of(&key);
-        let evict = move |hub: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
-            Ok(shelf.evict(hub, device, Pick { keys: Some((&key, 1)), ..Pick::ALL }).map(drop)?)
-        };
-        self.edit(GrainType::of::<G>(), evict).await
+        self.deactivate_bytes(GrainType::of::<G>(), bytemuck::cast_slice(&words::of(&key))).await
     }
 
     /// Takes one snapshot across the stored types, after the injections so far. Traffic stops only
@@ -230,8 +226,9 @@ impl Runtime {
     ) -> Result<T, CallError> {
         let (number, hub) = (self.number_of_type(grain)?, self.hub().clone());
         let task = async move {
-            let halted = hub.halted.lock().await;
-            let _still = if halted.is_some() { None } else { Some(hub.between_walks().await) };
+            let halted = hub.pauses.halted.lock().await;
+            let _still =
+                if halted.is_some() { None } else { Some(hub.pauses.between_walks().await) };
             paused(&hub, move |hub, device| {
                 hub.note_activity();
                 let mut shelf = hub.state.shelf(number);

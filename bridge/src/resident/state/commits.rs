@@ -85,7 +85,7 @@ impl Commits {
         if durability == Durability::Durable { self.next() } else { self.step.load(SeqCst) }
     }
 
-    /// For a step that is about to start, and holds the hub's `walks` lock.
+    /// For a step that is about to start, and holds the `walks` lock.
     pub(in crate::resident) fn begin_step(&self) {
         let _state = self.state.lock();
         self.step.store(self.next(), SeqCst);

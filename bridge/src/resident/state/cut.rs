@@ -6,9 +6,9 @@ use std::sync::{Arc, Weak};
 
 use warpgrain_kernels::grain::GrainType;
 
-use super::at_rest;
 use super::paused::{Paused, Pick, Queued, Records, Shape};
 use crate::resident::hub::Hub;
+use crate::resident::pause::at_rest;
 use crate::resident::sending::for_each_turn;
 use crate::resident::snapshot::Routes;
 use crate::resident::{Batch, Durability, To, off_thread};

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use warpgrain_kernels::runtime::cell::TOUCHED;
 
-use super::paused;
 use super::paused::{Paused, Pick};
 use crate::resident::Runtime;
 use crate::resident::hub::Hub;
+use crate::resident::pause::paused;
 
 /// Collects each `period`, and sleeps while the device has none of the type's grains.
 pub(super) async fn collect_regularly(hub: Arc<Hub>, grain: usize, period: Duration) {
@@ -20,7 +20,7 @@ pub(super) async fn collect_regularly(hub: Arc<Hub>, grain: usize, period: Durat
             if hub.state.collected_from_outside.load(Ordering::Relaxed) {
                 return;
             }
-            let _still = hub.walks.lock().await;
+            let _still = hub.pauses.walks.lock().await;
             if !collect(&hub, grain).await {
                 break;
             }
@@ -28,7 +28,7 @@ pub(super) async fn collect_regularly(hub: Arc<Hub>, grain: usize, period: Durat
     }
 }
 
-/// For the holder of the hub's `walks` lock. Returns whether any grain stays on the device.
+/// For the holder of the `walks` lock. Returns whether any grain stays on the device.
 async fn collect(hub: &Arc<Hub>, grain: usize) -> bool {
     let collect = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
         let mut shelf = hub.state.shelf(grain);
@@ -59,11 +59,11 @@ impl Runtime {
     pub async fn collect_idle(&self, grain: usize) -> bool {
         let hub = self.hub().clone();
         let task = async move {
-            let halted = hub.halted.lock().await;
+            let halted = hub.pauses.halted.lock().await;
             if halted.is_some() {
                 return false;
             }
-            let _still = hub.walks.lock().await;
+            let _still = hub.pauses.walks.lock().await;
             collect(&hub, grain).await
         };
         self.hub().run(task).await.unwrap_or(false)

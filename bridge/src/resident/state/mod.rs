@@ -14,12 +14,13 @@ mod paused;
 mod shards;
 mod shelf;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
+use futures::future::select;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{Notify, oneshot, watch};
+use tokio::sync::Notify;
 
 pub(super) use self::commits::{Commit, Commits};
 pub use self::cut::{Changes, Snapshot};
@@ -33,17 +34,17 @@ pub(super) use self::paused::{
 use self::shelf::Shelf;
 use super::executor::{Plan, Room};
 use super::hub::Hub;
-use crate::CallErrorKind;
+use super::pause::paused;
 
 pub(super) struct State {
     shelves: Vec<Mutex<Shelf>>,
     options: Vec<GrainOptions>,
     /// While a sweep or a step knows grains by the numbers of their records, none may move.
     pinned: AtomicBool,
-    /// While the runtime is paused no grain is brought, since its `on_activate` would run.
-    is_halted: watch::Sender<bool>,
     /// Messages wait for grains that are not on the device.
     pub wanted: Notify,
+    /// Grains on the device may have become free to leave it.
+    pub loosened: Notify,
     /// Whether another clock than the real one says when grains are idle.
     collected_from_outside: AtomicBool,
 }
@@ -69,12 +70,12 @@ impl State {
             })
         };
         let shelves = rooms.iter().enumerate().map(shelf).collect();
-        let (pinned, is_halted, wanted, collected_from_outside) = Default::default();
+        let (pinned, loosened, wanted, collected_from_outside) = Default::default();
         Self {
             shelves,
             options: plan.options.clone(),
             pinned,
-            is_halted,
+            loosened,
             wanted,
             collected_from_outside,
         }
@@ -102,22 +103,12 @@ impl State {
         self.options[grain].durability != Durability::Volatile
     }
 
-    /// Says whether records may get new numbers. Only the holder of the hub's `walks` lock does.
+    /// Says whether records may get new numbers. Only the holder of the `walks` lock does.
     pub(super) fn pin(&self, pinned: bool) {
         self.pinned.store(pinned, Ordering::SeqCst);
         // A pause that saw the old value holds a shelf until it has done its moves.
         self.shelves.iter().for_each(|shelf| drop(shelf.lock()));
-    }
-
-    pub(super) fn halt(&self, halted: bool) {
-        self.is_halted.send_replace(halted);
-        self.wanted.notify_one();
-    }
-
-    /// Waits until the runtime is paused, or is not.
-    pub(super) async fn until_halted(&self, halted: bool) {
-        let mut is_halted = self.is_halted.subscribe();
-        is_halted.wait_for(|&it| it == halted).await.expect("the state has the sender");
+        self.loosened.notify_one();
     }
 
     /// Forgets all grains, after the device has.
@@ -142,65 +133,43 @@ impl State {
             options.idle.map(|period| hub.tasks.spawn(collect(period)));
         }
     }
-}
 
-/// Runs `job` while no turn does.
-pub(super) async fn paused<T: Send + 'static>(
-    hub: &Arc<Hub>,
-    job: impl FnOnce(&Arc<Hub>, &mut dyn Paused) -> Result<T, CallErrorKind> + Send + 'static,
-) -> Result<T, CallErrorKind> {
-    let (done, result) = oneshot::channel();
-    let job = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
-        let result = job(hub, device);
-        seal(hub, device);
-        done.send(result).ok();
-    };
-    hub.executor().when_paused(hub, Box::new(job));
-    result.await.unwrap_or_else(|_| Err(hub.why_closed()))
-}
-
-/// As [`paused`], while no sweep or step is half done either, and no message is between the host's
-/// hands and the device's. Runs on the hub's own thread.
-pub(super) async fn at_rest<T: Send + 'static>(
-    hub: Arc<Hub>,
-    job: impl FnOnce(&Arc<Hub>, &mut dyn Paused) -> Result<T, CallErrorKind> + Send + 'static,
-) -> Result<T, CallErrorKind> {
-    let halted = hub.halted.lock().await;
-    let _guards = match halted.is_some() {
-        true => None,
-        false => Some((hub.between_walks().await, hub.cuts.write().await)),
-    };
-    paused(&hub, job).await
-}
-
-fn seal(hub: &Hub, device: &mut dyn Paused) {
-    for (grain, shelf) in hub.state.shelves.iter().enumerate() {
-        device.seal(grain, shelf.lock().needs_host() || hub.held.awaits_grains(grain));
+    /// Tells the device, at the end of a pause, which types' grains only the host may activate.
+    pub(super) fn seal(&self, hub: &Hub, device: &mut dyn Paused) {
+        for (grain, shelf) in self.shelves.iter().enumerate() {
+            device.seal(grain, shelf.lock().needs_host() || hub.held.awaits_grains(grain));
+        }
     }
 }
 
 /// Brings grains to the device whenever messages wait for them.
 async fn page(hub: Arc<Hub>) {
     let admit = |hub: &Arc<Hub>, device: &mut dyn Paused| {
+        let mut has_refused = false;
         for shelf in &hub.state.shelves {
             let mut shelf = shelf.lock();
-            shelf.admit(hub, device, !hub.state.pinned.load(Ordering::SeqCst))?;
+            has_refused |= shelf.admit(hub, device, !hub.state.pinned.load(Ordering::SeqCst))?;
         }
-        Ok(())
+        Ok(has_refused)
     };
-    let has_work = || {
-        let has_absent = (0..hub.state.shelves.len()).any(|grain| hub.held.has_absent(grain));
-        has_absent && !*hub.state.is_halted.borrow()
-    };
+    let has_work = || (0..hub.state.shelves.len()).any(|grain| hub.held.has_absent(grain));
     loop {
         hub.state.wanted.notified().await;
         while has_work() {
-            if let Err(kind) = paused(&hub, admit).await {
-                hub.lose_device(format!("grains could not be brought to the device: {kind}"));
-            }
-            if has_work() {
-                // Room comes as the grains that were just brought run their messages.
-                tokio::time::sleep(Duration::from_millis(1)).await;
+            // A grain's `on_activate` must not run while the runtime is paused.
+            hub.pauses.until_halted(false).await;
+            match paused(&hub, admit).await {
+                Err(kind) => {
+                    hub.lose_device(format!("grains could not be brought to the device: {kind}"));
+                    break;
+                }
+                // Room comes as the grains on the device run their stashed messages. A grain of
+                // another type may have room already.
+                Ok(false) if has_work() => {
+                    select(pin!(hub.state.loosened.notified()), pin!(hub.state.wanted.notified()))
+                        .await;
+                }
+                Ok(_) => {}
             }
         }
     }

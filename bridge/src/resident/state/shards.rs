@@ -8,10 +8,10 @@ use warpgrain_kernels::grain::GrainType;
 use warpgrain_kernels::runtime::cell::{DIRTY, ONE_WAY};
 
 use super::access::copy_all;
-use super::at_rest;
 use super::paused::{Paused, Pick};
 use super::shelf::Shelf;
 use crate::resident::hub::Hub;
+use crate::resident::pause::at_rest;
 use crate::resident::{Runtime, off_thread};
 use crate::{CallError, CallErrorKind, DeviceError, Outcome};
 

@@ -144,17 +144,18 @@ impl Shelf {
     }
 
     /// Brings grains to the device for the messages that wait for them. With `moves`, others may
-    /// leave to make room.
+    /// leave to make room. Returns whether any was refused.
     pub(super) fn admit(
         &mut self,
         hub: &Arc<Hub>,
         device: &mut dyn Paused,
         moves: bool,
-    ) -> Result<(), DeviceError> {
+    ) -> Result<bool, DeviceError> {
         let mut keys = hub.held.absent(self.grain, self.room.budget.div_ceil(2));
         if keys.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
+        let mut has_refused = false;
         let (mut total, live) = self.counts(device)?;
         keys.retain(|key| {
             total += usize::from(!self.cold.contains_key(&key[..]));
@@ -167,6 +168,7 @@ impl Shelf {
                     &CallErrorKind::TableFull { capacity: self.room.capacity },
                 );
             }
+            has_refused |= !fits;
             fits
         });
 
@@ -192,6 +194,7 @@ impl Shelf {
                 Err(fault) => hub.held.refuse(hub, self.grain, key, &CallErrorKind::Failed(fault)),
             }
         }
-        device.place(self.grain, &records)
+        device.place(self.grain, &records)?;
+        Ok(has_refused || records.len() < keys.len() * self.shape.stride)
     }
 }

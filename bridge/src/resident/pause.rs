@@ -1,0 +1,80 @@
+//! Pauses: the moments between a device's turns, in which the host touches its tables and rings.
+//!
+//! Lock order: `halted`, `walks`, `transfers`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use tokio::sync::{Mutex, OwnedMutexGuard, OwnedRwLockWriteGuard, RwLock, oneshot, watch};
+
+use super::hub::Hub;
+use super::state::Paused;
+use crate::CallErrorKind;
+
+#[derive(Default)]
+pub(super) struct Pauses {
+    /// Has the guards of the other two locks while the user has paused the runtime.
+    pub halted: Mutex<Option<AtRest>>,
+    /// Locked through a walk, which is a sweep or a step, and by whatever must not see half of one.
+    pub walks: Arc<Mutex<()>>,
+    /// Read while a message passes between the host's hands and the device's, and written by a
+    /// snapshot.
+    pub transfers: Arc<RwLock<()>>,
+    /// How many wait for a walk to end.
+    walk_waiters: AtomicUsize,
+    /// Whether the user has paused the runtime.
+    pub is_halted: watch::Sender<bool>,
+}
+
+/// While this lives, no walk is half done, and no message is between the host and the device.
+pub(super) type AtRest = (OwnedMutexGuard<()>, OwnedRwLockWriteGuard<()>);
+
+impl Pauses {
+    /// Waits until no walk is half done, and keeps the next off. A walk that waits for room in a
+    /// queue overfills it meanwhile, since that room may come only with a snapshot.
+    pub(super) async fn between_walks(&self) -> OwnedMutexGuard<()> {
+        self.walk_waiters.fetch_add(1, Relaxed);
+        let guard = self.walks.clone().lock_owned().await;
+        self.walk_waiters.fetch_sub(1, Relaxed);
+        guard
+    }
+
+    pub(super) fn is_walk_awaited(&self) -> bool {
+        self.walk_waiters.load(Relaxed) > 0
+    }
+
+    pub(super) async fn come_to_rest(&self) -> AtRest {
+        (self.between_walks().await, self.transfers.clone().write_owned().await)
+    }
+
+    /// Waits until the user has paused the runtime, or has not.
+    pub(super) async fn until_halted(&self, halted: bool) {
+        let mut is_halted = self.is_halted.subscribe();
+        is_halted.wait_for(|&it| it == halted).await.expect("the sender is here");
+    }
+}
+
+/// Runs `job` while no turn does.
+pub(super) async fn paused<T: Send + 'static>(
+    hub: &Arc<Hub>,
+    job: impl FnOnce(&Arc<Hub>, &mut dyn Paused) -> Result<T, CallErrorKind> + Send + 'static,
+) -> Result<T, CallErrorKind> {
+    let (done, result) = oneshot::channel();
+    let job = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
+        let result = job(hub, device);
+        hub.state.seal(hub, device);
+        done.send(result).ok();
+    };
+    hub.executor().when_paused(hub, Box::new(job));
+    result.await.unwrap_or_else(|_| Err(hub.why_closed()))
+}
+
+/// As [`paused`], with the runtime [at rest](AtRest). Runs on the hub's own thread.
+pub(super) async fn at_rest<T: Send + 'static>(
+    hub: Arc<Hub>,
+    job: impl FnOnce(&Arc<Hub>, &mut dyn Paused) -> Result<T, CallErrorKind> + Send + 'static,
+) -> Result<T, CallErrorKind> {
+    let halted = hub.pauses.halted.lock().await;
+    let _rest = if halted.is_some() { None } else { Some(hub.pauses.come_to_rest().await) };
+    paused(&hub, job).await
+}
