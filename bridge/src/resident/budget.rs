@@ -25,7 +25,7 @@ use super::until;
 /// waiting for something else.
 const CALM: Duration = Duration::from_millis(100);
 
-pub(super) struct Budget {
+pub(crate) struct Budget {
     limit: usize,
     used: AtomicUsize,
     /// The part of that for messages that wait for their turns.
@@ -38,7 +38,7 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub(super) fn new(limit: usize, gates: &Shared) -> Arc<Self> {
+    pub(crate) fn new(limit: usize, gates: &Shared) -> Arc<Self> {
         let at = 8 * cell::PRESSURE_GATE as usize;
         let (used, queued, storm, is_congested, changed) = Default::default();
         let pressure = gates.part(at..at + 8);
@@ -46,35 +46,35 @@ impl Budget {
     }
 
     /// No bytes yet, for messages that wait for a reader.
-    pub(super) fn for_reader(self: &Arc<Self>) -> Charge {
+    pub(crate) fn for_reader(self: &Arc<Self>) -> Charge {
         Charge { budget: self.clone(), bytes: 0, is_queued: false }
     }
 
     /// Bytes of messages that wait for their turns.
-    pub(super) fn for_turns(self: &Arc<Self>, bytes: usize) -> Charge {
+    pub(crate) fn for_turns(self: &Arc<Self>, bytes: usize) -> Charge {
         let mut charge = Charge { budget: self.clone(), bytes: 0, is_queued: true };
         charge.set(bytes);
         charge
     }
 
-    pub(super) fn congest(&self, on: bool) {
+    pub(crate) fn congest(&self, on: bool) {
         self.is_congested.store(on, SeqCst);
         self.update();
     }
 
     /// 0, `CONGESTED` or `EXHAUSTED`.
     #[inline]
-    pub(super) fn pressure(&self) -> u32 {
+    pub(crate) fn pressure(&self) -> u32 {
         self.pressure[0].load(Relaxed) as u32
     }
 
     /// Waits until the pressure is this.
-    pub(super) async fn until(&self, pressure: u32) {
+    pub(crate) async fn until(&self, pressure: u32) {
         until(&self.changed, || self.pressure[0].load(SeqCst) == pressure.into()).await;
     }
 
     /// Ends each storm once it has drained.
-    pub(super) async fn end_storms(hub: Arc<Hub>) {
+    pub(crate) async fn end_storms(hub: Arc<Hub>) {
         let budget = &hub.budget;
         loop {
             budget.until(cell::EXHAUSTED).await;
@@ -116,7 +116,7 @@ impl Budget {
 }
 
 /// Bytes of the budget, which a drop gives back.
-pub(super) struct Charge {
+pub(crate) struct Charge {
     budget: Arc<Budget>,
     bytes: usize,
     is_queued: bool,
@@ -124,7 +124,7 @@ pub(super) struct Charge {
 
 impl Charge {
     #[inline]
-    pub(super) fn set(&mut self, bytes: usize) {
+    pub(crate) fn set(&mut self, bytes: usize) {
         let before = std::mem::replace(&mut self.bytes, bytes);
         if bytes != before {
             if self.is_queued {

@@ -43,7 +43,7 @@ pub struct Stats {
     pub unheard: u64,
 }
 
-pub(super) struct Failures {
+pub(crate) struct Failures {
     /// The failures since the last `settle`: how many, and the first of them.
     unreported: Mutex<(u64, Vec<CallError>)>,
     failed: AtomicU64,
@@ -57,7 +57,7 @@ pub(super) struct Failures {
 }
 
 impl Failures {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             unreported: Mutex::default(),
             failed: AtomicU64::new(0),
@@ -69,12 +69,12 @@ impl Failures {
         }
     }
 
-    pub(super) fn record(&self, error: CallError) {
+    pub(crate) fn record(&self, error: CallError) {
         self.record_many(error, 1);
     }
 
     /// Records so many failures, for which one error stands.
-    pub(super) fn record_many(&self, error: CallError, count: u64) {
+    pub(crate) fn record_many(&self, error: CallError, count: u64) {
         let mut unreported = self.unreported.lock();
         unreported.0 += count;
         if unreported.1.len() < MAX_FAILURES_KEPT {
@@ -87,17 +87,17 @@ impl Failures {
     }
 
     #[inline]
-    pub(super) fn count_unheard(&self, count: u64) {
+    pub(crate) fn count_unheard(&self, count: u64) {
         self.unheard_on_host.fetch_add(count, Ordering::Relaxed);
     }
 
     /// Records those of the parts that are failures.
-    pub(super) fn record_all(&self, parts: Vec<Part>) {
+    pub(crate) fn record_all(&self, parts: Vec<Part>) {
         parts.into_iter().filter_map(|part| part.reply.err()).for_each(|error| self.record(error));
     }
 
     /// Counts so many messages as dropped or undeliverable.
-    pub(super) fn lose(&self, loss: Loss, count: u64) {
+    pub(crate) fn lose(&self, loss: Loss, count: u64) {
         let total =
             if matches!(loss, Loss::Dropped(_)) { &self.dropped } else { &self.undeliverable };
         total.fetch_add(count, Ordering::Relaxed);
@@ -113,17 +113,17 @@ impl Failures {
     }
 
     /// Why `settle` has failed. If its time ran out after a storm began, that is the likelier cause.
-    pub(super) fn explain(&self, kind: CallErrorKind) -> CallErrorKind {
+    pub(crate) fn explain(&self, kind: CallErrorKind) -> CallErrorKind {
         let storm = CallErrorKind::Overloaded(Overload::Storm);
         let storms = self.unreported.lock().1.iter().any(|error| *error.kind() == storm);
         if storms && matches!(kind, CallErrorKind::Timeout(_)) { storm } else { kind }
     }
 
-    pub(super) fn take_unreported(&self) -> (u64, Vec<CallError>) {
+    pub(crate) fn take_unreported(&self) -> (u64, Vec<CallError>) {
         std::mem::take(&mut self.unreported.lock())
     }
 
-    pub(super) fn stats(&self, unheard: u64) -> Stats {
+    pub(crate) fn stats(&self, unheard: u64) -> Stats {
         Stats {
             dropped: self.dropped.load(Ordering::Relaxed),
             undeliverable: self.undeliverable.load(Ordering::Relaxed),
@@ -132,7 +132,7 @@ impl Failures {
         }
     }
 
-    pub(super) fn watch(&self) -> impl Stream<Item = Loss> + Send + Unpin + use<> {
+    pub(crate) fn watch(&self) -> impl Stream<Item = Loss> + Send + Unpin + use<> {
         Box::pin(futures::stream::unfold(self.watchers.subscribe(), |mut losses| async {
             match losses.recv().await {
                 Ok(loss) => Some((loss, losses)),

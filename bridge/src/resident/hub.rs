@@ -13,28 +13,30 @@ use warpgrain_kernels::runtime::cell::{self, Cell};
 use super::budget::Budget;
 use super::executor::{Built, Executor, Plan};
 use super::failures::Failures;
-use super::held::Held;
-use super::home::home;
-use super::host::{Queue, Subscribers};
-use super::injection::Injector;
 use super::lane::{Lane, Port, Request};
 use super::limits::{DEADLINE_TICK, Limits};
-use super::output::Outputs;
-use super::ownership::Shards;
+use super::memory::home::home;
+use super::options::Durability;
+use super::paging::State;
 use super::pause::Pauses;
 use super::routing::Routing;
+use super::routing::ownership::Shards;
+use super::routing::version::Target;
 use super::settle::Epochs;
-use super::snapshot::Target;
-use super::state::{Commits, Durability, State};
+use super::snapshot::commits::Commits;
+use super::snapshot::injection::Injector;
+use super::snapshot::output::Outputs;
+use super::stash::Held;
 use super::step::Steps;
-use super::sweep::Gathering;
+use super::step::sweep::Gathering;
+use super::subscribers::{Queue, Subscribers};
 use super::until;
 use super::watch::Watch;
 use crate::{Bridge, CallError, CallErrorKind, DeviceError, Outcome};
 
 // Aligned, so that its reference count shares no line with what each call reads.
 #[repr(align(128))]
-pub(super) struct Hub {
+pub(crate) struct Hub {
     pub program: Arc<Program>,
     pub limits: Limits,
     pub plan: Plan,
@@ -78,13 +80,13 @@ pub(super) struct Hub {
 }
 
 /// An executor, and its device.
-pub(super) struct Engine {
+pub(crate) struct Engine {
     pub executor: Box<dyn Executor>,
     pub bridge: Bridge,
 }
 
 impl Hub {
-    pub(super) fn start(
+    pub(crate) fn start(
         bridge: Bridge,
         plan: Plan,
         routing: Routing,
@@ -147,28 +149,28 @@ impl Hub {
     }
 
     #[inline]
-    pub(super) fn executor(&self) -> &dyn Executor {
+    pub(crate) fn executor(&self) -> &dyn Executor {
         &*self.spare.get().unwrap_or(&self.first).executor
     }
 
-    pub(super) fn bridge(&self) -> &Bridge {
+    pub(crate) fn bridge(&self) -> &Bridge {
         &self.spare.get().unwrap_or(&self.first).bridge
     }
 
     /// How many turns of a grain type have run, on both devices if the CPU has taken over.
-    pub(super) fn turns(&self, grain: usize) -> u64 {
+    pub(crate) fn turns(&self, grain: usize) -> u64 {
         [&self.first].into_iter().chain(self.spare.get()).map(|it| it.executor.turns(grain)).sum()
     }
 
-    pub(super) fn published_on_gpu(&self, topic: usize) -> u64 {
+    pub(crate) fn published_on_gpu(&self, topic: usize) -> u64 {
         self.first.executor.published(topic)
     }
 
-    pub(super) fn is_on_spare(&self) -> bool {
+    pub(crate) fn is_on_spare(&self) -> bool {
         self.spare.get().is_some()
     }
 
-    pub(super) fn note_activity(&self) {
+    pub(crate) fn note_activity(&self) {
         self.activity.send_replace(());
         self.changed.send_if_modified(|changed| !std::mem::replace(changed, true));
     }
@@ -187,7 +189,7 @@ impl Hub {
     }
 
     /// Nanoseconds since the Unix epoch, on a clock that never goes back.
-    pub(super) fn now(&self) -> u64 {
+    pub(crate) fn now(&self) -> u64 {
         match &self.plan.clock {
             Some(clock) => clock(),
             None => self.started.1 + self.started.0.elapsed().as_nanos() as u64,
@@ -196,14 +198,14 @@ impl Hub {
 
     /// Tells the device the time, if it cannot keep it by itself.
     #[inline]
-    pub(super) fn tell_time(&self) {
+    pub(crate) fn tell_time(&self) {
         self.plan.clock.iter().for_each(|clock| self.executor().set_time(clock()));
     }
 
     /// Where a handler on the host sends to. Linking has found every destination, unless the CPU
     /// twin of some CUDA C names one that the CUDA C does not.
     #[inline]
-    pub(super) fn target_of(&self, to: &Destination) -> Option<Target> {
+    pub(crate) fn target_of(&self, to: &Destination) -> Option<Target> {
         let program = &self.program;
         match to {
             Destination::Method { grain, index } => {
@@ -217,28 +219,28 @@ impl Hub {
     }
 
     /// The program's number of a topic that its handlers publish to.
-    pub(super) fn topic_number(&self, id: u32) -> usize {
+    pub(crate) fn topic_number(&self, id: u32) -> usize {
         self.plan.topic_ids.iter().position(|&it| it == id).expect("linking has found the topic")
     }
 
     /// Waits until the events before a position that a probe gave are handled.
-    pub(super) async fn events_handled(&self, position: u32) {
+    pub(crate) async fn events_handled(&self, position: u32) {
         until(&self.events, || self.executor().has_handled(position) || self.failure().is_some())
             .await;
     }
 
     /// A way into a lane for the runtime's own requests.
-    pub(super) fn port(self: &Arc<Self>, lane: usize) -> Arc<Port> {
+    pub(crate) fn port(self: &Arc<Self>, lane: usize) -> Arc<Port> {
         Port::new(self.clone(), lane % self.lanes.len(), None)
     }
 
     /// A way into the lane that is the last to become a thread's own.
-    pub(super) fn own_port(self: &Arc<Self>) -> Arc<Port> {
+    pub(crate) fn own_port(self: &Arc<Self>) -> Arc<Port> {
         self.port(self.lanes.len() - 1)
     }
 
     /// Asks the device about itself and about a grain type.
-    pub(super) async fn probe(
+    pub(crate) async fn probe(
         self: &Arc<Self>,
         grain: usize,
         epoch: usize,
@@ -250,7 +252,7 @@ impl Hub {
     }
 
     /// Runs a task to its end, whether or not the caller keeps waiting.
-    pub(super) async fn run<T: Send + 'static>(
+    pub(crate) async fn run<T: Send + 'static>(
         &self,
         task: impl Future<Output = T> + Send + 'static,
     ) -> Result<T, CallErrorKind> {
@@ -259,20 +261,20 @@ impl Hub {
         result.await.map_err(|_| self.why_closed())
     }
 
-    pub(super) fn why_closed(&self) -> CallErrorKind {
+    pub(crate) fn why_closed(&self) -> CallErrorKind {
         self.failure().unwrap_or(CallErrorKind::ShutDown)
     }
 
     /// Why nothing is served, if nothing is.
     #[inline]
-    pub(super) fn failure(&self) -> Option<CallErrorKind> {
+    pub(crate) fn failure(&self) -> Option<CallErrorKind> {
         let lost = || self.has_failed.load(Ordering::Acquire).then(|| self.health.borrow().clone());
         self.closed.get().cloned().or_else(|| lost().flatten())
     }
 
     /// Waits until turns see a change to the routing. The queues that it left without a
     /// subscription end once their last messages have come.
-    pub(super) async fn apply_routing(self: &Arc<Self>, ended: Vec<Arc<Queue>>) {
+    pub(crate) async fn apply_routing(self: &Arc<Self>, ended: Vec<Arc<Queue>>) {
         self.executor().routing_changed();
         if !ended.is_empty() {
             let hub = self.clone();
@@ -285,7 +287,7 @@ impl Hub {
     }
 
     /// The error of a turn of `method`.
-    pub(super) fn error(
+    pub(crate) fn error(
         &self,
         kind: CallErrorKind,
         outcome: Outcome,
@@ -296,7 +298,7 @@ impl Hub {
     }
 
     /// Stops the executor, and fails all that is in flight.
-    pub(super) fn abandon(self: &Arc<Self>, kind: &CallErrorKind) {
+    pub(crate) fn abandon(self: &Arc<Self>, kind: &CallErrorKind) {
         self.executor().stop();
         self.events.notify_waiters();
         self.injector.clear(kind);
@@ -310,7 +312,7 @@ impl Hub {
     }
 
     /// Fails all that is in flight, refuses all that follows, and lets the threads end.
-    pub(super) fn close(self: &Arc<Self>, kind: CallErrorKind) {
+    pub(crate) fn close(self: &Arc<Self>, kind: CallErrorKind) {
         if self.closed.set(kind.clone()).is_err() {
             return;
         }
@@ -321,7 +323,7 @@ impl Hub {
 }
 
 /// Closes the hub when the last of the users' handles is dropped.
-pub(super) struct Owner(pub Arc<Hub>);
+pub(crate) struct Owner(pub Arc<Hub>);
 
 impl Drop for Owner {
     fn drop(&mut self) {

@@ -4,56 +4,56 @@
 use std::time::Duration;
 
 /// The most calls that can wait for room in one lane. Each holds a copy of its messages.
-pub(super) const MAX_WAITING: usize = 1 << 20;
+pub(crate) const MAX_WAITING: usize = 1 << 20;
 
 /// A bulk call stops writing while so many of its messages wait on the host.
-pub(super) const LATE_WINDOW: usize = 4096;
+pub(crate) const LATE_WINDOW: usize = 4096;
 
 /// The most messages that resident grains take from a subscriber's queue at a time. With fewer than
 /// [`LATE_WINDOW`], all reach the device even if their grains are held.
-pub(super) const FED_AT_ONCE: usize = LATE_WINDOW / 2;
+pub(crate) const FED_AT_ONCE: usize = LATE_WINDOW / 2;
 
 /// The most messages of held grains past which callers are refused, and the most publishes that
 /// wait for one host subscriber.
-pub(super) const MAX_HELD: usize = 1 << 21;
+pub(crate) const MAX_HELD: usize = 1 << 21;
 
 /// While so many messages are stashed, a one-way send from the host waits until its turn has run.
-pub(super) const CROWDED_STASH: usize = 1 << 15;
+pub(crate) const CROWDED_STASH: usize = 1 << 15;
 
 /// Turns that the host has called wait once this share of `spill_bytes` is in use. The rest is for
 /// what they have caused already.
-pub(super) const CONGESTED_FROM_ONE_IN: usize = 16;
+pub(crate) const CONGESTED_FROM_ONE_IN: usize = 16;
 
 /// The bytes of a queue's messages that wait for a commit without taking its room. A small queue
 /// would otherwise let only a few messages into each commit.
-pub(super) const UNSTORED_BYTES: usize = 16 << 20;
+pub(crate) const UNSTORED_BYTES: usize = 16 << 20;
 
 /// The most host subscribers. A route holds a subscriber's slot in 16 bits.
-pub(super) const MAX_HOST_SUBSCRIBERS: usize = 1 << 16;
+pub(crate) const MAX_HOST_SUBSCRIBERS: usize = 1 << 16;
 
 /// The largest capacity of a host subscriber. Its gate counts in 31 bits.
-pub(super) const MAX_HOST_CAPACITY: usize = 1 << 24;
+pub(crate) const MAX_HOST_CAPACITY: usize = 1 << 24;
 
 /// How many failures without a caller are kept for `settle`. The rest are only counted.
-pub(super) const MAX_FAILURES_KEPT: usize = 64;
+pub(crate) const MAX_FAILURES_KEPT: usize = 64;
 
 /// The mapped memory through which the replies of a step come, a window at a time.
-pub(super) const GATHER_BYTES: usize = 32 << 20;
+pub(crate) const GATHER_BYTES: usize = 32 << 20;
 
 /// The bytes of all gates: one for each host subscriber, and one for the pressure.
-pub(super) const GATES_BYTES: usize = 8 * (MAX_HOST_SUBSCRIBERS + 1);
+pub(crate) const GATES_BYTES: usize = 8 * (MAX_HOST_SUBSCRIBERS + 1);
 
 /// The most host memory for one type's cold grains by default, and about what each takes there beside
 /// its record.
-pub(super) const DEFAULT_COLD_BYTES: u64 = 16 << 30;
-pub(super) const COLD_OVERHEAD: usize = 80;
+pub(crate) const DEFAULT_COLD_BYTES: u64 = 16 << 30;
+pub(crate) const COLD_OVERHEAD: usize = 80;
 
 /// The most grains that a table has room for before it first grows, and the most memory for them.
-pub(super) const DEFAULT_GRAINS: usize = 1 << 22;
-pub(super) const DEFAULT_GRAIN_BYTES: usize = 2 << 30;
+pub(crate) const DEFAULT_GRAINS: usize = 1 << 22;
+pub(crate) const DEFAULT_GRAIN_BYTES: usize = 2 << 30;
 
 /// How often deadlines are checked, so how late one can be noticed.
-pub(super) const DEADLINE_TICK: Duration = Duration::from_millis(10);
+pub(crate) const DEADLINE_TICK: Duration = Duration::from_millis(10);
 
 /// How long the host waits for a GPU, and one GPU thread for another, before it gives up.
 #[cfg(feature = "cuda")]

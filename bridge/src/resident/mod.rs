@@ -7,79 +7,55 @@
 //!
 //! A silo has a [`Runtime`] inside it. Start one yourself only to do without host grains and stores.
 
-mod atomic;
-mod batch;
+mod api;
 mod budget;
-mod builder;
-mod cache;
-mod call;
-mod cells;
-mod cluster;
-mod cpu;
-#[cfg(feature = "cuda")]
-mod cuda;
-mod event;
 mod executor;
 mod failures;
-mod health;
-mod held;
-mod home;
-mod host;
 mod hub;
-mod injection;
 mod lane;
 mod limits;
 mod memory;
-mod method_id;
-mod output;
-mod ownership;
+mod options;
+mod paging;
 mod pause;
-mod replay;
-mod replies;
 mod routing;
-mod runtime;
-mod sender;
-mod sending;
 mod settle;
 mod snapshot;
-mod spin;
-mod state;
+mod stash;
 mod step;
-mod step_number;
-mod subscription;
-mod sweep;
-mod table;
+mod subscribers;
 #[doc(hidden)]
 pub mod watch;
-mod words;
 
-#[doc(hidden)]
-pub use batch::{Batch, To};
-pub use builder::{RuntimeBuilder, StartError};
-pub use call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending};
+pub use api::builder::{RuntimeBuilder, StartError};
+pub use api::call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending};
+pub use api::health::Health;
+pub use api::replies::{Answers, Replies};
+pub use api::runtime::Runtime;
+pub use api::sender::Sender;
+pub use api::subscription::{Subscriber, Subscription};
+pub use api::table::TableError;
 pub use failures::{Loss, Stats};
-pub use health::Health;
-pub use host::{Deliveries, Delivery, Overflow, QueueOptions, Responder};
-#[doc(hidden)]
-pub use injection::{Injected, Injection};
 #[cfg(feature = "cuda")]
 pub(crate) use limits::DEVICE_DEADLINE;
 pub use limits::Limits;
 #[doc(hidden)]
-pub use output::{Credit, Output};
-pub use replies::{Answers, Replies};
-pub use runtime::Runtime;
-pub use sender::Sender;
+pub use options::Durability;
+pub use options::GrainOptions;
 #[doc(hidden)]
 pub use settle::Cause;
 pub use settle::SettleError;
-pub use state::GrainOptions;
 #[doc(hidden)]
-pub use state::{Changes, Durability, Snapshot};
+pub use snapshot::batch::{Batch, To};
+#[doc(hidden)]
+pub use snapshot::injection::{Injected, Injection};
+#[doc(hidden)]
+pub use snapshot::output::{Credit, Output};
+#[doc(hidden)]
+pub use snapshot::{Changes, Snapshot};
 pub use step::Step;
-pub use step_number::StepNumber;
-pub use subscription::{Subscriber, Subscription};
-pub use table::TableError;
+pub use step::number::StepNumber;
+pub use subscribers::{Deliveries, Delivery, Overflow, QueueOptions, Responder};
 pub use warpgrain_kernels::runtime::ProgramError;
 
 use crate::DeviceError;

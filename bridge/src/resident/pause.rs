@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tokio::sync::{Mutex, OwnedMutexGuard, OwnedRwLockWriteGuard, RwLock, oneshot, watch};
 
+use super::executor::paused::Paused;
 use super::hub::Hub;
-use super::state::Paused;
 use crate::CallErrorKind;
 
 #[derive(Default)]
-pub(super) struct Pauses {
+pub(crate) struct Pauses {
     /// Has the guards of the other two locks while the user has paused the runtime.
     pub halted: Mutex<Option<AtRest>>,
     /// Locked through a walk, which is a sweep or a step, and by whatever must not see half of one.
@@ -27,35 +27,35 @@ pub(super) struct Pauses {
 }
 
 /// While this lives, no walk is half done, and no message is between the host and the device.
-pub(super) type AtRest = (OwnedMutexGuard<()>, OwnedRwLockWriteGuard<()>);
+pub(crate) type AtRest = (OwnedMutexGuard<()>, OwnedRwLockWriteGuard<()>);
 
 impl Pauses {
     /// Waits until no walk is half done, and keeps the next off. A walk that waits for room in a
     /// queue overfills it meanwhile, since that room may come only with a snapshot.
-    pub(super) async fn between_walks(&self) -> OwnedMutexGuard<()> {
+    pub(crate) async fn between_walks(&self) -> OwnedMutexGuard<()> {
         self.walk_waiters.fetch_add(1, Relaxed);
         let guard = self.walks.clone().lock_owned().await;
         self.walk_waiters.fetch_sub(1, Relaxed);
         guard
     }
 
-    pub(super) fn is_walk_awaited(&self) -> bool {
+    pub(crate) fn is_walk_awaited(&self) -> bool {
         self.walk_waiters.load(Relaxed) > 0
     }
 
-    pub(super) async fn come_to_rest(&self) -> AtRest {
+    pub(crate) async fn come_to_rest(&self) -> AtRest {
         (self.between_walks().await, self.transfers.clone().write_owned().await)
     }
 
     /// Waits until the user has paused the runtime, or has not.
-    pub(super) async fn until_halted(&self, halted: bool) {
+    pub(crate) async fn until_halted(&self, halted: bool) {
         let mut is_halted = self.is_halted.subscribe();
         is_halted.wait_for(|&it| it == halted).await.expect("the sender is here");
     }
 }
 
 /// Runs `job` while no turn does.
-pub(super) async fn paused<T: Send + 'static>(
+pub(crate) async fn paused<T: Send + 'static>(
     hub: &Arc<Hub>,
     job: impl FnOnce(&Arc<Hub>, &mut dyn Paused) -> Result<T, CallErrorKind> + Send + 'static,
 ) -> Result<T, CallErrorKind> {
@@ -70,7 +70,7 @@ pub(super) async fn paused<T: Send + 'static>(
 }
 
 /// As [`paused`], with the runtime [at rest](AtRest). Runs on the hub's own thread.
-pub(super) async fn at_rest<T: Send + 'static>(
+pub(crate) async fn at_rest<T: Send + 'static>(
     hub: Arc<Hub>,
     job: impl FnOnce(&Arc<Hub>, &mut dyn Paused) -> Result<T, CallErrorKind> + Send + 'static,
 ) -> Result<T, CallErrorKind> {

@@ -15,9 +15,9 @@ use tokio::sync::Notify;
 use warpgrain_kernels::runtime::cell;
 
 use super::failures::Failures;
-use super::home::home;
 use super::hub::Hub;
 use super::lane::Request;
+use super::memory::home::home;
 use super::until;
 use crate::{CallError, CallErrorKind};
 
@@ -27,7 +27,7 @@ const PROBE_GAP: Duration = Duration::from_millis(1);
 
 /// How much work has started and finished in each epoch.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Counts {
+pub(crate) struct Counts {
     pub started: [u64; 2],
     pub finished: [u64; 2],
 }
@@ -126,14 +126,14 @@ impl SettleError {
     }
 }
 
-pub(super) struct Epochs {
+pub(crate) struct Epochs {
     current: AtomicUsize,
     tallies: Vec<Arc<Tally>>,
     settling: tokio::sync::Mutex<()>,
 }
 
 impl Epochs {
-    pub(super) fn new(failures: &Arc<Failures>) -> Self {
+    pub(crate) fn new(failures: &Arc<Failures>) -> Self {
         let tally = |_| {
             let (started, finished, is_watched, emptied) = Default::default();
             Arc::new(Tally { started, finished, is_watched, emptied, failures: failures.clone() })
@@ -146,18 +146,18 @@ impl Epochs {
     }
 
     #[inline]
-    pub(super) fn current(&self) -> usize {
+    pub(crate) fn current(&self) -> usize {
         self.current.load(SeqCst)
     }
 
     #[inline]
-    pub(super) fn cause_in(&self, epoch: usize) -> Cause {
+    pub(crate) fn cause_in(&self, epoch: usize) -> Cause {
         Cause::new(&self.tallies[home() % TALLIES], epoch)
     }
 }
 
 /// Waits for all messages so far, and all that they cause. Runs on the hub's own thread.
-pub(super) async fn drain(hub: Arc<Hub>, timeout: Duration) -> Result<(), CallErrorKind> {
+pub(crate) async fn drain(hub: Arc<Hub>, timeout: Duration) -> Result<(), CallErrorKind> {
     let both = async {
         let _alone = hub.epochs.settling.lock().await;
         // The other epoch is empty, unless an earlier attempt ran out of time.
@@ -195,7 +195,7 @@ async fn drain_epoch(hub: &Arc<Hub>, epoch: usize) -> Result<(), CallErrorKind> 
 
 impl Hub {
     /// Waits until the operations so far that `picks` have their outcomes.
-    pub(super) async fn lanes_drained(self: &Arc<Self>, picks: impl Fn(&Request) -> bool) {
+    pub(crate) async fn lanes_drained(self: &Arc<Self>, picks: impl Fn(&Request) -> bool) {
         let (watcher, mut all_dropped) = tokio::sync::mpsc::channel(1);
         self.lanes.iter().for_each(|lane| lane.watch(self, &picks, &watcher));
         drop(watcher);
@@ -203,7 +203,7 @@ impl Hub {
     }
 
     /// Whether all that grains sent in this epoch has run. The failures so far are recorded by then.
-    pub(super) async fn is_quiet(self: &Arc<Self>, epoch: usize) -> Result<bool, CallErrorKind> {
+    pub(crate) async fn is_quiet(self: &Arc<Self>, epoch: usize) -> Result<bool, CallErrorKind> {
         let probe = self.probe(0, epoch, cell::QUIET).await?;
         self.events_handled(probe[cell::PROBE_EVENTS as usize]).await;
         Ok(probe[cell::PROBE_QUIET as usize] != 0)

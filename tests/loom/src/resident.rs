@@ -2,14 +2,14 @@
 
 #![allow(dead_code)]
 
-#[path = "../../../bridge/src/resident/cells.rs"]
+#[path = "../../../bridge/src/resident/memory/cells.rs"]
 mod cells;
 #[path = "../../../bridge/src/resident/lane/slots.rs"]
 mod slots;
-#[path = "../../../bridge/src/resident/spin.rs"]
+#[path = "../../../bridge/src/resident/memory/spin.rs"]
 mod spin;
 
-mod atomic {
+pub(crate) mod atomic {
     pub use crate::weakening::{AtomicBool, AtomicU64};
 }
 
@@ -22,6 +22,7 @@ mod memory {
     use std::ops::{Deref, Range};
     use std::sync::Arc;
 
+    pub(crate) use super::atomic;
     use super::atomic::AtomicU64;
 
     #[derive(Clone)]
@@ -52,6 +53,7 @@ mod slot_models;
 
 use loom::cell::UnsafeCell;
 
+use self::memory::Shared;
 use self::spin::SpinLock;
 
 /// A value under a lane's lock. loom reports two uses of it that the lock does not order.

@@ -30,16 +30,16 @@ const RAREST_LOOK: Duration = Duration::from_millis(256);
 
 /// Shared by the runtime and the senders of one lane.
 #[repr(align(128))]
-pub(in crate::resident) struct Door(Arc<Port>);
+pub(crate) struct Door(Arc<Port>);
 
 impl Door {
-    pub(in crate::resident) fn new(port: Arc<Port>) -> Arc<Self> {
+    pub(crate) fn new(port: Arc<Port>) -> Arc<Self> {
         Arc::new(Self(port))
     }
 
     /// Sends a single that is awaited, unless it cannot be written at once.
     #[inline(always)]
-    pub(in crate::resident) fn call(&self, message: &OneCell) -> Option<PendingSingle> {
+    pub(crate) fn call(&self, message: &OneCell) -> Option<PendingSingle> {
         assert!(message.awaited);
         let position = self.0.submit_single(message)?;
         Some(PendingSingle { port: NonNull::new(Arc::as_ptr(&self.0).cast_mut()), position })
@@ -75,7 +75,7 @@ impl Drop for Door {
 
 /// A single in flight whose future has not had to wait yet. It is quicker to make, move and end
 /// than a [`Pending`].
-pub(in crate::resident) struct PendingSingle {
+pub(crate) struct PendingSingle {
     /// From `Arc::as_ptr`, and `None` once the call has ended.
     port: Option<NonNull<Port>>,
     position: u64,
@@ -90,7 +90,7 @@ impl PendingSingle {
     /// Ends the wait if the reply has been taken from the lane already, `is_final` agrees, and the
     /// task need not yield first.
     #[inline(always)]
-    pub(in crate::resident) fn take_reply(
+    pub(crate) fn take_reply(
         &mut self,
         cx: &mut Context<'_>,
         is_final: impl FnOnce(&Hub) -> bool,
@@ -114,7 +114,7 @@ impl PendingSingle {
 
     /// Hands the wait over, unless it has ended.
     #[inline(never)]
-    pub(in crate::resident) fn wait(&mut self) -> Option<Pending> {
+    pub(crate) fn wait(&mut self) -> Option<Pending> {
         let port = self.port.take()?.as_ptr().cast_const();
         // SAFETY: the pointer is an `Arc`'s, and the slot, which is still taken, keeps that alive.
         let port = unsafe {

@@ -40,26 +40,26 @@ use std::time::Instant;
 use warpgrain_kernels::runtime::launch::{LANE_BYTES, LANE_REPLIES, LANE_REQUESTS};
 use warpgrain_kernels::runtime::limits::{FIRST_POSITION, LANE_CELLS};
 
-pub(super) use self::door::{Door, PendingSingle};
+pub(crate) use self::door::{Door, PendingSingle};
 use self::op::Watcher;
-pub(super) use self::op::{End, Exception, Outcomes, Part, Request, Until};
-pub(super) use self::pending::Pending;
-pub(super) use self::port::{OneCell, Port};
+pub(crate) use self::op::{End, Exception, Outcomes, Part, Request, Until};
+pub(crate) use self::pending::Pending;
+pub(crate) use self::port::{OneCell, Port};
 use self::slots::Slots;
 use self::traffic::Traffic;
-use super::cache::Padded;
-use super::cells::Cells;
 use super::hub::Hub;
 use super::memory::Shared;
+use super::memory::cache::Padded;
+use super::memory::cells::Cells;
+use super::memory::spin::{SpinGuard, SpinLock};
 use super::settle::Counts;
-use super::spin::{SpinGuard, SpinLock};
 use crate::CallErrorKind;
 
 /// A sender streams once it has sent so many messages in a row without waiting for the last.
 const STREAK: usize = 16;
 
 /// The memory that a lane shares with its device, and with the futures of its singles.
-pub(super) struct Rings {
+pub(crate) struct Rings {
     tail: Shared,
     pub requests: Cells<LANE_CELLS>,
     pub replies: Cells<LANE_CELLS>,
@@ -81,13 +81,13 @@ impl Rings {
 
     /// The position before which the device may read requests.
     #[inline]
-    pub(super) fn tail(&self) -> u32 {
+    pub(crate) fn tail(&self) -> u32 {
         self.tail[0].load(Ordering::Acquire) as u32
     }
 }
 
 #[repr(align(128))]
-pub(super) struct Lane {
+pub(crate) struct Lane {
     index: usize,
     rings: Rings,
     /// Those that the CPU uses after a GPU has failed, which may still write to the first.
@@ -132,7 +132,7 @@ impl State {
 }
 
 impl Lane {
-    pub(super) fn new(memory: &Shared, index: usize) -> Self {
+    pub(crate) fn new(memory: &Shared, index: usize) -> Self {
         Self {
             index,
             rings: Rings::new(memory, index, FIRST_POSITION, Slots::new()),
@@ -156,12 +156,12 @@ impl Lane {
     }
 
     #[inline]
-    pub(super) fn rings(&self) -> &Rings {
+    pub(crate) fn rings(&self) -> &Rings {
         self.spare_rings.get().unwrap_or(&self.rings)
     }
 
     /// Opens a closed lane again, on other memory, for an executor that starts at its tail.
-    pub(super) fn reopen(&self, memory: &Shared) {
+    pub(crate) fn reopen(&self, memory: &Shared) {
         let mut state = self.state.lock();
         let tail = state.traffic.tail;
         self.spare_rings
@@ -171,19 +171,19 @@ impl Lane {
     }
 
     /// The position of the next message.
-    pub(super) fn next_position(&self) -> u32 {
+    pub(crate) fn next_position(&self) -> u32 {
         self.state.lock().traffic.tail as u32
     }
 
     /// Whether some sender streams through the lane.
     #[inline]
-    pub(super) fn is_streaming(&self) -> bool {
+    pub(crate) fn is_streaming(&self) -> bool {
         self.streamer.0.load(Ordering::Relaxed) != 0
     }
 
     /// Notes that a sender may have gone.
     #[inline]
-    pub(super) fn leave(&self, sender: u64) {
+    pub(crate) fn leave(&self, sender: u64) {
         if self.streamer.0.load(Ordering::Relaxed) == sender {
             self.streamer.0.store(0, Ordering::Relaxed);
         }
@@ -258,13 +258,13 @@ impl Lane {
 
     /// Takes the replies that have come. Returns whether there were any.
     #[cfg(feature = "cuda")]
-    pub(super) fn service(&self, hub: &Arc<Hub>) -> bool {
+    pub(crate) fn service(&self, hub: &Arc<Hub>) -> bool {
         self.with(hub, |state| state.traffic.reap(self.rings()))
     }
 
     /// Takes the replies that have come. Returns whether the executor may sleep, since it will be
     /// woken for anything later.
-    pub(super) fn service_and_sleep(&self, hub: &Arc<Hub>) -> bool {
+    pub(crate) fn service_and_sleep(&self, hub: &Arc<Hub>) -> bool {
         self.with(hub, |state| {
             state.traffic.reap(self.rings());
             state.traffic.refill(self.rings());
@@ -274,23 +274,23 @@ impl Lane {
     }
 
     #[cfg(feature = "cuda")]
-    pub(super) fn is_unattended(&self) -> bool {
+    pub(crate) fn is_unattended(&self) -> bool {
         self.unattended.load(Ordering::Relaxed)
     }
 
     /// The tail, and how far replies are taken.
-    pub(super) fn progress(&self) -> (u64, u64) {
+    pub(crate) fn progress(&self) -> (u64, u64) {
         (self.tail.load(Ordering::Acquire), self.reaped.load(Ordering::Relaxed))
     }
 
     /// The full position of a recent message, from its low 32 bits.
-    pub(super) fn widen(&self, position: u32) -> u64 {
+    pub(crate) fn widen(&self, position: u32) -> u64 {
         let tail = self.tail.load(Ordering::Acquire);
         tail - u64::from((tail as u32).wrapping_sub(position))
     }
 
     /// Notes that one event of the message at `position` has come to its end.
-    pub(super) fn resolve(&self, hub: &Arc<Hub>, position: u64, parts: Vec<Part>) {
+    pub(crate) fn resolve(&self, hub: &Arc<Hub>, position: u64, parts: Vec<Part>) {
         self.with(hub, |state| {
             if state.closed.is_none() {
                 state.traffic.resolve(position, parts);
@@ -300,7 +300,7 @@ impl Lane {
     }
 
     /// Ends the operations that are past their deadline. Returns whether to check again.
-    pub(super) fn expire(&self, hub: &Arc<Hub>, now: Instant) -> bool {
+    pub(crate) fn expire(&self, hub: &Arc<Hub>, now: Instant) -> bool {
         self.with(hub, |state| {
             if state.watched {
                 let traffic = &mut state.traffic;
@@ -318,7 +318,7 @@ impl Lane {
     }
 
     /// Takes the replies of all turns before a cut, and marks later ones as after it.
-    pub(super) fn note_cut(&self, hub: &Arc<Hub>, cut: u64) {
+    pub(crate) fn note_cut(&self, hub: &Arc<Hub>, cut: u64) {
         self.with(hub, |state| {
             state.traffic.reap(self.rings());
             state.traffic.cut = cut;
@@ -326,7 +326,7 @@ impl Lane {
     }
 
     /// How many operations have started and finished in each epoch.
-    pub(super) fn counts(&self, hub: &Arc<Hub>) -> Counts {
+    pub(crate) fn counts(&self, hub: &Arc<Hub>) -> Counts {
         self.with(hub, |state| {
             state.traffic.reap(self.rings());
             state.traffic.due = state.traffic.tail;
@@ -335,7 +335,7 @@ impl Lane {
     }
 
     /// Keeps a clone of `watcher` until each operation so far that `picks` has its outcome.
-    pub(super) fn watch(
+    pub(crate) fn watch(
         &self,
         hub: &Arc<Hub>,
         picks: impl Fn(&Request) -> bool,
@@ -355,13 +355,13 @@ impl Lane {
     }
 
     /// From now on, takes only the runtime's own requests. Returns whether that is new.
-    pub(super) fn refuse_users(&self) -> bool {
+    pub(crate) fn refuse_users(&self) -> bool {
         let mut state = self.state.lock();
         !std::mem::replace(&mut state.refuses_users, true) && state.closed.is_none()
     }
 
     /// Ends all operations, and refuses any more.
-    pub(super) fn close(&self, hub: &Arc<Hub>, kind: &CallErrorKind) {
+    pub(crate) fn close(&self, hub: &Arc<Hub>, kind: &CallErrorKind) {
         self.with(hub, |state| {
             if state.closed.is_none() {
                 state.traffic.reap(self.rings());

@@ -8,13 +8,13 @@ use smallvec::SmallVec;
 use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::cell::{self, Cell, Header, cells_for};
 
-use crate::resident::home::new_sender;
-use crate::resident::words;
+use crate::resident::memory::home::new_sender;
+use crate::resident::memory::words;
 use crate::{CallError, CallErrorKind};
 
 /// How far the future of an operation waits. What comes after that has no caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::resident) enum Until {
+pub(crate) enum Until {
     /// Its messages are in the lane.
     Written,
     /// The device has run them, or handed them to the host.
@@ -26,7 +26,7 @@ pub(in crate::resident) enum Until {
 
 /// What the messages of an operation share.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::resident) struct Request {
+pub(crate) struct Request {
     pub header: Header,
     /// The words of each message.
     pub words: usize,
@@ -46,7 +46,7 @@ pub(in crate::resident) struct Request {
 impl Request {
     /// A request of the runtime's own.
     #[inline]
-    pub(in crate::resident) fn new(kind: u32, target: u32, words: usize, reply: usize) -> Self {
+    pub(crate) fn new(kind: u32, target: u32, words: usize, reply: usize) -> Self {
         let cells = cells_for(words.max(reply));
         Self {
             header: Header { kind, target, cells, ..Header::default() },
@@ -61,14 +61,14 @@ impl Request {
     }
 
     /// The request as part of earlier work, from a sender of its own.
-    pub(in crate::resident) fn in_epoch(mut self, epoch: usize, flags: u32) -> Self {
+    pub(crate) fn in_epoch(mut self, epoch: usize, flags: u32) -> Self {
         (self.header.epoch, self.header.flags, self.inherits_epoch) = (epoch, flags, true);
         Self { sender: new_sender(), ..self }
     }
 
     /// Whether `settle` waits for it. A probe is how `settle` looks.
     #[inline]
-    pub(in crate::resident) fn counts(&self) -> bool {
+    pub(crate) fn counts(&self) -> bool {
         self.header.kind != cell::PROBE
     }
 
@@ -79,14 +79,14 @@ impl Request {
     }
 
     #[inline]
-    pub(in crate::resident) fn is_from_user(&self) -> bool {
+    pub(crate) fn is_from_user(&self) -> bool {
         self.timeout.is_some()
     }
 }
 
 /// What one receiver made of a message, when the reply in the lane does not say it.
 #[derive(Clone, Debug)]
-pub(in crate::resident) struct Part {
+pub(crate) struct Part {
     /// The receiver's place among those of the message.
     pub item: u32,
     /// The grain's key, if the message went to many grains of a type.
@@ -95,22 +95,22 @@ pub(in crate::resident) struct Part {
 }
 
 impl Part {
-    pub(in crate::resident) fn reply(key: Vec<u32>, reply: Vec<u32>) -> Self {
+    pub(crate) fn reply(key: Vec<u32>, reply: Vec<u32>) -> Self {
         Self { item: 0, key, reply: Ok(reply) }
     }
 
-    pub(in crate::resident) fn failure(error: CallError) -> Self {
+    pub(crate) fn failure(error: CallError) -> Self {
         Self { item: 0, key: Vec::new(), reply: Err(error) }
     }
 
-    pub(in crate::resident) fn of<R: DeviceData>(answer: Result<R, CallError>) -> Self {
+    pub(crate) fn of<R: DeviceData>(answer: Result<R, CallError>) -> Self {
         Self { item: 0, key: Vec::new(), reply: answer.map(|reply| words::of(&reply)) }
     }
 }
 
 /// The outcome of a message that is not just a reply in its cells.
 #[derive(Clone, Debug)]
-pub(in crate::resident) enum Exception {
+pub(crate) enum Exception {
     /// What its receivers said, and how many it had.
     Parts(Vec<Part>, u32),
     /// A replay still cannot run.
@@ -121,7 +121,7 @@ pub(in crate::resident) enum Exception {
 
 /// Why an operation ended before all its messages were answered.
 #[derive(Clone, Debug)]
-pub(in crate::resident) struct End {
+pub(crate) struct End {
     pub kind: CallErrorKind,
     /// The messages from this one on never reached the lane.
     pub written: usize,
@@ -129,7 +129,7 @@ pub(in crate::resident) struct End {
 
 /// What became of an operation's messages.
 #[derive(Clone, Debug, Default)]
-pub(in crate::resident) struct Outcomes {
+pub(crate) struct Outcomes {
     /// `reply_cells` for each of the first `answered` messages.
     pub cells: SmallVec<[Cell; 1]>,
     pub answered: usize,
@@ -140,18 +140,18 @@ pub(in crate::resident) struct Outcomes {
 }
 
 impl Outcomes {
-    pub(in crate::resident) fn refused(kind: CallErrorKind) -> Self {
+    pub(crate) fn refused(kind: CallErrorKind) -> Self {
         Self { end: Some(Box::new(End { kind, written: 0 })), ..Self::default() }
     }
 
-    pub(in crate::resident) fn into_parts(self) -> impl Iterator<Item = Part> {
+    pub(crate) fn into_parts(self) -> impl Iterator<Item = Part> {
         self.exceptions.into_values().flat_map(|exception| match exception {
             Exception::Parts(parts, _) => parts,
             Exception::Refused | Exception::Unanswered => Vec::new(),
         })
     }
 
-    pub(in crate::resident) fn into_failures(self) -> impl Iterator<Item = CallError> {
+    pub(crate) fn into_failures(self) -> impl Iterator<Item = CallError> {
         self.into_parts().filter_map(|part| part.reply.err())
     }
 }

@@ -25,7 +25,7 @@ const SPIN: Duration = Duration::from_micros(30);
 const POLL: Duration = Duration::from_micros(300);
 
 /// An operation in flight. A drop gives up the messages that are not in the lane yet.
-pub(in crate::resident) struct Pending {
+pub(crate) struct Pending {
     port: Arc<Port>,
     stage: Stage,
 }
@@ -66,7 +66,7 @@ impl Pending {
     }
 
     #[inline]
-    pub(in crate::resident) fn written(port: Arc<Port>) -> Self {
+    pub(crate) fn written(port: Arc<Port>) -> Self {
         Self { port, stage: Stage::Written }
     }
 
@@ -75,7 +75,7 @@ impl Pending {
     }
 
     #[inline]
-    pub(in crate::resident) fn hub(&self) -> &Arc<Hub> {
+    pub(crate) fn hub(&self) -> &Arc<Hub> {
         &self.port.hub
     }
 }

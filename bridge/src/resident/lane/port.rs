@@ -17,7 +17,7 @@ const SHOWN_TOGETHER: u64 = 32;
 
 /// A way into one lane. Each lane has its own, so threads do not share a reference count.
 #[repr(align(128))]
-pub(in crate::resident) struct Port {
+pub(crate) struct Port {
     pub hub: Arc<Hub>,
     pub index: usize,
     /// The lane's, one step nearer.
@@ -27,7 +27,7 @@ pub(in crate::resident) struct Port {
 }
 
 /// What a single needs of a [`Request`], and its words.
-pub(in crate::resident) struct OneCell {
+pub(crate) struct OneCell {
     /// Their epoch is 0 unless it is inherited.
     pub tags: [u32; 2],
     pub inherits_epoch: bool,
@@ -39,22 +39,18 @@ pub(in crate::resident) struct OneCell {
 }
 
 impl Port {
-    pub(in crate::resident) fn new(
-        hub: Arc<Hub>,
-        index: usize,
-        owner: Option<Arc<Owner>>,
-    ) -> Arc<Self> {
+    pub(crate) fn new(hub: Arc<Hub>, index: usize, owner: Option<Arc<Owner>>) -> Arc<Self> {
         Arc::new(Self { slots: hub.lanes[index].rings.slots.clone(), hub, index, _owner: owner })
     }
 
     #[inline]
-    pub(in crate::resident) fn lane(&self) -> &Lane {
+    pub(crate) fn lane(&self) -> &Lane {
         &self.hub.lanes[self.index]
     }
 
     /// Sends `total` messages, each of which `encode` writes into zeroed bytes.
     #[inline]
-    pub(in crate::resident) fn submit(
+    pub(crate) fn submit(
         self: &Arc<Self>,
         request: Request,
         total: usize,
@@ -167,7 +163,7 @@ impl Port {
     }
 
     /// Sends messages of the runtime's own, which are in words already.
-    pub(in crate::resident) fn submit_each<'a>(
+    pub(crate) fn submit_each<'a>(
         self: &Arc<Self>,
         request: Request,
         total: usize,
@@ -179,26 +175,19 @@ impl Port {
         })
     }
 
-    pub(in crate::resident) fn submit_words(
-        self: &Arc<Self>,
-        request: Request,
-        words: &[u32],
-    ) -> Pending {
+    pub(crate) fn submit_words(self: &Arc<Self>, request: Request, words: &[u32]) -> Pending {
         self.submit_each(request, 1, |_| words)
     }
 
     /// Waits until the device has run or handed over all that a sender has submitted here.
-    pub(in crate::resident) async fn all_read(
-        self: &Arc<Self>,
-        sender: u64,
-    ) -> Result<(), CallErrorKind> {
+    pub(crate) async fn all_read(self: &Arc<Self>, sender: u64) -> Result<(), CallErrorKind> {
         // A lane's replies are taken in order.
         let probe = Request { sender, ..Request::new(cell::PROBE, 0, 0, cell::CELL_WORDS) };
         self.submit_words(probe, &[]).await.end.map_or(Ok(()), |end| Err(end.kind))
     }
 
     /// An operation that ends at once, with nothing sent.
-    pub(in crate::resident) fn refuse(self: &Arc<Self>, kind: CallErrorKind) -> Pending {
+    pub(crate) fn refuse(self: &Arc<Self>, kind: CallErrorKind) -> Pending {
         Pending::refused(self.clone(), kind)
     }
 }

@@ -20,7 +20,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use warpgrain_kernels::runtime::cell::Cell;
 
-use crate::resident::atomic::AtomicU64;
+use crate::resident::memory::atomic::AtomicU64;
 
 /// More than it takes to keep a GPU's lane busy, and few enough to stay in the cache.
 pub(super) const SLOTS: usize = 4096;

@@ -17,9 +17,9 @@ use warpgrain_kernels::grain::DeviceKey;
 
 pub use self::census::{Census, DeviceCounts, GrainCensus, Moves, SubscriberCensus, TopicCensus};
 pub use self::sampler::{Sampler, Samples, Tally};
-use super::call::Target;
+use super::api::call::Target;
 use super::hub::Hub;
-use super::snapshot;
+use super::routing::version;
 
 /// Topics share so many samplers, which bounds the picks however many topics there are.
 const TOPIC_SAMPLERS: usize = 16;
@@ -29,7 +29,7 @@ pub type ShowKey = fn(&[u8]) -> String;
 
 /// Empty until the runtime is observed.
 #[derive(Default)]
-pub(super) struct Watch(OnceLock<Samplers>);
+pub(crate) struct Watch(OnceLock<Samplers>);
 
 struct Samplers {
     grains: Box<[Arc<Sampler>]>,
@@ -41,7 +41,7 @@ struct Samplers {
 }
 
 /// A call that is traced or timed, until its future is dropped.
-pub(super) struct Watched {
+pub(crate) struct Watched {
     _span: Span,
     timed: Option<(Arc<Sampler>, u32, Instant)>,
 }
@@ -49,7 +49,7 @@ pub(super) struct Watched {
 impl Watch {
     /// Counts publishes that pass no sender, and that no GPU counts.
     #[inline]
-    pub(super) fn published(&self, topic: u32, count: usize) {
+    pub(crate) fn published(&self, topic: u32, count: usize) {
         if let Some(samplers) = self.0.get() {
             samplers.counted[topic as usize % TOPIC_SAMPLERS]
                 .offer_shown(topic, count, |_| String::new());
@@ -58,9 +58,9 @@ impl Watch {
 
     /// Counts the publishes among what a turn or a hook has sent on the host.
     #[inline]
-    pub(super) fn sent_by_turn(&self, targets: impl IntoIterator<Item = snapshot::Target>) {
+    pub(crate) fn sent_by_turn(&self, targets: impl IntoIterator<Item = version::Target>) {
         for target in targets {
-            if let snapshot::Target::Topic(topic) = target {
+            if let version::Target::Topic(topic) = target {
                 self.published(topic, 1);
             }
         }
@@ -68,7 +68,7 @@ impl Watch {
 
     /// Sees a call on its way. With `answered`, its future ends with the reply, and can be timed.
     #[inline(always)]
-    pub(super) fn sent<K: DeviceKey, M>(
+    pub(crate) fn sent<K: DeviceKey, M>(
         &self,
         hub: &Hub,
         target: &Target,
@@ -111,7 +111,7 @@ impl Watch {
 
 impl Watch {
     /// As [`sent`](Self::sent), for a call to the program's `method` whose keys are bytes.
-    pub(super) fn sent_as_bytes<'a>(
+    pub(crate) fn sent_as_bytes<'a>(
         &self,
         hub: &Hub,
         method: usize,

@@ -1,0 +1,191 @@
+//! Grains' states for a silo in a cluster, which has only the bytes of keys, and takes and gives up
+//! grains by them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use warpgrain_kernels::grain::GrainType;
+use warpgrain_kernels::runtime::cell::{DIRTY, ONE_WAY};
+
+use super::states::copy_all;
+use crate::resident::executor::paused::{Paused, Pick};
+use crate::resident::hub::Hub;
+use crate::resident::paging::cold_tier::Shelf;
+use crate::resident::pause::at_rest;
+use crate::resident::{Runtime, off_thread};
+use crate::{CallError, CallErrorKind, DeviceError, Outcome};
+
+/// Chooses grains by the bytes of their keys.
+pub trait Choice: Fn(&[u8]) -> bool + Send + 'static {}
+
+impl<F: Fn(&[u8]) -> bool + Send + 'static> Choice for F {}
+
+impl Shelf {
+    /// The chosen keys among those on the device, and how many they are.
+    fn warm_keys(
+        &self,
+        device: &mut dyn Paused,
+        chosen: &impl Choice,
+    ) -> Result<(Vec<u32>, usize), DeviceError> {
+        let (records, shape) = (device.select(self.grain, Pick::ALL)?, self.shape);
+        let (mut keys, mut count) = (Vec::new(), 0);
+        for first in (0..records.len()).step_by(1 << 16) {
+            let part = records.read(first..records.len().min(first + (1 << 16)))?;
+            for key in part.chunks_exact(shape.stride).map(|record| shape.key(record)) {
+                if chosen(shape.unpadded(key)) {
+                    keys.extend(key);
+                    count += 1;
+                }
+            }
+        }
+        Ok((keys, count))
+    }
+}
+
+#[doc(hidden)]
+impl Runtime {
+    /// As [`peek`](Self::peek).
+    pub async fn peek_bytes(
+        &self,
+        grain: GrainType,
+        key: &[u8],
+    ) -> Result<Option<Box<[u8]>>, CallError> {
+        let key = self.shape_of(grain)?.padded(key);
+        self.edit(grain, move |_, shelf, device| Ok(shelf.peek(device, &key)?)).await
+    }
+
+    /// As [`delete`](Self::delete).
+    pub async fn delete_bytes(&self, grain: GrainType, key: &[u8]) -> Result<(), CallError> {
+        let keys = HashSet::from([self.shape_of(grain)?.padded(key).into()]);
+        self.edit(grain, move |_, shelf, device| {
+            Ok(shelf.delete(device, Some(&keys), false).map(drop)?)
+        })
+        .await
+    }
+
+    /// As [`deactivate`](Self::deactivate).
+    pub async fn deactivate_bytes(&self, grain: GrainType, key: &[u8]) -> Result<(), CallError> {
+        let key = self.shape_of(grain)?.padded(key);
+        let evict = move |hub: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
+            Ok(shelf.evict(hub, device, Pick { keys: Some((&key, 1)), ..Pick::ALL }).map(drop)?)
+        };
+        self.edit(grain, evict).await
+    }
+
+    /// As [`load`](Self::load), for keys and states of the type's sizes.
+    pub async fn load_bytes(
+        &self,
+        grain: GrainType,
+        entries: &[(&[u8], &[u8])],
+    ) -> Result<(), CallError> {
+        let (shape, mut records) = (self.shape_of(grain)?, Vec::new());
+        entries
+            .iter()
+            .for_each(|(key, state)| shape.push(&mut records, DIRTY, &shape.padded(key), state));
+        self.put(grain, shape, records).await?;
+        self.until_type_is_stored(grain).await
+    }
+
+    /// Shows the key and state of each grain of a type, as they all were at one moment.
+    pub async fn scan_bytes(
+        &self,
+        grain: GrainType,
+        show: impl FnMut(&[u8], &[u8]) + Send,
+    ) -> Result<(), CallError> {
+        self.scan_unstored(grain, show).await?;
+        self.until_type_is_stored(grain).await
+    }
+
+    /// The same without waiting for the store, for a caller that tells nobody what it has seen.
+    pub async fn scan_unstored(
+        &self,
+        grain: GrainType,
+        mut show: impl FnMut(&[u8], &[u8]) + Send,
+    ) -> Result<(), CallError> {
+        let (shape, cold, warm) = self.in_pause(grain, copy_all).await?;
+        let warm = off_thread(move || warm.read_all()).await.flatten();
+        let warm = warm.map_err(|it| CallError::new(it.into(), Outcome::DidNotRun, grain.name))?;
+        for record in warm.chunks_exact(shape.stride).chain(cold.chunks_exact(shape.stride)) {
+            show(shape.unpadded(shape.key(record)), shape.state(record));
+        }
+        Ok(())
+    }
+
+    /// Deactivates the chosen grains of a type. The next cut has what their hooks changed.
+    pub async fn deactivate_chosen(
+        &self,
+        grain: GrainType,
+        chosen: impl Choice,
+    ) -> Result<(), CallError> {
+        let evict = move |hub: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
+            let (keys, count) = shelf.warm_keys(device, &chosen)?;
+            if count > 0 {
+                shelf.evict(hub, device, Pick { keys: Some((&keys, count)), ..Pick::ALL })?;
+            }
+            Ok(())
+        };
+        self.in_pause(grain, evict).await
+    }
+
+    /// Forgets the chosen grains, which are deactivated, and shows each one's key and state. No cut
+    /// tells of this.
+    pub async fn remove_chosen<T: Default + Send + 'static>(
+        &self,
+        grain: GrainType,
+        chosen: impl Choice,
+        show: impl Fn(&mut T, &[u8], &[u8]) + Send + 'static,
+    ) -> Result<T, CallError> {
+        let remove = move |_: &Arc<Hub>, shelf: &mut Shelf, _: &mut dyn Paused| {
+            let (shape, mut shown) = (shelf.shape, T::default());
+            for (key, state) in shelf.cold.extract_if(|key, _| chosen(shape.unpadded(key))) {
+                shelf.dirty.remove(&key);
+                show(&mut shown, shape.unpadded(&key), &state);
+            }
+            Ok(shown)
+        };
+        self.in_pause(grain, remove).await
+    }
+
+    /// Deletes the chosen grains of a type, and returns how many there were.
+    pub async fn delete_chosen(
+        &self,
+        grain: GrainType,
+        chosen: impl Choice,
+    ) -> Result<usize, CallError> {
+        let delete = move |_: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
+            let ((warm, count), shape) = (shelf.warm_keys(device, &chosen)?, shelf.shape);
+            let warm = (0..count).map(|at| warm[at * shape.key_words..][..shape.key_words].into());
+            let cold = shelf.cold.keys().filter(|key| chosen(shape.unpadded(key))).cloned();
+            let keys: HashSet<_> = warm.chain(cold).collect();
+            Ok(if keys.is_empty() { 0 } else { shelf.delete(device, Some(&keys), false)? })
+        };
+        self.edit(grain, delete).await
+    }
+
+    /// Forgets every grain, all that is on its way to them, and all that waits to be stored or
+    /// taken. Their callers get `why`. No snapshot may be under way, and no later one tells of this.
+    pub async fn forget_unstored(&self, why: CallErrorKind) -> Result<(), CallError> {
+        let forget = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
+            hub.injector.clear(&why);
+            for message in hub.held.extract(device, |_, _| true)? {
+                if message.flags & ONE_WAY == 0 {
+                    message.fail(hub, why.clone());
+                }
+            }
+            device.empty_rings()?;
+            for grain in 0..hub.program.grains.len() {
+                let mut shelf = hub.state.shelf(grain);
+                shelf.delete(device, None, false)?;
+                shelf.cleared = false;
+            }
+            hub.hosts.forget_unstored(hub);
+            hub.hosts.feeders.clear(hub, &why);
+            hub.outputs.take(|_| true);
+            hub.commits.lose(hub, why.clone());
+            hub.commits.end(u64::MAX, &Err(why));
+            Ok(())
+        };
+        let forgotten = self.hub().run(at_rest(self.hub().clone(), forget)).await.flatten();
+        forgotten.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, "the resident grains"))
+    }
+}

@@ -1,0 +1,268 @@
+//! A runtime's methods for getting state in and out, and for the store above it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt, stream};
+use warpgrain_kernels::grain::{GrainType, Resident};
+use warpgrain_kernels::layout::DeviceData;
+use warpgrain_kernels::runtime::cell::DIRTY;
+
+use crate::resident::executor::paused::{Paused, Pick, Records, Shape};
+use crate::resident::hub::Hub;
+use crate::resident::memory::words;
+use crate::resident::paging::cold_tier::Shelf;
+use crate::resident::paging::edit::without_repeats;
+use crate::resident::pause::paused;
+use crate::resident::snapshot::Snapshot;
+use crate::resident::{Runtime, off_thread, snapshot};
+use crate::{CallError, CallErrorKind, Outcome};
+
+/// How many words of records are moved at a time.
+const BATCH_WORDS: usize = 1 << 21;
+
+/// A type's cold records, and its warm ones, as they are now.
+type Copies = (Shape, Vec<u32>, Box<dyn Records>);
+
+pub(crate) fn copy_all(
+    _: &Arc<Hub>,
+    shelf: &mut Shelf,
+    device: &mut dyn Paused,
+) -> Result<Copies, CallErrorKind> {
+    let mut cold = Vec::new();
+    shelf.cold.iter().for_each(|(key, state)| shelf.shape.push(&mut cold, 0, key, state));
+    Ok((shelf.shape, cold, device.select(shelf.grain, Pick::ALL)?))
+}
+
+impl Runtime {
+    /// A grain's state, if it has one. No grain is activated, and none is made.
+    pub async fn peek<G: Resident>(&self, key: G::Key) -> Result<Option<G>, CallError> {
+        let state =
+            self.peek_bytes(GrainType::of::<G>(), bytemuck::cast_slice(&words::of(&key))).await?;
+        Ok(state.map(|state| G::load(&state)))
+    }
+
+    /// Every grain of a type, in no order, as they all were at one moment. The stream holds a copy
+    /// of them, and reads the device's a part at a time.
+    pub async fn scan<G: Resident>(
+        &self,
+    ) -> Result<impl Stream<Item = Result<(G::Key, G), CallError>> + Send + Unpin + use<G>, CallError>
+    {
+        let (shape, cold, warm) = self.edit(GrainType::of::<G>(), copy_all).await?;
+        let warm = Arc::<dyn Records>::from(warm);
+        let (count, part) = (warm.len(), BATCH_WORDS.div_ceil(shape.stride));
+        let parts =
+            stream::iter((0..count).step_by(part)).then(move |first| {
+                let warm = warm.clone();
+                async move {
+                    off_thread(move || warm.read(first..count.min(first + part))).await.flatten()
+                }
+            });
+        let entries = parts.chain(stream::iter([Ok(cold)])).flat_map(move |records| {
+            let count = records.as_ref().map_or(1, |records| records.len() / shape.stride);
+            stream::iter((0..count).map(move |index| match &records {
+                Ok(records) => {
+                    let record = &records[index * shape.stride..];
+                    Ok((words::load(shape.key(record)), G::load(shape.state(record))))
+                }
+                Err(error) => {
+                    Err(CallError::new(error.clone().into(), Outcome::DidNotRun, G::NAME))
+                }
+            }))
+        });
+        Ok(Box::pin(entries))
+    }
+
+    /// Sets the states of many grains, a batch at a time while traffic goes on. Of two entries
+    /// with one key, the later holds.
+    pub async fn load<G: Resident>(
+        &self,
+        entries: impl IntoIterator<Item = (G::Key, G)>,
+    ) -> Result<(), CallError> {
+        let (grain, mut entries) = (GrainType::of::<G>(), entries.into_iter());
+        let shape = self.shape_of(grain)?;
+        let (mut key, mut state) = (vec![0; shape.key_words], vec![0; G::SIZE]);
+        loop {
+            let mut records = Vec::new();
+            for entry in entries.by_ref().take(BATCH_WORDS.div_ceil(shape.stride)) {
+                entry.0.store(bytemuck::cast_slice_mut(&mut key));
+                entry.1.store(&mut state);
+                shape.push(&mut records, DIRTY, &key, &state);
+            }
+            if records.is_empty() {
+                return self.until_type_is_stored(grain).await;
+            }
+            self.put(grain, shape, records).await?;
+        }
+    }
+
+    /// Deletes a grain's state, so that its next message finds it new. Returns whether it had one.
+    pub async fn delete<G: Resident>(&self, key: G::Key) -> Result<bool, CallError> {
+        let keys = HashSet::from([words::of(&key).into()]);
+        let delete = move |_: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
+            Ok(shelf.delete(device, Some(&keys), false)? > 0)
+        };
+        self.edit(GrainType::of::<G>(), delete).await
+    }
+
+    /// Deletes all grains of a type, and returns how many there were.
+    pub async fn clear<G: Resident>(&self) -> Result<usize, CallError> {
+        self.edit(GrainType::of::<G>(), |_, shelf, device| Ok(shelf.delete(device, None, false)?))
+            .await
+    }
+
+    /// Moves a grain off the device, unless messages are waiting for it. It keeps its state, and
+    /// comes back with its next message.
+    pub async fn deactivate<G: Resident>(&self, key: G::Key) -> Result<(), CallError> {
+        self.deactivate_bytes(GrainType::of::<G>(), bytemuck::cast_slice(&words::of(&key))).await
+    }
+
+    /// Takes one snapshot across the stored types, after the injections so far. Traffic stops only
+    /// while the device copies. The outputs of all its turns can be taken when this returns.
+    #[doc(hidden)]
+    pub async fn snapshot(&self) -> Result<Snapshot, CallError> {
+        let cut = self.hub().run(snapshot::take(self.hub().clone())).await.flatten();
+        cut.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, "a checkpoint"))
+    }
+
+    /// Waits until anything waits for a snapshot that has not started.
+    #[doc(hidden)]
+    pub async fn snapshot_wanted(&self) {
+        self.hub().commits.wanted.subscribe().wait_for(|&wanted| wanted).await.ok();
+    }
+
+    /// Asks for a cut of all that has happened, and waits until it is stored.
+    #[doc(hidden)]
+    pub async fn until_stored(&self) -> Result<(), CallErrorKind> {
+        let hub = self.hub();
+        hub.commits.request(hub).await.unwrap_or_else(|_| Err(hub.why_closed()))
+    }
+
+    /// Waits until anything may have changed since the last cut.
+    #[doc(hidden)]
+    pub async fn changed(&self) {
+        self.hub().changed.subscribe().wait_for(|&changed| changed).await.ok();
+    }
+
+    /// Sets states as [`Changes::written`](crate::resident::snapshot::Changes::written) has them, as stored already.
+    #[doc(hidden)]
+    pub async fn restore(&self, grain: GrainType, written: &[u8]) -> Result<(), CallError> {
+        let (shape, mut records) = (self.shape_of(grain)?, Vec::new());
+        for entry in written.chunks_exact((shape.key_bytes + shape.state_bytes).max(1)) {
+            let state = &entry[shape.key_bytes..][..shape.state_bytes];
+            shape.push(&mut records, 0, &shape.padded(entry), state);
+        }
+        self.put(grain, shape, records).await
+    }
+
+    /// Deletes those of these grains that have not changed since the last cut.
+    #[doc(hidden)]
+    pub async fn expire(&self, grain: GrainType, keys: &[u8]) -> Result<(), CallError> {
+        let shape = self.shape_of(grain)?;
+        let keys = keys.chunks_exact(shape.key_bytes.max(1)).map(|key| shape.padded(key).into());
+        let keys: HashSet<_> = keys.collect();
+        let expire = move |_: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
+            Ok(shelf.delete(device, Some(&keys), true).map(drop)?)
+        };
+        self.in_pause(grain, expire).await
+    }
+
+    /// Asks for a snapshot.
+    #[doc(hidden)]
+    pub fn want_snapshot(&self) {
+        self.hub().commits.want();
+    }
+
+    /// Runs `on_deactivate` for every active grain that has it. Returns whether any type has.
+    pub(crate) async fn deactivate_all(&self) -> bool {
+        let mut any = false;
+        for (grain, entry) in self.hub().program.grains.iter().enumerate() {
+            let evict = |hub: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
+                Ok(shelf.evict(hub, device, Pick::ALL)?)
+            };
+            let has_hook = self.hub().state.shelf(grain).hooks.deactivates();
+            if has_hook && let Err(error) = self.in_pause(entry.grain, evict).await {
+                tracing::warn!("grains were not deactivated: {error}");
+            }
+            any |= has_hook;
+        }
+        any
+    }
+
+    pub(crate) async fn put(
+        &self,
+        grain: GrainType,
+        shape: Shape,
+        records: Vec<u32>,
+    ) -> Result<(), CallError> {
+        let records =
+            off_thread(move || without_repeats(records, shape.stride, shape.key_words)).await;
+        let records =
+            records.map_err(|it| CallError::new(it.into(), Outcome::DidNotRun, grain.name))?;
+        self.in_pause(grain, move |hub, shelf, device| {
+            shelf.put(device, &records, hub.held.awaits_grains(shelf.grain))
+        })
+        .await
+    }
+
+    /// As [`Self::in_pause`], and then waits until what it saw or did of a durable type is stored.
+    pub(crate) async fn edit<T: Send + 'static>(
+        &self,
+        grain: GrainType,
+        job: impl FnOnce(&Arc<Hub>, &mut Shelf, &mut dyn Paused) -> Result<T, CallErrorKind>
+        + Send
+        + 'static,
+    ) -> Result<T, CallError> {
+        let result = self.in_pause(grain, job).await?;
+        self.until_type_is_stored(grain).await.map(|()| result)
+    }
+
+    /// Runs `job` on a type while no turn runs, and no sweep or step is half done.
+    pub(crate) async fn in_pause<T: Send + 'static>(
+        &self,
+        grain: GrainType,
+        job: impl FnOnce(&Arc<Hub>, &mut Shelf, &mut dyn Paused) -> Result<T, CallErrorKind>
+        + Send
+        + 'static,
+    ) -> Result<T, CallError> {
+        let (number, hub) = (self.number_of_type(grain)?, self.hub().clone());
+        let task = async move {
+            let halted = hub.pauses.halted.lock().await;
+            let _still =
+                if halted.is_some() { None } else { Some(hub.pauses.between_walks().await) };
+            paused(&hub, move |hub, device| {
+                hub.note_activity();
+                let mut shelf = hub.state.shelf(number);
+                let before = (shelf.removed, shelf.cold.len());
+                let result = job(hub, &mut shelf, device);
+                if (shelf.removed, shelf.cold.len()) != before {
+                    hub.held.retry(hub, number);
+                }
+                result
+            })
+            .await
+        };
+        let result = self.hub().run(task).await.flatten();
+        result.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, grain.name))
+    }
+
+    pub(crate) async fn until_type_is_stored(&self, grain: GrainType) -> Result<(), CallError> {
+        let hub = self.hub();
+        if !hub.state.is_durable(self.number_of_type(grain)?) && !hub.commits.is_in_step() {
+            return Ok(());
+        }
+        let stored = self.until_stored().await;
+        stored.map_err(|kind| CallError::new(kind, Outcome::MayHaveRun, grain.name))
+    }
+
+    fn number_of_type(&self, grain: GrainType) -> Result<usize, CallError> {
+        let number = self.hub().program.grain_number(grain.state.id);
+        number.ok_or_else(|| {
+            CallError::new(CallErrorKind::Unregistered, Outcome::DidNotRun, grain.name)
+        })
+    }
+
+    pub(crate) fn shape_of(&self, grain: GrainType) -> Result<Shape, CallError> {
+        Ok(Shape::of(&self.hub().program.grains[self.number_of_type(grain)?]))
+    }
+}

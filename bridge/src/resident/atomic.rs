@@ -1,3 +1,0 @@
-//! The atomics of the files that `tests/loom` compiles over loom's in their place.
-
-pub(super) use std::sync::atomic::{AtomicBool, AtomicU64};

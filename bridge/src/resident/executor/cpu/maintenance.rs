@@ -1,0 +1,163 @@
+//! Pausing the CPU executor, and moving records in and out of its tables.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+
+use warpgrain_kernels::runtime::cell::{DIRTY, FROM, Header, ONE_HELD};
+
+use super::changes::ChangeList;
+use super::grains::{Grain, GrainTable};
+use super::tile::{Queue, Worker};
+use super::{IN_A_JOB, Machine};
+use crate::DeviceError;
+use crate::resident::executor::paused::{
+    HostRecords, Paused, Pick, Queued, Records, change_list_room,
+};
+use crate::resident::hub::Hub;
+use crate::resident::routing::ownership::ShardSet;
+
+impl Machine {
+    /// Does the jobs that are waiting, once every queue's present tile is through.
+    pub(super) fn do_jobs(self: &Arc<Self>, hub: &Arc<Hub>) {
+        let _alone = self.maintaining.lock();
+        let jobs = std::mem::take(&mut *self.jobs.lock());
+        if jobs.is_empty() {
+            return;
+        }
+        self.stop_queues(IN_A_JOB);
+        self.each_worker(|worker| worker.grains = Arc::default());
+        let mut tables = Tables { machine: self, grains: self.grains.lock().to_vec() };
+        for job in jobs.into_iter().take_while(|_| !self.stopped.load(Relaxed)) {
+            job(hub, &mut tables);
+        }
+        *self.grains.lock() = tables.grains.into();
+        self.start_queues(hub, IN_A_JOB);
+    }
+
+    fn each_worker(&self, mut change: impl FnMut(&mut Worker)) {
+        self.lanes.iter().for_each(|lane| change(&mut lane.0.lock().1));
+        self.rings.each_worker(change);
+    }
+
+    /// Keeps queues from starting a tile, until the reason is taken back.
+    pub(super) fn stop_queues(&self, reason: u8) {
+        let _parked = self.parked.lock();
+        self.reasons.fetch_or(reason, SeqCst);
+    }
+
+    pub(super) fn start_queues(self: &Arc<Self>, hub: &Arc<Hub>, reason: u8) {
+        let mut parked = self.parked.lock();
+        if self.reasons.fetch_and(!reason, SeqCst) == reason {
+            parked.drain(..).for_each(|queue| self.schedule(hub, queue));
+        }
+    }
+}
+
+struct Tables<'a> {
+    machine: &'a Arc<Machine>,
+    grains: Vec<Arc<GrainTable>>,
+}
+
+impl Paused for Tables<'_> {
+    fn occupancy(&mut self, grain: usize) -> Result<(usize, usize), DeviceError> {
+        Ok((self.grains[grain].len(), self.grains[grain].capacity()))
+    }
+
+    fn select(&mut self, grain: usize, pick: Pick<'_>) -> Result<Box<dyn Records>, DeviceError> {
+        let (table, shape) = (&self.grains[grain], self.grains[grain].shape);
+        if pick == Pick::CHANGED {
+            if let Some(listed) = table.changes.get().and_then(ChangeList::take) {
+                return Ok(copy(table, pick, listed.filter_map(|number| table.numbered(number))));
+            }
+            table.changes.get_or_init(|| ChangeList::new(change_list_room(table.capacity())));
+        }
+        let candidate = |number: usize| match pick.keys {
+            None => table.numbered(number as u32),
+            Some((keys, _)) => {
+                let key = &keys[number * shape.key_words..];
+                table.find(key, table.hash(key), false)
+            }
+        };
+        let candidates = 0..pick.keys.map_or(table.len(), |(_, count)| count);
+        Ok(copy(table, pick, candidates.filter_map(candidate)))
+    }
+
+    fn place(&mut self, grain: usize, records: &[u32]) -> Result<(), DeviceError> {
+        let (table, shape) = (&self.grains[grain], self.grains[grain].shape);
+        for record in records.chunks_exact(shape.stride) {
+            let key = shape.key(record);
+            if let Some(grain) = table.find(key, table.hash(key), true) {
+                table.with_state(grain, |state| state.copy_from_slice(shape.state(record)));
+                let before = table.held(grain).load(Relaxed);
+                let after = (before & !DIRTY) + record[1];
+                table.held(grain).store(after, Release);
+                table.note_change(grain, before, after);
+            }
+        }
+        Ok(())
+    }
+
+    fn rebuild(
+        &mut self,
+        grain: usize,
+        capacity: usize,
+        compacts: bool,
+    ) -> Result<(), DeviceError> {
+        self.grains[grain] = Arc::new(self.grains[grain].rebuilt(capacity, compacts)?);
+        Ok(())
+    }
+
+    fn sort_crowds(&mut self, _: u32, _: u32) -> Result<(), DeviceError> {
+        unreachable!("the CPU executor sorts any number of letters as it delivers them")
+    }
+
+    fn seal(&mut self, grain: usize, sealed: bool) {
+        self.grains[grain].sealed.store(sealed, Relaxed);
+    }
+
+    fn queued(&mut self) -> Result<Vec<Queued>, DeviceError> {
+        Ok(self.machine.rings.queued())
+    }
+
+    /// Turns read the hub's own set.
+    fn own_shards(&mut self, _: ShardSet) {}
+
+    fn empty_rings(&mut self) -> Result<(), DeviceError> {
+        self.machine.rings.empty();
+        Ok(())
+    }
+
+    fn enqueue(&mut self, hub: &Arc<Hub>, ring: usize, header: Header, words: &[u32]) {
+        let sent =
+            self.machine.rings.send(hub, (ring, FROM, header.cells), |it| it.push(header, words));
+        if sent.expect("only a turn that the host has called waits") {
+            self.machine.schedule(hub, Queue::Ring(ring));
+        }
+    }
+}
+
+/// Does to the candidates that `pick` selects what it says.
+fn copy(
+    table: &GrainTable,
+    pick: Pick<'_>,
+    candidates: impl Iterator<Item = Grain>,
+) -> Box<dyn Records> {
+    let picked = |grain: &Grain| {
+        let held = table.held(*grain).load(Relaxed);
+        held & pick.all_of == pick.all_of && held & pick.none_of == 0
+    };
+    let mut copies = HostRecords { words: Vec::new(), count: 0, stride: table.shape.stride };
+    for grain in candidates.filter(picked).take(pick.limit) {
+        let held = table.held(grain).fetch_and(!pick.clear, Relaxed);
+        if pick.copies {
+            table.with_state(grain, |state| {
+                table.shape.push(&mut copies.words, held, table.key(grain), state)
+            });
+        }
+        if pick.removes && held < ONE_HELD {
+            table.remove(grain);
+        }
+        copies.count += 1;
+    }
+    Box::new(copies)
+}

@@ -1,0 +1,256 @@
+//! Running items in order, by the rules that `run.cuh` explains.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use warpgrain_kernels::grain::Handler;
+use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, words_for};
+use warpgrain_kernels::runtime::limits::MAX_MESSAGE_BYTES;
+
+use super::envelopes::{Address, Bag, Letter};
+use super::sends::{Stage, Staging};
+use super::tile::{Item, Tile, To};
+use crate::CallErrorKind;
+use crate::resident::executor::event::{self, Body, Sender};
+use crate::resident::hub::Hub;
+use crate::resident::routing::version::{SharedTables, Snapshot};
+use crate::resident::step::SpillTarget;
+
+/// Memory that turns use one after the other.
+pub(super) struct Scratch {
+    stage: Stage,
+    reply: [Cell; words_for(MAX_MESSAGE_BYTES).div_ceil(CELL_WORDS)],
+    backup: Vec<u8>,
+}
+
+impl Default for Scratch {
+    fn default() -> Self {
+        Self { stage: Stage::default(), reply: [Cell::default(); _], backup: Vec::new() }
+    }
+}
+
+pub(super) struct Runner<'a> {
+    tile: &'a Tile<'a>,
+    scratch: &'a mut Scratch,
+    /// What turns see, which may be newer than what the tile was routed by.
+    snapshot: Cow<'a, Snapshot>,
+    /// A grain type, and its turns that the machine has not been told of.
+    turns: (usize, u64),
+}
+
+/// Why a turn did not commit.
+pub(super) enum Verdict {
+    Blocked,
+    Failed(Box<CallErrorKind>),
+}
+
+/// The present routing, if `own` is older. Building one on the CPU cannot fail.
+#[inline]
+pub(super) fn newer_snapshot(hub: &Arc<Hub>, own: &Snapshot) -> Option<Snapshot> {
+    (hub.routing.version() != own.version).then(|| hub.routing.snapshot(hub.bridge()).ok())?
+}
+
+impl<'a> Runner<'a> {
+    #[inline]
+    pub(super) fn new(tile: &'a Tile<'a>, scratch: &'a mut Scratch) -> Self {
+        Self { tile, scratch, snapshot: Cow::Borrowed(tile.snapshot), turns: (0, 0) }
+    }
+
+    #[inline]
+    pub(super) fn run<'i>(mut self, items: impl Iterator<Item = &'i Item>) {
+        let (tile, grains) = (self.tile, self.tile.grains);
+        for item in items {
+            let (header, words) = tile.message(item);
+            match item.to {
+                To::Grain { method, argument, grain } => {
+                    let (method, argument) = (usize::from(method), &words[argument.into()..]);
+                    let address = (tile.hub.program.methods[method].grain, grain);
+                    grains[address.0].with_state(grain, |state| {
+                        self.offer(item, header, address, method, state, argument);
+                    });
+                }
+                To::Host { subscriber } => {
+                    tile.report(
+                        item,
+                        Body::Delivered {
+                            topic: header.target,
+                            subscriber,
+                            message: words,
+                            asked: header.kind == cell::ASK,
+                        },
+                    );
+                }
+                To::Bag(bag) => {
+                    let deliver = |bag: &Bag| self.deliver(item, header, bag);
+                    tile.machine.letters.deliver(header.flags, bag as usize, grains, deliver);
+                }
+                To::Key { .. } | To::Nobody => {}
+            }
+        }
+    }
+
+    fn deliver(&mut self, item: &Item, header: Header, bag: &Bag) {
+        let (tile, grains) = (self.tile, self.tile.grains);
+        let key = |(grain_type, grain): Address| grains[grain_type].key(grain);
+        for &Letter { to, method, from, sequence, words } in &bag.letters {
+            let argument = &bag.words[words.0..][..words.1];
+            if header.flags & cell::BY_HOST == 0 {
+                grains[to.0].with_state(to.1, |state| {
+                    self.offer(item, header, to, method, state, argument)
+                });
+            } else {
+                let sender = Sender { grain: from.0, key: key(from), sequence };
+                let (message, to) = (&[key(to), argument].concat(), SpillTarget::Grain { method });
+                tile.report(item, Body::Spilled { sender, to, message });
+            }
+        }
+    }
+
+    /// Runs a message's turn, or hands the message to the host if its grain is held.
+    #[inline]
+    fn offer(
+        &mut self,
+        item: &Item,
+        header: Header,
+        address: Address,
+        method: usize,
+        state: &mut [u8],
+        argument: &[u32],
+    ) {
+        let (tile, table) = (self.tile, &self.tile.grains[address.0]);
+        let (key, before) = (table.key(address.1), table.held(address.1).load(Relaxed));
+        let (mut held, replay) = (before | cell::TOUCHED, header.kind == cell::REPLAY);
+        if header.kind == cell::RELEASE {
+            return table.held(address.1).store(held - argument[0] * cell::ONE_HELD, Release);
+        }
+        if replay && header.flags & cell::FIRST != 0 {
+            held &= !cell::STUCK;
+        }
+        let waits = if replay { held & cell::STUCK != 0 } else { held >= cell::ONE_HELD };
+        let handler = &tile.hub.program.methods[method].handler;
+        let argument = &argument[..words_for(handler.argument.size)];
+        let verdict = match waits {
+            true => Err(Verdict::Blocked),
+            false => self.take_turn(header.tags(), address, handler, (key, argument), state),
+        };
+        if replay && !matches!(verdict, Err(Verdict::Blocked)) {
+            held -= cell::ONE_HELD;
+        }
+        match verdict {
+            Ok(()) => {
+                if !handler.read_only {
+                    held |= cell::DIRTY;
+                }
+                self.answer(item, header, key, words_for(handler.reply.size));
+            }
+            Err(Verdict::Failed(kind)) => tile.report(
+                item,
+                Body::Failed { method, message: &[key, argument].concat(), kind: *kind },
+            ),
+            Err(Verdict::Blocked) if replay => {
+                held |= cell::STUCK;
+                tile.answering[item.message as usize].late.store(cell::BLOCKED, Relaxed);
+            }
+            Err(Verdict::Blocked) => {
+                held += cell::ONE_HELD;
+                tile.report(
+                    item,
+                    Body::Held { method, message: &[key, argument].concat(), is_absent: false },
+                );
+            }
+        }
+        if held != before {
+            table.held(address.1).store(held, Release);
+            table.note_change(address.1, before, held);
+        }
+    }
+
+    /// Leaves the reply in [`Self::reply_cells`].
+    #[inline(always)]
+    pub(super) fn take_turn(
+        &mut self,
+        tags: [u32; 2],
+        address: Address,
+        handler: &Handler,
+        (key, argument): (&[u32], &[u32]),
+        state: &mut [u8],
+    ) -> Result<(), Verdict> {
+        let (tile, program) = (self.tile, &*self.tile.hub.program);
+        if tile.hub.routing.version() != self.snapshot.version || self.turns.0 != address.0 {
+            self.catch_up(address.0);
+        }
+        let Scratch { stage, reply, backup } = &mut *self.scratch;
+        if program.sends {
+            state.clone_into(backup);
+        }
+        let mut world = Staging::new(tile, key, stage);
+        let tables = SharedTables { program, tables: &self.snapshot.tables };
+        let (argument, reply) = (bytemuck::cast_slice(argument), bytemuck::cast_slice_mut(reply));
+        let ran = (handler.run)(state, argument, reply, &mut world, &tables);
+        self.turns.1 += 1;
+        ran.map_err(|fault| Verdict::Failed(Box::new(CallErrorKind::Failed(fault))))?;
+        if world.is_empty() {
+            return Ok(());
+        }
+
+        world.commit(Header::from_tags(tags), address, &self.snapshot).map_err(|verdict| {
+            self.turns.1 -= 1;
+            if program.sends {
+                state.copy_from_slice(backup);
+            }
+            match verdict {
+                cell::BLOCKED => Verdict::Blocked,
+                _ => Verdict::Failed(Box::new(event::refusal(verdict))),
+            }
+        })
+    }
+
+    /// Takes the present routing, and goes on counting the turns of this type.
+    #[inline(never)]
+    fn catch_up(&mut self, grain: usize) {
+        if let Some(newer) = newer_snapshot(self.tile.hub, &self.snapshot) {
+            self.snapshot = Cow::Owned(newer);
+        }
+        self.tile.machine.turns.add(std::mem::replace(&mut self.turns, (grain, 0)));
+    }
+
+    /// The last turn's reply, followed by words of no meaning.
+    #[inline]
+    pub(super) fn reply_cells(&self) -> &[Cell] {
+        &self.scratch.reply
+    }
+
+    /// Gives a turn's reply, of so many words, to whoever waits for it.
+    #[inline]
+    fn answer(&self, item: &Item, header: Header, key: &[u32], words: usize) {
+        let (tile, message) = (self.tile, item.message as usize);
+        let reply = &self.reply_cells().as_flattened()[..words];
+        match header.kind {
+            cell::CALL | cell::REPLAY => tile.reply(message, reply),
+            cell::ASK if tile.answering[message].items == 1 => tile.reply(message, reply),
+            cell::ASK => tile.report(item, Body::Replied { reply }),
+            cell::SWEEP if header.flags & cell::GATHER != 0 => {
+                let request = tile.message(item).1;
+                let units = (key.len() + reply.len()).div_ceil(3).max(1);
+                let entry = (request[cell::SWEEP_WINDOW as usize] + item.number) as usize;
+                let mut words = key.iter().chain(reply).map(|&word| u64::from(word));
+                let mut next = || words.next().unwrap_or(0);
+                for [low, high] in &tile.machine.window().as_chunks().0[entry * units..][..units] {
+                    low.store(
+                        u64::from(request[cell::SWEEP_STAMP as usize]) | next() << 32,
+                        Relaxed,
+                    );
+                    high.store(next() | next() << 32, Relaxed);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Drop for Runner<'_> {
+    fn drop(&mut self) {
+        self.tile.machine.turns.add(self.turns);
+    }
+}

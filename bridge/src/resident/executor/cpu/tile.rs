@@ -1,0 +1,357 @@
+//! Serving a tile: reading its messages, finding their receivers, and answering them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, words_for};
+
+use super::Machine;
+use super::calls::Call;
+use super::grains::{Grain, GrainTable};
+use super::pace::{Pace, TIMED_FROM};
+use super::run::{Runner, Scratch};
+use crate::resident::executor::event::{self, Body, Event, Origin};
+use crate::resident::hub::Hub;
+use crate::resident::routing::sending::outlasts_receiver;
+use crate::resident::routing::version::Snapshot;
+
+pub(super) const TILE_CELLS: usize = 4096;
+/// How many lookups ahead memory is fetched.
+const AHEAD: usize = 12;
+
+#[derive(Clone, Copy)]
+pub(super) enum Queue {
+    Lane(usize),
+    Ring(usize),
+}
+
+#[derive(Default)]
+pub(super) struct Messages {
+    /// Each message's header and first cell.
+    pub headers: Vec<(Header, usize)>,
+    pub cells: Vec<Cell>,
+}
+
+/// What a message of a lane is answered with.
+#[derive(Default)]
+pub(super) struct Answering {
+    pub items: u32,
+    /// How many events the host must wait for, or `BLOCKED`.
+    pub late: AtomicU32,
+}
+
+/// One turn, or one delivery, that a message asks for.
+#[derive(Clone, Copy)]
+pub(super) struct Item {
+    pub message: u32,
+    /// Which of the message's items this is.
+    pub number: u32,
+    pub to: To,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum To {
+    /// A grain that is still to be found. Its key is the message's, or else at `route_key`.
+    Key {
+        method: u16,
+        argument: u16,
+        route_key: Option<u32>,
+        hash: u64,
+    },
+    /// `argument` is the word of the message where that starts.
+    Grain {
+        method: u16,
+        argument: u16,
+        grain: Grain,
+    },
+    Host {
+        subscriber: u32,
+    },
+    Bag(u32),
+    Nobody,
+}
+
+/// A tile while its items run.
+pub(super) struct Tile<'a> {
+    pub machine: &'a Arc<Machine>,
+    pub hub: &'a Arc<Hub>,
+    pub grains: &'a [Arc<GrainTable>],
+    pub snapshot: &'a Snapshot,
+    pub messages: &'a Messages,
+    /// For a lane: which, the position of the first cell, and what each message is answered with.
+    pub lane: Option<(usize, u32)>,
+    pub answering: &'a [Answering],
+    pub replies: &'a [[AtomicU32; CELL_WORDS]],
+}
+
+impl Tile<'_> {
+    #[inline]
+    pub(super) fn message(&self, item: &Item) -> (Header, &[u32]) {
+        let (header, at) = self.messages.headers[item.message as usize];
+        (header, self.messages.cells[at..][..header.cells].as_flattened())
+    }
+
+    /// Hands the host an event about an item. The reply to its message will say to wait for it.
+    pub(super) fn report(&self, item: &Item, body: Body<'_>) {
+        let (header, at) = self.messages.headers[item.message as usize];
+        let origin = self.lane.map(|(lane, start)| {
+            self.answering[item.message as usize].late.fetch_add(1, Relaxed);
+            Origin { lane, position: start.wrapping_add(at as u32), item: item.number }
+        });
+        event::handle(self.hub, Event { epoch: header.epoch, flags: header.flags, origin, body });
+    }
+
+    /// Puts a reply in the cells of its message, if it fits.
+    #[inline]
+    pub(super) fn reply(&self, message: usize, words: &[u32]) {
+        let (header, at) = self.messages.headers[message];
+        if let Some(cells) = self.replies.get(at..at + header.cells) {
+            cells
+                .as_flattened()
+                .iter()
+                .zip(words)
+                .for_each(|(own, &word)| own.store(word, Relaxed));
+        }
+    }
+
+    /// Finds or activates the grains of the items, with several cache misses in flight.
+    fn find_grains(&self, items: &mut [Item]) {
+        let table = |method: u16| &self.grains[self.hub.program.methods[usize::from(method)].grain];
+        for at in 0..items.len() {
+            if let Some(&Item { to: To::Key { method, hash, .. }, .. }) = items.get(at + 2 * AHEAD)
+            {
+                table(method).prefetch_entry(hash);
+            }
+            if let Some(&Item { to: To::Key { method, hash, .. }, .. }) = items.get(at + AHEAD) {
+                table(method).prefetch_record(hash);
+            }
+            let item = &mut items[at];
+            let To::Key { method, argument, route_key, hash } = item.to else { continue };
+            let key = match route_key {
+                Some(at) => &self.snapshot.routes.keys[at as usize..],
+                None => self.message(item).1,
+            };
+            item.to = match self
+                .hub
+                .owns(method.into(), key)
+                .then(|| table(method).receiver(key, hash))
+                .flatten()
+            {
+                Some(record) => To::Grain { method, argument, grain: record.grain },
+                None => {
+                    let (method, key) =
+                        (usize::from(method), &key[..table(method).shape.key_words]);
+                    let words = words_for(self.hub.program.methods[method].handler.argument.size);
+                    let message =
+                        &[key, &self.message(item).1[argument.into()..][..words]].concat();
+                    self.report(item, Body::Held { method, message, is_absent: true });
+                    To::Nobody
+                }
+            };
+        }
+    }
+}
+
+/// What serving one queue keeps from tile to tile.
+#[derive(Default)]
+pub(super) struct Worker {
+    pub messages: Messages,
+    /// Empty after a pause.
+    pub grains: Arc<[Arc<GrainTable>]>,
+    pub snapshot: Snapshot,
+    pub calls: Vec<Call>,
+    items: Vec<Item>,
+    answering: Vec<Answering>,
+    replies: Vec<[AtomicU32; CELL_WORDS]>,
+    pub scratch: Scratch,
+    pub pace: Pace,
+}
+
+impl Worker {
+    /// Serves the tile at `head`, and returns where it ends.
+    pub(super) fn serve_lane(
+        &mut self,
+        machine: &Arc<Machine>,
+        hub: &Arc<Hub>,
+        lane: usize,
+        head: u32,
+    ) -> u32 {
+        let rings = hub.lanes[lane].rings();
+        let available = self.pace.tile_cells().min(rings.tail().wrapping_sub(head) as usize);
+        self.refresh(machine, hub);
+        if let unsplit @ 1.. = self.pace.unsplit(available)
+            && let served @ 1.. = self.serve_calls(machine, hub, (lane, head), unsplit)
+        {
+            return head.wrapping_add(served as u32);
+        }
+
+        let Messages { headers, cells } = &mut self.messages;
+        headers.clear();
+        cells.clear();
+        while cells.len() < available {
+            let at = cells.len();
+            let position = head.wrapping_add(at as u32);
+            let Some(header) = rings.requests.read_message(position, cells) else { break };
+            headers.push((header, at));
+        }
+        let length = cells.len();
+        if self.replies.len() < length {
+            self.replies.resize_with(length, Default::default);
+        }
+        self.run(machine, hub, Some((lane, head)));
+
+        let replies = rings.replies.view();
+        for (&(header, at), answering) in self.messages.headers.iter().zip(&self.answering) {
+            let (late, items) = (answering.late.load(Relaxed), answering.items);
+            let is_late = late > 0 || header.kind == cell::ASK && items != 1;
+            let kind = match late {
+                cell::BLOCKED => cell::REFUSED,
+                _ if is_late => cell::LATE,
+                _ => cell::DONE,
+            };
+            let mut tags = Header { kind, ..Header::default() }.tags();
+            for offset in at..at + header.cells {
+                let mut words = self.replies[offset].each_ref().map(|word| word.load(Relaxed));
+                if offset == at && (is_late || header.kind == cell::PUBLISH) {
+                    (words[0], words[1]) = (items, late);
+                }
+                replies.write(head.wrapping_add(offset as u32), std::mem::take(&mut tags), &words);
+            }
+        }
+        head.wrapping_add(length as u32)
+    }
+
+    pub(super) fn serve_ring(&mut self, machine: &Arc<Machine>, hub: &Arc<Hub>) {
+        self.refresh(machine, hub);
+        self.run(machine, hub, None);
+    }
+
+    /// Takes the present routing and tables, for the messages that have been seen to wait.
+    fn refresh(&mut self, machine: &Machine, hub: &Arc<Hub>) {
+        if let Some(newer) = super::run::newer_snapshot(hub, &self.snapshot) {
+            self.snapshot = newer;
+        }
+        if self.grains.is_empty() {
+            self.grains = machine.grains.lock().clone();
+        }
+    }
+
+    fn run(&mut self, machine: &Arc<Machine>, hub: &Arc<Hub>, lane: Option<(usize, u32)>) {
+        self.items.clear();
+        self.answering.clear();
+        for message in 0..self.messages.headers.len() {
+            let items = self.expand(machine, hub, message, lane.is_some());
+            self.answering.push(Answering { items, late: AtomicU32::new(0) });
+        }
+        let Self { messages, grains, snapshot, items, answering, replies, scratch, pace, .. } =
+            self;
+        let tile = Tile { machine, hub, grains, snapshot, messages, lane, answering, replies };
+        tile.find_grains(items);
+        if items.len() < TIMED_FROM {
+            return Runner::new(&tile, scratch).run(items.iter());
+        }
+
+        let parts = machine.threads.min(pace.parts(items.len()));
+        let run_part = |part: usize, scratch: &mut Scratch| {
+            let began = Instant::now();
+            let own = items.iter().filter(|item| parts == 1 || item.to.spread() % parts == part);
+            Runner::new(&tile, scratch).run(own);
+            began.elapsed()
+        };
+        let took = match parts {
+            // Outside the pool, splitting would start another one.
+            _ if parts > 1 && rayon::current_thread_index().is_some() => {
+                (0..parts).into_par_iter().map(|part| run_part(part, &mut Scratch::default())).sum()
+            }
+            _ => (0..parts).map(|part| run_part(part, scratch)).sum::<Duration>(),
+        };
+        pace.note(took, items.len());
+    }
+
+    /// Adds a message's items, and returns how many its reply counts.
+    #[inline]
+    fn expand(&mut self, machine: &Machine, hub: &Hub, message: usize, from_lane: bool) -> u32 {
+        let (header, at) = self.messages.headers[message];
+        let words = self.messages.cells[at..][..header.cells].as_flattened();
+        let mut add =
+            |number: u32, to| self.items.push(Item { message: message as u32, number, to });
+        let by_key = |method: usize, argument: usize, key: &[u32], route_key| {
+            let hash = self.grains[hub.program.methods[method].grain].hash(key);
+            To::Key { method: method as u16, argument: argument as u16, route_key, hash }
+        };
+        let (first, count) = (words[cell::RANGE_FIRST as usize], words[cell::RANGE_COUNT as usize]);
+        let target = header.target as usize;
+        match header.kind {
+            cell::PUBLISH | cell::ASK => {
+                let routes = &self.snapshot.routes;
+                let subscribers = routes.of(header.target);
+                // A recovered turn's publish is an output too.
+                if subscribers.len() == 0 && (from_lane || header.flags & cell::RECOVERED == 0) {
+                    hub.failures.count_unheard(1);
+                }
+                let count = subscribers.len() as u32;
+                for (number, route) in (0..).zip(subscribers) {
+                    let (method, argument) = (route.method, route.key_words);
+                    add(
+                        number,
+                        match route.kind {
+                            // A turn that publishes leaves those that it outlasts to the host.
+                            cell::ROUTE_KEYED | cell::ROUTE_GRAIN
+                                if outlasts_receiver(hub, header.flags, method) =>
+                            {
+                                To::Nobody
+                            }
+                            cell::ROUTE_KEYED => by_key(method, argument, words, None),
+                            cell::ROUTE_GRAIN => {
+                                let key = &routes.keys[route.operand as usize..];
+                                by_key(method, argument, key, Some(route.operand))
+                            }
+                            _ if from_lane => To::Host { subscriber: route.operand },
+                            // A turn that publishes serves the host's subscribers itself.
+                            _ => To::Nobody,
+                        },
+                    );
+                }
+                count
+            }
+            cell::SWEEP => {
+                let table = &self.grains[hub.program.methods[target].grain];
+                let (method, argument) = (target as u16, cell::SWEEP_WORDS as u16);
+                for number in 0..count {
+                    let grain = table.numbered(first + number);
+                    add(
+                        number,
+                        grain.map_or(To::Nobody, |grain| To::Grain { method, argument, grain }),
+                    );
+                }
+                count
+            }
+            cell::DELIVER => {
+                (0..count).for_each(|number| add(number, To::Bag(first + number)));
+                count
+            }
+            cell::PROBE => {
+                let reply = self.replies[at].iter().zip(machine.probe(header, &self.grains));
+                reply.for_each(|(own, word)| own.store(word, Relaxed));
+                0
+            }
+            _ => {
+                add(0, by_key(target, hub.program.grain_of(target).key_words, words, None));
+                1
+            }
+        }
+    }
+}
+
+impl To {
+    /// A number that all items of one receiver share.
+    fn spread(&self) -> usize {
+        match *self {
+            Self::Grain { grain, .. } => (grain.0.wrapping_mul(0x9E37_79B1) >> 16) as usize,
+            Self::Host { subscriber: number } | Self::Bag(number) => number as usize,
+            Self::Key { .. } | Self::Nobody => 0,
+        }
+    }
+}

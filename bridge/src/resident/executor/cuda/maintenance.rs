@@ -1,0 +1,200 @@
+//! Moving records in and out of a GPU's tables, between launches.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytemuck::Zeroable;
+use warpgrain_kernels::runtime::cell::{self, Header};
+use warpgrain_kernels::runtime::launch::Job;
+use warpgrain_kernels::runtime::limits::{MAX_GRAIN_TYPES, MAX_LANES};
+
+use super::resources::{Resources, TableMemory, linear};
+use crate::DeviceError;
+use crate::device::cuda::{DeviceMemory, Stream};
+use crate::resident::executor::paused::{Paused, Pick, Queued, Records};
+use crate::resident::hub::Hub;
+use crate::resident::limits::DEVICE_DEADLINE;
+use crate::resident::routing::ownership::ShardSet;
+
+/// Where the tables' counts, and those of their change lists, start in a survey; and its length.
+const COUNTS_AT: usize = 2 * MAX_LANES;
+const CHANGES_AT: usize = COUNTS_AT + MAX_GRAIN_TYPES;
+const SURVEY_WORDS: usize = CHANGES_AT + MAX_GRAIN_TYPES;
+
+pub(super) fn download(
+    stream: &Stream,
+    memory: &DeviceMemory,
+    words: Range<usize>,
+) -> Result<Vec<u32>, DeviceError> {
+    assert!(4 * words.end <= memory.bytes() || words.is_empty());
+    // The copy would wait for the stream too, but without a deadline.
+    stream.wait_idle(DEVICE_DEADLINE)?;
+    let mut copy = vec![0_u32; words.len()];
+    let from = memory.address() + 4 * words.start as u64;
+    // SAFETY: both ranges are this long, and `copy` is not pinned, so the call ends the copy.
+    unsafe { stream.download(copy.as_mut_ptr().cast(), from, 4 * words.len()) }?;
+    Ok(copy)
+}
+
+impl Resources {
+    /// Queues the maintenance kernel.
+    ///
+    /// # Safety
+    /// The job's memory is as large as its counts say, and is freed in this stream's order.
+    pub(super) unsafe fn maintain(&self, job: Job) -> Result<(), DeviceError> {
+        let threads = self.shape.threads_per_block[0];
+        let blocks = job.count.div_ceil(threads).clamp(1, 4 * self.shape.blocks[0]);
+        let arguments = [bytemuck::bytes_of(&self.argument), bytemuck::bytes_of(&job)];
+        // SAFETY: by the caller's promise, and as for the resident kernel, which is not running.
+        unsafe { self.maintenance.launch(&self.stream, linear(blocks, threads, 0), &arguments) }
+    }
+
+    /// Each ring's head and tail, each table's count, and each change list's. It holds until the
+    /// next launch or change of a count.
+    fn survey(&mut self) -> Result<&[u32], DeviceError> {
+        if self.surveyed.is_empty() {
+            let (output, count) = (self.scratch.mapped_at, MAX_GRAIN_TYPES as u32);
+            // SAFETY: a survey writes far fewer words than the scratch memory has.
+            unsafe { self.maintain(Job { kind: cell::SURVEY, output, count, ..Job::zeroed() }) }?;
+            self.stream.wait_idle(DEVICE_DEADLINE)?;
+            self.surveyed = self.scratch.output(SURVEY_WORDS);
+        }
+        Ok(&self.surveyed)
+    }
+
+    /// How often a grain has become dirty since the table's change list was started.
+    pub(super) fn listed_changes(&mut self, grain: usize) -> Result<usize, DeviceError> {
+        Ok(self.survey()?[CHANGES_AT + grain] as usize)
+    }
+
+    /// Keeps a survey that has just been read true, which saves the next type another.
+    pub(super) fn note_empty_change_list(&mut self, grain: usize) {
+        self.surveyed[CHANGES_AT + grain] = 0;
+    }
+
+    /// Each ring's head and tail.
+    pub(super) fn ring_positions(&mut self) -> Result<Vec<[u32; 2]>, DeviceError> {
+        let rings = self.lanes();
+        Ok(self.survey()?.as_chunks().0[..rings].to_vec())
+    }
+
+    fn copy(
+        &self,
+        to: &DeviceMemory,
+        from: &DeviceMemory,
+        bytes: usize,
+    ) -> Result<(), DeviceError> {
+        assert!(bytes <= to.bytes().min(from.bytes()));
+        // SAFETY: both are this long, and the caller waits for the stream before it drops either.
+        unsafe { self.stream.copy(to.address(), from.address(), bytes) }
+    }
+}
+
+impl Paused for Resources {
+    fn occupancy(&mut self, grain: usize) -> Result<(usize, usize), DeviceError> {
+        let used = self.survey()?[COUNTS_AT + grain] as usize;
+        Ok((used, self.argument.grains[grain].capacity as usize))
+    }
+
+    fn select(&mut self, grain: usize, pick: Pick<'_>) -> Result<Box<dyn Records>, DeviceError> {
+        if pick.removes {
+            self.renumber();
+        }
+        let copies = self.copies(grain, pick)?;
+        if pick == Pick::CHANGED {
+            self.restart_change_list(grain)?;
+        }
+        Ok(copies)
+    }
+
+    fn place(&mut self, grain: usize, records: &[u32]) -> Result<(), DeviceError> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        let count = (4 * records.len() / self.program.grains[grain].stride) as u32;
+        let input = DeviceMemory::holding(&self.stream, bytemuck::cast_slice(records))?;
+        self.surveyed.clear();
+        let job = Job {
+            input: input.address(),
+            kind: cell::PLACE,
+            grain: grain as u32,
+            count,
+            ..Job::zeroed()
+        };
+        // SAFETY: the input has so many records.
+        unsafe { self.maintain(job) }
+    }
+
+    fn rebuild(
+        &mut self,
+        grain: usize,
+        capacity: usize,
+        compacts: bool,
+    ) -> Result<(), DeviceError> {
+        let (mut count, stride) = (self.occupancy(grain)?.0, self.program.grains[grain].stride);
+        let has_inboxes = self.tables[grain].inboxes.is_some();
+        let new =
+            TableMemory::new(&self.stream, &self.program.grains[grain], capacity, has_inboxes)?;
+        if compacts {
+            assert!(count <= capacity);
+            let live = self.selection(grain, Pick::ALL)?;
+            // SAFETY: the selection is new, and the new table has room for all of the old one.
+            count = unsafe { self.pick_all(&live, new.records.address()) }?;
+        } else {
+            self.copy(&new.records, &self.tables[grain].records, count * stride)?;
+            if let (Some(to), Some(from)) = (&new.inboxes, &self.tables[grain].inboxes) {
+                self.copy(to, from, 16 * count)?;
+            }
+        }
+        self.set_table(grain, new);
+        self.surveyed.clear();
+        let job =
+            Job { kind: cell::REINDEX, grain: grain as u32, count: count as u32, ..Job::zeroed() };
+        // SAFETY: the table has so many records, and an empty index.
+        unsafe { self.maintain(job) }
+    }
+
+    fn sort_crowds(&mut self, flags: u32, receivers: u32) -> Result<(), DeviceError> {
+        let side = usize::from(flags & cell::ODD != 0);
+        // The other pool's list of receivers is unused until the next round, and has two words for
+        // each letter that a pool can hold.
+        let mut from = self.argument.receivers[1 - side];
+        let job = Job { grain: side as u32, ..Job::zeroed() };
+        let gather = Job { kind: cell::GATHER_LETTERS, output: from, count: receivers, ..job };
+        // SAFETY: the round has so many receivers, and each letter is gathered once at most.
+        let count = unsafe { self.maintain_and_count(gather) }? as u32;
+        let mut to = from + 4 * u64::from(count);
+        for limit in (0..count.next_power_of_two().ilog2()).map(|pass| 1 << pass) {
+            let kind = cell::MERGE_LETTERS;
+            // SAFETY: both arrays have `count` words, and the first has the positions of letters.
+            unsafe { self.maintain(Job { kind, input: from, output: to, count, limit, ..job }) }?;
+            (from, to) = (to, from);
+        }
+        // SAFETY: as above.
+        unsafe { self.maintain(Job { kind: cell::CHAIN_LETTERS, input: from, count, ..job }) }
+    }
+
+    fn seal(&mut self, grain: usize, sealed: bool) {
+        let mode = &mut self.argument.grains[grain].mode;
+        *mode = *mode & !u64::from(cell::SEALED) | if sealed { cell::SEALED.into() } else { 0 };
+    }
+
+    fn own_shards(&mut self, owned: ShardSet) {
+        let lacks = if owned == [u32::MAX; _] { 0 } else { cell::LACKS_SHARDS };
+        self.argument.reach = self.argument.reach & !cell::LACKS_SHARDS | lacks;
+        self.argument.owned = owned;
+        self.renumber();
+    }
+
+    fn queued(&mut self) -> Result<Vec<Queued>, DeviceError> {
+        self.read_rings()
+    }
+
+    fn empty_rings(&mut self) -> Result<(), DeviceError> {
+        self.clear_rings()
+    }
+
+    fn enqueue(&mut self, hub: &Arc<Hub>, ring: usize, header: Header, words: &[u32]) {
+        self.overflow.push(hub, ring, header, [words].into_iter());
+    }
+}

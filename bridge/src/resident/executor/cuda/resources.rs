@@ -1,0 +1,337 @@
+//! The kernel, its stream, and all the memory that its argument points to.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use bytemuck::Zeroable;
+use parking_lot::Mutex;
+use warpgrain_kernels::layout::TopicRegistry;
+use warpgrain_kernels::runtime::launch::*;
+use warpgrain_kernels::runtime::limits::{MAX_LANES, OUTBOX_CELLS};
+use warpgrain_kernels::runtime::{
+    GrainEntry, KernelSource, MAINTAIN, Program, REFILL, SERVE, START, cell,
+};
+
+use super::overflow::Overflow;
+use super::selection::Scratch;
+use crate::device::cuda::{DeviceMemory, Event, Function, Gpu, Module, Shape, Stream};
+use crate::resident::executor::{Plan, Room, Sizes, index_entries};
+use crate::resident::limits::{DEVICE_DEADLINE, GATES_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
+use crate::resident::memory::Shared;
+use crate::resident::routing::version::{Routes, Snapshot};
+use crate::{CudaSource, DeviceError};
+
+/// How long one launch stays.
+pub(super) const STAY: Duration = Duration::from_millis(10);
+
+/// Of a block, which fills a multiprocessor. A hot grain's lock changes hands once for so many messages.
+const THREADS: u32 = 512;
+/// One multiprocessor in so many is left to other kernels, whatever the size of their blocks.
+const SPARED: u32 = 8;
+/// The blocks that share a lane and a ring: enough to overlap a tile's reads with others' turns.
+const TEAM: u32 = 4;
+
+pub(super) struct Resources {
+    gpu: Arc<Gpu>,
+    pub program: Arc<Program>,
+    pub stream: Arc<Stream>,
+    pub side_stream: Arc<Stream>,
+    kernel: Function,
+    pub maintenance: Function,
+    pub refiller: Function,
+    pub shape: Shape,
+    pub argument: Launch,
+    /// What a survey found, unless that may have changed.
+    pub surveyed: Vec<u32>,
+    pub scratch: Scratch,
+    signals: Shared,
+    letter_units: usize,
+    /// What `argument` points to.
+    pub tables: Vec<TableMemory>,
+    pub rings: DeviceMemory,
+    pub overflow: Arc<Overflow>,
+    /// The routes that the kernel has, for the reader of its events.
+    pub routes: Arc<Mutex<Arc<Routes>>>,
+    device_memory: Vec<DeviceMemory>,
+    mapped_memory: Vec<Shared>,
+    routing: (Snapshot, Vec<DeviceMemory>),
+}
+
+pub(super) struct TableMemory {
+    capacity: usize,
+    index: DeviceMemory,
+    pub records: DeviceMemory,
+    pub inboxes: Option<DeviceMemory>,
+    /// The entries of its change list.
+    pub changes: Option<DeviceMemory>,
+}
+
+impl TableMemory {
+    pub(super) fn new(
+        stream: &Arc<Stream>,
+        entry: &GrainEntry,
+        capacity: usize,
+        has_inboxes: bool,
+    ) -> Result<Self, DeviceError> {
+        let records = DeviceMemory::zeroed(stream, (capacity + 1) * entry.stride)?;
+        let default_at = records.address() + (capacity * entry.stride + entry.state_at) as u64;
+        // SAFETY: the range is the state of the record after the last, and the bytes are not pinned.
+        unsafe { stream.upload(default_at, &entry.default_state) }?;
+        let index = DeviceMemory::zeroed(stream, 4 * index_entries(capacity))?;
+        let inboxes =
+            has_inboxes.then(|| DeviceMemory::zeroed(stream, 16 * capacity)).transpose()?;
+        Ok(Self { capacity, index, records, inboxes, changes: None })
+    }
+}
+
+/// The mapped memory that other threads use.
+pub(super) struct Mapped {
+    pub lanes: Shared,
+    pub outbox: Shared,
+    pub gates: Shared,
+    /// For each block and grain type.
+    pub turns: Shared,
+    pub rooms: Vec<Room>,
+}
+
+impl Resources {
+    pub(super) fn new(gpu: &Arc<Gpu>, plan: &Plan) -> Result<(Self, Mapped), DeviceError> {
+        let attributes = gpu.attributes();
+        let multiprocessors = attributes.multiprocessors;
+        let threads = if multiprocessors < SPARED { THREADS / 2 } else { THREADS };
+        let threads = 1 << threads.min(attributes.max_threads_per_block).ilog2();
+        let blocks = (multiprocessors - multiprocessors / SPARED).max(TEAM);
+        let teams = (blocks / TEAM).clamp(2, MAX_LANES as u32);
+        let sizes = Sizes::new(plan, attributes.total_memory, teams as usize, false);
+
+        let (program, topic_ids) = (&*plan.program, &plan.topic_ids[..]);
+        let source = KernelSource { program, topic_ids, threads: threads as usize }.to_string();
+        let cubin = gpu.compile(&CudaSource::new(source).file_name("resident.cu"), &[])?;
+        // SAFETY: NVRTC made this image.
+        let module = unsafe { Module::load(gpu, &cubin.image) }?;
+        let shared_bytes = tile_bytes(threads as usize, program.topics.len()) as u32;
+        let kernel = module.function(SERVE)?;
+        kernel.allow_dynamic_shared(shared_bytes)?;
+        tracing::debug!(
+            registers = kernel.registers()?,
+            blocks,
+            threads,
+            "loaded the resident kernel"
+        );
+
+        let mut argument = Launch::zeroed();
+        (argument.seed, argument.hash_mask) = (plan.seed, plan.hash_mask);
+        argument.numbering = 1;
+        argument.stay_nanos = STAY.as_nanos() as u64;
+        argument.overtime_nanos = STAY.as_nanos() as u64;
+        argument.patience_nanos = DEVICE_DEADLINE.as_nanos() as u64;
+        (argument.teams, argument.ring_cells) = (teams, sizes.ring_cells as u32);
+        argument.spill_cells = plan.turn_cells(sizes.ring_cells) as u32;
+        argument.reach =
+            if plan.in_shards { cell::LACKS_SHARDS | cell::EXPORTS_PUBLISHES } else { 0 };
+        let (signals, lanes, outbox, gates, turns);
+        (signals, argument.signals) = Shared::mapped(gpu, SIGNALS_BYTES)?;
+        (lanes, argument.lanes) = Shared::mapped(gpu, teams as usize * LANE_BYTES)?;
+        (outbox, argument.outbox) = Shared::mapped(gpu, 32 * OUTBOX_CELLS)?;
+        (gates, argument.gates) = Shared::mapped(gpu, GATES_BYTES)?;
+        let counts = blocks as usize * (program.grains.len() + program.topics.len()).max(1);
+        (turns, argument.turns) = Shared::mapped(gpu, 8 * counts)?;
+
+        let stream = Stream::urgent(gpu)?;
+        let ring_bytes = if program.sends { 32 * sizes.ring_cells * teams as usize } else { 0 };
+        let rings = DeviceMemory::zeroed(&stream, ring_bytes)?;
+        argument.rings = rings.address();
+        let mut own = Self {
+            gpu: gpu.clone(),
+            program: plan.program.clone(),
+            scratch: Scratch::new(gpu, &stream)?,
+            stream,
+            side_stream: Stream::new(gpu)?,
+            kernel,
+            maintenance: module.function(MAINTAIN)?,
+            refiller: module.function(REFILL)?,
+            shape: linear(blocks, threads, shared_bytes),
+            argument,
+            surveyed: Vec::new(),
+            signals,
+            letter_units: sizes.letter_units,
+            tables: Vec::new(),
+            rings,
+            overflow: Arc::new(Overflow::new(teams as usize)),
+            routes: Arc::default(),
+            device_memory: Vec::new(),
+            mapped_memory: vec![lanes.clone(), outbox.clone(), gates.clone(), turns.clone()],
+            routing: Default::default(),
+        };
+        own.argument.control = own.zeroed(CONTROL_BYTES)?;
+        own.argument.credits = own.zeroed(CREDIT_BYTES * MAX_HOST_SUBSCRIBERS)?;
+        own.argument.host_locks = own.zeroed(4 * MAX_HOST_SUBSCRIBERS)?;
+        own.argument.backups =
+            own.zeroed(16 * program.backup_units() * (blocks * threads) as usize)?;
+        for (grain, (entry, room)) in program.grains.iter().zip(&sizes.rooms).enumerate() {
+            own.set_table(grain, TableMemory::new(&own.stream, entry, room.first, false)?);
+            own.argument.grains[grain].mode = plan.options[grain].durability.flags().into();
+        }
+        let start = module.function(START)?;
+        // SAFETY: the kernel takes a `Launch`, and writes only its `Control`, which lives in this
+        // stream. The module lives as long as `own.kernel`.
+        unsafe {
+            start.launch(&own.stream, linear(1, 1, 0), &[bytemuck::bytes_of(&own.argument)])
+        }?;
+        own.stream.wait_idle(DEVICE_DEADLINE)?;
+        Ok((own, Mapped { lanes, outbox, gates, turns, rooms: sizes.rooms }))
+    }
+
+    fn zeroed(&mut self, bytes: usize) -> Result<u64, DeviceError> {
+        let memory = DeviceMemory::zeroed(&self.stream, bytes)?;
+        let address = memory.address();
+        self.device_memory.push(memory);
+        Ok(address)
+    }
+
+    /// Gives a type its first table, or frees its old one in the stream's order.
+    pub(super) fn set_table(&mut self, grain: usize, memory: TableMemory) {
+        self.argument.grains[grain] = GrainTable {
+            index: memory.index.address(),
+            records: memory.records.address(),
+            inboxes: memory.inboxes.as_ref().map_or(0, DeviceMemory::address),
+            mask: (index_entries(memory.capacity) - 1) as u32,
+            capacity: memory.capacity as u32,
+            mode: self.argument.grains[grain].mode & !u64::from(cell::LISTS_CHANGES),
+        };
+        self.renumber();
+        self.tables.splice(grain..self.tables.len().min(grain + 1), [memory]);
+    }
+
+    /// Makes routes forget their grains' numbers.
+    pub(super) fn renumber(&mut self) {
+        self.argument.numbering += 1;
+    }
+
+    pub(super) fn lanes(&self) -> usize {
+        self.argument.teams as usize
+    }
+
+    pub(super) fn signals(&self) -> Shared {
+        self.signals.clone()
+    }
+
+    /// Makes the pools and inboxes of steps. After an error, none of them is kept.
+    pub(super) fn add_letters(&mut self) -> Result<(), DeviceError> {
+        let (units, zeroed) =
+            (self.letter_units, |bytes| DeviceMemory::zeroed(&self.stream, bytes));
+        let letters = [zeroed(16 * units)?, zeroed(16 * units)?];
+        // A letter takes two units or more, and adds one receiver at most.
+        let receivers = [zeroed(8 * units.div_ceil(2))?, zeroed(8 * units.div_ceil(2))?];
+        let inboxes = self.tables.iter().map(|table| zeroed(16 * table.capacity));
+        for (grain, inboxes) in inboxes.collect::<Result<Vec<_>, _>>()?.into_iter().enumerate() {
+            self.argument.grains[grain].inboxes = inboxes.address();
+            self.tables[grain].inboxes = Some(inboxes);
+        }
+        self.argument.letters = letters.each_ref().map(DeviceMemory::address);
+        self.argument.receivers = receivers.each_ref().map(DeviceMemory::address);
+        self.argument.letter_units = units as u32;
+        self.device_memory.extend(letters.into_iter().chain(receivers));
+        Ok(())
+    }
+
+    pub(super) fn add_window(&mut self) -> Result<Shared, DeviceError> {
+        let window;
+        (window, self.argument.gathered) = Shared::mapped(&self.gpu, GATHER_BYTES)?;
+        self.mapped_memory.push(window.clone());
+        Ok(window)
+    }
+
+    /// Points the kernel at another routing, and lets go of the old. No launch may be in flight.
+    pub(super) fn set_routing(&mut self, snapshot: Snapshot) -> Result<(), DeviceError> {
+        let (argument, routes) = (&mut self.argument, &snapshot.routes);
+        if !Arc::ptr_eq(routes, &self.routing.0.routes) {
+            *self.routes.lock() = routes.clone();
+            let resolved = resolve(routes);
+            let parts: [(_, &[u8]); 2] = [
+                (&mut argument.routes, bytemuck::cast_slice(&resolved)),
+                (&mut argument.route_keys, bytemuck::cast_slice(&routes.keys)),
+            ];
+            self.routing.1.clear();
+            for (address, bytes) in parts {
+                let memory = DeviceMemory::holding(&self.stream, bytes)?;
+                *address = memory.address();
+                self.routing.1.push(memory);
+            }
+            let registry = routes.registry.as_ref().map(|built| built.registry());
+            argument.set_registry(registry.unwrap_or(TopicRegistry::create_empty()));
+        }
+        for (own, table) in argument.tables.iter_mut().zip(&snapshot.tables) {
+            let (rows, length) =
+                table.uploaded.as_ref().map_or((0, 0), |it| (it.address, it.length as u64));
+            *own = SharedTable { rows, length, version: table.version };
+        }
+        self.routing.0 = snapshot;
+        Ok(())
+    }
+
+    pub(super) fn event(&self) -> Result<Event, DeviceError> {
+        Event::new(&self.gpu)
+    }
+
+    /// Queues a launch and then `event`, and returns the launch's number.
+    pub(super) fn launch(&mut self, now: u64, event: &Event) -> Result<u32, DeviceError> {
+        self.surveyed.clear();
+        self.argument.now = now;
+        self.argument.number = self.argument.number.wrapping_add(1);
+        // SAFETY: the kernel takes a `Launch`, whose layout its source asserts. All that it points
+        // to is owned here, and the keeper changes or drops none of it while a launch is in flight.
+        // Requests come only from this crate, with methods, ranges and sizes of this program.
+        unsafe {
+            self.kernel.launch(&self.stream, self.shape, &[bytemuck::bytes_of(&self.argument)])
+        }?;
+        event.record(&self.stream)?;
+        // Asking makes sure that the launch starts.
+        self.stream.is_idle()?;
+        Ok(self.argument.number)
+    }
+
+    /// Makes all launches so far end as soon as they can.
+    pub(super) fn ask_to_leave(&self) {
+        self.signals[SIGNAL_LEAVE / 8].store(self.argument.number.into(), Ordering::Release);
+    }
+
+    /// Whether this launch, which has ended, or a later one had work.
+    pub(super) fn was_busy(&self, number: u32) -> bool {
+        self.signal(SIGNAL_BUSY).wrapping_sub(number).cast_signed() >= 0
+    }
+
+    pub(super) fn is_broken(&self) -> bool {
+        self.signal(SIGNAL_BROKEN) != 0
+    }
+
+    fn signal(&self, offset: usize) -> u32 {
+        (self.signals[offset / 8].load(Ordering::Acquire) >> (offset % 8 * 8)) as u32
+    }
+}
+
+/// Each subscription's route, with all that the kernel needs to follow it.
+fn resolve(routes: &Routes) -> Vec<Route> {
+    let subscriptions = routes.registry.iter().flat_map(|built| built.subscriptions());
+    let resolved = subscriptions.zip(&routes.spans).map(|(subscription, &span)| {
+        let route = routes.routes[usize::from(subscription.queue_index)];
+        let key = routes.key(&route, &[]).unwrap_or_default();
+        let key = [0, 1].map(|word| key.get(word).copied().unwrap_or(0));
+        Route {
+            kind: route.kind as u8,
+            key_words: route.key_words as u8,
+            method: route.method as u16,
+            operand: route.operand,
+            words: route.words as u16,
+            span,
+            key,
+            known: 0,
+        }
+    });
+    resolved.collect()
+}
+
+pub(super) fn linear(blocks: u32, threads: u32, shared_bytes: u32) -> Shape {
+    Shape { blocks: [blocks, 1, 1], threads_per_block: [threads, 1, 1], shared_bytes }
+}

@@ -1,0 +1,201 @@
+//! Events: what an executor tells the host beside the replies in a lane.
+
+use std::sync::Arc;
+
+use warpgrain_kernels::runtime::cell;
+
+use crate::resident::failures::Loss;
+use crate::resident::hub::Hub;
+use crate::resident::lane::Part;
+use crate::resident::snapshot::batch::Run;
+use crate::resident::snapshot::injection::Milestone;
+use crate::resident::step::{Spill, SpillTarget};
+use crate::resident::subscribers::Parcel;
+use crate::{CallError, CallErrorKind, Outcome, Overload};
+
+/// The item of a message in a lane that an event is about.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Origin {
+    pub lane: usize,
+    pub position: u32,
+    pub item: u32,
+}
+
+pub(crate) struct Event<'a> {
+    pub epoch: usize,
+    /// Those of the request.
+    pub flags: u32,
+    /// `None` for a message that a turn sent.
+    pub origin: Option<Origin>,
+    pub body: Body<'a>,
+}
+
+/// Each `message` is a key and then an argument.
+pub(crate) enum Body<'a> {
+    Failed {
+        method: usize,
+        message: &'a [u32],
+        kind: CallErrorKind,
+    },
+    Held {
+        method: usize,
+        message: &'a [u32],
+        is_absent: bool,
+    },
+    Replied {
+        reply: &'a [u32],
+    },
+    /// A publish from the host. `message` may be followed by padding.
+    Delivered {
+        topic: u32,
+        subscriber: u32,
+        message: &'a [u32],
+        asked: bool,
+    },
+    Spilled {
+        sender: Sender<'a>,
+        to: SpillTarget,
+        message: &'a [u32],
+    },
+}
+
+/// Who wrote a letter, and its place among that grain's letters.
+pub(crate) struct Sender<'a> {
+    pub grain: usize,
+    pub key: &'a [u32],
+    pub sequence: u32,
+}
+
+/// The error for one of the runtime's own verdicts.
+pub(crate) fn refusal(verdict: u32) -> CallErrorKind {
+    match verdict {
+        cell::RECEIVER_FULL => CallErrorKind::Overloaded(Overload::Receiver),
+        cell::STEP_FULL => CallErrorKind::Overloaded(Overload::Step),
+        _ => CallErrorKind::Overloaded(Overload::Storm),
+    }
+}
+
+/// Handles an event. This never waits, and never runs a turn.
+pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
+    let Event { epoch, flags, origin, body } = event;
+    if hub.failure().is_some() {
+        return;
+    }
+    let answer = origin.map_or(Answer::Nobody, |origin| Answer::Lane(Reply::new(hub, origin)));
+    match body {
+        Body::Failed { method, message, kind } => {
+            // A turn that was refused room is rolled back, so it is as if it never ran.
+            let ran = matches!(kind, CallErrorKind::Failed(_));
+            let outcome = if ran { Outcome::Ran } else { Outcome::DidNotRun };
+            fail(hub, method, Run::one(epoch, flags, message), (kind, outcome), answer);
+        }
+        Body::Held { method, message, is_absent } => {
+            stash(hub, method, Run::one(epoch, flags, message), is_absent, answer);
+        }
+        Body::Replied { reply } => answer.reply(hub, Vec::new(), reply.to_vec()),
+        Body::Delivered { topic, subscriber, message, asked } => {
+            let Answer::Lane(reply) = answer else { unreachable!("the host publishes by a lane") };
+            match hub.hosts.get(subscriber) {
+                Some(queue) => {
+                    let message = Run::one(epoch, flags, &message[..queue.stride()]);
+                    let parcel = Parcel::new(topic, message, Some(hub.epochs.cause_in(epoch)));
+                    queue.receive(hub, Parcel { publisher: Some(reply), asked, ..parcel });
+                }
+                None => hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), 1),
+            }
+        }
+        Body::Spilled { sender, to, message } => {
+            hub.steps.spill(Spill::new(&sender, to, message), origin.is_some());
+        }
+    }
+}
+
+/// Stashes a message, unless its grain is another node's.
+pub(crate) fn stash(
+    hub: &Arc<Hub>,
+    method: usize,
+    message: Run<'_>,
+    is_absent: bool,
+    answer: Answer,
+) {
+    if is_absent && !hub.owns(method, message.words) {
+        hub.pass_on(method, message, answer);
+    } else {
+        hub.held.hold(hub, method, message, is_absent, answer);
+    }
+}
+
+/// Tells a message's caller that it has failed, or makes it a dead letter. A step's letter is both,
+/// since the step returns its first failure.
+pub(crate) fn fail(
+    hub: &Arc<Hub>,
+    method: usize,
+    message: Run<'_>,
+    (kind, outcome): (CallErrorKind, Outcome),
+    answer: Answer,
+) {
+    if message.flags & cell::ONE_WAY != 0 {
+        return hub.dead_letters(method, message, kind, outcome);
+    }
+    let error = hub.error(kind, outcome, method, Some(message.words));
+    if message.flags & (cell::STEP | cell::SWEPT) == cell::STEP {
+        // A letter does not say who sent it.
+        let letter = Run { flags: hub.state.highest_durability().flags(), ..message };
+        hub.outputs.bury(hub, method, letter, error.clone());
+    }
+    answer.fail(hub, error);
+}
+
+/// The duty to say how a message ended. A drop says that it went well, with no reply.
+pub(crate) enum Answer {
+    Nobody,
+    Lane(Reply),
+    /// The injection has run once all its messages have dropped this.
+    Injection(#[expect(dead_code)] Arc<Milestone>),
+}
+
+impl Answer {
+    pub(crate) fn reply(self, hub: &Hub, key: Vec<u32>, reply: Vec<u32>) {
+        self.give(hub, vec![Part::reply(key, reply)]);
+    }
+
+    pub(crate) fn fail(self, hub: &Hub, error: CallError) {
+        self.give(hub, vec![Part::failure(error)]);
+    }
+
+    /// Failures that no caller waits for are kept for `settle`.
+    pub(crate) fn give(self, hub: &Hub, parts: Vec<Part>) {
+        match self {
+            Self::Lane(reply) => reply.give(parts),
+            Self::Nobody | Self::Injection(_) => hub.failures.record_all(parts),
+        }
+    }
+}
+
+/// The duty to say how an item of a message in a lane ended. A drop says that it went well.
+pub(crate) struct Reply {
+    hub: Arc<Hub>,
+    lane: usize,
+    position: u64,
+    item: u32,
+    parts: Vec<Part>,
+}
+
+impl Reply {
+    fn new(hub: &Arc<Hub>, Origin { lane, position, item }: Origin) -> Self {
+        let position = hub.lanes[lane].widen(position);
+        Self { hub: hub.clone(), lane, position, item, parts: Vec::new() }
+    }
+
+    pub(crate) fn give(mut self, mut parts: Vec<Part>) {
+        parts.iter_mut().for_each(|part| part.item = self.item);
+        self.parts = parts;
+    }
+}
+
+impl Drop for Reply {
+    fn drop(&mut self) {
+        let parts = std::mem::take(&mut self.parts);
+        self.hub.lanes[self.lane].resolve(&self.hub, self.position, parts);
+    }
+}

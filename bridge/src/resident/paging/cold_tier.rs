@@ -1,0 +1,200 @@
+//! The host's part of one grain type: its cold grains, and the moves between it and the device.
+//!
+//! A grain is on the device or on the shelf, never on both. While any is on the shelf, or waits to
+//! be brought, the type's table is sealed: the device hands the host every message for a key that
+//! it lacks, and activates none by itself.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use warpgrain_kernels::runtime::cell::{DIRTY, ONE_HELD, TOUCHED};
+
+use super::hooks::Hooks;
+use crate::resident::executor::Room;
+use crate::resident::executor::paused::{HAS_HELD, Paused, Pick, Shape};
+use crate::resident::hub::Hub;
+use crate::resident::options::{Durability, GrainOptions};
+use crate::resident::watch::Moves;
+use crate::{CallErrorKind, DeviceError};
+
+pub(crate) type Key = Box<[u32]>;
+
+pub(crate) struct Shelf {
+    pub(crate) grain: usize,
+    pub(crate) shape: Shape,
+    pub(crate) options: GrainOptions,
+    pub(crate) room: Room,
+    pub(crate) hooks: Hooks,
+    pub(crate) default_state: Box<[u8]>,
+    pub(crate) cold: HashMap<Key, Box<[u8]>>,
+    /// What has changed since the last cut, beside the device's dirty records.
+    pub(crate) dirty: HashSet<Key>,
+    pub(crate) deleted: HashSet<Key>,
+    pub(crate) cleared: bool,
+    /// How many of the device's records belong to removed grains.
+    pub(crate) removed: usize,
+    /// Rises whenever the device's records get new numbers.
+    pub(crate) generation: u64,
+    pub(crate) moves: Moves,
+}
+
+impl Shelf {
+    pub(crate) fn is_stored(&self) -> bool {
+        self.options.durability != Durability::Volatile
+    }
+
+    pub(crate) fn has_cold(&self) -> bool {
+        !self.cold.is_empty()
+    }
+
+    pub(crate) fn cold_count(&self) -> usize {
+        self.cold.len()
+    }
+
+    pub(crate) fn cold_keys(&self) -> Vec<Key> {
+        self.cold.keys().cloned().collect()
+    }
+
+    /// How many records belong to removed grains, and how often records have got new numbers.
+    pub(crate) fn numbering(&self) -> (usize, u64) {
+        (self.removed, self.generation)
+    }
+
+    /// Whether only the host may activate its grains, even if none is cold.
+    pub(crate) fn needs_host(&self) -> bool {
+        self.hooks.activates() || !self.cold.is_empty()
+    }
+
+    /// Forgets all, after the device has.
+    pub(crate) fn reset(&mut self) {
+        (self.cold, self.dirty, self.deleted, self.cleared) = Default::default();
+        (self.removed, self.generation) = (0, self.generation + 1);
+    }
+
+    pub(crate) fn shelve(&mut self, key: &[u32], state: Box<[u8]>, dirty: bool) {
+        if dirty && self.is_stored() {
+            self.dirty.insert(key.into());
+        } else {
+            self.dirty.remove(key);
+        }
+        self.cold.insert(key.into(), state);
+    }
+
+    /// How many grains there are, and how many of them are on the device.
+    pub(crate) fn counts(&self, device: &mut dyn Paused) -> Result<(usize, usize), DeviceError> {
+        let live = device.occupancy(self.grain)?.0 - self.removed;
+        Ok((live + self.cold.len(), live))
+    }
+
+    /// Moves the records that `pick` selects to the shelf, unless they have messages on the host.
+    pub(crate) fn evict(
+        &mut self,
+        hub: &Arc<Hub>,
+        device: &mut dyn Paused,
+        pick: Pick<'_>,
+    ) -> Result<usize, DeviceError> {
+        let pick = Pick { none_of: pick.none_of | HAS_HELD, removes: true, ..pick };
+        let records = device.select(self.grain, pick)?;
+        self.removed += records.len();
+        self.moves.paged_out += records.len() as u64;
+        for record in records.read_all()?.chunks_exact(self.shape.stride) {
+            let (key, mut state) = (self.shape.key(record), Box::from(self.shape.state(record)));
+            let changed = self.hooks.deactivate(hub, device, key, &mut state);
+            self.shelve(key, state, changed || record[1] & DIRTY != 0);
+        }
+        Ok(records.len())
+    }
+
+    /// Makes the device's records look unused, so that the next look shows which have been used.
+    pub(crate) fn age(&self, device: &mut dyn Paused) -> Result<(), DeviceError> {
+        let touched = Pick { all_of: TOUCHED, clear: TOUCHED, copies: false, ..Pick::ALL };
+        device.select(self.grain, touched).map(drop)
+    }
+
+    /// Grows the table, as far as its budget allows, and with `moves` compacts it too. Returns how
+    /// many records are free then.
+    pub(crate) fn grow(
+        &mut self,
+        device: &mut dyn Paused,
+        wanted: usize,
+        moves: bool,
+    ) -> Result<usize, DeviceError> {
+        self.moves.edits += 1;
+        let (used, capacity) = device.occupancy(self.grain)?;
+        let compacts = moves && self.removed > 0;
+        let kept = if compacts { used - self.removed } else { used };
+        let needed = kept.saturating_add(wanted);
+        let larger = if needed > capacity - capacity / 4 { needed.max(2 * capacity) } else { 0 };
+        let larger = larger.min(self.room.budget).max(capacity);
+        if capacity - used >= wanted || larger == capacity && !compacts {
+            return Ok(capacity - used);
+        }
+        match device.rebuild(self.grain, larger, compacts) {
+            Err(error @ DeviceError::OutOfMemory { .. }) if larger > capacity => {
+                tracing::warn!("a grain table stays at {capacity} grains: {error}");
+                self.room.budget = capacity;
+                return self.grow(device, wanted, moves);
+            }
+            rebuilt => rebuilt?,
+        }
+        if compacts {
+            (self.removed, self.generation) = (0, self.generation + 1);
+        }
+        Ok(larger - kept)
+    }
+
+    /// Brings grains to the device for the messages that wait for them. With `moves`, others may
+    /// leave to make room. Returns whether any was refused.
+    pub(crate) fn admit(
+        &mut self,
+        hub: &Arc<Hub>,
+        device: &mut dyn Paused,
+        moves: bool,
+    ) -> Result<bool, DeviceError> {
+        let mut keys = hub.held.absent(self.grain, self.room.budget.div_ceil(2));
+        if keys.is_empty() {
+            return Ok(false);
+        }
+        let mut has_refused = false;
+        let (mut total, live) = self.counts(device)?;
+        keys.retain(|key| {
+            total += usize::from(!self.cold.contains_key(&key[..]));
+            let fits = total <= self.room.capacity || self.cold.contains_key(&key[..]);
+            if !fits {
+                hub.held.refuse(
+                    hub,
+                    self.grain,
+                    key,
+                    &CallErrorKind::TableFull { capacity: self.room.capacity },
+                );
+            }
+            has_refused |= !fits;
+            fits
+        });
+
+        if moves && live + keys.len() > self.room.budget {
+            // A quarter at once, since each rebuild reads the whole table.
+            let limit = (live + keys.len() - self.room.budget).max(self.room.budget / 4);
+            let unused = self.evict(hub, device, Pick { none_of: TOUCHED, limit, ..Pick::ALL })?;
+            self.evict(hub, device, Pick { limit: limit - unused, ..Pick::ALL })?;
+            self.age(device)?;
+        }
+        keys.truncate(self.grow(device, keys.len(), moves)?);
+
+        let mut records = Vec::new();
+        for key in &keys {
+            let mut state = self.cold.get(&key[..]).unwrap_or(&self.default_state).clone();
+            match self.hooks.activate(hub, device, key, &mut state) {
+                Ok(changed) => {
+                    self.moves.paged_in += u64::from(self.cold.remove(&key[..]).is_some());
+                    let dirty = if self.dirty.remove(&key[..]) || changed { DIRTY } else { 0 };
+                    let waiting = hub.held.bring(hub, self.grain, key);
+                    self.shape.push(&mut records, waiting * ONE_HELD + dirty, key, &state);
+                }
+                Err(fault) => hub.held.refuse(hub, self.grain, key, &CallErrorKind::Failed(fault)),
+            }
+        }
+        device.place(self.grain, &records)?;
+        Ok(has_refused || records.len() < keys.len() * self.shape.stride)
+    }
+}

@@ -1,0 +1,128 @@
+//! Reading and changing grains' states from the host, wherever each grain is.
+
+use std::collections::{HashMap, HashSet};
+
+use warpgrain_kernels::runtime::cell::{DIRTY, ONE_HELD};
+
+use super::cold_tier::{Key, Shelf};
+use crate::resident::executor::paused::{Paused, Pick};
+use crate::{CallErrorKind, DeviceError};
+
+impl Shelf {
+    pub(crate) fn peek(
+        &self,
+        device: &mut dyn Paused,
+        key: &[u32],
+    ) -> Result<Option<Box<[u8]>>, DeviceError> {
+        if let Some(state) = self.cold.get(key) {
+            return Ok(Some(state.clone()));
+        }
+        let record =
+            device.select(self.grain, Pick { keys: Some((key, 1)), ..Pick::ALL })?.read_all()?;
+        Ok((!record.is_empty()).then(|| self.shape.state(&record).into()))
+    }
+
+    /// Sets the states of records whose keys all differ, and whose `held` is `DIRTY` or 0. With
+    /// `has_waiting`, messages wait for some absent grains, which only the pager may bring.
+    pub(crate) fn put(
+        &mut self,
+        device: &mut dyn Paused,
+        records: &[u32],
+        has_waiting: bool,
+    ) -> Result<(), CallErrorKind> {
+        let (shape, count) = (self.shape, records.len() / self.shape.stride);
+        let (total, _) = self.counts(device)?;
+        let to_device = !has_waiting && !self.needs_host();
+        if to_device
+            && total + count <= self.room.capacity
+            && self.grow(device, count, true)? >= count
+        {
+            return Ok(device.place(self.grain, records)?);
+        }
+
+        let all = || records.chunks_exact(shape.stride);
+        let keys: Vec<u32> = all().flat_map(|record| shape.key(record)).copied().collect();
+        let there = device
+            .select(self.grain, Pick { keys: Some((&keys, count)), ..Pick::ALL })?
+            .read_all()?;
+        let there: HashSet<&[u32]> =
+            there.chunks_exact(shape.stride).map(|it| shape.key(it)).collect();
+        let is_new = |key: &[u32]| !there.contains(key) && !self.cold.contains_key(key);
+        if total + all().filter(|record| is_new(shape.key(record))).count() > self.room.capacity {
+            return Err(CallErrorKind::TableFull { capacity: self.room.capacity });
+        }
+        let mut free = if to_device { self.grow(device, count, true)? } else { 0 };
+        let mut placed = Vec::new();
+        for record in all() {
+            let key = shape.key(record);
+            if there.contains(key) || free > 0 {
+                free -= usize::from(!there.contains(key));
+                placed.extend(record);
+            } else {
+                self.shelve(key, shape.state(record).into(), record[1] & DIRTY != 0);
+            }
+        }
+        Ok(device.place(self.grain, &placed)?)
+    }
+
+    /// Deletes the grains with these keys, or all. With `only_clean`, spares those that have
+    /// changed since the last cut. Returns how many there were.
+    pub(crate) fn delete(
+        &mut self,
+        device: &mut dyn Paused,
+        keys: Option<&HashSet<Key>>,
+        only_clean: bool,
+    ) -> Result<usize, DeviceError> {
+        let flat: Vec<u32> = keys.into_iter().flatten().flatten().copied().collect();
+        let pick = Pick {
+            keys: keys.map(|keys| (&flat[..], keys.len())),
+            none_of: if only_clean { DIRTY } else { 0 },
+            removes: true,
+            ..Pick::ALL
+        };
+        let (shape, mut gone, mut emptied) = (self.shape, Vec::<Key>::new(), Vec::new());
+        let records = device.select(self.grain, pick)?;
+        let mut count = records.len();
+        self.removed += count;
+        for first in (0..records.len()).step_by(1 << 16) {
+            let records = records.read(first..records.len().min(first + (1 << 16)))?;
+            for record in records.chunks_exact(shape.stride) {
+                gone.extend(keys.map(|_| shape.key(record).into()));
+                // A grain whose messages wait on the host keeps its record, and starts afresh.
+                if record[1] >= ONE_HELD {
+                    shape.push(&mut emptied, 0, shape.key(record), &self.default_state);
+                    self.removed -= 1;
+                }
+            }
+        }
+        device.place(self.grain, &emptied)?;
+
+        let Some(keys) = keys else {
+            count += std::mem::take(&mut self.cold).len();
+            (self.dirty, self.deleted, self.cleared) = (HashSet::new(), HashSet::new(), true);
+            return Ok(count);
+        };
+        for key in keys {
+            if !(only_clean && self.dirty.contains(key)) && self.cold.remove(key).is_some() {
+                self.dirty.remove(key);
+                gone.push(key.clone());
+                count += 1;
+            }
+        }
+        if self.is_stored() {
+            self.deleted.extend(gone);
+        }
+        Ok(count)
+    }
+}
+
+/// Keeps the last record of each key.
+pub(crate) fn without_repeats(records: Vec<u32>, stride: usize, key_words: usize) -> Vec<u32> {
+    let all = || records.chunks_exact(stride);
+    let last: HashMap<&[u32], &[u32]> = all().map(|it| (&it[2..][..key_words], it)).collect();
+    if last.len() == all().len() {
+        records
+    } else {
+        last.into_values().flatten().copied().collect()
+    }
+}

@@ -1,0 +1,126 @@
+//! A resident type's `on_activate` and `on_deactivate`. They run on the host, as a grain is brought
+//! to the device and as it leaves. What they send joins the grain's ring, behind what its turns sent.
+
+use std::sync::Arc;
+
+use warpgrain_kernels::grain::{Destination, Fault, World};
+use warpgrain_kernels::runtime::Program;
+use warpgrain_kernels::runtime::cell::words_for;
+
+use crate::resident::executor::paused::Paused;
+use crate::resident::hub::Hub;
+use crate::resident::routing::sending::{Source, sent_flags};
+use crate::resident::routing::version::{SharedTables, Target};
+use crate::{CallErrorKind, Outcome};
+
+pub(crate) struct Hooks {
+    activate: Option<usize>,
+    deactivate: Option<usize>,
+}
+
+impl Hooks {
+    pub(crate) fn of(program: &Program, grain: usize) -> Self {
+        let named = |name| {
+            program.methods.iter().position(|method| {
+                method.grain == grain
+                    && method.handler.name == name
+                    && method.handler.argument.size == 0
+            })
+        };
+        Self { activate: named("on_activate"), deactivate: named("on_deactivate") }
+    }
+
+    pub(crate) fn activates(&self) -> bool {
+        self.activate.is_some()
+    }
+
+    pub(crate) fn deactivates(&self) -> bool {
+        self.deactivate.is_some()
+    }
+
+    /// Returns whether the state changed.
+    pub(crate) fn activate(
+        &self,
+        hub: &Arc<Hub>,
+        device: &mut dyn Paused,
+        key: &[u32],
+        state: &mut [u8],
+    ) -> Result<bool, Fault> {
+        self.activate.map_or(Ok(false), |method| run(hub, device, method, key, state))
+    }
+
+    /// Returns whether the state changed. The grain leaves even if the hook fails.
+    pub(crate) fn deactivate(
+        &self,
+        hub: &Arc<Hub>,
+        device: &mut dyn Paused,
+        key: &[u32],
+        state: &mut [u8],
+    ) -> bool {
+        self.deactivate.is_some_and(|method| {
+            run(hub, device, method, key, state).unwrap_or_else(|fault| {
+                hub.failures.record(hub.error(
+                    CallErrorKind::Failed(fault),
+                    Outcome::Ran,
+                    method,
+                    Some(key),
+                ));
+                false
+            })
+        })
+    }
+}
+
+fn run(
+    hub: &Arc<Hub>,
+    device: &mut dyn Paused,
+    method: usize,
+    key: &[u32],
+    state: &mut [u8],
+) -> Result<bool, Fault> {
+    let (entry, before) = (&hub.program.methods[method], state.to_vec());
+    let mut world = HookWorld { hub, key, sent: Vec::new() };
+    let (tables, mut reply) = (hub.routing.tables(), vec![0; entry.handler.reply.size]);
+    let tables = SharedTables { program: &hub.program, tables: &tables };
+    (entry.handler.run)(state, &[], &mut reply, &mut world, &tables)?;
+    if !world.sent.is_empty() {
+        // An activation belongs to the message that causes it.
+        let cause = hub.held.first_for(entry.grain, key);
+        let (generation, flags) = cause.unwrap_or((hub.epochs.current(), 0));
+        let routing = hub.routing.snapshot(hub.bridge());
+        let routing =
+            routing.inspect_err(|error| hub.lose_device(error.to_string())).unwrap_or_default();
+        let flags = sent_flags(hub, entry.grain, flags);
+        let source = Source { hub, routes: &routing.routes, generation, flags };
+        for (to, words) in world.sent.into_iter().filter_map(|(to, words)| Some((to?, words))) {
+            if let Some(header) = source.ring_header(to, &words) {
+                device.enqueue(hub, hub.plan.ring_of(key, hub.lanes.len()), header, &words);
+            }
+            source.send_beside_ring(to, &words, false);
+            hub.watch.sent_by_turn([to]);
+        }
+    }
+    Ok(*state != before)
+}
+
+struct HookWorld<'a> {
+    hub: &'a Hub,
+    key: &'a [u32],
+    sent: Vec<(Option<Target>, Vec<u32>)>,
+}
+
+impl World for HookWorld<'_> {
+    fn key(&self) -> &[u8] {
+        bytemuck::cast_slice(self.key)
+    }
+
+    fn now(&self) -> u64 {
+        self.hub.now()
+    }
+
+    fn send(&mut self, to: &Destination, key: usize, message: usize) -> (&mut [u8], &mut [u8]) {
+        let (key, last) = (words_for(key), self.sent.len());
+        self.sent.push((self.hub.target_of(to), vec![0; key + words_for(message)]));
+        bytemuck::cast_slice_mut(&mut self.sent[last].1).split_at_mut(4 * key)
+    }
+}

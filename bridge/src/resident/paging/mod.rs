@@ -1,0 +1,163 @@
+//! Grains' states as the host sees them: the cold tiers, paging, idle collection, and edits.
+//!
+//! All of it happens in [pauses](super::pause), so none of it races a message.
+
+pub(crate) mod cold_tier;
+pub(crate) mod edit;
+pub(crate) mod hooks;
+pub(crate) mod idle;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures::future::select;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
+
+use self::cold_tier::Shelf;
+use self::hooks::Hooks;
+use super::executor::paused::{Paused, Shape};
+use super::executor::{Plan, Room};
+use super::hub::Hub;
+use super::options::{Durability, GrainOptions};
+use super::pause::paused;
+
+pub(crate) struct State {
+    shelves: Vec<Mutex<Shelf>>,
+    options: Vec<GrainOptions>,
+    /// While a sweep or a step knows grains by the numbers of their records, none may move.
+    pinned: AtomicBool,
+    /// Messages wait for grains that are not on the device.
+    pub wanted: Notify,
+    /// Grains on the device may have become free to leave it.
+    pub loosened: Notify,
+    /// Whether another clock than the real one says when grains are idle.
+    collected_from_outside: AtomicBool,
+}
+
+impl State {
+    pub(crate) fn new(plan: &Plan, rooms: &[Room]) -> Self {
+        let shelf = |(grain, &room): (usize, &Room)| {
+            let entry = &plan.program.grains[grain];
+            Mutex::new(Shelf {
+                grain,
+                shape: Shape::of(entry),
+                options: plan.options[grain],
+                room,
+                hooks: Hooks::of(&plan.program, grain),
+                default_state: entry.default_state.clone(),
+                cold: Default::default(),
+                dirty: Default::default(),
+                deleted: Default::default(),
+                cleared: false,
+                removed: 0,
+                generation: 0,
+                moves: Default::default(),
+            })
+        };
+        let shelves = rooms.iter().enumerate().map(shelf).collect();
+        let (pinned, loosened, wanted, collected_from_outside) = Default::default();
+        Self {
+            shelves,
+            options: plan.options.clone(),
+            pinned,
+            loosened,
+            wanted,
+            collected_from_outside,
+        }
+    }
+
+    pub(crate) fn shelf(&self, grain: usize) -> MutexGuard<'_, Shelf> {
+        self.shelves[grain].lock()
+    }
+
+    #[inline]
+    pub(crate) fn is_durable(&self, grain: usize) -> bool {
+        self.options[grain].durability == Durability::Durable
+    }
+
+    #[inline]
+    pub(crate) fn durability(&self, grain: usize) -> Durability {
+        self.options[grain].durability
+    }
+
+    pub(crate) fn highest_durability(&self) -> Durability {
+        self.options.iter().map(|options| options.durability).fold(Durability::Volatile, Ord::max)
+    }
+
+    pub(crate) fn is_stored(&self, grain: usize) -> bool {
+        self.options[grain].durability != Durability::Volatile
+    }
+
+    /// Says whether records may get new numbers. Only the holder of the `walks` lock does.
+    pub(crate) fn pin(&self, pinned: bool) {
+        self.pinned.store(pinned, Ordering::SeqCst);
+        // A pause that saw the old value holds a shelf until it has done its moves.
+        self.shelves.iter().for_each(|shelf| drop(shelf.lock()));
+        self.loosened.notify_one();
+    }
+
+    /// Forgets all grains, after the device has.
+    pub(crate) fn reset(&self, rooms: &[Room]) {
+        for (shelf, &room) in self.shelves.iter().zip(rooms) {
+            let mut shelf = shelf.lock();
+            shelf.reset();
+            shelf.room = room;
+        }
+    }
+
+    /// Whether some table must be sealed before its first message.
+    pub(crate) fn needs_host(&self) -> bool {
+        self.shelves.iter().any(|shelf| shelf.lock().needs_host())
+    }
+
+    /// Starts the tasks that move grains.
+    pub(crate) fn start(&self, hub: &Arc<Hub>) {
+        hub.tasks.spawn(page(hub.clone()));
+        for (grain, options) in self.options.iter().enumerate() {
+            let collect = |period| idle::collect_regularly(hub.clone(), grain, period);
+            options.idle.map(|period| hub.tasks.spawn(collect(period)));
+        }
+    }
+
+    /// Tells the device, at the end of a pause, which types' grains only the host may activate.
+    pub(crate) fn seal(&self, hub: &Hub, device: &mut dyn Paused) {
+        for (grain, shelf) in self.shelves.iter().enumerate() {
+            device.seal(grain, shelf.lock().needs_host() || hub.held.awaits_grains(grain));
+        }
+    }
+}
+
+/// Brings grains to the device whenever messages wait for them.
+async fn page(hub: Arc<Hub>) {
+    let admit = |hub: &Arc<Hub>, device: &mut dyn Paused| {
+        let mut has_refused = false;
+        for shelf in &hub.state.shelves {
+            let mut shelf = shelf.lock();
+            has_refused |= shelf.admit(hub, device, !hub.state.pinned.load(Ordering::SeqCst))?;
+        }
+        Ok(has_refused)
+    };
+    let has_work = || (0..hub.state.shelves.len()).any(|grain| hub.held.has_absent(grain));
+    loop {
+        hub.state.wanted.notified().await;
+        while has_work() {
+            // A grain's `on_activate` must not run while the runtime is paused.
+            hub.pauses.until_halted(false).await;
+            match paused(&hub, admit).await {
+                Err(kind) => {
+                    hub.lose_device(format!("grains could not be brought to the device: {kind}"));
+                    break;
+                }
+                // Room comes as the grains on the device run their stashed messages. A grain of
+                // another type may have room already.
+                Ok(false) if has_work() => {
+                    select(pin!(hub.state.loosened.notified()), pin!(hub.state.wanted.notified()))
+                        .await;
+                }
+                Ok(_) => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,353 @@
+//! What a runtime's turns can see of the host: subscriptions, routes and shared tables.
+//!
+//! Changes go into a model and raise its version. An executor takes a [`Snapshot`] when it next
+//! has work, so many changes in a row cost one registry.
+
+pub(crate) mod ownership;
+pub(crate) mod sending;
+pub(crate) mod version;
+
+use std::any::TypeId;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use dashmap::DashMap;
+use parking_lot::Mutex;
+use slab::Slab;
+use warpgrain_kernels::runtime::cell::{self, words_for};
+use warpgrain_kernels::runtime::launch::Span;
+
+use self::version::{Route, Routes, Snapshot, TableRows};
+use super::subscribers::{Queue, QueueOptions};
+use crate::Bridge;
+use crate::topic::directory::{Directory, Entry, Named};
+use crate::topic::types::Types;
+use crate::topic::{BuiltRegistry, TopicError, TopicSubscription};
+
+/// Where a subscription's messages go.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Receiver {
+    Keyed { method: usize },
+    Grain { method: usize, key: Vec<u32> },
+    All { method: usize },
+    Host { subscriber: u32 },
+}
+
+/// A receiver, and its queue if it is reached through the host.
+pub(crate) type Outlet = (Receiver, Option<Arc<Queue>>);
+
+/// A routing entry, as the user described it.
+pub(crate) struct Wanted {
+    pub receiver: Receiver,
+    pub types: Types,
+    pub kernel_id: u16,
+    /// Whether it leads to durable grains.
+    pub is_durable: bool,
+    /// The queue that is asked for in front of resident grains.
+    pub queue: Option<QueueOptions>,
+}
+
+/// What tells one subscriber from another.
+pub(crate) type RouteKey = (Receiver, [TypeId; 3]);
+
+impl Wanted {
+    pub(crate) fn key(&self) -> RouteKey {
+        let Types { message, key, reply } = self.types;
+        (self.receiver.clone(), [message.id, key.id, reply.id])
+    }
+}
+
+struct RouteEntry {
+    wanted: Wanted,
+    /// For the receivers that are reached through the host.
+    queue: Option<Arc<Queue>>,
+    subscriptions: BTreeSet<u64>,
+    /// Whether the user knows its index, so that it must stay.
+    pinned: bool,
+}
+
+pub(crate) struct Routing {
+    model: Mutex<Model>,
+    version: AtomicU64,
+    /// The directory's names again, for publishers, who must not wait for the model.
+    by_name: DashMap<Arc<str>, Arc<Named>>,
+    by_id: DashMap<u32, Arc<str>>,
+}
+
+#[derive(Default)]
+struct Model {
+    directory: Directory,
+    routes: Slab<RouteEntry>,
+    by_key: HashMap<RouteKey, usize>,
+    tables: Vec<TableRows>,
+    /// `None` after a change.
+    built: Option<Arc<Routes>>,
+}
+
+/// Opens the queue of a route that is reached through the host.
+pub(crate) type OpenQueue<'a> = &'a dyn Fn(&Wanted) -> Result<Option<Arc<Queue>>, TopicError>;
+
+impl Routing {
+    pub(crate) fn new(tables: usize) -> Self {
+        Self {
+            model: Mutex::new(Model {
+                tables: vec![TableRows::default(); tables],
+                ..Model::default()
+            }),
+            version: AtomicU64::new(1),
+            by_name: DashMap::new(),
+            by_id: DashMap::new(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
+    }
+
+    /// Reads what is known of a topic, if it has been [named](Self::name).
+    #[inline]
+    pub(crate) fn look_up<R>(&self, name: &str, read: impl FnOnce(&Arc<Named>) -> R) -> Option<R> {
+        self.by_name.get(name).map(|named| read(&named))
+    }
+
+    pub(crate) fn name_of(&self, id: u32) -> Arc<str> {
+        self.by_id.get(&id).map_or_else(|| "".into(), |name| name.clone())
+    }
+
+    /// How many subscribers a topic has, each counted once. This makes the name known.
+    pub(crate) fn subscribers_of(
+        &self,
+        name: &str,
+        types: Types,
+        bridge: &Bridge,
+    ) -> Result<usize, TopicError> {
+        let id = self.name(name, types)?.id;
+        Ok(self.snapshot(bridge)?.routes.of(id).len())
+    }
+
+    /// Each topic's name and id, and where its subscriptions lead.
+    pub(crate) fn topics(&self) -> Vec<(Arc<str>, u32, Vec<Outlet>)> {
+        let model = self.model.lock();
+        let outlet = |route: u16| {
+            let RouteEntry { wanted, queue, .. } = &model.routes[route.into()];
+            (wanted.receiver.clone(), queue.clone())
+        };
+        let topics = model.directory.routes();
+        topics.map(|(it, routes)| (it.name.clone(), it.id, routes.map(outlet).collect())).collect()
+    }
+
+    pub(crate) fn tables(&self) -> Vec<TableRows> {
+        self.model.lock().tables.clone()
+    }
+
+    /// Drops the registry, so that the next is built for another device.
+    pub(crate) fn forget_registry(&self) {
+        self.changed(&mut self.model.lock());
+    }
+
+    /// Makes a name known. The version rises if a wildcard matches it.
+    pub(crate) fn name(&self, name: &str, types: Types) -> Result<Arc<Named>, TopicError> {
+        let mut model = self.model.lock();
+        let named = model.directory.name(name, types, 0, self.version() + 1)?;
+        if named.since > self.version() {
+            self.changed(&mut model);
+        }
+        self.publish_name(&named);
+        Ok(named)
+    }
+
+    /// Adds a routing entry that stays, and returns its index.
+    pub(crate) fn pin(&self, wanted: Wanted, open: OpenQueue<'_>) -> Result<u16, TopicError> {
+        let mut model = self.model.lock();
+        let index = model.route(wanted, open)?;
+        model.routes[index].pinned = true;
+        Ok(index as u16)
+    }
+
+    /// Returns the subscription's number. After an error nothing has changed.
+    pub(crate) fn subscribe(
+        &self,
+        pattern: &str,
+        wanted: Wanted,
+        high_priority: bool,
+        open: OpenQueue<'_>,
+    ) -> Result<u64, TopicError> {
+        let model = &mut *self.model.lock();
+        let known = model.by_key.get(&wanted.key()).copied();
+        let route = u16::try_from(known.unwrap_or(model.routes.vacant_key()));
+        let route = route.map_err(|_| TopicError::TooManySubscriptions)?;
+        let Wanted { types, kernel_id, .. } = wanted;
+        let entry = Entry { pattern: pattern.into(), types, kernel_id, route, high_priority };
+        let number = model.directory.subscribe(entry, self.version() + 1)?;
+        match model.route(wanted, open) {
+            Ok(index) => model.routes[index].subscriptions.insert(number),
+            Err(error) => {
+                model.directory.unsubscribe(number);
+                return Err(error);
+            }
+        };
+        self.changed(model);
+        model.directory.get(pattern).into_iter().for_each(|named| self.publish_name(named));
+        Ok(number)
+    }
+
+    /// Returns the subscriber's queue if this was its last subscription.
+    pub(crate) fn unsubscribe(&self, number: u64) -> Option<Arc<Queue>> {
+        let mut model = self.model.lock();
+        let entry = model.directory.unsubscribe(number)?;
+        self.changed(&mut model);
+        model.release(entry.route.into(), number)
+    }
+
+    /// Ends all subscriptions of a receiver. Returns whether it had any.
+    pub(crate) fn unsubscribe_all(&self, wanted: &Wanted) -> bool {
+        let mut model = self.model.lock();
+        let Some(&index) = model.by_key.get(&wanted.key()) else { return false };
+        for number in model.routes[index].subscriptions.clone() {
+            model.directory.unsubscribe(number);
+            model.release(index, number);
+        }
+        self.changed(&mut model);
+        true
+    }
+
+    /// Replaces all subscriptions. Returns the queues that have none left.
+    pub(crate) fn install(&self, registry: BuiltRegistry) -> Result<Vec<Arc<Queue>>, TopicError> {
+        let model = &mut *self.model.lock();
+        let mut directory = model.directory.clone();
+        let old: Vec<_> = directory.entries().map(|(number, it)| (it.route, number)).collect();
+        old.iter().for_each(|&(_, number)| drop(directory.unsubscribe(number)));
+        let all = registry.names().flat_map(|name| {
+            registry.subscribers(name).iter().map(move |subscription| (name, subscription))
+        });
+        let added: Result<Vec<_>, _> = all
+            .map(|(name, it)| {
+                let route = model.routes.get(it.queue_index.into()).filter(|route| route.pinned);
+                let entry = Entry {
+                    pattern: name.clone(),
+                    types: route.ok_or(TopicError::NoSuchRoute(it.queue_index))?.wanted.types,
+                    kernel_id: it.kernel_id as u16,
+                    route: it.queue_index,
+                    high_priority: it.flags & TopicSubscription::HIGH_PRIORITY != 0,
+                };
+                Ok((it.queue_index, directory.subscribe(entry, self.version() + 1)?))
+            })
+            .collect();
+        let added = added.inspect_err(|_: &TopicError| model.directory.recount())?;
+
+        model.directory = directory;
+        for (route, number) in added {
+            model.routes[route.into()].subscriptions.insert(number);
+        }
+        let ended = old.iter().filter_map(|&(route, number)| model.release(route.into(), number));
+        let ended = ended.collect();
+        self.changed(model);
+        let names = registry.names().filter_map(|name| model.directory.get(name));
+        names.for_each(|named| self.publish_name(named));
+
+        // The device reads the user's own registry, unless it needs expanding or has repeats.
+        let own = registry.subscriptions();
+        if own.iter().all(|it| it.flags & TopicSubscription::WILDCARD == 0)
+            && model.directory.expand().len() == own.len()
+        {
+            model.built = Some(Arc::new(model.routes_for(Some(registry))));
+        }
+        Ok(ended)
+    }
+
+    /// Replaces a table, and returns the new version's number. Only a stored table can be
+    /// version 0.
+    pub(crate) fn set_table(&self, slot: usize, rows: TableRows, is_stored: bool) -> u64 {
+        let mut model = self.model.lock();
+        let old = &model.tables[slot];
+        let version = rows.version.max(old.version + u64::from(!is_stored || old.rows.is_some()));
+        model.tables[slot] = TableRows { version, ..rows };
+        self.version.fetch_add(1, Ordering::Release);
+        version
+    }
+
+    pub(crate) fn snapshot(&self, bridge: &Bridge) -> Result<Snapshot, TopicError> {
+        let mut model = self.model.lock();
+        let routes = match &model.built {
+            Some(routes) => routes.clone(),
+            None => {
+                let all = Some(model.directory.expand()).filter(|all| !all.is_empty());
+                let registry = all.map(|all| BuiltRegistry::new(bridge, all, HashMap::new()));
+                Arc::new(model.routes_for(registry.transpose()?))
+            }
+        };
+        model.built = Some(routes.clone());
+        Ok(Snapshot { version: self.version(), routes, tables: model.tables.clone() })
+    }
+
+    fn changed(&self, model: &mut Model) {
+        model.built = None;
+        self.version.fetch_add(1, Ordering::Release);
+    }
+
+    fn publish_name(&self, named: &Arc<Named>) {
+        self.by_id.insert(named.id, named.name.clone());
+        self.by_name.insert(named.name.clone(), named.clone());
+    }
+}
+
+impl Model {
+    fn route(&mut self, wanted: Wanted, open: OpenQueue<'_>) -> Result<usize, TopicError> {
+        let key = wanted.key();
+        if let Some(&index) = self.by_key.get(&key) {
+            // Messages that are on their way on the device could not keep their place in a new queue.
+            let lacks_queue = wanted.queue.is_some() && self.routes[index].queue.is_none();
+            return if lacks_queue { Err(TopicError::NoQueue) } else { Ok(index) };
+        }
+        if self.routes.vacant_key() > u16::MAX.into() {
+            return Err(TopicError::TooManySubscriptions);
+        }
+        let (queue, subscriptions) = (open(&wanted)?, BTreeSet::new());
+        let index = self.routes.insert(RouteEntry { wanted, queue, subscriptions, pinned: false });
+        self.by_key.insert(key, index);
+        Ok(index)
+    }
+
+    fn release(&mut self, index: usize, subscription: u64) -> Option<Arc<Queue>> {
+        let entry = &mut self.routes[index];
+        entry.subscriptions.remove(&subscription);
+        if entry.pinned || !entry.subscriptions.is_empty() {
+            return None;
+        }
+        let entry = self.routes.remove(index);
+        self.by_key.remove(&entry.wanted.key());
+        entry.queue.inspect(|queue| queue.retire())
+    }
+
+    fn routes_for(&self, registry: Option<BuiltRegistry>) -> Routes {
+        let size = self.routes.iter().next_back().map_or(0, |(index, _)| index + 1);
+        let (mut routes, mut keys) = (vec![Route::default(); size], Vec::new());
+        for (index, RouteEntry { wanted, queue, .. }) in &self.routes {
+            let (kind, method, operand) = match (&wanted.receiver, queue) {
+                (Receiver::Keyed { method }, None) => (cell::ROUTE_KEYED, *method, 0),
+                (Receiver::Grain { method, key }, None) => {
+                    keys.extend(key);
+                    (cell::ROUTE_GRAIN, *method, (keys.len() - key.len()) as u32)
+                }
+                (_, queue) => {
+                    (cell::ROUTE_HOST, 0, queue.as_ref().expect("the host has its queue").id())
+                }
+            };
+            let key_words = words_for(wanted.types.key.size);
+            let words = key_words + words_for(wanted.types.message.size);
+            let is_durable = wanted.is_durable && queue.is_none();
+            routes[index] = Route { kind, method, key_words, words, operand, is_durable };
+        }
+
+        let subscriptions = registry.as_ref().map_or(&[][..], BuiltRegistry::subscriptions);
+        let spans = subscriptions.chunk_by(|a, b| a.topic_id == b.topic_id).flat_map(|topic| {
+            let own = || topic.iter().map(|it| &routes[usize::from(it.queue_index)]);
+            let hosts = own().filter(|route| route.kind == cell::ROUTE_HOST).count() as u16;
+            let durables = own().filter(|route| route.is_durable).count() as u16;
+            std::iter::repeat_n(Span { count: topic.len() as u16, hosts, durables }, topic.len())
+        });
+        Routes { spans: spans.collect(), registry, routes, keys }
+    }
+}

@@ -1,0 +1,130 @@
+//! Which shards the runtime owns. A message for a grain of any other leaves it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use warpgrain_kernels::runtime::cell::{self, Header, cells_for};
+use warpgrain_kernels::shard::{SHARDS, shard_of};
+
+use super::sending::for_each_turn;
+use crate::resident::executor::event::Answer;
+use crate::resident::executor::paused::Paused;
+use crate::resident::hub::Hub;
+use crate::resident::pause::at_rest;
+use crate::resident::snapshot::batch::Run;
+use crate::resident::{Runtime, To};
+use crate::{CallErrorKind, Outcome};
+
+/// A bit for each shard.
+pub(crate) type ShardSet = [u32; SHARDS / 32];
+
+/// It changes only while no turn runs.
+pub(crate) struct Shards {
+    owned: [AtomicU32; SHARDS / 32],
+    owns_all: AtomicBool,
+}
+
+impl Shards {
+    pub(crate) fn new(owns_all: bool) -> Self {
+        let word = |_| AtomicU32::new(if owns_all { u32::MAX } else { 0 });
+        Self { owned: std::array::from_fn(word), owns_all: owns_all.into() }
+    }
+
+    #[inline]
+    pub(crate) fn owns_all(&self) -> bool {
+        self.owns_all.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn owns(&self, key: &[u8]) -> bool {
+        self.owns_all() || {
+            let shard = shard_of(key);
+            self.owned[shard / 32].load(Relaxed) >> (shard % 32) & 1 != 0
+        }
+    }
+
+    /// Returns whether any shard was taken away.
+    fn replace(&self, owned: ShardSet) -> bool {
+        self.owns_all.store(owned == [u32::MAX; _], Relaxed);
+        let lost = self.owned.iter().zip(owned).map(|(own, new)| own.swap(new, Relaxed) & !new);
+        lost.fold(0, |all, lost| all | lost) != 0
+    }
+}
+
+impl Hub {
+    /// Whether the runtime owns the grain of `method` whose key starts these words.
+    #[inline]
+    pub(crate) fn owns(&self, method: usize, key: &[u32]) -> bool {
+        self.shards.owns_all()
+            || self
+                .shards
+                .owns(&bytemuck::cast_slice(key)[..self.program.grain_of(method).grain.key.size])
+    }
+
+    /// Makes an output of a message for a grain that the runtime does not own, or fails its caller.
+    pub(crate) fn pass_on(self: &Arc<Self>, method: usize, message: Run<'_>, answer: Answer) {
+        if message.flags & cell::ONE_WAY != 0 {
+            return self.outputs.send(self, To::Method(method), message);
+        }
+        let kind = CallErrorKind::Unreachable("this node does not own the grain".to_owned());
+        answer.fail(self, self.error(kind, Outcome::DidNotRun, method, Some(message.words)));
+    }
+}
+
+impl Runtime {
+    /// Says which shards the runtime owns from now on. What is queued or stashed for the others
+    /// becomes outputs, and its callers fail. The runtime should be paused.
+    #[doc(hidden)]
+    pub async fn own_shards(&self, owned: [bool; SHARDS]) {
+        let mut set = ShardSet::default();
+        (0..SHARDS).for_each(|shard| set[shard / 32] |= u32::from(owned[shard]) << (shard % 32));
+        let own = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
+            device.own_shards(set);
+            if hub.shards.replace(set) { pass_on_queued(hub, device) } else { Ok(()) }
+        };
+        if let Err(kind) = self.hub().run(at_rest(self.hub().clone(), own)).await.flatten() {
+            self.hub().lose_device(format!("its shards could not be changed: {kind}"));
+        }
+    }
+}
+
+fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErrorKind> {
+    let is_foreign = |grain: usize, key: &[u32]| {
+        !hub.shards.owns(&bytemuck::cast_slice(key)[..hub.program.grains[grain].grain.key.size])
+    };
+    for message in hub.held.extract(device, is_foreign)? {
+        let run = Run::one(message.cause.generation(), message.flags, &message.words);
+        hub.pass_on(message.method, run, message.answer);
+    }
+
+    hub.state.loosened.notify_one();
+
+    let routes = hub.routing.snapshot(hub.bridge()).map_err(CallErrorKind::Topic)?.routes;
+    let (rings, mut words) = (device.queued()?, Vec::new());
+    device.empty_rings()?;
+    for (ring, queued) in rings.iter().enumerate() {
+        for message @ (header, _) in queued.iter() {
+            for_each_turn(hub, &routes, message, |method, key, argument| {
+                words.clear();
+                words.extend(key.iter().chain(argument));
+                if hub.owns(method, key) {
+                    let (target, cells) = (method as u32, cells_for(words.len()));
+                    device.enqueue(
+                        hub,
+                        ring,
+                        Header { kind: cell::CALL, target, cells, ..header },
+                        &words,
+                    );
+                } else {
+                    hub.outputs.send(
+                        hub,
+                        To::Method(method),
+                        Run::one(header.epoch, header.flags, &words),
+                    );
+                }
+            });
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,176 @@
+//! Where the messages of a turn or a hook go: into a ring, to queues on the host, or out of the
+//! runtime. `sends.cuh` has the same rules for a GPU.
+
+use std::sync::Arc;
+
+use warpgrain_kernels::runtime::cell::{self, Header, cells_for, cells_for_turns, words_for};
+use warpgrain_kernels::runtime::launch::Span;
+
+use super::version::{Route, Routes, Target};
+use crate::resident::hub::Hub;
+use crate::resident::snapshot::batch::Run;
+use crate::resident::{Durability, To};
+
+/// A grain that sends.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a> {
+    pub hub: &'a Arc<Hub>,
+    /// The routing that its turn has seen.
+    pub routes: &'a Routes,
+    pub generation: usize,
+    /// The `SENDER_FLAGS` of its messages.
+    pub flags: u32,
+}
+
+/// The flags of what a grain of this type sends, in a turn whose message has the flags `cause`.
+#[inline]
+pub(crate) fn sent_flags(hub: &Hub, grain: usize, cause: u32) -> u32 {
+    cell::ONE_WAY | hub.state.durability(grain).flags() | cause & cell::RECOVERED
+}
+
+/// Whether a message with these flags leaves the runtime since its receiver is less durable than its
+/// sender. It must not run before the sender's turn is stored.
+#[inline]
+pub(crate) fn outlasts_receiver(hub: &Hub, flags: u32, method: usize) -> bool {
+    flags & cell::FROM == cell::FROM_DURABLE
+        && !hub.state.is_durable(hub.program.methods[method].grain)
+}
+
+impl Source<'_> {
+    /// The header of a message in the grain's ring, if it goes there.
+    #[inline]
+    pub(crate) fn ring_header(&self, to: Target, words: &[u32]) -> Option<Header> {
+        let (kind, target, cells) = match to {
+            Target::Method(method) if self.leaves(method, words) => return None,
+            Target::Method(method) => (cell::CALL, method as u32, 0),
+            Target::Topic(topic) => {
+                let span = self.span(topic);
+                let cells = (self.on_device(span) > 0).then(|| cells_for_turns(span.count.into()));
+                (cell::PUBLISH, topic, cells?)
+            }
+        };
+        let cells = cells_for(words.len()).max(cells);
+        Some(Header { kind, epoch: self.generation, cells, flags: self.flags, target })
+    }
+
+    /// Whether a message becomes an output whatever the host's subscribers are.
+    #[inline]
+    pub(crate) fn exports(&self, to: Target, words: &[u32]) -> bool {
+        match to {
+            Target::Method(method) => self.leaves(method, words),
+            Target::Topic(topic) => {
+                let span = self.span(topic);
+                self.exports_publishes() || span.hosts + self.on_device(span) < span.count
+            }
+        }
+    }
+
+    /// The host subscribers of a topic.
+    #[inline]
+    pub(crate) fn hosts(&self, topic: u32) -> impl Iterator<Item = u32> {
+        let any = self.span(topic).hosts > 0;
+        let routes = self.routes.of(topic).take_while(move |_| any);
+        routes.filter(|route| route.kind == cell::ROUTE_HOST).map(|route| route.operand)
+    }
+
+    /// Does all with a message but put it in a ring. With `gated`, its subscribers' gates count it.
+    #[inline]
+    pub(crate) fn send_beside_ring(&self, to: Target, words: &[u32], gated: bool) {
+        let run = Run::one(self.generation, self.flags, words);
+        match to {
+            Target::Method(method) if self.leaves(method, words) => {
+                self.hub.outputs.send(self.hub, To::Method(method), run);
+            }
+            Target::Method(_) => {}
+            Target::Topic(topic) => {
+                if self.span(topic).count == 0 && !self.exports_publishes() {
+                    self.hub.failures.count_unheard(1);
+                }
+                self.publish(topic, run, gated);
+            }
+        }
+    }
+
+    /// Gives publishes to all whom no ring reaches.
+    pub(crate) fn publish(&self, topic: u32, run: Run<'_>, gated: bool) {
+        let (hub, span) = (self.hub, self.span(topic));
+        if self.exports_publishes() && hub.plan.has_outputs {
+            hub.outputs.send(hub, To::Topic(hub.topic_number(topic)), run);
+        }
+        if self.on_device(span) == span.count {
+            return;
+        }
+        for route in self.routes.of(topic) {
+            if route.kind == cell::ROUTE_HOST {
+                hub.hosts.offer(hub, route.operand, topic, run, gated);
+            } else if outlasts_receiver(hub, self.flags, route.method) {
+                self.export_for(route, run);
+            }
+        }
+    }
+
+    fn export_for(&self, route: &Route, run: Run<'_>) {
+        let (hub, to) = (self.hub, To::Method(route.method));
+        if route.kind == cell::ROUTE_KEYED {
+            return hub.outputs.send(hub, to, run);
+        }
+        let key = &self.routes.keys[route.operand as usize..];
+        let key = &key[..hub.program.grain_of(route.method).key_words];
+        let messages = run.iter().flat_map(|message| key.iter().chain(&message[route.key_words..]));
+        hub.outputs.send(hub, to, Run { words: &Vec::from_iter(messages.copied()), ..run });
+    }
+
+    #[inline]
+    fn leaves(&self, method: usize, key: &[u32]) -> bool {
+        outlasts_receiver(self.hub, self.flags, method) || !self.hub.owns(method, key)
+    }
+
+    #[inline]
+    fn exports_publishes(&self) -> bool {
+        self.hub.plan.in_shards || self.flags & cell::RECOVERED != 0
+    }
+
+    /// A node's turns see no subscription.
+    #[inline]
+    fn span(&self, topic: u32) -> Span {
+        if self.hub.plan.in_shards { Span::default() } else { self.routes.span(topic) }
+    }
+
+    /// How many of a topic's subscribers get the grain's publishes through its ring.
+    #[inline]
+    fn on_device(&self, span: Span) -> u16 {
+        match Durability::of_flags(self.flags) {
+            Durability::Durable => span.durables,
+            _ => span.count - span.hosts,
+        }
+    }
+}
+
+/// Shows the method, key and argument of each turn that a message in a ring stands for.
+pub(crate) fn for_each_turn(
+    hub: &Hub,
+    routes: &Routes,
+    (header, words): (Header, &[u32]),
+    mut show: impl FnMut(usize, &[u32], &[u32]),
+) {
+    let mut show = |method: usize, key: &[u32], argument: &[u32]| {
+        let key = &key[..hub.program.grain_of(method).key_words];
+        show(
+            method,
+            key,
+            &argument[..words_for(hub.program.methods[method].handler.argument.size)],
+        );
+    };
+    if header.kind == cell::CALL {
+        let method = header.target as usize;
+        return show(method, words, &words[hub.program.grain_of(method).key_words..]);
+    }
+    assert_eq!(header.kind, cell::PUBLISH);
+    for route in routes.of(header.target) {
+        if let Some(key) = routes.key(route, words)
+            && !outlasts_receiver(hub, header.flags, route.method)
+        {
+            show(route.method, key, &words[route.key_words..]);
+        }
+    }
+}

@@ -1,0 +1,332 @@
+//! Injections: batches of messages that enter the runtime with no caller.
+//!
+//! One task takes them in order, and keeps snapshots off until each of an injection's messages has
+//! run, is stashed or is a dead letter. So a snapshot has all of an injection, or no trace of it.
+//! Messages for all grains of a type wait here for their sweeps.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, OnceLock};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot, watch};
+use warpgrain_kernels::runtime::cell::{self, DIRTY, ONE_HELD, words_for};
+
+use super::batch::Run;
+use crate::resident::executor::event::{self, Answer};
+use crate::resident::executor::paused::{Paused, Pick, Shape};
+use crate::resident::hub::Hub;
+use crate::resident::lane::Request;
+use crate::resident::memory::home::new_sender;
+use crate::resident::memory::words;
+use crate::resident::pause::paused;
+use crate::resident::step::sweep::sweep;
+use crate::resident::{Batch, Cause, Durability, Runtime, To};
+use crate::{CallErrorKind, DeviceError};
+
+type Verdict = Result<(), CallErrorKind>;
+
+/// Messages for the runtime's grains.
+#[derive(Debug)]
+pub struct Injection {
+    /// The messages, in order. Each batch is for a method or for all grains of a type.
+    pub batches: Vec<Batch>,
+    /// Comes back in the first snapshot that has any trace of the messages. That one has them all:
+    /// applied, in flight, or as dead letters.
+    pub receipt: Option<u64>,
+    /// Whether they are from before a restart. They hand that on to all that they cause.
+    pub recovered: bool,
+    /// That of their senders.
+    pub from: Durability,
+    /// What `settle` waits for, until they have run.
+    pub cause: Cause,
+}
+
+/// How far an injection has come. Neither future needs to be polled. An error says that the device
+/// was lost or closed, or that the messages were forgotten.
+pub struct Injected {
+    /// Ends when nothing that is sent later can overtake the messages.
+    pub taken: BoxFuture<'static, Verdict>,
+    /// Ends when each has had its turn, or is a dead letter.
+    pub ran: BoxFuture<'static, Verdict>,
+}
+
+/// Ends a future of [`Injected`] when it is dropped.
+pub(crate) struct Milestone {
+    done: Option<oneshot::Sender<Verdict>>,
+    loss: Arc<OnceLock<CallErrorKind>>,
+    _cause: Option<Cause>,
+}
+
+impl Drop for Milestone {
+    fn drop(&mut self) {
+        if let Some(done) = self.done.take() {
+            done.send(self.loss.get().cloned().map_or(Ok(()), Err)).ok();
+        }
+    }
+}
+
+/// An injection, or one of its batches for all grains.
+struct Entering {
+    batches: Vec<Batch>,
+    receipt: Option<u64>,
+    generation: usize,
+    flags: u32,
+    taken: Option<Arc<Milestone>>,
+    ran: Arc<Milestone>,
+}
+
+#[derive(Default)]
+pub(crate) struct Injector {
+    state: Mutex<State>,
+    has_injections: Notify,
+    has_broadcasts: Notify,
+    /// How many injections have entered, or are lost.
+    entered: watch::Sender<u64>,
+}
+
+#[derive(Default)]
+struct State {
+    made: u64,
+    waiting: Vec<Entering>,
+    broadcasts: VecDeque<Entering>,
+    receipts: Vec<u64>,
+    /// Set when the present injections are lost.
+    loss: Arc<OnceLock<CallErrorKind>>,
+}
+
+impl Runtime {
+    /// Runs messages after those of all earlier injections, with no deadline. In a paused runtime
+    /// they are stashed, and so run before anything else that is queued for their grains.
+    ///
+    /// # Panics
+    /// If a batch is not for a method of the program, with that method's sizes.
+    #[doc(hidden)]
+    pub fn inject(&self, injection: Injection) -> Injected {
+        let Injection { mut batches, receipt, recovered, from, cause } = injection;
+        let hub = self.hub();
+        for Batch { to, count, key_size, argument_size, bytes } in &batches {
+            assert!(matches!(to, To::Method(_) | To::All(_)), "only an output goes to {to:?}");
+            let own = Batch::new(&hub.program, *to);
+            assert_eq!((own.key_size, own.argument_size), (*key_size, *argument_size), "{to:?}");
+            assert_eq!(bytes.len(), count * (key_size + argument_size), "{to:?}");
+        }
+        batches.retain(|batch| batch.count > 0);
+        let flags = cell::ONE_WAY | from.flags() | if recovered { cell::RECOVERED } else { 0 };
+
+        let mut state = hub.injector.state.lock();
+        let failure = hub.failure();
+        let loss = failure.clone().map_or_else(|| state.loss.clone(), |it| Arc::new(it.into()));
+        let milestone = |cause| {
+            let (done, verdict) = oneshot::channel();
+            let verdict = verdict.map(|verdict| verdict.unwrap_or(Err(CallErrorKind::ShutDown)));
+            (
+                Arc::new(Milestone { done: Some(done), loss: loss.clone(), _cause: cause }),
+                verdict.boxed(),
+            )
+        };
+        let generation = cause.generation();
+        let (taken, ran) = (milestone(None), milestone(Some(cause)));
+        if failure.is_none() {
+            let (taken, ran) = (Some(taken.0), ran.0);
+            state.waiting.push(Entering { batches, receipt, generation, flags, taken, ran });
+            state.made += 1;
+            hub.injector.has_injections.notify_one();
+        }
+        Injected { taken: taken.1, ran: ran.1 }
+    }
+}
+
+impl Injector {
+    pub(crate) fn start(hub: &Arc<Hub>) {
+        let own = hub.clone();
+        hub.tasks.spawn(async move {
+            loop {
+                own.injector.has_injections.notified().await;
+                own.injector.let_in(&own).await;
+            }
+        });
+        let own = hub.clone();
+        hub.tasks.spawn(async move {
+            loop {
+                own.injector.has_broadcasts.notified().await;
+                let _alone = own.pauses.walks.lock().await;
+                own.injector.broadcast(&own).await;
+            }
+        });
+    }
+
+    /// Waits until the injections so far have entered.
+    pub(crate) async fn all_entered(&self) {
+        let made = self.state.lock().made;
+        let mut entered = self.entered.subscribe();
+        entered.wait_for(|&entered| entered >= made).await.expect("the injector has the sender");
+    }
+
+    /// For a snapshot.
+    pub(crate) fn take_receipts(&self) -> Vec<u64> {
+        std::mem::take(&mut self.state.lock().receipts)
+    }
+
+    /// The batches that wait for their sweeps, in order.
+    pub(crate) fn broadcasts(&self) -> Vec<Batch> {
+        self.state.lock().broadcasts.iter().flat_map(|it| it.batches.clone()).collect()
+    }
+
+    /// Notes that the runtime is paused, so that no sweep can overtake those that wait here.
+    pub(crate) fn note_pause(&self) {
+        self.state.lock().broadcasts.iter_mut().for_each(|broadcast| broadcast.taken = None);
+    }
+
+    /// Fails every injection that has not run. Their messages elsewhere must be dropped next.
+    pub(crate) fn clear(&self, why: &CallErrorKind) {
+        let mut state = self.state.lock();
+        let made = state.made;
+        let lost = std::mem::replace(&mut *state, State { made, ..State::default() });
+        lost.loss.get_or_init(|| why.clone());
+        self.entered.send_replace(made);
+    }
+
+    /// Runs the sweeps that wait, for the holder of the `walks` lock.
+    pub(crate) async fn broadcast(&self, hub: &Arc<Hub>) {
+        let next = || self.state.lock().broadcasts.pop_front();
+        let mut argument = Vec::new();
+        while let Some(broadcast) = next() {
+            for batch in &broadcast.batches {
+                let To::All(method) = batch.to else { unreachable!("only these wait here") };
+                for index in 0..batch.count {
+                    batch.words(index, &mut argument);
+                    let Entering { generation, flags, .. } = broadcast;
+                    if let Err(kind) = sweep(hub, method, &argument, generation, flags).await {
+                        return hub.lose_device(format!("a sweep failed: {kind}"));
+                    }
+                }
+            }
+        }
+    }
+
+    async fn let_in(&self, hub: &Arc<Hub>) {
+        let halted = hub.pauses.halted.lock().await;
+        let is_paused = halted.is_some();
+        let _no_snapshot = if is_paused { None } else { Some(hub.pauses.transfers.read().await) };
+        let _stays_paused = Some(halted).filter(|_| is_paused);
+        let (mut all, made, loss) = {
+            let mut state = self.state.lock();
+            (std::mem::take(&mut state.waiting), state.made, state.loss.clone())
+        };
+        let receipts = Vec::from_iter(all.iter().filter_map(|injection| injection.receipt));
+        let mut broadcasts = Vec::new();
+        for injection in &mut all {
+            let batches = injection.batches.extract_if(.., |it| matches!(it.to, To::All(_)));
+            let batches = Vec::from_iter(batches);
+            if !batches.is_empty() {
+                let (taken, ran) = (injection.taken.clone(), injection.ran.clone());
+                let taken = taken.filter(|_| !is_paused);
+                broadcasts.push(Entering { batches, taken, ran, ..*injection });
+            }
+        }
+        let all = Arc::new(all);
+        let own = all.clone();
+        let entered = match is_paused {
+            true => paused(hub, move |hub, device| Ok(stash(hub, device, &own)?)).await,
+            false => send(hub, own).await,
+        };
+        if let Err(kind) = entered {
+            hub.lose_device(format!("messages could not be brought to the device: {kind}"));
+            loss.get_or_init(|| hub.why_closed());
+        }
+
+        let mut state = self.state.lock();
+        if loss.get().is_none() {
+            if !receipts.is_empty() {
+                hub.commits.want();
+            }
+            if !broadcasts.is_empty() {
+                self.has_broadcasts.notify_one();
+            }
+            state.receipts.extend(receipts);
+            state.broadcasts.extend(broadcasts);
+        }
+        hub.note_activity();
+        self.entered.send_modify(|entered| *entered = made.max(*entered));
+    }
+}
+
+/// Each batch's method, and the batch.
+fn by_method(injection: &Entering) -> impl Iterator<Item = (usize, &Batch)> {
+    injection.batches.iter().map(|batch| match batch.to {
+        To::Method(method) => (method, batch),
+        _ => unreachable!("the others wait for their sweeps"),
+    })
+}
+
+/// Sends the messages through a lane, and waits until each has run or is stashed.
+async fn send(hub: &Arc<Hub>, all: Arc<Vec<Entering>>) -> Verdict {
+    let (port, sender) = (hub.own_port(), new_sender());
+    for injection in all.iter() {
+        let submit = |(method, batch): (usize, &Batch)| {
+            let key_words = words_for(batch.key_size);
+            let words = key_words + words_for(batch.argument_size);
+            let request = Request::new(cell::CALL, method as u32, words, 0);
+            let request =
+                Request { sender, ..request.in_epoch(injection.generation, injection.flags) };
+            port.submit(request, batch.count, |at, room| {
+                words::join(batch.get(at), key_words, room)
+            })
+        };
+        let (sent, ran) = (Vec::from_iter(by_method(injection).map(submit)), injection.ran.clone());
+        hub.tasks.spawn(async move {
+            for pending in sent {
+                if let Some(end) = pending.await.end {
+                    ran.loss.get_or_init(|| end.kind);
+                }
+            }
+        });
+    }
+    port.all_read(sender).await
+}
+
+/// Stashes the messages, as if each had found its grain waiting.
+fn stash(hub: &Arc<Hub>, device: &mut dyn Paused, all: &[Entering]) -> Result<(), DeviceError> {
+    let (program, mut words) = (&hub.program, Vec::new());
+    // By type, how many messages each receiver has. Those on the device are taken out.
+    let mut absent = vec![HashMap::<Box<[u8]>, u32>::new(); program.grains.len()];
+    for (method, batch) in all.iter().flat_map(by_method) {
+        for (key, _) in batch.iter().filter(|(key, _)| hub.shards.owns(key)) {
+            *absent[program.methods[method].grain].entry(key.into()).or_default() += 1;
+        }
+    }
+    for (grain, counts) in absent.iter_mut().enumerate().filter(|it| !it.1.is_empty()) {
+        let shape = Shape::of(&program.grains[grain]);
+        let keys = Vec::from_iter(counts.keys().flat_map(|key| shape.padded(key)));
+        let found =
+            device.select(grain, Pick { keys: Some((&keys, counts.len())), ..Pick::ALL })?;
+        let mut records = found.read_all()?;
+        for record in records.chunks_exact_mut(shape.stride) {
+            let count = counts.remove(shape.unpadded(shape.key(record)));
+            let count = count.expect("only these keys were selected");
+            record[1] = count * ONE_HELD + (record[1] & DIRTY);
+        }
+        device.place(grain, &records)?;
+    }
+
+    for injection in all {
+        for (method, batch) in by_method(injection) {
+            for (index, (key, _)) in batch.iter().enumerate() {
+                batch.words(index, &mut words);
+                let is_absent = absent[program.methods[method].grain].contains_key(key)
+                    || !hub.shards.owns(key);
+                let message = Run::one(injection.generation, injection.flags, &words);
+                event::stash(
+                    hub,
+                    method,
+                    message,
+                    is_absent,
+                    Answer::Injection(injection.ran.clone()),
+                );
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,197 @@
+//! A cut: all that has changed in the stored types, and all that is on its way to them, at one
+//! moment.
+
+pub(crate) mod batch;
+pub(crate) mod commits;
+pub(crate) mod injection;
+pub(crate) mod output;
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use warpgrain_kernels::grain::GrainType;
+
+use super::executor::paused::{Paused, Pick, Queued, Records, Shape};
+use super::hub::Hub;
+use super::pause::at_rest;
+use super::routing::sending::for_each_turn;
+use super::routing::version::Routes;
+use super::{Batch, Durability, To, off_thread};
+use crate::{CallErrorKind, DeviceError};
+
+/// What a store needs to bring the stored types back to one moment.
+pub struct Snapshot {
+    /// Snapshots are numbered from 1 up.
+    pub number: u64,
+    /// The changes since the snapshot before.
+    pub changes: Vec<Changes>,
+    /// All that turns and injections have sent to the runtime's stored grains and that has not run,
+    /// in order for each sender and receiver.
+    pub in_flight: Vec<Batch>,
+    /// Those of the injections that no earlier snapshot has.
+    pub receipts: Vec<u64>,
+    hub: Weak<Hub>,
+}
+
+/// How one type has changed, in the order in which to apply it. Keys and states are unpadded, and
+/// an entry of no bytes takes one.
+#[derive(Clone, Debug)]
+pub struct Changes {
+    /// The type.
+    pub grain: GrainType,
+    /// Whether all its grains were deleted.
+    pub cleared: bool,
+    /// The keys of deleted grains.
+    pub deleted: Vec<u8>,
+    /// A key and a state for each grain that has changed.
+    pub written: Vec<u8>,
+}
+
+impl Snapshot {
+    /// Says that this cut and all before it are stored, which releases what waited for them.
+    pub fn stored(self) {
+        if let Some(hub) = self.hub.upgrade() {
+            hub.commits.release(&hub, self.number);
+        }
+    }
+
+    /// Fails the calls that wait for this cut. Its changes must be stored with the next.
+    pub fn failed(&self, kind: CallErrorKind) {
+        self.hub.upgrade().inspect(|hub| hub.commits.end(self.number, &Err(kind)));
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshot").field("number", &self.number).finish_non_exhaustive()
+    }
+}
+
+/// What a pause takes, to be worked on after it.
+struct Taken {
+    number: u64,
+    types: Vec<(Changes, Shape, Box<dyn Records>)>,
+    /// The stashed messages, which are older than those in the rings; and those of queues.
+    stashed: InFlight,
+    rings: Vec<Queued>,
+    queued: InFlight,
+    routes: Arc<Routes>,
+    receipts: Vec<u64>,
+}
+
+/// Runs on the hub's own thread.
+pub(crate) async fn take(hub: Arc<Hub>) -> Result<Snapshot, CallErrorKind> {
+    hub.injector.all_entered().await;
+    let taken = at_rest(hub.clone(), copy).await?;
+    if taken.rings.iter().all(|ring| ring.tags.is_empty())
+        && taken.types.iter().all(|(_, _, dirty)| dirty.is_quick_to_read())
+    {
+        return Ok(finish(&hub, taken)?);
+    }
+    Ok(off_thread(move || finish(&hub, taken)).await??)
+}
+
+fn copy(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind> {
+    let routes = hub.routing.snapshot(hub.bridge()).map_err(CallErrorKind::Topic)?.routes;
+    let has_messages = hub.program.sends && hub.state.highest_durability() != Durability::Volatile;
+    let rings = if has_messages { device.queued()? } else { Vec::new() };
+    let (number, mut types) = (hub.commits.start(hub), Vec::new());
+    for grain in (0..hub.program.grains.len()).filter(|&grain| hub.state.is_stored(grain)) {
+        let shelf = &mut *hub.state.shelf(grain);
+        // An error may have cost dirty bits, so that no later cut could be trusted.
+        let dirty = device.select(grain, Pick::CHANGED);
+        let dirty = dirty.inspect_err(|error| hub.lose_device(format!("a cut failed: {error}")))?;
+        let (shape, mut deleted, mut written) = (shelf.shape, Vec::new(), Vec::new());
+        shelf.deleted.drain().for_each(|key| append(&mut deleted, shape.unpadded(&key), &[]));
+        for key in shelf.dirty.drain() {
+            append(&mut written, shape.unpadded(&key), &shelf.cold[&key]);
+        }
+        let (grain, cleared) =
+            (hub.program.grains[grain].grain, std::mem::take(&mut shelf.cleared));
+        types.push((Changes { grain, cleared, deleted, written }, shape, dirty));
+    }
+
+    let (mut stashed, mut queued) = (InFlight::default(), InFlight::default());
+    hub.held.show_from_grains(|method, message| stashed.push(hub, To::Method(method), message));
+    let is_stored = |batch: &Batch| matches!(batch.to, To::All(method) if is_stored(hub, method));
+    queued.batches.extend(hub.injector.broadcasts().into_iter().filter(is_stored));
+    hub.hosts.feeders.show_from_grains(|to, message| queued.push(hub, to, message));
+    let is_idle = hub.lanes.iter().all(|lane| lane.progress().0 == lane.progress().1)
+        && hub.held.is_empty()
+        && rings.iter().all(|ring| ring.tags.is_empty())
+        && queued.batches.is_empty();
+    hub.changed.send_replace(!is_idle);
+    let receipts = hub.injector.take_receipts();
+    // Events and stashed messages are dropped from the moment of a failure.
+    hub.failure().map_or(Ok(Taken { number, types, stashed, rings, queued, routes, receipts }), Err)
+}
+
+fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
+    let mut types = Vec::new();
+    for (mut changes, shape, dirty) in taken.types {
+        let records = dirty
+            .read_all()
+            .inspect_err(|error| hub.lose_device(format!("a cut failed: {error}")))?;
+        changes.written.reserve(dirty.len() * (shape.key_bytes + shape.state_bytes));
+        for record in records.chunks_exact(shape.stride) {
+            append(&mut changes.written, shape.unpadded(shape.key(record)), shape.state(record));
+        }
+        types.push(changes);
+    }
+
+    let Taken { number, stashed: mut all, rings, queued, routes, receipts, .. } = taken;
+    for message in rings.iter().flat_map(Queued::iter) {
+        for_each_turn(hub, &routes, message, |method, key, argument| {
+            all.push_parts(hub, To::Method(method), key, argument);
+        });
+    }
+    all.batches.extend(queued.batches);
+    Ok(Snapshot {
+        number,
+        changes: types,
+        in_flight: all.batches,
+        receipts,
+        hub: Arc::downgrade(hub),
+    })
+}
+
+fn append(bytes: &mut Vec<u8>, key: &[u8], state: &[u8]) {
+    bytes.extend(key);
+    bytes.extend(state);
+    bytes.extend((key.is_empty() && state.is_empty()).then_some(0));
+}
+
+fn is_stored(hub: &Hub, method: usize) -> bool {
+    hub.state.is_stored(hub.program.methods[method].grain)
+}
+
+/// Messages for stored grains.
+#[derive(Default)]
+struct InFlight {
+    batches: Vec<Batch>,
+    /// The last batch for each grain type. Order matters only within a type.
+    last: Vec<Option<usize>>,
+}
+
+impl InFlight {
+    fn push(&mut self, hub: &Hub, to: To, message: &[u32]) {
+        let key_words =
+            if let To::Method(method) = to { hub.program.grain_of(method).key_words } else { 0 };
+        self.push_parts(hub, to, message, &message[key_words..]);
+    }
+
+    fn push_parts(&mut self, hub: &Hub, to: To, key: &[u32], argument: &[u32]) {
+        let (To::Method(method) | To::All(method)) = to else { unreachable!("it is for grains") };
+        if !is_stored(hub, method) {
+            return;
+        }
+        self.last.resize(hub.program.grains.len(), None);
+        let last = &mut self.last[hub.program.methods[method].grain];
+        last.take_if(|last| self.batches[*last].to != to);
+        let last = *last.get_or_insert_with(|| {
+            self.batches.push(Batch::new(&hub.program, to));
+            self.batches.len() - 1
+        });
+        self.batches[last].push(key, argument);
+    }
+}

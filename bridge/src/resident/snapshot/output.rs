@@ -1,0 +1,215 @@
+//! Outputs: the messages that leave the runtime, and its dead letters.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use warpgrain_kernels::runtime::cell;
+
+use super::batch::Run;
+use crate::resident::budget::Charge;
+use crate::resident::hub::Hub;
+use crate::resident::subscribers::Queue;
+use crate::resident::{Batch, Cause, Durability, Runtime, To, until};
+use crate::{CallError, CallErrorKind, Outcome, Overload};
+
+/// A batch of so many bytes takes no more messages.
+const FULL_BATCH: usize = 1 << 20;
+
+/// Messages that leave the runtime. Whoever takes them holds them until their commit.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Output {
+    /// The messages.
+    pub batch: Batch,
+    /// That of their senders. It is `Durable` for all that is sent while a step of a runtime with
+    /// durable types is not stored.
+    pub from: Durability,
+    /// The first snapshot that has the turns which sent them, or that lacks a dead letter.
+    pub snapshot: u64,
+    /// Whether a message from before a restart caused them.
+    pub recovered: bool,
+    /// Why their own turns failed, if they are dead letters. In a storm, one error stands for all.
+    pub failure: Option<CallError>,
+    /// What `settle` waits for.
+    pub cause: Cause,
+    /// The room that they take.
+    pub credit: Credit,
+}
+
+/// Room in a subscriber's queue, or in the budget of
+/// [`spill_bytes`](crate::resident::Limits::spill_bytes). A drop gives it back.
+pub struct Credit(Room);
+
+enum Room {
+    Budget(Charge),
+    Queue { hub: Weak<Hub>, queue: Arc<Queue>, messages: usize },
+}
+
+impl Drop for Credit {
+    fn drop(&mut self) {
+        if let Room::Queue { hub, queue, messages } = &self.0
+            && let Some(hub) = hub.upgrade()
+        {
+            queue.give_back(&hub, *messages);
+        }
+    }
+}
+
+impl fmt::Debug for Credit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credit").finish_non_exhaustive()
+    }
+}
+
+/// Messages that must keep their order among each other, if their senders are alike.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Stream {
+    Grains(usize),
+    Topic(usize),
+    Subscriber(u32),
+    Stormed(usize),
+    /// Each has an error of its own.
+    Failed,
+}
+
+#[derive(Default)]
+pub(crate) struct Outputs {
+    waiting: Mutex<Waiting>,
+    arrived: Notify,
+}
+
+#[derive(Default)]
+struct Waiting {
+    outputs: Vec<Output>,
+    /// The last output of each stream and `FROM` flags, which later messages may join.
+    last: HashMap<(Stream, u32), usize>,
+}
+
+/// What the messages that are added at once have in common.
+struct Addition<'a> {
+    stream: Stream,
+    /// Empty.
+    batch: Batch,
+    failure: Option<CallError>,
+    queue: Option<&'a Arc<Queue>>,
+}
+
+impl Outputs {
+    /// Adds messages for a method or a topic.
+    pub(crate) fn send(&self, hub: &Arc<Hub>, to: To, run: Run<'_>) {
+        let stream = match to {
+            To::Method(method) | To::All(method) => {
+                Stream::Grains(hub.program.methods[method].grain)
+            }
+            To::Topic(topic) => Stream::Topic(topic),
+            To::Subscriber(_) => unreachable!("a subscriber's messages take its queue's room"),
+        };
+        let batch = Batch::new(&hub.program, to);
+        self.add(hub, Addition { stream, batch, failure: None, queue: None }, run);
+    }
+
+    /// Adds messages for which a queue has lent its room.
+    pub(crate) fn send_for(&self, hub: &Arc<Hub>, queue: &Arc<Queue>, token: u64, run: Run<'_>) {
+        let stream = Stream::Subscriber(queue.id());
+        let batch = Batch::of_sizes(To::Subscriber(token), queue.sizes());
+        self.add(hub, Addition { stream, batch, failure: None, queue: Some(queue) }, run);
+    }
+
+    /// Adds messages whose turns have failed, if anybody takes outputs.
+    pub(crate) fn bury(&self, hub: &Arc<Hub>, method: usize, run: Run<'_>, error: CallError) {
+        if hub.plan.has_outputs {
+            let is_storm = *error.kind() == CallErrorKind::Overloaded(Overload::Storm);
+            let stream = if is_storm { Stream::Stormed(method) } else { Stream::Failed };
+            let batch = Batch::new(&hub.program, To::Method(method));
+            self.add(hub, Addition { stream, batch, failure: Some(error), queue: None }, run);
+        }
+    }
+
+    fn add(&self, hub: &Arc<Hub>, addition: Addition<'_>, run: Run<'_>) {
+        let Addition { stream, batch, failure, queue } = addition;
+        let from = match hub.commits.is_in_step() {
+            true => Durability::Durable,
+            false => Durability::of_flags(run.flags),
+        };
+        let (snapshot, recovered) = (hub.commits.next(), run.flags & cell::RECOVERED != 0);
+        let is_alike = |last: &Output| {
+            (last.batch.to, last.from, last.snapshot, last.recovered, last.cause.generation())
+                == (batch.to, from, snapshot, recovered, run.generation)
+                && last.batch.bytes.len().max(last.batch.count) < FULL_BATCH
+                && stream != Stream::Failed
+        };
+
+        let mut waiting = self.waiting.lock();
+        let Waiting { outputs, last } = &mut *waiting;
+        let last = last.entry((stream, run.flags & cell::FROM)).or_insert(outputs.len());
+        let is_first = outputs.is_empty();
+        if !outputs.get(*last).is_some_and(is_alike) {
+            let credit = Credit(match queue {
+                Some(queue) => {
+                    Room::Queue { hub: Arc::downgrade(hub), queue: queue.clone(), messages: 0 }
+                }
+                None => Room::Budget(hub.budget.for_reader()),
+            });
+            let cause = hub.epochs.cause_in(run.generation);
+            *last = outputs.len();
+            outputs.push(Output { batch, from, snapshot, recovered, failure, cause, credit });
+        }
+        let Output { batch, credit, .. } = &mut outputs[*last];
+        batch.extend(run);
+        match &mut credit.0 {
+            Room::Budget(charge) => {
+                charge.set(size_of::<Output>() + batch.bytes.len().max(batch.count));
+            }
+            Room::Queue { messages, .. } => *messages = batch.count,
+        }
+        drop(waiting);
+        if is_first {
+            self.arrived.notify_waiters();
+        }
+    }
+
+    /// Takes the outputs that `picks`, in order.
+    pub(crate) fn take(&self, picks: impl Fn(&Output) -> bool) -> Vec<Output> {
+        let mut waiting = self.waiting.lock();
+        waiting.last.clear();
+        waiting.outputs.extract_if(.., |output| picks(output)).collect()
+    }
+}
+
+impl Hub {
+    /// Reports the failure of messages without a caller, and makes them dead letters.
+    pub(crate) fn dead_letters(
+        self: &Arc<Self>,
+        method: usize,
+        run: Run<'_>,
+        kind: CallErrorKind,
+        outcome: Outcome,
+    ) {
+        let error = self.error(kind, outcome, method, (run.count == 1).then_some(run.words));
+        self.failures.record_many(error.clone(), run.count as u64);
+        self.outputs.bury(self, method, run, error);
+    }
+}
+
+#[doc(hidden)]
+impl Runtime {
+    /// Waits until there are outputs to take.
+    pub async fn has_outputs(&self) {
+        let outputs = &self.hub().outputs;
+        until(&outputs.arrived, || !outputs.waiting.lock().outputs.is_empty()).await;
+    }
+
+    /// Takes all outputs, in order for each sender and receiver.
+    pub fn take_outputs(&self) -> Vec<Output> {
+        self.hub().outputs.take(|_| true)
+    }
+
+    /// While this is on, turns that the host has called are stashed if they send. A GPU notices a
+    /// change after about 50 µs.
+    pub fn congest(&self, on: bool) {
+        self.hub().budget.congest(on);
+    }
+}

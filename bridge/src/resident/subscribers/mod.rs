@@ -1,0 +1,180 @@
+//! Subscribers that are reached through the host: streams, and resident grains behind a [`Feed`].
+//!
+//! Each has a bounded queue. A publish from the host waits behind a full one, with its caller. A
+//! turn cannot wait, so it reads the subscriber's gate first: a word in mapped memory that says how
+//! many messages from turns there is room for. A turn that finds it shut is rolled back, and its
+//! grain is held. What a durable grain publishes stays unseen in the queue until its commit.
+
+mod deliveries;
+mod feed;
+mod feeders;
+mod options;
+mod queue;
+mod topic_batch;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use parking_lot::{Mutex, RwLock};
+use warpgrain_kernels::runtime::cell;
+
+pub use self::deliveries::{Deliveries, Delivery, Responder};
+pub(crate) use self::feed::Feed;
+use self::feeders::Feeders;
+pub use self::options::{Overflow, QueueOptions};
+pub(crate) use self::queue::Queue;
+pub(crate) use self::topic_batch::Parcel;
+use super::failures::Loss;
+use super::hub::Hub;
+use super::limits::{MAX_HOST_CAPACITY, MAX_HOST_SUBSCRIBERS};
+use super::memory::Shared;
+use super::snapshot::batch::Run;
+use crate::topic::TopicError;
+use crate::topic::types::Types;
+
+pub(crate) struct Subscribers {
+    gates: Shared,
+    slots: RwLock<Slots>,
+    pub feeders: Feeders,
+    /// The queues that may have messages which wait for a commit, by their ids.
+    unstored: Mutex<HashMap<u32, Arc<Queue>>>,
+    /// The brisk queues that are full, and whether there are any.
+    crowded: Mutex<HashMap<u32, Arc<Queue>>>,
+    has_crowded: AtomicBool,
+}
+
+#[derive(Default)]
+struct Slots {
+    all: Vec<Slot>,
+    free: Vec<usize>,
+}
+
+/// A subscriber's id is its slot, and above that how often the slot has been used.
+#[derive(Default)]
+struct Slot {
+    uses: u16,
+    /// How many messages from turns have come. The device's count outlives a subscriber too.
+    received: Arc<AtomicU32>,
+    queue: Option<Arc<Queue>>,
+}
+
+impl Subscribers {
+    pub(crate) fn new(gates: Shared) -> Self {
+        let (slots, feeders, unstored, crowded, has_crowded) = Default::default();
+        Self { gates, slots, feeders, unstored, crowded, has_crowded }
+    }
+
+    /// Opens a queue. With a `feed`, its messages are for resident grains.
+    pub(crate) fn open(
+        &self,
+        hub: &Hub,
+        options: QueueOptions,
+        types: Types,
+        feed: Option<Feed>,
+    ) -> Result<Arc<Queue>, TopicError> {
+        if !(1..=MAX_HOST_CAPACITY).contains(&options.capacity) {
+            return Err(TopicError::Capacity(MAX_HOST_CAPACITY));
+        }
+        let slots = &mut *self.slots.write();
+        let index = slots.free.pop().unwrap_or(slots.all.len());
+        if index == MAX_HOST_SUBSCRIBERS {
+            return Err(TopicError::TooManySubscriptions);
+        } else if index == slots.all.len() {
+            slots.all.push(Slot::default());
+        }
+        let slot = &mut slots.all[index];
+        slot.uses = slot.uses.wrapping_add(1);
+        let id = u32::from(slot.uses) << 16 | index as u32;
+        let gate = self.gates.part(8 * index..8 * index + 8);
+        let queue = Queue::new(hub, id, (options, types, feed), gate, slot.received.clone());
+        Ok(slot.queue.insert(queue).clone())
+    }
+
+    pub(crate) fn get(&self, id: u32) -> Option<Arc<Queue>> {
+        let slots = self.slots.read();
+        slots.all.get(id as usize & 0xFFFF)?.queue.clone().filter(|queue| queue.id() == id)
+    }
+
+    pub(crate) fn gates(&self) -> &Shared {
+        &self.gates
+    }
+
+    /// How many messages from turns have come for each slot.
+    pub(crate) fn received(&self) -> Vec<u32> {
+        self.slots.read().all.iter().map(|slot| slot.received.load(Ordering::Relaxed)).collect()
+    }
+
+    /// Hands what grains have published to a subscriber. With `gated`, its gate has counted that.
+    pub(crate) fn offer(
+        &self,
+        hub: &Arc<Hub>,
+        subscriber: u32,
+        topic: u32,
+        run: Run<'_>,
+        gated: bool,
+    ) {
+        let slots = self.slots.read();
+        let Slot { queue, received, .. } = &slots.all[subscriber as usize & 0xFFFF];
+        if let Some(queue) = queue.clone().filter(|queue| queue.id() == subscriber) {
+            drop(slots);
+            return queue.offer(hub, topic, run, gated);
+        }
+        received.fetch_add(if gated { run.count as u32 } else { 0 }, Ordering::Relaxed);
+        if let Some(successor) = queue {
+            successor.update_gate();
+        }
+        hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), run.count as u64);
+    }
+
+    /// A queue says this before it looks which snapshot is stored, so that it misses no release.
+    fn note_unstored(&self, queue: &Arc<Queue>) {
+        self.unstored.lock().insert(queue.id(), queue.clone());
+    }
+
+    /// Shows the messages whose snapshots are stored.
+    pub(crate) fn release(&self, hub: &Arc<Hub>) {
+        let queues = std::mem::take(&mut *self.unstored.lock());
+        queues.values().for_each(|queue| queue.release(hub, false));
+    }
+
+    /// Drops the messages that wait for a commit, since it will never come.
+    pub(crate) fn forget_unstored(&self, hub: &Arc<Hub>) {
+        let queues = std::mem::take(&mut *self.unstored.lock());
+        queues.values().for_each(|queue| queue.release(hub, true));
+    }
+
+    fn note_crowded(&self, queue: &Arc<Queue>) {
+        self.crowded.lock().entry(queue.id()).or_insert_with(|| queue.clone());
+        self.has_crowded.store(true, Ordering::Relaxed);
+    }
+
+    /// Blocks an executor's thread briefly, while readers that have kept up so far are behind.
+    #[inline]
+    pub(crate) fn pace(&self) {
+        if self.has_crowded.load(Ordering::Relaxed) {
+            let queues = Vec::from_iter(self.crowded.lock().values().cloned());
+            queues.iter().for_each(|queue| queue.pace());
+            self.has_crowded.store(false, Ordering::Relaxed);
+            self.crowded.lock().clear();
+        }
+    }
+
+    /// Ends a queue and frees its slot. With `discard`, what it holds is lost too.
+    pub(crate) fn close(&self, hub: &Arc<Hub>, queue: &Arc<Queue>, discard: bool) {
+        queue.close(hub, discard);
+        let index = queue.id() as usize & 0xFFFF;
+        let mut slots = self.slots.write();
+        if slots.all[index].queue.take_if(|own| own.id() == queue.id()).is_some() {
+            // Turns that still see its route must not wait for it.
+            self.gates[index].store(u64::from(cell::GATE_OPEN) << 32, Ordering::Relaxed);
+            slots.free.push(index);
+        }
+    }
+
+    pub(crate) fn close_all(&self, hub: &Arc<Hub>) {
+        let queues: Vec<_> = self.slots.read().all.iter().flat_map(|it| it.queue.clone()).collect();
+        self.feeders.queues().iter().for_each(|queue| self.close(hub, queue, true));
+        queues.iter().for_each(|queue| self.close(hub, queue, false));
+    }
+}

@@ -1,0 +1,479 @@
+//! One subscriber's queue and gate.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use futures::FutureExt;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use smallvec::SmallVec;
+use tokio::sync::oneshot;
+use warpgrain_kernels::runtime::cell::{self, cells_for, words_for};
+use warpgrain_kernels::runtime::limits::OUTBOX_CELLS;
+
+use super::topic_batch::Parcels;
+use super::{Feed, Overflow, Parcel, QueueOptions};
+use crate::resident::Durability;
+use crate::resident::budget::Charge;
+use crate::resident::executor::event::Reply;
+use crate::resident::failures::Loss;
+use crate::resident::hub::Hub;
+use crate::resident::limits::{MAX_HELD, UNSTORED_BYTES};
+use crate::resident::memory::Shared;
+use crate::resident::snapshot::batch::Run;
+use crate::topic::types::Types;
+use crate::{CallErrorKind, Overload};
+
+/// The least capacity of a queue that can be brisk, and how long its reader may take to empty half of
+/// it before it is not.
+const BRISK_CAPACITY: usize = 4096;
+const BRISK_PATIENCE: Duration = Duration::from_millis(20);
+
+const FULL: CallErrorKind = CallErrorKind::Overloaded(Overload::Receiver);
+
+pub(crate) struct Queue {
+    id: u32,
+    options: QueueOptions,
+    types: Types,
+    feed: Option<Feed>,
+    gate: Shared,
+    received: Arc<AtomicU32>,
+    /// Whether its last subscription has ended, so that it takes no new one.
+    retired: AtomicBool,
+    state: Mutex<State>,
+    half_empty: Condvar,
+}
+
+struct State {
+    parcels: Parcels,
+    /// How many messages take its room as outputs.
+    lent: usize,
+    /// Those that wait for a commit, and the last stored snapshot that the queue has seen.
+    unstored: Parcels,
+    stored: u64,
+    /// Publishes from the host that wait for room, which there is none of while this holds any.
+    waiting: VecDeque<Parcel>,
+    /// Those who wait until so many messages have left, or else for a stall if they say so.
+    watchers: Vec<(u64, bool, oneshot::Sender<()>)>,
+    waker: Option<Waker>,
+    /// For the messages beyond its capacity.
+    charge: Charge,
+    /// How many messages have left it, and how many of them were dropped.
+    left: u64,
+    dropped: u64,
+    /// Whether its reader takes batches and has kept up. Stashing turns would cost far more than such
+    /// a reader needs to catch up, so the gate stays open and the executor [waits](Queue::pace).
+    brisk: bool,
+    /// Whether it has been full and untouched for too long.
+    stalled: bool,
+    timed: bool,
+    closed: bool,
+}
+
+impl State {
+    /// How much of its room is taken.
+    fn load(&self) -> usize {
+        self.parcels.len() + self.lent
+    }
+}
+
+/// What is left to do once the queue's lock is released.
+#[derive(Default)]
+struct Effects {
+    released: SmallVec<[Reply; 1]>,
+    dropped: Vec<Parcel>,
+}
+
+impl Queue {
+    pub(super) fn new(
+        hub: &Hub,
+        id: u32,
+        (options, types, feed): (QueueOptions, Types, Option<Feed>),
+        gate: Shared,
+        received: Arc<AtomicU32>,
+    ) -> Arc<Self> {
+        let state = Mutex::new(State {
+            parcels: Parcels::default(),
+            lent: 0,
+            unstored: Parcels::default(),
+            stored: 0,
+            waiting: VecDeque::new(),
+            watchers: Vec::new(),
+            waker: None,
+            charge: hub.budget.for_reader(),
+            left: 0,
+            dropped: 0,
+            brisk: false,
+            stalled: false,
+            timed: false,
+            closed: false,
+        });
+        let (retired, half_empty) = Default::default();
+        let queue = Self { id, options, types, feed, gate, received, retired, state, half_empty };
+        queue.update_gate();
+        Arc::new(queue)
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// The bytes of a key, and of a message.
+    pub(crate) fn sizes(&self) -> (usize, usize) {
+        (self.types.key.size, self.types.message.size)
+    }
+
+    /// The words of a key and a message.
+    pub(crate) fn stride(&self) -> usize {
+        words_for(self.types.key.size) + words_for(self.types.message.size)
+    }
+
+    /// The resident grains that take its messages, if it is not a stream's.
+    pub(crate) fn feed(&self) -> Option<&Feed> {
+        self.feed.as_ref()
+    }
+
+    /// Whether no outbox serves it.
+    pub(crate) fn takes_unstored(&self) -> bool {
+        !self.waits() || self.feed.is_none() && self.options.stored_from.is_none()
+    }
+
+    fn waits(&self) -> bool {
+        self.options.overflow == Overflow::Wait
+    }
+
+    pub(crate) fn retire(&self) {
+        self.retired.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_retired(&self) -> bool {
+        self.retired.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn label(&self) -> Option<&'static str> {
+        self.options.label
+    }
+
+    pub(crate) fn depth(&self) -> usize {
+        let state = self.state.lock();
+        state.load() + state.waiting.len()
+    }
+
+    pub(super) fn dropped(&self) -> u64 {
+        self.state.lock().dropped
+    }
+
+    pub(super) fn show_from_grains(&self, show: impl FnMut(&[u32])) {
+        let state = self.state.lock();
+        let all = state.parcels.iter().chain(state.unstored.iter());
+        all.filter(|it| it.flags & cell::FROM != 0).flat_map(|it| it.run().iter()).for_each(show);
+    }
+
+    /// Takes what grains have published, or passes it on as outputs. With `gated`, the gate has
+    /// counted it.
+    pub(crate) fn offer(self: &Arc<Self>, hub: &Arc<Hub>, topic: u32, run: Run<'_>, gated: bool) {
+        let from = Durability::of_flags(run.flags);
+        let feed = self.feed.as_ref().filter(|_| self.waits());
+        let token = self.options.stored_from.filter(|&(least, _)| self.waits() && from >= least);
+        let mut state = self.state.lock();
+        self.received.fetch_add(if gated { run.count as u32 } else { 0 }, Ordering::Relaxed);
+        let mut effects = Effects::default();
+        let cause = || Some(hub.epochs.cause_in(run.generation));
+        if state.closed {
+            drop(state);
+            return hub
+                .failures
+                .lose(Loss::Undeliverable(hub.routing.name_of(topic)), run.count as u64);
+        } else if let Some((_, token)) = token {
+            state.lent += run.count;
+            hub.outputs.send_for(hub, self, token, run);
+        } else if let Some(feed) = feed {
+            if !feed.exports(hub, run) {
+                state.parcels.append((topic, 0), run, cause);
+            }
+        } else {
+            let snapshot = hub.commits.needed_by(from);
+            if snapshot > state.stored || state.unstored.len() > 0 {
+                if state.unstored.len() == 0 {
+                    hub.hosts.note_unstored(self);
+                }
+                self.take_stored(hub, &mut state, &mut effects);
+            }
+            if snapshot > state.stored {
+                state.unstored.append((topic, snapshot), run, cause);
+                hub.commits.want_snapshot(snapshot);
+            } else {
+                state.parcels.append((topic, 0), run, || self.options.until_handled.then(cause)?);
+            }
+        }
+        if state.brisk && state.load() >= self.options.capacity {
+            hub.hosts.note_crowded(self);
+        }
+        self.unlock(hub, state, effects);
+    }
+
+    /// Takes messages that wait for no commit. Returns how many were not refused.
+    pub(crate) fn take_in(self: &Arc<Self>, hub: &Arc<Hub>, topic: u32, run: Run<'_>) -> usize {
+        let mut state = self.state.lock();
+        let room = self.options.capacity.saturating_sub(state.load());
+        let count =
+            if self.options.overflow == Overflow::Refuse { run.count.min(room) } else { run.count };
+        if state.closed {
+            hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), count as u64);
+        } else if count > 0 {
+            let run = Run { count, words: &run.words[..count * self.stride()], ..run };
+            let cause = || self.options.until_handled.then(|| hub.epochs.cause_in(run.generation));
+            state.parcels.append((topic, 0), run, cause);
+        }
+        self.unlock(hub, state, Effects::default());
+        count
+    }
+
+    /// Takes a publish from the host in, makes it wait, drops it or refuses it.
+    pub(crate) fn receive(self: &Arc<Self>, hub: &Arc<Hub>, parcel: Parcel) {
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        match self.options.overflow {
+            _ if state.closed => {
+                drop(state);
+                return parcel.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
+            }
+            Overflow::Wait | Overflow::Refuse if state.load() >= self.options.capacity => {
+                if !self.waits() || state.stalled || state.waiting.len() >= MAX_HELD {
+                    drop(state);
+                    return parcel.fail(hub, FULL);
+                }
+                state.waiting.push_back(parcel);
+            }
+            _ => self.admit(&mut state, parcel, &mut effects),
+        }
+        self.unlock(hub, state, effects);
+    }
+
+    fn admit(&self, state: &mut State, mut parcel: Parcel, effects: &mut Effects) {
+        parcel.cause.take_if(|_| !self.options.until_handled);
+        effects.released.extend(parcel.publisher.take_if(|_| !parcel.asked && self.feed.is_none()));
+        state.parcels.push(parcel);
+    }
+
+    /// Lets in what has waited for the snapshots that are stored.
+    fn take_stored(&self, hub: &Hub, state: &mut State, effects: &mut Effects) {
+        let stored = hub.commits.stored();
+        if std::mem::replace(&mut state.stored, stored) < stored {
+            for parcel in state.unstored.take_through(stored) {
+                self.admit(state, parcel, effects);
+            }
+        }
+    }
+
+    /// As [`Self::take_stored`]. With `forgets`, all that still waits is dropped unseen.
+    pub(super) fn release(self: &Arc<Self>, hub: &Arc<Hub>, forgets: bool) {
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        if !forgets && state.unstored.len() > 0 {
+            hub.hosts.note_unstored(self);
+        }
+        self.take_stored(hub, &mut state, &mut effects);
+        if forgets {
+            state.unstored = Parcels::default();
+        }
+        self.unlock(hub, state, effects);
+    }
+
+    /// Takes back the room of outputs.
+    pub(crate) fn give_back(self: &Arc<Self>, hub: &Arc<Hub>, messages: usize) {
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        state.lent -= messages;
+        self.note_taken(&mut state, messages, &mut effects);
+        self.unlock(hub, state, effects);
+    }
+
+    fn note_taken(&self, state: &mut State, messages: usize, effects: &mut Effects) {
+        state.left += messages as u64;
+        state.stalled &= messages == 0;
+        // A waiting publish gets each place that is freed, even if turns have overfilled the queue.
+        for _ in 0..messages.min(state.waiting.len()) {
+            let next = state.waiting.pop_front().expect("so many wait");
+            self.admit(state, next, effects);
+        }
+    }
+
+    /// Does all that follows from a change, and releases the lock.
+    fn unlock(
+        self: &Arc<Self>,
+        hub: &Arc<Hub>,
+        mut guard: MutexGuard<'_, State>,
+        mut effects: Effects,
+    ) {
+        let (state, capacity) = (&mut *guard, self.options.capacity);
+        while let excess @ 1.. = state.parcels.len().saturating_sub(capacity)
+            && let Some(dropped) = match self.options.overflow {
+                Overflow::DropOldest => state.parcels.pop_front(excess),
+                Overflow::DropNewest => state.parcels.pop_back(excess),
+                Overflow::Wait | Overflow::Refuse => None,
+            }
+        {
+            state.dropped += dropped.count as u64;
+            effects.dropped.push(dropped);
+        }
+        let load = state.load();
+        let excess = (load + state.unstored.len()).saturating_sub(capacity);
+        state.charge.set(excess * 4 * self.stride().max(1));
+        self.write_gate(state);
+        if self.waits() && load >= capacity && !(state.stalled || state.closed || state.timed) {
+            state.timed = true;
+            hub.tasks.spawn(self.clone().time_stall(hub.clone(), state.left));
+        }
+        if state.brisk && load <= capacity / 2 {
+            self.half_empty.notify_all();
+        }
+        let State { left, stalled, closed, .. } = *state;
+        state.watchers.retain(|&(until, ends_at_stall, _)| {
+            !(left >= until || closed || stalled && ends_at_stall)
+        });
+        let waker = state.waker.take_if(|_| closed || state.parcels.len() > 0);
+        drop(guard);
+
+        if let Some(waker) = waker {
+            waker.wake();
+        }
+        effects.dropped.into_iter().for_each(|parcel| parcel.lose(hub, Loss::Dropped, FULL));
+    }
+
+    pub(super) fn update_gate(&self) {
+        self.write_gate(&self.state.lock());
+    }
+
+    fn write_gate(&self, state: &State) {
+        let (mode, beyond) = match self.options.overflow {
+            _ if state.closed => return,
+            Overflow::Wait => {
+                let stalled = if state.stalled { cell::GATE_STALLED } else { 0 };
+                let feeds = if self.feed.is_some() { cell::GATE_FEEDS } else { 0 };
+                // All that a GPU can have on its way when it is made to wait.
+                let slack =
+                    if state.brisk { 2 * OUTBOX_CELLS / cells_for(self.stride()) } else { 0 };
+                let unstored = state.unstored.len().min(UNSTORED_BYTES / 4 / self.stride().max(1));
+                (cell::GATE_WAITS | stalled | feeds, slack + unstored)
+            }
+            Overflow::Refuse => (cell::GATE_REFUSES, 0),
+            Overflow::DropOldest | Overflow::DropNewest => (cell::GATE_OPEN, 0),
+        };
+        let room =
+            (self.options.capacity + beyond).saturating_sub(state.load() + state.unstored.len());
+        let allowed = self.received.load(Ordering::Relaxed).wrapping_add(room as u32);
+        self.gate[0].store(u64::from(mode) << 32 | u64::from(allowed), Ordering::Relaxed);
+    }
+
+    async fn time_stall(self: Arc<Self>, hub: Arc<Hub>, mut left: u64) {
+        loop {
+            tokio::time::sleep(hub.limits.stall_timeout).await;
+            let mut state = self.state.lock();
+            let full = state.load() >= self.options.capacity && !state.closed;
+            if full && std::mem::replace(&mut left, state.left) != state.left {
+                continue;
+            }
+            (state.stalled, state.timed) = (full, false);
+            let waiting = std::mem::take(&mut state.waiting);
+            self.unlock(&hub, state, Effects::default());
+            return waiting.into_iter().for_each(|parcel| parcel.fail(&hub, FULL));
+        }
+    }
+
+    /// Ends when all that the queue holds now is within its capacity, or it has closed.
+    pub(crate) fn until_room(&self, ends_at_stall: bool) -> impl Future<Output = ()> + use<> {
+        let (mut state, (watcher, ended)) = (self.state.lock(), oneshot::channel());
+        let excess = state.load().saturating_sub(self.options.capacity);
+        if excess > 0 && self.waits() && !(state.closed || state.stalled && ends_at_stall) {
+            let until = state.left + excess as u64;
+            state.watchers.push((until, ends_at_stall, watcher));
+        }
+        ended.map(drop)
+    }
+
+    /// Blocks briefly, until the reader of a brisk queue has caught up.
+    pub(super) fn pace(&self) {
+        let mut state = self.state.lock();
+        let is_behind = |state: &mut State| state.brisk && state.load() > self.options.capacity / 2;
+        if self.half_empty.wait_while_for(&mut state, is_behind, BRISK_PATIENCE).timed_out() {
+            state.brisk = false;
+            self.write_gate(&state);
+        }
+    }
+
+    /// Gives true once it holds a message, and false once it has ended.
+    pub(super) fn poll_ready(&self, cx: &mut Context<'_>) -> Poll<bool> {
+        Self::readiness(&mut self.state.lock(), cx)
+    }
+
+    fn readiness(state: &mut State, cx: &mut Context<'_>) -> Poll<bool> {
+        if state.parcels.len() > 0 || state.closed && state.unstored.len() == 0 {
+            return Poll::Ready(state.parcels.len() > 0);
+        }
+        state.waker = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    /// Gives the next message, or none once it has ended.
+    pub(super) fn poll_next(
+        self: &Arc<Self>,
+        hub: &Arc<Hub>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Parcel>> {
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        let Some(parcel) = state.parcels.pop_front(1) else {
+            return Self::readiness(&mut state, cx).map(|_| None);
+        };
+        self.note_taken(&mut state, 1, &mut effects);
+        self.unlock(hub, state, effects);
+        Poll::Ready(Some(parcel))
+    }
+
+    /// Takes up to `most` messages. A feed takes no more than the queue's capacity.
+    pub(super) fn take(self: &Arc<Self>, hub: &Arc<Hub>, most: usize) -> Vec<Parcel> {
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        let mut left = if self.feed.is_some() { most.min(self.options.capacity) } else { most };
+        let mut parcels = Vec::new();
+        while let Some(parcel) = state.parcels.pop_front(left) {
+            left -= parcel.count;
+            self.note_taken(&mut state, parcel.count, &mut effects);
+            parcels.push(parcel);
+        }
+        state.brisk |= state.load() == 0
+            && self.options.capacity >= BRISK_CAPACITY
+            && self.waits()
+            && self.takes_unstored();
+        self.unlock(hub, state, effects);
+        parcels
+    }
+
+    /// Forgets what it holds, and stays open.
+    pub(super) fn clear(self: &Arc<Self>, hub: &Arc<Hub>, why: &CallErrorKind) {
+        let mut state = self.state.lock();
+        state.left += state.parcels.len() as u64;
+        let mut forgotten = state.parcels.take_through(u64::MAX);
+        forgotten.append(&mut state.waiting);
+        state.stalled = false;
+        self.unlock(hub, state, Effects::default());
+        forgotten.into_iter().for_each(|parcel| parcel.fail(hub, why.clone()));
+    }
+
+    /// Takes no more. What it holds can still be read, unless it is to be discarded.
+    pub(super) fn close(self: &Arc<Self>, hub: &Arc<Hub>, discard: bool) {
+        self.retire();
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        (state.closed, state.brisk) = (true, false);
+        let mut lost = std::mem::take(&mut state.waiting);
+        if discard {
+            lost.append(&mut state.parcels.take_through(u64::MAX));
+            lost.append(&mut state.unstored.take_through(u64::MAX));
+        } else {
+            lost.drain(..).for_each(|parcel| self.admit(&mut state, parcel, &mut effects));
+        }
+        self.half_empty.notify_all();
+        self.unlock(hub, state, effects);
+        for parcel in lost {
+            parcel.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
+        }
+    }
+}

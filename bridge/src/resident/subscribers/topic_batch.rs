@@ -1,0 +1,173 @@
+//! Messages in a queue on the host, and the ways in which they can end.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::resident::executor::event::Reply;
+use crate::resident::failures::Loss;
+use crate::resident::hub::Hub;
+use crate::resident::lane::Part;
+use crate::resident::settle::Cause;
+use crate::resident::snapshot::batch::Run;
+use crate::{CallError, CallErrorKind, Outcome};
+
+/// A parcel of so many words takes no more messages.
+const FULL_PARCEL: usize = 1 << 14;
+
+/// Messages of one topic on their way to a subscriber that has a queue.
+pub(crate) struct Parcel {
+    pub topic: u32,
+    pub generation: usize,
+    /// The `SENDER_FLAGS` of its messages.
+    pub flags: u32,
+    pub count: usize,
+    /// From `first` on, each message's key and then the message.
+    pub words: SmallVec<[u32; 8]>,
+    pub first: usize,
+    /// The snapshot that must be stored before anybody sees it.
+    pub snapshot: u64,
+    /// The publisher on the host of its only message, until that need wait no longer.
+    pub publisher: Option<Reply>,
+    pub asked: bool,
+    pub cause: Option<Cause>,
+}
+
+impl Parcel {
+    pub(crate) fn new(topic: u32, run: Run<'_>, cause: Option<Cause>) -> Self {
+        let Run { generation, flags, count, words } = run;
+        let (words, publisher) = (SmallVec::from_slice(words), None);
+        Self {
+            topic,
+            generation,
+            flags,
+            count,
+            words,
+            first: 0,
+            snapshot: 0,
+            publisher,
+            asked: false,
+            cause,
+        }
+    }
+
+    #[inline]
+    pub(super) fn run(&self) -> Run<'_> {
+        let Self { generation, flags, count, .. } = *self;
+        Run { generation, flags, count, words: &self.words[self.first..] }
+    }
+
+    /// Takes out some of its messages, from the front or from the back.
+    fn split_off(&mut self, count: usize, from_front: bool) -> Self {
+        let all = self.run();
+        let length = all.words.len() / all.count * count;
+        let at = if from_front { 0 } else { all.words.len() - length };
+        let part = Run { count, words: &all.words[at..][..length], ..all };
+        let part = Self::new(self.topic, part, self.cause.clone());
+        self.count -= count;
+        if from_front {
+            self.first += length;
+        } else {
+            self.words.truncate(self.first + at);
+        }
+        part
+    }
+
+    /// Tells its publisher what became of it, or else `settle` of the failures.
+    pub(super) fn finish(self, hub: &Hub, parts: Vec<Part>) {
+        match self.publisher {
+            Some(publisher) => publisher.give(parts),
+            None => hub.failures.record_all(parts),
+        }
+    }
+
+    /// Tells its publisher, if one waits.
+    pub(super) fn fail(self, hub: &Hub, kind: CallErrorKind) {
+        if let Some(publisher) = self.publisher {
+            let error = CallError::new(kind, Outcome::DidNotRun, &*hub.routing.name_of(self.topic));
+            publisher.give(vec![Part::failure(error)]);
+        }
+    }
+
+    /// Counts its messages as lost. One who asked is told too.
+    pub(super) fn lose(self, hub: &Hub, loss: fn(Arc<str>) -> Loss, kind: CallErrorKind) {
+        hub.failures.lose(loss(hub.routing.name_of(self.topic)), self.count as u64);
+        if self.asked {
+            self.fail(hub, kind);
+        }
+    }
+}
+
+/// Parcels in order.
+#[derive(Default)]
+pub(super) struct Parcels {
+    all: VecDeque<Parcel>,
+    messages: usize,
+}
+
+impl Parcels {
+    /// How many messages they have.
+    pub(super) fn len(&self) -> usize {
+        self.messages
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Parcel> {
+        self.all.iter()
+    }
+
+    pub(super) fn push(&mut self, parcel: Parcel) {
+        self.messages += parcel.count;
+        self.all.push_back(parcel);
+    }
+
+    /// Adds what grains have published, to the last parcel if that is alike.
+    pub(super) fn append(
+        &mut self,
+        (topic, snapshot): (u32, u64),
+        run: Run<'_>,
+        cause: impl FnOnce() -> Option<Cause>,
+    ) {
+        let is_alike = |last: &&mut Parcel| {
+            (last.topic, last.snapshot, last.generation, last.flags)
+                == (topic, snapshot, run.generation, run.flags)
+                && last.words.len() + run.words.len() <= FULL_PARCEL
+        };
+        match self.all.back_mut().filter(is_alike) {
+            Some(last) => {
+                last.words.extend_from_slice(run.words);
+                last.count += run.count;
+                self.messages += run.count;
+            }
+            None => self.push(Parcel { snapshot, ..Parcel::new(topic, run, cause()) }),
+        }
+    }
+
+    /// Takes the first parcel, or so many of its messages.
+    #[inline]
+    pub(super) fn pop_front(&mut self, most: usize) -> Option<Parcel> {
+        let first = self.all.front_mut().filter(|_| most > 0)?;
+        let parcel =
+            if first.count > most { first.split_off(most, true) } else { self.all.pop_front()? };
+        self.messages -= parcel.count;
+        Some(parcel)
+    }
+
+    /// Takes the last parcel, or so many of its messages.
+    pub(super) fn pop_back(&mut self, most: usize) -> Option<Parcel> {
+        let last = self.all.back_mut().filter(|_| most > 0)?;
+        let parcel =
+            if last.count > most { last.split_off(most, false) } else { self.all.pop_back()? };
+        self.messages -= parcel.count;
+        Some(parcel)
+    }
+
+    /// Takes the parcels that wait for this snapshot or an earlier one.
+    pub(super) fn take_through(&mut self, snapshot: u64) -> VecDeque<Parcel> {
+        let all = std::mem::take(&mut self.all).into_iter();
+        let (taken, kept): (VecDeque<_>, _) = all.partition(|parcel| parcel.snapshot <= snapshot);
+        self.all = kept;
+        self.messages -= taken.iter().map(|parcel| parcel.count).sum::<usize>();
+        taken
+    }
+}
