@@ -9,7 +9,8 @@ use std::time::Instant;
 
 use warpgrain_kernels::runtime::cell::{self, words_for};
 
-use super::{Batch, Message, Round};
+use super::Message;
+use super::rounds::{Batch, Round};
 use crate::CallErrorKind;
 use crate::resident::hub::Hub;
 use crate::resident::lane::{Exception, Outcomes, Port, Request};
@@ -30,7 +31,7 @@ struct Shape {
 }
 
 /// Replays messages until none is left, or the device is another.
-pub(crate) async fn replay(hub: Arc<Hub>, on_spare: bool) {
+pub(super) async fn replay(hub: Arc<Hub>, on_spare: bool) {
     let port = hub.own_port();
     loop {
         // A cut must find each message either held or in its grain's state.

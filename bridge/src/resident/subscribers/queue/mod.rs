@@ -1,10 +1,12 @@
 //! One subscriber's queue and gate.
 
+mod intake;
+mod reading;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::task::Waker;
 
 use futures::FutureExt;
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -15,21 +17,14 @@ use warpgrain_kernels::runtime::limits::OUTBOX_CELLS;
 
 use super::topic_batch::Parcels;
 use super::{Feed, Overflow, Parcel, QueueOptions};
-use crate::resident::Durability;
 use crate::resident::budget::Charge;
 use crate::resident::executor::event::Reply;
 use crate::resident::failures::Loss;
 use crate::resident::hub::Hub;
-use crate::resident::limits::{MAX_HELD, UNSTORED_BYTES};
+use crate::resident::limits::UNSTORED_BYTES;
 use crate::resident::memory::Shared;
-use crate::resident::snapshot::batch::Run;
 use crate::topic::types::Types;
 use crate::{CallErrorKind, Overload};
-
-/// The least capacity of a queue that can be brisk, and how long its reader may take to empty half of
-/// it before it is not.
-const BRISK_CAPACITY: usize = 4096;
-const BRISK_PATIENCE: Duration = Duration::from_millis(20);
 
 const FULL: CallErrorKind = CallErrorKind::Overloaded(Overload::Receiver);
 
@@ -171,113 +166,10 @@ impl Queue {
         all.filter(|it| it.flags & cell::FROM != 0).flat_map(|it| it.run().iter()).for_each(show);
     }
 
-    /// Takes what grains have published, or passes it on as outputs. With `gated`, the gate has
-    /// counted it.
-    pub(crate) fn offer(self: &Arc<Self>, hub: &Arc<Hub>, topic: u32, run: Run<'_>, gated: bool) {
-        let from = Durability::of_flags(run.flags);
-        let feed = self.feed.as_ref().filter(|_| self.waits());
-        let token = self.options.stored_from.filter(|&(least, _)| self.waits() && from >= least);
-        let mut state = self.state.lock();
-        self.received.fetch_add(if gated { run.count as u32 } else { 0 }, Ordering::Relaxed);
-        let mut effects = Effects::default();
-        let cause = || Some(hub.epochs.cause_in(run.generation));
-        if state.closed {
-            drop(state);
-            return hub
-                .failures
-                .lose(Loss::Undeliverable(hub.routing.name_of(topic)), run.count as u64);
-        } else if let Some((_, token)) = token {
-            state.lent += run.count;
-            hub.outputs.send_for(hub, self, token, run);
-        } else if let Some(feed) = feed {
-            if !feed.exports(hub, run) {
-                state.parcels.append((topic, 0), run, cause);
-            }
-        } else {
-            let snapshot = hub.commits.needed_by(from);
-            if snapshot > state.stored || state.unstored.len() > 0 {
-                if state.unstored.len() == 0 {
-                    hub.hosts.note_unstored(self);
-                }
-                self.take_stored(hub, &mut state, &mut effects);
-            }
-            if snapshot > state.stored {
-                state.unstored.append((topic, snapshot), run, cause);
-                hub.commits.want_snapshot(snapshot);
-            } else {
-                state.parcels.append((topic, 0), run, || self.options.until_handled.then(cause)?);
-            }
-        }
-        if state.brisk && state.load() >= self.options.capacity {
-            hub.hosts.note_crowded(self);
-        }
-        self.unlock(hub, state, effects);
-    }
-
-    /// Takes messages that wait for no commit. Returns how many were not refused.
-    pub(crate) fn take_in(self: &Arc<Self>, hub: &Arc<Hub>, topic: u32, run: Run<'_>) -> usize {
-        let mut state = self.state.lock();
-        let room = self.options.capacity.saturating_sub(state.load());
-        let count =
-            if self.options.overflow == Overflow::Refuse { run.count.min(room) } else { run.count };
-        if state.closed {
-            hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), count as u64);
-        } else if count > 0 {
-            let run = Run { count, words: &run.words[..count * self.stride()], ..run };
-            let cause = || self.options.until_handled.then(|| hub.epochs.cause_in(run.generation));
-            state.parcels.append((topic, 0), run, cause);
-        }
-        self.unlock(hub, state, Effects::default());
-        count
-    }
-
-    /// Takes a publish from the host in, makes it wait, drops it or refuses it.
-    pub(crate) fn receive(self: &Arc<Self>, hub: &Arc<Hub>, parcel: Parcel) {
-        let (mut state, mut effects) = (self.state.lock(), Effects::default());
-        match self.options.overflow {
-            _ if state.closed => {
-                drop(state);
-                return parcel.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
-            }
-            Overflow::Wait | Overflow::Refuse if state.load() >= self.options.capacity => {
-                if !self.waits() || state.stalled || state.waiting.len() >= MAX_HELD {
-                    drop(state);
-                    return parcel.fail(hub, FULL);
-                }
-                state.waiting.push_back(parcel);
-            }
-            _ => self.admit(&mut state, parcel, &mut effects),
-        }
-        self.unlock(hub, state, effects);
-    }
-
     fn admit(&self, state: &mut State, mut parcel: Parcel, effects: &mut Effects) {
         parcel.cause.take_if(|_| !self.options.until_handled);
         effects.released.extend(parcel.publisher.take_if(|_| !parcel.asked && self.feed.is_none()));
         state.parcels.push(parcel);
-    }
-
-    /// Lets in what has waited for the snapshots that are stored.
-    fn take_stored(&self, hub: &Hub, state: &mut State, effects: &mut Effects) {
-        let stored = hub.commits.stored();
-        if std::mem::replace(&mut state.stored, stored) < stored {
-            for parcel in state.unstored.take_through(stored) {
-                self.admit(state, parcel, effects);
-            }
-        }
-    }
-
-    /// As [`Self::take_stored`]. With `forgets`, all that still waits is dropped unseen.
-    pub(super) fn release(self: &Arc<Self>, hub: &Arc<Hub>, forgets: bool) {
-        let (mut state, mut effects) = (self.state.lock(), Effects::default());
-        if !forgets && state.unstored.len() > 0 {
-            hub.hosts.note_unstored(self);
-        }
-        self.take_stored(hub, &mut state, &mut effects);
-        if forgets {
-            state.unstored = Parcels::default();
-        }
-        self.unlock(hub, state, effects);
     }
 
     /// Takes back the room of outputs.
@@ -389,62 +281,6 @@ impl Queue {
             state.watchers.push((until, ends_at_stall, watcher));
         }
         ended.map(drop)
-    }
-
-    /// Blocks briefly, until the reader of a brisk queue has caught up.
-    pub(super) fn pace(&self) {
-        let mut state = self.state.lock();
-        let is_behind = |state: &mut State| state.brisk && state.load() > self.options.capacity / 2;
-        if self.half_empty.wait_while_for(&mut state, is_behind, BRISK_PATIENCE).timed_out() {
-            state.brisk = false;
-            self.write_gate(&state);
-        }
-    }
-
-    /// Gives true once it holds a message, and false once it has ended.
-    pub(super) fn poll_ready(&self, cx: &mut Context<'_>) -> Poll<bool> {
-        Self::readiness(&mut self.state.lock(), cx)
-    }
-
-    fn readiness(state: &mut State, cx: &mut Context<'_>) -> Poll<bool> {
-        if state.parcels.len() > 0 || state.closed && state.unstored.len() == 0 {
-            return Poll::Ready(state.parcels.len() > 0);
-        }
-        state.waker = Some(cx.waker().clone());
-        Poll::Pending
-    }
-
-    /// Gives the next message, or none once it has ended.
-    pub(super) fn poll_next(
-        self: &Arc<Self>,
-        hub: &Arc<Hub>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Parcel>> {
-        let (mut state, mut effects) = (self.state.lock(), Effects::default());
-        let Some(parcel) = state.parcels.pop_front(1) else {
-            return Self::readiness(&mut state, cx).map(|_| None);
-        };
-        self.note_taken(&mut state, 1, &mut effects);
-        self.unlock(hub, state, effects);
-        Poll::Ready(Some(parcel))
-    }
-
-    /// Takes up to `most` messages. A feed takes no more than the queue's capacity.
-    pub(super) fn take(self: &Arc<Self>, hub: &Arc<Hub>, most: usize) -> Vec<Parcel> {
-        let (mut state, mut effects) = (self.state.lock(), Effects::default());
-        let mut left = if self.feed.is_some() { most.min(self.options.capacity) } else { most };
-        let mut parcels = Vec::new();
-        while let Some(parcel) = state.parcels.pop_front(left) {
-            left -= parcel.count;
-            self.note_taken(&mut state, parcel.count, &mut effects);
-            parcels.push(parcel);
-        }
-        state.brisk |= state.load() == 0
-            && self.options.capacity >= BRISK_CAPACITY
-            && self.waits()
-            && self.takes_unstored();
-        self.unlock(hub, state, effects);
-        parcels
     }
 
     /// Forgets what it holds, and stays open.

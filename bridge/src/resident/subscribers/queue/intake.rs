@@ -1,0 +1,118 @@
+//! The ways into a queue: from turns, at once or after their commit, and from the host.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::{Effects, FULL, Queue, State};
+use crate::CallErrorKind;
+use crate::resident::failures::Loss;
+use crate::resident::hub::Hub;
+use crate::resident::limits::MAX_HELD;
+use crate::resident::snapshot::batch::Run;
+use crate::resident::subscribers::topic_batch::{Parcel, Parcels};
+use crate::resident::{Durability, Overflow};
+
+impl Queue {
+    /// Takes what grains have published, or passes it on as outputs. With `gated`, the gate has
+    /// counted it.
+    pub(crate) fn offer(self: &Arc<Self>, hub: &Arc<Hub>, topic: u32, run: Run<'_>, gated: bool) {
+        let from = Durability::of_flags(run.flags);
+        let feed = self.feed.as_ref().filter(|_| self.waits());
+        let token = self.options.stored_from.filter(|&(least, _)| self.waits() && from >= least);
+        let mut state = self.state.lock();
+        self.received.fetch_add(if gated { run.count as u32 } else { 0 }, Ordering::Relaxed);
+        let mut effects = Effects::default();
+        let cause = || Some(hub.epochs.cause_in(run.generation));
+        if state.closed {
+            drop(state);
+            return hub
+                .failures
+                .lose(Loss::Undeliverable(hub.routing.name_of(topic)), run.count as u64);
+        } else if let Some((_, token)) = token {
+            state.lent += run.count;
+            hub.outputs.send_for(hub, self, token, run);
+        } else if let Some(feed) = feed {
+            if !feed.exports(hub, run) {
+                state.parcels.append((topic, 0), run, cause);
+            }
+        } else {
+            let snapshot = hub.commits.needed_by(from);
+            if snapshot > state.stored || state.unstored.len() > 0 {
+                if state.unstored.len() == 0 {
+                    hub.hosts.note_unstored(self);
+                }
+                self.take_stored(hub, &mut state, &mut effects);
+            }
+            if snapshot > state.stored {
+                state.unstored.append((topic, snapshot), run, cause);
+                hub.commits.want_snapshot(snapshot);
+            } else {
+                state.parcels.append((topic, 0), run, || self.options.until_handled.then(cause)?);
+            }
+        }
+        if state.brisk && state.load() >= self.options.capacity {
+            hub.hosts.note_crowded(self);
+        }
+        self.unlock(hub, state, effects);
+    }
+
+    /// Takes messages that wait for no commit. Returns how many were not refused.
+    pub(crate) fn take_in(self: &Arc<Self>, hub: &Arc<Hub>, topic: u32, run: Run<'_>) -> usize {
+        let mut state = self.state.lock();
+        let room = self.options.capacity.saturating_sub(state.load());
+        let count =
+            if self.options.overflow == Overflow::Refuse { run.count.min(room) } else { run.count };
+        if state.closed {
+            hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), count as u64);
+        } else if count > 0 {
+            let run = Run { count, words: &run.words[..count * self.stride()], ..run };
+            let cause = || self.options.until_handled.then(|| hub.epochs.cause_in(run.generation));
+            state.parcels.append((topic, 0), run, cause);
+        }
+        self.unlock(hub, state, Effects::default());
+        count
+    }
+
+    /// Takes a publish from the host in, makes it wait, drops it or refuses it.
+    pub(crate) fn receive(self: &Arc<Self>, hub: &Arc<Hub>, parcel: Parcel) {
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        match self.options.overflow {
+            _ if state.closed => {
+                drop(state);
+                return parcel.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
+            }
+            Overflow::Wait | Overflow::Refuse if state.load() >= self.options.capacity => {
+                if !self.waits() || state.stalled || state.waiting.len() >= MAX_HELD {
+                    drop(state);
+                    return parcel.fail(hub, FULL);
+                }
+                state.waiting.push_back(parcel);
+            }
+            _ => self.admit(&mut state, parcel, &mut effects),
+        }
+        self.unlock(hub, state, effects);
+    }
+
+    /// Lets in what has waited for the snapshots that are stored.
+    fn take_stored(&self, hub: &Hub, state: &mut State, effects: &mut Effects) {
+        let stored = hub.commits.stored();
+        if std::mem::replace(&mut state.stored, stored) < stored {
+            for parcel in state.unstored.take_through(stored) {
+                self.admit(state, parcel, effects);
+            }
+        }
+    }
+
+    /// As [`Self::take_stored`]. With `forgets`, all that still waits is dropped unseen.
+    pub(crate) fn release(self: &Arc<Self>, hub: &Arc<Hub>, forgets: bool) {
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        if !forgets && state.unstored.len() > 0 {
+            hub.hosts.note_unstored(self);
+        }
+        self.take_stored(hub, &mut state, &mut effects);
+        if forgets {
+            state.unstored = Parcels::default();
+        }
+        self.unlock(hub, state, effects);
+    }
+}

@@ -1,0 +1,72 @@
+//! Taking a queue's messages, one at a time or in batches.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use super::{Effects, Queue, State};
+use crate::resident::hub::Hub;
+use crate::resident::subscribers::Parcel;
+
+/// The least capacity of a queue that can be brisk, and how long its reader may take to empty half of
+/// it before it is not.
+const BRISK_CAPACITY: usize = 4096;
+const BRISK_PATIENCE: Duration = Duration::from_millis(20);
+
+impl Queue {
+    /// Blocks briefly, until the reader of a brisk queue has caught up.
+    pub(crate) fn pace(&self) {
+        let mut state = self.state.lock();
+        let is_behind = |state: &mut State| state.brisk && state.load() > self.options.capacity / 2;
+        if self.half_empty.wait_while_for(&mut state, is_behind, BRISK_PATIENCE).timed_out() {
+            state.brisk = false;
+            self.write_gate(&state);
+        }
+    }
+
+    /// Gives true once it holds a message, and false once it has ended.
+    pub(crate) fn poll_ready(&self, cx: &mut Context<'_>) -> Poll<bool> {
+        Self::readiness(&mut self.state.lock(), cx)
+    }
+
+    fn readiness(state: &mut State, cx: &mut Context<'_>) -> Poll<bool> {
+        if state.parcels.len() > 0 || state.closed && state.unstored.len() == 0 {
+            return Poll::Ready(state.parcels.len() > 0);
+        }
+        state.waker = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    /// Gives the next message, or none once it has ended.
+    pub(crate) fn poll_next(
+        self: &Arc<Self>,
+        hub: &Arc<Hub>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Parcel>> {
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        let Some(parcel) = state.parcels.pop_front(1) else {
+            return Self::readiness(&mut state, cx).map(|_| None);
+        };
+        self.note_taken(&mut state, 1, &mut effects);
+        self.unlock(hub, state, effects);
+        Poll::Ready(Some(parcel))
+    }
+
+    /// Takes up to `most` messages. A feed takes no more than the queue's capacity.
+    pub(crate) fn take(self: &Arc<Self>, hub: &Arc<Hub>, most: usize) -> Vec<Parcel> {
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
+        let mut left = if self.feed.is_some() { most.min(self.options.capacity) } else { most };
+        let mut parcels = Vec::new();
+        while let Some(parcel) = state.parcels.pop_front(left) {
+            left -= parcel.count;
+            self.note_taken(&mut state, parcel.count, &mut effects);
+            parcels.push(parcel);
+        }
+        state.brisk |= state.load() == 0
+            && self.options.capacity >= BRISK_CAPACITY
+            && self.waits()
+            && self.takes_unstored();
+        self.unlock(hub, state, effects);
+        parcels
+    }
+}
