@@ -3,69 +3,105 @@
 //! Turns read one word. Past a share of the budget it says `CONGESTED`, and turns that the host has
 //! called are stashed if they send. A turn that another caused cannot wait for those, so it goes on
 //! until the word says `EXHAUSTED`, and then fails.
+//!
+//! That is a storm. It lasts until the messages between grains have drained, since a handler that
+//! multiplies its messages would otherwise go on for ever at the limit.
 
 use std::fmt;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
 
 use tokio::sync::Notify;
 use warpgrain_kernels::runtime::cell;
 
+use super::hub::Hub;
 use super::limits::CONGESTED_FROM_ONE_IN;
 use super::memory::Shared;
+use super::until;
 
-pub(super) struct Budget {
+/// A storm ends once the messages that it has left have not got fewer for this long. They are
+/// waiting for something else.
+const CALM: Duration = Duration::from_millis(100);
+
+pub(crate) struct Budget {
     limit: usize,
     used: AtomicUsize,
+    /// The part of that for messages that wait for their turns.
+    queued: AtomicUsize,
+    storm: AtomicBool,
     /// Whether the taker of the outputs is congested.
     is_congested: AtomicBool,
     pressure: Shared,
-    relieved: Notify,
+    changed: Notify,
 }
 
 impl Budget {
-    pub(super) fn new(limit: usize, gates: &Shared) -> Arc<Self> {
+    pub(crate) fn new(limit: usize, gates: &Shared) -> Arc<Self> {
         let at = 8 * cell::PRESSURE_GATE as usize;
-        let (used, is_congested, relieved) = Default::default();
-        Arc::new(Self { limit, used, is_congested, pressure: gates.part(at..at + 8), relieved })
+        let (used, queued, storm, is_congested, changed) = Default::default();
+        let pressure = gates.part(at..at + 8);
+        Arc::new(Self { limit, used, queued, storm, is_congested, pressure, changed })
     }
 
-    pub(super) fn charge(self: &Arc<Self>, bytes: usize) -> Charge {
-        let mut charge = Charge { budget: self.clone(), bytes: 0 };
+    /// No bytes yet, for messages that wait for a reader.
+    pub(crate) fn for_reader(self: &Arc<Self>) -> Charge {
+        Charge { budget: self.clone(), bytes: 0, is_queued: false }
+    }
+
+    /// Bytes of messages that wait for their turns.
+    pub(crate) fn for_turns(self: &Arc<Self>, bytes: usize) -> Charge {
+        let mut charge = Charge { budget: self.clone(), bytes: 0, is_queued: true };
         charge.set(bytes);
         charge
     }
 
-    pub(super) fn congest(&self, on: bool) {
+    pub(crate) fn congest(&self, on: bool) {
         self.is_congested.store(on, SeqCst);
         self.update();
     }
 
     /// 0, `CONGESTED` or `EXHAUSTED`.
     #[inline]
-    pub(super) fn pressure(&self) -> u32 {
+    pub(crate) fn pressure(&self) -> u32 {
         self.pressure[0].load(Relaxed) as u32
     }
 
-    /// Waits until there is no pressure.
-    pub(super) async fn relieved(&self) {
+    /// Waits until the pressure is this.
+    pub(crate) async fn until(&self, pressure: u32) {
+        until(&self.changed, || self.pressure[0].load(SeqCst) == pressure.into()).await;
+    }
+
+    /// Ends each storm once it has drained.
+    pub(crate) async fn end_storms(hub: Arc<Hub>) {
+        let budget = &hub.budget;
         loop {
-            let mut relieved = pin!(self.relieved.notified());
-            relieved.as_mut().enable();
-            if self.pressure[0].load(SeqCst) == 0 {
-                return;
+            budget.until(cell::EXHAUSTED).await;
+            // A device that has failed is quiet too.
+            let is_quiet = async |generation| hub.is_quiet(generation).await.unwrap_or(true);
+            let are_rings_empty = !hub.program.sends || is_quiet(0).await && is_quiet(1).await;
+            let queued = budget.queued.load(SeqCst);
+            let has_room = || budget.used.load(SeqCst) <= budget.limit;
+            if !(are_rings_empty && queued == 0 && has_room()) {
+                tokio::time::sleep(CALM).await;
             }
-            relieved.await;
+            if are_rings_empty && budget.queued.load(SeqCst) >= queued && has_room() {
+                budget.storm.store(false, SeqCst);
+                budget.update();
+            }
         }
     }
 
     /// Whoever writes the word looks again afterwards, so the last write is true.
     fn update(&self) {
         loop {
-            let pressure = match self.used.load(SeqCst) {
-                used if used > self.limit => cell::EXHAUSTED,
+            let used = self.used.load(SeqCst);
+            if used > self.limit {
+                self.storm.store(true, SeqCst);
+            }
+            let pressure = match used {
+                _ if self.storm.load(SeqCst) => cell::EXHAUSTED,
                 used if used > self.limit / CONGESTED_FROM_ONE_IN => cell::CONGESTED,
                 _ if self.is_congested.load(SeqCst) => cell::CONGESTED,
                 _ => 0,
@@ -74,22 +110,26 @@ impl Budget {
                 return;
             }
             self.pressure[0].store(pressure.into(), SeqCst);
-            self.relieved.notify_waiters();
+            self.changed.notify_waiters();
         }
     }
 }
 
 /// Bytes of the budget, which a drop gives back.
-pub(super) struct Charge {
+pub(crate) struct Charge {
     budget: Arc<Budget>,
     bytes: usize,
+    is_queued: bool,
 }
 
 impl Charge {
     #[inline]
-    pub(super) fn set(&mut self, bytes: usize) {
+    pub(crate) fn set(&mut self, bytes: usize) {
         let before = std::mem::replace(&mut self.bytes, bytes);
         if bytes != before {
+            if self.is_queued {
+                self.budget.queued.fetch_add(bytes.wrapping_sub(before), SeqCst);
+            }
             self.budget.used.fetch_add(bytes.wrapping_sub(before), SeqCst);
             self.budget.update();
         }
