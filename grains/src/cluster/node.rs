@@ -56,6 +56,10 @@ pub(crate) struct Node {
     pub(super) in_flight: Arc<AtomicUsize>,
     /// How many batches of turns have not gone straight to this node's grains.
     pub(super) sent_by_turns: AtomicU64,
+    /// How many commits have had records for other nodes.
+    pub(super) stored_for_others: AtomicU64,
+    /// Set once the silo admits nothing from outside.
+    pub(super) winding_down: watch::Sender<bool>,
     /// Whether the task that keeps time waits for `wake`.
     pub(super) is_dozing: AtomicBool,
     pub(super) wake: Notify,
@@ -189,6 +193,8 @@ impl Node {
             next_number: RandomState::new().hash_one(()).into(),
             in_flight: Arc::default(),
             sent_by_turns: 0.into(),
+            stored_for_others: 0.into(),
+            winding_down: watch::Sender::new(false),
             is_dozing: false.into(),
             wake: Notify::new(),
             followed: watch::Sender::new(()),

@@ -100,7 +100,7 @@ impl Peers for Node {
 
     fn hint(&self, shards: BTreeSet<usize>) {
         self.hints.written.fetch_add(1, SeqCst);
-        self.sent_by_turns.fetch_add(1, SeqCst);
+        self.stored_for_others.fetch_add(1, SeqCst);
         self.hints.has_written.notify_one();
         let routes = self.routes.read();
         let owners: BTreeSet<_> =

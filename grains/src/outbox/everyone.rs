@@ -11,8 +11,8 @@ use tokio::sync::mpsc;
 use warpgrain_bridge::CallErrorKind;
 
 use super::delivery::{Entry, misfit};
-use super::limits::JOBS_AT_ONCE;
-use super::{Method, Outbox, Place, Receipt, insist};
+use super::limits::{EXPANDED_AT_ONCE, JOBS_AT_ONCE};
+use super::{Method, Outbox, Packing, Place, Receipt, insist};
 use crate::envelope::{Envelope, Kind};
 use crate::format::SHARDS;
 use crate::store::{Commit, StoreError};
@@ -35,19 +35,41 @@ impl Outbox {
         let mut entries = Vec::new();
         while queue.recv_many(&mut entries, JOBS_AT_ONCE).await > 0 {
             // Those that came together share one look at each type's grains.
-            let mut rolls = HashMap::new();
+            let (mut rolls, mut expanded, mut weight) = (HashMap::new(), Vec::new(), 0);
             for entry in entries.drain(..) {
-                self.expand(entry, &mut rolls).await;
+                let Some((receipt, packing)) = self.expand(entry, &mut rolls).await else {
+                    continue;
+                };
+                weight += packing.weight();
+                expanded.push((receipt, packing));
+                if weight > EXPANDED_AT_ONCE {
+                    weight = 0;
+                    self.replace_records(std::mem::take(&mut expanded)).await;
+                }
             }
+            self.replace_records(expanded).await;
         }
     }
 
-    async fn expand(self: &Arc<Self>, entry: Entry, rolls: &mut HashMap<(Kind, String), Roll>) {
-        let Entry { stored, record: Ok(record), cause, .. } = entry else { return };
+    async fn replace_records(self: &Arc<Self>, expanded: Vec<(Receipt, Packing)>) {
+        let (receipts, packings): (Vec<_>, Vec<_>) = expanded.into_iter().unzip();
+        let removal = receipts.iter().fold(Commit::new(), |commit, it| it.add_to(commit, false));
+        self.commit(removal, packings).await;
+        receipts.into_iter().for_each(Receipt::stored);
+    }
+
+    /// Gives a stored entry's copies, and sends those of any other.
+    async fn expand(
+        self: &Arc<Self>,
+        entry: Entry,
+        rolls: &mut HashMap<(Kind, String), Roll>,
+    ) -> Option<(Receipt, Packing)> {
+        let Entry { stored, record: Ok(record), cause, .. } = entry else { return None };
         let receipt = stored.map(|(key, etag)| Receipt::new(self, key, Some(etag)));
-        let Some(envelope) = record.envelopes.into_iter().next() else { return };
+        let envelope = record.envelopes.into_iter().next()?;
         let Some(method) = self.receivers.of(&envelope) else {
-            return self.give_up(envelope, misfit(), receipt, &cause);
+            self.give_up(envelope, misfit(), receipt, &cause);
+            return None;
         };
         let roll = match rolls.entry((method.address.kind, method.address.grain.clone())) {
             Slot::Occupied(known) => known.into_mut(),
@@ -66,13 +88,11 @@ impl Outbox {
                 );
             }
         }
-        match receipt {
-            Some(receipt) => {
-                self.commit(receipt.add_to(Commit::new(), false), vec![packing]).await;
-                receipt.stored();
-            }
-            None => self.send_unstored(packing),
+        if receipt.is_none() {
+            self.send_unstored(packing);
+            return None;
         }
+        receipt.zip(Some(packing))
     }
 
     async fn call_roll(&self, method: &Method) -> Result<Roll, StoreError> {

@@ -29,6 +29,12 @@ pub const PAGE_RECORDS: usize = 1024;
 /// How many of the silo's own small changes share one commit.
 pub const JOBS_AT_ONCE: usize = 4096;
 
+/// How many messages for all grains of a type share a record, and so the commit that copies them.
+pub const TO_ALL_AT_ONCE: usize = 16;
+
+/// The weight of such copies at which a commit takes no further record's.
+pub const EXPANDED_AT_ONCE: usize = 4 << 20;
+
 /// How long the mark of a commit that was given up is kept: far longer than any request lives.
 pub const TOMBSTONE_LIFE: Duration = Duration::from_secs(3600);
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use warpgrain_bridge::resident::{Cause, Credit, Durability};
 
-use super::limits::{ENVELOPE_WEIGHT, RECORD_WEIGHT};
+use super::limits::{ENVELOPE_WEIGHT, RECORD_WEIGHT, TO_ALL_AT_ONCE};
 use crate::envelope::{Envelope, Kind, Record};
 use crate::format::PAGE_BYTES;
 use crate::host::Payload;
@@ -87,11 +87,19 @@ impl Packing {
         shard_of: impl Fn(&[u8]) -> usize,
     ) {
         let (stride, is_stored) = (envelope.stride(), to > Durability::Volatile);
+        if envelope.to_all {
+            // These become many, so they have records of their own.
+            for first in (0..envelope.count).step_by(TO_ALL_AT_ONCE) {
+                let count = TO_ALL_AT_ONCE.min(envelope.count - first);
+                let bytes = envelope.bytes[first * stride..][..count * stride].to_vec();
+                self.begin(shard_of(&[]), Some(envelope.with(count, bytes)));
+            }
+            return;
+        }
         for at in 0..envelope.count {
             let message = &envelope.bytes[at * stride..][..stride];
             let shard = shard_of(&message[..envelope.key_size]);
-            // A message for all grains of a shard becomes many, in a commit of its own.
-            if envelope.address.kind == Kind::Host || envelope.to_all {
+            if envelope.address.kind == Kind::Host {
                 self.begin(shard, Some(envelope.with(1, message.to_vec())));
                 continue;
             }

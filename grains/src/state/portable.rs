@@ -49,7 +49,6 @@ pub(crate) fn unpack<T: Serialize + Deserialize<'static>>(bytes: &[u8]) -> Optio
 /// A volatile grain, as [`pack`] has it if that reads back. Bincode cannot read a value that must say
 /// its own type, such as a `serde_json::Value`, an untagged enum or a flattened field. Such a grain is
 /// written in MessagePack, after the complement of its fingerprint.
-#[cfg(feature = "cluster")]
 pub(crate) fn pack_state<T: Serialize + Deserialize<'static>>(
     value: &T,
 ) -> Result<Vec<u8>, String> {
@@ -65,12 +64,10 @@ pub(crate) fn pack_state<T: Serialize + Deserialize<'static>>(
 }
 
 /// Reads that, if it has the same shape as a `T`.
-#[cfg(feature = "cluster")]
 pub(crate) fn unpack_state<T: Serialize + Deserialize<'static>>(bytes: &[u8]) -> Option<T> {
     unpack(bytes).or_else(|| unpack_described(bytes))
 }
 
-#[cfg(feature = "cluster")]
 fn unpack_described<T: Serialize + Deserialize<'static>>(bytes: &[u8]) -> Option<T> {
     let (shape, mut rest) = bytes.split_first_chunk()?;
     let limit = Limit::stated();

@@ -32,6 +32,15 @@ pub struct Round {
     first: Vec<CallError>,
 }
 
+/// What the rounds so far have shown.
+#[derive(Default)]
+struct Rounds {
+    /// By each node, before the last. None stands for this node.
+    sent: Vec<(Option<NodeId>, u64)>,
+    failed: u64,
+    first: Vec<CallError>,
+}
+
 impl Node {
     /// The other nodes.
     pub fn peers(&self) -> Vec<NodeId> {
@@ -65,38 +74,77 @@ impl Node {
     }
 
     pub async fn settle(self: &Arc<Self>, timeout: Duration) -> Result<(), SettleError> {
-        let (deadline, mut earlier) = (Deadline::after(timeout), None);
-        let (mut failed, mut first) = (0, Vec::new());
-        let unsettled = |error: CallError| SettleError::Unsettled(error.kind().clone());
+        let (deadline, mut rounds) = (Deadline::after(timeout), Rounds::default());
         loop {
-            let peers = self.peers();
-            let (told, own) =
-                (self.tell(&peers, Chore::Settle, deadline), self.settle_once(deadline));
-            let (told, own) = futures::join!(told, own);
-            let mut rounds = vec![(None, own.map_err(unsettled)?)];
-            for (&peer, outcome) in peers.iter().zip(told.in_order()) {
-                let round = outcome.map_err(Clone::clone);
-                match round.and_then(|bytes| portable::from_bytes(bytes).ok_or_else(garbled)) {
-                    Ok(round) => rounds.push((Some(peer), round)),
-                    Err(_) if self.is_excused(peer) => {}
-                    Err(error) => return Err(unsettled(error)),
-                }
-            }
-            let counts =
-                |of: fn(&Round) -> u64| Vec::from_iter(rounds.iter().map(|it| (it.0, of(&it.1))));
-            let is_quiet = earlier == Some(counts(|it| it.sent_after));
-            earlier = Some(counts(|it| it.sent_before));
-            for (_, round) in rounds {
-                failed += round.failed;
-                first.extend(round.first);
-            }
-            if is_quiet {
-                return SettleError::of_failures(failed, first);
-            } else if deadline.has_passed() {
-                return Err(SettleError::Unsettled(CallErrorKind::Timeout(timeout)));
+            let own = self.settle_once(deadline);
+            if self.round(&mut rounds, &self.peers(), Chore::Settle, deadline, own).await? {
+                return SettleError::of_failures(rounds.failed, rounds.first);
             }
             self.until_outbox_is_empty(deadline).await.map_err(SettleError::Unsettled)?;
         }
+    }
+
+    /// For a node that admits nothing from outside. If it has shards that nobody could take, it serves
+    /// them until no node that leaves with it has a message left that is not stored.
+    pub async fn wind_down(self: &Arc<Self>, deadline: Deadline) -> Result<(), SettleError> {
+        self.winding_down.send_replace(true);
+        let mut rounds = Rounds::default();
+        loop {
+            let mut peers = self.peers();
+            peers.retain(|&peer| self.is_excused(peer));
+            if peers.is_empty() || !self.routes.read().open.contains(&true) {
+                return Ok(());
+            }
+            let own = self.wind_down_once(deadline);
+            if self.round(&mut rounds, &peers, Chore::WindDown, deadline, own).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Has the peers do a chore that gives a [`Round`]. Returns whether nothing is left.
+    async fn round(
+        self: &Arc<Self>,
+        so_far: &mut Rounds,
+        peers: &[NodeId],
+        chore: Chore,
+        deadline: Deadline,
+        own: impl Future<Output = Result<Round, CallError>>,
+    ) -> Result<bool, SettleError> {
+        let unsettled = |error: CallError| SettleError::Unsettled(error.kind().clone());
+        let (told, own) = futures::join!(self.tell(peers, chore, deadline), own);
+        let mut rounds = vec![(None, own.map_err(unsettled)?)];
+        for (&peer, outcome) in peers.iter().zip(told.in_order()) {
+            let round = outcome.map_err(Clone::clone);
+            match round.and_then(|bytes| portable::from_bytes(bytes).ok_or_else(garbled)) {
+                Ok(round) => rounds.push((Some(peer), round)),
+                Err(_) if self.is_excused(peer) => {}
+                Err(error) => return Err(unsettled(error)),
+            }
+        }
+        let counts =
+            |of: fn(&Round) -> u64| Vec::from_iter(rounds.iter().map(|it| (it.0, of(&it.1))));
+        let is_quiet = so_far.sent == counts(|it| it.sent_after);
+        so_far.sent = counts(|it| it.sent_before);
+        for (_, round) in rounds {
+            so_far.failed += round.failed;
+            so_far.first.extend(round.first);
+        }
+        if !is_quiet && deadline.has_passed() {
+            return Err(SettleError::Unsettled(CallErrorKind::Timeout(deadline.allowed)));
+        }
+        Ok(is_quiet)
+    }
+
+    pub async fn wind_down_once(&self, deadline: Deadline) -> Result<Round, CallError> {
+        let mut has_begun = self.winding_down.subscribe();
+        _ = tokio::time::timeout_at(deadline.at.into(), has_begun.wait_for(|it| *it)).await;
+        let sent_before = self.sent_by_turns.load(SeqCst);
+        let left = deadline.at.saturating_duration_since(Instant::now());
+        let drained = self.hosts.site.runtime.drained(left).await;
+        drained.map_err(|kind| CallError::new(kind, Outcome::MayHaveRun, "shutdown"))?;
+        let sent_after = self.sent_by_turns.load(SeqCst);
+        Ok(Round { sent_before, sent_after, failed: 0, first: Vec::new() })
     }
 
     async fn until_outbox_is_empty(
@@ -115,7 +163,8 @@ impl Node {
     }
 
     pub async fn settle_once(&self, deadline: Deadline) -> Result<Round, CallError> {
-        let sent_before = self.sent_by_turns.load(SeqCst);
+        let sent = || self.sent_by_turns.load(SeqCst) + self.stored_for_others.load(SeqCst);
+        let sent_before = sent();
         let left = deadline.at.saturating_duration_since(Instant::now());
         let stopped = || CallError::new(CallErrorKind::ShutDown, Outcome::DidNotRun, "settle");
         let (failed, first) = match self.silo.upgrade().ok_or_else(stopped)?.settle_here(left).await
@@ -126,6 +175,6 @@ impl Node {
             }
             _ => (0, Vec::new()),
         };
-        Ok(Round { sent_before, sent_after: self.sent_by_turns.load(SeqCst), failed, first })
+        Ok(Round { sent_before, sent_after: sent(), failed, first })
     }
 }

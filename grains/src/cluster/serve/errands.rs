@@ -112,6 +112,7 @@ impl Node {
             let reply = match chore {
                 Chore::Status => portable::to_bytes(&silo.status()),
                 Chore::Settle => portable::to_bytes(&node.settle_once(deadline).await?),
+                Chore::WindDown => portable::to_bytes(&node.wind_down_once(deadline).await?),
                 Chore::Tables => {
                     node.read_tables().await.map_err(|error| failure(&batch.callees[0], error))?;
                     Vec::new()

@@ -58,6 +58,8 @@ pub enum Chore {
     Tables,
     /// Tell how the node is, for another's dashboard.
     Status,
+    /// Answer once the node admits nothing from outside, and has run what it has.
+    WindDown,
 }
 
 impl Callee {
