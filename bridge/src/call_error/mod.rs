@@ -202,10 +202,10 @@ pub enum Overload {
     /// A subscriber's queue, or a host grain's mailbox.
     #[error("a receiver on the host is full; take its messages sooner, or give it more capacity")]
     Receiver,
-    /// The queues between resident grains.
+    /// The queues between resident grains, and the host memory that they overflow into.
     #[error(
         "resident grains send faster than their messages run; look for a handler that multiplies \
-         its messages, or raise `queue_bytes`"
+         its messages, or raise `spill_bytes`"
     )]
     Storm,
     /// The room for one step's messages.

@@ -70,8 +70,8 @@ pub(crate) const DEVICE_DEADLINE: Duration = Duration::from_secs(30);
 pub struct Limits {
     /// The deadline of a call, a bulk call, a step and `settle`. 30 s by default.
     pub call_timeout: Duration,
-    /// How long a full host subscriber may take nothing before those who wait for it fail as
-    /// overloaded. 5 s by default.
+    /// How long a full host subscriber may take nothing before the callers who wait for it fail as
+    /// overloaded. Messages without a caller wait on. 5 s by default.
     pub stall_timeout: Duration,
     /// How long `shutdown` waits for messages in flight. 5 s by default.
     pub shutdown_timeout: Duration,

@@ -1,4 +1,4 @@
-//! Host memory that a device reads and writes too.
+//! Host memory that a device reads and writes too, and the means to share memory between threads.
 
 pub(crate) mod atomic;
 pub(crate) mod cache;

@@ -7,8 +7,8 @@ use crate::resident::Durability;
 #[non_exhaustive]
 pub enum Overflow {
     /// Its sender waits. If the subscriber takes nothing for
-    /// [`stall_timeout`](crate::resident::Limits::stall_timeout), senders fail as overloaded until
-    /// it does.
+    /// [`stall_timeout`](crate::resident::Limits::stall_timeout), callers fail as overloaded until
+    /// it does. Messages without a caller wait on.
     #[default]
     Wait,
     /// Its sender fails as overloaded. A turn that fails so is rolled back.
@@ -59,7 +59,7 @@ impl QueueOptions {
     }
 
     /// How many messages the queue holds, up to 2²⁴. Turns that are already running when it
-    /// fills may still add theirs.
+    /// fills may still add theirs, as may a step, and all that is on its way to a reader of batches.
     pub const fn capacity(mut self, messages: usize) -> Self {
         self.capacity = messages;
         self

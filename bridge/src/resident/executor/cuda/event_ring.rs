@@ -63,12 +63,12 @@ impl Outbox {
         (self.read().load(Ordering::Acquire) as u32).wrapping_sub(position).cast_signed() >= 0
     }
 
-    /// Handles the events that have come, up to a ring's worth. Returns whether there were any.
-    pub(super) fn drain(&self, hub: &Arc<Hub>) -> bool {
+    /// Handles the events that have come, up to about so many cells. Returns whether there were any.
+    pub(super) fn drain(&self, hub: &Arc<Hub>, most: usize) -> bool {
         let mut cells = self.reader.lock();
         let start = self.read().load(Ordering::Relaxed) as u32;
         let (mut position, mut told) = (start, start);
-        while (position.wrapping_sub(start) as usize) < OUTBOX_CELLS {
+        while (position.wrapping_sub(start) as usize) < most {
             cells.clear();
             let Some(header) = self.cells.read_message(position, &mut cells) else { break };
             let mut count = 1;

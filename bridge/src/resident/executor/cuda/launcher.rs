@@ -109,7 +109,7 @@ impl Keeper {
             if self.resources.is_broken() {
                 return Err(format!("a GPU thread waited for {DEVICE_DEADLINE:?} in vain"));
             }
-            self.desk.outbox.drain(&self.hub);
+            self.desk.outbox.drain(&self.hub, usize::MAX);
             let lanes = self.hub.lanes.iter();
             let awake = lanes.filter(|lane| !lane.service_and_sleep(&self.hub)).count() > 0;
             let mut orders = self.desk.orders.lock();

@@ -11,12 +11,14 @@ const EAGER: Duration = Duration::from_micros(200);
 const NAP: Duration = Duration::from_micros(50);
 /// After this long without a reply taken, a lane's callers are not going to take it.
 const NEGLECT: Duration = Duration::from_micros(200);
+/// The cells of events between two looks at the lanes, which then stay supplied during a flood.
+const EVENTS_AT_ONCE: usize = 1 << 15;
 
 pub(super) fn run(hub: &Arc<Hub>, desk: &Desk) {
     let mut found_at = Instant::now();
     let mut seen = vec![(0, found_at); hub.lanes.len()];
     loop {
-        let mut found = desk.outbox.drain(hub);
+        let mut found = desk.outbox.drain(hub, EVENTS_AT_ONCE);
         let now = Instant::now();
         for (lane, seen) in hub.lanes.iter().zip(&mut seen) {
             let (tail, reaped) = lane.progress();

@@ -97,7 +97,7 @@ impl Queue {
             waiting: VecDeque::new(),
             watchers: Vec::new(),
             waker: None,
-            charge: hub.budget.for_reader(),
+            charge: if feed.is_some() { hub.budget.for_turns(0) } else { hub.budget.for_reader() },
             left: 0,
             dropped: 0,
             brisk: false,
