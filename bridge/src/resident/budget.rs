@@ -38,10 +38,10 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub(crate) fn new(limit: usize, gates: &Shared) -> Arc<Self> {
-        let at = 8 * cell::PRESSURE_GATE as usize;
+    pub(crate) fn new(limit: usize, credits: &Shared) -> Arc<Self> {
+        let at = 8 * cell::PRESSURE_WORD as usize;
         let (used, queued, storm, is_congested, changed) = Default::default();
-        let pressure = gates.part(at..at + 8);
+        let pressure = credits.part(at..at + 8);
         Arc::new(Self { limit, used, queued, storm, is_congested, pressure, changed })
     }
 

@@ -22,11 +22,11 @@ use super::pause::Pauses;
 use super::routing::Routing;
 use super::routing::ownership::Shards;
 use super::routing::version::Target;
-use super::settle::Epochs;
+use super::settle::Generations;
 use super::snapshot::commits::Commits;
 use super::snapshot::injection::Injector;
 use super::snapshot::output::Outputs;
-use super::stash::Held;
+use super::stash::Stash;
 use super::step::Steps;
 use super::step::sweep::Gathering;
 use super::subscribers::{Queue, Subscribers};
@@ -47,8 +47,8 @@ pub(crate) struct Hub {
     pub callers_poll: bool,
     pub routing: Routing,
     pub hosts: Subscribers,
-    pub held: Held,
-    pub epochs: Epochs,
+    pub stash: Stash,
+    pub generations: Generations,
     pub failures: Arc<Failures>,
     pub gathering: Gathering,
     pub watch: Watch,
@@ -65,7 +65,7 @@ pub(crate) struct Hub {
     pub events: Notify,
     /// Changes while there is traffic.
     pub activity: watch::Sender<()>,
-    /// Whether there has been any since the last cut.
+    /// Whether there has been any since the last snapshot.
     pub changed: watch::Sender<bool>,
     /// Why the device serves no more, if it does not.
     pub health: watch::Sender<Option<CallErrorKind>>,
@@ -101,7 +101,7 @@ impl Hub {
             steps: Steps::new(plan.program.grains.len()),
             state: State::new(&plan, &built.rooms),
             shards: Shards::new(!plan.in_shards),
-            budget: Budget::new(plan.limits.spill_bytes, &built.gates),
+            budget: Budget::new(plan.limits.spill_bytes, &built.credits),
             outputs: Outputs::default(),
             injector: Injector::default(),
             commits: Commits::default(),
@@ -120,9 +120,9 @@ impl Hub {
             lanes: (0..built.lanes).map(|index| Lane::new(&built.lane_memory, index)).collect(),
             callers_poll: built.callers_poll,
             routing,
-            hosts: Subscribers::new(built.gates),
-            held: Held::default(),
-            epochs: Epochs::new(&failures),
+            hosts: Subscribers::new(built.credits),
+            stash: Stash::default(),
+            generations: Generations::new(&failures),
             failures,
             gathering: Gathering::default(),
             watch: Watch::default(),
@@ -243,11 +243,12 @@ impl Hub {
     pub(crate) async fn probe(
         self: &Arc<Self>,
         grain: usize,
-        epoch: usize,
+        generation: usize,
         flags: u32,
     ) -> Result<Cell, CallErrorKind> {
         let request = Request::new(cell::PROBE, grain as u32, 0, cell::CELL_WORDS);
-        let outcomes = self.port(home()).submit_words(request.in_epoch(epoch, flags), &[]).await;
+        let outcomes =
+            self.port(home()).submit_words(request.in_generation(generation, flags), &[]).await;
         outcomes.cells.first().copied().ok_or_else(|| self.why_closed())
     }
 
@@ -303,7 +304,7 @@ impl Hub {
         self.events.notify_waiters();
         self.injector.clear(kind);
         self.lanes.iter().for_each(|lane| lane.close(self, kind));
-        self.held.clear();
+        self.stash.clear();
         self.hosts.forget_unstored(self);
         // A snapshot that has been taken may still be stored, and must then have its outputs.
         let next = self.commits.next();

@@ -10,12 +10,12 @@ pub(crate) const MAX_WAITING: usize = 1 << 20;
 pub(crate) const LATE_WINDOW: usize = 4096;
 
 /// The most messages that resident grains take from a subscriber's queue at a time. With fewer than
-/// [`LATE_WINDOW`], all reach the device even if their grains are held.
+/// [`LATE_WINDOW`], all reach the device even if their grains are stashed.
 pub(crate) const FED_AT_ONCE: usize = LATE_WINDOW / 2;
 
-/// The most messages of held grains past which callers are refused, and the most publishes that
+/// The most messages of stashed grains past which callers are refused, and the most publishes that
 /// wait for one host subscriber.
-pub(crate) const MAX_HELD: usize = 1 << 21;
+pub(crate) const MAX_STASHED: usize = 1 << 21;
 
 /// While so many messages are stashed, a one-way send from the host waits until its turn has run.
 pub(crate) const CROWDED_STASH: usize = 1 << 15;
@@ -31,7 +31,7 @@ pub(crate) const UNSTORED_BYTES: usize = 16 << 20;
 /// The most host subscribers. A route holds a subscriber's slot in 16 bits.
 pub(crate) const MAX_HOST_SUBSCRIBERS: usize = 1 << 16;
 
-/// The largest capacity of a host subscriber. Its gate counts in 31 bits.
+/// The largest capacity of a host subscriber. Its credit counts in 31 bits.
 pub(crate) const MAX_HOST_CAPACITY: usize = 1 << 24;
 
 /// How many failures without a caller are kept for `settle`. The rest are only counted.
@@ -40,8 +40,8 @@ pub(crate) const MAX_FAILURES_KEPT: usize = 64;
 /// The mapped memory through which the replies of a step come, a window at a time.
 pub(crate) const GATHER_BYTES: usize = 32 << 20;
 
-/// The bytes of all gates: one for each host subscriber, and one for the pressure.
-pub(crate) const GATES_BYTES: usize = 8 * (MAX_HOST_SUBSCRIBERS + 1);
+/// The bytes of the credit of each host subscriber, and of the word for the pressure.
+pub(crate) const CREDITS_BYTES: usize = 8 * (MAX_HOST_SUBSCRIBERS + 1);
 
 /// The most host memory for one type's cold grains by default, and about what each takes there beside
 /// its record.

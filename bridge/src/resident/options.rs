@@ -10,7 +10,7 @@ pub enum Durability {
     /// Nothing.
     #[default]
     Volatile,
-    /// The state at the last checkpoint, which is one cut across all stored types.
+    /// The state at the last checkpoint, which is one snapshot across all stored types.
     Checkpointed,
     /// Every change that anybody has seen: a turn's reply and sends wait until it is stored.
     Durable,

@@ -1,10 +1,11 @@
 //! Waiting for earlier messages and all that they cause, while later traffic goes on.
 //!
-//! Every message belongs to one of two epochs: a new one to the current epoch, and one that a turn
-//! sends to that of the turn's message. To settle, the runtime makes the other epoch current, and
-//! waits until the old one has nothing in a lane, on the device, or in the hands of the host. Work
-//! is counted as it starts and as it finishes. If all that has started on the host is finished both
-//! before and after the device is seen to be quiet, with no start in between, nothing is left.
+//! Every message belongs to one of two generations: a new one to the current generation, and one
+//! that a turn sends to that of the turn's message. To settle, the runtime makes the other
+//! generation current, and waits until the old one has nothing in a lane, on the device, or in the
+//! hands of the host. Work is counted as it starts and as it finishes. If all that has started on
+//! the host is finished both before and after the device is seen to be quiet, with no start in
+//! between, nothing is left.
 
 use std::fmt;
 use std::sync::Arc;
@@ -25,7 +26,7 @@ const TALLIES: usize = 32;
 /// How often the device is asked whether its rings are empty. It cannot tell by itself.
 const PROBE_GAP: Duration = Duration::from_millis(1);
 
-/// How much work has started and finished in each epoch.
+/// How much work has started and finished in each generation.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counts {
     pub started: [u64; 2],
@@ -36,17 +37,17 @@ pub(crate) struct Counts {
 struct Tally {
     started: [AtomicU64; 2],
     finished: [AtomicU64; 2],
-    /// Whether `settle` waits for this tally to have no work of each epoch.
+    /// Whether `settle` waits for this tally to have no work of each generation.
     is_watched: [AtomicBool; 2],
     emptied: Notify,
     failures: Arc<Failures>,
 }
 
 impl Tally {
-    /// How much work of the epoch has started, if all of it has finished.
-    fn started_if_idle(&self, epoch: usize) -> Option<u64> {
-        let finished = self.finished[epoch].load(SeqCst);
-        Some(self.started[epoch].load(SeqCst)).filter(|&started| started == finished)
+    /// How much work of the generation has started, if all of it has finished.
+    fn started_if_idle(&self, generation: usize) -> Option<u64> {
+        let finished = self.finished[generation].load(SeqCst);
+        Some(self.started[generation].load(SeqCst)).filter(|&started| started == finished)
     }
 }
 
@@ -55,13 +56,13 @@ impl Tally {
 /// Messages from a [`Sender::with_cause`](super::Sender::with_cause) count as caused by it.
 pub struct Cause {
     tally: Arc<Tally>,
-    epoch: usize,
+    generation: usize,
 }
 
 impl Cause {
-    fn new(tally: &Arc<Tally>, epoch: usize) -> Self {
-        tally.started[epoch].fetch_add(1, SeqCst);
-        Self { tally: tally.clone(), epoch }
+    fn new(tally: &Arc<Tally>, generation: usize) -> Self {
+        tally.started[generation].fetch_add(1, SeqCst);
+        Self { tally: tally.clone(), generation }
     }
 
     /// Reports a failure that has no caller, for `settle` to return.
@@ -71,22 +72,24 @@ impl Cause {
 
     /// Which of two generations it belongs to. Causes of one generation can stand for each other.
     pub fn generation(&self) -> usize {
-        self.epoch
+        self.generation
     }
 }
 
 impl Clone for Cause {
     fn clone(&self) -> Self {
-        Self::new(&self.tally, self.epoch)
+        Self::new(&self.tally, self.generation)
     }
 }
 
 impl Drop for Cause {
     fn drop(&mut self) {
-        let Self { tally, epoch } = self;
-        tally.finished[*epoch].fetch_add(1, SeqCst);
-        if tally.is_watched[*epoch].load(SeqCst) && tally.started_if_idle(*epoch).is_some() {
-            tally.is_watched[*epoch].store(false, SeqCst);
+        let Self { tally, generation } = self;
+        tally.finished[*generation].fetch_add(1, SeqCst);
+        if tally.is_watched[*generation].load(SeqCst)
+            && tally.started_if_idle(*generation).is_some()
+        {
+            tally.is_watched[*generation].store(false, SeqCst);
             tally.emptied.notify_waiters();
         }
     }
@@ -126,13 +129,13 @@ impl SettleError {
     }
 }
 
-pub(crate) struct Epochs {
+pub(crate) struct Generations {
     current: AtomicUsize,
     tallies: Vec<Arc<Tally>>,
     settling: tokio::sync::Mutex<()>,
 }
 
-impl Epochs {
+impl Generations {
     pub(crate) fn new(failures: &Arc<Failures>) -> Self {
         let tally = |_| {
             let (started, finished, is_watched, emptied) = Default::default();
@@ -151,43 +154,44 @@ impl Epochs {
     }
 
     #[inline]
-    pub(crate) fn cause_in(&self, epoch: usize) -> Cause {
-        Cause::new(&self.tallies[home() % TALLIES], epoch)
+    pub(crate) fn cause_in(&self, generation: usize) -> Cause {
+        Cause::new(&self.tallies[home() % TALLIES], generation)
     }
 }
 
 /// Waits for all messages so far, and all that they cause. Runs on the hub's own thread.
 pub(crate) async fn drain(hub: Arc<Hub>, timeout: Duration) -> Result<(), CallErrorKind> {
     let both = async {
-        let _alone = hub.epochs.settling.lock().await;
-        // The other epoch is empty, unless an earlier attempt ran out of time.
-        let old = hub.epochs.current();
-        drain_epoch(&hub, 1 - old).await?;
-        hub.epochs.current.store(1 - old, SeqCst);
-        drain_epoch(&hub, old).await
+        let _alone = hub.generations.settling.lock().await;
+        // The other generation is empty, unless an earlier attempt ran out of time.
+        let old = hub.generations.current();
+        drain_generation(&hub, 1 - old).await?;
+        hub.generations.current.store(1 - old, SeqCst);
+        drain_generation(&hub, old).await
     };
     tokio::time::timeout(timeout, both).await.unwrap_or(Err(CallErrorKind::Timeout(timeout)))
 }
 
-async fn drain_epoch(hub: &Arc<Hub>, epoch: usize) -> Result<(), CallErrorKind> {
+async fn drain_generation(hub: &Arc<Hub>, generation: usize) -> Result<(), CallErrorKind> {
     loop {
-        hub.lanes_drained(|request| request.header.epoch == epoch && request.counts()).await;
-        for tally in &hub.epochs.tallies {
+        hub.lanes_drained(|request| request.header.generation == generation && request.counts())
+            .await;
+        for tally in &hub.generations.tallies {
             let is_idle = || {
-                tally.is_watched[epoch].store(true, SeqCst);
-                tally.started_if_idle(epoch).is_some()
+                tally.is_watched[generation].store(true, SeqCst);
+                tally.started_if_idle(generation).is_some()
             };
             until(&tally.emptied, is_idle).await;
-            tally.is_watched[epoch].store(false, SeqCst);
+            tally.is_watched[generation].store(false, SeqCst);
         }
-        let Some(before) = started_if_idle(hub, epoch) else {
+        let Some(before) = started_if_idle(hub, generation) else {
             tokio::task::yield_now().await;
             continue;
         };
         // Only turns that send leave anything on the device after their reply.
-        if hub.program.sends && !hub.is_quiet(epoch).await? {
+        if hub.program.sends && !hub.is_quiet(generation).await? {
             tokio::time::sleep(PROBE_GAP).await;
-        } else if started_if_idle(hub, epoch) == Some(before) {
+        } else if started_if_idle(hub, generation) == Some(before) {
             return Ok(());
         }
     }
@@ -202,17 +206,22 @@ impl Hub {
         all_dropped.recv().await;
     }
 
-    /// Whether all that grains sent in this epoch has run. The failures so far are recorded by then.
-    pub(crate) async fn is_quiet(self: &Arc<Self>, epoch: usize) -> Result<bool, CallErrorKind> {
-        let probe = self.probe(0, epoch, cell::QUIET).await?;
+    /// Whether all that grains sent in this generation has run. The failures so far are recorded by
+    /// then.
+    pub(crate) async fn is_quiet(
+        self: &Arc<Self>,
+        generation: usize,
+    ) -> Result<bool, CallErrorKind> {
+        let probe = self.probe(0, generation, cell::QUIET).await?;
         self.events_handled(probe[cell::PROBE_EVENTS as usize]).await;
         Ok(probe[cell::PROBE_QUIET as usize] != 0)
     }
 }
 
-/// How much work of the epoch has started on the host, if each count shows all of it finished.
-fn started_if_idle(hub: &Arc<Hub>, epoch: usize) -> Option<u64> {
+/// How much work of the generation has started on the host, if each count shows all of it finished.
+fn started_if_idle(hub: &Arc<Hub>, generation: usize) -> Option<u64> {
     let lanes = hub.lanes.iter().map(|lane| lane.counts(hub));
-    let lanes = lanes.map(|it| Some(it.started[epoch]).filter(|&all| all == it.finished[epoch]));
-    lanes.chain(hub.epochs.tallies.iter().map(|tally| tally.started_if_idle(epoch))).sum()
+    let lanes =
+        lanes.map(|it| Some(it.started[generation]).filter(|&all| all == it.finished[generation]));
+    lanes.chain(hub.generations.tallies.iter().map(|tally| tally.started_if_idle(generation))).sum()
 }

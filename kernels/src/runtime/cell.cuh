@@ -5,11 +5,11 @@ namespace wg::rt {
 struct Header {
   u32 first, second;  // the tags of the cell's two units
 
-  __device__ static Header make(u32 kind, u32 epoch, u32 cells, u32 flags, u32 target) {
-    return {kind << 4 | epoch << 8 | cells << 9 | target << 16, flags << 4 | (target & 0xFFFF0000u)};
+  __device__ static Header make(u32 kind, u32 generation, u32 cells, u32 flags, u32 target) {
+    return {kind << 4 | generation << 8 | cells << 9 | target << 16, flags << 4 | (target & 0xFFFF0000u)};
   }
   __device__ u32 kind() const { return first >> 4 & 15; }
-  __device__ u32 epoch() const { return first >> 8 & 1; }
+  __device__ u32 generation() const { return first >> 8 & 1; }
   __device__ u32 cells() const { return first >> 9 & 127; }
   __device__ u32 flags() const { return second >> 4 & 0xFFF; }
   __device__ u32 target() const { return first >> 16 | (second & 0xFFFF0000u); }

@@ -9,7 +9,7 @@
 //! |---|---|---|
 //! | 0..4 | mark | mark |
 //! | 4..8 | kind | flags |
-//! | 8 | epoch | flags |
+//! | 8 | generation | flags |
 //! | 9..16 | cells | flags |
 //! | 16..32 | target, low half | target, high half |
 //!
@@ -32,9 +32,9 @@ shared! {
 
     /// Request: a key and an argument, for the method that is the target.
     CALL = 1;
-    /// Request: a `CALL` that was held, and passes the grain's other held messages.
+    /// Request: a `CALL` that was stashed, and passes the grain's other stashed messages.
     REPLAY = 2;
-    /// Request: a key and a count of held messages that will never be replayed.
+    /// Request: a key and a count of stashed messages that will never be replayed.
     RELEASE = 3;
     /// Request: a key and a message, for the topic that is the target. Replies with the number of
     /// subscribers.
@@ -43,14 +43,14 @@ shared! {
     ASK = 5;
     /// Request: a turn of the target method for each of a range of grains.
     SWEEP = 6;
-    /// Request: the letters of a range of a round's receivers.
+    /// Request: the envelopes of a range of a round's receivers.
     DELIVER = 7;
     /// Request: the state of the runtime, and of the grain type that is the target.
     PROBE = 8;
 
-    /// Flag: what the turn sends is a letter of a step.
+    /// Flag: what the turn sends is an envelope of a step.
     STEP = 1;
-    /// Flag: that letter goes to the second pool.
+    /// Flag: that envelope goes to the second pool.
     ODD = 2;
     /// Flag: a step has gone on too long, so turns that send fail.
     LAST_ROUND = 4;
@@ -58,15 +58,17 @@ shared! {
     FIRST = 8;
     /// Flag: a sweep's replies are wanted.
     GATHER = 16;
-    /// Flag: a probe asks whether its epoch's messages between grains have all run.
+    /// Flag: a probe asks whether its generation's messages between grains have all run.
     QUIET = 32;
     /// Flag of a replay: a snapshot waits for it, so it passes full queues whose senders wait.
     FORCED = QUIET;
     /// Flag: the turn is a sweep's.
     SWEPT = 64;
-    /// Flag: a step's letters all go through the host, since some receivers are not on the device.
+    /// Flag: a step's envelopes all go through the host, since some receivers are not on the
+    /// device.
     BY_HOST = 128;
-    /// Flag: no caller waits for the message, so it has no deadline, and a failure is a dead letter.
+    /// Flag: no caller waits for the message, so it has no deadline, and a failure is a dead
+    /// letter.
     ONE_WAY = 256;
     /// Flags: a volatile grain sent the message.
     FROM_VOLATILE = 512;
@@ -91,18 +93,18 @@ shared! {
     /// Event: the target method failed for this key and argument. The detail says why.
     FAILED = 1;
     /// Event: this key and argument wait on the host.
-    HELD = 2;
+    STASHED = 2;
     /// Event: one subscriber's reply to an ask.
     REPLIED = 3;
     /// Event: a key and message of the target topic. The detail is the host subscriber.
     DELIVERED = 4;
-    /// Event: a letter's sender type, sequence number and sender key, then a key and argument.
+    /// Event: an envelope's sender type, sequence number and sender key, then a key and argument.
     SPILLED = 5;
     /// Event: as `SPILLED`, with the target, detail and message of a `DELIVERED`.
     SPILLED_TO_HOST = 6;
     /// Event: a `DELIVERED` whose answer is wanted.
     ASKED = 7;
-    /// Event: a `HELD` whose grain is not on the device, or belongs to another node.
+    /// Event: a `STASHED` whose grain is not on the device, or belongs to another node.
     ABSENT = 8;
     /// Those events start with the lane and item that they answer, the position, and a detail. The
     /// following ones are only a message, so that the host can take runs of them at once.
@@ -128,7 +130,7 @@ shared! {
     RECEIVER_FULL = BLOCKED + 1;
     /// Verdict: the messages between grains have outgrown the host's budget too.
     STORM = BLOCKED + 2;
-    /// Verdict: the pool of letters overflowed.
+    /// Verdict: the pool of envelopes overflowed.
     STEP_FULL = BLOCKED + 3;
 
     /// Word of a `SWEEP` or `DELIVER`: the first of the range.
@@ -144,15 +146,15 @@ shared! {
 
     /// Word of a probe's reply: see `QUIET`.
     PROBE_QUIET = 0;
-    /// The same word, with `STEP`: whether a receiver has more letters than one thread sorts.
+    /// The same word, with `STEP`: whether a receiver has more envelopes than one thread sorts.
     PROBE_CROWDED = 0;
-    /// Word: the outbox's tail.
+    /// Word: the event ring's tail.
     PROBE_EVENTS = 1;
     /// Word: how many grains the type has.
     PROBE_GRAINS = 2;
     /// Word: with `STEP`, how many receivers the round has. The pool then starts afresh.
     PROBE_RECEIVERS = 3;
-    /// The same word, without `STEP`: how often the round has put a receiver's other letters off.
+    /// The same word, without `STEP`: how often the round has put a receiver's other envelopes off.
     PROBE_POSTPONED = 3;
     /// Two words: how many publishes have found no subscriber.
     PROBE_TOTAL = 4;
@@ -164,43 +166,44 @@ shared! {
     /// Route: to a host subscriber.
     ROUTE_HOST = 2;
 
-    /// Gate of a host subscriber: a turn waits while it is full.
-    GATE_WAITS = 0;
-    /// Gate: a turn fails while it is full.
-    GATE_REFUSES = 1;
-    /// Gate: it takes every message.
-    GATE_OPEN = 2;
-    /// Added to `GATE_WAITS`: it has been full for too long, so a turn with a caller fails.
-    GATE_STALLED = 4;
-    /// Added to `GATE_WAITS`: it feeds resident grains, so a turn that a grain caused overfills it.
-    /// Waiting could be a deadlock.
-    GATE_FEEDS = 8;
-    /// After the gates of the host subscribers, the word for the pressure on the host's memory.
-    PRESSURE_GATE = 1 << 16;
+    /// Credit of a host subscriber: a turn waits while it is full.
+    CREDIT_WAITS = 0;
+    /// Credit: a turn fails while it is full.
+    CREDIT_REFUSES = 1;
+    /// Credit: it takes every message.
+    CREDIT_UNLIMITED = 2;
+    /// Added to `CREDIT_WAITS`: it has been full for too long, so a turn with a caller fails.
+    CREDIT_STALLED = 4;
+    /// Added to `CREDIT_WAITS`: it feeds resident grains, so a turn that a grain caused overfills
+    /// it. Waiting could be a deadlock.
+    CREDIT_FEEDS = 8;
+    /// After the credits of the host subscribers, the word for the pressure on the host's memory.
+    PRESSURE_WORD = 1 << 16;
     /// Pressure: turns that the host has called wait, if they send.
     CONGESTED = 1;
     /// Pressure: and the others fail, if what they send has to wait anywhere.
     EXHAUSTED = 2;
 
-    /// A record's `held` word: its key and state are written.
+    /// A record's `status` word: its key and state are written.
     LIVE = 1;
-    /// `held`: a replay was refused, so the rest of its batch must be too.
+    /// `status`: a replay was refused, so the rest of its batch must be too.
     STUCK = 2;
-    /// `held`: a turn has changed the state since it was last saved.
+    /// `status`: a turn has changed the state since it was last saved.
     DIRTY = 4;
-    /// `held`: it has had a message since the host last looked for idle grains.
+    /// `status`: it has had a message since the host last looked for idle grains.
     TOUCHED = 8;
-    /// `held`: the grain is new, so a turn that may write makes it `DIRTY` even without a change.
+    /// `status`: the grain is new, so a turn that may write makes it `DIRTY` even without a change.
     FRESH = 16;
-    /// `held`: the unit in which messages that wait on the host are counted.
-    ONE_HELD = 32;
+    /// `status`: the unit in which messages that wait on the host are counted.
+    ONE_STASHED = 32;
 
     /// An entry of a table's index whose grain is being activated.
     BEING_ACTIVATED = u32::MAX;
     /// An entry whose grain was removed.
     REMOVED = u32::MAX - 1;
 
-    /// A table's mode: only the host activates its grains. The mode also has the type's `FROM` flags.
+    /// A table's mode: only the host activates its grains. The mode also has the type's `FROM`
+    /// flags.
     SEALED = 1;
     /// Mode: the table has a change list, to which a grain is added when it becomes `DIRTY`.
     LISTS_CHANGES = 2;
@@ -217,12 +220,12 @@ shared! {
     SELECT_LISTED = 4;
     /// Maintenance: give a table an empty change list.
     START_LIST = 5;
-    /// Maintenance: give the positions of the letters of a round's crowded receivers.
-    GATHER_LETTERS = 6;
+    /// Maintenance: give the positions of the envelopes of a round's crowded receivers.
+    GATHER_ENVELOPES = 6;
     /// Maintenance: merge each two sorted runs of those.
-    MERGE_LETTERS = 7;
+    MERGE_ENVELOPES = 7;
     /// Maintenance: chain them, once they are sorted.
-    CHAIN_LETTERS = 8;
+    CHAIN_ENVELOPES = 8;
 
     /// A launch's reach: the runtime lacks some shards.
     LACKS_SHARDS = 1;
@@ -248,7 +251,7 @@ pub struct Header {
     /// One of the request, reply or event kinds.
     pub kind: u32,
     /// Which of two generations of messages it belongs to; `settle` waits for one at a time.
-    pub epoch: usize,
+    pub generation: usize,
     /// How many cells it takes.
     pub cells: usize,
     /// Its flags.
@@ -261,9 +264,9 @@ impl Header {
     /// The two tags, without their marks.
     #[inline]
     pub fn tags(self) -> [u32; 2] {
-        let Self { kind, epoch, cells, flags, target } = self;
+        let Self { kind, generation, cells, flags, target } = self;
         [
-            kind << 4 | (epoch as u32) << 8 | (cells as u32) << 9 | target << 16,
+            kind << 4 | (generation as u32) << 8 | (cells as u32) << 9 | target << 16,
             flags << 4 | target & 0xFFFF_0000,
         ]
     }
@@ -273,7 +276,7 @@ impl Header {
     pub fn from_tags([first, second]: [u32; 2]) -> Self {
         Self {
             kind: first >> 4 & 15,
-            epoch: (first >> 8 & 1) as usize,
+            generation: (first >> 8 & 1) as usize,
             cells: (first >> 9 & 127) as usize,
             flags: second >> 4 & 0xFFF,
             target: first >> 16 | second & 0xFFFF_0000,
@@ -305,24 +308,24 @@ pub fn cells_for_turns(turns: usize) -> usize {
     turns.div_ceil(TURNS_PER_CELL).min(MAX_CELLS)
 }
 
-/// What becomes of a turn with these flags that publishes to a full host subscriber whose gate has
-/// this mode: a verdict, or 0 if it overfills the subscriber's queue.
+/// What becomes of a turn with these flags that publishes to a full host subscriber whose credit
+/// has this mode: a verdict, or 0 if it overfills the subscriber's queue.
 #[inline]
 pub const fn verdict_of_full(mode: u32, flags: u32) -> u32 {
-    if mode == GATE_REFUSES {
+    if mode == CREDIT_REFUSES {
         RECEIVER_FULL
-    } else if flags & FORCED != 0 || mode & GATE_FEEDS != 0 && flags & FROM != 0 {
+    } else if flags & FORCED != 0 || mode & CREDIT_FEEDS != 0 && flags & FROM != 0 {
         0
-    } else if mode & GATE_STALLED != 0 && flags & ONE_WAY == 0 {
+    } else if mode & CREDIT_STALLED != 0 && flags & ONE_WAY == 0 {
         RECEIVER_FULL
     } else {
         BLOCKED
     }
 }
 
-/// The units of the pool that a step's letter of so many words takes.
+/// The units of the pool that a step's envelope of so many words takes.
 #[inline]
-pub const fn letter_units(words: usize) -> usize {
+pub const fn envelope_units(words: usize) -> usize {
     (24 + 4 * words).div_ceil(16)
 }
 

@@ -1,4 +1,4 @@
-// Finding a block's next tile. Its usher does this, with help from its warp.
+// Finding a block's next tile. Its leader thread does this, with help from its warp.
 //
 // Reads across PCIe slow each other down, so one block of a team polls the lane, and seldom once
 // the lane has gone quiet. It reads the next cell along with the tail, so a lone message costs one
@@ -6,18 +6,18 @@
 
 namespace wg::rt {
 
-// Whether every message that grains sent in this epoch has run. Both counts only grow, so if all
-// that had finished is all that has started since, nothing was in flight in between.
-__device__ __noinline__ bool rings_are_quiet(const Launch& launch, u32 epoch) {
+// Whether every message that grains sent in this generation has run. Both counts only grow, so if
+// all that had finished is all that has started since, nothing was in flight in between.
+__device__ __noinline__ bool rings_are_quiet(const Launch& launch, u32 generation) {
   const Ring* rings = launch.control->rings;
   u32 open = 0;
-  ROLLED for (u32 i = 0; SENDS && i < launch.teams; i++) open -= load_acquire(&rings[i].finished[epoch]);
-  ROLLED for (u32 i = 0; SENDS && i < launch.teams; i++) open += load_relaxed(&rings[i].started[epoch]);
+  ROLLED for (u32 i = 0; SENDS && i < launch.teams; i++) open -= load_acquire(&rings[i].finished[generation]);
+  ROLLED for (u32 i = 0; SENDS && i < launch.teams; i++) open += load_relaxed(&rings[i].started[generation]);
   return open == 0;
 }
 
 __device__ __forceinline__ void copy_pressure(const Launch& launch) {
-  store_relaxed(&launch.control->pressure, u32(load_host(launch.gates + PRESSURE_GATE)));
+  store_relaxed(&launch.control->pressure, u32(load_host(launch.credits + PRESSURE_WORD)));
 }
 
 class Claimer {
@@ -28,15 +28,16 @@ class Claimer {
   static constexpr u32 HOT_POLLS = 16;
 
  public:
-  // Sets the tile's cells, or a count of 0 when the stay is over. The usher's whole warp calls this.
+  // Sets the tile's cells, or a count of 0 when the time slice is over. The leader thread's whole
+  // warp calls this.
   __device__ __forceinline__ static void claim(const Launch& launch) {
     ROLLED for (;;) {
-      const u32 looks = from_last_in_warp(is_usher() ? search(launch) : 0);
+      const u32 looks = from_last_in_warp(is_leader() ? search(launch) : 0);
       meet_in_warp();
       if (!looks) return;
       const u64 claims = load_relaxed(&launch.control->lanes[own().team].claims);
       const u32 tail = poll(launch, looks);
-      if (any_in_warp(is_usher() && take_polled(launch, claims, tail))) return;
+      if (any_in_warp(is_leader() && take_polled(launch, claims, tail))) return;
     }
   }
 
@@ -53,8 +54,8 @@ class Claimer {
     ROLLED for (;;) {
       // All these loads are in flight together.
       const u32 leave = load_relaxed(&control.leave), broken = load_relaxed(&control.broken);
-      const u32 outbox_read = load_relaxed(&control.outbox_read);
-      const u32 outbox_tail = load_relaxed(&control.outbox_tail);
+      const u32 events_read = load_relaxed(&control.events_read);
+      const u32 events_tail = load_relaxed(&control.events_tail);
       const u64 ring_claims = SENDS ? load_relaxed(&ring.cursors.claims) : 0;
       const u32 ring_tail = SENDS ? load_relaxed(&ring.tail) : 0;
       const u32 backlogs = load_relaxed(&control.backlogs);
@@ -68,8 +69,8 @@ class Claimer {
         own().herald_at = now + launch.herald_nanos;
       }
       if (broken || int(leave - launch.number) >= 0) return 0;
-      if (int(outbox_tail - outbox_read) > int(OUTBOX_CELLS / 2) &&
-          !outbox_fits(launch, outbox_tail, OUTBOX_CELLS / 2)) {
+      if (int(events_tail - events_read) > int(EVENT_CELLS / 2) &&
+          !events_fit(launch, events_tail, EVENT_CELLS / 2)) {
         own().busy = true;
         pause(2000);
         continue;

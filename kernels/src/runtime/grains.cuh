@@ -61,7 +61,7 @@ __device__ __noinline__ u32 activate(const Launch& launch, u32 type, const u32* 
   ROLLED for (u32 i = 1 + (key_words + 1) / 2; i < GRAINS[type].stride / 8; i++) {
     reinterpret_cast<u64*>(record)[i] = from[i];
   }
-  store_release(&record->held, LIVE | FRESH);
+  store_release(&record->status, LIVE | FRESH);
   store_release(entry, tag | (grain + 1));
   return grain;
 }
@@ -107,7 +107,7 @@ __device__ __forceinline__ u32 find_grain(const Launch& launch, u32 type, const 
   }
 }
 
-// Notes that a grain's `held` word has changed, in case that has made the grain DIRTY.
+// Notes that a grain's `status` word has changed, in case that has made the grain DIRTY.
 __device__ __forceinline__ void note_change(const Launch& launch, u32 type, u32 grain, u32 before, u32 after) {
   if (!(after & ~before & DIRTY && launch.grains[type].mode & LISTS_CHANGES)) return;
   ChangeList& list = launch.control->changes[type];

@@ -1,7 +1,7 @@
-// Groups: the items of a wave that have one receiver.
+// Groups: the items of a pass that have one receiver.
 //
-// The thread with a group's first item runs them all, so a grain takes one ticket for a wave,
-// however many turns it has there. Most waves have no two items in a group, and only `join`.
+// The thread with a group's first item runs them all, so a grain takes one ticket for a pass,
+// however many turns it has there. Most passes have no two items in a group, and only `join`.
 
 namespace wg::rt {
 

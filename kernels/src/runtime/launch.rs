@@ -12,13 +12,13 @@ use crate::shard::SHARDS;
 /// At least the size of `Control`, which only the kernel looks into.
 pub const CONTROL_BYTES: usize = 64 * 1024;
 
-/// The size of `Credit`, likewise.
-pub const CREDIT_BYTES: usize = 16;
+/// The size of `CreditCache`, likewise.
+pub const CREDIT_CACHE_BYTES: usize = 16;
 
 /// Offsets in `Signals`, and its size.
 pub const SIGNAL_LEAVE: usize = 0;
 pub const SIGNAL_NOW: usize = 8;
-pub const SIGNAL_OUTBOX_READ: usize = 128;
+pub const SIGNAL_EVENTS_READ: usize = 128;
 pub const SIGNAL_BUSY: usize = 256;
 pub const SIGNAL_BROKEN: usize = 260;
 pub const SIGNALS_BYTES: usize = 384;
@@ -106,14 +106,14 @@ pub struct SharedTable {
 pub struct Launch {
     pub signals: u64,
     pub lanes: u64,
-    pub outbox: u64,
-    pub gates: u64,
+    pub event_ring: u64,
+    pub credits: u64,
     pub gathered: u64,
     pub turns: u64,
     pub control: u64,
     pub rings: u64,
-    pub credits: u64,
-    pub letters: [u64; 2],
+    pub credit_caches: u64,
+    pub envelopes: [u64; 2],
     pub receivers: [u64; 2],
     pub backups: u64,
     registry: [u64; 4],
@@ -123,14 +123,14 @@ pub struct Launch {
     pub seed: u64,
     pub hash_mask: u64,
     pub now: u64,
-    pub stay_nanos: u64,
+    pub slice_nanos: u64,
     pub overtime_nanos: u64,
     pub patience_nanos: u64,
     pub herald_nanos: u64,
     pub number: u32,
     pub teams: u32,
     pub ring_cells: u32,
-    pub letter_units: u32,
+    pub envelope_units: u32,
     pub spill_cells: u32,
     pub reach: u32,
     pub owned: [u32; SHARDS / 32],
@@ -161,8 +161,8 @@ pub(super) const SIZES: &[(&str, usize)] = &[
     ("Job", size_of::<Job>()),
     ("Signals", SIGNALS_BYTES),
     ("Lane", LANE_BYTES),
-    ("Letter", 24),
-    ("Credit", CREDIT_BYTES),
+    ("Envelope", 24),
+    ("CreditCache", CREDIT_CACHE_BYTES),
 ];
 
 /// The offsets of the fields after each change of type or size.
@@ -174,7 +174,7 @@ pub(super) const OFFSETS: &[(&str, &str, usize)] = &[
     ("TopicRegistry", "subscriptions", offset_of!(TopicRegistry, subscriptions_ptr)),
     ("TopicRegistry", "table", offset_of!(TopicRegistry, topic_hash_table_ptr)),
     ("TopicRegistry", "capacity", offset_of!(TopicRegistry, hash_table_capacity)),
-    ("Launch", "letters", offset_of!(Launch, letters)),
+    ("Launch", "envelopes", offset_of!(Launch, envelopes)),
     ("Launch", "registry", offset_of!(Launch, registry)),
     ("Launch", "seed", offset_of!(Launch, seed)),
     ("Launch", "number", offset_of!(Launch, number)),
@@ -183,7 +183,7 @@ pub(super) const OFFSETS: &[(&str, &str, usize)] = &[
     ("Launch", "tables", offset_of!(Launch, tables)),
     ("Signals", "leave", SIGNAL_LEAVE),
     ("Signals", "now", SIGNAL_NOW),
-    ("Signals", "outbox_read", SIGNAL_OUTBOX_READ),
+    ("Signals", "events_read", SIGNAL_EVENTS_READ),
     ("Signals", "busy", SIGNAL_BUSY),
     ("Signals", "broken", SIGNAL_BROKEN),
     ("Lane", "requests", LANE_REQUESTS),

@@ -33,10 +33,10 @@ struct alignas(16) Route {
 // A grain. Its key follows, and then its state.
 struct Record {
   u32 lock;  // see lock.cuh
-  u32 held;  // LIVE, STUCK, DIRTY, TOUCHED, FRESH, and how many of its messages wait on the host
+  u32 status;  // LIVE, STUCK, DIRTY, TOUCHED, FRESH, and how many of its messages wait on the host
 };
 
-// The letters that one round of a step sent to a grain.
+// The envelopes that one round of a step sent to a grain.
 struct Inbox {
   u32 count, last;
 };
@@ -54,7 +54,7 @@ struct Cursors {
   // Cells before the low half belong to some block's tile. The high half is the queue's tail, as
   // last seen by a block that claimed some.
   alignas(128) u64 claims;
-  u64 hot_until;  // what a lane's poller remembers between stays
+  u64 hot_until;  // what a lane's poller remembers between launches
   alignas(128) u32 ticketed;  // messages before this have their places in their grains' order
 };
 
@@ -64,7 +64,7 @@ struct Ring {
   alignas(128) u32 tail;       // cells before this are written, or about to be
   alignas(128) u64 used;       // cells reserved and not yet read, and OVERFLOWS
   u64 entering;                // cells that turns called from the host are asking for
-  alignas(128) u32 started[2];  // cells sent in each epoch
+  alignas(128) u32 started[2];  // cells sent in each generation
   alignas(128) u32 finished[2];
 };
 
@@ -72,7 +72,7 @@ struct Ring {
 constexpr u64 OVERFLOWS = 1ull << 62;
 
 // What the device knows of a host subscriber's room.
-struct Credit {
+struct CreditCache {
   u64 granted;    // a launch's number, above a count that `delivered` may reach in that launch
   u32 delivered;  // how many messages turns have sent to it
 };
@@ -91,15 +91,15 @@ constexpr u32 ABSENT_LOCKS = 4096;
 struct Control {
   alignas(128) u32 leave;  // a copy of `Signals::leave`
   u32 broken;              // a wait ran out, so every block must leave
-  u32 pressure;            // a copy of the word at PRESSURE_GATE
-  u32 outbox_read;         // a copy of `Signals::outbox_read`, maybe old
+  u32 pressure;            // a copy of the word at PRESSURE_WORD
+  u32 events_read;         // a copy of `Signals::events_read`, maybe old
   alignas(128) u32 backlogs;  // a hint: a bit for each lane with cells that are seen and not claimed
-  alignas(128) u32 outbox_tail;
+  alignas(128) u32 events_tail;
   alignas(128) u64 clock_offset;
-  u64 throttled_at;  // when a turn last waited for room in the outbox
+  u64 throttled_at;  // when a turn last waited for room in the event ring
   alignas(128) u64 unheard;  // publishes that found no subscriber
   alignas(128) u32 rounds;   // released by a step's replies and acquired by its requests
-  alignas(128) u64 letter_units[2];
+  alignas(128) u64 envelope_units[2];
   alignas(128) u32 receivers[2];
   u32 crowded[2], postponed;  // see PROBE_CROWDED and PROBE_POSTPONED
   alignas(128) u32 grains[MAX_GRAIN_TYPES];
@@ -113,7 +113,7 @@ struct Control {
 struct Signals {
   alignas(128) u32 leave;        // host: this launch and those before it are to end
   u64 now;                       // host: the time, if the user has replaced the clock
-  alignas(128) u32 outbox_read;  // host: events before this position are taken
+  alignas(128) u32 events_read;  // host: events before this position are taken
   alignas(128) u32 busy;         // device: the last launch that had work
   u32 broken;                    // device: see `Control::broken`
 };
@@ -139,14 +139,14 @@ namespace wg::rt {
 struct Launch {
   Signals* signals;
   Lane* lanes;
-  Unit* outbox;
-  const u64* gates;  // mapped: how many messages each host subscriber has room for
+  Unit* event_ring;
+  const u64* credits;  // mapped: how many messages each host subscriber has room for
   Unit* gathered;    // mapped: the replies of a sweep
   u64* turns;      // mapped: for each block and grain type, how many turns have run
   Control* control;
   Unit* rings;
-  Credit* credits;  // by host subscriber
-  Unit* letters[2];
+  CreditCache* credit_caches;  // by host subscriber
+  Unit* envelopes[2];
   u64* receivers[2];
   u32* backups;  // a copy of each thread's state, for states too large for registers
   TopicRegistry registry;
@@ -155,9 +155,9 @@ struct Launch {
   const u32* route_keys;
   u64 seed, hash_mask;
   u64 now;  // 0 if the time is in `signals`
-  u64 stay_nanos, overtime_nanos, patience_nanos;
+  u64 slice_nanos, overtime_nanos, patience_nanos;
   u64 herald_nanos;  // between two looks at `Signals::leave`
-  u32 number, teams, ring_cells, letter_units;
+  u32 number, teams, ring_cells, envelope_units;
   u32 spill_cells;  // the most that one turn may send
   u32 reach;        // LACKS_SHARDS and EXPORTS_PUBLISHES
   u32 owned[SHARDS / 32];

@@ -28,8 +28,8 @@ pub const MAX_LANES: usize = 32;
 /// The cells of a lane: enough that a sender can write while several tiles cross the link.
 pub const LANE_CELLS: usize = 1 << 15;
 
-/// The cells of the outbox: enough for an event from every thread of a large GPU at once.
-pub const OUTBOX_CELLS: usize = 1 << 18;
+/// The cells of the event ring: enough for an event from every thread of a large GPU at once.
+pub const EVENT_CELLS: usize = 1 << 18;
 
 /// The most cells of one message. The header counts them in 7 bits.
 pub const MAX_CELLS: usize = 127;
@@ -37,9 +37,9 @@ pub const MAX_CELLS: usize = 127;
 /// A publish takes a cell for every so many subscribers, which bounds the time of a tile.
 pub const TURNS_PER_CELL: usize = 128;
 
-/// The most letters of a step that one GPU thread sorts for its receiver. Those of a receiver with
-/// more are sorted by the whole GPU, before the round.
-pub const MAX_LETTERS: usize = 512;
+/// The most envelopes of a step that one GPU thread sorts for its receiver. Those of a receiver
+/// with more are sorted by the whole GPU, before the round.
+pub const MAX_ENVELOPES: usize = 512;
 
 /// The largest state that a GPU thread copies to run a turn. A larger one is changed in place.
 pub const SMALL_STATE_BYTES: usize = 256;

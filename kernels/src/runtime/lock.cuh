@@ -11,7 +11,7 @@ class Ticket {
   Ticket() = default;
   __device__ explicit Ticket(u32* lock) : lock_(lock), seen_(add_acquire(lock, 1u << 16)) {}
 
-  __device__ bool is_held() const { return lock_; }
+  __device__ bool is_taken() const { return lock_; }
 
   // How many tickets came first, when the thread last looked.
   __device__ u32 ahead() const { return (number() - seen_) & 0xFFFF; }

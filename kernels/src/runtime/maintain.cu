@@ -1,4 +1,5 @@
-// Moving records in and out of a table, between stays. No turn runs meanwhile, so no lock is taken.
+// Moving records in and out of a table, between launches. No turn runs meanwhile, so no lock is
+// taken.
 
 namespace wg::rt {
 
@@ -6,8 +7,8 @@ struct Job {
   u32* input;        // keys to select, or null for all records; records to place; or a new change list
   u32* output;       // the records selected, or null if they are not wanted
   u32* picked;       // counts them
-  u32 kind, type, count, limit;  // for letters, `type` is their pool and `limit` the width of a run
-  u32 all_of, none_of;  // bits of `held` that a record must have, and must lack
+  u32 kind, type, count, limit;  // for envelopes, `type` is their pool and `limit` the width of a run
+  u32 all_of, none_of;  // bits of `status` that a record must have, and must lack
   u32 clear;            // bits that it loses
   u32 removes;          // whether it is removed, unless it has messages on the host
   u64 first;            // of the `count` keys, records or entries of the change list to select from
@@ -40,20 +41,20 @@ __device__ void pick_record(const Launch& launch, const Job& job, u32 number) {
   if (grain == NONE) return;
   Record* record = record_of(launch, type, grain);
   // Of the threads that have the same listed grain, only one finds it DIRTY.
-  const u32 held = listed ? and_relaxed(&record->held, ~DIRTY) : record->held;
+  const u32 status = listed ? and_relaxed(&record->status, ~DIRTY) : record->status;
   const u32 wanted = LIVE | job.all_of;
-  if ((held & wanted) != wanted || held & job.none_of) return;
+  if ((status & wanted) != wanted || status & job.none_of) return;
   const u32 place = add_relaxed(job.picked, 1);
   if (place >= job.limit) return;
   if (job.output) {
     u32* copy = job.output + u64(place) * (GRAINS[type].stride / 4);
     copy_record_from(2, type, copy, &record->lock);
-    *reinterpret_cast<Record*>(copy) = {0, held};
+    *reinterpret_cast<Record*>(copy) = {0, status};
   }
   if (listed) return;
-  const bool removes = job.removes && held < ONE_HELD;
+  const bool removes = job.removes && status < ONE_STASHED;
   if (removes) store_relaxed(entry_of(launch, type, grain), REMOVED);
-  if (removes || held & job.clear) record->held = removes ? 0 : held & ~job.clear;
+  if (removes || status & job.clear) record->status = removes ? 0 : status & ~job.clear;
 }
 
 // The host has made room, and gives no key twice.
@@ -63,9 +64,9 @@ __device__ void place_record(const Launch& launch, const Job& job, u32 number) {
   if (grain == NONE) return;
   Record* record = record_of(launch, job.type, grain);
   copy_record_from(2 + GRAINS[job.type].key_words + 1, job.type, &record->lock, from);
-  const u32 before = record->held;
-  record->held = (before & ~(DIRTY | FRESH)) + from[1];
-  note_change(launch, job.type, grain, before, record->held);
+  const u32 before = record->status;
+  record->status = (before & ~(DIRTY | FRESH)) + from[1];
+  note_change(launch, job.type, grain, before, record->status);
 }
 
 // Each ring's head and tail; each table's count, which this brings within its capacity; and the
@@ -94,11 +95,11 @@ extern "C" __global__ void warpgrain_maintain(const __grid_constant__ wg::rt::La
   ROLLED for (u32 number = first; number < job.count; number += gridDim.x * blockDim.x) {
     if (job.kind == SURVEY) survey(launch, job.output, number);
     if (job.kind == SELECT || job.kind == SELECT_LISTED) pick_record(launch, job, job.first + number);
-    if (job.kind == GATHER_LETTERS) crowds.gather(number, job.output, job.picked);
-    if (job.kind == MERGE_LETTERS) crowds.merge(number, job.input, job.output, job.count, job.limit);
-    if (job.kind == CHAIN_LETTERS) crowds.chain(number, job.input, job.count);
+    if (job.kind == GATHER_ENVELOPES) crowds.gather(number, job.output, job.picked);
+    if (job.kind == MERGE_ENVELOPES) crowds.merge(number, job.input, job.output, job.count, job.limit);
+    if (job.kind == CHAIN_ENVELOPES) crowds.chain(number, job.input, job.count);
     if (job.kind == PLACE) place_record(launch, job, number);
-    if (job.kind == REINDEX && record_of(launch, job.type, number)->held & LIVE) {
+    if (job.kind == REINDEX && record_of(launch, job.type, number)->status & LIVE) {
       entry_of(launch, job.type, number);
     }
   }

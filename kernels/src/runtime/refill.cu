@@ -1,9 +1,9 @@
-// Counting the cells that the host has written to the rings, between stays.
+// Counting the cells that the host has written to the rings, between launches.
 
 namespace wg::rt {
 
 struct Refill {
-  u32 cells[2];   // of each epoch, written from the tail on
+  u32 cells[2];   // of each generation, written from the tail on
   u32 overflows;  // whether more messages of the ring wait on the host
   u32 empties;    // whether the messages before the tail are taken out
 };
@@ -20,10 +20,10 @@ extern "C" __global__ void warpgrain_refill(const __grid_constant__ wg::rt::Laun
     ring.cursors.claims = u64(ring.tail) << 32 | ring.tail;
     ring.cursors.ticketed = ring.tail;
   }
-  for (u32 epoch = 0; epoch < 2; epoch++) {
-    if (refill.empties) ring.finished[epoch] = ring.started[epoch];
-    ring.started[epoch] += refill.cells[epoch];
-    ring.tail += refill.cells[epoch];
+  for (u32 generation = 0; generation < 2; generation++) {
+    if (refill.empties) ring.finished[generation] = ring.started[generation];
+    ring.started[generation] += refill.cells[generation];
+    ring.tail += refill.cells[generation];
   }
   ring.used = (ring.tail - u32(ring.cursors.claims)) | (refill.overflows ? OVERFLOWS : 0);
 }

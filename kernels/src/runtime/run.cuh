@@ -1,7 +1,7 @@
-// Running one grain's items of a wave, in order, under its lock.
+// Running one grain's items of a pass, in order, under its lock.
 //
 // A turn that cannot run now, for want of room or of time, is handed to the host, and the grain is
-// held: its later messages follow, until the host has replayed them all in order. So no queue
+// stashed: its later messages follow, until the host has replayed them all in order. So no queue
 // stands still for one grain.
 
 namespace wg::rt {
@@ -29,11 +29,11 @@ __device__ __noinline__ void answer_apart(const Launch& launch, u32 at, Words ke
   fence_host();
 }
 
-// Takes one turn. Returns 0, BLOCKED or why it failed. A change makes `held` DIRTY.
+// Takes one turn. Returns 0, BLOCKED or why it failed. A change makes `status` DIRTY.
 template <class Grain, class Method>
 __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state,
                                          const typename Method::Argument& argument,
-                                         typename Method::Reply& reply, u32& held) {
+                                         typename Method::Reply& reply, u32& status) {
   constexpr bool NOTED = Method::NOTES != NONE;
   [[maybe_unused]] Note notes[NOTED ? larger(Method::NOTES, 1) : 1];
   ROLLED for (;; turn.repeating = true) {
@@ -47,8 +47,8 @@ __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state,
     else if (Method::WRITES) state.roll_back();
     if (verdict) return verdict;
   }
-  if (Method::WRITES && !(held & DIRTY)) {
-    if (held & FRESH || (NOTED ? turn.undo.has_changed() : state.has_changed())) held = (held & ~FRESH) | DIRTY;
+  if (Method::WRITES && !(status & DIRTY)) {
+    if (status & FRESH || (NOTED ? turn.undo.has_changed() : state.has_changed())) status = (status & ~FRESH) | DIRTY;
   }
   state.keep();
   return 0;
@@ -58,9 +58,9 @@ __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state,
 struct Visit {
   Record* record;
   u32 at;    // the item that it has come to
-  u32 held;  // the record's word
+  u32 status;  // the record's word
   u32 turns = 0;
-  Letter* letter = nullptr;  // the one that it has come to, if the item is a round's
+  Envelope* envelope = nullptr;  // the one that it has come to, if the item is a round's
 };
 
 // Takes the visit's turn, and then those just like it in a short loop, since a hot grain goes no
@@ -73,14 +73,14 @@ __device__ __forceinline__ u32 take_turns(const Turn& turn, State<Grain>& state,
   // Each call is read two turns ahead, and a short argument one turn.
   constexpr bool AHEAD = argument.COUNT <= CELL_WORDS;
   Call call = tile().items[visit.at].call, next = tile().items[call.repeat].call;
-  if (SENDS && visit.letter) copy_words<argument.COUNT>(argument.words, visit.letter->words());
+  if (SENDS && visit.envelope) copy_words<argument.COUNT>(argument.words, visit.envelope->words());
   else copy_words<argument.COUNT>(argument.words, tile().words + call.argument);
   ROLLED for (;;) {
     const Call after = tile().items[next.repeat].call;
     u32 ahead[CELL_WORDS];
     if constexpr (AHEAD) copy_words<argument.COUNT>(ahead, tile().words + next.argument);
     const bool goes_on = overtime.is_far() & (call.repeat != NO_ITEM);
-    if (const u32 verdict = take_turn<Grain, Method>(turn, state, argument.value, reply.value, visit.held)) return verdict;
+    if (const u32 verdict = take_turn<Grain, Method>(turn, state, argument.value, reply.value, visit.status)) return verdict;
     if (reply.COUNT && call.room >= larger(reply.COUNT, 1)) {
       copy_words<reply.COUNT>(tile().words + call.payload, reply.words);
     }
@@ -109,25 +109,25 @@ __device__ __forceinline__ u32 dispatch(List<Method, Others...>, u32 index, cons
   return take_turns<Grain, Method>(turn, state, visit, header, overtime);
 }
 
-// Tells the host of a turn that failed or must wait. Returns the record's new `held`.
+// Tells the host of a turn that failed or must wait. Returns the record's new `status`.
 __device__ __noinline__ u32 hand_over(const Launch& launch, Visit visit, u32 method, u32 verdict) {
   const Item& item = tile().items[visit.at];
   const Words key{key_of(visit.record), key_words_of(type_of(method))};
   const bool replay = item.header().kind() == REPLAY;
-  const Words argument{visit.letter ? visit.letter->words() : tile().words + item.call.argument,
+  const Words argument{visit.envelope ? visit.envelope->words() : tile().words + item.call.argument,
                        METHODS[method].argument_words};
   if (verdict == BLOCKED && replay) {
     tile().late[item.cell()] = BLOCKED;
-    return visit.held | STUCK;
+    return visit.status | STUCK;
   }
   if (SENDS && verdict == STORM && !tile().from_lane) {
     const Header header = item.header();
     const u32 cells = cells_for(key.count + argument.count);
-    emit(launch, Header::make(STORMED, header.epoch(), cells, header.flags(), method), key, argument);
+    emit(launch, Header::make(STORMED, header.generation(), cells, header.flags(), method), key, argument);
   } else {
-    report(launch, event_for(item, verdict == BLOCKED ? HELD : FAILED, method, verdict), key, argument);
+    report(launch, event_for(item, verdict == BLOCKED ? STASHED : FAILED, method, verdict), key, argument);
   }
-  return verdict == BLOCKED ? visit.held + ONE_HELD : replay ? visit.held - ONE_HELD : visit.held;
+  return verdict == BLOCKED ? visit.status + ONE_STASHED : replay ? visit.status - ONE_STASHED : visit.status;
 }
 
 // A short key is read once, with the state.
@@ -152,54 +152,54 @@ template <class Grain>
 __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 first, bool guessed,
                                          Overtime& overtime) {
   Record* record = record_of(launch, Grain::TYPE, grain);
-  const u32 held_before = load_relaxed(&record->held);
+  const u32 status_before = load_relaxed(&record->status);
   State<Grain> state(launch, reinterpret_cast<char*>(record) + Grain::STATE_AT);
   const OwnKey<Grain::KEY_WORDS> key(record);
   if (guessed && !is_key(key.pairs, tile().words, Grain::KEY_WORDS)) return NONE;
   u32 stage[larger(Turn::STAGE_WORDS, 2 + MAX_SENT_WORDS)];
-  Visit visit{record, first, held_before | TOUCHED};
+  Visit visit{record, first, status_before | TOUCHED};
 
-  ROLLED for (u32 letter = NONE, began = 0; visit.at != NO_ITEM;) {
+  ROLLED for (u32 envelope = NONE, began = 0; visit.at != NO_ITEM;) {
     const Header header = tile().items[visit.at].header();
     const u32 kind = header.kind(), flags = header.flags();
     u32 method = tile().items[visit.at].method;
-    visit.letter = nullptr;
+    visit.envelope = nullptr;
     if (SENDS && kind == DELIVER) {
-      const Letters letters = letters_due(launch, flags);
-      if (letter == NONE) {
-        letter = Letters::take_sorted(letters.side, Grain::TYPE, grain), began = cycles();
+      const Envelopes envelopes = envelopes_due(launch, flags);
+      if (envelope == NONE) {
+        envelope = Envelopes::take_sorted(envelopes.side, Grain::TYPE, grain), began = cycles();
       } else if (cycles() - began > LEAST_DELIVERY_CYCLES && overtime.has_begun()) {
-        letters.postpone(Grain::TYPE, grain, letter);
-        letter = NONE, visit.at = tile().items[visit.at].next;
+        envelopes.postpone(Grain::TYPE, grain, envelope);
+        envelope = NONE, visit.at = tile().items[visit.at].next;
         continue;
       }
-      visit.letter = &letters[letter];
-      method = visit.letter->method, letter = visit.letter->link;
+      visit.envelope = &envelopes[envelope];
+      method = visit.envelope->method, envelope = visit.envelope->link;
     }
 
     const bool replay = kind == REPLAY;
-    if (replay && flags & FIRST) visit.held &= ~STUCK;
+    if (replay && flags & FIRST) visit.status &= ~STUCK;
     if (kind == RELEASE) {
-      visit.held -= tile().words[tile().items[visit.at].call.argument] * ONE_HELD;
+      visit.status -= tile().words[tile().items[visit.at].call.argument] * ONE_STASHED;
     } else {
       u32 verdict = BLOCKED;
-      if ((visit.letter || !overtime.has_begun()) && !(replay ? visit.held & STUCK : visit.held >= ONE_HELD)) {
-        const Turn turn{{&launch, Grain::TYPE, grain, header.epoch(), flags}, key.pairs, stage};
+      if ((visit.envelope || !overtime.has_begun()) && !(replay ? visit.status & STUCK : visit.status >= ONE_STASHED)) {
+        const Turn turn{{&launch, Grain::TYPE, grain, header.generation(), flags}, key.pairs, stage};
         const u32 index = method - Grain::FIRST_METHOD;
         verdict = dispatch(typename Grain::Methods{}, index, turn, state, visit, header, overtime);
       }
       if (verdict) {
         visit.turns += verdict != BLOCKED;
-        visit.held = hand_over(launch, visit, method, verdict);
+        visit.status = hand_over(launch, visit, method, verdict);
       } else if (replay) {
-        visit.held -= ONE_HELD;
+        visit.status -= ONE_STASHED;
       }
     }
-    if (letter == NONE) visit.at = tile().items[visit.at].next;
+    if (envelope == NONE) visit.at = tile().items[visit.at].next;
   }
   state.store();
-  if (visit.held != held_before) store_relaxed(&record->held, visit.held);
-  note_change(launch, Grain::TYPE, grain, held_before, visit.held);
+  if (visit.status != status_before) store_relaxed(&record->status, visit.status);
+  note_change(launch, Grain::TYPE, grain, status_before, visit.status);
   return visit.turns;
 }
 

@@ -2,8 +2,8 @@
 //
 // A grain always writes to the same ring, under its own lock, which keeps its order at every
 // receiver. Once a ring has overflowed, all its messages go to the host, which puts them back in
-// order as room comes. Messages that leave the device go straight to the outbox. `sending.rs` has the
-// same rules for the host.
+// order as room comes. Messages that leave the device go straight to the event ring. `sending.rs`
+// has the same rules for the host.
 
 namespace wg::rt {
 
@@ -13,29 +13,29 @@ constexpr u32 SPILLS = 1 << 9;   // some of them will wait in the host's memory
 
 // As `verdict_of_full` on the host.
 __device__ __forceinline__ u32 verdict_of_full(u32 mode, u32 flags) {
-  if (mode == GATE_REFUSES) return RECEIVER_FULL;
-  if (flags & FORCED || (mode & GATE_FEEDS && flags & FROM)) return 0;
-  return mode & GATE_STALLED && !(flags & ONE_WAY) ? RECEIVER_FULL : BLOCKED;
+  if (mode == CREDIT_REFUSES) return RECEIVER_FULL;
+  if (flags & FORCED || (mode & CREDIT_FEEDS && flags & FROM)) return 0;
+  return mode & CREDIT_STALLED && !(flags & ONE_WAY) ? RECEIVER_FULL : BLOCKED;
 }
 
-// The mode of a host subscriber's gate, or GATE_OPEN if it has room. Ample room is remembered for the
-// rest of the launch, so that few turns read the gate across the link.
-__device__ __forceinline__ u32 gate_of(const Launch& launch, u32 slot) {
+// The mode of a host subscriber's credit, or CREDIT_UNLIMITED if it has room. Ample room is
+// remembered for the rest of the launch, so that few turns read the credit across the link.
+__device__ __forceinline__ u32 credit_of(const Launch& launch, u32 slot) {
   constexpr int AMPLE = 4096;
-  Credit& credit = launch.credits[slot];
-  const u64 granted = load_relaxed(&credit.granted);
-  const u32 delivered = load_relaxed(&credit.delivered);
-  if (granted >> 32 == launch.number && int(u32(granted) - delivered) > 0) return GATE_OPEN;
-  const u64 gate = load_host(launch.gates + slot);
-  const int room = gate >> 32 == GATE_OPEN ? 1 << 24 : u32(gate) - delivered;
-  if (room >= AMPLE) store_relaxed(&credit.granted, u64(launch.number) << 32 | (delivered + room));
-  return room > 0 ? GATE_OPEN : gate >> 32;
+  CreditCache& cache = launch.credit_caches[slot];
+  const u64 granted = load_relaxed(&cache.granted);
+  const u32 delivered = load_relaxed(&cache.delivered);
+  if (granted >> 32 == launch.number && int(u32(granted) - delivered) > 0) return CREDIT_UNLIMITED;
+  const u64 credit = load_host(launch.credits + slot);
+  const int room = credit >> 32 == CREDIT_UNLIMITED ? 1 << 24 : u32(credit) - delivered;
+  if (room >= AMPLE) store_relaxed(&cache.granted, u64(launch.number) << 32 | (delivered + room));
+  return room > 0 ? CREDIT_UNLIMITED : credit >> 32;
 }
 
 // A destination is a method's number, or TO_TOPIC and an index into TOPIC_IDS.
 struct Sends {
   const Launch* launch;
-  u32 type, grain, epoch, flags;
+  u32 type, grain, generation, flags;
   u32 room = 0;     // cells of the ring, or during a step units of the pool
   u32 refusal = 0;  // why the turn cannot commit
   u32 cursor = 0;   // where the next message goes, once room is reserved
@@ -47,7 +47,7 @@ struct Sends {
   __device__ bool overflows() const { return route & TO_HOST; }
   __device__ u32 sent_flags() const { return ONE_WAY | from_flags(*launch, type) | (flags & RECOVERED); }
   __device__ Header header(u32 kind, u32 cells, u32 target) const {
-    return Header::make(kind, epoch, cells, sent_flags(), target);
+    return Header::make(kind, generation, cells, sent_flags(), target);
   }
 
   // Whether a message for a grain leaves the runtime.
@@ -62,7 +62,7 @@ struct Sends {
       more = counted.room, route |= counted.route;
       refusal = larger(refusal, counted.refusal);
     } else if (flags & STEP) {
-      more = letter_units(words - key.count);
+      more = envelope_units(words - key.count);
     } else if (leaves(destination, key)) {
       route |= SPILLS;
     } else {
@@ -86,15 +86,15 @@ struct Sends {
 
   __device__ __noinline__ static Counted count_publish(u32 flags, u32 sent_flags, u32 topic_id, u32 words) {
     const Launch& launch = tile().launch;
-    if (launch.reach & EXPORTS_PUBLISHES) return {flags & STEP ? letter_units(words) : 0, 0, SPILLS};
+    if (launch.reach & EXPORTS_PUBLISHES) return {flags & STEP ? envelope_units(words) : 0, 0, SPILLS};
     const Subscribers found = find_topic(launch, topic_id);
-    if (flags & STEP) return {found.count * letter_units(words), 0, 0};
+    if (flags & STEP) return {found.count * envelope_units(words), 0, 0};
     const bool exports = flags & RECOVERED || found.hosts + on_device(found, sent_flags) < found.count;
     Counted counted{publish_cells(found, sent_flags, words), 0, exports ? SPILLS : 0};
     ROLLED for (u32 i = 0; found.hosts && i < found.count; i++) {
       const Route& route = launch.routes[found.first + i];
-      const u32 mode = route.kind == ROUTE_HOST ? gate_of(launch, route.operand & 0xFFFF) : GATE_OPEN;
-      if (mode == GATE_OPEN) continue;
+      const u32 mode = route.kind == ROUTE_HOST ? credit_of(launch, route.operand & 0xFFFF) : CREDIT_UNLIMITED;
+      if (mode == CREDIT_UNLIMITED) continue;
       counted.refusal = larger(counted.refusal, verdict_of_full(mode, flags));
       counted.route = SPILLS;
     }
@@ -107,10 +107,10 @@ struct Sends {
     Control& control = *launch->control;
     if (flags & STEP) {
       if (!room) return 0;
-      if (flags & LAST_ROUND || room > launch->letter_units) return STEP_FULL;
-      const u64 at = add_together(&control.letter_units[letters_sent(*launch, flags).side], room);
+      if (flags & LAST_ROUND || room > launch->envelope_units) return STEP_FULL;
+      const u64 at = add_together(&control.envelope_units[envelopes_sent(*launch, flags).side], room);
       cursor = at;
-      return at + room > launch->letter_units ? STEP_FULL : 0;
+      return at + room > launch->envelope_units ? STEP_FULL : 0;
     }
     if (room > launch->spill_cells) return STORM;
 
@@ -129,14 +129,14 @@ struct Sends {
     if (outside && !enters(ring, entering)) return BLOCKED;
     // These are in flight together. Nothing can count as finished before it has started.
     const u64 used = add_relaxed(&ring.used, wanted);
-    add_acquire(&ring.started[epoch], room);
+    add_acquire(&ring.started[generation], room);
     if (outside) add_relaxed(&ring.entering, 0 - entering);
     if (used + wanted <= launch->ring_cells) {
       cursor = add_relaxed(&ring.tail, room);
       return 0;
     }
     add_relaxed(&ring.used, 0 - wanted);
-    add_release(&ring.finished[epoch], room);
+    add_release(&ring.finished[generation], room);
     if (!(used & OVERFLOWS)) or_relaxed(&ring.used, OVERFLOWS);
     route |= TO_HOST;
     return 0;
@@ -159,7 +159,7 @@ struct Sends {
     const u32 key_words = key_words_of(type_of(destination));
     if (flags & STEP) {
       post(destination, message.at, message.at + key_words);
-      cursor += letter_units(message.count - key_words);
+      cursor += envelope_units(message.count - key_words);
     } else if (leaves(destination, {message.at, key_words})) {
       emit(*launch, header(SENT, cells_for(message.count), destination), message);
     } else {
@@ -172,7 +172,7 @@ struct Sends {
   __device__ __forceinline__ void enqueue(u32 kind, u32 cells, u32 target, Words message) {
     if (overflows()) {
       const u32 event = kind == CALL ? EXCESS_CALL : EXCESS_PUBLISH;
-      return emit(*launch, Header::make(event, epoch, cells, sent_flags() | (route & EXCESS_RING), target), message);
+      return emit(*launch, Header::make(event, generation, cells, sent_flags() | (route & EXCESS_RING), target), message);
     }
     write_cells(ring(), launch->ring_cells, cursor, header(kind, cells, target), {message});
     cursor += cells;
@@ -184,10 +184,10 @@ struct Sends {
     const Subscribers found = only_leaves ? Subscribers{} : find_topic(*launch, topic_id);
     if (!found.count && !leaves) add_together(&launch->control->unheard, 1);
     if (flags & STEP) {
-      ROLLED for (u32 i = 0; i < found.count + only_leaves; i++, cursor += letter_units(message.count)) {
+      ROLLED for (u32 i = 0; i < found.count + only_leaves; i++, cursor += envelope_units(message.count)) {
         const Route* to = only_leaves ? nullptr : launch->routes + found.first + i;
         if (!to || to->kind == ROUTE_HOST) {
-          const Event event{SPILLED_TO_HOST, epoch, 0, topic_id, to ? to->operand : NONE, {}};
+          const Event event{SPILLED_TO_HOST, generation, 0, topic_id, to ? to->operand : NONE, {}};
           spill(*launch, event, type, grain, cursor, {}, message);
         } else {
           post(to->method, routed_key(*launch, *to, message.at), message.at + to->key_words);
@@ -197,7 +197,7 @@ struct Sends {
     }
     ROLLED for (u32 i = 0; found.hosts && i < found.count; i++) {
       const Route& to = launch->routes[found.first + i];
-      if (to.kind == ROUTE_HOST) add_together(&launch->credits[to.operand & 0xFFFF].delivered, 1);
+      if (to.kind == ROUTE_HOST) add_together(&launch->credit_caches[to.operand & 0xFFFF].delivered, 1);
     }
     if (leaves || on_device(found, sent_flags()) < found.count) {
       emit(*launch, header(PUBLISHED, cells_for(message.count), topic_id), message);
@@ -210,15 +210,15 @@ struct Sends {
     const MethodShape shape{u16(type_of(method)), METHODS[method].argument_words, false};
     const u32 receiver = flags & BY_HOST ? NONE : find_receiver(*launch, shape.type, key);
     if (receiver == NONE) {
-      return spill(*launch, {SPILLED, epoch, 0, method, 0, {}}, type, grain, cursor,
+      return spill(*launch, {SPILLED, generation, 0, method, 0, {}}, type, grain, cursor,
                    {key, GRAINS[shape.type].key_words}, {argument, shape.argument_words});
     }
     const Words own = own_key();
     u64 rank = own.count ? own.at[own.count - 1] : 0;
     if (own.count > 1) rank = rank << 32 | own.at[own.count - 2];
-    const Letters letters = letters_sent(*launch, flags);
-    const u32 link = letters.post(cursor, shape.type, receiver);
-    letters.write(cursor, {link, u16(method), u16(type), grain, 0, rank}, {argument, shape.argument_words});
+    const Envelopes envelopes = envelopes_sent(*launch, flags);
+    const u32 link = envelopes.post(cursor, shape.type, receiver);
+    envelopes.write(cursor, {link, u16(method), u16(type), grain, 0, rank}, {argument, shape.argument_words});
   }
 };
 

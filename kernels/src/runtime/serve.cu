@@ -1,6 +1,6 @@
-// The resident kernel. Each block claims a tile, reads it, runs its items in waves and answers it,
-// again and again until its stay is over. Blocks wait only for blocks that are running, so the
-// launch need not be cooperative.
+// The resident kernel. Each block claims a tile, reads it, runs its items in passes and answers it,
+// again and again until its time slice is over. Blocks wait only for blocks that are running, so
+// the launch need not be cooperative.
 
 namespace wg::rt {
 
@@ -39,19 +39,19 @@ __device__ __forceinline__ bool read_cells(const Launch& launch, u32 from, u32 t
 __device__ __noinline__ void probe(const Launch& launch, Header header, u32* reply) {
   Control& control = *launch.control;
   const u32 type = header.target();
-  reply[PROBE_QUIET] = header.flags() & QUIET && rings_are_quiet(launch, header.epoch());
-  reply[PROBE_EVENTS] = load_relaxed(&control.outbox_tail);
+  reply[PROBE_QUIET] = header.flags() & QUIET && rings_are_quiet(launch, header.generation());
+  reply[PROBE_EVENTS] = load_relaxed(&control.events_tail);
   reply[PROBE_GRAINS] = smaller(load_relaxed(&control.grains[type]), launch.grains[type].capacity);
   const u64 total = load_relaxed(&control.unheard);
   reply[PROBE_TOTAL] = total, reply[PROBE_TOTAL + 1] = total >> 32;
   load_acquire(&control.rounds);
   reply[PROBE_POSTPONED] = load_relaxed(&control.postponed);
   if (header.flags() & STEP) {
-    const u32 side = letters_sent(launch, header.flags()).side;
+    const u32 side = envelopes_sent(launch, header.flags()).side;
     reply[PROBE_CROWDED] = swap_relaxed(&control.crowded[side], 0);
     store_relaxed(&control.postponed, 0);
     reply[PROBE_RECEIVERS] = swap_relaxed(&control.receivers[side], 0);
-    add_relaxed(&control.letter_units[side], 0 - load_relaxed(&control.letter_units[side]));
+    add_relaxed(&control.envelope_units[side], 0 - load_relaxed(&control.envelope_units[side]));
   }
 }
 
@@ -122,7 +122,7 @@ struct Contents {
   u32 own_items = 0;    // of the message that starts in this thread's cell
   u32 total = 1;        // all items, if the tile `fans_out`
   bool fans_out = false;   // some message has several items
-  bool unordered = false;  // all are ranges of grains, so the next tile need not wait for all waves
+  bool unordered = false;  // all are ranges of grains, so the next tile need not wait for all passes
 };
 
 // Reads the tile's messages and counts their items. Returns false if the runtime is broken.
@@ -139,8 +139,8 @@ __device__ __forceinline__ bool read_tile(const Launch& launch, Contents& conten
   t.late[me] = 0;
   if (heads && me + header.cells() >= count) t.extent = me + header.cells();
   if (SENDS && heads && !t.from_lane) {
-    add_relaxed(&t.finished[header.epoch()], 1);  // which the hardware adds up for a whole warp
-    if (header.cells() > 1) add_relaxed(&t.finished[header.epoch()], header.cells() - 1);
+    add_relaxed(&t.finished[header.generation()], 1);  // which the hardware adds up for a whole warp
+    if (header.cells() > 1) add_relaxed(&t.finished[header.generation()], header.cells() - 1);
   }
   if (me == 0) {
     u32 lead = 0;
@@ -157,7 +157,7 @@ __device__ __forceinline__ bool read_tile(const Launch& launch, Contents& conten
   return true;
 }
 
-// The usher has a lone message's cell already, and so reads the tile by itself.
+// The leader thread has a lone message's cell already, and so reads the tile by itself.
 __device__ __forceinline__ void read_lone_tile(const Launch& launch) {
   Tile& t = tile();
   const Header header = t.header(0);
@@ -184,34 +184,34 @@ __device__ __forceinline__ bool serve_tile(const Launch& launch, Ticket& kept) {
   ROLLED for (u32 done = 0; done == 0 || done < total;) {
     const bool first = done == 0, last = done + THREADS >= total;
     const bool hands_over = !lone && (contents.unordered ? first : last);
-    const Wave wave{first, hands_over, lone && total <= 1, guesses,
+    const Pass pass{first, hands_over, lone && total <= 1, guesses,
                     larger(total, t.count) >= THREADS / 16, last && t.count == 1};
     Share own;
     if (lone && done + me < total) own = {0, done + me};
     if (contents.own_items && !contents.fans_out) own.cell = me;
     if (contents.fans_out && done + me < total) own = share_at(done + me);
-    if (!run_wave(launch, cursors, wave, own, overtime, kept)) return false;
+    if (!run_pass(launch, cursors, pass, own, overtime, kept)) return false;
     if (guesses && !t.guesses) guesses = false;
     else done += THREADS;
   }
 
   // Nobody can have claimed the tile after a lone one yet, and all of this one's tickets are back, so
   // it hands over late and without a fence.
-  if (lone && is_usher()) store_relaxed(&cursors.ticketed, t.start + 1);
+  if (lone && is_leader()) store_relaxed(&cursors.ticketed, t.start + 1);
   if (from_lane) {
     // A lone reply is not left to a thread that has a ticket to release.
     ROLLED for (u32 at = 2 * t.lead + (me ^ THREADS / 2); at < 2 * t.extent; at += THREADS) write_reply(launch, at);
   } else if (me == 0) {
     add_relaxed(&ring.used, 0 - u64(t.count));
-    for (u32 epoch = 0; epoch < 2; epoch++) {
-      if (t.finished[epoch]) add_release(&ring.finished[epoch], t.finished[epoch]);
-      t.finished[epoch] = 0;
+    for (u32 generation = 0; generation < 2; generation++) {
+      if (t.finished[generation]) add_release(&ring.finished[generation], t.finished[generation]);
+      t.finished[generation] = 0;
     }
   }
   return true;
 }
 
-__device__ __forceinline__ void begin_stay(const Launch& launch) {
+__device__ __forceinline__ void begin_slice(const Launch& launch) {
   Tile& t = tile();
   const u32 me = threadIdx.x;
   t.groups[me] = t.groups[THREADS + me] = t.chains[me] = 0;
@@ -221,10 +221,10 @@ __device__ __forceinline__ void begin_stay(const Launch& launch) {
   ROLLED for (int at = 8 * me; SENDS && at < bytes; at += 8 * THREADS) {
     memcpy(reinterpret_cast<char*>(&t.launch) + at, argument + at, 8);
   }
-  if (is_usher()) {
+  if (is_leader()) {
     const u32 team = blockIdx.x % launch.teams;
     const Cursors& lane = launch.control->lanes[team];
-    t.claiming = {nanos() + launch.stay_nanos, load_relaxed(&lane.hot_until), team,
+    t.claiming = {nanos() + launch.slice_nanos, load_relaxed(&lane.hot_until), team,
                   u32(load_relaxed(&lane.claims) >> 32)};
     t.items[NO_ITEM].call = {CELL_WORDS * (THREADS + MAX_CELLS - 1), 0, 0, NO_ITEM};
     t.finished[0] = t.finished[1] = t.errand_count = 0;
@@ -235,9 +235,9 @@ __device__ __forceinline__ void begin_stay(const Launch& launch) {
 }
 
 // Tells the host whether the block has had work, and how many turns it has run.
-__device__ __forceinline__ void end_stay(const Launch& launch) {
+__device__ __forceinline__ void end_slice(const Launch& launch) {
   const Claiming& claiming = tile().claiming;
-  if (is_usher() && claiming.busy) {
+  if (is_leader() && claiming.busy) {
     store_host(&launch.signals->busy, launch.number);
     if (blockIdx.x < launch.teams) store_relaxed(&launch.control->lanes[claiming.team].hot_until, claiming.hot_until);
   }
@@ -253,7 +253,7 @@ __device__ __forceinline__ void end_stay(const Launch& launch) {
 extern "C" __global__ void warpgrain_start(const __grid_constant__ wg::rt::Launch launch) {
   using namespace wg::rt;
   Control& control = *launch.control;
-  control.outbox_read = control.outbox_tail = FIRST_POSITION;
+  control.events_read = control.events_tail = FIRST_POSITION;
   ROLLED for (u32 i = 0; i < launch.teams; i++) {
     Ring& ring = control.rings[i];
     control.lanes[i].claims = ring.cursors.claims = u64(FIRST_POSITION) << 32 | FIRST_POSITION;
@@ -266,18 +266,19 @@ extern "C" __global__ void __launch_bounds__(512, 1)
     warpgrain_serve(const __grid_constant__ wg::rt::Launch launch) {
   using namespace wg::rt;
   if (!has_block_memory()) return store_host(&launch.signals->broken, 1);
-  begin_stay(launch);
+  begin_slice(launch);
   for (;;) {
     if (threadIdx.x >= THREADS - WARP) {
       Claimer::claim(launch);
-      if (is_usher() && tile().lone) read_lone_tile(launch);
+      if (is_leader() && tile().lone) read_lone_tile(launch);
     }
     __syncthreads();
     Ticket kept;
     if (tile().count == 0 || !serve_tile(launch, kept)) break;
     __syncthreads();
-    // A release takes a fence, during which the usher can already look for the next message.
-    if (kept.is_held()) kept.release();
+    // A release takes a fence, during which the leader thread can already look for the next
+    // message.
+    if (kept.is_taken()) kept.release();
   }
-  end_stay(launch);
+  end_slice(launch);
 }

@@ -12,9 +12,9 @@ use super::program::Program;
 pub const SERVE: &str = "warpgrain_serve";
 /// The kernel that sets their first positions.
 pub const START: &str = "warpgrain_start";
-/// The kernel that moves records in and out between stays.
+/// The kernel that moves records in and out between launches.
 pub const MAINTAIN: &str = "warpgrain_maintain";
-/// The kernel that counts the messages that the host has put in the rings between stays.
+/// The kernel that counts the messages that the host has put in the rings between launches.
 pub const REFILL: &str = "warpgrain_refill";
 
 const BEFORE_HANDLERS: [&str; 12] = [
@@ -24,8 +24,8 @@ const BEFORE_HANDLERS: [&str; 12] = [
     include_str!("wait.cuh"),
     include_str!("grains.cuh"),
     include_str!("topics.cuh"),
-    include_str!("outbox.cuh"),
-    include_str!("letters.cuh"),
+    include_str!("events.cuh"),
+    include_str!("envelopes.cuh"),
     include_str!("sends.cuh"),
     include_str!("undo.cuh"),
     include_str!("turn.cuh"),
@@ -38,7 +38,7 @@ const AFTER_HANDLERS: [&str; 10] = [
     include_str!("claim.cuh"),
     include_str!("group.cuh"),
     include_str!("warm.cuh"),
-    include_str!("wave.cuh"),
+    include_str!("pass.cuh"),
     include_str!("serve.cu"),
     include_str!("crowds.cuh"),
     include_str!("maintain.cu"),
@@ -98,9 +98,9 @@ impl KernelSource<'_> {
             ("MAX_LANES", MAX_LANES),
             ("SHARDS", crate::shard::SHARDS),
             ("MAX_CELLS", MAX_CELLS),
-            ("MAX_LETTERS", MAX_LETTERS),
+            ("MAX_ENVELOPES", MAX_ENVELOPES),
             ("LANE_CELLS", LANE_CELLS),
-            ("OUTBOX_CELLS", OUTBOX_CELLS),
+            ("EVENT_CELLS", EVENT_CELLS),
             ("TURNS_PER_CELL", TURNS_PER_CELL),
             ("SMALL_STATE_BYTES", SMALL_STATE_BYTES),
             ("FIRST_POSITION", FIRST_POSITION as usize),

@@ -36,7 +36,7 @@ struct Errand {
 
 constexpr u32 FEW_WAITING = larger(THREADS / 8, 2);
 
-// What the usher remembers between claims.
+// What the leader thread remembers between claims.
 struct Claiming {
   u64 leave_at, hot_until;
   u32 team;
@@ -48,16 +48,16 @@ struct Claiming {
 };
 
 struct Tile {
-  // The usher sets these as it claims the cells.
+  // The leader thread sets these as it claims the cells.
   u32 team, start, count;  // the team is the one whose queue this is
   u32 from_lane, has_first_cell;
   u32 lone;  // it is one message in one cell of a lane
   // That is a call, whose key is compared only under the lock, with one load less to wait for. If
-  // the grain is the wrong one, this is cleared and the wave runs again.
+  // the grain is the wrong one, this is cleared and the pass runs again.
   u32 guesses;
 
   u32 lead, extent;  // the tile's messages lie in these cells; the last may end past `count`
-  u32 finished[2];   // cells of each epoch, if the queue is a ring
+  u32 finished[2];   // cells of each generation, if the queue is a ring
   u32 tags[2 * (THREADS + MAX_CELLS)];
   // A reply takes its request's place. The last cell stays unused, as the argument of NO_ITEM.
   u32 words[CELL_WORDS * (THREADS + MAX_CELLS)];
@@ -68,14 +68,14 @@ struct Tile {
   u32 first_subscription[THREADS];
   u32 late[THREADS];  // how many events the host must wait for, or BLOCKED
 
-  // For one wave; see group.cuh. `groups` and `chains` are all zero between waves.
+  // For one pass; see group.cuh. `groups` and `chains` are all zero between passes.
   Item items[THREADS + 1];
   u64 groups[2 * THREADS];
   u32 chains[THREADS], links[THREADS];
   Errand errands[FEW_WAITING];
   u32 errand_count;
 
-  // For the whole stay.
+  // For the whole launch.
   Claiming claiming;
   u64 overdue_at;
   u32 turns[MAX_GRAIN_TYPES + TOPICS];  // after the grain types' turns, the topics' publishes
@@ -95,6 +95,6 @@ static_assert(BLOCK_MEMORY_AT + sizeof(Tile) <= TILE_BYTES);
 __device__ __forceinline__ Tile& tile() { return *static_cast<Tile*>(block_memory()); }
 
 // The thread that claims tiles and keeps their order. It is the least likely to have an item.
-__device__ __forceinline__ bool is_usher() { return threadIdx.x == THREADS - 1; }
+__device__ __forceinline__ bool is_leader() { return threadIdx.x == THREADS - 1; }
 
 }  // namespace wg::rt

@@ -3,7 +3,6 @@
 mod backpressure;
 mod calls;
 mod crowds;
-mod cuts;
 mod grains;
 mod injections;
 mod lifecycle;
@@ -21,6 +20,7 @@ mod shards;
 mod sharing;
 mod singles;
 mod slow;
+mod snapshots;
 mod steps;
 mod store;
 mod topics;

@@ -159,7 +159,7 @@ on_both_devices! {
         assert_eq!(first[0].target(), "Counter(7).divide");
     }
 
-    async fn what_is_queued_outlasts_its_subscription_in_cuts_and_in_order(device: Device) {
+    async fn what_is_queued_outlasts_its_subscription_in_snapshots_and_in_order(device: Device) {
         let options = GrainOptions::new().durability(Durability::Checkpointed).capacity(100);
         let (runtime, mut echoes) = blocked(device, builder().grain_with::<Counter>(options)).await;
         let subscriber = Subscriber::grain(Counter::ECHO, 2).capacity(10);

@@ -72,7 +72,7 @@ impl Sent {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Outcomes> {
         if self.storing.is_none() {
             let outcomes = ready!(Pin::new(&mut self.pending).poll(cx));
-            let commit = || self.target.commit(self.pending.hub(), outcomes.after_cut);
+            let commit = || self.target.commit(self.pending.hub(), outcomes.after_snapshot);
             let Some(commit) = (outcomes.answered > 0).then(commit).flatten() else {
                 return Poll::Ready(outcomes);
             };

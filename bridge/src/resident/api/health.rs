@@ -139,7 +139,7 @@ async fn take_over(hub: Arc<Hub>) -> Result<(), CallErrorKind> {
     hub.spare.get_or_init(|| Engine { executor: built.executor, bridge });
     hub.commits.lose(&hub, kind.clone());
     hub.routing.forget_registry();
-    hub.held.clear();
+    hub.stash.clear();
     hub.hosts.feeders.clear(&hub, &kind);
     hub.has_failed.store(false, Ordering::Release);
     hub.health.send_replace(None);

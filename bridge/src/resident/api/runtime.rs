@@ -202,7 +202,7 @@ impl Runtime {
     #[inline]
     #[doc(hidden)]
     pub fn cause(&self) -> Cause {
-        self.hub().epochs.cause_in(self.hub().epochs.current())
+        self.hub().generations.cause_in(self.hub().generations.current())
     }
 
     /// How many messages have been lost, and how.
@@ -232,7 +232,7 @@ impl Runtime {
         self.hub().executor().stopped().await;
     }
 
-    /// The first half of [`shutdown`](Self::shutdown), after which a last cut can be taken.
+    /// The first half of [`shutdown`](Self::shutdown), after which a last snapshot can be taken.
     #[doc(hidden)]
     pub async fn drain(&self) {
         let hub = self.hub();

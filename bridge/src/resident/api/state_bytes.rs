@@ -10,7 +10,7 @@ use warpgrain_kernels::runtime::cell::{DIRTY, ONE_WAY};
 use super::states::copy_all;
 use crate::resident::executor::paused::{Paused, Pick};
 use crate::resident::hub::Hub;
-use crate::resident::paging::cold_tier::Shelf;
+use crate::resident::paging::cold_tier::ColdTier;
 use crate::resident::pause::at_rest;
 use crate::resident::{Runtime, off_thread};
 use crate::{CallError, CallErrorKind, DeviceError, Outcome};
@@ -20,7 +20,7 @@ pub trait Choice: Fn(&[u8]) -> bool + Send + 'static {}
 
 impl<F: Fn(&[u8]) -> bool + Send + 'static> Choice for F {}
 
-impl Shelf {
+impl ColdTier {
     /// The chosen keys among those on the device, and how many they are.
     fn warm_keys(
         &self,
@@ -51,14 +51,14 @@ impl Runtime {
         key: &[u8],
     ) -> Result<Option<Box<[u8]>>, CallError> {
         let key = self.shape_of(grain)?.padded(key);
-        self.edit(grain, move |_, shelf, device| Ok(shelf.peek(device, &key)?)).await
+        self.edit(grain, move |_, tier, device| Ok(tier.peek(device, &key)?)).await
     }
 
     /// As [`delete`](Self::delete).
     pub async fn delete_bytes(&self, grain: GrainType, key: &[u8]) -> Result<(), CallError> {
         let keys = HashSet::from([self.shape_of(grain)?.padded(key).into()]);
-        self.edit(grain, move |_, shelf, device| {
-            Ok(shelf.delete(device, Some(&keys), false).map(drop)?)
+        self.edit(grain, move |_, tier, device| {
+            Ok(tier.delete(device, Some(&keys), false).map(drop)?)
         })
         .await
     }
@@ -66,8 +66,8 @@ impl Runtime {
     /// As [`deactivate`](Self::deactivate).
     pub async fn deactivate_bytes(&self, grain: GrainType, key: &[u8]) -> Result<(), CallError> {
         let key = self.shape_of(grain)?.padded(key);
-        let evict = move |hub: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
-            Ok(shelf.evict(hub, device, Pick { keys: Some((&key, 1)), ..Pick::ALL }).map(drop)?)
+        let evict = move |hub: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
+            Ok(tier.evict(hub, device, Pick { keys: Some((&key, 1)), ..Pick::ALL }).map(drop)?)
         };
         self.edit(grain, evict).await
     }
@@ -111,34 +111,34 @@ impl Runtime {
         Ok(())
     }
 
-    /// Deactivates the chosen grains of a type. The next cut has what their hooks changed.
+    /// Deactivates the chosen grains of a type. The next snapshot has what their hooks changed.
     pub async fn deactivate_chosen(
         &self,
         grain: GrainType,
         chosen: impl Choice,
     ) -> Result<(), CallError> {
-        let evict = move |hub: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
-            let (keys, count) = shelf.warm_keys(device, &chosen)?;
+        let evict = move |hub: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
+            let (keys, count) = tier.warm_keys(device, &chosen)?;
             if count > 0 {
-                shelf.evict(hub, device, Pick { keys: Some((&keys, count)), ..Pick::ALL })?;
+                tier.evict(hub, device, Pick { keys: Some((&keys, count)), ..Pick::ALL })?;
             }
             Ok(())
         };
         self.in_pause(grain, evict).await
     }
 
-    /// Forgets the chosen grains, which are deactivated, and shows each one's key and state. No cut
-    /// tells of this.
+    /// Forgets the chosen grains, which are deactivated, and shows each one's key and state. No
+    /// snapshot tells of this.
     pub async fn remove_chosen<T: Default + Send + 'static>(
         &self,
         grain: GrainType,
         chosen: impl Choice,
         show: impl Fn(&mut T, &[u8], &[u8]) + Send + 'static,
     ) -> Result<T, CallError> {
-        let remove = move |_: &Arc<Hub>, shelf: &mut Shelf, _: &mut dyn Paused| {
-            let (shape, mut shown) = (shelf.shape, T::default());
-            for (key, state) in shelf.cold.extract_if(|key, _| chosen(shape.unpadded(key))) {
-                shelf.dirty.remove(&key);
+        let remove = move |_: &Arc<Hub>, tier: &mut ColdTier, _: &mut dyn Paused| {
+            let (shape, mut shown) = (tier.shape, T::default());
+            for (key, state) in tier.cold.extract_if(|key, _| chosen(shape.unpadded(key))) {
+                tier.dirty.remove(&key);
                 show(&mut shown, shape.unpadded(&key), &state);
             }
             Ok(shown)
@@ -152,31 +152,32 @@ impl Runtime {
         grain: GrainType,
         chosen: impl Choice,
     ) -> Result<usize, CallError> {
-        let delete = move |_: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
-            let ((warm, count), shape) = (shelf.warm_keys(device, &chosen)?, shelf.shape);
+        let delete = move |_: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
+            let ((warm, count), shape) = (tier.warm_keys(device, &chosen)?, tier.shape);
             let warm = (0..count).map(|at| warm[at * shape.key_words..][..shape.key_words].into());
-            let cold = shelf.cold.keys().filter(|key| chosen(shape.unpadded(key))).cloned();
+            let cold = tier.cold.keys().filter(|key| chosen(shape.unpadded(key))).cloned();
             let keys: HashSet<_> = warm.chain(cold).collect();
-            Ok(if keys.is_empty() { 0 } else { shelf.delete(device, Some(&keys), false)? })
+            Ok(if keys.is_empty() { 0 } else { tier.delete(device, Some(&keys), false)? })
         };
         self.edit(grain, delete).await
     }
 
     /// Forgets every grain, all that is on its way to them, and all that waits to be stored or
-    /// taken. Their callers get `why`. No snapshot may be under way, and no later one tells of this.
+    /// taken. Their callers get `why`. No snapshot may be under way, and no later one tells of
+    /// this.
     pub async fn forget_unstored(&self, why: CallErrorKind) -> Result<(), CallError> {
         let forget = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
             hub.injector.clear(&why);
-            for message in hub.held.extract(device, |_, _| true)? {
+            for message in hub.stash.extract(device, |_, _| true)? {
                 if message.flags & ONE_WAY == 0 {
                     message.fail(hub, why.clone());
                 }
             }
             device.empty_rings()?;
             for grain in 0..hub.program.grains.len() {
-                let mut shelf = hub.state.shelf(grain);
-                shelf.delete(device, None, false)?;
-                shelf.cleared = false;
+                let mut tier = hub.state.cold_tier(grain);
+                tier.delete(device, None, false)?;
+                tier.cleared = false;
             }
             hub.hosts.forget_unstored(hub);
             hub.hosts.feeders.clear(hub, &why);

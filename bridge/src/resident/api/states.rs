@@ -11,7 +11,7 @@ use warpgrain_kernels::runtime::cell::DIRTY;
 use crate::resident::executor::paused::{Paused, Pick, Records, Shape};
 use crate::resident::hub::Hub;
 use crate::resident::memory::words;
-use crate::resident::paging::cold_tier::Shelf;
+use crate::resident::paging::cold_tier::ColdTier;
 use crate::resident::paging::edit::without_repeats;
 use crate::resident::pause::paused;
 use crate::resident::snapshot::Snapshot;
@@ -26,12 +26,12 @@ type Copies = (Shape, Vec<u32>, Box<dyn Records>);
 
 pub(crate) fn copy_all(
     _: &Arc<Hub>,
-    shelf: &mut Shelf,
+    tier: &mut ColdTier,
     device: &mut dyn Paused,
 ) -> Result<Copies, CallErrorKind> {
     let mut cold = Vec::new();
-    shelf.cold.iter().for_each(|(key, state)| shelf.shape.push(&mut cold, 0, key, state));
-    Ok((shelf.shape, cold, device.select(shelf.grain, Pick::ALL)?))
+    tier.cold.iter().for_each(|(key, state)| tier.shape.push(&mut cold, 0, key, state));
+    Ok((tier.shape, cold, device.select(tier.grain, Pick::ALL)?))
 }
 
 impl Runtime {
@@ -99,15 +99,15 @@ impl Runtime {
     /// Deletes a grain's state, so that its next message finds it new. Returns whether it had one.
     pub async fn delete<G: Resident>(&self, key: G::Key) -> Result<bool, CallError> {
         let keys = HashSet::from([words::of(&key).into()]);
-        let delete = move |_: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
-            Ok(shelf.delete(device, Some(&keys), false)? > 0)
+        let delete = move |_: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
+            Ok(tier.delete(device, Some(&keys), false)? > 0)
         };
         self.edit(GrainType::of::<G>(), delete).await
     }
 
     /// Deletes all grains of a type, and returns how many there were.
     pub async fn clear<G: Resident>(&self) -> Result<usize, CallError> {
-        self.edit(GrainType::of::<G>(), |_, shelf, device| Ok(shelf.delete(device, None, false)?))
+        self.edit(GrainType::of::<G>(), |_, tier, device| Ok(tier.delete(device, None, false)?))
             .await
     }
 
@@ -121,8 +121,8 @@ impl Runtime {
     /// while the device copies. The outputs of all its turns can be taken when this returns.
     #[doc(hidden)]
     pub async fn snapshot(&self) -> Result<Snapshot, CallError> {
-        let cut = self.hub().run(snapshot::take(self.hub().clone())).await.flatten();
-        cut.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, "a checkpoint"))
+        let snapshot = self.hub().run(snapshot::take(self.hub().clone())).await.flatten();
+        snapshot.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, "a checkpoint"))
     }
 
     /// Waits until anything waits for a snapshot that has not started.
@@ -131,20 +131,21 @@ impl Runtime {
         self.hub().commits.wanted.subscribe().wait_for(|&wanted| wanted).await.ok();
     }
 
-    /// Asks for a cut of all that has happened, and waits until it is stored.
+    /// Asks for a snapshot of all that has happened, and waits until it is stored.
     #[doc(hidden)]
     pub async fn until_stored(&self) -> Result<(), CallErrorKind> {
         let hub = self.hub();
         hub.commits.request(hub).await.unwrap_or_else(|_| Err(hub.why_closed()))
     }
 
-    /// Waits until anything may have changed since the last cut.
+    /// Waits until anything may have changed since the last snapshot.
     #[doc(hidden)]
     pub async fn changed(&self) {
         self.hub().changed.subscribe().wait_for(|&changed| changed).await.ok();
     }
 
-    /// Sets states as [`Changes::written`](crate::resident::snapshot::Changes::written) has them, as stored already.
+    /// Sets states as [`Changes::written`](crate::resident::snapshot::Changes::written) has them,
+    /// as stored already.
     #[doc(hidden)]
     pub async fn restore(&self, grain: GrainType, written: &[u8]) -> Result<(), CallError> {
         let (shape, mut records) = (self.shape_of(grain)?, Vec::new());
@@ -155,14 +156,14 @@ impl Runtime {
         self.put(grain, shape, records).await
     }
 
-    /// Deletes those of these grains that have not changed since the last cut.
+    /// Deletes those of these grains that have not changed since the last snapshot.
     #[doc(hidden)]
     pub async fn expire(&self, grain: GrainType, keys: &[u8]) -> Result<(), CallError> {
         let shape = self.shape_of(grain)?;
         let keys = keys.chunks_exact(shape.key_bytes.max(1)).map(|key| shape.padded(key).into());
         let keys: HashSet<_> = keys.collect();
-        let expire = move |_: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
-            Ok(shelf.delete(device, Some(&keys), true).map(drop)?)
+        let expire = move |_: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
+            Ok(tier.delete(device, Some(&keys), true).map(drop)?)
         };
         self.in_pause(grain, expire).await
     }
@@ -177,10 +178,10 @@ impl Runtime {
     pub(crate) async fn deactivate_all(&self) -> bool {
         let mut any = false;
         for (grain, entry) in self.hub().program.grains.iter().enumerate() {
-            let evict = |hub: &Arc<Hub>, shelf: &mut Shelf, device: &mut dyn Paused| {
-                Ok(shelf.evict(hub, device, Pick::ALL)?)
+            let evict = |hub: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
+                Ok(tier.evict(hub, device, Pick::ALL)?)
             };
-            let has_hook = self.hub().state.shelf(grain).hooks.deactivates();
+            let has_hook = self.hub().state.cold_tier(grain).hooks.deactivates();
             if has_hook && let Err(error) = self.in_pause(entry.grain, evict).await {
                 tracing::warn!("grains were not deactivated: {error}");
             }
@@ -199,8 +200,8 @@ impl Runtime {
             off_thread(move || without_repeats(records, shape.stride, shape.key_words)).await;
         let records =
             records.map_err(|it| CallError::new(it.into(), Outcome::DidNotRun, grain.name))?;
-        self.in_pause(grain, move |hub, shelf, device| {
-            shelf.put(device, &records, hub.held.awaits_grains(shelf.grain))
+        self.in_pause(grain, move |hub, tier, device| {
+            tier.put(device, &records, hub.stash.awaits_grains(tier.grain))
         })
         .await
     }
@@ -209,7 +210,7 @@ impl Runtime {
     pub(crate) async fn edit<T: Send + 'static>(
         &self,
         grain: GrainType,
-        job: impl FnOnce(&Arc<Hub>, &mut Shelf, &mut dyn Paused) -> Result<T, CallErrorKind>
+        job: impl FnOnce(&Arc<Hub>, &mut ColdTier, &mut dyn Paused) -> Result<T, CallErrorKind>
         + Send
         + 'static,
     ) -> Result<T, CallError> {
@@ -221,7 +222,7 @@ impl Runtime {
     pub(crate) async fn in_pause<T: Send + 'static>(
         &self,
         grain: GrainType,
-        job: impl FnOnce(&Arc<Hub>, &mut Shelf, &mut dyn Paused) -> Result<T, CallErrorKind>
+        job: impl FnOnce(&Arc<Hub>, &mut ColdTier, &mut dyn Paused) -> Result<T, CallErrorKind>
         + Send
         + 'static,
     ) -> Result<T, CallError> {
@@ -232,11 +233,11 @@ impl Runtime {
                 if halted.is_some() { None } else { Some(hub.pauses.between_walks().await) };
             paused(&hub, move |hub, device| {
                 hub.note_activity();
-                let mut shelf = hub.state.shelf(number);
-                let before = (shelf.removed, shelf.cold.len());
-                let result = job(hub, &mut shelf, device);
-                if (shelf.removed, shelf.cold.len()) != before {
-                    hub.held.retry(hub, number);
+                let mut tier = hub.state.cold_tier(number);
+                let before = (tier.removed, tier.cold.len());
+                let result = job(hub, &mut tier, device);
+                if (tier.removed, tier.cold.len()) != before {
+                    hub.stash.retry(hub, number);
                 }
                 result
             })

@@ -10,7 +10,7 @@ use crate::resident::lane::Part;
 use crate::resident::snapshot::batch::Run;
 use crate::resident::snapshot::injection::Milestone;
 use crate::resident::step::{Spill, SpillTarget};
-use crate::resident::subscribers::Parcel;
+use crate::resident::subscribers::TopicBatch;
 use crate::{CallError, CallErrorKind, Outcome, Overload};
 
 /// The item of a message in a lane that an event is about.
@@ -22,7 +22,7 @@ pub(crate) struct Origin {
 }
 
 pub(crate) struct Event<'a> {
-    pub epoch: usize,
+    pub generation: usize,
     /// Those of the request.
     pub flags: u32,
     /// `None` for a message that a turn sent.
@@ -37,7 +37,7 @@ pub(crate) enum Body<'a> {
         message: &'a [u32],
         kind: CallErrorKind,
     },
-    Held {
+    Stashed {
         method: usize,
         message: &'a [u32],
         is_absent: bool,
@@ -59,7 +59,7 @@ pub(crate) enum Body<'a> {
     },
 }
 
-/// Who wrote a letter, and its place among that grain's letters.
+/// Who wrote an envelope, and its place among that grain's envelopes.
 pub(crate) struct Sender<'a> {
     pub grain: usize,
     pub key: &'a [u32],
@@ -77,7 +77,7 @@ pub(crate) fn refusal(verdict: u32) -> CallErrorKind {
 
 /// Handles an event. This never waits, and never runs a turn.
 pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
-    let Event { epoch, flags, origin, body } = event;
+    let Event { generation, flags, origin, body } = event;
     if hub.failure().is_some() {
         return;
     }
@@ -87,19 +87,20 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
             // A turn that was refused room is rolled back, so it is as if it never ran.
             let ran = matches!(kind, CallErrorKind::Failed(_));
             let outcome = if ran { Outcome::Ran } else { Outcome::DidNotRun };
-            fail(hub, method, Run::one(epoch, flags, message), (kind, outcome), answer);
+            fail(hub, method, Run::one(generation, flags, message), (kind, outcome), answer);
         }
-        Body::Held { method, message, is_absent } => {
-            stash(hub, method, Run::one(epoch, flags, message), is_absent, answer);
+        Body::Stashed { method, message, is_absent } => {
+            stash(hub, method, Run::one(generation, flags, message), is_absent, answer);
         }
         Body::Replied { reply } => answer.reply(hub, Vec::new(), reply.to_vec()),
         Body::Delivered { topic, subscriber, message, asked } => {
             let Answer::Lane(reply) = answer else { unreachable!("the host publishes by a lane") };
             match hub.hosts.get(subscriber) {
                 Some(queue) => {
-                    let message = Run::one(epoch, flags, &message[..queue.stride()]);
-                    let parcel = Parcel::new(topic, message, Some(hub.epochs.cause_in(epoch)));
-                    queue.receive(hub, Parcel { publisher: Some(reply), asked, ..parcel });
+                    let message = Run::one(generation, flags, &message[..queue.stride()]);
+                    let batch =
+                        TopicBatch::new(topic, message, Some(hub.generations.cause_in(generation)));
+                    queue.receive(hub, TopicBatch { publisher: Some(reply), asked, ..batch });
                 }
                 None => hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), 1),
             }
@@ -121,12 +122,12 @@ pub(crate) fn stash(
     if is_absent && !hub.owns(method, message.words) {
         hub.pass_on(method, message, answer);
     } else {
-        hub.held.hold(hub, method, message, is_absent, answer);
+        hub.stash.add(hub, method, message, is_absent, answer);
     }
 }
 
-/// Tells a message's caller that it has failed, or makes it a dead letter. A step's letter is both,
-/// since the step returns its first failure.
+/// Tells a message's caller that it has failed, or makes it a dead letter. A step's envelope is
+/// both, since the step returns its first failure.
 pub(crate) fn fail(
     hub: &Arc<Hub>,
     method: usize,
@@ -139,9 +140,9 @@ pub(crate) fn fail(
     }
     let error = hub.error(kind, outcome, method, Some(message.words));
     if message.flags & (cell::STEP | cell::SWEPT) == cell::STEP {
-        // A letter does not say who sent it.
-        let letter = Run { flags: hub.state.highest_durability().flags(), ..message };
-        hub.outputs.bury(hub, method, letter, error.clone());
+        // An envelope does not say who sent it.
+        let envelope = Run { flags: hub.state.highest_durability().flags(), ..message };
+        hub.outputs.bury(hub, method, envelope, error.clone());
     }
     answer.fail(hub, error);
 }

@@ -51,10 +51,10 @@ pub(crate) trait Executor: Send + Sync {
     /// copy's owner and address. Blocks.
     fn upload(&self, rows: &dyn Rows) -> Result<Option<Uploaded>, DeviceError>;
 
-    /// Whether all events before this position of the outbox are handled.
+    /// Whether all events before this position of the event ring are handled.
     fn has_handled(&self, position: u32) -> bool;
 
-    /// Makes room for letters, if that has not happened yet.
+    /// Makes room for envelopes, if that has not happened yet.
     async fn prepare_steps(&self) -> Result<(), DeviceError>;
 
     /// The window into which sweeps gather replies.
@@ -158,7 +158,7 @@ pub(crate) struct Built {
     pub executor: Box<dyn Executor>,
     pub lanes: usize,
     pub lane_memory: Shared,
-    pub gates: Shared,
+    pub credits: Shared,
     pub rooms: Vec<Room>,
     /// Whether replies come so soon that callers should poll for them.
     pub callers_poll: bool,
@@ -181,8 +181,8 @@ pub(crate) struct Sizes {
     pub rooms: Vec<Room>,
     /// Of each ring; a power of two.
     pub ring_cells: usize,
-    /// Of each pool of letters.
-    pub letter_units: usize,
+    /// Of each pool of envelopes.
+    pub envelope_units: usize,
 }
 
 impl Sizes {
@@ -216,7 +216,7 @@ impl Sizes {
         Self {
             rooms: plan.program.grains.iter().zip(&plan.options).map(room).collect(),
             ring_cells: 1 << ring_cells.ilog2(),
-            letter_units: (plan.limits.step_bytes.unwrap_or(memory / 64) / 16).min(1 << 30),
+            envelope_units: (plan.limits.step_bytes.unwrap_or(memory / 64) / 16).min(1 << 30),
         }
     }
 }

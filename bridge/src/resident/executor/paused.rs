@@ -10,8 +10,8 @@ use crate::DeviceError;
 use crate::resident::hub::Hub;
 use crate::resident::routing::ownership::ShardSet;
 
-/// The bits of a record's `held` word that count its messages on the host.
-pub(crate) const HAS_HELD: u32 = !(cell::ONE_HELD - 1);
+/// The bits of a record's `status` word that count its messages on the host.
+pub(crate) const HAS_STASHED: u32 = !(cell::ONE_STASHED - 1);
 
 /// So many bytes of records are copied in about the time that it takes to start a thread.
 pub(crate) const QUICK_BYTES: usize = 128 << 10;
@@ -21,7 +21,7 @@ pub(crate) const QUICK_BYTES: usize = 128 << 10;
 pub(crate) struct Pick<'a> {
     /// The keys to look up, each once, and how many there are; or `None` for all records.
     pub keys: Option<(&'a [u32], usize)>,
-    /// Bits of `held` that a record must have, and must lack.
+    /// Bits of `status` that a record must have, and must lack.
     pub all_of: u32,
     pub none_of: u32,
     pub limit: usize,
@@ -122,7 +122,8 @@ pub(crate) trait Paused {
     fn select(&mut self, grain: usize, pick: Pick<'_>) -> Result<Box<dyn Records>, DeviceError>;
 
     /// Writes the states of records with different keys, adding the grains that are new, for which
-    /// there must be room. Each keeps the `held` bits that it has but `DIRTY`, and adds the given.
+    /// there must be room. Each keeps the `status` bits that it has but `DIRTY`, and adds the
+    /// given.
     fn place(&mut self, grain: usize, records: &[u32]) -> Result<(), DeviceError>;
 
     /// Gives a table another capacity. With `compacts`, removed grains give their records back, and
@@ -130,8 +131,8 @@ pub(crate) trait Paused {
     fn rebuild(&mut self, grain: usize, capacity: usize, compacts: bool)
     -> Result<(), DeviceError>;
 
-    /// Sorts the letters of the crowded ones among the so many `receivers` of a round that has ended,
-    /// and whose requests had these flags.
+    /// Sorts the envelopes of the crowded ones among the so many `receivers` of a round that has
+    /// ended, and whose requests had these flags.
     fn sort_crowds(&mut self, flags: u32, receivers: u32) -> Result<(), DeviceError>;
 
     /// Says whether only the host activates the type's grains.
@@ -179,10 +180,10 @@ impl Shape {
     }
 
     /// Appends a record.
-    pub(crate) fn push(self, records: &mut Vec<u32>, held: u32, key: &[u32], state: &[u8]) {
+    pub(crate) fn push(self, records: &mut Vec<u32>, status: u32, key: &[u32], state: &[u8]) {
         let at = records.len();
         records.resize(at + self.stride, 0);
-        records[at + 1] = held;
+        records[at + 1] = status;
         records[at + 2..][..self.key_words].copy_from_slice(key);
         bytemuck::cast_slice_mut(&mut records[at + self.state_at..])[..state.len()]
             .copy_from_slice(state);

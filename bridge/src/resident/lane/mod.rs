@@ -317,15 +317,15 @@ impl Lane {
         })
     }
 
-    /// Takes the replies of all turns before a cut, and marks later ones as after it.
-    pub(crate) fn note_cut(&self, hub: &Arc<Hub>, cut: u64) {
+    /// Takes the replies of all turns before a snapshot, and marks later ones as after it.
+    pub(crate) fn note_snapshot(&self, hub: &Arc<Hub>, snapshot: u64) {
         self.with(hub, |state| {
             state.traffic.reap(self.rings());
-            state.traffic.cut = cut;
+            state.traffic.snapshot = snapshot;
         });
     }
 
-    /// How many operations have started and finished in each epoch.
+    /// How many operations have started and finished in each generation.
     pub(crate) fn counts(&self, hub: &Arc<Hub>) -> Counts {
         self.with(hub, |state| {
             state.traffic.reap(self.rings());

@@ -36,8 +36,8 @@ pub(crate) struct Request {
     pub sender: u64,
     /// `None` for the runtime's own requests, which end when the device answers or fails.
     pub timeout: Option<Duration>,
-    /// Whether `header.epoch` is inherited from a cause, and not to be the current one.
-    pub inherits_epoch: bool,
+    /// Whether `header.generation` is inherited from a cause, and not to be the current one.
+    pub inherits_generation: bool,
     pub until: Until,
     /// The version of the routing that the device must have before it sees the messages.
     pub routing: u64,
@@ -54,15 +54,16 @@ impl Request {
             reply_cells: reply.div_ceil(cell::CELL_WORDS),
             sender: 0,
             timeout: None,
-            inherits_epoch: false,
+            inherits_generation: false,
             until: Until::Answered,
             routing: 0,
         }
     }
 
     /// The request as part of earlier work, from a sender of its own.
-    pub(crate) fn in_epoch(mut self, epoch: usize, flags: u32) -> Self {
-        (self.header.epoch, self.header.flags, self.inherits_epoch) = (epoch, flags, true);
+    pub(crate) fn in_generation(mut self, generation: usize, flags: u32) -> Self {
+        (self.header.generation, self.header.flags, self.inherits_generation) =
+            (generation, flags, true);
         Self { sender: new_sender(), ..self }
     }
 
@@ -133,8 +134,8 @@ pub(crate) struct Outcomes {
     /// `reply_cells` for each of the first `answered` messages.
     pub cells: SmallVec<[Cell; 1]>,
     pub answered: usize,
-    /// The last cut that had started when the last of them was answered.
-    pub after_cut: u64,
+    /// The last snapshot that had started when the last of them was answered.
+    pub after_snapshot: u64,
     pub exceptions: BTreeMap<usize, Exception>,
     pub end: Option<Box<End>>,
 }
@@ -161,7 +162,7 @@ pub(super) type Watcher = tokio::sync::mpsc::Sender<()>;
 
 pub(super) struct Op {
     pub request: Request,
-    /// How many messages there are; cut to `written` if the rest is given up.
+    /// How many messages there are; only `written` if the rest is given up.
     pub total: usize,
     pub written: usize,
     pub reaped: usize,
@@ -204,7 +205,7 @@ impl Op {
         }
     }
 
-    /// Whether nothing of it is left in the lane, on the device or held on the host.
+    /// Whether nothing of it is left in the lane, on the device or stashed on the host.
     #[inline]
     pub(super) fn is_drained(&self) -> bool {
         self.reaped == self.total && self.late.is_empty()
@@ -228,7 +229,7 @@ impl Op {
     }
 
     /// Gives up the messages that are not in the lane yet.
-    pub(super) fn cut(&mut self) {
+    pub(super) fn give_up_rest(&mut self) {
         (self.total, self.unsent) = (self.written, Vec::new());
     }
 
@@ -240,7 +241,7 @@ impl Op {
             let unanswered = self.late.iter().map(|&message| (message, Exception::Unanswered));
             self.outcomes.exceptions.extend(unanswered);
             self.outcomes.end = Some(Box::new(End { kind, written: self.written }));
-            self.cut();
+            self.give_up_rest();
         }
     }
 

@@ -28,9 +28,9 @@ pub(crate) struct Port {
 
 /// What a single needs of a [`Request`], and its words.
 pub(crate) struct OneCell {
-    /// Their epoch is 0 unless it is inherited.
+    /// Their generation is 0 unless it is inherited.
     pub tags: [u32; 2],
-    pub inherits_epoch: bool,
+    pub inherits_generation: bool,
     pub awaited: bool,
     pub sender: u64,
     pub routing: u64,
@@ -61,10 +61,10 @@ impl Port {
         {
             let mut words = Cell::default();
             encode(0, bytemuck::cast_slice_mut(&mut words));
-            let Request { header, sender, inherits_epoch, routing, .. } = request;
+            let Request { header, sender, inherits_generation, routing, .. } = request;
             let (tags, awaited) = (header.tags(), request.until == Until::Answered);
             let message =
-                OneCell { tags, inherits_epoch, awaited, sender, routing, timeout, words };
+                OneCell { tags, inherits_generation, awaited, sender, routing, timeout, words };
             match self.submit_single(&message) {
                 Some(at) if awaited => {
                     return Pending::sent(self.clone(), Ticket::Single(at), at + 1);
@@ -89,10 +89,11 @@ impl Port {
             return None;
         }
         let mut tags = message.tags;
-        if !message.inherits_epoch {
-            tags[0] |= Header { epoch: hub.epochs.current(), ..Header::default() }.tags()[0];
+        if !message.inherits_generation {
+            tags[0] |=
+                Header { generation: hub.generations.current(), ..Header::default() }.tags()[0];
         }
-        let Header { kind, epoch, .. } = Header::from_tags(tags);
+        let Header { kind, generation, .. } = Header::from_tags(tags);
         rings.requests.view().write(position as u32, tags, &message.words);
         state.routing = state.routing.max(message.routing);
 
@@ -110,7 +111,7 @@ impl Port {
             state.traffic.due = end;
         }
         slot.set(if message.awaited { Phase::Awaited } else { Phase::Unheard });
-        state.traffic.add_single(epoch, message.timeout);
+        state.traffic.add_single(generation, message.timeout);
         self.watch_deadlines(state);
         if state.wakes() {
             lane.wake(hub, guard, Some(kind == cell::CALL));
@@ -131,8 +132,8 @@ impl Port {
         if !state.admits(request.is_from_user()) {
             return self.refuse(state.closed.clone().unwrap_or(CallErrorKind::ShutDown));
         }
-        if !request.inherits_epoch {
-            request.header.epoch = hub.epochs.current();
+        if !request.inherits_generation {
+            request.header.generation = hub.generations.current();
         }
         self.watch_deadlines(&mut state);
         state.routing = state.routing.max(request.routing);

@@ -18,7 +18,7 @@ use super::traffic::{Run, Traffic};
 #[derive(Clone, Copy)]
 pub(super) struct Singles {
     pub count: usize,
-    epoch: usize,
+    generation: usize,
     timeout: Duration,
     /// As [`Op::deadline`]. No single joins once it is set.
     deadline: Option<Instant>,
@@ -27,18 +27,18 @@ pub(super) struct Singles {
 impl Traffic {
     /// Keeps track of a single that has been written at the tail.
     #[inline(always)]
-    pub(super) fn add_single(&mut self, epoch: usize, timeout: Duration) {
+    pub(super) fn add_single(&mut self, generation: usize, timeout: Duration) {
         self.tail += 1;
-        self.counts.started[epoch & 1] += 1;
+        self.counts.started[generation & 1] += 1;
         match self.runs.back_mut() {
             Some(Run::Singles(run @ Singles { deadline: None, .. }))
-                if (run.epoch, run.timeout) == (epoch, timeout) =>
+                if (run.generation, run.timeout) == (generation, timeout) =>
             {
                 run.count += 1;
             }
             _ => self.runs.push_back(Run::Singles(Singles {
                 count: 1,
-                epoch,
+                generation,
                 timeout,
                 deadline: None,
             })),
@@ -47,16 +47,16 @@ impl Traffic {
 
     /// Takes the replies of the first run, which is this one. Returns false if one is not there yet.
     pub(super) fn reap_singles(&mut self, rings: &Rings, run: Singles) -> bool {
-        let (ring, first, cut) = (rings.replies.view(), self.reaped, self.cut);
+        let (ring, first, snapshot) = (rings.replies.view(), self.reaped, self.snapshot);
         let (slots, mut position) = (&rings.slots, first);
         for reply in ring.plain_replies(first as u32, 1, run.count) {
             let slot = slots.at(position);
             if slot.is(Phase::Awaited) {
-                slot.answer(reply, cut);
+                slot.answer(reply, snapshot);
             } else if slot.is(Phase::Unheard) {
                 slot.set(Phase::Free);
             } else {
-                slot.answer(reply, cut);
+                slot.answer(reply, snapshot);
                 let waker = self.single_waker(position).take();
                 self.effects.wakers.extend(waker);
                 self.poller.take_if(|poller| *poller == Ticket::Single(position));
@@ -64,7 +64,7 @@ impl Traffic {
             position += 1;
         }
         self.reaped = position;
-        self.counts.finished[run.epoch] += position - first;
+        self.counts.finished[run.generation] += position - first;
         let left = run.count - (position - first) as usize;
         if left == 0 {
             self.runs.pop_front();
@@ -95,11 +95,11 @@ impl Traffic {
         });
     }
 
-    /// Makes operations of the singles whose epoch and deadline `picks`.
+    /// Makes operations of the singles whose generation and deadline `picks`.
     pub(super) fn promote_picked(&mut self, rings: &Rings, picks: impl Fn(&Request) -> bool) {
         let call = Request::new(cell::CALL, 0, 0, 0);
         self.promote_where(rings, |run| {
-            let header = Header { epoch: run.epoch, ..call.header };
+            let header = Header { generation: run.generation, ..call.header };
             picks(&Request { header, timeout: Some(run.timeout), ..call })
         });
     }

@@ -79,15 +79,15 @@ impl Slot {
         self.0[0].store(phase as u64, Release);
     }
 
-    /// `cut` is the last that has started.
+    /// `snapshot` is the last that has started.
     #[inline(always)]
-    pub(super) fn answer(&self, reply: Cell, cut: u64) {
+    pub(super) fn answer(&self, reply: Cell, snapshot: u64) {
         let words: [u64; 3] = bytemuck::cast(reply);
         self.0[1..].iter().zip(words).for_each(|(own, word)| own.store(word, Relaxed));
-        self.0[0].store(cut << 8 | Phase::Answered as u64, Release);
+        self.0[0].store(snapshot << 8 | Phase::Answered as u64, Release);
     }
 
-    /// Frees the slot if it is answered, and gives the reply and its cut. Only for its future.
+    /// Frees the slot if it is answered, and gives the reply and its snapshot. Only for its future.
     #[inline(always)]
     pub(super) fn take_reply(&self) -> Option<(Cell, u64)> {
         let first = self.0[0].load(Acquire);

@@ -64,9 +64,9 @@ impl Traffic {
         let id = match ticket {
             Ticket::Op(id) => id,
             Ticket::Single(position) => {
-                if let Some((reply, after_cut)) = rings.slots.at(position).take_reply() {
+                if let Some((reply, after_snapshot)) = rings.slots.at(position).take_reply() {
                     let cells = SmallVec::from_buf([reply]);
-                    return Outcomes { cells, answered: 1, after_cut, ..Outcomes::default() };
+                    return Outcomes { cells, answered: 1, after_snapshot, ..Outcomes::default() };
                 }
                 self.take_waker(rings, ticket);
                 rings.slots.at(position).set(Phase::Unheard);
@@ -76,7 +76,7 @@ impl Traffic {
         };
         let op = &mut self.ops[id];
         if op.written < op.total {
-            op.cut();
+            op.give_up_rest();
             self.backlog.remove(op.request.sender, id);
         }
         (op.awaited, op.waker) = (false, None);

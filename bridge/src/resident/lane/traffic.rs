@@ -52,8 +52,8 @@ pub(super) struct Traffic {
     /// By position.
     pub late: HashMap<u64, Late>,
     pub counts: Counts,
-    /// The last cut that has started.
-    pub cut: u64,
+    /// The last snapshot that has started.
+    pub snapshot: u64,
     /// The future that looks for everybody's replies.
     pub poller: Option<Ticket>,
     pub effects: Effects,
@@ -72,7 +72,7 @@ impl Traffic {
             backlog: Backlog::default(),
             late: HashMap::new(),
             counts: Counts::default(),
-            cut: 0,
+            snapshot: 0,
             poller: None,
             effects: Effects::default(),
         }
@@ -85,13 +85,13 @@ impl Traffic {
         if !op.is_ready() {
             return;
         }
-        op.outcomes.after_cut = self.cut;
+        op.outcomes.after_snapshot = self.snapshot;
         self.effects.wakers.extend(op.waker.take());
         self.poller.take_if(|poller| *poller == Ticket::Op(id));
         if op.is_drained() {
             op.watchers.clear();
             if !std::mem::replace(&mut op.counted, true) {
-                self.counts.finished[op.request.header.epoch] += 1;
+                self.counts.finished[op.request.header.generation] += 1;
             }
             if !op.awaited {
                 self.ops.remove(id);

@@ -74,7 +74,7 @@ impl Traffic {
         total: usize,
         unsent: Vec<Cell>,
     ) -> usize {
-        self.counts.started[request.header.epoch] += u64::from(request.counts());
+        self.counts.started[request.header.generation] += u64::from(request.counts());
         let id = self.ops.insert(Op { unsent, ..Op::new(request, total) });
         self.advance(id, written);
         if written < total {

@@ -1,17 +1,17 @@
-//! The host's part of one grain type: its cold grains, and the moves between it and the device.
+//! The cold tier of one grain type: its cold grains, and the moves between it and the device.
 //!
-//! A grain is on the device or on the shelf, never on both. While any is on the shelf, or waits to
-//! be brought, the type's table is sealed: the device hands the host every message for a key that
-//! it lacks, and activates none by itself.
+//! A grain is on the device or in the cold tier, never on both. While any is in the cold tier, or
+//! waits to be brought, the type's table is sealed: the device hands the host every message for a
+//! key that it lacks, and activates none by itself.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, ONE_HELD, TOUCHED};
+use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, ONE_STASHED, TOUCHED};
 
 use super::hooks::Hooks;
 use crate::resident::executor::Room;
-use crate::resident::executor::paused::{HAS_HELD, Paused, Pick, Shape};
+use crate::resident::executor::paused::{HAS_STASHED, Paused, Pick, Shape};
 use crate::resident::hub::Hub;
 use crate::resident::options::{Durability, GrainOptions};
 use crate::resident::watch::Moves;
@@ -19,7 +19,7 @@ use crate::{CallErrorKind, DeviceError};
 
 pub(crate) type Key = Box<[u32]>;
 
-pub(crate) struct Shelf {
+pub(crate) struct ColdTier {
     pub(crate) grain: usize,
     pub(crate) shape: Shape,
     pub(crate) options: GrainOptions,
@@ -27,18 +27,18 @@ pub(crate) struct Shelf {
     pub(crate) hooks: Hooks,
     pub(crate) default_state: Box<[u8]>,
     pub(crate) cold: HashMap<Key, Box<[u8]>>,
-    /// What has changed since the last cut, beside the device's dirty records.
+    /// What has changed since the last snapshot, beside the device's dirty records.
     pub(crate) dirty: HashSet<Key>,
     pub(crate) deleted: HashSet<Key>,
     pub(crate) cleared: bool,
     /// How many of the device's records belong to removed grains.
     pub(crate) removed: usize,
     /// Rises whenever the device's records get new numbers.
-    pub(crate) generation: u64,
+    pub(crate) numbering: u64,
     pub(crate) moves: Moves,
 }
 
-impl Shelf {
+impl ColdTier {
     pub(crate) fn is_stored(&self) -> bool {
         self.options.durability != Durability::Volatile
     }
@@ -57,7 +57,7 @@ impl Shelf {
 
     /// How many records belong to removed grains, and how often records have got new numbers.
     pub(crate) fn numbering(&self) -> (usize, u64) {
-        (self.removed, self.generation)
+        (self.removed, self.numbering)
     }
 
     /// Whether only the host may activate its grains, even if none is cold.
@@ -68,10 +68,10 @@ impl Shelf {
     /// Forgets all, after the device has.
     pub(crate) fn reset(&mut self) {
         (self.cold, self.dirty, self.deleted, self.cleared) = Default::default();
-        (self.removed, self.generation) = (0, self.generation + 1);
+        (self.removed, self.numbering) = (0, self.numbering + 1);
     }
 
-    pub(crate) fn shelve(&mut self, key: &[u32], state: Box<[u8]>, dirty: bool) {
+    pub(crate) fn keep(&mut self, key: &[u32], state: Box<[u8]>, dirty: bool) {
         if dirty && self.is_stored() {
             self.dirty.insert(key.into());
         } else {
@@ -86,21 +86,22 @@ impl Shelf {
         Ok((live + self.cold.len(), live))
     }
 
-    /// Moves the records that `pick` selects to the shelf, unless they have messages on the host.
+    /// Moves the records that `pick` selects to the cold tier, unless they have messages on the
+    /// host.
     pub(crate) fn evict(
         &mut self,
         hub: &Arc<Hub>,
         device: &mut dyn Paused,
         pick: Pick<'_>,
     ) -> Result<usize, DeviceError> {
-        let pick = Pick { none_of: pick.none_of | HAS_HELD, removes: true, ..pick };
+        let pick = Pick { none_of: pick.none_of | HAS_STASHED, removes: true, ..pick };
         let records = device.select(self.grain, pick)?;
         self.removed += records.len();
         self.moves.paged_out += records.len() as u64;
         for record in records.read_all()?.chunks_exact(self.shape.stride) {
             let (key, mut state) = (self.shape.key(record), Box::from(self.shape.state(record)));
             let changed = self.hooks.deactivate(hub, device, key, &mut state);
-            self.shelve(key, state, changed || record[1] & DIRTY != 0);
+            self.keep(key, state, changed || record[1] & DIRTY != 0);
         }
         Ok(records.len())
     }
@@ -138,7 +139,7 @@ impl Shelf {
             rebuilt => rebuilt?,
         }
         if compacts {
-            (self.removed, self.generation) = (0, self.generation + 1);
+            (self.removed, self.numbering) = (0, self.numbering + 1);
         }
         Ok(larger - kept)
     }
@@ -151,7 +152,7 @@ impl Shelf {
         device: &mut dyn Paused,
         moves: bool,
     ) -> Result<bool, DeviceError> {
-        let mut keys = hub.held.absent(self.grain, self.room.budget.div_ceil(2));
+        let mut keys = hub.stash.absent(self.grain, self.room.budget.div_ceil(2));
         if keys.is_empty() {
             return Ok(false);
         }
@@ -161,7 +162,7 @@ impl Shelf {
             total += usize::from(!self.cold.contains_key(&key[..]));
             let fits = total <= self.room.capacity || self.cold.contains_key(&key[..]);
             if !fits {
-                hub.held.refuse(
+                hub.stash.refuse(
                     hub,
                     self.grain,
                     key,
@@ -189,10 +190,15 @@ impl Shelf {
                     let fresh = if self.cold.contains_key(&key[..]) { 0 } else { FRESH };
                     self.moves.paged_in += u64::from(self.cold.remove(&key[..]).is_some());
                     let dirty = if self.dirty.remove(&key[..]) || changed { DIRTY } else { 0 };
-                    let waiting = hub.held.bring(hub, self.grain, key);
-                    self.shape.push(&mut records, waiting * ONE_HELD + dirty + fresh, key, &state);
+                    let waiting = hub.stash.bring(hub, self.grain, key);
+                    self.shape.push(
+                        &mut records,
+                        waiting * ONE_STASHED + dirty + fresh,
+                        key,
+                        &state,
+                    );
                 }
-                Err(fault) => hub.held.refuse(hub, self.grain, key, &CallErrorKind::Failed(fault)),
+                Err(fault) => hub.stash.refuse(hub, self.grain, key, &CallErrorKind::Failed(fault)),
             }
         }
         device.place(self.grain, &records)?;

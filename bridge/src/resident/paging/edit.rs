@@ -2,13 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use warpgrain_kernels::runtime::cell::{DIRTY, ONE_HELD};
+use warpgrain_kernels::runtime::cell::{DIRTY, ONE_STASHED};
 
-use super::cold_tier::{Key, Shelf};
+use super::cold_tier::{ColdTier, Key};
 use crate::resident::executor::paused::{Paused, Pick};
 use crate::{CallErrorKind, DeviceError};
 
-impl Shelf {
+impl ColdTier {
     pub(crate) fn peek(
         &self,
         device: &mut dyn Paused,
@@ -22,7 +22,7 @@ impl Shelf {
         Ok((!record.is_empty()).then(|| self.shape.state(&record).into()))
     }
 
-    /// Sets the states of records whose keys all differ, and whose `held` is `DIRTY` or 0. With
+    /// Sets the states of records whose keys all differ, and whose `status` is `DIRTY` or 0. With
     /// `has_waiting`, messages wait for some absent grains, which only the pager may bring.
     pub(crate) fn put(
         &mut self,
@@ -59,14 +59,14 @@ impl Shelf {
                 free -= usize::from(!there.contains(key));
                 placed.extend(record);
             } else {
-                self.shelve(key, shape.state(record).into(), record[1] & DIRTY != 0);
+                self.keep(key, shape.state(record).into(), record[1] & DIRTY != 0);
             }
         }
         Ok(device.place(self.grain, &placed)?)
     }
 
     /// Deletes the grains with these keys, or all. With `only_clean`, spares those that have
-    /// changed since the last cut. Returns how many there were.
+    /// changed since the last snapshot. Returns how many there were.
     pub(crate) fn delete(
         &mut self,
         device: &mut dyn Paused,
@@ -89,7 +89,7 @@ impl Shelf {
             for record in records.chunks_exact(shape.stride) {
                 gone.extend(keys.map(|_| shape.key(record).into()));
                 // A grain whose messages wait on the host keeps its record, and starts afresh.
-                if record[1] >= ONE_HELD {
+                if record[1] >= ONE_STASHED {
                     shape.push(&mut emptied, 0, shape.key(record), &self.default_state);
                     self.removed -= 1;
                 }

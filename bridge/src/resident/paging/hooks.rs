@@ -1,5 +1,6 @@
 //! A resident type's `on_activate` and `on_deactivate`. They run on the host, as a grain is brought
-//! to the device and as it leaves. What they send joins the grain's ring, behind what its turns sent.
+//! to the device and as it leaves. What they send joins the grain's ring, behind what its turns
+//! sent.
 
 use std::sync::Arc;
 
@@ -85,9 +86,9 @@ fn run(
     (entry.handler.run)(state, &[], &mut reply, &mut world, &tables)?;
     if !world.sent.is_empty() {
         // An activation belongs to the message that causes it.
-        let cause = hub.held.first_for(entry.grain, key);
-        let (generation, flags) = cause.unwrap_or((hub.epochs.current(), 0));
-        let routing = hub.routing.snapshot(hub.bridge());
+        let cause = hub.stash.first_for(entry.grain, key);
+        let (generation, flags) = cause.unwrap_or((hub.generations.current(), 0));
+        let routing = hub.routing.current(hub.bridge());
         let routing =
             routing.inspect_err(|error| hub.lose_device(error.to_string())).unwrap_or_default();
         let flags = sent_flags(hub, entry.grain, flags);

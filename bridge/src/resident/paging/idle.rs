@@ -31,13 +31,13 @@ pub(crate) async fn collect_regularly(hub: Arc<Hub>, grain: usize, period: Durat
 /// For the holder of the `walks` lock. Returns whether any grain stays on the device.
 async fn collect(hub: &Arc<Hub>, grain: usize) -> bool {
     let collect = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
-        let mut shelf = hub.state.shelf(grain);
-        if shelf.evict(hub, device, Pick { none_of: TOUCHED, ..Pick::ALL })? > 0 {
+        let mut tier = hub.state.cold_tier(grain);
+        if tier.evict(hub, device, Pick { none_of: TOUCHED, ..Pick::ALL })? > 0 {
             // `on_deactivate` may have changed them.
             hub.changed.send_replace(true);
         }
-        shelf.age(device)?;
-        Ok(shelf.counts(device)?.1)
+        tier.age(device)?;
+        Ok(tier.counts(device)?.1)
     };
     matches!(paused(hub, collect).await, Ok(1..))
 }

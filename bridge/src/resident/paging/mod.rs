@@ -15,7 +15,7 @@ use futures::future::select;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use self::cold_tier::Shelf;
+use self::cold_tier::ColdTier;
 use self::hooks::Hooks;
 use super::executor::paused::{Paused, Shape};
 use super::executor::{Plan, Room};
@@ -24,7 +24,7 @@ use super::options::{Durability, GrainOptions};
 use super::pause::paused;
 
 pub(crate) struct State {
-    shelves: Vec<Mutex<Shelf>>,
+    cold_tiers: Vec<Mutex<ColdTier>>,
     options: Vec<GrainOptions>,
     /// While a sweep or a step knows grains by the numbers of their records, none may move.
     pinned: AtomicBool,
@@ -38,9 +38,9 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn new(plan: &Plan, rooms: &[Room]) -> Self {
-        let shelf = |(grain, &room): (usize, &Room)| {
+        let tier = |(grain, &room): (usize, &Room)| {
             let entry = &plan.program.grains[grain];
-            Mutex::new(Shelf {
+            Mutex::new(ColdTier {
                 grain,
                 shape: Shape::of(entry),
                 options: plan.options[grain],
@@ -52,14 +52,14 @@ impl State {
                 deleted: Default::default(),
                 cleared: false,
                 removed: 0,
-                generation: 0,
+                numbering: 0,
                 moves: Default::default(),
             })
         };
-        let shelves = rooms.iter().enumerate().map(shelf).collect();
+        let cold_tiers = rooms.iter().enumerate().map(tier).collect();
         let (pinned, loosened, wanted, collected_from_outside) = Default::default();
         Self {
-            shelves,
+            cold_tiers,
             options: plan.options.clone(),
             pinned,
             loosened,
@@ -68,8 +68,8 @@ impl State {
         }
     }
 
-    pub(crate) fn shelf(&self, grain: usize) -> MutexGuard<'_, Shelf> {
-        self.shelves[grain].lock()
+    pub(crate) fn cold_tier(&self, grain: usize) -> MutexGuard<'_, ColdTier> {
+        self.cold_tiers[grain].lock()
     }
 
     #[inline]
@@ -93,23 +93,23 @@ impl State {
     /// Says whether records may get new numbers. Only the holder of the `walks` lock does.
     pub(crate) fn pin(&self, pinned: bool) {
         self.pinned.store(pinned, Ordering::SeqCst);
-        // A pause that saw the old value holds a shelf until it has done its moves.
-        self.shelves.iter().for_each(|shelf| drop(shelf.lock()));
+        // A pause that saw the old value holds a cold tier until it has done its moves.
+        self.cold_tiers.iter().for_each(|tier| drop(tier.lock()));
         self.loosened.notify_one();
     }
 
     /// Forgets all grains, after the device has.
     pub(crate) fn reset(&self, rooms: &[Room]) {
-        for (shelf, &room) in self.shelves.iter().zip(rooms) {
-            let mut shelf = shelf.lock();
-            shelf.reset();
-            shelf.room = room;
+        for (tier, &room) in self.cold_tiers.iter().zip(rooms) {
+            let mut tier = tier.lock();
+            tier.reset();
+            tier.room = room;
         }
     }
 
     /// Whether some table must be sealed before its first message.
     pub(crate) fn needs_host(&self) -> bool {
-        self.shelves.iter().any(|shelf| shelf.lock().needs_host())
+        self.cold_tiers.iter().any(|tier| tier.lock().needs_host())
     }
 
     /// Starts the tasks that move grains.
@@ -123,8 +123,8 @@ impl State {
 
     /// Tells the device, at the end of a pause, which types' grains only the host may activate.
     pub(crate) fn seal(&self, hub: &Hub, device: &mut dyn Paused) {
-        for (grain, shelf) in self.shelves.iter().enumerate() {
-            device.seal(grain, shelf.lock().needs_host() || hub.held.awaits_grains(grain));
+        for (grain, tier) in self.cold_tiers.iter().enumerate() {
+            device.seal(grain, tier.lock().needs_host() || hub.stash.awaits_grains(grain));
         }
     }
 }
@@ -133,13 +133,13 @@ impl State {
 async fn page(hub: Arc<Hub>) {
     let admit = |hub: &Arc<Hub>, device: &mut dyn Paused| {
         let mut has_refused = false;
-        for shelf in &hub.state.shelves {
-            let mut shelf = shelf.lock();
-            has_refused |= shelf.admit(hub, device, !hub.state.pinned.load(Ordering::SeqCst))?;
+        for tier in &hub.state.cold_tiers {
+            let mut tier = tier.lock();
+            has_refused |= tier.admit(hub, device, !hub.state.pinned.load(Ordering::SeqCst))?;
         }
         Ok(has_refused)
     };
-    let has_work = || (0..hub.state.shelves.len()).any(|grain| hub.held.has_absent(grain));
+    let has_work = || (0..hub.state.cold_tiers.len()).any(|grain| hub.stash.has_absent(grain));
     loop {
         hub.state.wanted.notified().await;
         while has_work() {

@@ -1,6 +1,6 @@
 //! What a runtime's turns can see of the host: subscriptions, routes and shared tables.
 //!
-//! Changes go into a model and raise its version. An executor takes a [`Snapshot`] when it next
+//! Changes go into a model and raise its version. An executor takes a [`Version`] when it next
 //! has work, so many changes in a row cost one registry.
 
 pub(crate) mod ownership;
@@ -18,7 +18,7 @@ use slab::Slab;
 use warpgrain_kernels::runtime::cell::{self, words_for};
 use warpgrain_kernels::runtime::launch::Span;
 
-use self::version::{Route, Routes, Snapshot, TableRows};
+use self::version::{Route, Routes, TableRows, Version};
 use super::subscribers::{Queue, QueueOptions};
 use crate::Bridge;
 use crate::topic::directory::{Directory, Entry, Named};
@@ -124,7 +124,7 @@ impl Routing {
         bridge: &Bridge,
     ) -> Result<usize, TopicError> {
         let id = self.name(name, types)?.id;
-        Ok(self.snapshot(bridge)?.routes.of(id).len())
+        Ok(self.current(bridge)?.routes.of(id).len())
     }
 
     /// Each topic's name and id, and where its subscriptions lead.
@@ -268,7 +268,7 @@ impl Routing {
         version
     }
 
-    pub(crate) fn snapshot(&self, bridge: &Bridge) -> Result<Snapshot, TopicError> {
+    pub(crate) fn current(&self, bridge: &Bridge) -> Result<Version, TopicError> {
         let mut model = self.model.lock();
         let routes = match &model.built {
             Some(routes) => routes.clone(),
@@ -279,7 +279,7 @@ impl Routing {
             }
         };
         model.built = Some(routes.clone());
-        Ok(Snapshot { version: self.version(), routes, tables: model.tables.clone() })
+        Ok(Version { version: self.version(), routes, tables: model.tables.clone() })
     }
 
     fn changed(&self, model: &mut Model) {

@@ -93,14 +93,14 @@ fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErr
     let is_foreign = |grain: usize, key: &[u32]| {
         !hub.shards.owns(&bytemuck::cast_slice(key)[..hub.program.grains[grain].grain.key.size])
     };
-    for message in hub.held.extract(device, is_foreign)? {
+    for message in hub.stash.extract(device, is_foreign)? {
         let run = Run::one(message.cause.generation(), message.flags, &message.words);
         hub.pass_on(message.method, run, message.answer);
     }
 
     hub.state.loosened.notify_one();
 
-    let routes = hub.routing.snapshot(hub.bridge()).map_err(CallErrorKind::Topic)?.routes;
+    let routes = hub.routing.current(hub.bridge()).map_err(CallErrorKind::Topic)?.routes;
     let (rings, mut words) = (device.queued()?, Vec::new());
     device.empty_rings()?;
     for (ring, queued) in rings.iter().enumerate() {
@@ -120,7 +120,7 @@ fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErr
                     hub.outputs.send(
                         hub,
                         To::Method(method),
-                        Run::one(header.epoch, header.flags, &words),
+                        Run::one(header.generation, header.flags, &words),
                     );
                 }
             });

@@ -28,8 +28,8 @@ pub(crate) fn sent_flags(hub: &Hub, grain: usize, cause: u32) -> u32 {
     cell::ONE_WAY | hub.state.durability(grain).flags() | cause & cell::RECOVERED
 }
 
-/// Whether a message with these flags leaves the runtime since its receiver is less durable than its
-/// sender. It must not run before the sender's turn is stored.
+/// Whether a message with these flags leaves the runtime since its receiver is less durable than
+/// its sender. It must not run before the sender's turn is stored.
 #[inline]
 pub(crate) fn outlasts_receiver(hub: &Hub, flags: u32, method: usize) -> bool {
     flags & cell::FROM == cell::FROM_DURABLE
@@ -50,7 +50,7 @@ impl Source<'_> {
             }
         };
         let cells = cells_for(words.len()).max(cells);
-        Some(Header { kind, epoch: self.generation, cells, flags: self.flags, target })
+        Some(Header { kind, generation: self.generation, cells, flags: self.flags, target })
     }
 
     /// Whether a message becomes an output whatever the host's subscribers are.
@@ -73,9 +73,10 @@ impl Source<'_> {
         routes.filter(|route| route.kind == cell::ROUTE_HOST).map(|route| route.operand)
     }
 
-    /// Does all with a message but put it in a ring. With `gated`, its subscribers' gates count it.
+    /// Does all with a message but put it in a ring. With `debited`, it has used its subscribers'
+    /// credit.
     #[inline]
-    pub(crate) fn send_beside_ring(&self, to: Target, words: &[u32], gated: bool) {
+    pub(crate) fn send_beside_ring(&self, to: Target, words: &[u32], debited: bool) {
         let run = Run::one(self.generation, self.flags, words);
         match to {
             Target::Method(method) if self.leaves(method, words) => {
@@ -86,13 +87,13 @@ impl Source<'_> {
                 if self.span(topic).count == 0 && !self.exports_publishes() {
                     self.hub.failures.count_unheard(1);
                 }
-                self.publish(topic, run, gated);
+                self.publish(topic, run, debited);
             }
         }
     }
 
     /// Gives publishes to all whom no ring reaches.
-    pub(crate) fn publish(&self, topic: u32, run: Run<'_>, gated: bool) {
+    pub(crate) fn publish(&self, topic: u32, run: Run<'_>, debited: bool) {
         let (hub, span) = (self.hub, self.span(topic));
         if self.exports_publishes() && hub.plan.has_outputs {
             hub.outputs.send(hub, To::Topic(hub.topic_number(topic)), run);
@@ -102,7 +103,7 @@ impl Source<'_> {
         }
         for route in self.routes.of(topic) {
             if route.kind == cell::ROUTE_HOST {
-                hub.hosts.offer(hub, route.operand, topic, run, gated);
+                hub.hosts.offer(hub, route.operand, topic, run, debited);
             } else if outlasts_receiver(hub, self.flags, route.method) {
                 self.export_for(route, run);
             }

@@ -99,7 +99,7 @@ impl Routes {
 
 /// One version of the routing.
 #[derive(Clone, Default)]
-pub(crate) struct Snapshot {
+pub(crate) struct Version {
     pub version: u64,
     pub routes: Arc<Routes>,
     pub tables: Vec<TableRows>,

@@ -15,8 +15,8 @@ pub enum To {
     /// The program's topic with this number. A message is the topic's key and message. Only an
     /// output goes here.
     Topic(usize),
-    /// The subscriber with this [token](crate::resident::QueueOptions::stored_from). A message is the topic's
-    /// key and message. Only an output goes here.
+    /// The subscriber with this [token](crate::resident::QueueOptions::stored_from). A message is
+    /// the topic's key and message. Only an output goes here.
     Subscriber(u64),
 }
 

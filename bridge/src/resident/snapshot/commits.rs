@@ -1,11 +1,11 @@
 //! Waiting until a change is stored.
 //!
-//! Cuts are numbered. Whatever has happened is in the next cut to start, so all that happened between
-//! two cuts shares one commit, however late its callers ask. One rising number, that of the last
-//! stored snapshot, releases all that the runtime holds back: the replies of durable grains, and what
-//! they publish to queues on the host.
+//! Snapshots are numbered. Whatever has happened is in the next snapshot to start, so all that
+//! happened between two snapshots shares one commit, however late its callers ask. One rising
+//! number, that of the last stored snapshot, releases all that the runtime holds back: the replies
+//! of durable grains, and what they publish to queues on the host.
 //!
-//! A step's letters run before its commit, so any grain may have heard of it. From the start of a
+//! A step's envelopes run before its commit, so any grain may have heard of it. From the start of a
 //! step until the next snapshot is stored, all grains therefore count as durable.
 
 use std::collections::BTreeMap;
@@ -25,7 +25,7 @@ use crate::resident::options::Durability;
 
 type Verdict = Result<(), CallErrorKind>;
 
-/// Ends when a cut is stored, or is not.
+/// Ends when a snapshot is stored, or is not.
 pub(crate) type Commit = Shared<oneshot::Receiver<Verdict>>;
 
 #[derive(Default)]
@@ -38,7 +38,7 @@ pub(crate) struct Commits {
     step: AtomicU64,
     /// Whether a step is not stored, or one never will be. Written under the lock.
     may_hide_step: AtomicBool,
-    /// Whether something waits for a cut that has not started.
+    /// Whether something waits for a snapshot that has not started.
     pub wanted: watch::Sender<bool>,
 }
 
@@ -46,7 +46,7 @@ pub(crate) struct Commits {
 struct Waiting {
     /// The last snapshot that has come to any end.
     ended: u64,
-    /// What happened after these cuts, and before the next, went with a GPU that failed.
+    /// What happened after these snapshots, and before the next, went with a GPU that failed.
     lost: Option<(Range<u64>, CallErrorKind)>,
     /// Whether a step went with it.
     has_lost_step: bool,
@@ -109,20 +109,20 @@ impl Commits {
         after.map(|after| self.request_after(hub, after))
     }
 
-    /// Asks for a cut of all that has happened.
+    /// Asks for a snapshot of all that has happened.
     pub(crate) fn request(&self, hub: &Arc<Hub>) -> Commit {
         self.request_after(hub, self.next() - 1)
     }
 
-    /// Asks for a cut of what had happened before the one after `cut` started.
-    pub(crate) fn request_after(&self, hub: &Arc<Hub>, cut: u64) -> Commit {
+    /// Asks for a snapshot of what had happened before the one after `snapshot` started.
+    pub(crate) fn request_after(&self, hub: &Arc<Hub>, snapshot: u64) -> Commit {
         let mut state = self.state.lock();
         let verdict = match &state.lost {
-            Some((cuts, kind)) if cuts.contains(&cut) => Some(Err(kind.clone())),
-            _ if cut < self.stored() => Some(Ok(())),
+            Some((snapshots, kind)) if snapshots.contains(&snapshot) => Some(Err(kind.clone())),
+            _ if snapshot < self.stored() => Some(Ok(())),
             _ => hub.failure().map(Err),
         };
-        let number = cut.max(state.ended) + 1;
+        let number = snapshot.max(state.ended) + 1;
         if let (None, Some((_, commit))) = (&verdict, state.commits.get(&number)) {
             return commit.clone();
         }
@@ -145,7 +145,7 @@ impl Commits {
         commit
     }
 
-    /// Asks for the next cut to start.
+    /// Asks for the next snapshot to start.
     pub(crate) fn want(&self) {
         self.wanted.send_if_modified(|wanted| !std::mem::replace(wanted, true));
     }
@@ -157,22 +157,22 @@ impl Commits {
         }
     }
 
-    /// Returns the number of a cut that starts now. No turn may be running.
+    /// Returns the number of a snapshot that starts now. No turn may be running.
     pub(crate) fn start(&self, hub: &Arc<Hub>) -> u64 {
         let state = self.state.lock();
         self.wanted.send_replace(false);
         let number = self.started.fetch_add(1, SeqCst) + 1;
         drop(state);
-        hub.lanes.iter().for_each(|lane| lane.note_cut(hub, number));
+        hub.lanes.iter().for_each(|lane| lane.note_snapshot(hub, number));
         number
     }
 
-    /// Notes that all that is not stored has gone with the device, so no later cut has it.
+    /// Notes that all that is not stored has gone with the device, so no later snapshot has it.
     pub(crate) fn lose(&self, hub: &Arc<Hub>, kind: CallErrorKind) {
         let number = self.start(hub);
         let mut state = self.state.lock();
         // A caller that has yet to ask about an earlier loss must still hear of it.
-        let first = state.lost.as_ref().map_or(self.stored(), |(cuts, _)| cuts.start);
+        let first = state.lost.as_ref().map_or(self.stored(), |(snapshots, _)| snapshots.start);
         state.lost = Some((first..number, kind));
         state.has_lost_step |= self.step.swap(0, SeqCst) > self.stored();
     }
@@ -187,7 +187,7 @@ impl Commits {
         self.end(number, &Ok(()));
     }
 
-    /// Ends the waits for all cuts up to this one.
+    /// Ends the waits for all snapshots up to this one.
     pub(crate) fn end(&self, number: u64, verdict: &Verdict) {
         let mut state = self.state.lock();
         state.ended = state.ended.max(number.min(self.next() - 1));

@@ -11,7 +11,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
-use warpgrain_kernels::runtime::cell::{self, DIRTY, ONE_HELD, words_for};
+use warpgrain_kernels::runtime::cell::{self, DIRTY, ONE_STASHED, words_for};
 
 use super::batch::Run;
 use crate::resident::executor::event::{self, Answer};
@@ -270,7 +270,7 @@ async fn send(hub: &Arc<Hub>, all: Arc<Vec<Entering>>) -> Verdict {
             let words = key_words + words_for(batch.argument_size);
             let request = Request::new(cell::CALL, method as u32, words, 0);
             let request =
-                Request { sender, ..request.in_epoch(injection.generation, injection.flags) };
+                Request { sender, ..request.in_generation(injection.generation, injection.flags) };
             port.submit(request, batch.count, |at, room| {
                 words::join(batch.get(at), key_words, room)
             })
@@ -306,7 +306,7 @@ fn stash(hub: &Arc<Hub>, device: &mut dyn Paused, all: &[Entering]) -> Result<()
         for record in records.chunks_exact_mut(shape.stride) {
             let count = counts.remove(shape.unpadded(shape.key(record)));
             let count = count.expect("only these keys were selected");
-            record[1] = count * ONE_HELD + (record[1] & DIRTY);
+            record[1] = count * ONE_STASHED + (record[1] & DIRTY);
         }
         device.place(grain, &records)?;
     }

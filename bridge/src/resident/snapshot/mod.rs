@@ -1,4 +1,4 @@
-//! A cut: all that has changed in the stored types, and all that is on its way to them, at one
+//! A snapshot: all that has changed in the stored types, and all that is on its way to them, at one
 //! moment.
 
 pub(crate) mod batch;
@@ -48,14 +48,14 @@ pub struct Changes {
 }
 
 impl Snapshot {
-    /// Says that this cut and all before it are stored, which releases what waited for them.
+    /// Says that this snapshot and all before it are stored, which releases what waited for them.
     pub fn stored(self) {
         if let Some(hub) = self.hub.upgrade() {
             hub.commits.release(&hub, self.number);
         }
     }
 
-    /// Fails the calls that wait for this cut. Its changes must be stored with the next.
+    /// Fails the calls that wait for this snapshot. Its changes must be stored with the next.
     pub fn failed(&self, kind: CallErrorKind) {
         self.hub.upgrade().inspect(|hub| hub.commits.end(self.number, &Err(kind)));
     }
@@ -92,32 +92,32 @@ pub(crate) async fn take(hub: Arc<Hub>) -> Result<Snapshot, CallErrorKind> {
 }
 
 fn copy(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind> {
-    let routes = hub.routing.snapshot(hub.bridge()).map_err(CallErrorKind::Topic)?.routes;
+    let routes = hub.routing.current(hub.bridge()).map_err(CallErrorKind::Topic)?.routes;
     let has_messages = hub.program.sends && hub.state.highest_durability() != Durability::Volatile;
     let rings = if has_messages { device.queued()? } else { Vec::new() };
     let (number, mut types) = (hub.commits.start(hub), Vec::new());
     for grain in (0..hub.program.grains.len()).filter(|&grain| hub.state.is_stored(grain)) {
-        let shelf = &mut *hub.state.shelf(grain);
-        // An error may have cost dirty bits, so that no later cut could be trusted.
+        let tier = &mut *hub.state.cold_tier(grain);
+        // An error may have cost dirty bits, so that no later snapshot could be trusted.
         let dirty = device.select(grain, Pick::CHANGED);
-        let dirty = dirty.inspect_err(|error| hub.lose_device(format!("a cut failed: {error}")))?;
-        let (shape, mut deleted, mut written) = (shelf.shape, Vec::new(), Vec::new());
-        shelf.deleted.drain().for_each(|key| append(&mut deleted, shape.unpadded(&key), &[]));
-        for key in shelf.dirty.drain() {
-            append(&mut written, shape.unpadded(&key), &shelf.cold[&key]);
+        let dirty =
+            dirty.inspect_err(|error| hub.lose_device(format!("a snapshot failed: {error}")))?;
+        let (shape, mut deleted, mut written) = (tier.shape, Vec::new(), Vec::new());
+        tier.deleted.drain().for_each(|key| append(&mut deleted, shape.unpadded(&key), &[]));
+        for key in tier.dirty.drain() {
+            append(&mut written, shape.unpadded(&key), &tier.cold[&key]);
         }
-        let (grain, cleared) =
-            (hub.program.grains[grain].grain, std::mem::take(&mut shelf.cleared));
+        let (grain, cleared) = (hub.program.grains[grain].grain, std::mem::take(&mut tier.cleared));
         types.push((Changes { grain, cleared, deleted, written }, shape, dirty));
     }
 
     let (mut stashed, mut queued) = (InFlight::default(), InFlight::default());
-    hub.held.show_from_grains(|method, message| stashed.push(hub, To::Method(method), message));
+    hub.stash.show_from_grains(|method, message| stashed.push(hub, To::Method(method), message));
     let is_stored = |batch: &Batch| matches!(batch.to, To::All(method) if is_stored(hub, method));
     queued.batches.extend(hub.injector.broadcasts().into_iter().filter(is_stored));
     hub.hosts.feeders.show_from_grains(|to, message| queued.push(hub, to, message));
     let is_idle = hub.lanes.iter().all(|lane| lane.progress().0 == lane.progress().1)
-        && hub.held.is_empty()
+        && hub.stash.is_empty()
         && rings.iter().all(|ring| ring.tags.is_empty())
         && queued.batches.is_empty();
     hub.changed.send_replace(!is_idle);
@@ -131,7 +131,7 @@ fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
     for (mut changes, shape, dirty) in taken.types {
         let records = dirty
             .read_all()
-            .inspect_err(|error| hub.lose_device(format!("a cut failed: {error}")))?;
+            .inspect_err(|error| hub.lose_device(format!("a snapshot failed: {error}")))?;
         changes.written.reserve(dirty.len() * (shape.key_bytes + shape.state_bytes));
         for record in records.chunks_exact(shape.stride) {
             append(&mut changes.written, shape.unpadded(shape.key(record)), shape.state(record));

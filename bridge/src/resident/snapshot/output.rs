@@ -153,7 +153,7 @@ impl Outputs {
                 }
                 None => Room::Budget(hub.budget.for_reader()),
             });
-            let cause = hub.epochs.cause_in(run.generation);
+            let cause = hub.generations.cause_in(run.generation);
             *last = outputs.len();
             outputs.push(Output { batch, from, snapshot, recovered, failure, cause, credit });
         }

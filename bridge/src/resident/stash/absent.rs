@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use smallvec::SmallVec;
 use warpgrain_kernels::runtime::cell;
 
-use super::{Grains, Held};
+use super::{Grains, Stash};
 use crate::CallErrorKind;
 use crate::resident::hub::Hub;
 
-impl Held {
+impl Stash {
     /// The keys of the absent grains of a type that have waited longest.
     pub(crate) fn absent(&self, grain: usize, most: usize) -> Vec<Vec<u32>> {
         let grains = self.grains.lock();

@@ -1,15 +1,15 @@
-//! Messages that wait on the host for a grain that cannot take its turn now.
+//! The stash: messages that wait on the host for a grain that cannot take its turn now.
 //!
 //! Once the device has handed over one message of a grain, it hands over all later ones too, and
 //! counts them. They are [replayed](self::replay) in order, a batch at a time, until the device
 //! has run or been told to forget every one. Other grains never notice.
 //!
-//! Messages for a grain that is not on the device wait here too. The pager brings the grain, held
-//! by as many messages, and the replay goes as for any other. If its table is full, the messages
-//! without a caller stay until there is room.
+//! Messages for a grain that is not on the device wait here too. The pager brings the grain,
+//! stashed by as many messages, and the replay goes as for any other. If its table is full, the
+//! messages without a caller stay until there is room.
 //!
-//! What grains have sent runs before what the host has. So a call that waits for room cannot hold up
-//! the messages that would make it.
+//! What grains have sent runs before what the host has. So a call that waits for room cannot hold
+//! up the messages that would make it.
 
 mod absent;
 mod replay;
@@ -29,9 +29,9 @@ use warpgrain_kernels::runtime::cell::{self, CELL_WORDS};
 use self::rounds::Pace;
 use super::budget::Charge;
 use super::executor::event::{self, Answer};
-use super::executor::paused::{HAS_HELD, Paused, Pick};
+use super::executor::paused::{HAS_STASHED, Paused, Pick};
 use super::hub::Hub;
-use super::limits::MAX_HELD;
+use super::limits::MAX_STASHED;
 use super::settle::Cause;
 use super::snapshot::batch::Run;
 use crate::{CallErrorKind, DeviceError, Outcome, Overload};
@@ -40,7 +40,7 @@ use crate::{CallErrorKind, DeviceError, Outcome, Overload};
 type Grain = (usize, SmallVec<[u32; 4]>);
 
 #[derive(Default)]
-pub(crate) struct Held {
+pub(crate) struct Stash {
     grains: Mutex<Grains>,
     /// How many messages there are, beside those of a round. Written under the lock.
     total: AtomicUsize,
@@ -98,8 +98,8 @@ impl Message {
     }
 }
 
-impl Held {
-    pub(crate) fn hold(
+impl Stash {
+    pub(crate) fn add(
         &self,
         hub: &Arc<Hub>,
         method: usize,
@@ -116,7 +116,7 @@ impl Held {
             flags,
             since: Instant::now(),
             answer,
-            cause: hub.epochs.cause_in(generation),
+            cause: hub.generations.cause_in(generation),
             _charge: (flags & cell::FROM != 0).then(|| hub.budget.for_turns(bytes)),
         };
         let mut guard = self.grains.lock();
@@ -125,7 +125,7 @@ impl Held {
             return;
         }
         let is_one_way = flags & cell::ONE_WAY != 0;
-        let has_room = self.count() < MAX_HELD || is_one_way || message.is_of_walk();
+        let has_room = self.count() < MAX_STASHED || is_one_way || message.is_of_walk();
         if has_room || !is_absent {
             let line = grains.lines.entry(grain.clone()).or_default();
             if !is_absent {
@@ -164,8 +164,8 @@ impl Held {
         }
     }
 
-    /// Takes out all messages of the grains that `picks`, which are then held no longer. No round
-    /// may be under way.
+    /// Takes out all messages of the grains that `picks`, which are then stashed no longer. No
+    /// round may be under way.
     pub(crate) fn extract(
         &self,
         device: &mut dyn Paused,
@@ -189,7 +189,7 @@ impl Held {
         self.total.fetch_sub(messages.len(), Relaxed);
         drop(grains);
         for (grain, (words, count)) in keys {
-            let (keys, clear) = (Some((&words[..], count)), HAS_HELD | cell::STUCK);
+            let (keys, clear) = (Some((&words[..], count)), HAS_STASHED | cell::STUCK);
             device.select(grain, Pick { keys, clear, copies: false, ..Pick::ALL })?;
         }
         Ok(messages)

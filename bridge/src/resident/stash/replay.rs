@@ -1,8 +1,8 @@
-//! Replaying the messages of [held](super) grains, in rounds of many grains each.
+//! Replaying the messages of [stashed](super) grains, in rounds of many grains each.
 //!
 //! A round is a few bulk operations from one sender, and so keeps each grain's order. No caller
 //! hears its reply before the whole round is through. So callers that wait for their replies send
-//! nothing new meanwhile, and their grain is held no longer.
+//! nothing new meanwhile, and their grain is stashed no longer.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -10,7 +10,7 @@ use std::time::Instant;
 use warpgrain_kernels::runtime::cell::{self, words_for};
 
 use super::Message;
-use super::rounds::{Batch, Round};
+use super::rounds::{Portion, Round};
 use crate::CallErrorKind;
 use crate::resident::hub::Hub;
 use crate::resident::lane::{Exception, Outcomes, Port, Request};
@@ -26,7 +26,7 @@ struct Shape {
     /// How often the rest has changed before, among the messages of the same grain.
     changes: usize,
     method: usize,
-    epoch: usize,
+    generation: usize,
     flags: u32,
 }
 
@@ -34,20 +34,20 @@ struct Shape {
 pub(super) async fn replay(hub: Arc<Hub>, on_spare: bool) {
     let port = hub.own_port();
     loop {
-        // A cut must find each message either held or in its grain's state.
-        let uncut = hub.pauses.transfers.read().await;
+        // A snapshot must find each message either stashed or in its grain's state.
+        let no_snapshot = hub.pauses.transfers.read().await;
         if hub.is_on_spare() != on_spare {
             return;
         }
-        match hub.held.next_round(Instant::now()) {
-            Round::Replay(batches, messages) => {
-                let Some(replayed) = send(&port, &batches, &messages).await else { return };
-                answer(&hub, batches, messages, replayed);
+        match hub.stash.next_round(Instant::now()) {
+            Round::Replay(portions, messages) => {
+                let Some(replayed) = send(&port, &portions, &messages).await else { return };
+                answer(&hub, portions, messages, replayed);
                 hub.state.loosened.notify_one();
             }
             Round::RestUntil(until) => {
-                drop(uncut);
-                tokio::time::timeout_at(until.into(), hub.held.is_due.notified()).await.ok();
+                drop(no_snapshot);
+                tokio::time::timeout_at(until.into(), hub.stash.is_due.notified()).await.ok();
             }
             Round::End => return,
         }
@@ -63,26 +63,26 @@ struct Replayed {
 }
 
 /// `None` if the lane has closed.
-async fn send(port: &Arc<Port>, batches: &[Batch], messages: &[Message]) -> Option<Replayed> {
+async fn send(port: &Arc<Port>, portions: &[Portion], messages: &[Message]) -> Option<Replayed> {
     let (hub, sender) = (&port.hub, new_sender());
-    let release = |Batch { grain, method, forgotten, .. }: &Batch| {
+    let release = |Portion { grain, method, forgotten, .. }: &Portion| {
         let words = [&grain.1[..], &[*forgotten]].concat();
         let request = Request::new(cell::RELEASE, *method as u32, words.len(), 0);
-        port.submit_words(request.in_epoch(hub.epochs.current(), 0), &words)
+        port.submit_words(request.in_generation(hub.generations.current(), 0), &words)
     };
-    let releases: Vec<_> = batches.iter().filter(|it| it.forgotten > 0).map(release).collect();
+    let releases: Vec<_> = portions.iter().filter(|it| it.forgotten > 0).map(release).collect();
     for pending in releases {
         pending.await;
     }
 
     let (order, mut places) =
-        (in_order(batches, messages, hub.pauses.is_walk_awaited()), vec![(0, 0); messages.len()]);
+        (in_order(portions, messages, hub.pauses.is_walk_awaited()), vec![(0, 0); messages.len()]);
     let mut sent = Vec::new();
     for run in order.chunk_by(|a, b| a.0 == b.0) {
-        let (Shape { method, epoch, flags, .. }, first) = run[0];
+        let (Shape { method, generation, flags, .. }, first) = run[0];
         let reply = words_for(hub.program.methods[method].handler.reply.size);
         let request = Request::new(cell::REPLAY, method as u32, messages[first].words.len(), reply);
-        let request = Request { sender, ..request.in_epoch(epoch, flags) };
+        let request = Request { sender, ..request.in_generation(generation, flags) };
         for (place, &(_, message)) in run.iter().enumerate() {
             places[message] = (sent.len(), place);
         }
@@ -98,16 +98,18 @@ async fn send(port: &Arc<Port>, batches: &[Batch], messages: &[Message]) -> Opti
 
 /// Each message's shape and number, sorted so that each grain's keep their order. With `hurries`,
 /// those that hold up a sweep or a step pass full queues.
-fn in_order(batches: &[Batch], messages: &[Message], hurries: bool) -> Vec<(Shape, usize)> {
+fn in_order(portions: &[Portion], messages: &[Message], hurries: bool) -> Vec<(Shape, usize)> {
     let (mut order, mut messages) = (Vec::new(), messages.iter().enumerate());
-    for batch in batches {
-        let forced = if hurries && batch.holds_up_walk { cell::FORCED } else { 0 };
+    for portion in portions {
+        let forced = if hurries && portion.holds_up_walk { cell::FORCED } else { 0 };
         let mut last: Option<Shape> = None;
-        for (number, Message { method, flags, cause, .. }) in messages.by_ref().take(batch.messages)
+        for (number, Message { method, flags, cause, .. }) in
+            messages.by_ref().take(portion.messages)
         {
             let flags = flags & KEPT | forced | if last.is_none() { cell::FIRST } else { 0 };
             let changes = last.map_or(0, |last| last.changes);
-            let mut shape = Shape { changes, method: *method, epoch: cause.generation(), flags };
+            let mut shape =
+                Shape { changes, method: *method, generation: cause.generation(), flags };
             shape.changes += usize::from(last.is_some_and(|last| last != shape));
             order.push((*last.insert(shape), number));
         }
@@ -117,12 +119,12 @@ fn in_order(batches: &[Batch], messages: &[Message], hurries: bool) -> Vec<(Shap
 }
 
 /// Answers the messages that have run, and puts the others back.
-fn answer(hub: &Arc<Hub>, batches: Vec<Batch>, messages: Vec<Message>, replayed: Replayed) {
+fn answer(hub: &Arc<Hub>, portions: Vec<Portion>, messages: Vec<Message>, replayed: Replayed) {
     let Replayed { mut operations, places } = replayed;
     let (mut messages, timeout) = (messages.into_iter().zip(places), hub.limits.call_timeout);
     let now = Instant::now();
-    for mut batch in batches {
-        let Batch { grain, messages: count, progressed, .. } = &mut batch;
+    for mut portion in portions {
+        let Portion { grain, messages: count, progressed, .. } = &mut portion;
         let (mut refused, mut expired) = (Vec::new(), 0);
         for (message, (operation, place)) in messages.by_ref().take(*count) {
             let (outcomes, cells) = &mut operations[operation];
@@ -147,6 +149,6 @@ fn answer(hub: &Arc<Hub>, batches: Vec<Batch>, messages: Vec<Message>, replayed:
                 None => {}
             }
         }
-        hub.held.put_back(batch, refused, expired);
+        hub.stash.put_back(portion, refused, expired);
     }
 }

@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::replay::replay;
-use super::{Grain, Held, Line, Message};
+use super::{Grain, Line, Message, Stash};
 use crate::resident::hub::Hub;
 
 const FIRST_BATCH: usize = 16;
-/// About the most messages of one round, for all of which a cut may have to wait.
+/// About the most messages of one round, for all of which a snapshot may have to wait.
 const ROUND: usize = 16 * 1024;
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(32);
@@ -26,7 +26,7 @@ pub(super) struct Pace {
 }
 
 /// A grain's part in a round.
-pub(super) struct Batch {
+pub(super) struct Portion {
     pub grain: Grain,
     /// Any of the grain's methods.
     pub method: usize,
@@ -43,13 +43,13 @@ pub(super) struct Batch {
 
 /// What the replay is to do next.
 pub(super) enum Round {
-    /// The messages of these batches, one batch after the other.
-    Replay(Vec<Batch>, Vec<Message>),
+    /// The messages of these portions, one after the other.
+    Replay(Vec<Portion>, Vec<Message>),
     RestUntil(Instant),
     End,
 }
 
-impl Held {
+impl Stash {
     pub(super) fn start_replay(&self, hub: &Arc<Hub>, has_task: &mut bool) {
         if std::mem::replace(has_task, true) {
             self.is_due.notify_one();
@@ -64,8 +64,8 @@ impl Held {
         while grains.resting.peek().is_some_and(|Reverse((until, _))| *until <= now) {
             grains.due.extend(grains.resting.pop().map(|Reverse((_, grain))| grain));
         }
-        let (mut batches, mut messages) = (Vec::new(), Vec::<Message>::new());
-        while messages.len().max(batches.len()) < ROUND
+        let (mut portions, mut messages) = (Vec::new(), Vec::<Message>::new());
+        while messages.len().max(portions.len()) < ROUND
             && let Some(grain) = grains.due.pop_front()
         {
             let Some(line) = grains.lines.get_mut(&grain) else { continue };
@@ -76,7 +76,7 @@ impl Held {
                 let count = queue.len().min(batch - (messages.len() - first));
                 messages.extend(queue.drain(..count));
             }
-            batches.push(Batch {
+            portions.push(Portion {
                 grain,
                 method,
                 messages: messages.len() - first,
@@ -87,8 +87,8 @@ impl Held {
             });
         }
         self.total.fetch_sub(messages.len(), Relaxed);
-        if !batches.is_empty() {
-            return Round::Replay(batches, messages);
+        if !portions.is_empty() {
+            return Round::Replay(portions, messages);
         }
         grains.has_task = !grains.resting.is_empty();
         grains.resting.peek().map_or(Round::End, |Reverse((until, _))| Round::RestUntil(*until))
@@ -96,8 +96,8 @@ impl Held {
 
     /// Ends a grain's part in a round, with the messages that it refused, and how many of them were
     /// given up instead.
-    pub(super) fn put_back(&self, batch: Batch, refused: Vec<Message>, forgotten: u32) {
-        let Batch { grain, progressed, of_walks, .. } = batch;
+    pub(super) fn put_back(&self, portion: Portion, refused: Vec<Message>, forgotten: u32) {
+        let Portion { grain, progressed, of_walks, .. } = portion;
         let grains = &mut *self.grains.lock();
         let Some(line) = grains.lines.get_mut(&grain) else { return };
         let Some(mut pace) = line.pace else { return };

@@ -1,11 +1,11 @@
 //! Steps: a sweep, and then rounds that deliver what its turns sent, in a fixed order.
 //!
-//! Each round runs the letters of the round before. A grain gets its letters ordered by the
-//! sender's type and key, and then in the order in which that sender wrote them. Letters for host
+//! Each round runs the envelopes of the round before. A grain gets its envelopes ordered by the
+//! sender's type and key, and then in the order in which that sender wrote them. Envelopes for host
 //! subscribers, and for all grains of a type, follow in the same order at the end of their round.
 //!
-//! The device orders letters by itself while all their receivers are on it. Once one is not, the
-//! host orders all letters for the rest of the step, so that grains are free to come and go.
+//! The device orders envelopes by itself while all their receivers are on it. Once one is not, the
+//! host orders all envelopes for the rest of the step, so that grains are free to come and go.
 
 pub(crate) mod number;
 pub(crate) mod sweep;
@@ -92,7 +92,7 @@ impl<K, R> fmt::Debug for Step<K, R> {
     }
 }
 
-/// Whom a letter that the host delivers is for.
+/// Whom an envelope that the host delivers is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum SpillTarget {
     Grain {
@@ -108,7 +108,7 @@ pub(crate) enum SpillTarget {
     },
 }
 
-/// A letter that the host delivers. It sorts as letters are ordered.
+/// An envelope that the host delivers. It sorts as envelopes are ordered.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Spill {
     grain: usize,
@@ -134,8 +134,8 @@ impl Spill {
         matches!(self.to, SpillTarget::Grain { method } if hub.owns(method, &self.message))
     }
 
-    /// Readdresses a letter for one grain behind a queue, so that it is ordered among that grain's
-    /// other letters, and never dropped.
+    /// Readdresses an envelope for one grain behind a queue, so that it is ordered among that
+    /// grain's other envelopes, and never dropped.
     fn pass_queue(&mut self, hub: &Hub) {
         if let SpillTarget::Host { subscriber, .. } = self.to
             && let Some(queue) = hub.hosts.get(subscriber)
@@ -150,7 +150,7 @@ impl Spill {
 pub(crate) struct Steps {
     /// For each grain type.
     types: Mutex<Vec<Stepped>>,
-    /// Letters that the running round has sent, and those that it is to deliver.
+    /// Envelopes that the running round has sent, and those that it is to deliver.
     spills: Mutex<[Vec<Spill>; 2]>,
 }
 
@@ -159,7 +159,7 @@ struct Stepped {
     count: u64,
     /// The records in the order of their keys, as long as none has been added or has moved.
     order: Arc<[u32]>,
-    generation: u64,
+    numbering: u64,
 }
 
 impl Steps {
@@ -182,7 +182,7 @@ pub(crate) async fn step<K: DeviceKey, R: DeviceData>(
     method: usize,
     argument: impl FnOnce(u64) -> Vec<u32> + Send + 'static,
 ) -> Result<Step<K, R>, CallError> {
-    let (own, cause) = (hub.clone(), hub.epochs.cause_in(hub.epochs.current()));
+    let (own, cause) = (hub.clone(), hub.generations.cause_in(hub.generations.current()));
     let task = async move {
         let patience = own.limits.call_timeout;
         let late =
@@ -230,7 +230,7 @@ pub(crate) async fn step<K: DeviceKey, R: DeviceData>(
     Ok(Step { ran, types: PhantomData })
 }
 
-/// The queues that have been given letters, by their ids.
+/// The queues that have been given envelopes, by their ids.
 type Served = HashMap<u32, Arc<Queue>>;
 
 async fn run(
@@ -240,17 +240,17 @@ async fn run(
     cause: &Cause,
     served: &mut Served,
 ) -> Result<Swept, CallErrorKind> {
-    let (epoch, began) = (cause.generation(), Instant::now());
+    let (generation, began) = (cause.generation(), Instant::now());
     let gather = if hub.program.methods[method].handler.reply.size > 0 { cell::GATHER } else { 0 };
     hub.state.pin(true);
-    let has_cold = (0..hub.program.grains.len()).any(|grain| hub.state.shelf(grain).has_cold());
+    let has_cold = (0..hub.program.grains.len()).any(|grain| hub.state.cold_tier(grain).has_cold());
     let mut flags = if has_cold { cell::STEP | cell::BY_HOST } else { cell::STEP };
-    let mut swept = sweep(hub, method, argument, epoch, flags | gather).await?;
+    let mut swept = sweep(hub, method, argument, generation, flags | gather).await?;
     if !hub.program.sends {
         return Ok(swept);
     }
     loop {
-        let probe = hub.probe(0, epoch, flags).await?;
+        let probe = hub.probe(0, generation, flags).await?;
         hub.events_handled(probe[cell::PROBE_EVENTS as usize]).await;
         let (receivers, mut spills) =
             (probe[cell::PROBE_RECEIVERS as usize], hub.steps.take_spills(false));
@@ -268,7 +268,7 @@ async fn run(
         if began.elapsed() > hub.limits.call_timeout {
             flags |= cell::LAST_ROUND;
         }
-        let mut parts = deliver_letters(hub, receivers, epoch, flags).await?;
+        let mut parts = deliver_envelopes(hub, receivers, generation, flags).await?;
         hub.state.pin(flags & cell::BY_HOST == 0);
         spills.extend(hub.steps.take_spills(true));
         parts.extend(deliver_spills(hub, spills, cause, flags, served).await?);
@@ -276,18 +276,18 @@ async fn run(
     }
 }
 
-/// Runs a round's letters on the device, in as many time slices as they take.
-async fn deliver_letters(
+/// Runs a round's envelopes on the device, in as many time slices as they take.
+async fn deliver_envelopes(
     hub: &Arc<Hub>,
     receivers: u32,
-    epoch: usize,
+    generation: usize,
     flags: u32,
 ) -> Result<Vec<Part>, CallErrorKind> {
-    let request = Request::new(cell::DELIVER, 0, 0, 0).in_epoch(epoch, flags);
+    let request = Request::new(cell::DELIVER, 0, 0, 0).in_generation(generation, flags);
     let (mut parts, mut postponed) = (Vec::new(), 0);
     loop {
         parts.extend(over_range(hub, request, 0..receivers as usize, &[]).await?);
-        let now = hub.probe(0, epoch, 0).await?[cell::PROBE_POSTPONED as usize];
+        let now = hub.probe(0, generation, 0).await?[cell::PROBE_POSTPONED as usize];
         if std::mem::replace(&mut postponed, now) == now {
             return Ok(parts);
         }
@@ -305,12 +305,12 @@ async fn deliver_spills(
     let (to_grains, to_hosts): (Vec<_>, Vec<_>) = spills.iter().partition(|spill| spill.stays(hub));
 
     let (port, mut parts) = (hub.port(0), Vec::new());
-    let first = Request::new(cell::CALL, 0, 0, 0).in_epoch(cause.generation(), flags);
+    let first = Request::new(cell::CALL, 0, 0, 0).in_generation(cause.generation(), flags);
     let send = |run: &[&Spill]| {
         let SpillTarget::Grain { method } = run[0].to else { return None };
         let request = Request::new(cell::CALL, method as u32, run[0].message.len(), 0);
         let request =
-            Request { sender: first.sender, ..request.in_epoch(cause.generation(), flags) };
+            Request { sender: first.sender, ..request.in_generation(cause.generation(), flags) };
         Some(port.submit_each(request, run.len(), |index| &run[index].message))
     };
     for pending in to_grains.chunk_by(|a, b| a.to == b.to).filter_map(send).collect::<Vec<_>>() {
@@ -359,17 +359,17 @@ fn finish<K: DeviceKey>(
     number: u64,
     stepped: &mut Stepped,
 ) -> Result<Ran, CallError> {
-    let Swept { grains, generation, gathered: mut entries, mut parts } = swept;
+    let Swept { grains, numbering, gathered: mut entries, mut parts } = swept;
     let first_failure = parts.extract_if(.., |part| part.reply.is_err()).next();
     if let Some(Part { reply: Err(error), .. }) = first_failure {
         hub.failures.record_all(parts);
         return Err(error);
     }
-    let generation = generation.filter(|_| entries.len() == grains * stride);
+    let numbering = numbering.filter(|_| entries.len() == grains * stride);
     for Part { key, reply, .. } in parts {
         entries.extend(key.into_iter().chain(reply.into_iter().flatten()).take(stride));
     }
-    let order = if generation == Some(stepped.generation) && stepped.order.len() == grains {
+    let order = if numbering == Some(stepped.numbering) && stepped.order.len() == grains {
         stepped.order.clone()
     } else {
         let keys = entries.chunks_exact(stride.max(1)).map(words::load::<K>);
@@ -377,8 +377,8 @@ fn finish<K: DeviceKey>(
         keys.sort_unstable();
         keys.into_iter().map(|(_, index)| index).collect()
     };
-    if let Some(generation) = generation {
-        (stepped.order, stepped.generation) = (order.clone(), generation);
+    if let Some(numbering) = numbering {
+        (stepped.order, stepped.numbering) = (order.clone(), numbering);
     }
     Ok(Ran { number, grains, entries, order })
 }

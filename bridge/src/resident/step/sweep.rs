@@ -33,10 +33,10 @@ pub(crate) struct Swept {
     /// How many grains there were.
     pub grains: usize,
     /// Changes when records get new numbers. `None` if some grains were not on the device.
-    pub generation: Option<u64>,
+    pub numbering: Option<u64>,
     /// If replies were wanted, the key and the reply of each turn that ran at once, by record.
     pub gathered: Vec<u32>,
-    /// Failures, and the replies of grains that were held.
+    /// Failures, and the replies of grains that were stashed.
     pub parts: Vec<Part>,
 }
 
@@ -78,17 +78,17 @@ pub(crate) async fn sweep(
     hub: &Arc<Hub>,
     method: usize,
     argument: &[u32],
-    epoch: usize,
+    generation: usize,
     flags: u32,
 ) -> Result<Swept, CallErrorKind> {
     let flags = flags | cell::SWEPT;
     hub.state.pin(true);
-    let swept = sweep_device(hub, method, argument, epoch, flags).await;
-    // Letters on the device know grains by their numbers too.
+    let swept = sweep_device(hub, method, argument, generation, flags).await;
+    // Envelopes on the device know grains by their numbers too.
     hub.state.pin(flags & (cell::STEP | cell::BY_HOST) == cell::STEP);
     let (mut swept, cold) = swept?;
     for keys in cold.chunks(COLD_BATCH) {
-        call_cold(hub, method, keys, argument, epoch, flags, &mut swept).await?;
+        call_cold(hub, method, keys, argument, generation, flags, &mut swept).await?;
     }
     Ok(swept)
 }
@@ -99,7 +99,7 @@ async fn call_cold(
     method: usize,
     keys: &[Box<[u32]>],
     argument: &[u32],
-    epoch: usize,
+    generation: usize,
     flags: u32,
     swept: &mut Swept,
 ) -> Result<(), CallErrorKind> {
@@ -107,7 +107,7 @@ async fn call_cold(
     let reply = if gathers { words_for(hub.program.methods[method].handler.reply.size) } else { 0 };
     let messages: Vec<_> = keys.iter().map(|key| [key, argument].concat()).collect();
     let request = Request::new(cell::CALL, method as u32, messages[0].len(), reply);
-    let request = request.in_epoch(epoch, flags & !cell::GATHER);
+    let request = request.in_generation(generation, flags & !cell::GATHER);
     let outcomes = hub.port(0).submit_each(request, keys.len(), |index| &messages[index]).await;
     if let Some(end) = outcomes.end {
         return Err(end.kind);
@@ -127,23 +127,23 @@ async fn sweep_device(
     hub: &Arc<Hub>,
     method: usize,
     argument: &[u32],
-    epoch: usize,
+    generation: usize,
     flags: u32,
 ) -> Result<(Swept, Vec<Box<[u32]>>), CallErrorKind> {
     let (entry, grain) = (&hub.program.methods[method], hub.program.methods[method].grain);
-    let (grains, cold) = if hub.state.shelf(grain).has_cold() {
+    let (grains, cold) = if hub.state.cold_tier(grain).has_cold() {
         let look = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
-            Ok((device.occupancy(grain)?.0, hub.state.shelf(grain).cold_keys()))
+            Ok((device.occupancy(grain)?.0, hub.state.cold_tier(grain).cold_keys()))
         };
         paused(hub, look).await?
     } else {
-        (hub.probe(grain, epoch, 0).await?[cell::PROBE_GRAINS as usize] as usize, Vec::new())
+        (hub.probe(grain, generation, 0).await?[cell::PROBE_GRAINS as usize] as usize, Vec::new())
     };
-    let (removed, generation) = hub.state.shelf(grain).numbering();
-    let generation = (cold.is_empty() && removed == 0).then_some(generation);
-    let request = Request::new(cell::SWEEP, method as u32, 0, 0).in_epoch(epoch, flags);
+    let (removed, numbering) = hub.state.cold_tier(grain).numbering();
+    let numbering = (cold.is_empty() && removed == 0).then_some(numbering);
+    let request = Request::new(cell::SWEEP, method as u32, 0, 0).in_generation(generation, flags);
     let mut rest = [&[0], argument].concat();
-    let mut swept = Swept { grains: grains - removed + cold.len(), generation, ..Swept::default() };
+    let mut swept = Swept { grains: grains - removed + cold.len(), numbering, ..Swept::default() };
     if flags & cell::GATHER == 0 {
         swept.parts = over_range(hub, request, 0..grains, &rest).await?;
         swept.parts.retain(|part| part.reply.is_err());

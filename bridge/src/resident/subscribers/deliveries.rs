@@ -69,7 +69,8 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Deliveries<M, K, R> {
     }
 
     /// Waits for a message, and appends the keys and messages of up to `most` to `into`. Returns
-    /// how many, which is 0 only if `most` is or the stream has ended. Dropping the future loses none.
+    /// how many, which is 0 only if `most` is or the stream has ended. Dropping the future loses
+    /// none.
     ///
     /// This is far quicker than [`recv`](Self::recv). An ask that it takes gets no answer.
     ///
@@ -89,13 +90,13 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Deliveries<M, K, R> {
     /// ```
     pub async fn recv_many(&mut self, into: &mut Vec<(K, M)>, most: usize) -> usize {
         tokio::task::coop::consume_budget().await;
-        let mut parcels = self.queue.take(&self.hub, most);
-        if parcels.is_empty() && most > 0 && poll_fn(|cx| self.queue.poll_ready(cx)).await {
-            parcels = self.queue.take(&self.hub, most);
+        let mut batches = self.queue.take(&self.hub, most);
+        if batches.is_empty() && most > 0 && poll_fn(|cx| self.queue.poll_ready(cx)).await {
+            batches = self.queue.take(&self.hub, most);
         }
         let before = into.len();
-        for parcel in &parcels {
-            let (Run { count, words, .. }, stride) = (parcel.run(), words::count::<K, M>());
+        for batch in &batches {
+            let (Run { count, words, .. }, stride) = (batch.run(), words::count::<K, M>());
             into.extend((0..count).map(|index| decode(&words[index * stride..][..stride])));
         }
         into.len() - before
@@ -107,18 +108,18 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Stream for Deliveries<M, K, R> 
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let budget = ready!(tokio::task::coop::poll_proceed(cx));
-        let Some(parcel) = ready!(self.queue.poll_next(&self.hub, cx)) else {
+        let Some(batch) = ready!(self.queue.poll_next(&self.hub, cx)) else {
             return Poll::Ready(None);
         };
         budget.made_progress();
-        if self.topic.0 != parcel.topic {
-            self.topic = (parcel.topic, self.hub.routing.name_of(parcel.topic));
+        if self.topic.0 != batch.topic {
+            self.topic = (batch.topic, self.hub.routing.name_of(batch.topic));
         }
-        let (key, message) = decode(parcel.run().words);
+        let (key, message) = decode(batch.run().words);
         let responder = Responder {
-            answer: parcel.publisher,
-            cause: parcel.cause,
-            is_recovered: parcel.flags & cell::RECOVERED != 0,
+            answer: batch.publisher,
+            cause: batch.cause,
+            is_recovered: batch.flags & cell::RECOVERED != 0,
             reply: PhantomData,
         };
         Poll::Ready(Some(Delivery { topic: self.topic.1.clone(), key, message, responder }))

@@ -1,8 +1,9 @@
 //! Feeding resident grains from a queue on the host.
 //!
 //! A task takes some of the queue's messages, and takes no more until their turns have run. So
-//! grains that fall behind fill the queue, and its [`Overflow`](super::Overflow) applies. A cut
-//! finds each message in one place: in the queue, held for its grain, or in that grain's state.
+//! grains that fall behind fill the queue, and its [`Overflow`](super::Overflow) applies. A
+//! snapshot finds each message in one place: in the queue, stashed for its grain, or in that
+//! grain's state.
 
 use std::future::poll_fn;
 use std::ops::Range;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 
 use warpgrain_kernels::runtime::cell::{self, words_for};
 
-use super::{Parcel, Queue};
+use super::{Queue, TopicBatch};
 use crate::Outcome;
 use crate::resident::To;
 use crate::resident::hub::Hub;
@@ -84,10 +85,10 @@ impl Feed {
     async fn sweep(&self, hub: &Arc<Hub>, queue: &Arc<Queue>) {
         let _alone = hub.pauses.walks.lock().await;
         hub.injector.broadcast(hub).await;
-        let Some(parcel) = queue.take(hub, 1).pop() else { return };
-        let (method, argument) = (self.method, self.message(parcel.run().words));
-        let flags = parcel.flags | if parcel.asked { cell::GATHER } else { 0 };
-        let mut parts = match sweep(hub, method, &argument, parcel.generation, flags).await {
+        let Some(batch) = queue.take(hub, 1).pop() else { return };
+        let (method, argument) = (self.method, self.message(batch.run().words));
+        let flags = batch.flags | if batch.asked { cell::GATHER } else { 0 };
+        let mut parts = match sweep(hub, method, &argument, batch.generation, flags).await {
             Ok(Swept { gathered, mut parts, .. }) => {
                 let key_words = hub.program.grain_of(method).key_words;
                 let entries = gathered.chunks_exact((key_words + self.reply_words(hub)).max(1));
@@ -98,51 +99,52 @@ impl Feed {
             Err(kind) => vec![Part::failure(hub.error(kind, Outcome::MayHaveRun, method, None))],
         };
         parts.sort_by(|a, b| a.key.iter().rev().cmp(b.key.iter().rev()));
-        parcel.finish(hub, parts);
+        batch.finish(hub, parts);
     }
 
     /// Gives each of the next messages to its grain.
     async fn call(&self, hub: &Arc<Hub>, queue: &Arc<Queue>) {
-        let uncut = hub.pauses.transfers.read().await;
-        let parcels = queue.take(hub, FED_AT_ONCE);
+        let no_snapshot = hub.pauses.transfers.read().await;
+        let batches = queue.take(hub, FED_AT_ONCE);
         let (port, sender) = (hub.port(queue.id() as usize), new_sender());
-        let send = |run: &[Parcel]| {
-            let (mut words, count) = (Vec::new(), run.iter().map(|parcel| parcel.count).sum());
-            run.iter().for_each(|parcel| self.messages(parcel.run(), &mut words));
-            let asked = run.iter().any(|parcel| parcel.asked);
+        let send = |run: &[TopicBatch]| {
+            let (mut words, count) = (Vec::new(), run.iter().map(|batch| batch.count).sum());
+            run.iter().for_each(|batch| self.messages(batch.run(), &mut words));
+            let asked = run.iter().any(|batch| batch.asked);
             let reply = if asked { self.reply_words(hub) } else { 0 };
             let stride = self.key.len() + self.kept.len();
             let request = Request::new(cell::CALL, self.method as u32, stride, reply);
-            let request = Request { sender, ..request.in_epoch(run[0].generation, run[0].flags) };
+            let request =
+                Request { sender, ..request.in_generation(run[0].generation, run[0].flags) };
             let pending = port.submit_each(request, count, |at| &words[at * stride..][..stride]);
             (pending, run.len(), request.reply_cells)
         };
-        let runs = parcels.chunk_by(|a, b| (a.generation, a.flags) == (b.generation, b.flags));
+        let runs = batches.chunk_by(|a, b| (a.generation, a.flags) == (b.generation, b.flags));
         let sent: Vec<_> = runs.map(send).collect();
 
-        // A held message may wait for long, and cuts must not wait with it. A lane that has closed
-        // ends the operations too.
+        // A stashed message may wait for long, and snapshots must not wait with it. A lane that has
+        // closed ends the operations too.
         port.all_read(sender).await.ok();
-        drop(uncut);
+        drop(no_snapshot);
 
-        let mut parcels = parcels.into_iter();
+        let mut batches = batches.into_iter();
         for (pending, count, reply_cells) in sent {
             let mut outcomes = pending.await;
-            for (index, parcel) in parcels.by_ref().take(count).enumerate() {
-                // Each publish from the host has a parcel of its own.
-                if parcel.publisher.is_some() {
-                    let parts = self.outcome(hub, &parcel, &mut outcomes, index, reply_cells);
-                    parcel.finish(hub, parts);
+            for (index, batch) in batches.by_ref().take(count).enumerate() {
+                // Each publish from the host has a batch of its own.
+                if batch.publisher.is_some() {
+                    let parts = self.outcome(hub, &batch, &mut outcomes, index, reply_cells);
+                    batch.finish(hub, parts);
                 }
             }
         }
     }
 
-    /// What became of the parcel that was message `index` of an operation.
+    /// What became of the batch that was message `index` of an operation.
     fn outcome(
         &self,
         hub: &Hub,
-        parcel: &Parcel,
+        batch: &TopicBatch,
         outcomes: &mut Outcomes,
         index: usize,
         reply_cells: usize,
@@ -151,11 +153,11 @@ impl Feed {
             Some(Exception::Parts(parts, _)) => parts,
             None if index < outcomes.answered => {
                 let reply = outcomes.cells[index * reply_cells..][..reply_cells].as_flattened();
-                Vec::from_iter(parcel.asked.then(|| Part::reply(Vec::new(), reply.to_vec())))
+                Vec::from_iter(batch.asked.then(|| Part::reply(Vec::new(), reply.to_vec())))
             }
             _ => {
                 let kind = outcomes.end.as_ref().map_or(hub.why_closed(), |end| end.kind.clone());
-                let key = self.message(parcel.run().words);
+                let key = self.message(batch.run().words);
                 vec![Part::failure(hub.error(kind, Outcome::MayHaveRun, self.method, Some(&key)))]
             }
         }

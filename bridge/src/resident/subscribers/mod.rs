@@ -1,9 +1,9 @@
 //! Subscribers that are reached through the host: streams, and resident grains behind a [`Feed`].
 //!
 //! Each has a bounded queue. A publish from the host waits behind a full one, with its caller. A
-//! turn cannot wait, so it reads the subscriber's gate first: a word in mapped memory that says how
-//! many messages from turns there is room for. A turn that finds it shut is rolled back, and its
-//! grain is held. What a durable grain publishes stays unseen in the queue until its commit.
+//! turn cannot wait, so it reads the subscriber's credit first: a word in mapped memory that says
+//! how many messages from turns there is room for. A turn that finds none is rolled back, and its
+//! grain is stashed. What a durable grain publishes stays unseen in the queue until its commit.
 
 mod deliveries;
 mod feed;
@@ -24,7 +24,7 @@ pub(crate) use self::feed::Feed;
 use self::feeders::Feeders;
 pub use self::options::{Overflow, QueueOptions};
 pub(crate) use self::queue::Queue;
-pub(crate) use self::topic_batch::Parcel;
+pub(crate) use self::topic_batch::TopicBatch;
 use super::failures::Loss;
 use super::hub::Hub;
 use super::limits::{MAX_HOST_CAPACITY, MAX_HOST_SUBSCRIBERS};
@@ -34,7 +34,7 @@ use crate::topic::TopicError;
 use crate::topic::types::Types;
 
 pub(crate) struct Subscribers {
-    gates: Shared,
+    credits: Shared,
     slots: RwLock<Slots>,
     pub feeders: Feeders,
     /// The queues that may have messages which wait for a commit, by their ids.
@@ -60,9 +60,9 @@ struct Slot {
 }
 
 impl Subscribers {
-    pub(crate) fn new(gates: Shared) -> Self {
+    pub(crate) fn new(credits: Shared) -> Self {
         let (slots, feeders, unstored, crowded, has_crowded) = Default::default();
-        Self { gates, slots, feeders, unstored, crowded, has_crowded }
+        Self { credits, slots, feeders, unstored, crowded, has_crowded }
     }
 
     /// Opens a queue. With a `feed`, its messages are for resident grains.
@@ -86,8 +86,8 @@ impl Subscribers {
         let slot = &mut slots.all[index];
         slot.uses = slot.uses.wrapping_add(1);
         let id = u32::from(slot.uses) << 16 | index as u32;
-        let gate = self.gates.part(8 * index..8 * index + 8);
-        let queue = Queue::new(hub, id, (options, types, feed), gate, slot.received.clone());
+        let credit = self.credits.part(8 * index..8 * index + 8);
+        let queue = Queue::new(hub, id, (options, types, feed), credit, slot.received.clone());
         Ok(slot.queue.insert(queue).clone())
     }
 
@@ -96,8 +96,8 @@ impl Subscribers {
         slots.all.get(id as usize & 0xFFFF)?.queue.clone().filter(|queue| queue.id() == id)
     }
 
-    pub(crate) fn gates(&self) -> &Shared {
-        &self.gates
+    pub(crate) fn credits(&self) -> &Shared {
+        &self.credits
     }
 
     /// How many messages from turns have come for each slot.
@@ -105,24 +105,24 @@ impl Subscribers {
         self.slots.read().all.iter().map(|slot| slot.received.load(Ordering::Relaxed)).collect()
     }
 
-    /// Hands what grains have published to a subscriber. With `gated`, its gate has counted that.
+    /// Hands what grains have published to a subscriber. With `debited`, that has used its credit.
     pub(crate) fn offer(
         &self,
         hub: &Arc<Hub>,
         subscriber: u32,
         topic: u32,
         run: Run<'_>,
-        gated: bool,
+        debited: bool,
     ) {
         let slots = self.slots.read();
         let Slot { queue, received, .. } = &slots.all[subscriber as usize & 0xFFFF];
         if let Some(queue) = queue.clone().filter(|queue| queue.id() == subscriber) {
             drop(slots);
-            return queue.offer(hub, topic, run, gated);
+            return queue.offer(hub, topic, run, debited);
         }
-        received.fetch_add(if gated { run.count as u32 } else { 0 }, Ordering::Relaxed);
+        received.fetch_add(if debited { run.count as u32 } else { 0 }, Ordering::Relaxed);
         if let Some(successor) = queue {
-            successor.update_gate();
+            successor.update_credit();
         }
         hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), run.count as u64);
     }
@@ -167,7 +167,7 @@ impl Subscribers {
         let mut slots = self.slots.write();
         if slots.all[index].queue.take_if(|own| own.id() == queue.id()).is_some() {
             // Turns that still see its route must not wait for it.
-            self.gates[index].store(u64::from(cell::GATE_OPEN) << 32, Ordering::Relaxed);
+            self.credits[index].store(u64::from(cell::CREDIT_UNLIMITED) << 32, Ordering::Relaxed);
             slots.free.push(index);
         }
     }

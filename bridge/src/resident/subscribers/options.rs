@@ -50,16 +50,16 @@ impl QueueOptions {
     }
 
     /// Keeps what turns publish out of the queue, if their type has at least this durability and
-    /// the queue's senders wait. Those messages are outputs for `To::Subscriber(token)` instead, and
-    /// take the queue's room until their credit is dropped.
+    /// the queue's senders wait. Those messages are outputs for `To::Subscriber(token)` instead,
+    /// and take the queue's room until their credit is dropped.
     #[doc(hidden)]
     pub const fn stored_from(mut self, least: Durability, token: u64) -> Self {
         self.stored_from = Some((least, token));
         self
     }
 
-    /// How many messages the queue holds, up to 2²⁴. Turns that are already running when it
-    /// fills may still add theirs, as may a step, and all that is on its way to a reader of batches.
+    /// How many messages the queue holds, up to 2²⁴. Turns that are already running when it fills
+    /// may still add theirs, as may a step, and all that is on its way to a reader of batches.
     pub const fn capacity(mut self, messages: usize) -> Self {
         self.capacity = messages;
         self

@@ -13,11 +13,11 @@ use crate::resident::settle::Cause;
 use crate::resident::snapshot::batch::Run;
 use crate::{CallError, CallErrorKind, Outcome};
 
-/// A parcel of so many words takes no more messages.
-const FULL_PARCEL: usize = 1 << 14;
+/// A batch of so many words takes no more messages.
+const FULL_BATCH: usize = 1 << 14;
 
 /// Messages of one topic on their way to a subscriber that has a queue.
-pub(crate) struct Parcel {
+pub(crate) struct TopicBatch {
     pub topic: u32,
     pub generation: usize,
     /// The `SENDER_FLAGS` of its messages.
@@ -34,7 +34,7 @@ pub(crate) struct Parcel {
     pub cause: Option<Cause>,
 }
 
-impl Parcel {
+impl TopicBatch {
     pub(crate) fn new(topic: u32, run: Run<'_>, cause: Option<Cause>) -> Self {
         let Run { generation, flags, count, words } = run;
         let (words, publisher) = (SmallVec::from_slice(words), None);
@@ -99,39 +99,39 @@ impl Parcel {
     }
 }
 
-/// Parcels in order.
+/// Batches in order.
 #[derive(Default)]
-pub(super) struct Parcels {
-    all: VecDeque<Parcel>,
+pub(super) struct TopicBatches {
+    all: VecDeque<TopicBatch>,
     messages: usize,
 }
 
-impl Parcels {
+impl TopicBatches {
     /// How many messages they have.
     pub(super) fn len(&self) -> usize {
         self.messages
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Parcel> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &TopicBatch> {
         self.all.iter()
     }
 
-    pub(super) fn push(&mut self, parcel: Parcel) {
-        self.messages += parcel.count;
-        self.all.push_back(parcel);
+    pub(super) fn push(&mut self, batch: TopicBatch) {
+        self.messages += batch.count;
+        self.all.push_back(batch);
     }
 
-    /// Adds what grains have published, to the last parcel if that is alike.
+    /// Adds what grains have published, to the last batch if that is alike.
     pub(super) fn append(
         &mut self,
         (topic, snapshot): (u32, u64),
         run: Run<'_>,
         cause: impl FnOnce() -> Option<Cause>,
     ) {
-        let is_alike = |last: &&mut Parcel| {
+        let is_alike = |last: &&mut TopicBatch| {
             (last.topic, last.snapshot, last.generation, last.flags)
                 == (topic, snapshot, run.generation, run.flags)
-                && last.words.len() + run.words.len() <= FULL_PARCEL
+                && last.words.len() + run.words.len() <= FULL_BATCH
         };
         match self.all.back_mut().filter(is_alike) {
             Some(last) => {
@@ -139,35 +139,35 @@ impl Parcels {
                 last.count += run.count;
                 self.messages += run.count;
             }
-            None => self.push(Parcel { snapshot, ..Parcel::new(topic, run, cause()) }),
+            None => self.push(TopicBatch { snapshot, ..TopicBatch::new(topic, run, cause()) }),
         }
     }
 
-    /// Takes the first parcel, or so many of its messages.
+    /// Takes the first batch, or so many of its messages.
     #[inline]
-    pub(super) fn pop_front(&mut self, most: usize) -> Option<Parcel> {
+    pub(super) fn pop_front(&mut self, most: usize) -> Option<TopicBatch> {
         let first = self.all.front_mut().filter(|_| most > 0)?;
-        let parcel =
+        let batch =
             if first.count > most { first.split_off(most, true) } else { self.all.pop_front()? };
-        self.messages -= parcel.count;
-        Some(parcel)
+        self.messages -= batch.count;
+        Some(batch)
     }
 
-    /// Takes the last parcel, or so many of its messages.
-    pub(super) fn pop_back(&mut self, most: usize) -> Option<Parcel> {
+    /// Takes the last batch, or so many of its messages.
+    pub(super) fn pop_back(&mut self, most: usize) -> Option<TopicBatch> {
         let last = self.all.back_mut().filter(|_| most > 0)?;
-        let parcel =
+        let batch =
             if last.count > most { last.split_off(most, false) } else { self.all.pop_back()? };
-        self.messages -= parcel.count;
-        Some(parcel)
+        self.messages -= batch.count;
+        Some(batch)
     }
 
-    /// Takes the parcels that wait for this snapshot or an earlier one.
-    pub(super) fn take_through(&mut self, snapshot: u64) -> VecDeque<Parcel> {
+    /// Takes the batches that wait for this snapshot or an earlier one.
+    pub(super) fn take_through(&mut self, snapshot: u64) -> VecDeque<TopicBatch> {
         let all = std::mem::take(&mut self.all).into_iter();
-        let (taken, kept): (VecDeque<_>, _) = all.partition(|parcel| parcel.snapshot <= snapshot);
+        let (taken, kept): (VecDeque<_>, _) = all.partition(|batch| batch.snapshot <= snapshot);
         self.all = kept;
-        self.messages -= taken.iter().map(|parcel| parcel.count).sum::<usize>();
+        self.messages -= taken.iter().map(|batch| batch.count).sum::<usize>();
         taken
     }
 }

@@ -125,8 +125,8 @@ impl Runtime {
         for (grain, entry) in hub.program.grains.iter().enumerate() {
             let samples =
                 samplers.and_then(|it| it.grains[grain].take().remove(&0)).unwrap_or_default();
-            let shelf = hub.state.shelf(grain);
-            let (removed, cold, moves) = (shelf.numbering().0, shelf.cold_count(), shelf.moves);
+            let tier = hub.state.cold_tier(grain);
+            let (removed, cold, moves) = (tier.numbering().0, tier.cold_count(), tier.moves);
             let (name, turns) = (entry.grain.name, hub.turns(grain));
             grains.push(GrainCensus { name, turns, samples, removed, cold, moves });
         }
@@ -135,7 +135,13 @@ impl Runtime {
         let topics = topics(hub, &sampled, &published, &mut grains);
         let lanes = hub.lanes.iter().map(|lane| lane.progress());
         let lane_cells = lanes.map(|(tail, reaped)| tail.saturating_sub(reaped)).sum();
-        Census { grains, topics, lane_cells, held: hub.held.count(), losses: hub.failures.stats(0) }
+        Census {
+            grains,
+            topics,
+            lane_cells,
+            held: hub.stash.count(),
+            losses: hub.failures.stats(0),
+        }
     }
 }
 

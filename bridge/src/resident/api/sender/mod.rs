@@ -15,7 +15,7 @@ use warpgrain_kernels::runtime::cell::{self, Cell, Header, cells_for_turns, word
 use super::call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending, Sent, Target};
 use super::method_id::MethodId;
 use crate::resident::lane::{Door, OneCell, Request, Until};
-use crate::resident::limits::{CROWDED_STASH, MAX_HELD};
+use crate::resident::limits::{CROWDED_STASH, MAX_STASHED};
 use crate::resident::memory::home::new_sender;
 use crate::resident::memory::words;
 use crate::resident::settle::Cause;
@@ -63,7 +63,7 @@ pub struct Sender {
     port: Arc<Door>,
     number: u64,
     timeout: Duration,
-    epoch: Option<u8>,
+    generation: Option<u8>,
     /// Those of each of its messages.
     flags: u32,
 }
@@ -72,7 +72,7 @@ impl Sender {
     #[inline]
     pub(crate) fn new(port: &Arc<Door>) -> Self {
         let timeout = port.hub.limits.call_timeout;
-        Self { port: port.clone(), number: new_sender(), timeout, epoch: None, flags: 0 }
+        Self { port: port.clone(), number: new_sender(), timeout, generation: None, flags: 0 }
     }
 
     /// The same sender, with another deadline for each call. A deadline is noticed within 20 ms.
@@ -88,7 +88,7 @@ impl Sender {
     #[inline]
     #[doc(hidden)]
     pub fn with_cause(mut self, cause: &Cause) -> Self {
-        self.epoch = Some(cause.generation() as u8);
+        self.generation = Some(cause.generation() as u8);
         self
     }
 
@@ -120,12 +120,12 @@ impl Sender {
         let target = number as u32;
         let watched = hub.watch.sent(hub, &Target::Method(target), &message, true);
         if watched.is_none() {
-            let (epoch, mut words) = (self.epoch.unwrap_or(0).into(), Cell::default());
+            let (generation, mut words) = (self.generation.unwrap_or(0).into(), Cell::default());
             words::encode(&message[0].0, &message[0].1, bytemuck::cast_slice_mut(&mut words));
             let single = OneCell {
-                tags: Header { kind: cell::CALL, epoch, cells: 1, flags: self.flags, target }
+                tags: Header { kind: cell::CALL, generation, cells: 1, flags: self.flags, target }
                     .tags(),
-                inherits_epoch: self.epoch.is_some(),
+                inherits_generation: self.generation.is_some(),
                 awaited: true,
                 sender: self.number,
                 routing: 0,
@@ -155,8 +155,8 @@ impl Sender {
 
     /// Sends a message, and waits only until it is in the lane. If its turn fails, `settle` says so.
     ///
-    /// While many messages wait on the host for their grains, this waits for its own turn too, up to
-    /// the deadline. A message that is in the lane has no deadline itself.
+    /// While many messages wait on the host for their grains, this waits for its own turn too, up
+    /// to the deadline. A message that is in the lane has no deadline itself.
     #[inline]
     pub fn send<G: Resident, A: DeviceData, R: DeviceData>(
         &self,
@@ -242,10 +242,10 @@ impl Sender {
         }
         let mut request = Request::new(cell::CALL, method as u32, words, 0);
         request.header.flags = cell::ONE_WAY;
-        match self.port.hub.held.count() {
+        match self.port.hub.stash.count() {
             ..CROWDED_STASH => Ok(Request { until, ..request }),
-            CROWDED_STASH..MAX_HELD => Ok(Request { until: Until::Ran, ..request }),
-            MAX_HELD.. => Err(CallErrorKind::Overloaded(Overload::Waiting)),
+            CROWDED_STASH..MAX_STASHED => Ok(Request { until: Until::Ran, ..request }),
+            MAX_STASHED.. => Err(CallErrorKind::Overloaded(Overload::Waiting)),
         }
     }
 
@@ -310,13 +310,13 @@ impl Sender {
         Sent::new(pending, target, messages.len()).watched(watched)
     }
 
-    /// Gives a request this sender's order, deadline, flags and epoch.
+    /// Gives a request this sender's order, deadline, flags and generation.
     #[inline(always)]
     fn own(&self, mut request: Request) -> Request {
         (request.sender, request.timeout) = (self.number, Some(self.timeout));
         request.header.flags |= self.flags;
-        if let Some(epoch) = self.epoch {
-            (request.header.epoch, request.inherits_epoch) = (epoch.into(), true);
+        if let Some(generation) = self.generation {
+            (request.header.generation, request.inherits_generation) = (generation.into(), true);
         }
         request
     }

@@ -18,9 +18,10 @@ use crate::topic::types::types_of;
 use crate::{CallError, CallErrorKind, Outcome, Overload};
 
 impl Sender {
-    /// Publishes only to streams without [`stored_from`](crate::resident::QueueOptions::stored_from),
-    /// and to queues that may drop or refuse. The messages are in those queues at once, in order.
-    /// The future waits until they are within each queue's capacity, with no deadline.
+    /// Publishes only to streams without
+    /// [`stored_from`](crate::resident::QueueOptions::stored_from), and to queues that may drop or
+    /// refuse. The messages are in those queues at once, in order. The future waits until they are
+    /// within each queue's capacity, with no deadline.
     #[doc(hidden)]
     pub fn publish_unstored<M: DeviceData, K: DeviceKey, R: DeviceData>(
         &self,
@@ -32,7 +33,7 @@ impl Sender {
             let known = hub.routing.look_up(topic.name(), Arc::clone);
             let named = known.map_or_else(|| self.name(topic.name(), types_of::<M, K, R>()), Ok)?;
             named.types.admit(&named.name, &types_of::<M, K, R>())?;
-            Ok::<_, TopicError>((named.id, hub.routing.snapshot(hub.bridge())?.routes))
+            Ok::<_, TopicError>((named.id, hub.routing.current(hub.bridge())?.routes))
         };
         let (id, routes) = match hub
             .closed
@@ -52,7 +53,7 @@ impl Sender {
         for ((key, message), room) in messages.iter().zip(words.chunks_exact_mut(stride.max(1))) {
             words::encode(key, message, bytemuck::cast_slice_mut(room));
         }
-        let generation = self.epoch.map_or_else(|| hub.epochs.current(), usize::from);
+        let generation = self.generation.map_or_else(|| hub.generations.current(), usize::from);
         let flags = cell::ONE_WAY | cell::FROM_VOLATILE | self.flags;
         let hosts = routes.of(id).filter(|route| route.kind == cell::ROUTE_HOST);
         let queues = hosts.filter_map(|route| hub.hosts.get(route.operand));

@@ -39,10 +39,10 @@ impl Worker {
     ) -> usize {
         let began = (available >= TIMED_FROM).then(Instant::now);
         self.read_calls(hub, (lane, head), available);
-        let Self { messages, calls, grains, snapshot, scratch, pace, .. } = self;
+        let Self { messages, calls, grains, routing, scratch, pace, .. } = self;
         let (answering, replies, origin) = (&[], &[], Some((lane, head)));
         let tile =
-            Tile { machine, hub, grains, snapshot, messages, lane: origin, answering, replies };
+            Tile { machine, hub, grains, routing, messages, lane: origin, answering, replies };
         run(Runner::new(&tile, scratch), &tile, calls, (lane, head));
         if let Some(began) = began.filter(|_| calls.len() >= TIMED_FROM) {
             pace.note(began.elapsed(), calls.len());
@@ -87,23 +87,26 @@ fn run(mut runner: Runner<'_>, tile: &Tile<'_>, calls: &[Call], (lane, head): (u
 
         let report = |body: Body<'_>| {
             let origin = Some(Origin { lane, position, item: 0 });
-            event::handle(hub, Event { epoch: header.epoch, flags: header.flags, origin, body });
+            event::handle(
+                hub,
+                Event { generation: header.generation, flags: header.flags, origin, body },
+            );
             // One receiver, and one event.
             let late: Cell = std::array::from_fn(|word| u32::from(word < 2));
             ring.write_message(position, tags(cell::LATE), header.cells, &[late]);
         };
         let Some(record) = hub.owns(method, key).then(|| table.receiver(key, call.hash)).flatten()
         else {
-            report(Body::Held { method, message, is_absent: true });
+            report(Body::Stashed { method, message, is_absent: true });
             continue;
         };
         record.with_state(
             #[inline(always)]
             |state| {
-                let (word, address) = (record.held(), (call.grain, record.grain));
+                let (word, address) = (record.status(), (call.grain, record.grain));
                 let before = word.load(Relaxed);
-                let mut held = before | cell::TOUCHED;
-                let verdict = match held >= cell::ONE_HELD {
+                let mut status = before | cell::TOUCHED;
+                let verdict = match status >= cell::ONE_STASHED {
                     true => Err(Verdict::Blocked),
                     false => runner.take_turn(
                         call.tags,
@@ -111,12 +114,12 @@ fn run(mut runner: Runner<'_>, tile: &Tile<'_>, calls: &[Call], (lane, head): (u
                         handler,
                         (key, argument),
                         state,
-                        &mut held,
+                        &mut status,
                     ),
                 };
                 match verdict {
                     Ok(()) => {
-                        table.note_change(record.grain, before, held);
+                        table.note_change(record.grain, before, status);
                         let reply = runner.reply_cells();
                         match (header.cells, reply) {
                             (1, [reply, ..]) => ring.write(position, tags(cell::DONE), reply),
@@ -129,11 +132,11 @@ fn run(mut runner: Runner<'_>, tile: &Tile<'_>, calls: &[Call], (lane, head): (u
                         report(Body::Failed { method, message, kind: *kind });
                     }
                     Err(Verdict::Blocked) => {
-                        held += cell::ONE_HELD;
-                        report(Body::Held { method, message, is_absent: false });
+                        status += cell::ONE_STASHED;
+                        report(Body::Stashed { method, message, is_absent: false });
                     }
                 }
-                word.store(held, Release);
+                word.store(status, Release);
             },
         );
     }

@@ -1,7 +1,7 @@
-//! The letters of a step, in two pools that its rounds use in turn.
+//! The envelopes of a step, in two pools that its rounds use in turn.
 //!
-//! Letters are filed by receiver into bags. A round delivers each bag as one item: it sorts the
-//! bag, and runs its letters in that order.
+//! Envelopes are filed by receiver into buckets. A round delivers each bucket as one item: it sorts
+//! the bucket, and runs its envelopes in that order.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -12,41 +12,41 @@ use warpgrain_kernels::runtime::cell;
 use super::Padded;
 use super::grains::{Grain, GrainTable};
 
-const BAGS: usize = 256;
+const BUCKETS: usize = 256;
 
 /// A grain, and the number of its type.
 pub(super) type Address = (usize, Grain);
 
-pub(super) struct Letter {
+pub(super) struct Envelope {
     pub to: Address,
     pub method: usize,
     pub from: Address,
-    /// Its position in the pool, which orders one sender's letters.
+    /// Its position in the pool, which orders one sender's envelopes.
     pub sequence: u32,
-    /// Where its words start in the bag, and how many there are.
+    /// Where its words start in the bucket, and how many there are.
     pub words: (usize, usize),
 }
 
 #[derive(Default)]
-pub(super) struct Bag {
-    pub letters: Vec<Letter>,
+pub(super) struct Bucket {
+    pub envelopes: Vec<Envelope>,
     pub words: Vec<u32>,
 }
 
-pub(super) struct Letters {
+pub(super) struct Envelopes {
     pools: [Pool; 2],
     pub units: usize,
 }
 
 struct Pool {
-    bags: Vec<Padded<Mutex<Bag>>>,
+    buckets: Vec<Padded<Mutex<Bucket>>>,
     used: Padded<AtomicUsize>,
 }
 
-impl Letters {
+impl Envelopes {
     pub(super) fn new(units: usize) -> Self {
         let pool = |_| Pool {
-            bags: (0..BAGS).map(|_| Padded::default()).collect(),
+            buckets: (0..BUCKETS).map(|_| Padded::default()).collect(),
             used: Padded::default(),
         };
         Self { pools: [0, 1].map(pool), units }
@@ -70,34 +70,35 @@ impl Letters {
         }
     }
 
-    pub(super) fn post(&self, flags: u32, letter: Letter, words: &[u32]) {
-        let bag = &mut *self.pool(flags).bags[letter.to.1.0 as usize / 16 % BAGS].0.lock();
-        bag.letters.push(Letter { words: (bag.words.len(), words.len()), ..letter });
-        bag.words.extend(words);
+    pub(super) fn post(&self, flags: u32, envelope: Envelope, words: &[u32]) {
+        let bucket =
+            &mut *self.pool(flags).buckets[envelope.to.1.0 as usize / 16 % BUCKETS].0.lock();
+        bucket.envelopes.push(Envelope { words: (bucket.words.len(), words.len()), ..envelope });
+        bucket.words.extend(words);
     }
 
-    /// Ends a round. Returns how many items deliver its letters.
+    /// Ends a round. Returns how many items deliver its envelopes.
     pub(super) fn close(&self, flags: u32) -> usize {
-        if self.pool(flags).used.0.swap(0, Relaxed) > 0 { BAGS } else { 0 }
+        if self.pool(flags).used.0.swap(0, Relaxed) > 0 { BUCKETS } else { 0 }
     }
 
-    /// Empties a bag of the round before, and gives it to `deliver`: by receiver, and then in the
-    /// order of delivery.
+    /// Empties a bucket of the round before, and gives it to `deliver`: by receiver, and then in
+    /// the order of delivery.
     pub(super) fn deliver(
         &self,
         flags: u32,
-        bag: usize,
+        bucket: usize,
         grains: &[Arc<GrainTable>],
-        deliver: impl FnOnce(&Bag),
+        deliver: impl FnOnce(&Bucket),
     ) {
-        let mut bag = self.pool(flags ^ cell::ODD).bags[bag].0.lock();
+        let mut bucket = self.pool(flags ^ cell::ODD).buckets[bucket].0.lock();
         let key = |(grain_type, grain): Address| grains[grain_type].key(grain).iter().rev();
-        bag.letters.sort_unstable_by(|a, b| {
+        bucket.envelopes.sort_unstable_by(|a, b| {
             let by_place = (a.to, a.from.0).cmp(&(b.to, b.from.0));
             by_place.then_with(|| key(a.from).cmp(key(b.from))).then(a.sequence.cmp(&b.sequence))
         });
-        deliver(&bag);
-        bag.letters.clear();
-        bag.words.clear();
+        deliver(&bucket);
+        bucket.envelopes.clear();
+        bucket.words.clear();
     }
 }

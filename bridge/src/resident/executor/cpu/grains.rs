@@ -98,7 +98,7 @@ impl GrainTable {
             };
             if let Some(grain) = new.find(self.key(old), self.hash(self.key(old)), true) {
                 self.with_state(old, |from| new.with_state(grain, |to| to.copy_from_slice(from)));
-                new.held(grain).store(self.held(old).load(Relaxed), Release);
+                new.status(grain).store(self.status(old).load(Relaxed), Release);
             }
         }
         Ok(new)
@@ -110,7 +110,7 @@ impl GrainTable {
         let mut entries = (first..).take(mask).map(|at| self.entry(at));
         let own = entries.find(|entry| entry.load(Relaxed) & mask as u32 == grain.0 + 1);
         own.inspect(|entry| entry.store(REMOVED, Relaxed));
-        self.held(grain).store(0, Relaxed);
+        self.status(grain).store(0, Relaxed);
     }
 
     pub(super) fn capacity(&self) -> usize {
@@ -217,13 +217,13 @@ impl GrainTable {
                 .cast::<u8>()
                 .copy_from_nonoverlapping(from, bytes);
         }
-        self.held(grain).store(LIVE | FRESH, Release);
+        self.status(grain).store(LIVE | FRESH, Release);
         Some(grain)
     }
 
     /// The grain with this number, unless it is still being activated.
     pub(super) fn numbered(&self, number: u32) -> Option<Grain> {
-        (self.held(Grain(number)).load(Acquire) & LIVE != 0).then_some(Grain(number))
+        (self.status(Grain(number)).load(Acquire) & LIVE != 0).then_some(Grain(number))
     }
 
     #[inline(always)]
@@ -234,8 +234,8 @@ impl GrainTable {
     }
 
     #[inline]
-    pub(super) fn held(&self, grain: Grain) -> &AtomicU32 {
-        self.record(grain).held()
+    pub(super) fn status(&self, grain: Grain) -> &AtomicU32 {
+        self.record(grain).status()
     }
 
     #[inline]
@@ -243,7 +243,7 @@ impl GrainTable {
         self.record(grain).key()
     }
 
-    /// Notes that a grain's `held` word has changed, in case that has made the grain `DIRTY`.
+    /// Notes that a grain's `status` word has changed, in case that has made the grain `DIRTY`.
     #[inline(always)]
     pub(super) fn note_change(&self, grain: Grain, before: u32, after: u32) {
         if after & !before & DIRTY != 0
@@ -276,7 +276,7 @@ impl<'a> Record<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn held(self) -> &'a AtomicU32 {
+    pub(super) fn status(self) -> &'a AtomicU32 {
         // SAFETY: the word is aligned, lives as long as the table, and is only used atomically.
         unsafe { AtomicU32::from_ptr(self.word(1)) }
     }
@@ -290,7 +290,7 @@ impl<'a> Record<'a> {
     /// Runs `turns` on the state, under the grain's lock.
     #[inline(always)]
     pub(super) fn with_state(self, turns: impl FnOnce(&mut [u8])) {
-        // SAFETY: as for `held`.
+        // SAFETY: as for `status`.
         let lock = unsafe { AtomicU32::from_ptr(self.word(0)) };
         let mut spins = 0;
         while lock.swap(1, Acquire) != 0 {

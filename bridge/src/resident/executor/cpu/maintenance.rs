@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, FROM, Header, ONE_HELD};
+use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, FROM, Header, ONE_STASHED};
 
 use super::changes::ChangeList;
 use super::grains::{Grain, GrainTable};
@@ -88,9 +88,9 @@ impl Paused for Tables<'_> {
             let key = shape.key(record);
             if let Some(grain) = table.find(key, table.hash(key), true) {
                 table.with_state(grain, |state| state.copy_from_slice(shape.state(record)));
-                let before = table.held(grain).load(Relaxed);
+                let before = table.status(grain).load(Relaxed);
                 let after = (before & !(DIRTY | FRESH)) + record[1];
-                table.held(grain).store(after, Release);
+                table.status(grain).store(after, Release);
                 table.note_change(grain, before, after);
             }
         }
@@ -108,7 +108,7 @@ impl Paused for Tables<'_> {
     }
 
     fn sort_crowds(&mut self, _: u32, _: u32) -> Result<(), DeviceError> {
-        unreachable!("the CPU executor sorts any number of letters as it delivers them")
+        unreachable!("the CPU executor sorts any number of envelopes as it delivers them")
     }
 
     fn seal(&mut self, grain: usize, sealed: bool) {
@@ -143,18 +143,18 @@ fn copy(
     candidates: impl Iterator<Item = Grain>,
 ) -> Box<dyn Records> {
     let picked = |grain: &Grain| {
-        let held = table.held(*grain).load(Relaxed);
-        held & pick.all_of == pick.all_of && held & pick.none_of == 0
+        let status = table.status(*grain).load(Relaxed);
+        status & pick.all_of == pick.all_of && status & pick.none_of == 0
     };
     let mut copies = HostRecords { words: Vec::new(), count: 0, stride: table.shape.stride };
     for grain in candidates.filter(picked).take(pick.limit) {
-        let held = table.held(grain).fetch_and(!pick.clear, Relaxed);
+        let status = table.status(grain).fetch_and(!pick.clear, Relaxed);
         if pick.copies {
             table.with_state(grain, |state| {
-                table.shape.push(&mut copies.words, held, table.key(grain), state)
+                table.shape.push(&mut copies.words, status, table.key(grain), state)
             });
         }
-        if pick.removes && held < ONE_HELD {
+        if pick.removes && status < ONE_STASHED {
             table.remove(grain);
         }
         copies.count += 1;

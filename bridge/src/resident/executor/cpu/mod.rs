@@ -27,7 +27,7 @@ use warpgrain_kernels::runtime::cell::{self, Cell, Header};
 use warpgrain_kernels::runtime::launch::LANE_BYTES;
 use warpgrain_kernels::runtime::limits::FIRST_POSITION;
 
-use self::envelopes::Letters;
+use self::envelopes::Envelopes;
 use self::grains::GrainTable;
 use self::rings::Rings;
 use self::tile::{Queue, TILE_CELLS, Worker};
@@ -35,7 +35,7 @@ use self::turns::Turns;
 use super::{Built, Executor, Job, Plan, Rows, Sizes, Uploaded};
 use crate::DeviceError;
 use crate::resident::hub::Hub;
-use crate::resident::limits::{GATES_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
+use crate::resident::limits::{CREDITS_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
 use crate::resident::memory::Shared;
 use crate::resident::memory::cache::Padded;
 
@@ -61,7 +61,7 @@ struct Machine {
     /// For each lane, the position up to which it is read, and its scratch space.
     lanes: Vec<Padded<Mutex<(u32, Worker)>>>,
     rings: Rings,
-    letters: Letters,
+    envelopes: Envelopes,
     /// Replaced only while no tile runs. Each worker keeps a copy until then.
     grains: Mutex<Arc<[Arc<GrainTable>]>>,
     jobs: Mutex<Vec<Job>>,
@@ -69,7 +69,7 @@ struct Machine {
     /// Why no tile may start, and the queues that have one to serve meanwhile.
     reasons: AtomicU8,
     parked: Mutex<Vec<Queue>>,
-    gates: Shared,
+    credits: Shared,
     /// How many messages turns have sent to each host subscriber.
     delivered: Box<[AtomicU32]>,
     turns: Turns,
@@ -77,7 +77,7 @@ struct Machine {
     stopped: AtomicBool,
 }
 
-/// With a hub, the executor takes over its lanes and gates from a GPU.
+/// With a hub, the executor takes over its lanes and credits from a GPU.
 pub(crate) fn build(plan: &Plan, from: Option<&Hub>) -> Result<Built, DeviceError> {
     let threads = crate::device::cpu::threads();
     let lanes = from.map_or(threads.clamp(2, MAX_LANES), |hub| hub.lanes.len());
@@ -86,7 +86,8 @@ pub(crate) fn build(plan: &Plan, from: Option<&Hub>) -> Result<Built, DeviceErro
         Sizes::new(plan, usize::try_from(NOMINAL_MEMORY).unwrap_or(usize::MAX), lanes, true);
     let grains = plan.program.grains.iter().zip(&sizes.rooms);
     let grains = grains.map(|(entry, room)| GrainTable::new(entry, room.first, plan).map(Arc::new));
-    let gates = from.map_or_else(|| Shared::plain(GATES_BYTES), |hub| hub.hosts.gates().clone());
+    let credits =
+        from.map_or_else(|| Shared::plain(CREDITS_BYTES), |hub| hub.hosts.credits().clone());
     let mut delivered = from.map_or_else(Vec::new, |hub| hub.hosts.received());
     delivered.resize(MAX_HOST_SUBSCRIBERS, 0);
     let machine = Machine {
@@ -95,13 +96,13 @@ pub(crate) fn build(plan: &Plan, from: Option<&Hub>) -> Result<Built, DeviceErro
         ready: Mutex::default(),
         lanes: (0..lanes).map(|lane| Padded(Mutex::new((head(lane), Worker::default())))).collect(),
         rings: Rings::new(lanes, sizes.ring_cells, plan.turn_cells(sizes.ring_cells)),
-        letters: Letters::new(sizes.letter_units),
+        envelopes: Envelopes::new(sizes.envelope_units),
         grains: Mutex::new(grains.collect::<Result<_, _>>()?),
         jobs: Mutex::default(),
         maintaining: Mutex::default(),
         reasons: AtomicU8::new(0),
         parked: Mutex::default(),
-        gates: gates.clone(),
+        credits: credits.clone(),
         delivered: delivered.into_iter().map(AtomicU32::new).collect(),
         turns: Turns::new(),
         window: OnceLock::new(),
@@ -111,7 +112,7 @@ pub(crate) fn build(plan: &Plan, from: Option<&Hub>) -> Result<Built, DeviceErro
         executor: Box::new(Cpu(Arc::new(machine))),
         lanes,
         lane_memory: Shared::plain(lanes * LANE_BYTES),
-        gates,
+        credits,
         rooms: sizes.rooms,
         callers_poll: false,
     })
@@ -195,10 +196,10 @@ impl Machine {
         let mut reply = Cell::default();
         let mut set = |word: u32, value: usize| reply[word as usize] = value as u32;
         if header.flags & cell::QUIET != 0 {
-            set(cell::PROBE_QUIET, self.rings.are_quiet(header.epoch).into());
+            set(cell::PROBE_QUIET, self.rings.are_quiet(header.generation).into());
         }
         if header.flags & cell::STEP != 0 {
-            set(cell::PROBE_RECEIVERS, self.letters.close(header.flags));
+            set(cell::PROBE_RECEIVERS, self.envelopes.close(header.flags));
         }
         set(cell::PROBE_GRAINS, grains.get(header.target as usize).map_or(0, |table| table.len()));
         reply

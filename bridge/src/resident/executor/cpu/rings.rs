@@ -55,7 +55,7 @@ impl Ring {
         tile.cells.resize(at + header.cells, Default::default());
         tile.cells[at..].as_flattened_mut()[..words.len()].copy_from_slice(words);
         self.used += header.cells;
-        self.counts.started[header.epoch] += 1;
+        self.counts.started[header.generation] += 1;
     }
 
     #[inline]
@@ -75,8 +75,8 @@ impl Rings {
         Self { rings, cells, turn_cells }
     }
 
-    /// Whether a turn with these flags may send so many cells, and with `spills` other messages that
-    /// will wait on the host. The error is its verdict.
+    /// Whether a turn with these flags may send so many cells, and with `spills` other messages
+    /// that will wait on the host. The error is its verdict.
     #[inline]
     pub(super) fn admit(
         &self,
@@ -93,8 +93,8 @@ impl Rings {
         }
     }
 
-    /// Lets `write` push so many cells for a turn with these flags. Returns whether the ring must be
-    /// scheduled, or the turn's verdict.
+    /// Lets `write` push so many cells for a turn with these flags. Returns whether the ring must
+    /// be scheduled, or the turn's verdict.
     pub(super) fn send(
         &self,
         hub: &Hub,
@@ -154,7 +154,7 @@ impl Rings {
         worker.messages.headers.clear();
         worker.messages.headers.extend(tile.tags.drain(..).map(|tags| {
             let header = Header::from_tags(tags);
-            finished[header.epoch] += 1;
+            finished[header.generation] += 1;
             at += header.cells;
             (header, at - header.cells)
         }));
@@ -166,17 +166,17 @@ impl Rings {
         let mut ring = ring.lock();
         ring.used -= at;
         ring.charge(hub, self.cells);
-        (0..2).for_each(|epoch| ring.counts.finished[epoch] += finished[epoch]);
+        (0..2).for_each(|generation| ring.counts.finished[generation] += finished[generation]);
         ring.spare = tile;
         let empty = ring.tiles.is_empty();
         ring.scheduled = !empty;
         empty
     }
 
-    /// Whether every message that grains sent in this epoch has run.
-    pub(super) fn are_quiet(&self, epoch: usize) -> bool {
+    /// Whether every message that grains sent in this generation has run.
+    pub(super) fn are_quiet(&self, generation: usize) -> bool {
         let counts = || self.rings.iter().map(|ring| ring.0.0.lock().counts);
-        let finished: u64 = counts().map(|counts| counts.finished[epoch]).sum();
-        finished == counts().map(|counts| counts.started[epoch]).sum()
+        let finished: u64 = counts().map(|counts| counts.finished[generation]).sum();
+        finished == counts().map(|counts| counts.started[generation]).sum()
     }
 }

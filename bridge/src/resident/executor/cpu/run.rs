@@ -8,13 +8,13 @@ use warpgrain_kernels::grain::Handler;
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, words_for};
 use warpgrain_kernels::runtime::limits::MAX_MESSAGE_BYTES;
 
-use super::envelopes::{Address, Bag, Letter};
+use super::envelopes::{Address, Bucket, Envelope};
 use super::sends::{Stage, Staging};
 use super::tile::{Item, Tile, To};
 use crate::CallErrorKind;
 use crate::resident::executor::event::{self, Body, Sender};
 use crate::resident::hub::Hub;
-use crate::resident::routing::version::{SharedTables, Snapshot};
+use crate::resident::routing::version::{SharedTables, Version};
 use crate::resident::step::SpillTarget;
 
 /// Memory that turns use one after the other.
@@ -34,7 +34,7 @@ pub(super) struct Runner<'a> {
     tile: &'a Tile<'a>,
     scratch: &'a mut Scratch,
     /// What turns see, which may be newer than what the tile was routed by.
-    snapshot: Cow<'a, Snapshot>,
+    routing: Cow<'a, Version>,
     /// A grain type, and its turns that the machine has not been told of.
     turns: (usize, u64),
 }
@@ -47,14 +47,14 @@ pub(super) enum Verdict {
 
 /// The present routing, if `own` is older. Building one on the CPU cannot fail.
 #[inline]
-pub(super) fn newer_snapshot(hub: &Arc<Hub>, own: &Snapshot) -> Option<Snapshot> {
-    (hub.routing.version() != own.version).then(|| hub.routing.snapshot(hub.bridge()).ok())?
+pub(super) fn newer_routing(hub: &Arc<Hub>, own: &Version) -> Option<Version> {
+    (hub.routing.version() != own.version).then(|| hub.routing.current(hub.bridge()).ok())?
 }
 
 impl<'a> Runner<'a> {
     #[inline]
     pub(super) fn new(tile: &'a Tile<'a>, scratch: &'a mut Scratch) -> Self {
-        Self { tile, scratch, snapshot: Cow::Borrowed(tile.snapshot), turns: (0, 0) }
+        Self { tile, scratch, routing: Cow::Borrowed(tile.routing), turns: (0, 0) }
     }
 
     #[inline]
@@ -81,20 +81,20 @@ impl<'a> Runner<'a> {
                         },
                     );
                 }
-                To::Bag(bag) => {
-                    let deliver = |bag: &Bag| self.deliver(item, header, bag);
-                    tile.machine.letters.deliver(header.flags, bag as usize, grains, deliver);
+                To::Bucket(bucket) => {
+                    let deliver = |bucket: &Bucket| self.deliver(item, header, bucket);
+                    tile.machine.envelopes.deliver(header.flags, bucket as usize, grains, deliver);
                 }
                 To::Key { .. } | To::Nobody => {}
             }
         }
     }
 
-    fn deliver(&mut self, item: &Item, header: Header, bag: &Bag) {
+    fn deliver(&mut self, item: &Item, header: Header, bucket: &Bucket) {
         let (tile, grains) = (self.tile, self.tile.grains);
         let key = |(grain_type, grain): Address| grains[grain_type].key(grain);
-        for &Letter { to, method, from, sequence, words } in &bag.letters {
-            let argument = &bag.words[words.0..][..words.1];
+        for &Envelope { to, method, from, sequence, words } in &bucket.envelopes {
+            let argument = &bucket.words[words.0..][..words.1];
             if header.flags & cell::BY_HOST == 0 {
                 grains[to.0].with_state(to.1, |state| {
                     self.offer(item, header, to, method, state, argument)
@@ -107,7 +107,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Runs a message's turn, or hands the message to the host if its grain is held.
+    /// Runs a message's turn, or hands the message to the host if its grain is stashed.
     #[inline]
     fn offer(
         &mut self,
@@ -119,25 +119,27 @@ impl<'a> Runner<'a> {
         argument: &[u32],
     ) {
         let (tile, table) = (self.tile, &self.tile.grains[address.0]);
-        let (key, before) = (table.key(address.1), table.held(address.1).load(Relaxed));
-        let (mut held, replay) = (before | cell::TOUCHED, header.kind == cell::REPLAY);
+        let (key, before) = (table.key(address.1), table.status(address.1).load(Relaxed));
+        let (mut status, replay) = (before | cell::TOUCHED, header.kind == cell::REPLAY);
         if header.kind == cell::RELEASE {
-            return table.held(address.1).store(held - argument[0] * cell::ONE_HELD, Release);
+            return table
+                .status(address.1)
+                .store(status - argument[0] * cell::ONE_STASHED, Release);
         }
         if replay && header.flags & cell::FIRST != 0 {
-            held &= !cell::STUCK;
+            status &= !cell::STUCK;
         }
-        let waits = if replay { held & cell::STUCK != 0 } else { held >= cell::ONE_HELD };
+        let waits = if replay { status & cell::STUCK != 0 } else { status >= cell::ONE_STASHED };
         let handler = &tile.hub.program.methods[method].handler;
         let argument = &argument[..words_for(handler.argument.size)];
         let verdict = match waits {
             true => Err(Verdict::Blocked),
             false => {
-                self.take_turn(header.tags(), address, handler, (key, argument), state, &mut held)
+                self.take_turn(header.tags(), address, handler, (key, argument), state, &mut status)
             }
         };
         if replay && !matches!(verdict, Err(Verdict::Blocked)) {
-            held -= cell::ONE_HELD;
+            status -= cell::ONE_STASHED;
         }
         match verdict {
             Ok(()) => {
@@ -148,24 +150,24 @@ impl<'a> Runner<'a> {
                 Body::Failed { method, message: &[key, argument].concat(), kind: *kind },
             ),
             Err(Verdict::Blocked) if replay => {
-                held |= cell::STUCK;
+                status |= cell::STUCK;
                 tile.answering[item.message as usize].late.store(cell::BLOCKED, Relaxed);
             }
             Err(Verdict::Blocked) => {
-                held += cell::ONE_HELD;
+                status += cell::ONE_STASHED;
                 tile.report(
                     item,
-                    Body::Held { method, message: &[key, argument].concat(), is_absent: false },
+                    Body::Stashed { method, message: &[key, argument].concat(), is_absent: false },
                 );
             }
         }
-        if held != before {
-            table.held(address.1).store(held, Release);
-            table.note_change(address.1, before, held);
+        if status != before {
+            table.status(address.1).store(status, Release);
+            table.note_change(address.1, before, status);
         }
     }
 
-    /// Leaves the reply in [`Self::reply_cells`]. A change makes `held` dirty.
+    /// Leaves the reply in [`Self::reply_cells`]. A change makes `status` dirty.
     #[inline(always)]
     pub(super) fn take_turn(
         &mut self,
@@ -174,33 +176,33 @@ impl<'a> Runner<'a> {
         handler: &Handler,
         (key, argument): (&[u32], &[u32]),
         state: &mut [u8],
-        held: &mut u32,
+        status: &mut u32,
     ) -> Result<(), Verdict> {
         let (tile, program) = (self.tile, &*self.tile.hub.program);
-        if tile.hub.routing.version() != self.snapshot.version || self.turns.0 != address.0 {
+        if tile.hub.routing.version() != self.routing.version || self.turns.0 != address.0 {
             self.catch_up(address.0);
         }
         let Scratch { stage, reply, backup } = &mut *self.scratch;
-        let watched = !handler.read_only && *held & cell::DIRTY == 0;
+        let watched = !handler.read_only && *status & cell::DIRTY == 0;
         if program.sends || watched {
             state.clone_into(backup);
         }
         let mut world = Staging::new(tile, key, stage);
-        let tables = SharedTables { program, tables: &self.snapshot.tables };
+        let tables = SharedTables { program, tables: &self.routing.tables };
         let (argument, reply) = (bytemuck::cast_slice(argument), bytemuck::cast_slice_mut(reply));
         let ran = (handler.run)(state, argument, reply, &mut world, &tables);
         self.turns.1 += 1;
         ran.map_err(|fault| Verdict::Failed(Box::new(CallErrorKind::Failed(fault))))?;
-        let mut after = *held;
+        let mut after = *status;
         if watched && (after & cell::FRESH != 0 || state != &backup[..]) {
             after = after & !cell::FRESH | cell::DIRTY;
         }
         if world.is_empty() {
-            *held = after;
+            *status = after;
             return Ok(());
         }
 
-        world.commit(Header::from_tags(tags), address, &self.snapshot).map_err(|verdict| {
+        world.commit(Header::from_tags(tags), address, &self.routing).map_err(|verdict| {
             self.turns.1 -= 1;
             if program.sends {
                 state.copy_from_slice(backup);
@@ -210,15 +212,15 @@ impl<'a> Runner<'a> {
                 _ => Verdict::Failed(Box::new(event::refusal(verdict))),
             }
         })?;
-        *held = after;
+        *status = after;
         Ok(())
     }
 
     /// Takes the present routing, and goes on counting the turns of this type.
     #[inline(never)]
     fn catch_up(&mut self, grain: usize) {
-        if let Some(newer) = newer_snapshot(self.tile.hub, &self.snapshot) {
-            self.snapshot = Cow::Owned(newer);
+        if let Some(newer) = newer_routing(self.tile.hub, &self.routing) {
+            self.routing = Cow::Owned(newer);
         }
         self.tile.machine.turns.add(std::mem::replace(&mut self.turns, (grain, 0)));
     }

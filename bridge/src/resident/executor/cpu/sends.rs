@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use warpgrain_kernels::grain::{Destination, World};
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Header, words_for};
 
-use super::envelopes::{Address, Letter};
+use super::envelopes::{Address, Envelope};
 use super::grains::Record;
 use super::rings::Ring;
 use super::tile::{Queue, Tile};
 use crate::resident::executor::event::{self, Body, Event, Sender};
 use crate::resident::routing::sending::{Source, sent_flags};
-use crate::resident::routing::version::{Routes, Snapshot, Target};
+use crate::resident::routing::version::{Routes, Target, Version};
 use crate::resident::step::SpillTarget;
 
 #[derive(Default)]
@@ -49,7 +49,7 @@ impl World for Staging<'_> {
     fn send(&mut self, to: &Destination, key: usize, message: usize) -> (&mut [u8], &mut [u8]) {
         let (machine, stage, target) =
             (self.tile.machine, &mut *self.stage, self.tile.hub.target_of(to));
-        let most_words = CELL_WORDS * machine.rings.turn_cells.max(machine.letters.units);
+        let most_words = CELL_WORDS * machine.rings.turn_cells.max(machine.envelopes.units);
         if target.is_none() || stage.words.len() + stage.messages.len() > most_words {
             stage.clear();
             stage.overflowed = true;
@@ -92,12 +92,12 @@ impl<'a> Staging<'a> {
         &self,
         header: Header,
         from: Address,
-        snapshot: &Snapshot,
+        routing: &Version,
     ) -> Result<(), u32> {
         let in_step = header.flags & cell::STEP != 0;
         let sent = match (self.stage.overflowed, in_step) {
-            (false, false) => self.send_all(header, from, &snapshot.routes),
-            (false, true) => self.post_all(header, from, &snapshot.routes),
+            (false, false) => self.send_all(header, from, &routing.routes),
+            (false, true) => self.post_all(header, from, &routing.routes),
             (true, false) => Err(cell::STORM),
             (true, true) => Err(cell::STEP_FULL),
         };
@@ -107,7 +107,7 @@ impl<'a> Staging<'a> {
     fn send_all(&self, header: Header, from: Address, routes: &Routes) -> Result<(), u32> {
         let (machine, hub) = (self.tile.machine, self.tile.hub);
         let flags = sent_flags(hub, from.0, header.flags);
-        let source = Source { hub, routes, generation: header.epoch, flags };
+        let source = Source { hub, routes, generation: header.generation, flags };
         let hosts = |to| {
             let topic = if let Target::Topic(topic) = to { Some(topic) } else { None };
             topic.into_iter().flat_map(|topic| source.hosts(topic))
@@ -149,24 +149,25 @@ impl<'a> Staging<'a> {
         Ok(())
     }
 
-    /// The mode of a host subscriber's gate, if it has no room.
+    /// The mode of a host subscriber's credit, if it has no room.
     fn mode_if_full(&self, subscriber: u32) -> Option<u32> {
         let (machine, slot) = (self.tile.machine, subscriber as usize & 0xFFFF);
-        let gate = machine.gates[slot].load(Relaxed);
-        let room = (gate as u32).wrapping_sub(machine.delivered[slot].load(Relaxed)).cast_signed();
-        Some((gate >> 32) as u32).filter(|&mode| room <= 0 && mode != cell::GATE_OPEN)
+        let credit = machine.credits[slot].load(Relaxed);
+        let room =
+            (credit as u32).wrapping_sub(machine.delivered[slot].load(Relaxed)).cast_signed();
+        Some((credit >> 32) as u32).filter(|&mode| room <= 0 && mode != cell::CREDIT_UNLIMITED)
     }
 
     fn post_all(&self, header: Header, from: Address, routes: &Routes) -> Result<(), u32> {
         let (machine, hub, program) = (self.tile.machine, self.tile.hub, &self.tile.hub.program);
         let units = self.stage.iter().map(|(target, words)| match target {
-            Target::Topic(_) if hub.plan.in_shards => cell::letter_units(words.len()),
-            Target::Topic(topic) => routes.of(topic).len() * cell::letter_units(words.len()),
+            Target::Topic(_) if hub.plan.in_shards => cell::envelope_units(words.len()),
+            Target::Topic(topic) => routes.of(topic).len() * cell::envelope_units(words.len()),
             Target::Method(method) => {
-                cell::letter_units(words.len() - program.grain_of(method).key_words)
+                cell::envelope_units(words.len() - program.grain_of(method).key_words)
             }
         });
-        let mut sequence = machine.letters.reserve(header.flags, units.sum())?;
+        let mut sequence = machine.envelopes.reserve(header.flags, units.sum())?;
 
         let mut post = |to: SpillTarget, key: &[u32], body: &[u32]| {
             sequence += 1;
@@ -180,13 +181,16 @@ impl<'a> Staging<'a> {
                     .then(|| table.receiver(key, table.hash(key)))
                     .flatten()
                 {
-                    let letter =
-                        Letter { to: (grain_type, grain), method, from, sequence, words: (0, 0) };
-                    return machine.letters.post(header.flags, letter, body);
+                    let envelope =
+                        Envelope { to: (grain_type, grain), method, from, sequence, words: (0, 0) };
+                    return machine.envelopes.post(header.flags, envelope, body);
                 }
             }
             let sender = Sender { grain: from.0, key: self.key, sequence };
-            self.report(header.epoch, Body::Spilled { sender, to, message: &[key, body].concat() });
+            self.report(
+                header.generation,
+                Body::Spilled { sender, to, message: &[key, body].concat() },
+            );
         };
         for (target, words) in self.stage.iter() {
             let topic = match target {
@@ -224,7 +228,7 @@ impl<'a> Staging<'a> {
     }
 
     /// An event that no caller waits for.
-    fn report(&self, epoch: usize, body: Body<'_>) {
-        event::handle(self.tile.hub, Event { epoch, flags: 0, origin: None, body });
+    fn report(&self, generation: usize, body: Body<'_>) {
+        event::handle(self.tile.hub, Event { generation, flags: 0, origin: None, body });
     }
 }

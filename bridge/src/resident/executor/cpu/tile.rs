@@ -15,7 +15,7 @@ use super::run::{Runner, Scratch};
 use crate::resident::executor::event::{self, Body, Event, Origin};
 use crate::resident::hub::Hub;
 use crate::resident::routing::sending::outlasts_receiver;
-use crate::resident::routing::version::Snapshot;
+use crate::resident::routing::version::Version;
 
 pub(super) const TILE_CELLS: usize = 4096;
 /// How many lookups ahead memory is fetched.
@@ -69,7 +69,7 @@ pub(super) enum To {
     Host {
         subscriber: u32,
     },
-    Bag(u32),
+    Bucket(u32),
     Nobody,
 }
 
@@ -78,7 +78,7 @@ pub(super) struct Tile<'a> {
     pub machine: &'a Arc<Machine>,
     pub hub: &'a Arc<Hub>,
     pub grains: &'a [Arc<GrainTable>],
-    pub snapshot: &'a Snapshot,
+    pub routing: &'a Version,
     pub messages: &'a Messages,
     /// For a lane: which, the position of the first cell, and what each message is answered with.
     pub lane: Option<(usize, u32)>,
@@ -100,7 +100,10 @@ impl Tile<'_> {
             self.answering[item.message as usize].late.fetch_add(1, Relaxed);
             Origin { lane, position: start.wrapping_add(at as u32), item: item.number }
         });
-        event::handle(self.hub, Event { epoch: header.epoch, flags: header.flags, origin, body });
+        event::handle(
+            self.hub,
+            Event { generation: header.generation, flags: header.flags, origin, body },
+        );
     }
 
     /// Puts a reply in the cells of its message, if it fits.
@@ -130,7 +133,7 @@ impl Tile<'_> {
             let item = &mut items[at];
             let To::Key { method, argument, route_key, hash } = item.to else { continue };
             let key = match route_key {
-                Some(at) => &self.snapshot.routes.keys[at as usize..],
+                Some(at) => &self.routing.routes.keys[at as usize..],
                 None => self.message(item).1,
             };
             item.to = match self
@@ -146,7 +149,7 @@ impl Tile<'_> {
                     let words = words_for(self.hub.program.methods[method].handler.argument.size);
                     let message =
                         &[key, &self.message(item).1[argument.into()..][..words]].concat();
-                    self.report(item, Body::Held { method, message, is_absent: true });
+                    self.report(item, Body::Stashed { method, message, is_absent: true });
                     To::Nobody
                 }
             };
@@ -160,7 +163,7 @@ pub(super) struct Worker {
     pub messages: Messages,
     /// Empty after a pause.
     pub grains: Arc<[Arc<GrainTable>]>,
-    pub snapshot: Snapshot,
+    pub routing: Version,
     pub calls: Vec<Call>,
     items: Vec<Item>,
     answering: Vec<Answering>,
@@ -230,8 +233,8 @@ impl Worker {
 
     /// Takes the present routing and tables, for the messages that have been seen to wait.
     fn refresh(&mut self, machine: &Machine, hub: &Arc<Hub>) {
-        if let Some(newer) = super::run::newer_snapshot(hub, &self.snapshot) {
-            self.snapshot = newer;
+        if let Some(newer) = super::run::newer_routing(hub, &self.routing) {
+            self.routing = newer;
         }
         if self.grains.is_empty() {
             self.grains = machine.grains.lock().clone();
@@ -245,9 +248,8 @@ impl Worker {
             let items = self.expand(machine, hub, message, lane.is_some());
             self.answering.push(Answering { items, late: AtomicU32::new(0) });
         }
-        let Self { messages, grains, snapshot, items, answering, replies, scratch, pace, .. } =
-            self;
-        let tile = Tile { machine, hub, grains, snapshot, messages, lane, answering, replies };
+        let Self { messages, grains, routing, items, answering, replies, scratch, pace, .. } = self;
+        let tile = Tile { machine, hub, grains, routing, messages, lane, answering, replies };
         tile.find_grains(items);
         if items.len() < TIMED_FROM {
             return Runner::new(&tile, scratch).run(items.iter());
@@ -285,7 +287,7 @@ impl Worker {
         let target = header.target as usize;
         match header.kind {
             cell::PUBLISH | cell::ASK => {
-                let routes = &self.snapshot.routes;
+                let routes = &self.routing.routes;
                 let subscribers = routes.of(header.target);
                 // A recovered turn's publish is an output too.
                 if subscribers.len() == 0 && (from_lane || header.flags & cell::RECOVERED == 0) {
@@ -329,7 +331,7 @@ impl Worker {
                 count
             }
             cell::DELIVER => {
-                (0..count).for_each(|number| add(number, To::Bag(first + number)));
+                (0..count).for_each(|number| add(number, To::Bucket(first + number)));
                 count
             }
             cell::PROBE => {
@@ -350,7 +352,7 @@ impl To {
     fn spread(&self) -> usize {
         match *self {
             Self::Grain { grain, .. } => (grain.0.wrapping_mul(0x9E37_79B1) >> 16) as usize,
-            Self::Host { subscriber: number } | Self::Bag(number) => number as usize,
+            Self::Host { subscriber: number } | Self::Bucket(number) => number as usize,
             Self::Key { .. } | Self::Nobody => 0,
         }
     }

@@ -1,4 +1,4 @@
-//! Reading the events that the kernel writes to the outbox.
+//! Reading the events that the kernel writes to the event ring.
 //!
 //! Events that are only a message come in runs with one header, as a warp or a whole tile writes
 //! them. A run is read in one loop, and handed on at once.
@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use warpgrain_kernels::runtime::cell::{self, Cell, Header, words_for};
-use warpgrain_kernels::runtime::launch::SIGNAL_OUTBOX_READ;
-use warpgrain_kernels::runtime::limits::{FIRST_POSITION, OUTBOX_CELLS};
+use warpgrain_kernels::runtime::launch::SIGNAL_EVENTS_READ;
+use warpgrain_kernels::runtime::limits::{EVENT_CELLS, FIRST_POSITION};
 
 use super::overflow::Overflow;
 use super::resources::Resources;
@@ -27,8 +27,8 @@ use crate::{CallErrorKind, Outcome, Overload};
 /// The most cells of a run, which then stays in the cache. The kernel is told of its room as often.
 const RUN_CELLS: usize = 2048;
 
-pub(super) struct Outbox {
-    cells: Cells<OUTBOX_CELLS>,
+pub(super) struct EventRing {
+    cells: Cells<EVENT_CELLS>,
     signals: Shared,
     /// The right to read, and room for one event or run.
     reader: Mutex<Vec<Cell>>,
@@ -37,22 +37,22 @@ pub(super) struct Outbox {
     pub overflow: Arc<Overflow>,
 }
 
-impl Outbox {
+impl EventRing {
     pub(super) fn new(cells: Shared, resources: &Resources) -> Self {
-        let outbox = Self {
+        let event_ring = Self {
             cells: Cells::new(cells),
             signals: resources.signals(),
             reader: Mutex::default(),
             routes: resources.routes.clone(),
             overflow: resources.overflow.clone(),
         };
-        outbox.read().store(FIRST_POSITION.into(), Ordering::Relaxed);
-        outbox
+        event_ring.read().store(FIRST_POSITION.into(), Ordering::Relaxed);
+        event_ring
     }
 
     /// The position before which all events are handled.
     fn read(&self) -> &AtomicU64 {
-        &self.signals[SIGNAL_OUTBOX_READ / 8]
+        &self.signals[SIGNAL_EVENTS_READ / 8]
     }
 
     pub(super) fn signals(&self) -> &Shared {
@@ -63,7 +63,8 @@ impl Outbox {
         (self.read().load(Ordering::Acquire) as u32).wrapping_sub(position).cast_signed() >= 0
     }
 
-    /// Handles the events that have come, up to about so many cells. Returns whether there were any.
+    /// Handles the events that have come, up to about so many cells. Returns whether there were
+    /// any.
     pub(super) fn drain(&self, hub: &Arc<Hub>, most: usize) -> bool {
         let mut cells = self.reader.lock();
         let start = self.read().load(Ordering::Relaxed) as u32;
@@ -132,12 +133,13 @@ impl Outbox {
             _ => method_words(hub, method),
         };
         unpad(words, padded, stride);
-        let run = Run { generation: header.epoch, flags, count, words: &words[..count * stride] };
+        let run =
+            Run { generation: header.generation, flags, count, words: &words[..count * stride] };
         match header.kind {
             cell::SENT => hub.outputs.send(hub, To::Method(method), run),
             cell::PUBLISHED => {
                 let routes = self.routes.lock().clone();
-                let source = Source { hub, routes: &routes, generation: header.epoch, flags };
+                let source = Source { hub, routes: &routes, generation: header.generation, flags };
                 source.publish(header.target, run, true);
             }
             cell::STORMED => {
@@ -162,9 +164,11 @@ impl Outbox {
                 };
                 Body::Failed { method, message: with_key(payload), kind }
             }
-            kind @ (cell::HELD | cell::ABSENT) => {
-                Body::Held { method, message: with_key(payload), is_absent: kind == cell::ABSENT }
-            }
+            kind @ (cell::STASHED | cell::ABSENT) => Body::Stashed {
+                method,
+                message: with_key(payload),
+                is_absent: kind == cell::ABSENT,
+            },
             cell::REPLIED => Body::Replied { reply: payload },
             kind @ (cell::DELIVERED | cell::ASKED) => Body::Delivered {
                 topic: target,
@@ -188,7 +192,7 @@ impl Outbox {
         };
         let origin =
             (lane != cell::NO_LANE).then_some(Origin { lane: lane as usize, position, item });
-        Event { epoch: header.epoch, flags: header.flags, origin, body }
+        Event { generation: header.generation, flags: header.flags, origin, body }
     }
 }
 

@@ -1,11 +1,11 @@
 //! The thread that keeps the kernel on the GPU while there is work.
 //!
-//! A launch stays for 10 ms, and the next is queued behind it. Driver calls that wait for the
-//! whole device, such as a free, get their turn in between. After a launch without work, and only
-//! if every lane agrees under its lock, the keeper parks.
+//! A launch runs for a time slice of 10 ms, and the next is queued behind it. Driver calls that
+//! wait for the whole device, such as a free, get their turn in between. After a launch without
+//! work, and only if every lane agrees under its lock, the launcher parks.
 //!
 //! Runtimes that have work on the same GPU [share](super::sharing) its blocks. If there are too few
-//! for each lane to have one, they take turns in short stays.
+//! for each lane to have one, they take turns in short slices.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -13,26 +13,26 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::Desk;
-use super::resources::{Resources, STAY};
+use super::resources::{Resources, TIME_SLICE};
 use super::sharing::Share;
 use crate::DeviceError;
 use crate::device::cuda::Event;
 use crate::resident::hub::Hub;
 use crate::resident::limits::DEVICE_DEADLINE;
 
-/// How often the keeper looks at its launches.
+/// How often the launcher looks at its launches.
 const TICK: Duration = Duration::from_micros(500);
-/// How long launches go on after the last sign of work; more than one stay.
-const LINGER: Duration = STAY.saturating_add(Duration::from_millis(5));
-/// How long a launch stays while another runtime's blocks wait for its multiprocessors.
-const SHORT_STAY: Duration = Duration::from_micros(500);
+/// How long launches go on after the last sign of work; more than one time slice.
+const LINGER: Duration = TIME_SLICE.saturating_add(Duration::from_millis(5));
+/// A launch's time slice while another runtime's blocks wait for its multiprocessors.
+const SHORT_SLICE: Duration = Duration::from_micros(500);
 /// How long turns run at least, between two jobs.
-const SHORTEST_STAY: Duration = Duration::from_micros(200);
-/// How long the keeper watches for the kernel to leave before it sleeps between looks. A kernel with
-/// short turns leaves sooner than the shortest sleep ends.
+const SHORTEST_SLICE: Duration = Duration::from_micros(200);
+/// How long the launcher watches for the kernel to leave before it sleeps between looks. A kernel
+/// with short turns leaves sooner than the shortest sleep ends.
 const WATCH: Duration = Duration::from_micros(300);
-/// Each commit of a durable type is soon followed by the job for the next. So the keeper watches for
-/// one this long after the last, since waking it would be a good part of a durable call.
+/// Each commit of a durable type is soon followed by the job for the next. So the launcher watches
+/// for one this long after the last, since waking it would be a good part of a durable call.
 const JOB_GAP: Duration = Duration::from_millis(2);
 /// How often the kernel looks whether it is asked to leave; and how often while a job is expected.
 /// Each look is a read across the link, which slows the polls of the lanes.
@@ -43,7 +43,7 @@ const EAGER_HERALD: Duration = Duration::from_micros(5);
 const CHANGE_GAP: Duration = Duration::from_micros(200);
 const MOST_DELAY: Duration = Duration::from_millis(5);
 
-pub(super) struct Keeper {
+pub(super) struct Launcher {
     hub: Arc<Hub>,
     desk: Arc<Desk>,
     resources: Resources,
@@ -57,7 +57,7 @@ pub(super) struct Keeper {
     last_job: Option<Instant>,
 }
 
-impl Keeper {
+impl Launcher {
     pub(super) fn new(hub: Arc<Hub>, desk: Arc<Desk>, gpu: usize, resources: Resources) -> Self {
         let (all_blocks, launches) = (resources.shape.blocks[0], VecDeque::new());
         Self {
@@ -96,20 +96,20 @@ impl Keeper {
     fn serve(&mut self) -> Result<(), String> {
         while self.await_work() {
             if self.hub.routing.version() != self.desk.routing.load(Ordering::Relaxed) {
-                let snapshot =
-                    self.hub.routing.snapshot(self.hub.bridge()).map_err(|it| it.to_string())?;
-                let version = snapshot.version;
-                self.resources.set_routing(snapshot).map_err(|it| it.to_string())?;
+                let routing =
+                    self.hub.routing.current(self.hub.bridge()).map_err(|it| it.to_string())?;
+                let version = routing.version;
+                self.resources.set_routing(routing).map_err(|it| it.to_string())?;
                 self.desk.routing.store(version, Ordering::Release);
                 for lane in &self.hub.lanes {
                     lane.service(&self.hub);
                 }
             }
-            let idle = self.stay().map_err(|it| it.to_string())?;
+            let idle = self.launch_while_busy().map_err(|it| it.to_string())?;
             if self.resources.is_broken() {
                 return Err(format!("a GPU thread waited for {DEVICE_DEADLINE:?} in vain"));
             }
-            self.desk.outbox.drain(&self.hub, usize::MAX);
+            self.desk.event_ring.drain(&self.hub, usize::MAX);
             let lanes = self.hub.lanes.iter();
             let awake = lanes.filter(|lane| !lane.service_and_sleep(&self.hub)).count() > 0;
             let mut orders = self.desk.orders.lock();
@@ -136,11 +136,11 @@ impl Keeper {
                 self.last_job = Some(Instant::now());
             } else if !orders.awake || orders.halted {
                 self.share = None;
-                desk.keeper.wait(&mut orders);
+                desk.launcher.wait(&mut orders);
             } else if orders.changed_at.is_some_and(|at| at.elapsed() < CHANGE_GAP)
                 && delayed_since.get_or_insert_with(Instant::now).elapsed() < MOST_DELAY
             {
-                desk.keeper.wait_for(&mut orders, CHANGE_GAP);
+                desk.launcher.wait_for(&mut orders, CHANGE_GAP);
             } else {
                 (orders.running, orders.awake) = (true, false);
                 desk.pump.notify_one();
@@ -153,15 +153,15 @@ impl Keeper {
     fn fit_to_share(&mut self) -> u32 {
         let share = self.share.get_or_insert_with(|| Share::take(self.gpu, &self.desk));
         let (blocks, lanes) = (share.of(self.all_blocks), self.resources.argument.teams);
-        let stay = if blocks < lanes { SHORT_STAY } else { STAY };
+        let slice = if blocks < lanes { SHORT_SLICE } else { TIME_SLICE };
         self.resources.shape.blocks[0] = blocks.max(lanes);
-        self.resources.argument.stay_nanos = stay.as_nanos() as u64;
+        self.resources.argument.slice_nanos = slice.as_nanos() as u64;
         blocks
     }
 
     /// Launches until there is no work, or something must change. Returns whether the last launch
     /// found no work.
-    fn stay(&mut self) -> Result<bool, DeviceError> {
+    fn launch_while_busy(&mut self) -> Result<bool, DeviceError> {
         let began = Instant::now();
         let (mut worked_at, mut ended_at) = (began, began);
         let (mut tails, mut interrupted, mut idle) = (0, false, false);
@@ -212,11 +212,11 @@ impl Keeper {
                 orders.waiters.clear();
             }
             let has_jobs = !orders.jobs.is_empty();
-            let has_stayed = began.elapsed() >= SHORTEST_STAY;
+            let has_had_slice = began.elapsed() >= SHORTEST_SLICE;
             if !interrupted
                 && (orders.stop
                     || orders.halted
-                    || has_jobs && has_stayed
+                    || has_jobs && has_had_slice
                     || !is_current
                     || must_shrink)
             {
@@ -230,7 +230,7 @@ impl Keeper {
             } else {
                 let is_urgent = interrupted || has_jobs || blocks < self.resources.argument.teams;
                 let pause = if is_urgent { TICK / 20 } else { TICK };
-                self.desk.keeper.wait_for(&mut orders, pause);
+                self.desk.launcher.wait_for(&mut orders, pause);
             }
         }
     }

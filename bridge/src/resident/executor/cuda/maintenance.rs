@@ -157,21 +157,21 @@ impl Paused for Resources {
     fn sort_crowds(&mut self, flags: u32, receivers: u32) -> Result<(), DeviceError> {
         let side = usize::from(flags & cell::ODD != 0);
         // The other pool's list of receivers is unused until the next round, and has two words for
-        // each letter that a pool can hold.
+        // each envelope that a pool can hold.
         let mut from = self.argument.receivers[1 - side];
         let job = Job { grain: side as u32, ..Job::zeroed() };
-        let gather = Job { kind: cell::GATHER_LETTERS, output: from, count: receivers, ..job };
-        // SAFETY: the round has so many receivers, and each letter is gathered once at most.
+        let gather = Job { kind: cell::GATHER_ENVELOPES, output: from, count: receivers, ..job };
+        // SAFETY: the round has so many receivers, and each envelope is gathered once at most.
         let count = unsafe { self.maintain_and_count(gather) }? as u32;
         let mut to = from + 4 * u64::from(count);
         for limit in (0..count.next_power_of_two().ilog2()).map(|pass| 1 << pass) {
-            let kind = cell::MERGE_LETTERS;
-            // SAFETY: both arrays have `count` words, and the first has the positions of letters.
+            let kind = cell::MERGE_ENVELOPES;
+            // SAFETY: both arrays have `count` words, and the first has the positions of envelopes.
             unsafe { self.maintain(Job { kind, input: from, output: to, count, limit, ..job }) }?;
             (from, to) = (to, from);
         }
         // SAFETY: as above.
-        unsafe { self.maintain(Job { kind: cell::CHAIN_LETTERS, input: from, count, ..job }) }
+        unsafe { self.maintain(Job { kind: cell::CHAIN_ENVELOPES, input: from, count, ..job }) }
     }
 
     fn seal(&mut self, grain: usize, sealed: bool) {

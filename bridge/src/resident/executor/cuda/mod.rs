@@ -1,8 +1,9 @@
 //! The CUDA executor: a resident kernel, and two threads.
 //!
-//! The keeper launches the kernel, and changes what the kernel sees between launches. The pump
-//! reads the outbox, and takes the replies that no caller polls for. They are two because a launch
-//! can block behind another thread's driver call, which waits for a kernel that waits for the pump.
+//! The launcher launches the kernel, and changes what the kernel sees between launches. The pump
+//! reads the event ring, and takes the replies that no caller polls for. They are two because a
+//! launch can block behind another thread's driver call, which waits for a kernel that waits for
+//! the pump.
 
 mod event_ring;
 mod launcher;
@@ -23,8 +24,8 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::{oneshot, watch};
 use warpgrain_kernels::runtime::launch::SIGNAL_NOW;
 
-use self::event_ring::Outbox;
-use self::launcher::Keeper;
+use self::event_ring::EventRing;
+use self::launcher::Launcher;
 use self::resources::Resources;
 use super::{Built, Executor, Job, Plan, Rows, Uploaded};
 use crate::DeviceError;
@@ -36,25 +37,25 @@ use crate::resident::memory::Shared;
 struct Cuda {
     gpu: Arc<Gpu>,
     desk: Arc<Desk>,
-    /// Until the keeper takes them.
+    /// Until the launcher takes them.
     resources: Mutex<Option<Resources>>,
     window: tokio::sync::OnceCell<Shared>,
-    has_letters: tokio::sync::OnceCell<()>,
+    has_envelopes: tokio::sync::OnceCell<()>,
     turns: Shared,
     grain_types: usize,
     /// How many words of `turns` a block has: one for each grain type, and then for each topic.
     counters: usize,
 }
 
-/// Where the keeper and the pump get their orders.
+/// Where the launcher and the pump get their orders.
 struct Desk {
     orders: Mutex<Orders>,
-    keeper: Condvar,
+    launcher: Condvar,
     pump: Condvar,
-    outbox: Outbox,
+    event_ring: EventRing,
     /// The version of the routing in the kernel's argument.
     routing: AtomicU64,
-    /// Whether the keeper has left the device.
+    /// Whether the launcher has left the device.
     gone: watch::Sender<bool>,
 }
 
@@ -80,9 +81,9 @@ pub(crate) fn build(gpu: &Arc<Gpu>, plan: &Plan) -> Result<Built, DeviceError> {
     let lanes = resources.lanes();
     let desk = Desk {
         orders: Mutex::default(),
-        keeper: Condvar::new(),
+        launcher: Condvar::new(),
         pump: Condvar::new(),
-        outbox: Outbox::new(shared.outbox, &resources),
+        event_ring: EventRing::new(shared.event_ring, &resources),
         routing: AtomicU64::new(0),
         gone: watch::Sender::new(false),
     };
@@ -91,7 +92,7 @@ pub(crate) fn build(gpu: &Arc<Gpu>, plan: &Plan) -> Result<Built, DeviceError> {
         desk: Arc::new(desk),
         resources: Mutex::new(Some(resources)),
         window: tokio::sync::OnceCell::new(),
-        has_letters: tokio::sync::OnceCell::new(),
+        has_envelopes: tokio::sync::OnceCell::new(),
         turns: shared.turns,
         grain_types: plan.program.grains.len(),
         counters: plan.program.grains.len() + plan.program.topics.len(),
@@ -100,7 +101,7 @@ pub(crate) fn build(gpu: &Arc<Gpu>, plan: &Plan) -> Result<Built, DeviceError> {
         executor,
         lanes,
         lane_memory: shared.lanes,
-        gates: shared.gates,
+        credits: shared.credits,
         rooms: shared.rooms,
         callers_poll: true,
     })
@@ -109,7 +110,7 @@ pub(crate) fn build(gpu: &Arc<Gpu>, plan: &Plan) -> Result<Built, DeviceError> {
 impl Cuda {
     fn order(&self, change: impl FnOnce(&mut Orders)) {
         change(&mut self.desk.orders.lock());
-        self.desk.keeper.notify_one();
+        self.desk.launcher.notify_one();
     }
 
     async fn between_launches<T: Send + 'static>(
@@ -132,11 +133,11 @@ impl Executor for Cuda {
         };
         let (own, desk) = (hub.clone(), self.desk.clone());
         spawn("warpgrain-pump", Box::new(move || pump::run(&own, &desk)))?;
-        hub.tasks.spawn(self.desk.outbox.overflow.clone().drain(hub.clone()));
+        hub.tasks.spawn(self.desk.event_ring.overflow.clone().drain(hub.clone()));
         let resources = self.resources.lock().take();
         let gpu = self.gpu.context().ordinal();
-        let keeper = resources.map(|it| Keeper::new(hub.clone(), self.desk.clone(), gpu, it));
-        spawn("warpgrain-keeper", Box::new(|| keeper.into_iter().for_each(Keeper::run)))
+        let launcher = resources.map(|it| Launcher::new(hub.clone(), self.desk.clone(), gpu, it));
+        spawn("warpgrain-launcher", Box::new(|| launcher.into_iter().for_each(Launcher::run)))
     }
 
     fn wake(&self, _: &Arc<Hub>, _: usize, _: bool) {
@@ -160,7 +161,7 @@ impl Executor for Cuda {
         let mut orders = self.desk.orders.lock();
         orders.changed_at = Some(Instant::now());
         if orders.running {
-            self.desk.keeper.notify_one();
+            self.desk.launcher.notify_one();
         }
     }
 
@@ -173,8 +174,8 @@ impl Executor for Cuda {
             }
             orders.waiters.push(done);
         }
-        self.desk.keeper.notify_one();
-        // An error means that the keeper has gone, and with it every turn.
+        self.desk.launcher.notify_one();
+        // An error means that the launcher has gone, and with it every turn.
         applied.await.ok();
     }
 
@@ -190,12 +191,12 @@ impl Executor for Cuda {
     }
 
     fn has_handled(&self, position: u32) -> bool {
-        self.desk.outbox.has_handled(position)
+        self.desk.event_ring.has_handled(position)
     }
 
     async fn prepare_steps(&self) -> Result<(), DeviceError> {
-        let add = || self.between_launches(Resources::add_letters);
-        self.has_letters.get_or_try_init(add).await.copied()
+        let add = || self.between_launches(Resources::add_envelopes);
+        self.has_envelopes.get_or_try_init(add).await.copied()
     }
 
     async fn gathering_window(&self) -> Result<Shared, DeviceError> {
@@ -220,12 +221,12 @@ impl Executor for Cuda {
     }
 
     fn set_time(&self, now: u64) {
-        self.desk.outbox.signals()[SIGNAL_NOW / 8].fetch_max(now, Ordering::Relaxed);
+        self.desk.event_ring.signals()[SIGNAL_NOW / 8].fetch_max(now, Ordering::Relaxed);
     }
 
     fn stop(&self) {
         self.order(|orders| orders.stop = true);
-        self.desk.outbox.overflow.clear();
+        self.desk.event_ring.overflow.clear();
         self.desk.pump.notify_one();
     }
 

@@ -53,7 +53,7 @@ impl Excess {
         for (generation, (cells, cause)) in self.generations.iter_mut().enumerate() {
             cause.take_if(|_| *cells == 0);
             if *cells > 0 {
-                cause.get_or_insert_with(|| hub.epochs.cause_in(generation));
+                cause.get_or_insert_with(|| hub.generations.cause_in(generation));
             }
         }
         self.charge
@@ -71,8 +71,8 @@ impl Excess {
             && length + header.cells <= room
         {
             length += header.cells;
-            counts[header.epoch] += header.cells as u32;
-            self.generations[header.epoch].0 -= header.cells;
+            counts[header.generation] += header.cells as u32;
+            self.generations[header.generation].0 -= header.cells;
         }
         self.cells.drain(..length).collect()
     }
@@ -103,7 +103,7 @@ impl Overflow {
                 let [first, second] = std::mem::take(&mut tags);
                 excess.cells.push_back([first, a, b, c, second, d, e, f]);
             }
-            excess.generations[header.epoch].0 += header.cells;
+            excess.generations[header.generation].0 += header.cells;
         }
         excess.account(hub);
     }

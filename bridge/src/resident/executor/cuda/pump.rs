@@ -1,4 +1,4 @@
-//! The thread that reads the outbox, and takes the replies that no caller polls for.
+//! The thread that reads the event ring, and takes the replies that no caller polls for.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ pub(super) fn run(hub: &Arc<Hub>, desk: &Desk) {
     let mut found_at = Instant::now();
     let mut seen = vec![(0, found_at); hub.lanes.len()];
     loop {
-        let mut found = desk.outbox.drain(hub, EVENTS_AT_ONCE);
+        let mut found = desk.event_ring.drain(hub, EVENTS_AT_ONCE);
         let now = Instant::now();
         for (lane, seen) in hub.lanes.iter().zip(&mut seen) {
             let (tail, reaped) = lane.progress();

@@ -8,7 +8,7 @@ use bytemuck::Zeroable;
 use parking_lot::Mutex;
 use warpgrain_kernels::layout::TopicRegistry;
 use warpgrain_kernels::runtime::launch::*;
-use warpgrain_kernels::runtime::limits::{MAX_LANES, OUTBOX_CELLS};
+use warpgrain_kernels::runtime::limits::{EVENT_CELLS, MAX_LANES};
 use warpgrain_kernels::runtime::{
     GrainEntry, KernelSource, MAINTAIN, Program, REFILL, SERVE, START, cell,
 };
@@ -17,13 +17,13 @@ use super::overflow::Overflow;
 use super::selection::Scratch;
 use crate::device::cuda::{DeviceMemory, Event, Function, Gpu, Module, Shape, Stream};
 use crate::resident::executor::{Plan, Room, Sizes, index_entries};
-use crate::resident::limits::{DEVICE_DEADLINE, GATES_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
+use crate::resident::limits::{CREDITS_BYTES, DEVICE_DEADLINE, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
 use crate::resident::memory::Shared;
-use crate::resident::routing::version::{Routes, Snapshot};
+use crate::resident::routing::version::{Routes, Version};
 use crate::{CudaSource, DeviceError};
 
-/// How long one launch stays.
-pub(super) const STAY: Duration = Duration::from_millis(10);
+/// The time slice of a launch.
+pub(super) const TIME_SLICE: Duration = Duration::from_millis(10);
 
 /// Of a block, which fills a multiprocessor. A hot grain's lock changes hands once for so many messages.
 const THREADS: u32 = 512;
@@ -46,7 +46,7 @@ pub(super) struct Resources {
     pub surveyed: Vec<u32>,
     pub scratch: Scratch,
     signals: Shared,
-    letter_units: usize,
+    envelope_units: usize,
     /// What `argument` points to.
     pub tables: Vec<TableMemory>,
     pub rings: DeviceMemory,
@@ -55,7 +55,7 @@ pub(super) struct Resources {
     pub routes: Arc<Mutex<Arc<Routes>>>,
     device_memory: Vec<DeviceMemory>,
     mapped_memory: Vec<Shared>,
-    routing: (Snapshot, Vec<DeviceMemory>),
+    routing: (Version, Vec<DeviceMemory>),
 }
 
 pub(super) struct TableMemory {
@@ -88,8 +88,8 @@ impl TableMemory {
 /// The mapped memory that other threads use.
 pub(super) struct Mapped {
     pub lanes: Shared,
-    pub outbox: Shared,
-    pub gates: Shared,
+    pub event_ring: Shared,
+    pub credits: Shared,
     /// For each block and grain type.
     pub turns: Shared,
     pub rooms: Vec<Room>,
@@ -123,18 +123,18 @@ impl Resources {
         let mut argument = Launch::zeroed();
         (argument.seed, argument.hash_mask) = (plan.seed, plan.hash_mask);
         argument.numbering = 1;
-        argument.stay_nanos = STAY.as_nanos() as u64;
-        argument.overtime_nanos = STAY.as_nanos() as u64;
+        argument.slice_nanos = TIME_SLICE.as_nanos() as u64;
+        argument.overtime_nanos = TIME_SLICE.as_nanos() as u64;
         argument.patience_nanos = DEVICE_DEADLINE.as_nanos() as u64;
         (argument.teams, argument.ring_cells) = (teams, sizes.ring_cells as u32);
         argument.spill_cells = plan.turn_cells(sizes.ring_cells) as u32;
         argument.reach =
             if plan.in_shards { cell::LACKS_SHARDS | cell::EXPORTS_PUBLISHES } else { 0 };
-        let (signals, lanes, outbox, gates, turns);
+        let (signals, lanes, event_ring, credits, turns);
         (signals, argument.signals) = Shared::mapped(gpu, SIGNALS_BYTES)?;
         (lanes, argument.lanes) = Shared::mapped(gpu, teams as usize * LANE_BYTES)?;
-        (outbox, argument.outbox) = Shared::mapped(gpu, 32 * OUTBOX_CELLS)?;
-        (gates, argument.gates) = Shared::mapped(gpu, GATES_BYTES)?;
+        (event_ring, argument.event_ring) = Shared::mapped(gpu, 32 * EVENT_CELLS)?;
+        (credits, argument.credits) = Shared::mapped(gpu, CREDITS_BYTES)?;
         let counts = blocks as usize * (program.grains.len() + program.topics.len()).max(1);
         (turns, argument.turns) = Shared::mapped(gpu, 8 * counts)?;
 
@@ -155,17 +155,17 @@ impl Resources {
             argument,
             surveyed: Vec::new(),
             signals,
-            letter_units: sizes.letter_units,
+            envelope_units: sizes.envelope_units,
             tables: Vec::new(),
             rings,
             overflow: Arc::new(Overflow::new(teams as usize)),
             routes: Arc::default(),
             device_memory: Vec::new(),
-            mapped_memory: vec![lanes.clone(), outbox.clone(), gates.clone(), turns.clone()],
+            mapped_memory: vec![lanes.clone(), event_ring.clone(), credits.clone(), turns.clone()],
             routing: Default::default(),
         };
         own.argument.control = own.zeroed(CONTROL_BYTES)?;
-        own.argument.credits = own.zeroed(CREDIT_BYTES * MAX_HOST_SUBSCRIBERS)?;
+        own.argument.credit_caches = own.zeroed(CREDIT_CACHE_BYTES * MAX_HOST_SUBSCRIBERS)?;
         own.argument.host_locks = own.zeroed(4 * MAX_HOST_SUBSCRIBERS)?;
         own.argument.backups =
             own.zeroed(16 * program.backup_units() * (blocks * threads) as usize)?;
@@ -180,7 +180,7 @@ impl Resources {
             start.launch(&own.stream, linear(1, 1, 0), &[bytemuck::bytes_of(&own.argument)])
         }?;
         own.stream.wait_idle(DEVICE_DEADLINE)?;
-        Ok((own, Mapped { lanes, outbox, gates, turns, rooms: sizes.rooms }))
+        Ok((own, Mapped { lanes, event_ring, credits, turns, rooms: sizes.rooms }))
     }
 
     fn zeroed(&mut self, bytes: usize) -> Result<u64, DeviceError> {
@@ -218,21 +218,21 @@ impl Resources {
     }
 
     /// Makes the pools and inboxes of steps. After an error, none of them is kept.
-    pub(super) fn add_letters(&mut self) -> Result<(), DeviceError> {
+    pub(super) fn add_envelopes(&mut self) -> Result<(), DeviceError> {
         let (units, zeroed) =
-            (self.letter_units, |bytes| DeviceMemory::zeroed(&self.stream, bytes));
-        let letters = [zeroed(16 * units)?, zeroed(16 * units)?];
-        // A letter takes two units or more, and adds one receiver at most.
+            (self.envelope_units, |bytes| DeviceMemory::zeroed(&self.stream, bytes));
+        let envelopes = [zeroed(16 * units)?, zeroed(16 * units)?];
+        // An envelope takes two units or more, and adds one receiver at most.
         let receivers = [zeroed(8 * units.div_ceil(2))?, zeroed(8 * units.div_ceil(2))?];
         let inboxes = self.tables.iter().map(|table| zeroed(16 * table.capacity));
         for (grain, inboxes) in inboxes.collect::<Result<Vec<_>, _>>()?.into_iter().enumerate() {
             self.argument.grains[grain].inboxes = inboxes.address();
             self.tables[grain].inboxes = Some(inboxes);
         }
-        self.argument.letters = letters.each_ref().map(DeviceMemory::address);
+        self.argument.envelopes = envelopes.each_ref().map(DeviceMemory::address);
         self.argument.receivers = receivers.each_ref().map(DeviceMemory::address);
-        self.argument.letter_units = units as u32;
-        self.device_memory.extend(letters.into_iter().chain(receivers));
+        self.argument.envelope_units = units as u32;
+        self.device_memory.extend(envelopes.into_iter().chain(receivers));
         Ok(())
     }
 
@@ -244,8 +244,8 @@ impl Resources {
     }
 
     /// Points the kernel at another routing, and lets go of the old. No launch may be in flight.
-    pub(super) fn set_routing(&mut self, snapshot: Snapshot) -> Result<(), DeviceError> {
-        let (argument, routes) = (&mut self.argument, &snapshot.routes);
+    pub(super) fn set_routing(&mut self, routing: Version) -> Result<(), DeviceError> {
+        let (argument, routes) = (&mut self.argument, &routing.routes);
         if !Arc::ptr_eq(routes, &self.routing.0.routes) {
             *self.routes.lock() = routes.clone();
             let resolved = resolve(routes);
@@ -262,12 +262,12 @@ impl Resources {
             let registry = routes.registry.as_ref().map(|built| built.registry());
             argument.set_registry(registry.unwrap_or(TopicRegistry::create_empty()));
         }
-        for (own, table) in argument.tables.iter_mut().zip(&snapshot.tables) {
+        for (own, table) in argument.tables.iter_mut().zip(&routing.tables) {
             let (rows, length) =
                 table.uploaded.as_ref().map_or((0, 0), |it| (it.address, it.length as u64));
             *own = SharedTable { rows, length, version: table.version };
         }
-        self.routing.0 = snapshot;
+        self.routing.0 = routing;
         Ok(())
     }
 
@@ -281,8 +281,9 @@ impl Resources {
         self.argument.now = now;
         self.argument.number = self.argument.number.wrapping_add(1);
         // SAFETY: the kernel takes a `Launch`, whose layout its source asserts. All that it points
-        // to is owned here, and the keeper changes or drops none of it while a launch is in flight.
-        // Requests come only from this crate, with methods, ranges and sizes of this program.
+        // to is owned here, and the launcher changes or drops none of it while a launch is in
+        // flight. Requests come only from this crate, with methods, ranges and sizes of this
+        // program.
         unsafe {
             self.kernel.launch(&self.stream, self.shape, &[bytemuck::bytes_of(&self.argument)])
         }?;

@@ -19,12 +19,12 @@ pub(super) struct Share {
 }
 
 impl Share {
-    /// Takes a place, and wakes the others' keepers, which then make room.
+    /// Takes a place, and wakes the others' launchers, which then make room.
     pub(super) fn take(gpu: usize, desk: &Arc<Desk>) -> Self {
         let mut busy = BUSY.lock();
         busy.push((gpu, desk.clone()));
         for (_, other) in busy.iter().filter(|(other, _)| *other == gpu) {
-            other.keeper.notify_one();
+            other.launcher.notify_one();
         }
         Self { gpu, desk: desk.clone() }
     }

@@ -7,22 +7,22 @@ use super::{Effects, FULL, Queue, State};
 use crate::CallErrorKind;
 use crate::resident::failures::Loss;
 use crate::resident::hub::Hub;
-use crate::resident::limits::MAX_HELD;
+use crate::resident::limits::MAX_STASHED;
 use crate::resident::snapshot::batch::Run;
-use crate::resident::subscribers::topic_batch::{Parcel, Parcels};
+use crate::resident::subscribers::topic_batch::{TopicBatch, TopicBatches};
 use crate::resident::{Durability, Overflow};
 
 impl Queue {
-    /// Takes what grains have published, or passes it on as outputs. With `gated`, the gate has
-    /// counted it.
-    pub(crate) fn offer(self: &Arc<Self>, hub: &Arc<Hub>, topic: u32, run: Run<'_>, gated: bool) {
+    /// Takes what grains have published, or passes it on as outputs. With `debited`, the device has
+    /// counted it against the credit.
+    pub(crate) fn offer(self: &Arc<Self>, hub: &Arc<Hub>, topic: u32, run: Run<'_>, debited: bool) {
         let from = Durability::of_flags(run.flags);
         let feed = self.feed.as_ref().filter(|_| self.waits());
         let token = self.options.stored_from.filter(|&(least, _)| self.waits() && from >= least);
         let mut state = self.state.lock();
-        self.received.fetch_add(if gated { run.count as u32 } else { 0 }, Ordering::Relaxed);
+        self.received.fetch_add(if debited { run.count as u32 } else { 0 }, Ordering::Relaxed);
         let mut effects = Effects::default();
-        let cause = || Some(hub.epochs.cause_in(run.generation));
+        let cause = || Some(hub.generations.cause_in(run.generation));
         if state.closed {
             drop(state);
             return hub
@@ -33,7 +33,7 @@ impl Queue {
             hub.outputs.send_for(hub, self, token, run);
         } else if let Some(feed) = feed {
             if !feed.exports(hub, run) {
-                state.parcels.append((topic, 0), run, cause);
+                state.batches.append((topic, 0), run, cause);
             }
         } else {
             let snapshot = hub.commits.needed_by(from);
@@ -47,7 +47,7 @@ impl Queue {
                 state.unstored.append((topic, snapshot), run, cause);
                 hub.commits.want_snapshot(snapshot);
             } else {
-                state.parcels.append((topic, 0), run, || self.options.until_handled.then(cause)?);
+                state.batches.append((topic, 0), run, || self.options.until_handled.then(cause)?);
             }
         }
         if state.brisk && state.load() >= self.options.capacity {
@@ -66,29 +66,30 @@ impl Queue {
             hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), count as u64);
         } else if count > 0 {
             let run = Run { count, words: &run.words[..count * self.stride()], ..run };
-            let cause = || self.options.until_handled.then(|| hub.epochs.cause_in(run.generation));
-            state.parcels.append((topic, 0), run, cause);
+            let cause =
+                || self.options.until_handled.then(|| hub.generations.cause_in(run.generation));
+            state.batches.append((topic, 0), run, cause);
         }
         self.unlock(hub, state, Effects::default());
         count
     }
 
     /// Takes a publish from the host in, makes it wait, drops it or refuses it.
-    pub(crate) fn receive(self: &Arc<Self>, hub: &Arc<Hub>, parcel: Parcel) {
+    pub(crate) fn receive(self: &Arc<Self>, hub: &Arc<Hub>, batch: TopicBatch) {
         let (mut state, mut effects) = (self.state.lock(), Effects::default());
         match self.options.overflow {
             _ if state.closed => {
                 drop(state);
-                return parcel.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
+                return batch.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
             }
             Overflow::Wait | Overflow::Refuse if state.load() >= self.options.capacity => {
-                if !self.waits() || state.stalled || state.waiting.len() >= MAX_HELD {
+                if !self.waits() || state.stalled || state.waiting.len() >= MAX_STASHED {
                     drop(state);
-                    return parcel.fail(hub, FULL);
+                    return batch.fail(hub, FULL);
                 }
-                state.waiting.push_back(parcel);
+                state.waiting.push_back(batch);
             }
-            _ => self.admit(&mut state, parcel, &mut effects),
+            _ => self.admit(&mut state, batch, &mut effects),
         }
         self.unlock(hub, state, effects);
     }
@@ -97,8 +98,8 @@ impl Queue {
     fn take_stored(&self, hub: &Hub, state: &mut State, effects: &mut Effects) {
         let stored = hub.commits.stored();
         if std::mem::replace(&mut state.stored, stored) < stored {
-            for parcel in state.unstored.take_through(stored) {
-                self.admit(state, parcel, effects);
+            for batch in state.unstored.take_through(stored) {
+                self.admit(state, batch, effects);
             }
         }
     }
@@ -111,7 +112,7 @@ impl Queue {
         }
         self.take_stored(hub, &mut state, &mut effects);
         if forgets {
-            state.unstored = Parcels::default();
+            state.unstored = TopicBatches::default();
         }
         self.unlock(hub, state, effects);
     }

@@ -1,4 +1,4 @@
-//! One subscriber's queue and gate.
+//! One subscriber's queue and credit.
 
 mod intake;
 mod reading;
@@ -13,10 +13,10 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use smallvec::SmallVec;
 use tokio::sync::oneshot;
 use warpgrain_kernels::runtime::cell::{self, cells_for, words_for};
-use warpgrain_kernels::runtime::limits::OUTBOX_CELLS;
+use warpgrain_kernels::runtime::limits::EVENT_CELLS;
 
-use super::topic_batch::Parcels;
-use super::{Feed, Overflow, Parcel, QueueOptions};
+use super::topic_batch::TopicBatches;
+use super::{Feed, Overflow, QueueOptions, TopicBatch};
 use crate::resident::budget::Charge;
 use crate::resident::executor::event::Reply;
 use crate::resident::failures::Loss;
@@ -33,7 +33,7 @@ pub(crate) struct Queue {
     options: QueueOptions,
     types: Types,
     feed: Option<Feed>,
-    gate: Shared,
+    credit: Shared,
     received: Arc<AtomicU32>,
     /// Whether its last subscription has ended, so that it takes no new one.
     retired: AtomicBool,
@@ -42,14 +42,14 @@ pub(crate) struct Queue {
 }
 
 struct State {
-    parcels: Parcels,
+    batches: TopicBatches,
     /// How many messages take its room as outputs.
     lent: usize,
     /// Those that wait for a commit, and the last stored snapshot that the queue has seen.
-    unstored: Parcels,
+    unstored: TopicBatches,
     stored: u64,
     /// Publishes from the host that wait for room, which there is none of while this holds any.
-    waiting: VecDeque<Parcel>,
+    waiting: VecDeque<TopicBatch>,
     /// Those who wait until so many messages have left, or else for a stall if they say so.
     watchers: Vec<(u64, bool, oneshot::Sender<()>)>,
     waker: Option<Waker>,
@@ -58,8 +58,9 @@ struct State {
     /// How many messages have left it, and how many of them were dropped.
     left: u64,
     dropped: u64,
-    /// Whether its reader takes batches and has kept up. Stashing turns would cost far more than such
-    /// a reader needs to catch up, so the gate stays open and the executor [waits](Queue::pace).
+    /// Whether its reader takes batches and has kept up. Stashing turns would cost far more than
+    /// such a reader needs to catch up, so the credit is ample and the executor
+    /// [waits](Queue::pace).
     brisk: bool,
     /// Whether it has been full and untouched for too long.
     stalled: bool,
@@ -70,7 +71,7 @@ struct State {
 impl State {
     /// How much of its room is taken.
     fn load(&self) -> usize {
-        self.parcels.len() + self.lent
+        self.batches.len() + self.lent
     }
 }
 
@@ -78,7 +79,7 @@ impl State {
 #[derive(Default)]
 struct Effects {
     released: SmallVec<[Reply; 1]>,
-    dropped: Vec<Parcel>,
+    dropped: Vec<TopicBatch>,
 }
 
 impl Queue {
@@ -86,13 +87,13 @@ impl Queue {
         hub: &Hub,
         id: u32,
         (options, types, feed): (QueueOptions, Types, Option<Feed>),
-        gate: Shared,
+        credit: Shared,
         received: Arc<AtomicU32>,
     ) -> Arc<Self> {
         let state = Mutex::new(State {
-            parcels: Parcels::default(),
+            batches: TopicBatches::default(),
             lent: 0,
-            unstored: Parcels::default(),
+            unstored: TopicBatches::default(),
             stored: 0,
             waiting: VecDeque::new(),
             watchers: Vec::new(),
@@ -106,8 +107,8 @@ impl Queue {
             closed: false,
         });
         let (retired, half_empty) = Default::default();
-        let queue = Self { id, options, types, feed, gate, received, retired, state, half_empty };
-        queue.update_gate();
+        let queue = Self { id, options, types, feed, credit, received, retired, state, half_empty };
+        queue.update_credit();
         Arc::new(queue)
     }
 
@@ -162,14 +163,14 @@ impl Queue {
 
     pub(super) fn show_from_grains(&self, show: impl FnMut(&[u32])) {
         let state = self.state.lock();
-        let all = state.parcels.iter().chain(state.unstored.iter());
+        let all = state.batches.iter().chain(state.unstored.iter());
         all.filter(|it| it.flags & cell::FROM != 0).flat_map(|it| it.run().iter()).for_each(show);
     }
 
-    fn admit(&self, state: &mut State, mut parcel: Parcel, effects: &mut Effects) {
-        parcel.cause.take_if(|_| !self.options.until_handled);
-        effects.released.extend(parcel.publisher.take_if(|_| !parcel.asked && self.feed.is_none()));
-        state.parcels.push(parcel);
+    fn admit(&self, state: &mut State, mut batch: TopicBatch, effects: &mut Effects) {
+        batch.cause.take_if(|_| !self.options.until_handled);
+        effects.released.extend(batch.publisher.take_if(|_| !batch.asked && self.feed.is_none()));
+        state.batches.push(batch);
     }
 
     /// Takes back the room of outputs.
@@ -198,10 +199,10 @@ impl Queue {
         mut effects: Effects,
     ) {
         let (state, capacity) = (&mut *guard, self.options.capacity);
-        while let excess @ 1.. = state.parcels.len().saturating_sub(capacity)
+        while let excess @ 1.. = state.batches.len().saturating_sub(capacity)
             && let Some(dropped) = match self.options.overflow {
-                Overflow::DropOldest => state.parcels.pop_front(excess),
-                Overflow::DropNewest => state.parcels.pop_back(excess),
+                Overflow::DropOldest => state.batches.pop_front(excess),
+                Overflow::DropNewest => state.batches.pop_back(excess),
                 Overflow::Wait | Overflow::Refuse => None,
             }
         {
@@ -211,7 +212,7 @@ impl Queue {
         let load = state.load();
         let excess = (load + state.unstored.len()).saturating_sub(capacity);
         state.charge.set(excess * 4 * self.stride().max(1));
-        self.write_gate(state);
+        self.write_credit(state);
         if self.waits() && load >= capacity && !(state.stalled || state.closed || state.timed) {
             state.timed = true;
             hub.tasks.spawn(self.clone().time_stall(hub.clone(), state.left));
@@ -223,38 +224,38 @@ impl Queue {
         state.watchers.retain(|&(until, ends_at_stall, _)| {
             !(left >= until || closed || stalled && ends_at_stall)
         });
-        let waker = state.waker.take_if(|_| closed || state.parcels.len() > 0);
+        let waker = state.waker.take_if(|_| closed || state.batches.len() > 0);
         drop(guard);
 
         if let Some(waker) = waker {
             waker.wake();
         }
-        effects.dropped.into_iter().for_each(|parcel| parcel.lose(hub, Loss::Dropped, FULL));
+        effects.dropped.into_iter().for_each(|batch| batch.lose(hub, Loss::Dropped, FULL));
     }
 
-    pub(super) fn update_gate(&self) {
-        self.write_gate(&self.state.lock());
+    pub(super) fn update_credit(&self) {
+        self.write_credit(&self.state.lock());
     }
 
-    fn write_gate(&self, state: &State) {
+    fn write_credit(&self, state: &State) {
         let (mode, beyond) = match self.options.overflow {
             _ if state.closed => return,
             Overflow::Wait => {
-                let stalled = if state.stalled { cell::GATE_STALLED } else { 0 };
-                let feeds = if self.feed.is_some() { cell::GATE_FEEDS } else { 0 };
+                let stalled = if state.stalled { cell::CREDIT_STALLED } else { 0 };
+                let feeds = if self.feed.is_some() { cell::CREDIT_FEEDS } else { 0 };
                 // All that a GPU can have on its way when it is made to wait.
                 let slack =
-                    if state.brisk { 2 * OUTBOX_CELLS / cells_for(self.stride()) } else { 0 };
+                    if state.brisk { 2 * EVENT_CELLS / cells_for(self.stride()) } else { 0 };
                 let unstored = state.unstored.len().min(UNSTORED_BYTES / 4 / self.stride().max(1));
-                (cell::GATE_WAITS | stalled | feeds, slack + unstored)
+                (cell::CREDIT_WAITS | stalled | feeds, slack + unstored)
             }
-            Overflow::Refuse => (cell::GATE_REFUSES, 0),
-            Overflow::DropOldest | Overflow::DropNewest => (cell::GATE_OPEN, 0),
+            Overflow::Refuse => (cell::CREDIT_REFUSES, 0),
+            Overflow::DropOldest | Overflow::DropNewest => (cell::CREDIT_UNLIMITED, 0),
         };
         let room =
             (self.options.capacity + beyond).saturating_sub(state.load() + state.unstored.len());
         let allowed = self.received.load(Ordering::Relaxed).wrapping_add(room as u32);
-        self.gate[0].store(u64::from(mode) << 32 | u64::from(allowed), Ordering::Relaxed);
+        self.credit[0].store(u64::from(mode) << 32 | u64::from(allowed), Ordering::Relaxed);
     }
 
     async fn time_stall(self: Arc<Self>, hub: Arc<Hub>, mut left: u64) {
@@ -268,7 +269,7 @@ impl Queue {
             (state.stalled, state.timed) = (full, false);
             let waiting = std::mem::take(&mut state.waiting);
             self.unlock(&hub, state, Effects::default());
-            return waiting.into_iter().for_each(|parcel| parcel.fail(&hub, FULL));
+            return waiting.into_iter().for_each(|batch| batch.fail(&hub, FULL));
         }
     }
 
@@ -286,12 +287,12 @@ impl Queue {
     /// Forgets what it holds, and stays open.
     pub(super) fn clear(self: &Arc<Self>, hub: &Arc<Hub>, why: &CallErrorKind) {
         let mut state = self.state.lock();
-        state.left += state.parcels.len() as u64;
-        let mut forgotten = state.parcels.take_through(u64::MAX);
+        state.left += state.batches.len() as u64;
+        let mut forgotten = state.batches.take_through(u64::MAX);
         forgotten.append(&mut state.waiting);
         state.stalled = false;
         self.unlock(hub, state, Effects::default());
-        forgotten.into_iter().for_each(|parcel| parcel.fail(hub, why.clone()));
+        forgotten.into_iter().for_each(|batch| batch.fail(hub, why.clone()));
     }
 
     /// Takes no more. What it holds can still be read, unless it is to be discarded.
@@ -301,15 +302,15 @@ impl Queue {
         (state.closed, state.brisk) = (true, false);
         let mut lost = std::mem::take(&mut state.waiting);
         if discard {
-            lost.append(&mut state.parcels.take_through(u64::MAX));
+            lost.append(&mut state.batches.take_through(u64::MAX));
             lost.append(&mut state.unstored.take_through(u64::MAX));
         } else {
-            lost.drain(..).for_each(|parcel| self.admit(&mut state, parcel, &mut effects));
+            lost.drain(..).for_each(|batch| self.admit(&mut state, batch, &mut effects));
         }
         self.half_empty.notify_all();
         self.unlock(hub, state, effects);
-        for parcel in lost {
-            parcel.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
+        for batch in lost {
+            batch.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
         }
     }
 }

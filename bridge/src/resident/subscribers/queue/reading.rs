@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::{Effects, Queue, State};
 use crate::resident::hub::Hub;
-use crate::resident::subscribers::Parcel;
+use crate::resident::subscribers::TopicBatch;
 
-/// The least capacity of a queue that can be brisk, and how long its reader may take to empty half of
-/// it before it is not.
+/// The least capacity of a queue that can be brisk, and how long its reader may take to empty half
+/// of it before it is not.
 const BRISK_CAPACITY: usize = 4096;
 const BRISK_PATIENCE: Duration = Duration::from_millis(20);
 
@@ -20,7 +20,7 @@ impl Queue {
         let is_behind = |state: &mut State| state.brisk && state.load() > self.options.capacity / 2;
         if self.half_empty.wait_while_for(&mut state, is_behind, BRISK_PATIENCE).timed_out() {
             state.brisk = false;
-            self.write_gate(&state);
+            self.write_credit(&state);
         }
     }
 
@@ -30,8 +30,8 @@ impl Queue {
     }
 
     fn readiness(state: &mut State, cx: &mut Context<'_>) -> Poll<bool> {
-        if state.parcels.len() > 0 || state.closed && state.unstored.len() == 0 {
-            return Poll::Ready(state.parcels.len() > 0);
+        if state.batches.len() > 0 || state.closed && state.unstored.len() == 0 {
+            return Poll::Ready(state.batches.len() > 0);
         }
         state.waker = Some(cx.waker().clone());
         Poll::Pending
@@ -42,31 +42,31 @@ impl Queue {
         self: &Arc<Self>,
         hub: &Arc<Hub>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Parcel>> {
+    ) -> Poll<Option<TopicBatch>> {
         let (mut state, mut effects) = (self.state.lock(), Effects::default());
-        let Some(parcel) = state.parcels.pop_front(1) else {
+        let Some(batch) = state.batches.pop_front(1) else {
             return Self::readiness(&mut state, cx).map(|_| None);
         };
         self.note_taken(&mut state, 1, &mut effects);
         self.unlock(hub, state, effects);
-        Poll::Ready(Some(parcel))
+        Poll::Ready(Some(batch))
     }
 
     /// Takes up to `most` messages. A feed takes no more than the queue's capacity.
-    pub(crate) fn take(self: &Arc<Self>, hub: &Arc<Hub>, most: usize) -> Vec<Parcel> {
+    pub(crate) fn take(self: &Arc<Self>, hub: &Arc<Hub>, most: usize) -> Vec<TopicBatch> {
         let (mut state, mut effects) = (self.state.lock(), Effects::default());
         let mut left = if self.feed.is_some() { most.min(self.options.capacity) } else { most };
-        let mut parcels = Vec::new();
-        while let Some(parcel) = state.parcels.pop_front(left) {
-            left -= parcel.count;
-            self.note_taken(&mut state, parcel.count, &mut effects);
-            parcels.push(parcel);
+        let mut batches = Vec::new();
+        while let Some(batch) = state.batches.pop_front(left) {
+            left -= batch.count;
+            self.note_taken(&mut state, batch.count, &mut effects);
+            batches.push(batch);
         }
         state.brisk |= state.load() == 0
             && self.options.capacity >= BRISK_CAPACITY
             && self.waits()
             && self.takes_unstored();
         self.unlock(hub, state, effects);
-        parcels
+        batches
     }
 }

@@ -1,4 +1,4 @@
-//! Cuts for a store: each is one moment, and durable grains wait for them.
+//! Snapshots for a store: each is one moment, and durable grains wait for them.
 
 use std::collections::HashMap;
 
@@ -37,9 +37,9 @@ impl Holder {
 struct Stored(HashMap<Vec<u8>, Vec<u8>>);
 
 impl Stored {
-    /// Returns how many grains the cut wrote.
-    fn apply(&mut self, cut: &Snapshot) -> usize {
-        let [changes] = &cut.changes[..] else { panic!("{cut:?}") };
+    /// Returns how many grains the snapshot wrote.
+    fn apply(&mut self, snapshot: &Snapshot) -> usize {
+        let [changes] = &snapshot.changes[..] else { panic!("{snapshot:?}") };
         if changes.cleared {
             self.0.clear();
         }
@@ -50,7 +50,7 @@ impl Stored {
     }
 }
 
-/// Cuts while tokens move, and then goes on in another runtime from a cut with messages in flight.
+/// Takes snapshots while tokens move, and then goes on in another runtime from a snapshot with messages in flight.
 async fn conserve_tokens(device: Device, options: GrainOptions, each: u64) {
     let start = async || {
         let builder = Runtime::builder().grain_with::<Holder>(options).paused();
@@ -64,18 +64,18 @@ async fn conserve_tokens(device: Device, options: GrainOptions, each: u64) {
 
     let mut halfway = None;
     loop {
-        let mut cut = runtime.snapshot().await.unwrap();
-        stored.apply(&cut);
+        let mut snapshot = runtime.snapshot().await.unwrap();
+        stored.apply(&snapshot);
         let kept: u64 = stored.0.values().map(|state| u64::load(state)).sum();
-        let moving: u64 = numbers(&cut.in_flight).iter().map(|message| message.1).sum();
+        let moving: u64 = numbers(&snapshot.in_flight).iter().map(|message| message.1).sum();
         assert_eq!(kept + moving, 20 * each);
         if moving == 0 {
             break;
         }
         let written: Vec<u8> =
             stored.0.iter().flat_map(|(key, state)| [&key[..], state].concat()).collect();
-        halfway = Some((written, std::mem::take(&mut cut.in_flight)));
-        cut.stored();
+        halfway = Some((written, std::mem::take(&mut snapshot.in_flight)));
+        snapshot.stored();
         runtime.resume();
     }
 
@@ -98,14 +98,14 @@ async fn conserve_tokens(device: Device, options: GrainOptions, each: u64) {
 }
 
 on_both_devices! {
-    async fn tokens_are_conserved_in_every_cut(device: Device) within 200 {
+    async fn tokens_are_conserved_in_every_snapshot(device: Device) within 200 {
         let checkpointed = GrainOptions::new().durability(Durability::Checkpointed);
         conserve_tokens(device, checkpointed.capacity(100), 500).await;
         conserve_tokens(device, checkpointed.device_capacity(12), 60).await;
         conserve_tokens(device, GrainOptions::new().durability(Durability::Durable).capacity(100), 40).await;
     }
 
-    async fn a_cut_has_only_what_changed(device: Device) {
+    async fn a_snapshot_has_only_what_changed(device: Device) {
         let options = GrainOptions::new().durability(Durability::Checkpointed).device_capacity(8);
         let runtime = start_with(device, builder().grain_with::<Counter>(options)).await;
         let (sender, mut stored) = (runtime.sender(), Stored::default());
@@ -130,7 +130,7 @@ on_both_devices! {
         assert_eq!((stored.apply(&runtime.snapshot().await.unwrap()), stored.0.len()), (1, 1));
     }
 
-    async fn calls_that_ran_before_a_cut_need_no_other(device: Device) {
+    async fn calls_that_ran_before_a_snapshot_need_no_other(device: Device) {
         let options = GrainOptions::new().durability(Durability::Durable).capacity(100);
         let runtime = start_with(device, builder().grain_with::<Counter>(options)).await;
         let sender = runtime.sender();
@@ -150,7 +150,7 @@ on_both_devices! {
         let mut echoes = runtime.subscribe_host(&ECHOES, Default::default()).await.unwrap();
         let mut call = runtime.sender().call(Counter::ECHO, 1, 5);
         runtime.snapshot_wanted().await;
-        while runtime.snapshot().await.map(|cut| cut.changes[0].written.is_empty()).unwrap() {}
+        while runtime.snapshot().await.map(|snapshot| snapshot.changes[0].written.is_empty()).unwrap() {}
         let mut peek = Box::pin(runtime.peek::<Counter>(1));
         assert!(waits(&mut call).await && waits(futures::StreamExt::next(&mut echoes)).await && waits(&mut peek).await);
         assert_eq!(runtime.sender().call(Badge::SWIPE, uuid::Uuid::nil(), ()).await.unwrap(), 1);

@@ -1,4 +1,4 @@
-// A wave: up to one item for each thread of the block.
+// A pass: up to one item for each thread of the block.
 //
 // Each thread finds its item's receiver, takes a ticket for it in the queue's order, and runs its
 // group of items when the ticket is up.
@@ -8,18 +8,18 @@ namespace wg::rt {
 // In place of a grain's type: a host subscriber, and one of the locks for absent grains.
 constexpr u32 HOST_ROUTE = 0xFFFD, NOT_HERE = 0xFFFC;
 
-// A round's receiver, unless its letters go to the host.
-__device__ __forceinline__ Receiver receiver_of_letters(const Launch& launch, const Item& item) {
+// A round's receiver, unless its envelopes go to the host.
+__device__ __forceinline__ Receiver receiver_of_envelopes(const Launch& launch, const Item& item) {
   const u32 flags = item.header().flags();
-  const Letters letters = letters_due(launch, flags);
-  const u64 entry = launch.receivers[letters.side][tile().payload(item.cell())[RANGE_FIRST] + item.number];
+  const Envelopes envelopes = envelopes_due(launch, flags);
+  const u64 entry = launch.receivers[envelopes.side][tile().payload(item.cell())[RANGE_FIRST] + item.number];
   const u32 type = entry >> 32, number = entry;
   if (!(flags & BY_HOST)) {
-    const bool has_letters = type != SURPLUS && letters.inbox(type, number).count;
-    return has_letters ? Receiver{type, number} : Receiver{};
+    const bool has_envelopes = type != SURPLUS && envelopes.inbox(type, number).count;
+    return has_envelopes ? Receiver{type, number} : Receiver{};
   }
-  if (type == SURPLUS) letters.spill_letter(item, number, letters[number].link);
-  else letters.spill_inbox(item, type, number);
+  if (type == SURPLUS) envelopes.spill_envelope(item, number, envelopes[number].link);
+  else envelopes.spill_inbox(item, type, number);
   return {};
 }
 
@@ -55,11 +55,11 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, 
     if (route_kind == ROUTE_GRAIN && subscribers > 1) known = &route.known;
     key = routed_key(launch, route, key);
   } else if (SENDS && kind == DELIVER) {
-    return receiver_of_letters(launch, describe(0, false));
+    return receiver_of_envelopes(launch, describe(0, false));
   } else {
     describe(SWEEP_WORDS, false);
     const u32 type = type_of(method), grain = t.words[payload + RANGE_FIRST] + number;
-    const bool live = load_acquire(&record_of(launch, type, grain)->held) & LIVE;
+    const bool live = load_acquire(&record_of(launch, type, grain)->status) & LIVE;
     return live ? Receiver{type, grain} : Receiver{};
   }
   const u32 type = type_of(method), grain = find_receiver(launch, type, key, guesses);
@@ -84,13 +84,13 @@ __device__ __forceinline__ u32 run_errand(const Launch& launch, const Errand& er
   return 0;
 }
 
-// A thread's part in a wave: an item of the message that starts at a cell, or none.
+// A thread's part in a pass: an item of the message that starts at a cell, or none.
 struct Share {
   u32 cell = NONE, number = 0;
 };
 
-// Where a wave stands in its tile.
-struct Wave {
+// Where a pass stands in its tile.
+struct Pass {
   bool first;       // it waits until the tile before has its tickets
   bool hands_over;  // it lets the next tile take its own
   bool solo;        // it has one item at most
@@ -102,16 +102,16 @@ struct Wave {
 // Turns that take this long are worth warming the cache for again, after a wait.
 constexpr u32 SLOW_CYCLES = 30000;
 
-// Runs a wave. Gives a ticket that is still to be released in `kept`. Returns false if the runtime
+// Runs a pass. Gives a ticket that is still to be released in `kept`. Returns false if the runtime
 // is broken.
-__device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors, Wave wave,
+__device__ __forceinline__ bool run_pass(const Launch& launch, Cursors& cursors, Pass pass,
                                          Share own, Overtime& overtime, Ticket& kept) {
-  const Receiver receiver = own.cell == NONE ? Receiver{} : receiver_of(launch, own.cell, own.number, wave.guesses);
+  const Receiver receiver = own.cell == NONE ? Receiver{} : receiver_of(launch, own.cell, own.number, pass.guesses);
   bool runs = receiver.type != NONE;
   Member member;
-  if (runs && !wave.solo) member.join(u64(receiver.type + 1) << 32 | receiver.number);
+  if (runs && !pass.solo) member.join(u64(receiver.type + 1) << 32 | receiver.number);
 
-  const bool is_early = is_usher() && wave.first && load_acquire(&cursors.ticketed) != tile().start;
+  const bool is_early = is_leader() && pass.first && load_acquire(&cursors.ticketed) != tile().start;
   const bool is_untidy = __syncthreads_or(is_early || member.has_company());
   if (is_untidy) {
     if (__syncthreads_or(member.has_company())) runs &= member.link();
@@ -123,9 +123,9 @@ __device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors,
   if (runs) errand.ticket = Ticket(lock_of(launch, receiver));
   member.leave();
   const u32 waiting = __syncthreads_count(errand.ticket.ahead());
-  if (is_usher() && wave.hands_over) store_release(&cursors.ticketed, tile().start + tile().count);
+  if (is_leader() && pass.hands_over) store_release(&cursors.ticketed, tile().start + tile().count);
   // A thread that keeps its ticket past a barrier must not wait there for one that waits for its own.
-  const bool keeps = wave.hurried && !waiting;
+  const bool keeps = pass.hurried && !waiting;
   // If a few must wait, the first threads take those over, so that not every warp runs twice.
   bool regroups = waiting && waiting <= FEW_WAITING;
   if (regroups && errand.ticket.ahead()) {
@@ -133,14 +133,14 @@ __device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors,
     runs = false;
   }
 
-  if (HAS_READ_ONLY && wave.is_full) warm_cache(launch, threadIdx.x, THREADS);
+  if (HAS_READ_ONLY && pass.is_full) warm_cache(launch, threadIdx.x, THREADS);
 
   // The warp loops as one, so that a thread whose ticket is up never waits for one whose is not.
   bool whole = true, is_slow = false;
   const u32 began = cycles();
   ROLLED for (Patience patience;;) {
     if (runs && !errand.ticket.ahead()) {
-      u32 turns = run_errand(launch, errand, wave.guesses, overtime);
+      u32 turns = run_errand(launch, errand, pass.guesses, overtime);
       const bool is_wrong = turns == NONE;
       if (is_wrong) tile().guesses = turns = 0;
       if (keeps && !is_wrong) kept = errand.ticket;
@@ -153,9 +153,9 @@ __device__ __forceinline__ bool run_wave(const Launch& launch, Cursors& cursors,
     if (regroups) {
       __syncthreads();
       regroups = false;
-      is_slow = HAS_READ_ONLY && wave.is_full && cycles() - began > SLOW_CYCLES;
+      is_slow = HAS_READ_ONLY && pass.is_full && cycles() - began > SLOW_CYCLES;
       if ((runs = threadIdx.x < waiting)) errand = tile().errands[threadIdx.x];
-      if (is_usher()) tile().errand_count = 0;
+      if (is_leader()) tile().errand_count = 0;
     } else if (!any_in_warp(runs)) {
       break;
     } else if (!any_in_warp(runs && errand.ticket.ahead() < 3)) {
