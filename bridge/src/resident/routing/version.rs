@@ -47,6 +47,7 @@ pub(crate) struct Route {
     pub method: usize,
     /// The words of the topic's key, and of key and message together.
     pub key_words: usize,
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
     pub words: usize,
     /// Where the grain's key is among the routes' keys, or the host subscriber.
     pub operand: u32,
