@@ -1,4 +1,4 @@
-//! A reminder in the store, as `docs/storage.md` lays it out.
+//! A reminder in the store, as `docs/formats.md` lays it out.
 //!
 //! Stores that were written with it must open for ever, so nothing here may change its meaning.
 
