@@ -8,7 +8,11 @@ mod call_error;
 mod compute;
 mod device;
 pub mod resident;
+mod throttle;
 pub mod topic;
+
+#[doc(hidden)]
+pub use throttle::Throttle;
 
 pub use call_error::{CallError, CallErrorKind, Outcome, Overload};
 pub use compute::{

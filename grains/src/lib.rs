@@ -78,7 +78,7 @@ mod silo;
 mod state;
 pub mod store;
 pub mod testing;
-mod throttle;
+
 mod time;
 mod topics;
 

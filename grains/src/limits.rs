@@ -104,10 +104,6 @@ pub(crate) const SHORTEST_BLOCK: Duration = Duration::from_millis(500);
 /// How long a shutdown waits for the grains that it has cut off to be dropped.
 pub(crate) const CUT_OFF_WAIT: Duration = Duration::from_secs(2);
 
-/// So many lines of one kind are logged in each period, and the rest are counted.
-pub(crate) const LOG_LINES: u32 = 5;
-pub(crate) const LOG_PERIOD: Duration = Duration::from_secs(10);
-
 /// How many commits share one transaction of the disk store, and how many may queue for the next.
 pub(crate) const COMMIT_GROUP: usize = 4096;
 

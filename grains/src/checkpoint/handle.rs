@@ -1,4 +1,4 @@
-//! The silo's end of the keeper.
+//! The silo's end of the checkpointer.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,7 +8,7 @@ use warpgrain_bridge::resident::{self, Durability, Runtime};
 use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 
 use super::archive::Archive;
-use super::keeper::{Keeper, Reply, Request, Status};
+use super::checkpointer::{Checkpointer, Reply, Request, Status};
 use super::limits::{LONGEST_TAG, WAITING_REQUESTS};
 use super::{CheckpointError, Health, Policy};
 use crate::envelope::Kind;
@@ -52,32 +52,32 @@ impl Checkpoints {
                 .run(async move { outbox.open_all(Kind::Resident).await })
                 .await?);
         }
-        let mut keeper = Keeper::new(self, &hosts.site);
+        let mut checkpointer = Checkpointer::new(self, &hosts.site);
         let (started, restored) = oneshot::channel();
         let keep = async move || {
             let restored = async {
                 #[cfg(feature = "cluster")]
-                if keeper.in_cluster {
-                    keeper.archive = store.map(|store| Archive::vacant(store, schemas));
+                if checkpointer.in_cluster {
+                    checkpointer.archive = store.map(|store| Archive::vacant(store, schemas));
                     return Ok(());
                 }
                 if let Some(store) = store {
-                    keeper.archive = Some(Archive::open(store, schemas).await?);
+                    checkpointer.archive = Some(Archive::open(store, schemas).await?);
                 }
-                keeper.restore().await
+                checkpointer.restore().await
             };
             if let Err(error) = restored.await {
-                drop(keeper);
+                drop(checkpointer);
                 return drop(started.send(Err(error)));
             }
             let (requests, queue) = mpsc::channel(WAITING_REQUESTS);
-            // If nobody waits any more, this closes the queue, and the keeper stores nothing.
+            // If nobody waits any more, this closes the queue, and the checkpointer stores nothing.
             if started.send(Ok(requests)).is_ok() {
-                keeper.run(queue).await;
+                checkpointer.run(queue).await;
             }
         };
         // Encoding a checkpoint takes a while, and must hold up neither grains nor deadlines.
-        let thread = std::thread::Builder::new().name("warpgrain-keeper".into());
+        let thread = std::thread::Builder::new().name("warpgrain-checkpointer".into());
         let clock = hosts.site.clock.clone();
         thread.spawn(move || clock.runtime().block_on(keep())).map_err(StartError::Threads)?;
         let requests = restored.await.unwrap_or_else(|_| Err(gone()))?;

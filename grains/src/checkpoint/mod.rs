@@ -1,15 +1,15 @@
 //! Resident grains in the store.
 //!
 //! The runtime gives *snapshots*: what has changed since the last one, and the messages in flight. One
-//! thread, the `keeper`, takes them and has the `archive` write them, together with the outbox's part.
+//! thread, the `checkpointer`, takes them and has the `archive` write them, together with the outbox's part.
 //! The archive knows no runtime.
 
 mod archive;
+mod checkpointer;
 mod error;
 mod handle;
 mod health;
 mod idle;
-mod keeper;
 mod limits;
 mod options;
 mod policy;

@@ -1,11 +1,11 @@
-//! Taking and giving up the stored grains of some shards, between the keeper's snapshots.
+//! Taking and giving up the stored grains of some shards, between the checkpointer's snapshots.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use warpgrain_bridge::{CallErrorKind, GrainType};
 
-use super::keeper::{Keeper, Request};
+use super::checkpointer::{Checkpointer, Request};
 use super::{CheckpointError, Checkpoints};
 use crate::format::SHARDS;
 use crate::outbox::Sealed;
@@ -56,7 +56,7 @@ impl Checkpoints {
     }
 }
 
-impl Keeper {
+impl Checkpointer {
     pub(super) async fn make(&mut self, step: Move) -> Result<(), CheckpointError> {
         let now = self.now();
         match step {

@@ -65,7 +65,7 @@ impl Node {
         loop {
             self.tables.may_have_changed.notified().await;
             while let Err(error) = self.read_tables().await {
-                tracing::warn!("the shared tables cannot be read: {error}");
+                warpgrain_bridge::throttled!(warn, "the shared tables cannot be read: {error}");
                 sleep(*RETRY_PAUSES.end()).await;
             }
         }

@@ -11,8 +11,8 @@ use super::clock::Clock;
 use super::current;
 use super::meter::Meter;
 use crate::filter::Chain;
-use crate::throttle::Throttle;
 use crate::time::Time;
+use warpgrain_bridge::Throttle;
 
 pub(crate) struct Site {
     pub clock: Clock,

@@ -204,7 +204,7 @@ impl Outbox {
 
     fn report_dead(&self, envelope: Envelope, kind: CallErrorKind, cause: &Cause) -> Dead {
         let error = CallError::new(kind, Outcome::DidNotRun, envelope.address.to_string());
-        tracing::warn!(%error, count = envelope.count, "stored messages cannot run");
+        warpgrain_bridge::throttled!(warn, %error, count = envelope.count, "stored messages cannot run");
         (0..envelope.count).for_each(|_| cause.fail(error.clone()));
         self.dead_letter(envelope, &error)
     }

@@ -1,7 +1,8 @@
 //! Posts accepted messages to host grains, or keeps them out of their mailboxes for a while.
 //!
-//! A silo that shuts down runs no more of what the store can keep. And a grain that finds no room in memory has to wait for some. Any other message for such a grain
-//! first brings back what was kept from it, and so overtakes nothing.
+//! A silo that shuts down runs no more of what the store can keep, and a grain that finds no room in
+//! memory has to wait for some. Any other message for such a grain first brings back what was kept
+//! from it, and so overtakes nothing.
 
 use std::any::TypeId;
 use std::collections::{HashMap, VecDeque};
@@ -11,11 +12,11 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
-use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::Durability;
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::writer::Job;
-use super::{Method, Outbox, Place, RETRY_PAUSE, Rider};
+use super::{Method, Outbox, Packing, Place, RETRY_PAUSE, Rider};
 use crate::envelope::{Envelope, Kind};
 use crate::host::{Hosts, Origin, Payload};
 
@@ -196,20 +197,29 @@ impl Outbox {
         let kept = self.held_back.lock().take(&Kind::Host.mask());
         self.close(&Kind::Host.mask());
 
-        let (mut packing, mut count, mut lost) = (self.packing(self.runtime.cause(), false), 0, 0);
-        for message in kept.iter().filter(|message| message.origin.rider.is_none()) {
-            match message.envelope().filter(|_| self.has_store()) {
-                Some(envelope) => {
-                    packing.add(&envelope, message.method.durability);
-                    count += 1;
-                }
-                None => lost += 1,
-            }
-        }
-        drop(kept);
+        let count = kept.iter().filter(|message| message.origin.rider.is_none()).count();
+        let (packing, lost) = self.pack_kept(kept);
 
         let stored = self.write_and_wait(Job { packing: Some(packing), ..Job::default() });
-        lost + if tokio::time::timeout(patience, stored).await == Ok(true) { 0 } else { count }
+        if tokio::time::timeout(patience, stored).await == Ok(true) { lost } else { count }
+    }
+
+    /// Packs those of these messages that the store lacks. Reports and counts those that it cannot take.
+    pub(super) fn pack_kept(&self, kept: Vec<HostMessage>) -> (Packing, usize) {
+        let (mut packing, mut lost) = (self.packing(self.runtime.cause(), false), 0);
+        for message in kept.iter().filter(|message| message.origin.rider.is_none()) {
+            if let Some(envelope) = message.envelope().filter(|_| self.has_store()) {
+                packing.add(&envelope, message.method.durability);
+                continue;
+            }
+            let why =
+                "its grain found no room before it left this silo, and the store cannot keep it";
+            let (kind, target) =
+                (CallErrorKind::Unstorable(why.to_owned()), message.method.address.to_string());
+            packing.cause.fail(CallError::new(kind, Outcome::DidNotRun, target));
+            lost += 1;
+        }
+        (packing, lost)
     }
 }
 

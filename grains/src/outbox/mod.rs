@@ -232,14 +232,12 @@ impl Outbox {
 
 /// Tries until the store lets `attempt` through.
 async fn insist<T, F: Future<Output = Result<T, StoreError>>>(mut attempt: impl FnMut() -> F) -> T {
-    let mut has_warned = false;
     loop {
         match attempt().await {
             Ok(done) => return done,
-            Err(error) if !std::mem::replace(&mut has_warned, true) => {
-                tracing::warn!("stored messages have to wait: {error}");
+            Err(error) => {
+                warpgrain_bridge::throttled!(warn, "stored messages have to wait: {error}");
             }
-            Err(_) => {}
         }
         tokio::time::sleep(RETRY_PAUSE).await;
     }

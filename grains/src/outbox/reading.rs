@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use super::delivery::{Entry, Handed};
 use super::inbox::Read;
 use super::limits::{PAGE_RECORDS, TOMBSTONE_LIFE};
+use super::writer::Job;
 use super::{Outbox, Receipt};
 use crate::envelope::{Address, Kind, OUTBOX, Record, RecordKey, SLOTS};
 use crate::store::{self, StoreError};
@@ -51,7 +52,7 @@ impl Outbox {
         self.open(kind.shards().chain([kind.whole()])).await
     }
 
-    /// Hands the chosen shards no more messages. Theirs stay in the store.
+    /// Hands the chosen shards no more messages. Theirs stay in the store, or go there.
     pub fn close(&self, chosen: &[bool]) {
         let closing = self.closing.write();
         let mut held_back = self.held_back.lock();
@@ -59,7 +60,11 @@ impl Outbox {
         let waiting: Vec<_> = shards.map(|shard| self.inbox.lock().close(shard)).collect();
         let messages = held_back.take(chosen);
         drop((held_back, closing));
-        drop((waiting, messages));
+        drop(waiting);
+        let (packing, _) = self.pack_kept(messages);
+        if packing.weight() > 0 {
+            self.write(Job { packing: Some(packing), ..Job::default() });
+        }
     }
 
     /// Waits until a shard is open here.

@@ -80,8 +80,7 @@ pub async fn run(args: Args, bridge: Bridge, out: impl Write) -> anyhow::Result<
         None => (silo.resident::<Detector>(), None, Keys::default()),
         Some(place) => {
             let (saved, keys) = Saved::open(place).await?;
-            let name = if args.files.is_empty() { "fleet" } else { "files" };
-            (saved.detectors(silo, name), Some(saved), keys)
+            (saved.detectors(silo, !args.files.is_empty()), Some(saved), keys)
         }
     };
     let silo = args.dashboard.start(silo).await?;

@@ -32,9 +32,11 @@ impl Saved {
         Ok((Self { store, known: names.len() as u64 }, Keys::new(names)))
     }
 
-    /// Adds detectors that are stored under `name`, and only by [`save`](Self::save). So a run that
-    /// fails leaves no trace, and its files can be fed again.
-    pub fn detectors(&self, silo: SiloBuilder, name: &str) -> SiloBuilder {
+    /// Adds detectors that are stored only by [`save`](Self::save). So a run that fails leaves no
+    /// trace, and its files can be fed again. Those of files and of a fleet are stored apart.
+    pub fn detectors(&self, silo: SiloBuilder, has_files: bool) -> SiloBuilder {
+        let (name, other) = if has_files { ("files", "fleet") } else { ("fleet", "files") };
+        let silo = silo.retired(other);
         let options = ResidentOptions::checkpointed().name(name);
         silo.store(self.store.clone()).tagged_checkpoints().resident_with::<Detector>(options)
     }

@@ -205,7 +205,7 @@ impl<R: DeviceData> Responder<R> {
         match (self.answer, &self.cause) {
             (Some(answer), _) => answer.give(vec![Part::failure(error)]),
             (None, Some(cause)) => cause.fail(error),
-            (None, None) => tracing::warn!("a subscriber failed: {error}"),
+            (None, None) => crate::throttled!(warn, "a subscriber failed: {error}"),
         }
     }
 }

@@ -46,7 +46,7 @@ impl Archive {
     }
 
     /// The keys of one type's expired grains, in the chains whose time has come. The store must be
-    /// current, and the next cut must delete or write each of them.
+    /// current, and the next snapshot must delete or write each of them.
     pub async fn sweep(&mut self, shelf: usize, now: u64) -> Result<Vec<u8>, StoreError> {
         let shelf = &mut self.shelves[shelf];
         let Some(expired) = shelf.schema.expired_at(now) else { return Ok(Vec::new()) };

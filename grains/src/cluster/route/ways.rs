@@ -50,7 +50,7 @@ impl Node {
         if let Parting::Broken(why) = &parting
             && self.routes.write().troubles.insert(peer, why.clone()).is_none()
         {
-            tracing::warn!("{why}");
+            warpgrain_bridge::throttled!(warn, "{why}");
         }
         let Some(link) = link else { return };
         self.reroute(|routes| {

@@ -182,7 +182,7 @@ pub fn places_of_shards(messages: &[(&[u8], &[u8])]) -> Vec<Option<usize>> {
     places
 }
 
-/// Adds a grain as a cut has it: one of no bytes takes one.
+/// Adds a grain as a snapshot has it: one of no bytes takes one.
 pub fn append_grain(grains: &mut Vec<u8>, key: &[u8], state: &[u8]) {
     grains.extend(key);
     grains.extend(state);

@@ -84,7 +84,8 @@ impl Node {
                 patience = *DRAIN_TIMES.start();
             }
             if !lost.is_empty() {
-                tracing::warn!(
+                warpgrain_bridge::throttled!(
+                    warn,
                     "{} shards of {kind:?} grains are lost, with what was not stored",
                     lost.len()
                 );
@@ -105,7 +106,7 @@ impl Node {
                         pause = *RETRY_PAUSES.start();
                     }
                     Err(error) => {
-                        tracing::warn!("shards cannot be taken yet: {error}");
+                        warpgrain_bridge::throttled!(warn, "shards cannot be taken yet: {error}");
                         sleep(pause).await;
                         pause = (2 * pause).min(*RETRY_PAUSES.end());
                     }
@@ -230,7 +231,9 @@ async fn insist<T, E: Into<Failure>, F: Future<Output = Result<T, E>>>(
         match attempt().await.map_err(Into::into) {
             Ok(done) => return Some(done),
             Err(Failure::Fenced) => break,
-            Err(Failure::Passing(why)) => tracing::warn!("a shard's move has to wait: {why}"),
+            Err(Failure::Passing(why)) => {
+                warpgrain_bridge::throttled!(warn, "a shard's move has to wait: {why}")
+            }
         }
         sleep(pause).await;
         pause = (2 * pause).min(*RETRY_PAUSES.end());

@@ -28,7 +28,7 @@ pub struct Parcel {
     pub grain: String,
     /// For a resident type, the signature of its key and state. In a host shard, what it holds.
     pub types: u64,
-    /// Resident grains as a cut has them, or a host grain's key and then its state, for each, or a
+    /// Resident grains as a snapshot has them, or a host grain's key and then its state, for each, or a
     /// part of the shard's queued messages.
     pub contents: Blobs,
 }
@@ -65,7 +65,10 @@ impl Node {
                     Some(parcel) if parcel.format == FORMAT && parcel.contents.is_sound() => {
                         found.parcels.push((u16::from_be_bytes(shard).into(), parcel));
                     }
-                    _ => tracing::warn!("some volatile grains cannot be read, and start anew"),
+                    _ => warpgrain_bridge::throttled!(
+                        warn,
+                        "some volatile grains cannot be read, and start anew"
+                    ),
                 }
                 found.keys.push(record.key);
             }
@@ -94,7 +97,8 @@ impl Node {
             ];
             let record = portable::to_bytes(&parcel);
             if record.len() > LARGEST_RECORD {
-                tracing::warn!(
+                warpgrain_bridge::throttled!(
+                    warn,
                     "a volatile {} is too large to move, and will start anew",
                     parcel.grain
                 );

@@ -32,7 +32,10 @@ impl Node {
     /// Leaves all resident grains to the other nodes from now on.
     pub fn renounce_residents(&self, why: &dyn std::fmt::Display) {
         if !self.has_renounced.swap(true, SeqCst) {
-            tracing::error!("this node gives up its resident grains, and takes no more: {why}");
+            warpgrain_bridge::throttled!(
+                error,
+                "this node gives up its resident grains, and takes no more: {why}"
+            );
         }
         self.membership.set_resident_weight(0);
         let mut routes = self.routes.write();
@@ -54,7 +57,8 @@ impl Node {
         if self.take_together(epochs).await?.is_some() {
             for epoch in epochs {
                 if let Some(why) = self.take_together(&[*epoch]).await? {
-                    tracing::error!(
+                    warpgrain_bridge::throttled!(
+                        error,
                         "the resident grains of shard {} cannot be served: {why}",
                         epoch.shard
                     );
@@ -130,7 +134,7 @@ impl Node {
                 return Err(error.to_string());
             }
         }
-        // The cut that has these deletions must be taken while the archive lacks their shards.
+        // The snapshot that has these deletions must be taken while the archive lacks their shards.
         give().await.ok_or(lost)?;
         self.conclude(terms);
         Ok(())
@@ -144,7 +148,8 @@ impl Node {
                 (it.name, it.types) == (&*parcel.grain, parcel.types) && !it.is_stored
             }) {
                 Some(place) => parcel.contents.iter().for_each(|part| grains[place].extend(part)),
-                None => tracing::warn!(
+                None => warpgrain_bridge::throttled!(
+                    warn,
                     "volatile grains of {} had another type, and start anew",
                     parcel.grain
                 ),

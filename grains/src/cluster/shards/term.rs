@@ -181,7 +181,8 @@ impl Term {
         let state = self.carried.lock().remove(&(host.name.to_owned(), key))?;
         let grain = host.state.and_then(|codec| (codec.decode)(&state));
         if grain.is_none() {
-            tracing::warn!(
+            warpgrain_bridge::throttled!(
+                warn,
                 "a volatile {} had another type on its last node, and starts anew",
                 host.name
             );

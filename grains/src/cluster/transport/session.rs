@@ -222,6 +222,6 @@ async fn next(requests: &mut Streaming<Bytes>) -> Result<Request<'static>, Statu
 }
 
 fn malformed() -> Status {
-    tracing::warn!("a peer sent a malformed frame, and its link is closed");
+    warpgrain_bridge::throttled!(warn, "a peer sent a malformed frame, and its link is closed");
     Status::invalid_argument("a malformed frame")
 }

@@ -1,13 +1,28 @@
 //! Keeps a line of the log that repeats from filling it.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::limits::{LOG_LINES, LOG_PERIOD};
+/// So many lines of one kind are logged in each period, and the rest are counted.
+const LOG_LINES: u32 = 5;
+const LOG_PERIOD: Duration = Duration::from_secs(10);
+
+/// As `tracing`'s macro of this level, for a line that traffic or a retry can repeat.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! throttled {
+    ($level:ident, $($line:tt)+) => {{
+        static THROTTLE: $crate::Throttle<()> = $crate::Throttle::new();
+        if let Some(skipped) = THROTTLE.admit(()) {
+            ::tracing::$level!(skipped = Some(skipped).filter(|&lines| lines > 0), $($line)+);
+        }
+    }};
+}
 
 /// Counts the lines of each kind `K`, of which there must be few.
-pub(crate) struct Throttle<K>(Mutex<Vec<(K, Period)>>);
+#[doc(hidden)]
+pub struct Throttle<K>(Mutex<Vec<(K, Period)>>);
 
 struct Period {
     began: Instant,
@@ -18,7 +33,14 @@ struct Period {
 
 impl<K> Default for Throttle<K> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self::new()
+    }
+}
+
+impl<K> Throttle<K> {
+    /// One that has seen no line.
+    pub const fn new() -> Self {
+        Self(Mutex::new(Vec::new()))
     }
 }
 

@@ -36,7 +36,7 @@ pub enum Request {
     Move(super::shards::Move, Reply),
 }
 
-/// What the keeper and the silo's handles both see.
+/// What the checkpointer and the silo's handles both see.
 #[derive(Default)]
 pub struct Status {
     pub tag: Option<Vec<u8>>,
@@ -66,7 +66,7 @@ impl Status {
     }
 }
 
-pub struct Keeper {
+pub struct Checkpointer {
     pub runtime: Runtime,
     #[cfg(feature = "cluster")]
     pub in_cluster: bool,
@@ -91,7 +91,7 @@ pub struct Keeper {
     pace: Option<Alarm>,
 }
 
-impl Keeper {
+impl Checkpointer {
     pub fn new(checkpoints: &Checkpoints, site: &Site) -> Self {
         let Checkpoints { policy, status, .. } = checkpoints;
         Self {
