@@ -17,7 +17,7 @@ use tokio::sync::Notify;
 use warpgrain_kernels::runtime::cell;
 
 use super::hub::Hub;
-use super::limits::CONGESTED_FROM_ONE_IN;
+use super::limits::{CONGESTED_FROM_ONE_IN, CROWDED_FROM_ONE_IN};
 use super::memory::Shared;
 use super::until;
 
@@ -30,6 +30,8 @@ pub(crate) struct Budget {
     used: AtomicUsize,
     /// The part of that for messages that wait for their turns.
     queued: AtomicUsize,
+    /// Apart from those, the stashed one-way messages of the host.
+    sent: AtomicUsize,
     storm: AtomicBool,
     /// Whether the taker of the outputs is congested.
     is_congested: AtomicBool,
@@ -40,21 +42,21 @@ pub(crate) struct Budget {
 impl Budget {
     pub(crate) fn new(limit: usize, credits: &Shared) -> Arc<Self> {
         let at = 8 * cell::PRESSURE_WORD as usize;
-        let (used, queued, storm, is_congested, changed) = Default::default();
+        let (used, queued, sent, storm, is_congested, changed) = Default::default();
         let pressure = credits.part(at..at + 8);
-        Arc::new(Self { limit, used, queued, storm, is_congested, pressure, changed })
+        Arc::new(Self { limit, used, queued, sent, storm, is_congested, pressure, changed })
     }
 
-    /// No bytes yet, for messages that wait for a reader.
-    pub(crate) fn for_reader(self: &Arc<Self>) -> Charge {
-        Charge { budget: self.clone(), bytes: 0, is_queued: false }
-    }
-
-    /// Bytes of messages that wait for their turns.
-    pub(crate) fn for_turns(self: &Arc<Self>, bytes: usize) -> Charge {
-        let mut charge = Charge { budget: self.clone(), bytes: 0, is_queued: true };
+    pub(crate) fn charge(self: &Arc<Self>, account: Account, bytes: usize) -> Charge {
+        let mut charge = Charge { budget: self.clone(), account, bytes: 0 };
         charge.set(bytes);
         charge
+    }
+
+    /// Whether the host's one-way senders must wait for their turns.
+    #[inline]
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.sent.load(Relaxed) > self.limit / CROWDED_FROM_ONE_IN
     }
 
     pub(crate) fn congest(&self, on: bool) {
@@ -115,23 +117,33 @@ impl Budget {
     }
 }
 
+/// What charged messages wait for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Account {
+    Reader,
+    Turns,
+    /// Their turns too, but the host has sent them. They hold up only such senders.
+    Sent,
+}
+
 /// Bytes of the budget, which a drop gives back.
 pub(crate) struct Charge {
     budget: Arc<Budget>,
     bytes: usize,
-    is_queued: bool,
+    account: Account,
 }
 
 impl Charge {
     #[inline]
     pub(crate) fn set(&mut self, bytes: usize) {
         let before = std::mem::replace(&mut self.bytes, bytes);
-        if bytes != before {
-            if self.is_queued {
-                self.budget.queued.fetch_add(bytes.wrapping_sub(before), SeqCst);
-            }
-            self.budget.used.fetch_add(bytes.wrapping_sub(before), SeqCst);
-            self.budget.update();
+        let (budget, more) = (&self.budget, bytes.wrapping_sub(before));
+        if self.account == Account::Sent {
+            budget.sent.fetch_add(more, Relaxed);
+        } else if more != 0 {
+            budget.queued.fetch_add(if self.account == Account::Turns { more } else { 0 }, SeqCst);
+            budget.used.fetch_add(more, SeqCst);
+            budget.update();
         }
     }
 }

@@ -17,8 +17,13 @@ pub(crate) const FED_AT_ONCE: usize = LATE_WINDOW / 2;
 /// wait for one host subscriber.
 pub(crate) const MAX_STASHED: usize = 1 << 21;
 
-/// While so many messages are stashed, a one-way send from the host waits until its turn has run.
-pub(crate) const CROWDED_STASH: usize = 1 << 15;
+/// While the host's one-way messages take this share of `spill_bytes` in the stash, each further one
+/// waits until its turn has run.
+pub(crate) const CROWDED_FROM_ONE_IN: usize = 256;
+
+/// A queue of the default capacity takes no more than this share of `spill_bytes`. That matters only
+/// for large messages and a small budget.
+pub(crate) const DEFAULT_QUEUE_ONE_IN: usize = 4;
 
 /// Turns that the host has called wait once this share of `spill_bytes` is in use. The rest is for
 /// what they have caused already.

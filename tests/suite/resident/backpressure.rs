@@ -3,13 +3,25 @@
 use std::time::Duration;
 
 use warpgrain_bridge::resident::Durability::{Durable, Volatile};
-use warpgrain_bridge::resident::{Deliveries, Limits, QueueOptions};
-use warpgrain_bridge::{CallErrorKind, Device};
+use warpgrain_bridge::resident::{Deliveries, Limits, QueueOptions, Runtime};
+use warpgrain_bridge::{CallErrorKind, Device, DeviceData, Topic, Turn, resident};
 use warpgrain_tests::{on_both_devices, on_emulator, sized};
 
 use super::grains::*;
 use super::outputs::{NOTICES, Payer};
 use super::store::*;
+
+const PAGES: Topic<[u64; 128]> = Topic::new("pages");
+
+#[derive(DeviceData, Default)]
+struct Printer;
+
+#[resident]
+impl Printer {
+    fn print(&self, page: [u64; 128], turn: &mut Turn) {
+        turn.publish(PAGES, page);
+    }
+}
 
 async fn read(notices: &mut Deliveries<u64, u64>, count: usize) -> Vec<(u64, u64)> {
     let mut rows = Vec::new();
@@ -69,6 +81,21 @@ on_both_devices! {
             assert!(rows.iter().map(|row| row.1).eq((0..10).flat_map(|key| (key..sent).step_by(10))));
             runtime.settle().await.unwrap();
         }
+    }
+
+    async fn large_messages_wait_by_their_bytes(device: Device) {
+        let mut limits = Limits::default();
+        limits.spill_bytes = 4 << 20;
+        let runtime = start_with(device, Runtime::builder().grain_with_capacity::<Printer>(1).limits(limits)).await;
+        let pages = runtime.subscribe_host(&PAGES, QueueOptions::new()).await.unwrap();
+        let (sender, mut sent) = (runtime.sender(), 0);
+        while tokio::time::timeout(Duration::from_secs(2), sender.send(Printer::PRINT, 0, [sent; 128])).await.is_ok() {
+            sent += 1;
+            assert!(sent < 4 << 10, "more than the budget waits");
+        }
+        let pages = futures::StreamExt::take(pages, sent as usize);
+        let pages: Vec<_> = futures::StreamExt::collect(pages).await;
+        assert!(pages.into_iter().map(|it| it.message[127]).eq(0..sent));
     }
 
     async fn a_steps_rows_wait_for_a_late_reader(device: Device) {

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use warpgrain_kernels::runtime::cell;
 
 use super::batch::Run;
-use crate::resident::budget::Charge;
+use crate::resident::budget::{Account, Charge};
 use crate::resident::hub::Hub;
 use crate::resident::subscribers::Queue;
 use crate::resident::{Batch, Cause, Durability, Runtime, To, until};
@@ -151,7 +151,7 @@ impl Outputs {
                 Some(queue) => {
                     Room::Queue { hub: Arc::downgrade(hub), queue: queue.clone(), messages: 0 }
                 }
-                None => Room::Budget(hub.budget.for_reader()),
+                None => Room::Budget(hub.budget.charge(Account::Reader, 0)),
             });
             let cause = hub.generations.cause_in(run.generation);
             *last = outputs.len();

@@ -27,7 +27,7 @@ use tokio::sync::Notify;
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS};
 
 use self::rounds::Pace;
-use super::budget::Charge;
+use super::budget::{Account, Charge};
 use super::executor::event::{self, Answer};
 use super::executor::paused::{HAS_STASHED, Paused, Pick};
 use super::hub::Hub;
@@ -83,7 +83,7 @@ pub(crate) struct Message {
     pub since: Instant,
     pub answer: Answer,
     pub cause: Cause,
-    /// For one that a grain has sent. The host's senders wait instead.
+    /// For one without a caller.
     _charge: Option<Charge>,
 }
 
@@ -110,6 +110,7 @@ impl Stash {
         let key = &words[..hub.program.grain_of(method).key_words];
         let grain = (hub.program.methods[method].grain, SmallVec::from_slice(key));
         let bytes = size_of::<(Grain, Message)>() + 4 * words.len();
+        let account = if flags & cell::FROM == 0 { Account::Sent } else { Account::Turns };
         let message = Message {
             method,
             words: SmallVec::from_slice(words),
@@ -117,7 +118,7 @@ impl Stash {
             since: Instant::now(),
             answer,
             cause: hub.generations.cause_in(generation),
-            _charge: (flags & cell::FROM != 0).then(|| hub.budget.for_turns(bytes)),
+            _charge: (flags & cell::ONE_WAY != 0).then(|| hub.budget.charge(account, bytes)),
         };
         let mut guard = self.grains.lock();
         let grains = &mut *guard;

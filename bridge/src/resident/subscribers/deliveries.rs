@@ -56,6 +56,12 @@ impl<M, K, R> Deliveries<M, K, R> {
         move || queue.strong_count() > 0
     }
 
+    /// How many messages its queue holds.
+    #[doc(hidden)]
+    pub fn capacity(&self) -> usize {
+        self.queue.capacity()
+    }
+
     /// How many messages it has dropped, as its [`Overflow`](super::Overflow) says.
     pub fn dropped(&self) -> u64 {
         self.queue.dropped()

@@ -27,7 +27,7 @@ pub(crate) use self::queue::Queue;
 pub(crate) use self::topic_batch::TopicBatch;
 use super::failures::Loss;
 use super::hub::Hub;
-use super::limits::{MAX_HOST_CAPACITY, MAX_HOST_SUBSCRIBERS};
+use super::limits::{DEFAULT_QUEUE_ONE_IN, MAX_HOST_CAPACITY, MAX_HOST_SUBSCRIBERS};
 use super::memory::Shared;
 use super::snapshot::batch::Run;
 use crate::topic::TopicError;
@@ -69,12 +69,17 @@ impl Subscribers {
     pub(crate) fn open(
         &self,
         hub: &Hub,
-        options: QueueOptions,
+        mut options: QueueOptions,
         types: Types,
         feed: Option<Feed>,
     ) -> Result<Arc<Queue>, TopicError> {
         if !(1..=MAX_HOST_CAPACITY).contains(&options.capacity) {
             return Err(TopicError::Capacity(MAX_HOST_CAPACITY));
+        }
+        if !options.has_chosen_capacity {
+            let bytes = (types.key.size + types.message.size).max(1);
+            options.capacity =
+                options.capacity.min(hub.limits.spill_bytes / DEFAULT_QUEUE_ONE_IN / bytes);
         }
         let slots = &mut *self.slots.write();
         let index = slots.free.pop().unwrap_or(slots.all.len());

@@ -24,6 +24,7 @@ pub enum Overflow {
 #[must_use]
 pub struct QueueOptions {
     pub(super) capacity: usize,
+    pub(super) has_chosen_capacity: bool,
     pub(super) overflow: Overflow,
     pub(super) until_handled: bool,
     pub(super) label: Option<&'static str>,
@@ -31,10 +32,12 @@ pub struct QueueOptions {
 }
 
 impl QueueOptions {
-    /// A queue of 65,536 messages, whose senders wait.
+    /// A queue whose senders wait. It holds 65,536 messages, or as many as fit in a quarter of
+    /// [`spill_bytes`](crate::resident::Limits::spill_bytes).
     pub const fn new() -> Self {
         Self {
             capacity: 1 << 16,
+            has_chosen_capacity: false,
             overflow: Overflow::Wait,
             until_handled: false,
             label: None,
@@ -61,7 +64,7 @@ impl QueueOptions {
     /// How many messages the queue holds, up to 2²⁴. Turns that are already running when it fills
     /// may still add theirs, as may a step, and all that is on its way to a reader of batches.
     pub const fn capacity(mut self, messages: usize) -> Self {
-        self.capacity = messages;
+        (self.capacity, self.has_chosen_capacity) = (messages, true);
         self
     }
 

@@ -15,7 +15,7 @@ use warpgrain_kernels::runtime::cell::{self, Cell, Header, cells_for_turns, word
 use super::call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending, Sent, Target};
 use super::method_id::MethodId;
 use crate::resident::lane::{Door, OneCell, Request, Until};
-use crate::resident::limits::{CROWDED_STASH, MAX_STASHED};
+use crate::resident::limits::MAX_STASHED;
 use crate::resident::memory::home::new_sender;
 use crate::resident::memory::words;
 use crate::resident::settle::Cause;
@@ -242,10 +242,11 @@ impl Sender {
         }
         let mut request = Request::new(cell::CALL, method as u32, words, 0);
         request.header.flags = cell::ONE_WAY;
-        match self.port.hub.stash.count() {
-            ..CROWDED_STASH => Ok(Request { until, ..request }),
-            CROWDED_STASH..MAX_STASHED => Ok(Request { until: Until::Ran, ..request }),
-            MAX_STASHED.. => Err(CallErrorKind::Overloaded(Overload::Waiting)),
+        let hub = &self.port.hub;
+        match hub.budget.is_crowded() {
+            false => Ok(Request { until, ..request }),
+            true if hub.stash.count() < MAX_STASHED => Ok(Request { until: Until::Ran, ..request }),
+            true => Err(CallErrorKind::Overloaded(Overload::Waiting)),
         }
     }
 

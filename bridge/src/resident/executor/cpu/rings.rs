@@ -8,7 +8,7 @@ use warpgrain_kernels::runtime::cell::{self, Header};
 
 use super::Padded;
 use super::tile::{TILE_CELLS, Worker};
-use crate::resident::budget::Charge;
+use crate::resident::budget::{Account, Charge};
 use crate::resident::executor::CELL_BYTES;
 use crate::resident::executor::paused::Queued;
 use crate::resident::hub::Hub;
@@ -62,9 +62,10 @@ impl Ring {
     fn charge(&mut self, hub: &Hub, size: usize) {
         match self.used.saturating_sub(size).next_multiple_of(CHARGED_CELLS) {
             0 => self.excess = None,
-            cells => {
-                self.excess.get_or_insert_with(|| hub.budget.for_turns(0)).set(cells * CELL_BYTES)
-            }
+            cells => self
+                .excess
+                .get_or_insert_with(|| hub.budget.charge(Account::Turns, 0))
+                .set(cells * CELL_BYTES),
         }
     }
 }

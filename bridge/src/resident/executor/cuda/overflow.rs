@@ -14,7 +14,7 @@ use super::maintenance::download;
 use super::resources::{Resources, linear};
 use crate::DeviceError;
 use crate::device::cuda::DeviceMemory;
-use crate::resident::budget::Charge;
+use crate::resident::budget::{Account, Charge};
 use crate::resident::executor::CELL_BYTES;
 use crate::resident::executor::paused::Queued;
 use crate::resident::hub::Hub;
@@ -57,7 +57,7 @@ impl Excess {
             }
         }
         self.charge
-            .get_or_insert_with(|| hub.budget.for_turns(0))
+            .get_or_insert_with(|| hub.budget.charge(Account::Turns, 0))
             .set(self.cells.len() * CELL_BYTES);
         if self.cells.len() < self.cells.capacity() / 4 {
             self.cells.shrink_to(2 * self.cells.len());

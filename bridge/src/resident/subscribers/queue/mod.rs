@@ -17,7 +17,7 @@ use warpgrain_kernels::runtime::limits::EVENT_CELLS;
 
 use super::topic_batch::TopicBatches;
 use super::{Feed, Overflow, QueueOptions, TopicBatch};
-use crate::resident::budget::Charge;
+use crate::resident::budget::{Account, Charge};
 use crate::resident::executor::event::Reply;
 use crate::resident::failures::Loss;
 use crate::resident::hub::Hub;
@@ -98,7 +98,9 @@ impl Queue {
             waiting: VecDeque::new(),
             watchers: Vec::new(),
             waker: None,
-            charge: if feed.is_some() { hub.budget.for_turns(0) } else { hub.budget.for_reader() },
+            charge: hub
+                .budget
+                .charge(if feed.is_some() { Account::Turns } else { Account::Reader }, 0),
             left: 0,
             dropped: 0,
             brisk: false,
@@ -155,6 +157,10 @@ impl Queue {
     pub(crate) fn depth(&self) -> usize {
         let state = self.state.lock();
         state.load() + state.waiting.len()
+    }
+
+    pub(super) fn capacity(&self) -> usize {
+        self.options.capacity
     }
 
     pub(super) fn dropped(&self) -> u64 {
