@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{timeout, timeout_at};
+use std::sync::atomic::Ordering::SeqCst;
+use tokio::time::{sleep, timeout, timeout_at};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
-use super::limits::{COURTESY, DRAIN_TIMES};
+use super::limits::{COURTESY, DRAIN_TIMES, LEAVE_PAUSE};
 use super::route::Routes;
 use super::wire::Kind;
 use super::{Node, Term, until};
@@ -47,7 +48,19 @@ impl Node {
     pub async fn hand_over(self: &Arc<Self>, grace: Duration) {
         self.routes.write().leaving = true;
         *self.losses.lock() = Losses::default();
+        self.is_giving_paused.store(true, SeqCst);
         self.membership.begin_leave();
+        if [Kind::Host, Kind::Resident].iter().any(|&kind| self.routes.read().has_heir(kind)) {
+            let looked_again = async {
+                sleep(LEAVE_PAUSE).await;
+                let mut followed = self.followed.subscribe();
+                self.membership.refresh();
+                _ = timeout(LEAVE_PAUSE, followed.changed()).await;
+            };
+            _ = timeout(grace / 4, looked_again).await;
+        }
+        self.is_giving_paused.store(false, SeqCst);
+        self.followed.send_replace(());
         if !self.until_handed_over(&[Kind::Host, Kind::Resident], grace).await {
             tracing::warn!("this node stops before it has handed over all its shards");
             // The silo is about to deactivate its grains, and their shards can go then.

@@ -95,6 +95,10 @@ pub const MOST_THREADS: usize = 8;
 /// The subscriptions of one node, as many as a silo has alone.
 pub const MOST_SUBSCRIPTIONS: usize = 65_535;
 
+/// A node that leaves gives nothing up for this long, in case the others leave too. A shard that it had
+/// released to one of those would have no owner.
+pub const LEAVE_PAUSE: Duration = Duration::from_millis(200);
+
 /// How often a node looks into the outbox untold.
 pub const OUTBOX_PERIOD: Duration = Duration::from_secs(1);
 

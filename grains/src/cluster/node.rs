@@ -58,6 +58,8 @@ pub(crate) struct Node {
     pub(super) sent_by_turns: AtomicU64,
     /// How many commits have had records for other nodes.
     pub(super) stored_for_others: AtomicU64,
+    /// Whether the node has only just begun to leave.
+    pub(super) is_giving_paused: AtomicBool,
     /// Set once the silo admits nothing from outside.
     pub(super) winding_down: watch::Sender<bool>,
     /// Whether the task that keeps time waits for `wake`.
@@ -194,6 +196,7 @@ impl Node {
             in_flight: Arc::default(),
             sent_by_turns: 0.into(),
             stored_for_others: 0.into(),
+            is_giving_paused: false.into(),
             winding_down: watch::Sender::new(false),
             is_dozing: false.into(),
             wake: Notify::new(),

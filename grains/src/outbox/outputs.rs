@@ -34,6 +34,7 @@ enum Waiting {
         cause: Cause,
         credit: Arc<Credit>,
         is_queue: bool,
+        is_new: bool,
     },
     Forward(Sent),
     Dead(Dead, Cause),
@@ -162,6 +163,9 @@ impl Outbox {
             }
         }
         let is_queue = matches!(output.batch.to, To::Subscriber(_));
+        // No turn runs while shards leave, so such messages come from the device's queues.
+        let is_new =
+            outputs.leaving.is_empty() || !matches!(output.batch.to, To::Method(_) | To::All(_));
 
         for (envelope, to) in stored {
             if self.backlog.is_store_full() && outputs.leaving.is_empty() {
@@ -174,7 +178,7 @@ impl Outbox {
             let (cause, credit) = (cause.clone(), output.credit.clone());
             outputs.waiting.push((
                 snapshot,
-                Waiting::Messages { envelope, to, recovered, cause, credit, is_queue },
+                Waiting::Messages { envelope, to, recovered, cause, credit, is_queue, is_new },
             ));
         }
         if forwards {
@@ -262,10 +266,11 @@ impl Outbox {
         for (_, waiting) in outputs.waiting.extract_if(.., |(number, _)| *number <= snapshot.number)
         {
             match waiting {
-                Waiting::Messages { envelope, to, recovered, cause, credit, is_queue } => {
+                Waiting::Messages { envelope, to, recovered, cause, credit, is_queue, is_new } => {
                     // The room in a subscriber's queue is taken until the message has run.
                     (packing.cause, packing.recovered) = (cause, recovered);
                     packing.credit = is_queue.then_some(credit);
+                    packing.is_new = is_new;
                     packing.add(&envelope, to);
                 }
                 other => {
@@ -276,8 +281,7 @@ impl Outbox {
                 }
             }
         }
-        let (commit, sending) =
-            self.send_as(packing, commit, |shard| outputs.leaving.get(shard) != Some(&true));
+        let (commit, sending) = self.send(packing, commit);
         (commit, Sealed { sending, riders, rest, outbox: self.clone() })
     }
 

@@ -26,6 +26,8 @@ pub struct Packing {
     /// What the next messages are part of.
     pub cause: Cause,
     pub recovered: bool,
+    /// False for messages that had reached their device, and so come before all others of their shard.
+    pub is_new: bool,
     /// Their room in a subscriber's queue.
     pub credit: Option<Arc<Credit>>,
 }
@@ -38,6 +40,7 @@ pub(super) enum Step {
 /// A record that has no key yet.
 pub(super) struct Draft {
     pub shard: usize,
+    pub is_new: bool,
     pub record: Record,
     /// A host grain's argument as it was sent, so that one in this silo gets the very value.
     pub argument: Option<Payload>,
@@ -49,7 +52,7 @@ pub(super) struct Draft {
 impl Packing {
     pub(super) fn new(cause: Cause, recovered: bool, in_cluster: bool) -> Self {
         let (steps, open) = Default::default();
-        Self { steps, in_cluster, open, weight: 0, cause, recovered, credit: None }
+        Self { steps, in_cluster, open, weight: 0, cause, recovered, is_new: true, credit: None }
     }
 
     /// What its messages will add to the backlog.
@@ -125,7 +128,7 @@ impl Packing {
     fn last_of(&mut self, shard: usize, is_stored: bool) -> &mut Draft {
         let takes_more = |at: &usize| {
             matches!(&self.steps[*at], Step::Store(draft) if draft.weight < PAGE_BYTES
-                && draft.record.recovered == self.recovered
+                && (draft.record.recovered, draft.is_new) == (self.recovered, self.is_new)
                 && draft.cause.generation() == self.cause.generation())
         };
         match self.open.get(&(shard, is_stored)).copied().filter(takes_more) {
@@ -143,6 +146,7 @@ impl Packing {
         let (cause, credit) = (self.cause.clone(), self.credit.clone());
         self.steps.push(Step::Store(Draft {
             shard,
+            is_new: self.is_new,
             record,
             argument: None,
             cause,

@@ -29,21 +29,11 @@ impl Outbox {
     }
 
     /// Adds a packing's records to `commit`. A sender must end one commit before it begins the next.
-    pub fn send(self: &Arc<Self>, packing: Packing, commit: Commit) -> (Commit, Sending) {
-        self.send_as(packing, commit, |_| true)
-    }
-
-    /// The same, where `is_new` says of each shard whether its messages have yet to reach a device.
-    pub(super) fn send_as(
-        self: &Arc<Self>,
-        packing: Packing,
-        mut commit: Commit,
-        is_new: impl Fn(usize) -> bool,
-    ) -> (Commit, Sending) {
+    pub fn send(self: &Arc<Self>, packing: Packing, mut commit: Commit) -> (Commit, Sending) {
         let mut keys = Vec::new();
         for step in &packing.steps {
-            let Step::Store(Draft { shard, record, .. }) = step else { continue };
-            let key = self.next_key(*shard, is_new(*shard));
+            let Step::Store(Draft { shard, is_new, record, .. }) = step else { continue };
+            let key = self.next_key(*shard, *is_new);
             // The first key is how a commit of unknown outcome is stopped.
             let when = if keys.is_empty() { Expect::Absent } else { Expect::Any };
             commit = commit.put(OUTBOX, &key.encode(), record.encode(key), when);

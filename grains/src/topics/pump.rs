@@ -110,7 +110,7 @@ impl<M: DeviceData, K: DeviceKey> Outlet<M, K> {
         mut queue: Deliveries<M, K, R>,
         window: usize,
     ) {
-        let window = if self.identity.2 == Whom::Keyed { window } else { 1 };
+        let window = if self.identity.2 == Whom::Keyed { window.min(queue.capacity()) } else { 1 };
         let (backlog, mut waiting) = (&hosts.site.outbox.backlog, FuturesUnordered::new());
         loop {
             let delivery = tokio::select! {

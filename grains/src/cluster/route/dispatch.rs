@@ -47,6 +47,7 @@ impl Node {
         if turn.is_some() {
             batch.terms.call = self.new_number();
         }
+        batch.terms.from_turn = source.from_turn;
         batch.terms.claims = total == 1 && batch.callees.len() == 1;
         let room = Room(self.in_flight.clone(), CALL_WEIGHT + batch.weight());
         let before = room.0.fetch_add(room.1, SeqCst);

@@ -136,7 +136,7 @@ impl Node {
 
     fn moves(&self, kind: Kind, released: &[u64]) -> Moves {
         let (routes, mut moves) = (self.routes.read(), Moves::default());
-        let has_heir = routes.has_heir(kind);
+        let has_heir = routes.has_heir(kind) && !self.is_giving_paused.load(SeqCst);
         let is_able = kind == Kind::Host || self.can_host_residents();
         for shard in kind.shards() {
             let slot = routes.view.slots[shard];

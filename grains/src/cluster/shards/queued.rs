@@ -165,7 +165,7 @@ impl Node {
             let Head { grain, method, types, reply, request, filtered, call, waits } = head;
             let (one_way, callee) = (waits.is_none(), Callee::new(Verb::Call, Kind::Host, grain));
             let callee = Callee { method, types, reply, one_way, ..callee };
-            let terms = Terms { request, filtered, call, claims: true, hop: 0 };
+            let terms = Terms { request, filtered, from_turn: true, call, claims: true, hop: 0 };
             let (claim, left, allowed) = waits.unwrap_or((0, Duration::MAX, Duration::MAX));
             let deadline = Deadline { allowed, ..Deadline::after(left) };
             let posted = self.post_to_hosts(&callee, &terms, deadline, None, [(key, argument)]);

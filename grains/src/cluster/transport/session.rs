@@ -151,8 +151,8 @@ impl<'a> Session<'a> {
         if admitted.len() == 0 {
             return duty.end(None);
         }
-        let admission =
-            Admission { routes: &routes, deadline, sender: &self.line.sender, cause: None };
+        let cause = batch.terms.from_turn.then(|| self.node.hosts.site.runtime.cause());
+        let admission = Admission { routes: &routes, deadline, sender: &self.line.sender, cause };
         let (served, count) = (self.node.serve(admitted, &admission), admitted.len());
         drop(serves);
         drop(routes);

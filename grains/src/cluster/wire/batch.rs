@@ -14,6 +14,8 @@ pub struct Terms {
     pub request: Vec<(String, String)>,
     /// Whether they pass the filters of the grain's silo.
     pub filtered: bool,
+    /// Whether a turn has sent it, so that a node which shuts down still takes it.
+    pub from_turn: bool,
     /// Joins the spans of the two nodes, or is 0.
     pub hop: u64,
     /// If a turn sent them to host grains, the number by which they can be urged. Else 0.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use warpgrain::cluster::Cluster;
-use warpgrain::{Device, Silo};
+use warpgrain::{Device, SettleError, ShutdownError, Silo};
 use warpgrain_tests::postgres::url;
 use warpgrain_tests::process::{again, given_directory};
 use warpgrain_tests::{on_both_devices, sized};
@@ -85,14 +85,18 @@ on_both_devices! {
         let silos = start(device, 3, &url, directory.path()).await;
         let load = Load::start(&silos[0], None);
         load.run_for(sized(10, 200)).await;
+        let mut has_failed = false;
         for shutdown in join_all(silos.iter().map(Silo::shutdown)).await {
-            verdict.expect_ok("shutdown", shutdown);
+            match shutdown {
+                Err(ShutdownError::Messages(SettleError::Failed { .. })) => has_failed = true,
+                other => verdict.expect_ok("shutdown", other),
+            }
         }
         let calls = load.stop().await;
         drop(silos);
 
         let silos = start(device, 3, &url, directory.path()).await;
-        verdict.give(Event::Shutdown, &silos[0], directory.path(), &calls).await;
+        verdict.give(Event::ShutdownOfAll { has_failed }, &silos[0], directory.path(), &calls).await;
         stop(&silos).await;
     }
 
