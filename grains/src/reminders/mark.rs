@@ -37,8 +37,12 @@ impl Mark {
         Commit::new().put(TICKS, &self.key, self.bytes(), Expect::Any).writes.remove(0)
     }
 
-    /// For a reminder that its tick has replaced or cancelled. A mark that stays only takes room.
+    /// For a reminder that this silo no longer runs. If that has only moved, its next node needs the
+    /// mark. One that stays in vain only takes room.
     pub async fn remove(&self, store: &Timed) -> Result<(), StoreError> {
+        if store.read(COLLECTION, &self.key).await?.is_some_and(|it| it.etag.0 == self.value[0]) {
+            return Ok(());
+        }
         if let Some(mark) =
             store.read(TICKS, &self.key).await?.filter(|it| it.value == self.bytes())
         {

@@ -105,6 +105,10 @@ impl Reminders {
                 }
             }
         }
+        // Its shard may have left and come back meanwhile.
+        if !is_current() {
+            return Tick::Last;
+        }
         outbox.note_tick();
         let call = || match &mark {
             Some(mark) if mark.is_stored => Some(Box::pin(async { Ok(()) }) as Called),
@@ -130,7 +134,7 @@ impl Reminders {
 
         let _lock = self.lock(id).await;
         if !is_current() {
-            if let Some(mark) = mark.filter(|_| outbox.while_open(id.shard(), || ()).is_some()) {
+            if let Some(mark) = mark {
                 _ = mark.remove(&store).await;
             }
             return Tick::Last;
