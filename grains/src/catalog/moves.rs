@@ -157,7 +157,10 @@ impl Mover<'_> {
         }
         // There are none where keys change.
         for collection in messages::COLLECTIONS {
-            let rename = |it: Record| Ok(messages::renamed(collection, it, *kind, (from, to))?);
+            let rename = |it: Record| {
+                Ok(messages::renamed(collection, &it, *kind, (from, to))?
+                    .map(|value| (it.key, value)))
+            };
             self.each(collection, collection, rename).await?;
         }
         let kept = Some(&**to).filter(|_| rekey.is_none());

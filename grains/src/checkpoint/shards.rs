@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use warpgrain_bridge::{CallErrorKind, GrainType};
+use warpgrain_bridge::{CallError, CallErrorKind, GrainType};
 
 use super::checkpointer::{Checkpointer, Request};
 use super::{CheckpointError, Checkpoints};
-use crate::format::SHARDS;
+use crate::format::{SHARDS, shard_of};
 use crate::outbox::Sealed;
 use crate::store::Epoch;
 
@@ -78,10 +78,13 @@ impl Checkpointer {
             Move::Give(shards) => {
                 let leaving: Vec<_> = (0..SHARDS).map(|shard| shards.contains(&shard)).collect();
                 self.outbox.close(&leaving);
-                self.outbox
-                    .set_leaving((0..SHARDS).map(|it| leaving[it] && self.owned[it]).collect());
+                let served = Vec::from_iter((0..SHARDS).map(|it| leaving[it] && self.owned[it]));
+                self.outbox.set_leaving(served.clone());
                 self.own(&shards, false).await;
-                let saved = self.save(None, || false).await;
+                let saved = match self.deactivate(served.into()).await {
+                    Ok(()) => self.save(None, || false).await,
+                    Err(error) => Err(error.into()),
+                };
                 self.outbox.set_leaving(Vec::new());
                 saved?;
                 self.outbox.flush().await;
@@ -97,6 +100,18 @@ impl Checkpointer {
                 forgotten?;
                 self.conclude(&Ok(()));
             }
+        }
+        Ok(())
+    }
+
+    /// For shards that the device has given up. Grains whose messages were stashed could not be
+    /// deactivated before.
+    async fn deactivate(&self, shards: Arc<[bool]>) -> Result<(), CallError> {
+        for entry in &self.runtime.program().grains {
+            let shards = shards.clone();
+            self.runtime
+                .deactivate_chosen(entry.grain, move |key: &[u8]| shards[shard_of(key)])
+                .await?;
         }
         Ok(())
     }

@@ -87,6 +87,7 @@ impl Codec {
 
 /// The codecs of a host grain type.
 pub struct Crossings {
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub(crate) state: Found,
     pub(crate) methods: Vec<Crossing>,
 }
@@ -94,6 +95,7 @@ pub struct Crossings {
 pub(crate) struct Crossing {
     pub info: MethodInfo,
     pub argument: Found,
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub reply: Found,
 }
 

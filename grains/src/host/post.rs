@@ -127,7 +127,9 @@ impl Hosts {
                 )))
             }
             _ => {
-                let (hosts, own, method) = (self.clone(), key.clone(), method.clone());
+                let (hosts, method) = (self.clone(), method.clone());
+                #[cfg(feature = "cluster")]
+                let own = key.clone();
                 let release = move || {
                     (origin.is_accepted, origin.weight) =
                         (true, Some(hosts.site.outbox.backlog.add(0)));

@@ -45,6 +45,7 @@ pub struct Sent {
     pub batch: Batch,
     pub from: Durability,
     snapshot: u64,
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub recovered: bool,
     pub cause: Cause,
     credit: Arc<Credit>,
@@ -163,7 +164,7 @@ impl Outbox {
             }
         }
         let is_queue = matches!(output.batch.to, To::Subscriber(_));
-        // No turn runs while shards leave, so such messages come from the device's queues.
+        // No turn runs while shards leave, so such messages for them come from the device's queues.
         let is_new =
             outputs.leaving.is_empty() || !matches!(output.batch.to, To::Method(_) | To::All(_));
 
@@ -270,7 +271,7 @@ impl Outbox {
                     // The room in a subscriber's queue is taken until the message has run.
                     (packing.cause, packing.recovered) = (cause, recovered);
                     packing.credit = is_queue.then_some(credit);
-                    packing.is_new = is_new;
+                    packing.old = if is_new { Vec::new() } else { outputs.leaving.clone() };
                     packing.add(&envelope, to);
                 }
                 other => {

@@ -26,8 +26,8 @@ pub struct Packing {
     /// What the next messages are part of.
     pub cause: Cause,
     pub recovered: bool,
-    /// False for messages that had reached their device, and so come before all others of their shard.
-    pub is_new: bool,
+    /// The shards for which they had reached their device already, and so come before all others.
+    pub old: Vec<bool>,
     /// Their room in a subscriber's queue.
     pub credit: Option<Arc<Credit>>,
 }
@@ -52,7 +52,7 @@ pub(super) struct Draft {
 impl Packing {
     pub(super) fn new(cause: Cause, recovered: bool, in_cluster: bool) -> Self {
         let (steps, open) = Default::default();
-        Self { steps, in_cluster, open, weight: 0, cause, recovered, is_new: true, credit: None }
+        Self { steps, in_cluster, open, weight: 0, cause, recovered, old: Vec::new(), credit: None }
     }
 
     /// What its messages will add to the backlog.
@@ -128,7 +128,7 @@ impl Packing {
     fn last_of(&mut self, shard: usize, is_stored: bool) -> &mut Draft {
         let takes_more = |at: &usize| {
             matches!(&self.steps[*at], Step::Store(draft) if draft.weight < PAGE_BYTES
-                && (draft.record.recovered, draft.is_new) == (self.recovered, self.is_new)
+                && (draft.record.recovered, draft.is_new) == (self.recovered, self.is_new(shard))
                 && draft.cause.generation() == self.cause.generation())
         };
         match self.open.get(&(shard, is_stored)).copied().filter(takes_more) {
@@ -146,7 +146,7 @@ impl Packing {
         let (cause, credit) = (self.cause.clone(), self.credit.clone());
         self.steps.push(Step::Store(Draft {
             shard,
-            is_new: self.is_new,
+            is_new: self.is_new(shard),
             record,
             argument: None,
             cause,
@@ -154,6 +154,10 @@ impl Packing {
             weight: 0,
         }));
         self.draft(self.steps.len() - 1)
+    }
+
+    fn is_new(&self, shard: usize) -> bool {
+        self.old.get(shard) != Some(&true)
     }
 
     fn draft(&mut self, at: usize) -> &mut Draft {

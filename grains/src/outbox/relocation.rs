@@ -36,13 +36,13 @@ pub async fn has_messages(store: &Timed, kind: Kind, name: &str) -> Result<bool,
     Ok(false)
 }
 
-/// The key and the new value of a record in one of [`COLLECTIONS`], if it has messages for `from`.
+/// The new value of a record in one of [`COLLECTIONS`], if it has messages for `from`.
 pub fn renamed(
     collection: &str,
-    record: Record,
+    record: &Record,
     kind: Kind,
     (from, to): (&str, &str),
-) -> Result<Option<(Vec<u8>, Vec<u8>)>, StoreError> {
+) -> Result<Option<Vec<u8>>, StoreError> {
     let rename = |envelope: &mut Envelope| {
         let is_its = is_of(&envelope.address, kind, from);
         if is_its {
@@ -52,15 +52,15 @@ pub fn renamed(
     };
     let value = match collection {
         DEAD => {
-            let mut dead = Dead::decode(&record)?;
+            let mut dead = Dead::decode(record)?;
             rename(&mut dead.envelope).then(|| dead.encode())
         }
-        _ => messages(&record)?.and_then(|(key, mut all)| {
+        _ => messages(record)?.and_then(|(key, mut all)| {
             let renamed = all.envelopes.iter_mut().map(rename).filter(|&it| it).count();
             (renamed > 0).then(|| all.encode(key))
         }),
     };
-    Ok(value.map(|value| (record.key, value)))
+    Ok(value)
 }
 
 /// The commit that gives a type's remembered subscriptions to the type `to`, or else forgets them.

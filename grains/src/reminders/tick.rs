@@ -14,6 +14,7 @@ use super::schedule::Due;
 use super::target::Called;
 use crate::limits::{REMINDER_PATIENCE, REMINDER_RETRY};
 use crate::silo::Silo;
+use crate::store::StoreError;
 use crate::time::Alarm;
 use warpgrain_bridge::resident::Durability;
 
@@ -145,8 +146,11 @@ impl Reminders {
 
         let left = next.map(|due| Entry { due, ..entry.clone() });
         let written = write(silo, &store, id, left.as_ref()).await;
-        if let Err(error) = &written {
-            report(CallErrorKind::MaybeStored(error.to_string()), Outcome::Ran);
+        match &written {
+            // Its shard has just moved, and the next node goes on from the record.
+            Err(StoreError::Fenced { .. }) => return Tick::Last,
+            Err(error) => report(CallErrorKind::MaybeStored(error.to_string()), Outcome::Ran),
+            Ok(()) => {}
         }
         // A record that may still be there must go with its grain.
         if next.is_none() && written.is_ok() {

@@ -108,13 +108,13 @@ impl Parts {
         }
         let is_through = runtime.drained(grace.min(STORED_GRACE)).await.is_ok();
         outbox.hold_back();
-        let deadline = host::Deadline::after(grace);
+        let deadline = host::after(grace);
         #[cfg(feature = "cluster")]
         if let Some(node) = self.node.get() {
             // What is left after that fails, and is reported.
-            _ = node.wind_down(deadline).await;
+            _ = node.wind_down(host::Deadline::after(grace)).await;
         }
-        let left = deadline.at.saturating_duration_since(std::time::Instant::now());
+        let left = deadline.saturating_duration_since(std::time::Instant::now());
         let mut settled = runtime.settle_within(left.max(grace.min(STORED_GRACE))).await;
         let grains = self.hosts.close(host::after(grace)).await;
 

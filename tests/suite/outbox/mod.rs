@@ -13,6 +13,7 @@ mod interior_changes;
 mod leaving;
 mod matrix;
 mod reminders;
+mod renames;
 mod restarts;
 mod rig;
 mod shutdown;

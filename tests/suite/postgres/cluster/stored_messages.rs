@@ -15,6 +15,7 @@ use super::with_postgres;
 
 const CLOCKS: u64 = 24;
 const CHIMES: Topic<u64, u64> = Topic::new("chimes");
+const TICKS: Topic<u64, u64> = Topic::new("ticks");
 const NEWS: Topic<u64> = Topic::new("news");
 
 /// Counts messages that carry 1, 2, 3 and so on.
@@ -42,7 +43,13 @@ impl Clock {
         }
         turn.send(Clock::HEAR, turn.key() + CLOCKS, number);
         turn.send(CHIMES, turn.key() + 2 * CLOCKS, number);
-        if !self.is_stopped {
+        if self.is_stopped {
+            return;
+        }
+        // In a cluster a publish waits for a commit, which keeps the clock from outrunning the store.
+        if number & 31 == 0 {
+            turn.send(TICKS, turn.key(), number + 1);
+        } else {
             turn.send(Clock::TICK, turn.key(), number + 1);
         }
     }
@@ -74,6 +81,7 @@ impl Clock {
 
 async fn start(silo: SiloBuilder, options: &ResidentOptions<Clock>) -> Result<Silo, StartError> {
     let silo = silo.resident_with(options.clone().device_capacity(1024));
+    let silo = silo.subscribe(&TICKS, Subscriber::keyed(Clock::TICK));
     silo.subscribe(&CHIMES, Subscriber::keyed(Clock::HEAR)).start().await
 }
 
