@@ -4,7 +4,7 @@
 
 use anyhow::{Result, ensure};
 use tokio::sync::watch;
-use warpgrain::{DeviceData, Method, Silo, Topic, Turn, resident};
+use warpgrain::{DeviceData, Method, QueueOptions, Silo, Topic, Turn, resident};
 
 use super::bulk;
 use crate::harness::{Row, Setup};
@@ -14,6 +14,9 @@ const ENTRIES: Topic<Entry> = Topic::new("bench.entries");
 
 /// The most messages that the reader takes at a time.
 const BATCH: usize = 1 << 16;
+
+/// Some milliseconds of entries, since the reader shares its threads with the senders.
+const CAPACITY: usize = 1 << 20;
 
 #[derive(Clone, Copy, DeviceData)]
 struct Entry {
@@ -96,7 +99,7 @@ impl Workload for Journals {
 pub async fn run(setup: &Setup) -> Result<Vec<Row>> {
     let baseline = bulk::rate(setup).await?;
     let silo = setup.silo().resident::<Journal>().start().await?;
-    let mut stream = silo.stream(&ENTRIES).await?;
+    let mut stream = silo.stream_with(&ENTRIES, QueueOptions::new().capacity(CAPACITY)).await?;
     let (progress, read) = watch::channel(Read::default());
     let reader = tokio::spawn(async move {
         let mut entries = Vec::with_capacity(BATCH);

@@ -47,8 +47,10 @@ __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state,
     else if (Method::WRITES) state.roll_back();
     if (verdict) return verdict;
   }
-  if (Method::WRITES && !(status & DIRTY)) {
-    if (status & FRESH || (NOTED ? turn.undo.has_changed() : state.has_changed())) status = (status & ~FRESH) | DIRTY;
+  if constexpr (Method::WRITES && Grain::STATE_BYTES <= SMALL_STATE_BYTES) {
+    status |= DIRTY;  // compared once, after the visit: a check here costs a hot grain a third
+  } else if (Method::WRITES && !(status & DIRTY)) {
+    if (status & FRESH || (NOTED ? turn.undo.has_changed() : state.has_changed())) status |= DIRTY;
   }
   state.keep();
   return 0;
@@ -196,6 +198,10 @@ __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 fi
       }
     }
     if (envelope == NONE) visit.at = tile().items[visit.at].next;
+  }
+  if (visit.status & ~status_before & DIRTY) {
+    const bool is_same = Grain::STATE_BYTES <= SMALL_STATE_BYTES && !(status_before & FRESH) && !state.has_changed();
+    visit.status &= is_same ? ~DIRTY : ~FRESH;
   }
   state.store();
   if (visit.status != status_before) store_relaxed(&record->status, visit.status);

@@ -33,10 +33,13 @@ class State {
     copy(changed_.words, kept_);
     return changed_.value;
   }
+  // Since the visit began.
   __device__ bool has_changed() const {
     u32 bits = 0;
 #pragma unroll
-    for (u32 i = 0; i != words_for(Grain::STATE_BYTES); i++) bits |= kept_[i] ^ changed_.words[i];
+    for (u32 i = 0; i != words_for(Grain::STATE_BYTES); i++) {
+      bits |= kept_[i] ^ home_[i / PIECE_WORDS].words[i % PIECE_WORDS];
+    }
     return bits;
   }
   __device__ void keep() { copy(kept_, changed_.words); }
