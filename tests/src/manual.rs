@@ -19,6 +19,7 @@ pages! {
     compute: "docs/compute.md",
     grains: "docs/grains.md",
     handlers: "docs/handlers.md",
+    messages: "docs/messages.md",
     migrating: "docs/migrating.md",
     operations: "docs/operations.md",
     settings: "docs/settings.md",

@@ -117,7 +117,7 @@ mod tests {
         let (short, long) = (|n: u32| n.to_le_bytes().to_vec(), |n: u64| n.to_le_bytes().to_vec());
         let text = |text: &str| [long(text.len() as u64), text.into()].concat();
         let fields = [
-            [long(1), short(1), text("G")].concat(),
+            [long(1), short(0), text("G")].concat(),
             [long(1), text(""), short(1), text("u8")].concat(),
             [long(1), short(7), long(2), text(""), short(3), short(1)].concat(),
             [text(""), short(1), text("unit")].concat(),

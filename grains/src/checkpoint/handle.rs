@@ -161,9 +161,9 @@ impl Checkpoints {
     }
 
     /// Keeps turns from running, until the guard is dropped.
-    pub async fn hold_still(&self) -> Still<'_> {
+    pub async fn hold_still(&self) -> Still {
         self.status.lock().holds += 1;
-        let still = Still(self);
+        let still = Still { status: self.status.clone(), runtime: self.runtime.clone() };
         self.runtime.pause().await;
         still
     }
@@ -185,12 +185,15 @@ fn gone() -> CheckpointError {
     CheckpointError::of_runtime(CallErrorKind::ShutDown)
 }
 
-pub(crate) struct Still<'a>(&'a Checkpoints);
+pub(crate) struct Still {
+    status: Arc<Mutex<Status>>,
+    runtime: Runtime,
+}
 
-impl Drop for Still<'_> {
+impl Drop for Still {
     fn drop(&mut self) {
-        let mut status = self.0.status.lock();
+        let mut status = self.status.lock();
         status.holds -= 1;
-        status.resume(&self.0.runtime);
+        status.resume(&self.runtime);
     }
 }

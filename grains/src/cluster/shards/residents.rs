@@ -84,7 +84,7 @@ impl Node {
             }
             read => read,
         };
-        let (terms, _still) = (self.begin(epochs), silo.checkpoints().hold_still().await);
+        let (terms, still) = (self.begin(epochs), silo.checkpoints().hold_still().await);
         let taken = async {
             for (grain, grains) in read?.into_iter().filter(|(_, grains)| !grains.is_empty()) {
                 self.hosts.site.runtime.restore(grain, &grains).await?;
@@ -98,7 +98,14 @@ impl Node {
                 insist(&terms, || silo.checkpoints().adopt_shards(shards.clone())).await;
                 self.start_reminders(&terms).await;
                 self.set_open(&terms, true);
-                self.until_sends_have_arrived().await;
+                if self.catalog.program.sends {
+                    // In a task, since those sends may wait for shards that this node has yet to take.
+                    let node = self.clone();
+                    self.tasks.spawn(async move {
+                        node.until_sends_have_arrived().await;
+                        drop(still);
+                    });
+                }
             }
             Err(CheckpointError::Runtime(error))
                 if matches!(error.kind(), CallErrorKind::TableFull { .. }) =>
@@ -114,10 +121,8 @@ impl Node {
     /// From now on this node's grains, old and new, send to each other on the device. What they have sent
     /// over the links must not be overtaken by that, but a peer that does not answer must not stop them.
     async fn until_sends_have_arrived(self: &Arc<Self>) {
-        if self.catalog.program.sends {
-            let told = self.tell(&self.peers(), Chore::Flush, Deadline::after(COURTESY));
-            _ = timeout(COURTESY, futures::future::join(told, self.forwarding.flushed())).await;
-        }
+        let told = self.tell(&self.peers(), Chore::Flush, Deadline::after(COURTESY));
+        _ = timeout(COURTESY, futures::future::join(told, self.forwarding.flushed())).await;
     }
 
     /// Removes the grains of shards that were loaded in part, and leaves the store as it is.
