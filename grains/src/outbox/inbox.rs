@@ -8,8 +8,11 @@
 //!    later record without the earlier ones. The silo's own commits take a short cut, which is open
 //!    only while no read can find anything older: otherwise they wait for the next read to end.
 //! 3. One read runs at a time.
+//! 4. A read leaves out a record whose commit this silo still waits for, since its sender sends nothing
+//!    later until then. If the shard has been closed meanwhile, the lease may have ended and the sender
+//!    gone on elsewhere, so the read takes it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::envelope::{RecordKey, SLOTS};
 
@@ -18,6 +21,8 @@ pub struct Inbox<T> {
     known: HashMap<RecordKey, Known, foldhash::fast::RandomState>,
     /// While a read runs, the records that have been removed since it began. It may still find them.
     removed: Option<Vec<RecordKey>>,
+    /// Own records that a read has taken before their commit's outcome was known.
+    found_early: HashSet<RecordKey>,
 }
 
 struct Shard<T> {
@@ -72,7 +77,12 @@ impl<T> Default for Inbox<T> {
             doubts: 0,
             is_unread: false,
         });
-        Self { shards: shards.collect(), known: HashMap::default(), removed: None }
+        Self {
+            shards: shards.collect(),
+            known: HashMap::default(),
+            removed: None,
+            found_early: HashSet::new(),
+        }
     }
 }
 
@@ -124,6 +134,9 @@ impl<T> Inbox<T> {
 
     /// That commit has ended for good. Without `record`, only a read can tell whether it was applied.
     pub fn written(&mut self, key: RecordKey, record: Option<T>) -> Written<T> {
+        if self.found_early.remove(&key) {
+            return Written::NeedsRead;
+        }
         let began = self.known.remove(&key);
         assert!(matches!(began, Some(Known::Writing(_))), "{key:?} was not being written");
         let shard = &mut self.shards[key.shard()];
@@ -149,6 +162,9 @@ impl<T> Inbox<T> {
 
     /// That commit was not applied.
     pub fn not_written(&mut self, key: RecordKey) {
+        if self.found_early.remove(&key) {
+            return;
+        }
         let began = self.known.remove(&key);
         assert!(matches!(began, Some(Known::Writing(_))), "{key:?} was not being written");
     }
@@ -172,8 +188,10 @@ impl<T> Inbox<T> {
 
     /// Whether a record that a read has listed is to be fetched.
     pub fn wants(&self, read: &Read, key: RecordKey) -> bool {
-        let term = read.0[key.shard()].map(|(term, _)| term);
-        term == Some(self.shards[key.shard()].term) && !self.known.contains_key(&key)
+        let term = self.shards[key.shard()].term;
+        let is_free = |known: &Known| matches!(known, Known::Writing(began) if *began != term);
+        read.0[key.shard()].is_some_and(|(began, _)| began == term)
+            && self.known.get(&key).is_none_or(is_free)
     }
 
     /// Ends a read with the records that it [wanted](Self::wants), and gives all that are due, in
@@ -182,7 +200,9 @@ impl<T> Inbox<T> {
         let mut due = Vec::new();
         for (key, record) in records {
             if self.wants(read, key) {
-                self.known.insert(key, Known::Taken);
+                if self.known.insert(key, Known::Taken).is_some() {
+                    self.found_early.insert(key);
+                }
                 match &mut self.shards[key.shard()].state {
                     State::Loading(waiting) => waiting.push((key, record)),
                     _ => due.push((key, record)),

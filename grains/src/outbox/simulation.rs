@@ -152,6 +152,11 @@ impl Node {
                 self.reads_begun += 1;
                 Some(Reading::Begun(self.inbox.begin_read()))
             }
+            // As in a lone silo, whose scan gives keys and values at once.
+            Some(Reading::Begun(read)) if self.reads_begun.is_multiple_of(2) => {
+                let all = store.outbox.iter().filter_map(|(key, it)| Some((*key, (*it)?)));
+                Some(Reading::Fetched(read, all.collect()))
+            }
             Some(Reading::Begun(read)) => {
                 Some(Reading::Listed(read, store.outbox.keys().copied().collect()))
             }
@@ -227,6 +232,15 @@ impl World {
     }
 
     fn take(&mut self, node: usize, shard: usize) {
+        // A shard that has a turn under way changes hands only if its node's whole lease ends.
+        for owner in self.nodes.iter().filter(|it| it.is_busy_in(shard)) {
+            let is_current =
+                |at: &usize| owner.terms[*at].is_some_and(|it| it.0 == self.store.epochs[*at]);
+            let lost = Vec::from_iter((0..SHARDS).filter(is_current));
+            if lost.contains(&shard) {
+                lost.into_iter().for_each(|at| self.store.epochs[at] += 1);
+            }
+        }
         let node = &mut self.nodes[node];
         node.close(shard);
         if node.is_busy_in(shard) {
@@ -301,7 +315,8 @@ impl World {
     fn end(&mut self, node: usize, commit: &Commit, is_applied: Option<bool>) -> Option<Turn> {
         let (node, (key, message)) = (&mut self.nodes[node], commit.sends);
         if let Some((key, taken)) = commit.takes_in {
-            if is_applied.unwrap_or_else(|| !self.store.outbox.contains_key(&key)) {
+            let is_there = matches!(self.store.outbox.get(&key), Some(Some(_)));
+            if is_applied.unwrap_or(!is_there) {
                 node.inbox.release(key, self.bug != Some(Bug::RemovalNotNoted));
             } else if node.terms[commit.grain % SHARDS].is_some() {
                 node.mailboxes[commit.grain].push_front((key, taken));
@@ -351,7 +366,7 @@ fn run(seed: u64, bug: Option<Bug>) -> Result<u32, String> {
 
 #[test]
 fn each_message_takes_effect_once_and_in_order() {
-    let seeds = std::env::var("WARPGRAIN_SEEDS").map_or(300, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("WARPGRAIN_SEEDS").map_or(500, |seeds| seeds.parse().unwrap());
     let run = |seed| run(seed, None).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
     let arrived: u64 = (0..seeds).map(run).map(u64::from).sum();
     assert!(arrived > 10 * seeds, "only {arrived} messages were sent");

@@ -37,9 +37,11 @@ impl Outbox {
         self.write_and_wait(Job::default()).await;
     }
 
-    /// Whether the store still has a record.
+    /// Whether the store still has a record. Its sender, unsure of its own commit, may have put an empty
+    /// one in its place since it was removed.
     pub async fn has_record(&self, receipt: &Receipt) -> Result<bool, StoreError> {
-        Ok(self.store()?.read(OUTBOX, &receipt.key.encode()).await?.is_some())
+        let found = self.store()?.read(OUTBOX, &receipt.key.encode()).await?;
+        Ok(found.is_some_and(|record| !record.value.is_empty()))
     }
 
     /// The queue is as long as the backlog at most, since each job is part of that.
