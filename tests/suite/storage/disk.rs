@@ -130,13 +130,45 @@ fn a_full_disk_fails_the_call_and_destroys_nothing() {
     });
 }
 
+/// The bytes that this process has read from files.
+fn bytes_read() -> u64 {
+    let counters = fs::read_to_string("/proc/self/io").unwrap();
+    counters.lines().next().unwrap().strip_prefix("rchar: ").unwrap().parse().unwrap()
+}
+
+#[test]
+fn a_commit_that_still_has_no_room_fails_without_a_look_at_the_file() {
+    check(async || {
+        let put = |key: u8, size| Commit::new().put("c", &[key], vec![key; size], Expect::Any);
+        let Some(directory) = given_directory() else {
+            let directory = tempdir().unwrap();
+            open(directory.path()).unwrap().commit(put(0, 1 << 20)).await.unwrap();
+            return pass_again(directory.path(), "trap '' XFSZ; ulimit -S -f 8192;");
+        };
+        let store = open(&directory).unwrap();
+        store.commit(put(1, 10 << 20)).await.unwrap_err();
+        let before = bytes_read();
+        for _ in 0..3 {
+            let error = store.commit(put(1, 10 << 20)).await.unwrap_err();
+            let cost = bytes_read() - before;
+            assert!(cost < 100_000, "failed commits went through {cost} bytes of the file");
+            assert!(matches!(error, StoreError::Unavailable(_)), "{error}");
+            assert!(error.to_string().contains("no room"), "{error}");
+        }
+        assert_eq!(fs::read_dir(&directory).unwrap().count(), 1);
+
+        // A smaller one may fit inside the file.
+        store.commit(put(2, 1)).await.unwrap();
+        store.commit(put(1, 10 << 20)).await.unwrap_err();
+        let mut make_room = Command::new("prlimit");
+        make_room.args(["--fsize=unlimited:", "--pid", &std::process::id().to_string()]);
+        assert!(make_room.status().unwrap().success());
+        store.commit(put(1, 10 << 20)).await.unwrap();
+    });
+}
+
 #[test]
 fn reads_go_on_beside_a_full_disk() {
-    /// The bytes that this process has read from files.
-    fn bytes_read() -> u64 {
-        let counters = fs::read_to_string("/proc/self/io").unwrap();
-        counters.lines().next().unwrap().strip_prefix("rchar: ").unwrap().parse().unwrap()
-    }
     check(async || {
         let put = |key: u8, size| Commit::new().put("c", &[key], vec![key; size], Expect::Any);
         let Some(directory) = given_directory() else {

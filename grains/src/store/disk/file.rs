@@ -6,6 +6,7 @@ use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTran
 
 use super::directory;
 use super::handles::Handles;
+use super::room::Room;
 use crate::store::{Commit, Etag, Record, StoreError};
 
 const NAME: &str = "warpgrain.redb";
@@ -22,6 +23,14 @@ type TagAndValue<'a> = (u64, &'a [u8]);
 pub enum Change {
     Commit(Commit),
     Claim(u32),
+}
+
+impl Change {
+    /// The bytes of its values.
+    fn size(&self) -> u64 {
+        let Self::Commit(commit) = self else { return 0 };
+        commit.writes.iter().flat_map(|write| &write.value).map(|value| value.len() as u64).sum()
+    }
 }
 
 pub struct File {
@@ -82,7 +91,16 @@ impl File {
     }
 
     /// Applies the changes in one transaction, and gives each one's tag, epoch or refusal.
-    pub fn apply(&self, changes: &[Change]) -> Result<Vec<Result<u64, StoreError>>, StoreError> {
+    pub fn apply(
+        &self,
+        changes: &[Change],
+        room: &mut Room,
+    ) -> Result<Vec<Result<u64, StoreError>>, StoreError> {
+        let (path, bytes) = (&self.handles.path, changes.iter().map(Change::size).sum());
+        room.check(path, bytes).map_err(|error| {
+            let path = path.display();
+            StoreError::Unavailable(format!("{path}: no room for {bytes} more bytes: {error}"))
+        })?;
         let mut committing = false;
         let results = self.handles.write(|database| {
             let mut transaction = database.begin_write()?;
@@ -94,6 +112,7 @@ impl File {
             transaction.commit()?;
             Ok(results)
         });
+        room.note(bytes, results.is_err());
         results.map_err(|error| match self.explain(error) {
             StoreError::Unavailable(why) | StoreError::Damaged(why) if committing => {
                 StoreError::Uncertain(why)

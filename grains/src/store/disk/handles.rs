@@ -14,7 +14,7 @@ use redb::{
 use crate::limits::STORE_CACHE;
 
 pub struct Handles {
-    path: PathBuf,
+    pub path: PathBuf,
     /// Held while the others are replaced. Lock order: this, then one of the others.
     reopening: Mutex<()>,
     /// None after an I/O error, until the file has been opened again.

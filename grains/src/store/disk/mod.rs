@@ -6,6 +6,7 @@
 mod directory;
 mod file;
 mod handles;
+mod room;
 
 use std::fmt;
 use std::path::Path;
@@ -18,6 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::{Commit, Epoch, Etag, Record, Store, StoreError};
 use crate::limits::COMMIT_GROUP;
 use file::{Change, File};
+use room::Room;
 
 /// An embedded store, in a directory that one process uses at a time.
 ///
@@ -79,9 +81,11 @@ impl DiskStore {
 
 fn write_in_groups(file: &File, mut queue: mpsc::Receiver<Request>) {
     let mut group = Vec::new();
+    let mut room = Room::default();
     while queue.blocking_recv_many(&mut group, COMMIT_GROUP) > 0 {
         let (changes, replies): (Vec<_>, Vec<_>) = group.drain(..).unzip();
-        let results = file.apply(&changes).unwrap_or_else(|error| vec![Err(error); changes.len()]);
+        let results = file.apply(&changes, &mut room);
+        let results = results.unwrap_or_else(|error| vec![Err(error); changes.len()]);
         for (reply, result) in replies.into_iter().zip(results) {
             _ = reply.send(result);
         }
