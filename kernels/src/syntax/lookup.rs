@@ -18,7 +18,7 @@
 use std::marker::PhantomData;
 
 use super::bounds::Same;
-use super::{Slot, any};
+use super::{Slot, Unrelated, any};
 use crate::layout::DeviceType;
 
 /// What a marker's method returns.
@@ -26,9 +26,6 @@ pub struct Passed;
 
 /// The receiver of a call that has no steps to walk. Every marker fits it at once.
 pub struct Skip;
-
-/// A receiver that only a trait for all types has a method for.
-pub struct Unrelated;
 
 /// A receiver without methods, so that the call is refused under this name.
 pub struct DereferenceTheReceiverOrRenameTheMethod;
@@ -54,7 +51,7 @@ impl<const NAME: u64> Receiver<NAME> for Skip {
     type Witness = Public;
 }
 
-impl<const NAME: u64> Receiver<NAME> for Unrelated {
+impl<T, const NAME: u64> Receiver<NAME> for Unrelated<T> {
     type Steps = Behind<Self>;
     type Witness = Public;
 }
@@ -142,7 +139,7 @@ steps! {
 ///
 /// rustc passes over a private method, and one of a trait that is not imported.
 pub trait Witness<const NAME: u64> {
-    /// [`Unrelated`] if a trait for all types could pass for the method.
+    /// [`Unrelated`] if a blanket trait could pass for the method.
     type Spare;
     /// For the result and then each argument, how the witness's call [`Follows`] the real one.
     type Ties;

@@ -7,6 +7,7 @@ mod lookup;
 mod marked;
 mod probe;
 mod tree;
+mod unrelated;
 
 pub use bounds::{Callee, HostFunction, Imported, Indexed, Operator, describe, name};
 pub use description::{Description, Fact, Instance, Late, Resolved, Source, late};
@@ -14,3 +15,4 @@ pub use lookup::*;
 pub use marked::Unmarked;
 pub use probe::{Otherwise, Owner, Slot, any};
 pub use tree::{Arm, Body, Bound, Clause, Expr, Op, Pat, Tree};
+pub use unrelated::Unrelated;

@@ -13,6 +13,10 @@ use syn::{
 use super::callee::{generic_name, is_operator, kept, mentions};
 use crate::paths::{kernels, kernels_at};
 
+/// The methods that `Unrelated` would have from its own traits, and so would refuse.
+const OF_STANDARD_TRAITS: &str = "eq ne partial_cmp lt le gt ge cmp min max clamp hash fmt \
+    clone_from to_owned clone_into store constant integer float overflows";
+
 /// The items for one function. An operator needs none, since its types alone decide.
 pub fn guard(block: &ItemImpl, function: &ImplItemFn) -> syn::Result<TokenStream> {
     let implemented = block.trait_.as_ref().map(|(_, path, _)| path);
@@ -96,10 +100,12 @@ fn receiver(block: &ItemImpl, function: &ImplItemFn, compares: bool) -> syn::Res
     let (witness, items) = match (&block.trait_, &function.vis) {
         (Some((_, implemented, _)), _) if !compares => {
             let ties = ties(signature);
+            let is_standard = OF_STANDARD_TRAITS.split(' ').any(|it| method.unraw() == it);
+            let like = if is_standard { quote!(#k::syntax::Skip) } else { quote!(Self) };
             let items = quote! {
                 #[doc(hidden)]
                 impl #parameters #k::syntax::Witness<#name> for #owner #clause {
-                    type Spare = #k::syntax::Unrelated;
+                    type Spare = #k::syntax::Unrelated<#like>;
                     type Ties = #ties;
 
                     fn witness(_: &Self) -> impl #implemented {
