@@ -25,7 +25,7 @@ thread_local! {
 
 /// Whether this thread is inside [`guard`].
 #[inline]
-fn in_turn() -> bool {
+pub(super) fn in_turn() -> bool {
     BUDGET.get().is_some()
 }
 

@@ -1,6 +1,7 @@
 //! What the code that the macros write for the CPU calls.
 
 mod checked;
+mod default;
 mod guard;
 mod turn;
 
@@ -8,6 +9,7 @@ pub use checked::{
     Expect, Greatest, Total, charge, check, check_clamp, check_divisor, fail_turn, metered,
     product, step, sum, up_from,
 };
+pub use default::{FirstDefaults, default};
 pub(crate) use guard::refill;
 pub use guard::{DEFAULT_BUDGET, guard};
 pub use turn::take_turn;

@@ -15,6 +15,11 @@ impl<T: DeviceType, const N: usize> DeviceType for [T; N] {
     fn constant(&self) -> Constant {
         self.as_slice().constant()
     }
+
+    #[inline]
+    fn first_default(default: impl FnOnce() -> Self) -> Self {
+        default().map(|element| T::first_default(|| element))
+    }
 }
 
 // SAFETY: the elements lie side by side, as in the translator's array.
@@ -53,6 +58,13 @@ macro_rules! tuples {
 
             fn constant(&self) -> Constant {
                 Constant::Parts(vec![$(self.$index.constant()),*])
+            }
+
+            #[inline]
+            #[allow(unused, clippy::unused_unit, reason = "the empty tuple has no fields")]
+            fn first_default(default: impl FnOnce() -> Self) -> Self {
+                let fields = default();
+                ($($field::first_default(|| fields.$index),)*)
             }
         }
 

@@ -28,6 +28,16 @@ pub trait DeviceType {
     /// The value, for the translator.
     fn constant(&self) -> Constant;
 
+    /// The value that [`Default::default`] has in device code: see [`crate::cpu::default`].
+    #[doc(hidden)]
+    #[inline(always)]
+    fn first_default(default: impl FnOnce() -> Self) -> Self
+    where
+        Self: Sized,
+    {
+        default()
+    }
+
     /// The value, if it is an integer.
     #[inline(always)]
     fn integer(&self) -> Option<i128> {

@@ -153,19 +153,20 @@ impl<T: ?Sized> Slot<T> {
         Fact::Constant(T::ty(), value.constant())
     }
 
-    /// A constant that the CPU device computes in each turn, and so must always be the same.
+    /// A constant with a `Default` in it. `kept` has the [first](crate::cpu::default) value, which is
+    /// not what the author means if the `Default` as `written` is a counter.
     #[track_caller]
-    pub fn steady(self, value: impl Fn() -> T) -> Fact
+    pub fn steady(self, kept: T, written: impl Fn() -> T) -> Fact
     where
         T: DeviceType + Sized,
     {
-        let [first, second] = [(); 2].map(|()| value().constant());
+        let [first, second] = [(); 2].map(|()| written().constant());
         assert!(
             first.is_same(&second),
-            "this `Default` gives a new value each time, and a GPU would keep the first: pass the \
-             value in the message"
+            "this `Default` gives a new value each time, and a device would keep the first: pass \
+             the value in the message"
         );
-        Fact::Constant(T::ty(), first)
+        self.constant(&kept)
     }
 
     pub fn path(self) -> Fact {

@@ -81,6 +81,12 @@ pub fn derive(mut input: DeriveInput) -> syn::Result<TokenStream> {
             }
 
             fn constant(&self) -> #k::ir::Constant { #constant }
+
+            #[inline]
+            fn first_default(__default: impl ::core::ops::FnOnce() -> Self) -> Self {
+                static __FIRST: #k::cpu::FirstDefaults = #k::cpu::FirstDefaults::new();
+                __FIRST.get(__default)
+            }
         }
 
         // SAFETY: the shape, the type and the stores all follow one list of fields, in one order.

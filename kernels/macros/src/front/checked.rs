@@ -10,6 +10,7 @@ use syn::{
     Attribute, BinOp, Block, Expr, ExprCall, ExprMethodCall, Ident, Signature, UnOp, parse_quote,
 };
 
+use super::defaults::first_defaults;
 use super::tags::{Tag, Untag};
 use super::{bare, first, iterators, macros, refuse, start};
 use crate::paths::{kernels, kernels_at};
@@ -22,6 +23,7 @@ pub fn add_checks(
 ) -> syn::Result<()> {
     let (k, mut plain) = (kernels(), signature.constness.map(|_| body.clone()));
     plain.iter_mut().for_each(|plain| Untag.visit_block_mut(plain));
+    first_defaults().visit_block_mut(body);
     Checker.visit_block_mut(body);
     if let Some((token, plain)) = signature.constness.zip(plain) {
         let advice = "a `const fn` cannot check arithmetic, loops or panics as a device does: \

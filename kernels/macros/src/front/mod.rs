@@ -5,6 +5,7 @@
 //! lowers and prints at run time.
 
 mod checked;
+mod defaults;
 mod describe;
 mod iterators;
 mod macros;

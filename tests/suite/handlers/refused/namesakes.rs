@@ -51,6 +51,19 @@ fn no_constructor(x: u8) -> Meters {
     Doubled(x) //~ not a tuple struct or tuple variant
 }
 
+mod clock {
+    pub fn default() -> u8 { 1 }
+    pub fn size_of<T>() -> u8 { 1 }
+}
+
+#[device]
+fn no_constants() {
+    Doubled(1); //~ not a tuple struct or tuple variant
+    [Some(Doubled(1)); 2]; //~ not a tuple struct or tuple variant
+    clock::default(); //~ for another of the same name
+    clock::size_of::<u8>(); //~ for another of the same name
+}
+
 #[device]
 impl Meters {
     fn clone(&self) -> Self { Self(0) } //~ choose another

@@ -134,10 +134,7 @@ impl Describer {
                 let (names, ty) =
                     ((0..trees.len()).map(|n| n.to_string()), self.type_fact(&result));
                 if path.qself.is_none() {
-                    // A function that is only named like a constructor is no pattern.
-                    let check =
-                        quote_spanned!(span=> if let #function(..) = #result.tie(__s::any()) {});
-                    self.bounds.push(self.among_items(check));
+                    self.is_constructor(function, &result, span);
                 }
                 let tree = quote! {
                     __E::Build { name: #name, ty: #ty, names: &[#(#names),*], fields: &[#(#trees),*], rest: None }
@@ -184,6 +181,12 @@ impl Describer {
             }
         };
         both(quote_spanned!(span=> (*#result.peek(&#target(#(#probes),*)))), tree)
+    }
+
+    /// A function that is only named like a constructor is no pattern.
+    pub(super) fn is_constructor(&mut self, function: impl ToTokens, result: &Ident, span: Span) {
+        let check = quote_spanned!(span=> if let #function(..) = #result.tie(__s::any()) {});
+        self.bounds.push(self.among_items(check));
     }
 
     /// A device runs `<Type>::function` for `<Type as Trait>::function`, so they must be the same.

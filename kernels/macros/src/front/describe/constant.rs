@@ -1,11 +1,33 @@
 //! Expressions that the host evaluates while it translates.
 
-use quote::{quote, quote_spanned};
-use syn::visit::Visit;
-use syn::{BinOp, Expr, ExprPath, Lit, Stmt, UnOp};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::visit_mut::VisitMut;
+use syn::{BinOp, Expr, ExprCall, ExprPath, Ident, Lit, Stmt, UnOp, parse_quote_spanned};
 
 use super::{Both, Describer, both, last_name};
+use crate::front::defaults::{EachCall, first_defaults, is_default};
 use crate::front::{bare, is_capitalized, start};
+
+/// What a call in a constant is taken for, going by how it is written.
+enum Evaluated<'a> {
+    Default,
+    /// `size_of` or `align_of`.
+    Layout(&'a Ident),
+    Constructor(&'a ExprPath),
+}
+
+fn evaluated(call: &ExprCall) -> Option<Evaluated<'_>> {
+    let Expr::Path(path) = bare(&call.func) else { return None };
+    let last = path.path.segments.last().filter(|_| path.attrs.is_empty())?;
+    let is_layout = last.ident == "size_of" || last.ident == "align_of";
+    if is_default(call) {
+        Some(Evaluated::Default)
+    } else if is_layout && call.args.is_empty() && !last.arguments.is_none() {
+        Some(Evaluated::Layout(&last.ident))
+    } else {
+        is_capitalized(&last.ident).then_some(Evaluated::Constructor(path))
+    }
+}
 
 /// Whether an expression is a constant that cannot fail. With `operators`, it may fail.
 fn is_made_of_constants(expr: &Expr, operators: bool) -> bool {
@@ -22,12 +44,10 @@ fn is_made_of_constants(expr: &Expr, operators: bool) -> bool {
         Expr::Struct(of) => {
             of.fields.iter().all(|field| inner(&field.expr)) && of.rest.as_deref().is_none_or(inner)
         }
-        Expr::Call(call) => matches!(bare(&call.func), Expr::Path(path) if path.attrs.is_empty()
-        && path.path.segments.last().is_some_and(|last| {
-            (last.ident == "default" && call.args.is_empty() && path.path.segments.len() > 1)
-                || ((last.ident == "size_of" || last.ident == "align_of") && call.args.is_empty())
-                    || (is_capitalized(&last.ident) && call.args.iter().all(inner))
-        })),
+        Expr::Call(call) => match evaluated(call) {
+            Some(Evaluated::Constructor(_)) => call.args.iter().all(inner),
+            other => other.is_some(),
+        },
         Expr::Unary(unary) if operators => inner(&unary.expr),
         Expr::Unary(unary) => {
             matches!((unary.op, bare(&unary.expr)), (UnOp::Neg(_) | UnOp::Not(_), Expr::Lit(_)))
@@ -59,33 +79,41 @@ pub fn is_promoted(expr: &Expr) -> bool {
         && is_made_of_constants(&to.expr, true))
 }
 
-/// Whether a constant runs a `Default`, the only function in one that may give a new value.
-fn calls_default(expr: &Expr) -> bool {
-    struct Found(bool);
-
-    impl Visit<'_> for Found {
-        fn visit_expr_path(&mut self, path: &ExprPath) {
-            self.0 |= last_name(&path.path) == "default";
-        }
-    }
-
-    let mut found = Found(false);
-    found.visit_expr(expr);
-    found.0
-}
-
 impl Describer {
     pub(super) fn constant(&mut self, expr: &Expr) -> syn::Result<Both> {
-        let (span, mut probe) = (start(expr), quote!((#expr)));
+        let (span, mut tied, mut kept) = (start(expr), expr.clone(), expr.clone());
+        EachCall(|call: &mut ExprCall| self.refuse_namesake(call)).visit_expr_mut(&mut tied);
+        let mut probe = quote!((#tied));
         let slot = self.peek(&mut probe, span);
         if !matches!(expr, Expr::Lit(_)) {
             self.uses(&slot, "Hold", span);
         }
-        let fact = self.fact(match calls_default(expr) {
-            true => quote_spanned!(span=> #slot.steady(|| #expr)),
-            false => quote_spanned!(span=> #slot.constant(&(#expr))),
+        first_defaults().visit_expr_mut(&mut kept);
+        let fact = self.fact(match kept == *expr {
+            true => quote_spanned!(span=> #slot.constant(&(#expr))),
+            false => quote_spanned!(span=> #slot.steady(#kept, || #expr)),
         });
         let name = if let Expr::Path(path) = expr { last_name(&path.path) } else { String::new() };
         both(probe, quote!(__E::Constant(#fact, #name)))
+    }
+
+    /// Ties a call to a check that it is what it is taken for. Any other function would run once
+    /// for a GPU, and in each turn on the CPU device.
+    fn refuse_namesake(&mut self, call: &mut ExprCall) {
+        let span = start(&call.func);
+        let standard = match evaluated(call) {
+            Some(Evaluated::Default) => quote_spanned!(span=> ::core::default::Default::default),
+            Some(Evaluated::Layout(name)) => quote_spanned!(span=> ::core::mem::#name),
+            Some(Evaluated::Constructor(path)) if path.qself.is_none() => {
+                let result = self.slot(span);
+                self.is_constructor(path, &result, span);
+                return *call = parse_quote_spanned!(span=> __s::Slot::tie(#result, #call));
+            }
+            _ => return,
+        };
+        let mut function = call.func.to_token_stream();
+        let item = self.tie(&mut function, span);
+        self.bounds.push(quote_spanned!(span=> #item.is_function(#standard);));
+        *call.func = Expr::Verbatim(function);
     }
 }
