@@ -41,7 +41,7 @@ impl Diary {
         let week: [Day; 7] = Default::default();
         let borrowed: &Day = &Day::default();
         let mut emptied = Day::<0>(0);
-        mem::take(&mut emptied);
+        let zero = mem::take(&mut emptied).0;
         [
             day::<0>().0,
             day::<100>().0 - 100,
@@ -49,7 +49,7 @@ impl Diary {
             beside_text.0,
             week[6].0,
             borrowed.0,
-            emptied.0,
+            emptied.0 + zero,
             missing.unwrap_or_default().0,
         ]
     }
