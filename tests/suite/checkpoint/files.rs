@@ -104,11 +104,18 @@ fn a_damaged_file_is_refused_and_not_replaced() {
 fn a_store_of_format_1_opens() {
     within(90, || async {
         let directory = tempdir().unwrap();
-        fs::write(directory.path().join(FILE), include_bytes!("format_1.redb")).unwrap();
-        let silo = builder(Device::Cpu).store(open_store(directory.path()).unwrap());
-        let silo = silo.resident_with::<Account>(durable()).resident_with::<Gauge>(checkpointed());
-        let silo = silo.resident_with::<Holder>(checkpointed()).start().await.unwrap();
-        assert_eq!(silo.tag(), Some(b"offset 42".to_vec()));
+        let open = || {
+            fs::write(directory.path().join(FILE), include_bytes!("format_1.redb")).unwrap();
+            let silo = builder(Device::Cpu).store(open_store(directory.path()).unwrap());
+            silo.resident_with::<Gauge>(checkpointed()).resident_with::<Holder>(checkpointed())
+        };
+        // A silo without tags drops this one as soon as it has stored the message's turn.
+        let tagged = open().tagged_checkpoints().resident_with::<Account>(checkpointed());
+        let tagged = tagged.start().await.unwrap();
+        assert_eq!(tagged.tag(), Some(b"offset 42".to_vec()));
+        tagged.shutdown().await.unwrap();
+
+        let silo = open().resident_with::<Account>(durable()).start().await.unwrap();
         assert_eq!(balances(&silo).await, [(1, 1815), (u64::MAX, 21)]);
         let gauge = silo.peek::<Gauge>(Name::try_from("température").unwrap()).await.unwrap();
         assert_eq!(gauge, Some(Gauge { count: 2, last: Some(-0.5) }));
