@@ -85,6 +85,8 @@ pub struct Comparisons {
     pub partial_cmp: Option<fn() -> Resolved>,
     /// `Ord::cmp`.
     pub cmp: Option<fn() -> Resolved>,
+    /// Beside them: stores the type's `Default`, if it has one.
+    pub store_default: Option<fn(&mut [u8])>,
 }
 
 impl PartialEq for Comparisons {
@@ -201,6 +203,11 @@ impl Type {
         };
         *place.expect("the type is a new struct or enum") = comparisons;
         self
+    }
+
+    /// Stores the `Default` of a derived type that has one.
+    pub fn store_default(&self) -> Option<fn(&mut [u8])> {
+        self.comparisons().store_default
     }
 
     pub(crate) fn comparisons(&self) -> Comparisons {

@@ -1,4 +1,4 @@
-//! What the derive asks of a type: which of its comparisons are `#[device]`, and if it has `Deref`.
+//! What the derive asks of a type: its `#[device]` comparisons, and if it has `Deref` or `Default`.
 //!
 //! Each answer is a constant of the type's slot where a bound holds, and otherwise that of
 //! [`Unmarked`]. For a generic type the bound must hold for every instance.
@@ -17,6 +17,7 @@ pub trait Unmarked {
     const PARTIAL_CMP: Marked = None;
     const CMP: Marked = None;
     const HAS_DEREF: bool = false;
+    const STORE_DEFAULT: Option<fn(&mut [u8])> = None;
 }
 
 impl<T> Unmarked for Slot<T> {}
@@ -32,4 +33,8 @@ marked!(EQ: "eq", PARTIAL_CMP: "partial_cmp", CMP: "cmp");
 
 impl<T: Deref> Slot<T> {
     pub const HAS_DEREF: bool = true;
+}
+
+impl<T: crate::DeviceData + Default> Slot<T> {
+    pub const STORE_DEFAULT: Option<fn(&mut [u8])> = Some(|bytes| T::default().store(bytes));
 }

@@ -77,6 +77,7 @@ pub fn derive(mut input: DeriveInput) -> syn::Result<TokenStream> {
                     eq: #k::syntax::Slot::<Self>::EQ,
                     partial_cmp: #k::syntax::Slot::<Self>::PARTIAL_CMP,
                     cmp: #k::syntax::Slot::<Self>::CMP,
+                    store_default: #k::syntax::Slot::<Self>::STORE_DEFAULT,
                 })
             }
 
