@@ -86,6 +86,9 @@ pub(crate) const ARBITER_STACK: usize = 64 << 20;
 pub(crate) const LARGEST_LAYOUT: usize = 1 << 14;
 pub(crate) const DEEPEST_LAYOUT: usize = 128;
 
+/// How many layouts the records of one version of a host type may have. Reading one tries each.
+pub(crate) const MOST_LAYOUTS: usize = 32;
+
 /// How many of a host type's records a start tries to read.
 pub(crate) const CATALOG_SAMPLE: usize = 8;
 

@@ -1,47 +1,83 @@
-//! Whether bytes that were written with one layout mean the same under another.
+//! Whether bytes that were written with one layout can be read under another.
 //!
-//! The forms must agree, and so must the names of fields and variants. An enum may grow at its end,
-//! and a value may gain or lose a newtype. A type may get another name, but only if its old name is
+//! The forms must agree. Fields and variants go by name, so they can be added and reordered, and a
+//! value may gain or lose a newtype. A type may get another name, but only if its old name is
 //! nowhere in the new layout and its new name nowhere in the old: else two types have changed
 //! places, as from `(Price, Count)` to `(Count, Price)`.
 
 use std::collections::{HashSet, VecDeque};
 
+use super::Kind;
 use super::layout::{Form, Layout, Member, Part};
 
-/// The first thing that differs, in words.
-pub(super) fn difference(old: &Layout, new: &Layout) -> Option<String> {
+/// From best to worst. A text says what differs, and what to write.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    /// Each layout reads the other's bytes as they are.
+    Same,
+    /// Every old value can be read by the names of its fields and variants.
+    ByName,
+    /// Some old values may not read, but none would be misread.
+    Doubtful(String),
+    Different(String),
+}
+
+impl Fit {
+    pub fn misfit(&self) -> Option<&str> {
+        match self {
+            Self::Same | Self::ByName => None,
+            Self::Doubtful(difference) | Self::Different(difference) => Some(difference),
+        }
+    }
+}
+
+pub(super) fn compare(kind: Kind, old: &Layout, new: &Layout) -> Fit {
     let names =
         |layout: &Layout| HashSet::<_>::from_iter(layout.0.iter().map(|it| it.name.clone()));
     let (old_names, new_names) = (names(old), names(new));
-    let mut seen = HashSet::new();
+    let (mut seen, mut worst, mut unknown) = (HashSet::new(), Fit::Same, None);
     let mut pairs = VecDeque::from([(0, 0, String::new())]);
     while let Some((before, after, path)) = pairs.pop_front() {
         if !seen.insert((before, after)) {
             continue;
         }
-        let (was, is) = (unwrap(old, before), unwrap(new, after));
+        let subject = match path.trim_start_matches('.') {
+            "" => "it".to_owned(),
+            path => format!("`{path}`"),
+        };
+        let (was, is) = (Vec::from_iter(old.unwrap(before)), Vec::from_iter(new.unwrap(after)));
         let (inner_was, inner_is) = (was[was.len() - 1], is[is.len() - 1]);
         if inner_was.form == Form::Unknown || inner_is.form == Form::Unknown {
+            unknown.get_or_insert(subject);
             continue;
         }
         let has_moved = |own: &[&Part], other: &[&Part], elsewhere: &HashSet<String>| {
             let mut names = own.iter().map(|part| &part.name).filter(|name| !name.is_empty());
             names.any(|name| elsewhere.contains(name) && other.iter().all(|it| it.name != *name))
         };
-        let parts = match has_moved(&was, &is, &new_names) || has_moved(&is, &was, &old_names) {
-            true => Err(format!("was {}, and is {}", was[0].describe(), is[0].describe())),
-            false => parts_of(inner_was, inner_is),
-        };
-        match parts {
-            Ok(parts) => {
-                pairs.extend(parts.into_iter().map(|(a, b, to)| (a, b, path.clone() + &to)))
-            }
-            Err(how) if path.is_empty() => return Some(format!("it {how}")),
-            Err(how) => return Some(format!("`{}` {how}", path.trim_start_matches('.'))),
+        if has_moved(&was, &is, &new_names) || has_moved(&is, &was, &old_names) {
+            return retyped(&subject, was[0], is[0]);
         }
+        let (fit, parts) = match (&inner_was.form, &inner_is.form) {
+            (Form::Struct(a), Form::Struct(b)) => members(kind, &subject, a, b, "field"),
+            (Form::Enum(a), Form::Enum(b)) => members(kind, &subject, a, b, "variant"),
+            (a, b) => match parts_of(a, b) {
+                Some(parts) => (Fit::Same, parts),
+                None => return retyped(&subject, inner_was, inner_is),
+            },
+        };
+        if let Fit::Different(_) = fit {
+            return fit;
+        }
+        worst = worst.max(fit);
+        pairs.extend(parts.into_iter().map(|(a, b, to)| (a, b, path.clone() + &to)));
     }
-    None
+    match (worst, unknown) {
+        (Fit::ByName, Some(subject)) => Fit::Doubtful(format!(
+            "the catalog cannot follow a change in {subject}; leave that part as it was"
+        )),
+        (worst, _) => worst,
+    }
 }
 
 /// Whether every key of a host grain type is the same key under the new layout.
@@ -54,22 +90,17 @@ pub(super) fn keeps_host_keys(old: &Layout, new: &Layout) -> bool {
     old == new || capacity(old).zip(capacity(new)).is_some_and(|(old, new)| old <= new)
 }
 
-/// A part, and what its newtypes hold.
-fn unwrap(layout: &Layout, place: u32) -> Vec<&Part> {
-    let inside = |part: &&Part| match part.form {
-        Form::Newtype(inner) => Some(layout.part(inner)),
-        _ => None,
-    };
-    std::iter::successors(Some(layout.part(place)), inside).take(layout.0.len() + 1).collect()
+fn retyped(subject: &str, was: &Part, is: &Part) -> Fit {
+    Fit::Different(format!("{subject} was {}, and is {}; undo that", was.describe(), is.describe()))
 }
 
 /// The places of two parts that must agree, and the step that leads to them.
 type Pair = (u32, u32, String);
 
-fn parts_of(was: &Part, is: &Part) -> Result<Vec<Pair>, String> {
-    let one = |a: &u32, b: &u32, step: &str| Ok(vec![(*a, *b, step.to_owned())]);
-    match (&was.form, &is.form) {
-        (Form::Scalar(_) | Form::FixedString(_), _) if was.form == is.form => Ok(Vec::new()),
+fn parts_of(was: &Form, is: &Form) -> Option<Vec<Pair>> {
+    let one = |a: &u32, b: &u32, step: &str| vec![(*a, *b, step.to_owned())];
+    Some(match (was, is) {
+        (Form::Scalar(_) | Form::FixedString(_), _) if was == is => Vec::new(),
         (Form::Option(a), Form::Option(b)) => one(a, b, ".Some"),
         (Form::Sequence(a), Form::Sequence(b)) => one(a, b, "[]"),
         (Form::Array(a, m), Form::Array(b, n)) | (Form::FixedVec(a, m), Form::FixedVec(b, n))
@@ -77,32 +108,50 @@ fn parts_of(was: &Part, is: &Part) -> Result<Vec<Pair>, String> {
         {
             one(a, b, "[]")
         }
-        (Form::Map(a, x), Form::Map(b, y)) => {
-            Ok(vec![(*a, *b, ".key".to_owned()), (*x, *y, "[]".to_owned())])
-        }
+        (Form::Map(a, x), Form::Map(b, y)) => [one(a, b, ".key"), one(x, y, "[]")].concat(),
         (Form::Tuple(a), Form::Tuple(b)) if a.len() == b.len() => {
-            Ok(a.iter().zip(b).enumerate().map(|(at, (a, b))| (*a, *b, format!(".{at}"))).collect())
+            a.iter().zip(b).enumerate().map(|(at, (a, b))| (*a, *b, format!(".{at}"))).collect()
         }
-        (Form::Struct(a), Form::Struct(b)) if a.len() < b.len() => {
-            members(a, b, "field").and(Err(format!("has a new field `{}`", name(&b[a.len()]))))
-        }
-        (Form::Struct(a), Form::Struct(b)) => members(a, b, "field"),
-        (Form::Enum(a), Form::Enum(b)) => members(a, b, "variant"),
-        _ => Err(format!("was {}, and is {}", was.describe(), is.describe())),
-    }
+        _ => return None,
+    })
 }
 
-fn members(old: &[Member], new: &[Member], what: &str) -> Result<Vec<Pair>, String> {
-    let pair = |(place, was): (usize, &Member)| match new.get(place) {
-        Some(is) if is.names.iter().any(|name| was.names.contains(name)) => {
-            Ok((was.part, is.part, format!(".{}", name(is))))
-        }
-        Some(is) => Err(format!("has the {what} `{}` in the place of `{}`", name(is), name(was))),
-        None => Err(format!("has lost the {what} `{}`", name(was))),
+fn members(
+    kind: Kind,
+    subject: &str,
+    old: &[Member],
+    new: &[Member],
+    what: &str,
+) -> (Fit, Vec<Pair>) {
+    let name = |member: &Member| member.names.join("|");
+    let lost = |was: &Member, how: &str| {
+        let name = name(was);
+        let rename = format!(" (with `#[serde(rename = {name:?})]` if it has a new name)");
+        let rename = if kind == Kind::Host { &rename } else { "" };
+        format!("{subject} {how} the {what} `{name}`; run a program that has it{rename}")
     };
-    old.iter().enumerate().map(pair).collect()
-}
-
-fn name(member: &Member) -> String {
-    member.names.join("|")
+    let is_same = old.iter().map(|it| &it.names).eq(new.iter().map(|it| &it.names));
+    let mut fit = if is_same { Fit::Same } else { Fit::ByName };
+    let (mut added, mut pairs) = (Vec::from_iter(new), Vec::new());
+    for was in old {
+        let shares_name = |is: &&Member| is.names.iter().any(|name| was.names.contains(name));
+        let Some(place) = added.iter().position(shares_name) else {
+            return (Fit::Different(lost(was, "has lost")), pairs);
+        };
+        let is = added.remove(place);
+        // serde does not say which name is the alias, but a record's fingerprint has the other.
+        if is.names != was.names {
+            fit = fit.max(Fit::Doubtful(lost(was, "has renamed")));
+        }
+        pairs.push((was.part, is.part, format!(".{}", name(is))));
+    }
+    if let Some(bare) = added.iter().find(|it| what == "field" && !it.has_default) {
+        let advice = match kind {
+            Kind::Host => "give it `#[serde(default)]`",
+            Kind::Resident => "give its struct a `Default`, or make it an `Option`",
+        };
+        let bare = name(bare);
+        fit = fit.max(Fit::Doubtful(format!("{subject} has a new field `{bare}`; {advice}")));
+    }
+    (fit, pairs)
 }

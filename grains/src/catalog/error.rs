@@ -34,10 +34,10 @@ pub enum CatalogError {
         /// The key that the type has now.
         key: String,
     },
-    /// A state's type has changed, and its version has not.
+    /// A state's type has changed in a way that needs a migration, and its version has not.
     #[error(
         "the stored states of `{grain}`, version {version}, do not fit the fields of its state: \
-         {difference}; raise its `version`, and `migrate` from the type as it was"
+         {difference}, or raise its `version` and `migrate` from the type as it was"
     )]
     #[non_exhaustive]
     Layout {
@@ -45,7 +45,7 @@ pub enum CatalogError {
         grain: String,
         /// The version in the store.
         version: u32,
-        /// The first thing that differs.
+        /// What differs, and what to write.
         difference: String,
     },
     /// A host type's stored states have a version that nothing migrates, or do not read.

@@ -1,7 +1,7 @@
 //! How a key or a state is built: all of its types, fields and variants.
 
 use serde::{Deserialize, Serialize};
-use warpgrain_kernels::grain::TypeInfo;
+use warpgrain_kernels::grain::{GrainType, TypeInfo};
 use warpgrain_kernels::ir::{RecordKind, Type};
 
 /// A type's parts. The first is the type itself, and each names others by their places, so a type
@@ -37,44 +37,66 @@ pub(super) enum Form {
 
 /// A field or a variant.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Member {
+pub(crate) struct Member {
     /// Its name and its aliases.
     pub names: Vec<String>,
     pub part: u32,
+    /// Whether it is a field that is known to have a value for records that lack it.
+    pub has_default: bool,
 }
 
 impl Layout {
     /// The layout of device data. Its offsets are those that C would choose.
     pub fn of_data(data: TypeInfo) -> Self {
         let mut layout = Self(Vec::new());
-        layout.add(&(data.layout)());
+        layout.add(&(data.layout)(), false);
         layout
     }
 
-    fn add(&mut self, ty: &Type) -> u32 {
+    /// The layout of a resident state, which has a `Default` even where its derive cannot tell.
+    pub fn of_state(grain: GrainType) -> Self {
+        let mut layout = Self(Vec::new());
+        layout.add(&(grain.state.layout)(), true);
+        layout
+    }
+
+    /// `has_default` says whether a `Default` around the type gives it a value.
+    fn add(&mut self, ty: &Type, has_default: bool) -> u32 {
         let place = self.0.len();
         self.0.push(Part { name: String::new(), form: Form::Unknown });
-        let mut member =
-            |name: &str, ty: &Type| Member { names: vec![name.to_owned()], part: self.add(ty) };
+        let has_default = has_default || ty.store_default().is_some();
+        let mut member = |name: &str, ty: &Type, has_default| {
+            let is_option = matches!(ty, Type::Enum(of)
+                if of.name == "Option" && of.variants[0].name == "None");
+            let part = self.add(ty, has_default);
+            Member { names: vec![name.to_owned()], part, has_default: has_default || is_option }
+        };
         let (name, form) = match ty {
             Type::Bool => ("", Form::Scalar("bool".to_owned())),
             Type::Int(int) => {
                 ("", Form::Scalar(format!("{}{}", if int.signed { 'i' } else { 'u' }, int.bits)))
             }
             Type::Float(_) => ("", Form::Scalar(format!("f{}", 8 * ty.size()))),
-            Type::Array(element, length) => ("", Form::Array(self.add(element), *length as u64)),
+            Type::Array(element, length) => {
+                ("", Form::Array(self.add(element, has_default), *length as u64))
+            }
             Type::Record(record) => match (record.kind, record.fields.last().map(|it| &it.ty)) {
                 (RecordKind::Vec, Some(Type::Array(element, capacity))) => {
-                    ("", Form::FixedVec(self.add(element), *capacity as u64))
+                    ("", Form::FixedVec(self.add(element, false), *capacity as u64))
                 }
                 (RecordKind::String, _) => ("", Form::FixedString(ty.size() as u64)),
                 _ => {
-                    let fields = record.fields.iter().map(|it| member(&it.name, &it.ty));
-                    (&*record.name, Form::Struct(fields.collect()))
+                    let fields =
+                        record.fields.iter().map(|it| member(&it.name, &it.ty, has_default));
+                    // A number is no name: a new field may have taken it from an old one.
+                    match record.fields.first().is_some_and(|it| it.name == "0") {
+                        true => (&*record.name, Form::Tuple(fields.map(|it| it.part).collect())),
+                        false => (&*record.name, Form::Struct(fields.collect())),
+                    }
                 }
             },
             Type::Enum(of) => {
-                let variants = of.variants.iter().map(|it| member(it.name, &it.fields));
+                let variants = of.variants.iter().map(|it| member(it.name, &it.fields, false));
                 let variants = Vec::from_iter(variants);
                 // A variant's fields are no type of their own.
                 variants.iter().for_each(|it| self.0[it.part as usize].name.clear());
@@ -120,6 +142,15 @@ impl Layout {
         static UNKNOWN: Part = Part { name: String::new(), form: Form::Unknown };
         self.0.get(place as usize).unwrap_or(&UNKNOWN)
     }
+
+    /// A part, and what its newtypes hold.
+    pub(super) fn unwrap(&self, place: u32) -> impl Iterator<Item = &Part> {
+        let inside = |part: &&Part| match part.form {
+            Form::Newtype(inner) => Some(self.part(inner)),
+            _ => None,
+        };
+        std::iter::successors(Some(self.part(place)), inside).take(self.0.len() + 1)
+    }
 }
 
 impl Part {
@@ -127,6 +158,9 @@ impl Part {
     pub fn describe(&self) -> String {
         match &self.form {
             Form::Scalar(name) if self.name.is_empty() => format!("`{name}`"),
+            Form::Tuple(parts) if !self.name.is_empty() && parts.len() > 1 => {
+                format!("`{}` of {} fields", self.name, parts.len())
+            }
             _ if !self.name.is_empty() => format!("`{}`", self.name),
             Form::Option(_) => "an option".to_owned(),
             Form::Sequence(_) => "a sequence".to_owned(),

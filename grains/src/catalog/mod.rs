@@ -4,14 +4,19 @@
 //! `layout` by layout. A difference that matters is refused, unless the builder was told of it.
 //! Then the new catalog is stored, with the `moves` of records that a new name or key needs. Each
 //! write expects the catalog that was read, so silos that start together take turns.
+//!
+//! A state whose fields were added or reordered leaves a `revision`, by which its records are read.
 
 mod compare;
+mod convert;
+mod cursor;
 mod error;
 mod layout;
 mod moves;
 mod program;
 mod record;
 mod review;
+mod revision;
 mod states;
 mod survey;
 mod trace;
@@ -21,10 +26,12 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, try_join_all};
 use parking_lot::Mutex;
 
+pub(crate) use cursor::Cursor;
 pub use error::CatalogError;
 pub(crate) use layout::Layout;
 pub(crate) use program::{Declared, Program, Rekey};
 pub(crate) use record::COLLECTION;
+pub(crate) use revision::{Revision, Revisions};
 
 use crate::envelope::Kind;
 use crate::format::SHARDS;
@@ -85,7 +92,15 @@ impl Catalog {
         {
             stored.check_current(store).await?;
         }
-        updated.map(|()| *self.contents.lock() = stored.contents)
+        updated?;
+        for declared in self.program.types() {
+            let entry = stored.contents.entry(declared.kind, &declared.name);
+            if let Some((entry, revisions)) = entry.zip(declared.revisions()) {
+                revisions.set(&entry.states);
+            }
+        }
+        *self.contents.lock() = stored.contents;
+        Ok(())
     }
 
     async fn update(

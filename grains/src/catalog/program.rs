@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use warpgrain_bridge::{DeviceData, GrainType, TypeInfo};
 
-use super::compare::{difference, keeps_host_keys};
-use super::{Kind, Layout};
+use super::compare::{Fit, compare, keeps_host_keys};
+use super::{Kind, Layout, Revisions};
 use crate::checkpoint::Schema;
 use crate::grain::{Key, bytes_of};
 use crate::host::HostGrain;
 use crate::silo::StartError;
-use crate::state::Reading;
+use crate::state::{Durable, Reading};
 
 #[derive(Default)]
 pub(crate) struct Program {
@@ -132,17 +132,16 @@ impl Program {
 pub(super) fn keeps_keys(kind: Kind, old: &Layout, new: &Layout) -> bool {
     match kind {
         Kind::Host => keeps_host_keys(old, new),
-        Kind::Resident => difference(old, new).or_else(|| difference(new, old)).is_none(),
+        Kind::Resident => compare(kind, old, new) == Fit::Same,
     }
 }
 
 impl Declared {
-    pub fn of_host<G: HostGrain>() -> Self {
-        let durable = G::durable();
-        let name = durable.as_ref().map_or(G::NAME, |it| it.name).to_owned();
+    pub fn of_host<G: HostGrain>(durable: Option<&Durable<G>>) -> Self {
+        let name = durable.map_or(G::NAME, |it| it.name).to_owned();
         let is_key = |bytes: &[u8]| G::Key::decode(bytes).is_some();
-        let state =
-            durable.map_or(State::Volatile, |it| State::Host { reading: it.reading, is_key });
+        let state = durable
+            .map_or(State::Volatile, |it| State::Host { reading: it.reading.clone(), is_key });
         Self {
             id: TypeId::of::<G>(),
             kind: Kind::Host,
@@ -159,6 +158,15 @@ impl Declared {
             name: name.to_owned(),
             key: Layout::of_data(grain.key),
             state: stored.cloned().map(Box::new).map_or(State::Volatile, State::Resident),
+        }
+    }
+
+    /// Where the type's readers find them.
+    pub(super) fn revisions(&self) -> Option<&Revisions> {
+        match &self.state {
+            State::Volatile => None,
+            State::Host { reading, .. } => Some(&reading.revisions),
+            State::Resident(schema) => Some(&schema.revisions),
         }
     }
 }

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Layout};
+use super::{Kind, Layout, Revision};
 use crate::state::{decode_own, encode_own};
 use crate::store::{Commit, Expect, StoreError, Timed};
 
@@ -25,9 +25,8 @@ pub(super) struct Entry {
     pub kind: Kind,
     pub name: String,
     pub key: Layout,
-    /// The layout of each version that records may have, in rising order. A type that was always
-    /// volatile has none.
-    pub states: Vec<(u32, Layout)>,
+    /// Those that records may have, oldest first. A type that was always volatile has none.
+    pub states: Vec<Revision>,
     pub retired: bool,
     /// The ids of the nodes that host it, some of which may have died.
     pub nodes: Vec<u64>,
@@ -107,10 +106,16 @@ fn decode(record: &[u8]) -> Result<Contents, StoreError> {
 mod tests {
     use super::*;
 
+    #[derive(Deserialize)]
+    struct Sample {
+        _a: Option<()>,
+    }
+
     #[test]
     fn the_bytes_of_a_catalog_never_change() {
         let (kind, name, key) = (Kind::Resident, "G".to_owned(), Layout::of_key::<u8>());
-        let states = vec![(7, Layout::of_serde::<Option<()>>())];
+        let layout = Layout::of_serde::<Sample>();
+        let states = vec![Revision { version: 7, fingerprint: 8, layout }];
         let entry =
             Entry { kind, name, key, states, retired: true, nodes: vec![9], is_apart: false };
         let contents = Contents { entries: vec![entry], ..Contents::default() };
@@ -119,8 +124,9 @@ mod tests {
         let fields = [
             [long(1), short(0), text("G")].concat(),
             [long(1), text(""), short(1), text("u8")].concat(),
-            [long(1), short(7), long(2), text(""), short(3), short(1)].concat(),
-            [text(""), short(1), text("unit")].concat(),
+            [long(1), short(7), long(8), long(3), text("Sample"), short(8)].concat(),
+            [long(1), long(1), text("_a"), short(1), vec![1]].concat(),
+            [text(""), short(3), short(2), text(""), short(1), text("unit")].concat(),
             [vec![1], long(1), long(9), vec![0], long(0), long(0)].concat(),
         ];
         assert_eq!(encode_own(&contents), fields.concat());

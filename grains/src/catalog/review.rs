@@ -75,7 +75,10 @@ impl<'a> Review<'a> {
             is_apart: false,
         });
         if !matches!(declared.state, State::Volatile) {
-            states::carry_over(self.store, declared, source, &mut entry, rekey.is_some()).await?;
+            if states::carry_over(self.store, declared, source, &mut entry, rekey.is_some()).await?
+            {
+                self.check_unhosted(kind, source)?;
+            }
             entry.retired = false;
         } else if entry.states.is_empty() {
             entry.retired = false;

@@ -24,10 +24,11 @@ pub enum CheckpointError {
         /// The version in the type's options.
         current: u32,
     },
-    /// The stored states were written from a type with other fields.
+    /// The stored states were written from a type with other fields, which the catalog lacks.
     #[error(
-        "the stored states of `{grain}`, version {version}, do not fit the fields of `{state}`; \
-         after a change to a state, raise its `version`, and `migrate` from the type as it was"
+        "the stored states of `{grain}`, version {version}, do not fit the fields of `{state}`, \
+         and the store's catalog lacks theirs; start once with the type as it was, or raise its \
+         `version` and `migrate` from that"
     )]
     #[non_exhaustive]
     Layout {

@@ -9,7 +9,7 @@ use warpgrain_bridge::resident::{Durability, GrainOptions};
 use warpgrain_bridge::{DeviceData, GrainType, Resident, TypeInfo};
 
 use super::schema::{Migration, Schema};
-use crate::catalog::{Declared, Program, Rekey};
+use crate::catalog::{Declared, Program, Rekey, Revisions};
 
 /// The durability and room of the resident grain type `G`, for
 /// [`SiloBuilder::resident_with`](crate::SiloBuilder::resident_with).
@@ -102,7 +102,8 @@ impl<G: Resident> ResidentOptions<G> {
         self
     }
 
-    /// The state's version: 1. Raise it with each change to the state's fields.
+    /// The state's version: 1. Raise it when a field is dropped or gets another type. New and
+    /// reordered fields need none.
     pub fn version(mut self, version: u32) -> Self {
         self.schema.stamp.version = version;
         self
@@ -148,6 +149,8 @@ impl<G> fmt::Debug for ResidentOptions<G> {
 
 impl<G> Clone for ResidentOptions<G> {
     fn clone(&self) -> Self {
-        Self { schema: self.schema.clone(), rekeys: self.rekeys.clone(), ..*self }
+        // The copy may be for a silo with another store.
+        let schema = Schema { revisions: Revisions::default(), ..self.schema.clone() };
+        Self { schema, rekeys: self.rekeys.clone(), ..*self }
     }
 }

@@ -23,7 +23,7 @@ pub(crate) struct Directory<G: HostGrain> {
     pub(super) workers: Vec<DashMap<G::Key, Arc<Mailbox>>>,
     pub(super) factory: Factory<G, G::Key>,
     pub(super) options: Options,
-    pub(super) durable: Option<Arc<Durable<G>>>,
+    pub(crate) durable: Option<Arc<Durable<G>>>,
 }
 
 impl<G: HostGrain> Directory<G> {

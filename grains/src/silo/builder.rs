@@ -106,8 +106,9 @@ impl SiloBuilder {
         mut self,
         factory: impl Fn(&G::Key) -> G + Send + Sync + 'static,
     ) -> Self {
-        self.directories.push((TypeId::of::<G>(), Arc::new(Directory::new(factory))));
-        self.types.declare(Declared::of_host::<G>());
+        let directory = Directory::new(factory);
+        self.types.declare(Declared::of_host::<G>(directory.durable.as_deref()));
+        self.directories.push((TypeId::of::<G>(), Arc::new(directory)));
         self.inlets.extend(G::inlets());
         self.targets.add(Target::of_host::<G>());
         self

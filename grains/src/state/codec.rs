@@ -1,5 +1,5 @@
-//! A state as bytes. Only this module and `portable` know bincode, and a user's value reaches it
-//! only through [`write`] and [`read`], which limit its [`depth`](super::depth).
+//! A state as bytes. Only this module, `by_name` and `portable` know bincode, and a user's value
+//! reaches it only through functions here that limit its [`depth`](super::depth).
 //!
 //! A record is one byte of format, the state's version in four bytes, its [`shape`] in eight, the
 //! date of the write in eight, and then the state in bincode with fixed-width integers. All are
@@ -7,6 +7,7 @@
 
 use std::any::type_name;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::SystemTime;
 
 use bincode::config::{self, Config};
@@ -15,8 +16,10 @@ use bincode::serde::OwnedSerdeDecoder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::by_name::ByName;
 use super::depth::Limit;
 use super::{StateError, shape};
+use crate::catalog::{Cursor, Revision};
 use crate::limits::{DEEPEST_VALUE, LARGEST_RECORD};
 use crate::store::StoreError;
 use crate::time;
@@ -24,9 +27,11 @@ use crate::time;
 const FORMAT: u8 = 1;
 const HEADER: usize = 1 + 4 + 8 + 8;
 
-/// The limit keeps a length that is misread from claiming all memory.
+/// This keeps a length that is misread from claiming all memory.
+pub(super) const LARGEST_VALUE: usize = 2 * LARGEST_RECORD;
+
 pub(super) fn limited() -> impl Config {
-    config::legacy().with_limit::<{ 2 * LARGEST_RECORD }>()
+    config::legacy().with_limit::<LARGEST_VALUE>()
 }
 
 fn unstorable<S>(why: impl fmt::Display) -> StateError {
@@ -50,7 +55,7 @@ pub(super) fn write<S: Serialize>(value: &S, limit: &Limit) -> Result<Vec<u8>, S
 /// The fingerprint of a value that is to be stored or sent.
 pub(super) fn shape_of<S: Serialize>(value: &S) -> Result<u64, StateError> {
     let limit = Limit::stated();
-    shape::of(&limit.value(value)).map_err(|error| failure::<S>(&limit, error))
+    shape::of(&limit.value(value), Cursor::default()).map_err(|error| failure::<S>(&limit, error))
 }
 
 /// The value that has all of these bytes, and this fingerprint.
@@ -59,12 +64,28 @@ pub(super) fn read<S: Serialize + Deserialize<'static>>(
     body: &[u8],
     limit: &Limit,
 ) -> Option<S> {
+    read_by_name(shape, body, limit, Cursor::default())
+}
+
+/// The same, for bytes and a fingerprint of the layout `old`.
+fn read_by_name<S: Serialize + Deserialize<'static>>(
+    shape: u64,
+    body: &[u8],
+    limit: &Limit,
+    old: Cursor<'_>,
+) -> Option<S> {
     let mut rest = SliceReader::new(body);
-    let value = {
-        let mut decoder = OwnedSerdeDecoder::from_reader(&mut rest, limited());
-        S::deserialize(limit.reader(decoder.as_deserializer())).ok()?
-    };
-    (rest.peek_read(1).is_none() && shape::of(&limit.value(&value)) == Ok(shape)).then_some(value)
+    let bytes = &mut OwnedSerdeDecoder::from_reader(&mut rest, limited());
+    let value = S::deserialize(limit.reader(ByName { bytes, old })).ok()?;
+    let fits = || shape::of(&limit.value(&value), old) == Ok(shape);
+    (rest.peek_read(1).is_none() && fits()).then_some(value)
+}
+
+fn misread<S>(limit: &Limit, version: u32) -> StateError {
+    match limit.was_passed() {
+        true => too_deep::<S>(),
+        false => StateError::Shape { version, state: type_name::<S>() },
+    }
 }
 
 /// The state's bytes, which tell whether it has changed.
@@ -129,7 +150,8 @@ pub(crate) fn decode_value<S: Serialize + DeserializeOwned>(
     shape: u64,
     body: &[u8],
 ) -> Result<S, StateError> {
-    OldState { version: 0, shape, written: 0, body }.decode()
+    let limit = Limit::of_stack();
+    read(shape, body, &limit).ok_or_else(|| misread::<S>(&limit, 0))
 }
 
 /// A state as an earlier version of the program stored it, for a grain's `migrate` function.
@@ -158,6 +180,8 @@ pub struct OldState<'a> {
     shape: u64,
     written: u64,
     body: &'a [u8],
+    /// Of its type, in every version.
+    revisions: &'a [Revision],
 }
 
 impl<'a> OldState<'a> {
@@ -167,9 +191,14 @@ impl<'a> OldState<'a> {
             let (shape, rest) = rest.split_first_chunk()?;
             let (written, body) = rest.split_first_chunk()?;
             let (version, shape) = (u32::from_le_bytes(*version), u64::from_le_bytes(*shape));
-            Some(Self { version, shape, written: u64::from_le_bytes(*written), body })
+            let written = u64::from_le_bytes(*written);
+            Some(Self { version, shape, written, body, revisions: &[] })
         };
         parse().ok_or(StateError::Format)
+    }
+
+    pub(super) fn among(self, revisions: &'a [Revision]) -> Self {
+        Self { revisions, ..self }
     }
 
     pub(super) fn written(&self) -> SystemTime {
@@ -181,14 +210,32 @@ impl<'a> OldState<'a> {
         self.version
     }
 
-    /// Reads the state as an `S`, which must have the fields that the state was written from. The
-    /// type's own name does not matter.
+    /// Reads the state as an `S`, which must have the fields that the state was written from, and
+    /// defaults for any others. The type's own name does not matter.
     pub fn decode<S: Serialize + DeserializeOwned>(&self) -> Result<S, StateError> {
-        let limit = Limit::of_stack();
-        read(self.shape, self.body, &limit).ok_or_else(|| match limit.was_passed() {
-            true => too_deep::<S>(),
-            false => StateError::Shape { version: self.version, state: type_name::<S>() },
-        })
+        self.decode_and_place().map(|(state, _)| state)
+    }
+
+    /// Also gives the place of the revision that wrote it, if `S` cannot read it as it is.
+    ///
+    /// A record does not name its layout. Its fingerprint has the name and place of each field, so it
+    /// fits only a layout that writes this value as the record's own did.
+    pub(super) fn decode_and_place<S: Serialize + DeserializeOwned>(
+        &self,
+    ) -> Result<(S, Option<usize>), StateError> {
+        let (Self { version, shape, body, .. }, limit) = (*self, Limit::of_stack());
+        let earlier = self.revisions.iter().enumerate().filter(|(_, it)| it.version == version);
+        let earlier = earlier.rev().map(|(place, it)| (Some(place), Cursor::new(&it.layout)));
+        let mut panic = None;
+        for (place, old) in [(None, Cursor::default())].into_iter().chain(earlier) {
+            // Under the wrong layout, the type gets values that it has never written.
+            match catch_unwind(AssertUnwindSafe(|| read_by_name(shape, body, &limit, old))) {
+                Ok(Some(state)) => return Ok((state, place)),
+                Ok(None) => {}
+                Err(payload) => panic = Some(payload),
+            }
+        }
+        panic.map_or_else(|| Err(misread::<S>(&limit, version)), |payload| resume_unwind(payload))
     }
 }
 

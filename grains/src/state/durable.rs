@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{OldState, StateError, codec};
-use crate::catalog::Layout;
+use crate::catalog::{Layout, Revision, Revisions};
 use crate::limits::LONGEST_GRAIN_KEY;
 use crate::store::StoreError;
 
@@ -22,13 +22,17 @@ pub struct Durable<G> {
 }
 
 /// Which records a type can read, for the catalog.
+#[derive(Clone)]
 pub(crate) struct Reading {
     pub version: u32,
     pub migrates: bool,
     pub layout: fn() -> Layout,
-    /// Reads a record that must have this version, and drops the state.
-    pub check: fn(&[u8], u32) -> Result<(), StateError>,
+    pub check: Check,
+    pub revisions: Revisions,
 }
+
+/// Reads a record that must have this version, and gives the place of the revision that it needs.
+type Check = fn(&[u8], u32, &[Revision]) -> Result<Option<usize>, StateError>;
 
 /// Refuses a key that no state or reminder may be stored under.
 pub(crate) fn check_key(key: &[u8]) -> Result<(), StoreError> {
@@ -46,7 +50,7 @@ pub(super) trait State<G>: Send + Sync {
     /// The record for a state that `encode` gave `body` for.
     fn seal(&self, grain: &G, body: &[u8], now: SystemTime) -> Result<Vec<u8>, StateError>;
 
-    /// Replaces the state with a record's. Returns whether it had to be migrated.
+    /// Replaces the state with a record's. Returns whether that has an old version or layout.
     fn restore(&self, grain: &mut G, record: &[u8]) -> Result<bool, StateError>;
 
     /// Puts a record's state into `slot`, which must be an `Option` of it. `found` names its type.
@@ -73,6 +77,7 @@ struct Part<G, S> {
     get: fn(&G) -> &S,
     set: fn(&mut G, S),
     migrate: Option<Migrate<S>>,
+    revisions: Revisions,
 }
 
 impl<G: 'static> Durable<G> {
@@ -86,23 +91,32 @@ impl<G: 'static> Durable<G> {
         set: fn(&mut G, S),
         migrate: Option<Migrate<S>>,
     ) -> Self {
-        let check = |record: &[u8], current| match OldState::open(record)? {
-            old if old.version() == current => old.decode::<S>().map(drop),
+        let check: Check = |record, current, revisions| match OldState::open(record)? {
+            old if old.version() == current => Ok(old.among(revisions).decode_and_place::<S>()?.1),
             old => Err(StateError::Version { stored: old.version(), current }),
         };
         let (migrates, layout) = (migrate.is_some(), Layout::of_serde::<S>);
-        let reading = Reading { version, migrates, layout, check };
-        Self { name, expire, state: Box::new(Part { version, get, set, migrate }), reading }
+        let revisions = Revisions::default();
+        let state = Box::new(Part { version, get, set, migrate, revisions: revisions.clone() });
+        Self {
+            name,
+            expire,
+            state,
+            reading: Reading { version, migrates, layout, check, revisions },
+        }
     }
 }
 
 impl<G, S: Serialize + DeserializeOwned> Part<G, S> {
-    /// A record's state, and whether it had to be migrated.
+    /// A record's state, and whether the record has an old version or layout.
     fn read(&self, record: &[u8]) -> Result<(S, bool), StateError> {
-        let old = OldState::open(record)?;
+        let revisions = self.revisions.get();
+        let old = OldState::open(record)?.among(&revisions);
         let (stored, current) = (old.version(), self.version);
         match self.migrate {
-            _ if stored == current => Ok((old.decode()?, false)),
+            _ if stored == current => {
+                old.decode_and_place().map(|(it, place)| (it, place.is_some()))
+            }
             Some(migrate) if stored < current => Ok((migrate(old)?, true)),
             _ => Err(StateError::Version { stored, current }),
         }

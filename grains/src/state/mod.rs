@@ -1,5 +1,6 @@
 //! Durable state of host grains: its bytes, its versions, and its record in a store.
 
+mod by_name;
 mod codec;
 mod depth;
 mod durable;

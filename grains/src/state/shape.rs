@@ -5,14 +5,19 @@
 //! `HashMap` or on the names of types, and a type can gain a variant at its end. Bytes that are
 //! read under renamed, reordered or retyped fields give a value with another fingerprint.
 //!
+//! A value that was read by name has its old fingerprint under the old layout: with the old places,
+//! and without the new fields.
+//!
 //! Fingerprints are stored, so nothing here may change within a format.
 
 use serde::de::value::Error;
 use serde::ser::{self, Serialize};
 
-pub(super) fn of<S: Serialize>(value: &S) -> Result<u64, Error> {
+use crate::catalog::Cursor;
+
+pub(super) fn of<S: Serialize>(value: &S, old: Cursor<'_>) -> Result<u64, Error> {
     let mut sum = 0;
-    value.serialize(Path { sum: &mut sum, hash: 0xCBF2_9CE4_8422_2325, parts: 0 })?;
+    value.serialize(Path { sum: &mut sum, hash: 0xCBF2_9CE4_8422_2325, parts: 0, old })?;
     Ok(sum)
 }
 
@@ -22,6 +27,7 @@ struct Path<'a> {
     hash: u64,
     /// How many fields of this struct or tuple have been seen.
     parts: u32,
+    old: Cursor<'a>,
 }
 
 impl Path<'_> {
@@ -42,13 +48,24 @@ impl Path<'_> {
         Ok(())
     }
 
-    fn part<T: Serialize + ?Sized>(&mut self, name: &str, index: u32, of: &T) -> Result<(), Error> {
-        of.serialize(Path { sum: self.sum, hash: self.hash, parts: 0 }.step(name, index))
+    fn variant(self, name: &str, index: u32) -> Result<Self, Error> {
+        let number = self.old.number_of(name, index as usize);
+        let number = number.ok_or_else(|| ser::Error::custom("the variant is new"))?;
+        Ok(Self { old: self.old.part(number), ..self }.step(name, number as u32))
+    }
+
+    fn below(&mut self, number: usize) -> Path<'_> {
+        Path { sum: self.sum, hash: self.hash, parts: 0, old: self.old.part(number) }
+    }
+
+    fn part<T: Serialize + ?Sized>(&mut self, index: u32, of: &T) -> Result<(), Error> {
+        of.serialize(self.below(index as usize).step("", index))
     }
 
     fn field<T: Serialize + ?Sized>(&mut self, name: &str, value: &T) -> Result<(), Error> {
         self.parts += 1;
-        self.part(name, self.parts, value)
+        let Some(number) = self.old.number_of(name, self.parts as usize - 1) else { return Ok(()) };
+        value.serialize(self.below(number).step(name, number as u32 + 1))
     }
 }
 
@@ -96,11 +113,11 @@ impl ser::Serializer for Path<'_> {
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<(), Error> {
-        value.serialize(self.step("option", 1))
+        value.serialize(Self { old: self.old.part(0), ..self }.step("option", 1))
     }
 
     fn serialize_unit_variant(self, _: &str, index: u32, name: &str) -> Result<(), Error> {
-        self.leaf(name, index)
+        self.variant(name, index).map(drop)
     }
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, of: &T) -> Result<(), Error> {
@@ -114,7 +131,7 @@ impl ser::Serializer for Path<'_> {
         name: &str,
         value: &T,
     ) -> Result<(), Error> {
-        value.serialize(self.step(name, index))
+        value.serialize(self.variant(name, index)?)
     }
 
     fn serialize_seq(self, _: Option<usize>) -> Result<Self, Error> {
@@ -144,7 +161,7 @@ impl ser::Serializer for Path<'_> {
         name: &str,
         _: usize,
     ) -> Result<Self, Error> {
-        Ok(self.step(name, at))
+        self.variant(name, at)
     }
 
     fn serialize_struct_variant(
@@ -154,7 +171,7 @@ impl ser::Serializer for Path<'_> {
         name: &str,
         _: usize,
     ) -> Result<Self, Error> {
-        Ok(self.step(name, at))
+        self.variant(name, at)
     }
 }
 
@@ -179,8 +196,8 @@ macro_rules! compounds {
 }
 
 compounds! {
-    SerializeSeq: fn serialize_element() => part("", 0);
-    SerializeMap: fn serialize_key() => part("", 0), fn serialize_value() => part("", 1);
+    SerializeSeq: fn serialize_element() => part(0);
+    SerializeMap: fn serialize_key() => part(0), fn serialize_value() => part(1);
     SerializeTuple: fn serialize_element() => field("");
     SerializeTupleStruct: fn serialize_field() => field("");
     SerializeTupleVariant: fn serialize_field() => field("");

@@ -4,6 +4,7 @@ mod callerless;
 mod changes;
 mod device_loss;
 mod expiry;
+mod fields;
 mod files;
 mod full_device;
 mod grains;

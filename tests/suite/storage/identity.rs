@@ -120,7 +120,7 @@ states! {
 /// A key that refuses nearly all text.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-struct Picky(Uuid);
+pub struct Picky(Uuid);
 
 impl TryFrom<String> for Picky {
     type Error = uuid::Error;

@@ -5,13 +5,15 @@ pub(crate) mod bounds;
 mod disk;
 mod durable;
 mod expiry;
+pub(crate) mod fields;
 pub(crate) mod gated;
 pub(crate) mod identity;
 mod named_reminders;
 mod outside;
 mod races;
+pub(crate) mod releases;
 mod reminders;
-mod renames;
+pub(crate) mod renames;
 mod sends;
 mod versions;
 

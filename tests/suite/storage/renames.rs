@@ -145,7 +145,7 @@ fn a_conversion_that_would_lose_a_grain_changes_nothing() {
 /// A store whose process dies after so many commits, before it hears of the last. It lets other
 /// tasks run before each.
 #[derive(Clone)]
-struct Mortal(MemoryStore, Arc<AtomicIsize>);
+pub struct Mortal(pub MemoryStore, pub Arc<AtomicIsize>);
 
 #[async_trait]
 impl Store for Mortal {

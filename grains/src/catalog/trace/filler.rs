@@ -1,7 +1,7 @@
 //! A deserializer that makes up a small value of any type.
 
 use serde::de::value::{BorrowedStrDeserializer, Error, MapDeserializer};
-use serde::de::{DeserializeSeed, Deserializer, Error as _, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, Error as _, IntoDeserializer, Visitor};
 use serde::de::{EnumAccess, SeqAccess, VariantAccess};
 
 type Names = &'static [&'static str];
@@ -17,6 +17,14 @@ pub struct Filler {
 impl Filler {
     fn below(self) -> Result<Self, Error> {
         if self.depth < DEEPEST { Ok(Self { depth: self.depth + 1 }) } else { Err(refusal()) }
+    }
+}
+
+impl IntoDeserializer<'_> for Filler {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
     }
 }
 

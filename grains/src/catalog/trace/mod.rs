@@ -4,7 +4,7 @@
 //! `probe` leads `deserialize` along a path to one part, notes what that part asks for, and stops.
 //! Struct fields and variants are reached by name. Only to pass a tuple's earlier elements or a
 //! map's key does it need a value, which `filler` makes up; if the type refuses that, what lies
-//! behind stays unknown.
+//! behind stays unknown. A struct's defaults show in the fields that it does not miss.
 
 mod filler;
 mod probe;
@@ -12,7 +12,8 @@ mod probe;
 use std::collections::{HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use serde::de::DeserializeOwned;
+use serde::de::value::Error;
+use serde::de::{DeserializeOwned, Error as _};
 
 use super::layout::{Form, Layout, Member, Part, without_modules};
 use crate::limits::{DEEPEST_LAYOUT, LARGEST_LAYOUT};
@@ -51,7 +52,10 @@ struct Tracer {
 
 impl Tracer {
     fn probe(&self, path: &[usize]) -> Found {
-        let mut found = Found::default();
+        self.probe_with(path, Found::default())
+    }
+
+    fn probe_with(&self, path: &[usize], mut found: Found) -> Found {
         if path.len() <= DEEPEST_LAYOUT && self.parts.len() < LARGEST_LAYOUT {
             // The type may panic at a value that was made up.
             let probe = Probe { path, found: &mut found };
@@ -96,8 +100,27 @@ impl Tracer {
             Request::Tuple(length) | Request::TupleStruct(length) => {
                 Form::Tuple((0..length).map(|step| self.part(path, step)).collect())
             }
-            Request::Struct(names) => Form::Struct(self.members(path, names)),
+            Request::Struct(names) => {
+                let mut fields = self.members(path, names);
+                if let Some(required) = self.required(path, names) {
+                    for field in &mut fields {
+                        field.has_default = !field.names.iter().any(|it| required.contains(&&**it));
+                    }
+                }
+                Form::Struct(fields)
+            }
             Request::Enum(names) => Form::Enum(self.members(path, names)),
+        }
+    }
+
+    /// A struct's fields that have no default. None if it refuses a value that is made up for one.
+    fn required(&self, path: &[usize], names: &[&'static str]) -> Option<Vec<&'static str>> {
+        let mut required = Vec::new();
+        loop {
+            let offer = Found { offered: Some(required.clone()), ..Found::default() };
+            let Err(error) = self.probe_with(path, offer).answer? else { return Some(required) };
+            let missing = names.iter().find(|name| error == Error::missing_field(name));
+            required.push(*missing.filter(|name| !required.contains(name))?);
         }
     }
 
@@ -113,7 +136,7 @@ impl Tracer {
                 Some(member) if is_alias => member.names.push(name.to_owned()),
                 _ => {
                     let part = self.place_of(path, found);
-                    members.push(Member { names: vec![name.to_owned()], part });
+                    members.push(Member { names: vec![name.to_owned()], part, has_default: false });
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use serde::de::value::{BorrowedStrDeserializer, Error};
+use serde::de::value::{BorrowedStrDeserializer, Error, MapDeserializer};
 use serde::de::{DeserializeSeed, Deserializer, Error as _, Visitor};
 use serde::de::{EnumAccess, MapAccess, SeqAccess, VariantAccess};
 
@@ -37,6 +37,9 @@ pub struct Found {
     pub request: Request,
     /// For a field or variant of a derived type, a number that its aliases share.
     pub member: Option<u64>,
+    /// Fields to make up for the struct there, and what it says to having only those.
+    pub offered: Option<Vec<&'static str>>,
+    pub answer: Option<Result<(), Error>>,
 }
 
 /// Each step of `path` is the number of an element, or of a name in serde's list.
@@ -111,8 +114,21 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         deserialize_tuple(length: usize) = Request::Tuple(length) => visit_seq;
         deserialize_tuple_struct(_: &'static str, length: usize) =
             Request::TupleStruct(length) => visit_seq;
-        deserialize_struct(_: &'static str, names: Names) = Request::Struct(names) => visit_map;
         deserialize_enum(_: &'static str, names: Names) = Request::Enum(names) => visit_enum;
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        names: Names,
+        to: V,
+    ) -> Result<V::Value, Error> {
+        let Some(offered) = self.found.offered.take_if(|_| self.path.is_empty()) else {
+            return to.visit_map(self.step::<V>(Request::Struct(names))?);
+        };
+        let fields = offered.into_iter().map(|name| (name, Filler::default()));
+        self.found.answer = Some(to.visit_map(MapDeserializer::new(fields)).map(drop));
+        stop()
     }
 
     fn deserialize_unit_struct<V: Visitor<'de>>(self, _: &str, to: V) -> Result<V::Value, Error> {

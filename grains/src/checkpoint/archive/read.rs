@@ -83,11 +83,11 @@ impl Shelf {
         let pages = chain::decode(records)?;
         let (first, stamp) =
             pages.first().map_or((0, self.schema.stamp), |it| (it.first, it.stamp));
-        let migration = self.schema.migration(&stamp)?;
+        let migration = self.schema.conversion(&stamp, &self.schema.revisions.get())?;
         let mut live = runs::live(pages.iter().flat_map(|page| &page.runs), &stamp);
         let (all, expired) = (live.len(), self.schema.expired_at(now));
         live.retain(|run| expired.is_none_or(|expired| run.time > expired));
-        if let Some(migration) = migration {
+        if let Some(migration) = &migration {
             self.schema.migrate(migration, &stamp, &mut live)?;
         }
         live.iter().for_each(|run: &Run<'_>| grains.extend_from_slice(&run.bytes));

@@ -1,12 +1,21 @@
 //! Nodes whose programs differ from the store, or from each other; and values too deep to cross.
 
-use futures::future::try_join_all;
-use warpgrain::{Device, DeviceData, ResidentOptions, Silo, SiloBuilder, grain, resident};
+use std::collections::BTreeMap;
 
-use super::nodes::{Site, builder, until};
+use futures::TryStreamExt;
+use futures::future::try_join_all;
+use serde_json::json;
+use warpgrain::store::{Commit, Expect, PostgresStore, Store};
+use warpgrain::{
+    Device, DeviceData, Resident, ResidentOptions, Silo, SiloBuilder, grain, resident,
+};
+
+use super::nodes::{Site, balanced, builder, until};
 use super::with_postgres;
 use crate::storage::bounds::Link;
-use crate::storage::identity::{Purse, Wallet, refused};
+use crate::storage::fields::{New, Old};
+use crate::storage::identity::{Purse, State, Wallet, refused};
+use crate::storage::releases::{first, order, parse, third};
 
 #[derive(Default)]
 struct Later(u64);
@@ -36,7 +45,58 @@ async fn with_wallet(site: &Site) -> Silo {
     silo
 }
 
+fn with_states<S: State, G: Resident>(silo: SiloBuilder) -> SiloBuilder {
+    silo.grain::<Wallet<u8, S>>().resident_with::<G>(ResidentOptions::durable().capacity(256))
+}
+
 with_postgres! {
+    async fn a_new_field_is_refused_beside_old_nodes_and_read_by_new_ones() {
+        let (site, random) = (Site::new(), &mut fastrand::Rng::with_seed(1));
+        let old = with_states::<Old, first::Order>(node(&site).await).start().await.unwrap();
+        let orders = (0..100).map(|key| (key, parse::<first::Order>(&order(random, 1))));
+        let orders = BTreeMap::from_iter(orders);
+        old.load(orders.clone()).await.unwrap();
+        old.stored::<Wallet<u8, Old>>().load((0..9).map(|key| (key, Old { total: 5 }))).await.unwrap();
+
+        let store = PostgresStore::connect(&site.0).await.unwrap();
+        let catalog = store.read("warpgrain.catalog", b"").await.unwrap();
+        let new_wallets = with_states::<New, first::Order>(node(&site).await);
+        refused(new_wallets.start().await, &["`Wallet`", "stop them"]);
+        let new_orders = with_states::<Old, third::Order>(node(&site).await);
+        refused(new_orders.start().await, &["`Order`", "stop them"]);
+        assert!(store.read("warpgrain.catalog", b"").await.unwrap() == catalog);
+        old.shutdown().await.unwrap();
+
+        let new = async || with_states::<New, third::Order>(node(&site).await).start().await;
+        let nodes = try_join_all([new(), new()]).await.unwrap();
+        balanced(&nodes).await;
+        let client = builder(Device::Cpu).cluster(site.cluster().await.client());
+        let client = with_states::<New, third::Order>(client).start().await.unwrap();
+        let peeked: New = client.stored::<Wallet<u8, New>>().peek(0).await.unwrap().unwrap();
+        assert_eq!((peeked.level, peeked.total), (7, 5));
+        for key in 0..9 {
+            assert_eq!(nodes[0].grain::<Wallet<u8, New>>(key).get().await.unwrap().level, 7);
+        }
+        nodes[0].shutdown().await.unwrap();
+        balanced(&nodes[1..]).await;
+        let found = nodes[1].scan::<third::Order>().await.unwrap().try_collect::<BTreeMap<_, _>>().await;
+        let expected = parse::<BTreeMap<u64, third::Order>>(&json!(orders));
+        assert_eq!(json!(found.unwrap()), json!(expected));
+        refused(with_states::<Old, third::Order>(node(&site).await).start().await, &["`level`"]);
+    }
+
+    async fn a_new_field_is_refused_beside_a_node_that_the_catalog_does_not_list() {
+        let site = Site::new();
+        let old = async || node(&site).await.grain::<Wallet<u8, Old>>().start().await.unwrap();
+        old().await.shutdown().await.unwrap();
+        let store = PostgresStore::connect(&site.0).await.unwrap();
+        let unlisted = store.read("warpgrain.catalog", b"").await.unwrap().unwrap().value;
+        // A node is dropped from the list if another starts while its lease has run out.
+        let _old = old().await;
+        store.commit(Commit::new().put("warpgrain.catalog", b"", unlisted, Expect::Any)).await.unwrap();
+        refused(node(&site).await.grain::<Wallet<u8, New>>().start().await, &["stop them"]);
+    }
+
     async fn a_type_that_a_node_lacks_is_a_difference_once_nobody_hosts_it() {
         let site = Site::new();
         let old = with_wallet(&site).await;
@@ -58,7 +118,7 @@ with_postgres! {
         refused(purses().await, &["`Wallet`", "stop them"]);
         refused(wide.start().await, &["stop them"]);
         refused(node(&site).await.grain::<Later>().start().await, &["stop them"]);
-        let store = warpgrain::store::PostgresStore::connect(&site.0).await.unwrap();
+        let store = PostgresStore::connect(&site.0).await.unwrap();
         let alone = Silo::builder().store(store).grain::<Purse>().renamed("Wallet", "Purse");
         refused(alone.start().await, &["is running"]);
         assert_eq!(old.grain::<Wallet<u32>>(7).get().await.unwrap(), 5);
