@@ -53,8 +53,8 @@
 //!
 //! Items that this documentation does not show are for the macros, and change without notice. So
 //! leave it to the macros to implement [`Grain`], [`HostGrain`], [`Resident`] and
-//! [`DeviceData`](trait@DeviceData). The traits for you to implement are [`Key`], [`IntoKey`] and
-//! [`store::Store`]; any other may gain required items.
+//! [`DeviceData`](trait@DeviceData). The traits for you to implement are [`Key`](trait@Key),
+//! [`IntoKey`] and [`store::Store`]; any other may gain required items.
 
 // The macros name this crate from outside, and it has grains of its own.
 extern crate self as warpgrain;

@@ -14,6 +14,7 @@ pub mod id;
 #[doc(hidden)]
 pub mod ir;
 pub mod kernel;
+pub mod key;
 pub mod layout;
 mod lower;
 mod numeric;

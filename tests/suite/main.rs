@@ -10,6 +10,7 @@ mod emulator;
 mod formats;
 mod handlers;
 mod host;
+mod keys;
 mod operations;
 mod outbox;
 mod postgres;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use warpgrain_kernels::grain::{GrainType, TypeInfo};
 use warpgrain_kernels::ir::{RecordKind, Type};
+use warpgrain_kernels::key::{Key, KeyShape};
 
 /// A type's parts. The first is the type itself, and each names others by their places, so a type
 /// may contain itself.
@@ -108,14 +109,31 @@ impl Layout {
         place as u32
     }
 
-    /// The layout of a host grain's key, which is all in its type's name.
-    pub fn of_key<K>() -> Self {
-        let name = match std::any::type_name::<K>() {
-            "usize" => "u64".to_owned(),
-            "isize" => "i64".to_owned(),
-            path => without_modules(path),
+    /// The layout of a host grain's key. A type that encodes itself is known by its name alone.
+    pub fn of_key<K: Key>() -> Self {
+        let mut layout = Self(Vec::new());
+        layout.add_key(K::key_shape());
+        layout
+    }
+
+    fn add_key(&mut self, shape: KeyShape) -> u32 {
+        let place = self.0.len();
+        self.0.push(Part { name: String::new(), form: Form::Unknown });
+        self.0[place].form = match shape {
+            KeyShape::Single("usize") => Form::Scalar("u64".to_owned()),
+            KeyShape::Single("isize") => Form::Scalar("i64".to_owned()),
+            KeyShape::Single(path) => Form::Scalar(without_modules(path)),
+            KeyShape::Parts(name, fields) => {
+                self.0[place].name = name.to_owned();
+                let member = |(name, shape): (&str, _)| Member {
+                    names: vec![name.to_owned()],
+                    part: self.add_key(shape),
+                    has_default: false,
+                };
+                Form::Struct(fields.into_iter().map(member).collect())
+            }
         };
-        Self(vec![Part { name: String::new(), form: Form::Scalar(name) }])
+        place as u32
     }
 
     /// A layout of which nothing is known.
@@ -123,9 +141,32 @@ impl Layout {
         Self(Vec::new())
     }
 
-    /// What an error calls the whole.
-    pub(super) fn describe(&self) -> String {
-        self.part(0).describe()
+    /// What an error calls a key: the whole of it, as Rust writes it.
+    pub fn describe(&self) -> String {
+        format!("`{}`", self.spell(0))
+    }
+
+    fn spell(&self, place: u32) -> String {
+        match self.part(place) {
+            // A key's fields come after it, so even a damaged layout has an end.
+            Part { name, form: Form::Struct(fields) }
+                if name != "Uuid" && fields.iter().all(|it| it.part > place) =>
+            {
+                let is_tuple = fields.iter().all(|it| it.names.concat().parse::<u32>().is_ok());
+                let field = |it: &Member| match is_tuple {
+                    true => self.spell(it.part),
+                    false => format!("{}: {}", it.names.concat(), self.spell(it.part)),
+                };
+                let fields = Vec::from_iter(fields.iter().map(field)).join(", ");
+                if is_tuple {
+                    format!("{name}({fields})")
+                } else {
+                    format!("{name} {{ {fields} }}")
+                }
+            }
+            Part { form: Form::Array(_, length), .. } => format!("[u8; {length}]"),
+            part => part.describe().replace('`', ""),
+        }
     }
 
     /// Whether it is a host grain's key whose `Key` the user has implemented.
@@ -134,7 +175,8 @@ impl Layout {
         let is_integer = name.strip_prefix(['i', 'u']).is_some_and(|it| it.parse::<u8>().is_ok());
         !(is_integer
             || ["()", "String", "Uuid"].contains(&&**name)
-            || name.starts_with("FixedString<"))
+            || name.starts_with("FixedString<")
+            || name.starts_with('['))
     }
 
     /// A place that the layout lacks is unknown.

@@ -131,8 +131,8 @@ impl Program {
 
 pub(super) fn keeps_keys(kind: Kind, old: &Layout, new: &Layout) -> bool {
     match kind {
-        Kind::Host => keeps_host_keys(old, new),
-        Kind::Resident => compare(kind, old, new) == Fit::Same,
+        Kind::Host if keeps_host_keys(old, new) => true,
+        _ => compare(kind, old, new) == Fit::Same,
     }
 }
 

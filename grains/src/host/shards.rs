@@ -75,7 +75,7 @@ impl HostType {
         let nothing = Ok(Codec::of_data::<()>());
         crossings.add(HostMethod::<G, _, _>::DELETE, nothing, nothing);
         crossings.add(HostMethod::<G, _, _>::LOAD, Ok(Codec::of_serde::<Vec<u8>>()), nothing);
-        let key = type_name::<G::Key>().rsplit("::").next().unwrap_or_default();
+        let key = crate::catalog::Layout::of_key::<G::Key>().describe();
         let (options, is_durable) = (G::options(), G::durable().is_some());
         let may_forget = options.resettable || options.idle.is_some() || options.stateless;
         Self {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use warpgrain_bridge::resident::Durability;
+use warpgrain_kernels::key::KeyParts;
 
 use super::limits::PAGE_RECORDS;
 use super::{Method, Outbox};
@@ -32,8 +33,8 @@ pub struct Subscribed {
 pub enum Reach {
     /// The grain that has the message's key.
     Keyed,
-    /// The same, for a host grain whose key is that text without its padding.
-    KeyedByText,
+    /// The same, for a host grain whose key has other bytes than it has on a device.
+    KeyedByParts(KeyParts),
     One(Vec<u8>),
     All,
     /// The host grain whose key the program makes from the message's. It cannot be remembered.
@@ -99,7 +100,10 @@ impl Subscribed {
             let converted;
             let key = match &self.reach {
                 Reach::Keyed => Some(key),
-                Reach::KeyedByText => key.split(|&byte| byte == 0).next(),
+                Reach::KeyedByParts(parts) => {
+                    converted = parts.encode(key);
+                    Some(&converted[..])
+                }
                 Reach::One(own) => Some(&own[..]),
                 Reach::All => None,
                 Reach::Converted(convert) => {

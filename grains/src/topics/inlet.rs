@@ -7,11 +7,13 @@ use std::any::TypeId;
 
 use futures::future::BoxFuture;
 use warpgrain_bridge::topic::TopicError;
-use warpgrain_bridge::{Destination, DeviceData, DeviceKey, Target, Topic};
-use warpgrain_kernels::ir::{Constant, Type};
+use warpgrain_bridge::{Destination, DeviceData, Target, Topic};
+use warpgrain_kernels::ir::{Constant, RecordKind, Type};
+use warpgrain_kernels::key::SentKey;
 use warpgrain_kernels::layout::DeviceType;
 
 use super::Subscriber;
+use crate::grain::{Grain, Key};
 use crate::host::{HostGrain, HostMethod};
 use crate::silo::{Silo, StartError};
 
@@ -26,15 +28,19 @@ pub(super) fn is_inlet<R: 'static>() -> bool {
     TypeId::of::<R>() == TypeId::of::<Private>()
 }
 
-impl<G: HostGrain<Key: DeviceKey>, A: DeviceData, R> HostMethod<G, A, R> {
-    fn topic(&self) -> Topic<A, G::Key, Private> {
+/// The key that travels for a host grain's own.
+type Sent<G> = <<G as Grain>::Key as SentKey>::Whole;
+
+impl<G: HostGrain<Key: SentKey>, A: DeviceData, R> HostMethod<G, A, R> {
+    fn topic(&self) -> Topic<A, Sent<G>, Private> {
         Topic::new(self.path())
     }
 }
 
-/// A resident turn can `send` to a host grain's method, if its key and argument are device data.
-impl<G: HostGrain<Key: DeviceKey>, A: DeviceData, R> Target for HostMethod<G, A, R> {
-    type Key = G::Key;
+/// A resident turn can `send` to a host grain's method, if its argument is device data, and its key
+/// is too but for `String`s.
+impl<G: HostGrain<Key: SentKey>, A: DeviceData, R> Target for HostMethod<G, A, R> {
+    type Key = Sent<G>;
     type Message = A;
 
     #[inline]
@@ -43,13 +49,15 @@ impl<G: HostGrain<Key: DeviceKey>, A: DeviceData, R> Target for HostMethod<G, A,
     }
 }
 
-impl<G: HostGrain<Key: DeviceKey>, A: DeviceData, R> DeviceType for HostMethod<G, A, R> {
+impl<G: HostGrain<Key: SentKey>, A: DeviceData, R> DeviceType for HostMethod<G, A, R> {
     fn ty() -> Type {
-        Topic::<A, G::Key, Private>::ty()
+        // The key's type tells the translator how far to pad the key that a turn gives.
+        let fields = vec![("topic", u32::ty()), ("key", <[Sent<G>; 0]>::ty())];
+        Type::record("HostMethod", RecordKind::Plain, fields)
     }
 
     fn constant(&self) -> Constant {
-        self.topic().constant()
+        Constant::Parts(vec![self.topic().constant(), Constant::Parts(Vec::new())])
     }
 }
 
@@ -84,13 +92,15 @@ impl<T> Unreachable for &Probe<T> {}
 
 impl<G, A, R> Reachable for Probe<HostMethod<G, A, R>>
 where
-    G: HostGrain<Key: DeviceKey>,
+    G: HostGrain<Key: SentKey>,
     A: DeviceData,
     R: 'static,
 {
     fn inlet(&self) -> Option<Inlet> {
         let (method, topic) = (self.0, self.0.topic());
-        let subscriber = Subscriber::keyed(method);
+        let subscriber = Subscriber::keyed_alike(method, |key: Sent<G>| {
+            G::Key::decode(&key.encode()).expect("a key travels as one that encodes alike")
+        });
         let open: Open = Box::new(move |silo| {
             Box::pin(async move { subscriber.subscribe(&silo, &topic).await.map(drop) })
         });

@@ -16,7 +16,7 @@ use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{DeviceData, DeviceKey};
 
 use super::everyone::{self, Gather};
-use crate::grain::{IntoKey, Key};
+use crate::grain::Key;
 use crate::host::{HostGrain, HostMethod, Hosts, Origin, Payload, unpack};
 use crate::outbox::{Outbox, Subscribed, must_store};
 use futures::FutureExt;
@@ -53,11 +53,11 @@ impl<M: DeviceData, K: DeviceKey> Outlet<M, K> {
         Self::to_one(method, Whom::One(key.encode()), move |_| key.clone())
     }
 
-    pub fn keyed<G: HostGrain, X: 'static>(method: HostMethod<G, M, X>) -> Self
-    where
-        K: IntoKey<G::Key>,
-    {
-        Self::to_one(method, Whom::Keyed, K::into_key)
+    pub fn keyed<G: HostGrain, X: 'static>(
+        method: HostMethod<G, M, X>,
+        convert: fn(K) -> G::Key,
+    ) -> Self {
+        Self::to_one(method, Whom::Keyed, convert)
     }
 
     pub fn all<G: HostGrain, X: 'static>(method: HostMethod<G, M, X>) -> Self {

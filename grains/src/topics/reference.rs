@@ -6,7 +6,7 @@ use warpgrain_bridge::resident::{Ask, AskMany, Publish, PublishMany};
 use warpgrain_bridge::{DeviceData, DeviceKey, FixedString, Topic};
 
 use super::sending;
-use crate::grain::Flight;
+use crate::grain::{Flight, Key};
 use crate::silo::Silo;
 
 /// A topic to publish on, from [`Silo::topic`].
@@ -54,7 +54,7 @@ impl<M: DeviceData, R: DeviceData> TopicRef<M, (), R> {
     }
 }
 
-impl<M: DeviceData, K: TopicKey, R: DeviceData> TopicRef<M, K, R> {
+impl<M: DeviceData, K: DeviceKey + TopicKey, R: DeviceData> TopicRef<M, K, R> {
     /// Publishes a message with its key, and gives the number of subscribers.
     #[inline]
     pub fn publish(&self, key: K, message: M) -> Flight<Publish> {
@@ -68,15 +68,22 @@ impl<M: DeviceData, K: TopicKey, R: DeviceData> TopicRef<M, K, R> {
     }
 }
 
-/// The key of a topic that has keys: any [`DeviceKey`] but `()`.
-pub trait TopicKey: DeviceKey {}
+/// The key of a topic that has keys: any [`Key`](trait@Key) but `()`.
+pub trait TopicKey: Key {}
 
 macro_rules! topic_keys {
     ($($key:ty),*) => {$(impl TopicKey for $key {})*};
 }
 topic_keys!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, uuid::Uuid);
+topic_keys!(u128, i128, String);
 
 impl<const N: usize> TopicKey for FixedString<N> {}
+impl<const N: usize> TopicKey for [u8; N] {}
+
+macro_rules! tuple {
+    ($($part:ident $other:ident $index:tt)*) => { impl<$($part: Key),*> TopicKey for ($($part,)*) {} };
+}
+warpgrain_kernels::__for_tuples!(tuple);
 
 impl<M, K, R> Clone for TopicRef<M, K, R> {
     fn clone(&self) -> Self {

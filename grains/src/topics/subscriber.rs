@@ -20,8 +20,8 @@ use crate::outbox::{Reach, Subscribed};
 use crate::silo::Silo;
 use std::any::TypeId;
 use std::sync::Arc;
-use warpgrain_bridge::TypeInfo;
 use warpgrain_kernels::ir::{RecordKind, Type};
+use warpgrain_kernels::key::{KeyParts, KeyShape};
 
 /// Where the messages of a [`Topic<M, K, R>`] go; see [`Silo::subscribe`].
 ///
@@ -299,18 +299,39 @@ where
     X: 'static,
 {
     fn keyed<R: DeviceData>(self) -> Subscriber<M, K, R> {
-        let is_text = matches!((TypeInfo::of::<K>().layout)(), Type::Record(it) if it.kind == RecordKind::String);
-        let is_own = TypeId::of::<G::Key>() == TypeId::of::<K>();
-        let reach = match (is_text, is_own || TypeId::of::<G::Key>() == TypeId::of::<String>()) {
-            (true, true) => Reach::KeyedByText,
-            (false, _) if is_own => Reach::Keyed,
-            _ => Reach::converted(|key| Key::encode(&IntoKey::<G::Key>::into_key(K::load(key)))),
+        // No crate of the user's can convert between two tuples, or between two strings.
+        let is_ours = match (K::key_shape(), G::Key::key_shape()) {
+            (KeyShape::Parts("", _), KeyShape::Parts("", _)) => true,
+            _ => {
+                matches!(K::ty(), Type::Record(it) if it.kind == RecordKind::String)
+                    && TypeId::of::<G::Key>() == TypeId::of::<String>()
+            }
         };
+        if is_ours || TypeId::of::<G::Key>() == TypeId::of::<K>() {
+            return Subscriber::keyed_alike(self, K::into_key);
+        }
+        let reach = Reach::converted(|key| IntoKey::<G::Key>::into_key(K::load(key)).encode());
         Subscriber::new(
             #[cfg(feature = "cluster")]
             Wish::host(self),
-            Target::HostGrain(Outlet::keyed(self)),
+            Target::HostGrain(Outlet::keyed(self, K::into_key)),
             Some(Grains(TypeId::of::<G>(), self.index(), reach)),
+        )
+    }
+}
+
+impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
+    /// The host grain whose key encodes as the message's does. `convert` makes that key.
+    pub(super) fn keyed_alike<G: HostGrain, X: 'static>(
+        method: HostMethod<G, M, X>,
+        convert: fn(K) -> G::Key,
+    ) -> Self {
+        let reach = KeyParts::unless_plain(&K::ty()).map_or(Reach::Keyed, Reach::KeyedByParts);
+        Self::new(
+            #[cfg(feature = "cluster")]
+            Wish::host(method).keyed_by::<K>(),
+            Target::HostGrain(Outlet::keyed(method, convert)),
+            Some(Grains(TypeId::of::<G>(), method.index(), reach)),
         )
     }
 }

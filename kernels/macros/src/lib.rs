@@ -6,6 +6,7 @@ mod front;
 mod grain;
 mod handler;
 mod kernel;
+mod key;
 mod options;
 mod paths;
 mod resident;
@@ -17,6 +18,19 @@ use proc_macro::TokenStream;
 #[proc_macro_derive(DeviceData)]
 pub fn device_data(item: TokenStream) -> TokenStream {
     syn::parse(item).and_then(data::derive).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Makes a struct of keys the key of a host grain. It also needs `Clone`, `Debug`, `Eq` and `Hash`.
+#[proc_macro_derive(Key)]
+pub fn key(item: TokenStream) -> TokenStream {
+    syn::parse(item).and_then(key::for_host).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Makes a struct of a device's keys the key of a resident or a host grain, so it includes `Key`.
+/// It also needs `DeviceData`, `Clone`, `Debug`, `Eq`, `Ord` and `Hash`.
+#[proc_macro_derive(DeviceKey)]
+pub fn device_key(item: TokenStream) -> TokenStream {
+    syn::parse(item).and_then(key::for_device).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 /// Makes a type a resident grain, whose state and turns live on the device.

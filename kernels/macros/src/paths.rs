@@ -43,6 +43,11 @@ pub fn warpgrain() -> TokenStream {
     quote::quote!(::#root)
 }
 
+/// The same, unless the user depends only on a crate below it.
+pub fn warpgrain_if_known() -> Option<TokenStream> {
+    crate_name("warpgrain").is_ok().then(warpgrain)
+}
+
 fn dependency(package: &str) -> Option<String> {
     match crate_name(package).ok()? {
         FoundCrate::Name(name) => Some(name),

@@ -1,7 +1,6 @@
 //! What a resident grain is made of. `#[resident]` writes the implementations.
 
 mod fault;
-mod key;
 mod method;
 mod resident;
 mod rows;
@@ -9,9 +8,9 @@ mod table;
 mod topic;
 mod turn;
 
+pub use crate::key::DeviceKey;
 pub(crate) use fault::message;
 pub use fault::{Fault, FaultCause};
-pub use key::DeviceKey;
 pub use method::{Method, Target};
 pub use resident::Resident;
 #[doc(hidden)]

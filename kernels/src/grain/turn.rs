@@ -5,6 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::{Destination, DeviceKey, Table, Target};
+use crate::key::KeyFrom;
 use crate::layout::DeviceData;
 
 /// One turn of a resident grain whose key is a `K`.
@@ -38,8 +39,12 @@ impl<'a, K: DeviceKey> Turn<'a, K> {
 
     /// Sends `message` to the grain `key` through one of its methods, or publishes it with `key`
     /// on a keyed topic. Nobody waits for the reply.
+    ///
+    /// In a host grain's key, a `FixedString` stands for a `String`, and the tuple of its fields
+    /// for a struct that is no [`DeviceKey`](trait@DeviceKey).
     #[inline]
-    pub fn send<T: Target>(&mut self, target: T, key: T::Key, message: T::Message) {
+    pub fn send<T: Target<Key: KeyFrom<N>>, N>(&mut self, target: T, key: N, message: T::Message) {
+        let key = T::Key::key_from(key);
         let room = self.world.send(&target.destination(), T::Key::SIZE, T::Message::SIZE);
         key.store(room.0);
         message.store(room.1);

@@ -9,7 +9,8 @@ use std::ops::Range;
 use super::names::Names;
 use super::printer::{Printer, Signature};
 use super::{Printed, Target, Untranslatable};
-use crate::ir::{Block, Code, Function, Kind, Stmt, Value, loop_cost, words_of};
+use crate::ir::{Block, Code, Function, Kind, Stmt, Type, Value, loop_cost, words_of};
+use crate::key::KeyParts;
 
 /// The known costs for which a loop is worth printing twice. Below them it has few checks, and
 /// above them it is meant to end early.
@@ -216,12 +217,16 @@ impl<'a> Body<'a> {
                 format!("if (!{spend}(cx.budget, {rounds}{covered})) return {};", fault + 1)
             }
             Stmt::Send { turn, to, key, message } => {
-                let sizes = format!("{}, {}", key.ty.size(), message.ty.size());
-                let (key, message) = (self.aligned("key", key)?, self.aligned("message", message)?);
+                let (to, sent) = match to.ty.fields() {
+                    [_, sent] => (to.clone().field(0), sent.ty.element()),
+                    _ => (to.clone(), &key.ty),
+                };
+                let sizes = format!("{}, {}", sent.size(), message.ty.size());
+                let (key, message) = (self.key(key, sent)?, self.aligned("message", message)?);
                 format!(
                     "{}->send<{sizes}>({}, &{key}, &{message});",
                     self.operand(turn)?,
-                    self.value(to)?
+                    self.value(&to)?
                 )
             }
         };
@@ -255,6 +260,30 @@ impl<'a> Body<'a> {
             self.line(tail);
         }
         Ok(())
+    }
+
+    /// A key as the type that is `sent`, with zeros for padding: the runtime compares whole bytes.
+    fn key(&mut self, key: &Value, sent: &Type) -> Printed {
+        let (from, to) = (KeyParts::of(&key.ty), KeyParts::of(sent));
+        let given = self.aligned("key", key)?;
+        if from == to && to.filled() == sent.size() {
+            return Ok(given);
+        }
+        let name = self.names.lower("sent");
+        self.line(&format!("alignas(8) u8 {name}[{}] = {{}};", sent.size()));
+        for (from, to) in from.0.iter().zip(&to.0) {
+            let (size, room) = (from.bytes.len(), to.bytes.len());
+            if size > room {
+                return Err(Untranslatable(format!(
+                    "a turn gives a `FixedString<{size}>` for a `String` in a host grain's key, and \
+                     the limit there is {room} bytes: give a smaller one, or make that part of the \
+                     grain's key a `FixedString<{size}>`"
+                )));
+            }
+            let (from, to) = (from.bytes.start, to.bytes.start);
+            self.line(&format!("::memcpy({name} + {to}, (const u8*)&{given} + {from}, {size});"));
+        }
+        Ok(name)
     }
 
     fn aligned(&mut self, name: &str, value: &Value) -> Printed {

@@ -3,6 +3,10 @@
 /// The largest key, in bytes. A key travels with every message, and is compared whole.
 pub const MAX_KEY_BYTES: usize = 256;
 
+/// The longest text that a turn can give for a `String` in a host grain's tuple or struct key. Each
+/// travels at this size, and several must fit [`MAX_KEY_BYTES`].
+pub const MAX_SENT_TEXT_BYTES: usize = 64;
+
 /// The largest argument, reply or topic message, in bytes. With two keys and an event's own words
 /// it must fit [`MAX_CELLS`].
 pub const MAX_MESSAGE_BYTES: usize = 2048;

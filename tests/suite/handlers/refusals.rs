@@ -56,6 +56,11 @@ fn data_written_by_hand() {
 }
 
 #[test]
+fn keys() {
+    check(include_str!("refused/keys.rs"));
+}
+
+#[test]
 fn stateless_handlers() {
     check(include_str!("refused/handlers.rs"));
 }

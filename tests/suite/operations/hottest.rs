@@ -43,6 +43,23 @@ async fn keys_are_shown_as_typed() {
     assert_eq!(listed(&keys).await, expected);
 }
 
+#[derive(DeviceData, Default)]
+struct Branch;
+
+#[resident(key = (u8, warpgrain::FixedString<8>, u64))]
+impl Branch {
+    fn visit(&self) {}
+}
+
+#[tokio::test]
+async fn a_key_of_several_parts_is_shown_whole() {
+    let silo = observed(Device::Cpu).resident::<Branch>().start().await.unwrap();
+    let key = (1, "a\"b".try_into().unwrap(), 2);
+    let load = async || silo.grain::<Branch>(key).visit().await.unwrap();
+    let shown = under_load(load, snapshot_once(&silo, |it| it["hottest"][0].is_object())).await;
+    assert_eq!(shown["hottest"][0]["key"], r#"(1, "a"b", 2)"#);
+}
+
 on_both_devices! {
     async fn nothing_stands_out_of_an_even_load_until_one_grain_does(device) {
         let silo = observed(device).metrics_every(Duration::from_millis(100));

@@ -78,9 +78,7 @@ impl FanOut {
                     };
                     match &self.subscribers[place].reach {
                         Reach::Keyed | Reach::Streams => add(key),
-                        Reach::KeyedByText => {
-                            add(key.split(|&byte| byte == 0).next().unwrap_or(key))
-                        }
+                        Reach::KeyedByParts(parts) => add(&parts.encode(key)),
                         Reach::One(own) => add(own),
                         Reach::All => (0..=u8::MAX).for_each(|shard| add(&[shard])),
                     }

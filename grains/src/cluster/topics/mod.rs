@@ -41,8 +41,8 @@ pub struct Subscriber {
 enum Reach {
     /// The grain that has the message's key.
     Keyed,
-    /// The same, for a host grain whose key is that text without its padding.
-    KeyedByText,
+    /// The same, for a host grain whose key has other bytes than it has on a device.
+    KeyedByParts(warpgrain_kernels::key::KeyParts),
     One(Vec<u8>),
     All,
     /// The streams of one node.

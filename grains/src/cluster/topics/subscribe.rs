@@ -9,7 +9,7 @@ use futures::FutureExt;
 use warpgrain_bridge::resident::{Deliveries, Sender, Subscription};
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{CallError, DeviceData, DeviceKey, Method, Resident, Topic, TypeInfo};
-use warpgrain_kernels::ir::{RecordKind, Type};
+use warpgrain_kernels::key::KeyParts;
 
 use super::interests::{Deliver, Own};
 use super::{Interest, Reach, Subscriber};
@@ -52,6 +52,11 @@ impl Wish {
     pub fn host<G: HostGrain, A, R>(method: HostMethod<G, A, R>) -> Self {
         let method = (TypeId::of::<G>(), G::NAME, method.index());
         Self::Grains { kind: Kind::Host, method, whom: Whom::Keyed(TypeId::of::<G::Key>()) }
+    }
+
+    /// For a topic whose key `K` encodes as the grain's does.
+    pub fn keyed_by<K: 'static>(self) -> Self {
+        self.to(Whom::Keyed(TypeId::of::<K>()))
     }
 
     pub fn one(self, key: Vec<u8>) -> Self {
@@ -167,13 +172,12 @@ impl Node {
             }
             self.catalog.methods[number].clone()
         };
-        let is_text = matches!((key.layout)(), Type::Record(it) if it.kind == RecordKind::String);
+        let parts = KeyParts::unless_plain(&(key.layout)()).filter(|_| kind == Kind::Host);
         let (verb, reach) = match whom {
-            Whom::Keyed(own) if own != key.id && !(is_text && own == TypeId::of::<String>()) => {
+            Whom::Keyed(own) if own != key.id => {
                 return Err(refuse("the topic's key must be the grain's own"));
             }
-            Whom::Keyed(_) if is_text && kind == Kind::Host => (Verb::Call, Reach::KeyedByText),
-            Whom::Keyed(_) => (Verb::Call, Reach::Keyed),
+            Whom::Keyed(_) => (Verb::Call, parts.map_or(Reach::Keyed, Reach::KeyedByParts)),
             Whom::One(key) => (Verb::Call, Reach::One(key)),
             Whom::All => (Verb::CallAll, Reach::All),
         };
