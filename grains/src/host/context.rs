@@ -110,6 +110,25 @@ impl<G: HostGrain> Context<G> {
         current::deadline_of_turn()
     }
 
+    /// Whether nobody waits for this turn's reply any longer: the deadline has passed, or the caller
+    /// has dropped the call. A long turn can ask, and end early. A message without a caller, such
+    /// as a one-way message, gives false. Of a caller on another node only the deadline is known.
+    ///
+    /// ```
+    /// # use warpgrain::{Context, grain};
+    /// # #[derive(Default)]
+    /// # struct Search;
+    /// #[grain]
+    /// impl Search {
+    ///     fn factor(&self, of: u64, cx: &Context<Self>) -> Option<u64> {
+    ///         (2..of).take_while(|_| !cx.caller_has_gone()).find(|factor| of % factor == 0)
+    ///     }
+    /// }
+    /// ```
+    pub fn caller_has_gone(&self) -> bool {
+        current::turn().is_some_and(|turn| turn.caller_has_gone())
+    }
+
     /// The values that came with this turn's message. They travel on with what the turn sends.
     pub fn request(&self) -> RequestContext {
         current::turn().map(|turn| turn.request()).unwrap_or_default()

@@ -142,6 +142,11 @@ pub(super) async fn run(
         Either::Right((Err(_), filters)) => return Ok(reject(filters.await, Outcome::DidNotRun)),
         Either::Left((verdict, _)) => return Ok(reject(verdict, Outcome::DidNotRun)),
     };
+    // A filter may have held the call back, as a limit on concurrency does.
+    if let Some(timeout) = ticket.overdue() {
+        ticket.reject(timeout, Outcome::DidNotRun);
+        return Ok(None);
+    }
     ticket.set_request(request);
     match select(pin!(turn::run(ticket, limit, turn(argument))), filters).await {
         Either::Left((result, filters)) => {

@@ -48,8 +48,8 @@ impl Letter {
 
     /// Starts the turn and gives its argument, unless the message was refused or is too late.
     pub fn open(&mut self) -> Option<Payload> {
-        if let Some(deadline) = self.ticket.deadline().filter(|deadline| deadline.has_passed()) {
-            self.ticket.refuse(CallErrorKind::Timeout(deadline.allowed));
+        if let Some(timeout) = self.ticket.overdue() {
+            self.ticket.refuse(timeout);
         }
         self.argument.take().filter(|_| self.ticket.start())
     }

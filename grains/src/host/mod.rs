@@ -55,7 +55,7 @@ pub(crate) use receiver::HostReceiver;
 pub use request::RequestContext;
 pub(crate) use request::Terms;
 pub(crate) use site::Site;
-pub(crate) use ticket::Origin;
+pub(crate) use ticket::{Asker, Origin};
 pub use timer::Timer;
 pub(crate) use turn::message_of;
 #[cfg(feature = "cluster")]

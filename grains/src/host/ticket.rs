@@ -58,6 +58,8 @@ pub(crate) struct Origin {
     pub passage: Option<super::Passage>,
     /// Whether the listener stands for somebody who has asked, and so is told of a failure.
     pub is_asked: bool,
+    /// That somebody, if the message is to expire with its deadline.
+    pub asker: Option<Asker>,
     /// Whether its sender has been told that it will run, so that it waits for room whatever becomes of
     /// its future.
     pub is_accepted: bool,
@@ -78,6 +80,9 @@ impl Origin {
 }
 
 type Listener = Box<dyn FnOnce(Result<Payload, CallError>) + Send>;
+
+/// Tells why one who has asked on a topic waits no longer: a `Timeout`, or `Withdrawn`.
+pub(crate) type Asker = Arc<dyn Fn() -> Option<CallErrorKind> + Send + Sync>;
 
 pub(super) struct Ticket {
     pub(super) mailbox: Arc<Mailbox>,
@@ -163,6 +168,27 @@ impl Ticket {
             Wants::Reply(deadline) => Some(deadline),
             Wants::Room(_) | Wants::End => None,
         }
+    }
+
+    /// The timeout of a call or an ask whose deadline has passed, and whose turn must not start.
+    pub(super) fn overdue(&self) -> Option<CallErrorKind> {
+        match self.deadline() {
+            Some(it) => it.has_passed().then_some(CallErrorKind::Timeout(it.allowed)),
+            None => self.why_unasked().filter(|why| matches!(why, CallErrorKind::Timeout(_))),
+        }
+    }
+
+    /// See [`Context::caller_has_gone`](super::Context::caller_has_gone).
+    pub(super) fn caller_has_gone(&self) -> bool {
+        match self.deadline() {
+            Some(deadline) => !self.awaited.load(Ordering::Acquire) || deadline.has_passed(),
+            None => self.why_unasked().is_some(),
+        }
+    }
+
+    fn why_unasked(&self) -> Option<CallErrorKind> {
+        let asker = self.is_asked.then(|| self.with_origin(|origin| origin.asker.clone()))??;
+        asker()
     }
 
     /// The message's cause, until it is over.

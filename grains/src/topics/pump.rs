@@ -17,7 +17,7 @@ use warpgrain_bridge::{DeviceData, DeviceKey};
 
 use super::everyone::{self, Gather};
 use crate::grain::Key;
-use crate::host::{HostGrain, HostMethod, Hosts, Origin, Payload, unpack};
+use crate::host::{Asker, HostGrain, HostMethod, Hosts, Origin, Payload, unpack};
 use crate::outbox::{Outbox, Subscribed, must_store};
 use futures::FutureExt;
 use futures::stream::FuturesUnordered;
@@ -145,25 +145,25 @@ impl<M: DeviceData, K: DeviceKey> Outlet<M, K> {
 /// What all the turns for one of a topic's messages share.
 pub(super) struct Source {
     cause: Option<Cause>,
-    is_asked: bool,
+    asker: Option<Asker>,
     recovered: bool,
 }
 
 impl Source {
     fn of<R: DeviceData>(responder: &Responder<R>) -> Self {
-        let (is_asked, recovered) = (responder.is_asked(), responder.is_recovered());
-        Self { cause: responder.cause().cloned(), is_asked, recovered }
+        let asker = responder.asker().map(|asker| Arc::new(asker) as Asker);
+        Self { cause: responder.cause().cloned(), asker, recovered: responder.is_recovered() }
     }
 
     pub fn origin(
         &self,
         listener: impl FnOnce(Result<Payload, CallError>) + Send + 'static,
     ) -> Origin {
-        let (cause, is_asked, recovered) = (self.cause.clone(), self.is_asked, self.recovered);
         Origin {
-            cause,
-            is_asked,
-            recovered,
+            cause: self.cause.clone(),
+            is_asked: self.asker.is_some(),
+            asker: self.asker.clone(),
+            recovered: self.recovered,
             listener: Some(Box::new(listener)),
             ..Origin::default()
         }

@@ -1,5 +1,6 @@
-//! Host grains. They use no device, so each test runs once.
+//! Host grains. Only their topics use a device, so most tests run once.
 
+mod callers;
 mod calls;
 mod cycles;
 mod faults;

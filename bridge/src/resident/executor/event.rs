@@ -188,6 +188,12 @@ impl Reply {
         Self { hub: hub.clone(), lane, position, item, parts: Vec::new() }
     }
 
+    /// See [`Responder::asker`](crate::resident::Responder::asker).
+    pub(crate) fn asker(&self) -> impl Fn() -> Option<crate::CallErrorKind> + Send + Sync + use<> {
+        let (hub, lane, position) = (self.hub.clone(), self.lane, self.position);
+        move || hub.lanes[lane].why_unawaited(&hub, position, std::time::Instant::now())
+    }
+
     pub(crate) fn give(mut self, mut parts: Vec<Part>) {
         parts.iter_mut().for_each(|part| part.item = self.item);
         self.parts = parts;

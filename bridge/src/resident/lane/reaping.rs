@@ -3,7 +3,7 @@
 use warpgrain_kernels::runtime::cell;
 
 use super::Rings;
-use super::op::{Exception, Part};
+use super::op::{Exception, Op, Part};
 use super::traffic::{Run, Traffic};
 use crate::resident::limits::LATE_WINDOW;
 
@@ -93,6 +93,22 @@ impl Traffic {
         if let Some(id) = self.join(position) {
             self.update(id);
         }
+    }
+
+    /// The operation of the late message at `position`.
+    pub(super) fn op_of(&self, position: u64) -> Option<&Op> {
+        if position < self.reaped {
+            return self.ops.get(self.late.get(&position)?.reply?.0);
+        }
+        let mut end = self.reaped;
+        let run = self.runs.iter().find(|run| {
+            end += match **run {
+                Run::Op { id, count } => count * self.ops[id].request.header.cells,
+                Run::Singles(run) => run.count,
+            } as u64;
+            position < end
+        });
+        if let Run::Op { id, .. } = *run? { self.ops.get(id) } else { None }
     }
 
     /// Hands a late message to its operation, once its reply and all its events are in.

@@ -175,6 +175,14 @@ impl<R: DeviceData> Responder<R> {
         self.answer.is_some()
     }
 
+    /// Tells why the one who asked waits no longer: `Timeout`, or `Withdrawn` if it dropped the ask.
+    #[doc(hidden)]
+    pub fn asker(
+        &self,
+    ) -> Option<impl Fn() -> Option<crate::CallErrorKind> + Send + Sync + use<R>> {
+        self.answer.as_ref().map(Reply::asker)
+    }
+
     /// Whether a message from before a restart has caused it.
     #[doc(hidden)]
     pub fn is_recovered(&self) -> bool {

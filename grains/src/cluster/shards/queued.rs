@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,7 @@ use crate::cluster::route::Source;
 use crate::cluster::wire::{Batch, Blobs, Callee, Kind, Name, Terms, Verb};
 use crate::host::{self, Claim, Deadline, Guest, HostType, Payload, Waiting};
 use crate::state::portable;
+use crate::time::to_nanos;
 
 /// A message in the store is three strings of bytes, each after its length as a `u32`: this, the
 /// key and the argument.
@@ -33,6 +34,8 @@ struct Head {
     call: u64,
     /// For a call: its claim, the time that it has left, and the time that it was allowed.
     waits: Option<(u64, Duration, Duration)>,
+    /// When it had that time left, in nanoseconds since 1970.
+    departed: u64,
 }
 
 /// The messages of one shard, for the store.
@@ -107,6 +110,7 @@ impl Node {
             request: message.request().iter().map(|(a, b)| (a.into(), b.into())).collect(),
             filtered: message.is_filtered(),
             call: passage.call,
+            departed: to_nanos(SystemTime::now()),
             waits: message.deadline().map(waits),
         };
         Ok((callee, head, argument))
@@ -162,12 +166,15 @@ impl Node {
                 self.hosts.site.report(CallError::new(kind, Outcome::DidNotRun, "a host shard"));
                 break;
             };
-            let Head { grain, method, types, reply, request, filtered, call, waits } = head;
+            let Head { grain, method, types, reply, request, filtered, call, waits, departed } =
+                head;
             let (one_way, callee) = (waits.is_none(), Callee::new(Verb::Call, Kind::Host, grain));
             let callee = Callee { method, types, reply, one_way, ..callee };
             let terms = Terms { request, filtered, from_turn: true, call, claims: true, hop: 0 };
             let (claim, left, allowed) = waits.unwrap_or((0, Duration::MAX, Duration::MAX));
-            let deadline = Deadline { allowed, ..Deadline::after(left) };
+            // The move counts against the deadline. Only the date can tell how long it took.
+            let moved = Duration::from_nanos(to_nanos(SystemTime::now()).saturating_sub(departed));
+            let deadline = Deadline { allowed, ..Deadline::after(left.saturating_sub(moved)) };
             let posted = self.post_to_hosts(&callee, &terms, deadline, None, [(key, argument)]);
             let posted = posted.and_then(|mut calls| calls.remove(0));
             if one_way {

@@ -10,7 +10,6 @@ use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
 
 use parking_lot::MutexGuard;
-use warpgrain_bridge::CallErrorKind;
 
 use super::{Accepts, Letter, Mailbox, Queues};
 use crate::cluster::{Holds, Op, Phase, Term};
@@ -214,9 +213,8 @@ impl Mailbox {
 impl Letter {
     /// Gives the argument for a turn on another node, unless the message was refused or is too late.
     pub fn open_elsewhere(&mut self) -> Option<Payload> {
-        let is_late = self.ticket.deadline().filter(|deadline| deadline.has_passed());
-        if let Some(deadline) = is_late {
-            self.ticket.refuse(CallErrorKind::Timeout(deadline.allowed));
+        if let Some(timeout) = self.ticket.overdue() {
+            self.ticket.refuse(timeout);
         }
         self.argument.take().filter(|_| self.ticket.start_elsewhere())
     }

@@ -1,5 +1,6 @@
 //! Several silos in one process, as one cluster on a real PostgreSQL.
 
+mod callers;
 mod calls;
 mod catalog;
 mod devices;
@@ -7,6 +8,7 @@ mod draining;
 mod faults;
 mod grains;
 mod handoff;
+mod keys;
 mod links;
 mod load;
 mod manual;
