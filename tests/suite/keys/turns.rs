@@ -8,7 +8,9 @@ use warpgrain::{
     Device, DeviceData, FixedString, Outcome, ResidentOptions, Silo, SiloBuilder, Subscriber, Turn,
     grain, resident,
 };
-use warpgrain_tests::on_both_devices;
+use warpgrain_bridge::{CudaSource, GrainType};
+use warpgrain_kernels::runtime::{KernelSource, Program};
+use warpgrain_tests::{architecture, on_both_devices};
 
 use super::grains::*;
 
@@ -147,4 +149,15 @@ on_both_devices! {
         keys.sort_unstable();
         assert_eq!(keys, [r#""ab""#, r#"("ab", 2)"#, shown, r#"Login { tenant: Tenant("ab"), user: 7 }"#]);
     }
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn nvrtc_compiles_sends_by_such_keys() {
+    let types = [GrainType::of::<Spending>(), GrainType::of::<Total>(), GrainType::of::<Page>()];
+    let program = &Program::link(&types).unwrap();
+    let topic_ids = &vec![1; program.topics.len()];
+    let source = CudaSource::new(KernelSource { program, topic_ids, threads: 256 }.to_string());
+    let cubin = source.compile(architecture()).unwrap_or_else(|it| panic!("{it}"));
+    assert!(cubin.starts_with(b"\x7fELF"));
 }

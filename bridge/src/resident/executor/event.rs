@@ -191,7 +191,7 @@ impl Reply {
     /// See [`Responder::asker`](crate::resident::Responder::asker).
     pub(crate) fn asker(&self) -> impl Fn() -> Option<crate::CallErrorKind> + Send + Sync + use<> {
         let (hub, lane, position) = (self.hub.clone(), self.lane, self.position);
-        move || hub.lanes[lane].why_unawaited(&hub, position, std::time::Instant::now())
+        move || hub.lanes[lane].why_unawaited(&hub, position)
     }
 
     pub(crate) fn give(mut self, mut parts: Vec<Part>) {

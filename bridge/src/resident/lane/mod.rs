@@ -300,21 +300,9 @@ impl Lane {
     }
 
     /// Why nobody waits any longer for the late message at `position`, if that is so.
-    pub(crate) fn why_unawaited(
-        &self,
-        hub: &Arc<Hub>,
-        position: u64,
-        now: Instant,
-    ) -> Option<CallErrorKind> {
-        self.with(hub, |state| {
-            let op = state.traffic.op_of(position)?;
-            match op.request.timeout.zip(op.deadline) {
-                Some((timeout, deadline)) if deadline <= now => {
-                    Some(CallErrorKind::Timeout(timeout))
-                }
-                _ => (!op.awaited).then_some(CallErrorKind::Withdrawn),
-            }
-        })
+    pub(crate) fn why_unawaited(&self, hub: &Arc<Hub>, position: u64) -> Option<CallErrorKind> {
+        let now = Instant::now();
+        self.with(hub, |state| state.traffic.why_unawaited(self.rings(), position, now))
     }
 
     /// Ends the operations that are past their deadline. Returns whether to check again.

@@ -1,10 +1,14 @@
 //! Taking a lane's replies, and joining them with the events that they announce.
 
+use std::time::Instant;
+
 use warpgrain_kernels::runtime::cell;
 
 use super::Rings;
-use super::op::{Exception, Op, Part};
+use super::op::{Exception, Part};
+use super::slots::Phase;
 use super::traffic::{Run, Traffic};
+use crate::CallErrorKind;
 use crate::resident::limits::LATE_WINDOW;
 
 /// A message whose outcome comes by events, which may be seen before or after its reply.
@@ -95,20 +99,38 @@ impl Traffic {
         }
     }
 
-    /// The operation of the late message at `position`.
-    pub(super) fn op_of(&self, position: u64) -> Option<&Op> {
-        if position < self.reaped {
-            return self.ops.get(self.late.get(&position)?.reply?.0);
+    /// Why nobody waits any longer for the late message at `position`, if that is so.
+    pub(super) fn why_unawaited(
+        &self,
+        rings: &Rings,
+        position: u64,
+        now: Instant,
+    ) -> Option<CallErrorKind> {
+        let id = match self.unreaped_run(position) {
+            Some(Run::Op { id, .. }) => id,
+            // One whose deadline has passed becomes an operation.
+            Some(Run::Singles(_)) => {
+                let is_dropped = rings.slots.at(position).is(Phase::Unheard);
+                return is_dropped.then_some(CallErrorKind::Withdrawn);
+            }
+            None => self.late.get(&position)?.reply?.0,
+        };
+        let op = &self.ops[id];
+        match op.request.timeout.zip(op.deadline) {
+            Some((timeout, deadline)) if deadline <= now => Some(CallErrorKind::Timeout(timeout)),
+            _ => (!op.awaited).then_some(CallErrorKind::Withdrawn),
         }
-        let mut end = self.reaped;
-        let run = self.runs.iter().find(|run| {
-            end += match **run {
+    }
+
+    fn unreaped_run(&self, position: u64) -> Option<Run> {
+        let (before, mut end) = (position.checked_sub(self.reaped)? as usize, 0);
+        self.runs.iter().copied().find(|&run| {
+            end += match run {
                 Run::Op { id, count } => count * self.ops[id].request.header.cells,
                 Run::Singles(run) => run.count,
-            } as u64;
-            position < end
-        });
-        if let Run::Op { id, .. } = *run? { self.ops.get(id) } else { None }
+            };
+            before < end
+        })
     }
 
     /// Hands a late message to its operation, once its reply and all its events are in.
