@@ -12,6 +12,7 @@ use crate::layout::{DeviceData, DeviceType};
 
 /// Stands for a call of `default`, which is the type's [`Default::default`].
 #[inline(always)]
+#[track_caller]
 pub fn default<T: DeviceType>(default: impl FnOnce() -> T) -> T {
     // The host can call a device function too, and then it is plain Rust.
     if in_turn() { T::first_default(default) } else { default() }

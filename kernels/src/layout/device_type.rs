@@ -31,6 +31,7 @@ pub trait DeviceType {
     /// The value that [`Default::default`] has in device code: see [`crate::cpu::default`].
     #[doc(hidden)]
     #[inline(always)]
+    #[track_caller]
     fn first_default(default: impl FnOnce() -> Self) -> Self
     where
         Self: Sized,
@@ -82,6 +83,16 @@ macro_rules! references {
 
             fn constant(&self) -> Constant {
                 T::constant(self)
+            }
+
+            /// A first value that is borrowed cannot be kept. Only Rust's own are always the same.
+            #[inline(always)]
+            fn first_default(default: impl FnOnce() -> Self) -> Self {
+                assert!(
+                    size_of::<Self>() > size_of::<&()>(),
+                    "a device cannot keep the `Default` of a reference: borrow the type's own"
+                );
+                default()
             }
 
             #[inline(always)]

@@ -176,6 +176,17 @@ refused!(a_default_that_changes, "gives a new value each time", |_n: u8| -> Tick
     Ticket::default()
 });
 
+impl Default for &Ticket {
+    fn default() -> Self {
+        &Ticket(0)
+    }
+}
+
+refused!(the_default_of_a_reference, "`Default` of a reference", |_n: u8| -> u32 {
+    let (_, ticket): (u8, &Ticket) = Default::default();
+    ticket.0
+});
+
 #[derive(DeviceData)]
 enum Level {
     Low,
