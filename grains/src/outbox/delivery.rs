@@ -153,7 +153,7 @@ impl Outbox {
         self: &Arc<Self>,
         (grain, index): (std::any::TypeId, u16),
         (key, argument): (&[u8], &[u8]),
-        mark: Option<crate::store::Write>,
+        mark: Option<crate::store::Commit>,
     ) -> Option<BoxFuture<'static, Result<(), CallErrorKind>>> {
         let method = self.receivers.method(grain, index)?;
         let batches =

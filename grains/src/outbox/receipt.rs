@@ -7,14 +7,14 @@ use warpgrain_bridge::resident::{Cause, Credit};
 
 use super::{Dead, Outbox, Weight};
 use crate::envelope::{OUTBOX, RecordKey};
-use crate::store::{Commit, Etag, Expect, Write};
+use crate::store::{Commit, Etag, Expect};
 
 /// Changes that ride in the commit which stores a message's effect.
 pub enum Rider {
     /// Removes a stored message.
     Record(Receipt),
     /// Notes that a reminder has ticked. The channel is told once that is stored.
-    Tick(Write, oneshot::Sender<()>),
+    Tick(Commit, oneshot::Sender<()>),
 }
 
 impl Rider {
@@ -22,9 +22,10 @@ impl Rider {
     pub fn add_to(&self, commit: Commit, is_fenced: bool) -> Commit {
         match self {
             Self::Record(receipt) => receipt.add_to(commit, is_fenced),
-            Self::Tick(write, _) => {
+            Self::Tick(mark, _) => {
                 let mut commit = commit;
-                commit.writes.push(write.clone());
+                commit.writes.extend_from_slice(&mark.writes);
+                commit.epochs.extend(&mark.epochs);
                 commit
             }
         }

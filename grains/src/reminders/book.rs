@@ -12,7 +12,7 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::{Mutex, MutexGuard, Semaphore, oneshot};
+use tokio::sync::{Mutex, MutexGuard, OnceCell, Semaphore, oneshot};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::record::{COLLECTION, Entry, Id};
@@ -20,7 +20,7 @@ use super::{ReminderError, Targets};
 use crate::grain::Grain;
 use crate::limits::{CHANGES_AT_ONCE, MOST_REMINDERS, REMINDERS_AT_ONCE, REMINDERS_OF_A_GRAIN};
 use crate::silo::Silo;
-use crate::store::{Commit, Expect, StoreError, Timed};
+use crate::store::{Commit, Epoch, Expect, StoreError, Timed};
 
 pub(crate) struct Reminders {
     pub(super) targets: Targets,
@@ -30,6 +30,9 @@ pub(crate) struct Reminders {
     count: Arc<()>,
     /// Those that wait until all are loaded, and a silo that started paused has resumed.
     pub(super) postponed: parking_lot::Mutex<Option<Vec<Entered>>>,
+    /// The two steps by which a lone silo takes the store's reminders over.
+    pub(super) epoch: OnceCell<Epoch>,
+    pub(super) loaded: OnceCell<()>,
     locks: Vec<Mutex<()>>,
     hasher: RandomState,
     /// Each tick holds a permit while it starts.
@@ -51,8 +54,8 @@ impl Reminders {
     pub fn new(targets: Targets) -> Arc<Self> {
         let locks = (0..REMINDERS_AT_ONCE).map(|_| Mutex::default()).collect();
         let calling = Semaphore::new(REMINDERS_AT_ONCE);
-        let (set, count, postponed, hasher) = Default::default();
-        Arc::new(Self { targets, set, count, postponed, locks, hasher, calling })
+        let (set, count, postponed, epoch, loaded, hasher) = Default::default();
+        Arc::new(Self { targets, set, count, postponed, epoch, loaded, locks, hasher, calling })
     }
 
     /// Sets a reminder, or with no entry removes it. Once begun, this goes on to its end.
@@ -91,10 +94,19 @@ impl Reminders {
                 return Err(StoreError::Fenced { shard: term.epoch.shard }.into());
             }
             let store = store_of(&own)?;
+            let is_alone = true;
+            #[cfg(feature = "cluster")]
+            let is_alone = is_alone && own.node().is_none();
+            if is_alone {
+                this.take_over(&own, &store).await?;
+            }
             if entry.is_some() {
                 own.outbox().store_memory().await?;
             }
-            write(&own, &store, &id, entry.as_ref()).await?;
+            match write(&own, &store, &id, entry.as_ref()).await {
+                Err(StoreError::Fenced { .. }) if is_alone => return Err(ReminderError::TakenOver),
+                written => written?,
+            }
             match entry {
                 Some(entry) => this.start(&own, id, entry),
                 None => this.remove(&id),
@@ -190,7 +202,6 @@ pub(super) fn store_of(silo: &Silo) -> Result<Timed, ReminderError> {
     hosts.store().ok_or(missing)
 }
 
-#[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
 pub(super) async fn write(
     silo: &Silo,
     store: &Timed,
@@ -201,7 +212,7 @@ pub(super) async fn write(
         Some(entry) => Commit::new().put(COLLECTION, &id.encode(), entry.encode(), Expect::Any),
         None => Commit::new().remove(COLLECTION, &id.encode(), Expect::Any),
     };
-    let commit = commit.remove(super::mark::TICKS, &id.encode(), Expect::Any);
+    let commit = silo.reminders().tie(commit.remove(super::mark::TICKS, &id.encode(), Expect::Any));
     #[cfg(feature = "cluster")]
     let commit = super::cluster::fenced(silo, id, commit)?;
     store.commit(commit).await.map(drop)

@@ -44,6 +44,11 @@ pub enum ReminderError {
     /// In a cluster, the grain's node did not confirm the change. It is safe to make it again.
     #[error("the reminder may not have changed: {0}")]
     Cluster(String),
+    /// Outside a cluster, one silo at a time has a store's reminders.
+    #[error(
+        "another silo has taken over the store's reminders; use that one, or start this one again"
+    )]
+    TakenOver,
     /// The silo was shut down.
     #[error("the silo has shut down; start a new one")]
     ShutDown,

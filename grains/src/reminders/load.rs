@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::Reminders;
 use super::record::{COLLECTION, Entry, Id};
-use crate::format::SHARDS;
 use crate::limits::REMINDERS_AT_ONCE;
 use crate::silo::Silo;
 use crate::store::StoreError;
@@ -15,7 +14,11 @@ impl Reminders {
     pub async fn load(self: &Arc<Self>, silo: &Silo) -> Result<(), StoreError> {
         // None ticks yet: its turn could cancel one whose record we have read, and would then start.
         *self.postponed.lock() = Some(Vec::new());
-        self.load_shards(silo, 0..2 * SHARDS).await?;
+        if let Some(store) = silo.hosts().store()
+            && !store.scan(COLLECTION, &[], 1).await?.is_empty()
+        {
+            self.take_over(silo, &store).await?;
+        }
         if !silo.checkpoints().is_paused() {
             self.resume(silo);
         }

@@ -5,7 +5,7 @@
 //! has run already. The next write of the record removes the mark.
 
 use super::record::{COLLECTION, Entry, Id};
-use crate::store::{Commit, Expect, StoreError, Timed, Write};
+use crate::store::{Commit, Expect, StoreError, Timed};
 
 pub(super) const TICKS: &str = "warpgrain.ticks";
 
@@ -33,8 +33,8 @@ impl Mark {
         Ok(Self { key, value, is_stored })
     }
 
-    pub fn write(&self) -> Write {
-        Commit::new().put(TICKS, &self.key, self.bytes(), Expect::Any).writes.remove(0)
+    pub fn write(&self) -> Commit {
+        Commit::new().put(TICKS, &self.key, self.bytes(), Expect::Any)
     }
 
     /// For a reminder that this silo no longer runs. If that has only moved, its next node needs the

@@ -9,6 +9,7 @@ mod book;
 mod cluster;
 mod error;
 mod load;
+mod lone;
 mod mark;
 mod record;
 pub(crate) mod relocation;

@@ -16,7 +16,7 @@ use crate::host::{HostGrain, HostMethod};
 use crate::outbox::Rider;
 use crate::silo::Silo;
 use crate::state::{decode_value, encode_value};
-use crate::store::Write;
+use crate::store::Commit;
 use futures::TryFutureExt;
 use tokio::sync::oneshot;
 
@@ -78,7 +78,7 @@ pub struct Callable {
 }
 
 pub(super) type Called = BoxFuture<'static, Result<(), CallError>>;
-type Call = Box<dyn Fn(&Silo, &[u8], &Argument, Option<Write>) -> Option<Called> + Send + Sync>;
+type Call = Box<dyn Fn(&Silo, &[u8], &Argument, Option<Commit>) -> Option<Called> + Send + Sync>;
 
 impl Callable {
     /// A host grain's method.

@@ -41,14 +41,16 @@ impl Reminders {
         mut alarm: Alarm,
         mut replaced: oneshot::Receiver<()>,
     ) {
-        let time = &silo.hosts().site.time;
+        let (time, mut has_failed) = (&silo.hosts().site.time, false);
         while let Either::Right((_ringing, _)) = select(&mut replaced, alarm).await {
             if time.now() < entry.due.date() {
                 alarm = time.alarm_by(entry.due.date());
                 continue;
             }
             // Boxed, because a million of these tasks may be asleep.
-            match Box::pin(self.tick(&silo, &id, &entry, &mut replaced)).await {
+            let tick = Box::pin(self.tick(&silo, &id, &entry, has_failed, &mut replaced)).await;
+            has_failed = matches!(tick, Tick::Again);
+            match tick {
                 Tick::Next(next) => (entry.due, alarm) = (next, time.alarm_by(next.date())),
                 Tick::Again => alarm = time.alarm(time.after(REMINDER_RETRY)),
                 Tick::Closed => {
@@ -68,6 +70,7 @@ impl Reminders {
         silo: &Silo,
         id: &Id,
         entry: &Entry,
+        has_failed: bool,
         replaced: &mut oneshot::Receiver<()>,
     ) -> Tick {
         let (hosts, (grain, key)) = (silo.hosts(), id.parts());
@@ -92,6 +95,10 @@ impl Reminders {
             report(CallErrorKind::StaleReminder, Outcome::DidNotRun);
             return Tick::Last;
         };
+        if self.is_ousted(&store, id, entry, has_failed).await {
+            warpgrain_bridge::throttled!(warn, "{}", super::ReminderError::TakenOver);
+            return Tick::Last;
+        }
         let (outbox, mut mark) = (silo.outbox(), None);
         if outbox
             .receivers
@@ -113,7 +120,12 @@ impl Reminders {
         outbox.note_tick();
         let call = || match &mark {
             Some(mark) if mark.is_stored => Some(Box::pin(async { Ok(()) }) as Called),
-            _ => (method.call)(silo, key, &entry.argument, mark.as_ref().map(Mark::write)),
+            _ => (method.call)(
+                silo,
+                key,
+                &entry.argument,
+                mark.as_ref().map(|it| self.tie(it.write())),
+            ),
         };
         let Some(call) = outbox.while_open(id.shard(), call) else { return Tick::Closed };
         let Some(mut call) = call else {
@@ -147,7 +159,7 @@ impl Reminders {
         let left = next.map(|due| Entry { due, ..entry.clone() });
         let written = write(silo, &store, id, left.as_ref()).await;
         match &written {
-            // Its shard has just moved, and the next node goes on from the record.
+            // Its shard has just moved, and the next silo goes on from the record.
             Err(StoreError::Fenced { .. }) => return Tick::Last,
             Err(error) => report(CallErrorKind::MaybeStored(error.to_string()), Outcome::Ran),
             Ok(()) => {}

@@ -210,6 +210,35 @@ fn thousands_of_reminders_survive_a_restart_and_a_silo_that_lacks_their_type() {
 }
 
 #[test]
+fn the_later_of_two_silos_on_one_store_has_the_reminders() {
+    check(async || {
+        let (store, clocks) = (MemoryStore::new(), [VirtualClock::new(), VirtualClock::new()]);
+        let start = async |clock: &VirtualClock| {
+            let silo = Silo::builder().store(store.clone()).clock(clock.clone());
+            silo.grain::<Sleeper>().start().await.unwrap()
+        };
+        let earlier = start(&clocks[0]).await;
+        for (key, hours) in [("earlier first", 1), ("later first", 2), ("cancelled", 2)] {
+            earlier.remind(Sleeper::WAKE, key, Schedule::every(hours * HOUR)).await.unwrap();
+        }
+        let later = start(&clocks[1]).await;
+        later.cancel_reminder(Sleeper::WAKE, "cancelled").await.unwrap();
+        for (silo, hours) in [(0, 1), (1, 2), (0, 1)] {
+            clocks[silo].advance(hours * HOUR).await;
+        }
+        for (key, expected) in
+            [("earlier first", vec![60, 120]), ("later first", vec![120]), ("cancelled", vec![])]
+        {
+            let times: Option<Vec<u64>> = later.stored::<Sleeper>().peek(key).await.unwrap();
+            assert_eq!(times.unwrap_or_default(), expected, "{key}");
+        }
+        assert_eq!(stored(&store).await, 2);
+        let refused = earlier.remind(Sleeper::WAKE, "new", Schedule::after(HOUR)).await;
+        assert!(refused.unwrap_err().to_string().contains("another silo"));
+    });
+}
+
+#[test]
 fn a_reminder_rings_by_the_real_clock() {
     check(async || {
         let silo = bank(MemoryStore::new()).await;
