@@ -3,12 +3,13 @@
 //! The forms must agree. Fields and variants go by name, so they can be added and reordered, and a
 //! value may gain or lose a newtype. A type may get another name, but only if its old name is
 //! nowhere in the new layout and its new name nowhere in the old: else two types have changed
-//! places, as from `(Price, Count)` to `(Count, Price)`.
+//! places, as from `(Price, Count)` to `(Count, Price)`. The same holds for its path, which tells
+//! `users::Id` from `shops::Id`.
 
 use std::collections::{HashSet, VecDeque};
 
 use super::Kind;
-use super::layout::{Form, Layout, Member, Part};
+use super::layout::{Form, Layout, Member, Part, without_modules};
 
 /// From best to worst. A text says what differs, and what to write.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -32,9 +33,7 @@ impl Fit {
 }
 
 pub(super) fn compare(kind: Kind, old: &Layout, new: &Layout) -> Fit {
-    let names =
-        |layout: &Layout| HashSet::<_>::from_iter(layout.0.iter().map(|it| it.name.clone()));
-    let (old_names, new_names) = (names(old), names(new));
+    let (old_names, new_names) = (names(&old.0), names(&new.0));
     let (mut seen, mut worst, mut unknown) = (HashSet::new(), Fit::Same, None);
     let mut pairs = VecDeque::from([(0, 0, String::new())]);
     while let Some((before, after, path)) = pairs.pop_front() {
@@ -51,16 +50,19 @@ pub(super) fn compare(kind: Kind, old: &Layout, new: &Layout) -> Fit {
             unknown.get_or_insert(subject);
             continue;
         }
-        let has_moved = |own: &[&Part], other: &[&Part], elsewhere: &HashSet<String>| {
-            let mut names = own.iter().map(|part| &part.name).filter(|name| !name.is_empty());
-            names.any(|name| elsewhere.contains(name) && other.iter().all(|it| it.name != *name))
-        };
-        if has_moved(&was, &is, &new_names) || has_moved(&is, &was, &old_names) {
+        let (had, has) = (names(was.iter().copied()), names(is.iter().copied()));
+        if had.difference(&has).any(|name| new_names.contains(name))
+            || has.difference(&had).any(|name| old_names.contains(name))
+        {
             return retyped(&subject, was[0], is[0]);
         }
         let (fit, parts) = match (&inner_was.form, &inner_is.form) {
             (Form::Struct(a), Form::Struct(b)) => members(kind, &subject, a, b, "field"),
             (Form::Enum(a), Form::Enum(b)) => members(kind, &subject, a, b, "variant"),
+            // Two such keys may well read the samples alike.
+            (Form::OwnKey(_), _) if had.is_disjoint(&has) => {
+                return retyped(&subject, inner_was, inner_is);
+            }
             (a, b) => match parts_of(a, b) {
                 Some(parts) => (Fit::Same, parts),
                 None => return retyped(&subject, inner_was, inner_is),
@@ -80,6 +82,12 @@ pub(super) fn compare(kind: Kind, old: &Layout, new: &Layout) -> Fit {
     }
 }
 
+/// The names of the user's types, with and without their modules.
+fn names<'a>(parts: impl IntoIterator<Item = &'a Part>) -> HashSet<String> {
+    let named = parts.into_iter().filter(|it| !it.name.is_empty());
+    named.flat_map(|it| [it.name.clone(), without_modules(&it.name)]).collect()
+}
+
 /// Whether every key of a host grain type is the same key under the new layout.
 pub(super) fn keeps_host_keys(old: &Layout, new: &Layout) -> bool {
     let capacity = |layout: &Layout| match &layout.part(0).form {
@@ -91,7 +99,10 @@ pub(super) fn keeps_host_keys(old: &Layout, new: &Layout) -> bool {
 }
 
 fn retyped(subject: &str, was: &Part, is: &Part) -> Fit {
-    Fit::Different(format!("{subject} was {}, and is {}; undo that", was.describe(), is.describe()))
+    let full = [was.describe(), is.describe()];
+    let short = full.each_ref().map(|it| without_modules(it));
+    let [was, is] = if short[0] == short[1] { full } else { short };
+    Fit::Different(format!("{subject} was {was}, and is {is}; undo that"))
 }
 
 /// The places of two parts that must agree, and the step that leads to them.
@@ -101,6 +112,7 @@ fn parts_of(was: &Form, is: &Form) -> Option<Vec<Pair>> {
     let one = |a: &u32, b: &u32, step: &str| vec![(*a, *b, step.to_owned())];
     Some(match (was, is) {
         (Form::Scalar(_) | Form::FixedString(_), _) if was == is => Vec::new(),
+        (Form::OwnKey(a), Form::OwnKey(b)) if a.is_kept_by(b) => Vec::new(),
         (Form::Option(a), Form::Option(b)) => one(a, b, ".Some"),
         (Form::Sequence(a), Form::Sequence(b)) => one(a, b, "[]"),
         (Form::Array(a, m), Form::Array(b, n)) | (Form::FixedVec(a, m), Form::FixedVec(b, n))

@@ -25,7 +25,8 @@ impl<'a> Cursor<'a> {
             Form::Map(key, value) => Some([*key, *value][number % 2]),
             Form::Tuple(parts) => parts.get(number).copied(),
             Form::Struct(members) | Form::Enum(members) => members.get(number).map(|it| it.part),
-            Form::Unknown | Form::Scalar(_) | Form::FixedString(_) | Form::Newtype(_) => None,
+            Form::Unknown | Form::Newtype(_) | Form::OwnKey(_) => None,
+            Form::Scalar(_) | Form::FixedString(_) => None,
         };
         place.map_or_else(Self::default, |place| Self::at(layout, place))
     }

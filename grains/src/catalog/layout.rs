@@ -5,6 +5,8 @@ use warpgrain_kernels::grain::{GrainType, TypeInfo};
 use warpgrain_kernels::ir::{RecordKind, Type};
 use warpgrain_kernels::key::{Key, KeyShape};
 
+use super::own_key::OwnKey;
+
 /// A type's parts. The first is the type itself, and each names others by their places, so a type
 /// may contain itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,7 +14,7 @@ pub(crate) struct Layout(pub(super) Vec<Part>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Part {
-    /// The Rust type without its modules. Empty for Rust's own types.
+    /// The Rust type with its modules. Empty for Rust's own types.
     pub name: String,
     pub form: Form,
 }
@@ -34,6 +36,7 @@ pub(super) enum Form {
     Enum(Vec<Member>),
     FixedVec(u32, u64),
     FixedString(u64),
+    OwnKey(OwnKey),
 }
 
 /// A field or a variant.
@@ -105,11 +108,12 @@ impl Layout {
             }
             _ => unreachable!("`{ty}` is no `DeviceData`"),
         };
+        let name = if ty.path().is_empty() { name } else { ty.path() };
         self.0[place] = Part { name: name.to_owned(), form };
         place as u32
     }
 
-    /// The layout of a host grain's key. A type that encodes itself is known by its name alone.
+    /// The layout of a host grain's key.
     pub fn of_key<K: Key>() -> Self {
         let mut layout = Self(Vec::new());
         layout.add_key(K::key_shape());
@@ -120,9 +124,15 @@ impl Layout {
         let place = self.0.len();
         self.0.push(Part { name: String::new(), form: Form::Unknown });
         self.0[place].form = match shape {
-            KeyShape::Single("usize") => Form::Scalar("u64".to_owned()),
-            KeyShape::Single("isize") => Form::Scalar("i64".to_owned()),
-            KeyShape::Single(path) => Form::Scalar(without_modules(path)),
+            KeyShape::Single { path: "usize", .. } => Form::Scalar("u64".to_owned()),
+            KeyShape::Single { path: "isize", .. } => Form::Scalar("i64".to_owned()),
+            KeyShape::Single { path, .. } if is_built_in(path) => {
+                Form::Scalar(without_modules(path))
+            }
+            KeyShape::Single { path, size, read } => {
+                self.0[place].name = path.to_owned();
+                Form::OwnKey(OwnKey::new(size, read))
+            }
             KeyShape::Parts(name, fields) => {
                 self.0[place].name = name.to_owned();
                 let member = |(name, shape): (&str, _)| Member {
@@ -143,6 +153,10 @@ impl Layout {
 
     /// What an error calls a key: the whole of it, as Rust writes it.
     pub fn describe(&self) -> String {
+        without_modules(&self.describe_in_full())
+    }
+
+    pub fn describe_in_full(&self) -> String {
         format!("`{}`", self.spell(0))
     }
 
@@ -164,19 +178,24 @@ impl Layout {
                     format!("{name} {{ {fields} }}")
                 }
             }
+            Part { name, form: Form::Tuple(parts) } if parts.iter().all(|&it| it > place) => {
+                format!(
+                    "{name}({})",
+                    Vec::from_iter(parts.iter().map(|&it| self.spell(it))).join(", ")
+                )
+            }
             Part { form: Form::Array(_, length), .. } => format!("[u8; {length}]"),
             part => part.describe().replace('`', ""),
         }
     }
 
-    /// Whether it is a host grain's key whose `Key` the user has implemented.
-    pub(super) fn is_users_key(&self) -> bool {
-        let Form::Scalar(name) = &self.part(0).form else { return false };
-        let is_integer = name.strip_prefix(['i', 'u']).is_some_and(|it| it.parse::<u8>().is_ok());
-        !(is_integer
-            || ["()", "String", "Uuid"].contains(&&**name)
-            || name.starts_with("FixedString<")
-            || name.starts_with('['))
+    /// The layout with every key that encodes itself as one and the same.
+    pub(super) fn without_own_keys(&self) -> Self {
+        let blank = |part: &Part| match part.form {
+            Form::OwnKey(_) => Part { name: String::new(), form: Form::Scalar(String::new()) },
+            _ => part.clone(),
+        };
+        Self(self.0.iter().map(blank).collect())
     }
 
     /// A place that the layout lacks is unknown.
@@ -196,7 +215,7 @@ impl Layout {
 }
 
 impl Part {
-    /// What an error calls it.
+    /// What an error calls it, with its modules.
     pub fn describe(&self) -> String {
         match &self.form {
             Form::Scalar(name) if self.name.is_empty() => format!("`{name}`"),
@@ -217,7 +236,14 @@ impl Part {
     }
 }
 
-/// `Id<User>` for `shop::Id<shop::users::User>`, so that a type can move between modules.
+/// Whether a key's type has its `Key` from warpgrain.
+fn is_built_in(path: &str) -> bool {
+    ["alloc::string::String", "uuid::Uuid"].contains(&path)
+        || path.starts_with("warpgrain_kernels::")
+        || !path.contains("::")
+}
+
+/// `Id<User>` for `shop::Id<shop::users::User>`.
 pub(super) fn without_modules(path: &str) -> String {
     let is_in_name = |it: char| it.is_alphanumeric() || "_{}".contains(it);
     let mut pieces: Vec<_> = path.split("::").collect();

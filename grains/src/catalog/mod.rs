@@ -13,6 +13,7 @@ mod cursor;
 mod error;
 mod layout;
 mod moves;
+mod own_key;
 mod program;
 mod record;
 mod review;
@@ -92,15 +93,17 @@ impl Catalog {
         {
             stored.check_current(store).await?;
         }
-        updated?;
+        updated.map(|()| self.adopt(stored.contents))
+    }
+
+    fn adopt(&self, contents: Contents) {
         for declared in self.program.types() {
-            let entry = stored.contents.entry(declared.kind, &declared.name);
+            let entry = contents.entry(declared.kind, &declared.name);
             if let Some((entry, revisions)) = entry.zip(declared.revisions()) {
                 revisions.set(&entry.states);
             }
         }
-        *self.contents.lock() = stored.contents;
-        Ok(())
+        *self.contents.lock() = contents;
     }
 
     async fn update(

@@ -124,8 +124,9 @@ impl Program {
         let mut all = self.rekeys.iter().filter(|it| it.grain == of.id);
         let Some(stored) = stored else { return all.next() };
         let exact = all.clone().find(|it| keeps_keys(of.kind, stored, &it.from));
-        // The user's own key is known by its name alone, which the old type may have had to give up.
-        exact.or_else(|| all.find(|it| stored.is_users_key() && it.from.is_users_key()))
+        // A key that encodes itself is known by its name, which the old type may have had to give up.
+        let stored = stored.without_own_keys();
+        exact.or_else(|| all.find(|it| keeps_keys(of.kind, &stored, &it.from.without_own_keys())))
     }
 }
 

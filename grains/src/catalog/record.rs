@@ -124,7 +124,8 @@ mod tests {
         let fields = [
             [long(1), short(0), text("G")].concat(),
             [long(1), text(""), short(1), text("u8")].concat(),
-            [long(1), short(7), long(8), long(3), text("Sample"), short(8)].concat(),
+            [long(1), short(7), long(8), long(3), text(std::any::type_name::<Sample>()), short(8)]
+                .concat(),
             [long(1), long(1), text("_a"), short(1), vec![1]].concat(),
             [text(""), short(3), short(2), text(""), short(1), text("unit")].concat(),
             [vec![1], long(1), long(9), vec![0], long(0), long(0)].concat(),

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
-use super::Layout;
+use super::compare::{Fit, compare};
+use super::{Kind, Layout};
 use crate::format::Stamp;
 
 /// A state's type as some release had it. One version has several if fields were added or reordered.
@@ -18,6 +19,12 @@ pub(crate) struct Revision {
 }
 
 impl Revision {
+    /// Whether each reads the other's records as they are.
+    pub(super) fn is_same(&self, kind: Kind, other: &Self) -> bool {
+        (self.version, self.fingerprint) == (other.version, other.fingerprint)
+            && compare(kind, &self.layout, &other.layout) == Fit::Same
+    }
+
     pub fn has_stamp(&self, stamp: &Stamp) -> bool {
         (self.version, self.fingerprint) == (stamp.version, stamp.state)
     }

@@ -29,10 +29,7 @@ pub async fn carry_over(
         State::Resident(it) => (it.stamp.version, it.stamp.state, Layout::of_state(it.grain)),
     };
     let own = Revision { version, fingerprint, layout };
-    let is_own = |old: &Revision| {
-        (old.version, old.fingerprint) == (version, fingerprint)
-            && compare(declared.kind, &old.layout, &own.layout) == Fit::Same
-    };
+    let is_own = |old: &Revision| old.is_same(declared.kind, &own);
     let is_changed = !entry.states.last().is_none_or(is_own);
     let states = &mut entry.states;
     match &declared.state {
@@ -206,6 +203,16 @@ async fn check_resident(
 }
 
 pub fn other_key(declared: &Declared, stored: Option<&Layout>) -> CatalogError {
-    let (grain, key) = (declared.name.clone(), declared.key.describe());
-    CatalogError::Key { grain, stored: stored.map(Layout::describe), key }
+    let (grain, key) = (declared.name.clone(), &declared.key);
+    let (stored, key) = match stored {
+        Some(old) if old.describe() == key.describe() => {
+            let is_own =
+                compare(Kind::Host, &old.without_own_keys(), &key.without_own_keys()) == Fit::Same;
+            let how =
+                if is_own { ", with other fields or another `decode` or `Debug`" } else { "" };
+            (Some(old.describe_in_full() + how), key.describe_in_full())
+        }
+        _ => (stored.map(Layout::describe), key.describe()),
+    };
+    CatalogError::Key { grain, stored, key }
 }

@@ -98,7 +98,7 @@ fn bounded(input: &DeriveInput, bound: TokenStream) -> Generics {
 
 /// The `impl` of `Key`, and of `TopicKey` where the crate knows that.
 fn key(input: &DeriveInput, fields: &Fields, generics: &Generics) -> TokenStream {
-    let (k, ident, name) = (paths::kernels(), &input.ident, input.ident.unraw().to_string());
+    let (k, ident) = (paths::kernels(), &input.ident);
     let (generics, arguments, clause) = generics.split_for_impl();
     let members: Vec<Member> = fields.members().collect();
     let labels = members.iter().map(|member| match member {
@@ -136,7 +136,8 @@ fn key(input: &DeriveInput, fields: &Fields, generics: &Generics) -> TokenStream
             }
 
             fn key_shape() -> #k::key::KeyShape {
-                #k::key::KeyShape::Parts(#name, ::std::vec![#((#labels, #keys::key_shape())),*])
+                let __path = ::core::any::type_name::<Self>();
+                #k::key::KeyShape::Parts(__path, ::std::vec![#((#labels, #keys::key_shape())),*])
             }
         }
     }

@@ -205,6 +205,11 @@ impl Type {
         self
     }
 
+    /// The path of a derived type; empty for any other.
+    pub fn path(&self) -> &'static str {
+        self.comparisons().of
+    }
+
     /// Stores the `Default` of a derived type that has one.
     pub fn store_default(&self) -> Option<fn(&mut [u8])> {
         self.comparisons().store_default

@@ -2,7 +2,7 @@
 
 use std::any::type_name;
 use std::fmt::Debug;
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
 
 use uuid::Uuid;
 
@@ -63,17 +63,24 @@ pub trait Key: Clone + Eq + Hash + Debug + Send + Sync + 'static {
     /// What the bytes stand for.
     #[doc(hidden)]
     fn key_shape() -> KeyShape {
-        KeyShape::Single(type_name::<Self>())
+        let read: ReadKey = |bytes, mut hasher| {
+            Self::decode(bytes).inspect(|key| key.hash(&mut hasher)).map(|key| format!("{key:?}"))
+        };
+        KeyShape::Single { path: type_name::<Self>(), size: size_of::<Self>(), read }
     }
 }
 
 /// What a key's bytes stand for, so that they are never read as another key.
 pub enum KeyShape {
-    /// A type that encodes itself, by its path.
-    Single(&'static str),
-    /// A struct by its name, or a tuple by none, and its fields.
+    /// A type that encodes itself.
+    #[allow(missing_docs)]
+    Single { path: &'static str, size: usize, read: ReadKey },
+    /// A struct by its path, or a tuple by none, and its fields.
     Parts(&'static str, Vec<(&'static str, KeyShape)>),
 }
+
+/// Hashes the key that has these bytes, if one has, and gives its `Debug` text.
+pub type ReadKey = fn(&[u8], &mut dyn Hasher) -> Option<String>;
 
 /// [`Key::encode`] of a tuple or a struct.
 pub fn encode_parts(key: &impl Key) -> Vec<u8> {

@@ -25,7 +25,7 @@ pub use device::DeviceKey;
 pub use warpgrain_macros::{DeviceKey, Key};
 #[doc(hidden)]
 pub use {
-    bytes::{KeyShape, decode_parts, encode_parts},
+    bytes::{KeyShape, ReadKey, decode_parts, encode_parts},
     parts::KeyParts,
     sent::{KeyFrom, SentKey, Text},
 };

@@ -130,6 +130,74 @@ fn a_host_key_may_be_renamed_or_converted() {
     });
 }
 
+/// Releases of one key that encodes itself.
+macro_rules! by_hand {
+    ($($release:ident($ty:ty): $encode:expr, $decode:expr;)*) => {$(
+        mod $release {
+            #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+            pub struct K(pub $ty);
+
+            impl warpgrain::Key for K {
+                fn encode(&self) -> Vec<u8> {
+                    ($encode as fn($ty) -> Vec<u8>)(self.clone().0)
+                }
+
+                fn decode(bytes: &[u8]) -> Option<Self> {
+                    ($decode as fn(&[u8]) -> Option<$ty>)(bytes).map(Self)
+                }
+            }
+        }
+    )*};
+}
+by_hand! {
+    number(u32): |it| it.to_le_bytes().into(), |it| it.try_into().ok().map(u32::from_le_bytes);
+    signed(i32): |it| it.to_le_bytes().into(), |it| it.try_into().ok().map(i32::from_le_bytes);
+    bytes([u8; 4]): |it| it.into(), |it| it.try_into().ok();
+    text(String): |it| it.into(), |it| str::from_utf8(it).ok().map(Into::into);
+    boxed(Box<str>): |it| it.as_bytes().into(), |it| str::from_utf8(it).ok().map(Into::into);
+    tagged(u8): |it| vec![b'#', it], |it| it.strip_prefix(b"#")?.first().copied();
+    tagged_list(Vec<u8>): |it| [b"#", &*it].concat(), |it| it.strip_prefix(b"#").map(Into::into);
+    // As an interned key does, it shows a number that its bytes do not decide.
+    numbered((u8, u64)): |it| vec![it.0], |it| Some((*it.first()?, fastrand::u64(..)));
+    careless(u16): |it| it.to_le_bytes().into(), |it| Some(u16::from_le_bytes([it[0], it[1]]));
+}
+
+#[test]
+fn a_key_that_encodes_itself_is_refused_once_it_reads_its_bytes_in_another_way() {
+    check(async || {
+        let key = || number::K(825_373_492);
+        let [stored, _] = change::<_, text::K>(key()).await;
+        assert!(stored.contains("number::K`, with other fields"), "{stored}");
+        change::<_, signed::K>(key()).await;
+        change::<_, bytes::K>(key()).await;
+        change::<_, (u8, text::K)>((1_u8, key())).await;
+        change::<_, tagged_list::K>(tagged::K(1)).await;
+
+        let store = MemoryStore::new();
+        add(tills::<number::K>(&store), key()).await;
+        let convert = |old: number::K| text::K(old.0.to_string());
+        for total in [2, 3] {
+            let silo = tills::<text::K>(&store).rekeyed::<Till<text::K>, _>(convert);
+            assert_eq!(add(silo, convert(key())).await, total);
+        }
+    });
+}
+
+#[test]
+fn a_key_that_encodes_itself_as_before_is_taken() {
+    async fn kept<Old: Key, New: Key>(old: Old, new: New) {
+        let store = MemoryStore::new();
+        add(tills::<Old>(&store), old).await;
+        assert_eq!(add(tills::<New>(&store), new).await, 2);
+    }
+    check(async || {
+        kept(text::K("a".into()), boxed::K("a".into())).await;
+        kept(tagged::K(1), tagged::K(1)).await;
+        kept(numbered::K((1, 0)), numbered::K((1, 0))).await;
+        kept(careless::K(1), careless::K(1)).await;
+    });
+}
+
 #[derive(DeviceData, Default)]
 struct Swapped(u64);
 

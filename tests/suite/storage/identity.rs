@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use warpgrain::store::{Commit, Expect, MemoryStore, Store};
 use warpgrain::{
-    FixedString, HostGrain, Key, Schedule, Silo, SiloBuilder, StartError, Uuid, grain,
+    Device, DeviceData, FixedString, HostGrain, Key, Resident, ResidentOptions, Schedule, Silo,
+    SiloBuilder, StartError, Uuid, grain, resident,
 };
 
 use super::check;
@@ -200,6 +201,60 @@ fn types_that_change_places_are_refused() {
         refused(reread::<_, (Feet, Metres)>((Metres(1), Feet(2))).await, &["`Metres`"]);
         let ids: (Id<Price>, Id<Count>) = (Id(7, PhantomData), Id(8, PhantomData));
         refused(reread::<_, (Id<Count>, Id<Price>)>(ids).await, &["`Id<Price>`"]);
+    });
+}
+
+macro_rules! ids {
+    ($($module:ident)*) => {$(
+        pub mod $module {
+            #[derive(warpgrain::DeviceData, warpgrain::Key, serde::Serialize, serde::Deserialize)]
+            #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+            pub struct Id(pub u32);
+        }
+    )*};
+}
+ids!(users shops moved);
+
+macro_rules! pairs {
+    ($($name:ident($a:ident, $b:ident))*) => {$(
+        #[derive(DeviceData, Default)]
+        struct $name($a::Id, $b::Id);
+
+        #[resident]
+        impl $name {
+            fn set(&mut self) {
+                self.0.0 = 1;
+            }
+        }
+    )*};
+}
+pairs!(Visit(users, shops) Swapped(shops, users) Moved(moved, shops));
+
+#[test]
+fn namesakes_that_change_places_are_refused_and_one_that_moves_is_taken() {
+    check(async || {
+        let (ids, both) = ((users::Id(1), shops::Id(2)), ["users::Id", "shops::Id"]);
+        refused(reread::<_, (shops::Id, users::Id)>(ids.clone()).await, &both);
+        reread::<_, (moved::Id, shops::Id)>(ids.clone()).await.unwrap();
+
+        let store = with_wallet(ids, 5u64).await;
+        refused(start::<Wallet<(shops::Id, users::Id)>>(&store).await, &both);
+        start::<Wallet<(moved::Id, shops::Id)>>(&store).await.unwrap();
+        refused(start::<Wallet<(shops::Id, moved::Id)>>(&store).await, &["moved::Id"]);
+
+        async fn visits<G: Resident>(store: &MemoryStore) -> Result<Silo, StartError> {
+            let options = ResidentOptions::<G>::durable().name("Visit").capacity(8);
+            builder(store).device(Device::Cpu).resident_with(options).start().await
+        }
+        let store = MemoryStore::new();
+        let silo = visits::<Visit>(&store).await.unwrap();
+        silo.grain::<Visit>(7).set().await.unwrap();
+        silo.shutdown().await.unwrap();
+        refused(visits::<Swapped>(&store).await, &both);
+        assert_eq!(
+            visits::<Moved>(&store).await.unwrap().peek::<Moved>(7).await.unwrap().unwrap().0.0,
+            1
+        );
     });
 }
 

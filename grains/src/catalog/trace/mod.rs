@@ -15,7 +15,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use serde::de::value::Error;
 use serde::de::{DeserializeOwned, Error as _};
 
-use super::layout::{Form, Layout, Member, Part, without_modules};
+use super::layout::{Form, Layout, Member, Part};
 use crate::limits::{DEEPEST_LAYOUT, LARGEST_LAYOUT};
 use probe::{Found, Probe, Request};
 
@@ -149,5 +149,5 @@ fn users_name(path: &str) -> Option<String> {
     let (krate, _) = path.split_once("::")?;
     let is_users =
         !["core", "alloc", "std"].contains(&krate) && !krate.starts_with(['(', '[', '&']);
-    (is_users && !path.contains("::__")).then(|| without_modules(path))
+    (is_users && !path.contains("::__")).then(|| path.to_owned())
 }
