@@ -16,6 +16,8 @@ mod moves;
 mod own_key;
 mod program;
 mod record;
+#[cfg(feature = "cluster")]
+mod rejoin;
 mod review;
 mod revision;
 mod states;

@@ -4,12 +4,28 @@ use std::sync::Arc;
 
 use super::membership::Membership;
 use super::{Cluster, Node, settings};
-use crate::catalog::Role;
+use crate::catalog::{Catalog, Role};
 
 impl Node {
     /// None for a client.
     pub fn id(&self) -> Option<u64> {
         self.view().me
+    }
+
+    /// Has the node check its types whenever it regains its lease.
+    pub fn follow_catalog(&self, catalog: Arc<Catalog>) {
+        let store = self.store.clone();
+        self.membership.readmit_by(Box::new(move |id| {
+            let (catalog, store) = (catalog.clone(), store.clone());
+            Box::pin(async move {
+                let Some(grain) = catalog.rejoin(&store, id).await? else { return Ok(true) };
+                tracing::error!(
+                    "`{grain}` got another name, key or state while this node had no lease, so it \
+                     has left the cluster; start it again with the new program"
+                );
+                Ok(false)
+            })
+        }));
     }
 }
 

@@ -39,6 +39,7 @@ impl Silo {
         self.checkpoints().start(self.hosts()).await?;
         let node = Node::join(self, cluster).await?;
         self.set_node(&node);
+        node.follow_catalog(self.catalog().clone());
         self.open_catalog(node.id()).await?;
         open_inlets(self, inlets).await?;
         let (is_node, outbox) = (node.is_node(), self.outbox().clone());

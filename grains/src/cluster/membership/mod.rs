@@ -12,9 +12,10 @@ mod tenure;
 mod tests;
 mod view;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
@@ -33,8 +34,13 @@ pub struct Membership {
     _store: PostgresStore,
 }
 
+/// Says whether a node may serve again, before it learns that it has regained its lease.
+pub type Readmit =
+    Box<dyn Fn(NodeId) -> BoxFuture<'static, Result<bool, StoreError>> + Send + Sync>;
+
 struct Rounds {
     ledger: Ledger,
+    readmit: OnceLock<Readmit>,
     tenure: Mutex<Tenure>,
     view: watch::Sender<Arc<View>>,
     wanted: Notify,
@@ -74,8 +80,8 @@ impl Membership {
             };
             let tenure = Mutex::new(Tenure::new(node, timing));
             let (view, pause) = round(&ledger, &tenure).await?;
-            let (view, (wanted, ended)) = (watch::Sender::new(view), Default::default());
-            Ok((Arc::new(Rounds { ledger, tenure, view, wanted, ended }), pause))
+            let (view, (readmit, wanted, ended)) = (watch::Sender::new(view), Default::default());
+            Ok((Arc::new(Rounds { ledger, readmit, tenure, view, wanted, ended }), pause))
         };
         let (rounds, pause) = store.threads().run(first, StoreError::Unavailable).await?;
         let task = store.threads().spawn(rounds.clone().run(pause));
@@ -85,6 +91,10 @@ impl Membership {
     /// Changes after each round that the database answers.
     pub fn view(&self) -> watch::Receiver<Arc<View>> {
         self.rounds.view.subscribe()
+    }
+
+    pub fn readmit_by(&self, readmit: Readmit) {
+        _ = self.rounds.readmit.set(readmit);
     }
 
     /// Asks for a round soon.
@@ -151,7 +161,25 @@ impl Rounds {
                 () = self.ended.notified() => return self.end().await,
                 () = paused => {}
             }
-            let answer = round(&self.ledger, &self.tenure).await;
+            let mut answer = round(&self.ledger, &self.tenure).await;
+            let View { me, serve_until, .. } = **self.view.borrow();
+            let has_regained = answer.is_ok() && serve_until.is_some_and(|it| it <= Instant::now());
+            if let (true, Some(me), Some(readmit)) = (has_regained, me, self.readmit.get()) {
+                match readmit(me).await {
+                    Ok(true) => {}
+                    Ok(false) => {
+                        let (nodes, slots) = (Vec::new(), vec![Slot::default(); SHARDS]);
+                        self.view.send_replace(Arc::new(View {
+                            me: Some(me),
+                            serve_until,
+                            nodes,
+                            slots,
+                        }));
+                        return self.end().await;
+                    }
+                    Err(error) => answer = Err(error),
+                }
+            }
             match (&answer, std::mem::replace(&mut failing, answer.is_err())) {
                 (Err(error), false) => tracing::warn!(%error, "the cluster's database is lost"),
                 (Ok(_), true) => tracing::warn!("the cluster's database is back"),

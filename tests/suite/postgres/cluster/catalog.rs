@@ -1,6 +1,7 @@
 //! Nodes whose programs differ from the store, or from each other; and values too deep to cross.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures::TryStreamExt;
 use futures::future::try_join_all;
@@ -9,6 +10,7 @@ use warpgrain::store::{Commit, Expect, PostgresStore, Store};
 use warpgrain::{
     Device, DeviceData, Resident, ResidentOptions, Silo, SiloBuilder, grain, resident,
 };
+use warpgrain_tests::proxy;
 
 use super::nodes::{Site, balanced, builder, until};
 use super::with_postgres;
@@ -95,6 +97,30 @@ with_postgres! {
         let _old = old().await;
         store.commit(Commit::new().put("warpgrain.catalog", b"", unlisted, Expect::Any)).await.unwrap();
         refused(node(&site).await.grain::<Wallet<u8, New>>().start().await, &["stop them"]);
+    }
+
+    async fn a_node_whose_type_has_changed_while_it_had_no_lease_serves_no_more() {
+        let site = Site::new();
+        let (far, proxy) = site.through_proxy().await;
+        let old = builder(Device::Cpu).cluster(far.cluster().await.lease(Duration::from_secs(3)));
+        let old = old.grain::<Wallet<u8, Old>>().start().await.unwrap();
+        old.grain::<Wallet<u8, Old>>(0).set(Old { total: 5 }).await.unwrap();
+        proxy.set(proxy::Link::Cut);
+        let new = loop {
+            match node(&site).await.grain::<Wallet<u8, New>>().start().await {
+                Ok(new) => break new,
+                other => refused(other, &["stop them"]),
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        };
+        proxy.set(proxy::Link::Open);
+        until(|| old.is_serving() || old.members().is_empty()).await;
+        assert!(!old.is_serving());
+        let hasty = old.with_timeout(Duration::from_millis(50));
+        hasty.grain::<Wallet<u8, Old>>(0).set(Old { total: 6 }).await.unwrap_err();
+        let state = new.grain::<Wallet<u8, New>>(0).get().await.unwrap();
+        assert_eq!((state.level, state.total), (7, 5));
+        old.shutdown().await.unwrap();
     }
 
     async fn a_type_that_a_node_lacks_is_a_difference_once_nobody_hosts_it() {
