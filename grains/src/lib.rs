@@ -65,6 +65,7 @@ mod checkpoint;
 pub mod cluster;
 mod compute;
 mod config;
+mod directory;
 mod envelope;
 pub mod filter;
 mod format;
@@ -74,6 +75,7 @@ mod limits;
 mod observe;
 mod outbox;
 mod reminders;
+mod router;
 mod silo;
 mod state;
 pub mod store;
@@ -93,12 +95,14 @@ pub use host::{
 };
 pub use outbox::{DeadLetter, DeadLetterError, DeadLetters};
 pub use reminders::{Remindable, Reminder, ReminderError, Schedule};
-pub use silo::{ShutdownError, Silo, SiloBuilder, StartError};
+pub use silo::{ShutdownError, Silo, SiloBuilder, StartError, Streamed};
 pub use state::{OldState, StateError, Stored};
 /// The tokio that a silo runs on, so that a program needs no other dependency.
 #[doc(no_inline)]
 pub use tokio;
-pub use topics::{KeyedReceiver, Receiver, Subscriber, TopicKey, TopicRef};
+pub use topics::{
+    Entry, HostTopicRef, KeyedReceiver, NamedStream, Receiver, Subscriber, TopicKey, TopicRef,
+};
 pub use uuid::Uuid;
 pub use warpgrain_bridge::resident::{
     Answers, Deliveries, Delivery, Loss, Overflow, QueueOptions, Replies, Responder, SettleError,

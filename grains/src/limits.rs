@@ -191,9 +191,41 @@ pub(crate) const HOTTEST_PERIODS: usize = 5;
 /// A larger file of settings is another file, named by mistake.
 pub(crate) const LARGEST_CONFIG: u64 = 1 << 20;
 
-/// How many of a keyed subscription's messages may wait for room in mailboxes, unless it has a capacity:
-/// as many as its queue holds.
-pub(crate) const PUMP_WINDOW: usize = 1 << 16;
+/// How many of a topic's messages may be in line for one mailbox before their publishers wait.
+pub(crate) const PUBLISHED_IN_LINE: usize = 1 << 16;
+
+/// A topic's message with its key, in bytes.
+pub(crate) const LARGEST_PUBLISHED: usize = 8 << 20;
+
+/// The messages of one bulk publish, for all subscribers together.
+pub(crate) const MOST_FANNED_OUT: usize = 1 << 24;
+
+/// The subscriptions that one silo makes, and those that one grain's turns make.
+pub(crate) const MOST_SUBSCRIPTIONS: usize = 1 << 24;
+
+/// A named stream is full with so many bytes, whatever its capacity.
+pub(crate) const NAMED_STREAM_BYTES: u64 = 256 << 20;
+
+/// How many stored messages a full named stream still takes. With twice its bytes it takes none.
+pub(crate) const NAMED_STREAM_SPILL: u64 = 1 << 20;
+
+/// What a message weighs in a batch, beside its bytes.
+pub(crate) const MESSAGE_WEIGHT: usize = 8;
+
+/// The weight of resident grains' messages that are on their way to other nodes.
+pub(crate) const FORWARD_WINDOW: usize = 32 << 20;
+
+/// An argument or a reply that goes to another node, in bytes.
+pub(crate) const LARGEST_VALUE: usize = 16 << 20;
 
 /// How long a shutdown lets messages run that the store could keep for the next start.
 pub(crate) const STORED_GRACE: Duration = Duration::from_secs(2);
+
+/// How many of one topic's subscribers the dashboard names.
+pub(crate) const SUBSCRIBERS_SHOWN: usize = 8;
+
+/// How many topics are counted apart in one period.
+pub(crate) const TOPICS_COUNTED: usize = 1 << 16;
+
+/// The name of a named stream, in bytes.
+pub(crate) const LONGEST_STREAM_NAME: usize = 512;

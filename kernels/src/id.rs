@@ -37,6 +37,12 @@ pub fn topic_id(name: &str) -> Option<u32> {
     lock(&TOPICS).id(name)
 }
 
+/// Gives back an id that [`topic_id`] gave. Another name may get it once all have done so.
+#[doc(hidden)]
+pub fn release_topic_id(name: &str) {
+    lock(&TOPICS).release(name);
+}
+
 /// A kernel's id in this process: the low 16 bits of the name's hash, unless those are zero or
 /// another name has them.
 ///
@@ -52,7 +58,8 @@ fn lock(ids: &Mutex<Ids>) -> MutexGuard<'_, Ids> {
 struct Ids {
     mask: u32,
     limit: usize,
-    by_name: HashMap<Box<str>, u32>,
+    /// Each id, and how often it has been given and not given back.
+    by_name: HashMap<Box<str>, (u32, u64)>,
     taken: HashSet<u32>,
 }
 
@@ -62,8 +69,9 @@ impl Ids {
     }
 
     fn id(&mut self, name: &str) -> Option<u32> {
-        if let Some(&id) = self.by_name.get(name) {
-            return Some(id);
+        if let Some((id, holders)) = self.by_name.get_mut(name) {
+            *holders += 1;
+            return Some(*id);
         }
         if self.by_name.len() == self.limit {
             return None;
@@ -73,8 +81,17 @@ impl Ids {
             // An odd stride visits every id.
             id = id.wrapping_add(0x9E37_79B1) & self.mask;
         }
-        self.by_name.insert(name.into(), id);
+        self.by_name.insert(name.into(), (id, 1));
         Some(id)
+    }
+
+    fn release(&mut self, name: &str) {
+        let (id, holders) = self.by_name.get_mut(name).expect("it was given");
+        *holders -= 1;
+        if *holders == 0 {
+            self.taken.remove(id);
+            self.by_name.remove(name);
+        }
     }
 }
 
@@ -123,5 +140,9 @@ mod tests {
         assert_eq!(given, (1..16).collect());
         assert_eq!(ids.id("another"), None);
         assert!(ids.id("3").is_some());
+        ids.release("3");
+        assert_eq!(ids.id("another"), None);
+        ids.release("3");
+        assert!(ids.id("another").is_some());
     }
 }

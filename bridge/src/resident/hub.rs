@@ -276,6 +276,7 @@ impl Hub {
     /// Waits until turns see a change to the routing. The queues that it left without a
     /// subscription end once their last messages have come.
     pub(crate) async fn apply_routing(self: &Arc<Self>, ended: Vec<Arc<Queue>>) {
+        self.retire_names();
         self.executor().routing_changed();
         if !ended.is_empty() {
             let hub = self.clone();

@@ -56,6 +56,8 @@ pub use snapshot::{Changes, Snapshot};
 pub use step::Step;
 pub use step::number::StepNumber;
 pub use subscribers::{Deliveries, Delivery, Overflow, QueueOptions, Responder};
+#[doc(hidden)]
+pub use subscribers::{Offer, QueueHandle};
 pub use warpgrain_kernels::runtime::ProgramError;
 
 use crate::DeviceError;

@@ -5,7 +5,19 @@ use std::time::Duration;
 use warpgrain_kernels::runtime::cell;
 
 /// What survives of a grain type's state when the process ends.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub enum Durability {
     /// Nothing.
     #[default]

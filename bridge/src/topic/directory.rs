@@ -16,6 +16,15 @@ use super::{TopicError, name};
 /// The most names of one runtime. With more, the table is over half full and a lookup takes long.
 pub(crate) const MAX_NAMES: usize = TopicRegistry::MAX_CAPACITY / 2;
 
+/// The most subscriptions of an overlay.
+pub(crate) const MAX_OVERLAY: usize = 512;
+
+/// No kernel has this id, since theirs have 16 bits.
+pub(crate) const NOBODY: u32 = u32::MAX;
+
+/// How many names may be unused before they are looked for.
+const DOUBTFUL_NAMES: usize = 1024;
+
 /// A topic that has been published or subscribed to.
 #[derive(Debug)]
 pub(crate) struct Named {
@@ -26,6 +35,14 @@ pub(crate) struct Named {
     pub matches: AtomicUsize,
     /// The first version of the routing that knows the wildcards which matched it when it was new.
     pub since: u64,
+    /// A publisher has a clone while it puts the id into a message.
+    pub publishers: Arc<()>,
+}
+
+impl Drop for Named {
+    fn drop(&mut self) {
+        warpgrain_kernels::id::release_topic_id(&self.name);
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +64,10 @@ pub(crate) struct Directory {
     /// Matches, and wildcards themselves.
     size: usize,
     next: u64,
+    /// The topics whose subscriptions have changed since the last registry.
+    changed: BTreeMap<u32, Arc<str>>,
+    /// Names that may have no subscription of their own, and have had none or lost one.
+    doubtful: BTreeSet<Arc<str>>,
 }
 
 impl Directory {
@@ -54,10 +75,13 @@ impl Directory {
         self.names.get(name).map(|(named, _)| named)
     }
 
-    /// Each name, and the routes of the subscriptions that match it.
-    pub(crate) fn routes(&self) -> impl Iterator<Item = (&Named, impl Iterator<Item = u16>)> {
-        let route = |number: &u64| self.entries[number].route;
-        self.names.values().map(move |(named, matches)| (&**named, matches.iter().map(route)))
+    /// The routes of the subscriptions that match a name.
+    pub(crate) fn routes(&self, name: &str) -> Option<impl Iterator<Item = u16> + use<'_>> {
+        Some(self.names.get(name)?.1.iter().map(|number| self.entries[number].route))
+    }
+
+    pub(crate) fn route_of(&self, subscription: u64) -> Option<u16> {
+        self.entries.get(&subscription).map(|entry| entry.route)
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = (u64, &Entry)> {
@@ -97,7 +121,12 @@ impl Directory {
             types,
             matches: AtomicUsize::new(matches.len()),
             since: if matches.is_empty() { 0 } else { next_version },
+            publishers: Arc::default(),
         });
+        match matches.is_empty() {
+            true => drop(self.doubtful.insert(named.name.clone())),
+            false => drop(self.changed.insert(named.id, named.name.clone())),
+        }
         self.size += matches.len();
         self.names.insert(named.name.clone(), (named.clone(), matches));
         Ok(named)
@@ -137,7 +166,36 @@ impl Directory {
             }
         };
         self.edit(&names, |matches| matches.remove(&number));
+        self.doubtful.extend(names.iter().map(|named| named.name.clone()));
         Some(entry)
+    }
+
+    /// The names that no subscription spells out, once enough may have gathered.
+    pub(crate) fn take_unused(&mut self) -> Vec<Arc<Named>> {
+        if self.doubtful.len() < DOUBTFUL_NAMES.min(MAX_NAMES - self.names.len()) {
+            return Vec::new();
+        }
+        let doubtful = std::mem::take(&mut self.doubtful);
+        doubtful
+            .iter()
+            .filter(|name| self.is_unused(name))
+            .filter_map(|name| self.get(name).cloned())
+            .collect()
+    }
+
+    fn is_unused(&self, name: &str) -> bool {
+        let is_wildcard = |number: &u64| *self.entries[number].pattern != *name;
+        self.names.get(name).is_some_and(|(_, matches)| matches.iter().all(is_wildcard))
+    }
+
+    /// Forgets a name that no subscription spells out. Returns whether wildcards matched it.
+    pub(crate) fn forget(&mut self, name: &str) -> bool {
+        let (named, matches) = self.names.remove(name).expect("it is known");
+        self.size -= matches.len();
+        if !matches.is_empty() {
+            self.changed.insert(named.id, named.name.clone());
+        }
+        !matches.is_empty()
     }
 
     /// Brings each name's count up to date, after changes to a clone were given up.
@@ -149,23 +207,62 @@ impl Directory {
 
     /// Each topic's subscriptions in call order, with each route once.
     pub(crate) fn expand(&self) -> Vec<TopicSubscription> {
-        let mut all: Vec<TopicSubscription> = Vec::with_capacity(self.size);
-        let mut places = vec![usize::MAX; 1 << 16];
+        let (mut all, mut places) = (Vec::with_capacity(self.size), vec![usize::MAX; 1 << 16]);
         for (named, matches) in self.names.values() {
-            for entry in matches.iter().map(|number| &self.entries[number]) {
-                let flags = if entry.high_priority { TopicSubscription::HIGH_PRIORITY } else { 0 };
-                let place = &mut places[usize::from(entry.route)];
-                match all.get_mut(*place).filter(|earlier| earlier.topic_id == named.id) {
-                    Some(earlier) => earlier.flags |= flags,
-                    None => {
-                        *place = all.len();
-                        let kernel = entry.kernel_id.into();
-                        all.push(TopicSubscription::new(named.id, kernel, entry.route, flags));
-                    }
+            self.expand_one(named.id, matches, &mut all, |route, end| {
+                std::mem::replace(&mut places[usize::from(route)], end)
+            });
+        }
+        all
+    }
+
+    /// The same for the topics that have changed, unless that makes more than an overlay should have.
+    /// A topic that has no subscription left gets one with the kernel id [`NOBODY`].
+    pub(crate) fn expand_changed(&self) -> Option<Vec<TopicSubscription>> {
+        let (mut all, mut places) = (Vec::new(), HashMap::new());
+        // That balances what each overlay costs with what the registries between them do.
+        let most = (2 * self.size.isqrt()).clamp(MAX_OVERLAY / 16, MAX_OVERLAY);
+        for (&id, name) in &self.changed {
+            let matches = self.names.get(name).map(|it| &it.1).filter(|it| !it.is_empty());
+            if all.len() + matches.map_or(1, BTreeSet::len) > most {
+                return None;
+            }
+            match matches {
+                Some(matches) => self.expand_one(id, matches, &mut all, |route, end| {
+                    places.insert(route, end).unwrap_or(usize::MAX)
+                }),
+                None => all.push(TopicSubscription::new(id, NOBODY, 0, 0)),
+            }
+        }
+        Some(all)
+    }
+
+    /// Notes that a registry has all subscriptions.
+    pub(crate) fn clear_changed(&mut self) {
+        self.changed.clear();
+    }
+
+    /// `swap_place` notes where a route is in `all`, and gives where it was.
+    fn expand_one(
+        &self,
+        id: u32,
+        matches: &BTreeSet<u64>,
+        all: &mut Vec<TopicSubscription>,
+        mut swap_place: impl FnMut(u16, usize) -> usize,
+    ) {
+        for entry in matches.iter().map(|number| &self.entries[number]) {
+            let flags = if entry.high_priority { TopicSubscription::HIGH_PRIORITY } else { 0 };
+            let place = swap_place(entry.route, all.len());
+            match all.get_mut(place).filter(|earlier| earlier.topic_id == id) {
+                Some(earlier) => {
+                    earlier.flags |= flags;
+                    swap_place(entry.route, place);
+                }
+                None => {
+                    all.push(TopicSubscription::new(id, entry.kernel_id.into(), entry.route, flags))
                 }
             }
         }
-        all
     }
 
     fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = Arc<Named>> + 'a {
@@ -178,6 +275,7 @@ impl Directory {
             let Some((_, matches)) = self.names.get_mut(&named.name) else { continue };
             let before = matches.len();
             if change(matches) {
+                self.changed.insert(named.id, named.name.clone());
                 self.size = self.size + matches.len() - before;
                 named.matches.store(matches.len(), Ordering::Relaxed);
             }

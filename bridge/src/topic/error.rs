@@ -44,7 +44,9 @@ pub enum TopicError {
     )]
     TooManySubscriptions,
     /// There would be more topic names than allowed.
-    #[error("there are already {0} topic names; put what varies into the key of a keyed topic")]
+    #[error(
+        "resident grains use {0} topics already; put what varies into the key of a keyed topic"
+    )]
     TooManyNames(usize),
     /// A registry without subscriptions was built.
     #[error("a registry needs at least one subscription")]
@@ -84,6 +86,9 @@ pub enum TopicError {
     /// A host subscriber's stream has ended, or belongs to another runtime.
     #[error("the host subscriber has ended, or belongs to another runtime; make a new one")]
     Ended,
+    /// A grain's method cannot subscribe, or a message cannot be published, as it is.
+    #[error("{0}")]
+    Unfit(String),
     /// A subscription's capacity is out of range.
     #[error("a subscription's capacity must be between 1 and {0}")]
     Capacity(usize),
@@ -102,4 +107,11 @@ pub enum TopicError {
     /// The runtime was shut down.
     #[error("the runtime has shut down; start a new one")]
     ShutDown,
+}
+
+impl TopicError {
+    #[doc(hidden)]
+    pub fn too_large(name: &'static str, size: usize, limit: usize) -> Self {
+        Self::TooLarge { name, size, limit }
+    }
 }

@@ -12,6 +12,8 @@ pub(crate) mod types;
 
 pub use builder::TopicRegistryBuilder;
 pub use error::TopicError;
+#[doc(hidden)]
+pub use name::{prefixes, wildcard_prefix};
 pub use registry::BuiltRegistry;
 pub use warpgrain_kernels::id::{fnv1a, kernel_id, topic_id};
 pub use warpgrain_kernels::layout::{TopicRegistry, TopicSubscription};

@@ -4,11 +4,11 @@ use warpgrain_kernels::id::{self, MAX_TOPIC_IDS};
 
 use super::TopicError;
 
-/// The longest name, in bytes. A process keeps every name that it has used.
+/// The longest name, in bytes.
 const MAX_NAME_BYTES: usize = 1024;
 
 /// Checks a name. For a wildcard, gives what the names that it matches start with.
-pub(crate) fn wildcard_prefix(name: &str) -> Result<Option<&str>, TopicError> {
+pub fn wildcard_prefix(name: &str) -> Result<Option<&str>, TopicError> {
     if name.is_empty() {
         return Err(TopicError::EmptyName);
     }
@@ -23,7 +23,7 @@ pub(crate) fn wildcard_prefix(name: &str) -> Result<Option<&str>, TopicError> {
 }
 
 /// The prefixes of all wildcards that match a name.
-pub(crate) fn prefixes(name: &str) -> impl Iterator<Item = &str> {
+pub fn prefixes(name: &str) -> impl Iterator<Item = &str> {
     let ends = name.match_indices('.').map(|(at, _)| at + 1).filter(|&end| end < name.len());
     std::iter::once(0).chain(ends).map(|end| &name[..end])
 }

@@ -26,10 +26,6 @@ pub enum Move {
 }
 
 impl Checkpoints {
-    pub fn stores(&self, grain: GrainType) -> bool {
-        self.policy.stored().any(|schema| schema.grain.state == grain.state)
-    }
-
     /// Makes shards the archive's, and gives their grains. After an error it has none of them.
     pub async fn read_shards(&self, epochs: Vec<Epoch>) -> Result<Vec<Grains>, CheckpointError> {
         let grains = Arc::<Mutex<_>>::default();

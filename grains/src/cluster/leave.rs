@@ -9,9 +9,9 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::limits::{COURTESY, DRAIN_TIMES, LEAVE_PAUSE};
 use super::route::Routes;
-use super::wire::Kind;
-use super::{Node, Term, until};
+use super::{Node, Term};
 use crate::ShutdownError;
+use crate::envelope::Kind;
 use crate::host::after;
 
 /// What a node has lost since it began to leave. The fields are those of [`ShutdownError::Lost`].
@@ -66,8 +66,8 @@ impl Node {
             // The silo is about to deactivate its grains, and their shards can go then.
             self.routes.read().terms.iter().flatten().for_each(|term| term.keep_all());
         }
-        let version = self.interests.withdraw_streams();
-        until(grace.min(COURTESY), || self.interests.is_known(version, &[])).await;
+        _ = timeout(grace.min(COURTESY), self.clone().until_known(self.withdraw_streams())).await;
+        self.client_streams.end_kept();
     }
 
     async fn until_handed_over(&self, kinds: &[Kind], patience: Duration) -> bool {

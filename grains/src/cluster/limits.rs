@@ -1,13 +1,11 @@
 //! Every limit and default of a cluster, each with its reason. The lease's are in `membership`.
 
+use crate::limits::LARGEST_VALUE;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 /// Rises when a frame changes its meaning. Nodes with different numbers refuse each other.
 pub const PROTOCOL: u32 = 2;
-
-/// A host grain's argument or reply. It is as large as the largest stored state.
-pub const LARGEST_VALUE: usize = 16 << 20;
 
 /// A frame of messages: the largest argument, with its key and its request context.
 pub const LARGEST_REQUEST: usize = LARGEST_VALUE + (2 << 20);
@@ -18,8 +16,6 @@ pub const LARGEST_ANSWER: usize = 1 << 30;
 /// A bulk call is cut into frames of about this size, so that other calls wait for no more.
 pub const FRAME_BYTES: usize = 256 << 10;
 
-/// What a message weighs beside its key and argument, and what a call weighs beside its messages.
-pub const MESSAGE_WEIGHT: usize = 8;
 pub const CALL_WEIGHT: usize = 512;
 
 /// The messages of one frame. Each weighs something, so a node never sends more.
@@ -27,13 +23,6 @@ pub const MOST_MESSAGES: usize = FRAME_BYTES / MESSAGE_WEIGHT;
 
 /// The weight of a node's calls that have no outcome yet, past which it refuses more.
 pub const MOST_IN_FLIGHT: usize = 512 << 20;
-
-/// The messages that one bulk publish may become, for all subscribers together. Each takes some tens of
-/// bytes before anything is sent.
-pub const MOST_FANNED_OUT: usize = 1 << 24;
-
-/// What resident turns have sent waits on its device's host while this much is in flight.
-pub const FORWARD_WINDOW: usize = 32 << 20;
 
 /// The weight of one peer's frames that a node works on at once. A peer that keeps to
 /// [`MOST_IN_FLIGHT`] passes it only with calls that it has given up.
@@ -92,9 +81,6 @@ pub const LARGEST_CARRIED: usize = crate::limits::LARGEST_RECORD - (64 << 10);
 /// The threads that encode, decode and send.
 pub const MOST_THREADS: usize = 8;
 
-/// The subscriptions of one node, as many as a silo has alone.
-pub const MOST_SUBSCRIPTIONS: usize = 65_535;
-
 /// A node that leaves gives nothing up for this long, in case the others leave too. A shard that it had
 /// released to one of those would have no owner.
 pub const LEAVE_PAUSE: Duration = Duration::from_millis(200);
@@ -104,3 +90,8 @@ pub const OUTBOX_PERIOD: Duration = Duration::from_secs(1);
 
 /// The least time between two weighings of the outbox, each of which reads all its rows.
 pub const WEIGH_PERIOD: Duration = Duration::from_millis(100);
+
+pub(super) use crate::limits::MESSAGE_WEIGHT;
+
+/// How long a node keeps the stream of a client that does not ask for more.
+pub const CLIENT_STREAM_LIFE: Duration = Duration::from_secs(30);

@@ -1,7 +1,7 @@
 //! The nodes of a cluster, as a silo shows them.
 
 use super::Node;
-use super::wire::Kind;
+use crate::envelope::Kind;
 
 /// A node of the cluster, from [`Silo::members`](crate::Silo::members).
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,13 +4,12 @@
 //! lives on one node, and any node or client can call it. `docs/cluster.md` has the guarantees.
 
 // `membership` says which node owns which shard, and `shards` takes and gives them with their
-// grains. The `front` puts a user's calls into the batches of `wire`, `route` takes each message to
-// its node over `transport`, and `serve` runs it there. Stored messages go through the
-// database, by way of `outbox`; what resident turns send and need not store leaves through `forward`.
+// grains. The `front` puts a user's calls into the router's batches, `route` takes each message to its
+// node over `transport`, and the router serves it there, with `serve` for what only a node knows. Stored
+// messages go through the database, by way of `outbox`.
 
-mod catalog;
-
-mod forward;
+mod client_streams;
+mod frame;
 mod front;
 mod leave;
 mod limits;
@@ -24,21 +23,21 @@ mod route;
 mod serve;
 mod settings;
 mod shards;
+mod subscriptions;
 mod tables;
 mod tls;
-mod topics;
-mod transport;
-mod wire;
 
+mod transport;
+
+pub(crate) use crate::envelope::Kind;
 pub(crate) use front::Via;
+pub(crate) use limits::MOST_MESSAGES;
 pub use member::Member;
 pub(crate) use node::Node;
-pub(crate) use route::Op;
+pub(crate) use route::{Op, Routes};
 pub use settings::Cluster;
 pub(crate) use shards::{Holds, Phase, Term};
 pub use tls::Tls;
-pub(crate) use topics::Wish;
-pub(crate) use wire::Kind;
 
 use std::time::Duration;
 

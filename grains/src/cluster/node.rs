@@ -9,29 +9,31 @@ use parking_lot::{Mutex, RwLock};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{Notify, oneshot, watch};
 use warpgrain_bridge::Device;
-use warpgrain_bridge::resident::Sender;
 
-use super::catalog::Catalog;
-use super::forward::Forwarding;
+use super::client_streams::ClientStreams;
 use super::leave::Losses;
 use super::limits::{CONNECT_TIMEOUT, COURTESY, MOST_THREADS};
 use super::membership::{Membership, Profile, View};
 use super::outbox::{Hints, refuse_old_nodes};
 use super::route::{Routes, Slice};
 use super::settings::Role;
+use super::subscriptions::Announcements;
 use super::tables::Tables;
-use super::topics::Interests;
 use super::transport::{self, Lines, Listener};
-use super::wire::Kind;
 use super::{Cluster, Term, Tls, until};
-use crate::host::{HostType, Hosts, Roster};
+use crate::envelope::Kind;
+use crate::host::{Hosts, Roster};
+use crate::outbox::Receivers;
+use crate::router::Router;
 use crate::silo::{Silo, StartError, WeakSilo};
 use crate::store::{PostgresStore, Store, Timed};
+use crate::topics::Topics;
 
 /// A node, or a client: that is a node without an id, which owns nothing and which nobody dials.
 pub(crate) struct Node {
     pub routes: RwLock<Routes>,
-    pub catalog: Catalog,
+    pub catalog: Arc<Receivers>,
+    pub client_streams: ClientStreams,
     pub roster: Roster,
     pub(super) losses: Mutex<Losses>,
     /// How many host shards it has handed over.
@@ -44,12 +46,13 @@ pub(crate) struct Node {
     pub(super) database: PostgresStore,
     pub(super) silo: WeakSilo,
     pub(super) hosts: Arc<Hosts>,
-    /// For all of this node's own messages to its device, which keeps them in order.
-    pub(super) sender: Sender,
+    pub(super) topics: Arc<Topics>,
     pub(super) tasks: Handle,
     pub(super) threads: Mutex<Option<Threads>>,
     /// By the numbers of their ops. It is locked after the routes.
     pub(super) held: Mutex<BTreeMap<u64, Slice>>,
+    /// The number by which it dials.
+    pub(super) dialler: u64,
     pub(super) next_op: AtomicU64,
     pub(super) next_number: AtomicU64,
     /// The weight of the batches that have no outcome yet.
@@ -70,11 +73,9 @@ pub(crate) struct Node {
     /// Tells the links to this node to end.
     pub(super) closing: watch::Sender<bool>,
     pub(super) has_renounced: AtomicBool,
-    /// Ends once the last message to all grains of a type is in their queues.
-    pub(super) last_broadcast: Mutex<Option<oneshot::Receiver<()>>>,
-    pub(super) interests: Interests,
+    pub(super) announcements: Announcements,
     pub(super) lines: Lines,
-    pub(super) forwarding: Forwarding,
+
     pub(super) hints: Hints,
     /// Whether any other node has been a member beside it.
     has_had_peers: AtomicBool,
@@ -117,7 +118,7 @@ impl Cluster {
         }
     }
 
-    fn profile(&self, silo: &Silo, catalog: &Catalog, bound: String) -> Profile {
+    fn profile(&self, silo: &Silo, catalog: &Receivers, bound: String) -> Profile {
         let (bridge, address) = (silo.bridge(), self.advertise.clone().unwrap_or(bound));
         let is_cpu = bridge.device() == Device::Cpu;
         let gibibytes = if is_cpu { 1 } else { (bridge.memory_budget() >> 30).max(1) as u32 };
@@ -147,11 +148,10 @@ impl Node {
         let (tasks, threads) = (threads.handle().clone(), Threads(Some(threads)));
 
         let (hosts, tls) = (silo.hosts(), cluster.tls.clone().flatten());
-        let is_stored = |grain| silo.checkpoints().stores(grain);
-        let catalog = Catalog::new(silo.runtime().program().clone(), hosts.types(), is_stored);
+        let catalog = silo.outbox().receivers.clone();
         let listener = match cluster.role {
             Some(Role::Node(address)) => {
-                catalog.hosts.iter().try_for_each(HostType::check_movable)?;
+                catalog.hosts.iter().try_for_each(|host| host.check_movable())?;
                 let _runtime = tasks.enter();
                 Some(Listener::bind(address, tls.as_ref()).map_err(StartError::Cluster)?)
             }
@@ -187,10 +187,11 @@ impl Node {
             database: cluster.store.clone(),
             silo: silo.downgrade(),
             hosts: hosts.clone(),
-            sender: silo.runtime().sender(),
+            topics: silo.topics().clone(),
             tasks,
             threads: Mutex::new(Some(threads)),
             held: Mutex::default(),
+            dialler: RandomState::new().hash_one(()),
             next_op: 0.into(),
             next_number: RandomState::new().hash_one(()).into(),
             in_flight: Arc::default(),
@@ -203,10 +204,10 @@ impl Node {
             followed: watch::Sender::new(()),
             closing: watch::Sender::new(false),
             has_renounced: false.into(),
-            last_broadcast: Mutex::default(),
-            interests: Interests::default(),
+            announcements: Announcements::default(),
+            client_streams: ClientStreams::default(),
             lines: Lines::default(),
-            forwarding: Forwarding::default(),
+
             hints: Hints::default(),
             has_had_peers: false.into(),
             tables: Tables::default(),
@@ -222,7 +223,14 @@ impl Node {
     pub async fn connect(self: &Arc<Self>) {
         let tried = Arc::new(());
         self.tasks.spawn(self.clone().keep_links(tried.clone()));
-        _ = self.tasks.spawn(until(CONNECT_TIMEOUT, move || Arc::strong_count(&tried) == 1)).await;
+        let node = self.clone();
+        let connected = async move {
+            until(CONNECT_TIMEOUT, || Arc::strong_count(&tried) == 1).await;
+            if node.is_node() {
+                node.meet_clients().await;
+            }
+        };
+        _ = self.tasks.spawn(connected).await;
     }
 
     /// Whether it is no client.
@@ -241,7 +249,7 @@ impl Node {
             if node.view().me.is_none() {
                 return;
             }
-            tokio::spawn(node.clone().keep_forwarding());
+
             tokio::spawn(node.clone().keep_tables());
             for kind in [Kind::Host, Kind::Resident] {
                 tokio::spawn(node.clone().keep_shards(kind));
@@ -282,6 +290,10 @@ impl Node {
             tried = Arc::default();
             _ = followed.changed().await;
         }
+    }
+
+    pub(super) fn router(&self) -> &Arc<Router> {
+        &self.topics.router
     }
 
     pub(super) fn view(&self) -> Arc<View> {

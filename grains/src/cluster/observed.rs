@@ -3,7 +3,11 @@
 use warpgrain_bridge::resident::watch::{Sampler, ShowKey};
 
 use super::Node;
-use super::wire::{Batch, Callee, Kind, Verb};
+use crate::envelope::Kind;
+use crate::outbox::Place;
+use crate::router::Batch;
+use crate::router::Callee;
+use crate::router::Verb;
 
 impl Node {
     /// Samples the calls with these rising numbers, which go to another node's grains.
@@ -21,16 +25,15 @@ impl Node {
     /// None unless the silo is observed.
     fn sampler_of(&self, callee: &Callee) -> Option<(&Sampler, ShowKey)> {
         let site = &self.hosts.site;
-        match (callee.verb, callee.kind) {
-            (Verb::Call | Verb::Accept, Kind::Resident) => {
-                site.runtime.sampler_of(|| self.catalog.find_resident(callee).ok())
+        let method = (!site.meters.is_empty() || callee.address.kind == Kind::Resident)
+            .then(|| self.catalog.at(&callee.address))??;
+        match &method.place {
+            _ if !matches!(callee.verb, Verb::Call | Verb::Accept) => None,
+            Place::Resident { number, .. } => site.runtime.sampler_of(|| Some(*number)),
+            Place::Host { grain, .. } => {
+                let meter = site.meters.iter().find(|meter| meter.name == grain.short_name)?;
+                Some((&meter.sampler, grain.show_key))
             }
-            (Verb::Call | Verb::Accept, Kind::Host) => {
-                let meter = site.meters.iter().find(|meter| meter.name == callee.grain)?;
-                let host = self.catalog.hosts.iter().find(|host| host.name == meter.name)?;
-                Some((&meter.sampler, host.show_key))
-            }
-            _ => None,
         }
     }
 }
@@ -44,7 +47,7 @@ impl Node {
         patience: std::time::Duration,
     ) -> Option<crate::observe::Status> {
         let deadline = crate::host::Deadline::after(patience);
-        let answer = self.tell(&[peer], super::wire::Chore::Status, deadline).await;
+        let answer = self.tell(&[peer], crate::router::Chore::Status, deadline).await;
         crate::state::portable::from_bytes(answer.only().ok()?)
     }
 

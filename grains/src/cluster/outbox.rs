@@ -13,9 +13,9 @@ use tokio::time::{sleep, timeout};
 
 use super::Node;
 use super::limits::{OUTBOX_PERIOD, PROTOCOL, WEIGH_PERIOD};
-use super::wire::Request;
+use crate::cluster::frame::Request;
 use crate::envelope::{OUTBOX, RecordKey};
-use crate::outbox::{Outbox, Peers, Sent, Subscribed};
+use crate::outbox::{Outbox, Peers};
 use crate::silo::StartError;
 use crate::store::{Commit, Expect, Record, StoreError, Timed};
 
@@ -108,19 +108,5 @@ impl Peers for Node {
         for link in owners.into_iter().filter_map(|owner| routes.link(owner)) {
             link.say(&Request::ReadOutbox { waits: false });
         }
-    }
-
-    fn forward(&self, output: Sent) {
-        self.forwarding.push(output);
-    }
-
-    fn subscribers(&self, topic: &str, types: u64) -> Vec<Subscribed> {
-        // A publish that is refused is reported where it goes to the other subscribers.
-        let all = self.interests.subscribers(topic, types).unwrap_or_default();
-        all.iter().filter_map(|subscriber| subscriber.stored.clone()).collect()
-    }
-
-    fn has_subscription(&self, pattern: &str, subscriber: &Subscribed) -> bool {
-        self.interests.has(pattern, subscriber)
     }
 }

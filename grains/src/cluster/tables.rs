@@ -9,9 +9,9 @@ use warpgrain_bridge::{DeviceData, Table, TypeInfo};
 
 use super::Node;
 use super::limits::RETRY_PAUSES;
-use super::wire::Chore;
 use crate::host::Deadline;
 use crate::outbox::{TableRows, write_table};
+use crate::router::Chore;
 use crate::store::StoreError;
 
 #[derive(Default)]

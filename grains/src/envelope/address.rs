@@ -4,9 +4,8 @@ use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use warpgrain_bridge::TypeInfo;
 
-use crate::format::{SHARDS, fingerprint, shard_of};
+use crate::format::{SHARDS, shard_of};
 
 /// Host and resident grains have shards of their own, so that they are placed apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -62,14 +61,4 @@ impl fmt::Display for Address {
 pub fn signature<const N: usize>(fingerprints: [u64; N]) -> u64 {
     let step = |sum: u64, next: u64| (sum.rotate_left(23) ^ next).wrapping_mul(0x0100_0000_01B3);
     fingerprints.into_iter().fold(1, step)
-}
-
-/// The signature of a topic's message, key and reply. It has their names, without their modules, so
-/// that types which only look alike stay apart.
-pub fn topic_types(parts: [TypeInfo; 3]) -> u64 {
-    signature(parts.map(|part| {
-        let pieces = part.name.split_inclusive(|it: char| !(it.is_alphanumeric() || it == '_'));
-        let name: String = pieces.filter(|piece| !piece.ends_with(':')).collect();
-        signature([fingerprint(part), crc32fast::hash(name.as_bytes()).into()])
-    }))
 }

@@ -64,13 +64,12 @@ impl Codec {
                     AssertUnwindSafe(value.downcast_ref::<T>().ok_or("it has another type")?);
                 catch_unwind(move || portable::pack(*{ value })).map_err(message_of)?
             },
-            decode: |bytes| Some(Box::new(catch_unwind(|| portable::unpack::<T>(bytes)).ok()??)),
-            fingerprint: 0,
+            ..Self::of_serde_state::<T>()
         }
     }
 
-    /// For a grain that moves. What it writes is known to read back.
-    fn of_serde_state<T: Serialize + Deserialize<'static> + Send + 'static>() -> Self {
+    /// For a grain that moves, and for a topic's messages. What it writes is known to read back.
+    pub(crate) fn of_serde_state<T: Serialize + Deserialize<'static> + Send + 'static>() -> Self {
         Self {
             encode: |value| {
                 let value =
@@ -95,7 +94,6 @@ pub struct Crossings {
 pub(crate) struct Crossing {
     pub info: MethodInfo,
     pub argument: Found,
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub reply: Found,
 }
 

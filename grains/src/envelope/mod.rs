@@ -1,12 +1,14 @@
 //! One-way messages as bytes: whom they are for, and how they are written. Nothing here does I/O.
 
 mod address;
+mod blobs;
 mod codec;
 mod record;
 
 use std::sync::Arc;
 
-pub use address::{Address, Kind, signature, topic_types};
+pub use address::{Address, Kind, signature};
+pub use blobs::Blobs;
 pub(crate) use codec::Crossing;
 pub use codec::{AsData, AsNothing, AsSerde, Carry, Codec, Crossings};
 pub use record::{OUTBOX, Record, RecordKey, SLOTS};

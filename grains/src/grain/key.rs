@@ -10,11 +10,17 @@ pub use warpgrain_kernels::key::Key;
     note = "`try_grain` parses a key from text"
 )]
 pub trait IntoKey<K> {
+    /// Whether a key that it is made from encodes as that does.
+    #[doc(hidden)]
+    const KEEPS_BYTES: bool = false;
+
     /// The key.
     fn into_key(self) -> K;
 }
 
 impl<K> IntoKey<K> for K {
+    const KEEPS_BYTES: bool = true;
+
     #[inline]
     fn into_key(self) -> K {
         self
@@ -35,6 +41,8 @@ impl<K: Clone> IntoKey<K> for &K {
 }
 
 impl<const N: usize> IntoKey<String> for FixedString<N> {
+    const KEEPS_BYTES: bool = true;
+
     fn into_key(self) -> String {
         self.as_str().to_owned()
     }
@@ -43,6 +51,8 @@ impl<const N: usize> IntoKey<String> for FixedString<N> {
 macro_rules! pairs {
     ($(impl[$($generics:tt)*] $key:ty: $given:ty;)*) => {$(
         impl<$($generics)*> IntoKey<$key> for $given {
+            const KEEPS_BYTES: bool = true;
+
             fn into_key(self) -> $key {
                 (self.0.into_key(), self.1.into_key())
             }

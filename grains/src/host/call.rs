@@ -65,7 +65,6 @@ impl<R> HostCall<R> {
     }
 
     /// The reply, whatever its type.
-    #[cfg(feature = "cluster")]
     pub(crate) async fn payload(mut self) -> Result<Payload, CallError> {
         poll_fn(move |cx| self.poll_payload(cx)).await
     }

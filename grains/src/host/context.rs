@@ -7,7 +7,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use warpgrain_bridge::{Bridge, DeviceData, DeviceKey, Topic};
+use warpgrain_bridge::topic::TopicError;
+use warpgrain_bridge::{Bridge, DeviceData, Topic};
 
 use super::current;
 use super::grain::{HostGrain, Payload};
@@ -16,6 +17,7 @@ use super::request::RequestContext;
 use super::stay::Stay;
 use super::timer::Timer;
 
+use super::outgoing;
 use crate::grain::{Grain, GrainMethod, GrainRef, IntoKey};
 use crate::reminders::{Reminder, ReminderError, Schedule};
 use crate::silo::Silo;
@@ -93,11 +95,64 @@ impl<G: HostGrain> Context<G> {
     }
 
     /// A reference to a topic. See [`Silo::topic`].
-    pub fn topic<M: DeviceData, K: DeviceKey, R: DeviceData>(
+    pub fn topic<M, K, R>(&self, topic: impl Borrow<Topic<M, K, R>>) -> TopicRef<M, K, R> {
+        self.silo.topic(topic)
+    }
+
+    /// Subscribes this grain's `method` to a topic or a wildcard.
+    ///
+    /// The subscription is stored with the turn's change, and holds for every publish that starts after
+    /// the turn has ended. It lasts through deactivation, restarts and moves, until
+    /// [`unsubscribe`](Self::unsubscribe) or the grain's deletion. Subscribing again changes nothing. In
+    /// a silo without a store, it lasts for the run.
+    ///
+    /// ```
+    /// use warpgrain::{Context, Topic, TopicError, grain, testing::TestSilo};
+    ///
+    /// #[derive(Default)]
+    /// struct Reader(Vec<String>);
+    ///
+    /// #[grain(durable = 0)]
+    /// impl Reader {
+    ///     fn follow(&self, author: String, cx: &Context<Self>) -> Result<(), TopicError> {
+    ///         cx.subscribe(Topic::<String>::named(author), Self::HEAR)
+    ///     }
+    ///
+    ///     fn hear(&mut self, post: String) {
+    ///         self.0.push(post);
+    ///     }
+    /// }
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut silo = TestSilo::start(|silo| silo.grain::<Reader>()).await?;
+    /// silo.grain::<Reader>(1).follow("ada".into()).await??;
+    /// silo.crash().await?;
+    /// assert_eq!(silo.topic(Topic::<String>::new("ada")).publish("hello".into()).await?, 1);
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn subscribe<M: 'static, K: 'static, R: DeviceData, X: 'static>(
         &self,
         topic: impl Borrow<Topic<M, K, R>>,
-    ) -> TopicRef<M, K, R> {
-        self.silo.topic(topic)
+        method: HostMethod<G, M, X>,
+    ) -> Result<(), TopicError> {
+        let topics = self.silo.topics();
+        topics.check_room()?;
+        topics.lasting(topic.borrow(), (method, &self.key)).map(|it| outgoing::wish((it, true)))
+    }
+
+    /// Ends a subscription that [`subscribe`](Self::subscribe) has made, if there is one, with the turn's
+    /// change. Messages that are on their way still arrive.
+    pub fn unsubscribe<M: 'static, K: 'static, R: DeviceData, X: 'static>(
+        &self,
+        topic: impl Borrow<Topic<M, K, R>>,
+        method: HostMethod<G, M, X>,
+    ) -> Result<(), TopicError> {
+        self.silo
+            .topics()
+            .lasting(topic.borrow(), (method, &self.key))
+            .map(|it| outgoing::wish((it, false)))
     }
 
     /// A reference to this grain, to hand to others or for one-way messages.

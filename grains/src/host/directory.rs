@@ -85,9 +85,7 @@ pub(crate) trait AnyDirectory: Any + Send + Sync {
     /// Shows each mailbox, while no message is being posted to it.
     #[expect(private_interfaces, reason = "only this module calls it")]
     fn visit(&self, show: &mut dyn FnMut(&Mailbox));
-    fn receiver(&self) -> super::HostReceiver;
 
-    #[cfg(feature = "cluster")]
     fn host_type(&self) -> super::HostType;
 }
 
@@ -121,11 +119,6 @@ impl<G: HostGrain> AnyDirectory for Directory<G> {
         self.workers.iter().flat_map(DashMap::iter_mut).for_each(|mailbox| show(&mailbox));
     }
 
-    fn receiver(&self) -> super::HostReceiver {
-        super::HostReceiver::of::<G>()
-    }
-
-    #[cfg(feature = "cluster")]
     fn host_type(&self) -> super::HostType {
         super::HostType::of::<G>()
     }

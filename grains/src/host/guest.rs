@@ -13,26 +13,10 @@ use super::hosts::Hosts;
 use super::mailbox::{Awaited, Letter, Mailbox, Sent};
 use super::method::MethodInfo;
 use super::request::RequestContext;
-use super::shards::HostType;
 use super::ticket::{Stage, Ticket, Wants};
+use super::{HostType, Passage};
 use crate::cluster::{Holds, Kind, Node, Op, Term};
 use crate::grain::Key;
-
-/// How a message came through the cluster. One that has none runs on the node that has it.
-#[derive(Clone, Copy)]
-pub(crate) struct Passage {
-    /// Not 0 if a turn sent the message. [`Hosts::urge_call`] finds it by this number.
-    pub call: u64,
-    /// Whether the sender reads a reply.
-    pub has_reply: bool,
-    /// Whether the argument came as bytes, and so can become bytes again.
-    pub was_decoded: bool,
-    /// Whether the sender takes a [`Claim`] for a reply, and asks the next owner itself.
-    pub claims: bool,
-}
-
-/// The reply of a call that has gone with its shard: the number under which the next owner has it.
-pub(crate) struct Claim(pub u64);
 
 /// The mailboxes of each host shard, with their grains' types. Some may have been abandoned.
 pub(crate) struct Roster(Vec<Mutex<Vec<Listed>>>);
@@ -68,7 +52,7 @@ impl Guest {
     /// running turns wait for.
     pub fn pause(&self, node: &Arc<Node>, term: &Term, host: &HostType) {
         let is_bound = |ticket: &Ticket, argument: &Payload| match ticket.passage {
-            Some(passage) => host.check_carriage(ticket.method, passage, argument).is_err(),
+            Some(passage) => node.check_carriage(host, ticket.method, passage, argument).is_err(),
             // What the store has stays there for the next owner.
             None => ticket.with_rider(|rider| rider.is_none()),
         };
@@ -128,6 +112,10 @@ impl Waiting {
 
     pub fn request(&self) -> RequestContext {
         self.0.ticket.request()
+    }
+
+    pub fn is_recovered(&self) -> bool {
+        self.0.ticket.recovered
     }
 
     pub fn is_filtered(&self) -> bool {

@@ -1,7 +1,8 @@
 //! A host grain's bounded queue of messages.
 //!
 //! A message that finds the mailbox full waits in a line behind it, in the order of sending. The
-//! line holds only messages whose senders are waiting: one that gives up takes its message away.
+//! sender of one in line waits, and takes it away if it gives up. A topic's publisher waits only
+//! while its message is far back.
 
 #[cfg(feature = "cluster")]
 mod handoff;
@@ -24,6 +25,7 @@ use super::method::Access;
 use super::site::Site;
 use super::ticket::{Stage, Ticket};
 use super::tickets::Tickets;
+use crate::limits::PUBLISHED_IN_LINE;
 
 /// A message. Dropping it before its turn has ended fails it, so none vanishes.
 pub(super) struct Letter {
@@ -141,7 +143,12 @@ impl Mailbox {
         if queues.queue.len() >= self.capacity || !queues.line.is_empty() {
             let place = queues.next_place;
             queues.next_place.0 += 1;
+            let ticket = (queues.line.len() < PUBLISHED_IN_LINE).then(|| letter.ticket.clone());
             queues.line.insert(place, letter);
+            drop(queues);
+            if let Some(ticket) = ticket {
+                ticket.release_publisher();
+            }
             return Ok(Some(place));
         }
         // Its sender has not polled yet, so there is nobody to wake.
@@ -185,6 +192,12 @@ impl Mailbox {
         taken
     }
 
+    /// That of its grain.
+    pub fn shard(&self) -> usize {
+        let host = self.site.outbox.receivers.host(self.grain).expect("its type is registered");
+        crate::envelope::Kind::Host.shard_of(&host.key_of(self))
+    }
+
     pub fn is_closed(&self) -> bool {
         self.queues.lock().closed
     }
@@ -218,14 +231,19 @@ impl Mailbox {
             return Poll::Pending;
         };
         queues.running.push(letter.ticket.clone(), |ticket| ticket.stage() != Stage::Over);
-        let mut sender = None;
+        let (mut sender, mut publisher) = (None, None);
         if queues.queue.len() < self.capacity
-            && let Some((_, next)) = queues.line.pop_first()
+            && let Some((place, next)) = queues.line.pop_first()
         {
             sender = next.ticket.admit();
             queues.queue.push_back(next);
+            let mut behind = queues.line.range(Place(place.0 + PUBLISHED_IN_LINE as u64)..);
+            publisher = behind.next().map(|(_, letter)| letter.ticket.clone());
         }
         drop(queues);
+        if let Some(ticket) = publisher {
+            ticket.release_publisher();
+        }
         sender.into_iter().for_each(Waker::wake);
         Poll::Ready(Some(letter))
     }

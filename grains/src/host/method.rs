@@ -43,6 +43,10 @@ impl MethodInfo {
         Self { index: u16::MAX, name, access }
     }
 
+    pub fn is_own(self) -> bool {
+        self.index == u16::MAX
+    }
+
     pub fn is_reentrant(self) -> bool {
         self.access == Access::Reentrant
     }

@@ -25,6 +25,7 @@ mod mailbox;
 mod meter;
 mod method;
 pub(crate) mod outgoing;
+mod passage;
 mod post;
 mod receiver;
 mod request;
@@ -40,27 +41,24 @@ mod turn;
 pub(crate) use arbiters::Arbiters;
 pub use bulk::{HostCallMany, HostReplies};
 pub use call::{HostCall, HostSend};
-pub(crate) use clock::{Clock, after};
+pub(crate) use clock::{Clock, Deadline, after};
 pub use context::Context;
 pub(crate) use current::{deadline_of_turn, in_recovered_turn, in_turn};
 pub(crate) use directory::{AnyDirectory, Directory};
 pub use filtered::IncomingCall;
 pub(crate) use filtered::rejection;
 pub use grain::{HookResult, HostGrain, Options, Payload, TurnFuture, no_such_method, unpack};
+#[cfg(feature = "cluster")]
+pub(crate) use guest::{Guest, Roster, Waiting, urge};
 pub(crate) use hosts::Hosts;
 pub(crate) use meter::Meter;
 pub(crate) use method::MethodInfo;
 pub use method::{Access, HostCaller, HostMethod};
-pub(crate) use receiver::HostReceiver;
+pub(crate) use passage::{Claim, Passage};
+pub(crate) use receiver::{HostType, Waits, known_keys};
 pub use request::RequestContext;
 pub(crate) use request::Terms;
 pub(crate) use site::Site;
-pub(crate) use ticket::{Asker, Origin};
+pub(crate) use ticket::Origin;
 pub use timer::Timer;
 pub(crate) use turn::message_of;
-#[cfg(feature = "cluster")]
-pub(crate) use {
-    clock::Deadline,
-    guest::{Claim, Guest, Passage, Roster, Waiting, urge},
-    shards::{HostType, Waits},
-};

@@ -15,23 +15,27 @@ use warpgrain_bridge::{CallErrorKind, Overload};
 use super::ticket::Ticket;
 use super::{current, cycle};
 use crate::envelope::Envelope;
-use crate::outbox::{Outbox, Packing, Rider};
+use crate::outbox::{Outbox, Packing, Rider, Sending};
 use crate::state::StateError;
 use crate::store::{Commit, Etag, StoreError, Timed};
+use crate::topics::{Lasting, Topics, Wish};
 use futures::future::BoxFuture;
+use std::sync::Arc;
 use warpgrain_bridge::resident::Durability;
 
 /// The messages on one of these keep their order.
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) enum Route {
     Grain(TypeId, Vec<u8>),
-    Topic(String),
+    Topic(Arc<str>),
 }
 
 /// A turn's part of this. Only the turn's own thread changes it.
 #[derive(Default)]
 pub(super) struct Outgoing {
     is_holding: AtomicBool,
+    /// Whether it has changed its grain's subscriptions.
+    has_wishes: AtomicBool,
     /// Whether a commit has stored some of the turn, so that its message must not run again.
     has_committed: AtomicBool,
     /// Whether the turn has failed only because of the store, and certainly left nothing there.
@@ -42,8 +46,11 @@ pub(super) struct Outgoing {
 struct Held {
     packing: Packing,
     routes: HashSet<Route>,
-    /// Whether a message has been refused for want of room, which fails the turn.
-    has_overflowed: bool,
+    /// Why the turn is to fail for want of room, if it is.
+    overload: Option<Overload>,
+    wishes: Vec<Wish>,
+    /// Records beside the grain's own.
+    writes: Commit,
     /// Messages for resident grains that are in the silo's filters. Each gives itself if it passes.
     filtered: Vec<Filtered>,
 }
@@ -59,8 +66,9 @@ impl Outgoing {
     /// Drops what was not committed, and holds nothing more.
     #[inline]
     pub fn end(&self) {
-        if self.is_holding.load(Relaxed) {
+        if self.is_holding.load(Relaxed) || self.has_wishes.load(Relaxed) {
             self.is_holding.store(false, Relaxed);
+            self.has_wishes.store(false, Relaxed);
             let held = self.held.lock().take();
             drop(held);
         }
@@ -101,26 +109,79 @@ pub(crate) fn hold_filtered(
 }
 
 fn hold_as(route: Route, add: impl FnOnce(&mut Held)) -> Result<(), CallErrorKind> {
-    let turn = current::turn().expect("only a turn holds its sends");
+    with_held(|held, turn| {
+        if held.packing.weight() > turn.mailbox.site.outbox.backlog.limit() {
+            return Err(CallErrorKind::Overloaded(*held.overload.insert(Overload::Unstored)));
+        }
+        held.routes.insert(route);
+        add(held);
+        Ok(())
+    })
+}
+
+/// Adds a change of its grain's subscriptions to the running turn, durable or not.
+pub(crate) fn wish(wish: Wish) {
+    with_held(|held, turn| {
+        held.wishes.push(wish);
+        turn.outgoing.has_wishes.store(true, Relaxed);
+    });
+}
+
+/// Turns all of the running turn's wishes into wishes that those subscriptions end.
+pub(super) fn reverse_wishes() {
+    if has_wishes() {
+        with_held(|held, _| held.wishes.iter_mut().for_each(|wish| wish.1 = false));
+    }
+}
+
+#[inline]
+pub(super) fn has_wishes() -> bool {
+    current::look(|turn| turn.outgoing.has_wishes.load(Relaxed))
+}
+
+/// Adds records to the commit of the running turn, which is a durable grain's.
+pub(crate) fn write(mut more: Commit) {
+    with_held(|held, _| held.writes.writes.append(&mut more.writes));
+}
+
+/// Fails that turn at its end.
+pub(crate) fn refuse(overload: Overload) {
+    with_held(|held, _| held.overload = Some(overload));
+}
+
+fn with_held<T>(change: impl FnOnce(&mut Held, &Ticket) -> T) -> T {
+    let turn = current::turn().expect("only a turn has anything to commit");
     let (site, cause) = (&turn.mailbox.site, turn.cause());
     let mut held = turn.outgoing.held.lock();
     let held = held.get_or_insert_with(|| {
         let packing =
             site.outbox.packing(cause.unwrap_or_else(|| site.runtime.cause()), turn.recovered);
-        Box::new(Held {
-            packing,
-            routes: HashSet::new(),
-            has_overflowed: false,
-            filtered: Vec::new(),
-        })
+        let (routes, overload, wishes, writes, filtered) = Default::default();
+        Box::new(Held { packing, routes, overload, wishes, writes, filtered })
     });
-    if held.packing.weight() > site.outbox.backlog.limit() {
-        held.has_overflowed = true;
-        return Err(CallErrorKind::Overloaded(Overload::Unstored));
+    change(held, &turn)
+}
+
+/// The running turn's wishes, for a volatile grain.
+pub(super) fn take_wishes() -> Vec<Wish> {
+    with_held(|held, _| std::mem::take(&mut held.wishes))
+}
+
+/// What depends on a commit that is under way. If it is dropped so, nobody knows whether that was applied.
+struct Underway<F: FnOnce(Option<JoinHandle<Option<()>>>)> {
+    sending: Option<Sending>,
+    lasting: Option<Lasting>,
+    unsure: Option<F>,
+}
+
+impl<F: FnOnce(Option<JoinHandle<Option<()>>>)> Drop for Underway<F> {
+    fn drop(&mut self) {
+        let Some((sending, unsure)) = self.sending.take().zip(self.unsure.take()) else { return };
+        unsure(match self.lasting.take() {
+            Some(lasting) => Some(lasting.unsure(sending.unsure())),
+            None => sending.unsure(),
+        });
     }
-    held.routes.insert(route);
-    add(held);
-    Ok(())
 }
 
 /// Whether a call of the running turn on `route` would pass a message that waits.
@@ -135,9 +196,9 @@ pub(crate) fn would_pass(route: impl FnOnce() -> Route) -> bool {
 /// caused it. Gives no tag if there was nothing to store. After a commit of unknown outcome, the
 /// grain must wait for what `unsure` is given before it takes another turn.
 pub(super) async fn commit(
-    store: &Timed,
+    (store, topics): (&Timed, &Arc<Topics>),
     change: Commit,
-    unsure: impl FnOnce(Option<JoinHandle<()>>),
+    unsure: impl FnOnce(Option<JoinHandle<Option<()>>>),
 ) -> Result<Option<Etag>, StateError> {
     let Some(turn) = current::turn() else {
         let why = "a grain is saved by its own turn, and not by a task that the turn has spawned";
@@ -151,7 +212,7 @@ pub(super) async fn commit(
         Some(rider) => (rider.add_to(change, false), None),
         None => (change, None),
     });
-    let mut sending = None;
+    let mut underway = Underway { sending: None, lasting: None, unsure: Some(unsure) };
     if let Some(mut held) = held {
         for filtered in std::mem::take(&mut held.filtered) {
             if let Some((envelope, to)) = filtered.await {
@@ -160,18 +221,34 @@ pub(super) async fn commit(
         }
         check_room(&turn, &held, taken_in.unwrap_or(0))?;
         outbox.store_memory().await.inspect_err(|error| note_failure(&turn, error, false))?;
+        commit.writes.append(&mut held.writes.writes);
+        if let Some((lasting, is_known)) = topics.prepare(held.wishes).await {
+            if !is_known {
+                let error = StoreError::Unavailable(
+                    "not every node has confirmed a subscription in time".to_owned(),
+                );
+                note_failure(&turn, &error, false);
+                return Err(error.into());
+            }
+            commit = underway.lasting.insert(lasting).add_to(commit);
+            held.packing.ensure_record(turn.mailbox.shard());
+        }
         let (with_messages, messages) = outbox.send(held.packing, commit);
-        (commit, sending) = (with_messages, Some(messages));
+        (commit, underway.sending) = (with_messages, Some(messages));
     }
     let written = match commit.writes.is_empty() {
         true => Ok(None),
         false => store.commit(commit).await.map(Some),
     };
-    match (&written, sending) {
-        (Ok(etag), sending) => {
+    match &written {
+        Ok(etag) => {
             turn.outgoing.has_committed.store(true, Relaxed);
             turn.take_rider().into_iter().for_each(Rider::stored);
-            if let Some(mut handed) = sending.map(|sending| sending.stored(*etag)) {
+            let handed = underway.sending.take().map(|sending| sending.stored(*etag));
+            if let Some(lasting) = underway.lasting.take() {
+                lasting.stored().await;
+            }
+            if let Some(mut handed) = handed {
                 handed.until_taken().await;
                 if outbox.backlog.is_congested() {
                     handed.rooms.push(Box::pin(outbox.backlog.room()));
@@ -181,11 +258,10 @@ pub(super) async fn commit(
                 }
             }
         }
-        (Err(error), sending) => {
+        Err(error) => {
             note_failure(&turn, error, taken_in.is_some());
-            match error {
-                StoreError::Uncertain(_) => unsure(sending.and_then(|sending| sending.unsure())),
-                _ => sending.into_iter().for_each(|sending| sending.not_stored()),
+            if !matches!(error, StoreError::Uncertain(_)) {
+                underway.sending.take().into_iter().for_each(Sending::not_stored);
             }
         }
     }
@@ -195,10 +271,13 @@ pub(super) async fn commit(
 /// A turn may always send as much as it has `taken_in`, so that a full outbox can drain.
 fn check_room(turn: &Ticket, held: &Held, taken_in: usize) -> Result<(), StateError> {
     let (backlog, weight) = (&turn.mailbox.site.outbox.backlog, held.packing.weight());
-    if held.has_overflowed || (weight > taken_in && backlog.bytes() + weight > backlog.limit()) {
+    if let Some(overload) = held.overload {
+        return Err(StateError::Messages(overload));
+    }
+    if weight > taken_in && backlog.bytes() + weight > backlog.limit() {
         return Err(StateError::Messages(Overload::Unstored));
     }
-    if backlog.has_too_many_dead() && !turn.is_one_way() {
+    if backlog.has_too_many_dead() && !turn.is_one_way() && !held.routes.is_empty() {
         return Err(StateError::Messages(Overload::DeadLetters));
     }
     Ok(())

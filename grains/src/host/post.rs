@@ -173,36 +173,6 @@ impl Hosts {
         HostCall::new(self.post::<G>(method, key, argument, wants, &mut origin))
     }
 
-    /// Hands on a topic's message, which waits for room as long as it takes. The future ends when it has some.
-    pub fn deliver<G: HostGrain, A: Send + 'static, R>(
-        &self,
-        method: HostMethod<G, A, R>,
-        key: &G::Key,
-        argument: A,
-        mut origin: Origin,
-    ) -> futures::future::BoxFuture<'static, ()> {
-        let wants = Wants::Room(Deadline::after(Duration::MAX));
-        origin.is_accepted = true;
-        let outbox = &self.site.outbox;
-        if let Some(method) =
-            outbox.receivers.method(TypeId::of::<G>(), method.index()).filter(|_| !origin.is_asked)
-        {
-            let message = HostMessage {
-                method: method.clone(),
-                key: key.encode(),
-                argument: Box::new(argument),
-                origin,
-            };
-            return outbox.accept(message).unwrap_or_else(|| Box::pin(async {}));
-        }
-        let posted = self.post::<G>(method.info, key, Box::new(argument), wants, &mut origin);
-        if let (Err(refusal), Some(listener)) = (&posted, origin.listener) {
-            listener(Err(refusal.clone()));
-        }
-        // The listener hears of a failure.
-        HostSend::new(posted).map(drop).boxed()
-    }
-
     fn origin(&self, terms: &Terms) -> Origin {
         let (cause, request) = (self.site.cause_of_turn(), terms.whole_request());
         let recovered = current::in_recovered_turn();

@@ -1,60 +1,26 @@
-//! Host grains as a cluster sees them: by the bytes of their keys, and by shard.
+//! Host grains as a cluster sees them: by shard.
 
-use std::any::{Any, TypeId, type_name};
-use std::collections::BTreeSet;
+use std::any::{Any, TypeId};
+
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
 use warpgrain_bridge::CallErrorKind;
 
 use super::call::HostCall;
-use super::clock::Deadline;
+
 use super::grain::{HostGrain, Payload};
-use super::guest::{MailboxOf, Passage};
 use super::hosts::Hosts;
 use super::mailbox::Mailbox;
-use super::method::{HostMethod, MethodInfo};
+use super::method::MethodInfo;
 use super::post::refusal;
 use super::ticket::{Origin, Wants};
-use crate::cluster::{Kind, Node, Term};
-use crate::envelope::{Codec, Crossing};
+use super::{HostType, Passage, Waits};
+use crate::cluster::{Node, Term};
+use crate::envelope::Kind;
+
 use crate::grain::Key;
 use crate::silo::{Silo, StartError};
 use crate::store::Timed;
-
-/// A host grain type, for code that is not generic over it.
-pub(crate) struct HostType {
-    pub id: TypeId,
-    pub name: &'static str,
-    pub path: &'static str,
-    /// The fingerprint of its key's type.
-    pub key: u64,
-    pub show_key: fn(&[u8]) -> String,
-    /// A stateless worker runs where it is called.
-    pub is_stateless: bool,
-    /// How a volatile grain moves with its shard, if it can.
-    pub state: Option<Codec>,
-    /// Whether nothing is lost, or the type says so, if a grain starts anew on its next node.
-    pub may_reset: bool,
-    pub methods: Vec<Crossing>,
-    /// Posts a message here, unless the bytes are no key of the type.
-    pub post: Post,
-    /// The keys of the grains that are in this silo's memory or in the store.
-    pub keys: fn(&Hosts) -> BoxFuture<'_, Result<Keys, crate::store::StoreError>>,
-    /// The mailbox of the grain with this key, if that is in memory.
-    pub mailbox: fn(&Hosts, &[u8]) -> Option<MailboxOf>,
-    pub encode_key: fn(&dyn Any) -> Vec<u8>,
-}
-
-type Post = fn(&Hosts, MethodInfo, &[u8], Payload, Waits, Origin) -> Option<HostCall<()>>;
-type Keys = BTreeSet<Vec<u8>>;
-
-/// Until when a sender waits, and whether only for room in the mailbox.
-#[derive(Clone, Copy)]
-pub(crate) struct Waits {
-    pub deadline: Deadline,
-    pub one_way: bool,
-}
 
 impl HostType {
     /// Refuses a type whose grains would lose their state whenever a node joins or leaves.
@@ -68,38 +34,6 @@ impl HostType {
              `#[grain(resettable)]`",
             self.name
         )))
-    }
-
-    pub fn of<G: HostGrain>() -> Self {
-        let mut crossings = G::crossings();
-        let nothing = Ok(Codec::of_data::<()>());
-        crossings.add(HostMethod::<G, _, _>::DELETE, nothing, nothing);
-        crossings.add(HostMethod::<G, _, _>::LOAD, Ok(Codec::of_serde::<Vec<u8>>()), nothing);
-        let key = crate::catalog::Layout::of_key::<G::Key>().describe();
-        let (options, is_durable) = (G::options(), G::durable().is_some());
-        let may_forget = options.resettable || options.idle.is_some() || options.stateless;
-        Self {
-            id: TypeId::of::<G>(),
-            name: G::NAME,
-            path: type_name::<G>(),
-            key: crc32fast::hash(key.as_bytes()).into(),
-            show_key: |key| G::Key::decode(key).map(|it| format!("{it:?}")).unwrap_or_default(),
-            is_stateless: options.stateless,
-            state: crossings.state.ok().filter(|_| !is_durable),
-            may_reset: may_forget || is_durable || size_of::<G>() == 0,
-            methods: crossings.methods,
-            post: |hosts, method, key, argument, Waits { deadline, one_way }, mut origin| {
-                let wants = if one_way { Wants::Room(deadline) } else { Wants::Reply(deadline) };
-                let key = G::Key::decode(key)?;
-                Some(HostCall::new(hosts.post::<G>(method, &key, argument, wants, &mut origin)))
-            },
-            keys: |hosts| Box::pin(super::receiver::keys::<G>(hosts)),
-            mailbox: |hosts, key| {
-                let listed = hosts.directory::<G>()?.1.workers[0].get(&G::Key::decode(key)?)?;
-                Some(MailboxOf(listed.clone()))
-            },
-            encode_key: |key| key.downcast_ref::<G::Key>().expect("it is the type's key").encode(),
-        }
     }
 }
 
@@ -169,10 +103,6 @@ impl Hosts {
         self.caller()?.0.term.get().filter(|term| term.shard() == shard).cloned()
     }
 
-    pub fn types(&self) -> Vec<HostType> {
-        self.directories.iter().map(|(_, directory)| directory.host_type()).collect()
-    }
-
     /// Posts a message here if its grain is, and else hands it to the cluster.
     pub(super) fn post_in_cluster<G: HostGrain, R>(
         &self,
@@ -209,7 +139,8 @@ impl Hosts {
             // What cannot go with a shard that is on its way out runs here only for a turn that the
             // shard waits for. Else the shard might never go.
             let paused = routes.terms[shard].as_deref().filter(|term| term.is_paused());
-            let stuck = paused.and_then(|_| host.check_carriage(method, passage, &argument).err());
+            let stuck =
+                paused.and_then(|_| node.check_carriage(host, method, passage, &argument).err());
             let bound_to = match stuck {
                 None => None,
                 Some(_) if caller.as_ref().is_some_and(|it| it.0.is_waited_for()) => paused,

@@ -23,7 +23,7 @@ pub(super) struct Stay<G> {
     pub idle: Option<Box<Idle>>,
     fate: Cell<Fate>,
     /// Ends once it is known what became of the messages of a commit whose outcome was not.
-    unsure: Cell<Option<tokio::task::JoinHandle<()>>>,
+    unsure: Cell<Option<tokio::task::JoinHandle<Option<()>>>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,11 +52,6 @@ impl<G> Stay<G> {
     /// The grain's record, while it is still the grain's to write.
     pub fn writable(&self) -> Option<&Saved<G>> {
         self.saved.as_deref().filter(|_| self.fate.get() != Fate::Replaced)
-    }
-
-    /// Stores a change with what the running turn has sent.
-    pub async fn commit(&self, store: &Timed, change: Commit) -> Result<Option<Etag>, StateError> {
-        outgoing::commit(store, change, |unsure| self.unsure.set(unsure)).await
     }
 
     /// Waits until the next activation's messages cannot pass this one's.
@@ -100,7 +95,11 @@ impl<G: HostGrain> Context<G> {
             }
             (_, None) => {}
         }
-        if saved.is_some()
+        let has_wishes = outgoing::has_wishes();
+        if has_wishes && saved.is_none() {
+            Box::pin(self.silo().topics().grant(outgoing::take_wishes())).await;
+        }
+        if (saved.is_some() || has_wishes)
             && let Some(turn) = current::turn()
         {
             turn.outgoing.end();
@@ -116,13 +115,21 @@ impl<G: HostGrain> Context<G> {
         Ok(())
     }
 
+    /// Stores a change with what the running turn has sent.
+    async fn commit(&self, store: &Timed, change: Commit) -> Result<Option<Etag>, StateError> {
+        outgoing::commit((store, self.silo().topics()), change, |unsure| {
+            self.stay.unsure.set(unsure)
+        })
+        .await
+    }
+
     /// Commits the running turn, with the state of `grain` if that may have changed.
     pub(super) async fn save_as(
         &self,
         saved: &Saved<G>,
         grain: Option<&G>,
     ) -> Result<(), StateError> {
-        saved.save(grain, async |store: &Timed, change| self.stay.commit(store, change).await).await
+        saved.save(grain, async |store: &Timed, change| self.commit(store, change).await).await
     }
 
     async fn replace_record(
@@ -130,7 +137,7 @@ impl<G: HostGrain> Context<G> {
         saved: &Saved<G>,
         record: Option<Vec<u8>>,
     ) -> Result<(), CallErrorKind> {
-        let commit = async |store: &Timed, change| self.stay.commit(store, change).await;
+        let commit = async |store: &Timed, change| self.commit(store, change).await;
         saved.replace(record, commit).await.map_err(StateError::into_kind)
     }
 
@@ -146,10 +153,16 @@ impl<G: HostGrain> Context<G> {
         Ok(Box::new(()))
     }
 
-    /// Removes the grain's record, and then its reminders.
+    /// Removes the grain's record with its subscriptions, and then its reminders.
     async fn erase(&self) -> Result<(), CallErrorKind> {
+        outgoing::reverse_wishes();
+        for interest in self.silo().topics().lasting_for::<G>(self.key()) {
+            outgoing::wish((std::sync::Arc::unwrap_or_clone(interest), false));
+        }
         if let Some(saved) = &self.stay.saved {
             self.replace_record(saved, None).await?;
+        } else if outgoing::has_wishes() {
+            self.silo().topics().grant(outgoing::take_wishes()).await;
         }
         let silo = self.silo();
         let forgotten = silo.reminders().forget::<G>(silo, self.key()).await;

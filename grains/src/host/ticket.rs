@@ -48,18 +48,14 @@ pub(super) enum Wants {
 pub(crate) struct Origin {
     /// What caused it, if that is known to `settle` already.
     pub cause: Option<Cause>,
-    /// Takes the outcome, in the place of the sender.
-    pub listener: Option<Listener>,
+    /// Its bytes, if it is a topic's, whose publisher need not wait while few are in line.
+    pub published: Option<usize>,
     pub request: RequestContext,
     /// Whether it must pass the silo's filters.
     pub filtered: bool,
     /// What a message needs in order to move with its shard.
-    #[cfg(feature = "cluster")]
     pub passage: Option<super::Passage>,
-    /// Whether the listener stands for somebody who has asked, and so is told of a failure.
-    pub is_asked: bool,
-    /// That somebody, if the message is to expire with its deadline.
-    pub asker: Option<Asker>,
+
     /// Whether its sender has been told that it will run, so that it waits for room whatever becomes of
     /// its future.
     pub is_accepted: bool,
@@ -79,11 +75,6 @@ impl Origin {
     }
 }
 
-type Listener = Box<dyn FnOnce(Result<Payload, CallError>) + Send>;
-
-/// Tells why one who has asked on a topic waits no longer: a `Timeout`, or `Withdrawn`.
-pub(crate) type Asker = Arc<dyn Fn() -> Option<CallErrorKind> + Send + Sync>;
-
 pub(super) struct Ticket {
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) method: MethodInfo,
@@ -93,7 +84,6 @@ pub(super) struct Ticket {
     pub(super) passage: Option<super::Passage>,
     pub(super) span: Span,
     pub(super) recovered: bool,
-    is_asked: bool,
     pub(super) outgoing: Outgoing,
     /// Whether `state` has anything that the sender is to wait for.
     owes: AtomicBool,
@@ -143,7 +133,7 @@ impl Ticket {
             passage: origin.passage,
             span,
             recovered: origin.recovered,
-            is_asked: origin.is_asked,
+
             outgoing: Outgoing::default(),
             owes: AtomicBool::new(false),
             stage: AtomicU8::new(Stage::Waiting as u8),
@@ -170,25 +160,14 @@ impl Ticket {
         }
     }
 
-    /// The timeout of a call or an ask whose deadline has passed, and whose turn must not start.
+    /// The timeout of a call whose deadline has passed, and whose turn must not start.
     pub(super) fn overdue(&self) -> Option<CallErrorKind> {
-        match self.deadline() {
-            Some(it) => it.has_passed().then_some(CallErrorKind::Timeout(it.allowed)),
-            None => self.why_unasked().filter(|why| matches!(why, CallErrorKind::Timeout(_))),
-        }
+        self.deadline().filter(|it| it.has_passed()).map(|it| CallErrorKind::Timeout(it.allowed))
     }
 
     /// See [`Context::caller_has_gone`](super::Context::caller_has_gone).
     pub(super) fn caller_has_gone(&self) -> bool {
-        match self.deadline() {
-            Some(deadline) => !self.awaited.load(Ordering::Acquire) || deadline.has_passed(),
-            None => self.why_unasked().is_some(),
-        }
-    }
-
-    fn why_unasked(&self) -> Option<CallErrorKind> {
-        let asker = self.is_asked.then(|| self.with_origin(|origin| origin.asker.clone()))??;
-        asker()
+        self.deadline().is_some_and(|it| !self.awaited.load(Ordering::Acquire) || it.has_passed())
     }
 
     /// The message's cause, until it is over.
@@ -211,7 +190,7 @@ impl Ticket {
     /// Whether no caller will hear of its turn.
     #[inline]
     pub(super) fn is_one_way(&self) -> bool {
-        matches!(self.wants, Wants::Room(_)) && !self.is_asked
+        matches!(self.wants, Wants::Room(_))
     }
 
     pub(super) fn with_origin<T>(&self, read: impl FnOnce(&Origin) -> T) -> T {
@@ -242,15 +221,23 @@ impl Ticket {
 
     /// Lets the sender of a one-way message that waits for room go on, if the backlog can take it.
     pub(super) fn spill(&self) -> bool {
+        self.spill_within(self.mailbox.site.outbox.backlog.limit(), |_| Some(0))
+    }
+
+    /// The same for a topic's message. Those take so little of the backlog that they alone make nobody
+    /// else wait.
+    pub(super) fn release_publisher(&self) {
+        self.spill_within(self.mailbox.site.outbox.backlog.limit() / 4, |origin| origin.published);
+    }
+
+    fn spill_within(&self, limit: usize, bytes: fn(&Origin) -> Option<usize>) -> bool {
         let (backlog, mut state) = (&self.mailbox.site.outbox.backlog, self.state.lock());
-        let spills = self.is_one_way()
-            && self.stage() == Stage::Waiting
-            && backlog.bytes() < backlog.limit();
-        if spills {
-            (state.origin.is_accepted, state.origin.weight) = (true, Some(backlog.add(0)));
-            self.release_sender(state);
-        }
-        spills
+        let spills = self.is_one_way() && self.stage() == Stage::Waiting && backlog.bytes() < limit;
+        let Some(bytes) = bytes(&state.origin).filter(|_| spills) else { return false };
+        state.origin.is_accepted = true;
+        state.origin.weight.get_or_insert_with(|| backlog.add(bytes));
+        self.release_sender(state);
+        true
     }
 
     fn release_sender(&self, mut state: MutexGuard<'_, State>) {
@@ -369,13 +356,13 @@ impl Ticket {
         self.move_to(Stage::Over, &mut state);
         // Dropped outside the lock, as is an unheard reply: either may run the user's code.
         let _awaits = std::mem::take(&mut state.awaits);
-        let Origin { cause: _cause, listener, rider, weight: _weight, .. } =
+        let Origin { cause: _cause, rider, weight: _weight, .. } =
             std::mem::take(&mut state.origin);
         let waker = state.waker.take();
-        let unheard = match (self.awaited.load(Ordering::Relaxed), &listener) {
-            (true, None) => state.result.replace(result),
-            (true, Some(_)) => state.result.replace(Ok(Box::new(()))).or(Some(result)),
-            (false, _) => Some(result),
+        let unheard = if self.awaited.load(Ordering::Relaxed) {
+            state.result.replace(result)
+        } else {
+            Some(result)
         };
         drop(state);
         waker.into_iter().for_each(Waker::wake);
@@ -386,10 +373,8 @@ impl Ticket {
             }
             return;
         }
-        match (unheard, listener) {
-            (Some(result), Some(listener)) => listener(result),
-            (Some(Err(error)), None) => self.mailbox.site.report(error),
-            _ => {}
+        if let Some(Err(error)) = unheard {
+            self.mailbox.site.report(error);
         }
     }
 

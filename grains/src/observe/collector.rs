@@ -1,20 +1,19 @@
 //! Makes a snapshot from the silo's counters and samples.
 
-use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::panic::resume_unwind;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tokio::time::timeout;
-use warpgrain_bridge::resident::watch::{GrainCensus, Samples, TopicCensus, as_typed};
+use warpgrain_bridge::resident::watch::{GrainCensus, Samples, as_typed};
 
 use super::device::{Counts, device_row};
 use super::hottest::Hottest;
 use super::snapshot::*;
 use crate::DeadLetter;
 use crate::host::Meter;
-use crate::limits::{CAUSE_SHOWN, DEAD_LETTERS_SHOWN, HISTORY_POINTS, TOPICS_SHOWN};
+use crate::limits::{CAUSE_SHOWN, DEAD_LETTERS_SHOWN, HISTORY_POINTS};
 use crate::silo::Silo;
 
 const CELL_BYTES: u64 = 32;
@@ -81,7 +80,9 @@ impl Collector {
         let hottest = self.hottest.after(&grains, samples, seconds);
         self.remember(&grains);
 
-        let subscribers = census.topics.iter().map(|topic| topic.queued).sum();
+        let (mut topics, subscribers) = self.silo.topics().census(census.topics, seconds);
+        self.published += topics.published;
+        topics.published = self.published;
         let lane_bytes = census.lane_cells * CELL_BYTES;
         Snapshot {
             uptime_seconds: self.started.elapsed().as_secs_f64(),
@@ -89,13 +90,13 @@ impl Collector {
             status: self.silo.status(),
             grains,
             hottest,
-            topics: self.topics(census.topics, seconds),
+            topics,
             queues: Queues { lane_bytes, held: census.held, subscribers },
             lost: [
                 ("dropped", census.losses.dropped),
                 ("undeliverable", census.losses.undeliverable),
                 ("failed", census.losses.failed),
-                ("unheard", self.device.latest.unheard),
+                ("unheard", self.device.latest.unheard + census.losses.unheard),
             ],
             dead_letters: self.dead_letters().await,
             checkpoints: self.silo.checkpoints().saves(),
@@ -162,22 +163,6 @@ impl Collector {
             self.history.pop_front();
         }
         self.history.push_back(Point { rates, latencies: kinds.map(latency) });
-    }
-
-    fn topics(&mut self, mut all: Vec<TopicCensus>, seconds: f64) -> Topics {
-        self.published += all.iter().map(|topic| topic.published).sum::<u64>();
-        let (count, subscriptions) = (all.len(), all.iter().map(|it| it.subscriptions).sum());
-        all.sort_by_key(|topic| Reverse((topic.published, topic.queued)));
-        let kind = |on_host| if on_host { Kind::Host } else { Kind::Resident };
-        let row = |it: TopicCensus| TopicRow {
-            name: it.name.to_string(),
-            rate: it.published as f64 / seconds,
-            queued: it.queued,
-            subscriptions: it.subscriptions,
-            subscribers: it.subscribers.into_iter().map(|it| (it.name, kind(it.on_host))).collect(),
-        };
-        let busiest = all.into_iter().take(TOPICS_SHOWN).map(row).collect();
-        Topics { count, subscriptions, published: self.published, busiest }
     }
 }
 

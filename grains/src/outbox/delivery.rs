@@ -20,6 +20,8 @@ pub struct Entry {
     pub stored: Option<(RecordKey, Etag)>,
     /// Or why these bytes are no record.
     pub record: Result<Record, (StoreError, Vec<u8>)>,
+    /// Whether it only marks a commit that was given up.
+    pub is_tombstone: bool,
     pub argument: Option<Payload>,
     pub cause: Cause,
     pub credit: Option<Arc<Credit>>,
@@ -47,11 +49,12 @@ impl Outbox {
         if self.needs_expanding(&entry) {
             return drop(self.expander.send(entry));
         }
-        let Entry { stored, record, argument, cause, credit } = entry;
+        let Entry { stored, record, is_tombstone, argument, cause, credit } = entry;
         let mut receipt = stored.map(|(key, etag)| Receipt::new(self, key, Some(etag)));
         let Record { recovered, envelopes } = match record {
             Ok(record) if record.envelopes.is_empty() => {
-                return receipt.into_iter().for_each(|tombstone| self.bury(tombstone));
+                let end = |it| if is_tombstone { self.bury(it) } else { self.acknowledge(it) };
+                return receipt.into_iter().for_each(end);
             }
             Ok(record) => record,
             Err((damage, bytes)) => {
@@ -178,7 +181,14 @@ impl Outbox {
         for step in packing.steps {
             let Step::Store(draft) = step else { continue };
             let (argument, cause, credit) = (draft.argument, draft.cause, draft.credit);
-            let entry = Entry { stored: None, record: Ok(draft.record), argument, cause, credit };
+            let entry = Entry {
+                stored: None,
+                record: Ok(draft.record),
+                is_tombstone: false,
+                argument,
+                cause,
+                credit,
+            };
             self.deliver(&mut self.held_back.lock(), entry, &mut Handed::default());
         }
     }

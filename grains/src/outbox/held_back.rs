@@ -60,7 +60,7 @@ impl Order {
     fn keep(&mut self, mut message: HostMessage) {
         if self.is_stopping {
             // Nobody is to wait for it any more.
-            (message.origin.cause, message.origin.listener) = (None, None);
+            message.origin.cause = None;
         }
         self.lines.entry(message.grain()).or_default().push_back(message);
     }
@@ -115,7 +115,7 @@ impl Outbox {
         message.origin.cause.get_or_insert_with(|| self.runtime.cause());
         let method = message.method.clone();
         let Place::Host { grain, .. } = &method.place else { return Ok(None) };
-        match (grain.post)(hosts, message) {
+        match (grain.accept)(hosts, message) {
             Ok(room) => Ok(room.map(|room| room.map(drop).boxed())),
             Err((error, message))
                 if matches!(error.kind(), CallErrorKind::TooManyActivations { .. }) =>
@@ -186,7 +186,7 @@ impl Outbox {
         order.is_stopping = true;
         self.held_back.is_in_use.store(true, SeqCst);
         for message in order.lines.values_mut().flatten() {
-            (message.origin.cause, message.origin.listener) = (None, None);
+            message.origin.cause = None;
         }
         hosts.take_back(&can_wait).into_iter().for_each(|message| order.keep(message));
     }

@@ -9,10 +9,11 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::Outbox;
-use super::limits::MEMORY_PERIOD;
-use super::subscriptions::SUBSCRIPTIONS;
+use super::limits::{JOBS_AT_ONCE, MEMORY_PERIOD};
+use super::subscriptions::subscription_record;
 use super::tables::{TableRows, write_table};
-use crate::store::{Commit, Expect, StoreError};
+use crate::directory::{Id, Interest};
+use crate::store::{Commit, StoreError};
 
 #[derive(Default)]
 pub struct Memory {
@@ -27,13 +28,13 @@ pub struct Memory {
 /// Only the last of each.
 #[derive(Clone, Default)]
 struct Changes {
-    subscriptions: HashMap<Vec<u8>, Option<Vec<u8>>>,
+    subscriptions: HashMap<Id, Option<Arc<Interest>>>,
     tables: HashMap<&'static str, Arc<TableRows>>,
 }
 
 impl Outbox {
-    pub(super) fn remember_subscription(&self, key: Vec<u8>, value: Option<Vec<u8>>) {
-        self.remember(|changes| drop(changes.subscriptions.insert(key, value)));
+    pub fn remember_subscription(&self, id: Id, interest: Option<Arc<Interest>>) {
+        self.remember(|changes| drop(changes.subscriptions.insert(id, interest)));
     }
 
     pub fn remember_table(&self, rows: TableRows) {
@@ -72,15 +73,11 @@ impl Outbox {
             StoreError::Uncertain(why) => StoreError::Unavailable(why),
             other => other,
         };
-        if !subscriptions.is_empty() {
-            let add = |commit: Commit, (key, value): (&Vec<u8>, &Option<Vec<u8>>)| match value {
-                Some(value) => commit.put(SUBSCRIPTIONS, key, &value[..], Expect::Any),
-                None => commit.remove(SUBSCRIPTIONS, key, Expect::Any),
-            };
-            self.store()?
-                .commit(subscriptions.iter().fold(Commit::new(), add))
-                .await
-                .map_err(certain)?;
+        for some in Vec::from_iter(&subscriptions).chunks(JOBS_AT_ONCE) {
+            let commit = some.iter().fold(Commit::new(), |commit, (id, it)| {
+                subscription_record(commit, **id, it.as_deref())
+            });
+            self.store()?.commit(commit).await.map_err(certain)?;
         }
         for rows in tables.values() {
             write_table(&self.store()?, rows).await.map_err(certain)?;

@@ -14,6 +14,7 @@ mod dead;
 mod dead_letters;
 mod delivery;
 mod everyone;
+mod forwarding;
 mod held_back;
 mod inbox;
 mod limits;
@@ -49,9 +50,8 @@ pub(crate) use packing::Packing;
 use parking_lot::Mutex;
 pub(crate) use receipt::{Receipt, Rider};
 pub(crate) use receivers::{Method, Place, Receivers, must_store};
-#[cfg(feature = "cluster")]
-pub(crate) use subscriptions::matches;
-pub(crate) use subscriptions::{Reach, Subscribed};
+pub(crate) use sending::Sending;
+pub(crate) use subscriptions::subscription_record;
 pub(crate) use tables::TableRows;
 #[cfg(feature = "cluster")]
 pub(crate) use tables::write_table;
@@ -59,13 +59,16 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use warpgrain_bridge::resident::Runtime;
 
+use crate::directory::Directory;
 use crate::envelope::RecordKey;
 use crate::host::{Clock, Hosts};
 use crate::store::{self, StoreError, Timed};
 use crate::time::{Time, to_nanos};
 
 pub(crate) struct Outbox {
-    pub receivers: Receivers,
+    pub receivers: Arc<Receivers>,
+    pub directory: Arc<Directory>,
+    pub forwarding: forwarding::Forwarding,
     pub backlog: Arc<Backlog>,
     runtime: Runtime,
     clock: Clock,
@@ -89,6 +92,7 @@ pub(crate) struct Outbox {
     /// Of the records that the device has, by their numbers, until a snapshot has their messages.
     injected: Mutex<HashMap<u64, Rider>>,
     subscriptions: Mutex<subscriptions::Subscriptions>,
+    recall: subscriptions::Recall,
     memory: memory::Memory,
     dead: Mutex<dead::Graveyard>,
     writer: mpsc::UnboundedSender<writer::Job>,
@@ -110,15 +114,6 @@ pub(crate) trait Peers: Send + Sync {
 
     /// Tells the owners of these shards that there are new records. It may get lost.
     fn hint(&self, shards: BTreeSet<usize>);
-
-    /// Takes an output to those of its receivers for whom it need not be stored.
-    fn forward(&self, output: Sent);
-
-    /// The grains that any node has subscribed to a topic.
-    fn subscribers(&self, topic: &str, types: u64) -> Vec<Subscribed>;
-
-    /// Whether any node has made this subscription.
-    fn has_subscription(&self, pattern: &str, subscriber: &Subscribed) -> bool;
 }
 
 /// What an outbox is made from.
@@ -140,7 +135,8 @@ impl Outbox {
         let (expander, to_all) = mpsc::unbounded_channel();
         let outbox = Arc::new(Self {
             backlog: Backlog::new(parts.outbox_bytes, parts.runtime.clone()),
-            receivers: parts.receivers,
+            directory: Arc::new(Directory::new(&parts.receivers.program.topics)),
+            receivers: parts.receivers.into(),
             runtime: parts.runtime,
             clock: parts.clock,
             time: parts.time,
@@ -157,6 +153,8 @@ impl Outbox {
             outputs: Default::default(),
             injected: Default::default(),
             subscriptions: Default::default(),
+            recall: Default::default(),
+            forwarding: Default::default(),
             memory: Default::default(),
             dead: Mutex::new(dead::Graveyard::new(parts.dead_letter_bytes)),
             writer,
@@ -218,13 +216,16 @@ impl Outbox {
     }
 
     /// Runs a task until it ends, or the outbox stops.
-    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<Option<T>> {
         let mut stopped = self.stopped.subscribe();
         self.clock.runtime().spawn(async move {
             tokio::select! {
                 biased;
-                _ = stopped.wait_for(|stopped| *stopped) => {}
-                () = task => {}
+                _ = stopped.wait_for(|stopped| *stopped) => None,
+                output = task => Some(output),
             }
         })
     }

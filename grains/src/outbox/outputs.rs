@@ -9,17 +9,20 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 use super::packing::Step;
 use super::sending::Sending;
 use super::writer::Job;
-use super::{Dead, Outbox, Receipt, Rider, Subscribed, must_store};
-use crate::envelope::{Envelope, OUTBOX, topic_types};
+use super::{Dead, Outbox, Receipt, Rider, must_store};
+use crate::directory::{Interest, Published};
+use crate::envelope::{Envelope, OUTBOX};
 use crate::format::{PAGE_BYTES, shard_of};
 use crate::store::{Commit, Etag, Expect};
+use std::cell::LazyCell;
 
 #[derive(Default)]
 pub struct Outputs {
     /// Each with the number of the snapshot that it waits for.
     waiting: Vec<(u64, Waiting)>,
-    /// The host subscribers whose messages come here and not into their queues, by their tokens.
-    subscribers: HashMap<u64, Subscribed>,
+    /// The queues whose messages come here, by their tokens. Each has the number of a topic, and the
+    /// subscriber that it stands for, or else stands for all that go to mailboxes.
+    queues: HashMap<u64, (usize, Option<Arc<Interest>>)>,
     /// The records of what was in flight at the last snapshot, which the next replaces.
     in_flight: Vec<Receipt>,
     /// By resident shard, whether it has just been given up. Empty while none has.
@@ -43,12 +46,16 @@ enum Waiting {
 /// An output whose room lasts as long as any part of it.
 pub struct Sent {
     pub batch: Batch,
-    pub from: Durability,
+    from: Durability,
     snapshot: u64,
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub recovered: bool,
     pub cause: Cause,
-    credit: Arc<Credit>,
+    pub credit: Arc<Credit>,
+    /// If it is published: the topic's number, the subscribers for whom it is not stored, and the named
+    /// streams whose room it waits for.
+    pub topic: Option<usize>,
+    pub members: Vec<Arc<Interest>>,
+    pub named: Vec<Arc<Interest>>,
 }
 
 /// The outbox's part of a snapshot, while its commit is under way.
@@ -60,17 +67,17 @@ pub struct Sealed {
 }
 
 impl Outbox {
-    /// Gives the token under which the device is to hand a host subscriber's messages over.
-    pub fn add_output(&self, subscriber: Subscribed) -> u64 {
+    /// Gives the token under which the device is to hand a queue's messages over.
+    pub fn add_output(&self, topic: usize, subscriber: Option<Arc<Interest>>) -> u64 {
         let token = self.next_sequence();
-        self.outputs.lock().subscribers.insert(token, subscriber);
+        self.outputs.lock().queues.insert(token, (topic, subscriber));
         token
     }
 
     /// For a subscriber whose queue has ended.
     pub fn remove_output(self: &Arc<Self>, token: u64) {
         self.take_outputs();
-        self.outputs.lock().subscribers.remove(&token);
+        self.outputs.lock().queues.remove(&token);
     }
 
     /// Says which resident shards the device is about to give up, until the snapshot after that.
@@ -106,6 +113,9 @@ impl Outbox {
             recovered,
             cause: cause.clone(),
             credit: Arc::new(credit),
+            topic: None,
+            members: Vec::new(),
+            named: Vec::new(),
         };
         let mut stored = Vec::new();
         let mut forwards = false;
@@ -128,39 +138,11 @@ impl Outbox {
                 }
             }
             To::Subscriber(token) => {
-                let subscriber = &outputs.subscribers[&token];
-                stored.extend(
-                    subscriber.envelopes(output.batch.iter()).map(|it| (it, subscriber.durability)),
-                );
+                let (topic, subscriber) = outputs.queues[&token].clone();
+                forwards = self.sort_published(&mut output, topic, subscriber, &mut stored);
             }
-            To::Topic(number) => {
-                let topic = &self.runtime.program().topics[number];
-                let types = topic_types([topic.message, topic.key, topic.reply]);
-                // A lone silo's device has served the subscriptions of this run already.
-                let mut live = if self.is_in_cluster() {
-                    self.subscribers(&topic.name, types)
-                } else {
-                    Vec::new()
-                };
-                let remembered = if recovered {
-                    self.remembered_subscribers(&topic.name, types)
-                } else {
-                    Vec::new()
-                };
-                live.retain(|subscriber| must_store(from, subscriber.durability));
-                let mut unstored = self.packing(cause.clone(), recovered);
-                for subscriber in live.iter().chain(&remembered) {
-                    for envelope in subscriber.envelopes(output.batch.iter()) {
-                        match must_store(from, subscriber.durability) {
-                            true => stored.push((envelope, subscriber.durability)),
-                            false => unstored.add(&envelope, subscriber.durability),
-                        }
-                    }
-                }
-                if unstored.weight() > 0 {
-                    self.send_unstored(unstored);
-                }
-                forwards = self.is_in_cluster();
+            To::Topic(topic) => {
+                forwards = self.sort_published(&mut output, topic, None, &mut stored)
             }
         }
         let is_queue = matches!(output.batch.to, To::Subscriber(_));
@@ -185,15 +167,64 @@ impl Outbox {
         if forwards {
             match from {
                 Durability::Durable => outputs.waiting.push((snapshot, Waiting::Forward(output))),
-                _ => self.forward(output),
+                _ => self.forwarding.push(output),
             }
         }
     }
 
-    fn forward(&self, output: Sent) {
-        if let Some(peers) = self.peers() {
-            peers.forward(output);
+    /// Adds to `stored` what must be stored of a topic's messages, for `only` one subscriber or for those
+    /// whom the device has left out. Returns whether anything is left to do with them.
+    fn sort_published(
+        self: &Arc<Self>,
+        output: &mut Sent,
+        number: usize,
+        only: Option<Arc<Interest>>,
+        stored: &mut Vec<(Envelope, Durability)>,
+    ) -> bool {
+        let (topic, is_exit) =
+            (&self.directory.handlers_topics[number], matches!(output.batch.to, To::Subscriber(_)));
+        let audience = self.directory.audience(&topic.name, &topic.types).unwrap_or_else(|kind| {
+            output.cause.fail(CallError::new(kind, Outcome::DidNotRun, &*topic.name));
+            Arc::default()
+        });
+        let live = match only {
+            Some(only) => vec![Arc::new(Interest { queue: None, ..(*only).clone() })],
+            None if is_exit => {
+                audience.members.iter().filter(|it| it.goes_to_mailboxes()).cloned().collect()
+            }
+            // A lone silo's device has served the subscriptions of this run already.
+            None if !self.is_in_cluster() => Vec::new(),
+            None => {
+                if audience.members.is_empty() && !output.recovered {
+                    self.runtime.count_unheard(output.batch.count);
+                }
+                audience.members.clone()
+            }
+        };
+        let is_stored = |it: &Arc<Interest>| {
+            it.served_by_outbox().is_some_and(|it| must_store(output.from, it.durability))
+        };
+        let remembered = audience.remembered.iter().filter(|_| output.recovered && !is_exit);
+        let served = live.iter().filter(|it| is_stored(it)).filter_map(|it| it.grains());
+        let published = LazyCell::new(|| {
+            Published::new(topic.name.clone(), topic.form.clone(), output.batch.iter())
+        });
+        let mut unstored = self.packing(output.cause.clone(), output.recovered);
+        for grains in served.chain(remembered) {
+            match must_store(output.from, grains.durability) {
+                true => stored.extend(
+                    published.envelopes(grains).into_iter().map(|it| (it, grains.durability)),
+                ),
+                false => unstored.add_published(&published, grains),
+            }
         }
+        if unstored.weight() > 0 {
+            self.send_unstored(unstored);
+        }
+        let named = live.iter().filter(|it| it.makes_publishers_wait()).cloned().collect();
+        let members = live.into_iter().filter(|it| !is_stored(it)).collect();
+        (output.topic, output.members, output.named) = (Some(number), members, named);
+        !output.members.is_empty() || !output.named.is_empty()
     }
 
     /// A dead letter is stored if its sender is: with the snapshot that lacks it, if there is one.
@@ -307,7 +338,7 @@ impl Sealed {
         self.riders.into_iter().for_each(Rider::stored);
         for waiting in self.rest {
             match waiting {
-                Waiting::Forward(output) => self.outbox.forward(output),
+                Waiting::Forward(output) => self.outbox.forwarding.push(output),
                 Waiting::Dead(dead, _cause) => self.outbox.count_stored_dead(&dead),
                 Waiting::Messages { .. } => unreachable!("they are in the commit"),
             }

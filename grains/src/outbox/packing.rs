@@ -7,6 +7,7 @@ use futures::future::BoxFuture;
 use warpgrain_bridge::resident::{Cause, Credit, Durability};
 
 use super::limits::{ENVELOPE_WEIGHT, RECORD_WEIGHT, TO_ALL_AT_ONCE};
+use crate::directory::{Grains, Published};
 use crate::envelope::{Envelope, Kind, Record};
 use crate::format::PAGE_BYTES;
 use crate::host::Payload;
@@ -70,6 +71,21 @@ impl Packing {
     pub fn add_value(&mut self, envelope: Envelope, argument: Payload) {
         let shard = Kind::Host.shard_of(&envelope.bytes[..envelope.key_size]);
         self.begin(shard, Some(envelope)).argument = Some(argument);
+    }
+
+    /// Adds what some grains get of a topic's messages.
+    pub fn add_published(&mut self, published: &Published, grains: &Grains) {
+        published
+            .envelopes(grains)
+            .iter()
+            .for_each(|envelope| self.add(envelope, grains.durability));
+    }
+
+    /// Sees to it that the commit has a record, by which it can be stopped if its outcome is unknown.
+    pub fn ensure_record(&mut self, shard: usize) {
+        if !self.steps.iter().any(|step| matches!(step, Step::Store(_))) {
+            self.begin(shard, None);
+        }
     }
 
     /// Adds messages for grains that have the durability `to`.

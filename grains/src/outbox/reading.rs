@@ -119,13 +119,14 @@ impl Outbox {
         let found = self.find(&reading.1).await?;
         let is_old = self.inbox.lock().unread();
         let entry = |(key, stored): (RecordKey, store::Record)| {
+            let is_tombstone = stored.value.is_empty();
             let mut record = match Record::decode(key, &stored.value) {
-                Err(_) if stored.value.is_empty() => Ok(Record::default()),
+                Err(_) if is_tombstone => Ok(Record::default()),
                 decoded => decoded.map_err(|error| (error, stored.value)),
             };
             record.iter_mut().for_each(|record| record.recovered |= is_old[key.shard()]);
             let (stored, cause) = (Some((key, stored.etag)), self.runtime.cause());
-            (key, Entry { stored, record, argument: None, cause, credit: None })
+            (key, Entry { stored, record, is_tombstone, argument: None, cause, credit: None })
         };
         let (entries, mut handed) = (found.into_iter().map(entry).collect(), Handed::default());
         {

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::dead::{DEAD, Dead};
 use super::limits::PAGE_RECORDS;
-use super::subscriptions::{SUBSCRIPTIONS, decode_subscription, record_of};
+use super::subscriptions::{SUBSCRIPTIONS, decode_subscription, subscription_record};
 pub use super::upgrade::messages_of;
 use super::upgrade::{POST, open_bag};
+use crate::directory::Subscriber;
 use crate::envelope::{Address, Envelope, Kind, OUTBOX, Record as Messages, RecordKey};
-use crate::store::{Commit, Expect, Record, StoreError, Timed};
+use crate::store::{Commit, Record, StoreError, Timed};
 
 /// Those whose records hold messages.
 pub const COLLECTIONS: [&str; 2] = [OUTBOX, DEAD];
@@ -63,7 +64,7 @@ pub fn renamed(
     Ok(value)
 }
 
-/// The commit that gives a type's remembered subscriptions to the type `to`, or else forgets them.
+/// The commit that gives a type's subscriptions to the type `to`, or else forgets them.
 pub async fn move_subscriptions(
     store: &Timed,
     kind: Kind,
@@ -73,15 +74,19 @@ pub async fn move_subscriptions(
     let (mut next, mut commit) = (Vec::new(), Commit::new());
     while let Some(page) = store.page(SUBSCRIPTIONS, &mut next, PAGE_RECORDS).await? {
         for record in page {
-            let (pattern, mut subscription) = decode_subscription(&record.value)?;
-            if !is_of(&subscription.1.address, kind, from) {
+            let (id, mut interest) = decode_subscription(&record.value)?;
+            let Subscriber::Grains(grains) = &mut interest.subscriber else { continue };
+            if !is_of(&grains.address, kind, from) {
                 continue;
             }
-            commit = commit.remove(SUBSCRIPTIONS, &record.key, Expect::Any);
+            commit = subscription_record(commit, id, None);
             let Some(to) = to else { continue };
-            subscription.1.address.grain = to.to_owned();
-            let (key, value) = record_of(&pattern, &subscription).expect("it was remembered");
-            commit = commit.put(SUBSCRIPTIONS, &key, value, Expect::Any);
+            Arc::make_mut(&mut grains.address).grain = to.to_owned();
+            commit = subscription_record(
+                commit,
+                interest.record_id().expect("it had a record"),
+                Some(&interest),
+            );
         }
     }
     Ok(commit)

@@ -84,6 +84,7 @@ impl Sending {
             let entry = etag.map(|etag| Entry {
                 stored: Some((key, etag)),
                 record: Ok(record),
+                is_tombstone: false,
                 argument,
                 cause,
                 credit,
@@ -117,11 +118,11 @@ impl Sending {
 
     /// Nobody knows whether the commit was applied. The task ends once its records have been handed
     /// on, or never will be. Until then their sender must send nothing.
-    pub fn unsure(mut self) -> Option<JoinHandle<()>> {
+    pub fn unsure(mut self) -> Option<JoinHandle<Option<()>>> {
         self.find_out()
     }
 
-    fn find_out(&mut self) -> Option<JoinHandle<()>> {
+    fn find_out(&mut self) -> Option<JoinHandle<Option<()>>> {
         let (outbox, keys) = (self.outbox.clone(), std::mem::take(&mut self.keys));
         let (first, cause) = (*keys.first()?, outbox.runtime.cause());
         Some(self.outbox.spawn(async move {

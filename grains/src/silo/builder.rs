@@ -22,7 +22,7 @@ use crate::store::Store;
 use crate::time::{Time, VirtualClock};
 use crate::topics::Inlet;
 use crate::topics::Subscriber;
-use warpgrain_bridge::{DeviceData, DeviceKey, Topic};
+use warpgrain_bridge::{DeviceData, Topic};
 
 /// The grain types and settings of a silo, from [`Silo::builder`](super::Silo::builder).
 #[derive(Default)]
@@ -134,7 +134,7 @@ impl SiloBuilder {
 
     /// Subscribes grains to a topic from the start, before any stored message or reminder runs. See
     /// [`Silo::subscribe`](super::Silo::subscribe).
-    pub fn subscribe<M: DeviceData, K: DeviceKey, R: DeviceData>(
+    pub fn subscribe<M: 'static, K: 'static, R: DeviceData>(
         mut self,
         topic: &Topic<M, K, R>,
         subscriber: Subscriber<M, K, R>,
@@ -144,6 +144,12 @@ impl SiloBuilder {
             Box::pin(async move { subscriber.subscribe(&silo, &topic).await.map(drop) })
         }));
         self
+    }
+
+    /// Lets the silo keep and read [`NamedStream`](crate::NamedStream)s, which needs a store. Each stream is
+    /// a durable host grain, so in a cluster all nodes with host types need this.
+    pub fn named_streams(self) -> Self {
+        self.grain::<crate::topics::Journal>()
     }
 
     /// Keeps only these bits of each resident key's hash, so that a test can force collisions.

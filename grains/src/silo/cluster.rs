@@ -41,7 +41,7 @@ impl Silo {
         self.set_node(&node);
         node.follow_catalog(self.catalog().clone());
         self.open_catalog(node.id()).await?;
-        open_inlets(self, inlets).await?;
+        open_inlets(self, inlets)?;
         let (is_node, outbox) = (node.is_node(), self.outbox().clone());
         let catalog = self.catalog().clone();
         let recall = async move {
@@ -53,6 +53,8 @@ impl Silo {
         };
         self.hosts().site.clock.run(recall).await?;
         node.connect().await;
+        let outbox = self.outbox().clone();
+        self.hosts().site.clock.run(async move { outbox.recall_subscriptions().await }).await?;
         crate::topics::open_declared(self, declared).await?;
         node.start().await;
         Ok(())

@@ -17,7 +17,8 @@ use crate::host::{self, Hosts, RequestContext, Terms};
 use crate::limits::LONGEST_WAIT;
 use crate::observe::Observer;
 use crate::reminders::Reminders;
-use crate::topics::Pumps;
+use crate::router::Source;
+use crate::topics::Topics;
 use warpgrain_bridge::{CallErrorKind, Overload};
 
 /// A running set of grains. Share it by cloning, with tokio tasks and actix actors alike.
@@ -176,8 +177,20 @@ impl Silo {
         }
     }
 
-    pub(crate) fn pumps(&self) -> &Pumps {
-        &self.0.parts.pumps
+    #[inline]
+    pub(crate) fn topics(&self) -> &Arc<Topics> {
+        &self.0.parts.topics
+    }
+
+    /// What stands behind a batch that this handle sends now.
+    pub(crate) fn source(&self) -> Source {
+        let (site, mut deadline) = (&self.hosts().site, host::Deadline::after(self.timeout()));
+        if let Some(at) = host::deadline_of_turn().filter(|&at| at < deadline.at) {
+            deadline = host::Deadline { at, allowed: at.saturating_duration_since(Instant::now()) };
+        }
+        let cause = site.cause_of_turn();
+        let (from_turn, cause) = (cause.is_some(), cause.or_else(|| Some(site.runtime.cause())));
+        Source { deadline, cause, from_turn, sender: Some(self.sender().into_owned()) }
     }
 
     pub(crate) fn checkpoints(&self) -> &Checkpoints {

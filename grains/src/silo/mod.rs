@@ -15,6 +15,8 @@ mod start;
 mod timers;
 mod topics;
 
+pub use topics::Streamed;
+
 pub use builder::SiloBuilder;
 pub use error::{ShutdownError, StartError};
 pub use handle::Silo;

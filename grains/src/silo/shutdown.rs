@@ -14,13 +14,14 @@ use crate::host::{self, Hosts};
 use crate::limits::STORED_GRACE;
 use crate::observe::Observer;
 use crate::reminders::Reminders;
-use crate::topics::Pumps;
+use crate::router::Router;
+use crate::topics::Topics;
 
 type Stopped = Shared<BoxFuture<'static, Result<(), ShutdownError>>>;
 
 pub(super) struct Parts {
     pub hosts: Arc<Hosts>,
-    pub pumps: Pumps,
+    pub topics: Arc<Topics>,
     pub reminders: Arc<Reminders>,
     pub checkpoints: Checkpoints,
     pub catalog: Arc<Catalog>,
@@ -47,11 +48,12 @@ impl Parts {
         reminders: Arc<Reminders>,
         checkpoints: Checkpoints,
         catalog: Arc<Catalog>,
+        is_observed: bool,
     ) -> Arc<Self> {
         let hosts = Arc::new(hosts);
         hosts.site.outbox.serve(&hosts);
         Arc::new(Self {
-            pumps: Pumps::new(hosts.clone()),
+            topics: Topics::new(Router::new(hosts.clone()), is_observed),
             hosts,
             reminders,
             checkpoints,
@@ -116,6 +118,10 @@ impl Parts {
         }
         let left = deadline.saturating_duration_since(std::time::Instant::now());
         let mut settled = runtime.settle_within(left.max(grace.min(STORED_GRACE))).await;
+        #[cfg(feature = "cluster")]
+        if let Some(node) = self.node.get() {
+            node.routes.write().rescued = None;
+        }
         let grains = self.hosts.close(host::after(grace)).await;
 
         if grains == 0 && settled.is_ok() {
@@ -144,6 +150,7 @@ impl Parts {
             None => Ok(()),
         };
         runtime.shutdown().await;
+        self.topics.close();
         if let Some(store) = store {
             _ = tokio::task::spawn_blocking(move || store.close()).await;
         }

@@ -49,11 +49,12 @@ impl SiloBuilder {
 
         let types = || self.directories.iter().map(|(_, directory)| directory);
         let expiring: Vec<_> = types().filter_map(|it| it.collection().zip(it.expire())).collect();
-        let observed = types().filter(|_| self.observation.period.is_some());
+        let is_observed = self.observation.period.is_some();
+        let observed = types().filter(|_| is_observed);
         let meters = Meter::for_each(observed.map(|it| it.name()));
         let clock = arbiters.clock.clone();
         let store = self.store.map(|store| Timed::new(store, self.settings.timeout));
-        let hosts = types().map(|it| it.receiver()).collect();
+        let hosts = types().map(|it| it.host_type()).collect();
         let outbox = Outbox::new(outbox::Parts {
             receivers: Receivers::new(
                 runtime.program(),
@@ -73,7 +74,8 @@ impl SiloBuilder {
         let site = Site { clock, runtime, outbox, time: self.time, filters, meters, log };
         let hosts = Hosts::new(arbiters, site, self.settings, self.directories, store);
         let reminders = Reminders::new(self.targets);
-        let silo = Silo::new(Parts::new(hosts, bridge, reminders, checkpoints, catalog));
+        let silo =
+            Silo::new(Parts::new(hosts, bridge, reminders, checkpoints, catalog, is_observed));
 
         let opened = async {
             silo.observer().start(&silo, observation)?;
@@ -171,7 +173,8 @@ impl Silo {
                 Ok::<_, StartError>(outbox.recount_dead().await?)
             })
             .await?;
-        open_inlets(self, inlets).await?;
+        open_inlets(self, inlets)?;
+        self.topics().open_exits().map_err(StartError::Subscription)?;
         open_declared(self, declared).await?;
 
         self.checkpoints().start(self.hosts()).await?;

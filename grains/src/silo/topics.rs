@@ -12,10 +12,7 @@ use crate::topics::{Subscriber, TopicRef};
 impl Silo {
     /// A reference to a topic, for publishing and asking.
     #[inline]
-    pub fn topic<M: DeviceData, K: DeviceKey, R: DeviceData>(
-        &self,
-        topic: impl Borrow<Topic<M, K, R>>,
-    ) -> TopicRef<M, K, R> {
+    pub fn topic<M, K, R>(&self, topic: impl Borrow<Topic<M, K, R>>) -> TopicRef<M, K, R> {
         TopicRef::new(self.same_sender(), topic.borrow().clone())
     }
 
@@ -50,7 +47,7 @@ impl Silo {
     /// # Ok(silo.shutdown().await?)
     /// # }
     /// ```
-    pub async fn subscribe<M: DeviceData, K: DeviceKey, R: DeviceData>(
+    pub async fn subscribe<M: 'static, K: 'static, R: DeviceData>(
         &self,
         topic: &Topic<M, K, R>,
         subscriber: Subscriber<M, K, R>,
@@ -58,8 +55,9 @@ impl Silo {
         subscriber.subscribe(self, topic).await
     }
 
-    /// Subscribes a new stream to a topic or a wildcard, until the stream is dropped.
-    pub async fn stream<M: DeviceData, K: DeviceKey, R: DeviceData>(
+    /// Subscribes a new stream to a topic or a wildcard of device data, until the stream is dropped.
+    /// `silo.topic(&topic).stream()` does the same for a topic of any types.
+    pub async fn stream<M: Streamed, K: DeviceKey, R: DeviceData>(
         &self,
         topic: &Topic<M, K, R>,
     ) -> Result<Deliveries<M, K, R>, TopicError> {
@@ -67,16 +65,21 @@ impl Silo {
     }
 
     /// As [`stream`](Self::stream), with a queue of another size, or one that refuses or drops.
-    pub async fn stream_with<M: DeviceData, K: DeviceKey, R: DeviceData>(
+    pub async fn stream_with<M: Streamed, K: DeviceKey, R: DeviceData>(
         &self,
         topic: &Topic<M, K, R>,
         options: QueueOptions,
     ) -> Result<Deliveries<M, K, R>, TopicError> {
-        #[cfg(feature = "cluster")]
-        if self.node().is_some() {
-            let stream = self.runtime().host_subscriber(options)?;
-            return self.subscribe(topic, Subscriber::stream(&stream)).await.map(|_| stream);
-        }
-        self.runtime().subscribe_host(topic, options).await
+        self.topic(topic).stream_with(options).await
     }
 }
+
+/// The message of a topic that [`Silo::stream`] can read: any [`DeviceData`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no device data, so `silo.stream` cannot read its topic",
+    note = "write `silo.topic(&topic).stream()`, which reads a topic of any types"
+)]
+pub trait Streamed: DeviceData {}
+
+#[diagnostic::do_not_recommend]
+impl<M: DeviceData> Streamed for M {}

@@ -12,7 +12,7 @@ use warpgrain_bridge::{CallError, Outcome};
 
 use super::{Durable, StateError, check_key, expiry};
 use crate::grain::{IntoKey, Key};
-use crate::host::{HostGrain, HostMethod, Hosts};
+use crate::host::{HostGrain, HostMethod, Hosts, known_keys};
 use crate::limits::{CHANGES_AT_ONCE, LARGEST_SNAPSHOT, SCAN_PAGE};
 use crate::silo::Silo;
 use crate::store::{Record, StoreError, Timed};
@@ -128,7 +128,8 @@ impl<G: HostGrain> Stored<G> {
         calls.try_buffer_unordered(CHANGES_AT_ONCE).try_collect().await
     }
 
-    /// [Deletes](Silo::delete) every grain that has a stored state or a reminder, or is in memory.
+    /// [Deletes](Silo::delete) every grain that has a stored state, a reminder or a subscription, or is
+    /// in memory.
     pub async fn clear(&self) -> Result<(), CallError> {
         self.parts().map_err(refusal::<G>)?;
         self.silo.reminders().forget_all::<G>(&self.silo).await?;
@@ -138,7 +139,11 @@ impl<G: HostGrain> Stored<G> {
         if let Some(via) = self.silo.via() {
             return via.clear_hosts::<G>(self.silo.terms()).await;
         }
-        self.delete(stream::iter(self.silo.hosts().active_keys::<G>()).map(Ok)).await
+        let silo = self.silo.clone();
+        let rest =
+            self.silo.hosts().site.clock.run(async move { known_keys::<G>(silo.hosts()).await });
+        let rest = rest.await.map_err(|error| refusal::<G>(error.into()))?;
+        self.delete(stream::iter(rest.iter().filter_map(|key| G::Key::decode(key)).map(Ok))).await
     }
 
     async fn delete(

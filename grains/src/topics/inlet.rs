@@ -12,8 +12,8 @@ use warpgrain_kernels::ir::{Constant, RecordKind, Type};
 use warpgrain_kernels::key::SentKey;
 use warpgrain_kernels::layout::DeviceType;
 
-use super::Subscriber;
-use crate::grain::{Grain, Key};
+use crate::directory::{Change, Grains, Interest, Owner, Reach, Subscriber};
+use crate::grain::Grain;
 use crate::host::{HostGrain, HostMethod};
 use crate::silo::{Silo, StartError};
 
@@ -21,11 +21,6 @@ use crate::silo::{Silo, StartError};
 #[derive(DeviceData)]
 struct Private {
     warpgrain_inlet: (),
-}
-
-/// Whether a topic with this reply is a host grain's method.
-pub(super) fn is_inlet<R: 'static>() -> bool {
-    TypeId::of::<R>() == TypeId::of::<Private>()
 }
 
 /// The key that travels for a host grain's own.
@@ -64,7 +59,8 @@ impl<G: HostGrain<Key: SentKey>, A: DeviceData, R> DeviceType for HostMethod<G, 
 /// A host grain's method that resident turns could send to.
 pub struct Inlet {
     path: &'static str,
-    open: Open,
+    /// Its grain's type, and its place there.
+    method: (TypeId, u16),
 }
 
 /// Makes a subscription.
@@ -97,25 +93,32 @@ where
     R: 'static,
 {
     fn inlet(&self) -> Option<Inlet> {
-        let (method, topic) = (self.0, self.0.topic());
-        let subscriber = Subscriber::keyed_alike(method, |key: Sent<G>| {
-            G::Key::decode(&key.encode()).expect("a key travels as one that encodes alike")
-        });
-        let open: Open = Box::new(move |silo| {
-            Box::pin(async move { subscriber.subscribe(&silo, &topic).await.map(drop) })
-        });
-        Some(Inlet { path: method.path(), open })
+        Some(Inlet { path: self.0.path(), method: (TypeId::of::<G>(), self.0.index()) })
     }
 }
 
 /// Subscribes each method that a handler of the silo sends to.
-pub(crate) async fn open_inlets(silo: &Silo, mut inlets: Vec<Inlet>) -> Result<(), StartError> {
-    let topics = silo.runtime().handlers_topics().iter();
-    for topic in topics.filter(|topic| topic.reply.id == TypeId::of::<Private>()) {
-        let place = inlets.iter().position(|inlet| inlet.path == topic.name);
-        let place = place.ok_or_else(|| StartError::Unregistered(topic.name.to_string()))?;
-        let opened = (inlets.swap_remove(place).open)(silo.same_sender()).await;
-        opened.map_err(|error| StartError::Resident(error.into()))?;
+pub(crate) fn open_inlets(silo: &Silo, inlets: Vec<Inlet>) -> Result<(), StartError> {
+    let topics = silo.topics();
+    for topic in topics
+        .directory
+        .handlers_topics
+        .iter()
+        .filter(|it| it.types.ids[2] == TypeId::of::<Private>())
+    {
+        let inlet = inlets.iter().find(|inlet| *inlet.path == *topic.name);
+        let method =
+            inlet.and_then(|it| topics.router.receivers().method(it.method.0, it.method.1));
+        let method = method.ok_or_else(|| StartError::Unregistered(topic.name.to_string()))?;
+        let grains = Grains {
+            address: method.address.clone(),
+            durability: method.durability,
+            reach: Reach::Keyed,
+        };
+        let interest =
+            topics.lasting_of(&topic.name, topic.signature.0, Subscriber::Grains(grains));
+        let interest = Interest { is_lasting: false, own_types: topic.signature.1, ..interest };
+        topics.apply(Owner::Handlers, &[Change::Own([0, interest.since], Some(interest.into()))]);
     }
     Ok(())
 }

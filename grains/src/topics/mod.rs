@@ -1,17 +1,114 @@
-//! Topics as a silo's users see them.
+//! Topics: subscribing, publishing and asking, the same alone and in a cluster.
 //!
-//! The bridge's runtime holds the registry and fans messages out. To it a host grain is a stream,
-//! which a `pump` empties into mailboxes.
+//! The [directory](crate::directory) says who gets a message. `fan_out` makes one batch for them,
+//! which the router takes to mailboxes and queues; what a turn stores goes through the outbox
+//! instead. The device knows only the topics that resident grains use. A lone silo's resident
+//! subscribers are in its registry, so that it fans messages out by itself, and `exits` bring what
+//! resident turns publish to the host.
 
-mod everyone;
+mod census;
+mod exits;
+mod fan_out;
+mod forward;
 mod inlet;
+mod lasting;
+mod named;
 mod pump;
 mod reference;
 mod sending;
 mod subscriber;
+mod subscribing;
+mod waiting;
 
+use std::any::TypeId;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use dashmap::DashMap;
+use foldhash::HashMap;
 pub use inlet::{Inlet, Probe, Reachable, Unreachable};
 pub(crate) use inlet::{Open, open_declared, open_inlets};
-pub(crate) use pump::Pumps;
-pub use reference::{TopicKey, TopicRef};
+pub(crate) use lasting::{Lasting, Wish};
+pub(crate) use named::Journal;
+pub use named::{Entry, NamedStream};
+use parking_lot::Mutex;
+pub use reference::{HostTopicRef, TopicKey, TopicRef};
 pub use subscriber::{KeyedReceiver, Receiver, Subscriber};
+#[cfg(feature = "cluster")]
+pub(crate) use subscribing::Asked;
+use warpgrain_bridge::resident::Runtime;
+
+use crate::directory::{Change, Directory, Form, Owner, Queued};
+use crate::outbox::Outbox;
+use crate::router::Router;
+
+pub(crate) struct Topics {
+    pub router: Arc<Router>,
+    pub directory: Arc<Directory>,
+    /// Lock order: `own`, `exits`, `pumps`.
+    own: Mutex<subscribing::Own>,
+    exits: Mutex<Vec<exits::Exit>>,
+    pumps: Mutex<HashMap<Queued, pump::Pump>>,
+    /// By the type that stands for a topic's types and the way in which they are written.
+    forms: DashMap<TypeId, Arc<Form>, foldhash::fast::RandomState>,
+    /// How much each topic has got since the last census, if the silo is observed.
+    published: Option<Mutex<HashMap<Arc<str>, u64>>>,
+    last_number: AtomicU64,
+}
+
+impl Topics {
+    pub fn new(router: Arc<Router>, is_observed: bool) -> Arc<Self> {
+        let directory = router.hosts.site.outbox.directory.clone();
+        let exits =
+            Mutex::new(directory.handlers_topics.iter().map(|_| Default::default()).collect());
+        let (own, pumps, forms, last_number) = Default::default();
+        let published = is_observed.then(Mutex::default);
+        let topics =
+            Arc::new(Self { router, directory, own, exits, pumps, forms, published, last_number });
+        topics.outbox().spawn(topics.clone().keep_forwarding());
+        topics
+    }
+
+    fn outbox(&self) -> &Arc<Outbox> {
+        &self.router.hosts.site.outbox
+    }
+
+    fn runtime(&self) -> &Runtime {
+        &self.router.hosts.site.runtime
+    }
+
+    /// For a subscription or a queue. Numbers rise, and are the date in nanoseconds or a little later.
+    fn next_number(&self) -> u64 {
+        self.last_number.fetch_max(crate::time::to_nanos(std::time::SystemTime::now()), Relaxed);
+        self.last_number.fetch_add(1, Relaxed)
+    }
+
+    /// The node that this silo's streams are on.
+    fn node_id(&self) -> Option<u64> {
+        #[cfg(feature = "cluster")]
+        if let Some(node) = self.router.node() {
+            return node.id();
+        }
+        None
+    }
+
+    /// Takes changes into the directory, and ends the queues that they leave without a use.
+    pub fn apply(&self, from: Owner, changes: &[Change]) {
+        self.directory.apply(from, changes);
+        self.end_unused_queues();
+    }
+
+    /// Makes changes of this silo's. The future gives whether every node and client has them in time.
+    fn change(&self, changes: Vec<Change>) -> impl Future<Output = bool> + Send + use<> {
+        #[cfg(feature = "cluster")]
+        if let Some(node) = self.router.node() {
+            let version = node.announce(changes);
+            return futures::future::Either::Left(node.until_known(version));
+        }
+        self.apply(Owner::ThisSilo, &changes);
+        let known = std::future::ready(true);
+        #[cfg(feature = "cluster")]
+        let known = futures::future::Either::Right(known);
+        known
+    }
+}

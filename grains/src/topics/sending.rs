@@ -1,199 +1,242 @@
 //! The way to a topic. What a durable turn publishes is stored with its change.
 
 use std::iter::repeat_n;
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
-use warpgrain_bridge::resident::{Answers, Ask, AskMany, Publish, PublishMany, Replies};
-use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, DeviceKey, Outcome, Topic};
+use futures::future::{BoxFuture, OptionFuture, ready, select};
+use warpgrain_bridge::resident::{Answers, AskMany, PublishMany, Replies, Sender};
+use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Outcome, Overload};
 
-use crate::envelope::topic_types;
-use crate::grain::bytes_of;
-use crate::grain::{Flight, copy_of};
-use crate::host;
+use super::Topics;
+use super::fan_out::{Purpose, of_many};
+use crate::directory::{Audience, Interest, Published, Reach};
 use crate::host::outgoing::{self, Route};
-use crate::outbox::{Packing, Subscribed};
+use crate::host::{self, Deadline};
+use crate::limits::MOST_FANNED_OUT;
+use crate::outbox::Packing;
+use crate::router::{Source, load};
 use crate::silo::Silo;
-use futures::future::BoxFuture;
-use warpgrain_bridge::TypeInfo;
 
-#[inline]
-pub(super) fn publish<M: DeviceData, K: DeviceKey, R: DeviceData>(
-    silo: &Silo,
-    topic: &Topic<M, K, R>,
-    key: K,
-    message: M,
-) -> Flight<Publish> {
-    if outgoing::holds_sends() {
-        return Flight::ended(hold(silo, topic, vec![(key, message)]));
-    }
-    if is_unusual(silo) {
-        let only = |all: Replies<u32>| all.into_result().map(|counts| counts[0] as usize);
-        return Flight::round(publish_now(silo, topic, &[(key, message)]).map(only));
-    }
-    Flight::straight(silo.sender().publish(topic, key, message))
+/// Messages, and those whom they are for.
+pub(super) struct Publication<F> {
+    pub audience: Arc<Audience>,
+    pub published: Published,
+    /// Hands them to a lone silo's device under a name, if they are device data.
+    pub on_device: Option<fn(&Sender, &str, &Published) -> F>,
 }
 
+type Counts = BoxFuture<'static, Replies<u32>>;
+
+/// Whether a lone silo's device can serve all of a topic's subscribers by itself, now.
 #[inline]
-fn is_unusual(silo: &Silo) -> bool {
-    #[cfg(feature = "cluster")]
-    if silo.node().is_some() {
-        return true;
-    }
-    silo.refusal_of_sends().is_some() || host::in_recovered_turn()
+pub(super) fn is_straight(silo: &Silo, audience: &Audience) -> bool {
+    audience.residents > 0
+        && audience.residents == audience.members.len()
+        && silo.topics().router.is_alone()
+        && !outgoing::holds_sends()
+        && silo.refusal_of_sends().is_none()
+        && !host::in_recovered_turn()
 }
 
-pub(super) fn publish_many<M: DeviceData, K: DeviceKey, R: DeviceData>(
-    silo: &Silo,
-    topic: &Topic<M, K, R>,
-    messages: &[(K, M)],
-) -> Flight<PublishMany> {
+pub(super) fn refused(count: usize, kind: CallErrorKind, topic: &str) -> Replies<u32> {
+    Replies::from_outcomes(repeat_n(Err(CallError::new(kind, Outcome::DidNotRun, topic)), count))
+}
+
+/// Gives each message's number of subscribers.
+pub(super) fn publish(silo: &Silo, publication: Publication<PublishMany>) -> Counts {
     if !outgoing::holds_sends() {
-        return publish_now(silo, topic, messages);
+        return publish_now(silo, publication);
     }
-    let copies = messages.iter().map(|(key, message)| (key.clone(), copy_of(message)));
-    let outcome = hold(silo, topic, copies.collect()).map(|subscribers| subscribers as u32);
-    Flight::ended(Replies::from_outcomes(repeat_n(outcome, messages.len())))
+    let Publication { audience, published, .. } = &publication;
+    let (count, subscribers, topic) =
+        (published.len(), audience.members.len(), published.topic.clone());
+    Box::pin(ready(match hold(silo, publication) {
+        Ok(()) => Replies::from_outcomes(repeat_n(Ok(subscribers as u32), count)),
+        Err(kind) => refused(count, kind, &topic),
+    }))
 }
 
-fn publish_now<M: DeviceData, K: DeviceKey, R: DeviceData>(
-    silo: &Silo,
-    topic: &Topic<M, K, R>,
-    messages: &[(K, M)],
-) -> Flight<PublishMany> {
-    if let Some(kind) = silo.refusal_of_sends() {
-        let refusal = Err(CallError::new(kind, Outcome::DidNotRun, topic.name()));
-        return Flight::ended(Replies::from_outcomes(repeat_n(refusal, messages.len())));
-    }
-    if host::in_recovered_turn() {
-        let (outbox, site) = (silo.outbox(), &silo.hosts().site);
-        let remembered = outbox.remembered_subscribers(topic.name(), types_of::<M, K, R>());
-        if !remembered.is_empty() {
-            let mut packing =
-                outbox.packing(site.cause_of_turn().unwrap_or_else(|| site.runtime.cause()), true);
-            pack(&mut packing, &remembered, messages);
-            outbox.send_unstored(packing);
-        }
-    }
-    #[cfg(feature = "cluster")]
-    if let Some(via) = silo.via() {
-        return Flight::round(via.publish(topic, messages));
-    }
-    Flight::straight(silo.sender().publish_many(topic, messages))
-}
-
-#[inline]
-pub(super) fn ask<M: DeviceData, K: DeviceKey, R: DeviceData>(
-    silo: &Silo,
-    topic: &Topic<M, K, R>,
-    key: K,
-    message: M,
-) -> Flight<Ask<R>> {
-    match refusal_to_ask(silo, topic.name()) {
-        Some(refusal) => Flight::ended(Err(refusal)),
-        #[cfg(feature = "cluster")]
-        None if let Some(via) = silo.via() => {
-            let only = |all: Answers<R>| all.iter().next().unwrap_or(Ok(Vec::new()));
-            Flight::round(via.ask(topic, &[(key, message)]).map(only))
-        }
-        None => Flight::straight(silo.sender().ask(topic, key, message)),
-    }
-}
-
-pub(super) fn ask_many<M: DeviceData, K: DeviceKey, R: DeviceData>(
-    silo: &Silo,
-    topic: &Topic<M, K, R>,
-    messages: &[(K, M)],
-) -> Flight<AskMany<R>> {
-    match refusal_to_ask(silo, topic.name()) {
-        Some(refusal) => Flight::ended(Answers::refused(messages.len(), refusal)),
-        #[cfg(feature = "cluster")]
-        None if let Some(via) = silo.via() => Flight::round(via.ask(topic, messages)),
-        None => Flight::straight(silo.sender().ask_many(topic, messages)),
-    }
-}
-
-#[inline]
-fn refusal_to_ask(silo: &Silo, topic: &str) -> Option<CallError> {
-    let kind = match silo.is_closed_to_caller() {
-        true => CallErrorKind::ShutDown,
-        false => outgoing::would_pass(|| Route::Topic(topic.to_owned()))
-            .then_some(CallErrorKind::BehindUnsaved)?,
+fn publish_now(silo: &Silo, publication: Publication<PublishMany>) -> Counts {
+    let Publication { audience, published, .. } = &publication;
+    let (topics, count) = (silo.topics().clone(), published.len());
+    let members = match silo.refusal_of_sends().map_or_else(|| topics.admit(&publication), Err) {
+        Ok(members) => members,
+        Err(kind) => return Box::pin(ready(refused(count, kind, &published.topic))),
     };
-    Some(CallError::new(kind, Outcome::DidNotRun, topic))
-}
-
-/// Gives the number of subscribers that the topic has now.
-#[cold]
-fn hold<M: DeviceData, K: DeviceKey, R: DeviceData>(
-    silo: &Silo,
-    topic: &Topic<M, K, R>,
-    messages: Vec<(K, M)>,
-) -> Result<usize, CallError> {
-    let refusal = |kind| CallError::new(kind, Outcome::DidNotRun, topic.name());
-    let subscribers = silo.runtime().subscribers_of(topic);
-    let subscribers = subscribers.map_err(|error| refusal(CallErrorKind::Topic(error)))?;
-    #[cfg(feature = "cluster")]
-    let subscribers =
-        silo.via().map_or(Ok(subscribers), |via| via.subscribers(topic).map(|it| it.len()))?;
-    let (outbox, types) = (silo.outbox(), types_of::<M, K, R>());
-    let is_own = outgoing::holds_sends_for(outbox);
-    let mut stored = if is_own { outbox.subscribers(topic.name(), types) } else { Vec::new() };
-    let has_others = stored.len() < subscribers || subscribers == 0;
-    if is_own && host::in_recovered_turn() {
-        stored.extend(outbox.remembered_subscribers(topic.name(), types));
+    let (source, recovered) = (silo.source(), host::in_recovered_turn());
+    if let Some(cause) =
+        source.cause.clone().filter(|_| recovered && !audience.remembered.is_empty())
+    {
+        let mut packing = silo.outbox().packing(cause, true);
+        audience.remembered.iter().for_each(|grains| packing.add_published(published, grains));
+        silo.outbox().send_unstored(packing);
     }
-    let (silo, own) = (silo.same_sender(), topic.clone());
-    let add = |packing: &mut Packing| {
-        pack(packing, &stored, &messages);
-        if has_others && (subscribers > 0 || stored.is_empty()) {
-            let bytes = messages.len() * (K::SIZE + M::SIZE);
-            packing.add_unstored(bytes, Box::new(move || release(silo, &own, &messages, is_own)));
-        }
-    };
-    outgoing::hold(Route::Topic(topic.name().to_owned()), add).map_err(refusal)?;
-    Ok(subscribers)
-}
-
-/// Publishes what a commit has stored. If that was this silo's `own`, its outbox has served the grains.
-fn release<M: DeviceData, K: DeviceKey, R: DeviceData>(
-    silo: Silo,
-    topic: &Topic<M, K, R>,
-    messages: &[(K, M)],
-    is_own: bool,
-) -> BoxFuture<'static, ()> {
-    let site = silo.hosts().site.clone();
-    let held =
-        (site.cause_of_turn(), site.outbox.backlog.add(messages.len() * (K::SIZE + M::SIZE)));
-    let published = match is_own {
-        false => publish_now(&silo, topic, messages),
-        #[cfg(feature = "cluster")]
-        true if let Some(via) = silo.via() => Flight::round(via.publish_unstored(topic, messages)),
-        true => Flight::straight(silo.sender().publish_unstored(topic, messages)),
-    };
+    let (others, on_device) =
+        (audience.members.len() - members.len(), publication.hand_to_device(silo));
+    let is_entrance = !source.from_turn && members.iter().any(|member| member.grains().is_some());
+    let deadline = source.deadline;
+    let heard = topics.fan_out(published, members, Purpose::Publish, (source, recovered));
     Box::pin(async move {
-        let _held = held;
-        published.await.iter().filter_map(Result::err).for_each(|error| site.report(error));
+        let (heard, on_device) = futures::join!(heard, OptionFuture::from(on_device));
+        let mut counts = heard.counts(others);
+        for (count, outcome) in counts.iter_mut().zip(on_device.iter().flat_map(Replies::iter)) {
+            if let (Err(error), true) = (outcome, count.is_ok()) {
+                *count = Err(of_many(error));
+            }
+        }
+        // The messages are accepted by now, so these waits only slow the publisher down.
+        let (site, left) = (&topics.router.hosts.site, || {
+            deadline.at.saturating_duration_since(std::time::Instant::now())
+        });
+        topics.until_named_have_room(&heard.overfull(), left()).await;
+        if is_entrance && site.outbox.backlog.is_congested() {
+            select(Box::pin(site.outbox.backlog.room()), site.clock.sleep_until(deadline.at)).await;
+        }
+        Replies::from_outcomes(counts)
     })
 }
 
-fn pack<M: DeviceData, K: DeviceKey>(
-    packing: &mut Packing,
-    subscribers: &[Subscribed],
-    messages: &[(K, M)],
-) {
-    if subscribers.is_empty() {
-        return;
+pub(super) fn ask<R: DeviceData>(
+    silo: &Silo,
+    publication: Publication<AskMany<R>>,
+) -> BoxFuture<'static, Answers<R>> {
+    let Publication { audience, published, .. } = &publication;
+    let obstacle = match silo.is_closed_to_caller() {
+        true => Some(CallErrorKind::ShutDown),
+        false => outgoing::would_pass(|| Route::Topic(published.topic.clone()))
+            .then_some(CallErrorKind::BehindUnsaved),
+    };
+    let members = match obstacle.map_or_else(|| silo.topics().admit(&publication), Err) {
+        Ok(members) => members,
+        Err(kind) => {
+            let refusal = CallError::new(kind, Outcome::DidNotRun, &*published.topic);
+            return Box::pin(ready(Answers::refused(published.len(), refusal)));
+        }
+    };
+    let (on_device, audience) = (publication.hand_to_device(silo), audience.clone());
+    let source = (silo.source(), host::in_recovered_turn());
+    let heard = silo.topics().fan_out(published, members, Purpose::Ask, source);
+    Box::pin(async move {
+        let (heard, on_device) = futures::join!(heard, OptionFuture::from(on_device));
+        let is_on_device =
+            |place: &usize| on_device.is_some() && audience.members[*place].is_resident();
+        let (residents, others): (Vec<_>, Vec<_>) =
+            (0..audience.members.len()).partition(is_on_device);
+        let gather = |(number, said): (usize, Vec<_>)| {
+            let read = |(place, answer): (usize, Result<Vec<u8>, _>)| {
+                (others[place], answer.and_then(|it| load::<R>(&it)))
+            };
+            let mut answers = Vec::from_iter(said.into_iter().map(read));
+            if let Some(on_device) = &on_device {
+                let placed = on_device.placed(number).unwrap_or_else(|error| vec![(0, Err(error))]);
+                answers.extend(among(&audience, &residents, placed));
+                answers.sort_by_key(|(place, _)| *place);
+            }
+            answers.into_iter().map(|(_, answer)| answer).collect()
+        };
+        Answers::gathered(heard.answers().into_iter().enumerate().map(gather))
+    })
+}
+
+/// Gives a device's answers the places of their subscribers, which are `residents`. Only a subscriber
+/// that is all grains of a type may have given none.
+fn among<T>(
+    audience: &Audience,
+    residents: &[usize],
+    placed: Vec<(u32, T)>,
+) -> impl Iterator<Item = (usize, T)> {
+    let mut silent = residents.len().saturating_sub(placed.chunk_by(|a, b| a.0 == b.0).count());
+    let mut places = residents.iter().copied().filter(move |&place| {
+        let is_silent =
+            silent > 0 && audience.members[place].grains().is_some_and(|it| it.reach == Reach::All);
+        silent -= usize::from(is_silent);
+        !is_silent
+    });
+    placed.into_iter().scan((None, usize::MAX), move |(last, place), (item, answer)| {
+        if last.replace(item) != Some(item) {
+            *place = places.next().unwrap_or(usize::MAX);
+        }
+        Some((*place, answer))
+    })
+}
+
+impl<F> Publication<F> {
+    fn is_for_device(&self, topics: &Topics) -> bool {
+        self.on_device.is_some() && self.audience.residents > 0 && topics.router.is_alone()
     }
-    let bytes: Vec<_> =
-        messages.iter().map(|(key, message)| (bytes_of(key), bytes_of(message))).collect();
-    for subscriber in subscribers {
-        let published = bytes.iter().map(|(key, message)| (&key[..], &message[..]));
-        subscriber
-            .envelopes(published)
-            .for_each(|envelope| packing.add(&envelope, subscriber.durability));
+
+    fn hand_to_device(&self, silo: &Silo) -> Option<F> {
+        let name = self.audience.stand_in.as_deref().unwrap_or(&self.published.topic);
+        self.on_device
+            .filter(|_| self.is_for_device(silo.topics()))
+            .map(|send| send(&silo.sender(), name, &self.published))
     }
 }
 
-pub(super) fn types_of<M: DeviceData, K: DeviceKey, R: DeviceData>() -> u64 {
-    topic_types([TypeInfo::of::<M>(), TypeInfo::of::<K>(), TypeInfo::of::<R>()])
+impl Topics {
+    /// Counts the messages. Gives the subscribers that the device does not serve.
+    fn admit<F>(&self, publication: &Publication<F>) -> Result<Vec<Arc<Interest>>, CallErrorKind> {
+        let (Publication { audience, published, .. }, on_device) =
+            (publication, publication.is_for_device(self));
+        let members = Vec::from_iter(
+            audience.members.iter().filter(|it| !(on_device && it.is_resident())).cloned(),
+        );
+        if self.copies(&members).saturating_mul(published.len()) > MOST_FANNED_OUT {
+            return Err(CallErrorKind::Overloaded(Overload::Waiting));
+        }
+        if !on_device || audience.stand_in.is_some() {
+            self.count(&published.topic, published.len(), audience);
+        }
+        Ok(members)
+    }
+}
+
+/// Adds the messages to the running turn's commit.
+#[cold]
+fn hold(silo: &Silo, publication: Publication<PublishMany>) -> Result<(), CallErrorKind> {
+    let (route, bytes) =
+        (Route::Topic(publication.published.topic.clone()), publication.published.bytes());
+    let (is_own, recovered) = (outgoing::holds_sends_for(silo.outbox()), host::in_recovered_turn());
+    let (silo, site) = (silo.same_sender(), silo.hosts().site.clone());
+    if !is_own {
+        // Another silo's messages only wait for the commit.
+        let release = move || {
+            let counts = publish_now(&silo, publication);
+            counts
+                .map(move |all| all.iter().filter_map(Result::err).for_each(|it| site.report(it)))
+                .boxed()
+        };
+        return outgoing::hold(route, |packing| packing.add_unstored(bytes, Box::new(release)));
+    }
+    let (Publication { audience, published, .. }, topics) = (publication, silo.topics().clone());
+    topics.count(&published.topic, published.len(), &audience);
+    outgoing::hold(route, |packing: &mut Packing| {
+        let stored = audience.members.iter().filter_map(|member| member.served_by_outbox());
+        let remembered = audience.remembered.iter().filter(|_| recovered);
+        stored.chain(remembered).for_each(|grains| packing.add_published(&published, grains));
+        let chosen = |is_chosen: fn(&Interest) -> bool| {
+            Vec::from_iter(audience.members.iter().filter(|it| is_chosen(it)).cloned())
+        };
+        let (others, named) =
+            (chosen(|it| it.served_by_outbox().is_none()), chosen(Interest::makes_publishers_wait));
+        if others.is_empty() && named.is_empty() {
+            return;
+        }
+        let source = Source { deadline: Deadline::after(Duration::MAX), ..silo.source() };
+        let release = move || {
+            let weight = site.outbox.backlog.add(bytes);
+            let heard = topics.fan_out(&published, others, Purpose::Accept, (source, recovered));
+            let rest = async move {
+                let heard = heard.await;
+                heard.errors().into_iter().for_each(|error| site.report(error));
+                topics.until_queues_have_room(&heard.overfull_queues()).await;
+                drop(weight);
+                topics.until_named_have_room(&named, Duration::MAX).await;
+            };
+            rest.boxed()
+        };
+        packing.add_unstored(bytes, Box::new(release));
+    })
 }

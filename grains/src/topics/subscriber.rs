@@ -1,62 +1,107 @@
 //! Who gets a topic's messages.
 
+use std::any::{TypeId, type_name};
 use std::fmt;
+use std::marker::PhantomData;
 
-use warpgrain_bridge::resident::{self, Deliveries, Overflow, QueueOptions, Subscription};
+use warpgrain_bridge::resident::{
+    self, Deliveries, Overflow, QueueHandle, QueueOptions, Subscription,
+};
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{DeviceData, DeviceKey, Method, Resident, Topic};
 
-use super::pump::Intake;
-use super::pump::Outlet;
-use super::sending::types_of;
-#[cfg(feature = "cluster")]
-use crate::cluster::Wish;
-use crate::envelope::Kind;
-use crate::grain::IntoKey;
-use crate::grain::Key;
+use super::reference::device_form;
+use super::subscribing::Asked;
+use crate::directory::{self, Conversion, Form, Grains, Reach, Types};
+use crate::grain::{IntoKey, Key, bytes_of};
 use crate::host::{HostGrain, HostMethod};
-use crate::limits::PUMP_WINDOW;
-use crate::outbox::{Reach, Subscribed};
+use crate::outbox::{Place, Receivers};
 use crate::silo::Silo;
-use std::any::TypeId;
-use std::sync::Arc;
-use warpgrain_kernels::ir::{RecordKind, Type};
-use warpgrain_kernels::key::{KeyParts, KeyShape};
 
 /// Where the messages of a [`Topic<M, K, R>`] go; see [`Silo::subscribe`].
 ///
 /// The method, of a host or a resident grain, takes an `M`. It must reply `R`, unless that is `()`.
 #[must_use = "hand it to `Silo::subscribe`"]
 pub struct Subscriber<M, K = (), R = ()> {
-    target: Target<M, K, R>,
+    target: Target,
     high_priority: bool,
-    queue: QueueOptions,
-    /// What `queue` says of these.
-    capacity: usize,
-    overflow: Overflow,
-    /// None for a stream.
-    grains: Option<Grains>,
-    #[cfg(feature = "cluster")]
-    wish: Wish,
+    queue: Option<QueueOptions>,
+    /// For resident grains.
+    on_device: Option<(resident::Subscriber<M, K, R>, OnDevice<M, K, R>)>,
+    types: PhantomData<fn(M, K) -> R>,
 }
 
-/// The grains that a subscriber stands for, as the outbox knows them: their type, the method, and which.
-struct Grains(TypeId, u16, Reach);
+type OnDevice<M, K, R> = fn(
+    &resident::Runtime,
+    &Topic<M, K, R>,
+    Wanted<M, K, R>,
+) -> Result<(Subscription, Form), TopicError>;
+type Wanted<M, K, R> = (resident::Subscriber<M, K, R>, Option<QueueOptions>, bool);
 
-enum Target<M, K, R> {
-    /// One that the bridge's runtime serves by itself.
-    Bridge(resident::Subscriber<M, K, R>),
-    HostGrain(Outlet<M, K>),
+enum Target {
+    Grains(Chosen),
+    Stream(QueueHandle, u64),
 }
 
-impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
+/// Grains as a program names them.
+pub(super) struct Chosen {
+    grain: (TypeId, &'static str),
+    method: u16,
+    reply: (TypeId, &'static str),
+    reach: Reach,
+}
+
+impl Chosen {
+    pub fn host<G: HostGrain, M, X: 'static>(method: HostMethod<G, M, X>, reach: Reach) -> Self {
+        Self::new::<G, X>(G::NAME, method.index(), reach)
+    }
+
+    fn new<G: 'static, X: 'static>(name: &'static str, method: u16, reach: Reach) -> Self {
+        Self {
+            grain: (TypeId::of::<G>(), name),
+            method,
+            reply: (TypeId::of::<X>(), type_name::<X>()),
+            reach,
+        }
+    }
+
+    /// Refuses a grain type that the silo lacks, and a reply that an `R` cannot stand for.
+    pub fn find<R: DeviceData>(
+        self,
+        receivers: &Receivers,
+        topic: &str,
+    ) -> Result<Grains, TopicError> {
+        let Self { grain: (grain, name), method, reply, reach } = self;
+        let method = receivers.method(grain, method).ok_or(TopicError::Unregistered(name))?;
+        if R::SIZE > 0 && TypeId::of::<R>() != reply.0 {
+            let (topic, expected, found) = (topic.to_owned(), type_name::<R>(), reply.1);
+            return Err(TopicError::TypeMismatch { topic, part: "reply", expected, found });
+        }
+        let unwritten = match (&method.place, method.reply) {
+            (Place::Host { codec: Err(name), .. }, _) => Some(*name),
+            (_, reply) => reply.err().filter(|_| R::SIZE > 0),
+        };
+        match unwritten {
+            Some(name) => Err(TopicError::Unfit(format!(
+                "{} cannot subscribe, since `{name}` is not known to be `DeviceData` or to have serde's \
+                 `Serialize` and `Deserialize`; derive those, or in a generic `impl` give the bounds",
+                method.address
+            ))),
+            None => {
+                Ok(Grains { address: method.address.clone(), durability: method.durability, reach })
+            }
+        }
+    }
+}
+
+impl<M: 'static, K: 'static, R: DeviceData> Subscriber<M, K, R> {
     /// The grain whose key the message carries, which is activated if need be.
     pub fn keyed(method: impl KeyedReceiver<M, K>) -> Self {
         method.keyed()
     }
 
     /// The one grain that has `key`.
-    pub fn grain<T: Receiver<M>>(method: T, key: impl IntoKey<T::Key>) -> Self {
+    pub fn grain<T: Receiver<M, K>>(method: T, key: impl IntoKey<T::Key>) -> Self {
         method.grain(key.into_key())
     }
 
@@ -64,18 +109,14 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
     ///
     /// Of a resident type, that is each grain that has been activated. Of a host type, it is each
     /// that is in memory or has a stored state, so a durable type's records are read for each message.
-    pub fn all(method: impl Receiver<M>) -> Self {
+    pub fn all(method: impl Receiver<M, K>) -> Self {
         method.all()
     }
 
     /// A stream from [`Silo::stream`], which then gets this topic's messages too.
     pub fn stream(stream: &Deliveries<M, K, R>) -> Self {
-        Self::new(
-            #[cfg(feature = "cluster")]
-            Wish::stream(stream),
-            Target::Bridge(resident::Subscriber::host(stream)),
-            None,
-        )
+        let (queue, number) = stream.handle();
+        Self::new(Target::Stream(queue.clone(), number))
     }
 
     /// Offers each message to this subscriber before those of ordinary priority.
@@ -83,255 +124,188 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
         Self { high_priority: true, ..self }
     }
 
-    /// How many messages queue in front of the grains. 65,536 by default.
+    /// Puts a queue of so many messages in front of the grains.
     ///
-    /// One resident grain, keyed or not, gets a queue only by this or by
-    /// [`overflow`](Self::overflow); without one, its messages never leave the device. A subscriber
-    /// has one queue for all of its subscriptions, made as the first one says. Asking for one when
-    /// the first did not, or for a stream, is a [`TopicError::NoQueue`].
+    /// Without one, a host grain's messages wait in line for its mailbox, and a resident grain's never
+    /// leave the device. A subscriber has one queue for all of its subscriptions, made as the first one
+    /// says. Asking for one for a stream, or for resident grains whose first did not, is a
+    /// [`TopicError::NoQueue`].
     pub fn capacity(self, messages: usize) -> Self {
-        let target = match self.target {
-            Target::Bridge(it) => Target::Bridge(it.capacity(messages)),
-            host => host,
-        };
-        Self { target, queue: self.queue.capacity(messages), capacity: messages, ..self }
+        Self { queue: Some(self.queue.unwrap_or_default().capacity(messages)), ..self }
     }
 
-    /// What happens when that queue is full. By default senders wait.
+    /// What happens when that queue is full. By default senders wait. Any other policy asks for a queue,
+    /// of 65,536 messages by default.
     pub fn overflow(self, overflow: Overflow) -> Self {
-        let target = match self.target {
-            Target::Bridge(it) => Target::Bridge(it.overflow(overflow)),
-            host => host,
-        };
-        Self { target, queue: self.queue.overflow(overflow), overflow, ..self }
+        let queue = self.queue.or((overflow != Overflow::Wait).then(QueueOptions::new));
+        Self { queue: queue.map(|queue| queue.overflow(overflow)), ..self }
     }
 
-    fn new(
-        #[cfg(feature = "cluster")] wish: Wish,
-        target: Target<M, K, R>,
-        grains: Option<Grains>,
-    ) -> Self {
-        Self {
-            target,
-            grains,
-            capacity: PUMP_WINDOW,
-            overflow: Overflow::Wait,
-            high_priority: false,
-            queue: QueueOptions::new().until_handled(),
-            #[cfg(feature = "cluster")]
-            wish,
-        }
+    fn new(target: Target) -> Self {
+        Self { target, high_priority: false, queue: None, on_device: None, types: PhantomData }
     }
 
     pub(crate) async fn subscribe(
-        mut self,
-        silo: &Silo,
-        topic: &Topic<M, K, R>,
-    ) -> Result<Subscription, TopicError> {
-        let (outbox, pattern) = (silo.outbox(), topic.name().to_owned());
-        // A method whose argument has no codec, in a generic `impl`, is left to its queue.
-        let subscribed = self.grains.take().and_then(|Grains(grain, index, reach)| {
-            let method = outbox.receivers.method(grain, index)?;
-            let has_codec = method.address.kind == Kind::Resident || method.address.argument != 0;
-            has_codec.then(|| Subscribed::new(method, reach))
-        });
-        let Some(subscribed) = subscribed else { return self.join(silo, topic, None).await };
-        let (noted, may_lose) =
-            ((types_of::<M, K, R>(), subscribed), self.overflow != Overflow::Wait);
-        // The device must not serve the new subscription while the outbox still serves the remembered one.
-        let still = match outbox.takes_over(&pattern) {
-            true => Some(silo.checkpoints().hold_still().await),
-            false => None,
-        };
-        let joined = self.join(silo, topic, Some(noted.1.clone())).await?;
-        outbox.take_outputs();
-        outbox.subscribe(&pattern, noted.clone(), may_lose, !super::inlet::is_inlet::<R>());
-        drop(still);
-        let outbox = Arc::downgrade(outbox);
-        let end = move || async move {
-            outbox.upgrade().inspect(|outbox| outbox.unsubscribe(&pattern, &noted));
-            joined.unsubscribe().await;
-        };
-        Ok(Subscription::of_cluster(None, Box::new(move || Box::pin(end()))))
-    }
-
-    /// Makes the subscription where publishes are fanned out.
-    async fn join(
         self,
         silo: &Silo,
         topic: &Topic<M, K, R>,
-        subscribed: Option<Subscribed>,
     ) -> Result<Subscription, TopicError> {
-        let high = self.high_priority;
-        let join = |subscriber: resident::Subscriber<M, K, R>| {
-            let subscriber = if high { subscriber.high_priority() } else { subscriber };
-            silo.runtime().subscribe(topic, subscriber)
+        let Self { target, high_priority, queue, on_device, .. } = self;
+        let (topics, pattern) = (silo.topics(), topic.name());
+        let subscriber = match target {
+            Target::Grains(chosen) => {
+                directory::Subscriber::Grains(chosen.find::<R>(topics.router.receivers(), pattern)?)
+            }
+            Target::Stream(..) if queue.is_some() => return Err(TopicError::NoQueue),
+            Target::Stream(queue, _) if !queue.is_of(silo.runtime()) => {
+                return Err(TopicError::Ended);
+            }
+            Target::Stream(_, number) => {
+                directory::Subscriber::Stream { node: topics.node_id(), number }
+            }
         };
+        queue.as_ref().map(QueueOptions::check).transpose()?;
+        let types = topics.directory.admit(pattern, &Types::of::<M, K, R>())?;
+        let on_device = on_device.map(|(subscriber, subscribe)| {
+            Box::new(move |runtime: &_| {
+                subscribe(runtime, topic, (subscriber, queue, high_priority))
+                    .map(|(it, form)| (it, form.into()))
+            }) as _
+        });
+        let queue = queue.map(|options| options.limit());
+        silo.subscribe_as_asked(Asked {
+            pattern,
+            types,
+            subscriber,
+            queue,
+            high_priority,
+            on_device,
+        })
+        .await
+    }
+}
+
+impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
+    fn resident<G: Resident, X: DeviceData>(
+        method: Method<G, M, X>,
+        reach: Reach,
+        own: resident::Subscriber<M, K, R>,
+    ) -> Self {
+        let subscribe: OnDevice<M, K, R> = |runtime, topic, (mut subscriber, queue, is_urgent)| {
+            if let Some(options) = queue {
+                subscriber = subscriber.queue(options);
+            }
+            let subscriber = if is_urgent { subscriber.high_priority() } else { subscriber };
+            Ok((runtime.subscribe_now(topic, subscriber)?, device_form::<M, K, R>()))
+        };
+        let chosen = Chosen::new::<G, X>(G::NAME, method.index(), reach);
+        Self { on_device: Some((own, subscribe)), ..Self::new(Target::Grains(chosen)) }
+    }
+}
+
+impl Silo {
+    async fn subscribe_as_asked(&self, asked: Asked<'_>) -> Result<Subscription, TopicError> {
         #[cfg(feature = "cluster")]
-        if let Some(node) = silo.node() {
-            if self.overflow != Overflow::Wait && !matches!(self.wish, Wish::Stream(..)) {
-                let why = "in a cluster, those who publish to a grain wait; leave out `overflow`";
+        if let Some(node) = self.node() {
+            let is_converted = matches!(&asked.subscriber, directory::Subscriber::Grains(it) if matches!(it.reach, Reach::Converted(_)));
+            if is_converted {
+                let why = "in a cluster, a keyed topic's key must be the grain's own";
                 return Err(TopicError::Cluster(why.to_owned()));
-            }
-            let own = match (self.target, &self.wish) {
-                (Target::Bridge(stream), Wish::Stream(..)) => Some(join(stream).await?),
-                (Target::HostGrain(outlet), _) => {
-                    outlet.check::<R>(silo.hosts(), topic.name()).map(|()| None)?
-                }
-                (Target::Bridge(_), _) => None,
-            };
-            // Each node's turns reach a host grain's method by that node's own subscription.
-            let patience = (!super::inlet::is_inlet::<R>()).then(|| silo.timeout());
-            return node.subscribe(topic, (self.wish, subscribed, high), own, patience).await;
-        }
-        match self.target {
-            Target::Bridge(subscriber) => join(subscriber).await,
-            Target::HostGrain(outlet) => {
-                outlet.check::<R>(silo.hosts(), topic.name())?;
-                let waits = self.overflow == Overflow::Wait;
-                let intake = Intake {
-                    options: self.queue,
-                    window: if waits { self.capacity } else { 1 },
-                    stored: subscribed.filter(|_| waits),
-                };
-                silo.pumps().connect(outlet, intake, join).await
+            } else if !node.is_node() {
+                return node.subscribe_as_client(asked).await;
             }
         }
+        // The device must not serve the new subscription while the outbox still serves the remembered one.
+        let takes_over = matches!(asked.subscriber, directory::Subscriber::Grains(_))
+            && self.outbox().takes_over(asked.pattern);
+        let _still = if takes_over { Some(self.checkpoints().hold_still().await) } else { None };
+        self.topics().subscribe(asked).await
     }
 }
 
 impl<M, K, R> fmt::Debug for Subscriber<M, K, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.target {
-            Target::Bridge(subscriber) => subscriber.fmt(f),
-            Target::HostGrain(outlet) => f.debug_tuple("Subscriber").field(&outlet.grain).finish(),
-        }
+        let name =
+            if let Target::Grains(chosen) = &self.target { chosen.grain.1 } else { "a stream" };
+        f.debug_tuple("Subscriber").field(&name).finish()
     }
 }
 
 /// The constant that names a method which takes an `M`, of a host or resident grain.
-#[diagnostic::on_unimplemented(message = "`{Self}` is no method that takes the topic's `{M}`")]
-pub trait Receiver<M: DeviceData> {
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no method that takes the topic's `{M}`",
+    note = "a resident grain hears only topics whose message is `DeviceData` and whose key is a `DeviceKey`"
+)]
+pub trait Receiver<M, K = ()> {
     /// The key of its grain.
     type Key;
 
     /// See [`Subscriber::grain`].
     #[doc(hidden)]
-    fn grain<K: DeviceKey, R: DeviceData>(self, key: Self::Key) -> Subscriber<M, K, R>;
+    fn grain<R: DeviceData>(self, key: Self::Key) -> Subscriber<M, K, R>;
 
     /// See [`Subscriber::all`].
     #[doc(hidden)]
-    fn all<K: DeviceKey, R: DeviceData>(self) -> Subscriber<M, K, R>;
+    fn all<R: DeviceData>(self) -> Subscriber<M, K, R>;
 }
 
 /// A [`Receiver`] whose grains a `K` names.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is no method that takes the topic's `{M}`, of a grain with its key `{K}`"
+    message = "`{Self}` is no method that takes the topic's `{M}`, of a grain with its key `{K}`",
+    note = "a resident grain hears only topics whose message is `DeviceData` and whose key is a `DeviceKey`"
 )]
-pub trait KeyedReceiver<M: DeviceData, K: DeviceKey> {
+pub trait KeyedReceiver<M, K> {
     /// See [`Subscriber::keyed`].
     #[doc(hidden)]
     fn keyed<R: DeviceData>(self) -> Subscriber<M, K, R>;
 }
 
-impl<G: Resident, M: DeviceData, X: DeviceData> Receiver<M> for Method<G, M, X> {
+impl<G: Resident, M: DeviceData, K: DeviceKey, X: DeviceData> Receiver<M, K> for Method<G, M, X> {
     type Key = G::Key;
 
-    fn grain<K: DeviceKey, R: DeviceData>(self, key: G::Key) -> Subscriber<M, K, R> {
-        let bytes = crate::grain::bytes_of(&key);
-        Subscriber::new(
-            #[cfg(feature = "cluster")]
-            Wish::resident(self).one(bytes.clone()),
-            Target::Bridge(resident::Subscriber::grain(self, key)),
-            Some(Grains(TypeId::of::<G>(), self.index(), Reach::One(bytes))),
+    fn grain<R: DeviceData>(self, key: G::Key) -> Subscriber<M, K, R> {
+        Subscriber::resident(
+            self,
+            Reach::One(bytes_of(&key).into()),
+            resident::Subscriber::grain(self, key),
         )
     }
 
-    fn all<K: DeviceKey, R: DeviceData>(self) -> Subscriber<M, K, R> {
-        Subscriber::new(
-            #[cfg(feature = "cluster")]
-            Wish::resident(self).all(),
-            Target::Bridge(resident::Subscriber::all(self)),
-            Some(Grains(TypeId::of::<G>(), self.index(), Reach::All)),
-        )
+    fn all<R: DeviceData>(self) -> Subscriber<M, K, R> {
+        Subscriber::resident(self, Reach::All, resident::Subscriber::all(self))
     }
 }
 
 impl<G: Resident, M: DeviceData, X: DeviceData> KeyedReceiver<M, G::Key> for Method<G, M, X> {
     fn keyed<R: DeviceData>(self) -> Subscriber<M, G::Key, R> {
-        Subscriber::new(
-            #[cfg(feature = "cluster")]
-            Wish::resident(self),
-            Target::Bridge(resident::Subscriber::keyed(self)),
-            Some(Grains(TypeId::of::<G>(), self.index(), Reach::Keyed)),
-        )
+        Subscriber::resident(self, Reach::Keyed, resident::Subscriber::keyed(self))
     }
 }
 
-impl<G: HostGrain, M: DeviceData, X: 'static> Receiver<M> for HostMethod<G, M, X> {
+impl<G: HostGrain, M: 'static, K: 'static, X: 'static> Receiver<M, K> for HostMethod<G, M, X> {
     type Key = G::Key;
 
-    fn grain<K: DeviceKey, R: DeviceData>(self, key: G::Key) -> Subscriber<M, K, R> {
-        let bytes = Key::encode(&key);
-        Subscriber::new(
-            #[cfg(feature = "cluster")]
-            Wish::host(self).one(bytes.clone()),
-            Target::HostGrain(Outlet::one(self, key)),
-            Some(Grains(TypeId::of::<G>(), self.index(), Reach::One(bytes))),
-        )
+    fn grain<R: DeviceData>(self, key: G::Key) -> Subscriber<M, K, R> {
+        Subscriber::new(Target::Grains(Chosen::host(self, Reach::One(key.encode().into()))))
     }
 
-    fn all<K: DeviceKey, R: DeviceData>(self) -> Subscriber<M, K, R> {
-        Subscriber::new(
-            #[cfg(feature = "cluster")]
-            Wish::host(self).all(),
-            Target::HostGrain(Outlet::all(self)),
-            Some(Grains(TypeId::of::<G>(), self.index(), Reach::All)),
-        )
+    fn all<R: DeviceData>(self) -> Subscriber<M, K, R> {
+        Subscriber::new(Target::Grains(Chosen::host(self, Reach::All)))
     }
 }
 
-impl<G, M, K, X> KeyedReceiver<M, K> for HostMethod<G, M, X>
-where
-    G: HostGrain,
-    M: DeviceData,
-    K: DeviceKey + IntoKey<G::Key>,
-    X: 'static,
+impl<G: HostGrain, M: 'static, K: Key + IntoKey<G::Key>, X: 'static> KeyedReceiver<M, K>
+    for HostMethod<G, M, X>
 {
     fn keyed<R: DeviceData>(self) -> Subscriber<M, K, R> {
-        // No crate of the user's can convert between two tuples, or between two strings.
-        let is_ours = match (K::key_shape(), G::Key::key_shape()) {
-            (KeyShape::Parts("", _), KeyShape::Parts("", _)) => true,
-            _ => {
-                matches!(K::ty(), Type::Record(it) if it.kind == RecordKind::String)
-                    && TypeId::of::<G::Key>() == TypeId::of::<String>()
-            }
+        let convert = |key: &[u8]| {
+            K::decode(key).map(|key| IntoKey::<G::Key>::into_key(key).encode()).unwrap_or_default()
         };
-        if is_ours || TypeId::of::<G::Key>() == TypeId::of::<K>() {
-            return Subscriber::keyed_alike(self, K::into_key);
-        }
-        let reach = Reach::converted(|key| IntoKey::<G::Key>::into_key(K::load(key)).encode());
-        Subscriber::new(
-            #[cfg(feature = "cluster")]
-            Wish::host(self),
-            Target::HostGrain(Outlet::keyed(self, K::into_key)),
-            Some(Grains(TypeId::of::<G>(), self.index(), reach)),
-        )
-    }
-}
-
-impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
-    /// The host grain whose key encodes as the message's does. `convert` makes that key.
-    pub(super) fn keyed_alike<G: HostGrain, X: 'static>(
-        method: HostMethod<G, M, X>,
-        convert: fn(K) -> G::Key,
-    ) -> Self {
-        let reach = KeyParts::unless_plain(&K::ty()).map_or(Reach::Keyed, Reach::KeyedByParts);
-        Self::new(
-            #[cfg(feature = "cluster")]
-            Wish::host(method).keyed_by::<K>(),
-            Target::HostGrain(Outlet::keyed(method, convert)),
-            Some(Grains(TypeId::of::<G>(), method.index(), reach)),
-        )
+        let reach = if <K as IntoKey<G::Key>>::KEEPS_BYTES {
+            Reach::Keyed
+        } else {
+            Reach::Converted(Conversion(convert))
+        };
+        Subscriber::new(Target::Grains(Chosen::host(self, reach)))
     }
 }

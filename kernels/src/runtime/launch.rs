@@ -116,7 +116,8 @@ pub struct Launch {
     pub envelopes: [u64; 2],
     pub receivers: [u64; 2],
     pub backups: u64,
-    registry: [u64; 4],
+    /// The registry and its overlay.
+    registries: [[u64; 4]; 2],
     pub routes: u64,
     pub host_locks: u64,
     pub route_keys: u64,
@@ -140,14 +141,16 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// Sets the registry, with zeros for its padding.
-    pub fn set_registry(&mut self, registry: TopicRegistry) {
-        self.registry = [
-            u64::from(registry.subscription_count.cast_unsigned()),
-            registry.subscriptions_ptr,
-            registry.topic_hash_table_ptr,
-            u64::from(registry.hash_table_capacity.cast_unsigned()),
-        ];
+    /// Sets the registry and its overlay, with zeros for their padding.
+    pub fn set_registries(&mut self, registries: [TopicRegistry; 2]) {
+        self.registries = registries.map(|registry| {
+            [
+                u64::from(registry.subscription_count.cast_unsigned()),
+                registry.subscriptions_ptr,
+                registry.topic_hash_table_ptr,
+                u64::from(registry.hash_table_capacity.cast_unsigned()),
+            ]
+        });
     }
 }
 
@@ -175,7 +178,7 @@ pub(super) const OFFSETS: &[(&str, &str, usize)] = &[
     ("TopicRegistry", "table", offset_of!(TopicRegistry, topic_hash_table_ptr)),
     ("TopicRegistry", "capacity", offset_of!(TopicRegistry, hash_table_capacity)),
     ("Launch", "envelopes", offset_of!(Launch, envelopes)),
-    ("Launch", "registry", offset_of!(Launch, registry)),
+    ("Launch", "registry", offset_of!(Launch, registries)),
     ("Launch", "seed", offset_of!(Launch, seed)),
     ("Launch", "number", offset_of!(Launch, number)),
     ("Launch", "owned", offset_of!(Launch, owned)),

@@ -149,7 +149,7 @@ struct Launch {
   Unit* envelopes[2];
   u64* receivers[2];
   u32* backups;  // a copy of each thread's state, for states too large for registers
-  TopicRegistry registry;
+  TopicRegistry registry, overlay;
   Route* routes;    // by subscription
   u32* host_locks;  // keep the order of deliveries to each host subscriber
   const u32* route_keys;

@@ -95,8 +95,9 @@ on_both_devices! {
         let journal = silo.grain::<Journal>(1);
         let (release, _) = hold(&journal).await;
         let hasty = silo.with_timeout(SOON).topic(NOTES);
-        assert_eq!(hasty.ask(1).await.unwrap_err().kind(), &CallErrorKind::Timeout(SOON));
-        assert!(hasty.ask_many(&[((), 2), ((), 3)]).await.iter().all(|it| it.is_err()));
+        let error = hasty.ask(1).await.unwrap().remove(0).unwrap_err();
+        assert_eq!((error.kind(), error.outcome()), (&CallErrorKind::Timeout(SOON), Outcome::DidNotRun));
+        assert!(hasty.ask_many(&[((), 2), ((), 3)]).await.into_replies().iter().all(|it| it.is_err()));
         drop(silo.topic(NOTES).ask(4));
         let last = silo.topic(NOTES).ask(5);
         drop(release);

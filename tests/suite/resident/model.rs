@@ -69,9 +69,35 @@ struct Model {
 }
 
 impl Model {
-    /// The error, if naming and subscribing these would pass a limit.
-    fn refusal(&self, name: Option<&'static str>, pattern: Option<&str>) -> Option<TopicError> {
-        let mut names = self.named.clone();
+    /// Names that a subscription spells out count towards the limits. Others count only while a wildcard
+    /// matches them, and may be forgotten even then.
+    fn check_refusal(
+        &mut self,
+        found: Option<&TopicError>,
+        name: Option<&'static str>,
+        pattern: Option<&str>,
+    ) {
+        let spelled =
+            self.entries.iter().map(|entry| entry.pattern).filter(|it| !it.ends_with('*'));
+        let least = self.refusal(spelled.collect(), name, pattern);
+        let most = self.refusal(self.named.clone(), name, pattern);
+        match found {
+            None => assert_eq!(least, None, "{name:?} {pattern:?}"),
+            Some(TopicError::TooManyNames(_)) => assert_eq!(found, most.as_ref()),
+            Some(error) => {
+                assert!(most.is_some() && *error == TopicError::TooManySubscriptions, "{error}")
+            }
+        }
+        self.refusals += usize::from(found.is_some());
+    }
+
+    /// The error, if naming and subscribing these beside `names` would pass a limit.
+    fn refusal(
+        &self,
+        mut names: BTreeSet<&'static str>,
+        name: Option<&'static str>,
+        pattern: Option<&str>,
+    ) -> Option<TopicError> {
         names.extend(name);
         let size = |pattern: &str| {
             let is_wildcard = pattern.ends_with('*');
@@ -98,28 +124,28 @@ impl Model {
         };
         let subscriber = if high { subscriber.high_priority() } else { subscriber };
         let subscribed = self.runtime.subscribe(&topic(pattern), subscriber).await;
-        assert_eq!(
-            subscribed.as_ref().err(),
-            self.refusal(name, Some(pattern)).as_ref(),
-            "{pattern}"
-        );
-        match subscribed {
-            Ok(subscription) => {
-                self.named.extend(name);
-                self.entries.push(Entry { pattern, key, high, subscription });
-            }
-            Err(_) => self.refusals += 1,
+        self.check_refusal(subscribed.as_ref().err(), name, Some(pattern));
+        if let Ok(subscription) = subscribed {
+            self.named.extend(name);
+            self.entries.push(Entry { pattern, key, high, subscription });
         }
     }
 
     async fn publish(&mut self, name: &'static str, message: u64, asks: bool) {
         let sender = self.runtime.sender();
-        if let Some(refusal) = self.refusal(Some(name), None) {
-            let error = sender.publish(&topic(name), (), message).await.unwrap_err();
-            assert_eq!(error.kind(), &CallErrorKind::Topic(refusal));
-            self.refusals += 1;
-            return;
-        }
+        let outcome = match asks {
+            true => sender
+                .ask(&topic(name), (), message)
+                .await
+                .map(|answers| (answers.len(), Some(answers))),
+            false => sender.publish(&topic(name), (), message).await.map(|count| (count, None)),
+        };
+        let refusal = outcome.as_ref().err().map(|error| match error.kind() {
+            CallErrorKind::Topic(refusal) => refusal,
+            _ => panic!("{error}"),
+        });
+        self.check_refusal(refusal, Some(name), None);
+        let Ok((count, answers)) = outcome else { return };
         self.named.insert(name);
         let matching = || self.entries.iter().filter(|entry| matches(entry.pattern, name));
         let mut keys = Vec::new();
@@ -133,15 +159,9 @@ impl Model {
             (key, *digest)
         };
         let expected: Vec<_> = keys.into_iter().map(hear).collect();
-        if asks {
-            let answers = sender.ask(&topic(name), (), message).await.unwrap();
-            assert_eq!(
-                answers.into_iter().map(Result::unwrap).collect::<Vec<_>>(),
-                expected,
-                "{name}"
-            );
-        } else {
-            assert_eq!(sender.publish(&topic(name), (), message).await.unwrap(), expected.len());
+        assert_eq!(count, expected.len());
+        if let Some(answers) = answers {
+            assert_eq!(Vec::from_iter(answers.into_iter().map(Result::unwrap)), expected, "{name}");
         }
     }
 

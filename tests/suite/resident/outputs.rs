@@ -2,9 +2,7 @@
 
 use futures::StreamExt;
 use warpgrain_bridge::resident::Durability::{Checkpointed, Durable, Volatile};
-use warpgrain_bridge::resident::{
-    Durability, Overflow, QueueOptions, Runtime, SettleError, Subscriber, To,
-};
+use warpgrain_bridge::resident::{Durability, QueueOptions, Runtime, SettleError, Subscriber, To};
 use warpgrain_bridge::{CallErrorKind, Device, DeviceData, Outcome, Topic, Turn, resident};
 use warpgrain_tests::on_both_devices;
 
@@ -178,21 +176,5 @@ on_both_devices! {
         assert_eq!(sender.call(Counter::ECHO, 1, 7).await.unwrap(), 7);
     }
 
-    async fn an_unstored_publish_reaches_only_what_no_outbox_serves(device: Device) {
-        let runtime = start_with(device, builder().limits(impatient())).await;
-        let small = QueueOptions::new().capacity(2);
-        let stream = runtime.subscribe_host(&NOTICES, small).await.unwrap();
-        let mut stored = runtime.subscribe_host(&NOTICES, small.stored_from(Durable, 1)).await.unwrap();
-        runtime.subscribe(&NOTICES, Subscriber::grain(Counter::ADD, 1)).await.unwrap();
-        let lossy = Subscriber::grain(Counter::ADD, 2).overflow(Overflow::DropOldest);
-        runtime.subscribe(&NOTICES, lossy).await.unwrap();
 
-        let mut published = runtime.sender().publish_unstored(&NOTICES, &[1, 2, 3, 4].map(|it| (0, it)));
-        assert!(tokio::time::timeout(2 * impatient().stall_timeout, &mut published).await.is_err());
-        assert_eq!(stream.take(4).map(|it| it.message).collect::<Vec<_>>().await, [1, 2, 3, 4]);
-        assert_eq!(published.await.into_result().unwrap(), [2; 4]);
-        runtime.settle().await.unwrap();
-        assert_eq!((state(&runtime, 1).await.turns, state(&runtime, 2).await), (0, counted(1..=4)));
-        assert!(waits(stored.next()).await);
-    }
 }

@@ -51,12 +51,10 @@ async fn blocked(device: Device, builder: RuntimeBuilder) -> (Runtime, Deliverie
     (runtime, echoes)
 }
 
-/// Waits until one message is held for its grain, and so many are in the queues of a topic.
-async fn until_queued(runtime: &Runtime, topic: &str, count: usize) {
+/// Waits until one message is held for its grain, and so many are in the queue of a subscriber.
+async fn until_queued(runtime: &Runtime, subscription: &warpgrain::Subscription, count: usize) {
     loop {
-        let census = runtime.census();
-        let queued = census.topics.iter().find(|it| &*it.name == topic).unwrap().queued;
-        if (census.held, queued) == (1, count) {
+        if (runtime.census().held, subscription.queue().unwrap().depth()) == (1, count) {
             return;
         }
         tokio::time::sleep(Duration::from_millis(1)).await;
@@ -89,7 +87,7 @@ on_both_devices! {
                 let subscriber = subscriber.capacity(2).overflow(overflow);
                 let subscription = runtime.subscribe(&AMOUNTS, subscriber).await.unwrap();
                 let first = sender.ask(&AMOUNTS, to, 1);
-                until_queued(&runtime, "amounts", 0).await;
+                until_queued(&runtime, &subscription, 0).await;
                 let mut asks = Vec::from_iter((2..=6).map(|amount| sender.ask(&AMOUNTS, to, amount)));
                 for answers in join_all(asks.drain(turned_away.clone())).await {
                     assert_eq!(answers.unwrap()[0].as_ref().unwrap_err().kind(), FULL);
@@ -97,7 +95,7 @@ on_both_devices! {
                         assert!(matches!(losses.next().await, Some(Loss::Dropped(it)) if &*it == "amounts"));
                     }
                 }
-                until_queued(&runtime, "amounts", asks.len()).await;
+                until_queued(&runtime, &subscription, asks.len()).await;
 
                 subscription.unsubscribe().await;
                 assert_eq!(sender.publish(&AMOUNTS, to, 100).await.unwrap(), 0);
@@ -119,11 +117,11 @@ on_both_devices! {
     async fn a_refusing_grain_rolls_back_the_turns_that_publish(device: Device) {
         let (runtime, mut echoes) = blocked(device, builder()).await;
         let subscriber = Subscriber::keyed(Counter::ECHO).capacity(2).overflow(Overflow::Refuse);
-        runtime.subscribe(&FORWARDED, subscriber).await.unwrap();
+        let subscription = runtime.subscribe(&FORWARDED, subscriber).await.unwrap();
         let forward = |amount| runtime.sender().call(Counter::FORWARD, 1, (2, amount));
         for amount in 1..=3 {
             forward(amount).await.unwrap();
-            until_queued(&runtime, "counter.forwarded", amount as usize - 1).await;
+            until_queued(&runtime, &subscription, amount as usize - 1).await;
         }
         assert_eq!(forward(4).await.unwrap_err().kind(), FULL);
         let early = runtime.settle_within(Duration::from_millis(20)).await;
@@ -166,10 +164,10 @@ on_both_devices! {
         let subscription = runtime.subscribe(&FORWARDED, subscriber.clone()).await.unwrap();
         for amount in 1..=3 {
             runtime.sender().call(Counter::FORWARD, 1, (77, amount)).await.unwrap();
-            until_queued(&runtime, "counter.forwarded", amount as usize - 1).await;
+            until_queued(&runtime, &subscription, amount as usize - 1).await;
         }
         let _from_the_host = runtime.sender().publish(&FORWARDED, 77, 4);
-        until_queued(&runtime, "counter.forwarded", 3).await;
+        until_queued(&runtime, &subscription, 3).await;
         let in_flight = async || {
             let messages = numbers(&runtime.snapshot().await.unwrap().in_flight).into_iter();
             Vec::from_iter(messages.map(|(key, amount)| (key.unwrap(), amount)))
@@ -177,9 +175,9 @@ on_both_devices! {
         assert_eq!(in_flight().await, [(2, 1), (2, 2), (2, 3)]);
 
         subscription.unsubscribe().await;
-        runtime.subscribe(&FORWARDED, subscriber).await.unwrap();
+        let subscription = runtime.subscribe(&FORWARDED, subscriber).await.unwrap();
         runtime.sender().call(Counter::FORWARD, 1, (77, 5)).await.unwrap();
-        until_queued(&runtime, "counter.forwarded", 1).await;
+        until_queued(&runtime, &subscription, 1).await;
         assert_eq!(in_flight().await, [(2, 1), (2, 2), (2, 3), (2, 5)]);
         assert_eq!(amounts(&mut echoes, 5).await, [1, 2, 3, 4, 5]);
     }

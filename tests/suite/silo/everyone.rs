@@ -7,7 +7,7 @@ use warpgrain::testing::{StoreFault, TestSilo};
 use warpgrain::{
     CallErrorKind, Device, DeviceData, Loss, Overflow, Overload, ResidentOptions, Silo, Subscriber,
 };
-use warpgrain::{SettleError, Topic, TopicError, Turn, grain, resident};
+use warpgrain::{Topic, TopicError, Turn, grain, resident};
 use warpgrain_tests::on_both_devices;
 
 use crate::host::check;
@@ -99,10 +99,8 @@ fn a_grain_that_fails_and_a_store_that_does_are_reported() {
 
         silo.advance(Duration::from_secs(3600)).await;
         silo.store().fail_all(StoreFault::RefuseRead);
-        silo.topic(RAISES).publish(1).await.unwrap();
-        // A grain that was still in memory fails too, and first.
-        let Err(SettleError::Failed { first, .. }) = silo.settle().await else { panic!() };
-        assert!(first.iter().any(|it| it.target() == "the stored grains of Employee"), "{first:?}");
+        let error = silo.topic(RAISES).publish(1).await.unwrap_err();
+        assert_eq!(error.target(), "the stored grains of Employee");
     });
 }
 

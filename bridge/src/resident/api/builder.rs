@@ -175,8 +175,9 @@ impl RuntimeBuilder {
         let (types, options): (Vec<_>, _) = self.types.into_iter().unzip();
         let program = Arc::new(Program::link(&types)?);
         let routing = Routing::new(program.tables.len());
-        let name =
-            |topic: &TopicInfo| Ok(routing.name(&topic.name, checked_types(Types::of(topic))?)?.id);
+        let name = |topic: &TopicInfo| {
+            routing.name(&topic.name, checked_types(Types::of(topic))?, |named| named.id)
+        };
         let topic_ids = program.topics.iter().map(name).collect::<Result<_, TopicError>>()?;
         let seed = RandomState::new().hash_one(());
         let Self { limits, hash_mask, clock, falls_back, has_outputs, in_shards, .. } = self;

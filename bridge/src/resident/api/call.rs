@@ -59,11 +59,6 @@ impl Sent {
         Self { pending, target, total, storing: None, _watched: None }
     }
 
-    /// Gives these outcomes once `until` has ended well.
-    pub(crate) fn ending_with(self, until: Commit, outcomes: Outcomes) -> Self {
-        Self { storing: Some(Box::new((until, outcomes))), ..self }
-    }
-
     #[inline]
     pub(crate) fn watched(self, watched: Option<Box<Watched>>) -> Self {
         Self { _watched: watched, ..self }

@@ -2,16 +2,13 @@
 
 use std::sync::Arc;
 
-use warpgrain_kernels::grain::{DeviceKey, StoredRows, Topic};
-use warpgrain_kernels::layout::DeviceData;
+use warpgrain_kernels::grain::StoredRows;
+
 use warpgrain_kernels::runtime::Program;
 
 use crate::resident::executor::Rows;
 use crate::resident::routing::version::TableRows;
 use crate::resident::{Runtime, TableError, off_thread};
-use crate::topic::TopicError;
-use crate::topic::name::wildcard_prefix;
-use crate::topic::types::{checked_types, types_of};
 
 impl Rows for StoredRows {
     fn count(&self) -> usize {
@@ -35,22 +32,21 @@ impl Runtime {
         self.hub().failures.count_unheard(count as u64);
     }
 
-    /// Checks a topic's name and types. With `subscribing`, it may be a wildcard.
-    pub fn admit_topic<M: DeviceData, K: DeviceKey, R: DeviceData>(
-        &self,
-        topic: &Topic<M, K, R>,
-        subscribing: bool,
-    ) -> Result<(), TopicError> {
-        let (hub, name, types) = (self.hub(), topic.name(), checked_types(types_of::<M, K, R>())?);
-        if let Some(known) = hub.routing.look_up(name, |named| named.types.admit(name, &types)) {
-            return known;
-        }
-        if subscribing && wildcard_prefix(name)?.is_some() {
-            return Ok(());
-        }
-        let named = hub.routing.name(name, types)?;
-        hub.executor().routing_changed();
-        named.types.admit(name, &types)
+    /// Ends once turns see all changes of subscriptions so far, and what they had published before has
+    /// reached its queues.
+    pub async fn routing_applied(&self) {
+        self.hub().routing.touch();
+        self.hub().apply_routing(Vec::new()).await;
+    }
+
+    /// Counts so many messages of a topic as dropped by a full subscriber.
+    pub fn count_dropped(&self, topic: &str, count: u64) {
+        self.hub().failures.lose(crate::resident::Loss::Dropped(topic.into()), count);
+    }
+
+    /// How long a full subscriber may take nothing before callers fail.
+    pub fn stall_timeout(&self) -> std::time::Duration {
+        self.hub().limits.stall_timeout
     }
 
     /// Replaces the program's table numbered `slot` with a version that is later than it has,

@@ -227,6 +227,14 @@ impl<R: DeviceData> Answers<R> {
         Self(replies)
     }
 
+    /// The answers to one ask, each after its subscriber's place among those of the topic.
+    pub fn placed(&self, index: usize) -> Result<Vec<(u32, Result<R, CallError>)>, CallError> {
+        match self.0.0.exception(index) {
+            None => Ok(vec![(0, self.0.0.reply(index))]),
+            Some(parts) => Ok(parts?.iter().map(|part| (part.item, decode(part))).collect()),
+        }
+    }
+
     /// What the subscribers on all nodes answered to each ask.
     pub fn gathered(asks: impl IntoIterator<Item = Vec<Result<R, CallError>>>) -> Self {
         let parts =

@@ -19,6 +19,7 @@ use crate::resident::memory::home::home;
 use crate::resident::memory::words;
 use crate::resident::settle::{self, Cause, SettleError};
 use crate::resident::step::{self, Step};
+use crate::resident::subscribers::QueueHandle;
 use crate::resident::subscribers::{Deliveries, QueueOptions};
 use crate::resident::{RuntimeBuilder, Sender, Subscriber, Subscription};
 use crate::topic::types::{checked_types, types_of};
@@ -56,12 +57,6 @@ impl Runtime {
         self.hub().bridge()
     }
 
-    /// The topics that handlers publish to.
-    #[doc(hidden)]
-    pub fn handlers_topics(&self) -> &[crate::TopicInfo] {
-        &self.hub().program.topics
-    }
-
     /// A new sender. Making one costs next to nothing.
     #[inline]
     pub fn sender(&self) -> Sender {
@@ -82,12 +77,24 @@ impl Runtime {
         topic: &Topic<M, K, R>,
         subscriber: Subscriber<M, K, R>,
     ) -> Result<Subscription, TopicError> {
+        let subscription = self.subscribe_now(topic, subscriber)?;
+        self.hub().apply_routing(Vec::new()).await;
+        Ok(subscription)
+    }
+
+    /// The same, but in force only once [`routing_applied`](Self::routing_applied) has ended.
+    #[doc(hidden)]
+    pub fn subscribe_now<M: DeviceData, K: DeviceKey, R: DeviceData>(
+        &self,
+        topic: &Topic<M, K, R>,
+        subscriber: Subscriber<M, K, R>,
+    ) -> Result<Subscription, TopicError> {
         let (hub, name) = (self.hub(), topic.name());
+        hub.retire_names();
         let (wanted, high_priority) = (subscriber.wanted(hub, name)?, subscriber.high_priority);
         let number =
             hub.routing.subscribe(name, wanted, high_priority, &|it| open_queue(hub, it))?;
-        hub.apply_routing(Vec::new()).await;
-        Ok(Subscription { hub: Arc::downgrade(hub), number, end: None })
+        Ok(Subscription::new(hub, number))
     }
 
     /// A stream for [`Subscriber::host`], with no subscription yet.
@@ -96,8 +103,15 @@ impl Runtime {
         options: QueueOptions,
     ) -> Result<Deliveries<M, K, R>, TopicError> {
         let (hub, types) = (self.hub(), checked_types(types_of::<M, K, R>())?);
-        let queue = hub.hosts.open(hub, options, types, None)?;
-        let deliveries = Deliveries::new(hub.clone(), queue.clone(), host_route(&queue, types));
+        let queue = hub.hosts.open(hub, (options, Some((K::SIZE, M::SIZE)), None), true)?;
+        let (own, route) = (hub.clone(), host_route(&queue, types));
+        let deliveries =
+            Deliveries::of_data(QueueHandle { hub: hub.clone(), queue }).owned(0, move || {
+                if own.routing.unsubscribe_all(&route) {
+                    own.retire_names();
+                    own.executor().routing_changed();
+                }
+            });
         if hub.closed.get().is_some() { Err(TopicError::ShutDown) } else { Ok(deliveries) }
     }
 

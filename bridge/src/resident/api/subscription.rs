@@ -5,16 +5,16 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use warpgrain_kernels::grain::{DeviceKey, Method, Resident, Topic, TypeInfo};
+use warpgrain_kernels::grain::{DeviceKey, Method, Resident, TypeInfo};
 use warpgrain_kernels::id::fnv1a;
 use warpgrain_kernels::layout::DeviceData;
 
 use super::method_id::MethodId;
-use crate::resident::Runtime;
+
 use crate::resident::hub::Hub;
 use crate::resident::memory::words;
 use crate::resident::routing::{Receiver, Wanted};
-use crate::resident::subscribers::{Deliveries, Feed, Overflow, Queue, QueueOptions};
+use crate::resident::subscribers::{Deliveries, Feed, Overflow, Queue, QueueHandle, QueueOptions};
 use crate::topic::TopicError;
 use crate::topic::types::{Types, checked_types, types_of};
 
@@ -61,7 +61,7 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
 
     /// A stream on the host.
     pub fn host(deliveries: &Deliveries<M, K, R>) -> Self {
-        Self::new(Target::Host(deliveries.queue()))
+        Self::new(Target::Host(deliveries.handle().0.queue.clone()))
     }
 
     /// Offers each message to this subscriber before those of ordinary priority. Different grains
@@ -86,6 +86,12 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
     pub fn overflow(self, overflow: Overflow) -> Self {
         let queue = self.queue.or((overflow != Overflow::Wait).then(QueueOptions::new));
         Self { queue: queue.map(|queue| queue.overflow(overflow)), ..self }
+    }
+
+    /// Asks for this queue.
+    #[doc(hidden)]
+    pub fn queue(self, options: QueueOptions) -> Self {
+        Self { queue: Some(options), ..self }
     }
 
     fn resident<G: Resident, X: DeviceData>(method: Method<G, M, X>, reach: Reach) -> Self {
@@ -147,24 +153,32 @@ impl<M, K, R> fmt::Debug for Subscriber<M, K, R> {
 
 /// A subscription, which lasts until [`unsubscribe`](Self::unsubscribe). A drop leaves it in place.
 pub struct Subscription {
-    pub(crate) hub: std::sync::Weak<Hub>,
-    pub(crate) number: u64,
-    /// What else ends with it.
-    pub(crate) end: Option<End>,
+    hub: std::sync::Weak<Hub>,
+    number: u64,
+    /// What ends it, if it is a silo's.
+    end: Option<End>,
 }
 
 type End = Box<dyn FnOnce() -> futures::future::BoxFuture<'static, ()> + Send + Sync>;
 
-#[doc(hidden)]
 impl Subscription {
-    /// A subscription that other nodes know of until `end` has run, beside the runtime's `own`.
-    pub fn of_cluster(own: Option<Self>, end: End) -> Self {
-        let (hub, number) = own.map(|own| (own.hub, own.number)).unwrap_or_default();
-        Self { hub, number, end: Some(end) }
+    pub(crate) fn new(hub: &Arc<Hub>, number: u64) -> Self {
+        Self { hub: Arc::downgrade(hub), number, end: None }
     }
-}
 
-impl Subscription {
+    /// One that is kept outside the runtime, until `end` has run.
+    #[doc(hidden)]
+    pub fn outside(number: u64, end: End) -> Self {
+        Self { hub: Default::default(), number, end: Some(end) }
+    }
+
+    /// The queue in front of its subscriber, if there is one.
+    #[doc(hidden)]
+    pub fn queue(&self) -> Option<QueueHandle> {
+        let hub = self.hub.upgrade()?;
+        Some(QueueHandle { queue: hub.routing.queue_of(self.number)?, hub })
+    }
+
     /// Ends the subscription. No publish that starts after this returns is delivered through it.
     /// What its queue holds still is.
     pub async fn unsubscribe(self) {
@@ -180,23 +194,6 @@ impl Subscription {
 impl fmt::Debug for Subscription {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Subscription").field(&self.number).finish()
-    }
-}
-
-impl Runtime {
-    /// How many subscribers a publish to `topic` would have now, or why it would be refused.
-    #[doc(hidden)]
-    pub fn subscribers_of<M: DeviceData, K: DeviceKey, R: DeviceData>(
-        &self,
-        topic: &Topic<M, K, R>,
-    ) -> Result<usize, TopicError> {
-        let (hub, types) = (self.hub(), checked_types(types_of::<M, K, R>())?);
-        let version = hub.routing.version();
-        let count = hub.routing.subscribers_of(topic.name(), types, hub.bridge());
-        if hub.routing.version() != version {
-            hub.executor().routing_changed();
-        }
-        count
     }
 }
 
@@ -220,7 +217,8 @@ pub(crate) fn open_queue(
         }
     };
     let Some(options) = options else { return Ok(None) };
-    let queue = hub.hosts.open(hub, options.until_handled(), wanted.types, Feed::of(wanted))?;
+    let sizes = Some((wanted.types.key.size, wanted.types.message.size));
+    let queue = hub.hosts.open(hub, (options.until_handled(), sizes, Feed::of(wanted)), true)?;
     hub.hosts.feeders.add(hub, wanted.key(), queue.clone());
     Ok(Some(queue))
 }

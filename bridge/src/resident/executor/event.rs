@@ -10,6 +10,7 @@ use crate::resident::lane::Part;
 use crate::resident::snapshot::batch::Run;
 use crate::resident::snapshot::injection::Milestone;
 use crate::resident::step::{Spill, SpillTarget};
+use crate::resident::subscribers::Publisher;
 use crate::resident::subscribers::TopicBatch;
 use crate::{CallError, CallErrorKind, Outcome, Overload};
 
@@ -96,11 +97,20 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
         Body::Delivered { topic, subscriber, message, asked } => {
             let Answer::Lane(reply) = answer else { unreachable!("the host publishes by a lane") };
             match hub.hosts.get(subscriber) {
+                Some(queue) if queue.is_outside() => {}
                 Some(queue) => {
                     let message = Run::one(generation, flags, &message[..queue.stride()]);
-                    let batch =
-                        TopicBatch::new(topic, message, Some(hub.generations.cause_in(generation)));
-                    queue.receive(hub, TopicBatch { publisher: Some(reply), asked, ..batch });
+                    let (topic, cause) =
+                        ((topic, hub.routing.name_of(topic)), hub.generations.cause_in(generation));
+                    let publisher = Some(Publisher::InLane(reply));
+                    queue.receive(
+                        hub,
+                        TopicBatch {
+                            publisher,
+                            asked,
+                            ..TopicBatch::new(topic, message, Some(cause))
+                        },
+                    );
                 }
                 None => hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), 1),
             }
@@ -186,12 +196,6 @@ impl Reply {
     fn new(hub: &Arc<Hub>, Origin { lane, position, item }: Origin) -> Self {
         let position = hub.lanes[lane].widen(position);
         Self { hub: hub.clone(), lane, position, item, parts: Vec::new() }
-    }
-
-    /// See [`Responder::asker`](crate::resident::Responder::asker).
-    pub(crate) fn asker(&self) -> impl Fn() -> Option<crate::CallErrorKind> + Send + Sync + use<> {
-        let (hub, lane, position) = (self.hub.clone(), self.lane, self.position);
-        move || hub.lanes[lane].why_unawaited(&hub, position)
     }
 
     pub(crate) fn give(mut self, mut parts: Vec<Part>) {

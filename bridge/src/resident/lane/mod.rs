@@ -299,12 +299,6 @@ impl Lane {
         });
     }
 
-    /// Why nobody waits any longer for the late message at `position`, if that is so.
-    pub(crate) fn why_unawaited(&self, hub: &Arc<Hub>, position: u64) -> Option<CallErrorKind> {
-        let now = Instant::now();
-        self.with(hub, |state| state.traffic.why_unawaited(self.rings(), position, now))
-    }
-
     /// Ends the operations that are past their deadline. Returns whether to check again.
     pub(crate) fn expire(&self, hub: &Arc<Hub>, now: Instant) -> bool {
         self.with(hub, |state| {

@@ -1,14 +1,10 @@
 //! Taking a lane's replies, and joining them with the events that they announce.
 
-use std::time::Instant;
-
 use warpgrain_kernels::runtime::cell;
 
 use super::Rings;
 use super::op::{Exception, Part};
-use super::slots::Phase;
 use super::traffic::{Run, Traffic};
-use crate::CallErrorKind;
 use crate::resident::limits::LATE_WINDOW;
 
 /// A message whose outcome comes by events, which may be seen before or after its reply.
@@ -97,40 +93,6 @@ impl Traffic {
         if let Some(id) = self.join(position) {
             self.update(id);
         }
-    }
-
-    /// Why nobody waits any longer for the late message at `position`, if that is so.
-    pub(super) fn why_unawaited(
-        &self,
-        rings: &Rings,
-        position: u64,
-        now: Instant,
-    ) -> Option<CallErrorKind> {
-        let id = match self.unreaped_run(position) {
-            Some(Run::Op { id, .. }) => id,
-            // One whose deadline has passed becomes an operation.
-            Some(Run::Singles(_)) => {
-                let is_dropped = rings.slots.at(position).is(Phase::Unheard);
-                return is_dropped.then_some(CallErrorKind::Withdrawn);
-            }
-            None => self.late.get(&position)?.reply?.0,
-        };
-        let op = &self.ops[id];
-        match op.request.timeout.zip(op.deadline) {
-            Some((timeout, deadline)) if deadline <= now => Some(CallErrorKind::Timeout(timeout)),
-            _ => (!op.awaited).then_some(CallErrorKind::Withdrawn),
-        }
-    }
-
-    fn unreaped_run(&self, position: u64) -> Option<Run> {
-        let (before, mut end) = (position.checked_sub(self.reaped)? as usize, 0);
-        self.runs.iter().copied().find(|&run| {
-            end += match run {
-                Run::Op { id, count } => count * self.ops[id].request.header.cells,
-                Run::Singles(run) => run.count,
-            };
-            before < end
-        })
     }
 
     /// Hands a late message to its operation, once its reply and all its events are in.

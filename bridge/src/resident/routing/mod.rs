@@ -3,6 +3,7 @@
 //! Changes go into a model and raise its version. An executor takes a [`Version`] when it next
 //! has work, so many changes in a row cost one registry.
 
+mod names;
 pub(crate) mod ownership;
 pub(crate) mod sending;
 pub(crate) mod version;
@@ -18,10 +19,10 @@ use slab::Slab;
 use warpgrain_kernels::runtime::cell::{self, words_for};
 use warpgrain_kernels::runtime::launch::Span;
 
-use self::version::{Route, Routes, TableRows, Version};
+use self::version::{Layer, Route, Routes, TableRows, Version};
 use super::subscribers::{Queue, QueueOptions};
 use crate::Bridge;
-use crate::topic::directory::{Directory, Entry, Named};
+use crate::topic::directory::{Directory, Entry, NOBODY, Named};
 use crate::topic::types::Types;
 use crate::topic::{BuiltRegistry, TopicError, TopicSubscription};
 
@@ -33,9 +34,6 @@ pub(crate) enum Receiver {
     All { method: usize },
     Host { subscriber: u32 },
 }
-
-/// A receiver, and its queue if it is reached through the host.
-pub(crate) type Outlet = (Receiver, Option<Arc<Queue>>);
 
 /// A routing entry, as the user described it.
 pub(crate) struct Wanted {
@@ -72,7 +70,7 @@ pub(crate) struct Routing {
     version: AtomicU64,
     /// The directory's names again, for publishers, who must not wait for the model.
     by_name: DashMap<Arc<str>, Arc<Named>>,
-    by_id: DashMap<u32, Arc<str>>,
+    by_id: DashMap<u32, Arc<Named>>,
 }
 
 #[derive(Default)]
@@ -83,6 +81,8 @@ struct Model {
     tables: Vec<TableRows>,
     /// `None` after a change.
     built: Option<Arc<Routes>>,
+    /// What the next overlay lies on.
+    base: Option<Arc<Layer>>,
 }
 
 /// Opens the queue of a route that is reached through the host.
@@ -106,36 +106,12 @@ impl Routing {
         self.version.load(Ordering::Acquire)
     }
 
-    /// Reads what is known of a topic, if it has been [named](Self::name).
-    #[inline]
-    pub(crate) fn look_up<R>(&self, name: &str, read: impl FnOnce(&Arc<Named>) -> R) -> Option<R> {
-        self.by_name.get(name).map(|named| read(&named))
-    }
-
-    pub(crate) fn name_of(&self, id: u32) -> Arc<str> {
-        self.by_id.get(&id).map_or_else(|| "".into(), |name| name.clone())
-    }
-
-    /// How many subscribers a topic has, each counted once. This makes the name known.
-    pub(crate) fn subscribers_of(
-        &self,
-        name: &str,
-        types: Types,
-        bridge: &Bridge,
-    ) -> Result<usize, TopicError> {
-        let id = self.name(name, types)?.id;
-        Ok(self.current(bridge)?.routes.of(id).len())
-    }
-
-    /// Each topic's name and id, and where its subscriptions lead.
-    pub(crate) fn topics(&self) -> Vec<(Arc<str>, u32, Vec<Outlet>)> {
-        let model = self.model.lock();
-        let outlet = |route: u16| {
-            let RouteEntry { wanted, queue, .. } = &model.routes[route.into()];
-            (wanted.receiver.clone(), queue.clone())
-        };
-        let topics = model.directory.routes();
-        topics.map(|(it, routes)| (it.name.clone(), it.id, routes.map(outlet).collect())).collect()
+    /// A topic's name and id, and where its subscriptions lead.
+    pub(crate) fn receivers_of(&self, id: u32) -> Option<(Arc<str>, u32, Vec<Receiver>)> {
+        let (name, model) = (self.name_of(id), self.model.lock());
+        let receiver = |route: u16| model.routes[route.into()].wanted.receiver.clone();
+        let receivers = model.directory.routes(&name)?.map(receiver).collect();
+        Some((name, id, receivers))
     }
 
     pub(crate) fn tables(&self) -> Vec<TableRows> {
@@ -144,18 +120,14 @@ impl Routing {
 
     /// Drops the registry, so that the next is built for another device.
     pub(crate) fn forget_registry(&self) {
-        self.changed(&mut self.model.lock());
+        let mut model = self.model.lock();
+        model.base = None;
+        self.changed(&mut model);
     }
 
-    /// Makes a name known. The version rises if a wildcard matches it.
-    pub(crate) fn name(&self, name: &str, types: Types) -> Result<Arc<Named>, TopicError> {
-        let mut model = self.model.lock();
-        let named = model.directory.name(name, types, 0, self.version() + 1)?;
-        if named.since > self.version() {
-            self.changed(&mut model);
-        }
-        self.publish_name(&named);
-        Ok(named)
+    /// Raises the version, and changes nothing.
+    pub(crate) fn touch(&self) {
+        self.version.fetch_add(1, Ordering::Release);
     }
 
     /// Adds a routing entry that stays, and returns its index.
@@ -199,6 +171,12 @@ impl Routing {
         let entry = model.directory.unsubscribe(number)?;
         self.changed(&mut model);
         model.release(entry.route.into(), number)
+    }
+
+    /// The queue in front of a subscription's receiver.
+    pub(crate) fn queue_of(&self, number: u64) -> Option<Arc<Queue>> {
+        let model = self.model.lock();
+        model.routes[model.directory.route_of(number)?.into()].queue.clone()
     }
 
     /// Ends all subscriptions of a receiver. Returns whether it had any.
@@ -252,7 +230,8 @@ impl Routing {
         if own.iter().all(|it| it.flags & TopicSubscription::WILDCARD == 0)
             && model.directory.expand().len() == own.len()
         {
-            model.built = Some(Arc::new(model.routes_for(Some(registry))));
+            let base = model.rebase(Some(registry));
+            model.built = Some(Arc::new(Routes { base, overlay: Layer::default() }));
         }
         Ok(ended)
     }
@@ -272,11 +251,7 @@ impl Routing {
         let mut model = self.model.lock();
         let routes = match &model.built {
             Some(routes) => routes.clone(),
-            None => {
-                let all = Some(model.directory.expand()).filter(|all| !all.is_empty());
-                let registry = all.map(|all| BuiltRegistry::new(bridge, all, HashMap::new()));
-                Arc::new(model.routes_for(registry.transpose()?))
-            }
+            None => Arc::new(model.build(bridge)?),
         };
         model.built = Some(routes.clone());
         Ok(Version { version: self.version(), routes, tables: model.tables.clone() })
@@ -285,11 +260,6 @@ impl Routing {
     fn changed(&self, model: &mut Model) {
         model.built = None;
         self.version.fetch_add(1, Ordering::Release);
-    }
-
-    fn publish_name(&self, named: &Arc<Named>) {
-        self.by_id.insert(named.id, named.name.clone());
-        self.by_name.insert(named.name.clone(), named.clone());
     }
 }
 
@@ -318,36 +288,64 @@ impl Model {
         }
         let entry = self.routes.remove(index);
         self.by_key.remove(&entry.wanted.key());
-        entry.queue.inspect(|queue| queue.retire())
+        entry.queue.filter(|queue| !queue.is_outside()).inspect(|queue| queue.retire())
     }
 
-    fn routes_for(&self, registry: Option<BuiltRegistry>) -> Routes {
-        let size = self.routes.iter().next_back().map_or(0, |(index, _)| index + 1);
-        let (mut routes, mut keys) = (vec![Route::default(); size], Vec::new());
-        for (index, RouteEntry { wanted, queue, .. }) in &self.routes {
-            let (kind, method, operand) = match (&wanted.receiver, queue) {
-                (Receiver::Keyed { method }, None) => (cell::ROUTE_KEYED, *method, 0),
-                (Receiver::Grain { method, key }, None) => {
-                    keys.extend(key);
-                    (cell::ROUTE_GRAIN, *method, (keys.len() - key.len()) as u32)
-                }
-                (_, queue) => {
-                    (cell::ROUTE_HOST, 0, queue.as_ref().expect("the host has its queue").id())
-                }
-            };
-            let key_words = words_for(wanted.types.key.size);
-            let words = key_words + words_for(wanted.types.message.size);
-            let is_durable = wanted.is_durable && queue.is_none();
-            routes[index] = Route { kind, method, key_words, words, operand, is_durable };
+    fn build(&mut self, bridge: &Bridge) -> Result<Routes, TopicError> {
+        let upload = |all: Vec<TopicSubscription>| {
+            (!all.is_empty()).then(|| BuiltRegistry::new(bridge, all, HashMap::new())).transpose()
+        };
+        if let Some((base, changed)) = self.base.clone().zip(self.directory.expand_changed()) {
+            return Ok(Routes { overlay: self.layer(upload(changed)?, base.keys.len()), base });
         }
+        let base = self.rebase(upload(self.directory.expand())?);
+        Ok(Routes { base, overlay: Layer::default() })
+    }
 
+    /// For a registry that has all subscriptions.
+    fn rebase(&mut self, registry: Option<BuiltRegistry>) -> Arc<Layer> {
+        self.directory.clear_changed();
+        let base = Arc::new(self.layer(registry, 0));
+        self.base.insert(base).clone()
+    }
+
+    /// Its keys are numbered from `first_key` on.
+    fn layer(&self, registry: Option<BuiltRegistry>, first_key: usize) -> Layer {
+        let mut layer = Layer::default();
         let subscriptions = registry.as_ref().map_or(&[][..], BuiltRegistry::subscriptions);
-        let spans = subscriptions.chunk_by(|a, b| a.topic_id == b.topic_id).flat_map(|topic| {
-            let own = || topic.iter().map(|it| &routes[usize::from(it.queue_index)]);
-            let hosts = own().filter(|route| route.kind == cell::ROUTE_HOST).count() as u16;
-            let durables = own().filter(|route| route.is_durable).count() as u16;
-            std::iter::repeat_n(Span { count: topic.len() as u16, hosts, durables }, topic.len())
-        });
-        Routes { spans: spans.collect(), registry, routes, keys }
+        for topic in subscriptions.chunk_by(|a, b| a.topic_id == b.topic_id) {
+            let mut span = Span::default();
+            for subscription in topic.iter().filter(|it| it.kernel_id != NOBODY) {
+                let entry = &self.routes[subscription.queue_index.into()];
+                let route = entry.route(first_key, &mut layer.keys);
+                span.count += 1;
+                span.hosts += u16::from(route.kind == cell::ROUTE_HOST);
+                span.durables += u16::from(route.is_durable);
+                layer.routes.push(route);
+            }
+            layer.spans.extend(std::iter::repeat_n(span, topic.len()));
+            layer.routes.resize(layer.spans.len(), Route::default());
+        }
+        Layer { registry, ..layer }
+    }
+}
+
+impl RouteEntry {
+    fn route(&self, first_key: usize, keys: &mut Vec<u32>) -> Route {
+        let Self { wanted, queue, .. } = self;
+        let (kind, method, operand) = match (&wanted.receiver, queue) {
+            (Receiver::Keyed { method }, None) => (cell::ROUTE_KEYED, *method, 0),
+            (Receiver::Grain { method, key }, None) => {
+                keys.extend(key);
+                (cell::ROUTE_GRAIN, *method, (first_key + keys.len() - key.len()) as u32)
+            }
+            (_, queue) => {
+                (cell::ROUTE_HOST, 0, queue.as_ref().expect("the host has its queue").id())
+            }
+        };
+        let key_words = words_for(wanted.types.key.size);
+        let words = key_words + words_for(wanted.types.message.size);
+        let is_durable = wanted.is_durable && queue.is_none();
+        Route { kind, method, key_words, words, operand, is_durable }
     }
 }

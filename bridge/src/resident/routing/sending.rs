@@ -115,7 +115,7 @@ impl Source<'_> {
         if route.kind == cell::ROUTE_KEYED {
             return hub.outputs.send(hub, to, run);
         }
-        let key = &self.routes.keys[route.operand as usize..];
+        let key = self.routes.key_at(route.operand);
         let key = &key[..hub.program.grain_of(route.method).key_words];
         let messages = run.iter().flat_map(|message| key.iter().chain(&message[route.key_words..]));
         hub.outputs.send(hub, to, Run { words: &Vec::from_iter(messages.copied()), ..run });

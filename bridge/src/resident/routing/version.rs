@@ -8,7 +8,7 @@ use warpgrain_kernels::runtime::launch::Span;
 use warpgrain_kernels::runtime::{Program, cell};
 
 use crate::resident::executor::{Rows, Uploaded};
-use crate::topic::{BuiltRegistry, TopicSubscription};
+use crate::topic::BuiltRegistry;
 
 /// One version of a shared table.
 #[derive(Clone, Default)]
@@ -55,29 +55,53 @@ pub(crate) struct Route {
     pub is_durable: bool,
 }
 
-/// A registry and the routing table that it indexes.
+/// A registry, and where each of its subscriptions leads.
 #[derive(Default)]
-pub(crate) struct Routes {
+pub(crate) struct Layer {
     pub registry: Option<BuiltRegistry>,
-    /// By the index of a topic's first subscription.
-    pub spans: Vec<Span>,
+    /// These two are by the index of a subscription.
     pub routes: Vec<Route>,
+    pub spans: Vec<Span>,
     pub keys: Vec<u32>,
 }
 
-impl Routes {
-    /// Looks a topic up as a GPU does. Gives its subscriptions, and their span.
+/// All subscriptions as they once were, and the topics that have changed since. So a change costs
+/// little, however many subscriptions there are.
+#[derive(Default)]
+pub(crate) struct Routes {
+    pub base: Arc<Layer>,
+    /// Its keys are numbered after those of the base.
+    pub overlay: Layer,
+}
+
+impl Layer {
     #[inline]
-    fn find(&self, topic: u32) -> Option<(&[TopicSubscription], Span)> {
-        let registry = self.registry.as_ref()?;
-        let first = registry.first_subscription(topic)?;
+    fn find(&self, topic: u32) -> Option<(&[Route], Span)> {
+        let first = self.registry.as_ref()?.first_subscription(topic)?;
         let span = self.spans[first];
-        Some((&registry.subscriptions()[first..][..span.count.into()], span))
+        Some((&self.routes[first..][..span.count.into()], span))
+    }
+}
+
+impl Routes {
+    /// Looks a topic up as a GPU does. Gives its subscriptions' routes, and their span.
+    #[inline]
+    fn find(&self, topic: u32) -> (&[Route], Span) {
+        self.overlay.find(topic).or_else(|| self.base.find(topic)).unwrap_or_default()
     }
 
     #[inline]
     pub(crate) fn span(&self, topic: u32) -> Span {
-        self.find(topic).map_or_else(Span::default, |(_, span)| span)
+        self.find(topic).1
+    }
+
+    /// The key that a route's operand names, followed by other words.
+    #[inline]
+    pub(crate) fn key_at(&self, operand: u32) -> &[u32] {
+        match (operand as usize).checked_sub(self.base.keys.len()) {
+            Some(place) => &self.overlay.keys[place..],
+            None => &self.base.keys[operand as usize..],
+        }
     }
 
     /// The key of the grain that a route gives a message to, maybe followed by other words.
@@ -85,7 +109,7 @@ impl Routes {
     pub(crate) fn key<'a>(&'a self, route: &Route, message: &'a [u32]) -> Option<&'a [u32]> {
         match route.kind {
             cell::ROUTE_KEYED => Some(message),
-            cell::ROUTE_GRAIN => Some(&self.keys[route.operand as usize..]),
+            cell::ROUTE_GRAIN => Some(self.key_at(route.operand)),
             _ => None,
         }
     }
@@ -93,8 +117,7 @@ impl Routes {
     /// The routes of a topic's subscriptions, in order.
     #[inline]
     pub(crate) fn of(&self, topic: u32) -> impl ExactSizeIterator<Item = &Route> {
-        let subscriptions = self.find(topic).map_or(&[][..], |(subscriptions, _)| subscriptions);
-        subscriptions.iter().map(|it| &self.routes[usize::from(it.queue_index)])
+        self.find(topic).0.iter()
     }
 }
 

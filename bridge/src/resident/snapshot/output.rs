@@ -114,7 +114,10 @@ impl Outputs {
     /// Adds messages for which a queue has lent its room.
     pub(crate) fn send_for(&self, hub: &Arc<Hub>, queue: &Arc<Queue>, token: u64, run: Run<'_>) {
         let stream = Stream::Subscriber(queue.id());
-        let batch = Batch::of_sizes(To::Subscriber(token), queue.sizes());
+        let batch = Batch::of_sizes(
+            To::Subscriber(token),
+            queue.sizes().expect("turns publish device data"),
+        );
         self.add(hub, Addition { stream, batch, failure: None, queue: Some(queue) }, run);
     }
 

@@ -12,19 +12,31 @@ use warpgrain_kernels::grain::DeviceKey;
 use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::cell::{self, words_for};
 
-use super::Queue;
 use crate::CallError;
-use crate::resident::executor::event::Reply;
-use crate::resident::hub::Hub;
+
 use crate::resident::lane::Part;
 use crate::resident::memory::words;
-use crate::resident::routing::Wanted;
+
+use super::handle::bytes_of;
+use super::{Publisher, QueueHandle, TopicBatch};
+use crate::resident::Loss;
 use crate::resident::settle::Cause;
 use crate::resident::snapshot::batch::Run;
 
-#[inline]
-fn decode<K: DeviceKey, M: DeviceData>(words: &[u32]) -> (K, M) {
-    (words::load(words), words::load(&words[words_for(K::SIZE)..]))
+/// How a stream's messages become values.
+enum Decoder<M, K> {
+    Words(fn(Run<'_>, &mut Vec<(K, M)>)),
+    Bytes(Read<M, K>),
+}
+
+type Read<M, K> = fn(&[u8], &[u8]) -> Option<(K, M)>;
+
+fn decode<K: DeviceKey, M: DeviceData>(run: Run<'_>, into: &mut Vec<(K, M)>) {
+    let (Run { count, words, .. }, stride) = (run, words::count::<K, M>());
+    into.extend((0..count).map(|index| {
+        let words = &words[index * stride..][..stride];
+        (words::load(words), words::load(&words[words_for(K::SIZE)..]))
+    }));
 }
 
 /// The messages of a host subscriber.
@@ -32,43 +44,62 @@ fn decode<K: DeviceKey, M: DeviceData>(words: &[u32]) -> (K, M) {
 /// The stream ends when its last subscription does, or the runtime, after the messages that it
 /// still holds. A drop unsubscribes, and counts those messages as undeliverable.
 pub struct Deliveries<M, K = (), R = ()> {
-    hub: Arc<Hub>,
-    queue: Arc<Queue>,
-    wanted: Wanted,
-    /// The last topic seen, which is mostly the next one too.
-    topic: (u32, Arc<str>),
-    types: PhantomData<fn(R) -> (M, K)>,
+    handle: QueueHandle,
+    decoder: Decoder<M, K>,
+    /// The stream's number with whoever subscribes it, and what ends its subscriptions.
+    owner: (u64, Option<Box<dyn FnOnce() + Send + Sync>>),
+    types: PhantomData<fn(R)>,
+}
+
+#[doc(hidden)]
+impl<M: DeviceData, K: DeviceKey, R> Deliveries<M, K, R> {
+    /// Reads a queue that has the sizes of `K` and `M`.
+    pub fn of_data(handle: QueueHandle) -> Self {
+        assert_eq!(handle.queue.sizes(), Some((K::SIZE, M::SIZE)));
+        Self { handle, decoder: Decoder::Words(decode), owner: (0, None), types: PhantomData }
+    }
 }
 
 impl<M, K, R> Deliveries<M, K, R> {
-    pub(crate) fn new(hub: Arc<Hub>, queue: Arc<Queue>, wanted: Wanted) -> Self {
-        Self { hub, queue, wanted, topic: (0, "".into()), types: PhantomData }
-    }
-
-    pub(crate) fn queue(&self) -> Arc<Queue> {
-        self.queue.clone()
-    }
-
-    /// Tells whether the stream is still there.
+    /// Reads any queue. A message that `read` refuses is undeliverable.
     #[doc(hidden)]
-    pub fn presence(&self) -> impl Fn() -> bool + Send + Sync + use<M, K, R> {
-        let queue = Arc::downgrade(&self.queue);
-        move || queue.strong_count() > 0
+    pub fn of_bytes(handle: QueueHandle, read: Read<M, K>) -> Self {
+        Self { handle, decoder: Decoder::Bytes(read), owner: (0, None), types: PhantomData }
     }
 
-    /// How many messages its queue holds.
+    /// Gives it a number, and has its drop call `end`.
     #[doc(hidden)]
-    pub fn capacity(&self) -> usize {
-        self.queue.capacity()
+    pub fn owned(mut self, number: u64, end: impl FnOnce() + Send + Sync + 'static) -> Self {
+        self.owner = (number, Some(Box::new(end)));
+        self
+    }
+
+    /// Its queue, and its number.
+    #[doc(hidden)]
+    pub fn handle(&self) -> (&QueueHandle, u64) {
+        (&self.handle, self.owner.0)
+    }
+
+    fn decode(&self, batch: &TopicBatch, into: &mut Vec<(K, M)>) {
+        let (QueueHandle { hub, queue }, run) = (&self.handle, batch.run());
+        match self.decoder {
+            Decoder::Words(decode) => decode(run, into),
+            Decoder::Bytes(read) => {
+                for (key, message) in run.iter().map(|words| bytes_of(queue.sizes(), words)) {
+                    match read(key, message) {
+                        Some(both) => into.push(both),
+                        None => hub.failures.lose(Loss::Undeliverable(batch.topic.1.clone()), 1),
+                    }
+                }
+            }
+        }
     }
 
     /// How many messages it has dropped, as its [`Overflow`](super::Overflow) says.
     pub fn dropped(&self) -> u64 {
-        self.queue.dropped()
+        self.handle.queue.dropped()
     }
-}
 
-impl<M: DeviceData, K: DeviceKey, R: DeviceData> Deliveries<M, K, R> {
     /// The next message, or none once the stream has ended. Dropping the future loses none.
     pub async fn recv(&mut self) -> Option<Delivery<M, K, R>> {
         futures::StreamExt::next(self).await
@@ -96,47 +127,46 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Deliveries<M, K, R> {
     /// ```
     pub async fn recv_many(&mut self, into: &mut Vec<(K, M)>, most: usize) -> usize {
         tokio::task::coop::consume_budget().await;
-        let mut batches = self.queue.take(&self.hub, most);
-        if batches.is_empty() && most > 0 && poll_fn(|cx| self.queue.poll_ready(cx)).await {
-            batches = self.queue.take(&self.hub, most);
-        }
-        let before = into.len();
-        for batch in &batches {
-            let (Run { count, words, .. }, stride) = (batch.run(), words::count::<K, M>());
-            into.extend((0..count).map(|index| decode(&words[index * stride..][..stride])));
+        let (QueueHandle { hub, queue }, before) = (&self.handle, into.len());
+        while most > 0 && into.len() == before {
+            let batches = queue.take(hub, most);
+            batches.iter().for_each(|batch| self.decode(batch, into));
+            if batches.is_empty() && !poll_fn(|cx| queue.poll_ready(cx)).await {
+                break;
+            }
         }
         into.len() - before
     }
 }
 
-impl<M: DeviceData, K: DeviceKey, R: DeviceData> Stream for Deliveries<M, K, R> {
+impl<M, K, R> Stream for Deliveries<M, K, R> {
     type Item = Delivery<M, K, R>;
 
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let budget = ready!(tokio::task::coop::poll_proceed(cx));
-        let Some(batch) = ready!(self.queue.poll_next(&self.hub, cx)) else {
-            return Poll::Ready(None);
-        };
-        budget.made_progress();
-        if self.topic.0 != batch.topic {
-            self.topic = (batch.topic, self.hub.routing.name_of(batch.topic));
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let (QueueHandle { hub, queue }, mut one) = (&self.handle, Vec::new());
+        loop {
+            let budget = ready!(tokio::task::coop::poll_proceed(cx));
+            let Some(batch) = ready!(queue.poll_next(hub, cx)) else { return Poll::Ready(None) };
+            budget.made_progress();
+            self.decode(&batch, &mut one);
+            let Some((key, message)) = one.pop() else { continue };
+            let responder = Responder {
+                answer: batch.publisher,
+                cause: batch.cause,
+                is_recovered: batch.flags & cell::RECOVERED != 0,
+                reply: PhantomData,
+            };
+            return Poll::Ready(Some(Delivery { topic: batch.topic.1, key, message, responder }));
         }
-        let (key, message) = decode(batch.run().words);
-        let responder = Responder {
-            answer: batch.publisher,
-            cause: batch.cause,
-            is_recovered: batch.flags & cell::RECOVERED != 0,
-            reply: PhantomData,
-        };
-        Poll::Ready(Some(Delivery { topic: self.topic.1.clone(), key, message, responder }))
     }
 }
 
 impl<M, K, R> Drop for Deliveries<M, K, R> {
     fn drop(&mut self) {
-        self.hub.hosts.close(&self.hub, &self.queue, true);
-        if self.hub.routing.unsubscribe_all(&self.wanted) {
-            self.hub.executor().routing_changed();
+        let QueueHandle { hub, queue } = &self.handle;
+        hub.hosts.close(hub, queue, true);
+        if let Some(end) = self.owner.1.take() {
+            end();
         }
     }
 }
@@ -163,7 +193,7 @@ pub struct Delivery<M, K = (), R = ()> {
 
 /// Answers one message. After a drop, one who asked gets no answer from this subscriber.
 pub struct Responder<R> {
-    answer: Option<Reply>,
+    answer: Option<Publisher>,
     cause: Option<Cause>,
     is_recovered: bool,
     reply: PhantomData<fn(R)>,
@@ -175,12 +205,10 @@ impl<R: DeviceData> Responder<R> {
         self.answer.is_some()
     }
 
-    /// Tells why the one who asked waits no longer: `Timeout`, or `Withdrawn` if it dropped the ask.
+    /// Until when a silo's asker waits.
     #[doc(hidden)]
-    pub fn asker(
-        &self,
-    ) -> Option<impl Fn() -> Option<crate::CallErrorKind> + Send + Sync + use<R>> {
-        self.answer.as_ref().map(Reply::asker)
+    pub fn deadline(&self) -> Option<std::time::Instant> {
+        if let Some(Publisher::Outside(_, deadline)) = self.answer { deadline } else { None }
     }
 
     /// Whether a message from before a restart has caused it.
@@ -202,13 +230,19 @@ impl<R: DeviceData> Responder<R> {
         }
     }
 
-    /// Answers for a subscriber that is many grains: all to one who asked, or else the failures to
-    /// `settle`.
+    /// Gives the bytes of replies to one who asked, or else the failures to `settle`.
     #[doc(hidden)]
-    pub fn reply_for_each(self, answers: impl IntoIterator<Item = Result<R, CallError>>) {
+    pub fn reply_with_bytes(self, answers: Vec<Result<Vec<u8>, CallError>>) {
+        let words = |bytes: Vec<u8>| {
+            let mut words = vec![0; words_for(bytes.len())];
+            bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(&bytes);
+            words
+        };
+        let parts =
+            |answer: Result<_, _>| Part { item: 0, key: Vec::new(), reply: answer.map(words) };
         let answers = answers.into_iter();
         match (self.answer, &self.cause) {
-            (Some(answer), _) => answer.give(answers.map(Part::of).collect()),
+            (Some(answer), _) => answer.give(answers.map(parts).collect()),
             (None, Some(cause)) => answers.filter_map(Result::err).for_each(|it| cause.fail(it)),
             (None, None) => {}
         }

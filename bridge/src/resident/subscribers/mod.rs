@@ -8,6 +8,7 @@
 mod deliveries;
 mod feed;
 mod feeders;
+mod handle;
 mod options;
 mod queue;
 mod topic_batch;
@@ -22,16 +23,17 @@ use warpgrain_kernels::runtime::cell;
 pub use self::deliveries::{Deliveries, Delivery, Responder};
 pub(crate) use self::feed::Feed;
 use self::feeders::Feeders;
+pub use self::handle::{Offer, QueueHandle};
 pub use self::options::{Overflow, QueueOptions};
 pub(crate) use self::queue::Queue;
-pub(crate) use self::topic_batch::TopicBatch;
+use self::queue::Sizes;
+pub(crate) use self::topic_batch::{Publisher, TopicBatch};
 use super::failures::Loss;
 use super::hub::Hub;
-use super::limits::{DEFAULT_QUEUE_ONE_IN, MAX_HOST_CAPACITY, MAX_HOST_SUBSCRIBERS};
+use super::limits::{DEFAULT_QUEUE_ONE_IN, MAX_HOST_SUBSCRIBERS};
 use super::memory::Shared;
 use super::snapshot::batch::Run;
 use crate::topic::TopicError;
-use crate::topic::types::Types;
 
 pub(crate) struct Subscribers {
     credits: Shared,
@@ -50,7 +52,7 @@ struct Slots {
     free: Vec<usize>,
 }
 
-/// A subscriber's id is its slot, and above that how often the slot has been used.
+/// A subscriber's id is its slot, and above that how often the slot has been used. So it is not 0.
 #[derive(Default)]
 struct Slot {
     uses: u16,
@@ -65,21 +67,21 @@ impl Subscribers {
         Self { credits, slots, feeders, unstored, crowded, has_crowded }
     }
 
-    /// Opens a queue. With a `feed`, its messages are for resident grains.
+    /// Opens a queue. With a `feed`, its messages are for resident grains. One that `is_routed` takes a
+    /// slot, so that a device can reach it.
     pub(crate) fn open(
         &self,
         hub: &Hub,
-        mut options: QueueOptions,
-        types: Types,
-        feed: Option<Feed>,
+        (mut options, sizes, feed): (QueueOptions, Sizes, Option<Feed>),
+        is_routed: bool,
     ) -> Result<Arc<Queue>, TopicError> {
-        if !(1..=MAX_HOST_CAPACITY).contains(&options.capacity) {
-            return Err(TopicError::Capacity(MAX_HOST_CAPACITY));
+        options.check()?;
+        if let Some((key, message)) = sizes.filter(|_| !options.has_chosen_capacity) {
+            let most = hub.limits.spill_bytes / DEFAULT_QUEUE_ONE_IN / (key + message).max(1);
+            options.capacity = options.capacity.min(most.max(1));
         }
-        if !options.has_chosen_capacity {
-            let bytes = (types.key.size + types.message.size).max(1);
-            options.capacity =
-                options.capacity.min(hub.limits.spill_bytes / DEFAULT_QUEUE_ONE_IN / bytes);
+        if !is_routed {
+            return Ok(Queue::new(hub, 0, (options, sizes, feed), None, Arc::default()));
         }
         let slots = &mut *self.slots.write();
         let index = slots.free.pop().unwrap_or(slots.all.len());
@@ -89,10 +91,11 @@ impl Subscribers {
             slots.all.push(Slot::default());
         }
         let slot = &mut slots.all[index];
-        slot.uses = slot.uses.wrapping_add(1);
+        slot.uses = slot.uses.checked_add(1).unwrap_or(1);
         let id = u32::from(slot.uses) << 16 | index as u32;
         let credit = self.credits.part(8 * index..8 * index + 8);
-        let queue = Queue::new(hub, id, (options, types, feed), credit, slot.received.clone());
+        let queue =
+            Queue::new(hub, id, (options, sizes, feed), Some(credit), slot.received.clone());
         Ok(slot.queue.insert(queue).clone())
     }
 
@@ -168,6 +171,9 @@ impl Subscribers {
     /// Ends a queue and frees its slot. With `discard`, what it holds is lost too.
     pub(crate) fn close(&self, hub: &Arc<Hub>, queue: &Arc<Queue>, discard: bool) {
         queue.close(hub, discard);
+        if queue.id() == 0 {
+            return;
+        }
         let index = queue.id() as usize & 0xFFFF;
         let mut slots = self.slots.write();
         if slots.all[index].queue.take_if(|own| own.id() == queue.id()).is_some() {

@@ -1,9 +1,13 @@
 //! How a subscriber with a queue takes its messages.
 
 use crate::resident::Durability;
+use crate::resident::limits::MAX_HOST_CAPACITY;
+use crate::topic::TopicError;
 
 /// What happens to a message for a subscriber whose queue is full.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
+)]
 #[non_exhaustive]
 pub enum Overflow {
     /// Its sender waits. If the subscriber takes nothing for
@@ -27,29 +31,29 @@ pub struct QueueOptions {
     pub(super) has_chosen_capacity: bool,
     pub(super) overflow: Overflow,
     pub(super) until_handled: bool,
-    pub(super) label: Option<&'static str>,
+    pub(super) is_outside: bool,
     pub(super) stored_from: Option<(Durability, u64)>,
 }
 
 impl QueueOptions {
     /// A queue whose senders wait. It holds 65,536 messages, or as many as fit in a quarter of
-    /// [`spill_bytes`](crate::resident::Limits::spill_bytes).
+    /// [`spill_bytes`](crate::resident::Limits::spill_bytes). Messages that vary in size never take
+    /// more than that.
     pub const fn new() -> Self {
         Self {
             capacity: 1 << 16,
             has_chosen_capacity: false,
             overflow: Overflow::Wait,
             until_handled: false,
-            label: None,
+            is_outside: false,
             stored_from: None,
         }
     }
 
-    /// What the dashboard calls the subscriber.
+    /// The capacity, and what happens beyond it.
     #[doc(hidden)]
-    pub const fn label(mut self, label: &'static str) -> Self {
-        self.label = Some(label);
-        self
+    pub const fn limit(&self) -> (usize, Overflow) {
+        (self.capacity, self.overflow)
     }
 
     /// Keeps what turns publish out of the queue, if their type has at least this durability and
@@ -66,6 +70,13 @@ impl QueueOptions {
     pub const fn capacity(mut self, messages: usize) -> Self {
         (self.capacity, self.has_chosen_capacity) = (messages, true);
         self
+    }
+
+    /// Refuses a capacity that is out of range.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<(), TopicError> {
+        let is_allowed = (1..=MAX_HOST_CAPACITY).contains(&self.capacity);
+        if is_allowed { Ok(()) } else { Err(TopicError::Capacity(MAX_HOST_CAPACITY)) }
     }
 
     /// What happens when it is full.

@@ -12,13 +12,15 @@ use crate::resident::lane::Part;
 use crate::resident::settle::Cause;
 use crate::resident::snapshot::batch::Run;
 use crate::{CallError, CallErrorKind, Outcome};
+use tokio::sync::oneshot;
 
 /// A batch of so many words takes no more messages.
 const FULL_BATCH: usize = 1 << 14;
 
 /// Messages of one topic on their way to a subscriber that has a queue.
 pub(crate) struct TopicBatch {
-    pub topic: u32,
+    /// The topic's id, if a device has brought them; and its name.
+    pub topic: (u32, Arc<str>),
     pub generation: usize,
     /// The `SENDER_FLAGS` of its messages.
     pub flags: u32,
@@ -29,13 +31,29 @@ pub(crate) struct TopicBatch {
     /// The snapshot that must be stored before anybody sees it.
     pub snapshot: u64,
     /// The publisher on the host of its only message, until that need wait no longer.
-    pub publisher: Option<Reply>,
+    pub publisher: Option<Publisher>,
     pub asked: bool,
     pub cause: Option<Cause>,
 }
 
+/// Waits to hear what became of a message. A drop says that it went well.
+pub(crate) enum Publisher {
+    InLane(Reply),
+    /// It waits no longer than this, if it has asked.
+    Outside(oneshot::Sender<Vec<Part>>, Option<std::time::Instant>),
+}
+
+impl Publisher {
+    pub(crate) fn give(self, parts: Vec<Part>) {
+        match self {
+            Self::InLane(reply) => reply.give(parts),
+            Self::Outside(sender, _) => drop(sender.send(parts)),
+        }
+    }
+}
+
 impl TopicBatch {
-    pub(crate) fn new(topic: u32, run: Run<'_>, cause: Option<Cause>) -> Self {
+    pub(crate) fn new(topic: (u32, Arc<str>), run: Run<'_>, cause: Option<Cause>) -> Self {
         let Run { generation, flags, count, words } = run;
         let (words, publisher) = (SmallVec::from_slice(words), None);
         Self {
@@ -64,7 +82,7 @@ impl TopicBatch {
         let length = all.words.len() / all.count * count;
         let at = if from_front { 0 } else { all.words.len() - length };
         let part = Run { count, words: &all.words[at..][..length], ..all };
-        let part = Self::new(self.topic, part, self.cause.clone());
+        let part = Self::new(self.topic.clone(), part, self.cause.clone());
         self.count -= count;
         if from_front {
             self.first += length;
@@ -83,18 +101,18 @@ impl TopicBatch {
     }
 
     /// Tells its publisher, if one waits.
-    pub(super) fn fail(self, hub: &Hub, kind: CallErrorKind) {
+    pub(super) fn fail(self, kind: CallErrorKind) {
         if let Some(publisher) = self.publisher {
-            let error = CallError::new(kind, Outcome::DidNotRun, &*hub.routing.name_of(self.topic));
+            let error = CallError::new(kind, Outcome::DidNotRun, &*self.topic.1);
             publisher.give(vec![Part::failure(error)]);
         }
     }
 
     /// Counts its messages as lost. One who asked is told too.
     pub(super) fn lose(self, hub: &Hub, loss: fn(Arc<str>) -> Loss, kind: CallErrorKind) {
-        hub.failures.lose(loss(hub.routing.name_of(self.topic)), self.count as u64);
+        hub.failures.lose(loss(self.topic.1.clone()), self.count as u64);
         if self.asked {
-            self.fail(hub, kind);
+            self.fail(kind);
         }
     }
 }
@@ -104,6 +122,7 @@ impl TopicBatch {
 pub(super) struct TopicBatches {
     all: VecDeque<TopicBatch>,
     messages: usize,
+    words: usize,
 }
 
 impl TopicBatches {
@@ -112,24 +131,30 @@ impl TopicBatches {
         self.messages
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        4 * self.words
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = &TopicBatch> {
         self.all.iter()
     }
 
     pub(super) fn push(&mut self, batch: TopicBatch) {
         self.messages += batch.count;
+        self.words += batch.run().words.len();
         self.all.push_back(batch);
     }
 
     /// Adds what grains have published, to the last batch if that is alike.
     pub(super) fn append(
         &mut self,
+        hub: &Hub,
         (topic, snapshot): (u32, u64),
         run: Run<'_>,
         cause: impl FnOnce() -> Option<Cause>,
     ) {
         let is_alike = |last: &&mut TopicBatch| {
-            (last.topic, last.snapshot, last.generation, last.flags)
+            (last.topic.0, last.snapshot, last.generation, last.flags)
                 == (topic, snapshot, run.generation, run.flags)
                 && last.words.len() + run.words.len() <= FULL_BATCH
         };
@@ -138,8 +163,12 @@ impl TopicBatches {
                 last.words.extend_from_slice(run.words);
                 last.count += run.count;
                 self.messages += run.count;
+                self.words += run.words.len();
             }
-            None => self.push(TopicBatch { snapshot, ..TopicBatch::new(topic, run, cause()) }),
+            None => {
+                let topic = (topic, hub.routing.name_of(topic));
+                self.push(TopicBatch { snapshot, ..TopicBatch::new(topic, run, cause()) });
+            }
         }
     }
 
@@ -149,7 +178,7 @@ impl TopicBatches {
         let first = self.all.front_mut().filter(|_| most > 0)?;
         let batch =
             if first.count > most { first.split_off(most, true) } else { self.all.pop_front()? };
-        self.messages -= batch.count;
+        self.note_gone(&batch);
         Some(batch)
     }
 
@@ -158,7 +187,7 @@ impl TopicBatches {
         let last = self.all.back_mut().filter(|_| most > 0)?;
         let batch =
             if last.count > most { last.split_off(most, false) } else { self.all.pop_back()? };
-        self.messages -= batch.count;
+        self.note_gone(&batch);
         Some(batch)
     }
 
@@ -167,7 +196,13 @@ impl TopicBatches {
         let all = std::mem::take(&mut self.all).into_iter();
         let (taken, kept): (VecDeque<_>, _) = all.partition(|batch| batch.snapshot <= snapshot);
         self.all = kept;
-        self.messages -= taken.iter().map(|batch| batch.count).sum::<usize>();
+        taken.iter().for_each(|batch| self.note_gone(batch));
         taken
+    }
+
+    #[inline]
+    fn note_gone(&mut self, batch: &TopicBatch) {
+        self.messages -= batch.count;
+        self.words -= batch.run().words.len();
     }
 }

@@ -11,10 +11,7 @@ use super::{Samplers, Samples};
 use crate::resident::Runtime;
 use crate::resident::failures::Stats;
 use crate::resident::hub::Hub;
-use crate::resident::routing::{Outlet, Receiver};
-
-/// How many of one topic's subscribers are described.
-const SUBSCRIBERS_SHOWN: usize = 8;
+use crate::resident::routing::Receiver;
 
 /// What the host knows of a runtime, and the samples since the last census.
 #[derive(Debug)]
@@ -66,21 +63,6 @@ pub struct TopicCensus {
     pub name: Arc<str>,
     /// An estimate of what the host and turns have published to it.
     pub published: u64,
-    /// How many subscriptions match it.
-    pub subscriptions: usize,
-    /// The messages in the queues of its subscribers.
-    pub queued: usize,
-    /// The first few.
-    pub subscribers: Vec<SubscriberCensus>,
-}
-
-/// One subscriber of a topic.
-#[derive(Debug)]
-pub struct SubscriberCensus {
-    /// Its grain and method, for people.
-    pub name: String,
-    /// Whether it is on the host.
-    pub on_host: bool,
 }
 
 /// What only the device knows.
@@ -112,8 +94,8 @@ impl Runtime {
         let probes = (0..hub.program.grains.len()).map(|grain| hub.probe(grain, 0, 0));
         let probes = futures::future::try_join_all(probes).await.ok()?;
         let records = probes.iter().map(|it| it[cell::PROBE_GRAINS as usize] as usize).collect();
-        let stats = self.stats().await.ok()?;
-        Some(DeviceCounts { records, unheard: stats.unheard })
+        self.stats().await.ok()?;
+        Some(DeviceCounts { records, unheard: self.hub().failures.unheard.load(Relaxed) })
     }
 
     /// Leaves the device alone, but blocks while grains are being moved.
@@ -149,8 +131,7 @@ impl Runtime {
 fn published(hub: &Hub, samplers: &Samplers, sampled: &HashMap<u32, Samples>) -> HashMap<u32, u64> {
     let mut published = HashMap::new();
     let mut add = |topic: u32, count: u64| *published.entry(topic).or_default() += count;
-    // In a cluster, senders only hand to streams what was counted where it was published.
-    for (topic, samples) in sampled.iter().filter(|_| !hub.plan.in_shards) {
+    for (topic, samples) in sampled {
         add(*topic, samples.total().messages);
     }
     for (topic, samples) in samplers.counted.iter().flat_map(|sampler| sampler.take()) {
@@ -170,36 +151,14 @@ fn topics(
     published: &HashMap<u32, u64>,
     grains: &mut [GrainCensus],
 ) -> Vec<TopicCensus> {
-    let describe = |(name, id, routes): (Arc<str>, u32, Vec<Outlet>)| {
-        let samples = samples.get(&id);
-        let published = published.get(&id).copied().unwrap_or(0);
-        let (subscriptions, subscribers) = (routes.len(), Vec::new());
-        let mut topic = TopicCensus { name, published, subscriptions, queued: 0, subscribers };
-        let mut timed = Vec::new();
-        for (receiver, queue) in routes {
-            topic.queued += queue.as_ref().map_or(0, |queue| queue.depth());
-            if topic.subscribers.len() < SUBSCRIBERS_SHOWN {
-                let label = queue.as_ref().and_then(|queue| queue.label());
-                topic.subscribers.push(subscriber(hub, &receiver, label));
-            }
-            if let Some(samples) = samples {
-                pass_on(hub, samples, &receiver, grains, &mut timed);
-            }
+    let describe = |(name, id, receivers): (Arc<str>, u32, Vec<Receiver>)| {
+        if let Some(samples) = samples.get(&id) {
+            let mut timed = Vec::new();
+            receivers.iter().for_each(|it| pass_on(hub, samples, it, grains, &mut timed));
         }
-        topic
+        TopicCensus { name, published: published[&id] }
     };
-    hub.routing.topics().into_iter().map(describe).collect()
-}
-
-fn subscriber(hub: &Hub, receiver: &Receiver, label: Option<&str>) -> SubscriberCensus {
-    let describe = |method, key| hub.program.describe(method, key);
-    let name = match receiver {
-        Receiver::Keyed { method } => format!("{}, by key", describe(*method, None)),
-        Receiver::Grain { method, key } => as_typed(&describe(*method, Some(key))),
-        Receiver::All { method } => format!("{}, all", describe(*method, None)),
-        Receiver::Host { .. } => label.unwrap_or("a stream").to_owned(),
-    };
-    SubscriberCensus { name, on_host: matches!(receiver, Receiver::Host { .. }) }
+    published.keys().filter_map(|&id| hub.routing.receivers_of(id)).map(describe).collect()
 }
 
 /// `timed` lists the types that have the topic's latencies already.

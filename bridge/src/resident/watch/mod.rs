@@ -15,7 +15,7 @@ use tracing::level_filters::LevelFilter;
 use tracing::{Level, Span};
 use warpgrain_kernels::grain::DeviceKey;
 
-pub use self::census::{Census, DeviceCounts, GrainCensus, Moves, SubscriberCensus, TopicCensus};
+pub use self::census::{Census, DeviceCounts, GrainCensus, Moves, TopicCensus};
 pub use self::key_text::as_typed;
 pub use self::sampler::{Sampler, Samples, Tally};
 use super::api::call::Target;
@@ -138,12 +138,6 @@ impl super::Runtime {
         let (samplers, program) = (self.hub().watch.0.get()?, &self.hub().program);
         let grain = program.methods[method()?].grain;
         Some((&samplers.grains[grain], program.grains[grain].grain.show_key))
-    }
-
-    /// Counts publishes that a cluster takes to the topic's subscribers.
-    pub fn count_published(&self, topic: &str, count: usize) {
-        let Some(_) = self.hub().watch.0.get() else { return };
-        self.hub().routing.look_up(topic, |named| self.hub().watch.published(named.id, count));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Messages to host grains that are not at hand.
 
-use std::any::{Any, TypeId};
+use std::any::TypeId;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -8,18 +8,22 @@ use futures::future::BoxFuture;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::Via;
-use super::residents::garbled;
+
 use super::states::every_shard;
 use crate::cluster::Node;
-use crate::cluster::catalog::unregistered;
-use crate::cluster::limits::LARGEST_VALUE;
-use crate::cluster::route::Source;
-use crate::cluster::wire::{Batch, Blobs, Callee, Outcomes, Verb};
+use crate::router::unregistered;
+
+use crate::envelope::Blobs;
 use crate::envelope::Codec;
 use crate::host::{
     HostGrain, HostMethod, HostType, MethodInfo, Origin, Passage, Payload, Terms, Waits,
 };
-use crate::state::portable;
+use crate::outbox::Place;
+use crate::router::Batch;
+use crate::router::Callee;
+use crate::router::Each;
+use crate::router::Source;
+use crate::router::Verb;
 
 impl Node {
     pub fn call_host(
@@ -32,13 +36,13 @@ impl Node {
         origin: Origin,
     ) -> Result<BoxFuture<'static, Result<Payload, CallError>>, CallErrorKind> {
         origin.request.check()?;
-        let (callee, argument) = host.encode(method, !one_way, argument)?;
+        let (callee, argument) = self.encode(host, method, !one_way, argument)?;
         let callee = Callee { one_way, ..callee };
-        let reply = host.crossing(method).and_then(|it| it.reply.ok()).filter(|_| !one_way);
+        let reply = self.reply_codec(&callee);
 
         let mut batch = Batch::of(callee.clone(), Blobs::one(key), Blobs::one(argument));
         batch.terms.request = origin.request.iter().map(|(a, b)| (a.into(), b.into())).collect();
-        batch.terms.filtered = origin.filtered;
+        (batch.terms.filtered, batch.terms.recovered) = (origin.filtered, origin.recovered);
         let from_turn = origin.cause.is_some();
         let cause = origin.cause.or_else(|| Some(self.hosts.site.runtime.cause()));
         let sent = self.send(batch, Source { deadline, cause, from_turn, sender: None });
@@ -56,7 +60,7 @@ impl Via {
         let host =
             self.node.catalog.host(TypeId::of::<G>()).ok_or_else(|| unregistered(G::NAME))?;
         let nothing: Payload = Box::new(());
-        let delete = host.encode(HostMethod::<G, _, _>::DELETE.info, false, &nothing);
+        let delete = self.node.encode(host, HostMethod::<G, _, _>::DELETE.info, false, &nothing);
         let (callee, _) = delete.expect("a deletion has no argument");
         let shards = every_shard();
         let mut batch = Batch::default();
@@ -67,9 +71,8 @@ impl Via {
             terms.whole_request().iter().map(|(a, b)| (a.into(), b.into())).collect();
         batch.terms.filtered = terms.filtered;
         for shard in self.send(batch).await.in_order() {
-            let grains = portable::from_bytes::<Outcomes>(shard.map_err(Clone::clone)?);
-            let grains = grains.filter(|it| it.count().is_some()).ok_or_else(garbled)?;
-            if let Some(error) = grains.errors().next() {
+            if let Some(error) = Each::read(shard.map_err(Clone::clone)?)?.outcomes.errors().next()
+            {
                 return Err(error.clone());
             }
         }
@@ -77,30 +80,43 @@ impl Via {
     }
 }
 
-impl HostType {
+impl Node {
+    /// The codec of the reply that a callee reads, if it reads one.
+    pub(in crate::cluster) fn reply_codec(&self, callee: &Callee) -> Option<Codec> {
+        let Place::Host { reply, .. } = self.catalog.at(&callee.address)?.place else {
+            return None;
+        };
+        reply.filter(|_| callee.reply.is_some())
+    }
+
     /// The callee of a message and the bytes of its argument, if it can go to another node.
     pub(crate) fn encode(
         &self,
+        host: &HostType,
         method: MethodInfo,
         has_reply: bool,
         argument: &Payload,
     ) -> Result<(Callee, Vec<u8>), CallErrorKind> {
-        let method = self.crossing(method).ok_or(CallErrorKind::Unregistered)?;
+        let method =
+            self.catalog.host_method(host.id, method).ok_or(CallErrorKind::Unregistered)?;
         let stuck = |name: &str| {
             CallErrorKind::CannotCross(format!(
                 "the grain is not on this node, and `{name}` cannot go to another; derive serde's \
                  `Serialize` and `Deserialize` for it"
             ))
         };
-        let callee = self.callee(method).map_err(stuck)?;
-        let reply = if has_reply { Some(method.reply.map_err(stuck)?.fingerprint) } else { None };
-        let argument = method.argument.map_err(stuck)?.to_bytes(&**argument, "argument")?;
-        Ok((Callee { reply, ..callee }, argument))
+        let Place::Host { codec, .. } = method.place else {
+            unreachable!("a host type has host methods")
+        };
+        let codec = codec.map_err(stuck)?;
+        let reply = has_reply.then(|| method.reply.map_err(stuck)).transpose()?;
+        Ok((Callee { reply, ..Callee::of(method) }, codec.to_bytes(&**argument, "argument")?))
     }
 
     /// Refuses a queued message that would not arrive if it went with its shard.
     pub(crate) fn check_carriage(
         &self,
+        host: &HostType,
         method: MethodInfo,
         passage: Passage,
         argument: &Payload,
@@ -108,8 +124,8 @@ impl HostType {
         if passage.was_decoded {
             return Ok(());
         }
-        let (_, bytes) = self.encode(method, passage.has_reply, argument)?;
-        let read = self.crossing(method).and_then(|it| (it.argument.ok()?.decode)(&bytes));
+        let (callee, bytes) = self.encode(host, method, passage.has_reply, argument)?;
+        let read = self.catalog.at(&callee.address).and_then(|method| method.decode(&bytes));
         let why = "the grain is moving to another node, which could not read the argument";
         read.map(drop).ok_or_else(|| CallErrorKind::CannotCross(why.to_owned()))
     }
@@ -125,15 +141,5 @@ impl Codec {
             let why = "the reply does not read as this node's type for it".to_owned();
             callee.error(CallErrorKind::Mismatch(why), Outcome::Ran)
         })
-    }
-
-    /// The bytes of a call's `part`.
-    pub(crate) fn to_bytes(self, value: &dyn Any, part: &str) -> Result<Vec<u8>, CallErrorKind> {
-        let why = match (self.encode)(value) {
-            Ok(bytes) if bytes.len() <= LARGEST_VALUE => return Ok(bytes),
-            Ok(bytes) => format!("it has {} bytes, and the limit is {LARGEST_VALUE}", bytes.len()),
-            Err(why) => why,
-        };
-        Err(CallErrorKind::CannotCross(format!("the {part} cannot go to another node: {why}")))
     }
 }

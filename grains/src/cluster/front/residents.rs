@@ -5,13 +5,16 @@ use std::any::TypeId;
 use futures::FutureExt;
 use futures::future::ready;
 use warpgrain_bridge::resident::{Call, CallMany, Replies, Sending};
-use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Resident};
+use warpgrain_bridge::{DeviceData, Method, Resident};
 
 use super::Via;
-use crate::cluster::catalog::unregistered;
-use crate::cluster::route::Gathered;
-use crate::cluster::wire::{Batch, Blobs, Callee};
+use crate::envelope::Blobs;
 use crate::grain::{Flight, bytes_of};
+use crate::router::Batch;
+use crate::router::Callee;
+use crate::router::Gathered;
+use crate::router::load;
+use crate::router::unregistered;
 
 /// What is done with a message's reply.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,35 +66,23 @@ impl Via {
         keys: Blobs,
         arguments: Blobs,
     ) -> impl Future<Output = Gathered> + Send + use<> {
-        let Some(number) = self.node.catalog.number(grain, method) else {
+        let Some(method) = self.node.catalog.method(grain, method) else {
             return ready(Gathered::failed(keys.len(), unregistered(name))).left_future();
         };
-        let callee = self.node.catalog.methods[number].clone();
+        let callee = Callee::of(method);
         let (one_way, reply) =
             (reply == Reply::NotAwaited, callee.reply.filter(|_| reply == Reply::Read));
         self.send(Batch::of(Callee { one_way, reply, ..callee }, keys, arguments)).right_future()
     }
 }
 
-pub fn name_of<G: Resident, A: DeviceData, R: DeviceData>(
+fn name_of<G: Resident, A: DeviceData, R: DeviceData>(
     method: Method<G, A, R>,
 ) -> (TypeId, &'static str, u16) {
     (TypeId::of::<G>(), G::NAME, method.index())
 }
 
-pub fn replies<R: DeviceData>(gathered: &Gathered) -> Replies<R> {
+fn replies<R: DeviceData>(gathered: &Gathered) -> Replies<R> {
     let each = gathered.in_order().into_iter();
     Replies::from_outcomes(each.map(|outcome| outcome.map_err(Clone::clone).and_then(load)))
-}
-
-/// A value that another node has sent.
-#[inline]
-pub fn load<T: DeviceData>(bytes: &[u8]) -> Result<T, CallError> {
-    if bytes.len() == T::SIZE { Ok(T::load(bytes)) } else { Err(garbled()) }
-}
-
-#[cold]
-pub fn garbled() -> CallError {
-    let kind = CallErrorKind::Mismatch("a reply has another form than was agreed".to_owned());
-    CallError::new(kind, Outcome::MayHaveRun, "a call")
 }

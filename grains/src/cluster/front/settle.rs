@@ -14,13 +14,17 @@ use serde::{Deserialize, Serialize};
 use warpgrain_bridge::resident::SettleError;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
-use super::residents::garbled;
 use crate::cluster::Node;
 use crate::cluster::limits::TICK;
 use crate::cluster::membership::NodeId;
-use crate::cluster::route::{Gathered, Source};
-use crate::cluster::wire::{Batch, Callee, Chore, Kind, Verb};
+use crate::envelope::Kind;
 use crate::host::Deadline;
+use crate::router::Batch;
+use crate::router::Callee;
+use crate::router::Chore;
+use crate::router::Verb;
+use crate::router::garbled;
+use crate::router::{Gathered, Source};
 use crate::state::portable;
 
 /// What one node says of one round.
@@ -65,7 +69,7 @@ impl Node {
             ));
             batch.add(place, &[], nothing);
         }
-        self.send(batch, Source { deadline, cause: None, from_turn: false, sender: None })
+        self.send(batch, Source::aside(deadline))
     }
 
     /// Whether a node's failure to do a chore is only that it has left, or is about to.
@@ -92,7 +96,12 @@ impl Node {
         loop {
             let mut peers = self.peers();
             peers.retain(|&peer| self.is_excused(peer));
-            if peers.is_empty() || !self.routes.read().open.contains(&true) {
+            let has_left_all = {
+                let routes = self.routes.read();
+                !routes.open.contains(&true)
+                    && [Kind::Host, Kind::Resident].iter().any(|&it| routes.has_heir(it))
+            };
+            if peers.is_empty() || has_left_all || !self.is_node() {
                 return Ok(());
             }
             let own = self.wind_down_once(deadline);

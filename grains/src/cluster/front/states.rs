@@ -4,11 +4,15 @@ use futures::{Stream, StreamExt, stream};
 use warpgrain_bridge::{CallError, DeviceData, GrainType, Resident};
 
 use super::Via;
-use super::residents::{garbled, load};
 use crate::cluster::limits::PART_BYTES;
-use crate::cluster::route::Gathered;
-use crate::cluster::wire::{Batch, Blobs, Callee, Kind, Verb};
+use crate::envelope::Blobs;
+use crate::envelope::Kind;
 use crate::grain::bytes_of;
+use crate::router::Batch;
+use crate::router::Callee;
+use crate::router::Gathered;
+use crate::router::Verb;
+use crate::router::{garbled, load};
 use crate::silo::Silo;
 
 impl Via {

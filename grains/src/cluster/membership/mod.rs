@@ -108,6 +108,12 @@ impl Membership {
         self.refresh();
     }
 
+    /// For a node that leaves: takes these shards, if they still have no owner.
+    pub fn rescue(&self, shards: Vec<usize>) {
+        self.rounds.tenure.lock().rescue = shards;
+        self.refresh();
+    }
+
     pub fn set_resident_weight(&self, weight: u32) {
         self.change(|node| node.profile.resident_weight = weight);
     }

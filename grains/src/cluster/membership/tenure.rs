@@ -42,6 +42,8 @@ pub struct Tenure {
     released: HashSet<Epoch>,
     expel: Vec<NodeId>,
     take: Vec<usize>,
+    /// Shards without an owner, which it is to take in the next round although it leaves.
+    pub rescue: Vec<usize>,
     /// When the answers since the last outage began, and when the latest came.
     in_touch: Option<(Instant, Instant)>,
 }
@@ -49,7 +51,16 @@ pub struct Tenure {
 impl Tenure {
     pub fn new(node: Option<Node>, timing: Timing) -> Self {
         let (giving_up, released) = Default::default();
-        Self { node, timing, giving_up, released, expel: vec![], take: vec![], in_touch: None }
+        Self {
+            node,
+            timing,
+            giving_up,
+            released,
+            expel: vec![],
+            take: vec![],
+            rescue: vec![],
+            in_touch: None,
+        }
     }
 
     pub fn release(&mut self, epochs: &[Epoch]) {
@@ -60,7 +71,7 @@ impl Tenure {
     pub fn request(&mut self) -> Option<Request> {
         let node = self.node.clone()?;
         let (expel, take) = (std::mem::take(&mut self.expel), std::mem::take(&mut self.take));
-        let take = if node.leaving { Vec::new() } else { take };
+        let take = if node.leaving { std::mem::take(&mut self.rescue) } else { take };
         Some(Request { node, release: self.released.iter().copied().collect(), expel, take })
     }
 

@@ -14,13 +14,15 @@ use tracing::{Level, Span};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
 use super::handoff::is_for_host_grains;
-use super::op::{Gathered, Gathering, Op, Room, Slice, Source};
+use super::op::{Gathering, Op, Room, Slice};
 use super::{Link, Routes, Way};
 use crate::cluster::Node;
 use crate::cluster::limits::{CALL_WEIGHT, MOST_IN_FLIGHT};
 use crate::cluster::membership::SHARDS;
-use crate::cluster::serve::Admission;
-use crate::cluster::wire::{Batch, Run, Verb};
+use crate::router::Batch;
+use crate::router::Run;
+use crate::router::Verb;
+use crate::router::{Admission, Gathered, Source};
 
 /// The rest of some work that has been admitted on this node.
 pub type Rest = BoxFuture<'static, ()>;
@@ -48,6 +50,7 @@ impl Node {
             batch.terms.call = self.new_number();
         }
         batch.terms.from_turn = source.from_turn;
+        batch.terms.recovered |= crate::host::in_recovered_turn();
         batch.terms.claims = total == 1 && batch.callees.len() == 1;
         let room = Room(self.in_flight.clone(), CALL_WEIGHT + batch.weight());
         let before = room.0.fetch_add(room.1, SeqCst);
@@ -121,7 +124,11 @@ impl Node {
                     let has = |run: &Run<'_>| run.messages.end > message as usize;
                     run = run.filter(has).or_else(|| runs.find(has));
                     match run.as_ref().map(|run| run.callee.verb) {
-                        Some(Verb::Chore(node, _)) if Some(node) != routes.view.me => {
+                        Some(
+                            Verb::Chore(node, _)
+                            | Verb::Queue { node: Some(node), .. }
+                            | Verb::Room { node: Some(node), .. },
+                        ) if Some(node) != routes.view.me => {
                             routes.links.get(&node).ok_or(&mut cut_off)
                         }
                         _ => Err(&mut here),
@@ -161,12 +168,12 @@ impl Node {
         };
         let cause = op.gathering.lock().cause.clone();
         let admission = Admission {
-            routes,
+            routes: Some(routes),
             deadline: op.deadline,
-            sender: op.sender.as_ref().unwrap_or(&self.sender),
+            sender: op.sender.as_ref().unwrap_or(&self.router().sender),
             cause,
         };
-        let served = self.serve(&batch, &admission);
+        let served = self.router().serve(&batch, &admission);
         Box::pin(async move { slice.end(served.await) })
     }
 

@@ -3,9 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Op, Slice, Source};
+use super::{Op, Slice};
 use crate::cluster::Node;
-use crate::cluster::wire::{Batch, Callee, Kind, Outcomes, Run, Verb};
+use crate::envelope::Kind;
+use crate::router::Batch;
+use crate::router::Callee;
+use crate::router::Outcomes;
+use crate::router::Run;
+use crate::router::Source;
+use crate::router::Verb;
 
 impl Node {
     /// A number for a call or a claim. It is not 0, and no other node gives the same but by chance.
@@ -23,10 +29,7 @@ impl Node {
             batch.callees.push(Callee { verb: Verb::Urge, ..run.callee.clone() });
             run.iter().for_each(|(key, _)| batch.add(batch.callees.len() - 1, key, nothing));
         }
-        drop(self.send(
-            batch,
-            Source { deadline: op.deadline, cause: None, from_turn: false, sender: None },
-        ));
+        drop(self.send(batch, Source::aside(op.deadline)));
     }
 
     /// Gets the outcome of a batch's one call, which has gone with its shard, from the next owner.
@@ -38,5 +41,5 @@ impl Node {
 }
 
 pub(super) fn is_for_host_grains(run: &Run<'_>) -> bool {
-    (run.callee.kind, run.callee.verb) == (Kind::Host, Verb::Call)
+    (run.callee.address.kind, run.callee.verb) == (Kind::Host, Verb::Call)
 }

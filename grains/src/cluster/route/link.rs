@@ -11,9 +11,10 @@ use tokio::sync::mpsc::UnboundedSender;
 use warpgrain_bridge::{CallErrorKind, Outcome};
 
 use super::op::{Op, Slice};
+use crate::cluster::frame::Request;
 use crate::cluster::limits::{FRAME_BYTES, LARGEST_REQUEST, MESSAGE_WEIGHT, VERDICT_TIME};
 use crate::cluster::membership::NodeId;
-use crate::cluster::wire::{Outcomes, Request};
+use crate::router::Outcomes;
 use crate::state::portable;
 
 /// A frame that waits to be written. It keeps its call among those in flight until then.

@@ -20,12 +20,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use link::Link;
-pub use op::{Gathered, Op, Slice, Source};
+pub use op::{Op, Slice};
 pub use ways::Parting;
 
 use super::membership::{NodeId, SHARDS, View};
 use super::shards::Term;
-use super::wire::Kind;
+use crate::envelope::Kind;
 
 pub struct Routes {
     pub view: Arc<View>,
@@ -37,6 +37,9 @@ pub struct Routes {
     /// Whether the node is on its way out, and then whether it has stopped.
     pub leaving: bool,
     pub stopped: bool,
+    /// The shards that it takes although it leaves, since it has messages for them and all other nodes
+    /// leave too. None once its grains are about to stop.
+    pub rescued: Option<Vec<bool>>,
     ways: Vec<Way>,
     links: HashMap<NodeId, Arc<Link>>,
     /// Why each peer that has no link has none.
@@ -61,6 +64,7 @@ impl Routes {
 
             leaving: false,
             stopped: false,
+            rescued: Some(vec![false; SHARDS]),
             ways: vec![Way::Here; SHARDS],
             links: HashMap::new(),
             troubles: HashMap::new(),
@@ -95,12 +99,20 @@ impl Routes {
 
     /// Whether another node that stays could take shards of this kind.
     pub fn has_heir(&self, kind: Kind) -> bool {
-        self.view.nodes.iter().any(|node| {
-            let weight = match kind {
-                Kind::Host => node.profile.host_weight,
-                Kind::Resident => node.profile.resident_weight,
-            };
-            weight > 0 && !node.leaving && Some(node.id) != self.view.me
-        })
+        self.view
+            .nodes
+            .iter()
+            .any(|node| hosts(node, kind) && !node.leaving && Some(node.id) != self.view.me)
+    }
+
+    pub fn is_rescued(&self, shard: usize) -> bool {
+        self.rescued.as_ref().is_some_and(|rescued| rescued[shard])
+    }
+}
+
+fn hosts(node: &super::membership::Node, kind: Kind) -> bool {
+    match kind {
+        Kind::Host => node.profile.host_weight > 0,
+        Kind::Resident => node.profile.resident_weight > 0,
     }
 }

@@ -7,29 +7,15 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tracing::Span;
 use warpgrain_bridge::resident::Cause;
-use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+use warpgrain_bridge::{CallErrorKind, Outcome};
 
 use crate::cluster::Node;
-use crate::cluster::wire::{Batch, Outcomes, Verb};
 use crate::host::{Deadline, Site};
+use crate::router::Batch;
+use crate::router::Gathered;
+use crate::router::Outcomes;
+use crate::router::Verb;
 use warpgrain_bridge::resident::Sender;
-
-/// What stands behind a batch.
-pub struct Source {
-    pub deadline: Deadline,
-    /// What `settle` waits for until every message has its outcome.
-    pub cause: Option<Cause>,
-    /// Whether a turn sent it.
-    pub from_turn: bool,
-    /// The way into this node's device that its sender's other messages take, if it has one.
-    pub sender: Option<Sender>,
-}
-
-impl Source {
-    pub fn of_turn(deadline: Deadline, cause: Cause) -> Self {
-        Self { deadline, cause: Some(cause), from_turn: true, sender: None }
-    }
-}
 
 pub struct Op {
     pub node: Weak<Node>,
@@ -121,43 +107,5 @@ impl Slice {
         let taken = self.messages.extract_if(.., |it| chosen(places.next().unwrap_or(0), *it));
         let messages: Vec<_> = taken.collect();
         (!messages.is_empty()).then(|| Self { op: self.op.clone(), messages })
-    }
-}
-
-/// The outcomes of all messages of a batch.
-pub struct Gathered {
-    pieces: Vec<(Vec<u32>, Outcomes)>,
-    total: usize,
-}
-
-impl Gathered {
-    pub fn failed(total: usize, error: CallError) -> Self {
-        let pieces =
-            (total > 0).then(|| ((0..total as u32).collect(), Outcomes::failed(total, error)));
-        Self { pieces: pieces.into_iter().collect(), total }
-    }
-
-    /// The outcome of a batch of one message.
-    pub fn only(&self) -> Result<&[u8], CallError> {
-        let first = self.pieces.first().and_then(|(_, outcomes)| outcomes.iter().next());
-        first.expect("the batch has a message").map_err(Clone::clone)
-    }
-
-    pub fn in_order(&self) -> Vec<Result<&[u8], &CallError>> {
-        let mut ordered = vec![Ok(&[][..]); self.total];
-        for (messages, outcomes) in &self.pieces {
-            let each = messages.iter().zip(outcomes.iter());
-            each.for_each(|(&message, outcome)| ordered[message as usize] = outcome);
-        }
-        ordered
-    }
-
-    pub fn errors(&self) -> impl Iterator<Item = &CallError> {
-        self.pieces.iter().flat_map(|(_, outcomes)| outcomes.errors())
-    }
-
-    /// The first error, if there is one.
-    pub fn check(&self) -> Result<(), CallError> {
-        self.errors().next().cloned().map_or(Ok(()), Err)
     }
 }

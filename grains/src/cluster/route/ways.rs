@@ -9,9 +9,10 @@ use warpgrain_bridge::{CallErrorKind, Outcome};
 
 use super::{Link, Routes, Slice, Way};
 use crate::cluster::Node;
+use crate::cluster::frame::Request;
 use crate::cluster::limits::{REFRESH_PERIOD, TICK};
 use crate::cluster::membership::{NodeId, SHARDS};
-use crate::cluster::wire::{Kind, Request};
+use crate::envelope::Kind;
 
 /// How a link ended, or why none came about.
 pub enum Parting {
@@ -71,13 +72,13 @@ impl Node {
             routes.ask_owners();
         });
         if let Parting::Goodbye = parting {
-            self.interests.forget(peer);
+            self.replace_subscriptions(peer, Vec::new());
         }
     }
 
     pub fn forget_peer(&self, peer: NodeId) {
         self.routes.write().troubles.remove(&peer);
-        self.interests.forget(peer);
+        self.replace_subscriptions(peer, Vec::new());
     }
 
     /// Takes a refusal. Returns whether it makes sense.
@@ -133,7 +134,7 @@ impl Node {
                 }
                 let mut routes = self.routes.write();
                 routes.ask_owners();
-                self.give_up_held(&routes, now);
+                self.give_up_held(&mut routes, now);
             }
             if std::mem::replace(&mut last_op, self.next_op.load(SeqCst)) == last_op {
                 self.is_dozing.store(true, SeqCst);
@@ -145,18 +146,45 @@ impl Node {
         }
     }
 
-    /// Fails what is held past its deadline, and on a leaving node what nobody will ever serve.
-    fn give_up_held(&self, routes: &Routes, now: Instant) {
+    /// Fails what is held past its deadline. A leaving node takes the shards that nobody else will, or
+    /// else fails their messages.
+    fn give_up_held(&self, routes: &mut Routes, now: Instant) {
         let mut held = self.held.lock();
         held.extract_if(.., |_, it| it.op.deadline.at <= now)
             .for_each(|(_, it)| routes.give_up(it));
         if !routes.leaving {
             return;
         }
-        let mut is_lost = [false; SHARDS];
-        for kind in [Kind::Host, Kind::Resident].into_iter().filter(|&it| !routes.has_heir(it)) {
-            kind.shards()
-                .for_each(|shard| is_lost[shard] = routes.view.slots[shard].owner.is_none());
+        let (mut is_lost, mut is_wanted, mut rescue) =
+            ([false; SHARDS], [false; SHARDS + 1], Vec::new());
+        for slice in held.values() {
+            slice
+                .messages
+                .iter()
+                .for_each(|&it| is_wanted[usize::from(slice.op.shards[it as usize])] = true);
+        }
+        for kind in [Kind::Host, Kind::Resident] {
+            let view = routes.view.clone();
+            let is_able =
+                view.nodes.iter().any(|node| Some(node.id) == view.me && super::hosts(node, kind));
+            let is_orphan = |shard: &usize| is_wanted[*shard] && view.slots[*shard].owner.is_none();
+            for shard in kind
+                .shards()
+                .filter(is_orphan)
+                .filter(|_| !routes.has_heir(kind))
+                .collect::<Vec<_>>()
+            {
+                match routes.rescued.as_mut().filter(|_| is_able) {
+                    Some(rescued) => {
+                        rescued[shard] = true;
+                        rescue.push(shard);
+                    }
+                    None => is_lost[shard] = true,
+                }
+            }
+        }
+        if !rescue.is_empty() {
+            self.membership.rescue(rescue);
         }
         held.retain(|_, slice| {
             let op = slice.op.clone();

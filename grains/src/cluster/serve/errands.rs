@@ -5,12 +5,16 @@ use std::sync::Arc;
 use tokio::time::timeout_at;
 use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 
-use super::calls::within;
-use super::{Admission, Served};
-use crate::cluster::wire::{Batch, Callee, Chore, Outcomes, Run, Verb};
-use crate::cluster::{Holds, Node};
+use crate::cluster::Node;
 use crate::format::shard_of;
 use crate::grain::bytes_of;
+use crate::router::Batch;
+use crate::router::Callee;
+use crate::router::Chore;
+use crate::router::Outcomes;
+use crate::router::Run;
+use crate::router::Verb;
+use crate::router::{Admission, Served, places_of_shards};
 use crate::silo::Silo;
 use crate::state::portable;
 
@@ -22,34 +26,15 @@ impl Node {
         admission: &Admission<'_>,
         job: impl FnOnce(Silo, Batch) -> F,
     ) -> Served {
-        self.errand_holding(run, admission, |silo, batch, shards| {
-            let job = job(silo, batch);
-            async move { (job.await, shards).0 }
-        })
-    }
-
-    /// The same for a job that is given its holds on the shards, to drop them before its end.
-    pub(super) fn errand_holding<
-        F: Future<Output = Result<Outcomes, CallError>> + Send + 'static,
-    >(
-        &self,
-        run: &Run<'_>,
-        admission: &Admission<'_>,
-        job: impl FnOnce(Silo, Batch, Vec<Holds>) -> F,
-    ) -> Served {
         let (callee, count, deadline) =
             (run.callee.clone(), run.messages.len(), admission.deadline);
-        let mut shards: Vec<_> = run.iter().filter_map(|(key, _)| callee.shard(key)).collect();
-        shards.sort_unstable();
-        shards.dedup();
-        let terms = shards.into_iter().filter_map(|shard| admission.routes.terms[shard].as_ref());
-        let busy: Vec<_> = terms.map(|term| term.errands.clone()).collect();
+        let busy = admission.routes.map(|routes| routes.holds_for(run)).unwrap_or_default();
         // A chore may be to settle.
         let cause = (!busy.is_empty()).then(|| self.hosts.site.runtime.cause());
         let messages: Vec<_> = run.messages.clone().map(|message| message as u32).collect();
-        let job = self.silo.upgrade().map(|silo| job(silo, run.batch.select(&messages), busy));
+        let job = self.silo.upgrade().map(|silo| job(silo, run.batch.select(&messages)));
         let task = self.tasks.spawn(async move {
-            let _cause = cause;
+            let _held = (cause, busy);
             Some(job?.await)
         });
         Box::pin(async move {
@@ -76,7 +61,7 @@ impl Node {
             Verb::Load => (grain.key.size, grain.state.size),
             _ => (grain.key.size, 0),
         };
-        let is_resident = run.callee.kind == crate::cluster::Kind::Resident;
+        let is_resident = run.callee.address.kind == crate::cluster::Kind::Resident;
         if !is_resident || run.iter().any(|(key, argument)| (key.len(), argument.len()) != sizes) {
             return Err(run.callee.mismatch("has other sizes for the key or the state"));
         }
@@ -102,13 +87,9 @@ impl Node {
         chore: Chore,
         run: &Run<'_>,
         admission: &Admission<'_>,
-    ) -> Result<Served, CallError> {
+    ) -> Served {
         let (node, deadline) = (self.clone(), admission.deadline);
-        if chore == Chore::Streams {
-            let sender = within(admission.sender, deadline, admission.cause.as_ref());
-            return self.interests.deliver(&sender, run);
-        }
-        Ok(self.errand(run, admission, async move |silo, batch: Batch| {
+        self.errand(run, admission, async move |silo, batch: Batch| {
             let reply = match chore {
                 Chore::Status => portable::to_bytes(&silo.status()),
                 Chore::Settle => portable::to_bytes(&node.settle_once(deadline).await?),
@@ -118,13 +99,15 @@ impl Node {
                     Vec::new()
                 }
 
-                Chore::Flush | Chore::Streams => {
-                    _ = timeout_at(deadline.at.into(), node.forwarding.flushed()).await;
+                Chore::ClientStream => node.keep_client_stream(batch.message(0)).await?,
+                Chore::Clients => portable::to_bytes(&node.call_clients()),
+                Chore::Flush => {
+                    _ = timeout_at(deadline.at.into(), node.outbox().forwarding.flushed()).await;
                     Vec::new()
                 }
             };
             Ok((0..batch.len()).map(|_| Ok(&reply)).collect())
-        }))
+        })
     }
 }
 
@@ -171,15 +154,6 @@ async fn edit(silo: &Silo, grain: GrainType, batch: &Batch) -> Result<Outcomes, 
         }
     }
     Ok(replies.into_iter().map(Ok).collect())
-}
-
-/// For each shard of a kind, the place of the message whose key names it.
-pub fn places_of_shards(messages: &[(&[u8], &[u8])]) -> Vec<Option<usize>> {
-    let mut places = vec![None; 1 << u8::BITS];
-    for (place, (key, _)) in messages.iter().enumerate() {
-        places[usize::from(key.first().copied().unwrap_or(0))] = Some(place);
-    }
-    places
 }
 
 /// Adds a grain as a snapshot has it: one of no bytes takes one.

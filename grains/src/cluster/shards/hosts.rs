@@ -20,7 +20,7 @@ use super::parcels::Parcel;
 use super::{Holds, Phase, Term, Terms, queued};
 use crate::cluster::Node;
 use crate::cluster::limits::{COURTESY, DRAIN_TIMES, HOOK_TIME, PART_BYTES, REST_SHARE};
-use crate::cluster::wire::Blobs;
+use crate::envelope::Blobs;
 use crate::host::{Guest, after};
 use crate::store::{Epoch, StoreError};
 

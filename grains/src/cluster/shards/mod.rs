@@ -21,7 +21,7 @@ use tokio::time::sleep;
 use super::Node;
 use super::limits::{DRAIN_TIMES, REST_SHARE, RETRY_PAUSES, UNFIT_PAUSE};
 use super::membership::SHARDS;
-use super::wire::Kind;
+use crate::envelope::Kind;
 use crate::store::{Epoch, StoreError};
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -45,6 +45,11 @@ impl Node {
         let mut views = self.membership.view();
         loop {
             let view = views.borrow_and_update().clone();
+            // A node that has gone may have stored subscriptions and not told of them. They are read
+            // before its shards open here.
+            if self.view().nodes.iter().any(|old| view.nodes.iter().all(|node| node.id != old.id)) {
+                self.outbox().doubt_subscriptions();
+            }
             let is_same = {
                 let mut routes = self.routes.write();
                 let is_same = routes.has_lease() && routes.view.slots == view.slots;
@@ -63,7 +68,7 @@ impl Node {
                     routes.ask_owners();
                 });
             }
-            self.interests.prune();
+
             self.followed.send_replace(());
             if views.changed().await.is_err() {
                 return;
@@ -147,7 +152,9 @@ impl Node {
                 Some(term) if slot.give_up && has_heir => moves.give.push(term.clone()),
                 Some(_) => {}
                 None if slot.owner != routes.view.me || released[shard] == slot.epoch => {}
-                None if slot.give_up || !is_able => moves.pass.push(epoch),
+                None if (slot.give_up && (has_heir || !routes.is_rescued(shard))) || !is_able => {
+                    moves.pass.push(epoch)
+                }
                 None => moves.take.push(epoch),
             }
         }

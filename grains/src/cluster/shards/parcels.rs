@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Term, insist};
 use crate::cluster::Node;
 use crate::cluster::limits::PART_BYTES;
-use crate::cluster::wire::Blobs;
+use crate::envelope::Blobs;
 use crate::limits::LARGEST_RECORD;
 use crate::state::portable;
 use crate::store::{Commit, Epoch, Expect, StoreError};

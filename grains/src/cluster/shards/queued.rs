@@ -14,9 +14,13 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::Term;
 use crate::cluster::Node;
-use crate::cluster::route::Source;
-use crate::cluster::wire::{Batch, Blobs, Callee, Kind, Name, Terms, Verb};
+use crate::envelope::Blobs;
 use crate::host::{self, Claim, Deadline, Guest, HostType, Payload, Waiting};
+use crate::router::Batch;
+use crate::router::Callee;
+use crate::router::Source;
+use crate::router::Terms;
+use crate::router::Verb;
 use crate::state::portable;
 use crate::time::to_nanos;
 
@@ -24,10 +28,8 @@ use crate::time::to_nanos;
 /// key and the argument.
 #[derive(Serialize, Deserialize)]
 struct Head {
-    grain: Name,
-    method: Name,
-    types: u64,
-    reply: Option<u64>,
+    callee: Callee,
+    recovered: bool,
     request: Vec<(String, String)>,
     filtered: bool,
     /// Not 0 if a turn sent it.
@@ -70,7 +72,7 @@ impl Node {
                     departure.bytes.extend(part);
                 }
                 if let Some((claim, ..)) = head.waits {
-                    self.forward_reply(host, message, callee, key.clone(), claim);
+                    self.forward_reply(message, callee, key.clone(), claim);
                 } else {
                     sent.push(message);
                     any.get_or_insert_with(|| (callee, key.clone()));
@@ -98,15 +100,13 @@ impl Node {
         let stuck = || CallErrorKind::CannotCross("the grain has moved to another node".to_owned());
         let passage = message.passage().ok_or_else(stuck)?;
         let (callee, argument) =
-            host.encode(message.method(), passage.has_reply, message.argument())?;
+            self.encode(host, message.method(), passage.has_reply, message.argument())?;
         let waits = |Deadline { at, allowed }| {
             (self.new_number(), at.saturating_duration_since(Instant::now()), allowed)
         };
         let head = Head {
-            grain: callee.grain.clone(),
-            method: callee.method.clone(),
-            types: callee.types,
-            reply: callee.reply,
+            callee: callee.clone(),
+            recovered: message.is_recovered(),
             request: message.request().iter().map(|(a, b)| (a.into(), b.into())).collect(),
             filtered: message.is_filtered(),
             call: passage.call,
@@ -117,25 +117,18 @@ impl Node {
     }
 
     /// Sees to it that the sender of a carried call gets its reply from the next owner.
-    fn forward_reply(
-        self: &Arc<Self>,
-        host: &HostType,
-        message: Waiting,
-        callee: Callee,
-        key: Vec<u8>,
-        claim: u64,
-    ) {
+    fn forward_reply(self: &Arc<Self>, message: Waiting, callee: Callee, key: Vec<u8>, claim: u64) {
         if message.passage().is_some_and(|passage| passage.claims) {
             return message.end(Ok(Box::new(Claim(claim))));
         }
-        let codec = host.crossing(message.method()).and_then(|method| method.reply.ok());
+        let codec = self.reply_codec(&callee);
         let deadline = message.deadline().expect("a call has a deadline");
         let claimed = self.claim(&callee, key, claim, deadline);
         self.tasks.spawn(async move {
             let gathered = claimed.await;
             let reply = gathered.only().and_then(|bytes| match codec {
-                Some(codec) if callee.reply.is_some() => codec.read_reply(bytes, &callee),
-                _ => Ok(Box::new(()) as Payload),
+                Some(codec) => codec.read_reply(bytes, &callee),
+                None => Ok(Box::new(()) as Payload),
             });
             message.end(reply);
         });
@@ -149,7 +142,7 @@ impl Node {
         key: Vec<u8>,
         claim: u64,
         deadline: Deadline,
-    ) -> impl Future<Output = crate::cluster::route::Gathered> + Send + use<> {
+    ) -> impl Future<Output = crate::router::Gathered> + Send + use<> {
         let callee = Callee { verb: Verb::Claim, one_way: false, ..callee.clone() };
         let batch = Batch::of(callee, Blobs::one(key), Blobs::one(claim.to_le_bytes().into()));
         self.send(batch, Source { deadline, cause: None, from_turn: claim == 0, sender: None })
@@ -166,16 +159,23 @@ impl Node {
                 self.hosts.site.report(CallError::new(kind, Outcome::DidNotRun, "a host shard"));
                 break;
             };
-            let Head { grain, method, types, reply, request, filtered, call, waits, departed } =
-                head;
-            let (one_way, callee) = (waits.is_none(), Callee::new(Verb::Call, Kind::Host, grain));
-            let callee = Callee { method, types, reply, one_way, ..callee };
-            let terms = Terms { request, filtered, from_turn: true, call, claims: true, hop: 0 };
+            let Head { callee, recovered, request, filtered, call, waits, departed } = head;
+            let (one_way, callee) =
+                (waits.is_none(), Callee { one_way: waits.is_none(), ..callee });
+            let terms = Terms {
+                request,
+                filtered,
+                from_turn: true,
+                call,
+                claims: true,
+                recovered,
+                ..Terms::default()
+            };
             let (claim, left, allowed) = waits.unwrap_or((0, Duration::MAX, Duration::MAX));
             // The move counts against the deadline. Only the date can tell how long it took.
             let moved = Duration::from_nanos(to_nanos(SystemTime::now()).saturating_sub(departed));
             let deadline = Deadline { allowed, ..Deadline::after(left.saturating_sub(moved)) };
-            let posted = self.post_to_hosts(&callee, &terms, deadline, None, [(key, argument)]);
+            let posted = self.router().post(&callee, &terms, deadline, None, [(key, argument)]);
             let posted = posted.and_then(|mut calls| calls.remove(0));
             if one_way {
                 sends.push(posted);
@@ -191,7 +191,7 @@ impl Node {
 
         let (site, term) = (self.hosts.site.clone(), Arc::downgrade(term));
         self.tasks.spawn(async move {
-            let posted = sends.into_iter().map(async |send| send?.without_reply().await);
+            let posted = sends.into_iter().map(|send| async { send?.without_reply().await });
             join_all(posted)
                 .await
                 .into_iter()

@@ -15,11 +15,12 @@ use super::{Term, Terms, insist, mask};
 use crate::CheckpointError;
 use crate::cluster::limits::{COURTESY, PART_BYTES};
 use crate::cluster::serve::append_grain;
-use crate::cluster::wire::Chore;
-use crate::cluster::wire::{Blobs, Kind};
 use crate::cluster::{Node, until};
+use crate::envelope::Blobs;
+use crate::envelope::Kind;
 use crate::format::shard_of;
 use crate::host::Deadline;
+use crate::router::Chore;
 use crate::silo::Silo;
 use crate::store::{Epoch, StoreError};
 use tokio::time::timeout;
@@ -122,7 +123,8 @@ impl Node {
     /// over the links must not be overtaken by that, but a peer that does not answer must not stop them.
     async fn until_sends_have_arrived(self: &Arc<Self>) {
         let told = self.tell(&self.peers(), Chore::Flush, Deadline::after(COURTESY));
-        _ = timeout(COURTESY, futures::future::join(told, self.forwarding.flushed())).await;
+        _ = timeout(COURTESY, futures::future::join(told, self.outbox().forwarding.flushed()))
+            .await;
     }
 
     /// Removes the grains of shards that were loaded in part, and leaves the store as it is.
@@ -150,7 +152,7 @@ impl Node {
         for (_, parcel) in &found.parcels {
             let mut own = self.catalog.residents.iter();
             match own.position(|it| {
-                (it.name, it.types) == (&*parcel.grain, parcel.types) && !it.is_stored
+                (&*it.name, it.types) == (&*parcel.grain, parcel.types) && !it.is_stored
             }) {
                 Some(place) => parcel.contents.iter().for_each(|part| grains[place].extend(part)),
                 None => warpgrain_bridge::throttled!(
@@ -213,7 +215,7 @@ impl Node {
                 {
                     let epoch = terms.iter().find(|term| term.shard() == shard).map(|it| it.epoch);
                     let parcel =
-                        |part: &[u8]| Parcel::new(own.name, own.types, Blobs::one(part.to_vec()));
+                        |part: &[u8]| Parcel::new(&own.name, own.types, Blobs::one(part.to_vec()));
                     let stride = (own.grain.key.size + own.grain.state.size).max(1);
                     let parts = grains.chunks(PART_BYTES / stride * stride);
                     parcels.extend(parts.filter_map(|part| Some((epoch?, parcel(part)))));

@@ -13,8 +13,8 @@ use super::Holds;
 use crate::cluster::Node;
 use crate::cluster::limits::{LARGEST_CARRIED, TICK};
 use crate::cluster::membership::View;
-use crate::cluster::serve::Posted;
 use crate::host::{HostType, Payload};
+use crate::router::Posted;
 use crate::store::{Commit, Epoch, Etag, Record, Store, StoreError, Timed, async_trait};
 
 pub(crate) struct Term {

@@ -1,7 +1,6 @@
 //! The end of a link that sends requests.
 
 use std::future::ready;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -15,10 +14,11 @@ use tonic::transport::Endpoint;
 
 use super::codec::Plain;
 use super::{CONNECTION_WINDOW_BYTES, PATH, explain};
+use crate::cluster::frame::Answer;
+use crate::cluster::frame::Request;
 use crate::cluster::limits::*;
 use crate::cluster::membership::NodeId;
 use crate::cluster::route::{Link, Parting};
-use crate::cluster::wire::{Answer, Request};
 use crate::cluster::{Node, Tls};
 use crate::state::portable;
 
@@ -49,12 +49,13 @@ pub async fn keep_dialling(
     tried: Arc<()>,
 ) {
     let (mut tried, mut pause) = (Some(tried), *RETRY_PAUSES.start());
-    let dialler = RandomState::new().hash_one(peer);
+
     for attempt in 0.. {
         let mut link = None;
         let talking = async {
             let opened =
-                timeout(CONNECT_TIMEOUT, open(&node, peer, &address, (dialler, attempt))).await;
+                timeout(CONNECT_TIMEOUT, open(&node, peer, &address, (node.dialler, attempt)))
+                    .await;
             let (new, answers) = opened.map_err(|_| "it does not answer".to_owned())??;
             node.link_up(link.insert(new.clone()));
             (tried, pause) = (None, *RETRY_PAUSES.start());
@@ -102,8 +103,10 @@ async fn open(
     let opened = grpc.streaming(requests, PathAndQuery::from_static(PATH), Plain).await;
     let mut answers = opened.map_err(reason)?.into_inner();
     match next(&mut answers).await? {
-        Answer::Interests { version, added, .. } => {
-            node.interests.replace(peer, added);
+        Answer::Subscriptions { version, changes } => {
+            node.replace_subscriptions(peer, changes);
+            // A node that has joined meanwhile could not know of this link.
+            node.membership.refresh();
             link.say(&Request::Noted(version));
             Ok((link, answers))
         }
@@ -122,9 +125,13 @@ async fn listen(
             Answer::Done { id, outcomes } => link.done(id, outcomes),
             Answer::Refused { id, messages, shards } => node.refused(link, id, &messages, &shards),
             Answer::Serves(shards) => node.answered(link, &shards),
-            Answer::Interests { version, added, removed } => {
-                node.interests.change(link.peer, added, &removed);
+            Answer::Subscriptions { version, changes } => {
+                node.topics.apply(crate::directory::Owner::Node(link.peer), &changes);
                 link.say(&Request::Noted(version));
+                true
+            }
+            Answer::Joined => {
+                node.membership.refresh();
                 true
             }
             Answer::Goodbye => return Ok(()),

@@ -17,11 +17,14 @@ use warpgrain_bridge::{CallErrorKind, Outcome, Overload};
 
 use super::line::Line;
 use crate::cluster::Node;
+use crate::cluster::frame::Answer;
+use crate::cluster::frame::Request;
 use crate::cluster::limits::*;
 use crate::cluster::membership::{NodeId, SHARDS};
-use crate::cluster::serve::Admission;
-use crate::cluster::wire::{Answer, Batch, Outcomes, Request};
 use crate::host::Deadline;
+use crate::router::Admission;
+use crate::router::Batch;
+use crate::router::Outcomes;
 use crate::state::portable;
 
 type Answers = UnboundedSender<Result<Vec<u8>, Status>>;
@@ -71,10 +74,10 @@ impl<'a> Session<'a> {
         answers: Answers,
     ) -> Result<(), Status> {
         let first = timeout(CONNECT_TIMEOUT, next(requests)).await;
-        let (from, line, attempt) =
+        let (from, line, (dialler, attempt)) =
             greet(node, first.map_err(|_| Status::deadline_exceeded("no greeting"))??)?;
         let told = answers.clone();
-        let audience = node.interests.tell(from, move |frame| drop(told.send(Ok(frame))));
+        let audience = node.welcome((from, dialler), move |frame| drop(told.send(Ok(frame))));
         let (refused, serving) = (vec![false; SHARDS], Arc::default());
         let mut session = Self { node, from, answers, line: line.clone(), refused, serving };
         loop {
@@ -152,8 +155,9 @@ impl<'a> Session<'a> {
             return duty.end(None);
         }
         let cause = batch.terms.from_turn.then(|| self.node.hosts.site.runtime.cause());
-        let admission = Admission { routes: &routes, deadline, sender: &self.line.sender, cause };
-        let (served, count) = (self.node.serve(admitted, &admission), admitted.len());
+        let admission =
+            Admission { routes: Some(&routes), deadline, sender: &self.line.sender, cause };
+        let (served, count) = (self.node.router().serve(admitted, &admission), admitted.len());
         drop(serves);
         drop(routes);
         let line = self.line.clone();
@@ -196,7 +200,10 @@ impl Drop for Duty {
 }
 
 /// Checks the first frame, and gives the peer's id, its line, and this link's number there.
-fn greet(node: &Node, first: Request<'_>) -> Result<(Option<NodeId>, Arc<Line>, u64), Status> {
+/// The node that has dialled, if it is one; its line; its own number, and that of its attempt.
+type Greeting = (Option<NodeId>, Arc<Line>, (u64, u64));
+
+fn greet(node: &Node, first: Request<'_>) -> Result<Greeting, Status> {
     let Request::Hello { protocol, cluster, from, to, dialler, attempt } = first else {
         return Err(malformed());
     };
@@ -211,7 +218,11 @@ fn greet(node: &Node, first: Request<'_>) -> Result<(Option<NodeId>, Arc<Line>, 
         if from.is_some_and(|from| view.nodes.iter().all(|known| known.id != from)) {
             node.membership.refresh();
         }
-        return Ok((from, node.lines.join(dialler, attempt, &node.hosts.site.runtime), attempt));
+        return Ok((
+            from,
+            node.lines.join(dialler, attempt, &node.hosts.site.runtime),
+            (dialler, attempt),
+        ));
     };
     Err(Status::failed_precondition(refusal))
 }

@@ -85,18 +85,15 @@ on_both_devices! {
         let silos = start(device, 3, &url, directory.path()).await;
         let load = Load::start(&silos[0], None);
         load.run_for(sized(10, 200)).await;
-        let mut has_failed = false;
+
         for shutdown in join_all(silos.iter().map(Silo::shutdown)).await {
-            match shutdown {
-                Err(ShutdownError::Messages(SettleError::Failed { .. })) => has_failed = true,
-                other => verdict.expect_ok("shutdown", other),
-            }
+            verdict.expect_ok("shutdown", shutdown);
         }
         let calls = load.stop().await;
         drop(silos);
 
         let silos = start(device, 3, &url, directory.path()).await;
-        verdict.give(Event::ShutdownOfAll { has_failed }, &silos[0], directory.path(), &calls).await;
+        verdict.give(Event::Shutdown, &silos[0], directory.path(), &calls).await;
         stop(&silos).await;
     }
 

@@ -14,10 +14,7 @@ use super::tokens::*;
 pub enum Event {
     Crash,
     Shutdown,
-    /// Of all nodes at once. It `has_failed` messages if a shutdown says so.
-    ShutdownOfAll {
-        has_failed: bool,
-    },
+
     Move,
 }
 
@@ -33,8 +30,7 @@ enum Promise {
     TheRestOnce,
     /// The same, though some may come again.
     TheRest,
-    /// Any token may have been refused, with an error. The others come once and in order.
-    UnlessRefused,
+
     /// Nothing of the tokens that the crash met; the one sent afterwards arrives.
     GoesOn,
 }
@@ -43,12 +39,6 @@ impl Promise {
     fn of(event: Event, sender: Kind, receiver: Kind) -> Self {
         let is_stored = sender.is_durable() || !(sender.is_volatile() || receiver.is_volatile());
         match (event, receiver) {
-            (Event::ShutdownOfAll { has_failed }, _)
-                if !is_stored && (has_failed || matches!(sender, Kind::VolatileHost)) =>
-            {
-                Self::UnlessRefused
-            }
-            (Event::ShutdownOfAll { .. }, _) => Self::of(Event::Shutdown, sender, receiver),
             (Event::Shutdown, Kind::VolatileResident) => Self::TheRestOnce,
             (Event::Shutdown | Event::Move, _) => Self::ExactlyOnce,
             (_, Kind::VolatileHost) if sender.is_durable() => Self::AtLeastOnce,
@@ -69,7 +59,7 @@ impl Promise {
             Self::AtMostOnce => has_last && is_once,
             Self::TheRestOnce => (has_last || track.new == 0) && track.gaps == 0 && is_once,
             Self::TheRest => has_last && track.gaps == 0,
-            Self::UnlessRefused => is_once && track.highest <= *sent.end(),
+
             Self::GoesOn => sent.contains(&track.last),
         };
         holds && track.strays == 0

@@ -51,7 +51,8 @@ on_both_devices! {
         let mut totals = Vec::from_iter(client.topic(BONUS).ask(0).await.unwrap().into_iter().map(Result::unwrap));
         totals.sort_unstable();
         assert_eq!(totals, Vec::from_iter((100..110).chain([200])));
-        assert!(matches!(client.stream(&BONUS).await, Err(TopicError::Cluster(_))));
+        let refused = client.subscribe(&BONUS, Subscriber::all(Ledger::ADD)).await;
+        assert!(matches!(refused, Err(TopicError::Cluster(_))));
     }
 
     #[ignore = "needs PostgreSQL"]

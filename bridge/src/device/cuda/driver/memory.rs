@@ -45,11 +45,17 @@ impl DeviceMemory {
 
     /// Allocates memory, and queues filling it. The call may wait for the stream.
     pub(crate) fn holding(stream: &Arc<Stream>, bytes: &[u8]) -> Result<Self, DeviceError> {
-        let (memory, copy) = (Self::new(stream, bytes.len())?, bytes.to_vec());
-        // SAFETY: the memory is freed on the same stream, and the copy is not pinned, so it is
-        // read before the call returns.
-        unsafe { stream.upload(memory.address, &copy) }?;
-        Ok(memory)
+        let memory = Self::new(stream, bytes.len())?;
+        memory.write(0, bytes).map(|()| memory)
+    }
+
+    /// Queues writing part of it, on its own stream. The call may wait for that.
+    pub(crate) fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), DeviceError> {
+        assert!(offset + bytes.len() <= self.bytes);
+        let copy = bytes.to_vec();
+        // SAFETY: the range is within the memory, which is freed on the same stream. The copy is not
+        // pinned, so it is read before the call returns.
+        unsafe { self.stream.upload(self.address + offset as u64, &copy) }
     }
 
     pub(crate) fn address(&self) -> u64 {

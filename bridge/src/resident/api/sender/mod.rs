@@ -1,7 +1,6 @@
 //! Sending to resident grains and to topics.
 
 mod bytes;
-mod unstored;
 
 use std::fmt;
 use std::sync::Arc;
@@ -264,11 +263,13 @@ impl Sender {
             let mut request = Request::new(kind, named.id, words::count::<K, M>(), reply);
             let for_turns = cells_for_turns(named.matches.load(Ordering::Relaxed));
             request.header.cells = request.header.cells.max(for_turns);
-            Ok(Request { routing: named.since, ..request })
+            Ok((Request { routing: named.since, ..request }, named.publishers.clone()))
         };
         let known = self.port.hub.routing.look_up(topic.name(), request);
-        match known.unwrap_or_else(|| request(&self.name(topic.name(), types)?)) {
-            Ok(request) => self.submit(request, Target::Topic(request.header.target), messages),
+        match known.unwrap_or_else(|| self.name(topic.name(), types, request)?) {
+            Ok((request, _publisher)) => {
+                self.submit(request, Target::Topic(request.header.target), messages)
+            }
             Err(error) => {
                 let pending = self.port.refuse(CallErrorKind::Topic(error));
                 Sent::new(pending, Target::Unknown(topic.name().into()), messages.len())
@@ -277,13 +278,20 @@ impl Sender {
     }
 
     #[cold]
-    fn name(&self, name: &str, types: Types) -> Result<Arc<Named>, TopicError> {
+    fn name<T>(
+        &self,
+        name: &str,
+        types: Types,
+        read: impl FnOnce(&Arc<Named>) -> T,
+    ) -> Result<T, TopicError> {
         let hub = &self.port.hub;
-        let named = hub.routing.name(name, checked_types(types)?)?;
-        if named.since > 0 {
+        hub.retire_names();
+        let (since, read) =
+            hub.routing.name(name, checked_types(types)?, |it| (it.since, read(it)))?;
+        if since > 0 {
             hub.executor().routing_changed();
         }
-        Ok(named)
+        Ok(read)
     }
 
     fn submit<K: DeviceKey, M: DeviceData>(

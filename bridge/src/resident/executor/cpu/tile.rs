@@ -133,7 +133,7 @@ impl Tile<'_> {
             let item = &mut items[at];
             let To::Key { method, argument, route_key, hash } = item.to else { continue };
             let key = match route_key {
-                Some(at) => &self.routing.routes.keys[at as usize..],
+                Some(at) => self.routing.routes.key_at(at),
                 None => self.message(item).1,
             };
             item.to = match self
@@ -307,7 +307,7 @@ impl Worker {
                             }
                             cell::ROUTE_KEYED => by_key(method, argument, words, None),
                             cell::ROUTE_GRAIN => {
-                                let key = &routes.keys[route.operand as usize..];
+                                let key = routes.key_at(route.operand);
                                 by_key(method, argument, key, Some(route.operand))
                             }
                             _ if from_lane => To::Host { subscriber: route.operand },

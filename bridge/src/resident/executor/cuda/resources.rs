@@ -19,8 +19,10 @@ use crate::device::cuda::{DeviceMemory, Event, Function, Gpu, Module, Shape, Str
 use crate::resident::executor::{Plan, Room, Sizes, index_entries};
 use crate::resident::limits::{CREDITS_BYTES, DEVICE_DEADLINE, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
 use crate::resident::memory::Shared;
-use crate::resident::routing::version::{Routes, Version};
+use crate::resident::routing::version::{Layer, Routes, Version};
+use crate::topic::directory::MAX_OVERLAY;
 use crate::{CudaSource, DeviceError};
+use warpgrain_kernels::runtime::limits::MAX_KEY_BYTES;
 
 /// The time slice of a launch.
 pub(super) const TIME_SLICE: Duration = Duration::from_millis(10);
@@ -248,19 +250,24 @@ impl Resources {
         let (argument, routes) = (&mut self.argument, &routing.routes);
         if !Arc::ptr_eq(routes, &self.routing.0.routes) {
             *self.routes.lock() = routes.clone();
-            let resolved = resolve(routes);
-            let parts: [(_, &[u8]); 2] = [
-                (&mut argument.routes, bytemuck::cast_slice(&resolved)),
-                (&mut argument.route_keys, bytemuck::cast_slice(&routes.keys)),
-            ];
-            self.routing.1.clear();
-            for (address, bytes) in parts {
-                let memory = DeviceMemory::holding(&self.stream, bytes)?;
-                *address = memory.address();
-                self.routing.1.push(memory);
+            let (Routes { base, overlay }, memory) = (&**routes, &mut self.routing.1);
+            let write = |layer: &Layer, memory: &[DeviceMemory], before: [usize; 2]| {
+                memory[0].write(before[0], bytemuck::cast_slice(&resolve(routes, layer)))?;
+                memory[1].write(before[1], bytemuck::cast_slice(&layer.keys))
+            };
+            let sizes = [base.routes.len() * size_of::<Route>(), 4 * base.keys.len()];
+            if memory.is_empty() || !Arc::ptr_eq(base, &self.routing.0.routes.base) {
+                memory.clear();
+                for (bytes, each) in sizes.into_iter().zip([size_of::<Route>(), MAX_KEY_BYTES]) {
+                    memory.push(DeviceMemory::new(&self.stream, bytes + MAX_OVERLAY * each)?);
+                }
+                (argument.routes, argument.route_keys) = (memory[0].address(), memory[1].address());
+                write(base, memory, [0, 0])?;
             }
-            let registry = routes.registry.as_ref().map(|built| built.registry());
-            argument.set_registry(registry.unwrap_or(TopicRegistry::create_empty()));
+            write(overlay, memory, sizes)?;
+            argument.set_registries([&**base, overlay].map(|layer| {
+                layer.registry.as_ref().map_or(TopicRegistry::create_empty(), |it| it.registry())
+            }));
         }
         for (own, table) in argument.tables.iter_mut().zip(&routing.tables) {
             let (rows, length) =
@@ -313,11 +320,9 @@ impl Resources {
 }
 
 /// Each subscription's route, with all that the kernel needs to follow it.
-fn resolve(routes: &Routes) -> Vec<Route> {
-    let subscriptions = routes.registry.iter().flat_map(|built| built.subscriptions());
-    let resolved = subscriptions.zip(&routes.spans).map(|(subscription, &span)| {
-        let route = routes.routes[usize::from(subscription.queue_index)];
-        let key = routes.key(&route, &[]).unwrap_or_default();
+fn resolve(routes: &Routes, layer: &Layer) -> Vec<Route> {
+    let resolved = layer.routes.iter().zip(&layer.spans).map(|(route, &span)| {
+        let key = routes.key(route, &[]).unwrap_or_default();
         let key = [0, 1].map(|word| key.get(word).copied().unwrap_or(0));
         Route {
             kind: route.kind as u8,

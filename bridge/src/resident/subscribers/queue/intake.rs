@@ -33,7 +33,7 @@ impl Queue {
             hub.outputs.send_for(hub, self, token, run);
         } else if let Some(feed) = feed {
             if !feed.exports(hub, run) {
-                state.batches.append((topic, 0), run, cause);
+                state.batches.append(hub, (topic, 0), run, cause);
             }
         } else {
             let snapshot = hub.commits.needed_by(from);
@@ -44,10 +44,12 @@ impl Queue {
                 self.take_stored(hub, &mut state, &mut effects);
             }
             if snapshot > state.stored {
-                state.unstored.append((topic, snapshot), run, cause);
+                state.unstored.append(hub, (topic, snapshot), run, cause);
                 hub.commits.want_snapshot(snapshot);
             } else {
-                state.batches.append((topic, 0), run, || self.options.until_handled.then(cause)?);
+                state
+                    .batches
+                    .append(hub, (topic, 0), run, || self.options.until_handled.then(cause)?);
             }
         }
         if state.brisk && state.load() >= self.options.capacity {
@@ -56,22 +58,34 @@ impl Queue {
         self.unlock(hub, state, effects);
     }
 
-    /// Takes messages that wait for no commit. Returns how many were not refused.
-    pub(crate) fn take_in(self: &Arc<Self>, hub: &Arc<Hub>, topic: u32, run: Run<'_>) -> usize {
-        let mut state = self.state.lock();
-        let room = self.options.capacity.saturating_sub(state.load());
-        let count =
-            if self.options.overflow == Overflow::Refuse { run.count.min(room) } else { run.count };
+    /// Takes messages that have been accepted, and so cannot wait. Returns whether it did not refuse them.
+    pub(crate) fn take_in(self: &Arc<Self>, hub: &Arc<Hub>, batch: TopicBatch) -> bool {
+        let (mut state, mut effects) = (self.state.lock(), Effects::default());
         if state.closed {
-            hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), count as u64);
-        } else if count > 0 {
-            let run = Run { count, words: &run.words[..count * self.stride()], ..run };
-            let cause =
-                || self.options.until_handled.then(|| hub.generations.cause_in(run.generation));
-            state.batches.append((topic, 0), run, cause);
+            drop(state);
+            batch.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
+            return true;
         }
-        self.unlock(hub, state, Effects::default());
-        count
+        if self.options.overflow == Overflow::Refuse && self.is_full(&state) {
+            return false;
+        }
+        // What waits may be the same sender's.
+        while let Some(earlier) = state.waiting.pop_front() {
+            self.admit(&mut state, earlier, &mut effects);
+        }
+        self.admit(&mut state, batch, &mut effects);
+        self.unlock(hub, state, effects);
+        true
+    }
+
+    /// How many more messages of one size it takes without a wait or a refusal.
+    pub(crate) fn room(&self) -> usize {
+        let state = self.state.lock();
+        if state.waiting.is_empty() {
+            self.options.capacity.saturating_sub(state.load())
+        } else {
+            0
+        }
     }
 
     /// Takes a publish from the host in, makes it wait, drops it or refuses it.
@@ -82,10 +96,12 @@ impl Queue {
                 drop(state);
                 return batch.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
             }
-            Overflow::Wait | Overflow::Refuse if state.load() >= self.options.capacity => {
+            Overflow::Wait | Overflow::Refuse
+                if self.is_full(&state) || !state.waiting.is_empty() =>
+            {
                 if !self.waits() || state.stalled || state.waiting.len() >= MAX_STASHED {
                     drop(state);
-                    return batch.fail(hub, FULL);
+                    return batch.fail(FULL);
                 }
                 state.waiting.push_back(batch);
             }

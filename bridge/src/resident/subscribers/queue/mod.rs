@@ -15,25 +15,32 @@ use tokio::sync::oneshot;
 use warpgrain_kernels::runtime::cell::{self, cells_for, words_for};
 use warpgrain_kernels::runtime::limits::EVENT_CELLS;
 
-use super::topic_batch::TopicBatches;
+use super::topic_batch::{Publisher, TopicBatches};
 use super::{Feed, Overflow, QueueOptions, TopicBatch};
 use crate::resident::budget::{Account, Charge};
-use crate::resident::executor::event::Reply;
+
 use crate::resident::failures::Loss;
 use crate::resident::hub::Hub;
-use crate::resident::limits::UNSTORED_BYTES;
+use crate::resident::limits::{DEFAULT_QUEUE_ONE_IN, UNSTORED_BYTES};
 use crate::resident::memory::Shared;
-use crate::topic::types::Types;
+
 use crate::{CallErrorKind, Overload};
 
 const FULL: CallErrorKind = CallErrorKind::Overloaded(Overload::Receiver);
 
+/// The bytes of each key and message, unless they vary. Then each has a batch of its own, whose first
+/// two words are those sizes.
+pub(crate) type Sizes = Option<(usize, usize)>;
+
 pub(crate) struct Queue {
     id: u32,
     options: QueueOptions,
-    types: Types,
+    sizes: Sizes,
+    /// For messages that vary in size.
+    most_bytes: usize,
     feed: Option<Feed>,
-    credit: Shared,
+    /// None if no route can lead to it.
+    credit: Option<Shared>,
     received: Arc<AtomicU32>,
     /// Whether its last subscription has ended, so that it takes no new one.
     retired: AtomicBool,
@@ -78,7 +85,7 @@ impl State {
 /// What is left to do once the queue's lock is released.
 #[derive(Default)]
 struct Effects {
-    released: SmallVec<[Reply; 1]>,
+    released: SmallVec<[Publisher; 1]>,
     dropped: Vec<TopicBatch>,
 }
 
@@ -86,8 +93,8 @@ impl Queue {
     pub(super) fn new(
         hub: &Hub,
         id: u32,
-        (options, types, feed): (QueueOptions, Types, Option<Feed>),
-        credit: Shared,
+        (options, sizes, feed): (QueueOptions, Sizes, Option<Feed>),
+        credit: Option<Shared>,
         received: Arc<AtomicU32>,
     ) -> Arc<Self> {
         let state = Mutex::new(State {
@@ -109,7 +116,23 @@ impl Queue {
             closed: false,
         });
         let (retired, half_empty) = Default::default();
-        let queue = Self { id, options, types, feed, credit, received, retired, state, half_empty };
+        let most_bytes = if sizes.is_some() {
+            usize::MAX
+        } else {
+            hub.limits.spill_bytes / DEFAULT_QUEUE_ONE_IN
+        };
+        let queue = Self {
+            id,
+            options,
+            sizes,
+            most_bytes,
+            feed,
+            credit,
+            received,
+            retired,
+            state,
+            half_empty,
+        };
         queue.update_credit();
         Arc::new(queue)
     }
@@ -118,14 +141,13 @@ impl Queue {
         self.id
     }
 
-    /// The bytes of a key, and of a message.
-    pub(crate) fn sizes(&self) -> (usize, usize) {
-        (self.types.key.size, self.types.message.size)
+    pub(crate) fn sizes(&self) -> Sizes {
+        self.sizes
     }
 
     /// The words of a key and a message.
     pub(crate) fn stride(&self) -> usize {
-        words_for(self.types.key.size) + words_for(self.types.message.size)
+        self.sizes.map_or(0, |(key, message)| words_for(key) + words_for(message))
     }
 
     /// The resident grains that take its messages, if it is not a stream's.
@@ -133,9 +155,13 @@ impl Queue {
         self.feed.as_ref()
     }
 
-    /// Whether no outbox serves it.
-    pub(crate) fn takes_unstored(&self) -> bool {
-        !self.waits() || self.feed.is_none() && self.options.stored_from.is_none()
+    /// Whether a silo has opened it. That hands it the host's publishes, and ends it.
+    pub(crate) fn is_outside(&self) -> bool {
+        self.options.is_outside
+    }
+
+    fn is_full(&self, state: &State) -> bool {
+        state.load() >= self.options.capacity || state.batches.bytes() >= self.most_bytes
     }
 
     fn waits(&self) -> bool {
@@ -150,17 +176,9 @@ impl Queue {
         self.retired.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn label(&self) -> Option<&'static str> {
-        self.options.label
-    }
-
     pub(crate) fn depth(&self) -> usize {
         let state = self.state.lock();
         state.load() + state.waiting.len()
-    }
-
-    pub(super) fn capacity(&self) -> usize {
-        self.options.capacity
     }
 
     pub(super) fn dropped(&self) -> u64 {
@@ -191,7 +209,12 @@ impl Queue {
         state.left += messages as u64;
         state.stalled &= messages == 0;
         // A waiting publish gets each place that is freed, even if turns have overfilled the queue.
-        for _ in 0..messages.min(state.waiting.len()) {
+        // One that varies in size gets only the room that there is, since many may have left for it.
+        let places = if self.sizes.is_some() { messages } else { usize::MAX };
+        for _ in 0..places.min(state.waiting.len()) {
+            if self.sizes.is_none() && self.is_full(state) {
+                break;
+            }
             let next = state.waiting.pop_front().expect("so many wait");
             self.admit(state, next, effects);
         }
@@ -205,7 +228,11 @@ impl Queue {
         mut effects: Effects,
     ) {
         let (state, capacity) = (&mut *guard, self.options.capacity);
-        while let excess @ 1.. = state.batches.len().saturating_sub(capacity)
+        let excess = |all: &TopicBatches| match all.len() {
+            2.. if all.bytes() > self.most_bytes => 1,
+            count => count.saturating_sub(capacity),
+        };
+        while let excess @ 1.. = excess(&state.batches)
             && let Some(dropped) = match self.options.overflow {
                 Overflow::DropOldest => state.batches.pop_front(excess),
                 Overflow::DropNewest => state.batches.pop_back(excess),
@@ -219,7 +246,7 @@ impl Queue {
         let excess = (load + state.unstored.len()).saturating_sub(capacity);
         state.charge.set(excess * 4 * self.stride().max(1));
         self.write_credit(state);
-        if self.waits() && load >= capacity && !(state.stalled || state.closed || state.timed) {
+        if self.waits() && self.is_full(state) && !(state.stalled || state.closed || state.timed) {
             state.timed = true;
             hub.tasks.spawn(self.clone().time_stall(hub.clone(), state.left));
         }
@@ -244,6 +271,7 @@ impl Queue {
     }
 
     fn write_credit(&self, state: &State) {
+        let Some(credit) = &self.credit else { return };
         let (mode, beyond) = match self.options.overflow {
             _ if state.closed => return,
             Overflow::Wait => {
@@ -261,28 +289,31 @@ impl Queue {
         let room =
             (self.options.capacity + beyond).saturating_sub(state.load() + state.unstored.len());
         let allowed = self.received.load(Ordering::Relaxed).wrapping_add(room as u32);
-        self.credit[0].store(u64::from(mode) << 32 | u64::from(allowed), Ordering::Relaxed);
+        credit[0].store(u64::from(mode) << 32 | u64::from(allowed), Ordering::Relaxed);
     }
 
     async fn time_stall(self: Arc<Self>, hub: Arc<Hub>, mut left: u64) {
         loop {
             tokio::time::sleep(hub.limits.stall_timeout).await;
             let mut state = self.state.lock();
-            let full = state.load() >= self.options.capacity && !state.closed;
+            let full = self.is_full(&state) && !state.closed;
             if full && std::mem::replace(&mut left, state.left) != state.left {
                 continue;
             }
             (state.stalled, state.timed) = (full, false);
             let waiting = std::mem::take(&mut state.waiting);
             self.unlock(&hub, state, Effects::default());
-            return waiting.into_iter().for_each(|batch| batch.fail(&hub, FULL));
+            return waiting.into_iter().for_each(|batch| batch.fail(FULL));
         }
     }
 
     /// Ends when all that the queue holds now is within its capacity, or it has closed.
     pub(crate) fn until_room(&self, ends_at_stall: bool) -> impl Future<Output = ()> + use<> {
         let (mut state, (watcher, ended)) = (self.state.lock(), oneshot::channel());
-        let excess = state.load().saturating_sub(self.options.capacity);
+        let excess = match state.batches.bytes() > self.most_bytes {
+            true => state.load() / 2,
+            false => state.load().saturating_sub(self.options.capacity),
+        };
         if excess > 0 && self.waits() && !(state.closed || state.stalled && ends_at_stall) {
             let until = state.left + excess as u64;
             state.watchers.push((until, ends_at_stall, watcher));
@@ -298,7 +329,7 @@ impl Queue {
         forgotten.append(&mut state.waiting);
         state.stalled = false;
         self.unlock(hub, state, Effects::default());
-        forgotten.into_iter().for_each(|batch| batch.fail(hub, why.clone()));
+        forgotten.into_iter().for_each(|batch| batch.fail(why.clone()));
     }
 
     /// Takes no more. What it holds can still be read, unless it is to be discarded.

@@ -65,7 +65,8 @@ impl Queue {
         state.brisk |= state.load() == 0
             && self.options.capacity >= BRISK_CAPACITY
             && self.waits()
-            && self.takes_unstored();
+            && self.feed.is_none()
+            && self.options.stored_from.is_none();
         self.unlock(hub, state, effects);
         batches
     }

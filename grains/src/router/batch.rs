@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Blobs, Callee};
-use crate::cluster::limits::{MESSAGE_WEIGHT, MOST_MESSAGES};
+use super::Callee;
+use crate::envelope::Blobs;
+use crate::limits::MESSAGE_WEIGHT;
 
 /// What all messages of a batch carry.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,6 +23,10 @@ pub struct Terms {
     pub call: u64,
     /// Whether the batch is one message, whose sender claims the reply if it moves with its shard.
     pub claims: bool,
+    /// Whether they are a topic's, whose publisher need not wait for room in mailboxes.
+    pub published: bool,
+    /// Whether a stored message or a tick has caused them.
+    pub recovered: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -143,7 +148,9 @@ impl Batch {
     }
 
     /// Whether its parts agree, as they need not in what was received.
+    #[cfg(feature = "cluster")]
     pub fn is_sound(&self) -> bool {
+        use crate::cluster::MOST_MESSAGES;
         let counted: u64 = self.runs.iter().map(|&(_, count)| u64::from(count)).sum();
         let picks_fit = match self.picks.len() {
             0 => self.arguments.len() >= self.len(),
@@ -165,14 +172,16 @@ impl Batch {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "cluster"))]
 mod tests {
     use super::*;
-    use crate::cluster::wire::{Kind, Verb};
+    use crate::envelope::Kind;
+    use crate::router::Verb;
 
     fn spelled(batch: &Batch) -> Vec<(String, Vec<u8>, Vec<u8>)> {
         let spell = |run: Run<'_>| {
-            let each = run.iter().map(|it| (run.callee.to_string(), it.0.into(), it.1.into()));
+            let each =
+                run.iter().map(|it| (run.callee.address.to_string(), it.0.into(), it.1.into()));
             each.collect::<Vec<_>>()
         };
         batch.runs().flat_map(spell).collect()
@@ -201,7 +210,11 @@ mod tests {
                     let (callee, key) =
                         (random.usize(..3), vec![7; random.usize(..=seed as usize % 2)]);
                     batch.add(callee, &key, pick);
-                    expected.push((batch.callees[callee].to_string(), key, argument.clone()));
+                    expected.push((
+                        batch.callees[callee].address.to_string(),
+                        key,
+                        argument.clone(),
+                    ));
                 }
             }
             assert_eq!(spelled(&batch), expected);

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Outcomes};
 use crate::cluster::membership::NodeId;
-use crate::cluster::topics::Interest;
+use crate::directory::Change;
+use crate::router::{Batch, Outcomes};
 
 #[derive(Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "nearly all frames are the large one")]
 pub enum Request<'a> {
-    /// The first frame, which keeps its form in every protocol. A client is no node, so each peer draws
+    /// The first frame, which keeps its form in every protocol. A client is no node, so each silo draws
     /// a number as its `dialler`, and counts its attempts.
     Hello {
         protocol: u32,
@@ -34,11 +34,10 @@ pub enum Request<'a> {
 
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
-    /// A change to the node's subscriptions. The first of a link has them all, and welcomes it.
-    Interests {
+    /// Changes to subscriptions. The first of a link has all of the node's own, and welcomes it.
+    Subscriptions {
         version: u64,
-        added: Vec<(u64, Interest)>,
-        removed: Vec<u64>,
+        changes: Vec<Change>,
     },
     /// These messages of a frame did not run. Nor will any later one for these shards, until `Ask`.
     Refused {
@@ -52,6 +51,8 @@ pub enum Answer {
         outcomes: Outcomes,
     },
     Serves(Vec<(u16, bool)>),
+    /// For a client: the cluster has a new node.
+    Joined,
     /// The last frame. What has no answer by now did not run.
     Goodbye,
 }

@@ -1,9 +1,9 @@
 //! A reply or an error for each of some messages.
 
 use serde::{Deserialize, Serialize};
-use warpgrain_bridge::CallError;
+use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Outcome};
 
-use super::Blobs;
+use crate::envelope::Blobs;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outcomes {
@@ -95,4 +95,62 @@ impl<B: AsRef<[u8]>> FromIterator<Result<B, CallError>> for Outcomes {
         }
         outcomes
     }
+}
+
+/// The outcomes of all messages of a batch.
+pub struct Gathered {
+    /// Each with the numbers of its messages.
+    pub pieces: Vec<(Vec<u32>, Outcomes)>,
+    pub total: usize,
+}
+
+impl Gathered {
+    pub fn whole(total: usize, outcomes: Outcomes) -> Self {
+        Self {
+            pieces: Vec::from_iter((total > 0).then(|| ((0..total as u32).collect(), outcomes))),
+            total,
+        }
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn failed(total: usize, error: CallError) -> Self {
+        Self::whole(total, Outcomes::failed(total, error))
+    }
+
+    /// The outcome of a batch of one message.
+    pub fn only(&self) -> Result<&[u8], CallError> {
+        let first = self.pieces.first().and_then(|(_, outcomes)| outcomes.iter().next());
+        first.expect("the batch has a message").map_err(Clone::clone)
+    }
+
+    pub fn in_order(&self) -> Vec<Result<&[u8], &CallError>> {
+        let mut ordered = vec![Ok(&[][..]); self.total];
+        for (messages, outcomes) in &self.pieces {
+            let each = messages.iter().zip(outcomes.iter());
+            each.for_each(|(&message, outcome)| ordered[message as usize] = outcome);
+        }
+        ordered
+    }
+
+    pub fn errors(&self) -> impl Iterator<Item = &CallError> {
+        self.pieces.iter().flat_map(|(_, outcomes)| outcomes.errors())
+    }
+
+    /// The first error, if there is one.
+    pub fn check(&self) -> Result<(), CallError> {
+        self.errors().next().cloned().map_or(Ok(()), Err)
+    }
+}
+
+/// A reply, which a queue pads to whole words.
+#[inline]
+pub fn load<T: DeviceData>(bytes: &[u8]) -> Result<T, CallError> {
+    let fits = (T::SIZE..=T::SIZE.next_multiple_of(4)).contains(&bytes.len());
+    if fits { Ok(T::load(bytes)) } else { Err(garbled()) }
+}
+
+#[cold]
+pub fn garbled() -> CallError {
+    let kind = CallErrorKind::Mismatch("a reply has another form than was agreed".to_owned());
+    CallError::new(kind, Outcome::MayHaveRun, "a call")
 }

@@ -1,0 +1,90 @@
+//! Topics' names and ids, from their first use until no message can have them.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::Routing;
+use crate::CallErrorKind;
+use crate::resident::hub::Hub;
+use crate::resident::settle;
+use crate::topic::TopicError;
+use crate::topic::directory::Named;
+use crate::topic::types::Types;
+
+impl Routing {
+    /// Reads what is known of a topic, if it has been [named](Self::name).
+    #[inline]
+    pub(crate) fn look_up<R>(&self, name: &str, read: impl FnOnce(&Arc<Named>) -> R) -> Option<R> {
+        self.by_name.get(name).map(|named| read(&named))
+    }
+
+    pub(crate) fn name_of(&self, id: u32) -> Arc<str> {
+        self.by_id.get(&id).map_or_else(|| "".into(), |named| named.name.clone())
+    }
+
+    /// Makes a name known, and reads it. The version rises if a wildcard matches it.
+    pub(crate) fn name<R>(
+        &self,
+        name: &str,
+        types: Types,
+        read: impl FnOnce(&Arc<Named>) -> R,
+    ) -> Result<R, TopicError> {
+        let mut model = self.model.lock();
+        let named = model.directory.name(name, types, 0, self.version() + 1)?;
+        if named.since > self.version() {
+            self.changed(&mut model);
+        }
+        self.publish_name(&named);
+        Ok(read(&named))
+    }
+
+    pub(super) fn publish_name(&self, named: &Arc<Named>) {
+        self.by_id.insert(named.id, named.clone());
+        self.by_name.insert(named.name.clone(), named.clone());
+    }
+
+    /// Hides unused names from publishers, but for those with the ids `kept`.
+    fn hide_unused(&self, kept: &[u32]) -> Vec<Arc<Named>> {
+        let mut model = self.model.lock();
+        let mut unused = model.directory.take_unused();
+        unused.retain(|named| {
+            let is_idle = |_: &_, it: &Arc<Named>| Arc::strong_count(&it.publishers) == 1;
+            !kept.contains(&named.id) && self.by_name.remove_if(&named.name, is_idle).is_some()
+        });
+        for named in unused.iter().filter(|named| named.matches.load(Ordering::Relaxed) == 0) {
+            model.directory.forget(&named.name);
+        }
+        unused
+    }
+
+    /// Forgets hidden names whose messages have all run, unless they have been used again.
+    fn forget(&self, hidden: Vec<Arc<Named>>) {
+        let mut model = self.model.lock();
+        for named in hidden.iter().filter(|named| !self.by_name.contains_key(&named.name)) {
+            self.by_id.remove_if(&named.id, |_, own| Arc::ptr_eq(own, named));
+            let is_same = model.directory.get(&named.name).is_some_and(|it| Arc::ptr_eq(it, named));
+            if is_same && model.directory.forget(&named.name) {
+                self.changed(&mut model);
+            }
+        }
+    }
+}
+
+impl Hub {
+    /// Lets go of the names that nothing subscribes to, once enough have gathered. Their ids stay
+    /// taken, and their wildcards in force, until all messages so far have run.
+    pub(crate) fn retire_names(self: &Arc<Self>) {
+        let (hub, hidden) = (self.clone(), self.routing.hide_unused(&self.plan.topic_ids));
+        if hidden.is_empty() {
+            return;
+        }
+        // So that no later sweep hides them again meanwhile.
+        let in_use = Vec::from_iter(hidden.iter().map(|named| named.publishers.clone()));
+        self.tasks.spawn(async move {
+            let _in_use = in_use;
+            let patience = hub.limits.call_timeout;
+            while let Err(CallErrorKind::Timeout(_)) = settle::drain(hub.clone(), patience).await {}
+            hub.routing.forget(hidden);
+        });
+    }
+}

@@ -1,0 +1,141 @@
+//! What a message is for.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+
+use crate::envelope::{Address, Kind};
+use crate::outbox::{Method, Place};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Callee {
+    pub verb: Verb,
+    /// For a queue, it has the topic's name in the place of a grain's.
+    pub address: Arc<Address>,
+    /// The fingerprint of a host grain's key, if the sender knows it.
+    pub key: Option<u64>,
+    /// That of the reply, if the caller reads it.
+    pub reply: Option<u64>,
+    /// Whether the message is through once it has its place in a queue.
+    pub one_way: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Verb {
+    Call,
+    /// A one-way message that has been accepted: it has no deadline, and is through once it has a place.
+    Accept,
+    /// For all grains of a type. The key is one byte, the place of a shard among those of its kind; or
+    /// in a lone silo none.
+    CallAll,
+    /// For a subscriber's queue: a node's, or else the sender's own.
+    Queue {
+        node: Option<u64>,
+        number: u64,
+        is_accepted: bool,
+    },
+    /// Waits until such a queue is within its capacity.
+    Room {
+        node: Option<u64>,
+        number: u64,
+    },
+    /// Waits until a named stream has the message at the position that is the argument; with 0, until
+    /// it is within its capacity.
+    Watch,
+    #[cfg(feature = "cluster")]
+    Peek,
+    #[cfg(feature = "cluster")]
+    Load,
+    #[cfg(feature = "cluster")]
+    Delete,
+    #[cfg(feature = "cluster")]
+    Deactivate,
+    #[cfg(feature = "cluster")]
+    Remind,
+    // These two have keys like `CallAll`.
+    #[cfg(feature = "cluster")]
+    Scan,
+    #[cfg(feature = "cluster")]
+    Clear,
+    /// For no grain, but for a node.
+    #[cfg(feature = "cluster")]
+    Chore(u64, Chore),
+    /// A paused shard waits for what came to this host grain as the batch's `call`.
+    #[cfg(feature = "cluster")]
+    Urge,
+    /// For the outcome of a call that has moved with its host grain. The argument is its number.
+    #[cfg(feature = "cluster")]
+    Claim,
+}
+
+#[cfg(feature = "cluster")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Chore {
+    /// Keep a stream for a client.
+    ClientStream,
+    /// Tell the node's clients of a new node, and name them.
+    Clients,
+    Settle,
+    /// Answer once all has arrived that the node's resident grains have sent.
+    Flush,
+    /// Read the shared tables again.
+    Tables,
+    /// Tell how the node is, for another's dashboard.
+    Status,
+    /// Answer once the node admits nothing from outside, and has run what it has.
+    WindDown,
+}
+
+impl Callee {
+    /// One whose caller waits for its end, and reads no reply.
+    pub fn at(verb: Verb, address: Arc<Address>) -> Self {
+        Self { verb, address, key: None, reply: None, one_way: false }
+    }
+
+    /// The same for one that has no method and no types.
+    pub fn new(verb: Verb, kind: Kind, name: impl Into<String>) -> Self {
+        Self::at(
+            verb,
+            Arc::new(Address {
+                kind,
+                grain: name.into(),
+                method: String::new(),
+                key: 0,
+                argument: 0,
+            }),
+        )
+    }
+
+    /// A call of one of this program's methods, with its reply if that can become bytes.
+    pub fn of(method: &Method) -> Self {
+        let key =
+            if let Place::Host { grain, .. } = &method.place { Some(grain.key) } else { None };
+        Self { key, reply: method.reply.ok(), ..Self::at(Verb::Call, method.address.clone()) }
+    }
+
+    /// The shard of a message, unless it is for a node.
+    #[cfg(feature = "cluster")]
+    #[inline]
+    pub fn shard(&self, key: &[u8]) -> Option<usize> {
+        match self.verb {
+            Verb::Chore(..) | Verb::Queue { .. } | Verb::Room { .. } => None,
+            Verb::CallAll | Verb::Scan | Verb::Clear => Some(
+                self.address.kind.shards().start + usize::from(key.first().copied().unwrap_or(0)),
+            ),
+            _ => Some(self.address.kind.shard_of(key)),
+        }
+    }
+
+    pub fn error(&self, kind: CallErrorKind, outcome: Outcome) -> CallError {
+        let target = match &*self.address {
+            Address { grain, method, .. } if method.is_empty() => grain.clone(),
+            Address { grain, method, .. } => format!("{grain}.{method}"),
+        };
+        CallError::new(kind, outcome, target)
+    }
+
+    pub fn mismatch(&self, how: &str) -> CallError {
+        self.error(CallErrorKind::Mismatch(format!("the grain's silo {how}")), Outcome::DidNotRun)
+    }
+}
