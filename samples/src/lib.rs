@@ -4,8 +4,10 @@
 //! integration tests can run it on both devices.
 
 pub mod bank;
+pub mod chat;
 pub mod dashboard;
 pub mod doctor;
+mod http;
 pub mod ising;
 #[cfg(unix)]
 pub mod local;

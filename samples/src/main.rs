@@ -5,7 +5,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use warpgrain::{Bridge, Device};
-use warpgrain_samples::{bank, doctor, ising, monitor, savina, search, translate, vector_add};
+use warpgrain_samples::{
+    bank, chat, doctor, ising, monitor, savina, search, translate, vector_add,
+};
 
 /// Sample programs for warpgrain. Without a command, `monitor` watches a generated fleet.
 #[derive(Parser)]
@@ -25,6 +27,8 @@ enum Sample {
     /// Keep accounts and transfers on a cluster, behind HTTP
     #[command(subcommand)]
     Bank(bank::Args),
+    /// Serve chat rooms over HTTP, with server-sent events, on one node or several
+    Chat(Box<chat::Args>),
     /// Run a classic actor benchmark as messages between resident grains
     #[command(subcommand)]
     Savina(savina::Args),
@@ -43,6 +47,7 @@ async fn run(Cli { device, sample }: Cli) -> anyhow::Result<()> {
     match sample.unwrap_or_else(|| Sample::Monitor(Box::default())) {
         Sample::Monitor(args) => monitor::run(*args, open()?, out).await,
         Sample::Bank(args) => bank::run(args, open()?, out).await,
+        Sample::Chat(args) => chat::run(*args, open()?, out).await,
         Sample::Savina(args) => savina::run(args, open()?, out).await,
         Sample::Ising(args) => ising::run(args, open()?, out).await,
         Sample::VectorAdd(args) => vector_add::run(args, open()?, out).await,

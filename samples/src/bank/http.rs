@@ -6,16 +6,17 @@ use axum::body::Bytes;
 use axum::extract::rejection::{BytesRejection, PathRejection};
 use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use warpgrain::{CallError, FixedStringError, Outcome, Silo};
+use warpgrain::{FixedStringError, Silo};
 
 use super::account::{Account, Id, Statement};
 use super::transfer::{Order, Rejection, Transfer};
+use crate::http::{Failure, bad};
 
 /// Room for three ids, however they are escaped.
 const LARGEST_BODY: usize = 16 << 10;
@@ -27,10 +28,6 @@ pub fn routes(silo: Silo) -> Router {
         .route("/transfers", post(transfer))
         .route("/health", get(health))
         .route("/nodes", get(nodes))
-        .fallback(async || Failure(StatusCode::NOT_FOUND, "there is no such route".into()))
-        .method_not_allowed_fallback(async || {
-            Failure(StatusCode::METHOD_NOT_ALLOWED, "the route takes another method".into())
-        })
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .with_state(silo)
 }
@@ -117,26 +114,4 @@ fn parse<T: DeserializeOwned>(body: Body) -> Result<T, Failure> {
     }
     let advice = "ids are strings, and amounts are positive integers";
     serde_json::from_slice(&body).map_err(|error| bad(format!("{error}; {advice}")))
-}
-
-struct Failure(StatusCode, String);
-
-fn bad(why: String) -> Failure {
-    Failure(StatusCode::BAD_REQUEST, why)
-}
-
-impl From<CallError> for Failure {
-    fn from(error: CallError) -> Self {
-        let status = match error.outcome() {
-            Outcome::DidNotRun => StatusCode::SERVICE_UNAVAILABLE,
-            _ => StatusCode::GATEWAY_TIMEOUT,
-        };
-        Self(status, error.to_string())
-    }
-}
-
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
-    }
 }

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::FutureExt;
@@ -14,9 +13,6 @@ use super::account::Account;
 use super::http;
 use super::transfer::Transfer;
 use crate::peers::{Peers, stop_signal};
-
-/// A little more than a call's deadline. A request that takes longer is a stalled client's.
-const DRAIN: Duration = Duration::from_secs(35);
 
 /// How to run a node.
 #[derive(clap::Args, Debug)]
@@ -35,7 +31,7 @@ pub struct NodeArgs {
 }
 
 /// Writes its URL once it serves, and leaves the cluster when it is told to stop.
-pub async fn serve(args: NodeArgs, bridge: Bridge, mut out: impl Write) -> Result<()> {
+pub async fn serve(args: NodeArgs, bridge: Bridge, out: impl Write) -> Result<()> {
     let stop = stop_signal(args.peers.until_eof)?.shared();
     let join = args.peers.cluster()?;
     let listener = TcpListener::bind(args.http).await;
@@ -46,12 +42,6 @@ pub async fn serve(args: NodeArgs, bridge: Bridge, mut out: impl Write) -> Resul
         .grain::<Transfer>()
         .cluster(join(PostgresStore::connect(&args.store).await?));
     let silo = args.dashboard.start(silo).await?;
-    writeln!(out, "http://{}", listener.local_addr()?)?;
-
-    let server = axum::serve(listener, http::routes(silo.clone()));
-    tokio::select! {
-        served = server.with_graceful_shutdown(stop.clone()) => served?,
-        () = stop.then(|()| tokio::time::sleep(DRAIN)) => {}
-    }
+    crate::http::serve(listener, http::routes(silo.clone()), stop, out).await?;
     Ok(silo.shutdown().await?)
 }
