@@ -18,3 +18,4 @@ mod resident;
 mod samples;
 mod silo;
 mod storage;
+mod topics;

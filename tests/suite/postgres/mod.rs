@@ -1,6 +1,6 @@
 //! The PostgreSQL store, the cluster and its samples, against a real server.
 
-mod bank;
+pub mod bank;
 mod cluster;
 mod failover;
 mod monitor;

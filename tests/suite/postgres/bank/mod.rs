@@ -4,7 +4,7 @@
 
 mod api;
 mod checker;
-mod client;
+pub mod client;
 mod faults;
 mod fencing;
 mod history;
