@@ -25,6 +25,7 @@ mod soak;
 mod step;
 mod stored;
 mod string_keys;
+mod subscribe;
 mod topic_lookup;
 mod transfer;
 mod translated;
@@ -50,6 +51,8 @@ pub const ALL: &[(&str, Run)] = &[
     ("heavy", |setup| Box::pin(heavy::run(setup))),
     ("broadcast", |setup| Box::pin(broadcast::run(setup))),
     ("topic-lookup", |setup| Box::pin(topic_lookup::run(setup))),
+    ("subscribe", |setup| Box::pin(subscribe::among_many(setup))),
+    ("topics", |setup| Box::pin(subscribe::topics(setup))),
     ("device-to-device", |setup| Box::pin(device_to_device::run(setup))),
     ("step", |setup| Box::pin(step::run(setup))),
     ("output", |setup| Box::pin(output::run(setup))),
