@@ -143,7 +143,8 @@ impl<G: HostGrain> Stored<G> {
         let rest =
             self.silo.hosts().site.clock.run(async move { known_keys::<G>(silo.hosts()).await });
         let rest = rest.await.map_err(|error| refusal::<G>(error.into()))?;
-        self.delete(stream::iter(rest.iter().filter_map(|key| G::Key::decode(key)).map(Ok))).await
+        let rest = Vec::from_iter(rest.iter().filter_map(|key| G::Key::decode(key)));
+        self.delete(stream::iter(rest).map(Ok)).await
     }
 
     async fn delete(

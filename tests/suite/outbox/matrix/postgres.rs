@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use warpgrain::cluster::Cluster;
-use warpgrain::{Device, SettleError, ShutdownError, Silo};
+use warpgrain::{Device, Silo};
 use warpgrain_tests::postgres::url;
 use warpgrain_tests::process::{again, given_directory};
 use warpgrain_tests::{on_both_devices, sized};
