@@ -59,44 +59,40 @@
 // The macros name this crate from outside, and it has grains of its own.
 extern crate self as warpgrain;
 
-mod catalog;
-mod checkpoint;
 #[cfg(feature = "cluster")]
 pub mod cluster;
 mod compute;
 mod config;
 mod directory;
+mod durable;
 mod envelope;
 pub mod filter;
-mod format;
 mod grain;
 mod host;
 mod limits;
 mod observe;
-mod outbox;
-mod reminders;
 mod router;
 mod silo;
-mod state;
 pub mod store;
 pub mod testing;
 
 mod time;
+mod timers;
 mod topics;
 
-pub use catalog::CatalogError;
-pub use checkpoint::{CheckpointError, Health, ResidentOptions};
 pub use compute::{BatchError, BatchGrain, Batcher, BufferGrain, StreamError, StreamGrain};
 pub use config::{Config, ConfigError};
+pub use durable::catalog::CatalogError;
+pub use durable::host_state::{OldState, StateError, Stored};
+pub use durable::outbox::{DeadLetter, DeadLetterError, DeadLetters};
+pub use durable::resident_state::{CheckpointError, Health, ResidentOptions};
 pub use grain::{Flight, Grain, GrainMethod, GrainRef, IntoKey, Key};
 pub use host::{
     Context, HostCall, HostCallMany, HostGrain, HostMethod, HostReplies, HostSend, RequestContext,
     Timer,
 };
-pub use outbox::{DeadLetter, DeadLetterError, DeadLetters};
-pub use reminders::{Remindable, Reminder, ReminderError, Schedule};
 pub use silo::{ShutdownError, Silo, SiloBuilder, StartError, Streamed};
-pub use state::{OldState, StateError, Stored};
+pub use timers::{Remindable, Reminder, ReminderError, Schedule};
 /// The tokio that a silo runs on, so that a program needs no other dependency.
 #[doc(no_inline)]
 pub use tokio;
@@ -139,11 +135,11 @@ pub use warpgrain_bridge::__kernels;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::__crossings as crossings;
+    pub use crate::durable::host_state::Durable;
     pub use crate::envelope::{AsData, AsNothing, AsSerde, Carry, Crossings};
     pub use crate::grain::deletion::{Deletion, of_host as delete_host};
     pub use crate::host::{Access, HookResult, HostCaller, Options, Payload, TurnFuture};
     pub use crate::host::{no_such_method, unpack};
-    pub use crate::reminders::Callable;
-    pub use crate::state::Durable;
+    pub use crate::timers::Callable;
     pub use crate::topics::{Inlet, Probe, Reachable, Unreachable};
 }

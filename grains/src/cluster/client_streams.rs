@@ -21,10 +21,10 @@ use super::Node;
 use super::limits::{CLIENT_STREAM_LIFE, FRAME_BYTES};
 use super::membership::NodeId;
 use crate::directory::{Form, Subscriber};
+use crate::durable::host_state::portable;
 use crate::envelope::{Blobs, Kind};
 use crate::host::Deadline;
 use crate::router::{Batch, Callee, Chore, Source, Verb, garbled};
-use crate::state::portable;
 use crate::topics::Asked;
 
 #[derive(Default)]

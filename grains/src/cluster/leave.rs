@@ -81,7 +81,7 @@ impl Node {
         timeout_at(after(patience).into(), through).await.is_ok()
     }
 
-    /// Counts and reports what did not go with a host shard. If its parcels were `unwritten`, they
+    /// Counts and reports what did not go with a host shard. If its handoff records were `unwritten`, they
     /// had so many grains and one-way messages.
     pub(super) fn note_losses(&self, term: &Term, unwritten: Option<(usize, usize)>) {
         let (unmovable, (grains, messages)) =

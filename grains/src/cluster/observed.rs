@@ -3,8 +3,8 @@
 use warpgrain_bridge::resident::watch::{Sampler, ShowKey};
 
 use super::Node;
+use crate::durable::outbox::Place;
 use crate::envelope::Kind;
-use crate::outbox::Place;
 use crate::router::Batch;
 use crate::router::Callee;
 use crate::router::Verb;
@@ -48,7 +48,7 @@ impl Node {
     ) -> Option<crate::observe::Status> {
         let deadline = crate::host::Deadline::after(patience);
         let answer = self.tell(&[peer], crate::router::Chore::Status, deadline).await;
-        crate::state::portable::from_bytes(answer.only().ok()?)
+        crate::durable::host_state::portable::from_bytes(answer.only().ok()?)
     }
 
     /// Waits for the database's next answer to this node's rounds.

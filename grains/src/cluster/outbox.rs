@@ -1,4 +1,4 @@
-//! A node's part in the [outbox](crate::outbox), whose records all nodes share through the database.
+//! A node's part in the [outbox](crate::durable::outbox), whose records all nodes share through the database.
 //!
 //! After a commit with records for other nodes, their sender tells those nodes. Each node also looks by
 //! itself from time to time, since a sender may die before it tells.
@@ -14,8 +14,8 @@ use tokio::time::{sleep, timeout};
 use super::Node;
 use super::limits::{OUTBOX_PERIOD, PROTOCOL, WEIGH_PERIOD};
 use crate::cluster::frame::Request;
+use crate::durable::outbox::{Outbox, Peers};
 use crate::envelope::{OUTBOX, RecordKey};
-use crate::outbox::{Outbox, Peers};
 use crate::silo::StartError;
 use crate::store::{Commit, Expect, Record, StoreError, Timed};
 

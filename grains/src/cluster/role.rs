@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::membership::Membership;
 use super::{Cluster, Node, settings};
-use crate::catalog::{Catalog, Role};
+use crate::durable::catalog::{Catalog, Role};
 
 impl Node {
     /// None for a client.

@@ -13,9 +13,9 @@ use super::frame::Answer;
 use super::limits::CONNECT_TIMEOUT;
 use super::membership::NodeId;
 use crate::directory::{Change, Owner};
+use crate::durable::host_state::portable;
 use crate::host::Deadline;
 use crate::router::Chore;
-use crate::state::portable;
 
 #[derive(Default)]
 pub struct Announcements(watch::Sender<Listeners>);

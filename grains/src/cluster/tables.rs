@@ -9,8 +9,8 @@ use warpgrain_bridge::{DeviceData, Table, TypeInfo};
 
 use super::Node;
 use super::limits::RETRY_PAUSES;
+use crate::durable::outbox::{TableRows, write_table};
 use crate::host::Deadline;
-use crate::outbox::{TableRows, write_table};
 use crate::router::Chore;
 use crate::store::StoreError;
 

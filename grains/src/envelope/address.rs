@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::format::{SHARDS, shard_of};
+use crate::durable::format::{SHARDS, shard_of};
 
 /// Host and resident grains have shards of their own, so that they are placed apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -25,6 +25,7 @@ impl Blobs {
         Self { count, size, ends: Vec::new(), bytes }
     }
 
+    #[cfg(feature = "cluster")]
     pub fn one(bytes: Vec<u8>) -> Self {
         Self { count: 1, size: bytes.len(), ends: Vec::new(), bytes }
     }

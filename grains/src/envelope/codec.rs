@@ -11,10 +11,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use serde::{Deserialize, Serialize};
 use warpgrain_bridge::{DeviceData, TypeInfo};
 
-use crate::format::fingerprint;
+use crate::durable::format::fingerprint;
+use crate::durable::host_state::portable;
 use crate::grain::bytes_of;
 use crate::host::{HostMethod, MethodInfo, Payload, message_of};
-use crate::state::portable;
 
 /// Writes [`HostGrain::crossings`](crate::HostGrain::crossings) for these methods.
 #[doc(hidden)]

@@ -13,7 +13,7 @@ pub(crate) use codec::Crossing;
 pub use codec::{AsData, AsNothing, AsSerde, Carry, Codec, Crossings};
 pub use record::{OUTBOX, Record, RecordKey, SLOTS};
 
-use crate::format::{Reader, Writer};
+use crate::durable::format::{Reader, Writer};
 use crate::store::StoreError;
 
 /// Messages to one method, in order. They all have one size, so several go together only if they

@@ -52,7 +52,7 @@ pub(super) fn call<G: Resident, A: DeviceData, R: DeviceData>(
     #[cfg(feature = "cluster")]
     if let Some(node) = silo.node() {
         let routes = node.routes.read();
-        if !routes.is_here(crate::format::shard_of(&bytes_of(&key))) {
+        if !routes.is_here(crate::durable::format::shard_of(&bytes_of(&key))) {
             drop(routes);
             return Via::new(silo, node).call(method, &key, &argument);
         }

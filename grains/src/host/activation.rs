@@ -1,4 +1,4 @@
-//! A host grain's stay in memory: it is made and loaded, takes its turns, and is dropped.
+//! A host grain's life in memory: it is made and loaded, takes its turns, and is dropped.
 
 use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
@@ -16,16 +16,16 @@ use super::failed::Spare;
 use super::grain::{HostGrain, Payload};
 use super::idle::Idle;
 use super::interleave;
-use super::mailbox::{Accepts, Letter, Mailbox};
+use super::lifecycle::Lifecycle;
+use super::mailbox::{Accepts, Mailbox, Message};
 use super::method::{Access, MethodInfo};
-use super::stay::Stay;
 use super::ticket::{Origin, Ticket, Wants};
 use super::timer::Timers;
 use super::turn::{self, Broken};
+use crate::durable::host_state::Saved;
+use crate::durable::outbox::RETRY_PAUSE;
 use crate::grain::Key;
-use crate::outbox::RETRY_PAUSE;
 use crate::silo::Silo;
-use crate::state::Saved;
 
 /// The claim on one key. Dropping it fails whatever messages are left.
 pub(super) struct Activation<G: HostGrain> {
@@ -73,12 +73,12 @@ impl<G: HostGrain> Activation<G> {
                 return;
             }
             let Some(cx) = self.context(&silo) else { return };
-            if let Some(letter) = self.mailbox.try_next(Accepts::Replacement) {
+            if let Some(message) = self.mailbox.try_next(Accepts::Replacement) {
                 #[cfg(feature = "cluster")]
                 drop(self.seat.unpack());
-                Box::pin(Self::replace(letter, cx)).await;
+                Box::pin(Self::replace(message, cx)).await;
             // Turns and hooks catch their own panics; this is for the grain's `Drop`.
-            } else if AssertUnwindSafe(self.stay(cx)).catch_unwind().await.is_err() {
+            } else if AssertUnwindSafe(self.run(cx)).catch_unwind().await.is_err() {
                 let (what, kind) =
                     ("a grain's `Drop` panicked", CallErrorKind::Panicked(String::new()));
                 self.mailbox.site.warn(what, &kind, &self.mailbox.owner);
@@ -100,16 +100,17 @@ impl<G: HostGrain> Activation<G> {
             None => None,
         };
         let idle = self.directory.options.idle.map(|limit| Idle::new(limit, time));
-        let stay = Stay::new(Timers::new(hosts.clone(), self.mailbox.clone()), saved, idle);
-        Some(Context::new(silo.same_sender(), self.key.clone(), stay))
+        let lifecycle =
+            Lifecycle::new(Timers::new(hosts.clone(), self.mailbox.clone()), saved, idle);
+        Some(Context::new(silo.same_sender(), self.key.clone(), lifecycle))
     }
 
-    async fn replace(letter: Letter, cx: Context<G>) {
-        _ = turn::take(letter, cx.turn_limit(), async |_, argument| cx.replace(argument).await)
+    async fn replace(message: Message, cx: Context<G>) {
+        _ = turn::take(message, cx.turn_limit(), async |_, argument| cx.replace(argument).await)
             .await;
     }
 
-    async fn stay(&self, cx: Context<G>) {
+    async fn run(&self, cx: Context<G>) {
         let owner = &self.mailbox.owner;
         // What runs once is boxed, so that a waiting grain does not keep the room for it.
         let mut grain = match Box::pin(self.activate(&cx)).await {
@@ -117,36 +118,36 @@ impl<G: HostGrain> Activation<G> {
             Err(failure) => {
                 let site = &self.mailbox.site;
                 site.warn("an activation failed", &failure, format_args!("{owner}: {failure}"));
-                cx.stay.timers.cancel_all();
+                cx.lifecycle.timers.cancel_all();
                 return Box::pin(self.fail_first(&cx, failure)).await;
             }
         };
         tracing::debug!(grain = %owner, "activated");
         let served = self.serve(&mut grain, &cx).await;
-        cx.stay.timers.cancel_all();
+        cx.lifecycle.timers.cancel_all();
         #[cfg(feature = "cluster")]
         let served = if self.seat.holds().await { served } else { Err(Broken) };
         if served.is_ok() {
             // Its shard may move before the hook has ended.
             #[cfg(feature = "cluster")]
-            if !cx.stay.is_leaving() {
+            if !cx.lifecycle.is_leaving() {
                 self.seat.pack(&grain);
             }
             Box::pin(self.deactivate(&mut grain, &cx)).await;
             #[cfg(feature = "cluster")]
-            if !cx.stay.is_leaving() {
+            if !cx.lifecycle.is_leaving() {
                 self.seat.pack(&grain);
             }
         }
-        cx.stay.until_sure().await;
+        cx.lifecycle.until_sure().await;
         tracing::debug!(grain = %owner, broken = served.is_err(), "deactivated");
     }
 
     /// Gives the first message the failure of an activation. A one-way message outwaits the store.
     async fn fail_first(&self, cx: &Context<G>, failure: CallErrorKind) {
-        cx.stay.until_sure().await;
+        cx.lifecycle.until_sure().await;
         let Some(first) = self.mailbox.try_next(Accepts::Any) else { return };
-        let is_passing = cx.stay.saved.as_ref().is_some_and(|saved| saved.has_store_failed());
+        let is_passing = cx.lifecycle.saved.as_ref().is_some_and(|saved| saved.has_store_failed());
         match first.argument().and_then(|argument| Spare::of(&first.ticket, argument)) {
             Some(_) if is_passing && !self.mailbox.is_closed() => {
                 self.mailbox.put_first(first);
@@ -167,7 +168,7 @@ impl<G: HostGrain> Activation<G> {
             if let Some(moved) = self.seat.unpack().and_then(|it| it.downcast().ok()) {
                 grain = *moved;
             }
-            if let Some(saved) = &cx.stay.saved {
+            if let Some(saved) = &cx.lifecycle.saved {
                 let loaded = saved.load(&mut grain).await;
                 loaded.map_err(|error| CallErrorKind::Activation(error.to_string()))?;
             }
@@ -194,23 +195,23 @@ impl<G: HostGrain> Activation<G> {
     }
 
     /// A turn for a hook, so that a hook that waits for its own grain is seen as a cycle.
-    fn hook(&self, name: &'static str, origin: Origin) -> Letter {
+    fn hook(&self, name: &'static str, origin: Origin) -> Message {
         let method = MethodInfo::own(name, Access::Mutable);
         let ticket = Ticket::new(self.mailbox.clone(), method, Wants::End, origin);
         self.mailbox.note_running(ticket.clone());
-        Letter::new(ticket, Box::new(()))
+        Message::new(ticket, Box::new(()))
     }
 
     /// Takes turns until the grain is idle, asks to leave or is deleted, or the silo stops.
     async fn serve(&self, grain: &mut G, cx: &Context<G>) -> Result<(), Broken> {
         // A grain that asks to leave while it activates still takes the turn that woke it.
-        while let Some(letter) = self.next(cx).await {
+        while let Some(message) = self.next(cx).await {
             #[cfg(feature = "cluster")]
             if !self.seat.holds().await {
                 return Err(Broken);
             }
-            if letter.ticket.method.is_reentrant() {
-                Box::pin(interleave::run(grain, cx, &self.mailbox, letter)).await?;
+            if message.ticket.method.is_reentrant() {
+                Box::pin(interleave::run(grain, cx, &self.mailbox, message)).await?;
             } else {
                 let alone = async |method: MethodInfo, argument: Payload| {
                     if method.access == Access::Replace {
@@ -220,9 +221,9 @@ impl<G: HostGrain> Activation<G> {
                     let reply = grain.turn(method.index, argument, cx).await;
                     cx.turn_ends(grain, method.access).await.map(|()| reply)
                 };
-                turn::take(letter, cx.turn_limit(), alone).await?;
+                turn::take(message, cx.turn_limit(), alone).await?;
             }
-            if cx.stay.is_leaving() {
+            if cx.lifecycle.is_leaving() {
                 break;
             }
             coop::consume_budget().await;
@@ -230,10 +231,12 @@ impl<G: HostGrain> Activation<G> {
         Ok(())
     }
 
-    async fn next(&self, cx: &Context<G>) -> Option<Letter> {
-        poll_fn(|task| match (self.mailbox.poll_next(Accepts::Any, task.waker()), &cx.stay.idle) {
-            (Poll::Pending, Some(idle)) => idle.poll(task).map(|()| None),
-            (next, _) => next,
+    async fn next(&self, cx: &Context<G>) -> Option<Message> {
+        poll_fn(|task| {
+            match (self.mailbox.poll_next(Accepts::Any, task.waker()), &cx.lifecycle.idle) {
+                (Poll::Pending, Some(idle)) => idle.poll(task).map(|()| None),
+                (next, _) => next,
+            }
         })
         .await
     }

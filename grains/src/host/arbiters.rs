@@ -14,9 +14,9 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use super::clock::Clock;
+use crate::durable::host_state::use_arbiter_stack;
 use crate::limits::{ARBITER_STACK, LONGEST_WAIT, SHORTEST_BLOCK};
 use crate::silo::Silo;
-use crate::state::use_arbiter_stack;
 
 pub(crate) struct Arbiters {
     pub clock: Clock,

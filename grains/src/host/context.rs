@@ -12,16 +12,16 @@ use warpgrain_bridge::{Bridge, DeviceData, Topic};
 
 use super::current;
 use super::grain::{HostGrain, Payload};
+use super::lifecycle::Lifecycle;
 use super::method::HostMethod;
 use super::request::RequestContext;
-use super::stay::Stay;
 use super::timer::Timer;
 
 use super::outgoing;
+use crate::durable::host_state::StateError;
 use crate::grain::{Grain, GrainMethod, GrainRef, IntoKey};
-use crate::reminders::{Reminder, ReminderError, Schedule};
 use crate::silo::Silo;
-use crate::state::StateError;
+use crate::timers::{Reminder, ReminderError, Schedule};
 use crate::topics::TopicRef;
 
 /// A host grain's view of the silo. A method gets it by taking a `&Context<Self>`.
@@ -57,12 +57,12 @@ use crate::topics::TopicRef;
 pub struct Context<G: HostGrain> {
     silo: Silo,
     key: G::Key,
-    pub(super) stay: Stay<G>,
+    pub(super) lifecycle: Lifecycle<G>,
 }
 
 impl<G: HostGrain> Context<G> {
-    pub(super) fn new(silo: Silo, key: G::Key, stay: Stay<G>) -> Self {
-        Self { silo, key, stay }
+    pub(super) fn new(silo: Silo, key: G::Key, lifecycle: Lifecycle<G>) -> Self {
+        Self { silo, key, lifecycle }
     }
 
     /// This grain's key.
@@ -241,7 +241,7 @@ impl<G: HostGrain> Context<G> {
         method: HostMethod<G, A, R>,
         argument: A,
     ) -> Timer {
-        self.stay.timers.start(delay, method.info, iter::once(Box::new(argument) as Payload))
+        self.lifecycle.timers.start(delay, method.info, iter::once(Box::new(argument) as Payload))
     }
 
     /// Runs `method` as a turn every `period`, which is a millisecond at least. Its turns never
@@ -253,18 +253,18 @@ impl<G: HostGrain> Context<G> {
         argument: A,
     ) -> Timer {
         let arguments = iter::repeat(argument).map(|argument| Box::new(argument) as Payload);
-        self.stay.timers.start(period, method.info, arguments)
+        self.lifecycle.timers.start(period, method.info, arguments)
     }
 
     /// Drops the grain from memory when this turn ends. Its next message activates it again.
     pub fn deactivate(&self) {
-        self.stay.leave();
+        self.lifecycle.leave();
     }
 
     /// When this turn ends, removes the grain's stored state and reminders, and drops it from
     /// memory. Its next message finds a new grain.
     pub fn delete(&self) {
-        self.stay.delete();
+        self.lifecycle.delete();
     }
 
     /// Stores a durable grain's state now, with the turn's one-way messages and publishes so far:
@@ -274,8 +274,8 @@ impl<G: HostGrain> Context<G> {
     /// If this fails, so does the turn, whatever it returns, and the grain is loaded again. For a
     /// grain that is not durable it does nothing.
     pub async fn save(&self, grain: &mut G) -> Result<(), StateError> {
-        let Some(saved) = &self.stay.saved else { return Ok(()) };
-        self.save_as(saved, self.stay.writable().map(|_| &*grain)).await
+        let Some(saved) = &self.lifecycle.saved else { return Ok(()) };
+        self.save_as(saved, self.lifecycle.writable().map(|_| &*grain)).await
     }
 }
 

@@ -1,6 +1,6 @@
 //! The grains of one type that are in memory.
 //!
-//! A letter is posted under its key's lock, and an entry is removed under that lock only when its
+//! A message is posted under its key's lock, and an entry is removed under that lock only when its
 //! mailbox holds nothing. So a message that races a deactivation either keeps the old activation
 //! going or starts a new one, and there are never two.
 
@@ -12,8 +12,8 @@ use dashmap::DashMap;
 
 use super::grain::{HostGrain, Options};
 use super::mailbox::Mailbox;
+use crate::durable::host_state::Durable;
 use crate::limits::{DURABLE_IDLE, MOST_THREADS, WORKER_IDLE};
-use crate::state::Durable;
 
 /// Makes the grain that has a key.
 type Factory<G, K> = Box<dyn Fn(&K) -> G + Send + Sync>;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::grain::Payload;
-use super::mailbox::Letter;
+use super::mailbox::Message;
 use super::ticket::Ticket;
+use crate::durable::outbox::{Method, Place, RETRY_PAUSE, Rider};
 use crate::envelope::Envelope;
-use crate::outbox::{Method, Place, RETRY_PAUSE, Rider};
 
 /// A one-way message's argument, taken before its turn consumes it.
 pub(super) struct Spare {
@@ -65,7 +65,7 @@ impl Spare {
             Some(_) => {
                 let again =
                     Ticket::new(mailbox.clone(), ticket.method, ticket.wants, ticket.hand_back());
-                mailbox.put_first(Letter::new(again, argument));
+                mailbox.put_first(Message::new(again, argument));
             }
             None => ticket.finish(Err(failure)),
         }

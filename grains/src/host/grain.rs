@@ -7,9 +7,9 @@ use std::time::Duration;
 use futures::future::LocalBoxFuture;
 
 use super::Context;
+use crate::durable::host_state::Durable;
 use crate::grain::{Grain, Key};
-use crate::reminders::Callable;
-use crate::state::Durable;
+use crate::timers::Callable;
 use crate::topics::Inlet;
 
 /// An argument or a reply on its way. The method's constant knows its type.

@@ -10,7 +10,7 @@ use super::call::HostCall;
 use super::clock::Deadline;
 use super::grain::{HostGrain, Payload};
 use super::hosts::Hosts;
-use super::mailbox::{Awaited, Letter, Mailbox, Sent};
+use super::mailbox::{Awaited, Mailbox, Message, Sent};
 use super::method::MethodInfo;
 use super::request::RequestContext;
 use super::ticket::{Stage, Ticket, Wants};
@@ -75,12 +75,12 @@ impl Guest {
     /// Takes the messages that wait, in order. Timers end with the activation, and so do their ticks.
     /// Stored messages and reminders are left to the store.
     pub fn take_waiting(&self) -> Vec<Waiting> {
-        let mut letters = self.mailbox.take_waiting();
-        for tick in letters.extract_if(.., |letter| letter.ticket.wants == Wants::End) {
+        let mut messages = self.mailbox.take_waiting();
+        for tick in messages.extract_if(.., |message| message.ticket.wants == Wants::End) {
             tick.ticket.cancel();
         }
-        letters.retain(|letter| letter.ticket.with_rider(|rider| rider.is_none()));
-        letters.into_iter().map(Waiting).collect()
+        messages.retain(|message| message.ticket.with_rider(|rider| rider.is_none()));
+        messages.into_iter().map(Waiting).collect()
     }
 
     /// Fails its messages, and has it dropped as it is.
@@ -90,7 +90,7 @@ impl Guest {
 }
 
 /// A message that was taken out of its mailbox. Dropping it before its end fails it.
-pub(crate) struct Waiting(Letter);
+pub(crate) struct Waiting(Message);
 
 impl Waiting {
     pub fn method(&self) -> MethodInfo {

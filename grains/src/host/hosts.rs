@@ -13,12 +13,12 @@ use warpgrain_bridge::CallErrorKind;
 use super::arbiters::Arbiters;
 use super::directory::{AnyDirectory, Directory};
 use super::grain::HostGrain;
-use super::mailbox::{Letter, Mailbox};
+use super::mailbox::{Mailbox, Message};
 use super::site::Site;
 use super::timer::TimerCount;
+use crate::durable::host_state::Durable;
+use crate::durable::outbox::{HostMessage, Method, Place};
 use crate::limits::{CUT_OFF_WAIT, Settings};
-use crate::outbox::{HostMessage, Method, Place};
-use crate::state::Durable;
 use crate::store::Timed;
 
 const SERVING: u8 = 0;
@@ -123,23 +123,23 @@ impl Hosts {
         let (receivers, mut taken) = (&self.site.outbox.receivers, Vec::new());
         let mut take = |mailbox: &Mailbox| {
             let method_of =
-                |letter: &Letter| receivers.method(mailbox.grain, letter.ticket.method.index);
+                |message: &Message| receivers.method(mailbox.grain, message.ticket.method.index);
             let Some(Place::Host { grain, .. }) =
                 receivers.method(mailbox.grain, 0).map(|it| &it.place)
             else {
                 return;
             };
             let key = grain.key_of(mailbox);
-            let waits = |letter: &Letter| {
-                let Some((method, argument)) = method_of(letter).zip(letter.argument()) else {
+            let waits = |message: &Message| {
+                let Some((method, argument)) = method_of(message).zip(message.argument()) else {
                     return false;
                 };
-                letter.ticket.is_one_way()
-                    && letter.ticket.with_origin(|it| can_wait(method, argument, it))
+                message.ticket.is_one_way()
+                    && message.ticket.with_origin(|it| can_wait(method, argument, it))
             };
-            for letter in mailbox.take_last(waits) {
-                let method = method_of(&letter).expect("it can wait").clone();
-                let (argument, origin) = letter.hand_back();
+            for message in mailbox.take_last(waits) {
+                let method = method_of(&message).expect("it can wait").clone();
+                let (argument, origin) = message.hand_back();
                 taken.push(HostMessage { method, key: key.clone(), argument, origin });
             }
         };

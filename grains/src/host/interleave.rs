@@ -12,7 +12,7 @@ use warpgrain_bridge::CallErrorKind;
 use super::clock;
 use super::context::Context;
 use super::grain::HostGrain;
-use super::mailbox::{Accepts, Letter, Mailbox};
+use super::mailbox::{Accepts, Mailbox, Message};
 use super::turn::{self, Broken};
 
 /// Runs `first` and the reentrant messages that follow it, starting them in order, until none is
@@ -24,11 +24,11 @@ pub(super) async fn run<G: HostGrain>(
     grain: &G,
     cx: &Context<G>,
     mailbox: &Mailbox,
-    first: Letter,
+    first: Message,
 ) -> Result<(), Broken> {
     let settings = &cx.silo().hosts().settings;
-    let take = |letter| {
-        turn::take(letter, settings.turn_limit, async |method, argument| {
+    let take = |message| {
+        turn::take(message, settings.turn_limit, async |method, argument| {
             cx.turn_starts();
             let reply = grain.reentrant_turn(method.index, argument, cx).await;
             cx.turn_ends(grain, method.access).await.map(|()| reply)
@@ -52,7 +52,7 @@ pub(super) async fn run<G: HostGrain>(
                     }
                     let open = turns.len() < settings.interleaved
                         && broken.is_none()
-                        && !cx.stay.is_leaving();
+                        && !cx.lifecycle.is_leaving();
                     let accepts = if open { Accepts::Reentrant } else { Accepts::Ticks };
                     turns.extend(ready!(mailbox.poll_next(accepts, task.waker())).map(take));
                 }

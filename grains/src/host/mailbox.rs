@@ -28,12 +28,12 @@ use super::tickets::Tickets;
 use crate::limits::PUBLISHED_IN_LINE;
 
 /// A message. Dropping it before its turn has ended fails it, so none vanishes.
-pub(super) struct Letter {
+pub(super) struct Message {
     pub ticket: Arc<Ticket>,
     argument: Option<Payload>,
 }
 
-impl Letter {
+impl Message {
     pub fn new(ticket: Arc<Ticket>, argument: Payload) -> Self {
         Self { ticket, argument: Some(argument) }
     }
@@ -57,7 +57,7 @@ impl Letter {
     }
 }
 
-impl Drop for Letter {
+impl Drop for Message {
     fn drop(&mut self) {
         if self.ticket.stage() != Stage::Over {
             self.ticket.finish(Err(CallErrorKind::ShutDown));
@@ -109,11 +109,11 @@ pub(super) struct Mailbox {
 
 #[derive(Default)]
 struct Queues {
-    queue: VecDeque<Letter>,
-    line: BTreeMap<Place, Letter>,
+    queue: VecDeque<Message>,
+    line: BTreeMap<Place, Message>,
     next_place: Place,
     /// Reentrant timers that are due: at most one message for each timer.
-    ticks: VecDeque<Letter>,
+    ticks: VecDeque<Message>,
     running: Tickets,
     grain: Option<Waker>,
     closed: bool,
@@ -135,16 +135,16 @@ impl Mailbox {
     }
 
     /// Queues a message, or puts it in line and gives its place. A closed mailbox gives it back.
-    pub fn post(&self, letter: Letter) -> Result<Option<Place>, Letter> {
+    pub fn post(&self, message: Message) -> Result<Option<Place>, Message> {
         let mut queues = self.queues.lock();
         if queues.closed {
-            return Err(letter);
+            return Err(message);
         }
         if queues.queue.len() >= self.capacity || !queues.line.is_empty() {
             let place = queues.next_place;
             queues.next_place.0 += 1;
-            let ticket = (queues.line.len() < PUBLISHED_IN_LINE).then(|| letter.ticket.clone());
-            queues.line.insert(place, letter);
+            let ticket = (queues.line.len() < PUBLISHED_IN_LINE).then(|| message.ticket.clone());
+            queues.line.insert(place, message);
             drop(queues);
             if let Some(ticket) = ticket {
                 ticket.release_publisher();
@@ -152,8 +152,8 @@ impl Mailbox {
             return Ok(Some(place));
         }
         // Its sender has not polled yet, so there is nobody to wake.
-        letter.ticket.admit();
-        queues.queue.push_back(letter);
+        message.ticket.admit();
+        queues.queue.push_back(message);
         let grain = queues.grain.take();
         drop(queues);
         grain.into_iter().for_each(Waker::wake);
@@ -161,12 +161,12 @@ impl Mailbox {
     }
 
     /// Queues a timer's message, full or not: a timer has one at a time.
-    pub fn post_tick(&self, letter: Letter) {
+    pub fn post_tick(&self, message: Message) {
         let mut queues = self.queues.lock();
-        letter.ticket.admit();
-        match letter.ticket.method.is_reentrant() {
-            true => queues.ticks.push_back(letter),
-            false => queues.queue.push_back(letter),
+        message.ticket.admit();
+        match message.ticket.method.is_reentrant() {
+            true => queues.ticks.push_back(message),
+            false => queues.queue.push_back(message),
         }
         let grain = queues.grain.take();
         drop(queues);
@@ -174,13 +174,13 @@ impl Mailbox {
     }
 
     /// Queues a message that is to run again, ahead of all others.
-    pub fn put_first(&self, letter: Letter) {
-        letter.ticket.admit();
-        self.queues.lock().queue.push_front(letter);
+    pub fn put_first(&self, message: Message) {
+        message.ticket.admit();
+        self.queues.lock().queue.push_front(message);
     }
 
     /// Takes the last messages out, as long as they are `chosen`, and gives them in order.
-    pub fn take_last(&self, chosen: impl Fn(&Letter) -> bool) -> Vec<Letter> {
+    pub fn take_last(&self, chosen: impl Fn(&Message) -> bool) -> Vec<Message> {
         let (queues, mut taken) = (&mut *self.queues.lock(), Vec::new());
         while let Some(last) = queues.line.last_entry().filter(|last| chosen(last.get())) {
             taken.push(last.remove());
@@ -203,34 +203,34 @@ impl Mailbox {
     }
 
     /// Takes a message out of the line, if it is still there.
-    pub fn withdraw(&self, place: Place) -> Option<Letter> {
+    pub fn withdraw(&self, place: Place) -> Option<Message> {
         self.queues.lock().line.remove(&place)
     }
 
     /// The next message, or none if the mailbox is closed and empty.
-    pub fn poll_next(&self, accepts: Accepts, waker: &Waker) -> Poll<Option<Letter>> {
+    pub fn poll_next(&self, accepts: Accepts, waker: &Waker) -> Poll<Option<Message>> {
         let mut queues = self.queues.lock();
         #[cfg(feature = "cluster")]
         if let Some(paused) = self.poll_paused(&mut queues, accepts, waker) {
             return paused;
         }
-        let letter = queues.ticks.pop_front().or_else(|| {
-            queues.queue.pop_front_if(|letter| match accepts {
-                _ if letter.ticket.stage() == Stage::Over => true,
+        let message = queues.ticks.pop_front().or_else(|| {
+            queues.queue.pop_front_if(|message| match accepts {
+                _ if message.ticket.stage() == Stage::Over => true,
                 Accepts::Any => true,
-                Accepts::Replacement => letter.ticket.method.access == Access::Replace,
-                Accepts::Reentrant => letter.ticket.method.is_reentrant(),
+                Accepts::Replacement => message.ticket.method.access == Access::Replace,
+                Accepts::Reentrant => message.ticket.method.is_reentrant(),
                 Accepts::Ticks => false,
             })
         });
-        let Some(letter) = letter else {
+        let Some(message) = message else {
             if accepts == Accepts::Any && queues.closed {
                 return Poll::Ready(None);
             }
             queues.grain = Some(waker.clone());
             return Poll::Pending;
         };
-        queues.running.push(letter.ticket.clone(), |ticket| ticket.stage() != Stage::Over);
+        queues.running.push(message.ticket.clone(), |ticket| ticket.stage() != Stage::Over);
         let (mut sender, mut publisher) = (None, None);
         if queues.queue.len() < self.capacity
             && let Some((place, next)) = queues.line.pop_first()
@@ -238,22 +238,22 @@ impl Mailbox {
             sender = next.ticket.admit();
             queues.queue.push_back(next);
             let mut behind = queues.line.range(Place(place.0 + PUBLISHED_IN_LINE as u64)..);
-            publisher = behind.next().map(|(_, letter)| letter.ticket.clone());
+            publisher = behind.next().map(|(_, message)| message.ticket.clone());
         }
         drop(queues);
         if let Some(ticket) = publisher {
             ticket.release_publisher();
         }
         sender.into_iter().for_each(Waker::wake);
-        Poll::Ready(Some(letter))
+        Poll::Ready(Some(message))
     }
 
     /// The first message that could still run, if it is here and of the right kind.
-    pub fn try_next(&self, accepts: Accepts) -> Option<Letter> {
+    pub fn try_next(&self, accepts: Accepts) -> Option<Message> {
         loop {
             match self.poll_next(accepts, Waker::noop()) {
-                Poll::Ready(Some(letter)) if letter.ticket.stage() == Stage::Over => {}
-                Poll::Ready(letter) => return letter,
+                Poll::Ready(Some(message)) if message.ticket.stage() == Stage::Over => {}
+                Poll::Ready(message) => return message,
                 Poll::Pending => return None,
             }
         }
@@ -301,8 +301,8 @@ impl Mailbox {
     /// Whether no message here can still run.
     pub fn is_spent(&self) -> bool {
         let queues = self.queues.lock();
-        let mut letters = queues.queue.iter().chain(&queues.ticks).chain(queues.line.values());
-        letters.all(|letter| letter.ticket.stage() == Stage::Over)
+        let mut messages = queues.queue.iter().chain(&queues.ticks).chain(queues.line.values());
+        messages.all(|message| message.ticket.stage() == Stage::Over)
     }
 
     /// Refuses new messages. Those that are here still run.
@@ -319,9 +319,9 @@ impl Mailbox {
     pub fn fail_all(&self, why: &CallErrorKind) {
         self.close();
         let queues = self.queues.lock();
-        let letters = queues.queue.iter().chain(&queues.ticks).chain(queues.line.values());
+        let messages = queues.queue.iter().chain(&queues.ticks).chain(queues.line.values());
         let mut tickets = queues.running.newest(usize::MAX, |_| true);
-        tickets.extend(letters.map(|letter| letter.ticket.clone()));
+        tickets.extend(messages.map(|message| message.ticket.clone()));
         drop(queues);
         tickets.iter().for_each(|ticket| ticket.refuse(why.clone()));
     }

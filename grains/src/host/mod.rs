@@ -1,7 +1,7 @@
 //! Host grains: async actors on actix arbiters.
 //!
-//! A call looks its grain up in a `directory`, puts a letter in the grain's `mailbox`, and watches
-//! a `ticket`. The first letter makes an `activation`, which takes the turns on one of the
+//! A call looks its grain up in a `directory`, puts a message in the grain's `mailbox`, and watches
+//! a `ticket`. The first message makes an `activation`, which takes the turns on one of the
 //! `arbiters`. The mailbox is ours, not actix's, because actix's capacity is no real bound.
 
 mod activation;
@@ -21,6 +21,7 @@ mod guest;
 mod hosts;
 mod idle;
 mod interleave;
+mod lifecycle;
 mod mailbox;
 mod meter;
 mod method;
@@ -32,7 +33,6 @@ mod request;
 #[cfg(feature = "cluster")]
 mod shards;
 mod site;
-mod stay;
 mod ticket;
 mod tickets;
 mod timer;

@@ -14,9 +14,9 @@ use warpgrain_bridge::{CallErrorKind, Overload};
 
 use super::ticket::Ticket;
 use super::{current, cycle};
+use crate::durable::host_state::StateError;
+use crate::durable::outbox::{Outbox, Packing, Rider, Sending};
 use crate::envelope::Envelope;
-use crate::outbox::{Outbox, Packing, Rider, Sending};
-use crate::state::StateError;
 use crate::store::{Commit, Etag, StoreError, Timed};
 use crate::topics::{Lasting, Topics, Wish};
 use futures::future::BoxFuture;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::Entry;
+#[cfg(feature = "cluster")]
 use futures::FutureExt;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
@@ -14,14 +15,14 @@ use super::clock::Deadline;
 use super::current;
 use super::grain::{HostGrain, Payload};
 use super::hosts::Hosts;
-use super::mailbox::{Letter, Mailbox, Owner};
+use super::mailbox::{Mailbox, Message, Owner};
 use super::method::{HostMethod, MethodInfo};
 use super::outgoing::{self, Route};
 use super::request::Terms;
 use super::ticket::{Origin, Ticket, Wants};
+use crate::durable::outbox::{HostMessage, Rider};
 use crate::envelope::Envelope;
 use crate::grain::Key;
-use crate::outbox::{HostMessage, Rider};
 use warpgrain_bridge::Overload;
 use warpgrain_bridge::resident::Durability;
 
@@ -230,7 +231,7 @@ impl Hosts {
             origin.cause = origin.cause.take().or(cause);
             let ticket = Ticket::new(mailbox.clone(), method, wants, std::mem::take(origin));
             let argument = argument.take().expect("a message is posted once");
-            (mailbox.post(Letter::new(ticket.clone(), argument)), ticket)
+            (mailbox.post(Message::new(ticket.clone(), argument)), ticket)
         };
         let worker = directory.choose(key);
         let mailboxes = &directory.workers[worker];
@@ -266,7 +267,7 @@ impl Hosts {
                 }
             }
         };
-        // A letter that came back is dropped here, outside the locks, and that fails its ticket.
+        // A message that came back is dropped here, outside the locks, and that fails its ticket.
         Ok(Some(Pending::new(ticket, posted.unwrap_or(None))))
     }
 }

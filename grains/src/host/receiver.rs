@@ -14,10 +14,10 @@ use super::mailbox::Mailbox;
 use super::post::Sending;
 use super::ticket::Wants;
 use super::{HostMethod, MethodInfo, Origin, Payload};
+use crate::durable::host_state::stored_keys;
+use crate::durable::outbox::{HostMessage, Place};
 use crate::envelope::{Codec, Crossing};
 use crate::grain::Key;
-use crate::outbox::{HostMessage, Place};
-use crate::state::stored_keys;
 use crate::store::StoreError;
 
 pub(crate) struct HostType {
@@ -73,7 +73,7 @@ impl HostType {
         let nothing = Ok(Codec::of_data::<()>());
         crossings.add(HostMethod::<G, _, _>::DELETE, nothing, nothing);
         crossings.add(HostMethod::<G, _, _>::LOAD, Ok(Codec::of_serde::<Vec<u8>>()), nothing);
-        let key = crate::catalog::Layout::of_key::<G::Key>().describe();
+        let key = crate::durable::catalog::Layout::of_key::<G::Key>().describe();
         #[cfg(feature = "cluster")]
         let options = G::options();
         Self {

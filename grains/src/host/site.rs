@@ -17,7 +17,7 @@ use warpgrain_bridge::Throttle;
 pub(crate) struct Site {
     pub clock: Clock,
     pub runtime: Runtime,
-    pub outbox: Arc<crate::outbox::Outbox>,
+    pub outbox: Arc<crate::durable::outbox::Outbox>,
     pub time: Time,
     pub filters: Option<Chain>,
     /// Empty unless the silo is observed.

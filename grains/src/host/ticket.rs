@@ -21,7 +21,7 @@ use super::method::MethodInfo;
 use super::outgoing::Outgoing;
 use super::request::RequestContext;
 use super::tickets::Tickets;
-use crate::outbox::{Rider, Weight};
+use crate::durable::outbox::{Rider, Weight};
 use futures::future::BoxFuture;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,6 +54,7 @@ pub(crate) struct Origin {
     /// Whether it must pass the silo's filters.
     pub filtered: bool,
     /// What a message needs in order to move with its shard.
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub passage: Option<super::Passage>,
 
     /// Whether its sender has been told that it will run, so that it waits for room whatever becomes of

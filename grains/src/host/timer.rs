@@ -13,7 +13,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::grain::Payload;
 use super::hosts::Hosts;
-use super::mailbox::{Letter, Mailbox};
+use super::mailbox::{Mailbox, Message};
 use super::method::MethodInfo;
 use super::ticket::{Origin, Ticket, Wants};
 use crate::time::Ticks;
@@ -149,7 +149,7 @@ impl Timers {
                     }
                     _ => return,
                 }
-                mailbox.post_tick(Letter::new(ticket.clone(), argument));
+                mailbox.post_tick(Message::new(ticket.clone(), argument));
                 poll_fn(|cx| ticket.poll_end(cx.waker())).await;
             }
             own.lock().place = None;

@@ -12,7 +12,7 @@ use warpgrain_bridge::CallErrorKind;
 
 use super::failed::Spare;
 use super::grain::Payload;
-use super::mailbox::Letter;
+use super::mailbox::Message;
 use super::method::MethodInfo;
 use super::ticket::Ticket;
 use super::{clock, current, filtered};
@@ -20,14 +20,14 @@ use super::{clock, current, filtered};
 /// A turn panicked, was abandoned or was not stored, so the grain's state cannot be trusted.
 pub(super) struct Broken;
 
-/// Runs the turn of a letter that is still wanted, and ends its ticket.
+/// Runs the turn of a message that is still wanted, and ends its ticket.
 pub(super) async fn take(
-    mut letter: Letter,
+    mut message: Message,
     limit: Duration,
     turn: impl AsyncFnOnce(MethodInfo, Payload) -> Result<Payload, CallErrorKind>,
 ) -> Result<(), Broken> {
-    let Some(argument) = letter.open() else { return Ok(()) };
-    let ticket = &letter.ticket;
+    let Some(argument) = message.open() else { return Ok(()) };
+    let ticket = &message.ticket;
     let spare = Spare::of(ticket, &argument);
     let turn = async |argument| turn(ticket.method, argument).await;
     let result = match &ticket.mailbox.site.filters {

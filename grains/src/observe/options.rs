@@ -4,7 +4,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::checkpoint::Health;
+use crate::durable::resident_state::Health;
 use crate::limits::{LONGEST_WAIT, METRICS_PERIOD, SHORTEST_METRICS_PERIOD};
 use crate::silo::{Silo, SiloBuilder};
 

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Callee;
 use crate::envelope::Blobs;
-use crate::limits::MESSAGE_WEIGHT;
 
 /// What all messages of a batch carry.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -61,6 +60,7 @@ impl<'a> Run<'a> {
 
 impl Batch {
     /// Messages to one callee, each with its own argument.
+    #[cfg(feature = "cluster")]
     pub fn of(callee: Callee, keys: Blobs, arguments: Blobs) -> Self {
         let runs = vec![(0, keys.len() as u32)];
         Self { callees: vec![callee], runs, keys, arguments, ..Self::default() }
@@ -72,8 +72,9 @@ impl Batch {
     }
 
     /// About the memory that it takes.
+    #[cfg(feature = "cluster")]
     pub fn weight(&self) -> usize {
-        self.keys.bytes() + self.arguments.bytes() + MESSAGE_WEIGHT * self.len()
+        self.keys.bytes() + self.arguments.bytes() + crate::limits::MESSAGE_WEIGHT * self.len()
     }
 
     /// A message's key and argument.

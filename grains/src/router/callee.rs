@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
+#[cfg(feature = "cluster")]
+use crate::durable::outbox::{Method, Place};
 use crate::envelope::{Address, Kind};
-use crate::outbox::{Method, Place};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Callee {
@@ -108,6 +109,7 @@ impl Callee {
     }
 
     /// A call of one of this program's methods, with its reply if that can become bytes.
+    #[cfg(feature = "cluster")]
     pub fn of(method: &Method) -> Self {
         let key =
             if let Place::Host { grain, .. } = &method.place { Some(grain.key) } else { None };

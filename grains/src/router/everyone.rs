@@ -11,10 +11,10 @@ use tokio::sync::oneshot;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::{Admission, Batch, Callee, Outcomes, Router, Run, Served, Terms, Verb, garbled};
-use crate::envelope::{Blobs, Kind};
-use crate::format::{SHARDS, shard_of};
-use crate::outbox::{Place, RETRY_PAUSE};
-use crate::state::portable;
+use crate::durable::format::{SHARDS, shard_of};
+use crate::durable::host_state::portable;
+use crate::durable::outbox::{Place, RETRY_PAUSE};
+use crate::envelope::Blobs;
 
 /// The reply to a message for many grains: their keys, and an outcome for each.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -81,7 +81,7 @@ impl Router {
             drop(through);
             // Messages in mailboxes go with their shards.
             #[cfg(feature = "cluster")]
-            shards.take_if(|_| callee.address.kind == Kind::Host);
+            shards.take_if(|_| callee.address.kind == crate::envelope::Kind::Host);
 
             let mut outcomes = Outcomes::default();
             for (served, chosen, shards) in sent {

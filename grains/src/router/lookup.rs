@@ -9,7 +9,7 @@ use {
 };
 
 use super::Callee;
-use crate::outbox::{Method, Place, Receivers};
+use crate::durable::outbox::{Method, Place, Receivers};
 
 impl Receivers {
     pub fn find(&self, callee: &Callee) -> Result<&std::sync::Arc<Method>, CallError> {

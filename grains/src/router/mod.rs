@@ -35,8 +35,8 @@ use tokio::sync::{oneshot, watch};
 use warpgrain_bridge::CallError;
 use warpgrain_bridge::resident::{Cause, Sender};
 
+use crate::durable::outbox::Receivers;
 use crate::host::{Deadline, Hosts};
-use crate::outbox::Receivers;
 
 pub struct Router {
     pub hosts: Arc<Hosts>,

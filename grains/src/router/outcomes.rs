@@ -118,6 +118,7 @@ impl Gathered {
     }
 
     /// The outcome of a batch of one message.
+    #[cfg(feature = "cluster")]
     pub fn only(&self) -> Result<&[u8], CallError> {
         let first = self.pieces.first().and_then(|(_, outcomes)| outcomes.iter().next());
         first.expect("the batch has a message").map_err(Clone::clone)
@@ -137,6 +138,7 @@ impl Gathered {
     }
 
     /// The first error, if there is one.
+    #[cfg(feature = "cluster")]
     pub fn check(&self) -> Result<(), CallError> {
         self.errors().next().cloned().map_or(Ok(()), Err)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Silo, SiloBuilder, StartError};
-use crate::catalog::{Catalog, Rekey, Role};
+use crate::durable::catalog::{Catalog, Rekey, Role};
 use crate::grain::Key;
 use crate::host::HostGrain;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Silo, SiloBuilder};
-use crate::checkpoint::{CheckpointError, Health};
+use crate::durable::resident_state::{CheckpointError, Health};
 use crate::limits::{LONGEST_WAIT, SHORTEST_PERIOD};
 
 impl SiloBuilder {

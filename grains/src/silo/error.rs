@@ -7,9 +7,9 @@ use std::time::Duration;
 use warpgrain_bridge::DeviceError;
 use warpgrain_bridge::resident::{self, SettleError};
 
-use crate::catalog::CatalogError;
-use crate::checkpoint::CheckpointError;
 use crate::config::ConfigError;
+use crate::durable::catalog::CatalogError;
+use crate::durable::resident_state::CheckpointError;
 use crate::store::StoreError;
 
 /// Why a silo did not start.

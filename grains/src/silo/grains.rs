@@ -113,7 +113,8 @@ impl Silo {
             return node.set_table(table, rows).await;
         }
         let outbox = self.outbox();
-        let remembered = outbox.has_store().then(|| crate::outbox::TableRows::new(&table, &rows));
+        let remembered =
+            outbox.has_store().then(|| crate::durable::outbox::TableRows::new(&table, &rows));
         let version = self.runtime().set_table(table, rows).await?;
         remembered.into_iter().for_each(|rows| outbox.remember_table(rows));
         Ok(version)

@@ -10,14 +10,14 @@ use warpgrain_bridge::resident::{Runtime, Sender};
 
 use super::shutdown::{Owner, Parts};
 use super::{ShutdownError, SiloBuilder};
-use crate::catalog::Catalog;
-use crate::checkpoint::Checkpoints;
+use crate::durable::catalog::Catalog;
+use crate::durable::resident_state::Checkpoints;
 use crate::filter::Door;
 use crate::host::{self, Hosts, RequestContext, Terms};
 use crate::limits::LONGEST_WAIT;
 use crate::observe::Observer;
-use crate::reminders::Reminders;
 use crate::router::Source;
+use crate::timers::Reminders;
 use crate::topics::Topics;
 use warpgrain_bridge::{CallErrorKind, Overload};
 
@@ -156,7 +156,7 @@ impl Silo {
     }
 
     #[inline]
-    pub(crate) fn outbox(&self) -> &Arc<crate::outbox::Outbox> {
+    pub(crate) fn outbox(&self) -> &Arc<crate::durable::outbox::Outbox> {
         &self.hosts().site.outbox
     }
 

@@ -8,13 +8,13 @@ use futures::future::{BoxFuture, Shared};
 use warpgrain_bridge::Bridge;
 
 use super::ShutdownError;
-use crate::catalog::Catalog;
-use crate::checkpoint::Checkpoints;
+use crate::durable::catalog::Catalog;
+use crate::durable::resident_state::Checkpoints;
 use crate::host::{self, Hosts};
 use crate::limits::STORED_GRACE;
 use crate::observe::Observer;
-use crate::reminders::Reminders;
 use crate::router::Router;
+use crate::timers::Reminders;
 use crate::topics::Topics;
 
 type Stopped = Shared<BoxFuture<'static, Result<(), ShutdownError>>>;

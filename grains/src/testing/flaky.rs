@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
 
-use crate::catalog;
+use crate::durable::catalog;
 use crate::store::{Commit, Epoch, Etag, MemoryStore, Record, Store, StoreError};
 
 /// One way for a [`FlakyStore`] to fail.

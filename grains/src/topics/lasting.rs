@@ -13,9 +13,9 @@ use warpgrain_bridge::{DeviceData, Topic};
 use super::Topics;
 use super::subscriber::Chosen;
 use crate::directory::{ANY_TYPES, Change, Id, Interest, Owner, Reach, Subscriber, Types};
+use crate::durable::outbox::subscription_record;
 use crate::grain::Key;
 use crate::host::{HostGrain, HostMethod};
-use crate::outbox::subscription_record;
 use crate::store::Commit;
 
 /// A subscription, and whether it is to exist.

@@ -39,7 +39,7 @@ pub(crate) use subscribing::Asked;
 use warpgrain_bridge::resident::Runtime;
 
 use crate::directory::{Change, Directory, Form, Owner, Queued};
-use crate::outbox::Outbox;
+use crate::durable::outbox::Outbox;
 use crate::router::Router;
 
 pub(crate) struct Topics {

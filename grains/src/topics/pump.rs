@@ -15,8 +15,8 @@ use warpgrain_bridge::topic::TopicError;
 use super::Topics;
 use super::fan_out::Purpose;
 use crate::directory::{Form, Interest, Published, Reach};
+use crate::durable::outbox::must_store;
 use crate::host::Deadline;
-use crate::outbox::must_store;
 use crate::router::{Queue, Source};
 
 pub(super) struct Pump {

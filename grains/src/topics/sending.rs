@@ -12,10 +12,10 @@ use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Outcome, Overload};
 use super::Topics;
 use super::fan_out::{Purpose, of_many};
 use crate::directory::{Audience, Interest, Published, Reach};
+use crate::durable::outbox::Packing;
 use crate::host::outgoing::{self, Route};
 use crate::host::{self, Deadline};
 use crate::limits::MOST_FANNED_OUT;
-use crate::outbox::Packing;
 use crate::router::{Source, load};
 use crate::silo::Silo;
 

@@ -13,9 +13,9 @@ use warpgrain_bridge::{DeviceData, DeviceKey, Method, Resident, Topic};
 use super::reference::device_form;
 use super::subscribing::Asked;
 use crate::directory::{self, Conversion, Form, Grains, Reach, Types};
+use crate::durable::outbox::{Place, Receivers};
 use crate::grain::{IntoKey, Key, bytes_of};
 use crate::host::{HostGrain, HostMethod};
-use crate::outbox::{Place, Receivers};
 use crate::silo::Silo;
 
 /// Where the messages of a [`Topic<M, K, R>`] go; see [`Silo::subscribe`].

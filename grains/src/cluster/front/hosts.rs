@@ -13,12 +13,12 @@ use super::states::every_shard;
 use crate::cluster::Node;
 use crate::router::unregistered;
 
+use crate::durable::outbox::Place;
 use crate::envelope::Blobs;
 use crate::envelope::Codec;
 use crate::host::{
     HostGrain, HostMethod, HostType, MethodInfo, Origin, Passage, Payload, Terms, Waits,
 };
-use crate::outbox::Place;
 use crate::router::Batch;
 use crate::router::Callee;
 use crate::router::Each;

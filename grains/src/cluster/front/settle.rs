@@ -17,6 +17,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 use crate::cluster::Node;
 use crate::cluster::limits::TICK;
 use crate::cluster::membership::NodeId;
+use crate::durable::host_state::portable;
 use crate::envelope::Kind;
 use crate::host::Deadline;
 use crate::router::Batch;
@@ -25,7 +26,6 @@ use crate::router::Chore;
 use crate::router::Verb;
 use crate::router::garbled;
 use crate::router::{Gathered, Source};
-use crate::state::portable;
 
 /// What one node says of one round.
 #[derive(Serialize, Deserialize)]

@@ -6,7 +6,8 @@ use tokio::time::timeout_at;
 use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 
 use crate::cluster::Node;
-use crate::format::shard_of;
+use crate::durable::format::shard_of;
+use crate::durable::host_state::portable;
 use crate::grain::bytes_of;
 use crate::router::Batch;
 use crate::router::Callee;
@@ -16,7 +17,6 @@ use crate::router::Run;
 use crate::router::Verb;
 use crate::router::{Admission, Served, places_of_shards};
 use crate::silo::Silo;
-use crate::state::portable;
 
 impl Node {
     /// Runs `job` on a copy of the messages. An error is that of them all.

@@ -7,8 +7,8 @@ use futures::future::ready;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use crate::cluster::Node;
+use crate::durable::outbox::Place;
 use crate::envelope::Kind;
-use crate::outbox::Place;
 use crate::router::{Admission, Outcomes, Run, Served};
 
 impl Node {

@@ -2,7 +2,7 @@
 //!
 //! Each shard goes by itself, through the [`Phase`]s in their order. It takes messages until the
 //! last, and its mailboxes decide which of them still run here. A durable grain is stored after each
-//! turn, so it only has to deactivate. Volatile grains and queued messages go in parcels.
+//! turn, so it only has to deactivate. Volatile grains and queued messages go in handoff records.
 //!
 //! A turn may be slow, or wait for something that the silo cannot see, such as a call by a task that
 //! it has spawned. So a shard whose turns or hooks do not end in time serves again, and is tried
@@ -16,7 +16,7 @@ use std::time::Duration;
 use tokio::time::{timeout, timeout_at};
 use warpgrain_bridge::CallErrorKind;
 
-use super::parcels::Parcel;
+use super::handoffs::HandoffRecord;
 use super::{Holds, Phase, Term, Terms, queued};
 use crate::cluster::Node;
 use crate::cluster::limits::{COURTESY, DRAIN_TIMES, HOOK_TIME, PART_BYTES, REST_SHARE};
@@ -24,16 +24,16 @@ use crate::envelope::Blobs;
 use crate::host::{Guest, after};
 use crate::store::{Epoch, StoreError};
 
-/// The [`types`](Parcel::types) of a host shard's parcels.
+/// The [`types`](HandoffRecord::types) of a host shard's handoff records.
 const GRAINS: u64 = 0;
 const MESSAGES: u64 = 1;
 
 impl Node {
     pub(super) async fn take_hosts(self: &Arc<Self>, epochs: &[Epoch]) -> Result<(), String> {
-        let found = self.find_parcels(epochs).await.map_err(|it: StoreError| it.to_string())?;
+        let found = self.find_handoffs(epochs).await.map_err(|it: StoreError| it.to_string())?;
         self.recall().await?;
         let (terms, mut messages) = (self.begin(epochs), HashMap::<usize, Vec<u8>>::new());
-        for (shard, Parcel { grain, types, contents, .. }) in &found.parcels {
+        for (shard, HandoffRecord { grain, types, contents, .. }) in &found.handoffs {
             if *types == MESSAGES {
                 messages.entry(*shard).or_default().extend(contents.iter().flatten());
             } else if let Some(term) = terms.iter().find(|term| term.shard() == *shard) {
@@ -44,7 +44,7 @@ impl Node {
                 term.carried.lock().extend((0..contents.len() / 2).map(entry));
             }
         }
-        self.remove_parcels(&terms, &found).await;
+        self.remove_handoffs(&terms, &found).await;
         super::insist(&terms, || self.outbox().open(terms.iter().map(|term| term.shard()))).await;
         self.start_reminders(&terms).await;
         for term in terms.iter().filter(|term| !term.is_over()) {
@@ -89,11 +89,11 @@ impl Node {
 
         let guests = self.guests(term);
         let queued::Departure { bytes, one_way } = self.carry_queued(&guests);
-        let mut parcels = grain_parcels(term);
-        let grains = parcels.iter().map(|parcel| parcel.contents.len() / 2).sum();
-        let part = |part: &[u8]| Parcel::new("", MESSAGES, Blobs::one(part.to_vec()));
-        parcels.extend(bytes.chunks(PART_BYTES).map(part));
-        self.write_parcels(terms, parcels.into_iter().map(|it| (term.epoch, it)).collect()).await;
+        let mut handoffs = grain_handoffs(term);
+        let grains = handoffs.iter().map(|handoff| handoff.contents.len() / 2).sum();
+        let part = |part: &[u8]| HandoffRecord::new("", MESSAGES, Blobs::one(part.to_vec()));
+        handoffs.extend(bytes.chunks(PART_BYTES).map(part));
+        self.write_handoffs(terms, handoffs.into_iter().map(|it| (term.epoch, it)).collect()).await;
         self.note_losses(term, term.is_over().then_some((grains, one_way)));
 
         // The shard may come back, and its grains must then find no activation of this term.
@@ -164,7 +164,7 @@ impl Node {
 }
 
 /// Takes the volatile grains that leave with a shard.
-fn grain_parcels(term: &Term) -> Vec<Parcel> {
+fn grain_handoffs(term: &Term) -> Vec<HandoffRecord> {
     let mut parts = HashMap::<_, Vec<Blobs>>::new();
     for ((grain, key), state) in std::mem::take(&mut *term.carried.lock()) {
         let parts = parts.entry(grain).or_default();
@@ -175,8 +175,8 @@ fn grain_parcels(term: &Term) -> Vec<Parcel> {
         last.push(&key);
         last.push(&state);
     }
-    let parcels = |(grain, parts): (String, Vec<_>)| {
-        parts.into_iter().map(move |contents| Parcel::new(&grain, GRAINS, contents))
+    let handoffs = |(grain, parts): (String, Vec<_>)| {
+        parts.into_iter().map(move |contents| HandoffRecord::new(&grain, GRAINS, contents))
     };
-    parts.into_iter().flat_map(parcels).collect()
+    parts.into_iter().flat_map(handoffs).collect()
 }

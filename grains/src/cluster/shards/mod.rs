@@ -4,9 +4,9 @@
 //! only then lets the lease go. So it does not matter who takes the shard, or whether anybody does.
 //! Host and resident shards each have a task of their own for this.
 
+mod handoffs;
 mod holds;
 mod hosts;
-mod parcels;
 mod queued;
 mod residents;
 mod term;

@@ -14,6 +14,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::Term;
 use crate::cluster::Node;
+use crate::durable::host_state::portable;
 use crate::envelope::Blobs;
 use crate::host::{self, Claim, Deadline, Guest, HostType, Payload, Waiting};
 use crate::router::Batch;
@@ -21,7 +22,6 @@ use crate::router::Callee;
 use crate::router::Source;
 use crate::router::Terms;
 use crate::router::Verb;
-use crate::state::portable;
 use crate::time::to_nanos;
 
 /// A message in the store is three strings of bytes, each after its length as a `u32`: this, the

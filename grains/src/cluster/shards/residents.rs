@@ -10,15 +10,15 @@ use std::time::Duration;
 
 use warpgrain_bridge::{CallError, CallErrorKind};
 
-use super::parcels::{Found, Parcel};
+use super::handoffs::{Found, HandoffRecord};
 use super::{Term, Terms, insist, mask};
 use crate::CheckpointError;
 use crate::cluster::limits::{COURTESY, PART_BYTES};
 use crate::cluster::serve::append_grain;
 use crate::cluster::{Node, until};
+use crate::durable::format::shard_of;
 use crate::envelope::Blobs;
 use crate::envelope::Kind;
-use crate::format::shard_of;
 use crate::host::Deadline;
 use crate::router::Chore;
 use crate::silo::Silo;
@@ -73,7 +73,7 @@ impl Node {
     /// Takes all of these shards, or none and gives the reason. An error is one that may pass.
     async fn take_together(self: &Arc<Self>, epochs: &[Epoch]) -> Result<Option<String>, String> {
         let silo = self.silo.upgrade().ok_or("the silo has stopped")?;
-        let found = self.find_parcels(epochs).await.map_err(|error| error.to_string())?;
+        let found = self.find_handoffs(epochs).await.map_err(|error| error.to_string())?;
         let read = match silo.checkpoints().read_shards(epochs.to_vec()).await {
             Err(CheckpointError::Store(error @ StoreError::Damaged(_))) => {
                 return Ok(Some(error.to_string()));
@@ -94,7 +94,7 @@ impl Node {
         };
         match taken.await {
             Ok(()) => {
-                self.remove_parcels(&terms, &found).await;
+                self.remove_handoffs(&terms, &found).await;
                 let shards: Vec<_> = terms.iter().map(|term| term.shard()).collect();
                 insist(&terms, || silo.checkpoints().adopt_shards(shards.clone())).await;
                 self.start_reminders(&terms).await;
@@ -149,16 +149,16 @@ impl Node {
 
     async fn restore_volatile(&self, found: &Found) -> Result<(), CallError> {
         let mut grains = vec![Vec::new(); self.catalog.residents.len()];
-        for (_, parcel) in &found.parcels {
+        for (_, handoff) in &found.handoffs {
             let mut own = self.catalog.residents.iter();
             match own.position(|it| {
-                (&*it.name, it.types) == (&*parcel.grain, parcel.types) && !it.is_stored
+                (&*it.name, it.types) == (&*handoff.grain, handoff.types) && !it.is_stored
             }) {
-                Some(place) => parcel.contents.iter().for_each(|part| grains[place].extend(part)),
+                Some(place) => handoff.contents.iter().for_each(|part| grains[place].extend(part)),
                 None => warpgrain_bridge::throttled!(
                     warn,
                     "volatile grains of {} had another type, and start anew",
-                    parcel.grain
+                    handoff.grain
                 ),
             }
         }
@@ -201,7 +201,7 @@ impl Node {
             if insist(terms, || silo.checkpoints().give_shards(shards.clone())).await.is_none() {
                 return Ok(None);
             }
-            let mut parcels = Vec::new();
+            let mut handoffs = Vec::new();
             for own in &self.catalog.residents {
                 let is_stored = own.is_stored;
                 let show =
@@ -214,20 +214,21 @@ impl Node {
                     runtime.remove_chosen(own.grain, chosen.clone(), show).await?
                 {
                     let epoch = terms.iter().find(|term| term.shard() == shard).map(|it| it.epoch);
-                    let parcel =
-                        |part: &[u8]| Parcel::new(&own.name, own.types, Blobs::one(part.to_vec()));
+                    let handoff = |part: &[u8]| {
+                        HandoffRecord::new(&own.name, own.types, Blobs::one(part.to_vec()))
+                    };
                     let stride = (own.grain.key.size + own.grain.state.size).max(1);
                     let parts = grains.chunks(PART_BYTES / stride * stride);
-                    parcels.extend(parts.filter_map(|part| Some((epoch?, parcel(part)))));
+                    handoffs.extend(parts.filter_map(|part| Some((epoch?, handoff(part)))));
                 }
             }
-            Ok::<_, CallError>(Some(parcels))
+            Ok::<_, CallError>(Some(handoffs))
         };
         let moved = moved.await;
         drop(still);
         match moved {
-            Ok(Some(parcels)) => {
-                self.write_parcels(terms, parcels).await;
+            Ok(Some(handoffs)) => {
+                self.write_handoffs(terms, handoffs).await;
                 return self.conclude(terms);
             }
             Ok(None) => {}

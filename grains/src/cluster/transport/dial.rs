@@ -20,7 +20,7 @@ use crate::cluster::limits::*;
 use crate::cluster::membership::NodeId;
 use crate::cluster::route::{Link, Parting};
 use crate::cluster::{Node, Tls};
-use crate::state::portable;
+use crate::durable::host_state::portable;
 
 pub fn endpoint(address: &str, tls: Option<&Tls>) -> Result<Endpoint, String> {
     let scheme = if tls.is_some() { "https" } else { "http" };

@@ -21,11 +21,11 @@ use crate::cluster::frame::Answer;
 use crate::cluster::frame::Request;
 use crate::cluster::limits::*;
 use crate::cluster::membership::{NodeId, SHARDS};
+use crate::durable::host_state::portable;
 use crate::host::Deadline;
 use crate::router::Admission;
 use crate::router::Batch;
 use crate::router::Outcomes;
-use crate::state::portable;
 
 type Answers = UnboundedSender<Result<Vec<u8>, Status>>;
 
@@ -98,7 +98,7 @@ impl<'a> Session<'a> {
                 Request::ReadOutbox { waits: false } => node.hints.bell.notify_one(),
                 Request::ReadOutbox { waits: true } => {
                     while node.outbox().read().await.is_err() {
-                        tokio::time::sleep(crate::outbox::RETRY_PAUSE).await;
+                        tokio::time::sleep(crate::durable::outbox::RETRY_PAUSE).await;
                     }
                 }
                 _ => return Err(malformed()),

@@ -1,8 +1,8 @@
 //! Where requests wait, in the order in which they came.
 //!
 //! A batch's callers all come back at once, and one lock would pass them at a microsecond each. So
-//! each thread has a tray of its own, and all share only the counter of tickets. A ticket is drawn
-//! under the tray's lock, so whoever reads the counter and then visits each tray finds every request
+//! each thread has a stripe of its own, and all share only the counter of tickets. A ticket is drawn
+//! under the stripe's lock, so whoever reads the counter and then visits each stripe finds every request
 //! below it.
 //!
 //! A caller draws its ticket and then reads `taken`; the taker adds to `taken`, and reads the counter
@@ -25,10 +25,10 @@ use super::{BatchError, answers};
 const MAX_WAITING: usize = 65_536;
 
 /// More threads than this share them.
-const TRAYS: usize = 16;
+const STRIPES: usize = 16;
 
 pub(super) struct Intake<I, O> {
-    trays: [Apart<Mutex<Tray<I, O>>>; TRAYS],
+    stripes: [Apart<Mutex<Stripe<I, O>>>; STRIPES],
     tickets: Apart<AtomicU64>,
     /// The tickets that have gone into a batch, or were refused.
     taken: AtomicU64,
@@ -44,7 +44,7 @@ pub(super) struct Intake<I, O> {
 #[repr(align(128))]
 struct Apart<T>(T);
 
-struct Tray<I, O> {
+struct Stripe<I, O> {
     requests: Vec<Request<I, O>>,
     /// The first caller's runtime, which is likely that of the others.
     helper: Option<Handle>,
@@ -57,7 +57,7 @@ struct Request<I, O> {
     caller: Caller<O>,
 }
 
-/// What the taker has gathered from the trays and not yet put in a batch.
+/// What the taker has gathered from the stripes and not yet put in a batch.
 pub(super) struct Gathered<I, O> {
     requests: VecDeque<Request<I, O>>,
     helper: Option<Handle>,
@@ -71,9 +71,9 @@ impl<I, O> Gathered<I, O> {
 
 impl<I, O> Intake<I, O> {
     pub fn new(max_size: usize, max_wait: Duration) -> Self {
-        let tray = |_| Apart(Mutex::new(Tray { requests: Vec::new(), helper: None }));
+        let stripe = |_| Apart(Mutex::new(Stripe { requests: Vec::new(), helper: None }));
         Self {
-            trays: std::array::from_fn(tray),
+            stripes: std::array::from_fn(stripe),
             tickets: Apart(AtomicU64::new(0)),
             taken: AtomicU64::new(0),
             flushed: AtomicU64::new(0),
@@ -86,9 +86,9 @@ impl<I, O> Intake<I, O> {
 
     pub fn add(&self, input: I, caller: Caller<O>) -> Result<(), BatchError> {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static OWN: usize = THREADS.fetch_add(1, Relaxed) % TRAYS);
+        thread_local!(static OWN: usize = THREADS.fetch_add(1, Relaxed) % STRIPES);
 
-        let (since, mut tray) = (Instant::now(), self.trays[OWN.with(|own| *own)].0.lock());
+        let (since, mut stripe) = (Instant::now(), self.stripes[OWN.with(|own| *own)].0.lock());
         if self.stopped.load(SeqCst) {
             return Err(BatchError::Stopped);
         }
@@ -98,11 +98,11 @@ impl<I, O> Intake<I, O> {
             self.taken.fetch_add(1, SeqCst);
             return Err(BatchError::Full { limit: MAX_WAITING });
         }
-        if tray.requests.is_empty() {
-            tray.helper = answers::helping_runtime();
+        if stripe.requests.is_empty() {
+            stripe.helper = answers::helping_runtime();
         }
-        tray.requests.push(Request { ticket, since, input, caller });
-        drop(tray);
+        stripe.requests.push(Request { ticket, since, input, caller });
+        drop(stripe);
         if ahead == 0 || ahead + 1 == self.max_size {
             self.changed.notify_one();
         }
@@ -153,8 +153,8 @@ impl<I, O> Intake<I, O> {
     /// Takes all requests below the present ticket.
     fn gather(&self, gathered: &mut Gathered<I, O>) {
         let (end, earlier) = (self.tickets.0.load(SeqCst), gathered.requests.len());
-        for Apart(tray) in &self.trays {
-            let Tray { requests, helper } = &mut *tray.lock();
+        for Apart(stripe) in &self.stripes {
+            let Stripe { requests, helper } = &mut *stripe.lock();
             let below = requests.partition_point(|request| request.ticket < end);
             gathered.requests.extend(requests.drain(..below));
             gathered.helper = helper.take().or(gathered.helper.take());

@@ -11,7 +11,7 @@ use std::task::{Poll, Waker};
 
 use parking_lot::MutexGuard;
 
-use super::{Accepts, Letter, Mailbox, Queues};
+use super::{Accepts, Mailbox, Message, Queues};
 use crate::cluster::{Holds, Op, Phase, Term};
 use crate::host::grain::Payload;
 use crate::host::ticket::{Stage, Ticket, Wants};
@@ -74,7 +74,7 @@ impl Handoff {
 }
 
 impl Queues {
-    fn letters(&self) -> impl DoubleEndedIterator<Item = &Letter> {
+    fn messages(&self) -> impl DoubleEndedIterator<Item = &Message> {
         self.queue.iter().chain(self.line.values())
     }
 }
@@ -96,7 +96,7 @@ impl Mailbox {
         queues: &mut Queues,
         accepts: Accepts,
         waker: &Waker,
-    ) -> Option<Poll<Option<Letter>>> {
+    ) -> Option<Poll<Option<Message>>> {
         let phase = self.stopped_by(queues)?;
         if accepts == Accepts::Any {
             if phase >= Phase::Deactivating {
@@ -116,7 +116,7 @@ impl Mailbox {
         if self.stopped_by(&mut queues).is_none() {
             return Poll::Ready(true);
         }
-        if queues.letters().chain(&queues.ticks).all(|it| it.ticket.stage() == Stage::Over) {
+        if queues.messages().chain(&queues.ticks).all(|it| it.ticket.stage() == Stage::Over) {
             return Poll::Ready(false);
         }
         (queues.handoff.busy, queues.grain) = (None, Some(waker.clone()));
@@ -188,29 +188,29 @@ impl Mailbox {
         let is_it = |ticket: &Ticket| ticket.passage.is_some_and(|it| it.call == call);
         let queues = self.queues.lock();
         let mut tickets = queues.running.newest(usize::MAX, is_it);
-        tickets.extend(queues.letters().map(|it| &it.ticket).filter(|it| is_it(it)).cloned());
+        tickets.extend(queues.messages().map(|it| &it.ticket).filter(|it| is_it(it)).cloned());
         tickets
     }
 
     /// The last waiting message that is `chosen`. Timers' ticks are none.
     pub fn last_waiting(&self, chosen: impl Fn(&Ticket, &Payload) -> bool) -> Option<Arc<Ticket>> {
-        let is_it = |Letter { ticket, argument }: &&Letter| {
+        let is_it = |Message { ticket, argument }: &&Message| {
             ticket.wants != Wants::End
                 && ticket.stage() < Stage::Running
                 && argument.as_ref().is_some_and(|argument| chosen(ticket, argument))
         };
-        self.queues.lock().letters().rev().find(is_it).map(|letter| letter.ticket.clone())
+        self.queues.lock().messages().rev().find(is_it).map(|message| message.ticket.clone())
     }
 
     /// Takes out all that waits, in order.
-    pub fn take_waiting(&self) -> Vec<Letter> {
+    pub fn take_waiting(&self) -> Vec<Message> {
         let mut queues = self.queues.lock();
         let line = std::mem::take(&mut queues.line).into_values();
         std::mem::take(&mut queues.queue).into_iter().chain(line).collect()
     }
 }
 
-impl Letter {
+impl Message {
     /// Gives the argument for a turn on another node, unless the message was refused or is too late.
     pub fn open_elsewhere(&mut self) -> Option<Payload> {
         if let Some(timeout) = self.ticket.overdue() {

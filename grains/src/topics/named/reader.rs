@@ -16,9 +16,9 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Topic};
 
 use super::journal::{Journal, Reading, Terms};
 use crate::directory::{Form, Types};
+use crate::durable::outbox::RETRY_PAUSE;
 use crate::host::{HostMethod, after};
 use crate::limits::LONGEST_STREAM_NAME;
-use crate::outbox::RETRY_PAUSE;
 use crate::router::Verb;
 use crate::silo::Silo;
 

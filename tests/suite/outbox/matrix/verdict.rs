@@ -37,7 +37,6 @@ enum Promise {
 
 impl Promise {
     fn of(event: Event, sender: Kind, receiver: Kind) -> Self {
-        let _is_stored = sender.is_durable() || !(sender.is_volatile() || receiver.is_volatile());
         match (event, receiver) {
             (Event::Shutdown, Kind::VolatileResident) => Self::TheRestOnce,
             (Event::Shutdown | Event::Move, _) => Self::ExactlyOnce,

@@ -1,0 +1,185 @@
+//! Puts the messages of one commit into records.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use warpgrain_bridge::resident::{Cause, Credit, Durability};
+
+use super::limits::{ENVELOPE_WEIGHT, RECORD_WEIGHT, TO_ALL_AT_ONCE};
+use crate::directory::{Grains, Published};
+use crate::durable::format::PAGE_BYTES;
+use crate::envelope::{Envelope, Kind, Record};
+use crate::host::Payload;
+
+/// Sends a message that is not stored. The future ends once the message has room.
+pub type Release = Box<dyn FnOnce() -> BoxFuture<'static, ()> + Send>;
+
+/// The messages of one commit, in order.
+pub struct Packing {
+    pub(super) steps: Vec<Step>,
+    /// Whether messages for all grains of a type get a record in each shard.
+    in_cluster: bool,
+    /// The place among the steps of each resident shard's last record. Stored and volatile receivers
+    /// have records apart, since theirs are removed at different times.
+    open: HashMap<(usize, bool), usize, foldhash::fast::RandomState>,
+    weight: usize,
+    /// What the next messages are part of.
+    pub cause: Cause,
+    pub recovered: bool,
+    /// The shards for which they had reached their device already, and so come before all others.
+    pub old: Vec<bool>,
+    /// Their room in a subscriber's queue.
+    pub credit: Option<Arc<Credit>>,
+}
+
+pub(super) enum Step {
+    Store(Draft),
+    Release(Release),
+}
+
+/// A record that has no key yet.
+pub(super) struct Draft {
+    pub shard: usize,
+    pub is_new: bool,
+    pub record: Record,
+    /// A host grain's argument as it was sent, so that one in this silo gets the very value.
+    pub argument: Option<Payload>,
+    pub cause: Cause,
+    pub credit: Option<Arc<Credit>>,
+    weight: usize,
+}
+
+impl Packing {
+    pub(super) fn new(cause: Cause, recovered: bool, in_cluster: bool) -> Self {
+        let (steps, open) = Default::default();
+        Self { steps, in_cluster, open, weight: 0, cause, recovered, old: Vec::new(), credit: None }
+    }
+
+    /// What its messages will add to the backlog.
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    /// Adds a message of so many bytes that only waits for the commit.
+    pub fn add_unstored(&mut self, bytes: usize, release: Release) {
+        self.weight += RECORD_WEIGHT + bytes;
+        self.steps.push(Step::Release(release));
+    }
+
+    /// Adds one message for a host grain, with the value that its bytes were made from.
+    pub fn add_value(&mut self, envelope: Envelope, argument: Payload) {
+        let shard = Kind::Host.shard_of(&envelope.bytes[..envelope.key_size]);
+        self.begin(shard, Some(envelope)).argument = Some(argument);
+    }
+
+    /// Adds what some grains get of a topic's messages.
+    pub fn add_published(&mut self, published: &Published, grains: &Grains) {
+        published
+            .envelopes(grains)
+            .iter()
+            .for_each(|envelope| self.add(envelope, grains.durability));
+    }
+
+    /// Sees to it that the commit has a record, by which it can be stopped if its outcome is unknown.
+    pub fn ensure_record(&mut self, shard: usize) {
+        if !self.steps.iter().any(|step| matches!(step, Step::Store(_))) {
+            self.begin(shard, None);
+        }
+    }
+
+    /// Adds messages for grains that have the durability `to`.
+    pub fn add(&mut self, envelope: &Envelope, to: Durability) {
+        let kind = envelope.address.kind;
+        if !envelope.to_all {
+            return self.add_by(envelope, to, |key| kind.shard_of(key));
+        }
+        let shards = if self.in_cluster { kind.shards() } else { kind.whole()..kind.whole() + 1 };
+        shards.for_each(|shard| self.add_by(envelope, to, |_| shard));
+    }
+
+    /// The same, with each message in the shard that `shard_of` gives for its key.
+    pub(super) fn add_by(
+        &mut self,
+        envelope: &Envelope,
+        to: Durability,
+        shard_of: impl Fn(&[u8]) -> usize,
+    ) {
+        let (stride, is_stored) = (envelope.stride(), to > Durability::Volatile);
+        if envelope.to_all {
+            // These become many, so they have records of their own.
+            for first in (0..envelope.count).step_by(TO_ALL_AT_ONCE) {
+                let count = TO_ALL_AT_ONCE.min(envelope.count - first);
+                let bytes = envelope.bytes[first * stride..][..count * stride].to_vec();
+                self.begin(shard_of(&[]), Some(envelope.with(count, bytes)));
+            }
+            return;
+        }
+        for at in 0..envelope.count {
+            let message = &envelope.bytes[at * stride..][..stride];
+            let shard = shard_of(&message[..envelope.key_size]);
+            if envelope.address.kind == Kind::Host {
+                self.begin(shard, Some(envelope.with(1, message.to_vec())));
+                continue;
+            }
+            self.weight += stride;
+            let draft = self.last_of(shard, is_stored);
+            let envelopes = &mut draft.record.envelopes;
+            match envelopes.last_mut().filter(|last| Arc::ptr_eq(&last.address, &envelope.address))
+            {
+                Some(last) => {
+                    last.count += 1;
+                    last.bytes.extend_from_slice(message);
+                }
+                None => {
+                    envelopes.push(envelope.with(1, message.to_vec()));
+                    draft.weight += ENVELOPE_WEIGHT;
+                }
+            }
+            draft.weight += stride.max(1);
+        }
+    }
+
+    /// The shard's record that takes the next message.
+    fn last_of(&mut self, shard: usize, is_stored: bool) -> &mut Draft {
+        let takes_more = |at: &usize| {
+            matches!(&self.steps[*at], Step::Store(draft) if draft.weight < PAGE_BYTES
+                && (draft.record.recovered, draft.is_new) == (self.recovered, self.is_new(shard))
+                && draft.cause.generation() == self.cause.generation())
+        };
+        match self.open.get(&(shard, is_stored)).copied().filter(takes_more) {
+            Some(at) => self.draft(at),
+            None => {
+                self.open.insert((shard, is_stored), self.steps.len());
+                self.begin(shard, None)
+            }
+        }
+    }
+
+    fn begin(&mut self, shard: usize, envelope: Option<Envelope>) -> &mut Draft {
+        let record = Record { recovered: self.recovered, envelopes: Vec::from_iter(envelope) };
+        self.weight += RECORD_WEIGHT + record.bytes();
+        let (cause, credit) = (self.cause.clone(), self.credit.clone());
+        self.steps.push(Step::Store(Draft {
+            shard,
+            is_new: self.is_new(shard),
+            record,
+            argument: None,
+            cause,
+            credit,
+            weight: 0,
+        }));
+        self.draft(self.steps.len() - 1)
+    }
+
+    fn is_new(&self, shard: usize) -> bool {
+        self.old.get(shard) != Some(&true)
+    }
+
+    fn draft(&mut self, at: usize) -> &mut Draft {
+        match &mut self.steps[at] {
+            Step::Store(draft) => draft,
+            Step::Release(_) => unreachable!("only records are looked up by their place"),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Making commits, and getting them confirmed.
+
+use std::cmp::Reverse;
+
+use super::{Archive, StoredType, chain, fetch};
+use crate::durable::format::{HEAD, Head, Place};
+use crate::durable::resident_state::limits::COMPACTION_SHARE;
+use crate::store::{Commit, Expect, StoreError};
+
+impl Archive {
+    /// Stores all that was noted, with `tag`. After an error the next call goes on where this left.
+    pub async fn write(&mut self, tag: Option<&[u8]>) -> Result<(), StoreError> {
+        self.confirm().await?;
+        if self.is_current() && (tag.is_none() || tag == self.tag()) {
+            return Ok(());
+        }
+        self.compact().await?;
+        self.unconfirmed = Some(self.commit(tag));
+        self.confirm().await
+    }
+
+    /// Compacts the heaviest of the chains that are due. The work is in proportion to the commit,
+    /// so a small one stays quick, and yet it frees more than the commit adds.
+    async fn compact(&mut self) -> Result<(), StoreError> {
+        let (mut due, mut budget) = (Vec::new(), 1);
+        for (place, StoredType { chains, schema, .. }) in self.stored_types.iter().enumerate() {
+            for (shard, chain) in chains.iter().enumerate() {
+                budget += COMPACTION_SHARE * chain.fresh_weight(&schema.stamp);
+                due.extend(chain.due(&schema.stamp).map(|weight| (weight, place, shard)));
+            }
+        }
+        due.sort_unstable_by_key(|&due| Reverse(due));
+        for (weight, place, shard) in due {
+            let StoredType { collection, chains, schema, .. } = &mut self.stored_types[place];
+            let chain = &mut chains[shard];
+            if budget > 0 || chain.spent {
+                budget = budget.saturating_sub(weight);
+                let records = fetch::pages(&self.store, collection, shard, chain).await?;
+                chain.compact(&chain::decode(&records)?, &schema.stamp);
+            }
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, tag: Option<&[u8]>) -> Commit {
+        let mut touched = vec![false; self.epochs.len()];
+        let mut epoch = |shard: usize| {
+            touched[shard] = true;
+            self.epochs[shard]
+        };
+        let (number, tag) = (self.head.number.wrapping_add(1), tag.map(<[u8]>::to_vec));
+        self.head = Head { epoch: epoch(self.anchor).number, number, tag };
+        let when = self.etag.map_or(Expect::Absent, Expect::Etag);
+        let key = Place { shard: self.anchor, ..HEAD }.key();
+        let mut commit =
+            std::mem::take(&mut self.rider).put(HEAD.collection, &key, self.head.encode(), when);
+        for StoredType { schema, collection, chains } in &mut self.stored_types {
+            for (shard, chain) in chains.iter_mut().enumerate().filter(|it| it.1.has_changes()) {
+                commit = chain.flush(collection, epoch(shard), &schema.stamp, commit);
+            }
+        }
+        let epochs = self.epochs.iter().zip(touched).filter(|(_, touched)| *touched);
+        epochs.fold(commit, |commit, (epoch, _)| commit.during(*epoch))
+    }
+
+    async fn confirm(&mut self) -> Result<(), StoreError> {
+        let Some(commit) = &self.unconfirmed else { return Ok(()) };
+        let etag = match self.store.commit(commit.clone()).await {
+            // An earlier attempt got through, if the head is this commit's.
+            Err(conflict @ StoreError::Conflict { .. }) => {
+                let own = fetch::head(&self.store, self.anchor)
+                    .await?
+                    .filter(|it| it.value == self.head.encode());
+                own.ok_or(conflict)?.etag
+            }
+            result => result?,
+        };
+        (self.etag, self.unconfirmed) = (Some(etag), None);
+        Ok(())
+    }
+}

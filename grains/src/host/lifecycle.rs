@@ -1,0 +1,173 @@
+//! What the silo does before and after each turn of one activation.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use warpgrain_bridge::CallErrorKind;
+
+use super::context::Context;
+use super::current;
+use super::grain::{HostGrain, Payload};
+use super::idle::Idle;
+use super::method::Access;
+use super::outgoing;
+use super::ticket::Wants;
+use super::timer::Timers;
+use crate::durable::host_state::{Saved, StateError};
+use crate::store::{Commit, Etag, Timed};
+
+/// The silo's part of a [`Context`].
+pub(super) struct Lifecycle<G> {
+    pub timers: Timers,
+    pub saved: Option<Box<Saved<G>>>,
+    pub idle: Option<Box<Idle>>,
+    fate: Cell<Fate>,
+    /// Ends once it is known what became of the messages of a commit whose outcome was not.
+    unsure: Cell<Option<tokio::task::JoinHandle<Option<()>>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    Stays,
+    Leaves,
+    ToBeDeleted,
+    /// Its record is gone or is another, so what is in memory must not be saved.
+    Replaced,
+}
+
+impl<G> Lifecycle<G> {
+    pub fn new(timers: Timers, saved: Option<Saved<G>>, idle: Option<Idle>) -> Self {
+        let (saved, idle) = (saved.map(Box::new), idle.map(Box::new));
+        Self { timers, saved, idle, fate: Cell::new(Fate::Stays), unsure: Cell::new(None) }
+    }
+
+    pub fn leave(&self) {
+        self.fate.update(|fate| fate.max(Fate::Leaves));
+    }
+
+    pub fn delete(&self) {
+        self.fate.update(|fate| fate.max(Fate::ToBeDeleted));
+    }
+
+    /// The grain's record, while it is still the grain's to write.
+    pub fn writable(&self) -> Option<&Saved<G>> {
+        self.saved.as_deref().filter(|_| self.fate.get() != Fate::Replaced)
+    }
+
+    /// Waits until the next activation's messages cannot pass this one's.
+    pub async fn until_sure(&self) {
+        if let Some(unsure) = self.unsure.take() {
+            _ = unsure.await;
+        }
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.fate.get() != Fate::Stays
+    }
+}
+
+impl<G: HostGrain> Context<G> {
+    pub(super) fn turn_limit(&self) -> Duration {
+        self.silo().hosts().settings.turn_limit
+    }
+
+    pub(super) fn turn_starts(&self) {
+        if self.lifecycle.saved.is_some()
+            && let Some(turn) = current::turn()
+        {
+            turn.outgoing.begin();
+        }
+        if let Some(idle) = &self.lifecycle.idle {
+            idle.turn_starts();
+        }
+    }
+
+    /// Makes durable what a turn with `access` has done, before its sends and its reply.
+    pub(super) async fn turn_ends(&self, grain: &G, access: Access) -> Result<(), CallErrorKind> {
+        let Lifecycle { saved, idle, fate, .. } = &self.lifecycle;
+        // Boxed, so that volatile grains do not carry the room for these futures.
+        match (fate.get(), saved) {
+            (Fate::ToBeDeleted, _) => Box::pin(self.erase()).await?,
+            (fate, Some(saved)) => {
+                let grain =
+                    Some(grain).filter(|_| access != Access::Replace && fate != Fate::Replaced);
+                Box::pin(self.save_as(saved, grain)).await.map_err(StateError::into_kind)?;
+            }
+            (_, None) => {}
+        }
+        let has_wishes = outgoing::has_wishes();
+        if has_wishes && saved.is_none() {
+            Box::pin(self.silo().topics().grant(outgoing::take_wishes())).await;
+        }
+        if (saved.is_some() || has_wishes)
+            && let Some(turn) = current::turn()
+        {
+            turn.outgoing.end();
+        }
+        if let Some(idle) = idle {
+            let left = saved.as_ref().and_then(|saved| saved.time_left());
+            if left == Some(Duration::ZERO) {
+                self.lifecycle.leave();
+            }
+            let used = current::turn().is_some_and(|turn| turn.wants != Wants::End);
+            idle.turn_ends(&self.silo().hosts().site.time, used, left);
+        }
+        Ok(())
+    }
+
+    /// Stores a change with what the running turn has sent.
+    async fn commit(&self, store: &Timed, change: Commit) -> Result<Option<Etag>, StateError> {
+        outgoing::commit((store, self.silo().topics()), change, |unsure| {
+            self.lifecycle.unsure.set(unsure)
+        })
+        .await
+    }
+
+    /// Commits the running turn, with the state of `grain` if that may have changed.
+    pub(super) async fn save_as(
+        &self,
+        saved: &Saved<G>,
+        grain: Option<&G>,
+    ) -> Result<(), StateError> {
+        saved.save(grain, async |store: &Timed, change| self.commit(store, change).await).await
+    }
+
+    async fn replace_record(
+        &self,
+        saved: &Saved<G>,
+        record: Option<Vec<u8>>,
+    ) -> Result<(), CallErrorKind> {
+        let commit = async |store: &Timed, change| self.commit(store, change).await;
+        saved.replace(record, commit).await.map_err(StateError::into_kind)
+    }
+
+    /// The turn of a message that loads a record or, without one, deletes the grain.
+    pub(super) async fn replace(&self, argument: Payload) -> Result<Payload, CallErrorKind> {
+        match (argument.downcast(), &self.lifecycle.saved) {
+            (Ok(record), Some(saved)) => {
+                self.replace_record(saved, Some(*record)).await?;
+                self.lifecycle.fate.set(Fate::Replaced);
+            }
+            _ => self.erase().await?,
+        }
+        Ok(Box::new(()))
+    }
+
+    /// Removes the grain's record with its subscriptions, and then its reminders.
+    async fn erase(&self) -> Result<(), CallErrorKind> {
+        outgoing::reverse_wishes();
+        for interest in self.silo().topics().lasting_for::<G>(self.key()) {
+            outgoing::wish((std::sync::Arc::unwrap_or_clone(interest), false));
+        }
+        if let Some(saved) = &self.lifecycle.saved {
+            self.replace_record(saved, None).await?;
+        } else if outgoing::has_wishes() {
+            self.silo().topics().grant(outgoing::take_wishes()).await;
+        }
+        let silo = self.silo();
+        let forgotten = silo.reminders().forget::<G>(silo, self.key()).await;
+        forgotten.map_err(|error| CallErrorKind::MaybeStored(error.to_string()))?;
+        self.lifecycle.fate.set(Fate::Replaced);
+        Ok(())
+    }
+}
