@@ -31,7 +31,7 @@ on_both_devices! {
         assert_eq!((&hottest["grain"], &hottest["key"]), (&json!("Counter"), &json!("4242")));
         let topics = &shown["topics"]["busiest"];
         assert_eq!(topics[0]["subscribers"], json!([["Counter::add, by key", "resident"]]));
-        let both = json!([["Clerk", "host"], ["Counter(5).add", "resident"]]);
+        let both = json!([["Clerk(\"a\").note", "host"], ["Counter(5).add", "resident"]]);
         assert_eq!((&topics[1]["name"], &topics[1]["subscribers"]), (&json!("shop.notes"), &both));
     }
 }
