@@ -30,6 +30,9 @@ use crate::grain::{Flight, Key};
 use crate::limits::LARGEST_PUBLISHED;
 use crate::silo::Silo;
 
+/// Sends a topic's messages, by its name, to the resident grains that hear it.
+type OnDevice<Sent> = fn(&Sender, &str, &Published) -> Sent;
+
 /// A topic to publish on or to read, from [`Silo::topic`].
 ///
 /// Each method sends at once. The reference and its clones are the same sender as the handle that
@@ -147,13 +150,13 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> TopicRef<M, K, R> {
         Ok((keys, Blobs::filled(messages.len(), M::SIZE, |at, room| messages[at].1.store(room))))
     }
 
-    fn publish_on_device() -> Option<fn(&Sender, &str, &Published) -> PublishMany> {
+    fn publish_on_device() -> Option<OnDevice<PublishMany>> {
         Some(|sender, name, all| {
             sender.publish_many(&Topic::<M, K, R>::named(name), &Self::read_all(all))
         })
     }
 
-    fn ask_on_device() -> Option<fn(&Sender, &str, &Published) -> AskMany<R>> {
+    fn ask_on_device() -> Option<OnDevice<AskMany<R>>> {
         Some(|sender, name, all| sender.ask_many(&Topic::named(name), &Self::read_all(all)))
     }
 
@@ -208,11 +211,11 @@ impl<M: 'static, K: Key, R: DeviceData, F: Carried<M, K, R>> HostTopicRef<M, K, 
         Ok((keys, values))
     }
 
-    fn publish_on_device() -> Option<fn(&Sender, &str, &Published) -> PublishMany> {
+    fn publish_on_device() -> Option<OnDevice<PublishMany>> {
         None
     }
 
-    fn ask_on_device() -> Option<fn(&Sender, &str, &Published) -> AskMany<R>> {
+    fn ask_on_device() -> Option<OnDevice<AskMany<R>>> {
         None
     }
 }

@@ -27,10 +27,11 @@ pub struct Subscriber<M, K = (), R = ()> {
     high_priority: bool,
     queue: Option<QueueOptions>,
     /// For resident grains.
-    on_device: Option<(resident::Subscriber<M, K, R>, OnDevice<M, K, R>)>,
+    on_device: Option<ForResidents<M, K, R>>,
     types: PhantomData<fn(M, K) -> R>,
 }
 
+type ForResidents<M, K, R> = (resident::Subscriber<M, K, R>, OnDevice<M, K, R>);
 type OnDevice<M, K, R> = fn(
     &resident::Runtime,
     &Topic<M, K, R>,

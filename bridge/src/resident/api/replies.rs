@@ -220,6 +220,8 @@ impl Replies<()> {
     }
 }
 
+type Placed<R> = (u32, Result<R, CallError>);
+
 #[doc(hidden)]
 impl<R: DeviceData> Answers<R> {
     /// Asks that had one subscriber each.
@@ -228,7 +230,7 @@ impl<R: DeviceData> Answers<R> {
     }
 
     /// The answers to one ask, each after its subscriber's place among those of the topic.
-    pub fn placed(&self, index: usize) -> Result<Vec<(u32, Result<R, CallError>)>, CallError> {
+    pub fn placed(&self, index: usize) -> Result<Vec<Placed<R>>, CallError> {
         match self.0.0.exception(index) {
             None => Ok(vec![(0, self.0.0.reply(index))]),
             Some(parts) => Ok(parts?.iter().map(|part| (part.item, decode(part))).collect()),
