@@ -16,7 +16,7 @@ use clap::Parser;
 use clap::builder::PossibleValuesParser;
 use warpgrain::{Bridge, Device};
 
-use benchmarks::{ALL, Run, SOAK};
+use benchmarks::{ALL, Run, SOAK, TOPICS};
 use harness::{Report, Row, Setup};
 
 /// A benchmark that takes this long has stalled.
@@ -87,9 +87,14 @@ fn main() -> anyhow::Result<()> {
     let mut failed = Vec::new();
     println!("{}", Row::HEADER);
     for &(name, run) in ALL {
-        let by_default = cli.names.is_empty() && (name != SOAK || cli.smoke);
+        let deadline = match name {
+            SOAK => DEADLINE + soak,
+            TOPICS => 10 * DEADLINE,
+            _ => DEADLINE,
+        };
+        let by_default = cli.names.is_empty() && (deadline == DEADLINE || cli.smoke);
         if by_default || cli.names.iter().any(|chosen| chosen == name) {
-            match measure(run, &setup, if name == SOAK { DEADLINE + soak } else { DEADLINE }) {
+            match measure(run, &setup, deadline) {
                 Ok(rows) => report.results.extend(rows.into_iter().inspect(|r| println!("{r}"))),
                 Err(error) => {
                     eprintln!("{name} failed: {error:#}");

@@ -39,8 +39,9 @@ use crate::sweeps::{idle, latency, scale, start_up};
 /// Measures one thing, and its baseline.
 pub type Run = fn(&Setup) -> LocalBoxFuture<'_, anyhow::Result<Vec<Row>>>;
 
-/// Takes as long as it is told to, so it runs only by name, or in a smoke run.
+/// These take minutes, so they run only by name, or in a smoke run.
 pub const SOAK: &str = "soak";
+pub const TOPICS: &str = "topics";
 
 /// Every benchmark by name, in the order of the table.
 pub const ALL: &[(&str, Run)] = &[
@@ -52,7 +53,7 @@ pub const ALL: &[(&str, Run)] = &[
     ("broadcast", |setup| Box::pin(broadcast::run(setup))),
     ("topic-lookup", |setup| Box::pin(topic_lookup::run(setup))),
     ("subscribe", |setup| Box::pin(subscribe::among_many(setup))),
-    ("topics", |setup| Box::pin(subscribe::topics(setup))),
+    (TOPICS, |setup| Box::pin(subscribe::topics(setup))),
     ("device-to-device", |setup| Box::pin(device_to_device::run(setup))),
     ("step", |setup| Box::pin(step::run(setup))),
     ("output", |setup| Box::pin(output::run(setup))),
