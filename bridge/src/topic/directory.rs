@@ -3,6 +3,7 @@
 //! Wildcards are resolved here, when a name or a subscription is new, so that a device never
 //! compares strings. No change costs more than the matches that it adds or removes.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
 use std::sync::Arc;
@@ -54,6 +55,20 @@ pub(crate) struct Entry {
     pub high_priority: bool,
 }
 
+/// A topic that differs from the last registry.
+#[derive(Clone, Debug)]
+struct Changed {
+    name: Arc<str>,
+    /// Kept, since each overlay until the next registry has them again.
+    subscriptions: OnceCell<Vec<TopicSubscription>>,
+}
+
+impl Changed {
+    fn of(named: &Named) -> Self {
+        Self { name: named.name.clone(), subscriptions: OnceCell::new() }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Directory {
     /// Each name, and the subscriptions that match it.
@@ -65,7 +80,7 @@ pub(crate) struct Directory {
     size: usize,
     next: u64,
     /// The topics whose subscriptions have changed since the last registry.
-    changed: BTreeMap<u32, Arc<str>>,
+    changed: BTreeMap<u32, Changed>,
     /// Names that may have no subscription of their own, and have had none or lost one.
     doubtful: BTreeSet<Arc<str>>,
 }
@@ -125,7 +140,7 @@ impl Directory {
         });
         match matches.is_empty() {
             true => drop(self.doubtful.insert(named.name.clone())),
-            false => drop(self.changed.insert(named.id, named.name.clone())),
+            false => drop(self.changed.insert(named.id, Changed::of(&named))),
         }
         self.size += matches.len();
         self.names.insert(named.name.clone(), (named.clone(), matches));
@@ -193,7 +208,7 @@ impl Directory {
         let (named, matches) = self.names.remove(name).expect("it is known");
         self.size -= matches.len();
         if !matches.is_empty() {
-            self.changed.insert(named.id, named.name.clone());
+            self.changed.insert(named.id, Changed::of(&named));
         }
         !matches.is_empty()
     }
@@ -207,34 +222,44 @@ impl Directory {
 
     /// Each topic's subscriptions in call order, with each route once.
     pub(crate) fn expand(&self) -> Vec<TopicSubscription> {
-        let (mut all, mut places) = (Vec::with_capacity(self.size), vec![usize::MAX; 1 << 16]);
-        for (named, matches) in self.names.values() {
-            self.expand_one(named.id, matches, &mut all, |route, end| {
-                std::mem::replace(&mut places[usize::from(route)], end)
-            });
+        self.names
+            .values()
+            .flat_map(|(named, matches)| self.expand_one(named.id, matches))
+            .collect()
+    }
+
+    /// The same, given the last registry's subscriptions, which is quicker.
+    pub(crate) fn expand_from(&self, last: &[TopicSubscription]) -> Vec<TopicSubscription> {
+        let mut all = Vec::with_capacity(self.size);
+        for topic in last.chunk_by(|a, b| a.topic_id == b.topic_id) {
+            if !self.has_changed(topic[0].topic_id) {
+                all.extend_from_slice(topic);
+            }
         }
+        all.extend(self.changes().flat_map(|(_, subscriptions)| subscriptions));
         all
     }
 
-    /// The same for the topics that have changed, unless that makes more than an overlay should have.
+    /// Those of the topics that have changed, unless they are more than an overlay should have.
     /// A topic that has no subscription left gets one with the kernel id [`NOBODY`].
     pub(crate) fn expand_changed(&self) -> Option<Vec<TopicSubscription>> {
-        let (mut all, mut places) = (Vec::new(), HashMap::new());
         // That balances what each overlay costs with what the registries between them do.
         let most = (2 * self.size.isqrt()).clamp(MAX_OVERLAY / 16, MAX_OVERLAY);
-        for (&id, name) in &self.changed {
-            let matches = self.names.get(name).map(|it| &it.1).filter(|it| !it.is_empty());
-            if all.len() + matches.map_or(1, BTreeSet::len) > most {
-                return None;
+        let mut all = Vec::new();
+        for (id, subscriptions) in self.changes() {
+            match subscriptions {
+                [] => all.push(TopicSubscription::new(id, NOBODY, 0, 0)),
+                _ => all.extend_from_slice(subscriptions),
             }
-            match matches {
-                Some(matches) => self.expand_one(id, matches, &mut all, |route, end| {
-                    places.insert(route, end).unwrap_or(usize::MAX)
-                }),
-                None => all.push(TopicSubscription::new(id, NOBODY, 0, 0)),
+            if all.len() > most {
+                return None;
             }
         }
         Some(all)
+    }
+
+    pub(crate) fn has_changed(&self, id: u32) -> bool {
+        self.changed.contains_key(&id)
     }
 
     /// Notes that a registry has all subscriptions.
@@ -242,27 +267,29 @@ impl Directory {
         self.changed.clear();
     }
 
-    /// `swap_place` notes where a route is in `all`, and gives where it was.
-    fn expand_one(
-        &self,
-        id: u32,
-        matches: &BTreeSet<u64>,
-        all: &mut Vec<TopicSubscription>,
-        mut swap_place: impl FnMut(u16, usize) -> usize,
-    ) {
+    fn changes(&self) -> impl Iterator<Item = (u32, &[TopicSubscription])> {
+        self.changed.iter().map(|(&id, Changed { name, subscriptions })| {
+            // A name that was forgotten may have come back with another id.
+            let expand = || match self.names.get(name) {
+                Some((named, matches)) if named.id == id => self.expand_one(id, matches),
+                _ => Vec::new(),
+            };
+            (id, subscriptions.get_or_init(expand).as_slice())
+        })
+    }
+
+    fn expand_one(&self, id: u32, matches: &BTreeSet<u64>) -> Vec<TopicSubscription> {
+        let (mut all, mut places) = (Vec::new(), HashMap::new());
         for entry in matches.iter().map(|number| &self.entries[number]) {
-            let flags = if entry.high_priority { TopicSubscription::HIGH_PRIORITY } else { 0 };
-            let place = swap_place(entry.route, all.len());
-            match all.get_mut(place).filter(|earlier| earlier.topic_id == id) {
-                Some(earlier) => {
-                    earlier.flags |= flags;
-                    swap_place(entry.route, place);
-                }
-                None => {
-                    all.push(TopicSubscription::new(id, entry.kernel_id.into(), entry.route, flags))
-                }
+            let place = *places.entry(entry.route).or_insert(all.len());
+            if place == all.len() {
+                all.push(TopicSubscription::new(id, entry.kernel_id.into(), entry.route, 0));
+            }
+            if entry.high_priority {
+                all[place].flags |= TopicSubscription::HIGH_PRIORITY;
             }
         }
+        all
     }
 
     fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = Arc<Named>> + 'a {
@@ -275,7 +302,7 @@ impl Directory {
             let Some((_, matches)) = self.names.get_mut(&named.name) else { continue };
             let before = matches.len();
             if change(matches) {
-                self.changed.insert(named.id, named.name.clone());
+                self.changed.insert(named.id, Changed::of(named));
                 self.size = self.size + matches.len() - before;
                 named.matches.store(matches.len(), Ordering::Relaxed);
             }

@@ -298,22 +298,34 @@ impl Model {
         if let Some((base, changed)) = self.base.clone().zip(self.directory.expand_changed()) {
             return Ok(Routes { overlay: self.layer(upload(changed)?, base.keys.len()), base });
         }
-        let base = self.rebase(upload(self.directory.expand())?);
+        let all = match &self.base {
+            Some(base) => self.directory.expand_from(base.subscriptions()),
+            None => self.directory.expand(),
+        };
+        let base = self.rebase(upload(all)?);
         Ok(Routes { base, overlay: Layer::default() })
     }
 
     /// For a registry that has all subscriptions.
     fn rebase(&mut self, registry: Option<BuiltRegistry>) -> Arc<Layer> {
-        self.directory.clear_changed();
         let base = Arc::new(self.layer(registry, 0));
+        self.directory.clear_changed();
         self.base.insert(base).clone()
     }
 
     /// Its keys are numbered from `first_key` on.
     fn layer(&self, registry: Option<BuiltRegistry>, first_key: usize) -> Layer {
-        let mut layer = Layer::default();
         let subscriptions = registry.as_ref().map_or(&[][..], BuiltRegistry::subscriptions);
+        let mut layer = Layer::default();
+        layer.routes.reserve_exact(subscriptions.len());
+        layer.spans.reserve_exact(subscriptions.len());
         for topic in subscriptions.chunk_by(|a, b| a.topic_id == b.topic_id) {
+            // The base has an unchanged topic's routes side by side, while the model has them all over memory.
+            let id = topic[0].topic_id;
+            if let Some(base) = self.base.as_ref().filter(|_| !self.directory.has_changed(id)) {
+                layer.copy_topic(base, id);
+                continue;
+            }
             let mut span = Span::default();
             for subscription in topic.iter().filter(|it| it.kernel_id != NOBODY) {
                 let entry = &self.routes[subscription.queue_index.into()];
@@ -333,11 +345,12 @@ impl Model {
 impl RouteEntry {
     fn route(&self, first_key: usize, keys: &mut Vec<u32>) -> Route {
         let Self { wanted, queue, .. } = self;
+        let keys_before = keys.len();
         let (kind, method, operand) = match (&wanted.receiver, queue) {
             (Receiver::Keyed { method }, None) => (cell::ROUTE_KEYED, *method, 0),
             (Receiver::Grain { method, key }, None) => {
                 keys.extend(key);
-                (cell::ROUTE_GRAIN, *method, (first_key + keys.len() - key.len()) as u32)
+                (cell::ROUTE_GRAIN, *method, (first_key + keys_before) as u32)
             }
             (_, queue) => {
                 (cell::ROUTE_HOST, 0, queue.as_ref().expect("the host has its queue").id())
@@ -346,6 +359,7 @@ impl RouteEntry {
         let key_words = words_for(wanted.types.key.size);
         let words = key_words + words_for(wanted.types.message.size);
         let is_durable = wanted.is_durable && queue.is_none();
-        Route { kind, method, key_words, words, operand, is_durable }
+        let operand_words = (keys.len() - keys_before) as u16;
+        Route { kind, method, key_words, words, operand, operand_words, is_durable }
     }
 }

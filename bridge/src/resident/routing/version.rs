@@ -8,7 +8,7 @@ use warpgrain_kernels::runtime::launch::Span;
 use warpgrain_kernels::runtime::{Program, cell};
 
 use crate::resident::executor::{Rows, Uploaded};
-use crate::topic::BuiltRegistry;
+use crate::topic::{BuiltRegistry, TopicSubscription};
 
 /// One version of a shared table.
 #[derive(Clone, Default)]
@@ -51,6 +51,8 @@ pub(crate) struct Route {
     pub words: usize,
     /// Where the grain's key is among the routes' keys, or the host subscriber.
     pub operand: u32,
+    /// The words of that key.
+    pub operand_words: u16,
     /// Whether it leads straight to durable grains.
     pub is_durable: bool,
 }
@@ -75,6 +77,24 @@ pub(crate) struct Routes {
 }
 
 impl Layer {
+    pub(crate) fn subscriptions(&self) -> &[TopicSubscription] {
+        self.registry.as_ref().map_or(&[], BuiltRegistry::subscriptions)
+    }
+
+    /// Adds a topic's routes from the base that this one is to replace.
+    pub(crate) fn copy_topic(&mut self, base: &Self, topic: u32) {
+        let (routes, span) = base.find(topic).expect("an unchanged topic is in the base");
+        for mut route in routes.iter().copied() {
+            if route.kind == cell::ROUTE_GRAIN {
+                let key = &base.keys[route.operand as usize..][..route.operand_words.into()];
+                route.operand = self.keys.len() as u32;
+                self.keys.extend_from_slice(key);
+            }
+            self.routes.push(route);
+            self.spans.push(span);
+        }
+    }
+
     #[inline]
     fn find(&self, topic: u32) -> Option<(&[Route], Span)> {
         let first = self.registry.as_ref()?.first_subscription(topic)?;
