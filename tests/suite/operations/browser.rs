@@ -115,5 +115,9 @@ pub async fn assert_readable(page: &mut Page, width: u32, scheme: &str) {
     page.ask("Emulation.setDeviceMetricsOverride", screen).await;
     let features = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
     page.ask("Emulation.setEmulatedMedia", features).await;
+    // The page hears of its new width just before the next frame, so no reader sees it earlier.
+    page.until(&format!("innerWidth == {width}")).await;
+    page.run("window.isDrawn = false; requestAnimationFrame(() => (window.isDrawn = true))").await;
+    page.until("window.isDrawn").await;
     assert_eq!(page.run(include_str!("readable.js")).await, json!([]), "{width} px, {scheme}");
 }
