@@ -66,6 +66,9 @@ pub const DRAIN_TIMES: RangeInclusive<Duration> =
 /// Between two tries, a shard serves for the time of the first divided by this.
 pub const REST_SHARE: u32 = 4;
 
+/// The pause before the next try to move a shard that has a volatile grain which cannot be written.
+pub const UNMOVABLE_PAUSE: Duration = Duration::from_secs(60);
+
 /// How long calls are held for the `on_deactivate` hooks of a shard's host grains, in each try.
 pub const HOOK_TIME: Duration = Duration::from_secs(5);
 

@@ -110,6 +110,7 @@ impl<G: HostGrain> Activation<G> {
             .await;
     }
 
+    #[cfg_attr(not(feature = "cluster"), expect(clippy::never_loop))]
     async fn run(&self, cx: Context<G>) {
         let owner = &self.mailbox.owner;
         // What runs once is boxed, so that a waiting grain does not keep the room for it.
@@ -123,16 +124,22 @@ impl<G: HostGrain> Activation<G> {
             }
         };
         tracing::debug!(grain = %owner, "activated");
-        let served = self.serve(&mut grain, &cx).await;
-        cx.lifecycle.timers.cancel_all();
-        #[cfg(feature = "cluster")]
-        let served = if self.seat.holds().await { served } else { Err(Broken) };
-        if served.is_ok() {
-            // Its shard may move before the hook has ended.
+        let served = loop {
+            let served = self.serve(&mut grain, &cx).await;
             #[cfg(feature = "cluster")]
-            if !cx.lifecycle.is_leaving() {
+            if !self.seat.holds().await {
+                break Err(Broken);
+            } else if served.is_ok() && !cx.lifecycle.is_leaving() {
+                // Its shard may move before the hook has ended.
                 self.seat.pack(&grain);
+                if self.seat.keeps_shard() {
+                    continue;
+                }
             }
+            break served;
+        };
+        cx.lifecycle.timers.cancel_all();
+        if served.is_ok() {
             Box::pin(self.deactivate(&mut grain, &cx)).await;
             #[cfg(feature = "cluster")]
             if !cx.lifecycle.is_leaving() {

@@ -95,6 +95,24 @@ impl Seat {
             term.pack(host, key.clone(), state);
         }
     }
+
+    /// Calls the shard's move off if the grain could not be [packed](Self::pack), and the node stays.
+    /// Returns whether it has.
+    pub fn keeps_shard(&self) -> bool {
+        let Some(Place { node, term, mailbox, grain, key }) = self.0.as_deref() else {
+            return false;
+        };
+        let host = node.catalog.host(*grain).filter(|_| !node.routes.read().leaving);
+        let Some(why) = host.and_then(|host| term.call_off(host, key.clone())) else {
+            return false;
+        };
+        let grain = &mailbox.owner;
+        warpgrain_bridge::throttled!(
+            error,
+            "{grain} cannot move, so its shard stays on this node: {why}"
+        );
+        true
+    }
 }
 
 impl Hosts {
@@ -132,6 +150,9 @@ impl Hosts {
                 let (waits, origin) = (Waits { deadline, one_way }, std::mem::take(origin));
                 let reply = node.call_host(host, method, bytes, &argument, waits, origin);
                 return reply.map_or_else(refusal, HostCall::elsewhere);
+            }
+            if routes.has_forgotten(shard) && !one_way && !host.may_reset {
+                return refusal(CallErrorKind::ShutDown);
             }
             let call = caller.is_some().into();
             let passage = Passage { call, has_reply: !one_way, was_decoded: false, claims: false };

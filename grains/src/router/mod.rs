@@ -161,6 +161,8 @@ impl Router {
         admission: &Admission<'_>,
     ) -> Result<Served, CallError> {
         let Admission { deadline, sender, cause, .. } = admission;
+        #[cfg(feature = "cluster")]
+        admission.routes.map_or(Ok(()), |routes| routes.check_states(run, self.receivers()))?;
         match run.callee.verb {
             Verb::Call => self.call(run, *deadline, sender, cause.as_ref()),
             Verb::Accept => self.accept(run, cause.as_ref()),

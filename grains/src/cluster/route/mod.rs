@@ -90,7 +90,13 @@ impl Routes {
     /// Whether every message of this node's own may go straight to its device.
     pub fn has_all_residents(&self) -> bool {
         let is_here = |shard: usize| matches!(self.ways[shard], Way::Here) && self.open[shard];
-        self.has_lease() && Kind::Resident.shards().all(is_here)
+        self.has_lease() && Kind::Resident.shards().all(|it| is_here(it) && !self.has_forgotten(it))
+    }
+
+    /// Whether the shard's volatile grains have lost their state since all nodes began to leave. They
+    /// take one-way messages as after a restart, but a reply would be wrong.
+    pub fn has_forgotten(&self, shard: usize) -> bool {
+        self.leaving && self.terms[shard].as_ref().is_some_and(|term| term.is_rescued)
     }
 
     pub fn link(&self, peer: NodeId) -> Option<&Arc<Link>> {

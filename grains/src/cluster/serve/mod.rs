@@ -10,9 +10,11 @@ mod hosts;
 use std::sync::Arc;
 
 pub use errands::append_grain;
-use warpgrain_bridge::CallError;
+use warpgrain_bridge::resident::Durability;
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::{Holds, Node, Routes};
+use crate::durable::outbox::{Place, Receivers};
 use crate::envelope::Kind;
 use crate::host::HostType;
 use crate::router::{Admission, Run, Served, Verb};
@@ -40,6 +42,23 @@ impl Node {
 }
 
 impl Routes {
+    /// Refuses calls that a volatile grain would answer from a state that it has [forgotten](Self::has_forgotten).
+    pub fn check_states(&self, run: &Run<'_>, receivers: &Receivers) -> Result<(), CallError> {
+        let callee = run.callee;
+        if !self.leaving || callee.one_way || !matches!(callee.verb, Verb::Call | Verb::CallAll) {
+            return Ok(());
+        }
+        let needs_state = receivers.at(&callee.address).is_some_and(|method| match &method.place {
+            Place::Host { grain, .. } => !grain.may_reset,
+            Place::Resident { .. } => method.durability == Durability::Volatile,
+        });
+        let mut shards = run.iter().filter_map(|(key, _)| callee.shard(key));
+        match needs_state && shards.any(|shard| self.has_forgotten(shard)) {
+            true => Err(callee.error(CallErrorKind::ShutDown, Outcome::DidNotRun)),
+            false => Ok(()),
+        }
+    }
+
     /// What keeps the shards of some messages busy.
     pub fn holds_for(&self, run: &Run<'_>) -> Vec<Holds> {
         let mut shards: Vec<_> = run.iter().filter_map(|(key, _)| run.callee.shard(key)).collect();

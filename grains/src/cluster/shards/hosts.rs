@@ -19,10 +19,12 @@ use warpgrain_bridge::CallErrorKind;
 use super::handoffs::HandoffRecord;
 use super::{Holds, Phase, Term, Terms, queued};
 use crate::cluster::Node;
+use crate::cluster::limits::UNMOVABLE_PAUSE;
 use crate::cluster::limits::{COURTESY, DRAIN_TIMES, HOOK_TIME, PART_BYTES, REST_SHARE};
 use crate::envelope::Blobs;
 use crate::host::{Guest, after};
 use crate::store::{Epoch, StoreError};
+use tokio::time::sleep;
 
 /// The [`types`](HandoffRecord::types) of a host shard's handoff records.
 const GRAINS: u64 = 0;
@@ -71,14 +73,32 @@ impl Node {
     async fn give_host_shard(self: &Arc<Self>, term: &Arc<Term>) {
         let doublings = 2_u32.saturating_pow(term.tries.fetch_add(1, SeqCst));
         let patience = DRAIN_TIMES.start().saturating_mul(doublings).min(*DRAIN_TIMES.end());
+        let mut rest = patience / REST_SHARE;
+        let called_off = term.called_off.notified();
         let is_closed = tokio::select! {
+            biased;
+            () = called_off => {
+                rest = UNMOVABLE_PAUSE;
+                false
+            }
             is_closed = self.close_host_shard(term, patience) => is_closed,
             () = term.ended() => false,
         };
         if !is_closed {
             term.enter(Phase::Serving);
             self.guests(term).iter().for_each(|guest| guest.rouse(None));
-            _ = timeout(patience / REST_SHARE, term.ended()).await;
+            let mut followed = self.followed.subscribe();
+            // A node that leaves cannot keep the shard for a grain's sake.
+            let must_go = async {
+                while rest != UNMOVABLE_PAUSE || !self.routes.read().leaving {
+                    _ = followed.changed().await;
+                }
+            };
+            tokio::select! {
+                () = sleep(rest) => {}
+                () = term.ended() => {}
+                () = must_go => {}
+            }
             return;
         }
         // An errand may still post messages, or set reminders.
@@ -130,6 +150,8 @@ impl Node {
         self.guests(term).iter().for_each(|guest| guest.rouse(Some(&term.busy)));
         let deactivated = async {
             while !self.close_if_free(term) {
+                // If the try has been called off, the caller must get to see that.
+                tokio::task::yield_now().await;
                 term.busy.until_free().await;
             }
         };

@@ -165,7 +165,9 @@ impl Node {
     fn begin(&self, epochs: &[Epoch]) -> Terms {
         let mut routes = self.routes.write();
         let begin = |&epoch: &Epoch| {
-            let (term, slot) = (Term::new(self, epoch), routes.view.slots[epoch.shard as usize]);
+            let shard = epoch.shard as usize;
+            let (term, slot) =
+                (Term::new(self, epoch, routes.is_rescued(shard)), routes.view.slots[shard]);
             if (slot.owner, slot.epoch) != (routes.view.me, epoch.number) {
                 term.end();
             }

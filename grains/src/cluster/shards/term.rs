@@ -19,6 +19,8 @@ use crate::store::{Commit, Epoch, Etag, Record, Store, StoreError, Timed, async_
 
 pub(crate) struct Term {
     pub epoch: Epoch,
+    /// Whether the node took it while all nodes leave. Its last owner has dropped its volatile grains.
+    pub is_rescued: bool,
     /// Its commits fail once another node has the shard.
     pub store: Timed,
     /// Each errand in the shard has a clone.
@@ -40,6 +42,8 @@ pub(crate) struct Term {
     /// Whether the phase is not `Serving`.
     is_paused: AtomicBool,
     keeps_all: AtomicBool,
+    /// Rung when a grain calls a try to give the shard up off.
+    pub(super) called_off: Notify,
     ending: Notify,
     is_over: AtomicBool,
     views: watch::Receiver<Arc<View>>,
@@ -61,10 +65,11 @@ pub(crate) enum Phase {
 pub(super) type Carried = HashMap<(String, Vec<u8>), Vec<u8>>;
 
 impl Term {
-    pub(super) fn new(node: &Node, epoch: Epoch) -> Arc<Self> {
+    pub(super) fn new(node: &Node, epoch: Epoch, is_rescued: bool) -> Arc<Self> {
         let fenced = Arc::new(Fenced { store: node.store.clone(), epoch });
         Arc::new(Self {
             epoch,
+            is_rescued,
             store: Timed::new(fenced, node.hosts.settings.timeout),
             errands: Holds::default(),
             carried: Mutex::default(),
@@ -77,6 +82,7 @@ impl Term {
             phase: Mutex::new(Phase::Serving),
             is_paused: false.into(),
             keeps_all: false.into(),
+            called_off: Notify::new(),
             ending: Notify::new(),
             is_over: false.into(),
             views: node.membership.view(),
@@ -131,7 +137,7 @@ impl Term {
     /// Closes a paused shard, unless a grain [holds](Self::hold) it.
     pub(super) fn close_if_free(&self) -> bool {
         let mut phase = self.phase.lock();
-        if !self.busy.is_held() {
+        if *phase == Phase::Deactivating && !self.busy.is_held() {
             *phase = Phase::Closed;
         }
         *phase == Phase::Closed
@@ -188,6 +194,14 @@ impl Term {
             );
         }
         grain
+    }
+
+    /// For a grain that could not be [packed](Self::pack): lets the shard serve on, and gives the cause.
+    pub fn call_off(&self, host: &HostType, key: Vec<u8>) -> Option<String> {
+        let why = self.unmovable.lock().remove(&(host.name, key))?;
+        self.enter(Phase::Serving);
+        self.called_off.notify_waiters();
+        Some(why)
     }
 
     /// Keeps a volatile grain for the shard's next node.

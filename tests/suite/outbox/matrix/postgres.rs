@@ -93,7 +93,7 @@ on_both_devices! {
         drop(silos);
 
         let silos = start(device, 3, &url, directory.path()).await;
-        verdict.give(Event::ShutdownOfAll, &silos[0], directory.path(), &calls).await;
+        verdict.give(Event::Shutdown, &silos[0], directory.path(), &calls).await;
         stop(&silos).await;
     }
 

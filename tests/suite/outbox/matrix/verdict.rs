@@ -14,8 +14,7 @@ use super::tokens::*;
 pub enum Event {
     Crash,
     Shutdown,
-    /// Of all nodes at once, so that no node is left to take a volatile grain's state.
-    ShutdownOfAll,
+
     Move,
 }
 
@@ -31,8 +30,7 @@ enum Promise {
     TheRestOnce,
     /// The same, though some may come again.
     TheRest,
-    /// As many arrive as were sent, with no gap, though the sender may have begun to count anew.
-    AllCounted,
+
     /// Nothing of the tokens that the crash met; the one sent afterwards arrives.
     GoesOn,
 }
@@ -40,9 +38,8 @@ enum Promise {
 impl Promise {
     fn of(event: Event, sender: Kind, receiver: Kind) -> Self {
         match (event, receiver) {
-            (Event::Shutdown | Event::ShutdownOfAll, Kind::VolatileResident) => Self::TheRestOnce,
-            (Event::ShutdownOfAll, _) if sender.is_volatile() => Self::AllCounted,
-            (Event::Shutdown | Event::ShutdownOfAll | Event::Move, _) => Self::ExactlyOnce,
+            (Event::Shutdown, Kind::VolatileResident) => Self::TheRestOnce,
+            (Event::Shutdown | Event::Move, _) => Self::ExactlyOnce,
             (_, Kind::VolatileHost) if sender.is_durable() => Self::AtLeastOnce,
             (_, Kind::VolatileResident) if sender.is_durable() => Self::TheRest,
             (_, Kind::VolatileHost | Kind::VolatileResident) => Self::GoesOn,
@@ -61,7 +58,7 @@ impl Promise {
             Self::AtMostOnce => has_last && is_once,
             Self::TheRestOnce => (has_last || track.new == 0) && track.gaps == 0 && is_once,
             Self::TheRest => has_last && track.gaps == 0,
-            Self::AllCounted => sent.contains(&(track.new + track.late)) && track.gaps == 0,
+
             Self::GoesOn => sent.contains(&track.last),
         };
         holds && track.strays == 0

@@ -5,8 +5,12 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde::{Deserialize, Serialize, Serializer};
+use tokio::sync::Semaphore;
 use tokio::time::sleep;
-use warpgrain::{CallError, Context, Device, ShutdownError, Silo, SiloBuilder, grain};
+use warpgrain::{
+    CallError, CallErrorKind, Context, Device, DeviceData, Outcome, ShutdownError, Silo,
+    SiloBuilder, grain, resident,
+};
 
 use super::nodes::*;
 use super::with_postgres;
@@ -99,6 +103,32 @@ impl Door {
     }
 }
 
+#[derive(Default, DeviceData)]
+struct Gate(u64);
+
+#[resident]
+impl Gate {
+    fn pass(&mut self) -> u64 {
+        self.0 += 1;
+        self.0
+    }
+}
+
+static HAS_STRAGGLER: AtomicBool = AtomicBool::new(false);
+static STRAGGLER_MAY_GO: Semaphore = Semaphore::const_new(0);
+
+#[derive(Default)]
+struct Straggler;
+
+#[grain]
+impl Straggler {
+    async fn pass_late(&self, cx: &Context<Self>) -> [Result<u64, CallError>; 2] {
+        HAS_STRAGGLER.store(true, SeqCst);
+        STRAGGLER_MAY_GO.acquire().await.unwrap().forget();
+        [cx.grain::<Door>(1).pass().await, cx.grain::<Gate>(1).pass().await]
+    }
+}
+
 static STUCK_TURNS: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Default, Serialize, Deserialize)]
@@ -116,6 +146,10 @@ fn unless_set<S: Serializer>(is_set: &bool, serializer: S) -> Result<S::Ok, S::E
 impl Awkward {
     fn set(&mut self, is_unwritable: bool, is_slow_to_leave: bool) {
         *self = Self { is_unwritable, is_slow_to_leave };
+    }
+
+    fn is_unwritable(&self) -> bool {
+        self.is_unwritable
     }
 
     fn is_slow_to_leave(&self) -> bool {
@@ -255,6 +289,40 @@ with_postgres! {
             matches!(error, ShutdownError::Lost { shards: 0, grains: 2, cut_off: 0, messages: 0, .. }),
             "{error}"
         );
+    }
+
+    async fn a_grain_that_cannot_be_written_keeps_its_shard_when_a_node_joins() {
+        let (site, register): (_, Register) = (Site::new(), |silo| silo.grain::<Awkward>());
+        let first = node(&site, register).await;
+        let sets = Vec::from_iter((0..16).map(|key| (key, (true, false))));
+        first.call_many(Awkward::SET, &sets).await.into_result().unwrap();
+        let last = heir(&site, &first, register).await;
+        until(|| own(&last).host_shards >= 128 - 16).await;
+        for key in 0..16 {
+            assert!(last.grain::<Awkward>(key).is_unwritable().await.unwrap(), "{key}");
+            last.grain::<Awkward>(key).set(false, false).await.unwrap();
+        }
+        first.with_timeout(Duration::from_secs(30)).shutdown().await.unwrap();
+    }
+
+    async fn the_last_node_to_leave_answers_no_call_from_a_state_that_has_gone() {
+        let site = Site::new();
+        let register: Register = |silo| silo.grain::<Straggler>().grain::<Door>().resident::<Gate>();
+        let slow = owner(&site, register).await;
+        let quick = heir(&site, &slow, register).await;
+        slow.grain::<Door>(1).pass().await.unwrap();
+        slow.grain::<Gate>(1).pass().await.unwrap();
+        let passed = slow.grain::<Straggler>(0).pass_late();
+        until(|| HAS_STRAGGLER.load(SeqCst)).await;
+        let left = tokio::spawn(async move { slow.shutdown().await });
+        until(|| (own(&quick).host_shards, own(&quick).resident_shards) == (255, 256)).await;
+        _ = quick.with_timeout(Duration::from_secs(2)).shutdown().await;
+        STRAGGLER_MAY_GO.add_permits(1);
+        for outcome in passed.await.unwrap() {
+            let error = outcome.unwrap_err();
+            assert_eq!((error.kind(), error.outcome()), (&CallErrorKind::ShutDown, Outcome::DidNotRun));
+        }
+        left.await.unwrap().unwrap();
     }
 
     async fn a_turn_that_never_ends_costs_no_other_grain_its_state() {
