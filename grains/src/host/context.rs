@@ -167,7 +167,7 @@ impl<G: HostGrain> Context<G> {
 
     /// Whether nobody waits for this turn's reply any longer: the deadline has passed, or the caller
     /// has dropped the call. A long turn can ask, and end early. A message without a caller, such
-    /// as a one-way message, gives false. Of a caller on another node only the deadline is known.
+    /// as a one-way message, gives false.
     ///
     /// ```
     /// # use warpgrain::{Context, grain};

@@ -200,6 +200,13 @@ impl Hosts {
         }
     }
 
+    /// Notes that the caller has dropped what it has sent to one grain as `call`.
+    pub fn note_caller_gone(&self, host: &HostType, key: &[u8], call: u64) {
+        if let Some(MailboxOf(mailbox)) = (host.mailbox)(self, key) {
+            mailbox.of_call(call).iter().for_each(|ticket| ticket.note_caller_gone());
+        }
+    }
+
     /// Lists a new mailbox under its shard, if the silo is a node.
     pub(super) fn enrol<G: HostGrain>(&self, key: &G::Key, mailbox: &Arc<Mailbox>) {
         let Some(node) = self.node.get().and_then(Weak::upgrade) else { return };

@@ -4,7 +4,7 @@
 /// How a message came through the router. One that has none runs on the node that has it.
 #[derive(Clone, Copy)]
 pub(crate) struct Passage {
-    /// Not 0 if a turn sent the message. `Hosts::urge_call` finds it by this number.
+    /// The number by which its sender can name it. It is odd if a turn sent it.
     pub call: u64,
     /// Whether the sender reads a reply.
     pub has_reply: bool,

@@ -93,6 +93,8 @@ pub(super) struct Ticket {
     stage: AtomicU8,
     /// Whether the sender still waits. Written under `state`'s lock, and read without it.
     awaited: AtomicBool,
+    /// Whether a caller on another node has gone. Its node still waits for the outcome.
+    has_lost_caller: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -139,6 +141,7 @@ impl Ticket {
             owes: AtomicBool::new(false),
             stage: AtomicU8::new(Stage::Waiting as u8),
             awaited: AtomicBool::new(wants != Wants::End),
+            has_lost_caller: AtomicBool::new(false),
             state: Mutex::new(State { origin, ..State::default() }),
         })
     }
@@ -168,7 +171,14 @@ impl Ticket {
 
     /// See [`Context::caller_has_gone`](super::Context::caller_has_gone).
     pub(super) fn caller_has_gone(&self) -> bool {
-        self.deadline().is_some_and(|it| !self.awaited.load(Ordering::Acquire) || it.has_passed())
+        let has_dropped =
+            !self.awaited.load(Ordering::Acquire) || self.has_lost_caller.load(Ordering::Acquire);
+        self.deadline().is_some_and(|it| has_dropped || it.has_passed())
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(super) fn note_caller_gone(&self) {
+        self.has_lost_caller.store(true, Ordering::Release);
     }
 
     /// The message's cause, until it is over.

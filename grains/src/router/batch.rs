@@ -18,7 +18,8 @@ pub struct Terms {
     pub from_turn: bool,
     /// Joins the spans of the two nodes, or is 0.
     pub hop: u64,
-    /// If a turn sent them to host grains, the number by which they can be urged. Else 0.
+    /// If they are for host grains, the number by which their sender can name them later. It is odd
+    /// if a turn sent them.
     pub call: u64,
     /// Whether the batch is one message, whose sender claims the reply if it moves with its shard.
     pub claims: bool,

@@ -65,6 +65,9 @@ pub enum Verb {
     /// A paused shard waits for what came to this host grain as the batch's `call`.
     #[cfg(feature = "cluster")]
     Urge,
+    /// The caller has dropped what came to this host grain as the batch's `call`.
+    #[cfg(feature = "cluster")]
+    CallerGone,
     /// For the outcome of a call that has moved with its host grain. The argument is its number.
     #[cfg(feature = "cluster")]
     Claim,

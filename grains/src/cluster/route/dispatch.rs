@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tracing::{Level, Span};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
-use super::handoff::is_for_host_grains;
+use super::handoff::{Awaited, is_for_host_grains};
 use super::op::{Gathering, Op, Room, Slice};
 use super::{Link, Routes, Way};
 use crate::cluster::Node;
@@ -45,9 +45,10 @@ impl Node {
             batch.terms.hop = RandomState::new().hash_one(number);
             span = tracing::debug_span!("forward", hop = batch.terms.hop);
         }
-        let turn = self.hosts.caller().filter(|_| batch.runs().any(|it| is_for_host_grains(&it)));
-        if turn.is_some() {
-            batch.terms.call = self.new_number();
+        let has_host_calls = batch.runs().any(|it| is_for_host_grains(&it));
+        let turn = self.hosts.caller().filter(|_| has_host_calls);
+        if has_host_calls {
+            batch.terms.call = self.new_number() ^ u64::from(turn.is_none());
         }
         batch.terms.from_turn = source.from_turn;
         batch.terms.recovered |= crate::host::in_recovered_turn();
@@ -78,6 +79,7 @@ impl Node {
         };
         let slice = Slice { op: Arc::new(op), messages: (0..total as u32).collect() };
         let sent = turn.map(|turn| (turn, Arc::downgrade(&slice.op)));
+        let awaited = has_host_calls.then(|| Awaited(Arc::downgrade(&slice.op)));
         if total == 0 {
             slice.end(Default::default());
         } else if before > MOST_IN_FLIGHT {
@@ -90,6 +92,7 @@ impl Node {
             turn.has_routed(self, op);
         }
         async move {
+            let _awaited = awaited;
             gathered.await.ok().and_then(|mut unheard| unheard.0.take()).unwrap_or_else(|| {
                 let error = CallError::new(CallErrorKind::ShutDown, Outcome::MayHaveRun, "a call");
                 Gathered::failed(total, error)

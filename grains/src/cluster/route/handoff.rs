@@ -1,7 +1,7 @@
-//! What a sender does for its calls while host shards move.
+//! What a sender says of its calls to host grains after it has sent them.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 use super::{Op, Slice};
 use crate::cluster::Node;
@@ -13,23 +13,43 @@ use crate::router::Run;
 use crate::router::Source;
 use crate::router::Verb;
 
+/// Calls whose caller waits. If it goes before they have their outcomes, their turns are told.
+pub(super) struct Awaited(pub Weak<Op>);
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        let Some(op) = self.0.upgrade().filter(|op| op.gathering.lock().left > 0) else { return };
+        let Some(node) = op.node.upgrade() else { return };
+        // The routes may be locked now.
+        node.tasks
+            .clone()
+            .spawn(async move { node.remark_on(&op, Verb::CallerGone, |it| !it.one_way) });
+    }
+}
+
 impl Node {
-    /// A number for a call or a claim. It is not 0, and no other node gives the same but by chance.
+    /// A number for a call or a claim. It is odd, and no other node gives the same but by chance.
     pub fn new_number(&self) -> u64 {
         self.next_number.fetch_add(2, Relaxed) | 1
     }
 
-    /// Tells the host grains of a batch that a paused shard waits for its messages. That takes the
-    /// same ways as the messages, and so arrives after them.
+    /// Tells the host grains of a batch that a paused shard waits for its messages.
     pub fn urge(self: &Arc<Self>, op: &Op) {
+        self.remark_on(op, Verb::Urge, |_| true);
+    }
+
+    /// Sends `verb` after the `chosen` calls. It takes the same ways, and so arrives after them.
+    fn remark_on(self: &Arc<Self>, op: &Op, verb: Verb, chosen: fn(&Callee) -> bool) {
         let mut batch = Batch::default();
         batch.terms.call = op.batch.terms.call;
         let nothing = batch.add_argument(&[]);
-        for run in op.batch.runs().filter(is_for_host_grains) {
-            batch.callees.push(Callee { verb: Verb::Urge, ..run.callee.clone() });
+        for run in op.batch.runs().filter(|run| is_for_host_grains(run) && chosen(run.callee)) {
+            batch.callees.push(Callee { verb, ..run.callee.clone() });
             run.iter().for_each(|(key, _)| batch.add(batch.callees.len() - 1, key, nothing));
         }
-        drop(self.send(batch, Source::aside(op.deadline)));
+        if batch.len() > 0 {
+            drop(self.send(batch, Source::aside(op.deadline)));
+        }
     }
 
     /// Gets the outcome of a batch's one call, which has gone with its shard, from the next owner.

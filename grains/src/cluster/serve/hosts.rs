@@ -9,7 +9,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 use crate::cluster::Node;
 use crate::durable::outbox::Place;
 use crate::envelope::Kind;
-use crate::router::{Admission, Outcomes, Run, Served};
+use crate::router::{Admission, Outcomes, Run, Served, Verb};
 
 impl Node {
     /// Gives the outcome of a call that came with its shard.
@@ -34,18 +34,22 @@ impl Node {
         self.router().gather_replies(run.callee, vec![call])
     }
 
-    /// Makes urgent the messages that came as the batch's `call`, to each of these keys.
-    pub(super) fn urge_here(self: &Arc<Self>, run: &Run<'_>) -> Result<Served, CallError> {
+    /// Applies the verb to the messages that came as the batch's `call`, to each of these keys.
+    pub(super) fn take_remark(self: &Arc<Self>, run: &Run<'_>) -> Result<Served, CallError> {
         let Place::Host { grain, .. } = &self.catalog.find(run.callee)?.place else {
             return Err(run.callee.mismatch("lacks this method"));
         };
         let grain = grain.id;
         let keys: Vec<_> = run.iter().map(|(key, _)| key.to_vec()).collect();
         let (node, call, count) = (self.clone(), run.batch.terms.call, keys.len());
-        // That sends messages, and the routes are locked now.
+        let verb = run.callee.verb;
+        // Urging sends messages, and the routes are locked now.
         self.tasks.spawn(async move {
             let host = node.catalog.host(grain).expect("it was found");
-            keys.iter().for_each(|key| node.hosts.urge_call(&node, host, key, call));
+            keys.iter().for_each(|key| match verb {
+                Verb::Urge => node.hosts.urge_call(&node, host, key, call),
+                _ => node.hosts.note_caller_gone(host, key, call),
+            });
         });
         Ok(ready((0..count).map(|_| Ok([])).collect()).boxed())
     }

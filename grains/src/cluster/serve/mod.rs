@@ -28,7 +28,7 @@ impl Node {
         match run.callee.verb {
             Verb::Chore(_, chore) => Ok(self.do_chore(chore, run, admission)),
             Verb::Remind => Ok(self.change_reminders(run, admission)),
-            Verb::Urge => self.urge_here(run),
+            Verb::Urge | Verb::CallerGone => self.take_remark(run),
             Verb::Claim => self.answer_claim(run, admission),
             _ => self.edit_states(run, admission),
         }

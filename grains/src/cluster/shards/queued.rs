@@ -32,7 +32,7 @@ struct Head {
     recovered: bool,
     request: Vec<(String, String)>,
     filtered: bool,
-    /// Not 0 if a turn sent it.
+    /// Odd if a turn sent it.
     call: u64,
     /// For a call: its claim, the time that it has left, and the time that it was allowed.
     waits: Option<(u64, Duration, Duration)>,
@@ -182,7 +182,8 @@ impl Node {
                 continue;
             }
             // Its sender may be a turn that another shard waits for.
-            nested.extend(posted.as_ref().ok().filter(|_| call != 0).and_then(|it| it.awaited()));
+            nested
+                .extend(posted.as_ref().ok().filter(|_| call % 2 == 1).and_then(|it| it.awaited()));
             claims.insert(claim, (posted, term.unclaimed.clone()));
             longest = longest.max(left);
         }

@@ -183,7 +183,7 @@ impl Mailbox {
         wake(queues);
     }
 
-    /// The messages, waiting or running, of the batch that a turn has sent as `call`.
+    /// The messages, waiting or running, of the batch that was sent as `call`.
     pub fn of_call(&self, call: u64) -> Vec<Arc<Ticket>> {
         let is_it = |ticket: &Ticket| ticket.passage.is_some_and(|it| it.call == call);
         let queues = self.queues.lock();

@@ -73,6 +73,16 @@ with_postgres! {
         desk.note(7).await.unwrap();
     }
 
+    async fn a_turn_learns_that_a_caller_on_another_node_has_dropped_its_call() {
+        let site = Site::new();
+        let _node = desks(site.cluster().await).await;
+        let client = desks(site.cluster().await.client()).await;
+        let desk = client.grain::<Desk>(2);
+        drop(desk.with_timeout(Duration::from_secs(3600)).outwait());
+        desk.with_timeout(Duration::from_secs(30)).note(1).await.unwrap();
+        client.settle().await.unwrap();
+    }
+
     async fn a_call_whose_deadline_passes_while_its_shard_moves_does_not_start() {
         let site = Site::new();
         let first = desks(site.cluster().await.weight(1000)).await;
