@@ -51,6 +51,8 @@ impl World for Alone {
     fn send(&mut self, _: &Destination, _: usize, _: usize) -> (&mut [u8], &mut [u8]) {
         (&mut [], &mut [])
     }
+
+    fn wish(&mut self, _: &Destination, _: &Destination, _: bool) {}
 }
 
 impl Tables for Alone {

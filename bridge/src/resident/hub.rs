@@ -202,20 +202,14 @@ impl Hub {
         self.plan.clock.iter().for_each(|clock| self.executor().set_time(clock()));
     }
 
-    /// Where a handler on the host sends to. Linking has found every destination, unless the CPU
-    /// twin of some CUDA C names one that the CUDA C does not.
+    /// Where a handler on the host sends to.
     #[inline]
     pub(crate) fn target_of(&self, to: &Destination) -> Option<Target> {
-        let program = &self.program;
-        match to {
-            Destination::Method { grain, index } => {
-                let first = program.grains[program.grain_number(grain.state.id)?].first_method;
-                Some(Target::Method(first + usize::from(*index)))
-            }
-            Destination::Topic(topic) => Some(Target::Topic(
-                self.plan.topic_ids[program.topics.iter().position(|it| it == topic)?],
-            )),
-        }
+        let number = self.program.number_of(to)?;
+        Some(match number & cell::TO_TOPIC {
+            0 => Target::Method(number as usize),
+            _ => Target::Topic(self.plan.topic_ids[(number ^ cell::TO_TOPIC) as usize]),
+        })
     }
 
     /// The program's number of a topic that its handlers publish to.

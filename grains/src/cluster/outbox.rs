@@ -14,10 +14,13 @@ use tokio::time::{sleep, timeout};
 use super::Node;
 use super::limits::{OUTBOX_PERIOD, PROTOCOL, WEIGH_PERIOD};
 use crate::cluster::frame::Request;
+use crate::directory::Id;
 use crate::durable::outbox::{Outbox, Peers};
 use crate::envelope::{OUTBOX, RecordKey};
 use crate::silo::StartError;
 use crate::store::{Commit, Expect, Record, StoreError, Timed};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 
 /// Has one record, without a key: the protocol of the nodes that have served the store.
 const PROTOCOLS: &str = "warpgrain.protocol";
@@ -96,6 +99,11 @@ impl Peers for Node {
     async fn fetch(&self, keys: &[RecordKey]) -> Result<Vec<Record>, StoreError> {
         let keys: Vec<_> = keys.iter().flat_map(|key| key.encode()).collect();
         self.database.fetch(OUTBOX, &keys, RecordKey::BYTES).await
+    }
+
+    fn tell_of(self: Arc<Self>, subscriptions: &[Id]) -> BoxFuture<'static, ()> {
+        let version = self.announce_present(subscriptions);
+        self.until_known(version).map(drop).boxed()
     }
 
     fn hint(&self, shards: BTreeSet<usize>) {

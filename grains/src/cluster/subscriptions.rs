@@ -12,7 +12,7 @@ use super::Node;
 use super::frame::Answer;
 use super::limits::CONNECT_TIMEOUT;
 use super::membership::NodeId;
-use crate::directory::{Change, Owner};
+use crate::directory::{Change, Id, Owner};
 use crate::durable::host_state::portable;
 use crate::host::Deadline;
 use crate::router::Chore;
@@ -122,6 +122,18 @@ impl Node {
             self.topics.apply(Owner::ThisSilo, &changes);
             listeners.announce(changes)
         })
+    }
+
+    /// The same for changes that the directory has already. It says how they stand now, so the order of
+    /// such calls does not matter.
+    pub fn announce_present(&self, ids: &[Id]) -> u64 {
+        let directory = &self.topics.directory;
+        let present = |&id: &Id| {
+            // A stand-in goes only after its record has come, so it is read first and told last.
+            let own = Change::Own(id, directory.get(Owner::ThisSilo, id));
+            [Change::Stored(id, directory.get(Owner::Store, id)), own]
+        };
+        self.with_listeners(|listeners| listeners.announce(ids.iter().flat_map(present).collect()))
     }
 
     /// Takes the subscriptions of this node's streams back from the others. Returns that version.

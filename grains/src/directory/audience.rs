@@ -17,7 +17,7 @@ pub struct Audience {
     pub members: Vec<Arc<Interest>>,
     /// Those of the last run that have not subscribed again.
     pub remembered: Vec<Grains>,
-    /// How many members are resident grains.
+    /// How many members are resident grains that a lone silo's device serves.
     pub residents: usize,
     /// If only wildcards bring those: a name that they all match. A device knows the topic by that, so
     /// that it need not learn every name.
@@ -96,7 +96,7 @@ impl State {
                 _ => live.push(interest),
             }
         }
-        let residents = || live.iter().filter(|it| it.is_resident()).map(|it| &*it.pattern);
+        let residents = || live.iter().filter(|it| it.is_on_device()).map(|it| &*it.pattern);
         let is_spelled_out = residents().any(|pattern| pattern == topic);
         let prefix = residents().filter_map(|it| it.strip_suffix('*')).max_by_key(|it| it.len());
         let stand_in =
@@ -107,16 +107,20 @@ impl State {
             live.iter().filter(|it| it.high_priority).map(|it| identity(it)).collect();
         live.sort_by_key(|it| (urgent.is_empty() || !urgent.contains(&identity(it)), it.since));
         let mut seen = HashSet::with_capacity(live.len());
-        // The device has a route to a subscriber's queue, so all of its messages must go by that.
-        let queued: HashMap<_, _> =
-            live.iter().filter(|it| it.queued().is_some()).map(|&it| (identity(it), it)).collect();
+        // The device has a route to a subscriber's queue, so all of its messages must go by that. And the
+        // host must leave a grain that has subscribed itself to the device, if that serves it too.
+        let has_own = live.iter().any(|it| it.is_lasting && it.is_resident());
+        let is_routed =
+            |it: &&&Arc<Interest>| it.queued().is_some() || (has_own && it.is_on_device());
+        let routed: HashMap<_, _> =
+            live.iter().filter(is_routed).map(|&it| (identity(it), it)).collect();
         live.retain(|interest| seen.insert(identity(interest)));
-        for interest in live.iter_mut().filter(|_| !queued.is_empty()) {
-            *interest = queued.get(&identity(interest)).unwrap_or(interest);
+        for interest in live.iter_mut().filter(|_| !routed.is_empty()) {
+            *interest = routed.get(&identity(interest)).unwrap_or(interest);
         }
         remembered.retain(|interest| seen.insert(identity(interest)));
         Ok(Audience {
-            residents: live.iter().filter(|it| it.is_resident()).count(),
+            residents: live.iter().filter(|it| it.is_on_device()).count(),
             members: live.into_iter().cloned().collect(),
             remembered: remembered.into_iter().filter_map(|it| it.grains().cloned()).collect(),
             stand_in: stand_in.filter(|name| wildcard_prefix(name).is_ok()),

@@ -94,6 +94,20 @@ impl fmt::Debug for Conversion {
 }
 
 impl Interest {
+    /// One that a turn makes.
+    pub fn lasting(pattern: Arc<str>, types: u64, subscriber: Subscriber, since: u64) -> Self {
+        Self {
+            pattern,
+            types,
+            own_types: 0,
+            subscriber,
+            queue: None,
+            high_priority: false,
+            since,
+            is_lasting: true,
+        }
+    }
+
     pub fn takes(&self, (signature, own): Signature) -> bool {
         self.types == ANY_TYPES || (self.types == signature && [0, own].contains(&self.own_types))
     }
@@ -104,6 +118,11 @@ impl Interest {
 
     pub fn is_resident(&self) -> bool {
         self.grains().is_some_and(|grains| grains.address.kind == Kind::Resident)
+    }
+
+    /// Whether a lone silo's device serves it. What a resident turn has subscribed goes through the host.
+    pub fn is_on_device(&self) -> bool {
+        self.is_resident() && !self.is_lasting
     }
 
     /// The key of its named stream, if it is one's.
@@ -130,16 +149,16 @@ impl Interest {
         self.named_stream().is_some() && self.waits()
     }
 
-    /// Whether it is for host grains that have no queue in front of them.
+    /// Whether it is for grains that the host serves, and that have no queue in front of them.
     pub fn goes_to_mailboxes(&self) -> bool {
-        self.grains().is_some() && !self.is_resident() && self.queued().is_none()
+        self.grains().is_some() && !self.is_on_device() && self.queued().is_none()
     }
 
     /// The type and the key of its grain, if it has only one.
-    pub fn grain(&self) -> Option<(&str, &[u8])> {
+    pub fn grain(&self) -> Option<(Kind, &str, &[u8])> {
         let Grains { address, reach, .. } = self.grains()?;
         let (Reach::One(key) | Reach::Pages(key)) = reach else { return None };
-        Some((&address.grain, key))
+        Some((address.kind, &address.grain, key))
     }
 
     /// The key of its record, if it can have one. Equal subscriptions have the same, and it is a

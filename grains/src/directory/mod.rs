@@ -10,6 +10,7 @@ mod published;
 
 use std::any::TypeId;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use audience::Audience;
 use foldhash::{HashMap, HashSet};
@@ -18,9 +19,11 @@ use parking_lot::{Mutex, RwLock};
 pub use published::{Form, Published, Types};
 use serde::{Deserialize, Serialize};
 use warpgrain_bridge::topic::{TopicError, wildcard_prefix};
-use warpgrain_kernels::grain::TopicInfo;
+use warpgrain_kernels::grain::{TopicInfo, WISHES};
+use warpgrain_kernels::runtime::Program;
 
-use crate::envelope::Address;
+use crate::envelope::{Address, Kind};
+use crate::limits::MOST_SUBSCRIPTIONS;
 
 /// Whose a subscription is. It ends with that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,9 +51,12 @@ pub enum Change {
 /// A subscriber that has asked for a queue, and the types of its topics.
 pub type Queued = (Grains, u64);
 
+type GrainId = (Kind, String, Box<[u8]>);
+
 pub struct Directory {
     state: RwLock<State>,
-    /// Those that resident turns publish to, by the program's numbers.
+    last_number: AtomicU64,
+    /// Those that resident turns publish or subscribe to, by the program's numbers.
     pub handlers_topics: Vec<HandlersTopic>,
 }
 
@@ -69,7 +75,7 @@ struct State {
     wildcard_version: u64,
     owners: HashMap<Owner, HashMap<Id, Arc<Interest>>>,
     /// The stored subscriptions, by their grain's type and key.
-    by_grain: HashMap<(String, Box<[u8]>), HashSet<Id>>,
+    by_grain: HashMap<GrainId, HashSet<Id>>,
     /// Those that have changed while the store is being read.
     touched: Option<HashSet<Id>>,
     /// How many subscriptions each of these has, and those that have lost their last.
@@ -110,8 +116,12 @@ impl HandlersTopic {
 }
 
 impl Directory {
-    pub fn new(topics: &[TopicInfo]) -> Self {
-        let mut state = State { to_mailboxes: vec![0; topics.len()], ..State::default() };
+    pub fn new(program: &Program) -> Self {
+        // A turn's subscription must hold for the next turn's publish, so its way to the host stays open.
+        let (topics, mut state) = (&program.topics, State::default());
+        let is_wished =
+            |number| program.wishes.as_ref().is_some_and(|it| it.topics.contains(&number));
+        state.to_mailboxes = (0..topics.len()).map(|number| is_wished(number).into()).collect();
         let describe = |topic: &TopicInfo| {
             let (name, types) = (Arc::<str>::from(&*topic.name), Types::of_handlers(topic));
             let signature = state.signature(&types);
@@ -119,7 +129,27 @@ impl Directory {
             let form = Arc::new(Form::of_device([topic.message, topic.key, topic.reply]));
             HandlersTopic { name, types, signature, form }
         };
-        Self { handlers_topics: topics.iter().map(describe).collect(), state: RwLock::new(state) }
+        Self {
+            handlers_topics: topics.iter().map(describe).collect(),
+            state: RwLock::new(state),
+            last_number: 0.into(),
+        }
+    }
+
+    /// For a subscription or a queue. Numbers rise, and are the date in nanoseconds or a little later.
+    pub fn next_number(&self) -> u64 {
+        self.last_number.fetch_max(crate::time::to_nanos(std::time::SystemTime::now()), Relaxed);
+        self.last_number.fetch_add(1, Relaxed)
+    }
+
+    pub fn check_room(&self) -> Result<(), TopicError> {
+        match self.census(0).1 {
+            ..MOST_SUBSCRIPTIONS => Ok(()),
+            _ => Err(TopicError::Unfit(format!(
+                "there are already {MOST_SUBSCRIPTIONS} subscriptions; end some, or use one keyed \
+                 subscription for many grains"
+            ))),
+        }
     }
 
     pub fn signature(&self, types: &Types) -> Signature {
@@ -251,8 +281,8 @@ impl Directory {
                 state.unqueued.push(queued);
             }
         }
-        if let Some((grain, key)) = interest.grain().filter(|_| owner == Owner::Store) {
-            let grain = (grain.to_owned(), key.into());
+        if let Some((kind, grain, key)) = interest.grain().filter(|_| owner == Owner::Store) {
+            let grain = (kind, grain.to_owned(), key.into());
             let ids = state.by_grain.entry(grain.clone()).or_default();
             if step == 1 {
                 ids.insert(id);
@@ -288,21 +318,21 @@ impl Directory {
         all.map(|(id, interest)| (*id, interest.clone())).collect()
     }
 
-    /// The subscriptions that a host grain's turns have made.
-    pub fn stored_for(&self, grain: &str, key: &[u8]) -> Vec<Arc<Interest>> {
+    /// The stored subscriptions that a grain's turns have made.
+    pub fn stored_for(&self, kind: Kind, grain: &str, key: &[u8]) -> Vec<Arc<Interest>> {
         let state = self.state.read();
-        let ids = state.by_grain.get(&(grain.to_owned(), key.into())).into_iter().flatten();
+        let ids = state.by_grain.get(&(kind, grain.to_owned(), key.into())).into_iter().flatten();
         ids.map(|id| state.owners[&Owner::Store][id].clone()).collect()
     }
 
-    /// The keys of a host type's grains that have such subscriptions.
-    pub fn keys_of(&self, grain: &str) -> Vec<Vec<u8>> {
+    /// The keys of a type's grains that have such subscriptions.
+    pub fn keys_of(&self, kind: Kind, grain: &str) -> Vec<Vec<u8>> {
         self.state
             .read()
             .by_grain
             .keys()
-            .filter(|it| it.0 == grain)
-            .map(|it| it.1.to_vec())
+            .filter(|it| (it.0, &*it.1) == (kind, grain))
+            .map(|it| it.2.to_vec())
             .collect()
     }
 
@@ -321,8 +351,13 @@ impl Directory {
     pub fn census(&self, most: usize) -> (usize, usize, Vec<Arc<str>>) {
         let state = self.state.read();
         let live = state.owners.iter().filter(|(owner, _)| **owner != Owner::LastRun);
-        let some = state.names.keys().take(most).cloned().collect();
-        (state.names.len(), live.map(|(_, all)| all.len()).sum(), some)
+        let some =
+            state.names.keys().filter(|name| &***name != WISHES).take(most).cloned().collect();
+        (
+            state.names.len() - usize::from(state.names.contains_key(WISHES)),
+            live.map(|(_, all)| all.len()).sum(),
+            some,
+        )
     }
 
     /// Up to `most` of the subscriptions that match a name, whatever their types, and how many do.

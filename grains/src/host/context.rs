@@ -138,7 +138,7 @@ impl<G: HostGrain> Context<G> {
         method: HostMethod<G, M, X>,
     ) -> Result<(), TopicError> {
         let topics = self.silo.topics();
-        topics.check_room()?;
+        topics.directory.check_room()?;
         topics.lasting(topic.borrow(), (method, &self.key)).map(|it| outgoing::wish((it, true)))
     }
 

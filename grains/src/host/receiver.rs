@@ -16,7 +16,7 @@ use super::ticket::Wants;
 use super::{HostMethod, MethodInfo, Origin, Payload};
 use crate::durable::host_state::stored_keys;
 use crate::durable::outbox::{HostMessage, Place};
-use crate::envelope::{Codec, Crossing};
+use crate::envelope::{Codec, Crossing, Kind};
 use crate::grain::Key;
 use crate::store::StoreError;
 
@@ -144,7 +144,7 @@ pub(crate) async fn known_keys<G: HostGrain>(hosts: &Hosts) -> Result<Keys, Stor
             .receivers
             .host(TypeId::of::<G>())
             .into_iter()
-            .flat_map(|host| outbox.directory.keys_of(host.name)),
+            .flat_map(|host| outbox.directory.keys_of(Kind::Host, host.name)),
     );
     let mut from = Vec::new();
     while let Some(stored) = stored_keys::<G>(hosts, &mut from).await? {

@@ -48,13 +48,14 @@ impl Silo {
         self.checkpoints().runtime(G::NAME)?.load::<G>(grains).await
     }
 
-    /// Deletes all grains of a resident type with their reminders, and gives how many there were.
+    /// Deletes all grains of a resident type with their reminders and subscriptions, and gives how many there were.
     pub async fn clear<G: Resident>(&self) -> Result<usize, CallError> {
         self.reminders().forget_all::<G>(self).await?;
         #[cfg(feature = "cluster")]
         if let Some(via) = self.via() {
             return via.clear(warpgrain_bridge::GrainType::of::<G>()).await;
         }
+        self.outbox().end_all_subscriptions(warpgrain_bridge::GrainType::of::<G>(), |_| true).await;
         self.checkpoints().runtime(G::NAME)?.clear::<G>().await
     }
 

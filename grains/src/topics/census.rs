@@ -9,6 +9,7 @@ use super::Topics;
 use crate::directory::{Audience, Interest, Reach};
 use crate::limits::{SUBSCRIBERS_SHOWN, TOPICS_COUNTED, TOPICS_SHOWN};
 use crate::observe::{self, Kind, TopicRow};
+use warpgrain_kernels::grain::WISHES;
 
 impl Topics {
     /// Counts what the host publishes, unless the device does.
@@ -31,7 +32,10 @@ impl Topics {
     pub fn census(&self, on_device: Vec<TopicCensus>, seconds: f64) -> (observe::Topics, usize) {
         let mut counts =
             self.published.as_ref().map(|it| std::mem::take(&mut *it.lock())).unwrap_or_default();
-        for topic in on_device.into_iter().filter(|topic| !Audience::is_stand_in(&topic.name)) {
+        for topic in on_device
+            .into_iter()
+            .filter(|it| !Audience::is_stand_in(&it.name) && &*it.name != WISHES)
+        {
             *counts.entry(topic.name).or_default() += topic.published;
         }
         let published = counts.values().sum();

@@ -1,7 +1,8 @@
 //! How what a lone silo's resident turns publish reaches subscribers on the host.
 //!
 //! A stream, or a queue that grains have asked for, has a route of its own in the device's registry.
-//! All other host grains of a topic share one, its *exit*, whose messages the outbox fans out. So the
+//! All other host grains of a topic, and resident ones that have subscribed themselves, share one,
+//! its *exit*, whose messages the outbox fans out. So the
 //! registry does not grow with them. A node needs none of this: its device hands over every publish.
 
 use std::sync::Arc;

@@ -23,6 +23,8 @@ impl Topics {
             (&self.outbox().forwarding, Arc::new(Semaphore::new(FORWARD_WINDOW)));
         let mut queue = forwarding.take_queue();
         while let Some((number, output)) = queue.recv().await {
+            // Its turn may have subscribed, and its receiver may publish.
+            self.runtime().wishes_granted().await;
             let messages = Vec::from_iter(output.batch.iter());
             let copies = match output.topic {
                 Some(_) => self.copies(&output.members),

@@ -14,6 +14,7 @@ use super::Topics;
 use super::subscriber::Chosen;
 use crate::directory::{ANY_TYPES, Change, Id, Interest, Owner, Reach, Subscriber, Types};
 use crate::durable::outbox::subscription_record;
+use crate::envelope::Kind;
 use crate::grain::Key;
 use crate::host::{HostGrain, HostMethod};
 use crate::store::Commit;
@@ -46,23 +47,14 @@ impl Topics {
     }
 
     pub(super) fn lasting_of(&self, pattern: &str, types: u64, subscriber: Subscriber) -> Interest {
-        let (pattern, since) = (pattern.into(), self.next_number());
-        Interest {
-            pattern,
-            types,
-            own_types: 0,
-            subscriber,
-            queue: None,
-            high_priority: false,
-            since,
-            is_lasting: true,
-        }
+        Interest::lasting(pattern.into(), types, subscriber, self.directory.next_number())
     }
 
     /// What a grain's turns have subscribed it to.
     pub(crate) fn lasting_for<G: HostGrain>(&self, key: &G::Key) -> Vec<Arc<Interest>> {
         let host = self.router.receivers().host(std::any::TypeId::of::<G>());
-        host.map(|host| self.directory.stored_for(host.name, &key.encode())).unwrap_or_default()
+        host.map(|host| self.directory.stored_for(Kind::Host, host.name, &key.encode()))
+            .unwrap_or_default()
     }
 
     /// For a volatile grain, whose change stays whatever the store does. So do its subscriptions, which
@@ -94,7 +86,7 @@ impl Topics {
             return None;
         }
         let new = changes.iter().filter_map(|(_, interest)| interest.clone());
-        let new = Vec::from_iter(new.map(|interest| ([1, self.next_number()], interest)));
+        let new = Vec::from_iter(new.map(|interest| ([1, self.directory.next_number()], interest)));
         let mut lasting = Lasting {
             topics: self.clone(),
             changes: Vec::new(),

@@ -22,7 +22,6 @@ mod waiting;
 
 use std::any::TypeId;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use dashmap::DashMap;
 use foldhash::HashMap;
@@ -36,9 +35,10 @@ pub use reference::{HostTopicRef, TopicKey, TopicRef};
 pub use subscriber::{KeyedReceiver, Receiver, Subscriber};
 #[cfg(feature = "cluster")]
 pub(crate) use subscribing::Asked;
+use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::Runtime;
 
-use crate::directory::{Change, Directory, Form, Owner, Queued};
+use crate::directory::{Audience, Change, Directory, Form, Owner, Queued, Types};
 use crate::durable::outbox::Outbox;
 use crate::router::Router;
 
@@ -53,7 +53,6 @@ pub(crate) struct Topics {
     forms: DashMap<TypeId, Arc<Form>, foldhash::fast::RandomState>,
     /// How much each topic has got since the last census, if the silo is observed.
     published: Option<Mutex<HashMap<Arc<str>, u64>>>,
-    last_number: AtomicU64,
 }
 
 impl Topics {
@@ -61,10 +60,9 @@ impl Topics {
         let directory = router.hosts.site.outbox.directory.clone();
         let exits =
             Mutex::new(directory.handlers_topics.iter().map(|_| Default::default()).collect());
-        let (own, pumps, forms, last_number) = Default::default();
+        let (own, pumps, forms) = Default::default();
         let published = is_observed.then(Mutex::default);
-        let topics =
-            Arc::new(Self { router, directory, own, exits, pumps, forms, published, last_number });
+        let topics = Arc::new(Self { router, directory, own, exits, pumps, forms, published });
         topics.outbox().spawn(topics.clone().keep_forwarding());
         topics
     }
@@ -77,10 +75,13 @@ impl Topics {
         &self.router.hosts.site.runtime
     }
 
-    /// For a subscription or a queue. Numbers rise, and are the date in nanoseconds or a little later.
-    fn next_number(&self) -> u64 {
-        self.last_number.fetch_max(crate::time::to_nanos(std::time::SystemTime::now()), Relaxed);
-        self.last_number.fetch_add(1, Relaxed)
+    /// The subscribers that a publish has now, with those whose resident turns have just subscribed.
+    #[inline]
+    fn audience(&self, topic: &str, types: &Types) -> Result<Arc<Audience>, CallErrorKind> {
+        if self.runtime().has_wishes() {
+            self.outbox().take_outputs();
+        }
+        self.directory.audience(topic, types)
     }
 
     /// The node that this silo's streams are on.

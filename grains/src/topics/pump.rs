@@ -54,7 +54,8 @@ impl Topics {
             );
         }
         let handle = self.runtime().open_queue(options, form.sizes, topic.is_some())?;
-        let (number, earlier) = (self.next_number(), pumps.remove(&queued).and_then(|it| it.task));
+        let (number, earlier) =
+            (self.directory.next_number(), pumps.remove(&queued).and_then(|it| it.task));
         self.router.queues.insert(number, Queue { handle: handle.clone(), form: form.clone() });
         // Messages for different grains wait side by side, so that a slow grain holds up no other.
         let window =
@@ -87,7 +88,7 @@ impl Topics {
     pub(super) fn adopt_queue(&self, interest: &Interest, handle: QueueHandle, form: Arc<Form>) {
         let Some(grains) = interest.queued() else { return };
         self.pumps.lock().entry((grains.clone(), interest.types)).or_insert_with(|| {
-            let number = self.next_number();
+            let number = self.directory.next_number();
             self.router.queues.insert(number, Queue { handle, form });
             Pump { queue: Some(number), task: None }
         });

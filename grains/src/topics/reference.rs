@@ -254,7 +254,7 @@ macro_rules! methods {
             #[inline]
             fn audience(&self) -> Result<Arc<Audience>, CallErrorKind> {
                 let (silo, topic) = self.parts();
-                silo.topics().directory.audience(topic.name(), &Types::of::<M, K, R>())
+                silo.topics().audience(topic.name(), &Types::of::<M, K, R>())
             }
 
             fn publication<T>(

@@ -121,7 +121,7 @@ pub(super) fn ask<R: DeviceData>(
     Box::pin(async move {
         let (heard, on_device) = futures::join!(heard, OptionFuture::from(on_device));
         let is_on_device =
-            |place: &usize| on_device.is_some() && audience.members[*place].is_resident();
+            |place: &usize| on_device.is_some() && audience.members[*place].is_on_device();
         let (residents, others): (Vec<_>, Vec<_>) =
             (0..audience.members.len()).partition(is_on_device);
         let gather = |(number, said): (usize, Vec<_>)| {
@@ -181,7 +181,7 @@ impl Topics {
         let (Publication { audience, published, .. }, on_device) =
             (publication, publication.is_for_device(self));
         let members = Vec::from_iter(
-            audience.members.iter().filter(|it| !(on_device && it.is_resident())).cloned(),
+            audience.members.iter().filter(|it| !(on_device && it.is_on_device())).cloned(),
         );
         if self.copies(&members).saturating_mul(published.len()) > MOST_FANNED_OUT {
             return Err(CallErrorKind::Overloaded(Overload::Waiting));

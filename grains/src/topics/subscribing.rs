@@ -12,7 +12,7 @@ use warpgrain_bridge::topic::TopicError;
 
 use super::Topics;
 use crate::directory::{Change, Form, Interest, Queued, Signature, Subscriber};
-use crate::limits::MOST_SUBSCRIPTIONS;
+
 use crate::router::Queue;
 
 #[derive(Default)]
@@ -93,11 +93,11 @@ impl Topics {
             high_priority,
             on_device,
         } = asked;
-        let (mut own, number) = (self.own.lock(), self.next_number());
+        let (mut own, number) = (self.own.lock(), self.directory.next_number());
         if own.is_closed {
             return Err(TopicError::ShutDown);
         }
-        self.check_room()?;
+        self.directory.check_room()?;
         let mut on_this_device = None;
         match &subscriber {
             Subscriber::Stream { number: stream, .. } => {
@@ -152,16 +152,6 @@ impl Topics {
         drop(own);
         routed.inspect_err(|_| self.remove_in_background(number))?;
         Ok((number, is_on_device, is_known))
-    }
-
-    pub(crate) fn check_room(&self) -> Result<(), TopicError> {
-        match self.directory.census(0).1 {
-            ..MOST_SUBSCRIPTIONS => Ok(()),
-            _ => Err(TopicError::Unfit(format!(
-                "there are already {MOST_SUBSCRIPTIONS} subscriptions; end some, or use one keyed \
-                 subscription for many grains"
-            ))),
-        }
     }
 
     async fn unsubscribe(self: &Arc<Self>, number: u64) {
@@ -226,7 +216,7 @@ impl Topics {
         options: QueueOptions,
         read: impl FnOnce(QueueHandle) -> Deliveries<M, K, R>,
     ) -> Result<Deliveries<M, K, R>, TopicError> {
-        let (number, topics) = (self.next_number(), Arc::downgrade(self));
+        let (number, topics) = (self.directory.next_number(), Arc::downgrade(self));
         options.check()?;
         #[cfg(feature = "cluster")]
         let options = match self.router.node().filter(|node| !node.is_node()) {

@@ -7,6 +7,7 @@ mod rows;
 mod table;
 mod topic;
 mod turn;
+mod wish;
 
 pub use crate::key::DeviceKey;
 pub(crate) use fault::message;
@@ -24,4 +25,5 @@ pub use {
     resident::{Caller, GrainType, Handler, TypeInfo},
     topic::TopicInfo,
     turn::{Tables, World},
+    wish::{WISHES, Wish},
 };

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::{Destination, DeviceKey, Table, Target};
+use super::{Destination, DeviceKey, Method, Resident, Table, Target, Topic};
 use crate::key::KeyFrom;
 use crate::layout::DeviceData;
 
@@ -56,6 +56,26 @@ impl<'a, K: DeviceKey> Turn<'a, K> {
         self.send(topic, (), message);
     }
 
+    /// Subscribes this grain's `method` to a topic, with the turn's change. That lasts through restarts
+    /// and moves, until [`unsubscribe`](Self::unsubscribe) or the grain's deletion. It needs a silo.
+    pub fn subscribe<G: Resident<Key = K>, M: DeviceData, T: DeviceKey, R: DeviceData, X>(
+        &mut self,
+        topic: Topic<M, T, R>,
+        method: Method<G, M, X>,
+    ) {
+        self.world.wish(&topic.destination(), &method.destination(), true);
+    }
+
+    /// Ends a subscription that [`subscribe`](Self::subscribe) has made, if there is one. Messages that are
+    /// on their way still arrive.
+    pub fn unsubscribe<G: Resident<Key = K>, M: DeviceData, T: DeviceKey, R: DeviceData, X>(
+        &mut self,
+        topic: Topic<M, T, R>,
+        method: Method<G, M, X>,
+    ) {
+        self.world.wish(&topic.destination(), &method.destination(), false);
+    }
+
     /// The rows of a shared table: one whole version, and empty until the host sets it.
     #[inline]
     pub fn table<T: DeviceData>(&self, table: Table<T>) -> &'a [T] {
@@ -89,6 +109,9 @@ pub trait World {
 
     /// Stages a message, and gives the room for its key and for its body.
     fn send(&mut self, to: &Destination, key: usize, message: usize) -> (&mut [u8], &mut [u8]);
+
+    /// Stages the start or the end of the grain's subscription.
+    fn wish(&mut self, topic: &Destination, method: &Destination, is_wanted: bool);
 }
 
 /// The shared tables, on the CPU.

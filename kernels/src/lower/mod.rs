@@ -29,6 +29,12 @@ pub trait Linker {
     /// The number to pass to `wg::Turn::send`.
     fn destination(&mut self, to: &Destination) -> u32;
 
+    /// The destination of a turn's [`Wish`](crate::grain::Wish), and the words of its key. Only a runtime
+    /// has one.
+    fn wishes(&mut self) -> Option<(u32, usize)> {
+        None
+    }
+
     /// The number to pass to `wg::Turn::table`.
     fn table(&mut self, name: &'static str, row: TypeInfo) -> u32;
 }

@@ -14,6 +14,7 @@
 //! struct Table { const void* rows; unsigned long long length, version; };
 //! struct Turn {
 //!   __device__ const void* key() const;  // aligned to 8
+//!   template <class T> __device__ T padded_key() const;  // only if a handler subscribes
 //!   __device__ unsigned long long now() const;
 //!   __device__ Table table(unsigned slot) const;
 //!   template <unsigned KEY_BYTES, unsigned MESSAGE_BYTES>

@@ -251,6 +251,7 @@ impl Body<'_> {
         let table = format!("{turn}->table({table})");
         Ok(match (name, ty) {
             ("key", _) => format!("*(const {result}*){turn}->key()"),
+            ("padded_key", _) => format!("{turn}->padded_key<{result}>()"),
             ("now", _) => format!("{turn}->now()"),
             (_, Type::Ref(rows)) => {
                 format!(

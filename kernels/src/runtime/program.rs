@@ -1,10 +1,14 @@
 //! The grain types of one runtime, numbered, and linked to all that their handlers name.
 
 use std::any::TypeId;
+use std::collections::BTreeSet;
 
 use super::cell::{TO_TOPIC, words_for};
 use super::limits::*;
-use crate::grain::{Destination, Fault, GrainType, Handler, TopicInfo, TypeInfo};
+use crate::grain::{
+    Destination, Fault, GrainType, Handler, TopicInfo, TypeInfo, WISHES, Wish, World,
+};
+use crate::layout::DeviceData;
 use crate::print::{CudaHandler, CudaUnit, Linker, Untranslatable};
 
 /// The grain types of one runtime.
@@ -14,8 +18,10 @@ pub struct Program {
     pub grains: Vec<GrainEntry>,
     /// The methods of all types, by number.
     pub methods: Vec<MethodEntry>,
-    /// The topics that handlers publish to.
+    /// The topics that handlers publish or subscribe to.
     pub topics: Vec<TopicInfo>,
+    /// How their subscriptions leave the device, if any handler makes or ends one.
+    pub wishes: Option<Wishes>,
     /// The names and row types of the tables that handlers read.
     pub tables: Vec<(&'static str, TypeInfo)>,
     /// The faults that handlers can return on a GPU.
@@ -25,6 +31,15 @@ pub struct Program {
     pub(super) handlers_source: String,
     /// The names of the large constants in that source.
     pub(super) constants: Vec<String>,
+}
+
+/// What a program's handlers do to their grains' subscriptions.
+#[derive(Debug)]
+pub struct Wishes {
+    /// The number of the topic [`WISHES`].
+    pub topic: usize,
+    /// That number, and those of all topics that such handlers name.
+    pub topics: BTreeSet<usize>,
 }
 
 /// A grain type, and the layout of its records.
@@ -42,6 +57,8 @@ pub struct GrainEntry {
     pub stride: usize,
     /// The state of a new grain.
     pub default_state: Box<[u8]>,
+    /// Whether any of its methods or hooks subscribes or unsubscribes.
+    pub wishes: bool,
 }
 
 /// A method.
@@ -53,6 +70,8 @@ pub struct MethodEntry {
     pub handler: Handler,
     /// Its function in the kernel.
     pub cuda: CudaHandler,
+    /// Whether it subscribes or unsubscribes.
+    pub wishes: bool,
 }
 
 /// Why grain types cannot run together.
@@ -113,6 +132,7 @@ impl Program {
             let mut default_state = vec![0; grain.state.size].into_boxed_slice();
             (grain.store_default)(&mut default_state);
             program.grains.push(GrainEntry {
+                wishes: false,
                 default_state,
                 grain,
                 first_method: handlers.len(),
@@ -130,19 +150,72 @@ impl Program {
         }
         within("resident methods", handlers.len(), MAX_METHODS)?;
 
-        let mut links = Links { program: &mut program, error: None };
+        let mut links = Links::new(&mut program);
         let mut unit = CudaUnit::new(&mut links).noting_from(SMALL_STATE_BYTES + 1);
         let methods = handlers.into_iter().map(|(grain, handler)| {
-            Ok(MethodEntry { grain, cuda: (handler.cuda)(&mut unit)?, handler })
+            Ok(MethodEntry { grain, cuda: (handler.cuda)(&mut unit)?, handler, wishes: false })
         });
         let methods = methods.collect::<Result<_, ProgramError>>()?;
         let constants = unit.large_constants();
         let (handlers_source, faults) = unit.finish();
-        if let Some(error) = links.error {
+        let Links { error, wishes, .. } = links;
+        if let Some(error) = error {
             return Err(error);
         }
         within("shared tables", program.tables.len(), MAX_TABLES)?;
-        Ok(Self { methods, faults, handlers_source, constants, ..program })
+        let mut program = Self { methods, faults, handlers_source, constants, ..program };
+        if let Some(topic) = wishes {
+            program.find_wishes(topic)?;
+        }
+        Ok(program)
+    }
+
+    /// Translates each handler by itself, since they may share the function that subscribes.
+    fn find_wishes(&mut self, topic: usize) -> Result<(), ProgramError> {
+        let mut topics = BTreeSet::new();
+        for number in 0..self.methods.len() {
+            let (translate, grain) =
+                (self.methods[number].handler.cuda, self.methods[number].grain);
+            let mut links = Links::new(self);
+            translate(&mut CudaUnit::new(&mut links))?;
+            if links.wishes.is_some() {
+                topics.extend(links.topics);
+                (self.methods[number].wishes, self.grains[grain].wishes) = (true, true);
+            }
+        }
+        self.wishes = Some(Wishes { topic, topics });
+        Ok(())
+    }
+
+    /// The linker's number for a destination. It has found every one, unless the CPU twin of some CUDA C
+    /// names one that the CUDA C does not.
+    #[inline]
+    pub fn number_of(&self, to: &Destination) -> Option<u32> {
+        Some(match to {
+            Destination::Method { grain, index } => {
+                (self.grains[self.grain_number(grain.state.id)?].first_method + usize::from(*index))
+                    as u32
+            }
+            Destination::Topic(topic) => {
+                TO_TOPIC | self.topics.iter().position(|it| it == topic)? as u32
+            }
+        })
+    }
+
+    /// Does [`World::wish`] by sending, as a GPU does.
+    pub fn wish(
+        &self,
+        world: &mut dyn World,
+        topic: &Destination,
+        method: &Destination,
+        is_wanted: bool,
+    ) {
+        let wishes = self.wishes.as_ref().expect("only a translated handler can subscribe");
+        let [topic, method] = [topic, method].map(|to| self.number_of(to).unwrap_or(u32::MAX));
+        let (to, key) = (&self.topics[wishes.topic], world.key().to_vec());
+        let room = world.send(&Destination::Topic(to.clone()), to.key.size, to.message.size);
+        room.0.iter_mut().zip(key).for_each(|(room, byte)| *room = byte);
+        Wish { topic, method, is_wanted: is_wanted.into() }.store(room.1);
     }
 
     /// The number of the grain type whose state is this type.
@@ -188,22 +261,43 @@ fn within(what: &'static str, count: usize, limit: usize) -> Result<(), ProgramE
 struct Links<'a> {
     program: &'a mut Program,
     error: Option<ProgramError>,
+    /// The numbers of the topics that it was asked for, and that of [`WISHES`] if it is one.
+    topics: BTreeSet<usize>,
+    wishes: Option<usize>,
+}
+
+impl<'a> Links<'a> {
+    fn new(program: &'a mut Program) -> Self {
+        Self { program, error: None, topics: BTreeSet::new(), wishes: None }
+    }
 }
 
 impl Linker for Links<'_> {
     fn destination(&mut self, to: &Destination) -> u32 {
-        let program = &mut *self.program;
-        program.sends = true;
+        self.program.sends = true;
         match to {
-            Destination::Method { grain, index } => {
-                let Some(number) = program.grain_number(grain.state.id) else {
-                    self.error = Some(ProgramError::Unregistered(grain.name));
-                    return 0;
-                };
-                (program.grains[number].first_method + usize::from(*index)) as u32
+            Destination::Topic(topic) => {
+                _ = self.topics.insert(intern(&mut self.program.topics, topic.clone()) as usize)
             }
-            Destination::Topic(topic) => TO_TOPIC | intern(&mut program.topics, topic.clone()),
+            Destination::Method { grain, .. } if self.program.number_of(to).is_none() => {
+                self.error = Some(ProgramError::Unregistered(grain.name));
+            }
+            Destination::Method { .. } => {}
         }
+        self.program.number_of(to).unwrap_or(0)
+    }
+
+    fn wishes(&mut self) -> Option<(u32, usize)> {
+        let key = self.program.grains.iter().map(|it| it.grain.key).max_by_key(|key| key.size)?;
+        let (message, reply) = (TypeInfo::of::<Wish>(), TypeInfo::of::<()>());
+        let to = self.destination(&Destination::Topic(TopicInfo {
+            name: WISHES.into(),
+            key,
+            message,
+            reply,
+        }));
+        self.wishes = Some((to ^ TO_TOPIC) as usize);
+        Some((to, words_for(key.size)))
     }
 
     fn table(&mut self, name: &'static str, row: TypeInfo) -> u32 {

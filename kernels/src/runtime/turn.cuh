@@ -20,6 +20,14 @@ struct Turn {
 
   __device__ const void* key() const { return own_key; }
 
+  // `T` has room for the longest key of the program.
+  template <class T>
+  __device__ T padded_key() const {
+    T padded = {};
+    memcpy(&padded, own_key, 4 * rt::key_words_of(sends.type));
+    return padded;
+  }
+
   // The device's clock is made a little slow, and each launch pulls it up to the host's, so it
   // never goes back and cannot drift ahead.
   __device__ static rt::u64 slow_clock() {

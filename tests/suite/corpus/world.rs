@@ -58,6 +58,10 @@ impl World for Recorder {
         let sent = self.sent.push_mut(Sent::blank(to));
         (&mut sent.key, &mut sent.message)
     }
+
+    fn wish(&mut self, _: &Destination, _: &Destination, _: bool) {
+        unreachable!("no handler of the corpus subscribes")
+    }
 }
 
 /// Version 1 of [`EDGES`], as rows of type `T`.

@@ -3,6 +3,7 @@
 mod chat;
 mod clients;
 mod lasting;
+mod lasting_resident;
 mod lifetimes;
 mod messages;
 mod model;

@@ -174,6 +174,10 @@ impl RuntimeBuilder {
 
         let (types, options): (Vec<_>, _) = self.types.into_iter().unzip();
         let program = Arc::new(Program::link(&types)?);
+        if program.wishes.is_some() && !self.has_outputs {
+            let why = "a handler subscribes its grain, which only a `Silo` can do; start one in the place of this `Runtime`";
+            return Err(TopicError::Unfit(why.to_owned()).into());
+        }
         let routing = Routing::new(program.tables.len());
         let name = |topic: &TopicInfo| {
             routing.name(&topic.name, checked_types(Types::of(topic))?, |named| named.id)

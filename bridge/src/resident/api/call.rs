@@ -35,10 +35,28 @@ impl Target {
             Self::Topic(_) => hub.has_durable_subscribers.load(Ordering::Acquire),
             Self::Unknown(_) => false,
         };
-        if is_durable {
+        let commit = if is_durable {
             Some(hub.commits.request_after(hub, after))
         } else {
             hub.commits.of_step(hub, after)
+        };
+        if hub.program.wishes.is_some() && self.may_have_wished(hub) {
+            Some(hub.after_wishes(commit))
+        } else {
+            commit
+        }
+    }
+
+    fn may_have_wished(&self, hub: &Hub) -> bool {
+        let (program, wishes) = (&hub.program, &hub.outputs.wishes);
+        match *self {
+            // A hook runs on the host, so its wishes are known by now.
+            Self::Method(method) => {
+                program.methods[method as usize].wishes
+                    || (program.grain_of(method as usize).wishes && wishes.has_open())
+            }
+            Self::Topic(_) => wishes.has_subscribers.load(Ordering::Acquire),
+            Self::Unknown(_) => false,
         }
     }
 }
@@ -126,7 +144,7 @@ impl Sent {
 pub struct Call<R>(Calling, PhantomData<fn() -> R>);
 
 enum Calling {
-    /// To a method whose grains are not durable.
+    /// To a method whose grains are not durable, and do not subscribe themselves.
     Single(PendingSingle, usize),
     Sent(Box<Sent>),
 }

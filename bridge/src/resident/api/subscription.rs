@@ -123,6 +123,9 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
                 if is_durable {
                     hub.has_durable_subscribers.store(true, Ordering::Release);
                 }
+                if hub.program.grain_of(method).wishes {
+                    hub.outputs.wishes.has_subscribers.store(true, Ordering::Release);
+                }
                 let receiver = match reach {
                     Reach::Keyed => Receiver::Keyed { method },
                     Reach::Grain(key) => Receiver::Grain { method, key: key.clone() },

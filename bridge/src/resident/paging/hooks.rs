@@ -119,6 +119,11 @@ impl World for HookWorld<'_> {
         self.hub.now()
     }
 
+    fn wish(&mut self, topic: &Destination, method: &Destination, is_wanted: bool) {
+        let hub = self.hub;
+        hub.program.wish(self, topic, method, is_wanted);
+    }
+
     fn send(&mut self, to: &Destination, key: usize, message: usize) -> (&mut [u8], &mut [u8]) {
         let (key, last) = (words_for(key), self.sent.len());
         self.sent.push((self.hub.target_of(to), vec![0; key + words_for(message)]));

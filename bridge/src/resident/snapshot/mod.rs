@@ -5,6 +5,7 @@ pub(crate) mod batch;
 pub(crate) mod commits;
 pub(crate) mod injection;
 pub(crate) mod output;
+mod wishes;
 
 use std::fmt;
 use std::sync::{Arc, Weak};

@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 use warpgrain_kernels::runtime::cell;
 
 use super::batch::Run;
+use super::wishes::{Ungranted, Wishes};
 use crate::resident::budget::{Account, Charge};
 use crate::resident::hub::Hub;
 use crate::resident::subscribers::Queue;
@@ -41,7 +42,10 @@ pub struct Output {
 
 /// Room in a subscriber's queue, or in the budget of
 /// [`spill_bytes`](crate::resident::Limits::spill_bytes). A drop gives it back.
-pub struct Credit(Room);
+pub struct Credit(
+    Room,
+    #[expect(dead_code, reason = "its drop grants the wishes")] Option<Ungranted>,
+);
 
 enum Room {
     Budget(Charge),
@@ -70,6 +74,8 @@ enum Stream {
     Grains(usize),
     Topic(usize),
     Subscriber(u32),
+    /// Turns' subscriptions, which also keep their order with all other messages.
+    Wishes,
     Stormed(usize),
     /// Each has an error of its own.
     Failed,
@@ -79,6 +85,7 @@ enum Stream {
 pub(crate) struct Outputs {
     waiting: Mutex<Waiting>,
     arrived: Notify,
+    pub wishes: Arc<Wishes>,
 }
 
 #[derive(Default)]
@@ -104,6 +111,9 @@ impl Outputs {
             To::Method(method) | To::All(method) => {
                 Stream::Grains(hub.program.methods[method].grain)
             }
+            To::Topic(topic) if hub.program.wishes.as_ref().is_some_and(|it| it.topic == topic) => {
+                Stream::Wishes
+            }
             To::Topic(topic) => Stream::Topic(topic),
             To::Subscriber(_) => unreachable!("a subscriber's messages take its queue's room"),
         };
@@ -112,8 +122,15 @@ impl Outputs {
     }
 
     /// Adds messages for which a queue has lent its room.
-    pub(crate) fn send_for(&self, hub: &Arc<Hub>, queue: &Arc<Queue>, token: u64, run: Run<'_>) {
-        let stream = Stream::Subscriber(queue.id());
+    pub(crate) fn send_for(
+        &self,
+        hub: &Arc<Hub>,
+        queue: &Arc<Queue>,
+        (token, topic): (u64, u32),
+        run: Run<'_>,
+    ) {
+        let wishes = hub.program.wishes.as_ref().filter(|it| hub.plan.topic_ids[it.topic] == topic);
+        let stream = wishes.map_or(Stream::Subscriber(queue.id()), |_| Stream::Wishes);
         let batch = Batch::of_sizes(
             To::Subscriber(token),
             queue.sizes().expect("turns publish device data"),
@@ -147,15 +164,20 @@ impl Outputs {
 
         let mut waiting = self.waiting.lock();
         let Waiting { outputs, last } = &mut *waiting;
-        let last = last.entry((stream, run.flags & cell::FROM)).or_insert(outputs.len());
+        let key = (stream, run.flags & cell::FROM);
+        if stream == Stream::Wishes && last.get(&key).is_none_or(|&it| it + 1 < outputs.len()) {
+            last.clear();
+        }
+        let last = last.entry(key).or_insert(outputs.len());
         let is_first = outputs.is_empty();
         if !outputs.get(*last).is_some_and(is_alike) {
-            let credit = Credit(match queue {
+            let room = match queue {
                 Some(queue) => {
                     Room::Queue { hub: Arc::downgrade(hub), queue: queue.clone(), messages: 0 }
                 }
                 None => Room::Budget(hub.budget.charge(Account::Reader, 0)),
-            });
+            };
+            let credit = Credit(room, (stream == Stream::Wishes).then(|| self.wishes.begin()));
             let cause = hub.generations.cause_in(run.generation);
             *last = outputs.len();
             outputs.push(Output { batch, from, snapshot, recovered, failure, cause, credit });

@@ -219,6 +219,7 @@ pub(crate) async fn step<K: DeviceKey, R: DeviceData>(
                 .unwrap_or_else(|_| Err(own.why_closed()))
                 .map_err(failed)?;
         }
+        own.outputs.wishes.granted().await;
         // The rows are in their queues, however full. A reader that gets on paces the steps.
         for queue in served.into_values() {
             queue.until_room(true).await;

@@ -133,6 +133,7 @@ async fn edit(silo: &Silo, grain: GrainType, batch: &Batch) -> Result<Outcomes, 
         Verb::Clear => {
             let places = places_of_shards(&messages);
             let chosen = move |key: &[u8]| places[shard_of(key)].is_some();
+            silo.outbox().end_all_subscriptions(grain, &chosen).await;
             replies.fill(bytes_of(&0_usize));
             replies[0] = bytes_of(&runtime.delete_chosen(grain, chosen).await?);
         }
@@ -148,6 +149,7 @@ async fn edit(silo: &Silo, grain: GrainType, batch: &Batch) -> Result<Outcomes, 
                     let forgotten =
                         silo.reminders().forget_resident(silo, grain.state.id, key).await;
                     forgotten.map_err(|error| failure(callee, error))?;
+                    silo.outbox().end_subscriptions_of(grain, key).await;
                     runtime.delete_bytes(grain, key).await?;
                 }
             }

@@ -31,6 +31,7 @@ mod simulation;
 mod subscriptions;
 mod tables;
 mod upgrade;
+mod wishes;
 mod writer;
 
 use std::collections::{BTreeSet, HashMap};
@@ -59,11 +60,12 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use warpgrain_bridge::resident::Runtime;
 
-use crate::directory::Directory;
+use crate::directory::{Directory, Id};
 use crate::envelope::RecordKey;
 use crate::host::{Clock, Hosts};
 use crate::store::{self, StoreError, Timed};
 use crate::time::{Time, to_nanos};
+use futures::future::BoxFuture;
 
 pub(crate) struct Outbox {
     pub receivers: Arc<Receivers>,
@@ -92,6 +94,8 @@ pub(crate) struct Outbox {
     /// Of the records that the device has, by their numbers, until a snapshot has their messages.
     injected: Mutex<HashMap<u64, Rider>>,
     subscriptions: Mutex<subscriptions::Subscriptions>,
+    /// Locked after `outputs`.
+    wishes: Mutex<wishes::Unstored>,
     recall: subscriptions::Recall,
     memory: memory::Memory,
     dead: Mutex<dead::Graveyard>,
@@ -114,6 +118,10 @@ pub(crate) trait Peers: Send + Sync {
 
     /// Tells the owners of these shards that there are new records. It may get lost.
     fn hint(&self, shards: BTreeSet<usize>);
+
+    /// Tells all silos at once what the directory has of these subscriptions. The future ends once they
+    /// know, or cannot be told.
+    fn tell_of(self: Arc<Self>, subscriptions: &[Id]) -> BoxFuture<'static, ()>;
 }
 
 /// What an outbox is made from.
@@ -135,7 +143,7 @@ impl Outbox {
         let (expander, to_all) = mpsc::unbounded_channel();
         let outbox = Arc::new(Self {
             backlog: Backlog::new(parts.outbox_bytes, parts.runtime.clone()),
-            directory: Arc::new(Directory::new(&parts.receivers.program.topics)),
+            directory: Arc::new(Directory::new(&parts.receivers.program)),
             receivers: parts.receivers.into(),
             runtime: parts.runtime,
             clock: parts.clock,
@@ -153,6 +161,7 @@ impl Outbox {
             outputs: Default::default(),
             injected: Default::default(),
             subscriptions: Default::default(),
+            wishes: Default::default(),
             recall: Default::default(),
             forwarding: Default::default(),
             memory: Default::default(),

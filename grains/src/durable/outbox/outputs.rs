@@ -1,6 +1,6 @@
 //! What leaves the resident grains: sorts it, and puts what must be stored into their snapshots.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use warpgrain_bridge::resident::{Batch, Cause, Credit, Durability, Output, Snapshot, To};
@@ -10,7 +10,7 @@ use super::packing::Step;
 use super::sending::Sending;
 use super::writer::Job;
 use super::{Dead, Outbox, Receipt, Rider, must_store};
-use crate::directory::{Interest, Published};
+use crate::directory::{Id, Interest, Published};
 use crate::durable::format::{PAGE_BYTES, shard_of};
 use crate::envelope::{Envelope, OUTBOX};
 use crate::store::{Commit, Etag, Expect};
@@ -47,7 +47,7 @@ enum Waiting {
 pub struct Sent {
     pub batch: Batch,
     from: Durability,
-    snapshot: u64,
+    pub(super) snapshot: u64,
     pub recovered: bool,
     pub cause: Cause,
     pub credit: Arc<Credit>,
@@ -63,6 +63,7 @@ pub struct Sealed {
     sending: Sending,
     riders: Vec<Rider>,
     rest: Vec<Waiting>,
+    wishes: BTreeMap<Id, Option<Arc<Interest>>>,
     outbox: Arc<Outbox>,
 }
 
@@ -117,6 +118,19 @@ impl Outbox {
             members: Vec::new(),
             named: Vec::new(),
         };
+        let topic = match output.batch.to {
+            To::Subscriber(token) => Some(outputs.queues[&token].0),
+            To::Topic(topic) => Some(topic),
+            _ => None,
+        };
+        if self.receivers.program.wishes.as_ref().is_some_and(|wishes| Some(wishes.topic) == topic)
+        {
+            // A lone silo gets those of recovered turns twice.
+            if self.is_in_cluster() || matches!(output.batch.to, To::Subscriber(_)) {
+                self.grant(output);
+            }
+            return;
+        }
         let mut stored = Vec::new();
         let mut forwards = false;
         match output.batch.to {
@@ -190,6 +204,9 @@ impl Outbox {
         let live = match only {
             Some(only) => vec![Arc::new(Interest { queue: None, ..(*only).clone() })],
             None if is_exit => {
+                if audience.members.is_empty() && !output.recovered {
+                    self.runtime.count_unheard(output.batch.count);
+                }
                 audience.members.iter().filter(|it| it.goes_to_mailboxes()).cloned().collect()
             }
             // A lone silo's device has served the subscriptions of this run already.
@@ -313,8 +330,9 @@ impl Outbox {
                 }
             }
         }
+        let (commit, wishes) = self.seal_wishes(snapshot.number, commit);
         let (commit, sending) = self.send(packing, commit);
-        (commit, Sealed { sending, riders, rest, outbox: self.clone() })
+        (commit, Sealed { sending, riders, rest, wishes, outbox: self.clone() })
     }
 
     /// Forgets all that the resident grains have sent and been given, as their device has.
@@ -328,12 +346,14 @@ impl Outbox {
             std::mem::take(&mut *self.injected.lock()),
             self.runtime.take_outputs(),
         );
+        self.undo_wishes();
     }
 }
 
 impl Sealed {
     /// The snapshot is stored, by the commit with this tag if that is known.
     pub fn stored(self, etag: Option<Etag>) {
+        self.outbox.wishes_stored(self.wishes);
         self.sending.stored(etag);
         self.riders.into_iter().for_each(Rider::stored);
         for waiting in self.rest {

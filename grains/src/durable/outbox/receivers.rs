@@ -21,7 +21,6 @@ pub struct Receivers {
     pub program: Arc<Program>,
     pub hosts: Vec<Arc<HostType>>,
     /// By the program's numbers.
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub residents: Vec<ResidentType>,
     /// The resident methods by the program's numbers, and then the host methods.
     methods: Vec<Arc<Method>>,
@@ -63,6 +62,13 @@ pub enum Place {
 }
 
 impl Receivers {
+    /// The name by which addresses know a resident type. One that the program lacks has its own.
+    pub fn resident_name(&self, grain: GrainType) -> &str {
+        self.program
+            .grain_number(grain.state.id)
+            .map_or(grain.name, |number| &self.residents[number].name)
+    }
+
     /// `stored` gives the name and the durability of a resident type that has options. Volatile types
     /// that share a name go by their full paths.
     pub fn new(

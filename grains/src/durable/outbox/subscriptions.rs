@@ -134,9 +134,15 @@ impl Outbox {
 
     /// Waits until the store says whether it has a subscription.
     pub async fn read_subscription(&self, id: Id) -> Option<Interest> {
-        let key = key_of(id);
-        let record = insist(async || self.store()?.read(SUBSCRIPTIONS, &key).await).await?;
-        decode_subscription(&record.value).ok().map(|(_, interest)| interest)
+        insist(|| self.try_read_subscription(id)).await
+    }
+
+    pub(super) async fn try_read_subscription(
+        &self,
+        id: Id,
+    ) -> Result<Option<Interest>, StoreError> {
+        let record = self.store()?.read(SUBSCRIPTIONS, &key_of(id)).await?;
+        Ok(record.and_then(|it| decode_subscription(&it.value).ok()).map(|(_, interest)| interest))
     }
 
     /// Reads the store's subscriptions soon, since another node may have changed them unnoticed.

@@ -227,6 +227,8 @@ impl Checkpointer {
     /// Stores all that the archive has noted, and then lets its messages go on.
     async fn write(&mut self, tag: Option<&[u8]>) -> Result<(), StoreError> {
         let Some(archive) = &mut self.archive else { return Ok(()) };
+        // Nothing may follow from a turn before all silos know of its subscriptions.
+        self.runtime.wishes_granted().await;
         self.outbox.store_memory().await?;
         archive.write(tag).await?;
         // Of several snapshots, some may be in an earlier commit.
@@ -276,6 +278,7 @@ impl Checkpointer {
                 self.outbox.forget_residents();
                 self.on_cpu = true;
             }
+            self.outbox.recall_undone().await?;
             self.restore().await
         };
         let restored = restored.await;

@@ -97,7 +97,7 @@ impl Journal {
             return None;
         }
         let topics = cx.silo().topics();
-        let born = self.terms.map_or_else(|| topics.next_number(), |own| own.born);
+        let born = self.terms.map_or_else(|| topics.directory.next_number(), |own| own.born);
         self.terms = Some(Terms { born, ..terms });
         let append =
             topics.router.receivers().method(std::any::TypeId::of::<Self>(), Self::APPEND.index());

@@ -174,6 +174,26 @@ impl Lower<'_> {
         let mut values = self.after(Some(turn.address()), call.arguments)?.into_iter();
         let (turn, named) = (values.next().unwrap_or(turn), values.next());
         match (named, values.next_back()) {
+            (Some(topic), Some(method)) if call.name.ends_with("subscribe") => {
+                let (to, words) =
+                    self.linker.wishes().ok_or_else(|| self.unsupported(call.name))?;
+                let (to, turn) = (Value::scalar(&Type::U32, to.into()), self.simple(turn));
+                let key = match words {
+                    0 => Value::unit(),
+                    _ => self.copy(
+                        "key",
+                        Value::new(
+                            Type::U32.array(words),
+                            Kind::Turn("padded_key", turn.clone(), None),
+                        ),
+                    ),
+                };
+                let is_wanted = Value::scalar(&Type::U32, (call.name == "subscribe").into());
+                let message =
+                    Value::new(Type::U32.array(3), Kind::Build(vec![topic, method, is_wanted]));
+                self.emit(Stmt::Send { turn, to, key, message });
+                Ok(Value::unit())
+            }
             (Some(to), Some(message)) => {
                 let key = values.next().unwrap_or_else(Value::unit);
                 self.emit(Stmt::Send { turn, to, key, message });

@@ -46,6 +46,11 @@ impl World for Staging<'_> {
         *self.time.get_or_init(|| self.tile.hub.now())
     }
 
+    fn wish(&mut self, topic: &Destination, method: &Destination, is_wanted: bool) {
+        let hub = self.tile.hub;
+        hub.program.wish(self, topic, method, is_wanted);
+    }
+
     fn send(&mut self, to: &Destination, key: usize, message: usize) -> (&mut [u8], &mut [u8]) {
         let (machine, stage, target) =
             (self.tile.machine, &mut *self.stage, self.tile.hub.target_of(to));

@@ -30,7 +30,7 @@ impl Queue {
                 .lose(Loss::Undeliverable(hub.routing.name_of(topic)), run.count as u64);
         } else if let Some((_, token)) = token {
             state.lent += run.count;
-            hub.outputs.send_for(hub, self, token, run);
+            hub.outputs.send_for(hub, self, (token, topic), run);
         } else if let Some(feed) = feed {
             if !feed.exports(hub, run) {
                 state.batches.append(hub, (topic, 0), run, cause);

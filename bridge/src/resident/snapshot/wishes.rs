@@ -1,0 +1,107 @@
+//! Holds the replies of turns that may have subscribed, until the silo has put that in force.
+//!
+//! A [wish](warpgrain_kernels::grain::Wish) leaves as an output, and is granted when the silo drops
+//! that output's credit.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use warpgrain_kernels::runtime::cell;
+
+use super::commits::Commit;
+use crate::CallErrorKind;
+use crate::resident::hub::Hub;
+use crate::resident::{Runtime, until};
+
+#[derive(Default)]
+pub(crate) struct Wishes {
+    /// The next output's number, and the numbers of those that are not granted.
+    open: Mutex<(u64, BTreeSet<u64>)>,
+    has_open: AtomicBool,
+    granted: Notify,
+    /// Whether a grain type that subscribes itself has been given a route too.
+    pub has_subscribers: AtomicBool,
+}
+
+/// An output of wishes that is not granted.
+pub(crate) struct Ungranted(Arc<Wishes>, u64);
+
+impl Drop for Ungranted {
+    fn drop(&mut self) {
+        let mut open = self.0.open.lock();
+        open.1.remove(&self.1);
+        self.0.has_open.store(!open.1.is_empty(), SeqCst);
+        drop(open);
+        self.0.granted.notify_waiters();
+    }
+}
+
+impl Wishes {
+    pub(crate) fn begin(self: &Arc<Self>) -> Ungranted {
+        let (next, open) = &mut *self.open.lock();
+        *next += 1;
+        open.insert(*next - 1);
+        self.has_open.store(true, SeqCst);
+        Ungranted(self.clone(), *next - 1)
+    }
+
+    #[inline]
+    pub(crate) fn has_open(&self) -> bool {
+        self.has_open.load(SeqCst)
+    }
+
+    /// Waits for those that have reached the host so far.
+    pub(crate) async fn granted(&self) {
+        if self.has_open() {
+            let end = self.open.lock().0;
+            until(&self.granted, || self.open.lock().1.first().is_none_or(|&it| it >= end)).await;
+        }
+    }
+}
+
+impl Hub {
+    /// Ends once the wishes of all turns so far are granted, and then `commit` has ended.
+    #[cold]
+    pub(crate) fn after_wishes(self: &Arc<Self>, commit: Option<Commit>) -> Commit {
+        let ((done, verdict), hub) = (oneshot::channel(), self.clone());
+        self.tasks.spawn(async move {
+            let granted = async {
+                // A GPU's reply may come before the turn's events are read.
+                let probe = hub.probe(0, hub.generations.current(), 0).await?;
+                hub.events_handled(probe[cell::PROBE_EVENTS as usize]).await;
+                hub.outputs.wishes.granted().await;
+                match commit {
+                    Some(commit) => commit.await.unwrap_or_else(|_| Err(hub.why_closed())),
+                    None => Ok(()),
+                }
+            };
+            let timeout = hub.limits.call_timeout;
+            let granted = tokio::time::timeout(timeout, granted).await;
+            done.send(granted.unwrap_or(Err(CallErrorKind::Timeout(timeout)))).ok();
+        });
+        verdict.shared()
+    }
+}
+
+#[doc(hidden)]
+impl Runtime {
+    /// Whether turns have changed subscriptions, and that is not yet in force everywhere.
+    #[inline]
+    pub fn has_wishes(&self) -> bool {
+        self.hub().outputs.wishes.has_open()
+    }
+
+    /// Waits until all such changes so far are.
+    pub async fn wishes_granted(&self) {
+        self.hub().outputs.wishes.granted().await;
+    }
+
+    /// The number of the first snapshot that will have what happens now.
+    pub fn next_snapshot(&self) -> u64 {
+        self.hub().commits.next()
+    }
+}

@@ -1,0 +1,236 @@
+//! The subscriptions that resident turns make and end. They leave the device as outputs.
+//!
+//! A wish is in force at once. Its record goes with the snapshot that has its turn, and until then a
+//! subscription of this silo's stands in for a new one. A volatile grain has no snapshot, so its
+//! records are written by themselves.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use futures::future::OptionFuture;
+use warpgrain_bridge::resident::Durability;
+use warpgrain_bridge::topic::TopicError;
+use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
+use warpgrain_kernels::grain::Wish;
+
+use super::subscriptions::subscription_record;
+use super::{Outbox, Sent, insist};
+use crate::directory::{ANY_TYPES, Change, Grains, Id, Interest, Owner, Reach, Subscriber};
+use crate::envelope::Kind;
+use crate::store::{Commit, StoreError};
+
+/// A subscription, if it is to exist.
+type Wanted = Option<Arc<Interest>>;
+
+#[derive(Default)]
+pub struct Unstored {
+    /// Those that no snapshot has yet, by the number of the first that may.
+    unsealed: BTreeMap<(u64, Id), Wanted>,
+    /// The last for each subscription, with that number, until it is stored.
+    last: HashMap<Id, (u64, Wanted)>,
+    /// Those whose turns have been undone, until the store has said how they stand.
+    undone: HashSet<Id>,
+}
+
+impl Outbox {
+    /// Puts an output's wishes in force. Dropping it then lets their turns' replies go.
+    pub(super) fn grant(self: &Arc<Self>, output: Sent) {
+        let (mut unstored, mut changed) = (self.wishes.lock(), Vec::new());
+        for (key, wish) in output.batch.iter() {
+            let wished = self.read_wish(key, wish).and_then(|(interest, is_wanted)| {
+                if is_wanted {
+                    self.directory.check_room()?;
+                }
+                Ok(self.wish(&mut unstored, output.snapshot, interest, is_wanted))
+            });
+            match wished {
+                Ok(id) => changed.extend(id),
+                Err(error) => output.cause.fail(CallError::new(
+                    CallErrorKind::Topic(error),
+                    Outcome::Ran,
+                    "a turn's subscription",
+                )),
+            }
+        }
+        if !changed.is_empty() {
+            let outbox = self.clone();
+            self.spawn(async move {
+                outbox.make_known(&changed).await;
+                drop(output);
+            });
+        }
+    }
+
+    /// Ends the subscriptions of a resident grain that is about to be deleted.
+    pub async fn end_subscriptions_of(&self, grain: GrainType, key: &[u8]) {
+        let name = self.receivers.resident_name(grain);
+        self.end_subscriptions(name, vec![key.to_vec()], |other| other == key).await;
+    }
+
+    /// The same for all of a type's grains that are `chosen` by their keys.
+    pub async fn end_all_subscriptions(&self, grain: GrainType, chosen: impl Fn(&[u8]) -> bool) {
+        let name = self.receivers.resident_name(grain);
+        let mut keys = self.directory.keys_of(Kind::Resident, name);
+        keys.retain(|key| chosen(key));
+        self.end_subscriptions(name, keys, chosen).await;
+    }
+
+    /// `stored` has at least the chosen keys that have records.
+    async fn end_subscriptions(
+        &self,
+        name: &str,
+        stored: Vec<Vec<u8>>,
+        chosen: impl Fn(&[u8]) -> bool,
+    ) {
+        let changed = {
+            let (mut unstored, snapshot) = (self.wishes.lock(), self.runtime.next_snapshot());
+            let new = unstored.last.values().filter_map(|(_, wanted)| wanted.as_ref());
+            let new = new.filter(|it| {
+                it.grain().is_some_and(|(_, grain, key)| grain == name && chosen(key))
+            });
+            let stored =
+                stored.iter().flat_map(|key| self.directory.stored_for(Kind::Resident, name, key));
+            let all = Vec::from_iter(new.cloned().chain(stored));
+            let end = |interest| {
+                self.wish(&mut unstored, snapshot, Arc::unwrap_or_clone(interest), false)
+            };
+            Vec::from_iter(all.into_iter().filter_map(end))
+        };
+        if !changed.is_empty() {
+            self.make_known(&changed).await;
+        }
+    }
+
+    fn read_wish(&self, key: &[u8], wish: &[u8]) -> Result<(Interest, bool), TopicError> {
+        let Some((topic, method, is_wanted)) = Wish::read(wish, &self.receivers.program) else {
+            return Err(TopicError::Unfit(
+                "it names no topic and method of the program".to_owned(),
+            ));
+        };
+        let (key, method) = (
+            &key[..self.receivers.program.grain_of(method).grain.key.size],
+            self.receivers.resident(method),
+        );
+        let grains = Grains {
+            address: method.address.clone(),
+            durability: method.durability,
+            reach: Reach::One(key.into()),
+        };
+        let topic = self.directory.handlers_topics[topic].name.clone();
+        Ok((
+            Interest::lasting(
+                topic,
+                ANY_TYPES,
+                Subscriber::Grains(grains),
+                self.directory.next_number(),
+            ),
+            is_wanted,
+        ))
+    }
+
+    /// Gives the subscription's id, unless nothing changes.
+    fn wish(
+        &self,
+        unstored: &mut Unstored,
+        snapshot: u64,
+        interest: Interest,
+        is_wanted: bool,
+    ) -> Option<Id> {
+        let id = interest.record_id().expect("one grain's has a record");
+        let exists = match unstored.last.get(&id) {
+            Some((_, wanted)) => wanted.is_some(),
+            None => self.directory.get(Owner::Store, id).is_some(),
+        };
+        if !unstored.undone.remove(&id) && exists == is_wanted {
+            return None;
+        }
+        let durability =
+            interest.grains().and_then(|it| self.receivers.at(&it.address)).map(|it| it.durability);
+        let wanted = is_wanted.then(|| Arc::new(interest));
+        if durability.is_none_or(|it| it == Durability::Volatile) {
+            self.directory.apply(Owner::ThisSilo, &[Change::Stored(id, wanted.clone())]);
+            self.remember_subscription(id, wanted);
+        } else {
+            self.directory.apply(
+                Owner::ThisSilo,
+                &[Change::Own(id, wanted.clone()), Change::Stored(id, None)],
+            );
+            // A deletion and a turn draw their numbers apart.
+            let snapshot = unstored.last.get(&id).map_or(snapshot, |last| snapshot.max(last.0));
+            unstored.unsealed.insert((snapshot, id), wanted.clone());
+            unstored.last.insert(id, (snapshot, wanted));
+        }
+        Some(id)
+    }
+
+    async fn make_known(&self, changed: &[Id]) {
+        if let Err(error) = self.store_memory().await {
+            warpgrain_bridge::throttled!(warn, "a subscription is not stored yet: {error}");
+        }
+        OptionFuture::from(self.peers().map(|peers| peers.tell_of(changed))).await;
+    }
+
+    /// Adds the records that go with a snapshot. Gives what [`Self::wishes_stored`] needs.
+    pub(super) fn seal_wishes(
+        &self,
+        snapshot: u64,
+        commit: Commit,
+    ) -> (Commit, BTreeMap<Id, Wanted>) {
+        let mut unstored = self.wishes.lock();
+        let due = unstored.unsealed.extract_if(..(snapshot + 1, [0; 2]), |_, _| true);
+        let mut sealed = BTreeMap::new();
+        sealed.extend(due.map(|((_, id), wanted)| (id, wanted)));
+        (
+            sealed
+                .iter()
+                .fold(commit, |commit, (id, it)| subscription_record(commit, *id, it.as_deref())),
+            sealed,
+        )
+    }
+
+    /// Ends the stand-ins of those that no later wish has replaced.
+    pub(super) fn wishes_stored(&self, sealed: BTreeMap<Id, Wanted>) {
+        let (mut unstored, mut changed) = (self.wishes.lock(), Vec::new());
+        for (id, wanted) in sealed {
+            let is_last = |(snapshot, last): &(u64, Wanted)| {
+                *last == wanted && !unstored.unsealed.contains_key(&(*snapshot, id))
+            };
+            if unstored.last.get(&id).is_some_and(is_last) {
+                unstored.last.remove(&id);
+                self.directory
+                    .apply(Owner::ThisSilo, &[Change::Stored(id, wanted), Change::Own(id, None)]);
+                changed.push(id);
+            }
+        }
+        drop(unstored);
+        if let Some(peers) = self.peers().filter(|_| !changed.is_empty()) {
+            drop(peers.tell_of(&changed));
+        }
+    }
+
+    /// For grains that go back to what is stored: so do their subscriptions, soon.
+    pub(super) fn undo_wishes(self: &Arc<Self>) {
+        let (Unstored { unsealed, last, undone }, outbox) =
+            (&mut *self.wishes.lock(), self.clone());
+        unsealed.clear();
+        undone.extend(last.drain().map(|(id, _)| id));
+        self.spawn(async move { insist(|| outbox.recall_undone()).await });
+    }
+
+    /// Ends once they have.
+    pub async fn recall_undone(&self) -> Result<(), StoreError> {
+        let undone = self.wishes.lock().undone.clone();
+        for id in undone {
+            let stored = self.try_read_subscription(id).await?.map(Arc::new);
+            let mut unstored = self.wishes.lock();
+            if unstored.undone.remove(&id) {
+                self.directory
+                    .apply(Owner::ThisSilo, &[Change::Stored(id, stored), Change::Own(id, None)]);
+                drop(unstored);
+                drop(self.peers().map(|peers| peers.tell_of(&[id])));
+            }
+        }
+        Ok(())
+    }
+}
