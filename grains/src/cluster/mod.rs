@@ -8,6 +8,7 @@
 // node over `transport`, and the router serves it there, with `serve` for what only a node knows. Stored
 // messages go through the database, by way of `outbox`.
 
+mod client_publishes;
 mod client_streams;
 mod frame;
 mod front;

@@ -10,6 +10,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{Notify, oneshot, watch};
 use warpgrain_bridge::Device;
 
+use super::client_publishes::HeldPublishes;
 use super::client_streams::ClientStreams;
 use super::leave::Losses;
 use super::limits::{CONNECT_TIMEOUT, COURTESY, MOST_THREADS};
@@ -34,6 +35,7 @@ pub(crate) struct Node {
     pub routes: RwLock<Routes>,
     pub catalog: Arc<Receivers>,
     pub client_streams: ClientStreams,
+    pub(super) held_publishes: HeldPublishes,
     pub roster: Roster,
     pub(super) losses: Mutex<Losses>,
     /// How many host shards it has handed over.
@@ -177,6 +179,7 @@ impl Node {
         let node = Arc::new(Self {
             routes: RwLock::new(Routes::new(view)),
             catalog,
+            held_publishes: HeldPublishes::default(),
             roster: Roster::default(),
             losses: Mutex::default(),
             hosts_given: 0.into(),

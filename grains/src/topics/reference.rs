@@ -19,7 +19,7 @@ use warpgrain_bridge::resident::{
 };
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{
-    CallError, CallErrorKind, DeviceData, DeviceKey, FixedString, Outcome, Topic, TypeInfo,
+    CallError, CallErrorKind, DeviceData, DeviceKey, FixedString, Topic, TypeInfo,
 };
 
 use super::sending::{self, Publication};
@@ -265,7 +265,7 @@ macro_rules! methods {
             ) -> Result<Publication<T>, CallErrorKind> {
                 let (topic, name) = (self.parts().1.name(), std::any::type_name::<M>());
                 let (audience, published) = (audience?, published(topic, self.form(), name, Self::write(messages))?);
-                Ok(Publication { audience, published, on_device })
+                Ok(Publication { audience, published, types: Types::of::<M, K, R>(), on_device })
             }
 
             #[inline(never)]
@@ -282,10 +282,7 @@ macro_rules! methods {
                 let (silo, topic) = self.parts();
                 match self.publication(audience, messages, Self::ask_on_device()) {
                     Ok(publication) => Flight::round(sending::ask(silo, publication)),
-                    Err(kind) => {
-                        let refusal = CallError::new(kind, Outcome::DidNotRun, topic.name());
-                        Flight::ended(Answers::refused(messages.len(), refusal))
-                    }
+                    Err(kind) => Flight::ended(sending::refused_asks(messages.len(), kind, topic.name())),
                 }
             }
 

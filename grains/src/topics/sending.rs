@@ -11,7 +11,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Outcome, Overload};
 
 use super::Topics;
 use super::fan_out::{Purpose, of_many};
-use crate::directory::{Audience, Interest, Published, Reach};
+use crate::directory::{Audience, Interest, Published, Reach, Types};
 use crate::durable::outbox::Packing;
 use crate::host::outgoing::{self, Route};
 use crate::host::{self, Deadline};
@@ -23,6 +23,8 @@ use crate::silo::Silo;
 pub(super) struct Publication<F> {
     pub audience: Arc<Audience>,
     pub published: Published,
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    pub types: Types,
     /// Hands them to a lone silo's device under a name, if they are device data.
     pub on_device: Option<fn(&Sender, &str, &Published) -> F>,
 }
@@ -59,13 +61,45 @@ pub(super) fn publish(silo: &Silo, publication: Publication<PublishMany>) -> Cou
 }
 
 fn publish_now(silo: &Silo, publication: Publication<PublishMany>) -> Counts {
+    in_order(silo, publication, publish_from, refused)
+}
+
+/// Sends at once, unless the silo is a client that may not know all subscribers.
+#[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
+fn in_order<F: 'static, T: Send + 'static>(
+    silo: &Silo,
+    publication: Publication<F>,
+    send: fn(&Silo, Publication<F>, Source) -> BoxFuture<'static, T>,
+    refused: fn(usize, CallErrorKind, &str) -> T,
+) -> BoxFuture<'static, T> {
+    let source = silo.source();
+    #[cfg(feature = "cluster")]
+    if let Some(node) = silo.node().filter(|node| node.holds_publishes()) {
+        let Publication { published, types, .. } = &publication;
+        let (count, topic, types) = (published.len(), published.topic.clone(), *types);
+        let (own, terms) = (silo.same_sender(), (published.bytes(), source.deadline));
+        let sent = node.hold_publish(terms, move || {
+            let audience = own.topics().audience(&publication.published.topic, &types)?;
+            Ok(send(&own, Publication { audience, ..publication }, source))
+        });
+        return Box::pin(async move {
+            match sent.await.flatten() {
+                Ok(outcomes) => outcomes.await,
+                Err(kind) => refused(count, kind, &topic),
+            }
+        });
+    }
+    send(silo, publication, source)
+}
+
+fn publish_from(silo: &Silo, publication: Publication<PublishMany>, source: Source) -> Counts {
     let Publication { audience, published, .. } = &publication;
     let (topics, count) = (silo.topics().clone(), published.len());
     let members = match silo.refusal_of_sends().map_or_else(|| topics.admit(&publication), Err) {
         Ok(members) => members,
         Err(kind) => return Box::pin(ready(refused(count, kind, &published.topic))),
     };
-    let (source, recovered) = (silo.source(), host::in_recovered_turn());
+    let recovered = host::in_recovered_turn();
     if let Some(cause) =
         source.cause.clone().filter(|_| recovered && !audience.remembered.is_empty())
     {
@@ -98,9 +132,25 @@ fn publish_now(silo: &Silo, publication: Publication<PublishMany>) -> Counts {
     })
 }
 
+pub(super) fn refused_asks<R: DeviceData>(
+    count: usize,
+    kind: CallErrorKind,
+    topic: &str,
+) -> Answers<R> {
+    Answers::refused(count, CallError::new(kind, Outcome::DidNotRun, topic))
+}
+
 pub(super) fn ask<R: DeviceData>(
     silo: &Silo,
     publication: Publication<AskMany<R>>,
+) -> BoxFuture<'static, Answers<R>> {
+    in_order(silo, publication, ask_from, refused_asks)
+}
+
+fn ask_from<R: DeviceData>(
+    silo: &Silo,
+    publication: Publication<AskMany<R>>,
+    source: Source,
 ) -> BoxFuture<'static, Answers<R>> {
     let Publication { audience, published, .. } = &publication;
     let obstacle = match silo.is_closed_to_caller() {
@@ -110,13 +160,10 @@ pub(super) fn ask<R: DeviceData>(
     };
     let members = match obstacle.map_or_else(|| silo.topics().admit(&publication), Err) {
         Ok(members) => members,
-        Err(kind) => {
-            let refusal = CallError::new(kind, Outcome::DidNotRun, &*published.topic);
-            return Box::pin(ready(Answers::refused(published.len(), refusal)));
-        }
+        Err(kind) => return Box::pin(ready(refused_asks(published.len(), kind, &published.topic))),
     };
     let (on_device, audience) = (publication.hand_to_device(silo), audience.clone());
-    let source = (silo.source(), host::in_recovered_turn());
+    let source = (source, host::in_recovered_turn());
     let heard = silo.topics().fan_out(published, members, Purpose::Ask, source);
     Box::pin(async move {
         let (heard, on_device) = futures::join!(heard, OptionFuture::from(on_device));

@@ -1,7 +1,10 @@
 //! A cluster's client opens streams.
 
 use futures::StreamExt;
-use warpgrain::{CallErrorKind, Device, Overflow, Overload, QueueOptions, Subscriber, Topic};
+use warpgrain::{
+    CallErrorKind, Device, Outcome, Overflow, Overload, QueueOptions, Subscriber, Topic,
+};
+use warpgrain_tests::proxy::{Link, Proxy};
 
 use super::{builder, cluster, pair_and_client};
 
@@ -77,5 +80,44 @@ fn its_publishes_reach_a_node_that_has_just_started_postgres() {
         let second = start(cluster(&url).await).await;
         let _stream = second.topic(LINES).stream().await.unwrap();
         assert_eq!(client.topic(LINES).publish(1, String::new()).await.unwrap(), 1);
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn its_publishes_wait_while_it_may_have_missed_a_subscription_postgres() {
+    warpgrain_tests::within(180, async || {
+        let url = warpgrain_tests::postgres::url();
+        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let proxy = Proxy::to(address).await;
+        let start = async |cluster| {
+            builder(Device::Cpu).grain::<Nobody>().cluster(cluster).start().await.unwrap()
+        };
+        let node =
+            start(cluster(&url).await.listen(address).advertise(proxy.address.to_string())).await;
+        let client = start(cluster(&url).await.client()).await;
+        let hasty = client.with_timeout(std::time::Duration::from_millis(200));
+        client.grain::<Nobody>(0).rest().await.unwrap();
+
+        proxy.set(Link::Cut);
+        while !hasty
+            .grain::<Nobody>(0)
+            .rest()
+            .await
+            .is_err_and(|it| it.outcome() == Outcome::DidNotRun)
+        {}
+        let mut stream = node.topic(LINES).stream().await.unwrap();
+        let first = client.topic(LINES).publish(1, String::new());
+        let late = hasty.topic(LINES).publish(2, String::new()).await.unwrap_err();
+        assert!(matches!(late.kind(), CallErrorKind::Unreachable(_)), "{late}");
+        assert_eq!(late.outcome(), Outcome::DidNotRun);
+        let asked = client.topic(LINES).ask(3, String::new());
+
+        proxy.set(Link::Open);
+        assert_eq!(first.await.unwrap(), 1);
+        assert_eq!(stream.next().await.unwrap().key, 1);
+        let question = stream.next().await.unwrap();
+        question.responder.reply(question.key.into());
+        assert_eq!(asked.await.unwrap().remove(0).unwrap(), 3);
     });
 }

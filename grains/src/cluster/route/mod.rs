@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use link::Link;
-pub use op::{Op, Slice};
+pub use op::{Op, Room, Slice};
 pub use ways::Parting;
 
 use super::membership::{NodeId, SHARDS, View};

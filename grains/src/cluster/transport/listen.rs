@@ -38,7 +38,8 @@ impl Listener {
             .max_frame_size(HTTP_FRAME_BYTES)
             .max_concurrent_streams(1)
             .http2_keepalive_interval(Some(PING_PERIOD))
-            .http2_keepalive_timeout(Some(PING_TIMEOUT));
+            // A client must know that its link is dead before a subscription stops waiting for it.
+            .http2_keepalive_timeout(Some(PING_TIMEOUT + 2 * PING_PERIOD));
         if let Some(tls) = tls {
             server = server.tls_config(tls.for_server()).map_err(|error| explain(&error))?;
         }

@@ -34,6 +34,8 @@ pub struct Subscriptions {
 pub struct Recall {
     doubts: AtomicU64,
     read_at: tokio::sync::Mutex<Option<u64>>,
+    /// That number again, for those who cannot wait for the lock.
+    cleared: AtomicU64,
 }
 
 fn key_of(id: Id) -> Vec<u8> {
@@ -153,6 +155,12 @@ impl Outbox {
         self.spawn(async move { insist(|| outbox.recall_subscriptions()).await });
     }
 
+    /// Whether that reading is still to come.
+    #[cfg(feature = "cluster")]
+    pub fn doubts_subscriptions(&self) -> bool {
+        self.recall.cleared.load(SeqCst) < self.recall.doubts.load(SeqCst) && self.has_store()
+    }
+
     /// Reads the store's subscriptions, unless the directory is known to have them.
     pub async fn recall_subscriptions(&self) -> Result<(), StoreError> {
         let Ok(store) = self.store() else { return Ok(()) };
@@ -193,6 +201,7 @@ impl Outbox {
         self.directory
             .replace(Owner::LastRun, remembered.into_iter().map(|(id, it)| (id, it.0)).collect());
         *read_at = Some(doubts);
+        self.recall.cleared.store(doubts, SeqCst);
         Ok(())
     }
 }

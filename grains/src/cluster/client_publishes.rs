@@ -1,0 +1,91 @@
+//! Holds a client's publishes while it may have missed a subscription.
+//!
+//! A subscription waits for all nodes, but not for a client whose link is down. So that client waits
+//! instead, until it has heard from every node again.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use futures::FutureExt;
+use futures::future::OptionFuture;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout_at};
+use warpgrain_bridge::{CallErrorKind, Overload};
+
+use super::Node;
+use super::limits::{CALL_WEIGHT, MOST_IN_FLIGHT, TICK};
+use super::route::Room;
+use crate::host::Deadline;
+
+#[derive(Default)]
+pub struct HeldPublishes {
+    weight: Arc<AtomicUsize>,
+    /// Ends once the last has been sent, or has failed.
+    last: Mutex<Option<oneshot::Receiver<()>>>,
+}
+
+impl Node {
+    /// Whether a publish has to [wait](Self::hold_publish).
+    pub fn holds_publishes(&self) -> bool {
+        !self.is_node()
+            && (self.held_publishes.weight.load(SeqCst) > 0 || self.why_unsure().is_some())
+    }
+
+    /// Runs `send` once the directory is whole, and the earlier ones have run.
+    pub fn hold_publish<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+        self: &Arc<Self>,
+        (bytes, deadline): (usize, Deadline),
+        send: F,
+    ) -> impl Future<Output = Result<T, CallErrorKind>> + Send + use<T, F> {
+        let (held, node, (outcome, heard)) =
+            (&self.held_publishes, self.clone(), oneshot::channel());
+        let room = Room(held.weight.clone(), CALL_WEIGHT + bytes);
+        if room.0.fetch_add(room.1, SeqCst) > MOST_IN_FLIGHT {
+            drop(outcome.send(Err(CallErrorKind::Overloaded(Overload::Waiting))));
+        } else {
+            let (done, next) = oneshot::channel();
+            let before = OptionFuture::from(held.last.lock().replace(next)).shared();
+            self.tasks.spawn(async move {
+                let is_due = before.clone().then(|_| node.until_sure());
+                let sent =
+                    timeout_at(deadline.at.into(), is_due).await.map(|()| send()).map_err(|_| {
+                        let why = node
+                            .why_unsure()
+                            .unwrap_or_else(|| "earlier publishes wait".to_owned());
+                        CallErrorKind::Unreachable(format!(
+                            "not sent within {:?}: {why}",
+                            deadline.allowed
+                        ))
+                    });
+                drop(outcome.send(sent));
+                before.await;
+                drop((room, done));
+            });
+        }
+        heard.map(|outcome| outcome.unwrap_or(Err(CallErrorKind::ShutDown)))
+    }
+
+    async fn until_sure(&self) {
+        while self.why_unsure().is_some() {
+            sleep(TICK).await;
+        }
+    }
+
+    /// What the directory may lack.
+    fn why_unsure(&self) -> Option<String> {
+        let routes = self.routes.read();
+        let unlinked =
+            routes.view.nodes.iter().find(|it| !it.leaving && routes.link(it.id).is_none());
+        match unlinked.filter(|_| !routes.stopped) {
+            Some(node) => Some(format!(
+                "the node at {} may have new subscribers, and cannot be reached",
+                node.profile.address
+            )),
+            None => self
+                .outbox()
+                .doubts_subscriptions()
+                .then(|| "the stored subscriptions have not been read".to_owned()),
+        }
+    }
+}
