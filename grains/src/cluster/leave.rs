@@ -36,7 +36,7 @@ impl Losses {
 impl Routes {
     /// The shards of this node that another could take.
     fn to_hand_over(&self, kind: Kind) -> impl Iterator<Item = usize> {
-        let can_go = self.view.me.is_some() && self.has_heir(kind);
+        let can_go = self.view.me.is_some() && self.view.has_heir(kind);
         kind.shards().filter(move |&shard| {
             can_go && (self.terms[shard].is_some() || self.view.slots[shard].owner == self.view.me)
         })
@@ -50,7 +50,7 @@ impl Node {
         *self.losses.lock() = Losses::default();
         self.is_giving_paused.store(true, SeqCst);
         self.membership.begin_leave();
-        if [Kind::Host, Kind::Resident].iter().any(|&kind| self.routes.read().has_heir(kind)) {
+        if [Kind::Host, Kind::Resident].iter().any(|&kind| self.routes.read().view.has_heir(kind)) {
             let looked_again = async {
                 sleep(LEAVE_PAUSE).await;
                 let mut followed = self.followed.subscribe();

@@ -24,6 +24,8 @@ mod route;
 mod serve;
 mod settings;
 mod shards;
+#[cfg(test)]
+mod simulation;
 mod subscriptions;
 mod tables;
 mod tls;

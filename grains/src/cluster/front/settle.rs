@@ -99,7 +99,7 @@ impl Node {
             let has_left_all = {
                 let routes = self.routes.read();
                 !routes.open.contains(&true)
-                    && [Kind::Host, Kind::Resident].iter().any(|&it| routes.has_heir(it))
+                    && [Kind::Host, Kind::Resident].iter().any(|&it| routes.view.has_heir(it))
             };
             if peers.is_empty() || has_left_all || !self.is_node() {
                 return Ok(());

@@ -5,9 +5,11 @@
 //! asks the database, and this file runs the rounds, on the store's threads.
 
 mod ledger;
-mod limits;
+pub(super) mod limits;
+#[cfg(test)]
+pub(super) mod model;
 mod placement;
-mod tenure;
+pub(super) mod tenure;
 #[cfg(test)]
 mod tests;
 mod view;

@@ -4,12 +4,7 @@
 //! that comes raises no other's quota, and one that goes lowers none. A node keeps what it has up
 //! to its quota, so a join moves shards only to the newcomer, and a leave only the leaver's.
 
-use std::ops::Range;
-
-use super::view::{Node, NodeId, SHARDS, Slot};
-
-const RESIDENT: Range<usize> = 0..SHARDS / 2;
-const HOST: Range<usize> = SHARDS / 2..SHARDS;
+use super::view::{Node, NodeId, Slot};
 
 /// What one node is to do.
 #[derive(Debug, Default, PartialEq)]
@@ -24,7 +19,8 @@ pub struct Moves {
 /// Nodes that see the same `nodes` and owners take different shards.
 pub fn moves(me: Option<NodeId>, nodes: &[Node], slots: &[Slot]) -> Moves {
     let mut moves = Moves { settled: true, ..Moves::default() };
-    for (half, weights) in [(RESIDENT, resident_weights(nodes)), (HOST, host_weights(nodes))] {
+    let (residents, hosts) = (0..slots.len() / 2, slots.len() / 2..slots.len());
+    for (half, weights) in [(residents, resident_weights(nodes)), (hosts, host_weights(nodes))] {
         let owned_by = |owner| half.clone().filter(move |&shard| slots[shard].owner == owner);
         let mut free = owned_by(None);
         for (node, quota) in nodes.iter().zip(quotas(&weights, half.len())) {

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use super::limits::{BUSY_PAUSE, DEFAULT_LEASE, Timing};
+use super::model::Leases;
 use super::tenure::{Request, Roll, Tenure};
-use super::view::{Node, NodeId, Profile, SHARDS, Slot, View};
+use super::view::{Node, NodeId, Profile, SHARDS, View};
 use crate::store::Epoch;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -16,9 +17,7 @@ const HALF: usize = SHARDS / 2;
 struct World {
     now: Instant,
     rng: Rng,
-    /// The database: each node with the end of its lease, and the shards.
-    nodes: BTreeMap<NodeId, (Node, Instant)>,
-    slots: Vec<Slot>,
+    leases: Leases,
     processes: BTreeMap<NodeId, Process>,
     /// Requests that their nodes have given up, and that may still arrive.
     strays: Vec<Request>,
@@ -42,17 +41,16 @@ impl Process {
             let slot = view.slots[shard];
             let released =
                 self.released.contains(&Epoch { shard: shard as u32, number: slot.epoch });
-            slot.owner == view.me && view.serve_until > Some(now) && !(slot.give_up && released)
+            slot.owner == view.me && view.has_lease(now) && !(slot.give_up && released)
         })
     }
 }
 
 impl World {
     fn new(seed: u64) -> Self {
-        let (now, rng, slots) =
-            (Instant::now(), Rng::with_seed(seed), vec![Slot::default(); SHARDS]);
-        let (nodes, processes, strays) = Default::default();
-        Self { now, rng, nodes, slots, processes, strays, faults: 0, started: 0 }
+        let (rng, leases) = (Rng::with_seed(seed), Leases::new(SHARDS, DEFAULT_LEASE));
+        let (processes, strays) = Default::default();
+        Self { now: Instant::now(), rng, leases, processes, strays, faults: 0, started: 0 }
     }
 
     fn start(&mut self, host_weight: u32, resident_weight: u32, resident_reserve: bool) -> NodeId {
@@ -72,29 +70,16 @@ impl World {
         self.processes.get_mut(&id).unwrap().tenure.node.as_mut().unwrap()
     }
 
-    fn apply(&mut self, Request { node, release, expel, take }: Request) -> Roll {
-        let (me, now) = (node.id, self.now);
-        self.nodes.insert(me, (node, now + DEFAULT_LEASE));
-        self.nodes.retain(|id, (_, ends)| !expel.contains(id) || *ends >= now);
-        for Epoch { shard, number } in release {
-            let slot = &mut self.slots[shard as usize];
-            slot.owner = slot.owner.filter(|&owner| (owner, slot.epoch) != (me, number));
+    fn apply(&mut self, request: Request) -> Roll {
+        let (me, before) = (request.node.id, self.leases.slots.clone());
+        let (roll, _) = self.leases.round(request, self.now);
+        for shard in (0..SHARDS).filter(|&shard| roll.slots[shard].epoch != before[shard].epoch) {
+            // Its own earlier epoch is the node's to end.
+            let is_served =
+                self.processes.iter().any(|(&id, it)| id != me && it.serves(shard, self.now));
+            assert!(!is_served, "shard {shard} was given away while it was served");
         }
-        self.slots
-            .iter_mut()
-            .for_each(|it| it.owner = it.owner.filter(|id| self.nodes.contains_key(id)));
-        for shard in take {
-            if self.slots[shard].owner.is_none() {
-                let served = self.processes.values().any(|process| process.serves(shard, now));
-                // Its own earlier epoch is the node's to end.
-                let by_me = self.processes.get(&me).is_some_and(|it| it.serves(shard, now));
-                assert!(!served || by_me, "shard {shard} was given away while it was served");
-                self.slots[shard] =
-                    Slot { owner: Some(me), epoch: self.slots[shard].epoch + 1, give_up: false };
-            }
-        }
-        let nodes = self.nodes.values().map(|(node, ends)| (node.clone(), *ends - now));
-        Roll { nodes: nodes.collect(), slots: self.slots.clone() }
+        roll
     }
 
     fn tick(&mut self) {
@@ -187,7 +172,7 @@ fn shares_follow_weights_and_only_the_needed_shards_move() {
     for seed in 0..6 {
         let mut world = World::new(seed);
         for _ in 0..7 {
-            let before = world.slots.clone();
+            let before = world.leases.slots.clone();
             let leaves = world.processes.len() > 1 && world.rng.u8(..3) == 0;
             let (host, resident) = (world.rng.u32(1..9), world.rng.u32(1..81));
             let changed = match world.rng.choice(world.processes.keys().copied()) {
@@ -196,7 +181,8 @@ fn shares_follow_weights_and_only_the_needed_shards_move() {
             };
             world.node(changed).leaving = leaves;
             world.run(4);
-            for (old, new) in before.iter().zip(&world.slots).filter(|(old, new)| old != new) {
+            for (old, new) in before.iter().zip(&world.leases.slots).filter(|(old, new)| old != new)
+            {
                 assert_eq!(
                     if leaves { old.owner } else { new.owner },
                     Some(changed),
@@ -207,12 +193,13 @@ fn shares_follow_weights_and_only_the_needed_shards_move() {
             if leaves {
                 assert_eq!(world.served(changed), [0, 0]);
                 world.processes.remove(&changed);
-                world.nodes.remove(&changed);
+                world.leases.nodes.remove(&changed);
             }
             let weights = |node: &Node| [node.profile.resident_weight, node.profile.host_weight];
             for half in 0..2 {
-                let total: u32 = world.nodes.values().map(|(node, _)| weights(node)[half]).sum();
-                for (node, _) in world.nodes.values() {
+                let total: u32 =
+                    world.leases.nodes.values().map(|(node, _)| weights(node)[half]).sum();
+                for (node, _) in world.leases.nodes.values() {
                     let fair = HALF as f64 * f64::from(weights(node)[half]) / f64::from(total);
                     assert!((world.served(node.id)[half] as f64 - fair).abs() < 2.0, "seed {seed}");
                 }
@@ -250,11 +237,11 @@ fn an_outage_of_the_database_stops_all_nodes_and_moves_nothing() {
     let mut world = World::new(0);
     let nodes = [(); 3].map(|()| world.start(1, 1, false));
     world.run(5);
-    let before = world.slots.clone();
+    let before = world.leases.slots.clone();
     world.now += DEFAULT_LEASE;
     assert_eq!(nodes.map(|id| world.served(id)), [[0, 0]; 3]);
     world.now += DEFAULT_LEASE;
     world.processes.get_mut(&nodes[2]).unwrap().next_round = world.now + TICK * 20;
     world.run(5);
-    assert!(world.all_are_served_once() && world.slots == before);
+    assert!(world.all_are_served_once() && world.leases.slots == before);
 }

@@ -1,5 +1,7 @@
 //! What a node knows of its cluster.
 
+use crate::envelope::Kind;
+use crate::store::Epoch;
 use std::time::Instant;
 
 /// How many shards are leased. The first half holds resident grains, and the second host grains.
@@ -48,4 +50,30 @@ pub struct View {
     pub nodes: Vec<Node>,
     /// By shard.
     pub slots: Vec<Slot>,
+}
+
+impl View {
+    pub fn has_lease(&self, now: Instant) -> bool {
+        self.serve_until.is_some_and(|until| now < until)
+    }
+
+    /// Whether the epoch is this node's, and not over.
+    pub fn owns(&self, epoch: Epoch) -> bool {
+        let slot = self.slots[epoch.shard as usize];
+        self.me.is_some() && (slot.owner, slot.epoch) == (self.me, epoch.number)
+    }
+
+    /// Whether another node that stays could take shards of this kind.
+    pub fn has_heir(&self, kind: Kind) -> bool {
+        self.nodes.iter().any(|node| node.hosts(kind) && !node.leaving && Some(node.id) != self.me)
+    }
+}
+
+impl Node {
+    pub fn hosts(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::Host => self.profile.host_weight > 0,
+            Kind::Resident => self.profile.resident_weight > 0,
+        }
+    }
 }

@@ -72,7 +72,7 @@ impl Routes {
     }
 
     pub fn has_lease(&self) -> bool {
-        self.view.serve_until.is_some_and(|until| Instant::now() < until)
+        self.view.has_lease(Instant::now())
     }
 
     /// Tells which shards take messages on this node now.
@@ -103,22 +103,7 @@ impl Routes {
         self.links.get(&peer)
     }
 
-    /// Whether another node that stays could take shards of this kind.
-    pub fn has_heir(&self, kind: Kind) -> bool {
-        self.view
-            .nodes
-            .iter()
-            .any(|node| hosts(node, kind) && !node.leaving && Some(node.id) != self.view.me)
-    }
-
     pub fn is_rescued(&self, shard: usize) -> bool {
         self.rescued.as_ref().is_some_and(|rescued| rescued[shard])
-    }
-}
-
-fn hosts(node: &super::membership::Node, kind: Kind) -> bool {
-    match kind {
-        Kind::Host => node.profile.host_weight > 0,
-        Kind::Resident => node.profile.resident_weight > 0,
     }
 }

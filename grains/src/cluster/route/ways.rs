@@ -166,12 +166,12 @@ impl Node {
         for kind in [Kind::Host, Kind::Resident] {
             let view = routes.view.clone();
             let is_able =
-                view.nodes.iter().any(|node| Some(node.id) == view.me && super::hosts(node, kind));
+                view.nodes.iter().any(|node| Some(node.id) == view.me && node.hosts(kind));
             let is_orphan = |shard: &usize| is_wanted[*shard] && view.slots[*shard].owner.is_none();
             for shard in kind
                 .shards()
                 .filter(is_orphan)
-                .filter(|_| !routes.has_heir(kind))
+                .filter(|_| !routes.view.has_heir(kind))
                 .collect::<Vec<_>>()
             {
                 match routes.rescued.as_mut().filter(|_| is_able) {

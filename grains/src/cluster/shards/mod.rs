@@ -7,6 +7,7 @@
 mod handoffs;
 mod holds;
 mod hosts;
+pub(super) mod plan;
 mod queued;
 mod residents;
 mod term;
@@ -18,6 +19,7 @@ pub(crate) use holds::Holds;
 pub(crate) use term::{Phase, Term};
 use tokio::time::sleep;
 
+use self::plan::{Move, Planner, Standing};
 use super::Node;
 use super::limits::{DRAIN_TIMES, REST_SHARE, RETRY_PAUSES, UNFIT_PAUSE};
 use super::membership::SHARDS;
@@ -57,12 +59,10 @@ impl Node {
             };
             if !is_same {
                 self.reroute(|routes| {
-                    for (shard, slot) in view.slots.iter().enumerate() {
-                        let Some(term) = &routes.terms[shard] else { continue };
-                        if slot.owner != view.me || slot.epoch != term.epoch.number {
-                            term.end();
-                            routes.open[shard] = false;
-                        }
+                    for term in routes.terms.iter().flatten().filter(|term| !view.owns(term.epoch))
+                    {
+                        term.end();
+                        routes.open[term.shard()] = false;
                     }
                     routes.view = view;
                     routes.ask_owners();
@@ -141,21 +141,27 @@ impl Node {
 
     fn moves(&self, kind: Kind, released: &[u64]) -> Moves {
         let (routes, mut moves) = (self.routes.read(), Moves::default());
-        let has_heir = routes.has_heir(kind) && !self.is_giving_paused.load(SeqCst);
-        let is_able = kind == Kind::Host || self.can_host_residents();
+        let planner = Planner {
+            view: &routes.view,
+            may_give: routes.view.has_heir(kind) && !self.is_giving_paused.load(SeqCst),
+            is_able: kind == Kind::Host || self.can_host_residents(),
+        };
         for shard in kind.shards() {
-            let slot = routes.view.slots[shard];
-            let epoch = Epoch { shard: shard as u32, number: slot.epoch };
-            match &routes.terms[shard] {
-                Some(term) if term.giving.is_held() => {}
-                Some(term) if term.is_over() => moves.lost.push(term.clone()),
-                Some(term) if slot.give_up && has_heir => moves.give.push(term.clone()),
-                Some(_) => {}
-                None if slot.owner != routes.view.me || released[shard] == slot.epoch => {}
-                None if (slot.give_up && (has_heir || !routes.is_rescued(shard))) || !is_able => {
-                    moves.pass.push(epoch)
-                }
-                None => moves.take.push(epoch),
+            let standing = match &routes.terms[shard] {
+                Some(term) if term.giving.is_held() => Standing::Giving,
+                Some(term) if term.is_over() => Standing::Over,
+                Some(_) => Standing::Serving,
+                None => Standing::Absent {
+                    released: released[shard],
+                    is_rescued: routes.is_rescued(shard),
+                },
+            };
+            match planner.next(shard, standing) {
+                Some(Move::Lose) => moves.lost.extend(routes.terms[shard].clone()),
+                Some(Move::Give) => moves.give.extend(routes.terms[shard].clone()),
+                Some(Move::Take(epoch)) => moves.take.push(epoch),
+                Some(Move::Pass(epoch)) => moves.pass.push(epoch),
+                None => {}
             }
         }
         moves
@@ -165,10 +171,8 @@ impl Node {
     fn begin(&self, epochs: &[Epoch]) -> Terms {
         let mut routes = self.routes.write();
         let begin = |&epoch: &Epoch| {
-            let shard = epoch.shard as usize;
-            let (term, slot) =
-                (Term::new(self, epoch, routes.is_rescued(shard)), routes.view.slots[shard]);
-            if (slot.owner, slot.epoch) != (routes.view.me, epoch.number) {
+            let term = Term::new(self, epoch, routes.is_rescued(epoch.shard as usize));
+            if !routes.view.owns(epoch) {
                 term.end();
             }
             routes.terms[term.shard()].insert(term).clone()

@@ -176,10 +176,7 @@ impl Term {
 
     pub fn has_lease(&self) -> bool {
         let view = self.views.borrow();
-        let slot = view.slots[self.shard()];
-        !self.is_over()
-            && (slot.owner, slot.epoch) == (view.me, self.epoch.number)
-            && view.serve_until.is_some_and(|until| Instant::now() < until)
+        !self.is_over() && view.owns(self.epoch) && view.has_lease(Instant::now())
     }
 
     /// Takes the state that a volatile grain had on its last node.

@@ -16,7 +16,7 @@ mod delivery;
 mod everyone;
 mod forwarding;
 mod held_back;
-mod inbox;
+pub(crate) mod inbox;
 mod limits;
 mod memory;
 mod outputs;
@@ -26,8 +26,7 @@ mod receipt;
 mod receivers;
 pub(crate) mod relocation;
 mod sending;
-#[cfg(test)]
-mod simulation;
+
 mod subscriptions;
 mod tables;
 mod upgrade;
