@@ -3,6 +3,7 @@
 mod checked;
 mod default;
 mod guard;
+mod ordering;
 mod turn;
 
 pub use checked::{
@@ -12,4 +13,5 @@ pub use checked::{
 pub use default::{FirstDefaults, default};
 pub(crate) use guard::refill;
 pub use guard::{DEFAULT_BUDGET, guard};
+pub use ordering::Ordered;
 pub use turn::take_turn;

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::device;
 use crate::ir::{Constant, RecordKind, Type};
 use crate::layout::{DeviceData, DeviceType};
 
@@ -19,6 +20,11 @@ use crate::layout::{DeviceData, DeviceType};
 /// let name = FixedString::<8>::try_from("boiler")?;
 /// assert_eq!(name, "boiler");
 /// assert!(FixedString::<8>::try_from("boiler room").is_err());
+///
+/// let mut label = name;
+/// label.push_str("-");
+/// label.push_u64(7);
+/// assert_eq!(label, "boiler-7");
 /// # Ok::<(), warpgrain_kernels::FixedStringError>(())
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,12 +57,61 @@ pub enum FixedStringError {
     },
 }
 
+#[device]
 impl<const N: usize> FixedString<N> {
     /// The empty string.
     pub const fn new() -> Self {
         Self { bytes: [0; N] }
     }
 
+    /// How many bytes fit.
+    pub fn capacity(&self) -> usize {
+        N
+    }
+
+    /// Removes all text.
+    pub fn clear(&mut self) {
+        self.bytes.fill(0);
+    }
+
+    /// Appends `text`, unless it does not fit or holds NUL. Returns whether it has.
+    pub fn try_push_str(&mut self, text: &str) -> bool {
+        let (length, text) = (self.len(), text.as_bytes());
+        let fits = text.len() <= N - length && !text.contains(&0);
+        if fits {
+            self.bytes[length..length + text.len()].copy_from_slice(text);
+        }
+        fits
+    }
+
+    /// Appends `text`. Panics, which fails the turn, if it does not fit or holds NUL.
+    #[track_caller]
+    pub fn push_str(&mut self, text: &str) {
+        assert!(self.try_push_str(text), "the text does not fit the FixedString, or holds NUL");
+    }
+
+    /// Appends a number's decimal digits. Panics, which fails the turn, if they do not fit.
+    #[track_caller]
+    pub fn push_u64(&mut self, mut number: u64) {
+        let (length, digits) = (self.len(), number.max(1).ilog10() as usize + 1);
+        assert!(digits <= N - length, "the number does not fit the FixedString");
+        for digit in self.bytes[length..length + digits].iter_mut().rev() {
+            *digit = b'0' + (number % 10) as u8;
+            number /= 10;
+        }
+    }
+
+    /// The same with a `-` before a negative number.
+    #[track_caller]
+    pub fn push_i64(&mut self, number: i64) {
+        if number < 0 {
+            self.push_str("-");
+        }
+        self.push_u64(number.unsigned_abs());
+    }
+}
+
+impl<const N: usize> FixedString<N> {
     /// A string for a `const`, which is how a handler names one.
     ///
     /// # Panics

@@ -94,6 +94,15 @@ impl<T: DeviceData, const N: usize> FixedVec<T, N> {
 
 #[device]
 impl<T: DeviceData + Clone, const N: usize> FixedVec<T, N> {
+    /// Appends all of `items`. Panics, which fails the turn, if they do not fit.
+    #[track_caller]
+    pub fn extend_from_slice(&mut self, items: &[T]) {
+        assert!(items.len() <= N - self.len(), "the FixedVec is full");
+        for item in items {
+            self.push(item.clone());
+        }
+    }
+
     /// Takes the last element, if there is one.
     pub fn pop(&mut self) -> Option<T> {
         let last = self.last()?.clone();
@@ -126,6 +135,19 @@ impl<T: DeviceData + Clone, const N: usize> FixedVec<T, N> {
 }
 
 impl<T, const N: usize> FixedVec<T, N> {
+    /// Keeps the elements for which `keeps` is true, in their order.
+    #[inline]
+    pub fn retain(&mut self, mut keeps: impl FnMut(&T) -> bool) {
+        let mut kept = 0;
+        for index in 0..self.len() {
+            if keeps(&self.items[index]) {
+                self.items.swap(kept, index);
+                kept += 1;
+            }
+        }
+        self.len = kept as u32;
+    }
+
     /// The elements.
     #[inline]
     pub fn as_slice(&self) -> &[T] {

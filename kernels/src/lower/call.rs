@@ -1,5 +1,6 @@
 //! Calls of device functions and of closures.
 
+use super::builtin::is_ordering;
 use super::emit::number;
 use super::{Binding, Flow, Lower, Scope, Stop, evaluate};
 use crate::ir::{Stmt, Type, Value};
@@ -31,6 +32,10 @@ impl Lower<'_> {
             Resolved::Function(description) => description,
             Resolved::Builtin(_) if let Some(path) = chosen.filter(|it| !is_builtin(it)) => {
                 return Err(self.hidden_by(path));
+            }
+            Resolved::Builtin(name) if !method && is_ordering(name) => {
+                return Err(self
+                    .unsupported(format!("`{name}` by its path, in the place of `x.{name}(…)`")));
             }
             Resolved::Builtin(name) => return self.call_builtin(name, arguments, ty, line),
             Resolved::Imported(path) => {

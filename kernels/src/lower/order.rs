@@ -30,11 +30,19 @@ impl Lower<'_> {
         if left.ty.is_scalar() {
             return Ok(left.op(op, right));
         }
-        let (order, left, right) =
-            (self.accumulator("order", number(0)), self.simple(left), self.simple(right));
-        self.break_tie(by, &order, &left, &right)?;
+        let order = self.order(by, &left, &right)?;
         let holds = order.clone().op(op, number(0));
         Ok(holds.op(Op::And, order.op(Op::Ne, number(UNORDERED))))
+    }
+
+    /// -1, 0 or 1, or [`UNORDERED`].
+    pub(super) fn order(&mut self, by: By, left: &Value, right: &Value) -> Flow {
+        let (order, left, right) = (
+            self.accumulator("order", number(0)),
+            self.simple(left.peeled()),
+            self.simple(right.peeled()),
+        );
+        self.break_tie(by, &order, &left, &right).map(|()| order)
     }
 
     /// Sets `order`, which is 0, to that of two places.

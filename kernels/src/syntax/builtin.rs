@@ -144,14 +144,17 @@ family!(Vectors for [T, const N: usize] FixedVec<T, N>);
 of_slices! {
     ByWideRef, Behind:
     len is_empty get first last contains starts_with split_at iter chunks chunks_exact windows
+    binary_search binary_search_by binary_search_by_key partition_point
 }
 of_slices! {
     ByMut, BehindMut:
     get_mut first_mut last_mut fill swap reverse copy_from_slice split_at_mut
     iter_mut chunks_mut chunks_exact_mut
+    sort sort_by sort_by_key sort_unstable sort_unstable_by sort_unstable_by_key
 }
 names!(Arrays, Vectors ByRef: as_slice);
 names!(Arrays, Vectors ByMut: as_mut_slice);
+names!(Vectors ByMut: retain);
 names!(Slices, Vectors First: try_into);
 names!(Arrays ByValue: map);
 names!(Arrays Refused: try_from);

@@ -1,9 +1,9 @@
 // Every grain of the corpus and its methods, for whichever `corpus!` includes this file.
 corpus! {
-    Exact language::budget::Budget [ENDLESS COUNTED EARLY ADAPTED NESTED]
+    Exact language::budget::Budget [ENDLESS COUNTED EARLY ADAPTED NESTED SORTED]
     Exact language::casts::Casts [FLOAT NARROW WIDEN PROMOTION FALLIBLE INFERRED]
     Exact language::casts::DoubleCasts [DOUBLE TO_DOUBLE]
-    Exact language::collections::Collections [PUSH POP EDIT EVENS RENAME]
+    Exact language::collections::Collections [PUSH POP EDIT EVENS RENAME SIFT LABEL]
     Exact language::collections::Dice [SEED ROLL]
     Exact language::comparisons::Comparisons [ALONE INSIDE UNUSUAL]
     Exact language::data::Data [KEEP COPIES SHAPES QUESTION OPTIONS RESULTS]
@@ -30,6 +30,7 @@ corpus! {
     Exact language::order::Order [OPERANDS PLACES BLOCKS SHORT_CIRCUIT FIRST_FAILURE PRECEDENCE]
     Exact language::patterns::Patterns [SHADOW DESTRUCTURE RANGES COMMANDS ALTERNATIVES CONDITIONS SLICES]
     Exact language::references::References [DEPOSIT SPACES REBIND BINDINGS COPIES]
+    Exact language::sorting::Sorting [WHOLE STABLE UNSTABLE SEARCH SEARCH_BIDS OWN]
     Exact language::turns::Turns [LOOK_UP ABSENT VISIT NOTE]
     Exact realistic::cache::Cache [GET ADD HIT_RATE]
     Ulps realistic::hyperloglog::HyperLogLog [INSERT MERGE ESTIMATE]

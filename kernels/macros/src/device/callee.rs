@@ -4,7 +4,7 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::{
-    Attribute, Error, FnArg, GenericParam, Generics, Ident, ImplItem, ItemImpl, Path,
+    Attribute, Error, FnArg, GenericParam, Generics, Ident, ImplItem, ImplItemFn, ItemImpl, Path,
     PathArguments, ReturnType, Signature, parse_quote,
 };
 
@@ -88,6 +88,45 @@ pub fn implement(
                 };
             }
         };
+    })
+}
+
+/// A method once more under the [name](crate::front::name_on_cpu) by which the CPU calls it, if that is
+/// another.
+pub fn alias(block: &ItemImpl, function: &ImplItemFn) -> Option<TokenStream> {
+    let mut signature = function.sig.clone();
+    signature.receiver()?;
+    signature.ident = crate::front::name_on_cpu(&signature.ident, signature.inputs.len() - 1)?;
+    let mut passed = Vec::new();
+    for input in &mut signature.inputs {
+        passed.push(match input {
+            FnArg::Receiver(receiver) => receiver.self_token.to_token_stream(),
+            FnArg::Typed(input) => {
+                let name = format_ident!("argument{}", passed.len());
+                *input.pat = parse_quote!(#name);
+                quote!(#name)
+            }
+        });
+    }
+    let signature = spell_types(block, &signature.to_token_stream());
+    let (owner, name, kept) =
+        (&block.self_ty, &function.sig.ident, kept(Some(block), &function.attrs));
+    let (visibility, implemented) = match &block.trait_ {
+        Some((_, path, _)) => (quote!(pub), quote!(as #path)),
+        None => (function.vis.to_token_stream(), quote!()),
+    };
+    let (parameters, _, clause) = block.generics.split_for_impl();
+    Some(quote! {
+        #(#kept)*
+        #[doc(hidden)]
+        #[allow(warnings, unused, clippy::all, clippy::pedantic, clippy::restriction)]
+        impl #parameters #owner #clause {
+            #[inline(always)]
+            #[track_caller]
+            #visibility #signature {
+                <Self #implemented>::#name(#(#passed),*)
+            }
+        }
     })
 }
 

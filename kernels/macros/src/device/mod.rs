@@ -70,6 +70,7 @@ pub fn impl_block(mut block: ItemImpl) -> syn::Result<TokenStream> {
             &description,
         )?);
         callees.push(namesakes::guard(&header, function)?);
+        callees.extend(callee::alias(&header, function));
         bodies.push((function.sig.ident.clone(), normal.clone()));
         if cuda.is_none() {
             function.block = normal;

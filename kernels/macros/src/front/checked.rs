@@ -12,7 +12,7 @@ use syn::{
 
 use super::defaults::first_defaults;
 use super::tags::{Tag, Untag};
-use super::{bare, first, iterators, macros, refuse, start};
+use super::{bare, first, iterators, macros, name_on_cpu, refuse, start};
 use crate::paths::{kernels, kernels_at};
 
 /// Rewrites a normalised body, and gives the function the attributes that go with that.
@@ -30,7 +30,10 @@ pub fn add_checks(
                       leave out `const`, or keep this function in a block without the attribute";
         return if *body == plain { Ok(()) } else { refuse(token, advice) };
     }
-    body.stmts.insert(0, parse_quote!(#[allow(unused_imports)] use #k::cpu::Expect as _;));
+    body.stmts.insert(
+        0,
+        parse_quote!(#[allow(unused_imports)] use #k::cpu::{Expect as _, Ordered as _};),
+    );
     attributes.push(parse_quote! {
         #[allow(unused_parens, unused_braces, clippy::style, clippy::complexity, clippy::pedantic)]
     });
@@ -154,6 +157,9 @@ fn method_call(
         }
     } else if consumes {
         *call.receiver = metered(&call.receiver, span);
+    }
+    if let Some(own) = name_on_cpu(&method, call.args.len()) {
+        call.method = own;
     }
     let (receiver, arguments) = (&call.receiver, &call.args);
     match (&*method.to_string(), arguments.len()) {

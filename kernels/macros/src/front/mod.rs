@@ -10,12 +10,14 @@ mod describe;
 mod iterators;
 mod macros;
 mod normalize;
+mod ordering;
 mod recursion;
 mod tags;
 
 pub use checked::add_checks;
 pub use describe::{describe, describe_verbatim};
 pub use normalize::normalize;
+pub use ordering::name_on_cpu;
 pub use recursion::{refuse_cycles, refuse_self_call};
 
 use proc_macro2::Span;

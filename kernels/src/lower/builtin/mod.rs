@@ -3,7 +3,10 @@
 mod float;
 mod integer;
 mod option;
+mod ordering;
 mod slice;
+
+pub(super) use ordering::is_ordering;
 
 use super::place::elements;
 use super::{Flow, Lower};
@@ -77,6 +80,7 @@ impl Lower<'_> {
             Type::Enum(_) => self.option(receiver, call),
             Type::Bool if name.starts_with("then") => self.then(receiver, call),
             scalar if scalar.is_scalar() => self.number(receiver, call),
+            _ if name == "retain" => self.retain(receiver, call),
             _ if elements(&receiver).is_some() => self.slice(receiver, call),
             _ => Err(self.unknown(&receiver, call)),
         }
@@ -207,8 +211,17 @@ impl Lower<'_> {
 
 /// Whether a method takes `&mut self`.
 fn writes(name: &str) -> bool {
-    let others = ["fill", "swap", "reverse", "copy_from_slice", "take", "replace", "get_or_insert"];
-    name.contains("mut") || others.contains(&name)
+    let others = [
+        "fill",
+        "swap",
+        "reverse",
+        "copy_from_slice",
+        "take",
+        "replace",
+        "get_or_insert",
+        "retain",
+    ];
+    name.contains("mut") || name.starts_with("sort") || others.contains(&name)
 }
 
 /// The unsigned integer of a number's size.

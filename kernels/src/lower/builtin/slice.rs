@@ -24,6 +24,11 @@ impl Lower<'_> {
         }
         let all = self.addressable(all, super::writes(name));
         let all = self.pin_place(all);
+        if name.starts_with("sort") {
+            return self.sort(&all, call);
+        } else if super::is_ordering(name) {
+            return self.bisect(&all, call);
+        }
         let length = all.length();
         if let [range @ Expr::Range { .. }] = arguments {
             let ends = self.ends(range)?;
@@ -84,6 +89,24 @@ impl Lower<'_> {
             }
             _ => return Err(self.unknown(&all, call)),
         }
+        Ok(Value::unit())
+    }
+
+    /// As `FixedVec::retain`.
+    pub(super) fn retain(&mut self, vector: Value, call: Call<'_>) -> Flow {
+        let vector = self.addressable(vector, true);
+        let vector = self.pin_place(vector);
+        let (all, keeps) = (self.sequence(vector.clone())?, self.closure(&call.arguments[0])?);
+        let (items, kept) = (vector.field(1), self.accumulator("kept", Value::usize(0)));
+        self.count_up(all.length(), |this, _, index| {
+            let keeps = this.apply(&keeps, vec![items.index(index.clone()).address()])?;
+            this.when(keeps, |this| {
+                this.swap(&items.index(kept.clone()), &items.index(index));
+                this.assign(&kept, kept.clone().op(Op::Add, Value::usize(1)));
+                Ok(())
+            })
+        })?;
+        self.assign(&vector.field(0), kept.convert(&Type::U32));
         Ok(Value::unit())
     }
 

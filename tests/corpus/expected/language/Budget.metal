@@ -83,6 +83,12 @@ struct Tuple_u8x4_u8x3 {
 };
 static_assert(sizeof(Tuple_u8x4_u8x3) == 7 && alignof(Tuple_u8x4_u8x3) == 1, "the host's layout");
 
+struct Tuple_u8x16_bool {
+  Array<u8, 16> _0;
+  flag _1;
+};
+static_assert(sizeof(Tuple_u8x16_bool) == 17 && alignof(Tuple_u8x16_bool) == 1, "the host's layout");
+
 struct Context {
   u64 budget;  // of loop rounds
 };
@@ -259,6 +265,61 @@ inline u32 run_budget_nested(thread Budget& self, thread const Tuple_u8x4_u8x3& 
   return warpgrain::budget_nested(cx, &self, argument._0, argument._1, out);
 }
 
+inline u32 budget_sorted(thread Context& cx, thread Budget* self, Array<u8, 16> values, flag is_stable, thread Array<u8, 16>& out) {
+  if (is_stable) {
+    u64 gap = u64(1);
+    for (;;) {
+      if (!(gap > u64(0))) break;
+      for (u64 n = 0; n < 16; ++n) {
+        u64 at = n;
+        for (;;) {
+          if (!(at >= gap)) break;
+          if (!rust::spend(cx.budget, 1)) return 25;
+          u64 here = at;
+          u64 before = at - gap;
+          if (!(values.at[here] < values.at[before])) break;
+          u8 old = values.at[here];
+          values.at[here] = values.at[before];
+          values.at[before] = old;
+          at = before;
+        }
+      }
+      gap = gap / u64(3);
+    }
+  } else {
+    u64 gap_2 = u64(1);
+    for (;;) {
+      if (!(gap_2 < (u64(16) / u64(3)))) break;
+      gap_2 = gap_2 * u64(3) + u64(1);
+    }
+    for (;;) {
+      if (!(gap_2 > u64(0))) break;
+      for (u64 n_2 = 0; n_2 < 16; ++n_2) {
+        u64 at_2 = n_2;
+        for (;;) {
+          if (!(at_2 >= gap_2)) break;
+          if (!rust::spend(cx.budget, 1)) return 26;
+          u64 here_2 = at_2;
+          u64 before_2 = at_2 - gap_2;
+          if (!(values.at[here_2] < values.at[before_2])) break;
+          u8 old_2 = values.at[here_2];
+          values.at[here_2] = values.at[before_2];
+          values.at[before_2] = old_2;
+          at_2 = before_2;
+        }
+      }
+      gap_2 = gap_2 / u64(3);
+    }
+  }
+  out = values;
+  return 0;
+}
+
+inline u32 run_budget_sorted(thread Budget& self, thread const Tuple_u8x16_bool& argument, thread Array<u8, 16>& out) {
+  Context cx = {60u};
+  return warpgrain::budget_sorted(cx, &self, argument._0, argument._1 != 0, out);
+}
+
 // The faults, by their codes:
 // 1: "the loop budget ran out at tests/corpus/src/language/budget.rs:13"
 // 2: "arithmetic overflow at tests/corpus/src/language/budget.rs:15"
@@ -284,4 +345,6 @@ inline u32 run_budget_nested(thread Budget& self, thread const Tuple_u8x4_u8x3& 
 // 22: "arithmetic overflow at tests/corpus/src/language/budget.rs:83"
 // 23: "the loop budget ran out at tests/corpus/src/language/budget.rs:85"
 // 24: "arithmetic overflow at tests/corpus/src/language/budget.rs:86"
+// 25: "the loop budget ran out at tests/corpus/src/language/budget.rs:95"
+// 26: "the loop budget ran out at tests/corpus/src/language/budget.rs:97"
 }  // namespace warpgrain

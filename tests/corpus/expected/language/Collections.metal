@@ -38,7 +38,14 @@ template <class T> inline bool is_signed() { return T(-1) < T(1); }
 
 template <class T> inline bool negative(T x) { return is_signed<T>() && i64(x) < 0; }
 
+template <class T> inline u32 width() { return u32(8 * sizeof(T)); }
+
+// The bits of x, without a sign's extension.
+template <class T> inline u64 bits_of(T x) { return u64(x) & (~u64(0) >> (64 - width<T>())); }
+
 template <class T> inline T lesser(T a, T b) { return b < a ? b : a; }
+
+template <class T> inline T greater(T a, T b) { return b < a ? a : b; }
 
 template <class T> inline u64 range_count(T start, T end) {
   return start < end ? u64(end) - u64(start) : 0;
@@ -48,9 +55,27 @@ template <class T> inline T wrapping_add(T a, T b) { return T(u64(a) + u64(b)); 
 
 template <class T> inline T wrapping_sub(T a, T b) { return T(u64(a) - u64(b)); }
 
+template <class T> inline T wrapping_neg(T x) { return T(u64(0) - u64(x)); }
+
+template <class T> inline T wrapping_abs(T x) { return negative(x) ? wrapping_neg(x) : x; }
+
 template <class T> inline bool add_overflows(T a, T b) {
   const T sum = wrapping_add(a, b);
   return is_signed<T>() ? negative(T((a ^ sum) & (b ^ sum))) : less(sum, a);
+}
+
+template <class T> inline bool sub_overflows(T a, T b) {
+  return is_signed<T>() ? negative(T((a ^ b) & (a ^ wrapping_sub(a, b)))) : less(a, b);
+}
+
+template <class T> inline bool is_multiple_of(T a, T b) { return b == 0 ? a == 0 : a % b == 0; }
+
+template <class T> inline u64 unsigned_abs(T x) { return bits_of(wrapping_abs(x)); }
+
+template <class T> inline u32 ilog10(T x) {
+  u32 digits = 0;
+  for (; x >= 10; x = T(x / 10)) ++digits;
+  return digits;
 }
 
 }  // namespace rust
@@ -196,8 +221,88 @@ struct Tuple_FixedString_u8x8_bool_u64_u32 {
 };
 static_assert(sizeof(Tuple_FixedString_u8x8_bool_u64_u32) == 32 && alignof(Tuple_FixedString_u8x8_bool_u64_u32) == 8, "the host's layout");
 
+struct FixedVec_u8x7 {
+  u32 len;
+  Array<u8, 7> items;
+  u8 _pad2[1];
+};
+static_assert(sizeof(FixedVec_u8x7) == 12 && alignof(FixedVec_u8x7) == 4, "the host's layout");
+
+struct Tuple_u8 {
+  u8 _0;
+};
+static_assert(sizeof(Tuple_u8) == 1 && alignof(Tuple_u8) == 1, "the host's layout");
+
+struct Result_Tuple_u8 {
+  u8 tag;  // Ok, Err
+  Tuple_u8 err;
+};
+static_assert(sizeof(Result_Tuple_u8) == 2 && alignof(Result_Tuple_u8) == 1, "the host's layout");
+
+struct Tuple_ref_u8 {
+  thread u8* _0;
+};
+
+struct Option_ref_u8 {
+  u8 tag;  // None, Some
+  u8 _pad0[7];
+  Tuple_ref_u8 some;
+};
+
+struct FixedVec_u8x3 {
+  u32 len;
+  Array<u8, 3> items;
+  u8 _pad2[1];
+};
+static_assert(sizeof(FixedVec_u8x3) == 8 && alignof(FixedVec_u8x3) == 4, "the host's layout");
+
+struct Tuple_FixedVec_u8x7_u32 {
+  FixedVec_u8x7 _0;
+  u32 _1;
+};
+static_assert(sizeof(Tuple_FixedVec_u8x7_u32) == 16 && alignof(Tuple_FixedVec_u8x7_u32) == 4, "the host's layout");
+
+struct Tuple_FixedVec_u8x7_FixedVec_u8x3 {
+  FixedVec_u8x7 _0;
+  FixedVec_u8x3 _1;
+};
+static_assert(sizeof(Tuple_FixedVec_u8x7_FixedVec_u8x3) == 20 && alignof(Tuple_FixedVec_u8x7_FixedVec_u8x3) == 4, "the host's layout");
+
+struct FixedString_u8x24 {
+  Array<u8, 24> bytes;
+};
+static_assert(sizeof(FixedString_u8x24) == 24 && alignof(FixedString_u8x24) == 1, "the host's layout");
+
+struct Tuple_u64_ref_slice_u8 {
+  u64 _0;
+  Slice<u8> _1;
+};
+
+struct Tuple_u64_u64 {
+  u64 _0;
+  u64 _1;
+};
+static_assert(sizeof(Tuple_u64_u64) == 16 && alignof(Tuple_u64_u64) == 8, "the host's layout");
+
+struct Tuple_FixedString_u8x24_bool {
+  FixedString_u8x24 _0;
+  flag _1;
+};
+static_assert(sizeof(Tuple_FixedString_u8x24_bool) == 25 && alignof(Tuple_FixedString_u8x24_bool) == 1, "the host's layout");
+
+struct Tuple_i64_u8_u8 {
+  i64 _0;
+  u8 _1;
+  u8 _2;
+  u8 _pad3[6];
+};
+static_assert(sizeof(Tuple_i64_u8_u8) == 16 && alignof(Tuple_i64_u8_u8) == 8, "the host's layout");
+
 struct Context {
   u64 budget;  // of loop rounds
+  Array<u8, 1> CONSTANT_ = {{45}};
+  Array<u8, 3> CONSTANT_2 = {{195, 169, 35}};
+  Array<u8, 1> CONSTANT_3 = {};
 };
 
 inline Result_Tuple_Tuple_u8_i32 fixed_vec_try_push(thread FixedVec_Tuple_u8_i32x3* self, Tuple_u8_i32 item) {
@@ -452,6 +557,216 @@ inline u32 run_collections_rename(thread Collections& self, thread const FixedSt
   return warpgrain::collections_rename(cx, &self, argument, out);
 }
 
+inline Result_Tuple_u8 fixed_vec_try_push_3(thread FixedVec_u8x7* self, u8 item) {
+  u64 length = rust::lesser(u64(self->len), u64(7));
+  Option_ref_u8 t = (length >= u64(7)) ? Option_ref_u8(Option_ref_u8{0}) : Option_ref_u8(Option_ref_u8{1, {}, Tuple_ref_u8{&self->items.at[length]}});
+  if (!(t.tag >= u8(1))) return Result_Tuple_u8{1, Tuple_u8{item}};
+  thread u8* room = t.some._0;
+  *room = item;
+  self->len = rust::wrapping_add(self->len, 1u);
+  return Result_Tuple_u8{};
+}
+
+inline u32 fixed_vec_push_4(thread FixedVec_u8x7* self, u8 item) {
+  Result_Tuple_u8 result = fixed_vec_try_push_3(self, item);
+  if (!(result.tag == u8(0))) return 20;
+  return 0;
+}
+
+inline u32 fixed_vec_extend_from_slice(thread Context& cx, thread FixedVec_u8x7* self, Slice<u8> items) {
+  u64 t = rust::lesser(u64(self->len), u64(7));
+  if (rust::sub_overflows(u64(7), t)) return 19;
+  if (!(items.len <= (u64(7) - t))) return 20;
+  if (!rust::spend(cx.budget, items.len)) return 21;
+  for (u64 n = 0; n < items.len; ++n) {
+    thread u8* item = &items.at[n];
+    if (u32 failed = fixed_vec_push_4(self, *item)) return failed;
+  }
+  return 0;
+}
+
+inline u32 collections_sift(thread Context& cx, thread Collections* self, FixedVec_u8x7 values, FixedVec_u8x3 more, thread Tuple_FixedVec_u8x7_u32& out) {
+  u32 dropped = 0u;
+  u64 kept = u64(0);
+  u64 count = rust::lesser(u64(values.len), u64(7));
+  for (u64 n = 0; n < count; ++n) {
+    thread u8* value = &values.items.at[n];
+    u32 t = u32(u8(*value % u8(2)));
+    if (rust::add_overflows(dropped, t)) return 18;
+    dropped = dropped + t;
+    if (u8(*value % u8(2)) == u8(0)) {
+      u8 old = values.items.at[kept];
+      values.items.at[kept] = values.items.at[n];
+      values.items.at[n] = old;
+      kept = kept + u64(1);
+    }
+  }
+  values.len = u32(kept);
+  if (u32 failed = fixed_vec_extend_from_slice(cx, &values, Slice<u8>{more.items.at, rust::lesser(u64(more.len), u64(3))})) return failed;
+  u64 kept_2 = u64(0);
+  u64 count_2 = rust::lesser(u64(self->stack.len), u64(3));
+  for (u64 n_2 = 0; n_2 < count_2; ++n_2) {
+    thread Tuple_u8_i32* item = &self->stack.items.at[n_2];
+    if (item->_1 >= 0) {
+      Tuple_u8_i32 old_2 = self->stack.items.at[kept_2];
+      self->stack.items.at[kept_2] = self->stack.items.at[n_2];
+      self->stack.items.at[n_2] = old_2;
+      kept_2 = kept_2 + u64(1);
+    }
+  }
+  self->stack.len = u32(kept_2);
+  out = Tuple_FixedVec_u8x7_u32{values, dropped};
+  return 0;
+}
+
+inline u32 run_collections_sift(thread Collections& self, thread const Tuple_FixedVec_u8x7_FixedVec_u8x3& argument, thread Tuple_FixedVec_u8x7_u32& out) {
+  Context cx = {4194304u};
+  return warpgrain::collections_sift(cx, &self, argument._0, argument._1, out);
+}
+
+inline FixedString_u8x24 fixed_string_new() {
+  return FixedString_u8x24{};
+}
+
+inline u32 fixed_string_try_push_str(thread FixedString_u8x24* self, Slice<u8> text, thread flag& out) {
+  Tuple_u64_ref_slice_u8 t = Tuple_u64_ref_slice_u8{rust::text_length(Slice<u8>{self->bytes.at, 24}), Slice<u8>{text.at, text.len}};
+  u64 length = t._0;
+  Slice<u8> text_2 = t._1;
+  if (rust::sub_overflows(u64(24), length)) return 22;
+  flag holds = text_2.len <= (u64(24) - length);
+  if (holds) {
+    flag found = false;
+    for (u64 n = 0; n < text_2.len; ++n) {
+      if (text_2.at[n] == u8(0)) {
+        found = true;
+        break;
+      }
+    }
+    holds = !found;
+  }
+  flag fits = holds;
+  if (fits) {
+    if (rust::add_overflows(length, text_2.len)) return 23;
+    u64 t_2 = length + text_2.len;
+    if (t_2 > u64(24) || length > t_2) return 24;
+    if (text_2.len != (t_2 - length)) return 24;
+    u64 count = t_2 - length;
+    for (u64 n_2 = 0; n_2 < count; ++n_2) {
+      self->bytes.at[length + n_2] = text_2.at[n_2];
+    }
+  }
+  out = fits;
+  return 0;
+}
+
+inline u32 fixed_string_push_str(thread FixedString_u8x24* self, Slice<u8> text) {
+  flag result;
+  if (u32 failed = fixed_string_try_push_str(self, text, result)) return failed;
+  if (!result) return 25;
+  return 0;
+}
+
+inline u32 fixed_string_push_str_2(thread FixedString_u8x24* self, Slice<u8> text) {
+  flag result;
+  if (u32 failed = fixed_string_try_push_str(self, text, result)) return failed;
+  if (!result) return 26;
+  return 0;
+}
+
+inline u32 fixed_string_push_u64(thread Context& cx, thread FixedString_u8x24* self, u64 number) {
+  u64 t = rust::greater(number, u64(1));
+  if (t <= u64(0)) return 27;
+  u64 t_2 = u64(rust::ilog10(t));
+  if (t_2 > u64(0xfffffffffffffffe)) return 28;
+  Tuple_u64_u64 t_3 = Tuple_u64_u64{rust::text_length(Slice<u8>{self->bytes.at, 24}), t_2 + u64(1)};
+  u64 length = t_3._0;
+  u64 digits = t_3._1;
+  if (rust::sub_overflows(u64(24), length)) return 28;
+  if (!(digits <= (u64(24) - length))) return 29;
+  if (rust::add_overflows(length, digits)) return 28;
+  u64 t_4 = length + digits;
+  if (t_4 > u64(24) || length > t_4) return 30;
+  u64 count = t_4 - length;
+  if (!rust::spend(cx.budget, count)) return 31;
+  for (u64 n = 0; n < count; ++n) {
+    thread u8* digit = &self->bytes.at[length + ((count - u64(1)) - n)];
+    u8 t_5 = u8(number % u64(10));
+    if (t_5 > u8(207)) return 28;
+    *digit = u8(u8(48) + t_5);
+    number = number / u64(10);
+  }
+  return 0;
+}
+
+inline u32 fixed_string_push_i64(thread Context& cx, thread FixedString_u8x24* self, i64 number) {
+  if (number < i64(0)) {
+    if (u32 failed = fixed_string_push_str_2(self, Slice<u8>{cx.CONSTANT_.at, 1})) return failed;
+  }
+  if (u32 failed = fixed_string_push_u64(cx, self, rust::unsigned_abs(number))) return failed;
+  return 0;
+}
+
+inline void fixed_string_clear(thread FixedString_u8x8* self) {
+  for (u64 n = 0; n < 8; ++n) {
+    self->bytes.at[n] = u8(0);
+  }
+  return;
+}
+
+inline u32 fixed_string_push_u64_2(thread Context& cx, thread FixedString_u8x8* self, u64 number) {
+  u64 t = rust::greater(number, u64(1));
+  if (t <= u64(0)) return 32;
+  u64 t_2 = u64(rust::ilog10(t));
+  if (t_2 > u64(0xfffffffffffffffe)) return 33;
+  Tuple_u64_u64 t_3 = Tuple_u64_u64{rust::text_length(Slice<u8>{self->bytes.at, 8}), t_2 + u64(1)};
+  u64 length = t_3._0;
+  u64 digits = t_3._1;
+  if (rust::sub_overflows(u64(8), length)) return 33;
+  if (!(digits <= (u64(8) - length))) return 34;
+  if (rust::add_overflows(length, digits)) return 33;
+  u64 t_4 = length + digits;
+  if (t_4 > u64(8) || length > t_4) return 35;
+  u64 count = t_4 - length;
+  if (!rust::spend(cx.budget, count)) return 36;
+  for (u64 n = 0; n < count; ++n) {
+    thread u8* digit = &self->bytes.at[length + ((count - u64(1)) - n)];
+    u8 t_5 = u8(number % u64(10));
+    if (t_5 > u8(207)) return 33;
+    *digit = u8(u8(48) + t_5);
+    number = number / u64(10);
+  }
+  return 0;
+}
+
+inline u32 collections_label(thread Context& cx, thread Collections* self, i64 number, u8 shift, u8 small, thread Tuple_FixedString_u8x24_bool& out) {
+  FixedString_u8x24 result = fixed_string_new();
+  FixedString_u8x24 label = result;
+  if (u32 failed = fixed_string_push_str(&label, Slice<u8>{cx.CONSTANT_2.at, 3})) return failed;
+  u8 t = u8(shift % u8(64));
+  if (u64(t) >= u64(64)) return 28;
+  if (u32 failed = fixed_string_push_i64(cx, &label, number >> u32(t))) return failed;
+  flag result_2;
+  if (u32 failed = fixed_string_try_push_str(&label, Slice<u8>{self->name.bytes.at, rust::text_length(Slice<u8>{self->name.bytes.at, 8})}, result_2)) return failed;
+  flag holds = result_2;
+  if (holds) {
+    flag result_3;
+    if (u32 failed = fixed_string_try_push_str(&label, Slice<u8>{cx.CONSTANT_3.at, 1}, result_3)) return failed;
+    holds = !result_3;
+  }
+  flag fits = holds;
+  if (rust::is_multiple_of(small, u8(4))) {
+    fixed_string_clear(&self->name);
+  }
+  if (u32 failed = fixed_string_push_u64_2(cx, &self->name, u64(small))) return failed;
+  out = Tuple_FixedString_u8x24_bool{label, fits};
+  return 0;
+}
+
+inline u32 run_collections_label(thread Collections& self, thread const Tuple_i64_u8_u8& argument, thread Tuple_FixedString_u8x24_bool& out) {
+  Context cx = {4194304u};
+  return warpgrain::collections_label(cx, &self, argument._0, argument._1, argument._2, out);
+}
+
 // The faults, by their codes:
 // 1: "panic: the FixedVec is full at tests/corpus/src/language/collections.rs:14"
 // 2: "index out of range at tests/corpus/src/language/collections.rs:30"
@@ -470,4 +785,23 @@ inline u32 run_collections_rename(thread Collections& self, thread const FixedSt
 // 15: "index out of range at tests/corpus/src/language/collections.rs:54"
 // 16: "the loop budget ran out at tests/corpus/src/language/collections.rs:59"
 // 17: "arithmetic overflow at tests/corpus/src/language/collections.rs:59"
+// 18: "arithmetic overflow at tests/corpus/src/language/collections.rs:71"
+// 19: "arithmetic overflow at tests/corpus/src/language/collections.rs:74"
+// 20: "panic: the FixedVec is full at tests/corpus/src/language/collections.rs:74"
+// 21: "the loop budget ran out at tests/corpus/src/language/collections.rs:74"
+// 22: "arithmetic overflow at kernels/src/fixed/string.rs:80"
+// 23: "arithmetic overflow at kernels/src/fixed/string.rs:82"
+// 24: "index out of range at kernels/src/fixed/string.rs:82"
+// 25: "panic: the text does not fit the FixedString, or holds NUL at tests/corpus/src/language/collections.rs:81"
+// 26: "panic: the text does not fit the FixedString, or holds NUL at tests/corpus/src/language/collections.rs:82"
+// 27: "panic: argument of integer logarithm must be positive at tests/corpus/src/language/collections.rs:82"
+// 28: "arithmetic overflow at tests/corpus/src/language/collections.rs:82"
+// 29: "panic: the number does not fit the FixedString at tests/corpus/src/language/collections.rs:82"
+// 30: "index out of range at tests/corpus/src/language/collections.rs:82"
+// 31: "the loop budget ran out at tests/corpus/src/language/collections.rs:82"
+// 32: "panic: argument of integer logarithm must be positive at tests/corpus/src/language/collections.rs:87"
+// 33: "arithmetic overflow at tests/corpus/src/language/collections.rs:87"
+// 34: "panic: the number does not fit the FixedString at tests/corpus/src/language/collections.rs:87"
+// 35: "index out of range at tests/corpus/src/language/collections.rs:87"
+// 36: "the loop budget ran out at tests/corpus/src/language/collections.rs:87"
 }  // namespace warpgrain

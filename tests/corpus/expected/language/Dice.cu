@@ -130,6 +130,6 @@ __device__ __forceinline__ u32 run_dice_roll(::wg::Turn& turn, Dice& self, const
 
 // The faults, by their codes:
 // 1: "the loop budget ran out at kernels/src/numeric/rng.rs:64"
-// 2: "panic: no number is below zero at tests/corpus/src/language/collections.rs:84"
-// 3: "division by zero at tests/corpus/src/language/collections.rs:84"
+// 2: "panic: no number is below zero at tests/corpus/src/language/collections.rs:111"
+// 3: "division by zero at tests/corpus/src/language/collections.rs:111"
 }  // namespace warpgrain

@@ -88,4 +88,14 @@ impl Budget {
         }
         self.rounds
     }
+
+    /// Each comparison costs a round.
+    pub fn sorted(&self, mut values: [u8; 16], is_stable: bool) -> [u8; 16] {
+        if is_stable {
+            values.sort();
+        } else {
+            values.sort_unstable();
+        }
+        values
+    }
 }

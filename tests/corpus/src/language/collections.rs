@@ -60,6 +60,33 @@ impl Collections {
         let old = std::mem::replace(&mut self.name, name);
         (old, same, self.name.len(), sum)
     }
+
+    pub fn sift(
+        &mut self,
+        mut values: FixedVec<u8, 7>,
+        more: FixedVec<u8, 3>,
+    ) -> (FixedVec<u8, 7>, u32) {
+        let mut dropped = 0;
+        values.retain(|value| {
+            dropped += u32::from(value % 2);
+            value % 2 == 0
+        });
+        values.extend_from_slice(&more);
+        self.stack.retain(|item| item.1 >= 0);
+        (values, dropped)
+    }
+
+    pub fn label(&mut self, number: i64, shift: u8, small: u8) -> (FixedString<24>, bool) {
+        let mut label = FixedString::new();
+        label.push_str("é#");
+        label.push_i64(number >> (shift % 64));
+        let fits = label.try_push_str(&self.name) && !label.try_push_str("\0");
+        if small.is_multiple_of(4) {
+            self.name.clear();
+        }
+        self.name.push_u64(small.into());
+        (label, fits)
+    }
 }
 
 #[derive(DeviceData, Debug)]

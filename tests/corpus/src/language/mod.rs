@@ -19,4 +19,5 @@ pub mod names;
 pub mod order;
 pub mod patterns;
 pub mod references;
+pub mod sorting;
 pub mod turns;

@@ -33,6 +33,9 @@ struct Outer(Option<(u8, [A; 2])>);
 #[device] fn inside(a: &Outer, b: &Outer) -> bool { a != b } //~ `PartialEq` of `Angle`
 #[device] fn asserted(a: A, b: A) { assert_eq!(a, b) } //~ `PartialEq` of `Angle`
 #[device] fn contains(all: &[A], a: A) -> bool { all.contains(&a) } //~ `PartialEq` of `Angle`
+#[device] fn sorts(all: &mut [A]) { all.sort() } //~ `PartialOrd` of `Angle`
+#[device] fn by_key(all: &mut [u8], a: A) { all.sort_by_key(|_| a) } //~ `PartialOrd` of `Angle`
+#[device] fn finds(all: &[A], a: A) -> bool { all.binary_search(&a).is_ok() } //~ `Ord` of `Angle`
 #[device] fn starts(a: &[A], b: &[A]) -> bool { a.starts_with(b) } //~ `PartialEq` of `Angle`
 #[device] fn lists(a: FixedVec<A, 2>) -> bool { a == a } //~ `PartialEq` of `Angle`
 #[device] fn less(a: Result<u8, A>) -> bool { a < a } //~ `PartialOrd` of `Angle`

@@ -213,12 +213,37 @@ impl Describer {
         }
         let Both { probe: mut receiver, tree } = self.expr(&call.receiver)?;
         let owner = self.peek(&mut receiver, span);
+        let mut key = None;
         let (slots, probes, trees) = match call.args.first().map(bare) {
+            Some(Expr::Closure(closure))
+                if name.starts_with("sort")
+                    && name.ends_with("_by_key")
+                    && call.args.len() == 1 =>
+            {
+                let key = key.insert(self.slot(span));
+                let Both { probe, tree } = self.closure_into(closure, None, Some(key))?;
+                (Vec::new(), vec![probe], vec![tree])
+            }
+            Some(named)
+                if name.starts_with("sort")
+                    && name.ends_with("_by_key")
+                    && Tag::Closure.is_on(named) =>
+            {
+                return refuse(untagged(named), "on a device, write this closure in its place");
+            }
             Some(Expr::Range(range)) if name == "get" || name == "get_mut" => {
                 let Both { probe, tree } = self.range(range)?;
                 (Vec::new(), vec![probe], vec![tree])
             }
             _ => self.arguments(call.args.iter(), span)?,
+        };
+        // What is compared: the keys, or else the elements.
+        let compared = match &*name {
+            "sort" | "sort_unstable" => Some((&owner, quote!(PartialOrd))),
+            "binary_search" | "binary_search_by_key" => {
+                slots.first().map(|wanted| (wanted, quote!(Ord)))
+            }
+            _ => key.as_ref().map(|key| (key, quote!(PartialOrd))),
         };
         let mut probe = quote_spanned!(span=> #receiver.#method #turbofish(#(#probes),*));
         let result = self.peek(&mut probe, span);
@@ -248,7 +273,11 @@ impl Describer {
                 span,
             ),
         };
-        let callee = self.callee(served(callee, &name, &slots, &result, span));
+        let callee = match compared {
+            Some((slot, what)) => quote_spanned!(span=> #slot.serves(__Use::#what, #callee)),
+            None => served(callee, &name, &slots, &result, span),
+        };
+        let callee = self.callee(callee);
         let (ty, at, method) = (self.type_fact(&result), line(span), name != "into");
         let tree = quote! {
             __E::Call {
