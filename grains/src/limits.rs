@@ -229,3 +229,12 @@ pub(crate) const TOPICS_COUNTED: usize = 1 << 16;
 
 /// The name of a named stream, in bytes.
 pub(crate) const LONGEST_STREAM_NAME: usize = 512;
+
+/// A savepoint's name is a label, and part of a file's.
+pub(crate) const LONGEST_SAVEPOINT_NAME: usize = 64;
+
+/// How long a savepoint may take: enough for some hundred gigabytes.
+pub(crate) const SAVEPOINT_TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// A disk store's savepoint is written in transactions of about this size, which bounds its memory.
+pub(crate) const SAVEPOINT_PART: usize = 32 << 20;

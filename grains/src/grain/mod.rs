@@ -39,9 +39,9 @@ pub trait Grain: Sized + 'static {
     #[doc(hidden)]
     fn caller<C>(methods: &Self::Methods<C>) -> &C;
 
-    /// See [`Silo::delete`].
+    /// See [`Silo::delete_many`].
     #[doc(hidden)]
-    fn delete_in(silo: &Silo, key: Self::Key) -> Deletion;
+    fn delete_in(silo: &Silo, keys: Vec<Self::Key>) -> Deletion;
 }
 
 impl<G: Resident> Grain for G {
@@ -59,7 +59,7 @@ impl<G: Resident> Grain for G {
         <G as Resident>::caller(methods)
     }
 
-    fn delete_in(silo: &Silo, key: G::Key) -> Deletion {
-        deletion::of_resident::<G>(silo, key)
+    fn delete_in(silo: &Silo, keys: Vec<G::Key>) -> Deletion {
+        deletion::of_resident::<G>(silo, keys)
     }
 }

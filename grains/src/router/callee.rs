@@ -83,6 +83,8 @@ pub enum Chore {
     Settle,
     /// Answer once all has arrived that the node's resident grains have sent.
     Flush,
+    /// Store all that has been answered.
+    Save,
     /// Read the shared tables again.
     Tables,
     /// Tell how the node is, for another's dashboard.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Silo, SiloBuilder};
 use crate::durable::resident_state::{CheckpointError, Health};
 use crate::limits::{LONGEST_WAIT, SHORTEST_PERIOD};
+use crate::store::{self, StoreError};
 
 impl SiloBuilder {
     /// How often checkpointed resident grains are stored while they change: each second. They
@@ -47,8 +48,76 @@ impl SiloBuilder {
 
 impl Silo {
     /// Takes a checkpoint now, with every call that has been answered, and waits until it is stored.
+    /// In a cluster, every node takes one.
     pub async fn save(&self) -> Result<(), CheckpointError> {
-        self.checkpoints().save(None).await
+        #[cfg(feature = "cluster")]
+        if self.node().is_some_and(|node| !node.is_node()) {
+            return self.store_all_elsewhere().await;
+        }
+        futures::try_join!(self.checkpoints().save(None), self.store_all_elsewhere()).map(drop)
+    }
+
+    /// Copies the store as of one moment, while the silo runs. The copy has every call that has been
+    /// answered; with [tags](SiloBuilder::tagged_checkpoints), the last checkpoint. A new silo starts from
+    /// it as after a crash, once its store's `restore` has made a store of it.
+    ///
+    /// A name has up to 64 ASCII letters, digits, `-` and `_`.
+    ///
+    /// ```
+    /// use warpgrain::{Silo, grain, store::DiskStore};
+    ///
+    /// #[derive(Default)]
+    /// struct Counter(u64);
+    ///
+    /// #[grain(durable = 0)]
+    /// impl Counter {
+    ///     fn add(&mut self) -> u64 {
+    ///         self.0 += 1;
+    ///         self.0
+    ///     }
+    /// }
+    ///
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let directory = tempfile::tempdir()?;
+    /// # let (live, trial) = (directory.path().join("live"), directory.path().join("trial"));
+    /// let silo = Silo::builder().grain::<Counter>().store(DiskStore::open(&live)?).start().await?;
+    /// silo.grain::<Counter>(7).add().await?;
+    /// silo.savepoint("monday").await?;
+    /// silo.grain::<Counter>(7).add().await?;
+    ///
+    /// let store = DiskStore::restore(live.join("savepoints/monday.redb"), trial)?;
+    /// let copy = Silo::builder().grain::<Counter>().store(store).start().await?;
+    /// assert_eq!(copy.grain::<Counter>(7).add().await?, 2);
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn savepoint(&self, name: &str) -> Result<(), CheckpointError> {
+        store::check_savepoint_name(name)?;
+        let no_store =
+            || StoreError::Misconfigured("the silo has no store, or has shut down".into());
+        let (store, name) = (self.hosts().store().ok_or_else(no_store)?, name.to_owned());
+        futures::try_join!(self.store_all_here(), self.store_all_elsewhere())?;
+        Ok(self.hosts().site.clock.run(async move { store.savepoint(&name).await }).await?)
+    }
+
+    /// Stores this silo's tables and subscriptions, and takes a checkpoint unless that needs a tag.
+    pub(crate) async fn store_all_here(&self) -> Result<(), CheckpointError> {
+        let outbox = self.outbox().clone();
+        self.hosts().site.clock.run(async move { outbox.store_memory().await }).await?;
+        match self.checkpoints().save(None).await {
+            Err(CheckpointError::NothingStored | CheckpointError::Tagged) => Ok(()),
+            saved => saved,
+        }
+    }
+
+    /// Has the other nodes do the same.
+    async fn store_all_elsewhere(&self) -> Result<(), CheckpointError> {
+        #[cfg(feature = "cluster")]
+        if let Some(node) = self.node() {
+            node.save_peers(self.timeout()).await?;
+        }
+        Ok(())
     }
 
     /// Stores the checkpointed resident grains together with `tag`, of up to 1 MiB, such as the

@@ -73,7 +73,16 @@ impl Silo {
         &self,
         key: impl IntoKey<G::Key>,
     ) -> BoxFuture<'static, Result<(), CallError>> {
-        G::delete_in(self, key.into_key())
+        G::delete_in(self, vec![key.into_key()])
+    }
+
+    /// Deletes many grains of a type. Resident turns stop once for all of them, and their room is used
+    /// again. After an error, some may be deleted and others not.
+    pub fn delete_many<G: Grain>(
+        &self,
+        keys: impl IntoIterator<Item = impl IntoKey<G::Key>>,
+    ) -> BoxFuture<'static, Result<(), CallError>> {
+        G::delete_in(self, keys.into_iter().map(IntoKey::into_key).collect())
     }
 
     /// Runs a method, which may take the step's number, on every resident grain of its type that

@@ -44,6 +44,12 @@ pub enum StoreError {
         /// The newest format that this version reads.
         known: u64,
     },
+    /// A savepoint's name is in use, or the store to restore it into is not empty.
+    #[error("{0} exists already; remove it, or choose another")]
+    Exists(String),
+    /// There is no such savepoint.
+    #[error("there is no savepoint {0}")]
+    NoSavepoint(String),
     /// A setting, such as the store's URL, cannot work.
     #[error("the store cannot be used so: {0}")]
     Misconfigured(String),

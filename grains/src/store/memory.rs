@@ -19,9 +19,15 @@ struct Contents {
     collections: HashMap<String, BTreeMap<Vec<u8>, Record>>,
     epochs: HashMap<u32, u64>,
     commits: u64,
+    savepoints: HashMap<String, Contents>,
 }
 
 impl Contents {
+    fn copy(&self) -> Self {
+        let (collections, epochs) = (self.collections.clone(), self.epochs.clone());
+        Self { collections, epochs, commits: self.commits, savepoints: HashMap::new() }
+    }
+
     fn get(&self, collection: &str, key: &[u8]) -> Option<&Record> {
         self.collections.get(collection)?.get(key)
     }
@@ -31,6 +37,13 @@ impl MemoryStore {
     /// An empty store.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// A new store with what one of this store's [savepoints](crate::Silo::savepoint) has.
+    pub fn restore(&self, savepoint: &str) -> Result<Self, StoreError> {
+        let copy = self.0.lock().savepoints.get(savepoint).map(Contents::copy);
+        let copy = copy.ok_or_else(|| StoreError::NoSavepoint(format!("`{savepoint}`")))?;
+        Ok(Self(Arc::new(Mutex::new(copy))))
     }
 }
 
@@ -77,6 +90,16 @@ impl Store for MemoryStore {
         let number = contents.epochs.entry(shard).or_default();
         *number += 1;
         Ok(Epoch { shard, number: *number })
+    }
+
+    async fn savepoint(&self, name: &str) -> Result<(), StoreError> {
+        let mut contents = self.0.lock();
+        if contents.savepoints.contains_key(name) {
+            return Err(StoreError::Exists(format!("the savepoint `{name}`")));
+        }
+        let copy = contents.copy();
+        contents.savepoints.insert(name.to_owned(), copy);
+        Ok(())
     }
 }
 

@@ -27,6 +27,8 @@ pub use memory::MemoryStore;
 pub use postgres::PostgresStore;
 pub(crate) use timed::Timed;
 
+use crate::limits::LONGEST_SAVEPOINT_NAME;
+
 /// Durable, ordered records with atomic conditional writes.
 ///
 /// [`check_conformance`] tests an implementation.
@@ -66,6 +68,24 @@ pub trait Store: Send + Sync + 'static {
 
     /// Starts a new epoch for `shard`. From now on, commits tied to an earlier one fail.
     async fn claim(&self, shard: u32) -> Result<Epoch, StoreError>;
+
+    /// Keeps a copy of all records, with their tags, and all epochs, as of one moment. Commits go on
+    /// meanwhile. A name that is in use is [`StoreError::Exists`]. By default a store has no savepoints.
+    async fn savepoint(&self, name: &str) -> Result<(), StoreError> {
+        let why = format!("it cannot keep the savepoint `{name}`; implement `Store::savepoint`");
+        Err(StoreError::Misconfigured(why))
+    }
+}
+
+/// A savepoint's name must do for a file on any system.
+pub(crate) fn check_savepoint_name(name: &str) -> Result<(), StoreError> {
+    let is_plain = name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it));
+    if is_plain && (1..=LONGEST_SAVEPOINT_NAME).contains(&name.len()) {
+        return Ok(());
+    }
+    Err(StoreError::Misconfigured(format!(
+        "a savepoint's name has 1 to {LONGEST_SAVEPOINT_NAME} ASCII letters, digits, `-` and `_`"
+    )))
 }
 
 #[async_trait]
@@ -89,5 +109,9 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     async fn claim(&self, shard: u32) -> Result<Epoch, StoreError> {
         (**self).claim(shard).await
+    }
+
+    async fn savepoint(&self, name: &str) -> Result<(), StoreError> {
+        (**self).savepoint(name).await
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::RwLock;
 
 use super::{Commit, Epoch, Etag, Record, Store, StoreError};
-use crate::limits::SLOWEST_STORE;
+use crate::limits::{SAVEPOINT_TIMEOUT, SLOWEST_STORE};
 
 /// The silo's way to its store, for use on a tokio runtime.
 #[derive(Clone)]
@@ -55,6 +55,11 @@ impl Timed {
 
     pub async fn claim(&self, shard: u32) -> Result<Epoch, StoreError> {
         self.in_time(self.store()?.claim(shard), StoreError::Unavailable).await
+    }
+
+    pub async fn savepoint(&self, name: &str) -> Result<(), StoreError> {
+        let patient = Self { timeout: SAVEPOINT_TIMEOUT, ..self.clone() };
+        patient.in_time(self.store()?.savepoint(name), StoreError::Uncertain).await
     }
 
     /// Up to `size` records from the key `from` on, which then moves past them. None at the end.

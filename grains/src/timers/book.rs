@@ -125,6 +125,17 @@ impl Reminders {
         self.forget_at(silo, self.targets.grain::<G>(key).map(|it| it.1).unwrap_or_default())
     }
 
+    /// The same for a resident grain, by the bytes of its key.
+    pub async fn forget_resident(
+        self: &Arc<Self>,
+        silo: &Silo,
+        grain: TypeId,
+        key: &[u8],
+    ) -> Result<(), ReminderError> {
+        let Some(target) = self.targets.get(grain) else { return Ok(()) };
+        self.forget_at(silo, Id::prefix(true, &target.name, key)).await
+    }
+
     /// Removes the reminders whose keys start with `grain`.
     pub(super) fn forget_at(
         self: &Arc<Self>,

@@ -1,7 +1,6 @@
 //! Reminders in a cluster. Each runs on the node that has its grain's shard, and only that node
 //! writes its record.
 
-use std::any::TypeId;
 use std::sync::Arc;
 
 use super::book::store_of;
@@ -61,17 +60,6 @@ impl Reminders {
         let unread = || ReminderError::Cluster("the grain's node cannot read it".to_owned());
         let (id, entry) = read.ok_or_else(unread)?;
         self.change_here(silo, id, entry).await
-    }
-
-    /// As [`forget`](Self::forget), for a resident grain whose key has these bytes.
-    pub async fn forget_resident(
-        self: &Arc<Self>,
-        silo: &Silo,
-        grain: TypeId,
-        key: &[u8],
-    ) -> Result<(), ReminderError> {
-        let Some(target) = self.targets.get(grain) else { return Ok(()) };
-        self.forget_at(silo, Id::prefix(true, &target.name, key)).await
     }
 
     /// Stops the reminders of the chosen shards. Their records stay.

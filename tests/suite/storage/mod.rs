@@ -2,6 +2,7 @@
 
 mod account;
 pub(crate) mod bounds;
+mod deleting;
 mod disk;
 mod durable;
 mod expiry;
@@ -14,6 +15,7 @@ mod races;
 pub(crate) mod releases;
 mod reminders;
 pub(crate) mod renames;
+mod savepoints;
 mod sends;
 mod versions;
 

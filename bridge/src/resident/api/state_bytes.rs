@@ -54,9 +54,10 @@ impl Runtime {
         self.edit(grain, move |_, tier, device| Ok(tier.peek(device, &key)?)).await
     }
 
-    /// As [`delete`](Self::delete).
-    pub async fn delete_bytes(&self, grain: GrainType, key: &[u8]) -> Result<(), CallError> {
-        let keys = HashSet::from([self.shape_of(grain)?.padded(key).into()]);
+    /// As [`delete`](Self::delete), for many.
+    pub async fn delete_bytes(&self, grain: GrainType, keys: &[&[u8]]) -> Result<(), CallError> {
+        let shape = self.shape_of(grain)?;
+        let keys: HashSet<_> = keys.iter().map(|key| shape.padded(key).into()).collect();
         self.edit(grain, move |_, tier, device| {
             Ok(tier.delete(device, Some(&keys), false).map(drop)?)
         })

@@ -77,6 +77,17 @@ impl Node {
         self.view().nodes.iter().all(|it| it.id != node || it.leaving)
     }
 
+    /// Has every other node store all that it has answered.
+    pub async fn save_peers(self: &Arc<Self>, timeout: Duration) -> Result<(), CallError> {
+        let peers = self.peers();
+        let told = self.tell(&peers, Chore::Save, Deadline::after(timeout)).await;
+        let mut failed =
+            peers.iter().zip(told.in_order()).filter_map(|(&peer, it)| Some((peer, it.err()?)));
+        failed
+            .find(|(peer, _)| !self.is_excused(*peer))
+            .map_or(Ok(()), |(_, error)| Err(error.clone()))
+    }
+
     pub async fn settle(self: &Arc<Self>, timeout: Duration) -> Result<(), SettleError> {
         let (deadline, mut rounds) = (Deadline::after(timeout), Rounds::default());
         loop {

@@ -22,8 +22,8 @@ impl Via {
         gathered.only()?.split_first().map(|(_, state)| load(state)).transpose()
     }
 
-    pub async fn delete(&self, grain: GrainType, key: Vec<u8>) -> Result<(), CallError> {
-        self.about(Verb::Delete, grain, Blobs::one(key)).await.map(drop)
+    pub async fn delete(&self, grain: GrainType, keys: Blobs) -> Result<(), CallError> {
+        self.about(Verb::Delete, grain, keys).await.map(drop)
     }
 
     pub async fn deactivate(&self, grain: GrainType, key: Vec<u8>) -> Result<(), CallError> {

@@ -94,6 +94,12 @@ impl Node {
                 Chore::Status => portable::to_bytes(&silo.status()),
                 Chore::Settle => portable::to_bytes(&node.settle_once(deadline).await?),
                 Chore::WindDown => portable::to_bytes(&node.wind_down_once(deadline).await?),
+                Chore::Save => {
+                    silo.store_all_here()
+                        .await
+                        .map_err(|error| failure(&batch.callees[0], error))?;
+                    Vec::new()
+                }
                 Chore::Tables => {
                     node.read_tables().await.map_err(|error| failure(&batch.callees[0], error))?;
                     Vec::new()
@@ -137,20 +143,16 @@ async fn edit(silo: &Silo, grain: GrainType, batch: &Batch) -> Result<Outcomes, 
             replies.fill(bytes_of(&0_usize));
             replies[0] = bytes_of(&runtime.delete_chosen(grain, chosen).await?);
         }
+        Verb::Delete => {
+            silo.delete_here(grain, &Vec::from_iter(messages.iter().map(|it| it.0))).await?
+        }
         verb => {
             for (&(key, _), reply) in messages.iter().zip(&mut replies) {
                 if verb == Verb::Peek {
                     let state = runtime.peek_bytes(grain, key).await?;
                     *reply = state.map(|state| [&[1], &*state].concat()).unwrap_or_default();
-                } else if verb == Verb::Deactivate {
-                    runtime.deactivate_bytes(grain, key).await?;
                 } else {
-                    // The reminders go first, since one of them would bring the grain back.
-                    let forgotten =
-                        silo.reminders().forget_resident(silo, grain.state.id, key).await;
-                    forgotten.map_err(|error| failure(callee, error))?;
-                    silo.outbox().end_subscriptions_of(grain, key).await;
-                    runtime.delete_bytes(grain, key).await?;
+                    runtime.deactivate_bytes(grain, key).await?;
                 }
             }
         }

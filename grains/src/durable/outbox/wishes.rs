@@ -62,10 +62,10 @@ impl Outbox {
         }
     }
 
-    /// Ends the subscriptions of a resident grain that is about to be deleted.
-    pub async fn end_subscriptions_of(&self, grain: GrainType, key: &[u8]) {
-        let name = self.receivers.resident_name(grain);
-        self.end_subscriptions(name, vec![key.to_vec()], |other| other == key).await;
+    /// Ends the subscriptions of resident grains that are about to be deleted.
+    pub async fn end_subscriptions_of(&self, grain: GrainType, keys: &[&[u8]]) {
+        let (name, chosen) = (self.receivers.resident_name(grain), HashSet::from_iter(keys));
+        self.end_subscriptions(name, keys, |key| chosen.contains(&key)).await;
     }
 
     /// The same for all of a type's grains that are `chosen` by their keys.
@@ -73,14 +73,14 @@ impl Outbox {
         let name = self.receivers.resident_name(grain);
         let mut keys = self.directory.keys_of(Kind::Resident, name);
         keys.retain(|key| chosen(key));
-        self.end_subscriptions(name, keys, chosen).await;
+        self.end_subscriptions(name, &keys, chosen).await;
     }
 
     /// `stored` has at least the chosen keys that have records.
     async fn end_subscriptions(
         &self,
         name: &str,
-        stored: Vec<Vec<u8>>,
+        stored: &[impl AsRef<[u8]>],
         chosen: impl Fn(&[u8]) -> bool,
     ) {
         let changed = {
@@ -89,8 +89,9 @@ impl Outbox {
             let new = new.filter(|it| {
                 it.grain().is_some_and(|(_, grain, key)| grain == name && chosen(key))
             });
-            let stored =
-                stored.iter().flat_map(|key| self.directory.stored_for(Kind::Resident, name, key));
+            let stored = stored
+                .iter()
+                .flat_map(|key| self.directory.stored_for(Kind::Resident, name, key.as_ref()));
             let all = Vec::from_iter(new.cloned().chain(stored));
             let end = |interest| {
                 self.wish(&mut unstored, snapshot, Arc::unwrap_or_clone(interest), false)

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use parking_lot::Mutex;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 
 use super::directory;
@@ -9,13 +10,13 @@ use super::handles::Handles;
 use super::room::Room;
 use crate::store::{Commit, Etag, Record, StoreError};
 
-const NAME: &str = "warpgrain.redb";
+pub const NAME: &str = "warpgrain.redb";
 const FORMAT: u64 = 1;
 
 /// `format`, and `commits`, which is the last tag given out.
-const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
-const EPOCHS: TableDefinition<u32, u64> = TableDefinition::new("epochs");
-const RECORDS: TableDefinition<CollectionAndKey, TagAndValue> = TableDefinition::new("records");
+pub const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
+pub const EPOCHS: TableDefinition<u32, u64> = TableDefinition::new("epochs");
+pub const RECORDS: TableDefinition<CollectionAndKey, TagAndValue> = TableDefinition::new("records");
 
 type CollectionAndKey<'a> = (&'a str, &'a [u8]);
 type TagAndValue<'a> = (u64, &'a [u8]);
@@ -35,7 +36,9 @@ impl Change {
 
 pub struct File {
     pub directory: PathBuf,
-    handles: Handles,
+    pub handles: Handles,
+    /// Held while a savepoint is made.
+    pub copying: Mutex<()>,
 }
 
 impl File {
@@ -49,7 +52,9 @@ impl File {
             Ok((handles, format))
         };
         match open().map_err(|error| explain(directory, error))? {
-            (handles, ..=FORMAT) => Ok(Self { directory: directory.to_owned(), handles }),
+            (handles, ..=FORMAT) => {
+                Ok(Self { directory: directory.to_owned(), handles, copying: Mutex::new(()) })
+            }
             (_, found) => Err(StoreError::NewerFormat { found, known: FORMAT }),
         }
     }
@@ -182,10 +187,16 @@ fn format(database: &Database) -> Result<u64, redb::Error> {
 }
 
 fn explain(directory: &Path, error: redb::Error) -> StoreError {
-    use std::io::ErrorKind::{InvalidData, UnexpectedEof};
-    let text = format!("{}: {error}", directory.join(NAME).display());
     match error {
         redb::Error::DatabaseAlreadyOpen => StoreError::InUse(directory.to_owned()),
+        other => explain_at(&directory.join(NAME), other),
+    }
+}
+
+pub fn explain_at(file: &Path, error: redb::Error) -> StoreError {
+    use std::io::ErrorKind::{InvalidData, UnexpectedEof};
+    let text = format!("{}: {error}", file.display());
+    match error {
         redb::Error::Corrupted(_) => StoreError::Damaged(text),
         redb::Error::Io(io) if matches!(io.kind(), InvalidData | UnexpectedEof) => {
             StoreError::Damaged(text)

@@ -7,6 +7,7 @@ mod directory;
 mod file;
 mod handles;
 mod room;
+mod savepoint;
 
 use std::fmt;
 use std::path::Path;
@@ -51,11 +52,7 @@ impl DiskStore {
     /// A name that looks like a database's URL or connection string is refused, unless it starts
     /// with `./`.
     pub fn open(directory: impl AsRef<Path>) -> Result<Self, StoreError> {
-        if Self::names_a_database(&directory.as_ref().to_string_lossy()) {
-            let why = "its directory looks like a database's URL or connection string; \
-                if it is a directory, write ./ before it";
-            return Err(StoreError::Misconfigured(why.into()));
-        }
+        Self::check_name(directory.as_ref())?;
         let file = Arc::new(File::open(directory.as_ref())?);
         let (requests, queue) = mpsc::channel(COMMIT_GROUP);
         let own = file.clone();
@@ -63,6 +60,27 @@ impl DiskStore {
         let thread = thread.spawn(move || write_in_groups(&own, queue));
         let thread = thread.map_err(|error| StoreError::Unavailable(error.to_string()))?;
         Ok(Self { file, writer: Some((requests, thread)) })
+    }
+
+    /// Makes a store in `directory`, which must have none, from the file of a
+    /// [savepoint](crate::Silo::savepoint), and opens it. That file is `savepoints/NAME.redb` in its store's
+    /// directory, and stays as it is.
+    pub fn restore(
+        savepoint: impl AsRef<Path>,
+        directory: impl AsRef<Path>,
+    ) -> Result<Self, StoreError> {
+        Self::check_name(directory.as_ref())?;
+        savepoint::restore(savepoint.as_ref(), directory.as_ref())?;
+        Self::open(directory)
+    }
+
+    fn check_name(directory: &Path) -> Result<(), StoreError> {
+        if Self::names_a_database(&directory.to_string_lossy()) {
+            let why = "its directory looks like a database's URL or connection string; \
+                if it is a directory, write ./ before it";
+            return Err(StoreError::Misconfigured(why.into()));
+        }
+        Ok(())
     }
 
     /// Whether `open` refuses this text as no directory.
@@ -115,6 +133,12 @@ impl Store for DiskStore {
 
     async fn claim(&self, shard: u32) -> Result<Epoch, StoreError> {
         self.change(Change::Claim(shard)).await.map(|number| Epoch { shard, number })
+    }
+
+    async fn savepoint(&self, name: &str) -> Result<(), StoreError> {
+        super::check_savepoint_name(name)?;
+        let name = name.to_owned();
+        self.reading(move |file| file.savepoint(&name)).await
     }
 }
 

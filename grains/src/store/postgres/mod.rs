@@ -11,6 +11,7 @@ mod limits;
 mod outbox;
 mod pool;
 mod primary;
+mod savepoint;
 mod schema;
 mod socket;
 mod threads;
@@ -185,6 +186,10 @@ impl Store for PostgresStore {
                 self.0.name
             ))),
         }
+    }
+
+    async fn savepoint(&self, name: &str) -> Result<(), StoreError> {
+        self.make_savepoint(name).await
     }
 }
 

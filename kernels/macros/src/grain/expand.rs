@@ -75,8 +75,8 @@ pub fn grain(
                     &methods.0
                 }
 
-                fn delete_in(silo: &#root::Silo, key: Self::Key) -> #root::__private::Deletion {
-                    #root::__private::delete_host::<Self>(silo, key)
+                fn delete_in(silo: &#root::Silo, keys: ::std::vec::Vec<Self::Key>) -> #root::__private::Deletion {
+                    #root::__private::delete_host::<Self>(silo, keys)
                 }
             }
 
