@@ -221,6 +221,9 @@ pub(crate) const LARGEST_VALUE: usize = 16 << 20;
 /// How long a shutdown lets messages run that the store could keep for the next start.
 pub(crate) const STORED_GRACE: Duration = Duration::from_secs(2);
 
+/// How long a resident turn's subscription holds up other grains' commits and sends, while a node does not confirm it.
+pub(crate) const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(5);
+
 /// How many of one topic's subscribers the dashboard names.
 pub(crate) const SUBSCRIBERS_SHOWN: usize = 8;
 

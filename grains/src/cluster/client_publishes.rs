@@ -25,6 +25,26 @@ pub struct HeldPublishes {
     last: Mutex<Option<oneshot::Receiver<()>>>,
 }
 
+type Report = Box<dyn FnOnce(CallErrorKind) + Send>;
+
+/// Why a publish was not sent. It is reported unless its caller hears of it.
+struct Refusal(CallErrorKind, Option<Report>);
+
+impl Refusal {
+    fn heard(mut self) -> CallErrorKind {
+        self.1 = None;
+        self.0.clone()
+    }
+}
+
+impl Drop for Refusal {
+    fn drop(&mut self) {
+        if let Some(report) = self.1.take() {
+            report(self.0.clone());
+        }
+    }
+}
+
 impl Node {
     /// Whether a publish has to [wait](Self::hold_publish).
     pub fn holds_publishes(&self) -> bool {
@@ -32,38 +52,47 @@ impl Node {
             && (self.held_publishes.weight.load(SeqCst) > 0 || self.why_unsure().is_some())
     }
 
-    /// Runs `send` once the directory is whole, and the earlier ones have run.
-    pub fn hold_publish<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+    /// Runs `send` once the directory is whole, and the earlier ones have run. If it cannot, and nobody reads
+    /// the error, `unheard` gets it.
+    pub fn hold_publish<T, F>(
         self: &Arc<Self>,
         (bytes, deadline): (usize, Deadline),
         send: F,
-    ) -> impl Future<Output = Result<T, CallErrorKind>> + Send + use<T, F> {
+        unheard: Report,
+    ) -> impl Future<Output = Result<T, CallErrorKind>> + Send + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> Result<T, CallErrorKind> + Send + 'static,
+    {
         let (held, node, (outcome, heard)) =
             (&self.held_publishes, self.clone(), oneshot::channel());
+        let end = |sent: Result<T, _>| {
+            drop(outcome.send(sent.map_err(|kind| Refusal(kind, Some(unheard)))))
+        };
         let room = Room(held.weight.clone(), CALL_WEIGHT + bytes);
         if room.0.fetch_add(room.1, SeqCst) > MOST_IN_FLIGHT {
-            drop(outcome.send(Err(CallErrorKind::Overloaded(Overload::Waiting))));
+            end(Err(CallErrorKind::Overloaded(Overload::Waiting)));
         } else {
             let (done, next) = oneshot::channel();
             let before = OptionFuture::from(held.last.lock().replace(next)).shared();
+            let cause = self.hosts.site.runtime.cause();
             self.tasks.spawn(async move {
                 let is_due = before.clone().then(|_| node.until_sure());
-                let sent =
-                    timeout_at(deadline.at.into(), is_due).await.map(|()| send()).map_err(|_| {
-                        let why = node
-                            .why_unsure()
-                            .unwrap_or_else(|| "earlier publishes wait".to_owned());
-                        CallErrorKind::Unreachable(format!(
-                            "not sent within {:?}: {why}",
-                            deadline.allowed
-                        ))
-                    });
-                drop(outcome.send(sent));
+                let is_due = timeout_at(deadline.at.into(), is_due).await.map_err(|_| {
+                    let why =
+                        node.why_unsure().unwrap_or_else(|| "earlier publishes wait".to_owned());
+                    CallErrorKind::Unreachable(format!(
+                        "not sent within {:?}: {why}",
+                        deadline.allowed
+                    ))
+                });
+                end(is_due.and_then(|()| send()));
+                drop(cause);
                 before.await;
                 drop((room, done));
             });
         }
-        heard.map(|outcome| outcome.unwrap_or(Err(CallErrorKind::ShutDown)))
+        heard.map(|outcome| outcome.map_err(|_| CallErrorKind::ShutDown)?.map_err(Refusal::heard))
     }
 
     async fn until_sure(&self) {

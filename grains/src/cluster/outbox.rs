@@ -101,9 +101,9 @@ impl Peers for Node {
         self.database.fetch(OUTBOX, &keys, RecordKey::BYTES).await
     }
 
-    fn tell_of(self: Arc<Self>, subscriptions: &[Id]) -> BoxFuture<'static, ()> {
+    fn tell_of(self: Arc<Self>, subscriptions: &[Id]) -> BoxFuture<'static, bool> {
         let version = self.announce_present(subscriptions);
-        self.until_known(version).map(drop).boxed()
+        self.until_known(version).boxed()
     }
 
     fn hint(&self, shards: BTreeSet<usize>) {

@@ -82,7 +82,12 @@ impl Node {
         let number = self.with_listeners(|listeners| {
             let own = self.topics.directory.all_of(|owner| owner == Owner::ThisSilo).into_iter();
             let own = own.filter(|(_, it)| it.grains().is_some() || !listeners.has_withdrawn);
-            let changes = own.map(|(id, interest)| Change::Own(id, Some(interest))).collect();
+            let mut changes =
+                Vec::from_iter(own.map(|(id, interest)| Change::Own(id, Some(interest))));
+            let outdated = self.topics.directory.outdated().into_iter();
+            changes.extend(
+                outdated.flat_map(|id| [Change::Outdated(id, true), Change::Stored(id, None)]),
+            );
             say(portable::to_bytes(&Answer::Subscriptions { version: listeners.version, changes }));
             listeners.links_so_far += 1;
             listeners.all.insert(
@@ -131,7 +136,8 @@ impl Node {
         let present = |&id: &Id| {
             // A stand-in goes only after its record has come, so it is read first and told last.
             let own = Change::Own(id, directory.get(Owner::ThisSilo, id));
-            [Change::Stored(id, directory.get(Owner::Store, id)), own]
+            let outdated = Change::Outdated(id, directory.is_outdated(id));
+            [Change::Stored(id, directory.get(Owner::Store, id)), own, outdated]
         };
         self.with_listeners(|listeners| listeners.announce(ids.iter().flat_map(present).collect()))
     }
@@ -185,11 +191,15 @@ impl Node {
     /// Takes all that a peer has now in the place of what it had. Its turns may have changed stored
     /// subscriptions unnoticed.
     pub fn replace_subscriptions(&self, peer: NodeId, all: Vec<Change>) {
-        let own = |change| {
-            if let Change::Own(id, interest) = change { Some((id, interest?)) } else { None }
-        };
-        self.topics.directory.replace(Owner::Node(peer), all.into_iter().filter_map(own).collect());
-        self.topics.end_unused_queues();
+        let (mut own, mut rest) = (foldhash::HashMap::default(), Vec::new());
+        for change in all {
+            match change {
+                Change::Own(id, Some(interest)) => drop(own.insert(id, interest)),
+                other => rest.push(other),
+            }
+        }
+        self.topics.directory.replace(Owner::Node(peer), own);
+        self.topics.apply(Owner::Node(peer), &rest);
         self.outbox().doubt_subscriptions();
     }
 }

@@ -46,6 +46,15 @@ pub enum Change {
     Own(Id, Option<Arc<Interest>>),
     /// It has written one to the store, or removed it.
     Stored(Id, Option<Arc<Interest>>),
+    /// Whether it has a change that the store lacks, so that the record there does not count.
+    Outdated(Id, bool),
+}
+
+impl Change {
+    /// For a subscription whose record counts again.
+    pub fn caught_up(id: Id, stored: Option<Arc<Interest>>) -> [Self; 3] {
+        [Self::Stored(id, stored), Self::Own(id, None), Self::Outdated(id, false)]
+    }
 }
 
 /// A subscriber that has asked for a queue, and the types of its topics.
@@ -78,6 +87,8 @@ struct State {
     by_grain: HashMap<GrainId, HashSet<Id>>,
     /// Those that have changed while the store is being read.
     touched: Option<HashSet<Id>>,
+    /// Those whose records do not count, by who says so.
+    outdated: HashMap<Owner, HashSet<Id>>,
     /// How many subscriptions each of these has, and those that have lost their last.
     queued: HashMap<Queued, usize>,
     unqueued: Vec<Queued>,
@@ -178,8 +189,25 @@ impl Directory {
                     state.touched.iter_mut().for_each(|touched| _ = touched.insert(*id));
                     self.set(state, Owner::Store, *id, interest.clone());
                 }
+                Change::Outdated(id, true) => {
+                    _ = state.outdated.entry(from).or_default().insert(*id)
+                }
+                Change::Outdated(id, false) => {
+                    _ = state.outdated.get_mut(&from).map(|all| all.remove(id))
+                }
             }
         }
+    }
+
+    /// The records that this silo has [outdated](Change::Outdated).
+    #[cfg(feature = "cluster")]
+    pub fn outdated(&self) -> Vec<Id> {
+        self.state.read().outdated.get(&Owner::ThisSilo).into_iter().flatten().copied().collect()
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn is_outdated(&self, id: Id) -> bool {
+        self.state.read().outdated.get(&Owner::ThisSilo).is_some_and(|all| all.contains(&id))
     }
 
     /// Notes that the store is about to be read. What changes from now on is newer than that.
@@ -191,7 +219,11 @@ impl Directory {
     /// store by now, so it counts as stored until that is read.
     pub fn replace(&self, owner: Owner, all: HashMap<Id, Arc<Interest>>) {
         let state = &mut *self.state.write();
-        let newer = state.touched.take_if(|_| owner == Owner::Store).unwrap_or_default();
+        let mut newer = state.touched.take_if(|_| owner == Owner::Store).unwrap_or_default();
+        state.outdated.remove(&owner);
+        if owner == Owner::Store {
+            newer.extend(state.outdated.values().flatten());
+        }
         let old = state.owners.get(&owner).into_iter().flatten();
         let gone = old.filter(|(id, _)| !all.contains_key(*id) && !newer.contains(*id));
         for (id, interest) in Vec::from_iter(gone.map(|(id, it)| (*id, it.clone()))) {

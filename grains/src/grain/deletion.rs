@@ -4,6 +4,7 @@ use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, GrainType, Outcome, Resident};
 
+use crate::durable::outbox::Deleted;
 use crate::envelope::Blobs;
 use crate::host::{HostGrain, HostMethod};
 use crate::limits::CHANGES_AT_ONCE;
@@ -56,7 +57,8 @@ impl Silo {
                 )
             })?;
         }
-        self.outbox().end_subscriptions_of(grain, keys).await;
-        self.checkpoints().runtime(grain.name)?.delete_bytes(grain, keys).await
+        let runtime = self.checkpoints().runtime(grain.name)?;
+        let deleted = Deleted::Keys(keys.iter().map(|&key| key.into()).collect());
+        self.outbox().delete(grain, deleted, |first| runtime.delete_bytes(grain, keys, first)).await
     }
 }

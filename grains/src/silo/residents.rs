@@ -55,8 +55,10 @@ impl Silo {
         if let Some(via) = self.via() {
             return via.clear(warpgrain_bridge::GrainType::of::<G>()).await;
         }
-        self.outbox().end_all_subscriptions(warpgrain_bridge::GrainType::of::<G>(), |_| true).await;
-        self.checkpoints().runtime(G::NAME)?.clear::<G>().await
+        let (runtime, grain) =
+            (self.checkpoints().runtime(G::NAME)?, warpgrain_bridge::GrainType::of::<G>());
+        let all = crate::durable::outbox::Deleted::Chosen(Box::new(|_| true));
+        self.outbox().delete(grain, all, |first| runtime.clear_bytes(grain, first)).await
     }
 
     /// Runs a resident grain's `on_deactivate`, and takes it off the device until its next message.

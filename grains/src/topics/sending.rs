@@ -78,12 +78,19 @@ fn in_order<F: 'static, T: Send + 'static>(
         let Publication { published, types, .. } = &publication;
         let (count, topic, types) = (published.len(), published.topic.clone(), *types);
         let (own, terms) = (silo.same_sender(), (published.bytes(), source.deadline));
-        let sent = node.hold_publish(terms, move || {
+        let (site, name) = (silo.topics().router.hosts.site.clone(), topic.clone());
+        let unheard = Box::new(move |kind| {
+            let (error, cause) =
+                (CallError::new(kind, Outcome::DidNotRun, &*name), site.runtime.cause());
+            (0..count).for_each(|_| cause.fail(error.clone()));
+        });
+        let send = move || {
             let audience = own.topics().audience(&publication.published.topic, &types)?;
             Ok(send(&own, Publication { audience, ..publication }, source))
-        });
+        };
+        let sent = node.hold_publish(terms, send, unheard);
         return Box::pin(async move {
-            match sent.await.flatten() {
+            match sent.await {
                 Ok(outcomes) => outcomes.await,
                 Err(kind) => refused(count, kind, &topic),
             }

@@ -30,8 +30,8 @@ pub trait Linker {
     fn destination(&mut self, to: &Destination) -> u32;
 
     /// The destination of a turn's [`Wish`](crate::grain::Wish), and the words of its key. Only a runtime
-    /// has one.
-    fn wishes(&mut self) -> Option<(u32, usize)> {
+    /// has one. The wish is for this method, if that is a constant.
+    fn wishes(&mut self, _method: Option<u32>) -> Option<(u32, usize)> {
         None
     }
 

@@ -59,6 +59,8 @@ pub struct GrainEntry {
     pub default_state: Box<[u8]>,
     /// Whether any of its methods or hooks subscribes or unsubscribes.
     pub wishes: bool,
+    /// Whether its `on_activate` does.
+    pub wishes_on_activate: bool,
 }
 
 /// A method.
@@ -101,6 +103,17 @@ pub enum ProgramError {
     /// A handler sends to a grain type that is not registered.
     #[error("a handler sends to `{0}`, which is not registered; add it to the builder too")]
     Unregistered(&'static str),
+    /// A handler may subscribe a method of another type.
+    #[error(
+        "`{handler}` can subscribe only its own grain, and `{method}` is another type's; name a method of its own, as a constant"
+    )]
+    #[non_exhaustive]
+    ForeignSubscriber {
+        /// The handler.
+        handler: String,
+        /// The method.
+        method: String,
+    },
     /// Two tables have one name.
     #[error("table `{name}` has rows of both `{first}` and `{second}`; give each its own name")]
     #[non_exhaustive]
@@ -133,6 +146,7 @@ impl Program {
             (grain.store_default)(&mut default_state);
             program.grains.push(GrainEntry {
                 wishes: false,
+                wishes_on_activate: false,
                 default_state,
                 grain,
                 first_method: handlers.len(),
@@ -178,9 +192,21 @@ impl Program {
                 (self.methods[number].handler.cuda, self.methods[number].grain);
             let mut links = Links::new(self);
             translate(&mut CudaUnit::new(&mut links))?;
-            if links.wishes.is_some() {
-                topics.extend(links.topics);
+            let Links { wishes, topics: named, methods, subscribed, .. } = links;
+            let mut subscribed = subscribed
+                .iter()
+                .flat_map(|it| if it.is_some() { it.as_slice() } else { &methods });
+            if let Some(&other) = subscribed.find(|&&it| self.methods[it].grain != grain) {
+                let [handler, method] = [number, other].map(|it| {
+                    format!("{}::{}", self.grain_of(it).grain.name, self.methods[it].handler.name)
+                });
+                return Err(ProgramError::ForeignSubscriber { handler, method });
+            }
+            if wishes.is_some() {
+                topics.extend(named);
                 (self.methods[number].wishes, self.grains[grain].wishes) = (true, true);
+                self.grains[grain].wishes_on_activate |=
+                    self.methods[number].handler.name == "on_activate";
             }
         }
         self.wishes = Some(Wishes { topic, topics });
@@ -264,11 +290,21 @@ struct Links<'a> {
     /// The numbers of the topics that it was asked for, and that of [`WISHES`] if it is one.
     topics: BTreeSet<usize>,
     wishes: Option<usize>,
+    /// The numbers of the methods that it was asked for, and the method of each wish that names a constant.
+    methods: Vec<usize>,
+    subscribed: Vec<Option<usize>>,
 }
 
 impl<'a> Links<'a> {
     fn new(program: &'a mut Program) -> Self {
-        Self { program, error: None, topics: BTreeSet::new(), wishes: None }
+        Self {
+            program,
+            error: None,
+            topics: BTreeSet::new(),
+            wishes: None,
+            methods: Vec::new(),
+            subscribed: Vec::new(),
+        }
     }
 }
 
@@ -284,10 +320,13 @@ impl Linker for Links<'_> {
             }
             Destination::Method { .. } => {}
         }
-        self.program.number_of(to).unwrap_or(0)
+        let number = self.program.number_of(to).unwrap_or(0);
+        self.methods.extend(matches!(to, Destination::Method { .. }).then_some(number as usize));
+        number
     }
 
-    fn wishes(&mut self) -> Option<(u32, usize)> {
+    fn wishes(&mut self, method: Option<u32>) -> Option<(u32, usize)> {
+        self.subscribed.push(method.map(|it| it as usize));
         let key = self.program.grains.iter().map(|it| it.grain.key).max_by_key(|key| key.size)?;
         let (message, reply) = (TypeInfo::of::<Wish>(), TypeInfo::of::<()>());
         let to = self.destination(&Destination::Topic(TopicInfo {

@@ -30,7 +30,7 @@ corpus! {
     Exact language::order::Order [OPERANDS PLACES BLOCKS SHORT_CIRCUIT FIRST_FAILURE PRECEDENCE]
     Exact language::patterns::Patterns [SHADOW DESTRUCTURE RANGES COMMANDS ALTERNATIVES CONDITIONS SLICES]
     Exact language::references::References [DEPOSIT SPACES REBIND BINDINGS COPIES]
-    Exact language::sorting::Sorting [WHOLE STABLE UNSTABLE SEARCH SEARCH_BIDS OWN]
+    Exact language::sorting::Sorting [WHOLE STABLE UNSTABLE SEARCH SEARCH_BIDS OWN OWN_CONSTANT]
     Exact language::turns::Turns [LOOK_UP ABSENT VISIT NOTE]
     Exact realistic::cache::Cache [GET ADD HIT_RATE]
     Ulps realistic::hyperloglog::HyperLogLog [INSERT MERGE ESTIMATE]

@@ -108,6 +108,7 @@ fn its_publishes_wait_while_it_may_have_missed_a_subscription_postgres() {
         {}
         let mut stream = node.topic(LINES).stream().await.unwrap();
         let first = client.topic(LINES).publish(1, String::new());
+        drop(hasty.topic(LINES).publish(4, String::new()));
         let late = hasty.topic(LINES).publish(2, String::new()).await.unwrap_err();
         assert!(matches!(late.kind(), CallErrorKind::Unreachable(_)), "{late}");
         assert_eq!(late.outcome(), Outcome::DidNotRun);
@@ -119,5 +120,7 @@ fn its_publishes_wait_while_it_may_have_missed_a_subscription_postgres() {
         let question = stream.next().await.unwrap();
         question.responder.reply(question.key.into());
         assert_eq!(asked.await.unwrap().remove(0).unwrap(), 3);
+        let lost = client.settle().await.unwrap_err();
+        assert!(matches!(lost, warpgrain::SettleError::Failed { count: 1, .. }), "{lost}");
     });
 }

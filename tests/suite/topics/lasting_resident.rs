@@ -10,6 +10,7 @@ use warpgrain::{
     Turn, device, resident,
 };
 use warpgrain_tests::on_both_devices;
+use warpgrain_tests::proxy::{Link, Proxy};
 
 use super::{builder, cluster};
 use crate::host::check;
@@ -121,6 +122,17 @@ on_both_devices! {
         assert_eq!(Vec::from_iter(answers.into_iter().map(Result::unwrap)), [8, 61]);
     }
 
+        async fn a_grain_that_is_deleted_as_it_subscribes_has_both_or_neither(device: Device) {
+        let silo = builder(device).resident::<Siren>().store(MemoryStore::new()).start().await.unwrap();
+        let name = FixedString::try_from("racing").unwrap();
+        for round in 0..60 {
+            let (called, deleted) = tokio::join!(silo.grain::<Siren>(name).hear(1), silo.delete::<Siren>(name));
+            (_, ()) = (called.unwrap(), deleted.unwrap());
+            let exists = silo.peek::<Siren>(name).await.unwrap().is_some();
+            assert_eq!(publish(&silo, 0).await, usize::from(exists), "{round}");
+        }
+    }
+
     async fn a_step_and_a_publish_can_subscribe_and_no_grain_hears_twice(device: Device) {
         let silo = durable(builder(device)).store(MemoryStore::new()).start().await.unwrap();
         let all = Vec::from_iter((0..200).map(|key| (key, 0)));
@@ -218,9 +230,7 @@ fn it_holds_on_every_node_and_through_moves_postgres() {
         let start =
             async |cluster| durable(builder(Device::Cpu)).cluster(cluster).start().await.unwrap();
         let nodes = [start(cluster(&url).await).await, start(cluster(&url).await).await];
-        while nodes.iter().any(|node| node.members().iter().any(|it| it.resident_shards != 128)) {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
+        halved(&nodes).await;
         let client = start(cluster(&url).await.client()).await;
         for key in 0..8 {
             nodes[0].grain::<Sensor>(key).arm(true).await.unwrap();
@@ -241,5 +251,91 @@ fn it_holds_on_every_node_and_through_moves_postgres() {
         }
         assert_eq!(last.clear::<Sensor>().await.unwrap(), 8);
         assert_eq!(publish(&last, 0).await, 1);
+    });
+}
+
+async fn halved(nodes: &[Silo]) {
+    while nodes.iter().any(|node| node.members().iter().any(|it| it.resident_shards != 128)) {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+#[test]
+fn a_turn_cannot_subscribe_a_grain_of_another_type() {
+    #[derive(DeviceData, Default)]
+    struct Meddler;
+
+    #[resident]
+    impl Meddler {
+        fn meddle(&self, turn: &mut Turn<'_>) {
+            turn.subscribe(ALERTS, Sensor::HEAR);
+        }
+    }
+
+    check(async || {
+        let silo = builder(Device::Cpu).resident::<Sensor>().resident::<Meddler>();
+        let error = silo.start().await.unwrap_err().to_string();
+        assert!(error.contains("`Meddler::meddle`") && error.contains("`Sensor::hear`"), "{error}");
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn its_end_holds_for_new_members_before_it_is_stored_postgres() {
+    warpgrain_tests::within(180, async || {
+        let url = warpgrain_tests::postgres::url();
+        let start = async |cluster| {
+            let silo =
+                builder(Device::Cpu).resident_with::<Sensor>(ResidentOptions::checkpointed());
+            silo.checkpoint_every(Duration::from_secs(3600)).cluster(cluster).start().await.unwrap()
+        };
+        let node = start(cluster(&url).await).await;
+        node.call_many(Sensor::ARM, &[(1, true), (2, true), (3, true)])
+            .await
+            .into_result()
+            .unwrap();
+        node.save().await.unwrap();
+        node.grain::<Sensor>(1).arm(false).await.unwrap();
+        node.delete::<Sensor>(2).await.unwrap();
+        let client = start(cluster(&url).await.client()).await;
+        assert_eq!([publish(&client, 1).await, publish(&node, 1).await], [1, 1]);
+        node.grain::<Sensor>(1).arm(true).await.unwrap();
+        node.save().await.unwrap();
+        let second = start(cluster(&url).await).await;
+        assert_eq!([publish(&client, 1).await, publish(&second, 1).await], [2, 2]);
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn one_that_a_node_cannot_hear_of_holds_up_only_its_own_reply_postgres() {
+    warpgrain_tests::within(180, async || {
+        let url = warpgrain_tests::postgres::url();
+        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let proxy = Proxy::to(address).await;
+        let start = async |cluster| {
+            let silo = durable(builder(Device::Cpu)).timeout(Duration::from_secs(12));
+            silo.cluster(cluster).start().await.unwrap()
+        };
+        let hidden = cluster(&url).await.listen(address).advertise(proxy.address.to_string());
+        let nodes = [start(cluster(&url).await).await, start(hidden).await];
+        halved(&nodes).await;
+        let (all, arming) =
+            (0..16).map(|key| ((key, 0), (key, true))).collect::<(Vec<_>, Vec<_>)>();
+        nodes[0].call_many(Sensor::HEAR, &all).await.into_result().unwrap();
+
+        proxy.set(Link::Cut);
+        let hasty = nodes[0].with_timeout(Duration::from_millis(200));
+        while hasty.call_many(Sensor::HEAR, &all).await.into_result().is_ok() {}
+        let mut armed = Box::pin(nodes[1].call_many(Sensor::ARM, &arming));
+        for _ in 0..20 {
+            nodes[1].call_many(Sensor::HEAR, &all).await.into_result().unwrap();
+        }
+        assert!(futures::poll!(&mut armed).is_pending());
+        armed.await.into_result().unwrap_err();
+
+        proxy.set(Link::Open);
+        while nodes[0].call_many(Sensor::ARM, &arming).await.into_result().is_err() {}
+        assert_eq!(publish(&nodes[0], 1).await, 16);
     });
 }

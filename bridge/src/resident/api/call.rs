@@ -53,7 +53,7 @@ impl Target {
             // A hook runs on the host, so its wishes are known by now.
             Self::Method(method) => {
                 program.methods[method as usize].wishes
-                    || (program.grain_of(method as usize).wishes && wishes.has_open())
+                    || (program.grain_of(method as usize).wishes_on_activate && wishes.has_open())
             }
             Self::Topic(_) => wishes.has_subscribers.load(Ordering::Acquire),
             Self::Unknown(_) => false,

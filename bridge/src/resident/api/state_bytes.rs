@@ -54,12 +54,31 @@ impl Runtime {
         self.edit(grain, move |_, tier, device| Ok(tier.peek(device, &key)?)).await
     }
 
-    /// As [`delete`](Self::delete), for many.
-    pub async fn delete_bytes(&self, grain: GrainType, keys: &[&[u8]]) -> Result<(), CallError> {
+    /// As [`delete`](Self::delete), for many. `first` runs between the same two turns.
+    pub async fn delete_bytes(
+        &self,
+        grain: GrainType,
+        keys: &[&[u8]],
+        first: impl FnOnce() + Send + 'static,
+    ) -> Result<(), CallError> {
         let shape = self.shape_of(grain)?;
         let keys: HashSet<_> = keys.iter().map(|key| shape.padded(key).into()).collect();
-        self.edit(grain, move |_, tier, device| {
-            Ok(tier.delete(device, Some(&keys), false).map(drop)?)
+        self.edit(grain, move |hub, tier, device| {
+            first();
+            Ok(tier.delete(hub, device, Some(&keys), false).map(drop)?)
+        })
+        .await
+    }
+
+    /// The same for [`clear`](Self::clear).
+    pub async fn clear_bytes(
+        &self,
+        grain: GrainType,
+        first: impl FnOnce() + Send + 'static,
+    ) -> Result<usize, CallError> {
+        self.edit(grain, |hub, tier, device| {
+            first();
+            Ok(tier.delete(hub, device, None, false)?)
         })
         .await
     }
@@ -152,13 +171,15 @@ impl Runtime {
         &self,
         grain: GrainType,
         chosen: impl Choice,
+        first: impl FnOnce() + Send + 'static,
     ) -> Result<usize, CallError> {
-        let delete = move |_: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
+        let delete = move |hub: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
+            first();
             let ((warm, count), shape) = (tier.warm_keys(device, &chosen)?, tier.shape);
             let warm = (0..count).map(|at| warm[at * shape.key_words..][..shape.key_words].into());
             let cold = tier.cold.keys().filter(|key| chosen(shape.unpadded(key))).cloned();
             let keys: HashSet<_> = warm.chain(cold).collect();
-            Ok(if keys.is_empty() { 0 } else { tier.delete(device, Some(&keys), false)? })
+            Ok(if keys.is_empty() { 0 } else { tier.delete(hub, device, Some(&keys), false)? })
         };
         self.edit(grain, delete).await
     }
@@ -177,7 +198,7 @@ impl Runtime {
             device.empty_rings()?;
             for grain in 0..hub.program.grains.len() {
                 let mut tier = hub.state.cold_tier(grain);
-                tier.delete(device, None, false)?;
+                tier.delete(hub, device, None, false)?;
                 tier.cleared = false;
             }
             hub.hosts.forget_unstored(hub);

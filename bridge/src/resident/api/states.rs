@@ -99,16 +99,15 @@ impl Runtime {
     /// Deletes a grain's state, so that its next message finds it new. Returns whether it had one.
     pub async fn delete<G: Resident>(&self, key: G::Key) -> Result<bool, CallError> {
         let keys = HashSet::from([words::of(&key).into()]);
-        let delete = move |_: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
-            Ok(tier.delete(device, Some(&keys), false)? > 0)
+        let delete = move |hub: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
+            Ok(tier.delete(hub, device, Some(&keys), false)? > 0)
         };
         self.edit(GrainType::of::<G>(), delete).await
     }
 
     /// Deletes all grains of a type, and returns how many there were.
     pub async fn clear<G: Resident>(&self) -> Result<usize, CallError> {
-        self.edit(GrainType::of::<G>(), |_, tier, device| Ok(tier.delete(device, None, false)?))
-            .await
+        self.clear_bytes(GrainType::of::<G>(), || {}).await
     }
 
     /// Moves a grain off the device, unless messages are waiting for it. It keeps its state, and
@@ -162,8 +161,8 @@ impl Runtime {
         let shape = self.shape_of(grain)?;
         let keys = keys.chunks_exact(shape.key_bytes.max(1)).map(|key| shape.padded(key).into());
         let keys: HashSet<_> = keys.collect();
-        let expire = move |_: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
-            Ok(tier.delete(device, Some(&keys), true).map(drop)?)
+        let expire = move |hub: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
+            Ok(tier.delete(hub, device, Some(&keys), true).map(drop)?)
         };
         self.in_pause(grain, expire).await
     }

@@ -1,11 +1,13 @@
 //! Reading and changing grains' states from the host, wherever each grain is.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use warpgrain_kernels::runtime::cell::{DIRTY, ONE_STASHED};
 
 use super::cold_tier::{ColdTier, Key};
 use crate::resident::executor::paused::{Paused, Pick};
+use crate::resident::hub::Hub;
 use crate::{CallErrorKind, DeviceError};
 
 impl ColdTier {
@@ -69,6 +71,7 @@ impl ColdTier {
     /// changed since the last snapshot. Returns how many there were.
     pub(crate) fn delete(
         &mut self,
+        hub: &Arc<Hub>,
         device: &mut dyn Paused,
         keys: Option<&HashSet<Key>>,
         only_clean: bool,
@@ -90,7 +93,9 @@ impl ColdTier {
                 gone.extend(keys.map(|_| shape.key(record).into()));
                 // A grain whose messages wait on the host keeps its record, and starts afresh.
                 if record[1] >= ONE_STASHED {
-                    shape.push(&mut emptied, 0, shape.key(record), &self.default_state);
+                    let (key, mut state) = (shape.key(record), self.default_state.clone());
+                    let changed = self.hooks.start_afresh(hub, device, key, &mut state);
+                    shape.push(&mut emptied, if changed { DIRTY } else { 0 }, key, &state);
                     self.removed -= 1;
                 }
             }

@@ -50,6 +50,17 @@ impl Hooks {
         self.activate.map_or(Ok(false), |method| run(hub, device, method, key, state))
     }
 
+    /// The same for a deleted grain that keeps its place, even if the hook fails.
+    pub(crate) fn start_afresh(
+        &self,
+        hub: &Arc<Hub>,
+        device: &mut dyn Paused,
+        key: &[u32],
+        state: &mut [u8],
+    ) -> bool {
+        self.activate.is_some_and(|method| run_or_report(hub, device, method, key, state))
+    }
+
     /// Returns whether the state changed. The grain leaves even if the hook fails.
     pub(crate) fn deactivate(
         &self,
@@ -58,18 +69,26 @@ impl Hooks {
         key: &[u32],
         state: &mut [u8],
     ) -> bool {
-        self.deactivate.is_some_and(|method| {
-            run(hub, device, method, key, state).unwrap_or_else(|fault| {
-                hub.failures.record(hub.error(
-                    CallErrorKind::Failed(fault),
-                    Outcome::Ran,
-                    method,
-                    Some(key),
-                ));
-                false
-            })
-        })
+        self.deactivate.is_some_and(|method| run_or_report(hub, device, method, key, state))
     }
+}
+
+fn run_or_report(
+    hub: &Arc<Hub>,
+    device: &mut dyn Paused,
+    method: usize,
+    key: &[u32],
+    state: &mut [u8],
+) -> bool {
+    run(hub, device, method, key, state).unwrap_or_else(|fault| {
+        hub.failures.record(hub.error(
+            CallErrorKind::Failed(fault),
+            Outcome::Ran,
+            method,
+            Some(key),
+        ));
+        false
+    })
 }
 
 fn run(

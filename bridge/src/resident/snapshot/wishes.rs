@@ -3,9 +3,11 @@
 //! A [wish](warpgrain_kernels::grain::Wish) leaves as an output, and is granted when the silo drops
 //! that output's credit.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use parking_lot::Mutex;
@@ -19,8 +21,8 @@ use crate::resident::{Runtime, until};
 
 #[derive(Default)]
 pub(crate) struct Wishes {
-    /// The next output's number, and the numbers of those that are not granted.
-    open: Mutex<(u64, BTreeSet<u64>)>,
+    /// The next output's number, and since when those that are not granted have waited.
+    open: Mutex<(u64, BTreeMap<u64, Instant>)>,
     has_open: AtomicBool,
     granted: Notify,
     /// Whether a grain type that subscribes itself has been given a route too.
@@ -44,7 +46,7 @@ impl Wishes {
     pub(crate) fn begin(self: &Arc<Self>) -> Ungranted {
         let (next, open) = &mut *self.open.lock();
         *next += 1;
-        open.insert(*next - 1);
+        open.insert(*next - 1, Instant::now());
         self.has_open.store(true, SeqCst);
         Ungranted(self.clone(), *next - 1)
     }
@@ -58,7 +60,7 @@ impl Wishes {
     pub(crate) async fn granted(&self) {
         if self.has_open() {
             let end = self.open.lock().0;
-            until(&self.granted, || self.open.lock().1.first().is_none_or(|&it| it >= end)).await;
+            until(&self.granted, || self.open.lock().1.range(..end).next().is_none()).await;
         }
     }
 }
@@ -95,9 +97,13 @@ impl Runtime {
         self.hub().outputs.wishes.has_open()
     }
 
-    /// Waits until all such changes so far are.
-    pub async fn wishes_granted(&self) {
-        self.hub().outputs.wishes.granted().await;
+    /// Waits until all such changes so far are, or the oldest has taken longer than `patience`.
+    pub async fn wishes_granted(&self, patience: Duration) {
+        let wishes = &self.hub().outputs.wishes;
+        let oldest = wishes.has_open().then(|| wishes.open.lock().1.values().next().copied());
+        if let Some(oldest) = oldest.flatten() {
+            _ = tokio::time::timeout_at((oldest + patience).into(), wishes.granted()).await;
+        }
     }
 
     /// The number of the first snapshot that will have what happens now.

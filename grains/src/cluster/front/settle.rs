@@ -79,13 +79,25 @@ impl Node {
 
     /// Has every other node store all that it has answered.
     pub async fn save_peers(self: &Arc<Self>, timeout: Duration) -> Result<(), CallError> {
-        let peers = self.peers();
-        let told = self.tell(&peers, Chore::Save, Deadline::after(timeout)).await;
-        let mut failed =
-            peers.iter().zip(told.in_order()).filter_map(|(&peer, it)| Some((peer, it.err()?)));
-        failed
-            .find(|(peer, _)| !self.is_excused(*peer))
-            .map_or(Ok(()), |(_, error)| Err(error.clone()))
+        let (peers, deadline) = (self.peers(), Deadline::after(timeout));
+        let told = self.tell(&peers, Chore::Save, deadline).await;
+        for (&peer, outcome) in peers.iter().zip(told.in_order()) {
+            let Err(error) = outcome else { continue };
+            // One that leaves has stored its shards once it has given them up.
+            while !self.is_excused(peer) || self.view().owners(Kind::Resident).contains(&Some(peer))
+            {
+                if !self.is_excused(peer) || deadline.has_passed() {
+                    return Err(error.clone());
+                }
+                self.pause_for_tick().await;
+            }
+        }
+        Ok(())
+    }
+
+    /// The caller may have no timers.
+    pub(super) async fn pause_for_tick(&self) {
+        _ = self.tasks.spawn(async { tokio::time::sleep(TICK).await }).await;
     }
 
     pub async fn settle(self: &Arc<Self>, timeout: Duration) -> Result<(), SettleError> {

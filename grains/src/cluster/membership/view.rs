@@ -2,6 +2,7 @@
 
 use crate::envelope::Kind;
 use crate::store::Epoch;
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 /// How many shards are leased. The first half holds resident grains, and the second host grains.
@@ -61,6 +62,11 @@ impl View {
     pub fn owns(&self, epoch: Epoch) -> bool {
         let slot = self.slots[epoch.shard as usize];
         self.me.is_some() && (slot.owner, slot.epoch) == (self.me, epoch.number)
+    }
+
+    /// The nodes that have shards of this kind, and `None` if a shard has none.
+    pub fn owners(&self, kind: Kind) -> BTreeSet<Option<NodeId>> {
+        self.slots[kind.shards()].iter().map(|slot| slot.owner).collect()
     }
 
     /// Whether another node that stays could take shards of this kind.

@@ -8,6 +8,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 use crate::cluster::Node;
 use crate::durable::format::shard_of;
 use crate::durable::host_state::portable;
+use crate::durable::outbox::Deleted;
 use crate::grain::bytes_of;
 use crate::router::Batch;
 use crate::router::Callee;
@@ -139,9 +140,10 @@ async fn edit(silo: &Silo, grain: GrainType, batch: &Batch) -> Result<Outcomes, 
         Verb::Clear => {
             let places = places_of_shards(&messages);
             let chosen = move |key: &[u8]| places[shard_of(key)].is_some();
-            silo.outbox().end_all_subscriptions(grain, &chosen).await;
+            let deleted = Deleted::Chosen(Box::new(chosen.clone()));
+            let delete = |first| runtime.delete_chosen(grain, chosen, first);
             replies.fill(bytes_of(&0_usize));
-            replies[0] = bytes_of(&runtime.delete_chosen(grain, chosen).await?);
+            replies[0] = bytes_of(&silo.outbox().delete(grain, deleted, delete).await?);
         }
         Verb::Delete => {
             silo.delete_here(grain, &Vec::from_iter(messages.iter().map(|it| it.0))).await?

@@ -136,7 +136,9 @@ impl Node {
         for own in &self.catalog.residents {
             let mask = mask.clone();
             let chosen = move |key: &[u8]| mask[shard_of(key)];
-            if let Err(error) = self.hosts.site.runtime.delete_chosen(own.grain, chosen).await {
+            if let Err(error) =
+                self.hosts.site.runtime.delete_chosen(own.grain, chosen, || {}).await
+            {
                 terms.iter().for_each(|term| term.end());
                 return Err(error.to_string());
             }

@@ -58,6 +58,7 @@ pub(crate) use tables::write_table;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use warpgrain_bridge::resident::Runtime;
+pub(crate) use wishes::Deleted;
 
 use crate::directory::{Directory, Id};
 use crate::envelope::RecordKey;
@@ -118,9 +119,9 @@ pub(crate) trait Peers: Send + Sync {
     /// Tells the owners of these shards that there are new records. It may get lost.
     fn hint(&self, shards: BTreeSet<usize>);
 
-    /// Tells all silos at once what the directory has of these subscriptions. The future ends once they
-    /// know, or cannot be told.
-    fn tell_of(self: Arc<Self>, subscriptions: &[Id]) -> BoxFuture<'static, ()>;
+    /// Tells all silos at once what the directory has of these subscriptions. The future says whether
+    /// they have confirmed it in time.
+    fn tell_of(self: Arc<Self>, subscriptions: &[Id]) -> BoxFuture<'static, bool>;
 }
 
 /// What an outbox is made from.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use futures::future::OptionFuture;
+use tokio::sync::oneshot;
 use warpgrain_bridge::resident::Durability;
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
@@ -22,6 +23,14 @@ use crate::store::{Commit, StoreError};
 
 /// A subscription, if it is to exist.
 type Wanted = Option<Arc<Interest>>;
+
+/// The grains of a type that a deletion takes, by their keys.
+pub enum Deleted {
+    Keys(HashSet<Box<[u8]>>),
+    Chosen(Choice),
+}
+
+type Choice = Box<dyn Fn(&[u8]) -> bool + Send + Sync>;
 
 #[derive(Default)]
 pub struct Unstored {
@@ -56,51 +65,65 @@ impl Outbox {
         if !changed.is_empty() {
             let outbox = self.clone();
             self.spawn(async move {
-                outbox.make_known(&changed).await;
+                // Each reply that waits for this has a deadline of its own.
+                while !outbox.make_known(&changed).await {}
                 drop(output);
             });
         }
     }
 
-    /// Ends the subscriptions of resident grains that are about to be deleted.
-    pub async fn end_subscriptions_of(&self, grain: GrainType, keys: &[&[u8]]) {
-        let (name, chosen) = (self.receivers.resident_name(grain), HashSet::from_iter(keys));
-        self.end_subscriptions(name, keys, |key| chosen.contains(&key)).await;
-    }
-
-    /// The same for all of a type's grains that are `chosen` by their keys.
-    pub async fn end_all_subscriptions(&self, grain: GrainType, chosen: impl Fn(&[u8]) -> bool) {
-        let name = self.receivers.resident_name(grain);
-        let mut keys = self.directory.keys_of(Kind::Resident, name);
-        keys.retain(|key| chosen(key));
-        self.end_subscriptions(name, &keys, chosen).await;
-    }
-
-    /// `stored` has at least the chosen keys that have records.
-    async fn end_subscriptions(
-        &self,
-        name: &str,
-        stored: &[impl AsRef<[u8]>],
-        chosen: impl Fn(&[u8]) -> bool,
-    ) {
-        let changed = {
-            let (mut unstored, snapshot) = (self.wishes.lock(), self.runtime.next_snapshot());
-            let new = unstored.last.values().filter_map(|(_, wanted)| wanted.as_ref());
-            let new = new.filter(|it| {
-                it.grain().is_some_and(|(_, grain, key)| grain == name && chosen(key))
-            });
-            let stored = stored
-                .iter()
-                .flat_map(|key| self.directory.stored_for(Kind::Resident, name, key.as_ref()));
-            let all = Vec::from_iter(new.cloned().chain(stored));
-            let end = |interest| {
-                self.wish(&mut unstored, snapshot, Arc::unwrap_or_clone(interest), false)
-            };
-            Vec::from_iter(all.into_iter().filter_map(end))
+    /// Runs a deletion of resident grains, and ends their subscriptions. They end first, since a publish would bring
+    /// a grain back. What turns subscribe meanwhile is ended by the closure that `delete` runs as it deletes.
+    pub async fn delete<T, F: Future<Output = Result<T, CallError>>>(
+        self: &Arc<Self>,
+        grain: GrainType,
+        deleted: Deleted,
+        delete: impl FnOnce(Box<dyn FnOnce() + Send>) -> F,
+    ) -> Result<T, CallError> {
+        let unknown = || {
+            let why = "a node has not confirmed the end of the subscriptions".to_owned();
+            CallError::new(CallErrorKind::Unreachable(why), Outcome::MayHaveRun, grain.name)
         };
-        if !changed.is_empty() {
-            self.make_known(&changed).await;
+        if !self.make_known(&self.end_subscriptions(grain, &deleted)).await {
+            return Err(unknown());
         }
+        let (outbox, (done, known)) = (self.clone(), oneshot::channel());
+        let first = move || {
+            let may_have_more = outbox.receivers.program.wishes.is_some();
+            let ended =
+                if may_have_more { outbox.end_subscriptions(grain, &deleted) } else { Vec::new() };
+            if !ended.is_empty() {
+                outbox.clone().spawn(async move { _ = done.send(outbox.make_known(&ended).await) });
+            }
+        };
+        let result = delete(Box::new(first)).await?;
+        if known.await == Ok(false) { Err(unknown()) } else { Ok(result) }
+    }
+
+    /// Gives those that there were.
+    fn end_subscriptions(self: &Arc<Self>, grain: GrainType, deleted: &Deleted) -> Vec<Id> {
+        self.take_outputs();
+        let (mut unstored, snapshot) = (self.wishes.lock(), self.runtime.next_snapshot());
+        let name = self.receivers.resident_name(grain);
+        let is_deleted = |key: &[u8]| match deleted {
+            Deleted::Keys(keys) => keys.contains(key),
+            Deleted::Chosen(chosen) => chosen(key),
+        };
+        let new = unstored.last.values().filter_map(|(_, wanted)| wanted.clone());
+        let mut all = Vec::from_iter(new.filter(|it| {
+            it.grain().is_some_and(|(_, grain, key)| grain == name && is_deleted(key))
+        }));
+        let stored = |key: &[u8]| self.directory.stored_for(Kind::Resident, name, key);
+        match deleted {
+            Deleted::Keys(keys) => all.extend(keys.iter().flat_map(|key| stored(key))),
+            Deleted::Chosen(chosen) => {
+                let keys = self.directory.keys_of(Kind::Resident, name);
+                all.extend(keys.iter().filter(|key| chosen(key)).flat_map(|key| stored(key)));
+            }
+        }
+        let end =
+            |interest| self.wish(&mut unstored, snapshot, Arc::unwrap_or_clone(interest), false);
+        all.into_iter().filter_map(end).collect()
     }
 
     fn read_wish(&self, key: &[u8], wish: &[u8]) -> Result<(Interest, bool), TopicError> {
@@ -155,7 +178,11 @@ impl Outbox {
         } else {
             self.directory.apply(
                 Owner::ThisSilo,
-                &[Change::Own(id, wanted.clone()), Change::Stored(id, None)],
+                &[
+                    Change::Own(id, wanted.clone()),
+                    Change::Stored(id, None),
+                    Change::Outdated(id, true),
+                ],
             );
             // A deletion and a turn draw their numbers apart.
             let snapshot = unstored.last.get(&id).map_or(snapshot, |last| snapshot.max(last.0));
@@ -165,11 +192,15 @@ impl Outbox {
         Some(id)
     }
 
-    async fn make_known(&self, changed: &[Id]) {
+    /// Whether all silos have confirmed the changes in time.
+    async fn make_known(&self, changed: &[Id]) -> bool {
+        if changed.is_empty() {
+            return true;
+        }
         if let Err(error) = self.store_memory().await {
             warpgrain_bridge::throttled!(warn, "a subscription is not stored yet: {error}");
         }
-        OptionFuture::from(self.peers().map(|peers| peers.tell_of(changed))).await;
+        OptionFuture::from(self.peers().map(|peers| peers.tell_of(changed))).await != Some(false)
     }
 
     /// Adds the records that go with a snapshot. Gives what [`Self::wishes_stored`] needs.
@@ -199,8 +230,7 @@ impl Outbox {
             };
             if unstored.last.get(&id).is_some_and(is_last) {
                 unstored.last.remove(&id);
-                self.directory
-                    .apply(Owner::ThisSilo, &[Change::Stored(id, wanted), Change::Own(id, None)]);
+                self.directory.apply(Owner::ThisSilo, &Change::caught_up(id, wanted));
                 changed.push(id);
             }
         }
@@ -226,8 +256,7 @@ impl Outbox {
             let stored = self.try_read_subscription(id).await?.map(Arc::new);
             let mut unstored = self.wishes.lock();
             if unstored.undone.remove(&id) {
-                self.directory
-                    .apply(Owner::ThisSilo, &[Change::Stored(id, stored), Change::Own(id, None)]);
+                self.directory.apply(Owner::ThisSilo, &Change::caught_up(id, stored));
                 drop(unstored);
                 drop(self.peers().map(|peers| peers.tell_of(&[id])));
             }

@@ -228,7 +228,7 @@ impl Checkpointer {
     async fn write(&mut self, tag: Option<&[u8]>) -> Result<(), StoreError> {
         let Some(archive) = &mut self.archive else { return Ok(()) };
         // Nothing may follow from a turn before all silos know of its subscriptions.
-        self.runtime.wishes_granted().await;
+        self.runtime.wishes_granted(crate::limits::CONFIRMATION_PATIENCE).await;
         self.outbox.store_memory().await?;
         archive.write(tag).await?;
         // Of several snapshots, some may be in an earlier commit.

@@ -66,10 +66,10 @@ fn name_of(cluster: &str, savepoint: &str) -> Result<String, StoreError> {
 
 /// Copies between two clusters, by their names.
 async fn copy(client: &mut Client, from: &str, to: &str) -> Verdict {
-    // All of it sees one moment, so a savepoint that is removed meanwhile is still copied whole.
+    // Each statement sees what was committed while the one before waited for a lock.
     let work = client
         .build_transaction()
-        .isolation_level(tokio_postgres::IsolationLevel::RepeatableRead)
+        .isolation_level(tokio_postgres::IsolationLevel::ReadCommitted)
         .start()
         .await?;
     let find = "SELECT id FROM warpgrain.clusters WHERE name = $1";
@@ -85,5 +85,10 @@ async fn copy(client: &mut Client, from: &str, to: &str) -> Verdict {
         return Ok(Err(StoreError::Exists(format!("`{to}`"))));
     }
     work.execute(COPY, &[&source, &target]).await?;
+    let now: Option<i32> =
+        work.query_opt(find, &[&from]).await?.map(|it| it.try_get(0)).transpose()?;
+    if now != Some(source) {
+        return Ok(Err(StoreError::NoSavepoint(format!("`{from}`"))));
+    }
     work.commit().await.map(Ok)
 }

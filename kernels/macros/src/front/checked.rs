@@ -24,7 +24,7 @@ pub fn add_checks(
     let (k, mut plain) = (kernels(), signature.constness.map(|_| body.clone()));
     plain.iter_mut().for_each(|plain| Untag.visit_block_mut(plain));
     first_defaults().visit_block_mut(body);
-    Checker.visit_block_mut(body);
+    Checker { renames: plain.is_none() }.visit_block_mut(body);
     if let Some((token, plain)) = signature.constness.zip(plain) {
         let advice = "a `const fn` cannot check arithmetic, loops or panics as a device does: \
                       leave out `const`, or keep this function in a block without the attribute";
@@ -44,7 +44,10 @@ pub fn add_checks(
     Ok(())
 }
 
-struct Checker;
+struct Checker {
+    /// A `const fn` cannot call a slice's methods that have [another name](name_on_cpu).
+    renames: bool,
+}
 
 impl VisitMut for Checker {
     fn visit_item_mut(&mut self, _: &mut syn::Item) {}
@@ -72,6 +75,11 @@ impl VisitMut for Checker {
             _ => (false, false),
         };
         visit_mut::visit_expr_mut(self, expr);
+        if let (Expr::MethodCall(call), true) = (&mut *expr, self.renames)
+            && let Some(own) = name_on_cpu(&call.method, call.args.len())
+        {
+            call.method = own;
+        }
         if let Some(checked) = rewrite(expr, span, ends_early, pays_in_closure) {
             *expr = Expr::Verbatim(quote_spanned!(span=> (#checked)));
         }
@@ -158,9 +166,7 @@ fn method_call(
     } else if consumes {
         *call.receiver = metered(&call.receiver, span);
     }
-    if let Some(own) = name_on_cpu(&method, call.args.len()) {
-        call.method = own;
-    }
+
     let (receiver, arguments) = (&call.receiver, &call.args);
     match (&*method.to_string(), arguments.len()) {
         ("sum" | "product", 0) if consumes => {

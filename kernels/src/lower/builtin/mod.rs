@@ -179,8 +179,12 @@ impl Lower<'_> {
         let (turn, named) = (values.next().unwrap_or(turn), values.next());
         match (named, values.next_back()) {
             (Some(topic), Some(method)) if call.name.ends_with("subscribe") => {
+                let number = match &*method.kind {
+                    Kind::Constant(crate::ir::Constant::Scalar(number), _) => Some(*number as u32),
+                    _ => None,
+                };
                 let (to, words) =
-                    self.linker.wishes().ok_or_else(|| self.unsupported(call.name))?;
+                    self.linker.wishes(number).ok_or_else(|| self.unsupported(call.name))?;
                 let (to, turn) = (Value::scalar(&Type::U32, to.into()), self.simple(turn));
                 let key = match words {
                     0 => Value::unit(),

@@ -754,19 +754,38 @@ __device__ __forceinline__ u32 run_sorting_own(::wg::Turn& turn, Sorting& self, 
   return 0;
 }
 
+__device__ __forceinline__ flag pair_partition_point(Pair* self, u8 wanted) {
+  return rust::less(self->_0, wanted);
+}
+
+__device__ __forceinline__ flag pair_starts_low(Pair* self) {
+  flag result = pair_partition_point(self, u8(100));
+  return result;
+}
+
+__device__ __forceinline__ flag sorting_own_constant(Sorting* self, Pair pair) {
+  flag result = pair_starts_low(&pair);
+  return result;
+}
+
+__device__ __forceinline__ u32 run_sorting_own_constant(::wg::Turn& turn, Sorting& self, const Pair& argument, flag& out) {
+  out = warpgrain::sorting_own_constant(&self, argument);
+  return 0;
+}
+
 // The faults, by their codes:
-// 1: "the loop budget ran out at tests/corpus/src/language/sorting.rs:57"
-// 2: "index out of range at tests/corpus/src/language/sorting.rs:45"
-// 3: "the loop budget ran out at tests/corpus/src/language/sorting.rs:45"
-// 4: "the loop budget ran out at tests/corpus/src/language/sorting.rs:65"
-// 5: "the loop budget ran out at tests/corpus/src/language/sorting.rs:67"
-// 6: "the loop budget ran out at tests/corpus/src/language/sorting.rs:68"
-// 7: "the loop budget ran out at tests/corpus/src/language/sorting.rs:77"
-// 8: "the loop budget ran out at tests/corpus/src/language/sorting.rs:78"
-// 9: "the loop budget ran out at tests/corpus/src/language/sorting.rs:84"
-// 10: "the loop budget ran out at tests/corpus/src/language/sorting.rs:85"
-// 11: "index out of range at tests/corpus/src/language/sorting.rs:87"
-// 12: "index out of range at tests/corpus/src/language/sorting.rs:96"
-// 13: "the loop budget ran out at tests/corpus/src/language/sorting.rs:97"
-// 14: "index out of range at tests/corpus/src/language/sorting.rs:99"
+// 1: "the loop budget ran out at tests/corpus/src/language/sorting.rs:68"
+// 2: "index out of range at tests/corpus/src/language/sorting.rs:56"
+// 3: "the loop budget ran out at tests/corpus/src/language/sorting.rs:56"
+// 4: "the loop budget ran out at tests/corpus/src/language/sorting.rs:76"
+// 5: "the loop budget ran out at tests/corpus/src/language/sorting.rs:78"
+// 6: "the loop budget ran out at tests/corpus/src/language/sorting.rs:79"
+// 7: "the loop budget ran out at tests/corpus/src/language/sorting.rs:88"
+// 8: "the loop budget ran out at tests/corpus/src/language/sorting.rs:89"
+// 9: "the loop budget ran out at tests/corpus/src/language/sorting.rs:95"
+// 10: "the loop budget ran out at tests/corpus/src/language/sorting.rs:96"
+// 11: "index out of range at tests/corpus/src/language/sorting.rs:98"
+// 12: "index out of range at tests/corpus/src/language/sorting.rs:107"
+// 13: "the loop budget ran out at tests/corpus/src/language/sorting.rs:108"
+// 14: "index out of range at tests/corpus/src/language/sorting.rs:110"
 }  // namespace warpgrain

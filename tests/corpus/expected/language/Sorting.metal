@@ -736,19 +736,38 @@ inline u32 run_sorting_own(thread Sorting& self, thread const Tuple_Pair_u8& arg
   return 0;
 }
 
+inline flag pair_partition_point(thread Pair* self, u8 wanted) {
+  return self->_0 < wanted;
+}
+
+inline flag pair_starts_low(thread Pair* self) {
+  flag result = pair_partition_point(self, u8(100));
+  return result;
+}
+
+inline flag sorting_own_constant(thread Sorting* self, Pair pair) {
+  flag result = pair_starts_low(&pair);
+  return result;
+}
+
+inline u32 run_sorting_own_constant(thread Sorting& self, thread const Pair& argument, thread flag& out) {
+  out = warpgrain::sorting_own_constant(&self, argument);
+  return 0;
+}
+
 // The faults, by their codes:
-// 1: "the loop budget ran out at tests/corpus/src/language/sorting.rs:57"
-// 2: "index out of range at tests/corpus/src/language/sorting.rs:45"
-// 3: "the loop budget ran out at tests/corpus/src/language/sorting.rs:45"
-// 4: "the loop budget ran out at tests/corpus/src/language/sorting.rs:65"
-// 5: "the loop budget ran out at tests/corpus/src/language/sorting.rs:67"
-// 6: "the loop budget ran out at tests/corpus/src/language/sorting.rs:68"
-// 7: "the loop budget ran out at tests/corpus/src/language/sorting.rs:77"
-// 8: "the loop budget ran out at tests/corpus/src/language/sorting.rs:78"
-// 9: "the loop budget ran out at tests/corpus/src/language/sorting.rs:84"
-// 10: "the loop budget ran out at tests/corpus/src/language/sorting.rs:85"
-// 11: "index out of range at tests/corpus/src/language/sorting.rs:87"
-// 12: "index out of range at tests/corpus/src/language/sorting.rs:96"
-// 13: "the loop budget ran out at tests/corpus/src/language/sorting.rs:97"
-// 14: "index out of range at tests/corpus/src/language/sorting.rs:99"
+// 1: "the loop budget ran out at tests/corpus/src/language/sorting.rs:68"
+// 2: "index out of range at tests/corpus/src/language/sorting.rs:56"
+// 3: "the loop budget ran out at tests/corpus/src/language/sorting.rs:56"
+// 4: "the loop budget ran out at tests/corpus/src/language/sorting.rs:76"
+// 5: "the loop budget ran out at tests/corpus/src/language/sorting.rs:78"
+// 6: "the loop budget ran out at tests/corpus/src/language/sorting.rs:79"
+// 7: "the loop budget ran out at tests/corpus/src/language/sorting.rs:88"
+// 8: "the loop budget ran out at tests/corpus/src/language/sorting.rs:89"
+// 9: "the loop budget ran out at tests/corpus/src/language/sorting.rs:95"
+// 10: "the loop budget ran out at tests/corpus/src/language/sorting.rs:96"
+// 11: "index out of range at tests/corpus/src/language/sorting.rs:98"
+// 12: "index out of range at tests/corpus/src/language/sorting.rs:107"
+// 13: "the loop budget ran out at tests/corpus/src/language/sorting.rs:108"
+// 14: "index out of range at tests/corpus/src/language/sorting.rs:110"
 }  // namespace warpgrain

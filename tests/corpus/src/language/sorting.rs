@@ -29,6 +29,17 @@ impl Pair {
     }
 }
 
+#[device]
+impl Pair {
+    const fn partition_point(&self, wanted: u8) -> bool {
+        self.0 < wanted
+    }
+
+    const fn starts_low(&self) -> bool {
+        self.partition_point(100)
+    }
+}
+
 trait Search {
     fn binary_search(&self, wanted: u8) -> bool;
 }
@@ -102,5 +113,9 @@ impl Sorting {
     pub fn own(&self, mut pair: Pair, wanted: u8) -> (bool, Pair, Pair, bool) {
         let first = pair;
         (pair.sort(), pair, first.sort_unstable(), first.binary_search(wanted))
+    }
+
+    pub fn own_constant(&self, pair: Pair) -> bool {
+        pair.starts_low()
     }
 }
