@@ -33,6 +33,8 @@ pub use api::health::Health;
 pub use api::replies::{Answers, Replies};
 pub use api::runtime::Runtime;
 pub use api::sender::Sender;
+#[doc(hidden)]
+pub use api::state_bytes::StateCopy;
 pub use api::subscription::{Subscriber, Subscription};
 pub use api::table::TableError;
 pub use failures::{Loss, Stats};
@@ -45,6 +47,8 @@ pub use options::GrainOptions;
 #[doc(hidden)]
 pub use settle::Cause;
 pub use settle::SettleError;
+#[doc(hidden)]
+pub use settle::Settling;
 #[doc(hidden)]
 pub use snapshot::batch::{Batch, To};
 #[doc(hidden)]

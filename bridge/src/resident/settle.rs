@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OwnedMutexGuard};
 use warpgrain_kernels::runtime::cell;
 
 use super::failures::Failures;
@@ -132,7 +132,7 @@ impl SettleError {
 pub(crate) struct Generations {
     current: AtomicUsize,
     tallies: Vec<Arc<Tally>>,
-    settling: tokio::sync::Mutex<()>,
+    settling: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Generations {
@@ -144,7 +144,7 @@ impl Generations {
         Self {
             current: AtomicUsize::new(0),
             tallies: (0..TALLIES).map(tally).collect(),
-            settling: tokio::sync::Mutex::new(()),
+            settling: Arc::default(),
         }
     }
 
@@ -159,17 +159,63 @@ impl Generations {
     }
 }
 
+/// The older generation stays apart while this lives, and every other `settle` waits.
+#[doc(hidden)]
+pub struct Settling {
+    hub: Arc<Hub>,
+    older: usize,
+    _alone: OwnedMutexGuard<()>,
+}
+
+impl Settling {
+    /// Runs on the hub's own thread.
+    pub(crate) async fn begin(hub: Arc<Hub>) -> Result<Self, CallErrorKind> {
+        let _alone = hub.generations.settling.clone().lock_owned().await;
+        // The other generation is empty, unless an earlier attempt ran out of time.
+        let older = hub.generations.current();
+        drain_generation(&hub, 1 - older).await?;
+        hub.generations.current.store(1 - older, SeqCst);
+        Ok(Self { hub, older, _alone })
+    }
+
+    /// Starts more work of the older generation.
+    pub fn cause(&self) -> Cause {
+        self.hub.generations.cause_in(self.older)
+    }
+
+    /// Whether some work is of that generation.
+    pub fn waits_for(&self, cause: &Cause) -> bool {
+        cause.generation == self.older
+    }
+
+    /// As [`Runtime::settle_within`](super::Runtime::settle_within), for that generation.
+    pub async fn settle_within(&self, timeout: Duration) -> Result<(), SettleError> {
+        let (hub, older) = (self.hub.clone(), self.older);
+        let drained = within(timeout, async move { drain_generation(&hub, older).await });
+        self.hub.report(self.hub.run(drained).await.flatten())
+    }
+}
+
+impl fmt::Debug for Settling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settling").finish_non_exhaustive()
+    }
+}
+
+pub(crate) async fn within<T>(
+    timeout: Duration,
+    work: impl Future<Output = Result<T, CallErrorKind>>,
+) -> Result<T, CallErrorKind> {
+    tokio::time::timeout(timeout, work).await.unwrap_or(Err(CallErrorKind::Timeout(timeout)))
+}
+
 /// Waits for all messages so far, and all that they cause. Runs on the hub's own thread.
 pub(crate) async fn drain(hub: Arc<Hub>, timeout: Duration) -> Result<(), CallErrorKind> {
-    let both = async {
-        let _alone = hub.generations.settling.lock().await;
-        // The other generation is empty, unless an earlier attempt ran out of time.
-        let old = hub.generations.current();
-        drain_generation(&hub, 1 - old).await?;
-        hub.generations.current.store(1 - old, SeqCst);
-        drain_generation(&hub, old).await
-    };
-    tokio::time::timeout(timeout, both).await.unwrap_or(Err(CallErrorKind::Timeout(timeout)))
+    within(timeout, async {
+        let settling = Settling::begin(hub).await?;
+        drain_generation(&settling.hub, settling.older).await
+    })
+    .await
 }
 
 async fn drain_generation(hub: &Arc<Hub>, generation: usize) -> Result<(), CallErrorKind> {
@@ -198,6 +244,15 @@ async fn drain_generation(hub: &Arc<Hub>, generation: usize) -> Result<(), CallE
 }
 
 impl Hub {
+    /// What `settle` says once its wait has ended.
+    pub(crate) fn report(&self, drained: Result<(), CallErrorKind>) -> Result<(), SettleError> {
+        drained.map_err(|kind| SettleError::Unsettled(self.failures.explain(kind)))?;
+        match self.failures.take_unreported() {
+            (0, _) => Ok(()),
+            (count, first) => Err(SettleError::Failed { count, first }),
+        }
+    }
+
     /// Waits until the operations so far that `picks` have their outcomes.
     pub(crate) async fn lanes_drained(self: &Arc<Self>, picks: impl Fn(&Request) -> bool) {
         let (watcher, mut all_dropped) = tokio::sync::mpsc::channel(1);

@@ -98,3 +98,9 @@ pub(super) use crate::limits::MESSAGE_WEIGHT;
 
 /// How long a node keeps the stream of a client that does not ask for more.
 pub const CLIENT_STREAM_LIFE: Duration = Duration::from_secs(30);
+
+/// How long a node keeps a cut for a `settle` that it does not hear from.
+pub const CUT_LIFE: Duration = Duration::from_secs(5);
+
+/// How long a node's resident turns wait for the other nodes' copies in a scan's first try.
+pub const SCAN_HOLD: Duration = Duration::from_secs(2);

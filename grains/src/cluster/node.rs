@@ -63,6 +63,8 @@ pub(crate) struct Node {
     pub(super) sent_by_turns: AtomicU64,
     /// How many commits have had records for other nodes.
     pub(super) stored_for_others: AtomicU64,
+    pub(super) cut: super::front::HeldCut,
+    pub(super) scans: super::front::Scans,
     /// Whether the node has only just begun to leave.
     pub(super) is_giving_paused: AtomicBool,
     /// Set once the silo admits nothing from outside.
@@ -200,6 +202,8 @@ impl Node {
             in_flight: Arc::default(),
             sent_by_turns: 0.into(),
             stored_for_others: 0.into(),
+            cut: Default::default(),
+            scans: Default::default(),
             is_giving_paused: false.into(),
             winding_down: watch::Sender::new(false),
             is_dozing: false.into(),

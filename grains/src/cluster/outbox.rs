@@ -10,6 +10,7 @@ use std::sync::{Arc, Weak};
 use async_trait::async_trait;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
+use warpgrain_bridge::resident::Cause;
 
 use super::Node;
 use super::limits::{OUTBOX_PERIOD, PROTOCOL, WEIGH_PERIOD};
@@ -69,8 +70,13 @@ impl Node {
         }
     }
 
-    /// How many records have yet to reach their grains, for all nodes together, and their bytes.
-    pub(super) async fn weigh_outbox(&self) -> Result<(usize, usize), StoreError> {
+    /// The keys of the records that have yet to reach their grains, for all nodes together.
+    pub(super) async fn undelivered(&self) -> Result<Vec<Vec<u8>>, StoreError> {
+        self.database.list_weighed(OUTBOX, true.into(), RecordKey::BYTES).await
+    }
+
+    /// How many those are, and their bytes.
+    async fn weigh_outbox(&self) -> Result<(usize, usize), StoreError> {
         self.database.weigh(OUTBOX, true.into(), RecordKey::BYTES).await
     }
 
@@ -106,9 +112,17 @@ impl Peers for Node {
         self.until_known(version).boxed()
     }
 
-    fn hint(&self, shards: BTreeSet<usize>) {
+    fn cut_before(&self, cause: &Cause) -> u32 {
+        Node::cut_before(self, cause)
+    }
+
+    fn cause_from_afar(&self, after: u32) -> Cause {
+        Node::cause_from_afar(self, after)
+    }
+
+    fn hint(&self, shards: BTreeSet<usize>, later: bool) {
         self.hints.written.fetch_add(1, SeqCst);
-        self.stored_for_others.fetch_add(1, SeqCst);
+        self.stored_for_others.fetch_add((!later).into(), SeqCst);
         self.hints.has_written.notify_one();
         let routes = self.routes.read();
         let owners: BTreeSet<_> =

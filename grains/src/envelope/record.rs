@@ -63,6 +63,8 @@ pub struct Record {
     /// Whether a stored message or a tick caused them, so that the last run's subscriptions serve
     /// their turns.
     pub recovered: bool,
+    /// In a cluster, the id of a cut of `settle` after which their cause began, or 0.
+    pub after: u32,
     pub envelopes: Vec<Envelope>,
 }
 
@@ -73,14 +75,16 @@ impl Record {
 
     pub fn encode(&self, key: RecordKey) -> Vec<u8> {
         let mut writer = Writer::new(self.bytes());
-        writer.u32(self.recovered.into());
+        writer.u32(self.after << 1 | u32::from(self.recovered));
         self.envelopes.iter().for_each(|envelope| envelope.write(&mut writer));
         writer.seal(key.place())
     }
 
     pub fn decode(key: RecordKey, value: &[u8]) -> Result<Self, StoreError> {
         let mut reader = Reader::open(key.place(), value)?;
-        let mut record = Self { recovered: reader.u32()? != 0, envelopes: Vec::new() };
+        let flags = reader.u32()?;
+        let mut record =
+            Self { recovered: flags & 1 != 0, after: flags >> 1, envelopes: Vec::new() };
         while !reader.is_empty() {
             record.envelopes.push(Envelope::read(&mut reader)?);
         }

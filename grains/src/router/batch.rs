@@ -27,6 +27,8 @@ pub struct Terms {
     pub published: bool,
     /// Whether a stored message or a tick has caused them.
     pub recovered: bool,
+    /// The id of a cut of `settle` after which their cause began, or 0.
+    pub after: u32,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

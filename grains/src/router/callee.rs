@@ -54,9 +54,7 @@ pub enum Verb {
     Deactivate,
     #[cfg(feature = "cluster")]
     Remind,
-    // These two have keys like `CallAll`.
-    #[cfg(feature = "cluster")]
-    Scan,
+    /// It has keys like `CallAll`.
     #[cfg(feature = "cluster")]
     Clear,
     /// For no grain, but for a node.
@@ -80,7 +78,15 @@ pub enum Chore {
     ClientStream,
     /// Tell the node's clients of a new node, and name them.
     Clients,
-    Settle,
+    /// Settle all work so far, or what came before the cut with this id.
+    Settle(u32),
+    BeginCut(u32),
+    EndCut(u32),
+    /// For a scan with this number: copy the callee's type, and stand still for at most so long.
+    Copy(u64, std::time::Duration),
+    ReadCopy(u64),
+    DropCopy(u64),
+
     /// Answer once all has arrived that the node's resident grains have sent.
     Flush,
     /// Store all that has been answered.
@@ -127,7 +133,7 @@ impl Callee {
     pub fn shard(&self, key: &[u8]) -> Option<usize> {
         match self.verb {
             Verb::Chore(..) | Verb::Queue { .. } | Verb::Room { .. } => None,
-            Verb::CallAll | Verb::Scan | Verb::Clear => Some(
+            Verb::CallAll | Verb::Clear => Some(
                 self.address.kind.shards().start + usize::from(key.first().copied().unwrap_or(0)),
             ),
             _ => Some(self.address.kind.shard_of(key)),

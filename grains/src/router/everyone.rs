@@ -108,7 +108,9 @@ impl Router {
         let host = match &self.receivers().find(callee)?.place {
             Place::Host { grain, .. } => grain,
             Place::Resident { grain, .. } => {
-                self.hosts.site.runtime.scan_bytes(*grain, |key, _| keys.push(key)).await?;
+                let runtime = &self.hosts.site.runtime;
+                runtime.copy_states(*grain).await?.show(|key, _| keys.push(key)).await?;
+                runtime.until_type_is_stored(*grain).await?;
                 return Ok(keys);
             }
         };

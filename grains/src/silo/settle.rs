@@ -1,7 +1,5 @@
 //! What became of the messages that nobody waits for.
 
-use std::time::Duration;
-
 use futures::Stream;
 use warpgrain_bridge::resident::{Durability, Loss, SettleError, Stats};
 use warpgrain_bridge::{CallError, CallErrorKind};
@@ -23,12 +21,14 @@ impl Silo {
         if let Some(node) = self.node() {
             return node.settle(self.timeout()).await;
         }
-        self.settle_here(self.timeout()).await
+        self.store_settled(self.runtime().settle_within(self.timeout()).await).await
     }
 
-    /// Settles this silo alone, whatever other nodes there are.
-    pub(crate) async fn settle_here(&self, timeout: Duration) -> Result<(), SettleError> {
-        let settled = self.runtime().settle_within(timeout).await;
+    /// Waits until durable grains are stored, once this silo's runtime has settled.
+    pub(crate) async fn store_settled(
+        &self,
+        settled: Result<(), SettleError>,
+    ) -> Result<(), SettleError> {
         if let Err(SettleError::Unsettled(_)) = settled {
             return settled;
         }

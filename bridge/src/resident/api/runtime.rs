@@ -190,13 +190,17 @@ impl Runtime {
 
     /// As [`settle`](Self::settle), with another deadline.
     pub async fn settle_within(&self, timeout: Duration) -> Result<(), SettleError> {
-        let hub = self.hub();
-        let drained = self.drained(timeout).await;
-        drained.map_err(|kind| SettleError::Unsettled(hub.failures.explain(kind)))?;
-        match hub.failures.take_unreported() {
-            (0, _) => Ok(()),
-            (count, first) => Err(SettleError::Failed { count, first }),
-        }
+        self.hub().report(self.drained(timeout).await)
+    }
+
+    /// The first half of that, for a cluster.
+    #[doc(hidden)]
+    pub async fn begin_settling(
+        &self,
+        timeout: Duration,
+    ) -> Result<settle::Settling, CallErrorKind> {
+        let begun = settle::within(timeout, settle::Settling::begin(self.hub().clone()));
+        self.hub().run(begun).await.flatten()
     }
 
     /// As [`settle_within`](Self::settle_within), but it takes and reports no failures.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use warpgrain_kernels::grain::GrainType;
 use warpgrain_kernels::runtime::cell::{DIRTY, ONE_WAY};
 
-use super::states::copy_all;
+use super::states::{Copies, copy_all};
 use crate::resident::executor::paused::{Paused, Pick};
 use crate::resident::hub::Hub;
 use crate::resident::paging::cold_tier::ColdTier;
@@ -19,6 +19,28 @@ use crate::{CallError, CallErrorKind, DeviceError, Outcome};
 pub trait Choice: Fn(&[u8]) -> bool + Send + 'static {}
 
 impl<F: Fn(&[u8]) -> bool + Send + 'static> Choice for F {}
+
+/// A type's grains, as they all were at one moment.
+pub struct StateCopy(Copies, &'static str);
+
+impl StateCopy {
+    /// Shows the key and state of each.
+    pub async fn show(self, mut show: impl FnMut(&[u8], &[u8]) + Send) -> Result<(), CallError> {
+        let Self((shape, cold, warm), name) = self;
+        let warm = off_thread(move || warm.read_all()).await.flatten();
+        let warm = warm.map_err(|it| CallError::new(it.into(), Outcome::DidNotRun, name))?;
+        for record in warm.chunks_exact(shape.stride).chain(cold.chunks_exact(shape.stride)) {
+            show(shape.unpadded(shape.key(record)), shape.state(record));
+        }
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for StateCopy {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("StateCopy").field(&self.1).finish_non_exhaustive()
+    }
+}
 
 impl ColdTier {
     /// The chosen keys among those on the device, and how many they are.
@@ -106,29 +128,9 @@ impl Runtime {
         self.until_type_is_stored(grain).await
     }
 
-    /// Shows the key and state of each grain of a type, as they all were at one moment.
-    pub async fn scan_bytes(
-        &self,
-        grain: GrainType,
-        show: impl FnMut(&[u8], &[u8]) + Send,
-    ) -> Result<(), CallError> {
-        self.scan_unstored(grain, show).await?;
-        self.until_type_is_stored(grain).await
-    }
-
-    /// The same without waiting for the store, for a caller that tells nobody what it has seen.
-    pub async fn scan_unstored(
-        &self,
-        grain: GrainType,
-        mut show: impl FnMut(&[u8], &[u8]) + Send,
-    ) -> Result<(), CallError> {
-        let (shape, cold, warm) = self.in_pause(grain, copy_all).await?;
-        let warm = off_thread(move || warm.read_all()).await.flatten();
-        let warm = warm.map_err(|it| CallError::new(it.into(), Outcome::DidNotRun, grain.name))?;
-        for record in warm.chunks_exact(shape.stride).chain(cold.chunks_exact(shape.stride)) {
-            show(shape.unpadded(shape.key(record)), shape.state(record));
-        }
-        Ok(())
+    /// Copies a type's grains. It does not wait until what it sees is stored.
+    pub async fn copy_states(&self, grain: GrainType) -> Result<StateCopy, CallError> {
+        Ok(StateCopy(self.in_pause(grain, copy_all).await?, grain.name))
     }
 
     /// Deactivates the chosen grains of a type. The next snapshot has what their hooks changed.

@@ -22,7 +22,7 @@ use crate::{CallError, CallErrorKind, Outcome};
 const BATCH_WORDS: usize = 1 << 21;
 
 /// A type's cold records, and its warm ones, as they are now.
-type Copies = (Shape, Vec<u32>, Box<dyn Records>);
+pub(super) type Copies = (Shape, Vec<u32>, Box<dyn Records>);
 
 pub(crate) fn copy_all(
     _: &Arc<Hub>,
@@ -246,7 +246,9 @@ impl Runtime {
         result.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, grain.name))
     }
 
-    pub(crate) async fn until_type_is_stored(&self, grain: GrainType) -> Result<(), CallError> {
+    /// Waits until all that has happened is stored, if the type is durable.
+    #[doc(hidden)]
+    pub async fn until_type_is_stored(&self, grain: GrainType) -> Result<(), CallError> {
         let hub = self.hub();
         if !hub.state.is_durable(self.number_of_type(grain)?) && !hub.commits.is_in_step() {
             return Ok(());

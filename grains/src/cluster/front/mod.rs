@@ -1,11 +1,16 @@
 //! Where a silo's calls enter the cluster, and become batches.
 
+mod cut;
 mod hosts;
 mod residents;
+mod scan;
 mod settle;
 mod states;
 
 use std::sync::Arc;
+
+pub use cut::HeldCut;
+pub use scan::Scans;
 
 use super::Node;
 use crate::router::{Batch, Gathered, Source};

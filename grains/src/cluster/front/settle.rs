@@ -3,9 +3,12 @@
 //! A node can settle only its own work. So all nodes settle in rounds, and each tells how many
 //! batches its turns had sent away, before and after. What was sent before one round has arrived by
 //! its end, and has run by the end of the next. If nothing more was sent by then, nothing is left.
-//! A commit with records for other nodes counts as such a batch, and the outbox must be empty
-//! between the two rounds.
+//! A commit with records for other nodes counts as such a batch, and what the outbox has after
+//! one round must be gone before the next. If the first two rounds are not quiet, all nodes make a
+//! [cut](super::cut), so that later traffic no longer counts.
 
+use std::collections::{BTreeSet, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
@@ -15,7 +18,7 @@ use warpgrain_bridge::resident::SettleError;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use crate::cluster::Node;
-use crate::cluster::limits::TICK;
+use crate::cluster::limits::{CUT_LIFE, TICK};
 use crate::cluster::membership::NodeId;
 use crate::durable::host_state::portable;
 use crate::envelope::Kind;
@@ -43,6 +46,20 @@ struct Rounds {
     sent: Vec<(Option<NodeId>, u64)>,
     failed: u64,
     first: Vec<CallError>,
+}
+
+/// The nodes that have been told to make a cut. A drop ends it.
+struct Cuts<'a> {
+    node: &'a Arc<Node>,
+    id: u32,
+    nodes: BTreeSet<NodeId>,
+}
+
+impl Drop for Cuts<'_> {
+    fn drop(&mut self) {
+        let nodes = Vec::from_iter(self.nodes.iter().copied());
+        drop(self.node.tell(&nodes, Chore::EndCut(self.id), Deadline::after(CUT_LIFE)));
+    }
 }
 
 impl Node {
@@ -89,25 +106,34 @@ impl Node {
                 if !self.is_excused(peer) || deadline.has_passed() {
                     return Err(error.clone());
                 }
-                self.pause_for_tick().await;
+                self.pause_for(TICK).await;
             }
         }
         Ok(())
     }
 
     /// The caller may have no timers.
-    pub(super) async fn pause_for_tick(&self) {
-        _ = self.tasks.spawn(async { tokio::time::sleep(TICK).await }).await;
+    pub(super) async fn pause_for(&self, time: Duration) {
+        _ = self.tasks.spawn(async move { tokio::time::sleep(time).await }).await;
     }
 
     pub async fn settle(self: &Arc<Self>, timeout: Duration) -> Result<(), SettleError> {
         let (deadline, mut rounds) = (Deadline::after(timeout), Rounds::default());
+        let id = (RandomState::new().hash_one(()) as u32 >> 1).max(1);
+        let (mut cuts, mut plain_rounds) = (Cuts { node: self, id, nodes: BTreeSet::new() }, 0..2);
         loop {
-            let own = self.settle_once(deadline);
-            if self.round(&mut rounds, &self.peers(), Chore::Settle, deadline, own).await? {
+            if plain_rounds.next().is_none() {
+                // In the order of their ids, so that two that settle never wait for each other.
+                for node in Vec::from_iter(self.view().nodes.iter().map(|node| node.id)) {
+                    cuts.nodes.insert(node);
+                    self.tell(&[node], Chore::BeginCut(id), deadline).await;
+                }
+            }
+            let own = self.settle_once(id, deadline);
+            if self.round(&mut rounds, &self.peers(), Chore::Settle(id), deadline, own).await? {
                 return SettleError::of_failures(rounds.failed, rounds.first);
             }
-            self.until_outbox_is_empty(deadline).await.map_err(SettleError::Unsettled)?;
+            self.until_delivered(deadline).await.map_err(SettleError::Unsettled)?;
         }
     }
 
@@ -179,13 +205,19 @@ impl Node {
         Ok(Round { sent_before, sent_after, failed: 0, first: Vec::new() })
     }
 
-    async fn until_outbox_is_empty(
-        self: &Arc<Self>,
-        deadline: Deadline,
-    ) -> Result<(), CallErrorKind> {
+    /// Waits for the records that the outbox has now.
+    async fn until_delivered(self: &Arc<Self>, deadline: Deadline) -> Result<(), CallErrorKind> {
         let node = self.clone();
         let empty = async move {
-            while node.weigh_outbox().await != Ok((0, 0)) {
+            let mut left: Option<HashSet<_>> = None;
+            loop {
+                if let Ok(now) = node.undelivered().await {
+                    let is_left = |key: &Vec<u8>| left.as_ref().is_none_or(|it| it.contains(key));
+                    left = Some(now.into_iter().filter(is_left).collect());
+                }
+                if left.as_ref().is_some_and(HashSet::is_empty) {
+                    return;
+                }
                 tokio::time::sleep(TICK).await;
             }
         };
@@ -194,13 +226,19 @@ impl Node {
         ended.map_err(|_| CallErrorKind::Timeout(deadline.allowed))
     }
 
-    pub async fn settle_once(&self, deadline: Deadline) -> Result<Round, CallError> {
+    /// Settles this node, up to the cut with this id if it has that.
+    pub async fn settle_once(&self, cut: u32, deadline: Deadline) -> Result<Round, CallError> {
         let sent = || self.sent_by_turns.load(SeqCst) + self.stored_for_others.load(SeqCst);
         let sent_before = sent();
         let left = deadline.at.saturating_duration_since(Instant::now());
         let stopped = || CallError::new(CallErrorKind::ShutDown, Outcome::DidNotRun, "settle");
-        let (failed, first) = match self.silo.upgrade().ok_or_else(stopped)?.settle_here(left).await
-        {
+        let (silo, cut) = (self.silo.upgrade().ok_or_else(stopped)?, self.cut(cut));
+        let settled = match &cut {
+            Some(cut) => cut.settling.settle_within(left).await,
+            None => self.hosts.site.runtime.settle_within(left).await,
+        };
+        cut.into_iter().for_each(|cut| self.keep(cut));
+        let (failed, first) = match silo.store_settled(settled).await {
             Err(SettleError::Failed { count, first, .. }) => (count, first),
             Err(SettleError::Unsettled(kind)) => {
                 return Err(CallError::new(kind, Outcome::MayHaveRun, "settle"));

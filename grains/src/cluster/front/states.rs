@@ -40,16 +40,14 @@ impl Via {
         &self,
     ) -> Result<impl Stream<Item = Result<(G::Key, G), CallError>> + Send + Unpin + use<G>, CallError>
     {
-        let gathered = self.about(Verb::Scan, GrainType::of::<G>(), every_shard()).await?;
-        let shards: Vec<_> =
-            gathered.in_order().into_iter().flatten().map(<[u8]>::to_vec).collect();
+        let parts = self.copies(GrainType::of::<G>()).await?;
         let stride = (G::Key::SIZE + G::SIZE).max(1);
-        if shards.iter().any(|shard| !shard.len().is_multiple_of(stride)) {
+        if parts.iter().any(|part| !part.len().is_multiple_of(stride)) {
             return Err(garbled());
         }
-        Ok(stream::iter(shards).flat_map(move |shard| {
-            stream::iter((0..shard.len()).step_by(stride).map(move |at| {
-                Ok((G::Key::load(&shard[at..]), G::load(&shard[at + G::Key::SIZE..])))
+        Ok(stream::iter(parts).flat_map(move |part| {
+            stream::iter((0..part.len()).step_by(stride).map(move |at| {
+                Ok((G::Key::load(&part[at..]), G::load(&part[at + G::Key::SIZE..])))
             }))
         }))
     }

@@ -51,6 +51,8 @@ impl Node {
             batch.terms.call = self.new_number() ^ u64::from(turn.is_none());
         }
         batch.terms.from_turn = source.from_turn;
+        let of_turn = source.cause.as_ref().filter(|_| source.from_turn);
+        batch.terms.after = of_turn.map_or(0, |cause| self.cut_before(cause));
         batch.terms.recovered |= crate::host::in_recovered_turn();
         batch.terms.claims = total == 1 && batch.callees.len() == 1;
         let room = Room(self.in_flight.clone(), CALL_WEIGHT + batch.weight());
@@ -148,7 +150,7 @@ impl Node {
         }
 
         let slice = |messages| Slice { op: op.clone(), messages };
-        if op.from_turn && !(away.is_empty() && held.is_empty()) {
+        if op.from_turn && op.batch.terms.after == 0 && !(away.is_empty() && held.is_empty()) {
             self.sent_by_turns.fetch_add(1, SeqCst);
         }
         away.iter().for_each(|(_, messages)| self.sample_forwarded(&op.batch, messages));

@@ -58,7 +58,7 @@ impl Node {
     ) -> Result<Served, CallError> {
         let grain = self.catalog.find_state(run.callee)?;
         let sizes = match run.callee.verb {
-            Verb::Scan | Verb::Clear => (1, 0),
+            Verb::Clear => (1, 0),
             Verb::Load => (grain.key.size, grain.state.size),
             _ => (grain.key.size, 0),
         };
@@ -91,9 +91,26 @@ impl Node {
     ) -> Served {
         let (node, deadline) = (self.clone(), admission.deadline);
         self.errand(run, admission, async move |silo, batch: Batch| {
+            let grain = || node.catalog.find_state(&batch.callees[0]);
             let reply = match chore {
                 Chore::Status => portable::to_bytes(&silo.status()),
-                Chore::Settle => portable::to_bytes(&node.settle_once(deadline).await?),
+                Chore::Settle(cut) => portable::to_bytes(&node.settle_once(cut, deadline).await?),
+                Chore::BeginCut(id) => {
+                    node.begin_cut(id, deadline).await;
+                    Vec::new()
+                }
+                Chore::EndCut(id) => {
+                    node.end_cut(id);
+                    Vec::new()
+                }
+                Chore::Copy(number, hold) => {
+                    node.copy_grains(&silo, grain()?, (number, hold)).await?
+                }
+                Chore::ReadCopy(number) => node.read_copy(grain()?, number).await?,
+                Chore::DropCopy(number) => {
+                    node.drop_copy(number);
+                    Vec::new()
+                }
                 Chore::WindDown => portable::to_bytes(&node.wind_down_once(deadline).await?),
                 Chore::Save => {
                     silo.store_all_here()
@@ -128,15 +145,6 @@ async fn edit(silo: &Silo, grain: GrainType, batch: &Batch) -> Result<Outcomes, 
     let mut replies = vec![Vec::new(); messages.len()];
     match callee.verb {
         Verb::Load => runtime.load_bytes(grain, &messages).await?,
-        Verb::Scan => {
-            let places = places_of_shards(&messages);
-            let show = |key: &[u8], state: &[u8]| {
-                if let Some(place) = places[shard_of(key)] {
-                    append_grain(&mut replies[place], key, state);
-                }
-            };
-            runtime.scan_bytes(grain, show).await?;
-        }
         Verb::Clear => {
             let places = places_of_shards(&messages);
             let chosen = move |key: &[u8]| places[shard_of(key)].is_some();

@@ -175,7 +175,8 @@ impl Node {
             // The move counts against the deadline. Only the date can tell how long it took.
             let moved = Duration::from_nanos(to_nanos(SystemTime::now()).saturating_sub(departed));
             let deadline = Deadline { allowed, ..Deadline::after(left.saturating_sub(moved)) };
-            let posted = self.router().post(&callee, &terms, deadline, None, [(key, argument)]);
+            let cause = Some(&self.cause_from_afar(0));
+            let posted = self.router().post(&callee, &terms, deadline, cause, [(key, argument)]);
             let posted = posted.and_then(|mut calls| calls.remove(0));
             if one_way {
                 sends.push(posted);

@@ -154,7 +154,7 @@ impl<'a> Session<'a> {
         if admitted.len() == 0 {
             return duty.end(None);
         }
-        let cause = batch.terms.from_turn.then(|| self.node.hosts.site.runtime.cause());
+        let cause = batch.terms.from_turn.then(|| self.node.cause_from_afar(batch.terms.after));
         let admission =
             Admission { routes: Some(&routes), deadline, sender: &self.line.sender, cause };
         let (served, count) = (self.node.router().serve(admitted, &admission), admitted.len());

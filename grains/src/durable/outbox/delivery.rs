@@ -51,7 +51,7 @@ impl Outbox {
         }
         let Entry { stored, record, is_tombstone, argument, cause, credit } = entry;
         let mut receipt = stored.map(|(key, etag)| Receipt::new(self, key, Some(etag)));
-        let Record { recovered, envelopes } = match record {
+        let Record { recovered, envelopes, .. } = match record {
             Ok(record) if record.envelopes.is_empty() => {
                 let end = |it| if is_tombstone { self.bury(it) } else { self.acknowledge(it) };
                 return receipt.into_iter().for_each(end);

@@ -101,7 +101,10 @@ impl Outbox {
         let unavailable = |why: &dyn ToString| StoreError::Unavailable(why.to_string());
         match &method.place {
             Place::Resident { grain, .. } => {
-                let scanned = self.runtime.scan_unstored(*grain, |key, _| note(key)).await;
+                let scanned = async {
+                    self.runtime.copy_states(*grain).await?.show(|key, _| note(key)).await
+                }
+                .await;
                 scanned.map_err(|error| unavailable(&error))?;
             }
             Place::Host { grain, .. } => {

@@ -116,8 +116,15 @@ pub(crate) trait Peers: Send + Sync {
     /// Those of these records that are still there.
     async fn fetch(&self, keys: &[RecordKey]) -> Result<Vec<store::Record>, StoreError>;
 
-    /// Tells the owners of these shards that there are new records. It may get lost.
-    fn hint(&self, shards: BTreeSet<usize>);
+    /// Tells the owners of these shards that there are new records. It may get lost. They are `later` if
+    /// they all come after a cut of `settle`.
+    fn hint(&self, shards: BTreeSet<usize>, later: bool);
+
+    /// The id of such a cut after which this work began, or else 0.
+    fn cut_before(&self, cause: &warpgrain_bridge::resident::Cause) -> u32;
+
+    /// The cause of a record that has been read, and has that id.
+    fn cause_from_afar(&self, after: u32) -> warpgrain_bridge::resident::Cause;
 
     /// Tells all silos at once what the directory has of these subscriptions. The future says whether
     /// they have confirmed it in time.

@@ -157,7 +157,8 @@ impl Packing {
     }
 
     fn begin(&mut self, shard: usize, envelope: Option<Envelope>) -> &mut Draft {
-        let record = Record { recovered: self.recovered, envelopes: Vec::from_iter(envelope) };
+        let record =
+            Record { recovered: self.recovered, after: 0, envelopes: Vec::from_iter(envelope) };
         self.weight += RECORD_WEIGHT + record.bytes();
         let (cause, credit) = (self.cause.clone(), self.credit.clone());
         self.steps.push(Step::Store(Draft {

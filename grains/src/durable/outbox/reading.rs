@@ -125,7 +125,10 @@ impl Outbox {
                 decoded => decoded.map_err(|error| (error, stored.value)),
             };
             record.iter_mut().for_each(|record| record.recovered |= is_old[key.shard()]);
-            let (stored, cause) = (Some((key, stored.etag)), self.runtime.cause());
+            let after = record.as_ref().map_or(0, |record| record.after);
+            let cause =
+                self.peers().map_or_else(|| self.runtime.cause(), |it| it.cause_from_afar(after));
+            let stored = Some((key, stored.etag));
             (key, Entry { stored, record, is_tombstone, argument: None, cause, credit: None })
         };
         let (entries, mut handed) = (found.into_iter().map(entry).collect(), Handed::default());

@@ -29,10 +29,11 @@ impl Outbox {
     }
 
     /// Adds a packing's records to `commit`. A sender must end one commit before it begins the next.
-    pub fn send(self: &Arc<Self>, packing: Packing, mut commit: Commit) -> (Commit, Sending) {
-        let mut keys = Vec::new();
-        for step in &packing.steps {
-            let Step::Store(Draft { shard, is_new, record, .. }) = step else { continue };
+    pub fn send(self: &Arc<Self>, mut packing: Packing, mut commit: Commit) -> (Commit, Sending) {
+        let (mut keys, peers) = (Vec::new(), self.peers());
+        for step in &mut packing.steps {
+            let Step::Store(Draft { shard, is_new, record, cause, .. }) = step else { continue };
+            record.after = peers.as_ref().map_or(0, |peers| peers.cut_before(cause));
             let key = self.next_key(*shard, *is_new);
             // The first key is how a commit of unknown outcome is stopped.
             let when = if keys.is_empty() { Expect::Absent } else { Expect::Any };
@@ -71,6 +72,7 @@ impl Sending {
         let (outbox, mut handed) = (&self.outbox, Handed::default());
         let mut keys = std::mem::take(&mut self.keys).into_iter();
         let (mut elsewhere, mut needs_read, mut causes) = (BTreeSet::new(), false, [None, None]);
+        let mut is_later = true;
         for step in std::mem::take(&mut self.steps) {
             let Draft { record, argument, cause, credit, .. } = match step {
                 Step::Store(draft) => draft,
@@ -79,7 +81,7 @@ impl Sending {
                     continue;
                 }
             };
-            let key = keys.next().expect("each record has a key");
+            let (key, after) = (keys.next().expect("each record has a key"), record.after);
             causes[cause.generation()].get_or_insert_with(|| cause.clone());
             let entry = etag.map(|etag| Entry {
                 stored: Some((key, etag)),
@@ -94,11 +96,14 @@ impl Sending {
             match written {
                 Written::Due(entry) => outbox.deliver(&mut order, entry, &mut handed),
                 Written::NeedsRead => needs_read = true,
-                Written::Elsewhere => _ = elsewhere.insert(key.shard()),
+                Written::Elsewhere => {
+                    elsewhere.insert(key.shard());
+                    is_later &= after != 0;
+                }
             }
         }
         if let Some(peers) = outbox.peers().filter(|_| !elsewhere.is_empty()) {
-            peers.hint(elsewhere);
+            peers.hint(elsewhere, is_later);
         }
         if needs_read {
             let own = outbox.clone();
@@ -130,7 +135,7 @@ impl Sending {
             insist(|| outbox.stop_commit(first)).await;
             keys.iter().for_each(|&key| drop(outbox.inbox.lock().written(key, None)));
             if let Some(peers) = outbox.peers() {
-                peers.hint(keys.iter().map(|key| key.shard()).collect());
+                peers.hint(keys.iter().map(|key| key.shard()).collect(), false);
             }
             insist(|| outbox.read()).await;
         }))

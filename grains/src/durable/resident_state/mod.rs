@@ -21,6 +21,8 @@ mod transfer;
 pub(crate) use archive::relocation;
 pub use error::CheckpointError;
 pub(crate) use handle::Checkpoints;
+#[cfg(feature = "cluster")]
+pub(crate) use handle::Still;
 pub use health::Health;
 pub use options::ResidentOptions;
 pub(crate) use policy::Policy;

@@ -49,4 +49,16 @@ impl PostgresStore {
         };
         Ok(self.select(query, (collection, &[third]), key_bytes, read).await?[0])
     }
+
+    /// The keys of those.
+    pub(crate) async fn list_weighed(
+        &self,
+        collection: &str,
+        third: u8,
+        key_bytes: usize,
+    ) -> Result<Vec<Vec<u8>>, StoreError> {
+        let query = "SELECT key FROM warpgrain.records WHERE cluster = $1 AND collection = $2 \
+            AND length(key) = $4::bigint AND substring(key FROM 3 FOR 1) = $3 AND octet_length(value) > 0";
+        self.select(query, (collection, &[third]), key_bytes, |row| row.try_get(0)).await
+    }
 }

@@ -17,6 +17,7 @@ mod nodes;
 mod states;
 mod stored_messages;
 mod topics;
+mod under_load;
 
 /// Makes an ignored test of each async function.
 macro_rules! with_postgres {
