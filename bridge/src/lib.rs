@@ -28,7 +28,8 @@ pub use warpgrain_kernels::grain::{
     Caller, Destination, GrainType, Handler, Tables, TopicInfo, TypeInfo, World,
 };
 pub use warpgrain_kernels::grain::{
-    DeviceKey, Fault, FaultCause, Method, Resident, Table, Target, Topic, Turn,
+    DeviceKey, Event, EventTimer, Fault, FaultCause, Method, Resident, Table, Target, Topic, Turn,
+    WallTimer,
 };
 pub use warpgrain_kernels::kernel::KernelFn;
 pub use warpgrain_kernels::service;

@@ -53,6 +53,8 @@ impl World for Alone {
     }
 
     fn wish(&mut self, _: &Destination, _: &Destination, _: bool) {}
+
+    fn delete(&mut self) {}
 }
 
 impl Tables for Alone {

@@ -11,6 +11,7 @@ use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::cell::{self, Cell};
 
 use super::budget::Budget;
+use super::deletions::Deletions;
 use super::executor::{Built, Executor, Plan};
 use super::failures::Failures;
 use super::lane::{Lane, Port, Request};
@@ -30,6 +31,8 @@ use super::stash::Stash;
 use super::step::Steps;
 use super::step::sweep::Gathering;
 use super::subscribers::{Queue, Subscribers};
+use super::time::agenda::Agenda;
+use super::time::waiting::WaitingEvents;
 use super::until;
 use super::watch::Watch;
 use crate::{Bridge, CallError, CallErrorKind, DeviceError, Outcome};
@@ -54,6 +57,9 @@ pub(crate) struct Hub {
     pub watch: Watch,
     pub steps: Steps,
     pub state: State,
+    pub deletions: Deletions,
+    pub agenda: Arc<Agenda>,
+    pub waiting_events: WaitingEvents,
     pub shards: Shards,
     pub budget: Arc<Budget>,
     pub outputs: Outputs,
@@ -97,9 +103,13 @@ impl Hub {
         let tasks = tasks.map_err(no_thread)?;
         let failures = Arc::new(Failures::new());
         let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let agenda = Arc::new(Agenda::new(plan.program.grains.len()));
         let hub = Arc::new(Self {
             steps: Steps::new(plan.program.grains.len()),
-            state: State::new(&plan, &built.rooms),
+            state: State::new(&plan, &built.rooms, &agenda),
+            deletions: Deletions::default(),
+            agenda,
+            waiting_events: WaitingEvents::new(plan.program.grains.len()),
             shards: Shards::new(!plan.in_shards),
             budget: Budget::new(plan.limits.spill_bytes, &built.credits),
             outputs: Outputs::default(),
@@ -135,6 +145,7 @@ impl Hub {
 
         tasks.spawn(hub.clone().check_deadlines());
         tasks.spawn(Budget::end_storms(hub.clone()));
+        tasks.spawn(Deletions::keep_removing(hub.clone()));
         Injector::start(&hub);
         hub.state.start(&hub);
         let own = hub.clone();
@@ -223,6 +234,13 @@ impl Hub {
             .await;
     }
 
+    /// Waits until the events of all turns that have been answered are handled.
+    pub(crate) async fn all_events_handled(self: &Arc<Self>) -> Result<(), CallErrorKind> {
+        let probe = self.probe(0, self.generations.current(), 0).await?;
+        self.events_handled(probe[cell::PROBE_EVENTS as usize]).await;
+        Ok(())
+    }
+
     /// A way into a lane for the runtime's own requests.
     pub(crate) fn port(self: &Arc<Self>, lane: usize) -> Arc<Port> {
         Port::new(self.clone(), lane % self.lanes.len(), None)
@@ -300,6 +318,8 @@ impl Hub {
         self.injector.clear(kind);
         self.lanes.iter().for_each(|lane| lane.close(self, kind));
         self.stash.clear();
+        self.deletions.clear();
+        self.waiting_events.clear();
         self.hosts.forget_unstored(self);
         // A snapshot that has been taken may still be stored, and must then have its outputs.
         let next = self.commits.next();

@@ -57,6 +57,14 @@ pub(crate) const COLD_OVERHEAD: usize = 80;
 pub(crate) const DEFAULT_GRAINS: usize = 1 << 22;
 pub(crate) const DEFAULT_GRAIN_BYTES: usize = 2 << 30;
 
+/// How long a grain that has deleted itself keeps its record while nothing waits for that, and the least
+/// time between two pauses that remove such grains.
+pub(crate) const REMOVAL_DELAY: Duration = Duration::from_millis(10);
+pub(crate) const REMOVAL_GAP: Duration = Duration::from_millis(1);
+
+/// The bytes of events that are released at once. A snapshot may have to wait for all of them.
+pub(crate) const RELEASED_AT_ONCE: usize = 2 << 20;
+
 /// How often deadlines are checked, so how late one can be noticed.
 pub(crate) const DEADLINE_TICK: Duration = Duration::from_millis(10);
 

@@ -9,6 +9,7 @@
 
 mod api;
 mod budget;
+mod deletions;
 mod executor;
 mod failures;
 mod hub;
@@ -24,6 +25,7 @@ mod snapshot;
 mod stash;
 mod step;
 mod subscribers;
+mod time;
 #[doc(hidden)]
 pub mod watch;
 
@@ -37,6 +39,8 @@ pub use api::sender::Sender;
 pub use api::state_bytes::StateCopy;
 pub use api::subscription::{Subscriber, Subscription};
 pub use api::table::TableError;
+#[doc(hidden)]
+pub use deletions::Deletion;
 pub use failures::{Loss, Stats};
 #[cfg(feature = "cuda")]
 pub(crate) use limits::DEVICE_DEADLINE;
@@ -62,6 +66,8 @@ pub use step::number::StepNumber;
 pub use subscribers::{Deliveries, Delivery, Overflow, QueueOptions, Responder};
 #[doc(hidden)]
 pub use subscribers::{Offer, QueueHandle};
+#[doc(hidden)]
+pub use time::Moment;
 pub use warpgrain_kernels::runtime::ProgramError;
 
 use crate::DeviceError;

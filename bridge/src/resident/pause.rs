@@ -61,7 +61,11 @@ pub(crate) async fn paused<T: Send + 'static>(
 ) -> Result<T, CallErrorKind> {
     let (done, result) = oneshot::channel();
     let job = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
-        let result = job(hub, device);
+        let removed = hub.deletions.remove(hub, device);
+        let removed = removed.inspect_err(|error| {
+            hub.lose_device(format!("deleted grains could not be removed: {error}"))
+        });
+        let result = removed.map_err(CallErrorKind::from).and_then(|()| job(hub, device));
         hub.state.seal(hub, device);
         done.send(result).ok();
     };

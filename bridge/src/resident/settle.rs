@@ -222,6 +222,7 @@ async fn drain_generation(hub: &Arc<Hub>, generation: usize) -> Result<(), CallE
     loop {
         hub.lanes_drained(|request| request.header.generation == generation && request.counts())
             .await;
+        hub.outputs.wishes.awaited.notify_one();
         for tally in &hub.generations.tallies {
             let is_idle = || {
                 tally.is_watched[generation].store(true, SeqCst);

@@ -37,7 +37,8 @@ pub fn device_key(item: TokenStream) -> TokenStream {
 ///
 /// Each method of the `impl` block that takes `self` can be called, unless it is marked
 /// `#[device]`, which makes it a helper. It may take a `turn: &mut Turn` beside its arguments.
-/// `observe` is named by the constant `OBSERVE`.
+/// `observe` is named by the constant `OBSERVE`. A method marked `#[timer(field)]` runs when that
+/// `WallTimer` or `EventTimer` of the state is due, and may take the due time.
 ///
 /// `key = T` sets the type of the key, `u64` by default. `budget = N` sets how many times a turn's
 /// loops may go round, 4,194,304 by default.
@@ -123,6 +124,7 @@ fn attribute<T: syn::parse::Parse>(
         let mut item = syn::parse(item).unwrap_or(syn::Item::Verbatim(Default::default()));
         if let syn::Item::Impl(block) = &mut item {
             device::unmark(block);
+            resident::unmark_timers(block);
         }
         let error = error.into_compile_error();
         quote::quote!(#error #item).into()

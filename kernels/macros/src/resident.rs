@@ -26,7 +26,15 @@ pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStr
     let (name, proxy) = (ident.unraw().to_string(), format_ident!("{}Methods", ident));
 
     let [mut constants, mut handlers, mut calls] = [(); 3].map(|()| Vec::new());
-    for function in block.items.iter().filter_map(callable) {
+    for item in &block.items {
+        let ImplItem::Fn(function) = item else { continue };
+        if !is_callable(function) {
+            let Some(field) = timer_of(function)? else { continue };
+            return Err(Error::new_spanned(
+                field,
+                "a timer runs a method that takes `self`, and is no `#[device]` helper",
+            ));
+        }
         let method = Method::parse(function, grain)?;
         let index = u16::try_from(handlers.len())
             .map_err(|_| Error::new_spanned(&function.sig, "a grain has at most 65,536 methods"))?;
@@ -34,7 +42,8 @@ pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStr
         handlers.push(method.handler(&budget));
         calls.push(method.call(grain));
     }
-    let block = device::impl_block(block.clone())?;
+    unmark_timers(&mut block);
+    let block = device::impl_block(block)?;
     let about = format!("The methods of a `{name}` grain, as its callers see them.");
     let resident = quote_spanned!(grain.span()=> #k::grain::Resident for #grain);
     Ok(quote! {
@@ -70,11 +79,32 @@ pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStr
     })
 }
 
+/// Removes the marks of `#[timer]`, which rustc does not know.
+pub fn unmark_timers(block: &mut ItemImpl) {
+    for item in &mut block.items {
+        if let ImplItem::Fn(function) = item {
+            function.attrs.retain(|attribute| !attribute.path().is_ident("timer"));
+        }
+    }
+}
+
+/// The field that a method's `#[timer]` names.
+fn timer_of(function: &ImplItemFn) -> syn::Result<Option<Ident>> {
+    let mut marks = function.attrs.iter().filter(|each| each.path().is_ident("timer"));
+    let advice = "name one field of the state, as in `#[timer(deadline)]`";
+    match (marks.next(), marks.next()) {
+        (None, _) => Ok(None),
+        (Some(mark), None) => {
+            mark.parse_args().map(Some).map_err(|_| Error::new_spanned(mark, advice))
+        }
+        (_, Some(second)) => Err(Error::new_spanned(second, advice)),
+    }
+}
+
 /// A method with `self`, unless a bare `#[device]` makes it a helper.
-fn callable(item: &ImplItem) -> Option<&ImplItemFn> {
-    let ImplItem::Fn(function) = item else { return None };
+fn is_callable(function: &ImplItemFn) -> bool {
     let bare = |mark: &syn::Attribute| device::is_mark(mark) && matches!(mark.meta, Meta::Path(_));
-    (function.sig.receiver().is_some() && !function.attrs.iter().any(bare)).then_some(function)
+    function.sig.receiver().is_some() && !function.attrs.iter().any(bare)
 }
 
 struct Method<'a> {
@@ -86,6 +116,7 @@ struct Method<'a> {
     passed: Vec<TokenStream>,
     reply: Type,
     writes: bool,
+    timer: Option<Ident>,
 }
 
 impl<'a> Method<'a> {
@@ -106,7 +137,8 @@ impl<'a> Method<'a> {
             ReturnType::Type(_, reply) => *reply,
         };
         let (names, types, passed) = Default::default();
-        let mut method = Self { function, names, types, passed, reply, writes: false };
+        let timer = timer_of(function)?;
+        let mut method = Self { function, names, types, passed, reply, writes: false, timer };
         for (index, input) in signature.inputs.into_iter().enumerate() {
             match input {
                 FnArg::Receiver(receiver) if receiver.reference.is_some() => {
@@ -178,6 +210,11 @@ impl<'a> Method<'a> {
         let Self { passed, reply, writes, .. } = self;
         let ident = &self.function.sig.ident;
         let (name, (message, parts)) = (ident.unraw().to_string(), self.message());
+        let timer = self.timer.as_ref().map_or(quote!(::core::option::Option::None), |field| {
+            let (name, constant) = (field.unraw().to_string(), self.constant_name());
+            let clock = quote_spanned!(field.span()=> #k::grain::clock_of(|__grain: &Self| &__grain.#field, Self::#constant));
+            quote!(::core::option::Option::Some((#name, #clock)))
+        });
         let callee = quote!(#k::syntax::describe::<Self, { #k::syntax::name(#name) }>());
         quote! {
             #k::grain::Handler {
@@ -185,6 +222,7 @@ impl<'a> Method<'a> {
                 argument: #k::grain::TypeInfo::of::<#message>(),
                 reply: #k::grain::TypeInfo::of::<#reply>(),
                 read_only: !#writes,
+                timer: #timer,
                 run: |__state, __argument, __reply, __world, __tables| {
                     #k::cpu::take_turn::<Self, #message, #reply>(
                         (__state, __argument, __reply),

@@ -5,6 +5,7 @@ mod method;
 mod resident;
 mod rows;
 mod table;
+mod time;
 mod topic;
 mod turn;
 mod wish;
@@ -17,12 +18,14 @@ pub use resident::Resident;
 #[doc(hidden)]
 pub use rows::StoredRows;
 pub use table::Table;
+pub use time::{Event, EventTimer, WallTimer};
 pub use topic::Topic;
 pub use turn::Turn;
 #[doc(hidden)]
 pub use {
     method::Destination,
     resident::{Caller, GrainType, Handler, TypeInfo},
+    time::{Clock, TimerField, TimerMethod, clock_of},
     topic::TopicInfo,
     turn::{Tables, World},
     wish::{WISHES, Wish},

@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use super::{DeviceKey, Fault, Method, Tables, World};
+use super::{Clock, DeviceKey, Fault, Method, Tables, World};
 use crate::ir::Type;
 use crate::layout::DeviceData;
 use crate::print::{CudaHandler, CudaUnit, MslUnit, Untranslatable};
@@ -53,6 +53,8 @@ pub struct Handler {
     pub reply: TypeInfo,
     /// Whether it takes `&self`, and so never changes the state.
     pub read_only: bool,
+    /// The field and the clock of the timer that runs it, if one does.
+    pub timer: Option<(&'static str, Clock)>,
     /// Takes a turn on the CPU: `run(state, argument, reply, world, tables)`. A turn that fails leaves
     /// `state` as it was, and never unwinds.
     pub run: Run,

@@ -76,6 +76,13 @@ impl<'a, K: DeviceKey> Turn<'a, K> {
         self.world.wish(&topic.destination(), &method.destination(), false);
     }
 
+    /// Deletes the grain when this turn has succeeded, with its timers, reminders and subscriptions. What
+    /// the turn sends still leaves, and the next message finds a new grain. It needs a silo.
+    #[inline]
+    pub fn delete(&mut self) {
+        self.world.delete();
+    }
+
     /// The rows of a shared table: one whole version, and empty until the host sets it.
     #[inline]
     pub fn table<T: DeviceData>(&self, table: Table<T>) -> &'a [T] {
@@ -112,6 +119,9 @@ pub trait World {
 
     /// Stages the start or the end of the grain's subscription.
     fn wish(&mut self, topic: &Destination, method: &Destination, is_wanted: bool);
+
+    /// See [`Turn::delete`].
+    fn delete(&mut self);
 }
 
 /// The shared tables, on the CPU.

@@ -35,6 +35,11 @@ pub trait Linker {
         None
     }
 
+    /// The destination by which a turn deletes its grain. Only a runtime has one.
+    fn deletion(&mut self) -> Option<u32> {
+        None
+    }
+
     /// The number to pass to `wg::Turn::table`.
     fn table(&mut self, name: &'static str, row: TypeInfo) -> u32;
 }

@@ -47,6 +47,8 @@ shared! {
     DELIVER = 7;
     /// Request: the state of the runtime, and of the grain type that is the target.
     PROBE = 8;
+    /// Request: the timers that are due in one group of grains, of the type that is the target.
+    TICK = 9;
 
     /// Flag: what the turn sends is an envelope of a step.
     STEP = 1;
@@ -104,7 +106,8 @@ shared! {
     SPILLED_TO_HOST = 6;
     /// Event: a `DELIVERED` whose answer is wanted.
     ASKED = 7;
-    /// Event: a `STASHED` whose grain is not on the device, or belongs to another node.
+    /// Event: a `STASHED` whose grain is not on the device, or belongs to another node. With a detail of
+    /// 1, its message is an `Event` whose time has not come instead.
     ABSENT = 8;
     /// Those events start with the lane and item that they answer, the position, and a detail. The
     /// following ones are only a message, so that the host can take runs of them at once.
@@ -119,7 +122,11 @@ shared! {
     EXCESS_CALL = 12;
     /// Event: a `PUBLISH` that its ring has no room for.
     EXCESS_PUBLISH = 13;
-    /// The flags of those two that hold the ring's number.
+    /// Event: the key of a grain that has deleted itself. The target is its type.
+    DELETED = 14;
+    /// Event: a clock, a group of the target type's grains, and a time at which one of them may be due.
+    DUE = 15;
+    /// The flags of the two `EXCESS` events that hold the ring's number.
     EXCESS_RING = 31;
     /// The lane of an event that answers nothing.
     NO_LANE = 0xFF;
@@ -143,6 +150,23 @@ shared! {
     SWEEP_STAMP = 3;
     /// The words of a `SWEEP` before its argument.
     SWEEP_WORDS = 4;
+
+    /// Word of a `TICK`: the number of the group.
+    TICK_GROUP = 0;
+    /// Word: the number of the clock, and `VISITS_ALL`; or `SETS_HORIZON`.
+    TICK_MODE = 1;
+    /// Two words: the time.
+    TICK_TIME = 2;
+    /// Mode: the host has placed or moved grains of the group, so their due times are not known.
+    VISITS_ALL = 2;
+    /// Mode: no timer fires, and from now on the type's events before that time run.
+    SETS_HORIZON = 4;
+    /// How many grains, by their numbers, are one group.
+    TIMER_GROUP = 1024;
+    /// The most timers that a grain fires before others have their turns.
+    FIRED_AT_ONCE = 4096;
+    /// The number of the clock of event time.
+    EVENT_CLOCK = 1;
 
     /// Word of a probe's reply: see `QUIET`.
     PROBE_QUIET = 0;
@@ -194,8 +218,11 @@ shared! {
     TOUCHED = 8;
     /// `status`: the grain is new, so a turn that may write makes it `DIRTY` even without a change.
     FRESH = 16;
+    /// `status`: a turn has deleted the grain, and the host has not yet removed it. From this bit up,
+    /// a word says that messages must wait.
+    GONE = 32;
     /// `status`: the unit in which messages that wait on the host are counted.
-    ONE_STASHED = 32;
+    ONE_STASHED = 64;
 
     /// An entry of a table's index whose grain is being activated.
     BEING_ACTIVATED = u32::MAX;
@@ -234,6 +261,8 @@ shared! {
 
     /// A turn's destination: a topic, and not a method.
     TO_TOPIC = 1 << 31;
+    /// A turn's destination that stands for the deletion of its grain.
+    TO_DELETE = 1 << 30;
 }
 
 /// The words of payload in a cell.

@@ -11,11 +11,11 @@ struct Signature<u32 (*)(Turn&, S&, const A&, R&)> {
   using Reply = R;
 };
 
-template <auto HANDLER, u32 ARGUMENT, u32 REPLY, bool CHANGES_STATE, u32 MOST_NOTES>
+template <auto HANDLER, u32 ARGUMENT, u32 REPLY, bool CHANGES_STATE, u32 MOST_NOTES, bool EVENT>
 struct MethodOf : Signature<decltype(HANDLER)> {
   static constexpr u32 ARGUMENT_BYTES = ARGUMENT, REPLY_BYTES = REPLY;
   static constexpr u32 NOTES = MOST_NOTES;  // NONE if it takes none, and needs a copy of the state
-  static constexpr bool WRITES = CHANGES_STATE;
+  static constexpr bool WRITES = CHANGES_STATE, TAKES_EVENT = EVENT;
 
   template <class State, class Argument, class Reply>
   __device__ __forceinline__ static u32 run(Turn& turn, State& self, const Argument& argument,
@@ -27,9 +27,24 @@ struct MethodOf : Signature<decltype(HANDLER)> {
 template <class... Types>
 struct List {};
 
-template <u32 NUMBER, u32 KEY, u32 SIZE, u32 AT, u32 BYTES, u32 FIRST, class Head,
-          class... Tail>
+// The timer at byte OFFSET of a state, and the method that it runs.
+template <class Runs, u32 METHOD_NUMBER, u32 OFFSET, u32 CLOCK_NUMBER>
+struct TimerOf {
+  using Method = Runs;
+  static constexpr u32 METHOD = METHOD_NUMBER, AT = OFFSET, CLOCK = CLOCK_NUMBER;
+};
+
+template <class... Timer>
+struct Timers {
+  static constexpr u32 CLOCKS = (0u | ... | (1u << Timer::CLOCK));  // a bit for each
+};
+
+template <u32 NUMBER, u32 KEY, u32 SIZE, u32 AT, u32 BYTES, u32 FIRST, bool DELETES_ITSELF, bool RESTARTS,
+          class OwnTimers, class Head, class... Tail>
 struct GrainOf {
+  using AllTimers = OwnTimers;
+  static constexpr u32 CLOCKS = OwnTimers::CLOCKS;
+  static constexpr bool MAY_GO = DELETES_ITSELF, RESTARTS_IN_PLACE = RESTARTS;
   using State = typename Head::State;
   using Methods = List<Head, Tail...>;
   static constexpr u32 TYPE = NUMBER, KEY_WORDS = KEY, STATE_AT = AT, STATE_BYTES = BYTES;

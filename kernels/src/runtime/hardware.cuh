@@ -83,6 +83,9 @@ __device__ __forceinline__ u64 swap_if_relaxed(u64* at, u64 expected, u64 value)
   return atomicCAS(at, expected, value);
 }
 
+// If two threads each store, pass this and then load what the other stores, one of them sees it.
+__device__ __forceinline__ void fence() { __threadfence(); }
+
 // As `add_relaxed`, for a word that most threads add the same to. A warp then adds just once.
 template <class Word>
 __device__ __forceinline__ Word add_together(Word* at, u32 value) {

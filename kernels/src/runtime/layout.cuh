@@ -33,7 +33,7 @@ struct alignas(16) Route {
 // A grain. Its key follows, and then its state.
 struct Record {
   u32 lock;  // see lock.cuh
-  u32 status;  // LIVE, STUCK, DIRTY, TOUCHED, FRESH, and how many of its messages wait on the host
+  u32 status;  // LIVE, STUCK, DIRTY, TOUCHED, FRESH, GONE, and how many of its messages wait on the host
 };
 
 // The envelopes that one round of a step sent to a grain.
@@ -42,7 +42,7 @@ struct Inbox {
 };
 
 struct GrainTable {
-  u32* index;
+  u32* index;      // followed by the due times; see timers.cuh
   char* records;   // `capacity` of them, and then the record that new grains copy
   Inbox* inboxes;  // two for each record, once a step has run
   u32 mask, capacity;
@@ -104,6 +104,7 @@ struct Control {
   u32 crowded[2], postponed;  // see PROBE_CROWDED and PROBE_POSTPONED
   alignas(128) u32 grains[MAX_GRAIN_TYPES];
   alignas(128) ChangeList changes[MAX_GRAIN_TYPES];
+  u64 horizons[MAX_GRAIN_TYPES];   // see SETS_HORIZON
   u32 absent_locks[ABSENT_LOCKS];  // keep the order of messages for grains without a record
   Cursors lanes[MAX_LANES];
   Ring rings[MAX_LANES];
@@ -168,11 +169,12 @@ struct Launch {
 
 struct GrainShape {
   u32 key_words, stride;
+  bool has_both_clocks;
 };
 
 struct MethodShape {
   u16 type, argument_words;
-  bool writes;
+  bool writes, takes_event;
 };
 
 }  // namespace wg::rt

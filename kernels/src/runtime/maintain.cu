@@ -65,7 +65,7 @@ __device__ void place_record(const Launch& launch, const Job& job, u32 number) {
   Record* record = record_of(launch, job.type, grain);
   copy_record_from(2 + GRAINS[job.type].key_words + 1, job.type, &record->lock, from);
   const u32 before = record->status;
-  record->status = (before & ~(DIRTY | FRESH)) + from[1];
+  record->status = (before & ~(DIRTY | FRESH | GONE)) + from[1];
   note_change(launch, job.type, grain, before, record->status);
 }
 

@@ -4,8 +4,10 @@
 pub mod cell;
 pub mod launch;
 pub mod limits;
+mod links;
 mod program;
 mod source;
+pub mod timers;
 
 pub use program::{GrainEntry, MethodEntry, Program, ProgramError};
 pub use source::{KernelSource, MAINTAIN, REFILL, SERVE, START};

@@ -5,8 +5,9 @@
 
 namespace wg::rt {
 
-// In place of a grain's type: a host subscriber, and one of the locks for absent grains.
-constexpr u32 HOST_ROUTE = 0xFFFD, NOT_HERE = 0xFFFC;
+// In place of a grain's type: a host subscriber, and one of the locks for absent grains, which also keep
+// the order of events that come before their time.
+constexpr u32 HOST_ROUTE = 0xFFFD, NOT_HERE = 0xFFFC, NOT_YET = 0xFFFB;
 
 // A round's receiver, unless its envelopes go to the host.
 __device__ __forceinline__ Receiver receiver_of_envelopes(const Launch& launch, const Item& item) {
@@ -37,8 +38,10 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, 
   };
   const u32* key = t.words + payload;
   u64* known = nullptr;
+  bool early = false;
   if (kind < PUBLISH) {
     describe(key_words_of(type_of(method)), true);
+    early = kind == CALL && is_early(launch, header.flags(), method, key + key_words_of(type_of(method)));
   } else if (kind <= ASK) {
     Route& route = launch.routes[t.first_subscription[cell] + number];
     const u32 route_kind = route.kind, key_words = route.key_words, operand = route.operand;
@@ -49,28 +52,32 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, 
     describe(key_words, kind == ASK && subscribers == 1);
     // A turn that publishes has left those that it outlasts to the host.
     if (SENDS && route_kind != ROUTE_HOST && outlasts_receiver(launch, header.flags(), method)) return {};
-    if (remembered / MAX_GRAINS == launch.numbering) return {type_of(method), u32(remembered % MAX_GRAINS)};
+    early = route_kind != ROUTE_HOST && is_early(launch, header.flags(), method, key + key_words);
+    if (!early && remembered / MAX_GRAINS == launch.numbering) return {type_of(method), u32(remembered % MAX_GRAINS)};
     // A turn that publishes serves the host's subscribers itself.
     if (route_kind == ROUTE_HOST) return t.from_lane ? Receiver{HOST_ROUTE, operand & 0xFFFF} : Receiver{};
     if (route_kind == ROUTE_GRAIN && subscribers > 1) known = &route.known;
     key = routed_key(launch, route, key);
   } else if (SENDS && kind == DELIVER) {
     return receiver_of_envelopes(launch, describe(0, false));
+  } else if (KEEPS_TIME && kind == TICK) {
+    describe(0, false);
+    return receiver_of_tick(launch, header.target(), key, number);
   } else {
     describe(SWEEP_WORDS, false);
     const u32 type = type_of(method), grain = t.words[payload + RANGE_FIRST] + number;
     const bool live = load_acquire(&record_of(launch, type, grain)->status) & LIVE;
     return live ? Receiver{type, grain} : Receiver{};
   }
-  const u32 type = type_of(method), grain = find_receiver(launch, type, key, guesses);
+  const u32 type = type_of(method), grain = early ? NONE : find_receiver(launch, type, key, guesses);
   if (grain != NONE && known) store_release(known, launch.numbering * MAX_GRAINS + grain);
   if (grain != NONE) return {type, grain};
-  return {NOT_HERE, u32(hash_key(launch, {key, key_words_of(type)}) >> 32) % ABSENT_LOCKS};
+  return {early ? NOT_YET : NOT_HERE, u32(hash_key(launch, {key, key_words_of(type)}) >> 32) % ABSENT_LOCKS};
 }
 
 __device__ __forceinline__ u32* lock_of(const Launch& launch, Receiver receiver) {
   if (receiver.type == HOST_ROUTE) return launch.host_locks + receiver.number;
-  if (receiver.type == NOT_HERE) return &launch.control->absent_locks[receiver.number];
+  if (receiver.type == NOT_HERE || (KEEPS_TIME && receiver.type == NOT_YET)) return &launch.control->absent_locks[receiver.number];
   return &record_of(launch, GRAIN_TYPES == 1 ? 0 : receiver.type, receiver.number)->lock;
 }
 
@@ -79,7 +86,8 @@ __device__ __forceinline__ u32 run_errand(const Launch& launch, const Errand& er
                                           Overtime& overtime) {
   const Receiver receiver = errand.receiver;
   if (receiver.type == HOST_ROUTE) run_host_route(launch, errand.first);
-  else if (receiver.type == NOT_HERE) run_absent(launch, errand.first);
+  else if (receiver.type == NOT_HERE) run_absent(launch, errand.first, false);
+  else if (KEEPS_TIME && receiver.type == NOT_YET) run_absent(launch, errand.first, true);
   else return run_grain(Grains{}, launch, receiver.type, receiver.number, errand.first, guessed, overtime);
   return 0;
 }
@@ -111,12 +119,12 @@ __device__ __forceinline__ bool run_pass(const Launch& launch, Cursors& cursors,
   Member member;
   if (runs && !pass.solo) member.join(u64(receiver.type + 1) << 32 | receiver.number);
 
-  const bool is_early = is_leader() && pass.first && load_acquire(&cursors.ticketed) != tile().start;
-  const bool is_untidy = __syncthreads_or(is_early || member.has_company());
+  const bool must_wait = is_leader() && pass.first && load_acquire(&cursors.ticketed) != tile().start;
+  const bool is_untidy = __syncthreads_or(must_wait || member.has_company());
   if (is_untidy) {
     if (__syncthreads_or(member.has_company())) runs &= member.link();
     const auto is_due = [&] { return load_acquire(&cursors.ticketed) == tile().start; };
-    if (__syncthreads_or(is_early && !wait_until(launch, is_due))) return false;
+    if (__syncthreads_or(must_wait && !wait_until(launch, is_due))) return false;
   }
 
   Errand errand{receiver, threadIdx.x};

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 
 use super::cell::{TO_TOPIC, words_for};
 use super::limits::*;
-use crate::grain::{
-    Destination, Fault, GrainType, Handler, TopicInfo, TypeInfo, WISHES, Wish, World,
-};
+use super::links::Links;
+use super::timers::TimerEntry;
+use crate::grain::{Destination, Fault, GrainType, Handler, TopicInfo, TypeInfo, Wish, World};
 use crate::layout::DeviceData;
-use crate::print::{CudaHandler, CudaUnit, Linker, Untranslatable};
+use crate::print::{CudaHandler, CudaUnit, Untranslatable};
 
 /// The grain types of one runtime.
 #[derive(Debug, Default)]
@@ -26,8 +26,10 @@ pub struct Program {
     pub tables: Vec<(&'static str, TypeInfo)>,
     /// The faults that handlers can return on a GPU.
     pub faults: Vec<Fault>,
-    /// Whether any handler sends or publishes.
+    /// Whether turns leave work behind their replies: messages, deletions or timers.
     pub sends: bool,
+    /// Whether any handler deletes its grain.
+    pub deletes: bool,
     pub(super) handlers_source: String,
     /// The names of the large constants in that source.
     pub(super) constants: Vec<String>,
@@ -36,7 +38,7 @@ pub struct Program {
 /// What a program's handlers do to their grains' subscriptions.
 #[derive(Debug)]
 pub struct Wishes {
-    /// The number of the topic [`WISHES`].
+    /// The number of the topic [`WISHES`](crate::grain::WISHES).
     pub topic: usize,
     /// That number, and those of all topics that such handlers name.
     pub topics: BTreeSet<usize>,
@@ -58,9 +60,34 @@ pub struct GrainEntry {
     /// The state of a new grain.
     pub default_state: Box<[u8]>,
     /// Whether any of its methods or hooks subscribes or unsubscribes.
-    pub wishes: bool,
+    pub subscribes: bool,
     /// Whether its `on_activate` does.
     pub wishes_on_activate: bool,
+    /// Whether any of its methods deletes its grain.
+    pub deletes: bool,
+    /// Whether a message for such a deleted grain can start it anew without the host.
+    pub restarts_in_place: bool,
+    /// Its timers, in the order of their fields.
+    pub timers: Vec<TimerEntry>,
+    /// Whether any of its methods takes an `Event`.
+    pub takes_events: bool,
+    /// The types that it sends to. Known only if the program [keeps time](Program::keeps_time).
+    pub receivers: BTreeSet<usize>,
+    /// Likewise the topics that it names.
+    pub topics: BTreeSet<usize>,
+}
+
+impl GrainEntry {
+    /// Whether the host has to follow up any of its turns before their replies.
+    #[inline]
+    pub fn has_wishes(&self) -> bool {
+        self.subscribes || self.deletes
+    }
+
+    /// Whether it has timers, takes events or deletes its grains.
+    pub fn needs_silo(&self) -> bool {
+        self.deletes || self.takes_events || !self.timers.is_empty()
+    }
 }
 
 /// A method.
@@ -72,8 +99,10 @@ pub struct MethodEntry {
     pub handler: Handler,
     /// Its function in the kernel.
     pub cuda: CudaHandler,
-    /// Whether it subscribes or unsubscribes.
+    /// Whether it subscribes, unsubscribes or deletes its grain.
     pub wishes: bool,
+    /// Whether it takes an `Event`.
+    pub takes_event: bool,
 }
 
 /// Why grain types cannot run together.
@@ -114,6 +143,15 @@ pub enum ProgramError {
         /// The method.
         method: String,
     },
+    /// A type uses timers, events or deletion in a way that cannot work.
+    #[error("`{what}` {problem}")]
+    #[non_exhaustive]
+    Misuse {
+        /// The type or the method.
+        what: String,
+        /// What is wrong with it, and what to write.
+        problem: &'static str,
+    },
     /// Two tables have one name.
     #[error("table `{name}` has rows of both `{first}` and `{second}`; give each its own name")]
     #[non_exhaustive]
@@ -145,8 +183,14 @@ impl Program {
             let mut default_state = vec![0; grain.state.size].into_boxed_slice();
             (grain.store_default)(&mut default_state);
             program.grains.push(GrainEntry {
-                wishes: false,
+                subscribes: false,
                 wishes_on_activate: false,
+                deletes: false,
+                restarts_in_place: false,
+                timers: Vec::new(),
+                takes_events: false,
+                receivers: BTreeSet::new(),
+                topics: BTreeSet::new(),
                 default_state,
                 grain,
                 first_method: handlers.len(),
@@ -167,50 +211,33 @@ impl Program {
         let mut links = Links::new(&mut program);
         let mut unit = CudaUnit::new(&mut links).noting_from(SMALL_STATE_BYTES + 1);
         let methods = handlers.into_iter().map(|(grain, handler)| {
-            Ok(MethodEntry { grain, cuda: (handler.cuda)(&mut unit)?, handler, wishes: false })
+            Ok(MethodEntry {
+                grain,
+                cuda: (handler.cuda)(&mut unit)?,
+                handler,
+                wishes: false,
+                takes_event: false,
+            })
         });
         let methods = methods.collect::<Result<_, ProgramError>>()?;
         let constants = unit.large_constants();
         let (handlers_source, faults) = unit.finish();
-        let Links { error, wishes, .. } = links;
+        let Links { error, wishes, deletes, .. } = links;
         if let Some(error) = error {
             return Err(error);
         }
         within("shared tables", program.tables.len(), MAX_TABLES)?;
-        let mut program = Self { methods, faults, handlers_source, constants, ..program };
-        if let Some(topic) = wishes {
-            program.find_wishes(topic)?;
+        let mut program = Self { methods, faults, handlers_source, constants, deletes, ..program };
+        program.find_timers()?;
+        if deletes || wishes.is_some() || program.keeps_time() {
+            program.sends = true;
+            program.find_effects()?;
         }
         Ok(program)
     }
 
-    /// Translates each handler by itself, since they may share the function that subscribes.
-    fn find_wishes(&mut self, topic: usize) -> Result<(), ProgramError> {
-        let mut topics = BTreeSet::new();
-        for number in 0..self.methods.len() {
-            let (translate, grain) =
-                (self.methods[number].handler.cuda, self.methods[number].grain);
-            let mut links = Links::new(self);
-            translate(&mut CudaUnit::new(&mut links))?;
-            let Links { wishes, topics: named, methods, subscribed, .. } = links;
-            let mut subscribed = subscribed
-                .iter()
-                .flat_map(|it| if it.is_some() { it.as_slice() } else { &methods });
-            if let Some(&other) = subscribed.find(|&&it| self.methods[it].grain != grain) {
-                let [handler, method] = [number, other].map(|it| {
-                    format!("{}::{}", self.grain_of(it).grain.name, self.methods[it].handler.name)
-                });
-                return Err(ProgramError::ForeignSubscriber { handler, method });
-            }
-            if wishes.is_some() {
-                topics.extend(named);
-                (self.methods[number].wishes, self.grains[grain].wishes) = (true, true);
-                self.grains[grain].wishes_on_activate |=
-                    self.methods[number].handler.name == "on_activate";
-            }
-        }
-        self.wishes = Some(Wishes { topic, topics });
-        Ok(())
+    pub(super) fn misuse(&self, method: usize, problem: &'static str) -> ProgramError {
+        ProgramError::Misuse { what: self.describe(method, None), problem }
     }
 
     /// The linker's number for a destination. It has found every one, unless the CPU twin of some CUDA C
@@ -282,76 +309,4 @@ fn fits(what: impl Fn() -> String, ty: TypeInfo, limit: usize) -> Result<(), Pro
 
 fn within(what: &'static str, count: usize, limit: usize) -> Result<(), ProgramError> {
     if count > limit { Err(ProgramError::TooMany { what, limit }) } else { Ok(()) }
-}
-
-struct Links<'a> {
-    program: &'a mut Program,
-    error: Option<ProgramError>,
-    /// The numbers of the topics that it was asked for, and that of [`WISHES`] if it is one.
-    topics: BTreeSet<usize>,
-    wishes: Option<usize>,
-    /// The numbers of the methods that it was asked for, and the method of each wish that names a constant.
-    methods: Vec<usize>,
-    subscribed: Vec<Option<usize>>,
-}
-
-impl<'a> Links<'a> {
-    fn new(program: &'a mut Program) -> Self {
-        Self {
-            program,
-            error: None,
-            topics: BTreeSet::new(),
-            wishes: None,
-            methods: Vec::new(),
-            subscribed: Vec::new(),
-        }
-    }
-}
-
-impl Linker for Links<'_> {
-    fn destination(&mut self, to: &Destination) -> u32 {
-        self.program.sends = true;
-        match to {
-            Destination::Topic(topic) => {
-                _ = self.topics.insert(intern(&mut self.program.topics, topic.clone()) as usize)
-            }
-            Destination::Method { grain, .. } if self.program.number_of(to).is_none() => {
-                self.error = Some(ProgramError::Unregistered(grain.name));
-            }
-            Destination::Method { .. } => {}
-        }
-        let number = self.program.number_of(to).unwrap_or(0);
-        self.methods.extend(matches!(to, Destination::Method { .. }).then_some(number as usize));
-        number
-    }
-
-    fn wishes(&mut self, method: Option<u32>) -> Option<(u32, usize)> {
-        self.subscribed.push(method.map(|it| it as usize));
-        let key = self.program.grains.iter().map(|it| it.grain.key).max_by_key(|key| key.size)?;
-        let (message, reply) = (TypeInfo::of::<Wish>(), TypeInfo::of::<()>());
-        let to = self.destination(&Destination::Topic(TopicInfo {
-            name: WISHES.into(),
-            key,
-            message,
-            reply,
-        }));
-        self.wishes = Some((to ^ TO_TOPIC) as usize);
-        Some((to, words_for(key.size)))
-    }
-
-    fn table(&mut self, name: &'static str, row: TypeInfo) -> u32 {
-        let tables = &mut self.program.tables;
-        if let Some((_, other)) = tables.iter().find(|(own, other)| *own == name && *other != row) {
-            self.error =
-                Some(ProgramError::TableTypes { name, first: other.name, second: row.name });
-        }
-        intern(tables, (name, row))
-    }
-}
-
-fn intern<T: PartialEq>(known: &mut Vec<T>, item: T) -> u32 {
-    known.iter().position(|own| *own == item).unwrap_or_else(|| {
-        known.push(item);
-        known.len() - 1
-    }) as u32
 }

@@ -3,17 +3,11 @@
 // A turn that cannot run now, for want of room or of time, is handed to the host, and the grain is
 // stashed: its later messages follow, until the host has replayed them all in order. So no queue
 // stands still for one grain.
+//
+// A grain that has deleted itself is GONE until the host removes it. Its next message starts it anew, or
+// is stashed if the host must do that.
 
 namespace wg::rt {
-
-// A value and the words that it travels in.
-template <class Value, u32 BYTES>
-union InWords {
-  static constexpr u32 COUNT = words_for(BYTES);
-  Value value;
-  u32 words[larger(COUNT, 1)];
-  __device__ InWords() {}
-};
 
 // Gives a reply to an ask with several subscribers, or to a sweep.
 __device__ __noinline__ void answer_apart(const Launch& launch, u32 at, Words key, Words reply) {
@@ -28,42 +22,6 @@ __device__ __noinline__ void answer_apart(const Launch& launch, u32 at, Words ke
   }
   fence_host();
 }
-
-// Takes one turn. Returns 0, BLOCKED or why it failed. A change makes `status` DIRTY.
-template <class Grain, class Method>
-__device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state,
-                                         const typename Method::Argument& argument,
-                                         typename Method::Reply& reply, u32& status) {
-  constexpr bool NOTED = Method::NOTES != NONE;
-  [[maybe_unused]] Note notes[NOTED ? larger(Method::NOTES, 1) : 1];
-  ROLLED for (;; turn.repeating = true) {
-    typename Grain::State& self = state.begin(Method::WRITES && !NOTED);
-    if constexpr (NOTED) turn.undo = {reinterpret_cast<char*>(&self), Grain::STATE_BYTES, notes};
-    u32 verdict = Method::run(turn, self, argument, reply);
-    const bool unwritten = turn.staged && !turn.repeating;
-    if (!verdict && unwritten) verdict = turn.commit();
-    if (!verdict && !(unwritten && turn.staged > Turn::STAGE_WORDS)) break;
-    if (NOTED) turn.undo.roll_back();
-    else if (Method::WRITES) state.roll_back();
-    if (verdict) return verdict;
-  }
-  if constexpr (Method::WRITES && Grain::STATE_BYTES <= SMALL_STATE_BYTES) {
-    status |= DIRTY;  // compared once, after the visit: a check here costs a hot grain a third
-  } else if (Method::WRITES && !(status & DIRTY)) {
-    if (status & FRESH || (NOTED ? turn.undo.has_changed() : state.has_changed())) status |= DIRTY;
-  }
-  state.keep();
-  return 0;
-}
-
-// A thread's visit to a grain.
-struct Visit {
-  Record* record;
-  u32 at;    // the item that it has come to
-  u32 status;  // the record's word
-  u32 turns = 0;
-  Envelope* envelope = nullptr;  // the one that it has come to, if the item is a round's
-};
 
 // Takes the visit's turn, and then those just like it in a short loop, since a hot grain goes no
 // faster than that loop. Leaves the visit at the last, and returns that one's verdict.
@@ -87,7 +45,9 @@ __device__ __forceinline__ u32 take_turns(const Turn& turn, State<Grain>& state,
       copy_words<reply.COUNT>(tile().words + call.payload, reply.words);
     }
     visit.turns++;
-    if (!goes_on) break;
+    // The next message may have to wait for the host, or for timers.
+    const bool is_special = (Grain::MAY_GO && visit.status & GONE) || (Method::TAKES_EVENT && Grain::CLOCKS);
+    if (!goes_on || is_special) break;
     visit.at = call.repeat;
     copy_words<argument.COUNT>(argument.words, AHEAD ? ahead : tile().words + next.argument);
     call = next, next = after;
@@ -159,7 +119,15 @@ __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 fi
   const OwnKey<Grain::KEY_WORDS> key(record);
   if (guessed && !is_key(key.pairs, tile().words, Grain::KEY_WORDS)) return NONE;
   u32 stage[larger(Turn::STAGE_WORDS, 2 + MAX_SENT_WORDS)];
-  Visit visit{record, first, status_before | TOUCHED};
+  Visit visit{record, first, Grain::CLOCKS ? status_before : status_before | TOUCHED};
+  [[maybe_unused]] u64 noted[2] = {};  // for each clock, a time by which the grain's word is due
+  [[maybe_unused]] u32 ticked = 0;     // a bit for each clock
+  if constexpr (Grain::CLOCKS != 0) {
+#pragma unroll
+    for (u32 clock = 0; clock < 2; clock++) {
+      if (!(status_before & (FRESH | GONE))) noted[clock] = earliest(typename Grain::AllTimers{}, state, clock);
+    }
+  }
 
   ROLLED for (u32 envelope = NONE, began = 0; visit.at != NO_ITEM;) {
     const Header header = tile().items[visit.at].header();
@@ -183,13 +151,30 @@ __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 fi
     if (replay && flags & FIRST) visit.status &= ~STUCK;
     if (kind == RELEASE) {
       visit.status -= tile().words[tile().items[visit.at].call.argument] * ONE_STASHED;
-    } else {
-      u32 verdict = BLOCKED;
-      if ((visit.envelope || !overtime.has_begun()) && !(replay ? visit.status & STUCK : visit.status >= ONE_STASHED)) {
-        const Turn turn{{&launch, Grain::TYPE, grain, header.generation(), flags}, key.pairs, stage};
-        const u32 index = method - Grain::FIRST_METHOD;
-        verdict = dispatch(typename Grain::Methods{}, index, turn, state, visit, header, overtime);
+    } else if (!(Grain::MAY_GO && kind == SWEEP && visit.status & GONE)) {
+      const bool is_tick = Grain::CLOCKS && kind == TICK;
+      if (Grain::CLOCKS && !is_tick) visit.status |= TOUCHED;
+      if (Grain::RESTARTS_IN_PLACE && !is_tick) visit.status &= ~GONE;
+      const Turn turn{{&launch, Grain::TYPE, grain, header.generation(), flags}, key.pairs, stage};
+      bool runs = (visit.envelope || !overtime.has_begun()) && !(replay ? visit.status & (STUCK | GONE) : visit.status >= GONE);
+      if constexpr (Grain::CLOCKS != 0) {
+        // An event comes after the timers that are due at or before it.
+        const u32* words = visit.envelope ? visit.envelope->words() : tile().words + tile().items[visit.at].call.argument;
+        const u32 clock = is_tick ? words[TICK_MODE] & EVENT_CLOCK : EVENT_CLOCK;
+        if (runs && (is_tick || (METHODS[method].takes_event && !is_ahead(launch, Grain::TYPE, words)))) {
+          const u64 time = time_at(is_tick ? words + TICK_TIME : words);
+          runs = fire_timers(typename Grain::AllTimers{}, turn, state, visit, clock, time, overtime);
+          if (Grain::RESTARTS_IN_PLACE && !is_tick) visit.status &= ~GONE;
+          runs &= !(visit.status & GONE);
+        }
+        if (is_tick) {
+          ticked |= 1 << clock;
+          visit.at = tile().items[visit.at].next;
+          continue;
+        }
       }
+      u32 verdict = BLOCKED;
+      if (runs) verdict = dispatch(typename Grain::Methods{}, method - Grain::FIRST_METHOD, turn, state, visit, header, overtime);
       if (verdict) {
         visit.turns += verdict != BLOCKED;
         visit.status = hand_over(launch, visit, method, verdict);
@@ -198,6 +183,13 @@ __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 fi
       }
     }
     if (envelope == NONE) visit.at = tile().items[visit.at].next;
+  }
+  if constexpr (Grain::CLOCKS != 0) {
+#pragma unroll
+    for (u32 clock = 0; clock < 2; clock++) {
+      const u64 first = visit.status & GONE ? 0 : earliest(typename Grain::AllTimers{}, state, clock);
+      if (ticked >> clock & 1 || first > noted[clock]) note_due(launch, Grain::TYPE, clock, grain, first);
+    }
   }
   if (visit.status & ~status_before & DIRTY) {
     const bool is_same = Grain::STATE_BYTES <= SMALL_STATE_BYTES && !(status_before & FRESH) && !state.has_changed();
@@ -229,8 +221,8 @@ __device__ __noinline__ void run_host_route(const Launch& launch, u32 first) {
   }
 }
 
-// Hands them to the host, which brings their grains to the device.
-__device__ __noinline__ void run_absent(const Launch& launch, u32 first) {
+// Hands them to the host, which brings their grains to the device, or keeps them until their time.
+__device__ __noinline__ void run_absent(const Launch& launch, u32 first, bool are_early) {
   ROLLED for (u32 at = first; at != NO_ITEM; at = tile().items[at].next) {
     const Item& item = tile().items[at];
     const MethodShape method = METHODS[item.method];
@@ -239,7 +231,7 @@ __device__ __noinline__ void run_absent(const Launch& launch, u32 first) {
       const u32 subscription = tile().first_subscription[item.cell()] + item.number;
       key.at = routed_key(launch, launch.routes[subscription], key.at);
     }
-    report(launch, event_for(item, ABSENT, item.method), key,
+    report(launch, event_for(item, ABSENT, item.method, are_early), key,
            {tile().words + item.call.argument, method.argument_words});
   }
 }

@@ -207,7 +207,7 @@ struct Sends {
   }
 
   __device__ __forceinline__ void post(u32 method, const u32* key, const u32* argument) const {
-    const MethodShape shape{u16(type_of(method)), METHODS[method].argument_words, false};
+    const MethodShape shape{u16(type_of(method)), METHODS[method].argument_words, false, false};
     const u32 receiver = flags & BY_HOST ? NONE : find_receiver(*launch, shape.type, key);
     if (receiver == NONE) {
       return spill(*launch, {SPILLED, generation, 0, method, 0, {}}, type, grain, cursor,

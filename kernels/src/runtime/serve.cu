@@ -58,6 +58,12 @@ __device__ __noinline__ void probe(const Launch& launch, Header header, u32* rep
 // How many items the message that starts at `cell` has.
 __device__ __forceinline__ u32 count_items(const Launch& launch, u32 cell, Header header) {
   if (header.flags() & STEP) load_acquire(&launch.control->rounds);
+  if (KEEPS_TIME && header.kind() == TICK) {
+    const u32* tick = tile().payload(cell);
+    // A timer's turn must not see a time before the timer's own.
+    if (!(tick[TICK_MODE] & (EVENT_CLOCK | SETS_HORIZON))) wg::Turn::set_clock(launch, time_at(tick + TICK_TIME));
+    return begin_tick(launch, header.target(), tick);
+  }
   switch (header.kind()) {
     case MORE:
       return 0;
@@ -152,7 +158,8 @@ __device__ __forceinline__ bool read_tile(const Launch& launch, Contents& conten
   if (t.extent > count && __syncthreads_or(!read_cells(launch, count, t.extent))) return false;
   if (contents.fans_out) {
     contents.total = sum_items(items);
-    contents.unordered = !__syncthreads_or(items && header.kind() != SWEEP && header.kind() != DELIVER);
+    const u32 kind = header.kind();
+    contents.unordered = !__syncthreads_or(items && kind != SWEEP && kind != DELIVER && !(KEEPS_TIME && kind == TICK));
   }
   return true;
 }
@@ -229,7 +236,7 @@ __device__ __forceinline__ void begin_slice(const Launch& launch) {
     t.items[NO_ITEM].call = {CELL_WORDS * (THREADS + MAX_CELLS - 1), 0, 0, NO_ITEM};
     t.finished[0] = t.finished[1] = t.errand_count = 0;
     t.overdue_at = t.claiming.leave_at + launch.overtime_nanos;
-    wg::Turn::set_clock(launch);
+    wg::Turn::set_clock(launch, launch.now);
     if (SENDS) copy_pressure(launch);
   }
 }

@@ -7,6 +7,8 @@ use super::cell::{self, words_for};
 use super::launch::{self, CONTROL_BYTES, tile_bytes};
 use super::limits::*;
 use super::program::Program;
+use super::timers::TimerEntry;
+use crate::grain::Clock;
 
 /// The kernel that serves lanes and rings.
 pub const SERVE: &str = "warpgrain_serve";
@@ -17,7 +19,7 @@ pub const MAINTAIN: &str = "warpgrain_maintain";
 /// The kernel that counts the messages that the host has put in the rings between launches.
 pub const REFILL: &str = "warpgrain_refill";
 
-const BEFORE_HANDLERS: [&str; 12] = [
+const BEFORE_HANDLERS: [&str; 13] = [
     include_str!("cell.cuh"),
     include_str!("lock.cuh"),
     include_str!("tile.cuh"),
@@ -25,6 +27,7 @@ const BEFORE_HANDLERS: [&str; 12] = [
     include_str!("grains.cuh"),
     include_str!("topics.cuh"),
     include_str!("events.cuh"),
+    include_str!("timers.cuh"),
     include_str!("envelopes.cuh"),
     include_str!("sends.cuh"),
     include_str!("undo.cuh"),
@@ -32,8 +35,9 @@ const BEFORE_HANDLERS: [&str; 12] = [
     include_str!("dispatch.cuh"),
 ];
 
-const AFTER_HANDLERS: [&str; 10] = [
+const AFTER_HANDLERS: [&str; 11] = [
     include_str!("state.cuh"),
+    include_str!("take_turn.cuh"),
     include_str!("run.cuh"),
     include_str!("claim.cuh"),
     include_str!("group.cuh"),
@@ -118,6 +122,8 @@ impl KernelSource<'_> {
             writeln!(f, "[[maybe_unused]] constexpr u32 {name} = {value}u;")?;
         }
         writeln!(f, "constexpr u64 HASH_FACTOR = {:#x}ull;", cell::HASH_FACTOR)?;
+        writeln!(f, "constexpr bool DELETES = {};", program.deletes)?;
+        writeln!(f, "constexpr bool KEEPS_TIME = {};", program.keeps_time())?;
         writeln!(f, "constexpr bool SENDS = {};\n}}\n", program.sends)
     }
 
@@ -125,13 +131,14 @@ impl KernelSource<'_> {
     fn shapes(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "\nnamespace wg::rt {{\n__constant__ const GrainShape GRAINS[] = {{")?;
         for entry in &self.program.grains {
-            writeln!(f, "    {{{}, {}}},", entry.key_words, entry.stride)?;
+            let has_both = Clock::ALL.into_iter().all(|clock| entry.has_clock(clock));
+            writeln!(f, "    {{{}, {}, {has_both}}},", entry.key_words, entry.stride)?;
         }
         writeln!(f, "    {{}}}};\n__constant__ const MethodShape METHODS[] = {{")?;
         for method in &self.program.methods {
             let (words, writes) =
                 (words_for(method.handler.argument.size), !method.handler.read_only);
-            writeln!(f, "    {{{}, {words}, {writes}}},", method.grain)?;
+            writeln!(f, "    {{{}, {words}, {writes}, {}}},", method.grain, method.takes_event)?;
         }
         writeln!(f, "    {{}}}};\n__constant__ const u32 TOPIC_IDS[] = {{")?;
         for id in self.topic_ids {
@@ -165,8 +172,12 @@ impl KernelSource<'_> {
             let notes = cuda.notes.map_or("NONE".to_owned(), |words| words.to_string());
             writeln!(
                 f,
-                "using Method{number} = MethodOf<::{}, {}, {}, {}, {notes}>;",
-                cuda.function, handler.argument.size, handler.reply.size, !handler.read_only
+                "using Method{number} = MethodOf<::{}, {}, {}, {}, {notes}, {}>;",
+                cuda.function,
+                handler.argument.size,
+                handler.reply.size,
+                !handler.read_only,
+                method.takes_event
             )?;
         }
         let mut with_methods = Vec::new();
@@ -177,13 +188,19 @@ impl KernelSource<'_> {
             }
             with_methods.push(number);
             let methods: Vec<_> = (first..first + count).map(|n| format!("Method{n}")).collect();
+            let timers = entry.timers.iter().map(|TimerEntry { method, at, clock }| {
+                format!("TimerOf<Method{method}, {method}, {at}, {}>", *clock as u32)
+            });
             writeln!(
                 f,
-                "using Grain{number} = GrainOf<{number}, {}, {}, {}, {}, {first}, {}>;  // {}",
+                "using Grain{number} = GrainOf<{number}, {}, {}, {}, {}, {first}, {}, {}, Timers<{}>, {}>;  // {}",
                 entry.key_words,
                 entry.stride,
                 entry.state_at,
                 entry.grain.state.size,
+                entry.deletes,
+                entry.restarts_in_place,
+                Vec::from_iter(timers).join(", "),
                 methods.join(", "),
                 entry.grain.name.escape_debug(),
             )?;

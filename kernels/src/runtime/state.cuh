@@ -44,6 +44,11 @@ class State {
   }
   __device__ void keep() { copy(kept_, changed_.words); }
   __device__ void roll_back() {}
+  __device__ void reset(const char* to) { copy(kept_, reinterpret_cast<const u32*>(to)); }
+  template <u32 AT>
+  __device__ u64 timer() const { return u64(kept_[AT / 4 + 1]) << 32 | kept_[AT / 4]; }
+  template <u32 AT>
+  __device__ void set_timer(u64 flipped) { kept_[AT / 4] = u32(flipped), kept_[AT / 4 + 1] = u32(flipped >> 32); }
   __device__ void store() {
 #pragma unroll
     for (u32 i = 0; i != PIECES; i++) {
@@ -90,6 +95,15 @@ class State<Grain, false> {
   __device__ void keep() {}
   __device__ void roll_back() { copy(home_, 1, backup_, THREADS); }
   __device__ void store() {}
+  __device__ void reset(const char* to) { copy(home_, 1, reinterpret_cast<const Unit*>(to), 1); }
+  template <u32 AT>
+  __device__ u64 timer() const {
+    u64 flipped;
+    memcpy(&flipped, reinterpret_cast<const u64*>(home_) + AT / 8, 8);
+    return flipped;
+  }
+  template <u32 AT>
+  __device__ void set_timer(u64 flipped) { memcpy(reinterpret_cast<u64*>(home_) + AT / 8, &flipped, 8); }
 
  private:
   // Several loads are in flight at once. The backups of a block's threads are interleaved.

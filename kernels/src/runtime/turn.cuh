@@ -17,6 +17,7 @@ struct Turn {
   bool repeating = false;
   mutable rt::u64 time = 0;
   rt::Undo undo = {};
+  bool deletes = false;
 
   __device__ const void* key() const { return own_key; }
 
@@ -34,8 +35,8 @@ struct Turn {
     const rt::u64 nanos = rt::nanos();
     return (nanos - (nanos >> 12)) & ((1ull << 63) - 1);
   }
-  __device__ static void set_clock(const rt::Launch& launch) {
-    rt::max_relaxed(&launch.control->clock_offset, (1ull << 63) + launch.now - slow_clock());
+  __device__ static void set_clock(const rt::Launch& launch, rt::u64 now) {
+    rt::max_relaxed(&launch.control->clock_offset, (1ull << 63) + now - slow_clock());
   }
   __device__ rt::u64 now() const {
     const rt::Launch& launch = *sends.launch;
@@ -48,6 +49,10 @@ struct Turn {
 
   template <rt::u32 KEY_BYTES, rt::u32 MESSAGE_BYTES>
   __device__ __forceinline__ void send(rt::u32 destination, const void* key, const void* message) {
+    if (rt::DELETES && destination == rt::TO_DELETE) {
+      deletes = true;
+      return;
+    }
     constexpr rt::u32 KEY_WORDS = rt::words_for(KEY_BYTES);
     constexpr rt::u32 WORDS = KEY_WORDS + rt::words_for(MESSAGE_BYTES);
     rt::u32 words[rt::larger(WORDS, 1)] = {};

@@ -167,4 +167,4 @@ names!(Strings ByRef: as_str);
 
 family!(Turns for [K] Turn<'_, K>);
 names!(Turns ByRef: key now table table_version);
-names!(Turns ByMut: send publish subscribe unsubscribe);
+names!(Turns ByMut: send publish subscribe unsubscribe delete);

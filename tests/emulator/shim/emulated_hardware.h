@@ -53,6 +53,8 @@ inline u64 swap_if_relaxed(u64* at, u64 expected, u64 value) { return atomicCAS(
 template <class Word>
 Word add_together(Word* at, u32 value) { return add_relaxed(at, Word(value)); }
 
+inline void fence() { __threadfence(); }
+
 inline u32 load_constant(const char* at) { return *at; }
 
 inline u32 load_host(const u32* at) { return load_acquire(at); }

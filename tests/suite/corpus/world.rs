@@ -62,6 +62,10 @@ impl World for Recorder {
     fn wish(&mut self, _: &Destination, _: &Destination, _: bool) {
         unreachable!("no handler of the corpus subscribes")
     }
+
+    fn delete(&mut self) {
+        unreachable!("no handler of the corpus deletes its grain")
+    }
 }
 
 /// Version 1 of [`EDGES`], as rows of type `T`.

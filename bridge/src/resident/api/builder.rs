@@ -51,6 +51,11 @@ pub enum StartError {
     /// The device did not take the runtime.
     #[error(transparent)]
     Device(#[from] DeviceError),
+    /// A grain type has timers, takes events or deletes its grains.
+    #[error(
+        "`{0}` has timers, takes events or deletes itself, which needs a `Silo`; start one in the place of this `Runtime`"
+    )]
+    NeedsSilo(&'static str),
     /// A setting is out of range.
     #[error("{setting} is {value}; choose from {least} to {most}")]
     #[non_exhaustive]
@@ -177,6 +182,11 @@ impl RuntimeBuilder {
         if program.wishes.is_some() && !self.has_outputs {
             let why = "a handler subscribes its grain, which only a `Silo` can do; start one in the place of this `Runtime`";
             return Err(TopicError::Unfit(why.to_owned()).into());
+        }
+        if let Some(entry) =
+            program.grains.iter().find(|it| it.needs_silo()).filter(|_| !self.has_outputs)
+        {
+            return Err(StartError::NeedsSilo(entry.grain.name));
         }
         let routing = Routing::new(program.tables.len());
         let name = |topic: &TopicInfo| {

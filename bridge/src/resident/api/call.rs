@@ -40,7 +40,7 @@ impl Target {
         } else {
             hub.commits.of_step(hub, after)
         };
-        if hub.program.wishes.is_some() && self.may_have_wished(hub) {
+        if (hub.program.wishes.is_some() || hub.program.deletes) && self.may_have_wished(hub) {
             Some(hub.after_wishes(commit))
         } else {
             commit

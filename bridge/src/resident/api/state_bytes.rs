@@ -11,6 +11,7 @@ use super::states::{Copies, copy_all};
 use crate::resident::executor::paused::{Paused, Pick};
 use crate::resident::hub::Hub;
 use crate::resident::paging::cold_tier::ColdTier;
+use crate::resident::paging::edit::Which;
 use crate::resident::pause::at_rest;
 use crate::resident::{Runtime, off_thread};
 use crate::{CallError, CallErrorKind, DeviceError, Outcome};
@@ -87,7 +88,7 @@ impl Runtime {
         let keys: HashSet<_> = keys.iter().map(|key| shape.padded(key).into()).collect();
         self.edit(grain, move |hub, tier, device| {
             first();
-            Ok(tier.delete(hub, device, Some(&keys), false).map(drop)?)
+            Ok(tier.delete(hub, device, Some(&keys), Which::All).map(drop)?)
         })
         .await
     }
@@ -100,7 +101,7 @@ impl Runtime {
     ) -> Result<usize, CallError> {
         self.edit(grain, |hub, tier, device| {
             first();
-            Ok(tier.delete(hub, device, None, false)?)
+            Ok(tier.delete(hub, device, None, Which::All)?)
         })
         .await
     }
@@ -181,7 +182,7 @@ impl Runtime {
             let warm = (0..count).map(|at| warm[at * shape.key_words..][..shape.key_words].into());
             let cold = tier.cold.keys().filter(|key| chosen(shape.unpadded(key))).cloned();
             let keys: HashSet<_> = warm.chain(cold).collect();
-            Ok(if keys.is_empty() { 0 } else { tier.delete(hub, device, Some(&keys), false)? })
+            Ok(if keys.is_empty() { 0 } else { tier.delete(hub, device, Some(&keys), Which::All)? })
         };
         self.edit(grain, delete).await
     }
@@ -192,6 +193,7 @@ impl Runtime {
     pub async fn forget_unstored(&self, why: CallErrorKind) -> Result<(), CallError> {
         let forget = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
             hub.injector.clear(&why);
+            hub.waiting_events.clear();
             for message in hub.stash.extract(device, |_, _| true)? {
                 if message.flags & ONE_WAY == 0 {
                     message.fail(hub, why.clone());
@@ -200,7 +202,7 @@ impl Runtime {
             device.empty_rings()?;
             for grain in 0..hub.program.grains.len() {
                 let mut tier = hub.state.cold_tier(grain);
-                tier.delete(hub, device, None, false)?;
+                tier.delete(hub, device, None, Which::All)?;
                 tier.cleared = false;
             }
             hub.hosts.forget_unstored(hub);

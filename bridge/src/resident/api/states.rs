@@ -12,7 +12,7 @@ use crate::resident::executor::paused::{Paused, Pick, Records, Shape};
 use crate::resident::hub::Hub;
 use crate::resident::memory::words;
 use crate::resident::paging::cold_tier::ColdTier;
-use crate::resident::paging::edit::without_repeats;
+use crate::resident::paging::edit::{Which, without_repeats};
 use crate::resident::pause::paused;
 use crate::resident::snapshot::Snapshot;
 use crate::resident::{Runtime, off_thread, snapshot};
@@ -100,7 +100,7 @@ impl Runtime {
     pub async fn delete<G: Resident>(&self, key: G::Key) -> Result<bool, CallError> {
         let keys = HashSet::from([words::of(&key).into()]);
         let delete = move |hub: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
-            Ok(tier.delete(hub, device, Some(&keys), false)? > 0)
+            Ok(tier.delete(hub, device, Some(&keys), Which::All)? > 0)
         };
         self.edit(GrainType::of::<G>(), delete).await
     }
@@ -162,7 +162,7 @@ impl Runtime {
         let keys = keys.chunks_exact(shape.key_bytes.max(1)).map(|key| shape.padded(key).into());
         let keys: HashSet<_> = keys.collect();
         let expire = move |hub: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
-            Ok(tier.delete(hub, device, Some(&keys), true).map(drop)?)
+            Ok(tier.delete(hub, device, Some(&keys), Which::Unchanged).map(drop)?)
         };
         self.in_pause(grain, expire).await
     }

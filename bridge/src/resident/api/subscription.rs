@@ -123,7 +123,7 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
                 if is_durable {
                     hub.has_durable_subscribers.store(true, Ordering::Release);
                 }
-                if hub.program.grain_of(method).wishes {
+                if hub.program.grain_of(method).has_wishes() {
                     hub.outputs.wishes.has_subscribers.store(true, Ordering::Release);
                 }
                 let receiver = match reach {

@@ -43,6 +43,11 @@ pub(crate) enum Body<'a> {
         message: &'a [u32],
         is_absent: bool,
     },
+    /// An `Event` whose time has not come.
+    Early {
+        method: usize,
+        message: &'a [u32],
+    },
     Replied {
         reply: &'a [u32],
     },
@@ -92,6 +97,19 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
         }
         Body::Stashed { method, message, is_absent } => {
             stash(hub, method, Run::one(generation, flags, message), is_absent, answer);
+        }
+        Body::Early { method, message } => {
+            let (entry, event) =
+                (hub.program.grain_of(method), hub.program.methods[method].handler.argument);
+            let (key, rest) = bytemuck::cast_slice(message).split_at(4 * entry.key_words);
+            if !hub.waiting_events.add(
+                hub,
+                method,
+                [(&key[..entry.grain.key.size], &rest[..event.size])].into_iter(),
+            ) {
+                let refusal = (CallErrorKind::Overloaded(Overload::Waiting), Outcome::DidNotRun);
+                fail(hub, method, Run::one(generation, flags, message), refusal, answer);
+            }
         }
         Body::Replied { reply } => answer.reply(hub, Vec::new(), reply.to_vec()),
         Body::Delivered { topic, subscriber, message, asked } => {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, ONE_STASHED, TOUCHED};
 
 use super::hooks::Hooks;
+use super::timers::TierTimers;
 use crate::resident::executor::Room;
 use crate::resident::executor::paused::{HAS_STASHED, Paused, Pick, Shape};
 use crate::resident::hub::Hub;
@@ -36,6 +37,7 @@ pub(crate) struct ColdTier {
     /// Rises whenever the device's records get new numbers.
     pub(crate) numbering: u64,
     pub(crate) moves: Moves,
+    pub(super) timers: TierTimers,
 }
 
 impl ColdTier {
@@ -69,6 +71,7 @@ impl ColdTier {
     pub(crate) fn reset(&mut self) {
         (self.cold, self.dirty, self.deleted, self.cleared) = Default::default();
         (self.removed, self.numbering) = (0, self.numbering + 1);
+        self.timers.reset();
     }
 
     pub(crate) fn keep(&mut self, key: &[u32], state: Box<[u8]>, dirty: bool) {
@@ -78,6 +81,7 @@ impl ColdTier {
             self.dirty.remove(key);
         }
         self.cold.insert(key.into(), state);
+        self.note_cold_timers(key);
     }
 
     /// How many grains there are, and how many of them are on the device.
@@ -138,6 +142,7 @@ impl ColdTier {
             }
             rebuilt => rebuilt?,
         }
+        self.timers.note_rebuilt(kept);
         if compacts {
             (self.removed, self.numbering) = (0, self.numbering + 1);
         }
@@ -157,7 +162,7 @@ impl ColdTier {
             return Ok(false);
         }
         let mut has_refused = false;
-        let (mut total, live) = self.counts(device)?;
+        let (mut total, _) = self.counts(device)?;
         keys.retain(|key| {
             total += usize::from(!self.cold.contains_key(&key[..]));
             let fits = total <= self.room.capacity || self.cold.contains_key(&key[..]);
@@ -172,7 +177,18 @@ impl ColdTier {
             has_refused |= !fits;
             fits
         });
+        Ok(self.bring(hub, device, keys, moves)? || has_refused)
+    }
 
+    /// Brings as many of these grains to the device as there is room for. Returns whether any was refused.
+    pub(super) fn bring(
+        &mut self,
+        hub: &Arc<Hub>,
+        device: &mut dyn Paused,
+        mut keys: Vec<Vec<u32>>,
+        moves: bool,
+    ) -> Result<bool, DeviceError> {
+        let (_, live) = self.counts(device)?;
         if moves && live + keys.len() > self.room.budget {
             // A quarter at once, since each rebuild reads the whole table.
             let limit = (live + keys.len() - self.room.budget).max(self.room.budget / 4);
@@ -180,7 +196,8 @@ impl ColdTier {
             self.evict(hub, device, Pick { limit: limit - unused, ..Pick::ALL })?;
             self.age(device)?;
         }
-        keys.truncate(self.grow(device, keys.len(), moves)?);
+        let room = self.grow(device, keys.len(), moves)?.min(keys.len());
+        keys.drain(room..).for_each(|key| self.note_cold_timers(&key));
 
         let mut records = Vec::new();
         for key in &keys {
@@ -198,10 +215,14 @@ impl ColdTier {
                         &state,
                     );
                 }
-                Err(fault) => hub.stash.refuse(hub, self.grain, key, &CallErrorKind::Failed(fault)),
+                Err(fault) if hub.stash.has_messages_for(self.grain, key) => {
+                    hub.stash.refuse(hub, self.grain, key, &CallErrorKind::Failed(fault));
+                }
+                // It was wanted for a timer, which now waits for the grain's next activation.
+                Err(fault) => self.hooks.report_activation(hub, key, fault),
             }
         }
-        device.place(self.grain, &records)?;
-        Ok(has_refused || records.len() < keys.len() * self.shape.stride)
+        self.place(device, &records)?;
+        Ok(records.len() < keys.len() * self.shape.stride)
     }
 }

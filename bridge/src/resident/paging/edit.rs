@@ -3,12 +3,24 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use warpgrain_kernels::runtime::cell::{DIRTY, ONE_STASHED};
+use warpgrain_kernels::runtime::cell::{DIRTY, GONE, ONE_STASHED};
 
 use super::cold_tier::{ColdTier, Key};
 use crate::resident::executor::paused::{Paused, Pick};
 use crate::resident::hub::Hub;
 use crate::{CallErrorKind, DeviceError};
+
+/// Which of the named grains a deletion takes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Which {
+    All,
+    /// Those that have not changed since the last snapshot.
+    Unchanged,
+    /// Those that have deleted themselves. Unless it `removes` their records, they start afresh.
+    Gone {
+        removes: bool,
+    },
+}
 
 impl ColdTier {
     pub(crate) fn peek(
@@ -39,7 +51,7 @@ impl ColdTier {
             && total + count <= self.room.capacity
             && self.grow(device, count, true)? >= count
         {
-            return Ok(device.place(self.grain, records)?);
+            return Ok(self.place(device, records)?);
         }
 
         let all = || records.chunks_exact(shape.stride);
@@ -64,23 +76,23 @@ impl ColdTier {
                 self.keep(key, shape.state(record).into(), record[1] & DIRTY != 0);
             }
         }
-        Ok(device.place(self.grain, &placed)?)
+        Ok(self.place(device, &placed)?)
     }
 
-    /// Deletes the grains with these keys, or all. With `only_clean`, spares those that have
-    /// changed since the last snapshot. Returns how many there were.
+    /// Deletes the grains with these keys, or all. Returns how many there were.
     pub(crate) fn delete(
         &mut self,
         hub: &Arc<Hub>,
         device: &mut dyn Paused,
         keys: Option<&HashSet<Key>>,
-        only_clean: bool,
+        which: Which,
     ) -> Result<usize, DeviceError> {
         let flat: Vec<u32> = keys.into_iter().flatten().flatten().copied().collect();
         let pick = Pick {
             keys: keys.map(|keys| (&flat[..], keys.len())),
-            none_of: if only_clean { DIRTY } else { 0 },
-            removes: true,
+            all_of: if matches!(which, Which::Gone { .. }) { GONE } else { 0 },
+            none_of: if which == Which::Unchanged { DIRTY } else { 0 },
+            removes: which != Which::Gone { removes: false },
             ..Pick::ALL
         };
         let (shape, mut gone, mut emptied) = (self.shape, Vec::<Key>::new(), Vec::new());
@@ -92,7 +104,7 @@ impl ColdTier {
             for record in records.chunks_exact(shape.stride) {
                 gone.extend(keys.map(|_| shape.key(record).into()));
                 // A grain whose messages wait on the host keeps its record, and starts afresh.
-                if record[1] >= ONE_STASHED {
+                if record[1] >= ONE_STASHED || !pick.removes {
                     let (key, mut state) = (shape.key(record), self.default_state.clone());
                     let changed = self.hooks.start_afresh(hub, device, key, &mut state);
                     shape.push(&mut emptied, if changed { DIRTY } else { 0 }, key, &state);
@@ -100,7 +112,7 @@ impl ColdTier {
                 }
             }
         }
-        device.place(self.grain, &emptied)?;
+        self.place(device, &emptied)?;
 
         let Some(keys) = keys else {
             count += std::mem::take(&mut self.cold).len();
@@ -108,7 +120,9 @@ impl ColdTier {
             return Ok(count);
         };
         for key in keys {
-            if !(only_clean && self.dirty.contains(key)) && self.cold.remove(key).is_some() {
+            let is_taken =
+                which == Which::All || which == Which::Unchanged && !self.dirty.contains(key);
+            if is_taken && self.cold.remove(key).is_some() {
                 self.dirty.remove(key);
                 gone.push(key.clone());
                 count += 1;

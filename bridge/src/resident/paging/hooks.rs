@@ -50,7 +50,12 @@ impl Hooks {
         self.activate.map_or(Ok(false), |method| run(hub, device, method, key, state))
     }
 
-    /// The same for a deleted grain that keeps its place, even if the hook fails.
+    /// For a failure of that which no message is told of.
+    pub(crate) fn report_activation(&self, hub: &Hub, key: &[u32], fault: Fault) {
+        report(hub, self.activate.expect("the hook has failed"), key, fault);
+    }
+
+    /// Runs the hook for a deleted grain that keeps its place, even if the hook fails.
     pub(crate) fn start_afresh(
         &self,
         hub: &Arc<Hub>,
@@ -81,14 +86,13 @@ fn run_or_report(
     state: &mut [u8],
 ) -> bool {
     run(hub, device, method, key, state).unwrap_or_else(|fault| {
-        hub.failures.record(hub.error(
-            CallErrorKind::Failed(fault),
-            Outcome::Ran,
-            method,
-            Some(key),
-        ));
+        report(hub, method, key, fault);
         false
     })
+}
+
+fn report(hub: &Hub, method: usize, key: &[u32], fault: Fault) {
+    hub.failures.record(hub.error(CallErrorKind::Failed(fault), Outcome::Ran, method, Some(key)));
 }
 
 fn run(
@@ -141,6 +145,10 @@ impl World for HookWorld<'_> {
     fn wish(&mut self, topic: &Destination, method: &Destination, is_wanted: bool) {
         let hub = self.hub;
         hub.program.wish(self, topic, method, is_wanted);
+    }
+
+    fn delete(&mut self) {
+        unreachable!("linking refuses a hook that deletes")
     }
 
     fn send(&mut self, to: &Destination, key: usize, message: usize) -> (&mut [u8], &mut [u8]) {

@@ -6,6 +6,7 @@ pub(crate) mod cold_tier;
 pub(crate) mod edit;
 pub(crate) mod hooks;
 pub(crate) mod idle;
+mod timers;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -17,11 +18,13 @@ use tokio::sync::Notify;
 
 use self::cold_tier::ColdTier;
 use self::hooks::Hooks;
+use self::timers::TierTimers;
 use super::executor::paused::{Paused, Shape};
 use super::executor::{Plan, Room};
 use super::hub::Hub;
 use super::options::{Durability, GrainOptions};
 use super::pause::paused;
+use super::time::agenda::Agenda;
 
 pub(crate) struct State {
     cold_tiers: Vec<Mutex<ColdTier>>,
@@ -37,7 +40,7 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn new(plan: &Plan, rooms: &[Room]) -> Self {
+    pub(crate) fn new(plan: &Plan, rooms: &[Room], agenda: &Arc<Agenda>) -> Self {
         let tier = |(grain, &room): (usize, &Room)| {
             let entry = &plan.program.grains[grain];
             Mutex::new(ColdTier {
@@ -54,6 +57,7 @@ impl State {
                 removed: 0,
                 numbering: 0,
                 moves: Default::default(),
+                timers: TierTimers::new(agenda.clone(), grain, &entry.timers),
             })
         };
         let cold_tiers = rooms.iter().enumerate().map(tier).collect();
@@ -98,6 +102,11 @@ impl State {
         self.loosened.notify_one();
     }
 
+    /// For the holder of a cold tier's lock.
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.pinned.load(Ordering::SeqCst)
+    }
+
     /// Forgets all grains, after the device has.
     pub(crate) fn reset(&self, rooms: &[Room]) {
         for (tier, &room) in self.cold_tiers.iter().zip(rooms) {
@@ -135,7 +144,7 @@ async fn page(hub: Arc<Hub>) {
         let mut has_refused = false;
         for tier in &hub.state.cold_tiers {
             let mut tier = tier.lock();
-            has_refused |= tier.admit(hub, device, !hub.state.pinned.load(Ordering::SeqCst))?;
+            has_refused |= tier.admit(hub, device, !hub.state.is_pinned())?;
         }
         Ok(has_refused)
     };

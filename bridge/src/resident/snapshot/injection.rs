@@ -17,7 +17,7 @@ use super::batch::Run;
 use crate::resident::executor::event::{self, Answer};
 use crate::resident::executor::paused::{Paused, Pick, Shape};
 use crate::resident::hub::Hub;
-use crate::resident::lane::Request;
+use crate::resident::lane::{Pending, Port, Request};
 use crate::resident::memory::home::new_sender;
 use crate::resident::memory::words;
 use crate::resident::pause::paused;
@@ -33,7 +33,7 @@ pub struct Injection {
     /// The messages, in order. Each batch is for a method or for all grains of a type.
     pub batches: Vec<Batch>,
     /// Comes back in the first snapshot that has any trace of the messages. That one has them all:
-    /// applied, in flight, or as dead letters.
+    /// applied, in flight, or as dead letters. It asks for that snapshot, unless the senders are checkpointed.
     pub receipt: Option<u64>,
     /// Whether they are from before a restart. They hand that on to all that they cause.
     pub recovered: bool,
@@ -217,7 +217,15 @@ impl Injector {
         };
         let receipts = Vec::from_iter(all.iter().filter_map(|injection| injection.receipt));
         let mut broadcasts = Vec::new();
+        let is_urgent = all
+            .iter()
+            .any(|it| it.receipt.is_some() && it.flags & cell::FROM != cell::FROM_CHECKPOINTED);
         for injection in &mut all {
+            injection
+                .batches
+                .iter_mut()
+                .for_each(|batch| hub.waiting_events.take_early(hub, batch));
+            injection.batches.retain(|batch| batch.count > 0);
             let batches = injection.batches.extract_if(.., |it| matches!(it.to, To::All(_)));
             let batches = Vec::from_iter(batches);
             if !batches.is_empty() {
@@ -239,7 +247,7 @@ impl Injector {
 
         let mut state = self.state.lock();
         if loss.get().is_none() {
-            if !receipts.is_empty() {
+            if is_urgent {
                 hub.commits.want();
             }
             if !broadcasts.is_empty() {
@@ -261,21 +269,29 @@ fn by_method(injection: &Entering) -> impl Iterator<Item = (usize, &Batch)> {
     })
 }
 
+/// Puts a batch for a method into a lane.
+pub(crate) fn submit_batch(
+    port: &Arc<Port>,
+    sender: u64,
+    (generation, flags): (usize, u32),
+    batch: &Batch,
+) -> Pending {
+    let To::Method(method) = batch.to else { unreachable!("the others wait for their sweeps") };
+    let key_words = words_for(batch.key_size);
+    let request =
+        Request::new(cell::CALL, method as u32, key_words + words_for(batch.argument_size), 0);
+    let request = Request { sender, ..request.in_generation(generation, flags) };
+    port.submit(request, batch.count, |at, room| words::join(batch.get(at), key_words, room))
+}
+
 /// Sends the messages through a lane, and waits until each has run or is stashed.
 async fn send(hub: &Arc<Hub>, all: Arc<Vec<Entering>>) -> Verdict {
     let (port, sender) = (hub.own_port(), new_sender());
     for injection in all.iter() {
-        let submit = |(method, batch): (usize, &Batch)| {
-            let key_words = words_for(batch.key_size);
-            let words = key_words + words_for(batch.argument_size);
-            let request = Request::new(cell::CALL, method as u32, words, 0);
-            let request =
-                Request { sender, ..request.in_generation(injection.generation, injection.flags) };
-            port.submit(request, batch.count, |at, room| {
-                words::join(batch.get(at), key_words, room)
-            })
-        };
-        let (sent, ran) = (Vec::from_iter(by_method(injection).map(submit)), injection.ran.clone());
+        let submit =
+            |batch| submit_batch(&port, sender, (injection.generation, injection.flags), batch);
+        let (sent, ran) =
+            (Vec::from_iter(injection.batches.iter().map(submit)), injection.ran.clone());
         hub.tasks.spawn(async move {
             for pending in sent {
                 if let Some(end) = pending.await.end {

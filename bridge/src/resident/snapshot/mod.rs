@@ -5,7 +5,7 @@ pub(crate) mod batch;
 pub(crate) mod commits;
 pub(crate) mod injection;
 pub(crate) mod output;
-mod wishes;
+pub(crate) mod wishes;
 
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -17,6 +17,7 @@ use super::hub::Hub;
 use super::pause::at_rest;
 use super::routing::sending::for_each_turn;
 use super::routing::version::Routes;
+use super::time::waiting::Rest;
 use super::{Batch, Durability, To, off_thread};
 use crate::{CallErrorKind, DeviceError};
 
@@ -74,6 +75,8 @@ struct Taken {
     types: Vec<(Changes, Shape, Box<dyn Records>)>,
     /// The stashed messages, which are older than those in the rings; and those of queues.
     stashed: InFlight,
+    /// Those that wait for their time, which are older too.
+    events: Vec<Rest>,
     rings: Vec<Queued>,
     queued: InFlight,
     routes: Arc<Routes>,
@@ -84,7 +87,8 @@ struct Taken {
 pub(crate) async fn take(hub: Arc<Hub>) -> Result<Snapshot, CallErrorKind> {
     hub.injector.all_entered().await;
     let taken = at_rest(hub.clone(), copy).await?;
-    if taken.rings.iter().all(|ring| ring.tags.is_empty())
+    if taken.events.is_empty()
+        && taken.rings.iter().all(|ring| ring.tags.is_empty())
         && taken.types.iter().all(|(_, _, dirty)| dirty.is_quick_to_read())
     {
         return Ok(finish(&hub, taken)?);
@@ -96,8 +100,9 @@ fn copy(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
     let routes = hub.routing.current(hub.bridge()).map_err(CallErrorKind::Topic)?.routes;
     let has_messages = hub.program.sends && hub.state.highest_durability() != Durability::Volatile;
     let rings = if has_messages { device.queued()? } else { Vec::new() };
-    let (number, mut types) = (hub.commits.start(hub), Vec::new());
+    let (number, mut types, mut events) = (hub.commits.start(hub), Vec::new(), Vec::new());
     for grain in (0..hub.program.grains.len()).filter(|&grain| hub.state.is_stored(grain)) {
+        events.extend(hub.waiting_events.all(grain));
         let tier = &mut *hub.state.cold_tier(grain);
         // An error may have cost dirty bits, so that no later snapshot could be trusted.
         let dirty = device.select(grain, Pick::CHANGED);
@@ -124,7 +129,8 @@ fn copy(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
     hub.changed.send_replace(!is_idle);
     let receipts = hub.injector.take_receipts();
     // Events and stashed messages are dropped from the moment of a failure.
-    hub.failure().map_or(Ok(Taken { number, types, stashed, rings, queued, routes, receipts }), Err)
+    hub.failure()
+        .map_or(Ok(Taken { number, types, stashed, events, rings, queued, routes, receipts }), Err)
 }
 
 fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
@@ -140,7 +146,12 @@ fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
         types.push(changes);
     }
 
-    let Taken { number, stashed: mut all, rings, queued, routes, receipts, .. } = taken;
+    let Taken { number, stashed: mut all, events, rings, queued, routes, receipts, .. } = taken;
+    for (method, message) in events.iter().flat_map(Rest::iter) {
+        let batch = all.batch_for(hub, To::Method(method), method);
+        batch.bytes.extend_from_slice(message);
+        batch.count += 1;
+    }
     for message in rings.iter().flat_map(Queued::iter) {
         for_each_turn(hub, &routes, message, |method, key, argument| {
             all.push_parts(hub, To::Method(method), key, argument);
@@ -183,9 +194,12 @@ impl InFlight {
 
     fn push_parts(&mut self, hub: &Hub, to: To, key: &[u32], argument: &[u32]) {
         let (To::Method(method) | To::All(method)) = to else { unreachable!("it is for grains") };
-        if !is_stored(hub, method) {
-            return;
+        if is_stored(hub, method) {
+            self.batch_for(hub, to, method).push(key, argument);
         }
+    }
+
+    fn batch_for(&mut self, hub: &Hub, to: To, method: usize) -> &mut Batch {
         self.last.resize(hub.program.grains.len(), None);
         let last = &mut self.last[hub.program.methods[method].grain];
         last.take_if(|last| self.batches[*last].to != to);
@@ -193,6 +207,6 @@ impl InFlight {
             self.batches.push(Batch::new(&hub.program, to));
             self.batches.len() - 1
         });
-        self.batches[last].push(key, argument);
+        &mut self.batches[last]
     }
 }

@@ -1,4 +1,4 @@
-//! Holds the replies of turns that may have subscribed, until the silo has put that in force.
+//! Holds the replies of turns that may have subscribed or deleted their grains, until the silo has put that in force.
 //!
 //! A [wish](warpgrain_kernels::grain::Wish) leaves as an output, and is granted when the silo drops
 //! that output's credit.
@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
-use warpgrain_kernels::runtime::cell;
 
 use super::commits::Commit;
 use crate::CallErrorKind;
@@ -25,6 +24,8 @@ pub(crate) struct Wishes {
     open: Mutex<(u64, BTreeMap<u64, Instant>)>,
     has_open: AtomicBool,
     granted: Notify,
+    /// Tells that something waits for them.
+    pub awaited: Notify,
     /// Whether a grain type that subscribes itself has been given a route too.
     pub has_subscribers: AtomicBool,
 }
@@ -60,6 +61,7 @@ impl Wishes {
     pub(crate) async fn granted(&self) {
         if self.has_open() {
             let end = self.open.lock().0;
+            self.awaited.notify_one();
             until(&self.granted, || self.open.lock().1.range(..end).next().is_none()).await;
         }
     }
@@ -73,8 +75,7 @@ impl Hub {
         self.tasks.spawn(async move {
             let granted = async {
                 // A GPU's reply may come before the turn's events are read.
-                let probe = hub.probe(0, hub.generations.current(), 0).await?;
-                hub.events_handled(probe[cell::PROBE_EVENTS as usize]).await;
+                hub.all_events_handled().await?;
                 hub.outputs.wishes.granted().await;
                 match commit {
                     Some(commit) => commit.await.unwrap_or_else(|_| Err(hub.why_closed())),

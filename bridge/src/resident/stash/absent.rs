@@ -33,6 +33,11 @@ impl Stash {
         [absent, parked].iter().any(|keys| keys.range((grain, 0)..(grain + 1, 0)).next().is_some())
     }
 
+    /// Whether any message waits for a grain, or is being replayed.
+    pub(crate) fn has_messages_for(&self, grain: usize, key: &[u32]) -> bool {
+        self.grains.lock().lines.contains_key(&(grain, SmallVec::from_slice(key)))
+    }
+
     /// The generation and flags of the first message that waits for a grain.
     pub(crate) fn first_for(&self, grain: usize, key: &[u32]) -> Option<(usize, u32)> {
         let grains = self.grains.lock();

@@ -125,6 +125,10 @@ impl Stash {
         if hub.failure().is_some() {
             return;
         }
+        if hub.program.grains[grain.0].deletes {
+            // It may wait for its grain's removal.
+            hub.outputs.wishes.awaited.notify_one();
+        }
         let is_one_way = flags & cell::ONE_WAY != 0;
         let has_room = self.count() < MAX_STASHED || is_one_way || message.is_of_walk();
         if has_room || !is_absent {

@@ -192,6 +192,8 @@ pub(crate) async fn step<K: DeviceKey, R: DeviceData>(
             let relieved = tokio::time::timeout(patience, own.budget.until(0)).await;
             relieved.map_err(|_| own.error(kind, Outcome::DidNotRun, method, None))?;
         }
+        // Grains that have deleted themselves are not to be counted.
+        _ = tokio::time::timeout(patience, own.outputs.wishes.granted()).await;
         // A paused runtime keeps this lock.
         let alone = tokio::time::timeout(patience, own.pauses.walks.lock()).await.map_err(late)?;
         if own.program.sends {

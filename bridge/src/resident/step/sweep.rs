@@ -21,7 +21,7 @@ const RANGE: usize = 1024;
 /// How many grains that are not on the device are called at a time.
 const COLD_BATCH: usize = 1 << 16;
 /// A request takes a cell for every so many turns, so that several blocks share a lane's ranges.
-const TURNS_PER_CELL: usize = 16;
+pub(crate) const TURNS_PER_CELL: usize = 16;
 
 /// The right to use the window, and the tag of the last entries written to it.
 #[derive(Default)]

@@ -178,6 +178,12 @@ impl Lower<'_> {
         let mut values = self.after(Some(turn.address()), call.arguments)?.into_iter();
         let (turn, named) = (values.next().unwrap_or(turn), values.next());
         match (named, values.next_back()) {
+            (None, _) if call.name == "delete" => {
+                let to = self.linker.deletion().ok_or_else(|| self.unsupported(call.name))?;
+                let to = Value::scalar(&Type::U32, to.into());
+                self.emit(Stmt::Send { turn, to, key: Value::unit(), message: Value::unit() });
+                Ok(Value::unit())
+            }
             (Some(topic), Some(method)) if call.name.ends_with("subscribe") => {
                 let number = match &*method.kind {
                     Kind::Constant(crate::ir::Constant::Scalar(number), _) => Some(*number as u32),

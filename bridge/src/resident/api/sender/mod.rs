@@ -111,7 +111,8 @@ impl Sender {
         let (hub, message) = (&*self.port.hub, [(key, argument)]);
         let fits_a_cell = words::count::<G::Key, A>().max(words_for(R::SIZE)) <= cell::CELL_WORDS;
         let number = MethodId::of(method).number(&hub.program).filter(|_| fits_a_cell);
-        let is_plain = |grain| !hub.state.is_durable(grain) && !hub.program.grains[grain].wishes;
+        let is_plain =
+            |grain| !hub.state.is_durable(grain) && !hub.program.grains[grain].has_wishes();
         let Some(number) = number.filter(|&it| is_plain(hub.program.methods[it].grain)) else {
             return Call::boxed(apart(move || self.to_grains(method, &message, Until::Answered)));
         };

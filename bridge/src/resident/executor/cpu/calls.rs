@@ -63,6 +63,9 @@ impl Worker {
                 return cells.truncate(at);
             }
             let grain = methods[target as usize].grain;
+            if !grains[grain].is_plain {
+                return cells.truncate(at);
+            }
             let hash = grains[grain].hash(cells[at..].as_flattened());
             grains[grain].prefetch_entry(hash);
             calls.push(Call { tags, grain, hash });

@@ -8,10 +8,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
+use warpgrain_kernels::grain::Clock;
 use warpgrain_kernels::runtime::GrainEntry;
 use warpgrain_kernels::runtime::cell::{BEING_ACTIVATED, DIRTY, FRESH, LIVE, REMOVED, hash_key};
 
 use super::changes::ChangeList;
+use super::dues::Dues;
 use crate::DeviceError;
 use crate::resident::executor::paused::Shape;
 use crate::resident::executor::{Plan, index_entries};
@@ -31,8 +33,12 @@ pub(super) struct GrainTable {
     /// Whether only the host activates its grains.
     pub sealed: AtomicBool,
     pub changes: OnceLock<ChangeList>,
+    /// By clock; empty if no timer goes by it.
+    pub dues: [Dues; 2],
+    /// Whether its type has no timers, takes no events and never deletes itself.
+    pub is_plain: bool,
     pub shape: Shape,
-    default_state: Box<[u8]>,
+    pub default_state: Box<[u8]>,
     seed: u64,
     hash_mask: u64,
 }
@@ -55,6 +61,7 @@ impl GrainTable {
             entry.default_state.clone(),
             capacity,
             [plan.seed, plan.hash_mask],
+            (Clock::ALL.map(|clock| entry.has_clock(clock)), !entry.needs_silo()),
         )
     }
 
@@ -63,13 +70,18 @@ impl GrainTable {
         default_state: Box<[u8]>,
         capacity: usize,
         [seed, hash_mask]: [u64; 2],
+        (has_clocks, is_plain): ([bool; 2], bool),
     ) -> Result<Self, DeviceError> {
         let words = capacity.saturating_mul(shape.stride);
         let no_room = |()| DeviceError::OutOfMemory {
             requested: words.saturating_mul(4),
             memory: "host memory",
         };
+        let [wall, event] =
+            has_clocks.map(|has| if has { Dues::new(capacity) } else { Ok(Dues::default()) });
         Ok(Self {
+            dues: [wall.map_err(no_room)?, event.map_err(no_room)?],
+            is_plain,
             index: bytemuck::try_zeroed_slice_box(index_entries(capacity)).map_err(no_room)?,
             records: bytemuck::try_zeroed_slice_box(words).map_err(no_room)?,
             count: AtomicUsize::new(0),
@@ -90,6 +102,7 @@ impl GrainTable {
             self.default_state.clone(),
             capacity,
             [self.seed, self.hash_mask],
+            (self.dues.each_ref().map(|dues| !dues.is_empty()), self.is_plain),
         )?;
         for number in 0..self.len() as u32 {
             let Some(old) = self.numbered(number) else {

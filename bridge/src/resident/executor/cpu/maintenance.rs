@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, FROM, Header, ONE_STASHED};
+use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, FROM, GONE, Header, ONE_STASHED};
 
 use super::changes::ChangeList;
 use super::grains::{Grain, GrainTable};
@@ -89,7 +89,7 @@ impl Paused for Tables<'_> {
             if let Some(grain) = table.find(key, table.hash(key), true) {
                 table.with_state(grain, |state| state.copy_from_slice(shape.state(record)));
                 let before = table.status(grain).load(Relaxed);
-                let after = (before & !(DIRTY | FRESH)) + record[1];
+                let after = (before & !(DIRTY | FRESH | GONE)) + record[1];
                 table.status(grain).store(after, Release);
                 table.note_change(grain, before, after);
             }

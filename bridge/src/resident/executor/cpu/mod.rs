@@ -6,6 +6,7 @@
 
 mod calls;
 mod changes;
+mod dues;
 mod envelopes;
 mod grains;
 mod maintenance;
@@ -14,6 +15,7 @@ mod rings;
 mod run;
 mod sends;
 mod tile;
+mod timers;
 mod turns;
 
 use std::collections::VecDeque;

@@ -4,17 +4,20 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use warpgrain_kernels::grain::Handler;
+use warpgrain_kernels::grain::{Clock, Handler};
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, words_for};
 use warpgrain_kernels::runtime::limits::MAX_MESSAGE_BYTES;
 
 use super::envelopes::{Address, Bucket, Envelope};
 use super::sends::{Stage, Staging};
 use super::tile::{Item, Tile, To};
+use super::timers::time_of_tick;
 use crate::CallErrorKind;
 use crate::resident::executor::event::{self, Body, Sender};
 use crate::resident::hub::Hub;
+use crate::resident::memory::words;
 use crate::resident::routing::version::{SharedTables, Version};
+use crate::resident::snapshot::batch::Run;
 use crate::resident::step::SpillTarget;
 
 /// Memory that turns use one after the other.
@@ -31,7 +34,7 @@ impl Default for Scratch {
 }
 
 pub(super) struct Runner<'a> {
-    tile: &'a Tile<'a>,
+    pub tile: &'a Tile<'a>,
     scratch: &'a mut Scratch,
     /// What turns see, which may be newer than what the tile was routed by.
     routing: Cow<'a, Version>,
@@ -68,6 +71,12 @@ impl<'a> Runner<'a> {
                     let address = (tile.hub.program.methods[method].grain, grain);
                     grains[address.0].with_state(grain, |state| {
                         self.offer(item, header, address, method, state, argument);
+                    });
+                }
+                To::Timers(grain) => {
+                    let address = (header.target as usize, grain);
+                    grains[address.0].with_state(grain, |state| {
+                        self.tick(header, address, time_of_tick(words), state)
                     });
                 }
                 To::Host { subscriber } => {
@@ -107,6 +116,41 @@ impl<'a> Runner<'a> {
         }
     }
 
+    /// Fires a grain's timers that are due, unless it is stashed.
+    fn tick(&mut self, header: Header, address: Address, time: (Clock, u64), state: &mut [u8]) {
+        let table = &self.tile.grains[address.0];
+        let before = table.status(address.1).load(Relaxed);
+        let (mut status, noted) = (before, self.dues(address.0, state, before));
+        if status < cell::GONE {
+            self.fire_timers(header, address, time, state, &mut status);
+        }
+        self.note_dues(address, self.dues(address.0, state, status), noted, Some(time.0));
+        table.status(address.1).store(status, Release);
+        table.note_change(address.1, before, status);
+    }
+
+    /// Readies a grain that is not plain for a message: starts it anew if it has gone, and fires the timers
+    /// that come before an event. Returns whether the message can run.
+    fn prepare(
+        &mut self,
+        header: Header,
+        address: Address,
+        (method, argument): (usize, &[u32]),
+        state: &mut [u8],
+        status: &mut u32,
+    ) -> bool {
+        let hub = self.tile.hub;
+        let ended = if hub.program.grains[address.0].restarts_in_place { cell::GONE } else { 0 };
+        *status &= !ended;
+        let time = hub.program.methods[method].takes_event.then(|| words::load::<u64>(argument));
+        let time = time.filter(|&time| time < hub.agenda.horizon(address.0));
+        let is_ready = time.is_none_or(|time| {
+            self.fire_timers(header, address, (Clock::Event, time), state, status)
+        });
+        *status &= !ended;
+        is_ready && *status & cell::GONE == 0
+    }
+
     /// Runs a message's turn, or hands the message to the host if its grain is stashed.
     #[inline]
     fn offer(
@@ -126,10 +170,21 @@ impl<'a> Runner<'a> {
                 .status(address.1)
                 .store(status - argument[0] * cell::ONE_STASHED, Release);
         }
+        if header.kind == cell::SWEEP && status & cell::GONE != 0 {
+            return;
+        }
         if replay && header.flags & cell::FIRST != 0 {
             status &= !cell::STUCK;
         }
-        let waits = if replay { status & cell::STUCK != 0 } else { status >= cell::ONE_STASHED };
+        let mut waits =
+            if replay { status & cell::STUCK != 0 } else { status >= cell::ONE_STASHED };
+        let mut noted = [u64::MAX; 2];
+        if !table.is_plain {
+            if before & cell::FRESH == 0 {
+                noted = self.dues(address.0, state, before);
+            }
+            waits = waits || !self.prepare(header, address, (method, argument), state, &mut status);
+        }
         let handler = &tile.hub.program.methods[method].handler;
         let argument = &argument[..words_for(handler.argument.size)];
         let verdict = match waits {
@@ -160,6 +215,9 @@ impl<'a> Runner<'a> {
                     Body::Stashed { method, message: &[key, argument].concat(), is_absent: false },
                 );
             }
+        }
+        if !table.is_plain {
+            self.note_dues(address, self.dues(address.0, state, status), noted, None);
         }
         if status != before {
             table.status(address.1).store(status, Release);
@@ -197,12 +255,16 @@ impl<'a> Runner<'a> {
         if watched && (after & cell::FRESH != 0 || state != &backup[..]) {
             after = after & !cell::FRESH | cell::DIRTY;
         }
-        if world.is_empty() {
+        let deletes = world.deletes;
+        if world.is_empty() && !deletes {
             *status = after;
             return Ok(());
         }
 
-        world.commit(Header::from_tags(tags), address, &self.routing).map_err(|verdict| {
+        let header = Header::from_tags(tags);
+        let sent =
+            if world.is_empty() { Ok(()) } else { world.commit(header, address, &self.routing) };
+        sent.map_err(|verdict| {
             self.turns.1 -= 1;
             if program.sends {
                 state.copy_from_slice(backup);
@@ -212,6 +274,11 @@ impl<'a> Runner<'a> {
                 _ => Verdict::Failed(Box::new(event::refusal(verdict))),
             }
         })?;
+        if deletes {
+            state.copy_from_slice(&tile.grains[address.0].default_state);
+            after = after & !cell::FRESH | cell::GONE | cell::DIRTY;
+            tile.hub.deletions.add(tile.hub, address.0, Run::one(header.generation, 0, key));
+        }
         *status = after;
         Ok(())
     }

@@ -35,6 +35,8 @@ pub(super) struct Staging<'a> {
     key: &'a [u32],
     time: std::cell::OnceCell<u64>,
     stage: &'a mut Stage,
+    /// Whether the turn has deleted its grain.
+    pub deletes: bool,
 }
 
 impl World for Staging<'_> {
@@ -49,6 +51,10 @@ impl World for Staging<'_> {
     fn wish(&mut self, topic: &Destination, method: &Destination, is_wanted: bool) {
         let hub = self.tile.hub;
         hub.program.wish(self, topic, method, is_wanted);
+    }
+
+    fn delete(&mut self) {
+        self.deletes = true;
     }
 
     fn send(&mut self, to: &Destination, key: usize, message: usize) -> (&mut [u8], &mut [u8]) {
@@ -83,7 +89,7 @@ impl<'a> Staging<'a> {
     #[inline]
     pub(super) fn new(tile: &'a Tile<'a>, key: &'a [u32], stage: &'a mut Stage) -> Self {
         stage.clear();
-        Self { tile, key, time: std::cell::OnceCell::new(), stage }
+        Self { tile, key, time: std::cell::OnceCell::new(), stage, deletes: false }
     }
 
     /// Whether the turn has sent nothing.

@@ -12,8 +12,10 @@ use super::calls::Call;
 use super::grains::{Grain, GrainTable};
 use super::pace::{Pace, TIMED_FROM};
 use super::run::{Runner, Scratch};
+use super::timers::time_of_tick;
 use crate::resident::executor::event::{self, Body, Event, Origin};
 use crate::resident::hub::Hub;
+use crate::resident::memory::words;
 use crate::resident::routing::sending::outlasts_receiver;
 use crate::resident::routing::version::Version;
 
@@ -66,6 +68,8 @@ pub(super) enum To {
         argument: u16,
         grain: Grain,
     },
+    /// A grain whose timers may be due.
+    Timers(Grain),
     Host {
         subscriber: u32,
     },
@@ -119,6 +123,18 @@ impl Tile<'_> {
         }
     }
 
+    /// Whether an item is an event that must wait on the host for its time.
+    #[inline]
+    fn is_early(&self, item: &Item, method: usize, argument: usize) -> bool {
+        let entry = &self.hub.program.methods[method];
+        entry.takes_event && {
+            let (header, words) = self.message(item);
+            matches!(header.kind, cell::CALL | cell::PUBLISH | cell::ASK)
+                && header.flags & (cell::STEP | cell::SWEPT) == 0
+                && words::load::<u64>(&words[argument..]) >= self.hub.agenda.horizon(entry.grain)
+        }
+    }
+
     /// Finds or activates the grains of the items, with several cache misses in flight.
     fn find_grains(&self, items: &mut [Item]) {
         let table = |method: u16| &self.grains[self.hub.program.methods[usize::from(method)].grain];
@@ -136,12 +152,9 @@ impl Tile<'_> {
                 Some(at) => self.routing.routes.key_at(at),
                 None => self.message(item).1,
             };
-            item.to = match self
-                .hub
-                .owns(method.into(), key)
-                .then(|| table(method).receiver(key, hash))
-                .flatten()
-            {
+            let early = self.is_early(item, method.into(), argument.into());
+            let is_here = !early && self.hub.owns(method.into(), key);
+            item.to = match is_here.then(|| table(method).receiver(key, hash)).flatten() {
                 Some(record) => To::Grain { method, argument, grain: record.grain },
                 None => {
                     let (method, key) =
@@ -149,7 +162,12 @@ impl Tile<'_> {
                     let words = words_for(self.hub.program.methods[method].handler.argument.size);
                     let message =
                         &[key, &self.message(item).1[argument.into()..][..words]].concat();
-                    self.report(item, Body::Stashed { method, message, is_absent: true });
+                    match early {
+                        true => self.report(item, Body::Early { method, message }),
+                        false => {
+                            self.report(item, Body::Stashed { method, message, is_absent: true })
+                        }
+                    }
                     To::Nobody
                 }
             };
@@ -330,6 +348,20 @@ impl Worker {
                 }
                 count
             }
+            // Turns read the hub's own horizon.
+            cell::TICK if words[cell::TICK_MODE as usize] == cell::SETS_HORIZON => 0,
+            cell::TICK => {
+                let (table, (clock, time)) = (&self.grains[target], time_of_tick(words));
+                let group = words[cell::TICK_GROUP as usize] as usize;
+                let visits_all = words[cell::TICK_MODE as usize] & cell::VISITS_ALL != 0;
+                let visit = |number| {
+                    table.numbered(number).into_iter().for_each(|grain| add(0, To::Timers(grain)))
+                };
+                if let Some(due) = table.dues[clock as usize].tick(group, time, visits_all, visit) {
+                    hub.agenda.note(target, clock, group, due);
+                }
+                0
+            }
             cell::DELIVER => {
                 (0..count).for_each(|number| add(number, To::Bucket(first + number)));
                 count
@@ -351,7 +383,9 @@ impl To {
     /// A number that all items of one receiver share.
     fn spread(&self) -> usize {
         match *self {
-            Self::Grain { grain, .. } => (grain.0.wrapping_mul(0x9E37_79B1) >> 16) as usize,
+            Self::Grain { grain, .. } | Self::Timers(grain) => {
+                (grain.0.wrapping_mul(0x9E37_79B1) >> 16) as usize
+            }
             Self::Host { subscriber: number } | Self::Bucket(number) => number as usize,
             Self::Key { .. } | Self::Nobody => 0,
         }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
+use warpgrain_kernels::grain::Clock;
 use warpgrain_kernels::runtime::cell::{self, Cell, Header, words_for};
 use warpgrain_kernels::runtime::launch::SIGNAL_EVENTS_READ;
 use warpgrain_kernels::runtime::limits::{EVENT_CELLS, FIRST_POSITION};
@@ -16,8 +17,8 @@ use super::resources::Resources;
 use crate::resident::To;
 use crate::resident::executor::event::{self, Body, Event, Origin, Sender};
 use crate::resident::hub::Hub;
-use crate::resident::memory::Shared;
 use crate::resident::memory::cells::Cells;
+use crate::resident::memory::{Shared, words};
 use crate::resident::routing::sending::Source;
 use crate::resident::routing::version::Routes;
 use crate::resident::snapshot::batch::Run;
@@ -129,6 +130,14 @@ impl EventRing {
                 let messages = words.chunks_exact(padded);
                 return self.overflow.push(hub, ring, Header { kind, flags, ..header }, messages);
             }
+            cell::DUE => {
+                for due in words.chunks_exact(padded) {
+                    let (clock, group) = (Clock::ALL[due[0] as usize], due[1] as usize);
+                    hub.agenda.note(header.target as usize, clock, group, words::load(&due[2..]));
+                }
+                return;
+            }
+            cell::DELETED => hub.program.grains[header.target as usize].key_words,
             cell::PUBLISHED => topic_words(hub, header.target),
             _ => method_words(hub, method),
         };
@@ -136,6 +145,7 @@ impl EventRing {
         let run =
             Run { generation: header.generation, flags, count, words: &words[..count * stride] };
         match header.kind {
+            cell::DELETED => hub.deletions.add(hub, header.target as usize, run),
             cell::SENT => hub.outputs.send(hub, To::Method(method), run),
             cell::PUBLISHED => {
                 let routes = self.routes.lock().clone();
@@ -164,6 +174,7 @@ impl EventRing {
                 };
                 Body::Failed { method, message: with_key(payload), kind }
             }
+            cell::ABSENT if detail == 1 => Body::Early { method, message: with_key(payload) },
             kind @ (cell::STASHED | cell::ABSENT) => Body::Stashed {
                 method,
                 message: with_key(payload),

@@ -80,7 +80,10 @@ impl TableMemory {
         let default_at = records.address() + (capacity * entry.stride + entry.state_at) as u64;
         // SAFETY: the range is the state of the record after the last, and the bytes are not pinned.
         unsafe { stream.upload(default_at, &entry.default_state) }?;
-        let index = DeviceMemory::zeroed(stream, 4 * index_entries(capacity))?;
+        let index = DeviceMemory::zeroed(
+            stream,
+            4 * index_entries(capacity) + 8 * entry.due_words(capacity),
+        )?;
         let inboxes =
             has_inboxes.then(|| DeviceMemory::zeroed(stream, 16 * capacity)).transpose()?;
         Ok(Self { capacity, index, records, inboxes, changes: None })

@@ -1,0 +1,215 @@
+//! Firing timers, and running events in the order of their time. The silo says when.
+
+pub(crate) mod agenda;
+pub(crate) mod waiting;
+
+use std::sync::Arc;
+
+use warpgrain_kernels::grain::Clock;
+use warpgrain_kernels::runtime::cell::{self, TIMER_GROUP};
+
+use super::executor::paused::Paused;
+use super::hub::Hub;
+use super::lane::{Pending, Request};
+use super::memory::home::new_sender;
+use super::pause::paused;
+use super::snapshot::injection::submit_batch;
+use super::step::sweep::TURNS_PER_CELL;
+use super::{Cause, Runtime};
+use crate::CallErrorKind;
+
+/// A place in event time. The timers of a time come before its events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment(u128);
+
+impl Moment {
+    /// Up to which a watermark lets things run: the timers of its time, but not the events.
+    pub fn of_timers(time: u64) -> Self {
+        Self(2 * u128::from(time) + 1)
+    }
+
+    fn of_events(time: u64) -> Self {
+        Self(Self::of_timers(time).0 + 1)
+    }
+
+    /// The one before.
+    pub fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+
+    /// The time before which all events are at or before this.
+    fn horizon(self) -> u64 {
+        u64::try_from(self.0 / 2).unwrap_or(u64::MAX)
+    }
+
+    /// The last time whose timers are.
+    fn timers(self) -> Option<u64> {
+        Some((self.0.checked_sub(1)? / 2) as u64)
+    }
+}
+
+#[doc(hidden)]
+impl Runtime {
+    /// What turns see as the time.
+    pub fn now(&self) -> u64 {
+        self.hub().now()
+    }
+
+    /// No wall timer is due before this.
+    pub fn next_wall_timer(&self) -> Option<u64> {
+        let hub = self.hub();
+        (0..hub.program.grains.len()).filter_map(|grain| hub.agenda.first(grain, Clock::Wall)).min()
+    }
+
+    /// No event timer and no waiting event of a type is before this.
+    pub fn next_moment(&self, grain: usize) -> Option<Moment> {
+        let hub = self.hub();
+        let timer = hub.agenda.first(grain, Clock::Event).map(Moment::of_timers);
+        timer.into_iter().chain(hub.waiting_events.first(grain).map(Moment::of_events)).min()
+    }
+
+    /// Ends once either of those may have become earlier, since this last ended. For one caller.
+    pub async fn agenda_changed(&self, clock: Clock) {
+        self.hub().agenda.changed[clock as usize].notified().await;
+    }
+
+    /// Waits until both know what all turns that have been answered have set.
+    pub async fn timers_known(&self) {
+        let hub = self.hub().clone();
+        self.hub().run(async move { hub.all_events_handled().await }).await.ok();
+    }
+
+    /// The share of their budget that waiting events take.
+    pub fn waiting_events(&self) -> f64 {
+        self.hub().waiting_events.weight() as f64 / self.hub().limits.spill_bytes as f64
+    }
+
+    /// Whether turns are kept from running.
+    pub fn is_paused(&self) -> bool {
+        *self.hub().pauses.is_halted.borrow()
+    }
+
+    /// Waits until turns that the host calls may send.
+    pub async fn until_relieved(&self) {
+        self.hub().budget.until(0).await;
+    }
+
+    /// Fires the wall timers that are due by `time`. Those that have to wait stay due.
+    pub async fn fire_wall_timers(&self, time: u64, recovered: bool) -> Result<(), CallErrorKind> {
+        let (hub, cause) = (self.hub().clone(), self.cause());
+        let fire = async move {
+            for grain in 0..hub.program.grains.len() {
+                fire(&hub, grain, (Clock::Wall, time), &cause, flags(recovered)).await?;
+            }
+            Ok(())
+        };
+        self.hub().run(fire).await.flatten()
+    }
+
+    /// Runs the next of a type's events up to a moment, and returns true. If none is left, it fires the
+    /// type's event timers up to there instead. Those that have to wait stay due.
+    pub async fn run_until(
+        &self,
+        grain: usize,
+        moment: Moment,
+        recovered: bool,
+    ) -> Result<bool, CallErrorKind> {
+        let hub = self.hub().clone();
+        let run = async move {
+            let (horizon, flags) = (moment.horizon(), flags(recovered));
+            let has_events = hub.waiting_events.first(grain).is_some_and(|time| time < horizon);
+            if has_events {
+                hub.budget.until(0).await;
+            }
+            let cause = hub.generations.cause_in(hub.generations.current());
+            if hub.program.grains[grain].takes_events && hub.agenda.raise_horizon(grain, horizon) {
+                let request = Request::new(cell::TICK, grain as u32, 4, 0)
+                    .in_generation(cause.generation(), 0);
+                ended(hub.own_port().submit_words(request, &tick(0, cell::SETS_HORIZON, horizon)))
+                    .await?;
+            }
+            if has_events {
+                release(&hub, grain, horizon, &cause, flags).await?;
+            } else if let Some(time) = moment.timers() {
+                fire(&hub, grain, (Clock::Event, time), &cause, flags).await?;
+            }
+            Ok(has_events)
+        };
+        self.hub().run(run).await.flatten()
+    }
+}
+
+fn flags(recovered: bool) -> u32 {
+    cell::ONE_WAY | if recovered { cell::RECOVERED } else { 0 }
+}
+
+/// The words of a `TICK`.
+fn tick(group: usize, mode: u32, time: u64) -> [u32; 4] {
+    [group as u32, mode, time as u32, (time >> 32) as u32]
+}
+
+async fn ended(pending: Pending) -> Result<(), CallErrorKind> {
+    pending.await.end.map_or(Ok(()), |end| Err(end.kind))
+}
+
+/// When this ends, the agenda knows of the timers that these have set.
+async fn fire(
+    hub: &Arc<Hub>,
+    grain: usize,
+    (clock, time): (Clock, u64),
+    cause: &Cause,
+    flags: u32,
+) -> Result<(), CallErrorKind> {
+    if hub.agenda.has_cold(grain, clock, time) {
+        // A grain's `on_activate` must not run while the runtime is paused.
+        hub.pauses.until_halted(false).await;
+        let bring = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
+            Ok(hub.state.cold_tier(grain).bring_due(hub, device, clock, time)?)
+        };
+        let brought = paused(hub, bring).await;
+        brought.inspect_err(|kind| {
+            hub.lose_device(format!("grains could not be brought to the device: {kind}"))
+        })?;
+    }
+    let groups = hub.agenda.take(grain, clock, time);
+    if groups.is_empty() {
+        return Ok(());
+    }
+    let mut request =
+        Request::new(cell::TICK, grain as u32, 4, 0).in_generation(cause.generation(), flags);
+    request.header.cells = TIMER_GROUP as usize / TURNS_PER_CELL;
+    let mode = |is_unknown: bool| clock as u32 | if is_unknown { cell::VISITS_ALL } else { 0 };
+    let ticks = Vec::from_iter(groups.iter().map(|it| tick(it.number, mode(it.is_unknown), time)));
+    let shares = ticks.chunks(ticks.len().div_ceil(hub.lanes.len())).enumerate();
+    let sent =
+        Vec::from_iter(shares.map(|(lane, share)| {
+            hub.port(lane).submit_each(request, share.len(), |at| &share[at])
+        }));
+    for pending in sent {
+        ended(pending).await?;
+    }
+    hub.all_events_handled().await
+}
+
+/// Runs the next of a type's events that are before `horizon`.
+async fn release(
+    hub: &Arc<Hub>,
+    grain: usize,
+    horizon: u64,
+    cause: &Cause,
+    flags: u32,
+) -> Result<(), CallErrorKind> {
+    // A snapshot must find each event waiting, stashed or in its grain's state.
+    let no_snapshot = hub.pauses.transfers.read().await;
+    let (port, sender) = (hub.own_port(), new_sender());
+    let terms = (cause.generation(), flags | hub.state.durability(grain).flags());
+    let batches = hub.waiting_events.take(&hub.program, grain, horizon);
+    let sent =
+        Vec::from_iter(batches.iter().map(|batch| submit_batch(&port, sender, terms, batch)));
+    port.all_read(sender).await?;
+    drop(no_snapshot);
+    for pending in sent {
+        ended(pending).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! Numbers what handlers name, and finds out what each does beside changing its state.
+
+use std::collections::BTreeSet;
+
+use super::cell::{TO_DELETE, TO_TOPIC, words_for};
+use super::program::{Program, ProgramError, Wishes};
+use crate::grain::{Destination, TopicInfo, TypeInfo, WISHES, Wish};
+use crate::print::{CudaUnit, Linker};
+
+impl Program {
+    /// Translates each handler by itself, since they may share the function that subscribes, deletes or
+    /// sends.
+    pub(super) fn find_effects(&mut self) -> Result<(), ProgramError> {
+        for number in 0..self.methods.len() {
+            let (handler, grain) =
+                (self.methods[number].handler.clone(), self.methods[number].grain);
+            let mut links = Links::new(self);
+            (handler.cuda)(&mut CudaUnit::new(&mut links))?;
+            let Links { wishes, deletes, topics, methods, subscribed, .. } = links;
+            let mut subscribed = subscribed
+                .iter()
+                .flat_map(|it| if it.is_some() { it.as_slice() } else { &methods });
+            if let Some(&other) = subscribed.find(|&&it| self.methods[it].grain != grain) {
+                let [handler, method] = [number, other].map(|it| self.describe(it, None));
+                return Err(ProgramError::ForeignSubscriber { handler, method });
+            }
+            if deletes && ["on_activate", "on_deactivate"].contains(&handler.name) {
+                return Err(self.misuse(
+                    number,
+                    "is a hook, which cannot delete its grain; do that in a turn, or from a timer",
+                ));
+            }
+            let entry = &mut self.grains[grain];
+            if let Some(topic) = wishes {
+                self.wishes
+                    .get_or_insert(Wishes { topic, topics: BTreeSet::new() })
+                    .topics
+                    .extend(&topics);
+                entry.subscribes = true;
+                entry.wishes_on_activate |= handler.name == "on_activate";
+            }
+            entry.deletes |= deletes;
+            entry.topics.extend(topics);
+            entry.receivers.extend(methods.iter().map(|&it| self.methods[it].grain));
+            self.methods[number].wishes = deletes || wishes.is_some();
+        }
+        for (number, entry) in self.grains.iter_mut().enumerate() {
+            let has_hook = self
+                .methods
+                .iter()
+                .any(|it| it.grain == number && it.handler.name == "on_activate");
+            entry.restarts_in_place = entry.deletes && !entry.subscribes && !has_hook;
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Links<'a> {
+    program: &'a mut Program,
+    pub error: Option<ProgramError>,
+    /// The numbers of the topics that it was asked for, and that of [`WISHES`] if it is one.
+    topics: BTreeSet<usize>,
+    pub wishes: Option<usize>,
+    pub deletes: bool,
+    /// The numbers of the methods that it was asked for, and the method of each wish that names a constant.
+    methods: Vec<usize>,
+    subscribed: Vec<Option<usize>>,
+}
+
+impl<'a> Links<'a> {
+    pub fn new(program: &'a mut Program) -> Self {
+        Self {
+            program,
+            error: None,
+            topics: BTreeSet::new(),
+            wishes: None,
+            deletes: false,
+            methods: Vec::new(),
+            subscribed: Vec::new(),
+        }
+    }
+}
+
+impl Linker for Links<'_> {
+    fn destination(&mut self, to: &Destination) -> u32 {
+        self.program.sends = true;
+        match to {
+            Destination::Topic(topic) => {
+                _ = self.topics.insert(intern(&mut self.program.topics, topic.clone()) as usize)
+            }
+            Destination::Method { grain, .. } if self.program.number_of(to).is_none() => {
+                self.error = Some(ProgramError::Unregistered(grain.name));
+            }
+            Destination::Method { .. } => {}
+        }
+        let number = self.program.number_of(to).unwrap_or(0);
+        self.methods.extend(matches!(to, Destination::Method { .. }).then_some(number as usize));
+        number
+    }
+
+    fn wishes(&mut self, method: Option<u32>) -> Option<(u32, usize)> {
+        self.subscribed.push(method.map(|it| it as usize));
+        let key = self.program.grains.iter().map(|it| it.grain.key).max_by_key(|key| key.size)?;
+        let (message, reply) = (TypeInfo::of::<Wish>(), TypeInfo::of::<()>());
+        let to = self.destination(&Destination::Topic(TopicInfo {
+            name: WISHES.into(),
+            key,
+            message,
+            reply,
+        }));
+        self.wishes = Some((to ^ TO_TOPIC) as usize);
+        Some((to, words_for(key.size)))
+    }
+
+    fn deletion(&mut self) -> Option<u32> {
+        self.deletes = true;
+        Some(TO_DELETE)
+    }
+
+    fn table(&mut self, name: &'static str, row: TypeInfo) -> u32 {
+        let tables = &mut self.program.tables;
+        if let Some((_, other)) = tables.iter().find(|(own, other)| *own == name && *other != row) {
+            self.error =
+                Some(ProgramError::TableTypes { name, first: other.name, second: row.name });
+        }
+        intern(tables, (name, row))
+    }
+}
+
+fn intern<T: PartialEq>(known: &mut Vec<T>, item: T) -> u32 {
+    known.iter().position(|own| *own == item).unwrap_or_else(|| {
+        known.push(item);
+        known.len() - 1
+    }) as u32
+}
