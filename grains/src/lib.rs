@@ -40,6 +40,7 @@
 //! | write a resident grain | [`#[resident]`](macro@resident), [`DeviceData`](trait@DeviceData), [`Turn`] |
 //! | publish and subscribe | [`Topic`], [`TopicRef`], [`Subscriber`] |
 //! | keep state | [`store`], [`ResidentOptions`] |
+//! | run a stream job | [`job`], [`Event`], [`EventTimer`], [`WallTimer`] |
 //! | launch kernels | [`#[kernel]`](macro@kernel), [`ComputeKernel`], [`ComputeBuffer`], [`Pipeline`] |
 //! | take settings from a file or the environment | [`Config`] |
 //! | test your grains | [`testing`] |
@@ -54,7 +55,7 @@
 //! Items that this documentation does not show are for the macros, and change without notice. So
 //! leave it to the macros to implement [`Grain`], [`HostGrain`], [`Resident`] and
 //! [`DeviceData`](trait@DeviceData). The traits for you to implement are [`Key`](trait@Key),
-//! [`IntoKey`] and [`store::Store`]; any other may gain required items.
+//! [`IntoKey`], [`store::Store`] and those of [`job`]; any other may gain required items.
 
 // The macros name this crate from outside, and it has grains of its own.
 extern crate self as warpgrain;
@@ -69,6 +70,7 @@ mod envelope;
 pub mod filter;
 mod grain;
 mod host;
+pub mod job;
 mod limits;
 mod observe;
 mod router;
@@ -97,7 +99,8 @@ pub use timers::{Remindable, Reminder, ReminderError, Schedule};
 #[doc(no_inline)]
 pub use tokio;
 pub use topics::{
-    Entry, HostTopicRef, KeyedReceiver, NamedStream, Receiver, Subscriber, TopicKey, TopicRef,
+    Entry, HostTopicRef, KeyedReceiver, NamedStream, Publisher, Receiver, Subscriber, TopicKey,
+    TopicRef,
 };
 pub use uuid::Uuid;
 pub use warpgrain_bridge::resident::{
@@ -111,9 +114,9 @@ pub use warpgrain_macros::grain;
 pub use warpgrain_bridge::{CallError, CallErrorKind, Fault, FaultCause, Outcome, Overload};
 // Resident grains, and the language of their handlers. `resident` is a macro and a module.
 pub use warpgrain_bridge::{
-    CapacityError, DeviceData, DeviceKey, FixedString, FixedStringError, FixedVec, Method, Real,
-    Resident, Rng, Table, Target, Topic, Turn, device, erf, erfc, f16, handler, resident, service,
-    topic,
+    CapacityError, DeviceData, DeviceKey, Event, EventTimer, FixedString, FixedStringError,
+    FixedVec, Method, Real, Resident, Rng, Table, Target, Topic, Turn, WallTimer, device, erf,
+    erfc, f16, handler, resident, service, topic,
 };
 // Devices.
 pub use warpgrain_bridge::{

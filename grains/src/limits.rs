@@ -241,3 +241,7 @@ pub(crate) const SAVEPOINT_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// A disk store's savepoint is written in transactions of about this size, which bounds its memory.
 pub(crate) const SAVEPOINT_PART: usize = 32 << 20;
+
+/// The first and the longest pause before timers that had to wait are tried again.
+pub(crate) const TIMER_PAUSES: (Duration, Duration) =
+    (Duration::from_millis(1), Duration::from_millis(32));

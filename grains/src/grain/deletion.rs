@@ -4,11 +4,13 @@ use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, GrainType, Outcome, Resident};
 
-use crate::durable::outbox::Deleted;
+use crate::ReminderError;
+use crate::durable::outbox::{Deleted, RETRY_PAUSE};
 use crate::envelope::Blobs;
 use crate::host::{HostGrain, HostMethod};
 use crate::limits::CHANGES_AT_ONCE;
 use crate::silo::Silo;
+use crate::store::StoreError;
 
 /// A deletion under way.
 pub type Deletion = BoxFuture<'static, Result<(), CallError>>;
@@ -41,6 +43,49 @@ pub(super) fn of_resident<G: Resident>(silo: &Silo, keys: Vec<G::Key>) -> Deleti
 }
 
 impl Silo {
+    /// Ends the reminders and subscriptions of each resident grain that deletes itself.
+    pub(crate) fn follow_deletions(&self) {
+        let silo = self.downgrade();
+        self.runtime().observe_deletions(move |mut deletion| {
+            let Some(silo) = silo.upgrade() else { return };
+            let (grain, keys, outbox) =
+                (deletion.grain, std::mem::take(&mut deletion.keys), silo.outbox().clone());
+            let reminded = Vec::from_iter(
+                keys.iter()
+                    .filter(|key| silo.reminders().has_resident(grain.state.id, key))
+                    .cloned(),
+            );
+            let ended = outbox.end_subscriptions(grain, &Deleted::Keys(keys.into_iter().collect()));
+            if reminded.is_empty() && ended.is_empty() {
+                return;
+            }
+            outbox.spawn(async move {
+                for key in reminded {
+                    while let Err(error) =
+                        silo.reminders().forget_resident(&silo, grain.state.id, &key).await
+                    {
+                        warpgrain_bridge::throttled!(
+                            warn,
+                            "the reminders of a deleted {} have not ended: {error}",
+                            grain.name
+                        );
+                        if !matches!(
+                            error,
+                            ReminderError::Store(
+                                StoreError::Unavailable(_) | StoreError::Uncertain(_)
+                            )
+                        ) {
+                            break;
+                        }
+                        tokio::time::sleep(RETRY_PAUSE).await;
+                    }
+                }
+                while !silo.outbox().make_known(&ended).await {}
+                drop(deletion);
+            });
+        });
+    }
+
     /// For resident grains that this silo has. Their reminders and subscriptions go first, since one of
     /// those would bring a grain back.
     pub(crate) async fn delete_here(

@@ -115,6 +115,10 @@ impl Silo {
         Self::fresh(&self.0.parts, None, false)
     }
 
+    pub(crate) fn downgrade(&self) -> WeakSilo {
+        WeakSilo(Arc::downgrade(&self.0.parts))
+    }
+
     #[inline]
     pub(crate) fn same_sender(&self) -> Self {
         Self(self.0.clone())
@@ -209,6 +213,14 @@ impl Silo {
         &self.0.parts.reminders
     }
 
+    pub(crate) fn device_timers(&self) -> &crate::timers::DeviceTimers {
+        &self.0.parts.device_timers
+    }
+
+    pub(crate) fn jobs(&self) -> &crate::job::Jobs {
+        &self.0.parts.jobs
+    }
+
     pub(crate) fn terms(&self) -> &Terms {
         &self.0.terms
     }
@@ -219,10 +231,8 @@ impl Silo {
 }
 
 /// A way back to a silo, for a part that the silo owns.
-#[cfg(feature = "cluster")]
 pub(crate) struct WeakSilo(std::sync::Weak<Parts>);
 
-#[cfg(feature = "cluster")]
 impl WeakSilo {
     pub fn upgrade(&self) -> Option<Silo> {
         Some(Silo::fresh(&self.0.upgrade()?, None, false))
@@ -240,10 +250,6 @@ impl Silo {
     pub(super) fn set_node(&self, node: &Arc<crate::cluster::Node>) {
         self.hosts().node.get_or_init(|| Arc::downgrade(node));
         self.0.parts.node.get_or_init(|| node.clone());
-    }
-
-    pub(crate) fn downgrade(&self) -> WeakSilo {
-        WeakSilo(Arc::downgrade(&self.0.parts))
     }
 }
 

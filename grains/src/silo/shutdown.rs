@@ -11,10 +11,11 @@ use super::ShutdownError;
 use crate::durable::catalog::Catalog;
 use crate::durable::resident_state::Checkpoints;
 use crate::host::{self, Hosts};
+use crate::job::Jobs;
 use crate::limits::STORED_GRACE;
 use crate::observe::Observer;
 use crate::router::Router;
-use crate::timers::Reminders;
+use crate::timers::{DeviceTimers, Reminders};
 use crate::topics::Topics;
 
 type Stopped = Shared<BoxFuture<'static, Result<(), ShutdownError>>>;
@@ -23,6 +24,8 @@ pub(super) struct Parts {
     pub hosts: Arc<Hosts>,
     pub topics: Arc<Topics>,
     pub reminders: Arc<Reminders>,
+    pub device_timers: DeviceTimers,
+    pub jobs: Jobs,
     pub checkpoints: Checkpoints,
     pub catalog: Arc<Catalog>,
     pub bridge: Bridge,
@@ -56,6 +59,8 @@ impl Parts {
             topics: Topics::new(Router::new(hosts.clone()), is_observed),
             hosts,
             reminders,
+            device_timers: DeviceTimers::default(),
+            jobs: Jobs::default(),
             checkpoints,
             catalog,
             bridge,
@@ -69,6 +74,7 @@ impl Parts {
     /// Begins the shutdown, if nobody has, on a thread that outlives it.
     pub fn shut_down(self: &Arc<Self>, grace: Duration) -> Stopped {
         let stopped = self.stopped.get_or_init(|| {
+            self.device_timers.stop();
             // A node serves on until it has handed its shards over.
             if !self.is_in_cluster() {
                 self.hosts.drain();

@@ -46,6 +46,15 @@ impl SiloBuilder {
         // Topics between host grains need no kernel.
         let device = if self.has_resident_types { &bridge } else { &Bridge::new(Device::Cpu)? };
         let runtime = runtime.start(device).await?;
+        #[cfg(feature = "cluster")]
+        if self.cluster.is_some()
+            && let Some(entry) = runtime.program().grains.iter().find(|it| it.has_event_time())
+        {
+            let grain = entry.grain.name;
+            return Err(StartError::Cluster(format!(
+                "{grain} goes by event time, which cannot span nodes; run it on a silo of its own"
+            )));
+        }
 
         let types = || self.directories.iter().map(|(_, directory)| directory);
         let expiring: Vec<_> = types().filter_map(|it| it.collection().zip(it.expire())).collect();
@@ -77,6 +86,8 @@ impl SiloBuilder {
         let silo =
             Silo::new(Parts::new(hosts, bridge, reminders, checkpoints, catalog, is_observed));
 
+        silo.follow_deletions();
+
         let opened = async {
             silo.observer().start(&silo, observation)?;
             silo.open_catalog(None).await?;
@@ -92,6 +103,7 @@ impl SiloBuilder {
             return Err(error);
         }
         expiring.into_iter().for_each(|(name, expire)| start_sweeping(&silo, name, expire));
+        silo.device_timers().start(&silo);
         silo.observer().note_started();
         Ok(silo)
     }

@@ -84,6 +84,10 @@ impl Reminders {
         #[cfg(feature = "cluster")]
         let term = silo.hosts().term_of_turn(id.shard());
         let change = site.clock.run(async move {
+            if entry.is_some() {
+                // Or the end of the grain's last life could take this one with it.
+                own.runtime().deletions_done().await;
+            }
             let (_cause, _lock) = (cause, this.lock(&id).await);
             let is_new = || this.set.get(&id.grain).is_none_or(|it| !it.contains_key(&id.name));
             if entry.is_some() && Arc::strong_count(&this.count) > MOST_REMINDERS && is_new() {
@@ -125,7 +129,16 @@ impl Reminders {
         self.forget_at(silo, self.targets.grain::<G>(key).map(|it| it.1).unwrap_or_default())
     }
 
-    /// The same for a resident grain, by the bytes of its key.
+    /// Whether the resident grain whose key has these bytes has any.
+    pub fn has_resident(&self, grain: TypeId, key: &[u8]) -> bool {
+        Arc::strong_count(&self.count) > 1
+            && self
+                .targets
+                .get(grain)
+                .is_some_and(|target| self.set.contains_key(&Id::prefix(true, &target.name, key)))
+    }
+
+    /// Removes all the reminders of a resident grain, by the bytes of its key.
     pub async fn forget_resident(
         self: &Arc<Self>,
         silo: &Silo,

@@ -1,4 +1,5 @@
-//! Reminders: timers that are kept in the store.
+//! Reminders, which are timers that are kept in the store, and the clocks of resident grains: `device`
+//! and `event_time`.
 //!
 //! The `book` has an entry for each reminder, and a task that sleeps until its next `tick`. Its
 //! `record` names its `target` by the grain type's and the method's names, and its `schedule` by
@@ -7,7 +8,9 @@
 mod book;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod device;
 mod error;
+mod event_time;
 mod load;
 mod lone;
 mod mark;
@@ -20,6 +23,7 @@ mod targets;
 mod tick;
 
 pub(crate) use book::Reminders;
+pub(crate) use device::DeviceTimers;
 pub use error::ReminderError;
 pub use record::Reminder;
 pub use schedule::Schedule;

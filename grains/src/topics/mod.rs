@@ -31,7 +31,7 @@ pub(crate) use lasting::{Lasting, Wish};
 pub(crate) use named::Journal;
 pub use named::{Entry, NamedStream};
 use parking_lot::Mutex;
-pub use reference::{HostTopicRef, TopicKey, TopicRef};
+pub use reference::{HostTopicRef, Publisher, TopicKey, TopicRef};
 pub use subscriber::{KeyedReceiver, Receiver, Subscriber};
 #[cfg(feature = "cluster")]
 pub(crate) use subscribing::Asked;

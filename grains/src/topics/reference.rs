@@ -49,6 +49,17 @@ pub struct TopicRef<M, K = (), R = ()>(HostTopicRef<M, K, R, AsData<M, K, R>>);
 /// The methods of a [`TopicRef`] whose message or key is no device data. They are the same.
 pub struct HostTopicRef<M, K, R, F>(F, PhantomData<fn(M, K) -> R>);
 
+/// A topic without keys, from [`TopicRef::publisher`]. It does not keep its silo running.
+pub struct Publisher<M>(pub(crate) Box<Publishes<M>>);
+
+type Publishes<M> = dyn Fn(&[((), M)]) -> Flight<PublishMany> + Send + Sync;
+
+impl<M> fmt::Debug for Publisher<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Publisher").finish_non_exhaustive()
+    }
+}
+
 /// Writes messages as device data.
 pub struct AsData<M, K, R>(HostTopicRef<M, K, R, AsSerde<M, K, R>>);
 
@@ -59,7 +70,10 @@ pub struct AsSerde<M, K, R> {
 }
 
 /// A way to write a topic's messages.
-pub trait Carried<M, K, R>: 'static {
+pub trait Carried<M, K, R>: Send + Sync + 'static {
+    #[doc(hidden)]
+    fn new(silo: Silo, topic: Topic<M, K, R>) -> Self;
+
     #[doc(hidden)]
     fn codec() -> Codec;
 
@@ -68,6 +82,10 @@ pub trait Carried<M, K, R>: 'static {
 }
 
 impl<M: DeviceData, K: 'static, R: 'static> Carried<M, K, R> for AsData<M, K, R> {
+    fn new(silo: Silo, topic: Topic<M, K, R>) -> Self {
+        Self(HostTopicRef(AsSerde { silo, topic }, PhantomData))
+    }
+
     fn codec() -> Codec {
         Codec::of_data::<M>()
     }
@@ -80,6 +98,10 @@ impl<M: DeviceData, K: 'static, R: 'static> Carried<M, K, R> for AsData<M, K, R>
 impl<M: Serialize + DeserializeOwned + Send + 'static, K: 'static, R: 'static> Carried<M, K, R>
     for AsSerde<M, K, R>
 {
+    fn new(silo: Silo, topic: Topic<M, K, R>) -> Self {
+        Self { silo, topic }
+    }
+
     fn codec() -> Codec {
         Codec::of_serde_state::<M>()
     }
@@ -135,6 +157,10 @@ pub(super) fn device_form<M: DeviceData, K: DeviceKey, R: DeviceData>() -> Form 
 impl<M: DeviceData, K: DeviceKey, R: DeviceData> TopicRef<M, K, R> {
     fn form(&self) -> Arc<Form> {
         self.parts().0.topics().form::<Self>(device_form::<M, K, R>)
+    }
+
+    fn unowned(&self) -> Self {
+        Self::new(self.parts().0.own(), self.parts().1.clone())
     }
 
     fn read(key: &[u8], message: &[u8]) -> Option<(K, M)> {
@@ -357,6 +383,12 @@ macro_rules! methods {
                 self.publish_one((), message)
             }
 
+            /// A way to publish here for a part of the silo, such as a [`Job`](crate::job::Job::late).
+            pub fn publisher(&self) -> Publisher<M> {
+                let own = self.unowned();
+                Publisher(Box::new(move |messages| own.publish_many(messages)))
+            }
+
             /// Publishes a message, and gathers each subscriber's reply or error: those of high priority
             /// first, and then in the order in which they subscribed.
             #[inline]
@@ -379,6 +411,13 @@ macro_rules! methods {
             }
         }
     };
+}
+
+impl<M, K, R, F: Carried<M, K, R>> HostTopicRef<M, K, R, F> {
+    fn unowned(&self) -> Self {
+        let (silo, topic) = self.0.parts();
+        Self(F::new(silo.own(), topic.clone()), PhantomData)
+    }
 }
 
 methods!(

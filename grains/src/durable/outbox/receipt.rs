@@ -13,7 +13,7 @@ use crate::store::{Commit, Etag, Expect};
 pub enum Rider {
     /// Removes a stored message.
     Record(Receipt),
-    /// Notes that a reminder has ticked. The channel is told once that is stored.
+    /// Notes that a reminder has ticked, or how far a job has read. The channel is told once that is stored.
     Tick(Commit, oneshot::Sender<()>),
 }
 

@@ -65,6 +65,13 @@ impl Outbox {
         self.subscriptions.lock().has_recovered_traffic && self.directory.remembers(pattern)
     }
 
+    /// Whether work that no caller has started must still be served by remembered subscriptions.
+    pub fn serves_last_run(&self) -> bool {
+        let all = &mut *self.subscriptions.lock();
+        all.has_recovered_traffic |= !all.remembered.is_empty();
+        !all.remembered.is_empty()
+    }
+
     pub fn note_tick(&self) {
         self.subscriptions.lock().has_recovered_traffic = true;
     }

@@ -101,7 +101,7 @@ impl Outbox {
     }
 
     /// Gives those that there were.
-    fn end_subscriptions(self: &Arc<Self>, grain: GrainType, deleted: &Deleted) -> Vec<Id> {
+    pub fn end_subscriptions(self: &Arc<Self>, grain: GrainType, deleted: &Deleted) -> Vec<Id> {
         self.take_outputs();
         let (mut unstored, snapshot) = (self.wishes.lock(), self.runtime.next_snapshot());
         let name = self.receivers.resident_name(grain);
@@ -193,7 +193,7 @@ impl Outbox {
     }
 
     /// Whether all silos have confirmed the changes in time.
-    async fn make_known(&self, changed: &[Id]) -> bool {
+    pub async fn make_known(&self, changed: &[Id]) -> bool {
         if changed.is_empty() {
             return true;
         }

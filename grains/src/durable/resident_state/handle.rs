@@ -137,6 +137,15 @@ impl Checkpoints {
         }
     }
 
+    /// Whether any resident type is stored.
+    pub fn stores(&self) -> bool {
+        self.policy.stored().next().is_some()
+    }
+
+    pub fn falls_back(&self) -> bool {
+        self.policy.fall_back
+    }
+
     pub fn tag(&self) -> Option<Vec<u8>> {
         self.status.lock().tag.clone()
     }

@@ -37,6 +37,9 @@ pub(crate) struct Journal {
     dropped: u64,
     /// Since when it has been full with no acknowledgement.
     full_since: Option<SystemTime>,
+    /// How far its sink had come at the last acknowledgement.
+    #[serde(default)]
+    mark: Option<Vec<u8>>,
     #[serde(skip)]
     bell: Option<Bell>,
 }
@@ -191,9 +194,28 @@ impl Journal {
         self.is_born(born).then_some(self.last)
     }
 
+    /// Acknowledges for a sink, and keeps its mark.
+    pub(super) async fn commit(
+        &mut self,
+        born: u64,
+        through: u64,
+        mark: Vec<u8>,
+        cx: &Context<Self>,
+    ) -> Option<u64> {
+        if self.is_born(born) {
+            self.mark = Some(mark);
+        }
+        self.acknowledge(born, through, cx).await
+    }
+
+    /// The position of the last message that has passed, and the sink's mark.
+    pub(super) fn mark(&self) -> (u64, Option<Vec<u8>>) {
+        (self.passed, self.mark.clone())
+    }
+
     /// Removes some pages, and with the last of them the grain. Gives how many are left.
     pub(super) async fn remove(&mut self, cx: &Context<Self>) -> u64 {
-        (self.terms, self.passed) = (None, self.last);
+        (self.terms, self.passed, self.mark) = (None, self.last, None);
         self.trim(self.pages, cx).await;
         if self.pages == 0 {
             cx.delete();

@@ -172,6 +172,42 @@ impl<M, K> NamedStream<M, K> {
         self.dropped
     }
 
+    pub(crate) fn silo(&self) -> &Silo {
+        &self.silo
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The last position that is acknowledged, and the mark that a sink has stored. Reading goes on from there.
+    pub(crate) async fn rewind(&mut self) -> Result<(u64, Option<Vec<u8>>), CallError> {
+        let (passed, mark) = self.silo.call_journal(Journal::MARK, &self.name, ()).await?;
+        (self.next, self.pages, self.reading) = (passed + 1, VecDeque::new(), None);
+        Ok((passed, mark))
+    }
+
+    /// Acknowledges, together with a sink's mark. Returns whether the stream still exists.
+    pub(crate) async fn commit(&self, position: u64, mark: Vec<u8>) -> Result<bool, CallError> {
+        Ok(self
+            .silo
+            .call_journal(Journal::COMMIT, &self.name, (self.born, position, mark))
+            .await?
+            .is_some())
+    }
+
+    /// Asks for the position of the stream's last message, unless it has been deleted.
+    pub(crate) fn last(
+        &self,
+    ) -> impl Fn() -> BoxFuture<'static, Result<Option<u64>, CallError>> + Send + Sync + use<M, K>
+    {
+        let (silo, name, born) = (self.silo.same_sender(), self.name.clone(), self.born);
+        move || {
+            let (silo, name) = (silo.same_sender(), name.clone());
+            Box::pin(async move { silo.call_journal(Journal::ACKNOWLEDGE, &name, (born, 0)).await })
+        }
+    }
+
     /// The next message that has been fetched.
     fn take(&mut self) -> Option<Result<Entry<M, K>, CallError>> {
         while self.pages.pop_front_if(|(last, _)| *last < self.next).is_some() {}

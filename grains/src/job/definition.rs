@@ -1,0 +1,180 @@
+//! Describing a job, starting it, and waiting for it.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use warpgrain_bridge::CallErrorKind;
+
+use super::intake::Intake;
+use super::limits::{IDLE_AFTER, LONGEST_NAME};
+use super::progress::Progress;
+use super::{Counts, JobError, Route, Source};
+use crate::silo::Silo;
+use crate::topics::Publisher;
+
+/// Reads a [`Source`], and sends its records to resident grains; see [`Silo::start_job`].
+///
+/// Its positions are part of each checkpoint, so after a crash it goes on where the stored grains are. In a
+/// silo that stores no resident type, it reads from the start in each run.
+#[must_use = "hand it to `Silo::start_job`"]
+pub struct Job<R> {
+    pub(super) name: String,
+    pub(super) source: Arc<dyn Source<R>>,
+    pub(super) route: Box<Routes<R>>,
+    /// Each record's time, and how far the watermark stays behind.
+    pub(super) time: Option<(Box<TimeOf<R>>, u64)>,
+    pub(super) late: Option<Publisher<R>>,
+    pub(super) idle_after: Duration,
+}
+
+type Routes<R> = dyn FnMut(R, &mut Route) + Send;
+type TimeOf<R> = dyn Fn(&R) -> u64 + Send;
+
+impl<R> Job<R> {
+    /// A job whose positions are stored under `name`. `route` says where each record goes. It runs again for the
+    /// records after the last checkpoint, so it should depend on the record alone.
+    pub fn new(
+        name: impl Into<String>,
+        source: impl Source<R>,
+        route: impl FnMut(R, &mut Route) + Send + 'static,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            source: Arc::new(source),
+            route: Box::new(route),
+            time: None,
+            late: None,
+            idle_after: IDLE_AFTER,
+        }
+    }
+
+    /// Makes the job move the silo's event time. A partition's watermark is the highest `time` of its records so
+    /// far, less `lag`; or what its chunks say, if that is later. The silo's is the least of all partitions'.
+    pub fn event_time(self, time: impl Fn(&R) -> u64 + Send + 'static, lag: u64) -> Self {
+        Self { time: Some((Box::new(time), lag)), ..self }
+    }
+
+    /// Publishes the records that are before their partition's watermark, at least once each. Otherwise they are
+    /// only counted.
+    pub fn late(self, topic: Publisher<R>) -> Self {
+        Self { late: Some(topic), ..self }
+    }
+
+    /// After so long without a record, a partition's watermark follows the others': one minute.
+    pub fn idle_after(self, idle_after: Duration) -> Self {
+        Self { idle_after, ..self }
+    }
+}
+
+impl<R> fmt::Debug for Job<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+/// A job that has started. It runs until its source ends or the silo shuts down, also after this is dropped.
+#[derive(Clone, Debug)]
+pub struct Running {
+    counts: watch::Receiver<Counts>,
+    end: watch::Receiver<Option<Result<Counts, JobError>>>,
+}
+
+impl Running {
+    /// What it has read so far.
+    pub fn counts(&self) -> Counts {
+        *self.counts.borrow()
+    }
+
+    /// Waits until the source has ended, all that its records cause has run, and that is stored. The end of a
+    /// source with event time makes every event timer due.
+    pub async fn finished(&self) -> Result<Counts, JobError> {
+        let mut end = self.end.clone();
+        end.wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|end| end.clone())
+            .unwrap_or(Err(JobError::Panicked))
+    }
+}
+
+/// The jobs that a silo has started. None starts twice, since the stored positions lag behind the grains.
+#[derive(Default)]
+pub(crate) struct Jobs(Mutex<(HashSet<String>, Option<String>)>);
+
+impl Jobs {
+    fn claim(&self, name: &str, has_time: bool) -> Result<(), String> {
+        let (names, timekeeper) = &mut *self.0.lock();
+        if names.contains(name) {
+            return Err(format!(
+                "this silo has started {name:?} before; start a new silo to go on with it"
+            ));
+        }
+        if let Some(other) = timekeeper.as_ref().filter(|_| has_time) {
+            return Err(format!(
+                "{other:?} moves this silo's event time; make the two sources partitions of one"
+            ));
+        }
+        names.insert(name.to_owned());
+        *timekeeper = timekeeper.take().or(has_time.then(|| name.to_owned()));
+        Ok(())
+    }
+}
+
+impl Silo {
+    /// Starts a job, or lets it go on from its stored positions. Subscribe to what it will cause first.
+    ///
+    /// A silo starts each name once, and one job with event time.
+    pub async fn start_job<R: Send + 'static>(&self, job: Job<R>) -> Result<Running, JobError> {
+        self.check_job(&job.name).map_err(JobError::Refused)?;
+        let (silo, name, clock) = (self.own(), job.name.clone(), self.hosts().site.clock.clone());
+        let progress = match self.hosts().store().filter(|_| self.checkpoints().stores()) {
+            Some(store) => clock.run(async move { Progress::read(&store, &name).await }).await?,
+            None => Progress::default(),
+        };
+        self.jobs().claim(&job.name, job.time.is_some()).map_err(JobError::Refused)?;
+        let (counts, end) = (watch::channel(progress.counts), watch::channel(None));
+        let run = async move || {
+            let name = job.name.clone();
+            let intake = AssertUnwindSafe(Intake::run(silo.same_sender(), job, progress, counts.0))
+                .catch_unwind();
+            let ended = match silo.device_timers().until_stopped(intake).await {
+                Some(ended) => ended
+                    .unwrap_or(Err(JobError::Panicked))
+                    .inspect_err(|error| tracing::error!("{name}: {error}")),
+                None => Err(JobError::Stopped(CallErrorKind::ShutDown)),
+            };
+            end.0.send_replace(Some(ended));
+        };
+        // Routing takes a core, and must hold up neither grains nor deadlines.
+        let thread = std::thread::Builder::new().name("warpgrain-job".into());
+        let started = thread.spawn(move || clock.runtime().block_on(run()));
+        started.map_err(|error| JobError::Refused(format!("it got no thread: {error}")))?;
+        Ok(Running { counts: counts.1, end: end.1 })
+    }
+
+    fn check_job(&self, name: &str) -> Result<(), String> {
+        #[cfg(feature = "cluster")]
+        if self.node().is_some() {
+            return Err(
+                "its partitions cannot be spread over a cluster; run it on a silo of its own"
+                    .to_owned(),
+            );
+        }
+        if self.checkpoints().falls_back() {
+            return Err("`fall_back_to_cpu` would take its grains back, and not its source; start a new silo after a failure".to_owned());
+        }
+        if !(1..=LONGEST_NAME).contains(&name.len()) {
+            return Err(format!(
+                "its name has {} bytes; keep it between 1 and {LONGEST_NAME}",
+                name.len()
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! Files of JSON Lines, as a source and as a sink.
+
+mod sink;
+mod source;
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::panic::resume_unwind;
+
+use serde::{Deserialize, Serialize};
+pub use sink::JsonLinesSink;
+pub use source::JsonLinesSource;
+
+use super::limits::CHECKED_BYTES;
+use crate::durable::host_state::portable;
+
+/// A place in a file, with a checksum of the bytes just before it.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Place {
+    offset: u64,
+    lines: u64,
+    checked: u32,
+    checksum: u32,
+}
+
+impl Place {
+    fn decode(bytes: &[u8]) -> io::Result<Self> {
+        portable::from_bytes(bytes)
+            .ok_or_else(|| io::Error::other("the stored position is not one of a file"))
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        portable::to_bytes(self)
+    }
+
+    /// The place after these further bytes and lines.
+    fn after(self, bytes: &[u8], lines: usize) -> Self {
+        let last = &bytes[bytes.len().saturating_sub(CHECKED_BYTES)..];
+        let (offset, lines) = (self.offset + bytes.len() as u64, self.lines + lines as u64);
+        Self { offset, lines, checked: last.len() as u32, checksum: crc32fast::hash(last) }
+    }
+
+    /// Goes there, unless the file is another.
+    fn seek(&self, file: &mut File) -> io::Result<()> {
+        let mut last = Vec::new();
+        file.seek(SeekFrom::Start(self.offset.saturating_sub(self.checked.into())))?;
+        file.take(self.checked.into()).read_to_end(&mut last)?;
+        if last.len() == self.checked as usize && crc32fast::hash(&last) == self.checksum {
+            return Ok(());
+        }
+        let offset = self.offset;
+        Err(io::Error::other(format!(
+            "it is not the file whose first {offset} bytes the store knows of; put that back, or use a new store"
+        )))
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|error| resume_unwind(error.into_panic()))
+}
