@@ -12,6 +12,7 @@ pub mod ising;
 #[cfg(unix)]
 pub mod local;
 pub mod monitor;
+pub mod nexmark;
 pub mod peers;
 pub mod savina;
 pub mod search;

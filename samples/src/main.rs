@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use warpgrain::{Bridge, Device};
 use warpgrain_samples::{
-    bank, chat, doctor, ising, monitor, savina, search, translate, vector_add,
+    bank, chat, doctor, ising, monitor, nexmark, savina, search, translate, vector_add,
 };
 
 /// Sample programs for warpgrain. Without a command, `monitor` watches a generated fleet.
@@ -29,6 +29,8 @@ enum Sample {
     Bank(bank::Args),
     /// Serve chat rooms over HTTP, with server-sent events, on one node or several
     Chat(Box<chat::Args>),
+    /// Run a NEXMark query over a stream of auctions and bids, exactly once
+    Nexmark(nexmark::Args),
     /// Run a classic actor benchmark as messages between resident grains
     #[command(subcommand)]
     Savina(savina::Args),
@@ -48,6 +50,7 @@ async fn run(Cli { device, sample }: Cli) -> anyhow::Result<()> {
         Sample::Monitor(args) => monitor::run(*args, open()?, out).await,
         Sample::Bank(args) => bank::run(args, open()?, out).await,
         Sample::Chat(args) => chat::run(*args, open()?, out).await,
+        Sample::Nexmark(args) => nexmark::run(args, open()?, out).await,
         Sample::Savina(args) => savina::run(args, open()?, out).await,
         Sample::Ising(args) => ising::run(args, open()?, out).await,
         Sample::VectorAdd(args) => vector_add::run(args, open()?, out).await,

@@ -24,6 +24,7 @@ pages! {
     operations: "docs/operations.md",
     settings: "docs/settings.md",
     storage: "docs/storage.md",
+    streams: "docs/streams.md",
     topics: "docs/topics.md",
     tutorial: "docs/tutorial.md",
 }

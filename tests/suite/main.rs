@@ -18,4 +18,5 @@ mod resident;
 mod samples;
 mod silo;
 mod storage;
+mod streams;
 mod topics;

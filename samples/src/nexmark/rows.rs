@@ -1,0 +1,71 @@
+//! Takes a query's rows where the command line says.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use warpgrain::job::{Counts, JsonLinesSink};
+use warpgrain::{DeviceData, QueueOptions, Silo, Topic};
+
+const AT_ONCE: usize = 1 << 16;
+
+/// Keeps the rows in the store until the file has them, so that it gets each once.
+pub async fn to_sink<Row: DeviceData + Serialize>(
+    silo: &Silo,
+    rows: Topic<Row>,
+    path: &Path,
+    job: impl Future<Output = Result<Counts>>,
+) -> Result<Counts> {
+    let stream = silo
+        .topic(rows)
+        .named_stream_with("rows", QueueOptions::new().capacity(16 * AT_ONCE))
+        .await?;
+    let writing = stream.write_to(JsonLinesSink::new(path)).await?;
+    let counts = tokio::select! {
+        counts = job => counts?,
+        error = writing.failed() => return Err(error.into()),
+    };
+    writing.flush().await?;
+    Ok(counts)
+}
+
+/// Writes the rows as they come, to a new file or to `out`, or only counts them. Gives their number too.
+pub async fn as_they_come<Row: DeviceData + Serialize>(
+    silo: &Silo,
+    rows: Topic<Row>,
+    mut out: Option<impl Write>,
+    job: impl Future<Output = Result<Counts>>,
+) -> Result<(Counts, usize)> {
+    let mut stream =
+        silo.topic(rows).stream_with(QueueOptions::new().capacity(16 * AT_ONCE)).await?;
+    let write = async {
+        let (mut rows, mut count) = (Vec::new(), 0);
+        while stream.recv_many(&mut rows, AT_ONCE).await > 0 {
+            count += rows.len();
+            if let Some(out) = &mut out {
+                let mut text = Vec::new();
+                for ((), row) in &rows {
+                    serde_json::to_writer(&mut text, row)?;
+                    text.push(b'\n');
+                }
+                out.write_all(&text)?;
+            }
+            rows.clear();
+        }
+        out.as_mut().map(Write::flush).transpose()?;
+        anyhow::Ok(count)
+    };
+    // The stream ends with the silo.
+    let run = async {
+        let counts = job.await?;
+        silo.shutdown().await?;
+        Ok(counts)
+    };
+    tokio::try_join!(run, write)
+}
+
+pub fn create(path: &Path) -> Result<BufWriter<File>> {
+    Ok(BufWriter::new(File::create(path).with_context(|| path.display().to_string())?))
+}

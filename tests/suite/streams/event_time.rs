@@ -1,0 +1,255 @@
+//! Events and event timers, with a watermark that the program moves.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use warpgrain::testing::TestSilo;
+use warpgrain::{
+    Device, DeviceData, Event, EventTimer, ResidentOptions, Silo, Subscriber, Topic, Turn, grain,
+    resident,
+};
+use warpgrain_tests::{on_both_devices, on_emulator};
+
+use super::{builder, cluster, keys, waiting};
+
+const TOTALS: Topic<u64> = Topic::new("totals");
+const NOTES: Topic<Event<u64>, u64> = Topic::new("notes");
+const PASSES: Topic<u64> = Topic::new("passes");
+
+fn mix(hash: u64, word: u64) -> u64 {
+    hash.wrapping_mul(1_000_003).wrapping_add(word)
+}
+
+/// Hashes all that happens to it, in order.
+#[derive(DeviceData, Default)]
+struct Trace {
+    hash: u64,
+    alarm: EventTimer,
+}
+
+#[resident]
+impl Trace {
+    /// Sets its timer so far ahead, or else cancels it.
+    fn note(&mut self, event: Event<u64>) {
+        self.hash = self.hash.wrapping_mul(1_000_003).wrapping_add(event.time + 1000 * event.value);
+        if event.value == 0 {
+            self.alarm.cancel();
+        } else {
+            self.alarm.set(event.time + event.value);
+        }
+    }
+
+    #[timer(alarm)]
+    fn ring(&mut self, time: u64, turn: &mut Turn) {
+        self.hash = self.hash.wrapping_mul(1_000_003).wrapping_add(time);
+        turn.send(Digest::ADD, turn.key() % 3, Event { time, rank: turn.key(), value: self.hash });
+        if time % 4 == 0 {
+            turn.delete();
+        } else if time % 4 == 1 {
+            self.alarm.set(time + 1);
+        }
+    }
+}
+
+#[derive(DeviceData, Default)]
+struct Digest(u64);
+
+#[resident]
+impl Digest {
+    fn add(&mut self, event: Event<u64>) {
+        self.0 = self.0.wrapping_mul(1_000_003).wrapping_add(event.value);
+    }
+}
+
+/// What those two come to, once the watermark has passed everything.
+fn model(events: &[(u64, Event<u64>)]) -> (BTreeMap<u64, u64>, BTreeMap<u64, u64>) {
+    let (mut events, mut traces, mut digests) = (events.to_vec(), BTreeMap::new(), BTreeMap::new());
+    let mut alarms = BTreeSet::<(u64, u64)>::new();
+    events.sort_by_key(|(_, event)| (event.time, event.rank));
+    for next in events.into_iter().map(Some).chain([None]) {
+        while let Some(&(time, key)) =
+            alarms.first().filter(|it| next.is_none_or(|(_, event)| it.0 <= event.time))
+        {
+            alarms.pop_first();
+            let hash = *traces.entry(key).and_modify(|hash| *hash = mix(*hash, time)).or_default();
+            let digest = digests.entry(key % 3).or_default();
+            *digest = mix(*digest, hash);
+            traces.retain(|&other, _| other != key || time % 4 != 0);
+            alarms.extend((time % 4 == 1).then_some((time + 1, key)));
+        }
+        let Some((key, Event { time, value, .. })) = next else { break };
+        let hash = traces.entry(key).or_default();
+        *hash = mix(*hash, time + 1000 * value);
+        alarms.retain(|it| it.1 != key);
+        alarms.extend((value > 0).then_some((time + value, key)));
+    }
+    (traces, digests)
+}
+
+async fn states(silo: &Silo) -> (BTreeMap<u64, u64>, BTreeMap<u64, u64>) {
+    use futures::TryStreamExt;
+    let traces = silo.scan::<Trace>().await.unwrap().map_ok(|(key, trace)| (key, trace.hash));
+    let digests = silo.scan::<Digest>().await.unwrap().map_ok(|(key, digest)| (key, digest.0));
+    (traces.try_collect().await.unwrap(), digests.try_collect().await.unwrap())
+}
+
+/// Events from `time` to 60 later, in any order.
+fn events(rng: &mut fastrand::Rng, time: u64) -> Vec<(u64, Event<u64>)> {
+    let count = if on_emulator() { 100 } else { 400 };
+    Vec::from_iter((0..count).map(|_| {
+        (
+            rng.u64(..60),
+            Event { time: time + rng.u64(..60), rank: rng.u64(..2), value: rng.u64(..12) },
+        )
+    }))
+}
+
+/// Passes a token on, a moment later, through a host grain or by itself.
+#[derive(DeviceData, Default)]
+struct Relay {
+    alarm: EventTimer,
+    tokens: u64,
+}
+
+#[resident]
+impl Relay {
+    fn wake_at(&mut self, time: u64, tokens: u64) {
+        self.alarm.set(time);
+        self.tokens += tokens;
+    }
+
+    fn give(&mut self, tokens: u64) {
+        self.tokens += tokens;
+    }
+
+    #[timer(alarm)]
+    fn pass(&self, turn: &mut Turn) {
+        turn.publish(TOTALS, self.tokens);
+        if turn.key() % 2 == 0 {
+            turn.send(Self::GIVE, turn.key() + 1, self.tokens);
+        } else {
+            turn.publish(PASSES, turn.key() + 1 + 1000 * self.tokens);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Courier;
+
+#[grain]
+impl Courier {
+    async fn carry(&self, pass: u64, cx: &warpgrain::Context<Self>) {
+        tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+        cx.silo().grain::<Relay>(pass % 1000).give(pass / 1000).await.unwrap();
+    }
+}
+
+#[derive(DeviceData, Default)]
+struct Eager(u8);
+
+#[resident]
+impl Eager {
+    fn ask(&self, _event: Event<u8>) -> u8 {
+        self.0
+    }
+}
+
+on_both_devices! {
+    async fn each_grain_gets_its_events_and_timers_in_order(device: Device) {
+        for (seed, room) in [(1, 1000), (2, 16)] {
+            let silo = builder(device).resident_with::<Trace>(ResidentOptions::volatile().device_capacity(room));
+            let silo = silo.resident::<Digest>().subscribe(&NOTES, Subscriber::keyed(Trace::NOTE)).start().await.unwrap();
+            let (mut rng, mut all) = (fastrand::Rng::with_seed(seed), Vec::new());
+            for round in 0..4 {
+                let events = events(&mut rng, 40 * round);
+                if round % 2 == 0 {
+                    silo.call_many(Trace::NOTE, &events).await.into_result().unwrap();
+                } else {
+                    silo.topic(NOTES).publish_many(&events).await.into_result().unwrap();
+                }
+                all.extend(events);
+                silo.advance_event_time(40 * round + rng.u64(..=40)).await.unwrap();
+            }
+            silo.advance_event_time(u64::MAX).await.unwrap();
+            assert_eq!(states(&silo).await, model(&all), "seed {seed}");
+            silo.shutdown().await.unwrap();
+        }
+    }
+
+    async fn an_event_waits_for_the_watermark_to_pass_it_and_a_timer_to_reach_it(device: Device) {
+        let silo = builder(device).resident::<Trace>().resident::<Digest>().start().await.unwrap();
+        let hash = async || silo.peek::<Trace>(1).await.unwrap().map(|trace| trace.hash);
+        silo.grain::<Trace>(1).note(Event { time: 10, rank: 0, value: 5 }).await.unwrap();
+        let noted = mix(0, 5010);
+        for (watermark, expected) in [(10, None), (11, Some(noted)), (14, Some(noted)), (15, Some(mix(noted, 15))), (3, Some(mix(noted, 15)))] {
+            silo.advance_event_time(watermark).await.unwrap();
+            assert_eq!(hash().await, expected, "{watermark}");
+        }
+        assert_eq!(keys::<Digest>(&silo).await, [0; 0]);
+        // A late one runs at once, and so does the timer that it sets.
+        silo.grain::<Trace>(2).note(Event { time: 1, rank: 0, value: 1 }).await.unwrap();
+        super::eventually(async || keys::<Digest>(&silo).await == [2]).await;
+    }
+
+    async fn a_timer_waits_for_all_that_earlier_ones_cause(device: Device) {
+        let silo = builder(device).resident::<Relay>().grain::<Courier>();
+        let silo = silo.subscribe(&PASSES, Subscriber::grain(Courier::CARRY, 0)).start().await.unwrap();
+        let mut totals = silo.topic(TOTALS).stream().await.unwrap();
+        silo.call_many(Relay::WAKE_AT, &Vec::from_iter((0..10).map(|key| (key, (100 + key, 1))))).await.into_result().unwrap();
+        silo.advance_event_time(1000).await.unwrap();
+        assert_eq!(waiting(&mut totals).await, Vec::from_iter(1..=10));
+    }
+}
+
+#[tokio::test]
+async fn events_that_wait_are_stored() {
+    let setup = |silo: warpgrain::SiloBuilder| {
+        silo.resident_with::<Trace>(ResidentOptions::checkpointed())
+            .resident_with::<Digest>(ResidentOptions::checkpointed())
+    };
+    let (mut silo, mut rng, mut all) =
+        (TestSilo::start(setup).await.unwrap(), fastrand::Rng::with_seed(3), Vec::new());
+    for round in 0..4 {
+        let events = events(&mut rng, 40 * round);
+        silo.call_many(Trace::NOTE, &events).await.into_result().unwrap();
+        all.extend(events);
+        silo.advance_event_time(40 * round + 20).await.unwrap();
+        if round % 2 == 0 {
+            silo.save().await.unwrap();
+            silo.advance_event_time(40 * round + 40).await.unwrap();
+            silo.crash().await.unwrap();
+        } else {
+            silo.restart().await.unwrap();
+        }
+    }
+    silo.advance_event_time(u64::MAX).await.unwrap();
+    assert_eq!(states(&silo).await, model(&all));
+}
+
+#[tokio::test]
+async fn past_their_budget_they_are_refused() {
+    let silo =
+        builder(Device::Cpu).spill_bytes(64 << 10).resident::<Digest>().start().await.unwrap();
+    let events = vec![(1, Event { time: 5, rank: 0, value: 0 }); 2000];
+    let error = silo.call_many(Digest::ADD, &events).await.into_result().unwrap_err();
+    assert!(matches!(error.kind(), warpgrain::CallErrorKind::Overloaded(_)), "{error}");
+    silo.advance_event_time(6).await.unwrap();
+    silo.grain::<Digest>(1).add(Event { time: 9, rank: 0, value: 0 }).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_method_that_would_reply_is_refused() {
+    let error = builder(Device::Cpu).resident::<Eager>().start().await.unwrap_err();
+    assert!(error.to_string().contains("`Eager::ask` takes an `Event`"), "{error}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_cluster_refuses_it_postgres() {
+    warpgrain_tests::within(60, async || {
+        let silo = builder(Device::Cpu)
+            .resident::<Digest>()
+            .cluster(cluster(&warpgrain_tests::postgres::url()).await);
+        let error = silo.start().await.unwrap_err();
+        assert!(error.to_string().contains("Digest goes by event time"), "{error}");
+    });
+}

@@ -1,0 +1,302 @@
+//! Jobs and sinks, on a source and a sink that the test moves.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use warpgrain::job::{
+    Chunk, ConnectorError, Job, JobError, Partition, Route, Sink, Source, async_trait, check_source,
+};
+use warpgrain::testing::TestSilo;
+use warpgrain::{
+    Device, DeviceData, Entry, Event, QueueOptions, ResidentOptions, SiloBuilder, Topic, Turn,
+    resident,
+};
+use warpgrain_tests::on_both_devices;
+
+use super::{builder, eventually, waiting};
+
+const SEEN: Topic<u64> = Topic::new("seen");
+const LATE: Topic<u64> = Topic::new("late");
+
+/// A record is its time. Each partition gives `step` at once.
+#[derive(Clone)]
+struct Feed {
+    partitions: Vec<Arc<Log>>,
+    step: usize,
+}
+
+#[derive(Default)]
+struct Log {
+    records: Mutex<Vec<u64>>,
+    has_ended: AtomicBool,
+    is_down: AtomicBool,
+    read: AtomicUsize,
+}
+
+impl Feed {
+    fn new(partitions: usize, step: usize) -> Self {
+        Self { partitions: (0..partitions).map(|_| Arc::default()).collect(), step }
+    }
+
+    fn add(&self, partition: usize, times: impl IntoIterator<Item = u64>) {
+        self.partitions[partition].records.lock().unwrap().extend(times);
+    }
+
+    fn end(&self) {
+        self.partitions.iter().for_each(|log| log.has_ended.store(true, SeqCst));
+    }
+
+    fn job(&self, lag: u64) -> Job<u64> {
+        Job::new("feed", self.clone(), |time, to: &mut Route| to.event(Echo::SEE, 0, time))
+            .event_time(|time| *time, lag)
+    }
+}
+
+#[async_trait]
+impl Source<u64> for Feed {
+    async fn partitions(&self) -> Result<Vec<String>, ConnectorError> {
+        Ok((0..self.partitions.len()).map(|it| it.to_string()).collect())
+    }
+
+    async fn open(
+        &self,
+        partition: &str,
+        position: Option<&[u8]>,
+    ) -> Result<Box<dyn Partition<u64>>, ConnectorError> {
+        let log = self.partitions[partition.parse::<usize>().unwrap()].clone();
+        if log.is_down.load(SeqCst) {
+            return Err(ConnectorError::Unavailable("it is down".into()));
+        }
+        Ok(Box::new(Cursor {
+            log,
+            step: self.step,
+            next: position.map_or(0, |it| usize::from_le_bytes(it.try_into().unwrap())),
+        }))
+    }
+}
+
+struct Cursor {
+    log: Arc<Log>,
+    step: usize,
+    next: usize,
+}
+
+#[async_trait]
+impl Partition<u64> for Cursor {
+    async fn read(&mut self) -> Result<Option<Chunk<u64>>, ConnectorError> {
+        loop {
+            let has_ended = self.log.has_ended.load(SeqCst);
+            let records = Vec::from_iter(
+                self.log.records.lock().unwrap()[self.next..].iter().copied().take(self.step),
+            );
+            self.next += records.len();
+            self.log.read.store(self.next, SeqCst);
+            if has_ended || !records.is_empty() {
+                return Ok((!records.is_empty())
+                    .then(|| Chunk::new(records, self.next.to_le_bytes().into())));
+            }
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    }
+}
+
+/// Its mark is its length. It fails once, after a write, if it is told to.
+#[derive(Clone, Default)]
+struct List {
+    messages: Arc<Mutex<Vec<u64>>>,
+    fails: Arc<AtomicBool>,
+    is_stuck: Arc<AtomicBool>,
+}
+
+#[async_trait]
+impl Sink<u64> for List {
+    async fn open(&mut self, mark: Option<&[u8]>) -> Result<Vec<u8>, ConnectorError> {
+        let length = mark.map_or(0, |it| usize::from_le_bytes(it.try_into().unwrap()));
+        self.messages.lock().unwrap().truncate(length);
+        Ok(length.to_le_bytes().into())
+    }
+
+    async fn write(&mut self, messages: Vec<Entry<u64>>) -> Result<Vec<u8>, ConnectorError> {
+        while self.is_stuck.load(SeqCst) {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        let all = &mut *self.messages.lock().unwrap();
+        all.extend(messages.iter().map(|entry| entry.message));
+        if self.fails.swap(false, SeqCst) {
+            Err(ConnectorError::Unavailable("no answer".into()))
+        } else {
+            Ok(all.len().to_le_bytes().into())
+        }
+    }
+}
+
+#[derive(DeviceData, Default)]
+struct Echo(u64);
+
+#[resident]
+impl Echo {
+    fn see(&mut self, event: Event<u64>, turn: &mut Turn) {
+        self.0 += 1;
+        turn.publish(SEEN, event.value);
+    }
+
+    fn count(&mut self, amount: u64) {
+        self.0 += amount;
+    }
+}
+
+fn stored(silo: SiloBuilder) -> SiloBuilder {
+    silo.resident_with::<Echo>(ResidentOptions::checkpointed()).named_streams()
+}
+
+async fn next<const N: usize>(stream: &mut warpgrain::Deliveries<u64>) -> [u64; N] {
+    let mut all = [0; N];
+    for one in &mut all {
+        *one = stream.recv().await.unwrap().message;
+    }
+    all
+}
+
+on_both_devices! {
+    async fn event_time_is_that_of_the_slowest_partition(device: Device) {
+        let (silo, feed) = (builder(device).resident::<Echo>().start().await.unwrap(), Feed::new(2, 2));
+        let (mut seen, mut late) = (silo.topic(SEEN).stream().await.unwrap(), silo.topic(LATE).stream().await.unwrap());
+        let job = silo.start_job(feed.job(10).late(silo.topic(LATE).publisher())).await.unwrap();
+        feed.add(0, [50, 40, 39, 100]);
+        eventually(async || job.counts().records == 3).await;
+        silo.settle().await.unwrap();
+        assert_eq!((waiting(&mut seen).await, waiting(&mut late).await), (vec![], vec![39]));
+        feed.add(1, [5, 45, 60]);
+        assert_eq!(next(&mut seen).await, [5, 40, 45]);
+        feed.end();
+        let counts = job.finished().await.unwrap();
+        assert_eq!((waiting(&mut seen).await, counts.records, counts.late), (vec![50, 60, 100], 6, 1));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_record_reaches_the_sink_once_through_crashes() {
+    let (feed, list, mut rng) = (Feed::new(3, 40), List::default(), fastrand::Rng::with_seed(1));
+    let mut silo = TestSilo::start(stored).await.unwrap();
+    list.fails.store(true, SeqCst);
+    for round in 0..=12 {
+        let writing = silo
+            .topic(SEEN)
+            .named_stream("list")
+            .await
+            .unwrap()
+            .write_to(list.clone())
+            .await
+            .unwrap();
+        let job = silo.start_job(feed.job(30)).await.unwrap();
+        if round == 12 {
+            feed.end();
+            assert_eq!(job.finished().await.unwrap().records, 7200);
+            writing.flush().await.unwrap();
+            break;
+        }
+        for part in 0..30 {
+            let mut times = Vec::from_iter(600 * round + 20 * part..600 * round + 20 * part + 20);
+            rng.shuffle(&mut times);
+            feed.add(part as usize % 3, times);
+        }
+        tokio::time::sleep(Duration::from_micros(rng.u64(..40_000))).await;
+        if round % 4 == 3 {
+            silo.restart().await.unwrap()
+        } else {
+            silo.crash().await.unwrap()
+        }
+        assert!(matches!(job.finished().await, Err(JobError::Stopped(_))));
+    }
+    assert_eq!(*list.messages.lock().unwrap(), Vec::from_iter(0..7200));
+    assert_eq!(check_source(&feed).await.concat().len(), 7200);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_idle_partition_is_passed_for_good_but_one_that_is_down_is_not() {
+    let (feed, mut silo) = (Feed::new(3, 10), TestSilo::start(stored).await.unwrap());
+    let mut seen = silo.topic(SEEN).stream().await.unwrap();
+    feed.partitions[2].is_down.store(true, SeqCst);
+    feed.add(0, [10, 50]);
+    feed.add(2, [5, 30]);
+    let job = silo.start_job(feed.job(0).idle_after(Duration::from_millis(20))).await.unwrap();
+    eventually(async || job.counts().records == 2).await;
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    assert_eq!(waiting(&mut seen).await, [0; 0]);
+    feed.partitions[2].is_down.store(false, SeqCst);
+    assert_eq!(next(&mut seen).await, [5, 10, 30]);
+
+    silo.save().await.unwrap();
+    silo.crash().await.unwrap();
+    feed.add(1, [20, 50]);
+    feed.end();
+    let counts = silo.start_job(feed.job(0)).await.unwrap().finished().await.unwrap();
+    assert_eq!((counts.records, counts.late), (5, 1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_slow_sink_slows_the_source() {
+    const ALL: usize = 400_000;
+    let (feed, list) = (Feed::new(1, 1000), List::default());
+    let silo = TestSilo::start(|silo| stored(silo).spill_bytes(4 << 20)).await.unwrap();
+    feed.add(0, 0..ALL as u64);
+    feed.end();
+    list.is_stuck.store(true, SeqCst);
+    let stream = silo
+        .topic(SEEN)
+        .named_stream_with("list", QueueOptions::new().capacity(50_000))
+        .await
+        .unwrap();
+    let writing = stream.write_to(list.clone()).await.unwrap();
+    let job = silo.start_job(feed.job(0)).await.unwrap();
+    let (read, mut before) = (|| feed.partitions[0].read.load(SeqCst), 0);
+    while read() < 50_000 || std::mem::replace(&mut before, read()) != before {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    assert!(read() < ALL / 2, "{}", read());
+    list.is_stuck.store(false, SeqCst);
+    job.finished().await.unwrap();
+    writing.flush().await.unwrap();
+    assert!(list.messages.lock().unwrap().iter().copied().eq(0..ALL as u64));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_job_without_event_time_goes_on_with_a_source_that_has_grown() {
+    let (feed, mut silo) = (Feed::new(1, 2), TestSilo::start(stored).await.unwrap());
+    feed.end();
+    for expected in [6, 12] {
+        feed.add(0, [3, 1, 2]);
+        let job =
+            Job::new("sum", feed.clone(), |amount, to: &mut Route| to.send(Echo::COUNT, 1, amount));
+        silo.start_job(job).await.unwrap().finished().await.unwrap();
+        silo.crash().await.unwrap();
+        assert_eq!(silo.peek::<Echo>(1).await.unwrap().unwrap().0, expected);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn jobs_that_cannot_work_say_why() {
+    let (feed, silo) =
+        (Feed::new(1, 2), builder(Device::Cpu).resident::<Echo>().start().await.unwrap());
+    feed.add(0, [1]);
+    let named = |name: &str| {
+        Job::new(name, feed.clone(), |time, to: &mut Route| to.event(Echo::SEE, 0, time))
+    };
+    let end = async |silo: &warpgrain::Silo, job| {
+        async { silo.start_job(job).await?.finished().await }.await.unwrap_err().to_string()
+    };
+    silo.start_job(feed.job(0)).await.unwrap();
+    for (job, cause) in [
+        (feed.job(0), "has started \"feed\" before"),
+        (named("second").event_time(|time| *time, 0), "moves this silo's event time"),
+        (named("timeless"), "give it `event_time`"),
+        (named(""), "its name has 0 bytes"),
+        (Job::new("wild", feed.clone(), |_, _: &mut Route| panic!("on purpose")), "has panicked"),
+    ] {
+        let error = end(&silo, job).await;
+        assert!(error.contains(cause), "{error}");
+    }
+    let empty = builder(Device::Cpu).start().await.unwrap();
+    assert!(end(&empty, feed.job(0)).await.contains("`Echo`, which is not registered"));
+}
