@@ -6,6 +6,7 @@ pub mod disk;
 mod gpu;
 #[cfg(unix)]
 pub mod grpc;
+pub mod nexmark;
 mod ping;
 
 use crate::harness::{Latencies, Setup};

@@ -12,6 +12,7 @@ mod grains;
 mod heavy;
 mod host_call;
 mod launch;
+mod nexmark;
 #[cfg(unix)]
 mod nodes;
 mod observed;
@@ -26,6 +27,7 @@ mod step;
 mod stored;
 mod string_keys;
 mod subscribe;
+mod timers;
 mod topic_lookup;
 mod transfer;
 mod translated;
@@ -33,6 +35,9 @@ mod zipf;
 
 use futures::future::LocalBoxFuture;
 
+use warpgrain_samples::nexmark::{q4, q5, q8, q11, q17};
+
+use crate::baselines::nexmark as loops;
 use crate::harness::{Row, Setup};
 use crate::sweeps::{idle, latency, scale, start_up};
 
@@ -56,6 +61,12 @@ pub const ALL: &[(&str, Run)] = &[
     (TOPICS, |setup| Box::pin(subscribe::topics(setup))),
     ("device-to-device", |setup| Box::pin(device_to_device::run(setup))),
     ("step", |setup| Box::pin(step::run(setup))),
+    ("timers", |setup| Box::pin(timers::run(setup))),
+    ("nexmark-q4", |setup| Box::pin(nexmark::run(setup, "nexmark-q4", q4::QUERY, loops::q4))),
+    ("nexmark-q5", |setup| Box::pin(nexmark::run(setup, "nexmark-q5", q5::QUERY, loops::q5))),
+    ("nexmark-q8", |setup| Box::pin(nexmark::run(setup, "nexmark-q8", q8::QUERY, loops::q8))),
+    ("nexmark-q11", |setup| Box::pin(nexmark::run(setup, "nexmark-q11", q11::QUERY, loops::q11))),
+    ("nexmark-q17", |setup| Box::pin(nexmark::run(setup, "nexmark-q17", q17::QUERY, loops::q17))),
     ("output", |setup| Box::pin(output::run(setup))),
     ("string-keys", |setup| Box::pin(string_keys::run(setup))),
     ("grains", |setup| Box::pin(grains::run(setup))),

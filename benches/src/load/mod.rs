@@ -1,6 +1,7 @@
 //! The traffic that benchmarks share: grains, keys, and senders on all cores.
 
 mod account;
+pub mod auctions;
 mod keys;
 mod payer;
 mod senders;

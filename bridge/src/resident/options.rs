@@ -58,6 +58,7 @@ pub struct GrainOptions {
     pub(crate) capacity: Option<usize>,
     pub(crate) device_capacity: Option<usize>,
     pub(crate) idle: Option<Duration>,
+ pub(crate) tracks_changes: bool,
 }
 
 impl GrainOptions {
@@ -71,6 +72,12 @@ impl GrainOptions {
     #[doc(hidden)]
     pub fn durability(self, durability: Durability) -> Self {
         Self { durability, ..self }
+    }
+
+    /// Makes [`Runtime::changed_keys`](super::Runtime::changed_keys) work for a volatile type.
+    #[doc(hidden)]
+    pub fn tracking_changes(self) -> Self {
+        Self { tracks_changes: true, ..self }
     }
 
     /// The most grains, on the device and on the host together. A message for one more fails.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use warpgrain::resident::Runtime;
-use warpgrain::testing::TestSilo;
+use warpgrain::testing::{TestSilo, VirtualClock};
 use warpgrain::{Bridge, Device, DeviceData, ResidentOptions, Schedule, Topic, Turn, resident};
 use warpgrain_tests::{on_both_devices, on_emulator};
 
@@ -14,7 +14,7 @@ const LAST_WORDS: Topic<u64> = Topic::new("last words");
 const NEWS: Topic<u64> = Topic::new("news");
 
 #[derive(DeviceData)]
-struct Cart(u64);
+pub struct Cart(u64);
 
 impl Default for Cart {
     fn default() -> Self {
@@ -56,7 +56,7 @@ impl Cart {
 
 /// It is large, and only the host can start it anew.
 #[derive(DeviceData)]
-struct Member([u64; 40]);
+pub struct Member([u64; 40]);
 
 impl Default for Member {
     fn default() -> Self {
@@ -146,6 +146,25 @@ on_both_devices! {
             assert_eq!(silo.call_many(Cart::ADD, &messages).await.into_result().unwrap(), [101; 200]);
         }
         assert_eq!(keys::<Cart>(&silo).await, [0; 0]);
+    }
+
+    async fn volatile_grains_expire(device: Device) {
+        let (clock, options) = (VirtualClock::new(), |seconds| ResidentOptions::volatile().device_capacity(4).expire(Duration::from_secs_f64(seconds)));
+        let silo = builder(device).clock(clock.clone()).resident_with::<Cart>(options(80.0)).start().await.unwrap();
+        for _ in 0..2 {
+            silo.call_many(Cart::TICK, &Vec::from_iter((0..20).map(|key| (key, ())))).await.into_result().unwrap();
+            clock.advance(Duration::from_secs(45)).await;
+            silo.call_many(Cart::TICK, &Vec::from_iter((0..10).map(|key| (key, ())))).await.into_result().unwrap();
+            for (seconds, left) in [(34, 20), (11, 10), (34, 10), (11, 0)] {
+                clock.advance(Duration::from_secs(seconds)).await;
+                assert_eq!(keys::<Cart>(&silo).await, Vec::from_iter(0..left));
+            }
+        }
+        let silo = builder(device).resident_with::<Cart>(options(0.02)).start().await.unwrap();
+        for _ in 0..2 {
+            assert_eq!(silo.grain::<Cart>(1).add(1).await.unwrap(), 101);
+            super::eventually(async || keys::<Cart>(&silo).await.is_empty()).await;
+        }
     }
 
     async fn grains_die_in_a_step(device: Device) {

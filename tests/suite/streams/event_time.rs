@@ -21,7 +21,7 @@ fn mix(hash: u64, word: u64) -> u64 {
 
 /// Hashes all that happens to it, in order.
 #[derive(DeviceData, Default)]
-struct Trace {
+pub struct Trace {
     hash: u64,
     alarm: EventTimer,
 }
@@ -51,7 +51,7 @@ impl Trace {
 }
 
 #[derive(DeviceData, Default)]
-struct Digest(u64);
+pub struct Digest(u64);
 
 #[resident]
 impl Digest {

@@ -5,6 +5,7 @@ mod event_time;
 mod files;
 mod jobs;
 mod nexmark;
+mod nvrtc;
 mod timers;
 
 use std::time::Duration;

@@ -17,7 +17,7 @@ const SECOND: u64 = 1_000_000_000;
 const RINGS: Topic<(u64, u8, u64)> = Topic::new("rings");
 
 #[derive(DeviceData, Default)]
-struct Alarm {
+pub struct Alarm {
     rung: u32,
     first: WallTimer,
     second: WallTimer,
@@ -62,7 +62,7 @@ impl Alarm {
 
 /// It is large, and has a timer from its start.
 #[derive(DeviceData)]
-struct Lease {
+pub struct Lease {
     notes: [u64; 40],
     end: WallTimer,
 }

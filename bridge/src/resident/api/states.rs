@@ -148,14 +148,40 @@ impl Runtime {
     #[doc(hidden)]
     pub async fn restore(&self, grain: GrainType, written: &[u8]) -> Result<(), CallError> {
         let (shape, mut records) = (self.shape_of(grain)?, Vec::new());
-        for entry in written.chunks_exact((shape.key_bytes + shape.state_bytes).max(1)) {
+        // A volatile grain has no stored date, so its expiry starts anew.
+ let status = if self.hub().state.is_stored(self.number_of_type(grain)?) { 0 } else { DIRTY };
+ for entry in written.chunks_exact((shape.key_bytes + shape.state_bytes).max(1)) {
             let state = &entry[shape.key_bytes..][..shape.state_bytes];
-            shape.push(&mut records, 0, &shape.padded(entry), state);
+            shape.push(&mut records, status, &shape.padded(entry), state);
         }
         self.put(grain, shape, records).await
     }
 
-    /// Deletes those of these grains that have not changed since the last snapshot.
+    /// The keys of a volatile type's grains that have changed since this was last asked.
+    #[doc(hidden)]
+    pub async fn changed_keys(&self, grain: GrainType) -> Result<Vec<Box<[u8]>>, CallError> {
+        let (number, shape, hub) = (self.number_of_type(grain)?, self.shape_of(grain)?, self.hub().clone());
+        let select = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
+            let cold = std::mem::take(&mut hub.state.cold_tier(number).dirty);
+            Ok((cold, device.select(number, Pick::CHANGED)?))
+        };
+        let read = async move {
+            let (cold, warm) = paused(&hub, select).await?;
+            let warm = off_thread(move || warm.read_all()).await??;
+            let keys = warm.chunks_exact(shape.stride).map(|record| shape.key(record)).chain(cold.iter().map(|key| &key[..]));
+            Ok(keys.map(|key| shape.unpadded(key).into()).collect())
+        };
+        self.hub().run(read).await.flatten().map_err(|kind| CallError::new(kind, Outcome::DidNotRun, grain.name))
+    }
+
+    /// Changes while there is traffic.
+    #[doc(hidden)]
+    pub fn activity(&self) -> tokio::sync::watch::Receiver<()> {
+        self.hub().activity.subscribe()
+    }
+
+    /// Deletes those of these grains that have not changed since the last snapshot, or the last
+    /// [`changed_keys`](Self::changed_keys).
     #[doc(hidden)]
     pub async fn expire(&self, grain: GrainType, keys: &[u8]) -> Result<(), CallError> {
         let shape = self.shape_of(grain)?;

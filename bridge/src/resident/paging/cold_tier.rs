@@ -75,7 +75,7 @@ impl ColdTier {
     }
 
     pub(crate) fn keep(&mut self, key: &[u32], state: Box<[u8]>, dirty: bool) {
-        if dirty && self.is_stored() {
+        if dirty && (self.is_stored() || self.options.tracks_changes) {
             self.dirty.insert(key.into());
         } else {
             self.dirty.remove(key);

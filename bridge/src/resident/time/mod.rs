@@ -1,6 +1,7 @@
 //! Firing timers, and running events in the order of their time. The silo says when.
 
 pub(crate) mod agenda;
+mod shares;
 pub(crate) mod waiting;
 
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use warpgrain_kernels::grain::Clock;
 use warpgrain_kernels::runtime::cell::{self, TIMER_GROUP};
 
+use self::shares::Shares;
 use super::executor::paused::Paused;
 use super::hub::Hub;
 use super::lane::{Pending, Request};
@@ -201,12 +203,16 @@ async fn release(
 ) -> Result<(), CallErrorKind> {
     // A snapshot must find each event waiting, stashed or in its grain's state.
     let no_snapshot = hub.pauses.transfers.read().await;
-    let (port, sender) = (hub.own_port(), new_sender());
-    let terms = (cause.generation(), flags | hub.state.durability(grain).flags());
-    let batches = hub.waiting_events.take(&hub.program, grain, horizon);
-    let sent =
-        Vec::from_iter(batches.iter().map(|batch| submit_batch(&port, sender, terms, batch)));
-    port.all_read(sender).await?;
+    let (sender, terms) = (new_sender(), (cause.generation(), flags | hub.state.durability(grain).flags()));
+    let mut shares = Shares::new(&hub.program, grain, hub.lanes.len());
+    hub.waiting_events.take(grain, horizon, &mut shares);
+    let (mut sent, mut read) = (Vec::new(), Vec::new());
+    for (lane, batches) in shares.lanes.into_iter().enumerate().filter(|(_, batches)| !batches.is_empty()) {
+        let port = hub.port(lane);
+        sent.extend(batches.iter().map(|batch| submit_batch(&port, sender, terms, batch)));
+        read.push(async move { port.all_read(sender).await });
+    }
+    futures::future::try_join_all(read).await?;
     drop(no_snapshot);
     for pending in sent {
         ended(pending).await?;

@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use warpgrain_kernels::grain::Clock;
-use warpgrain_kernels::runtime::Program;
 
+
+use super::shares::Shares;
 use crate::resident::hub::Hub;
 use crate::resident::limits::RELEASED_AT_ONCE;
 use crate::resident::{Batch, To};
@@ -117,7 +118,7 @@ impl Piles {
         self.open.weight() + self.sorted.iter().map(|rest| rest.pile.weight()).sum::<usize>()
     }
 
-    fn take(&mut self, program: &Program, horizon: u64) -> Vec<Batch> {
+    fn take(&mut self, horizon: u64, shares: &mut Shares<'_>) {
         if self.open_from.is_some_and(|time| time < horizon) {
             self.close();
         }
@@ -127,27 +128,20 @@ impl Piles {
         };
         let mut heads: BinaryHeap<_> =
             self.sorted.iter().zip(0..).filter_map(|(rest, age)| head(rest, age)).collect();
-        let (mut batches, mut bytes) = (Vec::<Batch>::new(), 0);
+        let mut bytes = 0;
         while bytes < RELEASED_AT_ONCE
             && let Some(Reverse((.., age))) = heads.pop()
         {
             let (rest, rival) = (&mut self.sorted[age], heads.peek().copied());
             while bytes < RELEASED_AT_ONCE && head(rest, age) > rival {
                 let slot = rest.slots()[0];
-                let to = To::Method(slot.method.into());
-                if batches.last().is_none_or(|last| last.to != to) {
-                    batches.push(Batch::new(program, to));
-                }
-                let batch = batches.last_mut().expect("there is one");
-                batch.bytes.extend_from_slice(rest.pile.message(slot));
-                (batch.count, rest.next, bytes) =
-                    (batch.count + 1, rest.next + 1, bytes + usize::from(slot.size));
+                shares.add(slot.method.into(), rest.pile.message(slot));
+                (rest.next, bytes) = (rest.next + 1, bytes + usize::from(slot.size));
             }
             heads.extend(head(rest, age));
         }
         self.sorted.retain(|rest| !rest.slots().is_empty());
         self.sorted.iter_mut().for_each(Rest::compact);
-        batches
     }
 }
 
@@ -211,11 +205,11 @@ impl WaitingEvents {
     }
 
     /// Takes the first of a type's events that are before `horizon`, in order.
-    pub(super) fn take(&self, program: &Program, grain: usize, horizon: u64) -> Vec<Batch> {
+    pub(super) fn take(&self, grain: usize, horizon: u64, shares: &mut Shares<'_>) {
         let mut piles = self.types[grain].lock();
-        let (before, batches) = (piles.weight(), piles.take(program, horizon));
+        let before = piles.weight();
+        piles.take(horizon, shares);
         self.weight.fetch_sub(before - piles.weight(), Relaxed);
-        batches
     }
 
     /// All of a type's events, for a snapshot.

@@ -7,6 +7,7 @@
 mod archive;
 mod checkpointer;
 mod error;
+mod expiry;
 mod handle;
 mod health;
 mod idle;

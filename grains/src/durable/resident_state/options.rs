@@ -89,10 +89,11 @@ impl<G: Resident> ResidentOptions<G> {
         Self { runtime: self.runtime.idle(idle), ..self }
     }
 
-    /// Deletes a grain when no change of it has been stored for so long, or up to an eighth longer.
+    /// Deletes a grain that has not changed for so long, or up to an eighth longer. A stored type counts from the
+    /// checkpoint that has the change.
     pub fn expire(mut self, unchanged: Duration) -> Self {
         self.schema.expiry = Some(unchanged);
-        self
+ Self { runtime: self.runtime.tracking_changes(), ..self }
     }
 
     /// The name that the grains are stored under: the type's, unless you rename the type or two

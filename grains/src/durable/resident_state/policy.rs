@@ -52,11 +52,6 @@ impl Policy {
                 return Err(StartError::Duplicate(grain));
             }
             if *durability == Durability::Volatile {
-                if schema.expiry.is_some() {
-                    return refuse(format!(
-                        "{grain} is volatile, so it cannot `expire`; use `idle`"
-                    ));
-                }
                 continue;
             }
             if !has_store {
