@@ -245,3 +245,6 @@ pub(crate) const SAVEPOINT_PART: usize = 32 << 20;
 /// The first and the longest pause before timers that had to wait are tried again.
 pub(crate) const TIMER_PAUSES: (Duration, Duration) =
     (Duration::from_millis(1), Duration::from_millis(32));
+
+/// The share of `spill_bytes` that one type's turns add to the waiting events before later types catch up.
+pub(crate) const STAGE_LEAD: f64 = 1.0 / 16.0;

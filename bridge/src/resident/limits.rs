@@ -63,7 +63,10 @@ pub(crate) const REMOVAL_DELAY: Duration = Duration::from_millis(10);
 pub(crate) const REMOVAL_GAP: Duration = Duration::from_millis(1);
 
 /// The bytes of events that are released at once. A snapshot may have to wait for all of them.
-pub(crate) const RELEASED_AT_ONCE: usize = 2 << 20;
+pub(crate) const RELEASED_AT_ONCE: usize = 4 << 20;
+
+/// How often timers are fired while released events wait, maybe for the room that those free.
+pub(crate) const RELEASE_POLL: Duration = Duration::from_millis(2);
 
 /// How often deadlines are checked, so how late one can be noticed.
 pub(crate) const DEADLINE_TICK: Duration = Duration::from_millis(10);

@@ -141,8 +141,15 @@ impl Silo {
         let (counts, end) = (watch::channel(progress.counts), watch::channel(None));
         let run = async move || {
             let name = job.name.clone();
-            let intake = AssertUnwindSafe(Intake::run(silo.same_sender(), job, progress, counts.0))
-                .catch_unwind();
+            let intake = async {
+                tokio::select! {
+                    ended = Intake::run(silo.same_sender(), job, progress, counts.0) => ended,
+                    () = silo.outbox().backlog.until_too_many_dead() => {
+                        Err(JobError::Refused("dead letters fill `dead_letter_bytes`; discard some, and start it again".to_owned()))
+                    }
+                }
+            };
+            let intake = AssertUnwindSafe(intake).catch_unwind();
             let ended = match silo.device_timers().until_stopped(intake).await {
                 Some(ended) => ended
                     .unwrap_or(Err(JobError::Panicked))
@@ -165,6 +172,9 @@ impl Silo {
                 "its partitions cannot be spread over a cluster; run it on a silo of its own"
                     .to_owned(),
             );
+        }
+        if self.checkpoints().is_tagged() {
+            return Err("it stores its own positions with each checkpoint; leave out `tagged_checkpoints`".to_owned());
         }
         if self.checkpoints().falls_back() {
             return Err("`fall_back_to_cpu` would take its grains back, and not its source; start a new silo after a failure".to_owned());

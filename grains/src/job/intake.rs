@@ -96,15 +96,8 @@ impl<R: Send + 'static> Intake<R> {
             self.in_flight.pop_front().expect("there are some").await.map_err(JobError::Stopped)?;
         }
         let (runtime, timers) = (self.silo.runtime(), self.silo.device_timers());
-        while timeout(RETRY_PAUSE, runtime.until_relieved()).await.is_err() {
-            if self.silo.outbox().backlog.has_too_many_dead() {
-                return Err(JobError::Refused(
-                    "dead letters fill `dead_letter_bytes`; discard some, and start it again"
-                        .to_owned(),
-                ));
-            }
-        }
-        let watermark = timers.watermark();
+        runtime.until_relieved().await;
+ let watermark = timers.watermark();
         while runtime.waiting_events() > CROWDED && !timers.has_reached(watermark) {
             _ = timeout(Duration::from_millis(10), timers.reached(watermark)).await;
         }

@@ -12,7 +12,7 @@ use warpgrain_kernels::runtime::limits::MAX_GRAIN_TYPES;
 use super::DeviceTimers;
 use super::device::Backoff;
 use crate::durable::outbox::Place;
-use crate::limits::LONGEST_WAIT;
+use crate::limits::STAGE_LEAD;
 use crate::silo::Silo;
 
 /// A bit for each resident type.
@@ -76,6 +76,7 @@ pub(super) async fn follow_watermark(silo: Silo) {
     let timed =
         Vec::from_iter(types.filter(|(_, entry)| entry.has_event_time()).map(|(grain, _)| grain));
     let (mut watermarks, mut backoff) = (timers.watermark.subscribe(), Backoff::new());
+ let mut strides = [1; MAX_GRAIN_TYPES];
     loop {
         let watermark = *watermarks.borrow_and_update();
         let end = Moment::of_timers(watermark);
@@ -83,7 +84,7 @@ pub(super) async fn follow_watermark(silo: Silo) {
         let is_overdue =
             timed.iter().any(|&grain| runtime.next_moment(grain).is_some_and(|it| it <= end));
         if is_overdue || !timers.has_reached(watermark) {
-            if advance(&silo, &timed, end).await.is_err() {
+            if advance(&silo, &timed, end, &mut strides).await.is_err() {
                 backoff.pause().await;
                 continue;
             }
@@ -96,20 +97,17 @@ pub(super) async fn follow_watermark(silo: Silo) {
     }
 }
 
-async fn advance(silo: &Silo, timed: &[usize], end: Moment) -> Result<(), CallErrorKind> {
+async fn advance(silo: &Silo, timed: &[usize], end: Moment, strides: &mut [u64]) -> Result<(), CallErrorKind> {
     let (runtime, mut before, mut backoff) = (silo.runtime(), Vec::new(), Backoff::new());
-    let run = async |grain, moment| {
-        while runtime.run_until(grain, moment, silo.outbox().serves_last_run()).await? {}
-        Ok::<_, CallErrorKind>(())
-    };
+    
     loop {
-        runtime.drained(LONGEST_WAIT).await?;
+        runtime.settle_for_event_time().await?;
         let next = timed.iter().filter_map(|&grain| Some((grain, runtime.next_moment(grain)?)));
         let due = Vec::from_iter(next.filter(|&(_, moment)| moment <= end));
         if due.is_empty() {
             // From now on earlier events run at once.
             for &grain in timed {
-                run(grain, end).await?;
+                runtime.run_until(grain, end, silo.outbox().serves_last_run()).await?;
             }
             return Ok(());
         } else if due == before {
@@ -124,12 +122,31 @@ async fn advance(silo: &Silo, timed: &[usize], end: Moment) -> Result<(), CallEr
             let bounds = upstream
                 .map(|&(other, next)| if reaches(grain, other) { next } else { next.previous() });
             let limit = bounds.fold(end, Moment::min);
-            if first <= limit {
-                run(grain, limit).await?;
-            }
+            run(silo, grain, (first, limit), &mut strides[grain]).await?;
         }
         before = due;
     }
+}
+
+/// Runs a type up to a limit, unless later stages must catch up first with the events that it has sent. It looks for
+/// that after each `stride` of event time, which grows while that is not so.
+async fn run(silo: &Silo, grain: usize, (mut next, limit): (Moment, Moment), stride: &mut u64) -> Result<(), CallErrorKind> {
+    let runtime = silo.runtime();
+    let most = runtime.waiting_events() + STAGE_LEAD;
+    while next <= limit {
+        let end = next.later_by(*stride).min(limit);
+        while runtime.run_until(grain, end, silo.outbox().serves_last_run()).await? && runtime.waiting_events() < most {}
+        if runtime.waiting_events() >= most {
+            *stride /= 2;
+            break;
+        } else if end < limit {
+            *stride = stride.saturating_mul(2).max(1);
+        }
+        // Timers that have to wait are tried again in the next round.
+        let Some(later) = runtime.next_moment(grain).filter(|&later| later > end) else { break };
+        next = later;
+    }
+    Ok(())
 }
 
 /// For each resident type, those that its messages can reach, through any number of others.

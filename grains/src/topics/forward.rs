@@ -58,7 +58,9 @@ impl Topics {
                 topics.outbox().forwarding.note_arrived(number);
                 // The credit makes the turns that publish next wait.
                 topics.until_queues_have_room(&overfull).await;
-                topics.until_named_have_room(&named, Duration::MAX).await;
+                while !topics.until_named_have_room(&named, Duration::MAX).await {
+ tokio::time::sleep(Duration::from_millis(10)).await;
+ }
             });
         }
     }

@@ -74,6 +74,8 @@ impl Program {
                     return Err(self.misuse(method, "takes an `Event`, which waits for its time, so it cannot reply; publish the result"));
                 }
                 (self.methods[method].takes_event, self.grains[grain].takes_events) = (true, true);
+            } else if count(&(handler.argument.layout)(), &|path| path.starts_with(event)) > 0 {
+                return Err(self.misuse(method, "takes more than its `Event`, which would then not wait for its time; put the rest into the event's value"));
             }
             let Some((name, clock)) = handler.timer else { continue };
             let state = (self.grains[grain].grain.state.layout)();
@@ -89,7 +91,8 @@ impl Program {
         }
         for GrainEntry { grain, timers, .. } in &mut self.grains {
             timers.sort_by_key(|timer| timer.at);
-            if timers_in(&(grain.state.layout)()) > timers.len() {
+            let is_timer = |path: &str| [type_name::<WallTimer>(), type_name::<EventTimer>()].contains(&path);
+ if count(&(grain.state.layout)(), &is_timer) > timers.len() {
                 let problem = "has a timer that would never fire; make each a field of the state itself, and mark its method `#[timer(field)]`";
                 return Err(ProgramError::Misuse { what: grain.name.to_owned(), problem });
             }
@@ -98,12 +101,12 @@ impl Program {
     }
 }
 
-/// How many times a type names a timer, at any depth.
-fn timers_in(ty: &Type) -> usize {
+/// How many times a type names one whose path is chosen, at any depth.
+fn count(ty: &Type, is_chosen: &dyn Fn(&str) -> bool) -> usize {
     match ty {
-        _ if [type_name::<WallTimer>(), type_name::<EventTimer>()].contains(&ty.path()) => 1,
-        Type::Array(element, _) => timers_in(element),
-        Type::Enum(of) => of.variants.iter().map(|variant| timers_in(&variant.fields)).sum(),
-        _ => ty.fields().iter().map(|field| timers_in(&field.ty)).sum(),
+        _ if is_chosen(ty.path()) => 1,
+        Type::Array(element, _) => count(element, is_chosen),
+        Type::Enum(of) => of.variants.iter().map(|variant| count(&variant.fields, is_chosen)).sum(),
+        _ => ty.fields().iter().map(|field| count(&field.ty, is_chosen)).sum(),
     }
 }

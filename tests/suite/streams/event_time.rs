@@ -1,6 +1,7 @@
 //! Events and event timers, with a watermark that the program moves.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use warpgrain::testing::TestSilo;
 use warpgrain::{
@@ -138,7 +139,7 @@ struct Courier;
 #[grain]
 impl Courier {
     async fn carry(&self, pass: u64, cx: &warpgrain::Context<Self>) {
-        tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+        tokio::time::sleep(Duration::from_millis(2)).await;
         cx.silo().grain::<Relay>(pass % 1000).give(pass / 1000).await.unwrap();
     }
 }
@@ -150,6 +151,16 @@ struct Eager(u8);
 impl Eager {
     fn ask(&self, _event: Event<u8>) -> u8 {
         self.0
+    }
+}
+
+#[derive(DeviceData, Default)]
+struct Wordy(u8);
+
+#[resident]
+impl Wordy {
+    fn tell(&mut self, _event: Event<u8>, more: u8) {
+        self.0 = more;
     }
 }
 
@@ -190,6 +201,15 @@ on_both_devices! {
         super::eventually(async || keys::<Digest>(&silo).await == [2]).await;
     }
 
+    async fn timers_make_room_in_a_full_table(device: Device) {
+        let silo = builder(device).resident_with::<Trace>(ResidentOptions::volatile().capacity(10)).resident::<Digest>();
+        let silo = silo.timeout(Duration::from_secs(20)).start().await.unwrap();
+        let events = Vec::from_iter((0..100).map(|key| (key, Event { time: 8 * key, rank: 0, value: 4 })));
+        silo.call_many(Trace::NOTE, &events).await.into_result().unwrap();
+        silo.advance_event_time(1000).await.unwrap();
+        assert_eq!(states(&silo).await, model(&events));
+    }
+
     async fn a_timer_waits_for_all_that_earlier_ones_cause(device: Device) {
         let silo = builder(device).resident::<Relay>().grain::<Courier>();
         let silo = silo.subscribe(&PASSES, Subscriber::grain(Courier::CARRY, 0)).start().await.unwrap();
@@ -226,6 +246,30 @@ async fn events_that_wait_are_stored() {
 }
 
 #[tokio::test]
+async fn events_that_find_no_room_do_not_stop_time() {
+    let silo = builder(Device::Cpu).resident_with::<Digest>(ResidentOptions::volatile().capacity(2));
+    let silo = silo.stall_timeout(Duration::from_millis(50)).timeout(Duration::from_secs(20)).start().await.unwrap();
+    let events = Vec::from_iter((0..3).map(|key| (key, Event { time: key, rank: 0, value: 1 })));
+    silo.call_many(Digest::ADD, &events).await.into_result().unwrap();
+    silo.advance_event_time(10).await.unwrap();
+    assert_eq!((keys::<Digest>(&silo).await.len(), silo.dead_letters().list(10).await.unwrap().len()), (2, 1));
+}
+
+#[tokio::test]
+async fn a_stage_runs_no_further_ahead_than_the_next_has_room() {
+    let silo = builder(Device::Cpu).spill_bytes(256 << 10).resident::<Trace>().resident::<Digest>().start().await.unwrap();
+    // What their timers send is twice as much as may wait.
+    let events = Vec::from_iter((0..12_000).map(|key| (key, Event { time: key, rank: 0, value: 1_000_000 + 3 * key })));
+    for some in events.chunks(1000) {
+        silo.call_many(Trace::NOTE, some).await.into_result().unwrap();
+        silo.advance_event_time(some[999].1.time + 1).await.unwrap();
+    }
+    silo.advance_event_time(u64::MAX).await.unwrap();
+    silo.settle().await.unwrap();
+    assert_eq!(keys::<Trace>(&silo).await, [0; 0]);
+}
+
+#[tokio::test]
 async fn past_their_budget_they_are_refused() {
     let silo =
         builder(Device::Cpu).spill_bytes(64 << 10).resident::<Digest>().start().await.unwrap();
@@ -237,7 +281,9 @@ async fn past_their_budget_they_are_refused() {
 }
 
 #[tokio::test]
-async fn a_method_that_would_reply_is_refused() {
+async fn a_method_that_would_reply_or_takes_more_is_refused() {
+    let error = builder(Device::Cpu).resident::<Wordy>().start().await.unwrap_err();
+    assert!(error.to_string().contains("`Wordy::tell` takes more than its `Event`"), "{error}");
     let error = builder(Device::Cpu).resident::<Eager>().start().await.unwrap_err();
     assert!(error.to_string().contains("`Eager::ask` takes an `Event`"), "{error}");
 }

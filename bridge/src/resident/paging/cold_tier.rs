@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, ONE_STASHED, TOUCHED};
+use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, GONE, ONE_STASHED, TOUCHED};
 
 use super::hooks::Hooks;
 use super::timers::TierTimers;
@@ -98,7 +98,7 @@ impl ColdTier {
         device: &mut dyn Paused,
         pick: Pick<'_>,
     ) -> Result<usize, DeviceError> {
-        let pick = Pick { none_of: pick.none_of | HAS_STASHED, removes: true, ..pick };
+        let pick = Pick { none_of: pick.none_of | HAS_STASHED | GONE, removes: true, ..pick };
         let records = device.select(self.grain, pick)?;
         self.removed += records.len();
         self.moves.paged_out += records.len() as u64;

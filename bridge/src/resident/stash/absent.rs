@@ -85,6 +85,29 @@ impl Stash {
         failed.into_iter().for_each(|message| message.fail(hub, kind.clone()));
     }
 
+    /// The number of the grain that has waited longest of those that a type's table has no room for.
+    pub(crate) fn first_without_room(&self, grain: usize) -> Option<u64> {
+        self.grains.lock().parked.range((grain, 0)..(grain + 1, 0)).next().map(|(place, _)| place.1)
+    }
+
+    /// Fails all messages for such grains.
+    pub(crate) fn fail_without_room(&self, hub: &Arc<Hub>, grain: usize, kind: &CallErrorKind) {
+        let (mut guard, mut failed) = (self.grains.lock(), Vec::new());
+        let Grains { lines, parked, .. } = &mut *guard;
+        for (_, key) in parked.extract_if((grain, 0)..(grain + 1, 0), |_, _| true) {
+            let grain = (grain, SmallVec::from_vec(key));
+            let line = lines.get_mut(&grain).expect("a parked grain has messages");
+            failed.extend(std::mem::take(&mut line.messages).into_iter().flatten());
+            (line.arrival, line.of_walks) = (None, 0);
+            if line.pace.is_none() {
+                lines.remove(&grain);
+            }
+        }
+        self.total.fetch_sub(failed.len(), Relaxed);
+        drop(guard);
+        failed.into_iter().for_each(|message| message.fail(hub, kind.clone()));
+    }
+
     /// Has the pager try again for the grains that a type's table had no room for.
     pub(crate) fn retry(&self, hub: &Hub, grain: usize) {
         let Grains { absent, parked, .. } = &mut *self.grains.lock();

@@ -4,7 +4,12 @@ pub(crate) mod agenda;
 mod shares;
 pub(crate) mod waiting;
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Instant;
+
+use futures::future::try_join_all;
+use tokio::time::timeout;
 
 use warpgrain_kernels::grain::Clock;
 use warpgrain_kernels::runtime::cell::{self, TIMER_GROUP};
@@ -13,8 +18,10 @@ use self::shares::Shares;
 use super::executor::paused::Paused;
 use super::hub::Hub;
 use super::lane::{Pending, Request};
+use super::limits::RELEASE_POLL;
 use super::memory::home::new_sender;
 use super::pause::paused;
+use super::settle;
 use super::snapshot::injection::submit_batch;
 use super::step::sweep::TURNS_PER_CELL;
 use super::{Cause, Runtime};
@@ -37,6 +44,11 @@ impl Moment {
     /// The one before.
     pub fn previous(self) -> Self {
         Self(self.0.saturating_sub(1))
+    }
+
+    /// The one so much event time later.
+    pub fn later_by(self, time: u64) -> Self {
+        Self(self.0 + 2 * u128::from(time))
     }
 
     /// The time before which all events are at or before this.
@@ -94,6 +106,23 @@ impl Runtime {
     /// Waits until turns that the host calls may send.
     pub async fn until_relieved(&self) {
         self.hub().budget.until(0).await;
+    }
+
+    /// Waits, with no deadline, for all messages so far and all that they cause.
+    pub async fn settle_for_event_time(&self) -> Result<(), CallErrorKind> {
+        let hub = self.hub().clone();
+        let settle = async move {
+            let timed = hub.program.grains.iter().enumerate().filter(|(_, entry)| entry.has_event_time());
+            let mut stalls = Vec::from_iter(timed.map(|(grain, _)| Stall::new(&hub, grain)));
+            let mut drained = pin!(settle::drain(hub.clone(), std::time::Duration::MAX));
+            loop {
+                match timeout(hub.limits.stall_timeout.max(RELEASE_POLL), &mut drained).await {
+                    Ok(drained) => return drained,
+                    Err(_) => stalls.iter_mut().for_each(|stall| stall.check(&hub)),
+                }
+            }
+        };
+        self.hub().run(settle).await.flatten()
     }
 
     /// Fires the wall timers that are due by `time`. Those that have to wait stay due.
@@ -205,17 +234,49 @@ async fn release(
     let no_snapshot = hub.pauses.transfers.read().await;
     let (sender, terms) = (new_sender(), (cause.generation(), flags | hub.state.durability(grain).flags()));
     let mut shares = Shares::new(&hub.program, grain, hub.lanes.len());
-    hub.waiting_events.take(grain, horizon, &mut shares);
+    let last = hub.waiting_events.take(grain, horizon, &mut shares);
     let (mut sent, mut read) = (Vec::new(), Vec::new());
     for (lane, batches) in shares.lanes.into_iter().enumerate().filter(|(_, batches)| !batches.is_empty()) {
         let port = hub.port(lane);
         sent.extend(batches.iter().map(|batch| submit_batch(&port, sender, terms, batch)));
         read.push(async move { port.all_read(sender).await });
     }
-    futures::future::try_join_all(read).await?;
+    try_join_all(read).await?;
     drop(no_snapshot);
-    for pending in sent {
-        ended(pending).await?;
+
+    // A grain's timers wait for its own stashed events, so all up to the last event can fire meanwhile.
+    let (mut ran, mut stall) = (pin!(try_join_all(sent.into_iter().map(ended))), Stall::new(hub, grain));
+    loop {
+        fire(hub, grain, (Clock::Event, last), cause, flags).await?;
+        if let Ok(ran) = timeout(RELEASE_POLL, &mut ran).await {
+            return ran.map(drop);
+        } else if hub.agenda.first(grain, Clock::Event).is_some_and(|due| due <= last) {
+            stall = Stall::new(hub, grain);
+        }
+        stall.check(hub);
     }
-    Ok(())
+}
+
+/// Watches the messages that wait for room in a type's table. Event time waits for them, and later timers would
+/// make the room, so they fail once none has got any for too long.
+struct Stall {
+    grain: usize,
+    waiting: Option<u64>,
+    since: Instant,
+}
+
+impl Stall {
+    fn new(hub: &Hub, grain: usize) -> Self {
+        Self { grain, waiting: hub.stash.first_without_room(grain), since: Instant::now() }
+    }
+
+    fn check(&mut self, hub: &Arc<Hub>) {
+        let now = Self::new(hub, self.grain);
+        if now.waiting != self.waiting {
+            *self = now;
+        } else if self.waiting.is_some() && self.since.elapsed() >= hub.limits.stall_timeout {
+            let capacity = hub.state.cold_tier(self.grain).room.capacity;
+            hub.stash.fail_without_room(hub, self.grain, &CallErrorKind::TableFull { capacity });
+        }
+    }
 }

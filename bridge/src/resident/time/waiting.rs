@@ -30,6 +30,7 @@ struct Piles {
     open: Pile,
     /// The least time in the open pile.
     open_from: Option<u64>,
+ weight: usize,
 }
 
 #[derive(Default)]
@@ -77,9 +78,7 @@ impl Pile {
         &self.bytes[slot.at as usize..][..slot.size.into()]
     }
 
-    fn weight(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.slots[..])
-    }
+    
 }
 
 impl Rest {
@@ -94,7 +93,7 @@ impl Rest {
 
     /// Lets go of the events that have run, once they are most of the pile.
     fn compact(&mut self) {
-        if self.next > 3 * self.slots().len() {
+        if self.next > self.slots().len() {
             let mut pile = Pile::default();
             for &slot in self.slots() {
                 pile.slots.push(Slot { at: pile.bytes.len() as u32, ..slot });
@@ -114,11 +113,10 @@ impl Piles {
         }
     }
 
-    fn weight(&self) -> usize {
-        self.open.weight() + self.sorted.iter().map(|rest| rest.pile.weight()).sum::<usize>()
-    }
+    
 
-    fn take(&mut self, horizon: u64, shares: &mut Shares<'_>) {
+    /// Gives the time of the last one.
+ fn take(&mut self, horizon: u64, shares: &mut Shares<'_>) -> u64 {
         if self.open_from.is_some_and(|time| time < horizon) {
             self.close();
         }
@@ -128,7 +126,7 @@ impl Piles {
         };
         let mut heads: BinaryHeap<_> =
             self.sorted.iter().zip(0..).filter_map(|(rest, age)| head(rest, age)).collect();
-        let mut bytes = 0;
+        let (mut bytes, mut last) = (0, 0);
         while bytes < RELEASED_AT_ONCE
             && let Some(Reverse((.., age))) = heads.pop()
         {
@@ -136,12 +134,15 @@ impl Piles {
             while bytes < RELEASED_AT_ONCE && head(rest, age) > rival {
                 let slot = rest.slots()[0];
                 shares.add(slot.method.into(), rest.pile.message(slot));
-                (rest.next, bytes) = (rest.next + 1, bytes + usize::from(slot.size));
+                (rest.next, last) = (rest.next + 1, slot.time);
+ bytes += usize::from(slot.size) + size_of::<Slot>();
             }
             heads.extend(head(rest, age));
         }
         self.sorted.retain(|rest| !rest.slots().is_empty());
         self.sorted.iter_mut().for_each(Rest::compact);
+ self.weight -= bytes;
+ last
     }
 }
 
@@ -150,7 +151,7 @@ impl WaitingEvents {
         Self { types: (0..types).map(|_| Mutex::default()).collect(), weight: AtomicUsize::new(0) }
     }
 
-    /// The bytes of memory that they take.
+    /// Their bytes. With those that have run and still lie among them, they take up to twice as many.
     pub(crate) fn weight(&self) -> usize {
         self.weight.load(Relaxed)
     }
@@ -175,7 +176,8 @@ impl WaitingEvents {
                 piles.close();
             }
         }
-        self.weight.fetch_add(weight, Relaxed);
+        piles.weight += weight;
+ self.weight.fetch_add(weight, Relaxed);
         drop(piles);
         hub.agenda.changed[Clock::Event as usize].notify_one();
         true
@@ -204,12 +206,12 @@ impl WaitingEvents {
         piles.sorted.iter().map(|rest| rest.slots()[0].time).chain(piles.open_from).min()
     }
 
-    /// Takes the first of a type's events that are before `horizon`, in order.
-    pub(super) fn take(&self, grain: usize, horizon: u64, shares: &mut Shares<'_>) {
+    /// Takes the first of a type's events that are before `horizon`, in order. Gives the time of the last.
+    pub(super) fn take(&self, grain: usize, horizon: u64, shares: &mut Shares<'_>) -> u64 {
         let mut piles = self.types[grain].lock();
-        let before = piles.weight();
-        piles.take(horizon, shares);
-        self.weight.fetch_sub(before - piles.weight(), Relaxed);
+        let (before, last) = (piles.weight, piles.take(horizon, shares));
+        self.weight.fetch_sub(before - piles.weight, Relaxed);
+        last
     }
 
     /// All of a type's events, for a snapshot.
@@ -221,7 +223,7 @@ impl WaitingEvents {
 
     pub(crate) fn clear(&self) {
         for piles in &self.types {
-            self.weight.fetch_sub(std::mem::take(&mut *piles.lock()).weight(), Relaxed);
-        }
-    }
+            self.weight.fetch_sub(std::mem::take(&mut *piles.lock()).weight, Relaxed);
+}
+}
 }

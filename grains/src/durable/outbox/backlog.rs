@@ -75,6 +75,10 @@ impl Backlog {
         self.is_congested.load(SeqCst)
     }
 
+    pub async fn until_too_many_dead(&self) {
+        _ = self.congested.subscribe().wait_for(|_| self.has_too_many_dead()).await;
+    }
+
     /// Ends once the silo is not congested.
     pub fn room(&self) -> impl Future<Output = ()> + Send + use<> {
         let mut congested = self.congested.subscribe();

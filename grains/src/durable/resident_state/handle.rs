@@ -143,7 +143,11 @@ impl Checkpoints {
         self.policy.stored().next().is_some()
     }
 
-    pub fn falls_back(&self) -> bool {
+    pub fn is_tagged(&self) -> bool {
+ self.policy.period.is_none()
+ }
+
+ pub fn falls_back(&self) -> bool {
         self.policy.fall_back
     }
 

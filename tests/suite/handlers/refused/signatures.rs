@@ -120,3 +120,9 @@ impl Plain {
     #[cfg(unix)] //~ put `#[cfg]` on the whole block
     fn sometimes(&self) {}
 }
+
+#[resident]
+impl Plain {
+    #[timer] //~ name one field of the state
+    fn rings(&self) {}
+}

@@ -46,6 +46,23 @@ on_both_devices! {
 }
 
 with_postgres! {
+    async fn a_node_that_leaves_finds_a_peer_that_has_only_just_joined() {
+        let site = Site::new();
+        let (far, database) = site.through_proxy().await;
+        let first = far.node(Device::Cpu).await;
+        let keys = Vec::from_iter((0..50).map(|key| (key, 1)));
+        first.call_many(Tally::NEXT, &keys).await.into_result().unwrap();
+        database.set(warpgrain_tests::proxy::Link::Stalled);
+        let second = site.node(Device::Cpu).await;
+        let left = first.shutdown();
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        database.set(warpgrain_tests::proxy::Link::Open);
+        left.await.unwrap();
+        for (key, _) in keys {
+            assert_eq!(second.peek::<Tally>(key).await.unwrap().map(|tally| tally.count), Some(1));
+        }
+    }
+
     async fn host_grains_move_with_their_state() {
         let site = Site::new();
         let (first, client) = (site.node(Device::Cpu).await, site.client().await);

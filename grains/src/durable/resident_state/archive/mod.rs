@@ -18,11 +18,13 @@ mod shards;
 mod tests;
 mod write;
 
+use std::collections::HashSet;
+
 use futures::future::try_join_all;
 
 use super::schema::Schema;
 use crate::durable::format::{Head, Kind, Run, SHARDS, WHOLE};
-use crate::store::{Commit, Epoch, Etag, StoreError, Timed};
+use crate::store::{Commit, Epoch, Etag, Expect, StoreError, Timed};
 use chain::Chain;
 
 pub struct Archive {
@@ -89,6 +91,11 @@ impl Archive {
     pub fn note_writes(&mut self, commit: Commit) {
         if !commit.writes.is_empty() && self.anchor != WHOLE {
             self.rider.epochs = self.epochs.iter().filter(|it| it.number > 0).copied().collect();
+        }
+        // While the store is down, each snapshot replaces the messages in flight of the one before.
+        if !self.rider.writes.is_empty() {
+            let newer = HashSet::<_>::from_iter(commit.writes.iter().map(|it| (&it.collection, &it.key)));
+            self.rider.writes.retain(|it| it.expect != Expect::Any || !newer.contains(&(&it.collection, &it.key)));
         }
         self.rider.writes.extend(commit.writes);
     }
