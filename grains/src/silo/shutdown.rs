@@ -134,7 +134,7 @@ impl Parts {
             // For what the grains' last hooks have sent, and for saves that failed.
             settled = runtime.settle_within(grace).await;
         }
-        runtime.drain().await;
+        runtime.drain(grace).await;
         let saved = self.checkpoints.stop().await;
         let dropped = outbox.store_kept(grace).await;
         let last_writes = async {

@@ -245,20 +245,21 @@ impl Runtime {
     /// Refuses new messages, waits for those in flight for up to
     /// [`shutdown_timeout`](crate::resident::Limits::shutdown_timeout), and leaves the device.
     pub async fn shutdown(&self) {
-        self.drain().await;
+        self.drain(Duration::MAX).await;
         self.hub().close(CallErrorKind::ShutDown);
         self.hub().executor().stopped().await;
     }
 
-    /// The first half of [`shutdown`](Self::shutdown), after which a last snapshot can be taken.
+    /// The first half of [`shutdown`](Self::shutdown), after which a last snapshot can be taken. It
+    /// waits no longer than `most` either.
     #[doc(hidden)]
-    pub async fn drain(&self) {
+    pub async fn drain(&self, most: Duration) {
         let hub = self.hub();
         if hub.lanes.iter().filter(|lane| lane.refuse_users()).count() == 0 {
             return;
         }
         self.resume();
-        let settle = || self.drained(hub.limits.shutdown_timeout);
+        let settle = || self.drained(hub.limits.shutdown_timeout.min(most));
         let mut drained = settle().await;
         if drained.is_ok() && self.deactivate_all().await {
             drained = settle().await;
