@@ -58,7 +58,7 @@ pub struct GrainOptions {
     pub(crate) capacity: Option<usize>,
     pub(crate) device_capacity: Option<usize>,
     pub(crate) idle: Option<Duration>,
- pub(crate) tracks_changes: bool,
+    pub(crate) tracks_changes: bool,
 }
 
 impl GrainOptions {

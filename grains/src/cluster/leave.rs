@@ -52,7 +52,8 @@ impl Node {
         self.membership.begin_leave();
         // Only a view from after that is sure to have the nodes that have just joined.
         let mut followed = self.followed.subscribe();
-        let is_current = followed.wait_for(|()| self.view().me.is_none_or(|me| self.is_excused(me)));
+        let is_current =
+            followed.wait_for(|()| self.view().me.is_none_or(|me| self.is_excused(me)));
         _ = timeout((grace / 4).min(COURTESY), is_current).await;
         if [Kind::Host, Kind::Resident].iter().any(|&kind| self.routes.read().view.has_heir(kind)) {
             let looked_again = async {

@@ -174,7 +174,10 @@ impl Silo {
             );
         }
         if self.checkpoints().is_tagged() {
-            return Err("it stores its own positions with each checkpoint; leave out `tagged_checkpoints`".to_owned());
+            return Err(
+                "it stores its own positions with each checkpoint; leave out `tagged_checkpoints`"
+                    .to_owned(),
+            );
         }
         if self.checkpoints().falls_back() {
             return Err("`fall_back_to_cpu` would take its grains back, and not its source; start a new silo after a failure".to_owned());

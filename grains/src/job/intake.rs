@@ -97,7 +97,7 @@ impl<R: Send + 'static> Intake<R> {
         }
         let (runtime, timers) = (self.silo.runtime(), self.silo.device_timers());
         runtime.until_relieved().await;
- let watermark = timers.watermark();
+        let watermark = timers.watermark();
         while runtime.waiting_events() > CROWDED && !timers.has_reached(watermark) {
             _ = timeout(Duration::from_millis(10), timers.reached(watermark)).await;
         }

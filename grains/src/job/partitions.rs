@@ -29,7 +29,7 @@ impl<R: Send + 'static> Reader<R> {
         let ((sender, reads), is_open) = (mpsc::channel(1), Arc::new(AtomicBool::new(false)));
         let (own_name, own_is_open) = (name.clone(), is_open.clone());
         let task = tokio::spawn(async move {
- let mut watermark = 0;
+            let mut watermark = 0;
             loop {
                 let read_on = async {
                     let mut partition = source.open(&own_name, position.as_deref()).await?;
@@ -37,7 +37,10 @@ impl<R: Send + 'static> Reader<R> {
                     while let Some(chunk) = partition.read().await? {
                         position = Some(chunk.position.clone());
                         // A source that polls may give nothing again and again, and is idle then.
-                        if chunk.records.is_empty() && chunk.unreadable.is_empty() && chunk.watermark <= watermark {
+                        if chunk.records.is_empty()
+                            && chunk.unreadable.is_empty()
+                            && chunk.watermark <= watermark
+                        {
                             tokio::task::yield_now().await;
                             continue;
                         }

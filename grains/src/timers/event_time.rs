@@ -76,7 +76,7 @@ pub(super) async fn follow_watermark(silo: Silo) {
     let timed =
         Vec::from_iter(types.filter(|(_, entry)| entry.has_event_time()).map(|(grain, _)| grain));
     let (mut watermarks, mut backoff) = (timers.watermark.subscribe(), Backoff::new());
- let mut strides = [1; MAX_GRAIN_TYPES];
+    let mut strides = [1; MAX_GRAIN_TYPES];
     loop {
         let watermark = *watermarks.borrow_and_update();
         let end = Moment::of_timers(watermark);
@@ -97,9 +97,14 @@ pub(super) async fn follow_watermark(silo: Silo) {
     }
 }
 
-async fn advance(silo: &Silo, timed: &[usize], end: Moment, strides: &mut [u64]) -> Result<(), CallErrorKind> {
+async fn advance(
+    silo: &Silo,
+    timed: &[usize],
+    end: Moment,
+    strides: &mut [u64],
+) -> Result<(), CallErrorKind> {
     let (runtime, mut before, mut backoff) = (silo.runtime(), Vec::new(), Backoff::new());
-    
+
     loop {
         runtime.settle_for_event_time().await?;
         let next = timed.iter().filter_map(|&grain| Some((grain, runtime.next_moment(grain)?)));
@@ -130,12 +135,19 @@ async fn advance(silo: &Silo, timed: &[usize], end: Moment, strides: &mut [u64])
 
 /// Runs a type up to a limit, unless later stages must catch up first with the events that it has sent. It looks for
 /// that after each `stride` of event time, which grows while that is not so.
-async fn run(silo: &Silo, grain: usize, (mut next, limit): (Moment, Moment), stride: &mut u64) -> Result<(), CallErrorKind> {
+async fn run(
+    silo: &Silo,
+    grain: usize,
+    (mut next, limit): (Moment, Moment),
+    stride: &mut u64,
+) -> Result<(), CallErrorKind> {
     let runtime = silo.runtime();
     let most = runtime.waiting_events() + STAGE_LEAD;
     while next <= limit {
         let end = next.later_by(*stride).min(limit);
-        while runtime.run_until(grain, end, silo.outbox().serves_last_run()).await? && runtime.waiting_events() < most {}
+        while runtime.run_until(grain, end, silo.outbox().serves_last_run()).await?
+            && runtime.waiting_events() < most
+        {}
         if runtime.waiting_events() >= most {
             *stride /= 2;
             break;

@@ -59,8 +59,8 @@ impl Topics {
                 // The credit makes the turns that publish next wait.
                 topics.until_queues_have_room(&overfull).await;
                 while !topics.until_named_have_room(&named, Duration::MAX).await {
- tokio::time::sleep(Duration::from_millis(10)).await;
- }
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                }
             });
         }
     }

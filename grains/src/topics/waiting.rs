@@ -14,7 +14,11 @@ use crate::router::{Batch, Callee, Source, Verb};
 impl Topics {
     /// Waits until these named streams are within their capacity, but no longer than one may stall. Past
     /// that, a stream refuses callers by itself. Returns whether they are.
-    pub(super) async fn until_named_have_room(&self, streams: &[Arc<Interest>], most: Duration) -> bool {
+    pub(super) async fn until_named_have_room(
+        &self,
+        streams: &[Arc<Interest>],
+        most: Duration,
+    ) -> bool {
         let all =
             Vec::from_iter(streams.iter().filter_map(|it| Some((Verb::Watch, it.named_stream()?))));
         self.watch(&all, 0, most.min(self.runtime().stall_timeout())).await

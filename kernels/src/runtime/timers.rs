@@ -91,8 +91,9 @@ impl Program {
         }
         for GrainEntry { grain, timers, .. } in &mut self.grains {
             timers.sort_by_key(|timer| timer.at);
-            let is_timer = |path: &str| [type_name::<WallTimer>(), type_name::<EventTimer>()].contains(&path);
- if count(&(grain.state.layout)(), &is_timer) > timers.len() {
+            let is_timer =
+                |path: &str| [type_name::<WallTimer>(), type_name::<EventTimer>()].contains(&path);
+            if count(&(grain.state.layout)(), &is_timer) > timers.len() {
                 let problem = "has a timer that would never fire; make each a field of the state itself, and mark its method `#[timer(field)]`";
                 return Err(ProgramError::Misuse { what: grain.name.to_owned(), problem });
             }

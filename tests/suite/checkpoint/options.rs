@@ -19,7 +19,6 @@ fn options_that_cannot_work_are_refused_with_the_reason() {
             (with(durable().name("Holder")).resident_with::<Holder>(durable()), "as `Holder`"),
             (with(durable().name("")), "1 to 256 bytes"),
             (with(durable().migrate(1, |same: Account| same)), "raise its `version`"),
-            
             (with(durable()).tagged_checkpoints(), "outrun the tags"),
             (with(checkpointed()).tagged_checkpoints().fall_back_to_cpu(), "earlier tag"),
         ];
@@ -37,7 +36,7 @@ fn the_longest_periods_are_fine() {
     within(90, || async {
         let silo = builder(Device::Cpu).store(MemoryStore::new()).checkpoint_every(Duration::MAX);
         let silo = silo.resident_with::<Account>(durable().expire(Duration::MAX));
- let silo = silo.resident_with::<Holder>(volatile().expire(Duration::MAX));
+        let silo = silo.resident_with::<Holder>(volatile().expire(Duration::MAX));
         let silo = silo.timeout(Duration::MAX).start().await.unwrap();
         assert_eq!(deposit(&silo, 1, 5).await, 5);
         silo.shutdown().await.unwrap();

@@ -247,19 +247,36 @@ async fn events_that_wait_are_stored() {
 
 #[tokio::test]
 async fn events_that_find_no_room_do_not_stop_time() {
-    let silo = builder(Device::Cpu).resident_with::<Digest>(ResidentOptions::volatile().capacity(2));
-    let silo = silo.stall_timeout(Duration::from_millis(50)).timeout(Duration::from_secs(20)).start().await.unwrap();
+    let silo =
+        builder(Device::Cpu).resident_with::<Digest>(ResidentOptions::volatile().capacity(2));
+    let silo = silo
+        .stall_timeout(Duration::from_millis(50))
+        .timeout(Duration::from_secs(20))
+        .start()
+        .await
+        .unwrap();
     let events = Vec::from_iter((0..3).map(|key| (key, Event { time: key, rank: 0, value: 1 })));
     silo.call_many(Digest::ADD, &events).await.into_result().unwrap();
     silo.advance_event_time(10).await.unwrap();
-    assert_eq!((keys::<Digest>(&silo).await.len(), silo.dead_letters().list(10).await.unwrap().len()), (2, 1));
+    assert_eq!(
+        (keys::<Digest>(&silo).await.len(), silo.dead_letters().list(10).await.unwrap().len()),
+        (2, 1)
+    );
 }
 
 #[tokio::test]
 async fn a_stage_runs_no_further_ahead_than_the_next_has_room() {
-    let silo = builder(Device::Cpu).spill_bytes(256 << 10).resident::<Trace>().resident::<Digest>().start().await.unwrap();
+    let silo = builder(Device::Cpu)
+        .spill_bytes(256 << 10)
+        .resident::<Trace>()
+        .resident::<Digest>()
+        .start()
+        .await
+        .unwrap();
     // What their timers send is twice as much as may wait.
-    let events = Vec::from_iter((0..12_000).map(|key| (key, Event { time: key, rank: 0, value: 1_000_000 + 3 * key })));
+    let events = Vec::from_iter(
+        (0..12_000).map(|key| (key, Event { time: key, rank: 0, value: 1_000_000 + 3 * key })),
+    );
     for some in events.chunks(1000) {
         silo.call_many(Trace::NOTE, some).await.into_result().unwrap();
         silo.advance_event_time(some[999].1.time + 1).await.unwrap();

@@ -86,16 +86,17 @@ struct Cursor {
 impl Partition<u64> for Cursor {
     async fn read(&mut self) -> Result<Option<Chunk<u64>>, ConnectorError> {
         let has_ended = self.log.has_ended.load(SeqCst);
-            let records = Vec::from_iter(
-                self.log.records.lock().unwrap()[self.next..].iter().copied().take(self.step),
-            );
-            self.next += records.len();
-            self.log.read.store(self.next, SeqCst);
-            if records.is_empty() {
-                tokio::time::sleep(Duration::from_millis(1)).await;
-            }
-            Ok((!has_ended || !records.is_empty()).then(|| Chunk::new(records, self.next.to_le_bytes().into())))
+        let records = Vec::from_iter(
+            self.log.records.lock().unwrap()[self.next..].iter().copied().take(self.step),
+        );
+        self.next += records.len();
+        self.log.read.store(self.next, SeqCst);
+        if records.is_empty() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
         }
+        Ok((!has_ended || !records.is_empty())
+            .then(|| Chunk::new(records, self.next.to_le_bytes().into())))
+    }
 }
 
 /// Its mark is its length. It fails once, after a write, if it is told to.
@@ -236,7 +237,11 @@ async fn an_idle_partition_is_passed_for_good_but_one_that_is_down_is_not() {
 async fn a_slow_sink_slows_the_source() {
     const ALL: usize = 400_000;
     let (feed, list) = (Feed::new(1, 1000), List::default());
-    let silo = TestSilo::start(|silo| stored(silo).spill_bytes(4 << 20).stall_timeout(Duration::from_millis(20))).await.unwrap();
+    let silo = TestSilo::start(|silo| {
+        stored(silo).spill_bytes(4 << 20).stall_timeout(Duration::from_millis(20))
+    })
+    .await
+    .unwrap();
     feed.add(0, 0..ALL as u64);
     feed.end();
     list.is_stuck.store(true, SeqCst);
@@ -294,19 +299,25 @@ async fn jobs_that_cannot_work_say_why() {
         let error = end(&silo, job).await;
         assert!(error.contains(cause), "{error}");
     }
-    let tagged = builder(Device::Cpu).store(warpgrain::store::MemoryStore::new()).tagged_checkpoints();
-    let tagged = tagged.resident_with::<Echo>(ResidentOptions::checkpointed()).start().await.unwrap();
+    let tagged =
+        builder(Device::Cpu).store(warpgrain::store::MemoryStore::new()).tagged_checkpoints();
+    let tagged =
+        tagged.resident_with::<Echo>(ResidentOptions::checkpointed()).start().await.unwrap();
     assert!(end(&tagged, feed.job(0)).await.contains("`tagged_checkpoints`"));
 
     // Each second count overflows, and then nothing may publish.
-    let (failing, feed) = (builder(Device::Cpu).resident::<Echo>().dead_letter_bytes(1000).start().await.unwrap(), Feed::new(1, 100));
+    let (failing, feed) = (
+        builder(Device::Cpu).resident::<Echo>().dead_letter_bytes(1000).start().await.unwrap(),
+        Feed::new(1, 100),
+    );
     let route = |time, to: &mut Route| {
         to.send(Echo::COUNT, 1, u64::MAX);
         to.event(Echo::SEE, 0, time);
     };
     feed.add(0, 0..100);
     feed.end();
-    let error = end(&failing, Job::new("failing", feed.clone(), route).event_time(|time| *time, 0)).await;
+    let error =
+        end(&failing, Job::new("failing", feed.clone(), route).event_time(|time| *time, 0)).await;
     assert!(error.contains("dead letters fill"), "{error}");
 
     let empty = builder(Device::Cpu).start().await.unwrap();

@@ -10,9 +10,19 @@ use super::timers::{Alarm, Lease};
 #[test]
 #[ignore = "needs NVRTC"]
 fn the_resident_kernel_compiles() {
-    let types = [GrainType::of::<Cart>(), GrainType::of::<Member>(), GrainType::of::<Alarm>(), GrainType::of::<Lease>(), GrainType::of::<Trace>(), GrainType::of::<Digest>()];
+    let types = [
+        GrainType::of::<Cart>(),
+        GrainType::of::<Member>(),
+        GrainType::of::<Alarm>(),
+        GrainType::of::<Lease>(),
+        GrainType::of::<Trace>(),
+        GrainType::of::<Digest>(),
+    ];
     let program = &Program::link(&types).unwrap();
-    let source = KernelSource { program, topic_ids: &vec![1; program.topics.len()], threads: 512 }.to_string();
-    let cubin = CudaSource::new(source).compile(warpgrain_tests::architecture()).unwrap_or_else(|it| panic!("{it}"));
+    let source = KernelSource { program, topic_ids: &vec![1; program.topics.len()], threads: 512 }
+        .to_string();
+    let cubin = CudaSource::new(source)
+        .compile(warpgrain_tests::architecture())
+        .unwrap_or_else(|it| panic!("{it}"));
     assert!(cubin.starts_with(b"\x7fELF"));
 }

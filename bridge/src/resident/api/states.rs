@@ -149,8 +149,9 @@ impl Runtime {
     pub async fn restore(&self, grain: GrainType, written: &[u8]) -> Result<(), CallError> {
         let (shape, mut records) = (self.shape_of(grain)?, Vec::new());
         // A volatile grain has no stored date, so its expiry starts anew.
- let status = if self.hub().state.is_stored(self.number_of_type(grain)?) { 0 } else { DIRTY };
- for entry in written.chunks_exact((shape.key_bytes + shape.state_bytes).max(1)) {
+        let status =
+            if self.hub().state.is_stored(self.number_of_type(grain)?) { 0 } else { DIRTY };
+        for entry in written.chunks_exact((shape.key_bytes + shape.state_bytes).max(1)) {
             let state = &entry[shape.key_bytes..][..shape.state_bytes];
             shape.push(&mut records, status, &shape.padded(entry), state);
         }
@@ -160,7 +161,8 @@ impl Runtime {
     /// The keys of a volatile type's grains that have changed since this was last asked.
     #[doc(hidden)]
     pub async fn changed_keys(&self, grain: GrainType) -> Result<Vec<Box<[u8]>>, CallError> {
-        let (number, shape, hub) = (self.number_of_type(grain)?, self.shape_of(grain)?, self.hub().clone());
+        let (number, shape, hub) =
+            (self.number_of_type(grain)?, self.shape_of(grain)?, self.hub().clone());
         let select = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
             let cold = std::mem::take(&mut hub.state.cold_tier(number).dirty);
             Ok((cold, device.select(number, Pick::CHANGED)?))
@@ -168,10 +170,17 @@ impl Runtime {
         let read = async move {
             let (cold, warm) = paused(&hub, select).await?;
             let warm = off_thread(move || warm.read_all()).await??;
-            let keys = warm.chunks_exact(shape.stride).map(|record| shape.key(record)).chain(cold.iter().map(|key| &key[..]));
+            let keys = warm
+                .chunks_exact(shape.stride)
+                .map(|record| shape.key(record))
+                .chain(cold.iter().map(|key| &key[..]));
             Ok(keys.map(|key| shape.unpadded(key).into()).collect())
         };
-        self.hub().run(read).await.flatten().map_err(|kind| CallError::new(kind, Outcome::DidNotRun, grain.name))
+        self.hub()
+            .run(read)
+            .await
+            .flatten()
+            .map_err(|kind| CallError::new(kind, Outcome::DidNotRun, grain.name))
     }
 
     /// Changes while there is traffic.

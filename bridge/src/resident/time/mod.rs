@@ -112,7 +112,8 @@ impl Runtime {
     pub async fn settle_for_event_time(&self) -> Result<(), CallErrorKind> {
         let hub = self.hub().clone();
         let settle = async move {
-            let timed = hub.program.grains.iter().enumerate().filter(|(_, entry)| entry.has_event_time());
+            let timed =
+                hub.program.grains.iter().enumerate().filter(|(_, entry)| entry.has_event_time());
             let mut stalls = Vec::from_iter(timed.map(|(grain, _)| Stall::new(&hub, grain)));
             let mut drained = pin!(settle::drain(hub.clone(), std::time::Duration::MAX));
             loop {
@@ -232,11 +233,14 @@ async fn release(
 ) -> Result<(), CallErrorKind> {
     // A snapshot must find each event waiting, stashed or in its grain's state.
     let no_snapshot = hub.pauses.transfers.read().await;
-    let (sender, terms) = (new_sender(), (cause.generation(), flags | hub.state.durability(grain).flags()));
+    let (sender, terms) =
+        (new_sender(), (cause.generation(), flags | hub.state.durability(grain).flags()));
     let mut shares = Shares::new(&hub.program, grain, hub.lanes.len());
     let last = hub.waiting_events.take(grain, horizon, &mut shares);
     let (mut sent, mut read) = (Vec::new(), Vec::new());
-    for (lane, batches) in shares.lanes.into_iter().enumerate().filter(|(_, batches)| !batches.is_empty()) {
+    for (lane, batches) in
+        shares.lanes.into_iter().enumerate().filter(|(_, batches)| !batches.is_empty())
+    {
         let port = hub.port(lane);
         sent.extend(batches.iter().map(|batch| submit_batch(&port, sender, terms, batch)));
         read.push(async move { port.all_read(sender).await });
@@ -245,7 +249,8 @@ async fn release(
     drop(no_snapshot);
 
     // A grain's timers wait for its own stashed events, so all up to the last event can fire meanwhile.
-    let (mut ran, mut stall) = (pin!(try_join_all(sent.into_iter().map(ended))), Stall::new(hub, grain));
+    let (mut ran, mut stall) =
+        (pin!(try_join_all(sent.into_iter().map(ended))), Stall::new(hub, grain));
     loop {
         fire(hub, grain, (Clock::Event, last), cause, flags).await?;
         if let Ok(ran) = timeout(RELEASE_POLL, &mut ran).await {

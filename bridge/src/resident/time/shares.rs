@@ -22,7 +22,13 @@ pub(super) struct Shares<'a> {
 impl<'a> Shares<'a> {
     pub(super) fn new(program: &'a Program, grain: usize, lanes: usize) -> Self {
         let key_size = program.grains[grain].grain.key.size;
-        Self { program, key_size, lanes: vec![Vec::new(); lanes], last: vec![0; CLASSES], hasher: Default::default() }
+        Self {
+            program,
+            key_size,
+            lanes: vec![Vec::new(); lanes],
+            last: vec![0; CLASSES],
+            hasher: Default::default(),
+        }
     }
 
     /// Adds a key and an argument to the last batch for their method, unless that would pass an event of their class.
@@ -31,7 +37,10 @@ impl<'a> Shares<'a> {
         let class = self.hasher.hash_one(&message[..self.key_size]) as usize % CLASSES;
         let (lane, to) = (class * self.lanes.len() / CLASSES, To::Method(method));
         let (batches, first) = (&mut self.lanes[lane], self.last[class] as usize);
-        let place = batches[first..].iter().rposition(|batch| batch.to == to).map_or(batches.len(), |at| first + at);
+        let place = batches[first..]
+            .iter()
+            .rposition(|batch| batch.to == to)
+            .map_or(batches.len(), |at| first + at);
         if place == batches.len() {
             batches.push(Batch::new(self.program, to));
         }

@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 use warpgrain_kernels::grain::Clock;
 
-
 use super::shares::Shares;
 use crate::resident::hub::Hub;
 use crate::resident::limits::RELEASED_AT_ONCE;
@@ -30,7 +29,7 @@ struct Piles {
     open: Pile,
     /// The least time in the open pile.
     open_from: Option<u64>,
- weight: usize,
+    weight: usize,
 }
 
 #[derive(Default)]
@@ -77,8 +76,6 @@ impl Pile {
     fn message(&self, slot: Slot) -> &[u8] {
         &self.bytes[slot.at as usize..][..slot.size.into()]
     }
-
-    
 }
 
 impl Rest {
@@ -113,10 +110,8 @@ impl Piles {
         }
     }
 
-    
-
     /// Gives the time of the last one.
- fn take(&mut self, horizon: u64, shares: &mut Shares<'_>) -> u64 {
+    fn take(&mut self, horizon: u64, shares: &mut Shares<'_>) -> u64 {
         if self.open_from.is_some_and(|time| time < horizon) {
             self.close();
         }
@@ -135,14 +130,14 @@ impl Piles {
                 let slot = rest.slots()[0];
                 shares.add(slot.method.into(), rest.pile.message(slot));
                 (rest.next, last) = (rest.next + 1, slot.time);
- bytes += usize::from(slot.size) + size_of::<Slot>();
+                bytes += usize::from(slot.size) + size_of::<Slot>();
             }
             heads.extend(head(rest, age));
         }
         self.sorted.retain(|rest| !rest.slots().is_empty());
         self.sorted.iter_mut().for_each(Rest::compact);
- self.weight -= bytes;
- last
+        self.weight -= bytes;
+        last
     }
 }
 
@@ -177,7 +172,7 @@ impl WaitingEvents {
             }
         }
         piles.weight += weight;
- self.weight.fetch_add(weight, Relaxed);
+        self.weight.fetch_add(weight, Relaxed);
         drop(piles);
         hub.agenda.changed[Clock::Event as usize].notify_one();
         true
@@ -224,6 +219,6 @@ impl WaitingEvents {
     pub(crate) fn clear(&self) {
         for piles in &self.types {
             self.weight.fetch_sub(std::mem::take(&mut *piles.lock()).weight, Relaxed);
-}
-}
+        }
+    }
 }

@@ -23,7 +23,13 @@ struct Ages {
 }
 
 impl Ages {
-    async fn look(&mut self, runtime: &Runtime, grain: GrainType, time: &Time, expire: Duration) -> Result<(), CallError> {
+    async fn look(
+        &mut self,
+        runtime: &Runtime,
+        grain: GrainType,
+        time: &Time,
+        expire: Duration,
+    ) -> Result<(), CallError> {
         let (changed, now) = (runtime.changed_keys(grain).await?, time.elapsed());
         self.last.extend(changed.iter().map(|key| (key.clone(), now)));
         self.looks.extend((!changed.is_empty()).then_some((now, changed)));
@@ -41,7 +47,9 @@ impl Ages {
 }
 
 pub fn expire_volatile(hosts: &Hosts, policy: &Policy) {
-    for (_, schema) in policy.types.iter().filter(|(durability, _)| *durability == Durability::Volatile) {
+    for (_, schema) in
+        policy.types.iter().filter(|(durability, _)| *durability == Durability::Volatile)
+    {
         let Some(expire) = schema.expiry else { continue };
         let (grain, period) = (schema.grain, (expire / LOOKS).max(LEAST_PERIOD));
         let (time, runtime) = (hosts.site.time.clone(), hosts.site.runtime.clone());

@@ -36,7 +36,7 @@ impl Checkpoints {
     pub async fn start(&self, hosts: &Hosts) -> Result<(), StartError> {
         let fall_back = self.policy.fall_back;
         super::idle::collect_by_virtual_time(hosts);
- super::expiry::expire_volatile(hosts, &self.policy);
+        super::expiry::expire_volatile(hosts, &self.policy);
         let schemas: Vec<_> = self.policy.stored().cloned().collect();
         let needs_store = !schemas.is_empty();
         #[cfg(feature = "cluster")]
@@ -144,10 +144,10 @@ impl Checkpoints {
     }
 
     pub fn is_tagged(&self) -> bool {
- self.policy.period.is_none()
- }
+        self.policy.period.is_none()
+    }
 
- pub fn falls_back(&self) -> bool {
+    pub fn falls_back(&self) -> bool {
         self.policy.fall_back
     }
 

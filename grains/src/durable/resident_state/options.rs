@@ -93,7 +93,7 @@ impl<G: Resident> ResidentOptions<G> {
     /// checkpoint that has the change.
     pub fn expire(mut self, unchanged: Duration) -> Self {
         self.schema.expiry = Some(unchanged);
- Self { runtime: self.runtime.tracking_changes(), ..self }
+        Self { runtime: self.runtime.tracking_changes(), ..self }
     }
 
     /// The name that the grains are stored under: the type's, unless you rename the type or two

@@ -94,8 +94,11 @@ impl Archive {
         }
         // While the store is down, each snapshot replaces the messages in flight of the one before.
         if !self.rider.writes.is_empty() {
-            let newer = HashSet::<_>::from_iter(commit.writes.iter().map(|it| (&it.collection, &it.key)));
-            self.rider.writes.retain(|it| it.expect != Expect::Any || !newer.contains(&(&it.collection, &it.key)));
+            let newer =
+                HashSet::<_>::from_iter(commit.writes.iter().map(|it| (&it.collection, &it.key)));
+            self.rider.writes.retain(|it| {
+                it.expect != Expect::Any || !newer.contains(&(&it.collection, &it.key))
+            });
         }
         self.rider.writes.extend(commit.writes);
     }
