@@ -2,6 +2,8 @@
 
 mod account;
 pub(crate) mod bounds;
+#[cfg(unix)]
+mod creation;
 mod deleting;
 mod disk;
 mod durable;

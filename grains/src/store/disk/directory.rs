@@ -1,6 +1,6 @@
 //! A store's directory and file: which names are taken for one, and making them.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, File};
 use std::io;
 use std::path::Path;
 
@@ -14,21 +14,31 @@ pub fn names_a_database(text: &str) -> bool {
     first.contains('=') || scheme.is_some_and(|it| is_login(it) || text.contains("://"))
 }
 
-/// Makes whatever is missing of the path, for its owner alone. A file's contents outlast a loss of
-/// power only once the entries that lead to the file do, so the directories are synced.
-pub fn create(file: &Path) -> io::Result<()> {
+/// Makes whatever is missing of the path, for its owner alone. A new file appears only once `fill` has written it.
+/// Its contents outlast a loss of power only once the entries that lead to it do, so the directories are synced.
+pub fn create<E: From<io::Error>>(
+    file: &Path,
+    fill: impl FnOnce(&Path) -> Result<(), E>,
+) -> Result<(), E> {
     let file = std::path::absolute(file)?;
     let directories = Vec::from_iter(file.ancestors().skip(1));
     let missing = directories.iter().take_while(|it| !it.exists()).count();
-    let (mut directory, mut options) = (DirBuilder::new(), OpenOptions::new());
+    let mut directory = DirBuilder::new();
     #[cfg(unix)]
-    {
-        std::os::unix::fs::DirBuilderExt::mode(&mut directory, 0o700);
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    }
+    std::os::unix::fs::DirBuilderExt::mode(&mut directory, 0o700);
     directory.recursive(true).create(directories[0])?;
-    options.write(true).create(true).truncate(false).open(&file)?;
-    directories.into_iter().take(missing + 1).try_for_each(sync)
+    if !file.exists() {
+        let partial = tempfile::NamedTempFile::with_prefix_in("partial-", directories[0])?;
+        fill(partial.path())?;
+        partial.as_file().sync_all()?;
+        // Another process may have made it meanwhile.
+        if let Err(refusal) = partial.persist_noclobber(&file)
+            && refusal.error.kind() != io::ErrorKind::AlreadyExists
+        {
+            return Err(refusal.error.into());
+        }
+    }
+    Ok(directories.into_iter().take(missing + 1).try_for_each(sync)?)
 }
 
 fn sync(directory: &Path) -> io::Result<()> {

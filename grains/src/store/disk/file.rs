@@ -45,7 +45,10 @@ impl File {
     pub fn open(directory: &Path) -> Result<Self, StoreError> {
         let open = || {
             let path = directory.join(NAME);
-            directory::create(&path)?;
+            // redb writes its magic number last, and a file without it counts as damaged.
+            directory::create(&path, |file| {
+                Database::create(file).map(drop).map_err(redb::Error::from)
+            })?;
             // The file is opened again after an error, whatever the working directory is by then.
             let handles = Handles::open(std::path::absolute(path)?)?;
             let format = handles.write(format)?;

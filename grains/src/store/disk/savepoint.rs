@@ -59,12 +59,12 @@ fn make_whole(
     // One name serves all, so a crash leaves no more than one such file behind.
     let partial = path.with_file_name("partial");
     let make = || {
-        directory::create(&partial)?;
+        directory::create(&partial, |_| std::io::Result::Ok(()))?;
         let file = fs::File::options().write(true).truncate(true).open(&partial)?;
         fill(&partial)?;
         file.sync_all()?;
         fs::rename(&partial, path)?;
-        Ok(directory::create(path)?)
+        directory::create(path, |_| Ok(()))
     };
     make().map_err(|error| {
         _ = fs::remove_file(&partial);
