@@ -60,7 +60,7 @@ pub use snapshot::injection::{Injected, Injection};
 #[doc(hidden)]
 pub use snapshot::output::{Credit, Output};
 #[doc(hidden)]
-pub use snapshot::{Changes, Snapshot};
+pub use snapshot::{Changes, EventPile, Snapshot};
 pub use step::Step;
 pub use step::number::StepNumber;
 pub use subscribers::{Deliveries, Delivery, Overflow, QueueOptions, Responder};

@@ -178,6 +178,10 @@ impl Settling {
         Ok(Self { hub, older, _alone })
     }
 
+    pub(crate) fn older(&self) -> usize {
+        self.older
+    }
+
     /// Starts more work of the older generation.
     pub fn cause(&self) -> Cause {
         self.hub.generations.cause_in(self.older)
@@ -218,7 +222,10 @@ pub(crate) async fn drain(hub: Arc<Hub>, timeout: Duration) -> Result<(), CallEr
     .await
 }
 
-async fn drain_generation(hub: &Arc<Hub>, generation: usize) -> Result<(), CallErrorKind> {
+pub(crate) async fn drain_generation(
+    hub: &Arc<Hub>,
+    generation: usize,
+) -> Result<(), CallErrorKind> {
     loop {
         hub.lanes_drained(|request| request.header.generation == generation && request.counts())
             .await;

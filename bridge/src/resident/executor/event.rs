@@ -98,6 +98,9 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
         Body::Stashed { method, message, is_absent } => {
             stash(hub, method, Run::one(generation, flags, message), is_absent, answer);
         }
+        Body::Early { method, message } if !hub.owns(method, message) => {
+            hub.pass_on(method, Run::one(generation, flags, message), answer);
+        }
         Body::Early { method, message } => {
             let (entry, event) =
                 (hub.program.grain_of(method), hub.program.methods[method].handler.argument);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use warpgrain_kernels::runtime::cell::{self, Header, cells_for};
+use warpgrain_kernels::runtime::cell::{self, Header, cells_for, words_for};
 use warpgrain_kernels::shard::{SHARDS, shard_of};
 
 use super::sending::for_each_turn;
@@ -73,7 +73,7 @@ impl Hub {
 }
 
 impl Runtime {
-    /// Says which shards the runtime owns from now on. What is queued or stashed for the others
+    /// Says which shards the runtime owns from now on. What is queued, stashed or waiting for the others
     /// becomes outputs, and its callers fail. The runtime should be paused.
     #[doc(hidden)]
     pub async fn own_shards(&self, owned: [bool; SHARDS]) {
@@ -99,9 +99,22 @@ fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErr
     }
 
     hub.state.loosened.notify_one();
+    let (generation, mut words) = (hub.generations.current(), Vec::new());
+    hub.waiting_events.extract_foreign(hub, |method, key, event| {
+        let key_words = words_for(key.len());
+        words.clear();
+        words.resize(key_words + words_for(event.len()), 0_u32);
+        crate::resident::memory::words::join(
+            (key, event),
+            key_words,
+            bytemuck::cast_slice_mut(&mut words),
+        );
+        let flags = cell::ONE_WAY | hub.state.durability(hub.program.methods[method].grain).flags();
+        hub.outputs.send(hub, To::Method(method), Run::one(generation, flags, &words));
+    });
 
     let routes = hub.routing.current(hub.bridge()).map_err(CallErrorKind::Topic)?.routes;
-    let (rings, mut words) = (device.queued()?, Vec::new());
+    let rings = device.queued()?;
     device.empty_rings()?;
     for (ring, queued) in rings.iter().enumerate() {
         for message @ (header, _) in queued.iter() {

@@ -221,10 +221,11 @@ impl Injector {
             .iter()
             .any(|it| it.receipt.is_some() && it.flags & cell::FROM != cell::FROM_CHECKPOINTED);
         for injection in &mut all {
+            let recovered = injection.flags & cell::RECOVERED != 0;
             injection
                 .batches
                 .iter_mut()
-                .for_each(|batch| hub.waiting_events.take_early(hub, batch));
+                .for_each(|batch| hub.waiting_events.take_early(hub, batch, recovered));
             injection.batches.retain(|batch| batch.count > 0);
             let batches = injection.batches.extract_if(.., |it| matches!(it.to, To::All(_)));
             let batches = Vec::from_iter(batches);

@@ -11,13 +11,14 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 
 use warpgrain_kernels::grain::GrainType;
+use warpgrain_kernels::runtime::Program;
 
 use super::executor::paused::{Paused, Pick, Queued, Records, Shape};
 use super::hub::Hub;
 use super::pause::at_rest;
 use super::routing::sending::for_each_turn;
 use super::routing::version::Routes;
-use super::time::waiting::Rest;
+use super::time::pile::Rest;
 use super::{Batch, Durability, To, off_thread};
 use crate::{CallErrorKind, DeviceError};
 
@@ -30,9 +31,33 @@ pub struct Snapshot {
     /// All that turns and injections have sent to the runtime's stored grains and that has not run,
     /// in order for each sender and receiver.
     pub in_flight: Vec<Batch>,
+    /// The events that wait for their time, oldest first. They come before those in flight.
+    pub waiting: Vec<EventPile>,
     /// Those of the injections that no earlier snapshot has.
     pub receipts: Vec<u64>,
     hub: Weak<Hub>,
+}
+
+/// Waiting events that stay together. From one snapshot to the next, a pile can only lose some.
+pub struct EventPile(Rest, Arc<Program>);
+
+impl EventPile {
+    /// The same in each snapshot.
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// How many events it has.
+    pub fn count(&self) -> usize {
+        self.0.iter().len()
+    }
+
+    /// Its events, in order.
+    pub fn batches(&self) -> Vec<Batch> {
+        let mut all = InFlight::default();
+        all.add_events(&self.1, &self.0);
+        all.batches
+    }
 }
 
 /// How one type has changed, in the order in which to apply it. Keys and states are unpadded, and
@@ -75,8 +100,8 @@ struct Taken {
     types: Vec<(Changes, Shape, Box<dyn Records>)>,
     /// The stashed messages, which are older than those in the rings; and those of queues.
     stashed: InFlight,
-    /// Those that wait for their time, which are older too.
-    events: Vec<Rest>,
+    /// Those that wait for their time, which are older too; each type's with whether stashed ones come first.
+    events: Vec<(Vec<Rest>, bool)>,
     rings: Vec<Queued>,
     queued: InFlight,
     routes: Arc<Routes>,
@@ -87,7 +112,7 @@ struct Taken {
 pub(crate) async fn take(hub: Arc<Hub>) -> Result<Snapshot, CallErrorKind> {
     hub.injector.all_entered().await;
     let taken = at_rest(hub.clone(), copy).await?;
-    if taken.events.is_empty()
+    if taken.events.iter().all(|(_, follows)| !follows)
         && taken.rings.iter().all(|ring| ring.tags.is_empty())
         && taken.types.iter().all(|(_, _, dirty)| dirty.is_quick_to_read())
     {
@@ -102,7 +127,7 @@ fn copy(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
     let rings = if has_messages { device.queued()? } else { Vec::new() };
     let (number, mut types, mut events) = (hub.commits.start(hub), Vec::new(), Vec::new());
     for grain in (0..hub.program.grains.len()).filter(|&grain| hub.state.is_stored(grain)) {
-        events.extend(hub.waiting_events.all(grain));
+        events.push(hub.waiting_events.all(grain));
         let tier = &mut *hub.state.cold_tier(grain);
         // An error may have cost dirty bits, so that no later snapshot could be trusted.
         let dirty = device.select(grain, Pick::CHANGED);
@@ -147,10 +172,13 @@ fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
     }
 
     let Taken { number, stashed: mut all, events, rings, queued, routes, receipts, .. } = taken;
-    for (method, message) in events.iter().flat_map(Rest::iter) {
-        let batch = all.batch_for(hub, To::Method(method), method);
-        batch.bytes.extend_from_slice(message);
-        batch.count += 1;
+    let mut waiting = Vec::new();
+    for (piles, follows) in events {
+        if follows {
+            piles.iter().for_each(|pile| all.add_events(&hub.program, pile));
+        } else {
+            waiting.extend(piles.into_iter().map(|pile| EventPile(pile, hub.program.clone())));
+        }
     }
     for message in rings.iter().flat_map(Queued::iter) {
         for_each_turn(hub, &routes, message, |method, key, argument| {
@@ -162,6 +190,7 @@ fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
         number,
         changes: types,
         in_flight: all.batches,
+        waiting,
         receipts,
         hub: Arc::downgrade(hub),
     })
@@ -195,16 +224,24 @@ impl InFlight {
     fn push_parts(&mut self, hub: &Hub, to: To, key: &[u32], argument: &[u32]) {
         let (To::Method(method) | To::All(method)) = to else { unreachable!("it is for grains") };
         if is_stored(hub, method) {
-            self.batch_for(hub, to, method).push(key, argument);
+            self.batch_for(&hub.program, to, method).push(key, argument);
         }
     }
 
-    fn batch_for(&mut self, hub: &Hub, to: To, method: usize) -> &mut Batch {
-        self.last.resize(hub.program.grains.len(), None);
-        let last = &mut self.last[hub.program.methods[method].grain];
+    fn add_events(&mut self, program: &Program, pile: &Rest) {
+        for (method, message) in pile.iter() {
+            let batch = self.batch_for(program, To::Method(method), method);
+            batch.bytes.extend_from_slice(message);
+            batch.count += 1;
+        }
+    }
+
+    fn batch_for(&mut self, program: &Program, to: To, method: usize) -> &mut Batch {
+        self.last.resize(program.grains.len(), None);
+        let last = &mut self.last[program.methods[method].grain];
         last.take_if(|last| self.batches[*last].to != to);
         let last = *last.get_or_insert_with(|| {
-            self.batches.push(Batch::new(&hub.program, to));
+            self.batches.push(Batch::new(program, to));
             self.batches.len() - 1
         });
         &mut self.batches[last]

@@ -16,6 +16,7 @@ pub(crate) struct Agenda {
     horizons: Vec<AtomicU64>,
     /// By clock, tells that something has become due earlier than all else of its type.
     pub changed: [Notify; 2],
+    pub interruptions: AtomicU64,
 }
 
 #[derive(Default)]
@@ -58,6 +59,7 @@ impl Agenda {
             wheels: (0..types).map(|_| Default::default()).collect(),
             horizons: (0..types).map(|_| AtomicU64::new(0)).collect(),
             changed: Default::default(),
+            interruptions: AtomicU64::new(0),
         }
     }
 

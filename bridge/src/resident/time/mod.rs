@@ -1,14 +1,17 @@
 //! Firing timers, and running events in the order of their time. The silo says when.
 
 pub(crate) mod agenda;
+pub(crate) mod pile;
 mod shares;
 pub(crate) mod waiting;
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
+use tokio::sync::RwLockReadGuard;
 use tokio::time::timeout;
 
 use warpgrain_kernels::grain::Clock;
@@ -24,12 +27,12 @@ use super::pause::paused;
 use super::settle;
 use super::snapshot::injection::submit_batch;
 use super::step::sweep::TURNS_PER_CELL;
-use super::{Cause, Runtime};
+use super::{Cause, Runtime, Settling};
 use crate::CallErrorKind;
 
 /// A place in event time. The timers of a time come before its events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Moment(u128);
+pub struct Moment(pub u128);
 
 impl Moment {
     /// Up to which a watermark lets things run: the timers of its time, but not the events.
@@ -108,14 +111,36 @@ impl Runtime {
         self.hub().budget.until(0).await;
     }
 
-    /// Waits, with no deadline, for all messages so far and all that they cause.
-    pub async fn settle_for_event_time(&self) -> Result<(), CallErrorKind> {
-        let hub = self.hub().clone();
+    /// How often event time has been interrupted.
+    pub fn interruptions(&self) -> u64 {
+        self.hub().agenda.interruptions.load(SeqCst)
+    }
+
+    /// Ends every [`run_until`](Self::run_until) so far. None touches a grain that comes in a later pause. Gives the new
+    /// number of interruptions.
+    pub fn interrupt_event_time(&self) -> u64 {
+        self.hub().agenda.interruptions.fetch_add(1, SeqCst) + 1
+    }
+
+    /// Waits for all messages so far, or those before a cut, and all that they cause. It reports no failure of theirs.
+    pub async fn settle_for_event_time(
+        &self,
+        cut: Option<&Settling>,
+        patience: Duration,
+    ) -> Result<(), CallErrorKind> {
+        let (hub, older) = (self.hub().clone(), cut.map(Settling::older));
         let settle = async move {
             let timed =
                 hub.program.grains.iter().enumerate().filter(|(_, entry)| entry.has_event_time());
             let mut stalls = Vec::from_iter(timed.map(|(grain, _)| Stall::new(&hub, grain)));
-            let mut drained = pin!(settle::drain(hub.clone(), std::time::Duration::MAX));
+            let mut drained = pin!(async {
+                match older {
+                    Some(older) => {
+                        settle::within(patience, settle::drain_generation(&hub, older)).await
+                    }
+                    None => settle::drain(hub.clone(), patience).await,
+                }
+            });
             loop {
                 match timeout(hub.limits.stall_timeout.max(RELEASE_POLL), &mut drained).await {
                     Ok(drained) => return drained,
@@ -128,10 +153,13 @@ impl Runtime {
 
     /// Fires the wall timers that are due by `time`. Those that have to wait stay due.
     pub async fn fire_wall_timers(&self, time: u64, recovered: bool) -> Result<(), CallErrorKind> {
-        let (hub, cause) = (self.hub().clone(), self.cause());
+        let (hub, order) = (
+            self.hub().clone(),
+            Order { cause: self.cause(), flags: flags(recovered), since: None },
+        );
         let fire = async move {
             for grain in 0..hub.program.grains.len() {
-                fire(&hub, grain, (Clock::Wall, time), &cause, flags(recovered)).await?;
+                fire(&hub, grain, (Clock::Wall, time), &order).await?;
             }
             Ok(())
         };
@@ -139,11 +167,12 @@ impl Runtime {
     }
 
     /// Runs the next of a type's events up to a moment, and returns true. If none is left, it fires the
-    /// type's event timers up to there instead. Those that have to wait stay due.
+    /// type's event timers up to there instead. Those that have to wait stay due. It fails once there have been more than so many `interruptions`.
     pub async fn run_until(
         &self,
         grain: usize,
         moment: Moment,
+        interruptions: u64,
         recovered: bool,
     ) -> Result<bool, CallErrorKind> {
         let hub = self.hub().clone();
@@ -160,14 +189,38 @@ impl Runtime {
                 ended(hub.own_port().submit_words(request, &tick(0, cell::SETS_HORIZON, horizon)))
                     .await?;
             }
+            let order = Order { cause, flags, since: Some(interruptions) };
             if has_events {
-                release(&hub, grain, horizon, &cause, flags).await?;
+                release(&hub, grain, horizon, &order).await?;
             } else if let Some(time) = moment.timers() {
-                fire(&hub, grain, (Clock::Event, time), &cause, flags).await?;
+                fire(&hub, grain, (Clock::Event, time), &order).await?;
             }
             Ok(has_events)
         };
         self.hub().run(run).await.flatten()
+    }
+}
+
+/// What the turns of one firing or release have in common.
+struct Order {
+    cause: Cause,
+    flags: u32,
+    /// For event time, the number of interruptions that it was decided after.
+    since: Option<u64>,
+}
+
+impl Order {
+    /// Keeps pauses and snapshots off, if the order still holds.
+    async fn begin<'a>(
+        &self,
+        hub: &'a Hub,
+    ) -> Result<Option<RwLockReadGuard<'a, ()>>, CallErrorKind> {
+        let Some(since) = self.since else { return Ok(None) };
+        let guard = hub.pauses.transfers.read().await;
+        if hub.agenda.interruptions.load(SeqCst) != since {
+            return Err(CallErrorKind::Unreachable("shards have moved".to_owned()));
+        }
+        Ok(Some(guard))
     }
 }
 
@@ -189,8 +242,7 @@ async fn fire(
     hub: &Arc<Hub>,
     grain: usize,
     (clock, time): (Clock, u64),
-    cause: &Cause,
-    flags: u32,
+    order: &Order,
 ) -> Result<(), CallErrorKind> {
     if hub.agenda.has_cold(grain, clock, time) {
         // A grain's `on_activate` must not run while the runtime is paused.
@@ -203,12 +255,17 @@ async fn fire(
             hub.lose_device(format!("grains could not be brought to the device: {kind}"))
         })?;
     }
+    if hub.agenda.first(grain, clock).is_none_or(|due| due > time) {
+        return Ok(());
+    }
+    let no_pause = order.begin(hub).await?;
     let groups = hub.agenda.take(grain, clock, time);
     if groups.is_empty() {
         return Ok(());
     }
-    let mut request =
-        Request::new(cell::TICK, grain as u32, 4, 0).in_generation(cause.generation(), flags);
+    let request = Request::new(cell::TICK, grain as u32, 4, 0)
+        .in_generation(order.cause.generation(), order.flags);
+    let mut request = Request { sender: new_sender(), ..request };
     request.header.cells = TIMER_GROUP as usize / TURNS_PER_CELL;
     let mode = |is_unknown: bool| clock as u32 | if is_unknown { cell::VISITS_ALL } else { 0 };
     let ticks = Vec::from_iter(groups.iter().map(|it| tick(it.number, mode(it.is_unknown), time)));
@@ -217,6 +274,11 @@ async fn fire(
         Vec::from_iter(shares.map(|(lane, share)| {
             hub.port(lane).submit_each(request, share.len(), |at| &share[at])
         }));
+    if no_pause.is_some() {
+        let ports = Vec::from_iter((0..sent.len()).map(|lane| hub.port(lane)));
+        try_join_all(ports.iter().map(|port| port.all_read(request.sender))).await?;
+    }
+    drop(no_pause);
     for pending in sent {
         ended(pending).await?;
     }
@@ -228,13 +290,14 @@ async fn release(
     hub: &Arc<Hub>,
     grain: usize,
     horizon: u64,
-    cause: &Cause,
-    flags: u32,
+    order: &Order,
 ) -> Result<(), CallErrorKind> {
     // A snapshot must find each event waiting, stashed or in its grain's state.
-    let no_snapshot = hub.pauses.transfers.read().await;
-    let (sender, terms) =
-        (new_sender(), (cause.generation(), flags | hub.state.durability(grain).flags()));
+    let no_snapshot = order.begin(hub).await?;
+    let (sender, terms) = (
+        new_sender(),
+        (order.cause.generation(), order.flags | hub.state.durability(grain).flags()),
+    );
     let mut shares = Shares::new(&hub.program, grain, hub.lanes.len());
     let last = hub.waiting_events.take(grain, horizon, &mut shares);
     let (mut sent, mut read) = (Vec::new(), Vec::new());
@@ -252,7 +315,7 @@ async fn release(
     let (mut ran, mut stall) =
         (pin!(try_join_all(sent.into_iter().map(ended))), Stall::new(hub, grain));
     loop {
-        fire(hub, grain, (Clock::Event, last), cause, flags).await?;
+        fire(hub, grain, (Clock::Event, last), order).await?;
         if let Ok(ran) = timeout(RELEASE_POLL, &mut ran).await {
             return ran.map(drop);
         } else if hub.agenda.first(grain, Clock::Event).is_some_and(|due| due <= last) {

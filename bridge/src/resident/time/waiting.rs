@@ -3,12 +3,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::sync::Arc;
+
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use warpgrain_kernels::grain::Clock;
 
+use super::pile::{Pile, Rest, time_of};
 use super::shares::Shares;
 use crate::resident::hub::Hub;
 use crate::resident::limits::RELEASED_AT_ONCE;
@@ -30,83 +31,14 @@ struct Piles {
     /// The least time in the open pile.
     open_from: Option<u64>,
     weight: usize,
-}
-
-#[derive(Default)]
-struct Pile {
-    slots: Vec<Slot>,
-    /// Each event's key and argument.
-    bytes: Vec<u8>,
-}
-
-#[derive(Clone, Copy)]
-struct Slot {
-    time: u64,
-    rank: u64,
-    at: u32,
-    size: u16,
-    method: u16,
-}
-
-/// The events of a sorted pile that still wait, of which there is at least one.
-#[derive(Clone)]
-pub(crate) struct Rest {
-    pile: Arc<Pile>,
-    next: usize,
-}
-
-/// The time of an argument that is an `Event`.
-#[inline]
-pub(crate) fn time_of(event: &[u8]) -> u64 {
-    bytemuck::pod_read_unaligned(&event[..8])
-}
-
-impl Pile {
-    #[inline]
-    fn push(&mut self, method: usize, key: &[u8], event: &[u8]) -> u64 {
-        let (time, rank) = (time_of(event), time_of(&event[8..]));
-        let (at, size) = (self.bytes.len() as u32, (key.len() + event.len()) as u16);
-        self.slots.push(Slot { time, rank, at, size, method: method as u16 });
-        self.bytes.extend_from_slice(key);
-        self.bytes.extend_from_slice(event);
-        time
-    }
-
-    #[inline]
-    fn message(&self, slot: Slot) -> &[u8] {
-        &self.bytes[slot.at as usize..][..slot.size.into()]
-    }
-}
-
-impl Rest {
-    fn slots(&self) -> &[Slot] {
-        &self.pile.slots[self.next..]
-    }
-
-    /// Each event's method, and its key and argument.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &[u8])> {
-        self.slots().iter().map(|&slot| (slot.method.into(), self.pile.message(slot)))
-    }
-
-    /// Lets go of the events that have run, once they are most of the pile.
-    fn compact(&mut self) {
-        if self.next > self.slots().len() {
-            let mut pile = Pile::default();
-            for &slot in self.slots() {
-                pile.slots.push(Slot { at: pile.bytes.len() as u32, ..slot });
-                pile.bytes.extend_from_slice(self.pile.message(slot));
-            }
-            *self = Self { pile: pile.into(), next: 0 };
-        }
-    }
+    /// Whether some events of one time and rank have been taken, and others wait.
+    is_tie_split: bool,
 }
 
 impl Piles {
     fn close(&mut self) {
         if self.open_from.take().is_some() {
-            let mut pile = std::mem::take(&mut self.open);
-            pile.slots.sort_by_key(|slot| (slot.time, slot.rank));
-            self.sorted.push(Rest { pile: pile.into(), next: 0 });
+            self.sorted.extend(std::mem::take(&mut self.open).sort());
         }
     }
 
@@ -121,23 +53,31 @@ impl Piles {
         };
         let mut heads: BinaryHeap<_> =
             self.sorted.iter().zip(0..).filter_map(|(rest, age)| head(rest, age)).collect();
-        let (mut bytes, mut last) = (0, 0);
-        while bytes < RELEASED_AT_ONCE
-            && let Some(Reverse((.., age))) = heads.pop()
+        let (mut bytes, mut last) = (0, (0, 0));
+        // It ends between two ties, unless they are very large.
+        let goes_on = |bytes: usize, last, Reverse((time, rank, _))| {
+            bytes < RELEASED_AT_ONCE || (time, rank) == last && bytes < 2 * RELEASED_AT_ONCE
+        };
+        while let Some(&first @ Reverse((.., age))) = heads.peek()
+            && goes_on(bytes, last, first)
         {
+            heads.pop();
             let (rest, rival) = (&mut self.sorted[age], heads.peek().copied());
-            while bytes < RELEASED_AT_ONCE && head(rest, age) > rival {
-                let slot = rest.slots()[0];
-                shares.add(slot.method.into(), rest.pile.message(slot));
-                (rest.next, last) = (rest.next + 1, slot.time);
-                bytes += usize::from(slot.size) + size_of::<Slot>();
+            while head(rest, age)
+                .is_some_and(|next| Some(next) > rival && goes_on(bytes, last, next))
+            {
+                let (slot, message) = rest.pop();
+                shares.add(slot.method.into(), message);
+                (bytes, last) = (bytes + slot.weight(), (slot.time, slot.rank));
             }
             heads.extend(head(rest, age));
         }
+        self.is_tie_split =
+            heads.peek().is_some_and(|&Reverse((time, rank, _))| (time, rank) == last);
         self.sorted.retain(|rest| !rest.slots().is_empty());
         self.sorted.iter_mut().for_each(Rest::compact);
         self.weight -= bytes;
-        last
+        last.0
     }
 }
 
@@ -164,10 +104,10 @@ impl WaitingEvents {
         }
         let (mut piles, mut weight) = (self.types[hub.program.methods[method].grain].lock(), 0);
         for (key, event) in events {
-            let time = piles.open.push(method, key, event);
-            piles.open_from = Some(piles.open_from.map_or(time, |least| least.min(time)));
-            weight += key.len() + event.len() + size_of::<Slot>();
-            if piles.open.bytes.len() > PILE_BYTES {
+            let slot = piles.open.push(method, key, event);
+            piles.open_from = Some(piles.open_from.map_or(slot.time, |least| least.min(slot.time)));
+            weight += slot.weight();
+            if piles.open.bytes() > PILE_BYTES {
                 piles.close();
             }
         }
@@ -178,16 +118,19 @@ impl WaitingEvents {
         true
     }
 
-    /// Takes the events of a batch that are ahead of their type's horizon, if there is room for them.
-    pub(crate) fn take_early(&self, hub: &Hub, batch: &mut Batch) {
+    /// Takes the events of a batch that are ahead of their type's horizon, if there is room for them. It takes all
+    /// that are `recovered`, which may have waited in another runtime, and come in any order.
+    pub(crate) fn take_early(&self, hub: &Hub, batch: &mut Batch, recovered: bool) {
         let To::Method(method) = batch.to else { return };
         let entry = &hub.program.methods[method];
         if !entry.takes_event {
             return;
         }
-        let horizon = hub.agenda.horizon(entry.grain);
-        if self.add(hub, method, batch.iter().filter(|(_, event)| time_of(event) >= horizon)) {
-            let late = Vec::from_iter(batch.iter().filter(|(_, event)| time_of(event) < horizon));
+        let horizon = if recovered { 0 } else { hub.agenda.horizon(entry.grain) };
+        let waits =
+            |&(key, event): &(&[u8], &[u8])| time_of(event) >= horizon && hub.shards.owns(key);
+        if self.add(hub, method, batch.iter().filter(waits)) {
+            let late = Vec::from_iter(batch.iter().filter(|event| !waits(event)));
             (batch.count, batch.bytes) = (
                 late.len(),
                 late.iter().flat_map(|(key, event)| key.iter().chain(*event)).copied().collect(),
@@ -209,11 +152,33 @@ impl WaitingEvents {
         last
     }
 
-    /// All of a type's events, for a snapshot.
-    pub(crate) fn all(&self, grain: usize) -> Vec<Rest> {
+    /// All of a type's events, for a snapshot, and whether they must stay behind some that have been taken.
+    pub(crate) fn all(&self, grain: usize) -> (Vec<Rest>, bool) {
         let mut piles = self.types[grain].lock();
         piles.close();
-        piles.sorted.clone()
+        (piles.sorted.clone(), piles.is_tie_split)
+    }
+
+    /// Takes out the events for grains that the runtime no longer owns, and shows their methods, keys and arguments.
+    pub(crate) fn extract_foreign(&self, hub: &Hub, mut show: impl FnMut(usize, &[u8], &[u8])) {
+        for (piles, entry) in self.types.iter().zip(&hub.program.grains) {
+            let (mut piles, mut weight) = (piles.lock(), 0);
+            piles.close();
+            piles.sorted.retain_mut(|rest| {
+                rest.retain(|slot, message| {
+                    let (key, event) = message.split_at(entry.grain.key.size);
+                    let stays = hub.shards.owns(key);
+                    if !stays {
+                        weight += slot.weight();
+                        show(slot.method.into(), key, event);
+                    }
+                    stays
+                });
+                !rest.slots().is_empty()
+            });
+            piles.weight -= weight;
+            self.weight.fetch_sub(weight, Relaxed);
+        }
     }
 
     pub(crate) fn clear(&self) {
