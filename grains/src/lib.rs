@@ -51,6 +51,7 @@
 //! | `cluster` | the module `cluster`, and `store::PostgresStore` |
 //! | `prometheus` | `SiloBuilder::prometheus`: metrics and health over HTTP |
 //! | `dashboard` | `SiloBuilder::dashboard`: a live page |
+//! | `nats`, `kafka` | sources and sinks for those brokers, in [`job`] |
 //!
 //! Items that this documentation does not show are for the macros, and change without notice. So
 //! leave it to the macros to implement [`Grain`], [`HostGrain`], [`Resident`] and

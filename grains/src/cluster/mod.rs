@@ -33,7 +33,7 @@ mod tls;
 mod transport;
 
 pub(crate) use crate::envelope::Kind;
-pub(crate) use front::Via;
+pub(crate) use front::{Survey, Via};
 pub(crate) use limits::MOST_MESSAGES;
 pub use member::Member;
 pub(crate) use node::Node;

@@ -14,7 +14,7 @@ use super::client_publishes::HeldPublishes;
 use super::client_streams::ClientStreams;
 use super::leave::Losses;
 use super::limits::{CONNECT_TIMEOUT, COURTESY, MOST_THREADS};
-use super::membership::{Membership, Profile, View};
+use super::membership::{Membership, Profile, Slot, View};
 use super::outbox::{Hints, refuse_old_nodes};
 use super::route::{Routes, Slice};
 use super::settings::Role;
@@ -27,7 +27,7 @@ use crate::envelope::Kind;
 use crate::host::{Hosts, Roster};
 use crate::router::Router;
 use crate::silo::{Silo, StartError, WeakSilo};
-use crate::store::{PostgresStore, Store, Timed};
+use crate::store::{Epoch, PostgresStore, Store, Timed};
 use crate::topics::Topics;
 
 /// A node, or a client: that is a node without an id, which owns nothing and which nobody dials.
@@ -65,6 +65,8 @@ pub(crate) struct Node {
     pub(super) stored_for_others: AtomicU64,
     pub(super) cut: super::front::HeldCut,
     pub(super) scans: super::front::Scans,
+    /// Held while it moves resident shards, or runs a round of event time.
+    pub(super) event_time: super::Holds,
     /// Whether the node has only just begun to leave.
     pub(super) is_giving_paused: AtomicBool,
     /// Set once the silo admits nothing from outside.
@@ -204,6 +206,7 @@ impl Node {
             stored_for_others: 0.into(),
             cut: Default::default(),
             scans: Default::default(),
+            event_time: Default::default(),
             is_giving_paused: false.into(),
             winding_down: watch::Sender::new(false),
             is_dozing: false.into(),
@@ -305,6 +308,15 @@ impl Node {
 
     pub(super) fn view(&self) -> Arc<View> {
         self.routes.read().view.clone()
+    }
+
+    /// The present epoch of each shard, with whether it takes messages here.
+    pub fn epochs(&self) -> Vec<(Epoch, bool)> {
+        let routes = self.routes.read();
+        let epoch = |(shard, slot): (usize, &Slot)| {
+            (Epoch { shard: shard as u32, number: slot.epoch }, routes.serving()(shard))
+        };
+        routes.view.slots.iter().enumerate().map(epoch).collect()
     }
 
     /// This node's hold on a shard, if it has one.

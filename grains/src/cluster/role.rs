@@ -12,6 +12,10 @@ impl Node {
         self.view().me
     }
 
+    pub fn is_member(&self, id: u64) -> bool {
+        self.view().nodes.iter().any(|node| node.id == id)
+    }
+
     /// Has the node check its types whenever it regains its lease.
     pub fn follow_catalog(&self, catalog: Arc<Catalog>) {
         let store = self.store.clone();

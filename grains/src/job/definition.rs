@@ -13,7 +13,7 @@ use warpgrain_bridge::CallErrorKind;
 
 use super::intake::Intake;
 use super::limits::{IDLE_AFTER, LONGEST_NAME};
-use super::progress::Progress;
+use super::progress::{self, Progress};
 use super::{Counts, JobError, Route, Source};
 use crate::silo::Silo;
 use crate::topics::Publisher;
@@ -21,7 +21,7 @@ use crate::topics::Publisher;
 /// Reads a [`Source`], and sends its records to resident grains; see [`Silo::start_job`].
 ///
 /// Its positions are part of each checkpoint, so after a crash it goes on where the stored grains are. In a
-/// silo that stores no resident type, it reads from the start in each run.
+/// lone silo that stores no resident type, it reads from the start in each run.
 #[must_use = "hand it to `Silo::start_job`"]
 pub struct Job<R> {
     pub(super) name: String,
@@ -86,7 +86,7 @@ pub struct Running {
 }
 
 impl Running {
-    /// What it has read so far.
+    /// What it has read so far, on all nodes.
     pub fn counts(&self) -> Counts {
         *self.counts.borrow()
     }
@@ -129,21 +129,32 @@ impl Jobs {
 impl Silo {
     /// Starts a job, or lets it go on from its stored positions. Subscribe to what it will cause first.
     ///
-    /// A silo starts each name once, and one job with event time.
+    /// A silo starts each name once, and one job with event time. In a cluster, start it on every node: each reads
+    /// the partitions of its shards.
     pub async fn start_job<R: Send + 'static>(&self, job: Job<R>) -> Result<Running, JobError> {
         self.check_job(&job.name).map_err(JobError::Refused)?;
         let (silo, name, clock) = (self.own(), job.name.clone(), self.hosts().site.clock.clone());
         let progress = match self.hosts().store().filter(|_| self.checkpoints().stores()) {
-            Some(store) => clock.run(async move { Progress::read(&store, &name).await }).await?,
+            Some(store) => clock.run(async move { progress::read(&store, &name).await }).await?,
             None => Progress::default(),
         };
         self.jobs().claim(&job.name, job.time.is_some()).map_err(JobError::Refused)?;
-        let (counts, end) = (watch::channel(progress.counts), watch::channel(None));
+        let (counts, end) =
+            (watch::channel(progress.values().map(|it| it.counts).sum()), watch::channel(None));
         let run = async move || {
             let name = job.name.clone();
+            let read = async {
+                let intake = Intake::new(silo.same_sender(), job, counts.0).await?;
+                #[cfg(feature = "cluster")]
+                if let Some(node) = silo.node() {
+                    let finished = |counts| _ = end.0.send_replace(Some(Ok(counts)));
+                    return Err(super::spread::run(intake, node.clone(), finished).await);
+                }
+                super::alone::run(intake, progress).await
+            };
             let intake = async {
                 tokio::select! {
-                    ended = Intake::run(silo.same_sender(), job, progress, counts.0) => ended,
+                    ended = read => ended,
                     () = silo.outbox().backlog.until_too_many_dead() => {
                         Err(JobError::Refused("dead letters fill `dead_letter_bytes`; discard some, and start it again".to_owned()))
                     }
@@ -156,7 +167,7 @@ impl Silo {
                     .inspect_err(|error| tracing::error!("{name}: {error}")),
                 None => Err(JobError::Stopped(CallErrorKind::ShutDown)),
             };
-            end.0.send_replace(Some(ended));
+            end.0.send_modify(|end| _ = end.get_or_insert(ended));
         };
         // Routing takes a core, and must hold up neither grains nor deadlines.
         let thread = std::thread::Builder::new().name("warpgrain-job".into());
@@ -167,11 +178,8 @@ impl Silo {
 
     fn check_job(&self, name: &str) -> Result<(), String> {
         #[cfg(feature = "cluster")]
-        if self.node().is_some() {
-            return Err(
-                "its partitions cannot be spread over a cluster; run it on a silo of its own"
-                    .to_owned(),
-            );
+        if self.node().is_some_and(|node| !node.is_node()) {
+            return Err("a client reads no partition; start it on each node".to_owned());
         }
         if self.checkpoints().is_tagged() {
             return Err(

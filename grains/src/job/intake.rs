@@ -1,16 +1,10 @@
-//! The loop of a running job.
-//!
-//! Each chunk enters the device as one injection, together with the job's new progress. A snapshot has all of an
-//! injection or none, so the stored positions are always those of the stored grains. A watermark is used only after
-//! the injection that has it, so no snapshot shows its effects without it.
+//! Turns the chunks of a job's partitions into messages, and keeps their positions and watermarks.
 
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use warpgrain_bridge::resident::Batch;
@@ -18,104 +12,131 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::limits::*;
 use super::partitions::{Read, Reader};
-use super::progress::{Progress, Reached};
+use super::progress::{Progress, Reached, key_of};
 use super::{Chunk, ConnectorError, Counts, Job, JobError, Route, Source, Unreadable};
 use crate::durable::outbox::Dead;
 use crate::envelope::{Address, Envelope, Kind};
-use crate::limits::LONGEST_WAIT;
 use crate::silo::Silo;
 
 pub(super) struct Intake<R> {
-    silo: Silo,
-    job: Job<R>,
-    progress: Progress,
-    readers: Vec<Reader<R>>,
+    pub silo: Silo,
+    pub job: Job<R>,
+    pub parts: Vec<Part<R>>,
+    /// Those of the partitions that the source no longer has.
+    earlier: Counts,
+    counts: watch::Sender<Counts>,
     /// The one that is asked first.
     next: usize,
     route: Route,
-    in_flight: VecDeque<BoxFuture<'static, Result<(), CallErrorKind>>>,
+}
+
+/// One partition.
+pub(super) struct Part<R> {
+    pub name: String,
+    /// That of its record.
+    pub key: Vec<u8>,
+    pub reached: Reached,
+    /// While this silo reads it.
+    pub reader: Option<Reader<R>>,
+}
+
+/// What is to be stored as one: messages, dead letters, and the progress of some partitions.
+#[derive(Default)]
+pub(super) struct Step {
+    pub batches: Vec<Batch>,
+    pub dead: Vec<Dead>,
+    pub changed: Vec<usize>,
 }
 
 impl<R: Send + 'static> Intake<R> {
-    pub async fn run(
+    pub async fn new(
         silo: Silo,
         job: Job<R>,
-        mut progress: Progress,
         counts: watch::Sender<Counts>,
-    ) -> Result<Counts, JobError> {
-        let names = partitions_of(&*job.source).await?;
-        // A new partition starts where event time may have come to.
-        let stored = names
-            .iter()
-            .filter_map(|name| progress.partitions.get(name))
-            .map(|it| it.watermark)
-            .min();
-        let floor = stored.unwrap_or(0).max(silo.device_timers().watermark());
-        let start = |name: String| {
-            let reached = progress.partitions.entry(name.clone()).or_default();
-            reached.watermark = reached.watermark.max(floor);
-            Reader::start(job.source.clone(), name, reached.position.clone())
+    ) -> Result<Self, JobError> {
+        let part = |name: String| Part {
+            key: key_of(&job.name, &name),
+            name,
+            reached: Reached::default(),
+            reader: None,
         };
-        let (readers, route) =
-            (names.into_iter().map(start).collect(), Route::new(silo.runtime().program().clone()));
-        let mut own =
-            Self { silo, job, progress, readers, next: 0, route, in_flight: VecDeque::new() };
-        own.inject(Vec::new(), Vec::new());
-        while own.readers.iter().any(|reader| !reader.has_ended) {
-            let is_crowded = own.wait_for_room().await?;
-            let patience = (own.job.idle_after / 4).clamp(Duration::from_millis(10), LONGEST_WAIT);
-            let patience = if own.job.time.is_some() && own.readers.len() > 1 {
-                patience
-            } else {
-                LONGEST_WAIT
-            };
-            if let Ok((partition, read)) = timeout(patience, own.read(is_crowded)).await {
-                own.take(partition, read?).await?;
-                counts.send_replace(own.progress.counts);
+        let parts = partitions_of(&*job.source).await?.into_iter().map(part).collect();
+        let route = Route::new(silo.runtime().program().clone());
+        Ok(Self { silo, job, parts, earlier: Counts::default(), counts, next: 0, route })
+    }
+
+    /// Takes the stored progress of the partitions that this silo does not read. Gives those that have none.
+    pub fn adopt(&mut self, mut stored: Progress) -> Vec<usize> {
+        // A new partition starts where event time may have come to.
+        let known = self.parts.iter().filter_map(|part| Some(stored.get(&part.name)?.watermark));
+        let watermark = known.min().unwrap_or(0).max(self.silo.device_timers().watermark());
+        let mut new = Vec::new();
+        for (number, part) in self.parts.iter_mut().enumerate() {
+            match stored.remove(&part.name) {
+                Some(_) if part.reader.is_some() => {}
+                Some(reached) => part.reached = reached,
+                None => {
+                    part.reached = Reached { watermark, ..Reached::default() };
+                    new.push(number);
+                }
             }
-            own.pass_idle();
         }
-        own.finish().await
+        self.earlier = stored.values().map(|reached| reached.counts).sum();
+        new
     }
 
-    fn reached(&mut self, partition: usize) -> &mut Reached {
-        self.progress.partitions.get_mut(&self.readers[partition].name).expect("each has an entry")
+    pub fn open(&mut self, partition: usize) {
+        let Part { name, reached, reader, .. } = &mut self.parts[partition];
+        reached.watermark = reached.watermark.max(self.silo.device_timers().watermark());
+        *reader =
+            Some(Reader::start(self.job.source.clone(), name.clone(), reached.position.clone()));
     }
 
-    fn watermark_of(&self, reader: &Reader<R>) -> u64 {
-        self.progress.partitions[&reader.name].watermark
+    pub fn watermark(&self) -> u64 {
+        self.parts.iter().map(|part| part.reached.watermark).min().unwrap_or(u64::MAX)
     }
 
-    fn watermark(&self) -> u64 {
-        self.readers.iter().map(|reader| self.watermark_of(reader)).min().unwrap_or(u64::MAX)
+    /// Makes the counts known.
+    pub fn count(&self) -> Counts {
+        let counts = self.parts.iter().map(|part| part.reached.counts).chain([self.earlier]).sum();
+        self.counts.send_replace(counts);
+        counts
     }
 
-    /// Returns whether so many events wait that only the partitions which hold event time back may be read.
-    async fn wait_for_room(&mut self) -> Result<bool, JobError> {
-        while self.in_flight.len() >= CHUNKS_IN_FLIGHT {
-            self.in_flight.pop_front().expect("there are some").await.map_err(JobError::Stopped)?;
-        }
-        let (runtime, timers) = (self.silo.runtime(), self.silo.device_timers());
-        runtime.until_relieved().await;
-        let watermark = timers.watermark();
-        while runtime.waiting_events() > CROWDED && !timers.has_reached(watermark) {
-            _ = timeout(Duration::from_millis(10), timers.reached(watermark)).await;
-        }
-        if runtime.waiting_events() > 0.5 {
+    /// Waits for a chunk, for at most `patience`. `waiting` is the share of their budget that events ahead of the
+    /// watermark take: if that is much, it reads only the partitions that hold event time back.
+    pub async fn step(&mut self, waiting: f64, patience: Duration) -> Result<Step, JobError> {
+        if waiting > 0.5 {
             return Err(JobError::Refused("the events ahead of the watermark take half of `spill_bytes`; raise that, or lower the lag".to_owned()));
         }
-        Ok(self.job.time.is_some() && runtime.waiting_events() > CROWDED)
+        let can_idle = self.job.time.is_some() && self.parts.len() > 1;
+        let glance = (self.job.idle_after / 4).max(Duration::from_millis(10));
+        let latest =
+            if self.job.time.is_some() && waiting > CROWDED { self.watermark() } else { u64::MAX };
+        let mut step = match timeout(
+            if can_idle { glance.min(patience) } else { patience },
+            self.read(latest),
+        )
+        .await
+        {
+            Ok((partition, read)) => self.take(partition, read?).await?,
+            Err(_) => Step::default(),
+        };
+        if can_idle {
+            step.changed.extend(self.pass_idle());
+            step.changed.sort_unstable();
+            step.changed.dedup();
+        }
+        Ok(step)
     }
 
-    async fn read(&mut self, only_slowest: bool) -> (usize, Read<R>) {
-        let (count, latest) =
-            (self.readers.len(), if only_slowest { self.watermark() } else { u64::MAX });
+    async fn read(&mut self, latest: u64) -> (usize, Read<R>) {
+        let count = self.parts.len();
         poll_fn(|cx| {
             for partition in (0..count).map(|step| (self.next + step) % count) {
-                let reader = &self.readers[partition];
-                if !reader.has_ended
-                    && self.watermark_of(reader) <= latest
-                    && let Poll::Ready(read) = self.readers[partition].poll_read(cx)
+                let Part { reached, reader, .. } = &mut self.parts[partition];
+                if let Some(reader) = reader.as_mut().filter(|_| reached.watermark <= latest)
+                    && let Poll::Ready(read) = reader.poll_read(cx)
                 {
                     return Poll::Ready((partition, read));
                 }
@@ -125,14 +146,15 @@ impl<R: Send + 'static> Intake<R> {
         .await
     }
 
-    async fn take(&mut self, partition: usize, chunk: Option<Chunk<R>>) -> Result<(), JobError> {
+    async fn take(&mut self, partition: usize, chunk: Option<Chunk<R>>) -> Result<Step, JobError> {
+        let (Part { reached, reader, .. }, changed) = (&mut self.parts[partition], vec![partition]);
         self.next = partition + 1;
         let Some(Chunk { records, position, unreadable, watermark: given }) = chunk else {
+            *reader = None;
             if self.job.time.is_some() {
-                self.reached(partition).watermark = u64::MAX;
-                self.inject(Vec::new(), Vec::new());
+                reached.watermark = u64::MAX;
             }
-            return Ok(());
+            return Ok(Step { changed, ..Step::default() });
         };
         if position.len() > LONGEST_POSITION {
             return Err(JobError::Refused(format!(
@@ -140,8 +162,7 @@ impl<R: Send + 'static> Intake<R> {
                 position.len()
             )));
         }
-        let (mut watermark, mut late, count) =
-            (self.reached(partition).watermark, Vec::new(), records.len());
+        let (mut watermark, mut late, count) = (reached.watermark, Vec::new(), records.len());
         self.route.rank = partition as u64;
         for record in records {
             if let Some((time_of, lag)) = &self.job.time {
@@ -160,22 +181,19 @@ impl<R: Send + 'static> Intake<R> {
             published.map_err(|error| JobError::Stopped(error.kind().clone()))?;
         }
 
-        *self.reached(partition) =
-            Reached { position: Some(position), watermark: watermark.max(given) };
-        let counts = &mut self.progress.counts;
-        counts.records += (count - late.len()) as u64;
-        counts.late += late.len() as u64;
-        counts.unreadable += unreadable.len() as u64;
+        (reached.position, reached.watermark) = (Some(position), watermark.max(given));
+        reached.counts.records += (count - late.len()) as u64;
+        reached.counts.late += late.len() as u64;
+        reached.counts.unreadable += unreadable.len() as u64;
         let dead =
             unreadable.into_iter().map(|record| self.dead_letter(partition, record)).collect();
-        self.inject(batches, dead);
-        Ok(())
+        Ok(Step { batches, dead, changed })
     }
 
     /// It stands as a message for the job, with the partition in the place of a method.
     fn dead_letter(&self, partition: usize, Unreadable { cause, bytes }: Unreadable) -> Dead {
         let (grain, method) =
-            (format!("the job {}", self.job.name), self.readers[partition].name.clone());
+            (format!("the job {}", self.job.name), self.parts[partition].name.clone());
         let address = Arc::new(Address { kind: Kind::Host, grain, method, key: 0, argument: 0 });
         let envelope = Envelope::one(address, None, &bytes[..bytes.len().min(LONGEST_LINE)]);
         warpgrain_bridge::throttled!(warn, "a record is left out: {cause}");
@@ -187,56 +205,28 @@ impl<R: Send + 'static> Intake<R> {
         }
     }
 
-    fn inject(&mut self, batches: Vec<Batch>, dead: Vec<Dead>) {
-        let progress =
-            self.silo.checkpoints().stores().then(|| self.progress.commit(&self.job.name));
-        self.in_flight.push_back(self.silo.outbox().inject_records(batches, progress, dead));
-        if self.job.time.is_some() {
-            self.silo.device_timers().raise_watermark(self.watermark());
+    /// Raises the watermarks of this silo's idle partitions to the least of the busy ones', or else to the highest of
+    /// all. Gives the partitions that have changed.
+    fn pass_idle(&mut self) -> Vec<usize> {
+        let mut changed = Vec::new();
+        for (number, Part { reached, reader, .. }) in self.parts.iter_mut().enumerate() {
+            let is_idle = reader
+                .as_ref()
+                .map_or(reached.is_idle, |reader| reader.is_idle(self.job.idle_after));
+            changed.extend(
+                (std::mem::replace(&mut reached.is_idle, is_idle) != is_idle).then_some(number),
+            );
         }
-    }
-
-    /// Raises the watermarks of idle partitions to the least of the others', or the highest of their own.
-    fn pass_idle(&mut self) {
-        let after = self.job.idle_after;
-        let is_idle = Vec::from_iter(self.readers.iter_mut().map(|reader| reader.is_idle(after)));
-        let open = |idle: bool| {
-            let readers = self
-                .readers
-                .iter()
-                .zip(&is_idle)
-                .filter(move |(reader, is_idle)| !reader.has_ended && **is_idle == idle);
-            readers.map(|(reader, _)| self.watermark_of(reader))
-        };
-        let target = open(false).min().or(open(true).max());
-        let Some(target) =
-            target.filter(|&target| self.job.time.is_some() && open(true).any(|own| own < target))
-        else {
-            return;
-        };
-        for partition in (0..is_idle.len()).filter(|&partition| is_idle[partition]) {
-            let reached = self.reached(partition);
-            reached.watermark = reached.watermark.max(target);
-        }
-        self.inject(Vec::new(), Vec::new());
-    }
-
-    async fn finish(self) -> Result<Counts, JobError> {
-        let Self { silo, job, progress, in_flight, .. } = self;
-        let finished = async {
-            futures::future::try_join_all(in_flight).await?;
-            if job.time.is_some() {
-                tokio::select! {
-                    _ = silo.device_timers().reached(u64::MAX) => {}
-                    kind = silo.runtime().failed() => return Err(kind),
-                }
+        let open = self.parts.iter().map(|part| &part.reached).filter(|it| it.watermark < u64::MAX);
+        let busy = open.clone().filter(|it| !it.is_idle).map(|it| it.watermark).min();
+        let target = busy.or(open.map(|it| it.watermark).max()).unwrap_or(0);
+        for (number, Part { reached, reader, .. }) in self.parts.iter_mut().enumerate() {
+            if reader.is_some() && reached.is_idle && reached.watermark < target {
+                reached.watermark = target;
+                changed.push(number);
             }
-            silo.runtime().drained(LONGEST_WAIT).await?;
-            silo.checkpoints()
-                .catch_up(|how, _| how != warpgrain_bridge::resident::Durability::Volatile)
-                .await
-        };
-        finished.await.map(|()| progress.counts).map_err(JobError::Stopped)
+        }
+        changed
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-/// A job's name is the key of its record, in bytes.
+/// A job's name and a partition's are the key of a record, in bytes.
 pub const LONGEST_NAME: usize = 256;
 
-/// Each checkpoint rewrites the positions of all partitions, so both are small.
+/// Each node reads the positions of all partitions several times a second, so both are small.
 pub const MOST_PARTITIONS: usize = 4096;
 pub const LONGEST_POSITION: usize = 1024;
 
@@ -18,13 +18,21 @@ pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// How many chunks may be on their way to their grains.
 pub const CHUNKS_IN_FLIGHT: usize = 4;
 
+/// How often a node looks at its shards and at the other nodes' progress.
+#[cfg(feature = "cluster")]
+pub const SHARING_PERIOD: Duration = Duration::from_millis(200);
+
+/// After so many bytes of messages, a node waits until their grains have them.
+#[cfg(feature = "cluster")]
+pub const BYTES_IN_OUTBOX: usize = 4 << 20;
+
 /// Past this share of `spill_bytes` in waiting events, a job reads only what lets event time go on.
 pub const CROWDED: f64 = 1.0 / 16.0;
 
 /// The most messages that a sink is given at once.
 pub const WRITTEN_AT_ONCE: usize = 1 << 18;
 
-/// The bytes of a file that are read and parsed at once.
+/// The bytes of a source that are read and parsed at once.
 pub const CHUNK_BYTES: usize = 4 << 20;
 
 /// The bytes of one line of a file. A dead letter has room for it.
@@ -32,3 +40,11 @@ pub const LONGEST_LINE: usize = 8 << 20;
 
 /// So many bytes before a position in a file tell that it is still the same file.
 pub const CHECKED_BYTES: usize = 1024;
+
+/// The most messages that are asked of a broker at once, or sent to it with no answer yet.
+#[cfg(any(feature = "nats", feature = "kafka"))]
+pub const MESSAGES_AT_ONCE: usize = 4096;
+
+/// How long a broker may take to answer.
+#[cfg(any(feature = "nats", feature = "kafka"))]
+pub const BROKER_TIMEOUT: Duration = Duration::from_secs(5);

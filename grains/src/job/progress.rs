@@ -1,15 +1,18 @@
-//! How far a job has read: one record, which each checkpoint stores together with the grains.
+//! How far a job has read: a record for each partition, which is stored together with what it has sent.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::iter::Sum;
 
 use serde::{Deserialize, Serialize};
 
 use crate::durable::format::{Place, Reader, Writer};
-use crate::store::{Commit, Expect, StoreError, Timed};
+use crate::store::{Commit, Etag, Expect, StoreError, Timed};
 
-/// A record's key is its job's name.
 const JOBS: &str = "warpgrain.jobs";
 const PLACE: Place<'static> = Place { collection: JOBS, shard: 0, number: 0 };
+
+/// How many records are read at once.
+const PAGE: usize = 256;
 
 /// What a job has read, in all of its runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,44 +26,66 @@ pub struct Counts {
     pub unreadable: u64,
 }
 
-#[derive(Default)]
-pub(super) struct Progress {
-    pub counts: Counts,
-    /// By name. One that the source no longer has stays.
-    pub partitions: BTreeMap<String, Reached>,
+impl Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |a, b| Self {
+            records: a.records + b.records,
+            late: a.late + b.late,
+            unreadable: a.unreadable + b.unreadable,
+        })
+    }
 }
 
-#[derive(Default)]
+/// One partition's progress.
+#[derive(Clone, Default)]
 pub(super) struct Reached {
     pub position: Option<Vec<u8>>,
     pub watermark: u64,
+    pub counts: Counts,
+    pub is_idle: bool,
+    /// In a cluster, the epoch of its shard in which it was read to its end, or else 0.
+    pub ended_in: u64,
+    /// None if it was not in the store.
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
+    pub etag: Option<Etag>,
 }
 
-impl Progress {
-    pub async fn read(store: &Timed, job: &str) -> Result<Self, StoreError> {
-        let Some(record) = store.read(JOBS, job.as_bytes()).await? else {
-            return Ok(Self::default());
-        };
-        let mut reader = Reader::open(PLACE, &record.value)?;
-        let counts =
-            Counts { records: reader.u64()?, late: reader.u64()?, unreadable: reader.u64()? };
-        let mut partitions = BTreeMap::new();
-        for _ in 0..reader.u32()? {
-            let (name, watermark, has_position) =
-                (reader.text()?, reader.u64()?, reader.u32()? != 0);
-            let position = Some(reader.bytes()?.to_vec()).filter(|_| has_position);
-            partitions.insert(name, Reached { position, watermark });
-        }
-        Ok(Self { counts, partitions })
-    }
+/// By the partitions' names. One that the source no longer has stays.
+pub(super) type Progress = HashMap<String, Reached>;
 
-    pub fn commit(&self, job: &str) -> Commit {
-        let (mut writer, Counts { records, late, unreadable }) = (Writer::new(0), self.counts);
-        writer.u64(records).u64(late).u64(unreadable).u32(self.partitions.len() as u32);
-        for (name, Reached { position, watermark }) in &self.partitions {
-            writer.bytes(name.as_bytes()).u64(*watermark).u32(position.is_some().into());
-            writer.bytes(position.as_deref().unwrap_or_default());
+pub(super) fn key_of(job: &str, partition: &str) -> Vec<u8> {
+    [&(job.len() as u16).to_be_bytes()[..], job.as_bytes(), partition.as_bytes()].concat()
+}
+
+pub(super) async fn read(store: &Timed, job: &str) -> Result<Progress, StoreError> {
+    let (prefix, mut from, mut all) = (key_of(job, ""), key_of(job, ""), Progress::new());
+    while let Some(page) = store.page(JOBS, &mut from, PAGE).await? {
+        let is_last = page.len() < PAGE;
+        for record in page {
+            let Some(name) = record.key.strip_prefix(&prefix[..]) else { return Ok(all) };
+            let mut reader = Reader::open(PLACE, &record.value)?;
+            let counts =
+                Counts { records: reader.u64()?, late: reader.u64()?, unreadable: reader.u64()? };
+            let (watermark, ended_in, is_idle, has_position) =
+                (reader.u64()?, reader.u64()?, reader.u32()? != 0, reader.u32()? != 0);
+            let position = Some(reader.bytes()?.to_vec()).filter(|_| has_position);
+            let reached =
+                Reached { position, watermark, counts, is_idle, ended_in, etag: Some(record.etag) };
+            all.insert(String::from_utf8_lossy(name).into_owned(), reached);
         }
-        Commit::new().put(JOBS, job.as_bytes(), writer.seal(PLACE), Expect::Any)
+        if is_last {
+            break;
+        }
+    }
+    Ok(all)
+}
+
+impl Reached {
+    pub fn add_to(&self, commit: Commit, key: &[u8], when: Expect) -> Commit {
+        let (mut writer, Counts { records, late, unreadable }) = (Writer::new(0), self.counts);
+        writer.u64(records).u64(late).u64(unreadable).u64(self.watermark).u64(self.ended_in);
+        writer.u32(self.is_idle.into()).u32(self.position.is_some().into());
+        writer.bytes(self.position.as_deref().unwrap_or_default());
+        commit.put(JOBS, key, writer.seal(PLACE), when)
     }
 }

@@ -51,15 +51,17 @@ impl fmt::Debug for Writing {
 impl<M: Send + 'static, K: Send + 'static> NamedStream<M, K> {
     /// Has the stream written to a sink, from where the last run had come. While the sink is slow, the stream
     /// fills, and its publishers wait.
+    ///
+    /// In a cluster, call it on every node. One of them writes, and another goes on once that has left or failed.
     pub async fn write_to(mut self, mut sink: impl Sink<M, K>) -> Result<Writing, JobError> {
         let (silo, last) = (self.silo().same_sender(), Box::new(self.last()));
         let (written, (opened, is_open)) =
             (watch::Sender::new(Ok(0)), tokio::sync::oneshot::channel());
         let writing = Writing { last, written: written.subscribe() };
         silo.hosts().spawn(async move {
-            let mut opened = Some(opened);
+            let (mut opened, mut writer) = (Some(opened), None);
             let ended = loop {
-                let write_on = AssertUnwindSafe(self.write_on(&mut sink, |through| {
+                let write_on = AssertUnwindSafe(self.write_on(&mut sink, &mut writer, |through| {
                     _ = written.send_replace(Ok(through));
                     _ = opened.take().map(|opened| opened.send(()));
                 }));
@@ -79,7 +81,11 @@ impl<M: Send + 'static, K: Send + 'static> NamedStream<M, K> {
             if self.silo().hosts().is_serving() && opened.is_none() {
                 tracing::error!("the stream {:?} is no longer written: {ended}", self.name());
             }
+            drop(sink);
             _ = written.send_replace(Err(ended));
+            if writer.is_some() && self.silo().hosts().is_serving() {
+                _ = self.replace_writer(writer, None).await;
+            }
         });
         match is_open.await {
             Ok(()) => Ok(writing),
@@ -87,10 +93,35 @@ impl<M: Send + 'static, K: Send + 'static> NamedStream<M, K> {
         }
     }
 
+    /// Waits until no other node writes the stream. `writer` is set to this one's id.
+    async fn take_over(
+        &mut self,
+        writer: &mut Option<u64>,
+        note: &mut impl FnMut(u64),
+    ) -> Result<(u64, Option<Vec<u8>>), CallError> {
+        let mut gone = None;
+        loop {
+            let written = self.rewind().await?;
+            let (me, is_member) = membership(self.silo(), written.writer);
+            if written.writer == me || writer.is_some() && written.writer == *writer {
+                *writer = written.writer;
+                return Ok((written.through, written.mark));
+            } else if written.writer == gone && !is_member || written.writer.is_none() {
+                self.replace_writer(written.writer, me).await?;
+                continue;
+            }
+            // It may have joined so lately that this node has yet to hear of it.
+            gone = written.writer.filter(|_| !is_member);
+            note(written.through);
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+
     /// Takes the sink back to its stored mark, and writes until anything fails.
     async fn write_on(
         &mut self,
         sink: &mut impl Sink<M, K>,
+        writer: &mut Option<u64>,
         mut note: impl FnMut(u64),
     ) -> JobError {
         let stopped = |error: CallError| match error.kind() {
@@ -98,7 +129,7 @@ impl<M: Send + 'static, K: Send + 'static> NamedStream<M, K> {
             kind => JobError::Stopped(kind.clone()),
         };
         let write = async {
-            let (mut through, stored) = self.rewind().await.map_err(stopped)?;
+            let (mut through, stored) = self.take_over(writer, &mut note).await.map_err(stopped)?;
             let mut mark = sink.open(stored.as_deref()).await?;
             loop {
                 if mark.len() > LONGEST_POSITION {
@@ -107,8 +138,10 @@ impl<M: Send + 'static, K: Send + 'static> NamedStream<M, K> {
                         mark.len()
                     )));
                 }
-                if !self.commit(through, mark).await.map_err(stopped)? {
-                    return Err(deleted());
+                if !self.commit(*writer, through, mark).await.map_err(stopped)? {
+                    return Err(JobError::Refused(
+                        "its stream has been deleted, or another node has taken it over".to_owned(),
+                    ));
                 }
                 note(through);
                 let mut messages = Vec::new();
@@ -121,6 +154,16 @@ impl<M: Send + 'static, K: Send + 'static> NamedStream<M, K> {
         let Err::<std::convert::Infallible, _>(error) = write.await;
         error
     }
+}
+
+/// The silo's id if it is a node, and whether the `other` is one of its cluster's.
+#[cfg_attr(not(feature = "cluster"), expect(unused_variables))]
+fn membership(silo: &crate::Silo, other: Option<u64>) -> (Option<u64>, bool) {
+    #[cfg(feature = "cluster")]
+    if let Some(node) = silo.node() {
+        return (node.id(), other.is_some_and(|id| node.is_member(id)));
+    }
+    (None, false)
 }
 
 fn deleted() -> JobError {

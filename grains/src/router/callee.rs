@@ -80,6 +80,8 @@ pub enum Chore {
     Clients,
     /// Settle all work so far, or what came before the cut with this id.
     Settle(u32),
+    /// The same for event time, which takes no failure from a later `settle`.
+    Drain(u32),
     BeginCut(u32),
     EndCut(u32),
     /// For a scan with this number: copy the callee's type, and stand still for at most so long.
@@ -89,6 +91,10 @@ pub enum Chore {
 
     /// Answer once all has arrived that the node's resident grains have sent.
     Flush,
+    /// Tell of the node's event time, and perhaps store its grains.
+    LookAtEvents(bool),
+    /// Run its part of a round of event time.
+    RunEvents,
     /// Store all that has been answered.
     Save,
     /// Read the shared tables again.

@@ -46,15 +46,6 @@ impl SiloBuilder {
         // Topics between host grains need no kernel.
         let device = if self.has_resident_types { &bridge } else { &Bridge::new(Device::Cpu)? };
         let runtime = runtime.start(device).await?;
-        #[cfg(feature = "cluster")]
-        if self.cluster.is_some()
-            && let Some(entry) = runtime.program().grains.iter().find(|it| it.has_event_time())
-        {
-            let grain = entry.grain.name;
-            return Err(StartError::Cluster(format!(
-                "{grain} goes by event time, which cannot span nodes; run it on a silo of its own"
-            )));
-        }
 
         let types = || self.directories.iter().map(|(_, directory)| directory);
         let expiring: Vec<_> = types().filter_map(|it| it.collection().zip(it.expire())).collect();

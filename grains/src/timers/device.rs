@@ -15,6 +15,8 @@ pub(crate) struct DeviceTimers {
     /// The watermark, and the one up to which all has run.
     pub(super) watermark: watch::Sender<u64>,
     pub(super) reached: watch::Sender<u64>,
+    /// By type, how much event time it runs at once.
+    pub(super) strides: parking_lot::Mutex<std::collections::HashMap<usize, u64>>,
     has_stopped: watch::Sender<bool>,
 }
 

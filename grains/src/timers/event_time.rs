@@ -4,6 +4,8 @@
 //! reach it is still to come: so a pipeline takes a round for each stage, however far the watermark has
 //! moved, and types that can reach each other or themselves take one for each moment.
 
+use std::time::Duration;
+
 use warpgrain_bridge::resident::Moment;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 use warpgrain_kernels::grain::Clock;
@@ -23,7 +25,7 @@ const _: () = assert!(MAX_GRAIN_TYPES <= Types::BITS as usize);
 impl Silo {
     /// Says that no event before `watermark` is still to be sent, and waits until the earlier
     /// [`Event`](crate::Event)s have run, and the [`EventTimer`](crate::EventTimer)s that are due by then,
-    /// with all that they cause. `u64::MAX` ends event time.
+    /// with all that they cause. `u64::MAX` ends event time. In a cluster it is that of all nodes.
     ///
     /// The watermark never goes back, and starts at 0 in each run. It goes on to `watermark` even if this
     /// times out. A [job](crate::job) with event time does all this by itself.
@@ -55,8 +57,7 @@ impl DeviceTimers {
     }
 
     pub fn raise_watermark(&self, to: u64) {
-        self.watermark
-            .send_if_modified(|watermark| std::mem::replace(watermark, to.max(*watermark)) < to);
+        raise(&self.watermark, to);
     }
 
     /// Ends once all has run up to a watermark, or gives none at shutdown.
@@ -66,55 +67,72 @@ impl DeviceTimers {
     }
 
     pub fn has_reached(&self, watermark: u64) -> bool {
-        *self.reached.borrow() >= watermark
+        self.last_reached() >= watermark
     }
+
+    pub fn last_reached(&self) -> u64 {
+        *self.reached.borrow()
+    }
+
+    pub fn note_reached(&self, watermark: u64) {
+        raise(&self.reached, watermark);
+        self.raise_watermark(watermark);
+    }
+}
+
+fn raise(time: &tokio::sync::watch::Sender<u64>, to: u64) {
+    time.send_if_modified(|time| std::mem::replace(time, to.max(*time)) < to);
+}
+
+/// Each type's first event or timer.
+pub(crate) type Due = Vec<(usize, Moment)>;
+
+/// What a round runs.
+pub(crate) enum Round {
+    /// Each type from its first moment up to a limit.
+    Stages(Vec<(usize, Moment, Moment)>),
+    /// Nothing is left before this watermark.
+    Reached(u64),
+}
+
+/// Where a round is to run.
+enum Scene {
+    Here(u64),
+    #[cfg(feature = "cluster")]
+    Nodes(crate::cluster::Survey),
 }
 
 pub(super) async fn follow_watermark(silo: Silo) {
-    let (timers, runtime) = (silo.device_timers(), silo.runtime());
-    let types = runtime.program().grains.iter().enumerate();
-    let timed =
-        Vec::from_iter(types.filter(|(_, entry)| entry.has_event_time()).map(|(grain, _)| grain));
+    let timers = silo.device_timers();
     let (mut watermarks, mut backoff) = (timers.watermark.subscribe(), Backoff::new());
-    let mut strides = [1; MAX_GRAIN_TYPES];
     loop {
         let watermark = *watermarks.borrow_and_update();
-        let end = Moment::of_timers(watermark);
         // A late message may set a timer that is overdue.
         let is_overdue =
-            timed.iter().any(|&grain| runtime.next_moment(grain).is_some_and(|it| it <= end));
+            silo.next_moments().iter().any(|&(_, next)| next <= Moment::of_timers(watermark));
         if is_overdue || !timers.has_reached(watermark) {
-            if advance(&silo, &timed, end, &mut strides).await.is_err() {
+            if let Err(kind) = advance(&silo, watermark).await {
+                tracing::debug!("event time has to wait: {kind}");
                 backoff.pause().await;
                 continue;
             }
-            timers.reached.send_replace(watermark);
+            backoff = Backoff::new();
+            timers.note_reached(watermark);
         }
         tokio::select! {
             _ = watermarks.changed() => {}
-            () = runtime.agenda_changed(Clock::Event) => {}
+            () = silo.runtime().agenda_changed(Clock::Event) => {}
         }
     }
 }
 
-async fn advance(
-    silo: &Silo,
-    timed: &[usize],
-    end: Moment,
-    strides: &mut [u64],
-) -> Result<(), CallErrorKind> {
-    let (runtime, mut before, mut backoff) = (silo.runtime(), Vec::new(), Backoff::new());
-
+async fn advance(silo: &Silo, watermark: u64) -> Result<(), CallErrorKind> {
+    let (end, mut before, mut backoff) = (Moment::of_timers(watermark), Vec::new(), Backoff::new());
     loop {
-        runtime.settle_for_event_time().await?;
-        let next = timed.iter().filter_map(|&grain| Some((grain, runtime.next_moment(grain)?)));
-        let due = Vec::from_iter(next.filter(|&(_, moment)| moment <= end));
+        let (scene, mut due) = settle(silo).await?;
+        due.retain(|&(_, moment)| moment <= end);
         if due.is_empty() {
-            // From now on earlier events run at once.
-            for &grain in timed {
-                runtime.run_until(grain, end, silo.outbox().serves_last_run()).await?;
-            }
-            return Ok(());
+            return scene.run(silo, Round::Reached(watermark)).await;
         } else if due == before {
             backoff.pause().await;
         } else {
@@ -122,43 +140,114 @@ async fn advance(
         }
         let reach = reach_of_types(silo);
         let reaches = |from: usize, to: usize| reach[from] >> to & 1 != 0;
-        for &(grain, first) in &due {
+        let stage = |&(grain, first): &(usize, Moment)| {
             let upstream = due.iter().filter(|&&(other, _)| reaches(other, grain));
             let bounds = upstream
                 .map(|&(other, next)| if reaches(grain, other) { next } else { next.previous() });
-            let limit = bounds.fold(end, Moment::min);
-            run(silo, grain, (first, limit), &mut strides[grain]).await?;
-        }
+            (grain, first, bounds.fold(end, Moment::min))
+        };
+        scene.run(silo, Round::Stages(due.iter().map(stage).collect())).await?;
         before = due;
     }
 }
 
-/// Runs a type up to a limit, unless later stages must catch up first with the events that it has sent. It looks for
-/// that after each `stride` of event time, which grows while that is not so.
-async fn run(
-    silo: &Silo,
-    grain: usize,
-    (mut next, limit): (Moment, Moment),
-    stride: &mut u64,
-) -> Result<(), CallErrorKind> {
-    let runtime = silo.runtime();
-    let most = runtime.waiting_events() + STAGE_LEAD;
-    while next <= limit {
-        let end = next.later_by(*stride).min(limit);
-        while runtime.run_until(grain, end, silo.outbox().serves_last_run()).await?
-            && runtime.waiting_events() < most
-        {}
-        if runtime.waiting_events() >= most {
-            *stride /= 2;
-            break;
-        } else if end < limit {
-            *stride = stride.saturating_mul(2).max(1);
-        }
-        // Timers that have to wait are tried again in the next round.
-        let Some(later) = runtime.next_moment(grain).filter(|&later| later > end) else { break };
-        next = later;
+async fn settle(silo: &Silo) -> Result<(Scene, Due), CallErrorKind> {
+    #[cfg(feature = "cluster")]
+    if let Some(node) = silo.node() {
+        return node
+            .survey_event_time(silo.timeout())
+            .await
+            .map(|(survey, due)| (Scene::Nodes(survey), due));
     }
-    Ok(())
+    silo.runtime().settle_for_event_time(None, Duration::MAX).await?;
+    Ok((Scene::Here(silo.runtime().interruptions()), silo.next_moments()))
+}
+
+impl Scene {
+    async fn run(self, silo: &Silo, round: Round) -> Result<(), CallErrorKind> {
+        match self {
+            Self::Here(interruptions) => silo.run_round(round, interruptions).await,
+            #[cfg(feature = "cluster")]
+            Self::Nodes(survey) => survey.run(round, silo.timeout()).await,
+        }
+    }
+}
+
+impl Silo {
+    fn timed_types(&self) -> impl Iterator<Item = usize> {
+        let types = self.runtime().program().grains.iter().enumerate();
+        types.filter(|(_, entry)| entry.has_event_time()).map(|(grain, _)| grain)
+    }
+
+    /// Those of this silo's grains.
+    pub(crate) fn next_moments(&self) -> Due {
+        self.timed_types()
+            .filter_map(|grain| Some((grain, self.runtime().next_moment(grain)?)))
+            .collect()
+    }
+
+    /// Runs this silo's part of a round, unless event time has had more `interruptions` by then.
+    pub(crate) async fn run_round(
+        &self,
+        round: Round,
+        interruptions: u64,
+    ) -> Result<(), CallErrorKind> {
+        match round {
+            Round::Stages(stages) => {
+                for (grain, first, limit) in stages {
+                    self.run_stage(grain, (first, limit), interruptions).await?;
+                }
+            }
+            Round::Reached(watermark) => {
+                // From now on earlier events run at once.
+                for grain in Vec::from_iter(self.timed_types()) {
+                    self.runtime()
+                        .run_until(
+                            grain,
+                            Moment::of_timers(watermark),
+                            interruptions,
+                            self.outbox().serves_last_run(),
+                        )
+                        .await?;
+                }
+                self.device_timers().note_reached(watermark);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs a type up to a limit, unless later stages must catch up first with the events that it has sent. It looks for
+    /// that after each stride of event time, which grows while that is not so.
+    async fn run_stage(
+        &self,
+        grain: usize,
+        (mut next, limit): (Moment, Moment),
+        interruptions: u64,
+    ) -> Result<(), CallErrorKind> {
+        let (runtime, strides) = (self.runtime(), &self.device_timers().strides);
+        let most = runtime.waiting_events() + STAGE_LEAD;
+        while next <= limit {
+            let stride = *strides.lock().entry(grain).or_insert(1);
+            let end = next.later_by(stride).min(limit);
+            while runtime
+                .run_until(grain, end, interruptions, self.outbox().serves_last_run())
+                .await?
+                && runtime.waiting_events() < most
+            {}
+            if runtime.waiting_events() >= most {
+                strides.lock().insert(grain, stride / 2);
+                break;
+            } else if end < limit {
+                strides.lock().insert(grain, stride.saturating_mul(2).max(1));
+            }
+            // Timers that have to wait are tried again in the next round.
+            let Some(later) = runtime.next_moment(grain).filter(|&later| later > end) else {
+                break;
+            };
+            next = later;
+        }
+        Ok(())
+    }
 }
 
 /// For each resident type, those that its messages can reach, through any number of others.

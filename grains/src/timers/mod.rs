@@ -25,6 +25,8 @@ mod tick;
 pub(crate) use book::Reminders;
 pub(crate) use device::DeviceTimers;
 pub use error::ReminderError;
+#[cfg(feature = "cluster")]
+pub(crate) use event_time::{Due, Round};
 pub use record::Reminder;
 pub use schedule::Schedule;
 pub(crate) use target::Target;

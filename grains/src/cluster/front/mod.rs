@@ -1,6 +1,7 @@
 //! Where a silo's calls enter the cluster, and become batches.
 
 mod cut;
+mod event_time;
 mod hosts;
 mod residents;
 mod scan;
@@ -10,6 +11,7 @@ mod states;
 use std::sync::Arc;
 
 pub use cut::HeldCut;
+pub use event_time::Survey;
 pub use scan::Scans;
 
 use super::Node;

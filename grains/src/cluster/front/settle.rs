@@ -76,15 +76,24 @@ impl Node {
         chore: Chore,
         deadline: Deadline,
     ) -> impl Future<Output = Gathered> + Send + use<> {
+        self.tell_with(nodes, (chore, &[]), deadline)
+    }
+
+    pub(super) fn tell_with(
+        self: &Arc<Self>,
+        nodes: &[NodeId],
+        (chore, argument): (Chore, &[u8]),
+        deadline: Deadline,
+    ) -> impl Future<Output = Gathered> + Send + use<> {
         let mut batch = Batch::default();
-        let nothing = batch.add_argument(&[]);
+        let argument = batch.add_argument(argument);
         for (place, &node) in nodes.iter().enumerate() {
             batch.callees.push(Callee::new(
                 Verb::Chore(node, chore),
                 Kind::Host,
                 format!("node {node}"),
             ));
-            batch.add(place, &[], nothing);
+            batch.add(place, &[], argument);
         }
         self.send(batch, Source::aside(deadline))
     }
@@ -118,6 +127,23 @@ impl Node {
     }
 
     pub async fn settle(self: &Arc<Self>, timeout: Duration) -> Result<(), SettleError> {
+        self.settle_by(Chore::Settle, timeout).await
+    }
+
+    /// Settles for a job or for event time. Messages without room get the time to fail.
+    pub async fn drain(self: &Arc<Self>, timeout: Duration) -> Result<(), CallErrorKind> {
+        let stalled = self.hosts.site.runtime.stall_timeout().saturating_mul(2);
+        match self.settle_by(Chore::Drain, timeout.saturating_add(stalled)).await {
+            Err(SettleError::Unsettled(kind)) => Err(kind),
+            _ => Ok(()),
+        }
+    }
+
+    async fn settle_by(
+        self: &Arc<Self>,
+        chore: fn(u32) -> Chore,
+        timeout: Duration,
+    ) -> Result<(), SettleError> {
         let (deadline, mut rounds) = (Deadline::after(timeout), Rounds::default());
         let id = (RandomState::new().hash_one(()) as u32 >> 1).max(1);
         let (mut cuts, mut plain_rounds) = (Cuts { node: self, id, nodes: BTreeSet::new() }, 0..2);
@@ -129,8 +155,8 @@ impl Node {
                     self.tell(&[node], Chore::BeginCut(id), deadline).await;
                 }
             }
-            let own = self.settle_once(id, deadline);
-            if self.round(&mut rounds, &self.peers(), Chore::Settle(id), deadline, own).await? {
+            let own = self.settle_once(chore(id), deadline);
+            if self.round(&mut rounds, &self.peers(), chore(id), deadline, own).await? {
                 return SettleError::of_failures(rounds.failed, rounds.first);
             }
             self.until_delivered(deadline).await.map_err(SettleError::Unsettled)?;
@@ -206,7 +232,10 @@ impl Node {
     }
 
     /// Waits for the records that the outbox has now.
-    async fn until_delivered(self: &Arc<Self>, deadline: Deadline) -> Result<(), CallErrorKind> {
+    pub async fn until_delivered(
+        self: &Arc<Self>,
+        deadline: Deadline,
+    ) -> Result<(), CallErrorKind> {
         let node = self.clone();
         let empty = async move {
             let mut left: Option<HashSet<_>> = None;
@@ -226,14 +255,22 @@ impl Node {
         ended.map_err(|_| CallErrorKind::Timeout(deadline.allowed))
     }
 
-    /// Settles this node, up to the cut with this id if it has that.
-    pub async fn settle_once(&self, cut: u32, deadline: Deadline) -> Result<Round, CallError> {
+    /// Settles this node, up to the chore's cut if it has that.
+    pub async fn settle_once(&self, chore: Chore, deadline: Deadline) -> Result<Round, CallError> {
+        let (Chore::Settle(cut) | Chore::Drain(cut)) = chore else {
+            unreachable!("{chore:?} settles nothing")
+        };
         let sent = || self.sent_by_turns.load(SeqCst) + self.stored_for_others.load(SeqCst);
         let sent_before = sent();
         let left = deadline.at.saturating_duration_since(Instant::now());
         let stopped = || CallError::new(CallErrorKind::ShutDown, Outcome::DidNotRun, "settle");
         let (silo, cut) = (self.silo.upgrade().ok_or_else(stopped)?, self.cut(cut));
         let settled = match &cut {
+            _ if matches!(chore, Chore::Drain(_)) => silo
+                .runtime()
+                .settle_for_event_time(cut.as_ref().map(|cut| &cut.settling), left)
+                .await
+                .map_err(SettleError::Unsettled),
             Some(cut) => cut.settling.settle_within(left).await,
             None => self.hosts.site.runtime.settle_within(left).await,
         };

@@ -92,9 +92,20 @@ impl Node {
         let (node, deadline) = (self.clone(), admission.deadline);
         self.errand(run, admission, async move |silo, batch: Batch| {
             let grain = || node.catalog.find_state(&batch.callees[0]);
+            let failed = |kind| batch.callees[0].error(kind, Outcome::MayHaveRun);
             let reply = match chore {
                 Chore::Status => portable::to_bytes(&silo.status()),
-                Chore::Settle(cut) => portable::to_bytes(&node.settle_once(cut, deadline).await?),
+                Chore::Settle(_) | Chore::Drain(_) => {
+                    portable::to_bytes(&node.settle_once(chore, deadline).await?)
+                }
+                Chore::LookAtEvents(stores) => {
+                    portable::to_bytes(&node.look_at_events(&silo, stores).await.map_err(failed)?)
+                }
+                Chore::RunEvents => node
+                    .run_events(&silo, batch.message(0).1)
+                    .await
+                    .map(|()| Vec::new())
+                    .map_err(failed)?,
                 Chore::BeginCut(id) => {
                     node.begin_cut(id, deadline).await;
                     Vec::new()

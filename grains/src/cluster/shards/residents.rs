@@ -85,6 +85,7 @@ impl Node {
             }
             read => read,
         };
+        let _no_round = self.interrupt_event_time();
         let (terms, still) = (self.begin(epochs), silo.checkpoints().hold_still().await);
         let taken = async {
             for (grain, grains) in read?.into_iter().filter(|(_, grains)| !grains.is_empty()) {
@@ -192,6 +193,7 @@ impl Node {
         }
 
         self.stop_reminders(terms);
+        let _no_round = self.interrupt_event_time();
         let still = silo.checkpoints().hold_still().await;
         let mask: Arc<[bool]> = mask(terms).into();
         let chosen = move |key: &[u8]| mask[shard_of(key)];
@@ -242,6 +244,7 @@ impl Node {
     pub(super) async fn lose_residents(self: &Arc<Self>) -> Vec<Epoch> {
         let terms: Terms =
             self.routes.read().terms[Kind::Resident.shards()].iter().flatten().cloned().collect();
+        let _no_round = self.interrupt_event_time();
         terms.iter().for_each(|term| term.end());
         self.set_open(&terms, false);
         self.stop_reminders(&terms);

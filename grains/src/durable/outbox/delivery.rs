@@ -150,30 +150,6 @@ impl Outbox {
         (taken, Box::pin(async { Ok(()) }))
     }
 
-    /// Gives a job's messages to the device. `progress` and the dead letters are stored by the snapshot that
-    /// has them, unless there is none to store. The future ends once they have run, or wait for their time.
-    pub fn inject_records(
-        self: &Arc<Self>,
-        batches: Vec<Batch>,
-        progress: Option<crate::store::Commit>,
-        dead: Vec<Dead>,
-    ) -> BoxFuture<'static, Result<(), CallErrorKind>> {
-        let receipt = progress.map(|commit| {
-            let (number, commit) =
-                (self.next_sequence(), dead.iter().fold(commit, |all, it| it.add_to(all)));
-            self.injected
-                .lock()
-                .insert(number, Rider::Tick(commit, tokio::sync::oneshot::channel().0));
-            number
-        });
-        for dead in dead {
-            if receipt.is_some() { self.count_stored_dead(&dead) } else { self.keep_dead(dead) }
-        }
-        let from = if receipt.is_some() { Durability::Checkpointed } else { Durability::Volatile };
-        let (recovered, cause) = (self.serves_last_run(), self.runtime.cause());
-        self.runtime.inject(Injection { batches, receipt, recovered, from, cause }).ran
-    }
-
     /// Gives one message to a resident grain. The future ends once the turn is stored together with `mark`;
     /// or, if no snapshot is to be waited for, once it has run.
     pub fn tick_on_device(

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use warpgrain_bridge::resident::{Batch, Cause, Credit, Durability, Output, Snapshot, To};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
-use super::packing::Step;
+use super::in_flight::InFlight;
 use super::sending::Sending;
 use super::writer::Job;
-use super::{Dead, Outbox, Receipt, Rider, must_store};
+use super::{Dead, Outbox, Rider, must_store};
 use crate::directory::{Id, Interest, Published};
 use crate::durable::format::{PAGE_BYTES, shard_of};
-use crate::envelope::{Envelope, OUTBOX};
-use crate::store::{Commit, Etag, Expect};
+use crate::envelope::Envelope;
+use crate::store::{Commit, Etag};
 use std::cell::LazyCell;
 
 #[derive(Default)]
@@ -23,8 +23,7 @@ pub struct Outputs {
     /// The queues whose messages come here, by their tokens. Each has the number of a topic, and the
     /// subscriber that it stands for, or else stands for all that go to mailboxes.
     queues: HashMap<u64, (usize, Option<Arc<Interest>>)>,
-    /// The records of what was in flight at the last snapshot, which the next replaces.
-    in_flight: Vec<Receipt>,
+    in_flight: InFlight,
     /// By resident shard, whether it has just been given up. Empty while none has.
     leaving: Vec<bool>,
 }
@@ -273,7 +272,7 @@ impl Outbox {
         }
     }
 
-    fn envelope_of(&self, batch: &Batch) -> Envelope {
+    pub(super) fn envelope_of(&self, batch: &Batch) -> Envelope {
         let (To::Method(number) | To::All(number)) = batch.to else {
             unreachable!("{:?} is no method", batch.to)
         };
@@ -292,24 +291,12 @@ impl Outbox {
     pub fn seal(self: &Arc<Self>, snapshot: &mut Snapshot) -> (Commit, Sealed) {
         self.take_outputs();
         let outputs = &mut *self.outputs.lock();
-        let mut riders: Vec<_> = outputs.in_flight.drain(..).map(Rider::Record).collect();
+        let (commit, removed) = outputs.in_flight.replace(self, snapshot);
+        let mut riders = Vec::from_iter(removed.into_iter().map(Rider::Record));
         riders.extend(
             snapshot.receipts.iter().filter_map(|number| self.injected.lock().remove(number)),
         );
-        let mut commit =
-            riders.iter().fold(Commit::new(), |commit, rider| rider.add_to(commit, true));
-
-        let mut in_flight = self.packing(self.runtime.cause(), true);
-        for batch in snapshot.in_flight.drain(..) {
-            in_flight.add(&self.envelope_of(&batch), Durability::Checkpointed);
-        }
-        for step in in_flight.steps {
-            let Step::Store(draft) = step else { continue };
-            let key = self.next_key(draft.shard, false);
-            self.inbox.lock().keeping(key);
-            outputs.in_flight.push(Receipt::new(self, key, None));
-            commit = commit.put(OUTBOX, &key.encode(), draft.record.encode(key), Expect::Any);
-        }
+        let mut commit = riders.iter().fold(commit, |commit, rider| rider.add_to(commit, true));
 
         let (mut packing, mut rest) = (self.packing(self.runtime.cause(), false), Vec::new());
         for (_, waiting) in outputs.waiting.extract_if(.., |(number, _)| *number <= snapshot.number)

@@ -5,12 +5,12 @@ mod source;
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::panic::resume_unwind;
 
 use serde::{Deserialize, Serialize};
 pub use sink::JsonLinesSink;
 pub use source::JsonLinesSource;
 
+use super::blocking;
 use super::limits::CHECKED_BYTES;
 use crate::durable::host_state::portable;
 
@@ -53,10 +53,4 @@ impl Place {
             "it is not the file whose first {offset} bytes the store knows of; put that back, or use a new store"
         )))
     }
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|error| resume_unwind(error.into_panic()))
 }

@@ -32,7 +32,12 @@ impl JsonLinesSink {
     fn keep(&mut self, file: io::Result<(File, Place)>) -> Result<Vec<u8>, ConnectorError> {
         match file {
             Ok(file) => Ok(self.file.insert(file).1.encode()),
-            Err(error) if error.kind() == io::ErrorKind::StorageFull => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::StorageFull | io::ErrorKind::WouldBlock
+                ) =>
+            {
                 Err(ConnectorError::Unavailable(format!("{}: {error}", self.path.display())))
             }
             Err(error) => Err(ConnectorError::of(self.path.display(), error)),
@@ -78,7 +83,11 @@ fn open(path: &Path, mark: Option<Place>) -> io::Result<(File, Place)> {
     let mut file =
         File::options().read(true).write(true).create(is_empty).truncate(false).open(path)?;
     file.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => io::Error::other("another sink is writing it"),
+        // With a mark, that may be a node which has yet to learn that it has been replaced.
+        TryLockError::WouldBlock => io::Error::new(
+            if mark.is_some() { io::ErrorKind::WouldBlock } else { io::ErrorKind::Other },
+            "another sink is writing it",
+        ),
         TryLockError::Error(error) => error,
     })?;
     // With no bytes to tell it by, an empty file is known by its path.

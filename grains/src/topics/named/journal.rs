@@ -40,6 +40,9 @@ pub(crate) struct Journal {
     /// How far its sink had come at the last acknowledgement.
     #[serde(default)]
     mark: Option<Vec<u8>>,
+    /// The node that writes it to that sink.
+    #[serde(default)]
+    writer: Option<u64>,
     #[serde(skip)]
     bell: Option<Bell>,
 }
@@ -71,6 +74,14 @@ pub(super) struct Reading {
     pub dropped: u64,
     /// Each with the position of its last message.
     pub pages: Vec<(u64, Published)>,
+}
+
+/// How far a sink has the stream, and which node writes it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Written {
+    pub through: u64,
+    pub mark: Option<Vec<u8>>,
+    pub writer: Option<u64>,
 }
 
 /// The way to [`Journal::offer`], for a publisher that has the address of `append`.
@@ -194,23 +205,29 @@ impl Journal {
         self.is_born(born).then_some(self.last)
     }
 
-    /// Acknowledges for a sink, and keeps its mark.
+    /// Acknowledges for a sink, and keeps its mark. Returns false if it has been deleted, or has another writer.
     pub(super) async fn commit(
         &mut self,
-        born: u64,
+        (born, writer): (u64, Option<u64>),
         through: u64,
         mark: Vec<u8>,
         cx: &Context<Self>,
-    ) -> Option<u64> {
-        if self.is_born(born) {
-            self.mark = Some(mark);
+    ) -> bool {
+        if !self.is_born(born) || self.writer != writer {
+            return false;
         }
-        self.acknowledge(born, through, cx).await
+        self.mark = Some(mark);
+        self.acknowledge(born, through, cx).await.is_some()
     }
 
-    /// The position of the last message that has passed, and the sink's mark.
-    pub(super) fn mark(&self) -> (u64, Option<Vec<u8>>) {
-        (self.passed, self.mark.clone())
+    pub(super) fn written(&self) -> Written {
+        Written { through: self.passed, mark: self.mark.clone(), writer: self.writer }
+    }
+
+    pub(super) fn replace_writer(&mut self, old: Option<u64>, new: Option<u64>) {
+        if self.writer == old && self.terms.is_some() {
+            self.writer = new;
+        }
     }
 
     /// Removes some pages, and with the last of them the grain. Gives how many are left.

@@ -14,7 +14,7 @@ use warpgrain_bridge::resident::QueueOptions;
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Topic};
 
-use super::journal::{Journal, Reading, Terms};
+use super::journal::{Journal, Reading, Terms, Written};
 use crate::directory::{Form, Types};
 use crate::durable::outbox::RETRY_PAUSE;
 use crate::host::{HostMethod, after};
@@ -180,20 +180,32 @@ impl<M, K> NamedStream<M, K> {
         &self.name
     }
 
-    /// The last position that is acknowledged, and the mark that a sink has stored. Reading goes on from there.
-    pub(crate) async fn rewind(&mut self) -> Result<(u64, Option<Vec<u8>>), CallError> {
-        let (passed, mark) = self.silo.call_journal(Journal::MARK, &self.name, ()).await?;
-        (self.next, self.pages, self.reading) = (passed + 1, VecDeque::new(), None);
-        Ok((passed, mark))
+    /// Asks how far a sink has it. Reading goes on from there.
+    pub(crate) async fn rewind(&mut self) -> Result<Written, CallError> {
+        let written = self.silo.call_journal(Journal::WRITTEN, &self.name, ()).await?;
+        (self.next, self.pages, self.reading) = (written.through + 1, VecDeque::new(), None);
+        Ok(written)
     }
 
-    /// Acknowledges, together with a sink's mark. Returns whether the stream still exists.
-    pub(crate) async fn commit(&self, position: u64, mark: Vec<u8>) -> Result<bool, CallError> {
-        Ok(self
-            .silo
-            .call_journal(Journal::COMMIT, &self.name, (self.born, position, mark))
-            .await?
-            .is_some())
+    /// Does nothing unless its sink's writer is the `old` one.
+    pub(crate) async fn replace_writer(
+        &self,
+        old: Option<u64>,
+        new: Option<u64>,
+    ) -> Result<(), CallError> {
+        self.silo.call_journal(Journal::REPLACE_WRITER, &self.name, (old, new)).await
+    }
+
+    /// Acknowledges, together with a sink's mark. Returns whether the stream still exists, and has that writer.
+    pub(crate) async fn commit(
+        &self,
+        writer: Option<u64>,
+        position: u64,
+        mark: Vec<u8>,
+    ) -> Result<bool, CallError> {
+        self.silo
+            .call_journal(Journal::COMMIT, &self.name, ((self.born, writer), position, mark))
+            .await
     }
 
     /// Asks for the position of the stream's last message, unless it has been deleted.

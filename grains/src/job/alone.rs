@@ -1,0 +1,83 @@
+//! Runs a job on a lone silo.
+//!
+//! Each step enters the device as one injection, together with its progress. A snapshot has all of an injection or
+//! none, so the stored positions are always those of the stored grains. A watermark is used only after the injection
+//! that has it, so no snapshot shows its effects without it.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use futures::future::{BoxFuture, try_join_all};
+use tokio::time::timeout;
+use warpgrain_bridge::CallErrorKind;
+use warpgrain_bridge::resident::Durability;
+
+use super::intake::{Intake, Step};
+use super::limits::{CHUNKS_IN_FLIGHT, CROWDED};
+use super::progress::Progress;
+use super::{Counts, JobError};
+use crate::limits::LONGEST_WAIT;
+use crate::silo::Silo;
+use crate::store::{Commit, Expect};
+
+pub(super) async fn run<R: Send + 'static>(
+    mut intake: Intake<R>,
+    stored: Progress,
+) -> Result<Counts, JobError> {
+    let (silo, changed) = (intake.silo.same_sender(), intake.adopt(stored));
+    (0..intake.parts.len()).for_each(|partition| intake.open(partition));
+    let mut in_flight = VecDeque::from([inject(&intake, Step { changed, ..Step::default() })]);
+    while intake.parts.iter().any(|part| part.reader.is_some()) {
+        while in_flight.len() >= CHUNKS_IN_FLIGHT {
+            in_flight.pop_front().expect("there are some").await.map_err(JobError::Stopped)?;
+        }
+        let step = intake.step(until_caught_up(&silo).await, LONGEST_WAIT).await?;
+        if !step.changed.is_empty() {
+            in_flight.push_back(inject(&intake, step));
+            intake.count();
+        }
+    }
+    try_join_all(in_flight).await.map_err(JobError::Stopped)?;
+    finish(&silo, intake.job.time.is_some()).await.map_err(JobError::Stopped)?;
+    Ok(intake.count())
+}
+
+/// Waits while the grains have fallen behind. Gives the share of their budget that waiting events take then.
+async fn until_caught_up(silo: &Silo) -> f64 {
+    let (runtime, timers) = (silo.runtime(), silo.device_timers());
+    runtime.until_relieved().await;
+    let watermark = timers.watermark();
+    while runtime.waiting_events() > CROWDED && !timers.has_reached(watermark) {
+        _ = timeout(Duration::from_millis(10), timers.reached(watermark)).await;
+    }
+    runtime.waiting_events()
+}
+
+fn inject<R: Send + 'static>(
+    intake: &Intake<R>,
+    step: Step,
+) -> BoxFuture<'static, Result<(), CallErrorKind>> {
+    let (silo, parts) = (&intake.silo, step.changed.iter().map(|&number| &intake.parts[number]));
+    let progress =
+        || parts.fold(Commit::new(), |all, part| part.reached.add_to(all, &part.key, Expect::Any));
+    let ran = silo.outbox().inject_records(
+        step.batches,
+        silo.checkpoints().stores().then(progress),
+        step.dead,
+    );
+    if intake.job.time.is_some() {
+        silo.device_timers().raise_watermark(intake.watermark());
+    }
+    ran
+}
+
+async fn finish(silo: &Silo, has_time: bool) -> Result<(), CallErrorKind> {
+    if has_time {
+        tokio::select! {
+            _ = silo.device_timers().reached(u64::MAX) => {}
+            kind = silo.runtime().failed() => return Err(kind),
+        }
+    }
+    silo.runtime().drained(LONGEST_WAIT).await?;
+    silo.checkpoints().catch_up(|how, _| how != Durability::Volatile).await
+}
