@@ -4,6 +4,7 @@
 //! their windows with a timer, and then delete themselves.
 
 mod generator;
+mod places;
 pub mod q11;
 pub mod q17;
 pub mod q4;
@@ -18,29 +19,36 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use warpgrain::job::{Job, JsonLinesSource, Route};
-use warpgrain::store::{DiskStore, PostgresStore};
+use warpgrain::job::{Job, Route};
+use warpgrain::store::{DiskStore, MemoryStore, PostgresStore};
 use warpgrain::{Bridge, DeviceData, Resident, ResidentOptions, Silo, SiloBuilder, Topic};
 
 use generator::Generator;
+use places::Place;
 pub use records::{Name, Record};
 
 /// How far the watermark stays behind the highest time, in milliseconds.
 pub const LAG: u64 = 4000;
+
+const JOB: &str = "nexmark";
 
 /// What to compute, and over what.
 #[derive(clap::Args, Clone, Debug)]
 pub struct Args {
     /// Which query
     pub query: Which,
-    /// A file of JSON Lines [default: generated events, with a summary in the place of the rows]
-    #[arg(long, value_name = "FILE")]
+    /// A file of JSON Lines, nats://HOST:PORT/SUBJECT or kafka://HOST:PORT/TOPIC [default: generated events, with a
+    /// summary in the place of the rows]
+    #[arg(long, value_name = "SOURCE")]
     pub from: Option<PathBuf>,
-    /// A file for the rows [default: standard output]
-    #[arg(long, value_name = "FILE")]
+    /// Such a place for the rows [default: standard output]
+    #[arg(long, value_name = "SINK")]
     pub to: Option<PathBuf>,
-    /// Keep the run in this directory or at this postgres:// URL, so that it goes on after a crash, and the file
-    /// of --to gets each row once
+    /// End once a broker has no more events, as at the end of a file
+    #[arg(long, requires = "from")]
+    pub bounded: bool,
+    /// Keep the run in this directory or at this postgres:// URL, so that it goes on after a crash, and --to
+    /// gets each row once
     #[arg(long, value_name = "DIR|URL")]
     pub store: Option<PathBuf>,
     /// How many events to generate
@@ -79,17 +87,11 @@ fn options<G: Resident>(is_stored: bool) -> ResidentOptions<G> {
 
 /// Writes the query's rows, or a summary.
 pub async fn run(args: Args, bridge: Bridge, out: impl Write) -> Result<()> {
-    for place in [&args.from, &args.to].into_iter().flatten() {
-        ensure!(
-            !place.to_string_lossy().contains("://"),
-            "{} is no file; only files of JSON Lines are read and written",
-            place.display()
-        );
-    }
     if let (Some(from), Some(to)) = (&args.from, &args.to) {
         ensure!(
-            from.canonicalize().ok().is_none_or(|from| to.canonicalize().ok() != Some(from)),
-            "--from and --to are the same file"
+            from != to
+                && from.canonicalize().ok().is_none_or(|from| to.canonicalize().ok() != Some(from)),
+            "--from and --to are the same"
         );
     }
     match args.query {
@@ -108,15 +110,19 @@ async fn run_query<Row: DeviceData + Serialize>(
     mut out: impl Write,
 ) -> Result<()> {
     let job = match &args.from {
-        Some(path) => Job::new("nexmark", JsonLinesSource::new(path), query.route),
-        None => Job::new("nexmark", Generator(0..args.events), query.route),
+        Some(from) => Place::open(from).await?.job(query.route, args.bounded),
+        None => Job::new(JOB, Generator(0..args.events), query.route),
     };
+    let to = futures::future::OptionFuture::from(args.to.as_deref().map(Place::open))
+        .await
+        .transpose()?;
     let silo = (query.grains)(
         Silo::builder().bridge(bridge).timeout(Duration::from_secs(600)),
         args.store.is_some(),
     );
     let silo = match &args.store {
-        None => silo,
+        None if matches!(to, None | Some(Place::File(_))) => silo,
+        None => silo.store(MemoryStore::new()).named_streams(),
         Some(place) => match place.to_str().filter(|place| place.contains("://")) {
             Some(url) => silo.store(PostgresStore::connect(url).await?).named_streams(),
             None => silo.store(DiskStore::open(place)?).named_streams(),
@@ -126,11 +132,11 @@ async fn run_query<Row: DeviceData + Serialize>(
     let job =
         async { Ok(silo.start_job(job.event_time(Record::time, LAG)).await?.finished().await?) };
 
-    let counts = match (&args.to, &args.store, &args.from) {
-        (Some(path), Some(_), _) => rows::to_sink(&silo, query.rows, path, job).await?,
-        (Some(path), None, _) => {
-            rows::as_they_come(&silo, query.rows, Some(rows::create(path)?), job).await?.0
+    let counts = match (to, &args.store, &args.from) {
+        (Some(Place::File(path)), None, _) => {
+            rows::as_they_come(&silo, query.rows, Some(rows::create(&path)?), job).await?.0
         }
+        (Some(to), ..) => rows::to_sink(&silo, query.rows, to, job).await?,
         (None, _, Some(_)) => rows::as_they_come(&silo, query.rows, Some(out), job).await?.0,
         (None, _, None) => {
             let (counts, rows) =

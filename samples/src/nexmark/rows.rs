@@ -6,23 +6,25 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use warpgrain::job::{Counts, JsonLinesSink};
+use warpgrain::job::Counts;
 use warpgrain::{DeviceData, QueueOptions, Silo, Topic};
+
+use super::places::Place;
 
 const AT_ONCE: usize = 1 << 16;
 
-/// Keeps the rows in the store until the file has them, so that it gets each once.
+/// Keeps the rows in the store until the sink has them, so that it gets each once.
 pub async fn to_sink<Row: DeviceData + Serialize>(
     silo: &Silo,
     rows: Topic<Row>,
-    path: &Path,
+    to: Place,
     job: impl Future<Output = Result<Counts>>,
 ) -> Result<Counts> {
     let stream = silo
         .topic(rows)
         .named_stream_with("rows", QueueOptions::new().capacity(16 * AT_ONCE))
         .await?;
-    let writing = stream.write_to(JsonLinesSink::new(path)).await?;
+    let writing = to.write(stream).await?;
     let counts = tokio::select! {
         counts = job => counts?,
         error = writing.failed() => return Err(error.into()),
@@ -50,11 +52,11 @@ pub async fn as_they_come<Row: DeviceData + Serialize>(
                     serde_json::to_writer(&mut text, row)?;
                     text.push(b'\n');
                 }
-                out.write_all(&text)?;
+                out.write_all(&text).and_then(|()| out.flush())?;
             }
             rows.clear();
         }
-        out.as_mut().map(Write::flush).transpose()?;
+
         anyhow::Ok(count)
     };
     // The stream ends with the silo.
