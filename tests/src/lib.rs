@@ -7,6 +7,7 @@ mod deadline;
 mod devices;
 #[cfg(any(test, doctest))]
 mod manual;
+pub mod nats;
 pub mod postgres;
 pub mod process;
 pub mod proxy;

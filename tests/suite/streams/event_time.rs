@@ -307,12 +307,72 @@ async fn a_method_that_would_reply_or_takes_more_is_refused() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_cluster_refuses_it_postgres() {
-    warpgrain_tests::within(60, async || {
-        let silo = builder(Device::Cpu)
-            .resident::<Digest>()
-            .cluster(cluster(&warpgrain_tests::postgres::url()).await);
-        let error = silo.start().await.unwrap_err();
-        assert!(error.to_string().contains("Digest goes by event time"), "{error}");
+fn the_order_holds_across_nodes_that_join_and_leave_postgres() {
+    warpgrain_tests::within(180, async || {
+        for is_stored in [true, false] {
+            let url = warpgrain_tests::postgres::url();
+            let start = async || {
+                let silo = match is_stored {
+                    true => builder(Device::Cpu)
+                        .resident_with::<Trace>(ResidentOptions::checkpointed())
+                        .resident_with::<Digest>(ResidentOptions::checkpointed()),
+                    false => builder(Device::Cpu).resident::<Trace>().resident::<Digest>(),
+                };
+                silo.cluster(cluster(&url).await).start().await.unwrap()
+            };
+            let (mut nodes, mut rng, mut all) =
+                (vec![start().await, start().await], fastrand::Rng::with_seed(3), Vec::new());
+            for round in 0..5 {
+                let events = events(&mut rng, 40 * round);
+                nodes[0].call_many(Trace::NOTE, &events).await.into_result().unwrap();
+                all.extend(events);
+                // Shards move while the watermark does, and then while events wait.
+                let watermark = 40 * round + rng.u64(..=40);
+                if round % 2 == 0 {
+                    let (advanced, new) =
+                        tokio::join!(nodes[1].advance_event_time(watermark), start());
+                    advanced.unwrap();
+                    nodes.push(new);
+                } else {
+                    let old = nodes.remove(0);
+                    tokio::try_join!(nodes[1].advance_event_time(watermark), async {
+                        old.shutdown().await.map_err(|error| panic!("{error}"))
+                    })
+                    .unwrap();
+                }
+            }
+            nodes[2].advance_event_time(u64::MAX).await.unwrap();
+            assert_eq!(states(&nodes[0]).await, model(&all), "stored: {is_stored}");
+            futures::future::try_join_all(nodes.iter().map(Silo::shutdown)).await.unwrap();
+        }
     });
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_checkpoint_leaves_the_records_of_waiting_events_alone() {
+    use warpgrain::store::Store;
+    let store = std::sync::Arc::new(warpgrain::store::MemoryStore::new());
+    let start = async || {
+        let silo = builder(Device::Cpu)
+            .store(store.clone())
+            .resident_with::<Trace>(ResidentOptions::checkpointed());
+        silo.resident_with::<Digest>(ResidentOptions::checkpointed()).start().await.unwrap()
+    };
+    let records = async || store.scan("warpgrain.outbox", &[], 10_000).await.unwrap();
+    let (silo, mut rng, mut all) = (start().await, fastrand::Rng::with_seed(4), Vec::new());
+    // The first two share times and ranks.
+    for time in [0, 30, 1000] {
+        let (events, before) = (events(&mut rng, time), records().await);
+        silo.call_many(Trace::NOTE, &events).await.into_result().unwrap();
+        silo.save().await.unwrap();
+        all.extend(events);
+        let after = records().await;
+        assert!(after.len() > before.len() && before.iter().all(|record| after.contains(record)));
+    }
+    silo.advance_event_time(20).await.unwrap();
+    silo.shutdown().await.unwrap();
+    let silo = start().await;
+    silo.advance_event_time(u64::MAX).await.unwrap();
+    silo.save().await.unwrap();
+    assert_eq!((states(&silo).await, records().await.len()), (model(&all), 0));
 }

@@ -1,9 +1,14 @@
 //! Grains that keep time and end themselves, and the jobs that feed them.
 
+mod cluster;
 mod deleting;
 mod event_time;
+mod feed;
 mod files;
 mod jobs;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod nats;
 mod nexmark;
 mod nvrtc;
 mod timers;
@@ -12,6 +17,7 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use warpgrain::cluster::Cluster;
+use warpgrain::job::{Chunk, ConnectorError, Source};
 use warpgrain::store::PostgresStore;
 use warpgrain::{Deliveries, Device, Resident, Silo, SiloBuilder};
 
@@ -26,6 +32,22 @@ async fn cluster(url: &str) -> Cluster {
         .lease(Duration::from_secs(20))
         .residents_on_cpu()
         .resident_weight(1)
+}
+
+/// All that a source has, which must end.
+async fn read_all<R: 'static>(
+    source: &dyn Source<R>,
+    partition: &str,
+    position: Option<&[u8]>,
+) -> Result<Chunk<R>, ConnectorError> {
+    let (mut partition, mut all) =
+        (source.open(partition, position).await?, Chunk::new(Vec::new(), Vec::new()));
+    while let Some(chunk) = partition.read().await? {
+        all.records.extend(chunk.records);
+        all.unreadable.extend(chunk.unreadable);
+        all.position = chunk.position;
+    }
+    Ok(all)
 }
 
 /// The keys of a type's grains, in order.

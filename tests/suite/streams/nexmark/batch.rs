@@ -1,20 +1,12 @@
-//! The `nexmark` sample, against a batch computation.
+//! Random events, and the rows that plain loops make of them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::path::Path;
-use std::time::Duration;
 
 use serde_json::{Value, json};
-use warpgrain::{Bridge, Device};
-use warpgrain_samples::nexmark::{self, Args, LAG, Record, Which};
-use warpgrain_tests::process::{again, given_directory};
-use warpgrain_tests::{on_both_devices, on_emulator, sized};
-
-const QUERIES: [Which; 5] = [Which::Q4, Which::Q5, Which::Q8, Which::Q11, Which::Q17];
+use warpgrain_samples::nexmark::{LAG, Record, Which};
 
 /// Out of order, some of them late, with many ties, and across midnight.
-fn records(seed: u64, count: u64) -> Vec<Record> {
+pub fn records(seed: u64, count: u64) -> Vec<Record> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let record = |number: u64| {
         let time = (86_400_000 - 15_000 + 20 * number + rng.u64(..4500)) / 250 * 250;
@@ -43,13 +35,18 @@ fn records(seed: u64, count: u64) -> Vec<Record> {
     (0..count).map(record).collect()
 }
 
-fn batch(query: Which, records: &[Record]) -> Vec<Value> {
+pub fn in_time(records: &[Record]) -> Vec<Record> {
     let mut highest: u64 = 0;
     let mut records = records.to_vec();
     records.retain(|record| {
         highest = highest.max(record.time());
         record.time() + LAG >= highest
     });
+    records
+}
+
+pub fn batch(query: Which, records: &[Record]) -> Vec<Value> {
+    let mut records = in_time(records);
     records.sort_by_key(Record::time);
     let (mut by_auction, mut by_bidder) =
         (BTreeMap::<u64, Vec<_>>::new(), BTreeMap::<u64, Vec<_>>::new());
@@ -137,20 +134,8 @@ fn batch(query: Which, records: &[Record]) -> Vec<Value> {
     rows
 }
 
-/// Each line has an unknown field of so many bytes.
-fn write(path: &Path, records: &[Record], padding: usize) {
-    let line = |record| {
-        format!(
-            "{{\"extra\":\"{}\",{}\n",
-            "x".repeat(padding),
-            &serde_json::to_string(record).unwrap()[1..]
-        )
-    };
-    fs::write(path, String::from_iter(records.iter().map(line))).unwrap();
-}
-
 #[track_caller]
-fn assert_rows(query: Which, text: &[u8], records: &[Record]) {
+pub fn assert_rows(query: Which, text: &[u8], records: &[Record]) {
     let sorted = |rows: Vec<Value>| {
         let mut rows = Vec::from_iter(rows.iter().map(Value::to_string));
         rows.sort();
@@ -167,81 +152,4 @@ fn assert_rows(query: Which, text: &[u8], records: &[Record]) {
         found.len(),
         expected.len()
     );
-}
-
-fn stored(query: Which, directory: &Path) -> Args {
-    let path = |name: String| Some(directory.join(name));
-    Args {
-        query,
-        from: path("in".into()),
-        to: path(format!("{query:?}.out")),
-        store: path(format!("{query:?}")),
-        events: 0,
-    }
-}
-
-on_both_devices! {
-    async fn each_query_equals_its_batch(device: Device) within 300 {
-        let (directory, records) = (tempfile::tempdir().unwrap(), records(1, if on_emulator() { 1500 } else { sized(10_000, 1_000_000) }));
-        write(&directory.path().join("in"), &records, 0);
-        for query in QUERIES {
-            let (mut out, args) = (Vec::new(), Args { to: None, store: None, ..stored(query, directory.path()) });
-            nexmark::run(args, Bridge::new(device).unwrap(), &mut out).await.unwrap();
-            assert_rows(query, &out, &records);
-        }
-    }
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn generated_events_give_a_summary() {
-    let (mut out, args) =
-        (Vec::new(), Args { query: Which::Q17, from: None, to: None, store: None, events: 10_000 });
-    nexmark::run(args, Bridge::new(Device::Cpu).unwrap(), &mut out).await.unwrap();
-    assert!(out.starts_with(b"10000 events gave 9200 rows"), "{}", String::from_utf8_lossy(&out));
-}
-
-#[cfg(unix)]
-#[tokio::test(flavor = "multi_thread")]
-async fn each_row_is_written_once_through_kill_9() {
-    const QUERY: &str = "WARPGRAIN_TEST_QUERY";
-    if let Some(directory) = given_directory() {
-        let args =
-            stored(QUERIES[std::env::var(QUERY).unwrap().parse::<usize>().unwrap()], &directory);
-        return nexmark::run(args, Bridge::new(Device::Cpu).unwrap(), Vec::new()).await.unwrap();
-    }
-    let (records, mut rng) = (records(2, 12_000), fastrand::Rng::with_seed(2));
-    let directory = tempfile::tempdir().unwrap();
-    // So that the file is read in many chunks.
-    write(&directory.path().join("in"), &records, 2000);
-    let (mut kills, wanted) = (0, sized(15, 200));
-    while kills < wanted {
-        for (number, query) in QUERIES.into_iter().enumerate() {
-            let Args { to: Some(to), store: Some(store), .. } = stored(query, directory.path())
-            else {
-                unreachable!()
-            };
-            // Each run gets longer, until one ends by itself.
-            for longest in (1..).map(|run| 120 * run) {
-                let mut child =
-                    again(directory.path(), "").env(QUERY, number.to_string()).spawn().unwrap();
-                tokio::time::sleep(Duration::from_millis(rng.u64(longest / 2..longest))).await;
-                child.kill().unwrap();
-                match child.wait().unwrap().code() {
-                    Some(0) => break,
-                    Some(code) => panic!("{query:?} has ended with {code}"),
-                    None => kills += 1,
-                }
-            }
-            // One that has ended adds nothing.
-            nexmark::run(
-                stored(query, directory.path()),
-                Bridge::new(Device::Cpu).unwrap(),
-                Vec::new(),
-            )
-            .await
-            .unwrap();
-            assert_rows(query, &fs::read(&to).unwrap(), &records);
-            fs::remove_file(to).and(fs::remove_dir_all(store)).unwrap();
-        }
-    }
 }
