@@ -133,12 +133,16 @@ impl Published {
         form: Arc<Form>,
         each: impl IntoIterator<Item = (&'a [u8], &'a [u8])>,
     ) -> Self {
-        let (mut keys, mut messages) = (Blobs::default(), Blobs::default());
+        let mut all = Self { topic, form, keys: Blobs::default(), messages: Blobs::default() };
+        all.extend(each);
+        all
+    }
+
+    pub fn extend<'a>(&mut self, each: impl IntoIterator<Item = (&'a [u8], &'a [u8])>) {
         for (key, message) in each {
-            keys.push(key);
-            messages.push(message);
+            self.keys.push(key);
+            self.messages.push(message);
         }
-        Self { topic, form, keys, messages }
     }
 
     pub fn len(&self) -> usize {
@@ -166,10 +170,15 @@ impl Published {
 
     /// The arguments for a named stream's grain, each with the numbers of its messages.
     pub fn pages(&self) -> impl Iterator<Item = (Range<usize>, Vec<u8>)> {
+        self.pages_of(PAGE_BYTES)
+    }
+
+    /// The same, where a page ends with the message that takes it past so many bytes.
+    pub fn pages_of(&self, most: usize) -> impl Iterator<Item = (Range<usize>, Vec<u8>)> {
         let mut next = 0;
         std::iter::from_fn(move || {
             let (first, mut bytes) = (next, 0);
-            while next < self.len() && bytes < PAGE_BYTES {
+            while next < self.len() && bytes < most {
                 let (key, message) = self.get(next);
                 (next, bytes) = (next + 1, bytes + key.len() + message.len() + 8);
             }

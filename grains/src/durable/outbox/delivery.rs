@@ -24,7 +24,7 @@ pub struct Entry {
     pub is_tombstone: bool,
     pub argument: Option<Payload>,
     pub cause: Cause,
-    pub credit: Option<Arc<Credit>>,
+    pub credit: Vec<Arc<Credit>>,
 }
 
 /// What can be waited for after messages have been handed on. None of it needs to be.

@@ -44,3 +44,7 @@ pub const MEMORY_PERIOD: Duration = Duration::from_secs(1);
 
 /// A part of a shared table.
 pub const TABLE_PART_BYTES: usize = 4 << 20;
+
+/// The bytes of a page of what resident turns have published. With its last message it stays within the 1 MiB that
+/// the disk store gives it.
+pub const GATHERED_PAGE_BYTES: usize = (1 << 20) - (64 << 10);

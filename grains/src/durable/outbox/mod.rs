@@ -23,6 +23,7 @@ mod limits;
 mod memory;
 mod outputs;
 mod packing;
+mod pages;
 mod reading;
 mod receipt;
 mod receivers;

@@ -3,14 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use warpgrain_bridge::resident::{Batch, Cause, Credit, Durability, Output, Snapshot, To};
+use warpgrain_bridge::resident::{
+    Batch, Cause, Credit, Durability, Output, Overflow, Snapshot, To,
+};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
 use super::in_flight::InFlight;
+use super::pages::Pages;
 use super::sending::Sending;
 use super::writer::Job;
 use super::{Dead, Outbox, Rider, must_store};
-use crate::directory::{Id, Interest, Published};
+use crate::directory::{Id, Interest, Published, Reach};
 use crate::durable::format::{PAGE_BYTES, shard_of};
 use crate::envelope::Envelope;
 use crate::store::{Commit, Etag};
@@ -23,6 +26,7 @@ pub struct Outputs {
     /// The queues whose messages come here, by their tokens. Each has the number of a topic, and the
     /// subscriber that it stands for, or else stands for all that go to mailboxes.
     queues: HashMap<u64, (usize, Option<Arc<Interest>>)>,
+    pages: Pages,
     in_flight: InFlight,
     /// By resident shard, whether it has just been given up. Empty while none has.
     leaving: Vec<bool>,
@@ -132,6 +136,8 @@ impl Outbox {
         }
         let mut stored = Vec::new();
         let mut forwards = false;
+        let is_storm = self.backlog.is_store_full() && outputs.leaving.is_empty();
+        let pages = (!is_storm).then_some(&mut outputs.pages);
         match output.batch.to {
             To::Method(number) | To::All(number) => {
                 let to = self.receivers.resident(number).durability;
@@ -152,10 +158,11 @@ impl Outbox {
             }
             To::Subscriber(token) => {
                 let (topic, subscriber) = outputs.queues[&token].clone();
-                forwards = self.sort_published(&mut output, topic, subscriber, &mut stored);
+                forwards =
+                    self.sort_published(&mut output, topic, subscriber, (&mut stored, pages));
             }
             To::Topic(topic) => {
-                forwards = self.sort_published(&mut output, topic, None, &mut stored)
+                forwards = self.sort_published(&mut output, topic, None, (&mut stored, pages))
             }
         }
         let is_queue = matches!(output.batch.to, To::Subscriber(_));
@@ -164,7 +171,7 @@ impl Outbox {
             outputs.leaving.is_empty() || !matches!(output.batch.to, To::Method(_) | To::All(_));
 
         for (envelope, to) in stored {
-            if self.backlog.is_store_full() && outputs.leaving.is_empty() {
+            if is_storm {
                 let storm = CallErrorKind::Overloaded(Overload::Storm);
                 let error = CallError::new(storm, Outcome::DidNotRun, envelope.address.to_string());
                 cause.fail(error.clone());
@@ -192,7 +199,7 @@ impl Outbox {
         output: &mut Sent,
         number: usize,
         only: Option<Arc<Interest>>,
-        stored: &mut Vec<(Envelope, Durability)>,
+        (stored, mut pages): (&mut Vec<(Envelope, Durability)>, Option<&mut Pages>),
     ) -> bool {
         let (topic, is_exit) =
             (&self.directory.handlers_topics[number], matches!(output.batch.to, To::Subscriber(_)));
@@ -221,13 +228,30 @@ impl Outbox {
             it.served_by_outbox().is_some_and(|it| must_store(output.from, it.durability))
         };
         let remembered = audience.remembered.iter().filter(|_| output.recovered && !is_exit);
-        let served = live.iter().filter(|it| is_stored(it)).filter_map(|it| it.grains());
+        // One that refuses would do so a whole page at a time.
+        let refuses =
+            |it: &Interest| it.queue.is_some_and(|(_, overflow)| overflow == Overflow::Refuse);
+        let served = live
+            .iter()
+            .filter(|it| is_stored(it))
+            .filter_map(|it| Some((it.grains()?, !refuses(it))));
         let published = LazyCell::new(|| {
             Published::new(topic.name.clone(), topic.form.clone(), output.batch.iter())
         });
         let mut unstored = self.packing(output.cause.clone(), output.recovered);
-        for grains in served.chain(remembered) {
+        for (grains, gathers) in served.chain(remembered.map(|grains| (grains, false))) {
             match must_store(output.from, grains.durability) {
+                true if gathers
+                    && let Some(pages) = &mut pages
+                    && let Reach::Pages(name) = &grains.reach =>
+                {
+                    pages.add(
+                        (name, grains),
+                        output,
+                        &Published::new(topic.name.clone(), topic.form.clone(), []),
+                    );
+                    self.runtime.want_snapshot();
+                }
                 true => stored.extend(
                     published.envelopes(grains).into_iter().map(|it| (it, grains.durability)),
                 ),
@@ -305,7 +329,7 @@ impl Outbox {
                 Waiting::Messages { envelope, to, recovered, cause, credit, is_queue, is_new } => {
                     // The room in a subscriber's queue is taken until the message has run.
                     (packing.cause, packing.recovered) = (cause, recovered);
-                    packing.credit = is_queue.then_some(credit);
+                    packing.credit = Vec::from_iter(is_queue.then_some(credit));
                     packing.old = if is_new { Vec::new() } else { outputs.leaving.clone() };
                     packing.add(&envelope, to);
                 }
@@ -317,6 +341,7 @@ impl Outbox {
                 }
             }
         }
+        outputs.pages.seal(snapshot.number, &mut packing);
         let (commit, wishes) = self.seal_wishes(snapshot.number, commit);
         let (commit, sending) = self.send(packing, commit);
         (commit, Sealed { sending, riders, rest, wishes, outbox: self.clone() })
@@ -329,6 +354,7 @@ impl Outbox {
         let _forgotten = (
             std::mem::take(&mut outputs.waiting),
             std::mem::take(&mut outputs.in_flight),
+            std::mem::take(&mut outputs.pages),
             std::mem::take(&mut outputs.leaving),
             std::mem::take(&mut *self.injected.lock()),
             self.runtime.take_outputs(),

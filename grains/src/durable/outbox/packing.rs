@@ -30,7 +30,7 @@ pub struct Packing {
     /// The shards for which they had reached their device already, and so come before all others.
     pub old: Vec<bool>,
     /// Their room in a subscriber's queue.
-    pub credit: Option<Arc<Credit>>,
+    pub credit: Vec<Arc<Credit>>,
 }
 
 pub(super) enum Step {
@@ -46,14 +46,23 @@ pub(super) struct Draft {
     /// A host grain's argument as it was sent, so that one in this silo gets the very value.
     pub argument: Option<Payload>,
     pub cause: Cause,
-    pub credit: Option<Arc<Credit>>,
+    pub credit: Vec<Arc<Credit>>,
     weight: usize,
 }
 
 impl Packing {
     pub(super) fn new(cause: Cause, recovered: bool, in_cluster: bool) -> Self {
         let (steps, open) = Default::default();
-        Self { steps, in_cluster, open, weight: 0, cause, recovered, old: Vec::new(), credit: None }
+        Self {
+            steps,
+            in_cluster,
+            open,
+            weight: 0,
+            cause,
+            recovered,
+            old: Vec::new(),
+            credit: Vec::new(),
+        }
     }
 
     /// What its messages will add to the backlog.

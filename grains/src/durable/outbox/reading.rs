@@ -129,7 +129,7 @@ impl Outbox {
             let cause =
                 self.peers().map_or_else(|| self.runtime.cause(), |it| it.cause_from_afar(after));
             let stored = Some((key, stored.etag));
-            (key, Entry { stored, record, is_tombstone, argument: None, cause, credit: None })
+            (key, Entry { stored, record, is_tombstone, argument: None, cause, credit: Vec::new() })
         };
         let (entries, mut handed) = (found.into_iter().map(entry).collect(), Handed::default());
         {

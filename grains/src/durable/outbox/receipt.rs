@@ -50,7 +50,7 @@ pub struct Receipt {
     pub(super) is_removed: bool,
     pub(super) weight: Option<Weight>,
     pub(super) cause: Option<Cause>,
-    pub(super) _credit: Option<Arc<Credit>>,
+    pub(super) _credit: Vec<Arc<Credit>>,
 }
 
 impl Receipt {
@@ -64,7 +64,7 @@ impl Receipt {
             is_removed: false,
             weight: None,
             cause: None,
-            _credit: None,
+            _credit: Vec::new(),
         }
     }
 
