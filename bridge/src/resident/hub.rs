@@ -109,7 +109,7 @@ impl Hub {
             state: State::new(&plan, &built.rooms, &agenda),
             deletions: Deletions::default(),
             agenda,
-            waiting_events: WaitingEvents::new(plan.program.grains.len()),
+            waiting_events: WaitingEvents::new(plan.program.grains.len(), built.lanes),
             shards: Shards::new(!plan.in_shards),
             budget: Budget::new(plan.limits.spill_bytes, &built.credits),
             outputs: Outputs::default(),

@@ -62,7 +62,7 @@ pub(crate) const DEFAULT_GRAIN_BYTES: usize = 2 << 30;
 pub(crate) const REMOVAL_DELAY: Duration = Duration::from_millis(10);
 pub(crate) const REMOVAL_GAP: Duration = Duration::from_millis(1);
 
-/// The bytes of events that are released at once, or twice as many to end a tie. A snapshot may have to wait for all of them.
+/// The bytes of events that are released at once. A snapshot may have to wait for all of them.
 pub(crate) const RELEASED_AT_ONCE: usize = 4 << 20;
 
 /// How often timers are fired while released events wait, maybe for the room that those free.

@@ -349,6 +349,30 @@ fn the_order_holds_across_nodes_that_join_and_leave_postgres() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn more_events_than_run_at_once_keep_their_order() {
+    let mut rng = fastrand::Rng::with_seed(6);
+    // By time, by rank, and as they came.
+    for (times, ranks) in [(1000, 2), (1, u64::MAX), (1, 1)] {
+        let silo =
+            builder(Device::Cpu).resident::<Trace>().resident::<Digest>().start().await.unwrap();
+        let event = |_| {
+            (
+                rng.u64(..60),
+                Event {
+                    time: 5 + rng.u64(..times),
+                    rank: rng.u64(..ranks),
+                    value: 2000 + rng.u64(..12),
+                },
+            )
+        };
+        let events = Vec::from_iter((0..100_000).map(event));
+        silo.call_many(Trace::NOTE, &events).await.into_result().unwrap();
+        silo.advance_event_time(u64::MAX).await.unwrap();
+        assert_eq!(states(&silo).await, model(&events), "{times} times, {ranks} ranks");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_checkpoint_leaves_the_records_of_waiting_events_alone() {
     use warpgrain::store::Store;
     let store = std::sync::Arc::new(warpgrain::store::MemoryStore::new());

@@ -1,8 +1,9 @@
 //! Firing timers, and running events in the order of their time. The silo says when.
 
 pub(crate) mod agenda;
+mod batches;
+mod part;
 pub(crate) mod pile;
-mod shares;
 pub(crate) mod waiting;
 
 use std::pin::pin;
@@ -17,7 +18,6 @@ use tokio::time::timeout;
 use warpgrain_kernels::grain::Clock;
 use warpgrain_kernels::runtime::cell::{self, TIMER_GROUP};
 
-use self::shares::Shares;
 use super::executor::paused::Paused;
 use super::hub::Hub;
 use super::lane::{Pending, Request};
@@ -298,22 +298,29 @@ async fn release(
         new_sender(),
         (order.cause.generation(), order.flags | hub.state.durability(grain).flags()),
     );
-    let mut shares = Shares::new(&hub.program, grain, hub.lanes.len());
-    let last = hub.waiting_events.take(grain, horizon, &mut shares);
-    let (mut sent, mut read) = (Vec::new(), Vec::new());
-    for (lane, batches) in
-        shares.lanes.into_iter().enumerate().filter(|(_, batches)| !batches.is_empty())
-    {
+    let (mut lanes, last) = hub.waiting_events.take(hub, grain, horizon);
+    let bytes = lanes.iter().flatten().map(|batch| batch.bytes.len()).sum();
+    let sent = hub.waiting_events.share(&mut lanes, bytes, |lane, batches| {
         let port = hub.port(lane);
-        sent.extend(batches.iter().map(|batch| submit_batch(&port, sender, terms, batch)));
-        read.push(async move { port.all_read(sender).await });
-    }
-    try_join_all(read).await?;
+        (
+            Vec::from_iter(
+                batches.drain(..).map(|batch| submit_batch(&port, sender, terms, &batch)),
+            ),
+            port,
+        )
+    });
+    let used = sent.iter().filter(|(sent, _)| !sent.is_empty());
+    try_join_all(
+        Vec::from_iter(used.map(|(_, port)| port.clone())).iter().map(|port| port.all_read(sender)),
+    )
+    .await?;
     drop(no_snapshot);
 
     // A grain's timers wait for its own stashed events, so all up to the last event can fire meanwhile.
-    let (mut ran, mut stall) =
-        (pin!(try_join_all(sent.into_iter().map(ended))), Stall::new(hub, grain));
+    let (mut ran, mut stall) = (
+        pin!(try_join_all(sent.into_iter().flat_map(|(sent, _)| sent).map(ended))),
+        Stall::new(hub, grain),
+    );
     loop {
         fire(hub, grain, (Clock::Event, last), order).await?;
         if let Ok(ran) = timeout(RELEASE_POLL, &mut ran).await {

@@ -6,6 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// The bytes of a sorted pile. A store rewrites a pile while it is being used up, and leaves the others alone.
 const SORTED_BYTES: usize = 1 << 20;
 
+/// A time and a rank, in one number that has their order.
+pub(super) type Place = u128;
+
 #[derive(Default)]
 pub(super) struct Pile {
     slots: Vec<Slot>,
@@ -38,6 +41,12 @@ pub(super) fn time_of(event: &[u8]) -> u64 {
 }
 
 impl Slot {
+    #[inline]
+    pub(super) fn place(self) -> Place {
+        Place::from(self.time) << 64 | Place::from(self.rank)
+    }
+
+    #[inline]
     pub(super) fn weight(self) -> usize {
         usize::from(self.size) + size_of::<Self>()
     }
@@ -78,7 +87,7 @@ impl Pile {
     /// Gives its events in order, as several piles. It must have some.
     pub(super) fn sort(mut self) -> Vec<Rest> {
         static IDS: AtomicU64 = AtomicU64::new(0);
-        self.slots.sort_by_key(|slot| (slot.time, slot.rank));
+        self.slots.sort_by_key(|slot| slot.place());
         let each = self.slots.len().div_ceil(self.bytes.len().div_ceil(SORTED_BYTES));
         let rest = |slots| Rest { id: IDS.fetch_add(1, Relaxed), pile: self.copy(slots), next: 0 };
         self.slots.chunks(each).map(rest).collect()
@@ -94,6 +103,12 @@ impl Rest {
     /// Each event's method, and its key and argument.
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (usize, &[u8])> {
         self.slots().iter().map(|&slot| (slot.method.into(), self.pile.message(slot)))
+    }
+
+    /// About the weight of the events before a place.
+    pub(super) fn weight_before(&self, end: Place) -> usize {
+        let each = self.pile.bytes.len() / self.pile.slots.len() + size_of::<Slot>();
+        each * self.slots().partition_point(|slot| slot.place() < end)
     }
 
     #[inline]

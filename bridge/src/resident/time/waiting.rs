@@ -1,94 +1,116 @@
 //! The events that wait for their time. They are part of their type's state: a snapshot has them as
 //! messages in flight.
+//!
+//! Only each grain's order matters. So a type's events are divided among the lanes by their shards, and many
+//! of them are sorted and merged on a thread for each.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use warpgrain_kernels::grain::Clock;
+use warpgrain_kernels::shard::{SHARDS, shard_of};
 
-use super::pile::{Pile, Rest, time_of};
-use super::shares::Shares;
+use super::batches::Batches;
+use super::part::Part;
+use super::pile::{Place, Rest, time_of};
 use crate::resident::hub::Hub;
 use crate::resident::limits::RELEASED_AT_ONCE;
 use crate::resident::{Batch, To};
 
-/// So many bytes of events are sorted at a time, at most.
-const PILE_BYTES: usize = 32 << 20;
+/// Fewer bytes are not worth other threads.
+const SHARED_FROM: usize = 64 << 10;
 
 pub(crate) struct WaitingEvents {
-    types: Vec<Mutex<Piles>>,
+    types: Vec<Mutex<Parts>>,
     weight: AtomicUsize,
+    /// Its own, since the hub waits for it.
+    pool: OnceLock<Option<ThreadPool>>,
 }
 
-/// Of events with one time and rank, those of an older pile came first.
-#[derive(Default)]
-struct Piles {
-    sorted: Vec<Rest>,
-    open: Pile,
-    /// The least time in the open pile.
-    open_from: Option<u64>,
+struct Parts {
+    /// By lane.
+    all: Vec<Part>,
     weight: usize,
-    /// Whether some events of one time and rank have been taken, and others wait.
+    /// Whether some events of one time and rank may have been taken, while others wait.
     is_tie_split: bool,
 }
 
-impl Piles {
-    fn close(&mut self) {
-        if self.open_from.take().is_some() {
-            self.sorted.extend(std::mem::take(&mut self.open).sort());
-        }
+impl Parts {
+    fn new(lanes: usize) -> Self {
+        Self { all: (0..lanes).map(|_| Part::default()).collect(), weight: 0, is_tie_split: false }
     }
 
-    /// Gives the time of the last one.
-    fn take(&mut self, horizon: u64, shares: &mut Shares<'_>) -> u64 {
-        if self.open_from.is_some_and(|time| time < horizon) {
-            self.close();
+    fn sorted(&self) -> impl Iterator<Item = &Rest> {
+        self.all.iter().flat_map(|part| &part.sorted)
+    }
+
+    /// A place up to `end` before which there are about as many events as are released at once, with their weight.
+    /// It has at least those of the first time and rank.
+    fn cut(&self, end: Place) -> (Place, usize) {
+        let weighed = |end| (end, self.sorted().map(|rest| rest.weight_before(end)).sum::<usize>());
+        let all = weighed(end);
+        if all.1 <= RELEASED_AT_ONCE {
+            return all;
         }
-        let head = |rest: &Rest, age: usize| {
-            let slot = rest.slots().first().filter(|slot| slot.time < horizon)?;
-            Some(Reverse((slot.time, slot.rank, age)))
-        };
-        let mut heads: BinaryHeap<_> =
-            self.sorted.iter().zip(0..).filter_map(|(rest, age)| head(rest, age)).collect();
-        let (mut bytes, mut last) = (0, (0, 0));
-        // It ends between two ties, unless they are very large.
-        let goes_on = |bytes: usize, last, Reverse((time, rank, _))| {
-            bytes < RELEASED_AT_ONCE || (time, rank) == last && bytes < 2 * RELEASED_AT_ONCE
-        };
-        while let Some(&first @ Reverse((.., age))) = heads.peek()
-            && goes_on(bytes, last, first)
-        {
-            heads.pop();
-            let (rest, rival) = (&mut self.sorted[age], heads.peek().copied());
-            while head(rest, age)
-                .is_some_and(|next| Some(next) > rival && goes_on(bytes, last, next))
-            {
-                let (slot, message) = rest.pop();
-                shares.add(slot.method.into(), message);
-                (bytes, last) = (bytes + slot.weight(), (slot.time, slot.rank));
+        let first =
+            self.sorted().map(|rest| rest.slots()[0].place()).min().expect("there are some");
+        let last = self
+            .sorted()
+            .filter_map(|rest| rest.slots().last())
+            .map(|slot| slot.place())
+            .max()
+            .expect("there are some");
+        let (mut low, mut high) = (weighed(first + 1), end.min(last.saturating_add(1)));
+        while low.1 < RELEASED_AT_ONCE / 2 && high - low.0 > 1 {
+            match weighed(low.0.midpoint(high)) {
+                (middle, weight) if weight > RELEASED_AT_ONCE => high = middle,
+                middle => low = middle,
             }
-            heads.extend(head(rest, age));
         }
-        self.is_tie_split =
-            heads.peek().is_some_and(|&Reverse((time, rank, _))| (time, rank) == last);
-        self.sorted.retain(|rest| !rest.slots().is_empty());
-        self.sorted.iter_mut().for_each(Rest::compact);
-        self.weight -= bytes;
-        last.0
+        low
     }
 }
 
 impl WaitingEvents {
-    pub(crate) fn new(types: usize) -> Self {
-        Self { types: (0..types).map(|_| Mutex::default()).collect(), weight: AtomicUsize::new(0) }
+    pub(crate) fn new(types: usize, lanes: usize) -> Self {
+        let types = (0..types).map(|_| Mutex::new(Parts::new(lanes))).collect();
+        Self { types, weight: AtomicUsize::new(0), pool: OnceLock::new() }
     }
 
     /// Their bytes. With those that have run and still lie among them, they take up to twice as many.
     pub(crate) fn weight(&self) -> usize {
         self.weight.load(Relaxed)
+    }
+
+    /// Does some work for each lane, on so many bytes together.
+    pub(super) fn share<T: Send, R: Send>(
+        &self,
+        lanes: &mut [T],
+        bytes: usize,
+        work: impl Fn(usize, &mut T) -> R + Sync,
+    ) -> Vec<R> {
+        let threads = crate::device::cpu::threads().min(lanes.len());
+        let start = || {
+            ThreadPoolBuilder::new()
+                .num_threads(threads)
+                .thread_name(|_| "warpgrain-events".into())
+                .build()
+                .ok()
+        };
+        let work = |(lane, own)| work(lane, own);
+        match (bytes >= SHARED_FROM).then(|| self.pool.get_or_init(start).as_ref()).flatten() {
+            Some(pool) => pool.install(|| lanes.par_iter_mut().enumerate().map(work).collect()),
+            None => lanes.iter_mut().enumerate().map(work).collect(),
+        }
+    }
+
+    /// Sorts the events that have come since the last time.
+    fn close(&self, parts: &mut Parts) {
+        let bytes = parts.all.iter().map(Part::open_bytes).sum();
+        self.share(&mut parts.all, bytes, |_, part| part.close());
     }
 
     /// Adds the keys and arguments of events for one method, unless too many wait already. Returns whether
@@ -102,18 +124,14 @@ impl WaitingEvents {
         if self.weight() > hub.limits.spill_bytes {
             return false;
         }
-        let (mut piles, mut weight) = (self.types[hub.program.methods[method].grain].lock(), 0);
+        let (mut parts, mut weight) = (self.types[hub.program.methods[method].grain].lock(), 0);
+        let lanes = parts.all.len();
         for (key, event) in events {
-            let slot = piles.open.push(method, key, event);
-            piles.open_from = Some(piles.open_from.map_or(slot.time, |least| least.min(slot.time)));
-            weight += slot.weight();
-            if piles.open.bytes() > PILE_BYTES {
-                piles.close();
-            }
+            weight += parts.all[shard_of(key) * lanes / SHARDS].push(method, key, event);
         }
-        piles.weight += weight;
+        parts.weight += weight;
         self.weight.fetch_add(weight, Relaxed);
-        drop(piles);
+        drop(parts);
         hub.agenda.changed[Clock::Event as usize].notify_one();
         true
     }
@@ -126,64 +144,85 @@ impl WaitingEvents {
         if !entry.takes_event {
             return;
         }
-        let horizon = if recovered { 0 } else { hub.agenda.horizon(entry.grain) };
-        let waits =
-            |&(key, event): &(&[u8], &[u8])| time_of(event) >= horizon && hub.shards.owns(key);
+        let (horizon, mut others) = (
+            if recovered { 0 } else { hub.agenda.horizon(entry.grain) },
+            Batch::new(&hub.program, batch.to),
+        );
+        let waits = |&(key, event): &(&[u8], &[u8])| {
+            let waits = time_of(event) >= horizon && hub.shards.owns(key);
+            if !waits {
+                others.bytes.extend(key.iter().chain(event));
+                others.count += 1;
+            }
+            waits
+        };
         if self.add(hub, method, batch.iter().filter(waits)) {
-            let late = Vec::from_iter(batch.iter().filter(|event| !waits(event)));
-            (batch.count, batch.bytes) = (
-                late.len(),
-                late.iter().flat_map(|(key, event)| key.iter().chain(*event)).copied().collect(),
-            );
+            *batch = others;
         }
     }
 
     /// The time of a type's first event.
     pub(super) fn first(&self, grain: usize) -> Option<u64> {
-        let piles = self.types[grain].lock();
-        piles.sorted.iter().map(|rest| rest.slots()[0].time).chain(piles.open_from).min()
+        self.types[grain].lock().all.iter().filter_map(Part::first).min()
     }
 
-    /// Takes the first of a type's events that are before `horizon`, in order. Gives the time of the last.
-    pub(super) fn take(&self, grain: usize, horizon: u64, shares: &mut Shares<'_>) -> u64 {
-        let mut piles = self.types[grain].lock();
-        let (before, last) = (piles.weight, piles.take(horizon, shares));
-        self.weight.fetch_sub(before - piles.weight, Relaxed);
-        last
+    /// Takes the first of a type's events that are before `horizon`. Gives each lane's in order, and the time of the
+    /// last.
+    pub(super) fn take(&self, hub: &Hub, grain: usize, horizon: u64) -> (Vec<Vec<Batch>>, u64) {
+        let parts = &mut *self.types[grain].lock();
+        if parts.all.iter().any(|part| part.open_from.is_some_and(|time| time < horizon)) {
+            self.close(parts);
+        }
+        let (end, weight) = parts.cut(Place::from(horizon) << 64);
+        parts.is_tie_split = weight > RELEASED_AT_ONCE;
+        let most = if parts.is_tie_split { RELEASED_AT_ONCE / parts.all.len() } else { usize::MAX };
+        let taken = self.share(&mut parts.all, weight, |_, part| {
+            let mut batches = Batches::new(&hub.program);
+            (part.take(end, most, &mut batches), batches.all)
+        });
+        let (weight, last) =
+            taken.iter().fold((0, 0), |all, (own, _)| (all.0 + own.0, own.1.max(all.1)));
+        parts.weight -= weight;
+        self.weight.fetch_sub(weight, Relaxed);
+        (taken.into_iter().map(|(_, batches)| batches).collect(), last)
     }
 
     /// All of a type's events, for a snapshot, and whether they must stay behind some that have been taken.
     pub(crate) fn all(&self, grain: usize) -> (Vec<Rest>, bool) {
-        let mut piles = self.types[grain].lock();
-        piles.close();
-        (piles.sorted.clone(), piles.is_tie_split)
+        let parts = &mut *self.types[grain].lock();
+        self.close(parts);
+        (parts.sorted().cloned().collect(), parts.is_tie_split)
     }
 
     /// Takes out the events for grains that the runtime no longer owns, and shows their methods, keys and arguments.
     pub(crate) fn extract_foreign(&self, hub: &Hub, mut show: impl FnMut(usize, &[u8], &[u8])) {
-        for (piles, entry) in self.types.iter().zip(&hub.program.grains) {
-            let (mut piles, mut weight) = (piles.lock(), 0);
-            piles.close();
-            piles.sorted.retain_mut(|rest| {
-                rest.retain(|slot, message| {
-                    let (key, event) = message.split_at(entry.grain.key.size);
-                    let stays = hub.shards.owns(key);
-                    if !stays {
-                        weight += slot.weight();
-                        show(slot.method.into(), key, event);
-                    }
-                    stays
+        for (parts, entry) in self.types.iter().zip(&hub.program.grains) {
+            let (parts, mut weight) = (&mut *parts.lock(), 0);
+            self.close(parts);
+            for part in &mut parts.all {
+                part.sorted.retain_mut(|rest| {
+                    rest.retain(|slot, message| {
+                        let (key, event) = message.split_at(entry.grain.key.size);
+                        let stays = hub.shards.owns(key);
+                        if !stays {
+                            weight += slot.weight();
+                            show(slot.method.into(), key, event);
+                        }
+                        stays
+                    });
+                    !rest.slots().is_empty()
                 });
-                !rest.slots().is_empty()
-            });
-            piles.weight -= weight;
+            }
+            parts.weight -= weight;
             self.weight.fetch_sub(weight, Relaxed);
         }
     }
 
     pub(crate) fn clear(&self) {
-        for piles in &self.types {
-            self.weight.fetch_sub(std::mem::take(&mut *piles.lock()).weight, Relaxed);
+        for parts in &self.types {
+            let parts = &mut *parts.lock();
+            self.weight
+                .fetch_sub(std::mem::replace(parts, Parts::new(parts.all.len())).weight, Relaxed);
         }
     }
 }
