@@ -71,7 +71,7 @@ impl Node {
     }
 
     /// The keys of the records that have yet to reach their grains, for all nodes together.
-    pub(super) async fn undelivered(&self) -> Result<Vec<Vec<u8>>, StoreError> {
+    pub async fn undelivered(&self) -> Result<Vec<Vec<u8>>, StoreError> {
         self.database.list_weighed(OUTBOX, true.into(), RecordKey::BYTES).await
     }
 

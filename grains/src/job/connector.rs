@@ -74,4 +74,7 @@ pub trait Sink<M, K = ()>: Send + 'static {
 
     /// Writes messages so that they outlive a crash, and gives the new mark.
     async fn write(&mut self, messages: Vec<Entry<M, K>>) -> Result<Vec<u8>, ConnectorError>;
+
+    /// Lets go of what another node's sink would need, such as a lock. It may be opened again.
+    async fn close(&mut self) {}
 }

@@ -92,7 +92,7 @@ impl Running {
     }
 
     /// Waits until the source has ended, all that its records cause has run, and that is stored. The end of a
-    /// source with event time makes every event timer due.
+    /// source with event time makes every event timer due. In a cluster it fails while the job has failed on any node.
     pub async fn finished(&self) -> Result<Counts, JobError> {
         let mut end = self.end.clone();
         end.wait_for(Option::is_some)
@@ -105,11 +105,16 @@ impl Running {
 
 /// The jobs that a silo has started. None starts twice, since the stored positions lag behind the grains.
 #[derive(Default)]
-pub(crate) struct Jobs(Mutex<(HashSet<String>, Option<String>)>);
+pub(crate) struct Jobs {
+    /// Their names, and that of the one with event time.
+    started: Mutex<(HashSet<String>, Option<String>)>,
+    /// The names of those that have failed, with the causes.
+    pub failed: Mutex<Vec<(String, String)>>,
+}
 
 impl Jobs {
     fn claim(&self, name: &str, has_time: bool) -> Result<(), String> {
-        let (names, timekeeper) = &mut *self.0.lock();
+        let (names, timekeeper) = &mut *self.started.lock();
         if names.contains(name) {
             return Err(format!(
                 "this silo has started {name:?} before; start a new silo to go on with it"
@@ -147,7 +152,7 @@ impl Silo {
                 let intake = Intake::new(silo.same_sender(), job, counts.0).await?;
                 #[cfg(feature = "cluster")]
                 if let Some(node) = silo.node() {
-                    let finished = |counts| _ = end.0.send_replace(Some(Ok(counts)));
+                    let finished = |ended| _ = end.0.send_replace(ended);
                     return Err(super::spread::run(intake, node.clone(), finished).await);
                 }
                 super::alone::run(intake, progress).await
@@ -162,12 +167,17 @@ impl Silo {
             };
             let intake = AssertUnwindSafe(intake).catch_unwind();
             let ended = match silo.device_timers().until_stopped(intake).await {
-                Some(ended) => ended
-                    .unwrap_or(Err(JobError::Panicked))
-                    .inspect_err(|error| tracing::error!("{name}: {error}")),
+                Some(ended) => ended.unwrap_or(Err(JobError::Panicked)).inspect_err(|error| {
+                    tracing::error!("{name}: {error}");
+                    silo.jobs().failed.lock().push((name, error.to_string()));
+                }),
                 None => Err(JobError::Stopped(CallErrorKind::ShutDown)),
             };
-            end.0.send_modify(|end| _ = end.get_or_insert(ended));
+            end.0.send_modify(|end| {
+                if !matches!(end, Some(Ok(_))) {
+                    *end = Some(ended);
+                }
+            });
         };
         // Routing takes a core, and must hold up neither grains nor deadlines.
         let thread = std::thread::Builder::new().name("warpgrain-job".into());

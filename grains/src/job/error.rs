@@ -42,6 +42,9 @@ pub enum JobError {
     /// The silo has shut down, or has failed.
     #[error("the job has stopped: {0}")]
     Stopped(CallErrorKind),
+    /// The job has failed on another node, and goes on once that has been started again or has left.
+    #[error("on another node: {0}")]
+    OnAnotherNode(String),
     /// The source, the sink or one of the job's functions has panicked.
     #[error("the job's own code has panicked")]
     Panicked,

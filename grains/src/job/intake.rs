@@ -54,15 +54,31 @@ impl<R: Send + 'static> Intake<R> {
         job: Job<R>,
         counts: watch::Sender<Counts>,
     ) -> Result<Self, JobError> {
+        let route = Route::new(silo.runtime().program().clone());
+        let mut own = Self {
+            silo,
+            job,
+            parts: Vec::new(),
+            earlier: Counts::default(),
+            counts,
+            next: 0,
+            route,
+        };
+        own.list().await.map(|()| own)
+    }
+
+    /// Adds the source's partitions that it lacks.
+    pub async fn list(&mut self) -> Result<(), JobError> {
+        let mut names = partitions_of(&*self.job.source).await?;
+        names.retain(|name| self.parts.iter().all(|part| part.name != *name));
         let part = |name: String| Part {
-            key: key_of(&job.name, &name),
+            key: key_of(&self.job.name, &name),
             name,
             reached: Reached::default(),
             reader: None,
         };
-        let parts = partitions_of(&*job.source).await?.into_iter().map(part).collect();
-        let route = Route::new(silo.runtime().program().clone());
-        Ok(Self { silo, job, parts, earlier: Counts::default(), counts, next: 0, route })
+        self.parts.extend(names.into_iter().map(part));
+        Ok(())
     }
 
     /// Takes the stored progress of the partitions that this silo does not read. Gives those that have none.

@@ -4,6 +4,7 @@
 //! its messages in the outbox. It needs the shard's epoch, and the partition's record as it was read. The nodes learn
 //! of each other's partitions from those records, and the owner of the job's own shard moves event time.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -14,7 +15,7 @@ use super::limits::{BYTES_IN_OUTBOX, CROWDED, RETRY_PAUSE, SHARING_PERIOD};
 use super::progress::{self, key_of};
 use super::{Counts, JobError};
 use crate::cluster::{Kind, Node};
-use crate::host::Deadline;
+
 use crate::store::{Commit, Epoch, Expect, StoreError, Timed};
 
 struct Spread<R> {
@@ -25,6 +26,10 @@ struct Spread<R> {
     held: Vec<Option<Epoch>>,
     /// The bytes of messages that it has stored since the outbox was last seen to have none of them.
     sent: usize,
+    /// The keys of their records.
+    records: HashSet<Vec<u8>>,
+    /// The partitions in the store that the source did not have when it was asked.
+    former: HashSet<String>,
 }
 
 /// The job on all nodes.
@@ -34,23 +39,36 @@ struct Outlook {
     /// Whether events before the watermark have yet to run.
     is_behind: bool,
     has_ended: bool,
+    failure: Option<String>,
 }
 
 /// Goes on after it has `finished`, since a node that starts later waits to see each partition's end again.
 pub(super) async fn run<R: Send + 'static>(
     intake: Intake<R>,
     node: Arc<Node>,
-    finished: impl FnOnce(Counts),
+    finished: impl Fn(Option<Result<Counts, JobError>>),
 ) -> JobError {
     let store = intake.silo.hosts().store().expect("a node has a store");
-    let mut own = Spread { held: vec![None; intake.parts.len()], intake, node, store, sent: 0 };
-    let mut finished = Some(finished);
+    let mut own = Spread {
+        held: vec![None; intake.parts.len()],
+        intake,
+        node,
+        store,
+        sent: 0,
+        records: HashSet::new(),
+        former: HashSet::new(),
+    };
+    let mut has_finished = false;
     loop {
         let went_on = async {
             let outlook = own.look().await?;
+            if !has_finished {
+                finished(outlook.failure.map(|why| Err(JobError::OnAnotherNode(why))));
+            }
             if outlook.has_ended {
-                if finished.is_some() && own.is_all_stored().await {
-                    finished.take().expect("it is there")(own.intake.count());
+                if !has_finished && own.is_all_stored().await {
+                    has_finished = true;
+                    finished(Some(Ok(own.intake.count())));
                 }
                 sleep(RETRY_PAUSE).await;
             } else if outlook.waiting > CROWDED && outlook.is_behind {
@@ -94,6 +112,16 @@ impl<R: Send + 'static> Spread<R> {
         }
         // All at once, so that no partition is taken for a new one while others are being read.
         let stored = progress::read(&self.store, &self.intake.job.name).await?;
+        let strange = |intake: &Intake<R>| {
+            let own = HashSet::<&String>::from_iter(intake.parts.iter().map(|part| &part.name));
+            HashSet::from_iter(stored.keys().filter(|name| !own.contains(name)).cloned())
+        };
+        // A node that has started later may have found more partitions.
+        if strange(&self.intake) != self.former {
+            self.intake.list().await?;
+            self.held.resize(self.intake.parts.len(), None);
+            self.former = strange(&self.intake);
+        }
         let changed = self.intake.adopt(stored);
         self.commit(Step { changed, ..Step::default() }).await?;
         for partition in 0..self.held.len() {
@@ -123,28 +151,46 @@ impl<R: Send + 'static> Spread<R> {
             waiting: looks.iter().map(|(_, look)| look.waiting).fold(0.0, f64::max),
             is_behind,
             has_ended: has_ended && !is_behind,
+            failure: looks
+                .into_iter()
+                .flat_map(|(_, look)| look.failed)
+                .find_map(|(job, why)| (job == self.intake.job.name).then_some(why)),
         })
     }
 
     /// Reads this node's partitions until it is time to look again.
     async fn read(&mut self, waiting: f64) -> Result<(), JobError> {
         let end = Instant::now() + SHARING_PERIOD;
-        if self.sent >= BYTES_IN_OUTBOX || self.intake.silo.outbox().backlog.is_congested() {
-            if self.node.until_delivered(Deadline::after(RETRY_PAUSE)).await.is_err() {
+        while self.is_ahead() || self.intake.silo.outbox().backlog.is_congested() {
+            self.records = self
+                .node
+                .undelivered()
+                .await?
+                .into_iter()
+                .filter(|key| self.records.contains(key))
+                .collect();
+            if self.records.is_empty() {
+                self.sent = 0;
+            } else {
+                self.sent = self.sent.max(BYTES_IN_OUTBOX);
+            }
+            sleep(SHARING_PERIOD / 10).await;
+            if Instant::now() > end {
                 return Ok(());
             }
-            self.sent = 0;
-            sleep(SHARING_PERIOD / 10).await;
-            return Ok(());
         }
-        while self.sent < BYTES_IN_OUTBOX
+        while !self.is_ahead()
             && let Some(left) = end.checked_duration_since(Instant::now())
         {
             let step = self.intake.step(waiting, left).await?;
-            self.sent += step.batches.iter().map(|batch| batch.bytes.len()).sum::<usize>();
+
             self.commit(step).await?;
         }
         Ok(())
+    }
+
+    fn is_ahead(&self) -> bool {
+        self.sent >= BYTES_IN_OUTBOX
     }
 
     /// After an error, the partitions go on from what the store has.
@@ -165,7 +211,9 @@ impl<R: Send + 'static> Spread<R> {
                 part.reached.etag.map_or(Expect::Absent, Expect::Etag),
             );
         }
-        let stored = self.intake.silo.outbox().store_records(batches, commit, dead).await;
+        self.sent += batches.iter().map(|batch| batch.bytes.len()).sum::<usize>();
+        let stored =
+            self.intake.silo.outbox().store_records(batches, commit, dead, &mut self.records).await;
         for partition in changed {
             match stored {
                 Ok(etag) => self.intake.parts[partition].reached.etag = Some(etag),

@@ -65,7 +65,11 @@ impl<M: Send + 'static, K: Send + 'static> NamedStream<M, K> {
                     _ = written.send_replace(Ok(through));
                     _ = opened.take().map(|opened| opened.send(()));
                 }));
-                let why = match write_on.catch_unwind().await.unwrap_or(JobError::Panicked) {
+                let error = write_on.catch_unwind().await.unwrap_or(JobError::Panicked);
+                if error != JobError::Panicked {
+                    sink.close().await;
+                }
+                let why = match error {
                     JobError::Connector(ConnectorError::Unavailable(why)) => why,
                     JobError::Stopped(kind) if self.silo().hosts().is_serving() => kind.to_string(),
                     error => break error,
@@ -98,16 +102,16 @@ impl<M: Send + 'static, K: Send + 'static> NamedStream<M, K> {
         &mut self,
         writer: &mut Option<u64>,
         note: &mut impl FnMut(u64),
-    ) -> Result<(u64, Option<Vec<u8>>), CallError> {
+    ) -> Result<(u64, Option<Vec<u8>>), JobError> {
         let mut gone = None;
         loop {
-            let written = self.rewind().await?;
+            let written = self.rewind().await.map_err(stopped)?.ok_or_else(deleted)?;
             let (me, is_member) = membership(self.silo(), written.writer);
             if written.writer == me || writer.is_some() && written.writer == *writer {
                 *writer = written.writer;
                 return Ok((written.through, written.mark));
             } else if written.writer == gone && !is_member || written.writer.is_none() {
-                self.replace_writer(written.writer, me).await?;
+                self.replace_writer(written.writer, me).await.map_err(stopped)?;
                 continue;
             }
             // It may have joined so lately that this node has yet to hear of it.
@@ -124,12 +128,8 @@ impl<M: Send + 'static, K: Send + 'static> NamedStream<M, K> {
         writer: &mut Option<u64>,
         mut note: impl FnMut(u64),
     ) -> JobError {
-        let stopped = |error: CallError| match error.kind() {
-            CallErrorKind::Mismatch(why) => JobError::Refused(why.clone()),
-            kind => JobError::Stopped(kind.clone()),
-        };
         let write = async {
-            let (mut through, stored) = self.take_over(writer, &mut note).await.map_err(stopped)?;
+            let (mut through, stored) = self.take_over(writer, &mut note).await?;
             let mut mark = sink.open(stored.as_deref()).await?;
             loop {
                 if mark.len() > LONGEST_POSITION {
@@ -139,9 +139,11 @@ impl<M: Send + 'static, K: Send + 'static> NamedStream<M, K> {
                     )));
                 }
                 if !self.commit(*writer, through, mark).await.map_err(stopped)? {
-                    return Err(JobError::Refused(
-                        "its stream has been deleted, or another node has taken it over".to_owned(),
-                    ));
+                    self.rewind().await.map_err(stopped)?.ok_or_else(deleted)?;
+                    return Err(ConnectorError::Unavailable(
+                        "another node has taken it over".to_owned(),
+                    )
+                    .into());
                 }
                 note(through);
                 let mut messages = Vec::new();
@@ -164,6 +166,13 @@ fn membership(silo: &crate::Silo, other: Option<u64>) -> (Option<u64>, bool) {
         return (node.id(), other.is_some_and(|id| node.is_member(id)));
     }
     (None, false)
+}
+
+fn stopped(error: CallError) -> JobError {
+    match error.kind() {
+        CallErrorKind::Mismatch(why) => JobError::Refused(why.clone()),
+        kind => JobError::Stopped(kind.clone()),
+    }
 }
 
 fn deleted() -> JobError {

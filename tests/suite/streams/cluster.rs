@@ -3,8 +3,9 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use warpgrain::job::{Job, Route, Running, Writing};
+use warpgrain::job::{Job, JobError, JsonLinesSink, Route, Running, Writing};
 use warpgrain::{Device, Silo};
+use warpgrain_tests::proxy::{Link, Proxy};
 use warpgrain_tests::{postgres, within};
 
 use super::feed::{Echo, Feed, List, SEEN, stored};
@@ -103,5 +104,80 @@ fn a_cluster_and_a_lone_silo_go_on_with_each_others_job_postgres() {
             assert_eq!(silo.peek::<Echo>(1).await.unwrap().unwrap().0, 24 * run);
             silo.shutdown().await.unwrap();
         }
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn all_nodes_hear_of_a_failure_and_of_more_partitions_postgres() {
+    within(180, async || {
+        let (url, feed, list) = (postgres::url(), Feed::new(16, 10), List::default());
+        feed.shown.store(1, SeqCst);
+        let (silo, job, writing) = node(&url, feed.job(0), &list).await;
+        feed.add(0, [0]);
+        eventually(async || job.counts().records == 1).await;
+
+        feed.shown.store(16, SeqCst);
+        let broken = Job::new("feed", feed.clone(), |_, _: &mut Route| panic!("on purpose"));
+        let (other, failed, _) = node(&url, broken.event_time(|time| *time, 0), &list).await;
+        let mut time = 0;
+        let error = loop {
+            time += 1;
+            (0..16).for_each(|partition| feed.add(partition, [time]));
+            if let Ok(ended) =
+                tokio::time::timeout(Duration::from_millis(100), job.finished()).await
+            {
+                break ended.unwrap_err();
+            }
+        };
+        assert_eq!(
+            (error, failed.finished().await),
+            (JobError::OnAnotherNode(JobError::Panicked.to_string()), Err(JobError::Panicked))
+        );
+
+        other.shutdown().await.unwrap();
+        feed.end();
+        eventually(async || job.finished().await.is_ok()).await;
+        writing.flush().await.unwrap();
+        let expected = [0].into_iter().chain((1..=time).flat_map(|time| [time; 16]));
+        assert_eq!(*list.messages.lock().unwrap(), Vec::from_iter(expected));
+        silo.shutdown().await.unwrap();
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_writer_that_was_cut_off_lets_go_of_its_file_and_stands_by_postgres() {
+    within(180, async || {
+        let (url, directory) = (postgres::url(), tempfile::tempdir().unwrap());
+        let address = url.split(['@', '/']).find_map(|part| part.parse().ok()).unwrap();
+        let (proxy, path) = (Proxy::to(address).await, directory.path().join("out"));
+        let start = async |url: &str| {
+            let cluster = cluster(url).await.lease(Duration::from_secs(3));
+            let silo = stored(builder(Device::Cpu)).cluster(cluster).start().await.unwrap();
+            let writing = silo
+                .topic(SEEN)
+                .named_stream("file")
+                .await
+                .unwrap()
+                .write_to(JsonLinesSink::new(&path))
+                .await
+                .unwrap();
+            (silo, writing)
+        };
+        let first = start(&url.replace(&address.to_string(), &proxy.address.to_string())).await;
+        let second = start(&url).await;
+        proxy.set(Link::Cut);
+        eventually(async || second.0.members().len() == 1).await;
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        proxy.set(Link::Open);
+        eventually(async || second.0.members().len() == 2).await;
+        second.0.topic(SEEN).publish(1).await.unwrap();
+        second.1.flush().await.unwrap();
+        second.0.shutdown().await.unwrap();
+        first.0.topic(SEEN).publish(2).await.unwrap();
+        first.1.flush().await.unwrap();
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), "1\n2\n");
+        first.0.shutdown().await.unwrap();
     });
 }

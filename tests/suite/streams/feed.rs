@@ -13,6 +13,8 @@ pub const SEEN: Topic<u64> = Topic::new("seen");
 #[derive(Clone)]
 pub struct Feed {
     pub partitions: Vec<Arc<Log>>,
+    /// How many of them it lists.
+    pub shown: Arc<AtomicUsize>,
     step: usize,
 }
 
@@ -26,7 +28,11 @@ pub struct Log {
 
 impl Feed {
     pub fn new(partitions: usize, step: usize) -> Self {
-        Self { partitions: (0..partitions).map(|_| Arc::default()).collect(), step }
+        Self {
+            partitions: (0..partitions).map(|_| Arc::default()).collect(),
+            shown: Arc::new(partitions.into()),
+            step,
+        }
     }
 
     pub fn add(&self, partition: usize, times: impl IntoIterator<Item = u64>) {
@@ -46,7 +52,7 @@ impl Feed {
 #[async_trait]
 impl Source<u64> for Feed {
     async fn partitions(&self) -> Result<Vec<String>, ConnectorError> {
-        Ok((0..self.partitions.len()).map(|it| it.to_string()).collect())
+        Ok((0..self.shown.load(SeqCst)).map(|it| it.to_string()).collect())
     }
 
     async fn open(

@@ -76,9 +76,16 @@ fn what_would_lose_messages_is_refused() {
             .await;
         assert!(failure("queue.a", None).await.contains("retention"));
 
+        nats.stream("last", Config { max_messages_per_subject: 5, ..Config::default() }).await;
+        assert!(failure("last.a", None).await.contains("limits each subject"));
+
         nats.stream("short", Config { max_messages: 10, ..Config::default() }).await;
-        nats.publish(numbers("short.a", 0..25)).await;
+        nats.publish(numbers("short.a", 0..20)).await;
         let source = bounded(&nats, ["short.a"]).await;
+        // A new job starts with whatever is left.
+        let mut new = warpgrain::job::Source::<u64>::open(&source, "short.a", None).await.unwrap();
+        nats.publish(numbers("short.a", 20..25)).await;
+        assert_eq!(new.read().await.unwrap().unwrap().records[0], 15);
         let first = read_all::<u64>(&source, "short.a", None).await.unwrap();
         assert_eq!(first.records, Vec::from_iter(15..25));
         let mut open =

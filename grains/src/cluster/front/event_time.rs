@@ -30,6 +30,8 @@ pub struct Look {
     /// The share of their budget that its waiting events take.
     pub waiting: f64,
     pub reached: u64,
+    /// The jobs that have failed there, with the causes.
+    pub failed: Vec<(String, String)>,
 }
 
 /// The nodes that serve all shards, each with its interruptions.
@@ -109,6 +111,7 @@ impl Node {
             next,
             waiting: runtime.waiting_events(),
             reached: silo.device_timers().last_reached(),
+            failed: silo.jobs().failed.lock().clone(),
         })
     }
 

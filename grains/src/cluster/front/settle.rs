@@ -232,10 +232,7 @@ impl Node {
     }
 
     /// Waits for the records that the outbox has now.
-    pub async fn until_delivered(
-        self: &Arc<Self>,
-        deadline: Deadline,
-    ) -> Result<(), CallErrorKind> {
+    async fn until_delivered(self: &Arc<Self>, deadline: Deadline) -> Result<(), CallErrorKind> {
         let node = self.clone();
         let empty = async move {
             let mut left: Option<HashSet<_>> = None;

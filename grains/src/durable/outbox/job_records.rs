@@ -37,13 +37,14 @@ impl Outbox {
     }
 
     /// For a node, whose device may not have their grains: stores the messages as a durable grain's are. After an
-    /// error they have been stored with `progress`, or never will be.
+    /// error they have been stored with `progress`, or never will be. Their records' keys are added to `keys`.
     #[cfg(feature = "cluster")]
     pub async fn store_records(
         self: &Arc<Self>,
         batches: Vec<Batch>,
         progress: Commit,
         dead: Vec<Dead>,
+        keys: &mut impl Extend<Vec<u8>>,
     ) -> Result<Etag, StoreError> {
         self.store_memory().await?;
         let (store, mut packing) =
@@ -56,6 +57,7 @@ impl Outbox {
         }
         let (commit, sending) =
             self.send(packing, dead.iter().fold(progress, |all, it| it.add_to(all)));
+        keys.extend(sending.keys.iter().map(|key| key.encode().into()));
         let stored = store.commit(commit).await;
         match &stored {
             Ok(etag) => {

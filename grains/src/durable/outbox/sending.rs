@@ -19,7 +19,7 @@ pub struct Sending {
     outbox: Arc<Outbox>,
     steps: Vec<Step>,
     /// Of the steps that are records.
-    keys: Vec<RecordKey>,
+    pub(super) keys: Vec<RecordKey>,
 }
 
 impl Outbox {

@@ -76,6 +76,10 @@ impl<M: Serialize + Send + 'static> Sink<M> for JsonLinesSink {
         let file = blocking(write).await;
         self.keep(file)
     }
+
+    async fn close(&mut self) {
+        self.file = None;
+    }
 }
 
 fn open(path: &Path, mark: Option<Place>) -> io::Result<(File, Place)> {

@@ -220,8 +220,12 @@ impl Journal {
         self.acknowledge(born, through, cx).await.is_some()
     }
 
-    pub(super) fn written(&self) -> Written {
-        Written { through: self.passed, mark: self.mark.clone(), writer: self.writer }
+    pub(super) fn written(&self, born: u64) -> Option<Written> {
+        self.is_born(born).then(|| Written {
+            through: self.passed,
+            mark: self.mark.clone(),
+            writer: self.writer,
+        })
     }
 
     pub(super) fn replace_writer(&mut self, old: Option<u64>, new: Option<u64>) {

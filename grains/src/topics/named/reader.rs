@@ -180,10 +180,11 @@ impl<M, K> NamedStream<M, K> {
         &self.name
     }
 
-    /// Asks how far a sink has it. Reading goes on from there.
-    pub(crate) async fn rewind(&mut self) -> Result<Written, CallError> {
-        let written = self.silo.call_journal(Journal::WRITTEN, &self.name, ()).await?;
-        (self.next, self.pages, self.reading) = (written.through + 1, VecDeque::new(), None);
+    /// Asks how far a sink has it, unless it has been deleted. Reading goes on from there.
+    pub(crate) async fn rewind(&mut self) -> Result<Option<Written>, CallError> {
+        let written = self.silo.call_journal(Journal::WRITTEN, &self.name, self.born).await?;
+        (self.next, self.pages, self.reading) =
+            (written.as_ref().map_or(0, |it| it.through) + 1, VecDeque::new(), None);
         Ok(written)
     }
 

@@ -1,6 +1,6 @@
 //! Reading a topic.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -60,7 +60,15 @@ impl KafkaSource {
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(&self.topic, number, Offset::Offset(next)).map_err(failed)?;
         consumer.get().assign(&list).map_err(failed)?;
-        Ok(Assigned { consumer, name, next, is_bounded: self.is_bounded, has_ended: false })
+        Ok(Assigned {
+            consumer,
+            name,
+            place: (self.topic, number),
+            heard: Instant::now(),
+            next,
+            is_bounded: self.is_bounded,
+            has_ended: false,
+        })
     }
 }
 
@@ -93,6 +101,10 @@ impl<R: DeserializeOwned + Send + 'static> Source<R> for KafkaSource {
 struct Assigned {
     consumer: Closing<BaseConsumer>,
     name: String,
+    /// Its topic and its number.
+    place: (String, i32),
+    /// When its broker was last known to answer.
+    heard: Instant,
     next: i64,
     is_bounded: bool,
     has_ended: bool,
@@ -109,9 +121,33 @@ impl Assigned {
                     (self.next, bytes) = (message.offset() + 1, bytes + payload.len());
                     messages.push((message.offset() as u64, payload.to_vec()));
                 }
-                Some(Err(KafkaError::PartitionEOF(_))) => self.has_ended = self.is_bounded,
+                Some(Err(KafkaError::PartitionEOF(_))) => {
+                    // The marks that end transactions have offsets too.
+                    let positions = self
+                        .consumer
+                        .get()
+                        .position()
+                        .map_err(|error| failure(&self.name, error))?;
+                    self.next = positions
+                        .elements()
+                        .iter()
+                        .filter_map(|it| it.offset().to_raw())
+                        .fold(self.next, i64::max);
+                    self.has_ended = self.is_bounded;
+                }
                 Some(Err(error)) => return Err(failure(&self.name, error)),
             }
+        }
+        // A partition that cannot be reached is as silent as an idle one.
+        if !messages.is_empty() {
+            self.heard = Instant::now();
+        } else if self.heard.elapsed() > RETRY_PAUSE {
+            let (topic, number) = &self.place;
+            self.consumer
+                .get()
+                .fetch_watermarks(topic, *number, BROKER_TIMEOUT)
+                .map_err(|error| failure(&self.name, error))?;
+            self.heard = Instant::now();
         }
         Ok((!self.has_ended || !messages.is_empty())
             .then(|| parse(&self.name, &messages, self.next.to_le_bytes().into())))

@@ -69,6 +69,12 @@ impl<R: DeserializeOwned + Send + 'static> Source<R> for NatsSource {
                 "its stream drops what has been read, and a job must read again after a crash; give it the retention `limits`",
             ));
         }
+        if info.config.max_messages_per_subject > 0 {
+            return Err(ConnectorError::of(
+                subject,
+                "its stream limits each subject's messages, and nothing would show that unread ones are gone; take that limit off",
+            ));
+        }
         let start = Place {
             created: info.created.unix_timestamp(),
             next: info.state.first_sequence.max(1),
@@ -78,7 +84,8 @@ impl<R: DeserializeOwned + Send + 'static> Source<R> for NatsSource {
             place.created == start.created && place.next <= info.state.last_sequence + 1
         });
         let place = place.ok_or_else(|| ConnectorError::of(subject, "its stream is not the one that the job has read, or has lost its last messages; give the job a new name"))?;
-        check_kept(subject, place.next, info.state.first_sequence)?;
+
+        let first = info.state.first_sequence;
         let config = pull::Config {
             filter_subject: subject.to_owned(),
             deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: place.next },
@@ -90,28 +97,18 @@ impl<R: DeserializeOwned + Send + 'static> Source<R> for NatsSource {
         let consumer =
             stream.create_consumer(config).await.map_err(|error| unavailable(subject, error))?;
         let most_bytes = CHUNK_BYTES + self.client.server_info().max_payload;
-        Ok(Box::new(Subject {
+        let own = Subject {
             subject: subject.to_owned(),
             stream,
             consumer,
             place,
+            has_begun: position.is_some(),
             received: 0,
             most_bytes,
             is_bounded: self.is_bounded,
-        }))
-    }
-}
-
-fn check_kept(subject: &str, next: u64, first: u64) -> Result<(), ConnectorError> {
-    match first > next {
-        true => Err(ConnectorError::of(
-            subject,
-            format!(
-                "its stream has dropped messages {next} to {} unread; give the job a new name to go on without them",
-                first - 1
-            ),
-        )),
-        false => Ok(()),
+        };
+        own.check_kept(place.next, first)?;
+        Ok(Box::new(own))
     }
 }
 
@@ -121,6 +118,8 @@ struct Subject {
     stream: Stream,
     consumer: PullConsumer,
     place: Place,
+    /// Until it has given a position, any message may be its first.
+    has_begun: bool,
     /// How many messages the consumer has given.
     received: u64,
     most_bytes: usize,
@@ -130,6 +129,19 @@ struct Subject {
 type Messages = Vec<(u64, bytes::Bytes)>;
 
 impl Subject {
+    fn check_kept(&self, next: u64, first: u64) -> Result<(), ConnectorError> {
+        match self.has_begun && first > next {
+            true => Err(ConnectorError::of(
+                &self.subject,
+                format!(
+                    "its stream has dropped messages {next} to {} unread; give the job a new name to go on without them",
+                    first - 1
+                ),
+            )),
+            false => Ok(()),
+        }
+    }
+
     /// Takes what there is, or `waits` briefly for one message.
     async fn fetch(&mut self, waits: bool) -> Result<Messages, ConnectorError> {
         let batch = match waits {
@@ -163,7 +175,7 @@ impl Subject {
         }
         if let Some(gap) = gap {
             let first = self.sequences().await?.0;
-            check_kept(&self.subject, gap, first)?;
+            self.check_kept(gap, first)?;
         }
         Ok(messages)
     }
@@ -177,11 +189,11 @@ impl Subject {
     /// Whether the subject has no further message. The place then passes those of other subjects.
     async fn is_at_end(&mut self) -> Result<bool, ConnectorError> {
         let (first, last) = self.sequences().await?;
+self.check_kept(self.place.next, first)?;
         let info = self.consumer.info().await.map_err(|error| unavailable(&self.subject, error))?;
         if info.delivered.consumer_sequence != self.received {
             return Err(unavailable(&self.subject, "a message has gone astray"));
         }
-        check_kept(&self.subject, self.place.next, first)?;
         if info.num_pending > 0 {
             return Ok(false);
         }
@@ -207,6 +219,7 @@ impl<R: DeserializeOwned + Send + 'static> Partition<R> for Subject {
             }
             messages = self.fetch(true).await?;
         }
+        self.has_begun = true;
         let (subject, position) = (self.subject.clone(), portable::to_bytes(&self.place));
         Ok(Some(blocking(move || parse(&subject, &messages, position)).await))
     }
