@@ -15,7 +15,6 @@ use super::limits::{BYTES_IN_OUTBOX, CROWDED, RETRY_PAUSE, SHARING_PERIOD};
 use super::progress::{self, key_of};
 use super::{Counts, JobError};
 use crate::cluster::{Kind, Node};
-
 use crate::store::{Commit, Epoch, Expect, StoreError, Timed};
 
 struct Spread<R> {
@@ -183,7 +182,6 @@ impl<R: Send + 'static> Spread<R> {
             && let Some(left) = end.checked_duration_since(Instant::now())
         {
             let step = self.intake.step(waiting, left).await?;
-
             self.commit(step).await?;
         }
         Ok(())

@@ -189,7 +189,7 @@ impl Subject {
     /// Whether the subject has no further message. The place then passes those of other subjects.
     async fn is_at_end(&mut self) -> Result<bool, ConnectorError> {
         let (first, last) = self.sequences().await?;
-self.check_kept(self.place.next, first)?;
+        self.check_kept(self.place.next, first)?;
         let info = self.consumer.info().await.map_err(|error| unavailable(&self.subject, error))?;
         if info.delivered.consumer_sequence != self.received {
             return Err(unavailable(&self.subject, "a message has gone astray"));
