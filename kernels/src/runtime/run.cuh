@@ -46,7 +46,10 @@ __device__ __forceinline__ u32 take_turns(const Turn& turn, State<Grain>& state,
     }
     visit.turns++;
     // The next message may have to wait for the host, or for timers.
-    const bool is_special = (Grain::MAY_GO && visit.status & GONE) || (Method::TAKES_EVENT && Grain::CLOCKS);
+    bool is_special = Grain::MAY_GO && visit.status & GONE;
+    if constexpr (Method::TAKES_EVENT && Grain::CLOCKS != 0) {
+      is_special |= ~earliest(typename Grain::AllTimers{}, state, EVENT_CLOCK) <= time_at(AHEAD ? ahead : tile().words + next.argument);
+    }
     if (!goes_on || is_special) break;
     visit.at = call.repeat;
     copy_words<argument.COUNT>(argument.words, AHEAD ? ahead : tile().words + next.argument);
