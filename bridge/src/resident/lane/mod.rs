@@ -262,6 +262,26 @@ impl Lane {
         self.with(hub, |state| state.traffic.reap(self.rings()))
     }
 
+    /// Has the caller of a bulk take its own replies once they have come, if it sleeps on the next. Returns whether
+    /// it does.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn leave_to_caller(&self, hub: &Arc<Hub>) -> bool {
+        /// Fewer replies are taken sooner than their caller is woken.
+        const BULK: usize = 256;
+        self.with(hub, |State { traffic, .. }| {
+            let Some(&traffic::Run::Op { id, count: count @ BULK.. }) = traffic.runs.front() else {
+                return false;
+            };
+            let op = &mut traffic.ops[id];
+            let (sleeps, last) =
+                (op.waker.is_some(), traffic.reaped + (count * op.request.header.cells) as u64 - 1);
+            traffic.effects.wakers.extend(
+                op.waker.take_if(|_| self.rings().replies.view().read(last as u32).is_some()),
+            );
+            sleeps
+        })
+    }
+
     /// Takes the replies that have come. Returns whether the executor may sleep, since it will be
     /// woken for anything later.
     pub(crate) fn service_and_sleep(&self, hub: &Arc<Hub>) -> bool {

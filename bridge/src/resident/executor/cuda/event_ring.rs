@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use warpgrain_kernels::grain::Clock;
 use warpgrain_kernels::runtime::cell::{self, Cell, Header, words_for};
 use warpgrain_kernels::runtime::launch::SIGNAL_EVENTS_READ;
-use warpgrain_kernels::runtime::limits::{EVENT_CELLS, FIRST_POSITION};
+use warpgrain_kernels::runtime::limits::{EVENT_CELLS, FIRST_POSITION, MAX_CELLS};
 
 use super::overflow::Overflow;
 use super::resources::Resources;
@@ -31,8 +31,8 @@ const RUN_CELLS: usize = 2048;
 pub(super) struct EventRing {
     cells: Cells<EVENT_CELLS>,
     signals: Shared,
-    /// The right to read, and room for one event or run.
-    reader: Mutex<Vec<Cell>>,
+    /// The right to read, and room for one event and for one run.
+    reader: Mutex<(Vec<Cell>, Vec<u32>)>,
     /// They change only when all events are handled.
     routes: Arc<Mutex<Arc<Routes>>>,
     pub overflow: Arc<Overflow>,
@@ -43,7 +43,7 @@ impl EventRing {
         let event_ring = Self {
             cells: Cells::new(cells),
             signals: resources.signals(),
-            reader: Mutex::default(),
+            reader: Mutex::new((Vec::new(), vec![0; (RUN_CELLS + MAX_CELLS) * cell::CELL_WORDS])),
             routes: resources.routes.clone(),
             overflow: resources.overflow.clone(),
         };
@@ -64,22 +64,22 @@ impl EventRing {
         (self.read().load(Ordering::Acquire) as u32).wrapping_sub(position).cast_signed() >= 0
     }
 
-    /// Handles the events that have come, up to about so many cells. Returns whether there were
-    /// any.
-    pub(super) fn drain(&self, hub: &Arc<Hub>, most: usize) -> bool {
-        let mut cells = self.reader.lock();
+    /// Handles the events that have come, up to about so many cells. Returns how many that were.
+    pub(super) fn drain(&self, hub: &Arc<Hub>, most: usize) -> usize {
+        let (cells, words) = &mut *self.reader.lock();
         let start = self.read().load(Ordering::Relaxed) as u32;
         let (mut position, mut told) = (start, start);
         while (position.wrapping_sub(start) as usize) < most {
             cells.clear();
-            let Some(header) = self.cells.read_message(position, &mut cells) else { break };
+            let Some(header) = self.cells.read_message(position, cells) else { break };
             let mut count = 1;
             if header.kind < cell::SENT {
                 event::handle(hub, self.decode(hub, header, cells.as_flattened()));
             } else {
-                count += self.read_alike(header, position, &mut cells);
+                let stride = words_of(hub, header);
+                count = self.read_run(header, position, stride, words);
                 if hub.failure().is_none() {
-                    self.handle_run(hub, header, count, cells.as_flattened_mut());
+                    self.handle_run(hub, header, count, &words[..count * stride]);
                 }
             }
             position = position.wrapping_add((count * header.cells) as u32);
@@ -95,56 +95,47 @@ impl EventRing {
         if position != start {
             hub.events.notify_waiters();
         }
-        position != start
+        position.wrapping_sub(start) as usize
     }
 
-    /// Appends the events that follow the one at `position` and have its header. Returns how many.
-    fn read_alike(&self, header: Header, mut position: u32, cells: &mut Vec<Cell>) -> usize {
-        let (ring, before) = (self.cells.view(), cells.len());
-        let is_alike = |[first, second]: [u32; 2]| [first & !15, second & !15] == header.tags();
-        if header.cells == 1 {
-            let all = (1..RUN_CELLS as u32).map_while(|at| ring.read(position.wrapping_add(at)));
-            cells.extend(all.take_while(|&(tags, _)| is_alike(tags)).map(|(_, words)| words));
-            return cells.len() - before;
-        }
-        while cells.len() < RUN_CELLS {
-            let length = cells.len();
-            position = position.wrapping_add(header.cells as u32);
-            if !ring.read_message(position, cells).is_some_and(is_alike) {
-                cells.truncate(length);
-                break;
+    /// Copies the first `stride` words of each event from `position` on, while they have this header. Returns how many.
+    fn read_run(&self, header: Header, position: u32, stride: usize, words: &mut [u32]) -> usize {
+        let (ring, tags, most) =
+            (self.cells.view(), header.tags(), RUN_CELLS.div_ceil(header.cells));
+        for count in 0..most {
+            let at = position.wrapping_add((count * header.cells) as u32);
+            // A copy of a fixed length needs no call. The next message overwrites its padding.
+            let room: &mut [Cell] = words[count * stride..].as_chunks_mut().0;
+            match ring.read(at) {
+                Some(([first, second], cell)) if [first & !15, second & !15] == tags => {
+                    room[0] = cell
+                }
+                _ => return count,
+            }
+            for (offset, room) in (1..).zip(&mut room[1..header.cells]) {
+                let Some((_, cell)) = ring.read(at.wrapping_add(offset)) else { return count };
+                *room = cell;
             }
         }
-        (cells.len() - before) / header.cells
+        most
     }
 
-    /// `words` has `count` messages, each padded to the header's cells.
-    fn handle_run(&self, hub: &Arc<Hub>, header: Header, count: usize, words: &mut [u32]) {
-        let (padded, method) = (words.len() / count, header.target as usize);
-        let flags = header.flags & cell::SENDER_FLAGS;
-        let stride = match header.kind {
+    fn handle_run(&self, hub: &Arc<Hub>, header: Header, count: usize, words: &[u32]) {
+        let (method, flags) = (header.target as usize, header.flags & cell::SENDER_FLAGS);
+        let run = Run { generation: header.generation, flags, count, words };
+        match header.kind {
             cell::EXCESS_CALL | cell::EXCESS_PUBLISH => {
                 let kind =
                     if header.kind == cell::EXCESS_CALL { cell::CALL } else { cell::PUBLISH };
                 let ring = (header.flags & cell::EXCESS_RING) as usize;
-                let messages = words.chunks_exact(padded);
-                return self.overflow.push(hub, ring, Header { kind, flags, ..header }, messages);
+                self.overflow.push(hub, ring, Header { kind, flags, ..header }, run.iter());
             }
             cell::DUE => {
-                for due in words.chunks_exact(padded) {
+                for due in run.iter() {
                     let (clock, group) = (Clock::ALL[due[0] as usize], due[1] as usize);
                     hub.agenda.note(header.target as usize, clock, group, words::load(&due[2..]));
                 }
-                return;
             }
-            cell::DELETED => hub.program.grains[header.target as usize].key_words,
-            cell::PUBLISHED => topic_words(hub, header.target),
-            _ => method_words(hub, method),
-        };
-        unpad(words, padded, stride);
-        let run =
-            Run { generation: header.generation, flags, count, words: &words[..count * stride] };
-        match header.kind {
             cell::DELETED => hub.deletions.add(hub, header.target as usize, run),
             cell::SENT => hub.outputs.send(hub, To::Method(method), run),
             cell::PUBLISHED => {
@@ -217,16 +208,12 @@ fn topic_words(hub: &Hub, id: u32) -> usize {
     words_for(topic.key.size) + words_for(topic.message.size)
 }
 
-/// Moves messages of `stride` words together, which lie `padded` words apart.
-fn unpad(words: &mut [u32], padded: usize, stride: usize) {
-    let count = if stride == padded { 0 } else { words.len() / padded };
-    for index in 1..count {
-        // A copy of a fixed length needs no call. The next message overwrites its padding.
-        if padded == cell::CELL_WORDS {
-            let message: Cell = std::array::from_fn(|word| words[index * padded + word]);
-            words[index * stride..][..cell::CELL_WORDS].copy_from_slice(&message);
-        } else {
-            words.copy_within(index * padded..index * padded + stride, index * stride);
-        }
+/// The words that are kept of an event that is only a message.
+fn words_of(hub: &Hub, header: Header) -> usize {
+    match header.kind {
+        cell::EXCESS_CALL | cell::EXCESS_PUBLISH | cell::DUE => header.cells * cell::CELL_WORDS,
+        cell::DELETED => hub.program.grains[header.target as usize].key_words,
+        cell::PUBLISHED => topic_words(hub, header.target),
+        _ => method_words(hub, header.target as usize),
     }
 }

@@ -18,15 +18,15 @@ pub(super) fn run(hub: &Arc<Hub>, desk: &Desk) {
     let mut found_at = Instant::now();
     let mut seen = vec![(0, found_at); hub.lanes.len()];
     loop {
-        let mut found = desk.event_ring.drain(hub, EVENTS_AT_ONCE);
-        let now = Instant::now();
+        let cells = desk.event_ring.drain(hub, EVENTS_AT_ONCE);
+        let (mut found, is_flooded, now) = (cells > 0, cells >= EVENTS_AT_ONCE, Instant::now());
         for (lane, seen) in hub.lanes.iter().zip(&mut seen) {
             let (tail, reaped) = lane.progress();
             if tail == reaped || reaped != seen.0 {
                 *seen = (reaped, now);
             }
             if tail != reaped && (lane.is_unattended() || now - seen.1 > NEGLECT) {
-                found |= lane.service(hub);
+                found |= is_flooded && lane.leave_to_caller(hub) || lane.service(hub);
             }
         }
         if found {
