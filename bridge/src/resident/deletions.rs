@@ -16,7 +16,6 @@ use warpgrain_kernels::grain::GrainType;
 use super::executor::paused::Paused;
 use super::hub::Hub;
 use super::limits::{REMOVAL_DELAY, REMOVAL_GAP};
-use super::paging::cold_tier::Key;
 use super::paging::edit::Which;
 use super::pause::paused;
 use super::snapshot::batch::Run;
@@ -24,15 +23,13 @@ use super::snapshot::wishes::Ungranted;
 use super::{Cause, Runtime};
 use crate::DeviceError;
 
-type Observer = Box<dyn Fn(Deletion) + Send + Sync>;
+type Observer = Box<dyn Fn(Deletion, &[&[u8]]) + Send + Sync>;
 
 /// Grains of one type that have deleted themselves. Their turns' replies, and `settle`, wait until this is
 /// dropped.
 pub struct Deletion {
     /// The type.
     pub grain: GrainType,
-    /// The bytes of their keys.
-    pub keys: Vec<Box<[u8]>>,
     _awaited: Awaited,
 }
 
@@ -49,10 +46,17 @@ struct Awaited {
     causes: [Option<Cause>; 2],
 }
 
+/// Keys of one type, of which some may come twice.
+#[derive(Clone, Default)]
+struct Keys {
+    count: usize,
+    words: Vec<u32>,
+}
+
 #[derive(Default)]
 pub(crate) struct Deletions {
     /// The keys by type, unless there is none.
-    gone: Mutex<Option<(Vec<HashSet<Key>>, Awaited)>>,
+    gone: Mutex<Option<(Vec<Keys>, Awaited)>>,
     arrived: Notify,
     observer: OnceLock<Observer>,
 }
@@ -65,11 +69,12 @@ impl Deletions {
             self.arrived.notify_one();
             let awaited =
                 Awaited { _wish: hub.outputs.wishes.begin().into(), causes: [None, None] };
-            (vec![HashSet::new(); hub.program.grains.len()], awaited)
+            (vec![Keys::default(); hub.program.grains.len()], awaited)
         });
         awaited.causes[keys.generation]
             .get_or_insert_with(|| hub.generations.cause_in(keys.generation));
-        all[grain].extend(keys.iter().map(Key::from));
+        all[grain].count += keys.count;
+        all[grain].words.extend_from_slice(keys.words);
     }
 
     /// For a pause. While records are pinned, it only starts those anew for which messages wait.
@@ -79,25 +84,36 @@ impl Deletions {
         device: &mut dyn Paused,
     ) -> Result<(), DeviceError> {
         let Some((mut all, awaited)) = self.gone.lock().take() else { return Ok(()) };
-        for (grain, left) in all.iter_mut().enumerate().filter(|(_, keys)| !keys.is_empty()) {
+        for (grain, left) in all.iter_mut().enumerate().filter(|(_, keys)| keys.count > 0) {
             let (mut tier, entry) = (hub.state.cold_tier(grain), &hub.program.grains[grain]);
             let removes = !hub.state.is_pinned();
-            let keys: HashSet<Key> = match removes {
-                true => std::mem::take(left),
-                false => left.extract_if(|key| hub.stash.has_messages_for(grain, key)).collect(),
-            };
+            let Keys { count, words } = std::mem::take(left);
+            let mut keys = Vec::from_iter(
+                (0..count).map(|at| &words[at * entry.key_words..][..entry.key_words]),
+            );
+            if !removes {
+                let later = keys.extract_if(.., |key| !hub.stash.has_messages_for(grain, key));
+                let later = HashSet::<&[u32]>::from_iter(later);
+                *left = Keys {
+                    count: later.len(),
+                    words: later.into_iter().flatten().copied().collect(),
+                };
+            }
             if keys.is_empty() {
                 continue;
             }
             if let Some(observer) = self.observer.get() {
-                let keys = keys.iter().map(|key| tier.shape.unpadded(key).into()).collect();
-                observer(Deletion { grain: entry.grain, keys, _awaited: awaited.clone() });
+                let keys = Vec::from_iter(keys.iter().map(|key| tier.shape.unpadded(key)));
+                observer(Deletion { grain: entry.grain, _awaited: awaited.clone() }, &keys);
             }
             tier.delete(hub, device, Some(&keys), Which::Gone { removes })?;
+            if removes {
+                tier.compact_in_time(device)?;
+            }
             hub.stash.retry(hub, grain);
         }
         hub.note_activity();
-        if all.iter().any(|keys| !keys.is_empty()) {
+        if all.iter().any(|keys| keys.count > 0) {
             // No turn runs, so none has come meanwhile.
             *self.gone.lock() = Some((all, awaited));
             self.arrived.notify_one();
@@ -128,9 +144,9 @@ impl Deletions {
 
 #[doc(hidden)]
 impl Runtime {
-    /// Has `observer` told of all grains that delete themselves, between two turns and before the next
-    /// snapshot. It must not wait.
-    pub fn observe_deletions(&self, observer: impl Fn(Deletion) + Send + Sync + 'static) {
+    /// Has `observer` told the keys of all grains that delete themselves, between two turns and before
+    /// the next snapshot. It must not wait.
+    pub fn observe_deletions(&self, observer: impl Fn(Deletion, &[&[u8]]) + Send + Sync + 'static) {
         self.hub().deletions.observer.get_or_init(|| Box::new(observer));
     }
 

@@ -62,8 +62,13 @@ pub(crate) const DEFAULT_GRAIN_BYTES: usize = 2 << 30;
 pub(crate) const REMOVAL_DELAY: Duration = Duration::from_millis(10);
 pub(crate) const REMOVAL_GAP: Duration = Duration::from_millis(1);
 
-/// The bytes of events that are released at once. A snapshot may have to wait for all of them.
-pub(crate) const RELEASED_AT_ONCE: usize = 4 << 20;
+/// The most bytes of events that are released at once for each lane. Small ones about fill its ring, and a snapshot may
+/// have to wait for all of them.
+pub(crate) const RELEASED_A_LANE: usize = 1 << 20;
+
+/// Releases shrink down to so many bytes while some of their events are stashed, as a hot grain's are once they have
+/// waited on a GPU for a time slice.
+pub(crate) const LEAST_RELEASED: usize = 256 << 10;
 
 /// How often timers are fired while released events wait, maybe for the room that those free.
 pub(crate) const RELEASE_POLL: Duration = Duration::from_millis(2);

@@ -56,6 +56,8 @@ pub use settle::Settling;
 #[doc(hidden)]
 pub use snapshot::batch::{Batch, To};
 #[doc(hidden)]
+pub use snapshot::batches::Batches;
+#[doc(hidden)]
 pub use snapshot::injection::{Injected, Injection};
 #[doc(hidden)]
 pub use snapshot::output::{Credit, Output};

@@ -357,6 +357,10 @@ impl Directory {
         ids.map(|id| state.owners[&Owner::Store][id].clone()).collect()
     }
 
+    pub fn has_any_stored_for_grains(&self) -> bool {
+        !self.state.read().by_grain.is_empty()
+    }
+
     /// The keys of a type's grains that have such subscriptions.
     pub fn keys_of(&self, kind: Kind, grain: &str) -> Vec<Vec<u8>> {
         self.state

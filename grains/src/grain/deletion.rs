@@ -46,16 +46,21 @@ impl Silo {
     /// Ends the reminders and subscriptions of each resident grain that deletes itself.
     pub(crate) fn follow_deletions(&self) {
         let silo = self.downgrade();
-        self.runtime().observe_deletions(move |mut deletion| {
+        self.runtime().observe_deletions(move |deletion, keys| {
             let Some(silo) = silo.upgrade() else { return };
-            let (grain, keys, outbox) =
-                (deletion.grain, std::mem::take(&mut deletion.keys), silo.outbox().clone());
+            let (grain, outbox) = (deletion.grain, silo.outbox().clone());
             let reminded = Vec::from_iter(
                 keys.iter()
                     .filter(|key| silo.reminders().has_resident(grain.state.id, key))
-                    .cloned(),
+                    .map(|key| key.to_vec()),
             );
-            let ended = outbox.end_subscriptions(grain, &Deleted::Keys(keys.into_iter().collect()));
+            let ended = match outbox.has_subscriptions_of_grains() {
+                true => outbox.end_subscriptions(
+                    grain,
+                    &Deleted::Keys(keys.iter().map(|&key| key.into()).collect()),
+                ),
+                false => Vec::new(),
+            };
             if reminded.is_empty() && ended.is_empty() {
                 return;
             }

@@ -13,7 +13,7 @@ use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::Durability;
 
 use super::intake::{Intake, Step};
-use super::limits::{CHUNKS_IN_FLIGHT, CROWDED};
+use super::limits::{CHUNKS_IN_FLIGHT, CROWDED, IN_FLIGHT_ONE_IN};
 use super::progress::Progress;
 use super::{Counts, JobError};
 use crate::limits::LONGEST_WAIT;
@@ -26,18 +26,25 @@ pub(super) async fn run<R: Send + 'static>(
 ) -> Result<Counts, JobError> {
     let (silo, changed) = (intake.silo.same_sender(), intake.adopt(stored));
     (0..intake.parts.len()).for_each(|partition| intake.open(partition));
-    let mut in_flight = VecDeque::from([inject(&intake, Step { changed, ..Step::default() })]);
+    let mut in_flight = VecDeque::from([(0, inject(&intake, Step { changed, ..Step::default() }))]);
+    let (mut bytes, most_bytes) = (0, silo.runtime().spill_bytes() / IN_FLIGHT_ONE_IN);
     while intake.parts.iter().any(|part| part.reader.is_some()) {
-        while in_flight.len() >= CHUNKS_IN_FLIGHT {
-            in_flight.pop_front().expect("there are some").await.map_err(JobError::Stopped)?;
+        while in_flight.len()
+            >= if bytes < most_bytes { CHUNKS_IN_FLIGHT.end } else { CHUNKS_IN_FLIGHT.start }
+        {
+            let (own, ran) = in_flight.pop_front().expect("there are some");
+            ran.await.map_err(JobError::Stopped)?;
+            bytes -= own;
         }
         let step = intake.step(until_caught_up(&silo).await, LONGEST_WAIT).await?;
         if !step.changed.is_empty() {
-            in_flight.push_back(inject(&intake, step));
+            let own = step.batches.iter().map(|batch| batch.bytes.len()).sum();
+            in_flight.push_back((own, inject(&intake, step)));
+            bytes += own;
             intake.count();
         }
     }
-    try_join_all(in_flight).await.map_err(JobError::Stopped)?;
+    try_join_all(in_flight.into_iter().map(|(_, ran)| ran)).await.map_err(JobError::Stopped)?;
     finish(&silo, intake.job.time.is_some()).await.map_err(JobError::Stopped)?;
     Ok(intake.count())
 }

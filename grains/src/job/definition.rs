@@ -14,6 +14,7 @@ use warpgrain_bridge::CallErrorKind;
 use super::intake::Intake;
 use super::limits::{IDLE_AFTER, LONGEST_NAME};
 use super::progress::{self, Progress};
+use super::route::{Routes, TimeOf};
 use super::{Counts, JobError, Route, Source};
 use crate::silo::Silo;
 use crate::topics::Publisher;
@@ -26,28 +27,25 @@ use crate::topics::Publisher;
 pub struct Job<R> {
     pub(super) name: String,
     pub(super) source: Arc<dyn Source<R>>,
-    pub(super) route: Box<Routes<R>>,
+    pub(super) route: Arc<Routes<R>>,
     /// Each record's time, and how far the watermark stays behind.
-    pub(super) time: Option<(Box<TimeOf<R>>, u64)>,
+    pub(super) time: Option<(Arc<TimeOf<R>>, u64)>,
     pub(super) late: Option<Publisher<R>>,
     pub(super) idle_after: Duration,
 }
 
-type Routes<R> = dyn FnMut(R, &mut Route) + Send;
-type TimeOf<R> = dyn Fn(&R) -> u64 + Send;
-
 impl<R> Job<R> {
-    /// A job whose positions are stored under `name`. `route` says where each record goes. It runs again for the
-    /// records after the last checkpoint, so it should depend on the record alone.
+    /// A job whose positions are stored under `name`. `route` says where each record goes. It runs for several
+    /// partitions at once, and again for the records after the last checkpoint, so it should depend on the record alone.
     pub fn new(
         name: impl Into<String>,
         source: impl Source<R>,
-        route: impl FnMut(R, &mut Route) + Send + 'static,
+        route: impl Fn(R, &mut Route) + Send + Sync + 'static,
     ) -> Self {
         Self {
             name: name.into(),
             source: Arc::new(source),
-            route: Box::new(route),
+            route: Arc::new(route),
             time: None,
             late: None,
             idle_after: IDLE_AFTER,
@@ -56,8 +54,8 @@ impl<R> Job<R> {
 
     /// Makes the job move the silo's event time. A partition's watermark is the highest `time` of its records so
     /// far, less `lag`; or what its chunks say, if that is later. The silo's is the least of all partitions'.
-    pub fn event_time(self, time: impl Fn(&R) -> u64 + Send + 'static, lag: u64) -> Self {
-        Self { time: Some((Box::new(time), lag)), ..self }
+    pub fn event_time(self, time: impl Fn(&R) -> u64 + Send + Sync + 'static, lag: u64) -> Self {
+        Self { time: Some((Arc::new(time), lag)), ..self }
     }
 
     /// Publishes the records that are before their partition's watermark, at least once each. Otherwise they are
@@ -179,7 +177,7 @@ impl Silo {
                 }
             });
         };
-        // Routing takes a core, and must hold up neither grains nor deadlines.
+        // A busy job must hold up neither grains nor deadlines.
         let thread = std::thread::Builder::new().name("warpgrain-job".into());
         let started = thread.spawn(move || clock.runtime().block_on(run()));
         started.map_err(|error| JobError::Refused(format!("it got no thread: {error}")))?;

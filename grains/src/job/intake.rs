@@ -1,4 +1,4 @@
-//! Turns the chunks of a job's partitions into messages, and keeps their positions and watermarks.
+//! Takes the routed chunks of a job's partitions in turn, and keeps their positions and watermarks.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -11,9 +11,10 @@ use warpgrain_bridge::resident::Batch;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::limits::*;
-use super::partitions::{Read, Reader};
+use super::partitions::{Read, Reader, Threads};
 use super::progress::{Progress, Reached, key_of};
-use super::{Chunk, ConnectorError, Counts, Job, JobError, Route, Source, Unreadable};
+use super::route::{Routed, Router};
+use super::{ConnectorError, Counts, Job, JobError, Source, Unreadable};
 use crate::durable::outbox::Dead;
 use crate::envelope::{Address, Envelope, Kind};
 use crate::silo::Silo;
@@ -27,7 +28,7 @@ pub(super) struct Intake<R> {
     counts: watch::Sender<Counts>,
     /// The one that is asked first.
     next: usize,
-    route: Route,
+    threads: Threads,
 }
 
 /// One partition.
@@ -54,7 +55,6 @@ impl<R: Send + 'static> Intake<R> {
         job: Job<R>,
         counts: watch::Sender<Counts>,
     ) -> Result<Self, JobError> {
-        let route = Route::new(silo.runtime().program().clone());
         let mut own = Self {
             silo,
             job,
@@ -62,7 +62,7 @@ impl<R: Send + 'static> Intake<R> {
             earlier: Counts::default(),
             counts,
             next: 0,
-            route,
+            threads: Threads::start()?,
         };
         own.list().await.map(|()| own)
     }
@@ -104,8 +104,12 @@ impl<R: Send + 'static> Intake<R> {
     pub fn open(&mut self, partition: usize) {
         let Part { name, reached, reader, .. } = &mut self.parts[partition];
         reached.watermark = reached.watermark.max(self.silo.device_timers().watermark());
-        *reader =
-            Some(Reader::start(self.job.source.clone(), name.clone(), reached.position.clone()));
+        let (Job { source, route, time, .. }, program) =
+            (&self.job, self.silo.runtime().program().clone());
+        let router =
+            Router { program, route: route.clone(), time: time.clone(), rank: partition as u64 };
+        let from = (reached.position.clone(), reached.watermark);
+        *reader = Some(Reader::start(&self.threads, (source.clone(), name.clone()), router, from));
     }
 
     pub fn watermark(&self) -> u64 {
@@ -128,7 +132,7 @@ impl<R: Send + 'static> Intake<R> {
         let can_idle = self.job.time.is_some() && self.parts.len() > 1;
         let glance = (self.job.idle_after / 4).max(Duration::from_millis(10));
         let latest =
-            if self.job.time.is_some() && waiting > CROWDED { self.watermark() } else { u64::MAX };
+            if self.job.time.is_some() && waiting > ALIGNED { self.watermark() } else { u64::MAX };
         let mut step = match timeout(
             if can_idle { glance.min(patience) } else { patience },
             self.read(latest),
@@ -162,10 +166,10 @@ impl<R: Send + 'static> Intake<R> {
         .await
     }
 
-    async fn take(&mut self, partition: usize, chunk: Option<Chunk<R>>) -> Result<Step, JobError> {
+    async fn take(&mut self, partition: usize, chunk: Option<Routed<R>>) -> Result<Step, JobError> {
         let (Part { reached, reader, .. }, changed) = (&mut self.parts[partition], vec![partition]);
         self.next = partition + 1;
-        let Some(Chunk { records, position, unreadable, watermark: given }) = chunk else {
+        let Some(Routed { batches, records, late, unreadable, position, watermark }) = chunk else {
             *reader = None;
             if self.job.time.is_some() {
                 reached.watermark = u64::MAX;
@@ -178,27 +182,14 @@ impl<R: Send + 'static> Intake<R> {
                 position.len()
             )));
         }
-        let (mut watermark, mut late, count) = (reached.watermark, Vec::new(), records.len());
-        self.route.rank = partition as u64;
-        for record in records {
-            if let Some((time_of, lag)) = &self.job.time {
-                let time = *self.route.time.insert(time_of(&record));
-                if time < watermark {
-                    late.push(((), record));
-                    continue;
-                }
-                watermark = watermark.max(time.saturating_sub(*lag));
-            }
-            (self.job.route)(record, &mut self.route);
-        }
-        let batches = self.route.take()?;
+
         if let Some(topic) = self.job.late.as_ref().filter(|_| !late.is_empty()) {
             let published = topic.0(&late).await.into_result();
             published.map_err(|error| JobError::Stopped(error.kind().clone()))?;
         }
 
-        (reached.position, reached.watermark) = (Some(position), watermark.max(given));
-        reached.counts.records += (count - late.len()) as u64;
+        (reached.position, reached.watermark) = (Some(position), watermark.max(reached.watermark));
+        reached.counts.records += records as u64;
         reached.counts.late += late.len() as u64;
         reached.counts.unreadable += unreadable.len() as u64;
         let dead =
@@ -237,7 +228,10 @@ impl<R: Send + 'static> Intake<R> {
         let busy = open.clone().filter(|it| !it.is_idle).map(|it| it.watermark).min();
         let target = busy.or(open.map(|it| it.watermark).max()).unwrap_or(0);
         for (number, Part { reached, reader, .. }) in self.parts.iter_mut().enumerate() {
-            if reader.is_some() && reached.is_idle && reached.watermark < target {
+            if reached.is_idle
+                && reached.watermark < target
+                && reader.as_ref().is_some_and(|it| it.pass(target))
+            {
                 reached.watermark = target;
                 changed.push(number);
             }

@@ -15,8 +15,10 @@ pub const IDLE_AFTER: Duration = Duration::from_secs(60);
 /// The pause before a source or a sink that is unavailable is opened again.
 pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// How many chunks may be on their way to their grains.
-pub const CHUNKS_IN_FLIGHT: usize = 4;
+/// How many chunks may be on their way to their grains: at least, and while their messages take less than this share
+/// of `spill_bytes`.
+pub const CHUNKS_IN_FLIGHT: std::ops::Range<usize> = 4..256;
+pub const IN_FLIGHT_ONE_IN: usize = 64;
 
 /// How often a node looks at its shards and at the other nodes' progress.
 #[cfg(feature = "cluster")]
@@ -26,8 +28,12 @@ pub const SHARING_PERIOD: Duration = Duration::from_millis(200);
 #[cfg(feature = "cluster")]
 pub const BYTES_IN_OUTBOX: usize = 4 << 20;
 
-/// Past this share of `spill_bytes` in waiting events, a job reads only what lets event time go on.
-pub const CROWDED: f64 = 1.0 / 16.0;
+/// Past this share of `spill_bytes` in waiting events, a job reads only the partitions that hold event time back. Else
+/// the others would take all the room, and each round of event time would have little to run.
+pub const ALIGNED: f64 = CROWDED / 2.0;
+
+/// Past this one, it reads nothing while events can run.
+pub const CROWDED: f64 = 1.0 / 8.0;
 
 /// The most messages that a sink is given at once.
 pub const WRITTEN_AT_ONCE: usize = 1 << 18;

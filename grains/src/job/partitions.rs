@@ -1,18 +1,39 @@
-//! Reads each partition of a source one chunk ahead, and opens it again after a failure that may pass.
+//! Reads and routes each partition of a source one chunk ahead, and opens it again after a failure that may pass.
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::limits::RETRY_PAUSE;
-use super::{Chunk, ConnectorError, JobError, Source};
+use super::route::{Routed, Router};
+use super::{ConnectorError, JobError, Source};
 
 /// A chunk, or none at the end.
-pub(super) type Read<R> = Result<Option<Chunk<R>>, JobError>;
+pub(super) type Read<R> = Result<Option<Routed<R>>, JobError>;
+
+/// The threads on which a job's partitions are read.
+pub(super) struct Threads(Option<Runtime>);
+
+impl Threads {
+    pub fn start() -> Result<Self, JobError> {
+        let runtime =
+            Builder::new_multi_thread().thread_name("warpgrain-source").enable_all().build();
+        runtime
+            .map(|it| Self(Some(it)))
+            .map_err(|error| JobError::Refused(format!("it got no thread: {error}")))
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
 
 pub(super) struct Reader<R> {
     /// Each with whether it has more than a new position.
@@ -27,16 +48,24 @@ struct State {
     unread: usize,
     /// When it was opened, or the last of them was taken.
     since: Instant,
+    /// Records before this are late, since the partition has been idle.
+    floor: u64,
 }
 
 impl<R: Send + 'static> Reader<R> {
-    pub fn start(source: Arc<dyn Source<R>>, name: String, mut position: Option<Vec<u8>>) -> Self {
+    /// Goes on from a position, at which the partition has the watermark `floor`.
+    pub fn start(
+        threads: &Threads,
+        (source, name): (Arc<dyn Source<R>>, String),
+        router: Router<R>,
+        (mut position, floor): (Option<Vec<u8>>, u64),
+    ) -> Self {
         let (sender, reads) = mpsc::channel(1);
         let state =
-            Arc::new(Mutex::new(State { is_open: false, unread: 0, since: Instant::now() }));
+            Arc::new(Mutex::new(State { is_open: false, unread: 0, since: Instant::now(), floor }));
         let own = state.clone();
-        let task = tokio::spawn(async move {
-            let mut watermark = 0;
+        let task = threads.0.as_ref().expect("it ends with the drop").spawn(async move {
+            let (mut given, mut watermark) = (0, floor);
             let end = loop {
                 let read_on = async {
                     let mut partition = source.open(&name, position.as_deref()).await?;
@@ -46,11 +75,14 @@ impl<R: Send + 'static> Reader<R> {
                         // A source that polls may give nothing again and again, and is idle then.
                         let has_news = !chunk.records.is_empty()
                             || !chunk.unreadable.is_empty()
-                            || chunk.watermark > watermark;
-                        watermark = watermark.max(chunk.watermark);
+                            || chunk.watermark > given;
+                        given = given.max(chunk.watermark);
                         own.lock().unread += usize::from(has_news);
                         if position.replace(chunk.position.clone()) != position || has_news {
-                            _ = sender.send((Ok(Some(chunk)), has_news)).await;
+                            watermark = watermark.max(own.lock().floor);
+                            let routed = router.route(chunk, watermark);
+                            watermark = routed.as_ref().map_or(watermark, |it| it.watermark);
+                            _ = sender.send((routed.map(Some), has_news)).await;
                         }
                         tokio::task::yield_now().await;
                     }
@@ -75,6 +107,14 @@ impl<R: Send + 'static> Reader<R> {
             (state.unread, state.since) = (state.unread - 1, Instant::now());
         }
         Poll::Ready(read)
+    }
+
+    /// Makes its later records late if they are before a time, unless some have come. Returns whether it has.
+    pub fn pass(&self, time: u64) -> bool {
+        let mut state = self.state.lock();
+        let is_idle = state.unread == 0;
+        state.floor = state.floor.max(if is_idle { time } else { 0 });
+        is_idle
     }
 
     /// Whether it has had no record for so long. One that cannot be reached may have many.

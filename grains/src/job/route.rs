@@ -4,30 +4,76 @@ use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
 
-use warpgrain_bridge::resident::{Batch, To};
+use warpgrain_bridge::resident::{Batch, Batches};
 use warpgrain_bridge::{DeviceData, Event, Method, Resident};
 use warpgrain_kernels::runtime::Program;
 
-use super::JobError;
+use warpgrain_kernels::runtime::limits::MAX_KEY_BYTES;
+
+use super::{Chunk, JobError, Unreadable};
+
+pub(super) type Routes<R> = dyn Fn(R, &mut Route) + Send + Sync;
+pub(super) type TimeOf<R> = dyn Fn(&R) -> u64 + Send + Sync;
 
 /// Where one record goes: to any number of resident grains, or to none.
 pub struct Route {
     program: Arc<Program>,
     /// The record's time, if the job has event time.
-    pub(super) time: Option<u64>,
-    pub(super) rank: u64,
-    batches: Vec<Batch>,
-    /// The last batch for each grain type. Order matters only within a type.
-    last: Vec<Option<usize>>,
+    time: Option<u64>,
+    rank: u64,
+    batches: Batches,
+    key: [u8; MAX_KEY_BYTES],
     refusal: Option<String>,
 }
 
-impl Route {
-    pub(super) fn new(program: Arc<Program>) -> Self {
-        let last = vec![None; program.grains.len()];
-        Self { program, time: None, rank: 0, batches: Vec::new(), last, refusal: None }
-    }
+/// Routes the chunks of one partition.
+pub(super) struct Router<R> {
+    pub program: Arc<Program>,
+    pub route: Arc<Routes<R>>,
+    /// Each record's time, and how far the watermark stays behind.
+    pub time: Option<(Arc<TimeOf<R>>, u64)>,
+    /// The partition's number.
+    pub rank: u64,
+}
 
+/// A chunk whose records have become messages.
+pub(super) struct Routed<R> {
+    pub batches: Vec<Batch>,
+    /// How many records those stand for.
+    pub records: usize,
+    pub late: Vec<((), R)>,
+    pub unreadable: Vec<Unreadable>,
+    pub position: Vec<u8>,
+    /// The partition's, after it.
+    pub watermark: u64,
+}
+
+impl<R> Router<R> {
+    pub fn route(&self, chunk: Chunk<R>, mut watermark: u64) -> Result<Routed<R>, JobError> {
+        let Chunk { records, position, unreadable, watermark: given } = chunk;
+        let (program, batches, key) =
+            (self.program.clone(), Batches::default(), [0; MAX_KEY_BYTES]);
+        let mut to = Route { program, time: None, rank: self.rank, batches, key, refusal: None };
+        let (count, mut late) = (records.len(), Vec::new());
+        for record in records {
+            if let Some((time_of, lag)) = &self.time {
+                let time = *to.time.insert(time_of(&record));
+                if time < watermark {
+                    late.push(((), record));
+                    continue;
+                }
+                watermark = watermark.max(time.saturating_sub(*lag));
+            }
+            (self.route)(record, &mut to);
+        }
+        let (batches, records, watermark) =
+            (to.batches.finish(), count - late.len(), watermark.max(given));
+        let routed = Routed { batches, records, late, unreadable, position, watermark };
+        to.refusal.map_or(Ok(routed), |why| Err(JobError::Refused(why)))
+    }
+}
+
+impl Route {
     /// Sends a one-way message, which runs in the order of its partition.
     #[inline]
     pub fn send<G: Resident, A: DeviceData, R>(
@@ -43,19 +89,11 @@ impl Route {
             ));
             return;
         };
-        let to = To::Method(self.program.grains[grain].first_method + usize::from(method.index()));
-        self.last[grain].take_if(|last| self.batches[*last].to != to);
-        let last = *self.last[grain].get_or_insert_with(|| {
-            self.batches.push(Batch {
-                to,
-                count: 0,
-                key_size: G::Key::SIZE,
-                argument_size: A::SIZE,
-                bytes: Vec::new(),
-            });
-            self.batches.len() - 1
-        });
-        let Batch { count, bytes, .. } = &mut self.batches[last];
+        let method = self.program.grains[grain].first_method + usize::from(method.index());
+        let own = &mut self.key[..G::Key::SIZE];
+        own.fill(0);
+        key.store(own);
+        let Batch { count, bytes, .. } = self.batches.batch_for(&self.program, method, own);
         let at = bytes.len();
         bytes.resize(at + G::Key::SIZE + A::SIZE, 0);
         key.store(&mut bytes[at..]);
@@ -81,13 +119,6 @@ impl Route {
                 )
             }
         }
-    }
-
-    pub(super) fn take(&mut self) -> Result<Vec<Batch>, JobError> {
-        self.last.fill(None);
-        self.refusal
-            .take()
-            .map_or(Ok(std::mem::take(&mut self.batches)), |why| Err(JobError::Refused(why)))
     }
 }
 

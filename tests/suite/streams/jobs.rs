@@ -5,15 +5,69 @@ use std::time::Duration;
 
 use warpgrain::job::{Job, JobError, Route, check_source};
 use warpgrain::testing::TestSilo;
-use warpgrain::{Device, QueueOptions, ResidentOptions, Topic};
-use warpgrain_tests::on_both_devices;
+use warpgrain::{Device, DeviceData, Event, QueueOptions, ResidentOptions, Topic, resident};
+use warpgrain_tests::{on_both_devices, on_emulator};
 
 use super::feed::{Echo, Feed, List, SEEN, next, stored};
 use super::{builder, eventually, waiting};
 
 const LATE: Topic<u64> = Topic::new("late");
 
+/// Hashes of its events and of its other messages, which depend on their order.
+#[derive(DeviceData, Default)]
+struct Trace([u64; 2]);
+
+#[resident]
+impl Trace {
+    fn short_event(&mut self, event: Event<u32>) {
+        self.0[0] = self.0[0].wrapping_mul(31).wrapping_add(event.value as u64);
+    }
+
+    fn long_event(&mut self, event: Event<u64>) {
+        self.0[0] = self.0[0].wrapping_mul(31).wrapping_add(event.value);
+    }
+
+    fn short(&mut self, value: u32) {
+        self.0[1] = self.0[1].wrapping_mul(31).wrapping_add(value as u64);
+    }
+
+    fn long(&mut self, value: u64) {
+        self.0[1] = self.0[1].wrapping_mul(31).wrapping_add(value);
+    }
+
+    fn hashes(&self) -> [u64; 2] {
+        self.0
+    }
+}
+
 on_both_devices! {
+    async fn a_grain_gets_the_records_of_one_time_in_their_order_across_methods(device: Device) {
+        let (count, keys) = if on_emulator() { (4000, 100) } else { (60_000, 3000) };
+        let draw = move |record: u64| {
+            let mut rng = fastrand::Rng::with_seed(record);
+            (if rng.u8(..8) == 0 { 0 } else { rng.u64(..keys) }, rng.usize(..4))
+        };
+        let (silo, feed) = (builder(device).resident::<Trace>().start().await.unwrap(), Feed::new(1, count / 4));
+        feed.add(0, 0..count as u64);
+        feed.end();
+        let job = Job::new("trace", feed, move |record, to: &mut Route| match draw(record) {
+            (key, 0) => to.event(Trace::SHORT_EVENT, key, record as u32),
+            (key, 1) => to.event(Trace::LONG_EVENT, key, record),
+            (key, 2) => to.send(Trace::SHORT, key, record as u32),
+            (key, _) => to.send(Trace::LONG, key, record),
+        });
+        let job = job.event_time(move |record| record * 3 / count as u64, 1);
+        silo.start_job(job).await.unwrap().finished().await.unwrap();
+
+        let mut expected = vec![[0_u64; 2]; keys as usize];
+        for (record, (key, method)) in (0..count as u64).map(|record| (record, draw(record))) {
+            let hash = &mut expected[key as usize][method / 2];
+            *hash = hash.wrapping_mul(31).wrapping_add(record);
+        }
+        let all = Vec::from_iter((0..keys).map(|key| (key, ())));
+        assert!(silo.call_many(Trace::HASHES, &all).await.into_result().unwrap() == expected);
+    }
+
     async fn event_time_is_that_of_the_slowest_partition(device: Device) {
         let (silo, feed) = (builder(device).resident::<Echo>().start().await.unwrap(), Feed::new(2, 2));
         let (mut seen, mut late) = (silo.topic(SEEN).stream().await.unwrap(), silo.topic(LATE).stream().await.unwrap());

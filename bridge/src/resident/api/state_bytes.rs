@@ -1,7 +1,6 @@
 //! Grains' states for a silo in a cluster, which has only the bytes of keys, and takes and gives up
 //! grains by them.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use warpgrain_kernels::grain::GrainType;
@@ -85,9 +84,10 @@ impl Runtime {
         first: impl FnOnce() + Send + 'static,
     ) -> Result<(), CallError> {
         let shape = self.shape_of(grain)?;
-        let keys: HashSet<_> = keys.iter().map(|key| shape.padded(key).into()).collect();
+        let keys = Vec::from_iter(keys.iter().map(|key| shape.padded(key)));
         self.edit(grain, move |hub, tier, device| {
             first();
+            let keys = Vec::from_iter(keys.iter().map(Vec::as_slice));
             Ok(tier.delete(hub, device, Some(&keys), Which::All).map(drop)?)
         })
         .await
@@ -179,9 +179,10 @@ impl Runtime {
         let delete = move |hub: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
             first();
             let ((warm, count), shape) = (tier.warm_keys(device, &chosen)?, tier.shape);
-            let warm = (0..count).map(|at| warm[at * shape.key_words..][..shape.key_words].into());
-            let cold = tier.cold.keys().filter(|key| chosen(shape.unpadded(key))).cloned();
-            let keys: HashSet<_> = warm.chain(cold).collect();
+            let warm = (0..count).map(|at| &warm[at * shape.key_words..][..shape.key_words]);
+            let cold =
+                Vec::from_iter(tier.cold.keys().filter(|key| chosen(shape.unpadded(key))).cloned());
+            let keys = Vec::from_iter(warm.chain(cold.iter().map(|key| &key[..])));
             Ok(if keys.is_empty() { 0 } else { tier.delete(hub, device, Some(&keys), Which::All)? })
         };
         self.edit(grain, delete).await

@@ -1,6 +1,5 @@
 //! A runtime's methods for getting state in and out, and for the store above it.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt, stream};
@@ -98,9 +97,9 @@ impl Runtime {
 
     /// Deletes a grain's state, so that its next message finds it new. Returns whether it had one.
     pub async fn delete<G: Resident>(&self, key: G::Key) -> Result<bool, CallError> {
-        let keys = HashSet::from([words::of(&key).into()]);
+        let key = words::of(&key);
         let delete = move |hub: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
-            Ok(tier.delete(hub, device, Some(&keys), Which::All)? > 0)
+            Ok(tier.delete(hub, device, Some(&[&key]), Which::All)? > 0)
         };
         self.edit(GrainType::of::<G>(), delete).await
     }
@@ -194,9 +193,10 @@ impl Runtime {
     #[doc(hidden)]
     pub async fn expire(&self, grain: GrainType, keys: &[u8]) -> Result<(), CallError> {
         let shape = self.shape_of(grain)?;
-        let keys = keys.chunks_exact(shape.key_bytes.max(1)).map(|key| shape.padded(key).into());
-        let keys: HashSet<_> = keys.collect();
+        let keys = keys.chunks_exact(shape.key_bytes.max(1)).map(|key| shape.padded(key));
+        let keys = Vec::from_iter(keys);
         let expire = move |hub: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
+            let keys = Vec::from_iter(keys.iter().map(Vec::as_slice));
             Ok(tier.delete(hub, device, Some(&keys), Which::Unchanged).map(drop)?)
         };
         self.in_pause(grain, expire).await

@@ -101,19 +101,11 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
         Body::Early { method, message } if !hub.owns(method, message) => {
             hub.pass_on(method, Run::one(generation, flags, message), answer);
         }
-        Body::Early { method, message } => {
-            let (entry, event) =
-                (hub.program.grain_of(method), hub.program.methods[method].handler.argument);
-            let (key, rest) = bytemuck::cast_slice(message).split_at(4 * entry.key_words);
-            if !hub.waiting_events.add(
-                hub,
-                method,
-                [(&key[..entry.grain.key.size], &rest[..event.size])].into_iter(),
-            ) {
-                let refusal = (CallErrorKind::Overloaded(Overload::Waiting), Outcome::DidNotRun);
-                fail(hub, method, Run::one(generation, flags, message), refusal, answer);
-            }
+        Body::Early { method, message } if hub.waiting_events.is_full(hub) => {
+            let refusal = (CallErrorKind::Overloaded(Overload::Waiting), Outcome::DidNotRun);
+            fail(hub, method, Run::one(generation, flags, message), refusal, answer);
         }
+        Body::Early { method, message } => hub.waiting_events.add_one(hub, method, message),
         Body::Replied { reply } => answer.reply(hub, Vec::new(), reply.to_vec()),
         Body::Delivered { topic, subscriber, message, asked } => {
             let Answer::Lane(reply) = answer else { unreachable!("the host publishes by a lane") };

@@ -30,7 +30,8 @@ pub(crate) struct ColdTier {
     pub(crate) cold: HashMap<Key, Box<[u8]>>,
     /// What has changed since the last snapshot, beside the device's dirty records.
     pub(crate) dirty: HashSet<Key>,
-    pub(crate) deleted: HashSet<Key>,
+    /// As a snapshot gives them.
+    pub(crate) deleted: Vec<u8>,
     pub(crate) cleared: bool,
     /// How many of the device's records belong to removed grains.
     pub(crate) removed: usize,
@@ -147,6 +148,18 @@ impl ColdTier {
             (self.removed, self.numbering) = (0, self.numbering + 1);
         }
         Ok(larger - kept)
+    }
+
+    /// Frees the records of removed grains, if it can, before a full table stashes the messages for all new keys.
+    pub(crate) fn compact_in_time(&mut self, device: &mut dyn Paused) -> Result<(), DeviceError> {
+        let (used, capacity) = device.occupancy(self.grain)?;
+        if capacity - used >= capacity / 4 || self.removed <= capacity / 2 {
+            return Ok(());
+        }
+        match self.grow(device, capacity - used + 1, true) {
+            Err(DeviceError::OutOfMemory { .. }) => Ok(()),
+            grown => grown.map(drop),
+        }
     }
 
     /// Brings grains to the device for the messages that wait for them. With `moves`, others may

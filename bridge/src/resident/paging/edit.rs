@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use warpgrain_kernels::runtime::cell::{DIRTY, GONE, ONE_STASHED};
 
-use super::cold_tier::{ColdTier, Key};
+use super::cold_tier::ColdTier;
 use crate::resident::executor::paused::{Paused, Pick};
 use crate::resident::hub::Hub;
+use crate::resident::snapshot::append;
 use crate::{CallErrorKind, DeviceError};
 
 /// Which of the named grains a deletion takes.
@@ -84,25 +85,28 @@ impl ColdTier {
         &mut self,
         hub: &Arc<Hub>,
         device: &mut dyn Paused,
-        keys: Option<&HashSet<Key>>,
+        keys: Option<&[&[u32]]>,
         which: Which,
     ) -> Result<usize, DeviceError> {
-        let flat: Vec<u32> = keys.into_iter().flatten().flatten().copied().collect();
+        let keys = keys.map(|keys| foldhash::HashSet::<&[u32]>::from_iter(keys.iter().copied()));
+        let flat: Vec<u32> = keys.iter().flatten().copied().flatten().copied().collect();
         let pick = Pick {
-            keys: keys.map(|keys| (&flat[..], keys.len())),
+            keys: keys.as_ref().map(|keys| (&flat[..], keys.len())),
             all_of: if matches!(which, Which::Gone { .. }) { GONE } else { 0 },
             none_of: if which == Which::Unchanged { DIRTY } else { 0 },
             removes: which != Which::Gone { removes: false },
             ..Pick::ALL
         };
-        let (shape, mut gone, mut emptied) = (self.shape, Vec::<Key>::new(), Vec::new());
+        let (shape, mut gone, mut emptied) = (self.shape, Vec::new(), Vec::new());
         let records = device.select(self.grain, pick)?;
         let mut count = records.len();
         self.removed += count;
         for first in (0..records.len()).step_by(1 << 16) {
             let records = records.read(first..records.len().min(first + (1 << 16)))?;
             for record in records.chunks_exact(shape.stride) {
-                gone.extend(keys.map(|_| shape.key(record).into()));
+                if keys.is_some() {
+                    append(&mut gone, shape.unpadded(shape.key(record)), &[]);
+                }
                 // A grain whose messages wait on the host keeps its record, and starts afresh.
                 if record[1] >= ONE_STASHED || !pick.removes {
                     let (key, mut state) = (shape.key(record), self.default_state.clone());
@@ -116,7 +120,7 @@ impl ColdTier {
 
         let Some(keys) = keys else {
             count += std::mem::take(&mut self.cold).len();
-            (self.dirty, self.deleted, self.cleared) = (HashSet::new(), HashSet::new(), true);
+            (self.dirty, self.deleted, self.cleared) = (HashSet::new(), Vec::new(), true);
             return Ok(count);
         };
         for key in keys {
@@ -124,7 +128,7 @@ impl ColdTier {
                 which == Which::All || which == Which::Unchanged && !self.dirty.contains(key);
             if is_taken && self.cold.remove(key).is_some() {
                 self.dirty.remove(key);
-                gone.push(key.clone());
+                append(&mut gone, shape.unpadded(key), &[]);
                 count += 1;
             }
         }

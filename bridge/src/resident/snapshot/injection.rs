@@ -239,6 +239,7 @@ impl Injector {
         let own = all.clone();
         let entered = match is_paused {
             true => paused(hub, move |hub, device| Ok(stash(hub, device, &own)?)).await,
+            false if all.iter().all(|it| it.batches.is_empty()) => Ok(()),
             false => send(hub, own).await,
         };
         if let Err(kind) = entered {

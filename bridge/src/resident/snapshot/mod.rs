@@ -2,6 +2,7 @@
 //! moment.
 
 pub(crate) mod batch;
+pub(crate) mod batches;
 pub(crate) mod commits;
 pub(crate) mod injection;
 pub(crate) mod output;
@@ -49,14 +50,12 @@ impl EventPile {
 
     /// How many events it has.
     pub fn count(&self) -> usize {
-        self.0.iter().len()
+        self.0.count()
     }
 
-    /// Its events, in order.
+    /// Its events, in order for each grain.
     pub fn batches(&self) -> Vec<Batch> {
-        let mut all = InFlight::default();
-        all.add_events(&self.1, &self.0);
-        all.batches
+        self.0.batches(&self.1)
     }
 }
 
@@ -133,8 +132,8 @@ fn copy(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
         let dirty = device.select(grain, Pick::CHANGED);
         let dirty =
             dirty.inspect_err(|error| hub.lose_device(format!("a snapshot failed: {error}")))?;
-        let (shape, mut deleted, mut written) = (tier.shape, Vec::new(), Vec::new());
-        tier.deleted.drain().for_each(|key| append(&mut deleted, shape.unpadded(&key), &[]));
+        let (shape, deleted, mut written) =
+            (tier.shape, std::mem::take(&mut tier.deleted), Vec::new());
         for key in tier.dirty.drain() {
             append(&mut written, shape.unpadded(&key), &tier.cold[&key]);
         }
@@ -196,7 +195,9 @@ fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
     })
 }
 
-fn append(bytes: &mut Vec<u8>, key: &[u8], state: &[u8]) {
+/// Adds an entry of [`Changes`].
+#[inline]
+pub(crate) fn append(bytes: &mut Vec<u8>, key: &[u8], state: &[u8]) {
     bytes.extend(key);
     bytes.extend(state);
     bytes.extend((key.is_empty() && state.is_empty()).then_some(0));
@@ -229,11 +230,8 @@ impl InFlight {
     }
 
     fn add_events(&mut self, program: &Program, pile: &Rest) {
-        for (method, message) in pile.iter() {
-            let batch = self.batch_for(program, To::Method(method), method);
-            batch.bytes.extend_from_slice(message);
-            batch.count += 1;
-        }
+        self.last.clear();
+        self.batches.extend(pile.batches(program));
     }
 
     fn batch_for(&mut self, program: &Program, to: To, method: usize) -> &mut Batch {

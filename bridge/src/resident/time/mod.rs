@@ -1,10 +1,11 @@
 //! Firing timers, and running events in the order of their time. The silo says when.
 
 pub(crate) mod agenda;
-mod batches;
 mod part;
 pub(crate) mod pile;
+mod unsorted;
 pub(crate) mod waiting;
+mod workers;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -99,6 +100,11 @@ impl Runtime {
     /// The share of their budget that waiting events take.
     pub fn waiting_events(&self) -> f64 {
         self.hub().waiting_events.weight() as f64 / self.hub().limits.spill_bytes as f64
+    }
+
+    /// That budget.
+    pub fn spill_bytes(&self) -> usize {
+        self.hub().limits.spill_bytes
     }
 
     /// Whether turns are kept from running.
@@ -298,23 +304,21 @@ async fn release(
         new_sender(),
         (order.cause.generation(), order.flags | hub.state.durability(grain).flags()),
     );
-    let (mut lanes, last) = hub.waiting_events.take(hub, grain, horizon);
-    let bytes = lanes.iter().flatten().map(|batch| batch.bytes.len()).sum();
-    let sent = hub.waiting_events.share(&mut lanes, bytes, |lane, batches| {
+    let (sent, last) = hub.waiting_events.take(hub, (grain, horizon), |lane, batches| {
         let port = hub.port(lane);
         (
-            Vec::from_iter(
-                batches.drain(..).map(|batch| submit_batch(&port, sender, terms, &batch)),
-            ),
+            Vec::from_iter(batches.iter().map(|batch| submit_batch(&port, sender, terms, batch))),
             port,
         )
     });
     let used = sent.iter().filter(|(sent, _)| !sent.is_empty());
+
     try_join_all(
         Vec::from_iter(used.map(|(_, port)| port.clone())).iter().map(|port| port.all_read(sender)),
     )
     .await?;
     drop(no_snapshot);
+    hub.waiting_events.note_run(grain, !hub.stash.is_empty());
 
     // A grain's timers wait for its own stashed events, so all up to the last event can fire meanwhile.
     let (mut ran, mut stall) = (

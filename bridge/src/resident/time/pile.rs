@@ -1,16 +1,19 @@
-//! Events of one type in one piece of memory.
+//! Sorted events of one type in one piece of memory.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// The bytes of a sorted pile. A store rewrites a pile while it is being used up, and leaves the others alone.
+use warpgrain_kernels::runtime::Program;
+
+use crate::resident::{Batch, Batches};
+
+/// The bytes of a pile. A store rewrites a pile while it is being used up, and leaves the others alone.
 const SORTED_BYTES: usize = 1 << 20;
 
 /// A time and a rank, in one number that has their order.
 pub(super) type Place = u128;
 
-#[derive(Default)]
-pub(super) struct Pile {
+struct Pile {
     slots: Vec<Slot>,
     /// Each event's key and argument.
     bytes: Vec<u8>,
@@ -25,7 +28,7 @@ pub(super) struct Slot {
     pub method: u16,
 }
 
-/// The events of a sorted pile that still wait.
+/// The events of a pile that still wait.
 #[derive(Clone)]
 pub(crate) struct Rest {
     /// No other pile of the process has it.
@@ -53,19 +56,15 @@ impl Slot {
 }
 
 impl Pile {
-    #[inline]
-    pub(super) fn push(&mut self, method: usize, key: &[u8], event: &[u8]) -> Slot {
-        let (time, rank) = (time_of(event), time_of(&event[8..]));
-        let (at, size) = (self.bytes.len() as u32, (key.len() + event.len()) as u16);
-        let slot = Slot { time, rank, at, size, method: method as u16 };
-        self.slots.push(slot);
-        self.bytes.extend_from_slice(key);
-        self.bytes.extend_from_slice(event);
-        slot
+    fn with_room(events: usize, bytes: usize) -> Self {
+        Self { slots: Vec::with_capacity(events), bytes: Vec::with_capacity(bytes) }
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.bytes.len()
+    #[inline]
+    fn push(&mut self, (time, rank): (u64, u64), method: u16, message: &[u8]) {
+        let (at, size) = (self.bytes.len() as u32, message.len() as u16);
+        self.slots.push(Slot { time, rank, at, size, method });
+        self.bytes.extend_from_slice(message);
     }
 
     #[inline]
@@ -74,35 +73,52 @@ impl Pile {
     }
 
     fn copy(&self, slots: &[Slot]) -> Arc<Self> {
-        let bytes = Vec::with_capacity(slots.iter().map(|slot| usize::from(slot.size)).sum());
-        let mut pile = Self { slots: slots.to_vec(), bytes };
-        for slot in &mut pile.slots {
-            let message = self.message(*slot);
-            slot.at = pile.bytes.len() as u32;
-            pile.bytes.extend_from_slice(message);
+        let mut pile =
+            Self::with_room(slots.len(), slots.iter().map(|slot| usize::from(slot.size)).sum());
+        for &slot in slots {
+            pile.push((slot.time, slot.rank), slot.method, self.message(slot));
         }
         pile.into()
-    }
-
-    /// Gives its events in order, as several piles. It must have some.
-    pub(super) fn sort(mut self) -> Vec<Rest> {
-        static IDS: AtomicU64 = AtomicU64::new(0);
-        self.slots.sort_by_key(|slot| slot.place());
-        let each = self.slots.len().div_ceil(self.bytes.len().div_ceil(SORTED_BYTES));
-        let rest = |slots| Rest { id: IDS.fetch_add(1, Relaxed), pile: self.copy(slots), next: 0 };
-        self.slots.chunks(each).map(rest).collect()
     }
 }
 
 impl Rest {
+    /// Makes piles of sorted events. `read` gives the time and rank of each, its method, and its key and argument.
+    pub(super) fn heap_up<'a, T>(
+        events: &[T],
+        read: impl Fn(&T) -> ((u64, u64), usize, &'a [u8]),
+    ) -> impl Iterator<Item = Self> {
+        static IDS: AtomicU64 = AtomicU64::new(0);
+        let mut left = events;
+        std::iter::from_fn(move || {
+            let size = read(left.first()?).2.len();
+            let most = left.len().min(SORTED_BYTES.div_ceil(size));
+            let mut pile = Pile::with_room(most, most * size);
+            while pile.bytes.len() < SORTED_BYTES
+                && let Some(event) = left.split_off_first()
+            {
+                let (place, method, message) = read(event);
+                pile.push(place, method as u16, message);
+            }
+            Some(Self { id: IDS.fetch_add(1, Relaxed), pile: pile.into(), next: 0 })
+        })
+    }
+
     #[inline]
     pub(super) fn slots(&self) -> &[Slot] {
         &self.pile.slots[self.next..]
     }
 
-    /// Each event's method, and its key and argument.
-    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (usize, &[u8])> {
-        self.slots().iter().map(|&slot| (slot.method.into(), self.pile.message(slot)))
+    pub(crate) fn count(&self) -> usize {
+        self.slots().len()
+    }
+
+    pub(crate) fn batches(&self, program: &Program) -> Vec<Batch> {
+        let mut all = Batches::default();
+        for &slot in self.slots() {
+            all.add(program, slot.method.into(), self.pile.message(slot));
+        }
+        all.finish()
     }
 
     /// About the weight of the events before a place.

@@ -4,43 +4,47 @@
 //! Only each grain's order matters. So a type's events are divided among the lanes by their shards, and many
 //! of them are sorted and merged on a thread for each.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 use warpgrain_kernels::grain::Clock;
-use warpgrain_kernels::shard::{SHARDS, shard_of};
 
-use super::batches::Batches;
 use super::part::Part;
-use super::pile::{Place, Rest, time_of};
+use super::pile::{Place, Rest, Slot, time_of};
+use super::unsorted::Unsorted;
+use super::workers::Workers;
 use crate::resident::hub::Hub;
-use crate::resident::limits::RELEASED_AT_ONCE;
-use crate::resident::{Batch, To};
-
-/// Fewer bytes are not worth other threads.
-const SHARED_FROM: usize = 64 << 10;
+use crate::resident::limits::{LEAST_RELEASED, RELEASED_A_LANE};
+use crate::resident::{Batch, Batches, To};
 
 pub(crate) struct WaitingEvents {
     types: Vec<Mutex<Parts>>,
     weight: AtomicUsize,
-    /// Its own, since the hub waits for it.
-    pool: OnceLock<Option<ThreadPool>>,
+    workers: Workers,
 }
 
 struct Parts {
     /// By lane.
     all: Vec<Part>,
+    unsorted: Unsorted,
     weight: usize,
     /// Whether some events of one time and rank may have been taken, while others wait.
     is_tie_split: bool,
+    /// The weight that is released at once, and that of the last release.
+    pace: usize,
+    released: usize,
 }
 
 impl Parts {
     fn new(lanes: usize) -> Self {
-        Self { all: (0..lanes).map(|_| Part::default()).collect(), weight: 0, is_tie_split: false }
+        Self {
+            all: (0..lanes).map(|_| Part::default()).collect(),
+            unsorted: Unsorted::default(),
+            weight: 0,
+            is_tie_split: false,
+            pace: lanes * RELEASED_A_LANE,
+            released: 0,
+        }
     }
 
     fn sorted(&self) -> impl Iterator<Item = &Rest> {
@@ -51,8 +55,8 @@ impl Parts {
     /// It has at least those of the first time and rank.
     fn cut(&self, end: Place) -> (Place, usize) {
         let weighed = |end| (end, self.sorted().map(|rest| rest.weight_before(end)).sum::<usize>());
-        let all = weighed(end);
-        if all.1 <= RELEASED_AT_ONCE {
+        let (all, most) = (weighed(end), self.pace);
+        if all.1 <= most {
             return all;
         }
         let first =
@@ -64,9 +68,9 @@ impl Parts {
             .max()
             .expect("there are some");
         let (mut low, mut high) = (weighed(first + 1), end.min(last.saturating_add(1)));
-        while low.1 < RELEASED_AT_ONCE / 2 && high - low.0 > 1 {
+        while low.1 < most - most / 4 && high - low.0 > 1 {
             match weighed(low.0.midpoint(high)) {
-                (middle, weight) if weight > RELEASED_AT_ONCE => high = middle,
+                (middle, weight) if weight > most => high = middle,
                 middle => low = middle,
             }
         }
@@ -77,7 +81,7 @@ impl Parts {
 impl WaitingEvents {
     pub(crate) fn new(types: usize, lanes: usize) -> Self {
         let types = (0..types).map(|_| Mutex::new(Parts::new(lanes))).collect();
-        Self { types, weight: AtomicUsize::new(0), pool: OnceLock::new() }
+        Self { types, weight: AtomicUsize::new(0), workers: Workers::new(lanes) }
     }
 
     /// Their bytes. With those that have run and still lie among them, they take up to twice as many.
@@ -85,55 +89,40 @@ impl WaitingEvents {
         self.weight.load(Relaxed)
     }
 
-    /// Does some work for each lane, on so many bytes together.
-    pub(super) fn share<T: Send, R: Send>(
-        &self,
-        lanes: &mut [T],
-        bytes: usize,
-        work: impl Fn(usize, &mut T) -> R + Sync,
-    ) -> Vec<R> {
-        let threads = crate::device::cpu::threads().min(lanes.len());
-        let start = || {
-            ThreadPoolBuilder::new()
-                .num_threads(threads)
-                .thread_name(|_| "warpgrain-events".into())
-                .build()
-                .ok()
-        };
-        let work = |(lane, own)| work(lane, own);
-        match (bytes >= SHARED_FROM).then(|| self.pool.get_or_init(start).as_ref()).flatten() {
-            Some(pool) => pool.install(|| lanes.par_iter_mut().enumerate().map(work).collect()),
-            None => lanes.iter_mut().enumerate().map(work).collect(),
-        }
-    }
-
     /// Sorts the events that have come since the last time.
     fn close(&self, parts: &mut Parts) {
-        let bytes = parts.all.iter().map(Part::open_bytes).sum();
-        self.share(&mut parts.all, bytes, |_, part| part.close());
+        parts.unsorted.sort_into(&mut parts.all, &self.workers);
     }
 
-    /// Adds the keys and arguments of events for one method, unless too many wait already. Returns whether
-    /// it has.
-    pub(crate) fn add<'a>(
-        &self,
-        hub: &Hub,
-        method: usize,
-        events: impl Iterator<Item = (&'a [u8], &'a [u8])>,
-    ) -> bool {
-        if self.weight() > hub.limits.spill_bytes {
-            return false;
-        }
-        let (mut parts, mut weight) = (self.types[hub.program.methods[method].grain].lock(), 0);
-        let lanes = parts.all.len();
-        for (key, event) in events {
-            weight += parts.all[shard_of(key) * lanes / SHARDS].push(method, key, event);
-        }
+    /// Whether so many wait that no more may.
+    pub(crate) fn is_full(&self, hub: &Hub) -> bool {
+        self.weight() > hub.limits.spill_bytes
+    }
+
+    /// Adds events for one method, of which the earliest has the time `first`.
+    fn add(&self, hub: &Hub, grain: usize, batch: Batch, first: u64) {
+        let (mut parts, weight) =
+            (self.types[grain].lock(), batch.bytes.len() + batch.count * size_of::<Slot>());
+        let is_earlier = parts.unsorted.first.is_none_or(|least| first < least);
+        parts.unsorted.add(batch, first);
         parts.weight += weight;
         self.weight.fetch_add(weight, Relaxed);
+        if parts.unsorted.is_full() {
+            self.close(&mut parts);
+        }
         drop(parts);
-        hub.agenda.changed[Clock::Event as usize].notify_one();
-        true
+        if is_earlier {
+            hub.agenda.changed[Clock::Event as usize].notify_one();
+        }
+    }
+
+    /// Adds an event from the words of its key and argument.
+    pub(crate) fn add_one(&self, hub: &Hub, method: usize, message: &[u32]) {
+        let mut batch = Batch::new(&hub.program, To::Method(method));
+        batch.bytes.reserve_exact(4 * message.len());
+        batch.push(message, &message[hub.program.grain_of(method).key_words..]);
+        let time = time_of(batch.get(0).1);
+        self.add(hub, hub.program.methods[method].grain, batch, time);
     }
 
     /// Takes the events of a batch that are ahead of their type's horizon, if there is room for them. It takes all
@@ -141,50 +130,66 @@ impl WaitingEvents {
     pub(crate) fn take_early(&self, hub: &Hub, batch: &mut Batch, recovered: bool) {
         let To::Method(method) = batch.to else { return };
         let entry = &hub.program.methods[method];
-        if !entry.takes_event {
+        if !entry.takes_event || self.is_full(hub) {
             return;
         }
-        let (horizon, mut others) = (
-            if recovered { 0 } else { hub.agenda.horizon(entry.grain) },
-            Batch::new(&hub.program, batch.to),
-        );
-        let waits = |&(key, event): &(&[u8], &[u8])| {
-            let waits = time_of(event) >= horizon && hub.shards.owns(key);
-            if !waits {
-                others.bytes.extend(key.iter().chain(event));
-                others.count += 1;
+        let horizon = if recovered { 0 } else { hub.agenda.horizon(entry.grain) };
+        let first_of = |batch: &Batch| batch.iter().map(|(_, event)| time_of(event)).min();
+        let mut early = std::mem::replace(batch, Batch::new(&hub.program, batch.to));
+        let mut first = first_of(&early);
+        if first < Some(horizon) || !hub.shards.owns_all() {
+            for (key, event) in std::mem::replace(&mut early, batch.clone()).iter() {
+                let waits = time_of(event) >= horizon && hub.shards.owns(key);
+                let to = if waits { &mut early } else { &mut *batch };
+                to.bytes.extend(key.iter().chain(event));
+                to.count += 1;
             }
-            waits
-        };
-        if self.add(hub, method, batch.iter().filter(waits)) {
-            *batch = others;
+            first = first_of(&early);
+        }
+        if let Some(first) = first {
+            self.add(hub, entry.grain, early, first);
         }
     }
 
     /// The time of a type's first event.
     pub(super) fn first(&self, grain: usize) -> Option<u64> {
-        self.types[grain].lock().all.iter().filter_map(Part::first).min()
+        let parts = self.types[grain].lock();
+        parts.sorted().map(|rest| rest.slots()[0].time).chain(parts.unsorted.first).min()
     }
 
-    /// Takes the first of a type's events that are before `horizon`. Gives each lane's in order, and the time of the
-    /// last.
-    pub(super) fn take(&self, hub: &Hub, grain: usize, horizon: u64) -> (Vec<Vec<Batch>>, u64) {
+    /// Takes the first of a type's events that are before `horizon`, and hands each lane's to `send` in order. Gives
+    /// its results, and the time of the last event.
+    pub(super) fn take<R: Send>(
+        &self,
+        hub: &Hub,
+        (grain, horizon): (usize, u64),
+        send: impl Fn(usize, Vec<Batch>) -> R + Sync,
+    ) -> (Vec<R>, u64) {
         let parts = &mut *self.types[grain].lock();
-        if parts.all.iter().any(|part| part.open_from.is_some_and(|time| time < horizon)) {
+        if parts.unsorted.first.is_some_and(|time| time < horizon) {
             self.close(parts);
         }
         let (end, weight) = parts.cut(Place::from(horizon) << 64);
-        parts.is_tie_split = weight > RELEASED_AT_ONCE;
-        let most = if parts.is_tie_split { RELEASED_AT_ONCE / parts.all.len() } else { usize::MAX };
-        let taken = self.share(&mut parts.all, weight, |_, part| {
-            let mut batches = Batches::new(&hub.program);
-            (part.take(end, most, &mut batches), batches.all)
+        parts.is_tie_split = weight > parts.all.len() * RELEASED_A_LANE;
+        let most = if parts.is_tie_split { RELEASED_A_LANE } else { usize::MAX };
+        let taken = self.workers.share(&mut parts.all, weight, |lane, part| {
+            let mut batches = Batches::default();
+            let taken =
+                part.take(end, most, |method, message| batches.add(&hub.program, method, message));
+            (taken, send(lane, batches.finish()))
         });
         let (weight, last) =
             taken.iter().fold((0, 0), |all, (own, _)| (all.0 + own.0, own.1.max(all.1)));
-        parts.weight -= weight;
+        (parts.weight, parts.released) = (parts.weight - weight, weight);
         self.weight.fetch_sub(weight, Relaxed);
-        (taken.into_iter().map(|(_, batches)| batches).collect(), last)
+        (taken.into_iter().map(|(_, sent)| sent).collect(), last)
+    }
+
+    /// Notes whether the device has stashed any of the events that were taken last.
+    pub(super) fn note_run(&self, grain: usize, has_stashed: bool) {
+        let Parts { all, pace, released, .. } = &mut *self.types[grain].lock();
+        let next = if has_stashed { *released / 2 } else { *pace + *pace / 128 };
+        *pace = next.clamp(LEAST_RELEASED, all.len() * RELEASED_A_LANE);
     }
 
     /// All of a type's events, for a snapshot, and whether they must stay behind some that have been taken.

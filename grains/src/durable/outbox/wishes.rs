@@ -126,6 +126,13 @@ impl Outbox {
         all.into_iter().filter_map(end).collect()
     }
 
+    /// Whether any grain has subscribed itself.
+    pub fn has_subscriptions_of_grains(self: &Arc<Self>) -> bool {
+        self.take_outputs();
+        let unstored = self.wishes.lock();
+        !unstored.last.is_empty() || self.directory.has_any_stored_for_grains()
+    }
+
     fn read_wish(&self, key: &[u8], wish: &[u8]) -> Result<(Interest, bool), TopicError> {
         let Some((topic, method, is_wanted)) = Wish::read(wish, &self.receivers.program) else {
             return Err(TopicError::Unfit(
