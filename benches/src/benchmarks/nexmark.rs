@@ -1,8 +1,9 @@
 //! The queries of the `nexmark` sample, with a checkpoint each second on a `DiskStore`.
 //!
-//! The source gives events for five seconds. The time runs from the job's start until its last checkpoint is stored,
-//! and all rows are read from a stream. They must be those of the plain loop.
+//! The source gives events for five seconds, from a partition for each two cores. The time runs from the job's start
+//! until its last checkpoint is stored, and all rows are read from a stream. They must be those of the plain loop.
 
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -13,40 +14,51 @@ use warpgrain_samples::nexmark::{LAG, Query, Record};
 
 use crate::baselines::nexmark::{Checksum, Loop};
 use crate::harness::{Row, Setup};
-use crate::load::auctions::Auctions;
+use crate::load::auctions::{A_MILLISECOND, Auctions};
 
+/// Deals the events out to its partitions in chunks of whole milliseconds, which keeps the order of those of one time.
 #[derive(Clone)]
 struct Memory {
     events: Auctions,
-    next: u64,
-    chunk: usize,
+    partitions: u64,
+    chunk: u64,
+    /// How many rounds of chunks have been begun. No more are after `end`.
+    rounds: Arc<Mutex<u64>>,
     end: Instant,
+    /// The number of a partition's next chunk.
+    next: u64,
 }
 
 #[async_trait]
 impl Source<Record> for Memory {
     async fn partitions(&self) -> Result<Vec<String>, ConnectorError> {
-        Ok(vec!["memory".to_owned()])
+        Ok((0..self.partitions).map(|number| number.to_string()).collect())
     }
 
     async fn open(
         &self,
-        _: &str,
+        name: &str,
         position: Option<&[u8]>,
     ) -> Result<Box<dyn Partition<Record>>, ConnectorError> {
-        Ok(Box::new(Self { next: position.map_or(0, u64::load), ..self.clone() }))
+        let first = name.parse().expect("it is one of those numbers");
+        Ok(Box::new(Self { next: position.map_or(first, u64::load), ..self.clone() }))
     }
 }
 
 #[async_trait]
 impl Partition<Record> for Memory {
     async fn read(&mut self) -> Result<Option<Chunk<Record>>, ConnectorError> {
-        if self.next > 0 && Instant::now() > self.end {
+        let (round, mut rounds) =
+            (self.next / self.partitions, self.rounds.lock().expect("none panics"));
+        if round >= *rounds && Instant::now() > self.end {
             return Ok(None);
         }
-        let mut records = Vec::with_capacity(self.chunk);
-        self.events.from(self.next).take(self.chunk).for_each(|record| records.push(record));
-        self.next += self.chunk as u64;
+        *rounds = rounds.max(round + 1);
+        drop(rounds);
+        let mut records = Vec::with_capacity(self.chunk as usize);
+        let events = self.events.from(self.next * self.chunk);
+        events.take(self.chunk as usize).for_each(|record| records.push(record));
+        self.next += self.partitions;
         Ok(Some(Chunk::new(records, self.next.to_le_bytes().into())))
     }
 }
@@ -74,7 +86,15 @@ pub async fn run<R: DeviceData>(
 
     let start = Instant::now();
     let end = start + setup.size(Duration::from_secs(5), Duration::ZERO);
-    let source = Memory { events: events.clone(), next: 0, chunk: setup.size(1 << 14, 1000), end };
+    let (partitions, chunk) = (setup.threads.div_ceil(2) as u64, A_MILLISECOND * setup.size(50, 5));
+    let source = Memory {
+        events: events.clone(),
+        partitions,
+        chunk,
+        rounds: Arc::new(1.into()),
+        end,
+        next: 0,
+    };
     let job = Job::new(name, source, query.route).event_time(Record::time, LAG);
     let count = silo.start_job(job).await?.finished().await?.records;
     silo.shutdown().await?;

@@ -11,7 +11,10 @@ use nexmark::config::NexmarkConfig;
 use nexmark::event::Event;
 use warpgrain_samples::nexmark::Record;
 
-const A_MILLISECOND: u64 = 200;
+/// How many events have one time.
+pub const A_MILLISECOND: u64 = 200;
+
+const START: u64 = 1_700_000_000_000;
 
 #[derive(Clone)]
 pub struct Auctions(Arc<[Record]>);
@@ -22,11 +25,12 @@ impl Auctions {
         let config = NexmarkConfig {
             first_rate: rate,
             next_rate: rate,
-            base_time: 1_700_000_000_000,
+            base_time: START,
             ..NexmarkConfig::default()
         };
-        let record = |event: Event| {
-            let time = event.timestamp();
+        let record = |(event, number): (Event, u64)| {
+            // The generator rounds, so that not every millisecond has as many.
+            let time = START + number / A_MILLISECOND;
             Ok(match event {
                 Event::Person(it) => {
                     Record::Person { id: it.id as u64, name: it.name.parse()?, time }
@@ -49,6 +53,7 @@ impl Auctions {
         Ok(Self(
             EventGenerator::new(config)
                 .take((milliseconds * A_MILLISECOND) as usize)
+                .zip(0..)
                 .map(record)
                 .collect::<Result<_>>()?,
         ))

@@ -1,6 +1,6 @@
 //! `nexmark`: five queries of the NEXMark benchmark, over a stream of people, auctions and bids.
 //!
-//! Each query is one or two resident grain types that get their events in the order of event time, close
+//! Each query is a few resident grain types that get their events in the order of event time, close
 //! their windows with a timer, and then delete themselves.
 
 mod generator;

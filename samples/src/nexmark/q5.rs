@@ -8,6 +8,7 @@ use super::{Query, Record, options};
 
 const ROWS: Topic<Row> = Topic::new("q5");
 const STEP: u64 = 2000;
+const HEATS: u64 = 256;
 
 /// One of a window's hottest auctions.
 #[derive(DeviceData, Serialize)]
@@ -33,19 +34,43 @@ impl Bids {
 
     #[timer(step)]
     fn slide(&mut self, end: u64, turn: &mut Turn) {
-        // By this rank, the window hears of its highest count first.
         let bids: u64 = self.counts.iter().sum();
-        turn.send(
-            Window::OFFER,
-            end,
-            Event { time: end, rank: u64::MAX - bids, value: (turn.key(), bids) },
-        );
+        turn.send(Heat::ENTER, (end, turn.key() % HEATS), (turn.key(), bids));
         let oldest = (end / STEP % 5) as usize;
         if self.counts[oldest] == bids {
             turn.delete();
         }
         self.counts[oldest] = 0;
         self.step.set(end + STEP);
+    }
+}
+
+/// Some of a window's auctions. It passes on only those that lead so far, so that one grain need not hear of all.
+#[derive(DeviceData, Default)]
+struct Heat {
+    most: u64,
+    end: EventTimer,
+}
+
+#[resident(key = (u64, u64))]
+impl Heat {
+    fn enter(&mut self, auction: u64, bids: u64, turn: &mut Turn<(u64, u64)>) {
+        if bids >= self.most {
+            let (end, _) = turn.key();
+            self.most = bids;
+            self.end.set(end + 1);
+            // By this rank, the window hears of its highest count first.
+            turn.send(
+                Window::OFFER,
+                end,
+                Event { time: end, rank: u64::MAX - bids, value: (auction, bids) },
+            );
+        }
+    }
+
+    #[timer(end)]
+    fn close(&self, turn: &mut Turn<(u64, u64)>) {
+        turn.delete();
     }
 }
 
@@ -79,7 +104,9 @@ fn route(record: Record, to: &mut Route) {
 }
 
 fn grains(silo: SiloBuilder, is_stored: bool) -> SiloBuilder {
-    silo.resident_with::<Bids>(options(is_stored)).resident_with::<Window>(options(is_stored))
+    silo.resident_with::<Bids>(options(is_stored))
+        .resident_with::<Heat>(options(is_stored))
+        .resident_with::<Window>(options(is_stored))
 }
 
 /// The query.
