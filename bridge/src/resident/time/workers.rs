@@ -30,7 +30,9 @@ impl Workers {
             builder.thread_name(|_| "warpgrain-events".into()).build().ok()
         };
         let work = |(number, own)| work(number, own);
-        match (bytes >= SHARED_FROM).then(|| self.pool.get_or_init(start).as_ref()).flatten() {
+        // A thread of another pool would serve that one while it waits, and could come back for the caller's lock.
+        let shares = bytes >= SHARED_FROM && rayon::current_thread_index().is_none();
+        match shares.then(|| self.pool.get_or_init(start).as_ref()).flatten() {
             Some(pool) => pool.install(|| items.par_iter_mut().enumerate().map(work).collect()),
             None => items.iter_mut().enumerate().map(work).collect(),
         }
