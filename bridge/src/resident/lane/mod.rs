@@ -272,6 +272,9 @@ impl Lane {
             let Some(&traffic::Run::Op { id, count: count @ BULK.. }) = traffic.runs.front() else {
                 return false;
             };
+            if traffic.poller.is_some_and(|poller| poller != ticket::Ticket::Op(id)) {
+                return false;
+            }
             let op = &mut traffic.ops[id];
             let (sleeps, last) =
                 (op.waker.is_some(), traffic.reaped + (count * op.request.header.cells) as u64 - 1);

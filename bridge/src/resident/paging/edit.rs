@@ -11,6 +11,9 @@ use crate::resident::hub::Hub;
 use crate::resident::snapshot::append;
 use crate::{CallErrorKind, DeviceError};
 
+/// The bytes of deleted keys among which repeats are not looked for.
+const REPEATED_BYTES: usize = 32 << 20;
+
 /// Which of the named grains a deletion takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Which {
@@ -133,9 +136,21 @@ impl ColdTier {
             }
         }
         if self.is_stored() {
-            self.deleted.extend(gone);
+            self.note_deleted(&gone);
         }
         Ok(count)
+    }
+
+    /// Drops repeats before the list takes much more memory, since snapshots may be far apart.
+    fn note_deleted(&mut self, keys: &[u8]) {
+        let Self { deleted, shape, .. } = self;
+        if deleted.len() + keys.len() > deleted.capacity().max(REPEATED_BYTES) {
+            let distinct =
+                foldhash::HashSet::from_iter(deleted.chunks_exact(shape.key_bytes.max(1)));
+            *deleted = distinct.into_iter().flatten().copied().collect();
+            deleted.reserve(deleted.len() + keys.len());
+        }
+        deleted.extend_from_slice(keys);
     }
 }
 
