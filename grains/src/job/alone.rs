@@ -10,10 +10,10 @@ use std::time::Duration;
 use futures::future::{BoxFuture, try_join_all};
 use tokio::time::timeout;
 use warpgrain_bridge::CallErrorKind;
-use warpgrain_bridge::resident::Durability;
+use warpgrain_bridge::resident::{Batch, Durability, To};
 
 use super::intake::{Intake, Step};
-use super::limits::{CHUNKS_IN_FLIGHT, CROWDED, IN_FLIGHT_ONE_IN};
+use super::limits::{CHUNKS_IN_FLIGHT, CROWDED, IN_FLIGHT_ONE_IN, STASHED_WEIGHT};
 use super::progress::Progress;
 use super::{Counts, JobError};
 use crate::limits::LONGEST_WAIT;
@@ -38,7 +38,7 @@ pub(super) async fn run<R: Send + 'static>(
         }
         let step = intake.step(until_caught_up(&silo).await, LONGEST_WAIT).await?;
         if !step.changed.is_empty() {
-            let own = step.batches.iter().map(|batch| batch.bytes.len()).sum();
+            let own = step.batches.iter().map(|batch| weight(&silo, batch)).sum();
             in_flight.push_back((own, inject(&intake, step)));
             bytes += own;
             intake.count();
@@ -47,6 +47,12 @@ pub(super) async fn run<R: Send + 'static>(
     try_join_all(in_flight.into_iter().map(|(_, ran)| ran)).await.map_err(JobError::Stopped)?;
     finish(&silo, intake.job.time.is_some()).await.map_err(JobError::Stopped)?;
     Ok(intake.count())
+}
+
+fn weight(silo: &Silo, batch: &Batch) -> usize {
+    let methods = &silo.runtime().program().methods;
+    let waits = matches!(batch.to, To::Method(method) if methods[method].takes_event);
+    batch.bytes.len() + if waits { 0 } else { batch.count * STASHED_WEIGHT }
 }
 
 /// Waits while the grains have fallen behind. Gives the share of their budget that waiting events take then.

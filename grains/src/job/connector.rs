@@ -7,8 +7,8 @@ use crate::topics::Entry;
 
 /// Records in partitions, each of which can be read again from any position that it has given.
 ///
-/// Its futures run on a tokio runtime of the silo's, and must not block. Test one with
-/// [`check_source`](super::check_source).
+/// Its futures must not block. Partitions are opened and read on a tokio runtime that ends with the job. Test a source
+/// with [`check_source`](super::check_source).
 #[async_trait]
 pub trait Source<R>: Send + Sync + 'static {
     /// The names of its partitions, up to 4,096, under which their positions are stored.

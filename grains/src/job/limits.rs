@@ -20,6 +20,9 @@ pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
 pub const CHUNKS_IN_FLIGHT: std::ops::Range<usize> = 4..256;
 pub const IN_FLIGHT_ONE_IN: usize = 64;
 
+/// What a message that is no event takes there beside its bytes, since it may be stashed.
+pub const STASHED_WEIGHT: usize = 200;
+
 /// How often a node looks at its shards and at the other nodes' progress.
 #[cfg(feature = "cluster")]
 pub const SHARING_PERIOD: Duration = Duration::from_millis(200);

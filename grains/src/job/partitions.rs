@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
-use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
+use tokio::sync::{Semaphore, mpsc};
+use tokio::task::{JoinHandle, block_in_place};
 
 use super::limits::RETRY_PAUSE;
 use super::route::{Routed, Router};
@@ -17,21 +17,26 @@ use super::{ConnectorError, JobError, Source};
 pub(super) type Read<R> = Result<Option<Routed<R>>, JobError>;
 
 /// The threads on which a job's partitions are read.
-pub(super) struct Threads(Option<Runtime>);
+pub(super) struct Threads {
+    runtime: Option<Runtime>,
+    /// One for each chunk that may be routed at once.
+    cores: Arc<Semaphore>,
+}
 
 impl Threads {
     pub fn start() -> Result<Self, JobError> {
         let runtime =
             Builder::new_multi_thread().thread_name("warpgrain-source").enable_all().build();
-        runtime
-            .map(|it| Self(Some(it)))
-            .map_err(|error| JobError::Refused(format!("it got no thread: {error}")))
+        let runtime =
+            runtime.map_err(|error| JobError::Refused(format!("it got no thread: {error}")))?;
+        let cores = Semaphore::new(runtime.metrics().num_workers()).into();
+        Ok(Self { runtime: Some(runtime), cores })
     }
 }
 
 impl Drop for Threads {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
     }
 }
 
@@ -63,8 +68,8 @@ impl<R: Send + 'static> Reader<R> {
         let (sender, reads) = mpsc::channel(1);
         let state =
             Arc::new(Mutex::new(State { is_open: false, unread: 0, since: Instant::now(), floor }));
-        let own = state.clone();
-        let task = threads.0.as_ref().expect("it ends with the drop").spawn(async move {
+        let (own, cores) = (state.clone(), threads.cores.clone());
+        let task = threads.runtime.as_ref().expect("it ends with the drop").spawn(async move {
             let (mut given, mut watermark) = (0, floor);
             let end = loop {
                 let read_on = async {
@@ -80,7 +85,10 @@ impl<R: Send + 'static> Reader<R> {
                         own.lock().unread += usize::from(has_news);
                         if position.replace(chunk.position.clone()) != position || has_news {
                             watermark = watermark.max(own.lock().floor);
-                            let routed = router.route(chunk, watermark);
+                            // A reader that routing kept from its thread would look idle.
+                            let core = cores.acquire().await;
+                            let routed = block_in_place(|| router.route(chunk, watermark));
+                            drop(core);
                             watermark = routed.as_ref().map_or(watermark, |it| it.watermark);
                             _ = sender.send((routed.map(Some), has_news)).await;
                         }

@@ -74,7 +74,7 @@ impl<R> Router<R> {
 }
 
 impl Route {
-    /// Sends a one-way message, which runs in the order of its partition.
+    /// Sends a one-way message, which its grain gets in the order of the partition.
     #[inline]
     pub fn send<G: Resident, A: DeviceData, R>(
         &mut self,

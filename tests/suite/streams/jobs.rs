@@ -145,6 +145,23 @@ async fn an_idle_partition_is_passed_for_good_but_one_that_is_down_is_not() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_partition_that_waits_to_be_routed_is_not_idle() {
+    let partitions = 24 * std::thread::available_parallelism().unwrap().get();
+    let (silo, feed) =
+        (builder(Device::Cpu).resident::<Echo>().start().await.unwrap(), Feed::new(partitions, 1));
+    feed.add(0, [10, 20]);
+    (1..partitions).for_each(|partition| feed.add(partition, [1000, 2000]));
+    feed.end();
+    let job = Job::new("slow", feed, |time, to: &mut Route| {
+        std::thread::sleep(Duration::from_millis(50));
+        to.event(Echo::SEE, 0, time);
+    });
+    let job = job.event_time(|time| *time, 0).idle_after(Duration::from_millis(500));
+    let counts = silo.start_job(job).await.unwrap().finished().await.unwrap();
+    assert_eq!((counts.records, counts.late), (2 * partitions as u64, 0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_slow_sink_slows_the_source() {
     const ALL: usize = 400_000;
     let (feed, list) = (Feed::new(1, 1000), List::default());
