@@ -149,6 +149,11 @@ impl Waiting {
 pub(crate) struct Caller(pub(super) Arc<Mailbox>);
 
 impl Caller {
+    /// Keeps the grain's shard from closing, unless it has.
+    pub fn hold_shard(&self) -> Option<Holds> {
+        self.0.term.get()?.hold()
+    }
+
     /// Notes a batch that the turn has sent. The routes must not be locked.
     pub fn has_routed(&self, node: &Arc<Node>, op: Weak<Op>) {
         self.has_sent(node, Awaited(Sent::Routed(op)));
@@ -171,7 +176,7 @@ pub(crate) fn urge(node: &Arc<Node>, mut messages: Vec<Awaited>) {
             }
             Sent::Routed(op) => {
                 if let Some(op) = op.upgrade() {
-                    node.urge(&op);
+                    node.urge(op);
                 }
             }
         }

@@ -49,7 +49,7 @@ pub use filtered::IncomingCall;
 pub(crate) use filtered::rejection;
 pub use grain::{HookResult, HostGrain, Options, Payload, TurnFuture, no_such_method, unpack};
 #[cfg(feature = "cluster")]
-pub(crate) use guest::{Guest, Roster, Waiting, urge};
+pub(crate) use guest::{Caller, Guest, Roster, Waiting, urge};
 pub(crate) use hosts::Hosts;
 pub(crate) use meter::Meter;
 pub(crate) use method::MethodInfo;

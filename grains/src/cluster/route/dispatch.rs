@@ -19,10 +19,8 @@ use super::{Link, Routes, Way};
 use crate::cluster::Node;
 use crate::cluster::limits::{CALL_WEIGHT, MOST_IN_FLIGHT};
 use crate::cluster::membership::SHARDS;
-use crate::router::Batch;
-use crate::router::Run;
-use crate::router::Verb;
-use crate::router::{Admission, Gathered, Source};
+use crate::host::Caller;
+use crate::router::{Admission, Batch, Callee, Gathered, Run, Source, Verb};
 
 /// The rest of some work that has been admitted on this node.
 pub type Rest = BoxFuture<'static, ()>;
@@ -46,7 +44,12 @@ impl Node {
             span = tracing::debug_span!("forward", hop = batch.terms.hop);
         }
         let has_host_calls = batch.runs().any(|it| is_for_host_grains(&it));
-        let turn = self.hosts.caller().filter(|_| has_host_calls);
+        let is_ordered = |it: &Callee| {
+            matches!(it.verb, Verb::Call | Verb::Accept | Verb::CallAll | Verb::Queue { .. })
+        };
+        let turn = self.hosts.caller().filter(|_| batch.callees.iter().any(is_ordered));
+        let sender_stays = turn.as_ref().and_then(Caller::hold_shard);
+        let turn = turn.filter(|_| has_host_calls);
         if has_host_calls {
             batch.terms.call = self.new_number() ^ u64::from(turn.is_none());
         }
@@ -64,7 +67,7 @@ impl Node {
         let follows =
             if crate::host::outgoing::holds_sends() { self.hints.written.load(SeqCst) } else { 0 };
         let caller = Some((caller, cause.as_ref().map(|_| self.hosts.site.clone())));
-        let gathering = Gathering { left: total, pieces: Vec::new(), cause, caller };
+        let gathering = Gathering { left: total, pieces: Vec::new(), cause, caller, sender_stays };
         let gathering = Mutex::new(gathering);
         let op = Op {
             node: Arc::downgrade(self),

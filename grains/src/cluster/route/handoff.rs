@@ -6,12 +6,7 @@ use std::sync::{Arc, Weak};
 use super::{Op, Slice};
 use crate::cluster::Node;
 use crate::envelope::Kind;
-use crate::router::Batch;
-use crate::router::Callee;
-use crate::router::Outcomes;
-use crate::router::Run;
-use crate::router::Source;
-use crate::router::Verb;
+use crate::router::{Batch, Callee, Gathered, Outcomes, Run, Source, Verb};
 
 /// Calls whose caller waits. If it goes before they have their outcomes, their turns are told.
 pub(super) struct Awaited(pub Weak<Op>);
@@ -23,7 +18,7 @@ impl Drop for Awaited {
         // The routes may be locked now.
         node.tasks
             .clone()
-            .spawn(async move { node.remark_on(&op, Verb::CallerGone, |it| !it.one_way) });
+            .spawn(async move { drop(node.remark_on(&op, Verb::CallerGone, |it| !it.one_way)) });
     }
 }
 
@@ -34,12 +29,28 @@ impl Node {
     }
 
     /// Tells the host grains of a batch that a paused shard waits for its messages.
-    pub fn urge(self: &Arc<Self>, op: &Op) {
-        self.remark_on(op, Verb::Urge, |_| true);
+    pub fn urge(self: &Arc<Self>, op: Arc<Op>) {
+        let Some(told) = self.remark_on(&op, Verb::Urge, |_| true) else { return };
+        // Their sender need not wait for their turns, or for room, once they are known to have arrived.
+        if op.batch.runs().all(|run| is_for_host_grains(&run)) {
+            let op = Arc::downgrade(&op);
+            self.tasks.spawn(async move {
+                if told.await.errors().next().is_none()
+                    && let Some(op) = op.upgrade()
+                {
+                    op.gathering.lock().sender_stays = None;
+                }
+            });
+        }
     }
 
     /// Sends `verb` after the `chosen` calls. It takes the same ways, and so arrives after them.
-    fn remark_on(self: &Arc<Self>, op: &Op, verb: Verb, chosen: fn(&Callee) -> bool) {
+    fn remark_on(
+        self: &Arc<Self>,
+        op: &Op,
+        verb: Verb,
+        chosen: fn(&Callee) -> bool,
+    ) -> Option<impl Future<Output = Gathered> + Send + use<>> {
         let mut batch = Batch::default();
         batch.terms.call = op.batch.terms.call;
         let nothing = batch.add_argument(&[]);
@@ -47,9 +58,7 @@ impl Node {
             batch.callees.push(Callee { verb, ..run.callee.clone() });
             run.iter().for_each(|(key, _)| batch.add(batch.callees.len() - 1, key, nothing));
         }
-        if batch.len() > 0 {
-            drop(self.send(batch, Source::aside(op.deadline)));
-        }
+        (batch.len() > 0).then(|| self.send(batch, Source::aside(op.deadline)))
     }
 
     /// Gets the outcome of a batch's one call, which has gone with its shard, from the next owner.

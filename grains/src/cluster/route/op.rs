@@ -9,7 +9,7 @@ use tracing::Span;
 use warpgrain_bridge::resident::Cause;
 use warpgrain_bridge::{CallErrorKind, Outcome};
 
-use crate::cluster::Node;
+use crate::cluster::{Holds, Node};
 use crate::host::{Deadline, Site};
 use crate::router::Batch;
 use crate::router::Gathered;
@@ -48,6 +48,9 @@ pub struct Gathering {
     pub pieces: Vec<(Vec<u32>, Outcomes)>,
     pub cause: Option<Cause>,
     pub caller: Option<(oneshot::Sender<Unheard>, Option<Arc<Site>>)>,
+    /// Keeps the shard of a host grain that has sent the messages from moving until they have their places. From
+    /// another node, its next ones could pass them.
+    pub sender_stays: Option<Holds>,
 }
 
 /// Outcomes on their way to a caller. If it has gone, or goes, `settle` reports the failures.
@@ -83,6 +86,7 @@ impl Slice {
             let pieces = std::mem::take(&mut gathering.pieces);
             let gathered = Gathered { pieces, total: self.op.batch.len() };
             let (caller, _cause) = (gathering.caller.take(), gathering.cause.take());
+            let _sender_stays = gathering.sender_stays.take();
             drop(gathering);
             if let Some((caller, site)) = caller {
                 drop(caller.send(Unheard(Some(gathered), site)));

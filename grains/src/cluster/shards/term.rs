@@ -32,7 +32,8 @@ pub(crate) struct Term {
     /// The calls that came with the shard, until their senders claim them. Each holds `unclaimed`.
     pub(in crate::cluster) claims: Mutex<HashMap<u64, (Posted, Holds)>>,
     pub(super) unclaimed: Holds,
-    /// Held by each host grain that has something to do before the shard's next phase.
+    /// Held by each host grain that has something to do before the shard's next phase, and by what they have sent
+    /// until it has arrived.
     pub busy: Holds,
     /// Held by the task that tries to give a host shard up.
     pub(super) giving: Holds,
