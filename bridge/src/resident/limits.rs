@@ -73,6 +73,9 @@ pub(crate) const LEAST_RELEASED: usize = 256 << 10;
 /// How often timers are fired while released events wait, maybe for the room that those free.
 pub(crate) const RELEASE_POLL: Duration = Duration::from_millis(2);
 
+/// How often the device is paused to see how far its rings have come, while shards wait for that.
+pub(crate) const RING_POLL: Duration = Duration::from_millis(5);
+
 /// How often deadlines are checked, so how late one can be noticed.
 pub(crate) const DEADLINE_TICK: Duration = Duration::from_millis(10);
 

@@ -143,7 +143,10 @@ pub(crate) trait Paused {
     /// What is in each ring, and then what has overflowed it.
     fn queued(&mut self) -> Result<Vec<Queued>, DeviceError>;
 
-    /// Drops all of that.
+    /// For each ring, a wrapping count of the cells that have been taken from it, and how many are queued.
+    fn ring_progress(&mut self) -> Result<Vec<(u32, usize)>, DeviceError>;
+
+    /// Drops all that is queued.
     fn empty_rings(&mut self) -> Result<(), DeviceError>;
 
     /// Adds a message to a ring, however full it is.

@@ -11,7 +11,8 @@ use super::sending::for_each_turn;
 use crate::resident::executor::event::Answer;
 use crate::resident::executor::paused::Paused;
 use crate::resident::hub::Hub;
-use crate::resident::pause::at_rest;
+use crate::resident::limits::RING_POLL;
+use crate::resident::pause::{at_rest, paused};
 use crate::resident::snapshot::batch::Run;
 use crate::resident::{Runtime, To};
 use crate::{CallErrorKind, Outcome};
@@ -86,6 +87,22 @@ impl Runtime {
         if let Err(kind) = self.hub().run(at_rest(self.hub().clone(), own)).await.flatten() {
             self.hub().lose_device(format!("its shards could not be changed: {kind}"));
         }
+    }
+
+    /// Waits until the messages that are queued between grains now have run or are stashed, so that no later message can
+    /// pass them. It does not wait for what they cause. It needs a tokio runtime with timers.
+    #[doc(hidden)]
+    pub async fn rings_passed(&self) -> Result<(), CallErrorKind> {
+        let progress = || paused(self.hub(), |_, device| Ok(device.ring_progress()?));
+        let mut left = if self.hub().program.sends { progress().await? } else { Vec::new() };
+        while left.iter().any(|&(_, cells)| cells > 0) {
+            tokio::time::sleep(RING_POLL).await;
+            for ((before, cells), (taken, queued)) in left.iter_mut().zip(progress().await?) {
+                let run = taken.wrapping_sub(std::mem::replace(before, taken));
+                *cells = cells.saturating_sub(run as usize).min(queued);
+            }
+        }
+        Ok(())
     }
 }
 

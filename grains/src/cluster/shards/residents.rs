@@ -13,7 +13,7 @@ use warpgrain_bridge::{CallError, CallErrorKind};
 use super::handoffs::{Found, HandoffRecord};
 use super::{Term, Terms, insist, mask};
 use crate::CheckpointError;
-use crate::cluster::limits::{COURTESY, PART_BYTES};
+use crate::cluster::limits::{COURTESY, DRAIN_TIMES, PART_BYTES};
 use crate::cluster::serve::append_grain;
 use crate::cluster::{Node, until};
 use crate::durable::format::shard_of;
@@ -233,6 +233,8 @@ impl Node {
         match moved {
             Ok(Some(handoffs)) => {
                 self.write_handoffs(terms, handoffs).await;
+                // What the grains send from their next node must not pass what they have sent here.
+                _ = timeout(*DRAIN_TIMES.end(), runtime.rings_passed()).await;
                 return self.conclude(terms);
             }
             Ok(None) => {}

@@ -14,6 +14,7 @@ mod load;
 mod manual;
 mod moves;
 mod nodes;
+mod order;
 mod states;
 mod stored_messages;
 mod topics;

@@ -122,6 +122,10 @@ impl Paused for Tables<'_> {
     /// Turns read the hub's own set.
     fn own_shards(&mut self, _: ShardSet) {}
 
+    fn ring_progress(&mut self) -> Result<Vec<(u32, usize)>, DeviceError> {
+        Ok(self.machine.rings.progress())
+    }
+
     fn empty_rings(&mut self) -> Result<(), DeviceError> {
         self.machine.rings.empty();
         Ok(())

@@ -36,6 +36,8 @@ pub(super) struct Ring {
     /// An empty tile, kept for its memory.
     spare: Queued,
     used: usize,
+    /// The cells that have run.
+    taken: u32,
     /// For the cells beyond its size.
     excess: Option<Charge>,
     /// In messages.
@@ -132,6 +134,11 @@ impl Rings {
         self.rings.iter().map(copy).collect()
     }
 
+    /// The cells that have run in each ring, and those that wait.
+    pub(super) fn progress(&self) -> Vec<(u32, usize)> {
+        self.rings.iter().map(|ring| ring.0.0.lock()).map(|ring| (ring.taken, ring.used)).collect()
+    }
+
     /// Drops all messages, while no tile runs.
     pub(super) fn empty(&self) {
         for ring in &self.rings {
@@ -166,6 +173,7 @@ impl Rings {
         // A pause waits for the worker, and must find the counts true.
         let mut ring = ring.lock();
         ring.used -= at;
+        ring.taken = ring.taken.wrapping_add(at as u32);
         ring.charge(hub, self.cells);
         (0..2).for_each(|generation| ring.counts.finished[generation] += finished[generation]);
         ring.spare = tile;

@@ -190,6 +190,15 @@ impl Paused for Resources {
         self.read_rings()
     }
 
+    fn ring_progress(&mut self) -> Result<Vec<(u32, usize)>, DeviceError> {
+        let rings = self.ring_positions()?.into_iter().enumerate();
+        Ok(rings
+            .map(|(ring, [head, tail])| {
+                (head, tail.wrapping_sub(head) as usize + self.overflow.cells(ring))
+            })
+            .collect())
+    }
+
     fn empty_rings(&mut self) -> Result<(), DeviceError> {
         self.clear_rings()
     }

@@ -108,6 +108,10 @@ impl Overflow {
         excess.account(hub);
     }
 
+    pub(super) fn cells(&self, ring: usize) -> usize {
+        self.rings.lock()[ring].cells.len()
+    }
+
     pub(super) fn clear(&self) {
         self.rings.lock().fill_with(Excess::default);
     }
