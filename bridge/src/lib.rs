@@ -25,17 +25,17 @@ pub use device::{Bridge, CompileError, CudaSource, Device, DeviceError, ParseDev
 pub use warpgrain_kernels::f16;
 #[doc(hidden)]
 pub use warpgrain_kernels::grain::{
-    Caller, Destination, GrainType, Handler, Tables, TopicInfo, TypeInfo, World,
+    Caller, Destination, GrainType, Handler, Tables, TopicInfo, TransactionType, TypeInfo, World,
 };
 pub use warpgrain_kernels::grain::{
-    DeviceKey, Event, EventTimer, Fault, FaultCause, Method, Resident, Table, Target, Topic, Turn,
-    WallTimer,
+    DeviceKey, Event, EventTimer, Fault, FaultCause, Keys, Method, Resident, Table, Target, Topic,
+    Transaction, Turn, WallTimer,
 };
 pub use warpgrain_kernels::kernel::KernelFn;
 pub use warpgrain_kernels::service;
 pub use warpgrain_kernels::{CapacityError, DeviceData, FixedString, FixedStringError, FixedVec};
 pub use warpgrain_kernels::{Real, Rng, erf, erfc};
-pub use warpgrain_macros::{device, handler, kernel, resident};
+pub use warpgrain_macros::{device, handler, kernel, resident, transaction};
 
 /// The cudarc that warpgrain is built with.
 #[cfg(feature = "cuda")]

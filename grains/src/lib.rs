@@ -38,6 +38,7 @@
 //! | start a silo, and call grains | [`SiloBuilder`], [`Silo`], [`GrainRef`], [`CallError`] |
 //! | write a host grain | [`#[grain]`](macro@grain), [`Context`] |
 //! | write a resident grain | [`#[resident]`](macro@resident), [`DeviceData`](trait@DeviceData), [`Turn`] |
+//! | change several grains at once | [`#[transaction]`](macro@transaction), [`Silo::transact`], [`GrainRef::with_call_id`] |
 //! | publish and subscribe | [`Topic`], [`TopicRef`], [`Subscriber`] |
 //! | keep state | [`store`], [`ResidentOptions`] |
 //! | run a stream job | [`job`], [`Event`], [`EventTimer`], [`WallTimer`] |
@@ -82,6 +83,7 @@ pub mod testing;
 mod time;
 mod timers;
 mod topics;
+mod transactions;
 
 pub use compute::{BatchError, BatchGrain, Batcher, BufferGrain, StreamError, StreamGrain};
 pub use config::{Config, ConfigError};
@@ -103,6 +105,9 @@ pub use topics::{
     Entry, HostTopicRef, KeyedReceiver, NamedStream, Publisher, Receiver, Subscriber, TopicKey,
     TopicRef,
 };
+pub use transactions::{
+    BulkTransaction, GrainTransaction, HostTransaction, IntoKeys, TransactionContext,
+};
 pub use uuid::Uuid;
 pub use warpgrain_bridge::resident::{
     Answers, Deliveries, Delivery, Loss, Overflow, QueueOptions, Replies, Responder, SettleError,
@@ -116,8 +121,8 @@ pub use warpgrain_bridge::{CallError, CallErrorKind, Fault, FaultCause, Outcome,
 // Resident grains, and the language of their handlers. `resident` is a macro and a module.
 pub use warpgrain_bridge::{
     CapacityError, DeviceData, DeviceKey, Event, EventTimer, FixedString, FixedStringError,
-    FixedVec, Method, Real, Resident, Rng, Table, Target, Topic, Turn, WallTimer, device, erf,
-    erfc, f16, handler, resident, service, topic,
+    FixedVec, Keys, Method, Real, Resident, Rng, Table, Target, Topic, Transaction, Turn,
+    WallTimer, device, erf, erfc, f16, handler, resident, service, topic, transaction,
 };
 // Devices.
 pub use warpgrain_bridge::{
@@ -146,4 +151,7 @@ pub mod __private {
     pub use crate::host::{no_such_method, unpack};
     pub use crate::timers::Callable;
     pub use crate::topics::{Inlet, Probe, Reachable, Unreachable};
+    pub use crate::transactions::{
+        Copier, GrainInfo, HostFunction, IsOther, IsResult, Reply, at_once,
+    };
 }

@@ -32,4 +32,4 @@ pub use fixed::{CapacityError, FixedString, FixedStringError, FixedVec};
 pub use half::f16;
 pub use layout::DeviceData;
 pub use numeric::{Real, Rng, erf, erfc};
-pub use warpgrain_macros::{DeviceData, device, handler, kernel, resident};
+pub use warpgrain_macros::{DeviceData, device, handler, kernel, resident, transaction};

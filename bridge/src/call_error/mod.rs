@@ -158,7 +158,9 @@ pub enum CallErrorKind {
         capacity: usize,
     },
     /// The grain's type was not registered.
-    #[error("the grain type is not registered; add it to the builder before starting")]
+    #[error(
+        "the grain type or transaction is not registered; add it to the builder before starting"
+    )]
     Unregistered,
     /// The topic cannot be published to.
     #[error(transparent)]
@@ -193,6 +195,15 @@ pub enum CallErrorKind {
     /// A message between stored grains has an argument that cannot be stored.
     #[error("{0}")]
     Unstorable(String),
+    /// A transaction names a grain twice, and takes it by `&mut`.
+    #[error("a transaction cannot change a grain that it names twice; give it different keys")]
+    SameGrain,
+    /// The call's id has been used for another call.
+    #[error("another method, key or argument has had this id; give each call an id of its own")]
+    IdTaken,
+    /// This call cannot be made in this way. The text says what can.
+    #[error("{0}")]
+    Unsupported(String),
 }
 
 /// Which queue was full.

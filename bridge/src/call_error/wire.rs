@@ -45,6 +45,9 @@ enum Kind {
     TooManyUnstored,
     Unstorable(String),
     TooManyDeadLetters,
+    SameGrain,
+    IdTaken,
+    Unsupported(String),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -94,6 +97,9 @@ impl From<CallErrorKind> for Kind {
             Own::Unreachable(text) => Self::Unreachable(text),
             Own::Mismatch(text) => Self::Mismatch(text),
             Own::CannotCross(text) => Self::CannotCross(text),
+            Own::SameGrain => Self::SameGrain,
+            Own::IdTaken => Self::IdTaken,
+            Own::Unsupported(text) => Self::Unsupported(text),
             Own::BehindUnsaved => Self::BehindUnsaved,
             Own::RequestTooLarge { size, limit } => {
                 Self::RequestTooLarge(size as u64, limit as u64)
@@ -144,6 +150,9 @@ impl From<Kind> for CallErrorKind {
             Kind::Unreachable(text) => Self::Unreachable(text),
             Kind::Mismatch(text) => Self::Mismatch(text),
             Kind::CannotCross(text) => Self::CannotCross(text),
+            Kind::SameGrain => Self::SameGrain,
+            Kind::IdTaken => Self::IdTaken,
+            Kind::Unsupported(text) => Self::Unsupported(text),
             Kind::BehindUnsaved => Self::BehindUnsaved,
             Kind::RequestTooLarge(size, limit) => {
                 Self::RequestTooLarge { size: size as usize, limit: limit as usize }

@@ -12,6 +12,8 @@ mod budget;
 mod deletions;
 mod executor;
 mod failures;
+mod hold;
+mod host_turn;
 mod hub;
 mod lane;
 mod limits;
@@ -42,6 +44,8 @@ pub use api::table::TableError;
 #[doc(hidden)]
 pub use deletions::Deletion;
 pub use failures::{Loss, Stats};
+#[doc(hidden)]
+pub use hold::{Held, Hold};
 #[cfg(feature = "cuda")]
 pub(crate) use limits::DEVICE_DEADLINE;
 pub use limits::Limits;

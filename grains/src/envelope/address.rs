@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::durable::format::{SHARDS, shard_of};
 
+/// What stands for a grain type in the address of a `#[transaction(host)]`.
+pub const HOST_FUNCTIONS: &str = "warpgrain.transactions";
+
 /// Host and resident grains have shards of their own, so that they are placed apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kind {
@@ -49,6 +52,22 @@ pub struct Address {
     pub key: u64,
     /// The fingerprint of the argument; 0 for serde's types, each of whose values carries its own.
     pub argument: u64,
+}
+
+impl Address {
+    /// What stands for a method in a transaction's address. No method has such a name.
+    pub fn of_transaction(name: &str) -> String {
+        format!("<{name}>")
+    }
+
+    pub fn is_transaction(&self) -> bool {
+        self.method.starts_with('<')
+    }
+
+    /// Whether it is a transaction that no one device is sure to run.
+    pub fn needs_coordinator(&self, in_cluster: bool) -> bool {
+        self.is_transaction() && (in_cluster || self.grain == HOST_FUNCTIONS)
+    }
 }
 
 impl fmt::Display for Address {

@@ -7,7 +7,7 @@ mod record;
 
 use std::sync::Arc;
 
-pub use address::{Address, Kind, signature};
+pub use address::{Address, HOST_FUNCTIONS, Kind, signature};
 pub use blobs::Blobs;
 pub(crate) use codec::Crossing;
 pub use codec::{AsData, AsNothing, AsSerde, Carry, Codec, Crossings};

@@ -21,9 +21,15 @@ use warpgrain_bridge::resident::Sender;
 use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Overload, Resident};
 
 use super::{IncomingCall, Next};
+use crate::envelope::Kind;
 use crate::host::{self, Payload, RequestContext, Site, message_of, rejection, unpack};
 use crate::limits::FILTERED_AT_ONCE;
 use crate::silo::Silo;
+
+/// A grain's key, or the tuple of a transaction's.
+pub(crate) trait Key: Clone + std::fmt::Debug + Send + Sync + 'static {}
+
+impl<K: Clone + std::fmt::Debug + Send + Sync + 'static> Key for K {}
 
 /// Where one sender's calls line up. It holds what ends when the last of them is through.
 #[derive(Clone, Default)]
@@ -57,15 +63,34 @@ impl Passage {
         silo: &Silo,
         method: Method<G, A, R>,
     ) -> Option<Self> {
+        let chain = silo.hosts().site.filters.as_ref()?;
+        let (_, methods) = chain.residents.iter().find(|(grain, _)| *grain == TypeId::of::<G>())?;
+        Self::new(silo, (G::NAME, methods.get(usize::from(method.index()))?))
+    }
+
+    /// The same for a transaction over these types, which passes them unless all are exempt. It goes by its first
+    /// grain's type and its own name.
+    pub fn to_all(
+        silo: &Silo,
+        names: (&'static str, &'static str),
+        mut grains: impl Iterator<Item = (Kind, TypeId)>,
+    ) -> Option<Self> {
+        let chain = silo.hosts().site.filters.as_ref()?;
+        let is_filtered = |(kind, id)| {
+            kind == Kind::Host || chain.residents.iter().any(|(grain, _)| *grain == id)
+        };
+        grains.any(is_filtered).then(|| Self::new(silo, names))?
+    }
+
+    fn new(silo: &Silo, (grain, method): (&'static str, &'static str)) -> Option<Self> {
         let (terms, site) = (silo.terms(), &silo.hosts().site);
         let chain = site.filters.as_ref().filter(|_| terms.door.is_some())?;
-        let (_, methods) = chain.residents.iter().find(|(grain, _)| *grain == TypeId::of::<G>())?;
         let own = host::after(terms.timeout);
         Some(Self {
             silo: silo.same_sender(),
             next: chain.next.clone(),
-            grain: G::NAME,
-            method: methods.get(usize::from(method.index()))?,
+            grain,
+            method,
             request: terms.whole_request(),
             deadline: host::deadline_of_turn().map_or(own, |inherited| inherited.min(own)),
             timeout: terms.timeout,
@@ -73,11 +98,11 @@ impl Passage {
         })
     }
 
-    /// Has `send` send each message that the filters let pass. Gives an outcome for each.
-    pub fn start<G: Resident, A: DeviceData, T: Send + 'static, F>(
+    /// Has `send` send each message that the filters let pass, with its place among them. Gives an outcome for each.
+    pub fn start<K: Key, A: Send + 'static, T: Send + 'static, F>(
         self,
-        messages: Vec<(G::Key, A)>,
-        send: impl Fn(&Sender, G::Key, A) -> F + Send + Sync + 'static,
+        messages: Vec<(K, A)>,
+        send: impl Fn(&Sender, usize, K, A) -> F + Send + Sync + 'static,
     ) -> impl Future<Output = Vec<Result<T, CallError>>> + Send + 'static
     where
         F: Future<Output = Result<T, CallError>> + Send + Unpin,
@@ -104,7 +129,7 @@ impl Passage {
                     let _held = (room, cause);
                     let mut earlier = pin!(async move { earlier?.await.ok() });
                     if timeout_at(self.deadline.into(), &mut earlier).await.is_ok() {
-                        tell(self.run::<G, A, T, F>(messages, &sender, &send, through).await);
+                        tell(self.run::<K, A, T, F>(messages, &sender, &send, through).await);
                     } else {
                         tell(all(CallErrorKind::Timeout(self.timeout), Outcome::DidNotRun));
                         // Later calls must not pass the earlier one either.
@@ -120,25 +145,25 @@ impl Passage {
         })
     }
 
-    async fn run<G: Resident, A: DeviceData, T: Send, F>(
+    async fn run<K: Key, A: Send + 'static, T: Send, F>(
         &self,
-        messages: Vec<(G::Key, A)>,
+        messages: Vec<(K, A)>,
         sender: &Sender,
-        send: &(impl Fn(&Sender, G::Key, A) -> F + Sync),
+        send: &(impl Fn(&Sender, usize, K, A) -> F + Sync),
         through: oneshot::Sender<()>,
     ) -> Vec<Result<T, CallError>>
     where
         F: Future<Output = Result<T, CallError>> + Send + Unpin,
     {
         let (mut running, mut outcomes) = (FuturesOrdered::new(), Vec::new());
-        for (key, argument) in messages {
+        for (index, (key, argument)) in messages.into_iter().enumerate() {
             let (decided, mut decision) = oneshot::channel();
             let own = key.clone();
             let send = move |argument: Payload| {
                 let left = self.deadline.saturating_duration_since(Instant::now());
-                send(&sender.clone().with_timeout(left), own, unpack(argument))
+                send(&sender.clone().with_timeout(left), index, own, unpack(argument))
             };
-            running.push_back(self.pass::<G, T, F>(key, Box::new(argument), send, decided));
+            running.push_back(self.pass::<K, T, F>(key, Box::new(argument), send, decided));
             // A filter may be waiting for earlier messages to end.
             while let Either::Right((Some(outcome), _)) =
                 select(&mut decision, running.next()).await
@@ -157,9 +182,9 @@ impl Passage {
     }
 
     /// Drops `decided` once the message is sent or refused.
-    async fn pass<G: Resident, T, F: Future<Output = Result<T, CallError>> + Unpin>(
+    async fn pass<K: Key, T, F: Future<Output = Result<T, CallError>> + Unpin>(
         &self,
-        key: G::Key,
+        key: K,
         argument: Payload,
         send: impl FnOnce(Payload) -> F,
         decided: oneshot::Sender<()>,
@@ -176,8 +201,12 @@ impl Passage {
         if self.deadline <= Instant::now() {
             return fail(Err(late()), Outcome::DidNotRun);
         }
-        let (call, passed) =
-            IncomingCall::to_resident::<G>(key, self.method, argument, self.request.clone());
+        let (call, passed) = IncomingCall::to_resident(
+            (self.grain, key),
+            self.method,
+            argument,
+            self.request.clone(),
+        );
         let mut next = self.next.clone();
         let filters = AssertUnwindSafe(async move { next.call(call).await }).catch_unwind();
         let filters = pin!(timeout_at(self.deadline.into(), filters).map(|ended| match ended {

@@ -16,6 +16,9 @@ pub struct Address<G: Grain> {
 /// Carries one-way messages to one grain.
 pub struct OneWay<G: Grain>(pub(super) Address<G>);
 
+/// Carries calls with an id to one grain.
+pub struct Once<G: Grain>(pub(super) Address<G>, pub(super) String);
+
 impl<G: Grain> Clone for Address<G> {
     fn clone(&self) -> Self {
         Self { silo: self.silo.same_sender(), key: self.key.clone() }
@@ -70,5 +73,31 @@ impl<G: Resident> Caller<G> for OneWay<G> {
         argument: A,
     ) -> Flight<Sending> {
         resident::send(&self.0.silo, method, &self.0.key, argument)
+    }
+}
+
+impl<G: HostGrain> HostCaller<G> for Once<G> {
+    type Call<R: Send + 'static> = HostCall<R>;
+
+    fn call<A: Send + 'static, R: Send + 'static>(
+        &self,
+        method: HostMethod<G, A, R>,
+        argument: A,
+    ) -> HostCall<R> {
+        let Self(Address { silo, key }, id) = self;
+        silo.hosts().call_once(id, (method, key, argument), silo.terms())
+    }
+}
+
+impl<G: Resident> Caller<G> for Once<G> {
+    type Call<R: DeviceData> = Flight<Call<R>>;
+
+    fn call<A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, A, R>,
+        argument: A,
+    ) -> Flight<Call<R>> {
+        let Self(Address { silo, key }, id) = self;
+        crate::transactions::call_once(silo, id, method, (key.clone(), argument))
     }
 }

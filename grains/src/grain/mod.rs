@@ -14,7 +14,8 @@ use std::fmt::Debug;
 use warpgrain_bridge::Resident;
 
 use crate::silo::Silo;
-pub use address::{Address, OneWay};
+use crate::transactions::Copier;
+pub use address::{Address, Once, OneWay};
 pub(crate) use bytes::{bytes_of, copy_of};
 use deletion::Deletion;
 pub use flight::Flight;
@@ -42,6 +43,10 @@ pub trait Grain: Sized + 'static {
     /// See [`Silo::delete_many`].
     #[doc(hidden)]
     fn delete_in(silo: &Silo, keys: Vec<Self::Key>) -> Deletion;
+
+    /// How a transaction copies one.
+    #[doc(hidden)]
+    fn copier() -> Copier<Self>;
 }
 
 impl<G: Resident> Grain for G {
@@ -61,5 +66,9 @@ impl<G: Resident> Grain for G {
 
     fn delete_in(silo: &Silo, keys: Vec<G::Key>) -> Deletion {
         deletion::of_resident::<G>(silo, keys)
+    }
+
+    fn copier() -> Copier<Self> {
+        Copier::of_resident()
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::time::Duration;
 
-use super::{Address, Grain, OneWay};
+use super::{Address, Grain, Once, OneWay};
 use crate::silo::Silo;
 
 /// A reference to one grain, host or resident, from [`Silo::grain`].
@@ -57,6 +57,33 @@ impl<G: Grain> GrainRef<G> {
     pub fn with_request(&self, name: impl Into<String>, value: impl Into<String>) -> Self {
         let Address { silo, key } = G::caller(&self.0);
         Self::new(silo.with_request(name, value), key.clone())
+    }
+
+    /// The methods of a stored grain as calls with an id, which makes it safe to repeat one that
+    /// [may have run](crate::Outcome::MayHaveRun).
+    ///
+    /// The id is stored with the turn. For [a day](crate::SiloBuilder::remember_calls), the same call with it gets the
+    /// first reply and takes no turn, and any other fails as [`IdTaken`](crate::CallErrorKind::IdTaken).
+    ///
+    /// ```
+    /// # use warpgrain::{grain, testing::TestSilo};
+    /// # #[derive(Default)]
+    /// # struct Wallet(u64);
+    /// # #[grain(durable = 0)]
+    /// # impl Wallet {
+    /// #     fn add(&mut self, by: u64) -> u64 { self.0 += by; self.0 }
+    /// # }
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let mut silo = TestSilo::start(|silo| silo.grain::<Wallet>()).await?;
+    /// assert_eq!(silo.grain::<Wallet>(7).with_call_id("order 12").add(5).await?, 5);
+    /// silo.crash().await?;
+    /// assert_eq!(silo.grain::<Wallet>(7).with_call_id("order 12").add(5).await?, 5);
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn with_call_id(&self, id: impl Into<String>) -> G::Methods<Once<G>> {
+        G::methods(Once(G::caller(&self.0).clone(), id.into()))
     }
 
     /// The grain's methods as one-way messages, whose futures end as soon as the message has room

@@ -15,10 +15,49 @@ use crate::envelope::Envelope;
 use crate::filter::Passage;
 use crate::host::outgoing::{self, Route};
 use crate::silo::Silo;
+use crate::transactions::{Behind, Failure, behind_transactions};
 
 #[inline]
 fn is_straight(silo: &Silo) -> bool {
-    silo.terms().door.is_none() && !outgoing::holds_sends() && silo.hosts().is_serving()
+    let terms = silo.terms();
+    terms.door.is_none()
+        && terms.unfinished.is_none()
+        && !outgoing::holds_sends()
+        && silo.hosts().is_serving()
+}
+
+/// The place of messages to these grains behind their sender's transactions, if they need one.
+#[inline]
+fn behind<'a, G: Resident>(
+    silo: &Silo,
+    keys: impl IntoIterator<Item = &'a G::Key>,
+) -> Option<Behind> {
+    let grains = keys.into_iter().map(|key| (TypeId::of::<G>(), bytes_of(key)));
+    if silo.terms().unfinished.is_none() {
+        None
+    } else {
+        behind_transactions(&silo.hosts().site, silo.terms(), grains)
+    }
+}
+
+/// Has `send` send so many messages once they are due. `refused` makes their outcomes from errors.
+#[cold]
+fn later<G: Resident, F: Future<Output: Send + 'static> + Send + Unpin + 'static>(
+    silo: &Silo,
+    behind: Behind,
+    send: impl FnOnce(&Silo) -> Flight<F> + Send + 'static,
+    (refused, failure): (
+        impl Fn(CallError) -> F::Output + Send + Sync + 'static,
+        Failure<F::Output>,
+    ),
+) -> Flight<F> {
+    let (own, lane) = (silo.same_sender(), silo.sender().into_owned());
+    let refuse = move |kind, outcome| refused(CallError::new(kind, outcome, G::NAME));
+    Flight::round(behind.then(
+        Some(lane),
+        move |left| send(&own.with_timeout(left)),
+        (refuse, failure),
+    ))
 }
 
 /// Why a call to this grain cannot be made now, if it cannot.
@@ -39,16 +78,33 @@ pub(super) fn call<G: Resident, A: DeviceData, R: DeviceData>(
     key: G::Key,
     argument: A,
 ) -> Flight<Call<R>> {
-    if !is_straight(silo) {
-        if let Some(refusal) = obstacle::<G>(silo, &key) {
-            return Flight::ended(Err(refusal));
-        }
-        if let Some(passage) = Passage::to(silo, method) {
-            let messages = vec![(key, argument)];
-            let ended = passage.start::<G, A, R, _>(messages, caller(silo, method));
-            return Flight::round(ended.map(|mut one| one.remove(0)));
-        }
+    if is_straight(silo) {
+        return call_now(silo, method, key, argument);
     }
+    if let Some(refusal) = obstacle::<G>(silo, &key) {
+        return Flight::ended(Err(refusal));
+    }
+    let place = behind::<G>(silo, [&key]);
+    let send = move |silo: &Silo| match Passage::to(silo, method) {
+        Some(passage) => {
+            let ended = passage.start(vec![(key, argument)], caller(silo, method));
+            Flight::round(ended.map(|mut one| one.remove(0)))
+        }
+        None => call_now(silo, method, key, argument),
+    };
+    match place {
+        Some(place) => later::<G, _>(silo, place, send, (Err, Result::err)),
+        None => send(silo),
+    }
+}
+
+#[inline(always)]
+fn call_now<G: Resident, A: DeviceData, R: DeviceData>(
+    silo: &Silo,
+    method: Method<G, A, R>,
+    key: G::Key,
+    argument: A,
+) -> Flight<Call<R>> {
     #[cfg(feature = "cluster")]
     if let Some(node) = silo.node() {
         let routes = node.routes.read();
@@ -68,16 +124,38 @@ pub(super) fn call_many<G: Resident, A: DeviceData, R: DeviceData>(
     messages: &[(G::Key, A)],
 ) -> Flight<CallMany<R>> {
     if !is_straight(silo) {
+        let count = messages.len();
+        let refused = move |refusal| Replies::from_outcomes(repeat_n(refusal, count).map(Err));
         if let Some(refusal) = messages.iter().find_map(|(key, _)| obstacle::<G>(silo, key)) {
-            return Flight::ended(Replies::from_outcomes(
-                repeat_n(refusal, messages.len()).map(Err),
-            ));
+            return Flight::ended(refused(refusal));
         }
-        if let Some(passage) = Passage::to(silo, method) {
-            let messages = messages.iter().map(|(key, it)| (key.clone(), copy_of(it))).collect();
-            let ended = passage.start::<G, A, R, _>(messages, caller(silo, method));
-            return Flight::round(ended.map(Replies::from_outcomes));
+        if let Some(place) = behind::<G>(silo, messages.iter().map(|(key, _)| key)) {
+            let messages = copies::<G, A>(messages);
+            let send = move |silo: &Silo| call_many_now(silo, method, &messages);
+            return later::<G, _>(
+                silo,
+                place,
+                send,
+                (refused, |all| all.iter().find_map(Result::err)),
+            );
         }
+    }
+    call_many_now(silo, method, messages)
+}
+
+fn copies<G: Resident, A: DeviceData>(messages: &[(G::Key, A)]) -> Vec<(G::Key, A)> {
+    messages.iter().map(|(key, argument)| (key.clone(), copy_of(argument))).collect()
+}
+
+#[inline]
+fn call_many_now<G: Resident, A: DeviceData, R: DeviceData>(
+    silo: &Silo,
+    method: Method<G, A, R>,
+    messages: &[(G::Key, A)],
+) -> Flight<CallMany<R>> {
+    if let Some(passage) = Passage::to(silo, method) {
+        let ended = passage.start(copies::<G, A>(messages), caller(silo, method));
+        return Flight::round(ended.map(Replies::from_outcomes));
     }
     #[cfg(feature = "cluster")]
     if let Some(node) = silo.node() {
@@ -106,6 +184,15 @@ pub(super) fn send<G: Resident, A: DeviceData, R: DeviceData>(
     if let Some(kind) = silo.refusal_of_sends() {
         return Flight::ended(Err(refusal::<G>(kind, key)));
     }
+    if let Some(place) = behind::<G>(silo, [key]) {
+        let key = key.clone();
+        return later::<G, _>(
+            silo,
+            place,
+            move |silo| send_now(silo, method, key, argument),
+            (Err, Result::err),
+        );
+    }
     send_now(silo, method, key.clone(), argument)
 }
 
@@ -128,10 +215,9 @@ fn hold<G: Resident, A: DeviceData, R: DeviceData>(
         };
         passage.afterwards = Outcome::DidNotRun;
         let site = silo.hosts().site.clone();
-        return outgoing::hold_filtered(route::<G>(key), || {
-            let passed = passage.start::<G, A, (), _>(vec![(key.clone(), argument)], |_, _, _| {
-                std::future::ready(Ok(()))
-            });
+        return outgoing::hold_filtered([route::<G>(key)], || {
+            let passed = passage
+                .start(vec![(key.clone(), argument)], |_, _, _, _| std::future::ready(Ok(())));
             let verdict =
                 passed.map(move |mut one| one.remove(0).map_err(|error| site.report(error)));
             verdict.map(move |verdict| verdict.ok().map(|()| (envelope, to))).boxed()
@@ -160,7 +246,7 @@ fn send_now<G: Resident, A: DeviceData, R: DeviceData>(
         let messages = vec![(key, argument)];
         #[cfg(feature = "cluster")]
         let via = silo.via();
-        let ended = passage.start::<G, A, (), _>(messages, move |by, key, argument| {
+        let ended = passage.start(messages, move |by, _, key, argument| {
             #[cfg(feature = "cluster")]
             if let Some(via) = &via {
                 return via.one_way(method, &key, &argument);
@@ -181,10 +267,10 @@ fn send_now<G: Resident, A: DeviceData, R: DeviceData>(
 fn caller<G: Resident, A: DeviceData, R: DeviceData>(
     silo: &Silo,
     method: Method<G, A, R>,
-) -> impl Fn(&Sender, G::Key, A) -> Flight<Call<R>> + use<G, A, R> {
+) -> impl Fn(&Sender, usize, G::Key, A) -> Flight<Call<R>> + use<G, A, R> {
     #[cfg(feature = "cluster")]
     let via = silo.via();
-    move |by, key, argument| {
+    move |by, _, key, argument| {
         #[cfg(feature = "cluster")]
         if let Some(via) = &via {
             return via.call(method, &key, &argument);

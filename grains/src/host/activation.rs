@@ -139,7 +139,7 @@ impl<G: HostGrain> Activation<G> {
             break served;
         };
         cx.lifecycle.timers.cancel_all();
-        if served.is_ok() {
+        if served.is_ok() && !cx.lifecycle.is_abandoned() {
             Box::pin(self.deactivate(&mut grain, &cx)).await;
             #[cfg(feature = "cluster")]
             if !cx.lifecycle.is_leaving() {
@@ -225,7 +225,25 @@ impl<G: HostGrain> Activation<G> {
                         return Box::pin(cx.replace(argument)).await;
                     }
                     cx.turn_starts();
-                    let reply = grain.turn(method.index, argument, cx).await;
+                    let reply = if method.access == Access::Lend {
+                        Box::pin(cx.lend(grain, argument)).await.map(|()| Box::new(()))?
+                    } else if let Some(id) = cx.call_id() {
+                        let turn = async |grain: &mut &mut G, argument| {
+                            grain.turn(method.index, argument, cx).await
+                        };
+                        let commits =
+                            async |grain: &mut G| cx.turn_ends(grain, method.access).await;
+                        return Box::pin(cx.once(
+                            id,
+                            (method, argument),
+                            &mut *grain,
+                            turn,
+                            commits,
+                        ))
+                        .await;
+                    } else {
+                        grain.turn(method.index, argument, cx).await
+                    };
                     cx.turn_ends(grain, method.access).await.map(|()| reply)
                 };
                 turn::take(message, cx.turn_limit(), alone).await?;

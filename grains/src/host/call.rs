@@ -24,13 +24,11 @@ use super::{current, cycle};
 pub struct HostCall<R> {
     /// Or what is known without waiting.
     sent: Result<Pending, Option<Result<(), CallError>>>,
-    /// Takes the place of that, for a message that the cluster has.
-    #[cfg(feature = "cluster")]
+    /// Takes the place of that, for a message that the cluster or a coordinator has.
     elsewhere: Option<Box<parking_lot::Mutex<Elsewhere>>>,
     reply: PhantomData<fn() -> R>,
 }
 
-#[cfg(feature = "cluster")]
 type Elsewhere = futures::future::BoxFuture<'static, Result<Payload, CallError>>;
 
 /// A one-way message to a host grain: a future that ends once the message is in the mailbox, or at
@@ -51,16 +49,10 @@ impl<R> HostCall<R> {
     }
 
     fn of(sent: Result<Pending, Option<Result<(), CallError>>>) -> Self {
-        Self {
-            sent,
-            #[cfg(feature = "cluster")]
-            elsewhere: None,
-            reply: PhantomData,
-        }
+        Self { sent, elsewhere: None, reply: PhantomData }
     }
 
-    #[cfg(feature = "cluster")]
-    pub(super) fn elsewhere(reply: Elsewhere) -> Self {
+    pub(crate) fn elsewhere(reply: Elsewhere) -> Self {
         Self { elsewhere: Some(Box::new(reply.into())), ..Self::of(Err(None)) }
     }
 
@@ -81,7 +73,6 @@ impl<R> HostCall<R> {
     }
 
     fn poll_payload(&mut self, cx: &mut Context<'_>) -> Poll<Result<Payload, CallError>> {
-        #[cfg(feature = "cluster")]
         if let Some(reply) = &mut self.elsewhere {
             return reply.get_mut().as_mut().poll(cx);
         }
@@ -97,7 +88,7 @@ impl<R> HostCall<R> {
 
 impl HostSend {
     /// Of a message that waits for a commit, unless it was refused.
-    pub(super) fn held(outcome: Result<(), CallError>) -> Self {
+    pub(crate) fn held(outcome: Result<(), CallError>) -> Self {
         Self::of(Err(Some(outcome)))
     }
 }

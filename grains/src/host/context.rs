@@ -23,6 +23,7 @@ use crate::grain::{Grain, GrainMethod, GrainRef, IntoKey};
 use crate::silo::Silo;
 use crate::timers::{Reminder, ReminderError, Schedule};
 use crate::topics::TopicRef;
+use crate::transactions::{GrainTransaction, IntoKeys};
 
 /// A host grain's view of the silo. A method gets it by taking a `&Context<Self>`.
 ///
@@ -92,6 +93,26 @@ impl<G: HostGrain> Context<G> {
         messages: &[(T::Key, T::Argument)],
     ) -> T::CallMany {
         self.silo.call_many(method, messages)
+    }
+
+    /// Runs a transaction over other grains. See [`Silo::transact`].
+    pub fn transact<T: GrainTransaction>(
+        &self,
+        transaction: T,
+        keys: impl IntoKeys<T::Keys>,
+        argument: T::Argument,
+    ) -> T::Call {
+        self.silo.transact(transaction, keys, argument)
+    }
+
+    /// Sends a transaction one-way, which this grain may be part of. See [`Silo::start_transaction`].
+    pub fn start_transaction<T: GrainTransaction>(
+        &self,
+        transaction: T,
+        keys: impl IntoKeys<T::Keys>,
+        argument: T::Argument,
+    ) -> T::Start {
+        self.silo.start_transaction(transaction, keys, argument)
     }
 
     /// A reference to a topic. See [`Silo::topic`].

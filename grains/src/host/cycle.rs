@@ -89,7 +89,7 @@ fn find(turn: &Arc<Ticket>, message: &Arc<Ticket>) -> Option<Vec<Step>> {
 }
 
 /// `turn`, the turn that waits for it, and so on up the chain.
-fn callers_of(turn: &Arc<Ticket>) -> Vec<Arc<Ticket>> {
+pub(super) fn callers_of(turn: &Arc<Ticket>) -> Vec<Arc<Ticket>> {
     std::iter::successors(Some(turn.clone()), |turn| turn.waiter()).take(CYCLE_SEARCH).collect()
 }
 

@@ -12,7 +12,7 @@ use dashmap::DashMap;
 
 use super::grain::{HostGrain, Options};
 use super::mailbox::Mailbox;
-use crate::durable::host_state::Durable;
+use crate::durable::host_state::{Durable, StateError};
 use crate::limits::{DURABLE_IDLE, MOST_THREADS, WORKER_IDLE};
 
 /// Makes the grain that has a key.
@@ -37,6 +37,16 @@ impl<G: HostGrain> Directory<G> {
         // The builder refuses a number that is out of range.
         let workers = (0..workers.min(MOST_THREADS)).map(|_| DashMap::new()).collect();
         Self { workers, factory: Box::new(factory), options, durable }
+    }
+
+    /// A grain that is in no activation, with the state of a record.
+    pub(super) fn grain_of(&self, key: &G::Key, record: &[u8]) -> Result<G, StateError> {
+        let mut grain = (self.factory)(key);
+        self.durable
+            .as_ref()
+            .expect("only a durable grain has a record")
+            .restore(&mut grain, record)?;
+        Ok(grain)
     }
 
     /// The worker for a message: the first that is idle or not there yet, or the least loaded.

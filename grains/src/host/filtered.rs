@@ -13,7 +13,7 @@ use std::time::Duration;
 use futures::future::{Either, select};
 use tokio::sync::oneshot;
 use tower_service::Service;
-use warpgrain_bridge::{CallErrorKind, Outcome, Resident};
+use warpgrain_bridge::{CallErrorKind, Outcome};
 
 use super::grain::Payload;
 use super::mailbox::Owner;
@@ -41,13 +41,13 @@ pub(crate) type Passed = (RequestContext, Payload, oneshot::Sender<Result<(), Ca
 
 impl IncomingCall {
     /// A message to a resident grain, and the way in which it comes back if it passes.
-    pub(crate) fn to_resident<G: Resident>(
-        key: G::Key,
+    pub(crate) fn to_resident(
+        (grain, key): (&'static str, impl fmt::Debug + Send + Sync + 'static),
         method: &'static str,
         argument: Payload,
         request: RequestContext,
     ) -> (Self, oneshot::Receiver<Passed>) {
-        let callee = Callee::Resident(Owner { grain: G::NAME, key: Box::new(key) }, method);
+        let callee = Callee::Resident(Owner { grain, key: Box::new(key) }, method);
         let (back, passed) = oneshot::channel();
         (Self { callee, request, argument, back }, passed)
     }

@@ -103,6 +103,15 @@ impl Hosts {
         self.directory::<G>()?.1.durable.clone()
     }
 
+    /// A copy of a durable grain, from its record.
+    pub fn grain_of<G: HostGrain>(
+        &self,
+        key: &G::Key,
+        record: &[u8],
+    ) -> Result<G, crate::durable::host_state::StateError> {
+        self.directory::<G>().expect("the start has checked the type").1.grain_of(key, record)
+    }
+
     /// The keys of the grains of a type that are in memory.
     pub fn active_keys<G: HostGrain>(&self) -> Vec<G::Key> {
         let workers = self.directory::<G>().into_iter().flat_map(|(_, it)| &it.workers);

@@ -30,6 +30,13 @@ pub(super) async fn run<G: HostGrain>(
     let take = |message| {
         turn::take(message, settings.turn_limit, async |method, argument| {
             cx.turn_starts();
+            if let Some(id) = cx.call_id() {
+                let turn = async |grain: &mut &G, argument| {
+                    grain.reentrant_turn(method.index, argument, cx).await
+                };
+                let commits = async |grain| cx.turn_ends(grain, method.access).await;
+                return Box::pin(cx.once(id, (method, argument), grain, turn, commits)).await;
+            }
             let reply = grain.reentrant_turn(method.index, argument, cx).await;
             cx.turn_ends(grain, method.access).await.map(|()| reply)
         })

@@ -33,6 +33,8 @@ enum Fate {
     ToBeDeleted,
     /// Its record is gone or is another, so what is in memory must not be saved.
     Replaced,
+    /// Its record may be another, which it could not read. It leaves without its hook.
+    Abandoned,
 }
 
 impl<G> Lifecycle<G> {
@@ -43,6 +45,14 @@ impl<G> Lifecycle<G> {
 
     pub fn leave(&self) {
         self.fate.update(|fate| fate.max(Fate::Leaves));
+    }
+
+    pub fn abandon(&self) {
+        self.fate.set(Fate::Abandoned);
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.fate.get() == Fate::Abandoned
     }
 
     pub fn delete(&self) {
@@ -88,6 +98,7 @@ impl<G: HostGrain> Context<G> {
         // Boxed, so that volatile grains do not carry the room for these futures.
         match (fate.get(), saved) {
             (Fate::ToBeDeleted, _) => Box::pin(self.erase()).await?,
+            (Fate::Abandoned, _) => {}
             (fate, Some(saved)) => {
                 let grain =
                     Some(grain).filter(|_| access != Access::Replace && fate != Fate::Replaced);

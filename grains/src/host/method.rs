@@ -35,6 +35,8 @@ pub enum Access {
     Reentrant,
     /// Not at all: a message that deletes the grain, or whose argument is its new record.
     Replace,
+    /// Alone, while a transaction has a copy of it.
+    Lend,
 }
 
 impl MethodInfo {

@@ -12,7 +12,10 @@ use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use warpgrain_bridge::{CallErrorKind, Overload};
 
-use super::ticket::Ticket;
+use super::mailbox::{Mailbox, Owner};
+use super::method::{Access, MethodInfo};
+use super::site::Site;
+use super::ticket::{Origin, Ticket, Wants};
 use super::{current, cycle};
 use crate::durable::host_state::StateError;
 use crate::durable::outbox::{Outbox, Packing, Rider, Sending};
@@ -21,7 +24,7 @@ use crate::store::{Commit, Etag, StoreError, Timed};
 use crate::topics::{Lasting, Topics, Wish};
 use futures::future::BoxFuture;
 use std::sync::Arc;
-use warpgrain_bridge::resident::Durability;
+use warpgrain_bridge::resident::{Cause, Durability};
 
 /// The messages on one of these keep their order.
 #[derive(PartialEq, Eq, Hash)]
@@ -97,23 +100,60 @@ pub(crate) fn holds_sends_for(outbox: &Outbox) -> bool {
 
 /// Has `add` add messages on `route` to those of a turn that [holds](holds_sends) them.
 pub(crate) fn hold(route: Route, add: impl FnOnce(&mut Packing)) -> Result<(), CallErrorKind> {
-    hold_as(route, |held| add(&mut held.packing))
+    hold_all([route], add)
+}
+
+/// The same for messages on any number of routes.
+pub(crate) fn hold_all(
+    routes: impl IntoIterator<Item = Route>,
+    add: impl FnOnce(&mut Packing),
+) -> Result<(), CallErrorKind> {
+    hold_as(routes, |held| add(&mut held.packing))
+}
+
+/// Runs `function` as a turn of no grain, which can only send. Gives what it has sent, for another commit.
+pub(crate) fn collect<T>(
+    site: &Arc<Site>,
+    name: &'static str,
+    (cause, recovered): (Cause, bool),
+    function: impl FnOnce() -> Result<T, CallErrorKind>,
+) -> Result<(T, Option<Packing>), CallErrorKind> {
+    let mailbox = Mailbox::new(
+        Owner { grain: "transaction", key: Box::new(name) },
+        TypeId::of::<()>(),
+        1,
+        site.clone(),
+    );
+    let origin = Origin { cause: Some(cause), recovered, ..Origin::default() };
+    let turn = Ticket::new(mailbox, MethodInfo::own(name, Access::Lend), Wants::End, origin);
+    turn.start();
+    turn.outgoing.begin();
+    let result = current::within(&turn, function);
+    let held = turn.outgoing.held.lock().take();
+    turn.finish(Ok(Box::new(())));
+    match held.as_ref().and_then(|held| held.overload) {
+        Some(overload) => Err(CallErrorKind::Overloaded(overload)),
+        None => Ok((result?, held.map(|held| held.packing))),
+    }
 }
 
 /// The same for a message that the commit has only if the filters pass it.
 pub(crate) fn hold_filtered(
-    route: Route,
+    routes: impl IntoIterator<Item = Route>,
     start: impl FnOnce() -> Filtered,
 ) -> Result<(), CallErrorKind> {
-    hold_as(route, |held| held.filtered.push(start()))
+    hold_as(routes, |held| held.filtered.push(start()))
 }
 
-fn hold_as(route: Route, add: impl FnOnce(&mut Held)) -> Result<(), CallErrorKind> {
+fn hold_as(
+    routes: impl IntoIterator<Item = Route>,
+    add: impl FnOnce(&mut Held),
+) -> Result<(), CallErrorKind> {
     with_held(|held, turn| {
         if held.packing.weight() > turn.mailbox.site.outbox.backlog.limit() {
             return Err(CallErrorKind::Overloaded(*held.overload.insert(Overload::Unstored)));
         }
-        held.routes.insert(route);
+        held.routes.extend(routes);
         add(held);
         Ok(())
     })
@@ -184,12 +224,15 @@ impl<F: FnOnce(Option<JoinHandle<Option<()>>>)> Drop for Underway<F> {
     }
 }
 
-/// Whether a call of the running turn on `route` would pass a message that waits.
+/// Whether a call of the running turn on `route` would pass a message that waits. That of a transaction always would.
 #[inline]
 pub(crate) fn would_pass(route: impl FnOnce() -> Route) -> bool {
     let is_on_it = |held: &Held| held.routes.contains(&route());
     holds_sends()
-        && current::look(|turn| turn.outgoing.held.lock().as_deref().is_some_and(is_on_it))
+        && current::look(|turn| {
+            turn.method.access == Access::Lend
+                || turn.outgoing.held.lock().as_deref().is_some_and(is_on_it)
+        })
 }
 
 /// Stores `change` together with the running turn's messages, and with the removal of the message that

@@ -23,6 +23,7 @@ use super::ticket::{Origin, Ticket, Wants};
 use crate::durable::outbox::{HostMessage, Rider};
 use crate::envelope::Envelope;
 use crate::grain::Key;
+use crate::transactions::{Behind, behind_transactions, ids};
 use warpgrain_bridge::Overload;
 use warpgrain_bridge::resident::Durability;
 
@@ -37,7 +38,7 @@ pub(super) struct Sending<'a> {
 impl Hosts {
     /// Sends a call. Within a turn, it ends no later than that turn's own deadline.
     pub fn call<G: HostGrain, A: Send + 'static, R>(
-        &self,
+        self: &Arc<Self>,
         method: HostMethod<G, A, R>,
         key: &G::Key,
         argument: A,
@@ -50,21 +51,69 @@ impl Hosts {
                 method.info,
             )));
         }
+        if let Some(behind) = self.behind::<G>(key, terms) {
+            let (hosts, own, terms) = (self.clone(), key.clone(), terms.clone());
+            let send = move |timeout| {
+                hosts.call_now::<G, ()>(
+                    method.info,
+                    &own,
+                    Box::new(argument),
+                    &Terms { timeout, ..terms },
+                )
+            };
+            return later::<G, R>(behind, method.info, key, send);
+        }
+        self.call_now::<G, R>(method.info, key, Box::new(argument), terms)
+    }
+
+    /// The same with an id, which the grain's turn finds in the request context.
+    pub fn call_once<G: HostGrain, A: Send + 'static, R>(
+        self: &Arc<Self>,
+        id: &str,
+        (method, key, argument): (HostMethod<G, A, R>, &G::Key, A),
+        terms: &Terms,
+    ) -> HostCall<R> {
+        let is_volatile = self.directory::<G>().is_some_and(|(_, it)| it.durable.is_none());
+        let why = "this call cannot have an id: its id is stored with the turn, so make its grain durable";
+        if let Err(kind) = ids::check(id).and(if is_volatile {
+            Err(CallErrorKind::Unsupported(why.to_owned()))
+        } else {
+            Ok(())
+        }) {
+            return HostCall::new(Err(refusal::<G>(kind, key, method.info)));
+        }
+        let mut terms = terms.clone();
+        terms.request.insert(ids::IN_REQUEST, id);
+        self.call(method, key, argument, &terms)
+    }
+
+    #[inline]
+    fn behind<G: HostGrain>(&self, key: &G::Key, terms: &Terms) -> Option<Behind> {
+        let grain = std::iter::once_with(|| (TypeId::of::<G>(), key.encode()));
+        if terms.unfinished.is_none() {
+            None
+        } else {
+            behind_transactions(&self.site, terms, grain)
+        }
+    }
+
+    #[inline]
+    fn call_now<G: HostGrain, R>(
+        &self,
+        method: MethodInfo,
+        key: &G::Key,
+        argument: Payload,
+        terms: &Terms,
+    ) -> HostCall<R> {
         let own = Deadline::after(terms.timeout);
         let inherited = current::turn().and_then(|turn| turn.deadline());
         let wants = Wants::Reply(inherited.map_or(own, |inherited| inherited.min(own)));
         let origin = &mut self.origin(terms);
         #[cfg(feature = "cluster")]
         if self.node.get().is_some() {
-            return self.post_in_cluster::<G, R>(
-                method.info,
-                key,
-                Box::new(argument),
-                wants,
-                origin,
-            );
+            return self.post_in_cluster::<G, R>(method, key, argument, wants, origin);
         }
-        HostCall::new(self.post::<G>(method.info, key, Box::new(argument), wants, origin))
+        HostCall::new(self.post::<G>(method, key, argument, wants, origin))
     }
 
     /// Calls a grain of this silo for a reminder.
@@ -97,6 +146,12 @@ impl Hosts {
         }
         if origin.cause.is_none() && self.site.outbox.backlog.has_too_many_dead() {
             return HostSend::held(Err(refusal(CallErrorKind::Overloaded(Overload::DeadLetters))));
+        }
+        if let Some(behind) = self.behind::<G>(key, terms) {
+            let (hosts, own) = (self.clone(), key.clone());
+            return later::<G, ()>(behind, method, key, move |left| {
+                hosts.send_now::<G>(method, &own, argument, left, origin)
+            });
         }
         self.send_now::<G>(method, key, argument, terms.timeout, origin)
     }
@@ -270,6 +325,18 @@ impl Hosts {
         // A message that came back is dropped here, outside the locks, and that fails its ticket.
         Ok(Some(Pending::new(ticket, posted.unwrap_or(None))))
     }
+}
+
+#[cold]
+fn later<G: HostGrain, R>(
+    behind: Behind,
+    method: MethodInfo,
+    key: &G::Key,
+    send: impl FnOnce(Duration) -> HostCall<()> + Send + 'static,
+) -> HostCall<R> {
+    let target = format!("{}({key:?}).{}", G::NAME, method.name);
+    let refuse = move |kind, outcome| Err(CallError::new(kind, outcome, &*target));
+    HostCall::elsewhere(behind.then(None, |left| send(left).payload(), (refuse, Result::err)))
 }
 
 fn route<G: HostGrain>(key: &G::Key) -> Route {

@@ -37,6 +37,10 @@ impl RequestContext {
         self.0.iter().flat_map(|values| values.iter()).map(|(name, value)| (&**name, &**value))
     }
 
+    pub(super) fn remove(&mut self, name: &str) -> Option<String> {
+        Arc::make_mut(self.0.as_mut().filter(|values| values.contains_key(name))?).remove(name)
+    }
+
     /// Refuses values that are too large to travel.
     #[inline]
     pub(crate) fn check(&self) -> Result<(), CallErrorKind> {
@@ -72,12 +76,18 @@ pub(crate) struct Terms {
     pub filtered: bool,
     /// If its calls to resident grains pass filters.
     pub door: Option<Door>,
+    /// Its transactions and later messages that wait in the coordinator's queue.
+    pub unfinished: crate::transactions::Unfinished,
 }
 
 impl Terms {
     /// The same terms for another sender.
     pub fn for_new_sender(&self) -> Self {
-        Self { door: self.door.as_ref().map(|_| Door::default()), ..self.clone() }
+        Self {
+            door: self.door.as_ref().map(|_| Door::default()),
+            unfinished: Default::default(),
+            ..self.clone()
+        }
     }
 
     /// The values that a message carries: the handle's own, over those of the running turn.

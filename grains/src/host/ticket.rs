@@ -194,6 +194,10 @@ impl Ticket {
         self.state.lock().origin.request = request;
     }
 
+    pub(super) fn take_from_request(&self, name: &str) -> Option<String> {
+        self.state.lock().origin.request.remove(name)
+    }
+
     pub(super) fn stored_request(&self) -> Option<Vec<(String, String)>> {
         self.state.lock().origin.stored_request()
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use warpgrain_bridge::resident::{Batch, Batches};
-use warpgrain_bridge::{DeviceData, Event, Method, Resident};
+use warpgrain_bridge::{DeviceData, Event, Keys, Method, Resident, Transaction};
 use warpgrain_kernels::runtime::Program;
 
 use warpgrain_kernels::runtime::limits::MAX_KEY_BYTES;
@@ -98,6 +98,29 @@ impl Route {
         bytes.resize(at + G::Key::SIZE + A::SIZE, 0);
         key.store(&mut bytes[at..]);
         argument.store(&mut bytes[at + G::Key::SIZE..]);
+        *count += 1;
+    }
+
+    /// Starts a transaction over resident grains, which runs in the order of the partition.
+    #[inline]
+    pub fn transact<K: Keys, A: DeviceData, R: DeviceData>(
+        &mut self,
+        transaction: Transaction<K, A, R>,
+        keys: K,
+        argument: A,
+    ) {
+        let described = transaction.describe();
+        let Some(method) = self.program.transaction_number(&described) else {
+            self.refusal = Some(format!(
+                "it starts `{}`, which is not registered; add it to the builder",
+                described.name
+            ));
+            return;
+        };
+        let Batch { count, bytes, .. } = self.batches.batch_for(&self.program, method, &[]);
+        let at = bytes.len();
+        bytes.resize(at + K::FIRST + K::REST + A::SIZE, 0);
+        Transaction::<K, A, R>::encode(&keys, &argument, bytes[at..].split_at_mut(K::FIRST));
         *count += 1;
     }
 

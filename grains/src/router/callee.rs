@@ -44,6 +44,13 @@ pub enum Verb {
     /// Waits until a named stream has the message at the position that is the argument; with 0, until
     /// it is within its capacity.
     Watch,
+    /// Stops a grain for a transaction's round, and gives its state.
+    Hold,
+    /// Lets the grains of a round go on: a node's, or else the sender's own.
+    Release {
+        node: Option<u64>,
+    },
+
     #[cfg(feature = "cluster")]
     Peek,
     #[cfg(feature = "cluster")]
@@ -138,7 +145,7 @@ impl Callee {
     #[inline]
     pub fn shard(&self, key: &[u8]) -> Option<usize> {
         match self.verb {
-            Verb::Chore(..) | Verb::Queue { .. } | Verb::Room { .. } => None,
+            Verb::Chore(..) | Verb::Queue { .. } | Verb::Room { .. } | Verb::Release { .. } => None,
             Verb::CallAll | Verb::Clear => Some(
                 self.address.kind.shards().start + usize::from(key.first().copied().unwrap_or(0)),
             ),

@@ -168,6 +168,8 @@ impl Router {
             Verb::Accept => self.accept(run, cause.as_ref()),
             Verb::CallAll => Ok(self.call_everyone(run, admission)),
             Verb::Queue { number, .. } => self.enqueue(number, run, admission),
+            Verb::Hold => self.hold(run, admission),
+            Verb::Release { .. } => self.release(run),
             Verb::Watch | Verb::Room { .. } => Ok(self.watch(run, *deadline)),
             #[cfg(feature = "cluster")]
             _ => self.node().ok_or_else(garbled)?.run_errand(run, admission),

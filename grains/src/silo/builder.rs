@@ -36,6 +36,8 @@ pub struct SiloBuilder {
     pub(super) inlets: Vec<Inlet>,
     pub(super) subscriptions: Vec<crate::topics::Open>,
     pub(super) targets: Targets,
+    pub(crate) transactions: Vec<crate::transactions::HostFunction>,
+    pub(super) id_lifetime: Option<Duration>,
     pub(super) types: Program,
     pub(super) filters: Filters,
     pub(super) time: Time,
@@ -158,7 +160,7 @@ impl SiloBuilder {
         self.residents(|runtime| runtime.hash_mask(mask))
     }
 
-    pub(super) fn residents(
+    pub(crate) fn residents(
         mut self,
         change: impl FnOnce(RuntimeBuilder) -> RuntimeBuilder,
     ) -> Self {

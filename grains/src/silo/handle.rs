@@ -56,7 +56,13 @@ impl Silo {
     fn fresh(parts: &Arc<Parts>, owner: Option<Arc<Owner>>, filtered: bool) -> Self {
         let timeout = parts.hosts.settings.timeout;
         let door = parts.hosts.site.filters.as_ref().filter(|_| filtered).map(|_| Door::default());
-        let terms = Terms { timeout, request: RequestContext::default(), filtered, door };
+        let terms = Terms {
+            timeout,
+            request: RequestContext::default(),
+            filtered,
+            door,
+            unfinished: Default::default(),
+        };
         Self(Arc::new(Handle { parts: parts.clone(), terms, sender: OnceLock::new(), owner }))
     }
 
@@ -133,6 +139,11 @@ impl Silo {
     #[inline]
     fn own_sender(&self) -> &Sender {
         self.0.sender.get_or_init(|| self.runtime().sender().with_timeout(self.0.terms.timeout))
+    }
+
+    /// The same, if this handle may have used it.
+    pub(crate) fn used_sender(&self) -> Option<Sender> {
+        self.0.sender.get().cloned()
     }
 
     /// What a turn sends has the turn's cause, and no more time than the turn's caller gave.

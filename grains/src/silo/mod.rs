@@ -14,6 +14,7 @@ mod shutdown;
 mod start;
 mod timers;
 mod topics;
+mod transactions;
 
 pub use topics::Streamed;
 

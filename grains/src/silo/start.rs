@@ -3,7 +3,7 @@
 use std::panic::resume_unwind;
 use std::sync::Arc;
 
-use warpgrain_bridge::resident::Runtime;
+use warpgrain_bridge::resident::{Durability, Runtime};
 use warpgrain_bridge::{Bridge, Device};
 
 use super::shutdown::Parts;
@@ -20,6 +20,7 @@ use crate::time::{Time, to_nanos};
 use crate::timers::Reminders;
 use crate::topics::{Inlet, open_inlets};
 use crate::topics::{Open, open_declared};
+use crate::transactions::{Definitions, ID_LIFETIME, Transactions, coordinate};
 
 impl SiloBuilder {
     /// Opens the device, compiles the resident grains for it if there are any, and starts the silo.
@@ -55,12 +56,19 @@ impl SiloBuilder {
         let clock = arbiters.clock.clone();
         let store = self.store.map(|store| Timed::new(store, self.settings.timeout));
         let hosts = types().map(|it| it.host_type()).collect();
+        let receivers =
+            Receivers::new(runtime.program(), |grain| self.policy.options_of(grain), hosts);
+        let durability =
+            |grain| self.policy.options_of(grain).map_or(Durability::Volatile, |options| options.1);
+        #[cfg(feature = "cluster")]
+        let in_cluster = self.cluster.is_some();
+        #[cfg(not(feature = "cluster"))]
+        let in_cluster = false;
+        let definitions = Definitions::new(&receivers, durability, self.transactions, in_cluster)
+            .map_err(StartError::Options)?;
         let outbox = Outbox::new(outbox::Parts {
-            receivers: Receivers::new(
-                runtime.program(),
-                |grain| self.policy.options_of(grain),
-                hosts,
-            ),
+            receivers,
+            transactions: Transactions::new(definitions, self.id_lifetime.unwrap_or(ID_LIFETIME)),
             runtime: runtime.clone(),
             clock: clock.clone(),
             time: self.time.clone(),
@@ -78,6 +86,7 @@ impl SiloBuilder {
             Silo::new(Parts::new(hosts, bridge, reminders, checkpoints, catalog, is_observed));
 
         silo.follow_deletions();
+        coordinate(&silo);
 
         let opened = async {
             silo.observer().start(&silo, observation)?;

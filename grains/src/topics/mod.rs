@@ -32,6 +32,7 @@ pub(crate) use named::Journal;
 pub use named::{Entry, NamedStream};
 use parking_lot::Mutex;
 pub use reference::{HostTopicRef, Publisher, TopicKey, TopicRef};
+pub(crate) use sending::publish_for_handler;
 pub use subscriber::{KeyedReceiver, Receiver, Subscriber};
 #[cfg(feature = "cluster")]
 pub(crate) use subscribing::Asked;

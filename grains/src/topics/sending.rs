@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture, ready, select};
-use warpgrain_bridge::resident::{Answers, AskMany, PublishMany, Replies, Sender};
+use warpgrain_bridge::resident::{Answers, AskMany, Batch, PublishMany, Replies, Sender};
 use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Outcome, Overload};
 
 use super::Topics;
@@ -58,6 +58,19 @@ pub(super) fn publish(silo: &Silo, publication: Publication<PublishMany>) -> Cou
         Ok(()) => Replies::from_outcomes(repeat_n(Ok(subscribers as u32), count)),
         Err(kind) => refused(count, kind, &topic),
     }))
+}
+
+/// Publishes what a resident handler has on the host, for the topic with this number in the program.
+pub(crate) fn publish_for_handler(
+    silo: &Silo,
+    number: usize,
+    batch: &Batch,
+) -> Result<(), CallErrorKind> {
+    let directory = &silo.outbox().directory;
+    let topic = &directory.handlers_topics[number];
+    let audience = directory.audience(&topic.name, &topic.types)?;
+    let published = Published::new(topic.name.clone(), topic.form.clone(), batch.iter());
+    hold(silo, Publication { audience, published, types: topic.types, on_device: None })
 }
 
 fn publish_now(silo: &Silo, publication: Publication<PublishMany>) -> Counts {

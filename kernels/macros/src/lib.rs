@@ -10,6 +10,7 @@ mod key;
 mod options;
 mod paths;
 mod resident;
+mod transaction;
 mod types;
 
 use proc_macro::TokenStream;
@@ -68,6 +69,22 @@ pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     attribute(kernel::expand, options, item)
+}
+
+/// Makes a function a transaction: one turn of each of its grains, which is kept whole or not at all.
+///
+/// Each parameter that is a `&mut` or a `&` is a grain, and there are one to eight. The others are the
+/// argument. `transfer` is named by the constant `TRANSFER`. If the function fails or returns an `Err`, nothing
+/// is changed and nothing is sent.
+///
+/// Its grains are resident, and it runs on the device like a handler. It may take a `turn: &mut Turn`, and
+/// `budget = N` sets how many times its loops may go round.
+///
+/// With `host` it is plain Rust, over durable grains of either kind, and may take a `&TransactionContext`. It
+/// may be `async`, to await what it sends, which ends at once.
+#[proc_macro_attribute]
+pub fn transaction(options: TokenStream, item: TokenStream) -> TokenStream {
+    attribute(transaction::expand, options, item)
 }
 
 /// Makes a type a host grain: an async actor that a silo activates by key.

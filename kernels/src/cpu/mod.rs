@@ -4,6 +4,7 @@ mod checked;
 mod default;
 mod guard;
 mod ordering;
+mod transaction;
 mod turn;
 
 pub use checked::{
@@ -14,4 +15,5 @@ pub use default::{FirstDefaults, default};
 pub(crate) use guard::refill;
 pub use guard::{DEFAULT_BUDGET, guard};
 pub use ordering::Ordered;
+pub use transaction::take_transaction;
 pub use turn::take_turn;

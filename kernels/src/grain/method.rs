@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::{DeviceKey, GrainType, Resident, TopicInfo};
+use super::{DeviceKey, GrainType, Resident, TopicInfo, TransactionType, World};
 use crate::layout::DeviceData;
 
 /// A method of the resident grain `G`, which takes `A` and replies `R`.
@@ -43,7 +43,7 @@ impl<G: Resident, A, R> fmt::Debug for Method<G, A, R> {
     }
 }
 
-/// Something that a turn can send to: a method or a topic.
+/// Something that a turn can send to: a method, a topic or a transaction.
 pub trait Target {
     /// The key that goes with a message.
     type Key: DeviceKey;
@@ -53,6 +53,15 @@ pub trait Target {
     /// Where the messages go.
     #[doc(hidden)]
     fn destination(&self) -> Destination;
+
+    /// Stages a message in a turn on the CPU.
+    #[doc(hidden)]
+    #[inline]
+    fn stage(&self, world: &mut dyn World, key: &Self::Key, message: &Self::Message) {
+        let room = world.send(&self.destination(), Self::Key::SIZE, Self::Message::SIZE);
+        key.store(room.0);
+        message.store(room.1);
+    }
 }
 
 impl<G: Resident, A: DeviceData, R> Target for Method<G, A, R> {
@@ -77,4 +86,6 @@ pub enum Destination {
     },
     /// The subscribers of a topic.
     Topic(TopicInfo),
+    /// A transaction over resident grains.
+    Transaction(TransactionType),
 }

@@ -7,6 +7,7 @@ mod rows;
 mod table;
 mod time;
 mod topic;
+mod transaction;
 mod turn;
 mod wish;
 
@@ -20,6 +21,7 @@ pub use rows::StoredRows;
 pub use table::Table;
 pub use time::{Event, EventTimer, WallTimer};
 pub use topic::Topic;
+pub use transaction::{Keys, Transaction};
 pub use turn::Turn;
 #[doc(hidden)]
 pub use {
@@ -27,6 +29,7 @@ pub use {
     resident::{Caller, GrainType, Handler, TypeInfo},
     time::{Clock, TimerField, TimerMethod, clock_of},
     topic::TopicInfo,
+    transaction::TransactionType,
     turn::{Tables, World},
     wish::{WISHES, Wish},
 };

@@ -8,6 +8,11 @@ use crate::layout::DeviceData;
 use crate::print::{CudaHandler, CudaUnit, MslUnit, Untranslatable};
 
 /// A grain whose state and turns live on the device. Write `#[resident]` on its `impl` block.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no resident grain",
+    note = "a resident grain has `#[resident]` on its `impl` block",
+    note = "a transaction with a host grain is marked `#[transaction(host)]`"
+)]
 pub trait Resident: DeviceData + Default {
     /// The grain's key: `u64`, unless `#[resident(key = …)]` says otherwise.
     type Key: DeviceKey;

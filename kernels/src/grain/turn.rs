@@ -25,7 +25,7 @@ impl<'a, K: DeviceKey> Turn<'a, K> {
         Self { world, tables, key: PhantomData }
     }
 
-    /// The grain's key.
+    /// The grain's key, or in a transaction the tuple of its grains' keys.
     #[inline]
     pub fn key(&self) -> K {
         K::load(self.world.key())
@@ -38,16 +38,14 @@ impl<'a, K: DeviceKey> Turn<'a, K> {
     }
 
     /// Sends `message` to the grain `key` through one of its methods, or publishes it with `key`
-    /// on a keyed topic. Nobody waits for the reply.
+    /// on a keyed topic, or starts a transaction over the grains with a tuple of keys. Nobody waits for
+    /// the reply.
     ///
     /// In a host grain's key, a `FixedString` stands for a `String`, and the tuple of its fields
     /// for a struct that is no [`DeviceKey`](trait@DeviceKey).
     #[inline]
     pub fn send<T: Target<Key: KeyFrom<N>>, N>(&mut self, target: T, key: N, message: T::Message) {
-        let key = T::Key::key_from(key);
-        let room = self.world.send(&target.destination(), T::Key::SIZE, T::Message::SIZE);
-        key.store(room.0);
-        message.store(room.1);
+        target.stage(self.world, &T::Key::key_from(key), &message);
     }
 
     /// Publishes `message` on a topic without keys.

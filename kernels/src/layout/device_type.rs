@@ -6,7 +6,9 @@ use std::convert::Infallible;
 use std::num::TryFromIntError;
 
 use super::{DeviceData, Refusals, Use};
-use crate::grain::{DeviceKey, Method, Resident, Table, Target, Topic, Turn, TypeInfo};
+use crate::grain::{
+    DeviceKey, Keys, Method, Resident, Table, Target, Topic, Transaction, Turn, TypeInfo,
+};
 use crate::ir::{Constant, Type, Variant};
 
 /// A type that the translator knows: [`DeviceData`], and references to it.
@@ -142,6 +144,16 @@ impl<K> DeviceType for Turn<'_, K> {
 }
 
 impl<G: Resident, A: DeviceData, R> DeviceType for Method<G, A, R> {
+    fn ty() -> Type {
+        Type::U32
+    }
+
+    fn constant(&self) -> Constant {
+        Constant::Destination(self.destination().into())
+    }
+}
+
+impl<K: Keys, A: DeviceData, R: DeviceData> DeviceType for Transaction<K, A, R> {
     fn ty() -> Type {
         Type::U32
     }

@@ -18,18 +18,46 @@ impl Printer {
         linker: &mut dyn Linker,
     ) -> Printed<CudaHandler> {
         let (signature, types, notes) = self.add_method(method, linker)?;
-        let [state, parameters @ .., reply] = &types[..] else {
-            unreachable!("a method has `self`")
-        };
+        self.turn_entry((&signature, &types, notes), &[0], budget)
+    }
+
+    /// For a function whose parameters at the places `grains` are grains.
+    pub fn transaction(
+        &mut self,
+        function: Resolved,
+        grains: &[usize],
+        budget: u64,
+        linker: &mut dyn Linker,
+    ) -> Printed<CudaHandler> {
+        let (signature, types) = self.add(function, linker)?;
+        self.turn_entry((&signature, &types, None), grains, budget)
+    }
+
+    fn turn_entry(
+        &mut self,
+        (signature, types, notes): (&Signature, &[Type], Option<usize>),
+        grains: &[usize],
+        budget: u64,
+    ) -> Printed<CudaHandler> {
+        let (reply, parameters) = types.split_last().expect("the result is the last type");
+        let name_of =
+            |grain: usize| if grain == 0 { "self".to_owned() } else { format!("grain{grain}") };
         let referent = |ty: &Type| if let Type::Ref(to) = ty { (**to).clone() } else { ty.clone() };
-        let parts: Vec<Type> =
-            parameters.iter().map(referent).filter(|ty| *ty != Type::Turn).collect();
-        let (state, argument) = match &parts[..] {
-            [only] => (referent(state), only.clone()),
-            _ => (referent(state), Type::tuple(parts.clone())),
+        let others = (0..parameters.len()).filter(|place| !grains.contains(place));
+        let parts: Vec<Type> = others
+            .map(|place| referent(&parameters[place]))
+            .filter(|ty| *ty != Type::Turn)
+            .collect();
+        let argument = match &parts[..] {
+            [only] => only.clone(),
+            _ => Type::tuple(parts.clone()),
         };
-        let (mut passed, mut part) = (vec!["&self".to_owned()], 0);
-        for parameter in parameters {
+        let (mut passed, mut part) = (Vec::new(), 0);
+        for (place, parameter) in parameters.iter().enumerate() {
+            if let Some(grain) = grains.iter().position(|&it| it == place) {
+                passed.push(format!("&{}", name_of(grain)));
+                continue;
+            }
             if referent(parameter) == Type::Turn {
                 passed.push("&turn".to_owned());
                 continue;
@@ -47,17 +75,24 @@ impl Printer {
             });
             part += 1;
         }
-        let names = [self.ty(&state)?, self.ty(&argument)?];
+
         let mut declared =
             Vec::from_iter((self.target == Target::Cuda).then(|| "::wg::Turn& turn".to_owned()));
-        declared.push(format!("{} self", self.target.pointer(&names[0], '&')));
-        declared
-            .push(format!("{} argument", self.target.pointer(&format!("const {}", names[1]), '&')));
+        let mut states = Vec::new();
+        for (grain, &place) in grains.iter().enumerate() {
+            let state = referent(&parameters[place]);
+            let name = self.ty(&state)?;
+            declared.push(format!("{} {}", self.target.pointer(&name, '&'), name_of(grain)));
+            states.push(self.qualified(&state)?);
+        }
+        let name = format!("const {}", self.ty(&argument)?);
+        declared.push(format!("{} argument", self.target.pointer(&name, '&')));
         let context = format!("{budget}u{}", notes.map_or("", |_| ", false, &turn"));
         Ok(CudaHandler {
-            function: self.entry(&signature, &context, declared, passed, reply)?,
+            function: self.entry(signature, &context, declared, passed, reply)?,
             notes,
-            state: self.qualified(&state)?,
+            state: states.remove(0),
+            other_states: states,
             argument: self.qualified(&argument)?,
             reply: self.qualified(reply)?,
         })

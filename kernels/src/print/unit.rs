@@ -58,6 +58,16 @@ impl<'a> CudaUnit<'a> {
         self.printer.handler(method, budget, self.linker)
     }
 
+    /// Adds a transaction, whose parameters at the places `grains` are its grains.
+    pub fn transaction(
+        &mut self,
+        function: Resolved,
+        grains: &[usize],
+        budget: u64,
+    ) -> Result<CudaHandler, Untranslatable> {
+        self.printer.transaction(function, grains, budget, self.linker)
+    }
+
     /// Adds a device function, with the default loop budget.
     pub fn function(&mut self, function: Resolved) -> Result<Export, Untranslatable> {
         self.printer.export(function, crate::cpu::DEFAULT_BUDGET, self.linker)
@@ -99,6 +109,16 @@ impl MslUnit {
         self.printer.handler(method, budget, &mut Unlinked)
     }
 
+    /// Adds a transaction, whose parameters at the places `grains` are its grains.
+    pub fn transaction(
+        &mut self,
+        function: Resolved,
+        grains: &[usize],
+        budget: u64,
+    ) -> Result<CudaHandler, Untranslatable> {
+        self.printer.transaction(function, grains, budget, &mut Unlinked)
+    }
+
     /// Adds a device function, with the default loop budget.
     pub fn function(&mut self, function: Resolved) -> Result<Export, Untranslatable> {
         self.printer.export(function, crate::cpu::DEFAULT_BUDGET, &mut Unlinked)
@@ -130,6 +150,8 @@ pub struct CudaHandler {
     pub function: String,
     /// The type of the grain's state.
     pub state: String,
+    /// Those of a transaction's other grains, which its function takes after the first.
+    pub other_states: Vec<String>,
     /// The type of the argument; an empty struct for `()`.
     pub argument: String,
     /// The type of the reply; an empty struct for `()`.

@@ -34,7 +34,8 @@ shared! {
     CALL = 1;
     /// Request: a `CALL` that was stashed, and passes the grain's other stashed messages.
     REPLAY = 2;
-    /// Request: a key and a count of stashed messages that will never be replayed.
+    /// Request: a key of the type that is the target, and a count of stashed messages that will never be
+    /// replayed. The grain is `STUCK` no longer.
     RELEASE = 3;
     /// Request: a key and a message, for the topic that is the target. Replies with the number of
     /// subscribers.
@@ -56,8 +57,7 @@ shared! {
     ODD = 2;
     /// Flag: a step has gone on too long, so turns that send fail.
     LAST_ROUND = 4;
-    /// Flag: the first of a batch of replays. After one is refused, so are the rest.
-    FIRST = 8;
+
     /// Flag: a sweep's replies are wanted.
     GATHER = 16;
     /// Flag: a probe asks whether its generation's messages between grains have all run.
@@ -94,7 +94,8 @@ shared! {
 
     /// Event: the target method failed for this key and argument. The detail says why.
     FAILED = 1;
-    /// Event: this key and argument wait on the host.
+    /// Event: this key and argument wait on the host. For a transaction, the detail has a bit for each of its
+    /// grains that is not on the device.
     STASHED = 2;
     /// Event: one subscriber's reply to an ask.
     REPLIED = 3;
@@ -139,6 +140,10 @@ shared! {
     STORM = BLOCKED + 2;
     /// Verdict: the pool of envelopes overflowed.
     STEP_FULL = BLOCKED + 3;
+    /// Verdict: a transaction names a grain twice.
+    SAME_GRAIN = BLOCKED + 4;
+    /// Verdict: a step's turn starts a transaction.
+    TRANSACTS_IN_STEP = BLOCKED + 5;
 
     /// Word of a `SWEEP` or `DELIVER`: the first of the range.
     RANGE_FIRST = 0;

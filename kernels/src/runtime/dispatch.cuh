@@ -40,15 +40,38 @@ struct Timers {
 };
 
 template <u32 NUMBER, u32 KEY, u32 SIZE, u32 AT, u32 BYTES, u32 FIRST, bool DELETES_ITSELF, bool RESTARTS,
-          class OwnTimers, class Head, class... Tail>
+          class OwnTimers, class OwnState, class... Method>
 struct GrainOf {
   using AllTimers = OwnTimers;
   static constexpr u32 CLOCKS = OwnTimers::CLOCKS;
   static constexpr bool MAY_GO = DELETES_ITSELF, RESTARTS_IN_PLACE = RESTARTS;
-  using State = typename Head::State;
-  using Methods = List<Head, Tail...>;
+  using State = OwnState;
+  using Methods = List<Method...>;
   static constexpr u32 TYPE = NUMBER, KEY_WORDS = KEY, STATE_AT = AT, STATE_BYTES = BYTES;
   static constexpr u32 STRIDE = SIZE, FIRST_METHOD = FIRST;
+};
+
+// A transaction's grain at PLACE among its parameters. BACKUP is where a large state's copy starts.
+template <u32 PLACE_NUMBER, class Type, bool CHANGES_STATE, u32 KEY, u32 TUPLE, u32 BYTES, u32 BACKUP>
+struct ParticipantOf {
+  using Grain = Type;
+  static constexpr u32 PLACE = PLACE_NUMBER, KEY_AT = KEY, TUPLE_AT = TUPLE, KEY_BYTES = BYTES, BACKUP_AT = BACKUP;
+  static constexpr bool WRITES = CHANGES_STATE;
+};
+
+template <auto FUNCTION, u32 NUMBER, u32 KEYS, u32 AT, class A, u32 ARGUMENT, class R, u32 REPLY, bool IS_RESULT,
+          class... Participant>
+struct TransactionOf {
+  using Argument = A;
+  using Reply = R;
+  using Participants = List<Participant...>;
+  static constexpr u32 METHOD = NUMBER, KEYS_BYTES = KEYS, ARGUMENT_AT = AT, ARGUMENT_BYTES = ARGUMENT, REPLY_BYTES = REPLY;
+  static constexpr bool MAY_REFUSE = IS_RESULT;
+
+  __device__ __forceinline__ static u32 run(Turn& turn, typename Participant::Grain::State&... state, const A& argument,
+                                            R& reply) {
+    return FUNCTION(turn, state..., argument, reply);
+  }
 };
 
 }  // namespace wg::rt

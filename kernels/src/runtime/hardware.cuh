@@ -74,6 +74,9 @@ __device__ __forceinline__ u64 add_relaxed(u64* at, u64 value) { return atomicAd
 __device__ __forceinline__ u32 or_relaxed(u32* at, u32 value) { return atomicOr(at, value); }
 __device__ __forceinline__ u64 or_relaxed(u64* at, u64 value) { return atomicOr(at, value); }
 __device__ __forceinline__ u32 and_relaxed(u32* at, u32 value) { return atomicAnd(at, value); }
+__device__ __forceinline__ u32 load_shared(const u32* at) { return *static_cast<const volatile u32*>(at); }
+__device__ __forceinline__ void store_shared(u32* at, u32 value) { *static_cast<volatile u32*>(at) = value; }
+__device__ __forceinline__ u32 min_relaxed(u32* at, u32 value) { return atomicMin(at, value); }
 __device__ __forceinline__ u64 max_relaxed(u64* at, u64 value) { return atomicMax(at, value); }
 __device__ __forceinline__ u32 swap_relaxed(u32* at, u32 value) { return atomicExch(at, value); }
 __device__ __forceinline__ u32 swap_if_relaxed(u32* at, u32 expected, u32 value) {

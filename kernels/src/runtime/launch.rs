@@ -5,7 +5,7 @@
 
 use std::mem::offset_of;
 
-use super::limits::{LANE_CELLS, MAX_GRAIN_TYPES, MAX_TABLES};
+use super::limits::{LANE_CELLS, MAX_GRAIN_TYPES, MAX_PARTICIPANTS, MAX_TABLES};
 use crate::layout::TopicRegistry;
 use crate::shard::SHARDS;
 
@@ -28,9 +28,18 @@ pub const LANE_REQUESTS: usize = 128;
 pub const LANE_REPLIES: usize = LANE_REQUESTS + 32 * LANE_CELLS;
 pub const LANE_BYTES: usize = LANE_REPLIES + 32 * LANE_CELLS;
 
-/// At least the size of a block's `Tile`, where handlers publish to so many topics.
-pub const fn tile_bytes(threads: usize, topics: usize) -> usize {
-    5888 + size_of::<Launch>() + threads * 108 + topics.next_multiple_of(4) * 4
+/// At least the size of a block's `Tile`.
+pub fn tile_bytes(threads: usize, program: &super::Program) -> usize {
+    let claims = if program.transactions.is_empty() { 1 } else { claims_of_a_pass(threads) };
+    5888 + size_of::<Launch>()
+        + threads * 108
+        + program.topics.len().next_multiple_of(4) * 4
+        + (claims * 28).next_multiple_of(16)
+}
+
+/// How many grains the items of a pass with transactions may name together.
+pub(super) fn claims_of_a_pass(threads: usize) -> usize {
+    (2 * threads).max(MAX_PARTICIPANTS)
 }
 
 #[derive(Clone, Copy, Debug, bytemuck::NoUninit)]

@@ -95,6 +95,7 @@ struct Control {
   u32 events_read;         // a copy of `Signals::events_read`, maybe old
   alignas(128) u32 backlogs;  // a hint: a bit for each lane with cells that are seen and not claimed
   alignas(128) u32 events_tail;
+  alignas(128) u32 sequencer;  // a ticket lock; see joint_pass.cuh
   alignas(128) u64 clock_offset;
   u64 throttled_at;  // when a turn last waited for room in the event ring
   alignas(128) u64 unheard;  // publishes that found no subscriber
@@ -175,6 +176,19 @@ struct GrainShape {
 struct MethodShape {
   u16 type, argument_words;
   bool writes, takes_event;
+};
+
+struct ParticipantShape {
+  u16 type, key_at;          // where its key starts in the message, in words
+  u16 tuple_at, key_bytes;   // and in the tuple of keys
+  bool writes;
+};
+
+constexpr bool TRANSACTS = PARTICIPANTS > 0;
+
+struct TransactionShape {
+  u32 count, argument_at;
+  ParticipantShape participants[TRANSACTS ? PARTICIPANTS : 1];
 };
 
 }  // namespace wg::rt

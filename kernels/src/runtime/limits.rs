@@ -50,3 +50,6 @@ pub const SMALL_STATE_BYTES: usize = 256;
 
 /// Where every ring's position starts: just before it wraps, so that each run crosses that point.
 pub const FIRST_POSITION: u32 = u32::MAX - 4095;
+
+/// The most grains of one transaction. An event says in a byte which of them are not on the device.
+pub const MAX_PARTICIPANTS: usize = 8;

@@ -17,6 +17,12 @@ impl Program {
             let mut links = Links::new(self);
             (handler.cuda)(&mut CudaUnit::new(&mut links))?;
             let Links { wishes, deletes, topics, methods, subscribed, .. } = links;
+            if (deletes || wishes.is_some()) && self.transaction(number).is_some() {
+                return Err(self.misuse(
+                    number,
+                    "is a transaction, which cannot delete or subscribe a grain; send the grain a message that does",
+                ));
+            }
             let mut subscribed = subscribed
                 .iter()
                 .flat_map(|it| if it.is_some() { it.as_slice() } else { &methods });
@@ -40,8 +46,11 @@ impl Program {
                 entry.wishes_on_activate |= handler.name == "on_activate";
             }
             entry.deletes |= deletes;
-            entry.topics.extend(topics);
-            entry.receivers.extend(methods.iter().map(|&it| self.methods[it].grain));
+            let receivers = Vec::from_iter(methods.iter().flat_map(|&it| self.types_of(it)));
+            for sender in self.types_of(number) {
+                self.grains[sender].topics.extend(&topics);
+                self.grains[sender].receivers.extend(&receivers);
+            }
             self.methods[number].wishes = deletes || wishes.is_some();
         }
         for (number, entry) in self.grains.iter_mut().enumerate() {
@@ -91,10 +100,13 @@ impl Linker for Links<'_> {
             Destination::Method { grain, .. } if self.program.number_of(to).is_none() => {
                 self.error = Some(ProgramError::Unregistered(grain.name));
             }
-            Destination::Method { .. } => {}
+            Destination::Transaction(it) if self.program.number_of(to).is_none() => {
+                self.error = Some(ProgramError::Unregistered(it.name));
+            }
+            Destination::Method { .. } | Destination::Transaction(_) => {}
         }
         let number = self.program.number_of(to).unwrap_or(0);
-        self.methods.extend(matches!(to, Destination::Method { .. }).then_some(number as usize));
+        self.methods.extend((!matches!(to, Destination::Topic(_))).then_some(number as usize));
         number
     }
 

@@ -2,7 +2,8 @@
 //
 // The lock gives a grain one turn at a time, and the tickets give it its order: a queue's tiles
 // take their tickets one after the other, and then run side by side. A thread holds one ticket at
-// most, and waits for nothing else that a later ticket holds, so no cycle can form.
+// most, and waits for nothing else that a later ticket holds, so no cycle can form. A transaction
+// holds several, and joint_pass.cuh keeps those in one order.
 
 namespace wg::rt {
 
@@ -10,6 +11,13 @@ class Ticket {
  public:
   Ticket() = default;
   __device__ explicit Ticket(u32* lock) : lock_(lock), seen_(add_acquire(lock, 1u << 16)) {}
+
+  // Takes a ticket without acquiring, and returns what it has `seen`.
+  __device__ static u32 draw(u32* lock) { return add_relaxed(lock, 1u << 16); }
+
+  // A ticket that another thread of the block has taken.
+  __device__ Ticket(u32* lock, u32 seen) : lock_(lock), seen_(seen) {}
+  __device__ u32 seen() const { return seen_; }
 
   __device__ bool is_taken() const { return lock_; }
 

@@ -8,6 +8,8 @@ mod links;
 mod program;
 mod source;
 pub mod timers;
+mod transactions;
 
 pub use program::{GrainEntry, MethodEntry, Program, ProgramError};
 pub use source::{KernelSource, MAINTAIN, REFILL, SERVE, START};
+pub use transactions::{Participant, TransactionEntry};

@@ -39,7 +39,12 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, 
   const u32* key = t.words + payload;
   u64* known = nullptr;
   bool early = false;
-  if (kind < PUBLISH) {
+    if (kind == RELEASE) {
+    const u32 type = GRAIN_TYPES == 1 ? 0 : method;
+    describe(key_words_of(type), true);
+    const u32 grain = find_grain(launch, type, key, false);
+    return grain == NONE ? Receiver{} : Receiver{type, grain};
+  } else if (kind < PUBLISH) {
     describe(key_words_of(type_of(method)), true);
     early = kind == CALL && is_early(launch, header.flags(), method, key + key_words_of(type_of(method)));
   } else if (kind <= ASK) {

@@ -7,7 +7,10 @@ use super::cell::{TO_TOPIC, words_for};
 use super::limits::*;
 use super::links::Links;
 use super::timers::TimerEntry;
-use crate::grain::{Destination, Fault, GrainType, Handler, TopicInfo, TypeInfo, Wish, World};
+use super::transactions::TransactionEntry;
+use crate::grain::{
+    Destination, Fault, GrainType, Handler, TopicInfo, TransactionType, TypeInfo, Wish, World,
+};
 use crate::layout::DeviceData;
 use crate::print::{CudaHandler, CudaUnit, Untranslatable};
 
@@ -18,6 +21,9 @@ pub struct Program {
     pub grains: Vec<GrainEntry>,
     /// The methods of all types, by number.
     pub methods: Vec<MethodEntry>,
+    /// The transactions, which are the last of those.
+    pub transactions: Vec<TransactionEntry>,
+    pub(super) first_transaction: usize,
     /// The topics that handlers publish or subscribe to.
     pub topics: Vec<TopicInfo>,
     /// How their subscriptions leave the device, if any handler makes or ends one.
@@ -129,8 +135,10 @@ pub enum ProgramError {
         /// The most that is allowed.
         limit: usize,
     },
-    /// A handler sends to a grain type that is not registered.
-    #[error("a handler sends to `{0}`, which is not registered; add it to the builder too")]
+    /// A handler or a transaction names a grain type or a transaction that is not registered.
+    #[error(
+        "a handler or transaction uses `{0}`, which is not registered; add it to the builder too"
+    )]
     Unregistered(&'static str),
     /// A handler may subscribe a method of another type.
     #[error(
@@ -143,7 +151,7 @@ pub enum ProgramError {
         /// The method.
         method: String,
     },
-    /// A type uses timers, events or deletion in a way that cannot work.
+    /// A type or a transaction uses timers, events or deletion in a way that cannot work.
     #[error("`{what}` {problem}")]
     #[non_exhaustive]
     Misuse {
@@ -170,7 +178,10 @@ pub enum ProgramError {
 
 impl Program {
     /// Checks the types against the limits, and translates their handlers.
-    pub fn link(types: &[GrainType]) -> Result<Self, ProgramError> {
+    pub fn link(
+        types: &[GrainType],
+        transactions: &[TransactionType],
+    ) -> Result<Self, ProgramError> {
         within("resident grain types", types.len(), MAX_GRAIN_TYPES)?;
         let mut program = Self::default();
         let mut handlers = Vec::new();
@@ -205,6 +216,15 @@ impl Program {
                 }
                 handlers.push((number, handler));
             }
+        }
+        program.first_transaction = handlers.len();
+        for &transaction in transactions {
+            let ((grain, handler), name) =
+                (program.add_transaction(transaction)?, transaction.name);
+            let what = || format!("the argument of `{name}`, with the keys after the first,");
+            fits(what, handler.argument, MAX_MESSAGE_BYTES)?;
+            fits(|| format!("the reply of `{name}`"), handler.reply, MAX_MESSAGE_BYTES)?;
+            handlers.push((grain, handler));
         }
         within("resident methods", handlers.len(), MAX_METHODS)?;
 
@@ -249,6 +269,7 @@ impl Program {
                 (self.grains[self.grain_number(grain.state.id)?].first_method + usize::from(*index))
                     as u32
             }
+            Destination::Transaction(transaction) => self.transaction_number(transaction)? as u32,
             Destination::Topic(topic) => {
                 TO_TOPIC | self.topics.iter().position(|it| it == topic)? as u32
             }
@@ -283,9 +304,24 @@ impl Program {
         &self.grains[self.methods[method].grain]
     }
 
-    /// A method as errors name it, with the grain's key if that is given.
+    /// A method as errors name it, with the keys if a message that starts with those is given.
     pub fn describe(&self, method: usize, key: Option<&[u32]>) -> String {
         let (grain, name) = (self.grain_of(method).grain, self.methods[method].handler.name);
+        if let Some(entry) = self.transaction(method) {
+            let Some(message) = key else { return name.to_owned() };
+            let show = |it: &super::Participant| {
+                let grain = self.grains[it.grain].grain;
+                format!(
+                    "{}({})",
+                    grain.name,
+                    (grain.show_key)(bytemuck::cast_slice(it.key(message)))
+                )
+            };
+            return format!(
+                "{name}({})",
+                Vec::from_iter(entry.participants.iter().map(show)).join(", ")
+            );
+        }
         match key {
             Some(key) => {
                 format!("{}({}).{name}", grain.name, (grain.show_key)(bytemuck::cast_slice(key)))

@@ -74,6 +74,12 @@ __device__ __forceinline__ u32 dispatch(List<Method, Others...>, u32 index, cons
   return take_turns<Grain, Method>(turn, state, visit, header, overtime);
 }
 
+// A type that only transactions use has no method.
+template <class Grain>
+__device__ __forceinline__ u32 dispatch(List<>, u32, const Turn&, State<Grain>&, Visit&, Header, Overtime) {
+  return 0;
+}
+
 // Tells the host of a turn that failed or must wait. Returns the record's new `status`.
 __device__ __noinline__ u32 hand_over(const Launch& launch, Visit visit, u32 method, u32 verdict) {
   const Item& item = tile().items[visit.at];
@@ -151,8 +157,8 @@ __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 fi
     }
 
     const bool replay = kind == REPLAY;
-    if (replay && flags & FIRST) visit.status &= ~STUCK;
     if (kind == RELEASE) {
+      visit.status &= ~STUCK;
       visit.status -= tile().words[tile().items[visit.at].call.argument] * ONE_STASHED;
     } else if (!(Grain::MAY_GO && kind == SWEEP && visit.status & GONE)) {
       const bool is_tick = Grain::CLOCKS && kind == TICK;

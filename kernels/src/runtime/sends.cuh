@@ -52,7 +52,8 @@ struct Sends {
 
   // Whether a message for a grain leaves the runtime.
   __device__ __forceinline__ bool leaves(u32 method, Words key) const {
-    return outlasts_receiver(*launch, sent_flags(), method) || !owns(*launch, key);
+    return outlasts_receiver(*launch, sent_flags(), method) ||
+           !(is_transaction(method) ? owns_participants(*launch, method, key.at) : owns(*launch, key));
   }
 
   __device__ __forceinline__ void count(u32 destination, Words key, u32 words) {
@@ -63,6 +64,7 @@ struct Sends {
       refusal = larger(refusal, counted.refusal);
     } else if (flags & STEP) {
       more = envelope_units(words - key.count);
+      if (is_transaction(destination)) refusal = TRANSACTS_IN_STEP;
     } else if (leaves(destination, key)) {
       route |= SPILLS;
     } else {

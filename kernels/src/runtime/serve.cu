@@ -127,7 +127,8 @@ __device__ __forceinline__ void write_reply(const Launch& launch, u32 at) {
 struct Contents {
   u32 own_items = 0;    // of the message that starts in this thread's cell
   u32 total = 1;        // all items, if the tile `fans_out`
-  bool fans_out = false;   // some message has several items
+  bool fans_out = false;   // some message has several items, or the tile may need several passes
+  bool transacts = false;  // some message is a transaction
   bool unordered = false;  // all are ranges of grains, so the next tile need not wait for all passes
 };
 
@@ -155,6 +156,10 @@ __device__ __forceinline__ bool read_tile(const Launch& launch, Contents& conten
     if (lead == count) t.extent = count;
   }
   contents.fans_out = __syncthreads_or(items > 1);
+  if constexpr (TRANSACTS) {
+    contents.transacts = __syncthreads_or(is_transaction(header));
+    contents.fans_out |= contents.transacts && JOINT_ITEMS < THREADS;
+  }
   if (t.extent > count && __syncthreads_or(!read_cells(launch, count, t.extent))) return false;
   if (contents.fans_out) {
     contents.total = sum_items(items);
@@ -168,7 +173,7 @@ __device__ __forceinline__ bool read_tile(const Launch& launch, Contents& conten
 __device__ __forceinline__ void read_lone_tile(const Launch& launch) {
   Tile& t = tile();
   const Header header = t.header(0);
-  t.guesses = header.kind() == CALL && !header.flags();
+  t.guesses = header.kind() == CALL && !header.flags() && !is_transaction(header);
   t.item_count[0] = t.guesses ? 1 : count_items(launch, 0, header);
   t.late[0] = t.lead = 0;
   t.extent = 1;
@@ -181,25 +186,30 @@ __device__ __forceinline__ bool serve_tile(const Launch& launch, Ticket& kept) {
   const bool from_lane = !SENDS || t.from_lane, lone = t.lone;
   Overtime overtime;
   Contents contents;
-  if (lone) contents.total = t.item_count[0];
+  if (lone) contents.total = t.item_count[0], contents.transacts = is_transaction(t.header(0));
   else if (!read_tile(launch, contents)) return false;
 
   Ring& ring = launch.control->rings[t.team];
   Cursors& cursors = from_lane ? launch.control->lanes[t.team] : ring.cursors;
   const u32 total = contents.total;
+  const u32 width = TRANSACTS && contents.transacts ? JOINT_ITEMS : THREADS;
   bool guesses = t.guesses;
   ROLLED for (u32 done = 0; done == 0 || done < total;) {
-    const bool first = done == 0, last = done + THREADS >= total;
+    const bool first = done == 0, last = done + width >= total;
     const bool hands_over = !lone && (contents.unordered ? first : last);
     const Pass pass{first, hands_over, lone && total <= 1, guesses,
                     larger(total, t.count) >= THREADS / 16, last && t.count == 1};
     Share own;
     if (lone && done + me < total) own = {0, done + me};
     if (contents.own_items && !contents.fans_out) own.cell = me;
-    if (contents.fans_out && done + me < total) own = share_at(done + me);
-    if (!run_pass(launch, cursors, pass, own, overtime, kept)) return false;
+    if (contents.fans_out && me < width && done + me < total) own = share_at(done + me);
+    if (TRANSACTS && contents.transacts) {
+      if (!run_joint_pass(launch, cursors, pass, own, overtime)) return false;
+    } else if (!run_pass(launch, cursors, pass, own, overtime, kept)) {
+      return false;
+    }
     if (guesses && !t.guesses) guesses = false;
-    else done += THREADS;
+    else done += width;
   }
 
   // Nobody can have claimed the tile after a lone one yet, and all of this one's tickets are back, so
@@ -222,6 +232,9 @@ __device__ __forceinline__ void begin_slice(const Launch& launch) {
   Tile& t = tile();
   const u32 me = threadIdx.x;
   t.groups[me] = t.groups[THREADS + me] = t.chains[me] = 0;
+  ROLLED for (u32 at = me; TRANSACTS && at < CLAIMS; at += THREADS) {
+    t.claims.table[at] = t.claims.table[CLAIMS + at] = t.claims.left[at] = 0;
+  }
   ROLLED for (u32 type = me; type < MAX_GRAIN_TYPES + TOPICS; type += THREADS) t.turns[type] = 0;
   const char* argument = reinterpret_cast<const char*>(&launch);
   const int bytes = reinterpret_cast<const char*>(launch.grains + GRAIN_TYPES) - argument;

@@ -8,6 +8,7 @@ use super::launch::{self, CONTROL_BYTES, tile_bytes};
 use super::limits::*;
 use super::program::Program;
 use super::timers::TimerEntry;
+use super::transactions::{Participant, TransactionEntry};
 use crate::grain::Clock;
 
 /// The kernel that serves lanes and rings.
@@ -19,12 +20,13 @@ pub const MAINTAIN: &str = "warpgrain_maintain";
 /// The kernel that counts the messages that the host has put in the rings between launches.
 pub const REFILL: &str = "warpgrain_refill";
 
-const BEFORE_HANDLERS: [&str; 13] = [
+const BEFORE_HANDLERS: [&str; 14] = [
     include_str!("cell.cuh"),
     include_str!("lock.cuh"),
     include_str!("tile.cuh"),
     include_str!("wait.cuh"),
     include_str!("grains.cuh"),
+    include_str!("participants.cuh"),
     include_str!("topics.cuh"),
     include_str!("events.cuh"),
     include_str!("timers.cuh"),
@@ -35,7 +37,7 @@ const BEFORE_HANDLERS: [&str; 13] = [
     include_str!("dispatch.cuh"),
 ];
 
-const AFTER_HANDLERS: [&str; 11] = [
+const AFTER_HANDLERS: [&str; 13] = [
     include_str!("state.cuh"),
     include_str!("take_turn.cuh"),
     include_str!("run.cuh"),
@@ -43,6 +45,8 @@ const AFTER_HANDLERS: [&str; 11] = [
     include_str!("group.cuh"),
     include_str!("warm.cuh"),
     include_str!("pass.cuh"),
+    include_str!("transaction.cuh"),
+    include_str!("joint_pass.cuh"),
     include_str!("serve.cu"),
     include_str!("crowds.cuh"),
     include_str!("maintain.cu"),
@@ -62,8 +66,9 @@ pub struct KernelSource<'a> {
 impl Program {
     /// The 16-byte units of backup that each GPU thread needs.
     pub fn backup_units(&self) -> usize {
-        let sizes = self.grains.iter().map(|entry| entry.grain.state.size);
-        sizes.filter(|&size| size > SMALL_STATE_BYTES).max().unwrap_or(0).div_ceil(16)
+        let units =
+            |method| self.types_of(method).into_iter().map(|it| self.backup_units_of(it)).sum();
+        (0..self.methods.len()).map(units).max().unwrap_or(0)
     }
 }
 
@@ -94,7 +99,17 @@ impl KernelSource<'_> {
         let key_words = program.grains.iter().map(|entry| entry.key_words);
         let sizes = [
             ("THREADS", self.threads),
-            ("TILE_BYTES", tile_bytes(self.threads, program.topics.len())),
+            ("TILE_BYTES", tile_bytes(self.threads, program)),
+            ("PARTICIPANTS", program.most_participants()),
+            ("FIRST_TRANSACTION", program.first_transaction),
+            (
+                "CLAIMS",
+                if program.transactions.is_empty() {
+                    1
+                } else {
+                    launch::claims_of_a_pass(self.threads)
+                },
+            ),
             ("CELL_WORDS", cell::CELL_WORDS),
             ("MAX_GRAINS", MAX_GRAINS),
             ("MAX_GRAIN_TYPES", MAX_GRAIN_TYPES),
@@ -140,6 +155,21 @@ impl KernelSource<'_> {
                 (words_for(method.handler.argument.size), !method.handler.read_only);
             writeln!(f, "    {{{}, {words}, {writes}, {}}},", method.grain, method.takes_event)?;
         }
+        writeln!(f, "    {{}}}};\n__constant__ const TransactionShape TRANSACTIONS[] = {{")?;
+        for entry in &self.program.transactions {
+            let shape = |it: &Participant| {
+                let bytes = self.program.grains[it.grain].grain.key.size;
+                format!("{{{}, {}, {}, {bytes}, {}}}", it.grain, it.key_at, it.tuple_at, it.writes)
+            };
+            let shapes = Vec::from_iter(entry.participants.iter().map(shape));
+            writeln!(
+                f,
+                "    {{{}, {}, {{{}}}}},",
+                shapes.len(),
+                entry.argument_at,
+                shapes.join(", ")
+            )?;
+        }
         writeln!(f, "    {{}}}};\n__constant__ const u32 TOPIC_IDS[] = {{")?;
         for id in self.topic_ids {
             writeln!(f, "    {id:#x}u,")?;
@@ -167,7 +197,7 @@ impl KernelSource<'_> {
     fn switches(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let program = self.program;
         writeln!(f, "\nnamespace wg::rt {{")?;
-        for (number, method) in program.methods.iter().enumerate() {
+        for (number, method) in program.methods[..program.first_transaction].iter().enumerate() {
             let (cuda, handler) = (&method.cuda, &method.handler);
             let notes = cuda.notes.map_or("NONE".to_owned(), |words| words.to_string());
             writeln!(
@@ -180,20 +210,18 @@ impl KernelSource<'_> {
                 method.takes_event
             )?;
         }
-        let mut with_methods = Vec::new();
+        let mut with_turns = Vec::new();
         for (number, entry) in program.grains.iter().enumerate() {
             let (first, count) = (entry.first_method, (entry.grain.handlers)().len());
-            if count == 0 {
-                continue;
-            }
-            with_methods.push(number);
-            let methods: Vec<_> = (first..first + count).map(|n| format!("Method{n}")).collect();
+            let Some(state) = self.state_of(number) else { continue };
+            with_turns.push(number);
+            let methods: String = (first..first + count).map(|n| format!(", Method{n}")).collect();
             let timers = entry.timers.iter().map(|TimerEntry { method, at, clock }| {
                 format!("TimerOf<Method{method}, {method}, {at}, {}>", *clock as u32)
             });
             writeln!(
                 f,
-                "using Grain{number} = GrainOf<{number}, {}, {}, {}, {}, {first}, {}, {}, Timers<{}>, {}>;  // {}",
+                "using Grain{number} = GrainOf<{number}, {}, {}, {}, {}, {first}, {}, {}, Timers<{}>, ::{state}{methods}>;  // {}",
                 entry.key_words,
                 entry.stride,
                 entry.state_at,
@@ -201,12 +229,53 @@ impl KernelSource<'_> {
                 entry.deletes,
                 entry.restarts_in_place,
                 Vec::from_iter(timers).join(", "),
-                methods.join(", "),
                 entry.grain.name.escape_debug(),
             )?;
         }
-        let grains: Vec<_> = with_methods.iter().map(|n| format!("Grain{n}")).collect();
-        writeln!(f, "using Grains = List<{}>;\n}}\n", grains.join(", "))
+        let grains: Vec<_> = with_turns.iter().map(|n| format!("Grain{n}")).collect();
+        writeln!(f, "using Grains = List<{}>;", grains.join(", "))?;
+        let transactions = (program.first_transaction..).zip(&program.transactions);
+        let transactions =
+            Vec::from_iter(transactions.map(|(method, it)| self.transaction(method, it)));
+        writeln!(f, "using Transactions = List<{}>;\n}}\n", transactions.join(",\n    "))
+    }
+
+    /// The C++ type of a grain type's state, unless nothing takes a turn of it.
+    fn state_of(&self, grain: usize) -> Option<&str> {
+        self.program.methods.iter().enumerate().find_map(|(number, method)| {
+            let place = self.program.types_of(number).iter().position(|&it| it == grain)?;
+            Some(
+                place
+                    .checked_sub(1)
+                    .map_or(&*method.cuda.state, |it| &method.cuda.other_states[it]),
+            )
+        })
+    }
+
+    fn transaction(&self, method: usize, entry: &TransactionEntry) -> String {
+        let (mut participants, mut backup_at) = (String::new(), 0);
+        for (place, it) in entry.participants.iter().enumerate() {
+            let Participant { grain, writes, key_at, tuple_at, .. } = *it;
+            let bytes = self.program.grains[grain].grain.key.size;
+            participants += &format!(
+                ", ParticipantOf<{place}, Grain{grain}, {writes}, {key_at}, {tuple_at}, {bytes}, {backup_at}>"
+            );
+            backup_at += self.program.backup_units_of(grain);
+        }
+        let (cuda, handler) =
+            (&self.program.methods[method].cuda, &self.program.methods[method].handler);
+        let rest = 4 * (entry.argument_at - entry.participants[0].key_words);
+        format!(
+            "TransactionOf<::{}, {method}, {}, {}, ::{}, {}, ::{}, {}, {}{participants}>",
+            cuda.function,
+            entry.transaction.keys.size,
+            entry.argument_at,
+            cuda.argument,
+            handler.argument.size - rest,
+            cuda.reply,
+            handler.reply.size,
+            entry.may_refuse,
+        )
     }
 }
 

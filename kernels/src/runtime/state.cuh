@@ -22,7 +22,7 @@ class State {
   };
 
  public:
-  __device__ State(const Launch&, char* home) : home_(reinterpret_cast<Piece*>(home)) {
+  __device__ State(const Launch&, char* home, u32 = 0) : home_(reinterpret_cast<Piece*>(home)) {
 #pragma unroll
     for (u32 i = 0; i != PIECES; i++) {
       const Piece piece = home_[i];
@@ -74,10 +74,10 @@ class State<Grain, false> {
   static constexpr u32 UNITS = (Grain::STATE_BYTES + 15) / 16;
 
  public:
-  __device__ State(const Launch& launch, char* home)
+  __device__ State(const Launch& launch, char* home, u32 backup_at = 0)
       : home_(reinterpret_cast<Unit*>(home)),
-        backup_(reinterpret_cast<Unit*>(launch.backups) + blockIdx.x * THREADS * BACKUP_UNITS +
-                threadIdx.x) {}
+        backup_(reinterpret_cast<Unit*>(launch.backups) +
+                (u64(blockIdx.x) * BACKUP_UNITS + backup_at) * THREADS + threadIdx.x) {}
   __device__ typename Grain::State& begin(bool writes) {
     if (writes) copy(backup_, THREADS, home_, 1);
     return *reinterpret_cast<typename Grain::State*>(home_);

@@ -36,6 +36,15 @@ struct Errand {
 
 constexpr u32 FEW_WAITING = larger(THREADS / 8, 2);
 
+// The grains that the items of a pass with transactions name; see joint_pass.cuh. A grain goes by the number of
+// the first claim that has found it. `table` and `left` are all zero between passes.
+struct Claims {
+  u64 table[2 * CLAIMS];
+  u32 left[CLAIMS];     // the claims on it whose items have not run
+  u32 first[CLAIMS];    // the first thread that has one of those
+  u32 tickets[CLAIMS];  // see `Ticket::seen`
+};
+
 // What the leader thread remembers between claims.
 struct Claiming {
   u64 leave_at, hot_until;
@@ -74,6 +83,7 @@ struct Tile {
   u32 chains[THREADS], links[THREADS];
   Errand errands[FEW_WAITING];
   u32 errand_count;
+  Claims claims;
 
   // For the whole launch.
   Claiming claiming;

@@ -69,12 +69,16 @@ impl Program {
         for method in 0..self.methods.len() {
             let (handler, grain) =
                 (self.methods[method].handler.clone(), self.methods[method].grain);
-            if handler.argument.name.starts_with(event) {
+            let has_event =
+                || count(&(handler.argument.layout)(), &|path| path.starts_with(event)) > 0;
+            if self.transaction(method).is_some() && has_event() {
+                return Err(self.misuse(method, "is a transaction, which cannot wait for an `Event`'s time; send the event to a grain, which starts the transaction"));
+            } else if handler.argument.name.starts_with(event) {
                 if handler.reply.size > 0 {
                     return Err(self.misuse(method, "takes an `Event`, which waits for its time, so it cannot reply; publish the result"));
                 }
                 (self.methods[method].takes_event, self.grains[grain].takes_events) = (true, true);
-            } else if count(&(handler.argument.layout)(), &|path| path.starts_with(event)) > 0 {
+            } else if has_event() {
                 return Err(self.misuse(method, "takes more than its `Event`, which would then not wait for its time; put the rest into the event's value"));
             }
             let Some((name, clock)) = handler.timer else { continue };

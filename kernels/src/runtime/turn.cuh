@@ -55,21 +55,35 @@ struct Turn {
     }
     constexpr rt::u32 KEY_WORDS = rt::words_for(KEY_BYTES);
     constexpr rt::u32 WORDS = KEY_WORDS + rt::words_for(MESSAGE_BYTES);
+    if (rt::is_transaction(destination)) {
+      rt::u32 words[WORDS + rt::PARTICIPANTS + 1] = {};
+      const rt::u32 at = rt::spread_keys(destination, key, words);
+      if constexpr (MESSAGE_BYTES > 0) memcpy(words + at, message, MESSAGE_BYTES);
+      const rt::u32 count = at + rt::words_for(MESSAGE_BYTES);
+      return put(destination, {words, at}, count, [&](rt::u32* to) {
+        for (rt::u32 i = 0; i < count; i++) to[i] = words[i];
+      });
+    }
     rt::u32 words[rt::larger(WORDS, 1)] = {};
     if constexpr (KEY_BYTES > 0) memcpy(words, key, KEY_BYTES);
     if constexpr (MESSAGE_BYTES > 0) memcpy(words + KEY_WORDS, message, MESSAGE_BYTES);
+    put(destination, {words, KEY_WORDS}, WORDS, [&](rt::u32* to) { rt::copy_words<WORDS>(to, words); });
+  }
 
+  // Stages or writes a message of `count` words, which `copy` copies.
+  template <class Copy>
+  __device__ __forceinline__ void put(rt::u32 destination, rt::Words key, rt::u32 count, Copy copy) {
     const rt::u32 at = repeating ? 0 : staged;
-    if (at + 2 + WORDS <= STAGE_WORDS || repeating) {
+    if (at + 2 + count <= STAGE_WORDS || repeating) {
       stage[at] = destination;
-      stage[at + 1] = WORDS;
-      rt::copy_words<WORDS>(stage + at + 2, words);
+      stage[at + 1] = count;
+      copy(stage + at + 2);
     }
     if (repeating) {
       sends.cursor = write_staged(sends, stage, 1);
     } else {
-      sends.count(destination, {words, KEY_WORDS}, WORDS);
-      staged = rt::smaller(at + 2 + WORDS, STAGE_WORDS + 1);
+      sends.count(destination, key, count);
+      staged = rt::smaller(at + 2 + count, STAGE_WORDS + 1);
     }
   }
 

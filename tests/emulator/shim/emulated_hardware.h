@@ -46,6 +46,9 @@ inline u64 add_relaxed(u64* at, u64 value) { return __atomic_fetch_add(at, value
 inline u32 or_relaxed(u32* at, u32 value) { return __atomic_fetch_or(at, value, ORDER_RELAXED); }
 inline u64 or_relaxed(u64* at, u64 value) { return __atomic_fetch_or(at, value, ORDER_RELAXED); }
 inline u32 and_relaxed(u32* at, u32 value) { return __atomic_fetch_and(at, value, ORDER_RELAXED); }
+inline u32 load_shared(const u32* at) { return __atomic_load_n(at, ORDER_RELAXED); }
+inline void store_shared(u32* at, u32 value) { store_relaxed(at, value); }
+inline u32 min_relaxed(u32* at, u32 value) { return atomicMin(at, value); }
 inline u64 max_relaxed(u64* at, u64 value) { return atomicMax(at, value); }
 inline u32 swap_relaxed(u32* at, u32 value) { return __atomic_exchange_n(at, value, ORDER_RELAXED); }
 inline u32 swap_if_relaxed(u32* at, u32 expected, u32 value) { return atomicCAS(at, expected, value); }

@@ -121,7 +121,7 @@ mod the_grains_go_on_from_the_store_on_the_cpu {
 #[test]
 #[ignore = "needs NVRTC"]
 fn nvrtc_takes_the_assert() {
-    let program = &Program::link(&[GrainType::of::<Fuse>()]).unwrap();
+    let program = &Program::link(&[GrainType::of::<Fuse>()], &[]).unwrap();
     let source = KernelSource { program, topic_ids: &[1], threads: 256 }.to_string();
     let cubin = CudaSource::new(source).compile(90).unwrap_or_else(|error| panic!("{error}"));
     assert!(cubin.windows(12).any(|name| name == b"__assertfail"));

@@ -29,6 +29,7 @@ impl Sent {
                 let handler = &(grain.handlers)()[*index as usize];
                 (format!("{}::{}", grain.name, handler.name), grain.key, handler.argument)
             }
+            Destination::Transaction(it) => unreachable!("the corpus starts none, such as {it:?}"),
         };
         Self { to, key: vec![0; key.size], message: vec![0; message_type.size], message_type }
     }

@@ -155,7 +155,7 @@ on_both_devices! {
 #[ignore = "needs NVRTC"]
 fn nvrtc_compiles_sends_by_such_keys() {
     let types = [GrainType::of::<Spending>(), GrainType::of::<Total>(), GrainType::of::<Page>()];
-    let program = &Program::link(&types).unwrap();
+    let program = &Program::link(&types, &[]).unwrap();
     let topic_ids = &vec![1; program.topics.len()];
     let source = CudaSource::new(KernelSource { program, topic_ids, threads: 256 }.to_string());
     let cubin = source.compile(architecture()).unwrap_or_else(|it| panic!("{it}"));

@@ -15,7 +15,7 @@ mod matrix;
 mod reminders;
 mod renames;
 mod restarts;
-mod rig;
+pub mod rig;
 mod shutdown;
 mod slow_receivers;
 mod store_faults;

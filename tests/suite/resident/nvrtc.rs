@@ -13,7 +13,7 @@ fn the_resident_kernel_compiles() {
     let usual = architecture();
     let cases = [(&all[..0], usual), (&all[2..], usual), (&all[..], usual), (&all[..], 75)];
     for (types, architecture) in cases {
-        let program = &Program::link(types).unwrap();
+        let program = &Program::link(types, &[]).unwrap();
         let topic_ids = &vec![1; program.topics.len()];
         let source = KernelSource { program, topic_ids, threads: 256 }.to_string();
         let cubin =

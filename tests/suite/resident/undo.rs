@@ -62,7 +62,8 @@ impl Shelves {
 
 #[test]
 fn only_a_handler_with_few_writes_takes_notes() {
-    let program = Program::link(&[GrainType::of::<Shelves>(), GrainType::of::<Counter>()]).unwrap();
+    let program =
+        Program::link(&[GrainType::of::<Shelves>(), GrainType::of::<Counter>()], &[]).unwrap();
     let takes_notes: Vec<_> = program.methods.iter().map(|it| it.cuda.notes.is_some()).collect();
     assert_eq!(takes_notes[..3], [true, true, false]);
     assert!(!takes_notes[4..].contains(&true), "a small state is copied");

@@ -18,7 +18,7 @@ fn the_resident_kernel_compiles() {
         GrainType::of::<Trace>(),
         GrainType::of::<Digest>(),
     ];
-    let program = &Program::link(&types).unwrap();
+    let program = &Program::link(&types, &[]).unwrap();
     let source = KernelSource { program, topic_ids: &vec![1; program.topics.len()], threads: 512 }
         .to_string();
     let cubin = CudaSource::new(source)

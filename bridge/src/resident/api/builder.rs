@@ -4,9 +4,9 @@ use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use warpgrain_kernels::grain::{GrainType, Resident, TopicInfo, TypeInfo};
+use warpgrain_kernels::grain::{GrainType, Resident, TopicInfo, TransactionType, TypeInfo};
 use warpgrain_kernels::runtime::limits::MAX_GRAINS;
-use warpgrain_kernels::runtime::{Program, ProgramError};
+use warpgrain_kernels::runtime::{Program, ProgramError, TransactionEntry};
 
 use crate::resident::executor::{Built, Clock, Plan, cpu};
 use crate::resident::hub::Hub;
@@ -22,6 +22,7 @@ use crate::{Bridge, DeviceError};
 #[must_use]
 pub struct RuntimeBuilder {
     types: Vec<(GrainType, GrainOptions)>,
+    transactions: Vec<TransactionType>,
     limits: Limits,
     hash_mask: u64,
     clock: Option<Clock>,
@@ -56,6 +57,9 @@ pub enum StartError {
         "`{0}` has timers, takes events or deletes itself, which needs a `Silo`; start one in the place of this `Runtime`"
     )]
     NeedsSilo(&'static str),
+    /// A transaction's grain types cannot be in one.
+    #[error("the transaction `{0}` {1}")]
+    Transaction(&'static str, String),
     /// A setting is out of range.
     #[error("{setting} is {value}; choose from {least} to {most}")]
     #[non_exhaustive]
@@ -76,6 +80,7 @@ impl RuntimeBuilder {
         let (types, limits, clock, falls_back, has_outputs, in_shards, paused) = Default::default();
         Self {
             types,
+            transactions: Vec::new(),
             limits,
             hash_mask: u64::MAX,
             clock,
@@ -104,6 +109,15 @@ impl RuntimeBuilder {
         match self.types.iter_mut().find(|(known, _)| known.state == grain.state) {
             Some((_, chosen)) => *chosen = options,
             None => self.types.push((grain, options)),
+        }
+        self
+    }
+
+    /// Adds a transaction over its grain types.
+    #[doc(hidden)]
+    pub fn transaction(mut self, transaction: TransactionType) -> Self {
+        if self.transactions.iter().all(|known| known.id != transaction.id) {
+            self.transactions.push(transaction);
         }
         self
     }
@@ -177,8 +191,9 @@ impl RuntimeBuilder {
             within(&format!("the device capacity of `{name}`"), device_capacity, 1, MAX_GRAINS)?;
         }
 
-        let (types, options): (Vec<_>, _) = self.types.into_iter().unzip();
-        let program = Arc::new(Program::link(&types)?);
+        let (types, options): (Vec<_>, Vec<_>) = self.types.into_iter().unzip();
+        let program = Arc::new(Program::link(&types, &self.transactions)?);
+        check_transactions(&program, &options)?;
         if program.wishes.is_some() && !self.has_outputs {
             let why = "a handler subscribes its grain, which only a `Silo` can do; start one in the place of this `Runtime`";
             return Err(TopicError::Unfit(why.to_owned()).into());
@@ -210,6 +225,33 @@ impl RuntimeBuilder {
         let built = build(&bridge, &plan)?;
         Ok(Runtime::new(Hub::start(bridge, plan, routing, built)?))
     }
+}
+
+fn check_transactions(program: &Program, options: &[GrainOptions]) -> Result<(), StartError> {
+    for TransactionEntry { transaction, participants, .. } in &program.transactions {
+        let name = |grain: usize| program.grains[grain].grain.name;
+        let first = participants[0].grain;
+        for grain in participants.iter().map(|it| it.grain) {
+            let GrainOptions { durability, capacity, device_capacity, .. } = options[grain];
+            let count = participants.iter().filter(|it| it.grain == grain).count();
+            let problem = if durability != options[first].durability {
+                format!(
+                    "is stored whole or not at all, so give `{}` and `{}` the same durability",
+                    name(first),
+                    name(grain)
+                )
+            } else if device_capacity.or(capacity).is_some_and(|room| room < count) {
+                format!(
+                    "needs room on the device for {count} grains of `{}`; raise its capacity",
+                    name(grain)
+                )
+            } else {
+                continue;
+            };
+            return Err(StartError::Transaction(transaction.name, problem));
+        }
+    }
+    Ok(())
 }
 
 fn build(bridge: &Bridge, plan: &Plan) -> Result<Built, DeviceError> {

@@ -107,6 +107,7 @@ async fn ask_for_unheard(hub: &Arc<Hub>) -> Result<u64, CallErrorKind> {
 }
 
 async fn halt(hub: Arc<Hub>) {
+    let _no_hold = hub.pauses.without_holds().await;
     let mut halted = hub.pauses.halted.lock().await;
     if halted.is_none() {
         ask_for_unheard(&hub).await.ok();

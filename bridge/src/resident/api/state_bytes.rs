@@ -195,7 +195,7 @@ impl Runtime {
         let forget = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
             hub.injector.clear(&why);
             hub.waiting_events.clear();
-            for message in hub.stash.extract(device, |_, _| true)? {
+            for message in hub.stash.extract(hub, device, |_, _| true)? {
                 if message.flags & ONE_WAY == 0 {
                     message.fail(hub, why.clone());
                 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use futures::{Stream, StreamExt, stream};
 use warpgrain_kernels::grain::{GrainType, Resident};
 use warpgrain_kernels::layout::DeviceData;
@@ -199,7 +200,8 @@ impl Runtime {
             let keys = Vec::from_iter(keys.iter().map(Vec::as_slice));
             Ok(tier.delete(hub, device, Some(&keys), Which::Unchanged).map(drop)?)
         };
-        self.in_pause(grain, expire).await
+        // Holds wait for the checkpointer, which calls this.
+        self.in_pause_with(grain, false, expire).await
     }
 
     /// Asks for a snapshot.
@@ -260,8 +262,21 @@ impl Runtime {
         + Send
         + 'static,
     ) -> Result<T, CallError> {
+        self.in_pause_with(grain, true, job).await
+    }
+
+    async fn in_pause_with<T: Send + 'static>(
+        &self,
+        grain: GrainType,
+        awaits_holds: bool,
+        job: impl FnOnce(&Arc<Hub>, &mut ColdTier, &mut dyn Paused) -> Result<T, CallErrorKind>
+        + Send
+        + 'static,
+    ) -> Result<T, CallError> {
         let (number, hub) = (self.number_of_type(grain)?, self.hub().clone());
         let task = async move {
+            let _no_hold =
+                OptionFuture::from(awaits_holds.then(|| hub.pauses.without_holds())).await;
             let halted = hub.pauses.halted.lock().await;
             let _still =
                 if halted.is_some() { None } else { Some(hub.pauses.between_walks().await) };

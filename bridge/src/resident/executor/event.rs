@@ -41,7 +41,8 @@ pub(crate) enum Body<'a> {
     Stashed {
         method: usize,
         message: &'a [u32],
-        is_absent: bool,
+        /// A bit for each of its grains that is not on the device.
+        absent: u32,
     },
     /// An `Event` whose time has not come.
     Early {
@@ -76,6 +77,10 @@ pub(crate) struct Sender<'a> {
 pub(crate) fn refusal(verdict: u32) -> CallErrorKind {
     match verdict {
         cell::RECEIVER_FULL => CallErrorKind::Overloaded(Overload::Receiver),
+        cell::SAME_GRAIN => CallErrorKind::SameGrain,
+        cell::TRANSACTS_IN_STEP => CallErrorKind::Unsupported(
+            "a step has a fixed order for each grain, so its turns cannot start a transaction; send a message".to_owned(),
+        ),
         cell::STEP_FULL => CallErrorKind::Overloaded(Overload::Step),
         _ => CallErrorKind::Overloaded(Overload::Storm),
     }
@@ -95,8 +100,8 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
             let outcome = if ran { Outcome::Ran } else { Outcome::DidNotRun };
             fail(hub, method, Run::one(generation, flags, message), (kind, outcome), answer);
         }
-        Body::Stashed { method, message, is_absent } => {
-            stash(hub, method, Run::one(generation, flags, message), is_absent, answer);
+        Body::Stashed { method, message, absent } => {
+            stash(hub, method, Run::one(generation, flags, message), absent, answer);
         }
         Body::Early { method, message } if !hub.owns(method, message) => {
             hub.pass_on(method, Run::one(generation, flags, message), answer);
@@ -135,17 +140,11 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
 }
 
 /// Stashes a message, unless its grain is another node's.
-pub(crate) fn stash(
-    hub: &Arc<Hub>,
-    method: usize,
-    message: Run<'_>,
-    is_absent: bool,
-    answer: Answer,
-) {
-    if is_absent && !hub.owns(method, message.words) {
+pub(crate) fn stash(hub: &Arc<Hub>, method: usize, message: Run<'_>, absent: u32, answer: Answer) {
+    if absent != 0 && !hub.owns(method, message.words) {
         hub.pass_on(method, message, answer);
     } else {
-        hub.stash.add(hub, method, message, is_absent, answer);
+        hub.stash.add(hub, method, message, absent, answer);
     }
 }
 

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, GONE, ONE_STASHED, TOUCHED};
+use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, GONE, ONE_STASHED, STUCK, TOUCHED};
 
 use super::hooks::Hooks;
 use super::timers::TierTimers;
@@ -163,7 +163,7 @@ impl ColdTier {
     }
 
     /// Brings grains to the device for the messages that wait for them. With `moves`, others may
-    /// leave to make room. Returns whether any was refused.
+    /// leave to make room. Returns whether another try may get further at once.
     pub(crate) fn admit(
         &mut self,
         hub: &Arc<Hub>,
@@ -190,7 +190,20 @@ impl ColdTier {
             has_refused |= !fits;
             fits
         });
-        Ok(self.bring(hub, device, keys, moves)? || has_refused)
+        let first = keys.first().cloned();
+        has_refused |= self.bring(hub, device, keys, moves)?;
+        if moves && first.is_some() && hub.stash.absent(self.grain, 1).pop() == first {
+            let (keys, count) = hub.stash.spare(&hub.program, self.grain);
+            if count > 0 {
+                let pick = Pick { keys: Some((&keys, count)), ..Pick::ALL };
+                device.select(
+                    self.grain,
+                    Pick { clear: HAS_STASHED | STUCK, copies: false, ..pick },
+                )?;
+                return self.evict(hub, device, pick).map(|_| true);
+            }
+        }
+        Ok(has_refused)
     }
 
     /// Brings as many of these grains to the device as there is room for. Returns whether any was refused.

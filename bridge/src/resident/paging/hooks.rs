@@ -4,14 +4,14 @@
 
 use std::sync::Arc;
 
-use warpgrain_kernels::grain::{Destination, Fault, World};
+use warpgrain_kernels::grain::Fault;
 use warpgrain_kernels::runtime::Program;
-use warpgrain_kernels::runtime::cell::words_for;
 
 use crate::resident::executor::paused::Paused;
+use crate::resident::host_turn;
 use crate::resident::hub::Hub;
 use crate::resident::routing::sending::{Source, sent_flags};
-use crate::resident::routing::version::{SharedTables, Target};
+
 use crate::{CallErrorKind, Outcome};
 
 pub(crate) struct Hooks {
@@ -22,8 +22,9 @@ pub(crate) struct Hooks {
 impl Hooks {
     pub(crate) fn of(program: &Program, grain: usize) -> Self {
         let named = |name| {
-            program.methods.iter().position(|method| {
+            program.methods.iter().enumerate().position(|(number, method)| {
                 method.grain == grain
+                    && program.transaction(number).is_none()
                     && method.handler.name == name
                     && method.handler.argument.size == 0
             })
@@ -103,11 +104,8 @@ fn run(
     state: &mut [u8],
 ) -> Result<bool, Fault> {
     let (entry, before) = (&hub.program.methods[method], state.to_vec());
-    let mut world = HookWorld { hub, key, sent: Vec::new() };
-    let (tables, mut reply) = (hub.routing.tables(), vec![0; entry.handler.reply.size]);
-    let tables = SharedTables { program: &hub.program, tables: &tables };
-    (entry.handler.run)(state, &[], &mut reply, &mut world, &tables)?;
-    if !world.sent.is_empty() {
+    let sent = host_turn::run(hub, method, (bytemuck::cast_slice(key), &[]), state)?.sent;
+    if !sent.is_empty() {
         // An activation belongs to the message that causes it.
         let cause = hub.stash.first_for(entry.grain, key);
         let (generation, flags) = cause.unwrap_or((hub.generations.current(), 0));
@@ -116,7 +114,7 @@ fn run(
             routing.inspect_err(|error| hub.lose_device(error.to_string())).unwrap_or_default();
         let flags = sent_flags(hub, entry.grain, flags);
         let source = Source { hub, routes: &routing.routes, generation, flags };
-        for (to, words) in world.sent.into_iter().filter_map(|(to, words)| Some((to?, words))) {
+        for (to, words) in sent {
             if let Some(header) = source.ring_header(to, &words) {
                 device.enqueue(hub, hub.plan.ring_of(key, hub.lanes.len()), header, &words);
             }
@@ -125,35 +123,4 @@ fn run(
         }
     }
     Ok(*state != before)
-}
-
-struct HookWorld<'a> {
-    hub: &'a Hub,
-    key: &'a [u32],
-    sent: Vec<(Option<Target>, Vec<u32>)>,
-}
-
-impl World for HookWorld<'_> {
-    fn key(&self) -> &[u8] {
-        bytemuck::cast_slice(self.key)
-    }
-
-    fn now(&self) -> u64 {
-        self.hub.now()
-    }
-
-    fn wish(&mut self, topic: &Destination, method: &Destination, is_wanted: bool) {
-        let hub = self.hub;
-        hub.program.wish(self, topic, method, is_wanted);
-    }
-
-    fn delete(&mut self) {
-        unreachable!("linking refuses a hook that deletes")
-    }
-
-    fn send(&mut self, to: &Destination, key: usize, message: usize) -> (&mut [u8], &mut [u8]) {
-        let (key, last) = (words_for(key), self.sent.len());
-        self.sent.push((self.hub.target_of(to), vec![0; key + words_for(message)]));
-        bytemuck::cast_slice_mut(&mut self.sent[last].1).split_at_mut(4 * key)
-    }
 }

@@ -54,13 +54,20 @@ impl Shards {
 }
 
 impl Hub {
-    /// Whether the runtime owns the grain of `method` whose key starts these words.
+    /// Whether the runtime owns the grains of `method` whose keys start these words.
     #[inline]
-    pub(crate) fn owns(&self, method: usize, key: &[u32]) -> bool {
+    pub(crate) fn owns(&self, method: usize, keys: &[u32]) -> bool {
+        let owns = |grain: usize, key: &[u32]| {
+            self.shards
+                .owns(&bytemuck::cast_slice(key)[..self.program.grains[grain].grain.key.size])
+        };
         self.shards.owns_all()
-            || self
-                .shards
-                .owns(&bytemuck::cast_slice(key)[..self.program.grain_of(method).grain.key.size])
+            || match self.program.transaction(method) {
+                Some(transaction) => {
+                    transaction.participants.iter().all(|it| owns(it.grain, it.key(keys)))
+                }
+                None => owns(self.program.methods[method].grain, keys),
+            }
     }
 
     /// Makes an output of a message for a grain that the runtime does not own, or fails its caller.
@@ -110,7 +117,7 @@ fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErr
     let is_foreign = |grain: usize, key: &[u32]| {
         !hub.shards.owns(&bytemuck::cast_slice(key)[..hub.program.grains[grain].grain.key.size])
     };
-    for message in hub.stash.extract(device, is_foreign)? {
+    for message in hub.stash.extract(hub, device, is_foreign)? {
         let run = Run::one(message.cause.generation(), message.flags, &message.words);
         hub.pass_on(message.method, run, message.answer);
     }
@@ -138,7 +145,7 @@ fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErr
             for_each_turn(hub, &routes, message, |method, key, argument| {
                 words.clear();
                 words.extend(key.iter().chain(argument));
-                if hub.owns(method, key) {
+                if hub.owns(method, &words) {
                     let (target, cells) = (method as u32, cells_for(words.len()));
                     device.enqueue(
                         hub,

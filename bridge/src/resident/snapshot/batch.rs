@@ -12,6 +12,9 @@ pub enum To {
     Method(usize),
     /// All grains of that method's type. A message is the argument alone.
     All(usize),
+    /// The grains of the type with this number. A message is a key and the state that replaces the grain's at once,
+    /// before all that waits for it. Only an injection goes here.
+    States(usize),
     /// The program's topic with this number. A message is the topic's key and message. Only an
     /// output goes here.
     Topic(usize),
@@ -53,6 +56,9 @@ impl Batch {
         let sizes = match to {
             To::Method(method) => (program.grain_of(method).grain.key.size, argument(method)),
             To::All(method) => (0, argument(method)),
+            To::States(grain) => {
+                (program.grains[grain].grain.key.size, program.grains[grain].grain.state.size)
+            }
             To::Topic(topic) => {
                 (program.topics[topic].key.size, program.topics[topic].message.size)
             }

@@ -29,6 +29,16 @@ impl Batches {
     /// The first batch to which a message can be appended without passing one for its grain.
     #[inline]
     pub fn batch_for(&mut self, program: &Program, method: usize, key: &[u8]) -> &mut Batch {
+        if program.transaction(method).is_some() {
+            // It passes nothing, and nothing passes it.
+            if !self.types.is_empty()
+                || self.all.last().is_none_or(|last| last.to != To::Method(method))
+            {
+                self.types.clear();
+                self.all.push(Batch::new(program, To::Method(method)));
+            }
+            return self.all.last_mut().expect("there is one now");
+        }
         let grain = program.methods[method].grain;
         let place = match self.types.get(grain).map(|own| &own.batches[..]) {
             Some(&[(only, place)]) if only == method => place,

@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tokio::sync::{Notify, oneshot, watch};
 use warpgrain_kernels::runtime::cell::{self, DIRTY, ONE_STASHED, words_for};
 
@@ -20,7 +21,9 @@ use crate::resident::hub::Hub;
 use crate::resident::lane::{Pending, Port, Request};
 use crate::resident::memory::home::new_sender;
 use crate::resident::memory::words;
+use crate::resident::paging::edit::without_repeats;
 use crate::resident::pause::paused;
+use crate::resident::stash::grains_of;
 use crate::resident::step::sweep::sweep;
 use crate::resident::{Batch, Cause, Durability, Runtime, To};
 use crate::{CallErrorKind, DeviceError};
@@ -30,7 +33,7 @@ type Verdict = Result<(), CallErrorKind>;
 /// Messages for the runtime's grains.
 #[derive(Debug)]
 pub struct Injection {
-    /// The messages, in order. Each batch is for a method or for all grains of a type.
+    /// The messages, in order. Each batch is for a method, for all grains of a type, or has states.
     pub batches: Vec<Batch>,
     /// Comes back in the first snapshot that has any trace of the messages. That one has them all:
     /// applied, in flight, or as dead letters. It asks for that snapshot, unless the senders are checkpointed.
@@ -107,7 +110,10 @@ impl Runtime {
         let Injection { mut batches, receipt, recovered, from, cause } = injection;
         let hub = self.hub();
         for Batch { to, count, key_size, argument_size, bytes } in &batches {
-            assert!(matches!(to, To::Method(_) | To::All(_)), "only an output goes to {to:?}");
+            assert!(
+                matches!(to, To::Method(_) | To::All(_) | To::States(_)),
+                "only an output goes to {to:?}"
+            );
             let own = Batch::new(&hub.program, *to);
             assert_eq!((own.key_size, own.argument_size), (*key_size, *argument_size), "{to:?}");
             assert_eq!(bytes.len(), count * (key_size + argument_size), "{to:?}");
@@ -151,7 +157,7 @@ impl Injector {
         hub.tasks.spawn(async move {
             loop {
                 own.injector.has_broadcasts.notified().await;
-                let _alone = own.pauses.walks.lock().await;
+                let _alone = own.pauses.begin_walk().await;
                 own.injector.broadcast(&own).await;
             }
         });
@@ -216,11 +222,12 @@ impl Injector {
             (std::mem::take(&mut state.waiting), state.made, state.loss.clone())
         };
         let receipts = Vec::from_iter(all.iter().filter_map(|injection| injection.receipt));
-        let mut broadcasts = Vec::new();
+        let (mut broadcasts, mut states) = (Vec::new(), Vec::new());
         let is_urgent = all
             .iter()
             .any(|it| it.receipt.is_some() && it.flags & cell::FROM != cell::FROM_CHECKPOINTED);
         for injection in &mut all {
+            states.extend(injection.batches.extract_if(.., |it| matches!(it.to, To::States(_))));
             let recovered = injection.flags & cell::RECOVERED != 0;
             injection
                 .batches
@@ -237,7 +244,12 @@ impl Injector {
         }
         let all = Arc::new(all);
         let own = all.clone();
+        let placed = match states.is_empty() {
+            true => Ok(()),
+            false => paused(hub, move |hub, device| place(hub, device, &states)).await,
+        };
         let entered = match is_paused {
+            _ if placed.is_err() => placed,
             true => paused(hub, move |hub, device| Ok(stash(hub, device, &own)?)).await,
             false if all.iter().all(|it| it.batches.is_empty()) => Ok(()),
             false => send(hub, own).await,
@@ -305,24 +317,46 @@ async fn send(hub: &Arc<Hub>, all: Arc<Vec<Entering>>) -> Verdict {
     port.all_read(sender).await
 }
 
+/// Replaces states.
+fn place(hub: &Arc<Hub>, device: &mut dyn Paused, batches: &[Batch]) -> Verdict {
+    for (grain, entry) in hub.program.grains.iter().enumerate() {
+        let (shape, mut records) = (Shape::of(entry), Vec::new());
+        for (key, state) in
+            batches.iter().filter(|it| it.to == To::States(grain)).flat_map(Batch::iter)
+        {
+            shape.push(&mut records, DIRTY, &shape.padded(key), state);
+        }
+        if !records.is_empty() {
+            let records = without_repeats(records, shape.stride, shape.key_words);
+            hub.state.cold_tier(grain).put(device, &records, hub.stash.awaits_grains(grain))?;
+        }
+    }
+    Ok(())
+}
+
 /// Stashes the messages, as if each had found its grain waiting.
 fn stash(hub: &Arc<Hub>, device: &mut dyn Paused, all: &[Entering]) -> Result<(), DeviceError> {
     let (program, mut words) = (&hub.program, Vec::new());
     // By type, how many messages each receiver has. Those on the device are taken out.
-    let mut absent = vec![HashMap::<Box<[u8]>, u32>::new(); program.grains.len()];
+    let mut absent = vec![HashMap::<SmallVec<[u32; 4]>, u32>::new(); program.grains.len()];
     for (method, batch) in all.iter().flat_map(by_method) {
-        for (key, _) in batch.iter().filter(|(key, _)| hub.shards.owns(key)) {
-            *absent[program.methods[method].grain].entry(key.into()).or_default() += 1;
+        for index in 0..batch.count {
+            batch.words(index, &mut words);
+            for (_, (grain, key)) in
+                grains_of(program, method, &words).into_iter().filter(|_| hub.owns(method, &words))
+            {
+                *absent[grain].entry(key).or_default() += 1;
+            }
         }
     }
     for (grain, counts) in absent.iter_mut().enumerate().filter(|it| !it.1.is_empty()) {
         let shape = Shape::of(&program.grains[grain]);
-        let keys = Vec::from_iter(counts.keys().flat_map(|key| shape.padded(key)));
+        let keys = Vec::from_iter(counts.keys().flatten().copied());
         let found =
             device.select(grain, Pick { keys: Some((&keys, counts.len())), ..Pick::ALL })?;
         let mut records = found.read_all()?;
         for record in records.chunks_exact_mut(shape.stride) {
-            let count = counts.remove(shape.unpadded(shape.key(record)));
+            let count = counts.remove(shape.key(record));
             let count = count.expect("only these keys were selected");
             record[1] = count * ONE_STASHED + (record[1] & DIRTY);
         }
@@ -331,16 +365,19 @@ fn stash(hub: &Arc<Hub>, device: &mut dyn Paused, all: &[Entering]) -> Result<()
 
     for injection in all {
         for (method, batch) in by_method(injection) {
-            for (index, (key, _)) in batch.iter().enumerate() {
+            for index in 0..batch.count {
                 batch.words(index, &mut words);
-                let is_absent = absent[program.methods[method].grain].contains_key(key)
-                    || !hub.shards.owns(key);
+                let is_foreign = !hub.owns(method, &words);
+                let own = grains_of(program, method, &words).into_iter();
+                let own =
+                    own.filter(|(_, (grain, key))| is_foreign || absent[*grain].contains_key(key));
+                let absent = own.fold(0, |all, (place, _)| all | 1 << place);
                 let message = Run::one(injection.generation, injection.flags, &words);
                 event::stash(
                     hub,
                     method,
                     message,
-                    is_absent,
+                    absent,
                     Answer::Injection(injection.ran.clone()),
                 );
             }

@@ -211,7 +211,7 @@ fn is_stored(hub: &Hub, method: usize) -> bool {
 #[derive(Default)]
 struct InFlight {
     batches: Vec<Batch>,
-    /// The last batch for each grain type. Order matters only within a type.
+    /// The last batch for each grain type. Order matters only within a type, unless there are transactions.
     last: Vec<Option<usize>>,
 }
 
@@ -236,7 +236,8 @@ impl InFlight {
 
     fn batch_for(&mut self, program: &Program, to: To, method: usize) -> &mut Batch {
         self.last.resize(program.grains.len(), None);
-        let last = &mut self.last[program.methods[method].grain];
+        let last = &mut self.last
+            [if program.transactions.is_empty() { program.methods[method].grain } else { 0 }];
         last.take_if(|last| self.batches[*last].to != to);
         let last = *last.get_or_insert_with(|| {
             self.batches.push(Batch::new(program, to));

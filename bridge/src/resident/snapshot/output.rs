@@ -116,6 +116,7 @@ impl Outputs {
             }
             To::Topic(topic) => Stream::Topic(topic),
             To::Subscriber(_) => unreachable!("a subscriber's messages take its queue's room"),
+            To::States(_) => unreachable!("no turn sends a state"),
         };
         let batch = Batch::new(&hub.program, to);
         self.add(hub, Addition { stream, batch, failure: None, queue: None }, run);

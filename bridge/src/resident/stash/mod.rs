@@ -10,23 +10,33 @@
 //!
 //! What grains have sent runs before what the host has. So a call that waits for room cannot hold
 //! up the messages that would make it.
+//!
+//! A transaction has a place in the [line](self::line) of each of its grains, and is replayed when it is the first
+//! in all. All lines are in one order, so the first transaction of all can always run. A [hold](self::holds) has a
+//! place too, and stops its line when it is the first.
 
 mod absent;
+mod holds;
+mod line;
 mod replay;
 mod rounds;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::sync::Notify;
+use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS};
+use warpgrain_kernels::runtime::limits::MAX_PARTICIPANTS;
 
-use self::rounds::Pace;
+pub(crate) use self::holds::Claims;
+use self::line::{Line, Stage, Waiting};
 use super::budget::{Account, Charge};
 use super::executor::event::{self, Answer};
 use super::executor::paused::{HAS_STASHED, Paused, Pick};
@@ -37,7 +47,10 @@ use super::snapshot::batch::Run;
 use crate::{CallErrorKind, DeviceError, Outcome, Overload};
 
 /// A grain's type and key.
-type Grain = (usize, SmallVec<[u32; 4]>);
+pub(crate) type Grain = (usize, SmallVec<[u32; 4]>);
+
+/// In a program with transactions, this sets the numbers of the host's messages behind those of grains'.
+const FROM_HOST: u64 = 1 << 63;
 
 #[derive(Default)]
 pub(crate) struct Stash {
@@ -51,29 +64,18 @@ pub(crate) struct Stash {
 #[derive(Default)]
 struct Grains {
     lines: HashMap<Grain, Line>,
+    /// By their numbers.
+    transactions: HashMap<u64, Message>,
     /// The grains that are to be brought, by type and arrival.
     absent: BTreeMap<(usize, u64), Vec<u32>>,
     /// Likewise those that their tables have no room for.
     parked: BTreeMap<(usize, u64), Vec<u32>>,
     arrivals: u64,
-    /// Those for the next rounds, and those that were refused and rest until some time.
+    /// Those for the next rounds, and those that were refused and rest until some time. Either may name a line
+    /// that has moved on since.
     due: VecDeque<Grain>,
     resting: BinaryHeap<Reverse<(Instant, Grain)>>,
     has_task: bool,
-}
-
-#[derive(Default)]
-struct Line {
-    /// Those that grains have sent, and those of the host.
-    messages: [VecDeque<Message>; 2],
-    /// How many of them a sweep or a step waits for, those of a round too.
-    of_walks: usize,
-    /// How many were given up, and the device still counts.
-    forgotten: u32,
-    /// Its place among the absent or the parked, if it is one of them.
-    arrival: Option<u64>,
-    /// Set while the grain is due, rests, or is in a round.
-    pace: Option<Pace>,
 }
 
 pub(crate) struct Message {
@@ -83,6 +85,8 @@ pub(crate) struct Message {
     pub since: Instant,
     pub answer: Answer,
     pub cause: Cause,
+    /// Rises in the order of arrival, and leaves a number free for each of a transaction's grains.
+    number: u64,
     /// For one without a caller.
     _charge: Option<Charge>,
 }
@@ -92,107 +96,141 @@ impl Message {
         self.flags & (cell::STEP | cell::SWEPT) != 0
     }
 
+    /// Which of a line's queues it joins.
+    fn queue(&self) -> usize {
+        usize::from(self.flags & cell::FROM == 0)
+    }
+
     pub(crate) fn fail(self, hub: &Arc<Hub>, kind: CallErrorKind) {
         let message = Run::one(self.cause.generation(), self.flags, &self.words);
         event::fail(hub, self.method, message, (kind, Outcome::DidNotRun), self.answer);
     }
 }
 
+/// The grains that a message is for, each once and with its place among a transaction's.
+pub(crate) fn grains_of(
+    program: &Program,
+    method: usize,
+    words: &[u32],
+) -> SmallVec<[(usize, Grain); 2]> {
+    let mut all = SmallVec::<[(usize, Grain); 2]>::new();
+    let Some(transaction) = program.transaction(method) else {
+        let key = &words[..program.grain_of(method).key_words];
+        all.push((0, (program.methods[method].grain, SmallVec::from_slice(key))));
+        return all;
+    };
+    for (place, participant) in transaction.participants.iter().enumerate() {
+        let grain = (participant.grain, SmallVec::from_slice(participant.key(words)));
+        if all.iter().all(|(_, other)| *other != grain) {
+            all.push((place, grain));
+        }
+    }
+    all
+}
+
 impl Stash {
+    /// `absent` has a bit for each of the message's grains that is not on the device.
     pub(crate) fn add(
         &self,
         hub: &Arc<Hub>,
         method: usize,
         Run { generation, flags, words, .. }: Run<'_>,
-        is_absent: bool,
+        absent: u32,
         answer: Answer,
     ) {
-        let key = &words[..hub.program.grain_of(method).key_words];
-        let grain = (hub.program.methods[method].grain, SmallVec::from_slice(key));
-        let bytes = size_of::<(Grain, Message)>() + 4 * words.len();
+        let (own, is_one_way) =
+            (grains_of(&hub.program, method, words), flags & cell::ONE_WAY != 0);
+        let bytes = size_of::<(Grain, Message)>() * own.len() + 4 * words.len();
         let account = if flags & cell::FROM == 0 { Account::Sent } else { Account::Turns };
-        let message = Message {
+        let mut message = Message {
             method,
             words: SmallVec::from_slice(words),
             flags,
             since: Instant::now(),
             answer,
             cause: hub.generations.cause_in(generation),
-            _charge: (flags & cell::ONE_WAY != 0).then(|| hub.budget.charge(account, bytes)),
+            number: 0,
+            _charge: is_one_way.then(|| hub.budget.charge(account, bytes)),
         };
         let mut guard = self.grains.lock();
         let grains = &mut *guard;
         if hub.failure().is_some() {
             return;
         }
-        if hub.program.grains[grain.0].deletes {
+        if own.iter().any(|(_, grain)| hub.program.grains[grain.0].deletes) {
             // It may wait for its grain's removal.
             hub.outputs.wishes.awaited.notify_one();
         }
-        let is_one_way = flags & cell::ONE_WAY != 0;
-        let has_room = self.count() < MAX_STASHED || is_one_way || message.is_of_walk();
-        if has_room || !is_absent {
-            let line = grains.lines.entry(grain.clone()).or_default();
-            if !is_absent {
-                if line.starts(method) {
-                    grains.due.push_back(grain);
-                    self.start_replay(hub, &mut grains.has_task);
-                }
-            } else if line.arrival.is_none() {
-                grains.arrivals += 1;
-                line.arrival = Some(grains.arrivals);
-                grains.absent.insert((grain.0, grains.arrivals), key.to_vec());
-                hub.state.wanted.notify_one();
-            } else if let Some(arrival) = line.arrival.filter(|_| !is_one_way)
-                && let Some((place, key)) = grains.parked.remove_entry(&(grain.0, arrival))
-            {
-                // The pager tells its caller.
-                grains.absent.insert(place, key);
-                hub.state.wanted.notify_one();
+        let is_absent = |place: usize| absent >> place & 1 != 0;
+        if self.count() >= MAX_STASHED && !is_one_way && !message.is_of_walk() {
+            for (_, grain) in own.into_iter().filter(|(place, _)| !is_absent(*place)) {
+                grains.lines.entry(grain.clone()).or_default().forgotten += 1;
+                grains.wake(grain);
             }
-            if has_room {
-                line.of_walks += usize::from(message.is_of_walk());
-                line.queue_for(&message).push_back(message);
-                self.total.fetch_add(1, Relaxed);
-                return;
-            }
-            line.forgotten += 1;
+            self.replay_due(hub, grains);
+            drop(guard);
+            return message.fail(hub, CallErrorKind::Overloaded(Overload::Waiting));
         }
-        drop(guard);
-        message.fail(hub, CallErrorKind::Overloaded(Overload::Waiting));
+
+        let (queue, is_transaction) = (message.queue(), hub.program.transaction(method).is_some());
+        let number = grains.next_number(&hub.program, queue);
+        message.number = number;
+        let mut message = Some(message);
+        for (place, grain) in own {
+            let waiting = match message.take_if(|_| !is_transaction) {
+                Some(message) => Waiting::Turn(message),
+                None => Waiting::Transaction(number),
+            };
+            let arrival = is_absent(place).then_some(number + place as u64);
+            if grains.join(grain, (queue, waiting), arrival, !is_one_way) {
+                hub.state.wanted.notify_one();
+            }
+        }
+        grains.transactions.extend(message.map(|message| (number, message)));
+        self.total.fetch_add(1, Relaxed);
+        self.replay_due(hub, grains);
     }
 
     /// Shows the method and words of each message that a grain sent, in order for each receiver.
     pub(crate) fn show_from_grains(&self, mut show: impl FnMut(usize, &[u32])) {
-        for message in self.grains.lock().lines.values().flat_map(|line| &line.messages[0]) {
-            show(message.method, &message.words);
+        let grains = self.grains.lock();
+        let turns =
+            grains.lines.values().flat_map(|line| &line.queues[0]).filter_map(Waiting::turn);
+        let mut all =
+            Vec::from_iter(turns.chain(grains.transactions.values().filter(|it| it.queue() == 0)));
+        if !grains.transactions.is_empty() {
+            all.sort_unstable_by_key(|message| message.number);
         }
+        all.into_iter().for_each(|message| show(message.method, &message.words));
     }
 
     /// Takes out all messages of the grains that `picks`, which are then stashed no longer. No
     /// round may be under way.
     pub(crate) fn extract(
         &self,
+        hub: &Arc<Hub>,
         device: &mut dyn Paused,
         picks: impl Fn(usize, &[u32]) -> bool,
     ) -> Result<Vec<Message>, DeviceError> {
-        let mut grains = self.grains.lock();
-        let Grains { lines, absent, parked, due, resting, .. } = &mut *grains;
+        let mut guard = self.grains.lock();
+        let grains = &mut *guard;
         let (mut messages, mut keys) = (Vec::new(), BTreeMap::<usize, (Vec<u32>, usize)>::new());
-        for ((grain, key), line) in lines.extract_if(|(grain, key), _| picks(*grain, key)) {
+        let picked = Vec::from_iter(grains.lines.extract_if(|(grain, key), _| picks(*grain, key)));
+        for ((grain, key), line) in picked {
             if let Some(arrival) = line.arrival {
-                absent.remove(&(grain, arrival));
-                parked.remove(&(grain, arrival));
+                grains.absent.remove(&(grain, arrival));
+                grains.parked.remove(&(grain, arrival));
             }
             let (words, count) = keys.entry(grain).or_default();
             words.extend(key);
             *count += 1;
-            messages.extend(line.messages.into_iter().flatten());
+            let all = line.queues.into_iter().flatten();
+            messages.extend(all.filter_map(|waiting| grains.take_message(&hub.program, waiting)));
         }
-        due.retain(|grain| lines.contains_key(grain));
-        resting.retain(|Reverse((_, grain))| lines.contains_key(grain));
+        messages.sort_unstable_by_key(|message| (message.queue(), message.number));
         self.total.fetch_sub(messages.len(), Relaxed);
-        drop(grains);
+        self.replay_due(hub, grains);
+        drop(guard);
         for (grain, (words, count)) in keys {
             let (keys, clear) = (Some((&words[..], count)), HAS_STASHED | cell::STUCK);
             device.select(grain, Pick { keys, clear, copies: false, ..Pick::ALL })?;
@@ -211,22 +249,78 @@ impl Stash {
 
     pub(crate) fn clear(&self) {
         let mut grains = self.grains.lock();
-        let _dropped_after_the_lock = std::mem::take(&mut *grains);
+        let empty = Grains { arrivals: grains.arrivals, ..Grains::default() };
+        let _dropped_after_the_lock = std::mem::replace(&mut *grains, empty);
         self.total.store(0, Relaxed);
         drop(grains);
     }
 }
 
-impl Line {
-    fn len(&self) -> usize {
-        self.messages.iter().map(VecDeque::len).sum()
+impl Grains {
+    fn next_number(&mut self, program: &Program, queue: usize) -> u64 {
+        self.arrivals += MAX_PARTICIPANTS as u64;
+        self.arrivals | if queue == 1 && !program.transactions.is_empty() { FROM_HOST } else { 0 }
     }
 
-    fn iter(&self) -> impl Iterator<Item = &Message> {
-        self.messages.iter().flatten()
+    /// Adds to a grain's line, with an `arrival` if the grain is not on the device. Returns whether the pager has
+    /// new work.
+    fn join(
+        &mut self,
+        grain: Grain,
+        (queue, waiting): (usize, Waiting),
+        arrival: Option<u64>,
+        has_caller: bool,
+    ) -> bool {
+        let line = self.lines.entry(grain.clone()).or_default();
+        line.of_walks += usize::from(waiting.turn().is_some_and(Message::is_of_walk));
+        line.queues[queue].push_back(waiting);
+        let Some(arrival) = arrival else {
+            self.wake(grain);
+            return false;
+        };
+        let before = line.arrival.map(|before| (grain.0, before));
+        let was_parked = before.is_some_and(|place| self.parked.remove(&place).is_some());
+        let was_absent = before.is_some_and(|place| self.absent.remove(&place).is_some());
+        let place =
+            (grain.0, *line.arrival.insert(before.map_or(arrival, |place| place.1.min(arrival))));
+        // The pager tells a caller that there is no room.
+        let stays_parked = was_parked && !has_caller;
+        let all = if stays_parked { &mut self.parked } else { &mut self.absent };
+        all.insert(place, grain.1.into_vec());
+        !was_absent && !stays_parked
     }
 
-    fn queue_for(&mut self, message: &Message) -> &mut VecDeque<Message> {
-        &mut self.messages[usize::from(message.flags & cell::FROM == 0)]
+    /// Has the replay look at a line again, or drops the line if nothing is left of it.
+    fn wake(&mut self, grain: Grain) {
+        let Some(line) = self.lines.get_mut(&grain).filter(|line| line.stage == Stage::Idle) else {
+            return;
+        };
+        if line.is_spent() {
+            if let Some(arrival) = line.arrival {
+                self.absent.remove(&(grain.0, arrival));
+                self.parked.remove(&(grain.0, arrival));
+            }
+            self.lines.remove(&grain);
+        } else if line.arrival.is_none() {
+            line.stage = Stage::Due;
+            self.due.push_back(grain);
+        }
+    }
+
+    /// The message of something that has been taken out of one line. A transaction leaves its other lines.
+    fn take_message(&mut self, program: &Program, waiting: Waiting) -> Option<Message> {
+        let number = match waiting {
+            Waiting::Turn(message) => return Some(message),
+            Waiting::Transaction(number) => number,
+            Waiting::Hold(..) => return None,
+        };
+        let message = self.transactions.remove(&number)?;
+        for (_, grain) in grains_of(program, message.method, &message.words) {
+            if let Some(line) = self.lines.get_mut(&grain) {
+                line.withdraw(message.queue(), number);
+                self.wake(grain);
+            }
+        }
+        Some(message)
     }
 }

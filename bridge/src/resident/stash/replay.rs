@@ -10,11 +10,12 @@ use std::time::Instant;
 use warpgrain_kernels::runtime::cell::{self, words_for};
 
 use super::Message;
-use super::rounds::{Portion, Round};
+use super::rounds::{Next, Portion, Round, Taken};
 use crate::CallErrorKind;
 use crate::resident::hub::Hub;
 use crate::resident::lane::{Exception, Outcomes, Port, Request};
 use crate::resident::memory::home::new_sender;
+use crate::resident::memory::words;
 
 /// The flags that a replay keeps.
 const KEPT: u32 =
@@ -23,7 +24,7 @@ const KEPT: u32 =
 /// What the messages of one operation share. Operations are sent in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Shape {
-    /// How often the rest has changed before, among the messages of the same grain.
+    /// How often the rest has changed before, among the messages that this one follows.
     changes: usize,
     method: usize,
     generation: usize,
@@ -39,17 +40,17 @@ pub(super) async fn replay(hub: Arc<Hub>, on_spare: bool) {
         if hub.is_on_spare() != on_spare {
             return;
         }
-        match hub.stash.next_round(Instant::now()) {
-            Round::Replay(portions, messages) => {
-                let Some(replayed) = send(&port, &portions, &messages).await else { return };
-                answer(&hub, portions, messages, replayed);
+        match hub.stash.next_round(&hub, Instant::now()) {
+            Next::Replay(round) => {
+                let Some(replayed) = send(&port, &round).await else { return };
+                answer(&hub, round, replayed);
                 hub.state.loosened.notify_one();
             }
-            Round::RestUntil(until) => {
+            Next::RestUntil(until) => {
                 drop(no_snapshot);
                 tokio::time::timeout_at(until.into(), hub.stash.is_due.notified()).await.ok();
             }
-            Round::End => return,
+            Next::End => return,
         }
     }
 }
@@ -63,31 +64,38 @@ struct Replayed {
 }
 
 /// `None` if the lane has closed.
-async fn send(port: &Arc<Port>, portions: &[Portion], messages: &[Message]) -> Option<Replayed> {
-    let (hub, sender) = (&port.hub, new_sender());
-    let release = |Portion { grain, method, forgotten, .. }: &Portion| {
-        let words = [&grain.1[..], &[*forgotten]].concat();
-        let request = Request::new(cell::RELEASE, *method as u32, words.len(), 0);
-        port.submit_words(request.in_generation(hub.generations.current(), 0), &words)
+async fn send(port: &Arc<Port>, round: &Round) -> Option<Replayed> {
+    let (hub, sender, Round { portions, messages }) = (&port.hub, new_sender(), round);
+    let mut releases = Vec::from_iter(portions.iter().filter(|it| it.release.is_some()));
+    releases.sort_unstable_by_key(|portion| portion.grain.0);
+    let release = |run: &[&Portion]| {
+        let (grain, key_words) = (run[0].grain.0, run[0].grain.1.len());
+        let request = Request::new(cell::RELEASE, grain as u32, key_words + 1, 0);
+        let request = Request { sender, ..request.in_generation(hub.generations.current(), 0) };
+        port.submit(request, run.len(), |at, room| {
+            let count = run[at].release.expect("it has one").to_le_bytes();
+            words::join((bytemuck::cast_slice(&run[at].grain.1), &count), key_words, room);
+        })
     };
-    let releases: Vec<_> = portions.iter().filter(|it| it.forgotten > 0).map(release).collect();
-    for pending in releases {
-        pending.await;
-    }
+    let releases = Vec::from_iter(releases.chunk_by(|a, b| a.grain.0 == b.grain.0).map(release));
 
     let (order, mut places) =
-        (in_order(portions, messages, hub.pauses.is_walk_awaited()), vec![(0, 0); messages.len()]);
+        (in_order(round, hub.pauses.is_walk_awaited()), vec![(0, 0); messages.len()]);
     let mut sent = Vec::new();
     for run in order.chunk_by(|a, b| a.0 == b.0) {
         let (Shape { method, generation, flags, .. }, first) = run[0];
         let reply = words_for(hub.program.methods[method].handler.reply.size);
-        let request = Request::new(cell::REPLAY, method as u32, messages[first].words.len(), reply);
+        let request =
+            Request::new(cell::REPLAY, method as u32, messages[first].0.words.len(), reply);
         let request = Request { sender, ..request.in_generation(generation, flags) };
         for (place, &(_, message)) in run.iter().enumerate() {
             places[message] = (sent.len(), place);
         }
-        let pending = port.submit_each(request, run.len(), |place| &messages[run[place].1].words);
+        let pending = port.submit_each(request, run.len(), |place| &messages[run[place].1].0.words);
         sent.push((pending, request.reply_cells));
+    }
+    for pending in releases {
+        Some(pending.await).filter(|it| it.end.is_none())?;
     }
     let mut operations = Vec::new();
     for (pending, reply_cells) in sent {
@@ -98,57 +106,50 @@ async fn send(port: &Arc<Port>, portions: &[Portion], messages: &[Message]) -> O
 
 /// Each message's shape and number, sorted so that each grain's keep their order. With `hurries`,
 /// those that hold up a sweep or a step pass full queues.
-fn in_order(portions: &[Portion], messages: &[Message], hurries: bool) -> Vec<(Shape, usize)> {
-    let (mut order, mut messages) = (Vec::new(), messages.iter().enumerate());
-    for portion in portions {
-        let forced = if hurries && portion.holds_up_walk { cell::FORCED } else { 0 };
-        let mut last: Option<Shape> = None;
-        for (number, Message { method, flags, cause, .. }) in
-            messages.by_ref().take(portion.messages)
-        {
-            let flags = flags & KEPT | forced | if last.is_none() { cell::FIRST } else { 0 };
-            let changes = last.map_or(0, |last| last.changes);
-            let mut shape =
-                Shape { changes, method: *method, generation: cause.generation(), flags };
-            shape.changes += usize::from(last.is_some_and(|last| last != shape));
-            order.push((*last.insert(shape), number));
-        }
+fn in_order(Round { portions, messages }: &Round, hurries: bool) -> Vec<(Shape, usize)> {
+    let (mut order, mut last) = (Vec::new(), vec![None::<Shape>; portions.len()]);
+    for (number, Taken(Message { method, flags, cause, .. }, own)) in messages.iter().enumerate() {
+        let is_forced = hurries && own.iter().any(|&place| portions[place].holds_up_walk);
+        let flags = flags & KEPT | if is_forced { cell::FORCED } else { 0 };
+        let shape = Shape { changes: 0, method: *method, generation: cause.generation(), flags };
+        let after = |last: Shape| last.changes + usize::from(Shape { changes: 0, ..last } != shape);
+        let changes = own.iter().filter_map(|&place| last[place]).map(after).fold(0, usize::max);
+        own.iter().for_each(|&place| last[place] = Some(Shape { changes, ..shape }));
+        order.push((Shape { changes, ..shape }, number));
     }
     order.sort_unstable();
     order
 }
 
 /// Answers the messages that have run, and puts the others back.
-fn answer(hub: &Arc<Hub>, portions: Vec<Portion>, messages: Vec<Message>, replayed: Replayed) {
+fn answer(hub: &Arc<Hub>, Round { mut portions, messages }: Round, replayed: Replayed) {
     let Replayed { mut operations, places } = replayed;
-    let (mut messages, timeout) = (messages.into_iter().zip(places), hub.limits.call_timeout);
-    let now = Instant::now();
-    for mut portion in portions {
-        let Portion { grain, messages: count, progressed, .. } = &mut portion;
-        let (mut refused, mut expired) = (Vec::new(), 0);
-        for (message, (operation, place)) in messages.by_ref().take(*count) {
-            let (outcomes, cells) = &mut operations[operation];
-            let exception = outcomes.exceptions.remove(&place);
-            if !matches!(exception, Some(Exception::Refused)) {
-                *progressed = now;
-            }
-            let is_one_way = message.flags & cell::ONE_WAY != 0;
-            match exception {
-                Some(Exception::Parts(parts, _)) => message.answer.give(hub, parts),
-                Some(_) if is_one_way || now - message.since.max(*progressed) < timeout => {
-                    refused.push(message);
-                }
-                Some(_) => {
-                    message.fail(hub, CallErrorKind::Timeout(timeout));
-                    expired += 1;
-                }
-                None if !is_one_way => {
-                    let reply = outcomes.cells[place * *cells..][..*cells].as_flattened();
-                    message.answer.reply(hub, grain.1.to_vec(), reply.to_vec());
-                }
-                None => {}
-            }
+    let (mut refused, timeout, now) = (Vec::new(), hub.limits.call_timeout, Instant::now());
+    for (Taken(message, own), (operation, place)) in messages.into_iter().zip(places) {
+        let (outcomes, cells) = &mut operations[operation];
+        let exception = outcomes.exceptions.remove(&place);
+        let (is_refused, mut since) =
+            (matches!(exception, Some(Exception::Refused)), message.since);
+        for &place in &own {
+            let portion = &mut portions[place];
+            portion.was_refused |= is_refused;
+            portion.progressed = if is_refused { portion.progressed } else { now };
+            since = since.max(portion.progressed);
         }
-        hub.stash.put_back(portion, refused, expired);
+        let is_one_way = message.flags & cell::ONE_WAY != 0;
+        match exception {
+            Some(Exception::Parts(parts, _)) => message.answer.give(hub, parts),
+            Some(_) if is_one_way || now - since < timeout => refused.push(Taken(message, own)),
+            Some(_) => {
+                message.fail(hub, CallErrorKind::Timeout(timeout));
+                own.iter().for_each(|&place| portions[place].expired += 1);
+            }
+            None if !is_one_way => {
+                let reply = outcomes.cells[place * *cells..][..*cells].as_flattened();
+                message.answer.reply(hub, portions[own[0]].grain.1.to_vec(), reply.to_vec());
+            }
+            None => {}
+        }
     }
+    hub.stash.put_back(&hub.program, portions, refused);
 }

@@ -195,7 +195,7 @@ pub(crate) async fn step<K: DeviceKey, R: DeviceData>(
         // Grains that have deleted themselves are not to be counted.
         _ = tokio::time::timeout(patience, own.outputs.wishes.granted()).await;
         // A paused runtime keeps this lock.
-        let alone = tokio::time::timeout(patience, own.pauses.walks.lock()).await.map_err(late)?;
+        let alone = tokio::time::timeout(patience, own.pauses.begin_walk()).await.map_err(late)?;
         if own.program.sends {
             let prepared = own.executor().prepare_steps().await.map_err(CallErrorKind::Device);
             prepared.map_err(|kind| own.error(kind, Outcome::DidNotRun, method, None))?;

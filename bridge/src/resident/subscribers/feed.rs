@@ -83,7 +83,7 @@ impl Feed {
 
     /// Gives the next message to all grains of the type.
     async fn sweep(&self, hub: &Arc<Hub>, queue: &Arc<Queue>) {
-        let _alone = hub.pauses.walks.lock().await;
+        let _alone = hub.pauses.begin_walk().await;
         hub.injector.broadcast(hub).await;
         let Some(batch) = queue.take(hub, 1).pop() else { return };
         let (method, argument) = (self.method, self.message(batch.run().words));

@@ -135,7 +135,8 @@ impl Node {
                         Some(
                             Verb::Chore(node, _)
                             | Verb::Queue { node: Some(node), .. }
-                            | Verb::Room { node: Some(node), .. },
+                            | Verb::Room { node: Some(node), .. }
+                            | Verb::Release { node: Some(node) },
                         ) if Some(node) != routes.view.me => {
                             routes.links.get(&node).ok_or(&mut cut_off)
                         }

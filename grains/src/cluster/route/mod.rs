@@ -99,6 +99,17 @@ impl Routes {
         self.leaving && self.terms[shard].as_ref().is_some_and(|term| term.is_rescued)
     }
 
+    /// For each shard, the node that a message would go to at once.
+    pub fn owners(&self) -> Vec<Option<NodeId>> {
+        let serves = self.serving();
+        let owner = |(shard, way): (usize, &Way)| match way {
+            Way::Here => self.view.me.filter(|_| serves(shard)),
+            Way::To(link) => Some(link.peer),
+            Way::Asking(_) => None,
+        };
+        self.ways.iter().enumerate().map(owner).collect()
+    }
+
     pub fn link(&self, peer: NodeId) -> Option<&Arc<Link>> {
         self.links.get(&peer)
     }

@@ -125,6 +125,21 @@ pub(super) fn seal<S: Serialize + DeserializeOwned>(
         .concat())
 }
 
+/// A record of the silo's own, which has the date of a state's and so expires as that does.
+pub(crate) fn seal_own(body: &[u8], now: SystemTime) -> Vec<u8> {
+    [&[FORMAT][..], &[0; 4 + 8], &time::to_nanos(now).to_le_bytes(), body].concat()
+}
+
+/// The date and the body of such a record.
+pub(crate) fn open_own(record: &[u8]) -> Option<(SystemTime, &[u8])> {
+    Some((OldState::open(record).ok()?.written(), body_of(record)?))
+}
+
+/// The bytes of the state in a record.
+pub(crate) fn body_of(record: &[u8]) -> Option<&[u8]> {
+    record.get(HEADER..)
+}
+
 /// The fingerprint and the bytes of a value that is stored beside the states, and reads back.
 pub(crate) fn encode_value<S: Serialize + DeserializeOwned>(
     value: &S,

@@ -18,6 +18,8 @@ pub struct Durable<G> {
     /// How long a record lasts after its last write.
     pub(crate) expire: Option<Duration>,
     pub(super) state: Box<dyn State<G>>,
+    /// Whether a grain has nothing beside its state.
+    pub(crate) is_whole: bool,
     pub(crate) reading: Reading,
 }
 
@@ -102,8 +104,17 @@ impl<G: 'static> Durable<G> {
             name,
             expire,
             state,
+            is_whole: size_of::<S>() == size_of::<G>(),
             reading: Reading { version, migrates, layout, check, revisions },
         }
+    }
+
+    pub(crate) fn record_of(&self, grain: &G, now: SystemTime) -> Result<Vec<u8>, StateError> {
+        self.state.seal(grain, &self.state.encode(grain)?, now)
+    }
+
+    pub(crate) fn restore(&self, grain: &mut G, record: &[u8]) -> Result<(), StateError> {
+        self.state.restore(grain, record).map(drop)
     }
 }
 

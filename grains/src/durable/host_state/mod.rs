@@ -12,7 +12,9 @@ mod shape;
 mod stored;
 
 pub use codec::OldState;
-pub(crate) use codec::{decode_own, decode_value, encode_own, encode_value, version_of};
+pub(crate) use codec::{
+    body_of, decode_own, decode_value, encode_own, encode_value, open_own, seal_own, version_of,
+};
 pub(crate) use depth::use_arbiter_stack;
 pub use durable::Durable;
 pub(crate) use durable::{Reading, check_key};

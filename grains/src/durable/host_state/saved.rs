@@ -77,6 +77,29 @@ impl<G> Saved<G> {
         .await
     }
 
+    /// What the store's record is, and a record of the state that `grain` has between turns.
+    pub async fn copy(&self, grain: &G) -> Result<(Expect, Vec<u8>), StateError> {
+        let expect =
+            self.known.lock().await.as_ref().map(|known| known.expect).map_err(Clone::clone)?;
+        let state = &self.durable.state;
+        Ok((expect, state.seal(grain, &state.encode(grain)?, self.time.now())?))
+    }
+
+    /// Gives `grain` the stored state, if that has been replaced. Returns whether it now has that.
+    pub async fn refresh(&self, grain: &mut G) -> bool {
+        let refresh = async |known: Known| match self.read().await? {
+            None if known.expect == Expect::Absent => Ok(known),
+            Some(record) if known.expect == Expect::Etag(record.etag) => Ok(known),
+            Some(Record { value, etag, .. }) => {
+                self.durable.state.restore(grain, &value)?;
+                let body = Some(self.durable.state.encode(grain)?);
+                Ok(Known { expect: Expect::Etag(etag), body, expires: self.expiry_of(&value) })
+            }
+            None => Err(StoreError::Conflict { collection: self.durable.name.to_owned() }.into()),
+        };
+        self.change(refresh).await.is_ok()
+    }
+
     /// Whether the last load or save has failed only because of the store.
     pub fn has_store_failed(&self) -> bool {
         let is_passing =

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use warpgrain_bridge::resident::Durability;
+
 use super::Outbox;
 use super::dead::{DEAD, Dead};
 use crate::store::{Commit, Expect, StoreError};
@@ -166,11 +168,13 @@ impl Outbox {
             if resends && !dead.is_whole {
                 return Err(DeadLetterError::NoArgument(name()));
             } else if resends {
-                let method = self
-                    .receivers
-                    .of(&dead.envelope)
-                    .ok_or_else(|| DeadLetterError::NoMethod(name()))?;
-                packing.add(&dead.envelope, method.durability);
+                let to = self.receivers.of(&dead.envelope).map(|method| method.durability);
+                let to = to.or(self
+                    .transactions
+                    .definitions
+                    .has(&dead.envelope.address)
+                    .then_some(Durability::Durable));
+                packing.add(&dead.envelope, to.ok_or_else(|| DeadLetterError::NoMethod(name()))?);
             }
             Ok(packing)
         };

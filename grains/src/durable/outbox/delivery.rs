@@ -69,6 +69,16 @@ impl Outbox {
             let bytes = envelopes.iter().map(|envelope| envelope.bytes.len()).sum();
             (receipt.weight, receipt._credit) = (Some(self.backlog.add(bytes)), credit);
         }
+        if let [only @ Envelope { count: 1, address, .. }] = &envelopes[..]
+            && address.needs_coordinator(self.is_in_cluster())
+        {
+            if let Err((kind, receipt)) =
+                self.transactions.accept(self, only, receipt, (cause.clone(), recovered))
+            {
+                self.give_up(only.clone(), kind, *receipt, &cause);
+            }
+            return;
+        }
         if envelopes[0].address.kind == Kind::Resident {
             return self.deliver_to_device(envelopes, recovered, receipt, cause, handed);
         }
@@ -102,7 +112,23 @@ impl Outbox {
     ) {
         let (mut batches, mut to) = (Vec::new(), Durability::Volatile);
         for envelope in envelopes {
-            match (self.receivers.of(&envelope), &mut receipt) {
+            let method = self.receivers.of(&envelope);
+            if method.is_none()
+                && let Some((grain, argument_size)) =
+                    self.transactions.definitions.states_in(&envelope)
+            {
+                let Envelope { count, key_size, bytes, .. } = envelope;
+                batches.push(Batch {
+                    to: To::States(grain),
+                    count,
+                    key_size,
+                    argument_size,
+                    bytes,
+                });
+                to = Durability::Durable;
+                continue;
+            }
+            match (method, &mut receipt) {
                 (Some(method), _) => {
                     to = to.max(method.durability);
                     batches.push(batch_of(method, envelope));
@@ -201,7 +227,19 @@ impl Outbox {
         receipt: Option<Receipt>,
         cause: &Cause,
     ) {
-        let dead = self.report_dead(envelope, kind, cause);
+        let error = CallError::new(kind, Outcome::DidNotRun, envelope.address.to_string());
+        self.give_up_for(envelope, error, receipt, cause);
+    }
+
+    /// The same, for an error that has its target.
+    pub fn give_up_for(
+        self: &Arc<Self>,
+        envelope: Envelope,
+        error: CallError,
+        receipt: Option<Receipt>,
+        cause: &Cause,
+    ) {
+        let dead = self.report_error(envelope, error, cause);
         match receipt {
             Some(mut receipt) => {
                 receipt.dead.push(dead);
@@ -214,6 +252,10 @@ impl Outbox {
 
     fn report_dead(&self, envelope: Envelope, kind: CallErrorKind, cause: &Cause) -> Dead {
         let error = CallError::new(kind, Outcome::DidNotRun, envelope.address.to_string());
+        self.report_error(envelope, error, cause)
+    }
+
+    fn report_error(&self, envelope: Envelope, error: CallError, cause: &Cause) -> Dead {
         warpgrain_bridge::throttled!(warn, %error, count = envelope.count, "stored messages cannot run");
         (0..envelope.count).for_each(|_| cause.fail(error.clone()));
         self.dead_letter(envelope, &error)
@@ -254,7 +296,7 @@ impl Method {
     }
 }
 
-pub(super) fn misfit() -> CallErrorKind {
+pub(crate) fn misfit() -> CallErrorKind {
     let why =
         "this program lacks the method of a stored message, or has another key or argument for it";
     CallErrorKind::Mismatch(why.to_owned())

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use warpgrain_bridge::resident::{Batch, Durability, Snapshot};
+use warpgrain_bridge::resident::{Batch, Durability, Snapshot, To};
 
 use super::packing::Step;
 use super::{Outbox, Receipt};
@@ -76,7 +76,11 @@ fn records_of(outbox: &Outbox, batches: &[Batch], sequence: u64) -> Vec<(RecordK
     if batches.is_empty() {
         return Vec::new();
     }
-    let (mut packing, mut next) = (outbox.packing(outbox.runtime.cause(), true), [sequence; SLOTS]);
+    let program = &outbox.receivers.program;
+    let is_transaction = |batch: &Batch| matches!(batch.to, To::Method(method) if program.transaction(method).is_some());
+    let mut packing =
+        outbox.packing(outbox.runtime.cause(), true).in_flight(batches.iter().any(is_transaction));
+    let mut next = [sequence; SLOTS];
     batches
         .iter()
         .for_each(|batch| packing.add(&outbox.envelope_of(batch), Durability::Checkpointed));

@@ -14,7 +14,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::envelope::{RecordKey, SLOTS};
+use crate::envelope::{Kind, RecordKey, SLOTS};
 
 pub struct Inbox<T> {
     shards: Vec<Shard<T>>,
@@ -218,7 +218,10 @@ impl<T> Inbox<T> {
             }
         }
         self.end_read();
-        due.sort_unstable_by_key(|(key, _)| *key);
+        // A transaction's grains are in several shards, so the order goes across those.
+        due.sort_unstable_by_key(|(key, _)| {
+            (key.shard() >= Kind::Resident.whole(), key.is_new, key.sequence, key.source, key.shard)
+        });
         due
     }
 

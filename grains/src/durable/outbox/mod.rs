@@ -46,6 +46,7 @@ use async_trait::async_trait;
 pub(crate) use backlog::{Backlog, Weight};
 pub(crate) use dead::Dead;
 pub use dead_letters::{DeadLetter, DeadLetterError, DeadLetters};
+pub(crate) use delivery::misfit;
 pub(crate) use held_back::HostMessage;
 pub(crate) use limits::{DEAD_LETTER_BYTES, LARGEST_ARGUMENT, OUTBOX_BYTES, RETRY_PAUSE};
 pub(crate) use outputs::{Sealed, Sent};
@@ -68,11 +69,13 @@ use crate::envelope::RecordKey;
 use crate::host::{Clock, Hosts};
 use crate::store::{self, StoreError, Timed};
 use crate::time::{Time, to_nanos};
+use crate::transactions::Transactions;
 use futures::future::BoxFuture;
 
 pub(crate) struct Outbox {
     pub receivers: Arc<Receivers>,
     pub directory: Arc<Directory>,
+    pub transactions: Transactions,
     pub forwarding: forwarding::Forwarding,
     pub backlog: Arc<Backlog>,
     runtime: Runtime,
@@ -83,7 +86,7 @@ pub(crate) struct Outbox {
     hosts: OnceLock<Weak<Hosts>>,
     peers: OnceLock<Weak<dyn Peers>>,
     /// Whether resident grains are stored only with the program's tags, which nothing may wait for.
-    is_tagged: bool,
+    pub is_tagged: bool,
     source: u64,
     sequence: AtomicU64,
     /// Written while shards close.
@@ -137,6 +140,7 @@ pub(crate) trait Peers: Send + Sync {
 /// What an outbox is made from.
 pub(crate) struct Parts {
     pub receivers: Receivers,
+    pub transactions: Transactions,
     pub runtime: Runtime,
     pub clock: Clock,
     pub time: Time,
@@ -155,6 +159,7 @@ impl Outbox {
             backlog: Backlog::new(parts.outbox_bytes, parts.runtime.clone()),
             directory: Arc::new(Directory::new(&parts.receivers.program)),
             receivers: parts.receivers.into(),
+            transactions: parts.transactions,
             runtime: parts.runtime,
             clock: parts.clock,
             time: parts.time,
@@ -201,13 +206,14 @@ impl Outbox {
     pub async fn stop(self: &Arc<Self>) {
         self.stopped.send_replace(true);
         self.stopped.closed().await;
+        self.transactions.close();
         self.close(&[true; crate::envelope::SLOTS]);
         self.forget_residents();
         let store = self.store.lock().take();
         _ = tokio::task::spawn_blocking(|| drop(store)).await;
     }
 
-    fn store(&self) -> Result<Timed, StoreError> {
+    pub fn store(&self) -> Result<Timed, StoreError> {
         let store = self.store.lock().clone();
         store.ok_or_else(|| {
             StoreError::Unavailable("the silo has no store, or has shut down".into())
@@ -228,6 +234,11 @@ impl Outbox {
 
     fn is_in_cluster(&self) -> bool {
         self.peers.get().is_some()
+    }
+
+    /// This silo's id, and a number that it gives out once.
+    pub fn new_id(&self) -> (u64, u64) {
+        (self.source, self.next_sequence())
     }
 
     fn next_sequence(&self) -> u64 {
@@ -251,7 +262,9 @@ impl Outbox {
 }
 
 /// Tries until the store lets `attempt` through.
-async fn insist<T, F: Future<Output = Result<T, StoreError>>>(mut attempt: impl FnMut() -> F) -> T {
+pub(crate) async fn insist<T, F: Future<Output = Result<T, StoreError>>>(
+    mut attempt: impl FnMut() -> F,
+) -> T {
     loop {
         match attempt().await {
             Ok(done) => return done,

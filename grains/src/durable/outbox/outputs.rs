@@ -148,7 +148,13 @@ impl Outbox {
                         (self.envelope_of(&output.batch), to),
                         error,
                     );
-                } else if must_store(from, to) {
+                } else if must_store(from, to)
+                    || self
+                        .receivers
+                        .resident(number)
+                        .address
+                        .needs_coordinator(self.is_in_cluster())
+                {
                     stored.push((self.envelope_of(&output.batch), to));
                 } else {
                     let leaving = split_off(&mut output.batch, &outputs.leaving);
@@ -161,6 +167,7 @@ impl Outbox {
                 forwards =
                     self.sort_published(&mut output, topic, subscriber, (&mut stored, pages));
             }
+            To::States(_) => unreachable!("no turn sends a state"),
             To::Topic(topic) => {
                 forwards = self.sort_published(&mut output, topic, None, (&mut stored, pages))
             }
@@ -296,7 +303,7 @@ impl Outbox {
         }
     }
 
-    pub(super) fn envelope_of(&self, batch: &Batch) -> Envelope {
+    pub fn envelope_of(&self, batch: &Batch) -> Envelope {
         let (To::Method(number) | To::All(number)) = batch.to else {
             unreachable!("{:?} is no method", batch.to)
         };

@@ -20,6 +20,11 @@ pub struct Packing {
     pub(super) steps: Vec<Step>,
     /// Whether messages for all grains of a type get a record in each shard.
     in_cluster: bool,
+    /// Whether resident transactions go to a coordinator.
+    coordinates: bool,
+    /// Whether all further messages for resident grains go into one shard's records, which keeps their order with a
+    /// transaction.
+    is_in_one_shard: bool,
     /// The place among the steps of each resident shard's last record. Stored and volatile receivers
     /// have records apart, since theirs are removed at different times.
     open: HashMap<(usize, bool), usize, foldhash::fast::RandomState>,
@@ -56,6 +61,8 @@ impl Packing {
         Self {
             steps,
             in_cluster,
+            coordinates: in_cluster,
+            is_in_one_shard: false,
             open,
             weight: 0,
             cause,
@@ -63,6 +70,18 @@ impl Packing {
             old: Vec::new(),
             credit: Vec::new(),
         }
+    }
+
+    /// For messages that a device has already, of which some may be transactions.
+    pub(super) fn in_flight(self, has_transactions: bool) -> Self {
+        Self { coordinates: false, is_in_one_shard: has_transactions && !self.in_cluster, ..self }
+    }
+
+    /// Adds those of another.
+    pub fn append(&mut self, mut other: Self) {
+        self.open.clear();
+        self.weight += other.weight;
+        self.steps.append(&mut other.steps);
     }
 
     /// What its messages will add to the backlog.
@@ -100,8 +119,22 @@ impl Packing {
     /// Adds messages for grains that have the durability `to`.
     pub fn add(&mut self, envelope: &Envelope, to: Durability) {
         let kind = envelope.address.kind;
+        if envelope.address.needs_coordinator(self.coordinates) {
+            // One coordinator gets them all, in order.
+            for (key, argument) in envelope.iter() {
+                self.begin(kind.shards().start, Some(envelope.with(1, [key, argument].concat())));
+            }
+            return;
+        }
+        if envelope.address.is_transaction()
+            && !self.in_cluster
+            && !std::mem::replace(&mut self.is_in_one_shard, true)
+        {
+            self.open.clear();
+        }
         if !envelope.to_all {
-            return self.add_by(envelope, to, |key| kind.shard_of(key));
+            let only = (self.is_in_one_shard && kind == Kind::Resident).then_some(0);
+            return self.add_by(envelope, to, |key| only.unwrap_or_else(|| kind.shard_of(key)));
         }
         let shards = if self.in_cluster { kind.shards() } else { kind.whole()..kind.whole() + 1 };
         shards.for_each(|shard| self.add_by(envelope, to, |_| shard));

@@ -93,10 +93,12 @@ impl Outbox {
             }
             for envelope in Record::decode(key, &stored.value)?.envelopes {
                 let Address { kind, grain, .. } = &*envelope.address;
-                let mut known = self.receivers.all().map(|method| &method.address);
                 let has_type = *kind == Kind::Resident
-                    && known.any(|it| (it.kind, &it.grain) == (*kind, grain));
-                if has_type && self.receivers.of(&envelope).is_none() {
+                    && self.receivers.residents.iter().any(|it| it.name == *grain);
+                if has_type
+                    && self.receivers.of(&envelope).is_none()
+                    && self.transactions.definitions.states_in(&envelope).is_none()
+                {
                     return Ok(Some(envelope.address));
                 }
             }

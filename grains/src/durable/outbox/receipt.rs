@@ -72,7 +72,7 @@ impl Receipt {
         self.weight.as_ref().map_or(0, Weight::bytes)
     }
 
-    pub(super) fn add_to(&self, commit: Commit, is_fenced: bool) -> Commit {
+    pub fn add_to(&self, commit: Commit, is_fenced: bool) -> Commit {
         let when = self.etag.filter(|_| !is_fenced).map_or(Expect::Any, Expect::Etag);
         let commit = commit.remove(OUTBOX, &self.key.encode(), when);
         self.dead.iter().fold(commit, |commit, dead| dead.add_to(commit))

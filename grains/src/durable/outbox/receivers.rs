@@ -101,15 +101,22 @@ impl Receivers {
         for (number, method) in program.methods.iter().enumerate() {
             let (entry, handler) = (&program.grains[method.grain], &method.handler);
             let (grain, durability) = (entry.grain, options[method.grain].1);
+            let is_transaction = program.transaction(number).is_some();
             let address = Arc::new(Address {
                 kind: Kind::Resident,
                 grain: residents[method.grain].name.clone(),
-                method: handler.name.to_owned(),
+                method: if is_transaction {
+                    Address::of_transaction(handler.name)
+                } else {
+                    handler.name.to_owned()
+                },
                 key: fingerprint(grain.key),
                 argument: fingerprint(handler.argument),
             });
             let place = Place::Resident { grain, number, argument_size: handler.argument.size };
-            by_type.insert((grain.state.id, (number - entry.first_method) as u16), number);
+            if !is_transaction {
+                by_type.insert((grain.state.id, (number - entry.first_method) as u16), number);
+            }
             methods.push(Arc::new(Method {
                 address,
                 reply: Ok(fingerprint(handler.reply)),

@@ -49,6 +49,8 @@ pub struct Status {
     /// How many of the silo's own tasks need them so.
     pub holds: usize,
     pub saves: Saves,
+    /// That of a lone silo, once it has taken the store's resident grains over.
+    pub epoch: Option<crate::store::Epoch>,
 }
 
 impl Status {
@@ -118,6 +120,7 @@ impl Checkpointer {
     pub async fn restore(&mut self) -> Result<(), CheckpointError> {
         let now = self.now();
         if let Some(archive) = &mut self.archive {
+            self.status.lock().epoch = Some(archive.epoch());
             transfer::restore(archive, &self.runtime, now).await?;
         }
         self.outbox.open_all(Kind::Resident).await?;

@@ -155,6 +155,11 @@ impl Checkpoints {
         self.status.lock().tag.clone()
     }
 
+    /// The epoch that a lone silo's resident grains are stored under.
+    pub fn epoch(&self) -> Option<crate::store::Epoch> {
+        self.status.lock().epoch
+    }
+
     pub fn saves(&self) -> Saves {
         self.status.lock().saves
     }

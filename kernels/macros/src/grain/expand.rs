@@ -78,6 +78,11 @@ pub fn grain(
                 fn delete_in(silo: &#root::Silo, keys: ::std::vec::Vec<Self::Key>) -> #root::__private::Deletion {
                     #root::__private::delete_host::<Self>(silo, keys)
                 }
+
+                #[inline]
+                fn copier() -> #root::__private::Copier<Self> {
+                    #root::__private::Copier::of_host()
+                }
             }
 
             impl #generics #root::HostGrain for #grain #bounds {

@@ -9,7 +9,8 @@ use syn::{Visibility, parse_quote};
 use crate::types::{NameSelf, is_named};
 
 /// Names that a `GrainRef` has itself, and that would hide a grain's method.
-const TAKEN: [&str; 5] = ["key", "with_timeout", "with_request", "one_way", "clone"];
+const TAKEN: [&str; 6] =
+    ["key", "with_timeout", "with_request", "with_call_id", "one_way", "clone"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {

@@ -1,6 +1,7 @@
 //! Sending to resident grains and to topics.
 
 mod bytes;
+mod transactions;
 
 use std::fmt;
 use std::sync::Arc;

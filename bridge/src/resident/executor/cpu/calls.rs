@@ -63,7 +63,7 @@ impl Worker {
                 return cells.truncate(at);
             }
             let grain = methods[target as usize].grain;
-            if !grains[grain].is_plain {
+            if !grains[grain].is_plain || hub.program.transaction(target as usize).is_some() {
                 return cells.truncate(at);
             }
             let hash = grains[grain].hash(cells[at..].as_flattened());
@@ -100,7 +100,7 @@ fn run(mut runner: Runner<'_>, tile: &Tile<'_>, calls: &[Call], (lane, head): (u
         };
         let Some(record) = hub.owns(method, key).then(|| table.receiver(key, call.hash)).flatten()
         else {
-            report(Body::Stashed { method, message, is_absent: true });
+            report(Body::Stashed { method, message, absent: 1 });
             continue;
         };
         record.with_state(
@@ -136,7 +136,7 @@ fn run(mut runner: Runner<'_>, tile: &Tile<'_>, calls: &[Call], (lane, head): (u
                     }
                     Err(Verdict::Blocked) => {
                         status += cell::ONE_STASHED;
-                        report(Body::Stashed { method, message, is_absent: false });
+                        report(Body::Stashed { method, message, absent: 0 });
                     }
                 }
                 word.store(status, Release);

@@ -240,7 +240,7 @@ impl GrainTable {
     }
 
     #[inline(always)]
-    fn record(&self, grain: Grain) -> Record<'_> {
+    pub(super) fn record(&self, grain: Grain) -> Record<'_> {
         assert!((grain.0 as usize) < self.capacity);
         let first = self.records.as_ptr().wrapping_add(grain.0 as usize * self.shape.stride);
         Record { table: self, grain, first: UnsafeCell::raw_get(first) }
@@ -303,6 +303,12 @@ impl<'a> Record<'a> {
     /// Runs `turns` on the state, under the grain's lock.
     #[inline(always)]
     pub(super) fn with_state(self, turns: impl FnOnce(&mut [u8])) {
+        turns(self.lock().state());
+    }
+
+    /// Whoever takes several of these takes them in the order of their types and numbers.
+    #[inline(always)]
+    pub(super) fn lock(self) -> Locked<'a> {
         // SAFETY: as for `status`.
         let lock = unsafe { AtomicU32::from_ptr(self.word(0)) };
         let mut spins = 0;
@@ -311,10 +317,31 @@ impl<'a> Record<'a> {
                 relax(&mut spins);
             }
         }
-        let (state, bytes) =
-            (self.word(self.table.shape.state_at).cast(), self.table.default_state.len());
-        // SAFETY: the lock makes this the only reference to the state, which lies in the record.
-        turns(unsafe { std::slice::from_raw_parts_mut(state, bytes) });
-        lock.store(0, Release);
+        let state = self.word(self.table.shape.state_at).cast();
+        Locked {
+            lock,
+            state: std::ptr::slice_from_raw_parts_mut(state, self.table.default_state.len()),
+        }
+    }
+}
+
+/// A grain's state, under its lock.
+pub(super) struct Locked<'a> {
+    lock: &'a AtomicU32,
+    state: *mut [u8],
+}
+
+impl Locked<'_> {
+    #[inline(always)]
+    pub(super) fn state(&mut self) -> &mut [u8] {
+        // SAFETY: the lock makes this the only reference to the state, which lies in the lock's record.
+        unsafe { &mut *self.state }
+    }
+}
+
+impl Drop for Locked<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.lock.store(0, Release);
     }
 }

@@ -16,6 +16,7 @@ mod run;
 mod sends;
 mod tile;
 mod timers;
+mod transaction;
 mod turns;
 
 use std::collections::VecDeque;

@@ -22,9 +22,9 @@ use crate::resident::step::SpillTarget;
 
 /// Memory that turns use one after the other.
 pub(super) struct Scratch {
-    stage: Stage,
-    reply: [Cell; words_for(MAX_MESSAGE_BYTES).div_ceil(CELL_WORDS)],
-    backup: Vec<u8>,
+    pub stage: Stage,
+    pub reply: [Cell; words_for(MAX_MESSAGE_BYTES).div_ceil(CELL_WORDS)],
+    pub backup: Vec<u8>,
 }
 
 impl Default for Scratch {
@@ -35,9 +35,9 @@ impl Default for Scratch {
 
 pub(super) struct Runner<'a> {
     pub tile: &'a Tile<'a>,
-    scratch: &'a mut Scratch,
+    pub scratch: &'a mut Scratch,
     /// What turns see, which may be newer than what the tile was routed by.
-    routing: Cow<'a, Version>,
+    pub routing: Cow<'a, Version>,
     /// A grain type, and its turns that the machine has not been told of.
     turns: (usize, u64),
 }
@@ -46,6 +46,16 @@ pub(super) struct Runner<'a> {
 pub(super) enum Verdict {
     Blocked,
     Failed(Box<CallErrorKind>),
+}
+
+impl Verdict {
+    /// One of the runtime's own.
+    pub(super) fn of(verdict: u32) -> Self {
+        match verdict {
+            cell::BLOCKED => Self::Blocked,
+            _ => Self::Failed(Box::new(event::refusal(verdict))),
+        }
+    }
 }
 
 /// The present routing, if `own` is older. Building one on the CPU cannot fail.
@@ -71,6 +81,16 @@ impl<'a> Runner<'a> {
                     let address = (tile.hub.program.methods[method].grain, grain);
                     grains[address.0].with_state(grain, |state| {
                         self.offer(item, header, address, method, state, argument);
+                    });
+                }
+                To::Absent { .. } => tile.report_absent(item),
+                To::Transaction => self.transact(item),
+                To::Release(grain) => {
+                    let table = &grains[header.target as usize];
+                    let forgotten = words[table.shape.key_words] * cell::ONE_STASHED;
+                    table.with_state(grain, |_| {
+                        let status = table.status(grain);
+                        status.store((status.load(Relaxed) & !cell::STUCK) - forgotten, Release);
                     });
                 }
                 To::Timers(grain) => {
@@ -165,17 +185,11 @@ impl<'a> Runner<'a> {
         let (tile, table) = (self.tile, &self.tile.grains[address.0]);
         let (key, before) = (table.key(address.1), table.status(address.1).load(Relaxed));
         let (mut status, replay) = (before | cell::TOUCHED, header.kind == cell::REPLAY);
-        if header.kind == cell::RELEASE {
-            return table
-                .status(address.1)
-                .store(status - argument[0] * cell::ONE_STASHED, Release);
-        }
+
         if header.kind == cell::SWEEP && status & cell::GONE != 0 {
             return;
         }
-        if replay && header.flags & cell::FIRST != 0 {
-            status &= !cell::STUCK;
-        }
+
         let mut waits =
             if replay { status & cell::STUCK != 0 } else { status >= cell::ONE_STASHED };
         let mut noted = [u64::MAX; 2];
@@ -212,7 +226,7 @@ impl<'a> Runner<'a> {
                 status += cell::ONE_STASHED;
                 tile.report(
                     item,
-                    Body::Stashed { method, message: &[key, argument].concat(), is_absent: false },
+                    Body::Stashed { method, message: &[key, argument].concat(), absent: 0 },
                 );
             }
         }
@@ -237,9 +251,7 @@ impl<'a> Runner<'a> {
         status: &mut u32,
     ) -> Result<(), Verdict> {
         let (tile, program) = (self.tile, &*self.tile.hub.program);
-        if tile.hub.routing.version() != self.routing.version || self.turns.0 != address.0 {
-            self.catch_up(address.0);
-        }
+        self.prepare_for(address.0);
         let Scratch { stage, reply, backup } = &mut *self.scratch;
         let watched = !handler.read_only && *status & cell::DIRTY == 0;
         if program.sends || watched {
@@ -269,10 +281,7 @@ impl<'a> Runner<'a> {
             if program.sends {
                 state.copy_from_slice(backup);
             }
-            match verdict {
-                cell::BLOCKED => Verdict::Blocked,
-                _ => Verdict::Failed(Box::new(event::refusal(verdict))),
-            }
+            Verdict::of(verdict)
         })?;
         if deletes {
             state.copy_from_slice(&tile.grains[address.0].default_state);
@@ -281,6 +290,19 @@ impl<'a> Runner<'a> {
         }
         *status = after;
         Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn prepare_for(&mut self, grain: usize) {
+        if self.tile.hub.routing.version() != self.routing.version || self.turns.0 != grain {
+            self.catch_up(grain);
+        }
+    }
+
+    /// Counts a turn that a transaction has taken.
+    pub(super) fn count_turn(&mut self, grain: usize) {
+        self.prepare_for(grain);
+        self.turns.1 += 1;
     }
 
     /// Takes the present routing, and goes on counting the turns of this type.

@@ -171,6 +171,13 @@ impl<'a> Staging<'a> {
 
     fn post_all(&self, header: Header, from: Address, routes: &Routes) -> Result<(), u32> {
         let (machine, hub, program) = (self.tile.machine, self.tile.hub, &self.tile.hub.program);
+        if self
+            .stage
+            .iter()
+            .any(|(to, _)| matches!(to, Target::Method(it) if program.transaction(it).is_some()))
+        {
+            return Err(cell::TRANSACTS_IN_STEP);
+        }
         let units = self.stage.iter().map(|(target, words)| match target {
             Target::Topic(_) if hub.plan.in_shards => cell::envelope_units(words.len()),
             Target::Topic(topic) => routes.of(topic).len() * cell::envelope_units(words.len()),

@@ -68,6 +68,17 @@ pub(super) enum To {
         argument: u16,
         grain: Grain,
     },
+    /// A grain that is not on the device, or a message that is `early`. Its key is as for `Key`.
+    Absent {
+        method: u16,
+        argument: u16,
+        route_key: Option<u32>,
+        early: bool,
+    },
+    /// The grains of a transaction, which are found when it runs.
+    Transaction,
+    /// A grain that is to forget stashed messages.
+    Release(Grain),
     /// A grain whose timers may be due.
     Timers(Grain),
     Host {
@@ -123,6 +134,29 @@ impl Tile<'_> {
         }
     }
 
+    /// Starts to fetch the grains of the transactions that follow the item at `at`.
+    #[inline]
+    pub(super) fn prefetch_transactions(&self, at: usize) {
+        for (ahead, prefetch) in [
+            (2 * AHEAD, GrainTable::prefetch_entry as fn(&_, _)),
+            (AHEAD, GrainTable::prefetch_record),
+        ] {
+            let Some(&(header, first)) = self.messages.headers.get(at + ahead) else { continue };
+            let entry = self
+                .hub
+                .program
+                .transaction(header.target as usize)
+                .filter(|_| header.kind == cell::CALL);
+            for participant in entry.iter().flat_map(|entry| &entry.participants) {
+                let table = &*self.grains[participant.grain];
+                prefetch(
+                    table,
+                    table.hash(participant.key(self.messages.cells[first..].as_flattened())),
+                );
+            }
+        }
+    }
+
     /// Whether an item is an event that must wait on the host for its time.
     #[inline]
     fn is_early(&self, item: &Item, method: usize, argument: usize) -> bool {
@@ -148,29 +182,33 @@ impl Tile<'_> {
             }
             let item = &mut items[at];
             let To::Key { method, argument, route_key, hash } = item.to else { continue };
-            let key = match route_key {
-                Some(at) => self.routing.routes.key_at(at),
-                None => self.message(item).1,
-            };
+            let key = self.key_of(item, route_key);
             let early = self.is_early(item, method.into(), argument.into());
             let is_here = !early && self.hub.owns(method.into(), key);
             item.to = match is_here.then(|| table(method).receiver(key, hash)).flatten() {
                 Some(record) => To::Grain { method, argument, grain: record.grain },
-                None => {
-                    let (method, key) =
-                        (usize::from(method), &key[..table(method).shape.key_words]);
-                    let words = words_for(self.hub.program.methods[method].handler.argument.size);
-                    let message =
-                        &[key, &self.message(item).1[argument.into()..][..words]].concat();
-                    match early {
-                        true => self.report(item, Body::Early { method, message }),
-                        false => {
-                            self.report(item, Body::Stashed { method, message, is_absent: true })
-                        }
-                    }
-                    To::Nobody
-                }
+                None => To::Absent { method, argument, route_key, early },
             };
+        }
+    }
+
+    #[inline]
+    fn key_of(&self, item: &Item, route_key: Option<u32>) -> &[u32] {
+        route_key.map_or_else(|| self.message(item).1, |at| self.routing.routes.key_at(at))
+    }
+
+    /// Hands the host an item that is [`To::Absent`].
+    pub(super) fn report_absent(&self, item: &Item) {
+        let To::Absent { method, argument, route_key, early } = item.to else {
+            unreachable!("it is absent")
+        };
+        let (program, method) = (&self.hub.program, usize::from(method));
+        let key = &self.key_of(item, route_key)[..program.grain_of(method).key_words];
+        let words = words_for(program.methods[method].handler.argument.size);
+        let message = &[key, &self.message(item).1[argument.into()..][..words]].concat();
+        match early {
+            true => self.report(item, Body::Early { method, message }),
+            false => self.report(item, Body::Stashed { method, message, absent: 1 }),
         }
     }
 }
@@ -273,7 +311,8 @@ impl Worker {
             return Runner::new(&tile, scratch).run(items.iter());
         }
 
-        let parts = machine.threads.min(pace.parts(items.len()));
+        let is_whole = items.iter().any(|item| matches!(item.to, To::Transaction));
+        let parts = if is_whole { 1 } else { machine.threads.min(pace.parts(items.len())) };
         let run_part = |part: usize, scratch: &mut Scratch| {
             let began = Instant::now();
             let own = items.iter().filter(|item| parts == 1 || item.to.spread() % parts == part);
@@ -366,6 +405,15 @@ impl Worker {
                 (0..count).for_each(|number| add(number, To::Bucket(first + number)));
                 count
             }
+            cell::RELEASE => {
+                let table = &self.grains[target];
+                add(0, table.find(words, table.hash(words), false).map_or(To::Nobody, To::Release));
+                1
+            }
+            cell::CALL | cell::REPLAY if hub.program.transaction(target).is_some() => {
+                add(0, To::Transaction);
+                1
+            }
             cell::PROBE => {
                 let reply = self.replies[at].iter().zip(machine.probe(header, &self.grains));
                 reply.for_each(|(own, word)| own.store(word, Relaxed));
@@ -383,11 +431,11 @@ impl To {
     /// A number that all items of one receiver share.
     fn spread(&self) -> usize {
         match *self {
-            Self::Grain { grain, .. } | Self::Timers(grain) => {
+            Self::Grain { grain, .. } | Self::Timers(grain) | Self::Release(grain) => {
                 (grain.0.wrapping_mul(0x9E37_79B1) >> 16) as usize
             }
             Self::Host { subscriber: number } | Self::Bucket(number) => number as usize,
-            Self::Key { .. } | Self::Nobody => 0,
+            Self::Key { .. } | Self::Absent { .. } | Self::Transaction | Self::Nobody => 0,
         }
     }
 }

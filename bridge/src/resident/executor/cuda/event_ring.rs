@@ -169,7 +169,7 @@ impl EventRing {
             kind @ (cell::STASHED | cell::ABSENT) => Body::Stashed {
                 method,
                 message: with_key(payload),
-                is_absent: kind == cell::ABSENT,
+                absent: if kind == cell::ABSENT { 1 } else { detail & !cell::BLOCKED },
             },
             cell::REPLIED => Body::Replied { reply: payload },
             kind @ (cell::DELIVERED | cell::ASKED) => Body::Delivered {

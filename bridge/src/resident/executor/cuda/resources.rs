@@ -106,6 +106,9 @@ impl Resources {
         let multiprocessors = attributes.multiprocessors;
         let threads = if multiprocessors < SPARED { THREADS / 2 } else { THREADS };
         let threads = 1 << threads.min(attributes.max_threads_per_block).ilog2();
+        let fits =
+            tile_bytes(threads as usize, &plan.program) <= attributes.max_shared_per_block as usize;
+        let threads = if fits { threads } else { threads / 2 };
         let blocks = (multiprocessors - multiprocessors / SPARED).max(TEAM);
         let teams = (blocks / TEAM).clamp(2, MAX_LANES as u32);
         let sizes = Sizes::new(plan, attributes.total_memory, teams as usize, false);
@@ -115,7 +118,7 @@ impl Resources {
         let cubin = gpu.compile(&CudaSource::new(source).file_name("resident.cu"), &[])?;
         // SAFETY: NVRTC made this image.
         let module = unsafe { Module::load(gpu, &cubin.image) }?;
-        let shared_bytes = tile_bytes(threads as usize, program.topics.len()) as u32;
+        let shared_bytes = tile_bytes(threads as usize, program) as u32;
         let kernel = module.function(SERVE)?;
         kernel.allow_dynamic_shared(shared_bytes)?;
         tracing::debug!(

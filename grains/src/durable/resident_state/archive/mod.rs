@@ -81,6 +81,11 @@ impl Archive {
         self.head.tag.as_deref()
     }
 
+    /// The epoch of its head.
+    pub fn epoch(&self) -> Epoch {
+        self.epochs[self.anchor]
+    }
+
     /// The store's tag for the last commit.
     pub fn etag(&self) -> Option<Etag> {
         self.etag

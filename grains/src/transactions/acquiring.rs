@@ -1,0 +1,244 @@
+//! Gets the grains of a round, and lets them go.
+//!
+//! Rounds ask in one order: host grains before resident ones, node by node and type by type. So they wait for each other
+//! without a cycle. A host turn may still wait for a grain that a round has, so no round waits long. What it has not got
+//! by then is left out, with the transactions that need it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+use futures::future::join_all;
+use smallvec::SmallVec;
+use warpgrain_bridge::CallErrorKind;
+use warpgrain_bridge::resident::Cause;
+
+use super::holder::{Grant, Terms};
+use super::limits::{
+    ANSWER_TIME, HOLD_BYTES, HOLD_LEASE, HOST_PATIENCE, RESIDENT_PATIENCE, SLOW_PATIENCE,
+};
+use super::queue::{Grain, Pending};
+use super::request::Caller;
+use super::verdict::RoundId;
+use crate::durable::host_state::{decode_own, encode_own};
+use crate::envelope::Kind;
+use crate::host::Deadline;
+use crate::limits::MESSAGE_WEIGHT;
+use crate::router::{Batch, Callee, Source, Verb};
+use crate::silo::Silo;
+use crate::store::Expect;
+
+pub struct Slot {
+    pub grain: Grain,
+    pub state: State,
+}
+
+pub enum State {
+    Unasked,
+    Held(Copy),
+    /// It was not to be had in time.
+    Busy,
+    Failed(CallErrorKind),
+}
+
+pub struct Copy {
+    pub bytes: Vec<u8>,
+    pub is_changed: bool,
+    /// For a host grain's record.
+    pub expect: Expect,
+    /// That of its shard, or 0 in a lone silo.
+    pub epoch: u64,
+}
+
+/// Where a transaction stands with its grains.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Ready,
+    /// It lacks the grain in this slot.
+    Lacks(usize),
+    /// Its sender has an earlier one for one of its grains, which is not ready.
+    Follows,
+}
+
+pub struct Grains {
+    pub round: RoundId,
+    pub slots: Vec<Slot>,
+    /// The slots of each transaction.
+    pub of_entries: Vec<SmallVec<[usize; 4]>>,
+    cause: Cause,
+    /// The silos that may hold any, and the requests that have got some.
+    holders: BTreeSet<Option<u64>>,
+    requests: BTreeSet<(Option<u64>, u64)>,
+}
+
+/// For each shard, the node that messages go to now, if there is one. A lone silo has all.
+pub fn owners(silo: &Silo) -> Option<Vec<Option<u64>>> {
+    #[cfg(feature = "cluster")]
+    if let Some(node) = silo.node() {
+        return Some(node.routes.read().owners());
+    }
+    let _ = silo;
+    None
+}
+
+impl Grains {
+    pub async fn acquire(silo: &Silo, entries: &[Pending], slow: Option<&Grain>) -> Self {
+        let (id, types) = (silo.outbox().new_id(), &silo.outbox().transactions.definitions.types);
+        let (mut slots, mut known) = (Vec::new(), HashMap::default());
+        let mut slot_of = |(place, key)| {
+            *known.entry((place, key)).or_insert_with(|| {
+                slots.push(Slot { grain: (place, Clone::clone(key)), state: State::Unasked });
+                slots.len() - 1
+            })
+        };
+        let of_entries = entries
+            .iter()
+            .map(|it| it.request.order.grains().map(&mut slot_of).collect())
+            .collect();
+        let slow = slow.and_then(|(place, key)| known.get(&(*place, key)).copied());
+        let (cause, holders, requests) =
+            (entries[0].request.cause.clone(), BTreeSet::from([None]), BTreeSet::new());
+        let mut grains =
+            Self { round: RoundId(id.0, id.1), slots, of_entries, cause, holders, requests };
+
+        let tries = entries.iter().map(|it| it.tries).fold(0, u32::max);
+        let (owners, mut phases) = (owners(silo), BTreeMap::<_, Vec<usize>>::new());
+        for (number, Slot { grain: (place, key), state }) in grains.slots.iter_mut().enumerate() {
+            let kind = types[*place].kind();
+            let owner = owners.as_ref().and_then(|owners| owners[kind.shard_of(key)]);
+            let is_reached = owners.is_none() || owner.is_some();
+            if !is_reached && tries == 0 {
+                *state = State::Failed(CallErrorKind::Unreachable(
+                    "no node serves one of its grains".to_owned(),
+                ));
+            } else {
+                // What may take long comes while nothing is held.
+                let phase =
+                    (slow != Some(number), is_reached, kind == Kind::Resident, owner, *place);
+                phases.entry(phase).or_default().push(number);
+            }
+        }
+
+        let deadline = entries.iter().filter_map(|it| it.request.deadline()).map(|it| it.at).min();
+        let follows = entries
+            .iter()
+            .any(|it| matches!(it.request.caller, Caller::Waits { follows: true, .. }));
+        let longer = |first: Duration, doublings: u32| first.saturating_mul(1 << doublings.min(16));
+        for ((is_quick, _, is_resident, owner, place), mut asked) in phases {
+            let patience = match (is_quick, is_resident) {
+                (false, _) => SLOW_PATIENCE,
+                (true, false) => longer(HOST_PATIENCE, tries / 2).min(*RESIDENT_PATIENCE.start()),
+                (true, true) => {
+                    longer(*RESIDENT_PATIENCE.start(), tries).min(*RESIDENT_PATIENCE.end())
+                }
+            };
+            let left = deadline.map_or(patience, |at| at.saturating_duration_since(Instant::now()));
+            let (patience, lease) =
+                (patience.min(left).max(HOST_PATIENCE), HOLD_LEASE * (1 + tries.min(64) / 8));
+            grains.keep_needed(entries, &mut asked);
+            let weight = |&slot: &usize| MESSAGE_WEIGHT + grains.slots[slot].grain.1.len();
+            let at_once = HOLD_BYTES.div_ceil(asked.iter().map(weight).fold(1, usize::max));
+            if asked.len() > at_once {
+                asked.sort_unstable_by(|&a, &b| grains.slots[a].grain.cmp(&grains.slots[b].grain));
+            }
+            for part in asked.chunks(at_once) {
+                grains.holders.insert(owner);
+                let terms = Terms { round: grains.round, patience, lease, follows };
+                grains.ask(silo, &types[place].callee, part, terms).await;
+            }
+        }
+        grains
+    }
+
+    /// Leaves out the slots that only transactions need which cannot run anyway.
+    fn keep_needed(&self, entries: &[Pending], slots: &mut Vec<usize>) {
+        if self.slots.iter().any(Slot::is_missing) {
+            let ready = self
+                .standings(entries)
+                .into_iter()
+                .zip(&self.of_entries)
+                .filter(|it| it.0 == Standing::Ready);
+            let needed =
+                HashSet::<usize>::from_iter(ready.flat_map(|(_, slots)| slots.iter().copied()));
+            slots.retain(|slot| needed.contains(slot));
+        }
+    }
+
+    async fn ask(&mut self, silo: &Silo, callee: &Callee, slots: &[usize], terms: Terms) {
+        let mut batch = Batch::default();
+        batch.callees.push(callee.clone());
+        let argument = batch.add_argument(&encode_own(&terms));
+        slots.iter().for_each(|&slot| batch.add(0, &self.slots[slot].grain.1, argument));
+        let source =
+            Source::of_turn(Deadline::after(terms.patience + ANSWER_TIME), self.cause.clone());
+        let gathered = silo.topics().router.send(batch, source).await;
+        for (&slot, answer) in slots.iter().zip(gathered.in_order()) {
+            self.slots[slot].state = match answer.map(Grant::decode) {
+                Err(error) => State::Failed(error.kind().clone()),
+                Ok(None) => State::Failed(crate::router::garbled().kind().clone()),
+                Ok(Some(Grant { node, request, held })) => {
+                    self.holders.insert(node);
+                    held.map_or(State::Busy, |(epoch, expect, bytes)| {
+                        self.requests.insert((node, request));
+                        State::Held(Copy {
+                            bytes: bytes.to_vec(),
+                            is_changed: false,
+                            expect,
+                            epoch,
+                        })
+                    })
+                }
+            };
+        }
+    }
+
+    pub fn standings(&self, entries: &[Pending]) -> Vec<Standing> {
+        let mut stopped = HashSet::<u64>::default();
+        let standing = |(entry, slots): (&Pending, &SmallVec<[usize; 4]>)| {
+            let tokens = &entry.place.tokens;
+            let standing = match slots.iter().find(|&&slot| self.slots[slot].is_missing()) {
+                Some(&slot) => Standing::Lacks(slot),
+                None if tokens.iter().any(|token| stopped.contains(token)) => Standing::Follows,
+                None => return Standing::Ready,
+            };
+            stopped.extend(tokens);
+            standing
+        };
+        entries.iter().zip(&self.of_entries).map(standing).collect()
+    }
+
+    /// Lets all grains go on, which first look at the store if it `may_have_changed`. Returns whether each has been held
+    /// until now.
+    pub async fn release(&self, silo: &Silo, may_have_changed: bool) -> bool {
+        #[cfg(feature = "cluster")]
+        let me = silo.node().and_then(|node| node.routes.read().view.me);
+        #[cfg(not(feature = "cluster"))]
+        let me = None;
+        let release = async |node: Option<u64>| {
+            let mut batch = Batch::default();
+            batch.callees.push(Callee::new(Verb::Release { node }, Kind::Host, "a transaction"));
+            let argument = batch.add_argument(&encode_own(&(self.round, may_have_changed)));
+            batch.add(0, &[], argument);
+            let source = Source::of_turn(Deadline::after(ANSWER_TIME), self.cause.clone());
+            let gathered = silo.topics().router.send(batch, source).await;
+            let requests: Vec<u64> = gathered.only().ok().and_then(decode_own).unwrap_or_default();
+            requests.into_iter().map(move |request| (node.or(me), request))
+        };
+        let holders = self.holders.iter().copied().filter(|&node| node.is_none() || node != me);
+        let kept = BTreeSet::from_iter(join_all(holders.map(release)).await.into_iter().flatten());
+        self.requests.is_subset(&kept)
+    }
+}
+
+impl Slot {
+    fn is_missing(&self) -> bool {
+        matches!(self.state, State::Busy | State::Failed(_))
+    }
+
+    pub fn copy(&self) -> &Copy {
+        let State::Held(copy) = &self.state else {
+            unreachable!("a transaction that is ready has all its grains")
+        };
+        copy
+    }
+}

@@ -1,0 +1,116 @@
+//! Keeps a sender's later messages behind its transactions, which may let their grains go and try again.
+
+use std::any::TypeId;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use foldhash::fast::FixedState;
+use futures::future::BoxFuture;
+use tokio::sync::oneshot;
+use tokio::time::timeout_at;
+use warpgrain_bridge::resident::Sender;
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+
+use super::queue::{Place, Tokens};
+use crate::host::{CallingTurn, Deadline, Site, Terms, deadline_of_turn};
+
+/// How many places a handle has in the queue.
+#[derive(Clone, Default)]
+pub struct Unfinished(pub(super) Arc<AtomicUsize>);
+
+impl Unfinished {
+    #[inline]
+    pub fn is_none(&self) -> bool {
+        self.0.load(Ordering::Acquire) == 0
+    }
+
+    /// Who sends now. The grains of one thread share a handle.
+    pub(super) fn sender(&self) -> (usize, usize) {
+        (Arc::as_ptr(&self.0).addr(), CallingTurn::now().map_or(0, |turn| turn.grain_id()))
+    }
+}
+
+/// Stands for what one sender sends to one grain. If two are equal by chance, one only waits for the other.
+pub(super) fn token(sender: (usize, usize), grain: TypeId, key: &[u8]) -> u64 {
+    FixedState::default().hash_one((sender, grain, key))
+}
+
+/// Finds the error in an outcome that nobody waits for.
+pub type Failure<T> = fn(T) -> Option<CallError>;
+
+/// A message that has to wait.
+pub struct Behind {
+    site: Arc<Site>,
+    turn: Option<CallingTurn>,
+    deadline: Deadline,
+    is_due: oneshot::Receiver<Place>,
+}
+
+/// Lines a message up, if a transaction that its sender has sent for one of these grains has not ended.
+#[cold]
+pub fn behind_transactions(
+    site: &Arc<Site>,
+    terms: &Terms,
+    grains: impl Iterator<Item = (TypeId, Vec<u8>)>,
+) -> Option<Behind> {
+    let sender = terms.unfinished.sender();
+    let tokens: Tokens = grains.map(|(grain, key)| token(sender, grain, &key)).collect();
+    let is_due = site.outbox.transactions.queue.line_up(tokens, &terms.unfinished)?;
+    Some(Behind {
+        site: site.clone(),
+        turn: CallingTurn::now(),
+        deadline: deadline_within_turn(terms),
+        is_due,
+    })
+}
+
+pub(super) fn deadline_within_turn(terms: &Terms) -> Deadline {
+    let own = Deadline::after(terms.timeout);
+    Deadline { at: deadline_of_turn().map_or(own.at, |at| at.min(own.at)), ..own }
+}
+
+impl Behind {
+    /// Has `send` send the message when it is due, with the time that is left, as if in the turn that made it. One for
+    /// resident grains keeps its place until the device has read it from the sender's `lane`.
+    pub fn then<T: Send + 'static, F: Future<Output = T> + Send>(
+        self,
+        lane: Option<Sender>,
+        send: impl FnOnce(std::time::Duration) -> F + Send + 'static,
+        (refuse, failure): (
+            impl Fn(CallErrorKind, Outcome) -> T + Send + Sync + 'static,
+            Failure<T>,
+        ),
+    ) -> BoxFuture<'static, T> {
+        let (Self { site, turn, deadline, is_due }, (done, outcome)) = (self, oneshot::channel());
+        let (cause, refuse) =
+            (site.cause_of_turn().unwrap_or_else(|| site.runtime.cause()), Arc::new(refuse));
+        let own = refuse.clone();
+        site.clock.runtime().clone().spawn(async move {
+            let (outcome, place) = match timeout_at(deadline.at.into(), is_due).await {
+                Ok(Ok(place)) => {
+                    let send =
+                        || send(deadline.at.saturating_duration_since(std::time::Instant::now()));
+                    let sent = match &turn {
+                        Some(turn) => turn.within(send),
+                        None => send(),
+                    };
+                    let place = Some(place).filter(|_| lane.is_some());
+                    (sent.await, place)
+                }
+                Ok(Err(_)) => (own(CallErrorKind::ShutDown, Outcome::DidNotRun), None),
+                Err(_) => (own(CallErrorKind::Timeout(deadline.allowed), Outcome::DidNotRun), None),
+            };
+            if let Some(unheard) = done.send(outcome).err().and_then(failure) {
+                site.report(unheard);
+            }
+            if let Some(lane) = lane.filter(|_| place.is_some()) {
+                _ = lane.all_read().await;
+            }
+            drop((place, cause));
+        });
+        Box::pin(async move {
+            outcome.await.unwrap_or_else(|_| refuse(CallErrorKind::ShutDown, Outcome::MayHaveRun))
+        })
+    }
+}
