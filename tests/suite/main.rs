@@ -20,3 +20,4 @@ mod silo;
 mod storage;
 mod streams;
 mod topics;
+mod transactions;

@@ -1,0 +1,11 @@
+//! Transactions, and calls with an id.
+
+mod crashes;
+mod grains;
+mod host;
+mod ids;
+mod nvrtc;
+mod postgres;
+mod refusals;
+mod resident;
+mod serial;
