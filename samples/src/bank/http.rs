@@ -14,8 +14,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use warpgrain::{FixedStringError, Silo};
 
-use super::account::{Account, Id, Statement};
-use super::transfer::{Order, Rejection, Transfer};
+use super::account::{Account, BALANCES, Id, Statement};
+use super::transfer::{Order, Taken, submit};
 use crate::http::{Failure, bad};
 
 /// Room for three ids, however they are escaped.
@@ -26,6 +26,7 @@ pub fn routes(silo: Silo) -> Router {
         .route("/accounts/{id}", get(statement))
         .route("/accounts/{id}/deposit", post(deposit))
         .route("/transfers", post(transfer))
+        .route("/balances/{a}/{b}", get(balances))
         .route("/health", get(health))
         .route("/nodes", get(nodes))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
@@ -33,7 +34,7 @@ pub fn routes(silo: Silo) -> Router {
 }
 
 type Reply<T> = Result<Json<T>, Failure>;
-type InPath = Result<Path<String>, PathRejection>;
+type InPath<T = String> = Result<Path<T>, PathRejection>;
 type Body = Result<Bytes, BytesRejection>;
 
 async fn statement(State(silo): State<Silo>, account: InPath) -> Reply<Statement> {
@@ -62,15 +63,18 @@ struct NewTransfer {
 async fn transfer(State(silo): State<Silo>, body: Body) -> Reply<Value> {
     let new: NewTransfer = parse(body)?;
     let order = Order { from: id(&new.from)?, to: id(&new.to)?, amount: new.amount.get() };
-    match silo.grain::<Transfer>(id(&new.id)?.as_str()).submit(order).await? {
+    match submit(&silo, &id(&new.id)?, order).await? {
         Ok(status) => Ok(Json(json!({ "status": status }))),
-        Err(Rejection::Taken) => Err(Failure(
+        Err(Taken) => Err(Failure(
             StatusCode::CONFLICT,
             "another transfer has this id; choose a new one".into(),
         )),
-        Err(Rejection::NotStarted(why)) => Err(Failure(StatusCode::SERVICE_UNAVAILABLE, why)),
-        Err(Rejection::InDoubt(why)) => Err(Failure(StatusCode::GATEWAY_TIMEOUT, why)),
     }
+}
+
+async fn balances(State(silo): State<Silo>, ids: InPath<(String, String)>) -> Reply<Value> {
+    let Path((a, b)) = ids.map_err(|error| bad(error.body_text()))?;
+    Ok(Json(json!({ "balances": silo.transact(BALANCES, (id(&a)?, id(&b)?), ()).await? })))
 }
 
 async fn health(State(silo): State<Silo>) -> Reply<Value> {

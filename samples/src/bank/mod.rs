@@ -1,7 +1,7 @@
 //! `bank`: accounts and transfers over HTTP, on a cluster whose nodes may die.
 //!
-//! An `Account` is a durable resident grain. A `Transfer` is a durable host grain that moves money
-//! between two of them. Neither knows on which node the other is.
+//! An `Account` is a durable resident grain. A `Transfer` is a durable host grain that remembers an id.
+//! One transaction changes it and two accounts, on whichever nodes they are.
 
 mod account;
 mod http;
@@ -9,6 +9,7 @@ mod node;
 mod transfer;
 #[cfg(unix)]
 mod trio;
+mod version_1;
 
 use std::io::Write;
 

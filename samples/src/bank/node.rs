@@ -9,9 +9,9 @@ use tokio::net::TcpListener;
 use warpgrain::store::PostgresStore;
 use warpgrain::{Bridge, ResidentOptions, Silo};
 
-use super::account::Account;
-use super::http;
-use super::transfer::Transfer;
+use super::account::{Account, BALANCES};
+use super::transfer::{PAY, PAY_ITSELF, Transfer};
+use super::{http, version_1};
 use crate::peers::{Peers, stop_signal};
 
 /// How to run a node.
@@ -38,8 +38,13 @@ pub async fn serve(args: NodeArgs, bridge: Bridge, out: impl Write) -> Result<()
     let listener = listener.with_context(|| format!("cannot serve HTTP on {}", args.http))?;
     let silo = Silo::builder()
         .bridge(bridge)
-        .resident_with::<Account>(ResidentOptions::durable())
+        .resident_with::<Account>(
+            ResidentOptions::durable().version(2).migrate(1, version_1::account),
+        )
         .grain::<Transfer>()
+        .transaction(PAY)
+        .transaction(PAY_ITSELF)
+        .transaction(BALANCES)
         .cluster(join(PostgresStore::connect(&args.store).await?));
     let silo = args.dashboard.start(silo).await?;
     crate::http::serve(listener, http::routes(silo.clone()), stop, out).await?;

@@ -1,21 +1,12 @@
-//! The host grain: a transfer, which finishes after any crash.
-//!
-//! It debits one account and then credits the other. For each it takes a ticket, stores that, posts
-//! under it, stores the result, and closes the ticket. Any step can be repeated, and a reminder
-//! repeats them until none is left.
+//! The host grain that remembers a transfer's id for ever, and the transaction that moves its money.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use warpgrain::{Context, Schedule, grain};
+use warpgrain::{CallError, Context, Silo, grain, transaction};
 
-use super::account::{Account, Entry, Id, Posted};
-
-/// How long a turn tries before it leaves the rest to the reminder, and how often that comes.
-const PATIENCE: Duration = Duration::from_secs(3);
-/// The pause before an account that was full is tried again.
-const BACK_OFF: Duration = Duration::from_millis(50);
+use super::account::{Account, Id};
+use super::version_1::{self, Begun};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Order {
@@ -24,103 +15,90 @@ pub struct Order {
     pub amount: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
-    Done,
-    Refused,
-    Pending,
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum Rejection {
-    /// The id belongs to another order.
-    Taken,
-    /// The order was not taken, for this reason.
-    NotStarted(String),
-    /// The store did not say whether it has the order.
-    InDoubt(String),
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-enum Stage {
+    /// The payee's balance cannot hold the amount.
     #[default]
-    Debit,
-    Credit,
+    Pending,
     Done,
     Refused,
 }
+
+/// The id belongs to another order.
+pub struct Taken;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Transfer {
-    order: Option<Order>,
-    stage: Stage,
-    /// The ticket of this stage.
-    ticket: Option<u64>,
-    /// The account and ticket of the stage before, until that is closed.
-    receipt: Option<(Id, u64)>,
+    pub order: Option<Order>,
+    pub status: Status,
+    pub begun: Begun,
 }
 
-#[grain(key = String, durable, idle = Duration::from_secs(60))]
+#[grain(key = String, durable, version = 2, migrate = version_1::transfer, idle = Duration::from_secs(60))]
 impl Transfer {
-    /// Starts the transfer, or goes on with it.
-    pub async fn submit(&mut self, order: Order, cx: &Context<Self>) -> Result<Status, Rejection> {
-        if self.order.is_none() {
-            // First, so that no stored order is without it.
-            let reminder = cx.remind(Self::RESUME, Schedule::every(PATIENCE)).await;
-            reminder.map_err(|error| Rejection::NotStarted(error.to_string()))?;
-            self.order = Some(order);
-            cx.save(self).await.map_err(|error| Rejection::InDoubt(error.to_string()))?;
-        }
-        if self.order != Some(order) {
-            return Err(Rejection::Taken);
-        }
-        // A status is told only once it is stored: a save that fails also fails this call.
-        self.resume(cx).await;
-        Ok(match self.stage {
-            Stage::Debit | Stage::Credit => Status::Pending,
-            Stage::Done => Status::Done,
-            Stage::Refused => Status::Refused,
-        })
-    }
-
-    async fn resume(&mut self, cx: &Context<Self>) {
-        if let Err(error) = self.finish(cx).await {
-            tracing::info!(id = cx.key(), %error, "the transfer goes on later");
-        }
+    /// Version 1 has left a reminder for this with each transfer that it had not finished.
+    pub async fn resume(&self, cx: &Context<Self>) {
+        version_1::resume(self, cx).await;
     }
 }
 
 impl Transfer {
-    async fn finish(&mut self, cx: &Context<Self>) -> Result<()> {
-        let (account, start) =
-            (|id: Id| cx.grain::<Account>(id).with_timeout(PATIENCE), Instant::now());
-        while let Some(Order { from, to, amount }) = self.order {
-            if let Some((id, ticket)) = self.receipt {
-                account(id).close(ticket).await?;
-                self.receipt = None;
-            }
-            let (id, entry, next) = match self.stage {
-                Stage::Debit => (from, Entry::Debit(amount), Stage::Credit),
-                Stage::Credit => (to, Entry::Credit(amount), Stage::Done),
-                Stage::Done | Stage::Refused => break,
-            };
-            ensure!(start.elapsed() < PATIENCE, "the account {id} is busy");
-            let Some(ticket) = self.ticket else {
-                self.ticket = Some(account(id).take_ticket().await?);
-                cx.save(self).await?;
-                continue;
-            };
-            match account(id).post(ticket, entry).await? {
-                Posted::Full => tokio::time::sleep(BACK_OFF).await,
-                Posted::Void => self.ticket = None,
-                result => {
-                    self.stage = if result == Posted::Booked { next } else { Stage::Refused };
-                    (self.ticket, self.receipt) = (None, Some((id, ticket)));
-                    cx.save(self).await?;
-                }
-            }
+    /// Without `to`, the order is from an account to itself.
+    fn book(
+        &mut self,
+        order: Order,
+        from: &mut Account,
+        to: Option<&mut Account>,
+    ) -> Result<Status, Taken> {
+        if *self.order.get_or_insert(order) != order {
+            return Err(Taken);
+        } else if self.status != Status::Pending {
+            return Ok(self.status);
         }
-        Ok(cx.cancel_reminder(Self::RESUME).await?)
+        let [debit, credit] = self.begun.left(order.amount, from, to.as_deref().unwrap_or(from));
+        let Some(rest) = from.balance.checked_sub(debit.unwrap_or(0)) else {
+            self.status = Status::Refused;
+            return Ok(self.status);
+        };
+        if to.as_ref().map_or(rest, |to| to.balance).checked_add(credit.unwrap_or(0)).is_some() {
+            (from.balance, from.turn) = (rest, from.turn + u64::from(debit.is_some()));
+            if let Some(amount) = credit {
+                to.unwrap_or(from).deposit(amount);
+            }
+            self.status = Status::Done;
+        }
+        Ok(self.status)
+    }
+}
+
+#[transaction(host)]
+pub fn pay(
+    transfer: &mut Transfer,
+    from: &mut Account,
+    to: &mut Account,
+    order: Order,
+) -> Result<Status, Taken> {
+    transfer.book(order, from, Some(to))
+}
+
+#[transaction(host)]
+pub fn pay_itself(
+    transfer: &mut Transfer,
+    account: &mut Account,
+    order: Order,
+) -> Result<Status, Taken> {
+    transfer.book(order, account, None)
+}
+
+/// Runs an order under an id, or gives the status that it has.
+pub async fn submit(
+    silo: &Silo,
+    id: &str,
+    order: Order,
+) -> Result<Result<Status, Taken>, CallError> {
+    match order.from == order.to {
+        true => silo.transact(PAY_ITSELF, (id, order.from), order).await,
+        false => silo.transact(PAY, (id, order.from, order.to), order).await,
     }
 }

@@ -43,7 +43,16 @@ fn any_node_keeps_the_contract() {
         assert_eq!(get(c, "/accounts/ada").await, shows(80, 4));
         assert_eq!(get(c, "/accounts/%C3%A9%2F'%3B%20--").await, shows(30, 1));
 
-        // More transfers than an account keeps receipts for, in both directions at once.
+        assert_eq!(
+            get(b, "/balances/ada/%C3%A9%2F'%3B%20--").await,
+            (200, json!({ "balances": [80, 30] }))
+        );
+        assert_eq!(get(a, "/balances/ada/ada").await, (200, json!({ "balances": [80, 80] })));
+        assert_eq!(end_of(order("own 1", "ada", "ada", 80)).await.1, "done");
+        assert_eq!(end_of(order("own 2", "ada", "ada", 81)).await.1, "refused");
+        assert_eq!(get(c, "/accounts/ada").await, shows(80, 6));
+
+        // Many transfers in both directions at once.
         assert_eq!(deposit("bo", 80).await, shows(80, 1));
         let ends = [("ada", "bo"), ("bo", "ada")];
         let crowd =
@@ -51,16 +60,18 @@ fn any_node_keeps_the_contract() {
         assert!(join_all(crowd).await.iter().all(|(_, status)| status == "done"));
         assert_eq!(get(c, "/accounts/bo").await, shows(80, 101));
 
-        // A credit that does not fit waits for room, and then goes on by itself.
+        // A credit that does not fit moves nothing, until it is sent again and has room.
         assert_eq!(deposit("full", u64::MAX).await, shows(u64::MAX, 1));
         assert_eq!(deposit("full", 1).await.0, 400);
         assert_eq!(
             post(c, "/transfers", &order("3", "bo", "full", 8)).await.1["status"],
             "pending"
         );
+        assert_eq!(get(a, "/balances/bo/full").await.1["balances"], json!([80, u64::MAX]));
+        assert_eq!(end_of(order("3", "bo", "full", 7)).await.0, 409);
         assert_eq!(end_of(order("4", "full", "cy", 9)).await.1, "done");
-        eventually(async || (statement(a, "full").await.balance == u64::MAX - 1).then_some(()))
-            .await;
+        assert_eq!(end_of(order("3", "bo", "full", 8)).await.1, "done");
+        assert_eq!(get(a, "/balances/bo/full").await.1["balances"], json!([72, u64::MAX - 1]));
     });
 }
 
@@ -100,6 +111,7 @@ fn bad_input_is_4xx_with_a_cause() {
             );
         }
         assert_eq!(get(node.http, deposit).await.0, 405);
+        assert_eq!(get(node.http, &format!("/balances/a/{long}")).await.0, 400);
         assert_eq!(statement(node.http, "ada").await.turn, 0);
         assert_eq!(statement(node.http, &long[1..]).await.turn, 0);
     });

@@ -18,6 +18,8 @@ pub enum Breach {
     /// A statement is older than one that was given before it was asked for.
     Stale,
     MoneyNotConserved,
+    /// A reading has a debit without its credit, or the other way round.
+    HalfTransfer,
     /// A trader's account is not what the transfers that are done make it.
     WrongBalance,
     /// A transfer has no final status, or two.
@@ -84,6 +86,11 @@ fn check_saver(visits: &[&Visit], last: Statement, report: Report<'_>) {
 }
 
 fn check_traders(history: &History, report: Report<'_>) {
+    for balances in history.couples.iter().filter_map(Answer::given) {
+        if balances.iter().sum::<u64>() != 2 * FUNDS {
+            report(Breach::HalfTransfer, balances);
+        }
+    }
     let mut ends = BTreeMap::new();
     for (order, answer) in &history.transfers {
         let end = &mut ends.entry(&order.id).or_insert((order, None)).1;
@@ -149,7 +156,8 @@ fn each_planted_breach_is_found() {
     assert_eq!(check(&sound), Breaches::new());
 
     type Plant = fn(&mut History);
-    let plants: [(Breach, Plant); 11] = [
+    let plants: [(Breach, Plant); 12] = [
+        (Breach::HalfTransfer, |it| it.couples.push(Answer::Given([FUNDS - 7, FUNDS]))),
         (Breach::LostDeposit, |it| set(it, "saver", 65, 2)),
         (Breach::RepeatedDeposit, |it| set(it, "saver", 133, 4)),
         (Breach::PhantomDeposit, |it| set(it, "saver", 21, 3)),

@@ -11,8 +11,10 @@ use serde_json::{Value, json};
 use super::client::{eventually, get, post};
 
 /// The accounts that transfers move money between, and what each has at first.
-pub const TRADERS: [&str; 6] = ["ada", "bo", "cy", "di", "ed", "flo"];
+pub const TRADERS: [&str; 8] = ["ada", "bo", "cy", "di", "ed", "flo", COUPLE[0], COUPLE[1]];
 pub const FUNDS: u64 = 1000;
+/// These two pay only each other, so their balances always have the same sum.
+pub const COUPLE: [&str; 2] = ["gus", "hal"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 pub struct Statement {
@@ -58,6 +60,8 @@ pub enum Status {
 pub struct History {
     pub visits: Vec<Visit>,
     pub transfers: Vec<(Order, Answer<Status>)>,
+    /// Readings of the couple's balances.
+    pub couples: Vec<Answer<[u64; 2]>>,
     /// Every account, once all is over.
     pub last: BTreeMap<String, Statement>,
 }
@@ -89,7 +93,9 @@ impl History {
         let visits = self.visits.iter().filter(|visit| visit.answer.given().is_none());
         let transfers = self.transfers.iter().filter(|(_, answer)| answer.given().is_none());
         let visits = visits.map(|visit| format!("{:?}", visit.answer));
-        visits.chain(transfers.map(|(_, answer)| format!("{answer:?}"))).collect()
+        let couples = self.couples.iter().filter(|answer| answer.given().is_none());
+        let couples = couples.map(|answer| format!("{answer:?}"));
+        visits.chain(transfers.map(|(_, answer)| format!("{answer:?}"))).chain(couples).collect()
     }
 }
 
@@ -120,6 +126,15 @@ impl Recorder {
         let status = answer.given().copied();
         self.0.lock().unwrap().transfers.push((order.clone(), answer));
         status
+    }
+
+    /// Whether it was answered.
+    pub async fn read_couple(&self, node: SocketAddr) -> bool {
+        let reply = get(node, &format!("/balances/{}", COUPLE.join("/"))).await;
+        let answer = answer(reply, |body| Deserialize::deserialize(&body["balances"]));
+        let answered = answer.given().is_some();
+        self.0.lock().unwrap().couples.push(answer);
+        answered
     }
 
     /// Asks after every transfer whose end nobody has heard of, and then reads every account.

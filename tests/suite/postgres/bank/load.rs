@@ -6,7 +6,7 @@
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
@@ -15,7 +15,7 @@ use warpgrain_tests::sized;
 
 use super::checker::{Breaches, check};
 use super::client::{eventually, post};
-use super::history::{FUNDS, History, Order, Recorder, TRADERS, statement};
+use super::history::{COUPLE, FUNDS, History, Order, Recorder, TRADERS, statement};
 use super::nodes::Node;
 
 /// How many savers' accounts are in use at a time, and how many powers of 4 a balance holds.
@@ -81,7 +81,7 @@ impl Load {
         self.goes_on().await;
         self.shared.ending.store(true, Ordering::Relaxed);
         self.clients.await.unwrap();
-        let ended = Instant::now();
+
         let seen = self.shared.recorder.0.lock().unwrap().clone();
         let calls = seen.visits.len() + seen.transfers.len();
         println!(
@@ -90,17 +90,11 @@ impl Load {
             seen.failures().first()
         );
 
-        // Money that is under way must arrive without anyone asking after it.
-        let arrived = eventually(async || {
-            let all = join_all(TRADERS.map(|trader| statement(node.http, trader))).await;
-            (all.iter().map(|it| it.balance).sum::<u64>() >= FUNDS * TRADERS.len() as u64)
-                .then_some(())
-        });
-        let arrived = tokio::time::timeout(Duration::from_secs(60), arrived).await;
         let slowest = seen.visits.iter().map(|visit| visit.end - visit.start).max();
-        println!("the slowest took {slowest:?}; all money was back after {:?}", ended.elapsed());
+        println!("the slowest took {slowest:?}");
+
         assert_eq!(check(&self.shared.recorder.audit(node.http).await), Breaches::new());
-        arrived.expect("a transfer did not finish by itself");
+        assert!(seen.couples.iter().any(|reading| reading.given().is_some()));
         seen
     }
 }
@@ -117,8 +111,11 @@ impl Shared {
             let Some(node) = target.filter(|it| Arc::strong_count(it) < in_flight) else {
                 continue;
             };
-            let (own, kind) = (self.clone(), rng.u8(..10));
-            if kind < 7 {
+            let (own, kind) = (self.clone(), rng.u8(..14));
+            if kind >= 12 {
+                calls.spawn(async move { own.count(own.recorder.read_couple(*node).await, node) });
+                continue;
+            } else if kind < 7 {
                 let saver =
                     format!("saver-{}-{}", deposits / (SAVERS * DEPOSITS_EACH), deposits % SAVERS);
                 let amount =
@@ -129,9 +126,11 @@ impl Shared {
                 });
                 continue;
             }
-            // One transfer in three is a recent one again.
-            if kind < 9 || orders.is_empty() {
-                let [from, to] = [(); 2].map(|()| TRADERS[rng.usize(..TRADERS.len())]);
+            // One transfer in five is a recent one again.
+            if kind < 11 || orders.is_empty() {
+                let (others, couple) = TRADERS.split_at(TRADERS.len() - COUPLE.len());
+                let circle = if kind < 9 { others } else { couple };
+                let [from, to] = [(); 2].map(|()| circle[rng.usize(..circle.len())]);
                 orders.push(Order {
                     id: format!("t{}", orders.len()),
                     from,
@@ -139,7 +138,7 @@ impl Shared {
                     amount: rng.u64(1..FUNDS),
                 });
             }
-            let back = if kind < 9 { 0 } else { rng.usize(..orders.len().min(4)) };
+            let back = if kind < 11 { 0 } else { rng.usize(..orders.len().min(4)) };
             let order = orders[orders.len() - 1 - back].clone();
             calls.spawn(async move {
                 own.count(own.recorder.transfer(*node, &order).await.is_some(), node)

@@ -10,3 +10,4 @@ mod fencing;
 mod history;
 mod load;
 mod nodes;
+mod version_1;
