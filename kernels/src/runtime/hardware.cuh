@@ -46,6 +46,12 @@ __device__ __forceinline__ u64 load_acquire(const u64* at) {
   asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(at) : "memory");
   return value;
 }
+// Uses a value, so that the compiler does not drop its load.
+__device__ __forceinline__ void keep_load(u32 value) {
+  if (value == ~0u) asm volatile("nanosleep.u32 0;");
+}
+// For an acquire whose value is not needed. NVRTC 13.0 would drop that load, and with it the condition of the acquire.
+__device__ __forceinline__ void acquire(const u32* at) { keep_load(load_acquire(at)); }
 __device__ __forceinline__ void store_relaxed(u32* at, u32 value) {
   asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
 }
@@ -99,6 +105,13 @@ __device__ __forceinline__ Word add_together(Word* at, u32 value) {
   if (!same_word || !same_value) return add_relaxed(at, Word(value));
   const Word old = before ? 0 : add_relaxed(at, Word(value) * __popc(warp));
   return __shfl_sync(warp, old, __ffs(warp) - 1) + Word(value) * __popc(before);
+}
+
+// Brings a word of device memory into the first-level cache.
+__device__ __forceinline__ void prefetch(const u32* at) {
+  u32 word;
+  asm volatile("ld.global.ca.u32 %0, [%1];" : "=r"(word) : "l"(at) : "memory");
+  keep_load(word);
 }
 
 // A byte that nothing changes during a launch, through the first-level cache.

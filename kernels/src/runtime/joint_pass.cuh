@@ -4,6 +4,9 @@
 // after the other, under the sequencer's lock, so they stand in the same order at all grains, and no cycle can form.
 // The pass then goes in rounds. An item runs once it is the first that is left at each of its grains, and their tickets
 // are up.
+//
+// A pass in which many items name one grain is crowded. It has many rounds, and other passes wait for all of them. So
+// it first waits for all its tickets, and then runs out of the multiprocessor's cache.
 
 namespace wg::rt {
 
@@ -13,6 +16,12 @@ constexpr u32 JOINT_ITEMS = smaller(THREADS, CLAIMS / CLAIMS_OF_AN_ITEM);
 // A release takes a fence, for which the whole round waits. So after this many rounds, tickets are released
 // only when the pass stands still or ends.
 constexpr u32 EAGER_ROUNDS = 3;
+
+// So many claims on one grain make a pass crowded.
+constexpr u32 CROWD = 8;
+
+// A crowded pass runs for so many cycles even after the time slice. The host would replay its items far more slowly.
+constexpr u32 LEAST_CROWDED_CYCLES = 800000;
 
 // Describes a transaction, and finds its grains. Gives none if it has failed.
 __device__ __forceinline__ Receivers receivers_of_transaction(const Launch& launch, u32 cell) {
@@ -48,7 +57,7 @@ __device__ __forceinline__ void over_claims(const Receivers& receivers, Visit vi
 
 // Makes the claim `own` on a receiver. Returns the number by which the receiver goes, and if that is the
 // claim's, gives its `slot` in the table.
-__device__ __forceinline__ u32 make_claim(Receiver receiver, u32 own, u32& slot) {
+__device__ __forceinline__ u32 make_claim(Receiver receiver, u32 own, u32& slot, bool& is_crowded) {
   Claims& claims = tile().claims;
   const u64 id = u64(receiver.type + 1) << 32 | receiver.number;
   ROLLED for (u32 at = (u32(id) + u32(id >> 32)) * 0x9E3779B1u >> 16;; at++) {
@@ -56,18 +65,29 @@ __device__ __forceinline__ u32 make_claim(Receiver receiver, u32 own, u32& slot)
     if (found == 0) slot = at % (2 * CLAIMS), claims.first[own] = NONE;
     if (found == 0 || found >> 16 == id) {
       const u32 number = found ? found & 0xFFFF : own;
-      add_relaxed(&claims.left[number], 1);
+      is_crowded |= add_relaxed(&claims.left[number], 1) >= CROWD;
       return number;
     }
   }
 }
 
 // For the leader thread. Returns false if the runtime is broken.
+//
+// The sequencer guards only the drawing of tickets. Those are done once their values are back, so it needs no fence.
 __device__ __forceinline__ bool enter_sequencer(const Launch& launch, const Cursors& cursors, Pass pass, Ticket& ticket) {
   if (pass.first && !wait_until(launch, [&] { return load_acquire(&cursors.ticketed) == tile().start; })) return false;
-  ticket = Ticket(&launch.control->sequencer);
-  ROLLED for (Patience patience; ticket.ahead(); ticket.look()) {
-    if (ticket.ahead() > 2) pause(400);
+  ticket = Ticket(&launch.control->sequencer, Ticket::draw(&launch.control->sequencer));
+  ROLLED for (Patience patience; ticket.ahead(); ticket.glance()) {
+    if (ticket.ahead() > 2) pause(200);
+    if (!patience.lasts(launch)) return false;
+  }
+  return true;
+}
+
+// Waits until a ticket is up, without acquiring. Returns false if the runtime is broken.
+__device__ __forceinline__ bool await_ticket(const Launch& launch, Ticket& ticket) {
+  ROLLED for (Patience patience; ticket.ahead(); ticket.glance()) {
+    if (ticket.ahead() > 1) pause(1000);
     if (!patience.lasts(launch)) return false;
   }
   return true;
@@ -91,7 +111,11 @@ __device__ __forceinline__ bool run_joint_pass(const Launch& launch, Cursors& cu
 
   u32 numbers[CLAIMS_OF_AN_ITEM] = {}, slots[CLAIMS_OF_AN_ITEM];
   const auto ticket_of = [&](u32 i) { return Ticket(lock_of(launch, receivers.of[i]), claims.tickets[numbers[i]]); };
-  over_claims(receivers, [&](u32 i) { slots[i] = NONE, numbers[i] = make_claim(receivers.of[i], me * CLAIMS_OF_AN_ITEM + i, slots[i]); });
+  bool is_crowded = false;
+  over_claims(receivers, [&](u32 i) {
+    slots[i] = NONE;
+    numbers[i] = make_claim(receivers.of[i], me * CLAIMS_OF_AN_ITEM + i, slots[i], is_crowded);
+  });
 
   Ticket sequencer;
   if (__syncthreads_or(is_leader() && !enter_sequencer(launch, cursors, pass, sequencer))) return false;
@@ -103,20 +127,36 @@ __device__ __forceinline__ bool run_joint_pass(const Launch& launch, Cursors& cu
   over_claims(receivers, [&](u32 i) {
     if (slots[i] != NONE) claims.tickets[numbers[i]] = seen[i], claims.table[slots[i]] = 0;
   });
-  __syncthreads();
-  if (is_leader()) sequencer.release();
+  is_crowded = __syncthreads_or(is_crowded);
+  if (is_leader()) sequencer.pass_on();
   if (is_leader() && pass.hands_over) store_release(&cursors.ticketed, tile().start + tile().count);
-  over_claims(receivers, [&](u32 i) {
-    if (slots[i] != NONE) load_acquire(lock_of(launch, receivers.of[i]));
-  });
 
   bool waits = receivers.of[0].type != NONE, whole = true, moves = true;
+  if (is_crowded) {
+    over_claims(receivers, [&](u32 i) {
+      if (slots[i] == NONE) return;
+      Ticket ticket = ticket_of(i);
+      whole &= await_ticket(launch, ticket);
+      claims.tickets[numbers[i]] = ticket.seen();
+    });
+    if (__syncthreads_or(!whole)) return false;
+  }
+  over_claims(receivers, [&](u32 i) {
+    if (slots[i] != NONE) acquire(lock_of(launch, receivers.of[i]));
+  });
+  if (is_crowded) {
+    __syncthreads();
+    over_claims(receivers, [&](u32 i) {
+      if (slots[i] != NONE) prefetch(lock_of(launch, receivers.of[i]) + 1);
+    });
+  }
+  const u32 began = cycles();
   u32 owed = 0;  // a bit for each of its claims that was the last on its receiver
   Patience patience;
   ROLLED for (u32 round = 0;; round++) {
     if (waits) over_claims(receivers, [&](u32 i) { min_relaxed(&claims.first[numbers[i]], me); });
     const bool goes_on = __syncthreads_or(waits);
-    if (owed && (round <= EAGER_ROUNDS || !moves || !goes_on)) {
+    if (owed && ((round <= EAGER_ROUNDS && !is_crowded) || !moves || !goes_on)) {
       over_claims(receivers, [&](u32 i) {
         if (owed >> i & 1) ticket_of(i).release();
       });
@@ -137,7 +177,8 @@ __device__ __forceinline__ bool run_joint_pass(const Launch& launch, Cursors& cu
       });
     }
     if (runs) {
-      if (transacts) run_transaction(Transactions{}, launch, receivers, overtime.has_begun());
+      const bool may_be_late = !is_crowded || cycles() - began > LEAST_CROWDED_CYCLES;
+      if (transacts) run_transaction(Transactions{}, launch, receivers, may_be_late && overtime.has_begun());
       else run_beside_transactions(launch, receivers.of[0], overtime);
       over_claims(receivers, [&](u32 i) {
         store_shared(&claims.first[numbers[i]], NONE);

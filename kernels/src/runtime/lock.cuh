@@ -32,16 +32,23 @@ class Ticket {
     if (is_next) {
       ROLLED for (u32 looks = 0; looks < 16 && ahead(); looks++) note(load_acquire(lock_));
     } else {
-      note(load_relaxed(lock_));
-      if (!ahead()) load_acquire(lock_);
+      glance();
+      if (!ahead()) acquire(lock_);
     }
   }
 
-  // The low half must not carry into the high one.
-  __device__ void release() const { add_release(lock_, number() == 0xFFFF ? 0u - 0xFFFF : 1); }
+  // Looks without acquiring.
+  __device__ void glance() { note(load_relaxed(lock_)); }
+
+  __device__ void release() const { add_release(lock_, step()); }
+
+  // Lets the next ticket be served, without releasing any write.
+  __device__ void pass_on() const { add_relaxed(lock_, step()); }
 
  private:
   __device__ u32 number() const { return seen_ >> 16; }
+  // The low half must not carry into the high one.
+  __device__ u32 step() const { return number() == 0xFFFF ? 0u - 0xFFFF : 1; }
   __device__ void note(u32 word) { seen_ = (seen_ & 0xFFFF0000) | (word & 0xFFFF); }
 
   u32* lock_ = nullptr;

@@ -44,7 +44,7 @@ __device__ __noinline__ void probe(const Launch& launch, Header header, u32* rep
   reply[PROBE_GRAINS] = smaller(load_relaxed(&control.grains[type]), launch.grains[type].capacity);
   const u64 total = load_relaxed(&control.unheard);
   reply[PROBE_TOTAL] = total, reply[PROBE_TOTAL + 1] = total >> 32;
-  load_acquire(&control.rounds);
+  acquire(&control.rounds);
   reply[PROBE_POSTPONED] = load_relaxed(&control.postponed);
   if (header.flags() & STEP) {
     const u32 side = envelopes_sent(launch, header.flags()).side;
@@ -57,7 +57,7 @@ __device__ __noinline__ void probe(const Launch& launch, Header header, u32* rep
 
 // How many items the message that starts at `cell` has.
 __device__ __forceinline__ u32 count_items(const Launch& launch, u32 cell, Header header) {
-  if (header.flags() & STEP) load_acquire(&launch.control->rounds);
+  if (header.flags() & STEP) acquire(&launch.control->rounds);
   if (KEEPS_TIME && header.kind() == TICK) {
     const u32* tick = tile().payload(cell);
     // A timer's turn must not see a time before the timer's own.

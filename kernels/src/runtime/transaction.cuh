@@ -57,7 +57,7 @@ struct Taken {
   __device__ Taken(const Launch& launch, u32 number)
       : grain(number),
         record(record_of(launch, Grain::TYPE, number)),
-        before(load_relaxed(&record->status)),
+        before(record->status),
         status((before | TOUCHED) & ~(Grain::RESTARTS_IN_PLACE ? GONE : 0)),
         state(launch, reinterpret_cast<char*>(record) + Grain::STATE_AT, Participant::BACKUP_AT) {
     if constexpr (Grain::CLOCKS != 0) {

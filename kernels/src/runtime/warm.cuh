@@ -18,7 +18,7 @@ __device__ __forceinline__ void warm_cache(const Launch& launch, u32 own, u32 al
     for (u32 at = 32 * own; at < u32(bytes); at += 32 * all) sum += load_constant(static_cast<const char*>(start) + at);
   };
   over_read_only(launch, fetch);
-  if (sum == NONE) pause(0);  // or the loads would be dropped
+  keep_load(sum);
 }
 
 }  // namespace wg::rt

@@ -34,6 +34,8 @@ inline u32 load_relaxed(const u32* at) { return poll(), __atomic_load_n(at, ORDE
 inline u64 load_relaxed(const u64* at) { return poll(), __atomic_load_n(at, ORDER_RELAXED); }
 inline u32 load_acquire(const u32* at) { return poll(), __atomic_load_n(at, ORDER_ACQUIRE); }
 inline u64 load_acquire(const u64* at) { return __atomic_load_n(at, ORDER_ACQUIRE); }
+inline void keep_load(u32) {}
+inline void acquire(const u32* at) { load_acquire(at); }
 inline void store_relaxed(u32* at, u32 value) { __atomic_store_n(at, value, ORDER_RELAXED); }
 inline void store_relaxed(u64* at, u64 value) { __atomic_store_n(at, value, ORDER_RELAXED); }
 inline void store_release(u32* at, u32 value) { __atomic_store_n(at, value, ORDER_RELEASE); }
@@ -58,6 +60,7 @@ Word add_together(Word* at, u32 value) { return add_relaxed(at, Word(value)); }
 
 inline void fence() { __threadfence(); }
 
+inline void prefetch(const u32*) {}
 inline u32 load_constant(const char* at) { return *at; }
 
 inline u32 load_host(const u32* at) { return load_acquire(at); }

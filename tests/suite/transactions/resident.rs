@@ -104,8 +104,10 @@ fn many() -> usize {
 
 async fn a_bulk_runs_as_if_one_by_one(silo: &Silo, accounts: u64, count: usize) {
     let mut books = Books::default();
-    for seed in 0..2 {
-        let orders = orders(seed, accounts, count);
+    for seed in 0..3 {
+        let mut orders = orders(seed, accounts, count);
+        // Without hot accounts, a GPU's tiles run side by side.
+        orders.retain(|((from, to), _)| seed > 0 || from.min(to) >= &3);
         let replies = silo.transact_many(TRANSFER, &orders).await.into_result().unwrap();
         let expected = Vec::from_iter(orders.iter().map(|order| books.run(order)));
         assert!(expected.iter().any(Result::is_ok) && expected.iter().any(Result::is_err));
