@@ -1,8 +1,9 @@
 //! The simulated database, which also checks the promises.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use super::transactions::{Held, RoundId};
 use super::{Bug, GRAINS, LEASE, SHARDS, Totals};
 use crate::cluster::membership::NodeId;
 use crate::cluster::membership::model::Leases;
@@ -22,6 +23,8 @@ pub struct Message {
 pub struct State {
     pub sent: [u32; GRAINS],
     heard: [u32; GRAINS],
+    /// Transfers keep the sum of all at 0.
+    pub balance: i64,
 }
 
 /// That of one turn.
@@ -39,6 +42,8 @@ pub struct Commit {
 pub enum Write {
     Round(Request),
     Turn(Commit),
+    /// Moves money from the first grain to the second, and writes the verdict.
+    Transfer(RoundId, [Held; 2]),
     /// Stores a shard's volatile state for its next owner.
     Handoff(Epoch, u32),
     /// Removes those of earlier epochs.
@@ -61,6 +66,8 @@ pub struct Database {
     pub outbox: BTreeMap<RecordKey, Option<Message>>,
     /// For each shard, by the epoch that has written it.
     pub handoffs: [BTreeMap<u64, u32>; SHARDS],
+    /// The rounds that are committed or given up.
+    pub verdicts: BTreeSet<RoundId>,
     volatile: [Volatile; SHARDS],
     totals: Totals,
     fault: Option<String>,
@@ -68,12 +75,13 @@ pub struct Database {
 
 impl Database {
     pub fn new() -> Self {
-        let (grains, outbox, handoffs, volatile, totals, fault) = Default::default();
+        let (grains, outbox, handoffs, verdicts, volatile, totals, fault) = Default::default();
         Self {
             leases: Leases::new(SHARDS, LEASE),
             grains,
             outbox,
             handoffs,
+            verdicts,
             volatile,
             totals,
             fault,
@@ -106,6 +114,14 @@ impl Database {
                 return false;
             }
             Write::Turn(commit) => return self.commit(commit),
+            Write::Transfer(round, held) => {
+                let is_late = held.iter().any(|it| is_fenced(&it.epoch))
+                    && bug != Some(Bug::TransferNotFenced);
+                if is_late || !self.verdicts.insert(*round) {
+                    return false;
+                }
+                self.transfer(held);
+            }
             Write::Handoff(epoch, state) => {
                 _ = self.handoffs[epoch.shard as usize].insert(epoch.number, *state)
             }
@@ -143,6 +159,27 @@ impl Database {
         true
     }
 
+    /// Neither grain may have taken a turn since it was copied.
+    fn transfer(&mut self, held: &[Held; 2]) {
+        self.totals.transfers += 1;
+        for (held, amount) in held.iter().zip([-1, 1]) {
+            let (version, state) = &mut self.grains[held.grain];
+            if *version != held.version {
+                self.fault
+                    .get_or_insert(format!("a transfer from {held:?} has undone a later turn"));
+            }
+            (*version, state.balance) = (*version + 1, held.balance + amount);
+        }
+    }
+
+    /// Checks what a reading of all grains has answered.
+    pub fn check_reading(&mut self, held: &[Held]) {
+        self.totals.readings += 1;
+        if held.iter().map(|it| it.balance).sum::<i64>() != 0 {
+            self.fault.get_or_insert(format!("a reading has half a transfer: {held:?}"));
+        }
+    }
+
     /// Checks a turn of a shard's volatile grain, and gives its next state. Only the shard's owner may run
     /// one, from the last state, or from none if a node has lost that.
     pub fn witness(&mut self, node: NodeId, epoch: Epoch, state: u32) -> u32 {
@@ -175,6 +212,8 @@ impl Database {
 
     pub fn add_to(&self, totals: &mut Totals) {
         totals.messages += self.totals.messages;
+        totals.transfers += self.totals.transfers;
+        totals.readings += self.totals.readings;
         totals.carried += self.totals.carried;
         totals.lost += self.totals.lost;
     }

@@ -2,6 +2,7 @@
 
 use super::database::{Commit, Message, Write};
 use super::node::Node;
+use super::transactions::Hold;
 use super::{Bug, GRAINS, SHARDS, World};
 use crate::cluster::limits::OUTBOX_PERIOD;
 use crate::durable::outbox::inbox::{Read, Written};
@@ -14,6 +15,8 @@ pub enum Turn {
     Unsure(Commit),
     /// It waits until so many reads have ended.
     Reading(u64),
+    /// A transaction has it.
+    Held(Hold),
 }
 
 pub enum Reading {
@@ -85,6 +88,7 @@ impl Node {
                 self.end(world, &commit, None)
             }
             Some(Turn::Reading(read)) => (self.reads_ended < read).then_some(Turn::Reading(read)),
+            Some(Turn::Held(hold)) => hold.goes_on(world).map(Turn::Held),
         };
     }
 

@@ -5,6 +5,8 @@
 //! ([`Inbox`](crate::durable::outbox::inbox::Inbox)). A seed decides the order of all steps, and where
 //! nodes crash, freeze and leave, frames are lost, late or repeated, and answers are lost.
 //!
+//! A model of [transactions] runs on top.
+//!
 //! The [database](database) checks the promises. `WARPGRAIN_SEEDS` says how many seeds to run.
 
 mod database;
@@ -12,6 +14,7 @@ mod grains;
 mod leases;
 mod node;
 mod shards;
+mod transactions;
 
 use std::time::{Duration, Instant};
 
@@ -19,6 +22,7 @@ use fastrand::Rng;
 
 use self::database::{Database, Write};
 use self::node::Node;
+use self::transactions::Frame;
 use super::membership::NodeId;
 
 const NODES: usize = 3;
@@ -39,6 +43,10 @@ enum Bug {
     LeaseCountedFromAnswer,
     ReleasedBeforeWritten,
     HandoffNotRemoved,
+    HoldEndsWithoutVerdict,
+    UnsureTransferNotDecided,
+    TransferNotFenced,
+    ReadingNotConfirmed,
 }
 
 /// All that is outside a node.
@@ -51,6 +59,9 @@ struct World {
     late: Vec<Write>,
     /// Frames on their way, each of which tells a node to read the outbox.
     hints: Vec<NodeId>,
+    /// Those of transactions, and the last number of a round or a hold.
+    frames: Vec<Frame>,
+    numbers: u64,
     /// Whether grains still send, and faults still happen.
     is_wild: bool,
     started: NodeId,
@@ -75,8 +86,20 @@ impl World {
         Some(self.apply(write)).filter(|_| !self.strikes(20))
     }
 
+    /// Hands one of the transactions' frames over, if it is due.
+    fn deliver(&mut self, nodes: &mut [Node; NODES]) {
+        let Some(at) = self.random.choice(0..self.frames.len()) else { return };
+        let frame = self.frames.swap_remove(at);
+        match nodes.iter_mut().find(|node| node.id == frame.to) {
+            Some(node) if self.now < frame.due.max(node.frozen_until) => self.frames.push(frame),
+            Some(node) => node.hear(self, frame),
+            None => {}
+        }
+    }
+
     fn step(&mut self, nodes: &mut [Node; NODES]) {
         self.now += STEP;
+        self.deliver(nodes);
         let node = &mut nodes[self.random.usize(..NODES)];
         match self.random.u8(..100) {
             0 if self.strikes(30) => std::mem::replace(node, Node::start(self)).crash(self),
@@ -113,6 +136,8 @@ impl World {
 #[derive(Default)]
 struct Totals {
     messages: u64,
+    transfers: u64,
+    readings: u64,
     /// States that went with their shards, and those that went with their nodes.
     carried: u64,
     lost: u64,
@@ -120,8 +145,19 @@ struct Totals {
 
 fn run(seed: u64, bug: Option<Bug>, totals: &mut Totals) -> Result<(), String> {
     let (random, now, database) = (Rng::with_seed(seed), Instant::now(), Database::new());
-    let (late, hints) = Default::default();
-    let mut world = World { random, now, bug, database, late, hints, is_wild: true, started: 0 };
+    let (late, hints, frames, numbers) = Default::default();
+    let mut world = World {
+        random,
+        now,
+        bug,
+        database,
+        late,
+        hints,
+        frames,
+        numbers,
+        is_wild: true,
+        started: 0,
+    };
     let mut nodes = [(); NODES].map(|()| Node::start(&mut world));
     (0..6000).for_each(|_| world.step(&mut nodes));
     world.is_wild = false;
@@ -137,13 +173,15 @@ fn run(seed: u64, bug: Option<Bug>, totals: &mut Totals) -> Result<(), String> {
 }
 
 #[test]
-fn messages_take_effect_once_and_in_order_and_moves_keep_states() {
+fn messages_run_once_and_in_order_transfers_whole_and_moves_keep_states() {
     let seeds = std::env::var("WARPGRAIN_SEEDS").map_or(300, |seeds| seeds.parse().unwrap());
     let mut totals = Totals::default();
     for seed in 0..seeds {
         run(seed, None, &mut totals).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
     }
-    let Totals { messages, carried, lost } = totals;
+    let Totals { messages, transfers, readings, carried, lost } = totals;
+    println!("{transfers} transfers, and {readings} readings");
+    assert!(transfers > 2 * seeds && readings > seeds / 2, "too few transactions have run");
     println!("{messages} messages; {carried} states carried, and {lost} lost with their nodes");
     assert!(
         messages > 10 * seeds && carried > seeds && lost > seeds / 2,
@@ -162,6 +200,10 @@ fn planted_bugs_are_caught() {
         LeaseCountedFromAnswer,
         ReleasedBeforeWritten,
         HandoffNotRemoved,
+        HoldEndsWithoutVerdict,
+        UnsureTransferNotDecided,
+        TransferNotFenced,
+        ReadingNotConfirmed,
     ];
     for bug in bugs {
         let caught = (0..5000)

@@ -7,6 +7,7 @@ use super::database::{Message, Write};
 use super::grains::{Reading, Turn};
 use super::leases::Round;
 use super::shards::Term;
+use super::transactions::Transaction;
 use super::{GRAINS, LEASE, SHARDS, World};
 use crate::cluster::membership::limits::Timing;
 use crate::cluster::membership::tenure::Tenure;
@@ -28,6 +29,7 @@ pub struct Node {
     pub sequence: u64,
     pub mailboxes: [VecDeque<(RecordKey, Message)>; GRAINS],
     pub turns: [Option<Turn>; GRAINS],
+    pub transaction: Option<Transaction>,
     pub reading: Option<Reading>,
     pub next_read: Instant,
     pub reads_begun: u64,
@@ -60,6 +62,7 @@ impl Node {
             sequence: world.random.u64(..10_000),
             mailboxes,
             turns,
+            transaction: None,
             reading: None,
             next_read: world.now,
             reads_begun: 0,
@@ -74,6 +77,7 @@ impl Node {
             12..35 => self.keep_shard(world, shard),
             35..42 => self.visit(world, shard),
             42..60 => self.read(world),
+            60..66 => self.coordinate(world),
             _ => self.advance(world, grain),
         }
     }

@@ -38,6 +38,12 @@ impl Node {
         Some(term.epoch).filter(|_| self.view.as_ref().is_some_and(|view| view.has_lease(now)))
     }
 
+    /// Whether no other node can have the shard yet.
+    pub fn owns(&self, epoch: Epoch, now: Instant) -> bool {
+        self.terms[epoch.shard as usize].as_ref().is_some_and(|it| it.epoch == epoch && !it.is_over)
+            && self.view.as_ref().is_some_and(|view| view.has_lease(now))
+    }
+
     /// A turn of the volatile grain.
     pub fn visit(&mut self, world: &mut World, shard: usize) {
         if let (Some(epoch), Some(term)) = (self.epoch_of(shard, world.now), &mut self.terms[shard])
