@@ -15,26 +15,34 @@ use crate::harness::{Laps, Latencies, Row, Setup};
 use crate::load::{Account, Accounts, Deposit, Keys, Load, Payers, Workload};
 
 /// The calls that wait for commits together. A commit then has nearly all grains.
-const IN_FLIGHT: usize = 4 << 20;
+pub const IN_FLIGHT: usize = 4 << 20;
 
 pub async fn bulk(setup: &Setup) -> Result<Vec<Row>> {
-    rate("durable-bulk", setup, Accounts).await
+    row("durable-bulk", setup, Accounts).await
 }
 
 /// A run lasts until the messages that its turns sent have run, and their changes are stored.
 pub async fn sends(setup: &Setup) -> Result<Vec<Row>> {
-    rate("durable-sends", setup, Payers(setup.grains())).await
+    row("durable-sends", setup, Payers(setup.grains())).await
 }
 
-async fn rate<W: Workload>(name: &str, setup: &Setup, workload: W) -> Result<Vec<Row>> {
+pub async fn bulk_rate(setup: &Setup) -> Result<f64> {
+    rate(setup, Accounts).await
+}
+
+async fn row<W: Workload>(name: &str, setup: &Setup, workload: W) -> Result<Vec<Row>> {
     let record_bytes = <W::Grain as Resident>::Key::SIZE + W::Grain::SIZE;
     let baseline = disk::synced_bytes(setup).await? / record_bytes as f64;
+    let rate = rate(setup, workload).await?;
+    Ok(vec![Row::rate(name, rate, baseline, "synced bytes / the bytes of a key and state")])
+}
+
+async fn rate<W: Workload>(setup: &Setup, workload: W) -> Result<f64> {
     let directory = tempfile::tempdir()?;
     let silo = setup.silo().store(DiskStore::open(&directory)?);
     let silo = silo.resident_with::<W::Grain>(ResidentOptions::durable());
     let (setup, keys) = (&setup.with_in_flight(IN_FLIGHT), Keys::uniform(setup.grains()));
-    let rate = Load::start_on(silo, setup, workload, keys).await?.bulk().await?;
-    Ok(vec![Row::rate(name, rate, baseline, "synced bytes / the bytes of a key and state")])
+    Load::start_on(silo, setup, workload, keys).await?.bulk().await
 }
 
 pub async fn call(setup: &Setup) -> Result<Vec<Row>> {

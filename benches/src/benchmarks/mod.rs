@@ -29,6 +29,7 @@ mod string_keys;
 mod subscribe;
 mod timers;
 mod topic_lookup;
+mod transact;
 mod transfer;
 mod translated;
 mod zipf;
@@ -76,6 +77,9 @@ pub const ALL: &[(&str, Run)] = &[
     ("durable-bulk", |setup| Box::pin(durable::bulk(setup))),
     ("durable-sends", |setup| Box::pin(durable::sends(setup))),
     ("durable-call", |setup| Box::pin(durable::call(setup))),
+    ("transact", |setup| Box::pin(transact::uniform(setup))),
+    ("transact-zipf", |setup| Box::pin(transact::zipf(setup))),
+    ("transact-durable", |setup| Box::pin(transact::durable(setup))),
     ("outbox-host", |setup| Box::pin(outbox_host::run(setup))),
     ("host-call", |setup| Box::pin(host_call::run(setup))),
     #[cfg(unix)]
@@ -88,6 +92,8 @@ pub const ALL: &[(&str, Run)] = &[
     ("node-sends", |setup| Box::pin(nodes::sends(setup))),
     #[cfg(unix)]
     ("outbox-nodes", |setup| Box::pin(nodes::outbox(setup))),
+    #[cfg(unix)]
+    ("transact-nodes", |setup| Box::pin(nodes::transact(setup))),
     ("cpu-bulk", |setup| Box::pin(bulk::on_cpu(setup))),
     ("cpu-awaited", |setup| Box::pin(awaited::on_cpu(setup))),
     ("launch", |setup| Box::pin(launch::run(setup))),

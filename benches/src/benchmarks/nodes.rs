@@ -8,6 +8,7 @@ use warpgrain::{ResidentOptions, Silo, SiloBuilder};
 
 use super::device_to_device::{self, Relay};
 use super::site::Site;
+use super::transact;
 use crate::harness::{Row, Setup};
 use crate::load::{Account, Accounts, Keys, Load, Payer, Payers};
 
@@ -16,6 +17,9 @@ const SHARDS: usize = 256;
 /// The payments in one run of `outbox-nodes`. Replies come sooner than the payments arrive, so a run
 /// of a fixed time would leave a long backlog.
 const PAYMENTS: usize = 1 << 20;
+
+/// The transfers that `transact-nodes` has in flight.
+const TRANSFERS: usize = 1 << 16;
 
 pub async fn bulk(setup: &Setup) -> Result<Vec<Row>> {
     let Some(site) = Site::new("node-bulk").await? else { return Ok(Vec::new()) };
@@ -49,6 +53,19 @@ pub async fn outbox(setup: &Setup) -> Result<Vec<Row>> {
     };
     let baseline = rate(1).await?;
     Ok(vec![Row::rate("outbox-nodes", rate(3).await?, baseline, "the same on one node")])
+}
+
+/// Transfers enter at all nodes, and two in three have their accounts on different ones.
+pub async fn transact(setup: &Setup) -> Result<Vec<Row>> {
+    let Some(site) = Site::new("transact-nodes").await? else { return Ok(Vec::new()) };
+    let setup = &setup.with_in_flight(TRANSFERS);
+    let rate = async |nodes| {
+        let silo = || transact::with_traders(setup.silo(), ResidentOptions::durable());
+        transact::rate(setup, &start(&site, nodes, silo).await?, Keys::uniform(setup.grains()))
+            .await
+    };
+    let baseline = rate(1).await?;
+    Ok(vec![Row::rate("transact-nodes", rate(3).await?, baseline, "the same on one node")])
 }
 
 /// Starts a cluster, and waits until each node sees that the shards are spread evenly.
