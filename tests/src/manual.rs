@@ -26,6 +26,7 @@ pages! {
     storage: "docs/storage.md",
     streams: "docs/streams.md",
     topics: "docs/topics.md",
+    transactions: "docs/transactions.md",
     tutorial: "docs/tutorial.md",
 }
 
