@@ -23,13 +23,13 @@ pub use compute::{
 pub use compute::{BorrowedBuffer, CudaNumber, LentBuffer};
 pub use device::{Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError, Survey};
 pub use warpgrain_kernels::f16;
+pub use warpgrain_kernels::grain::{
+    Board, DeviceKey, Event, EventTimer, Fault, FaultCause, Keys, Method, Neighbour, NeighbourIter,
+    Neighbours, OfferTarget, Resident, Space, Table, Target, Topic, Transaction, Turn, WallTimer,
+};
 #[doc(hidden)]
 pub use warpgrain_kernels::grain::{
     Caller, Destination, GrainType, Handler, Tables, TopicInfo, TransactionType, TypeInfo, World,
-};
-pub use warpgrain_kernels::grain::{
-    DeviceKey, Event, EventTimer, Fault, FaultCause, Keys, Method, Resident, Table, Target, Topic,
-    Transaction, Turn, WallTimer,
 };
 pub use warpgrain_kernels::kernel::KernelFn;
 pub use warpgrain_kernels::service;

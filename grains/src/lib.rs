@@ -124,6 +124,8 @@ pub use warpgrain_bridge::{
     FixedVec, Keys, Method, Real, Resident, Rng, Table, Target, Topic, Transaction, Turn,
     WallTimer, device, erf, erfc, f16, handler, resident, service, topic, transaction,
 };
+// Simulations.
+pub use warpgrain_bridge::{Board, Neighbour, NeighbourIter, Neighbours, OfferTarget, Space};
 // Devices.
 pub use warpgrain_bridge::{
     Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError, Survey,

@@ -55,6 +55,10 @@ impl World for Alone {
     fn wish(&mut self, _: &Destination, _: &Destination, _: bool) {}
 
     fn delete(&mut self) {}
+
+    fn new_key(&mut self) -> [u8; 16] {
+        [0; 16]
+    }
 }
 
 impl Tables for Alone {

@@ -121,6 +121,10 @@ impl Deletions {
         Ok(())
     }
 
+    pub(crate) fn has_any(&self) -> bool {
+        self.gone.lock().is_some()
+    }
+
     pub(crate) fn clear(&self) {
         self.gone.lock().take();
     }
@@ -134,7 +138,7 @@ impl Deletions {
                 pin!(hub.outputs.wishes.awaited.notified()),
             )
             .await;
-            if hub.deletions.gone.lock().is_some() {
+            if hub.deletions.has_any() {
                 paused(&hub, |_, _| Ok(())).await.ok();
                 tokio::time::sleep(REMOVAL_GAP).await;
             }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use warpgrain_kernels::grain::{Destination, Fault, World};
 use warpgrain_kernels::runtime::cell::words_for;
 
+use super::executor::cpu::random_seed;
 use super::hub::Hub;
 use super::routing::version::{SharedTables, Target};
 use super::snapshot::batch::Run;
@@ -26,7 +27,7 @@ pub(crate) fn run(
     let handler = &hub.program.methods[method].handler;
     let mut world = HostWorld { hub, key, sent: Vec::new() };
     let (tables, mut reply) = (hub.routing.tables(), vec![0; handler.reply.size]);
-    let tables = SharedTables { program: &hub.program, tables: &tables };
+    let tables = SharedTables { program: &hub.program, tables: &tables, boards: &[] };
     (handler.run)(state, argument, &mut reply, &mut world, &tables)?;
     let sent = world.sent.into_iter().filter_map(|(to, words)| Some((to?, words))).collect();
     Ok(Ran { reply, sent })
@@ -77,6 +78,10 @@ impl World for HostWorld<'_> {
     fn wish(&mut self, topic: &Destination, method: &Destination, is_wanted: bool) {
         let hub = self.hub;
         hub.program.wish(self, topic, method, is_wanted);
+    }
+
+    fn new_key(&mut self) -> [u8; 16] {
+        random_seed().key(0)
     }
 
     fn delete(&mut self) {

@@ -218,6 +218,7 @@ impl Hub {
     pub(crate) fn target_of(&self, to: &Destination) -> Option<Target> {
         let number = self.program.number_of(to)?;
         Some(match number & cell::TO_TOPIC {
+            0 if number & cell::TO_BOARD != 0 => return None,
             0 => Target::Method(number as usize),
             _ => Target::Topic(self.plan.topic_ids[(number ^ cell::TO_TOPIC) as usize]),
         })

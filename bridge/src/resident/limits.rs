@@ -42,7 +42,10 @@ pub(crate) const MAX_HOST_CAPACITY: usize = 1 << 24;
 /// How many failures without a caller are kept for `settle`. The rest are only counted.
 pub(crate) const MAX_FAILURES_KEPT: usize = 64;
 
-/// The mapped memory through which the replies of a step come, a window at a time.
+/// How long a device runs steps before other turns and jobs have theirs. No step starts later in a batch.
+pub(crate) const STEP_SLICE: Duration = Duration::from_millis(5);
+
+/// The mapped memory through which the replies of a sweep come, a window at a time.
 pub(crate) const GATHER_BYTES: usize = 32 << 20;
 
 /// The bytes of the credit of each host subscriber, and of the word for the pressure.
@@ -107,7 +110,7 @@ pub struct Limits {
     /// turns that send wait. Past all of it, turns that send fail.
     pub spill_bytes: usize,
     /// The memory for the messages of one round of a step, with the same range. By default 1/64 of a
-    /// GPU's, or up to 1 GiB on the CPU device. Three times this is taken at the first step.
+    /// GPU's, or up to 1 GiB on the CPU device. A step's offers have as much.
     pub step_bytes: Option<usize>,
 }
 

@@ -10,6 +10,7 @@ use tokio::sync::{
 };
 
 use super::executor::paused::Paused;
+use super::executor::{Job, Tell};
 use super::hub::Hub;
 use crate::CallErrorKind;
 
@@ -98,6 +99,22 @@ pub(crate) async fn paused<T: Send + 'static>(
     hub: &Arc<Hub>,
     job: impl FnOnce(&Arc<Hub>, &mut dyn Paused) -> Result<T, CallErrorKind> + Send + 'static,
 ) -> Result<T, CallErrorKind> {
+    between_turns(hub, false, job).await
+}
+
+/// The same for a job that runs a step's turns. Their events are handled when this returns.
+pub(crate) async fn with_turns<T: Send + 'static>(
+    hub: &Arc<Hub>,
+    job: impl FnOnce(&Arc<Hub>, &mut dyn Paused) -> Result<T, CallErrorKind> + Send + 'static,
+) -> Result<T, CallErrorKind> {
+    between_turns(hub, true, job).await
+}
+
+async fn between_turns<T: Send + 'static>(
+    hub: &Arc<Hub>,
+    has_turns: bool,
+    job: impl FnOnce(&Arc<Hub>, &mut dyn Paused) -> Result<T, CallErrorKind> + Send + 'static,
+) -> Result<T, CallErrorKind> {
     let (done, result) = oneshot::channel();
     let job = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
         let removed = hub.deletions.remove(hub, device);
@@ -106,9 +123,9 @@ pub(crate) async fn paused<T: Send + 'static>(
         });
         let result = removed.map_err(CallErrorKind::from).and_then(|()| job(hub, device));
         hub.state.seal(hub, device);
-        done.send(result).ok();
+        Box::new(move || drop(done.send(result))) as Tell
     };
-    hub.executor().when_paused(hub, Box::new(job));
+    hub.executor().when_paused(hub, Job { has_turns, run: Box::new(job) });
     result.await.unwrap_or_else(|_| Err(hub.why_closed()))
 }
 

@@ -234,7 +234,7 @@ impl SiloBuilder {
     }
 
     /// The memory for the messages of one round of a step, with the same range: 1/64 of a GPU's, or up
-    /// to 1 GiB on the CPU device.
+    /// to 1 GiB on the CPU device. A step's offers have as much.
     pub fn step_bytes(mut self, bytes: usize) -> Self {
         self.limits.step_bytes = Some(bytes);
         self

@@ -1,6 +1,7 @@
 //! A silo as a member of a cluster.
 
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+use warpgrain_kernels::grain::BoardKind;
 
 use super::{Silo, SiloBuilder, StartError};
 use crate::cluster::{Cluster, Member, Node};
@@ -36,6 +37,7 @@ impl Silo {
         inlets: Vec<Inlet>,
         declared: Vec<crate::topics::Open>,
     ) -> Result<(), StartError> {
+        self.refuse_offers()?;
         self.checkpoints().start(self.hosts()).await?;
         let node = Node::join(self, cluster).await?;
         self.set_node(&node);
@@ -58,6 +60,18 @@ impl Silo {
         crate::topics::open_declared(self, declared).await?;
         node.start().await;
         Ok(())
+    }
+
+    /// Refuses a program with a space or a board, which no turn would ever find anything in.
+    fn refuse_offers(&self) -> Result<(), StartError> {
+        let mut boards = self.runtime().program().boards.iter();
+        let Some(board) = boards.find(|it| !matches!(it.kind, BoardKind::Total(_))) else {
+            return Ok(());
+        };
+        Err(StartError::Cluster(format!(
+            "the offers of `{}` cannot cross nodes; run the simulation on a silo of its own",
+            board.name
+        )))
     }
 
     /// Refuses a step, if the silo is in a cluster.

@@ -86,7 +86,7 @@ impl Silo {
     }
 
     /// Runs a method, which may take the step's number, on every resident grain of its type that
-    /// has been activated. What those turns send runs after all of them, and before this returns.
+    /// has been activated and does not rest. What those turns send runs after all of them, and before this returns.
     ///
     /// A grain gets those messages in the order of their senders' keys, so the same program gives
     /// the same bits in every run. The deadline is the builder's [`timeout`](crate::SiloBuilder::timeout).
@@ -108,6 +108,30 @@ impl Silo {
         #[cfg(feature = "cluster")]
         self.may_step(G::NAME)?;
         self.runtime().step_with(method, argument).await
+    }
+
+    /// Runs `most` [steps](Self::step), or fewer if all grains rest or a turn fails, and gives the last. The device
+    /// goes from one to the next by itself. Each has its own deadline, and none begins long after this is dropped.
+    pub async fn steps<G: Resident, N: StepNumber, R: DeviceData>(
+        &self,
+        method: Method<G, N, R>,
+        most: u64,
+    ) -> Result<Step<G::Key, R>, CallError> {
+        #[cfg(feature = "cluster")]
+        self.may_step(G::NAME)?;
+        self.runtime().steps(method, most).await
+    }
+
+    /// As [`steps`](Self::steps), for a method that takes an argument after the step's number.
+    pub async fn steps_with<G: Resident, A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, (u64, A), R>,
+        argument: A,
+        most: u64,
+    ) -> Result<Step<G::Key, R>, CallError> {
+        #[cfg(feature = "cluster")]
+        self.may_step(G::NAME)?;
+        self.runtime().steps_with(method, argument, most).await
     }
 
     /// Replaces a table that resident turns read, and gives the number of the new version, counted

@@ -115,8 +115,8 @@ fn check_resident(
         "its id is stored with the turn, so make its grains durable or checkpointed"
     } else if silo.outbox().is_tagged {
         "`tagged_checkpoints` stores nothing between tags; let the tag say which calls have run"
-    } else if entry.wishes || entry.takes_event {
-        "this method deletes its grain, subscribes it or takes an `Event`; call one that sends to it"
+    } else if entry.wishes || entry.takes_event || entry.reads_boards {
+        "this method deletes its grain, subscribes it, reads offers or takes an `Event`; call one that sends to it"
     } else {
         return Ok(());
     };

@@ -7,6 +7,7 @@ mod grain;
 mod handler;
 mod kernel;
 mod key;
+mod merge;
 mod options;
 mod paths;
 mod resident;
@@ -41,8 +42,12 @@ pub fn device_key(item: TokenStream) -> TokenStream {
 /// `observe` is named by the constant `OBSERVE`. A method marked `#[timer(field)]` runs when that
 /// `WallTimer` or `EventTimer` of the state is due, and may take the due time.
 ///
-/// `key = T` sets the type of the key, `u64` by default. `budget = N` sets how many times a turn's
-/// loops may go round, 4,194,304 by default.
+/// `#[combine(f)]` on a method without a reply lets the runtime merge two of its messages into one. `#[reduce(f)]`
+/// on a method with a reply has a step fold its replies into a total. `f` is `sum`, `min`, `max`, or a device function
+/// that takes two values and gives one.
+///
+/// `key = T` sets the type of the key, `u64` by default. `active = field` names a `bool` of the state, without which
+/// steps pass the grain by. `budget = N` sets how many times a turn's loops may go round, 4,194,304 by default.
 #[proc_macro_attribute]
 pub fn resident(options: TokenStream, item: TokenStream) -> TokenStream {
     attribute(resident::expand, options, item)
@@ -141,7 +146,7 @@ fn attribute<T: syn::parse::Parse>(
         let mut item = syn::parse(item).unwrap_or(syn::Item::Verbatim(Default::default()));
         if let syn::Item::Impl(block) = &mut item {
             device::unmark(block);
-            resident::unmark_timers(block);
+            resident::unmark(block);
         }
         let error = error.into_compile_error();
         quote::quote!(#error #item).into()

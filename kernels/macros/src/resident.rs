@@ -8,12 +8,13 @@ use syn::visit_mut::VisitMut;
 use syn::{Error, FnArg, Ident, ImplItem, ImplItemFn, ItemImpl, Meta, Pat, ReturnType, Type};
 
 use crate::device;
+use crate::merge::{self, Merge};
 use crate::options::Options;
 use crate::types::{NameSelf, is_named, name_of, ungrouped};
 
 pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStream> {
     let k = crate::paths::kernels();
-    let Options { key, budget } = Options::parse(options, true)?;
+    let Options { key, active, budget } = Options::parse(options, true)?;
     if let Some(key) = &key {
         KeyTurns(key).visit_item_impl_mut(&mut block);
     }
@@ -26,9 +27,16 @@ pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStr
     let (name, proxy) = (ident.unraw().to_string(), format_ident!("{}Methods", ident));
 
     let [mut constants, mut handlers, mut calls] = [(); 3].map(|()| Vec::new());
+    let mut helpers = Vec::new();
     for item in &block.items {
         let ImplItem::Fn(function) = item else { continue };
         if !is_callable(function) {
+            if let Some(mark) = function.attrs.iter().find(|each| merge::is_mark(each)) {
+                return Err(Error::new_spanned(
+                    mark,
+                    "this goes on a method that takes `self`, and is no `#[device]` helper",
+                ));
+            }
             let Some(field) = timer_of(function)? else { continue };
             return Err(Error::new_spanned(
                 field,
@@ -39,10 +47,21 @@ pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStr
         let index = u16::try_from(handlers.len())
             .map_err(|_| Error::new_spanned(&function.sig, "a grain has at most 65,536 methods"))?;
         constants.push(method.constant(grain, index));
-        handlers.push(method.handler(&budget));
+        let merge = Merge::of(function, !method.types.is_empty())?;
+        let (helper, merge) = merge.map(|it| it.expand(method.message().0, &method.reply)).unzip();
+        helpers.extend(helper);
+        handlers.push(method.handler(&budget, merge));
         calls.push(method.call(grain));
     }
-    unmark_timers(&mut block);
+    unmark(&mut block);
+    block.items.extend(helpers);
+    let active = optional(active.map(|field| {
+        let name = field.unraw().to_string();
+        quote_spanned!(field.span()=> {
+            let _: fn(&Self) -> bool = |__grain| __grain.#field;
+            #name
+        })
+    }));
     let block = device::impl_block(block)?;
     let about = format!("The methods of a `{name}` grain, as its callers see them.");
     let resident = quote_spanned!(grain.span()=> #k::grain::Resident for #grain);
@@ -63,6 +82,7 @@ pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStr
             type Key = #key;
             type Methods<__Caller> = #proxy<__Caller>;
             const NAME: &'static str = #name;
+            const ACTIVE: ::core::option::Option<&'static str> = #active;
 
             fn handlers() -> ::std::vec::Vec<#k::grain::Handler> {
                 ::std::vec![#(#handlers),*]
@@ -79,11 +99,18 @@ pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStr
     })
 }
 
-/// Removes the marks of `#[timer]`, which rustc does not know.
-pub fn unmark_timers(block: &mut ItemImpl) {
+fn optional(value: Option<TokenStream>) -> TokenStream {
+    value.map_or(
+        quote!(::core::option::Option::None),
+        |it| quote!(::core::option::Option::Some(#it)),
+    )
+}
+
+/// Removes the marks of methods, which rustc does not know.
+pub fn unmark(block: &mut ItemImpl) {
     for item in &mut block.items {
         if let ImplItem::Fn(function) = item {
-            function.attrs.retain(|attribute| !attribute.path().is_ident("timer"));
+            function.attrs.retain(|mark| !mark.path().is_ident("timer") && !merge::is_mark(mark));
         }
     }
 }
@@ -205,16 +232,17 @@ impl<'a> Method<'a> {
         }
     }
 
-    fn handler(&self, budget: &TokenStream) -> TokenStream {
+    fn handler(&self, budget: &TokenStream, merge: Option<TokenStream>) -> TokenStream {
         let k = crate::paths::kernels();
         let Self { passed, reply, writes, .. } = self;
         let ident = &self.function.sig.ident;
         let (name, (message, parts)) = (ident.unraw().to_string(), self.message());
-        let timer = self.timer.as_ref().map_or(quote!(::core::option::Option::None), |field| {
+        let timer = self.timer.as_ref().map(|field| {
             let (name, constant) = (field.unraw().to_string(), self.constant_name());
             let clock = quote_spanned!(field.span()=> #k::grain::clock_of(|__grain: &Self| &__grain.#field, Self::#constant));
-            quote!(::core::option::Option::Some((#name, #clock)))
-        });
+            quote!((#name, #clock))
+ });
+        let (timer, merge) = (optional(timer), optional(merge));
         let callee = quote!(#k::syntax::describe::<Self, { #k::syntax::name(#name) }>());
         quote! {
             #k::grain::Handler {
@@ -223,6 +251,7 @@ impl<'a> Method<'a> {
                 reply: #k::grain::TypeInfo::of::<#reply>(),
                 read_only: !#writes,
                 timer: #timer,
+                merge: #merge,
                 run: |__state, __argument, __reply, __world, __tables| {
                     #k::cpu::take_turn::<Self, #message, #reply>(
                         (__state, __argument, __reply),

@@ -173,6 +173,7 @@ impl Parts {
                     reply: #k::grain::TypeInfo::of::<#reply>(),
                     read_only: false,
                     timer: ::core::option::Option::None,
+                    merge: ::core::option::Option::None,
                     run: |__states, __argument, __reply, __world, __tables| {
                         #k::cpu::take_transaction::<(#(#types,)*), #keys, #message, #reply>(
                             (__states, __argument, __reply),

@@ -16,4 +16,4 @@ pub(crate) use guard::refill;
 pub use guard::{DEFAULT_BUDGET, guard};
 pub use ordering::Ordered;
 pub use transaction::take_transaction;
-pub use turn::take_turn;
+pub use turn::{merge, take_turn};

@@ -55,6 +55,10 @@ impl<K: Keys> World for WithKeys<'_, K> {
         self.world.send(to, key, message)
     }
 
+    fn new_key(&mut self) -> [u8; 16] {
+        self.world.new_key()
+    }
+
     fn wish(&mut self, _: &Destination, _: &Destination, _: bool) {
         unreachable!("linking refuses a transaction that subscribes")
     }

@@ -26,3 +26,14 @@ pub fn take_turn<G: Resident, A: DeviceData, R: DeviceData>(
         },
     )
 }
+
+/// Stores `merge` of two values in the place of the first.
+#[inline]
+#[track_caller]
+pub fn merge<T: DeviceData>(
+    first: &mut [u8],
+    second: &[u8],
+    merge: impl FnOnce(T, T) -> T,
+) -> Result<(), Fault> {
+    guard(super::DEFAULT_BUDGET, || merge(T::load(first), T::load(second)).store(first))
+}

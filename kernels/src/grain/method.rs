@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::{DeviceKey, GrainType, Resident, TopicInfo, TransactionType, World};
+use super::{BoardInfo, DeviceKey, GrainType, Resident, TopicInfo, TransactionType, World};
 use crate::layout::DeviceData;
 
 /// A method of the resident grain `G`, which takes `A` and replies `R`.
@@ -88,4 +88,6 @@ pub enum Destination {
     Topic(TopicInfo),
     /// A transaction over resident grains.
     Transaction(TransactionType),
+    /// A space or a board.
+    Board(BoardInfo),
 }

@@ -1,7 +1,10 @@
 //! What a resident grain is made of. `#[resident]` writes the implementations.
 
+mod board;
 mod fault;
+mod grid;
 mod method;
+mod offers;
 mod resident;
 mod rows;
 mod table;
@@ -12,9 +15,11 @@ mod turn;
 mod wish;
 
 pub use crate::key::DeviceKey;
+pub use board::{Board, OfferTarget, Space};
 pub(crate) use fault::message;
 pub use fault::{Fault, FaultCause};
 pub use method::{Method, Target};
+pub use offers::{Neighbour, NeighbourIter, Neighbours};
 pub use resident::Resident;
 #[doc(hidden)]
 pub use rows::StoredRows;
@@ -25,8 +30,11 @@ pub use transaction::{Keys, Transaction};
 pub use turn::Turn;
 #[doc(hidden)]
 pub use {
+    board::{BoardInfo, BoardKind},
+    grid::{Extent, FARTHEST_CELL, Grid, MAX_AXIS_BUCKETS},
     method::Destination,
-    resident::{Caller, GrainType, Handler, TypeInfo},
+    offers::Offers,
+    resident::{Caller, GrainType, Handler, Merge, TypeInfo},
     time::{Clock, TimerField, TimerMethod, clock_of},
     topic::TopicInfo,
     transaction::TransactionType,

@@ -5,7 +5,7 @@ use std::any::TypeId;
 use super::{Clock, DeviceKey, Fault, Method, Tables, World};
 use crate::ir::Type;
 use crate::layout::DeviceData;
-use crate::print::{CudaHandler, CudaUnit, MslUnit, Untranslatable};
+use crate::print::{CudaHandler, CudaUnit, Export, MslUnit, Untranslatable};
 
 /// A grain whose state and turns live on the device. Write `#[resident]` on its `impl` block.
 #[diagnostic::on_unimplemented(
@@ -20,6 +20,9 @@ pub trait Resident: DeviceData + Default {
     type Methods<C>;
     /// The type's name, for errors.
     const NAME: &'static str;
+    /// The field that says whether steps visit a grain, if the type names one.
+    #[doc(hidden)]
+    const ACTIVE: Option<&'static str>;
 
     /// One handler for each method.
     #[doc(hidden)]
@@ -60,6 +63,8 @@ pub struct Handler {
     pub read_only: bool,
     /// The field and the clock of the timer that runs it, if one does.
     pub timer: Option<(&'static str, Clock)>,
+    /// How two of its messages are combined, or two of its replies are reduced.
+    pub merge: Option<Merge>,
     /// Takes a turn on the CPU: `run(state, argument, reply, world, tables)`. A turn that fails leaves
     /// `state` as it was, and never unwinds.
     pub run: Run,
@@ -67,6 +72,25 @@ pub struct Handler {
     pub cuda: fn(&mut CudaUnit<'_>) -> Result<CudaHandler, Untranslatable>,
     /// The same for Metal Shading Language, which has neither `f64` nor a `Turn`.
     pub msl: fn(&mut MslUnit) -> Result<CudaHandler, Untranslatable>,
+}
+
+impl Handler {
+    /// Whether its messages may be merged.
+    #[inline]
+    pub fn combines(&self) -> bool {
+        self.merge.is_some_and(|merge| merge.of_messages)
+    }
+}
+
+/// A function that makes one value of two, for each device.
+#[derive(Clone, Copy, Debug)]
+pub struct Merge {
+    /// Whether those are arguments, and not replies.
+    pub of_messages: bool,
+    /// Merges the second into the first, which a fault leaves as it was.
+    pub run: fn(&mut [u8], &[u8]) -> Result<(), Fault>,
+    /// Adds the function to a CUDA translation unit.
+    pub cuda: fn(&mut CudaUnit<'_>) -> Result<Export, Untranslatable>,
 }
 
 /// See [`Handler::run`].
@@ -117,6 +141,8 @@ pub struct GrainType {
     pub state: TypeInfo,
     /// Its key.
     pub key: TypeInfo,
+    /// [`Resident::ACTIVE`].
+    pub active: Option<&'static str>,
     /// [`Resident::handlers`].
     pub handlers: fn() -> Vec<Handler>,
     /// Stores the state of a new grain.
@@ -133,6 +159,7 @@ impl GrainType {
             name: G::NAME,
             state: TypeInfo::of::<G>(),
             key: TypeInfo::of::<G::Key>(),
+            active: G::ACTIVE,
             handlers: G::handlers,
             store_default: |bytes| G::default().store(bytes),
             show_key: |bytes| format!("{:?}", G::Key::load(bytes)),

@@ -4,9 +4,13 @@ use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::{Destination, DeviceKey, Method, Resident, Table, Target, Topic};
+use uuid::Uuid;
+
+use super::{Board, Destination, DeviceKey, Method, Neighbours, OfferTarget, Offers, Resident};
+use super::{Space, Table, Target, Topic};
 use crate::key::KeyFrom;
 use crate::layout::DeviceData;
+use crate::runtime::limits::MAX_KEY_BYTES;
 
 /// One turn of a resident grain whose key is a `K`.
 ///
@@ -81,6 +85,56 @@ impl<'a, K: DeviceKey> Turn<'a, K> {
         self.world.delete();
     }
 
+    /// Offers `value` at a position of a [`Space`], or under a key of a [`Board`], which must be named as a constant.
+    /// Turns see it from the end of this step until the end of the next step that can offer there. The turn fails
+    /// if it is not part of a step, or if a position is not finite.
+    #[inline]
+    pub fn offer<T: OfferTarget>(&mut self, target: T, at: T::At, value: T::Value) {
+        let room = self.world.send(&Destination::Board(target.info()), T::At::SIZE, T::Value::SIZE);
+        at.store(room.0);
+        value.store(room.1);
+    }
+
+    /// What was offered closer to `position` than the space's radius, this grain's own offers included.
+    #[inline]
+    pub fn neighbours<V: DeviceData, const D: usize>(
+        &self,
+        space: Space<V, D>,
+        position: [f32; D],
+    ) -> Neighbours<'a, V, D> {
+        Neighbours::new(
+            self.tables.offers(&Destination::Board(space.info())),
+            space.extent,
+            position,
+        )
+    }
+
+    /// What was offered under `key`, in the order in which a step delivers messages.
+    #[inline]
+    pub fn offered<B: DeviceKey, V: DeviceData>(&self, board: Board<B, V>, key: B) -> &'a [V] {
+        let words = &mut [0; MAX_KEY_BYTES / 4][..B::SIZE.div_ceil(4)];
+        key.store(bytemuck::cast_slice_mut(words));
+        self.tables.offers(&Destination::Board(board.info())).map_or(&[], |all| all.under(words))
+    }
+
+    /// The replies of the last step of a `#[reduce]` method, which must be named as a constant, reduced to one. None
+    /// if there has been no such step, or it had no reply.
+    #[inline]
+    pub fn total<G: Resident, A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, A, R>,
+    ) -> Option<R> {
+        let values = &self.tables.offers(&method.destination())?.values;
+        (values.count > 0).then(|| R::load(&values.bytes))
+    }
+
+    /// A key that no grain has had, for a grain that the first message to it brings to life. In a step it is the
+    /// same in every run of the same program on the same grains.
+    #[inline]
+    pub fn new_key(&mut self) -> Uuid {
+        Uuid::from_bytes(self.world.new_key())
+    }
+
     /// The rows of a shared table: one whole version, and empty until the host sets it.
     #[inline]
     pub fn table<T: DeviceData>(&self, table: Table<T>) -> &'a [T] {
@@ -120,10 +174,18 @@ pub trait World {
 
     /// See [`Turn::delete`].
     fn delete(&mut self);
+
+    /// See [`Turn::new_key`].
+    fn new_key(&mut self) -> [u8; 16];
 }
 
-/// The shared tables, on the CPU.
+/// The shared tables and the boards, on the CPU.
 pub trait Tables {
     /// A table's rows, as a `Vec<T>`, and its version.
     fn get(&self, name: &str) -> Option<(&dyn Any, u64)>;
+
+    /// The offers on a board, or the total of a method.
+    fn offers(&self, _of: &Destination) -> Option<&Offers> {
+        None
+    }
 }

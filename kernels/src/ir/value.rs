@@ -59,6 +59,9 @@ pub enum Kind {
     Variant(usize, Value),
     /// A method of a turn: `key`, `now`, or with a table's number, `table` or `table_version`.
     Turn(&'static str, Value, Option<Value>),
+    /// A function of the resident kernel, which is told its result type and some sizes. It may have effects, so it is
+    /// only ever the value of a new local.
+    Runtime(&'static str, Vec<usize>, Vec<Value>),
 }
 
 impl Value {
@@ -275,7 +278,9 @@ impl Value {
             Neg(a) | Not(a) | Convert(a) | Cast(_, a) | Variant(_, a) => vec![a],
             Index(a, b) | Binary(_, a, b) => vec![a, b],
             Slice { of: a, start: b, length: c } | Select(a, b, c) => vec![a, b, c],
-            Intrinsic(_, all) | Math(_, all) | Build(all) => all.iter().collect(),
+            Intrinsic(_, all) | Math(_, all) | Build(all) | Runtime(_, _, all) => {
+                all.iter().collect()
+            }
             Turn(_, turn, table) => [turn].into_iter().chain(table).collect(),
         }
     }

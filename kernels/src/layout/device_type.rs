@@ -7,9 +7,10 @@ use std::num::TryFromIntError;
 
 use super::{DeviceData, Refusals, Use};
 use crate::grain::{
-    DeviceKey, Keys, Method, Resident, Table, Target, Topic, Transaction, Turn, TypeInfo,
+    Board, Destination, DeviceKey, Keys, Method, Neighbour, Neighbours, OfferTarget, Resident,
+    Space, Table, Target, Topic, Transaction, Turn, TypeInfo,
 };
-use crate::ir::{Constant, Type, Variant};
+use crate::ir::{Constant, RecordKind, Type, Variant};
 
 /// A type that the translator knows: [`DeviceData`], and references to it.
 #[diagnostic::on_unimplemented(
@@ -180,6 +181,40 @@ impl<T: DeviceData> DeviceType for Table<T> {
 
     fn constant(&self) -> Constant {
         Constant::Table(self.name(), TypeInfo::of::<T>().into())
+    }
+}
+
+impl<V: DeviceData, const D: usize> DeviceType for Space<V, D> {
+    fn ty() -> Type {
+        Type::U32
+    }
+
+    fn constant(&self) -> Constant {
+        Constant::Destination(Destination::Board(self.info()).into())
+    }
+}
+
+impl<K: DeviceKey, V: DeviceData> DeviceType for Board<K, V> {
+    fn ty() -> Type {
+        Type::U32
+    }
+
+    fn constant(&self) -> Constant {
+        Constant::Destination(Destination::Board(self.info()).into())
+    }
+}
+
+/// A `Cursor` of `boards.cuh`. Its last field only tells the translator what it gives.
+impl<V: DeviceData, const D: usize> DeviceType for Neighbours<'_, V, D> {
+    fn ty() -> Type {
+        let items = Neighbour::<V, D>::ty().array(0);
+        let fields =
+            vec![("candidates", Type::USIZE), ("cursor", Type::U32.array(12)), ("items", items)];
+        Type::record("Neighbours", RecordKind::Plain, fields)
+    }
+
+    fn constant(&self) -> Constant {
+        unreachable!("only a turn gives neighbours")
     }
 }
 

@@ -40,8 +40,26 @@ pub trait Linker {
         None
     }
 
+    /// Notes what a turn does that only a runtime has. Returns whether this is one.
+    fn allows(&mut self, _what: Ability) -> bool {
+        false
+    }
+
     /// The number to pass to `wg::Turn::table`.
     fn table(&mut self, name: &'static str, row: TypeInfo) -> u32;
+}
+
+/// See [`Linker::allows`]. The numbers are those of destinations.
+#[derive(Clone, Copy, Debug)]
+pub enum Ability {
+    /// It offers on this board.
+    Offer(u32),
+    /// It reads a space or a board.
+    Read,
+    /// It reads the total of this method.
+    Total(u32),
+    /// It makes a new key.
+    NewKey,
 }
 
 /// Why a handler cannot be printed for a target.

@@ -12,7 +12,7 @@ mod types;
 mod unit;
 mod values;
 
-pub use crate::lower::{Linker, Untranslatable};
+pub use crate::lower::{Ability, Linker, Untranslatable};
 pub(crate) use entry::kernel;
 pub(crate) use unit::Unlinked;
 pub use unit::{CudaHandler, CudaUnit, Export, MslUnit};

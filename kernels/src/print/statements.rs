@@ -263,7 +263,7 @@ impl<'a> Body<'a> {
     }
 
     /// A key as the type that is `sent`, with zeros for padding: the runtime compares whole bytes.
-    fn key(&mut self, key: &Value, sent: &Type) -> Printed {
+    pub fn key(&mut self, key: &Value, sent: &Type) -> Printed {
         let (from, to) = (KeyParts::of(&key.ty), KeyParts::of(sent));
         let given = self.aligned("key", key)?;
         if from == to && to.filled() == sent.size() {

@@ -23,6 +23,8 @@
 //! }
 //! ```
 //!
+//! Handlers that use boards or make keys also need the functions of `boards.cuh` and `new_keys.cuh`.
+//!
 //! All else is in the namespace `warpgrain`. An MSL unit has the same functions, without the turn.
 
 use super::Target;

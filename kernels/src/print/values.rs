@@ -110,6 +110,21 @@ impl Body<'_> {
             }
             Kind::Variant(variant, fields) => self.variant(ty, *variant, fields)?,
             Kind::Turn(name, turn, table) => self.turn(name, turn, table.as_ref(), ty)?,
+            Kind::Runtime(name, sizes, arguments) => {
+                let sizes = String::from_iter(sizes.iter().map(|size| format!(", {size}")));
+                let arguments = match &arguments[..] {
+                    [turn, board, key] if *name == "offered" => {
+                        format!(
+                            "{}, {}, &{}",
+                            self.value(turn)?,
+                            self.value(board)?,
+                            self.key(key, &key.ty)?
+                        )
+                    }
+                    _ => self.list(arguments)?,
+                };
+                format!("::wg::{name}<{}{sizes}>({arguments})", self.printer.ty(ty)?)
+            }
         })
     }
 

@@ -44,8 +44,6 @@ shared! {
     ASK = 5;
     /// Request: a turn of the target method for each of a range of grains.
     SWEEP = 6;
-    /// Request: the envelopes of a range of a round's receivers.
-    DELIVER = 7;
     /// Request: the state of the runtime, and of the grain type that is the target.
     PROBE = 8;
     /// Request: the timers that are due in one group of grains, of the type that is the target.
@@ -58,7 +56,7 @@ shared! {
     /// Flag: a step has gone on too long, so turns that send fail.
     LAST_ROUND = 4;
 
-    /// Flag: a sweep's replies are wanted.
+    /// Flag: a sweep's replies are wanted. With `STEP`, they are offered for the method's total.
     GATHER = 16;
     /// Flag: a probe asks whether its generation's messages between grains have all run.
     QUIET = 32;
@@ -103,6 +101,8 @@ shared! {
     DELIVERED = 4;
     /// Event: an envelope's sender type, sequence number and sender key, then a key and argument.
     SPILLED = 5;
+    /// The detail of a `SPILLED` whose turn is due, and has to wait. One grain's come in order.
+    DEFERRED = 1;
     /// Event: as `SPILLED`, with the target, detail and message of a `DELIVERED`.
     SPILLED_TO_HOST = 6;
     /// Event: a `DELIVERED` whose answer is wanted.
@@ -144,8 +144,63 @@ shared! {
     SAME_GRAIN = BLOCKED + 4;
     /// Verdict: a step's turn starts a transaction.
     TRANSACTS_IN_STEP = BLOCKED + 5;
+    /// Verdict: a turn offers at a position that is not finite.
+    BAD_POSITION = BLOCKED + 6;
+    /// Verdict: a turn offers, and is not part of a step.
+    OFFERS_OUTSIDE_STEP = BLOCKED + 7;
 
-    /// Word of a `SWEEP` or `DELIVER`: the first of the range.
+    /// Order to the step kernel: begin steps.
+    ORDER_SWEEP = 0;
+    /// Order: go on after a time slice, or with more memory.
+    ORDER_RESUME = 1;
+    /// Order: say again how many envelopes the last round has.
+    ORDER_COUNT = 2;
+    /// Order: hand those to the host.
+    ORDER_SPILL = 3;
+    /// Order: run the next round.
+    ORDER_DELIVER = 4;
+    /// Order: replace the boards, and end the step.
+    ORDER_PUBLISH = 5;
+    /// Mode of a sweep: its argument starts with the step's number.
+    NUMBERED = 1;
+    /// Mode: the kernel halts after each round.
+    ATTENDED = 2;
+    /// Mode: a step that visits no grain does not count, and is the end.
+    ENDS_AT_REST = 4;
+    /// Why the step kernel has halted: its time slice is over.
+    HALT_FOR_TIME = 0;
+    /// Halt: a buffer is too small.
+    HALT_FOR_MEMORY = 1;
+    /// Halt: a round has ended, and the host orders what follows.
+    HALT_AFTER_ROUND = 2;
+    /// Halt: a step has ended.
+    HALT_AFTER_STEP = 3;
+    /// Halt: all grains rest.
+    HALT_AT_REST = 4;
+    /// A turn has left the host something to do before the next round.
+    AFTER_ROUND = 1;
+    /// The same, before the next step.
+    AFTER_STEP = 2;
+    /// The pool of a step's offers, after the two of its messages.
+    OFFERS = 2;
+    /// Buffer: what the step kernel lists and sorts in.
+    SCRATCH = 0;
+    /// Buffer: for each grain of a sweep, whether it has replied, its key and its reply.
+    REPLIES = 1;
+    /// The buffer of the first board.
+    FIRST_BOARD = 2;
+    /// Kind of board: a space.
+    SPACE = 0;
+    /// Kind of board: values under keys.
+    KEYED = 1;
+    /// Kind of board: a method's total.
+    TOTAL = 2;
+    /// In the place of the board of a method that has no total.
+    NO_BOARD = 0xFFFF;
+    /// How many values one node of the tree of merges has; a power of two.
+    MERGED_AT_ONCE = 16;
+
+    /// Word of a `SWEEP`: the first of the range.
     RANGE_FIRST = 0;
     /// Word: the length of the range.
     RANGE_COUNT = 1;
@@ -175,16 +230,10 @@ shared! {
 
     /// Word of a probe's reply: see `QUIET`.
     PROBE_QUIET = 0;
-    /// The same word, with `STEP`: whether a receiver has more envelopes than one thread sorts.
-    PROBE_CROWDED = 0;
     /// Word: the event ring's tail.
     PROBE_EVENTS = 1;
     /// Word: how many grains the type has.
     PROBE_GRAINS = 2;
-    /// Word: with `STEP`, how many receivers the round has. The pool then starts afresh.
-    PROBE_RECEIVERS = 3;
-    /// The same word, without `STEP`: how often the round has put a receiver's other envelopes off.
-    PROBE_POSTPONED = 3;
     /// Two words: how many publishes have found no subscriber.
     PROBE_TOTAL = 4;
 
@@ -252,12 +301,6 @@ shared! {
     SELECT_LISTED = 4;
     /// Maintenance: give a table an empty change list.
     START_LIST = 5;
-    /// Maintenance: give the positions of the envelopes of a round's crowded receivers.
-    GATHER_ENVELOPES = 6;
-    /// Maintenance: merge each two sorted runs of those.
-    MERGE_ENVELOPES = 7;
-    /// Maintenance: chain them, once they are sorted.
-    CHAIN_ENVELOPES = 8;
 
     /// A launch's reach: the runtime lacks some shards.
     LACKS_SHARDS = 1;
@@ -268,6 +311,8 @@ shared! {
     TO_TOPIC = 1 << 31;
     /// A turn's destination that stands for the deletion of its grain.
     TO_DELETE = 1 << 30;
+    /// A turn's destination: a board.
+    TO_BOARD = 1 << 29;
 }
 
 /// The words of payload in a cell.
@@ -357,10 +402,10 @@ pub const fn verdict_of_full(mode: u32, flags: u32) -> u32 {
     }
 }
 
-/// The units of the pool that a step's envelope of so many words takes.
+/// The units of a pool that an envelope of so many words takes, or the head of a post with such a key.
 #[inline]
 pub const fn envelope_units(words: usize) -> usize {
-    (24 + 4 * words).div_ceil(16)
+    (8 + 4 * words).div_ceil(16)
 }
 
 /// The hash that places a key in a grain table.

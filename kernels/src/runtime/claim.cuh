@@ -20,6 +20,10 @@ __device__ __forceinline__ void copy_pressure(const Launch& launch) {
   store_relaxed(&launch.control->pressure, u32(load_host(launch.credits + PRESSURE_WORD)));
 }
 
+// A ring whose messages merge is left to fill for this long, or until it has half as many cells as one claim may take.
+constexpr u64 GATHERING_NANOS = 100000;
+constexpr u32 MOST_GATHERED = 32 * THREADS;
+
 class Claimer {
   static constexpr u64 HOT_NANOS = 300000, COLD_POLL_NANOS = 50000;
   // A lane is cold after this long. Until then it is polled more often, and its poller helps no other.
@@ -50,7 +54,7 @@ class Claimer {
     Ring& ring = control.rings[own().team];
     const bool is_poller = blockIdx.x < launch.teams;
     tile().count = 0;
-    tile().has_first_cell = tile().lone = tile().guesses = false;
+    tile().cells_read = tile().merged = tile().lone = tile().guesses = false;
     ROLLED for (;;) {
       // All these loads are in flight together.
       const u32 leave = load_relaxed(&control.leave), broken = load_relaxed(&control.broken);
@@ -58,6 +62,7 @@ class Claimer {
       const u32 events_tail = load_relaxed(&control.events_tail);
       const u64 ring_claims = SENDS ? load_relaxed(&ring.cursors.claims) : 0;
       const u32 ring_tail = SENDS ? load_relaxed(&ring.tail) : 0;
+      const u64 gathers_until = COMBINES ? load_relaxed(&ring.gathers_until) : 0;
       const u32 backlogs = load_relaxed(&control.backlogs);
 
       const u64 now = nanos();
@@ -78,7 +83,9 @@ class Claimer {
 
       // A team's lane gets every other tile, or one in 16 while its ring is long. Else the ring of a
       // busy lane's team falls behind all others, and the messages of every cycle pile up in it.
-      const int queued = ring_tail - u32(ring_claims);
+      int queued = ring_tail - u32(ring_claims);
+      const bool gathers = now < gathers_until && queued < int(smaller(MOST_GATHERED / 2, launch.ring_cells / 8));
+      if (gathers) own().busy |= queued > 0, queued = 0;
       if (queued <= 0 || own().ring_tiles >= (queued > int(launch.ring_cells / 16) ? 15 : 1)) {
         bool took = false;
         if (is_poller && now >= own().poll_at) {
@@ -96,7 +103,8 @@ class Claimer {
           return 0;
         }
       }
-      if (SENDS && take(ring.cursors, ring_claims, ring_tail)) {
+      if (SENDS && !gathers && take(ring.cursors, ring_claims, ring_tail, gathers_until ? MOST_GATHERED : THREADS)) {
+        if (gathers_until) store_relaxed(&ring.gathers_until, now + GATHERING_NANOS);
         tile().team = own().team;
         tile().from_lane = false;
         own().ring_tiles = smaller(own().ring_tiles + 1, 15);
@@ -138,10 +146,10 @@ class Claimer {
       // Other blocks claim only what this one has seen, so it need not ask.
       store_relaxed(&cursors.claims, both(tail, tail));
       t.start = guess, t.count = 1;
-      t.has_first_cell = has_cell;
+      t.cells_read = has_cell;
       t.lone = has_cell && header.cells() == 1;
     } else if (take(cursors, claims, tail)) {
-      t.has_first_cell = has_cell && t.start == guess;
+      t.cells_read = has_cell && t.start == guess;
       const u32 bit = 1u << own().team;
       if (t.start + t.count != tail && !(own().backlogs & bit)) or_relaxed(&launch.control->backlogs, bit);
     } else {
@@ -168,13 +176,13 @@ class Claimer {
 
   __device__ static u64 both(u32 claimed, u32 tail) { return u64(tail) << 32 | claimed; }
 
-  // Claims as many of the cells before `tail` as a tile holds.
-  __device__ __forceinline__ static bool take(Cursors& cursors, u64 claims, u32 tail) {
+  // Claims cells before `tail`.
+  __device__ __forceinline__ static bool take(Cursors& cursors, u64 claims, u32 tail, u32 most = THREADS) {
     ROLLED for (;;) {
       const u32 head = claims, seen = claims >> 32;
       if (int(seen - tail) > 0) tail = seen;
       if (int(tail - head) <= 0) return false;
-      const u32 count = smaller(tail - head, THREADS);
+      const u32 count = smaller(tail - head, most);
       const u64 found = swap_if_relaxed(&cursors.claims, claims, both(head + count, tail));
       if (found == claims) {
         tile().start = head;

@@ -11,11 +11,21 @@ struct Signature<u32 (*)(Turn&, S&, const A&, R&)> {
   using Reply = R;
 };
 
-template <auto HANDLER, u32 ARGUMENT, u32 REPLY, bool CHANGES_STATE, u32 MOST_NOTES, bool EVENT>
+// A value and the words that it travels in.
+template <class Value, u32 BYTES>
+union InWords {
+  static constexpr u32 COUNT = words_for(BYTES);
+  Value value;
+  u32 words[larger(COUNT, 1)];
+  __device__ InWords() {}
+};
+
+template <auto HANDLER, u32 ARGUMENT, u32 REPLY, bool CHANGES_STATE, u32 MOST_NOTES, bool EVENT, u32 BOARD>
 struct MethodOf : Signature<decltype(HANDLER)> {
   static constexpr u32 ARGUMENT_BYTES = ARGUMENT, REPLY_BYTES = REPLY;
   static constexpr u32 NOTES = MOST_NOTES;  // NONE if it takes none, and needs a copy of the state
   static constexpr bool WRITES = CHANGES_STATE, TAKES_EVENT = EVENT;
+  static constexpr u32 TOTAL = BOARD;
 
   template <class State, class Argument, class Reply>
   __device__ __forceinline__ static u32 run(Turn& turn, State& self, const Argument& argument,
@@ -26,6 +36,31 @@ struct MethodOf : Signature<decltype(HANDLER)> {
 
 template <class... Types>
 struct List {};
+
+// The function that merges two messages or two replies of a method.
+template <u32 NUMBER, auto FUNCTION, class Value, u32 BYTES>
+struct MergeOf {
+  static constexpr u32 METHOD = NUMBER, WORDS = larger(words_for(BYTES), 1);
+
+  // Returns 0, or a fault that leaves `first` as it was.
+  __device__ __forceinline__ static u32 run(u32* first, const u32* second) {
+    InWords<Value, BYTES> earlier, later, merged;
+    copy_words<merged.COUNT>(earlier.words, first);
+    copy_words<merged.COUNT>(later.words, second);
+    const u32 fault = FUNCTION(earlier.value, later.value, merged.value);
+    if (!fault) copy_words<merged.COUNT>(first, merged.words);
+    return fault;
+  }
+};
+
+// Merges two messages of one cell each. Those of more words have several cells.
+template <class... Merge>
+__device__ __forceinline__ u32 merge_words(List<Merge...>, [[maybe_unused]] u32 method, [[maybe_unused]] u32* first,
+                                           [[maybe_unused]] const u32* second) {
+  u32 fault = 0;
+  (void)((Merge::WORDS <= CELL_WORDS && method == Merge::METHOD && (fault = Merge::run(first, second), true)) || ...);
+  return fault;
+}
 
 // The timer at byte OFFSET of a state, and the method that it runs.
 template <class Runs, u32 METHOD_NUMBER, u32 OFFSET, u32 CLOCK_NUMBER>

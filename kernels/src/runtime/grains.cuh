@@ -44,6 +44,27 @@ __device__ __forceinline__ u64 hash_key(const Launch& launch, Words key) {
   return hash * HASH_FACTOR & launch.hash_mask;
 }
 
+// Whether steps pass some grains of a type by.
+__device__ __forceinline__ bool rests(u32 type) { return RESTS && GRAINS[type].active_at != NONE; }
+
+__device__ __forceinline__ bool is_active(u32 type, const Record* record) {
+  return !rests(type) || reinterpret_cast<const char*>(record)[GRAINS[type].active_at];
+}
+
+// A bit for each grain. If the type rests, those of its active grains are set, and maybe others. Else the bits are
+// clear, but while a step lists its grains.
+__device__ __forceinline__ u32* marks_of(const Launch& launch, u32 type) {
+  const GrainTable& table = launch.grains[type];
+  const u64 dues = u64(table.capacity) + (table.capacity + TIMER_GROUP - 1) / TIMER_GROUP;
+  return in_device_memory<u32>(table.index + u64(table.mask) + 1 + 2 * dues * GRAINS[type].clocks);
+}
+
+// For whoever has written a grain's state.
+__device__ __forceinline__ void note_if_active(const Launch& launch, u32 type, u32 grain) {
+  if (!rests(type) || !is_active(type, record_of(launch, type, grain))) return;
+  or_relaxed(marks_of(launch, type) + grain / 32, 1u << grain % 32);
+}
+
 // Fills the next free record, for the thread that has marked `entry` as being activated.
 __device__ __noinline__ u32 activate(const Launch& launch, u32 type, const u32* key, u32* entry,
                                      u32 tag) {
@@ -61,6 +82,7 @@ __device__ __noinline__ u32 activate(const Launch& launch, u32 type, const u32* 
   ROLLED for (u32 i = 1 + (key_words + 1) / 2; i < GRAINS[type].stride / 8; i++) {
     reinterpret_cast<u64*>(record)[i] = from[i];
   }
+  note_if_active(launch, type, grain);
   store_release(&record->status, LIVE | FRESH);
   store_release(entry, tag | (grain + 1));
   return grain;

@@ -17,10 +17,12 @@ struct alignas(16) Unit {
   u32 words[3];
 };
 
-// Tells the compiler what it cannot see of an address that was itself loaded from memory.
+// Tells the compiler what it cannot see of an address that was itself loaded from memory. With
+// `__cvta_global_to_generic` instead, NVRTC 13.0 never finishes compiling a loop that advances the pointer.
 template <class Value>
 __device__ __forceinline__ Value* in_device_memory(void* at) {
-  return static_cast<Value*>(__cvta_global_to_generic(reinterpret_cast<u64>(at)));
+  __builtin_assume(__isGlobal(at));
+  return static_cast<Value*>(at);
 }
 
 // Words in device memory, shared between blocks.
@@ -69,6 +71,17 @@ __device__ __forceinline__ u32 add_acquire(u32* at, u32 value) {
   asm volatile("atom.acquire.gpu.global.add.u32 %0, [%1], %2;" : "=r"(old) : "l"(at), "r"(value) : "memory");
   return old;
 }
+__device__ __forceinline__ u64 add_acquire(u64* at, u64 value) {
+  u64 old;
+  asm volatile("atom.acquire.gpu.global.add.u64 %0, [%1], %2;" : "=l"(old) : "l"(at), "l"(value) : "memory");
+  return old;
+}
+// Releases, and acquires.
+__device__ __forceinline__ u32 add_both_ways(u32* at, u32 value) {
+  u32 old;
+  asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], %2;" : "=r"(old) : "l"(at), "r"(value) : "memory");
+  return old;
+}
 __device__ __forceinline__ void add_release(u32* at, u32 value) {
   asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(at), "r"(value) : "memory");
 }
@@ -83,6 +96,7 @@ __device__ __forceinline__ u32 and_relaxed(u32* at, u32 value) { return atomicAn
 __device__ __forceinline__ u32 load_shared(const u32* at) { return *static_cast<const volatile u32*>(at); }
 __device__ __forceinline__ void store_shared(u32* at, u32 value) { *static_cast<volatile u32*>(at) = value; }
 __device__ __forceinline__ u32 min_relaxed(u32* at, u32 value) { return atomicMin(at, value); }
+__device__ __forceinline__ u32 max_relaxed(u32* at, u32 value) { return atomicMax(at, value); }
 __device__ __forceinline__ u64 max_relaxed(u64* at, u64 value) { return atomicMax(at, value); }
 __device__ __forceinline__ u32 swap_relaxed(u32* at, u32 value) { return atomicExch(at, value); }
 __device__ __forceinline__ u32 swap_if_relaxed(u32* at, u32 expected, u32 value) {
@@ -95,16 +109,24 @@ __device__ __forceinline__ u64 swap_if_relaxed(u64* at, u64 expected, u64 value)
 // If two threads each store, pass this and then load what the other stores, one of them sees it.
 __device__ __forceinline__ void fence() { __threadfence(); }
 
-// As `add_relaxed`, for a word that most threads add the same to. A warp then adds just once.
+// As `add_relaxed`, for a word that most threads add to. A warp then adds just once.
 template <class Word>
 __device__ __forceinline__ Word add_together(Word* at, u32 value) {
   const u32 warp = __activemask(), before = warp & ((1u << threadIdx.x % 32) - 1);
   int same_word, same_value;
   __match_all_sync(warp, reinterpret_cast<u64>(at), &same_word);
   __match_all_sync(warp, value, &same_value);
-  if (!same_word || !same_value) return add_relaxed(at, Word(value));
-  const Word old = before ? 0 : add_relaxed(at, Word(value) * __popc(warp));
-  return __shfl_sync(warp, old, __ffs(warp) - 1) + Word(value) * __popc(before);
+  if (!same_word) return add_relaxed(at, Word(value));
+  Word total = Word(value) * __popc(warp), earlier = Word(value) * __popc(before);
+  if (!same_value) {
+    total = earlier = 0;
+    ROLLED for (u32 bit = 1; __any_sync(warp, value >= bit && bit); bit *= 2) {
+      const u32 having = __ballot_sync(warp, value & bit);
+      total += Word(bit) * __popc(having), earlier += Word(bit) * __popc(having & before);
+    }
+  }
+  const Word old = before ? 0 : add_relaxed(at, total);
+  return __shfl_sync(warp, old, __ffs(warp) - 1) + earlier;
 }
 
 // Brings a word of device memory into the first-level cache.
@@ -196,10 +218,23 @@ __device__ __forceinline__ void pause(u32 nanoseconds) {
 constexpr u32 WARP = 32;
 __device__ __forceinline__ bool any_in_warp(bool own) { return __any_sync(~0u, own); }
 __device__ __forceinline__ u32 from_last_in_warp(u32 own) { return __shfl_sync(~0u, own, WARP - 1); }
+// The value of the thread so many places before, or else its own.
+__device__ __forceinline__ u32 from_below_in_warp(u32 own, u32 places) { return __shfl_up_sync(~0u, own, places); }
 // Orders the threads' accesses to shared memory.
 __device__ __forceinline__ void meet_in_warp() { __syncwarp(); }
 // A bit for each thread that gives the same value.
 __device__ __forceinline__ u32 same_in_warp(u32 own) { return __match_any_sync(~0u, own); }
+// The same for values of a few bits, and faster if many differ.
+template <u32 BITS>
+__device__ __forceinline__ u32 same_bits_in_warp(u32 own) {
+  u32 peers = ~0u;
+#pragma unroll
+  for (u32 bit = 0; bit < BITS; bit++) {
+    const u32 having = __ballot_sync(~0u, own >> bit & 1);
+    peers &= own >> bit & 1 ? having : ~having;
+  }
+  return peers;
+}
 
 // The block's dynamic shared memory, aligned to 16, with undefined contents. It starts at or before
 // BLOCK_MEMORY_AT, and is used from there on: with a constant address, no access has to ask the

@@ -75,7 +75,7 @@ __device__ __forceinline__ u32 make_claim(Receiver receiver, u32 own, u32& slot,
 //
 // The sequencer guards only the drawing of tickets. Those are done once their values are back, so it needs no fence.
 __device__ __forceinline__ bool enter_sequencer(const Launch& launch, const Cursors& cursors, Pass pass, Ticket& ticket) {
-  if (pass.first && !wait_until(launch, [&] { return load_acquire(&cursors.ticketed) == tile().start; })) return false;
+  if (pass.first && !wait_until(launch, [&] { return load_acquire(&cursors.ticketed) == tile().due_at(); })) return false;
   ticket = Ticket(&launch.control->sequencer, Ticket::draw(&launch.control->sequencer));
   ROLLED for (Patience patience; ticket.ahead(); ticket.glance()) {
     if (ticket.ahead() > 2) pause(200);

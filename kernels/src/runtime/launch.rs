@@ -5,12 +5,25 @@
 
 use std::mem::offset_of;
 
-use super::limits::{LANE_CELLS, MAX_GRAIN_TYPES, MAX_PARTICIPANTS, MAX_TABLES};
+use super::cell::FIRST_BOARD;
+use super::limits::{LANE_CELLS, MAX_BOARDS, MAX_GRAIN_TYPES, MAX_PARTICIPANTS, MAX_TABLES};
 use crate::layout::TopicRegistry;
 use crate::shard::SHARDS;
 
 /// At least the size of `Control`, which only the kernel looks into.
 pub const CONTROL_BYTES: usize = 64 * 1024;
+
+/// At least the size of `Stepping`, likewise. It starts with the argument of the step's method.
+pub const STEPPING_BYTES: usize = 1040 * 1024;
+
+/// The sizes of `Parent` and `Post`, and that of `BoardHead`, which starts with the number of rows.
+pub const PARENT_BYTES: usize = 16;
+pub const POST_BYTES: usize = 8;
+pub const BOARD_HEAD_BYTES: usize = 128;
+
+/// The most threads of a block of the step kernel, and how many such blocks a multiprocessor has.
+pub const STEP_THREADS: usize = 256;
+pub const STEP_BLOCKS: usize = 3;
 
 /// The size of `CreditCache`, likewise.
 pub const CREDIT_CACHE_BYTES: usize = 16;
@@ -21,7 +34,8 @@ pub const SIGNAL_NOW: usize = 8;
 pub const SIGNAL_EVENTS_READ: usize = 128;
 pub const SIGNAL_BUSY: usize = 256;
 pub const SIGNAL_BROKEN: usize = 260;
-pub const SIGNALS_BYTES: usize = 384;
+pub const SIGNAL_STEP: usize = 384;
+pub const SIGNALS_BYTES: usize = 512;
 
 /// Offsets in `Lane`, whose tail is at 0, and its size.
 pub const LANE_REQUESTS: usize = 128;
@@ -31,10 +45,21 @@ pub const LANE_BYTES: usize = LANE_REPLIES + 32 * LANE_CELLS;
 /// At least the size of a block's `Tile`.
 pub fn tile_bytes(threads: usize, program: &super::Program) -> usize {
     let claims = if program.transactions.is_empty() { 1 } else { claims_of_a_pass(threads) };
-    5888 + size_of::<Launch>()
+    5952 + size_of::<Launch>()
+        + program.grains.len().next_multiple_of(2) * 8
         + threads * 108
         + program.topics.len().next_multiple_of(4) * 4
         + (claims * 28).next_multiple_of(16)
+}
+
+/// At least the size of a block's `StepBlock`.
+pub fn step_block_bytes(threads: usize, program: &super::Program) -> usize {
+    // The emulator's blocks are small, and each of their threads is a warp.
+    let warps = if threads == STEP_THREADS { threads / 32 } else { threads };
+    3840 + size_of::<Launch>()
+        + program.topics.len().next_multiple_of(4) * 4
+        + threads * 64
+        + warps * 516
 }
 
 /// How many grains the items of a pass with transactions may name together.
@@ -78,10 +103,54 @@ pub struct Refill {
 pub struct GrainTable {
     pub index: u64,
     pub records: u64,
-    pub inboxes: u64,
+
     pub mask: u32,
     pub capacity: u32,
     pub mode: u64,
+}
+
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Pool {
+    pub units: u64,
+    pub posts: u64,
+}
+
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Buffer {
+    pub at: u64,
+    pub bytes: u64,
+}
+
+/// The second argument of the step kernel.
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct StepOrder {
+    pub kind: u32,
+    pub flags: u32,
+    pub method: u32,
+    pub generation: u32,
+    pub mode: u32,
+    pub boards: u32,
+    pub number: u64,
+    pub steps: u64,
+    pub seed: [u64; 2],
+}
+
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct StepReport {
+    pub steps: u64,
+    pub bytes: u64,
+    pub halt: u32,
+    pub buffer: u32,
+    pub flags: u32,
+    pub envelopes: u32,
+    pub visited: u32,
+    pub replies: u32,
+    pub is_listed: u32,
+    pub failure: u32,
 }
 
 /// The second argument of the maintenance kernel.
@@ -122,8 +191,9 @@ pub struct Launch {
     pub control: u64,
     pub rings: u64,
     pub credit_caches: u64,
-    pub envelopes: [u64; 2],
-    pub receivers: [u64; 2],
+    pub pools: [Pool; 3],
+    pub stepping: u64,
+    pub parents: u64,
     pub backups: u64,
     /// The registry and its overlay.
     registries: [[u64; 4]; 2],
@@ -132,10 +202,13 @@ pub struct Launch {
     pub route_keys: u64,
     pub seed: u64,
     pub hash_mask: u64,
+    pub nonce: [u64; 2],
     pub now: u64,
     pub slice_nanos: u64,
     pub overtime_nanos: u64,
     pub patience_nanos: u64,
+    pub step_nanos: u64,
+    pub parent_mask: u64,
     pub herald_nanos: u64,
     pub number: u32,
     pub teams: u32,
@@ -147,6 +220,7 @@ pub struct Launch {
     pub numbering: u64,
     pub grains: [GrainTable; MAX_GRAIN_TYPES],
     pub tables: [SharedTable; MAX_TABLES],
+    pub buffers: [Buffer; FIRST_BOARD as usize + MAX_BOARDS],
 }
 
 impl Launch {
@@ -166,14 +240,17 @@ impl Launch {
 /// The size of each shared struct.
 pub(super) const SIZES: &[(&str, usize)] = &[
     ("Route", size_of::<Route>()),
-    ("Refill", size_of::<Refill>()),
     ("GrainTable", size_of::<GrainTable>()),
     ("wg::Table", size_of::<SharedTable>()),
     ("Launch", size_of::<Launch>()),
-    ("Job", size_of::<Job>()),
     ("Signals", SIGNALS_BYTES),
     ("Lane", LANE_BYTES),
-    ("Envelope", 24),
+    ("Envelope", 8),
+    ("Parent", PARENT_BYTES),
+    ("Post", POST_BYTES),
+    ("BoardHead", BOARD_HEAD_BYTES),
+    ("StepOrder", size_of::<StepOrder>()),
+    ("StepReport", size_of::<StepReport>()),
     ("CreditCache", CREDIT_CACHE_BYTES),
 ];
 
@@ -186,13 +263,15 @@ pub(super) const OFFSETS: &[(&str, &str, usize)] = &[
     ("TopicRegistry", "subscriptions", offset_of!(TopicRegistry, subscriptions_ptr)),
     ("TopicRegistry", "table", offset_of!(TopicRegistry, topic_hash_table_ptr)),
     ("TopicRegistry", "capacity", offset_of!(TopicRegistry, hash_table_capacity)),
-    ("Launch", "envelopes", offset_of!(Launch, envelopes)),
+    ("Launch", "pools", offset_of!(Launch, pools)),
     ("Launch", "registry", offset_of!(Launch, registries)),
     ("Launch", "seed", offset_of!(Launch, seed)),
     ("Launch", "number", offset_of!(Launch, number)),
     ("Launch", "owned", offset_of!(Launch, owned)),
     ("Launch", "grains", offset_of!(Launch, grains)),
     ("Launch", "tables", offset_of!(Launch, tables)),
+    ("Launch", "buffers", offset_of!(Launch, buffers)),
+    ("Signals", "step", SIGNAL_STEP),
     ("Signals", "leave", SIGNAL_LEAVE),
     ("Signals", "now", SIGNAL_NOW),
     ("Signals", "events_read", SIGNAL_EVENTS_READ),

@@ -36,15 +36,52 @@ struct Record {
   u32 status;  // LIVE, STUCK, DIRTY, TOUCHED, FRESH, GONE, and how many of its messages wait on the host
 };
 
-// The envelopes that one round of a step sent to a grain.
-struct Inbox {
-  u32 count, last;
+// What one turn has written to a pool of envelopes: where its head is, and how many follow that.
+struct alignas(8) Post {
+  u32 at, count;
+};
+
+struct Pool {
+  Unit* units;
+  Post* posts;
+};
+
+struct alignas(128) PoolUse {
+  u64 units;
+  u32 posts, envelopes;
+};
+
+// Memory that the host enlarges when the step kernel asks: SCRATCH, REPLIES, or a board.
+struct Buffer {
+  char* at;
+  u64 bytes;
+};
+
+// A grain that has made keys in a step; see new_keys.cuh.
+struct Parent {
+  u64 tag;
+  u32 turns;
+};
+
+// The step kernel's second argument. Only ORDER_SWEEP has more than its kind and flags.
+struct StepOrder {
+  u32 kind, flags;
+  u32 method, generation, mode, boards;
+  u64 number, steps;
+  u64 seed[2];
+};
+
+// Why the step kernel has halted, and how far it has come.
+struct StepReport {
+  u64 steps, bytes;
+  u32 halt, buffer;
+  u32 flags, envelopes;
+  u32 visited, replies, is_listed, failure;
 };
 
 struct GrainTable {
-  u32* index;      // followed by the due times; see timers.cuh
-  char* records;   // `capacity` of them, and then the record that new grains copy
-  Inbox* inboxes;  // two for each record, once a step has run
+  u32* index;     // followed by the due times, of timers.cuh, and by the marks, of grains.cuh
+  char* records;  // `capacity` of them, and then the record that new grains copy
   u32 mask, capacity;
   u64 mode;
 };
@@ -62,6 +99,7 @@ struct Cursors {
 struct Ring {
   Cursors cursors;
   alignas(128) u32 tail;       // cells before this are written, or about to be
+  u64 gathers_until;           // 0 unless its last tile has shrunk; see combining.cuh
   alignas(128) u64 used;       // cells reserved and not yet read, and OVERFLOWS
   u64 entering;                // cells that turns called from the host are asking for
   alignas(128) u32 started[2];  // cells sent in each generation
@@ -99,10 +137,11 @@ struct Control {
   alignas(128) u64 clock_offset;
   u64 throttled_at;  // when a turn last waited for room in the event ring
   alignas(128) u64 unheard;  // publishes that found no subscriber
-  alignas(128) u32 rounds;   // released by a step's replies and acquired by its requests
-  alignas(128) u64 envelope_units[2];
-  alignas(128) u32 receivers[2];
-  u32 crowded[2], postponed;  // see PROBE_CROWDED and PROBE_POSTPONED
+  alignas(128) u32 attention;  // see `call_host`
+  u32 step_serial;             // these two are for new keys in the running step
+  u64 step_seed[2];
+  alignas(128) u64 new_keys;  // how many turns have made some outside steps
+  PoolUse pools[3];
   alignas(128) u32 grains[MAX_GRAIN_TYPES];
   alignas(128) ChangeList changes[MAX_GRAIN_TYPES];
   u64 horizons[MAX_GRAIN_TYPES];   // see SETS_HORIZON
@@ -118,6 +157,7 @@ struct Signals {
   alignas(128) u32 events_read;  // host: events before this position are taken
   alignas(128) u32 busy;         // device: the last launch that had work
   u32 broken;                    // device: see `Control::broken`
+  alignas(128) StepReport step;  // device
 };
 
 struct Lane {
@@ -148,16 +188,17 @@ struct Launch {
   Control* control;
   Unit* rings;
   CreditCache* credit_caches;  // by host subscriber
-  Unit* envelopes[2];
-  u64* receivers[2];
+  Pool pools[3];
+  char* stepping;  // the step kernel's state
+  Parent* parents;
   u32* backups;  // a copy of each thread's state, for states too large for registers
   TopicRegistry registry, overlay;
   Route* routes;    // by subscription
   u32* host_locks;  // keep the order of deliveries to each host subscriber
   const u32* route_keys;
-  u64 seed, hash_mask;
+  u64 seed, hash_mask, nonce[2];
   u64 now;  // 0 if the time is in `signals`
-  u64 slice_nanos, overtime_nanos, patience_nanos;
+  u64 slice_nanos, overtime_nanos, patience_nanos, step_nanos, parent_mask;
   u64 herald_nanos;  // between two looks at `Signals::leave`
   u32 number, teams, ring_cells, envelope_units;
   u32 spill_cells;  // the most that one turn may send
@@ -166,16 +207,28 @@ struct Launch {
   u64 numbering;  // changes when grains may have left or moved; never 0
   GrainTable grains[MAX_GRAIN_TYPES];
   Table tables[MAX_TABLES];
+  Buffer buffers[FIRST_BOARD + MAX_BOARDS];
 };
 
 struct GrainShape {
   u32 key_words, stride;
-  bool has_both_clocks;
+  u32 clocks;     // how many its timers go by
+  u32 active_at;  // in a record, or NONE
 };
 
 struct MethodShape {
-  u16 type, argument_words;
-  bool writes, takes_event;
+  u16 type, argument_words, reply_words;
+  bool takes_event, combines;
+  u16 total;  // the board of its replies, or NO_BOARD
+};
+
+struct BoardShape {
+  u16 kind, method;  // the method is a total's
+  u16 place_words, value_words;
+  u32 row_bytes;
+  u32 cells[3];  // the rest is a space's `Extent`
+  float radius, size[3];
+  double scale;
 };
 
 struct ParticipantShape {

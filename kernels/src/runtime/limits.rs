@@ -41,10 +41,6 @@ pub const MAX_CELLS: usize = 127;
 /// A publish takes a cell for every so many subscribers, which bounds the time of a tile.
 pub const TURNS_PER_CELL: usize = 128;
 
-/// The most envelopes of a step that one GPU thread sorts for its receiver. Those of a receiver
-/// with more are sorted by the whole GPU, before the round.
-pub const MAX_ENVELOPES: usize = 512;
-
 /// The largest state that a GPU thread copies to run a turn. A larger one is changed in place.
 pub const SMALL_STATE_BYTES: usize = 256;
 
@@ -53,3 +49,6 @@ pub const FIRST_POSITION: u32 = u32::MAX - 4095;
 
 /// The most grains of one transaction. An event says in a byte which of them are not on the device.
 pub const MAX_PARTICIPANTS: usize = 8;
+
+/// The most spaces, boards and reduced methods together. A step says in 32 bits which it replaces.
+pub const MAX_BOARDS: usize = 32;

@@ -2,21 +2,49 @@
 
 use std::collections::BTreeSet;
 
-use super::cell::{TO_DELETE, TO_TOPIC, words_for};
+use super::cell::{TO_BOARD, TO_DELETE, TO_TOPIC, words_for};
 use super::program::{Program, ProgramError, Wishes};
+use super::steps::BoardUse;
 use crate::grain::{Destination, TopicInfo, TypeInfo, WISHES, Wish};
-use crate::print::{CudaUnit, Linker};
+use crate::print::{Ability, CudaUnit, Linker};
 
 impl Program {
     /// Translates each handler by itself, since they may share the function that subscribes, deletes or
     /// sends.
     pub(super) fn find_effects(&mut self) -> Result<(), ProgramError> {
+        let mut uses = Vec::new();
         for number in 0..self.methods.len() {
             let (handler, grain) =
                 (self.methods[number].handler.clone(), self.methods[number].grain);
             let mut links = Links::new(self);
             (handler.cuda)(&mut CudaUnit::new(&mut links))?;
-            let Links { wishes, deletes, topics, methods, subscribed, .. } = links;
+            let Links {
+                wishes,
+                deletes,
+                topics,
+                methods,
+                subscribed,
+                offers,
+                totals,
+                reads_boards,
+                ..
+            } = links;
+            let is_hook = ["on_activate", "on_deactivate"].contains(&handler.name);
+            if (reads_boards || !offers.is_empty())
+                && (is_hook || self.transaction(number).is_some())
+            {
+                return Err(self.misuse(
+                    number,
+                    "is a hook or a transaction, which cannot offer, or read offers or totals; do that in a grain's method",
+                ));
+            }
+            if let Some(&other) = totals.iter().find(|&&it| self.methods[it].total.is_none()) {
+                return Err(
+                    self.misuse(other, "has no total for a turn to read; mark it `#[reduce(…)]`")
+                );
+            }
+            self.methods[number].reads_boards = reads_boards;
+            uses.push(BoardUse { offers, sends: methods.clone() });
             if (deletes || wishes.is_some()) && self.transaction(number).is_some() {
                 return Err(self.misuse(
                     number,
@@ -30,7 +58,7 @@ impl Program {
                 let [handler, method] = [number, other].map(|it| self.describe(it, None));
                 return Err(ProgramError::ForeignSubscriber { handler, method });
             }
-            if deletes && ["on_activate", "on_deactivate"].contains(&handler.name) {
+            if deletes && is_hook {
                 return Err(self.misuse(
                     number,
                     "is a hook, which cannot delete its grain; do that in a turn, or from a timer",
@@ -53,6 +81,9 @@ impl Program {
             }
             self.methods[number].wishes = deletes || wishes.is_some();
         }
+        if !self.boards.is_empty() {
+            self.find_replaced_boards(&uses);
+        }
         for (number, entry) in self.grains.iter_mut().enumerate() {
             let has_hook = self
                 .methods
@@ -74,6 +105,10 @@ pub(super) struct Links<'a> {
     /// The numbers of the methods that it was asked for, and the method of each wish that names a constant.
     methods: Vec<usize>,
     subscribed: Vec<Option<usize>>,
+    /// The boards that are offered on, and the methods whose totals are read.
+    offers: Vec<usize>,
+    totals: Vec<usize>,
+    pub reads_boards: bool,
 }
 
 impl<'a> Links<'a> {
@@ -86,6 +121,9 @@ impl<'a> Links<'a> {
             deletes: false,
             methods: Vec::new(),
             subscribed: Vec::new(),
+            offers: Vec::new(),
+            totals: Vec::new(),
+            reads_boards: false,
         }
     }
 }
@@ -97,6 +135,7 @@ impl Linker for Links<'_> {
             Destination::Topic(topic) => {
                 _ = self.topics.insert(intern(&mut self.program.topics, topic.clone()) as usize)
             }
+            Destination::Board(board) => _ = intern(&mut self.program.boards, *board),
             Destination::Method { grain, .. } if self.program.number_of(to).is_none() => {
                 self.error = Some(ProgramError::Unregistered(grain.name));
             }
@@ -106,7 +145,7 @@ impl Linker for Links<'_> {
             Destination::Method { .. } | Destination::Transaction(_) => {}
         }
         let number = self.program.number_of(to).unwrap_or(0);
-        self.methods.extend((!matches!(to, Destination::Topic(_))).then_some(number as usize));
+        self.methods.extend((number < TO_BOARD).then_some(number as usize));
         number
     }
 
@@ -127,6 +166,21 @@ impl Linker for Links<'_> {
     fn deletion(&mut self) -> Option<u32> {
         self.deletes = true;
         Some(TO_DELETE)
+    }
+
+    fn allows(&mut self, what: Ability) -> bool {
+        match what {
+            Ability::Offer(to) => self.offers.push((to ^ TO_BOARD) as usize),
+            Ability::Read => self.reads_boards = true,
+            Ability::Total(method) => {
+                // It was named, and is not sent to.
+                let named = self.methods.iter().rposition(|&it| it == method as usize);
+                self.totals.extend(named.map(|place| self.methods.remove(place)));
+                self.reads_boards = true;
+            }
+            Ability::NewKey => self.program.makes_keys = true,
+        }
+        true
     }
 
     fn table(&mut self, name: &'static str, row: TypeInfo) -> u32 {

@@ -7,7 +7,7 @@ struct Job {
   u32* input;        // keys to select, or null for all records; records to place; or a new change list
   u32* output;       // the records selected, or null if they are not wanted
   u32* picked;       // counts them
-  u32 kind, type, count, limit;  // for envelopes, `type` is their pool and `limit` the width of a run
+  u32 kind, type, count, limit;
   u32 all_of, none_of;  // bits of `status` that a record must have, and must lack
   u32 clear;            // bits that it loses
   u32 removes;          // whether it is removed, unless it has messages on the host
@@ -67,6 +67,7 @@ __device__ void place_record(const Launch& launch, const Job& job, u32 number) {
   const u32 before = record->status;
   record->status = (before & ~(DIRTY | FRESH | GONE)) + from[1];
   note_change(launch, job.type, grain, before, record->status);
+  note_if_active(launch, job.type, grain);
 }
 
 // Each ring's head and tail; each table's count, which this brings within its capacity; and the
@@ -91,16 +92,13 @@ extern "C" __global__ void warpgrain_maintain(const __grid_constant__ wg::rt::La
   const u32 first = blockIdx.x * blockDim.x + threadIdx.x;
   if (first == 0 && job.kind == START_LIST) launch.control->changes[job.type] = {0, job.input, job.limit};
   if (first == 0 && job.kind == REINDEX) launch.control->grains[job.type] = job.count;
-  const Crowds crowds{{launch, job.type}};
   ROLLED for (u32 number = first; number < job.count; number += gridDim.x * blockDim.x) {
     if (job.kind == SURVEY) survey(launch, job.output, number);
     if (job.kind == SELECT || job.kind == SELECT_LISTED) pick_record(launch, job, job.first + number);
-    if (job.kind == GATHER_ENVELOPES) crowds.gather(number, job.output, job.picked);
-    if (job.kind == MERGE_ENVELOPES) crowds.merge(number, job.input, job.output, job.count, job.limit);
-    if (job.kind == CHAIN_ENVELOPES) crowds.chain(number, job.input, job.count);
     if (job.kind == PLACE) place_record(launch, job, number);
     if (job.kind == REINDEX && record_of(launch, job.type, number)->status & LIVE) {
       entry_of(launch, job.type, number);
+      note_if_active(launch, job.type, number);
     }
   }
 }

@@ -5,11 +5,14 @@ pub mod cell;
 pub mod launch;
 pub mod limits;
 mod links;
+pub mod new_keys;
 mod program;
 mod source;
+mod steps;
 pub mod timers;
 mod transactions;
 
 pub use program::{GrainEntry, MethodEntry, Program, ProgramError};
-pub use source::{KernelSource, MAINTAIN, REFILL, SERVE, START};
+pub use source::{KernelSource, MAINTAIN, REFILL, SERVE, START, STEP, StepSource};
+pub use steps::merge_run;
 pub use transactions::{Participant, TransactionEntry};

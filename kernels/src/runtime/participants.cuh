@@ -4,7 +4,7 @@ namespace wg::rt {
 
 // Of a method's number, or of a turn's destination.
 __device__ __forceinline__ bool is_transaction(u32 method) {
-  return TRANSACTS && method >= FIRST_TRANSACTION && method < TO_DELETE;
+  return TRANSACTS && method >= FIRST_TRANSACTION && method < TO_BOARD;
 }
 
 __device__ __forceinline__ bool is_transaction(Header header) {
@@ -28,7 +28,8 @@ __device__ __forceinline__ void over_participants(u32 method, Visit visit) {
 __device__ __forceinline__ bool owns_participants(const Launch& launch, u32 method, const u32* message) {
   bool all = true;
   if (launch.reach & LACKS_SHARDS) {
-    over_participants(method, [&](u32, ParticipantShape it) { all &= owns(launch, {message + it.key_at, key_words_of(it.type)}); });
+    over_participants(method, [&](u32, ParticipantShape it) { all &= owns(launch, {message + it.key_at,
+        key_words_of(it.type)}); });
   }
   return all;
 }

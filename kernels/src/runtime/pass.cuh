@@ -9,21 +9,6 @@ namespace wg::rt {
 // the order of events that come before their time.
 constexpr u32 HOST_ROUTE = 0xFFFD, NOT_HERE = 0xFFFC, NOT_YET = 0xFFFB;
 
-// A round's receiver, unless its envelopes go to the host.
-__device__ __forceinline__ Receiver receiver_of_envelopes(const Launch& launch, const Item& item) {
-  const u32 flags = item.header().flags();
-  const Envelopes envelopes = envelopes_due(launch, flags);
-  const u64 entry = launch.receivers[envelopes.side][tile().payload(item.cell())[RANGE_FIRST] + item.number];
-  const u32 type = entry >> 32, number = entry;
-  if (!(flags & BY_HOST)) {
-    const bool has_envelopes = type != SURPLUS && envelopes.inbox(type, number).count;
-    return has_envelopes ? Receiver{type, number} : Receiver{};
-  }
-  if (type == SURPLUS) envelopes.spill_envelope(item, number, envelopes[number].link);
-  else envelopes.spill_inbox(item, type, number);
-  return {};
-}
-
 static_assert(CALL < PUBLISH && REPLAY < PUBLISH && RELEASE < PUBLISH && ASK == PUBLISH + 1);
 
 // Describes an item of the message that starts at `cell`, and finds whom it is for.
@@ -39,7 +24,7 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, 
   const u32* key = t.words + payload;
   u64* known = nullptr;
   bool early = false;
-    if (kind == RELEASE) {
+  if (kind == RELEASE) {
     const u32 type = GRAIN_TYPES == 1 ? 0 : method;
     describe(key_words_of(type), true);
     const u32 grain = find_grain(launch, type, key, false);
@@ -63,8 +48,6 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, 
     if (route_kind == ROUTE_HOST) return t.from_lane ? Receiver{HOST_ROUTE, operand & 0xFFFF} : Receiver{};
     if (route_kind == ROUTE_GRAIN && subscribers > 1) known = &route.known;
     key = routed_key(launch, route, key);
-  } else if (SENDS && kind == DELIVER) {
-    return receiver_of_envelopes(launch, describe(0, false));
   } else if (KEEPS_TIME && kind == TICK) {
     describe(0, false);
     return receiver_of_tick(launch, header.target(), key, number);
@@ -82,7 +65,9 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, 
 
 __device__ __forceinline__ u32* lock_of(const Launch& launch, Receiver receiver) {
   if (receiver.type == HOST_ROUTE) return launch.host_locks + receiver.number;
-  if (receiver.type == NOT_HERE || (KEEPS_TIME && receiver.type == NOT_YET)) return &launch.control->absent_locks[receiver.number];
+  if (receiver.type == NOT_HERE || (KEEPS_TIME && receiver.type == NOT_YET)) {
+    return &launch.control->absent_locks[receiver.number];
+  }
   return &record_of(launch, GRAIN_TYPES == 1 ? 0 : receiver.type, receiver.number)->lock;
 }
 
@@ -124,11 +109,11 @@ __device__ __forceinline__ bool run_pass(const Launch& launch, Cursors& cursors,
   Member member;
   if (runs && !pass.solo) member.join(u64(receiver.type + 1) << 32 | receiver.number);
 
-  const bool must_wait = is_leader() && pass.first && load_acquire(&cursors.ticketed) != tile().start;
+  const bool must_wait = is_leader() && pass.first && load_acquire(&cursors.ticketed) != tile().due_at();
   const bool is_untidy = __syncthreads_or(must_wait || member.has_company());
   if (is_untidy) {
     if (__syncthreads_or(member.has_company())) runs &= member.link();
-    const auto is_due = [&] { return load_acquire(&cursors.ticketed) == tile().start; };
+    const auto is_due = [&] { return load_acquire(&cursors.ticketed) == tile().due_at(); };
     if (__syncthreads_or(must_wait && !wait_until(launch, is_due))) return false;
   }
 

@@ -3,16 +3,17 @@
 use std::any::TypeId;
 use std::collections::BTreeSet;
 
-use super::cell::{TO_TOPIC, words_for};
+use super::cell::{TO_BOARD, TO_TOPIC, words_for};
 use super::limits::*;
 use super::links::Links;
 use super::timers::TimerEntry;
 use super::transactions::TransactionEntry;
 use crate::grain::{
-    Destination, Fault, GrainType, Handler, TopicInfo, TransactionType, TypeInfo, Wish, World,
+    BoardInfo, Destination, Fault, GrainType, Handler, TopicInfo, TransactionType, TypeInfo, Wish,
+    World,
 };
 use crate::layout::DeviceData;
-use crate::print::{CudaHandler, CudaUnit, Untranslatable};
+use crate::print::{CudaHandler, CudaUnit, Export, Untranslatable};
 
 /// The grain types of one runtime.
 #[derive(Debug, Default)]
@@ -30,9 +31,13 @@ pub struct Program {
     pub wishes: Option<Wishes>,
     /// The names and row types of the tables that handlers read.
     pub tables: Vec<(&'static str, TypeInfo)>,
+    /// The spaces and boards that handlers name, and the totals of reduced methods.
+    pub boards: Vec<BoardInfo>,
+    /// Whether any handler makes new keys.
+    pub makes_keys: bool,
     /// The faults that handlers can return on a GPU.
     pub faults: Vec<Fault>,
-    /// Whether turns leave work behind their replies: messages, deletions or timers.
+    /// Whether turns leave work behind their replies: messages, offers, deletions or timers.
     pub sends: bool,
     /// Whether any handler deletes its grain.
     pub deletes: bool,
@@ -65,6 +70,8 @@ pub struct GrainEntry {
     pub stride: usize,
     /// The state of a new grain.
     pub default_state: Box<[u8]>,
+    /// Where its state has the `bool` without which steps pass a grain by, if it has one.
+    pub active_at: Option<usize>,
     /// Whether any of its methods or hooks subscribes or unsubscribes.
     pub subscribes: bool,
     /// Whether its `on_activate` does.
@@ -109,6 +116,14 @@ pub struct MethodEntry {
     pub wishes: bool,
     /// Whether it takes an `Event`.
     pub takes_event: bool,
+    /// The function that merges its messages or its replies, in the kernel.
+    pub(super) merge: Option<Export>,
+    /// The board of its replies, if they are reduced.
+    pub total: Option<usize>,
+    /// A bit for each board that a step of it replaces, even with no offer.
+    pub replaces: u32,
+    /// Whether it reads a board, which only its own device has.
+    pub reads_boards: bool,
 }
 
 /// Why grain types cannot run together.
@@ -193,7 +208,17 @@ impl Program {
             let state_at = (8 + grain.key.size).next_multiple_of(piece);
             let mut default_state = vec![0; grain.state.size].into_boxed_slice();
             (grain.store_default)(&mut default_state);
+            let offset = |name| {
+                let state = (grain.state.layout)();
+                state
+                    .fields()
+                    .iter()
+                    .find(|field| field.name == name)
+                    .expect("the macro has checked the field")
+                    .offset
+            };
             program.grains.push(GrainEntry {
+                active_at: grain.active.map(offset),
                 subscribes: false,
                 wishes_on_activate: false,
                 deletes: false,
@@ -228,12 +253,19 @@ impl Program {
         }
         within("resident methods", handlers.len(), MAX_METHODS)?;
 
+        let totals = Vec::from_iter(
+            handlers.iter().enumerate().map(|(number, (_, it))| program.add_total(number, it)),
+        );
         let mut links = Links::new(&mut program);
         let mut unit = CudaUnit::new(&mut links).noting_from(SMALL_STATE_BYTES + 1);
-        let methods = handlers.into_iter().map(|(grain, handler)| {
+        let methods = handlers.into_iter().zip(totals).map(|((grain, handler), total)| {
             Ok(MethodEntry {
                 grain,
                 cuda: (handler.cuda)(&mut unit)?,
+                merge: handler.merge.map(|merge| (merge.cuda)(&mut unit)).transpose()?,
+                total,
+                replaces: 0,
+                reads_boards: false,
                 handler,
                 wishes: false,
                 takes_event: false,
@@ -242,14 +274,20 @@ impl Program {
         let methods = methods.collect::<Result<_, ProgramError>>()?;
         let constants = unit.large_constants();
         let (handlers_source, faults) = unit.finish();
-        let Links { error, wishes, deletes, .. } = links;
+        let Links { error, wishes, deletes, reads_boards, .. } = links;
         if let Some(error) = error {
             return Err(error);
         }
         within("shared tables", program.tables.len(), MAX_TABLES)?;
         let mut program = Self { methods, faults, handlers_source, constants, deletes, ..program };
         program.find_timers()?;
-        if deletes || wishes.is_some() || program.keeps_time() {
+        program.check_boards()?;
+        if deletes
+            || wishes.is_some()
+            || program.keeps_time()
+            || reads_boards
+            || !program.boards.is_empty()
+        {
             program.sends = true;
             program.find_effects()?;
         }
@@ -270,6 +308,7 @@ impl Program {
                     as u32
             }
             Destination::Transaction(transaction) => self.transaction_number(transaction)? as u32,
+            Destination::Board(_) => TO_BOARD | self.board_of(to)? as u32,
             Destination::Topic(topic) => {
                 TO_TOPIC | self.topics.iter().position(|it| it == topic)? as u32
             }
@@ -336,13 +375,17 @@ fn state_piece(size: usize) -> usize {
     if size > SMALL_STATE_BYTES || size.div_ceil(8).is_multiple_of(2) { 16 } else { 8 }
 }
 
-fn fits(what: impl Fn() -> String, ty: TypeInfo, limit: usize) -> Result<(), ProgramError> {
+pub(super) fn fits(
+    what: impl Fn() -> String,
+    ty: TypeInfo,
+    limit: usize,
+) -> Result<(), ProgramError> {
     if ty.size > limit {
         return Err(ProgramError::TooLarge { what: what(), size: ty.size, limit });
     }
     Ok(())
 }
 
-fn within(what: &'static str, count: usize, limit: usize) -> Result<(), ProgramError> {
+pub(super) fn within(what: &'static str, count: usize, limit: usize) -> Result<(), ProgramError> {
     if count > limit { Err(ProgramError::TooMany { what, limit }) } else { Ok(()) }
 }

@@ -33,8 +33,7 @@ __device__ __forceinline__ u32 take_turns(const Turn& turn, State<Grain>& state,
   // Each call is read two turns ahead, and a short argument one turn.
   constexpr bool AHEAD = argument.COUNT <= CELL_WORDS;
   Call call = tile().items[visit.at].call, next = tile().items[call.repeat].call;
-  if (SENDS && visit.envelope) copy_words<argument.COUNT>(argument.words, visit.envelope->words());
-  else copy_words<argument.COUNT>(argument.words, tile().words + call.argument);
+  copy_words<argument.COUNT>(argument.words, tile().words + call.argument);
   ROLLED for (;;) {
     const Call after = tile().items[next.repeat].call;
     u32 ahead[CELL_WORDS];
@@ -48,7 +47,8 @@ __device__ __forceinline__ u32 take_turns(const Turn& turn, State<Grain>& state,
     // The next message may have to wait for the host, or for timers.
     bool is_special = Grain::MAY_GO && visit.status & GONE;
     if constexpr (Method::TAKES_EVENT && Grain::CLOCKS != 0) {
-      is_special |= ~earliest(typename Grain::AllTimers{}, state, EVENT_CLOCK) <= time_at(AHEAD ? ahead : tile().words + next.argument);
+      is_special |= ~earliest(typename Grain::AllTimers{}, state,
+          EVENT_CLOCK) <= time_at(AHEAD ? ahead : tile().words + next.argument);
     }
     if (!goes_on || is_special) break;
     visit.at = call.repeat;
@@ -85,8 +85,7 @@ __device__ __noinline__ u32 hand_over(const Launch& launch, Visit visit, u32 met
   const Item& item = tile().items[visit.at];
   const Words key{key_of(visit.record), key_words_of(type_of(method))};
   const bool replay = item.header().kind() == REPLAY;
-  const Words argument{visit.envelope ? visit.envelope->words() : tile().words + item.call.argument,
-                       METHODS[method].argument_words};
+  const Words argument{tile().words + item.call.argument, METHODS[method].argument_words};
   if (verdict == BLOCKED && replay) {
     tile().late[item.cell()] = BLOCKED;
     return visit.status | STUCK;
@@ -101,23 +100,6 @@ __device__ __noinline__ u32 hand_over(const Launch& launch, Visit visit, u32 met
   return verdict == BLOCKED ? visit.status + ONE_STASHED : replay ? visit.status - ONE_STASHED : visit.status;
 }
 
-// A short key is read once, with the state.
-template <u32 WORDS, bool SHORT = (WORDS > 0 && WORDS <= 4)>
-struct OwnKey {
-  u64 pairs[(WORDS + 1) / 2];
-  __device__ explicit OwnKey(Record* record) {
-    for (u32 i = 0; i < (WORDS + 1) / 2; i++) {
-      const u64 pair = reinterpret_cast<const u64*>(key_of(record))[i];
-      memcpy(pairs + i, &pair, 8);  // the handler sees these bytes as another type
-    }
-  }
-};
-template <u32 WORDS>
-struct OwnKey<WORDS, false> {
-  const void* pairs;
-  __device__ explicit OwnKey(Record* record) : pairs(key_of(record)) {}
-};
-
 // Returns how many turns ran, or NONE if the grain was `guessed` for a lone call and is the wrong one.
 template <class Grain>
 __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 first, bool guessed,
@@ -129,33 +111,12 @@ __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 fi
   if (guessed && !is_key(key.pairs, tile().words, Grain::KEY_WORDS)) return NONE;
   u32 stage[larger(Turn::STAGE_WORDS, 2 + MAX_SENT_WORDS)];
   Visit visit{record, first, Grain::CLOCKS ? status_before : status_before | TOUCHED};
-  [[maybe_unused]] u64 noted[2] = {};  // for each clock, a time by which the grain's word is due
-  [[maybe_unused]] u32 ticked = 0;     // a bit for each clock
-  if constexpr (Grain::CLOCKS != 0) {
-#pragma unroll
-    for (u32 clock = 0; clock < 2; clock++) {
-      if (!(status_before & (FRESH | GONE))) noted[clock] = earliest(typename Grain::AllTimers{}, state, clock);
-    }
-  }
+  const Noted noted = noted_dues(state, status_before);
+  u32 ticked = 0;
 
-  ROLLED for (u32 envelope = NONE, began = 0; visit.at != NO_ITEM;) {
+  ROLLED for (; visit.at != NO_ITEM; visit.at = tile().items[visit.at].next) {
     const Header header = tile().items[visit.at].header();
-    const u32 kind = header.kind(), flags = header.flags();
-    u32 method = tile().items[visit.at].method;
-    visit.envelope = nullptr;
-    if (SENDS && kind == DELIVER) {
-      const Envelopes envelopes = envelopes_due(launch, flags);
-      if (envelope == NONE) {
-        envelope = Envelopes::take_sorted(envelopes.side, Grain::TYPE, grain), began = cycles();
-      } else if (cycles() - began > LEAST_DELIVERY_CYCLES && overtime.has_begun()) {
-        envelopes.postpone(Grain::TYPE, grain, envelope);
-        envelope = NONE, visit.at = tile().items[visit.at].next;
-        continue;
-      }
-      visit.envelope = &envelopes[envelope];
-      method = visit.envelope->method, envelope = visit.envelope->link;
-    }
-
+    const u32 kind = header.kind(), flags = header.flags(), method = tile().items[visit.at].method;
     const bool replay = kind == REPLAY;
     if (kind == RELEASE) {
       visit.status &= ~STUCK;
@@ -165,10 +126,10 @@ __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 fi
       if (Grain::CLOCKS && !is_tick) visit.status |= TOUCHED;
       if (Grain::RESTARTS_IN_PLACE && !is_tick) visit.status &= ~GONE;
       const Turn turn{{&launch, Grain::TYPE, grain, header.generation(), flags}, key.pairs, stage};
-      bool runs = (visit.envelope || !overtime.has_begun()) && !(replay ? visit.status & (STUCK | GONE) : visit.status >= GONE);
+      bool runs = !overtime.has_begun() && !(replay ? visit.status & (STUCK | GONE) : visit.status >= GONE);
       if constexpr (Grain::CLOCKS != 0) {
         // An event comes after the timers that are due at or before it.
-        const u32* words = visit.envelope ? visit.envelope->words() : tile().words + tile().items[visit.at].call.argument;
+        const u32* words = tile().words + tile().items[visit.at].call.argument;
         const u32 clock = is_tick ? words[TICK_MODE] & EVENT_CLOCK : EVENT_CLOCK;
         if (runs && (is_tick || (METHODS[method].takes_event && !is_ahead(launch, Grain::TYPE, words)))) {
           const u64 time = time_at(is_tick ? words + TICK_TIME : words);
@@ -178,12 +139,13 @@ __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 fi
         }
         if (is_tick) {
           ticked |= 1 << clock;
-          visit.at = tile().items[visit.at].next;
           continue;
         }
       }
       u32 verdict = BLOCKED;
-      if (runs) verdict = dispatch(typename Grain::Methods{}, method - Grain::FIRST_METHOD, turn, state, visit, header, overtime);
+      if (runs) {
+        verdict = dispatch(typename Grain::Methods{}, method - Grain::FIRST_METHOD, turn, state, visit, header, overtime);
+      }
       if (verdict) {
         visit.turns += verdict != BLOCKED;
         visit.status = hand_over(launch, visit, method, verdict);
@@ -191,22 +153,8 @@ __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 fi
         visit.status -= ONE_STASHED;
       }
     }
-    if (envelope == NONE) visit.at = tile().items[visit.at].next;
   }
-  if constexpr (Grain::CLOCKS != 0) {
-#pragma unroll
-    for (u32 clock = 0; clock < 2; clock++) {
-      const u64 first = visit.status & GONE ? 0 : earliest(typename Grain::AllTimers{}, state, clock);
-      if (ticked >> clock & 1 || first > noted[clock]) note_due(launch, Grain::TYPE, clock, grain, first);
-    }
-  }
-  if (visit.status & ~status_before & DIRTY) {
-    const bool is_same = Grain::STATE_BYTES <= SMALL_STATE_BYTES && !(status_before & FRESH) && !state.has_changed();
-    visit.status &= is_same ? ~DIRTY : ~FRESH;
-  }
-  state.store();
-  if (visit.status != status_before) store_relaxed(&record->status, visit.status);
-  note_change(launch, Grain::TYPE, grain, status_before, visit.status);
+  end_visit(launch, grain, state, status_before, visit.status, noted, ticked);
   return visit.turns;
 }
 

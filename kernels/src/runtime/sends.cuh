@@ -32,14 +32,20 @@ __device__ __forceinline__ u32 credit_of(const Launch& launch, u32 slot) {
   return room > 0 ? CREDIT_UNLIMITED : credit >> 32;
 }
 
-// A destination is a method's number, or TO_TOPIC and an index into TOPIC_IDS.
+// Where a turn's next message and its next offer go, once room is reserved.
+struct Written {
+  u32 message, offer;
+};
+
+// A destination is a method's number, TO_TOPIC and an index into TOPIC_IDS, or TO_BOARD and a board's number.
 struct Sends {
   const Launch* launch;
   u32 type, grain, generation, flags;
   u32 room = 0;     // cells of the ring, or during a step units of the pool
   u32 refusal = 0;  // why the turn cannot commit
-  u32 cursor = 0;   // where the next message goes, once room is reserved
+  Written cursors = {};
   u32 route = 0;    // the ring's number, TO_HOST and SPILLS
+  u32 envelopes = 0, offers = 0, offer_room = 0;
 
   __device__ Words own_key() const {
     return {key_of(record_of(*launch, type, grain)), key_words_of(type)};
@@ -61,10 +67,15 @@ struct Sends {
     if (destination & TO_TOPIC) {
       const Counted counted = count_publish(flags, sent_flags(), TOPIC_IDS[destination & ~TO_TOPIC], words);
       more = counted.room, route |= counted.route;
+      if (flags & STEP) envelopes += more / envelope_units(words);
       refusal = larger(refusal, counted.refusal);
+    } else if (BOARD_COUNT && destination & TO_BOARD) {
+      offer_room = smaller(offer_room + envelope_units(words), 1u << 31), offers++;
+      if (!(flags & STEP)) refusal = OFFERS_OUTSIDE_STEP;
+      else if (BOARDS[destination ^ TO_BOARD].kind == SPACE && !is_finite(key)) refusal = larger(refusal, BAD_POSITION);
     } else if (flags & STEP) {
-      more = envelope_units(words - key.count);
-      if (is_transaction(destination)) refusal = TRANSACTS_IN_STEP;
+      more = envelope_units(words - key.count), envelopes++;
+      if (is_transaction(destination)) refusal = larger(refusal, TRANSACTS_IN_STEP);
     } else if (leaves(destination, key)) {
       route |= SPILLS;
     } else {
@@ -87,7 +98,7 @@ struct Sends {
   };
 
   __device__ __noinline__ static Counted count_publish(u32 flags, u32 sent_flags, u32 topic_id, u32 words) {
-    const Launch& launch = tile().launch;
+    const Launch& launch = block().launch;
     if (launch.reach & EXPORTS_PUBLISHES) return {flags & STEP ? envelope_units(words) : 0, 0, SPILLS};
     const Subscribers found = find_topic(launch, topic_id);
     if (flags & STEP) return {found.count * envelope_units(words), 0, 0};
@@ -107,13 +118,7 @@ struct Sends {
   __device__ __forceinline__ u32 reserve() {
     if (refusal) return refusal;
     Control& control = *launch->control;
-    if (flags & STEP) {
-      if (!room) return 0;
-      if (flags & LAST_ROUND || room > launch->envelope_units) return STEP_FULL;
-      const u64 at = add_together(&control.envelope_units[envelopes_sent(*launch, flags).side], room);
-      cursor = at;
-      return at + room > launch->envelope_units ? STEP_FULL : 0;
-    }
+    if (flags & STEP) return reserve_envelopes();
     if (room > launch->spill_cells) return STORM;
 
     // Turns called from the host fill a ring only half, and wait if they cannot. That leaves room
@@ -134,13 +139,26 @@ struct Sends {
     add_acquire(&ring.started[generation], room);
     if (outside) add_relaxed(&ring.entering, 0 - entering);
     if (used + wanted <= launch->ring_cells) {
-      cursor = add_relaxed(&ring.tail, room);
+      cursors.message = add_relaxed(&ring.tail, room);
       return 0;
     }
     add_relaxed(&ring.used, 0 - wanted);
     add_release(&ring.finished[generation], room);
     if (!(used & OVERFLOWS)) or_relaxed(&ring.used, OVERFLOWS);
     route |= TO_HOST;
+    return 0;
+  }
+
+  __device__ __forceinline__ u32 reserve_envelopes() {
+    const Envelopes messages{*launch, pool_of(flags)}, board{*launch, OFFERS};
+    const u32 head = envelope_units(key_words_of(type));
+    if (room && (flags & LAST_ROUND || (cursors.message = messages.reserve(head + room)) == NONE)) return STEP_FULL;
+    if (BOARD_COUNT && offers) {
+      if ((cursors.offer = board.reserve(head + offer_room)) == NONE) return STEP_FULL;
+      cursors.offer = board.open(cursors.offer, type, grain, own_key(), offers);
+    }
+    // Envelopes that all go to the host need only their positions.
+    if (room && !(flags & BY_HOST)) cursors.message = messages.open(cursors.message, type, grain, own_key(), envelopes);
     return 0;
   }
 
@@ -154,14 +172,19 @@ struct Sends {
   // `message` is the key and then the body.
   __device__ __forceinline__ void write(u32 destination, Words message) {
     if (destination & TO_TOPIC) {
-      add_relaxed(&tile().turns[GRAIN_TYPES + (destination & ~TO_TOPIC)], 1);
-      cursor = Sends(*this).publish(TOPIC_IDS[destination & ~TO_TOPIC], message);
+      add_relaxed(&block().turns[GRAIN_TYPES + (destination & ~TO_TOPIC)], 1);
+      cursors.message = Sends(*this).publish(TOPIC_IDS[destination & ~TO_TOPIC], message);
+      return;
+    }
+    if (BOARD_COUNT && destination & TO_BOARD) {
+      const u32 units = envelope_units(message.count);
+      Envelopes{*launch, OFFERS}.write(cursors.offer, grain, destination ^ TO_BOARD, message, units);
+      cursors.offer += units;
       return;
     }
     const u32 key_words = key_words_of(type_of(destination));
     if (flags & STEP) {
-      post(destination, message.at, message.at + key_words);
-      cursor += envelope_units(message.count - key_words);
+      post(destination, message.at, message.at + key_words, envelope_units(message.count - key_words));
     } else if (leaves(destination, {message.at, key_words})) {
       emit(*launch, header(SENT, cells_for(message.count), destination), message);
     } else {
@@ -176,8 +199,8 @@ struct Sends {
       const u32 event = kind == CALL ? EXCESS_CALL : EXCESS_PUBLISH;
       return emit(*launch, Header::make(event, generation, cells, sent_flags() | (route & EXCESS_RING), target), message);
     }
-    write_cells(ring(), launch->ring_cells, cursor, header(kind, cells, target), {message});
-    cursor += cells;
+    write_cells(ring(), launch->ring_cells, cursors.message, header(kind, cells, target), {message});
+    cursors.message += cells;
   }
 
   // Returns the cursor.
@@ -186,16 +209,17 @@ struct Sends {
     const Subscribers found = only_leaves ? Subscribers{} : find_topic(*launch, topic_id);
     if (!found.count && !leaves) add_together(&launch->control->unheard, 1);
     if (flags & STEP) {
-      ROLLED for (u32 i = 0; i < found.count + only_leaves; i++, cursor += envelope_units(message.count)) {
+      ROLLED for (u32 i = 0; i < found.count + only_leaves; i++) {
         const Route* to = only_leaves ? nullptr : launch->routes + found.first + i;
         if (!to || to->kind == ROUTE_HOST) {
           const Event event{SPILLED_TO_HOST, generation, 0, topic_id, to ? to->operand : NONE, {}};
-          spill(*launch, event, type, grain, cursor, {}, message);
+          spill(*launch, event, type, own_key().at, cursors.message, {}, message);
+          pass(NONE, 0, {}, envelope_units(message.count));
         } else {
-          post(to->method, routed_key(*launch, *to, message.at), message.at + to->key_words);
+          post(to->method, routed_key(*launch, *to, message.at), message.at + to->key_words, envelope_units(message.count));
         }
       }
-      return cursor;
+      return cursors.message;
     }
     ROLLED for (u32 i = 0; found.hosts && i < found.count; i++) {
       const Route& to = launch->routes[found.first + i];
@@ -205,22 +229,23 @@ struct Sends {
       emit(*launch, header(PUBLISHED, cells_for(message.count), topic_id), message);
     }
     if (const u32 cells = publish_cells(found, sent_flags(), message.count)) enqueue(PUBLISH, cells, topic_id, message);
-    return cursor;
+    return cursors.message;
   }
 
-  __device__ __forceinline__ void post(u32 method, const u32* key, const u32* argument) const {
-    const MethodShape shape{u16(type_of(method)), METHODS[method].argument_words, false, false};
-    const u32 receiver = flags & BY_HOST ? NONE : find_receiver(*launch, shape.type, key);
+  __device__ __forceinline__ void post(u32 method, const u32* key, const u32* argument, u32 units) {
+    const Words words{argument, METHODS[method].argument_words};
+    const u32 receiver = flags & BY_HOST ? NONE : find_receiver(*launch, type_of(method), key);
     if (receiver == NONE) {
-      return spill(*launch, {SPILLED, generation, 0, method, 0, {}}, type, grain, cursor,
-                   {key, GRAINS[shape.type].key_words}, {argument, shape.argument_words});
+      spill(*launch, {SPILLED, generation, 0, method, 0, {}}, type, own_key().at, cursors.message,
+            {key, key_words_of(type_of(method))}, words);
     }
-    const Words own = own_key();
-    u64 rank = own.count ? own.at[own.count - 1] : 0;
-    if (own.count > 1) rank = rank << 32 | own.at[own.count - 2];
-    const Envelopes envelopes = envelopes_sent(*launch, flags);
-    const u32 link = envelopes.post(cursor, shape.type, receiver);
-    envelopes.write(cursor, {link, u16(method), u16(type), grain, 0, rank}, {argument, shape.argument_words});
+    pass(receiver, method, words, units);
+  }
+
+  // Writes an envelope or a hole into the units that were counted for it, and moves past them.
+  __device__ __forceinline__ void pass(u32 receiver, u32 method, Words words, u32 units) {
+    if (!(flags & BY_HOST)) Envelopes{*launch, pool_of(flags)}.write(cursors.message, receiver, method, words, units);
+    cursors.message += units;
   }
 };
 

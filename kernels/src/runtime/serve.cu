@@ -44,20 +44,10 @@ __device__ __noinline__ void probe(const Launch& launch, Header header, u32* rep
   reply[PROBE_GRAINS] = smaller(load_relaxed(&control.grains[type]), launch.grains[type].capacity);
   const u64 total = load_relaxed(&control.unheard);
   reply[PROBE_TOTAL] = total, reply[PROBE_TOTAL + 1] = total >> 32;
-  acquire(&control.rounds);
-  reply[PROBE_POSTPONED] = load_relaxed(&control.postponed);
-  if (header.flags() & STEP) {
-    const u32 side = envelopes_sent(launch, header.flags()).side;
-    reply[PROBE_CROWDED] = swap_relaxed(&control.crowded[side], 0);
-    store_relaxed(&control.postponed, 0);
-    reply[PROBE_RECEIVERS] = swap_relaxed(&control.receivers[side], 0);
-    add_relaxed(&control.envelope_units[side], 0 - load_relaxed(&control.envelope_units[side]));
-  }
 }
 
 // How many items the message that starts at `cell` has.
 __device__ __forceinline__ u32 count_items(const Launch& launch, u32 cell, Header header) {
-  if (header.flags() & STEP) acquire(&launch.control->rounds);
   if (KEEPS_TIME && header.kind() == TICK) {
     const u32* tick = tile().payload(cell);
     // A timer's turn must not see a time before the timer's own.
@@ -78,7 +68,6 @@ __device__ __forceinline__ u32 count_items(const Launch& launch, u32 cell, Heade
       return found.count;
     }
     case SWEEP:
-    case DELIVER:
       return tile().payload(cell)[RANGE_COUNT];
     default:
       return 1;
@@ -88,13 +77,10 @@ __device__ __forceinline__ u32 count_items(const Launch& launch, u32 cell, Heade
 // Numbers the items of a tile whose messages have several each. Returns how many there are.
 __device__ __forceinline__ u32 sum_items(u32 own) {
   Tile& t = tile();
-  ROLLED for (u32 step = 1;; step *= 2) {
-    t.items_through[threadIdx.x] = own;
-    __syncthreads();
-    if (step >= t.count) return t.items_through[t.count - 1];
-    if (threadIdx.x >= step) own += t.items_through[threadIdx.x - step];
-    __syncthreads();
-  }
+  u32 total;
+  t.items_through[threadIdx.x] = scan_block(t.links, own, total, Sum{});
+  __syncthreads();
+  return total;
 }
 
 __device__ __forceinline__ Share share_at(u32 index) {
@@ -115,7 +101,6 @@ __device__ __forceinline__ void write_reply(const Launch& launch, u32 at) {
   Unit unit{mark(t.start + cell, LANE_CELLS), {t.words[3 * at], t.words[3 * at + 1], t.words[3 * at + 2]}};
   if (at % 2 == 0 && kind != MORE) {
     const u32 late = t.late[cell], items = t.item_count[cell];
-    if (t.header(cell).flags() & STEP) add_release(&launch.control->rounds, 1);
     const bool is_late = late || (kind == ASK && items != 1);
     unit.tag |= (late == BLOCKED ? REFUSED : is_late ? LATE : DONE) << 4;
     if (is_late || kind == PUBLISH) unit.words[0] = items, unit.words[1] = late;
@@ -136,7 +121,7 @@ struct Contents {
 __device__ __forceinline__ bool read_tile(const Launch& launch, Contents& contents) {
   Tile& t = tile();
   const u32 me = threadIdx.x, count = t.count;
-  if (count > t.has_first_cell && __syncthreads_or(!read_cells(launch, t.has_first_cell, count))) {
+  if (count > t.cells_read && __syncthreads_or(!read_cells(launch, t.cells_read, count))) {
     return false;
   }
   const Header header = me < count ? t.header(me) : Header{};
@@ -164,7 +149,7 @@ __device__ __forceinline__ bool read_tile(const Launch& launch, Contents& conten
   if (contents.fans_out) {
     contents.total = sum_items(items);
     const u32 kind = header.kind();
-    contents.unordered = !__syncthreads_or(items && kind != SWEEP && kind != DELIVER && !(KEEPS_TIME && kind == TICK));
+    contents.unordered = !__syncthreads_or(items && kind != SWEEP && !(KEEPS_TIME && kind == TICK));
   }
   return true;
 }
@@ -219,12 +204,36 @@ __device__ __forceinline__ bool serve_tile(const Launch& launch, Ticket& kept) {
     // A lone reply is not left to a thread that has a ticket to release.
     ROLLED for (u32 at = 2 * t.lead + (me ^ THREADS / 2); at < 2 * t.extent; at += THREADS) write_reply(launch, at);
   } else if (me == 0) {
-    add_relaxed(&ring.used, 0 - u64(t.count));
+    add_relaxed(&ring.used, 0 - u64(t.start + t.count - t.due_at()));
     for (u32 generation = 0; generation < 2; generation++) {
       if (t.finished[generation]) add_release(&ring.finished[generation], t.finished[generation]);
       t.finished[generation] = 0;
     }
   }
+  return true;
+}
+
+// Makes a tile of the first cells that the block has claimed of a ring, up to `end`, and merges them as far as it can.
+// Returns false if the runtime is broken.
+__device__ __forceinline__ bool combine_tile(const Launch& launch, u32 end) {
+  
+  Tile& t = tile();
+  const u32 first = t.start;
+  u32 next = first, kept = 0;
+  ROLLED do {
+    const u32 more = smaller(THREADS - kept, end - next);
+    __syncthreads();
+    if (is_leader()) t.start = next - kept;
+    __syncthreads();
+    if (__syncthreads_or(!read_cells(launch, kept, kept + more))) return false;
+    next += more, kept += more;
+    if (kept >= LEAST_COMBINED) kept = combine_cells(launch, kept);
+  } while (next != end && kept <= THREADS / 2);
+  if (is_leader()) {
+    t.start = next - kept, t.count = t.cells_read = kept, t.merged = next - kept - first;
+    store_relaxed(&launch.control->rings[t.team].gathers_until, t.merged > kept ? nanos() + GATHERING_NANOS : 0);
+  }
+  __syncthreads();
   return true;
 }
 
@@ -235,17 +244,13 @@ __device__ __forceinline__ void begin_slice(const Launch& launch) {
   ROLLED for (u32 at = me; TRANSACTS && at < CLAIMS; at += THREADS) {
     t.claims.table[at] = t.claims.table[CLAIMS + at] = t.claims.left[at] = 0;
   }
-  ROLLED for (u32 type = me; type < MAX_GRAIN_TYPES + TOPICS; type += THREADS) t.turns[type] = 0;
-  const char* argument = reinterpret_cast<const char*>(&launch);
-  const int bytes = reinterpret_cast<const char*>(launch.grains + GRAIN_TYPES) - argument;
-  ROLLED for (int at = 8 * me; SENDS && at < bytes; at += 8 * THREADS) {
-    memcpy(reinterpret_cast<char*>(&t.launch) + at, argument + at, 8);
-  }
+  begin_block(launch);
   if (is_leader()) {
     const u32 team = blockIdx.x % launch.teams;
     const Cursors& lane = launch.control->lanes[team];
     t.claiming = {nanos() + launch.slice_nanos, load_relaxed(&lane.hot_until), team,
                   u32(load_relaxed(&lane.claims) >> 32)};
+    
     t.items[NO_ITEM].call = {CELL_WORDS * (THREADS + MAX_CELLS - 1), 0, 0, NO_ITEM};
     t.finished[0] = t.finished[1] = t.errand_count = 0;
     t.overdue_at = t.claiming.leave_at + launch.overtime_nanos;
@@ -261,10 +266,7 @@ __device__ __forceinline__ void end_slice(const Launch& launch) {
     store_host(&launch.signals->busy, launch.number);
     if (blockIdx.x < launch.teams) store_relaxed(&launch.control->lanes[claiming.team].hot_until, claiming.hot_until);
   }
-  ROLLED for (int type = threadIdx.x; type < int(GRAIN_TYPES + TOPICS); type += THREADS) {
-    u64* total = launch.turns + blockIdx.x * (GRAIN_TYPES + TOPICS) + type;
-    if (tile().turns[type]) store_host(total, load_host(total) + tile().turns[type]);
-  }
+  end_block(launch);
 }
 
 }  // namespace wg::rt
@@ -287,12 +289,19 @@ extern "C" __global__ void __launch_bounds__(512, 1)
   using namespace wg::rt;
   if (!has_block_memory()) return store_host(&launch.signals->broken, 1);
   begin_slice(launch);
-  for (;;) {
-    if (threadIdx.x >= THREADS - WARP) {
+  for (u32 unserved = 0;;) {
+    if (COMBINES && unserved) {
+      if (is_leader()) tile().start += tile().count, tile().count = unserved;
+    } else if (threadIdx.x >= THREADS - WARP) {
       Claimer::claim(launch);
       if (is_leader() && tile().lone) read_lone_tile(launch);
     }
     __syncthreads();
+    if (COMBINES && !tile().from_lane && tile().count) {
+      const u32 end = tile().start + tile().count;
+      if (!combine_tile(launch, end)) break;
+      unserved = end - tile().start - tile().count;
+    }
     Ticket kept;
     if (tile().count == 0 || !serve_tile(launch, kept)) break;
     __syncthreads();

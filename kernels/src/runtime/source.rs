@@ -1,4 +1,4 @@
-//! The resident kernel's source for one program: its constants, the runtime, the handlers, and the
+//! The source of a program's resident kernel and of its step kernel: its constants, the runtime, the handlers, and the
 //! switches that join them.
 
 use std::fmt::{self, Display, Formatter};
@@ -9,7 +9,8 @@ use super::limits::*;
 use super::program::Program;
 use super::timers::TimerEntry;
 use super::transactions::{Participant, TransactionEntry};
-use crate::grain::Clock;
+use crate::grain::{BoardKind, Extent, FARTHEST_CELL, MAX_AXIS_BUCKETS};
+use crate::print::Export;
 
 /// The kernel that serves lanes and rings.
 pub const SERVE: &str = "warpgrain_serve";
@@ -20,8 +21,13 @@ pub const MAINTAIN: &str = "warpgrain_maintain";
 /// The kernel that counts the messages that the host has put in the rings between launches.
 pub const REFILL: &str = "warpgrain_refill";
 
-const BEFORE_HANDLERS: [&str; 14] = [
+/// The kernel that runs steps, in a module of its own.
+pub const STEP: &str = "warpgrain_step";
+
+const BEFORE_HANDLERS: &[&str] = &[
     include_str!("cell.cuh"),
+    include_str!("block.cuh"),
+    include_str!("scan.cuh"),
     include_str!("lock.cuh"),
     include_str!("tile.cuh"),
     include_str!("wait.cuh"),
@@ -31,15 +37,18 @@ const BEFORE_HANDLERS: [&str; 14] = [
     include_str!("events.cuh"),
     include_str!("timers.cuh"),
     include_str!("envelopes.cuh"),
+    include_str!("boards.cuh"),
+    include_str!("new_keys.cuh"),
     include_str!("sends.cuh"),
     include_str!("undo.cuh"),
     include_str!("turn.cuh"),
     include_str!("dispatch.cuh"),
 ];
 
-const AFTER_HANDLERS: [&str; 13] = [
-    include_str!("state.cuh"),
-    include_str!("take_turn.cuh"),
+const AFTER_HANDLERS: &[&str] =
+    &[include_str!("state.cuh"), include_str!("visit.cuh"), include_str!("take_turn.cuh")];
+
+const RESIDENT: &[&str] = &[
     include_str!("run.cuh"),
     include_str!("claim.cuh"),
     include_str!("group.cuh"),
@@ -47,10 +56,21 @@ const AFTER_HANDLERS: [&str; 13] = [
     include_str!("pass.cuh"),
     include_str!("transaction.cuh"),
     include_str!("joint_pass.cuh"),
+    include_str!("combining.cuh"),
     include_str!("serve.cu"),
-    include_str!("crowds.cuh"),
     include_str!("maintain.cu"),
     include_str!("refill.cu"),
+];
+
+const STEPPING: &[&str] = &[
+    include_str!("step/plan.cuh"),
+    include_str!("step/sort.cuh"),
+    include_str!("step/posts.cuh"),
+    include_str!("step/runs.cuh"),
+    include_str!("step/turns.cuh"),
+    include_str!("step/publish.cuh"),
+    include_str!("step/planner.cuh"),
+    include_str!("step/step.cu"),
 ];
 
 /// A program's kernel. It displays as CUDA C.
@@ -72,8 +92,25 @@ impl Program {
     }
 }
 
+/// The same program's step kernel. It displays as CUDA C.
+pub struct StepSource<'a>(pub KernelSource<'a>);
+
 impl Display for KernelSource<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.write(f, RESIDENT)?;
+        writeln!(f, "static_assert(sizeof(wg::rt::Refill) == {});", size_of::<launch::Refill>())?;
+        writeln!(f, "static_assert(sizeof(wg::rt::Job) == {});", size_of::<launch::Job>())
+    }
+}
+
+impl Display for StepSource<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.0.write(f, STEPPING)
+    }
+}
+
+impl KernelSource<'_> {
+    fn write(&self, f: &mut Formatter<'_>, kernels: &[&str]) -> fmt::Result {
         f.write_str(include_str!("hardware.cuh"))?;
         self.constants(f)?;
         f.write_str(include_str!("layout.cuh"))?;
@@ -82,12 +119,10 @@ impl Display for KernelSource<'_> {
         f.write_str(&self.program.handlers_source)?;
         self.switches(f)?;
         self.read_only(f)?;
-        AFTER_HANDLERS.iter().try_for_each(|part| f.write_str(part))?;
+        AFTER_HANDLERS.iter().chain(kernels).try_for_each(|part| f.write_str(part))?;
         assertions(f)
     }
-}
 
-impl KernelSource<'_> {
     fn constants(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let program = self.program;
         let to_grains = (0..program.methods.len()).map(|method| {
@@ -96,6 +131,9 @@ impl KernelSource<'_> {
         });
         let to_topics =
             program.topics.iter().map(|it| words_for(it.key.size) + words_for(it.message.size));
+        let to_boards = (0..program.boards.len())
+            .map(|it| program.offer_words(it))
+            .map(|(place, value)| place + value);
         let key_words = program.grains.iter().map(|entry| entry.key_words);
         let sizes = [
             ("THREADS", self.threads),
@@ -117,7 +155,14 @@ impl KernelSource<'_> {
             ("MAX_LANES", MAX_LANES),
             ("SHARDS", crate::shard::SHARDS),
             ("MAX_CELLS", MAX_CELLS),
-            ("MAX_ENVELOPES", MAX_ENVELOPES),
+            ("MAX_BOARDS", MAX_BOARDS),
+            ("BOARD_COUNT", program.boards.len()),
+            ("MAX_AXIS_BUCKETS", MAX_AXIS_BUCKETS as usize),
+            ("FARTHEST_CELL", FARTHEST_CELL as usize),
+            ("MAX_ARGUMENT_WORDS", words_for(MAX_MESSAGE_BYTES)),
+            ("STEPPING_BYTES", launch::STEPPING_BYTES),
+            ("STEP_BLOCKS", launch::STEP_BLOCKS),
+            ("STEP_BYTES", launch::step_block_bytes(self.threads, program)),
             ("LANE_CELLS", LANE_CELLS),
             ("EVENT_CELLS", EVENT_CELLS),
             ("TURNS_PER_CELL", TURNS_PER_CELL),
@@ -128,7 +173,7 @@ impl KernelSource<'_> {
             ("TOPICS", program.topics.len()),
             ("MIN_KEY_WORDS", key_words.clone().min().unwrap_or(0)),
             ("MAX_KEY_WORDS", key_words.max().unwrap_or(0)),
-            ("MAX_SENT_WORDS", to_grains.chain(to_topics).max().unwrap_or(0)),
+            ("MAX_SENT_WORDS", to_grains.chain(to_topics).chain(to_boards).max().unwrap_or(0)),
             ("NONE", u32::MAX as usize),
         ];
         writeln!(f, "\nnamespace wg::rt {{")?;
@@ -137,23 +182,66 @@ impl KernelSource<'_> {
             writeln!(f, "[[maybe_unused]] constexpr u32 {name} = {value}u;")?;
         }
         writeln!(f, "constexpr u64 HASH_FACTOR = {:#x}ull;", cell::HASH_FACTOR)?;
-        writeln!(f, "constexpr bool DELETES = {};", program.deletes)?;
-        writeln!(f, "constexpr bool KEEPS_TIME = {};", program.keeps_time())?;
-        writeln!(f, "constexpr bool SENDS = {};\n}}\n", program.sends)
+        let features = [
+            ("DELETES", program.deletes),
+            ("KEEPS_TIME", program.keeps_time()),
+            ("SENDS", program.sends),
+            ("COMBINES", program.sends && program.combines()),
+            ("MERGES", program.sends && program.methods.iter().any(|it| it.merge.is_some())),
+            ("RESTS", program.grains.iter().any(|it| it.active_at.is_some())),
+            ("MAKES_KEYS", program.makes_keys),
+        ];
+        for (name, has) in features {
+            writeln!(f, "[[maybe_unused]] constexpr bool {name} = {has};")?;
+        }
+        writeln!(f, "}}\n")
     }
 
     /// Each array ends in a spare entry, since C++ has no empty ones.
     fn shapes(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "\nnamespace wg::rt {{\n__constant__ const GrainShape GRAINS[] = {{")?;
         for entry in &self.program.grains {
-            let has_both = Clock::ALL.into_iter().all(|clock| entry.has_clock(clock));
-            writeln!(f, "    {{{}, {}, {has_both}}},", entry.key_words, entry.stride)?;
+            let active_at = entry.active_at.map_or(u32::MAX as usize, |at| entry.state_at + at);
+            writeln!(
+                f,
+                "    {{{}, {}, {}, {active_at}u}},",
+                entry.key_words,
+                entry.stride,
+                entry.clocks()
+            )?;
         }
         writeln!(f, "    {{}}}};\n__constant__ const MethodShape METHODS[] = {{")?;
         for method in &self.program.methods {
-            let (words, writes) =
-                (words_for(method.handler.argument.size), !method.handler.read_only);
-            writeln!(f, "    {{{}, {words}, {writes}, {}}},", method.grain, method.takes_event)?;
+            let [argument, reply] =
+                [method.handler.argument, method.handler.reply].map(|it| words_for(it.size));
+            let (total, combines) =
+                (method.total.unwrap_or(cell::NO_BOARD as usize), method.handler.combines());
+            writeln!(
+                f,
+                "    {{{}, {argument}, {reply}, {}, {combines}, {total}}},",
+                method.grain, method.takes_event
+            )?;
+        }
+        writeln!(f, "    {{}}}};\n__constant__ const BoardShape BOARDS[] = {{")?;
+        for (number, board) in self.program.boards.iter().enumerate() {
+            let (place, value) = self.program.offer_words(number);
+            let (kind, method, row, extent) = match board.kind {
+                BoardKind::Space(extent) => {
+                    (cell::SPACE, 0, (4 * (place + value)).next_multiple_of(16), extent)
+                }
+                BoardKind::Keyed => (cell::KEYED, 0, board.value.size, Extent::default()),
+                BoardKind::Total(method) => {
+                    (cell::TOTAL, method, board.value.size, Extent::default())
+                }
+            };
+            let scale = if kind == cell::SPACE { extent.scale() } else { 0.0 };
+            let cells = [0, 1, 2].map(|axis| extent.cells(axis).to_string()).join(", ");
+            let (radius, size) =
+                (extent.radius, extent.size.map(|side| format!("{side:e}f")).join(", "));
+            writeln!(
+                f,
+                "    {{{kind}, {method}, {place}, {value}, {row}, {{{cells}}}, {radius:e}f, {{{size}}}, {scale:e}}},"
+            )?;
         }
         writeln!(f, "    {{}}}};\n__constant__ const TransactionShape TRANSACTIONS[] = {{")?;
         for entry in &self.program.transactions {
@@ -202,14 +290,25 @@ impl KernelSource<'_> {
             let notes = cuda.notes.map_or("NONE".to_owned(), |words| words.to_string());
             writeln!(
                 f,
-                "using Method{number} = MethodOf<::{}, {}, {}, {}, {notes}, {}>;",
+                "using Method{number} = MethodOf<::{}, {}, {}, {}, {notes}, {}, {}>;",
                 cuda.function,
                 handler.argument.size,
                 handler.reply.size,
                 !handler.read_only,
-                method.takes_event
+                method.takes_event,
+                method.total.unwrap_or(cell::NO_BOARD as usize)
             )?;
         }
+        let merges = program.methods.iter().enumerate().filter_map(|(number, method)| {
+            let Export { function, result, .. } = method.merge.as_ref()?;
+            let value = if method.handler.combines() {
+                method.handler.argument
+            } else {
+                method.handler.reply
+            };
+            Some(format!("MergeOf<{number}, ::{function}, ::{result}, {}>", value.size))
+        });
+        writeln!(f, "using Merges = List<{}>;", Vec::from_iter(merges).join(", "))?;
         let mut with_turns = Vec::new();
         for (number, entry) in program.grains.iter().enumerate() {
             let (first, count) = (entry.first_method, (entry.grain.handlers)().len());

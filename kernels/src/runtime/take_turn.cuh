@@ -2,15 +2,6 @@
 
 namespace wg::rt {
 
-// A value and the words that it travels in.
-template <class Value, u32 BYTES>
-union InWords {
-  static constexpr u32 COUNT = words_for(BYTES);
-  Value value;
-  u32 words[larger(COUNT, 1)];
-  __device__ InWords() {}
-};
-
 // Takes one turn. Returns 0, BLOCKED or why it failed. A change makes `status` DIRTY.
 template <class Grain, class Method>
 __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state,
@@ -18,10 +9,15 @@ __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state,
                                          typename Method::Reply& reply, u32& status) {
   constexpr bool NOTED = Method::NOTES != NONE;
   [[maybe_unused]] Note notes[NOTED ? larger(Method::NOTES, 1) : 1];
-  ROLLED for (;; turn.repeating = true) {
+  ROLLED for (;; turn.repeat()) {
     typename Grain::State& self = state.begin(Method::WRITES && !NOTED);
     if constexpr (NOTED) turn.undo = {reinterpret_cast<char*>(&self), Grain::STATE_BYTES, notes};
     u32 verdict = Method::run(turn, self, argument, reply);
+    if constexpr (Method::TOTAL != NO_BOARD) {
+      const bool is_reduced = !verdict && (turn.sends.flags & (STEP | GATHER)) == (STEP | GATHER);
+      if (is_reduced) turn.send<0, Method::REPLY_BYTES>(TO_BOARD | Method::TOTAL, nullptr, &reply);
+    }
+    if (MAKES_KEYS && !verdict && !turn.staged) verdict = turn.sends.refusal;
     const bool unwritten = turn.staged && !turn.repeating;
     if (!verdict && unwritten) verdict = turn.commit();
     if (!verdict && !(unwritten && turn.staged > Turn::STAGE_WORDS)) break;
@@ -52,17 +48,7 @@ struct Visit {
   u32 at;    // the item that it has come to
   u32 status;  // the record's word
   u32 turns = 0;
-  Envelope* envelope = nullptr;  // the one that it has come to, if the item is a round's
 };
-
-// The first of a state's timers that go by a clock, flipped.
-template <class Grain, class... Timer>
-__device__ __forceinline__ u64 earliest(Timers<Timer...>, const State<Grain>& state, u32 clock) {
-  u64 first = 0;
-  const auto consider = [&](u64 flipped) { first = flipped > first ? flipped : first; };
-  (consider(Timer::CLOCK == clock ? state.template timer<Timer::AT>() : 0), ...);
-  return first;
-}
 
 // Clears a timer and takes its turn. One that fails is a dead letter, and one that must wait stays set.
 // Returns whether it has run.
@@ -103,6 +89,20 @@ __device__ __forceinline__ bool fire_timers(Timers<Timer...> timers, Turn turn, 
             (has_run = fire<Grain, Timer>(turn, state, visit, first), true)) || ...);
     if (!has_run) return false;
   }
+}
+
+// An event comes after the timers that are due at or before it. Returns whether the message can run now.
+template <class Grain>
+__device__ __forceinline__ bool prepare_for_message(const Turn& turn, State<Grain>& state, Visit& visit, u32 method,
+                                                    const u32* argument, Overtime& overtime) {
+  if constexpr (Grain::CLOCKS != 0) {
+    if (!METHODS[method].takes_event || is_ahead(*turn.sends.launch, Grain::TYPE, argument)) return true;
+    const bool is_ready = fire_timers(typename Grain::AllTimers{}, turn, state, visit, EVENT_CLOCK,
+        time_at(argument), overtime);
+    if (Grain::RESTARTS_IN_PLACE) visit.status &= ~GONE;
+    return is_ready && !(visit.status & GONE);
+  }
+  return true;
 }
 
 }  // namespace wg::rt

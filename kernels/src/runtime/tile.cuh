@@ -54,12 +54,15 @@ struct Claiming {
   u32 backlogs, helped;
   u32 ring_tiles;  // since its last tile of a lane
   u32 busy, has_looked;
+  
 };
 
-struct Tile {
+struct Tile : Block {
   // The leader thread sets these as it claims the cells.
   u32 team, start, count;  // the team is the one whose queue this is
-  u32 from_lane, has_first_cell;
+  u32 from_lane;
+  u32 cells_read;  // those that are in the tile already
+  u32 merged;      // the cells before `start` that have been merged into its own
   u32 lone;  // it is one message in one cell of a lane
   // That is a call, whose key is compared only under the lock, with one load less to wait for. If
   // the grain is the wrong one, this is cleared and the pass runs again.
@@ -84,16 +87,13 @@ struct Tile {
   Errand errands[FEW_WAITING];
   u32 errand_count;
   Claims claims;
+  u64 type_traits[COMBINES ? GRAIN_TYPES : 1];  // see combining.cuh
 
-  // For the whole launch.
-  Claiming claiming;
-  u64 overdue_at;
-  u32 turns[MAX_GRAIN_TYPES + TOPICS];  // after the grain types' turns, the topics' publishes
-  // The kernel's argument up to its last grain table, if turns send. A function that is not inlined
-  // would read the argument itself from device memory.
-  Launch launch;
+  Claiming claiming;  // for the whole launch
 
   __device__ Header header(u32 cell) const { return {tags[2 * cell], tags[2 * cell + 1]}; }
+  // Where the queue's `ticketed` stands when it is this tile's turn to take tickets.
+  __device__ u32 due_at() const { return COMBINES ? start - merged : start; }
   __device__ u32* payload(u32 cell) { return words + CELL_WORDS * cell; }
   __device__ void put(u32 at, Unit unit) {
     tags[at] = unit.tag;
@@ -103,8 +103,5 @@ struct Tile {
 static_assert(BLOCK_MEMORY_AT + sizeof(Tile) <= TILE_BYTES);
 
 __device__ __forceinline__ Tile& tile() { return *static_cast<Tile*>(block_memory()); }
-
-// The thread that claims tiles and keeps their order. It is the least likely to have an item.
-__device__ __forceinline__ bool is_leader() { return threadIdx.x == THREADS - 1; }
 
 }  // namespace wg::rt

@@ -14,7 +14,7 @@ __device__ __forceinline__ u64 time_at(const u32* words) { return u64(words[1]) 
 __device__ __forceinline__ u64* dues_of(const Launch& launch, u32 type, u32 clock) {
   const GrainTable& table = launch.grains[type];
   const u64 words = u64(table.capacity) + (table.capacity + TIMER_GROUP - 1) / TIMER_GROUP;
-  return in_device_memory<u64>(table.index + u64(table.mask) + 1) + (GRAINS[type].has_both_clocks ? clock * words : 0);
+  return in_device_memory<u64>(table.index + u64(table.mask) + 1) + (GRAINS[type].clocks == 2 ? clock * words : 0);
 }
 
 __device__ __noinline__ void note_in_group(const Launch& launch, u32 type, u32 clock, u32 grain, u64 flipped) {
@@ -63,7 +63,8 @@ __device__ __forceinline__ bool is_ahead(const Launch& launch, u32 type, const u
 
 // Whether a message must wait on the host for its time. Those of steps and sweeps never do.
 __device__ __forceinline__ bool is_early(const Launch& launch, u32 flags, u32 method, const u32* argument) {
-  return KEEPS_TIME && METHODS[method].takes_event && !(flags & (STEP | SWEPT)) && is_ahead(launch, type_of(method), argument);
+  return KEEPS_TIME && METHODS[method].takes_event && !(flags & (STEP | SWEPT)) && is_ahead(launch, type_of(method),
+      argument);
 }
 
 }  // namespace wg::rt

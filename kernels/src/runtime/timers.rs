@@ -45,10 +45,14 @@ impl GrainEntry {
         self.takes_events || self.has_clock(Clock::Event)
     }
 
+    /// How many clocks its timers go by.
+    pub(super) fn clocks(&self) -> usize {
+        Clock::ALL.into_iter().filter(|&clock| self.has_clock(clock)).count()
+    }
+
     /// The words of 64 bits in which a table of so many grains keeps their due times.
     pub fn due_words(&self, capacity: usize) -> usize {
-        let clocks = Clock::ALL.into_iter().filter(|&clock| self.has_clock(clock)).count();
-        clocks * (capacity + capacity.div_ceil(TIMER_GROUP as usize))
+        self.clocks() * (capacity + capacity.div_ceil(TIMER_GROUP as usize))
     }
 }
 

@@ -30,7 +30,9 @@ __device__ __noinline__ void hand_over_transaction(const Launch& launch, u32 ver
 // Stashes those of a transaction's grains that are on the device, since the others are not.
 __device__ __noinline__ void stash_transaction(const Launch& launch, Receivers receivers) {
   u32 statuses[larger(PARTICIPANTS, 1)], absent = 0;
-  const auto word = [&](u32 place) { return &record_of(launch, receivers.of[place].type, receivers.of[place].number)->status; };
+  const auto word = [&](u32 place) {
+    return &record_of(launch, receivers.of[place].type, receivers.of[place].number)->status;
+  };
   const auto is_here = [&](u32 place) { return receivers.of[place].type < GRAIN_TYPES; };
   const u32 method = tile().items[threadIdx.x].method;
   over_participants(method, [&](u32 place, ParticipantShape) {
@@ -52,20 +54,15 @@ struct Taken {
   Record* record;
   u32 before, status;
   State<Grain> state;
-  u64 noted[2] = {};  // for each clock, a time by which the grain's word is due
+  Noted noted;
 
   __device__ Taken(const Launch& launch, u32 number)
       : grain(number),
         record(record_of(launch, Grain::TYPE, number)),
         before(record->status),
         status((before | TOUCHED) & ~(Grain::RESTARTS_IN_PLACE ? GONE : 0)),
-        state(launch, reinterpret_cast<char*>(record) + Grain::STATE_AT, Participant::BACKUP_AT) {
-    if constexpr (Grain::CLOCKS != 0) {
-      for (u32 clock = 0; clock < 2; clock++) {
-        if (!(before & (FRESH | GONE))) noted[clock] = earliest(typename Grain::AllTimers{}, state, clock);
-      }
-    }
-  }
+        state(launch, reinterpret_cast<char*>(record) + Grain::STATE_AT, Participant::BACKUP_AT),
+        noted(noted_dues(state, before)) {}
 
   __device__ bool must_wait(bool replay) const { return replay ? status & (STUCK | GONE) : status >= GONE; }
 
@@ -83,14 +80,7 @@ struct Taken {
   __device__ void give_back(const Launch& launch, bool replay, u32 verdict) {
     if (verdict == BLOCKED) status = replay ? status | STUCK : status + ONE_STASHED;
     else if (replay) status -= ONE_STASHED;
-    if constexpr (Grain::CLOCKS != 0) {
-      for (u32 clock = 0; clock < 2; clock++) {
-        const u64 first = status & GONE ? 0 : earliest(typename Grain::AllTimers{}, state, clock);
-        if (first > noted[clock]) note_due(launch, Grain::TYPE, clock, grain, first);
-      }
-    }
-    if (status != before) store_relaxed(&record->status, status);
-    note_change(launch, Grain::TYPE, grain, before, status);
+    note_visit(launch, grain, state, before, status, noted, 0);
     if (verdict != BLOCKED) add_relaxed(&tile().turns[Grain::TYPE], 1);
   }
 };
@@ -104,10 +94,11 @@ __device__ __forceinline__ u32 take_transaction(const Launch& launch, Receiver f
   InWords<typename Transaction::Reply, Transaction::REPLY_BYTES> reply;
   copy_words<argument.COUNT>(argument.words, message + Transaction::ARGUMENT_AT);
   u64 keys[Transaction::KEYS_BYTES / 8 + 1] = {};
-  (memcpy(reinterpret_cast<char*>(keys) + Participant::TUPLE_AT, message + Participant::KEY_AT, Participant::KEY_BYTES), ...);
+  (memcpy(reinterpret_cast<char*>(keys) + Participant::TUPLE_AT, message + Participant::KEY_AT,
+      Participant::KEY_BYTES), ...);
   u32 stage[larger(Turn::STAGE_WORDS, 2 + MAX_SENT_WORDS)];
   Turn turn{{&launch, first.type, first.number, item.header().generation(), item.header().flags()}, keys, stage};
-  ROLLED for (;; turn.repeating = true) {
+  ROLLED for (;; turn.repeat()) {
     u32 verdict = Transaction::run(turn, taken.state.begin(Participant::WRITES)..., argument.value, reply.value);
     const bool refuses = Transaction::MAY_REFUSE && !verdict && reply.words[0] & 0xFF;
     const bool unwritten = turn.staged && !turn.repeating;
@@ -134,9 +125,11 @@ __device__ __forceinline__ void run_taken(const Launch& launch, Receiver first, 
 }
 
 template <class Transaction, class... Participant>
-__device__ __forceinline__ void run_one(List<Participant...>, const Launch& launch, const Receivers& receivers, bool is_late) {
+__device__ __forceinline__ void run_one(List<Participant...>, const Launch& launch, const Receivers& receivers,
+    bool is_late) {
   if ((... | (receivers.of[Participant::PLACE].type >= GRAIN_TYPES))) return stash_transaction(launch, receivers);
-  run_taken<Transaction>(launch, receivers.of[0], is_late, Taken<Participant>(launch, receivers.of[Participant::PLACE].number)...);
+  run_taken<Transaction>(launch, receivers.of[0], is_late, Taken<Participant>(launch,
+      receivers.of[Participant::PLACE].number)...);
 }
 
 // Runs the thread's item. If the time slice `is_late`, it waits on the host instead.

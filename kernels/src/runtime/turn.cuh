@@ -18,6 +18,12 @@ struct Turn {
   mutable rt::u64 time = 0;
   rt::Undo undo = {};
   bool deletes = false;
+  bool has_seed = false;
+  rt::u32 new_keys = 0;
+  rt::KeySeed seed = {};
+
+  // The turn runs again, and this time writes its messages as it goes.
+  __device__ void repeat() { repeating = true, new_keys = 0; }
 
   __device__ const void* key() const { return own_key; }
 
@@ -80,7 +86,7 @@ struct Turn {
       copy(stage + at + 2);
     }
     if (repeating) {
-      sends.cursor = write_staged(sends, stage, 1);
+      sends.cursors = write_staged(sends, stage, 1);
     } else {
       sends.count(destination, key, count);
       staged = rt::smaller(at + 2 + count, STAGE_WORDS + 1);
@@ -104,21 +110,20 @@ struct Turn {
     if (const u32 refusal = sends.reserve()) return refusal;
     if (is_one_call && !sends.overflows()) {
       const Header header = sends.header(CALL, 1, destination);
-      write_cell(sends.ring(), sends.launch->ring_cells, sends.cursor, header, words);
+      write_cell(sends.ring(), sends.launch->ring_cells, sends.cursors.message, header, words);
     } else if (staged <= STAGE_WORDS) {
       write_staged(sends, stage, staged);
     }
     return 0;
   }
 
-  // Writes the messages that start before `end`, and returns the cursor.
-  __device__ __noinline__ static rt::u32 write_staged(rt::Sends sends, const rt::u32* stage,
-                                                      rt::u32 end) {
-    sends.launch = &rt::tile().launch;
+  // Writes the messages that start before `end`, and returns the cursors.
+  __device__ __noinline__ static rt::Written write_staged(rt::Sends sends, const rt::u32* stage, rt::u32 end) {
+    sends.launch = &rt::block().launch;
     ROLLED for (rt::u32 at = 0; at < end; at += 2 + stage[at + 1]) {
       sends.write(stage[at], {stage + at + 2, stage[at + 1]});
     }
-    return sends.cursor;
+    return sends.cursors;
   }
 };
 

@@ -49,8 +49,8 @@ class Overtime {
   __device__ __forceinline__ bool has_begun() {
     if (is_far()) return false;
     const u64 now = nanos();
-    const Launch& launch = tile().launch;
-    if (now > tile().overdue_at &&
+    const Launch& launch = block().launch;
+    if (now > block().overdue_at &&
         (!SENDS || now > load_relaxed(&launch.control->throttled_at) + launch.overtime_nanos)) {
       return true;
     }

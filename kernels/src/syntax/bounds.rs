@@ -110,6 +110,7 @@ pub trait Sequence {}
 impl<T> Sequence for [T] {}
 impl<T, const N: usize> Sequence for [T; N] {}
 impl<T, const N: usize> Sequence for FixedVec<T, N> {}
+impl<V, const D: usize> Sequence for crate::grain::Neighbours<'_, V, D> {}
 impl<T: Sequence + ?Sized> Sequence for &T {}
 impl<T: Sequence + ?Sized> Sequence for &mut T {}
 

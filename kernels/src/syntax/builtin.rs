@@ -7,7 +7,7 @@ use super::lookup::{
     Refused, Steps,
 };
 use super::{Callee, Resolved, name};
-use crate::grain::Turn;
+use crate::grain::{Neighbours, Turn};
 use crate::{FixedString, FixedVec};
 
 pub struct Name<const HASH: u64>;
@@ -166,5 +166,8 @@ names!(Strings Behind: len is_empty as_bytes bytes);
 names!(Strings ByRef: as_str);
 
 family!(Turns for [K] Turn<'_, K>);
-names!(Turns ByRef: key now table table_version);
-names!(Turns ByMut: send publish subscribe unsubscribe delete);
+names!(Turns ByRef: key now table table_version neighbours offered total);
+names!(Turns ByMut: send publish subscribe unsubscribe delete offer new_key);
+
+family!(Near for [V, const D: usize] Neighbours<'_, V, D>);
+names!(Near ByRef: iter);

@@ -14,9 +14,9 @@ struct alignas(16) Unit {
 
 // EMULATOR_WEAKEN plants ordering bugs, to show that the sanitizer finds them.
 #ifdef EMULATOR_WEAKEN
-constexpr int ORDER_ACQUIRE = __ATOMIC_RELAXED, ORDER_RELEASE = __ATOMIC_RELAXED;
+constexpr int ORDER_ACQUIRE = __ATOMIC_RELAXED, ORDER_RELEASE = __ATOMIC_RELAXED, ORDER_BOTH = __ATOMIC_RELAXED;
 #else
-constexpr int ORDER_ACQUIRE = __ATOMIC_ACQUIRE, ORDER_RELEASE = __ATOMIC_RELEASE;
+constexpr int ORDER_ACQUIRE = __ATOMIC_ACQUIRE, ORDER_RELEASE = __ATOMIC_RELEASE, ORDER_BOTH = __ATOMIC_ACQ_REL;
 #endif
 constexpr int ORDER_RELAXED = __ATOMIC_RELAXED;
 
@@ -41,6 +41,8 @@ inline void store_relaxed(u64* at, u64 value) { __atomic_store_n(at, value, ORDE
 inline void store_release(u32* at, u32 value) { __atomic_store_n(at, value, ORDER_RELEASE); }
 inline void store_release(u64* at, u64 value) { __atomic_store_n(at, value, ORDER_RELEASE); }
 inline u32 add_acquire(u32* at, u32 value) { return __atomic_fetch_add(at, value, ORDER_ACQUIRE); }
+inline u64 add_acquire(u64* at, u64 value) { return __atomic_fetch_add(at, value, ORDER_ACQUIRE); }
+inline u32 add_both_ways(u32* at, u32 value) { return __atomic_fetch_add(at, value, ORDER_BOTH); }
 inline void add_release(u32* at, u32 value) { __atomic_fetch_add(at, value, ORDER_RELEASE); }
 
 inline u32 add_relaxed(u32* at, u32 value) { return __atomic_fetch_add(at, value, ORDER_RELAXED); }
@@ -51,6 +53,7 @@ inline u32 and_relaxed(u32* at, u32 value) { return __atomic_fetch_and(at, value
 inline u32 load_shared(const u32* at) { return __atomic_load_n(at, ORDER_RELAXED); }
 inline void store_shared(u32* at, u32 value) { store_relaxed(at, value); }
 inline u32 min_relaxed(u32* at, u32 value) { return atomicMin(at, value); }
+inline u32 max_relaxed(u32* at, u32 value) { return atomicMax(at, value); }
 inline u64 max_relaxed(u64* at, u64 value) { return atomicMax(at, value); }
 inline u32 swap_relaxed(u32* at, u32 value) { return __atomic_exchange_n(at, value, ORDER_RELAXED); }
 inline u32 swap_if_relaxed(u32* at, u32 expected, u32 value) { return atomicCAS(at, expected, value); }
@@ -104,8 +107,11 @@ inline void pause(u32 nanoseconds) { __nanosleep(nanoseconds); }
 constexpr u32 WARP = 1;
 inline bool any_in_warp(bool own) { return own; }
 inline u32 from_last_in_warp(u32 own) { return own; }
+inline u32 from_below_in_warp(u32 own, u32) { return own; }
 inline void meet_in_warp() {}
 inline u32 same_in_warp(u32) { return 1; }
+template <u32>
+u32 same_bits_in_warp(u32) { return 1; }
 
 constexpr u32 BLOCK_MEMORY_AT = 0;
 inline bool has_block_memory() { return true; }

@@ -94,7 +94,7 @@ fn agree(printed: &Printed, head: &str, turn: &str) {
     let mut source = format!("{head}{}\nvoid (*const ENTRIES[])() = {{\n", printed.source);
     for (grain, names) in &printed.grains {
         for (handler, names) in grain.handlers.iter().zip(names) {
-            let CudaHandler { function, state, argument, reply, notes } = names;
+            let CudaHandler { function, state, argument, reply, notes, .. } = names;
             let [s, a, r] = [grain.ty.state, handler.argument, handler.reply].map(|ty| ty.size);
             let call = format!("[](auto&... parts) {{ return {function}({turn}parts...); }}");
             let undone = notes.map(|notes| format!("wg::undone<{notes}>({turn}{call})"));

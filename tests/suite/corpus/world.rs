@@ -29,6 +29,7 @@ impl Sent {
                 let handler = &(grain.handlers)()[*index as usize];
                 (format!("{}::{}", grain.name, handler.name), grain.key, handler.argument)
             }
+            Destination::Board(it) => unreachable!("the corpus offers nothing, such as on {it:?}"),
             Destination::Transaction(it) => unreachable!("the corpus starts none, such as {it:?}"),
         };
         Self { to, key: vec![0; key.size], message: vec![0; message_type.size], message_type }
@@ -62,6 +63,10 @@ impl World for Recorder {
 
     fn wish(&mut self, _: &Destination, _: &Destination, _: bool) {
         unreachable!("no handler of the corpus subscribes")
+    }
+
+    fn new_key(&mut self) -> [u8; 16] {
+        unreachable!("no handler of the corpus makes a key")
     }
 
     fn delete(&mut self) {

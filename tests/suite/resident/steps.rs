@@ -184,9 +184,9 @@ on_both_devices! {
     async fn a_step_that_is_too_large_or_endless_fails(device: Device) {
         let mut limits = Limits::default();
         (limits.step_bytes, limits.call_timeout) = (Some(64 << 10), std::time::Duration::from_secs(3));
-        let (runtime, _) = start(device, limits, 1000, 4000).await;
+        let (runtime, _) = start(device, limits, 1500, 4000).await;
         let full = CallErrorKind::Overloaded(Overload::Step);
-        assert_eq!(runtime.step_with(Cell::TICK, 1000).await.unwrap_err().kind(), &full);
+        assert_eq!(runtime.step_with(Cell::TICK, 1500).await.unwrap_err().kind(), &full);
         assert_eq!(runtime.step(Cell::ECHO).await.unwrap_err().kind(), &full);
         runtime.sender().call(Cell::SET, 1, 1.0).await.unwrap();
     }

@@ -18,7 +18,7 @@ use crate::resident::lane::{Door, Port, Request};
 use crate::resident::memory::home::home;
 use crate::resident::memory::words;
 use crate::resident::settle::{self, Cause, SettleError};
-use crate::resident::step::{self, Step};
+use crate::resident::step::{self, Step, Wanted};
 use crate::resident::subscribers::QueueHandle;
 use crate::resident::subscribers::{Deliveries, QueueOptions};
 use crate::resident::{RuntimeBuilder, Sender, Subscriber, Subscription};
@@ -159,7 +159,7 @@ impl Runtime {
     }
 
     /// Runs a method, which may take the step's number, on every grain of its type that has
-    /// been activated. What those turns send runs after all of them, and before this returns.
+    /// been activated and does not rest. What those turns send runs after all of them, and before this returns.
     ///
     /// A grain gets those messages ordered by their senders' types and keys' bytes, so the same program
     /// gives the same bits in every run. If any turn fails, the step still runs to its end, the first
@@ -168,8 +168,7 @@ impl Runtime {
         &self,
         method: Method<G, N, R>,
     ) -> Result<Step<G::Key, R>, CallError> {
-        step::step(self.hub(), self.number_of(method)?, |number| words::of(&N::of_step(number)))
-            .await
+        self.run_steps(method, vec![0; N::SIZE / 4], None).await
     }
 
     /// As [`step`](Self::step), for a method that takes an argument after the step's number.
@@ -178,8 +177,36 @@ impl Runtime {
         method: Method<G, (u64, A), R>,
         argument: A,
     ) -> Result<Step<G::Key, R>, CallError> {
-        let method = self.number_of(method)?;
-        step::step(self.hub(), method, |number| words::of(&(number, argument))).await
+        self.run_steps(method, words::of(&(0_u64, argument)), None).await
+    }
+
+    /// Runs `most` [steps](Self::step), or fewer if all grains rest or a turn fails, and gives the last. The device
+    /// goes from one to the next by itself. Each has its own deadline, and none begins long after this is dropped.
+    pub async fn steps<G: Resident, N: crate::resident::StepNumber, R: DeviceData>(
+        &self,
+        method: Method<G, N, R>,
+        most: u64,
+    ) -> Result<Step<G::Key, R>, CallError> {
+        self.run_steps(method, vec![0; N::SIZE / 4], Some(most)).await
+    }
+
+    /// As [`steps`](Self::steps), for a method that takes an argument after the step's number.
+    pub async fn steps_with<G: Resident, A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, (u64, A), R>,
+        argument: A,
+        most: u64,
+    ) -> Result<Step<G::Key, R>, CallError> {
+        self.run_steps(method, words::of(&(0_u64, argument)), Some(most)).await
+    }
+
+    async fn run_steps<G: Resident, A: DeviceData, R: DeviceData>(
+        &self,
+        method: Method<G, A, R>,
+        argument: Vec<u32>,
+        most: Option<u64>,
+    ) -> Result<Step<G::Key, R>, CallError> {
+        step::steps(self.hub(), Wanted { method: self.number_of(method)?, argument, most }).await
     }
 
     /// Waits for all messages sent so far and all that they cause, but not for later ones. Then

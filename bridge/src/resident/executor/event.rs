@@ -64,6 +64,11 @@ pub(crate) enum Body<'a> {
         to: SpillTarget,
         message: &'a [u32],
     },
+    /// A step's turn that is due, and has to wait.
+    Deferred {
+        method: usize,
+        message: &'a [u32],
+    },
 }
 
 /// Who wrote an envelope, and its place among that grain's envelopes.
@@ -81,6 +86,10 @@ pub(crate) fn refusal(verdict: u32) -> CallErrorKind {
         cell::TRANSACTS_IN_STEP => CallErrorKind::Unsupported(
             "a step has a fixed order for each grain, so its turns cannot start a transaction; send a message".to_owned(),
         ),
+        cell::OFFERS_OUTSIDE_STEP => CallErrorKind::Unsupported(
+            "only a step's turns can offer; keep the value in the state, and offer it in the method that the step runs".to_owned(),
+        ),
+        cell::BAD_POSITION => CallErrorKind::Unsupported("a turn has offered at a position that is infinite or NaN".to_owned()),
         cell::STEP_FULL => CallErrorKind::Overloaded(Overload::Step),
         _ => CallErrorKind::Overloaded(Overload::Storm),
     }
@@ -133,9 +142,8 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
                 None => hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), 1),
             }
         }
-        Body::Spilled { sender, to, message } => {
-            hub.steps.spill(Spill::new(&sender, to, message), origin.is_some());
-        }
+        Body::Spilled { sender, to, message } => hub.steps.spill(Spill::new(&sender, to, message)),
+        Body::Deferred { method, message } => hub.steps.defer(method, message),
     }
 }
 
@@ -166,7 +174,10 @@ pub(crate) fn fail(
         let envelope = Run { flags: hub.state.highest_durability().flags(), ..message };
         hub.outputs.bury(hub, method, envelope, error.clone());
     }
-    answer.fail(hub, error);
+    match answer {
+        Answer::Nobody if message.flags & cell::STEP != 0 => hub.steps.fail(hub, error),
+        _ => answer.fail(hub, error),
+    }
 }
 
 /// The duty to say how a message ended. A drop says that it went well, with no reply.

@@ -54,8 +54,8 @@ pub(crate) trait Executor: Send + Sync {
     /// Whether all events before this position of the event ring are handled.
     fn has_handled(&self, position: u32) -> bool;
 
-    /// Makes room for envelopes, if that has not happened yet.
-    async fn prepare_steps(&self) -> Result<(), DeviceError>;
+    /// Makes all that steps need, if that has not happened yet.
+    async fn prepare_steps(&self, hub: &Arc<Hub>) -> Result<(), DeviceError>;
 
     /// The window into which sweeps gather replies.
     async fn gathering_window(&self) -> Result<Shared, DeviceError>;
@@ -86,7 +86,17 @@ pub(crate) trait Executor: Send + Sync {
     async fn stopped(&self);
 }
 
-pub(crate) type Job = Box<dyn FnOnce(&Arc<Hub>, &mut dyn Paused) + Send>;
+pub(crate) struct Job {
+    /// Whether it runs turns, which need the present routing and may have events.
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+    pub has_turns: bool,
+    pub run: Box<JobFn>,
+}
+
+type JobFn = dyn FnOnce(&Arc<Hub>, &mut dyn Paused) -> Tell + Send;
+
+/// Tells of a job's result, once its events are handled.
+pub(crate) type Tell = Box<dyn FnOnce() + Send>;
 
 /// Gives the time in nanoseconds since the Unix epoch.
 pub(crate) type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;

@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use warpgrain_kernels::grain::Fault;
 use warpgrain_kernels::runtime::GrainEntry;
 use warpgrain_kernels::runtime::cell::{self, Cell, Header};
+use warpgrain_kernels::runtime::launch::{StepOrder, StepReport};
 
 use crate::DeviceError;
 use crate::resident::hub::Hub;
@@ -112,6 +114,13 @@ impl Queued {
     }
 }
 
+pub(crate) struct StepResults {
+    /// As the buffer [`REPLIES`](cell::REPLIES).
+    pub replies: Vec<u32>,
+    /// The bytes of a reduced method's total if it has one, or why two replies could not be merged.
+    pub total: Result<Option<Vec<u8>>, Fault>,
+}
+
 /// A device on which no turn runs, and all of whose events are handled. Types go by their numbers.
 pub(crate) trait Paused {
     /// How many of a table's records are used, those of removed grains too, and how many it has.
@@ -131,9 +140,21 @@ pub(crate) trait Paused {
     fn rebuild(&mut self, grain: usize, capacity: usize, compacts: bool)
     -> Result<(), DeviceError>;
 
-    /// Sorts the envelopes of the crowded ones among the so many `receivers` of a round that has
-    /// ended, and whose requests had these flags.
-    fn sort_crowds(&mut self, flags: u32, receivers: u32) -> Result<(), DeviceError>;
+    /// Follows an order for a time slice at most, in a job that has turns. Only a sweep has an `argument`.
+    fn step(
+        &mut self,
+        hub: &Arc<Hub>,
+        order: StepOrder,
+        argument: &[u32],
+    ) -> Result<StepReport, DeviceError>;
+
+    /// What the last step has left, of which `report` has told.
+    fn step_results(
+        &mut self,
+        hub: &Hub,
+        method: usize,
+        report: &StepReport,
+    ) -> Result<StepResults, DeviceError>;
 
     /// Says whether only the host activates the type's grains.
     fn seal(&mut self, grain: usize, sealed: bool);

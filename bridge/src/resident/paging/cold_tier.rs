@@ -54,8 +54,9 @@ impl ColdTier {
         self.cold.len()
     }
 
-    pub(crate) fn cold_keys(&self) -> Vec<Key> {
-        self.cold.keys().cloned().collect()
+    /// The keys of the cold grains whose states are picked.
+    pub(crate) fn cold_keys(&self, picks: impl Fn(&[u8]) -> bool) -> Vec<Key> {
+        self.cold.iter().filter(|(_, state)| picks(state)).map(|(key, _)| key.clone()).collect()
     }
 
     /// How many records belong to removed grains, and how often records have got new numbers.

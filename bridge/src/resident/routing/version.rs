@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use warpgrain_kernels::grain::Tables;
+use warpgrain_kernels::grain::{Destination, Offers, Tables};
 use warpgrain_kernels::runtime::launch::Span;
 use warpgrain_kernels::runtime::{Program, cell};
 
@@ -23,12 +23,19 @@ pub(crate) struct TableRows {
 pub(crate) struct SharedTables<'a> {
     pub program: &'a Program,
     pub tables: &'a [TableRows],
+    /// Only the CPU executor has any.
+    pub boards: &'a [Option<Arc<Offers>>],
 }
 
 impl Tables for SharedTables<'_> {
     fn get(&self, name: &str) -> Option<(&dyn Any, u64)> {
         let table = &self.tables[self.program.tables.iter().position(|(own, _)| *own == name)?];
         Some((&**table.rows.as_ref()?, table.version))
+    }
+
+    #[inline]
+    fn offers(&self, of: &Destination) -> Option<&Offers> {
+        self.boards.get(self.program.board_of(of)?)?.as_deref()
     }
 }
 

@@ -18,8 +18,13 @@ use crate::resident::memory::home::new_sender;
 use crate::resident::memory::words;
 
 /// The flags that a replay keeps.
-const KEPT: u32 =
-    cell::STEP | cell::ODD | cell::LAST_ROUND | cell::BY_HOST | cell::SWEPT | cell::SENDER_FLAGS;
+const KEPT: u32 = cell::STEP
+    | cell::ODD
+    | cell::LAST_ROUND
+    | cell::BY_HOST
+    | cell::SWEPT
+    | cell::GATHER
+    | cell::SENDER_FLAGS;
 
 /// What the messages of one operation share. Operations are sent in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -10,22 +10,12 @@ use warpgrain_kernels::layout::DeviceData;
 )]
 pub trait StepNumber: DeviceData + sealed::Sealed {}
 
-pub(crate) mod sealed {
-    pub trait Sealed {
-        fn of_step(number: u64) -> Self;
-    }
+mod sealed {
+    pub trait Sealed {}
 }
 
 impl StepNumber for u64 {}
-
-impl sealed::Sealed for u64 {
-    fn of_step(number: u64) -> Self {
-        number
-    }
-}
+impl sealed::Sealed for u64 {}
 
 impl StepNumber for () {}
-
-impl sealed::Sealed for () {
-    fn of_step(_: u64) {}
-}
+impl sealed::Sealed for () {}

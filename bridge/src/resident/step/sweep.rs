@@ -1,4 +1,4 @@
-//! Sweeps: one turn for every grain of a type.
+//! Sweeps through the lanes: one turn for every grain of a type, for a message to all of them.
 //!
 //! Records are numbered densely, so the host names ranges of them, spread over all lanes, and the
 //! device makes a turn of each. Replies come through a window of mapped memory.
@@ -30,18 +30,14 @@ pub(crate) struct Gathering(tokio::sync::Mutex<u32>);
 /// What a sweep's turns came to.
 #[derive(Default)]
 pub(crate) struct Swept {
-    /// How many grains there were.
-    pub grains: usize,
-    /// Changes when records get new numbers. `None` if some grains were not on the device.
-    pub numbering: Option<u64>,
     /// If replies were wanted, the key and the reply of each turn that ran at once, by record.
     pub gathered: Vec<u32>,
     /// Failures, and the replies of grains that were stashed.
     pub parts: Vec<Part>,
 }
 
-/// Sends `SWEEP` or `DELIVER` requests that cover `range`. `rest` follows each one's own words.
-pub(crate) async fn over_range(
+/// Sends `SWEEP` requests that cover `range`. `rest` follows each one's own words.
+async fn over_range(
     hub: &Arc<Hub>,
     mut request: Request,
     range: Range<usize>,
@@ -87,38 +83,45 @@ pub(crate) async fn sweep(
     // Envelopes on the device know grains by their numbers too.
     hub.state.pin(flags & (cell::STEP | cell::BY_HOST) == cell::STEP);
     let (mut swept, cold) = swept?;
-    for keys in cold.chunks(COLD_BATCH) {
-        call_cold(hub, method, keys, argument, generation, flags, &mut swept).await?;
-    }
+    let gathers = flags & cell::GATHER != 0;
+    call_each(
+        hub,
+        (method, argument),
+        &cold,
+        (generation, flags & !cell::GATHER),
+        gathers,
+        &mut swept,
+    )
+    .await?;
     Ok(swept)
 }
 
-/// Calls grains that are not on the device, which brings them there.
-async fn call_cold(
+/// Calls grains through a lane, which brings those to the device that are not there.
+pub(super) async fn call_each(
     hub: &Arc<Hub>,
-    method: usize,
+    (method, argument): (usize, &[u32]),
     keys: &[Box<[u32]>],
-    argument: &[u32],
-    generation: usize,
-    flags: u32,
+    (generation, flags): (usize, u32),
+    gathers: bool,
     swept: &mut Swept,
 ) -> Result<(), CallErrorKind> {
-    let gathers = flags & cell::GATHER != 0;
     let reply = if gathers { words_for(hub.program.methods[method].handler.reply.size) } else { 0 };
-    let messages: Vec<_> = keys.iter().map(|key| [key, argument].concat()).collect();
-    let request = Request::new(cell::CALL, method as u32, messages[0].len(), reply);
-    let request = request.in_generation(generation, flags & !cell::GATHER);
-    let outcomes = hub.port(0).submit_each(request, keys.len(), |index| &messages[index]).await;
-    if let Some(end) = outcomes.end {
-        return Err(end.kind);
-    }
-    for (index, key) in keys.iter().enumerate() {
-        if gathers && !outcomes.exceptions.contains_key(&index) {
-            let words = outcomes.cells[index * request.reply_cells..].as_flattened();
-            swept.gathered.extend(key.iter().chain(&words[..reply]));
+    for keys in keys.chunks(COLD_BATCH) {
+        let messages: Vec<_> = keys.iter().map(|key| [key, argument].concat()).collect();
+        let request = Request::new(cell::CALL, method as u32, messages[0].len(), reply);
+        let request = request.in_generation(generation, flags);
+        let outcomes = hub.port(0).submit_each(request, keys.len(), |index| &messages[index]).await;
+        if let Some(end) = outcomes.end {
+            return Err(end.kind);
         }
+        for (index, key) in keys.iter().enumerate() {
+            if gathers && !outcomes.exceptions.contains_key(&index) {
+                let words = outcomes.cells[index * request.reply_cells..].as_flattened();
+                swept.gathered.extend(key.iter().chain(&words[..reply]));
+            }
+        }
+        swept.parts.extend(outcomes.into_parts());
     }
-    swept.parts.extend(outcomes.into_parts());
     Ok(())
 }
 
@@ -133,17 +136,16 @@ async fn sweep_device(
     let (entry, grain) = (&hub.program.methods[method], hub.program.methods[method].grain);
     let (grains, cold) = if hub.state.cold_tier(grain).has_cold() {
         let look = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
-            Ok((device.occupancy(grain)?.0, hub.state.cold_tier(grain).cold_keys()))
+            Ok((device.occupancy(grain)?.0, hub.state.cold_tier(grain).cold_keys(|_| true)))
         };
         paused(hub, look).await?
     } else {
         (hub.probe(grain, generation, 0).await?[cell::PROBE_GRAINS as usize] as usize, Vec::new())
     };
-    let (removed, numbering) = hub.state.cold_tier(grain).numbering();
-    let numbering = (cold.is_empty() && removed == 0).then_some(numbering);
+
     let request = Request::new(cell::SWEEP, method as u32, 0, 0).in_generation(generation, flags);
     let mut rest = [&[0], argument].concat();
-    let mut swept = Swept { grains: grains - removed + cold.len(), numbering, ..Swept::default() };
+    let mut swept = Swept::default();
     if flags & cell::GATHER == 0 {
         swept.parts = over_range(hub, request, 0..grains, &rest).await?;
         swept.parts.retain(|part| part.reply.is_err());

@@ -5,13 +5,14 @@ mod integer;
 mod option;
 mod ordering;
 mod slice;
+mod turn;
 
 pub(super) use ordering::is_ordering;
 
 use super::place::elements;
 use super::{Flow, Lower};
 use crate::grain::message::BAD_CLAMP;
-use crate::ir::{Int, Kind, Op, Stmt, Type, Value};
+use crate::ir::{Int, Kind, Op, Type, Value};
 use crate::syntax::Expr;
 
 /// A call, less its receiver.
@@ -172,50 +173,6 @@ impl Lower<'_> {
         };
         let all = (1..size).map(byte).fold(byte(0), |all, byte| all.op(Op::BitOr, byte));
         Ok(reinterpret(all, call.ty))
-    }
-
-    fn turn(&mut self, turn: Value, call: Call<'_>) -> Flow {
-        let mut values = self.after(Some(turn.address()), call.arguments)?.into_iter();
-        let (turn, named) = (values.next().unwrap_or(turn), values.next());
-        match (named, values.next_back()) {
-            (None, _) if call.name == "delete" => {
-                let to = self.linker.deletion().ok_or_else(|| self.unsupported(call.name))?;
-                let to = Value::scalar(&Type::U32, to.into());
-                self.emit(Stmt::Send { turn, to, key: Value::unit(), message: Value::unit() });
-                Ok(Value::unit())
-            }
-            (Some(topic), Some(method)) if call.name.ends_with("subscribe") => {
-                let number = match &*method.kind {
-                    Kind::Constant(crate::ir::Constant::Scalar(number), _) => Some(*number as u32),
-                    _ => None,
-                };
-                let (to, words) =
-                    self.linker.wishes(number).ok_or_else(|| self.unsupported(call.name))?;
-                let (to, turn) = (Value::scalar(&Type::U32, to.into()), self.simple(turn));
-                let key = match words {
-                    0 => Value::unit(),
-                    _ => self.copy(
-                        "key",
-                        Value::new(
-                            Type::U32.array(words),
-                            Kind::Turn("padded_key", turn.clone(), None),
-                        ),
-                    ),
-                };
-                let is_wanted = Value::scalar(&Type::U32, (call.name == "subscribe").into());
-                let message =
-                    Value::new(Type::U32.array(3), Kind::Build(vec![topic, method, is_wanted]));
-                self.emit(Stmt::Send { turn, to, key, message });
-                Ok(Value::unit())
-            }
-            (Some(to), Some(message)) => {
-                let key = values.next().unwrap_or_else(Value::unit);
-                self.emit(Stmt::Send { turn, to, key, message });
-                Ok(Value::unit())
-            }
-            (table, _) => Ok(self
-                .copy(call.name, Value::new(call.ty.clone(), Kind::Turn(call.name, turn, table)))),
-        }
     }
 }
 

@@ -5,12 +5,13 @@ mod consume;
 use std::rc::Rc;
 
 use super::call::Closure;
+use super::emit::number;
 use super::{Binding, Flow, Lower};
 use crate::grain::message::{ZERO_CHUNK, ZERO_STEP, ZERO_WINDOW};
-use crate::ir::{Block, Op, Stmt, Type, Value};
+use crate::ir::{Block, Kind, Op, Stmt, Type, Value};
 use crate::syntax::Expr;
 
-/// No value in it changes once it is made.
+/// No value in it changes once it is made, but for the cursor of neighbours.
 #[derive(Clone)]
 pub(super) struct Iter {
     /// How many positions there are: the upper bound of Rust's `size_hint`.
@@ -37,6 +38,8 @@ enum Elements {
         step: Value,
         exact: bool,
     },
+    /// A cursor over the offers around a position. It passes one at each position, and gives those that are near.
+    Neighbours(Value),
     Enumerate(Iter),
     Zip(Iter, Iter),
     Rev(Iter),
@@ -57,6 +60,7 @@ impl Iter {
     fn is_filtered(&self) -> bool {
         match &*self.elements {
             Elements::Filter(..) | Elements::FilterMap(..) | Elements::TakeWhile(..) => true,
+            Elements::Neighbours(_) => true,
             Elements::Rev(of) | Elements::Copied(of) | Elements::Map(of, _) => of.is_filtered(),
             _ => false,
         }
@@ -77,6 +81,9 @@ impl Lower<'_> {
             Expr::Adapt(of, name, arguments, line) => self.adapt(of, name, arguments, line),
             _ => {
                 let value = self.value(expr)?;
+                if let Some(neighbours) = self.neighbours(&value) {
+                    return Ok(neighbours);
+                }
                 let by_reference = matches!(value.ty, Type::Ref(_));
                 let value = if by_reference { value } else { self.pin("elements", value) };
                 let sequence = self.sequence(value)?;
@@ -84,6 +91,15 @@ impl Lower<'_> {
                 Ok(self.over(sequence.length(), Elements::Of { sequence, by_reference }))
             }
         }
+    }
+
+    /// The iterator of what `Turn::neighbours` has given, if that is what the value is.
+    fn neighbours(&mut self, value: &Value) -> Option<Iter> {
+        let value = value.peeled();
+        matches!(&value.ty, Type::Record(it) if it.name == "Neighbours").then(|| {
+            let cursor = self.accumulator("cursor", value);
+            self.over(cursor.field(0), Elements::Neighbours(cursor))
+        })
     }
 
     fn over(&mut self, count: Value, elements: Elements) -> Iter {
@@ -170,6 +186,9 @@ impl Lower<'_> {
 
     fn source(&mut self, of: &Expr, name: &str, arguments: &[Expr], line: u32) -> Flow<Iter> {
         let place = self.place_for(of, name.ends_with("_mut"))?;
+        if let Some(neighbours) = self.neighbours(&place) {
+            return Ok(neighbours);
+        }
         let sequence = self.sequence(place)?;
         let sequence = self.addressable(sequence, name.ends_with("_mut"));
         let sequence = self.pin_place(sequence);
@@ -234,6 +253,19 @@ impl Lower<'_> {
                 sequence
                     .part(start, if *exact { size.clone() } else { size.clone().min(left) })
                     .address()
+            }
+            Elements::Neighbours(cursor) => {
+                let item = self.temporary("neighbour", cursor.field(2).ty.element().clone(), true);
+                self.emit(Stmt::Let(number(&item), None));
+                let [offset, _, value] = item.ty.fields() else {
+                    unreachable!("that is a `Neighbour`")
+                };
+                let sizes = vec![offset.ty.size(), value.offset, value.ty.size()];
+                let next =
+                    Kind::Runtime("next_neighbour", sizes, vec![cursor.address(), item.address()]);
+                let is_near = self.copy("is_near", Value::new(Type::Bool, next));
+                self.emit(Stmt::If(is_near.not(), vec![Stmt::Continue(label)], Block::new()));
+                item
             }
             Elements::Enumerate(of) => {
                 Value::tuple(vec![position.clone(), self.element_at(of, position, label)?])

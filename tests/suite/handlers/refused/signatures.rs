@@ -65,7 +65,7 @@ impl Drop for Plain { //~ write a method with a name of its own
 #[resident]
 impl Send for Plain {} //~ without a trait or generics
 
-#[resident(size = 3)] //~ the options are `key = Type` and `budget = N`
+#[resident(size = 3)] //~ the options are `key = Type`, `active = field` and `budget = N`
 impl Plain {}
 
 #[resident]
@@ -126,3 +126,33 @@ impl Plain {
     #[timer] //~ name one field of the state
     fn rings(&self) {}
 }
+
+#[resident]
+impl Plain {
+    #[combine(sum)] //~ merged messages have no reply each
+    fn replies(&self, amount: u8) -> u8 { amount }
+}
+
+#[resident]
+impl Plain {
+    #[combine(sum)] //~ this method has none
+    fn bare(&self) {}
+}
+
+#[resident]
+impl Plain {
+    #[reduce(sum)] //~ folds replies
+    fn silent(&self) {}
+}
+
+#[resident]
+impl Plain {
+    #[reduce] //~ write `sum`, `min`, `max`
+    fn vague(&self) -> u8 { 0 }
+}
+
+#[derive(DeviceData, Default)]
+struct Restless { moves: u8 }
+
+#[resident(active = moves)] //~ mismatched types
+impl Restless {}

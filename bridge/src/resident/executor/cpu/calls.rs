@@ -39,10 +39,19 @@ impl Worker {
     ) -> usize {
         let began = (available >= TIMED_FROM).then(Instant::now);
         self.read_calls(hub, (lane, head), available);
-        let Self { messages, calls, grains, routing, scratch, pace, .. } = self;
+        let Self { messages, calls, grains, boards, routing, scratch, pace, .. } = self;
         let (answering, replies, origin) = (&[], &[], Some((lane, head)));
-        let tile =
-            Tile { machine, hub, grains, routing, messages, lane: origin, answering, replies };
+        let tile = Tile {
+            machine,
+            hub,
+            grains,
+            boards,
+            routing,
+            messages,
+            lane: origin,
+            answering,
+            replies,
+        };
         run(Runner::new(&tile, scratch), &tile, calls, (lane, head));
         if let Some(began) = began.filter(|_| calls.len() >= TIMED_FROM) {
             pace.note(began.elapsed(), calls.len());

@@ -10,10 +10,13 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use warpgrain_kernels::grain::Clock;
 use warpgrain_kernels::runtime::GrainEntry;
-use warpgrain_kernels::runtime::cell::{BEING_ACTIVATED, DIRTY, FRESH, LIVE, REMOVED, hash_key};
+use warpgrain_kernels::runtime::cell::{
+    BEING_ACTIVATED, DIRTY, FRESH, GONE, LIVE, REMOVED, hash_key,
+};
 
 use super::changes::ChangeList;
 use super::dues::Dues;
+use super::marks::Marks;
 use crate::DeviceError;
 use crate::resident::executor::paused::Shape;
 use crate::resident::executor::{Plan, index_entries};
@@ -35,6 +38,8 @@ pub(super) struct GrainTable {
     pub changes: OnceLock<ChangeList>,
     /// By clock; empty if no timer goes by it.
     pub dues: [Dues; 2],
+    /// Unless steps visit all its grains.
+    marks: Option<Marks>,
     /// Whether its type has no timers, takes no events and never deletes itself.
     pub is_plain: bool,
     pub shape: Shape,
@@ -50,6 +55,9 @@ unsafe impl Sync for GrainTable {}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Grain(pub u32);
 
+/// The number of a grain's type, and the grain.
+pub(super) type Address = (usize, Grain);
+
 impl GrainTable {
     pub(super) fn new(
         entry: &GrainEntry,
@@ -61,7 +69,7 @@ impl GrainTable {
             entry.default_state.clone(),
             capacity,
             [plan.seed, plan.hash_mask],
-            (Clock::ALL.map(|clock| entry.has_clock(clock)), !entry.needs_silo()),
+            (Clock::ALL.map(|clock| entry.has_clock(clock)), !entry.needs_silo(), entry.active_at),
         )
     }
 
@@ -70,7 +78,7 @@ impl GrainTable {
         default_state: Box<[u8]>,
         capacity: usize,
         [seed, hash_mask]: [u64; 2],
-        (has_clocks, is_plain): ([bool; 2], bool),
+        (has_clocks, is_plain, active_at): ([bool; 2], bool, Option<usize>),
     ) -> Result<Self, DeviceError> {
         let words = capacity.saturating_mul(shape.stride);
         let no_room = |()| DeviceError::OutOfMemory {
@@ -81,6 +89,7 @@ impl GrainTable {
             has_clocks.map(|has| if has { Dues::new(capacity) } else { Ok(Dues::default()) });
         Ok(Self {
             dues: [wall.map_err(no_room)?, event.map_err(no_room)?],
+            marks: active_at.map(|at| Marks::new(at, capacity)).transpose().map_err(no_room)?,
             is_plain,
             index: bytemuck::try_zeroed_slice_box(index_entries(capacity)).map_err(no_room)?,
             records: bytemuck::try_zeroed_slice_box(words).map_err(no_room)?,
@@ -102,7 +111,11 @@ impl GrainTable {
             self.default_state.clone(),
             capacity,
             [self.seed, self.hash_mask],
-            (self.dues.each_ref().map(|dues| !dues.is_empty()), self.is_plain),
+            (
+                self.dues.each_ref().map(|dues| !dues.is_empty()),
+                self.is_plain,
+                self.marks.as_ref().map(|it| it.active_at),
+            ),
         )?;
         for number in 0..self.len() as u32 {
             let Some(old) = self.numbered(number) else {
@@ -162,6 +175,17 @@ impl GrainTable {
         let end = self.records.as_ptr().wrapping_add(number.wrapping_mul(self.shape.stride));
         prefetch_to_write(end.wrapping_sub(self.shape.stride));
         prefetch_to_write(end.wrapping_sub(1));
+    }
+
+    /// The same for only reading its key.
+    #[inline]
+    pub(super) fn prefetch_key(&self, hash: u64) {
+        let number = self.entry(hash >> 32).load(Relaxed) as usize & (self.index.len() - 1);
+        prefetch(
+            self.records.as_ptr().wrapping_add(
+                number.wrapping_sub(1).wrapping_mul(self.shape.stride).wrapping_add(2),
+            ),
+        );
     }
 
     /// The grain that a message is for, unless only the host can bring it.
@@ -230,6 +254,9 @@ impl GrainTable {
                 .cast::<u8>()
                 .copy_from_nonoverlapping(from, bytes);
         }
+        if let Some(marks) = &self.marks {
+            marks.note(grain.0, &self.default_state);
+        }
         self.status(grain).store(LIVE | FRESH, Release);
         Some(grain)
     }
@@ -237,6 +264,22 @@ impl GrainTable {
     /// The grain with this number, unless it is still being activated.
     pub(super) fn numbered(&self, number: u32) -> Option<Grain> {
         (self.status(Grain(number)).load(Acquire) & LIVE != 0).then_some(Grain(number))
+    }
+
+    /// The grains that a step may visit, for one that begins while no turn runs.
+    pub(super) fn take_swept(&self) -> Vec<Grain> {
+        let Some(marks) = &self.marks else { return (0..self.len() as u32).map(Grain).collect() };
+        let mut grains = Vec::new();
+        marks.take(self.len(), |number| grains.push(Grain(number)));
+        grains
+    }
+
+    /// Whether a step visits one of those.
+    #[inline]
+    pub(super) fn is_swept(&self, grain: Grain) -> bool {
+        let is_active = |marks: &Marks| self.record(grain).lock().state()[marks.active_at] != 0;
+        self.status(grain).load(Acquire) & (LIVE | GONE) == LIVE
+            && self.marks.as_ref().is_none_or(is_active)
     }
 
     #[inline(always)]
@@ -320,6 +363,7 @@ impl<'a> Record<'a> {
         let state = self.word(self.table.shape.state_at).cast();
         Locked {
             lock,
+            marked: self.table.marks.as_ref().map(|marks| (marks, self.grain)),
             state: std::ptr::slice_from_raw_parts_mut(state, self.table.default_state.len()),
         }
     }
@@ -328,6 +372,7 @@ impl<'a> Record<'a> {
 /// A grain's state, under its lock.
 pub(super) struct Locked<'a> {
     lock: &'a AtomicU32,
+    marked: Option<(&'a Marks, Grain)>,
     state: *mut [u8],
 }
 
@@ -342,6 +387,9 @@ impl Locked<'_> {
 impl Drop for Locked<'_> {
     #[inline(always)]
     fn drop(&mut self) {
+        if let Some((marks, grain)) = self.marked {
+            marks.note(grain.0, self.state());
+        }
         self.lock.store(0, Release);
     }
 }

@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, FROM, GONE, Header, ONE_STASHED};
+use warpgrain_kernels::runtime::launch::{StepOrder, StepReport};
 
 use super::changes::ChangeList;
 use super::grains::{Grain, GrainTable};
-use super::tile::{Queue, Worker};
+use super::tile::{Messages, Queue, Tile, Worker};
 use super::{IN_A_JOB, Machine};
 use crate::DeviceError;
 use crate::resident::executor::paused::{
-    HostRecords, Paused, Pick, Queued, Records, change_list_room,
+    HostRecords, Paused, Pick, Queued, Records, StepResults, change_list_room,
 };
 use crate::resident::hub::Hub;
 use crate::resident::routing::ownership::ShardSet;
@@ -28,7 +29,7 @@ impl Machine {
         self.each_worker(|worker| worker.grains = Arc::default());
         let mut tables = Tables { machine: self, grains: self.grains.lock().to_vec() };
         for job in jobs.into_iter().take_while(|_| !self.stopped.load(Relaxed)) {
-            job(hub, &mut tables);
+            (job.run)(hub, &mut tables)();
         }
         *self.grains.lock() = tables.grains.into();
         self.start_queues(hub, IN_A_JOB);
@@ -107,8 +108,36 @@ impl Paused for Tables<'_> {
         Ok(())
     }
 
-    fn sort_crowds(&mut self, _: u32, _: u32) -> Result<(), DeviceError> {
-        unreachable!("the CPU executor sorts any number of envelopes as it delivers them")
+    fn step(
+        &mut self,
+        hub: &Arc<Hub>,
+        order: StepOrder,
+        argument: &[u32],
+    ) -> Result<StepReport, DeviceError> {
+        let (machine, grains, messages) = (self.machine, &self.grains[..], &Messages::default());
+        let routing =
+            &hub.routing.current(hub.bridge()).expect("the CPU needs no memory of a device for it");
+        let tile = Tile {
+            machine,
+            hub,
+            grains,
+            boards: &[],
+            routing,
+            messages,
+            lane: None,
+            answering: &[],
+            replies: &[],
+        };
+        Ok(machine.pool()?.install(|| machine.steps.obey(&tile, order, argument)))
+    }
+
+    fn step_results(
+        &mut self,
+        hub: &Hub,
+        method: usize,
+        _: &StepReport,
+    ) -> Result<StepResults, DeviceError> {
+        Ok(self.machine.steps.results(hub.program.methods[method].total))
     }
 
     fn seal(&mut self, grain: usize, sealed: bool) {

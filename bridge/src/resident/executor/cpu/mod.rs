@@ -6,14 +6,16 @@
 
 mod calls;
 mod changes;
+mod combining;
 mod dues;
-mod envelopes;
 mod grains;
 mod maintenance;
+mod marks;
 mod pace;
 mod rings;
 mod run;
 mod sends;
+mod step;
 mod tile;
 mod timers;
 mod transaction;
@@ -30,9 +32,10 @@ use warpgrain_kernels::runtime::cell::{self, Cell, Header};
 use warpgrain_kernels::runtime::launch::LANE_BYTES;
 use warpgrain_kernels::runtime::limits::FIRST_POSITION;
 
-use self::envelopes::Envelopes;
 use self::grains::GrainTable;
 use self::rings::Rings;
+use self::step::Steps;
+pub(crate) use self::step::keys::random_seed;
 use self::tile::{Queue, TILE_CELLS, Worker};
 use self::turns::Turns;
 use super::{Built, Executor, Job, Plan, Rows, Sizes, Uploaded};
@@ -64,7 +67,9 @@ struct Machine {
     /// For each lane, the position up to which it is read, and its scratch space.
     lanes: Vec<Padded<Mutex<(u32, Worker)>>>,
     rings: Rings,
-    envelopes: Envelopes,
+    steps: Steps,
+    /// Whether any method's messages are merged.
+    combines: bool,
     /// Replaced only while no tile runs. Each worker keeps a copy until then.
     grains: Mutex<Arc<[Arc<GrainTable>]>>,
     jobs: Mutex<Vec<Job>>,
@@ -99,7 +104,8 @@ pub(crate) fn build(plan: &Plan, from: Option<&Hub>) -> Result<Built, DeviceErro
         ready: Mutex::default(),
         lanes: (0..lanes).map(|lane| Padded(Mutex::new((head(lane), Worker::default())))).collect(),
         rings: Rings::new(lanes, sizes.ring_cells, plan.turn_cells(sizes.ring_cells)),
-        envelopes: Envelopes::new(sizes.envelope_units),
+        steps: Steps::new(sizes.envelope_units, plan.program.boards.len()),
+        combines: plan.program.combines(),
         grains: Mutex::new(grains.collect::<Result<_, _>>()?),
         jobs: Mutex::default(),
         maintaining: Mutex::default(),
@@ -122,22 +128,24 @@ pub(crate) fn build(plan: &Plan, from: Option<&Hub>) -> Result<Built, DeviceErro
 }
 
 impl Machine {
-    /// Has the pool serve a queue's next tile.
-    fn schedule(self: &Arc<Self>, hub: &Arc<Hub>, queue: Queue) {
+    fn pool(&self) -> Result<&ThreadPool, DeviceError> {
         let pool = self.pool.get_or_init(|| {
             let builder = ThreadPoolBuilder::new().num_threads(self.threads).stack_size(8 << 20);
             builder.thread_name(|n| format!("warpgrain-{n}")).build().map_err(|it| it.to_string())
         });
+        pool.as_ref().map_err(|why| DeviceError::NoThread(why.clone()))
+    }
+
+    /// Has the pool serve a queue's next tile.
+    fn schedule(self: &Arc<Self>, hub: &Arc<Hub>, queue: Queue) {
         let (machine, own) = (self.clone(), hub.clone());
         self.ready.lock().push_back(queue);
-        match pool {
+        match self.pool() {
             Ok(pool) => pool.spawn(move || {
                 let next = machine.ready.lock().pop_front();
                 next.into_iter().for_each(|queue| machine.serve(&own, queue, false));
             }),
-            Err(why) => {
-                hub.lose_device(DeviceError::NoThread(why.clone()).to_string());
-            }
+            Err(error) => hub.lose_device(error.to_string()),
         }
     }
 
@@ -201,9 +209,7 @@ impl Machine {
         if header.flags & cell::QUIET != 0 {
             set(cell::PROBE_QUIET, self.rings.are_quiet(header.generation).into());
         }
-        if header.flags & cell::STEP != 0 {
-            set(cell::PROBE_RECEIVERS, self.envelopes.close(header.flags));
-        }
+
         set(cell::PROBE_GRAINS, grains.get(header.target as usize).map_or(0, |table| table.len()));
         reply
     }
@@ -245,7 +251,7 @@ impl Executor for Cpu {
         true
     }
 
-    async fn prepare_steps(&self) -> Result<(), DeviceError> {
+    async fn prepare_steps(&self, _: &Arc<Hub>) -> Result<(), DeviceError> {
         Ok(())
     }
 

@@ -8,17 +8,16 @@ use warpgrain_kernels::grain::{Clock, Handler};
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, words_for};
 use warpgrain_kernels::runtime::limits::MAX_MESSAGE_BYTES;
 
-use super::envelopes::{Address, Bucket, Envelope};
+use super::grains::Address;
 use super::sends::{Stage, Staging};
 use super::tile::{Item, Tile, To};
 use super::timers::time_of_tick;
 use crate::CallErrorKind;
-use crate::resident::executor::event::{self, Body, Sender};
+use crate::resident::executor::event::{self, Body};
 use crate::resident::hub::Hub;
 use crate::resident::memory::words;
 use crate::resident::routing::version::{SharedTables, Version};
 use crate::resident::snapshot::batch::Run;
-use crate::resident::step::SpillTarget;
 
 /// Memory that turns use one after the other.
 pub(super) struct Scratch {
@@ -30,6 +29,13 @@ pub(super) struct Scratch {
 impl Default for Scratch {
     fn default() -> Self {
         Self { stage: Stage::default(), reply: [Cell::default(); _], backup: Vec::new() }
+    }
+}
+
+impl Scratch {
+    /// For one thread's part in one phase of a step.
+    pub(super) fn for_step() -> Self {
+        Self { stage: Stage::with_reserves(), ..Self::default() }
     }
 }
 
@@ -110,28 +116,8 @@ impl<'a> Runner<'a> {
                         },
                     );
                 }
-                To::Bucket(bucket) => {
-                    let deliver = |bucket: &Bucket| self.deliver(item, header, bucket);
-                    tile.machine.envelopes.deliver(header.flags, bucket as usize, grains, deliver);
-                }
-                To::Key { .. } | To::Nobody => {}
-            }
-        }
-    }
 
-    fn deliver(&mut self, item: &Item, header: Header, bucket: &Bucket) {
-        let (tile, grains) = (self.tile, self.tile.grains);
-        let key = |(grain_type, grain): Address| grains[grain_type].key(grain);
-        for &Envelope { to, method, from, sequence, words } in &bucket.envelopes {
-            let argument = &bucket.words[words.0..][..words.1];
-            if header.flags & cell::BY_HOST == 0 {
-                grains[to.0].with_state(to.1, |state| {
-                    self.offer(item, header, to, method, state, argument)
-                });
-            } else {
-                let sender = Sender { grain: from.0, key: key(from), sequence };
-                let (message, to) = (&[key(to), argument].concat(), SpillTarget::Grain { method });
-                tile.report(item, Body::Spilled { sender, to, message });
+                To::Key { .. } | To::Nobody => {}
             }
         }
     }
@@ -183,13 +169,40 @@ impl<'a> Runner<'a> {
         argument: &[u32],
     ) {
         let (tile, table) = (self.tile, &self.tile.grains[address.0]);
-        let (key, before) = (table.key(address.1), table.status(address.1).load(Relaxed));
-        let (mut status, replay) = (before | cell::TOUCHED, header.kind == cell::REPLAY);
-
-        if header.kind == cell::SWEEP && status & cell::GONE != 0 {
+        if header.kind == cell::SWEEP && table.status(address.1).load(Relaxed) & cell::GONE != 0 {
             return;
         }
+        let (key, handler) = (table.key(address.1), &tile.hub.program.methods[method].handler);
+        let argument = &argument[..words_for(handler.argument.size)];
+        match self.visit(header, address, (method, argument), state, true) {
+            Ok(()) => self.answer(item, header, key, words_for(handler.reply.size)),
+            Err(Verdict::Failed(kind)) => tile.report(
+                item,
+                Body::Failed { method, message: &[key, argument].concat(), kind: *kind },
+            ),
+            Err(Verdict::Blocked) if header.kind == cell::REPLAY => {
+                tile.answering[item.message as usize].late.store(cell::BLOCKED, Relaxed);
+            }
+            Err(Verdict::Blocked) => tile.report(
+                item,
+                Body::Stashed { method, message: &[key, argument].concat(), absent: 0 },
+            ),
+        }
+    }
 
+    /// Runs a message's turn unless it has to wait, and then counts it as stashed if the caller `stashes` it.
+    #[inline(always)]
+    pub(super) fn visit(
+        &mut self,
+        header: Header,
+        address: Address,
+        (method, argument): (usize, &[u32]),
+        state: &mut [u8],
+        stashes: bool,
+    ) -> Result<(), Verdict> {
+        let (tile, table) = (self.tile, &self.tile.grains[address.0]);
+        let (key, before) = (table.key(address.1), table.status(address.1).load(Relaxed));
+        let (mut status, replay) = (before | cell::TOUCHED, header.kind == cell::REPLAY);
         let mut waits =
             if replay { status & cell::STUCK != 0 } else { status >= cell::ONE_STASHED };
         let mut noted = [u64::MAX; 2];
@@ -200,35 +213,17 @@ impl<'a> Runner<'a> {
             waits = waits || !self.prepare(header, address, (method, argument), state, &mut status);
         }
         let handler = &tile.hub.program.methods[method].handler;
-        let argument = &argument[..words_for(handler.argument.size)];
         let verdict = match waits {
             true => Err(Verdict::Blocked),
             false => {
                 self.take_turn(header.tags(), address, handler, (key, argument), state, &mut status)
             }
         };
-        if replay && !matches!(verdict, Err(Verdict::Blocked)) {
-            status -= cell::ONE_STASHED;
-        }
-        match verdict {
-            Ok(()) => {
-                self.answer(item, header, key, words_for(handler.reply.size));
-            }
-            Err(Verdict::Failed(kind)) => tile.report(
-                item,
-                Body::Failed { method, message: &[key, argument].concat(), kind: *kind },
-            ),
-            Err(Verdict::Blocked) if replay => {
-                status |= cell::STUCK;
-                tile.answering[item.message as usize].late.store(cell::BLOCKED, Relaxed);
-            }
-            Err(Verdict::Blocked) => {
-                status += cell::ONE_STASHED;
-                tile.report(
-                    item,
-                    Body::Stashed { method, message: &[key, argument].concat(), absent: 0 },
-                );
-            }
+        match (replay, matches!(verdict, Err(Verdict::Blocked))) {
+            (true, true) => status |= cell::STUCK,
+            (true, false) => status -= cell::ONE_STASHED,
+            (false, true) if stashes => status += cell::ONE_STASHED,
+            (false, _) => {}
         }
         if !table.is_plain {
             self.note_dues(address, self.dues(address.0, state, status), noted, None);
@@ -237,6 +232,7 @@ impl<'a> Runner<'a> {
             table.status(address.1).store(status, Release);
             table.note_change(address.1, before, status);
         }
+        verdict
     }
 
     /// Leaves the reply in [`Self::reply_cells`]. A change makes `status` dirty.
@@ -257,12 +253,13 @@ impl<'a> Runner<'a> {
         if program.sends || watched {
             state.clone_into(backup);
         }
-        let mut world = Staging::new(tile, key, stage);
-        let tables = SharedTables { program, tables: &self.routing.tables };
+        let mut world = Staging::new(tile, (address.0, key), tags, stage);
+        let tables = SharedTables { program, tables: &self.routing.tables, boards: tile.boards };
         let (argument, reply) = (bytemuck::cast_slice(argument), bytemuck::cast_slice_mut(reply));
         let ran = (handler.run)(state, argument, reply, &mut world, &tables);
         self.turns.1 += 1;
         ran.map_err(|fault| Verdict::Failed(Box::new(CallErrorKind::Failed(fault))))?;
+        world.offer_reply(reply);
         let mut after = *status;
         if watched && (after & cell::FRESH != 0 || state != &backup[..]) {
             after = after & !cell::FRESH | cell::DIRTY;
@@ -274,8 +271,7 @@ impl<'a> Runner<'a> {
         }
 
         let header = Header::from_tags(tags);
-        let sent =
-            if world.is_empty() { Ok(()) } else { world.commit(header, address, &self.routing) };
+        let sent = if world.is_empty() { Ok(()) } else { world.commit(&self.routing) };
         sent.map_err(|verdict| {
             self.turns.1 -= 1;
             if program.sends {

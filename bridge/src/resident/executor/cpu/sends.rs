@@ -3,24 +3,32 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use warpgrain_kernels::grain::{Destination, World};
+use warpgrain_kernels::grain::{BoardKind, Destination, World};
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Header, words_for};
+use warpgrain_kernels::runtime::new_keys::KeySeed;
 
-use super::envelopes::{Address, Envelope};
-use super::grains::Record;
 use super::rings::Ring;
+use super::step::keys::random_seed;
+use super::step::pool::{HOLE, Reserve};
 use super::tile::{Queue, Tile};
 use crate::resident::executor::event::{self, Body, Event, Sender};
 use crate::resident::routing::sending::{Source, sent_flags};
 use crate::resident::routing::version::{Routes, Target, Version};
 use crate::resident::step::SpillTarget;
 
+/// How many receivers of a step's turn are fetched side by side.
+const PREFETCHED: usize = 32;
+
 #[derive(Default)]
 pub(super) struct Stage {
     messages: Vec<Staged>,
+    /// Each with its board.
+    offers: Vec<(usize, Range<usize>)>,
     words: Vec<u32>,
     /// Whether a message could not be staged.
     overflowed: bool,
+    /// For a step's messages, and for its offers.
+    reserves: Option<[Reserve; 2]>,
 }
 
 struct Staged {
@@ -32,7 +40,12 @@ struct Staged {
 /// The world of one turn.
 pub(super) struct Staging<'a> {
     tile: &'a Tile<'a>,
+    /// The grain's type and key, and the tags of its message's header.
+    grain: usize,
     key: &'a [u32],
+    tags: [u32; 2],
+    /// The seed of the turn's new keys, and how many it has made.
+    new_keys: Option<(KeySeed, u32)>,
     time: std::cell::OnceCell<u64>,
     stage: &'a mut Stage,
     /// Whether the turn has deleted its grain.
@@ -57,25 +70,50 @@ impl World for Staging<'_> {
         self.deletes = true;
     }
 
+    fn new_key(&mut self) -> [u8; 16] {
+        let seed = || match Header::from_tags(self.tags).flags & cell::STEP {
+            0 => random_seed(),
+            _ => self.tile.machine.steps.parents.seed_of_turn(self.grain, self.key),
+        };
+        let (seed, before) = self.new_keys.unwrap_or_else(|| (seed(), 0));
+        self.new_keys = Some((seed, before + 1));
+        seed.key(before)
+    }
+
+    #[inline]
     fn send(&mut self, to: &Destination, key: usize, message: usize) -> (&mut [u8], &mut [u8]) {
-        let (machine, stage, target) =
-            (self.tile.machine, &mut *self.stage, self.tile.hub.target_of(to));
-        let most_words = CELL_WORDS * machine.rings.turn_cells.max(machine.envelopes.units);
-        if target.is_none() || stage.words.len() + stage.messages.len() > most_words {
+        let (machine, hub, stage) = (self.tile.machine, self.tile.hub, &mut *self.stage);
+        let (target, board) = match to {
+            Destination::Board(_) => (None, hub.program.board_of(to)),
+            _ => (hub.target_of(to), None),
+        };
+        let most_words = CELL_WORDS * machine.rings.turn_cells.max(machine.steps.pools[0].units);
+        if target.is_none() && board.is_none()
+            || stage.words.len() + stage.messages.len() + stage.offers.len() > most_words
+        {
             stage.clear();
             stage.overflowed = true;
         }
         let (at, key) = (stage.words.len(), words_for(key));
-        stage.words.resize(at + key + words_for(message), 0);
-        stage.messages.extend(target.map(|target| Staged { target, words: at..stage.words.len() }));
+        let end = at + key + words_for(message);
+        stage.words.resize(end, 0);
+        match (target, board) {
+            (Some(target), _) => stage.messages.push(Staged { target, words: at..end }),
+            (None, board) => stage.offers.extend(board.map(|board| (board, at..end))),
+        }
         bytemuck::cast_slice_mut(&mut stage.words[at..]).split_at_mut(4 * key)
     }
 }
 
 impl Stage {
+    pub(super) fn with_reserves() -> Self {
+        Self { reserves: Some(Default::default()), ..Self::default() }
+    }
+
     #[inline]
     fn clear(&mut self) {
         self.messages.clear();
+        self.offers.clear();
         self.words.clear();
         self.overflowed = false;
     }
@@ -87,37 +125,65 @@ impl Stage {
 
 impl<'a> Staging<'a> {
     #[inline]
-    pub(super) fn new(tile: &'a Tile<'a>, key: &'a [u32], stage: &'a mut Stage) -> Self {
+    pub(super) fn new(
+        tile: &'a Tile<'a>,
+        (grain, key): (usize, &'a [u32]),
+        tags: [u32; 2],
+        stage: &'a mut Stage,
+    ) -> Self {
         stage.clear();
-        Self { tile, key, time: std::cell::OnceCell::new(), stage, deletes: false }
+        Self {
+            tile,
+            grain,
+            key,
+            tags,
+            new_keys: None,
+            time: std::cell::OnceCell::new(),
+            stage,
+            deletes: false,
+        }
+    }
+
+    /// Offers the turn's reply for its method's total, if it is a step's own turn and there is one.
+    #[inline(always)]
+    pub(super) fn offer_reply(&mut self, reply: &[u8]) {
+        let Header { flags, target, .. } = Header::from_tags(self.tags);
+        if flags & (cell::STEP | cell::GATHER) == cell::STEP | cell::GATHER {
+            let (entry, stage) =
+                (&self.tile.hub.program.methods[target as usize], &mut *self.stage);
+            let at = stage.words.len();
+            stage.words.extend_from_slice(
+                &bytemuck::cast_slice(reply)[..words_for(entry.handler.reply.size)],
+            );
+            stage
+                .offers
+                .push((entry.total.expect("only such a step gathers"), at..stage.words.len()));
+        }
     }
 
     /// Whether the turn has sent nothing.
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.stage.messages.is_empty() && !self.stage.overflowed
+        self.stage.messages.is_empty() && self.stage.offers.is_empty() && !self.stage.overflowed
     }
 
     /// Sends all that is staged, or nothing. The error is the turn's verdict.
-    pub(super) fn commit(
-        &self,
-        header: Header,
-        from: Address,
-        routing: &Version,
-    ) -> Result<(), u32> {
+    pub(super) fn commit(&self, routing: &Version) -> Result<(), u32> {
+        let header = Header::from_tags(self.tags);
         let in_step = header.flags & cell::STEP != 0;
         let sent = match (self.stage.overflowed, in_step) {
-            (false, false) => self.send_all(header, from, &routing.routes),
-            (false, true) => self.post_all(header, from, &routing.routes),
+            (_, false) if !self.stage.offers.is_empty() => Err(cell::OFFERS_OUTSIDE_STEP),
+            (false, false) => self.send_all(header, &routing.routes),
+            (false, true) => self.post_all(header, &routing.routes),
             (true, false) => Err(cell::STORM),
             (true, true) => Err(cell::STEP_FULL),
         };
         sent.map(|()| self.tile.hub.watch.sent_by_turn(self.stage.iter().map(|(to, _)| to)))
     }
 
-    fn send_all(&self, header: Header, from: Address, routes: &Routes) -> Result<(), u32> {
+    fn send_all(&self, header: Header, routes: &Routes) -> Result<(), u32> {
         let (machine, hub) = (self.tile.machine, self.tile.hub);
-        let flags = sent_flags(hub, from.0, header.flags);
+        let flags = sent_flags(hub, self.grain, header.flags);
         let source = Source { hub, routes, generation: header.generation, flags };
         let hosts = |to| {
             let topic = if let Target::Topic(topic) = to { Some(topic) } else { None };
@@ -169,8 +235,23 @@ impl<'a> Staging<'a> {
         Some((credit >> 32) as u32).filter(|&mode| room <= 0 && mode != cell::CREDIT_UNLIMITED)
     }
 
-    fn post_all(&self, header: Header, from: Address, routes: &Routes) -> Result<(), u32> {
+    fn post_all(&self, header: Header, routes: &Routes) -> Result<(), u32> {
         let (machine, hub, program) = (self.tile.machine, self.tile.hub, &self.tile.hub.program);
+        let offers = || {
+            self.stage
+                .offers
+                .iter()
+                .map(|(board, words)| (*board, &self.stage.words[words.clone()]))
+        };
+        let is_astray = |(board, words): (usize, &[u32])| match program.boards[board].kind {
+            BoardKind::Space(extent) => {
+                !words[..extent.dimensions].iter().all(|&at| f32::from_bits(at).is_finite())
+            }
+            BoardKind::Keyed | BoardKind::Total(_) => false,
+        };
+        if offers().any(is_astray) {
+            return Err(cell::BAD_POSITION);
+        }
         if self
             .stage
             .iter()
@@ -185,26 +266,48 @@ impl<'a> Staging<'a> {
                 cell::envelope_units(words.len() - program.grain_of(method).key_words)
             }
         });
-        let mut sequence = machine.envelopes.reserve(header.flags, units.sum())?;
+        let (pools, head) = (
+            [machine.steps.pool(header.flags), &machine.steps.pools[cell::OFFERS as usize]],
+            cell::envelope_units(self.key.len()),
+        );
+        let reserve = |pool: usize, units: usize| {
+            let reserve = self.stage.reserves.as_ref().map(|both| &both[pool]);
+            (units > 0).then(|| pools[pool].reserve(head + units, reserve)).transpose()
+        };
+        let units = units.sum();
+        if units > 0 && header.flags & cell::LAST_ROUND != 0 {
+            return Err(cell::STEP_FULL);
+        }
+        let first = reserve(0, units)?;
+        if let Some(sequence) =
+            reserve(1, offers().map(|(_, words)| cell::envelope_units(words.len())).sum())?
+        {
+            let mut writer = pools[1].open(self.grain, self.key, sequence);
+            offers().for_each(|(board, words)| writer.add(0, board, words));
+        }
 
-        let mut post = |to: SpillTarget, key: &[u32], body: &[u32]| {
-            sequence += 1;
-            let mut key = key;
+        // Envelopes that all go to the host need only their positions.
+        let by_host = header.flags & cell::BY_HOST != 0;
+        let mut writer =
+            first.filter(|_| !by_host).map(|first| pools[0].open(self.grain, self.key, first));
+        let mut sequences = first.unwrap_or(0)..;
+        self.prefetch_receivers();
+        let mut post = |to: SpillTarget, mut key: &[u32], body: &[u32]| {
+            let sequence = sequences.next().expect("it has no end");
             if let SpillTarget::Grain { method } = to {
-                let grain_type = program.methods[method].grain;
-                let (table, by_host) =
-                    (&self.tile.grains[grain_type], header.flags & cell::BY_HOST != 0);
+                let table = &self.tile.grains[program.methods[method].grain];
                 key = &key[..table.shape.key_words];
-                if let Some(Record { grain, .. }) = (!by_host && hub.owns(method, key))
-                    .then(|| table.receiver(key, table.hash(key)))
-                    .flatten()
+                if let Some(writer) = &mut writer
+                    && hub.owns(method, key)
+                    && let Some(record) = table.receiver(key, table.hash(key))
                 {
-                    let envelope =
-                        Envelope { to: (grain_type, grain), method, from, sequence, words: (0, 0) };
-                    return machine.envelopes.post(header.flags, envelope, body);
+                    return writer.add(record.grain.0, method, body);
                 }
             }
-            let sender = Sender { grain: from.0, key: self.key, sequence };
+            if let Some(writer) = &mut writer {
+                writer.add(HOLE, 0, &[]);
+            }
+            let sender = Sender { grain: self.grain, key: self.key, sequence };
             self.report(
                 header.generation,
                 Body::Spilled { sender, to, message: &[key, body].concat() },
@@ -243,6 +346,19 @@ impl<'a> Staging<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Starts to fetch the entries of the messages' receivers, and then their records.
+    fn prefetch_receivers(&self) {
+        let receivers = || {
+            self.stage.iter().take(PREFETCHED).filter_map(|(to, words)| {
+                let Target::Method(method) = to else { return None };
+                let table = &*self.tile.grains[self.tile.hub.program.methods[method].grain];
+                Some((table, table.hash(words)))
+            })
+        };
+        receivers().for_each(|(table, hash)| table.prefetch_entry(hash));
+        receivers().for_each(|(table, hash)| table.prefetch_key(hash));
     }
 
     /// An event that no caller waits for.

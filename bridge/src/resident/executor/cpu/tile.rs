@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
+use warpgrain_kernels::grain::Offers;
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, words_for};
 
 use super::Machine;
@@ -12,6 +13,7 @@ use super::calls::Call;
 use super::grains::{Grain, GrainTable};
 use super::pace::{Pace, TIMED_FROM};
 use super::run::{Runner, Scratch};
+use super::step::Boards;
 use super::timers::time_of_tick;
 use crate::resident::executor::event::{self, Body, Event, Origin};
 use crate::resident::hub::Hub;
@@ -84,7 +86,7 @@ pub(super) enum To {
     Host {
         subscriber: u32,
     },
-    Bucket(u32),
+
     Nobody,
 }
 
@@ -93,6 +95,7 @@ pub(super) struct Tile<'a> {
     pub machine: &'a Arc<Machine>,
     pub hub: &'a Arc<Hub>,
     pub grains: &'a [Arc<GrainTable>],
+    pub boards: &'a [Option<Arc<Offers>>],
     pub routing: &'a Version,
     pub messages: &'a Messages,
     /// For a lane: which, the position of the first cell, and what each message is answered with.
@@ -219,6 +222,7 @@ pub(super) struct Worker {
     pub messages: Messages,
     /// Empty after a pause.
     pub grains: Arc<[Arc<GrainTable>]>,
+    pub boards: Boards,
     pub routing: Version,
     pub calls: Vec<Call>,
     items: Vec<Item>,
@@ -284,6 +288,9 @@ impl Worker {
 
     pub(super) fn serve_ring(&mut self, machine: &Arc<Machine>, hub: &Arc<Hub>) {
         self.refresh(machine, hub);
+        if self.messages.headers.len() > 1 && machine.combines {
+            super::combining::combine(&hub.program, &mut self.messages);
+        }
         self.run(machine, hub, None);
     }
 
@@ -294,6 +301,7 @@ impl Worker {
         }
         if self.grains.is_empty() {
             self.grains = machine.grains.lock().clone();
+            self.boards = machine.steps.boards.lock().clone();
         }
     }
 
@@ -304,8 +312,20 @@ impl Worker {
             let items = self.expand(machine, hub, message, lane.is_some());
             self.answering.push(Answering { items, late: AtomicU32::new(0) });
         }
-        let Self { messages, grains, routing, items, answering, replies, scratch, pace, .. } = self;
-        let tile = Tile { machine, hub, grains, routing, messages, lane, answering, replies };
+        let Self {
+            messages,
+            grains,
+            boards,
+            routing,
+            items,
+            answering,
+            replies,
+            scratch,
+            pace,
+            ..
+        } = self;
+        let tile =
+            Tile { machine, hub, grains, boards, routing, messages, lane, answering, replies };
         tile.find_grains(items);
         if items.len() < TIMED_FROM {
             return Runner::new(&tile, scratch).run(items.iter());
@@ -401,10 +421,7 @@ impl Worker {
                 }
                 0
             }
-            cell::DELIVER => {
-                (0..count).for_each(|number| add(number, To::Bucket(first + number)));
-                count
-            }
+            cell::MORE => 0,
             cell::RELEASE => {
                 let table = &self.grains[target];
                 add(0, table.find(words, table.hash(words), false).map_or(To::Nobody, To::Release));
@@ -434,7 +451,7 @@ impl To {
             Self::Grain { grain, .. } | Self::Timers(grain) | Self::Release(grain) => {
                 (grain.0.wrapping_mul(0x9E37_79B1) >> 16) as usize
             }
-            Self::Host { subscriber: number } | Self::Bucket(number) => number as usize,
+            Self::Host { subscriber } => subscriber as usize,
             Self::Key { .. } | Self::Absent { .. } | Self::Transaction | Self::Nobody => 0,
         }
     }

@@ -4,7 +4,7 @@ use warpgrain_kernels::grain::Clock;
 use warpgrain_kernels::runtime::cell::{self, Header, words_for};
 use warpgrain_kernels::runtime::timers::earliest;
 
-use super::envelopes::Address;
+use super::grains::Address;
 use super::run::{Runner, Verdict};
 use crate::resident::executor::event::{self, Body, Event};
 use crate::resident::memory::words;

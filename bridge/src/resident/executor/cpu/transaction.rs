@@ -7,8 +7,7 @@ use warpgrain_kernels::runtime::cell::{self, Header, words_for};
 use warpgrain_kernels::runtime::limits::MAX_PARTICIPANTS;
 use warpgrain_kernels::runtime::{Participant, TransactionEntry};
 
-use super::envelopes::Address;
-use super::grains::Locked;
+use super::grains::{Address, Locked};
 use super::run::{Runner, Scratch, Verdict};
 use super::sends::Staging;
 use super::tile::Item;
@@ -139,8 +138,11 @@ impl<'a> Runner<'a> {
         }
 
         let (key, argument) = message.split_at(entry.participants[0].key_words);
-        let (mut world, reply) = (Staging::new(tile, key, stage), bytemuck::cast_slice_mut(reply));
-        let tables = SharedTables { program, tables: &self.routing.tables };
+        let (mut world, reply) = (
+            Staging::new(tile, (addresses[0].0, key), header.tags(), stage),
+            bytemuck::cast_slice_mut(reply),
+        );
+        let tables = SharedTables { program, tables: &self.routing.tables, boards: &[] };
         let run = program.methods[header.target as usize].handler.run;
         let ran = run(copies, bytemuck::cast_slice(argument), reply, &mut world, &tables);
         ran.map_err(|fault| Verdict::Failed(Box::new(CallErrorKind::Failed(fault))))?;
@@ -148,7 +150,7 @@ impl<'a> Runner<'a> {
             return Ok(());
         }
         if !world.is_empty() {
-            world.commit(header, addresses[0], &self.routing).map_err(Verdict::of)?;
+            world.commit(&self.routing).map_err(Verdict::of)?;
         }
         for (place, participant) in
             entry.participants.iter().enumerate().filter(|(_, it)| it.writes)

@@ -178,6 +178,10 @@ impl EventRing {
                 message: payload,
                 asked: kind == cell::ASKED,
             },
+            cell::SPILLED if detail == cell::DEFERRED => Body::Deferred {
+                method,
+                message: with_key(&payload[2 + program.grain_of(method).key_words..]),
+            },
             kind => {
                 let (grain, sequence) = (payload[0] as usize, payload[1]);
                 let (key, message) = payload[2..].split_at(program.grains[grain].key_words);

@@ -12,11 +12,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::Desk;
 use super::resources::{Resources, TIME_SLICE};
 use super::sharing::Share;
+use super::{Chore, Desk};
 use crate::DeviceError;
 use crate::device::cuda::Event;
+use crate::resident::executor::paused::Paused;
 use crate::resident::hub::Hub;
 use crate::resident::limits::DEVICE_DEADLINE;
 
@@ -55,6 +56,13 @@ pub(super) struct Launcher {
     all_blocks: u32,
     share: Option<Share>,
     last_job: Option<Instant>,
+    /// Whether the last turns were a step's, so that the resident kernel comes before the next job.
+    has_stepped: bool,
+}
+
+enum Work {
+    Launch,
+    Turns { job: Chore, may_have_queued: bool },
 }
 
 impl Launcher {
@@ -70,6 +78,7 @@ impl Launcher {
             all_blocks,
             share: None,
             last_job: None,
+            has_stepped: false,
         }
     }
 
@@ -94,18 +103,18 @@ impl Launcher {
     }
 
     fn serve(&mut self) -> Result<(), String> {
-        while self.await_work() {
-            if self.hub.routing.version() != self.desk.routing.load(Ordering::Relaxed) {
-                let routing =
-                    self.hub.routing.current(self.hub.bridge()).map_err(|it| it.to_string())?;
-                let version = routing.version;
-                self.resources.set_routing(routing).map_err(|it| it.to_string())?;
-                self.desk.routing.store(version, Ordering::Release);
-                for lane in &self.hub.lanes {
-                    lane.service(&self.hub);
+        while let Some(work) = self.await_work() {
+            self.update_routing()?;
+            let (idle, tell) = match work {
+                Work::Launch => (self.launch_while_busy(), None),
+                Work::Turns { job, may_have_queued } => {
+                    self.fit_to_share();
+                    self.has_stepped = true;
+                    let tell = (job.run)(&mut self.resources);
+                    (if may_have_queued { self.are_rings_empty() } else { Ok(true) }, Some(tell))
                 }
-            }
-            let idle = self.launch_while_busy().map_err(|it| it.to_string())?;
+            };
+            let idle = idle.map_err(|it| it.to_string())?;
             if self.resources.is_broken() {
                 return Err(format!("a GPU thread waited for {DEVICE_DEADLINE:?} in vain"));
             }
@@ -115,24 +124,55 @@ impl Launcher {
             let mut orders = self.desk.orders.lock();
             (orders.running, orders.awake) = (false, orders.awake || awake || !idle);
             orders.waiters.clear();
+            drop(orders);
+            if let Some(tell) = tell {
+                tell();
+            }
         }
         Ok(())
     }
 
-    /// Does jobs until there is reason to launch. Returns false to stop.
-    fn await_work(&mut self) -> bool {
+    fn update_routing(&mut self) -> Result<(), String> {
+        if self.hub.routing.version() != self.desk.routing.load(Ordering::Relaxed) {
+            let routing =
+                self.hub.routing.current(self.hub.bridge()).map_err(|it| it.to_string())?;
+            let version = routing.version;
+            self.resources.set_routing(routing).map_err(|it| it.to_string())?;
+            self.desk.routing.store(version, Ordering::Release);
+            for lane in &self.hub.lanes {
+                lane.service(&self.hub);
+            }
+        }
+        Ok(())
+    }
+
+    fn are_rings_empty(&mut self) -> Result<bool, DeviceError> {
+        Ok(!self.hub.program.sends
+            || self.resources.ring_progress()?.iter().all(|ring| ring.1 == 0))
+    }
+
+    /// Does jobs until there are turns to run. None to stop.
+    fn await_work(&mut self) -> Option<Work> {
         let desk = self.desk.clone();
         let (mut orders, mut delayed_since) = (desk.orders.lock(), None);
         // Jobs that come meanwhile wait for a launch, so that they cannot keep turns off for ever.
-        let mut jobs = orders.jobs.len();
+        let mut jobs = if std::mem::take(&mut self.has_stepped) { 0 } else { orders.jobs.len() };
         loop {
             if orders.stop {
-                return false;
+                return None;
             } else if (jobs > 0 || !orders.awake || orders.halted)
                 && let Some(job) = orders.jobs.pop_front()
             {
                 jobs = jobs.saturating_sub(1);
-                parking_lot::MutexGuard::unlocked(&mut orders, || job(&mut self.resources));
+                if job.has_turns {
+                    orders.running = true;
+                    desk.pump.notify_one();
+                    return Some(Work::Turns {
+                        job,
+                        may_have_queued: std::mem::take(&mut orders.awake),
+                    });
+                }
+                parking_lot::MutexGuard::unlocked(&mut orders, || (job.run)(&mut self.resources)());
                 self.last_job = Some(Instant::now());
             } else if !orders.awake || orders.halted {
                 self.share = None;
@@ -144,7 +184,7 @@ impl Launcher {
             } else {
                 (orders.running, orders.awake) = (true, false);
                 desk.pump.notify_one();
-                return true;
+                return Some(Work::Launch);
             }
         }
     }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use warpgrain_kernels::runtime::cell::{self, Header};
-use warpgrain_kernels::runtime::launch::Job;
+use warpgrain_kernels::runtime::launch::{Job, StepOrder, StepReport};
 use warpgrain_kernels::runtime::limits::{MAX_GRAIN_TYPES, MAX_LANES};
 
 use super::resources::{Resources, TableMemory, linear};
 use crate::DeviceError;
 use crate::device::cuda::{DeviceMemory, Stream};
-use crate::resident::executor::paused::{Paused, Pick, Queued, Records};
+use crate::resident::executor::paused::{Paused, Pick, Queued, Records, StepResults};
 use crate::resident::hub::Hub;
 use crate::resident::limits::DEVICE_DEADLINE;
 use crate::resident::routing::ownership::ShardSet;
@@ -132,9 +132,7 @@ impl Paused for Resources {
         compacts: bool,
     ) -> Result<(), DeviceError> {
         let (mut count, stride) = (self.occupancy(grain)?.0, self.program.grains[grain].stride);
-        let has_inboxes = self.tables[grain].inboxes.is_some();
-        let new =
-            TableMemory::new(&self.stream, &self.program.grains[grain], capacity, has_inboxes)?;
+        let new = TableMemory::new(&self.stream, &self.program.grains[grain], capacity)?;
         if compacts {
             assert!(count <= capacity);
             let live = self.selection(grain, Pick::ALL)?;
@@ -142,9 +140,6 @@ impl Paused for Resources {
             count = unsafe { self.pick_all(&live, new.records.address()) }?;
         } else {
             self.copy(&new.records, &self.tables[grain].records, count * stride)?;
-            if let (Some(to), Some(from)) = (&new.inboxes, &self.tables[grain].inboxes) {
-                self.copy(to, from, 16 * count)?;
-            }
         }
         self.set_table(grain, new);
         self.surveyed.clear();
@@ -154,24 +149,22 @@ impl Paused for Resources {
         unsafe { self.maintain(job) }
     }
 
-    fn sort_crowds(&mut self, flags: u32, receivers: u32) -> Result<(), DeviceError> {
-        let side = usize::from(flags & cell::ODD != 0);
-        // The other pool's list of receivers is unused until the next round, and has two words for
-        // each envelope that a pool can hold.
-        let mut from = self.argument.receivers[1 - side];
-        let job = Job { grain: side as u32, ..Job::zeroed() };
-        let gather = Job { kind: cell::GATHER_ENVELOPES, output: from, count: receivers, ..job };
-        // SAFETY: the round has so many receivers, and each envelope is gathered once at most.
-        let count = unsafe { self.maintain_and_count(gather) }? as u32;
-        let mut to = from + 4 * u64::from(count);
-        for limit in (0..count.next_power_of_two().ilog2()).map(|pass| 1 << pass) {
-            let kind = cell::MERGE_ENVELOPES;
-            // SAFETY: both arrays have `count` words, and the first has the positions of envelopes.
-            unsafe { self.maintain(Job { kind, input: from, output: to, count, limit, ..job }) }?;
-            (from, to) = (to, from);
-        }
-        // SAFETY: as above.
-        unsafe { self.maintain(Job { kind: cell::CHAIN_ENVELOPES, input: from, count, ..job }) }
+    fn step(
+        &mut self,
+        hub: &Arc<Hub>,
+        order: StepOrder,
+        argument: &[u32],
+    ) -> Result<StepReport, DeviceError> {
+        self.follow(hub, order, argument)
+    }
+
+    fn step_results(
+        &mut self,
+        _: &Hub,
+        method: usize,
+        report: &StepReport,
+    ) -> Result<StepResults, DeviceError> {
+        self.read_results(method, report)
     }
 
     fn seal(&mut self, grain: usize, sealed: bool) {

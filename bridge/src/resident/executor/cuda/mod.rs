@@ -13,6 +13,7 @@ mod pump;
 mod resources;
 mod selection;
 mod sharing;
+mod step;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -27,12 +28,14 @@ use warpgrain_kernels::runtime::launch::SIGNAL_NOW;
 use self::event_ring::EventRing;
 use self::launcher::Launcher;
 use self::resources::Resources;
-use super::{Built, Executor, Job, Plan, Rows, Uploaded};
+use self::step::StepKernel;
+use super::{Built, Executor, Job, Plan, Rows, Tell, Uploaded};
 use crate::DeviceError;
 use crate::device::cuda::{DeviceMemory, Gpu, Stream};
 use crate::resident::hub::Hub;
 use crate::resident::limits::DEVICE_DEADLINE;
 use crate::resident::memory::Shared;
+use crate::resident::off_thread;
 
 struct Cuda {
     gpu: Arc<Gpu>,
@@ -40,7 +43,7 @@ struct Cuda {
     /// Until the launcher takes them.
     resources: Mutex<Option<Resources>>,
     window: tokio::sync::OnceCell<Shared>,
-    has_envelopes: tokio::sync::OnceCell<()>,
+    can_step: tokio::sync::OnceCell<()>,
     turns: Shared,
     grain_types: usize,
     /// How many words of `turns` a block has: one for each grain type, and then for each topic.
@@ -59,7 +62,11 @@ struct Desk {
     gone: watch::Sender<bool>,
 }
 
-type Chore = Box<dyn FnOnce(&mut Resources) + Send>;
+/// As a [`Job`].
+struct Chore {
+    has_turns: bool,
+    run: Box<dyn FnOnce(&mut Resources) -> Tell + Send>,
+}
 
 #[derive(Default)]
 struct Orders {
@@ -92,7 +99,7 @@ pub(crate) fn build(gpu: &Arc<Gpu>, plan: &Plan) -> Result<Built, DeviceError> {
         desk: Arc::new(desk),
         resources: Mutex::new(Some(resources)),
         window: tokio::sync::OnceCell::new(),
-        has_envelopes: tokio::sync::OnceCell::new(),
+        can_step: tokio::sync::OnceCell::new(),
         turns: shared.turns,
         grain_types: plan.program.grains.len(),
         counters: plan.program.grains.len() + plan.program.topics.len(),
@@ -118,7 +125,11 @@ impl Cuda {
         job: impl FnOnce(&mut Resources) -> Result<T, DeviceError> + Send + 'static,
     ) -> Result<T, DeviceError> {
         let (done, result) = oneshot::channel();
-        let job: Chore = Box::new(|resources| drop(done.send(job(resources))));
+        let run = Box::new(|resources: &mut Resources| {
+            let result = job(resources);
+            Box::new(|| drop(done.send(result))) as Tell
+        });
+        let job = Chore { has_turns: false, run };
         self.order(|orders| orders.jobs.extend((!orders.stop).then_some(job)));
         result.await.unwrap_or(Err(DeviceError::TimedOut(DEVICE_DEADLINE)))
     }
@@ -194,9 +205,13 @@ impl Executor for Cuda {
         self.desk.event_ring.has_handled(position)
     }
 
-    async fn prepare_steps(&self) -> Result<(), DeviceError> {
-        let add = || self.between_launches(Resources::add_envelopes);
-        self.has_envelopes.get_or_try_init(add).await.copied()
+    async fn prepare_steps(&self, hub: &Arc<Hub>) -> Result<(), DeviceError> {
+        let add = async || {
+            let (gpu, hub) = (self.gpu.clone(), hub.clone());
+            let kernel = off_thread(move || StepKernel::new(&gpu, &hub.plan)).await??;
+            self.between_launches(|resources| resources.add_stepping(kernel)).await
+        };
+        self.can_step.get_or_try_init(add).await.copied()
     }
 
     async fn gathering_window(&self) -> Result<Shared, DeviceError> {
@@ -205,14 +220,16 @@ impl Executor for Cuda {
 
     fn when_paused(&self, hub: &Arc<Hub>, job: Job) {
         let (hub, desk) = (hub.clone(), Arc::downgrade(&self.desk));
-        let job: Chore = Box::new(move |resources| {
-            job(&hub, resources);
+        let run = Box::new(move |resources: &mut Resources| {
+            let tell = (job.run)(&hub, resources);
             match (resources.refill(&hub), desk.upgrade()) {
                 (Ok(true), Some(desk)) => desk.orders.lock().awake = true,
                 (Ok(_), _) => {}
                 (Err(error), _) => hub.lose_device(format!("a ring was not refilled: {error}")),
             }
+            tell
         });
+        let job = Chore { has_turns: job.has_turns, run };
         self.order(|orders| orders.jobs.extend((!orders.stop).then_some(job)));
     }
 

@@ -15,7 +15,9 @@ use warpgrain_kernels::runtime::{
 
 use super::overflow::Overflow;
 use super::selection::Scratch;
+use super::step::Stepping;
 use crate::device::cuda::{DeviceMemory, Event, Function, Gpu, Module, Shape, Stream};
+use crate::resident::executor::cpu::random_seed;
 use crate::resident::executor::{Plan, Room, Sizes, index_entries};
 use crate::resident::limits::{CREDITS_BYTES, DEVICE_DEADLINE, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
 use crate::resident::memory::Shared;
@@ -48,7 +50,8 @@ pub(super) struct Resources {
     pub surveyed: Vec<u32>,
     pub scratch: Scratch,
     signals: Shared,
-    envelope_units: usize,
+    pub envelope_units: usize,
+    pub stepping: Option<Stepping>,
     /// What `argument` points to.
     pub tables: Vec<TableMemory>,
     pub rings: DeviceMemory,
@@ -64,7 +67,7 @@ pub(super) struct TableMemory {
     capacity: usize,
     index: DeviceMemory,
     pub records: DeviceMemory,
-    pub inboxes: Option<DeviceMemory>,
+
     /// The entries of its change list.
     pub changes: Option<DeviceMemory>,
 }
@@ -74,7 +77,6 @@ impl TableMemory {
         stream: &Arc<Stream>,
         entry: &GrainEntry,
         capacity: usize,
-        has_inboxes: bool,
     ) -> Result<Self, DeviceError> {
         let records = DeviceMemory::zeroed(stream, (capacity + 1) * entry.stride)?;
         let default_at = records.address() + (capacity * entry.stride + entry.state_at) as u64;
@@ -82,11 +84,10 @@ impl TableMemory {
         unsafe { stream.upload(default_at, &entry.default_state) }?;
         let index = DeviceMemory::zeroed(
             stream,
-            4 * index_entries(capacity) + 8 * entry.due_words(capacity),
+            4 * index_entries(capacity) + 8 * entry.due_words(capacity) + 4 * capacity.div_ceil(32),
         )?;
-        let inboxes =
-            has_inboxes.then(|| DeviceMemory::zeroed(stream, 16 * capacity)).transpose()?;
-        Ok(Self { capacity, index, records, inboxes, changes: None })
+
+        Ok(Self { capacity, index, records, changes: None })
     }
 }
 
@@ -130,7 +131,7 @@ impl Resources {
 
         let mut argument = Launch::zeroed();
         (argument.seed, argument.hash_mask) = (plan.seed, plan.hash_mask);
-        argument.numbering = 1;
+        (argument.numbering, argument.nonce) = (1, random_seed().0);
         argument.slice_nanos = TIME_SLICE.as_nanos() as u64;
         argument.overtime_nanos = TIME_SLICE.as_nanos() as u64;
         argument.patience_nanos = DEVICE_DEADLINE.as_nanos() as u64;
@@ -143,7 +144,8 @@ impl Resources {
         (lanes, argument.lanes) = Shared::mapped(gpu, teams as usize * LANE_BYTES)?;
         (event_ring, argument.event_ring) = Shared::mapped(gpu, 32 * EVENT_CELLS)?;
         (credits, argument.credits) = Shared::mapped(gpu, CREDITS_BYTES)?;
-        let counts = blocks as usize * (program.grains.len() + program.topics.len()).max(1);
+        let counts =
+            STEP_BLOCKS * blocks as usize * (program.grains.len() + program.topics.len()).max(1);
         (turns, argument.turns) = Shared::mapped(gpu, 8 * counts)?;
 
         let stream = Stream::urgent(gpu)?;
@@ -164,6 +166,7 @@ impl Resources {
             surveyed: Vec::new(),
             signals,
             envelope_units: sizes.envelope_units,
+            stepping: None,
             tables: Vec::new(),
             rings,
             overflow: Arc::new(Overflow::new(teams as usize)),
@@ -175,10 +178,12 @@ impl Resources {
         own.argument.control = own.zeroed(CONTROL_BYTES)?;
         own.argument.credit_caches = own.zeroed(CREDIT_CACHE_BYTES * MAX_HOST_SUBSCRIBERS)?;
         own.argument.host_locks = own.zeroed(4 * MAX_HOST_SUBSCRIBERS)?;
+        let most_threads = (threads as usize)
+            .max(STEP_BLOCKS * STEP_THREADS.min(attributes.max_threads_per_block as usize));
         own.argument.backups =
-            own.zeroed(16 * program.backup_units() * (blocks * threads) as usize)?;
+            own.zeroed(16 * program.backup_units() * blocks as usize * most_threads)?;
         for (grain, (entry, room)) in program.grains.iter().zip(&sizes.rooms).enumerate() {
-            own.set_table(grain, TableMemory::new(&own.stream, entry, room.first, false)?);
+            own.set_table(grain, TableMemory::new(&own.stream, entry, room.first)?);
             own.argument.grains[grain].mode = plan.options[grain].durability.flags().into();
         }
         let start = module.function(START)?;
@@ -203,7 +208,7 @@ impl Resources {
         self.argument.grains[grain] = GrainTable {
             index: memory.index.address(),
             records: memory.records.address(),
-            inboxes: memory.inboxes.as_ref().map_or(0, DeviceMemory::address),
+
             mask: (index_entries(memory.capacity) - 1) as u32,
             capacity: memory.capacity as u32,
             mode: self.argument.grains[grain].mode & !u64::from(cell::LISTS_CHANGES),
@@ -223,25 +228,6 @@ impl Resources {
 
     pub(super) fn signals(&self) -> Shared {
         self.signals.clone()
-    }
-
-    /// Makes the pools and inboxes of steps. After an error, none of them is kept.
-    pub(super) fn add_envelopes(&mut self) -> Result<(), DeviceError> {
-        let (units, zeroed) =
-            (self.envelope_units, |bytes| DeviceMemory::zeroed(&self.stream, bytes));
-        let envelopes = [zeroed(16 * units)?, zeroed(16 * units)?];
-        // An envelope takes two units or more, and adds one receiver at most.
-        let receivers = [zeroed(8 * units.div_ceil(2))?, zeroed(8 * units.div_ceil(2))?];
-        let inboxes = self.tables.iter().map(|table| zeroed(16 * table.capacity));
-        for (grain, inboxes) in inboxes.collect::<Result<Vec<_>, _>>()?.into_iter().enumerate() {
-            self.argument.grains[grain].inboxes = inboxes.address();
-            self.tables[grain].inboxes = Some(inboxes);
-        }
-        self.argument.envelopes = envelopes.each_ref().map(DeviceMemory::address);
-        self.argument.receivers = receivers.each_ref().map(DeviceMemory::address);
-        self.argument.envelope_units = units as u32;
-        self.device_memory.extend(envelopes.into_iter().chain(receivers));
-        Ok(())
     }
 
     pub(super) fn add_window(&mut self) -> Result<Shared, DeviceError> {
@@ -288,11 +274,16 @@ impl Resources {
         Event::new(&self.gpu)
     }
 
-    /// Queues a launch and then `event`, and returns the launch's number.
-    pub(super) fn launch(&mut self, now: u64, event: &Event) -> Result<u32, DeviceError> {
+    /// For either kernel that runs turns.
+    pub(super) fn prepare_launch(&mut self, now: u64) {
         self.surveyed.clear();
         self.argument.now = now;
         self.argument.number = self.argument.number.wrapping_add(1);
+    }
+
+    /// Queues a launch and then `event`, and returns the launch's number.
+    pub(super) fn launch(&mut self, now: u64, event: &Event) -> Result<u32, DeviceError> {
+        self.prepare_launch(now);
         // SAFETY: the kernel takes a `Launch`, whose layout its source asserts. All that it points
         // to is owned here, and the launcher changes or drops none of it while a launch is in
         // flight. Requests come only from this crate, with methods, ranges and sizes of this

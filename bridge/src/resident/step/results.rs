@@ -1,0 +1,120 @@
+//! What a step gives.
+
+use std::fmt;
+use std::iter::Sum;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use warpgrain_kernels::grain::DeviceKey;
+use warpgrain_kernels::layout::DeviceData;
+use warpgrain_kernels::runtime::Program;
+use warpgrain_kernels::runtime::cell::words_for;
+
+use crate::resident::memory::words;
+
+/// A step that has run, or the last of several: its number, and its grains' replies or their total.
+#[derive(Clone)]
+pub struct Step<K, R> {
+    ran: Ran,
+    types: PhantomData<fn() -> (K, R)>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Ran {
+    pub number: u64,
+    pub steps: u64,
+    pub grains: usize,
+    /// Keys and replies, and their indices in the order of the keys.
+    pub entries: Vec<u32>,
+    pub order: Arc<[u32]>,
+    /// For a method whose replies are reduced: the bytes of their total, if there was any.
+    pub total: Option<Option<Vec<u8>>>,
+}
+
+impl<K: DeviceKey, R: DeviceData> Step<K, R> {
+    pub(super) fn new(ran: Ran) -> Self {
+        Self { ran, types: PhantomData }
+    }
+
+    /// The step's number. Each grain type counts its own, from 0.
+    pub fn number(&self) -> u64 {
+        self.ran.number
+    }
+
+    /// How many steps have run. If that is fewer than were asked for, all grains rest.
+    pub fn steps(&self) -> u64 {
+        self.ran.steps
+    }
+
+    /// The replies of a `#[reduce]` method, reduced to one on the device. None if no grain took a turn.
+    ///
+    /// # Panics
+    /// If the method is not marked `#[reduce]`.
+    pub fn total(&self) -> Option<R> {
+        let total = self
+            .ran
+            .total
+            .as_ref()
+            .expect("a step has a total only if its method is marked `#[reduce(…)]`");
+        total.as_deref().map(R::load)
+    }
+
+    /// How many grains took a turn.
+    pub fn grains(&self) -> usize {
+        self.ran.grains
+    }
+
+    /// Each grain's key and reply, in the order of the keys. Replies of `()` are not kept.
+    ///
+    /// # Panics
+    /// If the method is marked `#[reduce]`, as do [`fold`](Self::fold) and [`sum`](Self::sum).
+    pub fn replies(&self) -> impl ExactSizeIterator<Item = (K, R)> + '_ {
+        assert!(
+            self.ran.total.is_none(),
+            "the replies of a `#[reduce]` method are not kept; call `total`"
+        );
+        self.ran.order.iter().map(|&index| {
+            let entry = &self.ran.entries[index as usize * words::count::<K, R>()..];
+            (words::load(entry), words::load(&entry[words_for(K::SIZE)..]))
+        })
+    }
+
+    /// Reduces the replies in the order of the keys, so that even floats give the same bits in
+    /// every run.
+    pub fn fold<T>(&self, first: T, combine: impl FnMut(T, R) -> T) -> T {
+        self.replies().map(|(_, reply)| reply).fold(first, combine)
+    }
+
+    /// Adds the replies up, in the order of the keys.
+    pub fn sum(&self) -> R
+    where
+        R: Sum,
+    {
+        self.replies().map(|(_, reply)| reply).sum()
+    }
+}
+
+impl<K, R> fmt::Debug for Step<K, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Ran { number, grains, .. } = &self.ran;
+        f.debug_struct("Step").field("number", number).field("grains", grains).finish()
+    }
+}
+
+/// The words that a device keeps for each grain of a step: whether it has replied, its key and its reply. It is 0 if
+/// the method's replies are not kept.
+pub(crate) fn reply_entry_words(program: &Program, method: usize) -> usize {
+    let entry = &program.methods[method];
+    match words_for(entry.handler.reply.size) {
+        reply @ 1.. if entry.total.is_none() => 1 + program.grains[entry.grain].key_words + reply,
+        _ => 0,
+    }
+}
+
+/// The indices of entries of so many words, in the order of the keys that they start with.
+pub(super) fn order_of<K: DeviceKey>(entries: &[u32], stride: usize) -> Arc<[u32]> {
+    let mut keys: Vec<(K, u32)> =
+        entries.chunks_exact(stride.max(1)).map(words::load::<K>).zip(0..).collect();
+    keys.sort_unstable();
+    keys.into_iter().map(|(_, index)| index).collect()
+}
