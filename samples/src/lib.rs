@@ -5,6 +5,7 @@
 
 pub mod bank;
 pub mod chat;
+pub mod circles;
 pub mod dashboard;
 pub mod doctor;
 mod http;
@@ -13,8 +14,10 @@ pub mod ising;
 pub mod local;
 pub mod monitor;
 pub mod nexmark;
+pub mod pagerank;
 pub mod peers;
 pub mod savina;
 pub mod search;
+mod text;
 pub mod translate;
 pub mod vector_add;

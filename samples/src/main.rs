@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use warpgrain::{Bridge, Device};
 use warpgrain_samples::{
-    bank, chat, doctor, ising, monitor, nexmark, savina, search, translate, vector_add,
+    bank, chat, circles, doctor, ising, monitor, nexmark, pagerank, savina, search, translate,
+    vector_add,
 };
 
 /// Sample programs for warpgrain. Without a command, `monitor` watches a generated fleet.
@@ -36,6 +37,10 @@ enum Sample {
     Savina(savina::Args),
     /// Simulate a million magnets in steps, and draw them
     Ising(ising::Args),
+    /// Move agents among their neighbours in space, and draw them
+    Circles(circles::Args),
+    /// Rank the vertices of a directed graph
+    Pagerank(pagerank::Args),
     VectorAdd(vector_add::Args),
     Search(search::Args),
     Translate(translate::Args),
@@ -53,6 +58,8 @@ async fn run(Cli { device, sample }: Cli) -> anyhow::Result<()> {
         Sample::Nexmark(args) => nexmark::run(args, open()?, out).await,
         Sample::Savina(args) => savina::run(args, open()?, out).await,
         Sample::Ising(args) => ising::run(args, open()?, out).await,
+        Sample::Circles(args) => circles::run(args, open()?, out).await,
+        Sample::Pagerank(args) => pagerank::run(args, open()?, out).await,
         Sample::VectorAdd(args) => vector_add::run(args, open()?, out).await,
         Sample::Search(args) => search::run(args, open()?, out).await,
         Sample::Translate(args) => {

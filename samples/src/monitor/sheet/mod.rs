@@ -18,6 +18,8 @@ pub use reader::read;
 pub use rows::Rows;
 pub use writer::{HEADER, format};
 
+use crate::text::shown;
+
 /// What is wrong with a file, and on which line.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {cause}")]
@@ -29,13 +31,5 @@ pub struct BadRow {
 impl BadRow {
     fn new(line: u64, cause: impl ToString) -> Self {
         Self { line, cause: cause.to_string() }
-    }
-}
-
-/// The start of `text`, quoted and escaped for a message.
-fn shown(text: &str) -> String {
-    match text.char_indices().nth(60) {
-        Some((end, _)) => format!("{:?}…", &text[..end]),
-        None => format!("{text:?}"),
     }
 }
