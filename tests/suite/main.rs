@@ -17,6 +17,7 @@ mod postgres;
 mod resident;
 mod samples;
 mod silo;
+mod simulations;
 mod storage;
 mod streams;
 mod topics;
