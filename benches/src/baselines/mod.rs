@@ -1,6 +1,7 @@
 //! What the same machine does without warpgrain.
 
 pub mod actix;
+pub mod circles;
 mod cpu;
 pub mod disk;
 mod gpu;
@@ -8,6 +9,8 @@ mod gpu;
 pub mod grpc;
 pub mod nexmark;
 mod ping;
+
+use std::time::{Duration, Instant};
 
 use crate::harness::{Latencies, Setup};
 
@@ -44,4 +47,21 @@ pub async fn scatter(setup: &Setup, states: u32) -> Named<f64> {
         Some(gpu) => (gpu.scatter(states).await?, "bare random 32-byte updates"),
         None => (cpu::scatter(setup, states).await?, "bare random 32-byte updates, all cores"),
     })
+}
+
+/// The mean time of so many steps of `circles`, whose first must give the `expected` positions.
+pub fn circles(
+    setup: &Setup,
+    first: &[[f32; 3]],
+    expected: &[[f32; 3]],
+    steps: u32,
+) -> Named<Duration> {
+    if let Some(gpu) = gpu::Bare::on(setup)? {
+        return Ok((gpu.circles(first, expected, steps)?, "plain kernels"));
+    }
+    let start = Instant::now();
+    std::hint::black_box(
+        (0..steps).fold(expected.to_vec(), |before, _| circles::step(&before, setup.threads)),
+    );
+    Ok((start.elapsed() / steps, "a plain loop on all cores"))
 }

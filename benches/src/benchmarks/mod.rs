@@ -6,8 +6,10 @@ mod beside_silo;
 mod broadcast;
 mod bulk;
 mod call;
+mod circles;
 mod device_to_device;
 mod durable;
+mod fan_in;
 mod grains;
 mod heavy;
 mod host_call;
@@ -18,12 +20,14 @@ mod nodes;
 mod observed;
 mod outbox_host;
 mod output;
+mod pagerank;
 #[cfg(unix)]
 mod remote;
 #[cfg(unix)]
 mod site;
 mod soak;
 mod step;
+mod step_active;
 mod stored;
 mod string_keys;
 mod subscribe;
@@ -62,6 +66,10 @@ pub const ALL: &[(&str, Run)] = &[
     (TOPICS, |setup| Box::pin(subscribe::topics(setup))),
     ("device-to-device", |setup| Box::pin(device_to_device::run(setup))),
     ("step", |setup| Box::pin(step::run(setup))),
+    ("step-active", |setup| Box::pin(step_active::run(setup))),
+    ("circles", |setup| Box::pin(circles::run(setup))),
+    ("pagerank", |setup| Box::pin(pagerank::run(setup))),
+    ("fan-in", |setup| Box::pin(fan_in::run(setup))),
     ("timers", |setup| Box::pin(timers::run(setup))),
     ("nexmark-q4", |setup| Box::pin(nexmark::run(setup, "nexmark-q4", q4::QUERY, loops::q4))),
     ("nexmark-q5", |setup| Box::pin(nexmark::run(setup, "nexmark-q5", q5::QUERY, loops::q5))),

@@ -1,12 +1,15 @@
 //! Bare kernels and copies, through cudarc.
 
+mod circles;
+
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use cudarc::driver::sys::CU_MEMHOSTALLOC_DEVICEMAP;
 use cudarc::driver::{
-    CudaFunction, CudaStream, LaunchConfig, PinnedHostSlice, PushKernelArg, ValidAsZeroBits,
+    CudaFunction, CudaModule, CudaStream, LaunchConfig, PinnedHostSlice, PushKernelArg,
+    ValidAsZeroBits,
 };
 use cudarc::nvrtc::Ptx;
 use warpgrain::CudaSource;
@@ -100,10 +103,14 @@ impl<'a> Bare<'a> {
     }
 
     fn kernel(&self, name: &str) -> Result<CudaFunction> {
+        Ok(self.module(SOURCE)?.load_function(name)?)
+    }
+
+    fn module(&self, source: &str) -> Result<Arc<CudaModule>> {
         let context = self.stream.context();
         let (major, minor) = context.compute_capability()?;
-        let cubin = CudaSource::new(SOURCE).compile((major * 10 + minor).try_into()?)?;
-        Ok(context.load_module(Ptx::from_binary(cubin))?.load_function(name)?)
+        let cubin = CudaSource::new(source).compile((major * 10 + minor).try_into()?)?;
+        Ok(context.load_module(Ptx::from_binary(cubin))?)
     }
 
     fn pinned<T>(&self, len: usize) -> Result<PinnedHostSlice<T>>
