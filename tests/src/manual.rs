@@ -23,6 +23,7 @@ pages! {
     migrating: "docs/migrating.md",
     operations: "docs/operations.md",
     settings: "docs/settings.md",
+    simulations: "docs/simulations.md",
     storage: "docs/storage.md",
     streams: "docs/streams.md",
     topics: "docs/topics.md",
