@@ -216,7 +216,7 @@ __device__ __forceinline__ bool serve_tile(const Launch& launch, Ticket& kept) {
 // Makes a tile of the first cells that the block has claimed of a ring, up to `end`, and merges them as far as it can.
 // Returns false if the runtime is broken.
 __device__ __forceinline__ bool combine_tile(const Launch& launch, u32 end) {
-  
+
   Tile& t = tile();
   const u32 first = t.start;
   u32 next = first, kept = 0;
@@ -250,7 +250,7 @@ __device__ __forceinline__ void begin_slice(const Launch& launch) {
     const Cursors& lane = launch.control->lanes[team];
     t.claiming = {nanos() + launch.slice_nanos, load_relaxed(&lane.hot_until), team,
                   u32(load_relaxed(&lane.claims) >> 32)};
-    
+
     t.items[NO_ITEM].call = {CELL_WORDS * (THREADS + MAX_CELLS - 1), 0, 0, NO_ITEM};
     t.finished[0] = t.finished[1] = t.errand_count = 0;
     t.overdue_at = t.claiming.leave_at + launch.overtime_nanos;

@@ -54,7 +54,7 @@ struct Claiming {
   u32 backlogs, helped;
   u32 ring_tiles;  // since its last tile of a lane
   u32 busy, has_looked;
-  
+
 };
 
 struct Tile : Block {

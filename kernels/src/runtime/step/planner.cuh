@@ -233,8 +233,6 @@ class Planner {
     return go(Stage::SORT_DIGIT);
   }
 
-  
-
   // Takes a pool's posts in hand, so that it can be written again once they are read.
   __device__ bool take_pool(u32 pool) {
     const u32 posts = load_relaxed(&control.pools[pool].posts), envelopes = load_relaxed(&control.pools[pool].envelopes);
