@@ -135,7 +135,7 @@ on_both_devices! {
         compare(device, 40, 40, if on_emulator() { 20 } else { 1000 }).await;
     }
 
-    /// One grain gets a letter from every other, more than one GPU thread sorts.
+    /// One grain gets a letter from every other.
     async fn many_grains_give_the_bits_of_a_plain_loop(device: Device) within 300 {
         let grains = if on_emulator() { 700 } else { sized(5000, 1_100_000) as u64 };
         compare(device, grains, 4 * grains, 4).await;
