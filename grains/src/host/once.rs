@@ -6,6 +6,7 @@ use super::context::Context;
 use super::grain::{HostGrain, Payload};
 use super::method::MethodInfo;
 use super::{current, outgoing};
+use crate::durable::host_state::StateError;
 use crate::durable::outbox::Place;
 use crate::grain::Key;
 use crate::store::{Commit, Expect};
@@ -31,7 +32,7 @@ impl<G: HostGrain> Context<G> {
         let (silo, ticket) = (self.silo(), current::turn().expect("it has given the id"));
         let (outbox, now) = (silo.outbox(), self.now());
         let own = outbox.receivers.method(ticket.mailbox.grain, method.index);
-        let _alone = outbox.transactions.ids.take(&id).await;
+
         let prepared = async {
             let refused = |kind| (kind, Outcome::DidNotRun);
             let own = own.ok_or(refused(CallErrorKind::Unregistered))?;
@@ -47,16 +48,18 @@ impl<G: HostGrain> Context<G> {
             let bytes = own.encode_unchecked(&*argument).map_err(unstorable)?;
             let signature =
                 ids::signature(&own.address, [&*self.key().encode()].into_iter(), &bytes);
+            let alone = outbox.transactions.ids.take(&id, signature).await;
+            let alone = alone.ok_or(refused(CallErrorKind::IdTaken))?;
             let found = outbox.transactions.ids.find(silo, &id).await;
             let found =
                 found.map_err(|error| refused(CallErrorKind::NotStored(error.to_string())))?;
             let first = found.call.map(|call| {
                 (codec.decode)(call.reply_to(&signature)?).ok_or_else(ids::unreadable_reply)
             });
-            Ok((first.transpose()?, codec, signature, found.expect))
+            Ok((first.transpose()?, codec, signature, found.expect, alone))
         };
-        let (codec, signature, expect) = match prepared.await {
-            Ok((None, codec, signature, expect)) => (codec, signature, expect),
+        let (codec, signature, expect, _alone) = match prepared.await {
+            Ok((None, codec, signature, expect, alone)) => (codec, signature, expect, alone),
             Ok((Some(first), ..)) => return commits(grain).await.map(|()| first),
             Err((kind, outcome)) => {
                 ticket.reject(kind, outcome);
@@ -66,6 +69,10 @@ impl<G: HostGrain> Context<G> {
 
         // This much goes with a save in mid-turn.
         outgoing::write(Call { signature, reply: None }.add_to(Commit::new(), &id, expect, now));
+        // The commit of another turn may store a part of this one's change.
+        if let Some(saved) = self.lifecycle.saved.as_ref().filter(|_| method.is_reentrant()) {
+            self.save_as(saved, None).await.map_err(StateError::into_kind)?;
+        }
         let reply = turn(&mut grain, argument).await;
         let unstorable = |why| {
             CallErrorKind::NotStored(format!(

@@ -124,17 +124,20 @@ impl Grains {
             .iter()
             .any(|it| matches!(it.request.caller, Caller::Waits { follows: true, .. }));
         let longer = |first: Duration, doublings: u32| first.saturating_mul(1 << doublings.min(16));
+        let host_patience = longer(HOST_PATIENCE, tries.saturating_sub(1)).min(SLOW_PATIENCE);
+        let has_hosts =
+            phases.keys().any(|&(is_quick, _, is_resident, ..)| is_quick && !is_resident);
+        let lease = HOLD_LEASE * (1 + tries.min(64) / 8) + host_patience * u32::from(has_hosts);
         for ((is_quick, _, is_resident, owner, place), mut asked) in phases {
             let patience = match (is_quick, is_resident) {
                 (false, _) => SLOW_PATIENCE,
-                (true, false) => longer(HOST_PATIENCE, tries / 2).min(*RESIDENT_PATIENCE.start()),
+                (true, false) => host_patience,
                 (true, true) => {
                     longer(*RESIDENT_PATIENCE.start(), tries).min(*RESIDENT_PATIENCE.end())
                 }
             };
             let left = deadline.map_or(patience, |at| at.saturating_duration_since(Instant::now()));
-            let (patience, lease) =
-                (patience.min(left).max(HOST_PATIENCE), HOLD_LEASE * (1 + tries.min(64) / 8));
+            let patience = patience.min(left).max(HOST_PATIENCE);
             grains.keep_needed(entries, &mut asked);
             let weight = |&slot: &usize| MESSAGE_WEIGHT + grains.slots[slot].grain.1.len();
             let at_once = HOLD_BYTES.div_ceil(asked.iter().map(weight).fold(1, usize::max));

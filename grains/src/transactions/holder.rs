@@ -1,6 +1,6 @@
 //! Holds this silo's grains for a round, which any silo may coordinate.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -69,6 +69,24 @@ pub struct Holders {
     rounds: Mutex<HashMap<RoundId, Holding>>,
     /// Locked while host grains are asked, so that all their mailboxes have the rounds in one order.
     asking: Mutex<()>,
+    /// This silo's own rounds that may be stored, and whose new states it has not handed on yet.
+    committing: watch::Sender<HashSet<RoundId>>,
+}
+
+impl Holders {
+    /// Keeps this silo's grains for one of its own rounds until the result is dropped, however long that takes.
+    pub(super) fn keep_for(&self, round: RoundId) -> impl Drop + use<'_> {
+        struct Committing<'a>(&'a Holders, RoundId);
+
+        impl Drop for Committing<'_> {
+            fn drop(&mut self) {
+                self.0.committing.send_if_modified(|rounds| rounds.remove(&self.1));
+            }
+        }
+
+        self.committing.send_if_modified(|rounds| rounds.insert(round));
+        Committing(self, round)
+    }
 }
 
 /// The requests of one round.
@@ -178,6 +196,9 @@ impl Router {
                     terms.round.decide(&outbox.store()?, router.hosts.site.time.now()).await
                 })
                 .await;
+                // A reading of the store passes over what this silo is still committing.
+                let mut committing = outbox.transactions.holders.committing.subscribe();
+                _ = committing.wait_for(|rounds| !rounds.contains(&terms.round)).await;
             } else if (shards.are_owned)() {
                 _ = kept.send(request.1);
             }

@@ -1,6 +1,7 @@
 //! What the store remembers of calls with an id. The commit of a call's turn writes its record.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
@@ -26,7 +27,7 @@ pub struct Ids {
     lifetime: Duration,
     sweeps: OnceLock<()>,
     /// Those of the host turns that are running.
-    busy: Mutex<HashSet<String>>,
+    busy: Mutex<HashMap<String, Signature>>,
     freed: Notify,
 }
 
@@ -110,8 +111,9 @@ impl Ids {
         Ok(Found { call: is_live.then_some(call), expect: Expect::Etag(record.etag) })
     }
 
-    /// Waits until no other turn here has the id, and keeps it until the result is dropped.
-    pub async fn take(&self, id: &str) -> impl Drop + use<'_> {
+    /// Waits until no other turn here has the id, and keeps it until the result is dropped. Gives none if another call
+    /// has it, whose turn may be waiting for this one.
+    pub async fn take(&self, id: &str, signature: Signature) -> Option<impl Drop + use<'_>> {
         struct Taken<'a>(&'a Ids, String);
 
         impl Drop for Taken<'_> {
@@ -123,8 +125,13 @@ impl Ids {
 
         loop {
             let freed = self.freed.notified();
-            if self.busy.lock().insert(id.to_owned()) {
-                return Taken(self, id.to_owned());
+            match self.busy.lock().entry(id.to_owned()) {
+                Entry::Occupied(other) if *other.get() != signature => return None,
+                Entry::Occupied(_) => {}
+                Entry::Vacant(free) => {
+                    free.insert(signature);
+                    return Some(Taken(self, id.to_owned()));
+                }
             }
             freed.await;
         }

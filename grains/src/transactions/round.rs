@@ -141,6 +141,7 @@ async fn store(
     let spent = std::mem::take(&mut *transactions.spent.lock());
     let commit =
         spent.iter().fold(commit, |commit, it| commit.remove(VERDICTS, &it.key(), Expect::Any));
+    let _held = transactions.holders.keep_for(round);
     let (commit, sending) = outbox.send(packing, round.commit(commit, time.now()));
     let stored = match store.commit(commit).await {
         Err(error @ StoreError::Uncertain(_)) => {

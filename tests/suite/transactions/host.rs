@@ -109,6 +109,16 @@ on_both_devices! {
         }
     }
 
+    async fn it_gets_two_grains_that_both_have_long_mailboxes(device: Device) within 120 {
+        let (silo, mut callers) = (start(device).await, tokio::task::JoinSet::new());
+        for name in ["ada", "bo"].repeat(8) {
+            let wallet = silo.grain::<Wallet>(name);
+            callers.spawn(async move { while wallet.ask("cy".to_owned(), Duration::from_millis(100)).await.is_ok() {} });
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        assert_eq!(silo.transact(GIVE, ("ada", "bo"), 1).await.unwrap(), Ok(101));
+    }
+
     async fn a_turn_awaits_one_over_others_and_starts_one_over_itself(device: Device) {
         let silo = start(device).await;
         let ada = silo.grain::<Wallet>("ada");

@@ -1,14 +1,16 @@
 //! A call with an id runs once.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::future::join_all;
+use serde::{Deserialize, Serialize};
 use warpgrain::testing::{StoreFault, TestSilo};
-use warpgrain::{CallError, CallErrorKind, Device, Outcome, Silo};
+use warpgrain::{CallError, CallErrorKind, Context, Device, Outcome, Silo, grain};
 use warpgrain_tests::on_both_devices;
 
 use super::grains::*;
-use crate::outbox::rig::{builder, small, volatile};
+use crate::outbox::rig::{PATIENCE, builder, comes_true, small, volatile};
 
 const HOUR: Duration = Duration::from_secs(3600);
 const WAYS: [&str; 5] = ["resident call", "host call", "resident", "host", "mixed"];
@@ -98,4 +100,62 @@ on_both_devices! {
             assert!(matches!(failure(result), (CallErrorKind::Unsupported(_), Outcome::DidNotRun)));
         }
     }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Porter(AtomicU64);
+
+#[grain(durable)]
+impl Porter {
+    /// The first turn never ends.
+    #[reentrant]
+    async fn admit(&self) {
+        if self.0.fetch_add(1, Relaxed) == 0 {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    #[reentrant]
+    async fn admitted(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    async fn finds_taken(&self, id: String, cx: &Context<Self>) -> bool {
+        let nested = cx.grain::<Porter>(cx.key() + 1).with_call_id(&id).admitted().await;
+        nested.is_err_and(|error| *error.kind() == CallErrorKind::IdTaken)
+    }
+}
+
+#[test]
+fn a_reentrant_turn_whose_change_another_has_stored_does_not_run_again() {
+    warpgrain_tests::within(120, || async {
+        let mut silo =
+            TestSilo::start(|silo| small(silo, Device::Cpu).grain::<Porter>()).await.unwrap();
+        let first = tokio::spawn(silo.grain::<Porter>(1).with_call_id("a").admit());
+        assert!(
+            comes_true(PATIENCE, async || silo.grain::<Porter>(1).admitted().await.unwrap() == 1)
+                .await
+        );
+        silo.crash().await.unwrap();
+        first.abort();
+        let repeat = silo.grain::<Porter>(1).with_call_id("a").admit().await;
+        assert_eq!(silo.grain::<Porter>(1).admitted().await.unwrap(), 1);
+        assert!(matches!(failure(repeat).0, CallErrorKind::MaybeStored(_)));
+
+        for _ in 0..2 {
+            silo.grain::<Porter>(1).with_call_id("b").admit().await.unwrap();
+            assert_eq!(silo.grain::<Porter>(1).admitted().await.unwrap(), 2);
+        }
+    });
+}
+
+#[test]
+fn a_turn_that_passes_its_id_on_is_told_that_it_is_taken() {
+    warpgrain_tests::within(120, || async {
+        let silo =
+            TestSilo::start(|silo| small(silo, Device::Cpu).grain::<Porter>()).await.unwrap();
+        assert!(
+            silo.grain::<Porter>(1).with_call_id("a").finds_taken("a".to_owned()).await.unwrap()
+        );
+    });
 }

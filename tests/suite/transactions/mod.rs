@@ -5,6 +5,7 @@ mod grains;
 mod host;
 mod ids;
 mod nvrtc;
+mod outage;
 mod postgres;
 mod refusals;
 mod resident;
