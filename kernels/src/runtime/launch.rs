@@ -21,6 +21,11 @@ pub const PARENT_BYTES: usize = 16;
 pub const POST_BYTES: usize = 8;
 pub const BOARD_HEAD_BYTES: usize = 128;
 
+/// The scratch memory that sorting so many envelopes takes: at least `scratch_bytes` of `plan.cuh`.
+pub const fn sorting_bytes(envelopes: usize) -> usize {
+    21 * envelopes + 16
+}
+
 /// The most threads of a block of the step kernel, and how many such blocks a multiprocessor has.
 pub const STEP_THREADS: usize = 256;
 pub const STEP_BLOCKS: usize = 3;

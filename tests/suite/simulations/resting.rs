@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use warpgrain::store::MemoryStore;
-use warpgrain::{Device, DeviceData, ResidentOptions, Turn, WallTimer, resident, transaction};
+use warpgrain::{
+    Device, DeviceData, Outcome, ResidentOptions, Space, Turn, WallTimer, resident, transaction,
+};
 use warpgrain_tests::on_both_devices;
 
-use super::{builder, room};
+use super::{builder, room, size};
 use crate::outbox::rig::all;
 
 #[derive(DeviceData, Default)]
@@ -48,7 +50,74 @@ pub fn hand_over(from: &mut Worker, to: &mut Worker) {
     from.is_busy = false;
 }
 
+const YARD: Space<(), 2> = Space::new("yard", 1.0);
+
+#[derive(DeviceData, Default)]
+pub struct Guard {
+    is_awake: bool,
+    rounds: u64,
+}
+
+#[resident(active = is_awake)]
+impl Guard {
+    fn patrol(&mut self, turn: &mut Turn) {
+        self.rounds += 1;
+        turn.offer(YARD, [turn.key() as f32, 0.0], ());
+    }
+
+    fn rounds(&self) -> u64 {
+        self.rounds
+    }
+}
+
+#[derive(DeviceData, Default)]
+pub struct Heir;
+
+#[resident]
+impl Heir {
+    /// In step 1, grain 1 makes way for grain 0.
+    fn tick(&mut self, step: u64, turn: &mut Turn) -> u64 {
+        if step == 1 && turn.key() == 1 {
+            turn.send(Heir::BEGIN, 0, ());
+            turn.delete();
+        }
+        turn.key()
+    }
+
+    fn begin(&mut self) {}
+}
+
 on_both_devices! {
+    async fn calls_during_steps_give_no_grain_a_second_turn(device: Device) within 200 {
+        let (silo, steps) = (builder(device).resident_with::<Guard>(room(100)).start().await.unwrap(), size(device, [300, 300, 20_000]));
+        silo.load((0..8).map(|key| (key, Guard { is_awake: true, rounds: 0 }))).await.unwrap();
+        let guards = Vec::from_iter((0..8).map(|key| (key, ())));
+        let rounds = async || silo.call_many(Guard::ROUNDS, &guards).await.into_result().unwrap();
+        tokio::select! {
+            ended = silo.steps(Guard::PATROL, steps) => assert_eq!(ended.unwrap().steps(), steps),
+            () = async { loop { rounds().await; } } => {}
+        }
+        assert_eq!(rounds().await, [steps; 8]);
+    }
+
+    async fn replies_stay_in_order_when_a_birth_makes_up_for_a_death(device: Device) {
+        let silo = builder(device).resident_with::<Heir>(ResidentOptions::volatile().capacity(100)).start().await.unwrap();
+        silo.load((1..4).map(|key| (key, Heir))).await.unwrap();
+        assert!(silo.step(Heir::TICK).await.unwrap().replies().map(|it| it.1).eq([1, 2, 3]));
+        assert!(silo.steps(Heir::TICK, 2).await.unwrap().replies().map(|it| it.1).eq([0, 2, 3]));
+    }
+
+    async fn steps_that_a_pause_cuts_short_do_not_say_that_none_has_run(device: Device) {
+        let silo = builder(device).timeout(Duration::from_secs(2)).resident_with::<Guard>(room(100)).start().await.unwrap();
+        silo.load([(0, Guard { is_awake: true, rounds: 0 })]).await.unwrap();
+        let pause = async {
+            while silo.grain::<Guard>(0).rounds().await.unwrap() < 2 {}
+            silo.pause().await;
+        };
+        let (ended, ()) = tokio::join!(silo.steps(Guard::PATROL, u64::MAX), pause);
+        assert_eq!(ended.unwrap_err().outcome(), Outcome::MayHaveRun);
+    }
+
     async fn whatever_changes_a_state_can_wake_its_grain(device: Device) {
         let silo = builder(device).resident_with::<Worker>(room(4000)).transaction(HAND_OVER).start().await.unwrap();
         let busy = |jobs| Worker { jobs, is_busy: jobs > 0, ..Worker::default() };

@@ -116,8 +116,11 @@ pub(crate) async fn steps<K: DeviceKey, R: DeviceData>(
     let mut last = Ran { number, total: entry.total.map(|_| None), ..Ran::default() };
     while wanted.most != Some(0) {
         let ran = hub.run(run_batch::<K, R>(hub.clone(), wanted.clone())).await;
-        let (ran, is_at_rest) =
-            ran.map_err(|kind| hub.error(kind, Outcome::MayHaveRun, method, None))??;
+        let failed = |kind| hub.error(kind, Outcome::MayHaveRun, method, None);
+        let (ran, is_at_rest) = ran.map_err(failed)?.map_err(|error| match error.outcome() {
+            Outcome::DidNotRun if last.steps > 0 => failed(error.kind().clone()),
+            _ => error,
+        })?;
         wanted.most = Some(wanted.most.filter(|_| !is_at_rest).map_or(0, |most| most - ran.steps));
         if ran.steps > 0 {
             last = Ran { steps: last.steps + ran.steps, ..ran };

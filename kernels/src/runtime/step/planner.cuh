@@ -28,9 +28,9 @@ class Planner {
   // Sets the next phase, or else halts.
   __device__ void advance() {
     p.phase = Phase::NONE;
-    // No other kernel may see half a board, so publishing is never interrupted.
-    const bool is_publishing = p.pool == OFFERS;
-    ROLLED for (bool goes_on = is_publishing || nanos() <= stepping(launch).leave_at; goes_on && p.phase == Phase::NONE;) {
+    // No other kernel may see half a board, or the marks of a list that is half made.
+    bool goes_on = p.pool == OFFERS || p.stage == Stage::LIST || nanos() <= stepping(launch).leave_at;
+    ROLLED while (goes_on && p.phase == Phase::NONE) {
       goes_on = p.stage < Stage::SORT_WORD    ? plan_turns()
                 : p.stage < Stage::SUM_POSTS ? plan_sort()
                 : p.stage < Stage::PUBLISH   ? plan_round()
@@ -49,6 +49,7 @@ class Planner {
         p.board = space_in_order();
         p.is_listed = rests(type) || DELETES || p.board != NONE;
         if (p.is_listed && !has_room(SCRATCH, 4ull * p.grains)) return false;
+        if (!has_room(REPLIES, 4ull * p.grains * reply_entry_words())) return false;
         const u64 number = p.order.number + p.steps;
         if (p.order.mode & NUMBERED) memcpy(stepping(launch).argument, &number, 8);
         if (MAKES_KEYS) {
@@ -64,7 +65,6 @@ class Planner {
         return run(Phase::LIST_GRAINS, p.is_listed ? (p.grains + 31) / 32 : 0, Stage::SWEEP);
       case Stage::SWEEP:
         if (p.is_listed) p.grains = load_relaxed(&tallies(launch).listed);
-        if (!has_room(REPLIES, 4ull * p.grains * reply_entry_words())) return false;
         tallies(launch).listed = 0;
         return run(Phase::TURNS, p.grains, Stage::SWEPT);
       case Stage::SWEPT: {

@@ -75,7 +75,14 @@ impl Resources {
         let state = DeviceMemory::zeroed(&self.stream, STEPPING_BYTES)?;
         (argument.stepping, argument.envelope_units) = (state.address(), units as u32);
         argument.step_nanos = STEP_SLICE.as_nanos() as u64;
-        let buffers = argument.buffers.iter().map(|_| None).collect();
+        let mut buffers = Vec::from_iter(argument.buffers.iter().map(|_| None));
+        if program.sends {
+            // A step that found no room for this halfway would lose its messages.
+            let scratch = DeviceMemory::new(&self.stream, sorting_bytes(units))?;
+            argument.buffers[cell::SCRATCH as usize] =
+                Buffer { at: scratch.address(), bytes: scratch.bytes() as u64 };
+            buffers[cell::SCRATCH as usize] = Some(scratch);
+        }
         (self.argument, self.stepping) =
             (argument, Some(Stepping { kernel, state, _pools: memory, buffers }));
         Ok(())
@@ -144,13 +151,10 @@ impl Resources {
         Ok(*bytemuck::from_bytes(bytemuck::cast_slice(&words)))
     }
 
-    /// Replaces a buffer with one that has room to spare. A board keeps its old one after an error.
+    /// Replaces a buffer with one that has room to spare. That is needed only before a step's first turn, or after its last.
     fn enlarge(&mut self, buffer: usize, bytes: usize) -> Result<(), DeviceError> {
         let stepping = self.stepping.as_mut().expect("steps have been prepared");
-        if buffer < cell::FIRST_BOARD as usize {
-            (stepping.buffers[buffer], self.argument.buffers[buffer]) =
-                (None, Buffer { at: 0, bytes: 0 });
-        }
+
         let memory =
             DeviceMemory::new(&self.stream, (bytes + bytes / 4).next_multiple_of(1 << 16))?;
         self.argument.buffers[buffer] =

@@ -177,7 +177,8 @@ impl Steps {
         plan.is_attended = plan.order.mode & cell::ATTENDED != 0;
         plan.report.flags =
             plan.order.flags | cell::SWEPT | entry.total.map_or(0, |_| cell::GATHER);
-        plan.report.is_listed = program.grains[entry.grain].active_at.is_some().into();
+        plan.report.is_listed =
+            (program.grains[entry.grain].active_at.is_some() || program.deletes).into();
         let grains = tile.grains[entry.grain].take_swept();
         let replies = bytemuck::zeroed_vec(grains.len() * reply_entry_words(program, method));
         Sweep { method, argument, grains, next: 0.into(), visited: 0.into(), replies }
