@@ -6,12 +6,13 @@ use futures::StreamExt;
 use futures::future::join_all;
 use tower::filter::FilterLayer;
 use warpgrain::filter::{BoxError, IncomingCall};
+use warpgrain::store::MemoryStore;
 use warpgrain::testing::TestSilo;
 use warpgrain::{CallErrorKind, Device, Outcome, Topic, TransactionContext, transaction};
 use warpgrain_tests::on_both_devices;
 
 use super::grains::*;
-use crate::outbox::rig::small;
+use crate::outbox::rig::{builder, small};
 
 const GIFTS: Topic<u64> = Topic::new("gifts");
 
@@ -110,9 +111,10 @@ on_both_devices! {
     }
 
     async fn it_gets_two_grains_that_both_have_long_mailboxes(device: Device) within 120 {
-        let (silo, mut callers) = (start(device).await, tokio::task::JoinSet::new());
+        let silo = with_all(builder(device)).store(MemoryStore::new()).start().await.unwrap();
+        let mut callers = tokio::task::JoinSet::new();
         for name in ["ada", "bo"].repeat(8) {
-            let wallet = silo.grain::<Wallet>(name);
+            let wallet = silo.clone().grain::<Wallet>(name);
             callers.spawn(async move { while wallet.ask("cy".to_owned(), Duration::from_millis(100)).await.is_ok() {} });
         }
         tokio::time::sleep(Duration::from_millis(200)).await;

@@ -63,7 +63,8 @@ fn its_grains_do_not_go_on_from_their_old_states() {
         while matches!(*store.1.lock().unwrap(), Outage::Ahead) {
             silo.transact(PAY_IN, ("ada", 1), 5).await.unwrap_err();
         }
-        let (account, began) = (silo.grain::<Account>(1), Instant::now());
+        // Another sender, whose calls do not wait for the transaction.
+        let (account, began) = (silo.clone().grain::<Account>(1), Instant::now());
         while began.elapsed() < Duration::from_secs(6) {
             assert_ne!(account.balance().await.ok(), Some(FUNDS));
         }
