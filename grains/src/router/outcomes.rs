@@ -118,7 +118,6 @@ impl Gathered {
     }
 
     /// The outcome of a batch of one message.
-    #[cfg(feature = "cluster")]
     pub fn only(&self) -> Result<&[u8], CallError> {
         let first = self.pieces.first().and_then(|(_, outcomes)| outcomes.iter().next());
         first.expect("the batch has a message").map_err(Clone::clone)
