@@ -124,7 +124,11 @@ impl Grains {
             .iter()
             .any(|it| matches!(it.request.caller, Caller::Waits { follows: true, .. }));
         let longer = |first: Duration, doublings: u32| first.saturating_mul(1 << doublings.min(16));
-        let host_patience = longer(HOST_PATIENCE, tries.saturating_sub(1)).min(SLOW_PATIENCE);
+        // Tries also add up while shards move, and long waits would then hold the moves up.
+        let host_patience = match slow {
+            Some(_) => longer(HOST_PATIENCE, tries.saturating_sub(1)).min(SLOW_PATIENCE),
+            None => longer(HOST_PATIENCE, tries / 2).min(*RESIDENT_PATIENCE.start()),
+        };
         let has_hosts =
             phases.keys().any(|&(is_quick, _, is_resident, ..)| is_quick && !is_resident);
         let lease = HOLD_LEASE * (1 + tries.min(64) / 8) + host_patience * u32::from(has_hosts);

@@ -20,7 +20,7 @@ pub const NEW_ROUNDS: usize = 3;
 pub const HOLD_BYTES: usize = 192 << 10;
 
 /// How long a round waits for a host grain, while it keeps others. That grain's turn may be calling one of those.
-/// From the third try on it doubles, up to [`SLOW_PATIENCE`], since several grains may have long mailboxes.
+/// Once a grain has been slow it doubles, up to [`SLOW_PATIENCE`], since several grains may have long mailboxes.
 pub const HOST_PATIENCE: Duration = Duration::from_millis(50);
 
 /// The same for resident grains, which mostly wait for other rounds. It doubles with each try.
