@@ -120,8 +120,12 @@ impl Peers for Node {
         Node::cause_from_afar(self, after)
     }
 
-    fn hint(&self, shards: BTreeSet<usize>, later: bool) {
+    fn doubt_reads(&self) {
         self.hints.written.fetch_add(1, SeqCst);
+    }
+
+    fn hint(&self, shards: BTreeSet<usize>, later: bool) {
+        self.doubt_reads();
         self.stored_for_others.fetch_add((!later).into(), SeqCst);
         self.hints.has_written.notify_one();
         let routes = self.routes.read();

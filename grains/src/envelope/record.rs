@@ -65,6 +65,10 @@ pub struct Record {
     pub recovered: bool,
     /// In a cluster, the id of a cut of `settle` after which their cause began, or 0.
     pub after: u32,
+    /// Who has sent it, if it is a transaction or may wait for one; or 0.
+    pub sender: u64,
+    /// The records of its sender's transactions that must be gone before it is delivered.
+    pub waits_for: Vec<RecordKey>,
     pub envelopes: Vec<Envelope>,
 }
 
@@ -76,6 +80,9 @@ impl Record {
     pub fn encode(&self, key: RecordKey) -> Vec<u8> {
         let mut writer = Writer::new(self.bytes());
         writer.u32(self.after << 1 | u32::from(self.recovered));
+        writer
+            .u64(self.sender)
+            .bytes(&Vec::from_iter(self.waits_for.iter().flat_map(|it| it.encode())));
         self.envelopes.iter().for_each(|envelope| envelope.write(&mut writer));
         writer.seal(key.place())
     }
@@ -83,8 +90,17 @@ impl Record {
     pub fn decode(key: RecordKey, value: &[u8]) -> Result<Self, StoreError> {
         let mut reader = Reader::open(key.place(), value)?;
         let flags = reader.u32()?;
-        let mut record =
-            Self { recovered: flags & 1 != 0, after: flags >> 1, envelopes: Vec::new() };
+        let sender = reader.u64()?;
+        let waits_for: Option<_> =
+            reader.bytes()?.chunks(RecordKey::BYTES).map(RecordKey::decode).collect();
+        let waits_for = waits_for.ok_or_else(|| reader.damaged("names no record"))?;
+        let mut record = Self {
+            recovered: flags & 1 != 0,
+            after: flags >> 1,
+            sender,
+            waits_for,
+            envelopes: Vec::new(),
+        };
         while !reader.is_empty() {
             record.envelopes.push(Envelope::read(&mut reader)?);
         }

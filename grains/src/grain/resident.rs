@@ -15,7 +15,7 @@ use crate::envelope::Envelope;
 use crate::filter::Passage;
 use crate::host::outgoing::{self, Route};
 use crate::silo::Silo;
-use crate::transactions::{Behind, Failure, behind_transactions};
+use crate::transactions::{Behind, Failure, behind_transactions, may_be_behind};
 
 #[inline]
 fn is_straight(silo: &Silo) -> bool {
@@ -33,11 +33,8 @@ fn behind<'a, G: Resident>(
     keys: impl IntoIterator<Item = &'a G::Key>,
 ) -> Option<Behind> {
     let grains = keys.into_iter().map(|key| (TypeId::of::<G>(), bytes_of(key)));
-    if silo.terms().unfinished.is_none() {
-        None
-    } else {
-        behind_transactions(&silo.hosts().site, silo.terms(), grains)
-    }
+    let (site, terms) = (&silo.hosts().site, silo.terms());
+    may_be_behind(site, terms).then(|| behind_transactions(site, terms, grains))?
 }
 
 /// Has `send` send so many messages once they are due. `refused` makes their outcomes from errors.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::ticket::{Stage, Ticket};
 use super::{current, cycle};
+use crate::durable::outbox::sender_named;
 
 #[derive(Clone)]
 pub(crate) struct CallingTurn(Arc<Ticket>);
@@ -17,6 +18,17 @@ impl CallingTurn {
     /// Tells its grain from all others that are in memory.
     pub fn grain_id(&self) -> usize {
         Arc::as_ptr(&self.0.mailbox).addr()
+    }
+
+    /// The number by which every node knows its grain as a sender, if the program has transactions.
+    pub fn lasting_sender(&self) -> Option<u64> {
+        let (mailbox, outbox) = (&self.0.mailbox, &self.0.mailbox.site.outbox);
+        let host = outbox
+            .transactions
+            .definitions
+            .has_any()
+            .then(|| outbox.receivers.host(mailbox.grain))??;
+        Some(sender_named(&[host.name.as_bytes(), &host.key_of(mailbox)]))
     }
 
     /// Runs `send`, which must not unwind, as part of the turn.

@@ -47,7 +47,7 @@ impl Spare {
         let is_through = loop {
             tokio::time::sleep(RETRY_PAUSE).await;
             let is_there = match &rider {
-                Some(Rider::Record(receipt)) => mailbox.site.outbox.has_record(receipt).await,
+                Some(Rider::Record(receipt)) => mailbox.site.outbox.has_record(receipt.key).await,
                 _ => Ok(true),
             };
             match is_there {

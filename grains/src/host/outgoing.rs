@@ -276,6 +276,7 @@ pub(super) async fn commit(
             commit = underway.lasting.insert(lasting).add_to(commit);
             held.packing.ensure_record(turn.mailbox.shard());
         }
+        held.packing.sender = super::CallingTurn::now().and_then(|turn| turn.lasting_sender());
         let (with_messages, messages) = outbox.send(held.packing, commit);
         (commit, underway.sending) = (with_messages, Some(messages));
     }

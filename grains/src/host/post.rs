@@ -23,7 +23,7 @@ use super::ticket::{Origin, Ticket, Wants};
 use crate::durable::outbox::{HostMessage, Rider};
 use crate::envelope::Envelope;
 use crate::grain::Key;
-use crate::transactions::{Behind, behind_transactions, ids};
+use crate::transactions::{Behind, behind_transactions, ids, may_be_behind};
 use warpgrain_bridge::Overload;
 use warpgrain_bridge::resident::Durability;
 
@@ -90,11 +90,7 @@ impl Hosts {
     #[inline]
     fn behind<G: HostGrain>(&self, key: &G::Key, terms: &Terms) -> Option<Behind> {
         let grain = std::iter::once_with(|| (TypeId::of::<G>(), key.encode()));
-        if terms.unfinished.is_none() {
-            None
-        } else {
-            behind_transactions(&self.site, terms, grain)
-        }
+        may_be_behind(&self.site, terms).then(|| behind_transactions(&self.site, terms, grain))?
     }
 
     #[inline]

@@ -210,8 +210,12 @@ impl<R: Send + 'static> Spread<R> {
             );
         }
         self.sent += batches.iter().map(|batch| batch.bytes.len()).sum::<usize>();
-        let stored =
-            self.intake.silo.outbox().store_records(batches, commit, dead, &mut self.records).await;
+        let stored = self
+            .intake
+            .silo
+            .outbox()
+            .store_records(&self.intake.job.name, batches, commit, dead, &mut self.records)
+            .await;
         for partition in changed {
             match stored {
                 Ok(etag) => self.intake.parts[partition].reached.etag = Some(etag),

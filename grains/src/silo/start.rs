@@ -3,7 +3,7 @@
 use std::panic::resume_unwind;
 use std::sync::Arc;
 
-use warpgrain_bridge::resident::{Durability, Runtime};
+use warpgrain_bridge::resident::Runtime;
 use warpgrain_bridge::{Bridge, Device};
 
 use super::shutdown::Parts;
@@ -58,13 +58,12 @@ impl SiloBuilder {
         let hosts = types().map(|it| it.host_type()).collect();
         let receivers =
             Receivers::new(runtime.program(), |grain| self.policy.options_of(grain), hosts);
-        let durability =
-            |grain| self.policy.options_of(grain).map_or(Durability::Volatile, |options| options.1);
+
         #[cfg(feature = "cluster")]
         let in_cluster = self.cluster.is_some();
         #[cfg(not(feature = "cluster"))]
         let in_cluster = false;
-        let definitions = Definitions::new(&receivers, durability, self.transactions, in_cluster)
+        let definitions = Definitions::new(&receivers, &self.policy, self.transactions, in_cluster)
             .map_err(StartError::Options)?;
         let outbox = Outbox::new(outbox::Parts {
             receivers,

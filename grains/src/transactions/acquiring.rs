@@ -120,9 +120,12 @@ impl Grains {
         }
 
         let deadline = entries.iter().filter_map(|it| it.request.deadline()).map(|it| it.at).min();
-        let follows = entries
-            .iter()
-            .any(|it| matches!(it.request.caller, Caller::Waits { follows: true, .. }));
+        let follows = entries.iter().any(|it| {
+            matches!(
+                it.request.caller,
+                Caller::Waits { follows: true, .. } | Caller::Nobody(Some(_))
+            )
+        });
         let longer = |first: Duration, doublings: u32| first.saturating_mul(1 << doublings.min(16));
         // Tries also add up while shards move, and long waits would then hold the moves up.
         let host_patience = match slow {
@@ -204,8 +207,9 @@ impl Grains {
         let standing = |(entry, slots): (&Pending, &SmallVec<[usize; 4]>)| {
             let tokens = &entry.place.tokens;
             let standing = match slots.iter().find(|&&slot| self.slots[slot].is_missing()) {
+                // It must not even fail before the earlier one has ended, since messages may wait only for it.
+                _ if tokens.iter().any(|token| stopped.contains(token)) => Standing::Follows,
                 Some(&slot) => Standing::Lacks(slot),
-                None if tokens.iter().any(|token| stopped.contains(token)) => Standing::Follows,
                 None => return Standing::Ready,
             };
             stopped.extend(tokens);

@@ -3,12 +3,13 @@
 use std::any::TypeId;
 use std::sync::Arc;
 
-use warpgrain_bridge::resident::Durability;
+use warpgrain_bridge::resident::{Batch, Durability, To};
 use warpgrain_bridge::{CallError, GrainType};
 
 use super::HostFunction;
 use crate::durable::format::fingerprint;
 use crate::durable::outbox::Receivers;
+use crate::durable::resident_state::{Policy, Schema};
 use crate::envelope::{Address, Envelope, HOST_FUNCTIONS, Kind, signature};
 use crate::host::HostType;
 use crate::router::{Callee, Verb};
@@ -23,8 +24,10 @@ pub struct Definitions {
 
 pub(super) struct Type {
     pub id: TypeId,
-    /// For its holders. A resident type's new states have this address too.
+    /// For its holders.
     pub callee: Callee,
+    /// The address of a stored resident type's new states, and how earlier ones are read.
+    pub states: Option<(Arc<Address>, Arc<Schema>)>,
     pub durability: Durability,
     pub place: Place,
 }
@@ -72,7 +75,7 @@ impl Definitions {
     /// The error says which transaction cannot run, and what to write.
     pub fn new(
         receivers: &Receivers,
-        durability: impl Fn(GrainType) -> Durability,
+        policy: &Policy,
         functions: Vec<HostFunction>,
         in_cluster: bool,
     ) -> Result<Self, String> {
@@ -88,12 +91,19 @@ impl Definitions {
                 fingerprint(it.grain.key),
                 fingerprint(it.grain.state),
             ),
-            durability: durability(it.grain),
+            durability: policy
+                .options_of(it.grain)
+                .map_or(Durability::Volatile, |options| options.1),
+            states: policy
+                .stored()
+                .find(|schema| schema.grain.state == it.grain.state)
+                .map(|schema| (Arc::new(schema.address_of_states()), Arc::new(schema.clone()))),
             place: Place::Resident(it.grain),
         });
         let hosts = receivers.hosts.iter().map(|it| Type {
             id: it.id,
             callee: callee(Kind::Host, it.name, it.key, 0),
+            states: None,
             durability: if it.is_durable { Durability::Durable } else { Durability::Volatile },
             place: Place::Host(it.clone()),
         });
@@ -201,14 +211,30 @@ impl Definitions {
         address.is_transaction() && self.at(address).is_some()
     }
 
-    /// The number of the resident type whose new states an envelope has, and the size of one.
-    pub fn states_in(&self, envelope: &Envelope) -> Option<(usize, usize)> {
-        let number = self.types.iter().position(|it| it.callee.address == envelope.address)?;
-        let Place::Resident(GrainType { key, state, .. }) = self.types[number].place else {
-            return None;
-        };
-        ((envelope.key_size, envelope.stride()) == (key.size, key.size + state.size))
-            .then_some((number, state.size))
+    /// Whether the program has any transaction.
+    #[inline]
+    pub fn has_any(&self) -> bool {
+        !self.hosts.is_empty()
+            || self.residents.last().is_some_and(|it| it.address.is_transaction())
+    }
+
+    /// The new states of resident grains that an envelope has, as this program's.
+    pub fn states_in(&self, envelope: &Envelope) -> Option<Batch> {
+        let mut schemas = self
+            .types
+            .iter()
+            .enumerate()
+            .filter_map(|(number, it)| Some((number, &it.states.as_ref()?.1)));
+        let (number, schema) = schemas.find(|it| it.1.name == envelope.address.grain)?;
+        let (key_size, argument_size) = (schema.stamp.key_size, schema.stamp.state_size);
+        let bytes = schema.read_states(envelope)?;
+        Some(Batch {
+            to: To::States(number),
+            count: envelope.count,
+            key_size,
+            argument_size,
+            bytes,
+        })
     }
 
     /// The place of the type that another silo asks to hold.

@@ -14,7 +14,7 @@ use super::host_function::Copies;
 use super::ids::{self, Call, Found};
 use super::queue::Pending;
 use super::request::Request;
-use crate::durable::outbox::Packing;
+use crate::durable::outbox::{Packing, sender_named};
 use crate::envelope::Envelope;
 use crate::host::{Payload, message_of, outgoing};
 use crate::limits::LARGEST_RECORD;
@@ -100,6 +100,7 @@ pub fn execute(
     }
 
     let mut packing = outbox.packing(first.cause.clone(), false);
+    packing.sender = Some(sender_named(&[&grains.round.key()]));
     let commit = add_states(silo, &grains.slots, commit, &mut packing);
     sent.into_iter().for_each(|own| packing.append(own));
     Executed { outcomes, commit, packing }
@@ -122,7 +123,8 @@ fn add_states(silo: &Silo, slots: &[Slot], mut commit: Commit, packing: &mut Pac
             Place::Host(host) => commit = commit.put(host.name, key, &copy.bytes[..], copy.expect),
             Place::Resident(_) => {
                 let new = || {
-                    Envelope::one(own.callee.address.clone(), Some(key), &[]).with(0, Vec::new())
+                    Envelope::one(own.states.clone().expect("it is stored").0, Some(key), &[])
+                        .with(0, Vec::new())
                 };
                 let envelope = residents.entry(*place).or_insert_with(new);
                 envelope.bytes.extend(key.iter().chain(&copy.bytes));

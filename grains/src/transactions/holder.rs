@@ -255,7 +255,7 @@ impl Router {
         let own = &site.outbox.transactions.definitions.types[place].place;
         let earlier = async {
             if terms.follows {
-                insist(|| site.outbox.read()).await;
+                site.outbox.catch_up().await;
             }
             if let Place::Resident(_) = own { sender.all_read().await } else { Ok(()) }
         };

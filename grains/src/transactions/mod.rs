@@ -37,7 +37,7 @@ pub use host_function::{
     at_once,
 };
 pub(crate) use limits::ID_LIFETIME;
-pub(crate) use order::{Behind, Failure, Unfinished, behind_transactions};
+pub(crate) use order::{Behind, Failure, Unfinished, behind_transactions, may_be_behind};
 pub(crate) use round::coordinate;
 
 pub(crate) struct Transactions {

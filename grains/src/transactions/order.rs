@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use foldhash::fast::FixedState;
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::oneshot;
 use tokio::time::timeout_at;
@@ -13,6 +14,9 @@ use warpgrain_bridge::resident::Sender;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::queue::{Place, Tokens};
+use super::request::Key;
+use crate::durable::outbox::Grain;
+use crate::host::outgoing::{holds_sends, holds_sends_for};
 use crate::host::{CallingTurn, Deadline, Site, Terms, deadline_of_turn};
 
 /// How many places a handle has in the queue.
@@ -47,6 +51,28 @@ pub struct Behind {
     is_due: oneshot::Receiver<Place>,
 }
 
+/// Whether a message of the running code may have to wait for a transaction.
+#[inline]
+pub fn may_be_behind(site: &Site, terms: &Terms) -> bool {
+    !terms.unfinished.is_none() || holds_sends() && site.outbox.transactions.definitions.has_any()
+}
+
+/// Takes a place that lasts as long as the transactions which the running turn's grain has stored for these grains.
+pub(super) fn stand_in_for_stored(site: &Site, terms: &Terms, grains: &[Grain], tokens: &Tokens) {
+    let (outbox, Some(turn)) =
+        (&site.outbox, CallingTurn::now().filter(|_| holds_sends_for(&site.outbox)))
+    else {
+        return;
+    };
+    let is_calling = |(grain, key): &Grain| turn.path_from(*grain, key).is_some();
+    if let Some(sender) = turn.lasting_sender()
+        && let Some(ended) = outbox.before_call(sender, grains, &is_calling)
+    {
+        let place = outbox.transactions.queue.reserve(tokens.clone(), Some(&terms.unfinished));
+        outbox.spawn(ended.map(|()| drop(place)));
+    }
+}
+
 /// Lines a message up, if a transaction that its sender has sent for one of these grains has not ended.
 #[cold]
 pub fn behind_transactions(
@@ -54,8 +80,12 @@ pub fn behind_transactions(
     terms: &Terms,
     grains: impl Iterator<Item = (TypeId, Vec<u8>)>,
 ) -> Option<Behind> {
-    let sender = terms.unfinished.sender();
-    let tokens: Tokens = grains.map(|(grain, key)| token(sender, grain, &key)).collect();
+    let (sender, grains) = (
+        terms.unfinished.sender(),
+        Vec::from_iter(grains.map(|(grain, key)| (grain, Key::from_vec(key)))),
+    );
+    let tokens: Tokens = grains.iter().map(|(grain, key)| token(sender, *grain, key)).collect();
+    stand_in_for_stored(site, terms, &grains, &tokens);
     let is_due = site.outbox.transactions.queue.line_up(tokens, &terms.unfinished)?;
     Some(Behind {
         site: site.clone(),

@@ -12,7 +12,7 @@ use super::Transactions;
 use super::definition::{Body, Definition, Definitions};
 use super::order::token;
 use crate::durable::host_state::{decode_own, encode_own};
-use crate::durable::outbox::{Outbox, Receipt};
+use crate::durable::outbox::{Grain, Outbox, Receipt};
 use crate::envelope::Envelope;
 use crate::host::{CallingTurn, Deadline, Payload, Site};
 
@@ -73,6 +73,11 @@ impl Order {
     /// Each grain's place among the types, and its key.
     pub fn grains(&self) -> impl Iterator<Item = (usize, &Key)> {
         self.definition.grains.iter().map(|grain| grain.0).zip(&self.keys)
+    }
+
+    /// Each grain's type and key.
+    pub fn named(&self, definitions: &Definitions) -> Vec<Grain> {
+        self.grains().map(|(place, key)| (definitions.types[place].id, key.clone())).collect()
     }
 
     /// Whether it names a grain twice that it may change.
@@ -182,6 +187,13 @@ impl Request {
 }
 
 impl Transactions {
+    /// The grains of a one-way transaction, or none if it does not fit the program.
+    pub fn grains_of(&self, outbox: &Outbox, envelope: &Envelope) -> Vec<Grain> {
+        Order::of_envelope(outbox, envelope)
+            .map(|order| order.named(&self.definitions))
+            .unwrap_or_default()
+    }
+
     /// Takes a one-way transaction from the outbox. Gives its record back if it does not fit the program.
     pub fn accept(
         &self,
@@ -197,7 +209,7 @@ impl Transactions {
             }
             Some(order) => order,
         };
-        // The outbox does not know their senders, so all keep their order.
+        // Those of all senders keep the order in which they are due.
         let tokens = order
             .grains()
             .map(|(place, key)| token((0, 0), self.definitions.types[place].id, key))

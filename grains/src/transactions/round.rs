@@ -102,7 +102,7 @@ async fn run(silo: Silo, mut round: Round) {
                 (Some(_), Err(error), _) => {
                     after_failed_commit(&silo, pending, error.as_ref(), jitter).await
                 }
-                (None, _, Standing::Lacks(slot)) => {
+                (None, Ok(_), Standing::Lacks(slot)) => {
                     after_lack(&silo, pending, &grains.slots[slot], (is_store_up, jitter))
                 }
                 (None, ..) => silo.outbox().transactions.queue.put_back(pending),
@@ -209,7 +209,7 @@ async fn after_failed_commit(
     let obstacle = error.map(|error| CallErrorKind::NotStored(error.to_string()));
     // Its shard may have moved, and another node has run it.
     let record = pending.request.receipt().filter(|_| is_conflict);
-    if OptionFuture::from(record.map(|it| silo.outbox().has_record(it)))
+    if OptionFuture::from(record.map(|it| silo.outbox().has_record(it.key)))
         .await
         .is_some_and(|it| matches!(it, Ok(false)))
     {

@@ -12,7 +12,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
 use super::definition::Definition;
 use super::limits::{LAST_WORD, MOST_WAITING};
-use super::order::{deadline_within_turn, token};
+use super::order::{deadline_within_turn, stand_in_for_stored, token};
 use super::queue::Place;
 use super::request::{Caller, Order, Request};
 use crate::envelope::Kind;
@@ -140,6 +140,9 @@ pub fn submit<K: Clone + Debug + Send + Sync + 'static, A: Send + 'static>(
             .grains()
             .map(|(place, key)| token(sender, definitions.types[place].id, key))
             .collect();
+        if source.follows {
+            stand_in_for_stored(site, silo.terms(), &request.order.named(definitions), &tokens);
+        }
         Ok((queue.reserve(tokens, Some(unfinished)), request, reply))
     };
     let reserved = Vec::from_iter(messages.iter().map(reserve));

@@ -220,6 +220,7 @@ struct MethodShape {
   u16 type, argument_words, reply_words;
   bool takes_event, combines;
   u16 total;  // the board of its replies, or NO_BOARD
+  bool is_lined_up;
 };
 
 struct BoardShape {

@@ -81,6 +81,7 @@ impl Program {
             }
             self.methods[number].wishes = deletes || wishes.is_some();
         }
+        self.find_lined_up(&uses);
         if !self.boards.is_empty() {
             self.find_replaced_boards(&uses);
         }
@@ -92,6 +93,18 @@ impl Program {
             entry.restarts_in_place = entry.deletes && !entry.subscribes && !has_hook;
         }
         Ok(())
+    }
+
+    fn find_lined_up(&mut self, uses: &[BoardUse]) {
+        for sender in 0..self.grains.len() {
+            let own = (0..uses.len()).filter(|&method| self.types_of(method).contains(&sender));
+            let sent = Vec::from_iter(own.flat_map(|method| &uses[method].sends).copied());
+            let started = sent.iter().filter(|&&it| self.transaction(it).is_some());
+            let types = BTreeSet::from_iter(started.flat_map(|&it| self.types_of(it)));
+            for method in sent {
+                self.methods[method].is_lined_up |= types.contains(&self.methods[method].grain);
+            }
+        }
     }
 }
 

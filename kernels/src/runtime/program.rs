@@ -124,6 +124,9 @@ pub struct MethodEntry {
     pub replaces: u32,
     /// Whether it reads a board, which only its own device has.
     pub reads_boards: bool,
+    /// Whether handlers start it as a transaction, or send to it and start one over its type. In a cluster its
+    /// messages then go through the store, which keeps their order.
+    pub is_lined_up: bool,
 }
 
 /// Why grain types cannot run together.
@@ -266,6 +269,7 @@ impl Program {
                 total,
                 replaces: 0,
                 reads_boards: false,
+                is_lined_up: false,
                 handler,
                 wishes: false,
                 takes_event: false,
@@ -287,6 +291,7 @@ impl Program {
             || program.keeps_time()
             || reads_boards
             || !program.boards.is_empty()
+            || program.sends && !program.transactions.is_empty()
         {
             program.sends = true;
             program.find_effects()?;

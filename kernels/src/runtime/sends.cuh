@@ -59,6 +59,7 @@ struct Sends {
   // Whether a message for a grain leaves the runtime.
   __device__ __forceinline__ bool leaves(u32 method, Words key) const {
     return outlasts_receiver(*launch, sent_flags(), method) ||
+           (PARTICIPANTS && METHODS[method].is_lined_up && launch->reach & EXPORTS_PUBLISHES) ||
            !(is_transaction(method) ? owns_participants(*launch, method, key.at) : owns(*launch, key));
   }
 

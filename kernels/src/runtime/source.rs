@@ -218,8 +218,8 @@ impl KernelSource<'_> {
                 (method.total.unwrap_or(cell::NO_BOARD as usize), method.handler.combines());
             writeln!(
                 f,
-                "    {{{}, {argument}, {reply}, {}, {combines}, {total}}},",
-                method.grain, method.takes_event
+                "    {{{}, {argument}, {reply}, {}, {combines}, {total}, {}}},",
+                method.grain, method.takes_event, method.is_lined_up
             )?;
         }
         writeln!(f, "    {{}}}};\n__constant__ const BoardShape BOARDS[] = {{")?;

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use futures::future::join_all;
 use warpgrain::{Device, Silo, SiloBuilder};
 use warpgrain_tests::{on_both_devices, on_emulator, postgres};
 
 use super::crashes::{check_totals, trade};
 use super::grains::*;
+use super::order::{self, Script, with_writers};
 use super::serial;
 use crate::outbox::rig::nodes::{cluster, shared_out};
 use crate::outbox::rig::{PATIENCE, builder, durable, volatile};
@@ -58,6 +60,30 @@ on_both_devices! {
     #[ignore = "needs PostgreSQL"]
     async fn a_call_with_an_id_runs_once_from_any_node(device: Device) within 200 {
         super::ids::each_runs_once(&silos(&postgres::url(), device, with_all).await).await;
+    }
+
+    #[ignore = "needs PostgreSQL"]
+    async fn stored_senders_keep_their_order_while_nodes_come_and_go(device: Device) within 200 {
+        let url = postgres::url();
+        let mut silos = silos(&url, device, with_writers).await;
+        let mut scripts = Vec::from_iter((1..=6).map(Script::new));
+        for round in 0..3 {
+            let (on_host, on_device) = scripts.split_at_mut(3);
+            let silo = &silos[0].clone();
+            let hosts = on_host.iter_mut().map(async |script| {
+                script.play_on_host(silo).await;
+                script.check(silo).await;
+                script.play_on_host(silo).await;
+            });
+            tokio::join!(join_all(hosts), join_all(on_device.iter_mut().map(|script| script.play_on_device(silo))));
+            match round {
+                0 => silos.remove(1).shutdown().await.unwrap(),
+                1 => silos.push(node(&url, Device::Cpu, with_writers).await),
+                _ => silo.settle().await.unwrap(),
+            }
+        }
+        join_all(scripts.iter().map(|script| script.check(&silos[0]))).await;
+        order::a_sender_may_call_a_grain_that_it_shares_one_with(&silos[0]).await;
     }
 
     #[ignore = "needs PostgreSQL"]

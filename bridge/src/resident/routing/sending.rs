@@ -123,7 +123,9 @@ impl Source<'_> {
 
     #[inline]
     fn leaves(&self, method: usize, key: &[u32]) -> bool {
-        outlasts_receiver(self.hub, self.flags, method) || !self.hub.owns(method, key)
+        outlasts_receiver(self.hub, self.flags, method)
+            || self.hub.plan.in_shards && self.hub.program.methods[method].is_lined_up
+            || !self.hub.owns(method, key)
     }
 
     #[inline]

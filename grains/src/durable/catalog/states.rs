@@ -8,7 +8,8 @@ use super::program::{Declared, State};
 use super::record::Entry;
 use super::{CatalogError, Kind, Layout, Revision, survey};
 use crate::durable::host_state::{Reading, StateError, version_of};
-use crate::durable::resident_state::{Schema, relocation};
+use crate::durable::outbox::relocation::visit_messages;
+use crate::durable::resident_state::{Schema, relocation, stamp_of_states};
 use crate::limits::{CATALOG_SAMPLE, MOST_LAYOUTS, SCAN_PAGE};
 use crate::silo::StartError;
 use crate::store::Timed;
@@ -183,7 +184,13 @@ async fn check_resident(
     states: &mut Vec<Revision>,
     is_rekeyed: bool,
 ) -> Result<(), StartError> {
-    let stamps = relocation::stamps(store, source).await.map_err(crate::CheckpointError::from)?;
+    let mut stamps =
+        relocation::stamps(store, source).await.map_err(crate::CheckpointError::from)?;
+    // A transaction's states may be stored before their type has any page.
+    visit_messages(store, source, |it| {
+        stamps.extend(stamp_of_states(it).filter(|it| !stamps.contains(it)))
+    })
+    .await?;
     states.retain(|it| stamps.iter().any(|stamp| it.has_stamp(stamp)));
     for mut stamp in stamps {
         if is_rekeyed {

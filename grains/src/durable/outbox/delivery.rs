@@ -45,12 +45,25 @@ impl Handed {
 }
 
 impl Outbox {
-    pub(super) fn deliver(self: &Arc<Self>, order: &mut Order, entry: Entry, handed: &mut Handed) {
+    pub(super) fn deliver(
+        self: &Arc<Self>,
+        order: &mut Order,
+        mut entry: Entry,
+        handed: &mut Handed,
+    ) {
+        if let (Some((key, _)), Ok(record)) = (entry.stored, &mut entry.record)
+            && !record.waits_for.is_empty()
+        {
+            let waits_for = std::mem::take(&mut record.waits_for);
+            let Some(due) = order.waiting.keep(key, waits_for, entry) else { return };
+            entry = due;
+        }
         if self.needs_expanding(&entry) {
             return drop(self.expander.send(entry));
         }
         let Entry { stored, record, is_tombstone, argument, cause, credit } = entry;
         let mut receipt = stored.map(|(key, etag)| Receipt::new(self, key, Some(etag)));
+        let is_transaction = record.as_ref().is_ok_and(|it| self.is_coordinated(it));
         let Record { recovered, envelopes, .. } = match record {
             Ok(record) if record.envelopes.is_empty() => {
                 let end = |it| if is_tombstone { self.bury(it) } else { self.acknowledge(it) };
@@ -68,10 +81,10 @@ impl Outbox {
         if let Some(receipt) = &mut receipt {
             let bytes = envelopes.iter().map(|envelope| envelope.bytes.len()).sum();
             (receipt.weight, receipt._credit) = (Some(self.backlog.add(bytes)), credit);
+            receipt.is_transaction = is_transaction;
         }
-        if let [only @ Envelope { count: 1, address, .. }] = &envelopes[..]
-            && address.needs_coordinator(self.is_in_cluster())
-        {
+        if is_transaction {
+            let only = &envelopes[0];
             if let Err((kind, receipt)) =
                 self.transactions.accept(self, only, receipt, (cause.clone(), recovered))
             {
@@ -114,17 +127,9 @@ impl Outbox {
         for envelope in envelopes {
             let method = self.receivers.of(&envelope);
             if method.is_none()
-                && let Some((grain, argument_size)) =
-                    self.transactions.definitions.states_in(&envelope)
+                && let Some(states) = self.transactions.definitions.states_in(&envelope)
             {
-                let Envelope { count, key_size, bytes, .. } = envelope;
-                batches.push(Batch {
-                    to: To::States(grain),
-                    count,
-                    key_size,
-                    argument_size,
-                    bytes,
-                });
+                batches.push(states);
                 to = Durability::Durable;
                 continue;
             }

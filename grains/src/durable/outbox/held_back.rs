@@ -15,6 +15,8 @@ use parking_lot::{Mutex, MutexGuard};
 use warpgrain_bridge::resident::Durability;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
+use super::delivery::Entry;
+use super::precedence::Waiting;
 use super::writer::Job;
 use super::{Method, Outbox, Packing, Place, RETRY_PAUSE, Rider};
 use crate::envelope::{Envelope, Kind};
@@ -42,6 +44,7 @@ pub struct Order {
     /// By the grain's type and key.
     lines: HashMap<(TypeId, Vec<u8>), VecDeque<HostMessage>>,
     is_retrying: bool,
+    pub(super) waiting: Waiting<Entry>,
 }
 
 impl HeldBack {

@@ -41,6 +41,7 @@ impl Outbox {
     #[cfg(feature = "cluster")]
     pub async fn store_records(
         self: &Arc<Self>,
+        job: &str,
         batches: Vec<Batch>,
         progress: Commit,
         dead: Vec<Dead>,
@@ -49,6 +50,7 @@ impl Outbox {
         self.store_memory().await?;
         let (store, mut packing) =
             (self.store()?, self.packing(self.runtime.cause(), self.serves_last_run()));
+        packing.sender = Some(super::sender_named(&[job.as_bytes()]));
         for batch in &batches {
             let warpgrain_bridge::resident::To::Method(method) = batch.to else {
                 unreachable!("a route names a key")

@@ -7,7 +7,8 @@
 //! A sender's messages are put into records by `packing`, and `sending` follows their commit. The
 //! `inbox` decides which record is due at this silo, from its own commits and from `reading` the
 //! store, and `delivery` hands it to its grains with a `receipt`. `outputs` does the same for
-//! resident senders, at each snapshot. What fails becomes a `dead` letter.
+//! resident senders, at each snapshot. What fails becomes a `dead` letter. `precedence` keeps the order
+//! between messages and transactions.
 
 mod backlog;
 mod dead;
@@ -24,6 +25,7 @@ mod memory;
 mod outputs;
 mod packing;
 mod pages;
+mod precedence;
 mod reading;
 mod receipt;
 mod receivers;
@@ -52,6 +54,7 @@ pub(crate) use limits::{DEAD_LETTER_BYTES, LARGEST_ARGUMENT, OUTBOX_BYTES, RETRY
 pub(crate) use outputs::{Sealed, Sent};
 pub(crate) use packing::Packing;
 use parking_lot::Mutex;
+pub(crate) use precedence::{Grain, sender_named};
 pub(crate) use receipt::{Receipt, Rider};
 pub(crate) use receivers::{Method, Place, Receivers, must_store};
 pub(crate) use sending::Sending;
@@ -96,6 +99,7 @@ pub(crate) struct Outbox {
     held_back: held_back::HeldBack,
     inbox: Mutex<inbox::Inbox<delivery::Entry>>,
     reads: reading::Reads,
+    precedence: precedence::Precedence,
     outputs: Mutex<outputs::Outputs>,
     /// Of the records that the device has, by their numbers, until a snapshot has their messages.
     injected: Mutex<HashMap<u64, Rider>>,
@@ -125,6 +129,9 @@ pub(crate) trait Peers: Send + Sync {
     /// Tells the owners of these shards that there are new records. It may get lost. They are `later` if
     /// they all come after a cut of `settle`.
     fn hint(&self, shards: BTreeSet<usize>, later: bool);
+
+    /// Makes the nodes that this silo's durable turns call from now on read the store first.
+    fn doubt_reads(&self);
 
     /// The id of such a cut after which this work began, or else 0.
     fn cut_before(&self, cause: &warpgrain_bridge::resident::Cause) -> u32;
@@ -173,6 +180,7 @@ impl Outbox {
             held_back: Default::default(),
             inbox: Default::default(),
             reads: Default::default(),
+            precedence: Default::default(),
             outputs: Default::default(),
             injected: Default::default(),
             subscriptions: Default::default(),
@@ -190,6 +198,7 @@ impl Outbox {
         outbox.spawn(outbox.clone().keep_expanding(to_all));
         outbox.spawn(outbox.clone().keep_taking_outputs());
         outbox.spawn(outbox.clone().keep_remembering());
+        outbox.spawn(outbox.clone().keep_announcing());
         outbox
     }
 
@@ -232,7 +241,7 @@ impl Outbox {
         self.peers.get()?.upgrade()
     }
 
-    fn is_in_cluster(&self) -> bool {
+    pub fn is_in_cluster(&self) -> bool {
         self.peers.get().is_some()
     }
 

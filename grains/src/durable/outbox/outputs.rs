@@ -149,11 +149,7 @@ impl Outbox {
                         error,
                     );
                 } else if must_store(from, to)
-                    || self
-                        .receivers
-                        .resident(number)
-                        .address
-                        .needs_coordinator(self.is_in_cluster())
+                    || self.is_in_cluster() && self.receivers.program.methods[number].is_lined_up
                 {
                     stored.push((self.envelope_of(&output.batch), to));
                 } else {
@@ -330,6 +326,7 @@ impl Outbox {
         let mut commit = riders.iter().fold(commit, |commit, rider| rider.add_to(commit, true));
 
         let (mut packing, mut rest) = (self.packing(self.runtime.cause(), false), Vec::new());
+        packing.sender = Some(super::precedence::RESIDENT_GRAINS);
         for (_, waiting) in outputs.waiting.extract_if(.., |(number, _)| *number <= snapshot.number)
         {
             match waiting {

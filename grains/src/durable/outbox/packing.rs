@@ -9,7 +9,7 @@ use warpgrain_bridge::resident::{Cause, Credit, Durability};
 use super::limits::{ENVELOPE_WEIGHT, RECORD_WEIGHT, TO_ALL_AT_ONCE};
 use crate::directory::{Grains, Published};
 use crate::durable::format::PAGE_BYTES;
-use crate::envelope::{Envelope, Kind, Record};
+use crate::envelope::{Envelope, Kind, Record, RecordKey};
 use crate::host::Payload;
 
 /// Sends a message that is not stored. The future ends once the message has room.
@@ -29,6 +29,8 @@ pub struct Packing {
     /// have records apart, since theirs are removed at different times.
     open: HashMap<(usize, bool), usize, foldhash::fast::RandomState>,
     weight: usize,
+    /// Whose they are, if they are to keep their order with that sender's transactions.
+    pub sender: Option<u64>,
     /// What the next messages are part of.
     pub cause: Cause,
     pub recovered: bool,
@@ -55,6 +57,50 @@ pub(super) struct Draft {
     weight: usize,
 }
 
+impl Draft {
+    /// Asks what each message has to wait for. Those that must wait become records of their own, which follow this one.
+    pub fn split(
+        &mut self,
+        sender: u64,
+        mut waits_for: impl FnMut(&Envelope, usize) -> Vec<RecordKey>,
+    ) -> Vec<Self> {
+        if let [only @ Envelope { count: 1, .. }] = &self.record.envelopes[..] {
+            (self.record.waits_for, self.record.sender) = (waits_for(only, 0), sender);
+            return Vec::new();
+        }
+        let (recovered, mut followers) = (self.record.recovered, Vec::new());
+        for envelope in &mut self.record.envelopes {
+            let (stride, mut rest) = (envelope.stride(), envelope.with(0, Vec::new()));
+            for at in 0..envelope.count {
+                let (message, waits_for) =
+                    (&envelope.bytes[at * stride..][..stride], waits_for(envelope, at));
+                if waits_for.is_empty() {
+                    rest.count += 1;
+                    rest.bytes.extend_from_slice(message);
+                    continue;
+                }
+                let envelopes = vec![envelope.with(1, message.to_vec())];
+                let record =
+                    Record { recovered, sender, waits_for, envelopes, ..Record::default() };
+                let (cause, credit) = (self.cause.clone(), self.credit.clone());
+                let (shard, is_new) = (self.shard, self.is_new);
+                followers.push(Self {
+                    shard,
+                    is_new,
+                    record,
+                    argument: None,
+                    cause,
+                    credit,
+                    weight: 0,
+                });
+            }
+            *envelope = rest;
+        }
+        self.record.envelopes.retain(|envelope| envelope.count > 0);
+        followers
+    }
+}
+
 impl Packing {
     pub(super) fn new(cause: Cause, recovered: bool, in_cluster: bool) -> Self {
         let (steps, open) = Default::default();
@@ -65,6 +111,7 @@ impl Packing {
             is_in_one_shard: false,
             open,
             weight: 0,
+            sender: None,
             cause,
             recovered,
             old: Vec::new(),
@@ -121,6 +168,7 @@ impl Packing {
         let kind = envelope.address.kind;
         if envelope.address.needs_coordinator(self.coordinates) {
             // One coordinator gets them all, in order.
+            self.open.clear();
             for (key, argument) in envelope.iter() {
                 self.begin(kind.shards().start, Some(envelope.with(1, [key, argument].concat())));
             }
@@ -199,8 +247,11 @@ impl Packing {
     }
 
     fn begin(&mut self, shard: usize, envelope: Option<Envelope>) -> &mut Draft {
-        let record =
-            Record { recovered: self.recovered, after: 0, envelopes: Vec::from_iter(envelope) };
+        let record = Record {
+            recovered: self.recovered,
+            envelopes: Vec::from_iter(envelope),
+            ..Record::default()
+        };
         self.weight += RECORD_WEIGHT + record.bytes();
         let (cause, credit) = (self.cause.clone(), self.credit.clone());
         self.steps.push(Step::Store(Draft {

@@ -4,14 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::SystemTime;
 
+use foldhash::HashSet;
+
 use super::delivery::{Entry, Handed};
 use super::inbox::Read;
 use super::limits::{PAGE_RECORDS, TOMBSTONE_LIFE};
 use super::writer::Job;
-use super::{Outbox, Receipt};
+use super::{Outbox, Peers, Receipt, insist};
 use crate::envelope::{Address, Kind, OUTBOX, Record, RecordKey, SLOTS};
 use crate::store::{self, StoreError};
 use crate::time::to_nanos;
+
+type Found = Vec<(RecordKey, store::Record)>;
 
 /// Lets those who ask at once share a read.
 #[derive(Default)]
@@ -19,6 +23,13 @@ pub struct Reads {
     begun: AtomicU64,
     /// The number of the last read that has ended well. The one that runs has the lock.
     ended: tokio::sync::Mutex<u64>,
+}
+
+impl Reads {
+    /// The number of the last read that has begun.
+    pub fn last(&self) -> u64 {
+        self.begun.load(SeqCst)
+    }
 }
 
 /// Ends a read in the inbox, even if its future is dropped.
@@ -39,7 +50,16 @@ impl Outbox {
     ) -> Result<(), StoreError> {
         if let Some(peers) = self.peers().filter(|_| self.receivers.has_stored()) {
             // What these shards' grains send from now on must sort after all that they have sent.
-            self.follow(peers.list(&[true; SLOTS]).await?);
+            let mut keys = peers.list(&[true; SLOTS]).await?;
+            self.follow(keys.iter().copied());
+            keys.retain(|key| self.coordinators().any(|shard| shard == key.shard()));
+            let found = fetch(&*peers, &keys).await?.into_iter();
+            // The receiver of a damaged one reports it.
+            self.inherit(
+                found
+                    .filter_map(|(key, it)| Some((key, Record::decode(key, &it.value).ok()?)))
+                    .collect(),
+            );
         }
         shards.into_iter().for_each(|shard| self.inbox.lock().open(shard));
         self.read().await?;
@@ -58,9 +78,10 @@ impl Outbox {
         let mut held_back = self.held_back.lock();
         let shards = (0..chosen.len()).filter(|&shard| chosen[shard]);
         let waiting: Vec<_> = shards.map(|shard| self.inbox.lock().close(shard)).collect();
-        let messages = held_back.take(chosen);
+        let (messages, followers) = (held_back.take(chosen), held_back.waiting.take(chosen));
+        followers.iter().for_each(|&(key, _)| self.inbox.lock().release(key, false));
         drop((held_back, closing));
-        drop(waiting);
+        drop((waiting, followers));
         let (packing, _) = self.pack_kept(messages);
         if packing.weight() > 0 {
             self.write(Job { packing: Some(packing), ..Job::default() });
@@ -86,23 +107,27 @@ impl Outbox {
         if !self.has_store() {
             return Ok(None);
         }
+        let mut records = Vec::new();
         for (key, stored) in self.scan().await? {
             self.follow([key]);
             if stored.value.is_empty() {
                 continue;
             }
-            for envelope in Record::decode(key, &stored.value)?.envelopes {
+            let record = Record::decode(key, &stored.value)?;
+            for envelope in &record.envelopes {
                 let Address { kind, grain, .. } = &*envelope.address;
                 let has_type = *kind == Kind::Resident
                     && self.receivers.residents.iter().any(|it| it.name == *grain);
                 if has_type
-                    && self.receivers.of(&envelope).is_none()
-                    && self.transactions.definitions.states_in(&envelope).is_none()
+                    && self.receivers.of(envelope).is_none()
+                    && self.transactions.definitions.states_in(envelope).is_none()
                 {
-                    return Ok(Some(envelope.address));
+                    return Ok(Some(envelope.address.clone()));
                 }
             }
+            records.push((key, record));
         }
+        self.inherit(records);
         Ok(None)
     }
 
@@ -118,7 +143,7 @@ impl Outbox {
         let number = self.reads.begun.fetch_add(1, SeqCst) + 1;
         let read = self.inbox.lock().begin_read();
         let reading = Reading(self, read);
-        let found = self.find(&reading.1).await?;
+        let (found, listed) = self.find(&reading.1).await?;
         let is_old = self.inbox.lock().unread();
         let entry = |(key, stored): (RecordKey, store::Record)| {
             let is_tombstone = stored.value.is_empty();
@@ -133,44 +158,59 @@ impl Outbox {
             let stored = Some((key, stored.etag));
             (key, Entry { stored, record, is_tombstone, argument: None, cause, credit: Vec::new() })
         };
-        let (entries, mut handed) = (found.into_iter().map(entry).collect(), Handed::default());
-        {
+        let (entries, mut handed) =
+            (Vec::from_iter(found.into_iter().map(entry)), Handed::default());
+        let gone = {
             let mut order = self.held_back.lock();
+            let gone = listed
+                .map(|listed| self.note_read(&mut order, (number, &listed), &entries, &mut handed));
             let due = self.inbox.lock().fetched(&reading.1, entries);
             due.into_iter().for_each(|(_, entry)| self.deliver(&mut order, entry, &mut handed));
-        }
+            gone.unwrap_or_default()
+        };
         drop(reading);
         handed.until_taken().await;
+        self.shorten_lines(&gone);
         *ended = number;
         Ok(())
     }
 
-    /// The records that a read has to hand out.
-    async fn find(&self, read: &Read) -> Result<Vec<(RecordKey, store::Record)>, StoreError> {
-        let shards = read.shards();
+    /// Ends once each record that is stored and due here is where a [hold](warpgrain_bridge::resident::Runtime::hold)
+    /// cannot overtake it. A lone silo hands all on as it commits them.
+    pub async fn catch_up(self: &Arc<Self>) {
+        if self.is_in_cluster() {
+            insist(|| self.read()).await;
+        }
+    }
+
+    /// The records that a read has to hand out. A node also gives the keys that the coordinators had at that moment.
+    async fn find(&self, read: &Read) -> Result<(Found, Option<HashSet<RecordKey>>), StoreError> {
+        let mut shards = read.shards();
         if !self.has_store() || !shards.contains(&true) {
-            return Ok(Vec::new());
+            return Ok((Vec::new(), None));
         }
         let Some(peers) = self.peers() else {
             // Only this silo writes, and the inbox knows what it is writing, so pages will do.
             let mut all = self.scan().await?;
             let inbox = self.inbox.lock();
             all.retain(|(key, _)| inbox.wants(read, *key));
-            return Ok(all);
+            return Ok((all, None));
         };
+        self.coordinators().for_each(|shard| shards[shard] = true);
         let mut keys = peers.list(&shards).await?;
+        let listed = keys
+            .iter()
+            .copied()
+            .filter(|key| self.coordinators().any(|it| it == key.shard()))
+            .collect();
         {
             let inbox = self.inbox.lock();
             keys.retain(|&key| inbox.wants(read, key));
         }
-        let mut found = Vec::new();
-        for page in keys.chunks(PAGE_RECORDS) {
-            found.extend(peers.fetch(page).await?.into_iter().filter_map(with_key));
-        }
-        Ok(found)
+        Ok((fetch(&*peers, &keys).await?, Some(listed)))
     }
 
-    pub(super) async fn scan(&self) -> Result<Vec<(RecordKey, store::Record)>, StoreError> {
+    pub(super) async fn scan(&self) -> Result<Found, StoreError> {
         let (store, mut from, mut all) = (self.store()?, Vec::new(), Vec::new());
         while let Some(page) = store.page(OUTBOX, &mut from, PAGE_RECORDS).await? {
             all.extend(page.into_iter().filter_map(with_key));
@@ -191,6 +231,14 @@ impl Outbox {
             self.acknowledge(tombstone);
         }
     }
+}
+
+async fn fetch(peers: &dyn Peers, keys: &[RecordKey]) -> Result<Found, StoreError> {
+    let mut found = Vec::new();
+    for page in keys.chunks(PAGE_RECORDS) {
+        found.extend(peers.fetch(page).await?.into_iter().filter_map(with_key));
+    }
+    Ok(found)
 }
 
 fn with_key(record: store::Record) -> Option<(RecordKey, store::Record)> {

@@ -43,7 +43,8 @@ impl Rider {
 /// store for whoever reads the shard next.
 pub struct Receipt {
     pub(super) outbox: Weak<Outbox>,
-    pub(super) key: RecordKey,
+    pub key: RecordKey,
+    pub(super) is_transaction: bool,
     pub(super) etag: Option<Etag>,
     /// Those of the record's messages that fit no method. They are stored as it is removed.
     pub(super) dead: Vec<Dead>,
@@ -62,6 +63,7 @@ impl Receipt {
             etag,
             dead: Vec::new(),
             is_removed: false,
+            is_transaction: false,
             weight: None,
             cause: None,
             _credit: Vec::new(),
@@ -81,6 +83,11 @@ impl Receipt {
     /// The store no longer has the record.
     pub fn stored(mut self) {
         self.is_removed = true;
+        if self.is_transaction
+            && let Some(outbox) = self.outbox.upgrade()
+        {
+            outbox.end_transactions(vec![self.key]);
+        }
     }
 }
 

@@ -37,6 +37,25 @@ pub async fn has_messages(store: &Timed, kind: Kind, name: &str) -> Result<bool,
     Ok(false)
 }
 
+/// Shows the stored messages for the resident type with this stored name.
+pub async fn visit_messages(
+    store: &Timed,
+    name: &str,
+    mut show: impl FnMut(&Envelope),
+) -> Result<(), StoreError> {
+    let mut from = Vec::new();
+    while let Some(page) = store.page(OUTBOX, &mut from, PAGE_RECORDS).await? {
+        for record in &page {
+            let envelopes = messages(record)?.map(|(_, it)| it.envelopes).unwrap_or_default();
+            envelopes
+                .iter()
+                .filter(|it| is_of(&it.address, Kind::Resident, name))
+                .for_each(&mut show);
+        }
+    }
+    Ok(())
+}
+
 /// The new value of a record in one of [`COLLECTIONS`], if it has messages for `from`.
 pub fn renamed(
     collection: &str,

@@ -10,6 +10,7 @@ use warpgrain_bridge::resident::Cause;
 use super::delivery::{Entry, Handed};
 use super::inbox::Written;
 use super::packing::{Draft, Packing, Step};
+use super::precedence::Started;
 use super::{Outbox, insist};
 use crate::envelope::{OUTBOX, RecordKey};
 use crate::store::{Commit, Etag, Expect, StoreError};
@@ -20,6 +21,7 @@ pub struct Sending {
     steps: Vec<Step>,
     /// Of the steps that are records.
     pub(super) keys: Vec<RecordKey>,
+    started: Started,
 }
 
 impl Outbox {
@@ -30,21 +32,22 @@ impl Outbox {
 
     /// Adds a packing's records to `commit`. A sender must end one commit before it begins the next.
     pub fn send(self: &Arc<Self>, mut packing: Packing, mut commit: Commit) -> (Commit, Sending) {
-        let (mut keys, peers) = (Vec::new(), self.peers());
-        for step in &mut packing.steps {
-            let Step::Store(Draft { shard, is_new, record, cause, .. }) = step else { continue };
+        let ((keys, started), peers) = (self.line_up(&mut packing), self.peers());
+        let drafts = packing
+            .steps
+            .iter_mut()
+            .filter_map(|step| if let Step::Store(draft) = step { Some(draft) } else { None });
+        for (Draft { record, cause, .. }, key) in drafts.zip(&keys) {
             record.after = peers.as_ref().map_or(0, |peers| peers.cut_before(cause));
-            let key = self.next_key(*shard, *is_new);
-            // The first key is how a commit of unknown outcome is stopped.
-            let when = if keys.is_empty() { Expect::Absent } else { Expect::Any };
-            commit = commit.put(OUTBOX, &key.encode(), record.encode(key), when);
-            keys.push(key);
+            // The last key is how a commit of unknown outcome is stopped. None of its records waits for that one.
+            let when = if keys.last() == Some(key) { Expect::Absent } else { Expect::Any };
+            commit = commit.put(OUTBOX, &key.encode(), record.encode(*key), when);
         }
         if !keys.is_empty() {
             let mut inbox = self.inbox.lock();
             keys.iter().for_each(|&key| inbox.writing(key));
         }
-        (commit, Sending { outbox: self.clone(), steps: packing.steps, keys })
+        (commit, Sending { outbox: self.clone(), steps: packing.steps, keys, started })
     }
 
     pub(super) fn next_key(&self, shard: usize, is_new: bool) -> RecordKey {
@@ -56,9 +59,9 @@ impl Outbox {
         }
     }
 
-    /// Makes sure that the commit whose first record has this key is either applied or never will be.
-    async fn stop_commit(&self, first: RecordKey) -> Result<(), StoreError> {
-        let tombstone = Commit::new().put(OUTBOX, &first.encode(), [], Expect::Absent);
+    /// Makes sure that the commit whose last record has this key is either applied or never will be.
+    async fn stop_commit(&self, last: RecordKey) -> Result<(), StoreError> {
+        let tombstone = Commit::new().put(OUTBOX, &last.encode(), [], Expect::Absent);
         match self.store()?.commit(tombstone).await {
             Ok(_) | Err(StoreError::Conflict { .. }) => Ok(()),
             Err(error) => Err(error),
@@ -73,6 +76,7 @@ impl Sending {
         let mut keys = std::mem::take(&mut self.keys).into_iter();
         let (mut elsewhere, mut needs_read, mut causes) = (BTreeSet::new(), false, [None, None]);
         let mut is_later = true;
+        let unsure = outbox.committed(std::mem::take(&mut self.started), etag.is_some());
         for step in std::mem::take(&mut self.steps) {
             let Draft { record, argument, cause, credit, .. } = match step {
                 Step::Store(draft) => draft,
@@ -110,6 +114,7 @@ impl Sending {
             handed.taken.push(outbox.detach(Box::pin(async move {
                 let _causes = causes;
                 insist(|| own.read()).await;
+                own.find_ended(unsure).await;
             })));
         }
         handed
@@ -117,6 +122,8 @@ impl Sending {
 
     /// The commit was not applied, or its shards are lost, which ends it as surely.
     pub fn not_stored(mut self) {
+        self.outbox
+            .end_transactions(self.outbox.committed(std::mem::take(&mut self.started), false));
         let mut inbox = self.outbox.inbox.lock();
         self.keys.drain(..).for_each(|key| inbox.not_written(key));
     }
@@ -129,15 +136,18 @@ impl Sending {
 
     fn find_out(&mut self) -> Option<JoinHandle<Option<()>>> {
         let (outbox, keys) = (self.outbox.clone(), std::mem::take(&mut self.keys));
-        let (first, cause) = (*keys.first()?, outbox.runtime.cause());
+        let (last, cause) = (*keys.last()?, outbox.runtime.cause());
+        let started = std::mem::take(&mut self.started);
         Some(self.outbox.spawn(async move {
             let _cause = cause;
-            insist(|| outbox.stop_commit(first)).await;
+            insist(|| outbox.stop_commit(last)).await;
+            let unsure = outbox.committed(started, false);
             keys.iter().for_each(|&key| drop(outbox.inbox.lock().written(key, None)));
             if let Some(peers) = outbox.peers() {
                 peers.hint(keys.iter().map(|key| key.shard()).collect(), false);
             }
             insist(|| outbox.read()).await;
+            outbox.find_ended(unsure).await;
         }))
     }
 }
@@ -150,7 +160,7 @@ impl Drop for Sending {
 
 impl Outbox {
     /// Runs `work` to its end whether or not the returned future, which ends with it, is polled.
-    fn detach(&self, mut work: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
+    pub(super) fn detach(&self, mut work: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
         let _runtime = self.clock.runtime().enter();
         if futures::FutureExt::now_or_never(&mut work).is_some() {
             return Box::pin(async {});

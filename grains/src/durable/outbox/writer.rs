@@ -7,7 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::limits::JOBS_AT_ONCE;
 use super::{Dead, Outbox, Packing, Receipt, insist};
-use crate::envelope::OUTBOX;
+use crate::envelope::{OUTBOX, RecordKey};
 use crate::store::{Commit, StoreError};
 
 #[derive(Default)]
@@ -39,8 +39,8 @@ impl Outbox {
 
     /// Whether the store still has a record. Its sender, unsure of its own commit, may have put an empty
     /// one in its place since it was removed.
-    pub async fn has_record(&self, receipt: &Receipt) -> Result<bool, StoreError> {
-        let found = self.store()?.read(OUTBOX, &receipt.key.encode()).await?;
+    pub async fn has_record(&self, key: RecordKey) -> Result<bool, StoreError> {
+        let found = self.store()?.read(OUTBOX, &key.encode()).await?;
         Ok(found.is_some_and(|record| !record.value.is_empty()))
     }
 

@@ -27,4 +27,4 @@ pub(crate) use handle::Still;
 pub use health::Health;
 pub use options::ResidentOptions;
 pub(crate) use policy::Policy;
-pub(crate) use schema::Schema;
+pub(crate) use schema::{Schema, stamp_of_states};

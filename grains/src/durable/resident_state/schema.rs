@@ -9,6 +9,7 @@ use warpgrain_kernels::grain::{GrainType, TypeInfo};
 use super::CheckpointError;
 use crate::durable::catalog::{Revision, Revisions};
 use crate::durable::format::{Kind, Run, Stamp, fingerprint};
+use crate::envelope::{Address, Envelope};
 
 /// Makes a state from one of an earlier version.
 #[derive(Clone)]
@@ -93,6 +94,27 @@ impl Schema {
         })))
     }
 
+    /// The address of the messages in which a transaction stores its grains' new states.
+    pub fn address_of_states(&self) -> Address {
+        let Stamp { version, key, state, .. } = self.stamp;
+        let (grain, method) = (self.name.clone(), format!("(state {version})"));
+        Address { kind: crate::envelope::Kind::Resident, grain, method, key, argument: state }
+    }
+
+    /// The keys and states in such messages, made into this type. None if they are other messages, or do not fit.
+    pub fn read_states(&self, envelope: &Envelope) -> Option<Vec<u8>> {
+        let conversion =
+            self.conversion(&stamp_of_states(envelope)?, &self.revisions.get()).ok()?;
+        let Some(convert) = conversion else { return Some(envelope.bytes.clone()) };
+        let mut bytes = Vec::new();
+        for (key, old) in envelope.iter() {
+            let mut new = vec![0; self.stamp.state_size];
+            catch_unwind(AssertUnwindSafe(|| convert(old, &mut new))).ok()?;
+            bytes.extend(key.iter().chain(&new));
+        }
+        Some(bytes)
+    }
+
     /// Turns runs of grains with the stamp `stored`, which `conversion` is for, into this type.
     pub fn migrate(
         &self,
@@ -118,4 +140,12 @@ impl Schema {
         }
         Ok(())
     }
+}
+
+/// The stamp of the states in messages for an [`address_of_states`](Schema::address_of_states).
+pub fn stamp_of_states(envelope: &Envelope) -> Option<Stamp> {
+    let Address { method, key, argument, .. } = &*envelope.address;
+    let version = method.strip_prefix("(state ")?.strip_suffix(')')?.parse().ok()?;
+    let (key_size, state_size) = (envelope.key_size, envelope.stride() - envelope.key_size);
+    Some(Stamp { version, key: *key, state: *argument, key_size, state_size })
 }
