@@ -45,7 +45,10 @@ pub enum Verb {
     /// it is within its capacity.
     Watch,
     /// Stops a grain for a transaction's round, and gives its state.
+    /// It fails at once while the grain's shard moves.
     Hold,
+    /// Does nothing, once a node serves the grain.
+    Reach,
     /// Lets the grains of a round go on: a node's, or else the sender's own.
     Release {
         node: Option<u64>,

@@ -169,6 +169,9 @@ impl Router {
             Verb::CallAll => Ok(self.call_everyone(run, admission)),
             Verb::Queue { number, .. } => self.enqueue(number, run, admission),
             Verb::Hold => self.hold(run, admission),
+            Verb::Reach => {
+                Ok(Box::pin(futures::future::ready(run.iter().map(|_| Ok(Vec::new())).collect())))
+            }
             Verb::Release { .. } => self.release(run),
             Verb::Watch | Verb::Room { .. } => Ok(self.watch(run, *deadline)),
             #[cfg(feature = "cluster")]

@@ -3,12 +3,16 @@
 //! Rounds ask in one order: host grains before resident ones, node by node and type by type. So they wait for each other
 //! without a cycle. A host turn may still wait for a grain that a round has, so no round waits long. What it has not got
 //! by then is left out, with the transactions that need it.
+//!
+//! A round that tries again gets its slow grain first, out of that order. Two such rounds could wait for each other, so
+//! only one of a silo's waits long for any grain. No round waits for a shard to move while it has a grain.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use futures::future::join_all;
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::Cause;
@@ -71,6 +75,29 @@ pub struct Grains {
     requests: BTreeSet<(Option<u64>, u64)>,
 }
 
+/// The host grains of this silo's rounds that wait long while they keep a slow grain.
+#[derive(Default)]
+pub struct Patient(Mutex<HashSet<Grain>>);
+
+struct Claim<'a>(&'a Patient, Vec<Grain>);
+
+impl Patient {
+    /// None if another round has any of these.
+    fn claim(&self, grains: Vec<Grain>) -> Option<Claim<'_>> {
+        let mut all =
+            Some(self.0.lock()).filter(|all| !grains.iter().any(|it| all.contains(it)))?;
+        all.extend(grains.iter().cloned());
+        Some(Claim(self, grains))
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        let mut all = self.0.0.lock();
+        self.1.iter().for_each(|grain| _ = all.remove(grain));
+    }
+}
+
 /// For each shard, the node that messages go to now, if there is one. A lone silo has all.
 pub fn owners(silo: &Silo) -> Option<Vec<Option<u64>>> {
     #[cfg(feature = "cluster")]
@@ -102,20 +129,20 @@ impl Grains {
             Self { round: RoundId(id.0, id.1), slots, of_entries, cause, holders, requests };
 
         let tries = entries.iter().map(|it| it.tries).fold(0, u32::max);
+        if tries > 0 {
+            grains.await_moves(silo).await;
+        }
         let (owners, mut phases) = (owners(silo), BTreeMap::<_, Vec<usize>>::new());
         for (number, Slot { grain: (place, key), state }) in grains.slots.iter_mut().enumerate() {
             let kind = types[*place].kind();
             let owner = owners.as_ref().and_then(|owners| owners[kind.shard_of(key)]);
-            let is_reached = owners.is_none() || owner.is_some();
-            if !is_reached && tries == 0 {
-                *state = State::Failed(CallErrorKind::Unreachable(
-                    "no node serves one of its grains".to_owned(),
-                ));
-            } else {
-                // What may take long comes while nothing is held.
-                let phase =
-                    (slow != Some(number), is_reached, kind == Kind::Resident, owner, *place);
+            if owners.is_none() || owner.is_some() {
+                *state = State::Unasked;
+                let phase = (slow != Some(number), kind == Kind::Resident, owner, *place);
                 phases.entry(phase).or_default().push(number);
+            } else if let State::Unasked = state {
+                let why = "no node serves one of its grains".to_owned();
+                *state = State::Failed(CallErrorKind::Unreachable(why));
             }
         }
 
@@ -127,15 +154,15 @@ impl Grains {
             )
         });
         let longer = |first: Duration, doublings: u32| first.saturating_mul(1 << doublings.min(16));
-        // Tries also add up while shards move, and long waits would then hold the moves up.
-        let host_patience = match slow {
-            Some(_) => longer(HOST_PATIENCE, tries.saturating_sub(1)).min(SLOW_PATIENCE),
-            None => longer(HOST_PATIENCE, tries / 2).min(*RESIDENT_PATIENCE.start()),
-        };
-        let has_hosts =
-            phases.keys().any(|&(is_quick, _, is_resident, ..)| is_quick && !is_resident);
-        let lease = HOLD_LEASE * (1 + tries.min(64) / 8) + host_patience * u32::from(has_hosts);
-        for ((is_quick, _, is_resident, owner, place), mut asked) in phases {
+        let (mut host_patience, long) =
+            (HOST_PATIENCE, longer(HOST_PATIENCE, tries.saturating_sub(1)).min(SLOW_PATIENCE));
+        let hosts =
+            phases.iter().filter(|((_, is_resident, ..), _)| !is_resident).flat_map(|it| it.1);
+        let mut hosts = Vec::from_iter(hosts.map(|&slot| grains.slots[slot].grain.clone()));
+        let mut _claim = None;
+        let lease = HOLD_LEASE * (1 + tries.min(64) / 8)
+            + long * u32::from(slow.is_some() && hosts.len() > 1);
+        for ((is_quick, is_resident, owner, place), mut asked) in phases {
             let patience = match (is_quick, is_resident) {
                 (false, _) => SLOW_PATIENCE,
                 (true, false) => host_patience,
@@ -156,8 +183,33 @@ impl Grains {
                 let terms = Terms { round: grains.round, patience, lease, follows };
                 grains.ask(silo, &types[place].callee, part, terms).await;
             }
+            if !is_quick && asked.iter().any(|&slot| !grains.slots[slot].is_missing()) {
+                _claim = silo.outbox().transactions.patient.claim(std::mem::take(&mut hosts));
+                host_patience = if _claim.is_some() { long } else { HOST_PATIENCE };
+            }
         }
         grains
+    }
+
+    /// Waits a while for the first grain that no node serves, if there is one.
+    async fn await_moves(&mut self, silo: &Silo) {
+        let (types, Some(owners)) = (&silo.outbox().transactions.definitions.types, owners(silo))
+        else {
+            return;
+        };
+        let is_moving = |Slot { grain: (place, key), .. }: &Slot| {
+            owners[types[*place].kind().shard_of(key)].is_none()
+        };
+        let Some(slot) = self.slots.iter().position(is_moving) else { return };
+        let (Slot { grain: (place, key), state }, mut batch) =
+            (&mut self.slots[slot], Batch::default());
+        batch.callees.push(Callee::at(Verb::Reach, types[*place].callee.address.clone()));
+        let argument = batch.add_argument(&[]);
+        batch.add(0, key, argument);
+        let source = Source::of_turn(Deadline::after(ANSWER_TIME), self.cause.clone());
+        if let Err(error) = silo.topics().router.send(batch, source).await.only() {
+            *state = State::Failed(error.kind().clone());
+        }
     }
 
     /// Leaves out the slots that only transactions need which cannot run anyway.

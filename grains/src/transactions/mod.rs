@@ -45,6 +45,7 @@ pub(crate) struct Transactions {
     pub ids: ids::Ids,
     queue: Arc<queue::Queue>,
     holders: holder::Holders,
+    patient: acquiring::Patient,
     /// The keys of verdicts that nobody needs any more. The next commit removes them.
     spent: parking_lot::Mutex<Vec<verdict::RoundId>>,
     sweeps_verdicts: OnceLock<()>,
@@ -52,12 +53,13 @@ pub(crate) struct Transactions {
 
 impl Transactions {
     pub fn new(definitions: Definitions, id_lifetime: Duration) -> Self {
-        let (queue, holders, spent, sweeps_verdicts) = Default::default();
+        let (queue, holders, patient, spent, sweeps_verdicts) = Default::default();
         Self {
             definitions,
             ids: ids::Ids::new(id_lifetime),
             queue,
             holders,
+            patient,
             spent,
             sweeps_verdicts,
         }

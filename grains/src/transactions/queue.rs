@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::time::Instant;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::sync::{Notify, oneshot};
@@ -39,6 +39,9 @@ struct State {
     /// How many places have each token, and how many of those have left `waiting`.
     tokens: HashMap<u64, (u32, u32)>,
     new_rounds: usize,
+    /// The slow grain of each round under way that tries again. Those that fail meanwhile then share the next, where many
+    /// small rounds would only stand in each other's way.
+    retrying: HashSet<Option<Grain>>,
     is_closed: bool,
 }
 
@@ -72,8 +75,8 @@ pub struct Pending {
 pub struct Round {
     pub entries: Vec<Pending>,
     pub slow: Option<Grain>,
-    /// Set if it counts among the new rounds.
-    queue: Option<Arc<Queue>>,
+    is_new: bool,
+    queue: Arc<Queue>,
 }
 
 #[derive(Default)]
@@ -187,7 +190,7 @@ impl Queue {
                 (Work::Transaction(it), Some(follows))
                     if it.not_before.is_none_or(|at| at <= now) =>
                 {
-                    plan.add(it, follows)
+                    plan.add(it, follows, &state.retrying)
                 }
                 (Work::Message(..), Some(None)) => Fate::IsSent,
                 _ => Fate::Waits,
@@ -202,11 +205,8 @@ impl Queue {
 
         for Draft { slow, is_new, .. } in plan.rounds {
             state.new_rounds += usize::from(is_new);
-            due.rounds.push(Round {
-                entries: Vec::new(),
-                slow,
-                queue: is_new.then(|| self.clone()),
-            });
+            state.retrying.extend((!is_new).then(|| slow.clone()));
+            due.rounds.push(Round { entries: Vec::new(), slow, is_new, queue: self.clone() });
         }
         for (number, fate) in taken {
             let (tokens, work) = state.waiting.remove(&number).expect("it has just been seen");
@@ -277,12 +277,20 @@ impl Plan {
         })
     }
 
-    fn add(&mut self, pending: &Pending, follows: Option<usize>) -> Fate {
+    fn add(
+        &mut self,
+        pending: &Pending,
+        follows: Option<usize>,
+        retrying: &HashSet<Option<Grain>>,
+    ) -> Fate {
         let is_new = pending.tries == 0;
         let last = if is_new { self.last_new } else { self.last_retry.get(&pending.slow).copied() };
         let round = match follows.or(last) {
             Some(round) if self.rounds[round].has_room() => round,
             _ if follows.is_some() || is_new && self.room == 0 => return Fate::Waits,
+            _ if !is_new && (last.is_some() || retrying.contains(&pending.slow)) => {
+                return Fate::Waits;
+            }
             _ => {
                 if is_new {
                     (self.last_new, self.room) = (Some(self.rounds.len()), self.room - 1);
@@ -342,10 +350,12 @@ impl Drop for Place {
 
 impl Drop for Round {
     fn drop(&mut self) {
-        if let Some(queue) = &self.queue {
-            let mut state = queue.state.lock();
+        let mut state = self.queue.state.lock();
+        if self.is_new {
             state.new_rounds -= usize::from(!state.is_closed);
-            queue.changed.notify_one();
+        } else {
+            state.retrying.remove(&self.slow);
         }
+        self.queue.changed.notify_one();
     }
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::future::join_all;
+use futures::{FutureExt, StreamExt};
 use tower::filter::FilterLayer;
 use warpgrain::filter::{BoxError, IncomingCall};
 use warpgrain::store::MemoryStore;
@@ -119,6 +119,21 @@ on_both_devices! {
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
         assert_eq!(silo.transact(GIVE, ("ada", "bo"), 1).await.unwrap(), Ok(101));
+    }
+
+    async fn many_that_have_found_their_grains_slow_all_get_through(device: Device) {
+        let silo = with_all(builder(device)).store(MemoryStore::new()).start().await.unwrap();
+        let mut callers = tokio::task::JoinSet::new();
+        for (name, other) in [("ada", "bo"), ("bo", "ada")] {
+            callers.spawn(silo.clone().grain::<Wallet>(name).ask("cy".to_owned(), Duration::from_millis(200)).map(drop));
+            for _ in 0..12 {
+                let silo = silo.clone();
+                callers.spawn(async move { _ = silo.transact(GIVE, (name, other), 1).await.unwrap().unwrap() });
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        }
+        callers.join_all().await;
+        assert_eq!(silo.grain::<Wallet>("ada").balance().await.unwrap(), FUNDS);
     }
 
     async fn a_turn_awaits_one_over_others_and_starts_one_over_itself(device: Device) {

@@ -187,6 +187,12 @@ impl Node {
     }
 
     pub(super) fn hold(&self, slice: Slice) {
+        if slice.op.batch.callees.iter().any(|it| it.verb == Verb::Hold) {
+            // Its round may have grains that the move waits for.
+            let why =
+                CallErrorKind::Unreachable("the shard of one of its grains is moving".to_owned());
+            return slice.fail(why, Outcome::DidNotRun);
+        }
         match self.held.lock().entry(slice.op.number) {
             Entry::Vacant(entry) => drop(entry.insert(slice)),
             Entry::Occupied(mut entry) => {
