@@ -57,6 +57,7 @@ pub struct GrainOptions {
     pub(crate) durability: Durability,
     pub(crate) capacity: Option<usize>,
     pub(crate) device_capacity: Option<usize>,
+    pub(crate) active_capacity: Option<usize>,
     pub(crate) idle: Option<Duration>,
     pub(crate) tracks_changes: bool,
 }
@@ -81,16 +82,23 @@ impl GrainOptions {
     }
 
     /// The most grains, on the device and on the host together. A message for one more fails.
-    /// Without a [`device_capacity`](Self::device_capacity), the device has room for all from the
+    /// Without a [`device_capacity`](Self::device_capacity) or an
+    /// [`active_capacity`](Self::active_capacity), the device has room for all from the
     /// start.
     pub fn capacity(self, grains: usize) -> Self {
         Self { capacity: Some(grains), ..self }
     }
 
-    /// The most grains on the device, up to 2³⁰. Past it, the coldest move to the host's memory,
-    /// and come back with their next message.
+    /// The most states in a GPU's memory, up to 2³⁰. The others lie in the host's, where turns reach them across the
+    /// link, and the busiest move to the GPU. Their keys stay on the GPU.
     pub fn device_capacity(self, grains: usize) -> Self {
         Self { device_capacity: Some(grains), ..self }
+    }
+
+    /// The most grains whose keys the device has, up to 2³⁰. Past it, the coldest are deactivated, and their next
+    /// message passes through the host, which is far slower.
+    pub fn active_capacity(self, grains: usize) -> Self {
+        Self { active_capacity: Some(grains), ..self }
     }
 
     /// Deactivates a grain that has had no message for between one and two of these periods.

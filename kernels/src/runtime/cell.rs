@@ -301,6 +301,10 @@ shared! {
     SELECT_LISTED = 4;
     /// Maintenance: give a table an empty change list.
     START_LIST = 5;
+    /// Maintenance: copy all records, those of removed grains too, to another table.
+    COPY = 6;
+    /// Maintenance: move the states of a paged table's busiest grains to the device.
+    BALANCE = 7;
 
     /// A launch's reach: the runtime lacks some shards.
     LACKS_SHARDS = 1;

@@ -27,14 +27,6 @@ __device__ __forceinline__ void over_key(u32 words, Visit visit) {
   }
 }
 
-__device__ __forceinline__ Record* record_of(const Launch& launch, u32 type, u32 grain) {
-  return in_device_memory<Record>(launch.grains[type].records + u64(grain) * GRAINS[type].stride);
-}
-
-__device__ __forceinline__ u32* key_of(Record* record) {
-  return reinterpret_cast<u32*>(record + 1);
-}
-
 __device__ __forceinline__ u64 hash_key(const Launch& launch, Words key) {
   u64 hash = launch.seed;
   over_key<1>(key.count, [&](u32 i) {
@@ -47,8 +39,8 @@ __device__ __forceinline__ u64 hash_key(const Launch& launch, Words key) {
 // Whether steps pass some grains of a type by.
 __device__ __forceinline__ bool rests(u32 type) { return RESTS && GRAINS[type].active_at != NONE; }
 
-__device__ __forceinline__ bool is_active(u32 type, const Record* record) {
-  return !rests(type) || reinterpret_cast<const char*>(record)[GRAINS[type].active_at];
+__device__ __forceinline__ bool is_active(const Launch& launch, u32 type, u32 grain) {
+  return !rests(type) || state_in(launch.grains[type], type, grain)[GRAINS[type].active_at];
 }
 
 // A bit for each grain. If the type rests, those of its active grains are set, and maybe others. Else the bits are
@@ -61,7 +53,7 @@ __device__ __forceinline__ u32* marks_of(const Launch& launch, u32 type) {
 
 // For whoever has written a grain's state.
 __device__ __forceinline__ void note_if_active(const Launch& launch, u32 type, u32 grain) {
-  if (!rests(type) || !is_active(type, record_of(launch, type, grain))) return;
+  if (!rests(type) || !is_active(launch, type, grain)) return;
   or_relaxed(marks_of(launch, type) + grain / 32, 1u << grain % 32);
 }
 
@@ -76,12 +68,9 @@ __device__ __noinline__ u32 activate(const Launch& launch, u32 type, const u32* 
     return NONE;
   }
   Record* record = record_of(launch, type, grain);
-  const u64* from = reinterpret_cast<const u64*>(record_of(launch, type, capacity));
-  const u32 key_words = GRAINS[type].key_words;
-  ROLLED for (u32 i = 0; i < key_words; i++) key_of(record)[i] = key[i];
-  ROLLED for (u32 i = 1 + (key_words + 1) / 2; i < GRAINS[type].stride / 8; i++) {
-    reinterpret_cast<u64*>(record)[i] = from[i];
-  }
+  ROLLED for (u32 i = 0; i < GRAINS[type].key_words; i++) key_of(record)[i] = key[i];
+  const GrainTable& table = launch.grains[type];
+  copy_pairs(state_in(table, type, grain), new_state_of(table, type), state_bytes(type));
   note_if_active(launch, type, grain);
   store_release(&record->status, LIVE | FRESH);
   store_release(entry, tag | (grain + 1));

@@ -111,8 +111,12 @@ pub struct GrainTable {
 
     pub mask: u32,
     pub capacity: u32,
-    pub mode: u64,
+    pub mode: u32,
+    pub near: u32,
 }
+
+/// What a record of a paged table has in the place of its state.
+pub const PAGE_BYTES: usize = 8;
 
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -163,7 +167,8 @@ pub struct StepReport {
 #[repr(C)]
 pub struct Job {
     pub input: u64,
-    pub output: u64,
+    /// A table that is not paged, unless this one is rebuilt.
+    pub output: GrainTable,
     pub picked: u64,
     pub kind: u32,
     pub grain: u32,
@@ -251,6 +256,7 @@ pub(super) const SIZES: &[(&str, usize)] = &[
     ("Signals", SIGNALS_BYTES),
     ("Lane", LANE_BYTES),
     ("Envelope", 8),
+    ("Page", PAGE_BYTES),
     ("Parent", PARENT_BYTES),
     ("Post", POST_BYTES),
     ("BoardHead", BOARD_HEAD_BYTES),

@@ -81,9 +81,10 @@ struct StepReport {
 
 struct GrainTable {
   u32* index;     // followed by the due times, of timers.cuh, and by the marks, of grains.cuh
-  char* records;  // `capacity` of them, and then the record that new grains copy
+  char* records;  // see records.cuh
   u32 mask, capacity;
-  u64 mode;
+  u32 mode;
+  u32 near;  // how many states lie on the device, if it is paged; or else 0
 };
 
 // The positions of one queue. Each stands alone in a cache line, since different blocks wait on it.
@@ -211,9 +212,9 @@ struct Launch {
 };
 
 struct GrainShape {
-  u32 key_words, stride;
+  u32 key_words, stride, state_at;
   u32 clocks;     // how many its timers go by
-  u32 active_at;  // in a record, or NONE
+  u32 active_at;  // in a state, or NONE
 };
 
 struct MethodShape {

@@ -32,14 +32,24 @@ __device__ __forceinline__ u32 take_turns(const Turn& turn, State<Grain>& state,
   InWords<typename Method::Reply, Method::REPLY_BYTES> reply;
   // Each call is read two turns ahead, and a short argument one turn.
   constexpr bool AHEAD = argument.COUNT <= CELL_WORDS;
+  // One that is too long for registers is read where it lies, if it is aligned.
+  constexpr bool IN_PLACE = argument.COUNT > 32;
   Call call = tile().items[visit.at].call, next = tile().items[call.repeat].call;
-  copy_words<argument.COUNT>(argument.words, tile().words + call.argument);
+  if constexpr (!IN_PLACE) copy_words<argument.COUNT>(argument.words, tile().words + call.argument);
   ROLLED for (;;) {
+    const typename Method::Argument* value = &argument.value;
+    if constexpr (IN_PLACE) {
+      const u32* words = tile().words + call.argument;
+      if (reinterpret_cast<u64>(words) % alignof(typename Method::Argument)) copy_words<argument.COUNT>(argument.words, words);
+      else value = reinterpret_cast<const typename Method::Argument*>(words);
+      asm volatile("" ::: "memory");  // the handler sees these bytes as other types
+    }
     const Call after = tile().items[next.repeat].call;
     u32 ahead[CELL_WORDS];
     if constexpr (AHEAD) copy_words<argument.COUNT>(ahead, tile().words + next.argument);
     const bool goes_on = overtime.is_far() & (call.repeat != NO_ITEM);
-    if (const u32 verdict = take_turn<Grain, Method>(turn, state, argument.value, reply.value, visit.status)) return verdict;
+    if (const u32 verdict = take_turn<Grain, Method>(turn, state, *value, reply.value, visit.status)) return verdict;
+    if constexpr (IN_PLACE) asm volatile("" ::: "memory");
     if (reply.COUNT && call.room >= larger(reply.COUNT, 1)) {
       copy_words<reply.COUNT>(tile().words + call.payload, reply.words);
     }
@@ -52,7 +62,7 @@ __device__ __forceinline__ u32 take_turns(const Turn& turn, State<Grain>& state,
     }
     if (!goes_on || is_special) break;
     visit.at = call.repeat;
-    copy_words<argument.COUNT>(argument.words, AHEAD ? ahead : tile().words + next.argument);
+    if constexpr (!IN_PLACE) copy_words<argument.COUNT>(argument.words, AHEAD ? ahead : tile().words + next.argument);
     call = next, next = after;
   }
   if (!call.room && (header.kind() == ASK || header.flags() & GATHER)) {
@@ -106,7 +116,7 @@ __device__ __forceinline__ u32 run_grain(const Launch& launch, u32 grain, u32 fi
                                          Overtime& overtime) {
   Record* record = record_of(launch, Grain::TYPE, grain);
   const u32 status_before = load_relaxed(&record->status);
-  State<Grain> state(launch, reinterpret_cast<char*>(record) + Grain::STATE_AT);
+  State<Grain> state(launch, visit_state(launch, Grain::TYPE, grain));
   const OwnKey<Grain::KEY_WORDS> key(record);
   if (guessed && !is_key(key.pairs, tile().words, Grain::KEY_WORDS)) return NONE;
   u32 stage[larger(Turn::STAGE_WORDS, 2 + MAX_SENT_WORDS)];

@@ -31,6 +31,7 @@ const BEFORE_HANDLERS: &[&str] = &[
     include_str!("lock.cuh"),
     include_str!("tile.cuh"),
     include_str!("wait.cuh"),
+    include_str!("records.cuh"),
     include_str!("grains.cuh"),
     include_str!("participants.cuh"),
     include_str!("topics.cuh"),
@@ -201,12 +202,13 @@ impl KernelSource<'_> {
     fn shapes(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "\nnamespace wg::rt {{\n__constant__ const GrainShape GRAINS[] = {{")?;
         for entry in &self.program.grains {
-            let active_at = entry.active_at.map_or(u32::MAX as usize, |at| entry.state_at + at);
+            let active_at = entry.active_at.unwrap_or(u32::MAX as usize);
             writeln!(
                 f,
-                "    {{{}, {}, {}, {active_at}u}},",
+                "    {{{}, {}, {}, {}, {active_at}u}},",
                 entry.key_words,
                 entry.stride,
+                entry.state_at,
                 entry.clocks()
             )?;
         }

@@ -33,8 +33,7 @@ __device__ __forceinline__ u32 take_turn(Turn turn, State<Grain>& state,
   state.keep();
   if (Grain::MAY_GO && turn.deletes) {
     const Launch& launch = *turn.sends.launch;
-    const Record* fresh = record_of(launch, Grain::TYPE, launch.grains[Grain::TYPE].capacity);
-    state.reset(reinterpret_cast<const char*>(fresh) + Grain::STATE_AT);
+    state.reset(new_state_of(launch.grains[Grain::TYPE], Grain::TYPE));
     status |= GONE | DIRTY;
     const Header deleted = Header::make(DELETED, turn.sends.generation, cells_for(Grain::KEY_WORDS), 0, Grain::TYPE);
     emit(launch, deleted, turn.sends.own_key());

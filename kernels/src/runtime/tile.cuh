@@ -72,7 +72,7 @@ struct Tile : Block {
   u32 finished[2];   // cells of each generation, if the queue is a ring
   u32 tags[2 * (THREADS + MAX_CELLS)];
   // A reply takes its request's place. The last cell stays unused, as the argument of NO_ITEM.
-  u32 words[CELL_WORDS * (THREADS + MAX_CELLS)];
+  alignas(8) u32 words[CELL_WORDS * (THREADS + MAX_CELLS)];
 
   // By a message's first cell.
   u32 item_count[THREADS];

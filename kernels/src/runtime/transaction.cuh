@@ -61,7 +61,7 @@ struct Taken {
         record(record_of(launch, Grain::TYPE, number)),
         before(record->status),
         status((before | TOUCHED) & ~(Grain::RESTARTS_IN_PLACE ? GONE : 0)),
-        state(launch, reinterpret_cast<char*>(record) + Grain::STATE_AT, Participant::BACKUP_AT),
+        state(launch, visit_state(launch, Grain::TYPE, number), Participant::BACKUP_AT),
         noted(noted_dues(state, before)) {}
 
   __device__ bool must_wait(bool replay) const { return replay ? status & (STUCK | GONE) : status >= GONE; }

@@ -22,7 +22,7 @@ type Model = BTreeMap<u64, Value>;
 
 /// With most grains in the cold tier.
 fn options<G: Resident>() -> ResidentOptions<G> {
-    checkpointed().name("Order").device_capacity(64)
+    checkpointed().name("Order").active_capacity(64)
 }
 
 async fn start<G: Resident>(store: &(impl Store + Clone)) -> Result<Silo, StartError> {

@@ -45,7 +45,7 @@ on_both_devices! {
         for on_device in [1 << 13, 1 << 8] {
             let store = MemoryStore::new();
             let start = async || {
-                let listeners = checkpointed::<Listener>().device_capacity(on_device);
+                let listeners = checkpointed::<Listener>().active_capacity(on_device);
                 let silo = builder(device).store(store.clone()).resident_with(checkpointed::<Talker>());
                 silo.resident_with(listeners).queue_bytes(queues).start().await.unwrap()
             };

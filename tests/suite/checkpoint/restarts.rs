@@ -53,7 +53,7 @@ on_both_devices! {
 
     async fn random_work_agrees_with_a_model_across_crashes(device: Device) {
         let mut silo = kit(device, |silo| {
-            silo.resident_with::<Account>(checkpointed().device_capacity(64))
+            silo.resident_with::<Account>(checkpointed().active_capacity(64))
         })
         .await;
         let mut random = fastrand::Rng::with_seed(6);
@@ -106,7 +106,7 @@ on_both_devices! {
         let name = |n: u32| Name::try_from(&*format!("température {n}")).unwrap();
         for (count, device) in (1..).zip([device, Device::Cpu, device]) {
             let silo = builder(device).store(store.clone());
-            let silo = silo.resident_with::<Gauge>(checkpointed().device_capacity(100));
+            let silo = silo.resident_with::<Gauge>(checkpointed().active_capacity(100));
             let silo = silo.start().await.unwrap();
             let before = (count > 1).then_some(Gauge { count: count - 1, last: Some(0.7) });
             assert_eq!(silo.peek::<Gauge>(name(7)).await.unwrap(), before);

@@ -10,7 +10,7 @@ on_both_devices! {
     async fn a_silo_without_room_for_them_does_not_start_and_loses_none(device: Device) {
         let store = MemoryStore::new();
         let start = |room| {
-            let options = checkpointed().capacity(room).device_capacity(16);
+            let options = checkpointed().capacity(room).active_capacity(16);
             builder(device).store(store.clone()).resident_with::<Account>(options).start()
         };
         let silo = start(100).await.unwrap();

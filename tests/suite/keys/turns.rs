@@ -65,7 +65,7 @@ impl LongKey {}
 
 on_both_devices! {
     async fn a_key_is_one_grain_whoever_makes_it(device) {
-        for options in [ResidentOptions::volatile(), ResidentOptions::durable().device_capacity(8)] {
+        for options in [ResidentOptions::volatile(), ResidentOptions::durable().active_capacity(8)] {
             let silo = builder(device).resident_with::<Spending>(options).start().await.unwrap();
             let mut random = fastrand::Rng::with_seed(2);
             let (mut cards, mut totals) = (BTreeMap::<_, u64>::new(), HashMap::<_, u64>::new());

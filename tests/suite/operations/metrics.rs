@@ -98,7 +98,7 @@ on_both_devices! {
     }
 
     async fn paging_and_checkpoints_are_counted(device) {
-        let options = ResidentOptions::checkpointed().device_capacity(16);
+        let options = ResidentOptions::checkpointed().active_capacity(16);
         let silo = observed(device).store(MemoryStore::new()).tagged_checkpoints();
         let silo = silo.resident_with::<Counter>(options).start().await.unwrap();
         let messages: Vec<_> = (0..40).map(|key| (key, 1)).collect();

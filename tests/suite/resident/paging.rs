@@ -1,4 +1,4 @@
-//! Ten times more grains than the device may hold.
+//! Ten times more grains than may be active. A GPU has room for the states of a quarter of those that are.
 
 use std::collections::HashMap;
 
@@ -14,9 +14,15 @@ fn budget() -> u64 {
 }
 
 async fn paged(device: Device) -> Runtime {
-    let options = GrainOptions::new().device_capacity(budget() as usize);
+    let options = GrainOptions::new()
+        .active_capacity(budget() as usize)
+        .device_capacity(budget() as usize / 4);
     let builder = builder().grain_with::<Counter>(options);
-    start_with(device, builder.grain_with::<Ledger>(GrainOptions::new().device_capacity(20))).await
+    start_with(
+        device,
+        builder.grain_with::<Ledger>(GrainOptions::new().active_capacity(20).device_capacity(5)),
+    )
+    .await
 }
 
 async fn scan(runtime: &Runtime) -> HashMap<u64, Counter> {
@@ -52,6 +58,23 @@ on_both_devices! {
         let expected: HashMap<_, _> = added.into_iter().flatten().map(|(key, all)| (key, counted(all))).collect();
         assert!(expected.len() as u64 > 5 * budget());
         assert_eq!(scan(&runtime).await, expected);
+    }
+
+    async fn states_stay_whole_while_the_busiest_move_to_the_device(device: Device) within 200 {
+        let options = GrainOptions::new().device_capacity(16);
+        let runtime = start_with(device, builder().grain_with::<Counter>(options)).await;
+        let mut added = vec![Vec::new(); 64];
+        for round in 0..24 {
+            let busy = (0..4).map(|it| (16 * (round / 6) + it) % 64);
+            for (keys, times) in [(Vec::from_iter(0..64), 1), (Vec::from_iter(busy), 12)] {
+                for _ in 0..times {
+                    let messages = Vec::from_iter(keys.iter().map(|&key| (key, key + round)));
+                    runtime.sender().call_many(Counter::ADD, &messages).await.into_result().unwrap();
+                    messages.into_iter().for_each(|(key, amount)| added[key as usize].push(amount));
+                }
+            }
+            assert_eq!(scan(&runtime).await, (0..).zip(added.iter().cloned().map(counted)).collect());
+        }
     }
 
     async fn string_keys_and_large_states_page_too(device: Device) {
@@ -104,7 +127,7 @@ on_both_devices! {
     }
 
     async fn the_capacity_counts_cold_grains_too(device: Device) {
-        let options = GrainOptions::new().device_capacity(10).capacity(50);
+        let options = GrainOptions::new().active_capacity(10).capacity(50);
         let runtime = start_with(device, builder().grain_with::<Counter>(options)).await;
         let messages: Vec<_> = (0..80).map(|key| (key, 1)).collect();
         let replies = runtime.sender().call_many(Counter::ADD, &messages).await;

@@ -133,7 +133,7 @@ on_both_devices! {
 
     /// Most of the grains are not on the device when their messages come.
     async fn a_queue_keeps_each_publishers_order_and_reports_failures(device: Device) {
-        let options = GrainOptions::new().device_capacity(8);
+        let options = GrainOptions::new().active_capacity(8);
         let runtime = start_with(device, builder().grain_with::<Counter>(options)).await;
         runtime.subscribe(&FORWARDED, Subscriber::keyed(Counter::ADD).capacity(50)).await.unwrap();
         let sender = runtime.sender();

@@ -101,12 +101,12 @@ on_both_devices! {
     async fn tokens_are_conserved_in_every_snapshot(device: Device) within 200 {
         let checkpointed = GrainOptions::new().durability(Durability::Checkpointed);
         conserve_tokens(device, checkpointed.capacity(100), 500).await;
-        conserve_tokens(device, checkpointed.device_capacity(12), 60).await;
+        conserve_tokens(device, checkpointed.active_capacity(12).device_capacity(5), 60).await;
         conserve_tokens(device, GrainOptions::new().durability(Durability::Durable).capacity(100), 40).await;
     }
 
     async fn a_snapshot_has_only_what_changed(device: Device) {
-        let options = GrainOptions::new().durability(Durability::Checkpointed).device_capacity(8);
+        let options = GrainOptions::new().durability(Durability::Checkpointed).active_capacity(8);
         let runtime = start_with(device, builder().grain_with::<Counter>(options)).await;
         let (sender, mut stored) = (runtime.sender(), Stored::default());
         let messages: Vec<_> = (0..30).map(|key| (key, 1)).collect();

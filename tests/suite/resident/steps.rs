@@ -82,7 +82,9 @@ fn plain_step(cells: &mut [f64], step: u64) -> (Vec<f64>, Vec<f64>) {
 }
 
 async fn start(device: Device, limits: Limits, grains: u64, on_device: u64) -> (Runtime, Vec<f64>) {
-    let options = GrainOptions::new().device_capacity(on_device as usize);
+    let options = GrainOptions::new()
+        .active_capacity(on_device as usize)
+        .device_capacity(on_device.div_ceil(2) as usize);
     let runtime =
         start_with(device, Runtime::builder().grain_with::<Cell>(options).limits(limits)).await;
     let cells: Vec<_> = (0..grains).map(|key| (key as f64).sqrt()).collect();

@@ -21,7 +21,7 @@ fn builder(device: Device) -> SiloBuilder {
 
 /// Room on the device for so many grains. The others are paged out.
 fn room<G: Resident>(grains: usize) -> ResidentOptions<G> {
-    ResidentOptions::volatile().device_capacity(grains)
+    ResidentOptions::volatile().active_capacity(grains)
 }
 
 /// One size for the emulator, one for a quick run on the CPU device, and one for a GPU or a long run.

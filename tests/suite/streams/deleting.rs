@@ -106,9 +106,9 @@ impl Mayfly {
 on_both_devices! {
     async fn the_next_message_finds_a_new_grain(device: Device) {
         for seed in 0..2 {
-            let small = || ResidentOptions::volatile().device_capacity(16);
+            let small = || ResidentOptions::volatile().active_capacity(16).device_capacity(4);
             let silo = builder(device).resident_with::<Cart>(small());
-            let silo = silo.resident_with::<Member>(ResidentOptions::volatile().device_capacity(16)).start().await.unwrap();
+            let silo = silo.resident_with::<Member>(ResidentOptions::volatile().active_capacity(16)).start().await.unwrap();
             let (mut rng, mut model) = (fastrand::Rng::with_seed(seed), HashMap::new());
             for _ in 0..4 {
                 let messages = Vec::from_iter((0..100).map(|_| (rng.u64(..8 + 30 * seed), rng.u64(..5))));
@@ -149,7 +149,7 @@ on_both_devices! {
     }
 
     async fn volatile_grains_expire(device: Device) {
-        let (clock, options) = (VirtualClock::new(), |seconds| ResidentOptions::volatile().device_capacity(4).expire(Duration::from_secs_f64(seconds)));
+        let (clock, options) = (VirtualClock::new(), |seconds| ResidentOptions::volatile().active_capacity(4).expire(Duration::from_secs_f64(seconds)));
         let silo = builder(device).clock(clock.clone()).resident_with::<Cart>(options(80.0)).start().await.unwrap();
         for _ in 0..2 {
             silo.call_many(Cart::TICK, &Vec::from_iter((0..20).map(|key| (key, ())))).await.into_result().unwrap();

@@ -167,7 +167,7 @@ impl Wordy {
 on_both_devices! {
     async fn each_grain_gets_its_events_and_timers_in_order(device: Device) {
         for (seed, room) in [(1, 1000), (2, 16)] {
-            let silo = builder(device).resident_with::<Trace>(ResidentOptions::volatile().device_capacity(room));
+            let silo = builder(device).resident_with::<Trace>(ResidentOptions::volatile().active_capacity(room));
             let silo = silo.resident::<Digest>().subscribe(&NOTES, Subscriber::keyed(Trace::NOTE)).start().await.unwrap();
             let (mut rng, mut all) = (fastrand::Rng::with_seed(seed), Vec::new());
             for round in 0..4 {

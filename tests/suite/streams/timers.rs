@@ -117,7 +117,7 @@ on_both_devices! {
         // All on the device, in a table that grows; and most of them paged out.
         for (seed, room) in [(1, 8000), (2, 200)] {
             let (clock, mut rng) = (VirtualClock::new(), fastrand::Rng::with_seed(seed));
-            let options = ResidentOptions::volatile().device_capacity(room);
+            let options = ResidentOptions::volatile().active_capacity(room).device_capacity(room.div_ceil(2));
             let silo = builder(device).clock(clock.clone()).resident_with::<Alarm>(options).start().await.unwrap();
             let (mut rings, mut model) = (silo.topic(RINGS).stream().await.unwrap(), BTreeMap::new());
             for now in 0..12 {

@@ -77,7 +77,7 @@ on_both_devices! {
     }
 
     async fn a_checkpoint_has_whole_ones(device: Device) within 200 {
-        let setup = move |silo| with_accounts(small(silo, device).tagged_checkpoints(), checkpointed().device_capacity(60));
+        let setup = move |silo| with_accounts(small(silo, device).tagged_checkpoints(), checkpointed().active_capacity(60));
         let mut silo = TestSilo::start(setup).await.unwrap();
         for seed in 0..3 {
             let orders = orders(seed, 100, if on_emulator() { 100 } else { 5000 });

@@ -124,7 +124,7 @@ on_both_devices! {
     }
 
     async fn paged_out_grains_take_part(device: Device) within 200 {
-        let silo = accounts(device, volatile().device_capacity(40)).await;
+        let silo = accounts(device, volatile().active_capacity(40).device_capacity(10)).await;
         a_bulk_runs_as_if_one_by_one(&silo, 400, (many() / 10).max(300)).await;
     }
 

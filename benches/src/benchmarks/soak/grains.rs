@@ -17,7 +17,7 @@ pub const ASKED: Topic<u64, u64, u64> = Topic::new("soak.asked");
 pub const PAGED_GRAINS: usize = 4096;
 
 pub fn add_to(silo: SiloBuilder) -> SiloBuilder {
-    let paged = ResidentOptions::checkpointed().device_capacity(PAGED_GRAINS / 4);
+    let paged = ResidentOptions::checkpointed().active_capacity(PAGED_GRAINS / 4);
     silo.resident_with::<Hot>(ResidentOptions::checkpointed())
         .resident_with::<Paged>(paged)
         .resident_with::<Kept>(ResidentOptions::durable())

@@ -185,8 +185,10 @@ impl RuntimeBuilder {
         within("`spill_bytes`", Some(self.limits.spill_bytes), 64 << 10, most_bytes)?;
         within("`step_bytes`", self.limits.step_bytes, 64 << 10, most_bytes)?;
         for (GrainType { name, .. }, options) in &self.types {
-            let GrainOptions { capacity, device_capacity, .. } = *options;
-            let most = if device_capacity.is_some() { usize::MAX } else { MAX_GRAINS };
+            let GrainOptions { capacity, device_capacity, active_capacity, .. } = *options;
+            within(&format!("the active capacity of `{name}`"), active_capacity, 1, MAX_GRAINS)?;
+            let most =
+                if device_capacity.or(active_capacity).is_some() { usize::MAX } else { MAX_GRAINS };
             within(&format!("the capacity of `{name}`"), capacity, 1, most)?;
             within(&format!("the device capacity of `{name}`"), device_capacity, 1, MAX_GRAINS)?;
         }
@@ -232,7 +234,7 @@ fn check_transactions(program: &Program, options: &[GrainOptions]) -> Result<(),
         let name = |grain: usize| program.grains[grain].grain.name;
         let first = participants[0].grain;
         for grain in participants.iter().map(|it| it.grain) {
-            let GrainOptions { durability, capacity, device_capacity, .. } = options[grain];
+            let GrainOptions { durability, capacity, active_capacity, .. } = options[grain];
             let count = participants.iter().filter(|it| it.grain == grain).count();
             let problem = if durability != options[first].durability {
                 format!(
@@ -240,7 +242,7 @@ fn check_transactions(program: &Program, options: &[GrainOptions]) -> Result<(),
                     name(first),
                     name(grain)
                 )
-            } else if device_capacity.or(capacity).is_some_and(|room| room < count) {
+            } else if active_capacity.or(capacity).is_some_and(|room| room < count) {
                 format!(
                     "needs room on the device for {count} grains of `{}`; raise its capacity",
                     name(grain)

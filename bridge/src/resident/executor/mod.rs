@@ -12,6 +12,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::cell::hash_key;
+use warpgrain_kernels::runtime::launch::PAGE_BYTES;
 use warpgrain_kernels::runtime::limits::MAX_GRAINS;
 use warpgrain_kernels::runtime::{GrainEntry, Program};
 
@@ -179,7 +180,9 @@ pub(crate) struct Built {
 pub(crate) struct Room {
     /// On the device, before its table first grows.
     pub first: usize,
-    /// On the device.
+    /// With their states in the device's memory.
+    pub near: usize,
+    /// In the device's table.
     pub budget: usize,
     /// On the device and on the host together.
     pub capacity: usize,
@@ -204,20 +207,33 @@ impl Sizes {
         let first_bytes = DEFAULT_GRAIN_BYTES.min(memory / 16).min(table_bytes);
         let room = |(entry, options): (&GrainEntry, &GrainOptions)| {
             let fitting = |bytes: usize| (bytes / entry.stride).clamp(1, MAX_GRAINS);
-            let chosen = options.device_capacity.or(options.capacity);
-            let budget = chosen.unwrap_or(fitting(table_bytes));
+            let chosen = options.device_capacity.or(options.active_capacity).or(options.capacity);
+            let near = chosen.unwrap_or(fitting(table_bytes));
             let cold_bytes = DEFAULT_COLD_BYTES.min(host_share as u64);
             let cold = (cold_bytes / (entry.stride + COLD_OVERHEAD) as u64) as usize;
-            let capacity = options.capacity.unwrap_or(budget.saturating_add(cold));
-            let first = match (options.device_capacity, options.capacity) {
-                (None, Some(all)) => all,
-                (Some(budget), _) => {
-                    budget.div_ceil(4).min(fitting(first_bytes)).min(DEFAULT_GRAINS)
-                }
-                (None, None) => fitting(first_bytes).min(DEFAULT_GRAINS),
+            let capacity = options.capacity.unwrap_or(near.saturating_add(cold));
+            // A GPU keeps the keys of the paged states. The CPU device has one kind of memory.
+            let keys = if on_host {
+                MAX_GRAINS
+            } else {
+                near + table_bytes / (entry.state_at + PAGE_BYTES)
             };
             // A table never has more records than grains are allowed, so the device need not count.
-            Room { first: first.min(capacity), budget: budget.min(capacity), capacity }
+            let budget = options.active_capacity.unwrap_or(keys.min(MAX_GRAINS)).min(capacity);
+            let first =
+                match (options.device_capacity.or(options.active_capacity), options.capacity) {
+                    (None, Some(all)) => all,
+                    (Some(_), _) => {
+                        near.min(budget).div_ceil(4).min(fitting(first_bytes)).min(DEFAULT_GRAINS)
+                    }
+                    (None, None) => fitting(first_bytes).min(DEFAULT_GRAINS),
+                };
+            Room {
+                first: first.min(budget),
+                near: if on_host { budget } else { near },
+                budget,
+                capacity,
+            }
         };
         // A storm must fill and drain the queues in seconds, which takes the host far longer.
         let queue_bytes =

@@ -1,4 +1,4 @@
-//! The cold tier of one grain type: its cold grains, and the moves between it and the device.
+//! The cold tier of one grain type: its deactivated grains, and the moves between it and the device.
 //!
 //! A grain is on the device or in the cold tier, never on both. While any is in the cold tier, or
 //! waits to be brought, the type's table is sealed: the device hands the host every message for a
@@ -132,7 +132,9 @@ impl ColdTier {
         let kept = if compacts { used - self.removed } else { used };
         let needed = kept.saturating_add(wanted);
         let larger = if needed > capacity - capacity / 4 { needed.max(2 * capacity) } else { 0 };
-        let larger = larger.min(self.room.budget).max(capacity);
+        // It is paged only once it must be.
+        let most = if needed <= self.room.near { self.room.near } else { usize::MAX };
+        let larger = larger.min(most).min(self.room.budget).max(capacity);
         if capacity - used >= wanted || larger == capacity && !compacts {
             return Ok(capacity - used);
         }

@@ -78,10 +78,16 @@ impl<G: Resident> ResidentOptions<G> {
         Self { runtime: self.runtime.capacity(grains), ..self }
     }
 
-    /// How many grains the device holds. Past that, cold ones move to the host's memory until their
-    /// next message.
+    /// How many states a GPU's memory holds. The others lie in the host's, where turns reach them across the link, and
+    /// the busiest move to the GPU.
     pub fn device_capacity(self, grains: usize) -> Self {
         Self { runtime: self.runtime.device_capacity(grains), ..self }
+    }
+
+    /// How many grains the device has the keys of. Past that, cold ones are deactivated until their next message, which
+    /// is far slower.
+    pub fn active_capacity(self, grains: usize) -> Self {
+        Self { runtime: self.runtime.active_capacity(grains), ..self }
     }
 
     /// Deactivates a grain after one to two such periods without a message.

@@ -11,7 +11,7 @@ __device__ __forceinline__ u32* sweep_list(const Launch& launch) {
 
 __device__ __forceinline__ bool is_swept(const Launch& launch, u32 type, u32 grain) {
   Record* record = record_of(launch, type, grain);
-  return (record->status & (LIVE | GONE)) == LIVE && is_active(type, record);
+  return (record->status & (LIVE | GONE)) == LIVE && is_active(launch, type, grain);
 }
 
 // Lists the grains that have made a space's offers, in the order of those. A block's grains then read the same rows.
@@ -113,7 +113,7 @@ template <class Grain>
 __device__ __forceinline__ void visit_grain(const Launch& launch, u32 grain, Mail& mail) {
   Record* record = record_of(launch, Grain::TYPE, grain);
   const u32 before = record->status;
-  State<Grain> state(launch, reinterpret_cast<char*>(record) + Grain::STATE_AT);
+  State<Grain> state(launch, visit_state(launch, Grain::TYPE, grain));
   const OwnKey<Grain::KEY_WORDS> key(record);
   u32 stage[larger(Turn::STAGE_WORDS, 2 + MAX_SENT_WORDS)];
   Visit visit{record, 0, before | TOUCHED};

@@ -28,7 +28,7 @@ impl Fuse {
 /// A node that is placed as its device says.
 async fn plain_node(site: &Site, device: Device) -> Silo {
     let cluster = site.bare().await.insecure().listen(any_port());
-    let fuses = ResidentOptions::<Fuse>::durable().device_capacity(1024);
+    let fuses = ResidentOptions::<Fuse>::durable().active_capacity(1024);
     with_grains(builder(device)).resident_with(fuses).cluster(cluster).start().await.unwrap()
 }
 

@@ -11,8 +11,8 @@ pub const FACTORS: Table<u64> = Table::new("factors");
 pub const ECHOES: Topic<u64> = Topic::new("tally.echoes");
 
 pub fn with_grains(silo: SiloBuilder) -> SiloBuilder {
-    silo.resident_with::<Tally>(ResidentOptions::volatile().device_capacity(1 << 14))
-        .resident_with::<Vault>(ResidentOptions::durable().device_capacity(1 << 14))
+    silo.resident_with::<Tally>(ResidentOptions::volatile().active_capacity(1 << 14))
+        .resident_with::<Vault>(ResidentOptions::durable().active_capacity(1 << 14))
         .grain::<Ledger>()
         .grain::<Notes>()
         .grain::<Anchored>()

@@ -80,7 +80,7 @@ impl Clock {
 }
 
 async fn start(silo: SiloBuilder, options: &ResidentOptions<Clock>) -> Result<Silo, StartError> {
-    let silo = silo.resident_with(options.clone().device_capacity(1024));
+    let silo = silo.resident_with(options.clone().active_capacity(1024));
     let silo = silo.subscribe(&TICKS, Subscriber::keyed(Clock::TICK));
     silo.subscribe(&CHIMES, Subscriber::keyed(Clock::HEAR)).start().await
 }

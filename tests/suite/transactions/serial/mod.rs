@@ -174,14 +174,14 @@ on_both_devices! {
 
     async fn of_paged_grains(device: Device) within 200 {
         for (seed, count) in seeds() {
-            let silo = with_cells(builder(device), volatile().device_capacity(5));
+            let silo = with_cells(builder(device), volatile().active_capacity(5));
             run_and_check(&[silo.start().await.unwrap()], false, seed, count).await;
         }
     }
 
     async fn of_durable_grains_of_both_kinds(device: Device) within 200 {
         for (seed, count) in seeds() {
-            let options = if seed % 2 == 0 { durable() } else { durable().device_capacity(7) };
+            let options = if seed % 2 == 0 { durable() } else { durable().active_capacity(7).device_capacity(3) };
             let silo = with_both(builder(device).store(MemoryStore::new()), options);
             run_and_check(&[silo.start().await.unwrap()], true, seed, count).await;
         }

@@ -1,14 +1,15 @@
 //! Moving records in and out of a GPU's tables, between launches.
 
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use warpgrain_kernels::runtime::cell::{self, Header};
-use warpgrain_kernels::runtime::launch::{Job, StepOrder, StepReport};
+use warpgrain_kernels::runtime::launch::{GrainTable, Job, StepOrder, StepReport};
 use warpgrain_kernels::runtime::limits::{MAX_GRAIN_TYPES, MAX_LANES};
 
-use super::resources::{Resources, TableMemory, linear};
+use super::resources::{Resources, linear};
 use crate::DeviceError;
 use crate::device::cuda::{DeviceMemory, Stream};
 use crate::resident::executor::paused::{Paused, Pick, Queued, Records, StepResults};
@@ -20,6 +21,14 @@ use crate::resident::routing::ownership::ShardSet;
 const COUNTS_AT: usize = 2 * MAX_LANES;
 const CHANGES_AT: usize = COUNTS_AT + MAX_GRAIN_TYPES;
 const SURVEY_WORDS: usize = CHANGES_AT + MAX_GRAIN_TYPES;
+
+/// The most grains of a paged table that are compared with another before one launch. That takes some 20 µs.
+const BALANCED_AT_ONCE: u32 = 1 << 19;
+
+/// Plain memory, as a job's output.
+pub(super) fn records_at(records: u64) -> GrainTable {
+    GrainTable { records, ..GrainTable::zeroed() }
+}
 
 pub(super) fn download(
     stream: &Stream,
@@ -53,7 +62,7 @@ impl Resources {
     /// next launch or change of a count.
     fn survey(&mut self) -> Result<&[u32], DeviceError> {
         if self.surveyed.is_empty() {
-            let (output, count) = (self.scratch.mapped_at, MAX_GRAIN_TYPES as u32);
+            let (output, count) = (records_at(self.scratch.mapped_at), MAX_GRAIN_TYPES as u32);
             // SAFETY: a survey writes far fewer words than the scratch memory has.
             unsafe { self.maintain(Job { kind: cell::SURVEY, output, count, ..Job::zeroed() }) }?;
             self.stream.wait_idle(DEVICE_DEADLINE)?;
@@ -78,15 +87,20 @@ impl Resources {
         Ok(self.survey()?.as_chunks().0[..rings].to_vec())
     }
 
-    fn copy(
-        &self,
-        to: &DeviceMemory,
-        from: &DeviceMemory,
-        bytes: usize,
-    ) -> Result<(), DeviceError> {
-        assert!(bytes <= to.bytes().min(from.bytes()));
-        // SAFETY: both are this long, and the caller waits for the stream before it drops either.
-        unsafe { self.stream.copy(to.address(), from.address(), bytes) }
+    /// Queues a move of the busiest grains' states to the device, for each paged table.
+    pub(super) fn balance(&self) -> Result<(), DeviceError> {
+        for (grain, table) in (0..)
+            .zip(&self.argument.grains[..self.tables.len()])
+            .filter(|(_, table)| table.near > 0)
+        {
+            let (count, first) =
+                (BALANCED_AT_ONCE.min(table.capacity / 2), RandomState::new().hash_one(()));
+            // SAFETY: the job has no memory of its own, and the stream runs it between two launches.
+            unsafe {
+                self.maintain(Job { kind: cell::BALANCE, grain, count, first, ..Job::zeroed() })
+            }?;
+        }
+        Ok(())
     }
 }
 
@@ -131,15 +145,23 @@ impl Paused for Resources {
         capacity: usize,
         compacts: bool,
     ) -> Result<(), DeviceError> {
-        let (mut count, stride) = (self.occupancy(grain)?.0, self.program.grains[grain].stride);
-        let new = TableMemory::new(&self.stream, &self.program.grains[grain], capacity)?;
+        let (mut count, new) = (self.occupancy(grain)?.0, self.new_table(grain, capacity)?);
+        assert!(count <= capacity);
         if compacts {
-            assert!(count <= capacity);
             let live = self.selection(grain, Pick::ALL)?;
             // SAFETY: the selection is new, and the new table has room for all of the old one.
-            count = unsafe { self.pick_all(&live, new.records.address()) }?;
+            count = unsafe { self.pick_all(&live, new.view(0)) }?;
         } else {
-            self.copy(&new.records, &self.tables[grain].records, count * stride)?;
+            let job = Job {
+                kind: cell::COPY,
+                grain: grain as u32,
+                count: count as u32,
+                output: new.view(0),
+                ..Job::zeroed()
+            };
+            // SAFETY: both tables have so many records, and the wait keeps both until the job has ended.
+            unsafe { self.maintain(job) }?;
+            self.stream.wait_idle(DEVICE_DEADLINE)?;
         }
         self.set_table(grain, new);
         self.surveyed.clear();
@@ -169,7 +191,7 @@ impl Paused for Resources {
 
     fn seal(&mut self, grain: usize, sealed: bool) {
         let mode = &mut self.argument.grains[grain].mode;
-        *mode = *mode & !u64::from(cell::SEALED) | if sealed { cell::SEALED.into() } else { 0 };
+        *mode = *mode & !cell::SEALED | if sealed { cell::SEALED } else { 0 };
     }
 
     fn own_shards(&mut self, owned: ShardSet) {

@@ -14,6 +14,7 @@ mod resources;
 mod selection;
 mod sharing;
 mod step;
+mod table;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

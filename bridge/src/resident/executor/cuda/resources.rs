@@ -9,16 +9,15 @@ use parking_lot::Mutex;
 use warpgrain_kernels::layout::TopicRegistry;
 use warpgrain_kernels::runtime::launch::*;
 use warpgrain_kernels::runtime::limits::{EVENT_CELLS, MAX_LANES};
-use warpgrain_kernels::runtime::{
-    GrainEntry, KernelSource, MAINTAIN, Program, REFILL, SERVE, START, cell,
-};
+use warpgrain_kernels::runtime::{KernelSource, MAINTAIN, Program, REFILL, SERVE, START, cell};
 
 use super::overflow::Overflow;
 use super::selection::Scratch;
 use super::step::Stepping;
+use super::table::TableMemory;
 use crate::device::cuda::{DeviceMemory, Event, Function, Gpu, Module, Shape, Stream};
 use crate::resident::executor::cpu::random_seed;
-use crate::resident::executor::{Plan, Room, Sizes, index_entries};
+use crate::resident::executor::{Plan, Room, Sizes};
 use crate::resident::limits::{CREDITS_BYTES, DEVICE_DEADLINE, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
 use crate::resident::memory::Shared;
 use crate::resident::routing::version::{Layer, Routes, Version};
@@ -54,6 +53,8 @@ pub(super) struct Resources {
     pub stepping: Option<Stepping>,
     /// What `argument` points to.
     pub tables: Vec<TableMemory>,
+    /// How many states of each type the device may hold.
+    near: Vec<usize>,
     pub rings: DeviceMemory,
     pub overflow: Arc<Overflow>,
     /// The routes that the kernel has, for the reader of its events.
@@ -61,34 +62,6 @@ pub(super) struct Resources {
     device_memory: Vec<DeviceMemory>,
     mapped_memory: Vec<Shared>,
     routing: (Version, Vec<DeviceMemory>),
-}
-
-pub(super) struct TableMemory {
-    capacity: usize,
-    index: DeviceMemory,
-    pub records: DeviceMemory,
-
-    /// The entries of its change list.
-    pub changes: Option<DeviceMemory>,
-}
-
-impl TableMemory {
-    pub(super) fn new(
-        stream: &Arc<Stream>,
-        entry: &GrainEntry,
-        capacity: usize,
-    ) -> Result<Self, DeviceError> {
-        let records = DeviceMemory::zeroed(stream, (capacity + 1) * entry.stride)?;
-        let default_at = records.address() + (capacity * entry.stride + entry.state_at) as u64;
-        // SAFETY: the range is the state of the record after the last, and the bytes are not pinned.
-        unsafe { stream.upload(default_at, &entry.default_state) }?;
-        let index = DeviceMemory::zeroed(
-            stream,
-            4 * index_entries(capacity) + 8 * entry.due_words(capacity) + 4 * capacity.div_ceil(32),
-        )?;
-
-        Ok(Self { capacity, index, records, changes: None })
-    }
 }
 
 /// The mapped memory that other threads use.
@@ -168,6 +141,7 @@ impl Resources {
             envelope_units: sizes.envelope_units,
             stepping: None,
             tables: Vec::new(),
+            near: sizes.rooms.iter().map(|room| room.near).collect(),
             rings,
             overflow: Arc::new(Overflow::new(teams as usize)),
             routes: Arc::default(),
@@ -182,9 +156,9 @@ impl Resources {
             .max(STEP_BLOCKS * STEP_THREADS.min(attributes.max_threads_per_block as usize));
         own.argument.backups =
             own.zeroed(16 * program.backup_units() * blocks as usize * most_threads)?;
-        for (grain, (entry, room)) in program.grains.iter().zip(&sizes.rooms).enumerate() {
-            own.set_table(grain, TableMemory::new(&own.stream, entry, room.first)?);
-            own.argument.grains[grain].mode = plan.options[grain].durability.flags().into();
+        for (grain, room) in sizes.rooms.iter().enumerate() {
+            own.set_table(grain, own.new_table(grain, room.first)?);
+            own.argument.grains[grain].mode = plan.options[grain].durability.flags();
         }
         let start = module.function(START)?;
         // SAFETY: the kernel takes a `Launch`, and writes only its `Control`, which lives in this
@@ -203,16 +177,23 @@ impl Resources {
         Ok(address)
     }
 
+    pub(super) fn new_table(
+        &self,
+        grain: usize,
+        capacity: usize,
+    ) -> Result<TableMemory, DeviceError> {
+        TableMemory::new(
+            (&self.gpu, &self.stream),
+            &self.program.grains[grain],
+            capacity,
+            self.near[grain],
+        )
+    }
+
     /// Gives a type its first table, or frees its old one in the stream's order.
     pub(super) fn set_table(&mut self, grain: usize, memory: TableMemory) {
-        self.argument.grains[grain] = GrainTable {
-            index: memory.index.address(),
-            records: memory.records.address(),
-
-            mask: (index_entries(memory.capacity) - 1) as u32,
-            capacity: memory.capacity as u32,
-            mode: self.argument.grains[grain].mode & !u64::from(cell::LISTS_CHANGES),
-        };
+        self.argument.grains[grain] =
+            memory.view(self.argument.grains[grain].mode & !cell::LISTS_CHANGES);
         self.renumber();
         self.tables.splice(grain..self.tables.len().min(grain + 1), [memory]);
     }
@@ -283,6 +264,7 @@ impl Resources {
 
     /// Queues a launch and then `event`, and returns the launch's number.
     pub(super) fn launch(&mut self, now: u64, event: &Event) -> Result<u32, DeviceError> {
+        self.balance()?;
         self.prepare_launch(now);
         // SAFETY: the kernel takes a `Launch`, whose layout its source asserts. All that it points
         // to is owned here, and the launcher changes or drops none of it while a launch is in

@@ -9,10 +9,10 @@ use std::sync::atomic::Ordering;
 
 use bytemuck::Zeroable;
 use warpgrain_kernels::runtime::cell;
-use warpgrain_kernels::runtime::launch::Job;
+use warpgrain_kernels::runtime::launch::{GrainTable, Job};
 use warpgrain_kernels::runtime::limits::{MAX_KEY_BYTES, MAX_STATE_BYTES};
 
-use super::maintenance::download;
+use super::maintenance::{download, records_at};
 use super::resources::Resources;
 use crate::DeviceError;
 use crate::device::cuda::{DeviceMemory, Gpu, Stream};
@@ -122,7 +122,7 @@ impl Resources {
     pub(super) unsafe fn pick_all(
         &self,
         selection: &Selection,
-        output: u64,
+        output: GrainTable,
     ) -> Result<usize, DeviceError> {
         // SAFETY: by the caller's promise.
         unsafe { self.pick_from(selection, 0..selection.candidates, selection.most, output) }
@@ -131,14 +131,14 @@ impl Resources {
     /// Picks up to `limit` of some candidates, and returns how many it picked.
     ///
     /// # Safety
-    /// The table has not been replaced since the selection was made. `output` is 0, or memory of
+    /// The table has not been replaced since the selection was made. `output` has no records, or memory of
     /// this stream with room for `limit` records.
     unsafe fn pick_from(
         &self,
         selection: &Selection,
         candidates: Range<usize>,
         limit: usize,
-        output: u64,
+        output: GrainTable,
     ) -> Result<usize, DeviceError> {
         assert!(candidates.end <= selection.candidates);
         if limit == 0 {
@@ -160,12 +160,13 @@ impl Resources {
         let mut copies = HostRecords { words: Vec::new(), count: 0, stride };
         if !pick.copies {
             // SAFETY: the selection is new, and there is no output.
-            copies.count = unsafe { self.pick_all(&selection, 0) }?;
+            copies.count = unsafe { self.pick_all(&selection, records_at(0)) }?;
             return Ok(Box::new(copies));
         }
 
         let (room, memory) = self.room_for(selection.most, 4 * stride)?;
-        let output = memory.as_ref().map_or(self.scratch.mapped_at, DeviceMemory::address);
+        let output =
+            records_at(memory.as_ref().map_or(self.scratch.mapped_at, DeviceMemory::address));
         let holds_all = room == selection.most;
         let part = if holds_all { selection.candidates.max(1) } else { room };
         for first in (0..selection.candidates).step_by(part) {
@@ -215,7 +216,7 @@ impl Resources {
                 list => self.tables[grain].changes.insert(list?).address(),
             },
         };
-        self.argument.grains[grain].mode |= u64::from(cell::LISTS_CHANGES);
+        self.argument.grains[grain].mode |= cell::LISTS_CHANGES;
         self.note_empty_change_list(grain);
         let (kind, limit) = (cell::START_LIST, room as u32);
         // SAFETY: the list has so many words, and lives as long as the table has this mode.
