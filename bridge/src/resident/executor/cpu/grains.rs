@@ -14,6 +14,7 @@ use warpgrain_kernels::runtime::cell::{
     BEING_ACTIVATED, DIRTY, FRESH, GONE, LIVE, REMOVED, hash_key,
 };
 
+use super::capture::Capture;
 use super::changes::ChangeList;
 use super::dues::Dues;
 use super::marks::Marks;
@@ -36,6 +37,7 @@ pub(super) struct GrainTable {
     /// Whether only the host activates its grains.
     pub sealed: AtomicBool,
     pub changes: OnceLock<ChangeList>,
+    pub capture: Capture,
     /// By clock; empty if no timer goes by it.
     pub dues: [Dues; 2],
     /// Unless steps visit all its grains.
@@ -97,6 +99,7 @@ impl GrainTable {
             capacity,
             sealed: AtomicBool::new(false),
             changes: OnceLock::new(),
+            capture: Capture::default(),
             shape,
             default_state,
             seed,
@@ -361,11 +364,15 @@ impl<'a> Record<'a> {
             }
         }
         let state = self.word(self.table.shape.state_at).cast();
-        Locked {
+        let mut locked = Locked {
             lock,
             marked: self.table.marks.as_ref().map(|marks| (marks, self.grain)),
             state: std::ptr::slice_from_raw_parts_mut(state, self.table.default_state.len()),
+        };
+        if self.table.capture.is_open() {
+            self.table.capture_grain(self.grain, locked.state());
         }
+        locked
     }
 }
 

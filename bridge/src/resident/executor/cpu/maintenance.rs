@@ -12,7 +12,7 @@ use super::tile::{Messages, Queue, Tile, Worker};
 use super::{IN_A_JOB, Machine};
 use crate::DeviceError;
 use crate::resident::executor::paused::{
-    HostRecords, Paused, Pick, Queued, Records, StepResults, change_list_room,
+    HostRecords, Paused, Pick, QUICK_BYTES, Queued, Records, StepResults, change_list_room,
 };
 use crate::resident::hub::Hub;
 use crate::resident::routing::ownership::ShardSet;
@@ -25,6 +25,10 @@ impl Machine {
         if jobs.is_empty() {
             return;
         }
+        // Turns still run meanwhile.
+        let before = self.grains.lock().clone();
+        before.iter().for_each(|table| table.complete_capture());
+        drop(before);
         self.stop_queues(IN_A_JOB);
         self.each_worker(|worker| worker.grains = Arc::default());
         let mut tables = Tables { machine: self, grains: self.grains.lock().to_vec() };
@@ -66,11 +70,19 @@ impl Paused for Tables<'_> {
 
     fn select(&mut self, grain: usize, pick: Pick<'_>) -> Result<Box<dyn Records>, DeviceError> {
         let (table, shape) = (&self.grains[grain], self.grains[grain].shape);
+        table.complete_capture();
         if pick == Pick::CHANGED {
-            if let Some(listed) = table.changes.get().and_then(ChangeList::take) {
-                return Ok(copy(table, pick, listed.filter_map(|number| table.numbered(number))));
-            }
+            let listed = table.changes.get().and_then(ChangeList::take).map(Vec::from_iter);
             table.changes.get_or_init(|| ChangeList::new(change_list_room(table.capacity())));
+            if 4 * shape.stride * listed.as_ref().map_or(table.len(), Vec::len) > QUICK_BYTES {
+                return Ok(table.begin_capture(listed));
+            } else if let Some(listed) = listed {
+                return Ok(copy(
+                    table,
+                    pick,
+                    listed.into_iter().filter_map(|number| table.numbered(number)),
+                ));
+            }
         }
         let candidate = |number: usize| match pick.keys {
             None => table.numbered(number as u32),

@@ -5,6 +5,7 @@
 //! caller's thread, since waking another takes far longer than a turn.
 
 mod calls;
+mod capture;
 mod changes;
 mod combining;
 mod dues;
