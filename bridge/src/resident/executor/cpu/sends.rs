@@ -7,6 +7,7 @@ use warpgrain_kernels::grain::{BoardKind, Destination, World};
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Header, words_for};
 use warpgrain_kernels::runtime::new_keys::KeySeed;
 
+use super::grains::GrainTable;
 use super::rings::Ring;
 use super::step::keys::random_seed;
 use super::step::pool::{HOLE, Reserve};
@@ -16,8 +17,8 @@ use crate::resident::routing::sending::{Source, sent_flags};
 use crate::resident::routing::version::{Routes, Target, Version};
 use crate::resident::step::SpillTarget;
 
-/// How many receivers of a step's turn are fetched side by side.
-const PREFETCHED: usize = 32;
+/// How many messages of a step's turn ahead their receivers are fetched.
+const AHEAD: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Stage {
@@ -35,6 +36,8 @@ struct Staged {
     target: Target,
     /// Its key and message.
     words: Range<usize>,
+    /// Of its key, if a step sends it to a grain.
+    hash: std::cell::Cell<u64>,
 }
 
 /// The world of one turn.
@@ -98,7 +101,9 @@ impl World for Staging<'_> {
         let end = at + key + words_for(message);
         stage.words.resize(end, 0);
         match (target, board) {
-            (Some(target), _) => stage.messages.push(Staged { target, words: at..end }),
+            (Some(target), _) => {
+                stage.messages.push(Staged { target, words: at..end, hash: 0.into() })
+            }
             (None, board) => stage.offers.extend(board.map(|board| (board, at..end))),
         }
         bytemuck::cast_slice_mut(&mut stage.words[at..]).split_at_mut(4 * key)
@@ -252,20 +257,24 @@ impl<'a> Staging<'a> {
         if offers().any(is_astray) {
             return Err(cell::BAD_POSITION);
         }
-        if self
-            .stage
-            .iter()
-            .any(|(to, _)| matches!(to, Target::Method(it) if program.transaction(it).is_some()))
-        {
-            return Err(cell::TRANSACTS_IN_STEP);
+        let mut units = 0;
+        for (place, Staged { target, words, hash }) in self.stage.messages.iter().enumerate() {
+            units += match *target {
+                Target::Topic(_) if hub.plan.in_shards => cell::envelope_units(words.len()),
+                Target::Topic(topic) => routes.of(topic).len() * cell::envelope_units(words.len()),
+                Target::Method(method) if program.transaction(method).is_some() => {
+                    return Err(cell::TRANSACTS_IN_STEP);
+                }
+                Target::Method(method) => {
+                    let table = &*self.tile.grains[program.methods[method].grain];
+                    hash.set(table.hash(&self.stage.words[words.start..]));
+                    if place < 2 * AHEAD {
+                        table.prefetch_entry(hash.get());
+                    }
+                    cell::envelope_units(words.len() - table.shape.key_words)
+                }
+            };
         }
-        let units = self.stage.iter().map(|(target, words)| match target {
-            Target::Topic(_) if hub.plan.in_shards => cell::envelope_units(words.len()),
-            Target::Topic(topic) => routes.of(topic).len() * cell::envelope_units(words.len()),
-            Target::Method(method) => {
-                cell::envelope_units(words.len() - program.grain_of(method).key_words)
-            }
-        });
         let (pools, head) = (
             [machine.steps.pool(header.flags), &machine.steps.pools[cell::OFFERS as usize]],
             cell::envelope_units(self.key.len()),
@@ -274,7 +283,7 @@ impl<'a> Staging<'a> {
             let reserve = self.stage.reserves.as_ref().map(|both| &both[pool]);
             (units > 0).then(|| pools[pool].reserve(head + units, reserve)).transpose()
         };
-        let units = units.sum();
+
         if units > 0 && header.flags & cell::LAST_ROUND != 0 {
             return Err(cell::STEP_FULL);
         }
@@ -291,15 +300,17 @@ impl<'a> Staging<'a> {
         let mut writer =
             first.filter(|_| !by_host).map(|first| pools[0].open(self.grain, self.key, first));
         let mut sequences = first.unwrap_or(0)..;
-        self.prefetch_receivers();
-        let mut post = |to: SpillTarget, mut key: &[u32], body: &[u32]| {
+        (0..AHEAD.min(self.stage.messages.len()))
+            .for_each(|place| self.prefetch(place, GrainTable::prefetch_key));
+        let mut post = |to: SpillTarget, (mut key, hash): (&[u32], Option<u64>), body: &[u32]| {
             let sequence = sequences.next().expect("it has no end");
             if let SpillTarget::Grain { method } = to {
                 let table = &self.tile.grains[program.methods[method].grain];
                 key = &key[..table.shape.key_words];
                 if let Some(writer) = &mut writer
                     && hub.owns(method, key)
-                    && let Some(record) = table.receiver(key, table.hash(key))
+                    && let Some(record) =
+                        table.receiver(key, hash.unwrap_or_else(|| table.hash(key)))
                 {
                     return writer.add(record.grain.0, method, body);
                 }
@@ -313,17 +324,19 @@ impl<'a> Staging<'a> {
                 Body::Spilled { sender, to, message: &[key, body].concat() },
             );
         };
-        for (target, words) in self.stage.iter() {
+        for (place, (target, words)) in self.stage.iter().enumerate() {
+            self.prefetch(place + 2 * AHEAD, GrainTable::prefetch_entry);
+            self.prefetch(place + AHEAD, GrainTable::prefetch_key);
             let topic = match target {
                 Target::Topic(topic) if hub.plan.in_shards => {
-                    post(SpillTarget::Output { topic }, &[], words);
+                    post(SpillTarget::Output { topic }, (&[], None), words);
                     continue;
                 }
                 Target::Topic(topic) => topic,
                 Target::Method(method) => {
                     post(
                         SpillTarget::Grain { method },
-                        words,
+                        (words, Some(self.stage.messages[place].hash.get())),
                         &words[program.grain_of(method).key_words..],
                     );
                     continue;
@@ -336,29 +349,28 @@ impl<'a> Staging<'a> {
                 match routes.key(route, words) {
                     Some(key) => post(
                         SpillTarget::Grain { method: route.method },
-                        key,
+                        (key, None),
                         &words[route.key_words..],
                     ),
-                    None => {
-                        post(SpillTarget::Host { topic, subscriber: route.operand }, &[], words)
-                    }
+                    None => post(
+                        SpillTarget::Host { topic, subscriber: route.operand },
+                        (&[], None),
+                        words,
+                    ),
                 }
             }
         }
         Ok(())
     }
 
-    /// Starts to fetch the entries of the messages' receivers, and then their records.
-    fn prefetch_receivers(&self) {
-        let receivers = || {
-            self.stage.iter().take(PREFETCHED).filter_map(|(to, words)| {
-                let Target::Method(method) = to else { return None };
-                let table = &*self.tile.grains[self.tile.hub.program.methods[method].grain];
-                Some((table, table.hash(words)))
-            })
-        };
-        receivers().for_each(|(table, hash)| table.prefetch_entry(hash));
-        receivers().for_each(|(table, hash)| table.prefetch_key(hash));
+    /// Has `fetch` start on the receiver of the message at `place`, if there is one and it is a grain.
+    #[inline(always)]
+    fn prefetch(&self, place: usize, fetch: fn(&GrainTable, u64)) {
+        if let Some(Staged { target: Target::Method(method), hash, .. }) =
+            self.stage.messages.get(place)
+        {
+            fetch(&self.tile.grains[self.tile.hub.program.methods[*method].grain], hash.get());
+        }
     }
 
     /// An event that no caller waits for.

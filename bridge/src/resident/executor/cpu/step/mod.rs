@@ -1,6 +1,7 @@
 //! Steps on the CPU. They follow the same orders as the step kernel, and halt where `planner.cuh` does.
 
 mod boards;
+mod filing;
 pub(crate) mod keys;
 pub(super) mod pool;
 mod rounds;

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use warpgrain_kernels::runtime::cell::{self, Header, words_for};
 
+use super::filing::Filing;
 use super::pool::{Envelope, HOLE, Posts};
 use crate::resident::executor::cpu::grains::{Address, Grain};
 use crate::resident::executor::cpu::run::{Runner, Scratch, Verdict};
@@ -149,16 +150,15 @@ struct Bucket {
 pub(super) struct Round {
     pub posts: Posts,
     buckets: Mutex<Vec<Bucket>>,
+    filing: Filing,
 }
 
 impl Round {
     pub(super) fn new(tile: &Tile<'_>, posts: Posts, envelopes: usize) -> Self {
         let threads = tile.machine.threads;
         let count = (envelopes / BUCKET).max(envelopes.min(4 * threads)).clamp(1, MOST_BUCKETS);
-        // Adjacent grains share a bucket, and so their cache lines, unless there are only a few.
-        let grains = tile.grains.iter().map(|table| table.len()).max().unwrap_or(0);
-        let shift = (grains / count / 4).max(1).ilog2().min(6);
-        let count = count.next_power_of_two();
+        let filing = Filing::new(tile, count);
+        let count = 1 << filing.bits;
         let file = |part: &[_]| {
             let share = envelopes * part.len() / posts.sorted.len() / count;
             let mut buckets =
@@ -166,7 +166,7 @@ impl Round {
             for envelope in
                 part.iter().flat_map(|post| posts.envelopes(post)).filter(|it| it.receiver != HOLE)
             {
-                buckets[(envelope.receiver >> shift) as usize & (count - 1)].push(*envelope);
+                buckets[filing.bucket(envelope)].push(*envelope);
             }
             buckets
         };
@@ -186,7 +186,7 @@ impl Round {
         buckets.retain(|bucket| !bucket.parts.is_empty());
         // The largest go first, from the end.
         buckets.sort_by_cached_key(|bucket| bucket.parts.iter().map(Vec::len).sum::<usize>());
-        Self { posts, buckets: buckets.into() }
+        Self { posts, buckets: buckets.into(), filing }
     }
 
     /// Returns whether all are delivered.
@@ -211,8 +211,7 @@ impl Round {
         let methods = &slice.tile.hub.program.methods[..];
         let receiver = |it: &Envelope| (methods[usize::from(it.target)].grain, Grain(it.receiver));
         if !bucket.parts.is_empty() {
-            bucket.sorted = std::mem::take(&mut bucket.parts).concat();
-            bucket.sorted.sort_by_key(|it| (receiver(it).0 as u64) << 32 | u64::from(it.receiver));
+            bucket.sorted = self.filing.sort(std::mem::take(&mut bucket.parts));
         }
         let is_same_run = |a: &Envelope, b: &Envelope| {
             (a.receiver, a.target) == (b.receiver, b.target)
@@ -229,7 +228,8 @@ impl Round {
             let mut argument = &self.posts.words(&run[0])[..words];
             if run.len() > 1 {
                 merged.clear();
-                merged.extend(run.iter().flat_map(|it| &self.posts.words(it)[..words]));
+                run.iter()
+                    .for_each(|it| merged.extend(self.posts.words(it)[..words].iter().copied()));
                 let key = slice.tile.grains[to.0].key(to.1);
                 merge_messages(
                     slice.tile.hub,
