@@ -134,10 +134,18 @@ impl<const N: usize> FixedString<N> {
     }
 }
 
+/// Why a text does not fit.
+#[cold]
+fn refusal(text: &str, capacity: usize) -> FixedStringError {
+    let too_long = FixedStringError::TooLong { length: text.len(), capacity };
+    text.find('\0').map_or(too_long, |position| FixedStringError::Nul { position })
+}
+
 /// The longest start of `bytes` that is UTF-8 without NUL.
 fn text(bytes: &[u8]) -> &str {
     let end = bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len());
-    bytes[..end].utf8_chunks().next().map_or("", |chunk| chunk.valid())
+    let start = || bytes[..end].utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    str::from_utf8(&bytes[..end]).unwrap_or_else(|_| start())
 }
 
 impl<const N: usize> Default for FixedString<N> {
@@ -151,15 +159,15 @@ impl<const N: usize> TryFrom<&str> for FixedString<N> {
 
     #[inline]
     fn try_from(text: &str) -> Result<Self, Self::Error> {
-        // Looking at every byte, with no early end, takes a few vector instructions.
-        let has_nul = text.bytes().fold(false, |found, byte| found | (byte == 0));
-        if has_nul && let Some(position) = text.find('\0') {
-            return Err(FixedStringError::Nul { position });
-        }
         let mut bytes = [0; N];
-        let too_long = FixedStringError::TooLong { length: text.len(), capacity: N };
-        bytes.get_mut(..text.len()).ok_or(too_long)?.copy_from_slice(text.as_bytes());
-        Ok(Self { bytes })
+        match <[u8; N]>::try_from(text.as_bytes()) {
+            Ok(all) => bytes = all,
+            Err(_) if text.len() < N => bytes[..text.len()].copy_from_slice(text.as_bytes()),
+            Err(_) => return Err(refusal(text, N)),
+        }
+        // Looking at a fixed number of bytes, with no early end, takes a few vector instructions.
+        let zeros = bytes.iter().fold(0_u32, |zeros, &byte| zeros + u32::from(byte == 0));
+        if zeros as usize == N - text.len() { Ok(Self { bytes }) } else { Err(refusal(text, N)) }
     }
 }
 

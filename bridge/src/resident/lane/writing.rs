@@ -1,5 +1,7 @@
 //! Writing operations into a lane: at once as far as there is room, and the rest as room comes.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 use warpgrain_kernels::runtime::cell::{self, Cell, Header};
 use warpgrain_kernels::runtime::limits::LANE_CELLS;
@@ -15,7 +17,30 @@ const SCRATCH_CELLS: usize = 32;
 
 /// How many buffers for unsent messages a busy lane keeps, and of which sizes.
 const SPARES: usize = 4;
-const SPARE_CELLS: std::ops::Range<usize> = 1 << 12..1 << 19;
+const SPARE_CELLS: Range<usize> = 1 << 12..1 << 19;
+
+/// Shows the cells of some messages, a group at a time and with the number of its first. A load right behind stores of
+/// other widths would wait for them.
+#[inline(always)]
+fn encode_in_groups(
+    messages: Range<usize>,
+    filled: usize,
+    encode: &impl Fn(usize, &mut [u8]),
+    mut show: impl FnMut(usize, &[Cell]),
+) {
+    if messages.is_empty() {
+        return;
+    }
+    let group = messages.len().min((SCRATCH_CELLS / filled).max(1));
+    let mut scratch = SmallVec::<[Cell; SCRATCH_CELLS]>::from_elem(Cell::default(), group * filled);
+    for first in messages.clone().step_by(group) {
+        let cells = &mut scratch[..group.min(messages.end - first) * filled];
+        for (message, room) in (first..).zip(cells.chunks_exact_mut(filled)) {
+            encode(message, bytemuck::cast_slice_mut(room));
+        }
+        show(first, cells);
+    }
+}
 
 impl Traffic {
     /// Writes what fits, and keeps the rest in the sender's place in line. `encode` writes a
@@ -43,27 +68,20 @@ impl Traffic {
                 cell
             });
         } else {
-            // Several at a time, since a load right behind stores of other widths waits for them.
-            let group = now.clamp(1, (SCRATCH_CELLS / filled).max(1));
-            let mut scratch =
-                SmallVec::<[Cell; SCRATCH_CELLS]>::from_elem(Cell::default(), group * filled);
-            for first in (0..now).step_by(group) {
-                for (message, room) in (first..now).zip(scratch.chunks_exact_mut(filled)) {
-                    encode(message, bytemuck::cast_slice_mut(room));
-                }
-                for (message, words) in (first..now).zip(scratch.chunks_exact(filled)) {
-                    let position = tail.wrapping_add((message * header.cells) as u32);
-                    ring.write_message(position, tags, header.cells, words);
-                }
-            }
+            encode_in_groups(0..now, filled, &encode, |first, cells| {
+                ring.write_messages(
+                    tail.wrapping_add((first * header.cells) as u32),
+                    tags,
+                    (header.cells, filled),
+                    cells,
+                );
+            });
         }
 
         let mut unsent =
             self.spare.pop_if(|_| (total - now) * filled >= SPARE_CELLS.start).unwrap_or_default();
-        unsent.resize((total - now) * filled, Cell::default());
-        for (message, room) in (now..).zip(unsent.chunks_exact_mut(filled)) {
-            encode(message, bytemuck::cast_slice_mut(room));
-        }
+        unsent.reserve_exact((total - now) * filled);
+        encode_in_groups(now..total, filled, &encode, |_, cells| unsent.extend_from_slice(cells));
         Ok(self.begin(request, now, total, unsent))
     }
 
@@ -121,11 +139,8 @@ impl Traffic {
                 return;
             }
             let (ring, tags, tail) = (rings.requests.view(), header.tags(), self.tail as u32);
-            let unsent = op.unsent[op.unsent.len() - left * filled..].chunks_exact(filled);
-            for (message, words) in unsent.take(share).enumerate() {
-                let position = tail.wrapping_add((message * header.cells) as u32);
-                ring.write_message(position, tags, header.cells, words);
-            }
+            let unsent = &op.unsent[op.unsent.len() - left * filled..][..share * filled];
+            ring.write_messages(tail, tags, (header.cells, filled), unsent);
             self.advance(id, share);
             self.backlog.served(share == left);
             if share == left {

@@ -87,6 +87,29 @@ impl<'a, const CELLS: usize> View<'a, CELLS> {
         }
     }
 
+    /// The same for messages in a row, of which each has `filled` of the `words`.
+    #[inline(always)]
+    pub(crate) fn write_messages(
+        self,
+        position: u32,
+        tags: [u32; 2],
+        (cells, filled): (usize, usize),
+        words: &[Cell],
+    ) {
+        let (stretch, lap) = self.stretch(position, words.len());
+        if cells == filled && stretch.len() == words.len() {
+            let first = tags.map(|tag| tag | lap);
+            for (at, words) in stretch.chunks_exact(cells).zip(words.chunks_exact(cells)) {
+                write(&at[0], first, &words[0]);
+                at[1..].iter().zip(&words[1..]).for_each(|(at, words)| write(at, [lap; 2], words));
+            }
+            return;
+        }
+        for (message, words) in words.chunks_exact(filled).enumerate() {
+            self.write_message(position.wrapping_add((message * cells) as u32), tags, cells, words);
+        }
+    }
+
     /// The tags and words of a cell, if both its units are there.
     #[inline(always)]
     pub(crate) fn read(self, position: u32) -> Option<([u32; 2], Cell)> {
