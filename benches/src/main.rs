@@ -76,7 +76,8 @@ fn main() -> anyhow::Result<()> {
     let [batch, batches, calls] = [cli.batch, cli.batches, cli.calls].map(usize::from);
     let bridge = Bridge::new(cli.device)?;
     let soak = Duration::from_secs(cli.duration.into());
-    let setup = Setup { soak, bridge, threads, batch, batches, calls, smoke: cli.smoke };
+    let setup =
+        Setup { soak, bridge, threads, batch, batches, calls, smoke: cli.smoke, is_brief: false };
     let machine = format!("{}; host: {}, {cores} cores", setup.bridge, processor());
     eprintln!("device: {machine}");
     if cfg!(debug_assertions) || cli.smoke {

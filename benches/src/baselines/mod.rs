@@ -12,6 +12,8 @@ mod ping;
 
 use std::time::{Duration, Instant};
 
+pub use cpu::maps;
+
 use crate::harness::{Latencies, Setup};
 
 /// A baseline's figure, and its name.

@@ -14,18 +14,21 @@ mod grains;
 mod heavy;
 mod host_call;
 mod launch;
+mod maps;
 mod nexmark;
 #[cfg(unix)]
 mod nodes;
 mod observed;
 mod outbox_host;
 mod output;
+mod paged;
 mod pagerank;
 #[cfg(unix)]
 mod remote;
 #[cfg(unix)]
 mod site;
 mod soak;
+mod stall;
 mod step;
 mod step_active;
 mod stored;
@@ -59,6 +62,10 @@ pub const ALL: &[(&str, Run)] = &[
     ("bulk", |setup| Box::pin(bulk::run(setup))),
     ("awaited", |setup| Box::pin(awaited::run(setup))),
     ("zipf", |setup| Box::pin(zipf::run(setup))),
+    ("paged", |setup| Box::pin(paged::uniform(setup))),
+    ("paged-zipf", |setup| Box::pin(paged::zipf(setup))),
+    ("maps", |setup| Box::pin(maps::small(setup))),
+    ("maps-large", |setup| Box::pin(maps::large(setup))),
     ("heavy", |setup| Box::pin(heavy::run(setup))),
     ("broadcast", |setup| Box::pin(broadcast::run(setup))),
     ("topic-lookup", |setup| Box::pin(topic_lookup::run(setup))),
@@ -104,6 +111,7 @@ pub const ALL: &[(&str, Run)] = &[
     ("transact-nodes", |setup| Box::pin(nodes::transact(setup))),
     ("cpu-bulk", |setup| Box::pin(bulk::on_cpu(setup))),
     ("cpu-awaited", |setup| Box::pin(awaited::on_cpu(setup))),
+    ("cpu-checkpoint-stall", |setup| Box::pin(stall::run(setup))),
     ("launch", |setup| Box::pin(launch::run(setup))),
     ("transfer", |setup| Box::pin(transfer::run(setup))),
     ("batch", |setup| Box::pin(batch::run(setup))),
@@ -117,6 +125,7 @@ pub const ALL: &[(&str, Run)] = &[
     ("state-sizes", |setup| Box::pin(scale::state_sizes(setup))),
     ("message-sizes", |setup| Box::pin(scale::message_sizes(setup))),
     ("grain-types", |setup| Box::pin(scale::grain_types(setup))),
+    ("maps-by-work", |setup| Box::pin(maps::by_grains_and_work(setup))),
     ("start-up", |setup| Box::pin(start_up::run(setup))),
     ("idle", |setup| Box::pin(idle::run(setup))),
     (SOAK, |setup| Box::pin(soak::run(setup))),

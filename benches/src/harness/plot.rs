@@ -9,7 +9,7 @@ use super::sweep::short;
 use super::{Row, Sweep};
 
 const FONT: &str = "sans-serif";
-const COLOURS: [RGBColor; 2] = [RGBColor(0, 114, 178), RGBColor(213, 94, 0)];
+const COLOURS: [RGBColor; 3] = [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115)];
 
 /// A name, and points.
 type Line = (&'static str, Vec<(f64, f64)>);
@@ -27,7 +27,20 @@ pub fn draw(rows: &[Row], folder: &Path) -> Result<()> {
             ("99th percentile", points(|row| row.p99)),
         ];
         lines.retain(|(_, points)| !points.is_empty());
-        let unit = if rows[0].unit == "us" { "microseconds" } else { "million messages a second" };
+        let mut unit =
+            if rows[0].unit == "us" { "microseconds" } else { "million messages a second" };
+        if rows[0].line.is_some() {
+            let ratios = |rows: &[Row]| {
+                rows.iter()
+                    .filter_map(|row| Some((row.point?.1, row.value / row.baseline)))
+                    .collect()
+            };
+            lines = rows
+                .chunk_by(|a, b| a.line == b.line)
+                .filter_map(|rows| Some((rows[0].line?, ratios(rows))))
+                .collect();
+            unit = "times the baseline's rate";
+        }
         let file = folder.join(format!("{}.svg", sweep.name));
         plot(sweep, unit, &lines, &file).with_context(|| format!("cannot draw {file:?}"))?;
     }

@@ -22,11 +22,14 @@ pub struct Row {
     pub(super) unit: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) p99: Option<f64>,
-    baseline: f64,
+    pub(super) baseline: f64,
     baseline_name: String,
     /// The sweep that this is a point of, and the value of what that varies.
     #[serde(skip)]
     pub(super) point: Option<(Sweep, f64)>,
+    /// The name of its line, if the plot shows its ratio to the baseline.
+    #[serde(skip)]
+    pub(super) line: Option<&'static str>,
 }
 
 impl Row {
@@ -35,7 +38,7 @@ impl Row {
     /// A figure in any unit.
     pub fn new(name: &str, value: f64, unit: &'static str, baseline: f64, of: &str) -> Self {
         let (name, baseline_name) = (name.into(), of.into());
-        Self { name, value, unit, p99: None, baseline, baseline_name, point: None }
+        Self { name, value, unit, p99: None, baseline, baseline_name, point: None, line: None }
     }
 
     /// Two rates, given in messages a second.

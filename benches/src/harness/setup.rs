@@ -22,6 +22,8 @@ pub struct Setup {
     pub soak: Duration,
     /// Tiny sizes: the run checks the benchmarks, and its figures mean nothing.
     pub smoke: bool,
+    /// Whether its runs are a quarter as long, as those of a sweep with many points are.
+    pub is_brief: bool,
 }
 
 impl Setup {
@@ -38,6 +40,11 @@ impl Setup {
     pub fn with_in_flight(&self, messages: usize) -> Self {
         let batches = self.size(messages.div_ceil(self.threads * self.batch), self.batches);
         Self { batches, ..self.clone() }
+    }
+
+    /// The same, with short runs.
+    pub fn brief(&self) -> Self {
+        Self { is_brief: true, ..self.clone() }
     }
 
     /// A silo on the device, with default settings.
@@ -62,7 +69,7 @@ impl Setup {
 
     /// How long one run of a rate lasts.
     pub fn run_time(&self) -> Duration {
-        Duration::from_millis(self.size(250, 10))
+        Duration::from_millis(self.size(if self.is_brief { 60 } else { 250 }, 10))
     }
 
     /// The median of several runs, after one that warms up.

@@ -21,6 +21,20 @@ impl Sweep {
         self.rows(points, Row::latency)
     }
 
+    /// A point of one of several lines, whose `setting` differs.
+    pub fn ratio(
+        self,
+        line: &'static str,
+        (setting, at): (u32, u32),
+        rate: f64,
+        (baseline, of): (f64, &str),
+    ) -> Row {
+        let mut row =
+            Row::rate(&format!("{}/{setting}/{}", self.name, short(at.into())), rate, baseline, of);
+        (row.point, row.line) = (Some((self, at.into())), Some(line));
+        row
+    }
+
     fn rows<T: Copy>(self, points: &[(f64, T)], row: fn(&str, T, T, &str) -> Row) -> Vec<Row> {
         let name = |at: f64| format!("{}/{}", self.name, short(at));
         let point = |&(at, figure): &(f64, T)| {

@@ -35,7 +35,7 @@ impl Keys {
     }
 
     fn draw(grains: u32, one: impl FnMut() -> u32) -> Self {
-        let count = (grains as usize * 8).next_power_of_two();
+        let count = (grains as usize * 8).min(1 << 26).next_power_of_two();
         Self { grains, drawn: repeat_with(one).take(count).collect() }
     }
 

@@ -81,8 +81,12 @@ impl Traffic {
 
     /// The types take turns, a bulk call each. Gives how many replies were checked.
     async fn send(self, end: Instant) -> Result<u64> {
-        let (batch, first) =
-            (self.setup.size(self.setup.batch, 64) as u64, fastrand::u64(..1 << 60));
+        // Calls of large messages have fewer, and so about as many bytes.
+        let fewer = (self.shapes[0].message_bytes / 32).max(1);
+        let (batch, first) = (
+            self.setup.size(self.setup.batch.div_ceil(fewer), 64) as u64,
+            fastrand::u64(..1 << 60),
+        );
         let (mut next, mut in_flight) = (first, VecDeque::new());
         loop {
             while in_flight.len() < self.setup.batches && (next == first || Instant::now() < end) {
