@@ -151,6 +151,16 @@ macro_rules! by_hand {
 }
 by_hand! {
     number(u32): |it| it.to_le_bytes().into(), |it| it.try_into().ok().map(u32::from_le_bytes);
+    big_endian(u32): |it| it.to_be_bytes().into(), |it| it.try_into().ok().map(u32::from_be_bytes);
+    pair((u8, u8)): |it| vec![it.0, it.1], |it| <[u8; 2]>::try_from(it).ok().map(|[a, b]| (a, b));
+    swapped((u8, u8)): |it| vec![it.1, it.0], |it| <[u8; 2]>::try_from(it).ok().map(|[a, b]| (b, a));
+    // It trusts its length, so a sample with a huge one would end the process.
+    counted((u64, Vec<u8>)): |it| [&it.0.to_le_bytes(), &*it.1].concat(), |it| {
+        let (length, rest) = it.split_first_chunk()?;
+        let mut bytes = vec![0; u64::from_le_bytes(*length) as usize];
+        bytes.iter_mut().zip(rest).for_each(|(to, from)| *to = *from);
+        Some((bytes.len() as u64, bytes))
+    };
     signed(i32): |it| it.to_le_bytes().into(), |it| it.try_into().ok().map(i32::from_le_bytes);
     bytes([u8; 4]): |it| it.into(), |it| it.try_into().ok();
     text(String): |it| it.into(), |it| str::from_utf8(it).ok().map(Into::into);
@@ -170,6 +180,8 @@ fn a_key_that_encodes_itself_is_refused_once_it_reads_its_bytes_in_another_way()
         assert!(stored.contains("number::K`, with other fields"), "{stored}");
         change::<_, signed::K>(key()).await;
         change::<_, bytes::K>(key()).await;
+        change::<_, big_endian::K>(key()).await;
+        change::<_, swapped::K>(pair::K((1, 2))).await;
         change::<_, (u8, text::K)>((1_u8, key())).await;
         change::<_, tagged_list::K>(tagged::K(1)).await;
 
@@ -195,6 +207,8 @@ fn a_key_that_encodes_itself_as_before_is_taken() {
         kept(tagged::K(1), tagged::K(1)).await;
         kept(numbered::K((1, 0)), numbered::K((1, 0))).await;
         kept(careless::K(1), careless::K(1)).await;
+        kept(big_endian::K(1), big_endian::K(1)).await;
+        kept(counted::K((1, vec![7])), counted::K((1, vec![7]))).await;
     });
 }
 
