@@ -78,6 +78,8 @@ impl Silo {
         let (Some(store), catalog) = (self.hosts().store(), self.catalog().clone()) else {
             return Ok(());
         };
-        self.hosts().site.clock.run(async move { catalog.open(&store, node).await }).await
+        self.hosts().site.clock.run(async move { catalog.open(&store, node).await }).await?;
+        self.outbox().note_retired(self.catalog().retired());
+        Ok(())
     }
 }

@@ -52,6 +52,7 @@ impl Silo {
         topic: &Topic<M, K, R>,
         subscriber: Subscriber<M, K, R>,
     ) -> Result<Subscription, TopicError> {
+        subscriber.check_rememberable(self)?;
         subscriber.subscribe(self, topic).await
     }
 

@@ -146,6 +146,23 @@ impl<M: 'static, K: 'static, R: DeviceData> Subscriber<M, K, R> {
         Self { target, high_priority: false, queue: None, on_device: None, types: PhantomData }
     }
 
+    /// The store remembers a running silo's subscriptions for the next run's stored messages and ticks, but cannot
+    /// hold a function.
+    pub(crate) fn check_rememberable(&self, silo: &Silo) -> Result<(), TopicError> {
+        match &self.target {
+            Target::Grains(Chosen { grain: (_, name), reach: Reach::Converted(_), .. })
+                if silo.hosts().store().is_some() && silo.topics().router.is_alone() =>
+            {
+                Err(TopicError::Unfit(format!(
+                    "`{name}` gets its key from the topic's by a conversion, which the store cannot \
+                     remember, so it would miss what is published right after a restart; subscribe \
+                     it on the builder, or give the topic the grain's own key"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) async fn subscribe(
         self,
         silo: &Silo,

@@ -1,5 +1,6 @@
 //! Topics of any types, subscriptions that turns make, and named streams: alone and in a cluster.
 
+mod changed_types;
 mod chat;
 mod clients;
 mod lasting;

@@ -144,6 +144,14 @@ impl Catalog {
         Ok(())
     }
 
+    /// The retired types that this program lacks.
+    pub fn retired(&self) -> Vec<(Kind, String)> {
+        let contents = self.contents.lock();
+        let retired = contents.entries.iter().filter(|it| it.retired);
+        let lacking = retired.filter(|it| self.program.get(it.kind, &it.name).is_none());
+        lacking.map(|it| (it.kind, it.name.clone())).collect()
+    }
+
     /// Today's name of the type that was stored as `name`, through any number of renames.
     pub fn current_name(&self, kind: Kind, name: &str) -> String {
         let contents = self.contents.lock();

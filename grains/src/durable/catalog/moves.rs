@@ -54,6 +54,7 @@ async fn rehearse(
         );
     }
     let mut keys = survey::reminded_keys(store, to.kind, from, usize::MAX).await?;
+    keys.extend(messages::subscribed_keys(store, to.kind, from).await?.into_iter().map(|it| it.0));
     match rekey.from_data {
         None => keys.extend(survey::host_keys(store, from).await?),
         Some(old) => {
@@ -163,10 +164,16 @@ impl Mover<'_> {
             };
             self.each(collection, collection, rename).await?;
         }
-        let kept = Some(&**to).filter(|_| rekey.is_none());
-        let commit = messages::move_subscriptions(self.store, *kind, from, kept).await?;
-        if !commit.writes.is_empty() {
-            self.stored.write(self.store, commit).await?;
+        let (key_type, mut next) = (rekey.map(|(_, rekey)| rekey.key_type), Vec::new());
+        while let Some(page) =
+            self.store.page(messages::SUBSCRIPTIONS, &mut next, SCAN_PAGE).await?
+        {
+            let commit = page.iter().try_fold(Commit::new(), |commit, record| {
+                messages::move_subscription(commit, record, (*kind, from, to), key_type, new_key)
+            })?;
+            if !commit.writes.is_empty() {
+                self.stored.write(self.store, commit).await?;
+            }
         }
         let readdress = |it: Record| match Owner::of(&it.key, *kind == Kind::Resident, from) {
             Some(owner) => Ok(Some((owner.record_key(to, &new_key(owner.key())?), it.value))),

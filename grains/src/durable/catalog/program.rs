@@ -8,6 +8,7 @@ use warpgrain_bridge::{DeviceData, GrainType, TypeInfo};
 
 use super::compare::{Fit, compare, keeps_host_keys};
 use super::{Kind, Layout, Revisions};
+use crate::durable::format::fingerprint;
 use crate::durable::host_state::{Durable, Reading};
 use crate::durable::resident_state::Schema;
 use crate::grain::{Key, bytes_of};
@@ -33,7 +34,7 @@ pub(crate) struct Declared {
 }
 
 pub(super) enum State {
-    /// Only its reminders are stored.
+    /// Only its reminders and subscriptions are stored.
     Volatile,
     Host {
         reading: Reading,
@@ -49,6 +50,8 @@ pub(crate) struct Rekey {
     pub(super) from: Layout,
     /// Of a resident type.
     pub(super) from_data: Option<TypeInfo>,
+    /// How a message's address names the type of the new key.
+    pub(super) key_type: u64,
     convert: Convert,
 }
 
@@ -177,7 +180,13 @@ impl Rekey {
         convert: impl Fn(Old) -> G::Key + Send + Sync + 'static,
     ) -> Self {
         let convert = Arc::new(move |old: &[u8]| Some(convert(Old::decode(old)?).encode()));
-        Self { grain: TypeId::of::<G>(), from: Layout::of_key::<Old>(), from_data: None, convert }
+        Self {
+            grain: TypeId::of::<G>(),
+            from: Layout::of_key::<Old>(),
+            from_data: None,
+            key_type: 0,
+            convert,
+        }
     }
 
     pub fn of_resident<Old: DeviceData, New: DeviceData>(
@@ -188,7 +197,13 @@ impl Rekey {
             (old.len() == Old::SIZE).then(|| bytes_of(&convert(Old::load(old))))
         });
         let from = TypeInfo::of::<Old>();
-        Self { grain: grain.state.id, from: Layout::of_data(from), from_data: Some(from), convert }
+        Self {
+            grain: grain.state.id,
+            from: Layout::of_data(from),
+            from_data: Some(from),
+            key_type: fingerprint(grain.key),
+            convert,
+        }
     }
 
     /// The new key's bytes, or why there are none.

@@ -2,16 +2,18 @@
 
 use super::Kind;
 use crate::durable::host_state::version_of;
+use crate::durable::outbox::relocation::subscribed_keys;
 use crate::durable::resident_state::relocation;
 use crate::limits::{REMINDERS_AT_ONCE, SCAN_PAGE};
 use crate::store::{StoreError, Timed};
 use crate::timers::relocation::{COLLECTION as REMINDERS, Owner};
 
-/// Whether there is anything: states, messages or reminders.
+/// Whether there is anything: states, messages, reminders, or subscriptions that turns have made.
 pub async fn has_records(store: &Timed, kind: Kind, name: &str) -> Result<bool, StoreError> {
     Ok(has_states(store, kind, name).await?
         || has_messages(store, kind, name).await?
-        || !reminded_keys(store, kind, name, 1).await?.is_empty())
+        || !reminded_keys(store, kind, name, 1).await?.is_empty()
+        || subscribed_keys(store, kind, name).await?.iter().any(|&(_, is_lasting)| is_lasting))
 }
 
 pub async fn has_states(store: &Timed, kind: Kind, name: &str) -> Result<bool, StoreError> {

@@ -1,13 +1,14 @@
-//! Stored messages, dead letters and subscriptions, for the catalog, which gives their types new names.
+//! Stored messages, dead letters and subscriptions, for the catalog, which gives their types new names and keys.
 
 use std::sync::Arc;
 
 use super::dead::{DEAD, Dead};
 use super::limits::PAGE_RECORDS;
-use super::subscriptions::{SUBSCRIPTIONS, decode_subscription, subscription_record};
+pub use super::subscriptions::SUBSCRIPTIONS;
+use super::subscriptions::{decode_subscription, subscription_record};
 pub use super::upgrade::messages_of;
 use super::upgrade::{POST, open_batch};
-use crate::directory::Subscriber;
+use crate::directory::{Grains, Reach, Subscriber};
 use crate::envelope::{Address, Envelope, Kind, OUTBOX, Record as Messages, RecordKey};
 use crate::store::{Commit, Record, StoreError, Timed};
 
@@ -83,32 +84,51 @@ pub fn renamed(
     Ok(value)
 }
 
-/// The commit that gives a type's subscriptions to the type `to`, or else forgets them.
-pub async fn move_subscriptions(
+/// The key of the grain for each of a type's subscriptions that has one grain, with whether a turn made it.
+pub async fn subscribed_keys(
     store: &Timed,
     kind: Kind,
-    from: &str,
-    to: Option<&str>,
-) -> Result<Commit, StoreError> {
-    let (mut next, mut commit) = (Vec::new(), Commit::new());
+    name: &str,
+) -> Result<Vec<(Vec<u8>, bool)>, StoreError> {
+    let (mut next, mut keys) = (Vec::new(), Vec::new());
     while let Some(page) = store.page(SUBSCRIPTIONS, &mut next, PAGE_RECORDS).await? {
         for record in page {
-            let (id, mut interest) = decode_subscription(&record.value)?;
-            let Subscriber::Grains(grains) = &mut interest.subscriber else { continue };
-            if !is_of(&grains.address, kind, from) {
-                continue;
+            let (_, interest) = decode_subscription(&record.value)?;
+            if let Some(Grains { address, reach: Reach::One(key), .. }) = interest.grains()
+                && is_of(address, kind, name)
+            {
+                keys.push((key.to_vec(), interest.is_lasting));
             }
-            commit = subscription_record(commit, id, None);
-            let Some(to) = to else { continue };
-            Arc::make_mut(&mut grains.address).grain = to.to_owned();
-            commit = subscription_record(
-                commit,
-                interest.record_id().expect("it had a record"),
-                Some(&interest),
-            );
         }
     }
-    Ok(commit)
+    Ok(keys)
+}
+
+/// Adds the writes that give a record of [`SUBSCRIPTIONS`] to the type `to`, if it is one of `from`'s. If the keys
+/// change, `key_type` is the new [`Address::key`].
+pub fn move_subscription<E: From<StoreError>>(
+    commit: Commit,
+    record: &Record,
+    (kind, from, to): (Kind, &str, &str),
+    key_type: Option<u64>,
+    new_key: impl Fn(&[u8]) -> Result<Vec<u8>, E>,
+) -> Result<Commit, E> {
+    let (id, mut interest) = decode_subscription(&record.value)?;
+    let Subscriber::Grains(grains) = &mut interest.subscriber else { return Ok(commit) };
+    if !is_of(&grains.address, kind, from) {
+        return Ok(commit);
+    }
+    let commit = subscription_record(commit, id, None);
+    match &mut grains.reach {
+        Reach::One(key) => *key = new_key(key)?.into(),
+        // Its topic has the old keys, so this program cannot publish there.
+        Reach::Keyed if key_type.is_some() => return Ok(commit),
+        _ => {}
+    }
+    let address = Arc::make_mut(&mut grains.address);
+    address.grain = to.to_owned();
+    address.key = key_type.unwrap_or(address.key);
+    Ok(subscription_record(commit, interest.record_id().expect("it had a record"), Some(&interest)))
 }
 
 fn is_of(address: &Address, kind: Kind, name: &str) -> bool {

@@ -12,6 +12,7 @@ use super::limits::PAGE_RECORDS;
 use super::{Outbox, insist};
 use crate::directory::{Change, Id, Interest, Owner};
 use crate::durable::host_state::portable;
+use crate::envelope::Kind;
 use crate::store::{Commit, Etag, Expect, StoreError};
 
 pub const SUBSCRIPTIONS: &str = "warpgrain.subscriptions";
@@ -27,6 +28,8 @@ pub struct Subscriptions {
     forgetting: HashSet<Arc<str>>,
     /// Whether anything has run that they serve.
     pub has_recovered_traffic: bool,
+    /// The types whose records stay in the store, and are not in force.
+    retired: Vec<(Kind, String)>,
 }
 
 /// How often the store's subscriptions have been in doubt, and how often that was when they were last read.
@@ -70,6 +73,11 @@ impl Outbox {
         let all = &mut *self.subscriptions.lock();
         all.has_recovered_traffic |= !all.remembered.is_empty();
         !all.remembered.is_empty()
+    }
+
+    /// Comes before the store's subscriptions are read.
+    pub fn note_retired(&self, types: Vec<(Kind, String)>) {
+        self.subscriptions.lock().retired = types;
     }
 
     pub fn note_tick(&self) {
@@ -158,8 +166,13 @@ impl Outbox {
     #[cfg(feature = "cluster")]
     pub fn doubt_subscriptions(self: &Arc<Self>) {
         self.recall.doubts.fetch_add(1, SeqCst);
-        let outbox = self.clone();
-        self.spawn(async move { insist(|| outbox.recall_subscriptions()).await });
+        self.spawn(self.clone().until_recalled());
+    }
+
+    /// Ends once that reading is done.
+    #[cfg(feature = "cluster")]
+    pub async fn until_recalled(self: Arc<Self>) {
+        insist(|| self.recall_subscriptions()).await
     }
 
     /// Whether that reading is still to come.
@@ -179,12 +192,19 @@ impl Outbox {
         let doubts = self.recall.doubts.load(SeqCst);
         self.directory.begin_reading();
         self.store_memory().await?;
+        let retired = self.subscriptions.lock().retired.clone();
         let (mut from, mut lasting, mut remembered) =
             (Vec::new(), HashMap::default(), HashMap::default());
         while let Some(page) = store.page(SUBSCRIPTIONS, &mut from, PAGE_RECORDS).await? {
             for record in page {
                 let (id, interest) = decode_subscription(&record.value)?;
                 let address = &interest.grains().expect("only grains have records").address;
+                if retired
+                    .iter()
+                    .any(|(kind, name)| (*kind, name) == (address.kind, &address.grain))
+                {
+                    continue;
+                }
                 let has_kind =
                     || self.receivers.all().any(|method| method.address.kind == address.kind);
                 if interest.is_lasting {
