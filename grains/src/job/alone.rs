@@ -13,7 +13,7 @@ use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::{Batch, Durability, To};
 
 use super::intake::{Intake, Step};
-use super::limits::{CHUNKS_IN_FLIGHT, CROWDED, IN_FLIGHT_ONE_IN, STASHED_WEIGHT};
+use super::limits::{CHUNKS_IN_FLIGHT, CROWDED, IN_FLIGHT_ONE_IN, LISTING_PERIOD, STASHED_WEIGHT};
 use super::progress::Progress;
 use super::{Counts, JobError};
 use crate::limits::LONGEST_WAIT;
@@ -36,7 +36,13 @@ pub(super) async fn run<R: Send + 'static>(
             ran.await.map_err(JobError::Stopped)?;
             bytes -= own;
         }
-        let step = intake.step(until_caught_up(&silo).await, LONGEST_WAIT).await?;
+        let mut step = intake.step(until_caught_up(&silo).await, LISTING_PERIOD).await?;
+        // Before the step's watermark is used, so that a new partition holds that back too.
+        let names = intake.listed()?;
+        for partition in intake.add(names)? {
+            intake.open(partition);
+            step.changed.push(partition);
+        }
         if !step.changed.is_empty() {
             let own = step.batches.iter().map(|batch| weight(&silo, batch)).sum();
             in_flight.push_back((own, inject(&intake, step)));

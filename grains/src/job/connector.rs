@@ -11,7 +11,8 @@ use crate::topics::Entry;
 /// with [`check_source`](super::check_source).
 #[async_trait]
 pub trait Source<R>: Send + Sync + 'static {
-    /// The names of its partitions, up to 4,096, under which their positions are stored.
+    /// The names of its partitions, up to 4,096, under which their positions are stored. A job asks
+    /// again every 2 s, and reads the new ones too.
     async fn partitions(&self) -> Result<Vec<String>, ConnectorError>;
 
     /// Opens a partition after a [`Chunk::position`], or at its start.

@@ -22,7 +22,8 @@ use crate::topics::Publisher;
 /// Reads a [`Source`], and sends its records to resident grains; see [`Silo::start_job`].
 ///
 /// Its positions are part of each checkpoint, so after a crash it goes on where the stored grains are. In a
-/// lone silo that stores no resident type, it reads from the start in each run.
+/// lone silo that stores no resident type, it reads from the start in each run. It refuses to send to a
+/// volatile type if it has stored positions, or if a named stream keeps what resident turns publish.
 #[must_use = "hand it to `Silo::start_job`"]
 pub struct Job<R> {
     pub(super) name: String,

@@ -1,20 +1,24 @@
 //! Takes the routed chunks of a job's partitions in turn, and keeps their positions and watermarks.
 
+use std::collections::HashSet;
 use std::future::poll_fn;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::sync::watch;
 use tokio::time::timeout;
-use warpgrain_bridge::resident::Batch;
+use warpgrain_bridge::resident::{Batch, Durability, To};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::limits::*;
-use super::partitions::{Read, Reader, Threads};
+use super::partitions::{Listing, Read, Reader, Threads, partitions_of};
 use super::progress::{Progress, Reached, key_of};
 use super::route::{Routed, Router};
-use super::{ConnectorError, Counts, Job, JobError, Source, Unreadable};
+use super::{Counts, Job, JobError, Unreadable};
+use crate::directory::HandlersTopic;
 use crate::durable::outbox::Dead;
 use crate::envelope::{Address, Envelope, Kind};
 use crate::silo::Silo;
@@ -23,8 +27,11 @@ pub(super) struct Intake<R> {
     pub silo: Silo,
     pub job: Job<R>,
     pub parts: Vec<Part<R>>,
-    /// Those of the partitions that the source no longer has.
-    earlier: Counts,
+    /// The progress of the partitions that the source no longer has.
+    earlier: Progress,
+    listing: Listing,
+    /// What a volatile grain among the job's receivers would come to after a restart, if it does harm.
+    harm_of_volatile: Option<&'static str>,
     counts: watch::Sender<Counts>,
     /// The one that is asked first.
     next: usize,
@@ -55,30 +62,57 @@ impl<R: Send + 'static> Intake<R> {
         job: Job<R>,
         counts: watch::Sender<Counts>,
     ) -> Result<Self, JobError> {
+        let threads = Threads::start()?;
         let mut own = Self {
+            listing: threads.list_later(job.source.clone()),
+            harm_of_volatile: harm_of_volatile(&silo),
             silo,
             job,
             parts: Vec::new(),
-            earlier: Counts::default(),
+            earlier: Progress::new(),
             counts,
             next: 0,
-            threads: Threads::start()?,
+            threads,
         };
         own.list().await.map(|()| own)
     }
 
     /// Adds the source's partitions that it lacks.
     pub async fn list(&mut self) -> Result<(), JobError> {
-        let mut names = partitions_of(&*self.job.source).await?;
-        names.retain(|name| self.parts.iter().all(|part| part.name != *name));
+        let names = partitions_of(&*self.job.source).await?;
+        self.add(names).map(drop)
+    }
+
+    /// The partitions that the source has listed since the last call, if it has. It does not wait.
+    pub fn listed(&mut self) -> Result<Vec<String>, JobError> {
+        let is_due = self.listing.is_finished();
+        let Some(names) = is_due.then(|| (&mut self.listing).now_or_never()).flatten() else {
+            return Ok(Vec::new());
+        };
+        self.listing = self.threads.list_later(self.job.source.clone());
+        names.unwrap_or(Err(JobError::Panicked))
+    }
+
+    /// Adds those of these partitions that it lacks, and gives their numbers.
+    pub fn add(&mut self, mut names: Vec<String>) -> Result<Range<usize>, JobError> {
+        let first = self.parts.len();
+        if !names.is_empty() {
+            let known = HashSet::<&String>::from_iter(self.parts.iter().map(|part| &part.name));
+            names.retain(|name| !known.contains(name));
+        }
+        if first + names.len() > MOST_PARTITIONS {
+            let why =
+                format!("its source has had more than {MOST_PARTITIONS} partitions in this run");
+            return Err(JobError::Refused(why));
+        }
         let part = |name: String| Part {
             key: key_of(&self.job.name, &name),
+            reached: self.earlier.remove(&name).unwrap_or_default(),
             name,
-            reached: Reached::default(),
             reader: None,
         };
         self.parts.extend(names.into_iter().map(part));
-        Ok(())
+        Ok(first..self.parts.len())
     }
 
     /// Takes the stored progress of the partitions that this silo does not read. Gives those that have none.
@@ -97,7 +131,7 @@ impl<R: Send + 'static> Intake<R> {
                 }
             }
         }
-        self.earlier = stored.values().map(|reached| reached.counts).sum();
+        self.earlier = stored;
         new
     }
 
@@ -118,7 +152,8 @@ impl<R: Send + 'static> Intake<R> {
 
     /// Makes the counts known.
     pub fn count(&self) -> Counts {
-        let counts = self.parts.iter().map(|part| part.reached.counts).chain([self.earlier]).sum();
+        let all = self.parts.iter().map(|part| &part.reached).chain(self.earlier.values());
+        let counts = all.map(|reached| reached.counts).sum();
         self.counts.send_replace(counts);
         counts
     }
@@ -182,6 +217,13 @@ impl<R: Send + 'static> Intake<R> {
                 position.len()
             )));
         }
+        if let Some(harm) = self.harm_of_volatile
+            && let Some(grain) = first_volatile(&self.silo, &batches)
+        {
+            return Err(JobError::Refused(format!(
+                "it sends to `{grain}`, which is volatile, so {harm}; make that type checkpointed"
+            )));
+        }
 
         if let Some(topic) = self.job.late.as_ref().filter(|_| !late.is_empty()) {
             let published = topic.0(&late).await.into_result();
@@ -240,26 +282,26 @@ impl<R: Send + 'static> Intake<R> {
     }
 }
 
-async fn partitions_of<R: 'static>(source: &dyn Source<R>) -> Result<Vec<String>, JobError> {
-    let mut names = loop {
-        match source.partitions().await {
-            Err(ConnectorError::Unavailable(why)) => {
-                warpgrain_bridge::throttled!(warn, "a job's source has to wait: {why}")
-            }
-            names => break names?,
-        }
-        tokio::time::sleep(RETRY_PAUSE).await;
+fn harm_of_volatile(silo: &Silo) -> Option<&'static str> {
+    let directory = &silo.outbox().directory;
+    let has_named_stream = |topic: &HandlersTopic| {
+        let audience = directory.audience(&topic.name, &topic.types);
+        audience.is_ok_and(|it| it.members.iter().any(|member| member.named_stream().is_some()))
     };
-    // Their numbers are the ranks of their events, which must be the same in each run.
-    names.sort();
-    if names.len() > MOST_PARTITIONS
-        || names.iter().any(|name| name.len() > LONGEST_POSITION)
-        || names.windows(2).any(|it| it[0] == it[1])
-    {
-        let why = format!(
-            "a source has up to {MOST_PARTITIONS} partitions, with different names of up to {LONGEST_POSITION} bytes"
-        );
-        return Err(JobError::Refused(why));
+    if silo.checkpoints().stores() || !silo.topics().router.is_alone() {
+        Some("a restart would go on from the stored positions without what the earlier records did")
+    } else if directory.handlers_topics.iter().any(has_named_stream) {
+        Some("a restart would read from the start, and a named stream would get the results again")
+    } else {
+        None
     }
-    Ok(names)
+}
+
+/// The name of a volatile type that some of these messages are for.
+fn first_volatile<'a>(silo: &'a Silo, batches: &[Batch]) -> Option<&'a str> {
+    batches.iter().find_map(|batch| {
+        let To::Method(number) = batch.to else { return None };
+        let method = silo.outbox().receivers.resident(number);
+        (method.durability == Durability::Volatile).then_some(&*method.address.grain)
+    })
 }

@@ -12,6 +12,9 @@ pub const LONGEST_POSITION: usize = 1024;
 /// How long a partition may have no record before it stops holding event time back, by default.
 pub const IDLE_AFTER: Duration = Duration::from_secs(60);
 
+/// How often a source is asked for new partitions. Each time may take a new connection to its broker.
+pub const LISTING_PERIOD: Duration = Duration::from_secs(2);
+
 /// The pause before a source or a sink that is unavailable is opened again.
 pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
 

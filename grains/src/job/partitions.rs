@@ -1,4 +1,4 @@
-//! Reads and routes each partition of a source one chunk ahead, and opens it again after a failure that may pass.
+//! Lists the partitions of a source, reads and routes each one chunk ahead, and tries again after a failure that may pass.
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -9,12 +9,14 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{JoinHandle, block_in_place};
 
-use super::limits::RETRY_PAUSE;
+use super::limits::{LISTING_PERIOD, LONGEST_POSITION, MOST_PARTITIONS, RETRY_PAUSE};
 use super::route::{Routed, Router};
 use super::{ConnectorError, JobError, Source};
 
 /// A chunk, or none at the end.
 pub(super) type Read<R> = Result<Option<Routed<R>>, JobError>;
+
+pub(super) type Listing = JoinHandle<Result<Vec<String>, JobError>>;
 
 /// The threads on which a job's partitions are read.
 pub(super) struct Threads {
@@ -31,6 +33,21 @@ impl Threads {
             runtime.map_err(|error| JobError::Refused(format!("it got no thread: {error}")))?;
         let cores = Semaphore::new(runtime.metrics().num_workers()).into();
         Ok(Self { runtime: Some(runtime), cores })
+    }
+
+    fn spawn<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.runtime.as_ref().expect("it ends with the drop").spawn(task)
+    }
+
+    /// Lists a source's partitions, a period from now.
+    pub fn list_later<R: 'static>(&self, source: Arc<dyn Source<R>>) -> Listing {
+        self.spawn(async move {
+            tokio::time::sleep(LISTING_PERIOD).await;
+            partitions_of(&*source).await
+        })
     }
 }
 
@@ -69,7 +86,7 @@ impl<R: Send + 'static> Reader<R> {
         let state =
             Arc::new(Mutex::new(State { is_open: false, unread: 0, since: Instant::now(), floor }));
         let (own, cores) = (state.clone(), threads.cores.clone());
-        let task = threads.runtime.as_ref().expect("it ends with the drop").spawn(async move {
+        let task = threads.spawn(async move {
             let (mut given, mut watermark) = (0, floor);
             let end = loop {
                 let read_on = async {
@@ -136,4 +153,30 @@ impl<R> Drop for Reader<R> {
     fn drop(&mut self) {
         self.task.abort();
     }
+}
+
+pub(super) async fn partitions_of<R: 'static>(
+    source: &dyn Source<R>,
+) -> Result<Vec<String>, JobError> {
+    let mut names = loop {
+        match source.partitions().await {
+            Err(ConnectorError::Unavailable(why)) => {
+                warpgrain_bridge::throttled!(warn, "a job's source has to wait: {why}")
+            }
+            names => break names?,
+        }
+        tokio::time::sleep(RETRY_PAUSE).await;
+    };
+    // Their numbers are the ranks of their events, which must be the same in each run.
+    names.sort();
+    if names.len() > MOST_PARTITIONS
+        || names.iter().any(|name| name.len() > LONGEST_POSITION)
+        || names.windows(2).any(|it| it[0] == it[1])
+    {
+        let why = format!(
+            "a source has up to {MOST_PARTITIONS} partitions, with different names of up to {LONGEST_POSITION} bytes"
+        );
+        return Err(JobError::Refused(why));
+    }
+    Ok(names)
 }

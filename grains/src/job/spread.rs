@@ -115,7 +115,13 @@ impl<R: Send + 'static> Spread<R> {
             let own = HashSet::<&String>::from_iter(intake.parts.iter().map(|part| &part.name));
             HashSet::from_iter(stored.keys().filter(|name| !own.contains(name)).cloned())
         };
-        // A node that has started later may have found more partitions.
+        // Only the node that moves event time begins a new partition, so that event time cannot pass its start.
+        let keeps_time = own(&key_of(&self.intake.job.name, "")).is_some();
+        let mut names = self.intake.listed()?;
+        names.retain(|name| keeps_time || stored.contains_key(name));
+        self.intake.add(names)?;
+        self.held.resize(self.intake.parts.len(), None);
+        // Another node may have found more partitions.
         if strange(&self.intake) != self.former {
             self.intake.list().await?;
             self.held.resize(self.intake.parts.len(), None);
@@ -135,7 +141,7 @@ impl<R: Send + 'static> Spread<R> {
 
         let (timers, has_time) = (silo.device_timers(), self.intake.job.time.is_some());
         let watermark = if has_time { self.intake.watermark() } else { 0 };
-        if own(&key_of(&self.intake.job.name, "")).is_some() {
+        if keeps_time {
             timers.raise_watermark(watermark);
         }
         let looks = self.node.look_at_all(false, RETRY_PAUSE).await;

@@ -116,12 +116,13 @@ async fn run_query<Row: DeviceData + Serialize>(
     let to = futures::future::OptionFuture::from(args.to.as_deref().map(Place::open))
         .await
         .transpose()?;
+    let has_sink = !matches!(to, None | Some(Place::File(_)));
     let silo = (query.grains)(
         Silo::builder().bridge(bridge).timeout(Duration::from_secs(600)),
-        args.store.is_some(),
+        args.store.is_some() || has_sink,
     );
     let silo = match &args.store {
-        None if matches!(to, None | Some(Place::File(_))) => silo,
+        None if !has_sink => silo,
         None => silo.store(MemoryStore::new()).named_streams(),
         Some(place) => match place.to_str().filter(|place| place.contains("://")) {
             Some(url) => silo.store(PostgresStore::connect(url).await?).named_streams(),

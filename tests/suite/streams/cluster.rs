@@ -181,3 +181,24 @@ fn a_writer_that_was_cut_off_lets_go_of_its_file_and_stands_by_postgres() {
         first.0.shutdown().await.unwrap();
     });
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn partitions_that_appear_are_read_by_the_running_nodes_postgres() {
+    within(90, async || {
+        let (url, feed, list) = (postgres::url(), Feed::new(16, 10), List::default());
+        feed.shown.store(1, SeqCst);
+        let nodes = [node(&url, feed.job(0), &list).await, node(&url, feed.job(0), &list).await];
+        // A node counts only once it has listed the partitions.
+        feed.add(0, [0]);
+        eventually(async || nodes.iter().all(|node| node.1.counts().records == 1)).await;
+        (1..16).for_each(|partition| feed.add(partition, [partition as u64]));
+        feed.shown.store(16, SeqCst);
+        eventually(async || nodes[0].1.counts().records == 16).await;
+        feed.end();
+        nodes[1].1.finished().await.unwrap();
+        nodes[1].2.flush().await.unwrap();
+        assert_eq!(*list.messages.lock().unwrap(), Vec::from_iter(0..16));
+        futures::future::try_join_all(nodes.iter().map(|node| node.0.shutdown())).await.unwrap();
+    });
+}

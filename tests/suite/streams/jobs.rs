@@ -251,3 +251,49 @@ async fn jobs_that_cannot_work_say_why() {
     let empty = builder(Device::Cpu).start().await.unwrap();
     assert!(end(&empty, feed.job(0)).await.contains("`Echo`, which is not registered"));
 }
+
+#[test]
+fn a_partition_that_appears_is_read_from_its_stored_position() {
+    warpgrain_tests::within(60, async || {
+        let (feed, mut silo) = (Feed::new(2, 10), TestSilo::start(stored).await.unwrap());
+        for (run, time) in [(0, 10), (1, 20)] {
+            feed.shown.store(1, SeqCst);
+            feed.add(0, [time]);
+            let job = silo.start_job(feed.job(5)).await.unwrap();
+            eventually(async || job.counts().records == 2 * run + 1).await;
+            feed.add(1, [time - 1]);
+            feed.shown.store(2, SeqCst);
+            eventually(async || job.counts().records == 2 * run + 2).await;
+            if run == 0 {
+                silo.settle().await.unwrap();
+                silo.restart().await.unwrap();
+            } else {
+                feed.end();
+                let counts = job.finished().await.unwrap();
+                assert_eq!((counts.records, counts.late), (4, 0));
+            }
+        }
+        assert_eq!(silo.peek::<Echo>(0).await.unwrap().unwrap().0, 4);
+    });
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn volatile_grains_are_refused_where_a_restart_would_lose_records_or_repeat_rows() {
+    let feed = Feed::new(1, 2);
+    feed.add(0, [1]);
+    feed.end();
+    let run = async |silo: &TestSilo| silo.start_job(feed.job(0)).await.unwrap().finished().await;
+    let is_refused = |ended| matches!(ended, Err(JobError::Refused(why)) if why.contains("`Echo`"));
+
+    let volatile = |silo: warpgrain::SiloBuilder| silo.resident::<Echo>().named_streams();
+    let with_positions =
+        move |silo| volatile(silo).resident_with::<Trace>(ResidentOptions::checkpointed());
+    assert!(is_refused(run(&TestSilo::start(with_positions).await.unwrap()).await));
+
+    let mut silo = TestSilo::start(volatile).await.unwrap();
+    silo.topic(LATE).named_stream("unrelated").await.unwrap();
+    assert_eq!(run(&silo).await.unwrap().records, 1);
+    silo.topic(SEEN).named_stream("rows").await.unwrap();
+    silo.restart().await.unwrap();
+    assert!(is_refused(run(&silo).await));
+}
