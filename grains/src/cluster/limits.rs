@@ -54,6 +54,17 @@ pub const PING_TIMEOUT: Duration = Duration::from_secs(8);
 /// For a connection, with its handshakes.
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// How long a node that has taken resident shards holds its grains still for their earlier messages. A link that has
+/// not delivered them by then has been given up.
+pub const FLUSH_TIME: Duration =
+    PING_PERIOD.saturating_add(PING_TIMEOUT).saturating_add(CONNECT_TIMEOUT);
+
+/// How long a change of subscriptions waits for the links, before it goes through the store too.
+pub const LINK_PATIENCE: Duration = Duration::from_secs(1);
+
+/// How often the nodes look at the store for such changes, and for their confirmations.
+pub const DETOUR_PERIOD: Duration = Duration::from_millis(200);
+
 /// The pause before the next try of a connection or of the store. It doubles within this range.
 pub const RETRY_PAUSES: RangeInclusive<Duration> =
     Duration::from_millis(25)..=Duration::from_secs(1);

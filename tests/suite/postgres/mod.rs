@@ -1,7 +1,7 @@
 //! The PostgreSQL store, the cluster and its samples, against a real server.
 
 pub mod bank;
-mod cluster;
+pub(crate) mod cluster;
 mod failover;
 mod monitor;
 mod store;

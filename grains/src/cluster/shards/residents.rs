@@ -8,12 +8,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use futures::future::select_all;
 use warpgrain_bridge::{CallError, CallErrorKind};
 
 use super::handoffs::{Found, HandoffRecord};
 use super::{Term, Terms, insist, mask};
 use crate::CheckpointError;
-use crate::cluster::limits::{COURTESY, DRAIN_TIMES, PART_BYTES};
+use crate::cluster::limits::{COURTESY, FLUSH_TIME, PART_BYTES};
 use crate::cluster::serve::append_grain;
 use crate::cluster::{Node, until};
 use crate::durable::format::shard_of;
@@ -121,10 +122,10 @@ impl Node {
     }
 
     /// From now on this node's grains, old and new, send to each other on the device. What they have sent
-    /// over the links must not be overtaken by that, but a peer that does not answer must not stop them.
+    /// over the links must not be overtaken by that, but a shard that stays closed must not stop them.
     async fn until_sends_have_arrived(self: &Arc<Self>) {
-        let told = self.tell(&self.peers(), Chore::Flush, Deadline::after(COURTESY));
-        _ = timeout(COURTESY, futures::future::join(told, self.outbox().forwarding.flushed()))
+        let told = self.tell(&self.peers(), Chore::Flush, Deadline::after(FLUSH_TIME));
+        _ = timeout(FLUSH_TIME, futures::future::join(told, self.outbox().forwarding.flushed()))
             .await;
     }
 
@@ -234,7 +235,10 @@ impl Node {
             Ok(Some(handoffs)) => {
                 self.write_handoffs(terms, handoffs).await;
                 // What the grains send from their next node must not pass what they have sent here.
-                _ = timeout(*DRAIN_TIMES.end(), runtime.rings_passed()).await;
+                tokio::select! {
+                    _ = runtime.rings_passed() => {}
+                    _ = select_all(terms.iter().map(|term| Box::pin(term.ended()))) => {}
+                }
                 return self.conclude(terms);
             }
             Ok(None) => {}

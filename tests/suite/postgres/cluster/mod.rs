@@ -13,7 +13,7 @@ mod links;
 mod load;
 mod manual;
 mod moves;
-mod nodes;
+pub(crate) mod nodes;
 mod order;
 mod states;
 mod stored_messages;

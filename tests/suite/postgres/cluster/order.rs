@@ -105,12 +105,22 @@ impl Counter {
     }
 }
 
+fn each(numbers: (u32, u32)) -> Vec<(u64, (u32, u32))> {
+    Vec::from_iter((0..16).map(|key| (key, numbers)))
+}
+
+async fn assert_heard_in_order(silo: &Silo, count: u32) {
+    silo.settle().await.unwrap();
+    for key in 16..24 {
+        assert_eq!(silo.grain::<Counter>(key).heard().await.unwrap(), ([count; 16], 0));
+    }
+}
+
 on_both_devices! {
     #[ignore = "needs PostgreSQL"]
     async fn a_resident_grain_does_not_pass_its_messages_in_the_old_devices_queues(device: Device) within 180 {
         let site = Site::new();
         let first = node(device, site.cluster().await).await;
-        let each = |numbers| Vec::from_iter((0..16).map(|key| (key, numbers)));
         first.call_many(Counter::SEND, &each((0, 100))).await.into_result().unwrap();
         first.pause().await;
         let last = node(Device::Cpu, site.cluster().await).await;
@@ -119,15 +129,39 @@ on_both_devices! {
             last.call_many(Counter::SEND, &each((100, 1))).await.into_result().unwrap();
         };
         let resumed = async {
-            sleep(Duration::from_millis(1500)).await;
+            sleep(Duration::from_secs(13)).await;
             first.resume();
         };
         tokio::join!(later, resumed);
         let nodes = [first, last];
         balanced(&nodes).await;
-        nodes[0].settle().await.unwrap();
-        for key in 16..24 {
-            assert_eq!(nodes[0].grain::<Counter>(key).heard().await.unwrap(), ([101; 16], 0));
-        }
+        assert_heard_in_order(&nodes[0], 101).await;
+    }
+
+    #[ignore = "needs PostgreSQL"]
+    async fn a_resident_grain_does_not_pass_its_messages_on_a_slow_link(device: Device) within 180 {
+        let site = Site::new();
+        let (cluster, proxy) = site.behind_proxy().await;
+        let nodes = [node(Device::Cpu, site.cluster().await).await, node(device, cluster).await];
+        balanced(&nodes).await;
+        let [first, last] = nodes;
+        let send = async |number| {
+            last.call_many(Counter::SEND, &each((number, 1))).await.into_result().unwrap();
+        };
+        send(0).await;
+        last.settle().await.unwrap();
+
+        proxy.set(Link::Stalled);
+        send(1).await;
+        let later = async {
+            sleep(Duration::from_millis(1500)).await;
+            send(2).await;
+        };
+        let mended = async {
+            sleep(Duration::from_secs(6)).await;
+            proxy.set(Link::Open);
+        };
+        tokio::join!(first.shutdown(), later, mended).0.unwrap();
+        assert_heard_in_order(&last, 3).await;
     }
 }
