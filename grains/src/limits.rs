@@ -221,8 +221,12 @@ pub(crate) const LARGEST_VALUE: usize = 16 << 20;
 /// How long a shutdown lets messages run that the store could keep for the next start.
 pub(crate) const STORED_GRACE: Duration = Duration::from_secs(2);
 
-/// How long a resident turn's subscription holds up other grains' commits and sends, while a node does not confirm it.
-pub(crate) const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a resident grain's deletion holds up other grains' commits and sends. It ends only after the step that it
+/// is in, and that step may wait for those sends.
+pub(crate) const DELETION_PATIENCE: Duration = Duration::from_secs(5);
+
+/// How long a commit of resident grains waits for the nodes to confirm a subscription. Then it fails, and is tried again.
+pub(crate) const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(30);
 
 /// How many of one topic's subscribers the dashboard names.
 pub(crate) const SUBSCRIBERS_SHOWN: usize = 8;

@@ -10,6 +10,7 @@
 
 mod client_publishes;
 mod client_streams;
+mod detour;
 mod frame;
 mod front;
 mod leave;

@@ -223,6 +223,7 @@ impl Node {
             tables: Tables::default(),
         });
         node.open_outbox();
+        node.open_detour();
         node.tasks.spawn(node.clone().follow_leases());
         node.tasks.spawn(node.clone().keep_time());
         listener.map(|listener| node.tasks.spawn(listener.serve(node.clone())));

@@ -1,11 +1,13 @@
 //! Tells the other nodes and the clients of this node's subscriptions, and takes in theirs.
 //!
 //! Each node has the whole directory, so a publisher works out the subscribers by itself. A change
-//! counts as made once all who listen have confirmed it.
+//! counts as made once all who listen have confirmed it, over their links or by the
+//! [detour](super::detour) through the store.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::Node;
@@ -17,8 +19,20 @@ use crate::durable::host_state::portable;
 use crate::host::Deadline;
 use crate::router::Chore;
 
-#[derive(Default)]
-pub struct Announcements(watch::Sender<Listeners>);
+pub struct Announcements {
+    listeners: watch::Sender<Listeners>,
+    /// The version of each peer's subscriptions that the directory has. It is held while they change.
+    heard: Mutex<HashMap<NodeId, u64>>,
+}
+
+impl Default for Announcements {
+    fn default() -> Self {
+        // So that no version in a copy of another cluster's store is a later one.
+        let version = crate::time::to_nanos(std::time::SystemTime::now());
+        let listeners = watch::Sender::new(Listeners { version, ..Listeners::default() });
+        Self { listeners, heard: Mutex::default() }
+    }
+}
 
 #[derive(Default)]
 struct Listeners {
@@ -27,6 +41,8 @@ struct Listeners {
     /// The links to this node, by numbers of their own.
     all: HashMap<u64, Listener>,
     links_so_far: u64,
+    /// The versions that peers have confirmed through the store.
+    by_detour: HashMap<NodeId, u64>,
     /// Whether the node is leaving, and has taken its streams back.
     has_withdrawn: bool,
 }
@@ -44,17 +60,24 @@ pub struct Listening<'a>(&'a Announcements, u64);
 
 impl Listening<'_> {
     pub fn noted(&self, version: u64) {
-        self.0.0.send_modify(|it| _ = it.all.entry(self.1).and_modify(|it| it.noted = version));
+        self.0
+            .listeners
+            .send_modify(|it| _ = it.all.entry(self.1).and_modify(|it| it.noted = version));
     }
 }
 
 impl Drop for Listening<'_> {
     fn drop(&mut self) {
-        self.0.0.send_modify(|it| drop(it.all.remove(&self.1)));
+        self.0.listeners.send_modify(|it| drop(it.all.remove(&self.1)));
     }
 }
 
 impl Listeners {
+    fn has_confirmed(&self, node: NodeId, version: u64) -> bool {
+        self.by_detour.get(&node).is_some_and(|&noted| noted >= version)
+            || self.all.values().any(|it| it.from == Some(node) && it.noted >= version)
+    }
+
     fn announce(&mut self, changes: Vec<Change>) -> u64 {
         self.version += 1;
         if !self.all.is_empty() {
@@ -69,8 +92,46 @@ impl Listeners {
 impl Node {
     fn with_listeners(&self, change: impl FnOnce(&mut Listeners) -> u64) -> u64 {
         let mut number = 0;
-        self.announcements.0.send_modify(|listeners| number = change(listeners));
+        self.announcements.listeners.send_modify(|listeners| number = change(listeners));
         number
+    }
+
+    /// What a peer needs that has missed any number of changes.
+    fn all_subscriptions(&self, listeners: &Listeners) -> Vec<Change> {
+        let own = self.topics.directory.all_of(|owner| owner == Owner::ThisSilo).into_iter();
+        let own = own.filter(|(_, it)| it.grains().is_some() || !listeners.has_withdrawn);
+        let outdated = self.topics.directory.outdated().into_iter();
+        own.map(|(id, interest)| Change::Own(id, Some(interest)))
+            .chain(outdated.flat_map(|id| [Change::Outdated(id, true), Change::Stored(id, None)]))
+            .collect()
+    }
+
+    /// The same, with its version.
+    pub(super) fn present_subscriptions(&self) -> (u64, Vec<Change>) {
+        let listeners = self.announcements.listeners.borrow();
+        (listeners.version, self.all_subscriptions(&listeners))
+    }
+
+    /// The version of this node's subscriptions.
+    pub(super) fn announced(&self) -> u64 {
+        self.announcements.listeners.borrow().version
+    }
+
+    /// The peers that stay, and have not confirmed this version.
+    pub(super) fn unaware_of(&self, version: u64) -> Vec<NodeId> {
+        let mut peers = self.peers();
+        peers.retain(|&peer| !self.is_excused(peer));
+        let listeners = self.announcements.listeners.borrow();
+        peers.retain(|&peer| !listeners.has_confirmed(peer, version));
+        peers
+    }
+
+    pub(super) fn note_confirmed(&self, peer: NodeId, version: u64) {
+        let peers = self.peers();
+        self.announcements.listeners.send_modify(|listeners| {
+            listeners.by_detour.insert(peer, version);
+            listeners.by_detour.retain(|peer, _| peers.contains(peer));
+        });
     }
 
     /// Tells a new link of this node's subscriptions, and from then on of each change.
@@ -80,14 +141,7 @@ impl Node {
         say: impl Fn(Vec<u8>) + Send + Sync + 'static,
     ) -> Listening<'_> {
         let number = self.with_listeners(|listeners| {
-            let own = self.topics.directory.all_of(|owner| owner == Owner::ThisSilo).into_iter();
-            let own = own.filter(|(_, it)| it.grains().is_some() || !listeners.has_withdrawn);
-            let mut changes =
-                Vec::from_iter(own.map(|(id, interest)| Change::Own(id, Some(interest))));
-            let outdated = self.topics.directory.outdated().into_iter();
-            changes.extend(
-                outdated.flat_map(|id| [Change::Outdated(id, true), Change::Stored(id, None)]),
-            );
+            let changes = self.all_subscriptions(listeners);
             say(portable::to_bytes(&Answer::Subscriptions { version: listeners.version, changes }));
             listeners.links_so_far += 1;
             listeners.all.insert(
@@ -102,7 +156,7 @@ impl Node {
     /// Tells this node's clients that another has joined, and gives their numbers.
     pub fn call_clients(&self) -> Vec<u64> {
         let (listeners, frame) =
-            (self.announcements.0.borrow(), portable::to_bytes(&Answer::Joined));
+            (self.announcements.listeners.borrow(), portable::to_bytes(&Answer::Joined));
         let clients = listeners.all.values().filter(|listener| listener.from.is_none());
         clients.inspect(|client| (client.say)(frame.clone())).map(|client| client.dialler).collect()
     }
@@ -114,7 +168,7 @@ impl Node {
         let known =
             told.in_order().into_iter().filter_map(|it| portable::from_bytes::<Vec<u64>>(it.ok()?));
         let (clients, mut listeners) =
-            (Vec::from_iter(known.flatten()), self.announcements.0.subscribe());
+            (Vec::from_iter(known.flatten()), self.announcements.listeners.subscribe());
         let has_all = |it: &Listeners| {
             clients.iter().all(|&client| it.all.values().any(|it| it.dialler == client))
         };
@@ -159,18 +213,18 @@ impl Node {
     /// among them.
     pub fn until_known(self: Arc<Self>, version: u64) -> impl Future<Output = bool> + Send + use<> {
         let (mut listeners, mut followed) =
-            (self.announcements.0.subscribe(), self.followed.subscribe());
+            (self.announcements.listeners.subscribe(), self.followed.subscribe());
         async move {
             let mut late = None;
             loop {
-                let mut peers = self.peers();
-                peers.retain(|&peer| !self.is_excused(peer));
-                let is_known = {
-                    let all = &listeners.borrow_and_update().all;
-                    let listens = |&node: &NodeId| all.values().any(|it| it.from == Some(node));
-                    all.values().all(|it| it.noted >= version) && peers.iter().all(listens)
+                let do_listeners_know = {
+                    let listeners = listeners.borrow_and_update();
+                    listeners.all.values().all(|it| match it.from {
+                        Some(node) => listeners.has_confirmed(node, version),
+                        None => it.noted >= version,
+                    })
                 };
-                if is_known {
+                if do_listeners_know && self.unaware_of(version).is_empty() {
                     return true;
                 }
                 let sleep = || {
@@ -188,9 +242,35 @@ impl Node {
         }
     }
 
+    /// Takes a peer's changes from its link, unless they have come through the store.
+    pub fn hear_changes(&self, peer: NodeId, version: u64, changes: &[Change]) {
+        let mut heard = self.announcements.heard.lock();
+        let heard = heard.entry(peer).or_default();
+        if *heard < version {
+            *heard = version;
+            self.topics.apply(Owner::Node(peer), changes);
+        }
+    }
+
+    /// Takes all that a peer has, unless a later version has come.
+    pub fn hear_all(&self, peer: NodeId, version: u64, all: Vec<Change>) {
+        let mut heard = self.announcements.heard.lock();
+        if heard.get(&peer).is_none_or(|&heard| heard <= version) {
+            heard.insert(peer, version);
+            self.replace_subscriptions(peer, all);
+        }
+    }
+
+    /// For a peer that has stopped.
+    pub fn forget_subscriptions(&self, peer: NodeId) {
+        let mut heard = self.announcements.heard.lock();
+        heard.retain(|&peer, _| self.is_member(peer));
+        self.replace_subscriptions(peer, Vec::new());
+    }
+
     /// Takes all that a peer has now in the place of what it had. Its turns may have changed stored
     /// subscriptions unnoticed.
-    pub fn replace_subscriptions(&self, peer: NodeId, all: Vec<Change>) {
+    fn replace_subscriptions(&self, peer: NodeId, all: Vec<Change>) {
         let (mut own, mut rest) = (foldhash::HashMap::default(), Vec::new());
         for change in all {
             match change {

@@ -14,7 +14,7 @@ use super::fan_out::Purpose;
 use crate::directory::Published;
 use crate::durable::outbox::Sent;
 use crate::host::Deadline;
-use crate::limits::{CONFIRMATION_PATIENCE, FORWARD_WINDOW, MESSAGE_WEIGHT};
+use crate::limits::{FORWARD_WINDOW, MESSAGE_WEIGHT};
 use crate::router::{Batch, Callee, Source, Verb};
 
 impl Topics {
@@ -24,7 +24,7 @@ impl Topics {
         let mut queue = forwarding.take_queue();
         while let Some((number, output)) = queue.recv().await {
             // Its turn may have subscribed, and its receiver may publish.
-            self.runtime().wishes_granted(CONFIRMATION_PATIENCE).await;
+            self.outbox().until_wishes_known().await;
             let messages = Vec::from_iter(output.batch.iter());
             let copies = match output.topic {
                 Some(_) => self.copies(&output.members),

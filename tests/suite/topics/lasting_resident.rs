@@ -14,6 +14,7 @@ use warpgrain_tests::proxy::{Link, Proxy};
 
 use super::{builder, cluster};
 use crate::host::check;
+use crate::postgres::cluster::nodes::Site;
 
 const ALERTS: Topic<u64, (), u64> = Topic::new("alerts");
 const DRILLS: Topic<bool> = Topic::new("drills");
@@ -308,7 +309,7 @@ fn its_end_holds_for_new_members_before_it_is_stored_postgres() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn one_that_a_node_cannot_hear_of_holds_up_only_its_own_reply_postgres() {
+fn a_node_whose_link_is_cut_hears_of_it_through_the_store_postgres() {
     warpgrain_tests::within(180, async || {
         let url = warpgrain_tests::postgres::url();
         let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
@@ -327,15 +328,48 @@ fn one_that_a_node_cannot_hear_of_holds_up_only_its_own_reply_postgres() {
         proxy.set(Link::Cut);
         let hasty = nodes[0].with_timeout(Duration::from_millis(200));
         while hasty.call_many(Sensor::HEAR, &all).await.into_result().is_ok() {}
-        let mut armed = Box::pin(nodes[1].call_many(Sensor::ARM, &arming));
+        let armed = nodes[1].call_many(Sensor::ARM, &arming);
         for _ in 0..20 {
             nodes[1].call_many(Sensor::HEAR, &all).await.into_result().unwrap();
         }
-        assert!(futures::poll!(&mut armed).is_pending());
-        armed.await.into_result().unwrap_err();
-
+        // Those calls were committed behind the subscriptions, so this publish is for all 16.
+        let published = nodes[0].topic(ALERTS).publish(1);
         proxy.set(Link::Open);
+        assert_eq!(published.await.unwrap(), 16);
+        armed.await.into_result().unwrap();
+
         while nodes[0].call_many(Sensor::ARM, &arming).await.into_result().is_err() {}
         assert_eq!(publish(&nodes[0], 1).await, 16);
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_node_whose_link_is_back_confirms_only_what_it_has_read_postgres() {
+    warpgrain_tests::within(180, async || {
+        let site = Site::new();
+        let ((slow, database), (hidden, link)) =
+            (site.through_proxy().await, site.behind_proxy().await);
+        let start =
+            async |cluster| durable(builder(Device::Cpu)).cluster(cluster).start().await.unwrap();
+        let (owner, other) =
+            (start(hidden).await, start(slow.cluster().await.resident_weight(0)).await);
+        other.grain::<Sensor>(0).hear(0).await.unwrap();
+
+        link.set(Link::Cut);
+        let hasty = other.with_timeout(Duration::from_millis(200));
+        while hasty.grain::<Sensor>(0).hear(0).await.is_ok() {}
+        database.set(Link::Stalled);
+        let subscribed = async {
+            owner.grain::<Siren>(FixedString::try_from("new").unwrap()).hear(0).await.unwrap();
+            publish(&other, 1).await
+        };
+        let mended = async {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            link.set(Link::Open);
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            database.set(Link::Open);
+        };
+        assert_eq!(tokio::join!(subscribed, mended).0, 1);
     });
 }

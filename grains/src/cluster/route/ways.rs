@@ -72,13 +72,13 @@ impl Node {
             routes.ask_owners();
         });
         if let Parting::Goodbye = parting {
-            self.replace_subscriptions(peer, Vec::new());
+            self.forget_subscriptions(peer);
         }
     }
 
     pub fn forget_peer(&self, peer: NodeId) {
         self.routes.write().troubles.remove(&peer);
-        self.replace_subscriptions(peer, Vec::new());
+        self.forget_subscriptions(peer);
     }
 
     /// Takes a refusal. Returns whether it makes sense.

@@ -4,7 +4,8 @@ use std::future::ready;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::future::FusedFuture;
+use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 use tonic::Streaming;
@@ -56,10 +57,10 @@ pub async fn keep_dialling(
             let opened =
                 timeout(CONNECT_TIMEOUT, open(&node, peer, &address, (node.dialler, attempt)))
                     .await;
-            let (new, answers) = opened.map_err(|_| "it does not answer".to_owned())??;
+            let (new, answers, version) = opened.map_err(|_| "it does not answer".to_owned())??;
             node.link_up(link.insert(new.clone()));
             (tried, pause) = (None, *RETRY_PAUSES.start());
-            listen(&node, &new, answers).await
+            listen(&node, &new, answers, version).await
         };
         let (ended, is_gone) = tokio::select! {
             ended = talking => (ended, false),
@@ -82,13 +83,14 @@ pub async fn keep_dialling(
     }
 }
 
-/// Connects, and waits to be welcomed. No message is sent before that.
+/// Connects, and waits to be welcomed. No message is sent before that. Gives the version of the peer's
+/// subscriptions too.
 async fn open(
     node: &Arc<Node>,
     peer: NodeId,
     address: &str,
     (dialler, attempt): (u64, u64),
-) -> Result<(Arc<Link>, Streaming<Bytes>), String> {
+) -> Result<(Arc<Link>, Streaming<Bytes>, u64), String> {
     let channel = endpoint(address, node.tls.as_ref())?.connect().await;
     let mut grpc = Grpc::new(channel.map_err(|error| explain(&error))?)
         .max_decoding_message_size(LARGEST_ANSWER);
@@ -104,11 +106,10 @@ async fn open(
     let mut answers = opened.map_err(reason)?.into_inner();
     match next(&mut answers).await? {
         Answer::Subscriptions { version, changes } => {
-            node.replace_subscriptions(peer, changes);
+            node.hear_all(peer, version, changes);
             // A node that has joined meanwhile could not know of this link.
             node.membership.refresh();
-            link.say(&Request::Noted(version));
-            Ok((link, answers))
+            Ok((link, answers, version))
         }
         _ => Err("it is stopping".to_owned()),
     }
@@ -119,15 +120,28 @@ async fn listen(
     node: &Arc<Node>,
     link: &Arc<Link>,
     mut answers: Streaming<Bytes>,
+    mut latest: u64,
 ) -> Result<(), String> {
+    // The welcome leaves out stored subscriptions, so nothing is confirmed until those have been read.
+    let mut recalled = node.outbox().spawn(node.outbox().clone().until_recalled()).fuse();
     loop {
-        let is_sound = match next(&mut answers).await? {
+        let answer = tokio::select! {
+            answer = next(&mut answers) => answer?,
+            _ = &mut recalled => {
+                link.say(&Request::Noted(latest));
+                continue;
+            }
+        };
+        let is_sound = match answer {
             Answer::Done { id, outcomes } => link.done(id, outcomes),
             Answer::Refused { id, messages, shards } => node.refused(link, id, &messages, &shards),
             Answer::Serves(shards) => node.answered(link, &shards),
             Answer::Subscriptions { version, changes } => {
-                node.topics.apply(crate::directory::Owner::Node(link.peer), &changes);
-                link.say(&Request::Noted(version));
+                node.hear_changes(link.peer, version, &changes);
+                latest = version;
+                if recalled.is_terminated() {
+                    link.say(&Request::Noted(version));
+                }
                 true
             }
             Answer::Joined => {

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use futures::future::OptionFuture;
+use futures::FutureExt;
+use futures::future::{OptionFuture, Shared, join};
 use tokio::sync::oneshot;
 use warpgrain_bridge::resident::Durability;
 use warpgrain_bridge::topic::TopicError;
@@ -19,6 +20,7 @@ use super::subscriptions::subscription_record;
 use super::{Outbox, Sent, insist};
 use crate::directory::{ANY_TYPES, Change, Grains, Id, Interest, Owner, Reach, Subscriber};
 use crate::envelope::Kind;
+use crate::limits::DELETION_PATIENCE;
 use crate::store::{Commit, StoreError};
 
 /// A subscription, if it is to exist.
@@ -40,6 +42,8 @@ pub struct Unstored {
     last: HashMap<Id, (u64, Wanted)>,
     /// Those whose turns have been undone, until the store has said how they stand.
     undone: HashSet<Id>,
+    /// Ends once all silos know of all wishes so far.
+    known: Option<Shared<oneshot::Receiver<()>>>,
 }
 
 impl Outbox {
@@ -63,12 +67,24 @@ impl Outbox {
             }
         }
         if !changed.is_empty() {
-            let outbox = self.clone();
+            let (outbox, (done, known)) = (self.clone(), oneshot::channel());
+            let earlier = unstored.known.replace(known.shared());
             self.spawn(async move {
                 // Each reply that waits for this has a deadline of its own.
                 while !outbox.make_known(&changed).await {}
                 drop(output);
+                OptionFuture::from(earlier).await;
+                drop(done);
             });
+        }
+    }
+
+    /// Waits until all silos know of what turns have subscribed so far, and their deletions are done.
+    pub async fn until_wishes_known(self: &Arc<Self>) {
+        if self.runtime.has_wishes() {
+            self.take_outputs();
+            let known = OptionFuture::from(self.wishes.lock().known.clone());
+            join(known, self.runtime.wishes_granted(DELETION_PATIENCE)).await;
         }
     }
 
@@ -249,7 +265,7 @@ impl Outbox {
 
     /// For grains that go back to what is stored: so do their subscriptions, soon.
     pub(super) fn undo_wishes(self: &Arc<Self>) {
-        let (Unstored { unsealed, last, undone }, outbox) =
+        let (Unstored { unsealed, last, undone, .. }, outbox) =
             (&mut *self.wishes.lock(), self.clone());
         unsealed.clear();
         undone.extend(last.drain().map(|(id, _)| id));

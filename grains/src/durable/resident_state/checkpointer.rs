@@ -231,7 +231,12 @@ impl Checkpointer {
     async fn write(&mut self, tag: Option<&[u8]>) -> Result<(), StoreError> {
         let Some(archive) = &mut self.archive else { return Ok(()) };
         // Nothing may follow from a turn before all silos know of its subscriptions.
-        self.runtime.wishes_granted(crate::limits::CONFIRMATION_PATIENCE).await;
+        let known = self.outbox.until_wishes_known();
+        tokio::time::timeout(crate::limits::CONFIRMATION_PATIENCE, known).await.map_err(|_| {
+            StoreError::Unavailable(
+                "not every node has confirmed a subscription in time".to_owned(),
+            )
+        })?;
         self.outbox.store_memory().await?;
         archive.write(tag).await?;
         // Of several snapshots, some may be in an earlier commit.
