@@ -141,6 +141,9 @@ pub use warpgrain_bridge::{BorrowedBuffer, CudaNumber, LentBuffer, cudarc};
 
 #[doc(hidden)]
 pub use warpgrain_bridge::__kernels;
+// rustc names these in errors, by the shortest path that they have.
+#[doc(hidden)]
+pub use __kernels::syntax::{DeviceFunction, DeviceType};
 
 /// What `#[grain]` expands to.
 #[doc(hidden)]

@@ -23,10 +23,11 @@ pub fn expand(root: &TokenStream, arguments: TokenStream, item: TokenStream) -> 
     };
     let marked = method::take_marks(&mut block, "reentrant");
     let reminded = method::take_marks(&mut block, "reminder");
+    let mended = method::mend_contexts(root, &mut block).into_iter().map(Error::into_compile_error);
     let grain = parse(arguments, &block, &marked, &reminded)
         .map(|(options, methods)| expand::grain(root, &block, &options, &methods))
         .unwrap_or_else(Error::into_compile_error);
-    quote!(#block #grain)
+    quote!(#(#mended)* #block #grain)
 }
 
 fn parse(

@@ -47,7 +47,7 @@ pub fn expand(options: TokenStream, function: ItemFn) -> syn::Result<TokenStream
     }
     let Pieces { parameters, launch, range, passed, outputs } = pieces;
     let (ident, name) = (&signature.ident, signature.ident.unraw().to_string());
-    let device = crate::device::free_function(function.clone(), None)?;
+    let device = crate::device::free_function(function.clone(), None, None)?;
     let about = format!("The kernel `{name}`, for a `ComputeKernel`.");
     Ok(quote! {
         #device

@@ -1,5 +1,7 @@
 //! The macros of warpgrain. Use them through `warpgrain` or `warpgrain-bridge`.
 
+mod attribute;
+mod checked_once;
 mod data;
 mod device;
 mod front;
@@ -50,7 +52,7 @@ pub fn device_key(item: TokenStream) -> TokenStream {
 /// steps pass the grain by. `budget = N` sets how many times a turn's loops may go round, 4,194,304 by default.
 #[proc_macro_attribute]
 pub fn resident(options: TokenStream, item: TokenStream) -> TokenStream {
-    attribute(resident::expand, options, item)
+    attribute::expand(resident::expand_item, options, item)
 }
 
 /// Lets handlers and kernels call a function, or the functions of an `impl` block.
@@ -61,7 +63,7 @@ pub fn resident(options: TokenStream, item: TokenStream) -> TokenStream {
 /// on the CPU alone, and may be any Rust.
 #[proc_macro_attribute]
 pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
-    attribute(device::expand, options, item)
+    attribute::expand(device::expand, options, item)
 }
 
 /// Makes a function a kernel that runs once for each index, on either device.
@@ -73,7 +75,7 @@ pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
 /// `budget = N` sets how many times a thread's loops may go round, 4,194,304 by default.
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
-    attribute(kernel::expand, options, item)
+    attribute::expand(kernel::expand, options, item)
 }
 
 /// Makes a function a transaction: one turn of each of its grains, which is kept whole or not at all.
@@ -89,7 +91,7 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 /// may be `async`, to await what it sends, which ends at once.
 #[proc_macro_attribute]
 pub fn transaction(options: TokenStream, item: TokenStream) -> TokenStream {
-    attribute(transaction::expand, options, item)
+    attribute::expand(transaction::expand, options, item)
 }
 
 /// Makes a type a host grain: an async actor that a silo activates by key.
@@ -130,25 +132,5 @@ pub fn grain(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// then needs `DeviceData` and `Default`, a resident grain with the method `PROCESS`.
 #[proc_macro_attribute]
 pub fn handler(options: TokenStream, item: TokenStream) -> TokenStream {
-    attribute(handler::expand, options, item)
-}
-
-type Expand<T> = fn(proc_macro2::TokenStream, T) -> syn::Result<proc_macro2::TokenStream>;
-
-/// A refused item is kept beside its error, so that its users raise no errors of their own.
-fn attribute<T: syn::parse::Parse>(
-    expand: Expand<T>,
-    options: TokenStream,
-    item: TokenStream,
-) -> TokenStream {
-    let expanded = syn::parse(item.clone()).and_then(|item| expand(options.into(), item));
-    expanded.map(TokenStream::from).unwrap_or_else(|error| {
-        let mut item = syn::parse(item).unwrap_or(syn::Item::Verbatim(Default::default()));
-        if let syn::Item::Impl(block) = &mut item {
-            device::unmark(block);
-            resident::unmark(block);
-        }
-        let error = error.into_compile_error();
-        quote::quote!(#error #item).into()
-    })
+    attribute::expand(handler::expand, options, item)
 }

@@ -23,6 +23,11 @@ impl Options {
                 options.active = Some(meta.value()?.parse()?);
             } else if meta.path.is_ident("budget") {
                 options.budget = meta.value()?.parse::<Expr>()?.into_token_stream();
+            } else if keyed && meta.path.is_ident("durable") {
+                return Err(meta.error(
+                    "a resident grain is made durable where it is registered: write \
+                     `.resident_with::<Grain>(ResidentOptions::durable())` on the silo's builder",
+                ));
             } else if keyed {
                 return Err(
                     meta.error("the options are `key = Type`, `active = field` and `budget = N`")

@@ -1,16 +1,26 @@
 //! `#[resident]`.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{Error, FnArg, Ident, ImplItem, ImplItemFn, ItemImpl, Meta, Pat, ReturnType, Type};
+use syn::{Error, FnArg, Ident, ImplItem, ImplItemFn, Item, ItemImpl, Meta, Pat, ReturnType, Type};
 
-use crate::device;
+use crate::checked_once::{self, CheckedOnce};
 use crate::merge::{self, Merge};
 use crate::options::Options;
-use crate::types::{NameSelf, is_named, name_of, ungrouped};
+use crate::types::{NameSelf, is_context_of, is_named, name_of, ungrouped};
+use crate::{device, front};
+
+pub fn expand_item(options: TokenStream, item: Item) -> syn::Result<TokenStream> {
+    let Item::Impl(block) = item else {
+        let advice = "`#[resident]` goes on the grain's `impl` block; the type takes \
+                      `#[derive(DeviceData, Default)]`";
+        return Err(Error::new(Span::call_site(), advice));
+    };
+    expand(options, block)
+}
 
 pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStream> {
     let k = crate::paths::kernels();
@@ -28,6 +38,7 @@ pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStr
 
     let [mut constants, mut handlers, mut calls] = [(); 3].map(|()| Vec::new());
     let mut helpers = Vec::new();
+    let mut checks = vec![checked_once::is_data(grain)];
     for item in &block.items {
         let ImplItem::Fn(function) = item else { continue };
         if !is_callable(function) {
@@ -44,6 +55,8 @@ pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStr
             ));
         }
         let method = Method::parse(function, grain)?;
+        front::check_turn(&function.sig, &function.block)?;
+        checks.extend(method.types.iter().chain([&method.reply]).map(checked_once::is_data));
         let index = u16::try_from(handlers.len())
             .map_err(|_| Error::new_spanned(&function.sig, "a grain has at most 65,536 methods"))?;
         constants.push(method.constant(grain, index));
@@ -62,23 +75,27 @@ pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStr
             #name
         })
     }));
-    let block = device::impl_block(block)?;
+    let checked = CheckedOnce(quote!(<#grain>::__CHECKED));
+    let (checks, is_checked) = (checked_once::constant(checks), checked.predicate());
+    let block = device::impl_block(block, Some(&checked))?;
     let about = format!("The methods of a `{name}` grain, as its callers see them.");
     let resident = quote_spanned!(grain.span()=> #k::grain::Resident for #grain);
     Ok(quote! {
         #block
 
         #[allow(dead_code, private_interfaces)]
-        impl #grain { #(#constants)* }
+        impl #grain { #checks #(#constants)* }
 
         #[doc = #about]
         #[derive(Clone, Debug)]
         pub struct #proxy<C>(C);
 
         #[allow(dead_code, private_bounds, private_interfaces, clippy::all)]
-        impl<__Caller: #k::grain::Caller<#grain>> #proxy<__Caller> { #(#calls)* }
+        impl<__Caller: #k::grain::Caller<#grain>> #proxy<__Caller> where #is_checked {
+            #(#calls)*
+        }
 
-        impl #resident {
+        impl #resident where #is_checked {
             type Key = #key;
             type Methods<__Caller> = #proxy<__Caller>;
             const NAME: &'static str = #name;
@@ -159,6 +176,13 @@ impl<'a> Method<'a> {
             let advice = "a grain's method cannot be generic: mark a helper with `#[device]`";
             return Err(Error::new_spanned(&function.sig.generics, advice));
         }
+        if let ReturnType::Type(_, reply) = &function.sig.output
+            && matches!(ungrouped(reply), Type::Reference(_))
+        {
+            let advice = "a reply is a copy of fixed size: return a value, an array, a `FixedVec` \
+                          or a `FixedString`, or mark a helper with `#[device]`";
+            return Err(Error::new_spanned(reply, advice));
+        }
         let reply = match signature.output {
             ReturnType::Default => syn::parse_quote!(()),
             ReturnType::Type(_, reply) => *reply,
@@ -175,13 +199,19 @@ impl<'a> Method<'a> {
                     let advice = "a grain outlives its turn: take `&self` or `&mut self`";
                     return Err(Error::new_spanned(receiver.self_token, advice));
                 }
-                FnArg::Typed(input) => method.parameter(index, &input.pat, &input.ty)?,
+                FnArg::Typed(input) => method.parameter(index, &input.pat, &input.ty, grain)?,
             }
         }
         Ok(method)
     }
 
-    fn parameter(&mut self, index: usize, pattern: &Pat, ty: &Type) -> syn::Result<()> {
+    fn parameter(
+        &mut self,
+        index: usize,
+        pattern: &Pat,
+        ty: &Type,
+        grain: &Type,
+    ) -> syn::Result<()> {
         let name = match pattern {
             Pat::Ident(pattern) => pattern.ident.clone(),
             _ => format_ident!("argument{index}"),
@@ -190,6 +220,10 @@ impl<'a> Method<'a> {
             Type::Reference(to) if is_named(&to.elem, "Turn") => {
                 self.passed.push(quote!(__turn));
                 return Ok(());
+            }
+            _ if is_context_of(ty, grain) => {
+                let advice = "a `Context` is for a host `#[grain]`: take `turn: &mut Turn`";
+                return Err(Error::new_spanned(pattern, advice));
             }
             Type::Reference(to) if to.mutability.is_none() && !is_unsized(&to.elem) => {
                 (quote!(&#name), &*to.elem)

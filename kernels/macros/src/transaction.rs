@@ -7,8 +7,9 @@ use syn::parse::Parser;
 use syn::spanned::Spanned;
 use syn::{Error, Expr, FnArg, Ident, ItemFn, ReturnType, Type};
 
-use crate::device;
+use crate::checked_once::{self, CheckedOnce};
 use crate::types::{is_named, ungrouped};
+use crate::{device, front};
 
 /// As `MAX_PARTICIPANTS` of the runtime.
 const MOST_GRAINS: usize = 8;
@@ -120,9 +121,22 @@ impl Parts {
         }
     }
 
-    /// The tuple of the keys that `grain_trait` gives the grains.
-    fn keys(&self, grain_trait: &TokenStream) -> TokenStream {
-        let key = |(_, ty, _): &(usize, Type, bool)| quote_spanned!(ty.span()=> <#ty as #grain_trait>::Key);
+    /// For a device: statements that ask for resident grains, and for data in the message and the reply.
+    fn checks(&self) -> impl Iterator<Item = TokenStream> {
+        let mut grains = Vec::from_iter(self.grains.iter().map(|it| &it.1));
+        grains.dedup();
+        let grains = grains.into_iter().map(|ty| {
+            let k = crate::paths::kernels_at(ty.span());
+            quote_spanned!(ty.span()=> let _ = <#ty as #k::grain::Resident>::handlers;)
+        });
+        let data = self.arguments.iter().map(|(_, ty)| ty).chain([&self.reply]);
+        grains.chain(data.map(checked_once::is_data))
+    }
+
+    /// For the host: the tuple of the grains' keys.
+    fn keys(&self) -> TokenStream {
+        let root = crate::paths::warpgrain();
+        let key = |(_, ty, _): &(usize, Type, bool)| quote_spanned!(ty.span()=> <#ty as #root::Grain>::Key);
         let keys = self.grains.iter().map(key);
         quote!((#(#keys,)*))
     }
@@ -146,22 +160,29 @@ impl Parts {
         budget: Option<TokenStream>,
     ) -> syn::Result<TokenStream> {
         let k = crate::paths::kernels();
-        let keys = self.keys(&quote!(#k::grain::Resident));
-        self.key_context(&mut function, &keys);
+        front::check_turn(&function.sig, &function.block)?;
         let (ident, constant) = (function.sig.ident.clone(), constant(&function));
+        let checked = CheckedOnce(quote!(#ident::__CHECKED));
+        let checks = checked_once::constant(self.checks());
+        let types = Vec::from_iter(self.grains.iter().map(|it| checked.ty(&it.1)));
+        let keys = quote!((#(<#types as #k::grain::Resident>::Key,)*));
+        self.key_context(&mut function, &keys);
         let (name, budget) =
             (ident.unraw().to_string(), budget.unwrap_or(quote!(#k::cpu::DEFAULT_BUDGET)));
         let (Self { passed, reply, .. }, (message, parts)) = (self, self.message());
         let places = Vec::from_iter(self.grains.iter().map(|it| it.0));
-        let types = Vec::from_iter(self.grains.iter().map(|it| &it.1));
         let writes = Vec::from_iter(self.grains.iter().map(|it| it.2));
         let callee = quote!(#k::syntax::describe::<#ident, { #k::syntax::name("") }>());
+        let shown = quote!(#k::grain::Transaction<#keys, #message, #reply>);
+        let (message, reply) = (checked.ty(message), checked.ty(reply));
         let ty = quote!(#k::grain::Transaction::<#keys, #message, #reply>);
-        let function = device::free_function(function, None)?;
+        let function = device::free_function(function, None, Some(&checked))?;
         Ok(quote! {
             #function
 
-            #constant: #ty = #k::grain::Transaction::new(|| #k::grain::TransactionType {
+            impl #ident { #checks }
+
+            #constant: #shown = #ty::new(|| #k::grain::TransactionType {
                 id: ::core::any::TypeId::of::<#ident>(),
                 name: #name,
                 grains: &[#((#k::grain::GrainType::of::<#types>, #writes)),*],
@@ -192,7 +213,7 @@ impl Parts {
 
     fn on_host(&self, function: &mut ItemFn) -> TokenStream {
         let root = crate::paths::warpgrain();
-        let (private, keys) = (quote!(#root::__private), self.keys(&quote!(#root::Grain)));
+        let (private, keys) = (quote!(#root::__private), self.keys());
         self.key_context(function, &keys);
         let (ident, constant) = (&function.sig.ident, constant(function));
         let (Self { passed, reply, .. }, (message, parts)) = (self, self.message());

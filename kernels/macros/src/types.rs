@@ -22,6 +22,13 @@ pub fn is_named(ty: &Type, name: &str) -> bool {
     name_of(ty).is_some_and(|own| own == name)
 }
 
+/// Whether a type is a reference to the `Context<G>` of a grain, and not to data of that name.
+pub fn is_context_of(ty: &Type, grain: &Type) -> bool {
+    let Type::Reference(to) = ungrouped(ty) else { return false };
+    let Type::Path(path) = ungrouped(&to.elem) else { return false };
+    path.path.segments.last() == Some(&syn::parse_quote!(Context<#grain>))
+}
+
 /// Spells `Self` out, for use outside the grain's own block.
 pub struct NameSelf<'a>(pub &'a Type);
 

@@ -11,7 +11,8 @@ use crate::print::{CudaHandler, CudaUnit, Export, MslUnit, Untranslatable};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is no resident grain",
     note = "a resident grain has `#[resident]` on its `impl` block",
-    note = "a transaction with a host grain is marked `#[transaction(host)]`"
+    note = "a transaction with a host grain is marked `#[transaction(host)]`",
+    note = "each reference that a transaction takes is a grain: take an argument by value"
 )]
 pub trait Resident: DeviceData + Default {
     /// The grain's key: `u64`, unless `#[resident(key = …)]` says otherwise.

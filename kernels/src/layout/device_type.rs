@@ -3,6 +3,7 @@
 use std::array::TryFromSliceError;
 use std::cmp::Ordering;
 use std::convert::Infallible;
+use std::marker::PhantomData;
 use std::num::TryFromIntError;
 
 use super::{DeviceData, Refusals, Use};
@@ -24,6 +25,9 @@ use crate::ir::{Constant, RecordKind, Type, Variant};
 pub trait DeviceType {
     /// What a device cannot do with it.
     const REFUSALS: Refusals = Refusals::NONE;
+
+    /// What a function's description needs of a type that it holds.
+    const HELD: Held<Self> = (PhantomData, Self::REFUSALS, Self::ty);
 
     /// The type, for the translator.
     fn ty() -> Type;
@@ -60,6 +64,9 @@ pub trait DeviceType {
         false
     }
 }
+
+/// See [`DeviceType::HELD`].
+pub type Held<T> = (PhantomData<T>, Refusals, fn() -> Type);
 
 /// An integer operation that Rust checks only in some build profiles.
 #[derive(Clone, Copy, Debug)]

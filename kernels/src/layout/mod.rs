@@ -1,5 +1,6 @@
 //! Bytes that mean the same on the host and on every device.
 
+mod checked;
 mod compound;
 mod data;
 mod device_type;
@@ -8,9 +9,11 @@ mod half;
 mod refusals;
 mod topic;
 
+#[doc(hidden)]
+pub use checked::Checked;
 pub use data::DeviceData;
 #[doc(hidden)]
-pub use device_type::{DeviceType, Operation};
+pub use device_type::{DeviceType, Held, Operation};
 #[doc(hidden)]
 pub use fields::{Reader, Shape, Writer, tag_size};
 #[doc(hidden)]

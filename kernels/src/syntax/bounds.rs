@@ -1,4 +1,6 @@
 //! The traits through which rustc resolves calls, and refuses what a device lacks.
+//!
+//! `Vec` and `String` have some of them, so that only the type is refused, and not each use too.
 
 #![allow(missing_docs, reason = "each bound explains itself in its message")]
 
@@ -110,6 +112,7 @@ pub trait Sequence {}
 impl<T> Sequence for [T] {}
 impl<T, const N: usize> Sequence for [T; N] {}
 impl<T, const N: usize> Sequence for FixedVec<T, N> {}
+impl<T> Sequence for Vec<T> {}
 impl<V, const D: usize> Sequence for crate::grain::Neighbours<'_, V, D> {}
 impl<T: Sequence + ?Sized> Sequence for &T {}
 impl<T: Sequence + ?Sized> Sequence for &mut T {}
@@ -120,6 +123,7 @@ impl<T: Sequence + ?Sized> Sequence for &mut T {}
 )]
 pub trait Text {}
 impl Text for str {}
+impl Text for String {}
 impl<const N: usize> Text for FixedString<N> {}
 impl<T: Text + ?Sized> Text for &T {}
 
@@ -181,6 +185,7 @@ indexed! {
     [T] [T] => Self, Resolved::Builtin("index");
     [T, const N: usize] [T; N] => Self, Resolved::Builtin("index");
     [T, const N: usize] FixedVec<T, N> => Self, Resolved::Builtin("index");
+    [T] Vec<T> => Self, Resolved::Builtin("index");
     [T: Indexed<NAME, I> + ?Sized] &T => T::Home, T::RESOLVED;
     [T: Indexed<NAME, I> + ?Sized] &mut T => T::Home, T::RESOLVED
 }

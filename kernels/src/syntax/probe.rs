@@ -8,9 +8,9 @@
 use std::marker::PhantomData;
 
 use super::bounds::{FailsAs, Reference, Same, Sequence, Text};
-use super::{Callee, Fact, Indexed, Operator, Resolved, name};
+use super::{Fact, Indexed, Operator, Resolved, name};
 use crate::ir::Type;
-use crate::layout::{DeviceType, Use};
+use crate::layout::{DeviceType, Held, Use};
 
 /// A type that rustc infers.
 pub struct Slot<T: ?Sized>(PhantomData<fn() -> *const T>);
@@ -71,13 +71,11 @@ bounds!(is_sequence: Sequence, is_text: Text, is_reference: Reference);
 
 /// For the description's constant, where a refusal is a compile error at the caller's line.
 impl<T: ?Sized> Slot<T> {
+    /// It takes a constant of the trait, since rustc would name a bound's method in its error.
     #[track_caller]
-    pub const fn ty(self) -> fn() -> Type
-    where
-        T: DeviceType,
-    {
-        T::REFUSALS.check(Use::Hold);
-        T::ty
+    pub const fn ty(self, (_, refusals, ty): Held<T>) -> fn() -> Type {
+        refusals.check(Use::Hold);
+        ty
     }
 
     #[track_caller]
@@ -105,13 +103,6 @@ impl<T: ?Sized> Slot<T> {
         T: Iterator,
     {
         Slot::new()
-    }
-
-    pub const fn callee<const NAME: u64, A: Copy, R: Copy>(self, _: A, _: R) -> Resolved
-    where
-        T: Callee<NAME, A, R>,
-    {
-        T::Home::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
     }
 
     pub const fn operator<const NAME: u64, R>(self, _: Slot<R>) -> Resolved
@@ -184,11 +175,18 @@ impl<T: Indexed<{ name("index_mut") }, I> + ?Sized, I> Slot<(I, T)> {
     }
 }
 
+impl<T> Slot<(T, T)> {
+    /// Infers each of two types from the other. If they differ, it is not the probe that says so.
+    pub fn agree(self) {}
+}
+
 /// What a slot falls back to where the bound of its own method does not hold.
 pub trait Otherwise: Sized {
     fn index_mut(self) -> Fact {
         Fact::IndexMut(None)
     }
+
+    fn agree(self) {}
 }
 
 impl<T: ?Sized> Otherwise for &Slot<T> {}

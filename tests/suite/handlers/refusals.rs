@@ -66,6 +66,19 @@ fn stateless_handlers() {
 }
 
 #[test]
+fn a_newcomer_s_mistake_is_one_error_without_internal_names() {
+    let source = include_str!("refused/newcomers.rs");
+    check(source);
+    let errors = errors(source);
+    let lines = Vec::from_iter(errors.iter().map(|error| error.0));
+    assert_eq!(lines.len(), source.matches("//~").count(), "errors at {lines:?}");
+    for (line, error) in errors {
+        let internal = ["__", "Slot", "Callee", "warpgrain_kernels", "ADeviceHas", "`tie`"];
+        assert!(!internal.iter().any(|name| error.contains(name)), "line {line} has {error}");
+    }
+}
+
+#[test]
 fn the_check_notices_a_missing_error_other_words_and_a_stray_error() {
     let source = "fn a() {} //~ anything\nfn b() -> u8 { true } //~ other words\nfn c() -> u8 {}";
     assert_eq!(complaints(source).len(), 3);

@@ -4,10 +4,13 @@ mod derives;
 mod refusals;
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Attribute, Data, DataEnum, DeriveInput, Error, Fields, Member, parse_quote};
+use syn::{Attribute, Data, DataEnum, DeriveInput, Error, Field, Fields, Member, parse_quote};
+
+use crate::checked_once::{self, CheckedOnce};
+use crate::device::{generic_name, mentions};
 
 /// The bodies of the items that the derive writes.
 struct Bodies {
@@ -25,6 +28,7 @@ pub fn derive(mut input: DeriveInput) -> syn::Result<TokenStream> {
         let advice = "device data cannot hold references: store the value, or an index";
         return Err(Error::new_spanned(lifetime, advice));
     }
+    let checks = check_fields_once(&mut input);
     let Bodies { shape, ty, constant, store, load } = match &input.data {
         Data::Struct(of) => {
             let Parts { shape, ty, pattern, constants, stores, loads } = parts(&name, &of.fields);
@@ -56,7 +60,8 @@ pub fn derive(mut input: DeriveInput) -> syn::Result<TokenStream> {
         let clone = format_ident!("clone", span = ident.span());
         crate::device::no_inherent(&input.generics, quote!(#ident #arguments), &clone)
     });
-    Ok(quote! {
+    Ok(quote!(const _: () = {
+        #checks
         #only_clone
 
         #[doc(hidden)]
@@ -102,7 +107,26 @@ pub fn derive(mut input: DeriveInput) -> syn::Result<TokenStream> {
             #[inline]
             fn load(__bytes: &[u8]) -> Self { #load }
         }
-    })
+    };))
+}
+
+/// Has each field's type [checked once](checked_once), unless a constant cannot name that type.
+fn check_fields_once(input: &mut DeriveInput) -> TokenStream {
+    let generics = input.generics.params.iter().filter_map(generic_name).cloned();
+    let unknown = Vec::from_iter(generics.chain([format_ident!("Self")]));
+    let fields: Vec<&mut Field> = match &mut input.data {
+        Data::Struct(of) => of.fields.iter_mut().collect(),
+        Data::Enum(of) => of.variants.iter_mut().flat_map(|variant| &mut variant.fields).collect(),
+        Data::Union(_) => Vec::new(),
+    };
+    let mut checks = Vec::new();
+    for Field { ty, .. } in fields {
+        if !unknown.iter().any(|name| mentions(&ty.to_token_stream(), name)) {
+            checks.push(checked_once::is_data(ty));
+            *ty = CheckedOnce(quote!(__CHECKED)).ty(&ty);
+        }
+    }
+    checked_once::constant(checks)
 }
 
 fn enumeration(name: &str, of: &DataEnum, attributes: &[Attribute]) -> Bodies {

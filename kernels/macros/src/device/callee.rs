@@ -8,6 +8,8 @@ use syn::{
     PathArguments, ReturnType, Signature, parse_quote,
 };
 
+use crate::checked_once::CheckedOnce;
+
 const OPERATORS: &str = "Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Neg Not From Index";
 
 /// `block` is the function's `impl` block, if it has one.
@@ -16,6 +18,7 @@ pub fn implement(
     attributes: &[Attribute],
     signature: &Signature,
     description: &TokenStream,
+    checked: Option<&CheckedOnce>,
 ) -> syn::Result<TokenStream> {
     let k = crate::paths::kernels();
     let (owner, name) = match block {
@@ -23,6 +26,7 @@ pub fn implement(
         None => (signature.ident.to_token_stream(), String::new()),
     };
     let mut generics = merged(block.map(|block| &block.generics), &signature.generics);
+    generics.make_where_clause().predicates.extend(checked.map(CheckedOnce::predicate));
     let instance: Vec<_> = generics.params.iter().filter_map(instance_name).collect();
     let name = quote!({ #k::syntax::name(#name) });
     let operand = block.and_then(operand);

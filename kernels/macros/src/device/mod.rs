@@ -4,6 +4,7 @@ mod callee;
 mod namesakes;
 mod signature;
 
+pub use callee::{generic_name, mentions};
 pub use namesakes::no_inherent;
 
 use proc_macro2::TokenStream;
@@ -13,12 +14,13 @@ use syn::{
     Attribute, Block, Error, Expr, ImplItem, Item, ItemFn, ItemImpl, Meta, Signature, Token,
 };
 
+use crate::checked_once::CheckedOnce;
 use crate::front;
 
 pub fn expand(options: TokenStream, item: Item) -> syn::Result<TokenStream> {
     match item {
-        Item::Fn(function) => free_function(function, cuda_body(options)?),
-        Item::Impl(block) if options.is_empty() => impl_block(block),
+        Item::Fn(function) => free_function(function, cuda_body(options)?, None),
+        Item::Impl(block) if options.is_empty() => impl_block(block, None),
         Item::Impl(_) => Err(Error::new_spanned(options, "put this on one function of the block")),
         other => Err(Error::new_spanned(
             other,
@@ -28,7 +30,11 @@ pub fn expand(options: TokenStream, item: Item) -> syn::Result<TokenStream> {
 }
 
 /// A free function, and a type of the same name, which every import of the function brings along.
-pub fn free_function(mut function: ItemFn, cuda: Option<Expr>) -> syn::Result<TokenStream> {
+pub fn free_function(
+    mut function: ItemFn,
+    cuda: Option<Expr>,
+    checked: Option<&CheckedOnce>,
+) -> syn::Result<TokenStream> {
     let ItemFn { attrs, vis, sig, block } = &mut function;
     if let Some(receiver) = sig.receiver() {
         return Err(Error::new_spanned(receiver, "put `#[device]` on this method's `impl` block"));
@@ -37,7 +43,7 @@ pub fn free_function(mut function: ItemFn, cuda: Option<Expr>) -> syn::Result<To
     let name = &sig.ident;
     front::refuse_self_call(name, &normal)?;
     let description = description(attrs, sig, &normal, &cuda)?;
-    let callee = callee::implement(None, attrs, sig, &description)?;
+    let callee = callee::implement(None, attrs, sig, &description, checked)?;
     let namesake = quote! {
         #[doc(hidden)]
         #[allow(non_camel_case_types, dead_code)]
@@ -51,7 +57,7 @@ pub fn free_function(mut function: ItemFn, cuda: Option<Expr>) -> syn::Result<To
 }
 
 /// Every function of a block. A `#[device]` on one of them is taken off.
-pub fn impl_block(mut block: ItemImpl) -> syn::Result<TokenStream> {
+pub fn impl_block(mut block: ItemImpl, checked: Option<&CheckedOnce>) -> syn::Result<TokenStream> {
     let header = block.clone();
     signature::check_block(&header)?;
     let (mut callees, mut bodies) = (Vec::new(), Vec::new());
@@ -68,6 +74,7 @@ pub fn impl_block(mut block: ItemImpl) -> syn::Result<TokenStream> {
             &function.attrs,
             &function.sig,
             &description,
+            checked,
         )?);
         callees.push(namesakes::guard(&header, function)?);
         callees.extend(callee::alias(&header, function));

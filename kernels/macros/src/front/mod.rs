@@ -7,18 +7,21 @@
 mod checked;
 mod defaults;
 mod describe;
+mod host_only;
 mod iterators;
 mod macros;
 mod normalize;
 mod ordering;
 mod recursion;
 mod tags;
+mod turn;
 
 pub use checked::add_checks;
 pub use describe::{describe, describe_verbatim};
 pub use normalize::normalize;
 pub use ordering::name_on_cpu;
 pub use recursion::{refuse_cycles, refuse_self_call};
+pub use turn::check_turn;
 
 use proc_macro2::Span;
 use quote::ToTokens;

@@ -9,7 +9,7 @@ use syn::{
 };
 
 use super::tags::Tag;
-use super::{bare, is_capitalized, iterators, macros, start};
+use super::{bare, host_only, is_capitalized, iterators, macros, start};
 
 /// Rewrites `body` into the same program in fewer forms, with [`Tag`]s on it.
 pub fn normalize(signature: &Signature, body: &mut Block) -> syn::Result<()> {
@@ -171,6 +171,7 @@ impl VisitMut for Normalizer {
             Expr::Path(path) => path.attrs.extend(self.tag_of(path).map(Tag::attribute)),
             Expr::MethodCall(call) => self.method_call(call),
             Expr::Call(call) => {
+                self.keep(host_only::check(call));
                 take_as_replace(call);
                 visit_mut::visit_expr_call_mut(self, call);
             }

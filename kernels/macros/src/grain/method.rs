@@ -1,5 +1,6 @@
 //! One method of a host grain, checked.
 
+use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident};
 use syn::ext::IdentExt;
 use syn::visit_mut::VisitMut;
@@ -46,6 +47,35 @@ pub fn take_marks(block: &mut ItemImpl, mark: &str) -> Vec<Ident> {
         (function.attrs.len() < before).then(|| function.sig.ident.clone())
     });
     marked.collect()
+}
+
+/// Refuses each `&mut Context` and `&mut Turn`, and mends it so that the type still becomes a grain.
+pub fn mend_contexts(root: &TokenStream, block: &mut ItemImpl) -> Vec<Error> {
+    let mut errors = Vec::new();
+    for item in &mut block.items {
+        let ImplItem::Fn(function) = item else { continue };
+        if function.sig.receiver().is_none() {
+            continue;
+        }
+        for input in &mut function.sig.inputs {
+            let FnArg::Typed(input) = input else { continue };
+            let Type::Reference(to) = &*input.ty else { continue };
+            let why = match to.mutability {
+                Some(_) if is_named(&to.elem, "Turn") => {
+                    "a `Turn` is for a `#[resident]` grain: take `cx: &Context<Self>`"
+                }
+                Some(_) if is_context(&input.ty) => {
+                    "a context is shared: take `&Context<Self>`, without `mut`"
+                }
+                _ => continue,
+            };
+            errors.push(Error::new_spanned(&input.ty, why));
+            *input.ty = parse_quote!(&#root::Context<Self>);
+            function.attrs.push(parse_quote!(#[allow(unused)]));
+            function.block = parse_quote!({ ::core::unreachable!() });
+        }
+    }
+    errors
 }
 
 impl Method {

@@ -5,9 +5,10 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Ident, Lit, Path, QSelf};
 
+use super::constant::is_constant;
 use super::{Both, Describer, both, last_name, last_variable, line, unzip};
 use crate::front::tags::Tag;
-use crate::front::{bare, importable, is_capitalized, refuse, start, untagged};
+use crate::front::{bare, importable, is_capitalized, refuse, start, turn, untagged};
 
 /// The free functions of the standard library that a device has.
 const STANDARD: [(&str, &str); 5] =
@@ -60,24 +61,35 @@ fn is_imported_standard(path: &Path) -> bool {
 
 /// The callee of a free function, through the type that `#[device]` declares under its name. Where
 /// there is none, the import brings in only the function, and the outer alias shows through.
-fn namesake(function: &Path, slots: &[Ident], result: &Ident, span: Span) -> TokenStream {
+fn namesake(
+    function: &Path,
+    item: &Ident,
+    slots: &[Ident],
+    result: &Ident,
+    span: Span,
+) -> TokenStream {
     let (owner, import) = (Ident::new("__Callee", start(function)), importable(function));
     let callee =
-        by_name(quote_spanned!(span=> __s::Slot::<#owner>::new()), "", slots, result, span);
+        by_name(quote_spanned!(span=> __s::Slot::<#owner>::new()), item, "", slots, result, span);
     let fallback =
         if is_imported_standard(function) { quote!(Imported) } else { quote!(HostFunction) };
     quote!({ type #owner = __s::#fallback; { use #import as #owner; #callee } })
 }
 
-/// The callee that the type in the slot `owner` has under this name.
+/// The callee that the type in the slot `owner` has under this name. An error names the function by
+/// the type in the slot `shown`.
 fn by_name(
     owner: impl ToTokens,
+    shown: impl ToTokens,
     name: &str,
     slots: &[Ident],
     result: &Ident,
     span: Span,
 ) -> TokenStream {
-    quote_spanned!(span=> #owner.callee::<{ __s::name(#name) }, _, _>((#(#slots,)*), #result))
+    quote_spanned! {span=>
+        #owner.calling::<{ __s::name(#name) }, _, _, _>((#(#slots,)*), #result, #shown)
+            .resolve(<_ as __s::DeviceFunction>::PROOF)
+    }
 }
 
 /// The callee, with a check of the traits that the builtin of this name would stand in for.
@@ -157,12 +169,11 @@ impl Describer {
             Called::Associated => {
                 let item = self.tie(&mut target, span);
                 self.refuse_hidden(path, &item, span);
-                chosen = Some(item);
-                by_name(owner_of(path), &name, &slots, &result, span)
+                by_name(owner_of(path), chosen.insert(item), &name, &slots, &result, span)
             }
             Called::Free => {
                 let item = chosen.insert(self.tie(&mut target, span));
-                let callee = namesake(&path.path, &slots, &result, span);
+                let callee = namesake(&path.path, item, &slots, &result, span);
                 if is_imported_standard(&path.path) {
                     quote!(#item.or_imported(#callee))
                 } else {
@@ -213,7 +224,7 @@ impl Describer {
         }
         let Both { probe: mut receiver, tree } = self.expr(&call.receiver)?;
         let owner = self.peek(&mut receiver, span);
-        let mut key = None;
+        let (mut key, mut sent) = (None, Vec::new());
         let (slots, probes, trees) = match call.args.first().map(bare) {
             Some(Expr::Closure(closure))
                 if name.starts_with("sort")
@@ -235,6 +246,7 @@ impl Describer {
                 let Both { probe, tree } = self.range(range)?;
                 (Vec::new(), vec![probe], vec![tree])
             }
+            _ if self.is_sent(call) => self.sent_arguments(call, &mut sent)?,
             _ => self.arguments(call.args.iter(), span)?,
         };
         // What is compared: the keys, or else the elements.
@@ -246,10 +258,14 @@ impl Describer {
             _ => key.as_ref().map(|key| (key, quote!(PartialOrd))),
         };
         let mut probe = quote_spanned!(span=> #receiver.#method #turbofish(#(#probes),*));
+        if !sent.is_empty() {
+            probe = quote_spanned!(span=> (#probe, #(#sent),*).0);
+        }
         let result = self.peek(&mut probe, span);
+        let shown = quote_spanned!(span=> #owner.method(#result));
         if Tag::Defaulted.is_in(&call.attrs) {
             let written = "unwrap_or_default";
-            let has_it = by_name(&owner, written, &[], &result, span);
+            let has_it = by_name(&owner, &shown, written, &[], &result, span);
             self.bounds.push(quote!(#has_it;));
             self.look_up(&owner, &Ident::new(written, span), 0, &[]);
         }
@@ -267,6 +283,7 @@ impl Describer {
             }
             _ => by_name(
                 &owner,
+                &shown,
                 &name,
                 &[std::slice::from_ref(&owner), &slots[..]].concat(),
                 &result,
@@ -286,6 +303,32 @@ impl Describer {
             }
         };
         both(probe, tree)
+    }
+
+    /// Whether a call is `turn.send(TARGET, …)` or `turn.publish(TARGET, …)`.
+    fn is_sent(&self, call: &ExprMethodCall) -> bool {
+        (call.method == "send" || call.method == "publish")
+            && self.turn.as_ref().is_some_and(|turn| turn::is_receiver(turn, call))
+            && call.args.first().is_some_and(is_constant)
+    }
+
+    /// [`Self::arguments`] for such a call, which coerces none. The probe passes other values, and
+    /// `sent` ties the real ones to them, so only the CPU's function reports one of the wrong type.
+    fn sent_arguments(
+        &mut self,
+        call: &ExprMethodCall,
+        sent: &mut Vec<TokenStream>,
+    ) -> syn::Result<(Vec<Ident>, Vec<TokenStream>, Vec<TokenStream>)> {
+        let span = call.method.span();
+        let (slots, mut probes, trees) = self.arguments(call.args.iter(), span)?;
+        if slots.len() == probes.len() {
+            for (slot, probe) in slots.iter().zip(&mut probes).skip(1) {
+                let passed = self.slot(span);
+                sent.push(quote_spanned!(span=> (#probe, #passed.with(#slot).agree())));
+                *probe = quote_spanned!(span=> #passed.value());
+            }
+        }
+        Ok((slots, probes, trees))
     }
 
     /// The arguments' slots, probes and trees.

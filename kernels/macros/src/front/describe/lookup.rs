@@ -30,7 +30,8 @@ impl Lookups {
         let blocks = self.0.into_iter().map(|((name, arity), calls)| {
             let Calls { method, near_and_far, middle } = calls;
             let ends = quote!(__s::Receiver<__NAME, Steps: __s::End>);
-            let [outer, inner] = [ends, quote!(__s::MiddleEnd)]
+            // Without `Receiver`, rustc would offer the marker for a misspelt method.
+            let [outer, inner] = [ends, quote!(__s::MiddleEnd + __s::Receiver<__NAME>)]
                 .map(|bound| marker(&method, quote!(self), arity, bound));
             quote!({
                 const __NAME: u64 = __s::name(#name);

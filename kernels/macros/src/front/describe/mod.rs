@@ -58,6 +58,8 @@ struct Describer {
     outermost: Vec<Item>,
     /// The slot of what the innermost function or closure returns.
     result: Option<Ident>,
+    /// The parameter that is a `Turn`.
+    turn: Option<Ident>,
 }
 
 impl Describer {
@@ -99,7 +101,7 @@ impl Describer {
     }
 
     fn type_fact(&mut self, slot: &Ident) -> usize {
-        self.types.push(quote_spanned!(slot.span()=> #slot.ty()));
+        self.types.push(quote_spanned!(slot.span()=> #slot.ty(<_ as __s::DeviceType>::HELD)));
         self.types.len() - 1
     }
 
@@ -133,6 +135,7 @@ impl Describer {
         let slot = self.slot_of(&returns, at);
         let result = self.type_fact(&slot);
         self.result = Some(slot);
+        self.turn = super::turn::parameter(signature).cloned();
         let parameters = signature.inputs.iter().map(|input| self.parameter(input));
         let (bindings, parameters) = unzip(parameters.collect::<syn::Result<_>>()?);
         let Both { probe, tree } = body(&mut self)?;
@@ -147,7 +150,7 @@ impl Describer {
         let place = quote_spanned!(span=> (::core::file!(), ::core::line!(), ::core::column!()));
         Ok(quote! {
             use #k::syntax::{self as __s, Expr as __E, Otherwise as _, Owner as _, Pat as __P};
-            use #k::syntax::Unchecked as _;
+            use #k::syntax::{Unchecked as _, Unresolved as _};
             use #k::layout::Use as __Use;
             #(#items)*
             #(#slots)*
