@@ -28,6 +28,7 @@ impl Lower<'_> {
             Fact::Path(path) => path,
             _ => unreachable!("the front end numbers a call's fact"),
         });
+        let (chosen, types) = if method { (None, chosen) } else { (chosen, None) };
         let description = match callee {
             Resolved::Function(description) => description,
             Resolved::Builtin(_) if let Some(path) = chosen.filter(|it| !is_builtin(it)) => {
@@ -48,6 +49,9 @@ impl Lower<'_> {
         let source = evaluate(description).map_err(Stop::Error)?;
         if let Some(path) = chosen.filter(|path| *path != source.instance.path) {
             return Err(self.hidden_by(path));
+        }
+        if source.instance.signature.is_some_and(|own| method && types != Some(own)) {
+            return Err(self.hidden_by(source.tree.name));
         }
         if method && !matches!(source.tree.parameters, [(Pat::Bind { name: "self", .. }, _), ..]) {
             return Err(self.hidden_by(source.tree.name));

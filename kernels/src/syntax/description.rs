@@ -44,6 +44,9 @@ pub struct Instance {
     pub owner: &'static str,
     /// rustc's name for it, unless it is an operator.
     pub path: &'static str,
+    /// For a method of a user's trait, rustc's name for the slots of its result and its arguments.
+    /// They tell it from the same method in the trait's other `impl`s for this type.
+    pub signature: Option<&'static str>,
     /// Its generic arguments.
     pub generics: Vec<String>,
 }
@@ -52,7 +55,7 @@ pub struct Instance {
 pub enum Fact {
     /// A value.
     Constant(Type, Constant),
-    /// rustc's name for the function that a path leads to.
+    /// rustc's name for the function that a path leads to, or for the types of a method's call.
     Path(&'static str),
     /// A type's `index_mut`, if it has one on a device.
     IndexMut(Option<&'static Description>),

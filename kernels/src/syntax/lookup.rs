@@ -225,24 +225,9 @@ pub trait Unchecked: Sized {
     fn lookup(self) -> Lookup<First<Skip>, Public, 0> {
         any()
     }
-
-    fn settle(self) {}
 }
 
 impl<T: ?Sized, const NAME: u64> Unchecked for &Call<T, NAME> {}
-
-/// The types that a literal has if nothing says otherwise, and references to them.
-pub trait Fallback {}
-
-impl Fallback for i32 {}
-impl Fallback for f64 {}
-impl<T: Fallback> Fallback for &T {}
-impl<T: Fallback> Fallback for &mut T {}
-
-impl<T: Fallback, const NAME: u64> Call<T, NAME> {
-    /// Gives a literal its type now, which rustc would do only after the lookup has failed.
-    pub fn settle(self) {}
-}
 
 impl<T: ?Sized> Slot<T> {
     pub fn call<const NAME: u64>(self) -> Call<T, NAME> {

@@ -105,11 +105,8 @@ impl<T: ?Sized> Slot<T> {
         Slot::new()
     }
 
-    pub const fn operator<const NAME: u64, R>(self, _: Slot<R>) -> Resolved
-    where
-        T: Operator<NAME, R>,
-    {
-        T::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
+    pub const fn with<I>(self, _: Slot<I>) -> Slot<(I, T)> {
+        Slot::new()
     }
 
     pub const fn fails_as<R>(self, _: Slot<R>) -> Resolved
@@ -119,19 +116,29 @@ impl<T: ?Sized> Slot<T> {
         T::CONVERSION
     }
 
-    pub const fn index<I>(self, _: Slot<I>) -> Resolved
-    where
-        T: Indexed<{ name("index") }, I>,
-    {
-        T::Home::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
-    }
-
     /// For the slot of a function that may be [`Imported`](super::Imported).
     pub const fn or_imported(self, callee: Resolved) -> Resolved {
         match callee {
             Resolved::Imported(_) => Resolved::Imported(std::any::type_name::<T>),
             other => other,
         }
+    }
+}
+
+/// For a type and its operand, which is known first, so that an error is about the missing `impl`.
+impl<T: ?Sized, R> Slot<(R, T)> {
+    pub const fn operator<const NAME: u64>(self) -> Resolved
+    where
+        T: Operator<NAME, R>,
+    {
+        T::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
+    }
+
+    pub const fn index(self) -> Resolved
+    where
+        T: Indexed<{ name("index") }, R>,
+    {
+        T::Home::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
     }
 }
 
@@ -163,10 +170,6 @@ impl<T: ?Sized> Slot<T> {
     pub fn path(self) -> Fact {
         Fact::Path(std::any::type_name::<T>())
     }
-
-    pub fn with<I>(self, _: Slot<I>) -> Slot<(I, T)> {
-        Slot::new()
-    }
 }
 
 impl<T: Indexed<{ name("index_mut") }, I> + ?Sized, I> Slot<(I, T)> {
@@ -180,6 +183,17 @@ impl<T> Slot<(T, T)> {
     pub fn agree(self) {}
 }
 
+/// The types that a literal has if nothing says otherwise.
+pub trait Fallback {}
+
+impl Fallback for i32 {}
+impl Fallback for f64 {}
+
+impl<T: Fallback> Slot<T> {
+    /// Gives a literal its type now, which rustc would do only after the description's bounds.
+    pub fn settle(self) {}
+}
+
 /// What a slot falls back to where the bound of its own method does not hold.
 pub trait Otherwise: Sized {
     fn index_mut(self) -> Fact {
@@ -187,6 +201,8 @@ pub trait Otherwise: Sized {
     }
 
     fn agree(self) {}
+
+    fn settle(self) {}
 }
 
 impl<T: ?Sized> Otherwise for &Slot<T> {}

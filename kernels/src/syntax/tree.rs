@@ -85,7 +85,7 @@ pub enum Expr {
     Call {
         method: bool,
         callee: usize,
-        /// For a call by path, the fact that names the function which rustc chose.
+        /// The fact that names the function which rustc chose, or for a method the types of the call.
         chosen: Option<usize>,
         arguments: Nodes,
         ty: usize,

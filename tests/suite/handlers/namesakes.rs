@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 use warpgrain::resident::Runtime;
-use warpgrain::{Bridge, DeviceData, FixedVec, device, resident};
+use warpgrain::{Bridge, DeviceData, FixedVec, Turn, device, resident};
 use warpgrain_tests::on_both_devices;
 
 /// rustc prefers the inherent `abs` of an `i32` to this one, but not that of a `&i32`.
@@ -35,6 +35,17 @@ impl Mix for Level {
     }
 }
 
+trait Pick<At> {
+    fn pick<'a>(&self, from: &'a [i32], at: At, turn: &Turn) -> &'a i32;
+}
+
+#[device]
+impl Pick<usize> for Level {
+    fn pick<'a>(&self, from: &'a [i32], at: usize, turn: &Turn) -> &'a i32 {
+        &from[at + turn.key() as usize]
+    }
+}
+
 #[device]
 impl Level {
     fn doubled(self) -> i32 {
@@ -50,6 +61,12 @@ impl Level {
 impl Level {
     fn magnitude(&self, x: i32) -> i32 {
         x.abs()
+    }
+
+    /// Each argument of a marked trait's method is coerced or inferred.
+    fn arguments(&self, mut all: [i32; 3], turn: &mut Turn) -> i32 {
+        let unique = &mut all;
+        self.pick(unique, 0, turn) + self.pick(&[7, 8, 9], 1, turn)
     }
 
     fn receivers(&mut self, x: i32) -> [i32; 4] {
@@ -75,5 +92,6 @@ on_both_devices! {
         assert_eq!(Magnitude::abs(&-3), 7);
         assert_eq!(sender.call(Level::MAGNITUDE, 1, -3).await.unwrap(), 3);
         assert_eq!(sender.call(Level::RECEIVERS, 1, 4).await.unwrap(), [50, 10, 2, 1]);
+        assert_eq!(sender.call(Level::ARGUMENTS, 1, [10, 20, 30]).await.unwrap(), 29);
     }
 }

@@ -51,6 +51,11 @@ fn hidden_methods() {
 }
 
 #[test]
+fn literals_that_fit_an_unmarked_impl() {
+    check(include_str!("refused/literals.rs"));
+}
+
+#[test]
 fn data_written_by_hand() {
     check(include_str!("refused/data.rs"));
 }

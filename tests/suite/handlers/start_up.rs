@@ -240,3 +240,25 @@ refused!(variables_past_a_thread_s_memory, "the limit is 262144", |index: usize|
     all[index] = 1;
     all[1]
 });
+
+trait Scale<By> {
+    fn scale(&self, by: By) -> u8;
+}
+
+#[device]
+impl Scale<u64> for Length {
+    fn scale(&self, _: u64) -> u8 {
+        1
+    }
+}
+
+/// A device lays a `usize` out as a `u64`.
+impl Scale<usize> for Length {
+    fn scale(&self, _: usize) -> u8 {
+        2
+    }
+}
+
+refused!(another_impl_of_a_marked_trait, "`scale` that hides", |by: usize| -> u8 {
+    Length(1).scale(by)
+});

@@ -48,6 +48,9 @@ pub fn implement(
     let is_called_by_name = operand.is_none();
     let is_standard = block.and_then(|of| super::namesakes::is_standard(of, &signature.ident));
     let path = if is_called_by_name { path(block, signature) } else { quote!("") };
+    let types =
+        block.and_then(|of| Some(spell_types(of, &super::namesakes::types(of, signature)?)));
+    let types = types.map_or(quote!(None), |it| quote!(Some(::core::any::type_name::<#it>())));
     // In its own `impl` a trait is in scope without an import, so the probe must see it too.
     let own_trait = block.and_then(|of| of.trait_.as_ref()).map(|(_, path, _)| {
         let import = crate::front::importable(path);
@@ -84,6 +87,7 @@ pub fn implement(
                     let __instance = || #k::syntax::Instance {
                         owner: ::core::any::type_name::<Self>(),
                         path: #path,
+                        signature: #types,
                         generics: ::std::vec![
                             ::core::any::type_name::<#operand>().into(), #(#instance),*
                         ],

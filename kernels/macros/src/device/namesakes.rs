@@ -141,10 +141,15 @@ fn receiver(block: &ItemImpl, function: &ImplItemFn, compares: bool) -> syn::Res
     })
 }
 
-/// For the result and each argument, whether the method's own generics are inferred from it.
-fn ties(signature: &Signature) -> TokenStream {
-    let k = kernels();
-    let own: Vec<_> = signature.generics.params.iter().filter_map(generic_name).collect();
+/// For a method of a user's trait, the type that `Instance::signature` names.
+pub fn types(block: &ItemImpl, signature: &Signature) -> Option<TokenStream> {
+    let (k, (_, implemented, _)) = (kernels(), block.trait_.as_ref()?);
+    let all = result_and_arguments(signature);
+    (signature.receiver().is_some() && standard_trait(implemented).is_none())
+        .then(|| quote!((#(#k::syntax::Slot<#all>,)*)))
+}
+
+fn result_and_arguments(signature: &Signature) -> Vec<TokenStream> {
     let result = match &signature.output {
         ReturnType::Type(_, ty) => quote!(#ty),
         ReturnType::Default => quote!(()),
@@ -153,8 +158,15 @@ fn ties(signature: &Signature) -> TokenStream {
         FnArg::Typed(input) => Some(input.ty.to_token_stream()),
         FnArg::Receiver(_) => None,
     });
-    [result].into_iter().chain(inputs).rfold(quote!(#k::syntax::Free), |rest, ty| {
-        match own.iter().any(|name| mentions(&ty, name)) {
+    [result].into_iter().chain(inputs).collect()
+}
+
+/// For the result and each argument, whether the method's own generics are inferred from it.
+fn ties(signature: &Signature) -> TokenStream {
+    let k = kernels();
+    let own: Vec<_> = signature.generics.params.iter().filter_map(generic_name).collect();
+    result_and_arguments(signature).iter().rfold(quote!(#k::syntax::Free), |rest, ty| {
+        match own.iter().any(|name| mentions(ty, name)) {
             true => quote!((#k::syntax::Tied, #rest)),
             false => quote!((#k::syntax::Free, #rest)),
         }

@@ -164,7 +164,7 @@ impl Describer {
                 let item = self.tie(&mut target, span);
                 let from = quote_spanned!(span=> ::core::convert::From::from);
                 self.bounds.push(quote_spanned!(span=> #item.is_function(#from);));
-                quote_spanned!(span=> #result.operator::<{ __s::name("from") }, _>(#(#slots)*))
+                quote_spanned!(span=> #result.with(#(#slots)*).operator::<{ __s::name("from") }>())
             }
             Called::Associated => {
                 let item = self.tie(&mut target, span);
@@ -279,7 +279,7 @@ impl Describer {
         let callee = match (&*name, probes.len()) {
             ("clone", 0) => quote!(__s::Resolved::Builtin("clone")),
             ("into", 0) => {
-                quote_spanned!(span=> #result.operator::<{ __s::name("from") }, _>(#owner))
+                quote_spanned!(span=> #result.with(#owner).operator::<{ __s::name("from") }>())
             }
             _ => by_name(
                 &owner,
@@ -296,10 +296,12 @@ impl Describer {
         };
         let callee = self.callee(callee);
         let (ty, at, method) = (self.type_fact(&result), line(span), name != "into");
+        let types = quote!(__s::Fact::Path(::core::any::type_name_of_val(&(#(#all,)*))));
+        let types = method.then(|| self.fact(types)).map_or(quote!(None), |it| quote!(Some(#it)));
         let tree = quote! {
             __E::Call {
-                method: #method, callee: #callee, chosen: None, arguments: &[#tree, #(#trees),*],
-                ty: #ty, line: #at,
+                method: #method, callee: #callee, chosen: #types,
+                arguments: &[#tree, #(#trees),*], ty: #ty, line: #at,
             }
         };
         both(probe, tree)

@@ -83,8 +83,7 @@ impl Describer {
     pub(super) fn constant(&mut self, expr: &Expr) -> syn::Result<Both> {
         let (span, mut tied, mut kept) = (start(expr), expr.clone(), expr.clone());
         EachCall(|call: &mut ExprCall| self.refuse_namesake(call)).visit_expr_mut(&mut tied);
-        let mut probe = quote!((#tied));
-        let slot = self.peek(&mut probe, span);
+        let (probe, slot) = self.settled(tied);
         if !matches!(expr, Expr::Lit(_)) {
             self.uses(&slot, "Hold", span);
         }

@@ -83,7 +83,7 @@ impl Describer {
                 let Both { probe: mut base, tree: of } = self.expr(&index.expr)?;
                 let Both { mut probe, tree } = self.subscript(&index.index)?;
                 let (owner, by) = (self.peek(&mut base, span), self.peek(&mut probe, span));
-                let callee = self.callee(quote_spanned!(span=> #owner.index(#by)));
+                let callee = self.callee(quote_spanned!(span=> #owner.with(#by).index()));
                 let writer = self.fact(quote_spanned!(span=> #owner.with(#by).index_mut()));
                 let tree = quote! {
                     __E::Index { of: &#of, index: &#tree, callee: #callee, writer: #writer, line: #at }
@@ -201,8 +201,8 @@ impl Describer {
         }
         let (negates, slot) = (matches!(op, UnOp::Neg(_)), self.peek(&mut probe, span));
         let name = if negates { "neg" } else { "not" };
-        let callee =
-            self.callee(quote_spanned!(span=> #slot.operator::<{ __s::name(#name) }, _>(#slot)));
+        let callee = self
+            .callee(quote_spanned!(span=> #slot.with(#slot).operator::<{ __s::name(#name) }>()));
         let tree = quote!(__E::Unary { negates: #negates, of: &#tree, callee: #callee, line: #at });
         both(quote!(#op #probe), tree)
     }
@@ -215,7 +215,7 @@ impl Describer {
             let here = start(&op);
             let (owner, operand) = (self.peek(&mut left, here), self.peek(&mut right, here));
             let callee =
-                quote_spanned!(here=> #owner.operator::<{ __s::name(#name) }, _>(#operand));
+                quote_spanned!(here=> #owner.with(#operand).operator::<{ __s::name(#name) }>());
             let (callee, node) = (self.callee(callee), format_ident!("{node}"));
             let tree = quote! {
                 __E::Arithmetic {

@@ -11,9 +11,6 @@ use syn::ext::IdentExt;
 
 use super::Describer;
 
-/// The methods that rustc finds on a number whose type it does not know yet.
-const ON_LITERALS: [&str; 5] = ["min", "max", "clamp", "cmp", "partial_cmp"];
-
 /// The calls of one function, by the method's name and its number of arguments.
 #[derive(Default)]
 pub(super) struct Lookups(BTreeMap<(String, usize), Calls>);
@@ -95,9 +92,7 @@ impl Describer {
             }
             _ => {}
         }
-        let call = quote_spanned!(span=> #owner.call::<__NAME>());
-        let settle = ON_LITERALS.contains(&&*name).then(|| quote_spanned!(span=> #call.settle();));
-        let lookup = quote_spanned!(span=> let __lookup = #call.lookup(););
+        let lookup = quote_spanned!(span=> let __lookup = #owner.call::<__NAME>().lookup(););
         let [near, far, middle] = [
             quote_spanned!(span=> (*__lookup.near())),
             quote_spanned!(span=> __lookup.far()),
@@ -105,7 +100,7 @@ impl Describer {
         ]
         .map(|receiver| unhidden(receiver, method, arity));
         let witnessed = (!slots.is_empty()).then(|| witnessed(method, slots));
-        let near_and_far = self.among_items(quote!({ #settle #lookup #near #far }));
+        let near_and_far = self.among_items(quote!({ #lookup #near #far }));
         let middle = self.among_items(quote!({ #lookup #middle #witnessed }));
         let calls = self.lookups.0.entry((name, arity)).or_insert_with(|| Calls {
             method: method.clone(),

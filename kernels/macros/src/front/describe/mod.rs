@@ -12,6 +12,7 @@ mod constant;
 mod control;
 mod expr;
 mod iterator;
+mod literal;
 mod lookup;
 mod pattern;
 
@@ -47,6 +48,8 @@ struct Describer {
     types: Vec<TokenStream>,
     callees: Vec<TokenStream>,
     facts: Vec<TokenStream>,
+    /// The slots of the numbers without a suffix.
+    literals: Vec<Ident>,
     /// Statements that only ask for a trait bound, and never run.
     bounds: Vec<TokenStream>,
     lookups: lookup::Lookups,
@@ -140,7 +143,7 @@ impl Describer {
         let (bindings, parameters) = unzip(parameters.collect::<syn::Result<_>>()?);
         let Both { probe, tree } = body(&mut self)?;
 
-        let Self { slots, types, callees, facts, bounds, lookups, uses, .. } = self;
+        let Self { slots, types, callees, facts, literals, bounds, lookups, uses, .. } = self;
         let (items, lookups) = (self.outermost, lookups.statements());
         let name = signature.ident.unraw().to_string();
         let tracks_caller = attributes.iter().any(|each| each.path().is_ident("track_caller"));
@@ -155,7 +158,7 @@ impl Describer {
             #(#items)*
             #(#slots)*
             let _ = || -> #returns { loop {} #(#bindings)* #probe };
-            let _ = || { loop {} #(#bounds)* #lookups };
+            let _ = || { loop {} #(#literals.settle();)* #(#bounds)* #lookups };
             #(#uses)*
             const __TREE: __s::Tree = __s::Tree {
                 name: #name,
