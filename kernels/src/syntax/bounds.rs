@@ -170,22 +170,43 @@ identities! {
 pub trait Indexed<const NAME: u64, I> {
     /// See [`Callee::Home`].
     type Home: Indexed<NAME, I> + ?Sized;
+    /// The references that rustc passes on its way there, as nested pairs.
+    type References;
     resolved!();
 }
 
 macro_rules! indexed {
-    ($([$($generics:tt)*] $ty:ty => $home:ty, $resolved:expr);*) => {$(
+    ($([$($generics:tt)*] $ty:ty => $home:ty, $references:ty, $resolved:expr);*) => {$(
         impl<const NAME: u64, I, $($generics)*> Indexed<NAME, I> for $ty {
             type Home = $home;
+            type References = $references;
             const RESOLVED: Resolved = $resolved;
         }
     )*};
 }
 indexed! {
-    [T] [T] => Self, Resolved::Builtin("index");
-    [T, const N: usize] [T; N] => Self, Resolved::Builtin("index");
-    [T, const N: usize] FixedVec<T, N> => Self, Resolved::Builtin("index");
-    [T] Vec<T> => Self, Resolved::Builtin("index");
-    [T: Indexed<NAME, I> + ?Sized] &T => T::Home, T::RESOLVED;
-    [T: Indexed<NAME, I> + ?Sized] &mut T => T::Home, T::RESOLVED
+    [T] [T] => Self, (), Resolved::Builtin("index");
+    [T, const N: usize] [T; N] => Self, (), Resolved::Builtin("index");
+    [T, const N: usize] FixedVec<T, N> => Self, (), Resolved::Builtin("index");
+    [T] Vec<T> => Self, (), Resolved::Builtin("index");
+    [T: Indexed<NAME, I> + ?Sized] &T => T::Home, (Self, T::References), T::RESOLVED;
+    [T: Indexed<NAME, I> + ?Sized] &mut T => T::Home, (Self, T::References), T::RESOLVED
 }
+
+/// rustc can infer `Ways` only if none of these references has an `Index` of its own, which the CPU
+/// would run in the place of the device's.
+pub trait Unindexed<I, Ways> {}
+
+impl<I> Unindexed<I, ()> for () {}
+impl<I, Way, Ways, Reference, Rest> Unindexed<I, (Way, Ways)> for (Reference, Rest)
+where
+    Reference: RemoveTheIndexOfTheReference<I, Way>,
+    Rest: Unindexed<I, Ways>,
+{
+}
+
+/// Holds in two ways for a type that has `Index`. rustc shows its name to the user.
+pub trait RemoveTheIndexOfTheReference<I, Way> {}
+
+impl<T, I> RemoveTheIndexOfTheReference<I, ()> for T {}
+impl<T: std::ops::Index<I>, I> RemoveTheIndexOfTheReference<I, [(); 0]> for T {}

@@ -7,7 +7,7 @@
 
 use std::marker::PhantomData;
 
-use super::bounds::{FailsAs, Reference, Same, Sequence, Text};
+use super::bounds::{FailsAs, Reference, Same, Sequence, Text, Unindexed};
 use super::{Fact, Indexed, Operator, Resolved, name};
 use crate::ir::Type;
 use crate::layout::{DeviceType, Held, Use};
@@ -134,9 +134,9 @@ impl<T: ?Sized, R> Slot<(R, T)> {
         T::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
     }
 
-    pub const fn index(self) -> Resolved
+    pub const fn index<Ways>(self) -> Resolved
     where
-        T: Indexed<{ name("index") }, R>,
+        T: Indexed<{ name("index") }, R, References: Unindexed<R, Ways>>,
     {
         T::Home::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
     }

@@ -34,9 +34,10 @@ pub fn implement(
         type Home = Self;
     ));
     let (implemented, home) = match &operand {
-        Some(operand) if signature.ident.to_string().starts_with("index") => {
-            (quote!(#k::syntax::Indexed<#name, #operand>), home)
-        }
+        Some(operand) if signature.ident.to_string().starts_with("index") => (
+            quote!(#k::syntax::Indexed<#name, #operand>),
+            Some(quote!(#home type References = ();)),
+        ),
         Some(operand) => (quote!(#k::syntax::Operator<#name, #operand>), None),
         None => {
             let (arguments, result) = call_types(block, signature, &mut generics)?;

@@ -223,3 +223,18 @@ mod named_like_an_operator {
         fn neg(self) -> Self { Self(0) } //~ same name
     }
 }
+
+mod index_of_a_reference {
+    use std::ops::Index;
+
+    use super::Meters;
+
+    #[warpgrain::device]
+    impl Index<usize> for Meters { type Output = u8; fn index(&self, _: usize) -> &u8 { &1 } }
+
+    impl Index<usize> for &Meters { type Output = u8; fn index(&self, _: usize) -> &u8 { &2 } }
+
+    #[warpgrain::device] fn one(x: &Meters) -> u8 { x[0] } //~ RemoveTheIndexOfTheReference
+    #[warpgrain::device] fn two(x: &mut &Meters) -> u8 { x[0] } //~ RemoveTheIndexOfTheReference
+    #[warpgrain::device] fn others(x: &Meters, y: &mut Meters) -> u8 { (*x)[0] + y[0] }
+}
