@@ -1,4 +1,6 @@
 //! The traits through which rustc resolves calls, and refuses what a device lacks.
+//!
+//! `Vec` and `String` have some of them, so that only the type is refused, and not each use too.
 
 #![allow(missing_docs, reason = "each bound explains itself in its message")]
 
@@ -110,6 +112,7 @@ pub trait Sequence {}
 impl<T> Sequence for [T] {}
 impl<T, const N: usize> Sequence for [T; N] {}
 impl<T, const N: usize> Sequence for FixedVec<T, N> {}
+impl<T> Sequence for Vec<T> {}
 impl<V, const D: usize> Sequence for crate::grain::Neighbours<'_, V, D> {}
 impl<T: Sequence + ?Sized> Sequence for &T {}
 impl<T: Sequence + ?Sized> Sequence for &mut T {}
@@ -120,6 +123,7 @@ impl<T: Sequence + ?Sized> Sequence for &mut T {}
 )]
 pub trait Text {}
 impl Text for str {}
+impl Text for String {}
 impl<const N: usize> Text for FixedString<N> {}
 impl<T: Text + ?Sized> Text for &T {}
 
@@ -166,21 +170,43 @@ identities! {
 pub trait Indexed<const NAME: u64, I> {
     /// See [`Callee::Home`].
     type Home: Indexed<NAME, I> + ?Sized;
+    /// The references that rustc passes on its way there, as nested pairs.
+    type References;
     resolved!();
 }
 
 macro_rules! indexed {
-    ($([$($generics:tt)*] $ty:ty => $home:ty, $resolved:expr);*) => {$(
+    ($([$($generics:tt)*] $ty:ty => $home:ty, $references:ty, $resolved:expr);*) => {$(
         impl<const NAME: u64, I, $($generics)*> Indexed<NAME, I> for $ty {
             type Home = $home;
+            type References = $references;
             const RESOLVED: Resolved = $resolved;
         }
     )*};
 }
 indexed! {
-    [T] [T] => Self, Resolved::Builtin("index");
-    [T, const N: usize] [T; N] => Self, Resolved::Builtin("index");
-    [T, const N: usize] FixedVec<T, N> => Self, Resolved::Builtin("index");
-    [T: Indexed<NAME, I> + ?Sized] &T => T::Home, T::RESOLVED;
-    [T: Indexed<NAME, I> + ?Sized] &mut T => T::Home, T::RESOLVED
+    [T] [T] => Self, (), Resolved::Builtin("index");
+    [T, const N: usize] [T; N] => Self, (), Resolved::Builtin("index");
+    [T, const N: usize] FixedVec<T, N> => Self, (), Resolved::Builtin("index");
+    [T] Vec<T> => Self, (), Resolved::Builtin("index");
+    [T: Indexed<NAME, I> + ?Sized] &T => T::Home, (Self, T::References), T::RESOLVED;
+    [T: Indexed<NAME, I> + ?Sized] &mut T => T::Home, (Self, T::References), T::RESOLVED
 }
+
+/// rustc can infer `Ways` only if none of these references has an `Index` of its own, which the CPU
+/// would run in the place of the device's.
+pub trait Unindexed<I, Ways> {}
+
+impl<I> Unindexed<I, ()> for () {}
+impl<I, Way, Ways, Reference, Rest> Unindexed<I, (Way, Ways)> for (Reference, Rest)
+where
+    Reference: RemoveTheIndexOfTheReference<I, Way>,
+    Rest: Unindexed<I, Ways>,
+{
+}
+
+/// Holds in two ways for a type that has `Index`. rustc shows its name to the user.
+pub trait RemoveTheIndexOfTheReference<I, Way> {}
+
+impl<T, I> RemoveTheIndexOfTheReference<I, ()> for T {}
+impl<T: std::ops::Index<I>, I> RemoveTheIndexOfTheReference<I, [(); 0]> for T {}

@@ -7,10 +7,10 @@
 
 use std::marker::PhantomData;
 
-use super::bounds::{FailsAs, Reference, Same, Sequence, Text};
-use super::{Callee, Fact, Indexed, Operator, Resolved, name};
+use super::bounds::{FailsAs, Reference, Same, Sequence, Text, Unindexed};
+use super::{Fact, Indexed, Operator, Resolved, name};
 use crate::ir::Type;
-use crate::layout::{DeviceType, Use};
+use crate::layout::{DeviceType, Held, Use};
 
 /// A type that rustc infers.
 pub struct Slot<T: ?Sized>(PhantomData<fn() -> *const T>);
@@ -71,13 +71,11 @@ bounds!(is_sequence: Sequence, is_text: Text, is_reference: Reference);
 
 /// For the description's constant, where a refusal is a compile error at the caller's line.
 impl<T: ?Sized> Slot<T> {
+    /// It takes a constant of the trait, since rustc would name a bound's method in its error.
     #[track_caller]
-    pub const fn ty(self) -> fn() -> Type
-    where
-        T: DeviceType,
-    {
-        T::REFUSALS.check(Use::Hold);
-        T::ty
+    pub const fn ty(self, (_, refusals, ty): Held<T>) -> fn() -> Type {
+        refusals.check(Use::Hold);
+        ty
     }
 
     #[track_caller]
@@ -107,18 +105,8 @@ impl<T: ?Sized> Slot<T> {
         Slot::new()
     }
 
-    pub const fn callee<const NAME: u64, A: Copy, R: Copy>(self, _: A, _: R) -> Resolved
-    where
-        T: Callee<NAME, A, R>,
-    {
-        T::Home::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
-    }
-
-    pub const fn operator<const NAME: u64, R>(self, _: Slot<R>) -> Resolved
-    where
-        T: Operator<NAME, R>,
-    {
-        T::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
+    pub const fn with<I>(self, _: Slot<I>) -> Slot<(I, T)> {
+        Slot::new()
     }
 
     pub const fn fails_as<R>(self, _: Slot<R>) -> Resolved
@@ -128,19 +116,29 @@ impl<T: ?Sized> Slot<T> {
         T::CONVERSION
     }
 
-    pub const fn index<I>(self, _: Slot<I>) -> Resolved
-    where
-        T: Indexed<{ name("index") }, I>,
-    {
-        T::Home::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
-    }
-
     /// For the slot of a function that may be [`Imported`](super::Imported).
     pub const fn or_imported(self, callee: Resolved) -> Resolved {
         match callee {
             Resolved::Imported(_) => Resolved::Imported(std::any::type_name::<T>),
             other => other,
         }
+    }
+}
+
+/// For a type and its operand, which is known first, so that an error is about the missing `impl`.
+impl<T: ?Sized, R> Slot<(R, T)> {
+    pub const fn operator<const NAME: u64>(self) -> Resolved
+    where
+        T: Operator<NAME, R>,
+    {
+        T::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
+    }
+
+    pub const fn index<Ways>(self) -> Resolved
+    where
+        T: Indexed<{ name("index") }, R, References: Unindexed<R, Ways>>,
+    {
+        T::Home::A_DEVICE_CANNOT_RUN_RECURSION_SO_WRITE_A_LOOP
     }
 }
 
@@ -172,10 +170,6 @@ impl<T: ?Sized> Slot<T> {
     pub fn path(self) -> Fact {
         Fact::Path(std::any::type_name::<T>())
     }
-
-    pub fn with<I>(self, _: Slot<I>) -> Slot<(I, T)> {
-        Slot::new()
-    }
 }
 
 impl<T: Indexed<{ name("index_mut") }, I> + ?Sized, I> Slot<(I, T)> {
@@ -184,11 +178,31 @@ impl<T: Indexed<{ name("index_mut") }, I> + ?Sized, I> Slot<(I, T)> {
     }
 }
 
+impl<T> Slot<(T, T)> {
+    /// Infers each of two types from the other. If they differ, it is not the probe that says so.
+    pub fn agree(self) {}
+}
+
+/// The types that a literal has if nothing says otherwise.
+pub trait Fallback {}
+
+impl Fallback for i32 {}
+impl Fallback for f64 {}
+
+impl<T: Fallback> Slot<T> {
+    /// Gives a literal its type now, which rustc would do only after the description's bounds.
+    pub fn settle(self) {}
+}
+
 /// What a slot falls back to where the bound of its own method does not hold.
 pub trait Otherwise: Sized {
     fn index_mut(self) -> Fact {
         Fact::IndexMut(None)
     }
+
+    fn agree(self) {}
+
+    fn settle(self) {}
 }
 
 impl<T: ?Sized> Otherwise for &Slot<T> {}

@@ -51,6 +51,11 @@ fn hidden_methods() {
 }
 
 #[test]
+fn literals_that_fit_an_unmarked_impl() {
+    check(include_str!("refused/literals.rs"));
+}
+
+#[test]
 fn data_written_by_hand() {
     check(include_str!("refused/data.rs"));
 }
@@ -63,6 +68,19 @@ fn keys() {
 #[test]
 fn stateless_handlers() {
     check(include_str!("refused/handlers.rs"));
+}
+
+#[test]
+fn a_newcomer_s_mistake_is_one_error_without_internal_names() {
+    let source = include_str!("refused/newcomers.rs");
+    check(source);
+    let errors = errors(source);
+    let lines = Vec::from_iter(errors.iter().map(|error| error.0));
+    assert_eq!(lines.len(), source.matches("//~").count(), "errors at {lines:?}");
+    for (line, error) in errors {
+        let internal = ["__", "Slot", "Callee", "warpgrain_kernels", "ADeviceHas", "`tie`"];
+        assert!(!internal.iter().any(|name| error.contains(name)), "line {line} has {error}");
+    }
 }
 
 #[test]

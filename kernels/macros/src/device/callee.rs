@@ -8,6 +8,8 @@ use syn::{
     PathArguments, ReturnType, Signature, parse_quote,
 };
 
+use crate::checked_once::CheckedOnce;
+
 const OPERATORS: &str = "Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Neg Not From Index";
 
 /// `block` is the function's `impl` block, if it has one.
@@ -16,6 +18,7 @@ pub fn implement(
     attributes: &[Attribute],
     signature: &Signature,
     description: &TokenStream,
+    checked: Option<&CheckedOnce>,
 ) -> syn::Result<TokenStream> {
     let k = crate::paths::kernels();
     let (owner, name) = match block {
@@ -23,6 +26,7 @@ pub fn implement(
         None => (signature.ident.to_token_stream(), String::new()),
     };
     let mut generics = merged(block.map(|block| &block.generics), &signature.generics);
+    generics.make_where_clause().predicates.extend(checked.map(CheckedOnce::predicate));
     let instance: Vec<_> = generics.params.iter().filter_map(instance_name).collect();
     let name = quote!({ #k::syntax::name(#name) });
     let operand = block.and_then(operand);
@@ -30,9 +34,10 @@ pub fn implement(
         type Home = Self;
     ));
     let (implemented, home) = match &operand {
-        Some(operand) if signature.ident.to_string().starts_with("index") => {
-            (quote!(#k::syntax::Indexed<#name, #operand>), home)
-        }
+        Some(operand) if signature.ident.to_string().starts_with("index") => (
+            quote!(#k::syntax::Indexed<#name, #operand>),
+            Some(quote!(#home type References = ();)),
+        ),
         Some(operand) => (quote!(#k::syntax::Operator<#name, #operand>), None),
         None => {
             let (arguments, result) = call_types(block, signature, &mut generics)?;
@@ -44,6 +49,9 @@ pub fn implement(
     let is_called_by_name = operand.is_none();
     let is_standard = block.and_then(|of| super::namesakes::is_standard(of, &signature.ident));
     let path = if is_called_by_name { path(block, signature) } else { quote!("") };
+    let types =
+        block.and_then(|of| Some(spell_types(of, &super::namesakes::types(of, signature)?)));
+    let types = types.map_or(quote!(None), |it| quote!(Some(::core::any::type_name::<#it>())));
     // In its own `impl` a trait is in scope without an import, so the probe must see it too.
     let own_trait = block.and_then(|of| of.trait_.as_ref()).map(|(_, path, _)| {
         let import = crate::front::importable(path);
@@ -80,6 +88,7 @@ pub fn implement(
                     let __instance = || #k::syntax::Instance {
                         owner: ::core::any::type_name::<Self>(),
                         path: #path,
+                        signature: #types,
                         generics: ::std::vec![
                             ::core::any::type_name::<#operand>().into(), #(#instance),*
                         ],

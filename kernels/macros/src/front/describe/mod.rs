@@ -12,6 +12,7 @@ mod constant;
 mod control;
 mod expr;
 mod iterator;
+mod literal;
 mod lookup;
 mod pattern;
 
@@ -47,6 +48,8 @@ struct Describer {
     types: Vec<TokenStream>,
     callees: Vec<TokenStream>,
     facts: Vec<TokenStream>,
+    /// The slots of the numbers without a suffix.
+    literals: Vec<Ident>,
     /// Statements that only ask for a trait bound, and never run.
     bounds: Vec<TokenStream>,
     lookups: lookup::Lookups,
@@ -58,6 +61,8 @@ struct Describer {
     outermost: Vec<Item>,
     /// The slot of what the innermost function or closure returns.
     result: Option<Ident>,
+    /// The parameter that is a `Turn`.
+    turn: Option<Ident>,
 }
 
 impl Describer {
@@ -99,7 +104,7 @@ impl Describer {
     }
 
     fn type_fact(&mut self, slot: &Ident) -> usize {
-        self.types.push(quote_spanned!(slot.span()=> #slot.ty()));
+        self.types.push(quote_spanned!(slot.span()=> #slot.ty(<_ as __s::DeviceType>::HELD)));
         self.types.len() - 1
     }
 
@@ -133,11 +138,12 @@ impl Describer {
         let slot = self.slot_of(&returns, at);
         let result = self.type_fact(&slot);
         self.result = Some(slot);
+        self.turn = super::turn::parameter(signature).cloned();
         let parameters = signature.inputs.iter().map(|input| self.parameter(input));
         let (bindings, parameters) = unzip(parameters.collect::<syn::Result<_>>()?);
         let Both { probe, tree } = body(&mut self)?;
 
-        let Self { slots, types, callees, facts, bounds, lookups, uses, .. } = self;
+        let Self { slots, types, callees, facts, literals, bounds, lookups, uses, .. } = self;
         let (items, lookups) = (self.outermost, lookups.statements());
         let name = signature.ident.unraw().to_string();
         let tracks_caller = attributes.iter().any(|each| each.path().is_ident("track_caller"));
@@ -147,12 +153,12 @@ impl Describer {
         let place = quote_spanned!(span=> (::core::file!(), ::core::line!(), ::core::column!()));
         Ok(quote! {
             use #k::syntax::{self as __s, Expr as __E, Otherwise as _, Owner as _, Pat as __P};
-            use #k::syntax::Unchecked as _;
+            use #k::syntax::{Unchecked as _, Unresolved as _};
             use #k::layout::Use as __Use;
             #(#items)*
             #(#slots)*
             let _ = || -> #returns { loop {} #(#bindings)* #probe };
-            let _ = || { loop {} #(#bounds)* #lookups };
+            let _ = || { loop {} #(#literals.settle();)* #(#bounds)* #lookups };
             #(#uses)*
             const __TREE: __s::Tree = __s::Tree {
                 name: #name,
