@@ -48,6 +48,7 @@ enum Kind {
     SameGrain,
     IdTaken,
     Unsupported(String),
+    StepFull,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -107,6 +108,7 @@ impl From<CallErrorKind> for Kind {
             Own::Overloaded(Overload::Unstored) => Self::TooManyUnstored,
             Own::Unstorable(text) => Self::Unstorable(text),
             Own::Overloaded(Overload::DeadLetters) => Self::TooManyDeadLetters,
+            Own::Overloaded(Overload::Step) => Self::StepFull,
             Own::OnAnotherNode(text) => Self::Other(text),
             other => Self::Other(other.to_string()),
         }
@@ -159,6 +161,7 @@ impl From<Kind> for CallErrorKind {
             }
             Kind::Unstorable(text) => Self::Unstorable(text),
             Kind::TooManyDeadLetters => Self::Overloaded(Overload::DeadLetters),
+            Kind::StepFull => Self::Overloaded(Overload::Step),
             Kind::TooManyUnstored => Self::Overloaded(Overload::Unstored),
         }
     }

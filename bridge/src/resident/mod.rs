@@ -69,6 +69,8 @@ pub use snapshot::output::{Credit, Output};
 pub use snapshot::{Changes, EventPile, Snapshot};
 pub use step::Step;
 pub use step::number::StepNumber;
+#[doc(hidden)]
+pub use step::{Hearer, Hearing, Offered, Parts, StepCount, StepMemory, StepOutcome, StepPart};
 pub use subscribers::{Deliveries, Delivery, Overflow, QueueOptions, Responder};
 #[doc(hidden)]
 pub use subscribers::{Offer, QueueHandle};

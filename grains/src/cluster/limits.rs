@@ -104,3 +104,12 @@ pub const CUT_LIFE: Duration = Duration::from_secs(5);
 
 /// How long a node's resident turns wait for the other nodes' copies in a scan's first try.
 pub const SCAN_HOLD: Duration = Duration::from_secs(2);
+
+/// How much longer than a call a node may take over one round of a step. The first may compile a kernel.
+pub const STEP_PATIENCE: Duration = Duration::from_secs(60);
+
+/// How often a node that waits for the next round of a step asks whether that goes on.
+pub const STEP_DOUBT: Duration = Duration::from_millis(500);
+
+/// What one node has for another in a round of a step, and its share of the step's commit: one answer.
+pub const LARGEST_PARCEL: usize = LARGEST_ANSWER - FRAME_BYTES;

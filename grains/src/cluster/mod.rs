@@ -6,7 +6,7 @@
 // `membership` says which node owns which shard, and `shards` takes and gives them with their
 // grains. The `front` puts a user's calls into the router's batches, `route` takes each message to its
 // node over `transport`, and the router serves it there, with `serve` for what only a node knows. Stored
-// messages go through the database, by way of `outbox`.
+// messages go through the database, by way of `outbox`. All nodes run `steps` together.
 
 mod client_publishes;
 mod client_streams;
@@ -26,6 +26,7 @@ mod settings;
 mod shards;
 #[cfg(test)]
 mod simulation;
+mod steps;
 mod subscriptions;
 mod tables;
 mod tls;

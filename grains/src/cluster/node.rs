@@ -65,6 +65,7 @@ pub(crate) struct Node {
     pub(super) stored_for_others: AtomicU64,
     pub(super) cut: super::front::HeldCut,
     pub(super) scans: super::front::Scans,
+    pub(super) steps: super::steps::Steps,
     /// Held while it moves resident shards, or runs a round of event time.
     pub(super) event_time: super::Holds,
     /// Whether the node has only just begun to leave.
@@ -206,6 +207,7 @@ impl Node {
             stored_for_others: 0.into(),
             cut: Default::default(),
             scans: Default::default(),
+            steps: Default::default(),
             event_time: Default::default(),
             is_giving_paused: false.into(),
             winding_down: watch::Sender::new(false),

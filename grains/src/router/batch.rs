@@ -16,6 +16,8 @@ pub struct Terms {
     pub filtered: bool,
     /// Whether a turn has sent it, so that a node which shuts down still takes it.
     pub from_turn: bool,
+    /// Whether a step has published them.
+    pub is_of_step: bool,
     /// Joins the spans of the two nodes, or is 0.
     pub hop: u64,
     /// If they are for host grains, the number by which their sender can name them later. It is odd

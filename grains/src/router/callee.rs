@@ -110,6 +110,8 @@ pub enum Chore {
     Status,
     /// Answer once the node admits nothing from outside, and has run what it has.
     WindDown,
+    /// The argument says what to do for a step.
+    Step,
 }
 
 impl Callee {

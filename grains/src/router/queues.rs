@@ -72,6 +72,7 @@ impl Router {
         }
         let deadline = admission.deadline;
         let how = match callee.verb {
+            Verb::Queue { is_accepted: true, .. } if run.batch.terms.is_of_step => Offer::OfStep,
             Verb::Queue { is_accepted: true, .. } => Offer::Accepted,
             _ if callee.one_way => Offer::Publish,
             _ => Offer::Ask(deadline.at),

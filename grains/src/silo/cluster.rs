@@ -1,8 +1,5 @@
 //! A silo as a member of a cluster.
 
-use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
-use warpgrain_kernels::grain::BoardKind;
-
 use super::{Silo, SiloBuilder, StartError};
 use crate::cluster::{Cluster, Member, Node};
 use crate::envelope::Kind;
@@ -37,8 +34,7 @@ impl Silo {
         inlets: Vec<Inlet>,
         declared: Vec<crate::topics::Open>,
     ) -> Result<(), StartError> {
-        self.refuse_offers()?;
-        self.checkpoints().start(self.hosts()).await?;
+        self.checkpoints().start(self.hosts(), self.catalog()).await?;
         let node = Node::join(self, cluster).await?;
         self.set_node(&node);
         node.follow_catalog(self.catalog().clone());
@@ -60,26 +56,5 @@ impl Silo {
         crate::topics::open_declared(self, declared).await?;
         node.start().await;
         Ok(())
-    }
-
-    /// Refuses a program with a space or a board, which no turn would ever find anything in.
-    fn refuse_offers(&self) -> Result<(), StartError> {
-        let mut boards = self.runtime().program().boards.iter();
-        let Some(board) = boards.find(|it| !matches!(it.kind, BoardKind::Total(_))) else {
-            return Ok(());
-        };
-        Err(StartError::Cluster(format!(
-            "the offers of `{}` cannot cross nodes; run the simulation on a silo of its own",
-            board.name
-        )))
-    }
-
-    /// Refuses a step, if the silo is in a cluster.
-    pub(super) fn may_step(&self, grain: &str) -> Result<(), CallError> {
-        let why = "a step cannot span the nodes of a cluster; publish to `Subscriber::all`, or run \
-                   the simulation on a silo of its own";
-        let refusal =
-            || CallError::new(CallErrorKind::CannotCross(why.into()), Outcome::DidNotRun, grain);
-        if self.node().is_some() { Err(refusal()) } else { Ok(()) }
     }
 }

@@ -7,6 +7,8 @@ use warpgrain_bridge::resident::{Step, StepNumber, TableError};
 use warpgrain_bridge::{CallError, DeviceData, Method, Resident, Table};
 
 use super::Silo;
+#[cfg(feature = "cluster")]
+use crate::grain::bytes_of;
 use crate::grain::{Grain, GrainMethod, GrainRef, IntoKey};
 
 impl Silo {
@@ -95,7 +97,9 @@ impl Silo {
         method: Method<G, N, R>,
     ) -> Result<Step<G::Key, R>, CallError> {
         #[cfg(feature = "cluster")]
-        self.may_step(G::NAME)?;
+        if let Some(node) = self.node() {
+            return node.run_steps(method, vec![0; N::SIZE], None).await;
+        }
         self.runtime().step(method).await
     }
 
@@ -106,7 +110,9 @@ impl Silo {
         argument: A,
     ) -> Result<Step<G::Key, R>, CallError> {
         #[cfg(feature = "cluster")]
-        self.may_step(G::NAME)?;
+        if let Some(node) = self.node() {
+            return node.run_steps(method, bytes_of(&(0_u64, argument)), None).await;
+        }
         self.runtime().step_with(method, argument).await
     }
 
@@ -118,7 +124,9 @@ impl Silo {
         most: u64,
     ) -> Result<Step<G::Key, R>, CallError> {
         #[cfg(feature = "cluster")]
-        self.may_step(G::NAME)?;
+        if let Some(node) = self.node() {
+            return node.run_steps(method, vec![0; N::SIZE], Some(most)).await;
+        }
         self.runtime().steps(method, most).await
     }
 
@@ -130,7 +138,9 @@ impl Silo {
         most: u64,
     ) -> Result<Step<G::Key, R>, CallError> {
         #[cfg(feature = "cluster")]
-        self.may_step(G::NAME)?;
+        if let Some(node) = self.node() {
+            return node.run_steps(method, bytes_of(&(0_u64, argument)), Some(most)).await;
+        }
         self.runtime().steps_with(method, argument, most).await
     }
 

@@ -189,7 +189,7 @@ impl Silo {
         self.topics().open_exits().map_err(StartError::Subscription)?;
         open_declared(self, declared).await?;
 
-        self.checkpoints().start(self.hosts()).await?;
+        self.checkpoints().start(self.hosts(), self.catalog()).await?;
         let own = self.own();
         let load = async move {
             own.outbox().open_all(Kind::Host).await?;

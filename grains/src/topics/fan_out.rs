@@ -25,7 +25,9 @@ pub(super) enum Purpose {
     Publish,
     /// Only that each has a place for it: the message has been accepted already.
     Accept,
-    /// The same, but that place must be in the mailbox itself.
+    /// The same for what a step has published, which no queue refuses.
+    Step,
+    /// As `Accept`, but that place must be in the mailbox itself.
     Pump,
     /// Each subscriber's turn, and its reply.
     Ask,
@@ -65,6 +67,7 @@ impl Topics {
     ) -> impl Future<Output = Heard> + Send + use<> {
         let (mut batch, mut origins, count) = (Batch::default(), Vec::new(), published.len());
         (batch.terms.published, batch.terms.recovered) = (purpose != Purpose::Pump, recovered);
+        batch.terms.is_of_step = purpose == Purpose::Step;
         // Order matters only within one grain type or queue, and long runs are quick.
         let (mut groups, mut group_of) = (Vec::<Vec<usize>>::new(), HashMap::default());
         let mut callees = Vec::with_capacity(members.len());
@@ -143,7 +146,7 @@ impl Topics {
         purpose: Purpose,
     ) -> Callee {
         let (form, is_asked) = (&published.form, purpose == Purpose::Ask);
-        let is_accepted = matches!(purpose, Purpose::Accept | Purpose::Pump);
+        let is_accepted = matches!(purpose, Purpose::Accept | Purpose::Step | Purpose::Pump);
         let reply = Some(form.reply).filter(|_| is_asked && form.has_reply);
         let (node, number) = match &member.subscriber {
             Subscriber::Stream { node, number } => (*node, *number),

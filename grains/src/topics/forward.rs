@@ -80,7 +80,7 @@ impl Topics {
                 let heard = self.fan_out(
                     &published,
                     output.members.clone(),
-                    Purpose::Accept,
+                    if output.is_of_step { Purpose::Step } else { Purpose::Accept },
                     (source, output.recovered),
                 );
                 return heard.map(|heard| (heard.errors(), heard.overfull_queues())).boxed();

@@ -72,6 +72,11 @@ impl Grid {
         Self { buckets, scales }
     }
 
+    /// For each axis, its buckets and the cells in a unit of length.
+    pub fn axes(&self) -> ([u32; 3], [f64; 3]) {
+        (self.buckets, self.scales)
+    }
+
     /// How many buckets there are.
     pub fn count(&self) -> usize {
         self.buckets.iter().map(|&it| it as usize).product()

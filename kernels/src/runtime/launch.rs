@@ -10,10 +10,14 @@ use super::limits::{LANE_CELLS, MAX_BOARDS, MAX_GRAIN_TYPES, MAX_PARTICIPANTS, M
 use crate::layout::TopicRegistry;
 use crate::shard::SHARDS;
 
-/// At least the size of `Control`, which only the kernel looks into.
+/// At least the size of `Control`.
 pub const CONTROL_BYTES: usize = 64 * 1024;
 
-/// At least the size of `Stepping`, likewise. It starts with the argument of the step's method.
+/// Where it has a `PoolUse` for each pool, and the size of one: the units as a `u64`, and then the posts as a `u32`.
+pub const CONTROL_POOLS: usize = 1024;
+pub const POOL_USE_BYTES: usize = 128;
+
+/// At least the size of `Stepping`, which only the kernel looks into. It starts with the argument of the step's method.
 pub const STEPPING_BYTES: usize = 1040 * 1024;
 
 /// The sizes of `Parent` and `Post`, and that of `BoardHead`, which starts with the number of rows.
@@ -253,6 +257,7 @@ pub(super) const SIZES: &[(&str, usize)] = &[
     ("Envelope", 8),
     ("Parent", PARENT_BYTES),
     ("Post", POST_BYTES),
+    ("PoolUse", POOL_USE_BYTES),
     ("BoardHead", BOARD_HEAD_BYTES),
     ("StepOrder", size_of::<StepOrder>()),
     ("StepReport", size_of::<StepReport>()),
@@ -276,6 +281,9 @@ pub(super) const OFFSETS: &[(&str, &str, usize)] = &[
     ("Launch", "grains", offset_of!(Launch, grains)),
     ("Launch", "tables", offset_of!(Launch, tables)),
     ("Launch", "buffers", offset_of!(Launch, buffers)),
+    ("Control", "pools", CONTROL_POOLS),
+    ("PoolUse", "posts", 8),
+    ("BoardHead", "scales", 16),
     ("Signals", "step", SIGNAL_STEP),
     ("Signals", "leave", SIGNAL_LEAVE),
     ("Signals", "now", SIGNAL_NOW),

@@ -12,7 +12,6 @@ impl Program {
     /// Translates each handler by itself, since they may share the function that subscribes, deletes or
     /// sends.
     pub(super) fn find_effects(&mut self) -> Result<(), ProgramError> {
-        let mut uses = Vec::new();
         for number in 0..self.methods.len() {
             let (handler, grain) =
                 (self.methods[number].handler.clone(), self.methods[number].grain);
@@ -44,7 +43,8 @@ impl Program {
                 );
             }
             self.methods[number].reads_boards = reads_boards;
-            uses.push(BoardUse { offers, sends: methods.clone() });
+            self.methods[number].board_use =
+                BoardUse { offers, sends: methods.clone(), topics: topics.clone() };
             if (deletes || wishes.is_some()) && self.transaction(number).is_some() {
                 return Err(self.misuse(
                     number,
@@ -80,9 +80,6 @@ impl Program {
                 self.grains[sender].receivers.extend(&receivers);
             }
             self.methods[number].wishes = deletes || wishes.is_some();
-        }
-        if !self.boards.is_empty() {
-            self.find_replaced_boards(&uses);
         }
         for (number, entry) in self.grains.iter_mut().enumerate() {
             let has_hook = self

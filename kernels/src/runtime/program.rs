@@ -120,8 +120,8 @@ pub struct MethodEntry {
     pub(super) merge: Option<Export>,
     /// The board of its replies, if they are reduced.
     pub total: Option<usize>,
-    /// A bit for each board that a step of it replaces, even with no offer.
-    pub replaces: u32,
+    /// Known only if the program has boards.
+    pub(super) board_use: super::steps::BoardUse,
     /// Whether it reads a board, which only its own device has.
     pub reads_boards: bool,
 }
@@ -264,7 +264,7 @@ impl Program {
                 cuda: (handler.cuda)(&mut unit)?,
                 merge: handler.merge.map(|merge| (merge.cuda)(&mut unit)).transpose()?,
                 total,
-                replaces: 0,
+                board_use: Default::default(),
                 reads_boards: false,
                 handler,
                 wishes: false,

@@ -225,14 +225,11 @@ impl KernelSource<'_> {
         writeln!(f, "    {{}}}};\n__constant__ const BoardShape BOARDS[] = {{")?;
         for (number, board) in self.program.boards.iter().enumerate() {
             let (place, value) = self.program.offer_words(number);
-            let (kind, method, row, extent) = match board.kind {
-                BoardKind::Space(extent) => {
-                    (cell::SPACE, 0, (4 * (place + value)).next_multiple_of(16), extent)
-                }
-                BoardKind::Keyed => (cell::KEYED, 0, board.value.size, Extent::default()),
-                BoardKind::Total(method) => {
-                    (cell::TOTAL, method, board.value.size, Extent::default())
-                }
+            let row = self.program.row_bytes(number);
+            let (kind, method, extent) = match board.kind {
+                BoardKind::Space(extent) => (cell::SPACE, 0, extent),
+                BoardKind::Keyed => (cell::KEYED, 0, Extent::default()),
+                BoardKind::Total(method) => (cell::TOTAL, method, Extent::default()),
             };
             let scale = if kind == cell::SPACE { extent.scale() } else { 0.0 };
             let cells = [0, 1, 2].map(|axis| extent.cells(axis).to_string()).join(", ");

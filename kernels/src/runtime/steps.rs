@@ -1,5 +1,7 @@
 //! What a program's handlers do in steps: their boards, their merges and their resting.
 
+use std::collections::BTreeSet;
+
 use super::cell::{MERGED_AT_ONCE, words_for};
 use super::limits::{MAX_BOARDS, MAX_KEY_BYTES, MAX_MESSAGE_BYTES};
 use super::program::{GrainEntry, Program, ProgramError, fits, within};
@@ -12,6 +14,8 @@ pub(super) struct BoardUse {
     pub offers: Vec<usize>,
     /// The methods that it sends to.
     pub sends: Vec<usize>,
+    /// The topics that it names.
+    pub topics: BTreeSet<usize>,
 }
 
 impl GrainEntry {
@@ -71,18 +75,37 @@ impl Program {
         }
     }
 
-    /// Finds the boards that a step of each method replaces, given what each does by itself.
-    pub(super) fn find_replaced_boards(&mut self, uses: &[BoardUse]) {
-        for (first, entry) in self.methods.iter_mut().enumerate() {
-            entry.replaces = entry.total.map_or(0, |board| 1 << board);
-            let (mut reached, mut open) = (vec![false; uses.len()], vec![first]);
-            while let Some(method) = open.pop() {
-                if !std::mem::replace(&mut reached[method], true) {
-                    entry.replaces |=
-                        uses[method].offers.iter().fold(0, |all, board| all | 1 << board);
-                    open.extend(&uses[method].sends);
-                }
+    /// A bit for each board that a step of a method replaces, even with no offer. `subscribers` gives the methods
+    /// that hear a topic.
+    pub fn replaced_by(&self, method: usize, subscribers: impl Fn(usize) -> Vec<usize>) -> u32 {
+        if self.boards.is_empty() {
+            return 0;
+        }
+        let mut boards = self.methods[method].total.map_or(0, |board| 1 << board);
+        let (mut reached, mut open) = (vec![false; self.methods.len()], vec![method]);
+        while let Some(method) = open.pop() {
+            if !std::mem::replace(&mut reached[method], true) {
+                let BoardUse { offers, sends, topics } = &self.methods[method].board_use;
+                boards = offers.iter().fold(boards, |all, board| all | 1 << board);
+                open.extend(sends);
+                open.extend(topics.iter().flat_map(|&topic| subscribers(topic)));
             }
+        }
+        boards
+    }
+
+    /// Whether any grain of the chosen types can offer on a board, or reply into it.
+    pub fn is_offered_by(&self, board: usize, chosen: impl Fn(usize) -> bool) -> bool {
+        let mut methods = self.methods.iter().filter(|it| chosen(it.grain));
+        methods.any(|it| it.total == Some(board) || it.board_use.offers.contains(&board))
+    }
+
+    /// The size of a board's row on a GPU, as `boards.cuh` lays it out.
+    pub fn row_bytes(&self, board: usize) -> usize {
+        let (place, value) = self.offer_words(board);
+        match self.boards[board].kind {
+            BoardKind::Space(_) => (4 * (place + value)).next_multiple_of(16),
+            BoardKind::Keyed | BoardKind::Total(_) => self.boards[board].value.size,
         }
     }
 }

@@ -75,7 +75,7 @@ on_both_devices! {
         let first = bred(device, 100, &none).await;
         assert_eq!(first.len() as u64, 3 * 6 * (LITTER + 2));
         assert!(first == bred(Device::Cpu, 100, &none).await && first == bred(device, 2, &none).await);
-        // A run that goes on from those counts its steps from 0 again.
+        // A run that starts with those counts its steps from 0 again.
         assert_eq!(bred(device, 100, &first).await.len(), 2 * first.len());
     }
 

@@ -2,13 +2,16 @@
 
 mod births;
 mod circles;
+mod colony;
 mod epidemic;
 mod graphs;
 mod merges;
 mod nvrtc;
 mod offers;
+mod postgres;
 mod predators;
 mod refusals;
+mod restarts;
 mod resting;
 
 use warpgrain::{Device, Resident, ResidentOptions, Silo, SiloBuilder};

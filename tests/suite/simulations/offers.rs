@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use warpgrain::{
-    Board, CallErrorKind, Device, DeviceData, FixedString, Silo, Space, Turn, device, resident,
+    Board, CallErrorKind, Device, DeviceData, FixedString, Silo, Space, Subscriber, Topic, Turn,
+    device, resident,
 };
 use warpgrain_tests::on_both_devices;
 
@@ -155,7 +156,46 @@ impl Bidder {
     }
 }
 
+const CALLS: Topic<u32> = Topic::new("calls");
+const ANSWERS: Board<u8, u32> = Board::new("answers");
+
+#[derive(DeviceData, Default)]
+pub struct Echo;
+
+#[resident]
+impl Echo {
+    fn call(&self, _step: u64, times: u32, turn: &mut Turn) {
+        for call in 0..times {
+            turn.publish(CALLS, call);
+        }
+    }
+
+    fn answer(&self, call: u32, turn: &mut Turn) {
+        turn.offer(ANSWERS, 0, call);
+    }
+
+    fn count(&self, turn: &mut Turn) -> u32 {
+        turn.offered(ANSWERS, 0).len() as u32
+    }
+}
+
 on_both_devices! {
+    async fn a_subscribers_offers_are_replaced_by_a_step_that_could_reach_it(device: Device) {
+        let silo = builder(device).resident::<Echo>().start().await.unwrap();
+        silo.load([(0, Echo)]).await.unwrap();
+        let after = async |times| {
+            silo.step_with(Echo::CALL, times).await.unwrap();
+            silo.grain::<Echo>(0).count().await.unwrap()
+        };
+        let one = || Subscriber::grain(Echo::ANSWER, 0);
+        for subscriber in [one(), one().capacity(8), Subscriber::all(Echo::ANSWER)] {
+            let subscription = silo.subscribe(&CALLS, subscriber).await.unwrap();
+            assert_eq!([after(2).await, after(0).await, after(1).await], [2, 0, 1]);
+            subscription.unsubscribe().await;
+            assert_eq!(after(3).await, 1);
+        }
+    }
+
     async fn each_grain_finds_what_a_full_search_does_in_one_order(device: Device) within 300 {
         for seed in 0..5 {
             let count = size(device, [90, 400, 2600]);

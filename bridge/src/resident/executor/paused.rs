@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use warpgrain_kernels::grain::Fault;
+use warpgrain_kernels::grain::{Fault, Offers};
 use warpgrain_kernels::runtime::GrainEntry;
 use warpgrain_kernels::runtime::cell::{self, Cell, Header};
 use warpgrain_kernels::runtime::launch::{StepOrder, StepReport};
@@ -11,6 +11,7 @@ use warpgrain_kernels::runtime::launch::{StepOrder, StepReport};
 use crate::DeviceError;
 use crate::resident::hub::Hub;
 use crate::resident::routing::ownership::ShardSet;
+use crate::resident::step::{Offered, Spill};
 
 /// The bits of a record's `status` word that count its messages on the host.
 pub(crate) const HAS_STASHED: u32 = !(cell::ONE_STASHED - 1);
@@ -155,6 +156,14 @@ pub(crate) trait Paused {
         method: usize,
         report: &StepReport,
     ) -> Result<StepResults, DeviceError>;
+
+    /// What the turns of the running step have offered. The device must not publish them after this.
+    fn take_offers(&mut self, hub: &Hub) -> Result<Vec<Spill>, DeviceError>;
+
+    /// What turns find on a board.
+    fn board(&mut self, hub: &Hub, board: usize) -> Result<Offered, DeviceError>;
+
+    fn set_board(&mut self, board: usize, offers: Option<Offers>) -> Result<(), DeviceError>;
 
     /// Says whether only the host activates the type's grains.
     fn seal(&mut self, grain: usize, sealed: bool);

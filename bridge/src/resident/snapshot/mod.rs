@@ -19,6 +19,7 @@ use super::hub::Hub;
 use super::pause::at_rest;
 use super::routing::sending::for_each_turn;
 use super::routing::version::Routes;
+use super::step::{StepMemory, memory};
 use super::time::pile::Rest;
 use super::{Batch, Durability, To, off_thread};
 use crate::{CallErrorKind, DeviceError};
@@ -36,6 +37,8 @@ pub struct Snapshot {
     pub waiting: Vec<EventPile>,
     /// Those of the injections that no earlier snapshot has.
     pub receipts: Vec<u64>,
+    /// All that is stored of steps, if any has run since the snapshot before.
+    pub steps: Option<StepMemory>,
     hub: Weak<Hub>,
 }
 
@@ -105,6 +108,7 @@ struct Taken {
     queued: InFlight,
     routes: Arc<Routes>,
     receipts: Vec<u64>,
+    steps: Option<StepMemory>,
 }
 
 /// Runs on the hub's own thread.
@@ -140,6 +144,8 @@ fn copy(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
         let (grain, cleared) = (hub.program.grains[grain].grain, std::mem::take(&mut tier.cleared));
         types.push((Changes { grain, cleared, deleted, written }, shape, dirty));
     }
+    let steps = memory::take_changed(hub, device)
+        .inspect_err(|error| hub.lose_device(format!("a snapshot failed: {error}")))?;
 
     let (mut stashed, mut queued) = (InFlight::default(), InFlight::default());
     hub.stash.show_from_grains(|method, message| stashed.push(hub, To::Method(method), message));
@@ -153,8 +159,10 @@ fn copy(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
     hub.changed.send_replace(!is_idle);
     let receipts = hub.injector.take_receipts();
     // Events and stashed messages are dropped from the moment of a failure.
-    hub.failure()
-        .map_or(Ok(Taken { number, types, stashed, events, rings, queued, routes, receipts }), Err)
+    hub.failure().map_or(
+        Ok(Taken { number, types, stashed, events, rings, queued, routes, receipts, steps }),
+        Err,
+    )
 }
 
 fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
@@ -170,7 +178,8 @@ fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
         types.push(changes);
     }
 
-    let Taken { number, stashed: mut all, events, rings, queued, routes, receipts, .. } = taken;
+    let Taken { number, stashed: mut all, events, rings, queued, routes, receipts, steps, .. } =
+        taken;
     let mut waiting = Vec::new();
     for (piles, follows) in events {
         if follows {
@@ -191,6 +200,7 @@ fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
         in_flight: all.batches,
         waiting,
         receipts,
+        steps,
         hub: Arc::downgrade(hub),
     })
 }

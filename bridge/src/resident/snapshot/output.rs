@@ -32,6 +32,8 @@ pub struct Output {
     pub snapshot: u64,
     /// Whether a message from before a restart caused them.
     pub recovered: bool,
+    /// Whether a step has published them, and has itself served the resident grains that the silo has subscribed.
+    pub is_of_step: bool,
     /// Why their own turns failed, if they are dead letters. In a storm, one error stands for all.
     pub failure: Option<CallError>,
     /// What `settle` waits for.
@@ -156,9 +158,11 @@ impl Outputs {
             false => Durability::of_flags(run.flags),
         };
         let (snapshot, recovered) = (hub.commits.next(), run.flags & cell::RECOVERED != 0);
+        let is_of_step = run.flags & cell::STEP != 0;
         let is_alike = |last: &Output| {
             (last.batch.to, last.from, last.snapshot, last.recovered, last.cause.generation())
                 == (batch.to, from, snapshot, recovered, run.generation)
+                && last.is_of_step == is_of_step
                 && last.batch.bytes.len().max(last.batch.count) < FULL_BATCH
                 && stream != Stream::Failed
         };
@@ -181,7 +185,16 @@ impl Outputs {
             let credit = Credit(room, (stream == Stream::Wishes).then(|| self.wishes.begin()));
             let cause = hub.generations.cause_in(run.generation);
             *last = outputs.len();
-            outputs.push(Output { batch, from, snapshot, recovered, failure, cause, credit });
+            outputs.push(Output {
+                batch,
+                from,
+                snapshot,
+                recovered,
+                is_of_step,
+                failure,
+                cause,
+                credit,
+            });
         }
         let Output { batch, credit, .. } = &mut outputs[*last];
         batch.extend(run);

@@ -12,22 +12,24 @@ use warpgrain_kernels::runtime::cell;
 use warpgrain_kernels::runtime::launch::{StepOrder, StepReport};
 use warpgrain_kernels::runtime::new_keys::KeySeed;
 
-use super::spills::{self, Served, Spill};
+use super::spills::{self, Served, Spill, SpillTarget};
 use super::sweep::{Swept, call_each};
 use super::{Wanted, reply_entry_words};
+use crate::resident::To;
 use crate::resident::executor::paused::{Paused, Pick, StepResults};
 use crate::resident::hub::Hub;
 use crate::resident::lane::Part;
 use crate::resident::memory::words;
 use crate::resident::paging::cold_tier::Key;
 use crate::resident::pause::{paused, with_turns};
+use crate::resident::routing::version::{Route, Routes};
 use crate::{CallErrorKind, DeviceError};
 
 /// How many records are read from a device at a time.
 const READ_AT_ONCE: usize = 1 << 16;
 
-pub(super) struct Batch<'a> {
-    hub: &'a Arc<Hub>,
+pub(super) struct Batch {
+    hub: Arc<Hub>,
     generation: usize,
     began: Instant,
     /// `BY_HOST`, once the host orders all envelopes.
@@ -36,6 +38,12 @@ pub(super) struct Batch<'a> {
     results: Option<StepResults>,
     /// What the sweep's turns that went through a lane have come to.
     called: Swept,
+    /// The active grains that were not on the device as the sweep began, until they are called.
+    cold: Vec<Key>,
+    /// How many grains the last sweep has had.
+    pub grains: usize,
+    /// For a type that has none yet. It keeps this only if a step runs.
+    pub origin: Option<[u64; 2]>,
     pub served: Served,
 }
 
@@ -50,17 +58,20 @@ pub(super) struct Ended {
     pub is_at_rest: bool,
 }
 
-impl<'a> Batch<'a> {
-    pub(super) fn new(hub: &'a Arc<Hub>, generation: usize) -> Self {
-        let (report, called, served) = Default::default();
+impl Batch {
+    pub(super) fn new(hub: &Arc<Hub>, generation: usize) -> Self {
+        let (report, called, cold, served) = Default::default();
         Self {
-            hub,
+            hub: hub.clone(),
             generation,
             began: Instant::now(),
             flags: 0,
             report,
             results: None,
             called,
+            cold,
+            grains: 0,
+            origin: None,
             served,
         }
     }
@@ -76,43 +87,76 @@ impl<'a> Batch<'a> {
         wanted: &Wanted,
         number: u64,
     ) -> Result<Ended, CallErrorKind> {
-        let (hub, method) = (self.hub, wanted.method);
+        let (hub, grain) = (&self.hub.clone(), self.hub.program.methods[wanted.method].grain);
+        if hub.steps.needs_origin(hub, grain) {
+            self.origin = Some(paused(hub, |hub, device| Ok(origin(hub, device)?)).await?.0);
+        }
+        self.sweep(wanted, number, false).await?;
+        let numbering = hub.state.cold_tier(grain).numbering();
+        let mut is_at_rest = self.report.halt == cell::HALT_AT_REST;
+        if self.report.halt == cell::HALT_AFTER_ROUND {
+            is_at_rest = self.grains == 0 && wanted.most.is_some();
+            if !is_at_rest {
+                self.attend(wanted, number + self.report.steps).await?;
+            }
+        }
+        Ok(self.ended(wanted.method, numbering, is_at_rest))
+    }
+
+    /// Starts the first step. With `by_host`, the device halts after its sweep, and the host gets all envelopes.
+    pub(super) async fn sweep(
+        &mut self,
+        wanted: &Wanted,
+        number: u64,
+        by_host: bool,
+    ) -> Result<(), CallErrorKind> {
+        let (hub, method) = (&self.hub, wanted.method);
         let grain = hub.program.methods[method].grain;
         hub.state.pin(true);
-        if hub.program.makes_keys && hub.steps.origin.get().is_none() {
-            let origin = paused(hub, |hub, device| Ok(origin(hub, device)?)).await?;
-            hub.steps.origin.get_or_init(|| origin);
-        }
-        let has_cold =
-            (0..hub.program.grains.len()).any(|grain| hub.state.cold_tier(grain).has_cold());
-        self.flags = if has_cold { cell::BY_HOST } else { 0 };
+        let by_host = by_host
+            || (0..hub.program.grains.len()).any(|grain| hub.state.cold_tier(grain).has_cold());
+        self.flags = if by_host { cell::BY_HOST } else { 0 };
         let modes = [
             (!wanted.argument.is_empty(), cell::NUMBERED),
-            (has_cold, cell::ATTENDED),
+            (by_host, cell::ATTENDED),
             (wanted.most.is_some(), cell::ENDS_AT_REST),
         ];
+        let origin = hub.steps.types.lock()[grain].count.origin.or(self.origin);
         let order = StepOrder {
             kind: cell::ORDER_SWEEP,
             flags: cell::STEP | self.flags,
             method: method as u32,
             generation: self.generation as u32,
             mode: modes.iter().filter(|mode| mode.0).fold(0, |all, mode| all | mode.1),
-            boards: hub.program.methods[method].replaces,
+            // They depend on the routing that the turns see.
+            boards: 0,
             number,
             steps: wanted.most.unwrap_or(1),
-            seed: hub.steps.origin.get().map_or([0; 2], |origin| origin.with(grain as u64).0),
+            seed: origin.map_or([0; 2], |origin| KeySeed(origin).with(grain as u64).0),
         };
-        let cold = self.follow(order, wanted).await?;
-        let (removed, numbering) = hub.state.cold_tier(grain).numbering();
-        let mut is_at_rest = self.report.halt == cell::HALT_AT_REST;
-        let grains = self.report.visited as usize + cold.len();
-        if self.report.halt == cell::HALT_AFTER_ROUND {
-            is_at_rest = grains == 0 && wanted.most.is_some();
-            if !is_at_rest {
-                self.attend(wanted, number + self.report.steps, cold).await?;
-            }
-        }
+        self.cold = self.follow(order, wanted).await?;
+        self.grains = self.report.visited as usize + self.cold.len();
+        Ok(())
+    }
 
+    /// Ends a step whose offers the host has put on the boards.
+    pub(super) async fn end_by_host(&mut self, method: usize) -> Result<Ended, CallErrorKind> {
+        let report = self.report;
+        let read = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
+            Ok(device.step_results(hub, method, &report)?)
+        };
+        self.results = Some(paused(&self.hub, read).await?);
+        Ok(Ended { numbering: None, ..self.ended(method, (0, 0), false) })
+    }
+
+    /// `numbering` is that of the type's records at the sweep.
+    fn ended(
+        &mut self,
+        method: usize,
+        (removed, numbering): (usize, u64),
+        is_at_rest: bool,
+    ) -> Ended {
+        let (hub, grains) = (&self.hub, self.grains);
         let StepResults { replies, total } =
             self.results.take().unwrap_or(StepResults { replies: Vec::new(), total: Ok(None) });
         let (stride, mut entries) =
@@ -130,7 +174,7 @@ impl<'a> Batch<'a> {
                 entries.extend(key.into_iter().chain(reply.into_iter().flatten()).take(stride - 1));
             }
         }
-        Ok(Ended { grains, entries, numbering: is_whole.then_some(numbering), total, is_at_rest })
+        Ended { grains, entries, numbering: is_whole.then_some(numbering), total, is_at_rest }
     }
 
     /// Has the device follow an order until it halts, for another reason than time. For a sweep, gives the keys of the
@@ -154,6 +198,12 @@ impl<'a> Batch<'a> {
                     }
                     _ => Vec::new(),
                 };
+                if order.kind == cell::ORDER_SWEEP && !hub.program.boards.is_empty() {
+                    let routing =
+                        hub.routing.current(hub.bridge()).map_err(CallErrorKind::Topic)?;
+                    let subscribers = |topic| subscribers(hub, &routing.routes, topic);
+                    order.boards = hub.program.replaced_by(method, subscribers);
+                }
                 hub.tell_time();
                 let report = device.step(hub, order, &argument)?;
                 let has_ended = matches!(report.halt, cell::HALT_AFTER_STEP | cell::HALT_AT_REST)
@@ -164,7 +214,7 @@ impl<'a> Batch<'a> {
                     has_ended.then(|| device.step_results(hub, method, &report)).transpose()?,
                 ))
             };
-            let (own, report, results) = with_turns(self.hub, slice).await?;
+            let (own, report, results) = with_turns(&self.hub, slice).await?;
             cold.extend(own);
             if report.halt != cell::HALT_FOR_TIME {
                 (self.report, self.results) = (report, results);
@@ -174,7 +224,7 @@ impl<'a> Batch<'a> {
         }
     }
 
-    async fn order(&mut self, kind: u32, wanted: &Wanted) -> Result<(), CallErrorKind> {
+    pub(super) async fn order(&mut self, kind: u32, wanted: &Wanted) -> Result<(), CallErrorKind> {
         self.follow(StepOrder { kind, ..StepOrder::default() }, wanted).await.map(drop)
     }
 
@@ -184,51 +234,11 @@ impl<'a> Batch<'a> {
     }
 
     /// Takes the step with this number to its end, from a round whose turns on the device have run.
-    async fn attend(
-        &mut self,
-        wanted: &Wanted,
-        number: u64,
-        mut cold: Vec<Key>,
-    ) -> Result<(), CallErrorKind> {
-        let (hub, mut due) = (self.hub, Vec::new());
+    async fn attend(&mut self, wanted: &Wanted, number: u64) -> Result<(), CallErrorKind> {
+        let mut due = Vec::new();
         loop {
-            let (flags, deferred) =
-                (self.report.flags, std::mem::take(&mut hub.steps.left.lock().deferred));
-            let round = (self.generation, flags & !(cell::SWEPT | cell::GATHER));
-            hub.state.pin(self.flags & cell::BY_HOST == 0);
-            let has_turns = cold.len() + deferred.len() + due.len() > 0;
-            let mut failures = Vec::new();
-            if flags & cell::SWEPT != 0 {
-                let key_words = hub.program.grain_of(wanted.method).key_words;
-                cold.extend(deferred.iter().map(|(_, message)| Key::from(&message[..key_words])));
-                let mut argument = wanted.argument.clone();
-                argument.iter_mut().zip(words::of(&number)).for_each(|(to, word)| *to = word);
-                let (keys, gathers) =
-                    (std::mem::take(&mut cold), reply_entry_words(&hub.program, wanted.method) > 0);
-                call_each(
-                    hub,
-                    (wanted.method, &argument),
-                    &keys,
-                    (self.generation, flags),
-                    gathers,
-                    &mut self.called,
-                )
-                .await?;
-                failures.extend(self.called.parts.extract_if(.., |part| part.reply.is_err()));
-            } else {
-                failures.extend(spills::call_in_order(hub, &deferred, round).await);
-            }
-            failures.extend(spills::deliver(hub, due, round, &mut self.served).await?);
-            failures
-                .into_iter()
-                .filter_map(|part| part.reply.err())
-                .for_each(|error| hub.steps.fail(hub, error));
-            if has_turns {
-                self.order(cell::ORDER_COUNT, wanted).await?;
-            }
-
-            due = self.take_spills();
-            if due.iter().any(|spill| spill.stays(hub)) {
+            due = self.finish_round(wanted, number, due).await?;
+            if due.iter().any(|spill| matches!(spill.to, SpillTarget::Grain { .. })) {
                 self.flags |= cell::BY_HOST;
                 if self.report.envelopes > 0 {
                     self.order(cell::ORDER_SPILL, wanted).await?;
@@ -242,15 +252,71 @@ impl<'a> Batch<'a> {
         }
     }
 
+    /// Runs what the device has left of a round, and the spills that are `due` in it. Gives those for the next.
+    pub(super) async fn finish_round(
+        &mut self,
+        wanted: &Wanted,
+        number: u64,
+        due: Vec<Spill>,
+    ) -> Result<Vec<Spill>, CallErrorKind> {
+        let (hub, mut cold) = (&self.hub.clone(), std::mem::take(&mut self.cold));
+        let (flags, deferred) =
+            (self.report.flags, std::mem::take(&mut hub.steps.left.lock().deferred));
+        let round = (self.generation, flags & !(cell::SWEPT | cell::GATHER));
+        hub.state.pin(self.flags & cell::BY_HOST == 0);
+        let has_turns = cold.len() + deferred.len() + due.len() > 0;
+        let mut failures = Vec::new();
+        if flags & cell::SWEPT != 0 {
+            let key_words = hub.program.grain_of(wanted.method).key_words;
+            cold.extend(deferred.iter().map(|(_, message)| Key::from(&message[..key_words])));
+            let mut argument = wanted.argument.clone();
+            argument.iter_mut().zip(words::of(&number)).for_each(|(to, word)| *to = word);
+            let gathers = reply_entry_words(&hub.program, wanted.method) > 0;
+            call_each(
+                hub,
+                (wanted.method, &argument),
+                &cold,
+                (self.generation, flags),
+                gathers,
+                &mut self.called,
+            )
+            .await?;
+            failures.extend(self.called.parts.extract_if(.., |part| part.reply.is_err()));
+        } else {
+            failures.extend(spills::call_in_order(hub, &deferred, round).await);
+        }
+        failures.extend(spills::deliver(hub, due, round, &mut self.served).await?);
+        failures
+            .into_iter()
+            .filter_map(|part| part.reply.err())
+            .for_each(|error| hub.steps.fail(hub, error));
+        if has_turns {
+            self.order(cell::ORDER_COUNT, wanted).await?;
+        }
+        Ok(self.take_spills())
+    }
+
     fn take_spills(&self) -> Vec<Spill> {
         let mut spills = std::mem::take(&mut self.hub.steps.left.lock().spills);
-        spills.iter_mut().for_each(|spill| spill.pass_queue(self.hub));
+        spills.iter_mut().for_each(|spill| spill.pass_queue(&self.hub));
         spills
     }
 }
 
-/// A hash of all grains' keys that does not depend on where they are.
-fn origin(hub: &Hub, device: &mut dyn Paused) -> Result<KeySeed, DeviceError> {
+/// The methods of resident grains that hear one of the program's topics.
+fn subscribers(hub: &Hub, routes: &Routes, topic: usize) -> Vec<usize> {
+    let method = |route: &Route| match route.kind {
+        cell::ROUTE_HOST => match hub.hosts.get(route.operand)?.feed()?.target() {
+            To::Method(method) | To::All(method) => Some(method),
+            _ => None,
+        },
+        _ => Some(route.method),
+    };
+    routes.of(hub.plan.topic_ids[topic]).filter_map(method).collect()
+}
+
+/// A hash of all grains' keys that does not depend on where they are: the sum of a hash of each.
+pub(super) fn origin(hub: &Hub, device: &mut dyn Paused) -> Result<KeySeed, DeviceError> {
     let mut sum = [0_u64; 2];
     for grain in 0..hub.program.grains.len() {
         let mut add = |key: &[u32]| {

@@ -4,25 +4,36 @@
 //! sender's type and key, and then in the order in which that sender wrote them. Envelopes for host
 //! subscribers, and for all grains of a type, follow in the same order at the end of their round.
 //!
-//! The device runs step after step by itself, in a [batch] of about a time slice.
+//! The device runs step after step by itself, in a [batch] of about a time slice. A runtime that has only some
+//! shards runs its [part] of each step, round by round.
 
 mod batch;
+pub(crate) mod boards;
+mod exchange;
+pub(crate) mod memory;
 pub(crate) mod number;
+mod part;
 mod results;
 mod spills;
 pub(crate) mod sweep;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::OwnedMutexGuard;
 use warpgrain_kernels::grain::DeviceKey;
 use warpgrain_kernels::layout::DeviceData;
-use warpgrain_kernels::runtime::new_keys::KeySeed;
 
 use self::batch::Batch;
-pub use self::results::Step;
+pub use self::boards::Offered;
+pub use self::exchange::{Hearer, Hearing, Parts};
+pub use self::memory::{StepCount, StepMemory};
+pub use self::part::StepPart;
 pub(crate) use self::results::reply_entry_words;
 use self::results::{Ran, order_of};
+pub use self::results::{Step, StepOutcome};
 use self::spills::Message;
 pub(crate) use self::spills::{Spill, SpillTarget, merge_messages};
 use super::Durability;
@@ -36,9 +47,8 @@ pub(crate) struct Steps {
     /// For each grain type.
     types: Mutex<Vec<Stepped>>,
     left: Mutex<Left>,
-    /// Stands for the grains that there were at the first step. New keys depend on it, so a run that goes on from
-    /// another's grains makes other keys.
-    origin: OnceLock<KeySeed>,
+    /// Whether the stored part of the [memory] may have changed since the last snapshot.
+    is_unstored: AtomicBool,
 }
 
 /// What the turns of a step have left to the host.
@@ -52,7 +62,7 @@ struct Left {
 
 #[derive(Clone, Default)]
 struct Stepped {
-    count: u64,
+    count: StepCount,
     /// The records in the order of their keys, as long as none has been added or has moved.
     order: Arc<[u32]>,
     numbering: u64,
@@ -63,8 +73,25 @@ impl Steps {
         Self {
             types: vec![Stepped::default(); types].into(),
             left: Mutex::default(),
-            origin: OnceLock::new(),
+            is_unstored: false.into(),
         }
+    }
+
+    /// Whether a type is about to take its first step, and may make new keys in it.
+    fn needs_origin(&self, hub: &Hub, grain: usize) -> bool {
+        hub.program.makes_keys && self.types.lock()[grain].count.origin.is_none()
+    }
+
+    /// Ends so many steps of a type, before the `walks` lock is let go. Gives their first failure.
+    fn end(&self, hub: &Hub, grain: usize, steps: u64, batch: &Batch) -> Option<CallError> {
+        if steps > 0 {
+            let count = &mut self.types.lock()[grain].count;
+            *count =
+                StepCount { steps: count.steps + steps, origin: count.origin.or(batch.origin) };
+        }
+        hub.state.pin(false);
+        hub.note_activity();
+        std::mem::take(&mut *self.left.lock()).failure
     }
 
     pub(crate) fn spill(&self, spill: Spill) {
@@ -112,7 +139,7 @@ pub(crate) async fn steps<K: DeviceKey, R: DeviceData>(
     mut wanted: Wanted,
 ) -> Result<Step<K, R>, CallError> {
     let (method, entry) = (wanted.method, &hub.program.methods[wanted.method]);
-    let number = hub.steps.types.lock()[entry.grain].count;
+    let number = hub.steps.types.lock()[entry.grain].count.steps;
     let mut last = Ran { number, total: entry.total.map(|_| None), ..Ran::default() };
     while wanted.most != Some(0) {
         let ran = hub.run(run_batch::<K, R>(hub.clone(), wanted.clone())).await;
@@ -129,6 +156,29 @@ pub(crate) async fn steps<K: DeviceKey, R: DeviceData>(
     Ok(Step::new(last))
 }
 
+/// Waits for all that a step needs but the `walks` lock.
+async fn prepare(hub: &Arc<Hub>) -> Result<(), CallErrorKind> {
+    let patience = hub.limits.call_timeout;
+    if hub.program.sends {
+        let relieved = tokio::time::timeout(patience, hub.budget.until(0)).await;
+        relieved.map_err(|_| CallErrorKind::Overloaded(Overload::Waiting))?;
+    }
+    // Grains that have deleted themselves are not to be counted.
+    _ = tokio::time::timeout(patience, hub.outputs.wishes.granted()).await;
+    let prepared = hub.executor().prepare_steps(hub).await;
+    prepared.map_err(|error| hub.failure().unwrap_or(error.into()))
+}
+
+/// Takes the `walks` lock, which a paused runtime keeps.
+async fn begin(hub: &Hub, patience: Duration) -> Result<OwnedMutexGuard<()>, CallErrorKind> {
+    let alone = tokio::time::timeout(patience, hub.pauses.begin_walk()).await;
+    let alone = alone.map_err(|_| CallErrorKind::Timeout(patience))?;
+    if hub.state.highest_durability() == Durability::Durable && hub.program.sends {
+        hub.commits.begin_step();
+    }
+    Ok(alone)
+}
+
 /// Also gives whether all grains rest.
 fn run_batch<K: DeviceKey, R: DeviceData>(
     hub: Arc<Hub>,
@@ -138,31 +188,16 @@ fn run_batch<K: DeviceKey, R: DeviceData>(
     async move {
         let (patience, grain) = (hub.limits.call_timeout, hub.program.methods[method].grain);
         let refused = |kind| hub.error(kind, Outcome::DidNotRun, method, None);
-        if hub.program.sends {
-            let relieved = tokio::time::timeout(patience, hub.budget.until(0)).await;
-            relieved.map_err(|_| refused(CallErrorKind::Overloaded(Overload::Waiting)))?;
-        }
-        // Grains that have deleted themselves are not to be counted.
-        _ = tokio::time::timeout(patience, hub.outputs.wishes.granted()).await;
-        hub.executor()
-            .prepare_steps(&hub)
-            .await
-            .map_err(|error| refused(hub.failure().unwrap_or(error.into())))?;
-        // A paused runtime keeps this lock.
-        let alone = tokio::time::timeout(patience, hub.pauses.begin_walk()).await;
-        let alone = alone.map_err(|_| refused(CallErrorKind::Timeout(patience)))?;
-        let has_durable = hub.state.highest_durability() == Durability::Durable;
-        if has_durable && hub.program.sends {
-            hub.commits.begin_step();
-        }
-        let number = hub.steps.types.lock()[grain].count;
+        prepare(&hub).await.map_err(refused)?;
+        let alone = begin(&hub, patience).await.map_err(refused)?;
+        let number = hub.steps.types.lock()[grain].count.steps;
         let mut batch = Batch::new(&hub, cause.generation());
         let ended = batch.run(&wanted, number).await;
         let steps = ended.as_ref().map_or(batch.steps() + 1, |_| batch.steps());
-        hub.steps.types.lock()[grain].count += steps;
-        hub.state.pin(false);
-        hub.note_activity();
-        let failure = std::mem::take(&mut *hub.steps.left.lock()).failure;
+        if steps > 0 {
+            memory::note_change(&hub, grain);
+        }
+        let failure = hub.steps.end(&hub, grain, steps, &batch);
         drop(alone);
 
         let failed = |kind| hub.error(kind, Outcome::MayHaveRun, method, None);
@@ -170,7 +205,7 @@ fn run_batch<K: DeviceKey, R: DeviceData>(
         if hub.deletions.has_any() {
             paused(&hub, |_, _| Ok(())).await.map_err(failed)?;
         }
-        if has_durable {
+        if hub.state.highest_durability() == Durability::Durable {
             hub.commits
                 .request(&hub)
                 .await

@@ -5,6 +5,7 @@ use std::iter::Sum;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use warpgrain_kernels::grain::DeviceKey;
 use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::Program;
@@ -31,12 +32,39 @@ pub(super) struct Ran {
     pub total: Option<Option<Vec<u8>>>,
 }
 
+/// A [`Step`] without its types, or one runtime's part of it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct StepOutcome {
+    /// As [`Step::number`].
+    pub number: u64,
+    /// As [`Step::steps`].
+    pub steps: u64,
+    /// As [`Step::grains`].
+    pub grains: usize,
+    /// Keys and replies, in any order.
+    pub entries: Vec<u32>,
+    /// For a method whose replies are reduced: the bytes of their total, if there was any.
+    pub total: Option<Option<Vec<u8>>>,
+}
+
+impl StepOutcome {
+    /// None if it has other types.
+    pub fn typed<K: DeviceKey, R: DeviceData>(self) -> Option<Step<K, R>> {
+        let (Self { number, steps, grains, entries, total }, stride) =
+            (self, words::count::<K, R>());
+        let fits = entries.len().is_multiple_of(stride)
+            && total.iter().flatten().all(|total| total.len() == R::SIZE);
+        let order = fits.then(|| order_of::<K>(&entries, stride))?;
+        Some(Step::new(Ran { number, steps, grains, entries, order, total }))
+    }
+}
+
 impl<K: DeviceKey, R: DeviceData> Step<K, R> {
     pub(super) fn new(ran: Ran) -> Self {
         Self { ran, types: PhantomData }
     }
 
-    /// The step's number. Each grain type counts its own, from 0.
+    /// The step's number. Each grain type counts its own, from 0. A stored type goes on counting after a restart.
     pub fn number(&self) -> u64 {
         self.ran.number
     }

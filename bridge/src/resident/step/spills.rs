@@ -27,36 +27,40 @@ pub(crate) enum SpillTarget {
         topic: u32,
         subscriber: u32,
     },
-    /// A publish that only leaves the runtime.
+    /// A publish of a runtime that has shards, whose turns see no subscription.
     Output {
         topic: u32,
+    },
+    /// All grains of the method's type.
+    All {
+        method: usize,
+    },
+    /// An offer.
+    Board {
+        board: usize,
     },
 }
 
 /// An envelope that the host delivers. It sorts as envelopes are ordered.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Spill {
-    grain: usize,
+    pub(super) grain: usize,
     /// Its most significant word first.
-    key: Vec<u32>,
-    sequence: u32,
-    to: SpillTarget,
-    message: Vec<u32>,
+    pub(super) key: Vec<u32>,
+    /// Its place among its sender's, and then among the copies that the host has made of one publish.
+    pub(super) sequence: [u32; 2],
+    pub(super) to: SpillTarget,
+    pub(super) message: Vec<u32>,
 }
 
 impl Spill {
     pub(crate) fn new(from: &Sender<'_>, to: SpillTarget, message: &[u32]) -> Self {
         let key = from.key.iter().rev().copied().collect();
-        Self { grain: from.grain, key, sequence: from.sequence, to, message: message.to_vec() }
+        Self { grain: from.grain, key, sequence: [from.sequence, 0], to, message: message.to_vec() }
     }
 
-    fn run(&self, hub: &Hub, generation: usize, words: usize) -> Run<'_> {
+    pub(super) fn run(&self, hub: &Hub, generation: usize, words: usize) -> Run<'_> {
         Run::one(generation, sent_flags(hub, self.grain, 0), &self.message[..words])
-    }
-
-    /// Whether it is for a grain of this runtime.
-    pub(super) fn stays(&self, hub: &Hub) -> bool {
-        matches!(self.to, SpillTarget::Grain { method } if hub.owns(method, &self.message))
     }
 
     /// Readdresses an envelope for one grain behind a queue, so that it is ordered among that
@@ -162,9 +166,7 @@ pub(super) async fn deliver(
     let (mut to_grains, mut to_hosts) = (Vec::new(), Vec::new());
     for spill in spills {
         match spill.to {
-            SpillTarget::Grain { method } if spill.stays(hub) => {
-                to_grains.push((method, spill.message))
-            }
+            SpillTarget::Grain { method } => to_grains.push((method, spill.message)),
             _ => to_hosts.push(spill),
         }
     }
@@ -176,16 +178,16 @@ pub(super) async fn deliver(
     for spill in to_hosts {
         let (topic, subscriber) = match spill.to {
             SpillTarget::Host { topic, subscriber } => (topic, subscriber),
-            SpillTarget::Grain { method } => {
-                hub.outputs.send(
-                    hub,
-                    To::Method(method),
-                    spill.run(hub, generation, spill.message.len()),
-                );
+            SpillTarget::Grain { .. } | SpillTarget::Board { .. } => {
+                unreachable!("{:?} is no subscriber", spill.to)
+            }
+            SpillTarget::All { method } => {
+                parts.extend(sweep(hub, method, &spill.message, generation, flags).await?.parts);
                 continue;
             }
             SpillTarget::Output { topic } => {
                 let run = spill.run(hub, generation, spill.message.len());
+                let run = Run { flags: run.flags | cell::STEP, ..run };
                 hub.outputs.send(hub, To::Topic(hub.topic_number(topic)), run);
                 continue;
             }

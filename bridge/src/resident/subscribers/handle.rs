@@ -34,6 +34,8 @@ pub enum Offer {
     Ask(std::time::Instant),
     /// Nothing: they are in the queue at once, unless that refuses.
     Accepted,
+    /// The same for what a step has published, which no queue refuses.
+    OfStep,
 }
 
 /// What a subscriber has said of one message: its replies, padded to whole words, or errors.
@@ -110,7 +112,8 @@ impl QueueHandle {
     ) -> impl Future<Output = Vec<(usize, Said)>> + Send + use<> {
         let Self { hub, queue } = self;
         let flags = cell::ONE_WAY | if recovered { cell::RECOVERED } else { 0 };
-        let flags = flags | if how == Offer::Accepted { cell::FROM_VOLATILE } else { 0 };
+        let is_accepted = matches!(how, Offer::Accepted | Offer::OfStep);
+        let flags = flags | if is_accepted { cell::FROM_VOLATILE } else { 0 };
         let batch = |messages: &[(&[u8], &[u8])]| {
             let (generation, words) = (cause.generation(), words_of(queue.sizes(), messages));
             let run = Run { generation, flags, count: messages.len(), words: &words };
@@ -121,16 +124,16 @@ impl QueueHandle {
             Some(_) if deadline.is_none() => queue.room().min(messages.len()),
             _ => 0,
         };
-        let is_taken = together > 0 && queue.take_in(hub, batch(&messages[..together]));
+        let is_taken = together > 0 && queue.take_in(hub, batch(&messages[..together]), false);
         let (mut refused, mut awaited) = (Vec::new(), Vec::new());
         for number in if is_taken { together } else { 0 }..messages.len() {
             let batch = batch(&messages[number..=number]);
-            if how != Offer::Accepted {
+            if !is_accepted {
                 let (publisher, parts) = oneshot::channel();
                 let publisher = Some(Publisher::Outside(publisher, deadline));
                 queue.receive(hub, TopicBatch { publisher, asked: deadline.is_some(), ..batch });
                 awaited.push((number, parts));
-            } else if !queue.take_in(hub, batch) {
+            } else if !queue.take_in(hub, batch, how == Offer::OfStep) {
                 let full = CallErrorKind::Overloaded(Overload::Receiver);
                 refused
                     .push((number, vec![Err(CallError::new(full, Outcome::DidNotRun, &**topic))]));

@@ -79,7 +79,7 @@ impl Node {
         self.tell_with(nodes, (chore, &[]), deadline)
     }
 
-    pub(super) fn tell_with(
+    pub(in crate::cluster) fn tell_with(
         self: &Arc<Self>,
         nodes: &[NodeId],
         (chore, argument): (Chore, &[u8]),
@@ -122,7 +122,7 @@ impl Node {
     }
 
     /// The caller may have no timers.
-    pub(super) async fn pause_for(&self, time: Duration) {
+    pub(in crate::cluster) async fn pause_for(&self, time: Duration) {
         _ = self.tasks.spawn(async move { tokio::time::sleep(time).await }).await;
     }
 

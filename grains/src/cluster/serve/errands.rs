@@ -106,6 +106,9 @@ impl Node {
                     .await
                     .map(|()| Vec::new())
                     .map_err(failed)?,
+                Chore::Step => {
+                    node.serve_step(&silo, &batch.callees[0], batch.message(0).1).await?
+                }
                 Chore::BeginCut(id) => {
                     node.begin_cut(id, deadline).await;
                     Vec::new()

@@ -39,6 +39,11 @@ impl Node {
             );
         }
         self.membership.set_resident_weight(0);
+        self.end_resident_terms();
+    }
+
+    /// Closes all resident shards. Their grains are forgotten, and each shard's next owner loads it from the store.
+    pub(in crate::cluster) fn end_resident_terms(&self) {
         let mut routes = self.routes.write();
         for shard in Kind::Resident.shards() {
             routes.terms[shard].iter().for_each(|term| term.end());
@@ -55,6 +60,7 @@ impl Node {
     ) -> Result<Vec<usize>, String> {
         let mut unfit = Vec::new();
         self.recall().await?;
+        self.ask_for_boards().await;
         if self.take_together(epochs).await?.is_some() {
             for epoch in epochs {
                 if let Some(why) = self.take_together(&[*epoch]).await? {
@@ -235,6 +241,7 @@ impl Node {
                 self.write_handoffs(terms, handoffs).await;
                 // What the grains send from their next node must not pass what they have sent here.
                 _ = timeout(*DRAIN_TIMES.end(), runtime.rings_passed()).await;
+                self.hand_steps_on().await;
                 return self.conclude(terms);
             }
             Ok(None) => {}

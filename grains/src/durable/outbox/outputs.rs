@@ -52,6 +52,7 @@ pub struct Sent {
     from: Durability,
     pub(super) snapshot: u64,
     pub recovered: bool,
+    pub is_of_step: bool,
     pub cause: Cause,
     pub credit: Arc<Credit>,
     /// If it is published: the topic's number, the subscribers for whom it is not stored, and the named
@@ -109,12 +110,14 @@ impl Outbox {
     }
 
     fn sort(self: &Arc<Self>, outputs: &mut Outputs, output: Output) {
-        let Output { batch, from, snapshot, recovered, failure, cause, credit, .. } = output;
+        let Output { batch, from, snapshot, recovered, is_of_step, failure, cause, credit, .. } =
+            output;
         let mut output = Sent {
             batch,
             from,
             snapshot,
             recovered,
+            is_of_step,
             cause: cause.clone(),
             credit: Arc::new(credit),
             topic: None,
@@ -228,7 +231,8 @@ impl Outbox {
                 if audience.members.is_empty() && !output.recovered {
                     self.runtime.count_unheard(output.batch.count);
                 }
-                audience.members.clone()
+                let is_served = |it: &Interest| output.is_of_step && it.is_on_device();
+                audience.members.iter().filter(|it| !is_served(it)).cloned().collect()
             }
         };
         let is_stored = |it: &Arc<Interest>| {

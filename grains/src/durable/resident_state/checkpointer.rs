@@ -15,7 +15,9 @@ use warpgrain_bridge::resident::Runtime;
 
 use super::archive::Archive;
 use super::limits::{CHECKPOINT_PERIOD, RETRY_PAUSE};
+use super::steps::StepRecords;
 use super::{CheckpointError, Checkpoints, transfer};
+use crate::durable::catalog::Catalog;
 use crate::durable::outbox::{Outbox, Sealed};
 use crate::envelope::Kind;
 use crate::host::Site;
@@ -51,6 +53,9 @@ pub struct Status {
     pub saves: Saves,
     /// That of a lone silo, once it has taken the store's resident grains over.
     pub epoch: Option<crate::store::Epoch>,
+    /// For a step of several nodes, until its snapshot is taken.
+    #[cfg(feature = "cluster")]
+    pub joint: Option<super::joint::Joint>,
 }
 
 impl Status {
@@ -75,17 +80,21 @@ pub struct Checkpointer {
     /// The shards that the device serves.
     #[cfg(feature = "cluster")]
     pub owned: [bool; crate::durable::format::SHARDS],
+    /// Whether the grains have a step of several nodes that may not be stored. Then nothing is, until they are forgotten.
+    #[cfg(feature = "cluster")]
+    pub has_unsure_step: bool,
     pub outbox: Arc<Outbox>,
     /// The outbox's parts of the snapshots that the archive has noted, and the store has not confirmed.
     pub sealed: Vec<Sealed>,
     /// None if every type is volatile.
     pub archive: Option<Archive>,
+    steps: StepRecords,
     time: Time,
     period: Option<Duration>,
     fall_back: bool,
     /// Whether the runtime has its CPU executor, which it gets only once.
     on_cpu: bool,
-    status: Arc<Mutex<Status>>,
+    pub status: Arc<Mutex<Status>>,
     last_snapshot: Instant,
     /// For the next search for expired grains.
     alarm: Option<Alarm>,
@@ -94,7 +103,7 @@ pub struct Checkpointer {
 }
 
 impl Checkpointer {
-    pub fn new(checkpoints: &Checkpoints, site: &Site) -> Self {
+    pub fn new(checkpoints: &Checkpoints, site: &Site, catalog: &Arc<Catalog>) -> Self {
         let Checkpoints { policy, status, .. } = checkpoints;
         Self {
             runtime: site.runtime.clone(),
@@ -102,7 +111,10 @@ impl Checkpointer {
             in_cluster: policy.in_cluster,
             #[cfg(feature = "cluster")]
             owned: [false; crate::durable::format::SHARDS],
+            #[cfg(feature = "cluster")]
+            has_unsure_step: false,
             outbox: site.outbox.clone(),
+            steps: StepRecords::new(site.outbox.receivers.clone(), catalog.clone()),
             sealed: Vec::new(),
             archive: None,
             time: site.time.clone(),
@@ -123,10 +135,21 @@ impl Checkpointer {
             self.status.lock().epoch = Some(archive.epoch());
             transfer::restore(archive, &self.runtime, now).await?;
         }
+        self.restore_steps().await?;
         self.outbox.open_all(Kind::Resident).await?;
         self.begin_period();
         self.conclude(&Ok(()));
         Ok(())
+    }
+
+    /// Gives the runtime the numbers, offers and totals that the stored grains' last steps have left.
+    pub async fn restore_steps(&mut self) -> Result<(), CheckpointError> {
+        let Some(archive) = &mut self.archive else { return Ok(()) };
+        if archive.stored_types().is_empty() {
+            return Ok(());
+        }
+        let memory = self.steps.read(archive.store()).await?;
+        self.runtime.set_step_memory(true, memory).await.map_err(CheckpointError::of_runtime)
     }
 
     pub async fn run(mut self, mut requests: mpsc::Receiver<Request>) {
@@ -202,11 +225,18 @@ impl Checkpointer {
         if let Some(kind) = self.status.lock().down() {
             return Err(CheckpointError::of_runtime(kind));
         }
+        #[cfg(feature = "cluster")]
+        if self.has_unsure_step {
+            return Err(StoreError::Fenced { shard: archive.epoch().shard }.into());
+        }
         let expired = transfer::expire(archive, &self.runtime, now).await;
         let mut snapshot = self.runtime.snapshot().await?;
         transfer::note(archive, &mut snapshot, millis(self.time.now()));
         let (writes, sealed) = self.outbox.seal(&mut snapshot);
         archive.note_writes(writes);
+        if let Some(memory) = snapshot.steps.take() {
+            archive.note_writes(self.steps.write(&memory));
+        }
         self.sealed.push(sealed);
         #[cfg(feature = "cluster")]
         if self.in_cluster {
@@ -215,7 +245,14 @@ impl Checkpointer {
         if tag.is_some() && given_up() {
             return Ok(());
         }
-        let written = self.write(tag).await.map_err(CheckpointError::from);
+        let written = async {
+            #[cfg(feature = "cluster")]
+            if let Some(joint) = self.joint_of(snapshot.number) {
+                return self.write_jointly(joint).await;
+            }
+            self.write(tag).await
+        };
+        let written = written.await.map_err(CheckpointError::from);
         self.status.lock().saves.note(written.is_ok(), self.last_snapshot.elapsed());
 
         // Before the callers hear of it, since they may ask for the silo's health next.
@@ -229,11 +266,18 @@ impl Checkpointer {
 
     /// Stores all that the archive has noted, and then lets its messages go on.
     async fn write(&mut self, tag: Option<&[u8]>) -> Result<(), StoreError> {
+        self.write_by(async |archive| archive.write(tag).await).await
+    }
+
+    pub async fn write_by(
+        &mut self,
+        write: impl AsyncFnOnce(&mut Archive) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
         let Some(archive) = &mut self.archive else { return Ok(()) };
         // Nothing may follow from a turn before all silos know of its subscriptions.
         self.runtime.wishes_granted(crate::limits::CONFIRMATION_PATIENCE).await;
         self.outbox.store_memory().await?;
-        archive.write(tag).await?;
+        write(archive).await?;
         // Of several snapshots, some may be in an earlier commit.
         let etag = archive.etag().filter(|_| self.sealed.len() == 1);
         self.sealed.drain(..).for_each(|sealed| sealed.stored(etag));

@@ -11,6 +11,7 @@ use super::archive::Archive;
 use super::checkpointer::{Checkpointer, Reply, Request, Status};
 use super::limits::{LONGEST_TAG, WAITING_REQUESTS};
 use super::{CheckpointError, Health, Policy};
+use crate::durable::catalog::Catalog;
 use crate::envelope::Kind;
 use crate::host::Hosts;
 use crate::observe::Saves;
@@ -19,7 +20,7 @@ use crate::store::StoreError;
 
 pub(crate) struct Checkpoints {
     pub(super) policy: Policy,
-    runtime: Runtime,
+    pub(super) runtime: Runtime,
     pub(super) status: Arc<Mutex<Status>>,
 
     /// Set once the grains are restored. A silo that did not get so far must store nothing.
@@ -33,7 +34,7 @@ impl Checkpoints {
     }
 
     /// Restores the stored grains, and keeps storing them until [`stop`](Self::stop).
-    pub async fn start(&self, hosts: &Hosts) -> Result<(), StartError> {
+    pub async fn start(&self, hosts: &Hosts, catalog: &Arc<Catalog>) -> Result<(), StartError> {
         let fall_back = self.policy.fall_back;
         super::idle::collect_by_virtual_time(hosts);
         super::expiry::expire_volatile(hosts, &self.policy);
@@ -53,7 +54,7 @@ impl Checkpoints {
                 .run(async move { outbox.open_all(Kind::Resident).await })
                 .await?);
         }
-        let mut checkpointer = Checkpointer::new(self, &hosts.site);
+        let mut checkpointer = Checkpointer::new(self, &hosts.site, catalog);
         let (started, restored) = oneshot::channel();
         let keep = async move || {
             let restored = async {

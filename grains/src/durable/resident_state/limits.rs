@@ -36,3 +36,6 @@ pub const WAITING_REQUESTS: usize = 1024;
 
 /// A stored type's name is part of each of its records' keys.
 pub const LONGEST_NAME: usize = 256;
+
+/// A record of the offers and totals of steps, which take as many as they need.
+pub const STEP_RECORD_BYTES: usize = 1 << 20;

@@ -11,12 +11,15 @@ mod expiry;
 mod handle;
 mod health;
 mod idle;
+#[cfg(feature = "cluster")]
+pub(crate) mod joint;
 mod limits;
 mod options;
 mod policy;
 mod schema;
 #[cfg(feature = "cluster")]
 mod shards;
+pub(crate) mod steps;
 mod transfer;
 
 pub(crate) use archive::relocation;

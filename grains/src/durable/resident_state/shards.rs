@@ -57,6 +57,8 @@ impl Checkpointer {
         let now = self.now();
         match step {
             Move::Read(epochs, read) => {
+                // No step can be stored while these shards do not serve.
+                self.restore_steps().await?;
                 let archive = self.archive.as_mut().expect("a node has an archive");
                 let grains =
                     archive.take(&epochs, now).await.inspect_err(|_| archive.forget_others())?;
@@ -89,6 +91,7 @@ impl Checkpointer {
             }
             Move::Forget(why) => {
                 self.archive.as_mut().expect("a node has an archive").vacate();
+                (self.status.lock().joint, self.has_unsure_step) = (None, false);
                 self.sealed.drain(..).for_each(Sealed::abandon);
                 self.outbox.close(&crate::envelope::Kind::Resident.mask());
                 let forgotten = self.runtime.forget_unstored(why).await;

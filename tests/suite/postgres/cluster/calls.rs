@@ -104,9 +104,6 @@ with_postgres! {
         assert!(error.to_string().contains("Handle` cannot go to another"), "{error}");
         assert_eq!(error.outcome(), Outcome::DidNotRun);
 
-        let error = node.step(Tally::ADD).await.unwrap_err();
-        assert!(error.to_string().contains("a step cannot span"), "{error}");
-
         // A call that is late on the grain's node never runs.
         let napping = notes.nap(Duration::from_secs(1));
         let error = notes.with_timeout(Duration::from_millis(20)).note(1).await.unwrap_err();

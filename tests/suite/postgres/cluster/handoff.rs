@@ -359,13 +359,6 @@ with_postgres! {
         assert_eq!(last.grain::<Loose>(0).add("two".to_owned()).await.unwrap(), before);
     }
 
-    async fn a_node_refuses_neighbours() {
-        let site = Site::new();
-        let silo = builder(Device::Cpu).resident::<warpgrain_samples::circles::Agent>();
-        let refusal = silo.cluster(site.cluster().await).start().await.unwrap_err().to_string();
-        assert!(refusal.contains("the offers of `agents` cannot cross nodes"), "{refusal}");
-    }
-
     async fn a_node_refuses_only_types_that_would_forget_and_do_not_say_so() {
         use forgetful::{Cache, Empty};
         let site = Site::new();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
+use warpgrain_kernels::grain::Offers;
 use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, FROM, GONE, Header, ONE_STASHED};
 use warpgrain_kernels::runtime::launch::{StepOrder, StepReport};
 
@@ -16,6 +17,7 @@ use crate::resident::executor::paused::{
 };
 use crate::resident::hub::Hub;
 use crate::resident::routing::ownership::ShardSet;
+use crate::resident::step::{Offered, Spill};
 
 impl Machine {
     /// Does the jobs that are waiting, once every queue's present tile is through.
@@ -138,6 +140,19 @@ impl Paused for Tables<'_> {
         _: &StepReport,
     ) -> Result<StepResults, DeviceError> {
         Ok(self.machine.steps.results(hub.program.methods[method].total))
+    }
+
+    fn take_offers(&mut self, hub: &Hub) -> Result<Vec<Spill>, DeviceError> {
+        Ok(self.machine.pool()?.install(|| self.machine.steps.take_offers(&hub.program)))
+    }
+
+    fn board(&mut self, hub: &Hub, board: usize) -> Result<Offered, DeviceError> {
+        Ok(self.machine.steps.board(&hub.program, board))
+    }
+
+    fn set_board(&mut self, board: usize, offers: Option<Offers>) -> Result<(), DeviceError> {
+        self.machine.steps.set_board(board, offers);
+        Ok(())
     }
 
     fn seal(&mut self, grain: usize, sealed: bool) {

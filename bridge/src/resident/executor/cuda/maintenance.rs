@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
+use warpgrain_kernels::grain::Offers;
 use warpgrain_kernels::runtime::cell::{self, Header};
 use warpgrain_kernels::runtime::launch::{Job, StepOrder, StepReport};
 use warpgrain_kernels::runtime::limits::{MAX_GRAIN_TYPES, MAX_LANES};
@@ -15,6 +16,7 @@ use crate::resident::executor::paused::{Paused, Pick, Queued, Records, StepResul
 use crate::resident::hub::Hub;
 use crate::resident::limits::DEVICE_DEADLINE;
 use crate::resident::routing::ownership::ShardSet;
+use crate::resident::step::{Offered, Spill};
 
 /// Where the tables' counts, and those of their change lists, start in a survey; and its length.
 const COUNTS_AT: usize = 2 * MAX_LANES;
@@ -165,6 +167,18 @@ impl Paused for Resources {
         report: &StepReport,
     ) -> Result<StepResults, DeviceError> {
         self.read_results(method, report)
+    }
+
+    fn take_offers(&mut self, _: &Hub) -> Result<Vec<Spill>, DeviceError> {
+        self.read_offers()
+    }
+
+    fn board(&mut self, _: &Hub, board: usize) -> Result<Offered, DeviceError> {
+        self.read_board(board)
+    }
+
+    fn set_board(&mut self, board: usize, offers: Option<Offers>) -> Result<(), DeviceError> {
+        self.write_board(board, offers)
     }
 
     fn seal(&mut self, grain: usize, sealed: bool) {

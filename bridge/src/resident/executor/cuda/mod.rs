@@ -5,6 +5,7 @@
 //! launch can block behind another thread's driver call, which waits for a kernel that waits for
 //! the pump.
 
+mod boards;
 mod event_ring;
 mod launcher;
 mod maintenance;

@@ -52,6 +52,8 @@ pub(super) struct Resources {
     signals: Shared,
     pub envelope_units: usize,
     pub stepping: Option<Stepping>,
+    /// Those of `argument`.
+    pub buffers: Vec<Option<DeviceMemory>>,
     /// What `argument` points to.
     pub tables: Vec<TableMemory>,
     pub rings: DeviceMemory,
@@ -167,6 +169,7 @@ impl Resources {
             signals,
             envelope_units: sizes.envelope_units,
             stepping: None,
+            buffers: argument.buffers.iter().map(|_| None).collect(),
             tables: Vec::new(),
             rings,
             overflow: Arc::new(Overflow::new(teams as usize)),

@@ -45,7 +45,6 @@ pub(super) struct Stepping {
     /// The kernel's own state, and all else of a fixed size that the argument points to.
     state: DeviceMemory,
     _pools: Vec<DeviceMemory>,
-    buffers: Vec<Option<DeviceMemory>>,
 }
 
 impl Resources {
@@ -75,16 +74,12 @@ impl Resources {
         let state = DeviceMemory::zeroed(&self.stream, STEPPING_BYTES)?;
         (argument.stepping, argument.envelope_units) = (state.address(), units as u32);
         argument.step_nanos = STEP_SLICE.as_nanos() as u64;
-        let mut buffers = Vec::from_iter(argument.buffers.iter().map(|_| None));
-        if program.sends {
-            // A step that found no room for this halfway would lose its messages.
-            let scratch = DeviceMemory::new(&self.stream, sorting_bytes(units))?;
-            argument.buffers[cell::SCRATCH as usize] =
-                Buffer { at: scratch.address(), bytes: scratch.bytes() as u64 };
-            buffers[cell::SCRATCH as usize] = Some(scratch);
-        }
+        // A step that found no room for this halfway would lose its messages.
+        let scratch = program.sends.then(|| DeviceMemory::new(&self.stream, sorting_bytes(units)));
+        let scratch = scratch.transpose()?;
         (self.argument, self.stepping) =
-            (argument, Some(Stepping { kernel, state, _pools: memory, buffers }));
+            (argument, Some(Stepping { kernel, state, _pools: memory }));
+        self.set_buffer(cell::SCRATCH as usize, scratch);
         Ok(())
     }
 
@@ -153,14 +148,15 @@ impl Resources {
 
     /// Replaces a buffer with one that has room to spare. That is needed only before a step's first turn, or after its last.
     fn enlarge(&mut self, buffer: usize, bytes: usize) -> Result<(), DeviceError> {
-        let stepping = self.stepping.as_mut().expect("steps have been prepared");
-
         let memory =
             DeviceMemory::new(&self.stream, (bytes + bytes / 4).next_multiple_of(1 << 16))?;
-        self.argument.buffers[buffer] =
-            Buffer { at: memory.address(), bytes: memory.bytes() as u64 };
-        stepping.buffers[buffer] = Some(memory);
+        self.set_buffer(buffer, Some(memory));
         Ok(())
+    }
+
+    pub(super) fn set_buffer(&mut self, buffer: usize, memory: Option<DeviceMemory>) {
+        let (at, bytes) = memory.as_ref().map_or((0, 0), |it| (it.address(), it.bytes() as u64));
+        (self.argument.buffers[buffer], self.buffers[buffer]) = (Buffer { at, bytes }, memory);
     }
 
     pub(super) fn read_results(
@@ -168,7 +164,7 @@ impl Resources {
         method: usize,
         report: &StepReport,
     ) -> Result<StepResults, DeviceError> {
-        let read = |buffer: usize, words: usize| match &self.stepping().buffers[buffer] {
+        let read = |buffer: usize, words: usize| match &self.buffers[buffer] {
             Some(memory) if words > 0 => download(&self.stream, memory, 0..words),
             _ => Ok(Vec::new()),
         };

@@ -59,14 +59,19 @@ impl Queue {
     }
 
     /// Takes messages that have been accepted, and so cannot wait. Returns whether it did not refuse them.
-    pub(crate) fn take_in(self: &Arc<Self>, hub: &Arc<Hub>, batch: TopicBatch) -> bool {
+    pub(crate) fn take_in(
+        self: &Arc<Self>,
+        hub: &Arc<Hub>,
+        batch: TopicBatch,
+        is_of_step: bool,
+    ) -> bool {
         let (mut state, mut effects) = (self.state.lock(), Effects::default());
         if state.closed {
             drop(state);
             batch.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
             return true;
         }
-        if self.options.overflow == Overflow::Refuse && self.is_full(&state) {
+        if self.options.overflow == Overflow::Refuse && self.is_full(&state) && !is_of_step {
             return false;
         }
         // What waits may be the same sender's.

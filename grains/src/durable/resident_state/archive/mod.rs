@@ -76,6 +76,10 @@ impl Archive {
         &mut self.stored_types
     }
 
+    pub fn store(&self) -> &Timed {
+        &self.store
+    }
+
     /// The tag of the last commit.
     pub fn tag(&self) -> Option<&[u8]> {
         self.head.tag.as_deref()

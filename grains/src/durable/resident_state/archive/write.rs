@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::{Archive, StoredType, chain, fetch};
 use crate::durable::format::{HEAD, Head, Place};
 use crate::durable::resident_state::limits::COMPACTION_SHARE;
-use crate::store::{Commit, Expect, StoreError};
+use crate::store::{Commit, Etag, Expect, StoreError};
 
 impl Archive {
     /// Stores all that was noted, with `tag`. After an error the next call goes on where this left.
@@ -17,6 +17,22 @@ impl Archive {
         self.compact().await?;
         self.unconfirmed = Some(self.commit(tag));
         self.confirm().await
+    }
+
+    /// Gives the commit of all that was noted, tied to all its shards, for somebody else to write. The archive must not
+    /// be written again before that is [confirmed](Self::confirmed).
+    #[cfg(feature = "cluster")]
+    pub async fn hand_over(&mut self) -> Result<Commit, StoreError> {
+        self.confirm().await?;
+        self.compact().await?;
+        let mut commit = self.commit(None);
+        commit.epochs = self.epochs.iter().filter(|it| it.number > 0).copied().collect();
+        Ok(commit)
+    }
+
+    /// The store has the last commit, under this tag.
+    pub fn confirmed(&mut self, etag: Etag) {
+        (self.etag, self.unconfirmed) = (Some(etag), None);
     }
 
     /// Compacts the heaviest of the chains that are due. The work is in proportion to the commit,
@@ -75,7 +91,7 @@ impl Archive {
             }
             result => result?,
         };
-        (self.etag, self.unconfirmed) = (Some(etag), None);
+        self.confirmed(etag);
         Ok(())
     }
 }

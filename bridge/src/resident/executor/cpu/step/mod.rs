@@ -1,6 +1,5 @@
 //! Steps on the CPU. They follow the same orders as the step kernel, and halt where `planner.cuh` does.
 
-mod boards;
 pub(crate) mod keys;
 pub(super) mod pool;
 mod rounds;
@@ -11,18 +10,19 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use warpgrain_kernels::grain::{Fault, Offers};
-use warpgrain_kernels::runtime::cell;
 use warpgrain_kernels::runtime::launch::{StepOrder, StepReport};
 use warpgrain_kernels::runtime::new_keys::KeySeed;
+use warpgrain_kernels::runtime::{Program, cell};
 
 use self::keys::Parents;
 use self::pool::Pool;
 use self::rounds::{Round, Slice, Sweep};
 use super::tile::Tile;
+use crate::resident::executor::event::Sender;
 use crate::resident::executor::paused::StepResults;
 use crate::resident::limits::STEP_SLICE;
 use crate::resident::memory::words;
-use crate::resident::step::reply_entry_words;
+use crate::resident::step::{Offered, Spill, SpillTarget, boards, reply_entry_words};
 
 /// The offers on each board. They change only while no tile runs.
 pub(crate) type Boards = Arc<[Option<Arc<Offers>>]>;
@@ -202,6 +202,30 @@ impl Steps {
         };
         *self.boards.lock() = offers.into_iter().enumerate().map(board).collect();
         pool.reuse(posts);
+    }
+
+    pub(super) fn take_offers(&self, program: &Program) -> Vec<Spill> {
+        let (posts, mut offers) = (self.pools[cell::OFFERS as usize].take(), Vec::new());
+        for post in &posts.sorted {
+            let grain = usize::from(post.sender_type);
+            let key = &posts.key(post, program.grains[grain].key_words);
+            for (sequence, offer) in (post.sequence..).zip(posts.envelopes(post)) {
+                let (sender, board) = (Sender { grain, key, sequence }, usize::from(offer.target));
+                let (place, value) = program.offer_words(board);
+                let words = &posts.words(offer)[..place + value];
+                offers.push(Spill::new(&sender, SpillTarget::Board { board }, words));
+            }
+        }
+        offers
+    }
+
+    pub(super) fn board(&self, program: &Program, board: usize) -> Offered {
+        let offers = self.boards.lock()[board].clone();
+        offers.map(|offers| Offered::of(program, board, &offers)).unwrap_or_default()
+    }
+
+    pub(super) fn set_board(&self, board: usize, offers: Option<Offers>) {
+        Arc::make_mut(&mut self.boards.lock())[board] = offers.map(Arc::new);
     }
 
     pub(super) fn results(&self, total: Option<usize>) -> StepResults {

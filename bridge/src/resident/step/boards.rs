@@ -1,11 +1,52 @@
-//! Making a board out of a step's offers on it.
+//! Making a board on the host, out of a step's offers on it.
 
 use rayon::prelude::*;
 use warpgrain_kernels::grain::{BoardKind, Extent, Fault, Grid, Offers, StoredRows};
 use warpgrain_kernels::runtime::{Program, merge_run};
 
+/// The offers on a board, in the order in which turns find them. Building a board of them keeps that order.
+#[derive(Debug, Default)]
+pub struct Offered {
+    /// How many there are.
+    pub count: usize,
+    /// Each one's position or key, and then its value, both padded to whole words.
+    pub words: Vec<u32>,
+}
+
+impl Offered {
+    pub(crate) fn of(program: &Program, board: usize, offers: &Offers) -> Self {
+        Self::of_columns(
+            program,
+            board,
+            offers.values.count,
+            (&offers.places, &offers.values.bytes),
+        )
+    }
+
+    pub(crate) fn of_columns(
+        program: &Program,
+        board: usize,
+        count: usize,
+        (places, values): (&[u32], &[u8]),
+    ) -> Self {
+        let ((place, value), size) = (program.offer_words(board), program.boards[board].value.size);
+        let mut words = vec![0; count * (place + value)];
+        for (row, offer) in words.chunks_exact_mut((place + value).max(1)).enumerate() {
+            offer[..place].copy_from_slice(&places[row * place..][..place]);
+            bytemuck::cast_slice_mut(&mut offer[place..])[..size]
+                .copy_from_slice(&values[row * size..][..size]);
+        }
+        Self { count, words }
+    }
+
+    pub(crate) fn each(&self, program: &Program, board: usize) -> impl Iterator<Item = &[u32]> {
+        let (place, value) = program.offer_words(board);
+        (0..self.count).map(move |row| &self.words[row * (place + value)..][..place + value])
+    }
+}
+
 /// `offers` has the words of each, in the order of their senders. There is at least one.
-pub(super) fn build(program: &Program, board: usize, offers: Vec<&[u32]>) -> Result<Offers, Fault> {
+pub(crate) fn build(program: &Program, board: usize, offers: Vec<&[u32]>) -> Result<Offers, Fault> {
     let (mut total, mut offers) = (Vec::new(), offers);
     let ((place, value), size) = (program.offer_words(board), program.boards[board].value.size);
     let (mut grid, mut starts) = (Grid::default(), Vec::new());
