@@ -81,6 +81,7 @@ impl Program {
             }
             self.methods[number].wishes = deletes || wishes.is_some();
         }
+        self.find_lined_up();
         for (number, entry) in self.grains.iter_mut().enumerate() {
             let has_hook = self
                 .methods
@@ -89,6 +90,21 @@ impl Program {
             entry.restarts_in_place = entry.deletes && !entry.subscribes && !has_hook;
         }
         Ok(())
+    }
+
+    fn find_lined_up(&mut self) {
+        for sender in 0..self.grains.len() {
+            let own =
+                (0..self.methods.len()).filter(|&method| self.types_of(method).contains(&sender));
+            let sent = Vec::from_iter(
+                own.flat_map(|method| &self.methods[method].board_use.sends).copied(),
+            );
+            let started = sent.iter().filter(|&&it| self.transaction(it).is_some());
+            let types = BTreeSet::from_iter(started.flat_map(|&it| self.types_of(it)));
+            for method in sent {
+                self.methods[method].is_lined_up |= types.contains(&self.methods[method].grain);
+            }
+        }
     }
 }
 

@@ -120,10 +120,13 @@ pub struct MethodEntry {
     pub(super) merge: Option<Export>,
     /// The board of its replies, if they are reduced.
     pub total: Option<usize>,
-    /// Known only if the program has boards.
+    /// Known only if the program needs its handlers' effects, as one with boards does.
     pub(super) board_use: super::steps::BoardUse,
     /// Whether it reads a board, which only its own device has.
     pub reads_boards: bool,
+    /// Whether handlers start it as a transaction, or send to it and start one over its type. In a cluster its
+    /// messages then go through the store, which keeps their order.
+    pub is_lined_up: bool,
 }
 
 /// Why grain types cannot run together.
@@ -266,6 +269,7 @@ impl Program {
                 total,
                 board_use: Default::default(),
                 reads_boards: false,
+                is_lined_up: false,
                 handler,
                 wishes: false,
                 takes_event: false,
@@ -287,6 +291,7 @@ impl Program {
             || program.keeps_time()
             || reads_boards
             || !program.boards.is_empty()
+            || program.sends && !program.transactions.is_empty()
         {
             program.sends = true;
             program.find_effects()?;
