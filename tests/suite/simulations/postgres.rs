@@ -111,6 +111,8 @@ async fn as_a_lone_silo(device: Device, kept: Kept) {
     let (url, lone) = (postgres::url(), reference().await);
     let mut nodes = three(&url, device, |device| colony(Silo::builder(), device, kept)).await;
     let client = colony_client(&url, kept).await;
+    // Without grains there is no step, so new keys do not depend on this moment.
+    assert_eq!(client.steps_with(Cell::TICK, 2, 3).await.unwrap().steps(), 0);
     populate(&client).await;
     // A step's messages enter a stream however full it is.
     let small = || QueueOptions::new().capacity(4).overflow(Overflow::Refuse);
