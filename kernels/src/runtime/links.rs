@@ -12,7 +12,6 @@ impl Program {
     /// Translates each handler by itself, since they may share the function that subscribes, deletes or
     /// sends.
     pub(super) fn find_effects(&mut self) -> Result<(), ProgramError> {
-        let mut uses = Vec::new();
         for number in 0..self.methods.len() {
             let (handler, grain) =
                 (self.methods[number].handler.clone(), self.methods[number].grain);
@@ -44,7 +43,8 @@ impl Program {
                 );
             }
             self.methods[number].reads_boards = reads_boards;
-            uses.push(BoardUse { offers, sends: methods.clone() });
+            self.methods[number].board_use =
+                BoardUse { offers, sends: methods.clone(), topics: topics.clone() };
             if (deletes || wishes.is_some()) && self.transaction(number).is_some() {
                 return Err(self.misuse(
                     number,
@@ -81,10 +81,7 @@ impl Program {
             }
             self.methods[number].wishes = deletes || wishes.is_some();
         }
-        self.find_lined_up(&uses);
-        if !self.boards.is_empty() {
-            self.find_replaced_boards(&uses);
-        }
+        self.find_lined_up();
         for (number, entry) in self.grains.iter_mut().enumerate() {
             let has_hook = self
                 .methods
@@ -95,10 +92,13 @@ impl Program {
         Ok(())
     }
 
-    fn find_lined_up(&mut self, uses: &[BoardUse]) {
+    fn find_lined_up(&mut self) {
         for sender in 0..self.grains.len() {
-            let own = (0..uses.len()).filter(|&method| self.types_of(method).contains(&sender));
-            let sent = Vec::from_iter(own.flat_map(|method| &uses[method].sends).copied());
+            let own =
+                (0..self.methods.len()).filter(|&method| self.types_of(method).contains(&sender));
+            let sent = Vec::from_iter(
+                own.flat_map(|method| &self.methods[method].board_use.sends).copied(),
+            );
             let started = sent.iter().filter(|&&it| self.transaction(it).is_some());
             let types = BTreeSet::from_iter(started.flat_map(|&it| self.types_of(it)));
             for method in sent {

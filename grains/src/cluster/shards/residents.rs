@@ -40,6 +40,11 @@ impl Node {
             );
         }
         self.membership.set_resident_weight(0);
+        self.end_resident_terms();
+    }
+
+    /// Closes all resident shards. Their grains are forgotten, and each shard's next owner loads it from the store.
+    pub(in crate::cluster) fn end_resident_terms(&self) {
         let mut routes = self.routes.write();
         for shard in Kind::Resident.shards() {
             routes.terms[shard].iter().for_each(|term| term.end());
@@ -56,6 +61,7 @@ impl Node {
     ) -> Result<Vec<usize>, String> {
         let mut unfit = Vec::new();
         self.recall().await?;
+        self.ask_for_boards().await;
         if self.take_together(epochs).await?.is_some() {
             for epoch in epochs {
                 if let Some(why) = self.take_together(&[*epoch]).await? {
@@ -239,6 +245,7 @@ impl Node {
                     _ = runtime.rings_passed() => {}
                     _ = select_all(terms.iter().map(|term| Box::pin(term.ended()))) => {}
                 }
+                self.hand_steps_on().await;
                 return self.conclude(terms);
             }
             Ok(None) => {}

@@ -51,6 +51,8 @@ pub(super) struct Resources {
     signals: Shared,
     pub envelope_units: usize,
     pub stepping: Option<Stepping>,
+    /// Those of `argument`.
+    pub buffers: Vec<Option<DeviceMemory>>,
     /// What `argument` points to.
     pub tables: Vec<TableMemory>,
     /// How many states of each type the device may hold.
@@ -140,6 +142,7 @@ impl Resources {
             signals,
             envelope_units: sizes.envelope_units,
             stepping: None,
+            buffers: argument.buffers.iter().map(|_| None).collect(),
             tables: Vec::new(),
             near: sizes.rooms.iter().map(|room| room.near).collect(),
             rings,
