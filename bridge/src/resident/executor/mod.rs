@@ -207,11 +207,15 @@ impl Sizes {
         let first_bytes = DEFAULT_GRAIN_BYTES.min(memory / 16).min(table_bytes);
         let room = |(entry, options): (&GrainEntry, &GrainOptions)| {
             let fitting = |bytes: usize| (bytes / entry.stride).clamp(1, MAX_GRAINS);
-            let chosen = options.device_capacity.or(options.active_capacity).or(options.capacity);
-            let near = chosen.unwrap_or(fitting(table_bytes));
+            let share = fitting(table_bytes);
+            let chosen =
+                options.device_capacity.or(options.active_capacity.map(|active| active.min(share)));
+            let near = chosen.or(options.capacity).unwrap_or(share);
             let cold_bytes = DEFAULT_COLD_BYTES.min(host_share as u64);
             let cold = (cold_bytes / (entry.stride + COLD_OVERHEAD) as u64) as usize;
-            let capacity = options.capacity.unwrap_or(near.saturating_add(cold));
+            let capacity = options
+                .capacity
+                .unwrap_or(options.active_capacity.unwrap_or(near).saturating_add(cold));
             // A GPU keeps the keys of the paged states. The CPU device has one kind of memory.
             let keys = if on_host {
                 MAX_GRAINS
@@ -220,14 +224,13 @@ impl Sizes {
             };
             // A table never has more records than grains are allowed, so the device need not count.
             let budget = options.active_capacity.unwrap_or(keys.min(MAX_GRAINS)).min(capacity);
-            let first =
-                match (options.device_capacity.or(options.active_capacity), options.capacity) {
-                    (None, Some(all)) => all,
-                    (Some(_), _) => {
-                        near.min(budget).div_ceil(4).min(fitting(first_bytes)).min(DEFAULT_GRAINS)
-                    }
-                    (None, None) => fitting(first_bytes).min(DEFAULT_GRAINS),
-                };
+            let first = match (chosen, options.capacity) {
+                (None, Some(all)) => all,
+                (Some(_), _) => {
+                    near.min(budget).div_ceil(4).min(fitting(first_bytes)).min(DEFAULT_GRAINS)
+                }
+                (None, None) => fitting(first_bytes).min(DEFAULT_GRAINS),
+            };
             Room {
                 first: first.min(budget),
                 near: if on_host { budget } else { near },

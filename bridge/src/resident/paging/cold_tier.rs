@@ -132,8 +132,10 @@ impl ColdTier {
         let kept = if compacts { used - self.removed } else { used };
         let needed = kept.saturating_add(wanted);
         let larger = if needed > capacity - capacity / 4 { needed.max(2 * capacity) } else { 0 };
-        // It is paged only once it must be.
-        let most = if needed <= self.room.near { self.room.near } else { usize::MAX };
+        // It is paged only once it must be, and then only the part in the host's memory doubles.
+        let Room { near, .. } = self.room;
+        let far = (2 * capacity.saturating_sub(near)).max(near / 16);
+        let most = if needed <= near { near } else { needed.max(near + far) };
         let larger = larger.min(most).min(self.room.budget).max(capacity);
         if capacity - used >= wanted || larger == capacity && !compacts {
             return Ok(capacity - used);

@@ -52,7 +52,7 @@ impl ColdTier {
         let (total, _) = self.counts(device)?;
         let to_device = !has_waiting && !self.needs_host();
         if to_device
-            && total + count <= self.room.capacity
+            && total + count <= self.room.capacity.min(self.room.near)
             && self.grow(device, count, true)? >= count
         {
             return Ok(self.place(device, records)?);
@@ -66,10 +66,11 @@ impl ColdTier {
         let there: HashSet<&[u32]> =
             there.chunks_exact(shape.stride).map(|it| shape.key(it)).collect();
         let is_new = |key: &[u32]| !there.contains(key) && !self.cold.contains_key(key);
-        if total + all().filter(|record| is_new(shape.key(record))).count() > self.room.capacity {
+        let new = all().filter(|record| is_new(shape.key(record))).count();
+        if total + new > self.room.capacity {
             return Err(CallErrorKind::TableFull { capacity: self.room.capacity });
         }
-        let mut free = if to_device { self.grow(device, count, true)? } else { 0 };
+        let mut free = if to_device { self.grow(device, new, true)? } else { 0 };
         let mut placed = Vec::new();
         for record in all() {
             let key = shape.key(record);
