@@ -185,12 +185,14 @@ impl Resources {
         grain: usize,
         capacity: usize,
     ) -> Result<TableMemory, DeviceError> {
-        TableMemory::new(
-            (&self.gpu, &self.stream),
-            &self.program.grains[grain],
-            capacity,
-            self.near[grain],
-        )
+        let (entry, near) = (&self.program.grains[grain], self.near[grain]);
+        let new = |near: usize| TableMemory::new((&self.gpu, &self.stream), entry, capacity, near);
+        // The old table takes memory too, so the new one may have to page more of its states.
+        let smaller = [near / 2, near / 8].into_iter().filter(|near| (1..capacity).contains(near));
+        smaller.fold(new(near), |table, near| match table {
+            Err(DeviceError::OutOfMemory { .. }) => new(near),
+            table => table,
+        })
     }
 
     /// Gives a type its first table, or frees its old one in the stream's order.
