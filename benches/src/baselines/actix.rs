@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
@@ -11,7 +12,7 @@ use futures::future::try_join_all;
 use tokio::sync::{OnceCell, oneshot};
 
 use crate::harness::{Latencies, Setup, memory_in_use};
-use crate::load::{Deposit, Receipt};
+use crate::load::{Deposit, Keys, Receipt, awaited_calls};
 
 /// Asks in flight on each thread. More only adds cache misses.
 const IN_FLIGHT: usize = 256;
@@ -106,8 +107,28 @@ async fn measure_asks(setup: &Setup) -> Result<f64> {
     setup.median(run).await
 }
 
-/// The memory for each live actor beyond its state.
+/// Asks a second from tokio tasks, to actors on as many other threads.
+pub async fn asks_from_afar(setup: &Setup, keys: &Keys) -> Result<f64> {
+    let arbiters = Arbiters::start(setup.threads).await?;
+    let start = |(key, arbiter): (u64, &Arbiter)| {
+        Account::start_in_arbiter(&arbiter.handle(), move |_| Account { key, total: 0 })
+    };
+    let accounts: Arc<[_]> =
+        (0..keys.grains.into()).zip(arbiters.1.iter().cycle()).map(start).collect();
+    let caller = || {
+        let accounts = accounts.clone();
+        move |key: u64, deposit| accounts[key as usize].send(deposit)
+    };
+    Ok(awaited_calls(setup, keys, caller).await?.0)
+}
+
+/// The memory for each live actor beyond its state. It is measured once in a run.
 pub async fn bytes_each(setup: &Setup) -> Result<f64> {
+    static BYTES: OnceCell<f64> = OnceCell::const_new();
+    BYTES.get_or_try_init(|| measure_bytes(setup)).await.copied()
+}
+
+async fn measure_bytes(setup: &Setup) -> Result<f64> {
     let arbiters = Arbiters::start(1).await?;
     let (count, before) = (setup.grains(), memory_in_use(&setup.bridge)?);
     let (done, asked) = oneshot::channel();

@@ -8,14 +8,18 @@ use crate::harness::{Row, Setup};
 use crate::load::{Deposit, Receipt};
 
 #[derive(Default)]
-struct HostAccount {
+pub struct HostAccount {
     total: u64,
 }
 
 #[grain]
 impl HostAccount {
-    fn deposit(&mut self, deposit: Deposit, cx: &Context<Self>) -> Receipt {
+    pub fn deposit(&mut self, deposit: Deposit, cx: &Context<Self>) -> Receipt {
         deposit.pay_into(&mut self.total, *cx.key())
+    }
+
+    pub fn total(&self) -> u64 {
+        self.total
     }
 }
 

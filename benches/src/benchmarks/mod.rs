@@ -12,7 +12,10 @@ mod durable;
 mod fan_in;
 mod grains;
 mod heavy;
+mod host_awaited;
 mod host_call;
+mod host_hot;
+mod host_memory;
 mod launch;
 mod maps;
 mod nexmark;
@@ -97,6 +100,10 @@ pub const ALL: &[(&str, Run)] = &[
     ("transact-durable", |setup| Box::pin(transact::durable(setup))),
     ("outbox-host", |setup| Box::pin(outbox_host::run(setup))),
     ("host-call", |setup| Box::pin(host_call::run(setup))),
+    ("host-awaited", |setup| Box::pin(host_awaited::run(setup))),
+    ("host-hot", |setup| Box::pin(host_hot::run(setup))),
+    ("host-grains", |setup| Box::pin(host_memory::grains(setup))),
+    ("reminders", |setup| Box::pin(host_memory::reminders(setup))),
     #[cfg(unix)]
     ("remote-call", |setup| Box::pin(remote::call(setup))),
     #[cfg(unix)]

@@ -17,6 +17,24 @@ pub fn host_memory() -> Result<f64> {
     Ok(line.context("no VmRSS in /proc/self/status")?.trim().parse::<f64>()? * 1024.0)
 }
 
+/// The bytes that the allocator has handed out, modulo 2³². Unlike resident pages, these show a few
+/// megabytes exactly.
+pub fn allocated() -> Result<u32> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        #[repr(C)]
+        struct Fields([std::ffi::c_int; 10]);
+        // SAFETY: this is glibc's signature, whose struct has ten `int`s, and any thread may call it.
+        unsafe extern "C" {
+            safe fn mallinfo() -> Fields;
+        }
+        let Fields([_, _, _, _, mapped, _, _, in_use, ..]) = mallinfo();
+        Ok(mapped.wrapping_add(in_use).cast_unsigned())
+    }
+    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+    anyhow::bail!("this needs glibc's allocator")
+}
+
 pub fn device_memory(bridge: &Bridge) -> Result<f64> {
     let Some(context) = bridge.context() else { return Ok(0.0) };
     // Memory that was freed goes back to the driver at a synchronisation.

@@ -8,7 +8,7 @@ mod setup;
 mod sweep;
 
 pub use latency::{Laps, Latencies, median};
-pub use memory::{device_memory, host_memory, memory_in_use};
+pub use memory::{allocated, device_memory, host_memory, memory_in_use};
 pub use plot::draw;
 pub use report::{Report, Row};
 pub use setup::Setup;
