@@ -62,6 +62,24 @@ pub(crate) const LARGEST_COUNT: usize = 1 << 28;
 /// When a durable grain leaves memory, unless its type says otherwise; as in Orleans.
 pub(crate) const DURABLE_IDLE: Duration = Duration::from_secs(15 * 60);
 
+/// A durable grain's queued turns share a commit until it has so many, their messages and records weigh
+/// so much, or the first began so long ago. Each reply waits for all of them.
+pub(crate) const SHARED_COMMIT_TURNS: usize = 4096;
+pub(crate) const SHARED_COMMIT_BYTES: usize = 4 << 20;
+pub(crate) const SHARED_COMMIT_TIME: Duration = Duration::from_millis(20);
+
+/// With so many messages in a mailbox, a call shares a commit with the one-way messages before it.
+pub(crate) const CROWDED_MAILBOX: usize = 16;
+
+/// With so many reentrant turns running, a grain takes as many messages at once, and wakes callers together.
+pub(crate) const CROWDED_GRAIN: usize = 64;
+
+/// How long it gathers those callers: about as long as waking them one by one would take.
+pub(crate) const GATHERING: Duration = Duration::from_micros(200);
+
+/// How long a wait goes without a timer, if its deadline is more than twice as far off.
+pub(crate) const TIMER_DELAY: Duration = Duration::from_millis(100);
+
 /// A state is written whole after each change, so one past this should be several grains.
 pub(crate) const LARGEST_RECORD: usize = 16 << 20;
 
@@ -119,13 +137,19 @@ pub(crate) const STORE_CACHE: usize = 64 << 20;
 /// When a stateless worker leaves memory, unless its type says otherwise.
 pub(crate) const WORKER_IDLE: Duration = DURABLE_IDLE;
 
-/// Each reminder is a sleeping task of about a kilobyte.
-pub(crate) const MOST_REMINDERS: usize = 1 << 20;
+/// Three gigabytes, if all are due soon.
+pub(crate) const MOST_REMINDERS: usize = 1 << 24;
+
+/// A reminder that is due within this time is in memory. A shard's others are read about as often, at most.
+pub(crate) const REMINDER_REACH: Duration = Duration::from_secs(3600);
+
+/// How long before the first of those is due: enough to read them all, and to outwait a failing store.
+pub(crate) const REMINDER_LEAD: Duration = Duration::from_secs(300);
 
 /// A reminder's name is part of its record's key.
 pub(crate) const LONGEST_REMINDER_NAME: usize = 256;
 
-/// Each reminder keeps its argument in memory. What is larger belongs in the grain's state.
+/// A reminder that is due soon has its argument in memory. What is larger belongs in the grain's state.
 pub(crate) const LARGEST_REMINDER_ARGUMENT: usize = 4096;
 
 /// How many reminders call their grains at once, so that a start after a long stop is no flood.

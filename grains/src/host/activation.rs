@@ -15,13 +15,13 @@ use super::directory::Directory;
 use super::failed::Spare;
 use super::grain::{HostGrain, Payload};
 use super::idle::Idle;
-use super::interleave;
 use super::lifecycle::Lifecycle;
 use super::mailbox::{Accepts, Mailbox, Message};
 use super::method::{Access, MethodInfo};
 use super::ticket::{Origin, Ticket, Wants};
 use super::timer::Timers;
 use super::turn::{self, Broken};
+use super::{interleave, sharing};
 use crate::durable::host_state::Saved;
 use crate::durable::outbox::RETRY_PAUSE;
 use crate::grain::Key;
@@ -58,32 +58,39 @@ impl<G: HostGrain> Activation<G> {
     }
 
     /// Serves the key until its grain has been dropped and no message waits for another.
+    ///
+    /// An idle grain keeps this future, so all that it awaits but its next message is boxed.
     #[cfg_attr(not(feature = "cluster"), expect(unused_mut))]
-    pub async fn live(mut self, silo: Silo) {
-        #[cfg(feature = "cluster")]
-        match super::shards::Seat::of::<G>(&silo, &self.key, &self.mailbox) {
-            Some(seat) => self.seat = seat,
-            None => return,
-        }
-        while !self.directory.retire(self.worker, &self.key) {
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` keeps its arguments twice")]
+    pub fn live(mut self, silo: Silo) -> impl Future<Output = ()> {
+        async move {
             #[cfg(feature = "cluster")]
-            if !poll_fn(|task| self.mailbox.poll_may_activate(task.waker())).await {
-                continue;
-            } else if !self.seat.holds().await {
-                return;
+            match super::shards::Seat::of::<G>(&silo, &self.key, &self.mailbox) {
+                Some(seat) => self.seat = seat,
+                None => return,
             }
-            let Some(cx) = self.context(&silo) else { return };
-            if let Some(message) = self.mailbox.try_next(Accepts::Replacement) {
+            while !self.directory.retire(self.worker, &self.key) {
                 #[cfg(feature = "cluster")]
-                drop(self.seat.unpack());
-                Box::pin(Self::replace(message, cx)).await;
-            // Turns and hooks catch their own panics; this is for the grain's `Drop`.
-            } else if AssertUnwindSafe(self.run(cx)).catch_unwind().await.is_err() {
-                let (what, kind) =
-                    ("a grain's `Drop` panicked", CallErrorKind::Panicked(String::new()));
-                self.mailbox.site.warn(what, &kind, &self.mailbox.owner);
+                if !poll_fn(|_| self.mailbox.poll_may_activate()).await {
+                    continue;
+                } else if !self.seat.holds().await {
+                    return;
+                }
+                let Some(ref cx) = self.context(&silo) else { return };
+                let replaced = self
+                    .mailbox
+                    .try_next(Accepts::Replacement)
+                    .map(|it| Box::pin(self.replace(it, cx)));
+                if let Some(replaced) = replaced {
+                    replaced.await;
+                // Turns and hooks catch their own panics; this is for the grain's `Drop`.
+                } else if AssertUnwindSafe(self.run(cx)).catch_unwind().await.is_err() {
+                    let (what, kind) =
+                        ("a grain's `Drop` panicked", CallErrorKind::Panicked(String::new()));
+                    self.mailbox.site.warn(what, &kind, &self.mailbox.owner);
+                }
+                coop::consume_budget().await;
             }
-            coop::consume_budget().await;
         }
     }
 
@@ -95,59 +102,72 @@ impl<G: HostGrain> Activation<G> {
                 let store = hosts.store()?;
                 #[cfg(feature = "cluster")]
                 let store = self.seat.store().unwrap_or(store);
-                Some(Saved::new(store, time.clone(), it, self.key.encode()))
+                Some(Saved::new(store, self.mailbox.site.clone(), it, &self.key.encode()))
             }
             None => None,
         };
         let idle = self.directory.options.idle.map(|limit| Idle::new(limit, time));
-        let lifecycle =
-            Lifecycle::new(Timers::new(hosts.clone(), self.mailbox.clone()), saved, idle);
+        let lifecycle = Lifecycle::new(Timers::new(self.mailbox.clone()), saved, idle);
         Some(Context::new(silo.same_sender(), self.key.clone(), lifecycle))
     }
 
-    async fn replace(message: Message, cx: Context<G>) {
+    async fn replace(&self, message: Message, cx: &Context<G>) {
+        #[cfg(feature = "cluster")]
+        drop(self.seat.unpack());
         _ = turn::take(message, cx.turn_limit(), async |_, argument| cx.replace(argument).await)
             .await;
     }
 
-    #[cfg_attr(not(feature = "cluster"), expect(clippy::never_loop))]
-    async fn run(&self, cx: Context<G>) {
-        let owner = &self.mailbox.owner;
-        // What runs once is boxed, so that a waiting grain does not keep the room for it.
-        let mut grain = match Box::pin(self.activate(&cx)).await {
-            Ok(grain) => grain,
+    async fn run(&self, cx: &Context<G>) {
+        let Some(mut grain) = Box::pin(self.begin(cx)).await else { return };
+        loop {
+            // A grain that asks to leave while it activates still takes the turn that woke it.
+            let next = poll_fn(|task| self.poll_next(cx, task)).await;
+            if !Box::pin(self.serve(&mut grain, cx, next)).await {
+                return;
+            }
+        }
+    }
+
+    async fn begin(&self, cx: &Context<G>) -> Option<G> {
+        let Mailbox { owner, site, .. } = &*self.mailbox;
+        match self.activate(cx).await {
+            Ok(grain) => {
+                tracing::debug!(grain = %owner, "activated");
+                Some(grain)
+            }
             Err(failure) => {
-                let site = &self.mailbox.site;
                 site.warn("an activation failed", &failure, format_args!("{owner}: {failure}"));
                 cx.lifecycle.timers.cancel_all();
-                return Box::pin(self.fail_first(&cx, failure)).await;
+                self.fail_first(cx, failure).await;
+                None
             }
-        };
-        tracing::debug!(grain = %owner, "activated");
-        let served = loop {
-            let served = self.serve(&mut grain, &cx).await;
-            #[cfg(feature = "cluster")]
-            if !self.seat.holds().await {
-                break Err(Broken);
-            } else if served.is_ok() && !cx.lifecycle.is_leaving() {
-                // Its shard may move before the hook has ended.
-                self.seat.pack(&grain);
-                if self.seat.keeps_shard() {
-                    continue;
-                }
+        }
+    }
+
+    /// After the last turn. Returns whether the grain stays after all.
+    async fn end(&self, grain: &mut G, cx: &Context<G>, served: Result<(), Broken>) -> bool {
+        #[cfg(feature = "cluster")]
+        let served = if self.seat.holds().await { served } else { Err(Broken) };
+        #[cfg(feature = "cluster")]
+        if served.is_ok() && !cx.lifecycle.is_leaving() {
+            // Its shard may move before the hook has ended.
+            self.seat.pack(grain);
+            if self.seat.keeps_shard() {
+                return true;
             }
-            break served;
-        };
+        }
         cx.lifecycle.timers.cancel_all();
         if served.is_ok() && !cx.lifecycle.is_abandoned() {
-            Box::pin(self.deactivate(&mut grain, &cx)).await;
+            self.deactivate(grain, cx).await;
             #[cfg(feature = "cluster")]
             if !cx.lifecycle.is_leaving() {
-                self.seat.pack(&grain);
+                self.seat.pack(grain);
             }
         }
         cx.lifecycle.until_sure().await;
-        tracing::debug!(grain = %owner, broken = served.is_err(), "deactivated");
+        tracing::debug!(grain = %self.mailbox.owner, broken = served.is_err(), "deactivated");
+        false
     }
 
     /// Gives the first message the failure of an activation. A one-way message outwaits the store.
@@ -209,61 +229,60 @@ impl<G: HostGrain> Activation<G> {
         Message::new(ticket, Box::new(()))
     }
 
-    /// Takes turns until the grain is idle, asks to leave or is deleted, or the silo stops.
-    async fn serve(&self, grain: &mut G, cx: &Context<G>) -> Result<(), Broken> {
-        // A grain that asks to leave while it activates still takes the turn that woke it.
-        while let Some(message) = self.next(cx).await {
-            #[cfg(feature = "cluster")]
-            if !self.seat.holds().await {
-                return Err(Broken);
+    /// Takes a message's turn, or without one, ends the grain's life. Returns whether the grain stays.
+    async fn serve(&self, grain: &mut G, cx: &Context<G>, next: Option<Message>) -> bool {
+        let mut served = Ok(());
+        if let Some(message) = next {
+            served = self.take(grain, cx, message).await;
+            if served.is_ok() && !cx.lifecycle.is_leaving() {
+                coop::consume_budget().await;
+                return true;
             }
-            if message.ticket.method.is_reentrant() {
-                Box::pin(interleave::run(grain, cx, &self.mailbox, message)).await?;
-            } else {
-                let alone = async |method: MethodInfo, argument: Payload| {
-                    if method.access == Access::Replace {
-                        return Box::pin(cx.replace(argument)).await;
-                    }
-                    cx.turn_starts();
-                    let reply = if method.access == Access::Lend {
-                        Box::pin(cx.lend(grain, argument)).await.map(|()| Box::new(()))?
-                    } else if let Some(id) = cx.call_id() {
-                        let turn = async |grain: &mut &mut G, argument| {
-                            grain.turn(method.index, argument, cx).await
-                        };
-                        let commits =
-                            async |grain: &mut G| cx.turn_ends(grain, method.access).await;
-                        return Box::pin(cx.once(
-                            id,
-                            (method, argument),
-                            &mut *grain,
-                            turn,
-                            commits,
-                        ))
-                        .await;
-                    } else {
-                        grain.turn(method.index, argument, cx).await
-                    };
-                    cx.turn_ends(grain, method.access).await.map(|()| reply)
-                };
-                turn::take(message, cx.turn_limit(), alone).await?;
-            }
-            if cx.lifecycle.is_leaving() {
-                break;
-            }
-            coop::consume_budget().await;
         }
-        Ok(())
+        Box::pin(self.end(grain, cx, served)).await
     }
 
-    async fn next(&self, cx: &Context<G>) -> Option<Message> {
-        poll_fn(|task| {
-            match (self.mailbox.poll_next(Accepts::Any, task.waker()), &cx.lifecycle.idle) {
-                (Poll::Pending, Some(idle)) => idle.poll(task).map(|()| None),
-                (next, _) => next,
+    async fn take(&self, grain: &mut G, cx: &Context<G>, message: Message) -> Result<(), Broken> {
+        #[cfg(feature = "cluster")]
+        if !self.seat.holds().await {
+            return Err(Broken);
+        }
+        if message.ticket.method.is_reentrant() {
+            return Box::pin(interleave::run(grain, cx, &self.mailbox, message)).await;
+        } else if cx.lifecycle.saved.is_some() && sharing::can_share(&message.ticket) {
+            return Box::pin(sharing::run(grain, cx, &self.directory.callers, message)).await;
+        }
+        let alone = async |method: MethodInfo, argument: Payload| {
+            if method.access == Access::Replace {
+                return Box::pin(cx.replace(argument)).await;
             }
-        })
-        .await
+            cx.turn_starts();
+            let reply = if method.access == Access::Lend {
+                Box::pin(cx.lend(grain, argument)).await.map(|()| Box::new(()))?
+            } else if let Some(id) = cx.call_id() {
+                let turn = async |grain: &mut &mut G, argument| {
+                    grain.turn(method.index, argument, cx).await
+                };
+                let commits = async |grain: &mut G| cx.turn_ends(grain, method.access).await;
+                return Box::pin(cx.once(id, (method, argument), &mut *grain, turn, commits)).await;
+            } else {
+                grain.turn(method.index, argument, cx).await
+            };
+            cx.turn_ends(grain, method.access).await.map(|()| reply)
+        };
+        turn::take(message, cx.turn_limit(), alone).await
+    }
+
+    /// None once the grain is idle, its shard moves, or the silo stops.
+    fn poll_next(
+        &self,
+        cx: &Context<G>,
+        task: &mut std::task::Context<'_>,
+    ) -> Poll<Option<Message>> {
+        match (self.mailbox.poll_next(Accepts::Any), &cx.lifecycle.idle) {
+            (Poll::Pending, Some(idle)) => idle.poll(task).map(|()| None),
+            (next, _) => next,
+        }
     }
 }
 

@@ -4,7 +4,9 @@
 //! and `#[actix::main]`. It makes each arbiter's thread itself, since one that actix makes has a small
 //! stack, and ends when a turn stops its `Arbiter` or `System`.
 
+use std::cell::RefCell;
 use std::io;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,15 +16,24 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use super::clock::Clock;
+use super::executor::{Executor, RunQueue};
+use super::mailbox::Mailbox;
 use crate::durable::host_state::use_arbiter_stack;
 use crate::limits::{ARBITER_STACK, LONGEST_WAIT, SHORTEST_BLOCK};
 use crate::silo::Silo;
 
 pub(crate) struct Arbiters {
     pub clock: Clock,
-    threads: Vec<(Arc<Pulse>, Addr<Host>)>,
+    threads: Vec<Arbiter>,
     /// How late a thread's pulse may be.
     patience: Duration,
+}
+
+/// One of the threads.
+pub(super) struct Arbiter {
+    pulse: Arc<Pulse>,
+    host: Addr<Host>,
+    pub queue: Arc<RunQueue>,
 }
 
 /// A thread's sign of life, and the way to end it.
@@ -33,9 +44,9 @@ struct Pulse {
 }
 
 /// The actor that runs one arbiter's activations. They share its handle on the silo.
-#[derive(Default)]
 struct Host {
     silo: Option<Silo>,
+    executor: Rc<RefCell<Executor>>,
 }
 
 /// An activation that has yet to reach its thread.
@@ -43,7 +54,7 @@ pub(super) type Life = Box<dyn FnOnce(Silo) -> LocalBoxFuture<'static, ()> + Sen
 
 enum Order {
     Serve(Silo),
-    Activate(Life),
+    Activate(Arc<Mailbox>, Life),
 }
 
 impl Message for Order {
@@ -60,8 +71,10 @@ impl Handler<Order> for Host {
     fn handle(&mut self, order: Order, _: &mut Self::Context) {
         match (order, &self.silo) {
             (Order::Serve(silo), _) => self.silo = Some(silo),
-            (Order::Activate(life), Some(silo)) => drop(actix::spawn(life(silo.same_sender()))),
-            (Order::Activate(_), None) => unreachable!("`serve` comes before the first call"),
+            (Order::Activate(mailbox, life), Some(silo)) => {
+                self.executor.borrow_mut().spawn(mailbox, life(silo.same_sender()))
+            }
+            (Order::Activate(..), None) => unreachable!("`serve` comes before the first call"),
         }
     }
 }
@@ -83,9 +96,9 @@ impl Arbiters {
         let mut arbiters = Self { clock, threads: Vec::new(), patience };
         for _ in 0..threads {
             let pulse = Arc::new(Pulse { due: Mutex::new(None), stop: Notify::new() });
-            let host =
-                spawn(system.clone(), pulse.clone(), patience / 4)?.await.map_err(refused)?;
-            arbiters.threads.push((pulse, host));
+            let queue = Arc::<RunQueue>::default();
+            let host = spawn(system.clone(), (pulse.clone(), queue.clone()), patience / 4)?;
+            arbiters.threads.push(Arbiter { pulse, host: host.await.map_err(refused)?, queue });
         }
         Ok(arbiters)
     }
@@ -93,28 +106,34 @@ impl Arbiters {
     /// For how long a thread has run none of its grains, if that is past the limit.
     pub fn blocked_for(&self) -> Option<Duration> {
         let late =
-            self.threads.iter().filter_map(|(pulse, _)| Some(pulse.due.lock().as_ref()?.elapsed()));
+            self.threads.iter().filter_map(|it| Some(it.pulse.due.lock().as_ref()?.elapsed()));
         late.max().filter(|late| *late > self.patience)
     }
 
     /// Gives each arbiter its own handle on the silo.
     pub fn serve(&self, silo: impl Fn() -> Silo) {
-        self.threads.iter().for_each(|(_, host)| host.do_send(Order::Serve(silo())));
+        self.threads.iter().for_each(|it| it.host.do_send(Order::Serve(silo())));
     }
 
-    /// Runs an activation. The same `hash` picks the same arbiter, and so the same sender, which
-    /// keeps a grain's messages in order from one activation to the next.
-    ///
-    /// A stopped arbiter drops `life`, and that fails the grain's messages.
-    pub(super) fn activate(&self, hash: usize, life: Life) {
-        self.threads[hash % self.threads.len()].1.do_send(Order::Activate(life));
+    /// The same `hash` picks the same arbiter, and so the same sender, which keeps a grain's messages
+    /// in order from one activation to the next.
+    pub(super) fn choose(&self, hash: usize) -> &Arbiter {
+        &self.threads[hash % self.threads.len()]
     }
 
     /// Ends the threads, and with them whatever turns are still running.
     pub fn stop(&self) {
-        for (pulse, _) in &self.threads {
+        for Arbiter { pulse, .. } in &self.threads {
             pulse.stop.notify_one();
         }
+    }
+}
+
+impl Arbiter {
+    /// Runs the activation of a mailbox that was made with this arbiter's queue. A stopped arbiter drops
+    /// `life`, and that fails the grain's messages.
+    pub fn activate(&self, mailbox: Arc<Mailbox>, life: Life) {
+        self.host.do_send(Order::Activate(mailbox, life));
     }
 }
 
@@ -127,7 +146,7 @@ impl Drop for Arbiters {
 /// Starts an arbiter's thread, which wakes once in each `period` until it is stopped.
 fn spawn(
     system: System,
-    pulse: Arc<Pulse>,
+    (pulse, queue): (Arc<Pulse>, Arc<RunQueue>),
     period: Duration,
 ) -> io::Result<oneshot::Receiver<Addr<Host>>> {
     let (started, host) = oneshot::channel();
@@ -137,7 +156,7 @@ fn spawn(
         System::with_tokio_rt(runtime).block_on(async {
             // All of a silo's grains see one system, and so one of each `SystemService`.
             System::set_current(system);
-            drop(started.send(Host::default().start()));
+            drop(started.send(Host { silo: None, executor: Executor::start(queue) }.start()));
             loop {
                 let due = *pulse.due.lock().insert(Instant::now() + period);
                 if tokio::time::timeout_at(due.into(), pulse.stop.notified()).await.is_ok() {

@@ -7,13 +7,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use tokio::time::Sleep;
 use warpgrain_bridge::CallError;
 
 use super::clock::Deadline;
 use super::grain::{Payload, unpack};
 use super::mailbox::Place;
 use super::ticket::{Ticket, Wants};
+use super::timeout::Timeout;
 use super::{current, cycle};
 
 /// A call to a host grain, already sent: the future of its reply.
@@ -37,7 +37,7 @@ pub type HostSend = HostCall<()>;
 
 /// A sender's hold on its message.
 pub(super) struct Pending {
-    timer: Option<Pin<Box<Sleep>>>,
+    timeout: Timeout,
     ticket: Arc<Ticket>,
     place: Option<Place>,
     ended: bool,
@@ -112,7 +112,7 @@ impl<R> fmt::Debug for HostCall<R> {
 
 impl Pending {
     pub fn new(ticket: Arc<Ticket>, place: Option<Place>) -> Self {
-        Self { timer: None, ticket, place, ended: false }
+        Self { timeout: Timeout::default(), ticket, place, ended: false }
     }
 
     /// Whether the message found its mailbox full.
@@ -139,7 +139,7 @@ impl Pending {
                 self.ticket.expire(deadline)
             }
         };
-        self.ended = true;
+        (self.ended, self.timeout) = (true, Timeout::default());
         self.leave_line();
         Poll::Ready(result)
     }
@@ -148,12 +148,7 @@ impl Pending {
         let (Wants::Reply(deadline) | Wants::Room(deadline)) = self.ticket.wants else {
             return Poll::Pending;
         };
-        let timer = match &mut self.timer {
-            Some(timer) => timer,
-            None if deadline.has_passed() => return Poll::Ready(deadline),
-            none => none.insert(self.ticket.mailbox.site.clock.sleep_until(deadline.at)),
-        };
-        timer.as_mut().poll(cx).map(|()| deadline)
+        self.timeout.poll(&self.ticket.mailbox.site.clock, deadline.at, cx).map(|()| deadline)
     }
 
     fn leave_line(&mut self) {

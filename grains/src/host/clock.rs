@@ -5,27 +5,56 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::Sleep;
 
+use super::timeout::Stripes;
+use super::waking::helping_runtime;
 use crate::limits::LONGEST_WAIT;
 
 /// A runtime that runs no grain, so deadlines come even if a turn blocks its thread, and whatever
 /// executor the caller uses. It lives as long as any clone, because a tokio timer panics when
 /// polled after its runtime has gone.
 #[derive(Clone)]
-pub(crate) struct Clock(Arc<(Handle, oneshot::Sender<()>)>);
+pub(crate) struct Clock(Arc<Shared>);
+
+struct Shared {
+    runtime: Handle,
+    _used: oneshot::Sender<()>,
+    stripes: Stripes,
+    /// The runtime of a recent caller, which is likely that of others.
+    callers: Mutex<Option<Handle>>,
+}
 
 impl Clock {
     /// A clock on the current runtime, and a future that ends when the last clone is dropped.
     pub fn new() -> (Self, impl Future<Output = ()>) {
         let (used, unused) = oneshot::channel();
-        (Self(Arc::new((Handle::current(), used))), async { _ = unused.await })
+        let (stripes, callers) = Default::default();
+        let shared = Shared { runtime: Handle::current(), _used: used, stripes, callers };
+        (Self(Arc::new(shared)), async { _ = unused.await })
     }
 
     pub fn runtime(&self) -> &Handle {
-        &self.0.0
+        &self.0.runtime
+    }
+
+    pub(super) fn stripes(&self) -> &Stripes {
+        &self.0.stripes
+    }
+
+    /// Notes that callers wait on this thread's runtime.
+    pub(super) fn note_caller(&self) {
+        if let Some(runtime) = helping_runtime() {
+            let _earlier = self.0.callers.lock().replace(runtime);
+        }
+    }
+
+    /// A runtime that can wake callers.
+    pub(super) fn callers(&self) -> Option<Handle> {
+        self.0.callers.lock().clone()
     }
 
     /// Runs `task` on this runtime, to its end even if the caller stops waiting.

@@ -262,7 +262,12 @@ impl<G: HostGrain> Context<G> {
         method: HostMethod<G, A, R>,
         argument: A,
     ) -> Timer {
-        self.lifecycle.timers.start(delay, method.info, iter::once(Box::new(argument) as Payload))
+        self.lifecycle.timers.start(
+            self.silo.hosts(),
+            delay,
+            method.info,
+            iter::once(Box::new(argument) as Payload),
+        )
     }
 
     /// Runs `method` as a turn every `period`, which is a millisecond at least. Its turns never
@@ -274,7 +279,7 @@ impl<G: HostGrain> Context<G> {
         argument: A,
     ) -> Timer {
         let arguments = iter::repeat(argument).map(|argument| Box::new(argument) as Payload);
-        self.lifecycle.timers.start(period, method.info, arguments)
+        self.lifecycle.timers.start(self.silo.hosts(), period, method.info, arguments)
     }
 
     /// Drops the grain from memory when this turn ends. Its next message activates it again.

@@ -12,6 +12,7 @@ use dashmap::DashMap;
 
 use super::grain::{HostGrain, Options};
 use super::mailbox::Mailbox;
+use super::sharing::Callers;
 use crate::durable::host_state::{Durable, StateError};
 use crate::limits::{DURABLE_IDLE, MOST_THREADS, WORKER_IDLE};
 
@@ -23,6 +24,7 @@ pub(crate) struct Directory<G: HostGrain> {
     pub(super) workers: Vec<DashMap<G::Key, Arc<Mailbox>>>,
     pub(super) factory: Factory<G, G::Key>,
     pub(super) options: Options,
+    pub(super) callers: Callers,
     pub(crate) durable: Option<Arc<Durable<G>>>,
 }
 
@@ -36,7 +38,7 @@ impl<G: HostGrain> Directory<G> {
         let workers = if options.stateless { options.workers.unwrap_or_else(cores) } else { 1 };
         // The builder refuses a number that is out of range.
         let workers = (0..workers.min(MOST_THREADS)).map(|_| DashMap::new()).collect();
-        Self { workers, factory: Box::new(factory), options, durable }
+        Self { workers, factory: Box::new(factory), options, callers: Callers::default(), durable }
     }
 
     /// A grain that is in no activation, with the state of a record.

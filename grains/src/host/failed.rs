@@ -18,6 +18,28 @@ pub(super) struct Spare {
     argument: Option<Vec<u8>>,
 }
 
+/// A message whose turn has failed.
+pub(super) struct Failed {
+    pub message: Message,
+    pub spare: Option<Box<Spare>>,
+    pub failure: CallErrorKind,
+}
+
+/// Ends the tickets of one grain's turns, which are in order. Those that run again stay so.
+pub(super) async fn end_all(mut failed: Vec<Failed>) {
+    for call in failed.extract_if(.., |it| it.spare.is_none()) {
+        call.message.ticket.finish(Err(call.failure));
+    }
+    let (mut again, mut has_paused) = (Vec::new(), false);
+    for Failed { message, spare, failure } in failed {
+        let spare = spare.expect("the others have ended");
+        again.extend(spare.after_turn(&message.ticket, failure, &mut has_paused).await);
+    }
+    for message in again.into_iter().rev() {
+        message.ticket.mailbox.clone().put_first(message);
+    }
+}
+
 impl Spare {
     /// None for a message that somebody waits for.
     #[inline]
@@ -31,21 +53,30 @@ impl Spare {
         Some(Box::new(Self { argument: method.encode_unchecked(&**argument).ok(), method }))
     }
 
-    /// Deals with a turn that has failed, and ends its ticket.
-    pub async fn after_turn(&self, ticket: &Arc<Ticket>, failure: CallErrorKind) {
+    /// Deals with a turn that has failed, and ends its ticket. Gives the message if it is to run again.
+    async fn after_turn(
+        &self,
+        ticket: &Arc<Ticket>,
+        failure: CallErrorKind,
+        has_paused: &mut bool,
+    ) -> Option<Message> {
         let mailbox = &ticket.mailbox;
         if ticket.outgoing.has_committed() {
-            return ticket.finish(Err(failure));
+            ticket.finish(Err(failure));
+            return None;
         }
         let argument = self.argument.as_deref().filter(|_| ticket.outgoing.can_be_retried());
         let Some(argument) = argument.and_then(|bytes| self.method.decode(bytes)) else {
             self.bury(ticket, &failure).await;
-            return ticket.finish(Err(failure));
+            ticket.finish(Err(failure));
+            return None;
         };
         // The commit may have been applied after all, or by another silo.
         let rider = ticket.take_rider();
         let is_through = loop {
-            tokio::time::sleep(RETRY_PAUSE).await;
+            if !std::mem::replace(has_paused, true) {
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
             let is_there = match &rider {
                 Some(Rider::Record(receipt)) => mailbox.site.outbox.has_record(receipt.key).await,
                 _ => Ok(true),
@@ -55,20 +86,21 @@ impl Spare {
                 Ok(is_there) => break Some(!is_there),
                 Err(error) => tracing::debug!("{ticket} has to wait: {error}"),
             }
+            *has_paused = false;
         };
         if is_through == Some(true) {
             rider.into_iter().for_each(Rider::stored);
-            return ticket.finish(Ok(Box::new(())));
+            ticket.finish(Ok(Box::new(())));
+            return None;
         }
         ticket.set_rider(rider);
-        match is_through {
-            Some(_) => {
-                let again =
-                    Ticket::new(mailbox.clone(), ticket.method, ticket.wants, ticket.hand_back());
-                mailbox.put_first(Message::new(again, argument));
-            }
-            None => ticket.finish(Err(failure)),
+        if is_through.is_none() {
+            ticket.finish(Err(failure));
+            return None;
         }
+        let again = Ticket::new(mailbox.clone(), ticket.method, ticket.wants, ticket.hand_back());
+        again.outgoing.note_retry();
+        Some(Message::new(again, argument))
     }
 
     /// Makes the message a dead letter.

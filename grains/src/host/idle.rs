@@ -10,8 +10,9 @@ use crate::time::{Alarm, Ringing, Time};
 /// An alarm that is set whenever no turn is running. It is set before the last turn's reply, so
 /// whoever has that reply can move a virtual clock past it.
 pub(super) struct Idle {
-    limit: Duration,
     until: Cell<Duration>,
+    /// In nanoseconds, which take half the room.
+    limit: u64,
     turns: Cell<usize>,
     alarm: RefCell<Option<Alarm>>,
     ringing: Cell<Option<Ringing>>,
@@ -20,7 +21,8 @@ pub(super) struct Idle {
 impl Idle {
     pub fn new(limit: Duration, time: &Time) -> Self {
         let (turns, alarm, ringing) = Default::default();
-        Self { limit, until: Cell::new(time.after(limit)), turns, alarm, ringing }
+        let nanos = limit.as_nanos().try_into().unwrap_or(u64::MAX);
+        Self { limit: nanos, until: Cell::new(time.after(limit)), turns, alarm, ringing }
     }
 
     pub fn turn_starts(&self) {
@@ -31,7 +33,7 @@ impl Idle {
     /// `used` is false for a timer's turn. `at_most` is how long the grain's state has left.
     pub fn turn_ends(&self, time: &Time, used: bool, at_most: Option<Duration>) {
         if used {
-            self.until.set(time.after(self.limit));
+            self.until.set(time.after(Duration::from_nanos(self.limit)));
         }
         self.turns.set(self.turns.get() - 1);
         if self.turns.get() == 0 {

@@ -1,7 +1,9 @@
 //! Reentrant turns, side by side.
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::task::{Poll, ready};
+use std::time::Instant;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -9,11 +11,12 @@ use tokio::task::coop;
 use tokio::time::sleep_until;
 use warpgrain_bridge::CallErrorKind;
 
-use super::clock;
 use super::context::Context;
 use super::grain::HostGrain;
 use super::mailbox::{Accepts, Mailbox, Message};
 use super::turn::{self, Broken};
+use super::{clock, waking};
+use crate::limits::{CROWDED_GRAIN, GATHERING};
 
 /// Runs `first` and the reentrant messages that follow it, starting them in order, until none is
 /// running.
@@ -42,26 +45,45 @@ pub(super) async fn run<G: HostGrain>(
         })
     };
     let mut turns = FuturesUnordered::from_iter([take(first)]);
-    let mut broken = None;
+    let (mut broken, mut taken) = (None, VecDeque::new());
     poll_fn(|task| {
+        let mut together = None;
         loop {
             let progress = ready!(coop::poll_proceed(task));
             match turns.poll_next_unpin(task) {
-                Poll::Ready(None) => return Poll::Ready(()),
-                Poll::Ready(Some(Ok(()))) => {}
+                Poll::Ready(None) if taken.is_empty() => return Poll::Ready(()),
+                Poll::Ready(Some(Ok(()))) => {
+                    // Where many turns end at once, their callers are woken together.
+                    together.take_if(|(_, since): &mut (_, Instant)| since.elapsed() > GATHERING);
+                    if turns.len() >= CROWDED_GRAIN && together.is_none() {
+                        together = Some((waking::together(&mailbox.site.clock), Instant::now()));
+                    }
+                }
                 Poll::Ready(Some(Err(Broken))) => {
                     let end = clock::after(settings.timeout).into();
                     broken.get_or_insert_with(|| Box::pin(sleep_until(end)));
                 }
-                Poll::Pending => {
+                Poll::Pending | Poll::Ready(None) => {
+                    together = None;
+                    let room = settings.interleaved.saturating_sub(turns.len());
+                    let open = room > 0 && broken.is_none() && !cx.lifecycle.is_leaving();
+                    if !open {
+                        taken.drain(..).rev().for_each(|message| mailbox.put_first(message));
+                        if turns.is_empty() {
+                            continue;
+                        }
+                    } else if taken.is_empty() && turns.len() >= CROWDED_GRAIN {
+                        mailbox.take_reentrant(room.min(CROWDED_GRAIN), &mut taken);
+                    }
                     if broken.as_mut().is_some_and(|end| end.as_mut().poll(task).is_ready()) {
                         return Poll::Ready(());
                     }
-                    let open = turns.len() < settings.interleaved
-                        && broken.is_none()
-                        && !cx.lifecycle.is_leaving();
                     let accepts = if open { Accepts::Reentrant } else { Accepts::Ticks };
-                    turns.extend(ready!(mailbox.poll_next(accepts, task.waker())).map(take));
+                    let next = match taken.pop_front() {
+                        None => ready!(mailbox.poll_next(accepts)),
+                        next => next,
+                    };
+                    turns.extend(next.map(take));
                 }
             }
             progress.made_progress();

@@ -1,29 +1,30 @@
 //! What the silo does before and after each turn of one activation.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::time::Duration;
 
 use warpgrain_bridge::CallErrorKind;
 
+use super::commit::{Unsure, commit_turn};
 use super::context::Context;
 use super::current;
 use super::grain::{HostGrain, Payload};
 use super::idle::Idle;
 use super::method::Access;
-use super::outgoing;
 use super::ticket::Wants;
 use super::timer::Timers;
+use super::{outgoing, sharing};
 use crate::durable::host_state::{Saved, StateError};
 use crate::store::{Commit, Etag, Timed};
 
 /// The silo's part of a [`Context`].
 pub(super) struct Lifecycle<G> {
     pub timers: Timers,
-    pub saved: Option<Box<Saved<G>>>,
+    pub saved: Option<Arc<Saved<G>>>,
     pub idle: Option<Box<Idle>>,
     fate: Cell<Fate>,
-    /// Ends once it is known what became of the messages of a commit whose outcome was not.
-    unsure: Cell<Option<tokio::task::JoinHandle<Option<()>>>>,
+    unsure: Cell<Unsure>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +40,7 @@ enum Fate {
 
 impl<G> Lifecycle<G> {
     pub fn new(timers: Timers, saved: Option<Saved<G>>, idle: Option<Idle>) -> Self {
-        let (saved, idle) = (saved.map(Box::new), idle.map(Box::new));
+        let (saved, idle) = (saved.map(Arc::new), idle.map(Box::new));
         Self { timers, saved, idle, fate: Cell::new(Fate::Stays), unsure: Cell::new(None) }
     }
 
@@ -62,6 +63,22 @@ impl<G> Lifecycle<G> {
     /// The grain's record, while it is still the grain's to write.
     pub fn writable(&self) -> Option<&Saved<G>> {
         self.saved.as_deref().filter(|_| self.fate.get() != Fate::Replaced)
+    }
+
+    /// Whether the running turn ends with a plain save.
+    pub fn keeps_record(&self) -> bool {
+        self.fate.get() <= Fate::Leaves
+    }
+
+    /// Keeps the grain from being collected as idle, until it [rests](Context::rests).
+    pub fn wakes(&self) {
+        if let Some(idle) = &self.idle {
+            idle.turn_starts();
+        }
+    }
+
+    pub fn note_unsure(&self, unsure: Unsure) {
+        self.unsure.set(unsure);
     }
 
     /// Waits until the next activation's messages cannot pass this one's.
@@ -87,14 +104,18 @@ impl<G: HostGrain> Context<G> {
         {
             turn.outgoing.begin();
         }
-        if let Some(idle) = &self.lifecycle.idle {
-            idle.turn_starts();
-        }
+        self.lifecycle.wakes();
+    }
+
+    pub(super) async fn turn_ends(&self, grain: &G, access: Access) -> Result<(), CallErrorKind> {
+        self.store_turn(grain, access).await?;
+        self.rests(current::look(|turn| turn.wants != Wants::End));
+        Ok(())
     }
 
     /// Makes durable what a turn with `access` has done, before its sends and its reply.
-    pub(super) async fn turn_ends(&self, grain: &G, access: Access) -> Result<(), CallErrorKind> {
-        let Lifecycle { saved, idle, fate, .. } = &self.lifecycle;
+    pub(super) async fn store_turn(&self, grain: &G, access: Access) -> Result<(), CallErrorKind> {
+        let Lifecycle { saved, fate, .. } = &self.lifecycle;
         // Boxed, so that volatile grains do not carry the room for these futures.
         match (fate.get(), saved) {
             (Fate::ToBeDeleted, _) => Box::pin(self.erase()).await?,
@@ -115,23 +136,25 @@ impl<G: HostGrain> Context<G> {
         {
             turn.outgoing.end();
         }
+        Ok(())
+    }
+
+    /// Sets the time at which the grain is idle. A timer's turn has not `used` it.
+    pub(super) fn rests(&self, used: bool) {
+        let Lifecycle { saved, idle, .. } = &self.lifecycle;
         if let Some(idle) = idle {
             let left = saved.as_ref().and_then(|saved| saved.time_left());
             if left == Some(Duration::ZERO) {
                 self.lifecycle.leave();
             }
-            let used = current::turn().is_some_and(|turn| turn.wants != Wants::End);
             idle.turn_ends(&self.silo().hosts().site.time, used, left);
         }
-        Ok(())
     }
 
     /// Stores a change with what the running turn has sent.
     async fn commit(&self, store: &Timed, change: Commit) -> Result<Option<Etag>, StateError> {
-        outgoing::commit((store, self.silo().topics()), change, |unsure| {
-            self.lifecycle.unsure.set(unsure)
-        })
-        .await
+        commit_turn((store, self.silo().topics()), change, |it| self.lifecycle.note_unsure(it))
+            .await
     }
 
     /// Commits the running turn, with the state of `grain` if that may have changed.
@@ -140,6 +163,8 @@ impl<G: HostGrain> Context<G> {
         saved: &Saved<G>,
         grain: Option<&G>,
     ) -> Result<(), StateError> {
+        // If those have failed, so does this save.
+        sharing::store_earlier_turns();
         saved.save(grain, async |store: &Timed, change| self.commit(store, change).await).await
     }
 
@@ -168,7 +193,7 @@ impl<G: HostGrain> Context<G> {
     async fn erase(&self) -> Result<(), CallErrorKind> {
         outgoing::reverse_wishes();
         for interest in self.silo().topics().lasting_for::<G>(self.key()) {
-            outgoing::wish((std::sync::Arc::unwrap_or_clone(interest), false));
+            outgoing::wish((Arc::unwrap_or_clone(interest), false));
         }
         if let Some(saved) = &self.lifecycle.saved {
             self.replace_record(saved, None).await?;

@@ -6,20 +6,23 @@
 
 #[cfg(feature = "cluster")]
 mod handoff;
+mod queue;
 
 use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::{self, Debug};
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::{Poll, Wake};
 
 #[cfg(feature = "cluster")]
 pub(crate) use handoff::Awaited;
 #[cfg(feature = "cluster")]
 pub(super) use handoff::Sent;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
+use queue::Queue;
 use warpgrain_bridge::CallErrorKind;
 
+use super::executor::{RunQueue, Task};
 use super::grain::Payload;
 use super::method::Access;
 use super::site::Site;
@@ -96,33 +99,74 @@ pub(super) enum Accepts {
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Place(u64);
 
+/// What each message needs comes first, and so lies in few cache lines.
+#[repr(C)]
 pub(super) struct Mailbox {
-    pub owner: Owner,
-    pub grain: TypeId,
+    queues: Mutex<Queues>,
+    pub task: Task,
+    capacity: usize,
     pub site: Arc<Site>,
     /// The hold on the grain's shard under which it was activated.
     #[cfg(feature = "cluster")]
     pub term: std::sync::OnceLock<Arc<crate::cluster::Term>>,
-    capacity: usize,
-    queues: Mutex<Queues>,
+    pub owner: Owner,
+    pub grain: TypeId,
 }
 
 #[derive(Default)]
 struct Queues {
-    queue: VecDeque<Message>,
+    queue: Queue,
+    running: Tickets,
+    beside: Option<Box<Beside>>,
+    /// Whether the grain is to be woken by the next change.
+    is_waiting: bool,
+    closed: bool,
+    /// Whether the activation has ended.
+    is_abandoned: bool,
+    #[cfg(feature = "cluster")]
+    handoff: Option<Box<handoff::Handoff>>,
+}
+
+/// The queues that most grains never need.
+#[derive(Default)]
+struct Beside {
     line: BTreeMap<Place, Message>,
     next_place: Place,
     /// Reentrant timers that are due: at most one message for each timer.
     ticks: VecDeque<Message>,
-    running: Tickets,
-    grain: Option<Waker>,
-    closed: bool,
-    #[cfg(feature = "cluster")]
-    handoff: handoff::Handoff,
+}
+
+impl Queues {
+    fn in_line(&self) -> usize {
+        self.beside.as_ref().map_or(0, |beside| beside.line.len())
+    }
+
+    /// Those in the queue and in the line, in order.
+    fn messages(&self) -> impl DoubleEndedIterator<Item = &Message> {
+        self.queue.iter().chain(self.beside.iter().flat_map(|beside| beside.line.values()))
+    }
+
+    fn ticks(&self) -> impl Iterator<Item = &Message> {
+        self.beside.iter().flat_map(|beside| &beside.ticks)
+    }
+
+    fn is_spent(&self) -> bool {
+        self.messages().chain(self.ticks()).all(|message| message.ticket.stage() == Stage::Over)
+    }
+
+    fn note_running(&mut self, ticket: Arc<Ticket>) {
+        self.running.push(ticket, |ticket| ticket.stage() != Stage::Over);
+    }
 }
 
 impl Mailbox {
-    pub fn new(owner: Owner, grain: TypeId, capacity: usize, site: Arc<Site>) -> Arc<Self> {
+    pub fn new(
+        owner: Owner,
+        grain: TypeId,
+        capacity: usize,
+        site: Arc<Site>,
+        executor: Arc<RunQueue>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             owner,
             grain,
@@ -130,21 +174,23 @@ impl Mailbox {
             capacity,
             #[cfg(feature = "cluster")]
             term: Default::default(),
+            task: Task::new(executor),
             queues: Mutex::default(),
         })
     }
 
     /// Queues a message, or puts it in line and gives its place. A closed mailbox gives it back.
-    pub fn post(&self, message: Message) -> Result<Option<Place>, Message> {
+    pub fn post(self: &Arc<Self>, message: Message) -> Result<Option<Place>, Message> {
         let mut queues = self.queues.lock();
         if queues.closed {
             return Err(message);
         }
-        if queues.queue.len() >= self.capacity || !queues.line.is_empty() {
-            let place = queues.next_place;
-            queues.next_place.0 += 1;
-            let ticket = (queues.line.len() < PUBLISHED_IN_LINE).then(|| message.ticket.clone());
-            queues.line.insert(place, message);
+        if queues.queue.len() >= self.capacity || queues.in_line() > 0 {
+            let Beside { line, next_place, .. } = &mut **queues.beside.get_or_insert_default();
+            let place = *next_place;
+            next_place.0 += 1;
+            let ticket = (line.len() < PUBLISHED_IN_LINE).then(|| message.ticket.clone());
+            line.insert(place, message);
             drop(queues);
             if let Some(ticket) = ticket {
                 ticket.release_publisher();
@@ -154,23 +200,27 @@ impl Mailbox {
         // Its sender has not polled yet, so there is nobody to wake.
         message.ticket.admit();
         queues.queue.push_back(message);
-        let grain = queues.grain.take();
-        drop(queues);
-        grain.into_iter().for_each(Waker::wake);
+        self.wake_grain(queues);
         Ok(None)
     }
 
     /// Queues a timer's message, full or not: a timer has one at a time.
-    pub fn post_tick(&self, message: Message) {
+    pub fn post_tick(self: &Arc<Self>, message: Message) {
         let mut queues = self.queues.lock();
         message.ticket.admit();
         match message.ticket.method.is_reentrant() {
-            true => queues.ticks.push_back(message),
+            true => queues.beside.get_or_insert_default().ticks.push_back(message),
             false => queues.queue.push_back(message),
         }
-        let grain = queues.grain.take();
+        self.wake_grain(queues);
+    }
+
+    fn wake_grain(self: &Arc<Self>, mut queues: MutexGuard<'_, Queues>) {
+        let is_waiting = std::mem::take(&mut queues.is_waiting);
         drop(queues);
-        grain.into_iter().for_each(Waker::wake);
+        if is_waiting {
+            self.wake_by_ref();
+        }
     }
 
     /// Queues a message that is to run again, ahead of all others.
@@ -182,11 +232,13 @@ impl Mailbox {
     /// Takes the last messages out, as long as they are `chosen`, and gives them in order.
     pub fn take_last(&self, chosen: impl Fn(&Message) -> bool) -> Vec<Message> {
         let (queues, mut taken) = (&mut *self.queues.lock(), Vec::new());
-        while let Some(last) = queues.line.last_entry().filter(|last| chosen(last.get())) {
+        while let Some(last) = queues.beside.as_mut().and_then(|it| it.line.last_entry())
+            && chosen(last.get())
+        {
             taken.push(last.remove());
         }
-        if queues.line.is_empty() {
-            taken.extend(std::iter::from_fn(|| queues.queue.pop_back_if(|last| chosen(last))));
+        if queues.in_line() == 0 {
+            taken.extend(std::iter::from_fn(|| queues.queue.pop_back_if(&chosen)));
         }
         taken.reverse();
         taken
@@ -204,17 +256,18 @@ impl Mailbox {
 
     /// Takes a message out of the line, if it is still there.
     pub fn withdraw(&self, place: Place) -> Option<Message> {
-        self.queues.lock().line.remove(&place)
+        self.queues.lock().beside.as_mut()?.line.remove(&place)
     }
 
-    /// The next message, or none if the mailbox is closed and empty.
-    pub fn poll_next(&self, accepts: Accepts, waker: &Waker) -> Poll<Option<Message>> {
+    /// The next message, or none if the mailbox is closed and empty. Only the mailbox's own activation
+    /// polls this, and is woken by the mailbox.
+    pub fn poll_next(&self, accepts: Accepts) -> Poll<Option<Message>> {
         let mut queues = self.queues.lock();
         #[cfg(feature = "cluster")]
-        if let Some(paused) = self.poll_paused(&mut queues, accepts, waker) {
+        if let Some(paused) = self.poll_paused(&mut queues, accepts) {
             return paused;
         }
-        let message = queues.ticks.pop_front().or_else(|| {
+        let message = queues.beside.as_mut().and_then(|it| it.ticks.pop_front()).or_else(|| {
             queues.queue.pop_front_if(|message| match accepts {
                 _ if message.ticket.stage() == Stage::Over => true,
                 Accepts::Any => true,
@@ -223,35 +276,88 @@ impl Mailbox {
                 Accepts::Ticks => false,
             })
         });
-        let Some(message) = message else {
-            if accepts == Accepts::Any && queues.closed {
-                return Poll::Ready(None);
-            }
-            queues.grain = Some(waker.clone());
-            return Poll::Pending;
-        };
-        queues.running.push(message.ticket.clone(), |ticket| ticket.stage() != Stage::Over);
+        if let Some(message) = message {
+            return Poll::Ready(Some(self.hand_over(queues, message)));
+        }
+        if accepts == Accepts::Any && queues.closed {
+            return Poll::Ready(None);
+        }
+        queues.is_waiting = true;
+        if accepts == Accepts::Any {
+            // No turn runs, so the grain keeps nothing of its messages. They are dropped outside the lock.
+            let _spent = (std::mem::take(&mut queues.queue), std::mem::take(&mut queues.running));
+            drop(queues);
+        }
+        Poll::Pending
+    }
+
+    /// For a grain whose turns have all ended but for their commit: the next message, if that `follows`,
+    /// which is also told how many wait.
+    pub fn next_if(&self, follows: impl Fn(&Ticket, usize) -> bool) -> Option<Message> {
+        let mut queues = self.queues.lock();
+        let waiting = queues.queue.len() + queues.in_line();
+        if !self.is_steady(&queues) {
+            return None;
+        }
+        let message = queues.queue.pop_front_if(|Message { ticket, .. }| {
+            ticket.stage() == Stage::Over || follows(ticket, waiting)
+        })?;
+        // They wait for no message, so the search for a cycle need not visit them.
+        let _ended = std::mem::take(&mut queues.running);
+        Some(self.hand_over(queues, message))
+    }
+
+    /// Takes up to `most` reentrant messages under one lock, for a grain that is about to start them.
+    pub fn take_reentrant(&self, most: usize, taken: &mut VecDeque<Message>) {
+        let mut queues = self.queues.lock();
+        if queues.in_line() > 0 || !self.is_steady(&queues) {
+            return;
+        }
+        while taken.len() < most
+            && let Some(message) = queues.queue.pop_front_if(|it| it.ticket.method.is_reentrant())
+        {
+            queues.note_running(message.ticket.clone());
+            taken.push_back(message);
+        }
+    }
+
+    /// Whether nothing comes before the queue: no tick, no move of the shard, and no wait for a lease.
+    fn is_steady(&self, queues: &Queues) -> bool {
+        #[cfg(feature = "cluster")]
+        if self.term.get().is_some_and(|term| term.is_paused() || !term.has_lease()) {
+            return false;
+        }
+        queues.ticks().next().is_none()
+    }
+
+    /// Gives the grain a message that has left its queue, and the first in line that place.
+    fn hand_over(&self, mut locked: MutexGuard<'_, Queues>, message: Message) -> Message {
+        let queues = &mut *locked;
+        queues.note_running(message.ticket.clone());
         let (mut sender, mut publisher) = (None, None);
-        if queues.queue.len() < self.capacity
-            && let Some((place, next)) = queues.line.pop_first()
+        if let Some(Beside { line, .. }) = queues.beside.as_deref_mut()
+            && queues.queue.len() < self.capacity
+            && let Some((place, next)) = line.pop_first()
         {
             sender = next.ticket.admit();
             queues.queue.push_back(next);
-            let mut behind = queues.line.range(Place(place.0 + PUBLISHED_IN_LINE as u64)..);
+            let mut behind = line.range(Place(place.0 + PUBLISHED_IN_LINE as u64)..);
             publisher = behind.next().map(|(_, message)| message.ticket.clone());
         }
-        drop(queues);
+        drop(locked);
         if let Some(ticket) = publisher {
             ticket.release_publisher();
         }
-        sender.into_iter().for_each(Waker::wake);
-        Poll::Ready(Some(message))
+        if let Some(sender) = sender {
+            sender.wake();
+        }
+        message
     }
 
     /// The first message that could still run, if it is here and of the right kind.
     pub fn try_next(&self, accepts: Accepts) -> Option<Message> {
         loop {
-            match self.poll_next(accepts, Waker::noop()) {
+            match self.poll_next(accepts) {
                 Poll::Ready(Some(message)) if message.ticket.stage() == Stage::Over => {}
                 Poll::Ready(message) => return message,
                 Poll::Pending => return None,
@@ -261,7 +367,8 @@ impl Mailbox {
 
     /// Fails the turns that are running, which the grain is about to drop.
     pub fn fail_running(&self, failure: CallErrorKind) {
-        let running = self.queues.lock().running.newest(usize::MAX, |_| true);
+        let running =
+            self.queues.lock().running.newest(usize::MAX, |it| it.stage() == Stage::Running);
         running.iter().for_each(|ticket| ticket.finish(Err(failure.clone())));
     }
 
@@ -276,7 +383,7 @@ impl Mailbox {
 
     /// Notes a turn that did not come through the queue: a hook.
     pub fn note_running(&self, ticket: Arc<Ticket>) {
-        self.queues.lock().running.push(ticket, |ticket| ticket.stage() != Stage::Over);
+        self.queues.lock().note_running(ticket);
     }
 
     /// Up to `limit` of the running turns that must end before `message` can start.
@@ -295,31 +402,27 @@ impl Mailbox {
     pub fn load(&self) -> usize {
         let queues = self.queues.lock();
         let running = queues.running.newest(1, |turn| turn.stage() != Stage::Over);
-        queues.queue.len() + queues.line.len() + running.len()
+        queues.queue.len() + queues.in_line() + running.len()
     }
 
     /// Whether no message here can still run.
     pub fn is_spent(&self) -> bool {
-        let queues = self.queues.lock();
-        let mut messages = queues.queue.iter().chain(&queues.ticks).chain(queues.line.values());
-        messages.all(|message| message.ticket.stage() == Stage::Over)
+        self.queues.lock().is_spent()
     }
 
     /// Refuses new messages. Those that are here still run.
-    pub fn close(&self) {
+    pub fn close(self: &Arc<Self>) {
         let mut queues = self.queues.lock();
         queues.closed = true;
-        let grain = queues.grain.take();
-        drop(queues);
-        grain.into_iter().for_each(Waker::wake);
+        self.wake_grain(queues);
     }
 
     /// Refuses new messages, and fails those that have not started with `why`.
     #[cfg(feature = "cluster")]
-    pub fn fail_all(&self, why: &CallErrorKind) {
+    pub fn fail_all(self: &Arc<Self>, why: &CallErrorKind) {
         self.close();
         let queues = self.queues.lock();
-        let messages = queues.queue.iter().chain(&queues.ticks).chain(queues.line.values());
+        let messages = queues.messages().chain(queues.ticks());
         let mut tickets = queues.running.newest(usize::MAX, |_| true);
         tickets.extend(messages.map(|message| message.ticket.clone()));
         drop(queues);
@@ -328,9 +431,7 @@ impl Mailbox {
 
     /// Refuses new messages, and fails those that are here.
     pub fn abandon(&self) {
-        let closed = Queues { closed: true, ..Queues::default() };
-        #[cfg(feature = "cluster")]
-        let closed = Queues { handoff: handoff::Handoff::abandoned(), ..closed };
+        let closed = Queues { closed: true, is_abandoned: true, ..Queues::default() };
         let left = std::mem::replace(&mut *self.queues.lock(), closed);
         drop(left);
     }

@@ -22,6 +22,8 @@ pub(crate) struct MethodInfo {
     pub index: u16,
     pub name: &'static str,
     pub access: Access,
+    /// Whether it may wait for anything but one-way messages, or start a task.
+    pub may_wait: bool,
 }
 
 /// How a method holds its grain.
@@ -42,7 +44,7 @@ pub enum Access {
 impl MethodInfo {
     /// A turn that is none of the user's methods.
     pub const fn own(name: &'static str, access: Access) -> Self {
-        Self { index: u16::MAX, name, access }
+        Self { index: u16::MAX, name, access, may_wait: true }
     }
 
     pub fn is_own(self) -> bool {
@@ -61,9 +63,10 @@ impl<G, A, R> HostMethod<G, A, R> {
         index: u16,
         name: &'static str,
         access: Access,
+        may_wait: bool,
         path: fn() -> &'static str,
     ) -> Self {
-        Self { info: MethodInfo { index, name, access }, path, types: PhantomData }
+        Self { info: MethodInfo { index, name, access, may_wait }, path, types: PhantomData }
     }
 
     /// The method for a caller that never looks at the reply.

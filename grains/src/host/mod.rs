@@ -3,6 +3,7 @@
 //! A call looks its grain up in a `directory`, puts a message in the grain's `mailbox`, and watches
 //! a `ticket`. The first message makes an `activation`, which takes the turns on one of the
 //! `arbiters`. The mailbox is ours, not actix's, because actix's capacity is no real bound.
+//! A durable grain's turns end in a `commit`, and `sharing` lets several have one.
 
 mod activation;
 mod arbiters;
@@ -10,10 +11,12 @@ mod bulk;
 mod call;
 mod calling;
 mod clock;
+mod commit;
 mod context;
 mod current;
 mod cycle;
 mod directory;
+mod executor;
 mod failed;
 mod filtered;
 mod grain;
@@ -35,11 +38,14 @@ mod receiver;
 mod request;
 #[cfg(feature = "cluster")]
 mod shards;
+mod sharing;
 mod site;
 mod ticket;
 mod tickets;
+mod timeout;
 mod timer;
 mod turn;
+mod waking;
 
 pub(crate) use arbiters::Arbiters;
 pub use bulk::{HostCallMany, HostReplies};
@@ -67,3 +73,4 @@ pub(crate) use site::Site;
 pub(crate) use ticket::Origin;
 pub use timer::Timer;
 pub(crate) use turn::message_of;
+pub(crate) use waking::{helping_runtime, wake_all};

@@ -9,19 +9,18 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use tokio::task::JoinHandle;
+
 use warpgrain_bridge::{CallErrorKind, Overload};
 
 use super::mailbox::{Mailbox, Owner};
 use super::method::{Access, MethodInfo};
 use super::site::Site;
 use super::ticket::{Origin, Ticket, Wants};
-use super::{current, cycle};
-use crate::durable::host_state::StateError;
-use crate::durable::outbox::{Outbox, Packing, Rider, Sending};
+use super::{current, sharing};
+use crate::durable::outbox::{Outbox, Packing};
 use crate::envelope::Envelope;
-use crate::store::{Commit, Etag, StoreError, Timed};
-use crate::topics::{Lasting, Topics, Wish};
+use crate::store::Commit;
+use crate::topics::Wish;
 use futures::future::BoxFuture;
 use std::sync::Arc;
 use warpgrain_bridge::resident::{Cause, Durability};
@@ -43,17 +42,19 @@ pub(super) struct Outgoing {
     has_committed: AtomicBool,
     /// Whether the turn has failed only because of the store, and certainly left nothing there.
     can_be_retried: AtomicBool,
+    /// Whether its message has had such a turn before.
+    is_retry: AtomicBool,
     held: Mutex<Option<Box<Held>>>,
 }
 
-struct Held {
-    packing: Packing,
-    routes: HashSet<Route>,
+pub(super) struct Held {
+    pub packing: Packing,
+    pub routes: HashSet<Route>,
     /// Why the turn is to fail for want of room, if it is.
-    overload: Option<Overload>,
-    wishes: Vec<Wish>,
+    pub overload: Option<Overload>,
+    pub wishes: Vec<Wish>,
     /// Records beside the grain's own.
-    writes: Commit,
+    pub writes: Commit,
     /// Messages for resident grains that are in the silo's filters. Each gives itself if it passes.
     filtered: Vec<Filtered>,
 }
@@ -83,6 +84,46 @@ impl Outgoing {
 
     pub fn can_be_retried(&self) -> bool {
         self.can_be_retried.load(Relaxed)
+    }
+
+    pub fn is_retry(&self) -> bool {
+        self.is_retry.load(Relaxed)
+    }
+
+    pub fn note_committed(&self) {
+        self.has_committed.store(true, Relaxed);
+    }
+
+    pub fn note_failure(&self, can_be_retried: bool) {
+        self.can_be_retried.store(can_be_retried, Relaxed);
+    }
+
+    pub fn note_retry(&self) {
+        self.is_retry.store(true, Relaxed);
+    }
+
+    /// Takes what the turn has left for its commit.
+    pub fn take(&self) -> Option<Box<Held>> {
+        self.held.lock().take()
+    }
+
+    /// Whether that can wait for later turns: it needs no filter's word, and changes no subscription.
+    pub fn can_wait(&self) -> bool {
+        self.held
+            .lock()
+            .as_ref()
+            .is_none_or(|held| held.filtered.is_empty() && held.wishes.is_empty())
+    }
+}
+
+impl Held {
+    /// Waits for the messages that are in the silo's filters, and keeps those that pass.
+    pub async fn pass_filters(&mut self) {
+        for filtered in std::mem::take(&mut self.filtered) {
+            if let Some((envelope, to)) = filtered.await {
+                self.packing.add(&envelope, to);
+            }
+        }
     }
 }
 
@@ -123,6 +164,7 @@ pub(crate) fn collect<T>(
         TypeId::of::<()>(),
         1,
         site.clone(),
+        Arc::default(),
     );
     let origin = Origin { cause: Some(cause), recovered, ..Origin::default() };
     let turn = Ticket::new(mailbox, MethodInfo::own(name, Access::Lend), Wants::End, origin);
@@ -207,131 +249,15 @@ pub(super) fn take_wishes() -> Vec<Wish> {
     with_held(|held, _| std::mem::take(&mut held.wishes))
 }
 
-/// What depends on a commit that is under way. If it is dropped so, nobody knows whether that was applied.
-struct Underway<F: FnOnce(Option<JoinHandle<Option<()>>>)> {
-    sending: Option<Sending>,
-    lasting: Option<Lasting>,
-    unsure: Option<F>,
-}
-
-impl<F: FnOnce(Option<JoinHandle<Option<()>>>)> Drop for Underway<F> {
-    fn drop(&mut self) {
-        let Some((sending, unsure)) = self.sending.take().zip(self.unsure.take()) else { return };
-        unsure(match self.lasting.take() {
-            Some(lasting) => Some(lasting.unsure(sending.unsure())),
-            None => sending.unsure(),
-        });
-    }
-}
-
 /// Whether a call of the running turn on `route` would pass a message that waits. That of a transaction always would.
+/// Earlier turns that share its commit are stored first.
 #[inline]
 pub(crate) fn would_pass(route: impl FnOnce() -> Route) -> bool {
     let is_on_it = |held: &Held| held.routes.contains(&route());
     holds_sends()
-        && current::look(|turn| {
-            turn.method.access == Access::Lend
-                || turn.outgoing.held.lock().as_deref().is_some_and(is_on_it)
-        })
-}
-
-/// Stores `change` together with the running turn's messages, and with the removal of the message that
-/// caused it. Gives no tag if there was nothing to store. After a commit of unknown outcome, the
-/// grain must wait for what `unsure` is given before it takes another turn.
-pub(super) async fn commit(
-    (store, topics): (&Timed, &Arc<Topics>),
-    change: Commit,
-    unsure: impl FnOnce(Option<JoinHandle<Option<()>>>),
-) -> Result<Option<Etag>, StateError> {
-    let Some(turn) = current::turn() else {
-        let why = "a grain is saved by its own turn, and not by a task that the turn has spawned";
-        return Err(StoreError::Misconfigured(why.to_owned()).into());
-    };
-    let (outbox, held) = (&turn.mailbox.site.outbox, turn.outgoing.held.lock().take());
-    let (mut commit, taken_in) = turn.with_rider(|rider| match rider {
-        Some(rider @ Rider::Record(receipt)) => {
-            (rider.add_to(change, false), Some(receipt.weight()))
-        }
-        Some(rider) => (rider.add_to(change, false), None),
-        None => (change, None),
-    });
-    let mut underway = Underway { sending: None, lasting: None, unsure: Some(unsure) };
-    if let Some(mut held) = held {
-        for filtered in std::mem::take(&mut held.filtered) {
-            if let Some((envelope, to)) = filtered.await {
-                held.packing.add(&envelope, to);
-            }
-        }
-        check_room(&turn, &held, taken_in.unwrap_or(0))?;
-        outbox.store_memory().await.inspect_err(|error| note_failure(&turn, error, false))?;
-        commit.writes.append(&mut held.writes.writes);
-        if let Some((lasting, is_known)) = topics.prepare(held.wishes).await {
-            if !is_known {
-                let error = StoreError::Unavailable(
-                    "not every node has confirmed a subscription in time".to_owned(),
-                );
-                note_failure(&turn, &error, false);
-                return Err(error.into());
-            }
-            commit = underway.lasting.insert(lasting).add_to(commit);
-            held.packing.ensure_record(turn.mailbox.shard());
-        }
-        held.packing.sender = super::CallingTurn::now().and_then(|turn| turn.lasting_sender());
-        let (with_messages, messages) = outbox.send(held.packing, commit);
-        (commit, underway.sending) = (with_messages, Some(messages));
-    }
-    let written = match commit.writes.is_empty() {
-        true => Ok(None),
-        false => store.commit(commit).await.map(Some),
-    };
-    match &written {
-        Ok(etag) => {
-            turn.outgoing.has_committed.store(true, Relaxed);
-            turn.take_rider().into_iter().for_each(Rider::stored);
-            let handed = underway.sending.take().map(|sending| sending.stored(*etag));
-            if let Some(lasting) = underway.lasting.take() {
-                lasting.stored().await;
-            }
-            if let Some(mut handed) = handed {
-                handed.until_taken().await;
-                if outbox.backlog.is_congested() {
-                    handed.rooms.push(Box::pin(outbox.backlog.room()));
-                }
-                if !handed.rooms.is_empty() {
-                    cycle::entrance_of(&turn).owe(handed.rooms);
-                }
-            }
-        }
-        Err(error) => {
-            note_failure(&turn, error, taken_in.is_some());
-            if !matches!(error, StoreError::Uncertain(_)) {
-                underway.sending.take().into_iter().for_each(Sending::not_stored);
-            }
-        }
-    }
-    Ok(written?)
-}
-
-/// A turn may always send as much as it has `taken_in`, so that a full outbox can drain.
-fn check_room(turn: &Ticket, held: &Held, taken_in: usize) -> Result<(), StateError> {
-    let (backlog, weight) = (&turn.mailbox.site.outbox.backlog, held.packing.weight());
-    if let Some(overload) = held.overload {
-        return Err(StateError::Messages(overload));
-    }
-    if weight > taken_in && backlog.bytes() + weight > backlog.limit() {
-        return Err(StateError::Messages(Overload::Unstored));
-    }
-    if backlog.has_too_many_dead() && !turn.is_one_way() && !held.routes.is_empty() {
-        return Err(StateError::Messages(Overload::DeadLetters));
-    }
-    Ok(())
-}
-
-/// If the commit `removes_record`, the store will say whether it was applied.
-fn note_failure(turn: &Ticket, error: &StoreError, removes_record: bool) {
-    let is_passing = match error {
-        StoreError::Uncertain(_) => removes_record,
-        other => other.may_pass(),
-    };
-    turn.outgoing.can_be_retried.store(is_passing, Relaxed);
+        && (!sharing::store_earlier_turns()
+            || current::look(|turn| {
+                turn.method.access == Access::Lend
+                    || turn.outgoing.held.lock().as_deref().is_some_and(is_on_it)
+            }))
 }

@@ -279,6 +279,7 @@ impl Hosts {
             || self.takes(caused).then_some(()).ok_or_else(|| refusal(CallErrorKind::ShutDown));
         open()?;
         let deliver = |mailbox: &Arc<Mailbox>| {
+            super::executor::prefetch(&**mailbox);
             origin.cause = origin.cause.take().or(cause);
             let ticket = Ticket::new(mailbox.clone(), method, wants, std::mem::take(origin));
             let argument = argument.take().expect("a message is posted once");
@@ -299,11 +300,14 @@ impl Hosts {
                     // Again under the key's lock: either `close` sees this entry, or we see it.
                     open()?;
                     let permit = self.permit().map_err(refusal)?;
+                    let hash = directory.workers[0].hash_usize(key).wrapping_add(worker);
+                    let arbiter = self.arbiters.choose(hash);
                     let mailbox = Mailbox::new(
                         Owner { grain: G::NAME, key: Box::new(key.clone()) },
                         TypeId::of::<G>(),
                         directory.options.mailbox.unwrap_or(self.settings.mailbox),
                         self.site.clone(),
+                        arbiter.queue.clone(),
                     );
                     #[cfg(feature = "cluster")]
                     self.enrol::<G>(key, &mailbox);
@@ -311,9 +315,8 @@ impl Hosts {
                     let erased: Arc<dyn Any + Send + Sync> = erased.clone();
                     let shared = erased.downcast().expect("`directory` checked the type");
                     let activation =
-                        Activation::<G>::new(shared, worker, key.clone(), mailbox, permit);
-                    let hash = directory.workers[0].hash_usize(key).wrapping_add(worker);
-                    self.arbiters.activate(hash, Box::new(|silo| Box::pin(activation.live(silo))));
+                        Activation::<G>::new(shared, worker, key.clone(), mailbox.clone(), permit);
+                    arbiter.activate(mailbox, Box::new(|silo| Box::pin(activation.live(silo))));
                     delivered
                 }
             }

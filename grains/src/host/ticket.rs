@@ -380,7 +380,7 @@ impl Ticket {
             Some(result)
         };
         drop(state);
-        waker.into_iter().for_each(Waker::wake);
+        waker.into_iter().for_each(super::waking::wake);
         if let Some(Rider::Record(receipt)) = rider.map(|rider| *rider) {
             // A stored message that has not had its turn stays in the store, so nothing has failed.
             if is_through {

@@ -4,19 +4,27 @@ use std::sync::Arc;
 
 use super::ticket::Ticket;
 
+/// While only one matters at a time, it needs no allocation.
 #[derive(Default)]
-pub(super) struct Tickets(Vec<Arc<Ticket>>);
+pub(super) struct Tickets {
+    newest: Option<Arc<Ticket>>,
+    #[expect(clippy::box_collection, reason = "a quiet grain pays for one word")]
+    older: Option<Box<Vec<Arc<Ticket>>>>,
+}
 
 impl Tickets {
     pub fn push(&mut self, ticket: Arc<Ticket>, matters: impl Fn(&Ticket) -> bool) {
-        if self.0.len() == self.0.capacity() {
-            self.0.retain(|ticket| matters(ticket));
-            self.0.reserve(self.0.len());
+        let Some(last) = self.newest.replace(ticket).filter(|last| matters(last)) else { return };
+        let older = self.older.get_or_insert_default();
+        if older.len() == older.capacity() {
+            older.retain(|ticket| matters(ticket));
+            older.reserve(older.len());
         }
-        self.0.push(ticket);
+        older.push(last);
     }
 
     pub fn newest(&self, limit: usize, matters: impl Fn(&Ticket) -> bool) -> Vec<Arc<Ticket>> {
-        self.0.iter().rev().filter(|ticket| matters(ticket)).take(limit).cloned().collect()
+        let all = self.newest.iter().chain(self.older.iter().flat_map(|older| older.iter().rev()));
+        all.filter(|ticket| matters(ticket)).take(limit).cloned().collect()
     }
 }

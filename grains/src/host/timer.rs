@@ -1,6 +1,6 @@
 //! Timers, which last as long as an activation or the silo.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::fmt;
 use std::future::poll_fn;
 use std::sync::{Arc, OnceLock};
@@ -62,6 +62,15 @@ impl Timer {
         period: Duration,
         calls: impl Iterator<Item = BoxFuture<'static, Result<(), CallError>>> + Send + 'static,
     ) -> Self {
+        // It may tell of the state that the running turn has found.
+        if !super::sharing::store_earlier_turns() {
+            let refusal = CallError::new(
+                CallErrorKind::BehindUnsaved,
+                Outcome::DidNotRun,
+                "a timer of the silo",
+            );
+            return Self { task: Err(refusal), due: Arc::default() };
+        }
         let due = match hosts.timers.admit(hosts, || "a timer of the silo".to_owned()) {
             Ok(due) => due,
             Err(refused) => return refused,
@@ -113,27 +122,34 @@ impl fmt::Debug for Timer {
 
 /// The timers of one activation.
 pub(super) struct Timers {
-    hosts: Arc<Hosts>,
     mailbox: Arc<Mailbox>,
+    /// From the first on, since most grains have none.
+    started: OnceCell<Box<Started>>,
+}
+
+#[derive(Default)]
+struct Started {
     count: TimerCount,
-    started: RefCell<Vec<Timer>>,
+    timers: RefCell<Vec<Timer>>,
 }
 
 impl Timers {
-    pub fn new(hosts: Arc<Hosts>, mailbox: Arc<Mailbox>) -> Self {
-        Self { hosts, mailbox, count: TimerCount::default(), started: RefCell::default() }
+    pub fn new(mailbox: Arc<Mailbox>) -> Self {
+        Self { mailbox, started: OnceCell::new() }
     }
 
     /// Sends `method` each of `arguments`, one every `period`, skipping the times that pass while
     /// its turn waits or runs.
     pub fn start(
         &self,
+        hosts: &Arc<Hosts>,
         period: Duration,
         method: MethodInfo,
         arguments: impl Iterator<Item = Payload> + 'static,
     ) -> Timer {
-        let (hosts, mailbox) = (self.hosts.clone(), self.mailbox.clone());
-        let due = match self.count.admit(&hosts, || format!("{}.{}", mailbox.owner, method.name)) {
+        let (hosts, mailbox) = (hosts.clone(), self.mailbox.clone());
+        let Started { count, timers } = &**self.started.get_or_init(Box::default);
+        let due = match count.admit(&hosts, || format!("{}.{}", mailbox.owner, method.name)) {
             Ok(due) => due,
             Err(refused) => return refused,
         };
@@ -155,7 +171,7 @@ impl Timers {
             own.lock().place = None;
         });
         let timer = Timer { task: Ok(task.abort_handle()), due };
-        let mut started = self.started.borrow_mut();
+        let mut started = timers.borrow_mut();
         if started.len() == started.capacity() {
             started.retain(|timer| timer.due.lock().place.is_some());
             let live = started.len();
@@ -166,7 +182,9 @@ impl Timers {
     }
 
     pub fn cancel_all(&self) {
-        self.started.take().iter().for_each(Timer::cancel);
+        if let Some(started) = self.started.get() {
+            started.timers.take().iter().for_each(Timer::cancel);
+        }
     }
 }
 

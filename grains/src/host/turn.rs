@@ -10,11 +10,12 @@ use std::time::Duration;
 
 use warpgrain_bridge::CallErrorKind;
 
-use super::failed::Spare;
+use super::failed::{self, Failed, Spare};
 use super::grain::Payload;
 use super::mailbox::Message;
 use super::method::MethodInfo;
 use super::ticket::Ticket;
+use super::timeout::Timeout;
 use super::{clock, current, filtered};
 
 /// A turn panicked, was abandoned or was not stored, so the grain's state cannot be trusted.
@@ -39,12 +40,16 @@ pub(super) async fn take(
         }
         _ => run(ticket, limit, turn(argument)).await,
     };
-    let ended = if result.is_ok() { Ok(()) } else { Err(Broken) };
-    match (result, spare) {
-        (Err(failure), Some(spare)) => Box::pin(spare.after_turn(ticket, failure)).await,
-        (result, _) => ticket.finish(result),
+    match result {
+        Ok(reply) => {
+            ticket.finish(Ok(reply));
+            Ok(())
+        }
+        Err(failure) => {
+            Box::pin(failed::end_all(vec![Failed { message, spare, failure }])).await;
+            Err(Broken)
+        }
     }
-    ended
 }
 
 /// Polls `turn` as the turn of `ticket`. It is abandoned once it has taken `limit` and its
@@ -63,12 +68,16 @@ pub(super) async fn run<T>(
             Ok(Poll::Ready(reply)) => Poll::Ready(reply),
             Err(panic) => Poll::Ready(Err(CallErrorKind::Panicked(message_of(panic)))),
             Ok(Poll::Pending) => {
-                let watchdog = watchdog.get_or_insert_with(|| {
+                let (end, watchdog) = watchdog.get_or_insert_with(|| {
                     let end = clock::after(limit);
-                    let end = ticket.deadline().map_or(end, |deadline| deadline.at.max(end));
-                    Box::pin(tokio::time::sleep_until(end.into()))
+                    (
+                        ticket.deadline().map_or(end, |deadline| deadline.at.max(end)),
+                        Timeout::default(),
+                    )
                 });
-                watchdog.as_mut().poll(cx).map(|()| Err(CallErrorKind::Abandoned(limit)))
+                watchdog
+                    .poll(&ticket.mailbox.site.clock, *end, cx)
+                    .map(|()| Err(CallErrorKind::Abandoned(limit)))
             }
         }
     })

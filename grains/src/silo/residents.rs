@@ -84,6 +84,6 @@ impl Silo {
     /// Lets resident turns run again, and the reminders of a silo that started paused.
     pub fn resume(&self) {
         self.checkpoints().resume();
-        self.reminders().resume(self);
+        self.reminders().resume();
     }
 }

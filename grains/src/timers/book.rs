@@ -1,247 +1,294 @@
-//! The reminders that a silo has, and changes to them.
+//! Which reminders a silo has, and which is due next. It does no I/O, and is handed the date.
 //!
-//! A reminder's record and its entry here change together, under the lock for its id. Replacing or
-//! removing the entry tells the old task to stop, so a turn can set its own reminder again without
-//! the tick that called it overwriting that.
+//! A reminder that is due soon is *kept* in memory. Any other is *left* in the store, and its shard
+//! notes only a hash of its grain, and the earliest date of all such. Shortly before that date the
+//! shard is read again.
 
-use std::any::TypeId;
-use std::collections::HashMap;
+use std::borrow::Borrow;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
-use dashmap::DashMap;
-use futures::future::OptionFuture;
-use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::{Mutex, MutexGuard, OnceCell, Semaphore, oneshot};
-use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+use super::record::{Entry, Id};
+use crate::limits::{REMINDER_LEAD, REMINDER_REACH, REMINDERS_AT_ONCE, REMINDERS_OF_A_GRAIN};
 
-use super::record::{COLLECTION, Entry, Id};
-use super::{ReminderError, Targets};
-use crate::grain::Grain;
-use crate::limits::{CHANGES_AT_ONCE, MOST_REMINDERS, REMINDERS_AT_ONCE, REMINDERS_OF_A_GRAIN};
-use crate::silo::Silo;
-use crate::store::{Commit, Epoch, Expect, StoreError, Timed};
+/// A reminder in memory. It is current as long as the book has this very value.
+pub(super) struct Kept {
+    /// Its record's key, and then its value.
+    record: Box<[u8]>,
+    key_size: u16,
+    pub has_failed: bool,
+    /// When it is to tick, and its number among those of that date.
+    place: (u64, u64),
+}
 
-pub(crate) struct Reminders {
-    pub(super) targets: Targets,
-    /// By grain and by name.
-    pub(super) set: DashMap<Vec<u8>, HashMap<String, Running>>,
-    /// Each entry of `set` holds a clone.
-    count: Arc<()>,
-    /// Those that wait until all are loaded, and a silo that started paused has resumed.
-    pub(super) postponed: parking_lot::Mutex<Option<Vec<Entered>>>,
-    /// The two steps by which a lone silo takes the store's reminders over.
-    pub(super) epoch: OnceCell<Epoch>,
-    pub(super) loaded: OnceCell<()>,
-    locks: Vec<Mutex<()>>,
+/// Is ordered as its record's key.
+struct ByKey(Arc<Kept>);
+
+/// The reminders of one shard that are only in the store.
+#[derive(Default)]
+pub(super) struct Left {
+    /// Has the hash of each one's grain, and may have more. Only the store can say which reminders those have.
+    grains: HashSet<u32>,
+    /// At least how many there are.
+    count: usize,
+    /// How many of those are certain, since the shard was read.
+    read: usize,
+    /// When the shard is to be read again.
+    next_read: Option<u64>,
+}
+
+/// The ticks of one grain that are starting, and those that wait for them.
+#[derive(Default)]
+struct Share {
+    starting: usize,
+    waiting: VecDeque<Arc<Kept>>,
+}
+
+pub(super) enum Work {
+    /// It counts as starting until it [has started](Book::has_started).
+    Tick(Arc<Kept>),
+    /// Shards are to be read again, each with how often it has been released.
+    Read(Vec<(usize, u64)>),
+}
+
+#[derive(Default)]
+pub(super) struct Book {
+    kept: BTreeSet<ByKey>,
+    /// Those of them that wait for their date.
+    agenda: BTreeMap<(u64, u64), Arc<Kept>>,
+    numbers: u64,
+    left: HashMap<usize, Left>,
+    left_count: usize,
+    /// How often each shard has gone to another node.
+    releases: HashMap<usize, u64>,
+    /// Each shard's `next_read`.
+    reads: BTreeSet<(u64, usize)>,
+    starting: usize,
+    /// By grain.
+    shares: HashMap<Vec<u8>, Share>,
+    /// Ticks that have waited for their grain's share and now have it, each with the date since when.
+    admitted: VecDeque<(u64, Arc<Kept>)>,
     hasher: RandomState,
-    /// Each tick holds a permit while it starts.
-    calling: Semaphore,
 }
 
-/// Dropping it stops the reminder's task.
-pub(super) struct Running {
-    _current: oneshot::Sender<()>,
-    _count: Arc<()>,
-    /// Its grain's share of `calling`.
-    share: Arc<Semaphore>,
-}
-
-/// A reminder, and what ends when its entry is replaced or removed.
-pub(super) type Entered = (Id, Entry, oneshot::Receiver<()>);
-
-impl Reminders {
-    pub fn new(targets: Targets) -> Arc<Self> {
-        let locks = (0..REMINDERS_AT_ONCE).map(|_| Mutex::default()).collect();
-        let calling = Semaphore::new(REMINDERS_AT_ONCE);
-        let (set, count, postponed, epoch, loaded, hasher) = Default::default();
-        Arc::new(Self { targets, set, count, postponed, epoch, loaded, locks, hasher, calling })
+impl Kept {
+    pub fn key(&self) -> &[u8] {
+        &self.record[..self.key_size.into()]
     }
 
-    /// Sets a reminder, or with no entry removes it. Once begun, this goes on to its end.
-    pub(super) async fn change(
-        self: &Arc<Self>,
-        silo: &Silo,
-        id: Id,
-        entry: Option<Entry>,
-    ) -> Result<(), ReminderError> {
-        // A turn's change to its own shard neither waits for a move, nor passes to a later owner.
-        #[cfg(feature = "cluster")]
-        if let Some(via) = silo.via().filter(|_| silo.hosts().term_of_turn(id.shard()).is_none()) {
-            return super::cluster::tell_owner(via, &id, entry).await;
+    pub fn id(&self) -> Id {
+        Id::decode(self.key()).expect("it was made from an id")
+    }
+
+    pub fn entry(&self) -> Entry {
+        Entry::decode(&self.record[self.key_size.into()..]).expect("it was made from an entry")
+    }
+}
+
+impl Left {
+    /// Notes one more, which is due at `date` unless this silo cannot run it.
+    pub fn add(&mut self, grain_hash: u32, date: Option<u64>) {
+        self.grains.insert(grain_hash);
+        self.count += 1;
+        if let Some(date) = date {
+            self.read_by(date.saturating_sub(REMINDER_LEAD.as_nanos() as u64));
         }
-        self.change_here(silo, id, entry).await
     }
 
-    pub(super) async fn change_here(
-        self: &Arc<Self>,
-        silo: &Silo,
-        id: Id,
-        entry: Option<Entry>,
-    ) -> Result<(), ReminderError> {
-        let site = &silo.hosts().site;
-        let (this, own, cause) = (self.clone(), silo.own(), site.runtime.cause());
-        #[cfg(feature = "cluster")]
-        let term = silo.hosts().term_of_turn(id.shard());
-        let change = site.clock.run(async move {
-            if entry.is_some() {
-                // Or the end of the grain's last life could take this one with it.
-                own.runtime().deletions_done().await;
+    fn read_by(&mut self, date: u64) {
+        self.next_read = Some(self.next_read.map_or(date, |earlier| earlier.min(date)));
+    }
+}
+
+/// Whether a reminder of this date belongs in memory.
+pub(super) fn is_near(date: u64, now: u64) -> bool {
+    date.saturating_sub(now) <= REMINDER_REACH.as_nanos() as u64
+}
+
+impl Book {
+    /// No fewer than there are: one that was left in the store and then changed may count again.
+    pub fn count(&self) -> usize {
+        self.kept.len() + self.left_count
+    }
+
+    pub fn is_kept(&self, key: &[u8]) -> bool {
+        self.kept.contains(key)
+    }
+
+    pub fn is_current(&self, kept: &Arc<Kept>) -> bool {
+        self.kept.get(kept.key()).is_some_and(|it| Arc::ptr_eq(&it.0, kept))
+    }
+
+    /// The kept reminders whose keys start with `prefix`.
+    pub fn kept_of(&self, prefix: &[u8]) -> impl Iterator<Item = &Arc<Kept>> {
+        let from = self.kept.range::<[u8], _>((Included(prefix), Unbounded));
+        from.map(|it| &it.0).take_while(move |kept| kept.key().starts_with(prefix))
+    }
+
+    pub fn hash_of(&self, grain: &[u8]) -> u32 {
+        self.hasher.hash_one(grain) as u32
+    }
+
+    /// Whether the store may have reminders of this grain that are not kept.
+    pub fn may_have_left(&self, grain: &[u8]) -> bool {
+        let left = self.left.get(&Id::shard_in(grain));
+        left.is_some_and(|left| left.grains.contains(&self.hash_of(grain)))
+    }
+
+    /// How many reminders a reading of the shard is likely to find.
+    pub fn expected_in(&self, shard: usize) -> usize {
+        let kept = self.kept_of(&(shard as u16).to_be_bytes()).take(REMINDERS_AT_ONCE).count();
+        kept + self.left.get(&shard).map_or(0, |left| left.count)
+    }
+
+    /// Notes what the store now has under `id`.
+    pub fn set(&mut self, id: &Id, entry: Option<&Entry>, now: u64) {
+        self.remove(&id.encode());
+        match entry {
+            Some(entry) if is_near(entry.due.at, now) => self.keep(id, entry, entry.due.at, false),
+            Some(entry) => {
+                let hash = self.hash_of(&id.grain);
+                self.change_left(id.shard(), |left| {
+                    left.add(hash, Some(entry.due.at));
+                    // Most may have been replaced or cancelled by now.
+                    if left.count > 2 * left.read + REMINDERS_AT_ONCE {
+                        left.read_by(now);
+                    }
+                });
             }
-            let (_cause, _lock) = (cause, this.lock(&id).await);
-            let is_new = || this.set.get(&id.grain).is_none_or(|it| !it.contains_key(&id.name));
-            if entry.is_some() && Arc::strong_count(&this.count) > MOST_REMINDERS && is_new() {
-                return Err(ReminderError::TooMany(MOST_REMINDERS));
-            }
-            #[cfg(feature = "cluster")]
-            if let Some(term) = term.filter(|term| term.is_over()) {
-                return Err(StoreError::Fenced { shard: term.epoch.shard }.into());
-            }
-            let store = store_of(&own)?;
-            let is_alone = true;
-            #[cfg(feature = "cluster")]
-            let is_alone = is_alone && own.node().is_none();
-            if is_alone {
-                this.take_over(&own, &store).await?;
-            }
-            if entry.is_some() {
-                own.outbox().store_memory().await?;
-            }
-            match write(&own, &store, &id, entry.as_ref()).await {
-                Err(StoreError::Fenced { .. }) if is_alone => return Err(ReminderError::TakenOver),
-                written => written?,
-            }
-            match entry {
-                Some(entry) => this.start(&own, id, entry),
-                None => this.remove(&id),
-            }
-            Ok(())
+            None => {}
+        }
+    }
+
+    /// Keeps a reminder in the place of any of its id, to tick at `date`.
+    pub fn keep(&mut self, id: &Id, entry: &Entry, date: u64, has_failed: bool) {
+        let key = id.encode();
+        self.remove(&key);
+        self.numbers += 1;
+        let kept = Arc::new(Kept {
+            record: [&key[..], &entry.encode()].concat().into(),
+            key_size: key.len().try_into().expect("the store has taken this key"),
+            has_failed,
+            place: (date, self.numbers),
         });
-        change.await
+        self.agenda.insert(kept.place, kept.clone());
+        self.kept.insert(ByKey(kept));
     }
 
-    /// Removes all the reminders of one grain.
-    pub fn forget<G: Grain>(
-        self: &Arc<Self>,
-        silo: &Silo,
-        key: &G::Key,
-    ) -> impl Future<Output = Result<(), ReminderError>> + Send + use<G> {
-        self.forget_at(silo, self.targets.grain::<G>(key).map(|it| it.1).unwrap_or_default())
-    }
-
-    /// Whether the resident grain whose key has these bytes has any.
-    pub fn has_resident(&self, grain: TypeId, key: &[u8]) -> bool {
-        Arc::strong_count(&self.count) > 1
-            && self
-                .targets
-                .get(grain)
-                .is_some_and(|target| self.set.contains_key(&Id::prefix(true, &target.name, key)))
-    }
-
-    /// Removes all the reminders of a resident grain, by the bytes of its key.
-    pub async fn forget_resident(
-        self: &Arc<Self>,
-        silo: &Silo,
-        grain: TypeId,
-        key: &[u8],
-    ) -> Result<(), ReminderError> {
-        let Some(target) = self.targets.get(grain) else { return Ok(()) };
-        self.forget_at(silo, Id::prefix(true, &target.name, key)).await
-    }
-
-    /// Removes the reminders whose keys start with `grain`.
-    pub(super) fn forget_at(
-        self: &Arc<Self>,
-        silo: &Silo,
-        grain: Vec<u8>,
-    ) -> impl Future<Output = Result<(), ReminderError>> + Send + use<> {
-        let names = self.set.get(&grain).map(|names| Vec::from_iter(names.keys().cloned()));
-        let (this, silo) = (self.clone(), silo.same_sender());
-        async move {
-            for name in names.unwrap_or_default() {
-                this.change_here(&silo, Id { grain: grain.clone(), name }, None).await?;
-            }
-            Ok(())
+    pub fn remove(&mut self, key: &[u8]) {
+        if let Some(ByKey(kept)) = self.kept.take(key) {
+            self.agenda.remove(&kept.place);
         }
     }
 
-    /// Removes the reminders of all grains of a type.
-    pub async fn forget_all<G: Grain>(self: &Arc<Self>, silo: &Silo) -> Result<(), CallError> {
-        let is_its = |id: &Id| self.targets.of(id).is_some_and(|it| it.grain == TypeId::of::<G>());
-        let mut ids = Vec::new();
-        for entry in &self.set {
-            let id = |name: &String| Id { grain: entry.key().clone(), name: name.clone() };
-            ids.extend(entry.keys().map(id).filter(is_its));
+    /// Takes what a reading of the shard has left in the store.
+    pub fn set_left(&mut self, shard: usize, found: Left) {
+        self.change_left(shard, |left| *left = Left { read: found.count, ..found });
+    }
+
+    pub fn read_again(&mut self, shard: usize, date: u64) {
+        self.change_left(shard, |left| left.read_by(date));
+    }
+
+    fn change_left(&mut self, shard: usize, change: impl FnOnce(&mut Left)) {
+        let left = self.left.entry(shard).or_default();
+        if let Some(date) = left.next_read {
+            self.reads.remove(&(date, shard));
         }
-        #[cfg(feature = "cluster")]
-        if silo.node().is_some() {
-            ids = super::cluster::stored_ids(silo).await.map_err(refusal::<G>)?;
-            ids.retain(is_its);
-        }
-        let removals = stream::iter(ids).map(|id| self.change(silo, id, None));
-        removals.buffer_unordered(CHANGES_AT_ONCE).try_collect().await.map_err(refusal::<G>)
+        self.left_count -= left.count;
+        change(left);
+        self.left_count += left.count;
+        self.reads.extend(left.next_read.map(|date| (date, shard)));
     }
 
-    pub(super) async fn lock(&self, id: &Id) -> MutexGuard<'_, ()> {
-        self.locks[self.hasher.hash_one(id) as usize % self.locks.len()].lock().await
-    }
-
-    /// Gives what ends when the entry is replaced or removed.
-    pub(super) fn enter(&self, id: Id) -> oneshot::Receiver<()> {
-        let (current, replaced) = oneshot::channel();
-        let mut names = self.set.entry(id.grain).or_default();
-        let share = names.values().next().map(|sibling| sibling.share.clone());
-        let share = share.unwrap_or_else(|| Arc::new(Semaphore::new(REMINDERS_OF_A_GRAIN)));
-        names.insert(id.name, Running { _current: current, _count: self.count.clone(), share });
-        replaced
-    }
-
-    /// Waits for room to start a tick. A grain's many ticks queue for its share first, so that
-    /// other grains' do not queue behind them.
-    pub(super) async fn room(&self, id: &Id) -> impl Sized + use<'_> {
-        let share = self.set.get(&id.grain).and_then(|it| Some(it.get(&id.name)?.share.clone()));
-        let own = OptionFuture::from(share.map(Semaphore::acquire_owned)).await;
-        (own, self.calling.acquire().await)
-    }
-
-    pub(super) fn remove(&self, id: &Id) {
-        self.set.remove_if_mut(&id.grain, |_, names| {
-            names.remove(&id.name);
-            names.is_empty()
-        });
-    }
-
-    pub(super) fn start(self: &Arc<Self>, silo: &Silo, id: Id, entry: Entry) {
-        let replaced = self.enter(id.clone());
-        match &mut *self.postponed.lock() {
-            Some(postponed) => postponed.push((id, entry, replaced)),
-            None => self.spawn(silo, (id, entry, replaced)),
-        }
-    }
-}
-
-pub(super) fn store_of(silo: &Silo) -> Result<Timed, ReminderError> {
-    let hosts = silo.hosts();
-    let missing = if hosts.is_serving() { ReminderError::NoStore } else { ReminderError::ShutDown };
-    hosts.store().ok_or(missing)
-}
-
-pub(super) async fn write(
-    silo: &Silo,
-    store: &Timed,
-    id: &Id,
-    entry: Option<&Entry>,
-) -> Result<(), StoreError> {
-    let commit = match entry {
-        Some(entry) => Commit::new().put(COLLECTION, &id.encode(), entry.encode(), Expect::Any),
-        None => Commit::new().remove(COLLECTION, &id.encode(), Expect::Any),
-    };
-    let commit = silo.reminders().tie(commit.remove(super::mark::TICKS, &id.encode(), Expect::Any));
+    /// Forgets all reminders of a shard.
     #[cfg(feature = "cluster")]
-    let commit = super::cluster::fenced(silo, id, commit)?;
-    store.commit(commit).await.map(drop)
+    pub fn release(&mut self, shard: usize) {
+        let all = Vec::from_iter(self.kept_of(&(shard as u16).to_be_bytes()).cloned());
+        all.iter().for_each(|kept| self.remove(kept.key()));
+        self.set_left(shard, Left::default());
+        *self.releases.entry(shard).or_default() += 1;
+    }
+
+    pub fn releases_of(&self, shard: usize) -> u64 {
+        self.releases.get(&shard).copied().unwrap_or(0)
+    }
+
+    /// When there will be work. Ticks do not count while there is no room to start one.
+    pub fn next_date(&self) -> Option<u64> {
+        let read = self.reads.first().map(|&(date, _)| date);
+        self.next_tick().into_iter().chain(read).min()
+    }
+
+    fn next_tick(&self) -> Option<u64> {
+        let due = self.agenda.first_key_value().map(|(&(date, _), _)| date);
+        let admitted = self.admitted.front().map(|&(date, _)| date);
+        due.into_iter().chain(admitted).min().filter(|_| self.starting < REMINDERS_AT_ONCE)
+    }
+
+    /// The earliest work that is due. A grain's many ticks wait for its share, so that other grains' do
+    /// not wait behind them.
+    pub fn take_due(&mut self, now: u64) -> Option<Work> {
+        loop {
+            let date = self.next_date().filter(|&date| date <= now)?;
+            if self.reads.first().is_some_and(|&(first, _)| first == date) {
+                let due = self.reads.iter().take_while(|&&(date, _)| date <= now);
+                let shards =
+                    Vec::from_iter(due.map(|&(_, shard)| (shard, self.releases_of(shard))));
+                shards.iter().for_each(|it| self.change_left(it.0, |left| left.next_read = None));
+                return Some(Work::Read(shards));
+            }
+            if let Some((_, kept)) = self.admitted.pop_front_if(|(since, _)| *since == date) {
+                self.starting += 1;
+                return Some(Work::Tick(kept));
+            }
+            let (_, kept) = self.agenda.pop_first().expect("the date is a tick's");
+            let share = self.shares.entry(kept.id().grain).or_default();
+            if share.starting < REMINDERS_OF_A_GRAIN {
+                share.starting += 1;
+                self.starting += 1;
+                return Some(Work::Tick(kept));
+            }
+            share.waiting.push_back(kept);
+        }
+    }
+
+    /// Frees the room of one of a grain's ticks.
+    pub fn has_started(&mut self, grain: &[u8], now: u64) {
+        let share = self.shares.get_mut(grain).expect("a tick of it is starting");
+        self.starting -= 1;
+        match share.waiting.pop_front() {
+            Some(next) => self.admitted.push_back((now, next)),
+            None if share.starting > 1 => share.starting -= 1,
+            None => drop(self.shares.remove(grain)),
+        }
+    }
 }
 
-fn refusal<G: Grain>(error: ReminderError) -> CallError {
-    CallError::new(CallErrorKind::NotStored(error.to_string()), Outcome::DidNotRun, G::NAME)
+impl Borrow<[u8]> for ByKey {
+    fn borrow(&self) -> &[u8] {
+        self.0.key()
+    }
+}
+
+impl PartialEq for ByKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.key() == other.0.key()
+    }
+}
+
+impl Eq for ByKey {}
+
+impl PartialOrd for ByKey {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for ByKey {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        self.0.key().cmp(other.0.key())
+    }
 }

@@ -3,12 +3,11 @@
 
 use std::sync::Arc;
 
-use super::book::store_of;
-use super::record::{COLLECTION, Entry, Id};
+use super::record::{Entry, Id};
 use super::{ReminderError, Reminders};
 use crate::cluster::{Kind, Via};
 use crate::durable::host_state::portable;
-use crate::limits::REMINDERS_AT_ONCE;
+
 use crate::silo::Silo;
 use crate::store::{Commit, StoreError};
 
@@ -33,19 +32,6 @@ pub(super) fn fenced(silo: &Silo, id: &Id, commit: Commit) -> Result<Commit, Sto
     Ok(commit.during(term.epoch))
 }
 
-/// The reminders of all nodes.
-pub(super) async fn stored_ids(silo: &Silo) -> Result<Vec<Id>, ReminderError> {
-    let store = store_of(silo)?;
-    let read = async move {
-        let (mut from, mut ids) = (Vec::new(), Vec::new());
-        while let Some(page) = store.page(COLLECTION, &mut from, REMINDERS_AT_ONCE).await? {
-            ids.extend(page.iter().filter_map(|record| Id::decode(&record.key)));
-        }
-        Ok(ids)
-    };
-    silo.hosts().site.clock.run(read).await
-}
-
 impl Reminders {
     /// Makes the change that a node has sent.
     pub async fn change_as_told(
@@ -64,6 +50,9 @@ impl Reminders {
 
     /// Stops the reminders of the chosen shards. Their records stay.
     pub fn release(&self, chosen: impl Fn(usize) -> bool) {
-        self.set.retain(|grain, _| !chosen(Id::shard_in(grain)));
+        self.update(|desk| {
+            (0..self.shards.len()).filter(|&it| chosen(it)).for_each(|it| desk.book.release(it))
+        });
+        self.released.notify_waiters();
     }
 }

@@ -7,7 +7,7 @@ use crate::store::StoreError;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReminderError {
-    /// The store failed. After [`StoreError::Uncertain`], a restart may show the change.
+    /// The store failed. After [`StoreError::Uncertain`], the change may show later.
     #[error(transparent)]
     Store(#[from] StoreError),
     /// The silo has no store.

@@ -47,9 +47,15 @@ impl Reminders {
             let read = store.read(COLLECTION, &id.encode()).await;
             read.is_ok_and(|record| record.is_none_or(|it| it.value != entry.encode()))
         };
-        let probe = self.tie(Commit::new().remove(TICKS, &[], Expect::Any));
         self.epoch.initialized()
             && (has_failed || is_changed().await)
+            && self.is_fenced(store).await
+    }
+
+    /// Whether the store refuses a lone silo's epoch.
+    pub(super) async fn is_fenced(&self, store: &Timed) -> bool {
+        let probe = self.tie(Commit::new().remove(TICKS, &[], Expect::Any));
+        self.epoch.initialized()
             && matches!(store.commit(probe).await, Err(StoreError::Fenced { .. }))
     }
 }

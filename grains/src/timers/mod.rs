@@ -1,14 +1,16 @@
 //! Reminders, which are timers that are kept in the store, and the clocks of resident grains: `device`
 //! and `event_time`.
 //!
-//! The `book` has an entry for each reminder, and a task that sleeps until its next `tick`. Its
-//! `record` names its `target` by the grain type's and the method's names, and its `schedule` by
-//! the next date.
+//! The `book` has the reminders that are due soon, and `load` brings the others from the store in time.
+//! One task, in `dispatch`, starts each `tick`, and `changes` sets and cancels. A reminder's `record`
+//! names its `target` by the grain type's and the method's names, and its `schedule` by the next date.
 
 mod book;
+mod changes;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod device;
+mod dispatch;
 mod error;
 mod event_time;
 mod load;
@@ -22,7 +24,7 @@ mod target;
 mod targets;
 mod tick;
 
-pub(crate) use book::Reminders;
+pub(crate) use changes::Reminders;
 pub(crate) use device::DeviceTimers;
 pub use error::ReminderError;
 #[cfg(feature = "cluster")]

@@ -1,11 +1,11 @@
 //! Setting, cancelling and listing the reminders of any grain, host or resident.
 
-use super::book::store_of;
-use super::record::{COLLECTION, Entry, Id};
+use super::changes::stored;
+use super::record::{Entry, Id};
 use super::{Callable, Remindable, Reminder, ReminderError, Schedule};
 use crate::durable::host_state::check_key;
 use crate::grain::{Grain, IntoKey};
-use crate::limits::{LARGEST_REMINDER_ARGUMENT, LONGEST_REMINDER_NAME, SCAN_PAGE};
+use crate::limits::{LARGEST_REMINDER_ARGUMENT, LONGEST_REMINDER_NAME};
 use crate::silo::Silo;
 
 type KeyOf<T> = <<T as Remindable>::Grain as Grain>::Key;
@@ -140,21 +140,8 @@ impl Silo {
         &self,
         key: impl IntoKey<G::Key>,
     ) -> Result<Vec<Reminder>, ReminderError> {
-        let (store, grain) =
-            (store_of(self)?, self.reminders().targets.grain::<G>(&key.into_key())?.1);
-        let list = async move {
-            let (mut from, mut all) = (grain.clone(), Vec::new());
-            while from.starts_with(&grain)
-                && let Some(page) = store.page(COLLECTION, &mut from, SCAN_PAGE).await?
-            {
-                all.extend(page.into_iter().filter_map(|record| {
-                    let id = Id::decode(&record.key).filter(|id| id.grain == grain)?;
-                    Some(Entry::decode(&record.value)?.describe(id.name))
-                }));
-            }
-            Ok(all)
-        };
-        self.hosts().site.clock.run(list).await
+        let (_, grain) = self.reminders().targets.grain::<G>(&key.into_key())?;
+        stored(self, grain, |id, value| Some(Entry::decode(value)?.describe(id.name))).await
     }
 
     /// The method, and what the keys of the grain's reminders start with.

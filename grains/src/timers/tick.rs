@@ -1,103 +1,100 @@
-//! A reminder's task: it sleeps until its date, calls its grain, and stores the next date.
+//! One tick of a reminder: it calls the grain, and stores the next date.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures::future::{Either, select};
-use tokio::sync::oneshot::{self, error::TryRecvError};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::Reminders;
-use super::book::{Entered, write};
+use super::book::Kept;
+use super::changes::write;
 use super::mark::Mark;
 use super::record::{Entry, Id};
-use super::schedule::Due;
 use super::target::Called;
 use crate::limits::{REMINDER_PATIENCE, REMINDER_RETRY};
 use crate::silo::Silo;
 use crate::store::StoreError;
-use crate::time::Alarm;
+use crate::time::{Ringing, Time, to_nanos};
 use warpgrain_bridge::resident::Durability;
 
 /// What follows a tick.
 enum Tick {
-    Next(Due),
+    /// The book has its next one, if there is to be any.
+    Over,
     Again,
     /// Its shard takes no ticks now.
     Closed,
-    Last,
+}
+
+/// A tick's place among those that are starting.
+struct Room<'a>(&'a Reminders, &'a Id, &'a Time);
+
+impl Drop for Room<'_> {
+    fn drop(&mut self) {
+        self.0.update(|desk| desk.book.has_started(&self.1.grain, to_nanos(self.2.now())));
+    }
 }
 
 impl Reminders {
-    pub(super) fn spawn(self: &Arc<Self>, silo: &Silo, (id, entry, replaced): Entered) {
-        let alarm = silo.hosts().site.time.alarm_by(entry.due.date());
-        silo.hosts().spawn(self.clone().run(silo.own(), id, entry, alarm, replaced));
-    }
-
-    async fn run(
+    pub(super) async fn run(
         self: Arc<Self>,
         silo: Silo,
-        id: Id,
-        mut entry: Entry,
-        mut alarm: Alarm,
-        mut replaced: oneshot::Receiver<()>,
+        kept: Arc<Kept>,
+        _ringing: Option<Ringing>,
     ) {
-        let (time, mut has_failed) = (&silo.hosts().site.time, false);
-        while let Either::Right((_ringing, _)) = select(&mut replaced, alarm).await {
-            if time.now() < entry.due.date() {
-                alarm = time.alarm_by(entry.due.date());
-                continue;
-            }
-            // Boxed, because a million of these tasks may be asleep.
-            let tick = Box::pin(self.tick(&silo, &id, &entry, has_failed, &mut replaced)).await;
-            has_failed = matches!(tick, Tick::Again);
-            match tick {
-                Tick::Next(next) => (entry.due, alarm) = (next, time.alarm_by(next.date())),
-                Tick::Again => alarm = time.alarm(time.after(REMINDER_RETRY)),
-                Tick::Closed => {
-                    let opened = Box::pin(silo.outbox().until_open(id.shard()));
-                    if let Either::Left(_) = select(&mut replaced, opened).await {
-                        return;
-                    }
-                    alarm = time.alarm_by(entry.due.date());
+        let (id, entry) = (kept.id(), kept.entry());
+        let (date, has_failed) = match self.tick(&silo, (&id, &entry), &kept).await {
+            Tick::Over => return,
+            Tick::Again => (to_nanos(silo.hosts().site.time.now() + REMINDER_RETRY), true),
+            Tick::Closed => loop {
+                let released = pin!(self.released.notified());
+                if !self.read(|book| book.is_current(&kept)) {
+                    return;
                 }
-                Tick::Last => return,
+                let opened = pin!(silo.outbox().until_open(id.shard()));
+                if let Either::Left(_) = select(opened, released).await {
+                    break (entry.due.at, false);
+                }
+            },
+        };
+        self.update(|desk| {
+            if desk.book.is_current(&kept) {
+                desk.book.keep(&id, &entry, date, has_failed);
             }
-        }
+        });
     }
 
-    async fn tick(
-        &self,
-        silo: &Silo,
-        id: &Id,
-        entry: &Entry,
-        has_failed: bool,
-        replaced: &mut oneshot::Receiver<()>,
-    ) -> Tick {
+    async fn tick(&self, silo: &Silo, (id, entry): (&Id, &Entry), kept: &Arc<Kept>) -> Tick {
         let (hosts, (grain, key)) = (silo.hosts(), id.parts());
         let report = |kind, outcome| {
             let grain = String::from_utf8_lossy(grain);
             let name = format!("the reminder `{}` of {grain}::{}", id.name, entry.method);
             hosts.site.report(CallError::new(kind, outcome, name));
         };
-        let mut is_current = || replaced.try_recv() == Err(TryRecvError::Empty);
-        let (room, _cause) = (self.room(id).await, hosts.site.runtime.cause());
+        let is_current = || self.read(|book| book.is_current(kept));
+        let (room, _cause) = (Room(self, id, &hosts.site.time), hosts.site.runtime.cause());
         // It was set while its shard left.
         #[cfg(feature = "cluster")]
         if silo.node().is_some_and(|node| node.term(id.shard()).is_none()) {
-            self.remove(id);
-            return Tick::Last;
+            self.update(|desk| {
+                if desk.book.is_current(kept) {
+                    desk.book.remove(kept.key());
+                }
+            });
+            return Tick::Over;
         }
         if !hosts.is_serving() || !is_current() {
-            return Tick::Last;
+            return Tick::Over;
         }
         let method = self.targets.of(id).zip(self.targets.method(id, entry));
         let (Some((target, method)), Some(store)) = (method, hosts.store()) else {
             report(CallErrorKind::StaleReminder, Outcome::DidNotRun);
-            return Tick::Last;
+            return Tick::Over;
         };
-        if self.is_ousted(&store, id, entry, has_failed).await {
+        if self.is_ousted(&store, id, entry, kept.has_failed).await {
             warpgrain_bridge::throttled!(warn, "{}", super::ReminderError::TakenOver);
-            return Tick::Last;
+            return Tick::Over;
         }
         let (outbox, mut mark) = (silo.outbox(), None);
         if outbox
@@ -115,7 +112,7 @@ impl Reminders {
         }
         // Its shard may have left and come back meanwhile.
         if !is_current() {
-            return Tick::Last;
+            return Tick::Over;
         }
         outbox.note_tick();
         let call = || match &mark {
@@ -130,7 +127,7 @@ impl Reminders {
         let Some(call) = outbox.while_open(id.shard(), call) else { return Tick::Closed };
         let Some(mut call) = call else {
             report(CallErrorKind::StaleReminder, Outcome::DidNotRun);
-            return Tick::Last;
+            return Tick::Over;
         };
         let (outcome, _room) = match tokio::time::timeout(REMINDER_PATIENCE, &mut call).await {
             Ok(outcome) => (outcome, Some(room)),
@@ -146,11 +143,12 @@ impl Reminders {
         failure.into_iter().for_each(|error| hosts.site.report_unless_stopping(error));
 
         let _lock = self.lock(id).await;
+        let _not_read = self.shards[id.shard()].read().await;
         if !is_current() {
             if let Some(mark) = mark {
                 _ = mark.remove(&store).await;
             }
-            return Tick::Last;
+            return Tick::Over;
         } else if !done {
             return Tick::Again;
         }
@@ -160,14 +158,19 @@ impl Reminders {
         let written = write(silo, &store, id, left.as_ref()).await;
         match &written {
             // Its shard has just moved, and the next silo goes on from the record.
-            Err(StoreError::Fenced { .. }) => return Tick::Last,
+            Err(StoreError::Fenced { .. }) => return Tick::Over,
             Err(error) => report(CallErrorKind::MaybeStored(error.to_string()), Outcome::Ran),
             Ok(()) => {}
         }
-        // A record that may still be there must go with its grain.
-        if next.is_none() && written.is_ok() {
-            self.remove(id);
-        }
-        next.map_or(Tick::Last, Tick::Next)
+        let now = to_nanos(hosts.site.time.now());
+        self.update(|desk| match (&written, &left) {
+            _ if !desk.book.is_current(kept) => {}
+            (Ok(()), left) => desk.book.set(id, left.as_ref(), now),
+            // The store may have the old date, so only this silo knows the next.
+            (Err(_), Some(left)) => desk.book.keep(id, left, left.due.at, false),
+            // A record that may still be there must go with its grain.
+            (Err(_), None) => {}
+        });
+        Tick::Over
     }
 }

@@ -3,6 +3,7 @@
 mod expand;
 mod method;
 mod options;
+mod waits;
 
 use proc_macro2::TokenStream;
 use quote::quote;

@@ -2,6 +2,7 @@
 
 mod callers;
 mod calls;
+mod crowds;
 mod cycles;
 mod faults;
 mod filters;

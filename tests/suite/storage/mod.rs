@@ -8,6 +8,7 @@ mod deleting;
 mod disk;
 mod durable;
 mod expiry;
+mod far_reminders;
 pub(crate) mod fields;
 pub(crate) mod gated;
 pub(crate) mod identity;
@@ -19,6 +20,7 @@ mod reminders;
 pub(crate) mod renames;
 mod savepoints;
 mod sends;
+mod shared_commits;
 mod versions;
 
 use crate::host::check;

@@ -18,8 +18,9 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use super::BatchError;
 use super::requests::{Caller, Requests};
-use super::{BatchError, answers};
+use crate::host::helping_runtime;
 
 /// Four times as many as can wait in the grain's turns, and a few megabytes of small requests.
 const MAX_WAITING: usize = 65_536;
@@ -99,7 +100,7 @@ impl<I, O> Intake<I, O> {
             return Err(BatchError::Full { limit: MAX_WAITING });
         }
         if stripe.requests.is_empty() {
-            stripe.helper = answers::helping_runtime();
+            stripe.helper = helping_runtime();
         }
         stripe.requests.push(Request { ticket, since, input, caller });
         drop(stripe);

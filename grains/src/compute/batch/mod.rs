@@ -1,6 +1,5 @@
 //! Merging many callers' requests into one launch.
 
-mod answers;
 mod batcher;
 mod error;
 mod grain;

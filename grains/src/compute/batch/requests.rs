@@ -6,7 +6,8 @@ use futures::channel::oneshot;
 use tokio::runtime::Handle;
 use warpgrain_bridge::{CallError, ComputeError, Pipeline};
 
-use super::{BatchError, answers};
+use super::BatchError;
+use crate::host::wake_all;
 
 pub(super) type Caller<O> = oneshot::Sender<Result<O, BatchError>>;
 
@@ -69,7 +70,8 @@ impl<I, O: Send + 'static> Requests<I, O> {
     }
 
     fn answer(&mut self, count: usize, answers: impl Iterator<Item = Result<O, BatchError>>) {
-        answers::deliver(self.callers.drain(..count).zip(answers).collect(), self.helper.as_ref());
+        let answers = self.callers.drain(..count).zip(answers).collect();
+        wake_all(answers, |(caller, answer)| _ = caller.send(answer), self.helper.as_ref());
     }
 }
 

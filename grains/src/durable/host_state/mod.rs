@@ -20,6 +20,6 @@ pub use durable::Durable;
 pub(crate) use durable::{Reading, check_key};
 pub use error::StateError;
 pub(crate) use expiry::start_sweeping;
-pub(crate) use saved::Saved;
+pub(crate) use saved::{Saved, Staged};
 pub use stored::Stored;
 pub(crate) use stored::stored_keys;

@@ -3,17 +3,21 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use smallvec::SmallVec;
 use tokio::sync::Mutex;
 
 use super::{Durable, StateError, expiry};
+use crate::host::Site;
 use crate::store::{Commit, Etag, Expect, Record, StoreError, Timed};
-use crate::time::Time;
+
+/// A small key or state needs no allocation.
+type Bytes = SmallVec<[u8; 16]>;
 
 pub(crate) struct Saved<G> {
     store: Timed,
-    time: Time,
+    site: Arc<Site>,
     durable: Arc<Durable<G>>,
-    key: Vec<u8>,
+    key: Bytes,
     /// What the store holds, or why we no longer know. After a failed save the grain in memory
     /// may differ from its record, so every later save fails too, until it is loaded again.
     known: Mutex<Result<Known, StateError>>,
@@ -27,17 +31,23 @@ pub(crate) trait Committer:
 
 impl<F: AsyncFnOnce(&Timed, Commit) -> Result<Option<Etag>, StateError>> Committer for F {}
 
+/// A changed state that is ready to be written.
+pub(crate) struct Staged {
+    body: Vec<u8>,
+    record: Vec<u8>,
+}
+
 struct Known {
     expect: Expect,
     /// The state's bytes when it needs no saving.
-    body: Option<Vec<u8>>,
+    body: Option<Bytes>,
     expires: Option<SystemTime>,
 }
 
 impl<G> Saved<G> {
-    pub fn new(store: Timed, time: Time, durable: Arc<Durable<G>>, key: Vec<u8>) -> Self {
+    pub fn new(store: Timed, site: Arc<Site>, durable: Arc<Durable<G>>, key: &[u8]) -> Self {
         let known = Mutex::new(Ok(Known { expect: Expect::Any, body: None, expires: None }));
-        Self { store, time, durable, key, known }
+        Self { store, site, durable, key: key.into(), known }
     }
 
     /// Gives `grain` its stored state. With none, it keeps what its factory gave it.
@@ -54,7 +64,7 @@ impl<G> Saved<G> {
             }
             None => (Expect::Absent, false, None),
         };
-        let body = if migrated { None } else { Some(state.encode(grain)?) };
+        let body = if migrated { None } else { Some(compact(state.encode(grain)?)) };
         *self.known.lock().await = Ok(Known { expect, body, expires });
         Ok(())
     }
@@ -62,19 +72,61 @@ impl<G> Saved<G> {
     /// Has `commit` store the state of `grain`, if it has changed. That may add to the change, even to none.
     pub async fn save(&self, grain: Option<&G>, commit: impl Committer) -> Result<(), StateError> {
         self.change(async |known| {
-            let body = grain.map(|grain| self.durable.state.encode(grain)).transpose()?;
-            let Some((grain, body)) =
-                grain.zip(body).filter(|(_, body)| known.body.as_ref() != Some(body))
-            else {
-                return commit(&self.store, Commit::new()).await.map(|_| known);
-            };
-            let record = self.durable.state.seal(grain, &body, self.time.now())?;
-            let expires = self.expiry_of(&record);
-            let put = Commit::new().put(self.durable.name, &self.key, record, known.expect);
-            let etag = commit(&self.store, put).await?.expect("a commit that writes has a tag");
-            Ok(Known { expect: Expect::Etag(etag), body: Some(body), expires })
+            let staged =
+                grain.map(|grain| self.changed(grain, known.body.as_deref())).transpose()?;
+            self.write(known, staged.flatten(), commit).await
         })
         .await
+    }
+
+    /// The state of `grain`, if it is not what was staged `earlier`, or without that, what is stored.
+    pub async fn stage(
+        &self,
+        grain: &G,
+        earlier: Option<&Staged>,
+    ) -> Result<Option<Staged>, StateError> {
+        match earlier {
+            Some(earlier) => self.changed(grain, Some(&earlier.body)),
+            None => {
+                let known = self.known.lock().await;
+                self.changed(grain, known.as_ref().map_err(Clone::clone)?.body.as_deref())
+            }
+        }
+    }
+
+    /// As [`save`](Self::save), for a state that was staged.
+    pub async fn save_staged(
+        &self,
+        staged: Option<Staged>,
+        commit: impl Committer,
+    ) -> Result<(), StateError> {
+        self.change(async |known| self.write(known, staged, commit).await).await
+    }
+
+    fn changed(&self, grain: &G, before: Option<&[u8]>) -> Result<Option<Staged>, StateError> {
+        let body = self.durable.state.encode(grain)?;
+        if before == Some(&body) {
+            return Ok(None);
+        }
+        Ok(Some(Staged {
+            record: self.durable.state.seal(grain, &body, self.site.time.now())?,
+            body,
+        }))
+    }
+
+    async fn write(
+        &self,
+        known: Known,
+        staged: Option<Staged>,
+        commit: impl Committer,
+    ) -> Result<Known, StateError> {
+        let Some(Staged { body, record }) = staged else {
+            return commit(&self.store, Commit::new()).await.map(|_| known);
+        };
+        let expires = self.expiry_of(&record);
+        let put = Commit::new().put(self.durable.name, &self.key, record, known.expect);
+        let etag = commit(&self.store, put).await?.expect("a commit that writes has a tag");
+        Ok(Known { expect: Expect::Etag(etag), body: Some(compact(body)), expires })
     }
 
     /// What the store's record is, and a record of the state that `grain` has between turns.
@@ -82,7 +134,7 @@ impl<G> Saved<G> {
         let expect =
             self.known.lock().await.as_ref().map(|known| known.expect).map_err(Clone::clone)?;
         let state = &self.durable.state;
-        Ok((expect, state.seal(grain, &state.encode(grain)?, self.time.now())?))
+        Ok((expect, state.seal(grain, &state.encode(grain)?, self.site.time.now())?))
     }
 
     /// Gives `grain` the stored state, if that has been replaced. Returns whether it now has that.
@@ -92,7 +144,7 @@ impl<G> Saved<G> {
             Some(record) if known.expect == Expect::Etag(record.etag) => Ok(known),
             Some(Record { value, etag, .. }) => {
                 self.durable.state.restore(grain, &value)?;
-                let body = Some(self.durable.state.encode(grain)?);
+                let body = Some(compact(self.durable.state.encode(grain)?));
                 Ok(Known { expect: Expect::Etag(etag), body, expires: self.expiry_of(&value) })
             }
             None => Err(StoreError::Conflict { collection: self.durable.name.to_owned() }.into()),
@@ -137,7 +189,7 @@ impl<G> Saved<G> {
     /// How long the stored state has until it expires, if it does.
     pub fn time_left(&self) -> Option<Duration> {
         let expires = self.known.try_lock().ok()?.as_ref().ok()?.expires?;
-        Some(expires.duration_since(self.time.now()).unwrap_or_default())
+        Some(expires.duration_since(self.site.time.now()).unwrap_or_default())
     }
 
     async fn change(
@@ -156,7 +208,7 @@ impl<G> Saved<G> {
 
     async fn read_unexpired(&self) -> Result<Option<Record>, StoreError> {
         let Some(record) = self.read().await? else { return Ok(None) };
-        if self.expiry_of(&record.value).is_none_or(|end| self.time.now() < end) {
+        if self.expiry_of(&record.value).is_none_or(|end| self.site.time.now() < end) {
             return Ok(Some(record));
         }
         match self.remove_if(Expect::Etag(record.etag)).await {
@@ -178,4 +230,10 @@ impl<G> Saved<G> {
         let remove = Commit::new().remove(self.durable.name, &self.key, expect);
         self.store.commit(remove).await.map(drop)
     }
+}
+
+fn compact(bytes: Vec<u8>) -> Bytes {
+    let mut bytes = Bytes::from_vec(bytes);
+    bytes.shrink_to_fit();
+    bytes
 }

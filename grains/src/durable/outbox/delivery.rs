@@ -34,6 +34,8 @@ pub struct Handed {
     pub(super) taken: Vec<BoxFuture<'static, ()>>,
     /// Each ends once one of them has room in its receiver's queue.
     pub rooms: Vec<BoxFuture<'static, ()>>,
+    /// Those of each part of the packing that was [ended](Packing::end_part), in the place of `rooms`.
+    pub parts: Vec<Vec<BoxFuture<'static, ()>>>,
 }
 
 impl Handed {

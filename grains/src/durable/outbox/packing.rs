@@ -43,6 +43,7 @@ pub struct Packing {
 pub(super) enum Step {
     Store(Draft),
     Release(Release),
+    EndOfPart,
 }
 
 /// A record that has no key yet.
@@ -129,6 +130,11 @@ impl Packing {
         self.open.clear();
         self.weight += other.weight;
         self.steps.append(&mut other.steps);
+    }
+
+    /// Ends a part of its messages, whose rooms a sender is to wait for apart from the others'.
+    pub fn end_part(&mut self) {
+        self.steps.push(Step::EndOfPart);
     }
 
     /// What its messages will add to the backlog.
@@ -273,7 +279,9 @@ impl Packing {
     fn draft(&mut self, at: usize) -> &mut Draft {
         match &mut self.steps[at] {
             Step::Store(draft) => draft,
-            Step::Release(_) => unreachable!("only records are looked up by their place"),
+            Step::Release(_) | Step::EndOfPart => {
+                unreachable!("only records are looked up by their place")
+            }
         }
     }
 }

@@ -80,6 +80,10 @@ impl Sending {
         for step in std::mem::take(&mut self.steps) {
             let Draft { record, argument, cause, credit, .. } = match step {
                 Step::Store(draft) => draft,
+                Step::EndOfPart => {
+                    handed.parts.push(std::mem::take(&mut handed.rooms));
+                    continue;
+                }
                 Step::Release(release) => {
                     handed.rooms.push(outbox.detach(release()));
                     continue;

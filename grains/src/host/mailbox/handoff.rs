@@ -7,9 +7,7 @@
 //! running when the shard paused.
 
 use std::sync::{Arc, Weak};
-use std::task::{Poll, Waker};
-
-use parking_lot::MutexGuard;
+use std::task::Poll;
 
 use super::{Accepts, Mailbox, Message, Queues};
 use crate::cluster::{Holds, Op, Phase, Term};
@@ -42,8 +40,6 @@ pub(super) struct Handoff {
     busy: Option<Holds>,
     /// Whether the grain was told to deactivate for the move, and has not activated since.
     is_moving: bool,
-    /// Whether the activation has ended.
-    is_abandoned: bool,
 }
 
 struct Urgent {
@@ -59,10 +55,6 @@ impl Urgent {
 }
 
 impl Handoff {
-    pub fn abandoned() -> Self {
-        Self { is_abandoned: true, ..Self::default() }
-    }
-
     fn has_urgent(&mut self, at_most: Stage) -> bool {
         while self.urgent.pop_if(|last| !last.still_is()).is_some() {}
         self.urgent.iter().rev().any(|it| it.still_is() && it.ticket.stage() <= at_most)
@@ -74,8 +66,8 @@ impl Handoff {
 }
 
 impl Queues {
-    fn messages(&self) -> impl DoubleEndedIterator<Item = &Message> {
-        self.queue.iter().chain(self.line.values())
+    fn handoff(&mut self) -> &mut Handoff {
+        self.handoff.get_or_insert_default()
     }
 }
 
@@ -83,8 +75,8 @@ impl Mailbox {
     /// The shard's phase, if that keeps the grain from starting a turn now.
     fn stopped_by(&self, queues: &mut Queues) -> Option<Phase> {
         let term = self.term.get().filter(|term| term.is_paused())?;
-        let is_due = queues.closed || queues.handoff.has_urgent(Stage::Queued);
-        if is_due && queues.handoff.hold(term) {
+        let is_due = queues.closed || queues.handoff().has_urgent(Stage::Queued);
+        if is_due && queues.handoff().hold(term) {
             return None;
         }
         Some(term.phase()).filter(|&phase| phase != Phase::Serving)
@@ -95,51 +87,53 @@ impl Mailbox {
         &self,
         queues: &mut Queues,
         accepts: Accepts,
-        waker: &Waker,
     ) -> Option<Poll<Option<Message>>> {
         let phase = self.stopped_by(queues)?;
         if accepts == Accepts::Any {
             if phase >= Phase::Deactivating {
-                queues.handoff.is_moving = true;
+                queues.handoff().is_moving = true;
                 return Some(Poll::Ready(None));
             }
-            queues.handoff.busy = None;
+            queues.handoff().busy = None;
         }
-        queues.grain = Some(waker.clone());
+        queues.is_waiting = true;
         Some(Poll::Pending)
     }
 
     /// Waits while the shard is paused. False if no message is left to activate the grain for.
-    pub fn poll_may_activate(&self, waker: &Waker) -> Poll<bool> {
+    pub fn poll_may_activate(&self) -> Poll<bool> {
         let mut queues = self.queues.lock();
-        queues.handoff.is_moving = false;
+        if let Some(handoff) = &mut queues.handoff {
+            handoff.is_moving = false;
+        }
         if self.stopped_by(&mut queues).is_none() {
             return Poll::Ready(true);
         }
-        if queues.messages().chain(&queues.ticks).all(|it| it.ticket.stage() == Stage::Over) {
+        if queues.is_spent() {
             return Poll::Ready(false);
         }
-        (queues.handoff.busy, queues.grain) = (None, Some(waker.clone()));
+        (queues.handoff().busy, queues.is_waiting) = (None, true);
         Poll::Pending
     }
 
     /// Whether the grain deactivates because its shard moves.
     pub fn is_moving(&self) -> bool {
-        self.queues.lock().handoff.is_moving
+        self.queues.lock().handoff.as_ref().is_some_and(|handoff| handoff.is_moving)
     }
 
     /// Has the grain look at its shard's phase, and keep `busy` until it has acted on that.
-    pub fn rouse(&self, busy: Option<&Holds>) {
+    pub fn rouse(self: &Arc<Self>, busy: Option<&Holds>) {
         let mut queues = self.queues.lock();
-        if !queues.handoff.is_abandoned {
-            queues.handoff.busy = busy.cloned();
+        if !queues.is_abandoned {
+            queues.handoff().busy = busy.cloned();
         }
-        wake(queues);
+        self.wake_grain(queues);
     }
 
     /// Notes what one of the grain's turns has sent. Gives it back if it is urgent.
     pub fn note_sent(&self, message: Awaited) -> Option<Awaited> {
-        let handoff = &mut self.queues.lock().handoff;
+        let mut queues = self.queues.lock();
+        let handoff = queues.handoff();
         if self.is_urged(handoff) {
             return Some(message);
         }
@@ -153,7 +147,7 @@ impl Mailbox {
 
     /// Whether a paused shard waits for the grain's turns.
     pub fn is_waited_for(&self) -> bool {
-        self.is_urged(&mut self.queues.lock().handoff)
+        self.is_urged(self.queues.lock().handoff())
     }
 
     fn is_urged(&self, handoff: &mut Handoff) -> bool {
@@ -162,16 +156,16 @@ impl Mailbox {
 
     /// Gives what the grain's turns wait for, which the caller must make urgent.
     pub fn take_sent(&self) -> Vec<Awaited> {
-        std::mem::take(&mut self.queues.lock().handoff.sent)
+        std::mem::take(&mut self.queues.lock().handoff().sent)
     }
 
     /// Makes a message of this mailbox urgent. With a term, it runs before that term's shard moves.
-    pub fn urge(&self, ticket: Arc<Ticket>, bound_to: Option<&Term>) {
+    pub fn urge(self: &Arc<Self>, ticket: Arc<Ticket>, bound_to: Option<&Term>) {
         let mut queues = self.queues.lock();
-        let handoff = &mut queues.handoff;
-        if handoff.is_abandoned {
+        if queues.is_abandoned {
             return;
         }
+        let handoff = queues.handoff();
         if handoff.urgent.len() == handoff.urgent.capacity() {
             handoff.urgent.retain(Urgent::still_is);
             handoff.urgent.reserve(handoff.urgent.len());
@@ -180,7 +174,7 @@ impl Mailbox {
         if let Some(term) = bound_to {
             handoff.hold(term);
         }
-        wake(queues);
+        self.wake_grain(queues);
     }
 
     /// The messages, waiting or running, of the batch that was sent as `call`.
@@ -205,8 +199,12 @@ impl Mailbox {
     /// Takes out all that waits, in order.
     pub fn take_waiting(&self) -> Vec<Message> {
         let mut queues = self.queues.lock();
-        let line = std::mem::take(&mut queues.line).into_values();
-        std::mem::take(&mut queues.queue).into_iter().chain(line).collect()
+        let mut waiting =
+            Vec::from_iter(std::iter::from_fn(|| queues.queue.pop_front_if(|_| true)));
+        waiting.extend(
+            queues.beside.iter_mut().flat_map(|it| std::mem::take(&mut it.line).into_values()),
+        );
+        waiting
     }
 }
 
@@ -217,13 +215,5 @@ impl Message {
             self.ticket.refuse(timeout);
         }
         self.argument.take().filter(|_| self.ticket.start_elsewhere())
-    }
-}
-
-fn wake(mut queues: MutexGuard<'_, Queues>) {
-    let grain = queues.grain.take();
-    drop(queues);
-    if let Some(grain) = grain {
-        grain.wake();
     }
 }

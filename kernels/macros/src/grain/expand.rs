@@ -184,7 +184,7 @@ fn constant_name(method: &Method) -> Ident {
 }
 
 fn constant(root: &TokenStream, index: u16, method: &Method) -> TokenStream {
-    let Method { name: function, visibility, cfgs, reply, .. } = method;
+    let Method { name: function, visibility, cfgs, reply, may_wait, .. } = method;
     let access = match (method.mutable, method.reentrant) {
         (true, _) => quote!(Mutable),
         (false, false) => quote!(Shared),
@@ -197,7 +197,7 @@ fn constant(root: &TokenStream, index: u16, method: &Method) -> TokenStream {
         #(#cfgs)*
         #[doc = #doc]
         #visibility const #constant: #root::HostMethod<Self, #argument, #reply> =
-            #root::HostMethod::at(#index, #name, #root::__private::Access::#access, || {
+            #root::HostMethod::at(#index, #name, #root::__private::Access::#access, #may_wait, || {
                 ::core::any::type_name_of_val(&Self::#function)
             });
     }

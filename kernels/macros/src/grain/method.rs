@@ -27,6 +27,8 @@ pub struct Method {
     pub docs: Vec<Attribute>,
     pub cfgs: Vec<Attribute>,
     pub is_async: bool,
+    /// Whether it may wait for anything but one-way messages, or start a task.
+    pub may_wait: bool,
     pub mutable: bool,
     pub reentrant: bool,
     /// Whether it is marked `#[reminder]`.
@@ -114,10 +116,14 @@ impl Method {
         }
 
         let (mut arguments, mut context) = (Vec::new(), None);
+        let mut context_name = None;
         for input in &signature.inputs {
             let FnArg::Typed(input) = input else { continue };
             if is_context(&input.ty) && context.is_none() {
                 context = Some(arguments.len());
+                if let Pat::Ident(plain) = &*input.pat {
+                    context_name = Some(&plain.ident);
+                }
             } else if role != Role::Message {
                 return Err(Error::new_spanned(input, "a hook takes only a `&Context<Self>`"));
             } else {
@@ -142,6 +148,7 @@ impl Method {
             docs: attributes("doc"),
             cfgs: attributes("cfg"),
             is_async: signature.asyncness.is_some(),
+            may_wait: super::waits::may_wait(function, context_name),
             mutable: !shared,
             reentrant: marked || (all_reentrant && shared),
             reminded: false,
