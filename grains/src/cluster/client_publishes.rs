@@ -18,8 +18,8 @@ use super::limits::{CALL_WEIGHT, MOST_IN_FLIGHT, TICK};
 use super::route::Room;
 use crate::host::Deadline;
 
-#[derive(Default)]
 pub struct HeldPublishes {
+    node: Arc<Node>,
     weight: Arc<AtomicUsize>,
     /// Ends once the last has been sent, or has failed.
     last: Mutex<Option<oneshot::Receiver<()>>>,
@@ -45,17 +45,20 @@ impl Drop for Refusal {
     }
 }
 
-impl Node {
-    /// Whether a publish has to [wait](Self::hold_publish).
+impl HeldPublishes {
+    pub fn new(node: &Arc<Node>) -> Self {
+        Self { node: node.clone(), weight: Default::default(), last: Default::default() }
+    }
+
+    /// Whether a client's publish has to [wait](Self::hold_publish).
     pub fn holds_publishes(&self) -> bool {
-        !self.is_node()
-            && (self.held_publishes.weight.load(SeqCst) > 0 || self.why_unsure().is_some())
+        self.weight.load(SeqCst) > 0 || why_unsure(&self.node).is_some()
     }
 
     /// Runs `send` once the directory is whole, and the earlier ones have run. If it cannot, and nobody reads
     /// the error, `unheard` gets it.
     pub fn hold_publish<T, F>(
-        self: &Arc<Self>,
+        &self,
         (bytes, deadline): (usize, Deadline),
         send: F,
         unheard: Report,
@@ -64,23 +67,22 @@ impl Node {
         T: Send + 'static,
         F: FnOnce() -> Result<T, CallErrorKind> + Send + 'static,
     {
-        let (held, node, (outcome, heard)) =
-            (&self.held_publishes, self.clone(), oneshot::channel());
+        let (node, (outcome, heard)) = (self.node.clone(), oneshot::channel());
         let end = |sent: Result<T, _>| {
             drop(outcome.send(sent.map_err(|kind| Refusal(kind, Some(unheard)))))
         };
-        let room = Room(held.weight.clone(), CALL_WEIGHT + bytes);
+        let room = Room(self.weight.clone(), CALL_WEIGHT + bytes);
         if room.0.fetch_add(room.1, SeqCst) > MOST_IN_FLIGHT {
             end(Err(CallErrorKind::Overloaded(Overload::Waiting)));
         } else {
             let (done, next) = oneshot::channel();
-            let before = OptionFuture::from(held.last.lock().replace(next)).shared();
-            let cause = self.hosts.site.runtime.cause();
-            self.tasks.spawn(async move {
-                let is_due = before.clone().then(|_| node.until_sure());
+            let before = OptionFuture::from(self.last.lock().replace(next)).shared();
+            let cause = self.node.hosts.site.runtime.cause();
+            self.node.tasks.spawn(async move {
+                let is_due = before.clone().then(|_| until_sure(&node));
                 let is_due = timeout_at(deadline.at.into(), is_due).await.map_err(|_| {
                     let why =
-                        node.why_unsure().unwrap_or_else(|| "earlier publishes wait".to_owned());
+                        why_unsure(&node).unwrap_or_else(|| "earlier publishes wait".to_owned());
                     CallErrorKind::Unreachable(format!(
                         "not sent within {:?}: {why}",
                         deadline.allowed
@@ -94,27 +96,26 @@ impl Node {
         }
         heard.map(|outcome| outcome.map_err(|_| CallErrorKind::ShutDown)?.map_err(Refusal::heard))
     }
+}
 
-    async fn until_sure(&self) {
-        while self.why_unsure().is_some() {
-            sleep(TICK).await;
-        }
+async fn until_sure(node: &Node) {
+    while why_unsure(node).is_some() {
+        sleep(TICK).await;
     }
+}
 
-    /// What the directory may lack.
-    fn why_unsure(&self) -> Option<String> {
-        let routes = self.routes.read();
-        let unlinked =
-            routes.view.nodes.iter().find(|it| !it.leaving && routes.link(it.id).is_none());
-        match unlinked.filter(|_| !routes.stopped) {
-            Some(node) => Some(format!(
-                "the node at {} may have new subscribers, and cannot be reached",
-                node.profile.address
-            )),
-            None => self
-                .outbox()
-                .doubts_subscriptions()
-                .then(|| "the stored subscriptions have not been read".to_owned()),
-        }
+/// What the directory may lack.
+fn why_unsure(node: &Node) -> Option<String> {
+    let routes = node.routes.read();
+    let unlinked = routes.view.nodes.iter().find(|it| !it.leaving && routes.link(it.id).is_none());
+    match unlinked.filter(|_| !routes.stopped) {
+        Some(node) => Some(format!(
+            "the node at {} may have new subscribers, and cannot be reached",
+            node.profile.address
+        )),
+        None => node
+            .outbox()
+            .doubts_subscriptions()
+            .then(|| "the stored subscriptions have not been read".to_owned()),
     }
 }

@@ -1,6 +1,6 @@
 //! The nodes of a cluster, as a silo shows them.
 
-use super::Node;
+use super::membership::View;
 use crate::envelope::Kind;
 
 /// A node of the cluster, from [`Silo::members`](crate::Silo::members).
@@ -25,24 +25,21 @@ pub struct Member {
     pub resident_shards: usize,
 }
 
-impl Node {
-    pub fn members(&self) -> Vec<Member> {
-        let view = self.view();
-        let member = |node: &super::membership::Node| {
-            let owned = |kind: Kind| {
-                view.slots[kind.shards()].iter().filter(|it| it.owner == Some(node.id)).count()
-            };
-            Member {
-                id: node.id,
-                name: node.profile.name.clone(),
-                address: node.profile.address.clone(),
-                device: node.profile.device.clone(),
-                is_self: view.me == Some(node.id),
-                leaving: node.leaving,
-                host_shards: owned(Kind::Host),
-                resident_shards: owned(Kind::Resident),
-            }
+pub fn members(view: &View) -> Vec<Member> {
+    let member = |node: &super::membership::Node| {
+        let owned = |kind: Kind| {
+            view.slots[kind.shards()].iter().filter(|it| it.owner == Some(node.id)).count()
         };
-        view.nodes.iter().map(member).collect()
-    }
+        Member {
+            id: node.id,
+            name: node.profile.name.clone(),
+            address: node.profile.address.clone(),
+            device: node.profile.device.clone(),
+            is_self: view.me == Some(node.id),
+            leaving: node.leaving,
+            host_shards: owned(Kind::Host),
+            resident_shards: owned(Kind::Resident),
+        }
+    };
+    view.nodes.iter().map(member).collect()
 }

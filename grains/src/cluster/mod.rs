@@ -7,12 +7,18 @@
 // grains. The `front` puts a user's calls into the router's batches, `route` takes each message to its
 // node over `transport`, and the router serves it there, with `serve` for what only a node knows. Stored
 // messages go through the database, by way of `outbox`. All nodes run `steps` together.
+//
+// `node` has what every job needs. Each job is a type of its own on top of it, and `services` lists them.
 
 mod client_publishes;
 mod client_streams;
+mod crossing;
+mod cut;
 mod detour;
+mod event_time;
 mod frame;
 mod front;
+mod holds;
 mod leave;
 mod limits;
 mod member;
@@ -22,26 +28,35 @@ mod observed;
 mod outbox;
 mod role;
 mod route;
+mod scans;
 mod serve;
+mod services;
 mod settings;
+mod settle;
 mod shards;
 #[cfg(test)]
 mod simulation;
 mod steps;
 mod subscriptions;
 mod tables;
+mod term;
 mod tls;
-
 mod transport;
 
 pub(crate) use crate::envelope::Kind;
-pub(crate) use front::{Survey, Via};
+pub(crate) use event_time::Survey;
+pub(crate) use front::Via;
+pub(crate) use holds::Holds;
 pub(crate) use limits::MOST_MESSAGES;
 pub use member::Member;
+pub(crate) use member::members;
 pub(crate) use node::Node;
+pub(crate) use role::follow_catalog;
 pub(crate) use route::{Op, Routes};
+pub(crate) use serve::run_errand;
+pub(crate) use services::Services;
 pub use settings::Cluster;
-pub(crate) use shards::{Holds, Phase, Term};
+pub(crate) use term::{Phase, Term};
 pub use tls::Tls;
 
 use std::time::Duration;

@@ -14,11 +14,13 @@ use warpgrain_bridge::resident::Cause;
 
 use super::Node;
 use super::limits::{OUTBOX_PERIOD, PROTOCOL, WEIGH_PERIOD};
+use super::subscriptions::Announcements;
 use crate::cluster::frame::Request;
 use crate::directory::Id;
-use crate::durable::outbox::{Outbox, Peers};
+use crate::durable::outbox::Peers;
 use crate::envelope::{OUTBOX, RecordKey};
 use crate::silo::StartError;
+use crate::store::PostgresStore;
 use crate::store::{Commit, Expect, Record, StoreError, Timed};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -26,14 +28,15 @@ use futures::future::BoxFuture;
 /// Has one record, without a key: the protocol of the nodes that have served the store.
 const PROTOCOLS: &str = "warpgrain.protocol";
 
-#[derive(Default)]
-pub struct Hints {
+pub struct SharedOutbox {
+    node: Arc<Node>,
+    database: PostgresStore,
+    announcements: Arc<Announcements>,
     /// Rung when the store may have records for this node.
     pub bell: Notify,
     has_written: Notify,
-    /// Rises with each commit that has records for other nodes, and when grains come that may have made
-    /// such commits elsewhere.
-    pub written: AtomicU64,
+    /// How many commits have had records for other nodes.
+    pub stored_for_others: AtomicU64,
 }
 
 /// Refuses to join nodes of the first release, which know no outbox and have left no record.
@@ -47,24 +50,33 @@ pub async fn refuse_old_nodes(store: &Timed, live: usize) -> Result<(), StartErr
     Ok(store.commit(mark).await.map(drop)?)
 }
 
-impl Node {
-    pub(super) fn outbox(&self) -> &Arc<Outbox> {
-        &self.hosts.site.outbox
-    }
-
+impl SharedOutbox {
     /// For a node whose grains have had no turn yet.
-    pub(super) fn open_outbox(self: &Arc<Self>) {
-        self.outbox().join(Arc::downgrade(self) as Weak<dyn Peers>);
-        if self.view().me.is_some() {
-            self.tasks.spawn(self.clone().keep_reading());
-            self.tasks.spawn(self.clone().keep_weighing());
+    pub fn open(
+        node: &Arc<Node>,
+        database: PostgresStore,
+        announcements: &Arc<Announcements>,
+    ) -> Arc<Self> {
+        let shared = Arc::new(Self {
+            node: node.clone(),
+            database,
+            announcements: announcements.clone(),
+            bell: Notify::new(),
+            has_written: Notify::new(),
+            stored_for_others: 0.into(),
+        });
+        node.outbox().join(Arc::downgrade(&shared) as Weak<dyn Peers>);
+        if node.is_node() {
+            node.tasks.spawn(shared.clone().keep_reading());
+            node.tasks.spawn(shared.clone().keep_weighing());
         }
+        shared
     }
 
     async fn keep_reading(self: Arc<Self>) {
         loop {
-            _ = timeout(OUTBOX_PERIOD, self.hints.bell.notified()).await;
-            if let Err(error) = self.outbox().read().await {
+            _ = timeout(OUTBOX_PERIOD, self.bell.notified()).await;
+            if let Err(error) = self.node.outbox().read().await {
                 tracing::debug!("stored messages have to wait: {error}");
             }
         }
@@ -82,10 +94,10 @@ impl Node {
 
     /// Tells the backlog what the store holds, for as long as that holds anybody up.
     async fn keep_weighing(self: Arc<Self>) {
-        let backlog = &self.outbox().backlog;
+        let backlog = &self.node.outbox().backlog;
         loop {
             if !backlog.is_congested() {
-                self.hints.has_written.notified().await;
+                self.has_written.notified().await;
             }
             if let Ok((records, bytes)) = self.weigh_outbox().await {
                 backlog.set_stored(records, bytes);
@@ -96,7 +108,7 @@ impl Node {
 }
 
 #[async_trait]
-impl Peers for Node {
+impl Peers for SharedOutbox {
     async fn list(&self, chosen: &[bool]) -> Result<Vec<RecordKey>, StoreError> {
         let keys = self.database.list(OUTBOX, chosen, RecordKey::BYTES).await?;
         Ok(keys.iter().filter_map(|key| RecordKey::decode(key)).collect())
@@ -108,27 +120,27 @@ impl Peers for Node {
     }
 
     fn tell_of(self: Arc<Self>, subscriptions: &[Id]) -> BoxFuture<'static, bool> {
-        let version = self.announce_present(subscriptions);
-        self.until_known(version).boxed()
+        let version = self.announcements.announce_present(subscriptions);
+        self.announcements.clone().until_known(version).boxed()
     }
 
     fn cut_before(&self, cause: &Cause) -> u32 {
-        Node::cut_before(self, cause)
+        self.node.cuts.cut_before(cause)
     }
 
     fn cause_from_afar(&self, after: u32) -> Cause {
-        Node::cause_from_afar(self, after)
+        self.node.cuts.cause_from_afar(after)
     }
 
     fn doubt_reads(&self) {
-        self.hints.written.fetch_add(1, SeqCst);
+        self.node.written.fetch_add(1, SeqCst);
     }
 
     fn hint(&self, shards: BTreeSet<usize>, later: bool) {
         self.doubt_reads();
         self.stored_for_others.fetch_add((!later).into(), SeqCst);
-        self.hints.has_written.notify_one();
-        let routes = self.routes.read();
+        self.has_written.notify_one();
+        let routes = self.node.routes.read();
         let owners: BTreeSet<_> =
             shards.iter().filter_map(|&it| routes.view.slots.get(it)?.owner).collect();
         for link in owners.into_iter().filter_map(|owner| routes.link(owner)) {

@@ -6,31 +6,20 @@ use super::membership::Membership;
 use super::{Cluster, Node, settings};
 use crate::durable::catalog::{Catalog, Role};
 
-impl Node {
-    /// None for a client.
-    pub fn id(&self) -> Option<u64> {
-        self.view().me
-    }
-
-    pub fn is_member(&self, id: u64) -> bool {
-        self.view().nodes.iter().any(|node| node.id == id)
-    }
-
-    /// Has the node check its types whenever it regains its lease.
-    pub fn follow_catalog(&self, catalog: Arc<Catalog>) {
-        let store = self.store.clone();
-        self.membership.readmit_by(Box::new(move |id| {
-            let (catalog, store) = (catalog.clone(), store.clone());
-            Box::pin(async move {
-                let Some(grain) = catalog.rejoin(&store, id).await? else { return Ok(true) };
-                tracing::error!(
-                    "`{grain}` got another name, key or state while this node had no lease, so it \
-                     has left the cluster; start it again with the new program"
-                );
-                Ok(false)
-            })
-        }));
-    }
+/// Has the node check its types whenever it regains its lease.
+pub fn follow_catalog(node: &Node, catalog: Arc<Catalog>) {
+    let store = node.store.clone();
+    node.membership.readmit_by(Box::new(move |id| {
+        let (catalog, store) = (catalog.clone(), store.clone());
+        Box::pin(async move {
+            let Some(grain) = catalog.rejoin(&store, id).await? else { return Ok(true) };
+            tracing::error!(
+                "`{grain}` got another name, key or state while this node had no lease, so it \
+                 has left the cluster; start it again with the new program"
+            );
+            Ok(false)
+        })
+    }));
 }
 
 impl Cluster {

@@ -1,10 +1,18 @@
 //! How a silo takes part in a cluster.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
+use warpgrain_bridge::{Bridge, Device};
+
 use super::Tls;
+use super::membership::Profile;
+use super::transport;
+use crate::durable::outbox::Receivers;
+use crate::silo::StartError;
 use crate::store::PostgresStore;
+use crate::store::Store;
 
 /// A silo's part in a cluster, for [`SiloBuilder::cluster`](crate::SiloBuilder::cluster).
 ///
@@ -115,6 +123,51 @@ impl Cluster {
     /// dead node's grains back sooner, and a longer one rides out longer pauses of the database.
     pub fn lease(self, lease: Duration) -> Self {
         Self { lease: Some(lease), ..self }
+    }
+
+    pub(crate) fn store(&self) -> Arc<dyn Store> {
+        Arc::new(self.store.clone())
+    }
+
+    /// Refuses settings that are missing, or that cannot work.
+    pub(crate) fn check(&self) -> Result<(), StartError> {
+        let refuse = |why: &str| Err(StartError::Cluster(why.to_owned()));
+        let Some(tls) = &self.tls else {
+            return refuse("choose `tls(…)` for the links between nodes, or else `insecure()`");
+        };
+        match (self.role, &self.advertise) {
+            (None, _) => return refuse("give it an address to `listen` on, or make it a `client`"),
+            (Some(Role::Node(address)), None) if address.ip().is_unspecified() => {
+                return refuse("other nodes cannot dial an unspecified address; `advertise` one");
+            }
+            _ => {}
+        }
+        let address = self.advertise.as_deref().unwrap_or("localhost:1");
+        let unfit =
+            |why| StartError::Cluster(format!("the address or the certificates are unfit: {why}"));
+        match transport::endpoint(address, tls.as_ref()).map_err(unfit)?.uri().port() {
+            Some(_) => Ok(()),
+            None => refuse("the address to `advertise` must be `host:port`"),
+        }
+    }
+
+    pub(super) fn profile(&self, bridge: &Bridge, catalog: &Receivers, bound: String) -> Profile {
+        let address = self.advertise.clone().unwrap_or(bound);
+        let is_cpu = bridge.device() == Device::Cpu;
+        let gibibytes = if is_cpu { 1 } else { (bridge.memory_budget() >> 30).max(1) as u32 };
+        let has_residents = !catalog.residents.is_empty();
+        Profile {
+            name: self.name.clone().unwrap_or_else(|| address.clone()),
+            address,
+            device: bridge.name().to_owned(),
+            host_weight: if catalog.hosts.is_empty() { 0 } else { self.weight },
+            resident_weight: if has_residents {
+                self.resident_weight.unwrap_or(gibibytes)
+            } else {
+                0
+            },
+            resident_reserve: is_cpu && !self.residents_on_cpu,
+        }
     }
 }
 

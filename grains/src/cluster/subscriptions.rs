@@ -20,18 +20,10 @@ use crate::host::Deadline;
 use crate::router::Chore;
 
 pub struct Announcements {
+    node: Arc<Node>,
     listeners: watch::Sender<Listeners>,
     /// The version of each peer's subscriptions that the directory has. It is held while they change.
     heard: Mutex<HashMap<NodeId, u64>>,
-}
-
-impl Default for Announcements {
-    fn default() -> Self {
-        // So that no version in a copy of another cluster's store is a later one.
-        let version = crate::time::to_nanos(std::time::SystemTime::now());
-        let listeners = watch::Sender::new(Listeners { version, ..Listeners::default() });
-        Self { listeners, heard: Mutex::default() }
-    }
 }
 
 #[derive(Default)]
@@ -89,18 +81,25 @@ impl Listeners {
     }
 }
 
-impl Node {
+impl Announcements {
+    pub fn new(node: &Arc<Node>) -> Arc<Self> {
+        // So that no version in a copy of another cluster's store is a later one.
+        let version = crate::time::to_nanos(std::time::SystemTime::now());
+        let listeners = watch::Sender::new(Listeners { version, ..Listeners::default() });
+        Arc::new(Self { node: node.clone(), listeners, heard: Mutex::default() })
+    }
+
     fn with_listeners(&self, change: impl FnOnce(&mut Listeners) -> u64) -> u64 {
         let mut number = 0;
-        self.announcements.listeners.send_modify(|listeners| number = change(listeners));
+        self.listeners.send_modify(|listeners| number = change(listeners));
         number
     }
 
     /// What a peer needs that has missed any number of changes.
     fn all_subscriptions(&self, listeners: &Listeners) -> Vec<Change> {
-        let own = self.topics.directory.all_of(|owner| owner == Owner::ThisSilo).into_iter();
+        let own = self.node.topics.directory.all_of(|owner| owner == Owner::ThisSilo).into_iter();
         let own = own.filter(|(_, it)| it.grains().is_some() || !listeners.has_withdrawn);
-        let outdated = self.topics.directory.outdated().into_iter();
+        let outdated = self.node.topics.directory.outdated().into_iter();
         own.map(|(id, interest)| Change::Own(id, Some(interest)))
             .chain(outdated.flat_map(|id| [Change::Outdated(id, true), Change::Stored(id, None)]))
             .collect()
@@ -108,27 +107,27 @@ impl Node {
 
     /// The same, with its version.
     pub(super) fn present_subscriptions(&self) -> (u64, Vec<Change>) {
-        let listeners = self.announcements.listeners.borrow();
+        let listeners = self.listeners.borrow();
         (listeners.version, self.all_subscriptions(&listeners))
     }
 
     /// The version of this node's subscriptions.
     pub(super) fn announced(&self) -> u64 {
-        self.announcements.listeners.borrow().version
+        self.listeners.borrow().version
     }
 
     /// The peers that stay, and have not confirmed this version.
     pub(super) fn unaware_of(&self, version: u64) -> Vec<NodeId> {
-        let mut peers = self.peers();
-        peers.retain(|&peer| !self.is_excused(peer));
-        let listeners = self.announcements.listeners.borrow();
+        let mut peers = self.node.peers();
+        peers.retain(|&peer| !self.node.is_excused(peer));
+        let listeners = self.listeners.borrow();
         peers.retain(|&peer| !listeners.has_confirmed(peer, version));
         peers
     }
 
     pub(super) fn note_confirmed(&self, peer: NodeId, version: u64) {
-        let peers = self.peers();
-        self.announcements.listeners.send_modify(|listeners| {
+        let peers = self.node.peers();
+        self.listeners.send_modify(|listeners| {
             listeners.by_detour.insert(peer, version);
             listeners.by_detour.retain(|peer, _| peers.contains(peer));
         });
@@ -150,25 +149,27 @@ impl Node {
             );
             listeners.links_so_far
         });
-        Listening(&self.announcements, number)
+        Listening(self, number)
     }
 
     /// Tells this node's clients that another has joined, and gives their numbers.
     pub fn call_clients(&self) -> Vec<u64> {
-        let (listeners, frame) =
-            (self.announcements.listeners.borrow(), portable::to_bytes(&Answer::Joined));
+        let (listeners, frame) = (self.listeners.borrow(), portable::to_bytes(&Answer::Joined));
         let clients = listeners.all.values().filter(|listener| listener.from.is_none());
         clients.inspect(|client| (client.say)(frame.clone())).map(|client| client.dialler).collect()
     }
 
     /// For a new node: waits until the other nodes' clients listen to it too, so that their publishes
     /// reach its subscribers.
-    pub(super) async fn meet_clients(self: &Arc<Self>) {
-        let told = self.tell(&self.peers(), Chore::Clients, Deadline::after(CONNECT_TIMEOUT)).await;
+    pub(super) async fn meet_clients(&self) {
+        let told = self
+            .node
+            .tell(&self.node.peers(), Chore::Clients, Deadline::after(CONNECT_TIMEOUT))
+            .await;
         let known =
             told.in_order().into_iter().filter_map(|it| portable::from_bytes::<Vec<u64>>(it.ok()?));
         let (clients, mut listeners) =
-            (Vec::from_iter(known.flatten()), self.announcements.listeners.subscribe());
+            (Vec::from_iter(known.flatten()), self.listeners.subscribe());
         let has_all = |it: &Listeners| {
             clients.iter().all(|&client| it.all.values().any(|it| it.dialler == client))
         };
@@ -178,7 +179,7 @@ impl Node {
     /// Makes changes of this node's. Returns the version that has them.
     pub fn announce(&self, changes: Vec<Change>) -> u64 {
         self.with_listeners(|listeners| {
-            self.topics.apply(Owner::ThisSilo, &changes);
+            self.node.topics.apply(Owner::ThisSilo, &changes);
             listeners.announce(changes)
         })
     }
@@ -186,7 +187,7 @@ impl Node {
     /// The same for changes that the directory has already. It says how they stand now, so the order of
     /// such calls does not matter.
     pub fn announce_present(&self, ids: &[Id]) -> u64 {
-        let directory = &self.topics.directory;
+        let directory = &self.node.topics.directory;
         let present = |&id: &Id| {
             // A stand-in goes only after its record has come, so it is read first and told last.
             let own = Change::Own(id, directory.get(Owner::ThisSilo, id));
@@ -200,7 +201,8 @@ impl Node {
     pub fn withdraw_streams(&self) -> u64 {
         self.with_listeners(|listeners| {
             listeners.has_withdrawn = true;
-            let own = self.topics.directory.all_of(|owner| owner == Owner::ThisSilo).into_iter();
+            let own =
+                self.node.topics.directory.all_of(|owner| owner == Owner::ThisSilo).into_iter();
             listeners.announce(
                 own.filter(|it| it.1.grains().is_none())
                     .map(|it| Change::Own(it.0, None))
@@ -213,7 +215,7 @@ impl Node {
     /// among them.
     pub fn until_known(self: Arc<Self>, version: u64) -> impl Future<Output = bool> + Send + use<> {
         let (mut listeners, mut followed) =
-            (self.announcements.listeners.subscribe(), self.followed.subscribe());
+            (self.listeners.subscribe(), self.node.followed.subscribe());
         async move {
             let mut late = None;
             loop {
@@ -228,10 +230,11 @@ impl Node {
                     return true;
                 }
                 let sleep = || {
-                    self.hosts
+                    self.node
+                        .hosts
                         .site
                         .clock
-                        .sleep_until(crate::host::after(self.hosts.settings.timeout))
+                        .sleep_until(crate::host::after(self.node.hosts.settings.timeout))
                 };
                 tokio::select! {
                     _ = listeners.changed() => {}
@@ -244,17 +247,17 @@ impl Node {
 
     /// Takes a peer's changes from its link, unless they have come through the store.
     pub fn hear_changes(&self, peer: NodeId, version: u64, changes: &[Change]) {
-        let mut heard = self.announcements.heard.lock();
+        let mut heard = self.heard.lock();
         let heard = heard.entry(peer).or_default();
         if *heard < version {
             *heard = version;
-            self.topics.apply(Owner::Node(peer), changes);
+            self.node.topics.apply(Owner::Node(peer), changes);
         }
     }
 
     /// Takes all that a peer has, unless a later version has come.
     pub fn hear_all(&self, peer: NodeId, version: u64, all: Vec<Change>) {
-        let mut heard = self.announcements.heard.lock();
+        let mut heard = self.heard.lock();
         if heard.get(&peer).is_none_or(|&heard| heard <= version) {
             heard.insert(peer, version);
             self.replace_subscriptions(peer, all);
@@ -263,8 +266,8 @@ impl Node {
 
     /// For a peer that has stopped.
     pub fn forget_subscriptions(&self, peer: NodeId) {
-        let mut heard = self.announcements.heard.lock();
-        heard.retain(|&peer, _| self.is_member(peer));
+        let mut heard = self.heard.lock();
+        heard.retain(|&peer, _| self.node.is_member(peer));
         self.replace_subscriptions(peer, Vec::new());
     }
 
@@ -278,8 +281,8 @@ impl Node {
                 other => rest.push(other),
             }
         }
-        self.topics.directory.replace(Owner::Node(peer), own);
-        self.topics.apply(Owner::Node(peer), &rest);
-        self.outbox().doubt_subscriptions();
+        self.node.topics.directory.replace(Owner::Node(peer), own);
+        self.node.topics.apply(Owner::Node(peer), &rest);
+        self.node.outbox().doubt_subscriptions();
     }
 }

@@ -52,7 +52,9 @@ impl Guest {
     /// running turns wait for.
     pub fn pause(&self, node: &Arc<Node>, term: &Term, host: &HostType) {
         let is_bound = |ticket: &Ticket, argument: &Payload| match ticket.passage {
-            Some(passage) => node.check_carriage(host, ticket.method, passage, argument).is_err(),
+            Some(passage) => {
+                node.catalog.check_carriage(host, ticket.method, passage, argument).is_err()
+            }
             // What the store has stays there for the next owner.
             None => ticket.with_rider(|rider| rider.is_none()),
         };

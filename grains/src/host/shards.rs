@@ -160,8 +160,8 @@ impl Hosts {
             // What cannot go with a shard that is on its way out runs here only for a turn that the
             // shard waits for. Else the shard might never go.
             let paused = routes.terms[shard].as_deref().filter(|term| term.is_paused());
-            let stuck =
-                paused.and_then(|_| node.check_carriage(host, method, passage, &argument).err());
+            let stuck = paused
+                .and_then(|_| node.catalog.check_carriage(host, method, passage, &argument).err());
             let bound_to = match stuck {
                 None => None,
                 Some(_) if caller.as_ref().is_some_and(|it| it.0.is_waited_for()) => paused,

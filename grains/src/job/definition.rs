@@ -150,9 +150,9 @@ impl Silo {
             let read = async {
                 let intake = Intake::new(silo.same_sender(), job, counts.0).await?;
                 #[cfg(feature = "cluster")]
-                if let Some(node) = silo.node() {
+                if let Some(services) = silo.services() {
                     let finished = |ended| _ = end.0.send_replace(ended);
-                    return Err(super::spread::run(intake, node.clone(), finished).await);
+                    return Err(super::spread::run(intake, services.clone(), finished).await);
                 }
                 super::alone::run(intake, progress).await
             };

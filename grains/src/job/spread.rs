@@ -14,12 +14,12 @@ use super::intake::{Intake, Step};
 use super::limits::{BYTES_IN_OUTBOX, CROWDED, RETRY_PAUSE, SHARING_PERIOD};
 use super::progress::{self, key_of};
 use super::{Counts, JobError};
-use crate::cluster::{Kind, Node};
+use crate::cluster::{Kind, Services};
 use crate::store::{Commit, Epoch, Expect, StoreError, Timed};
 
 struct Spread<R> {
     intake: Intake<R>,
-    node: Arc<Node>,
+    services: Arc<Services>,
     store: Timed,
     /// For each partition, the epoch in which this node has taken it.
     held: Vec<Option<Epoch>>,
@@ -44,14 +44,14 @@ struct Outlook {
 /// Goes on after it has `finished`, since a node that starts later waits to see each partition's end again.
 pub(super) async fn run<R: Send + 'static>(
     intake: Intake<R>,
-    node: Arc<Node>,
+    services: Arc<Services>,
     finished: impl Fn(Option<Result<Counts, JobError>>),
 ) -> JobError {
     let store = intake.silo.hosts().store().expect("a node has a store");
     let mut own = Spread {
         held: vec![None; intake.parts.len()],
         intake,
-        node,
+        services,
         store,
         sent: 0,
         records: HashSet::new(),
@@ -101,7 +101,7 @@ pub(super) async fn run<R: Send + 'static>(
 impl<R: Send + 'static> Spread<R> {
     /// Follows the shards, and learns what the other nodes have done.
     async fn look(&mut self) -> Result<Outlook, JobError> {
-        let (epochs, silo) = (self.node.epochs(), self.intake.silo.same_sender());
+        let (epochs, silo) = (self.services.node.epochs(), self.intake.silo.same_sender());
         let epoch_of = |key: &[u8]| epochs[Kind::Resident.shard_of(key)];
         let own = |key: &[u8]| Some(epoch_of(key)).filter(|it| it.1).map(|it| it.0);
         for partition in 0..self.held.len() {
@@ -144,7 +144,7 @@ impl<R: Send + 'static> Spread<R> {
         if keeps_time {
             timers.raise_watermark(watermark);
         }
-        let looks = self.node.look_at_all(false, RETRY_PAUSE).await;
+        let looks = self.services.event_time.look_at_all(false, RETRY_PAUSE).await;
         looks.iter().for_each(|(_, look)| timers.note_reached(look.reached));
         let is_behind = !timers.has_reached(watermark);
         let has_ended = self.intake.parts.iter().all(|it| {
@@ -168,7 +168,8 @@ impl<R: Send + 'static> Spread<R> {
         let end = Instant::now() + SHARING_PERIOD;
         while self.is_ahead() || self.intake.silo.outbox().backlog.is_congested() {
             self.records = self
-                .node
+                .services
+                .outbox
                 .undelivered()
                 .await?
                 .into_iter()
@@ -237,6 +238,6 @@ impl<R: Send + 'static> Spread<R> {
 
     /// A survey settles all nodes, and has them store their grains.
     async fn is_all_stored(&mut self) -> bool {
-        self.node.survey_event_time(self.intake.silo.timeout()).await.is_ok()
+        self.services.event_time.survey(self.intake.silo.timeout()).await.is_ok()
     }
 }

@@ -18,5 +18,3 @@ mod status;
 pub(crate) use observer::Observer;
 pub(crate) use options::Observation;
 pub(crate) use snapshot::{Kind, Saves, TopicRow, Topics};
-#[cfg(all(feature = "cluster", feature = "dashboard"))]
-pub(crate) use status::Status;

@@ -48,6 +48,8 @@ pub struct Router {
     levels: Arc<DashMap<Vec<u8>, watch::Sender<Level>>>,
     /// Ends once the last message to all grains of a type is in their queues.
     last_broadcast: Mutex<Option<oneshot::Receiver<()>>>,
+    #[cfg(feature = "cluster")]
+    pub services: std::sync::OnceLock<std::sync::Weak<crate::cluster::Services>>,
 }
 
 /// What stands behind a batch.
@@ -96,6 +98,8 @@ impl Router {
             queues,
             levels,
             last_broadcast,
+            #[cfg(feature = "cluster")]
+            services: Default::default(),
         })
     }
 
@@ -106,6 +110,11 @@ impl Router {
     #[cfg(feature = "cluster")]
     pub fn node(&self) -> Option<Arc<crate::cluster::Node>> {
         self.hosts.node.get()?.upgrade()
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn services(&self) -> Option<Arc<crate::cluster::Services>> {
+        self.services.get()?.upgrade()
     }
 
     /// Whether the silo is in no cluster.
@@ -175,7 +184,7 @@ impl Router {
             Verb::Release { .. } => self.release(run),
             Verb::Watch | Verb::Room { .. } => Ok(self.watch(run, *deadline)),
             #[cfg(feature = "cluster")]
-            _ => self.node().ok_or_else(garbled)?.run_errand(run, admission),
+            _ => crate::cluster::run_errand(&self.services().ok_or_else(garbled)?, run, admission),
         }
     }
 }

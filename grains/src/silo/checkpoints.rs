@@ -114,8 +114,8 @@ impl Silo {
     /// Has the other nodes do the same.
     async fn store_all_elsewhere(&self) -> Result<(), CheckpointError> {
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.node() {
-            node.save_peers(self.timeout()).await?;
+        if let Some(services) = self.services() {
+            services.settler.save_peers(self.timeout()).await?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! A silo as a member of a cluster.
 
 use super::{Silo, SiloBuilder, StartError};
-use crate::cluster::{Cluster, Member, Node};
+use crate::cluster::{Cluster, Member, Services, follow_catalog, members};
 use crate::envelope::Kind;
 use crate::topics::{Inlet, open_inlets};
 
@@ -19,7 +19,7 @@ impl SiloBuilder {
 impl Silo {
     /// The nodes of the cluster, as the database last told of them. Without a cluster there is none.
     pub fn members(&self) -> Vec<Member> {
-        self.node().map(|node| node.members()).unwrap_or_default()
+        self.node().map(|node| members(&node.view())).unwrap_or_default()
     }
 
     /// Whether the silo takes calls and means to go on: it is not shutting down, and as a node of a
@@ -35,9 +35,10 @@ impl Silo {
         declared: Vec<crate::topics::Open>,
     ) -> Result<(), StartError> {
         self.checkpoints().start(self.hosts(), self.catalog()).await?;
-        let node = Node::join(self, cluster).await?;
-        self.set_node(&node);
-        node.follow_catalog(self.catalog().clone());
+        let services = Services::join(self, cluster).await?;
+        let node = &services.node;
+        self.set_node(&services);
+        follow_catalog(node, self.catalog().clone());
         self.open_catalog(node.id()).await?;
         open_inlets(self, inlets)?;
         let (is_node, outbox) = (node.is_node(), self.outbox().clone());
@@ -50,11 +51,11 @@ impl Silo {
             Ok::<_, StartError>(outbox.recount_dead().await?)
         };
         self.hosts().site.clock.run(recall).await?;
-        node.connect().await;
+        services.connect().await;
         let outbox = self.outbox().clone();
         self.hosts().site.clock.run(async move { outbox.recall_subscriptions().await }).await?;
         crate::topics::open_declared(self, declared).await?;
-        node.start().await;
+        services.start().await;
         Ok(())
     }
 }

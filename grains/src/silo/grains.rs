@@ -97,8 +97,8 @@ impl Silo {
         method: Method<G, N, R>,
     ) -> Result<Step<G::Key, R>, CallError> {
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.node() {
-            return node.run_steps(method, vec![0; N::SIZE], None).await;
+        if let Some(services) = self.services() {
+            return services.steps.run_steps(method, vec![0; N::SIZE], None).await;
         }
         self.runtime().step(method).await
     }
@@ -110,8 +110,8 @@ impl Silo {
         argument: A,
     ) -> Result<Step<G::Key, R>, CallError> {
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.node() {
-            return node.run_steps(method, bytes_of(&(0_u64, argument)), None).await;
+        if let Some(services) = self.services() {
+            return services.steps.run_steps(method, bytes_of(&(0_u64, argument)), None).await;
         }
         self.runtime().step_with(method, argument).await
     }
@@ -124,8 +124,8 @@ impl Silo {
         most: u64,
     ) -> Result<Step<G::Key, R>, CallError> {
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.node() {
-            return node.run_steps(method, vec![0; N::SIZE], Some(most)).await;
+        if let Some(services) = self.services() {
+            return services.steps.run_steps(method, vec![0; N::SIZE], Some(most)).await;
         }
         self.runtime().steps(method, most).await
     }
@@ -138,8 +138,11 @@ impl Silo {
         most: u64,
     ) -> Result<Step<G::Key, R>, CallError> {
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.node() {
-            return node.run_steps(method, bytes_of(&(0_u64, argument)), Some(most)).await;
+        if let Some(services) = self.services() {
+            return services
+                .steps
+                .run_steps(method, bytes_of(&(0_u64, argument)), Some(most))
+                .await;
         }
         self.runtime().steps_with(method, argument, most).await
     }
@@ -152,8 +155,8 @@ impl Silo {
         rows: Vec<T>,
     ) -> Result<u64, TableError> {
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.node() {
-            return node.set_table(table, rows).await;
+        if let Some(services) = self.services() {
+            return services.tables.set_table(table, rows).await;
         }
         let outbox = self.outbox();
         let remembered =

@@ -258,7 +258,16 @@ impl Silo {
         self.0.parts.node.get()
     }
 
-    pub(super) fn set_node(&self, node: &Arc<crate::cluster::Node>) {
+    /// The jobs of that node.
+    pub(crate) fn services(&self) -> Option<&Arc<crate::cluster::Services>> {
+        self.0.parts.services.get()
+    }
+
+    /// The services come first, so that whoever finds the node finds them too.
+    pub(super) fn set_node(&self, services: &Arc<crate::cluster::Services>) {
+        let node = &services.node;
+        self.topics().router.services.get_or_init(|| Arc::downgrade(services));
+        self.0.parts.services.get_or_init(|| services.clone());
         self.hosts().node.get_or_init(|| Arc::downgrade(node));
         self.0.parts.node.get_or_init(|| node.clone());
     }

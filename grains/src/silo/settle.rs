@@ -18,8 +18,8 @@ impl Silo {
             return Err(SettleError::Unsettled(CallErrorKind::Cycle(path)));
         }
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.node() {
-            return node.settle(self.timeout()).await;
+        if let Some(services) = self.services() {
+            return services.settler.settle(self.timeout()).await;
         }
         self.store_settled(self.runtime().settle_within(self.timeout()).await).await
     }

@@ -32,6 +32,8 @@ pub(super) struct Parts {
     pub observer: Observer,
     #[cfg(feature = "cluster")]
     pub node: OnceLock<Arc<crate::cluster::Node>>,
+    #[cfg(feature = "cluster")]
+    pub services: OnceLock<Arc<crate::cluster::Services>>,
     stopped: OnceLock<Stopped>,
 }
 
@@ -67,6 +69,8 @@ impl Parts {
             observer: Observer::default(),
             #[cfg(feature = "cluster")]
             node: OnceLock::new(),
+            #[cfg(feature = "cluster")]
+            services: OnceLock::new(),
             stopped: OnceLock::new(),
         })
     }
@@ -98,8 +102,8 @@ impl Parts {
     /// Whether no other node can have had the subscriptions that this one has remembered from its start.
     fn has_run_alone(&self) -> bool {
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.node.get() {
-            return node.has_always_been_alone();
+        if let Some(services) = self.services.get() {
+            return services.has_always_been_alone();
         }
         true
     }
@@ -109,8 +113,8 @@ impl Parts {
         let store = self.hosts.store();
         self.checkpoints.resume();
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.node.get() {
-            node.hand_over(grace).await;
+        if let Some(services) = self.services.get() {
+            services.hand_over(grace).await;
 
             self.hosts.drain();
         }
@@ -118,9 +122,9 @@ impl Parts {
         outbox.hold_back();
         let deadline = host::after(grace);
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.node.get() {
+        if let Some(services) = self.services.get() {
             // What is left after that fails, and is reported.
-            _ = node.wind_down(host::Deadline::after(grace)).await;
+            _ = services.settler.wind_down(host::Deadline::after(grace)).await;
         }
         let left = deadline.saturating_duration_since(std::time::Instant::now());
         let mut settled = runtime.settle_within(left.max(grace.min(STORED_GRACE))).await;
@@ -151,8 +155,8 @@ impl Parts {
         outbox.stop().await;
         self.observer.stop().await;
         #[cfg(feature = "cluster")]
-        let lost = match self.node.get() {
-            Some(node) => node.leave(grace).await.check(grains),
+        let lost = match self.services.get() {
+            Some(services) => services.leave(grace).await.check(grains),
             None => Ok(()),
         };
         runtime.shutdown().await;

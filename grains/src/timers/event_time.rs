@@ -153,9 +153,10 @@ async fn advance(silo: &Silo, watermark: u64) -> Result<(), CallErrorKind> {
 
 async fn settle(silo: &Silo) -> Result<(Scene, Due), CallErrorKind> {
     #[cfg(feature = "cluster")]
-    if let Some(node) = silo.node() {
-        return node
-            .survey_event_time(silo.timeout())
+    if let Some(services) = silo.services() {
+        return services
+            .event_time
+            .survey(silo.timeout())
             .await
             .map(|(survey, due)| (Scene::Nodes(survey), due));
     }

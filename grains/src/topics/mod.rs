@@ -103,9 +103,11 @@ impl Topics {
     /// Makes changes of this silo's. The future gives whether every node and client has them in time.
     fn change(&self, changes: Vec<Change>) -> impl Future<Output = bool> + Send + use<> {
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.router.node() {
-            let version = node.announce(changes);
-            return futures::future::Either::Left(node.until_known(version));
+        if let Some(services) = self.router.services() {
+            let version = services.announcements.announce(changes);
+            return futures::future::Either::Left(
+                services.announcements.clone().until_known(version),
+            );
         }
         self.apply(Owner::ThisSilo, &changes);
         let known = std::future::ready(true);

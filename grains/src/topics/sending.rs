@@ -87,7 +87,10 @@ fn in_order<F: 'static, T: Send + 'static>(
 ) -> BoxFuture<'static, T> {
     let source = silo.source();
     #[cfg(feature = "cluster")]
-    if let Some(node) = silo.node().filter(|node| node.holds_publishes()) {
+    if silo.node().is_some_and(|node| !node.is_node())
+        && let Some(held) =
+            silo.services().map(|it| &it.held_publishes).filter(|it| it.holds_publishes())
+    {
         let Publication { published, types, .. } = &publication;
         let (count, topic, types) = (published.len(), published.topic.clone(), *types);
         let (own, terms) = (silo.same_sender(), (published.bytes(), source.deadline));
@@ -101,7 +104,7 @@ fn in_order<F: 'static, T: Send + 'static>(
             let audience = own.topics().audience(&publication.published.topic, &types)?;
             Ok(send(&own, Publication { audience, ..publication }, source))
         };
-        let sent = node.hold_publish(terms, send, unheard);
+        let sent = held.hold_publish(terms, send, unheard);
         return Box::pin(async move {
             match sent.await {
                 Ok(outcomes) => outcomes.await,

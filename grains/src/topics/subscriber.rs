@@ -224,13 +224,13 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
 impl Silo {
     async fn subscribe_as_asked(&self, asked: Asked<'_>) -> Result<Subscription, TopicError> {
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.node() {
+        if let Some(services) = self.services() {
             let is_converted = matches!(&asked.subscriber, directory::Subscriber::Grains(it) if matches!(it.reach, Reach::Converted(_)));
             if is_converted {
                 let why = "in a cluster, a keyed topic's key must be the grain's own";
                 return Err(TopicError::Cluster(why.to_owned()));
-            } else if !node.is_node() {
-                return node.subscribe_as_client(asked).await;
+            } else if !services.node.is_node() {
+                return services.own_streams.subscribe(asked).await;
             }
         }
         // The device must not serve the new subscription while the outbox still serves the remembered one.

@@ -219,8 +219,8 @@ impl Topics {
         let (number, topics) = (self.directory.next_number(), Arc::downgrade(self));
         options.check()?;
         #[cfg(feature = "cluster")]
-        let options = match self.router.node().filter(|node| !node.is_node()) {
-            Some(client) => client.client_streams.note(number, options),
+        let options = match self.router.services().filter(|it| !it.node.is_node()) {
+            Some(client) => client.own_streams.note(number, options),
             None => options,
         };
         let handle =
@@ -239,8 +239,8 @@ impl Topics {
         subscriptions.into_iter().flatten().for_each(|number| self.remove_in_background(number));
         self.router.queues.remove(&stream);
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.router.node() {
-            node.close_client_stream(stream);
+        if let Some(services) = self.router.services() {
+            services.own_streams.close(stream);
         }
     }
 

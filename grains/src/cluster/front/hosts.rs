@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+use warpgrain_bridge::{CallError, CallErrorKind};
 
 use super::Via;
 
@@ -13,12 +13,8 @@ use super::states::every_shard;
 use crate::cluster::Node;
 use crate::router::unregistered;
 
-use crate::durable::outbox::Place;
 use crate::envelope::Blobs;
-use crate::envelope::Codec;
-use crate::host::{
-    HostGrain, HostMethod, HostType, MethodInfo, Origin, Passage, Payload, Terms, Waits,
-};
+use crate::host::{HostGrain, HostMethod, HostType, MethodInfo, Origin, Payload, Terms, Waits};
 use crate::router::Batch;
 use crate::router::Callee;
 use crate::router::Each;
@@ -36,9 +32,9 @@ impl Node {
         origin: Origin,
     ) -> Result<BoxFuture<'static, Result<Payload, CallError>>, CallErrorKind> {
         origin.request.check()?;
-        let (callee, argument) = self.encode(host, method, !one_way, argument)?;
+        let (callee, argument) = self.catalog.encode_call(host, method, !one_way, argument)?;
         let callee = Callee { one_way, ..callee };
-        let reply = self.reply_codec(&callee);
+        let reply = self.catalog.reply_codec(&callee);
 
         let mut batch = Batch::of(callee.clone(), Blobs::one(key), Blobs::one(argument));
         batch.terms.request = origin.request.iter().map(|(a, b)| (a.into(), b.into())).collect();
@@ -60,7 +56,12 @@ impl Via {
         let host =
             self.node.catalog.host(TypeId::of::<G>()).ok_or_else(|| unregistered(G::NAME))?;
         let nothing: Payload = Box::new(());
-        let delete = self.node.encode(host, HostMethod::<G, _, _>::DELETE.info, false, &nothing);
+        let delete = self.node.catalog.encode_call(
+            host,
+            HostMethod::<G, _, _>::DELETE.info,
+            false,
+            &nothing,
+        );
         let (callee, _) = delete.expect("a deletion has no argument");
         let shards = every_shard();
         let mut batch = Batch::default();
@@ -77,69 +78,5 @@ impl Via {
             }
         }
         Ok(())
-    }
-}
-
-impl Node {
-    /// The codec of the reply that a callee reads, if it reads one.
-    pub(in crate::cluster) fn reply_codec(&self, callee: &Callee) -> Option<Codec> {
-        let Place::Host { reply, .. } = self.catalog.at(&callee.address)?.place else {
-            return None;
-        };
-        reply.filter(|_| callee.reply.is_some())
-    }
-
-    /// The callee of a message and the bytes of its argument, if it can go to another node.
-    pub(crate) fn encode(
-        &self,
-        host: &HostType,
-        method: MethodInfo,
-        has_reply: bool,
-        argument: &Payload,
-    ) -> Result<(Callee, Vec<u8>), CallErrorKind> {
-        let method =
-            self.catalog.host_method(host.id, method).ok_or(CallErrorKind::Unregistered)?;
-        let stuck = |name: &str| {
-            CallErrorKind::CannotCross(format!(
-                "the grain is not on this node, and `{name}` cannot go to another; derive serde's \
-                 `Serialize` and `Deserialize` for it"
-            ))
-        };
-        let Place::Host { codec, .. } = method.place else {
-            unreachable!("a host type has host methods")
-        };
-        let codec = codec.map_err(stuck)?;
-        let reply = has_reply.then(|| method.reply.map_err(stuck)).transpose()?;
-        Ok((Callee { reply, ..Callee::of(method) }, codec.to_bytes(&**argument, "argument")?))
-    }
-
-    /// Refuses a queued message that would not arrive if it went with its shard.
-    pub(crate) fn check_carriage(
-        &self,
-        host: &HostType,
-        method: MethodInfo,
-        passage: Passage,
-        argument: &Payload,
-    ) -> Result<(), CallErrorKind> {
-        if passage.was_decoded {
-            return Ok(());
-        }
-        let (callee, bytes) = self.encode(host, method, passage.has_reply, argument)?;
-        let read = self.catalog.at(&callee.address).and_then(|method| method.decode(&bytes));
-        let why = "the grain is moving to another node, which could not read the argument";
-        read.map(drop).ok_or_else(|| CallErrorKind::CannotCross(why.to_owned()))
-    }
-}
-
-impl Codec {
-    pub(in crate::cluster) fn read_reply(
-        self,
-        bytes: &[u8],
-        callee: &Callee,
-    ) -> Result<Payload, CallError> {
-        (self.decode)(bytes).ok_or_else(|| {
-            let why = "the reply does not read as this node's type for it".to_owned();
-            callee.error(CallErrorKind::Mismatch(why), Outcome::Ran)
-        })
     }
 }

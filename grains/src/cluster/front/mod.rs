@@ -1,18 +1,12 @@
 //! Where a silo's calls enter the cluster, and become batches.
 
-mod cut;
-mod event_time;
 mod hosts;
 mod residents;
 mod scan;
-mod settle;
+
 mod states;
 
 use std::sync::Arc;
-
-pub use cut::HeldCut;
-pub use event_time::Survey;
-pub use scan::Scans;
 
 use super::Node;
 use crate::router::{Batch, Gathered, Source};

@@ -3,34 +3,16 @@
 //! Each node stops its turns, copies its grains, and keeps its shards. Once all have, they go on, and
 //! send their copies. If a shard was between two nodes, or a node has not waited so long, that is tried again.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use warpgrain_bridge::resident::StateCopy;
 use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 
 use super::Via;
 use crate::cluster::limits::{SCAN_HOLD, TICK};
 use crate::cluster::membership::NodeId;
-use crate::cluster::serve::append_grain;
-use crate::cluster::{Holds, Node};
-use crate::durable::format::shard_of;
-use crate::durable::resident_state::Still;
+
 use crate::envelope::Kind;
 use crate::router::{Batch, Callee, Chore, Gathered, Source, Verb};
-use crate::silo::Silo;
-
-/// The scans for which this node stands still, by their numbers.
-pub type Scans = Mutex<HashMap<u64, Held>>;
-
-pub struct Held {
-    copy: StateCopy,
-    /// For each resident shard, 1 if it is here.
-    shards: Vec<u8>,
-    _guards: (Still, Vec<Holds>),
-}
 
 /// One try. A drop lets the nodes go on.
 struct Attempt<'a> {
@@ -118,59 +100,5 @@ impl Via {
             }
             pause = SCAN_HOLD.min(2 * pause);
         }
-    }
-}
-
-impl Node {
-    /// Gives the shards that the copy has. Turns wait until it is read or dropped, or for `hold`.
-    pub async fn copy_grains(
-        self: &Arc<Self>,
-        silo: &Silo,
-        grain: GrainType,
-        (number, hold): (u64, Duration),
-    ) -> Result<Vec<u8>, CallError> {
-        let (shards, busy) = {
-            let routes = self.routes.read();
-            let serves = routes.serving();
-            let term = |shard: usize| routes.terms[shard].as_ref().filter(|_| serves(shard));
-            let shards =
-                Vec::from_iter(Kind::Resident.shards().map(|it| u8::from(term(it).is_some())));
-            (
-                shards,
-                Kind::Resident.shards().filter_map(|it| Some(term(it)?.errands.clone())).collect(),
-            )
-        };
-        let runtime = silo.checkpoints().runtime(grain.name)?;
-        let _guards = (silo.checkpoints().hold_still().await, busy);
-        let copy = runtime.copy_states(grain).await?;
-        self.scans.lock().insert(number, Held { copy, shards: shards.clone(), _guards });
-        let node = Arc::downgrade(self);
-        self.tasks.spawn(async move {
-            tokio::time::sleep(hold).await;
-            node.upgrade().inspect(|node| node.drop_copy(number));
-        });
-        Ok(shards)
-    }
-
-    pub fn drop_copy(&self, number: u64) {
-        let _held = self.scans.lock().remove(&number);
-    }
-
-    /// Gives a byte and then the grains, or nothing if turns have gone on already.
-    pub async fn read_copy(&self, grain: GrainType, number: u64) -> Result<Vec<u8>, CallError> {
-        let held = self.scans.lock().remove(&number);
-        let Some(Held { copy, shards, _guards: (still, _busy) }) = held else {
-            return Ok(Vec::new());
-        };
-        drop(still);
-        let mut grains = vec![1];
-        copy.show(|key, state| {
-            if shards[shard_of(key)] == 1 {
-                append_grain(&mut grains, key, state);
-            }
-        })
-        .await?;
-        self.hosts.site.runtime.until_type_is_stored(grain).await?;
-        Ok(grains)
     }
 }

@@ -18,8 +18,13 @@ use super::op::{Gathering, Op, Room, Slice};
 use super::{Link, Routes, Way};
 use crate::cluster::Node;
 use crate::cluster::limits::{CALL_WEIGHT, MOST_IN_FLIGHT};
+use crate::cluster::membership::NodeId;
 use crate::cluster::membership::SHARDS;
+use crate::cluster::observed::sample_forwarded;
+use crate::envelope::Kind;
 use crate::host::Caller;
+use crate::host::Deadline;
+use crate::router::Chore;
 use crate::router::{Admission, Batch, Callee, Gathered, Run, Source, Verb};
 
 /// The rest of some work that has been admitted on this node.
@@ -55,7 +60,7 @@ impl Node {
         }
         batch.terms.from_turn = source.from_turn;
         let of_turn = source.cause.as_ref().filter(|_| source.from_turn);
-        batch.terms.after = of_turn.map_or(0, |cause| self.cut_before(cause));
+        batch.terms.after = of_turn.map_or(0, |cause| self.cuts.cut_before(cause));
         batch.terms.recovered |= crate::host::in_recovered_turn();
         batch.terms.claims = total == 1 && batch.callees.len() == 1;
         let room = Room(self.in_flight.clone(), CALL_WEIGHT + batch.weight());
@@ -65,7 +70,7 @@ impl Node {
         }
         let Source { deadline, cause, from_turn, sender } = source;
         let follows =
-            if crate::host::outgoing::holds_sends() { self.hints.written.load(SeqCst) } else { 0 };
+            if crate::host::outgoing::holds_sends() { self.written.load(SeqCst) } else { 0 };
         let caller = Some((caller, cause.as_ref().map(|_| self.hosts.site.clone())));
         let gathering = Gathering { left: total, pieces: Vec::new(), cause, caller, sender_stays };
         let gathering = Mutex::new(gathering);
@@ -113,7 +118,7 @@ impl Node {
         }
     }
 
-    pub(super) fn dispatch(self: &Arc<Self>, routes: &Routes, slice: Slice) -> Option<Rest> {
+    pub(super) fn dispatch(&self, routes: &Routes, slice: Slice) -> Option<Rest> {
         if routes.stopped {
             slice.fail(CallErrorKind::ShutDown, Outcome::DidNotRun);
             return None;
@@ -157,7 +162,9 @@ impl Node {
         if op.from_turn && op.batch.terms.after == 0 && !(away.is_empty() && held.is_empty()) {
             self.sent_by_turns.fetch_add(1, SeqCst);
         }
-        away.iter().for_each(|(_, messages)| self.sample_forwarded(&op.batch, messages));
+        away.iter().for_each(|(_, messages)| {
+            sample_forwarded(&self.hosts.site, &self.catalog, &op.batch, messages)
+        });
         away.into_iter().for_each(|(link, messages)| link.send(slice(messages)));
         if !held.is_empty() {
             self.hold(slice(held));
@@ -169,7 +176,7 @@ impl Node {
         (!here.is_empty()).then(|| self.serve_own(routes, slice(here)))
     }
 
-    fn serve_own(self: &Arc<Self>, routes: &Routes, slice: Slice) -> Rest {
+    fn serve_own(&self, routes: &Routes, slice: Slice) -> Rest {
         let op = &slice.op;
         let batch = match slice.messages.len() == op.batch.len() {
             true => Cow::Borrowed(&op.batch),
@@ -200,5 +207,34 @@ impl Node {
                 entry.get_mut().messages.sort();
             }
         }
+    }
+
+    /// Gives each of these nodes a chore. No `settle` waits for it.
+    pub fn tell(
+        self: &Arc<Self>,
+        nodes: &[NodeId],
+        chore: Chore,
+        deadline: Deadline,
+    ) -> impl Future<Output = Gathered> + Send + use<> {
+        self.tell_with(nodes, (chore, &[]), deadline)
+    }
+
+    pub(in crate::cluster) fn tell_with(
+        self: &Arc<Self>,
+        nodes: &[NodeId],
+        (chore, argument): (Chore, &[u8]),
+        deadline: Deadline,
+    ) -> impl Future<Output = Gathered> + Send + use<> {
+        let mut batch = Batch::default();
+        let argument = batch.add_argument(argument);
+        for (place, &node) in nodes.iter().enumerate() {
+            batch.callees.push(Callee::new(
+                Verb::Chore(node, chore),
+                Kind::Host,
+                format!("node {node}"),
+            ));
+            batch.add(place, &[], argument);
+        }
+        self.send(batch, Source::aside(deadline))
     }
 }

@@ -5,7 +5,9 @@ use std::sync::{Arc, Weak};
 
 use super::{Op, Slice};
 use crate::cluster::Node;
+use crate::envelope::Blobs;
 use crate::envelope::Kind;
+use crate::host::Deadline;
 use crate::router::{Batch, Callee, Gathered, Outcomes, Run, Source, Verb};
 
 /// Calls whose caller waits. If it goes before they have their outcomes, their turns are told.
@@ -66,6 +68,20 @@ impl Node {
         let (batch, deadline) = (&slice.op.batch, slice.op.deadline);
         let claimed = self.claim(&batch.callees[0], batch.message(0).0.to_vec(), claim, deadline);
         self.tasks.spawn(async move { slice.end(Outcomes::from_iter([claimed.await.only()])) });
+    }
+
+    /// Asks the owner of a grain's shard for the outcome of a carried call. The claim 0 has none,
+    /// and is answered as soon as the shard is open.
+    pub(in crate::cluster) fn claim(
+        self: &Arc<Self>,
+        callee: &Callee,
+        key: Vec<u8>,
+        claim: u64,
+        deadline: Deadline,
+    ) -> impl Future<Output = Gathered> + Send + use<> {
+        let callee = Callee { verb: Verb::Claim, one_way: false, ..callee.clone() };
+        let batch = Batch::of(callee, Blobs::one(key), Blobs::one(claim.to_le_bytes().into()));
+        self.send(batch, Source { deadline, cause: None, from_turn: claim == 0, sender: None })
     }
 }
 

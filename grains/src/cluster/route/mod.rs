@@ -19,13 +19,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use warpgrain_bridge::resident::Durability;
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+
 pub use link::Link;
 pub use op::{Op, Room, Slice};
 pub use ways::Parting;
 
+use super::Holds;
+use super::Term;
 use super::membership::{NodeId, SHARDS, View};
-use super::shards::Term;
+use crate::durable::outbox::{Place, Receivers};
 use crate::envelope::Kind;
+use crate::router::{Run, Verb};
 
 pub struct Routes {
     pub view: Arc<View>,
@@ -116,5 +122,33 @@ impl Routes {
 
     pub fn is_rescued(&self, shard: usize) -> bool {
         self.rescued.as_ref().is_some_and(|rescued| rescued[shard])
+    }
+
+    /// Refuses calls that a volatile grain would answer from a state that it has [forgotten](Self::has_forgotten).
+    pub fn check_states(&self, run: &Run<'_>, receivers: &Receivers) -> Result<(), CallError> {
+        let callee = run.callee;
+        if !self.leaving || callee.one_way || !matches!(callee.verb, Verb::Call | Verb::CallAll) {
+            return Ok(());
+        }
+        let needs_state = receivers.at(&callee.address).is_some_and(|method| match &method.place {
+            Place::Host { grain, .. } => !grain.may_reset,
+            Place::Resident { .. } => method.durability == Durability::Volatile,
+        });
+        let mut shards = run.iter().filter_map(|(key, _)| callee.shard(key));
+        match needs_state && shards.any(|shard| self.has_forgotten(shard)) {
+            true => Err(callee.error(CallErrorKind::ShutDown, Outcome::DidNotRun)),
+            false => Ok(()),
+        }
+    }
+
+    /// What keeps the shards of some messages busy.
+    pub fn holds_for(&self, run: &Run<'_>) -> Vec<Holds> {
+        let mut shards: Vec<_> = run.iter().filter_map(|(key, _)| run.callee.shard(key)).collect();
+        shards.sort_unstable();
+        shards.dedup();
+        shards
+            .into_iter()
+            .filter_map(|shard| Some(self.terms[shard].as_ref()?.errands.clone()))
+            .collect()
     }
 }

@@ -22,8 +22,43 @@ pub enum Parting {
 }
 
 impl Node {
+    /// Takes each view of the membership. A shard that is lost closes with the same step that
+    /// renews the lease.
+    pub async fn follow_leases(self: Arc<Self>) {
+        let mut views = self.membership.view();
+        loop {
+            let view = views.borrow_and_update().clone();
+            // A node that has gone may have stored subscriptions and not told of them. They are read
+            // before its shards open here.
+            if self.view().nodes.iter().any(|old| view.nodes.iter().all(|node| node.id != old.id)) {
+                self.outbox().doubt_subscriptions();
+            }
+            let is_same = {
+                let mut routes = self.routes.write();
+                let is_same = routes.has_lease() && routes.view.slots == view.slots;
+                is_same.then(|| routes.view = view.clone()).is_some()
+            };
+            if !is_same {
+                self.reroute(|routes| {
+                    for term in routes.terms.iter().flatten().filter(|term| !view.owns(term.epoch))
+                    {
+                        term.end();
+                        routes.open[term.shard()] = false;
+                    }
+                    routes.view = view;
+                    routes.ask_owners();
+                });
+            }
+
+            self.followed.send_replace(());
+            if views.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
     /// Changes the routes, and sends what is held before any new message can go.
-    pub fn reroute<T>(self: &Arc<Self>, change: impl FnOnce(&mut Routes) -> T) -> T {
+    pub fn reroute<T>(&self, change: impl FnOnce(&mut Routes) -> T) -> T {
         let mut routes = self.routes.write();
         let changed = change(&mut routes);
         let (held, now) = (std::mem::take(&mut *self.held.lock()), Instant::now());
@@ -39,16 +74,15 @@ impl Node {
         changed
     }
 
-    pub fn link_up(self: &Arc<Self>, link: &Arc<Link>) {
+    pub fn link_up(&self, link: &Arc<Link>) {
         let mut routes = self.routes.write();
         routes.troubles.remove(&link.peer);
         routes.links.insert(link.peer, link.clone());
         routes.ask_owners();
-        self.tables.may_have_changed.notify_one();
     }
 
-    pub fn link_down(self: &Arc<Self>, peer: NodeId, link: Option<&Arc<Link>>, parting: Parting) {
-        if let Parting::Broken(why) = &parting
+    pub fn link_down(&self, peer: NodeId, link: Option<&Arc<Link>>, parting: &Parting) {
+        if let Parting::Broken(why) = parting
             && self.routes.write().troubles.insert(peer, why.clone()).is_none()
         {
             warpgrain_bridge::throttled!(warn, "{why}");
@@ -62,7 +96,7 @@ impl Node {
                 }
             }
             for slice in link.take_all() {
-                match &parting {
+                match parting {
                     Parting::Goodbye => self.hold(slice),
                     Parting::Broken(why) => {
                         slice.fail(CallErrorKind::Unreachable(why.clone()), Outcome::MayHaveRun);
@@ -71,14 +105,10 @@ impl Node {
             }
             routes.ask_owners();
         });
-        if let Parting::Goodbye = parting {
-            self.forget_subscriptions(peer);
-        }
     }
 
     pub fn forget_peer(&self, peer: NodeId) {
         self.routes.write().troubles.remove(&peer);
-        self.forget_subscriptions(peer);
     }
 
     /// Takes a refusal. Returns whether it makes sense.
@@ -97,7 +127,7 @@ impl Node {
     }
 
     /// Takes a peer's word on which shards it serves. Returns whether it was asked.
-    pub fn answered(self: &Arc<Self>, link: &Arc<Link>, shards: &[(u16, bool)]) -> bool {
+    pub fn answered(&self, link: &Arc<Link>, shards: &[(u16, bool)]) -> bool {
         let take = |routes: &mut Routes| {
             shards.iter().all(|&(shard, serves)| match routes.ways.get_mut(usize::from(shard)) {
                 Some(way) if matches!(&*way, Way::Asking(it) if Arc::ptr_eq(it, link)) => {

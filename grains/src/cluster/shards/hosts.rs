@@ -17,10 +17,12 @@ use tokio::time::{timeout, timeout_at};
 use warpgrain_bridge::CallErrorKind;
 
 use super::handoffs::HandoffRecord;
-use super::{Holds, Phase, Term, Terms, queued};
-use crate::cluster::Node;
+use super::losses::note_losses;
+use super::{Shards, handoffs};
+use super::{Terms, queued};
 use crate::cluster::limits::UNMOVABLE_PAUSE;
 use crate::cluster::limits::{COURTESY, DRAIN_TIMES, HOOK_TIME, PART_BYTES, REST_SHARE};
+use crate::cluster::{Holds, Phase, Term};
 use crate::envelope::Blobs;
 use crate::host::{Guest, after};
 use crate::store::{Epoch, StoreError};
@@ -30,9 +32,11 @@ use tokio::time::sleep;
 const GRAINS: u64 = 0;
 const MESSAGES: u64 = 1;
 
-impl Node {
-    pub(super) async fn take_hosts(self: &Arc<Self>, epochs: &[Epoch]) -> Result<(), String> {
-        let found = self.find_handoffs(epochs).await.map_err(|it: StoreError| it.to_string())?;
+impl Shards {
+    pub(super) async fn take_hosts(&self, epochs: &[Epoch]) -> Result<(), String> {
+        let found = handoffs::find(&self.node.store, epochs)
+            .await
+            .map_err(|it: StoreError| it.to_string())?;
         self.recall().await?;
         let (terms, mut messages) = (self.begin(epochs), HashMap::<usize, Vec<u8>>::new());
         for (shard, HandoffRecord { grain, types, contents, .. }) in &found.handoffs {
@@ -46,12 +50,13 @@ impl Node {
                 term.carried.lock().extend((0..contents.len() / 2).map(entry));
             }
         }
-        self.remove_handoffs(&terms, &found).await;
-        super::insist(&terms, || self.outbox().open(terms.iter().map(|term| term.shard()))).await;
+        handoffs::remove(&self.node.store, &terms, &found).await;
+        super::insist(&terms, || self.node.outbox().open(terms.iter().map(|term| term.shard())))
+            .await;
         self.start_reminders(&terms).await;
         for term in terms.iter().filter(|term| !term.is_over()) {
             if let Some(messages) = messages.remove(&term.shard()) {
-                self.post_carried(term, &messages);
+                queued::post_carried(&self.node, term, &messages);
             }
         }
         self.set_open(&terms, true);
@@ -61,16 +66,16 @@ impl Node {
     /// Begins a try for each shard. The leases are looked at again when one has ended.
     pub(super) fn give_hosts(self: &Arc<Self>, terms: Terms) {
         for term in terms {
-            let (node, giving) = (self.clone(), term.giving.clone());
-            self.tasks.spawn(async move {
-                node.give_host_shard(&term).await;
+            let (shards, giving) = (self.clone(), term.giving.clone());
+            self.node.tasks.spawn(async move {
+                shards.give_host_shard(&term).await;
                 drop(giving);
-                node.followed.send_replace(());
+                shards.node.followed.send_replace(());
             });
         }
     }
 
-    async fn give_host_shard(self: &Arc<Self>, term: &Arc<Term>) {
+    async fn give_host_shard(&self, term: &Arc<Term>) {
         let doublings = 2_u32.saturating_pow(term.tries.fetch_add(1, SeqCst));
         let patience = DRAIN_TIMES.start().saturating_mul(doublings).min(*DRAIN_TIMES.end());
         let mut rest = patience / REST_SHARE;
@@ -87,10 +92,10 @@ impl Node {
         if !is_closed {
             term.enter(Phase::Serving);
             self.guests(term).iter().for_each(|guest| guest.rouse(None));
-            let mut followed = self.followed.subscribe();
+            let mut followed = self.node.followed.subscribe();
             // A node that leaves cannot keep the shard for a grain's sake.
             let must_go = async {
-                while rest != UNMOVABLE_PAUSE || !self.routes.read().leaving {
+                while rest != UNMOVABLE_PAUSE || !self.node.routes.read().leaving {
                     _ = followed.changed().await;
                 }
             };
@@ -105,37 +110,52 @@ impl Node {
         term.errands.until_free().await;
         let terms = std::slice::from_ref(term);
         self.stop_reminders(terms);
-        self.outbox().close(&super::mask(terms));
+        self.node.outbox().close(&super::mask(terms));
 
         let guests = self.guests(term);
-        let queued::Departure { bytes, one_way } = self.carry_queued(&guests);
+        let queued::Departure { bytes, one_way } =
+            queued::carry_queued(&self.node, &guests, &self.losses);
         let mut handoffs = grain_handoffs(term);
         let grains = handoffs.iter().map(|handoff| handoff.contents.len() / 2).sum();
         let part = |part: &[u8]| HandoffRecord::new("", MESSAGES, Blobs::one(part.to_vec()));
         handoffs.extend(bytes.chunks(PART_BYTES).map(part));
-        self.write_handoffs(terms, handoffs.into_iter().map(|it| (term.epoch, it)).collect()).await;
-        self.note_losses(term, term.is_over().then_some((grains, one_way)));
+        handoffs::write(
+            &self.node.store,
+            terms,
+            handoffs.into_iter().map(|it| (term.epoch, it)).collect(),
+        )
+        .await;
+        note_losses(
+            &self.losses,
+            &self.node.hosts.site,
+            term,
+            term.is_over().then_some((grains, one_way)),
+        );
 
         // The shard may come back, and its grains must then find no activation of this term.
         guests.iter().for_each(|guest| guest.rouse(Some(&term.busy)));
         _ = timeout(COURTESY, term.busy.until_free()).await;
         // Or volatile grains would get those stored messages again that they have had here.
-        _ = timeout(COURTESY, self.outbox().flush()).await;
-        self.membership.release(&self.conclude(terms));
+        _ = timeout(COURTESY, self.node.outbox().flush()).await;
+        self.node.membership.release(&self.conclude(terms));
         self.hosts_given.fetch_add(1, SeqCst);
     }
 
     /// Returns whether the shard has closed, with no turn running and no grain active.
-    async fn close_host_shard(self: &Arc<Self>, term: &Arc<Term>, patience: Duration) -> bool {
+    async fn close_host_shard(&self, term: &Arc<Term>, patience: Duration) -> bool {
         // A claim finds its call only on the node that the call was carried to.
         _ = timeout(COURTESY, term.unclaimed.until_free()).await;
         {
             // Under the lock, so that each message is either in a mailbox now, or sees the pause.
-            let _routes = self.routes.write();
+            let _routes = self.node.routes.write();
             term.enter(Phase::Paused);
         }
         for guest in self.guests(term) {
-            guest.pause(self, term, self.catalog.host(guest.grain).expect("it is registered"));
+            guest.pause(
+                &self.node,
+                term,
+                self.node.catalog.host(guest.grain).expect("it is registered"),
+            );
         }
         // While other shards still go, the turns are more likely slow than stuck.
         let (end, mut given) = (after(*DRAIN_TIMES.end()), self.hosts_given.load(SeqCst));
@@ -160,7 +180,7 @@ impl Node {
 
     /// Ends the admission of a shard's messages for good, unless one of its grains is busy.
     fn close_if_free(&self, term: &Term) -> bool {
-        let mut routes = self.routes.write();
+        let mut routes = self.node.routes.write();
         let closes = term.close_if_free();
         routes.open[term.shard()] &= !closes;
         closes
@@ -168,7 +188,7 @@ impl Node {
 
     pub(super) async fn lose_hosts(&self, terms: Terms) -> Vec<Epoch> {
         self.stop_reminders(&terms);
-        self.outbox().close(&super::mask(&terms));
+        self.node.outbox().close(&super::mask(&terms));
         let why = CallErrorKind::Unreachable("the grain's node has lost its lease".to_owned());
         let active = Holds::default();
         for guest in terms.iter().flat_map(|term| self.guests(term)) {
@@ -181,7 +201,7 @@ impl Node {
     }
 
     fn guests(&self, term: &Term) -> Vec<Guest> {
-        self.roster.guests(term.shard())
+        self.node.roster.guests(term.shard())
     }
 }
 

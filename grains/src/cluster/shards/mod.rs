@@ -5,29 +5,49 @@
 //! Host and resident shards each have a task of their own for this.
 
 mod handoffs;
-mod holds;
+
 mod hosts;
+mod insist;
+mod losses;
 pub(super) mod plan;
 mod queued;
 mod residents;
-mod term;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Instant;
 
-pub(crate) use holds::Holds;
-pub(crate) use term::{Phase, Term};
+pub(crate) use losses::Losses;
+use parking_lot::Mutex;
 use tokio::time::sleep;
 
+use self::insist::insist;
 use self::plan::{Move, Planner, Standing};
 use super::Node;
+use super::Term;
+use super::event_time::EventTime;
 use super::limits::{DRAIN_TIMES, REST_SHARE, RETRY_PAUSES, UNFIT_PAUSE};
 use super::membership::SHARDS;
+use super::steps::Steps;
+use super::tables::Tables;
 use crate::envelope::Kind;
-use crate::store::{Epoch, StoreError};
-use std::sync::atomic::Ordering::SeqCst;
+use crate::store::Epoch;
 
 type Terms = Vec<Arc<Term>>;
+
+pub struct Shards {
+    node: Arc<Node>,
+    tables: Arc<Tables>,
+    steps: Arc<Steps>,
+    event_time: Arc<EventTime>,
+    pub losses: Mutex<Losses>,
+    /// Whether the node has only just begun to leave.
+    pub is_giving_paused: AtomicBool,
+    /// How many host shards it has handed over.
+    hosts_given: AtomicU64,
+    /// Whether it leaves all resident grains to the other nodes.
+    has_renounced: AtomicBool,
+}
 
 /// What is to be done with the shards of one kind.
 #[derive(Default)]
@@ -40,44 +60,27 @@ struct Moves {
     pass: Vec<Epoch>,
 }
 
-impl Node {
-    /// Takes each view of the membership. A shard that is lost closes with the same step that
-    /// renews the lease.
-    pub async fn follow_leases(self: Arc<Self>) {
-        let mut views = self.membership.view();
-        loop {
-            let view = views.borrow_and_update().clone();
-            // A node that has gone may have stored subscriptions and not told of them. They are read
-            // before its shards open here.
-            if self.view().nodes.iter().any(|old| view.nodes.iter().all(|node| node.id != old.id)) {
-                self.outbox().doubt_subscriptions();
-            }
-            let is_same = {
-                let mut routes = self.routes.write();
-                let is_same = routes.has_lease() && routes.view.slots == view.slots;
-                is_same.then(|| routes.view = view.clone()).is_some()
-            };
-            if !is_same {
-                self.reroute(|routes| {
-                    for term in routes.terms.iter().flatten().filter(|term| !view.owns(term.epoch))
-                    {
-                        term.end();
-                        routes.open[term.shard()] = false;
-                    }
-                    routes.view = view;
-                    routes.ask_owners();
-                });
-            }
-
-            self.followed.send_replace(());
-            if views.changed().await.is_err() {
-                return;
-            }
-        }
+impl Shards {
+    pub fn new(
+        node: &Arc<Node>,
+        tables: &Arc<Tables>,
+        steps: &Arc<Steps>,
+        event_time: &Arc<EventTime>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            node: node.clone(),
+            tables: tables.clone(),
+            steps: steps.clone(),
+            event_time: event_time.clone(),
+            losses: Default::default(),
+            is_giving_paused: Default::default(),
+            hosts_given: Default::default(),
+            has_renounced: Default::default(),
+        })
     }
 
     pub async fn keep_shards(self: Arc<Self>, kind: Kind) {
-        let (mut followed, mut released) = (self.followed.subscribe(), vec![0; SHARDS]);
+        let (mut followed, mut released) = (self.node.followed.subscribe(), vec![0; SHARDS]);
         let (mut pause, mut patience) = (*RETRY_PAUSES.start(), *DRAIN_TIMES.start());
         let mut not_before = vec![Instant::now(); SHARDS];
         loop {
@@ -131,7 +134,7 @@ impl Node {
             }
             if !pass.is_empty() {
                 pass.iter().for_each(|epoch| released[epoch.shard as usize] = epoch.number);
-                self.membership.release(&pass);
+                self.node.membership.release(&pass);
             }
             if let Some(rest) = rest {
                 sleep(rest).await;
@@ -140,7 +143,7 @@ impl Node {
     }
 
     fn moves(&self, kind: Kind, released: &[u64]) -> Moves {
-        let (routes, mut moves) = (self.routes.read(), Moves::default());
+        let (routes, mut moves) = (self.node.routes.read(), Moves::default());
         let planner = Planner {
             view: &routes.view,
             may_give: routes.view.has_heir(kind) && !self.is_giving_paused.load(SeqCst),
@@ -169,9 +172,15 @@ impl Node {
 
     /// Begins this node's terms for these epochs, with their shards still closed.
     fn begin(&self, epochs: &[Epoch]) -> Terms {
-        let mut routes = self.routes.write();
+        let mut routes = self.node.routes.write();
+        let store = (&self.node.store, self.node.hosts.settings.timeout);
         let begin = |&epoch: &Epoch| {
-            let term = Term::new(self, epoch, routes.is_rescued(epoch.shard as usize));
+            let term = Term::new(
+                store,
+                &self.node.membership,
+                epoch,
+                routes.is_rescued(epoch.shard as usize),
+            );
             if !routes.view.owns(epoch) {
                 term.end();
             }
@@ -181,8 +190,8 @@ impl Node {
     }
 
     /// Opens or closes shards. One that is lost stays closed.
-    fn set_open(self: &Arc<Self>, terms: &[Arc<Term>], open: bool) {
-        self.reroute(|routes| {
+    fn set_open(&self, terms: &[Arc<Term>], open: bool) {
+        self.node.reroute(|routes| {
             for term in terms {
                 routes.open[term.shard()] = open && !term.is_over();
             }
@@ -192,7 +201,7 @@ impl Node {
 
     /// Forgets terms whose grains have left memory, and gives their epochs.
     fn conclude(&self, terms: &[Arc<Term>]) -> Vec<Epoch> {
-        let mut routes = self.routes.write();
+        let mut routes = self.node.routes.write();
         for term in terms {
             term.end();
             (routes.terms[term.shard()], routes.open[term.shard()]) = (None, false);
@@ -203,15 +212,15 @@ impl Node {
     /// Comes before shards get their stored messages and their reminders.
     async fn recall(&self) -> Result<(), String> {
         // The grains that come may have stored messages for other nodes, which their calls must not pass.
-        self.hints.written.fetch_add(1, SeqCst);
+        self.node.written.fetch_add(1, SeqCst);
         // A node that was cut off may have missed a change.
-        self.read_tables().await.map_err(|error| error.to_string())?;
-        self.outbox().recall_subscriptions().await.map_err(|error| error.to_string())
+        self.tables.read_tables().await.map_err(|error| error.to_string())?;
+        self.node.outbox().recall_subscriptions().await.map_err(|error| error.to_string())
     }
 
     /// Starts the reminders of shards that are about to open.
     async fn start_reminders(&self, terms: &[Arc<Term>]) {
-        let Some(silo) = self.silo.upgrade() else { return };
+        let Some(silo) = self.node.silo.upgrade() else { return };
         // Those that were set while the shards last left may have been cancelled since.
         self.stop_reminders(terms);
         let runs: Vec<_> = terms.chunk_by(|a, b| a.shard() + 1 == b.shard()).collect();
@@ -223,7 +232,7 @@ impl Node {
 
     fn stop_reminders(&self, terms: &[Arc<Term>]) {
         let chosen = mask(terms);
-        self.silo.upgrade().inspect(|silo| silo.reminders().release(|shard| chosen[shard]));
+        self.node.silo.upgrade().inspect(|silo| silo.reminders().release(|shard| chosen[shard]));
     }
 }
 
@@ -232,48 +241,4 @@ fn mask(terms: &[Arc<Term>]) -> Vec<bool> {
     let mut mask = vec![false; SHARDS];
     terms.iter().for_each(|term| mask[term.shard()] = true);
     mask
-}
-
-/// Tries until it succeeds, or one of the terms is over. Then all are ended, as not to be trusted.
-async fn insist<T, E: Into<Failure>, F: Future<Output = Result<T, E>>>(
-    terms: &[Arc<Term>],
-    mut attempt: impl FnMut() -> F,
-) -> Option<T> {
-    let mut pause = *RETRY_PAUSES.start();
-    while !terms.iter().any(|term| term.is_over()) {
-        match attempt().await.map_err(Into::into) {
-            Ok(done) => return Some(done),
-            Err(Failure::Fenced) => break,
-            Err(Failure::Passing(why)) => {
-                warpgrain_bridge::throttled!(warn, "a shard's move has to wait: {why}")
-            }
-        }
-        sleep(pause).await;
-        pause = (2 * pause).min(*RETRY_PAUSES.end());
-    }
-    terms.iter().for_each(|term| term.end());
-    None
-}
-
-enum Failure {
-    Fenced,
-    Passing(String),
-}
-
-impl From<StoreError> for Failure {
-    fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::Fenced { .. } => Self::Fenced,
-            other => Self::Passing(other.to_string()),
-        }
-    }
-}
-
-impl From<crate::CheckpointError> for Failure {
-    fn from(error: crate::CheckpointError) -> Self {
-        match error {
-            crate::CheckpointError::Store(error) => error.into(),
-            other => Self::Passing(other.to_string()),
-        }
-    }
 }

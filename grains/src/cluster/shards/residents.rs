@@ -12,10 +12,11 @@ use futures::future::select_all;
 use warpgrain_bridge::{CallError, CallErrorKind};
 
 use super::handoffs::{Found, HandoffRecord};
+use super::{Shards, handoffs};
 use super::{Term, Terms, insist, mask};
 use crate::CheckpointError;
 use crate::cluster::limits::{COURTESY, FLUSH_TIME, PART_BYTES};
-use crate::cluster::serve::append_grain;
+use crate::cluster::scans::append_grain;
 use crate::cluster::{Node, until};
 use crate::durable::format::shard_of;
 use crate::envelope::Blobs;
@@ -26,7 +27,7 @@ use crate::silo::Silo;
 use crate::store::{Epoch, StoreError};
 use tokio::time::timeout;
 
-impl Node {
+impl Shards {
     pub fn can_host_residents(&self) -> bool {
         !self.has_renounced.load(SeqCst)
     }
@@ -39,29 +40,16 @@ impl Node {
                 "this node gives up its resident grains, and takes no more: {why}"
             );
         }
-        self.membership.set_resident_weight(0);
-        self.end_resident_terms();
-    }
-
-    /// Closes all resident shards. Their grains are forgotten, and each shard's next owner loads it from the store.
-    pub(in crate::cluster) fn end_resident_terms(&self) {
-        let mut routes = self.routes.write();
-        for shard in Kind::Resident.shards() {
-            routes.terms[shard].iter().for_each(|term| term.end());
-            routes.open[shard] = false;
-        }
-        self.followed.send_replace(());
+        self.node.membership.set_resident_weight(0);
+        self.node.end_resident_terms();
     }
 
     /// Takes these shards. Gives those that are damaged or do not fit, which stay
     /// closed while the others serve.
-    pub(super) async fn take_residents(
-        self: &Arc<Self>,
-        epochs: &[Epoch],
-    ) -> Result<Vec<usize>, String> {
+    pub(super) async fn take_residents(&self, epochs: &[Epoch]) -> Result<Vec<usize>, String> {
         let mut unfit = Vec::new();
         self.recall().await?;
-        self.ask_for_boards().await;
+        self.steps.ask_for_boards().await;
         if self.take_together(epochs).await?.is_some() {
             for epoch in epochs {
                 if let Some(why) = self.take_together(&[*epoch]).await? {
@@ -78,9 +66,10 @@ impl Node {
     }
 
     /// Takes all of these shards, or none and gives the reason. An error is one that may pass.
-    async fn take_together(self: &Arc<Self>, epochs: &[Epoch]) -> Result<Option<String>, String> {
-        let silo = self.silo.upgrade().ok_or("the silo has stopped")?;
-        let found = self.find_handoffs(epochs).await.map_err(|error| error.to_string())?;
+    async fn take_together(&self, epochs: &[Epoch]) -> Result<Option<String>, String> {
+        let silo = self.node.silo.upgrade().ok_or("the silo has stopped")?;
+        let found =
+            handoffs::find(&self.node.store, epochs).await.map_err(|error| error.to_string())?;
         let read = match silo.checkpoints().read_shards(epochs.to_vec()).await {
             Err(CheckpointError::Store(error @ StoreError::Damaged(_))) => {
                 return Ok(Some(error.to_string()));
@@ -92,26 +81,26 @@ impl Node {
             }
             read => read,
         };
-        let _no_round = self.interrupt_event_time();
+        let _no_round = self.event_time.interrupt();
         let (terms, still) = (self.begin(epochs), silo.checkpoints().hold_still().await);
         let taken = async {
             for (grain, grains) in read?.into_iter().filter(|(_, grains)| !grains.is_empty()) {
-                self.hosts.site.runtime.restore(grain, &grains).await?;
+                self.node.hosts.site.runtime.restore(grain, &grains).await?;
             }
             Ok::<_, CheckpointError>(self.restore_volatile(&found).await?)
         };
         match taken.await {
             Ok(()) => {
-                self.remove_handoffs(&terms, &found).await;
+                handoffs::remove(&self.node.store, &terms, &found).await;
                 let shards: Vec<_> = terms.iter().map(|term| term.shard()).collect();
                 insist(&terms, || silo.checkpoints().adopt_shards(shards.clone())).await;
                 self.start_reminders(&terms).await;
                 self.set_open(&terms, true);
-                if self.catalog.program.sends {
+                if self.node.catalog.program.sends {
                     // In a task, since those sends may wait for shards that this node has yet to take.
-                    let node = self.clone();
-                    self.tasks.spawn(async move {
-                        node.until_sends_have_arrived().await;
+                    let node = self.node.clone();
+                    self.node.tasks.spawn(async move {
+                        until_sends_have_arrived(&node).await;
                         drop(still);
                     });
                 }
@@ -127,25 +116,17 @@ impl Node {
         Ok(None)
     }
 
-    /// From now on this node's grains, old and new, send to each other on the device. What they have sent
-    /// over the links must not be overtaken by that, but a shard that stays closed must not stop them.
-    async fn until_sends_have_arrived(self: &Arc<Self>) {
-        let told = self.tell(&self.peers(), Chore::Flush, Deadline::after(FLUSH_TIME));
-        _ = timeout(FLUSH_TIME, futures::future::join(told, self.outbox().forwarding.flushed()))
-            .await;
-    }
-
     /// Removes the grains of shards that were loaded in part, and leaves the store as it is.
     async fn put_back(&self, silo: &Silo, terms: &[Arc<Term>]) -> Result<(), String> {
         let shards: Vec<_> = terms.iter().map(|term| term.shard()).collect();
         let (mask, lost): (Arc<[bool]>, _) = (mask(terms).into(), "the lease has ended");
         let give = || insist(terms, || silo.checkpoints().give_shards(shards.clone()));
         give().await.ok_or(lost)?;
-        for own in &self.catalog.residents {
+        for own in &self.node.catalog.residents {
             let mask = mask.clone();
             let chosen = move |key: &[u8]| mask[shard_of(key)];
             if let Err(error) =
-                self.hosts.site.runtime.delete_chosen(own.grain, chosen, || {}).await
+                self.node.hosts.site.runtime.delete_chosen(own.grain, chosen, || {}).await
             {
                 terms.iter().for_each(|term| term.end());
                 return Err(error.to_string());
@@ -158,9 +139,9 @@ impl Node {
     }
 
     async fn restore_volatile(&self, found: &Found) -> Result<(), CallError> {
-        let mut grains = vec![Vec::new(); self.catalog.residents.len()];
+        let mut grains = vec![Vec::new(); self.node.catalog.residents.len()];
         for (_, handoff) in &found.handoffs {
-            let mut own = self.catalog.residents.iter();
+            let mut own = self.node.catalog.residents.iter();
             match own.position(|it| {
                 (&*it.name, it.types) == (&*handoff.grain, handoff.types) && !it.is_stored
             }) {
@@ -172,9 +153,9 @@ impl Node {
                 ),
             }
         }
-        for (own, grains) in self.catalog.residents.iter().zip(grains) {
+        for (own, grains) in self.node.catalog.residents.iter().zip(grains) {
             if !grains.is_empty() {
-                self.hosts.site.runtime.restore(own.grain, &grains).await?;
+                self.node.hosts.site.runtime.restore(own.grain, &grains).await?;
             }
         }
         Ok(())
@@ -182,11 +163,12 @@ impl Node {
 
     /// Gives the epochs of the shards that can be released: all, or none.
     pub(super) async fn give_residents(
-        self: &Arc<Self>,
+        &self,
         terms: &[Arc<Term>],
         patience: Duration,
     ) -> Vec<Epoch> {
-        let (runtime, Some(silo)) = (&self.hosts.site.runtime, self.silo.upgrade()) else {
+        let (runtime, Some(silo)) = (&self.node.hosts.site.runtime, self.node.silo.upgrade())
+        else {
             return Vec::new();
         };
         self.set_open(terms, false);
@@ -200,20 +182,20 @@ impl Node {
         }
 
         self.stop_reminders(terms);
-        let _no_round = self.interrupt_event_time();
+        let _no_round = self.event_time.interrupt();
         let still = silo.checkpoints().hold_still().await;
         let mask: Arc<[bool]> = mask(terms).into();
         let chosen = move |key: &[u8]| mask[shard_of(key)];
         let shards: Vec<_> = terms.iter().map(|term| term.shard()).collect();
         let moved = async {
-            for own in &self.catalog.residents {
+            for own in &self.node.catalog.residents {
                 runtime.deactivate_chosen(own.grain, chosen.clone()).await?;
             }
             if insist(terms, || silo.checkpoints().give_shards(shards.clone())).await.is_none() {
                 return Ok(None);
             }
             let mut handoffs = Vec::new();
-            for own in &self.catalog.residents {
+            for own in &self.node.catalog.residents {
                 let is_stored = own.is_stored;
                 let show =
                     move |by_shard: &mut BTreeMap<usize, Vec<u8>>, key: &[u8], state: &[u8]| {
@@ -239,13 +221,13 @@ impl Node {
         drop(still);
         match moved {
             Ok(Some(handoffs)) => {
-                self.write_handoffs(terms, handoffs).await;
+                handoffs::write(&self.node.store, terms, handoffs).await;
                 // What the grains send from their next node must not pass what they have sent here.
                 tokio::select! {
                     _ = runtime.rings_passed() => {}
                     _ = select_all(terms.iter().map(|term| Box::pin(term.ended()))) => {}
                 }
-                self.hand_steps_on().await;
+                self.steps.hand_steps_on().await;
                 return self.conclude(terms);
             }
             Ok(None) => {}
@@ -254,17 +236,20 @@ impl Node {
         Vec::new()
     }
 
-    pub(super) async fn lose_residents(self: &Arc<Self>) -> Vec<Epoch> {
-        let terms: Terms =
-            self.routes.read().terms[Kind::Resident.shards()].iter().flatten().cloned().collect();
-        let _no_round = self.interrupt_event_time();
+    pub(super) async fn lose_residents(&self) -> Vec<Epoch> {
+        let terms: Terms = self.node.routes.read().terms[Kind::Resident.shards()]
+            .iter()
+            .flatten()
+            .cloned()
+            .collect();
+        let _no_round = self.event_time.interrupt();
         terms.iter().for_each(|term| term.end());
         self.set_open(&terms, false);
         self.stop_reminders(&terms);
         // A message that ran after this would bring a grain to life that is not this node's.
         until(Duration::MAX, || !terms.iter().any(|term| term.is_busy())).await;
-        _ = timeout(COURTESY, self.hosts.site.runtime.lanes_drained()).await;
-        if let Some(silo) = self.silo.upgrade() {
+        _ = timeout(COURTESY, self.node.hosts.site.runtime.lanes_drained()).await;
+        if let Some(silo) = self.node.silo.upgrade() {
             let _still = silo.checkpoints().hold_still().await;
             let why = CallErrorKind::Unreachable("the grain's node has lost its lease".to_owned());
             if let Err(error) = silo.checkpoints().forget_shards(why).await {
@@ -273,4 +258,11 @@ impl Node {
         }
         self.conclude(&terms)
     }
+}
+
+/// From now on this node's grains, old and new, send to each other on the device. What they have sent
+/// over the links must not be overtaken by that, but a shard that stays closed must not stop them.
+async fn until_sends_have_arrived(node: &Arc<Node>) {
+    let told = node.tell(&node.peers(), Chore::Flush, Deadline::after(FLUSH_TIME));
+    _ = timeout(FLUSH_TIME, futures::future::join(told, node.outbox().forwarding.flushed())).await;
 }

@@ -1,29 +1,28 @@
 //! Asking for steps, on any node or client.
 
 use std::any::TypeId;
-use std::sync::Arc;
 use std::time::Instant;
 
 use warpgrain_bridge::resident::{Step, StepOutcome};
 use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Resident};
 
+use super::Steps;
 use super::orders::{Led, Order, Request};
-use crate::cluster::Node;
 use crate::cluster::limits::{DRAIN_TIMES, RETRY_PAUSES};
 use crate::durable::host_state::portable;
 use crate::envelope::Blobs;
 use crate::host::Deadline;
 use crate::router::{Batch, Callee, Chore, Source, Verb, garbled, unregistered};
 
-impl Node {
+impl Steps {
     /// Runs one step, or up to `most`. One that has begun runs to its end, even if this is dropped.
     pub async fn run_steps<G: Resident, A: DeviceData, R: DeviceData>(
-        self: &Arc<Self>,
+        &self,
         method: Method<G, A, R>,
         argument: Vec<u8>,
         mut most: Option<u64>,
     ) -> Result<Step<G::Key, R>, CallError> {
-        let method = self.catalog.method(TypeId::of::<G>(), method.index());
+        let method = self.node.catalog.method(TypeId::of::<G>(), method.index());
         let callee = Callee::of(method.ok_or_else(|| unregistered(G::NAME))?);
         let mut last = None::<StepOutcome>;
         loop {
@@ -49,9 +48,9 @@ impl Node {
     }
 
     /// Tries until all shards are served.
-    async fn one_step(self: &Arc<Self>, callee: &Callee, mut request: Request) -> Led {
+    async fn one_step(&self, callee: &Callee, mut request: Request) -> Led {
         let (deadline, mut pause) =
-            (Deadline::after(self.hosts.settings.timeout), *RETRY_PAUSES.start());
+            (Deadline::after(self.node.hosts.settings.timeout), *RETRY_PAUSES.start());
         loop {
             let error = match self.ask_leader(callee, &request).await {
                 Ok(led) => return led,
@@ -62,10 +61,12 @@ impl Node {
                 CallErrorKind::Unreachable(why)
                 | CallErrorKind::MaybeStored(why)
                 | CallErrorKind::DeviceLost(why) => why,
-                CallErrorKind::ShutDown if !self.routes.read().stopped => "a node has left",
+                CallErrorKind::ShutDown if !self.node.routes.read().stopped => "a node has left",
                 _ => return Err(error),
             };
-            self.pause_for(pause.min(deadline.at.saturating_duration_since(Instant::now()))).await;
+            self.node
+                .pause_for(pause.min(deadline.at.saturating_duration_since(Instant::now())))
+                .await;
             if deadline.has_passed() {
                 let why = format!("no step could begin within {:?}: {why}", deadline.allowed);
                 return Err(callee.error(CallErrorKind::Unreachable(why), Outcome::DidNotRun));
@@ -75,11 +76,7 @@ impl Node {
         }
     }
 
-    async fn ask_leader(
-        self: &Arc<Self>,
-        callee: &Callee,
-        request: &Request,
-    ) -> Result<Led, CallError> {
+    async fn ask_leader(&self, callee: &Callee, request: &Request) -> Result<Led, CallError> {
         let owners =
             self.resident_owners().map_err(|kind| callee.error(kind, Outcome::DidNotRun))?;
         let callee = Callee { verb: Verb::Chore(owners[0], Chore::Step), ..callee.clone() };
@@ -87,7 +84,7 @@ impl Node {
         // It waits for earlier steps, runs its rounds until the deadline, and is stored.
         let deadline = Deadline::after(self.order_time().saturating_mul(3));
         let batch = Batch::of(callee, Blobs::one(Vec::new()), order);
-        let told = self.send(batch, Source::aside(deadline)).await;
+        let told = self.node.send(batch, Source::aside(deadline)).await;
         portable::from_bytes(told.only()?).ok_or_else(garbled)
     }
 }

@@ -1,15 +1,14 @@
 //! Leading one step.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use warpgrain_bridge::resident::StepOutcome;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
+use super::Steps;
 use super::orders::{Begun, Ended, Joined, Led, Order, Plan, Ran, Request, Task, read};
 use super::unreachable;
-use crate::cluster::Node;
 use crate::cluster::membership::NodeId;
 use crate::durable::outbox::Place;
 use crate::durable::resident_state::joint::commit_jointly;
@@ -18,7 +17,7 @@ use crate::host::after;
 use crate::router::Callee;
 
 struct Leader<'a> {
-    node: &'a Arc<Node>,
+    steps: &'a Steps,
     step: u64,
     method: usize,
     /// Those that may have a part, in the order of their ids.
@@ -27,38 +26,34 @@ struct Leader<'a> {
     outcome: Outcome,
 }
 
-impl Node {
-    pub(super) async fn lead(
-        self: &Arc<Self>,
-        callee: &Callee,
-        request: Request,
-    ) -> Result<Led, CallError> {
-        let Place::Resident { number: method, .. } = self.catalog.find(callee)?.place else {
+impl Steps {
+    pub(super) async fn lead(&self, callee: &Callee, request: Request) -> Result<Led, CallError> {
+        let Place::Resident { number: method, .. } = self.node.catalog.find(callee)?.place else {
             return Err(callee.mismatch("has no such resident method"));
         };
-        let (step, outcome) = (self.new_number(), Outcome::DidNotRun);
-        self.steps.led.lock().insert(step);
-        let mut leader = Leader { node: self, step, method, nodes: Vec::new(), outcome };
+        let (step, outcome) = (self.node.new_number(), Outcome::DidNotRun);
+        self.led.lock().insert(step);
+        let mut leader = Leader { steps: self, step, method, nodes: Vec::new(), outcome };
         let kind = match leader.run(request).await {
             Ok(led) => return Ok(led),
             Err(kind) => kind,
         };
         // A node that does not hear this gives up by itself.
         _ = leader.tell::<()>(Task::Abort).await;
-        Err(CallError::new(kind, leader.outcome, self.catalog.program.describe(method, None)))
+        Err(CallError::new(kind, leader.outcome, self.node.catalog.program.describe(method, None)))
     }
 }
 
 impl Drop for Leader<'_> {
     fn drop(&mut self) {
-        self.node.steps.led.lock().remove(&self.step);
+        self.steps.led.lock().remove(&self.step);
     }
 }
 
 impl Leader<'_> {
     async fn tell<T: DeserializeOwned>(&self, task: Task) -> Result<Vec<T>, CallErrorKind> {
         let order = Order::Do(self.step, task);
-        let answers = self.node.order(&self.nodes, &order, self.node.order_time()).await?;
+        let answers = self.steps.order(&self.nodes, &order, self.steps.order_time()).await?;
         answers.into_iter().map(|answer| read(&answer)).collect()
     }
 
@@ -79,7 +74,7 @@ impl Leader<'_> {
         }
         if most.is_some() && ran.iter().all(|it| it.grains == 0) {
             self.tell::<()>(Task::Rest).await?;
-            let total = self.node.catalog.program.methods[self.method].total.map(|_| None);
+            let total = self.steps.node.catalog.program.methods[self.method].total.map(|_| None);
             return Ok(Ok(StepOutcome { number, total, ..StepOutcome::default() }));
         }
         while ran.iter().any(|it| it.has_sent) {
@@ -90,18 +85,18 @@ impl Leader<'_> {
 
     /// Has the owners of all resident shards start their parts.
     async fn gather(&mut self, request: Request) -> Result<Plan, CallErrorKind> {
-        let (node, time) = (self.node, self.node.order_time());
-        let nodes = Vec::from_iter(BTreeSet::from_iter(node.resident_owners()?));
+        let (steps, time) = (self.steps, self.steps.order_time());
+        let nodes = Vec::from_iter(BTreeSet::from_iter(steps.resident_owners()?));
         let moving = || unreachable("a shard is between two nodes");
-        let leader = node.view().me.filter(|me| nodes.contains(me)).ok_or_else(moving)?;
-        node.order(&nodes, &Order::Prepare, time).await?;
+        let leader = steps.node.view().me.filter(|me| nodes.contains(me)).ok_or_else(moving)?;
+        steps.order(&nodes, &Order::Prepare, time).await?;
         let (mut owners, mut latest) = (vec![None; Kind::Resident.shards().len()], (leader, 0));
         // In the order of their ids, so that two leaders never wait for each other.
         for (place, &id) in nodes.iter().enumerate() {
             self.nodes.push(id);
-            let joined = node.order(&[id], &Order::Join { step: self.step, leader }, time).await?;
+            let joined = steps.order(&[id], &Order::Join { step: self.step, leader }, time).await?;
             let Joined { shards, program, version } = read(&joined[0])?;
-            if program != node.program_digest() {
+            if program != steps.program_digest() {
                 return Err(CallErrorKind::Mismatch(
                     "a step needs the same resident types on all nodes, added in the same order and with the same \
                      durability; finish the upgrade first"
@@ -121,11 +116,11 @@ impl Leader<'_> {
 
     /// Makes the boards after the last round, and stores the step.
     async fn end(&self) -> Result<Led, CallErrorKind> {
-        let (node, program) = (self.node, &self.node.catalog.program);
+        let (node, program) = (&self.steps.node, &self.steps.node.catalog.program);
         if !program.boards.is_empty() {
             self.tell::<()>(Task::Offer).await?;
         }
-        let hearers = node.hearers();
+        let hearers = self.steps.hearers();
         let methods = |topic: usize| hearers[topic].iter().map(|it| it.method).collect();
         let ended = self.tell(Task::Publish(program.replaced_by(self.method, methods))).await?;
 

@@ -3,7 +3,6 @@
 //! Every node of a step ends with the same. One that has missed steps fetches it before it takes shards or a part, and
 //! from any node that gives shards up, which may be the last to have it. The stored part comes from the store.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -12,7 +11,6 @@ use warpgrain_bridge::CallErrorKind;
 
 use super::Steps;
 use super::orders::Order;
-use crate::cluster::Node;
 use crate::cluster::limits::{COURTESY, DRAIN_TIMES};
 use crate::cluster::membership::NodeId;
 use crate::durable::resident_state::steps;
@@ -28,44 +26,38 @@ impl Steps {
             self.version.store((count << ID_BITS) | (step % (1 << ID_BITS)), SeqCst);
         }
     }
-}
 
-impl Node {
     /// The version and the memory, or nothing unless it is later than `known`.
     pub(super) async fn memory_after(&self, known: u64) -> Result<Vec<u8>, CallErrorKind> {
         // The version comes first. If a step ends meanwhile, its memory is fetched again.
-        let version = self.steps.version.load(SeqCst);
+        let version = self.version.load(SeqCst);
         if version <= known {
             return Ok(Vec::new());
         }
-        let memory = self.hosts.site.runtime.volatile_step_memory().await?;
-        Ok([&version.to_le_bytes(), &*steps::encode(&self.catalog, &memory)].concat())
+        let memory = self.node.hosts.site.runtime.volatile_step_memory().await?;
+        Ok([&version.to_le_bytes(), &*steps::encode(&self.node.catalog, &memory)].concat())
     }
 
     /// For the holder of `turn`.
-    pub(super) async fn catch_up(
-        self: &Arc<Self>,
-        from: NodeId,
-        time: Duration,
-    ) -> Result<(), CallErrorKind> {
-        let order = Order::Memory(self.steps.version.load(SeqCst));
+    pub(super) async fn catch_up(&self, from: NodeId, time: Duration) -> Result<(), CallErrorKind> {
+        let order = Order::Memory(self.version.load(SeqCst));
         let answer = self.order(&[from], &order, time).await?.remove(0);
         let Some((version, bytes)) = answer.split_first_chunk() else { return Ok(()) };
-        let memory = steps::decode(&self.catalog, bytes, str::to_owned);
+        let memory = steps::decode(&self.node.catalog, bytes, str::to_owned);
         let memory = memory.ok_or_else(|| garbled().kind().clone())?;
-        self.hosts.site.runtime.set_step_memory(false, memory).await?;
-        self.steps.version.store(u64::from_le_bytes(*version), SeqCst);
+        self.node.hosts.site.runtime.set_step_memory(false, memory).await?;
+        self.version.store(u64::from_le_bytes(*version), SeqCst);
         Ok(())
     }
 
     /// Asks each of these nodes, and gives the last failure.
     pub(super) async fn catch_up_between_steps(
-        self: &Arc<Self>,
+        &self,
         nodes: &[NodeId],
     ) -> Result<(), CallErrorKind> {
         let mut outcome = Ok(());
-        if !self.catalog.residents.is_empty() {
-            let turn = timeout(COURTESY, self.steps.turn.lock()).await;
+        if !self.node.catalog.residents.is_empty() {
+            let turn = timeout(COURTESY, self.turn.lock()).await;
             let _turn = turn.map_err(|_| CallErrorKind::Timeout(COURTESY))?;
             for &node in nodes {
                 outcome = self.catch_up(node, COURTESY).await.and(outcome);
@@ -75,17 +67,17 @@ impl Node {
     }
 
     /// Comes before resident shards open, whose turns may read boards outside steps.
-    pub(in crate::cluster) async fn ask_for_boards(self: &Arc<Self>) {
-        if !self.catalog.program.boards.is_empty() {
+    pub(in crate::cluster) async fn ask_for_boards(&self) {
+        if !self.node.catalog.program.boards.is_empty() {
             // A node that does not answer has nothing that the others lack.
-            _ = self.catch_up_between_steps(&self.peers()).await;
+            _ = self.catch_up_between_steps(&self.node.peers()).await;
         }
     }
 
     /// Comes before resident shards are released.
-    pub(in crate::cluster) async fn hand_steps_on(self: &Arc<Self>) {
-        if let Some(me) = self.view().me.filter(|_| self.steps.version.load(SeqCst) > 0) {
-            _ = self.order(&self.peers(), &Order::CatchUp(me), *DRAIN_TIMES.end()).await;
+    pub(in crate::cluster) async fn hand_steps_on(&self) {
+        if let Some(me) = self.node.view().me.filter(|_| self.version.load(SeqCst) > 0) {
+            _ = self.order(&self.node.peers(), &Order::CatchUp(me), *DRAIN_TIMES.end()).await;
         }
     }
 }

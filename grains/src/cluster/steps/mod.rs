@@ -29,8 +29,8 @@ use crate::durable::outbox::Place;
 use crate::envelope::Kind;
 
 /// A node's side of steps.
-#[derive(Default)]
-pub(super) struct Steps {
+pub struct Steps {
+    node: Arc<Node>,
     /// Locked by a part, and by whatever else changes the volatile [`memory`].
     turn: Arc<tokio::sync::Mutex<()>>,
     /// The way to the running part, with its step's id.
@@ -48,28 +48,36 @@ fn unreachable(why: &str) -> CallErrorKind {
     CallErrorKind::Unreachable(why.to_owned())
 }
 
-impl Node {
-    /// The owner of each resident shard, if all can be reached.
-    fn resident_owners(&self) -> Result<Vec<NodeId>, CallErrorKind> {
-        let owners = self.view().owners(Kind::Resident);
-        let owners = Option::from_iter(owners.iter().map(|it| it.filter(|&it| self.reaches(it))));
-        owners.ok_or_else(|| unreachable("a shard has no node that can be reached"))
+impl Steps {
+    pub fn new(node: &Arc<Node>) -> Arc<Self> {
+        Arc::new(Self {
+            node: node.clone(),
+            turn: Default::default(),
+            part: Default::default(),
+            parcels: Default::default(),
+            led: Default::default(),
+            version: Default::default(),
+            program: Default::default(),
+        })
     }
 
-    fn reaches(&self, node: NodeId) -> bool {
-        let routes = self.routes.read();
-        routes.view.me == Some(node) || routes.link(node).is_some()
+    /// The owner of each resident shard, if all can be reached.
+    fn resident_owners(&self) -> Result<Vec<NodeId>, CallErrorKind> {
+        let owners = self.node.view().owners(Kind::Resident);
+        let owners =
+            Option::from_iter(owners.iter().map(|it| it.filter(|&it| self.node.reaches(it))));
+        owners.ok_or_else(|| unreachable("a shard has no node that can be reached"))
     }
 
     /// The same on all nodes that number their resident types, methods, topics and boards alike.
     fn program_digest(&self) -> [u8; 32] {
-        *self.steps.program.get_or_init(|| {
-            let (catalog, program) = (&self.catalog, &self.catalog.program);
+        *self.program.get_or_init(|| {
+            let (catalog, program) = (&self.node.catalog, &self.node.catalog.program);
             let types = Vec::from_iter(catalog.residents.iter().map(|it| (&it.name, it.types)));
             let methods = (0..program.methods.len()).map(|number| catalog.resident(number));
             let methods =
                 Vec::from_iter(methods.map(|it| (&it.address, it.reply.ok(), it.durability)));
-            let topics = self.topics.directory.handlers_topics.iter();
+            let topics = self.node.topics.directory.handlers_topics.iter();
             let topics = Vec::from_iter(topics.map(|it| (&it.name, &it.form)));
             let boards =
                 Vec::from_iter(program.boards.iter().map(|it| {
@@ -81,7 +89,7 @@ impl Node {
 
     /// For each of the program's topics, the subscribers that a lone silo's device would serve.
     fn hearers(&self) -> Vec<Vec<Hearer>> {
-        let directory = &self.topics.directory;
+        let directory = &self.node.topics.directory;
         let of_topic = |topic: &HandlersTopic| {
             // The publishes of a topic without an audience fail once they are outputs.
             let audience = directory.audience(&topic.name, &topic.types).unwrap_or_default();
@@ -92,7 +100,8 @@ impl Node {
     }
 
     fn hearer(&self, topic: &HandlersTopic, grains: &Grains) -> Option<Hearer> {
-        let place = self.catalog.at(&topic.form.address_for(grains)).map(|method| &method.place);
+        let place =
+            self.node.catalog.at(&topic.form.address_for(grains)).map(|method| &method.place);
         let (method, hearing) = match (place, &grains.reach) {
             (Some(Place::Resident { number, .. }), Reach::Keyed) => (*number, Hearing::Keyed),
             (Some(Place::Resident { number, .. }), Reach::All) => (*number, Hearing::All),

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use warpgrain_bridge::resident::StepOutcome;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
+use super::Steps;
 use super::unreachable;
-use crate::cluster::Node;
 use crate::cluster::limits::{LARGEST_PARCEL, STEP_PATIENCE};
 use crate::cluster::membership::NodeId;
 use crate::durable::host_state::portable;
@@ -123,21 +123,21 @@ pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CallErrorKind> {
     portable::from_bytes(bytes).ok_or_else(|| garbled().kind().clone())
 }
 
-impl Node {
+impl Steps {
     /// How long a node may take over one order.
     pub(super) fn order_time(&self) -> Duration {
-        self.hosts.settings.timeout.saturating_add(STEP_PATIENCE)
+        self.node.hosts.settings.timeout.saturating_add(STEP_PATIENCE)
     }
 
     /// Gives each node's answer, once all have answered or failed.
     pub(super) async fn order(
-        self: &Arc<Self>,
+        &self,
         nodes: &[NodeId],
         order: &Order,
         time: Duration,
     ) -> Result<Vec<Vec<u8>>, CallErrorKind> {
         let order = portable::to_bytes(order);
-        let told = self.tell_with(nodes, (Chore::Step, &order), Deadline::after(time)).await;
+        let told = self.node.tell_with(nodes, (Chore::Step, &order), Deadline::after(time)).await;
         let answers = told.in_order().into_iter();
         answers.map(|it| it.map(<[u8]>::to_vec).map_err(|error| error.kind().clone())).collect()
     }
@@ -156,12 +156,12 @@ impl Node {
             }
             Order::Do(step, task) => self.hand_to_part(step, task).await,
             Order::Fetch(parcel) => {
-                let found = self.steps.parcels.lock().remove(&parcel);
+                let found = self.parcels.lock().remove(&parcel);
                 found.ok_or_else(|| unreachable("a node has given the step up"))
             }
             Order::IsLed(step) => {
-                let has_lease = self.routes.read().has_lease();
-                Ok(portable::to_bytes(&(has_lease && self.steps.led.lock().contains(&step))))
+                let has_lease = self.node.routes.read().has_lease();
+                Ok(portable::to_bytes(&(has_lease && self.led.lock().contains(&step))))
             }
             Order::Memory(known) => self.memory_after(known).await,
             Order::CatchUp(node) => self.catch_up_between_steps(&[node]).await.map(|()| Vec::new()),

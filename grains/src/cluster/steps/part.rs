@@ -13,11 +13,12 @@ use tokio::time::timeout;
 use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::{Durability, Parts, StepPart};
 
+use super::Steps;
 use super::orders::{Begun, Ended, Joined, Order, Parcel, Plan, Ran, Task, read};
 use super::unreachable;
 use crate::cluster::limits::{COURTESY, LARGEST_PARCEL, STEP_DOUBT};
 use crate::cluster::membership::NodeId;
-use crate::cluster::{Holds, Node, Term};
+use crate::cluster::{Holds, Term};
 use crate::durable::host_state::portable;
 use crate::durable::resident_state::joint::{Share, Writes};
 use crate::envelope::Kind;
@@ -31,7 +32,7 @@ type Handed = (Task, oneshot::Sender<Answer>);
 pub type Tasks = mpsc::Sender<Handed>;
 
 struct Part {
-    node: Arc<Node>,
+    steps: Arc<Steps>,
     step: u64,
     leader: NodeId,
     me: NodeId,
@@ -60,7 +61,7 @@ fn answer(value: impl Serialize) -> Answer {
     Ok(portable::to_bytes(&value))
 }
 
-impl Node {
+impl Steps {
     pub(super) async fn prepare_part(&self, silo: &Silo) -> Result<(), CallErrorKind> {
         silo.runtime().prepare_step().await?;
         // A step that fails then takes back nothing that came before it.
@@ -71,8 +72,8 @@ impl Node {
 
     /// A step's publishes leave from its leader, and must neither pass nor be passed by others of their grains.
     async fn until_forwarded(&self) {
-        self.outbox().take_outputs();
-        _ = timeout(COURTESY, self.outbox().forwarding.flushed()).await;
+        self.node.outbox().take_outputs();
+        _ = timeout(COURTESY, self.node.outbox().forwarding.flushed()).await;
     }
 
     pub(super) async fn start_part(
@@ -81,9 +82,9 @@ impl Node {
         step: u64,
         leader: NodeId,
     ) -> Result<Joined, CallErrorKind> {
-        let turn = timeout(self.hosts.settings.timeout, self.steps.turn.clone().lock_owned()).await;
+        let turn = timeout(self.node.hosts.settings.timeout, self.turn.clone().lock_owned()).await;
         let _turn = turn.map_err(|_| unreachable("other steps have run"))?;
-        let routes = self.routes.read();
+        let routes = self.node.routes.read();
         let (serves, me) = (routes.serving(), routes.view.me.ok_or_else(out_of_order)?);
         let served = Kind::Resident.shards().filter(|&shard| serves(shard));
         let terms = Vec::from_iter(served.filter_map(|shard| routes.terms[shard].clone()));
@@ -94,35 +95,39 @@ impl Node {
         let joined = Joined {
             shards: terms.iter().map(|term| term.shard()).collect(),
             program: self.program_digest(),
-            version: self.steps.version.load(SeqCst),
+            version: self.version.load(SeqCst),
         };
-        let (node, nodes, running, share) = (self.clone(), Vec::new(), None, None);
+
         let part = Part {
-            node,
+            steps: self.clone(),
             step,
             leader,
             me,
-            nodes,
+            nodes: Vec::new(),
             rounds: 0,
-            running,
-            share,
+            running: None,
+            share: None,
             progress: 0,
             terms,
             _holds,
             _turn,
         };
         let (tasks, handed) = mpsc::channel(1);
-        *self.steps.part.lock() = Some((step, tasks));
+        *self.part.lock() = Some((step, tasks));
         // Sorting a round takes a while, and must not hold the links up.
         silo.runtime().spawn(part.run(handed));
         Ok(joined)
     }
 
     pub(super) async fn hand_to_part(&self, step: u64, task: Task) -> Answer {
-        let part = self.steps.part.lock().clone().filter(|part| part.0 == step);
+        let part = self.part.lock().clone().filter(|part| part.0 == step);
         let (answer, answered) = oneshot::channel();
         part.ok_or_else(given_up)?.1.send((task, answer)).await.map_err(|_| given_up())?;
         answered.await.unwrap_or_else(|_| Err(given_up()))
+    }
+
+    async fn fetch(&self, nodes: &[NodeId], parcel: Parcel) -> Result<Vec<Vec<u8>>, CallErrorKind> {
+        self.order(nodes, &Order::Fetch(parcel), self.order_time()).await
     }
 }
 
@@ -141,7 +146,7 @@ impl Part {
 
     async fn next(&self, tasks: &mut mpsc::Receiver<Handed>) -> Option<Handed> {
         // The leader waits for the slowest node, and then perhaps for the store.
-        let end = after(self.node.order_time().saturating_mul(2));
+        let end = after(self.steps.order_time().saturating_mul(2));
         loop {
             match timeout(STEP_DOUBT, tasks.recv()).await {
                 Ok(task) => return task.filter(|_| self.is_serving()),
@@ -153,19 +158,19 @@ impl Part {
     }
 
     fn is_serving(&self) -> bool {
-        let routes = self.node.routes.read();
+        let routes = self.steps.node.routes.read();
         routes.has_lease() && !routes.stopped && !self.terms.iter().any(|term| term.is_over())
     }
 
     async fn may_be_led(&self) -> bool {
-        match self.node.order(&[self.leader], &Order::IsLed(self.step), COURTESY).await {
+        match self.steps.order(&[self.leader], &Order::IsLed(self.step), COURTESY).await {
             Ok(answers) => read(&answers[0]) == Ok(true),
             Err(kind) => matches!(kind, CallErrorKind::Timeout(_)),
         }
     }
 
     fn silo(&self) -> Result<Silo, CallErrorKind> {
-        self.node.silo.upgrade().ok_or(CallErrorKind::ShutDown)
+        self.steps.node.silo.upgrade().ok_or(CallErrorKind::ShutDown)
     }
 
     async fn obey(&mut self, task: Task) -> Answer {
@@ -173,22 +178,22 @@ impl Part {
         match (task, &mut self.running) {
             (Task::Begin(plan), None) if !has_swept => answer(self.begin(plan).await?),
             (Task::Sweep(shares), Some(running)) if !has_swept => {
-                let silo = self.node.silo.upgrade().ok_or(CallErrorKind::ShutDown)?;
+                let silo = self.steps.node.silo.upgrade().ok_or(CallErrorKind::ShutDown)?;
                 let checkpoints = silo.checkpoints();
                 self.share = checkpoints.stores().then(|| checkpoints.share_next_snapshot());
                 self.progress = 1;
                 drop(silo);
                 let (sent, grains) =
-                    (running.sweep(&shares, &self.node.hearers()).await?, running.grains());
+                    (running.sweep(&shares, &self.steps.hearers()).await?, running.grains());
                 answer(Ran { grains, has_sent: self.keep(sent) })
             }
             (Task::Deliver, Some(running)) if has_swept => {
                 let due = self
-                    .node
+                    .steps
                     .fetch(&self.nodes, Parcel { step: self.step, round: self.rounds, to: self.me })
                     .await?;
                 let (sent, grains) =
-                    (running.deliver(due, &self.node.hearers()).await?, running.grains());
+                    (running.deliver(due, &self.steps.hearers()).await?, running.grains());
                 answer(Ran { grains, has_sent: self.keep(sent) })
             }
             (Task::Offer, Some(running)) if has_swept => {
@@ -203,7 +208,7 @@ impl Part {
                 if let Some((share, etag)) = self.share.take().zip(etag) {
                     share.stored(Etag(etag)).await;
                 }
-                self.node.until_forwarded().await;
+                self.steps.until_forwarded().await;
                 answer(())
             }
             (Task::Rest, Some(running)) if running.grains() == 0 => {
@@ -219,7 +224,7 @@ impl Part {
     }
 
     async fn begin(&mut self, plan: Plan) -> Result<Begun, CallErrorKind> {
-        let (node, Plan { method, request, nodes, owners, latest }) = (&self.node, plan);
+        let (node, Plan { method, request, nodes, owners, latest }) = (&self.steps.node, plan);
         let (program, size) = (&node.catalog.program, request.argument.len());
         let is_sound =
             program.methods.get(method).is_some_and(|it| it.handler.argument.size == size)
@@ -240,8 +245,8 @@ impl Part {
         if !nodes.iter().all(|&id| node.reaches(id)) {
             return Err(unreachable("two nodes cannot reach each other"));
         }
-        if latest.1 > node.steps.version.load(SeqCst) {
-            node.catch_up(latest.0, node.order_time()).await?;
+        if latest.1 > self.steps.version.load(SeqCst) {
+            self.steps.catch_up(latest.0, self.steps.order_time()).await?;
         }
         let runtime = &node.hosts.site.runtime;
         let begun = runtime.begin_step_part((method, &request.argument), parts, request.patience);
@@ -256,14 +261,15 @@ impl Part {
         self.rounds += 1;
         let has_any = parcels.iter().any(|parcel| !parcel.is_empty());
         let names = self.nodes.iter().map(|&to| Parcel { step: self.step, round: self.rounds, to });
-        self.node.steps.parcels.lock().extend(names.zip(parcels));
+        self.steps.parcels.lock().extend(names.zip(parcels));
         has_any
     }
 
     async fn publish(&mut self, replaces: u32) -> Result<Ended, CallErrorKind> {
-        let (node, mut offers) = (&self.node, Vec::new());
+        let (node, mut offers) = (&self.steps.node, Vec::new());
         if !node.catalog.program.boards.is_empty() {
-            offers = node
+            offers = self
+                .steps
                 .fetch(&self.nodes, Parcel { step: self.step, round: self.rounds, to: self.me })
                 .await?;
         }
@@ -276,8 +282,8 @@ impl Part {
 
     /// Waits for the snapshot, which may have to read the store.
     async fn writes(&mut self) -> Result<Writes, CallErrorKind> {
-        self.node.hosts.site.runtime.want_snapshot();
-        let end = after(self.node.order_time());
+        self.steps.node.hosts.site.runtime.want_snapshot();
+        let end = after(self.steps.order_time());
         let failed = || CallErrorKind::NotStored("a node could not take its snapshot".to_owned());
         while self.is_serving() && Instant::now() < end {
             let share = self.share.as_mut().ok_or_else(out_of_order)?;
@@ -289,26 +295,16 @@ impl Part {
     }
 }
 
-impl Node {
-    async fn fetch(
-        self: &Arc<Self>,
-        nodes: &[NodeId],
-        parcel: Parcel,
-    ) -> Result<Vec<Vec<u8>>, CallErrorKind> {
-        self.order(nodes, &Order::Fetch(parcel), self.order_time()).await
-    }
-}
-
 impl Drop for Part {
     fn drop(&mut self) {
-        let steps = &self.node.steps;
+        let steps = &self.steps;
         // Before turns and snapshots go on, so that nobody sees half a step.
         if self.share.is_some() {
             warpgrain_bridge::throttled!(
                 warn,
                 "a step has failed, so the resident grains go back to the store"
             );
-            self.node.end_resident_terms();
+            self.steps.node.end_resident_terms();
         }
         self.running = None;
         steps.advance(self.progress, self.step);

@@ -17,10 +17,11 @@ use tonic::transport::server::TcpIncoming;
 use tonic::{Status, Streaming};
 use tower_service::Service;
 
+use super::Links;
 use super::codec::Plain;
 use super::{CONNECTION_WINDOW_BYTES, PATH, explain, session};
+use crate::cluster::Tls;
 use crate::cluster::limits::*;
-use crate::cluster::{Node, Tls};
 
 /// A bound port that is not served yet.
 pub struct Listener {
@@ -49,17 +50,18 @@ impl Listener {
         Ok(Self { server, address: incoming.local_addr().map_err(refused)?, incoming })
     }
 
-    pub async fn serve(self, node: Arc<Node>) {
-        if let Err(error) = self.server.serve_with_incoming(Links(node), self.incoming).await {
+    pub async fn serve(self, links: Arc<Links>) {
+        if let Err(error) = self.server.serve_with_incoming(LinkService(links), self.incoming).await
+        {
             tracing::error!("this node takes no more connections: {}", explain(&error));
         }
     }
 }
 
 #[derive(Clone)]
-struct Links(Arc<Node>);
+struct LinkService(Arc<Links>);
 
-impl Service<http::Request<Body>> for Links {
+impl Service<http::Request<Body>> for LinkService {
     type Response = http::Response<Body>;
     type Error = Infallible;
     type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
@@ -80,7 +82,7 @@ impl Service<http::Request<Body>> for Links {
     }
 }
 
-struct Opener(Arc<Node>);
+struct Opener(Arc<Links>);
 
 impl StreamingService<Bytes> for Opener {
     type Response = Vec<u8>;

@@ -7,13 +7,14 @@
 mod codec;
 mod dial;
 mod line;
+mod links;
 mod listen;
 mod session;
 #[cfg(test)]
 mod tests;
 
-pub use dial::{endpoint, keep_dialling};
-pub use line::Lines;
+pub use dial::{endpoint, keep_links};
+pub use links::Links;
 pub use listen::Listener;
 
 use std::error::Error;

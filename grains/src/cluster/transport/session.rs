@@ -15,6 +15,7 @@ use tokio::time::timeout;
 use tonic::{Status, Streaming};
 use warpgrain_bridge::{CallErrorKind, Outcome, Overload};
 
+use super::Links;
 use super::line::Line;
 use crate::cluster::Node;
 use crate::cluster::frame::Answer;
@@ -31,20 +32,20 @@ type Answers = UnboundedSender<Result<Vec<u8>, Status>>;
 
 /// Serves a link, and gives its answers. They end with a goodbye once nothing can add to them.
 pub fn open(
-    node: Arc<Node>,
+    links: Arc<Links>,
     requests: Streaming<Bytes>,
 ) -> BoxStream<'static, Result<Vec<u8>, Status>> {
     let (answers, mut queue) = mpsc::unbounded_channel();
-    tokio::spawn(serve(node, requests, answers));
+    tokio::spawn(serve(links, requests, answers));
     let goodbye = stream::once(async { Ok(portable::to_bytes(&Answer::Goodbye)) });
     stream::poll_fn(move |cx| queue.poll_recv(cx)).chain(goodbye).boxed()
 }
 
-async fn serve(node: Arc<Node>, mut requests: Streaming<Bytes>, answers: Answers) {
+async fn serve(links: Arc<Links>, mut requests: Streaming<Bytes>, answers: Answers) {
     // The node waits for all receivers before it stops.
-    let mut closing = node.closing.subscribe();
+    let mut closing = links.closing.subscribe();
     let ended = tokio::select! {
-        ended = Session::run(&node, &mut requests, answers.clone()) => ended,
+        ended = Session::run(&links, &mut requests, answers.clone()) => ended,
         _ = closing.wait_for(|closing| *closing).map(drop) => Ok(()),
     };
     match ended {
@@ -69,15 +70,17 @@ struct Session<'a> {
 
 impl<'a> Session<'a> {
     async fn run(
-        node: &'a Arc<Node>,
+        links: &'a Links,
         requests: &mut Streaming<Bytes>,
         answers: Answers,
     ) -> Result<(), Status> {
+        let node = &links.node;
         let first = timeout(CONNECT_TIMEOUT, next(requests)).await;
         let (from, line, (dialler, attempt)) =
-            greet(node, first.map_err(|_| Status::deadline_exceeded("no greeting"))??)?;
+            greet(links, first.map_err(|_| Status::deadline_exceeded("no greeting"))??)?;
         let told = answers.clone();
-        let audience = node.welcome((from, dialler), move |frame| drop(told.send(Ok(frame))));
+        let audience =
+            links.announcements.welcome((from, dialler), move |frame| drop(told.send(Ok(frame))));
         let (refused, serving) = (vec![false; SHARDS], Arc::default());
         let mut session = Self { node, from, answers, line: line.clone(), refused, serving };
         loop {
@@ -95,7 +98,7 @@ impl<'a> Session<'a> {
                     session.say(&Answer::Serves(each.collect()));
                 }
                 Request::Noted(version) => audience.noted(version),
-                Request::ReadOutbox { waits: false } => node.hints.bell.notify_one(),
+                Request::ReadOutbox { waits: false } => links.outbox.bell.notify_one(),
                 Request::ReadOutbox { waits: true } => {
                     while node.outbox().read().await.is_err() {
                         tokio::time::sleep(crate::durable::outbox::RETRY_PAUSE).await;
@@ -154,7 +157,8 @@ impl<'a> Session<'a> {
         if admitted.len() == 0 {
             return duty.end(None);
         }
-        let cause = batch.terms.from_turn.then(|| self.node.cause_from_afar(batch.terms.after));
+        let cause =
+            batch.terms.from_turn.then(|| self.node.cuts.cause_from_afar(batch.terms.after));
         let admission =
             Admission { routes: Some(&routes), deadline, sender: &self.line.sender, cause };
         let (served, count) = (self.node.router().serve(admitted, &admission), admitted.len());
@@ -199,18 +203,19 @@ impl Drop for Duty {
     }
 }
 
-/// Checks the first frame, and gives the peer's id, its line, and this link's number there.
 /// The node that has dialled, if it is one; its line; its own number, and that of its attempt.
 type Greeting = (Option<NodeId>, Arc<Line>, (u64, u64));
 
-fn greet(node: &Node, first: Request<'_>) -> Result<Greeting, Status> {
+/// Checks the first frame.
+fn greet(links: &Links, first: Request<'_>) -> Result<Greeting, Status> {
     let Request::Hello { protocol, cluster, from, to, dialler, attempt } = first else {
         return Err(malformed());
     };
+    let node = &links.node;
     let view = node.view();
     let refusal = if protocol != PROTOCOL {
         format!("it speaks protocol {PROTOCOL}, not {protocol}; run one version of warpgrain")
-    } else if cluster != node.name {
+    } else if cluster != links.name {
         "it belongs to another cluster; check the advertised addresses".to_owned()
     } else if view.me != Some(to) {
         "another node has its address now".to_owned()
@@ -220,7 +225,7 @@ fn greet(node: &Node, first: Request<'_>) -> Result<Greeting, Status> {
         }
         return Ok((
             from,
-            node.lines.join(dialler, attempt, &node.hosts.site.runtime),
+            links.lines.join(dialler, attempt, &node.hosts.site.runtime),
             (dialler, attempt),
         ));
     };

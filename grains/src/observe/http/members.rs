@@ -14,7 +14,10 @@ use serde::Serialize;
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::cluster::{Member, Node};
+use crate::durable::host_state::portable;
+use crate::host::Deadline;
 use crate::observe::status::Status;
+use crate::router::Chore;
 use crate::silo::Silo;
 
 /// How often each node is asked, and how long it has to answer: as often as the page asks.
@@ -74,7 +77,8 @@ impl Answers {
         let database = async {
             loop {
                 *self.database.lock() = Some(Instant::now());
-                node.next_round().await;
+                // The sender lives as long as the node.
+                _ = node.membership.view().changed().await;
             }
         };
         let peers = async {
@@ -89,7 +93,8 @@ impl Answers {
     }
 
     async fn ask(&self, node: &Arc<Node>, id: u64) {
-        let status = node.status_of(id, PERIOD).await;
+        let answer = node.tell(&[id], Chore::Status, Deadline::after(PERIOD)).await;
+        let status = answer.only().ok().and_then(portable::from_bytes::<Status>);
         let mut peers = self.peers.lock();
         let peer = peers.entry(id).or_default();
         peer.is_silent = status.is_none();

@@ -1,4 +1,4 @@
-//! Asking all nodes to do something, and settling them all.
+//! Settling all nodes.
 //!
 //! A node can settle only its own work. So all nodes settle in rounds, and each tells how many
 //! batches its turns had sent away, before and after. What was sent before one round has arrived by
@@ -20,15 +20,17 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 use crate::cluster::Node;
 use crate::cluster::limits::{CUT_LIFE, TICK};
 use crate::cluster::membership::NodeId;
+use crate::cluster::outbox::SharedOutbox;
 use crate::durable::host_state::portable;
 use crate::envelope::Kind;
 use crate::host::Deadline;
-use crate::router::Batch;
-use crate::router::Callee;
 use crate::router::Chore;
-use crate::router::Verb;
 use crate::router::garbled;
-use crate::router::{Gathered, Source};
+
+pub struct Settler {
+    node: Arc<Node>,
+    outbox: Arc<SharedOutbox>,
+}
 
 /// What one node says of one round.
 #[derive(Serialize, Deserialize)]
@@ -49,90 +51,50 @@ struct Rounds {
 }
 
 /// The nodes that have been told to make a cut. A drop ends it.
-struct Cuts<'a> {
+struct Cutting<'a> {
     node: &'a Arc<Node>,
     id: u32,
     nodes: BTreeSet<NodeId>,
 }
 
-impl Drop for Cuts<'_> {
+impl Drop for Cutting<'_> {
     fn drop(&mut self) {
         let nodes = Vec::from_iter(self.nodes.iter().copied());
         drop(self.node.tell(&nodes, Chore::EndCut(self.id), Deadline::after(CUT_LIFE)));
     }
 }
 
-impl Node {
-    /// The other nodes.
-    pub fn peers(&self) -> Vec<NodeId> {
-        let view = self.view();
-        view.nodes.iter().map(|node| node.id).filter(|&id| Some(id) != view.me).collect()
-    }
-
-    /// Gives each of these nodes a chore. No `settle` waits for it.
-    pub fn tell(
-        self: &Arc<Self>,
-        nodes: &[NodeId],
-        chore: Chore,
-        deadline: Deadline,
-    ) -> impl Future<Output = Gathered> + Send + use<> {
-        self.tell_with(nodes, (chore, &[]), deadline)
-    }
-
-    pub(in crate::cluster) fn tell_with(
-        self: &Arc<Self>,
-        nodes: &[NodeId],
-        (chore, argument): (Chore, &[u8]),
-        deadline: Deadline,
-    ) -> impl Future<Output = Gathered> + Send + use<> {
-        let mut batch = Batch::default();
-        let argument = batch.add_argument(argument);
-        for (place, &node) in nodes.iter().enumerate() {
-            batch.callees.push(Callee::new(
-                Verb::Chore(node, chore),
-                Kind::Host,
-                format!("node {node}"),
-            ));
-            batch.add(place, &[], argument);
-        }
-        self.send(batch, Source::aside(deadline))
-    }
-
-    /// Whether a node's failure to do a chore is only that it has left, or is about to.
-    pub fn is_excused(&self, node: NodeId) -> bool {
-        self.view().nodes.iter().all(|it| it.id != node || it.leaving)
+impl Settler {
+    pub fn new(node: &Arc<Node>, outbox: &Arc<SharedOutbox>) -> Arc<Self> {
+        Arc::new(Self { node: node.clone(), outbox: outbox.clone() })
     }
 
     /// Has every other node store all that it has answered.
-    pub async fn save_peers(self: &Arc<Self>, timeout: Duration) -> Result<(), CallError> {
-        let (peers, deadline) = (self.peers(), Deadline::after(timeout));
-        let told = self.tell(&peers, Chore::Save, deadline).await;
+    pub async fn save_peers(&self, timeout: Duration) -> Result<(), CallError> {
+        let (peers, deadline) = (self.node.peers(), Deadline::after(timeout));
+        let told = self.node.tell(&peers, Chore::Save, deadline).await;
         for (&peer, outcome) in peers.iter().zip(told.in_order()) {
             let Err(error) = outcome else { continue };
             // One that leaves has stored its shards once it has given them up.
-            while !self.is_excused(peer) || self.view().owners(Kind::Resident).contains(&Some(peer))
+            while !self.node.is_excused(peer)
+                || self.node.view().owners(Kind::Resident).contains(&Some(peer))
             {
-                if !self.is_excused(peer) || deadline.has_passed() {
+                if !self.node.is_excused(peer) || deadline.has_passed() {
                     return Err(error.clone());
                 }
-                self.pause_for(TICK).await;
+                self.node.pause_for(TICK).await;
             }
         }
         Ok(())
     }
 
-    /// The caller may have no timers.
-    pub(in crate::cluster) async fn pause_for(&self, time: Duration) {
-        _ = self.tasks.spawn(async move { tokio::time::sleep(time).await }).await;
-    }
-
-    pub async fn settle(self: &Arc<Self>, timeout: Duration) -> Result<(), SettleError> {
+    pub async fn settle(&self, timeout: Duration) -> Result<(), SettleError> {
         self.settle_by(Chore::Settle, timeout).await
     }
 
     /// Settles for a job or for event time. Messages without room get the time to fail.
-    pub async fn drain(self: &Arc<Self>, timeout: Duration) -> Result<(), CallErrorKind> {
-        let stalled = self.hosts.site.runtime.stall_timeout().saturating_mul(2);
+    pub async fn drain(&self, timeout: Duration) -> Result<(), CallErrorKind> {
+        let stalled = self.node.hosts.site.runtime.stall_timeout().saturating_mul(2);
         match self.settle_by(Chore::Drain, timeout.saturating_add(stalled)).await {
             Err(SettleError::Unsettled(kind)) => Err(kind),
             _ => Ok(()),
@@ -140,23 +102,24 @@ impl Node {
     }
 
     async fn settle_by(
-        self: &Arc<Self>,
+        &self,
         chore: fn(u32) -> Chore,
         timeout: Duration,
     ) -> Result<(), SettleError> {
         let (deadline, mut rounds) = (Deadline::after(timeout), Rounds::default());
         let id = (RandomState::new().hash_one(()) as u32 >> 1).max(1);
-        let (mut cuts, mut plain_rounds) = (Cuts { node: self, id, nodes: BTreeSet::new() }, 0..2);
+        let (mut cuts, mut plain_rounds) =
+            (Cutting { node: &self.node, id, nodes: BTreeSet::new() }, 0..2);
         loop {
             if plain_rounds.next().is_none() {
                 // In the order of their ids, so that two that settle never wait for each other.
-                for node in Vec::from_iter(self.view().nodes.iter().map(|node| node.id)) {
+                for node in Vec::from_iter(self.node.view().nodes.iter().map(|node| node.id)) {
                     cuts.nodes.insert(node);
-                    self.tell(&[node], Chore::BeginCut(id), deadline).await;
+                    self.node.tell(&[node], Chore::BeginCut(id), deadline).await;
                 }
             }
             let own = self.settle_once(chore(id), deadline);
-            if self.round(&mut rounds, &self.peers(), chore(id), deadline, own).await? {
+            if self.round(&mut rounds, &self.node.peers(), chore(id), deadline, own).await? {
                 return SettleError::of_failures(rounds.failed, rounds.first);
             }
             self.until_delivered(deadline).await.map_err(SettleError::Unsettled)?;
@@ -165,18 +128,18 @@ impl Node {
 
     /// For a node that admits nothing from outside. If it has shards that nobody could take, it serves
     /// them until no node that leaves with it has a message left that is not stored.
-    pub async fn wind_down(self: &Arc<Self>, deadline: Deadline) -> Result<(), SettleError> {
-        self.winding_down.send_replace(true);
+    pub async fn wind_down(&self, deadline: Deadline) -> Result<(), SettleError> {
+        self.node.winding_down.send_replace(true);
         let mut rounds = Rounds::default();
         loop {
-            let mut peers = self.peers();
-            peers.retain(|&peer| self.is_excused(peer));
+            let mut peers = self.node.peers();
+            peers.retain(|&peer| self.node.is_excused(peer));
             let has_left_all = {
-                let routes = self.routes.read();
+                let routes = self.node.routes.read();
                 !routes.open.contains(&true)
                     && [Kind::Host, Kind::Resident].iter().any(|&it| routes.view.has_heir(it))
             };
-            if peers.is_empty() || has_left_all || !self.is_node() {
+            if peers.is_empty() || has_left_all || !self.node.is_node() {
                 return Ok(());
             }
             let own = self.wind_down_once(deadline);
@@ -188,7 +151,7 @@ impl Node {
 
     /// Has the peers do a chore that gives a [`Round`]. Returns whether nothing is left.
     async fn round(
-        self: &Arc<Self>,
+        &self,
         so_far: &mut Rounds,
         peers: &[NodeId],
         chore: Chore,
@@ -196,13 +159,13 @@ impl Node {
         own: impl Future<Output = Result<Round, CallError>>,
     ) -> Result<bool, SettleError> {
         let unsettled = |error: CallError| SettleError::Unsettled(error.kind().clone());
-        let (told, own) = futures::join!(self.tell(peers, chore, deadline), own);
+        let (told, own) = futures::join!(self.node.tell(peers, chore, deadline), own);
         let mut rounds = vec![(None, own.map_err(unsettled)?)];
         for (&peer, outcome) in peers.iter().zip(told.in_order()) {
             let round = outcome.map_err(Clone::clone);
             match round.and_then(|bytes| portable::from_bytes(bytes).ok_or_else(garbled)) {
                 Ok(round) => rounds.push((Some(peer), round)),
-                Err(_) if self.is_excused(peer) => {}
+                Err(_) if self.node.is_excused(peer) => {}
                 Err(error) => return Err(unsettled(error)),
             }
         }
@@ -221,23 +184,23 @@ impl Node {
     }
 
     pub async fn wind_down_once(&self, deadline: Deadline) -> Result<Round, CallError> {
-        let mut has_begun = self.winding_down.subscribe();
+        let mut has_begun = self.node.winding_down.subscribe();
         _ = tokio::time::timeout_at(deadline.at.into(), has_begun.wait_for(|it| *it)).await;
-        let sent_before = self.sent_by_turns.load(SeqCst);
+        let sent_before = self.node.sent_by_turns.load(SeqCst);
         let left = deadline.at.saturating_duration_since(Instant::now());
-        let drained = self.hosts.site.runtime.drained(left).await;
+        let drained = self.node.hosts.site.runtime.drained(left).await;
         drained.map_err(|kind| CallError::new(kind, Outcome::MayHaveRun, "shutdown"))?;
-        let sent_after = self.sent_by_turns.load(SeqCst);
+        let sent_after = self.node.sent_by_turns.load(SeqCst);
         Ok(Round { sent_before, sent_after, failed: 0, first: Vec::new() })
     }
 
     /// Waits for the records that the outbox has now.
-    async fn until_delivered(self: &Arc<Self>, deadline: Deadline) -> Result<(), CallErrorKind> {
-        let node = self.clone();
+    async fn until_delivered(&self, deadline: Deadline) -> Result<(), CallErrorKind> {
+        let outbox = self.outbox.clone();
         let empty = async move {
             let mut left: Option<HashSet<_>> = None;
             loop {
-                if let Ok(now) = node.undelivered().await {
+                if let Ok(now) = outbox.undelivered().await {
                     let is_left = |key: &Vec<u8>| left.as_ref().is_none_or(|it| it.contains(key));
                     left = Some(now.into_iter().filter(is_left).collect());
                 }
@@ -248,7 +211,7 @@ impl Node {
             }
         };
         let in_time = async move { tokio::time::timeout_at(deadline.at.into(), empty).await };
-        let ended = self.tasks.spawn(in_time).await.map_err(|_| CallErrorKind::ShutDown)?;
+        let ended = self.node.tasks.spawn(in_time).await.map_err(|_| CallErrorKind::ShutDown)?;
         ended.map_err(|_| CallErrorKind::Timeout(deadline.allowed))
     }
 
@@ -257,11 +220,12 @@ impl Node {
         let (Chore::Settle(cut) | Chore::Drain(cut)) = chore else {
             unreachable!("{chore:?} settles nothing")
         };
-        let sent = || self.sent_by_turns.load(SeqCst) + self.stored_for_others.load(SeqCst);
+        let sent =
+            || self.node.sent_by_turns.load(SeqCst) + self.outbox.stored_for_others.load(SeqCst);
         let sent_before = sent();
         let left = deadline.at.saturating_duration_since(Instant::now());
         let stopped = || CallError::new(CallErrorKind::ShutDown, Outcome::DidNotRun, "settle");
-        let (silo, cut) = (self.silo.upgrade().ok_or_else(stopped)?, self.cut(cut));
+        let (silo, cut) = (self.node.silo.upgrade().ok_or_else(stopped)?, self.node.cuts.get(cut));
         let settled = match &cut {
             _ if matches!(chore, Chore::Drain(_)) => silo
                 .runtime()
@@ -269,9 +233,9 @@ impl Node {
                 .await
                 .map_err(SettleError::Unsettled),
             Some(cut) => cut.settling.settle_within(left).await,
-            None => self.hosts.site.runtime.settle_within(left).await,
+            None => self.node.hosts.site.runtime.settle_within(left).await,
         };
-        cut.into_iter().for_each(|cut| self.keep(cut));
+        cut.into_iter().for_each(|cut| self.node.cuts.keep(cut));
         let (failed, first) = match silo.store_settled(settled).await {
             Err(SettleError::Failed { count, first, .. }) => (count, first),
             Err(SettleError::Unsettled(kind)) => {

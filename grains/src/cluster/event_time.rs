@@ -13,12 +13,20 @@ use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::{Durability, Moment};
 
 use crate::cluster::membership::NodeId;
+use crate::cluster::settle::Settler;
 use crate::cluster::{Holds, Kind, Node};
 use crate::durable::host_state::portable;
 use crate::host::Deadline;
 use crate::router::Chore;
 use crate::silo::Silo;
 use crate::timers::{Due, Round};
+
+pub struct EventTime {
+    node: Arc<Node>,
+    settler: Arc<Settler>,
+    /// Held while the node moves resident shards, or runs a round.
+    busy: Holds,
+}
 
 /// What one node says of its event time. Types go by name.
 #[derive(Serialize, Deserialize)]
@@ -35,7 +43,7 @@ pub struct Look {
 }
 
 /// The nodes that serve all shards, each with its interruptions.
-pub struct Survey(Arc<Node>, BTreeMap<NodeId, u64>);
+pub struct Survey(Arc<EventTime>, BTreeMap<NodeId, u64>);
 
 #[derive(Serialize, Deserialize)]
 struct Order {
@@ -48,30 +56,31 @@ fn moving() -> CallErrorKind {
     CallErrorKind::Unreachable("shards are moving, or another round runs".to_owned())
 }
 
-impl Node {
+impl EventTime {
+    pub fn new(node: &Arc<Node>, settler: &Arc<Settler>) -> Arc<Self> {
+        Arc::new(Self { node: node.clone(), settler: settler.clone(), busy: Default::default() })
+    }
+
     /// Ends this node's part of a round, and keeps the next off while the result lives.
-    pub(in crate::cluster) fn interrupt_event_time(&self) -> (Holds, u64) {
-        (self.event_time.clone(), self.hosts.site.runtime.interrupt_event_time())
+    pub(super) fn interrupt(&self) -> (Holds, u64) {
+        (self.busy.clone(), self.node.hosts.site.runtime.interrupt_event_time())
     }
 
     /// Asks the nodes that have resident shards, and leaves out those that do not answer.
-    pub async fn look_at_all(
-        self: &Arc<Self>,
-        stores: bool,
-        timeout: Duration,
-    ) -> Vec<(NodeId, Look)> {
-        let nodes = Vec::from_iter(self.view().owners(Kind::Resident).into_iter().flatten());
-        let told = self.tell(&nodes, Chore::LookAtEvents(stores), Deadline::after(timeout)).await;
+    pub async fn look_at_all(&self, stores: bool, timeout: Duration) -> Vec<(NodeId, Look)> {
+        let nodes = Vec::from_iter(self.node.view().owners(Kind::Resident).into_iter().flatten());
+        let told =
+            self.node.tell(&nodes, Chore::LookAtEvents(stores), Deadline::after(timeout)).await;
         let looks = nodes.iter().zip(told.in_order());
         looks.filter_map(|(&node, look)| Some((node, portable::from_bytes(look.ok()?)?))).collect()
     }
 
-    pub async fn survey_event_time(
+    pub async fn survey(
         self: &Arc<Self>,
         timeout: Duration,
     ) -> Result<(Survey, Due), CallErrorKind> {
         let before = at_rest(&self.look_at_all(false, timeout).await)?;
-        self.drain(timeout).await?;
+        self.settler.drain(timeout).await?;
         let looks = self.look_at_all(true, timeout).await;
         if at_rest(&looks)? != before {
             return Err(moving());
@@ -88,13 +97,13 @@ impl Node {
         Ok((Survey(self.clone(), before), due.into_iter().collect()))
     }
 
-    pub(in crate::cluster) async fn look_at_events(
+    pub(super) async fn look_at_events(
         &self,
         silo: &Silo,
         stores: bool,
     ) -> Result<Look, CallErrorKind> {
         let runtime = silo.runtime();
-        let still = || Some(runtime.interruptions()).filter(|_| !self.event_time.is_held());
+        let still = || Some(runtime.interruptions()).filter(|_| !self.busy.is_held());
         let before = still();
         let next = silo
             .next_moments()
@@ -104,7 +113,7 @@ impl Node {
         if stores {
             silo.checkpoints().catch_up(|how, _| how != Durability::Volatile).await?;
         }
-        let routes = self.routes.read();
+        let routes = self.node.routes.read();
         Ok(Look {
             interruptions: before.filter(|_| still() == before && !routes.leaving),
             shards: Kind::Resident.shards().filter(|&shard| routes.serving()(shard)).collect(),
@@ -115,18 +124,14 @@ impl Node {
         })
     }
 
-    pub(in crate::cluster) async fn run_events(
-        &self,
-        silo: &Silo,
-        order: &[u8],
-    ) -> Result<(), CallErrorKind> {
+    pub(super) async fn run_events(&self, silo: &Silo, order: &[u8]) -> Result<(), CallErrorKind> {
         let Order { nodes, stages, reached } =
             portable::from_bytes(order).ok_or_else(|| crate::router::garbled().kind().clone())?;
-        let expected = self.view().me.and_then(|me| nodes.get(&me).copied());
+        let expected = self.node.view().me.and_then(|me| nodes.get(&me).copied());
         // A stale order must not end a round that runs.
         let expected =
             expected.filter(|&it| it == silo.runtime().interruptions()).ok_or_else(moving)?;
-        let (_running, interruptions) = self.interrupt_event_time();
+        let (_running, interruptions) = self.interrupt();
         if interruptions != expected + 1 {
             return Err(moving());
         }
@@ -142,11 +147,18 @@ impl Node {
     }
 
     fn name_of(&self, grain: usize) -> String {
-        self.hosts.site.runtime.program().grains[grain].grain.name.to_owned()
+        self.node.hosts.site.runtime.program().grains[grain].grain.name.to_owned()
     }
 
     fn number_of(&self, name: &str) -> Option<usize> {
-        self.hosts.site.runtime.program().grains.iter().position(|entry| entry.grain.name == name)
+        self.node
+            .hosts
+            .site
+            .runtime
+            .program()
+            .grains
+            .iter()
+            .position(|entry| entry.grain.name == name)
     }
 }
 
@@ -160,18 +172,21 @@ fn at_rest(looks: &[(NodeId, Look)]) -> Result<BTreeMap<NodeId, u64>, CallErrorK
 
 impl Survey {
     pub async fn run(self, round: Round, timeout: Duration) -> Result<(), CallErrorKind> {
-        let Self(node, nodes) = self;
+        let Self(event_time, nodes) = self;
         let (stages, reached) = match round {
             Round::Stages(stages) => (stages, None),
             Round::Reached(watermark) => (Vec::new(), Some(watermark)),
         };
         let stages = stages
             .into_iter()
-            .map(|(grain, first, limit)| (node.name_of(grain), first.0, limit.0))
+            .map(|(grain, first, limit)| (event_time.name_of(grain), first.0, limit.0))
             .collect();
         let all = Vec::from_iter(nodes.keys().copied());
         let order = portable::to_bytes(&Order { nodes, stages, reached });
-        let told = node.tell_with(&all, (Chore::RunEvents, &order), Deadline::after(timeout)).await;
+        let told = event_time
+            .node
+            .tell_with(&all, (Chore::RunEvents, &order), Deadline::after(timeout))
+            .await;
         told.errors().next().map_or(Ok(()), |error| Err(error.kind().clone()))
     }
 }

@@ -4,13 +4,14 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::time::Duration;
 use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use super::Holds;
-use crate::cluster::Node;
+use super::membership::Membership;
 use crate::cluster::limits::{LARGEST_CARRIED, TICK};
 use crate::cluster::membership::View;
 use crate::host::{HostType, Payload};
@@ -66,12 +67,17 @@ pub(crate) enum Phase {
 pub(super) type Carried = HashMap<(String, Vec<u8>), Vec<u8>>;
 
 impl Term {
-    pub(super) fn new(node: &Node, epoch: Epoch, is_rescued: bool) -> Arc<Self> {
-        let fenced = Arc::new(Fenced { store: node.store.clone(), epoch });
+    pub(super) fn new(
+        (store, timeout): (&Timed, Duration),
+        membership: &Membership,
+        epoch: Epoch,
+        is_rescued: bool,
+    ) -> Arc<Self> {
+        let fenced = Arc::new(Fenced { store: store.clone(), epoch });
         Arc::new(Self {
             epoch,
             is_rescued,
-            store: Timed::new(fenced, node.hosts.settings.timeout),
+            store: Timed::new(fenced, timeout),
             errands: Holds::default(),
             carried: Mutex::default(),
             unmovable: Mutex::default(),
@@ -86,7 +92,7 @@ impl Term {
             called_off: Notify::new(),
             ending: Notify::new(),
             is_over: false.into(),
-            views: node.membership.view(),
+            views: membership.view(),
         })
     }
 
