@@ -16,7 +16,6 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use warpgrain_kernels::runtime::cell;
 
-use super::hub::Hub;
 use super::limits::{CONGESTED_FROM_ONE_IN, CROWDED_FROM_ONE_IN};
 use super::memory::Shared;
 use super::until;
@@ -75,22 +74,22 @@ impl Budget {
         until(&self.changed, || self.pressure[0].load(SeqCst) == pressure.into()).await;
     }
 
-    /// Ends each storm once it has drained.
-    pub(crate) async fn end_storms(hub: Arc<Hub>) {
-        let budget = &hub.budget;
+    /// Ends each storm once it has drained. `are_rings_empty` asks the device.
+    pub(crate) async fn end_storms<F: Future<Output = bool>>(
+        &self,
+        are_rings_empty: impl Fn() -> F,
+    ) {
         loop {
-            budget.until(cell::EXHAUSTED).await;
-            // A device that has failed is quiet too.
-            let is_quiet = async |generation| hub.is_quiet(generation).await.unwrap_or(true);
-            let are_rings_empty = !hub.program.sends || is_quiet(0).await && is_quiet(1).await;
-            let queued = budget.queued.load(SeqCst);
-            let has_room = || budget.used.load(SeqCst) <= budget.limit;
+            self.until(cell::EXHAUSTED).await;
+            let are_rings_empty = are_rings_empty().await;
+            let queued = self.queued.load(SeqCst);
+            let has_room = || self.used.load(SeqCst) <= self.limit;
             if !(are_rings_empty && queued == 0 && has_room()) {
                 tokio::time::sleep(CALM).await;
             }
-            if are_rings_empty && budget.queued.load(SeqCst) >= queued && has_room() {
-                budget.storm.store(false, SeqCst);
-                budget.update();
+            if are_rings_empty && self.queued.load(SeqCst) >= queued && has_room() {
+                self.storm.store(false, SeqCst);
+                self.update();
             }
         }
     }

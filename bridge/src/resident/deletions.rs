@@ -110,9 +110,9 @@ impl Deletions {
             if removes {
                 tier.compact_in_time(device)?;
             }
-            hub.stash.retry(hub, grain);
+            hub.stash.retry(&hub.state, grain);
         }
-        hub.note_activity();
+        hub.activity.note();
         if all.iter().any(|keys| keys.count > 0) {
             // No turn runs, so none has come meanwhile.
             *self.gone.lock() = Some((all, awaited));

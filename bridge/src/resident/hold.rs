@@ -9,11 +9,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tokio::time::timeout_at;
+use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, ONE_STASHED};
 
 use super::executor::paused::{Paused, Pick, Shape};
 use super::hub::Hub;
-use super::pause::{Admitted, paused};
+use super::pause::locks::Admitted;
+use super::pause::paused;
 use super::stash::{Claims, Grain};
 use super::{Runtime, until};
 use crate::{CallErrorKind, DeviceError};
@@ -69,7 +71,7 @@ impl Runtime {
                 _ = timeout_at(patience.into(), until(&claims.decided, || claims.are_decided()))
                     .await;
                 read = paused(&hub, move |hub, device| {
-                    Ok(Read::of(hub, &claims, &find(hub, device, grain, &claims)?))
+                    Ok(Read::of(hub, &claims, &find(&hub.program, device, grain, &claims)?))
                 })
                 .await?;
             }
@@ -78,7 +80,7 @@ impl Runtime {
                 let stored =
                     timeout_at(deadline.into(), hub.commits.request_after(&hub, read.snapshot - 1));
                 let Ok(verdict) = stored.await else { return Ok(None) };
-                verdict.unwrap_or_else(|_| Err(hub.why_closed()))?;
+                verdict.unwrap_or_else(|_| Err(hub.status.why_closed()))?;
             }
             Ok(Some((hold, read.states)))
         };
@@ -111,7 +113,7 @@ impl Read {
 }
 
 fn find(
-    hub: &Hub,
+    program: &Program,
     device: &mut dyn Paused,
     grain: usize,
     claims: &Claims,
@@ -120,7 +122,7 @@ fn find(
     let found = device
         .select(grain, Pick { keys: Some((&keys, claims.grains.len())), ..Pick::ALL })?
         .read_all()?;
-    let shape = Shape::of(&hub.program.grains[grain]);
+    let shape = Shape::of(&program.grains[grain]);
     Ok(found
         .chunks_exact(shape.stride)
         .map(|record| (shape.key(record).into(), record.into()))
@@ -134,7 +136,7 @@ fn begin(
     grain: usize,
     claims: &Arc<Claims>,
 ) -> Result<Read, DeviceError> {
-    let (records, mut stashed) = (find(hub, device, grain, claims)?, Vec::new());
+    let (records, mut stashed) = (find(&hub.program, device, grain, claims)?, Vec::new());
     for record in records.values() {
         stashed.extend(
             [record[0], ONE_STASHED | record[1] & (DIRTY | FRESH)].iter().chain(&record[2..]),

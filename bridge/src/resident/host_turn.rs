@@ -49,7 +49,7 @@ impl Runtime {
         for (to, words) in sent {
             let to = match to {
                 Target::Method(method) => To::Method(method),
-                Target::Topic(id) => To::Topic(hub.topic_number(id)),
+                Target::Topic(id) => To::Topic(hub.plan.topic_number(id)),
             };
             if batches.last().is_none_or(|last| last.to != to) {
                 batches.push(Batch::new(&hub.program, to));
@@ -90,7 +90,7 @@ impl World for HostWorld<'_> {
 
     fn send(&mut self, to: &Destination, key: usize, message: usize) -> (&mut [u8], &mut [u8]) {
         let (key, last) = (words_for(key), self.sent.len());
-        self.sent.push((self.hub.target_of(to), vec![0; key + words_for(message)]));
+        self.sent.push((self.hub.plan.target_of(to), vec![0; key + words_for(message)]));
         bytemuck::cast_slice_mut(&mut self.sent[last].1).split_at_mut(4 * key)
     }
 }

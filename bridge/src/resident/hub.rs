@@ -1,41 +1,46 @@
-//! The host's side of a runtime: all that its handles, tasks and executor share.
+//! The host's side of a runtime: its parts, and how they start and stop.
+//!
+//! A part is handed the other parts that it uses. The hub itself goes to tasks, and to what leads from
+//! a lane to the executor and back.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, oneshot, watch};
-use warpgrain_kernels::grain::Destination;
+use tokio::sync::{Notify, oneshot};
 use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::cell::{self, Cell};
 
+use super::activity::Activity;
 use super::budget::Budget;
 use super::deletions::Deletions;
-use super::executor::{Built, Executor, Plan};
+use super::executor::engines::{Engine, Engines};
+use super::executor::{Built, Executor};
 use super::failures::Failures;
+use super::generations::Generations;
 use super::lane::{Lane, Port, Request};
-use super::limits::{DEADLINE_TICK, Limits};
+use super::limits::{DEADLINE_TICK, DEFAULT_QUEUE_ONE_IN, Limits};
 use super::memory::home::home;
 use super::options::Durability;
 use super::paging::State;
-use super::pause::Pauses;
+use super::pause::locks::Pauses;
+use super::plan::Plan;
 use super::routing::Routing;
-use super::routing::ownership::Shards;
-use super::routing::version::Target;
-use super::settle::Generations;
+use super::shards::Shards;
 use super::snapshot::commits::Commits;
 use super::snapshot::injection::Injector;
 use super::snapshot::output::Outputs;
 use super::stash::Stash;
+use super::status::Status;
 use super::step::Steps;
 use super::step::sweep::Gathering;
-use super::subscribers::{Queue, Subscribers};
+use super::subscribers::{Queue, QueueContext, Subscribers};
 use super::time::agenda::Agenda;
 use super::time::waiting::WaitingEvents;
 use super::until;
 use super::watch::Watch;
-use crate::{Bridge, CallError, CallErrorKind, DeviceError, Outcome};
+use crate::{Bridge, CallErrorKind, Device, DeviceError};
 
 // Aligned, so that its reference count shares no line with what each call reads.
 #[repr(align(128))]
@@ -43,9 +48,7 @@ pub(crate) struct Hub {
     pub program: Arc<Program>,
     pub limits: Limits,
     pub plan: Plan,
-    first: Engine,
-    /// The CPU, once it has taken over from a GPU that failed.
-    pub spare: OnceLock<Engine>,
+    pub engines: Engines,
     pub lanes: Box<[Lane]>,
     pub callers_poll: bool,
     pub routing: Routing,
@@ -69,26 +72,14 @@ pub(crate) struct Hub {
     pub pauses: Pauses,
     /// Tells of events that have been handled, and of a failure.
     pub events: Notify,
-    /// Changes while there is traffic.
-    pub activity: watch::Sender<()>,
-    /// Whether there has been any since the last snapshot.
-    pub changed: watch::Sender<bool>,
-    /// Why the device serves no more, if it does not.
-    pub health: watch::Sender<Option<CallErrorKind>>,
-    pub has_failed: AtomicBool,
+    pub activity: Activity,
+    pub status: Status,
     /// Wakes the task that checks deadlines.
     pub deadlines: Notify,
     /// Runs the runtime's own tasks, on a thread of its own, so that users need no tokio.
     pub tasks: Handle,
-    pub closed: OnceLock<CallErrorKind>,
     closing: Notify,
     started: (Instant, u64),
-}
-
-/// An executor, and its device.
-pub(crate) struct Engine {
-    pub executor: Box<dyn Executor>,
-    pub bridge: Bridge,
 }
 
 impl Hub {
@@ -104,33 +95,38 @@ impl Hub {
         let failures = Arc::new(Failures::new());
         let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let agenda = Arc::new(Agenda::new(plan.program.grains.len()));
+        let budget = Budget::new(plan.limits.spill_bytes, &built.credits);
+        let queues = QueueContext {
+            budget: budget.clone(),
+            failures: failures.clone(),
+            tasks: tasks.handle().clone(),
+            stall_timeout: plan.limits.stall_timeout,
+            most_bytes: plan.limits.spill_bytes / DEFAULT_QUEUE_ONE_IN,
+        };
         let hub = Arc::new(Self {
             steps: Steps::new(plan.program.grains.len()),
             state: State::new(&plan, &built.rooms, &agenda),
             deletions: Deletions::default(),
+            waiting_events: WaitingEvents::new(&plan, &agenda, built.lanes),
             agenda,
-            waiting_events: WaitingEvents::new(plan.program.grains.len(), built.lanes),
             shards: Shards::new(!plan.in_shards),
-            budget: Budget::new(plan.limits.spill_bytes, &built.credits),
+            budget,
             outputs: Outputs::default(),
             injector: Injector::default(),
             commits: Commits::default(),
             has_durable_subscribers: false.into(),
             pauses: Pauses::default(),
             events: Notify::new(),
-            activity: watch::Sender::new(()),
-            changed: watch::Sender::new(false),
-            health: watch::Sender::new(None),
-            has_failed: false.into(),
+            activity: Activity::default(),
+            status: Status::default(),
             program: plan.program.clone(),
             limits: plan.limits.clone(),
             plan,
-            first: Engine { executor: built.executor, bridge },
-            spare: OnceLock::new(),
+            engines: Engines::new(Engine { executor: built.executor, bridge }),
             lanes: (0..built.lanes).map(|index| Lane::new(&built.lane_memory, index)).collect(),
             callers_poll: built.callers_poll,
             routing,
-            hosts: Subscribers::new(built.credits),
+            hosts: Subscribers::new(built.credits, queues),
             stash: Stash::default(),
             generations: Generations::new(&failures),
             failures,
@@ -138,13 +134,12 @@ impl Hub {
             watch: Watch::default(),
             deadlines: Notify::new(),
             tasks: tasks.handle().clone(),
-            closed: OnceLock::new(),
             closing: Notify::new(),
             started: (Instant::now(), since_1970.as_nanos() as u64),
         });
 
         tasks.spawn(hub.clone().check_deadlines());
-        tasks.spawn(Budget::end_storms(hub.clone()));
+        tasks.spawn(hub.clone().end_storms());
         tasks.spawn(Deletions::keep_removing(hub.clone()));
         Injector::start(&hub);
         hub.state.start(&hub);
@@ -161,29 +156,19 @@ impl Hub {
 
     #[inline]
     pub(crate) fn executor(&self) -> &dyn Executor {
-        &*self.spare.get().unwrap_or(&self.first).executor
+        &*self.engines.current().executor
     }
 
     pub(crate) fn bridge(&self) -> &Bridge {
-        &self.spare.get().unwrap_or(&self.first).bridge
+        &self.engines.current().bridge
     }
 
-    /// How many turns of a grain type have run, on both devices if the CPU has taken over.
-    pub(crate) fn turns(&self, grain: usize) -> u64 {
-        [&self.first].into_iter().chain(self.spare.get()).map(|it| it.executor.turns(grain)).sum()
-    }
-
-    pub(crate) fn published_on_gpu(&self, topic: usize) -> u64 {
-        self.first.executor.published(topic)
-    }
-
-    pub(crate) fn is_on_spare(&self) -> bool {
-        self.spare.get().is_some()
-    }
-
-    pub(crate) fn note_activity(&self) {
-        self.activity.send_replace(());
-        self.changed.send_if_modified(|changed| !std::mem::replace(changed, true));
+    async fn end_storms(self: Arc<Self>) {
+        // A device that has failed is quiet too.
+        let is_quiet = async |generation| self.is_quiet(generation).await.unwrap_or(true);
+        let are_rings_empty =
+            || async { !self.program.sends || is_quiet(0).await && is_quiet(1).await };
+        self.budget.end_storms(are_rings_empty).await;
     }
 
     async fn check_deadlines(self: Arc<Self>) {
@@ -194,7 +179,7 @@ impl Hub {
                 tokio::time::sleep(DEADLINE_TICK).await;
                 let now = Instant::now();
                 any = self.lanes.iter().filter(|lane| lane.expire(&self, now)).count() > 0;
-                self.note_activity();
+                self.activity.note();
             }
         }
     }
@@ -213,26 +198,12 @@ impl Hub {
         self.plan.clock.iter().for_each(|clock| self.executor().set_time(clock()));
     }
 
-    /// Where a handler on the host sends to.
-    #[inline]
-    pub(crate) fn target_of(&self, to: &Destination) -> Option<Target> {
-        let number = self.program.number_of(to)?;
-        Some(match number & cell::TO_TOPIC {
-            0 if number & cell::TO_BOARD != 0 => return None,
-            0 => Target::Method(number as usize),
-            _ => Target::Topic(self.plan.topic_ids[(number ^ cell::TO_TOPIC) as usize]),
-        })
-    }
-
-    /// The program's number of a topic that its handlers publish to.
-    pub(crate) fn topic_number(&self, id: u32) -> usize {
-        self.plan.topic_ids.iter().position(|&it| it == id).expect("linking has found the topic")
-    }
-
     /// Waits until the events before a position that a probe gave are handled.
     pub(crate) async fn events_handled(&self, position: u32) {
-        until(&self.events, || self.executor().has_handled(position) || self.failure().is_some())
-            .await;
+        until(&self.events, || {
+            self.executor().has_handled(position) || self.status.failure().is_some()
+        })
+        .await;
     }
 
     /// Waits until the events of all turns that have been answered are handled.
@@ -262,7 +233,7 @@ impl Hub {
         let request = Request::new(cell::PROBE, grain as u32, 0, cell::CELL_WORDS);
         let outcomes =
             self.port(home()).submit_words(request.in_generation(generation, flags), &[]).await;
-        outcomes.cells.first().copied().ok_or_else(|| self.why_closed())
+        outcomes.cells.first().copied().ok_or_else(|| self.status.why_closed())
     }
 
     /// Runs a task to its end, whether or not the caller keeps waiting.
@@ -272,18 +243,7 @@ impl Hub {
     ) -> Result<T, CallErrorKind> {
         let (done, result) = oneshot::channel();
         self.tasks.spawn(async move { done.send(task.await).is_ok() });
-        result.await.map_err(|_| self.why_closed())
-    }
-
-    pub(crate) fn why_closed(&self) -> CallErrorKind {
-        self.failure().unwrap_or(CallErrorKind::ShutDown)
-    }
-
-    /// Why nothing is served, if nothing is.
-    #[inline]
-    pub(crate) fn failure(&self) -> Option<CallErrorKind> {
-        let lost = || self.has_failed.load(Ordering::Acquire).then(|| self.health.borrow().clone());
-        self.closed.get().cloned().or_else(|| lost().flatten())
+        result.await.map_err(|_| self.status.why_closed())
     }
 
     /// Waits until turns see a change to the routing. The queues that it left without a
@@ -295,21 +255,28 @@ impl Hub {
             let hub = self.clone();
             self.tasks.spawn(async move {
                 hub.executor().routing_applied().await;
-                ended.iter().for_each(|queue| hub.hosts.close(&hub, queue, false));
+                ended.iter().for_each(|queue| hub.hosts.close(queue, false));
             });
         }
         self.executor().routing_applied().await;
     }
 
-    /// The error of a turn of `method`.
-    pub(crate) fn error(
-        &self,
-        kind: CallErrorKind,
-        outcome: Outcome,
-        method: usize,
-        key: Option<&[u32]>,
-    ) -> CallError {
-        CallError::new(kind, outcome, self.program.describe(method, key))
+    /// Fails all that is in flight, and all that follows unless the CPU takes over.
+    pub(crate) fn lose_device(self: &Arc<Self>, why: String) {
+        let kind = CallErrorKind::DeviceLost(why);
+        if !self.status.fail(&kind) {
+            return;
+        }
+        tracing::error!("the resident runtime has stopped: {kind}");
+        // On the hub's own thread, since the caller may hold any lock.
+        let hub = self.clone();
+        self.tasks.spawn(async move {
+            if hub.plan.falls_back && hub.bridge().device() != Device::Cpu {
+                hub.abandon(&kind);
+            } else {
+                hub.close(kind);
+            }
+        });
     }
 
     /// Stops the executor, and fails all that is in flight.
@@ -330,11 +297,11 @@ impl Hub {
 
     /// Fails all that is in flight, refuses all that follows, and lets the threads end.
     pub(crate) fn close(self: &Arc<Self>, kind: CallErrorKind) {
-        if self.closed.set(kind.clone()).is_err() {
+        if !self.status.close(&kind) {
             return;
         }
         self.abandon(&kind);
-        self.hosts.close_all(self);
+        self.hosts.close_all();
         self.closing.notify_one();
     }
 }

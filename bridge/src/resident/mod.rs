@@ -7,11 +7,13 @@
 //!
 //! A silo has a [`Runtime`] inside it. Start one yourself only to do without host grains and stores.
 
+mod activity;
 mod api;
 mod budget;
 mod deletions;
 mod executor;
 mod failures;
+mod generations;
 mod hold;
 mod host_turn;
 mod hub;
@@ -21,10 +23,13 @@ mod memory;
 mod options;
 mod paging;
 mod pause;
+mod plan;
 mod routing;
 mod settle;
+mod shards;
 mod snapshot;
 mod stash;
+mod status;
 mod step;
 mod subscribers;
 mod time;
@@ -45,6 +50,8 @@ pub use api::table::TableError;
 pub use deletions::Deletion;
 pub use failures::{Loss, Stats};
 #[doc(hidden)]
+pub use generations::Cause;
+#[doc(hidden)]
 pub use hold::{Held, Hold};
 #[cfg(feature = "cuda")]
 pub(crate) use limits::DEVICE_DEADLINE;
@@ -52,8 +59,6 @@ pub use limits::Limits;
 #[doc(hidden)]
 pub use options::Durability;
 pub use options::GrainOptions;
-#[doc(hidden)]
-pub use settle::Cause;
 pub use settle::SettleError;
 #[doc(hidden)]
 pub use settle::Settling;

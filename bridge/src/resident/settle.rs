@@ -9,97 +9,18 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use tokio::sync::{Notify, OwnedMutexGuard};
+use tokio::sync::OwnedMutexGuard;
 use warpgrain_kernels::runtime::cell;
 
-use super::failures::Failures;
+use super::generations::Cause;
 use super::hub::Hub;
 use super::lane::Request;
-use super::memory::home::home;
-use super::until;
 use crate::{CallError, CallErrorKind};
 
-const TALLIES: usize = 32;
 /// How often the device is asked whether its rings are empty. It cannot tell by itself.
 const PROBE_GAP: Duration = Duration::from_millis(1);
-
-/// How much work has started and finished in each generation.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Counts {
-    pub started: [u64; 2],
-    pub finished: [u64; 2],
-}
-
-#[repr(align(128))]
-struct Tally {
-    started: [AtomicU64; 2],
-    finished: [AtomicU64; 2],
-    /// Whether `settle` waits for this tally to have no work of each generation.
-    is_watched: [AtomicBool; 2],
-    emptied: Notify,
-    failures: Arc<Failures>,
-}
-
-impl Tally {
-    /// How much work of the generation has started, if all of it has finished.
-    fn started_if_idle(&self, generation: usize) -> Option<u64> {
-        let finished = self.finished[generation].load(SeqCst);
-        Some(self.started[generation].load(SeqCst)).filter(|&started| started == finished)
-    }
-}
-
-/// Work on the host that `settle` waits for, as long as this value or a clone of it lives.
-///
-/// Messages from a [`Sender::with_cause`](super::Sender::with_cause) count as caused by it.
-pub struct Cause {
-    tally: Arc<Tally>,
-    generation: usize,
-}
-
-impl Cause {
-    fn new(tally: &Arc<Tally>, generation: usize) -> Self {
-        tally.started[generation].fetch_add(1, SeqCst);
-        Self { tally: tally.clone(), generation }
-    }
-
-    /// Reports a failure that has no caller, for `settle` to return.
-    pub fn fail(&self, error: CallError) {
-        self.tally.failures.record(error);
-    }
-
-    /// Which of two generations it belongs to. Causes of one generation can stand for each other.
-    pub fn generation(&self) -> usize {
-        self.generation
-    }
-}
-
-impl Clone for Cause {
-    fn clone(&self) -> Self {
-        Self::new(&self.tally, self.generation)
-    }
-}
-
-impl Drop for Cause {
-    fn drop(&mut self) {
-        let Self { tally, generation } = self;
-        tally.finished[*generation].fetch_add(1, SeqCst);
-        if tally.is_watched[*generation].load(SeqCst)
-            && tally.started_if_idle(*generation).is_some()
-        {
-            tally.is_watched[*generation].store(false, SeqCst);
-            tally.emptied.notify_waiters();
-        }
-    }
-}
-
-impl fmt::Debug for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cause").finish_non_exhaustive()
-    }
-}
 
 /// Why `settle` did not end well.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -129,36 +50,6 @@ impl SettleError {
     }
 }
 
-pub(crate) struct Generations {
-    current: AtomicUsize,
-    tallies: Vec<Arc<Tally>>,
-    settling: Arc<tokio::sync::Mutex<()>>,
-}
-
-impl Generations {
-    pub(crate) fn new(failures: &Arc<Failures>) -> Self {
-        let tally = |_| {
-            let (started, finished, is_watched, emptied) = Default::default();
-            Arc::new(Tally { started, finished, is_watched, emptied, failures: failures.clone() })
-        };
-        Self {
-            current: AtomicUsize::new(0),
-            tallies: (0..TALLIES).map(tally).collect(),
-            settling: Arc::default(),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn current(&self) -> usize {
-        self.current.load(SeqCst)
-    }
-
-    #[inline]
-    pub(crate) fn cause_in(&self, generation: usize) -> Cause {
-        Cause::new(&self.tallies[home() % TALLIES], generation)
-    }
-}
-
 /// The older generation stays apart while this lives, and every other `settle` waits.
 #[doc(hidden)]
 pub struct Settling {
@@ -174,7 +65,7 @@ impl Settling {
         // The other generation is empty, unless an earlier attempt ran out of time.
         let older = hub.generations.current();
         drain_generation(&hub, 1 - older).await?;
-        hub.generations.current.store(1 - older, SeqCst);
+        hub.generations.make_current(1 - older);
         Ok(Self { hub, older, _alone })
     }
 
@@ -189,7 +80,7 @@ impl Settling {
 
     /// Whether some work is of that generation.
     pub fn waits_for(&self, cause: &Cause) -> bool {
-        cause.generation == self.older
+        cause.generation() == self.older
     }
 
     /// As [`Runtime::settle_within`](super::Runtime::settle_within), for that generation.
@@ -230,14 +121,7 @@ pub(crate) async fn drain_generation(
         hub.lanes_drained(|request| request.header.generation == generation && request.counts())
             .await;
         hub.outputs.wishes.awaited.notify_one();
-        for tally in &hub.generations.tallies {
-            let is_idle = || {
-                tally.is_watched[generation].store(true, SeqCst);
-                tally.started_if_idle(generation).is_some()
-            };
-            until(&tally.emptied, is_idle).await;
-            tally.is_watched[generation].store(false, SeqCst);
-        }
+        hub.generations.until_idle(generation).await;
         let Some(before) = started_if_idle(hub, generation) else {
             tokio::task::yield_now().await;
             continue;
@@ -286,5 +170,5 @@ fn started_if_idle(hub: &Arc<Hub>, generation: usize) -> Option<u64> {
     let lanes = hub.lanes.iter().map(|lane| lane.counts(hub));
     let lanes =
         lanes.map(|it| Some(it.started[generation]).filter(|&all| all == it.finished[generation]));
-    lanes.chain(hub.generations.tallies.iter().map(|tally| tally.started_if_idle(generation))).sum()
+    Some(lanes.sum::<Option<u64>>()? + hub.generations.started_if_idle(generation)?)
 }

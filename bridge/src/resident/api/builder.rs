@@ -8,9 +8,10 @@ use warpgrain_kernels::grain::{GrainType, Resident, TopicInfo, TransactionType, 
 use warpgrain_kernels::runtime::limits::MAX_GRAINS;
 use warpgrain_kernels::runtime::{Program, ProgramError, TransactionEntry};
 
-use crate::resident::executor::{Built, Clock, Plan, cpu};
+use crate::resident::executor::{Built, cpu};
 use crate::resident::hub::Hub;
 use crate::resident::limits::Limits;
+use crate::resident::plan::{Clock, Plan};
 use crate::resident::routing::Routing;
 use crate::resident::{GrainOptions, Runtime, off_thread};
 use crate::topic::TopicError;

@@ -14,6 +14,7 @@ use crate::resident::hub::Hub;
 use crate::resident::lane::{End, Exception, Outcomes, Pending, PendingSingle};
 use crate::resident::memory::words;
 use crate::resident::snapshot::commits::Commit;
+use crate::resident::snapshot::commits::after_wishes;
 use crate::resident::watch::Watched;
 use crate::{CallError, Outcome};
 
@@ -29,9 +30,7 @@ impl Target {
     #[inline]
     fn commit(&self, hub: &Arc<Hub>, after: u64) -> Option<Commit> {
         let is_durable = match *self {
-            Self::Method(method) => {
-                hub.state.is_durable(hub.program.methods[method as usize].grain)
-            }
+            Self::Method(method) => hub.plan.is_durable(hub.program.methods[method as usize].grain),
             Self::Topic(_) => hub.has_durable_subscribers.load(Ordering::Acquire),
             Self::Unknown(_) => false,
         };
@@ -41,7 +40,7 @@ impl Target {
             hub.commits.of_step(hub, after)
         };
         if (hub.program.wishes.is_some() || hub.program.deletes) && self.may_have_wished(hub) {
-            Some(hub.after_wishes(commit))
+            Some(after_wishes(hub, commit))
         } else {
             commit
         }
@@ -99,7 +98,7 @@ impl Sent {
         let stored = ready!(Pin::new(commit).poll(cx));
         let outcomes = std::mem::take(outcomes);
         self.storing = None;
-        Poll::Ready(match stored.unwrap_or_else(|_| Err(self.pending.hub().why_closed())) {
+        Poll::Ready(match stored.unwrap_or_else(|_| Err(self.pending.hub().status.why_closed())) {
             Ok(()) => outcomes,
             Err(kind) => {
                 let written = outcomes.end.map_or(self.total, |end| end.written);

@@ -8,7 +8,8 @@ use futures::future::{Either, select};
 use warpgrain_kernels::runtime::cell;
 
 use crate::resident::executor::cpu;
-use crate::resident::hub::{Engine, Hub};
+use crate::resident::executor::engines::Engine;
+use crate::resident::hub::Hub;
 use crate::resident::memory::words;
 use crate::resident::pause::paused;
 use crate::resident::{Runtime, off_thread};
@@ -22,33 +23,6 @@ pub enum Health {
     Healthy,
     /// It has failed, and the grains that were on it are gone.
     Failed(CallErrorKind),
-}
-
-impl Hub {
-    /// Fails all that is in flight, and all that follows unless the CPU takes over.
-    pub(crate) fn lose_device(self: &Arc<Self>, why: String) {
-        let kind = CallErrorKind::DeviceLost(why);
-        if self.closed.get().is_some()
-            || !self.health.send_if_modified(|health| {
-                let is_new = health.is_none();
-                health.get_or_insert_with(|| kind.clone());
-                self.has_failed.store(true, Ordering::Release);
-                is_new
-            })
-        {
-            return;
-        }
-        tracing::error!("the resident runtime has stopped: {kind}");
-        // On the hub's own thread, since the caller may hold any lock.
-        let hub = self.clone();
-        self.tasks.spawn(async move {
-            if hub.plan.falls_back && hub.bridge().device() != Device::Cpu {
-                hub.abandon(&kind);
-            } else {
-                hub.close(kind);
-            }
-        });
-    }
 }
 
 impl Runtime {
@@ -71,12 +45,12 @@ impl Runtime {
 
     /// Whether the device serves. A kernel that has not left after 30 s counts as a failure.
     pub fn health(&self) -> Health {
-        self.hub().health.borrow().clone().map_or(Health::Healthy, Health::Failed)
+        self.hub().status.health.borrow().clone().map_or(Health::Healthy, Health::Failed)
     }
 
     /// Waits until the device has failed.
     pub async fn failed(&self) -> CallErrorKind {
-        let mut health = self.hub().health.subscribe();
+        let mut health = self.hub().status.health.subscribe();
         let failure = health.wait_for(Option::is_some).await.map(|failure| failure.clone());
         failure.ok().flatten().unwrap_or(CallErrorKind::ShutDown)
     }
@@ -120,9 +94,10 @@ async fn halt(hub: Arc<Hub>) {
 }
 
 async fn take_over(hub: Arc<Hub>) -> Result<(), CallErrorKind> {
-    let Some(kind) = hub.failure().filter(|_| hub.closed.get().is_none() && !hub.is_on_spare())
+    let Some(kind) =
+        hub.status.failure().filter(|_| !hub.status.is_closed() && !hub.engines.is_on_spare())
     else {
-        return Err(hub.why_closed());
+        return Err(hub.status.why_closed());
     };
     hub.abandon(&kind);
     hub.executor().stopped().await;
@@ -137,13 +112,12 @@ async fn take_over(hub: Arc<Hub>) -> Result<(), CallErrorKind> {
     let (bridge, built) = off_thread(build).await??;
     built.executor.halt(&hub, true);
     hub.state.reset(&built.rooms);
-    hub.spare.get_or_init(|| Engine { executor: built.executor, bridge });
+    hub.engines.spare.get_or_init(|| Engine { executor: built.executor, bridge });
     hub.commits.lose(&hub, kind.clone());
     hub.routing.forget_registry();
     hub.stash.clear();
-    hub.hosts.feeders.clear(&hub, &kind);
-    hub.has_failed.store(false, Ordering::Release);
-    hub.health.send_replace(None);
+    hub.hosts.feeders.clear(&kind);
+    hub.status.recover();
     hub.lanes.iter().for_each(|lane| lane.reopen(&built.lane_memory));
     paused(&hub, |_, _| Ok(())).await
 }

@@ -4,6 +4,7 @@ pub(crate) mod builder;
 pub(crate) mod call;
 pub(crate) mod health;
 pub(crate) mod method_id;
+mod outputs;
 pub(crate) mod outside;
 pub(crate) mod replies;
 pub(crate) mod runtime;

@@ -13,11 +13,12 @@ use super::method_id::MethodId;
 use super::subscription::{host_route, open_queue};
 use super::table::{self, TableError};
 use crate::resident::failures::{Loss, Stats};
+use crate::resident::generations::Cause;
 use crate::resident::hub::{Hub, Owner};
 use crate::resident::lane::{Door, Port, Request};
 use crate::resident::memory::home::home;
 use crate::resident::memory::words;
-use crate::resident::settle::{self, Cause, SettleError};
+use crate::resident::settle::{self, SettleError};
 use crate::resident::step::{self, Step, Wanted};
 use crate::resident::subscribers::QueueHandle;
 use crate::resident::subscribers::{Deliveries, QueueOptions};
@@ -103,7 +104,7 @@ impl Runtime {
         options: QueueOptions,
     ) -> Result<Deliveries<M, K, R>, TopicError> {
         let (hub, types) = (self.hub(), checked_types(types_of::<M, K, R>())?);
-        let queue = hub.hosts.open(hub, (options, Some((K::SIZE, M::SIZE)), None), true)?;
+        let queue = hub.hosts.open((options, Some((K::SIZE, M::SIZE)), None), true)?;
         let (own, route) = (hub.clone(), host_route(&queue, types));
         let deliveries =
             Deliveries::of_data(QueueHandle { hub: hub.clone(), queue }).owned(0, move || {
@@ -112,7 +113,7 @@ impl Runtime {
                     own.executor().routing_changed();
                 }
             });
-        if hub.closed.get().is_some() { Err(TopicError::ShutDown) } else { Ok(deliveries) }
+        if hub.status.is_closed() { Err(TopicError::ShutDown) } else { Ok(deliveries) }
     }
 
     /// Subscribes a new stream to a topic, until the stream is dropped.
@@ -261,7 +262,7 @@ impl Runtime {
     /// by 10 ms. Asking never wakes the device.
     pub fn turns(&self) -> Vec<(&'static str, u64)> {
         let grains = self.hub().program.grains.iter().enumerate();
-        grains.map(|(number, entry)| (entry.grain.name, self.hub().turns(number))).collect()
+        grains.map(|(number, entry)| (entry.grain.name, self.hub().engines.turns(number))).collect()
     }
 
     /// Each loss from now on.
@@ -301,7 +302,7 @@ impl Runtime {
         method: Method<G, A, R>,
     ) -> Result<usize, CallError> {
         let number = MethodId::of(method).number(&self.hub().program);
-        let kind = self.hub().failure().unwrap_or(CallErrorKind::Unregistered);
+        let kind = self.hub().status.failure().unwrap_or(CallErrorKind::Unregistered);
         let number = number.filter(|_| kind == CallErrorKind::Unregistered);
         number.ok_or_else(|| CallError::new(kind, Outcome::DidNotRun, G::NAME))
     }

@@ -207,7 +207,7 @@ impl Runtime {
                 tier.cleared = false;
             }
             hub.hosts.forget_unstored(hub);
-            hub.hosts.feeders.clear(hub, &why);
+            hub.hosts.feeders.clear(&why);
             hub.outputs.take(|_| true);
             hub.commits.lose(hub, why.clone());
             hub.commits.end(u64::MAX, &Err(why));

@@ -134,13 +134,13 @@ impl Runtime {
     #[doc(hidden)]
     pub async fn until_stored(&self) -> Result<(), CallErrorKind> {
         let hub = self.hub();
-        hub.commits.request(hub).await.unwrap_or_else(|_| Err(hub.why_closed()))
+        hub.commits.request(hub).await.unwrap_or_else(|_| Err(hub.status.why_closed()))
     }
 
     /// Waits until anything may have changed since the last snapshot.
     #[doc(hidden)]
     pub async fn changed(&self) {
-        self.hub().changed.subscribe().wait_for(|&changed| changed).await.ok();
+        self.hub().activity.changed.subscribe().wait_for(|&changed| changed).await.ok();
     }
 
     /// Sets states as [`Changes::written`](crate::resident::snapshot::Changes::written) has them,
@@ -149,8 +149,7 @@ impl Runtime {
     pub async fn restore(&self, grain: GrainType, written: &[u8]) -> Result<(), CallError> {
         let (shape, mut records) = (self.shape_of(grain)?, Vec::new());
         // A volatile grain has no stored date, so its expiry starts anew.
-        let status =
-            if self.hub().state.is_stored(self.number_of_type(grain)?) { 0 } else { DIRTY };
+        let status = if self.hub().plan.is_stored(self.number_of_type(grain)?) { 0 } else { DIRTY };
         for entry in written.chunks_exact((shape.key_bytes + shape.state_bytes).max(1)) {
             let state = &entry[shape.key_bytes..][..shape.state_bytes];
             shape.push(&mut records, status, &shape.padded(entry), state);
@@ -186,7 +185,7 @@ impl Runtime {
     /// Changes while there is traffic.
     #[doc(hidden)]
     pub fn activity(&self) -> tokio::sync::watch::Receiver<()> {
-        self.hub().activity.subscribe()
+        self.hub().activity.traffic.subscribe()
     }
 
     /// Deletes those of these grains that have not changed since the last snapshot, or the last
@@ -281,12 +280,12 @@ impl Runtime {
             let _still =
                 if halted.is_some() { None } else { Some(hub.pauses.between_walks().await) };
             paused(&hub, move |hub, device| {
-                hub.note_activity();
+                hub.activity.note();
                 let mut tier = hub.state.cold_tier(number);
                 let before = (tier.removed, tier.cold.len());
                 let result = job(hub, &mut tier, device);
                 if (tier.removed, tier.cold.len()) != before {
-                    hub.stash.retry(hub, number);
+                    hub.stash.retry(&hub.state, number);
                 }
                 result
             })
@@ -300,7 +299,7 @@ impl Runtime {
     #[doc(hidden)]
     pub async fn until_type_is_stored(&self, grain: GrainType) -> Result<(), CallError> {
         let hub = self.hub();
-        if !hub.state.is_durable(self.number_of_type(grain)?) && !hub.commits.is_in_step() {
+        if !hub.plan.is_durable(self.number_of_type(grain)?) && !hub.commits.is_in_step() {
             return Ok(());
         }
         let stored = self.until_stored().await;

@@ -105,7 +105,7 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
     /// The routing entry, for a subscription to `topic`.
     pub(crate) fn wanted(&self, hub: &Hub, topic: &str) -> Result<Wanted, TopicError> {
         let types = checked_types(types_of::<M, K, R>())?;
-        if hub.closed.get().is_some() {
+        if hub.status.is_closed() {
             return Err(TopicError::ShutDown);
         }
         match &self.target {
@@ -119,7 +119,7 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
                 if types.reply != TypeInfo::of::<()>() {
                     types.admit(topic, &Types { reply: id.reply, ..types })?;
                 }
-                let is_durable = hub.state.is_durable(hub.program.methods[method].grain);
+                let is_durable = hub.plan.is_durable(hub.program.methods[method].grain);
                 if is_durable {
                     hub.has_durable_subscribers.store(true, Ordering::Release);
                 }
@@ -221,7 +221,7 @@ pub(crate) fn open_queue(
     };
     let Some(options) = options else { return Ok(None) };
     let sizes = Some((wanted.types.key.size, wanted.types.message.size));
-    let queue = hub.hosts.open(hub, (options.until_handled(), sizes, Feed::of(wanted)), true)?;
+    let queue = hub.hosts.open((options.until_handled(), sizes, Feed::of(wanted)), true)?;
     hub.hosts.feeders.add(hub, wanted.key(), queue.clone());
     Ok(Some(queue))
 }

@@ -42,7 +42,7 @@ pub(crate) async fn set<T: DeviceData>(
     let (name, row) = (table.name(), TypeInfo::of::<T>());
     let slot = hub.program.tables.iter().position(|known| *known == (name, row));
     let slot = slot.ok_or(TableError::Unread { name, row: row.name })?;
-    if hub.closed.get().is_some() {
+    if hub.status.is_closed() {
         return Err(TableError::ShutDown);
     }
     let own = hub.clone();

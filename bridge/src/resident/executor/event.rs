@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use warpgrain_kernels::runtime::cell;
 
+use crate::resident::failures::Failures;
 use crate::resident::failures::Loss;
 use crate::resident::hub::Hub;
 use crate::resident::lane::Part;
@@ -98,7 +99,7 @@ pub(crate) fn refusal(verdict: u32) -> CallErrorKind {
 /// Handles an event. This never waits, and never runs a turn.
 pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
     let Event { generation, flags, origin, body } = event;
-    if hub.failure().is_some() {
+    if hub.status.failure().is_some() {
         return;
     }
     let answer = origin.map_or(Answer::Nobody, |origin| Answer::Lane(Reply::new(hub, origin)));
@@ -115,12 +116,12 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
         Body::Early { method, message } if !hub.owns(method, message) => {
             hub.pass_on(method, Run::one(generation, flags, message), answer);
         }
-        Body::Early { method, message } if hub.waiting_events.is_full(hub) => {
+        Body::Early { method, message } if hub.waiting_events.is_full() => {
             let refusal = (CallErrorKind::Overloaded(Overload::Waiting), Outcome::DidNotRun);
             fail(hub, method, Run::one(generation, flags, message), refusal, answer);
         }
-        Body::Early { method, message } => hub.waiting_events.add_one(hub, method, message),
-        Body::Replied { reply } => answer.reply(hub, Vec::new(), reply.to_vec()),
+        Body::Early { method, message } => hub.waiting_events.add_one(method, message),
+        Body::Replied { reply } => answer.reply(&hub.failures, Vec::new(), reply.to_vec()),
         Body::Delivered { topic, subscriber, message, asked } => {
             let Answer::Lane(reply) = answer else { unreachable!("the host publishes by a lane") };
             match hub.hosts.get(subscriber) {
@@ -130,14 +131,11 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
                     let (topic, cause) =
                         ((topic, hub.routing.name_of(topic)), hub.generations.cause_in(generation));
                     let publisher = Some(Publisher::InLane(reply));
-                    queue.receive(
-                        hub,
-                        TopicBatch {
-                            publisher,
-                            asked,
-                            ..TopicBatch::new(topic, message, Some(cause))
-                        },
-                    );
+                    queue.receive(TopicBatch {
+                        publisher,
+                        asked,
+                        ..TopicBatch::new(topic, message, Some(cause))
+                    });
                 }
                 None => hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), 1),
             }
@@ -168,10 +166,10 @@ pub(crate) fn fail(
     if message.flags & cell::ONE_WAY != 0 {
         return hub.dead_letters(method, message, kind, outcome);
     }
-    let error = hub.error(kind, outcome, method, Some(message.words));
+    let error = hub.plan.error(kind, outcome, method, Some(message.words));
     if message.flags & (cell::STEP | cell::SWEPT) == cell::STEP {
         // An envelope does not say who sent it.
-        let envelope = Run { flags: hub.state.highest_durability().flags(), ..message };
+        let envelope = Run { flags: hub.plan.highest_durability().flags(), ..message };
         hub.outputs.bury(hub, method, envelope, error.clone());
     }
     match answer {
@@ -189,19 +187,19 @@ pub(crate) enum Answer {
 }
 
 impl Answer {
-    pub(crate) fn reply(self, hub: &Hub, key: Vec<u32>, reply: Vec<u32>) {
-        self.give(hub, vec![Part::reply(key, reply)]);
+    pub(crate) fn reply(self, failures: &Failures, key: Vec<u32>, reply: Vec<u32>) {
+        self.give(failures, vec![Part::reply(key, reply)]);
     }
 
     pub(crate) fn fail(self, hub: &Hub, error: CallError) {
-        self.give(hub, vec![Part::failure(error)]);
+        self.give(&hub.failures, vec![Part::failure(error)]);
     }
 
     /// Failures that no caller waits for are kept for `settle`.
-    pub(crate) fn give(self, hub: &Hub, parts: Vec<Part>) {
+    pub(crate) fn give(self, failures: &Failures, parts: Vec<Part>) {
         match self {
             Self::Lane(reply) => reply.give(parts),
-            Self::Nobody | Self::Injection(_) => hub.failures.record_all(parts),
+            Self::Nobody | Self::Injection(_) => failures.record_all(parts),
         }
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
+pub(crate) mod engines;
 pub(crate) mod event;
 pub(crate) mod paused;
 
@@ -11,23 +12,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use warpgrain_kernels::layout::DeviceData;
-use warpgrain_kernels::runtime::cell::hash_key;
-use warpgrain_kernels::runtime::launch::PAGE_BYTES;
-use warpgrain_kernels::runtime::limits::MAX_GRAINS;
-use warpgrain_kernels::runtime::{GrainEntry, Program};
 
 use self::paused::Paused;
 use super::hub::Hub;
-use super::limits::{
-    COLD_OVERHEAD, DEFAULT_COLD_BYTES, DEFAULT_GRAIN_BYTES, DEFAULT_GRAINS, Limits,
-};
 use super::memory::Shared;
-use super::options::GrainOptions;
+use super::plan::Room;
 use crate::DeviceError;
-use crate::device::cpu::default_budget;
-
-/// What a cell takes in a ring.
-pub(crate) const CELL_BYTES: usize = 32;
 
 /// Reads requests from the lanes, runs the turns, and writes replies and events.
 #[async_trait]
@@ -99,9 +89,6 @@ type JobFn = dyn FnOnce(&Arc<Hub>, &mut dyn Paused) -> Tell + Send;
 /// Tells of a job's result, once its events are handled.
 pub(crate) type Tell = Box<dyn FnOnce() + Send>;
 
-/// Gives the time in nanoseconds since the Unix epoch.
-pub(crate) type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
-
 /// A `Vec` of a table's rows.
 pub(crate) trait Rows: Any + Send + Sync {
     #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
@@ -133,37 +120,6 @@ pub(crate) struct Uploaded {
     pub length: usize,
 }
 
-/// What an executor is made from.
-pub(crate) struct Plan {
-    pub program: Arc<Program>,
-    /// The ids of the program's topics.
-    pub topic_ids: Vec<u32>,
-    /// For each grain type.
-    pub options: Vec<GrainOptions>,
-    pub clock: Option<Clock>,
-    pub falls_back: bool,
-    /// Whether anybody takes outputs.
-    pub has_outputs: bool,
-    /// Whether it starts without shards, and what turns publish only leaves it.
-    pub in_shards: bool,
-    pub limits: Limits,
-    pub seed: u64,
-    pub hash_mask: u64,
-}
-
-impl Plan {
-    /// Which of so many rings the grain with this key sends into.
-    #[inline]
-    pub(crate) fn ring_of(&self, key: &[u32], rings: usize) -> usize {
-        ((((hash_key(self.seed, key) & self.hash_mask) >> 32) * rings as u64) >> 32) as usize
-    }
-
-    /// The most cells that one turn may send.
-    pub(crate) fn turn_cells(&self, ring_cells: usize) -> usize {
-        (self.limits.spill_bytes / CELL_BYTES).max(ring_cells / 2).min(1 << 30)
-    }
-}
-
 /// An executor, and the memory that it shares with the host's side.
 pub(crate) struct Built {
     pub executor: Box<dyn Executor>,
@@ -173,81 +129,6 @@ pub(crate) struct Built {
     pub rooms: Vec<Room>,
     /// Whether replies come so soon that callers should poll for them.
     pub callers_poll: bool,
-}
-
-/// How many grains of a type there may be.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Room {
-    /// On the device, before its table first grows.
-    pub first: usize,
-    /// With their states in the device's memory.
-    pub near: usize,
-    /// In the device's table.
-    pub budget: usize,
-    /// On the device and on the host together.
-    pub capacity: usize,
-}
-
-/// The sizes that a plan comes to on a device with so much memory.
-pub(crate) struct Sizes {
-    /// For each grain type.
-    pub rooms: Vec<Room>,
-    /// Of each ring; a power of two.
-    pub ring_cells: usize,
-    /// Of each pool of envelopes.
-    pub envelope_units: usize,
-}
-
-impl Sizes {
-    pub(crate) fn new(plan: &Plan, memory: usize, rings: usize, on_host: bool) -> Self {
-        let types = plan.program.grains.len().max(1);
-        // A quarter of the host's memory for all cold grains, and as much for tables that lie in it.
-        let host_share = default_budget() / 2 / types;
-        let table_bytes = (memory / 4 / types).min(if on_host { host_share } else { usize::MAX });
-        let first_bytes = DEFAULT_GRAIN_BYTES.min(memory / 16).min(table_bytes);
-        let room = |(entry, options): (&GrainEntry, &GrainOptions)| {
-            let fitting = |bytes: usize| (bytes / entry.stride).clamp(1, MAX_GRAINS);
-            let share = fitting(table_bytes);
-            let chosen =
-                options.device_capacity.or(options.active_capacity.map(|active| active.min(share)));
-            let near = chosen.or(options.capacity).unwrap_or(share);
-            let cold_bytes = DEFAULT_COLD_BYTES.min(host_share as u64);
-            let cold = (cold_bytes / (entry.stride + COLD_OVERHEAD) as u64) as usize;
-            let capacity = options
-                .capacity
-                .unwrap_or(options.active_capacity.unwrap_or(near).saturating_add(cold));
-            // A GPU keeps the keys of the paged states. The CPU device has one kind of memory.
-            let keys = if on_host {
-                MAX_GRAINS
-            } else {
-                near + table_bytes / (entry.state_at + PAGE_BYTES)
-            };
-            // A table never has more records than grains are allowed, so the device need not count.
-            let budget = options.active_capacity.unwrap_or(keys.min(MAX_GRAINS)).min(capacity);
-            let first = match (chosen, options.capacity) {
-                (None, Some(all)) => all,
-                (Some(_), _) => {
-                    near.min(budget).div_ceil(4).min(fitting(first_bytes)).min(DEFAULT_GRAINS)
-                }
-                (None, None) => fitting(first_bytes).min(DEFAULT_GRAINS),
-            };
-            Room {
-                first: first.min(budget),
-                near: if on_host { budget } else { near },
-                budget,
-                capacity,
-            }
-        };
-        // A storm must fill and drain the queues in seconds, which takes the host far longer.
-        let queue_bytes =
-            plan.limits.queue_bytes.unwrap_or(memory / if on_host { 256 } else { 32 });
-        let ring_cells = (queue_bytes / CELL_BYTES / rings).clamp(256, 1 << 28);
-        Self {
-            rooms: plan.program.grains.iter().zip(&plan.options).map(room).collect(),
-            ring_cells: 1 << ring_cells.ilog2(),
-            envelope_units: (plan.limits.step_bytes.unwrap_or(memory / 64) / 16).min(1 << 30),
-        }
-    }
 }
 
 /// The entries of the index of a table of so many grains.

@@ -10,7 +10,7 @@ use warpgrain_kernels::runtime::launch::{StepOrder, StepReport};
 
 use crate::DeviceError;
 use crate::resident::hub::Hub;
-use crate::resident::routing::ownership::ShardSet;
+use crate::resident::shards::ShardSet;
 use crate::resident::step::{Offered, Spill};
 
 /// The bits of a record's `status` word that count its messages on the host.

@@ -47,12 +47,12 @@ pub(crate) use self::pending::Pending;
 pub(crate) use self::port::{OneCell, Port};
 use self::slots::Slots;
 use self::traffic::Traffic;
+use super::generations::Counts;
 use super::hub::Hub;
 use super::memory::Shared;
 use super::memory::cache::Padded;
 use super::memory::cells::Cells;
 use super::memory::spin::{SpinGuard, SpinLock};
-use super::settle::Counts;
 use crate::CallErrorKind;
 
 /// A sender streams once it has sent so many messages in a row without waiting for the last.

@@ -18,7 +18,7 @@ use super::op::Op;
 use super::reaping::Late;
 use super::single::Singles;
 use super::ticket::Ticket;
-use crate::resident::settle::Counts;
+use crate::resident::generations::Counts;
 use crate::{CallError, CallErrorKind};
 
 /// Messages that lie one after the other in the lane.

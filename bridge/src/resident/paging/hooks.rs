@@ -93,7 +93,12 @@ fn run_or_report(
 }
 
 fn report(hub: &Hub, method: usize, key: &[u32], fault: Fault) {
-    hub.failures.record(hub.error(CallErrorKind::Failed(fault), Outcome::Ran, method, Some(key)));
+    hub.failures.record(hub.plan.error(
+        CallErrorKind::Failed(fault),
+        Outcome::Ran,
+        method,
+        Some(key),
+    ));
 }
 
 fn run(
@@ -112,7 +117,7 @@ fn run(
         let routing = hub.routing.current(hub.bridge());
         let routing =
             routing.inspect_err(|error| hub.lose_device(error.to_string())).unwrap_or_default();
-        let flags = sent_flags(hub, entry.grain, flags);
+        let flags = sent_flags(&hub.plan, entry.grain, flags);
         let source = Source { hub, routes: &routing.routes, generation, flags };
         for (to, words) in sent {
             if let Some(header) = source.ring_header(to, &words) {

@@ -13,7 +13,7 @@ use crate::resident::pause::paused;
 
 /// Collects each `period`, and sleeps while the device has none of the type's grains.
 pub(crate) async fn collect_regularly(hub: Arc<Hub>, grain: usize, period: Duration) {
-    let mut activity = hub.activity.subscribe();
+    let mut activity = hub.activity.traffic.subscribe();
     while activity.changed().await.is_ok() {
         loop {
             tokio::time::sleep(period).await;
@@ -34,7 +34,7 @@ async fn collect(hub: &Arc<Hub>, grain: usize) -> bool {
         let mut tier = hub.state.cold_tier(grain);
         if tier.evict(hub, device, Pick { none_of: TOUCHED, ..Pick::ALL })? > 0 {
             // `on_deactivate` may have changed them.
-            hub.changed.send_replace(true);
+            hub.activity.changed.send_replace(true);
         }
         tier.age(device)?;
         Ok(tier.counts(device)?.1)
@@ -47,9 +47,9 @@ impl Runtime {
     /// caller must [`collect_idle`](Self::collect_idle) from now on.
     #[doc(hidden)]
     pub fn hand_over_idle_collection(&self) -> Vec<(usize, Duration)> {
-        let state = &self.hub().state;
-        state.collected_from_outside.store(true, Ordering::Relaxed);
-        let types = state.options.iter().enumerate();
+        let hub = self.hub();
+        hub.state.collected_from_outside.store(true, Ordering::Relaxed);
+        let types = hub.plan.options.iter().enumerate();
         types.filter_map(|(grain, options)| Some((grain, options.idle?))).collect()
     }
 

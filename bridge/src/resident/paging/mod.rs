@@ -20,15 +20,15 @@ use self::cold_tier::ColdTier;
 use self::hooks::Hooks;
 use self::timers::TierTimers;
 use super::executor::paused::{Paused, Shape};
-use super::executor::{Plan, Room};
 use super::hub::Hub;
-use super::options::{Durability, GrainOptions};
 use super::pause::paused;
+use super::plan::{Plan, Room};
+use super::stash::Stash;
 use super::time::agenda::Agenda;
 
 pub(crate) struct State {
     cold_tiers: Vec<Mutex<ColdTier>>,
-    options: Vec<GrainOptions>,
+
     /// While a sweep or a step knows grains by the numbers of their records, none may move.
     pinned: AtomicBool,
     /// Messages wait for grains that are not on the device.
@@ -62,36 +62,11 @@ impl State {
         };
         let cold_tiers = rooms.iter().enumerate().map(tier).collect();
         let (pinned, loosened, wanted, collected_from_outside) = Default::default();
-        Self {
-            cold_tiers,
-            options: plan.options.clone(),
-            pinned,
-            loosened,
-            wanted,
-            collected_from_outside,
-        }
+        Self { cold_tiers, pinned, loosened, wanted, collected_from_outside }
     }
 
     pub(crate) fn cold_tier(&self, grain: usize) -> MutexGuard<'_, ColdTier> {
         self.cold_tiers[grain].lock()
-    }
-
-    #[inline]
-    pub(crate) fn is_durable(&self, grain: usize) -> bool {
-        self.options[grain].durability == Durability::Durable
-    }
-
-    #[inline]
-    pub(crate) fn durability(&self, grain: usize) -> Durability {
-        self.options[grain].durability
-    }
-
-    pub(crate) fn highest_durability(&self) -> Durability {
-        self.options.iter().map(|options| options.durability).fold(Durability::Volatile, Ord::max)
-    }
-
-    pub(crate) fn is_stored(&self, grain: usize) -> bool {
-        self.options[grain].durability != Durability::Volatile
     }
 
     /// Says whether records may get new numbers. Only the holder of the `walks` lock does.
@@ -124,16 +99,16 @@ impl State {
     /// Starts the tasks that move grains.
     pub(crate) fn start(&self, hub: &Arc<Hub>) {
         hub.tasks.spawn(page(hub.clone()));
-        for (grain, options) in self.options.iter().enumerate() {
+        for (grain, options) in hub.plan.options.iter().enumerate() {
             let collect = |period| idle::collect_regularly(hub.clone(), grain, period);
             options.idle.map(|period| hub.tasks.spawn(collect(period)));
         }
     }
 
     /// Tells the device, at the end of a pause, which types' grains only the host may activate.
-    pub(crate) fn seal(&self, hub: &Hub, device: &mut dyn Paused) {
+    pub(crate) fn seal(&self, stash: &Stash, device: &mut dyn Paused) {
         for (grain, tier) in self.cold_tiers.iter().enumerate() {
-            device.seal(grain, tier.lock().needs_host() || hub.stash.awaits_grains(grain));
+            device.seal(grain, tier.lock().needs_host() || stash.awaits_grains(grain));
         }
     }
 }

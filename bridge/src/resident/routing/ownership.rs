@@ -1,11 +1,9 @@
-//! Which shards the runtime owns. A message for a grain of any other leaves it.
+//! A message for a grain of a shard that the runtime does not own leaves it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use warpgrain_kernels::runtime::cell::{self, Header, cells_for, words_for};
-use warpgrain_kernels::shard::{SHARDS, shard_of};
+use warpgrain_kernels::shard::SHARDS;
 
 use super::sending::for_each_turn;
 use crate::resident::executor::event::Answer;
@@ -13,45 +11,10 @@ use crate::resident::executor::paused::Paused;
 use crate::resident::hub::Hub;
 use crate::resident::limits::RING_POLL;
 use crate::resident::pause::{at_rest, paused};
+use crate::resident::shards::ShardSet;
 use crate::resident::snapshot::batch::Run;
 use crate::resident::{Runtime, To};
 use crate::{CallErrorKind, Outcome};
-
-/// A bit for each shard.
-pub(crate) type ShardSet = [u32; SHARDS / 32];
-
-/// It changes only while no turn runs.
-pub(crate) struct Shards {
-    owned: [AtomicU32; SHARDS / 32],
-    owns_all: AtomicBool,
-}
-
-impl Shards {
-    pub(crate) fn new(owns_all: bool) -> Self {
-        let word = |_| AtomicU32::new(if owns_all { u32::MAX } else { 0 });
-        Self { owned: std::array::from_fn(word), owns_all: owns_all.into() }
-    }
-
-    #[inline]
-    pub(crate) fn owns_all(&self) -> bool {
-        self.owns_all.load(Relaxed)
-    }
-
-    #[inline]
-    pub(crate) fn owns(&self, key: &[u8]) -> bool {
-        self.owns_all() || {
-            let shard = shard_of(key);
-            self.owned[shard / 32].load(Relaxed) >> (shard % 32) & 1 != 0
-        }
-    }
-
-    /// Returns whether any shard was taken away.
-    fn replace(&self, owned: ShardSet) -> bool {
-        self.owns_all.store(owned == [u32::MAX; _], Relaxed);
-        let lost = self.owned.iter().zip(owned).map(|(own, new)| own.swap(new, Relaxed) & !new);
-        lost.fold(0, |all, lost| all | lost) != 0
-    }
-}
 
 impl Hub {
     /// Whether the runtime owns the grains of `method` whose keys start these words.
@@ -76,7 +39,7 @@ impl Hub {
             return self.outputs.send(self, To::Method(method), message);
         }
         let kind = CallErrorKind::Unreachable("this node does not own the grain".to_owned());
-        answer.fail(self, self.error(kind, Outcome::DidNotRun, method, Some(message.words)));
+        answer.fail(self, self.plan.error(kind, Outcome::DidNotRun, method, Some(message.words)));
     }
 }
 
@@ -124,7 +87,7 @@ fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErr
 
     hub.state.loosened.notify_one();
     let (generation, mut words) = (hub.generations.current(), Vec::new());
-    hub.waiting_events.extract_foreign(hub, |method, key, event| {
+    hub.waiting_events.extract_foreign(&hub.shards, |method, key, event| {
         let key_words = words_for(key.len());
         words.clear();
         words.resize(key_words + words_for(event.len()), 0_u32);
@@ -133,7 +96,7 @@ fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErr
             key_words,
             bytemuck::cast_slice_mut(&mut words),
         );
-        let flags = cell::ONE_WAY | hub.state.durability(hub.program.methods[method].grain).flags();
+        let flags = cell::ONE_WAY | hub.plan.durability(hub.program.methods[method].grain).flags();
         hub.outputs.send(hub, To::Method(method), Run::one(generation, flags, &words));
     });
 
@@ -142,7 +105,7 @@ fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErr
     device.empty_rings()?;
     for (ring, queued) in rings.iter().enumerate() {
         for message @ (header, _) in queued.iter() {
-            for_each_turn(hub, &routes, message, |method, key, argument| {
+            for_each_turn(&hub.plan, &routes, message, |method, key, argument| {
                 words.clear();
                 words.extend(key.iter().chain(argument));
                 if hub.owns(method, &words) {

@@ -8,6 +8,7 @@ use warpgrain_kernels::runtime::launch::Span;
 
 use super::version::{Route, Routes, Target};
 use crate::resident::hub::Hub;
+use crate::resident::plan::Plan;
 use crate::resident::snapshot::batch::Run;
 use crate::resident::{Durability, To};
 
@@ -24,16 +25,15 @@ pub(crate) struct Source<'a> {
 
 /// The flags of what a grain of this type sends, in a turn whose message has the flags `cause`.
 #[inline]
-pub(crate) fn sent_flags(hub: &Hub, grain: usize, cause: u32) -> u32 {
-    cell::ONE_WAY | hub.state.durability(grain).flags() | cause & cell::RECOVERED
+pub(crate) fn sent_flags(plan: &Plan, grain: usize, cause: u32) -> u32 {
+    cell::ONE_WAY | plan.durability(grain).flags() | cause & cell::RECOVERED
 }
 
 /// Whether a message with these flags leaves the runtime since its receiver is less durable than
 /// its sender. It must not run before the sender's turn is stored.
 #[inline]
-pub(crate) fn outlasts_receiver(hub: &Hub, flags: u32, method: usize) -> bool {
-    flags & cell::FROM == cell::FROM_DURABLE
-        && !hub.state.is_durable(hub.program.methods[method].grain)
+pub(crate) fn outlasts_receiver(plan: &Plan, flags: u32, method: usize) -> bool {
+    flags & cell::FROM == cell::FROM_DURABLE && !plan.is_durable(plan.program.methods[method].grain)
 }
 
 impl Source<'_> {
@@ -96,7 +96,7 @@ impl Source<'_> {
     pub(crate) fn publish(&self, topic: u32, run: Run<'_>, debited: bool) {
         let (hub, span) = (self.hub, self.span(topic));
         if self.exports_publishes() && hub.plan.has_outputs {
-            hub.outputs.send(hub, To::Topic(hub.topic_number(topic)), run);
+            hub.outputs.send(hub, To::Topic(hub.plan.topic_number(topic)), run);
         }
         if self.on_device(span) == span.count {
             return;
@@ -104,7 +104,7 @@ impl Source<'_> {
         for route in self.routes.of(topic) {
             if route.kind == cell::ROUTE_HOST {
                 hub.hosts.offer(hub, route.operand, topic, run, debited);
-            } else if outlasts_receiver(hub, self.flags, route.method) {
+            } else if outlasts_receiver(&hub.plan, self.flags, route.method) {
                 self.export_for(route, run);
             }
         }
@@ -123,7 +123,7 @@ impl Source<'_> {
 
     #[inline]
     fn leaves(&self, method: usize, key: &[u32]) -> bool {
-        outlasts_receiver(self.hub, self.flags, method)
+        outlasts_receiver(&self.hub.plan, self.flags, method)
             || self.hub.plan.in_shards && self.hub.program.methods[method].is_lined_up
             || !self.hub.owns(method, key)
     }
@@ -151,27 +151,27 @@ impl Source<'_> {
 
 /// Shows the method, key and argument of each turn that a message in a ring stands for.
 pub(crate) fn for_each_turn(
-    hub: &Hub,
+    plan: &Plan,
     routes: &Routes,
     (header, words): (Header, &[u32]),
     mut show: impl FnMut(usize, &[u32], &[u32]),
 ) {
     let mut show = |method: usize, key: &[u32], argument: &[u32]| {
-        let key = &key[..hub.program.grain_of(method).key_words];
+        let key = &key[..plan.program.grain_of(method).key_words];
         show(
             method,
             key,
-            &argument[..words_for(hub.program.methods[method].handler.argument.size)],
+            &argument[..words_for(plan.program.methods[method].handler.argument.size)],
         );
     };
     if header.kind == cell::CALL {
         let method = header.target as usize;
-        return show(method, words, &words[hub.program.grain_of(method).key_words..]);
+        return show(method, words, &words[plan.program.grain_of(method).key_words..]);
     }
     assert_eq!(header.kind, cell::PUBLISH);
     for route in routes.of(header.target) {
         if let Some(key) = routes.key(route, words)
-            && !outlasts_receiver(hub, header.flags, route.method)
+            && !outlasts_receiver(plan, header.flags, route.method)
         {
             show(route.method, key, &words[route.key_words..]);
         }

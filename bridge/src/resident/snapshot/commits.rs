@@ -120,7 +120,7 @@ impl Commits {
         let verdict = match &state.lost {
             Some((snapshots, kind)) if snapshots.contains(&snapshot) => Some(Err(kind.clone())),
             _ if snapshot < self.stored() => Some(Ok(())),
-            _ => hub.failure().map(Err),
+            _ => hub.status.failure().map(Err),
         };
         let number = snapshot.max(state.ended) + 1;
         if let (None, Some((_, commit))) = (&verdict, state.commits.get(&number)) {
@@ -197,4 +197,26 @@ impl Commits {
             done.send(verdict.clone()).ok();
         }
     }
+}
+
+/// Ends once the wishes of all turns so far are granted, and then `commit` has ended.
+#[cold]
+pub(crate) fn after_wishes(hub: &Arc<Hub>, commit: Option<Commit>) -> Commit {
+    let ((done, verdict), own) = (oneshot::channel(), hub.clone());
+    hub.tasks.spawn(async move {
+        let hub = own;
+        let granted = async {
+            // A GPU's reply may come before the turn's events are read.
+            hub.all_events_handled().await?;
+            hub.outputs.wishes.granted().await;
+            match commit {
+                Some(commit) => commit.await.unwrap_or_else(|_| Err(hub.status.why_closed())),
+                None => Ok(()),
+            }
+        };
+        let timeout = hub.limits.call_timeout;
+        let granted = tokio::time::timeout(timeout, granted).await;
+        done.send(granted.unwrap_or(Err(CallErrorKind::Timeout(timeout)))).ok();
+    });
+    verdict.shared()
 }

@@ -122,7 +122,7 @@ impl Runtime {
         let flags = cell::ONE_WAY | from.flags() | if recovered { cell::RECOVERED } else { 0 };
 
         let mut state = hub.injector.state.lock();
-        let failure = hub.failure();
+        let failure = hub.status.failure();
         let loss = failure.clone().map_or_else(|| state.loss.clone(), |it| Arc::new(it.into()));
         let milestone = |cause| {
             let (done, verdict) = oneshot::channel();
@@ -232,7 +232,7 @@ impl Injector {
             injection
                 .batches
                 .iter_mut()
-                .for_each(|batch| hub.waiting_events.take_early(hub, batch, recovered));
+                .for_each(|batch| hub.waiting_events.take_early(&hub.shards, batch, recovered));
             injection.batches.retain(|batch| batch.count > 0);
             let batches = injection.batches.extract_if(.., |it| matches!(it.to, To::All(_)));
             let batches = Vec::from_iter(batches);
@@ -256,7 +256,7 @@ impl Injector {
         };
         if let Err(kind) = entered {
             hub.lose_device(format!("messages could not be brought to the device: {kind}"));
-            loss.get_or_init(|| hub.why_closed());
+            loss.get_or_init(|| hub.status.why_closed());
         }
 
         let mut state = self.state.lock();
@@ -270,7 +270,7 @@ impl Injector {
             state.receipts.extend(receipts);
             state.broadcasts.extend(broadcasts);
         }
-        hub.note_activity();
+        hub.activity.note();
         self.entered.send_modify(|entered| *entered = made.max(*entered));
     }
 }

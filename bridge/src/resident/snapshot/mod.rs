@@ -17,6 +17,7 @@ use warpgrain_kernels::runtime::Program;
 use super::executor::paused::{Paused, Pick, Queued, Records, Shape};
 use super::hub::Hub;
 use super::pause::at_rest;
+use super::plan::Plan;
 use super::routing::sending::for_each_turn;
 use super::routing::version::Routes;
 use super::step::{StepMemory, memory};
@@ -126,10 +127,10 @@ pub(crate) async fn take(hub: Arc<Hub>) -> Result<Snapshot, CallErrorKind> {
 
 fn copy(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind> {
     let routes = hub.routing.current(hub.bridge()).map_err(CallErrorKind::Topic)?.routes;
-    let has_messages = hub.program.sends && hub.state.highest_durability() != Durability::Volatile;
+    let has_messages = hub.program.sends && hub.plan.highest_durability() != Durability::Volatile;
     let rings = if has_messages { device.queued()? } else { Vec::new() };
     let (number, mut types, mut events) = (hub.commits.start(hub), Vec::new(), Vec::new());
-    for grain in (0..hub.program.grains.len()).filter(|&grain| hub.state.is_stored(grain)) {
+    for grain in (0..hub.program.grains.len()).filter(|&grain| hub.plan.is_stored(grain)) {
         events.push(hub.waiting_events.all(grain));
         let tier = &mut *hub.state.cold_tier(grain);
         // An error may have cost dirty bits, so that no later snapshot could be trusted.
@@ -148,18 +149,20 @@ fn copy(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
         .inspect_err(|error| hub.lose_device(format!("a snapshot failed: {error}")))?;
 
     let (mut stashed, mut queued) = (InFlight::default(), InFlight::default());
-    hub.stash.show_from_grains(|method, message| stashed.push(hub, To::Method(method), message));
-    let is_stored = |batch: &Batch| matches!(batch.to, To::All(method) if is_stored(hub, method));
+    hub.stash
+        .show_from_grains(|method, message| stashed.push(&hub.plan, To::Method(method), message));
+    let is_stored =
+        |batch: &Batch| matches!(batch.to, To::All(method) if is_stored(&hub.plan, method));
     queued.batches.extend(hub.injector.broadcasts().into_iter().filter(is_stored));
-    hub.hosts.feeders.show_from_grains(|to, message| queued.push(hub, to, message));
+    hub.hosts.feeders.show_from_grains(|to, message| queued.push(&hub.plan, to, message));
     let is_idle = hub.lanes.iter().all(|lane| lane.progress().0 == lane.progress().1)
         && hub.stash.is_empty()
         && rings.iter().all(|ring| ring.tags.is_empty())
         && queued.batches.is_empty();
-    hub.changed.send_replace(!is_idle);
+    hub.activity.changed.send_replace(!is_idle);
     let receipts = hub.injector.take_receipts();
     // Events and stashed messages are dropped from the moment of a failure.
-    hub.failure().map_or(
+    hub.status.failure().map_or(
         Ok(Taken { number, types, stashed, events, rings, queued, routes, receipts, steps }),
         Err,
     )
@@ -189,8 +192,8 @@ fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
         }
     }
     for message in rings.iter().flat_map(Queued::iter) {
-        for_each_turn(hub, &routes, message, |method, key, argument| {
-            all.push_parts(hub, To::Method(method), key, argument);
+        for_each_turn(&hub.plan, &routes, message, |method, key, argument| {
+            all.push_parts(&hub.plan, To::Method(method), key, argument);
         });
     }
     all.batches.extend(queued.batches);
@@ -213,8 +216,8 @@ pub(crate) fn append(bytes: &mut Vec<u8>, key: &[u8], state: &[u8]) {
     bytes.extend((key.is_empty() && state.is_empty()).then_some(0));
 }
 
-fn is_stored(hub: &Hub, method: usize) -> bool {
-    hub.state.is_stored(hub.program.methods[method].grain)
+fn is_stored(plan: &Plan, method: usize) -> bool {
+    plan.is_stored(plan.program.methods[method].grain)
 }
 
 /// Messages for stored grains.
@@ -226,16 +229,16 @@ struct InFlight {
 }
 
 impl InFlight {
-    fn push(&mut self, hub: &Hub, to: To, message: &[u32]) {
+    fn push(&mut self, plan: &Plan, to: To, message: &[u32]) {
         let key_words =
-            if let To::Method(method) = to { hub.program.grain_of(method).key_words } else { 0 };
-        self.push_parts(hub, to, message, &message[key_words..]);
+            if let To::Method(method) = to { plan.program.grain_of(method).key_words } else { 0 };
+        self.push_parts(plan, to, message, &message[key_words..]);
     }
 
-    fn push_parts(&mut self, hub: &Hub, to: To, key: &[u32], argument: &[u32]) {
+    fn push_parts(&mut self, plan: &Plan, to: To, key: &[u32], argument: &[u32]) {
         let (To::Method(method) | To::All(method)) = to else { unreachable!("it is for grains") };
-        if is_stored(hub, method) {
-            self.batch_for(&hub.program, to, method).push(key, argument);
+        if is_stored(plan, method) {
+            self.batch_for(&plan.program, to, method).push(key, argument);
         }
     }
 

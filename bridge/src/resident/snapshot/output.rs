@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -13,7 +13,7 @@ use super::wishes::{Ungranted, Wishes};
 use crate::resident::budget::{Account, Charge};
 use crate::resident::hub::Hub;
 use crate::resident::subscribers::Queue;
-use crate::resident::{Batch, Cause, Durability, Runtime, To, until};
+use crate::resident::{Batch, Cause, Durability, To, until};
 use crate::{CallError, CallErrorKind, Outcome, Overload};
 
 /// A batch of so many bytes takes no more messages.
@@ -51,15 +51,13 @@ pub struct Credit(
 
 enum Room {
     Budget(Charge),
-    Queue { hub: Weak<Hub>, queue: Arc<Queue>, messages: usize },
+    Queue { queue: Arc<Queue>, messages: usize },
 }
 
 impl Drop for Credit {
     fn drop(&mut self) {
-        if let Room::Queue { hub, queue, messages } = &self.0
-            && let Some(hub) = hub.upgrade()
-        {
-            queue.give_back(&hub, *messages);
+        if let Room::Queue { queue, messages } = &self.0 {
+            queue.give_back(*messages);
         }
     }
 }
@@ -108,7 +106,7 @@ struct Addition<'a> {
 
 impl Outputs {
     /// Adds messages for a method or a topic.
-    pub(crate) fn send(&self, hub: &Arc<Hub>, to: To, run: Run<'_>) {
+    pub(crate) fn send(&self, hub: &Hub, to: To, run: Run<'_>) {
         let stream = match to {
             To::Method(method) | To::All(method) => {
                 Stream::Grains(hub.program.methods[method].grain)
@@ -127,7 +125,7 @@ impl Outputs {
     /// Adds messages for which a queue has lent its room.
     pub(crate) fn send_for(
         &self,
-        hub: &Arc<Hub>,
+        hub: &Hub,
         queue: &Arc<Queue>,
         (token, topic): (u64, u32),
         run: Run<'_>,
@@ -142,7 +140,7 @@ impl Outputs {
     }
 
     /// Adds messages whose turns have failed, if anybody takes outputs.
-    pub(crate) fn bury(&self, hub: &Arc<Hub>, method: usize, run: Run<'_>, error: CallError) {
+    pub(crate) fn bury(&self, hub: &Hub, method: usize, run: Run<'_>, error: CallError) {
         if hub.plan.has_outputs {
             let is_storm = *error.kind() == CallErrorKind::Overloaded(Overload::Storm);
             let stream = if is_storm { Stream::Stormed(method) } else { Stream::Failed };
@@ -151,7 +149,7 @@ impl Outputs {
         }
     }
 
-    fn add(&self, hub: &Arc<Hub>, addition: Addition<'_>, run: Run<'_>) {
+    fn add(&self, hub: &Hub, addition: Addition<'_>, run: Run<'_>) {
         let Addition { stream, batch, failure, queue } = addition;
         let from = match hub.commits.is_in_step() {
             true => Durability::Durable,
@@ -177,9 +175,7 @@ impl Outputs {
         let is_first = outputs.is_empty();
         if !outputs.get(*last).is_some_and(is_alike) {
             let room = match queue {
-                Some(queue) => {
-                    Room::Queue { hub: Arc::downgrade(hub), queue: queue.clone(), messages: 0 }
-                }
+                Some(queue) => Room::Queue { queue: queue.clone(), messages: 0 },
                 None => Room::Budget(hub.budget.charge(Account::Reader, 0)),
             };
             let credit = Credit(room, (stream == Stream::Wishes).then(|| self.wishes.begin()));
@@ -216,39 +212,23 @@ impl Outputs {
         waiting.last.clear();
         waiting.outputs.extract_if(.., |output| picks(output)).collect()
     }
+
+    pub(crate) async fn until_any(&self) {
+        until(&self.arrived, || !self.waiting.lock().outputs.is_empty()).await;
+    }
 }
 
 impl Hub {
     /// Reports the failure of messages without a caller, and makes them dead letters.
     pub(crate) fn dead_letters(
-        self: &Arc<Self>,
+        &self,
         method: usize,
         run: Run<'_>,
         kind: CallErrorKind,
         outcome: Outcome,
     ) {
-        let error = self.error(kind, outcome, method, (run.count == 1).then_some(run.words));
+        let error = self.plan.error(kind, outcome, method, (run.count == 1).then_some(run.words));
         self.failures.record_many(error.clone(), run.count as u64);
         self.outputs.bury(self, method, run, error);
-    }
-}
-
-#[doc(hidden)]
-impl Runtime {
-    /// Waits until there are outputs to take.
-    pub async fn has_outputs(&self) {
-        let outputs = &self.hub().outputs;
-        until(&outputs.arrived, || !outputs.waiting.lock().outputs.is_empty()).await;
-    }
-
-    /// Takes all outputs, in order for each sender and receiver.
-    pub fn take_outputs(&self) -> Vec<Output> {
-        self.hub().outputs.take(|_| true)
-    }
-
-    /// While this is on, turns that the host has called are stashed if they send. A GPU notices a
-    /// change after about 50 µs.
-    pub fn congest(&self, on: bool) {
-        self.hub().budget.congest(on);
     }
 }

@@ -11,12 +11,9 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::Notify;
 
-use super::commits::Commit;
-use crate::CallErrorKind;
-use crate::resident::hub::Hub;
-use crate::resident::{Runtime, until};
+use crate::resident::until;
 
 #[derive(Default)]
 pub(crate) struct Wishes {
@@ -65,50 +62,12 @@ impl Wishes {
             until(&self.granted, || self.open.lock().1.range(..end).next().is_none()).await;
         }
     }
-}
 
-impl Hub {
-    /// Ends once the wishes of all turns so far are granted, and then `commit` has ended.
-    #[cold]
-    pub(crate) fn after_wishes(self: &Arc<Self>, commit: Option<Commit>) -> Commit {
-        let ((done, verdict), hub) = (oneshot::channel(), self.clone());
-        self.tasks.spawn(async move {
-            let granted = async {
-                // A GPU's reply may come before the turn's events are read.
-                hub.all_events_handled().await?;
-                hub.outputs.wishes.granted().await;
-                match commit {
-                    Some(commit) => commit.await.unwrap_or_else(|_| Err(hub.why_closed())),
-                    None => Ok(()),
-                }
-            };
-            let timeout = hub.limits.call_timeout;
-            let granted = tokio::time::timeout(timeout, granted).await;
-            done.send(granted.unwrap_or(Err(CallErrorKind::Timeout(timeout)))).ok();
-        });
-        verdict.shared()
-    }
-}
-
-#[doc(hidden)]
-impl Runtime {
-    /// Whether turns have changed subscriptions, and that is not yet in force everywhere.
-    #[inline]
-    pub fn has_wishes(&self) -> bool {
-        self.hub().outputs.wishes.has_open()
-    }
-
-    /// Waits until all such changes so far are, or the oldest has taken longer than `patience`.
-    pub async fn wishes_granted(&self, patience: Duration) {
-        let wishes = &self.hub().outputs.wishes;
-        let oldest = wishes.has_open().then(|| wishes.open.lock().1.values().next().copied());
+    /// The same, unless the oldest has taken longer than `patience`.
+    pub(crate) async fn granted_within(&self, patience: Duration) {
+        let oldest = self.has_open().then(|| self.open.lock().1.values().next().copied());
         if let Some(oldest) = oldest.flatten() {
-            _ = tokio::time::timeout_at((oldest + patience).into(), wishes.granted()).await;
+            _ = tokio::time::timeout_at((oldest + patience).into(), self.granted()).await;
         }
-    }
-
-    /// The number of the first snapshot that will have what happens now.
-    pub fn next_snapshot(&self) -> u64 {
-        self.hub().commits.next()
     }
 }

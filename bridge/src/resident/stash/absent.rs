@@ -10,6 +10,7 @@ use super::line::{Line, Stage, Waiting};
 use super::{Grain, Grains, Message, Stash, grains_of};
 use crate::CallErrorKind;
 use crate::resident::hub::Hub;
+use crate::resident::paging::State;
 
 impl Stash {
     /// The keys of the absent grains of a type that have waited longest.
@@ -165,10 +166,10 @@ impl Stash {
     }
 
     /// Has the pager try again for the grains that a type's table had no room for.
-    pub(crate) fn retry(&self, hub: &Hub, grain: usize) {
+    pub(crate) fn retry(&self, state: &State, grain: usize) {
         let Grains { absent, parked, .. } = &mut *self.grains.lock();
         absent.extend(parked.extract_if((grain, 0)..(grain + 1, 0), |_, _| true));
-        hub.state.wanted.notify_one();
+        state.wanted.notify_one();
     }
 }
 

@@ -40,9 +40,9 @@ use self::line::{Line, Stage, Waiting};
 use super::budget::{Account, Charge};
 use super::executor::event::{self, Answer};
 use super::executor::paused::{HAS_STASHED, Paused, Pick};
+use super::generations::Cause;
 use super::hub::Hub;
 use super::limits::MAX_STASHED;
-use super::settle::Cause;
 use super::snapshot::batch::Run;
 use crate::{CallErrorKind, DeviceError, Outcome, Overload};
 
@@ -154,7 +154,7 @@ impl Stash {
         };
         let mut guard = self.grains.lock();
         let grains = &mut *guard;
-        if hub.failure().is_some() {
+        if hub.status.failure().is_some() {
             return;
         }
         if own.iter().any(|(_, grain)| hub.program.grains[grain.0].deletes) {

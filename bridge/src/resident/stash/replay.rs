@@ -42,7 +42,7 @@ pub(super) async fn replay(hub: Arc<Hub>, on_spare: bool) {
     loop {
         // A snapshot must find each message either stashed or in its grain's state.
         let no_snapshot = hub.pauses.transfers.read().await;
-        if hub.is_on_spare() != on_spare {
+        if hub.engines.is_on_spare() != on_spare {
             return;
         }
         match hub.stash.next_round(&hub, Instant::now()) {
@@ -143,7 +143,7 @@ fn answer(hub: &Arc<Hub>, Round { mut portions, messages }: Round, replayed: Rep
         }
         let is_one_way = message.flags & cell::ONE_WAY != 0;
         match exception {
-            Some(Exception::Parts(parts, _)) => message.answer.give(hub, parts),
+            Some(Exception::Parts(parts, _)) => message.answer.give(&hub.failures, parts),
             Some(_) if is_one_way || now - since < timeout => refused.push(Taken(message, own)),
             Some(_) => {
                 message.fail(hub, CallErrorKind::Timeout(timeout));
@@ -151,7 +151,11 @@ fn answer(hub: &Arc<Hub>, Round { mut portions, messages }: Round, replayed: Rep
             }
             None if !is_one_way => {
                 let reply = outcomes.cells[place * *cells..][..*cells].as_flattened();
-                message.answer.reply(hub, portions[own[0]].grain.1.to_vec(), reply.to_vec());
+                message.answer.reply(
+                    &hub.failures,
+                    portions[own[0]].grain.1.to_vec(),
+                    reply.to_vec(),
+                );
             }
             None => {}
         }

@@ -59,7 +59,7 @@ impl Stash {
         } else if std::mem::replace(&mut grains.has_task, true) {
             self.is_due.notify_one();
         } else {
-            hub.tasks.spawn(replay(hub.clone(), hub.is_on_spare()));
+            hub.tasks.spawn(replay(hub.clone(), hub.engines.is_on_spare()));
         }
     }
 

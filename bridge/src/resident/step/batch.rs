@@ -88,7 +88,7 @@ impl Batch {
         number: u64,
     ) -> Result<Ended, CallErrorKind> {
         let (hub, grain) = (&self.hub.clone(), self.hub.program.methods[wanted.method].grain);
-        if hub.steps.needs_origin(hub, grain) {
+        if hub.steps.needs_origin(&hub.program, grain) {
             self.origin = Some(paused(hub, |hub, device| Ok(origin(hub, device)?)).await?.0);
         }
         self.sweep(wanted, number, false).await?;
@@ -298,7 +298,7 @@ impl Batch {
 
     fn take_spills(&self) -> Vec<Spill> {
         let mut spills = std::mem::take(&mut self.hub.steps.left.lock().spills);
-        spills.iter_mut().for_each(|spill| spill.pass_queue(&self.hub));
+        spills.iter_mut().for_each(|spill| spill.pass_queue(&self.hub.hosts));
         spills
     }
 }

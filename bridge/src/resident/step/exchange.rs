@@ -8,7 +8,7 @@ use warpgrain_kernels::shard::shard_of;
 
 use super::spills::{Spill, SpillTarget};
 use crate::resident::executor::paused::Shape;
-use crate::resident::hub::Hub;
+use crate::resident::plan::Plan;
 use crate::{CallErrorKind, Overload};
 
 const GRAIN: u32 = 0;
@@ -54,7 +54,7 @@ pub enum Hearing {
 
 /// Gives the bytes for each part. `hearers` are by the program's topics, in the order of their subscriptions.
 pub(super) fn split(
-    hub: &Hub,
+    plan: &Plan,
     spills: Vec<Spill>,
     parts: &Parts,
     hearers: &[Vec<Hearer>],
@@ -63,13 +63,13 @@ pub(super) fn split(
     let mut add = |spill: &Spill| {
         let to = match spill.to {
             SpillTarget::Grain { method } => {
-                let key = Shape::of(hub.program.grain_of(method)).unpadded(&spill.message);
+                let key = Shape::of(plan.program.grain_of(method)).unpadded(&spill.message);
                 std::slice::from_mut(&mut all[parts.owners[shard_of(key)]])
             }
             SpillTarget::Output { .. } => std::slice::from_mut(&mut all[parts.first]),
             _ => &mut all[..],
         };
-        to.iter_mut().for_each(|bytes| write(hub, spill, bytes));
+        to.iter_mut().for_each(|bytes| write(plan, spill, bytes));
         match to.iter().all(|bytes| bytes.len() <= parts.most_bytes) {
             true => Ok(()),
             false => Err(CallErrorKind::Overloaded(Overload::Step)),
@@ -78,14 +78,14 @@ pub(super) fn split(
     for mut spill in spills {
         add(&spill)?;
         let SpillTarget::Output { topic } = spill.to else { continue };
-        let (topic, published) = (hub.topic_number(topic), std::mem::take(&mut spill.message));
-        let argument = &published[words_for(hub.program.topics[topic].key.size)..];
+        let (topic, published) = (plan.topic_number(topic), std::mem::take(&mut spill.message));
+        let argument = &published[words_for(plan.program.topics[topic].key.size)..];
         for &Hearer { method, ref hearing } in &hearers[topic] {
             spill.sequence[1] += 1;
             (spill.to, spill.message) = match hearing {
                 Hearing::Keyed => (SpillTarget::Grain { method }, published.clone()),
                 Hearing::One(key) => {
-                    let key = Shape::of(hub.program.grain_of(method)).padded(key);
+                    let key = Shape::of(plan.program.grain_of(method)).padded(key);
                     (SpillTarget::Grain { method }, [&key, argument].concat())
                 }
                 Hearing::All => (SpillTarget::All { method }, argument.to_vec()),
@@ -96,15 +96,15 @@ pub(super) fn split(
     Ok(all)
 }
 
-fn write(hub: &Hub, spill: &Spill, bytes: &mut Vec<u8>) {
+fn write(plan: &Plan, spill: &Spill, bytes: &mut Vec<u8>) {
     let (kind, target) = match spill.to {
         SpillTarget::Grain { method } => (GRAIN, method),
         SpillTarget::All { method } => (ALL, method),
-        SpillTarget::Output { topic } => (OUTPUT, hub.topic_number(topic)),
+        SpillTarget::Output { topic } => (OUTPUT, plan.topic_number(topic)),
         SpillTarget::Board { board } => (BOARD, board),
         SpillTarget::Host { .. } => unreachable!("the turns of a part see no subscription"),
     };
-    let (_, words) = target_of(hub, kind, target).expect("it is the program's");
+    let (_, words) = target_of(plan, kind, target).expect("it is the program's");
     let head = [kind, target as u32, spill.grain as u32, spill.sequence[0], spill.sequence[1]];
     for words in [&head, &spill.key[..], &spill.message[..words]] {
         bytes.extend_from_slice(bytemuck::cast_slice(words));
@@ -112,8 +112,8 @@ fn write(hub: &Hub, spill: &Spill, bytes: &mut Vec<u8>) {
 }
 
 /// Also gives the words of a message for it.
-fn target_of(hub: &Hub, kind: u32, number: usize) -> Option<(SpillTarget, usize)> {
-    let program = &hub.program;
+fn target_of(plan: &Plan, kind: u32, number: usize) -> Option<(SpillTarget, usize)> {
+    let program = &plan.program;
     let argument = || {
         let method = program.methods.get(number).filter(|_| program.transaction(number).is_none());
         method.map(|it| words_for(it.handler.argument.size))
@@ -127,7 +127,7 @@ fn target_of(hub: &Hub, kind: u32, number: usize) -> Option<(SpillTarget, usize)
         OUTPUT => {
             let topic = program.topics.get(number)?;
             let words = words_for(topic.key.size) + words_for(topic.message.size);
-            (SpillTarget::Output { topic: hub.plan.topic_ids[number] }, words)
+            (SpillTarget::Output { topic: plan.topic_ids[number] }, words)
         }
         BOARD if number < program.boards.len() => {
             let (place, value) = program.offer_words(number);
@@ -139,14 +139,14 @@ fn target_of(hub: &Hub, kind: u32, number: usize) -> Option<(SpillTarget, usize)
 
 /// Reads what the parts have for this one: their `offers`, or else their messages.
 pub(super) fn join(
-    hub: &Hub,
+    plan: &Plan,
     all: Vec<Vec<u8>>,
     offers: bool,
 ) -> Result<Vec<Spill>, CallErrorKind> {
     let read = |words: &mut &[u32]| {
         let &[kind, target, grain, sequence, copy] = words.split_off(..5)? else { return None };
-        let (to, message) = target_of(hub, kind, target as usize)?;
-        let key = words.split_off(..hub.program.grains.get(grain as usize)?.key_words)?.to_vec();
+        let (to, message) = target_of(plan, kind, target as usize)?;
+        let key = words.split_off(..plan.program.grains.get(grain as usize)?.key_words)?.to_vec();
         let message = words.split_off(..message)?.to_vec();
         let spill = Spill { grain: grain as usize, key, sequence: [sequence, copy], to, message };
         ((kind == BOARD) == offers).then_some(spill)

@@ -11,6 +11,7 @@ use crate::resident::Runtime;
 use crate::resident::executor::paused::Paused;
 use crate::resident::hub::Hub;
 use crate::resident::pause::paused;
+use crate::resident::plan::Plan;
 use crate::{CallErrorKind, DeviceError};
 
 /// How far a type's steps have come.
@@ -32,18 +33,18 @@ pub struct StepMemory {
     pub boards: Vec<(usize, Offered)>,
 }
 
-fn types(hub: &Hub, stored: bool) -> impl Iterator<Item = usize> {
-    (0..hub.program.grains.len()).filter(move |&grain| hub.state.is_stored(grain) == stored)
+fn types(plan: &Plan, stored: bool) -> impl Iterator<Item = usize> {
+    (0..plan.program.grains.len()).filter(move |&grain| plan.is_stored(grain) == stored)
 }
 
-fn boards(hub: &Hub, stored: bool) -> impl Iterator<Item = usize> {
-    let is_stored = |board| hub.program.is_offered_by(board, |grain| hub.state.is_stored(grain));
-    (0..hub.program.boards.len()).filter(move |&board| is_stored(board) == stored)
+fn boards(plan: &Plan, stored: bool) -> impl Iterator<Item = usize> {
+    let is_stored = |board| plan.program.is_offered_by(board, |grain| plan.is_stored(grain));
+    (0..plan.program.boards.len()).filter(move |&board| is_stored(board) == stored)
 }
 
 /// Has the next snapshot take the stored part, if a step of this type can have changed it.
 pub(super) fn note_change(hub: &Hub, grain: usize) {
-    if hub.state.is_stored(grain) || boards(hub, true).next().is_some() {
+    if hub.plan.is_stored(grain) || boards(&hub.plan, true).next().is_some() {
         hub.steps.is_unstored.store(true, SeqCst);
     }
 }
@@ -58,9 +59,10 @@ pub(crate) fn take_changed(
 
 fn read(hub: &Hub, device: &mut dyn Paused, stored: bool) -> Result<StepMemory, DeviceError> {
     let count = |grain: usize| (grain, hub.steps.types.lock()[grain].count);
-    let counts = types(hub, stored).map(count).filter(|it| it.1 != StepCount::default()).collect();
+    let counts =
+        types(&hub.plan, stored).map(count).filter(|it| it.1 != StepCount::default()).collect();
     let mut memory = StepMemory { counts, boards: Vec::new() };
-    for board in boards(hub, stored) {
+    for board in boards(&hub.plan, stored) {
         memory.boards.extend(Some((board, device.board(hub, board)?)).filter(|it| it.1.count > 0));
     }
     Ok(memory)
@@ -80,11 +82,11 @@ impl Runtime {
         memory: StepMemory,
     ) -> Result<(), CallErrorKind> {
         let set = move |hub: &Arc<Hub>, device: &mut dyn Paused| {
-            for grain in types(hub, stored) {
+            for grain in types(&hub.plan, stored) {
                 let found = memory.counts.iter().find(|it| it.0 == grain);
                 hub.steps.types.lock()[grain].count = found.map(|it| it.1).unwrap_or_default();
             }
-            for board in boards(hub, stored) {
+            for board in boards(&hub.plan, stored) {
                 let found = memory.boards.iter().find(|it| it.0 == board && it.1.count > 0);
                 let build = |(_, offered): &(_, Offered)| {
                     boards::build(&hub.program, board, offered.each(&hub.program, board).collect())

@@ -25,6 +25,7 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use warpgrain_kernels::grain::DeviceKey;
 use warpgrain_kernels::layout::DeviceData;
+use warpgrain_kernels::runtime::Program;
 
 use self::batch::Batch;
 pub use self::boards::Offered;
@@ -78,8 +79,8 @@ impl Steps {
     }
 
     /// Whether a type is about to take its first step, and may make new keys in it.
-    fn needs_origin(&self, hub: &Hub, grain: usize) -> bool {
-        hub.program.makes_keys && self.types.lock()[grain].count.origin.is_none()
+    fn needs_origin(&self, program: &Program, grain: usize) -> bool {
+        program.makes_keys && self.types.lock()[grain].count.origin.is_none()
     }
 
     /// Ends so many steps of a type, before the `walks` lock is let go. Gives their first failure.
@@ -90,7 +91,7 @@ impl Steps {
                 StepCount { steps: count.steps + steps, origin: count.origin.or(batch.origin) };
         }
         hub.state.pin(false);
-        hub.note_activity();
+        hub.activity.note();
         std::mem::take(&mut *self.left.lock()).failure
     }
 
@@ -143,7 +144,7 @@ pub(crate) async fn steps<K: DeviceKey, R: DeviceData>(
     let mut last = Ran { number, total: entry.total.map(|_| None), ..Ran::default() };
     while wanted.most != Some(0) {
         let ran = hub.run(run_batch::<K, R>(hub.clone(), wanted.clone())).await;
-        let failed = |kind| hub.error(kind, Outcome::MayHaveRun, method, None);
+        let failed = |kind| hub.plan.error(kind, Outcome::MayHaveRun, method, None);
         let (ran, is_at_rest) = ran.map_err(failed)?.map_err(|error| match error.outcome() {
             Outcome::DidNotRun if last.steps > 0 => failed(error.kind().clone()),
             _ => error,
@@ -166,14 +167,14 @@ async fn prepare(hub: &Arc<Hub>) -> Result<(), CallErrorKind> {
     // Grains that have deleted themselves are not to be counted.
     _ = tokio::time::timeout(patience, hub.outputs.wishes.granted()).await;
     let prepared = hub.executor().prepare_steps(hub).await;
-    prepared.map_err(|error| hub.failure().unwrap_or(error.into()))
+    prepared.map_err(|error| hub.status.failure().unwrap_or(error.into()))
 }
 
 /// Takes the `walks` lock, which a paused runtime keeps.
 async fn begin(hub: &Hub, patience: Duration) -> Result<OwnedMutexGuard<()>, CallErrorKind> {
     let alone = tokio::time::timeout(patience, hub.pauses.begin_walk()).await;
     let alone = alone.map_err(|_| CallErrorKind::Timeout(patience))?;
-    if hub.state.highest_durability() == Durability::Durable && hub.program.sends {
+    if hub.plan.highest_durability() == Durability::Durable && hub.program.sends {
         hub.commits.begin_step();
     }
     Ok(alone)
@@ -187,7 +188,7 @@ fn run_batch<K: DeviceKey, R: DeviceData>(
     let (method, cause) = (wanted.method, hub.generations.cause_in(hub.generations.current()));
     async move {
         let (patience, grain) = (hub.limits.call_timeout, hub.program.methods[method].grain);
-        let refused = |kind| hub.error(kind, Outcome::DidNotRun, method, None);
+        let refused = |kind| hub.plan.error(kind, Outcome::DidNotRun, method, None);
         prepare(&hub).await.map_err(refused)?;
         let alone = begin(&hub, patience).await.map_err(refused)?;
         let number = hub.steps.types.lock()[grain].count.steps;
@@ -200,16 +201,16 @@ fn run_batch<K: DeviceKey, R: DeviceData>(
         let failure = hub.steps.end(&hub, grain, steps, &batch);
         drop(alone);
 
-        let failed = |kind| hub.error(kind, Outcome::MayHaveRun, method, None);
+        let failed = |kind| hub.plan.error(kind, Outcome::MayHaveRun, method, None);
         let ended = ended.map_err(failed)?;
         if hub.deletions.has_any() {
             paused(&hub, |_, _| Ok(())).await.map_err(failed)?;
         }
-        if hub.state.highest_durability() == Durability::Durable {
+        if hub.plan.highest_durability() == Durability::Durable {
             hub.commits
                 .request(&hub)
                 .await
-                .unwrap_or_else(|_| Err(hub.why_closed()))
+                .unwrap_or_else(|_| Err(hub.status.why_closed()))
                 .map_err(failed)?;
         }
         hub.outputs.wishes.granted().await;
@@ -218,9 +219,9 @@ fn run_batch<K: DeviceKey, R: DeviceData>(
             queue.until_room(true).await;
         }
         failure.map_or(Ok(()), Err)?;
-        let total = ended
-            .total
-            .map_err(|fault| hub.error(CallErrorKind::Failed(fault), Outcome::Ran, method, None))?;
+        let total = ended.total.map_err(|fault| {
+            hub.plan.error(CallErrorKind::Failed(fault), Outcome::Ran, method, None)
+        })?;
 
         let (stride, stepped) = (words::count::<K, R>(), &mut hub.steps.types.lock()[grain]);
         let order = match ended.numbering.filter(|_| ended.entries.len() == ended.grains * stride) {

@@ -90,7 +90,7 @@ impl StepPart {
 
     /// This part's share of the type's [origin](super::StepCount::origin), if it needs one.
     pub async fn origin(&self) -> Result<Option<[u64; 2]>, CallErrorKind> {
-        if !self.hub.steps.needs_origin(&self.hub, self.grain()) {
+        if !self.hub.steps.needs_origin(&self.hub.program, self.grain()) {
             return Ok(None);
         }
         paused(&self.hub, |hub, device| Ok(Some(origin(hub, device)?.0))).await
@@ -115,7 +115,7 @@ impl StepPart {
         sent: Vec<Vec<u8>>,
         hearers: &[Vec<Hearer>],
     ) -> Result<Vec<Vec<u8>>, CallErrorKind> {
-        let due = exchange::join(&self.hub, sent, false)?;
+        let due = exchange::join(&self.hub.plan, sent, false)?;
         self.batch.order(cell::ORDER_DELIVER, &self.wanted).await?;
         self.finish_round(due, hearers).await
     }
@@ -138,13 +138,13 @@ impl StepPart {
             }
             _ = tokio::time::timeout(hub.limits.call_timeout, hub.outputs.wishes.granted()).await;
         }
-        exchange::split(hub, spills, &self.parts, hearers)
+        exchange::split(&hub.plan, spills, &self.parts, hearers)
     }
 
     /// After the last round, gives what this part's turns have offered, for each part.
     pub async fn offers(&mut self) -> Result<Vec<Vec<u8>>, CallErrorKind> {
         let offers = paused(&self.hub, |hub, device| Ok(device.take_offers(hub)?)).await?;
-        exchange::split(&self.hub, offers, &self.parts, &[])
+        exchange::split(&self.hub.plan, offers, &self.parts, &[])
     }
 
     /// Ends a step whose sweep has found all grains at rest, and which does not count.
@@ -160,7 +160,7 @@ impl StepPart {
         replaces: u32,
     ) -> Result<(StepOutcome, Option<CallError>), CallErrorKind> {
         let (hub, method) = (&self.hub.clone(), self.wanted.method);
-        let mut offers = exchange::join(hub, offers, true)?;
+        let mut offers = exchange::join(&hub.plan, offers, true)?;
         offers.sort_unstable();
         let (mut made, mut fault) = (Vec::new(), None);
         for board in 0..hub.program.boards.len() {
@@ -192,7 +192,8 @@ impl StepPart {
             entries: ended.entries,
             total: hub.program.methods[method].total.map(|_| total),
         };
-        let failed = |fault| hub.error(CallErrorKind::Failed(fault), Outcome::Ran, method, None);
+        let failed =
+            |fault| hub.plan.error(CallErrorKind::Failed(fault), Outcome::Ran, method, None);
         let failure = hub.steps.left.lock().failure.take();
         Ok((outcome, failure.or(fault.filter(|_| is_first).map(failed))))
     }

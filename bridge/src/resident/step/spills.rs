@@ -14,6 +14,7 @@ use crate::resident::memory::home::new_sender;
 use crate::resident::routing::sending::sent_flags;
 use crate::resident::snapshot::batch::Run;
 use crate::resident::subscribers::Queue;
+use crate::resident::subscribers::Subscribers;
 use crate::resident::{Loss, To};
 use crate::{CallErrorKind, Outcome};
 
@@ -60,14 +61,14 @@ impl Spill {
     }
 
     pub(super) fn run(&self, hub: &Hub, generation: usize, words: usize) -> Run<'_> {
-        Run::one(generation, sent_flags(hub, self.grain, 0), &self.message[..words])
+        Run::one(generation, sent_flags(&hub.plan, self.grain, 0), &self.message[..words])
     }
 
     /// Readdresses an envelope for one grain behind a queue, so that it is ordered among that
     /// grain's other envelopes, and never dropped.
-    pub(super) fn pass_queue(&mut self, hub: &Hub) {
+    pub(super) fn pass_queue(&mut self, hosts: &Subscribers) {
         if let SpillTarget::Host { subscriber, .. } = self.to
-            && let Some(queue) = hub.hosts.get(subscriber)
+            && let Some(queue) = hosts.get(subscriber)
             && let Some(feed) = queue.feed()
             && let To::Method(method) = feed.target()
         {
@@ -188,7 +189,7 @@ pub(super) async fn deliver(
             SpillTarget::Output { topic } => {
                 let run = spill.run(hub, generation, spill.message.len());
                 let run = Run { flags: run.flags | cell::STEP, ..run };
-                hub.outputs.send(hub, To::Topic(hub.topic_number(topic)), run);
+                hub.outputs.send(hub, To::Topic(hub.plan.topic_number(topic)), run);
                 continue;
             }
         };

@@ -20,7 +20,7 @@ use crate::resident::memory::words;
 use super::handle::bytes_of;
 use super::{Publisher, QueueHandle, TopicBatch};
 use crate::resident::Loss;
-use crate::resident::settle::Cause;
+use crate::resident::generations::Cause;
 use crate::resident::snapshot::batch::Run;
 
 /// How a stream's messages become values.
@@ -127,9 +127,9 @@ impl<M, K, R> Deliveries<M, K, R> {
     /// ```
     pub async fn recv_many(&mut self, into: &mut Vec<(K, M)>, most: usize) -> usize {
         tokio::task::coop::consume_budget().await;
-        let (QueueHandle { hub, queue }, before) = (&self.handle, into.len());
+        let (queue, before) = (&self.handle.queue, into.len());
         while most > 0 && into.len() == before {
-            let batches = queue.take(hub, most);
+            let batches = queue.take(most);
             batches.iter().for_each(|batch| self.decode(batch, into));
             if batches.is_empty() && !poll_fn(|cx| queue.poll_ready(cx)).await {
                 break;
@@ -143,10 +143,10 @@ impl<M, K, R> Stream for Deliveries<M, K, R> {
     type Item = Delivery<M, K, R>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let (QueueHandle { hub, queue }, mut one) = (&self.handle, Vec::new());
+        let (queue, mut one) = (&self.handle.queue, Vec::new());
         loop {
             let budget = ready!(tokio::task::coop::poll_proceed(cx));
-            let Some(batch) = ready!(queue.poll_next(hub, cx)) else { return Poll::Ready(None) };
+            let Some(batch) = ready!(queue.poll_next(cx)) else { return Poll::Ready(None) };
             budget.made_progress();
             self.decode(&batch, &mut one);
             let Some((key, message)) = one.pop() else { continue };
@@ -164,7 +164,7 @@ impl<M, K, R> Stream for Deliveries<M, K, R> {
 impl<M, K, R> Drop for Deliveries<M, K, R> {
     fn drop(&mut self) {
         let QueueHandle { hub, queue } = &self.handle;
-        hub.hosts.close(hub, queue, true);
+        hub.hosts.close(queue, true);
         if let Some(end) = self.owner.1.take() {
             end();
         }

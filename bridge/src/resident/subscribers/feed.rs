@@ -9,6 +9,7 @@ use std::future::poll_fn;
 use std::ops::Range;
 use std::sync::Arc;
 
+use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::cell::{self, words_for};
 
 use super::{Queue, TopicBatch};
@@ -65,7 +66,7 @@ impl Feed {
     /// Makes outputs of publishes whose senders are more durable than the grains. Returns whether
     /// these are such.
     pub(super) fn exports(&self, hub: &Arc<Hub>, published: Run<'_>) -> bool {
-        let exports = outlasts_receiver(hub, published.flags, self.method);
+        let exports = outlasts_receiver(&hub.plan, published.flags, self.method);
         if exports {
             let mut words = Vec::new();
             self.messages(published, &mut words);
@@ -85,33 +86,36 @@ impl Feed {
     async fn sweep(&self, hub: &Arc<Hub>, queue: &Arc<Queue>) {
         let _alone = hub.pauses.begin_walk().await;
         hub.injector.broadcast(hub).await;
-        let Some(batch) = queue.take(hub, 1).pop() else { return };
+        let Some(batch) = queue.take(1).pop() else { return };
         let (method, argument) = (self.method, self.message(batch.run().words));
         let flags = batch.flags | if batch.asked { cell::GATHER } else { 0 };
         let mut parts = match sweep(hub, method, &argument, batch.generation, flags).await {
             Ok(Swept { gathered, mut parts, .. }) => {
                 let key_words = hub.program.grain_of(method).key_words;
-                let entries = gathered.chunks_exact((key_words + self.reply_words(hub)).max(1));
+                let entries =
+                    gathered.chunks_exact((key_words + self.reply_words(&hub.program)).max(1));
                 let entries = entries.map(|entry| entry.split_at(key_words));
                 parts.extend(entries.map(|(key, reply)| Part::reply(key.to_vec(), reply.to_vec())));
                 parts
             }
-            Err(kind) => vec![Part::failure(hub.error(kind, Outcome::MayHaveRun, method, None))],
+            Err(kind) => {
+                vec![Part::failure(hub.plan.error(kind, Outcome::MayHaveRun, method, None))]
+            }
         };
         parts.sort_by(|a, b| a.key.iter().rev().cmp(b.key.iter().rev()));
-        batch.finish(hub, parts);
+        batch.finish(&hub.failures, parts);
     }
 
     /// Gives each of the next messages to its grain.
     async fn call(&self, hub: &Arc<Hub>, queue: &Arc<Queue>) {
         let no_snapshot = hub.pauses.transfers.read().await;
-        let batches = queue.take(hub, FED_AT_ONCE);
+        let batches = queue.take(FED_AT_ONCE);
         let (port, sender) = (hub.port(queue.id() as usize), new_sender());
         let send = |run: &[TopicBatch]| {
             let (mut words, count) = (Vec::new(), run.iter().map(|batch| batch.count).sum());
             run.iter().for_each(|batch| self.messages(batch.run(), &mut words));
             let asked = run.iter().any(|batch| batch.asked);
-            let reply = if asked { self.reply_words(hub) } else { 0 };
+            let reply = if asked { self.reply_words(&hub.program) } else { 0 };
             let stride = self.key.len() + self.kept.len();
             let request = Request::new(cell::CALL, self.method as u32, stride, reply);
             let request =
@@ -134,7 +138,7 @@ impl Feed {
                 // Each publish from the host has a batch of its own.
                 if batch.publisher.is_some() {
                     let parts = self.outcome(hub, &batch, &mut outcomes, index, reply_cells);
-                    batch.finish(hub, parts);
+                    batch.finish(&hub.failures, parts);
                 }
             }
         }
@@ -156,14 +160,20 @@ impl Feed {
                 Vec::from_iter(batch.asked.then(|| Part::reply(Vec::new(), reply.to_vec())))
             }
             _ => {
-                let kind = outcomes.end.as_ref().map_or(hub.why_closed(), |end| end.kind.clone());
+                let kind =
+                    outcomes.end.as_ref().map_or(hub.status.why_closed(), |end| end.kind.clone());
                 let key = self.message(batch.run().words);
-                vec![Part::failure(hub.error(kind, Outcome::MayHaveRun, self.method, Some(&key)))]
+                vec![Part::failure(hub.plan.error(
+                    kind,
+                    Outcome::MayHaveRun,
+                    self.method,
+                    Some(&key),
+                ))]
             }
         }
     }
 
-    fn reply_words(&self, hub: &Hub) -> usize {
-        words_for(hub.program.methods[self.method].handler.reply.size)
+    fn reply_words(&self, program: &Program) -> usize {
+        words_for(program.methods[self.method].handler.reply.size)
     }
 }

@@ -63,7 +63,7 @@ impl Feeders {
     }
 
     /// Forgets all waiting messages, since the turns that sent them are lost.
-    pub(crate) fn clear(&self, hub: &Arc<Hub>, why: &CallErrorKind) {
-        self.queues().iter().for_each(|queue| queue.clear(hub, why));
+    pub(crate) fn clear(&self, why: &CallErrorKind) {
+        self.queues().iter().for_each(|queue| queue.clear(why));
     }
 }

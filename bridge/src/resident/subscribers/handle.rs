@@ -52,8 +52,8 @@ impl Runtime {
         hears_turns: bool,
     ) -> Result<QueueHandle, TopicError> {
         let (hub, options) = (self.hub().clone(), QueueOptions { is_outside: true, ..options });
-        let queue = hub.hosts.open(&hub, (options, sizes, None), hears_turns)?;
-        if hub.closed.get().is_some() {
+        let queue = hub.hosts.open((options, sizes, None), hears_turns)?;
+        if hub.status.is_closed() {
             Err(TopicError::ShutDown)
         } else {
             Ok(QueueHandle { hub, queue })
@@ -79,7 +79,7 @@ impl QueueHandle {
 
     /// Takes no more messages. What it holds can still be read.
     pub fn end(&self) {
-        self.hub.hosts.close(&self.hub, &self.queue, false);
+        self.hub.hosts.close(&self.queue, false);
     }
 
     /// Subscribes it to what turns publish on the program's topic with this number.
@@ -110,7 +110,7 @@ impl QueueHandle {
         (how, recovered): (Offer, bool),
         cause: &Cause,
     ) -> impl Future<Output = Vec<(usize, Said)>> + Send + use<> {
-        let Self { hub, queue } = self;
+        let queue = &self.queue;
         let flags = cell::ONE_WAY | if recovered { cell::RECOVERED } else { 0 };
         let is_accepted = matches!(how, Offer::Accepted | Offer::OfStep);
         let flags = flags | if is_accepted { cell::FROM_VOLATILE } else { 0 };
@@ -124,16 +124,16 @@ impl QueueHandle {
             Some(_) if deadline.is_none() => queue.room().min(messages.len()),
             _ => 0,
         };
-        let is_taken = together > 0 && queue.take_in(hub, batch(&messages[..together]), false);
+        let is_taken = together > 0 && queue.take_in(batch(&messages[..together]), false);
         let (mut refused, mut awaited) = (Vec::new(), Vec::new());
         for number in if is_taken { together } else { 0 }..messages.len() {
             let batch = batch(&messages[number..=number]);
             if !is_accepted {
                 let (publisher, parts) = oneshot::channel();
                 let publisher = Some(Publisher::Outside(publisher, deadline));
-                queue.receive(hub, TopicBatch { publisher, asked: deadline.is_some(), ..batch });
+                queue.receive(TopicBatch { publisher, asked: deadline.is_some(), ..batch });
                 awaited.push((number, parts));
-            } else if !queue.take_in(hub, batch, how == Offer::OfStep) {
+            } else if !queue.take_in(batch, how == Offer::OfStep) {
                 let full = CallErrorKind::Overloaded(Overload::Receiver);
                 refused
                     .push((number, vec![Err(CallError::new(full, Outcome::DidNotRun, &**topic))]));

@@ -25,17 +25,18 @@ pub(crate) use self::feed::Feed;
 use self::feeders::Feeders;
 pub use self::handle::{Offer, QueueHandle};
 pub use self::options::{Overflow, QueueOptions};
-pub(crate) use self::queue::Queue;
 use self::queue::Sizes;
+pub(crate) use self::queue::{Queue, QueueContext};
 pub(crate) use self::topic_batch::{Publisher, TopicBatch};
 use super::failures::Loss;
 use super::hub::Hub;
-use super::limits::{DEFAULT_QUEUE_ONE_IN, MAX_HOST_SUBSCRIBERS};
+use super::limits::MAX_HOST_SUBSCRIBERS;
 use super::memory::Shared;
 use super::snapshot::batch::Run;
 use crate::topic::TopicError;
 
 pub(crate) struct Subscribers {
+    context: Arc<QueueContext>,
     credits: Shared,
     slots: RwLock<Slots>,
     pub feeders: Feeders,
@@ -62,26 +63,25 @@ struct Slot {
 }
 
 impl Subscribers {
-    pub(crate) fn new(credits: Shared) -> Self {
+    pub(crate) fn new(credits: Shared, context: QueueContext) -> Self {
         let (slots, feeders, unstored, crowded, has_crowded) = Default::default();
-        Self { credits, slots, feeders, unstored, crowded, has_crowded }
+        Self { context: Arc::new(context), credits, slots, feeders, unstored, crowded, has_crowded }
     }
 
     /// Opens a queue. With a `feed`, its messages are for resident grains. One that `is_routed` takes a
     /// slot, so that a device can reach it.
     pub(crate) fn open(
         &self,
-        hub: &Hub,
         (mut options, sizes, feed): (QueueOptions, Sizes, Option<Feed>),
         is_routed: bool,
     ) -> Result<Arc<Queue>, TopicError> {
         options.check()?;
         if let Some((key, message)) = sizes.filter(|_| !options.has_chosen_capacity) {
-            let most = hub.limits.spill_bytes / DEFAULT_QUEUE_ONE_IN / (key + message).max(1);
+            let most = self.context.most_bytes / (key + message).max(1);
             options.capacity = options.capacity.min(most.max(1));
         }
         if !is_routed {
-            return Ok(Queue::new(hub, 0, (options, sizes, feed), None, Arc::default()));
+            return Ok(Queue::new(&self.context, 0, (options, sizes, feed), None, Arc::default()));
         }
         let slots = &mut *self.slots.write();
         let index = slots.free.pop().unwrap_or(slots.all.len());
@@ -94,8 +94,13 @@ impl Subscribers {
         slot.uses = slot.uses.checked_add(1).unwrap_or(1);
         let id = u32::from(slot.uses) << 16 | index as u32;
         let credit = self.credits.part(8 * index..8 * index + 8);
-        let queue =
-            Queue::new(hub, id, (options, sizes, feed), Some(credit), slot.received.clone());
+        let queue = Queue::new(
+            &self.context,
+            id,
+            (options, sizes, feed),
+            Some(credit),
+            slot.received.clone(),
+        );
         Ok(slot.queue.insert(queue).clone())
     }
 
@@ -169,8 +174,8 @@ impl Subscribers {
     }
 
     /// Ends a queue and frees its slot. With `discard`, what it holds is lost too.
-    pub(crate) fn close(&self, hub: &Arc<Hub>, queue: &Arc<Queue>, discard: bool) {
-        queue.close(hub, discard);
+    pub(crate) fn close(&self, queue: &Arc<Queue>, discard: bool) {
+        queue.close(discard);
         if queue.id() == 0 {
             return;
         }
@@ -183,9 +188,9 @@ impl Subscribers {
         }
     }
 
-    pub(crate) fn close_all(&self, hub: &Arc<Hub>) {
+    pub(crate) fn close_all(&self) {
         let queues: Vec<_> = self.slots.read().all.iter().flat_map(|it| it.queue.clone()).collect();
-        self.feeders.queues().iter().for_each(|queue| self.close(hub, queue, true));
-        queues.iter().for_each(|queue| self.close(hub, queue, false));
+        self.feeders.queues().iter().for_each(|queue| self.close(queue, true));
+        queues.iter().for_each(|queue| self.close(queue, false));
     }
 }

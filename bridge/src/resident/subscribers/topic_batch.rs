@@ -6,10 +6,11 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::resident::executor::event::Reply;
+use crate::resident::failures::Failures;
 use crate::resident::failures::Loss;
-use crate::resident::hub::Hub;
+use crate::resident::generations::Cause;
 use crate::resident::lane::Part;
-use crate::resident::settle::Cause;
+use crate::resident::routing::Routing;
 use crate::resident::snapshot::batch::Run;
 use crate::{CallError, CallErrorKind, Outcome};
 use tokio::sync::oneshot;
@@ -93,10 +94,10 @@ impl TopicBatch {
     }
 
     /// Tells its publisher what became of it, or else `settle` of the failures.
-    pub(super) fn finish(self, hub: &Hub, parts: Vec<Part>) {
+    pub(super) fn finish(self, failures: &Failures, parts: Vec<Part>) {
         match self.publisher {
             Some(publisher) => publisher.give(parts),
-            None => hub.failures.record_all(parts),
+            None => failures.record_all(parts),
         }
     }
 
@@ -109,8 +110,8 @@ impl TopicBatch {
     }
 
     /// Counts its messages as lost. One who asked is told too.
-    pub(super) fn lose(self, hub: &Hub, loss: fn(Arc<str>) -> Loss, kind: CallErrorKind) {
-        hub.failures.lose(loss(self.topic.1.clone()), self.count as u64);
+    pub(super) fn lose(self, failures: &Failures, loss: fn(Arc<str>) -> Loss, kind: CallErrorKind) {
+        failures.lose(loss(self.topic.1.clone()), self.count as u64);
         if self.asked {
             self.fail(kind);
         }
@@ -148,7 +149,7 @@ impl TopicBatches {
     /// Adds what grains have published, to the last batch if that is alike.
     pub(super) fn append(
         &mut self,
-        hub: &Hub,
+        routing: &Routing,
         (topic, snapshot): (u32, u64),
         run: Run<'_>,
         cause: impl FnOnce() -> Option<Cause>,
@@ -166,7 +167,7 @@ impl TopicBatches {
                 self.words += run.words.len();
             }
             None => {
-                let topic = (topic, hub.routing.name_of(topic));
+                let topic = (topic, routing.name_of(topic));
                 self.push(TopicBatch { snapshot, ..TopicBatch::new(topic, run, cause()) });
             }
         }

@@ -27,6 +27,7 @@ use super::memory::home::new_sender;
 use super::pause::paused;
 use super::settle;
 use super::snapshot::injection::submit_batch;
+use super::stash::Stash;
 use super::step::sweep::TURNS_PER_CELL;
 use super::{Cause, Runtime, Settling};
 use crate::CallErrorKind;
@@ -138,7 +139,7 @@ impl Runtime {
         let settle = async move {
             let timed =
                 hub.program.grains.iter().enumerate().filter(|(_, entry)| entry.has_event_time());
-            let mut stalls = Vec::from_iter(timed.map(|(grain, _)| Stall::new(&hub, grain)));
+            let mut stalls = Vec::from_iter(timed.map(|(grain, _)| Stall::new(&hub.stash, grain)));
             let mut drained = pin!(async {
                 match older {
                     Some(older) => {
@@ -302,9 +303,9 @@ async fn release(
     let no_snapshot = order.begin(hub).await?;
     let (sender, terms) = (
         new_sender(),
-        (order.cause.generation(), order.flags | hub.state.durability(grain).flags()),
+        (order.cause.generation(), order.flags | hub.plan.durability(grain).flags()),
     );
-    let (sent, last) = hub.waiting_events.take(hub, (grain, horizon), |lane, batches| {
+    let (sent, last) = hub.waiting_events.take((grain, horizon), |lane, batches| {
         let port = hub.port(lane);
         (
             Vec::from_iter(batches.iter().map(|batch| submit_batch(&port, sender, terms, batch))),
@@ -323,14 +324,14 @@ async fn release(
     // A grain's timers wait for its own stashed events, so all up to the last event can fire meanwhile.
     let (mut ran, mut stall) = (
         pin!(try_join_all(sent.into_iter().flat_map(|(sent, _)| sent).map(ended))),
-        Stall::new(hub, grain),
+        Stall::new(&hub.stash, grain),
     );
     loop {
         fire(hub, grain, (Clock::Event, last), order).await?;
         if let Ok(ran) = timeout(RELEASE_POLL, &mut ran).await {
             return ran.map(drop);
         } else if hub.agenda.first(grain, Clock::Event).is_some_and(|due| due <= last) {
-            stall = Stall::new(hub, grain);
+            stall = Stall::new(&hub.stash, grain);
         }
         stall.check(hub);
     }
@@ -345,12 +346,12 @@ struct Stall {
 }
 
 impl Stall {
-    fn new(hub: &Hub, grain: usize) -> Self {
-        Self { grain, waiting: hub.stash.first_without_room(grain), since: Instant::now() }
+    fn new(stash: &Stash, grain: usize) -> Self {
+        Self { grain, waiting: stash.first_without_room(grain), since: Instant::now() }
     }
 
     fn check(&mut self, hub: &Arc<Hub>) {
-        let now = Self::new(hub, self.grain);
+        let now = Self::new(&hub.stash, self.grain);
         if now.waiting != self.waiting {
             *self = now;
         } else if self.waiting.is_some() && self.since.elapsed() >= hub.limits.stall_timeout {

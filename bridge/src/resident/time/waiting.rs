@@ -4,23 +4,30 @@
 //! Only each grain's order matters. So a type's events are divided among the lanes by their shards, and many
 //! of them are sorted and merged on a thread for each.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use warpgrain_kernels::grain::Clock;
+use warpgrain_kernels::runtime::Program;
 
+use super::agenda::Agenda;
 use super::part::Part;
 use super::pile::{Place, Rest, Slot, time_of};
 use super::unsorted::Unsorted;
 use super::workers::Workers;
-use crate::resident::hub::Hub;
 use crate::resident::limits::{LEAST_RELEASED, RELEASED_A_LANE};
+use crate::resident::plan::Plan;
+use crate::resident::shards::Shards;
 use crate::resident::{Batch, Batches, To};
 
 pub(crate) struct WaitingEvents {
     types: Vec<Mutex<Parts>>,
     weight: AtomicUsize,
+    most_weight: usize,
     workers: Workers,
+    program: Arc<Program>,
+    agenda: Arc<Agenda>,
 }
 
 struct Parts {
@@ -79,9 +86,16 @@ impl Parts {
 }
 
 impl WaitingEvents {
-    pub(crate) fn new(types: usize, lanes: usize) -> Self {
-        let types = (0..types).map(|_| Mutex::new(Parts::new(lanes))).collect();
-        Self { types, weight: AtomicUsize::new(0), workers: Workers::new(lanes) }
+    pub(crate) fn new(plan: &Plan, agenda: &Arc<Agenda>, lanes: usize) -> Self {
+        let types = plan.program.grains.iter().map(|_| Mutex::new(Parts::new(lanes))).collect();
+        Self {
+            types,
+            weight: AtomicUsize::new(0),
+            most_weight: plan.limits.spill_bytes,
+            workers: Workers::new(lanes),
+            program: plan.program.clone(),
+            agenda: agenda.clone(),
+        }
     }
 
     /// Their bytes. With those that have run and still lie among them, they take up to twice as many.
@@ -95,12 +109,12 @@ impl WaitingEvents {
     }
 
     /// Whether so many wait that no more may.
-    pub(crate) fn is_full(&self, hub: &Hub) -> bool {
-        self.weight() > hub.limits.spill_bytes
+    pub(crate) fn is_full(&self) -> bool {
+        self.weight() > self.most_weight
     }
 
     /// Adds events for one method, of which the earliest has the time `first`.
-    fn add(&self, hub: &Hub, grain: usize, batch: Batch, first: u64) {
+    fn add(&self, grain: usize, batch: Batch, first: u64) {
         let (mut parts, weight) =
             (self.types[grain].lock(), batch.bytes.len() + batch.count * size_of::<Slot>());
         let is_earlier = parts.unsorted.first.is_none_or(|least| first < least);
@@ -112,34 +126,34 @@ impl WaitingEvents {
         }
         drop(parts);
         if is_earlier {
-            hub.agenda.changed[Clock::Event as usize].notify_one();
+            self.agenda.changed[Clock::Event as usize].notify_one();
         }
     }
 
     /// Adds an event from the words of its key and argument.
-    pub(crate) fn add_one(&self, hub: &Hub, method: usize, message: &[u32]) {
-        let mut batch = Batch::new(&hub.program, To::Method(method));
+    pub(crate) fn add_one(&self, method: usize, message: &[u32]) {
+        let mut batch = Batch::new(&self.program, To::Method(method));
         batch.bytes.reserve_exact(4 * message.len());
-        batch.push(message, &message[hub.program.grain_of(method).key_words..]);
+        batch.push(message, &message[self.program.grain_of(method).key_words..]);
         let time = time_of(batch.get(0).1);
-        self.add(hub, hub.program.methods[method].grain, batch, time);
+        self.add(self.program.methods[method].grain, batch, time);
     }
 
     /// Takes the events of a batch that are ahead of their type's horizon, if there is room for them. It takes all
     /// that are `recovered`, which may have waited in another runtime, and come in any order.
-    pub(crate) fn take_early(&self, hub: &Hub, batch: &mut Batch, recovered: bool) {
+    pub(crate) fn take_early(&self, shards: &Shards, batch: &mut Batch, recovered: bool) {
         let To::Method(method) = batch.to else { return };
-        let entry = &hub.program.methods[method];
-        if !entry.takes_event || self.is_full(hub) {
+        let entry = &self.program.methods[method];
+        if !entry.takes_event || self.is_full() {
             return;
         }
-        let horizon = if recovered { 0 } else { hub.agenda.horizon(entry.grain) };
+        let horizon = if recovered { 0 } else { self.agenda.horizon(entry.grain) };
         let first_of = |batch: &Batch| batch.iter().map(|(_, event)| time_of(event)).min();
-        let mut early = std::mem::replace(batch, Batch::new(&hub.program, batch.to));
+        let mut early = std::mem::replace(batch, Batch::new(&self.program, batch.to));
         let mut first = first_of(&early);
-        if first < Some(horizon) || !hub.shards.owns_all() {
+        if first < Some(horizon) || !shards.owns_all() {
             for (key, event) in std::mem::replace(&mut early, batch.clone()).iter() {
-                let waits = time_of(event) >= horizon && hub.shards.owns(key);
+                let waits = time_of(event) >= horizon && shards.owns(key);
                 let to = if waits { &mut early } else { &mut *batch };
                 to.bytes.extend(key.iter().chain(event));
                 to.count += 1;
@@ -147,7 +161,7 @@ impl WaitingEvents {
             first = first_of(&early);
         }
         if let Some(first) = first {
-            self.add(hub, entry.grain, early, first);
+            self.add(entry.grain, early, first);
         }
     }
 
@@ -161,7 +175,6 @@ impl WaitingEvents {
     /// its results, and the time of the last event.
     pub(super) fn take<R: Send>(
         &self,
-        hub: &Hub,
         (grain, horizon): (usize, u64),
         send: impl Fn(usize, Vec<Batch>) -> R + Sync,
     ) -> (Vec<R>, u64) {
@@ -175,7 +188,7 @@ impl WaitingEvents {
         let taken = self.workers.share(&mut parts.all, weight, |lane, part| {
             let mut batches = Batches::default();
             let taken =
-                part.take(end, most, |method, message| batches.add(&hub.program, method, message));
+                part.take(end, most, |method, message| batches.add(&self.program, method, message));
             (taken, send(lane, batches.finish()))
         });
         let (weight, last) =
@@ -200,15 +213,19 @@ impl WaitingEvents {
     }
 
     /// Takes out the events for grains that the runtime no longer owns, and shows their methods, keys and arguments.
-    pub(crate) fn extract_foreign(&self, hub: &Hub, mut show: impl FnMut(usize, &[u8], &[u8])) {
-        for (parts, entry) in self.types.iter().zip(&hub.program.grains) {
+    pub(crate) fn extract_foreign(
+        &self,
+        shards: &Shards,
+        mut show: impl FnMut(usize, &[u8], &[u8]),
+    ) {
+        for (parts, entry) in self.types.iter().zip(&self.program.grains) {
             let (parts, mut weight) = (&mut *parts.lock(), 0);
             self.close(parts);
             for part in &mut parts.all {
                 part.sorted.retain_mut(|rest| {
                     rest.retain(|slot, message| {
                         let (key, event) = message.split_at(entry.grain.key.size);
-                        let stays = hub.shards.owns(key);
+                        let stays = shards.owns(key);
                         if !stays {
                             weight += slot.weight();
                             show(slot.method.into(), key, event);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::cell;
 
 use super::key_text::as_typed;
@@ -109,7 +110,7 @@ impl Runtime {
                 samplers.and_then(|it| it.grains[grain].take().remove(&0)).unwrap_or_default();
             let tier = hub.state.cold_tier(grain);
             let (removed, cold, moves) = (tier.numbering().0, tier.cold_count(), tier.moves);
-            let (name, turns) = (entry.grain.name, hub.turns(grain));
+            let (name, turns) = (entry.grain.name, hub.engines.turns(grain));
             grains.push(GrainCensus { name, turns, samples, removed, cold, moves });
         }
         let sampled = samplers.iter().flat_map(|it| &it.topics).flat_map(|it| it.take()).collect();
@@ -138,7 +139,7 @@ fn published(hub: &Hub, samplers: &Samplers, sampled: &HashMap<u32, Samples>) ->
         add(topic, samples.total().messages);
     }
     for (number, before) in samplers.published_on_gpu.iter().enumerate() {
-        let total = hub.published_on_gpu(number);
+        let total = hub.engines.published_on_gpu(number);
         add(hub.plan.topic_ids[number], total.saturating_sub(before.swap(total, Relaxed)));
     }
     published
@@ -154,7 +155,7 @@ fn topics(
     let describe = |(name, id, receivers): (Arc<str>, u32, Vec<Receiver>)| {
         if let Some(samples) = samples.get(&id) {
             let mut timed = Vec::new();
-            receivers.iter().for_each(|it| pass_on(hub, samples, it, grains, &mut timed));
+            receivers.iter().for_each(|it| pass_on(&hub.program, samples, it, grains, &mut timed));
         }
         TopicCensus { name, published: published[&id] }
     };
@@ -163,7 +164,7 @@ fn topics(
 
 /// `timed` lists the types that have the topic's latencies already.
 fn pass_on(
-    hub: &Hub,
+    program: &Program,
     samples: &Samples,
     receiver: &Receiver,
     grains: &mut [GrainCensus],
@@ -174,12 +175,12 @@ fn pass_on(
         Receiver::Grain { method, key } => (*method, Some(key)),
         Receiver::All { .. } | Receiver::Host { .. } => return,
     };
-    let grain = hub.program.methods[method].grain;
+    let grain = program.methods[method].grain;
     let own = &mut grains[grain].samples;
     match key {
         None => samples.keys.iter().for_each(|(key, tally)| own.add(key.clone(), *tally)),
         Some(key) => {
-            let show = hub.program.grains[grain].grain.show_key;
+            let show = program.grains[grain].grain.show_key;
             own.add(as_typed(&show(bytemuck::cast_slice(key))), samples.total());
         }
     }

@@ -14,12 +14,14 @@ use std::time::Instant;
 use tracing::level_filters::LevelFilter;
 use tracing::{Level, Span};
 use warpgrain_kernels::grain::DeviceKey;
+use warpgrain_kernels::runtime::Program;
 
 pub use self::census::{Census, DeviceCounts, GrainCensus, Moves, TopicCensus};
 pub use self::key_text::as_typed;
 pub use self::sampler::{Sampler, Samples, Tally};
 use super::api::call::Target;
-use super::hub::Hub;
+use super::plan::Plan;
+use super::routing::Routing;
 use super::routing::version;
 
 /// Topics share so many samplers, which bounds the picks however many topics there are.
@@ -71,19 +73,19 @@ impl Watch {
     #[inline(always)]
     pub(crate) fn sent<K: DeviceKey, M>(
         &self,
-        hub: &Hub,
+        (plan, routing): (&Plan, &Routing),
         target: &Target,
         messages: &[(K, M)],
         answered: bool,
     ) -> Option<Box<Watched>> {
         let is_on = self.0.get().is_some() || LevelFilter::current() >= Level::DEBUG;
-        if is_on { self.see(hub, target, messages, answered) } else { None }
+        if is_on { self.see((plan, routing), target, messages, answered) } else { None }
     }
 
     #[inline(never)]
     fn see<K: DeviceKey, M>(
         &self,
-        hub: &Hub,
+        (plan, routing): (&Plan, &Routing),
         target: &Target,
         messages: &[(K, M)],
         answered: bool,
@@ -91,7 +93,7 @@ impl Watch {
         let picked = self.0.get().and_then(|samplers| {
             let (sampler, subject) = match *target {
                 Target::Method(method) => {
-                    (&samplers.grains[hub.program.methods[method as usize].grain], 0)
+                    (&samplers.grains[plan.program.methods[method as usize].grain], 0)
                 }
                 Target::Topic(id) => (&samplers.topics[id as usize % TOPIC_SAMPLERS], id),
                 Target::Unknown(_) => return None,
@@ -106,7 +108,10 @@ impl Watch {
             [(key, _)] => Some(key as &dyn std::fmt::Debug),
             _ => None,
         };
-        Some(Box::new(Watched { _span: span(hub, target, key, messages.len()), timed: picked }))
+        Some(Box::new(Watched {
+            _span: span(&plan.program, routing, target, key, messages.len()),
+            timed: picked,
+        }))
     }
 }
 
@@ -114,14 +119,14 @@ impl Watch {
     /// As [`sent`](Self::sent), for a call to the program's `method` whose keys are bytes.
     pub(crate) fn sent_as_bytes<'a>(
         &self,
-        hub: &Hub,
+        program: &Program,
         method: usize,
         count: usize,
         key: impl Fn(usize) -> &'a [u8],
         answered: bool,
     ) -> Option<Box<Watched>> {
-        let sampler = &self.0.get()?.grains[hub.program.methods[method].grain];
-        let show = hub.program.grain_of(method).grain.show_key;
+        let sampler = &self.0.get()?.grains[program.methods[method].grain];
+        let show = program.grain_of(method).grain.show_key;
         let timed = Some((sampler.clone(), 0, Instant::now()));
         let picked = sampler.offer_shown(0, count, |index| show(key(index)));
         (picked && answered).then(|| Box::new(Watched { _span: Span::none(), timed }))
@@ -142,15 +147,21 @@ impl super::Runtime {
 }
 
 #[cold]
-fn span(hub: &Hub, target: &Target, key: Option<&dyn std::fmt::Debug>, messages: usize) -> Span {
+fn span(
+    program: &Program,
+    routing: &Routing,
+    target: &Target,
+    key: Option<&dyn std::fmt::Debug>,
+    messages: usize,
+) -> Span {
     let key = key.map(tracing::field::debug);
     match *target {
         Target::Method(method) => {
-            let method = || hub.program.describe(method as usize, None);
+            let method = || program.describe(method as usize, None);
             tracing::debug_span!("call", method = %method(), key, messages)
         }
         Target::Topic(id) => {
-            tracing::debug_span!("publish", topic = %hub.routing.name_of(id), key, messages)
+            tracing::debug_span!("publish", topic = %routing.name_of(id), key, messages)
         }
         Target::Unknown(_) => Span::none(),
     }

@@ -29,8 +29,13 @@ impl Sender {
             Ok(request) => self.own(request),
             Err(kind) => return CallMany::new(Sent::new(self.port.refuse(kind), target, count)),
         };
-        let watched =
-            hub.watch.sent_as_bytes(hub, method, count, |index| message(index).0, !one_way);
+        let watched = hub.watch.sent_as_bytes(
+            &hub.program,
+            method,
+            count,
+            |index| message(index).0,
+            !one_way,
+        );
         let pending = self.port.submit(request, count, |index, room| {
             crate::resident::memory::words::join(message(index), key, room);
         });

@@ -14,11 +14,11 @@ use warpgrain_kernels::runtime::cell::{self, Cell, Header, cells_for_turns, word
 
 use super::call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending, Sent, Target};
 use super::method_id::MethodId;
+use crate::resident::generations::Cause;
 use crate::resident::lane::{Door, OneCell, Request, Until};
 use crate::resident::limits::MAX_STASHED;
 use crate::resident::memory::home::new_sender;
 use crate::resident::memory::words;
-use crate::resident::settle::Cause;
 use crate::resident::watch::Watched;
 use crate::topic::TopicError;
 use crate::topic::directory::Named;
@@ -113,12 +113,13 @@ impl Sender {
         let fits_a_cell = words::count::<G::Key, A>().max(words_for(R::SIZE)) <= cell::CELL_WORDS;
         let number = MethodId::of(method).number(&hub.program).filter(|_| fits_a_cell);
         let is_plain =
-            |grain| !hub.state.is_durable(grain) && !hub.program.grains[grain].has_wishes();
+            |grain| !hub.plan.is_durable(grain) && !hub.program.grains[grain].has_wishes();
         let Some(number) = number.filter(|&it| is_plain(hub.program.methods[it].grain)) else {
             return Call::boxed(apart(move || self.to_grains(method, &message, Until::Answered)));
         };
         let target = number as u32;
-        let watched = hub.watch.sent(hub, &Target::Method(target), &message, true);
+        let watched =
+            hub.watch.sent((&hub.plan, &hub.routing), &Target::Method(target), &message, true);
         if watched.is_none() {
             let (generation, mut words) = (self.generation.unwrap_or(0).into(), Cell::default());
             words::encode(&message[0].0, &message[0].1, bytemuck::cast_slice_mut(&mut words));
@@ -302,7 +303,12 @@ impl Sender {
         messages: &[(K, M)],
     ) -> Sent {
         let hub = &self.port.hub;
-        let watched = hub.watch.sent(hub, &target, messages, request.until == Until::Answered);
+        let watched = hub.watch.sent(
+            (&hub.plan, &hub.routing),
+            &target,
+            messages,
+            request.until == Until::Answered,
+        );
         self.submit_watched(request, target, messages, watched)
     }
 

@@ -19,10 +19,11 @@ use super::changes::ChangeList;
 use super::dues::Dues;
 use super::marks::Marks;
 use crate::DeviceError;
+use crate::resident::executor::index_entries;
 use crate::resident::executor::paused::Shape;
-use crate::resident::executor::{Plan, index_entries};
 use crate::resident::memory::cache::{prefetch, prefetch_to_write, use_huge_pages};
 use crate::resident::memory::spin::relax;
+use crate::resident::plan::Plan;
 
 /// With one grain for so many entries, nearly every page of an index is in use.
 const ENTRIES_OF_A_SPARSE_GRAIN: usize = 256;

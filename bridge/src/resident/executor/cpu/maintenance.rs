@@ -16,7 +16,7 @@ use crate::resident::executor::paused::{
     HostRecords, Paused, Pick, QUICK_BYTES, Queued, Records, StepResults, change_list_room,
 };
 use crate::resident::hub::Hub;
-use crate::resident::routing::ownership::ShardSet;
+use crate::resident::shards::ShardSet;
 use crate::resident::step::{Offered, Spill};
 
 impl Machine {
@@ -188,8 +188,10 @@ impl Paused for Tables<'_> {
     }
 
     fn enqueue(&mut self, hub: &Arc<Hub>, ring: usize, header: Header, words: &[u32]) {
-        let sent =
-            self.machine.rings.send(hub, (ring, FROM, header.cells), |it| it.push(header, words));
+        let sent = self
+            .machine
+            .rings
+            .send(&hub.budget, (ring, FROM, header.cells), |it| it.push(header, words));
         if sent.expect("only a turn that the host has called waits") {
             self.machine.schedule(hub, Queue::Ring(ring));
         }

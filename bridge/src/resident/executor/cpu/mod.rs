@@ -39,12 +39,13 @@ use self::step::Steps;
 pub(crate) use self::step::keys::random_seed;
 use self::tile::{Queue, TILE_CELLS, Worker};
 use self::turns::Turns;
-use super::{Built, Executor, Job, Plan, Rows, Sizes, Uploaded};
+use super::{Built, Executor, Job, Rows, Uploaded};
 use crate::DeviceError;
 use crate::resident::hub::Hub;
 use crate::resident::limits::{CREDITS_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
 use crate::resident::memory::Shared;
 use crate::resident::memory::cache::Padded;
+use crate::resident::plan::{Plan, Sizes};
 
 /// The memory that default sizes are worked out for. Pages that are never touched cost nothing.
 const NOMINAL_MEMORY: u64 = 64 << 30;
@@ -180,7 +181,7 @@ impl Machine {
                 if self.parks(queue) {
                     return;
                 }
-                self.rings.serve(hub, ring, worker, |worker| worker.serve_ring(self, hub))
+                self.rings.serve(&hub.budget, ring, worker, |worker| worker.serve_ring(self, hub))
             }
         };
         if !inline {

@@ -2,17 +2,18 @@
 //! These lie in the host's memory anyway, so a ring that overflows just grows at the budget's cost.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use warpgrain_kernels::runtime::cell::{self, Header};
 
 use super::Padded;
 use super::tile::{TILE_CELLS, Worker};
+use crate::resident::budget::Budget;
 use crate::resident::budget::{Account, Charge};
-use crate::resident::executor::CELL_BYTES;
 use crate::resident::executor::paused::Queued;
-use crate::resident::hub::Hub;
-use crate::resident::settle::Counts;
+use crate::resident::generations::Counts;
+use crate::resident::plan::CELL_BYTES;
 
 /// The budget is charged for so many cells at a time, so that threads seldom write its count.
 const CHARGED_CELLS: usize = 64;
@@ -61,12 +62,12 @@ impl Ring {
     }
 
     #[inline]
-    fn charge(&mut self, hub: &Hub, size: usize) {
+    fn charge(&mut self, budget: &Arc<Budget>, size: usize) {
         match self.used.saturating_sub(size).next_multiple_of(CHARGED_CELLS) {
             0 => self.excess = None,
             cells => self
                 .excess
-                .get_or_insert_with(|| hub.budget.charge(Account::Turns, 0))
+                .get_or_insert_with(|| budget.charge(Account::Turns, 0))
                 .set(cells * CELL_BYTES),
         }
     }
@@ -83,12 +84,12 @@ impl Rings {
     #[inline]
     pub(super) fn admit(
         &self,
-        hub: &Hub,
+        budget: &Arc<Budget>,
         flags: u32,
         cells: usize,
         spills: bool,
     ) -> Result<(), u32> {
-        match hub.budget.pressure() {
+        match budget.pressure() {
             _ if cells > self.turn_cells => Err(cell::STORM),
             1.. if is_outside(flags) => Err(cell::BLOCKED),
             cell::EXHAUSTED if cells > 0 || spills => Err(cell::STORM),
@@ -100,7 +101,7 @@ impl Rings {
     /// be scheduled, or the turn's verdict.
     pub(super) fn send(
         &self,
-        hub: &Hub,
+        budget: &Arc<Budget>,
         (index, flags, cells): (usize, u32, usize),
         write: impl FnOnce(&mut Ring),
     ) -> Result<bool, u32> {
@@ -109,7 +110,7 @@ impl Rings {
             return Err(cell::BLOCKED);
         }
         write(&mut ring);
-        ring.charge(hub, self.cells);
+        ring.charge(budget, self.cells);
         Ok(!std::mem::replace(&mut ring.scheduled, true))
     }
 
@@ -151,7 +152,7 @@ impl Rings {
     /// Lets `serve` run the ring's next tile with its worker. Returns whether it is empty then.
     pub(super) fn serve(
         &self,
-        hub: &Hub,
+        budget: &Arc<Budget>,
         index: usize,
         mut worker: MutexGuard<'_, Worker>,
         serve: impl FnOnce(&mut Worker),
@@ -174,7 +175,7 @@ impl Rings {
         let mut ring = ring.lock();
         ring.used -= at;
         ring.taken = ring.taken.wrapping_add(at as u32);
-        ring.charge(hub, self.cells);
+        ring.charge(budget, self.cells);
         (0..2).for_each(|generation| ring.counts.finished[generation] += finished[generation]);
         ring.spare = tile;
         let empty = ring.tiles.is_empty();

@@ -88,7 +88,7 @@ impl World for Staging<'_> {
         let (machine, hub, stage) = (self.tile.machine, self.tile.hub, &mut *self.stage);
         let (target, board) = match to {
             Destination::Board(_) => (None, hub.program.board_of(to)),
-            _ => (hub.target_of(to), None),
+            _ => (hub.plan.target_of(to), None),
         };
         let most_words = CELL_WORDS * machine.rings.turn_cells.max(machine.steps.pools[0].units);
         if target.is_none() && board.is_none()
@@ -188,7 +188,7 @@ impl<'a> Staging<'a> {
 
     fn send_all(&self, header: Header, routes: &Routes) -> Result<(), u32> {
         let (machine, hub) = (self.tile.machine, self.tile.hub);
-        let flags = sent_flags(hub, self.grain, header.flags);
+        let flags = sent_flags(&hub.plan, self.grain, header.flags);
         let source = Source { hub, routes, generation: header.generation, flags };
         let hosts = |to| {
             let topic = if let Target::Topic(topic) = to { Some(topic) } else { None };
@@ -207,7 +207,7 @@ impl<'a> Staging<'a> {
         if refusal != 0 {
             return Err(refusal);
         }
-        machine.rings.admit(hub, header.flags, cells, spills)?;
+        machine.rings.admit(&hub.budget, header.flags, cells, spills)?;
 
         if cells > 0 {
             let index = hub.plan.ring_of(self.key, hub.lanes.len());
@@ -218,7 +218,7 @@ impl<'a> Staging<'a> {
                     }
                 }
             };
-            if machine.rings.send(hub, (index, header.flags, cells), write)? {
+            if machine.rings.send(&hub.budget, (index, header.flags, cells), write)? {
                 machine.schedule(hub, Queue::Ring(index));
             }
         }

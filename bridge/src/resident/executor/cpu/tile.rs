@@ -378,7 +378,7 @@ impl Worker {
                         match route.kind {
                             // A turn that publishes leaves those that it outlasts to the host.
                             cell::ROUTE_KEYED | cell::ROUTE_GRAIN
-                                if outlasts_receiver(hub, header.flags, method) =>
+                                if outlasts_receiver(&hub.plan, header.flags, method) =>
                             {
                                 To::Nobody
                             }

@@ -73,7 +73,7 @@ impl Runner<'_> {
                 Err(Verdict::Failed(kind)) => {
                     let body =
                         Body::Failed { method, message: &[key, argument].concat(), kind: *kind };
-                    let flags = sent_flags(hub, address.0, header.flags);
+                    let flags = sent_flags(&hub.plan, address.0, header.flags);
                     event::handle(
                         hub,
                         Event { generation: header.generation, flags, origin: None, body },

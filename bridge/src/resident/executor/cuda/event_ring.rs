@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use warpgrain_kernels::grain::Clock;
+use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::cell::{self, Cell, Header, words_for};
 use warpgrain_kernels::runtime::launch::SIGNAL_EVENTS_READ;
 use warpgrain_kernels::runtime::limits::{EVENT_CELLS, FIRST_POSITION, MAX_CELLS};
@@ -19,6 +20,7 @@ use crate::resident::executor::event::{self, Body, Event, Origin, Sender};
 use crate::resident::hub::Hub;
 use crate::resident::memory::cells::Cells;
 use crate::resident::memory::{Shared, words};
+use crate::resident::plan::Plan;
 use crate::resident::routing::sending::Source;
 use crate::resident::routing::version::Routes;
 use crate::resident::snapshot::batch::Run;
@@ -74,11 +76,11 @@ impl EventRing {
             let Some(header) = self.cells.read_message(position, cells) else { break };
             let mut count = 1;
             if header.kind < cell::SENT {
-                event::handle(hub, self.decode(hub, header, cells.as_flattened()));
+                event::handle(hub, self.decode(&hub.plan, header, cells.as_flattened()));
             } else {
-                let stride = words_of(hub, header);
+                let stride = words_of(&hub.plan, header);
                 count = self.read_run(header, position, stride, words);
-                if hub.failure().is_none() {
+                if hub.status.failure().is_none() {
                     self.handle_run(hub, header, count, &words[..count * stride]);
                 }
             }
@@ -151,12 +153,12 @@ impl EventRing {
         }
     }
 
-    fn decode<'a>(&self, hub: &Hub, header: Header, words: &'a [u32]) -> Event<'a> {
-        let (program, target) = (&hub.program, header.target);
+    fn decode<'a>(&self, plan: &Plan, header: Header, words: &'a [u32]) -> Event<'a> {
+        let (program, target) = (&plan.program, header.target);
         let (front, payload) = words.split_at(cell::EVENT_WORDS as usize);
         let (lane, item, position, detail) = (front[0] & 0xFF, front[0] >> 8, front[1], front[2]);
         let method = target as usize;
-        let with_key = |words: &'a [u32]| &words[..method_words(hub, method)];
+        let with_key = |words: &'a [u32]| &words[..method_words(&plan.program, method)];
         let body = match header.kind {
             cell::FAILED => {
                 let kind = match program.faults.get(detail as usize - 1) {
@@ -187,9 +189,9 @@ impl EventRing {
                 let (key, message) = payload[2..].split_at(program.grains[grain].key_words);
                 let (to, message) = match kind {
                     cell::SPILLED => (SpillTarget::Grain { method }, with_key(message)),
-                    _ if hub.plan.in_shards => (
+                    _ if plan.in_shards => (
                         SpillTarget::Output { topic: target },
-                        &message[..topic_words(hub, target)],
+                        &message[..topic_words(plan, target)],
                     ),
                     _ => (SpillTarget::Host { topic: target, subscriber: detail }, message),
                 };
@@ -202,22 +204,22 @@ impl EventRing {
     }
 }
 
-fn method_words(hub: &Hub, method: usize) -> usize {
-    let argument = hub.program.methods[method].handler.argument;
-    hub.program.grain_of(method).key_words + words_for(argument.size)
+fn method_words(program: &Program, method: usize) -> usize {
+    let argument = program.methods[method].handler.argument;
+    program.grain_of(method).key_words + words_for(argument.size)
 }
 
-fn topic_words(hub: &Hub, id: u32) -> usize {
-    let topic = &hub.program.topics[hub.topic_number(id)];
+fn topic_words(plan: &Plan, id: u32) -> usize {
+    let topic = &plan.program.topics[plan.topic_number(id)];
     words_for(topic.key.size) + words_for(topic.message.size)
 }
 
 /// The words that are kept of an event that is only a message.
-fn words_of(hub: &Hub, header: Header) -> usize {
+fn words_of(plan: &Plan, header: Header) -> usize {
     match header.kind {
         cell::EXCESS_CALL | cell::EXCESS_PUBLISH | cell::DUE => header.cells * cell::CELL_WORDS,
-        cell::DELETED => hub.program.grains[header.target as usize].key_words,
-        cell::PUBLISHED => topic_words(hub, header.target),
-        _ => method_words(hub, header.target as usize),
+        cell::DELETED => plan.program.grains[header.target as usize].key_words,
+        cell::PUBLISHED => topic_words(plan, header.target),
+        _ => method_words(&plan.program, header.target as usize),
     }
 }

@@ -16,7 +16,7 @@ use crate::device::cuda::{DeviceMemory, Stream};
 use crate::resident::executor::paused::{Paused, Pick, Queued, Records, StepResults};
 use crate::resident::hub::Hub;
 use crate::resident::limits::DEVICE_DEADLINE;
-use crate::resident::routing::ownership::ShardSet;
+use crate::resident::shards::ShardSet;
 use crate::resident::step::{Offered, Spill};
 
 /// Where the tables' counts, and those of their change lists, start in a survey; and its length.

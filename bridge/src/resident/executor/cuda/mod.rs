@@ -31,13 +31,14 @@ use self::event_ring::EventRing;
 use self::launcher::Launcher;
 use self::resources::Resources;
 use self::step::StepKernel;
-use super::{Built, Executor, Job, Plan, Rows, Tell, Uploaded};
+use super::{Built, Executor, Job, Rows, Tell, Uploaded};
 use crate::DeviceError;
 use crate::device::cuda::{DeviceMemory, Gpu, Stream};
 use crate::resident::hub::Hub;
 use crate::resident::limits::DEVICE_DEADLINE;
 use crate::resident::memory::Shared;
 use crate::resident::off_thread;
+use crate::resident::plan::Plan;
 
 struct Cuda {
     gpu: Arc<Gpu>,

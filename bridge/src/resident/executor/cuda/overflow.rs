@@ -15,11 +15,11 @@ use super::resources::{Resources, linear};
 use crate::DeviceError;
 use crate::device::cuda::DeviceMemory;
 use crate::resident::budget::{Account, Charge};
-use crate::resident::executor::CELL_BYTES;
 use crate::resident::executor::paused::Queued;
+use crate::resident::generations::Cause;
 use crate::resident::hub::Hub;
 use crate::resident::pause::paused;
-use crate::resident::settle::Cause;
+use crate::resident::plan::CELL_BYTES;
 
 /// How long turns run between two refills, unless they have emptied a ring sooner the last time.
 const REFILL_GAP: Duration = Duration::from_millis(1);

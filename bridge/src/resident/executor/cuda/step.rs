@@ -11,10 +11,10 @@ use warpgrain_kernels::runtime::{KernelSource, STEP, StepSource};
 use super::maintenance::download;
 use super::resources::{Resources, linear};
 use crate::device::cuda::{DeviceMemory, Function, Gpu, Module};
-use crate::resident::executor::Plan;
 use crate::resident::executor::paused::StepResults;
 use crate::resident::hub::Hub;
 use crate::resident::limits::{DEVICE_DEADLINE, STEP_SLICE};
+use crate::resident::plan::Plan;
 use crate::resident::step::reply_entry_words;
 use crate::{CudaSource, DeviceError};
 

@@ -9,6 +9,7 @@ use crate::resident::failures::Loss;
 use crate::resident::hub::Hub;
 use crate::resident::limits::MAX_STASHED;
 use crate::resident::snapshot::batch::Run;
+use crate::resident::snapshot::commits::Commits;
 use crate::resident::subscribers::topic_batch::{TopicBatch, TopicBatches};
 use crate::resident::{Durability, Overflow};
 
@@ -33,7 +34,7 @@ impl Queue {
             hub.outputs.send_for(hub, self, (token, topic), run);
         } else if let Some(feed) = feed {
             if !feed.exports(hub, run) {
-                state.batches.append(hub, (topic, 0), run, cause);
+                state.batches.append(&hub.routing, (topic, 0), run, cause);
             }
         } else {
             let snapshot = hub.commits.needed_by(from);
@@ -41,34 +42,29 @@ impl Queue {
                 if state.unstored.len() == 0 {
                     hub.hosts.note_unstored(self);
                 }
-                self.take_stored(hub, &mut state, &mut effects);
+                self.take_stored(&hub.commits, &mut state, &mut effects);
             }
             if snapshot > state.stored {
-                state.unstored.append(hub, (topic, snapshot), run, cause);
+                state.unstored.append(&hub.routing, (topic, snapshot), run, cause);
                 hub.commits.want_snapshot(snapshot);
             } else {
-                state
-                    .batches
-                    .append(hub, (topic, 0), run, || self.options.until_handled.then(cause)?);
+                state.batches.append(&hub.routing, (topic, 0), run, || {
+                    self.options.until_handled.then(cause)?
+                });
             }
         }
         if state.brisk && state.load() >= self.options.capacity {
             hub.hosts.note_crowded(self);
         }
-        self.unlock(hub, state, effects);
+        self.unlock(state, effects);
     }
 
     /// Takes messages that have been accepted, and so cannot wait. Returns whether it did not refuse them.
-    pub(crate) fn take_in(
-        self: &Arc<Self>,
-        hub: &Arc<Hub>,
-        batch: TopicBatch,
-        is_of_step: bool,
-    ) -> bool {
+    pub(crate) fn take_in(self: &Arc<Self>, batch: TopicBatch, is_of_step: bool) -> bool {
         let (mut state, mut effects) = (self.state.lock(), Effects::default());
         if state.closed {
             drop(state);
-            batch.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
+            batch.lose(&self.context.failures, Loss::Undeliverable, CallErrorKind::Unsubscribed);
             return true;
         }
         if self.options.overflow == Overflow::Refuse && self.is_full(&state) && !is_of_step {
@@ -79,7 +75,7 @@ impl Queue {
             self.admit(&mut state, earlier, &mut effects);
         }
         self.admit(&mut state, batch, &mut effects);
-        self.unlock(hub, state, effects);
+        self.unlock(state, effects);
         true
     }
 
@@ -94,12 +90,16 @@ impl Queue {
     }
 
     /// Takes a publish from the host in, makes it wait, drops it or refuses it.
-    pub(crate) fn receive(self: &Arc<Self>, hub: &Arc<Hub>, batch: TopicBatch) {
+    pub(crate) fn receive(self: &Arc<Self>, batch: TopicBatch) {
         let (mut state, mut effects) = (self.state.lock(), Effects::default());
         match self.options.overflow {
             _ if state.closed => {
                 drop(state);
-                return batch.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
+                return batch.lose(
+                    &self.context.failures,
+                    Loss::Undeliverable,
+                    CallErrorKind::Unsubscribed,
+                );
             }
             Overflow::Wait | Overflow::Refuse
                 if self.is_full(&state) || !state.waiting.is_empty() =>
@@ -112,12 +112,12 @@ impl Queue {
             }
             _ => self.admit(&mut state, batch, &mut effects),
         }
-        self.unlock(hub, state, effects);
+        self.unlock(state, effects);
     }
 
     /// Lets in what has waited for the snapshots that are stored.
-    fn take_stored(&self, hub: &Hub, state: &mut State, effects: &mut Effects) {
-        let stored = hub.commits.stored();
+    fn take_stored(&self, commits: &Commits, state: &mut State, effects: &mut Effects) {
+        let stored = commits.stored();
         if std::mem::replace(&mut state.stored, stored) < stored {
             for batch in state.unstored.take_through(stored) {
                 self.admit(state, batch, effects);
@@ -131,10 +131,10 @@ impl Queue {
         if !forgets && state.unstored.len() > 0 {
             hub.hosts.note_unstored(self);
         }
-        self.take_stored(hub, &mut state, &mut effects);
+        self.take_stored(&hub.commits, &mut state, &mut effects);
         if forgets {
             state.unstored = TopicBatches::default();
         }
-        self.unlock(hub, state, effects);
+        self.unlock(state, effects);
     }
 }

@@ -7,21 +7,24 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::task::Waker;
+use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use smallvec::SmallVec;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use warpgrain_kernels::runtime::cell::{self, cells_for, words_for};
 use warpgrain_kernels::runtime::limits::EVENT_CELLS;
 
 use super::topic_batch::{Publisher, TopicBatches};
 use super::{Feed, Overflow, QueueOptions, TopicBatch};
+use crate::resident::budget::Budget;
 use crate::resident::budget::{Account, Charge};
+use crate::resident::failures::Failures;
 
 use crate::resident::failures::Loss;
-use crate::resident::hub::Hub;
-use crate::resident::limits::{DEFAULT_QUEUE_ONE_IN, UNSTORED_BYTES};
+use crate::resident::limits::UNSTORED_BYTES;
 use crate::resident::memory::Shared;
 
 use crate::{CallErrorKind, Overload};
@@ -31,6 +34,16 @@ const FULL: CallErrorKind = CallErrorKind::Overloaded(Overload::Receiver);
 /// The bytes of each key and message, unless they vary. Then each has a batch of its own, whose first
 /// two words are those sizes.
 pub(crate) type Sizes = Option<(usize, usize)>;
+
+/// What all queues of a runtime share.
+pub(crate) struct QueueContext {
+    pub budget: Arc<Budget>,
+    pub failures: Arc<Failures>,
+    pub tasks: Handle,
+    pub stall_timeout: Duration,
+    /// The most that a queue holds unless its capacity is chosen.
+    pub most_bytes: usize,
+}
 
 pub(crate) struct Queue {
     id: u32,
@@ -46,6 +59,7 @@ pub(crate) struct Queue {
     retired: AtomicBool,
     state: Mutex<State>,
     half_empty: Condvar,
+    context: Arc<QueueContext>,
 }
 
 struct State {
@@ -91,7 +105,7 @@ struct Effects {
 
 impl Queue {
     pub(super) fn new(
-        hub: &Hub,
+        context: &Arc<QueueContext>,
         id: u32,
         (options, sizes, feed): (QueueOptions, Sizes, Option<Feed>),
         credit: Option<Shared>,
@@ -105,7 +119,7 @@ impl Queue {
             waiting: VecDeque::new(),
             watchers: Vec::new(),
             waker: None,
-            charge: hub
+            charge: context
                 .budget
                 .charge(if feed.is_some() { Account::Turns } else { Account::Reader }, 0),
             left: 0,
@@ -116,11 +130,7 @@ impl Queue {
             closed: false,
         });
         let (retired, half_empty) = Default::default();
-        let most_bytes = if sizes.is_some() {
-            usize::MAX
-        } else {
-            hub.limits.spill_bytes / DEFAULT_QUEUE_ONE_IN
-        };
+        let most_bytes = if sizes.is_some() { usize::MAX } else { context.most_bytes };
         let queue = Self {
             id,
             options,
@@ -132,6 +142,7 @@ impl Queue {
             retired,
             state,
             half_empty,
+            context: context.clone(),
         };
         queue.update_credit();
         Arc::new(queue)
@@ -198,11 +209,11 @@ impl Queue {
     }
 
     /// Takes back the room of outputs.
-    pub(crate) fn give_back(self: &Arc<Self>, hub: &Arc<Hub>, messages: usize) {
+    pub(crate) fn give_back(self: &Arc<Self>, messages: usize) {
         let (mut state, mut effects) = (self.state.lock(), Effects::default());
         state.lent -= messages;
         self.note_taken(&mut state, messages, &mut effects);
-        self.unlock(hub, state, effects);
+        self.unlock(state, effects);
     }
 
     fn note_taken(&self, state: &mut State, messages: usize, effects: &mut Effects) {
@@ -221,12 +232,7 @@ impl Queue {
     }
 
     /// Does all that follows from a change, and releases the lock.
-    fn unlock(
-        self: &Arc<Self>,
-        hub: &Arc<Hub>,
-        mut guard: MutexGuard<'_, State>,
-        mut effects: Effects,
-    ) {
+    fn unlock(self: &Arc<Self>, mut guard: MutexGuard<'_, State>, mut effects: Effects) {
         let (state, capacity) = (&mut *guard, self.options.capacity);
         let excess = |all: &TopicBatches| match all.len() {
             2.. if all.bytes() > self.most_bytes => 1,
@@ -248,7 +254,7 @@ impl Queue {
         self.write_credit(state);
         if self.waits() && self.is_full(state) && !(state.stalled || state.closed || state.timed) {
             state.timed = true;
-            hub.tasks.spawn(self.clone().time_stall(hub.clone(), state.left));
+            self.context.tasks.spawn(self.clone().time_stall(state.left));
         }
         if state.brisk && load <= capacity / 2 {
             self.half_empty.notify_all();
@@ -263,7 +269,10 @@ impl Queue {
         if let Some(waker) = waker {
             waker.wake();
         }
-        effects.dropped.into_iter().for_each(|batch| batch.lose(hub, Loss::Dropped, FULL));
+        effects
+            .dropped
+            .into_iter()
+            .for_each(|batch| batch.lose(&self.context.failures, Loss::Dropped, FULL));
     }
 
     pub(super) fn update_credit(&self) {
@@ -292,9 +301,9 @@ impl Queue {
         credit[0].store(u64::from(mode) << 32 | u64::from(allowed), Ordering::Relaxed);
     }
 
-    async fn time_stall(self: Arc<Self>, hub: Arc<Hub>, mut left: u64) {
+    async fn time_stall(self: Arc<Self>, mut left: u64) {
         loop {
-            tokio::time::sleep(hub.limits.stall_timeout).await;
+            tokio::time::sleep(self.context.stall_timeout).await;
             let mut state = self.state.lock();
             let full = self.is_full(&state) && !state.closed;
             if full && std::mem::replace(&mut left, state.left) != state.left {
@@ -302,7 +311,7 @@ impl Queue {
             }
             (state.stalled, state.timed) = (full, false);
             let waiting = std::mem::take(&mut state.waiting);
-            self.unlock(&hub, state, Effects::default());
+            self.unlock(state, Effects::default());
             return waiting.into_iter().for_each(|batch| batch.fail(FULL));
         }
     }
@@ -322,18 +331,18 @@ impl Queue {
     }
 
     /// Forgets what it holds, and stays open.
-    pub(super) fn clear(self: &Arc<Self>, hub: &Arc<Hub>, why: &CallErrorKind) {
+    pub(super) fn clear(self: &Arc<Self>, why: &CallErrorKind) {
         let mut state = self.state.lock();
         state.left += state.batches.len() as u64;
         let mut forgotten = state.batches.take_through(u64::MAX);
         forgotten.append(&mut state.waiting);
         state.stalled = false;
-        self.unlock(hub, state, Effects::default());
+        self.unlock(state, Effects::default());
         forgotten.into_iter().for_each(|batch| batch.fail(why.clone()));
     }
 
     /// Takes no more. What it holds can still be read, unless it is to be discarded.
-    pub(super) fn close(self: &Arc<Self>, hub: &Arc<Hub>, discard: bool) {
+    pub(super) fn close(self: &Arc<Self>, discard: bool) {
         self.retire();
         let (mut state, mut effects) = (self.state.lock(), Effects::default());
         (state.closed, state.brisk) = (true, false);
@@ -345,9 +354,9 @@ impl Queue {
             lost.drain(..).for_each(|batch| self.admit(&mut state, batch, &mut effects));
         }
         self.half_empty.notify_all();
-        self.unlock(hub, state, effects);
+        self.unlock(state, effects);
         for batch in lost {
-            batch.lose(hub, Loss::Undeliverable, CallErrorKind::Unsubscribed);
+            batch.lose(&self.context.failures, Loss::Undeliverable, CallErrorKind::Unsubscribed);
         }
     }
 }

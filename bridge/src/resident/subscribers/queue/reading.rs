@@ -5,7 +5,6 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::{Effects, Queue, State};
-use crate::resident::hub::Hub;
 use crate::resident::subscribers::TopicBatch;
 
 /// The least capacity of a queue that can be brisk, and how long its reader may take to empty half
@@ -38,22 +37,18 @@ impl Queue {
     }
 
     /// Gives the next message, or none once it has ended.
-    pub(crate) fn poll_next(
-        self: &Arc<Self>,
-        hub: &Arc<Hub>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<TopicBatch>> {
+    pub(crate) fn poll_next(self: &Arc<Self>, cx: &mut Context<'_>) -> Poll<Option<TopicBatch>> {
         let (mut state, mut effects) = (self.state.lock(), Effects::default());
         let Some(batch) = state.batches.pop_front(1) else {
             return Self::readiness(&mut state, cx).map(|_| None);
         };
         self.note_taken(&mut state, 1, &mut effects);
-        self.unlock(hub, state, effects);
+        self.unlock(state, effects);
         Poll::Ready(Some(batch))
     }
 
     /// Takes up to `most` messages. A feed takes no more than the queue's capacity.
-    pub(crate) fn take(self: &Arc<Self>, hub: &Arc<Hub>, most: usize) -> Vec<TopicBatch> {
+    pub(crate) fn take(self: &Arc<Self>, most: usize) -> Vec<TopicBatch> {
         let (mut state, mut effects) = (self.state.lock(), Effects::default());
         let mut left = if self.feed.is_some() { most.min(self.options.capacity) } else { most };
         let mut batches = Vec::new();
@@ -67,7 +62,7 @@ impl Queue {
             && self.waits()
             && self.feed.is_none()
             && self.options.stored_from.is_none();
-        self.unlock(hub, state, effects);
+        self.unlock(state, effects);
         batches
     }
 }
