@@ -40,7 +40,7 @@
 //! | write a resident grain | [`#[resident]`](macro@resident), [`DeviceData`](trait@DeviceData), [`Turn`] |
 //! | change several grains at once | [`#[transaction]`](macro@transaction), [`Silo::transact`], [`GrainRef::with_call_id`] |
 //! | publish and subscribe | [`Topic`], [`TopicRef`], [`Subscriber`] |
-//! | keep state | [`store`], [`ResidentOptions`] |
+//! | keep state, or get it in and out | [`store`], [`ResidentOptions`], [`Silo::scan`], [`Silo::load`] |
 //! | run a stream job | [`job`], [`Event`], [`EventTimer`], [`WallTimer`] |
 //! | launch kernels | [`#[kernel]`](macro@kernel), [`ComputeKernel`], [`ComputeBuffer`], [`Pipeline`] |
 //! | take settings from a file or the environment | [`Config`] |
@@ -55,7 +55,7 @@
 //! | `nats`, `kafka` | sources and sinks for those brokers, in [`job`] |
 //!
 //! Items that this documentation does not show are for the macros, and change without notice. So
-//! leave it to the macros to implement [`Grain`], [`HostGrain`], [`Resident`] and
+//! leave it to the macros to implement [`Grain`], [`HostGrain`], [`Resident`], [`Stateful`] and
 //! [`DeviceData`](trait@DeviceData). The traits for you to implement are [`Key`](trait@Key),
 //! [`IntoKey`], [`store::Store`] and those of [`job`]; any other may gain required items.
 
@@ -91,7 +91,7 @@ pub use durable::catalog::CatalogError;
 pub use durable::host_state::{OldState, StateError, Stored};
 pub use durable::outbox::{DeadLetter, DeadLetterError, DeadLetters};
 pub use durable::resident_state::{CheckpointError, Health, ResidentOptions};
-pub use grain::{Flight, Grain, GrainMethod, GrainRef, IntoKey, Key};
+pub use grain::{Flight, Grain, GrainMethod, GrainRef, IntoKey, Key, Stateful};
 pub use host::{
     Context, HostCall, HostCallMany, HostGrain, HostMethod, HostReplies, HostSend, RequestContext,
     Timer,
@@ -111,7 +111,7 @@ pub use transactions::{
 pub use uuid::Uuid;
 pub use warpgrain_bridge::resident::{
     Answers, Deliveries, Delivery, Loss, Overflow, QueueOptions, Replies, Responder, SettleError,
-    Stats, Step, StepNumber, Subscription, TableError,
+    Stats, Step, StepNumber, StepReplies, Subscription, TableError,
 };
 pub use warpgrain_bridge::topic::TopicError;
 pub use warpgrain_macros::grain;
@@ -152,6 +152,7 @@ pub mod __private {
     pub use crate::durable::host_state::Durable;
     pub use crate::envelope::{AsData, AsNothing, AsSerde, Carry, Crossings};
     pub use crate::grain::deletion::{Deletion, of_host as delete_host};
+    pub use crate::grain::state::{InStore, StateOf};
     pub use crate::host::{Access, HookResult, HostCaller, Options, Payload, TurnFuture};
     pub use crate::host::{no_such_method, unpack};
     pub use crate::timers::Callable;

@@ -67,7 +67,7 @@ pub use snapshot::injection::{Injected, Injection};
 pub use snapshot::output::{Credit, Output};
 #[doc(hidden)]
 pub use snapshot::{Changes, EventPile, Snapshot};
-pub use step::Step;
+pub use step::{Step, StepReplies};
 pub use step::number::StepNumber;
 #[doc(hidden)]
 pub use step::{Hearer, Hearing, Offered, Parts, StepCount, StepMemory, StepOutcome, StepPart};

@@ -8,6 +8,7 @@ mod key;
 mod method;
 mod reference;
 mod resident;
+pub mod state;
 
 use std::fmt::Debug;
 
@@ -22,6 +23,7 @@ pub use flight::Flight;
 pub use key::{IntoKey, Key};
 pub use method::GrainMethod;
 pub use reference::GrainRef;
+pub use state::Stateful;
 
 /// A type that a silo can address by key. `#[grain]` and `#[resident]` implement it.
 pub trait Grain: Sized + 'static {

@@ -12,6 +12,7 @@ mod residents;
 mod settle;
 mod shutdown;
 mod start;
+mod states;
 mod timers;
 mod topics;
 mod transactions;

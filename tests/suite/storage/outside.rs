@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt};
 use warpgrain::store::{Commit, Epoch, Etag, Expect, Record, Store, StoreError, async_trait};
 use warpgrain::testing::{StoreFault, TestSilo};
-use warpgrain::{Context, Schedule, StateError, grain};
+use warpgrain::{Context, Schedule, Silo, SiloBuilder, StateError, grain};
 
 use super::account::Account;
 use super::check;
@@ -176,5 +176,55 @@ fn its_futures_can_be_spawned() {
             (count, one)
         });
         assert_eq!(task.await.unwrap(), (2, Ok(Some(10u32))));
+    });
+}
+
+#[derive(Default)]
+struct Named(u32);
+
+#[grain(durable = 0: u32)]
+impl Named {}
+
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+struct Whole(u32);
+
+#[grain(durable)]
+impl Whole {}
+
+#[derive(Clone, Debug, Default, PartialEq, warpgrain::DeviceData)]
+struct OnDevice(u32);
+
+#[warpgrain::resident]
+impl OnDevice {
+    fn get(&self) -> u32 {
+        self.0
+    }
+}
+
+#[test]
+fn every_kind_of_state_is_reached_by_the_same_calls() {
+    macro_rules! reach {
+        ($silo:expr, $grain:ty, $state:expr) => {{
+            let silo = Silo::clone(&$silo);
+            let reached = async move {
+                silo.load::<$grain>([(1, $state(10)), (2, $state(0)), (2, $state(20))]).await.unwrap();
+                assert_eq!(silo.peek::<$grain>(2).await.unwrap(), Some($state(20)));
+                assert_eq!(silo.peek::<$grain>(3).await.unwrap(), None);
+                let scan = silo.scan::<$grain>().await.unwrap();
+                let mut all = scan.try_collect::<Vec<_>>().await.unwrap();
+                all.sort_by_key(|(key, _)| *key);
+                assert_eq!(all, [(1, $state(10)), (2, $state(20))]);
+                assert_eq!(silo.clear::<$grain>().await.unwrap(), 2);
+                assert_eq!(silo.peek::<$grain>(1).await.unwrap(), None);
+            };
+            tokio::spawn(reached).await.unwrap();
+        }};
+    }
+    check(async || {
+        let build = |silo: SiloBuilder| silo.grain::<Named>().grain::<Whole>().resident::<OnDevice>();
+        let silo = TestSilo::start(build).await.unwrap();
+        reach!(silo, Whole, Whole);
+        reach!(silo, OnDevice, OnDevice);
+        reach!(silo, Named, std::convert::identity::<u32>);
     });
 }

@@ -33,7 +33,7 @@ pub use self::memory::{StepCount, StepMemory};
 pub use self::part::StepPart;
 pub(crate) use self::results::reply_entry_words;
 use self::results::{Ran, order_of};
-pub use self::results::{Step, StepOutcome};
+pub use self::results::{Step, StepOutcome, StepReplies};
 use self::spills::Message;
 pub(crate) use self::spills::{Spill, SpillTarget, merge_messages};
 use super::Durability;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::iter::Sum;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -14,9 +15,11 @@ use warpgrain_kernels::runtime::cell::words_for;
 use crate::resident::memory::words;
 
 /// A step that has run, or the last of several: its number, and its grains' replies or their total.
+///
+/// Iterating over it gives its [`replies`](Self::replies).
 #[derive(Clone)]
 pub struct Step<K, R> {
-    ran: Ran,
+ ran: Arc<Ran>,
     types: PhantomData<fn() -> (K, R)>,
 }
 
@@ -61,7 +64,7 @@ impl StepOutcome {
 
 impl<K: DeviceKey, R: DeviceData> Step<K, R> {
     pub(super) fn new(ran: Ran) -> Self {
-        Self { ran, types: PhantomData }
+        Self { ran: Arc::new(ran), types: PhantomData }
     }
 
     /// The step's number. Each grain type counts its own, from 0. A stored type goes on counting after a restart.
@@ -96,15 +99,8 @@ impl<K: DeviceKey, R: DeviceData> Step<K, R> {
     ///
     /// # Panics
     /// If the method is marked `#[reduce]`, as do [`fold`](Self::fold) and [`sum`](Self::sum).
-    pub fn replies(&self) -> impl ExactSizeIterator<Item = (K, R)> + '_ {
-        assert!(
-            self.ran.total.is_none(),
-            "the replies of a `#[reduce]` method are not kept; call `total`"
-        );
-        self.ran.order.iter().map(|&index| {
-            let entry = &self.ran.entries[index as usize * words::count::<K, R>()..];
-            (words::load(entry), words::load(&entry[words_for(K::SIZE)..]))
-        })
+    pub fn replies(&self) -> StepReplies<K, R> {
+        self.clone().into_iter()
     }
 
     /// Reduces the replies in the order of the keys, so that even floats give the same bits in
@@ -122,9 +118,54 @@ impl<K: DeviceKey, R: DeviceData> Step<K, R> {
     }
 }
 
+/// The keys and replies of a [`Step`], in the order of the keys.
+#[derive(Clone, Debug)]
+pub struct StepReplies<K, R> {
+    step: Step<K, R>,
+    left: Range<usize>,
+}
+
+impl<K: DeviceKey, R: DeviceData> IntoIterator for Step<K, R> {
+    type Item = (K, R);
+    type IntoIter = StepReplies<K, R>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        assert!(
+            self.ran.total.is_none(),
+            "the replies of a `#[reduce]` method are not kept; call `total`"
+        );
+        StepReplies { left: 0..self.ran.order.len(), step: self }
+    }
+}
+
+impl<K: DeviceKey, R: DeviceData> IntoIterator for &Step<K, R> {
+    type Item = (K, R);
+    type IntoIter = StepReplies<K, R>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.replies()
+    }
+}
+
+impl<K: DeviceKey, R: DeviceData> Iterator for StepReplies<K, R> {
+    type Item = (K, R);
+
+    fn next(&mut self) -> Option<(K, R)> {
+        let Ran { entries, order, .. } = &*self.step.ran;
+        let entry = &entries[order[self.left.next()?] as usize * words::count::<K, R>()..];
+        Some((words::load(entry), words::load(&entry[words_for(K::SIZE)..])))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.left.size_hint()
+    }
+}
+
+impl<K: DeviceKey, R: DeviceData> ExactSizeIterator for StepReplies<K, R> {}
+
 impl<K, R> fmt::Debug for Step<K, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Ran { number, grains, .. } = &self.ran;
+        let Ran { number, grains, .. } = &*self.ran;
         f.debug_struct("Step").field("number", number).field("grains", grains).finish()
     }
 }

@@ -22,4 +22,4 @@ pub use error::StateError;
 pub(crate) use expiry::start_sweeping;
 pub(crate) use saved::{Saved, Staged};
 pub use stored::Stored;
-pub(crate) use stored::stored_keys;
+pub(crate) use stored::{refusal, stored_keys};

@@ -50,6 +50,7 @@ pub fn grain(
     let (stateless, workers) = (options.stateless, optional(&options.workers));
     let resettable = options.resettable;
     let durable = durable(root, &name, options);
+let stateful = stateful(root, block, options);
     let (input, cx) = (local("input"), local("cx"));
 
     quote! {
@@ -133,6 +134,8 @@ pub fn grain(
                 #durable
                 #(#hooks)*
             }
+
+            #stateful
         };
     }
 }
@@ -140,14 +143,15 @@ pub fn grain(
 fn durable(root: &TokenStream, name: &str, options: &Options) -> Option<TokenStream> {
     let place = match options.durable.as_ref()? {
         State::Whole => quote!(*grain),
-        State::Field(field) => quote!(grain.#field),
+        State::Field(field, _) => quote!(grain.#field),
     };
-    let name = options.name.clone().unwrap_or_else(|| parse_quote!(#name));
+    let state = state_type(options).unwrap_or(quote!(_));
+let name = options.name.clone().unwrap_or_else(|| parse_quote!(#name));
     let version = options.version.clone().unwrap_or_else(|| parse_quote!(1));
     let (migrate, expire) = (optional(&options.migrate), optional(&options.expire));
     Some(quote! {
         fn durable() -> ::core::option::Option<#root::__private::Durable<Self>> {
-            ::core::option::Option::Some(#root::__private::Durable::<Self>::new(
+            ::core::option::Option::Some(#root::__private::Durable::<Self>::new::<#state>(
                 #name,
                 #expire,
                 #version,
@@ -156,6 +160,28 @@ fn durable(root: &TokenStream, name: &str, options: &Options) -> Option<TokenStr
                 #migrate,
             ))
         }
+    })
+}
+
+/// The type of a durable grain's state, unless it is a field whose type is not given.
+fn state_type(options: &Options) -> Option<TokenStream> {
+    match options.durable.as_ref()? {
+        State::Whole => Some(quote!(Self)),
+        State::Field(_, written) => written.as_ref().map(ToTokens::to_token_stream),
+    }
+}
+
+fn stateful(root: &TokenStream, block: &ItemImpl, options: &Options) -> Option<TokenStream> {
+    let (grain, (generics, _, bounds)) = (&block.self_ty, block.generics.split_for_impl());
+    let state = state_type(options)?;
+    let named = if matches!(options.durable, Some(State::Whole)) { &quote!(#grain) } else { &state };
+    Some(quote! {
+        impl #generics #root::Stateful for #grain #bounds {
+            type State = #state;
+            type Place = #root::__private::InStore;
+        }
+
+        impl #generics #root::__private::StateOf<#grain> for #named #bounds {}
     })
 }
 

@@ -7,7 +7,8 @@ use syn::{Error, Expr, Member, Token, Type};
 /// What is stored of a durable grain.
 pub enum State {
     Whole,
-    Field(Member),
+    /// With its type, if the attribute gives that.
+    Field(Member, Option<Box<Type>>),
 }
 
 #[derive(Default)]
@@ -38,7 +39,10 @@ impl Options {
                 "mailbox" => options.mailbox.replace(meta.value()?.parse()?).is_some(),
                 "idle" => options.idle.replace(meta.value()?.parse()?).is_some(),
                 "durable" if meta.input.peek(Token![=]) => {
-                    options.durable.replace(State::Field(meta.value()?.parse()?)).is_some()
+                    let field = meta.value()?.parse()?;
+let colon: Option<Token![:]> = meta.input.parse()?;
+let written = colon.map(|_| meta.input.parse()).transpose()?;
+options.durable.replace(State::Field(field, written)).is_some()
                 }
                 "durable" => options.durable.replace(State::Whole).is_some(),
                 "stateless" => std::mem::replace(&mut options.stateless, true),
@@ -53,7 +57,7 @@ impl Options {
                     return Err(meta.error(
                         "`#[grain]` takes `key = Type`, `mailbox = size`, `idle = duration`, \
                          `reentrant`, `stateless`, `workers = number`, `resettable`, \
-                         `durable` or `durable = field`, `name = \"…\"`, \
+                         `durable` or `durable = field: Type`, `name = \"…\"`, \
                          `expire = duration`, `version = number` and `migrate = function`",
                     ));
                 }
