@@ -137,7 +137,7 @@ pub(crate) const STORE_CACHE: usize = 64 << 20;
 /// When a stateless worker leaves memory, unless its type says otherwise.
 pub(crate) const WORKER_IDLE: Duration = DURABLE_IDLE;
 
-/// Three gigabytes, if all are due soon.
+/// Three gigabytes beside their arguments, if all are due soon.
 pub(crate) const MOST_REMINDERS: usize = 1 << 24;
 
 /// A reminder that is due within this time is in memory. A shard's others are read about as often, at most.

@@ -8,6 +8,7 @@ use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Bound::{Included, Unbounded};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::record::{Entry, Id};
@@ -37,6 +38,8 @@ pub(super) struct Left {
     read: usize,
     /// When the shard is to be read again.
     next_read: Option<u64>,
+/// Whether one may have been cancelled or replaced since the shard was read.
+is_stale: bool,
 }
 
 /// The ticks of one grain that are starting, and those that wait for them.
@@ -61,7 +64,9 @@ pub(super) struct Book {
     numbers: u64,
     left: HashMap<usize, Left>,
     left_count: usize,
-    /// How often each shard has gone to another node.
+/// The shards whose reminders have yet to be read.
+unread: HashSet<usize>,
+/// How often each shard has gone to another node.
     releases: HashMap<usize, u64>,
     /// Each shard's `next_read`.
     reads: BTreeSet<(u64, usize)>,
@@ -133,8 +138,33 @@ impl Book {
 
     /// Whether the store may have reminders of this grain that are not kept.
     pub fn may_have_left(&self, grain: &[u8]) -> bool {
-        let left = self.left.get(&Id::shard_in(grain));
-        left.is_some_and(|left| left.grains.contains(&self.hash_of(grain)))
+        let shard = Id::shard_in(grain);
+        self.unread.contains(&shard)
+            || self.left.get(&shard).is_some_and(|left| left.grains.contains(&self.hash_of(grain)))
+    }
+
+    pub fn may_have_any(&self) -> bool {
+        self.count() > 0 || !self.unread.is_empty()
+    }
+
+    /// Says which shards have yet to be read.
+    pub fn set_unread(&mut self, shards: Range<usize>) {
+        self.unread = shards.collect();
+    }
+
+    /// Notes that the store may have a reminder which the book was not told of.
+    pub fn doubt(&mut self, id: &Id) {
+        let hash = self.hash_of(&id.grain);
+        self.change_left(id.shard(), |left| {
+            left.add(hash, None);
+            left.is_stale = true;
+        });
+    }
+
+    /// The shards that may count more reminders than they have.
+    pub fn stale_shards(&self) -> Vec<(usize, u64)> {
+        let stale = self.left.iter().filter(|(_, left)| left.is_stale);
+        stale.map(|(&shard, _)| (shard, self.releases_of(shard))).collect()
     }
 
     /// How many reminders a reading of the shard is likely to find.
@@ -145,7 +175,11 @@ impl Book {
 
     /// Notes what the store now has under `id`.
     pub fn set(&mut self, id: &Id, entry: Option<&Entry>, now: u64) {
-        self.remove(&id.encode());
+        let key = id.encode();
+        if !self.is_kept(&key) && self.may_have_left(&id.grain) {
+            self.change_left(id.shard(), |left| left.is_stale = true);
+        }
+        self.remove(&key);
         match entry {
             Some(entry) if is_near(entry.due.at, now) => self.keep(id, entry, entry.due.at, false),
             Some(entry) => {
@@ -185,7 +219,8 @@ impl Book {
 
     /// Takes what a reading of the shard has left in the store.
     pub fn set_left(&mut self, shard: usize, found: Left) {
-        self.change_left(shard, |left| *left = Left { read: found.count, ..found });
+        self.unread.remove(&shard);
+self.change_left(shard, |left| *left = Left { read: found.count, ..found });
     }
 
     pub fn read_again(&mut self, shard: usize, date: u64) {
@@ -209,6 +244,7 @@ impl Book {
         let all = Vec::from_iter(self.kept_of(&(shard as u16).to_be_bytes()).cloned());
         all.iter().for_each(|kept| self.remove(kept.key()));
         self.set_left(shard, Left::default());
+self.unread.insert(shard);
         *self.releases.entry(shard).or_default() += 1;
     }
 
@@ -237,7 +273,9 @@ impl Book {
                 let due = self.reads.iter().take_while(|&&(date, _)| date <= now);
                 let shards =
                     Vec::from_iter(due.map(|&(_, shard)| (shard, self.releases_of(shard))));
-                shards.iter().for_each(|it| self.change_left(it.0, |left| left.next_read = None));
+                for &(shard, _) in &shards {
+    self.change_left(shard, |left| (left.next_read, left.read) = (None, left.count));
+}
                 return Some(Work::Read(shards));
             }
             if let Some((_, kept)) = self.admitted.pop_front_if(|(since, _)| *since == date) {

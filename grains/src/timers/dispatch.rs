@@ -28,7 +28,7 @@ impl Desk {
     fn set_alarm(&mut self) -> Option<Waker> {
         let time = self.time.as_ref().filter(|_| !self.is_postponed)?;
         let date = self.book.next_date()?;
-        if self.alarm.as_ref().is_some_and(|&(set, _)| set <= date) {
+        if self.alarm.as_ref().is_some_and(|(set, it)| *set <= date && !time.is_behind(it, from_nanos(date))) {
             return None;
         }
         self.alarm = Some((date, time.alarm_by(from_nanos(date))));
@@ -61,7 +61,7 @@ impl Reminders {
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut Desk) -> T) -> T {
         let mut desk = self.desk.lock();
         let changed = change(&mut desk);
-        self.has_any.store(desk.book.count() > 0, std::sync::atomic::Ordering::SeqCst);
+        self.has_any.store(desk.book.may_have_any(), std::sync::atomic::Ordering::SeqCst);
         let task = desk.set_alarm();
         drop(desk);
         if let Some(task) = task {

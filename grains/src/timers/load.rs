@@ -13,14 +13,22 @@ use crate::store::{StoreError, Timed};
 use crate::time::{Ringing, to_nanos};
 
 impl Reminders {
+    /// Until they are loaded, a grain that is deleted looks for its reminders in the store. A lone silo's do not tick before.
+    pub fn expect_stored(&self, is_alone: bool) {
+        self.update(|desk| {
+            desk.book.set_unread(0..self.shards.len());
+            desk.is_postponed = is_alone;
+        });
+    }
+
     /// Starts all stored reminders.
     pub async fn load(self: &Arc<Self>, silo: &Silo) -> Result<(), StoreError> {
-        self.update(|desk| desk.is_postponed = true);
         if let Some(store) = silo.hosts().store()
             && !store.scan(COLLECTION, &[], 1).await?.is_empty()
         {
             self.take_over(silo, &store).await?;
         }
+        self.update(|desk| desk.book.set_unread(0..0));
         if !silo.checkpoints().is_paused() {
             self.resume();
         }

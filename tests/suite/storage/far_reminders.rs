@@ -105,3 +105,15 @@ fn a_silo_that_has_lost_the_reminders_does_not_bring_them_back() {
         assert_eq!(rung(&log), [(7, now + DAY), (7, now + 2 * DAY)]);
     });
 }
+
+#[test]
+fn one_whose_commit_had_no_answer_goes_with_its_grain() {
+    check(async || {
+        let (silo, _) = start().await;
+        silo.remind(Bell::RING, 1, Schedule::after(DAY)).await.unwrap();
+        silo.store().fail_next(StoreFault::LoseAnswer);
+        silo.remind(Bell::RING, 7, Schedule::after(DAY)).await.unwrap_err();
+        silo.delete::<Bell>(7).await.unwrap();
+        assert_eq!(silo.reminders_of::<Bell>(7).await.unwrap(), []);
+    });
+}
