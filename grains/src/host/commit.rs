@@ -7,13 +7,14 @@ use futures::FutureExt;
 use tokio::task::JoinHandle;
 use warpgrain_bridge::Overload;
 
+use super::mailbox::Mailbox;
 use super::outgoing::Held;
 use super::ticket::Ticket;
 use super::{CallingTurn, current, cycle};
 use crate::durable::host_state::StateError;
-use crate::durable::outbox::{Backlog, Packing, Rider, Sending};
+use crate::durable::outbox::{Backlog, Packing, RETRY_PAUSE, Rider, Sending};
 use crate::limits::SHARED_COMMIT_BYTES;
-use crate::store::{Commit, Etag, StoreError, Timed};
+use crate::store::{Commit, Etag, Expect, StoreError, Timed, Write};
 use crate::topics::{Lasting, Topics, Wish};
 
 /// Ends once it is known what became of the messages of a commit whose outcome was not.
@@ -30,7 +31,8 @@ pub(super) struct TurnCommit {
     taken_in: usize,
     /// The bytes of those records.
     written: usize,
-    packing: Option<Packing>,
+    has_unrecorded: bool,
+packing: Option<Packing>,
     wishes: Vec<Wish>,
 }
 
@@ -65,6 +67,12 @@ impl TurnCommit {
             || (weight > self.taken_in && backlog.bytes() + weight > backlog.limit() / 2)
     }
 
+    /// Whether it has the turn of a one-way message that is in no record, so that only the grain's state can show
+    /// whether a commit of unknown outcome has taken the message in.
+    pub fn has_unrecorded(&self) -> bool {
+        self.has_unrecorded
+    }
+
     fn weight(&self) -> usize {
         self.packing.as_ref().map_or(0, Packing::weight)
     }
@@ -76,6 +84,7 @@ impl TurnCommit {
             self.check_room(turn, held, taken_in)?;
         }
         self.taken_in += taken_in;
+self.has_unrecorded |= turn.is_one_way() && turn.with_rider(|rider| rider.is_none());
         turn.with_rider(|rider| {
             if let Some(rider) = rider {
                 self.writes = rider.add_to(std::mem::take(&mut self.writes), false);
@@ -124,7 +133,9 @@ impl TurnCommit {
     ) -> Result<Option<Etag>, StateError> {
         let mailbox = self.turns.first().expect("a commit has a turn").0.mailbox.clone();
         let outbox = &mailbox.site.outbox;
-        change.writes.append(&mut self.writes.writes);
+        let is_guarded = |write: &Write| write.value.is_some() && write.expect != Expect::Any;
+let has_state = change.writes.first().is_some_and(is_guarded);
+change.writes.append(&mut self.writes.writes);
         change.epochs.append(&mut self.writes.epochs);
         let mut underway = Underway { sending: None, lasting: None, unsure: Some(unsure) };
         if let Some(mut packing) = self.packing.take() {
@@ -148,6 +159,9 @@ impl TurnCommit {
         }
         let written = match change.writes.is_empty() {
             true => Ok(None),
+            false if has_state && self.has_unrecorded() => {
+                commit_until_known(store, change, &mailbox).await.map(Some)
+            }
             false => store.commit(change).await.map(Some),
         };
         let etag = written.inspect_err(|error| {
@@ -180,13 +194,42 @@ impl TurnCommit {
 
     /// If a commit that `was_sent` removes a turn's message, the store will say whether it was applied.
     fn note_failure(&self, error: &StoreError, was_sent: bool) {
+        // A refusal for good may be the fault of one turn among many.
+        let is_shared = self.turns.len() > 1;
         for (turn, _) in &self.turns {
-            turn.outgoing.note_failure(match error {
-                StoreError::Uncertain(_) => was_sent && taken_in(turn).is_some(),
-                other => other.may_pass(),
-            });
+            match error {
+                StoreError::Uncertain(_) => {
+                    turn.outgoing.note_failure(was_sent && taken_in(turn).is_some());
+                }
+                _ if is_shared && !error.may_pass() => turn.outgoing.note_refusal_of_group(),
+                _ => turn.outgoing.note_failure(error.may_pass()),
+            }
         }
     }
+}
+
+/// Repeats a commit whose outcome is unknown. Its first write replaces the grain's record as that was loaded, so it is
+/// applied at most once, and the record shows whether it was.
+async fn commit_until_known(store: &Timed, change: Commit, mailbox: &Mailbox) -> Result<Etag, StoreError> {
+    let unknown = match store.commit(change.clone()).await {
+        Err(unknown @ StoreError::Uncertain(_)) => unknown,
+        known => return known,
+    };
+    let Write { collection, key, value, .. } = &change.writes[0];
+    while !mailbox.is_closed() {
+        tokio::time::sleep(RETRY_PAUSE).await;
+        match store.commit(change.clone()).await {
+            Ok(etag) => return Ok(etag),
+            Err(StoreError::Conflict { .. }) => match store.read(collection, key).await {
+                Ok(Some(record)) if Some(&record.value) == value.as_ref() => return Ok(record.etag),
+                Ok(_) => break,
+                Err(_) => {}
+            },
+            Err(StoreError::Unavailable(_) | StoreError::Uncertain(_)) => {}
+            Err(_) => break,
+        }
+    }
+    Err(unknown)
 }
 
 /// The weight of the stored message that has caused a turn, if one has.

@@ -77,7 +77,8 @@ impl Spare {
             if !std::mem::replace(has_paused, true) {
                 tokio::time::sleep(RETRY_PAUSE).await;
             }
-            let is_there = match &rider {
+            if mailbox.is_closed() { break None; }
+let is_there = match &rider {
                 Some(Rider::Record(receipt)) => mailbox.site.outbox.has_record(receipt.key).await,
                 _ => Ok(true),
             };
@@ -99,7 +100,7 @@ impl Spare {
             return None;
         }
         let again = Ticket::new(mailbox.clone(), ticket.method, ticket.wants, ticket.hand_back());
-        again.outgoing.note_retry();
+        again.outgoing.note_retry(&ticket.outgoing);
         Some(Message::new(again, argument))
     }
 

@@ -44,6 +44,8 @@ pub(super) struct Outgoing {
     can_be_retried: AtomicBool,
     /// Whether its message has had such a turn before.
     is_retry: AtomicBool,
+/// Whether a commit that it has shared was refused for good.
+runs_alone: AtomicBool,
     held: Mutex<Option<Box<Held>>>,
 }
 
@@ -98,8 +100,19 @@ impl Outgoing {
         self.can_be_retried.store(can_be_retried, Relaxed);
     }
 
-    pub fn note_retry(&self) {
+    pub fn note_refusal_of_group(&self) {
+        self.note_failure(true);
+        self.runs_alone.store(true, Relaxed);
+    }
+
+    pub fn runs_alone(&self) -> bool {
+        self.runs_alone.load(Relaxed)
+    }
+
+    /// This turn runs the message of one that has `failed`.
+    pub fn note_retry(&self, failed: &Self) {
         self.is_retry.store(true, Relaxed);
+        self.runs_alone.store(failed.runs_alone(), Relaxed);
     }
 
     /// Takes what the turn has left for its commit.

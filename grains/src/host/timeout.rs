@@ -4,13 +4,14 @@
 //! wait at first only leaves its waker in its thread's stripe. A sweep soon wakes the few that are
 //! still there, and those then set a timer.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use tokio::task::coop;
 use tokio::time::Sleep;
 
 use super::clock::Clock;
@@ -63,7 +64,8 @@ impl Timeout {
     /// Each poll must have the same `clock` and `deadline`.
     pub fn poll(&mut self, clock: &Clock, deadline: Instant, cx: &mut Context<'_>) -> Poll<()> {
         match &mut self.0 {
-            State::Timer(timer) => return timer.as_mut().poll(cx),
+            // A turn that has spent its task's budget must meet its deadline all the same.
+State::Timer(timer) => return pin!(coop::unconstrained(timer.as_mut())).poll(cx),
             State::Listed(listed) if listed.stays(cx.waker()) => return Poll::Pending,
             State::Listed(_) => {}
             State::Unset => match deadline.saturating_duration_since(Instant::now()) {

@@ -55,3 +55,27 @@ fn a_turn_that_waits_for_ever_is_abandoned_but_not_under_its_caller() {
         assert_eq!(journal.read().await.unwrap(), [0; 0]);
     });
 }
+
+#[derive(Default)]
+struct Spinner;
+
+#[warpgrain::grain]
+impl Spinner {
+    async fn spin(&mut self) {
+        loop {
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    fn ping(&self) {}
+}
+
+#[test]
+fn a_turn_that_yields_only_for_its_budget_is_abandoned_too() {
+    check(async || {
+        let silo = warpgrain::Silo::builder().grain::<Spinner>().turn_limit(SOON);
+        let silo = silo.start().await.unwrap();
+        silo.grain::<Spinner>(1).one_way().spin().await.unwrap();
+        silo.grain::<Spinner>(1).ping().await.unwrap();
+    });
+}

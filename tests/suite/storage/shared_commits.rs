@@ -11,9 +11,12 @@ use futures::future::{join_all, try_join_all};
 use tokio::sync::Semaphore;
 use warpgrain::store::{Commit, Epoch, Etag, Record, Store, StoreError, async_trait};
 use warpgrain::testing::{FlakyStore, StoreFault, VirtualClock};
-use warpgrain::{CallErrorKind, Context, Device, HostCall, Outcome, Silo, grain};
+use warpgrain::{CallErrorKind, Context, Device, HostCall, Outcome, Silo, Table, grain};
 
 use super::check;
+
+/// An entry that no record may have.
+const REFUSED: u64 = u64::MAX;
 
 /// A store that takes only as many commits as a test has allowed.
 #[derive(Clone)]
@@ -63,6 +66,10 @@ impl Store for Turnstile {
         self.waiting.fetch_add(1, SeqCst);
         self.allowed.acquire().await.unwrap().forget();
         self.waiting.fetch_sub(1, SeqCst);
+let mut values = commit.writes.iter().filter(|it| it.collection == "Ledger").flat_map(|it| &it.value);
+if values.any(|value| value.windows(8).any(|it| it == REFUSED.to_le_bytes())) {
+    return Err(StoreError::Misconfigured("this entry is refused".to_owned()));
+}
         self.inner.commit(commit).await
     }
 
@@ -256,6 +263,7 @@ fn a_panic_loses_no_earlier_turn_and_leaves_nothing_of_its_own() {
 #[test]
 fn one_way_messages_run_again_in_order_and_fail_no_call_behind_them() {
     check(async || {
+      for fault in [StoreFault::RefuseCommit, StoreFault::LoseCommit, StoreFault::LoseAnswer] {
         let (silo, store) = held_up().await;
         let ledger = silo.grain::<Ledger>(0);
         for entry in 1..=100 {
@@ -263,11 +271,54 @@ fn one_way_messages_run_again_in_order_and_fail_no_call_behind_them() {
         }
         let read = ledger.entries();
         store.pass_one().await;
-        store.inner.fail_next(StoreFault::RefuseCommit);
+        store.inner.fail_next(fault);
         store.open();
-        assert_eq!(read.await.unwrap(), Vec::from_iter(0..=100));
-        assert_eq!(store.inner.commits(), 3);
+        assert_eq!(read.await.unwrap(), Vec::from_iter(0..=100), "{fault:?}");
+        assert_eq!(store.inner.commits(), 3, "{fault:?}");
         silo.settle().await.unwrap();
+      }
+    });
+}
+
+#[test]
+fn a_turn_that_the_store_refuses_takes_no_other_with_it() {
+    check(async || {
+        let (silo, store) = held_up().await;
+        let ledger = silo.grain::<Ledger>(0);
+        for entry in 1..=20 {
+            ledger.one_way().add(if entry == 7 { REFUSED } else { entry }).await.unwrap();
+        }
+        store.open();
+        assert_eq!(ledger.entries().await.unwrap(), Vec::from_iter((0..=20).filter(|it| *it != 7)));
+        silo.settle().await.unwrap_err();
+    });
+}
+
+#[test]
+fn a_thread_that_waits_for_a_commit_holds_nothing_that_the_commit_needs() {
+    const RATES: Table<u64> = Table::new("rates");
+
+    check(async || {
+        let (inner, waiting) = Default::default();
+        let store = Turnstile { inner, waiting, allowed: Arc::new(Semaphore::new(1 << 20)) };
+        let silo = Silo::builder().device(Device::Cpu).threads(1).clock(VirtualClock::new());
+        let silo = silo.store(store.clone()).grain::<Ledger>().grain::<Witness>();
+        let silo = silo.start().await.unwrap();
+        let ledger = silo.grain::<Ledger>(0);
+        store.shut();
+        let first = ledger.add(0);
+        store.reached().await;
+        let (told, called) = (ledger.add_and_tell(1), ledger.call_and_go(2));
+        silo.set_table(RATES, vec![1]).await.unwrap();
+        let other = silo.grain::<Ledger>(1).add_and_tell(3);
+        while store.waiting.load(SeqCst) < 2 {
+            tokio::task::yield_now().await;
+        }
+        store.allowed.add_permits(1);
+        first.await.unwrap();
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        store.open();
+        try_join_all([told, called, other]).await.unwrap();
     });
 }
 

@@ -58,15 +58,20 @@ impl Outbox {
     }
 
     /// Ends once the store has every change so far.
-    pub async fn store_memory(&self) -> Result<(), StoreError> {
-        let memory = &self.memory;
-        let needed = memory.made.load(SeqCst);
-        if memory.stored.load(SeqCst) >= needed {
+    pub async fn store_memory(self: &Arc<Self>) -> Result<(), StoreError> {
+        if self.memory.stored.load(SeqCst) >= self.memory.made.load(SeqCst) {
             return Ok(());
         }
+        // The lock is never held on a grain's thread, which another grain may block while it waits for this.
+        let outbox = self.clone();
+        self.clock.run(async move { outbox.write_memory().await }).await
+    }
+
+    async fn write_memory(&self) -> Result<(), StoreError> {
+        let memory = &self.memory;
         let _alone = memory.writing.lock().await;
         let made = memory.made.load(SeqCst);
-        // They stay noted until they are stored, in case this future is dropped.
+        // They stay noted until they are stored.
         let Changes { subscriptions, tables } = memory.changes.lock().clone();
         // Whatever became of this write, the commit that waits for it has not been made.
         let certain = |error: StoreError| match error {
