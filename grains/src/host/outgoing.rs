@@ -57,10 +57,18 @@ pub(super) struct Held {
     pub wishes: Vec<Wish>,
     /// Records beside the grain's own.
     pub writes: Commit,
-    /// Messages for resident grains that are in the silo's filters. Each gives itself if it passes.
-    filtered: Vec<Filtered>,
+    /// The first message that is in the silo's filters, and all that follow it.
+    later: Vec<Later>,
+    /// The weight of those that are ready.
+    later_weight: usize,
 }
 
+enum Later {
+    Filtered(Filtered),
+    Ready(Box<Packing>),
+}
+
+/// A message in the silo's filters. It gives itself if it passes.
 type Filtered = BoxFuture<'static, Option<(Envelope, Durability)>>;
 
 impl Outgoing {
@@ -125,18 +133,19 @@ impl Outgoing {
         self.held
             .lock()
             .as_ref()
-            .is_none_or(|held| held.filtered.is_empty() && held.wishes.is_empty())
+            .is_none_or(|held| held.later.is_empty() && held.wishes.is_empty())
     }
 }
 
 impl Held {
     /// Waits for the messages that are in the silo's filters, and keeps those that pass.
     pub async fn pass_filters(&mut self) {
-        for filtered in std::mem::take(&mut self.filtered) {
-            if let Some((envelope, to)) = filtered.await {
-                self.packing.add(&envelope, to);
-            }
-        }
+        for later in std::mem::take(&mut self.later) {
+    match later {
+        Later::Ready(packing) => self.packing.append(*packing),
+        Later::Filtered(filtered) => if let Some((envelope, to)) = filtered.await { self.packing.add(&envelope, to); }
+    }
+}
     }
 }
 
@@ -162,7 +171,15 @@ pub(crate) fn hold_all(
     routes: impl IntoIterator<Item = Route>,
     add: impl FnOnce(&mut Packing),
 ) -> Result<(), CallErrorKind> {
-    hold_as(routes, |held| add(&mut held.packing))
+    hold_as(routes, |held| {
+    if held.later.is_empty() {
+        return add(&mut held.packing);
+    }
+    let mut packing = Box::new(held.packing.sibling());
+    add(&mut packing);
+    held.later_weight += packing.weight();
+    held.later.push(Later::Ready(packing));
+})
 }
 
 /// Runs `function` as a turn of no grain, which can only send. Gives what it has sent, for another commit.
@@ -197,7 +214,7 @@ pub(crate) fn hold_filtered(
     routes: impl IntoIterator<Item = Route>,
     start: impl FnOnce() -> Filtered,
 ) -> Result<(), CallErrorKind> {
-    hold_as(routes, |held| held.filtered.push(start()))
+    hold_as(routes, |held| held.later.push(Later::Filtered(start())))
 }
 
 fn hold_as(
@@ -205,7 +222,7 @@ fn hold_as(
     add: impl FnOnce(&mut Held),
 ) -> Result<(), CallErrorKind> {
     with_held(|held, turn| {
-        if held.packing.weight() > turn.mailbox.site.outbox.backlog.limit() {
+        if held.packing.weight() + held.later_weight > turn.mailbox.site.outbox.backlog.limit() {
             return Err(CallErrorKind::Overloaded(*held.overload.insert(Overload::Unstored)));
         }
         held.routes.extend(routes);
@@ -251,8 +268,8 @@ fn with_held<T>(change: impl FnOnce(&mut Held, &Ticket) -> T) -> T {
     let held = held.get_or_insert_with(|| {
         let packing =
             site.outbox.packing(cause.unwrap_or_else(|| site.runtime.cause()), turn.recovered);
-        let (routes, overload, wishes, writes, filtered) = Default::default();
-        Box::new(Held { packing, routes, overload, wishes, writes, filtered })
+        let (routes, overload, wishes, writes, later) = Default::default();
+        Box::new(Held { packing, routes, overload, wishes, writes, later, later_weight: 0 })
     });
     change(held, &turn)
 }

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use warpgrain_bridge::resident::{Batch, Durability, To};
-use warpgrain_bridge::{CallErrorKind, Outcome, Overload};
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
 use super::HostFunction;
 use super::acquiring::{Grains, Slot, State};
@@ -14,7 +14,7 @@ use super::host_function::Copies;
 use super::ids::{self, Call, Found};
 use super::queue::Pending;
 use super::request::Request;
-use crate::durable::outbox::{Packing, sender_named};
+use crate::durable::outbox::{Dead, Packing, round_named};
 use crate::envelope::Envelope;
 use crate::host::{Payload, message_of, outgoing};
 use crate::limits::LARGEST_RECORD;
@@ -26,9 +26,16 @@ pub type Failure = (CallErrorKind, Outcome);
 /// What holds once `commit` is stored, or if it is empty and the grains have been held all the while.
 pub struct Executed {
     /// For each transaction that was chosen.
-    pub outcomes: Vec<Result<Payload, Failure>>,
+    pub outcomes: Vec<Ending>,
     pub commit: Commit,
     pub packing: Packing,
+}
+
+pub enum Ending {
+    Reply(Payload),
+    Failure(Failure),
+    /// A stored one has failed. The commit has its dead letter, or a crash could run it again after later ones.
+    Dead(Box<(Dead, CallError)>),
 }
 
 /// What one function has done.
@@ -66,7 +73,8 @@ pub fn execute(
             .as_ref()
             .map(|id| (id, signature(), known.get_mut(id).expect("it has been read")));
         if let Some((_, signature, Found { call: Some(call), .. })) = &id {
-            outcomes.push(call.reply_to(signature).and_then(|reply| read_reply(request, reply)));
+            let reply = call.reply_to(signature).and_then(|reply| read_reply(request, reply));
+outcomes.push(reply.map_or_else(Ending::Failure, Ending::Reply));
             continue;
         }
         let states = Vec::from_iter(slots.iter().map(|&slot| &grains.slots[slot].copy().bytes[..]));
@@ -84,23 +92,32 @@ pub fn execute(
             room = room.saturating_sub(weight);
             Ok(done)
         });
-        outcomes.push(done.map(|Done { reply, changed, sent: own }| {
-            for (place, bytes) in changed {
-                let State::Held(copy) = &mut grains.slots[slots[place]].state else {
-                    unreachable!("it has been read")
-                };
-                (copy.bytes, copy.is_changed) = (bytes, true);
-            }
-            if let Some(receipt) = request.receipt() {
-                commit = receipt.add_to(std::mem::take(&mut commit), false);
-            }
-            sent.extend(own);
-            reply
-        }));
+        if let Some(receipt) = request.receipt() {
+    commit = receipt.add_to(commit, false);
+}
+outcomes.push(match done {
+    Ok(Done { reply, changed, sent: own }) => {
+        for (place, bytes) in changed {
+            let State::Held(copy) = &mut grains.slots[slots[place]].state else {
+                unreachable!("it has been read")
+            };
+            (copy.bytes, copy.is_changed) = (bytes, true);
+        }
+        sent.extend(own);
+        Ending::Reply(reply)
     }
+    Err(failure) if request.receipt().is_some() => {
+        let error = order.error(&outbox.transactions.definitions, failure);
+        let dead = outbox.dead_letter(order.envelope(), &error);
+        commit = dead.add_to(commit);
+        Ending::Dead(Box::new((dead, error)))
+    }
+    Err(failure) => Ending::Failure(failure),
+});
+}
 
     let mut packing = outbox.packing(first.cause.clone(), false);
-    packing.sender = Some(sender_named(&[&grains.round.key()]));
+    packing.sender = Some(round_named(&grains.round.key()));
     let commit = add_states(silo, &grains.slots, commit, &mut packing);
     sent.into_iter().for_each(|own| packing.append(own));
     Executed { outcomes, commit, packing }

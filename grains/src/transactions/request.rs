@@ -12,7 +12,7 @@ use super::Transactions;
 use super::definition::{Body, Definition, Definitions};
 use super::order::token;
 use crate::durable::host_state::{decode_own, encode_own};
-use crate::durable::outbox::{Grain, Outbox, Receipt};
+use crate::durable::outbox::{Dead, Grain, Outbox, Receipt, order_of};
 use crate::envelope::Envelope;
 use crate::host::{CallingTurn, Deadline, Payload, Site};
 
@@ -170,6 +170,12 @@ impl Request {
         }
     }
 
+    /// The store has a dead letter in the place of its record.
+    pub fn buried(self, dead: Dead, error: &CallError) {
+        let Caller::Nobody(Some(receipt)) = self.caller else { unreachable!("it had a record") };
+        receipt.replaced(dead, error, &self.cause);
+    }
+
     /// Tells its caller, or makes it a dead letter.
     pub fn fail(self, site: &Site, failure: (CallErrorKind, Outcome)) {
         let error = self.order.error(&site.outbox.transactions.definitions, failure);
@@ -197,9 +203,7 @@ impl Transactions {
     /// Takes a one-way transaction from the outbox. Gives its record back if it does not fit the program.
     pub fn accept(
         &self,
-        outbox: &Outbox,
-        envelope: &Envelope,
-        receipt: Option<Receipt>,
+        outbox: &Outbox, (envelope, sender): (&Envelope, u64), receipt: Option<Receipt>,
         (cause, recovered): (Cause, bool),
     ) -> Result<(), (CallErrorKind, Box<Option<Receipt>>)> {
         let order = match Order::of_envelope(outbox, envelope) {
@@ -209,10 +213,10 @@ impl Transactions {
             }
             Some(order) => order,
         };
-        // Those of all senders keep the order in which they are due.
+        let sender = (0, order_of(sender) as usize);
         let tokens = order
             .grains()
-            .map(|(place, key)| token((0, 0), self.definitions.types[place].id, key))
+            .map(|(place, key)| token(sender, self.definitions.types[place].id, key))
             .collect();
         let place = self.queue.reserve(tokens, None);
         place.fill(Request { order, id: None, cause, recovered, caller: Caller::Nobody(receipt) });

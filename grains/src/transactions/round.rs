@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use warpgrain_bridge::{CallErrorKind, Outcome};
 
 use super::acquiring::{Grains, Slot, Standing, State};
-use super::execution::{Executed, execute};
+use super::execution::{Ending, Executed, execute};
 use super::ids::Found;
 use super::limits::{BACK_OFF, VERDICT_LIFETIME};
 use super::queue::{Due, Grain, Pending, Round};
@@ -95,8 +95,9 @@ async fn run(silo: Silo, mut round: Round) {
             match (chosen.next_if_eq(&number), &mut verdict, standing) {
                 (Some(_), Ok(outcomes), _) => {
                     match outcomes.next().expect("each that was chosen has one") {
-                        Ok(reply) => pending.request.succeed(reply),
-                        Err(failure) => pending.request.fail(&silo.hosts().site, failure),
+                        Ending::Reply(reply) => pending.request.succeed(reply),
+Ending::Failure(failure) => pending.request.fail(&silo.hosts().site, failure),
+Ending::Dead(dead) => pending.request.buried(dead.0, &dead.1),
                     }
                 }
                 (Some(_), Err(error), _) => {
@@ -193,7 +194,15 @@ fn after_lack(silo: &Silo, pending: Pending, slot: &Slot, (is_store_up, jitter):
     };
     match is_passing {
         true => jitter.retry(silo, pending, Some(kind.clone()), None),
-        false => pending.request.fail(site, (kind.clone(), Outcome::DidNotRun)),
+        false => {
+    let Pending { request, place, .. } = pending;
+    let outbox = request.receipt().map(|_| site.outbox.clone());
+    request.fail(site, (kind.clone(), Outcome::DidNotRun));
+    // Later ones wait for its dead letter, or a crash could run it again after them.
+    if let Some(outbox) = outbox {
+        site.outbox.spawn(async move { outbox.flush().await; drop(place); });
+    }
+}
     }
 }
 

@@ -1,6 +1,10 @@
 //! A stored grain's one-way transactions keep their place among its messages and calls.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 use warpgrain::testing::TestSilo;
 use warpgrain::{
     Context, Device, DeviceData, Silo, SiloBuilder, Turn, grain, resident, transaction,
@@ -68,7 +72,18 @@ impl Scroll {
         }
     }
 
-    async fn look(&self, key: u64, cx: &Context<Self>) -> (u64, u64) {
+    /// Plays, commits, and looks, all in one turn.
+async fn play_and_look(&self, acts: Vec<Act>, key: u64, cx: &Context<Self>) -> (u64, u64) {
+    self.play(acts, cx).await;
+    cx.save(self).await.unwrap();
+    self.look(key, cx).await
+}
+
+async fn doze(&self, until: Arc<Notify>) {
+    until.notified().await;
+}
+
+async fn look(&self, key: u64, cx: &Context<Self>) -> (u64, u64) {
         tokio::try_join!(cx.grain::<Tape>(key).read(), cx.grain::<Scroll>(key).read()).unwrap()
     }
 }
@@ -164,6 +179,50 @@ pub async fn a_sender_may_call_a_grain_that_it_shares_one_with(silo: &Silo) {
 }
 
 on_both_devices! {
+    async fn filters_do_not_change_that_order(device: Device) {
+        let filter = tower::util::MapRequestLayer::new(|call: warpgrain::filter::IncomingCall| call);
+        let silo = TestSilo::start(move |silo| with_writers(small(silo, device)).layer(filter.clone())).await.unwrap();
+        let mut script = Script::new(2);
+        for _ in 0..3 {
+            script.play_on_host(&silo).await;
+            script.check(&silo).await;
+        }
+    }
+
+    async fn a_call_passes_only_the_transactions_that_need_its_caller(device: Device) {
+        let silo = TestSilo::start(move |silo| with_writers(small(silo, device))).await.unwrap();
+        let acts = vec![(3, 8, 9, 1), (2, 8, 0, 2), (3, 7, 8, 3)];
+        let (_, seen) = silo.grain::<Scroll>(7).play_and_look(acts, 8).await.unwrap();
+        assert_eq!(seen, append(1, 2));
+    }
+
+    async fn a_call_waits_for_no_transaction_of_another_sender(device: Device) {
+        let silo = TestSilo::start(move |silo| with_writers(small(silo, device))).await.unwrap();
+        let (sender, alarm) = (silo.grain::<Scroll>(7), Arc::new(Notify::new()));
+        let (dozed, looked) = (sender.doze(alarm.clone()), sender.play_and_look(vec![(3, 8, 9, 2)], 9));
+        silo.grain::<Scroll>(1).play(vec![(3, 8, 7, 1)]).await.unwrap();
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        alarm.notify_one();
+        dozed.await.unwrap();
+        assert_eq!(looked.await.unwrap().1, 2);
+    }
+
+    async fn messages_that_wait_for_a_transaction_fill_the_outbox(device: Device) {
+        let build = move |silo| with_writers(small(silo, device)).outbox_bytes(64 << 10);
+        let (silo, alarm) = (TestSilo::start(build).await.unwrap(), Arc::new(Notify::new()));
+        let dozed = silo.grain::<Scroll>(9).doze(alarm.clone());
+        let sender = silo.grain::<Scroll>(7);
+        sender.play(vec![(3, 8, 9, 1)]).await.unwrap();
+        let (hasty, mut accepted) = (sender.with_timeout(Duration::from_secs(1)), 0);
+        while hasty.play(vec![(2, 8, 0, 2); 10]).await.is_ok() {
+            accepted += 10;
+            assert!(accepted < 10_000, "nothing holds the sender up");
+        }
+        alarm.notify_one();
+        dozed.await.unwrap();
+        silo.settle().await.unwrap();
+    }
+
     async fn a_host_grain_keeps_its_order_through_crashes(device: Device) within 120 {
         let mut silo = TestSilo::start(move |silo| with_writers(small(silo, device))).await.unwrap();
         let mut script = Script::new(1);

@@ -57,7 +57,8 @@ impl Outbox {
             && !record.waits_for.is_empty()
         {
             let waits_for = std::mem::take(&mut record.waits_for);
-            let Some(due) = order.waiting.keep(key, waits_for, entry) else { return };
+            let weight = self.backlog.add(record.envelopes.iter().map(|it| it.bytes.len()).sum());
+let Some((due, _)) = order.waiting.keep(key, waits_for, (entry, weight)) else { return };
             entry = due;
         }
         if self.needs_expanding(&entry) {
@@ -66,7 +67,7 @@ impl Outbox {
         let Entry { stored, record, is_tombstone, argument, cause, credit } = entry;
         let mut receipt = stored.map(|(key, etag)| Receipt::new(self, key, Some(etag)));
         let is_transaction = record.as_ref().is_ok_and(|it| self.is_coordinated(it));
-        let Record { recovered, envelopes, .. } = match record {
+        let Record { recovered, envelopes, sender, .. } = match record {
             Ok(record) if record.envelopes.is_empty() => {
                 let end = |it| if is_tombstone { self.bury(it) } else { self.acknowledge(it) };
                 return receipt.into_iter().for_each(end);
@@ -88,7 +89,7 @@ impl Outbox {
         if is_transaction {
             let only = &envelopes[0];
             if let Err((kind, receipt)) =
-                self.transactions.accept(self, only, receipt, (cause.clone(), recovered))
+                self.transactions.accept(self, (only, sender), receipt, (cause.clone(), recovered))
             {
                 self.give_up(only.clone(), kind, *receipt, &cause);
             }
@@ -263,10 +264,23 @@ impl Outbox {
     }
 
     fn report_error(&self, envelope: Envelope, error: CallError, cause: &Cause) -> Dead {
-        warpgrain_bridge::throttled!(warn, %error, count = envelope.count, "stored messages cannot run");
-        (0..envelope.count).for_each(|_| cause.fail(error.clone()));
+        report(&error, envelope.count, cause);
         self.dead_letter(envelope, &error)
     }
+}
+
+impl Receipt {
+    /// The store has a dead letter in the place of the record.
+    pub fn replaced(mut self, dead: Dead, error: &CallError, cause: &Cause) {
+        report(error, 1, cause);
+        self.dead.push(dead);
+        self.stored();
+    }
+}
+
+fn report(error: &CallError, count: usize, cause: &Cause) {
+    warpgrain_bridge::throttled!(warn, %error, count, "stored messages cannot run");
+    (0..count).for_each(|_| cause.fail(error.clone()));
 }
 
 impl Method {

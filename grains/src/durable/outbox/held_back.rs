@@ -44,7 +44,7 @@ pub struct Order {
     /// By the grain's type and key.
     lines: HashMap<(TypeId, Vec<u8>), VecDeque<HostMessage>>,
     is_retrying: bool,
-    pub(super) waiting: Waiting<Entry>,
+    pub(super) waiting: Waiting<(Entry, super::backlog::Weight)>,
 }
 
 impl HeldBack {

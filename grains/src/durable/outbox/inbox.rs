@@ -225,6 +225,13 @@ impl<T> Inbox<T> {
         due
     }
 
+    /// Whether a shard of a read that has [fetched](Self::fetched) its records still holds them back.
+    pub fn is_cut_short(&self, read: &Read) -> bool {
+        self.shards.iter().zip(&read.0).any(|(shard, began)| {
+            began.is_some_and(|(term, _)| term == shard.term) && matches!(shard.state, State::Loading(_))
+        })
+    }
+
     /// Ends a read that has failed.
     pub fn end_read(&mut self) {
         for key in self.removed.take().unwrap_or_default() {

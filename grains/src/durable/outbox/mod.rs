@@ -54,7 +54,7 @@ pub(crate) use limits::{DEAD_LETTER_BYTES, LARGEST_ARGUMENT, OUTBOX_BYTES, RETRY
 pub(crate) use outputs::{Sealed, Sent};
 pub(crate) use packing::Packing;
 use parking_lot::Mutex;
-pub(crate) use precedence::{Grain, sender_named};
+pub(crate) use precedence::{Grain, order_of, round_named, sender_named};
 pub(crate) use receipt::{Receipt, Rider};
 pub(crate) use receivers::{Method, Place, Receivers, must_store};
 pub(crate) use sending::Sending;

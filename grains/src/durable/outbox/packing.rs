@@ -125,6 +125,11 @@ impl Packing {
         Self { coordinates: false, is_in_one_shard: has_transactions && !self.in_cluster, ..self }
     }
 
+    /// An empty one for the same commit.
+    pub fn sibling(&self) -> Self {
+        Self::new(self.cause.clone(), self.recovered, self.in_cluster)
+    }
+
     /// Adds those of another.
     pub fn append(&mut self, mut other: Self) {
         self.open.clear();

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::SystemTime;
 
 use foldhash::HashSet;
+use tokio::sync::OwnedMutexGuard;
 
 use super::delivery::{Entry, Handed};
 use super::inbox::Read;
@@ -22,7 +23,7 @@ type Found = Vec<(RecordKey, store::Record)>;
 pub struct Reads {
     begun: AtomicU64,
     /// The number of the last read that has ended well. The one that runs has the lock.
-    ended: tokio::sync::Mutex<u64>,
+    ended: Arc<tokio::sync::Mutex<u64>>,
 }
 
 impl Reads {
@@ -135,11 +136,16 @@ impl Outbox {
     /// no later message can overtake it.
     pub async fn read(self: &Arc<Self>) -> Result<(), StoreError> {
         let needed = self.reads.begun.load(SeqCst) + 1;
-
-        let mut ended = self.reads.ended.lock().await;
-        if *ended >= needed {
-            return Ok(());
+        loop {
+            let ended = self.reads.ended.clone().lock_owned().await;
+            if *ended >= needed || self.read_once(ended).await? {
+                return Ok(());
+            }
         }
+    }
+
+    /// Returns false if a commit of unknown outcome has meanwhile cast doubt on what it found.
+    async fn read_once(self: &Arc<Self>, mut ended: OwnedMutexGuard<u64>) -> Result<bool, StoreError> {
         let number = self.reads.begun.fetch_add(1, SeqCst) + 1;
         let read = self.inbox.lock().begin_read();
         let reading = Reading(self, read);
@@ -160,19 +166,23 @@ impl Outbox {
         };
         let (entries, mut handed) =
             (Vec::from_iter(found.into_iter().map(entry)), Handed::default());
-        let gone = {
-            let mut order = self.held_back.lock();
+        let (gone, is_whole) = { let mut order = self.held_back.lock();
             let gone = listed
                 .map(|listed| self.note_read(&mut order, (number, &listed), &entries, &mut handed));
-            let due = self.inbox.lock().fetched(&reading.1, entries);
+            let mut inbox = self.inbox.lock();
+let (due, is_whole) = (inbox.fetched(&reading.1, entries), !inbox.is_cut_short(&reading.1));
+drop(inbox);
             due.into_iter().for_each(|(_, entry)| self.deliver(&mut order, entry, &mut handed));
-            gone.unwrap_or_default()
-        };
+            (gone.unwrap_or_default(), is_whole) };
         drop(reading);
-        handed.until_taken().await;
-        self.shorten_lines(&gone);
-        *ended = number;
-        Ok(())
+        // No later read finds these records or these ends again, so this goes on even if its caller does not.
+let own = self.clone();
+self.detach(Box::pin(async move {
+    handed.until_taken().await;
+    own.shorten_lines(&gone);
+    if is_whole { *ended = number; }
+})).await;
+Ok(is_whole)
     }
 
     /// Ends once each record that is stored and due here is where a [hold](warpgrain_bridge::resident::Runtime::hold)

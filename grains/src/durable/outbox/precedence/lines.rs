@@ -123,8 +123,8 @@ impl Lines {
         !self.owners.contains_key(&key)
     }
 
-    /// The transactions that a call for these grains has to wait for. None, if they need a grain that `is_calling`:
-    /// they are then a later turn of that grain.
+    /// The transactions that a call for these grains has to wait for. It leaves out those that need a grain
+/// which `is_calling`, or follow such a one: they are a later turn of that grain.
     pub fn call(
         &self,
         sender: u64,
@@ -132,14 +132,15 @@ impl Lines {
         is_calling: impl Fn(&Grain) -> bool,
     ) -> Vec<RecordKey> {
         let Some(own) = self.senders.get(&sender) else { return Vec::new() };
-        let before = own.union(grains, |line| &line.last);
-        let mut needed = HashSet::from_iter(grains);
-        for others in own.transactions.values().rev().take_while(|_| !before.is_empty()) {
-            if others.iter().any(|grain| needed.contains(grain)) {
-                if others.iter().any(&is_calling) {
-                    return Vec::new();
-                }
-                needed.extend(others);
+        let (mut later, mut before) = (HashSet::<&Grain>::default(), Vec::new());
+        if own.union(grains, |line| &line.last).is_empty() {
+            return before;
+        }
+        for (&(_, key), others) in &own.transactions {
+            if others.iter().any(|grain| later.contains(grain) || is_calling(grain)) {
+                later.extend(others);
+            } else if others.iter().any(|grain| grains.contains(grain)) {
+                before.push(key);
             }
         }
         before

@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 pub(super) use waiting::Waiting;
 
+use super::backlog::Weight;
 use super::delivery::{Entry, Handed};
 use super::held_back::Order;
 use super::packing::{Draft, Packing, Step};
@@ -26,11 +27,24 @@ use crate::envelope::{Envelope, Kind, Record, RecordKey, SLOTS};
 /// The sender of all that a silo's resident grains send, which its snapshots store one after the other.
 pub const RESIDENT_GRAINS: u64 = 1;
 
-/// The number by which every node and every run knows the sender with this name. Two that share one by chance only
+/// Set in the number of each sender that is one host grain.
+const ONE_GRAIN: u64 = 1 << 63;
+
+/// The number by which every node and every run knows the host grain with this name. Two that share one by chance only
 /// wait for each other.
 pub fn sender_named(name: &[&[u8]]) -> u64 {
     let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01B3);
-    name.iter().copied().flatten().fold(0xCBF2_9CE4_8422_2325, step) | 1 << 63
+    name.iter().copied().flatten().fold(0xCBF2_9CE4_8422_2325, step) | ONE_GRAIN
+}
+
+/// The number of a round of transactions as a sender.
+pub fn round_named(name: &[u8]) -> u64 {
+    sender_named(&[name]) & !ONE_GRAIN | 1 << 62
+}
+
+/// Is equal for senders whose transactions keep one order. Only a host grain has the same number in all that it sends.
+pub fn order_of(sender: u64) -> u64 {
+    if sender & ONE_GRAIN == 0 { 0 } else { sender }
 }
 
 #[derive(Default)]
@@ -81,7 +95,7 @@ impl Outbox {
         (keys, started)
     }
 
-    fn note_transactions(&self, started: &Started, note: impl Fn(&mut Waiting<Entry>, RecordKey)) {
+    fn note_transactions(&self, started: &Started, note: impl Fn(&mut Waiting<(Entry, Weight)>, RecordKey)) {
         if !started.is_empty() {
             let mut order = self.held_back.lock();
             started.iter().for_each(|&(key, _)| note(&mut order.waiting, key));
@@ -166,7 +180,7 @@ impl Outbox {
         let named = found.iter().flat_map(|(_, entry)| &entry.record).flat_map(|it| &it.waits_for);
         named.filter(|key| listed.contains(key)).for_each(|&key| order.waiting.note(key, read));
         let ended = order.waiting.missing(read, listed);
-        order.waiting.end(&ended).into_iter().for_each(|entry| self.deliver(order, entry, handed));
+        order.waiting.end(&ended).into_iter().for_each(|(entry, _)| self.deliver(order, entry, handed));
         ended
     }
 
@@ -180,7 +194,7 @@ impl Outbox {
             .waiting
             .end(&keys)
             .into_iter()
-            .for_each(|entry| self.deliver(&mut order, entry, &mut handed));
+            .for_each(|(entry, _)| self.deliver(&mut order, entry, &mut handed));
         drop(order);
         self.precedence.has_news.notify_one();
         let own = self.clone();
