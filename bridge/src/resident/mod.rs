@@ -67,10 +67,10 @@ pub use snapshot::injection::{Injected, Injection};
 pub use snapshot::output::{Credit, Output};
 #[doc(hidden)]
 pub use snapshot::{Changes, EventPile, Snapshot};
-pub use step::{Step, StepReplies};
 pub use step::number::StepNumber;
 #[doc(hidden)]
 pub use step::{Hearer, Hearing, Offered, Parts, StepCount, StepMemory, StepOutcome, StepPart};
+pub use step::{Step, StepReplies};
 pub use subscribers::{Deliveries, Delivery, Overflow, QueueOptions, Responder};
 #[doc(hidden)]
 pub use subscribers::{Offer, QueueHandle};

@@ -32,7 +32,7 @@ pub(super) struct TurnCommit {
     /// The bytes of those records.
     written: usize,
     has_unrecorded: bool,
-packing: Option<Packing>,
+    packing: Option<Packing>,
     wishes: Vec<Wish>,
 }
 
@@ -84,7 +84,7 @@ impl TurnCommit {
             self.check_room(turn, held, taken_in)?;
         }
         self.taken_in += taken_in;
-self.has_unrecorded |= turn.is_one_way() && turn.with_rider(|rider| rider.is_none());
+        self.has_unrecorded |= turn.is_one_way() && turn.with_rider(|rider| rider.is_none());
         turn.with_rider(|rider| {
             if let Some(rider) = rider {
                 self.writes = rider.add_to(std::mem::take(&mut self.writes), false);
@@ -134,8 +134,8 @@ self.has_unrecorded |= turn.is_one_way() && turn.with_rider(|rider| rider.is_non
         let mailbox = self.turns.first().expect("a commit has a turn").0.mailbox.clone();
         let outbox = &mailbox.site.outbox;
         let is_guarded = |write: &Write| write.value.is_some() && write.expect != Expect::Any;
-let has_state = change.writes.first().is_some_and(is_guarded);
-change.writes.append(&mut self.writes.writes);
+        let has_state = change.writes.first().is_some_and(is_guarded);
+        change.writes.append(&mut self.writes.writes);
         change.epochs.append(&mut self.writes.epochs);
         let mut underway = Underway { sending: None, lasting: None, unsure: Some(unsure) };
         if let Some(mut packing) = self.packing.take() {
@@ -210,7 +210,11 @@ change.writes.append(&mut self.writes.writes);
 
 /// Repeats a commit whose outcome is unknown. Its first write replaces the grain's record as that was loaded, so it is
 /// applied at most once, and the record shows whether it was.
-async fn commit_until_known(store: &Timed, change: Commit, mailbox: &Mailbox) -> Result<Etag, StoreError> {
+async fn commit_until_known(
+    store: &Timed,
+    change: Commit,
+    mailbox: &Mailbox,
+) -> Result<Etag, StoreError> {
     let unknown = match store.commit(change.clone()).await {
         Err(unknown @ StoreError::Uncertain(_)) => unknown,
         known => return known,

@@ -77,8 +77,10 @@ impl Spare {
             if !std::mem::replace(has_paused, true) {
                 tokio::time::sleep(RETRY_PAUSE).await;
             }
-            if mailbox.is_closed() { break None; }
-let is_there = match &rider {
+            if mailbox.is_closed() {
+                break None;
+            }
+            let is_there = match &rider {
                 Some(Rider::Record(receipt)) => mailbox.site.outbox.has_record(receipt.key).await,
                 _ => Ok(true),
             };

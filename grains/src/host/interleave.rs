@@ -50,10 +50,10 @@ pub(super) async fn run<G: HostGrain>(
         let mut together = None;
         loop {
             let Poll::Ready(progress) = coop::poll_proceed(task) else {
-    // A handoff finds only what is in the mailbox.
-    taken.drain(..).rev().for_each(|message| mailbox.put_first(message));
-    return Poll::Pending;
-};
+                // A handoff finds only what is in the mailbox.
+                taken.drain(..).rev().for_each(|message| mailbox.put_first(message));
+                return Poll::Pending;
+            };
             match turns.poll_next_unpin(task) {
                 Poll::Ready(None) if taken.is_empty() => return Poll::Ready(()),
                 Poll::Ready(Some(Ok(()))) => {

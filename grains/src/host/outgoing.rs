@@ -44,8 +44,8 @@ pub(super) struct Outgoing {
     can_be_retried: AtomicBool,
     /// Whether its message has had such a turn before.
     is_retry: AtomicBool,
-/// Whether a commit that it has shared was refused for good.
-runs_alone: AtomicBool,
+    /// Whether a commit that it has shared was refused for good.
+    runs_alone: AtomicBool,
     held: Mutex<Option<Box<Held>>>,
 }
 
@@ -130,10 +130,7 @@ impl Outgoing {
 
     /// Whether that can wait for later turns: it needs no filter's word, and changes no subscription.
     pub fn can_wait(&self) -> bool {
-        self.held
-            .lock()
-            .as_ref()
-            .is_none_or(|held| held.later.is_empty() && held.wishes.is_empty())
+        self.held.lock().as_ref().is_none_or(|held| held.later.is_empty() && held.wishes.is_empty())
     }
 }
 
@@ -141,11 +138,15 @@ impl Held {
     /// Waits for the messages that are in the silo's filters, and keeps those that pass.
     pub async fn pass_filters(&mut self) {
         for later in std::mem::take(&mut self.later) {
-    match later {
-        Later::Ready(packing) => self.packing.append(*packing),
-        Later::Filtered(filtered) => if let Some((envelope, to)) = filtered.await { self.packing.add(&envelope, to); }
-    }
-}
+            match later {
+                Later::Ready(packing) => self.packing.append(*packing),
+                Later::Filtered(filtered) => {
+                    if let Some((envelope, to)) = filtered.await {
+                        self.packing.add(&envelope, to);
+                    }
+                }
+            }
+        }
     }
 }
 
@@ -172,14 +173,14 @@ pub(crate) fn hold_all(
     add: impl FnOnce(&mut Packing),
 ) -> Result<(), CallErrorKind> {
     hold_as(routes, |held| {
-    if held.later.is_empty() {
-        return add(&mut held.packing);
-    }
-    let mut packing = Box::new(held.packing.sibling());
-    add(&mut packing);
-    held.later_weight += packing.weight();
-    held.later.push(Later::Ready(packing));
-})
+        if held.later.is_empty() {
+            return add(&mut held.packing);
+        }
+        let mut packing = Box::new(held.packing.sibling());
+        add(&mut packing);
+        held.later_weight += packing.weight();
+        held.later.push(Later::Ready(packing));
+    })
 }
 
 /// Runs `function` as a turn of no grain, which can only send. Gives what it has sent, for another commit.

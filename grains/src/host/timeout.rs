@@ -65,7 +65,7 @@ impl Timeout {
     pub fn poll(&mut self, clock: &Clock, deadline: Instant, cx: &mut Context<'_>) -> Poll<()> {
         match &mut self.0 {
             // A turn that has spent its task's budget must meet its deadline all the same.
-State::Timer(timer) => return pin!(coop::unconstrained(timer.as_mut())).poll(cx),
+            State::Timer(timer) => return pin!(coop::unconstrained(timer.as_mut())).poll(cx),
             State::Listed(listed) if listed.stays(cx.waker()) => return Poll::Pending,
             State::Listed(_) => {}
             State::Unset => match deadline.saturating_duration_since(Instant::now()) {

@@ -82,6 +82,12 @@ impl Batch {
         self.keys.bytes() + self.arguments.bytes() + crate::limits::MESSAGE_WEIGHT * self.len()
     }
 
+    /// Whether it is an order between the nodes of a step. One that was refused for lack of room would break the step.
+    #[cfg(feature = "cluster")]
+    pub fn is_of_step(&self) -> bool {
+        self.callees.iter().any(|it| matches!(it.verb, super::Verb::Chore(_, super::Chore::Step)))
+    }
+
     /// A message's key and argument.
     #[inline]
     pub fn message(&self, message: usize) -> (&[u8], &[u8]) {

@@ -80,8 +80,10 @@ impl SiloBuilder {
         let (filters, log) = (self.filters.build(), Default::default());
         let site = Site { clock, runtime, outbox, time: self.time, filters, meters, log };
         let reminders = Reminders::new(self.targets);
-if store.is_some() { reminders.expect_stored(!in_cluster); }
-let hosts = Hosts::new(arbiters, site, self.settings, self.directories, store);
+        if store.is_some() {
+            reminders.expect_stored(!in_cluster);
+        }
+        let hosts = Hosts::new(arbiters, site, self.settings, self.directories, store);
         let silo =
             Silo::new(Parts::new(hosts, bridge, reminders, checkpoints, catalog, is_observed));
 

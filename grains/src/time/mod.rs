@@ -76,12 +76,12 @@ impl Time {
         self.alarm(self.after(if real { wait.min(WALL_CLOCK_CHECK) } else { wait }))
     }
 
-/// Whether an alarm would ring well after `date`, as it does once the wall clock has jumped ahead.
-pub fn is_behind(&self, alarm: &Alarm, date: SystemTime) -> bool {
-    let Alarm::Real(at, _) = alarm else { return false };
-    let wait = date.duration_since(self.now()).unwrap_or_default();
-    at.saturating_duration_since(Instant::now()).saturating_sub(wait) > Duration::from_secs(1)
-}
+    /// Whether an alarm would ring well after `date`, as it does once the wall clock has jumped ahead.
+    pub fn is_behind(&self, alarm: &Alarm, date: SystemTime) -> bool {
+        let Alarm::Real(at, _) = alarm else { return false };
+        let wait = date.duration_since(self.now()).unwrap_or_default();
+        at.saturating_duration_since(Instant::now()).saturating_sub(wait) > Duration::from_secs(1)
+    }
 }
 
 /// Nanoseconds since the Unix epoch, as dates are stored.

@@ -38,8 +38,8 @@ pub(super) struct Left {
     read: usize,
     /// When the shard is to be read again.
     next_read: Option<u64>,
-/// Whether one may have been cancelled or replaced since the shard was read.
-is_stale: bool,
+    /// Whether one may have been cancelled or replaced since the shard was read.
+    is_stale: bool,
 }
 
 /// The ticks of one grain that are starting, and those that wait for them.
@@ -64,9 +64,9 @@ pub(super) struct Book {
     numbers: u64,
     left: HashMap<usize, Left>,
     left_count: usize,
-/// The shards whose reminders have yet to be read.
-unread: HashSet<usize>,
-/// How often each shard has gone to another node.
+    /// The shards whose reminders have yet to be read.
+    unread: HashSet<usize>,
+    /// How often each shard has gone to another node.
     releases: HashMap<usize, u64>,
     /// Each shard's `next_read`.
     reads: BTreeSet<(u64, usize)>,
@@ -220,7 +220,7 @@ impl Book {
     /// Takes what a reading of the shard has left in the store.
     pub fn set_left(&mut self, shard: usize, found: Left) {
         self.unread.remove(&shard);
-self.change_left(shard, |left| *left = Left { read: found.count, ..found });
+        self.change_left(shard, |left| *left = Left { read: found.count, ..found });
     }
 
     pub fn read_again(&mut self, shard: usize, date: u64) {
@@ -244,7 +244,7 @@ self.change_left(shard, |left| *left = Left { read: found.count, ..found });
         let all = Vec::from_iter(self.kept_of(&(shard as u16).to_be_bytes()).cloned());
         all.iter().for_each(|kept| self.remove(kept.key()));
         self.set_left(shard, Left::default());
-self.unread.insert(shard);
+        self.unread.insert(shard);
         *self.releases.entry(shard).or_default() += 1;
     }
 
@@ -274,8 +274,10 @@ self.unread.insert(shard);
                 let shards =
                     Vec::from_iter(due.map(|&(_, shard)| (shard, self.releases_of(shard))));
                 for &(shard, _) in &shards {
-    self.change_left(shard, |left| (left.next_read, left.read) = (None, left.count));
-}
+                    self.change_left(shard, |left| {
+                        (left.next_read, left.read) = (None, left.count)
+                    });
+                }
                 return Some(Work::Read(shards));
             }
             if let Some((_, kept)) = self.admitted.pop_front_if(|(since, _)| *since == date) {

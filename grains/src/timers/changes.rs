@@ -103,11 +103,11 @@ impl Reminders {
                 this.take_over(&own, &store).await?;
             }
             if entry.is_some() && this.read(Book::count) >= MOST_REMINDERS {
-    let stale = this.read(Book::stale_shards);
-    this.clone().read_again(own.same_sender(), stale, None).await;
-}
-let _not_read = this.shards[id.shard()].read().await;
-let releases = this.read(|book| book.releases_of(id.shard()));
+                let stale = this.read(Book::stale_shards);
+                this.clone().read_again(own.same_sender(), stale, None).await;
+            }
+            let _not_read = this.shards[id.shard()].read().await;
+            let releases = this.read(|book| book.releases_of(id.shard()));
             #[cfg(feature = "cluster")]
             if let Some(term) = term.filter(|term| term.is_over()) {
                 return Err(StoreError::Fenced { shard: term.epoch.shard }.into());
@@ -124,19 +124,19 @@ let releases = this.read(|book| book.releases_of(id.shard()));
             match write(&own, &store, &id, entry.as_ref()).await {
                 Err(StoreError::Fenced { .. }) if is_alone => return Err(ReminderError::TakenOver),
                 Err(error @ StoreError::Uncertain(_)) if entry.is_some() => {
-    this.update(|desk| desk.book.doubt(&id));
-    return Err(error.into());
-}
-written => written?,
+                    this.update(|desk| desk.book.doubt(&id));
+                    return Err(error.into());
+                }
+                written => written?,
             }
             this.dispatch(&own);
             let now = to_nanos(own.hosts().site.time.now());
             this.update(|desk| {
-    // If the shard has gone meanwhile, whoever reads it next finds the record.
-    if desk.book.releases_of(id.shard()) == releases {
-        desk.book.set(&id, entry.as_ref(), now);
-    }
-});
+                // If the shard has gone meanwhile, whoever reads it next finds the record.
+                if desk.book.releases_of(id.shard()) == releases {
+                    desk.book.set(&id, entry.as_ref(), now);
+                }
+            });
             Ok(())
         });
         change.await

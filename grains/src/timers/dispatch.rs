@@ -28,7 +28,11 @@ impl Desk {
     fn set_alarm(&mut self) -> Option<Waker> {
         let time = self.time.as_ref().filter(|_| !self.is_postponed)?;
         let date = self.book.next_date()?;
-        if self.alarm.as_ref().is_some_and(|(set, it)| *set <= date && !time.is_behind(it, from_nanos(date))) {
+        if self
+            .alarm
+            .as_ref()
+            .is_some_and(|(set, it)| *set <= date && !time.is_behind(it, from_nanos(date)))
+        {
             return None;
         }
         self.alarm = Some((date, time.alarm_by(from_nanos(date))));

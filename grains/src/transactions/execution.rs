@@ -74,7 +74,7 @@ pub fn execute(
             .map(|id| (id, signature(), known.get_mut(id).expect("it has been read")));
         if let Some((_, signature, Found { call: Some(call), .. })) = &id {
             let reply = call.reply_to(signature).and_then(|reply| read_reply(request, reply));
-outcomes.push(reply.map_or_else(Ending::Failure, Ending::Reply));
+            outcomes.push(reply.map_or_else(Ending::Failure, Ending::Reply));
             continue;
         }
         let states = Vec::from_iter(slots.iter().map(|&slot| &grains.slots[slot].copy().bytes[..]));
@@ -93,28 +93,28 @@ outcomes.push(reply.map_or_else(Ending::Failure, Ending::Reply));
             Ok(done)
         });
         if let Some(receipt) = request.receipt() {
-    commit = receipt.add_to(commit, false);
-}
-outcomes.push(match done {
-    Ok(Done { reply, changed, sent: own }) => {
-        for (place, bytes) in changed {
-            let State::Held(copy) = &mut grains.slots[slots[place]].state else {
-                unreachable!("it has been read")
-            };
-            (copy.bytes, copy.is_changed) = (bytes, true);
+            commit = receipt.add_to(commit, false);
         }
-        sent.extend(own);
-        Ending::Reply(reply)
+        outcomes.push(match done {
+            Ok(Done { reply, changed, sent: own }) => {
+                for (place, bytes) in changed {
+                    let State::Held(copy) = &mut grains.slots[slots[place]].state else {
+                        unreachable!("it has been read")
+                    };
+                    (copy.bytes, copy.is_changed) = (bytes, true);
+                }
+                sent.extend(own);
+                Ending::Reply(reply)
+            }
+            Err(failure) if request.receipt().is_some() => {
+                let error = order.error(&outbox.transactions.definitions, failure);
+                let dead = outbox.dead_letter(order.envelope(), &error);
+                commit = dead.add_to(commit);
+                Ending::Dead(Box::new((dead, error)))
+            }
+            Err(failure) => Ending::Failure(failure),
+        });
     }
-    Err(failure) if request.receipt().is_some() => {
-        let error = order.error(&outbox.transactions.definitions, failure);
-        let dead = outbox.dead_letter(order.envelope(), &error);
-        commit = dead.add_to(commit);
-        Ending::Dead(Box::new((dead, error)))
-    }
-    Err(failure) => Ending::Failure(failure),
-});
-}
 
     let mut packing = outbox.packing(first.cause.clone(), false);
     packing.sender = Some(round_named(&grains.round.key()));

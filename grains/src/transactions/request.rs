@@ -203,7 +203,9 @@ impl Transactions {
     /// Takes a one-way transaction from the outbox. Gives its record back if it does not fit the program.
     pub fn accept(
         &self,
-        outbox: &Outbox, (envelope, sender): (&Envelope, u64), receipt: Option<Receipt>,
+        outbox: &Outbox,
+        (envelope, sender): (&Envelope, u64),
+        receipt: Option<Receipt>,
         (cause, recovered): (Cause, bool),
     ) -> Result<(), (CallErrorKind, Box<Option<Receipt>>)> {
         let order = match Order::of_envelope(outbox, envelope) {

@@ -96,8 +96,10 @@ async fn run(silo: Silo, mut round: Round) {
                 (Some(_), Ok(outcomes), _) => {
                     match outcomes.next().expect("each that was chosen has one") {
                         Ending::Reply(reply) => pending.request.succeed(reply),
-Ending::Failure(failure) => pending.request.fail(&silo.hosts().site, failure),
-Ending::Dead(dead) => pending.request.buried(dead.0, &dead.1),
+                        Ending::Failure(failure) => {
+                            pending.request.fail(&silo.hosts().site, failure)
+                        }
+                        Ending::Dead(dead) => pending.request.buried(dead.0, &dead.1),
                     }
                 }
                 (Some(_), Err(error), _) => {
@@ -195,14 +197,17 @@ fn after_lack(silo: &Silo, pending: Pending, slot: &Slot, (is_store_up, jitter):
     match is_passing {
         true => jitter.retry(silo, pending, Some(kind.clone()), None),
         false => {
-    let Pending { request, place, .. } = pending;
-    let outbox = request.receipt().map(|_| site.outbox.clone());
-    request.fail(site, (kind.clone(), Outcome::DidNotRun));
-    // Later ones wait for its dead letter, or a crash could run it again after them.
-    if let Some(outbox) = outbox {
-        site.outbox.spawn(async move { outbox.flush().await; drop(place); });
-    }
-}
+            let Pending { request, place, .. } = pending;
+            let outbox = request.receipt().map(|_| site.outbox.clone());
+            request.fail(site, (kind.clone(), Outcome::DidNotRun));
+            // Later ones wait for its dead letter, or a crash could run it again after them.
+            if let Some(outbox) = outbox {
+                site.outbox.spawn(async move {
+                    outbox.flush().await;
+                    drop(place);
+                });
+            }
+        }
     }
 }
 

@@ -107,7 +107,7 @@ async fn compare(device: Device, grains: u64, on_device: u64, steps: u64) {
         let (replies, weather) = plain_step(&mut cells, number);
         assert_eq!((step.number(), step.grains()), (number, grains as usize));
         assert!(step.replies().eq((0..grains).zip(replies.iter().copied())), "step {number}");
- assert!(step.clone().into_iter().eq(step.replies()));
+        assert!(step.clone().into_iter().eq(step.replies()));
         assert_eq!(step.sum().to_bits(), replies.iter().sum::<f64>().to_bits());
         for value in weather {
             assert_eq!(forecasts.next().await.unwrap().message, value);

@@ -169,7 +169,7 @@ on_both_devices! {
     #[ignore = "needs PostgreSQL"]
     async fn a_search_ends_once_all_nodes_rest(device: Device) within 300 {
         // Most vertices are paged out.
-        let program = |device| builder(device).resident_with::<Vertex>(volatile().device_capacity(16));
+        let program = |device| builder(device).resident_with::<Vertex>(volatile().active_capacity(16));
         let (nodes, lone) = (three(&postgres::url(), device, program).await, program(Device::Cpu).start().await.unwrap());
         let mut runs = Vec::new();
         for silo in [&nodes[1], &lone] {

@@ -207,7 +207,9 @@ fn every_kind_of_state_is_reached_by_the_same_calls() {
         ($silo:expr, $grain:ty, $state:expr) => {{
             let silo = Silo::clone(&$silo);
             let reached = async move {
-                silo.load::<$grain>([(1, $state(10)), (2, $state(0)), (2, $state(20))]).await.unwrap();
+                silo.load::<$grain>([(1, $state(10)), (2, $state(0)), (2, $state(20))])
+                    .await
+                    .unwrap();
                 assert_eq!(silo.peek::<$grain>(2).await.unwrap(), Some($state(20)));
                 assert_eq!(silo.peek::<$grain>(3).await.unwrap(), None);
                 let scan = silo.scan::<$grain>().await.unwrap();
@@ -221,7 +223,8 @@ fn every_kind_of_state_is_reached_by_the_same_calls() {
         }};
     }
     check(async || {
-        let build = |silo: SiloBuilder| silo.grain::<Named>().grain::<Whole>().resident::<OnDevice>();
+        let build =
+            |silo: SiloBuilder| silo.grain::<Named>().grain::<Whole>().resident::<OnDevice>();
         let silo = TestSilo::start(build).await.unwrap();
         reach!(silo, Whole, Whole);
         reach!(silo, OnDevice, OnDevice);

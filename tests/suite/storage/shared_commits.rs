@@ -66,10 +66,11 @@ impl Store for Turnstile {
         self.waiting.fetch_add(1, SeqCst);
         self.allowed.acquire().await.unwrap().forget();
         self.waiting.fetch_sub(1, SeqCst);
-let mut values = commit.writes.iter().filter(|it| it.collection == "Ledger").flat_map(|it| &it.value);
-if values.any(|value| value.windows(8).any(|it| it == REFUSED.to_le_bytes())) {
-    return Err(StoreError::Misconfigured("this entry is refused".to_owned()));
-}
+        let mut values =
+            commit.writes.iter().filter(|it| it.collection == "Ledger").flat_map(|it| &it.value);
+        if values.any(|value| value.windows(8).any(|it| it == REFUSED.to_le_bytes())) {
+            return Err(StoreError::Misconfigured("this entry is refused".to_owned()));
+        }
         self.inner.commit(commit).await
     }
 
@@ -263,20 +264,20 @@ fn a_panic_loses_no_earlier_turn_and_leaves_nothing_of_its_own() {
 #[test]
 fn one_way_messages_run_again_in_order_and_fail_no_call_behind_them() {
     check(async || {
-      for fault in [StoreFault::RefuseCommit, StoreFault::LoseCommit, StoreFault::LoseAnswer] {
-        let (silo, store) = held_up().await;
-        let ledger = silo.grain::<Ledger>(0);
-        for entry in 1..=100 {
-            ledger.one_way().add(entry).await.unwrap();
+        for fault in [StoreFault::RefuseCommit, StoreFault::LoseCommit, StoreFault::LoseAnswer] {
+            let (silo, store) = held_up().await;
+            let ledger = silo.grain::<Ledger>(0);
+            for entry in 1..=100 {
+                ledger.one_way().add(entry).await.unwrap();
+            }
+            let read = ledger.entries();
+            store.pass_one().await;
+            store.inner.fail_next(fault);
+            store.open();
+            assert_eq!(read.await.unwrap(), Vec::from_iter(0..=100), "{fault:?}");
+            assert_eq!(store.inner.commits(), 3, "{fault:?}");
+            silo.settle().await.unwrap();
         }
-        let read = ledger.entries();
-        store.pass_one().await;
-        store.inner.fail_next(fault);
-        store.open();
-        assert_eq!(read.await.unwrap(), Vec::from_iter(0..=100), "{fault:?}");
-        assert_eq!(store.inner.commits(), 3, "{fault:?}");
-        silo.settle().await.unwrap();
-      }
     });
 }
 

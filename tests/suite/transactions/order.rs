@@ -73,17 +73,17 @@ impl Scroll {
     }
 
     /// Plays, commits, and looks, all in one turn.
-async fn play_and_look(&self, acts: Vec<Act>, key: u64, cx: &Context<Self>) -> (u64, u64) {
-    self.play(acts, cx).await;
-    cx.save(self).await.unwrap();
-    self.look(key, cx).await
-}
+    async fn play_and_look(&self, acts: Vec<Act>, key: u64, cx: &Context<Self>) -> (u64, u64) {
+        self.play(acts, cx).await;
+        cx.save(self).await.unwrap();
+        self.look(key, cx).await
+    }
 
-async fn doze(&self, until: Arc<Notify>) {
-    until.notified().await;
-}
+    async fn doze(&self, until: Arc<Notify>) {
+        until.notified().await;
+    }
 
-async fn look(&self, key: u64, cx: &Context<Self>) -> (u64, u64) {
+    async fn look(&self, key: u64, cx: &Context<Self>) -> (u64, u64) {
         tokio::try_join!(cx.grain::<Tape>(key).read(), cx.grain::<Scroll>(key).read()).unwrap()
     }
 }

@@ -19,7 +19,7 @@ use crate::resident::memory::words;
 /// Iterating over it gives its [`replies`](Self::replies).
 #[derive(Clone)]
 pub struct Step<K, R> {
- ran: Arc<Ran>,
+    ran: Arc<Ran>,
     types: PhantomData<fn() -> (K, R)>,
 }
 

@@ -59,7 +59,7 @@ impl Node {
         batch.terms.recovered |= crate::host::in_recovered_turn();
         batch.terms.claims = total == 1 && batch.callees.len() == 1;
         let room = Room(self.in_flight.clone(), CALL_WEIGHT + batch.weight());
-        let before = room.0.fetch_add(room.1, SeqCst);
+        let is_refused = room.0.fetch_add(room.1, SeqCst) > MOST_IN_FLIGHT && !batch.is_of_step();
         if self.is_dozing.load(SeqCst) {
             self.wake.notify_one();
         }
@@ -87,7 +87,7 @@ impl Node {
         let awaited = has_host_calls.then(|| Awaited(Arc::downgrade(&slice.op)));
         if total == 0 {
             slice.end(Default::default());
-        } else if before > MOST_IN_FLIGHT {
+        } else if is_refused {
             slice.fail(CallErrorKind::Overloaded(Overload::Waiting), Outcome::DidNotRun);
         } else {
             let rest = self.dispatch(&self.routes.read(), slice);

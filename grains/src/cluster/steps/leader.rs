@@ -108,6 +108,10 @@ impl Leader<'_> {
                         .to_owned(),
                 ));
             }
+            // The leader's share of the commit has the step's number and publishes, and needs a shard to be stored under.
+            if shards.is_empty() {
+                return Err(moving());
+            }
             for shard in shards {
                 if owners.get_mut(shard).is_none_or(|owner| owner.replace(place).is_some()) {
                     return Err(moving());

@@ -62,13 +62,14 @@ impl Node {
     pub(super) async fn catch_up_between_steps(
         self: &Arc<Self>,
         nodes: &[NodeId],
+        time: Duration,
     ) -> Result<(), CallErrorKind> {
         let mut outcome = Ok(());
         if !self.catalog.residents.is_empty() {
             let turn = timeout(COURTESY, self.steps.turn.lock()).await;
             let _turn = turn.map_err(|_| CallErrorKind::Timeout(COURTESY))?;
             for &node in nodes {
-                outcome = self.catch_up(node, COURTESY).await.and(outcome);
+                outcome = self.catch_up(node, time).await.and(outcome);
             }
         }
         outcome
@@ -78,14 +79,19 @@ impl Node {
     pub(in crate::cluster) async fn ask_for_boards(self: &Arc<Self>) {
         if !self.catalog.program.boards.is_empty() {
             // A node that does not answer has nothing that the others lack.
-            _ = self.catch_up_between_steps(&self.peers()).await;
+            _ = self.catch_up_between_steps(&self.peers(), COURTESY).await;
         }
     }
 
     /// Comes before resident shards are released.
     pub(in crate::cluster) async fn hand_steps_on(self: &Arc<Self>) {
         if let Some(me) = self.view().me.filter(|_| self.steps.version.load(SeqCst) > 0) {
-            _ = self.order(&self.peers(), &Order::CatchUp(me), *DRAIN_TIMES.end()).await;
+            let handed = self.order(&self.peers(), &Order::CatchUp(me), *DRAIN_TIMES.end()).await;
+            if let Err(kind) = handed {
+                tracing::warn!(
+                    "a node may lack the numbers and offers of volatile types' steps: {kind}"
+                );
+            }
         }
     }
 }

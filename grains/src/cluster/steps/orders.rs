@@ -164,7 +164,9 @@ impl Node {
                 Ok(portable::to_bytes(&(has_lease && self.steps.led.lock().contains(&step))))
             }
             Order::Memory(known) => self.memory_after(known).await,
-            Order::CatchUp(node) => self.catch_up_between_steps(&[node]).await.map(|()| Vec::new()),
+            Order::CatchUp(node) => {
+                self.catch_up_between_steps(&[node], self.order_time()).await.map(|()| Vec::new())
+            }
         };
         let fits = |answer: Vec<u8>| match answer.len() <= LARGEST_PARCEL {
             true => Ok(answer),

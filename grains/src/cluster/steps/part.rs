@@ -19,6 +19,7 @@ use crate::cluster::limits::{COURTESY, LARGEST_PARCEL, STEP_DOUBT};
 use crate::cluster::membership::NodeId;
 use crate::cluster::{Holds, Node, Term};
 use crate::durable::host_state::portable;
+use crate::durable::outbox::insist;
 use crate::durable::resident_state::joint::{Share, Writes};
 use crate::envelope::Kind;
 use crate::host::after;
@@ -202,6 +203,12 @@ impl Part {
             (Task::Finish(etag), None) if etag.is_some() == self.share.is_some() => {
                 if let Some((share, etag)) = self.share.take().zip(etag) {
                     share.stored(Etag(etag)).await;
+                    // What this node's grains publish next must not pass what the leader has stored for them.
+                    _ = timeout(
+                        self.node.order_time(),
+                        insist(|| self.node.outbox().follow_stored()),
+                    )
+                    .await;
                 }
                 self.node.until_forwarded().await;
                 answer(())
@@ -242,6 +249,10 @@ impl Part {
         }
         if latest.1 > node.steps.version.load(SeqCst) {
             node.catch_up(latest.0, node.order_time()).await?;
+        }
+        if self.me == self.leader && self.silo()?.checkpoints().stores() {
+            let followed = node.outbox().follow_stored().await;
+            followed.map_err(|error| unreachable(&error.to_string()))?;
         }
         let runtime = &node.hosts.site.runtime;
         let begun = runtime.begin_step_part((method, &request.argument), parts, request.patience);

@@ -112,7 +112,7 @@ impl<'a> Session<'a> {
 
     fn admit(&mut self, id: u64, deadline: Deadline, batch: &Batch) {
         let weight = CALL_WEIGHT + batch.weight();
-        let is_full = self.serving.fetch_add(weight, Relaxed) > MOST_SERVED;
+        let is_full = self.serving.fetch_add(weight, Relaxed) > MOST_SERVED && !batch.is_of_step();
         let mut duty =
             Duty { answers: Some(self.answers.clone()), serving: self.serving.clone(), weight };
         let fail = {

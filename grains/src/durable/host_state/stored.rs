@@ -75,7 +75,9 @@ impl<G: HostGrain> Stored<G> {
     ///
     /// The moment is that of the first poll, and the stream holds a copy of all the records. A type
     /// with more than 4,194,304 is refused; [`scan_in_pages`](Self::scan_in_pages) reads any number.
-    pub fn scan<S: Any>(&self) -> impl Stream<Item = Result<(G::Key, S), StateError>> + Unpin + use<G, S> {
+    pub fn scan<S: Any>(
+        &self,
+    ) -> impl Stream<Item = Result<(G::Key, S), StateError>> + Unpin + use<G, S> {
         let stored = self.silo.stored::<G>();
         self.entries(Box::pin(stream::once(async move { stored.snapshot().await }).try_flatten()))
     }
@@ -209,7 +211,8 @@ pub(crate) async fn stored_keys<G: HostGrain>(
 ) -> Result<Option<Vec<G::Key>>, StoreError> {
     let Some((durable, store)) = hosts.durable::<G>().zip(hosts.store()) else { return Ok(None) };
     let Some(page) = store.page(durable.name, from, SCAN_PAGE).await? else { return Ok(None) };
-    let alive = page.iter().filter(|record| is_alive(durable.expire, record, hosts.site.time.now()));
+    let alive =
+        page.iter().filter(|record| is_alive(durable.expire, record, hosts.site.time.now()));
     Ok(Some(alive.filter_map(|record| G::Key::decode(&record.key)).collect()))
 }
 

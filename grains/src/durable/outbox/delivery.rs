@@ -58,7 +58,9 @@ impl Outbox {
         {
             let waits_for = std::mem::take(&mut record.waits_for);
             let weight = self.backlog.add(record.envelopes.iter().map(|it| it.bytes.len()).sum());
-let Some((due, _)) = order.waiting.keep(key, waits_for, (entry, weight)) else { return };
+            let Some((due, _)) = order.waiting.keep(key, waits_for, (entry, weight)) else {
+                return;
+            };
             entry = due;
         }
         if self.needs_expanding(&entry) {

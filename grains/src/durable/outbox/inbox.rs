@@ -228,7 +228,8 @@ impl<T> Inbox<T> {
     /// Whether a shard of a read that has [fetched](Self::fetched) its records still holds them back.
     pub fn is_cut_short(&self, read: &Read) -> bool {
         self.shards.iter().zip(&read.0).any(|(shard, began)| {
-            began.is_some_and(|(term, _)| term == shard.term) && matches!(shard.state, State::Loading(_))
+            began.is_some_and(|(term, _)| term == shard.term)
+                && matches!(shard.state, State::Loading(_))
         })
     }
 

@@ -68,7 +68,15 @@ impl Outbox {
         Ok(())
     }
 
-    /// The same for all shards of one kind in a lone silo.
+    /// Makes this node's next records follow all that are stored, also where it delivers them itself.
+    #[cfg(feature = "cluster")]
+    pub async fn follow_stored(self: &Arc<Self>) -> Result<(), StoreError> {
+        let Some(peers) = self.peers() else { return Ok(()) };
+        self.follow(peers.list(&[true; SLOTS]).await?);
+        self.read().await
+    }
+
+    /// [Opens](Self::open) all shards of one kind in a lone silo.
     pub async fn open_all(self: &Arc<Self>, kind: Kind) -> Result<(), StoreError> {
         self.open(kind.shards().chain([kind.whole()])).await
     }
@@ -145,7 +153,10 @@ impl Outbox {
     }
 
     /// Returns false if a commit of unknown outcome has meanwhile cast doubt on what it found.
-    async fn read_once(self: &Arc<Self>, mut ended: OwnedMutexGuard<u64>) -> Result<bool, StoreError> {
+    async fn read_once(
+        self: &Arc<Self>,
+        mut ended: OwnedMutexGuard<u64>,
+    ) -> Result<bool, StoreError> {
         let number = self.reads.begun.fetch_add(1, SeqCst) + 1;
         let read = self.inbox.lock().begin_read();
         let reading = Reading(self, read);
@@ -166,23 +177,29 @@ impl Outbox {
         };
         let (entries, mut handed) =
             (Vec::from_iter(found.into_iter().map(entry)), Handed::default());
-        let (gone, is_whole) = { let mut order = self.held_back.lock();
+        let (gone, is_whole) = {
+            let mut order = self.held_back.lock();
             let gone = listed
                 .map(|listed| self.note_read(&mut order, (number, &listed), &entries, &mut handed));
             let mut inbox = self.inbox.lock();
-let (due, is_whole) = (inbox.fetched(&reading.1, entries), !inbox.is_cut_short(&reading.1));
-drop(inbox);
+            let (due, is_whole) =
+                (inbox.fetched(&reading.1, entries), !inbox.is_cut_short(&reading.1));
+            drop(inbox);
             due.into_iter().for_each(|(_, entry)| self.deliver(&mut order, entry, &mut handed));
-            (gone.unwrap_or_default(), is_whole) };
+            (gone.unwrap_or_default(), is_whole)
+        };
         drop(reading);
         // No later read finds these records or these ends again, so this goes on even if its caller does not.
-let own = self.clone();
-self.detach(Box::pin(async move {
-    handed.until_taken().await;
-    own.shorten_lines(&gone);
-    if is_whole { *ended = number; }
-})).await;
-Ok(is_whole)
+        let own = self.clone();
+        self.detach(Box::pin(async move {
+            handed.until_taken().await;
+            own.shorten_lines(&gone);
+            if is_whole {
+                *ended = number;
+            }
+        }))
+        .await;
+        Ok(is_whole)
     }
 
     /// Ends once each record that is stored and due here is where a [hold](warpgrain_bridge::resident::Runtime::hold)

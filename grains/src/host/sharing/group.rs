@@ -77,10 +77,12 @@ impl<G: HostGrain> Group<G> {
     }
 
     /// Turns that have changed and sent nothing have no reason to wait for others. Nor does a group grow while
-/// nothing could show whether its commit was applied.
+    /// nothing could show whether its commit was applied.
     pub fn takes_more(&self) -> bool {
         let site = &self.silo.hosts().site;
-        self.needs_commit() && (self.staged.is_some() || !self.commit.has_unrecorded()) && self.ended.len() < SHARED_COMMIT_TURNS
+        self.needs_commit()
+            && (self.staged.is_some() || !self.commit.has_unrecorded())
+            && self.ended.len() < SHARED_COMMIT_TURNS
             && !self.commit.is_full(&site.outbox.backlog)
             && site.time.elapsed() < self.due
     }

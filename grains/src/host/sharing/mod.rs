@@ -53,7 +53,7 @@ impl Callers {
 pub(super) fn can_share(ticket: &Ticket) -> bool {
     matches!(ticket.method.access, Access::Mutable | Access::Shared)
         && ticket.wants != Wants::End
-&& !ticket.outgoing.runs_alone()
+        && !ticket.outgoing.runs_alone()
         && !(ticket.filtered && ticket.mailbox.site.filters.is_some())
         && ticket.with_origin(|origin| {
             origin.request.get(ids::IN_REQUEST).is_none()

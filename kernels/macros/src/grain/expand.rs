@@ -50,7 +50,7 @@ pub fn grain(
     let (stateless, workers) = (options.stateless, optional(&options.workers));
     let resettable = options.resettable;
     let durable = durable(root, &name, options);
-let stateful = stateful(root, block, options);
+    let stateful = stateful(root, block, options);
     let (input, cx) = (local("input"), local("cx"));
 
     quote! {
@@ -146,7 +146,7 @@ fn durable(root: &TokenStream, name: &str, options: &Options) -> Option<TokenStr
         State::Field(field, _) => quote!(grain.#field),
     };
     let state = state_type(options).unwrap_or(quote!(_));
-let name = options.name.clone().unwrap_or_else(|| parse_quote!(#name));
+    let name = options.name.clone().unwrap_or_else(|| parse_quote!(#name));
     let version = options.version.clone().unwrap_or_else(|| parse_quote!(1));
     let (migrate, expire) = (optional(&options.migrate), optional(&options.expire));
     Some(quote! {
@@ -174,7 +174,8 @@ fn state_type(options: &Options) -> Option<TokenStream> {
 fn stateful(root: &TokenStream, block: &ItemImpl, options: &Options) -> Option<TokenStream> {
     let (grain, (generics, _, bounds)) = (&block.self_ty, block.generics.split_for_impl());
     let state = state_type(options)?;
-    let named = if matches!(options.durable, Some(State::Whole)) { &quote!(#grain) } else { &state };
+    let named =
+        if matches!(options.durable, Some(State::Whole)) { &quote!(#grain) } else { &state };
     Some(quote! {
         impl #generics #root::Stateful for #grain #bounds {
             type State = #state;

@@ -40,9 +40,9 @@ impl Options {
                 "idle" => options.idle.replace(meta.value()?.parse()?).is_some(),
                 "durable" if meta.input.peek(Token![=]) => {
                     let field = meta.value()?.parse()?;
-let colon: Option<Token![:]> = meta.input.parse()?;
-let written = colon.map(|_| meta.input.parse()).transpose()?;
-options.durable.replace(State::Field(field, written)).is_some()
+                    let colon: Option<Token![:]> = meta.input.parse()?;
+                    let written = colon.map(|_| meta.input.parse()).transpose()?;
+                    options.durable.replace(State::Field(field, written)).is_some()
                 }
                 "durable" => options.durable.replace(State::Whole).is_some(),
                 "stateless" => std::mem::replace(&mut options.stateless, true),

@@ -124,7 +124,7 @@ impl Lines {
     }
 
     /// The transactions that a call for these grains has to wait for. It leaves out those that need a grain
-/// which `is_calling`, or follow such a one: they are a later turn of that grain.
+    /// which `is_calling`, or follow such a one: they are a later turn of that grain.
     pub fn call(
         &self,
         sender: u64,

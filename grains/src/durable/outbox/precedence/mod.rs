@@ -95,7 +95,11 @@ impl Outbox {
         (keys, started)
     }
 
-    fn note_transactions(&self, started: &Started, note: impl Fn(&mut Waiting<(Entry, Weight)>, RecordKey)) {
+    fn note_transactions(
+        &self,
+        started: &Started,
+        note: impl Fn(&mut Waiting<(Entry, Weight)>, RecordKey),
+    ) {
         if !started.is_empty() {
             let mut order = self.held_back.lock();
             started.iter().for_each(|&(key, _)| note(&mut order.waiting, key));
@@ -180,7 +184,11 @@ impl Outbox {
         let named = found.iter().flat_map(|(_, entry)| &entry.record).flat_map(|it| &it.waits_for);
         named.filter(|key| listed.contains(key)).for_each(|&key| order.waiting.note(key, read));
         let ended = order.waiting.missing(read, listed);
-        order.waiting.end(&ended).into_iter().for_each(|(entry, _)| self.deliver(order, entry, handed));
+        order
+            .waiting
+            .end(&ended)
+            .into_iter()
+            .for_each(|(entry, _)| self.deliver(order, entry, handed));
         ended
     }
 
