@@ -42,7 +42,7 @@ impl<G: Resident> StateOf<G> for G {}
 type Scan<G> = BoxStream<'static, Result<(<G as Grain>::Key, <G as Stateful>::State), CallError>>;
 
 /// Where the states of `G` are. Each function is the method of [`Silo`] that has its name.
-#[expect(async_fn_in_trait, missing_docs, reason = "a future is `Send` if the states are")]
+#[expect(async_fn_in_trait, reason = "a future is `Send` if the states are")]
 pub trait Place<G: Stateful> {
     async fn peek(silo: &Silo, key: G::Key) -> Result<Option<G::State>, CallError>;
     async fn scan(silo: &Silo) -> Result<Scan<G>, CallError>;

@@ -17,7 +17,6 @@ use crate::resident::memory::words;
 /// A step that has run, or the last of several: its number, and its grains' replies or their total.
 ///
 /// Iterating over it gives its [`replies`](Self::replies).
-#[derive(Clone)]
 pub struct Step<K, R> {
     ran: Arc<Ran>,
     types: PhantomData<fn() -> (K, R)>,
@@ -162,6 +161,12 @@ impl<K: DeviceKey, R: DeviceData> Iterator for StepReplies<K, R> {
 }
 
 impl<K: DeviceKey, R: DeviceData> ExactSizeIterator for StepReplies<K, R> {}
+
+impl<K, R> Clone for Step<K, R> {
+    fn clone(&self) -> Self {
+        Self { ran: self.ran.clone(), types: PhantomData }
+    }
+}
 
 impl<K, R> fmt::Debug for Step<K, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

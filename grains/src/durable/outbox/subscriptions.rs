@@ -182,7 +182,7 @@ impl Outbox {
     }
 
     /// Reads the store's subscriptions, unless the directory is known to have them.
-    pub async fn recall_subscriptions(&self) -> Result<(), StoreError> {
+    pub async fn recall_subscriptions(self: &Arc<Self>) -> Result<(), StoreError> {
         let Ok(store) = self.store() else { return Ok(()) };
         let needed = self.recall.doubts.load(SeqCst);
         let mut read_at = self.recall.read_at.lock().await;

@@ -216,7 +216,7 @@ impl Outbox {
     }
 
     /// Whether all silos have confirmed the changes in time.
-    pub async fn make_known(&self, changed: &[Id]) -> bool {
+    pub async fn make_known(self: &Arc<Self>, changed: &[Id]) -> bool {
         if changed.is_empty() {
             return true;
         }
