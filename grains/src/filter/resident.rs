@@ -10,7 +10,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::{Either, select};
+use futures::future::{BoxFuture, Either, select};
 use futures::stream::FuturesOrdered;
 use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
@@ -22,7 +22,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Ov
 
 use super::{IncomingCall, Next};
 use crate::envelope::Kind;
-use crate::host::{self, Payload, RequestContext, Site, message_of, rejection, unpack};
+use crate::host::{self, AnyKey, Payload, RequestContext, Site, message_of, rejection, unpack};
 use crate::limits::FILTERED_AT_ONCE;
 use crate::silo::Silo;
 
@@ -48,10 +48,36 @@ pub(crate) struct Passage {
     pub afterwards: Outcome,
 }
 
-/// Outcomes on their way to a caller. If it has gone, or goes, `settle` reports the failures.
-struct Unheard<T>(Vec<Result<T, CallError>>, Arc<Site>);
+type Answer = Result<Payload, CallError>;
+type Arguments = Box<dyn ExactSizeIterator<Item = Payload> + Send>;
 
-impl<T> Drop for Unheard<T> {
+/// The grains of a call's messages, without their types, so that the user's crate need not compile the passage.
+trait Receivers: Send + Sync {
+    fn key(&self, index: usize) -> Box<dyn AnyKey>;
+    fn send(&self, by: &Sender, index: usize, argument: Payload) -> BoxFuture<'static, Answer>;
+}
+
+struct Typed<K, F> {
+    keys: Vec<K>,
+    send: F,
+}
+
+impl<K: Key, F: Fn(&Sender, usize, K, Payload) -> BoxFuture<'static, Answer> + Send + Sync>
+    Receivers for Typed<K, F>
+{
+    fn key(&self, index: usize) -> Box<dyn AnyKey> {
+        Box::new(self.keys[index].clone())
+    }
+
+    fn send(&self, by: &Sender, index: usize, argument: Payload) -> BoxFuture<'static, Answer> {
+        (self.send)(by, index, self.keys[index].clone(), argument)
+    }
+}
+
+/// Outcomes on their way to a caller. If it has gone, or goes, `settle` reports the failures.
+struct Unheard(Vec<Answer>, Arc<Site>);
+
+impl Drop for Unheard {
     fn drop(&mut self) {
         self.0.drain(..).filter_map(Result::err).for_each(|error| self.1.report(error));
     }
@@ -105,9 +131,24 @@ impl Passage {
         send: impl Fn(&Sender, usize, K, A) -> F + Send + Sync + 'static,
     ) -> impl Future<Output = Vec<Result<T, CallError>>> + Send + 'static
     where
-        F: Future<Output = Result<T, CallError>> + Send + Unpin,
+        F: Future<Output = Result<T, CallError>> + Send + 'static,
     {
-        let (site, count) = (self.silo.hosts().site.clone(), messages.len());
+        let (keys, arguments): (Vec<K>, Vec<A>) = messages.into_iter().unzip();
+        let arguments = arguments.into_iter().map(|it| Box::new(it) as Payload);
+        let send = move |by: &Sender, index, key, argument| {
+            let sent = send(by, index, key, unpack(argument));
+            sent.map(|sent| sent.map(|reply| Box::new(reply) as Payload)).boxed()
+        };
+        let ended = self.start_untyped(Box::new(Typed { keys, send }), Box::new(arguments));
+        ended.map(|all| all.into_iter().map(|it| it.map(unpack)).collect())
+    }
+
+    fn start_untyped(
+        self,
+        receivers: Box<dyn Receivers>,
+        arguments: Arguments,
+    ) -> BoxFuture<'static, Vec<Answer>> {
+        let (site, count) = (self.silo.hosts().site.clone(), arguments.len());
         let target = (self.grain, self.method);
         let all = move |kind, outcome| {
             let error = CallError::new(kind, outcome, format!("{}::{}", target.0, target.1));
@@ -129,7 +170,7 @@ impl Passage {
                     let _held = (room, cause);
                     let mut earlier = pin!(async move { earlier?.await.ok() });
                     if timeout_at(self.deadline.into(), &mut earlier).await.is_ok() {
-                        tell(self.run::<K, A, T, F>(messages, &sender, &send, through).await);
+                        tell(self.run(&*receivers, arguments, &sender, through).await);
                     } else {
                         tell(all(CallErrorKind::Timeout(self.timeout), Outcome::DidNotRun));
                         // Later calls must not pass the earlier one either.
@@ -139,31 +180,23 @@ impl Passage {
                 });
             }
         }
-        outcomes.map(move |told| match told {
+        Box::pin(outcomes.map(move |told| match told {
             Ok(mut outcomes) => take(&mut outcomes.0),
             Err(_) => all(CallErrorKind::ShutDown, Outcome::MayHaveRun),
-        })
+        }))
     }
 
-    async fn run<K: Key, A: Send + 'static, T: Send, F>(
+    async fn run(
         &self,
-        messages: Vec<(K, A)>,
+        receivers: &dyn Receivers,
+        arguments: Arguments,
         sender: &Sender,
-        send: &(impl Fn(&Sender, usize, K, A) -> F + Sync),
         through: oneshot::Sender<()>,
-    ) -> Vec<Result<T, CallError>>
-    where
-        F: Future<Output = Result<T, CallError>> + Send + Unpin,
-    {
+    ) -> Vec<Answer> {
         let (mut running, mut outcomes) = (FuturesOrdered::new(), Vec::new());
-        for (index, (key, argument)) in messages.into_iter().enumerate() {
+        for (index, argument) in arguments.enumerate() {
             let (decided, mut decision) = oneshot::channel();
-            let own = key.clone();
-            let send = move |argument: Payload| {
-                let left = self.deadline.saturating_duration_since(Instant::now());
-                send(&sender.clone().with_timeout(left), index, own, unpack(argument))
-            };
-            running.push_back(self.pass::<K, T, F>(key, Box::new(argument), send, decided));
+            running.push_back(self.pass((receivers, index), argument, sender, decided));
             // A filter may be waiting for earlier messages to end.
             while let Either::Right((Some(outcome), _)) =
                 select(&mut decision, running.next()).await
@@ -182,27 +215,30 @@ impl Passage {
     }
 
     /// Drops `decided` once the message is sent or refused.
-    async fn pass<K: Key, T, F: Future<Output = Result<T, CallError>> + Unpin>(
+    async fn pass(
         &self,
-        key: K,
+        (receivers, index): (&dyn Receivers, usize),
         argument: Payload,
-        send: impl FnOnce(Payload) -> F,
+        sender: &Sender,
         decided: oneshot::Sender<()>,
-    ) -> Result<T, CallError> {
+    ) -> Answer {
         let late = || CallErrorKind::Timeout(self.timeout);
-        let own = key.clone();
         let fail = move |verdict, outcome| {
             let kind = match verdict {
                 Err(kind @ CallErrorKind::Timeout(_)) => kind,
                 verdict => rejection(verdict),
             };
-            Err(CallError::new(kind, outcome, format!("{}({own:?}).{}", self.grain, self.method)))
+            Err(CallError::new(
+                kind,
+                outcome,
+                format!("{}({:?}).{}", self.grain, receivers.key(index), self.method),
+            ))
         };
         if self.deadline <= Instant::now() {
             return fail(Err(late()), Outcome::DidNotRun);
         }
         let (call, passed) = IncomingCall::to_resident(
-            (self.grain, key),
+            (self.grain, receivers.key(index)),
             self.method,
             argument,
             self.request.clone(),
@@ -220,7 +256,8 @@ impl Passage {
             Either::Right((Err(_), filters)) => return fail(filters.await, Outcome::DidNotRun),
             Either::Left((verdict, _)) => return fail(verdict, Outcome::DidNotRun),
         };
-        let sent = send(argument);
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        let sent = receivers.send(&sender.clone().with_timeout(left), index, argument);
         drop(decided);
         match select(sent, filters).await {
             Either::Left((result, filters)) => {

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::grain::Payload;
@@ -26,18 +27,20 @@ pub(super) struct Failed {
 }
 
 /// Ends the tickets of one grain's turns, which are in order. Those that run again stay so.
-pub(super) async fn end_all(mut failed: Vec<Failed>) {
-    for call in failed.extract_if(.., |it| it.spare.is_none()) {
-        call.message.ticket.finish(Err(call.failure));
-    }
-    let (mut again, mut has_paused) = (Vec::new(), false);
-    for Failed { message, spare, failure } in failed {
-        let spare = spare.expect("the others have ended");
-        again.extend(spare.after_turn(&message.ticket, failure, &mut has_paused).await);
-    }
-    for message in again.into_iter().rev() {
-        message.ticket.mailbox.clone().put_first(message);
-    }
+pub(super) fn end_all(mut failed: Vec<Failed>) -> BoxFuture<'static, ()> {
+    Box::pin(async move {
+        for call in failed.extract_if(.., |it| it.spare.is_none()) {
+            call.message.ticket.finish(Err(call.failure));
+        }
+        let (mut again, mut has_paused) = (Vec::new(), false);
+        for Failed { message, spare, failure } in failed {
+            let spare = spare.expect("the others have ended");
+            again.extend(spare.after_turn(&message.ticket, failure, &mut has_paused).await);
+        }
+        for message in again.into_iter().rev() {
+            message.ticket.mailbox.clone().put_first(message);
+        }
+    })
 }
 
 impl Spare {

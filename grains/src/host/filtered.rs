@@ -10,13 +10,13 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{Either, select};
+use futures::future::{Either, LocalBoxFuture, select};
 use tokio::sync::oneshot;
 use tower_service::Service;
 use warpgrain_bridge::{CallErrorKind, Outcome};
 
 use super::grain::Payload;
-use super::mailbox::Owner;
+use super::mailbox::{AnyKey, Owner};
 use super::request::RequestContext;
 use super::ticket::Ticket;
 use super::turn;
@@ -42,12 +42,12 @@ pub(crate) type Passed = (RequestContext, Payload, oneshot::Sender<Result<(), Ca
 impl IncomingCall {
     /// A message to a resident grain, and the way in which it comes back if it passes.
     pub(crate) fn to_resident(
-        (grain, key): (&'static str, impl fmt::Debug + Send + Sync + 'static),
+        (grain, key): (&'static str, Box<dyn AnyKey>),
         method: &'static str,
         argument: Payload,
         request: RequestContext,
     ) -> (Self, oneshot::Receiver<Passed>) {
-        let callee = Callee::Resident(Owner { grain, key: Box::new(key) }, method);
+        let callee = Callee::Resident(Owner { grain, key }, method);
         let (back, passed) = oneshot::channel();
         (Self { callee, request, argument, back }, passed)
     }
@@ -118,12 +118,24 @@ impl fmt::Debug for IncomingCall {
 }
 
 /// The turn's reply, or none if a filter has failed the call. An error means a broken grain.
-pub(super) async fn run(
+pub(super) fn run<'a>(
+    filters: Next,
+    ticket: &'a Arc<Ticket>,
+    limit: Duration,
+    argument: Payload,
+    turn: Box<Turn<'a>>,
+) -> LocalBoxFuture<'a, Result<Option<Payload>, CallErrorKind>> {
+    Box::pin(pass(filters, ticket, limit, argument, turn))
+}
+
+type Turn<'a> = dyn FnOnce(Payload) -> LocalBoxFuture<'a, Result<Payload, CallErrorKind>> + 'a;
+
+async fn pass(
     mut filters: Next,
     ticket: &Arc<Ticket>,
     limit: Duration,
     argument: Payload,
-    turn: impl AsyncFnOnce(Payload) -> Result<Payload, CallErrorKind>,
+    turn: Box<Turn<'_>>,
 ) -> Result<Option<Payload>, CallErrorKind> {
     let (back, passed) = oneshot::channel();
     let callee = Callee::Host(ticket.clone());

@@ -74,7 +74,7 @@ pub(super) struct Owner {
     pub key: Box<dyn AnyKey>,
 }
 
-pub(super) trait AnyKey: Any + Debug + Send + Sync {}
+pub(crate) trait AnyKey: Any + Debug + Send + Sync {}
 
 impl<K: Any + Debug + Send + Sync> AnyKey for K {}
 

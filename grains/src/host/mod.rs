@@ -62,6 +62,7 @@ pub use grain::{HookResult, HostGrain, Options, Payload, TurnFuture, no_such_met
 pub(crate) use guest::{Caller, Guest, Roster, Waiting, urge};
 pub(crate) use hosts::Hosts;
 pub(crate) use loan::Loan;
+pub(crate) use mailbox::AnyKey;
 pub(crate) use meter::Meter;
 pub(crate) use method::MethodInfo;
 pub use method::{Access, HostCaller, HostMethod};

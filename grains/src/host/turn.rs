@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use futures::FutureExt;
 use warpgrain_bridge::CallErrorKind;
 
 use super::failed::{self, Failed, Spare};
@@ -33,8 +34,8 @@ pub(super) async fn take(
     let turn = async |argument| turn(ticket.method, argument).await;
     let result = match &ticket.mailbox.site.filters {
         Some(filters) if ticket.filtered => {
-            let passed =
-                Box::pin(filtered::run(filters.next.clone(), ticket, limit, argument, turn));
+            let turn = Box::new(|argument| turn(argument).boxed_local());
+            let passed = filtered::run(filters.next.clone(), ticket, limit, argument, turn);
             // Without a reply, the sender has had its error already.
             passed.await.map(|reply| reply.unwrap_or_else(|| Box::new(())))
         }
@@ -46,7 +47,7 @@ pub(super) async fn take(
             Ok(())
         }
         Err(failure) => {
-            Box::pin(failed::end_all(vec![Failed { message, spare, failure }])).await;
+            failed::end_all(vec![Failed { message, spare, failure }]).await;
             Err(Broken)
         }
     }

@@ -6,6 +6,7 @@ use super::{Silo, SiloBuilder};
 use crate::durable::resident_state::{CheckpointError, Health};
 use crate::limits::{LONGEST_WAIT, SHORTEST_PERIOD};
 use crate::store::{self, StoreError};
+use futures::future::BoxFuture;
 
 impl SiloBuilder {
     /// How often checkpointed resident grains are stored while they change: each second. They
@@ -49,12 +50,14 @@ impl SiloBuilder {
 impl Silo {
     /// Takes a checkpoint now, with every call that has been answered, and waits until it is stored.
     /// In a cluster, every node takes one.
-    pub async fn save(&self) -> Result<(), CheckpointError> {
-        #[cfg(feature = "cluster")]
-        if self.node().is_some_and(|node| !node.is_node()) {
-            return self.store_all_elsewhere().await;
-        }
-        futures::try_join!(self.checkpoints().save(None), self.store_all_elsewhere()).map(drop)
+    pub fn save(&self) -> BoxFuture<'_, Result<(), CheckpointError>> {
+        Box::pin(async move {
+            #[cfg(feature = "cluster")]
+            if self.node().is_some_and(|node| !node.is_node()) {
+                return self.store_all_elsewhere().await;
+            }
+            futures::try_join!(self.checkpoints().save(None), self.store_all_elsewhere()).map(drop)
+        })
     }
 
     /// Copies the store as of one moment, while the silo runs. The copy has every call that has been
@@ -92,13 +95,15 @@ impl Silo {
     /// # Ok(())
     /// # }
     /// ```
-    pub async fn savepoint(&self, name: &str) -> Result<(), CheckpointError> {
-        store::check_savepoint_name(name)?;
-        let no_store =
-            || StoreError::Misconfigured("the silo has no store, or has shut down".into());
-        let (store, name) = (self.hosts().store().ok_or_else(no_store)?, name.to_owned());
-        futures::try_join!(self.store_all_here(), self.store_all_elsewhere())?;
-        Ok(self.hosts().site.clock.run(async move { store.savepoint(&name).await }).await?)
+    pub fn savepoint<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<(), CheckpointError>> {
+        Box::pin(async move {
+            store::check_savepoint_name(name)?;
+            let no_store =
+                || StoreError::Misconfigured("the silo has no store, or has shut down".into());
+            let (store, name) = (self.hosts().store().ok_or_else(no_store)?, name.to_owned());
+            futures::try_join!(self.store_all_here(), self.store_all_elsewhere())?;
+            Ok(self.hosts().site.clock.run(async move { store.savepoint(&name).await }).await?)
+        })
     }
 
     /// Stores this silo's tables and subscriptions, and takes a checkpoint unless that needs a tag.

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use futures::future::BoxFuture;
 use warpgrain_bridge::Bridge;
 use warpgrain_bridge::resident::{Runtime, Sender};
 
@@ -105,10 +106,10 @@ impl Silo {
     pub fn shutdown(&self) -> impl Future<Output = Result<(), ShutdownError>> + Send + use<> {
         let stopped = self.0.parts.shut_down(self.0.terms.timeout);
         let site = Arc::downgrade(&self.hosts().site);
-        async move {
+        Box::pin(async move {
             let in_turn = site.upgrade().is_some_and(|site| site.cause_of_turn().is_some());
             if in_turn { Err(ShutdownError::InTurn) } else { stopped.await }
-        }
+        }) as BoxFuture<'static, _>
     }
 
     fn with(&self, terms: Terms, sender: OnceLock<Sender>) -> Self {

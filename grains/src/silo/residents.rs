@@ -1,5 +1,6 @@
 //! Taking resident grains off the device, and stopping them for a while.
 
+use futures::future::BoxFuture;
 use warpgrain_bridge::{CallError, Resident};
 
 use super::Silo;
@@ -22,8 +23,10 @@ impl Silo {
 
     /// Stops resident turns, and leaves the device to other work. Messages wait, within their
     /// deadlines, until [`resume`](Self::resume) or the shutdown.
-    pub async fn pause(&self) {
-        self.checkpoints().pause().await;
+    pub fn pause(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            self.checkpoints().pause().await;
+        })
     }
 
     /// Lets resident turns run again, and the reminders of a silo that started paused.

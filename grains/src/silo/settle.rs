@@ -1,6 +1,7 @@
 //! What became of the messages that nobody waits for.
 
 use futures::Stream;
+use futures::future::BoxFuture;
 use warpgrain_bridge::resident::{Durability, Loss, SettleError, Stats};
 use warpgrain_bridge::{CallError, CallErrorKind};
 
@@ -12,16 +13,18 @@ impl Silo {
     /// failures that had no caller. What the messages changed in durable grains is stored by then.
     ///
     /// A turn cannot settle its own silo, since it would wait for itself.
-    pub async fn settle(&self) -> Result<(), SettleError> {
-        if self.hosts().site.cause_of_turn().is_some() {
-            let path = "a turn -> settle -> that turn".to_owned();
-            return Err(SettleError::Unsettled(CallErrorKind::Cycle(path)));
-        }
-        #[cfg(feature = "cluster")]
-        if let Some(node) = self.node() {
-            return node.settle(self.timeout()).await;
-        }
-        self.store_settled(self.runtime().settle_within(self.timeout()).await).await
+    pub fn settle(&self) -> BoxFuture<'_, Result<(), SettleError>> {
+        Box::pin(async move {
+            if self.hosts().site.cause_of_turn().is_some() {
+                let path = "a turn -> settle -> that turn".to_owned();
+                return Err(SettleError::Unsettled(CallErrorKind::Cycle(path)));
+            }
+            #[cfg(feature = "cluster")]
+            if let Some(node) = self.node() {
+                return node.settle(self.timeout()).await;
+            }
+            self.store_settled(self.runtime().settle_within(self.timeout()).await).await
+        })
     }
 
     /// Waits until durable grains are stored, once this silo's runtime has settled.
@@ -37,8 +40,8 @@ impl Silo {
     }
 
     /// How many messages have been dropped, or have failed with no caller, since the silo started.
-    pub async fn stats(&self) -> Result<Stats, CallError> {
-        self.runtime().stats().await
+    pub fn stats(&self) -> BoxFuture<'_, Result<Stats, CallError>> {
+        Box::pin(async move { self.runtime().stats().await })
     }
 
     /// The one-way messages whose own turns have failed: to list, send again or discard.

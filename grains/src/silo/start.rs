@@ -3,6 +3,7 @@
 use std::panic::resume_unwind;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use warpgrain_bridge::resident::Runtime;
 use warpgrain_bridge::{Bridge, Device};
 
@@ -24,90 +25,97 @@ use crate::transactions::{Definitions, ID_LIFETIME, Transactions, coordinate};
 
 impl SiloBuilder {
     /// Opens the device, compiles the resident grains for it if there are any, and starts the silo.
-    pub async fn start(mut self) -> Result<Silo, StartError> {
-        self = self.configured().await?;
-        #[cfg(feature = "cluster")]
-        self.adopt_cluster()?;
-        self.check()?;
-        let catalog = self.take_catalog()?;
-        let observation = self.observation.prepare()?;
-        let arbiters = Arbiters::start(self.settings.threads, self.settings.turn_limit);
-        let arbiters = arbiters.await.map_err(StartError::Threads)?;
-        // Opening a GPU takes a good part of a second, which the caller's executor should not.
-        let open = move || self.bridge.map_or_else(|| Bridge::new(self.device), Ok);
-        let bridge = arbiters.clock.runtime().spawn_blocking(open).await;
-        let bridge = bridge.unwrap_or_else(|error| resume_unwind(error.into_panic()))?;
-
-        self.limits.call_timeout = self.settings.timeout;
-        let mut runtime =
-            self.residents.unwrap_or_else(Runtime::builder).limits(self.limits).with_outputs();
-        if let Time::Virtual(clock) = self.time.clone() {
-            runtime = runtime.clock(Arc::new(move || to_nanos(clock.now())));
-        }
-        // Topics between host grains need no kernel.
-        let device = if self.has_resident_types { &bridge } else { &Bridge::new(Device::Cpu)? };
-        let runtime = runtime.start(device).await?;
-
-        let types = || self.directories.iter().map(|(_, directory)| directory);
-        let expiring: Vec<_> = types().filter_map(|it| it.collection().zip(it.expire())).collect();
-        let is_observed = self.observation.period.is_some();
-        let observed = types().filter(|_| is_observed);
-        let meters = Meter::for_each(observed.map(|it| it.name()));
-        let clock = arbiters.clock.clone();
-        let store = self.store.map(|store| Timed::new(store, self.settings.timeout));
-        let hosts = types().map(|it| it.host_type()).collect();
-        let receivers =
-            Receivers::new(runtime.program(), |grain| self.policy.options_of(grain), hosts);
-
-        #[cfg(feature = "cluster")]
-        let in_cluster = self.cluster.is_some();
-        #[cfg(not(feature = "cluster"))]
-        let in_cluster = false;
-        let definitions = Definitions::new(&receivers, &self.policy, self.transactions, in_cluster)
-            .map_err(StartError::Options)?;
-        let outbox = Outbox::new(outbox::Parts {
-            receivers,
-            transactions: Transactions::new(definitions, self.id_lifetime.unwrap_or(ID_LIFETIME)),
-            runtime: runtime.clone(),
-            clock: clock.clone(),
-            time: self.time.clone(),
-            store: store.clone(),
-            is_tagged: self.policy.period.is_none(),
-            outbox_bytes: self.outbox_bytes.unwrap_or(outbox::OUTBOX_BYTES),
-            dead_letter_bytes: self.dead_letter_bytes.unwrap_or(outbox::DEAD_LETTER_BYTES),
-        });
-        let checkpoints = Checkpoints::new(self.policy, runtime.clone());
-        let (filters, log) = (self.filters.build(), Default::default());
-        let site = Site { clock, runtime, outbox, time: self.time, filters, meters, log };
-        let reminders = Reminders::new(self.targets);
-        if store.is_some() {
-            reminders.expect_stored(!in_cluster);
-        }
-        let hosts = Hosts::new(arbiters, site, self.settings, self.directories, store);
-        let silo =
-            Silo::new(Parts::new(hosts, bridge, reminders, checkpoints, catalog, is_observed));
-
-        silo.follow_deletions();
-        coordinate(&silo);
-
-        let opened = async {
-            silo.observer().start(&silo, observation)?;
-            silo.open_catalog(None).await?;
+    pub fn start(mut self) -> BoxFuture<'static, Result<Silo, StartError>> {
+        Box::pin(async move {
+            self = self.configured().await?;
             #[cfg(feature = "cluster")]
-            if let Some(cluster) = self.cluster {
-                return silo.join(cluster, self.inlets, self.subscriptions).await;
+            self.adopt_cluster()?;
+            self.check()?;
+            let catalog = self.take_catalog()?;
+            let observation = self.observation.prepare()?;
+            let arbiters = Arbiters::start(self.settings.threads, self.settings.turn_limit);
+            let arbiters = arbiters.await.map_err(StartError::Threads)?;
+            // Opening a GPU takes a good part of a second, which the caller's executor should not.
+            let open = move || self.bridge.map_or_else(|| Bridge::new(self.device), Ok);
+            let bridge = arbiters.clock.runtime().spawn_blocking(open).await;
+            let bridge = bridge.unwrap_or_else(|error| resume_unwind(error.into_panic()))?;
+
+            self.limits.call_timeout = self.settings.timeout;
+            let mut runtime =
+                self.residents.unwrap_or_else(Runtime::builder).limits(self.limits).with_outputs();
+            if let Time::Virtual(clock) = self.time.clone() {
+                runtime = runtime.clock(Arc::new(move || to_nanos(clock.now())));
             }
-            silo.open_alone(self.inlets, self.subscriptions).await
-        };
-        if let Err(error) = opened.await {
-            // So that the store and the ports are free for another try.
-            drop(silo.shutdown().await);
-            return Err(error);
-        }
-        expiring.into_iter().for_each(|(name, expire)| start_sweeping(&silo, name, expire));
-        silo.device_timers().start(&silo);
-        silo.observer().note_started();
-        Ok(silo)
+            // Topics between host grains need no kernel.
+            let device = if self.has_resident_types { &bridge } else { &Bridge::new(Device::Cpu)? };
+            let runtime = runtime.start(device).await?;
+
+            let types = || self.directories.iter().map(|(_, directory)| directory);
+            let expiring: Vec<_> =
+                types().filter_map(|it| it.collection().zip(it.expire())).collect();
+            let is_observed = self.observation.period.is_some();
+            let observed = types().filter(|_| is_observed);
+            let meters = Meter::for_each(observed.map(|it| it.name()));
+            let clock = arbiters.clock.clone();
+            let store = self.store.map(|store| Timed::new(store, self.settings.timeout));
+            let hosts = types().map(|it| it.host_type()).collect();
+            let receivers =
+                Receivers::new(runtime.program(), |grain| self.policy.options_of(grain), hosts);
+
+            #[cfg(feature = "cluster")]
+            let in_cluster = self.cluster.is_some();
+            #[cfg(not(feature = "cluster"))]
+            let in_cluster = false;
+            let definitions =
+                Definitions::new(&receivers, &self.policy, self.transactions, in_cluster)
+                    .map_err(StartError::Options)?;
+            let outbox = Outbox::new(outbox::Parts {
+                receivers,
+                transactions: Transactions::new(
+                    definitions,
+                    self.id_lifetime.unwrap_or(ID_LIFETIME),
+                ),
+                runtime: runtime.clone(),
+                clock: clock.clone(),
+                time: self.time.clone(),
+                store: store.clone(),
+                is_tagged: self.policy.period.is_none(),
+                outbox_bytes: self.outbox_bytes.unwrap_or(outbox::OUTBOX_BYTES),
+                dead_letter_bytes: self.dead_letter_bytes.unwrap_or(outbox::DEAD_LETTER_BYTES),
+            });
+            let checkpoints = Checkpoints::new(self.policy, runtime.clone());
+            let (filters, log) = (self.filters.build(), Default::default());
+            let site = Site { clock, runtime, outbox, time: self.time, filters, meters, log };
+            let reminders = Reminders::new(self.targets);
+            if store.is_some() {
+                reminders.expect_stored(!in_cluster);
+            }
+            let hosts = Hosts::new(arbiters, site, self.settings, self.directories, store);
+            let silo =
+                Silo::new(Parts::new(hosts, bridge, reminders, checkpoints, catalog, is_observed));
+
+            silo.follow_deletions();
+            coordinate(&silo);
+
+            let opened = async {
+                silo.observer().start(&silo, observation)?;
+                silo.open_catalog(None).await?;
+                #[cfg(feature = "cluster")]
+                if let Some(cluster) = self.cluster {
+                    return silo.join(cluster, self.inlets, self.subscriptions).await;
+                }
+                silo.open_alone(self.inlets, self.subscriptions).await
+            };
+            if let Err(error) = opened.await {
+                // So that the store and the ports are free for another try.
+                drop(silo.shutdown().await);
+                return Err(error);
+            }
+            expiring.into_iter().for_each(|(name, expire)| start_sweeping(&silo, name, expire));
+            silo.device_timers().start(&silo);
+            silo.observer().note_started();
+            Ok(silo)
+        })
     }
 
     #[cfg(feature = "cluster")]

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use warpgrain_bridge::Device;
 
 use super::{FlakyStore, VirtualClock};
@@ -45,8 +46,10 @@ impl TestSilo {
     }
 
     /// See [`VirtualClock::advance`].
-    pub async fn advance(&self, by: Duration) {
-        self.clock.advance(by).await;
+    pub fn advance(&self, by: Duration) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            self.clock.advance(by).await;
+        })
     }
 
     /// Shuts the silo down and starts another. To see how the shutdown went, call it first.
@@ -58,11 +61,13 @@ impl TestSilo {
 
     /// Stops the silo as a kill would, and starts another: turns are cut off, no hook runs, and
     /// nothing more is stored.
-    pub async fn crash(&mut self) -> Result<(), StartError> {
-        self.connection.cut_off().await;
-        self.silo.hosts().halt().await;
-        _ = self.silo.with_timeout(Duration::ZERO).shutdown().await;
-        self.restart().await
+    pub fn crash(&mut self) -> BoxFuture<'_, Result<(), StartError>> {
+        Box::pin(async move {
+            self.connection.cut_off().await;
+            self.silo.hosts().halt().await;
+            _ = self.silo.with_timeout(Duration::ZERO).shutdown().await;
+            self.restart().await
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, SystemTime};
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -62,16 +63,18 @@ impl VirtualClock {
     /// [`settle`](crate::Silo::settle) waits for them.
     ///
     /// Nothing falls due at any other time, so `advance(Duration::ZERO)` runs what is overdue.
-    pub async fn advance(&self, by: Duration) {
-        let _alone = self.0.advancing.lock().await;
-        let end = self.elapsed() + by.min(LONGEST_WAIT);
-        let mut wakes = true;
-        while let Some(bell) = self.move_towards(end, wakes) {
-            let (ringing, handled) = oneshot::channel();
-            wakes = !bell.dozed;
-            drop(bell.ring.send(Ringing(Some(ringing))));
-            _ = handled.await;
-        }
+    pub fn advance(&self, by: Duration) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            let _alone = self.0.advancing.lock().await;
+            let end = self.elapsed() + by.min(LONGEST_WAIT);
+            let mut wakes = true;
+            while let Some(bell) = self.move_towards(end, wakes) {
+                let (ringing, handled) = oneshot::channel();
+                wakes = !bell.dozed;
+                drop(bell.ring.send(Ringing(Some(ringing))));
+                _ = handled.await;
+            }
+        })
     }
 
     /// Moves the clock on and runs nothing, as if the process had been stopped meanwhile.

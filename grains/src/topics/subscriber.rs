@@ -4,6 +4,7 @@ use std::any::{TypeId, type_name};
 use std::fmt;
 use std::marker::PhantomData;
 
+use futures::future::BoxFuture;
 use warpgrain_bridge::resident::{
     self, Deliveries, Overflow, QueueHandle, QueueOptions, Subscription,
 };
@@ -222,22 +223,28 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
 }
 
 impl Silo {
-    async fn subscribe_as_asked(&self, asked: Asked<'_>) -> Result<Subscription, TopicError> {
-        #[cfg(feature = "cluster")]
-        if let Some(node) = self.node() {
-            let is_converted = matches!(&asked.subscriber, directory::Subscriber::Grains(it) if matches!(it.reach, Reach::Converted(_)));
-            if is_converted {
-                let why = "in a cluster, a keyed topic's key must be the grain's own";
-                return Err(TopicError::Cluster(why.to_owned()));
-            } else if !node.is_node() {
-                return node.subscribe_as_client(asked).await;
+    fn subscribe_as_asked<'a>(
+        &'a self,
+        asked: Asked<'a>,
+    ) -> BoxFuture<'a, Result<Subscription, TopicError>> {
+        Box::pin(async move {
+            #[cfg(feature = "cluster")]
+            if let Some(node) = self.node() {
+                let is_converted = matches!(&asked.subscriber, directory::Subscriber::Grains(it) if matches!(it.reach, Reach::Converted(_)));
+                if is_converted {
+                    let why = "in a cluster, a keyed topic's key must be the grain's own";
+                    return Err(TopicError::Cluster(why.to_owned()));
+                } else if !node.is_node() {
+                    return node.subscribe_as_client(asked).await;
+                }
             }
-        }
-        // The device must not serve the new subscription while the outbox still serves the remembered one.
-        let takes_over = matches!(asked.subscriber, directory::Subscriber::Grains(_))
-            && self.outbox().takes_over(asked.pattern);
-        let _still = if takes_over { Some(self.checkpoints().hold_still().await) } else { None };
-        self.topics().subscribe(asked).await
+            // The device must not serve the new subscription while the outbox still serves the remembered one.
+            let takes_over = matches!(asked.subscriber, directory::Subscriber::Grains(_))
+                && self.outbox().takes_over(asked.pattern);
+            let _still =
+                if takes_over { Some(self.checkpoints().hold_still().await) } else { None };
+            self.topics().subscribe(asked).await
+        })
     }
 }
 

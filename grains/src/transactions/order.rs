@@ -17,7 +17,7 @@ use super::queue::{Place, Tokens};
 use super::request::Key;
 use crate::durable::outbox::Grain;
 use crate::host::outgoing::{holds_sends, holds_sends_for};
-use crate::host::{CallingTurn, Deadline, Site, Terms, deadline_of_turn};
+use crate::host::{CallingTurn, Deadline, Payload, Site, Terms, deadline_of_turn, unpack};
 
 /// How many places a handle has in the queue.
 #[derive(Clone, Default)]
@@ -42,6 +42,9 @@ pub(super) fn token(sender: (usize, usize), grain: TypeId, key: &[u8]) -> u64 {
 
 /// Finds the error in an outcome that nobody waits for.
 pub type Failure<T> = fn(T) -> Option<CallError>;
+
+type Refuse = dyn Fn(CallErrorKind, Outcome) -> Payload + Send + Sync;
+type FindFailure = dyn FnOnce(Payload) -> Option<CallError> + Send;
 
 /// A message that has to wait.
 pub struct Behind {
@@ -103,7 +106,7 @@ pub(super) fn deadline_within_turn(terms: &Terms) -> Deadline {
 impl Behind {
     /// Has `send` send the message when it is due, with the time that is left, as if in the turn that made it. One for
     /// resident grains keeps its place until the device has read it from the sender's `lane`.
-    pub fn then<T: Send + 'static, F: Future<Output = T> + Send>(
+    pub fn then<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
         self,
         lane: Option<Sender>,
         send: impl FnOnce(std::time::Duration) -> F + Send + 'static,
@@ -112,9 +115,20 @@ impl Behind {
             Failure<T>,
         ),
     ) -> BoxFuture<'static, T> {
+        let send = Box::new(move |left| send(left).map(|it| Box::new(it) as Payload).boxed());
+        let refuse = Arc::new(move |kind, outcome| Box::new(refuse(kind, outcome)) as Payload);
+        let failure = Box::new(move |outcome| failure(unpack(outcome)));
+        self.then_untyped(lane, send, (refuse, failure)).map(unpack).boxed()
+    }
+
+    fn then_untyped(
+        self,
+        lane: Option<Sender>,
+        send: Box<dyn FnOnce(std::time::Duration) -> BoxFuture<'static, Payload> + Send>,
+        (refuse, failure): (Arc<Refuse>, Box<FindFailure>),
+    ) -> BoxFuture<'static, Payload> {
         let (Self { site, turn, deadline, is_due }, (done, outcome)) = (self, oneshot::channel());
-        let (cause, refuse) =
-            (site.cause_of_turn().unwrap_or_else(|| site.runtime.cause()), Arc::new(refuse));
+        let cause = site.cause_of_turn().unwrap_or_else(|| site.runtime.cause());
         let own = refuse.clone();
         site.clock.runtime().clone().spawn(async move {
             let (outcome, place) = match timeout_at(deadline.at.into(), is_due).await {

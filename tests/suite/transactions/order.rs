@@ -73,7 +73,7 @@ impl Scroll {
     }
 
     /// Plays, commits, and looks, all in one turn.
-    async fn play_and_look(&self, acts: Vec<Act>, key: u64, cx: &Context<Self>) -> (u64, u64) {
+    async fn play_and_look(&mut self, acts: Vec<Act>, key: u64, cx: &Context<Self>) -> (u64, u64) {
         self.play(acts, cx).await;
         cx.save(self).await.unwrap();
         self.look(key, cx).await

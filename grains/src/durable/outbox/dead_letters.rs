@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use futures::future::BoxFuture;
 use warpgrain_bridge::resident::Durability;
 
 use super::Outbox;
@@ -100,36 +101,50 @@ impl DeadLetters {
 
     /// The oldest dead letters, up to `most`. In a cluster these are the stored ones of all nodes, and
     /// the others of this node.
-    pub async fn list(&self, most: usize) -> Result<Vec<DeadLetter>, DeadLetterError> {
-        let outbox = self.0.clone();
-        let list = async move {
-            if outbox.is_in_cluster() {
-                outbox.recount_dead().await?;
-            }
-            let mut all = Vec::new();
-            let add = |dead: Dead, _| {
-                all.push(outbox.describe(&dead, true));
-                all.len() < most
+    pub fn list(&self, most: usize) -> BoxFuture<'_, Result<Vec<DeadLetter>, DeadLetterError>> {
+        Box::pin(async move {
+            let outbox = self.0.clone();
+            let list = async move {
+                if outbox.is_in_cluster() {
+                    outbox.recount_dead().await?;
+                }
+                let mut all = Vec::new();
+                let add = |dead: Dead, _| {
+                    all.push(outbox.describe(&dead, true));
+                    all.len() < most
+                };
+                outbox.scan_dead(add).await?;
+                let dead = outbox.dead.lock();
+                all.extend(
+                    dead.unstored.values().take(most).map(|dead| outbox.describe(dead, false)),
+                );
+                all.sort_by_key(|letter| letter.id);
+                all.truncate(most);
+                Ok(all)
             };
-            outbox.scan_dead(add).await?;
-            let dead = outbox.dead.lock();
-            all.extend(dead.unstored.values().take(most).map(|dead| outbox.describe(dead, false)));
-            all.sort_by_key(|letter| letter.id);
-            all.truncate(most);
-            Ok(all)
-        };
-        self.0.clock.run(list).await
+            self.0.clock.run(list).await
+        })
     }
 
     /// Sends a letter's message again, behind what its grain has waiting. If the turn fails again, there
     /// is a new dead letter.
-    pub async fn resend(&self, letter: &DeadLetter) -> Result<(), DeadLetterError> {
-        self.0.clock.run(self.0.clone().end_dead(letter.clone(), true)).await
+    pub fn resend<'a>(
+        &'a self,
+        letter: &'a DeadLetter,
+    ) -> BoxFuture<'a, Result<(), DeadLetterError>> {
+        Box::pin(
+            async move { self.0.clock.run(self.0.clone().end_dead(letter.clone(), true)).await },
+        )
     }
 
     /// Gives a letter up for good.
-    pub async fn discard(&self, letter: &DeadLetter) -> Result<(), DeadLetterError> {
-        self.0.clock.run(self.0.clone().end_dead(letter.clone(), false)).await
+    pub fn discard<'a>(
+        &'a self,
+        letter: &'a DeadLetter,
+    ) -> BoxFuture<'a, Result<(), DeadLetterError>> {
+        Box::pin(
+            async move { self.0.clock.run(self.0.clone().end_dead(letter.clone(), false)).await },
+        )
     }
 }
 

@@ -152,7 +152,7 @@ impl<G: HostGrain> Group<G> {
         if all.is_empty() {
             return Ok(());
         }
-        Box::pin(failed::end_all(all)).await;
+        failed::end_all(all).await;
         Err(Broken)
     }
 }

@@ -24,6 +24,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use tokio_postgres::Row;
 
 use super::{Commit, Epoch, Etag, Record, Store, StoreError};
@@ -72,17 +73,19 @@ impl PostgresStore {
     /// | `sslcert`, `sslkey` | PEM files to log in with |
     ///
     /// TLS always verifies the server. `docs/postgres.md` has psql's other parameters and variables.
-    pub async fn connect(url: &str) -> Result<Self, StoreError> {
-        let Url { cluster: name, pool_size, hosts, login, connect_timeout, keepalive, tls } =
-            Url::parse(url)?;
-        let connector =
-            Connector { login, keepalive, tls: tls.map(|it| it.connector()).transpose()? };
-        let watchdog = Arc::new(Watchdog::new(Primary::new(hosts, connector, connect_timeout)));
-        let (pool, threads) = (Pool::new(watchdog.clone(), pool_size), Threads::start()?);
-        let own = (pool.clone(), name.clone());
-        let prepare = async move { schema::prepare(&own.0, &own.1).await };
-        let cluster = threads.run(prepare, StoreError::Unavailable).await?;
-        Ok(Self(Arc::new(Database { watchdog, pool, name, cluster, threads })))
+    pub fn connect(url: &str) -> BoxFuture<'_, Result<Self, StoreError>> {
+        Box::pin(async move {
+            let Url { cluster: name, pool_size, hosts, login, connect_timeout, keepalive, tls } =
+                Url::parse(url)?;
+            let connector =
+                Connector { login, keepalive, tls: tls.map(|it| it.connector()).transpose()? };
+            let watchdog = Arc::new(Watchdog::new(Primary::new(hosts, connector, connect_timeout)));
+            let (pool, threads) = (Pool::new(watchdog.clone(), pool_size), Threads::start()?);
+            let own = (pool.clone(), name.clone());
+            let prepare = async move { schema::prepare(&own.0, &own.1).await };
+            let cluster = threads.run(prepare, StoreError::Unavailable).await?;
+            Ok(Self(Arc::new(Database { watchdog, pool, name, cluster, threads })))
+        })
     }
 
     /// The name that keeps these records and nodes apart from others in the database.

@@ -1,5 +1,6 @@
 //! Savepoints. Each is a cluster without nodes, under a name that tells whose it is.
 
+use futures::future::BoxFuture;
 use tokio_postgres::{Client, Error};
 
 use super::{PostgresStore, within};
@@ -27,21 +28,27 @@ type Verdict = Result<Result<(), StoreError>, Error>;
 impl PostgresStore {
     /// Fills this store, which must be new, with a [savepoint](crate::Silo::savepoint) of a `cluster` in
     /// the same database. The savepoint stays as it is.
-    pub async fn restore(&self, cluster: &str, savepoint: &str) -> Result<(), StoreError> {
-        self.copy(name_of(cluster, savepoint)?, self.0.name.clone()).await
+    pub fn restore<'a>(
+        &'a self,
+        cluster: &'a str,
+        savepoint: &'a str,
+    ) -> BoxFuture<'a, Result<(), StoreError>> {
+        Box::pin(async move { self.copy(name_of(cluster, savepoint)?, self.0.name.clone()).await })
     }
 
     /// Removes one of this cluster's savepoints.
-    pub async fn remove_savepoint(&self, name: &str) -> Result<(), StoreError> {
-        let (name, pool) = (name_of(&self.0.name, name)?, self.own_connection());
-        let remove = async move {
-            let mut session = pool.session().await?;
-            let outcome =
-                within(SAVEPOINT_TIMEOUT, session.client().query_opt(REMOVE, &[&name])).await;
-            let found = session.end_or(outcome, StoreError::Uncertain).await?;
-            found.map(drop).ok_or_else(|| StoreError::NoSavepoint(format!("`{name}`")))
-        };
-        self.threads().run(remove, StoreError::Uncertain).await
+    pub fn remove_savepoint<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<(), StoreError>> {
+        Box::pin(async move {
+            let (name, pool) = (name_of(&self.0.name, name)?, self.own_connection());
+            let remove = async move {
+                let mut session = pool.session().await?;
+                let outcome =
+                    within(SAVEPOINT_TIMEOUT, session.client().query_opt(REMOVE, &[&name])).await;
+                let found = session.end_or(outcome, StoreError::Uncertain).await?;
+                found.map(drop).ok_or_else(|| StoreError::NoSavepoint(format!("`{name}`")))
+            };
+            self.threads().run(remove, StoreError::Uncertain).await
+        })
     }
 
     pub(super) async fn make_savepoint(&self, name: &str) -> Result<(), StoreError> {
