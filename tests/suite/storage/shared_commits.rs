@@ -11,7 +11,9 @@ use futures::future::{join_all, try_join_all};
 use tokio::sync::Semaphore;
 use warpgrain::store::{Commit, Epoch, Etag, Record, Store, StoreError, async_trait};
 use warpgrain::testing::{FlakyStore, StoreFault, VirtualClock};
-use warpgrain::{CallErrorKind, Context, Device, HostCall, Outcome, Silo, Table, grain};
+use warpgrain::{
+    CallErrorKind, Context, Device, HostCall, Outcome, Silo, Subscriber, Topic, grain,
+};
 
 use super::check;
 
@@ -297,7 +299,7 @@ fn a_turn_that_the_store_refuses_takes_no_other_with_it() {
 
 #[test]
 fn a_thread_that_waits_for_a_commit_holds_nothing_that_the_commit_needs() {
-    const RATES: Table<u64> = Table::new("rates");
+    const NEWS: Topic<u64> = Topic::new("news");
 
     check(async || {
         let (inner, waiting) = Default::default();
@@ -310,7 +312,7 @@ fn a_thread_that_waits_for_a_commit_holds_nothing_that_the_commit_needs() {
         let first = ledger.add(0);
         store.reached().await;
         let (told, called) = (ledger.add_and_tell(1), ledger.call_and_go(2));
-        silo.set_table(RATES, vec![1]).await.unwrap();
+        let _news = silo.subscribe(&NEWS, Subscriber::grain(Witness::HEAR, 0)).await.unwrap();
         let other = silo.grain::<Ledger>(1).add_and_tell(3);
         while store.waiting.load(SeqCst) < 2 {
             tokio::task::yield_now().await;
