@@ -54,13 +54,14 @@ impl Steps {
     pub(super) async fn catch_up_between_steps(
         &self,
         nodes: &[NodeId],
+        time: Duration,
     ) -> Result<(), CallErrorKind> {
         let mut outcome = Ok(());
         if !self.node.catalog.residents.is_empty() {
             let turn = timeout(COURTESY, self.turn.lock()).await;
             let _turn = turn.map_err(|_| CallErrorKind::Timeout(COURTESY))?;
             for &node in nodes {
-                outcome = self.catch_up(node, COURTESY).await.and(outcome);
+                outcome = self.catch_up(node, time).await.and(outcome);
             }
         }
         outcome
@@ -70,14 +71,20 @@ impl Steps {
     pub(in crate::cluster) async fn ask_for_boards(&self) {
         if !self.node.catalog.program.boards.is_empty() {
             // A node that does not answer has nothing that the others lack.
-            _ = self.catch_up_between_steps(&self.node.peers()).await;
+            _ = self.catch_up_between_steps(&self.node.peers(), COURTESY).await;
         }
     }
 
     /// Comes before resident shards are released.
     pub(in crate::cluster) async fn hand_steps_on(&self) {
         if let Some(me) = self.node.view().me.filter(|_| self.version.load(SeqCst) > 0) {
-            _ = self.order(&self.node.peers(), &Order::CatchUp(me), *DRAIN_TIMES.end()).await;
+            let handed =
+                self.order(&self.node.peers(), &Order::CatchUp(me), *DRAIN_TIMES.end()).await;
+            if let Err(kind) = handed {
+                tracing::warn!(
+                    "a node may lack the numbers and offers of volatile types' steps: {kind}"
+                );
+            }
         }
     }
 }
