@@ -8,6 +8,7 @@
 //! A silo has a [`Runtime`] inside it. Start one yourself only to do without host grains and stores.
 
 mod activity;
+mod answer;
 mod api;
 mod budget;
 mod deletions;

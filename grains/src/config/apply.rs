@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::settings::Settings;
+use super::settings::{Maybe, Settings};
 use super::{Config, ConfigError};
 use crate::silo::{SiloBuilder, StartError};
 use crate::store::DiskStore;
@@ -19,7 +19,7 @@ impl SiloBuilder {
     pub(crate) async fn configured(mut self) -> Result<Self, StartError> {
         let Some(Config(settings)) = self.config.take() else { return Ok(self) };
         if let Some(store) = &settings.store {
-            if is_url(store) && Path::new(store).is_dir() {
+            if DiskStore::names_a_database(store) && Path::new(store).is_dir() {
                 let cause = "names a database, but there is a directory of that name; \
                     write ./ before it to keep the state there, or move the directory away";
                 return Err(ConfigError::of_setting("silo.store", cause).into());
@@ -33,16 +33,6 @@ impl SiloBuilder {
             return super::cluster::with_postgres(builder, &settings).await;
         }
         with_store(builder, &settings)
-    }
-}
-
-/// Lets a builder take a value that may be absent.
-pub(super) trait Maybe: Sized {
-    fn maybe<T>(self, value: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
-        match value {
-            Some(value) => set(self, value),
-            None => self,
-        }
     }
 }
 
@@ -92,14 +82,11 @@ fn with_values(builder: SiloBuilder, it: &Settings) -> Result<SiloBuilder, Confi
 fn with_store(builder: SiloBuilder, it: &Settings) -> Result<SiloBuilder, StartError> {
     match &it.store {
         None => Ok(builder),
-        Some(url) if is_url(url) => Err(needs_feature("silo.store", "cluster").into()),
+        Some(url) if DiskStore::names_a_database(url) => {
+            Err(needs_feature("silo.store", "cluster").into())
+        }
         Some(directory) => Ok(builder.store(DiskStore::open(directory)?)),
     }
-}
-
-/// Whether it is a URL or a connection string, and so for PostgreSQL.
-pub(super) fn is_url(store: &str) -> bool {
-    DiskStore::names_a_database(store)
 }
 
 fn needs_feature(setting: &str, feature: &str) -> ConfigError {

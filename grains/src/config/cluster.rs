@@ -1,16 +1,16 @@
 //! Hands a builder the settings that need PostgreSQL.
 
 use super::ConfigError;
-use super::apply::{Maybe, is_url};
-use super::settings::Settings;
+
+use super::settings::{Maybe, Settings};
 use crate::cluster::{Cluster, Tls};
 use crate::silo::{SiloBuilder, StartError};
-use crate::store::PostgresStore;
+use crate::store::{DiskStore, PostgresStore};
 
 impl Maybe for Cluster {}
 
 pub fn is_concerned(builder: &SiloBuilder, it: &Settings) -> bool {
-    wants_cluster(builder, it) || it.store.as_deref().is_some_and(is_url)
+    wants_cluster(builder, it) || it.store.as_deref().is_some_and(DiskStore::names_a_database)
 }
 
 fn wants_cluster(builder: &SiloBuilder, it: &Settings) -> bool {
@@ -27,7 +27,7 @@ pub async fn with_postgres(
     }
     let cluster = match (it.store.as_deref(), builder.cluster.take()) {
         (None, Some(cluster)) => cluster,
-        (Some(url), own) if is_url(url) => {
+        (Some(url), own) if DiskStore::names_a_database(url) => {
             let store = PostgresStore::connect(url).await?;
             match own {
                 Some(cluster) => cluster.set_store(store),

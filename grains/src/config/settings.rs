@@ -89,3 +89,13 @@ fn unknown(setting: &str) -> ConfigError {
     };
     ConfigError::of_setting(setting, format!("is no setting; {advice}"))
 }
+
+/// Lets a builder take a value that may be absent.
+pub(super) trait Maybe: Sized {
+    fn maybe<T>(self, value: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
+        match value {
+            Some(value) => set(self, value),
+            None => self,
+        }
+    }
+}

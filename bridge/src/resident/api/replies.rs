@@ -224,11 +224,6 @@ type Placed<R> = (u32, Result<R, CallError>);
 
 #[doc(hidden)]
 impl<R: DeviceData> Answers<R> {
-    /// Asks that had one subscriber each.
-    pub fn of_one(replies: Replies<R>) -> Self {
-        Self(replies)
-    }
-
     /// The answers to one ask, each after its subscriber's place among those of the topic.
     pub fn placed(&self, index: usize) -> Result<Vec<Placed<R>>, CallError> {
         match self.0.0.exception(index) {

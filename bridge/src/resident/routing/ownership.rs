@@ -6,7 +6,7 @@ use warpgrain_kernels::runtime::cell::{self, Header, cells_for, words_for};
 use warpgrain_kernels::shard::SHARDS;
 
 use super::sending::for_each_turn;
-use crate::resident::executor::event::Answer;
+use crate::resident::answer::Answer;
 use crate::resident::executor::paused::Paused;
 use crate::resident::hub::Hub;
 use crate::resident::limits::RING_POLL;
@@ -39,7 +39,10 @@ impl Hub {
             return self.outputs.send(self, To::Method(method), message);
         }
         let kind = CallErrorKind::Unreachable("this node does not own the grain".to_owned());
-        answer.fail(self, self.plan.error(kind, Outcome::DidNotRun, method, Some(message.words)));
+        answer.fail(
+            &self.failures,
+            self.plan.error(kind, Outcome::DidNotRun, method, Some(message.words)),
+        );
     }
 }
 

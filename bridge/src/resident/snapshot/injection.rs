@@ -15,7 +15,8 @@ use tokio::sync::{Notify, oneshot, watch};
 use warpgrain_kernels::runtime::cell::{self, DIRTY, ONE_STASHED, words_for};
 
 use super::batch::Run;
-use crate::resident::executor::event::{self, Answer};
+use crate::resident::answer::Answer;
+use crate::resident::executor::event::{self};
 use crate::resident::executor::paused::{Paused, Pick, Shape};
 use crate::resident::hub::Hub;
 use crate::resident::lane::{Pending, Port, Request};

@@ -37,8 +37,9 @@ use warpgrain_kernels::runtime::limits::MAX_PARTICIPANTS;
 
 pub(crate) use self::holds::Claims;
 use self::line::{Line, Stage, Waiting};
+use super::answer::Answer;
 use super::budget::{Account, Charge};
-use super::executor::event::{self, Answer};
+use super::executor::event::{self};
 use super::executor::paused::{HAS_STASHED, Paused, Pick};
 use super::generations::Cause;
 use super::hub::Hub;

@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use warpgrain_kernels::runtime::cell::{self, words_for};
 
-use super::Message;
 use super::rounds::{Next, Portion, Round, Taken};
+use super::{Grains, Message, Stash};
 use crate::CallErrorKind;
 use crate::resident::hub::Hub;
 use crate::resident::lane::{Exception, Outcomes, Port, Request};
@@ -34,6 +34,18 @@ struct Shape {
     method: usize,
     generation: usize,
     flags: u32,
+}
+
+impl Stash {
+    /// Sees to it that the lines which are due get a round.
+    pub(super) fn replay_due(&self, hub: &Arc<Hub>, grains: &mut Grains) {
+        if grains.due.is_empty() {
+        } else if std::mem::replace(&mut grains.has_task, true) {
+            self.is_due.notify_one();
+        } else {
+            hub.tasks.spawn(replay(hub.clone(), hub.engines.is_on_spare()));
+        }
+    }
 }
 
 /// Replays messages until none is left, or the device is another.

@@ -2,7 +2,6 @@
 //! longer each time.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use warpgrain_kernels::runtime::Program;
 
 use super::line::{FIRST_PAUSE, Stage, Waiting};
-use super::replay::replay;
+
 use super::{Grain, Grains, Message, Stash, grains_of};
 use crate::resident::hub::Hub;
 
@@ -53,16 +52,6 @@ pub(super) enum Next {
 }
 
 impl Stash {
-    /// Sees to it that the lines which are due get a round.
-    pub(super) fn replay_due(&self, hub: &Arc<Hub>, grains: &mut Grains) {
-        if grains.due.is_empty() {
-        } else if std::mem::replace(&mut grains.has_task, true) {
-            self.is_due.notify_one();
-        } else {
-            hub.tasks.spawn(replay(hub.clone(), hub.engines.is_on_spare()));
-        }
-    }
-
     /// Takes the next messages of the grains that are due. A round must be [put back](Self::put_back).
     pub(super) fn next_round(&self, hub: &Hub, now: Instant) -> Next {
         let grains = &mut *self.grains.lock();

@@ -7,7 +7,8 @@ use warpgrain_kernels::runtime::cell::{self, words_for};
 use warpgrain_kernels::runtime::merge_run;
 
 use super::sweep::sweep;
-use crate::resident::executor::event::{self, Answer, Sender};
+use crate::resident::answer::Answer;
+use crate::resident::executor::event::{self, Sender};
 use crate::resident::hub::Hub;
 use crate::resident::lane::{Part, Request};
 use crate::resident::memory::home::new_sender;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::resident::executor::event::Reply;
+use crate::resident::answer::Reply;
 use crate::resident::failures::Failures;
 use crate::resident::failures::Loss;
 use crate::resident::generations::Cause;

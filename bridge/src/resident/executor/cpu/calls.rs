@@ -13,7 +13,8 @@ use super::Machine;
 use super::pace::TIMED_FROM;
 use super::run::{Runner, Verdict};
 use super::tile::{Tile, Worker};
-use crate::resident::executor::event::{self, Body, Event, Origin};
+use crate::resident::answer::Origin;
+use crate::resident::executor::event::{self, Body, Event};
 use crate::resident::hub::Hub;
 
 /// How many turns ahead a record is fetched.

@@ -4,7 +4,7 @@ use warpgrain_kernels::grain::{BoardKind, Offers};
 use warpgrain_kernels::runtime::cell;
 use warpgrain_kernels::runtime::launch::{BOARD_HEAD_BYTES, CONTROL_POOLS, POOL_USE_BYTES};
 
-use super::maintenance::download;
+use super::device_io::download;
 use super::resources::Resources;
 use crate::DeviceError;
 use crate::device::cuda::DeviceMemory;

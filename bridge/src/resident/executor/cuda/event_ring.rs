@@ -16,7 +16,8 @@ use warpgrain_kernels::runtime::limits::{EVENT_CELLS, FIRST_POSITION, MAX_CELLS}
 use super::overflow::Overflow;
 use super::resources::Resources;
 use crate::resident::To;
-use crate::resident::executor::event::{self, Body, Event, Origin, Sender};
+use crate::resident::answer::Origin;
+use crate::resident::executor::event::{self, Body, Event, Sender};
 use crate::resident::hub::Hub;
 use crate::resident::memory::cells::Cells;
 use crate::resident::memory::{Shared, words};

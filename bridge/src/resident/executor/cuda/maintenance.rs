@@ -1,18 +1,18 @@
 //! Moving records in and out of a GPU's tables, between launches.
 
 use std::hash::{BuildHasher, RandomState};
-use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
 use warpgrain_kernels::grain::Offers;
 use warpgrain_kernels::runtime::cell::{self, Header};
-use warpgrain_kernels::runtime::launch::{GrainTable, Job, StepOrder, StepReport};
+use warpgrain_kernels::runtime::launch::{Job, StepOrder, StepReport};
 use warpgrain_kernels::runtime::limits::{MAX_GRAIN_TYPES, MAX_LANES};
 
-use super::resources::{Resources, linear};
+use super::device_io::{linear, records_at};
+use super::resources::Resources;
 use crate::DeviceError;
-use crate::device::cuda::{DeviceMemory, Stream};
+use crate::device::cuda::DeviceMemory;
 use crate::resident::executor::paused::{Paused, Pick, Queued, Records, StepResults};
 use crate::resident::hub::Hub;
 use crate::resident::limits::DEVICE_DEADLINE;
@@ -26,26 +26,6 @@ const SURVEY_WORDS: usize = CHANGES_AT + MAX_GRAIN_TYPES;
 
 /// The most grains of a paged table that are compared with another before one launch. That takes some 20 µs.
 const BALANCED_AT_ONCE: u32 = 1 << 19;
-
-/// Plain memory, as a job's output.
-pub(super) fn records_at(records: u64) -> GrainTable {
-    GrainTable { records, ..GrainTable::zeroed() }
-}
-
-pub(super) fn download(
-    stream: &Stream,
-    memory: &DeviceMemory,
-    words: Range<usize>,
-) -> Result<Vec<u32>, DeviceError> {
-    assert!(4 * words.end <= memory.bytes() || words.is_empty());
-    // The copy would wait for the stream too, but without a deadline.
-    stream.wait_idle(DEVICE_DEADLINE)?;
-    let mut copy = vec![0_u32; words.len()];
-    let from = memory.address() + 4 * words.start as u64;
-    // SAFETY: both ranges are this long, and `copy` is not pinned, so the call ends the copy.
-    unsafe { stream.download(copy.as_mut_ptr().cast(), from, 4 * words.len()) }?;
-    Ok(copy)
-}
 
 impl Resources {
     /// Queues the maintenance kernel.

@@ -6,6 +6,7 @@
 //! the pump.
 
 mod boards;
+mod device_io;
 mod event_ring;
 mod launcher;
 mod maintenance;

@@ -10,8 +10,8 @@ use tokio::sync::Notify;
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Header, mark};
 use warpgrain_kernels::runtime::launch::Refill;
 
-use super::maintenance::download;
-use super::resources::{Resources, linear};
+use super::device_io::{download, linear};
+use super::resources::Resources;
 use crate::DeviceError;
 use crate::device::cuda::DeviceMemory;
 use crate::resident::budget::{Account, Charge};

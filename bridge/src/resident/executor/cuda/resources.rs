@@ -11,6 +11,7 @@ use warpgrain_kernels::runtime::launch::*;
 use warpgrain_kernels::runtime::limits::{EVENT_CELLS, MAX_LANES};
 use warpgrain_kernels::runtime::{KernelSource, MAINTAIN, Program, REFILL, SERVE, START, cell};
 
+use super::device_io::linear;
 use super::overflow::Overflow;
 use super::selection::Scratch;
 use super::step::Stepping;
@@ -320,8 +321,4 @@ fn resolve(routes: &Routes, layer: &Layer) -> Vec<Route> {
         }
     });
     resolved.collect()
-}
-
-pub(super) fn linear(blocks: u32, threads: u32, shared_bytes: u32) -> Shape {
-    Shape { blocks: [blocks, 1, 1], threads_per_block: [threads, 1, 1], shared_bytes }
 }

@@ -12,7 +12,7 @@ use warpgrain_kernels::runtime::cell;
 use warpgrain_kernels::runtime::launch::{GrainTable, Job};
 use warpgrain_kernels::runtime::limits::{MAX_KEY_BYTES, MAX_STATE_BYTES};
 
-use super::maintenance::{download, records_at};
+use super::device_io::{download, records_at};
 use super::resources::Resources;
 use crate::DeviceError;
 use crate::device::cuda::{DeviceMemory, Gpu, Stream};

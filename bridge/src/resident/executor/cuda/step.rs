@@ -8,8 +8,8 @@ use warpgrain_kernels::runtime::cell::{self, words_for};
 use warpgrain_kernels::runtime::launch::*;
 use warpgrain_kernels::runtime::{KernelSource, STEP, StepSource};
 
-use super::maintenance::download;
-use super::resources::{Resources, linear};
+use super::device_io::{download, linear};
+use super::resources::Resources;
 use crate::device::cuda::{DeviceMemory, Function, Gpu, Module};
 use crate::resident::executor::paused::StepResults;
 use crate::resident::hub::Hub;
