@@ -3,17 +3,15 @@
 use std::sync::Arc;
 
 use warpgrain_kernels::grain::Destination;
-use warpgrain_kernels::runtime::cell;
 use warpgrain_kernels::runtime::cell::hash_key;
 use warpgrain_kernels::runtime::launch::PAGE_BYTES;
 use warpgrain_kernels::runtime::limits::MAX_GRAINS;
-use warpgrain_kernels::runtime::{GrainEntry, Program};
+use warpgrain_kernels::runtime::{GrainEntry, Program, cell};
 
 use super::limits::{
     COLD_OVERHEAD, DEFAULT_COLD_BYTES, DEFAULT_GRAIN_BYTES, DEFAULT_GRAINS, Limits,
 };
-use super::options::Durability;
-use super::options::GrainOptions;
+use super::options::{Durability, GrainOptions};
 use super::routing::version::Target;
 use crate::device::cpu::default_budget;
 use crate::{CallError, CallErrorKind, Outcome};

@@ -14,8 +14,7 @@ use tokio::time::timeout;
 use warpgrain_bridge::resident::{Cause, Settling};
 
 use crate::cluster::limits::CUT_LIFE;
-use crate::host::Deadline;
-use crate::host::Site;
+use crate::host::{Deadline, Site};
 
 /// Tasks keep the cut alive, so it ends by itself if its `settle` has gone.
 pub struct Cuts {

@@ -1,8 +1,8 @@
 //! How a node leaves: it hands its shards over, says goodbye on each link, and ends its lease.
 
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use std::sync::atomic::Ordering::SeqCst;
 use tokio::time::{sleep, timeout, timeout_at};
 use warpgrain_bridge::{CallErrorKind, Outcome};
 

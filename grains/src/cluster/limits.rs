@@ -1,8 +1,9 @@
 //! Every limit and default of a cluster, each with its reason. The lease's are in `membership`.
 
-use crate::limits::LARGEST_VALUE;
 use std::ops::RangeInclusive;
 use std::time::Duration;
+
+use crate::limits::LARGEST_VALUE;
 
 /// Rises when a frame changes its meaning. Nodes with different numbers refuse each other.
 pub const PROTOCOL: u32 = 2;

@@ -2,13 +2,10 @@
 
 use warpgrain_bridge::resident::watch::{Sampler, ShowKey};
 
-use crate::durable::outbox::Place;
-use crate::durable::outbox::Receivers;
+use crate::durable::outbox::{Place, Receivers};
 use crate::envelope::Kind;
 use crate::host::Site;
-use crate::router::Batch;
-use crate::router::Callee;
-use crate::router::Verb;
+use crate::router::{Batch, Callee, Verb};
 
 /// Samples the calls with these rising numbers, which go to another node's grains.
 pub(super) fn sample_forwarded(

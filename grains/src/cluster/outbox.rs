@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 use warpgrain_bridge::resident::Cause;
@@ -20,10 +22,7 @@ use crate::directory::Id;
 use crate::durable::outbox::Peers;
 use crate::envelope::{OUTBOX, RecordKey};
 use crate::silo::StartError;
-use crate::store::PostgresStore;
-use crate::store::{Commit, Expect, Record, StoreError, Timed};
-use futures::FutureExt;
-use futures::future::BoxFuture;
+use crate::store::{Commit, Expect, PostgresStore, Record, StoreError, Timed};
 
 /// Has one record, without a key: the protocol of the nodes that have served the store.
 const PROTOCOLS: &str = "warpgrain.protocol";

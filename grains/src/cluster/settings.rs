@@ -6,13 +6,11 @@ use std::time::Duration;
 
 use warpgrain_bridge::{Bridge, Device};
 
-use super::Tls;
 use super::membership::Profile;
-use super::transport;
+use super::{Tls, transport};
 use crate::durable::outbox::Receivers;
 use crate::silo::StartError;
-use crate::store::PostgresStore;
-use crate::store::Store;
+use crate::store::{PostgresStore, Store};
 
 /// A silo's part in a cluster, for [`SiloBuilder::cluster`](crate::SiloBuilder::cluster).
 ///

@@ -24,8 +24,7 @@ use crate::cluster::outbox::SharedOutbox;
 use crate::durable::host_state::portable;
 use crate::envelope::Kind;
 use crate::host::Deadline;
-use crate::router::Chore;
-use crate::router::garbled;
+use crate::router::{Chore, garbled};
 
 pub struct Settler {
     node: Arc<Node>,

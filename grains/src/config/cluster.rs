@@ -1,7 +1,6 @@
 //! Hands a builder the settings that need PostgreSQL.
 
 use super::ConfigError;
-
 use super::settings::{Maybe, Settings};
 use crate::cluster::{Cluster, Tls};
 use crate::silo::{SiloBuilder, StartError};

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
+
 use super::{Silo, SiloBuilder};
 use crate::durable::resident_state::{CheckpointError, Health};
 use crate::limits::{LONGEST_WAIT, SHORTEST_PERIOD};
 use crate::store::{self, StoreError};
-use futures::future::BoxFuture;
 
 impl SiloBuilder {
     /// How often checkpointed resident grains are stored while they change: each second. They

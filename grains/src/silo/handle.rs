@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
-use warpgrain_bridge::Bridge;
 use warpgrain_bridge::resident::{Runtime, Sender};
+use warpgrain_bridge::{Bridge, CallErrorKind, Overload};
 
 use super::shutdown::{Owner, Parts};
 use super::{ShutdownError, SiloBuilder};
@@ -20,7 +20,6 @@ use crate::observe::Observer;
 use crate::router::Source;
 use crate::timers::Reminders;
 use crate::topics::Topics;
-use warpgrain_bridge::{CallErrorKind, Overload};
 
 /// A running set of grains. Share it by cloning, with tokio tasks and actix actors alike.
 ///

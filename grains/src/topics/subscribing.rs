@@ -12,7 +12,6 @@ use warpgrain_bridge::topic::TopicError;
 
 use super::Topics;
 use crate::directory::{Change, Form, Interest, Queued, Signature, Subscriber};
-
 use crate::router::Queue;
 
 #[derive(Default)]

@@ -13,8 +13,7 @@ use super::replies::{Answers, Received, Replies};
 use crate::resident::hub::Hub;
 use crate::resident::lane::{End, Exception, Outcomes, Pending, PendingSingle};
 use crate::resident::memory::words;
-use crate::resident::snapshot::commits::Commit;
-use crate::resident::snapshot::commits::after_wishes;
+use crate::resident::snapshot::commits::{Commit, after_wishes};
 use crate::resident::watch::Watched;
 use crate::{CallError, Outcome};
 

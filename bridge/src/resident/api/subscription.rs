@@ -10,7 +10,6 @@ use warpgrain_kernels::id::fnv1a;
 use warpgrain_kernels::layout::DeviceData;
 
 use super::method_id::MethodId;
-
 use crate::resident::hub::Hub;
 use crate::resident::memory::words;
 use crate::resident::routing::{Receiver, Wanted};

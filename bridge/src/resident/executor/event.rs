@@ -9,8 +9,7 @@ use crate::resident::failures::Loss;
 use crate::resident::hub::Hub;
 use crate::resident::snapshot::batch::Run;
 use crate::resident::step::{Spill, SpillTarget};
-use crate::resident::subscribers::Publisher;
-use crate::resident::subscribers::TopicBatch;
+use crate::resident::subscribers::{Publisher, TopicBatch};
 use crate::{CallErrorKind, Outcome, Overload};
 
 pub(crate) struct Event<'a> {

@@ -11,7 +11,6 @@ use crate::resident::executor::paused::Paused;
 use crate::resident::host_turn;
 use crate::resident::hub::Hub;
 use crate::resident::routing::sending::{Source, sent_flags};
-
 use crate::{CallErrorKind, Outcome};
 
 pub(crate) struct Hooks {

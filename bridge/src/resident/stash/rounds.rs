@@ -9,7 +9,6 @@ use smallvec::{SmallVec, smallvec};
 use warpgrain_kernels::runtime::Program;
 
 use super::line::{FIRST_PAUSE, Stage, Waiting};
-
 use super::{Grain, Grains, Message, Stash, grains_of};
 use crate::resident::hub::Hub;
 

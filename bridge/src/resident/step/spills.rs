@@ -14,8 +14,7 @@ use crate::resident::lane::{Part, Request};
 use crate::resident::memory::home::new_sender;
 use crate::resident::routing::sending::sent_flags;
 use crate::resident::snapshot::batch::Run;
-use crate::resident::subscribers::Queue;
-use crate::resident::subscribers::Subscribers;
+use crate::resident::subscribers::{Queue, Subscribers};
 use crate::resident::{Loss, To};
 use crate::{CallErrorKind, Outcome};
 

@@ -12,15 +12,13 @@ use warpgrain_kernels::grain::DeviceKey;
 use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::cell::{self, words_for};
 
-use crate::CallError;
-
-use crate::resident::lane::Part;
-use crate::resident::memory::words;
-
 use super::handle::bytes_of;
 use super::{Publisher, QueueHandle, TopicBatch};
+use crate::CallError;
 use crate::resident::Loss;
 use crate::resident::generations::Cause;
+use crate::resident::lane::Part;
+use crate::resident::memory::words;
 use crate::resident::snapshot::batch::Run;
 
 /// How a stream's messages become values.

@@ -4,16 +4,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use tokio::sync::oneshot;
 
 use crate::resident::answer::Reply;
-use crate::resident::failures::Failures;
-use crate::resident::failures::Loss;
+use crate::resident::failures::{Failures, Loss};
 use crate::resident::generations::Cause;
 use crate::resident::lane::Part;
 use crate::resident::routing::Routing;
 use crate::resident::snapshot::batch::Run;
 use crate::{CallError, CallErrorKind, Outcome};
-use tokio::sync::oneshot;
 
 /// A batch of so many words takes no more messages.
 const FULL_BATCH: usize = 1 << 14;

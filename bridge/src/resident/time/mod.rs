@@ -15,7 +15,6 @@ use std::time::{Duration, Instant};
 use futures::future::try_join_all;
 use tokio::sync::RwLockReadGuard;
 use tokio::time::timeout;
-
 use warpgrain_kernels::grain::Clock;
 use warpgrain_kernels::runtime::cell::{self, TIMER_GROUP};
 
@@ -25,11 +24,10 @@ use super::lane::{Pending, Request};
 use super::limits::RELEASE_POLL;
 use super::memory::home::new_sender;
 use super::pause::paused;
-use super::settle;
 use super::snapshot::injection::submit_batch;
 use super::stash::Stash;
 use super::step::sweep::TURNS_PER_CELL;
-use super::{Cause, Runtime, Settling};
+use super::{Cause, Runtime, Settling, settle};
 use crate::CallErrorKind;
 
 /// A place in event time. The timers of a time come before its events.

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use warpgrain_kernels::runtime::Program;
-use warpgrain_kernels::runtime::cell;
+use warpgrain_kernels::runtime::{Program, cell};
 
 use super::key_text::as_typed;
 use super::{Samplers, Samples};

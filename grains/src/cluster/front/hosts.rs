@@ -8,18 +8,11 @@ use futures::future::BoxFuture;
 use warpgrain_bridge::{CallError, CallErrorKind};
 
 use super::Via;
-
 use super::states::every_shard;
 use crate::cluster::Node;
-use crate::router::unregistered;
-
 use crate::envelope::Blobs;
 use crate::host::{HostGrain, HostMethod, HostType, MethodInfo, Origin, Payload, Terms, Waits};
-use crate::router::Batch;
-use crate::router::Callee;
-use crate::router::Each;
-use crate::router::Source;
-use crate::router::Verb;
+use crate::router::{Batch, Callee, Each, Source, Verb, unregistered};
 
 impl Node {
     pub fn call_host(

@@ -10,11 +10,7 @@ use warpgrain_bridge::{DeviceData, Method, Resident};
 use super::Via;
 use crate::envelope::Blobs;
 use crate::grain::{Flight, bytes_of};
-use crate::router::Batch;
-use crate::router::Callee;
-use crate::router::Gathered;
-use crate::router::load;
-use crate::router::unregistered;
+use crate::router::{Batch, Callee, Gathered, load, unregistered};
 
 /// What is done with a message's reply.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -10,7 +10,6 @@ use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 use super::Via;
 use crate::cluster::limits::{SCAN_HOLD, TICK};
 use crate::cluster::membership::NodeId;
-
 use crate::envelope::Kind;
 use crate::router::{Batch, Callee, Chore, Gathered, Source, Verb};
 

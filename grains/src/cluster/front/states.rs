@@ -5,14 +5,9 @@ use warpgrain_bridge::{CallError, DeviceData, GrainType, Resident};
 
 use super::Via;
 use crate::cluster::limits::PART_BYTES;
-use crate::envelope::Blobs;
-use crate::envelope::Kind;
+use crate::envelope::{Blobs, Kind};
 use crate::grain::bytes_of;
-use crate::router::Batch;
-use crate::router::Callee;
-use crate::router::Gathered;
-use crate::router::Verb;
-use crate::router::{garbled, load};
+use crate::router::{Batch, Callee, Gathered, Verb, garbled, load};
 use crate::silo::Silo;
 
 impl Via {

@@ -18,14 +18,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
+use ledger::Ledger;
+use limits::{BUSY_PAUSE, DEFAULT_LEASE, LEASES, SHORTEST_PAUSE, Timing};
 use parking_lot::Mutex;
+use tenure::Tenure;
 use tokio::sync::{Notify, watch};
 
 use crate::store::postgres::Task;
 use crate::store::{Epoch, PostgresStore, StoreError};
-use ledger::Ledger;
-use limits::{BUSY_PAUSE, DEFAULT_LEASE, LEASES, SHORTEST_PAUSE, Timing};
-use tenure::Tenure;
 pub use view::*;
 
 /// A node's or a client's part in a cluster. Dropping it writes nothing, like a crash.

@@ -1,9 +1,10 @@
 //! What a node knows of its cluster.
 
-use crate::envelope::Kind;
-use crate::store::Epoch;
 use std::collections::BTreeSet;
 use std::time::Instant;
+
+use crate::envelope::Kind;
+use crate::store::Epoch;
 
 /// How many shards are leased. The first half holds resident grains, and the second host grains.
 pub const SHARDS: usize = 512;

@@ -18,14 +18,11 @@ use super::op::{Gathering, Op, Room, Slice};
 use super::{Link, Routes, Way};
 use crate::cluster::Node;
 use crate::cluster::limits::{CALL_WEIGHT, MOST_IN_FLIGHT};
-use crate::cluster::membership::NodeId;
-use crate::cluster::membership::SHARDS;
+use crate::cluster::membership::{NodeId, SHARDS};
 use crate::cluster::observed::sample_forwarded;
 use crate::envelope::Kind;
-use crate::host::Caller;
-use crate::host::Deadline;
-use crate::router::Chore;
-use crate::router::{Admission, Batch, Callee, Gathered, Run, Source, Verb};
+use crate::host::{Caller, Deadline};
+use crate::router::{Admission, Batch, Callee, Chore, Gathered, Run, Source, Verb};
 
 /// The rest of some work that has been admitted on this node.
 pub type Rest = BoxFuture<'static, ()>;

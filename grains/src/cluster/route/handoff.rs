@@ -5,8 +5,7 @@ use std::sync::{Arc, Weak};
 
 use super::{Op, Slice};
 use crate::cluster::Node;
-use crate::envelope::Blobs;
-use crate::envelope::Kind;
+use crate::envelope::{Blobs, Kind};
 use crate::host::Deadline;
 use crate::router::{Batch, Callee, Gathered, Outcomes, Run, Source, Verb};
 

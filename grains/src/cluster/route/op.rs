@@ -6,16 +6,12 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tracing::Span;
-use warpgrain_bridge::resident::Cause;
+use warpgrain_bridge::resident::{Cause, Sender};
 use warpgrain_bridge::{CallErrorKind, Outcome};
 
 use crate::cluster::{Holds, Node};
 use crate::host::{Deadline, Site};
-use crate::router::Batch;
-use crate::router::Gathered;
-use crate::router::Outcomes;
-use crate::router::Verb;
-use warpgrain_bridge::resident::Sender;
+use crate::router::{Batch, Gathered, Outcomes, Verb};
 
 pub struct Op {
     pub node: Weak<Node>,

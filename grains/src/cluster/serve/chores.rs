@@ -8,10 +8,7 @@ use warpgrain_bridge::Outcome;
 use super::errands::{errand, failure};
 use crate::cluster::Services;
 use crate::durable::host_state::portable;
-use crate::router::Batch;
-use crate::router::Chore;
-use crate::router::Run;
-use crate::router::{Admission, Served};
+use crate::router::{Admission, Batch, Chore, Run, Served};
 
 pub(super) fn do_chore(
     services: &Arc<Services>,

@@ -7,12 +7,7 @@ use crate::cluster::Node;
 use crate::durable::format::shard_of;
 use crate::durable::outbox::Deleted;
 use crate::grain::bytes_of;
-use crate::router::Batch;
-use crate::router::Callee;
-use crate::router::Outcomes;
-use crate::router::Run;
-use crate::router::Verb;
-use crate::router::{Admission, Served, places_of_shards};
+use crate::router::{Admission, Batch, Callee, Outcomes, Run, Served, Verb, places_of_shards};
 use crate::silo::Silo;
 
 /// Runs `job` on a copy of the messages. An error is that of them all.

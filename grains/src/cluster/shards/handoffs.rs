@@ -14,8 +14,7 @@ use crate::cluster::limits::PART_BYTES;
 use crate::durable::host_state::portable;
 use crate::envelope::Blobs;
 use crate::limits::LARGEST_RECORD;
-use crate::store::Timed;
-use crate::store::{Commit, Epoch, Expect, StoreError};
+use crate::store::{Commit, Epoch, Expect, StoreError, Timed};
 
 const COLLECTION: &str = "warpgrain.moving";
 const FORMAT: u8 = 1;

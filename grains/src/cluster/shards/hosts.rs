@@ -13,20 +13,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use tokio::time::{timeout, timeout_at};
+use tokio::time::{sleep, timeout, timeout_at};
 use warpgrain_bridge::CallErrorKind;
 
 use super::handoffs::HandoffRecord;
 use super::losses::note_losses;
-use super::{Shards, handoffs};
-use super::{Terms, queued};
-use crate::cluster::limits::UNMOVABLE_PAUSE;
-use crate::cluster::limits::{COURTESY, DRAIN_TIMES, HOOK_TIME, PART_BYTES, REST_SHARE};
+use super::{Shards, Terms, handoffs, queued};
+use crate::cluster::limits::{
+    COURTESY, DRAIN_TIMES, HOOK_TIME, PART_BYTES, REST_SHARE, UNMOVABLE_PAUSE,
+};
 use crate::cluster::{Holds, Phase, Term};
 use crate::envelope::Blobs;
 use crate::host::{Guest, after};
 use crate::store::{Epoch, StoreError};
-use tokio::time::sleep;
 
 /// The [`types`](HandoffRecord::types) of a host shard's handoff records.
 const GRAINS: u64 = 0;

@@ -14,12 +14,10 @@ use serde::{Deserialize, Serialize};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::losses::Losses;
-use crate::cluster::Node;
-use crate::cluster::Term;
+use crate::cluster::{Node, Term};
 use crate::durable::host_state::portable;
 use crate::host::{self, Claim, Deadline, Guest, HostType, Payload, Waiting};
-use crate::router::Callee;
-use crate::router::Terms;
+use crate::router::{Callee, Terms};
 use crate::time::to_nanos;
 
 /// A message in the store is three strings of bytes, each after its length as a `u32`: this, the

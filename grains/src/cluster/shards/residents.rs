@@ -9,23 +9,21 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use futures::future::select_all;
+use tokio::time::timeout;
 use warpgrain_bridge::{CallError, CallErrorKind};
 
 use super::handoffs::{Found, HandoffRecord};
-use super::{Shards, handoffs};
-use super::{Term, Terms, insist, mask};
+use super::{Shards, Term, Terms, handoffs, insist, mask};
 use crate::CheckpointError;
 use crate::cluster::limits::{COURTESY, FLUSH_TIME, PART_BYTES};
 use crate::cluster::scans::append_grain;
 use crate::cluster::{Node, until};
 use crate::durable::format::shard_of;
-use crate::envelope::Blobs;
-use crate::envelope::Kind;
+use crate::envelope::{Blobs, Kind};
 use crate::host::Deadline;
 use crate::router::Chore;
 use crate::silo::Silo;
 use crate::store::{Epoch, StoreError};
-use tokio::time::timeout;
 
 impl Shards {
     pub fn can_host_residents(&self) -> bool {

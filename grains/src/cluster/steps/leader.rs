@@ -6,9 +6,8 @@ use serde::de::DeserializeOwned;
 use warpgrain_bridge::resident::StepOutcome;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
-use super::Steps;
 use super::orders::{Begun, Ended, Joined, Led, Order, Plan, Ran, Request, Task, read};
-use super::unreachable;
+use super::{Steps, unreachable};
 use crate::cluster::membership::NodeId;
 use crate::durable::outbox::Place;
 use crate::durable::resident_state::joint::commit_jointly;

@@ -13,9 +13,8 @@ use tokio::time::timeout;
 use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::{Durability, Parts, StepPart};
 
-use super::Steps;
 use super::orders::{Begun, Ended, Joined, Order, Parcel, Plan, Ran, Task, read};
-use super::unreachable;
+use super::{Steps, unreachable};
 use crate::cluster::limits::{COURTESY, LARGEST_PARCEL, STEP_DOUBT};
 use crate::cluster::membership::NodeId;
 use crate::cluster::{Holds, Term};

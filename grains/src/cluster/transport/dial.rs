@@ -15,12 +15,10 @@ use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
 use tonic::transport::Endpoint;
 
-use super::Links;
 use super::codec::Plain;
-use super::{CONNECTION_WINDOW_BYTES, PATH, explain};
+use super::{CONNECTION_WINDOW_BYTES, Links, PATH, explain};
 use crate::cluster::Tls;
-use crate::cluster::frame::Answer;
-use crate::cluster::frame::Request;
+use crate::cluster::frame::{Answer, Request};
 use crate::cluster::limits::*;
 use crate::cluster::membership::NodeId;
 use crate::cluster::route::{Link, Parting};

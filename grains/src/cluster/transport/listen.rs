@@ -17,9 +17,8 @@ use tonic::transport::server::TcpIncoming;
 use tonic::{Status, Streaming};
 use tower_service::Service;
 
-use super::Links;
 use super::codec::Plain;
-use super::{CONNECTION_WINDOW_BYTES, PATH, explain, session};
+use super::{CONNECTION_WINDOW_BYTES, Links, PATH, explain, session};
 use crate::cluster::Tls;
 use crate::cluster::limits::*;
 

@@ -18,15 +18,12 @@ use warpgrain_bridge::{CallErrorKind, Outcome, Overload};
 use super::Links;
 use super::line::Line;
 use crate::cluster::Node;
-use crate::cluster::frame::Answer;
-use crate::cluster::frame::Request;
+use crate::cluster::frame::{Answer, Request};
 use crate::cluster::limits::*;
 use crate::cluster::membership::{NodeId, SHARDS};
 use crate::durable::host_state::portable;
 use crate::host::Deadline;
-use crate::router::Admission;
-use crate::router::Batch;
-use crate::router::Outcomes;
+use crate::router::{Admission, Batch, Outcomes};
 
 type Answers = UnboundedSender<Result<Vec<u8>, Status>>;
 

@@ -9,8 +9,7 @@ use warpgrain_kernels::runtime::cell::{self, Header};
 
 use super::Padded;
 use super::tile::{TILE_CELLS, Worker};
-use crate::resident::budget::Budget;
-use crate::resident::budget::{Account, Charge};
+use crate::resident::budget::{Account, Budget, Charge};
 use crate::resident::executor::paused::Queued;
 use crate::resident::generations::Counts;
 use crate::resident::plan::CELL_BYTES;

@@ -8,7 +8,7 @@ use bytemuck::Zeroable;
 use parking_lot::Mutex;
 use warpgrain_kernels::layout::TopicRegistry;
 use warpgrain_kernels::runtime::launch::*;
-use warpgrain_kernels::runtime::limits::{EVENT_CELLS, MAX_LANES};
+use warpgrain_kernels::runtime::limits::{EVENT_CELLS, MAX_KEY_BYTES, MAX_LANES};
 use warpgrain_kernels::runtime::{KernelSource, MAINTAIN, Program, REFILL, SERVE, START, cell};
 
 use super::device_io::linear;
@@ -24,7 +24,6 @@ use crate::resident::plan::{Plan, Room, Sizes};
 use crate::resident::routing::version::{Layer, Routes, Version};
 use crate::topic::directory::MAX_OVERLAY;
 use crate::{CudaSource, DeviceError};
-use warpgrain_kernels::runtime::limits::MAX_KEY_BYTES;
 
 /// The time slice of a launch.
 pub(super) const TIME_SLICE: Duration = Duration::from_millis(10);

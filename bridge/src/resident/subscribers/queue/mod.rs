@@ -19,14 +19,10 @@ use warpgrain_kernels::runtime::limits::EVENT_CELLS;
 
 use super::topic_batch::{Publisher, TopicBatches};
 use super::{Feed, Overflow, QueueOptions, TopicBatch};
-use crate::resident::budget::Budget;
-use crate::resident::budget::{Account, Charge};
-use crate::resident::failures::Failures;
-
-use crate::resident::failures::Loss;
+use crate::resident::budget::{Account, Budget, Charge};
+use crate::resident::failures::{Failures, Loss};
 use crate::resident::limits::UNSTORED_BYTES;
 use crate::resident::memory::Shared;
-
 use crate::{CallErrorKind, Overload};
 
 const FULL: CallErrorKind = CallErrorKind::Overloaded(Overload::Receiver);
