@@ -20,7 +20,7 @@ use crate::envelope::Kind;
 use crate::host::{HostType, Hosts, Roster};
 use crate::router::Router;
 use crate::silo::{Silo, WeakSilo};
-use crate::store::{Epoch, Store, Timed};
+use crate::store::{Epoch, Timed};
 use crate::topics::Topics;
 
 /// A node, or a client: that is a node without an id, which owns nothing and which nobody dials.

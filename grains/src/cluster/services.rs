@@ -1,6 +1,5 @@
 //! The jobs of a node, each a service with what it uses, and how the node joins and starts them.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -23,7 +22,7 @@ use super::transport::{self, Links, Listener};
 use super::{Cluster, until};
 use crate::envelope::Kind;
 use crate::silo::{Silo, StartError};
-use crate::store::{Store, Timed};
+use crate::store::Timed;
 
 /// Each service is built on the [`Node`], and on services that stand above it in this list.
 pub(crate) struct Services {

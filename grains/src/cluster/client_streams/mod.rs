@@ -8,7 +8,6 @@ mod own;
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 use warpgrain_bridge::CallError;
 use warpgrain_bridge::resident::Overflow;
