@@ -152,7 +152,7 @@ pub mod __private {
     pub use crate::durable::host_state::Durable;
     pub use crate::envelope::{AsData, AsNothing, AsSerde, Carry, Crossings};
     pub use crate::grain::deletion::{Deletion, of_host as delete_host};
-    pub use crate::grain::state::{InStore, StateOf};
+    pub use crate::grain::state::InStore;
     pub use crate::host::{Access, HookResult, HostCaller, Options, Payload, TurnFuture};
     pub use crate::host::{no_such_method, unpack};
     pub use crate::timers::Callable;

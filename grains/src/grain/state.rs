@@ -11,44 +11,31 @@ use crate::host::HostGrain;
 use crate::silo::Silo;
 
 /// A grain type for [`Silo::peek`], [`Silo::scan`], [`Silo::load`] and [`Silo::clear`]: a resident one, or a
-/// durable host one.
+/// durable host one whose state is the whole grain.
 #[diagnostic::on_unimplemented(
     message = "the state of `{Self}` cannot be reached from outside its turns",
-    label = "this needs a resident type, or a durable host type",
-    note = "write `#[grain(durable)]`, or for one field `#[grain(durable = field: Type)]`"
+    label = "this needs a resident type, or a host type that is durable as a whole",
+    note = "write `#[grain(durable)]`; for `durable = field`, use `silo.stored::<{Self}>()`"
 )]
 pub trait Stateful: Grain {
-    /// The grain's own type, or that of the field that `durable` names.
-    type State: 'static;
     #[doc(hidden)]
     type Place: Place<Self>;
 }
 
 impl<G: Resident> Stateful for G {
-    type State = G;
     type Place = OnDevice;
 }
 
-/// Lets rustc infer the grain type from the states that are loaded.
-pub trait StatesOf<G> {}
-
-impl<I: IntoIterator<Item = (K, S)>, K, S: StateOf<G>, G> StatesOf<G> for I {}
-
-/// The reverse of [`Stateful::State`].
-pub trait StateOf<G> {}
-
-impl<G: Resident> StateOf<G> for G {}
-
-type Scan<G> = BoxStream<'static, Result<(<G as Grain>::Key, <G as Stateful>::State), CallError>>;
+type Scan<G> = BoxStream<'static, Result<(<G as Grain>::Key, G), CallError>>;
 
 /// Where the states of `G` are. Each function is the method of [`Silo`] that has its name.
 #[expect(async_fn_in_trait, reason = "a future is `Send` if the states are")]
 pub trait Place<G: Stateful> {
-    async fn peek(silo: &Silo, key: G::Key) -> Result<Option<G::State>, CallError>;
+    async fn peek(silo: &Silo, key: G::Key) -> Result<Option<G>, CallError>;
     async fn scan(silo: &Silo) -> Result<Scan<G>, CallError>;
     async fn load(
         silo: &Silo,
-        states: impl IntoIterator<Item = (G::Key, G::State)>,
+        states: impl IntoIterator<Item = (G::Key, G)>,
     ) -> Result<(), CallError>;
     async fn clear(silo: &Silo) -> Result<usize, CallError>;
 }
@@ -101,7 +88,7 @@ impl<G: Resident> Place<G> for OnDevice {
 pub struct InStore;
 
 impl<G: HostGrain + Stateful> Place<G> for InStore {
-    async fn peek(silo: &Silo, key: G::Key) -> Result<Option<G::State>, CallError> {
+    async fn peek(silo: &Silo, key: G::Key) -> Result<Option<G>, CallError> {
         silo.stored::<G>().peek(key).await.map_err(refusal::<G>)
     }
 
@@ -113,7 +100,7 @@ impl<G: HostGrain + Stateful> Place<G> for InStore {
 
     async fn load(
         silo: &Silo,
-        states: impl IntoIterator<Item = (G::Key, G::State)>,
+        states: impl IntoIterator<Item = (G::Key, G)>,
     ) -> Result<(), CallError> {
         silo.stored::<G>().load(states).await
     }

@@ -7,7 +7,7 @@ use futures::Stream;
 use warpgrain_bridge::CallError;
 
 use super::Silo;
-use crate::grain::state::{Place, StatesOf};
+use crate::grain::state::Place;
 use crate::grain::{IntoKey, Stateful};
 
 impl Silo {
@@ -16,7 +16,7 @@ impl Silo {
     pub async fn peek<G: Stateful>(
         &self,
         key: impl IntoKey<G::Key>,
-    ) -> Result<Option<G::State>, CallError> {
+    ) -> Result<Option<G>, CallError> {
         G::Place::peek(self, key.into_key()).await
     }
 
@@ -29,22 +29,22 @@ impl Silo {
     /// use futures::TryStreamExt;
     /// use warpgrain::{grain, testing::TestSilo};
     ///
-    /// #[derive(Default)]
+    /// #[derive(Default, serde::Serialize, serde::Deserialize)]
     /// struct Account {
     ///     balance: u64,
     /// }
     ///
-    /// #[grain(durable = balance: u64)]
+    /// #[grain(durable)]
     /// impl Account {}
     ///
     /// # #[tokio::main]
     /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// # let silo = TestSilo::start(|silo| silo.grain::<Account>()).await?;
-    /// silo.load::<Account>([(1, 5), (2, 7)]).await?;
-    /// assert_eq!(silo.peek::<Account>(2).await?, Some(7));
+    /// silo.load([(1, Account { balance: 5 }), (2, Account { balance: 7 })]).await?;
+    /// assert_eq!(silo.peek::<Account>(2).await?.map(|it| it.balance), Some(7));
     /// let (mut accounts, mut total) = (silo.scan::<Account>().await?, 0);
-    /// while let Some((_, balance)) = accounts.try_next().await? {
-    ///     total += balance;
+    /// while let Some((_, account)) = accounts.try_next().await? {
+    ///     total += account.balance;
     /// }
     /// assert_eq!((total, silo.clear::<Account>().await?), (12, 2));
     /// # Ok(())
@@ -52,10 +52,8 @@ impl Silo {
     /// ```
     pub async fn scan<G: Stateful>(
         &self,
-    ) -> Result<
-        impl Stream<Item = Result<(G::Key, G::State), CallError>> + Send + Unpin + use<G>,
-        CallError,
-    > {
+    ) -> Result<impl Stream<Item = Result<(G::Key, G), CallError>> + Send + Unpin + use<G>, CallError>
+    {
         G::Place::scan(self).await
     }
 
@@ -63,7 +61,7 @@ impl Silo {
     /// some may be set and others not. A host grain that is in memory leaves it.
     pub async fn load<G: Stateful>(
         &self,
-        states: impl IntoIterator<Item = (G::Key, G::State)> + StatesOf<G>,
+        states: impl IntoIterator<Item = (G::Key, G)>,
     ) -> Result<(), CallError> {
         G::Place::load(self, states).await
     }

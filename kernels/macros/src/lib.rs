@@ -109,7 +109,7 @@ pub fn transaction(options: TokenStream, item: TokenStream) -> TokenStream {
 /// | `reentrant` | as `#[reentrant]` on every method that takes `&self` |
 /// | `stateless`, `workers = 4` | a key has up to so many activations; one a core by default |
 /// | `resettable` | in a cluster, a volatile grain may start anew when it moves, and needs no serde |
-/// | `durable`, `durable = field: Type` | keep the grain, or that field, in the silo's store; only `Silo::peek` and the like need the field's type |
+/// | `durable`, `durable = field` | keep the grain, or that field, in the silo's store |
 /// | `expire = duration` | forget a stored state that has not been written for this long |
 /// | `name = "Account"` | the name that it is stored under; the type's by default |
 /// | `version = 2`, `migrate = function` | the state's version, and what reads earlier ones |

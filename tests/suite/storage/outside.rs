@@ -179,12 +179,6 @@ fn its_futures_can_be_spawned() {
     });
 }
 
-#[derive(Default)]
-struct Named(u32);
-
-#[grain(durable = 0: u32)]
-impl Named {}
-
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 struct Whole(u32);
 
@@ -202,14 +196,12 @@ impl OnDevice {
 }
 
 #[test]
-fn every_kind_of_state_is_reached_by_the_same_calls() {
+fn host_and_resident_states_are_reached_by_the_same_calls() {
     macro_rules! reach {
         ($silo:expr, $grain:ty, $state:expr) => {{
             let silo = Silo::clone(&$silo);
             let reached = async move {
-                silo.load::<$grain>([(1, $state(10)), (2, $state(0)), (2, $state(20))])
-                    .await
-                    .unwrap();
+                silo.load([(1, $state(10)), (2, $state(0)), (2, $state(20))]).await.unwrap();
                 assert_eq!(silo.peek::<$grain>(2).await.unwrap(), Some($state(20)));
                 assert_eq!(silo.peek::<$grain>(3).await.unwrap(), None);
                 let scan = silo.scan::<$grain>().await.unwrap();
@@ -223,11 +215,9 @@ fn every_kind_of_state_is_reached_by_the_same_calls() {
         }};
     }
     check(async || {
-        let build =
-            |silo: SiloBuilder| silo.grain::<Named>().grain::<Whole>().resident::<OnDevice>();
+        let build = |silo: SiloBuilder| silo.grain::<Whole>().resident::<OnDevice>();
         let silo = TestSilo::start(build).await.unwrap();
         reach!(silo, Whole, Whole);
         reach!(silo, OnDevice, OnDevice);
-        reach!(silo, Named, std::convert::identity::<u32>);
     });
 }

@@ -21,7 +21,7 @@ use crate::store::{Record, StoreError, Timed};
 /// The stored states of the durable host grain type `G`, from [`Silo::stored`].
 ///
 /// This is what [`Silo::peek`], [`Silo::scan`], [`Silo::load`] and [`Silo::clear`] use for a host type. Here the caller
-/// names the state's type `S`, so it also serves a `durable = field` whose type the attribute does not give.
+/// names the state's type `S`, so it also serves a `durable = field`.
 ///
 /// ```
 /// use futures::TryStreamExt;

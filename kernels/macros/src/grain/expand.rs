@@ -50,7 +50,9 @@ pub fn grain(
     let (stateless, workers) = (options.stateless, optional(&options.workers));
     let resettable = options.resettable;
     let durable = durable(root, &name, options);
-    let stateful = stateful(root, block, options);
+    let stateful = matches!(options.durable, Some(State::Whole)).then(|| {
+    quote!(impl #generics #root::Stateful for #grain #bounds { type Place = #root::__private::InStore; })
+});
     let (input, cx) = (local("input"), local("cx"));
 
     quote! {
@@ -143,15 +145,14 @@ pub fn grain(
 fn durable(root: &TokenStream, name: &str, options: &Options) -> Option<TokenStream> {
     let place = match options.durable.as_ref()? {
         State::Whole => quote!(*grain),
-        State::Field(field, _) => quote!(grain.#field),
+        State::Field(field) => quote!(grain.#field),
     };
-    let state = state_type(options).unwrap_or(quote!(_));
     let name = options.name.clone().unwrap_or_else(|| parse_quote!(#name));
     let version = options.version.clone().unwrap_or_else(|| parse_quote!(1));
     let (migrate, expire) = (optional(&options.migrate), optional(&options.expire));
     Some(quote! {
         fn durable() -> ::core::option::Option<#root::__private::Durable<Self>> {
-            ::core::option::Option::Some(#root::__private::Durable::<Self>::new::<#state>(
+            ::core::option::Option::Some(#root::__private::Durable::<Self>::new(
                 #name,
                 #expire,
                 #version,
@@ -160,29 +161,6 @@ fn durable(root: &TokenStream, name: &str, options: &Options) -> Option<TokenStr
                 #migrate,
             ))
         }
-    })
-}
-
-/// The type of a durable grain's state, unless it is a field whose type is not given.
-fn state_type(options: &Options) -> Option<TokenStream> {
-    match options.durable.as_ref()? {
-        State::Whole => Some(quote!(Self)),
-        State::Field(_, written) => written.as_ref().map(ToTokens::to_token_stream),
-    }
-}
-
-fn stateful(root: &TokenStream, block: &ItemImpl, options: &Options) -> Option<TokenStream> {
-    let (grain, (generics, _, bounds)) = (&block.self_ty, block.generics.split_for_impl());
-    let state = state_type(options)?;
-    let named =
-        if matches!(options.durable, Some(State::Whole)) { &quote!(#grain) } else { &state };
-    Some(quote! {
-        impl #generics #root::Stateful for #grain #bounds {
-            type State = #state;
-            type Place = #root::__private::InStore;
-        }
-
-        impl #generics #root::__private::StateOf<#grain> for #named #bounds {}
     })
 }
 

@@ -7,8 +7,7 @@ use syn::{Error, Expr, Member, Token, Type};
 /// What is stored of a durable grain.
 pub enum State {
     Whole,
-    /// With its type, if the attribute gives that.
-    Field(Member, Option<Box<Type>>),
+    Field(Member),
 }
 
 #[derive(Default)]
@@ -39,10 +38,7 @@ impl Options {
                 "mailbox" => options.mailbox.replace(meta.value()?.parse()?).is_some(),
                 "idle" => options.idle.replace(meta.value()?.parse()?).is_some(),
                 "durable" if meta.input.peek(Token![=]) => {
-                    let field = meta.value()?.parse()?;
-                    let colon: Option<Token![:]> = meta.input.parse()?;
-                    let written = colon.map(|_| meta.input.parse()).transpose()?;
-                    options.durable.replace(State::Field(field, written)).is_some()
+                    options.durable.replace(State::Field(meta.value()?.parse()?)).is_some()
                 }
                 "durable" => options.durable.replace(State::Whole).is_some(),
                 "stateless" => std::mem::replace(&mut options.stateless, true),
@@ -57,7 +53,7 @@ impl Options {
                     return Err(meta.error(
                         "`#[grain]` takes `key = Type`, `mailbox = size`, `idle = duration`, \
                          `reentrant`, `stateless`, `workers = number`, `resettable`, \
-                         `durable` or `durable = field: Type`, `name = \"…\"`, \
+                         `durable` or `durable = field`, `name = \"…\"`, \
                          `expire = duration`, `version = number` and `migrate = function`",
                     ));
                 }
