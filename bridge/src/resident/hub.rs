@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
+use futures::FutureExt;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 use warpgrain_kernels::runtime::Program;
@@ -242,7 +243,8 @@ impl Hub {
         task: impl Future<Output = T> + Send + 'static,
     ) -> Result<T, CallErrorKind> {
         let (done, result) = oneshot::channel();
-        self.tasks.spawn(async move { done.send(task.await).is_ok() });
+        // Boxed, so that tokio's code for a task is compiled once.
+        self.tasks.spawn(async move { done.send(task.await).is_ok() }.boxed());
         result.await.map_err(|_| self.status.why_closed())
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::sleep;
 use warpgrain_bridge::resident::TableError;
@@ -49,20 +50,24 @@ impl Tables {
         set.await.unwrap_or(Err(TableError::ShutDown))
     }
 
-    async fn spread_table(&self, rows: &TableRows) -> Result<u64, TableError> {
-        let deadline = Deadline::after(self.node.hosts.settings.timeout);
-        let version = loop {
-            match write_table(&self.node.store, rows).await {
-                Err(StoreError::Conflict { .. }) if !deadline.has_passed() => {}
-                written => break written.map_err(failure)?,
-            }
-        };
-        self.read_tables().await.map_err(failure)?;
-        let peers = self.node.peers();
-        let told = self.node.tell(&peers, Chore::Tables, Deadline::after(deadline.allowed)).await;
-        let mut each =
-            peers.into_iter().zip(told.in_order()).filter(|it| !self.node.is_excused(it.0));
-        each.find_map(|(_, outcome)| outcome.err()).map_or(Ok(version), |error| Err(failure(error)))
+    fn spread_table<'a>(&'a self, rows: &'a TableRows) -> BoxFuture<'a, Result<u64, TableError>> {
+        Box::pin(async move {
+            let deadline = Deadline::after(self.node.hosts.settings.timeout);
+            let version = loop {
+                match write_table(&self.node.store, rows).await {
+                    Err(StoreError::Conflict { .. }) if !deadline.has_passed() => {}
+                    written => break written.map_err(failure)?,
+                }
+            };
+            self.read_tables().await.map_err(failure)?;
+            let peers = self.node.peers();
+            let told =
+                self.node.tell(&peers, Chore::Tables, Deadline::after(deadline.allowed)).await;
+            let mut each =
+                peers.into_iter().zip(told.in_order()).filter(|it| !self.node.is_excused(it.0));
+            each.find_map(|(_, outcome)| outcome.err())
+                .map_or(Ok(version), |error| Err(failure(error)))
+        })
     }
 
     /// Gives turns the stored version of each table.

@@ -122,6 +122,7 @@ struct Queues {
     is_waiting: bool,
     closed: bool,
     /// Whether the activation has ended.
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     is_abandoned: bool,
     #[cfg(feature = "cluster")]
     handoff: Option<Box<handoff::Handoff>>,

@@ -4,6 +4,7 @@ use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use warpgrain_kernels::grain::{GrainType, Resident, TopicInfo, TransactionType, TypeInfo};
 use warpgrain_kernels::runtime::limits::MAX_GRAINS;
 use warpgrain_kernels::runtime::{Program, ProgramError, TransactionEntry};
@@ -168,16 +169,18 @@ impl RuntimeBuilder {
 
     /// Translates and compiles the handlers, and sets up the device's memory. The runtime then
     /// sleeps until its first message.
-    pub async fn start(self, bridge: &Bridge) -> Result<Runtime, StartError> {
-        let (bridge, paused) = (bridge.clone(), self.paused);
-        let runtime = off_thread(move || self.start_on(bridge)).await??;
-        if paused {
-            runtime.pause().await;
-        } else if runtime.hub().state.needs_host() {
-            // Each pause ends by sealing the tables that need it.
-            crate::resident::pause::paused(runtime.hub(), |_, _| Ok(())).await.ok();
-        }
-        Ok(runtime)
+    pub fn start(self, bridge: &Bridge) -> BoxFuture<'_, Result<Runtime, StartError>> {
+        Box::pin(async move {
+            let (bridge, paused) = (bridge.clone(), self.paused);
+            let runtime = off_thread(move || self.start_on(bridge)).await??;
+            if paused {
+                runtime.pause().await;
+            } else if runtime.hub().state.needs_host() {
+                // Each pause ends by sealing the tables that need it.
+                crate::resident::pause::paused(runtime.hub(), |_, _| Ok(())).await.ok();
+            }
+            Ok(runtime)
+        })
     }
 
     fn start_on(self, bridge: Bridge) -> Result<Runtime, StartError> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::Stream;
+use futures::future::BoxFuture;
 use warpgrain_kernels::grain::{DeviceKey, Method, Resident, Table, Topic};
 use warpgrain_kernels::layout::DeviceData;
 
@@ -216,8 +217,8 @@ impl Runtime {
     }
 
     /// As [`settle`](Self::settle), with another deadline.
-    pub async fn settle_within(&self, timeout: Duration) -> Result<(), SettleError> {
-        self.hub().report(self.drained(timeout).await)
+    pub fn settle_within(&self, timeout: Duration) -> BoxFuture<'_, Result<(), SettleError>> {
+        Box::pin(async move { self.hub().report(self.drained(timeout).await) })
     }
 
     /// The first half of that, for a cluster.
@@ -251,10 +252,13 @@ impl Runtime {
     }
 
     /// How many messages have been lost, and how.
-    pub async fn stats(&self) -> Result<Stats, CallError> {
-        let unheard = self.hub().run(health::unheard(self.hub().clone())).await.flatten();
-        let unheard = unheard.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, "stats"))?;
-        Ok(self.hub().failures.stats(unheard))
+    pub fn stats(&self) -> BoxFuture<'_, Result<Stats, CallError>> {
+        Box::pin(async move {
+            let unheard = self.hub().run(health::unheard(self.hub().clone())).await.flatten();
+            let unheard =
+                unheard.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, "stats"))?;
+            Ok(self.hub().failures.stats(unheard))
+        })
     }
 
     /// Each grain type's name, and how many turns it has taken, failed ones too. The counts may lag
@@ -271,10 +275,12 @@ impl Runtime {
 
     /// Refuses new messages, waits for those in flight for up to
     /// [`shutdown_timeout`](crate::resident::Limits::shutdown_timeout), and leaves the device.
-    pub async fn shutdown(&self) {
-        self.drain(Duration::MAX).await;
-        self.hub().close(CallErrorKind::ShutDown);
-        self.hub().executor().stopped().await;
+    pub fn shutdown(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            self.drain(Duration::MAX).await;
+            self.hub().close(CallErrorKind::ShutDown);
+            self.hub().executor().stopped().await;
+        })
     }
 
     /// The first half of [`shutdown`](Self::shutdown), after which a last snapshot can be taken. It

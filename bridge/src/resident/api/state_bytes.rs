@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use warpgrain_kernels::grain::GrainType;
 use warpgrain_kernels::runtime::cell::{DIRTY, ONE_WAY};
 
@@ -67,13 +68,15 @@ impl ColdTier {
 #[doc(hidden)]
 impl Runtime {
     /// As [`peek`](Self::peek).
-    pub async fn peek_bytes(
-        &self,
+    pub fn peek_bytes<'a>(
+        &'a self,
         grain: GrainType,
-        key: &[u8],
-    ) -> Result<Option<Box<[u8]>>, CallError> {
-        let key = self.shape_of(grain)?.padded(key);
-        self.edit(grain, move |_, tier, device| Ok(tier.peek(device, &key)?)).await
+        key: &'a [u8],
+    ) -> BoxFuture<'a, Result<Option<Box<[u8]>>, CallError>> {
+        Box::pin(async move {
+            let key = self.shape_of(grain)?.padded(key);
+            self.edit(grain, move |_, tier, device| Ok(tier.peek(device, &key)?)).await
+        })
     }
 
     /// As [`delete`](Self::delete), for many. `first` runs between the same two turns.
@@ -107,12 +110,20 @@ impl Runtime {
     }
 
     /// As [`deactivate`](Self::deactivate).
-    pub async fn deactivate_bytes(&self, grain: GrainType, key: &[u8]) -> Result<(), CallError> {
-        let key = self.shape_of(grain)?.padded(key);
-        let evict = move |hub: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
-            Ok(tier.evict(hub, device, Pick { keys: Some((&key, 1)), ..Pick::ALL }).map(drop)?)
-        };
-        self.edit(grain, evict).await
+    pub fn deactivate_bytes<'a>(
+        &'a self,
+        grain: GrainType,
+        key: &'a [u8],
+    ) -> BoxFuture<'a, Result<(), CallError>> {
+        Box::pin(async move {
+            let key = self.shape_of(grain)?.padded(key);
+            let evict = move |hub: &Arc<Hub>, tier: &mut ColdTier, device: &mut dyn Paused| {
+                Ok(tier
+                    .evict(hub, device, Pick { keys: Some((&key, 1)), ..Pick::ALL })
+                    .map(drop)?)
+            };
+            self.edit(grain, evict).await
+        })
     }
 
     /// As [`load`](Self::load), for keys and states of the type's sizes.
@@ -130,8 +141,8 @@ impl Runtime {
     }
 
     /// Copies a type's grains. It does not wait until what it sees is stored.
-    pub async fn copy_states(&self, grain: GrainType) -> Result<StateCopy, CallError> {
-        Ok(StateCopy(self.in_pause(grain, copy_all).await?, grain.name))
+    pub fn copy_states(&self, grain: GrainType) -> BoxFuture<'_, Result<StateCopy, CallError>> {
+        Box::pin(async move { Ok(StateCopy(self.in_pause(grain, copy_all).await?, grain.name)) })
     }
 
     /// Deactivates the chosen grains of a type. The next snapshot has what their hooks changed.

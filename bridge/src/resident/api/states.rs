@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use futures::future::OptionFuture;
 use futures::{Stream, StreamExt, stream};
 use warpgrain_kernels::grain::{GrainType, Resident};
@@ -225,20 +226,22 @@ impl Runtime {
         any
     }
 
-    pub(crate) async fn put(
+    pub(crate) fn put(
         &self,
         grain: GrainType,
         shape: Shape,
         records: Vec<u32>,
-    ) -> Result<(), CallError> {
-        let records =
-            off_thread(move || without_repeats(records, shape.stride, shape.key_words)).await;
-        let records =
-            records.map_err(|it| CallError::new(it.into(), Outcome::DidNotRun, grain.name))?;
-        self.in_pause(grain, move |hub, tier, device| {
-            tier.put(device, &records, hub.stash.awaits_grains(tier.grain))
+    ) -> BoxFuture<'_, Result<(), CallError>> {
+        Box::pin(async move {
+            let records =
+                off_thread(move || without_repeats(records, shape.stride, shape.key_words)).await;
+            let records =
+                records.map_err(|it| CallError::new(it.into(), Outcome::DidNotRun, grain.name))?;
+            self.in_pause(grain, move |hub, tier, device| {
+                tier.put(device, &records, hub.stash.awaits_grains(tier.grain))
+            })
+            .await
         })
-        .await
     }
 
     /// As [`Self::in_pause`], and then waits until what it saw or did of a durable type is stored.

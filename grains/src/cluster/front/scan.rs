@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 
 use super::Via;
@@ -73,31 +74,40 @@ impl Drop for Attempt<'_> {
 
 impl Via {
     /// Gives each node's grains, as a snapshot has them.
-    pub(super) async fn copies(&self, grain: GrainType) -> Result<Vec<Vec<u8>>, CallError> {
-        let callee = &self.node.catalog.state_callee(Verb::Peek, grain)?;
-        let (mut hold, mut pause, deadline) = (SCAN_HOLD, TICK, self.source.deadline);
-        loop {
-            let attempt =
-                Attempt { via: self, callee, number: self.node.new_number(), nodes: Vec::new() };
-            let error = match attempt.run(&mut hold).await {
-                Ok(grains) => return Ok(grains),
-                Err(error) => error,
-            };
-            let why = match error.kind() {
-                CallErrorKind::Unreachable(why) => why.clone(),
-                CallErrorKind::Timeout(_) => "a node has not answered".to_owned(),
-                CallErrorKind::ShutDown if !self.node.routes.read().stopped => {
-                    "a node has left".to_owned()
+    pub(super) fn copies(
+        &self,
+        grain: GrainType,
+    ) -> BoxFuture<'_, Result<Vec<Vec<u8>>, CallError>> {
+        Box::pin(async move {
+            let callee = &self.node.catalog.state_callee(Verb::Peek, grain)?;
+            let (mut hold, mut pause, deadline) = (SCAN_HOLD, TICK, self.source.deadline);
+            loop {
+                let attempt = Attempt {
+                    via: self,
+                    callee,
+                    number: self.node.new_number(),
+                    nodes: Vec::new(),
+                };
+                let error = match attempt.run(&mut hold).await {
+                    Ok(grains) => return Ok(grains),
+                    Err(error) => error,
+                };
+                let why = match error.kind() {
+                    CallErrorKind::Unreachable(why) => why.clone(),
+                    CallErrorKind::Timeout(_) => "a node has not answered".to_owned(),
+                    CallErrorKind::ShutDown if !self.node.routes.read().stopped => {
+                        "a node has left".to_owned()
+                    }
+                    _ => return Err(error),
+                };
+                let left = deadline.at.saturating_duration_since(std::time::Instant::now());
+                self.node.pause_for(pause.min(left)).await;
+                if deadline.has_passed() {
+                    let why = format!("not scanned within {:?}: {why}", deadline.allowed);
+                    return Err(callee.error(CallErrorKind::Unreachable(why), Outcome::DidNotRun));
                 }
-                _ => return Err(error),
-            };
-            let left = deadline.at.saturating_duration_since(std::time::Instant::now());
-            self.node.pause_for(pause.min(left)).await;
-            if deadline.has_passed() {
-                let why = format!("not scanned within {:?}: {why}", deadline.allowed);
-                return Err(callee.error(CallErrorKind::Unreachable(why), Outcome::DidNotRun));
+                pause = SCAN_HOLD.min(2 * pause);
             }
-            pause = SCAN_HOLD.min(2 * pause);
-        }
+        })
     }
 }

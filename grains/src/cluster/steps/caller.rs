@@ -3,6 +3,7 @@
 use std::any::TypeId;
 use std::time::Instant;
 
+use futures::future::BoxFuture;
 use warpgrain_bridge::resident::{Step, StepOutcome};
 use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Resident};
 
@@ -48,32 +49,36 @@ impl Steps {
     }
 
     /// Tries until all shards are served.
-    async fn one_step(&self, callee: &Callee, mut request: Request) -> Led {
-        let (deadline, mut pause) =
-            (Deadline::after(self.node.hosts.settings.timeout), *RETRY_PAUSES.start());
-        loop {
-            let error = match self.ask_leader(callee, &request).await {
-                Ok(led) => return led,
-                Err(error) if error.outcome() != Outcome::DidNotRun => return Err(error),
-                Err(error) => error,
-            };
-            let why = match error.kind() {
-                CallErrorKind::Unreachable(why)
-                | CallErrorKind::MaybeStored(why)
-                | CallErrorKind::DeviceLost(why) => why,
-                CallErrorKind::ShutDown if !self.node.routes.read().stopped => "a node has left",
-                _ => return Err(error),
-            };
-            self.node
-                .pause_for(pause.min(deadline.at.saturating_duration_since(Instant::now())))
-                .await;
-            if deadline.has_passed() {
-                let why = format!("no step could begin within {:?}: {why}", deadline.allowed);
-                return Err(callee.error(CallErrorKind::Unreachable(why), Outcome::DidNotRun));
+    fn one_step<'a>(&'a self, callee: &'a Callee, mut request: Request) -> BoxFuture<'a, Led> {
+        Box::pin(async move {
+            let (deadline, mut pause) =
+                (Deadline::after(self.node.hosts.settings.timeout), *RETRY_PAUSES.start());
+            loop {
+                let error = match self.ask_leader(callee, &request).await {
+                    Ok(led) => return led,
+                    Err(error) if error.outcome() != Outcome::DidNotRun => return Err(error),
+                    Err(error) => error,
+                };
+                let why = match error.kind() {
+                    CallErrorKind::Unreachable(why)
+                    | CallErrorKind::MaybeStored(why)
+                    | CallErrorKind::DeviceLost(why) => why,
+                    CallErrorKind::ShutDown if !self.node.routes.read().stopped => {
+                        "a node has left"
+                    }
+                    _ => return Err(error),
+                };
+                self.node
+                    .pause_for(pause.min(deadline.at.saturating_duration_since(Instant::now())))
+                    .await;
+                if deadline.has_passed() {
+                    let why = format!("no step could begin within {:?}: {why}", deadline.allowed);
+                    return Err(callee.error(CallErrorKind::Unreachable(why), Outcome::DidNotRun));
+                }
+                pause = (2 * pause).min(*RETRY_PAUSES.end());
+                request.patience = (2 * request.patience).min(*DRAIN_TIMES.end());
             }
-            pause = (2 * pause).min(*RETRY_PAUSES.end());
-            request.patience = (2 * request.patience).min(*DRAIN_TIMES.end());
-        }
+        })
     }
 
     async fn ask_leader(&self, callee: &Callee, request: &Request) -> Result<Led, CallError> {
