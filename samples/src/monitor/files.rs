@@ -13,7 +13,7 @@ use warpgrain::Silo;
 use super::keys::Keys;
 use super::parallel::in_parallel;
 use super::sheet::{self, Decimal, HEADER, Rows};
-use super::sites::{Alarm, Site};
+use warpgrain_fleet::{Alarm, Site};
 
 /// The batches that may wait for their scores.
 const AHEAD: usize = 4;

@@ -1,31 +1,25 @@
 //! `monitor`: anomaly scores for many series of readings, with a resident grain for each.
 //!
-//! A `Site`, which is a host grain, publishes readings to a topic. Each goes to the `Detector` of
-//! its series, on the device, which answers with a score. A detector publishes what stands out to
-//! another topic, and so to the `Alarm`, which is a host grain again.
+//! The grains are those of [`warpgrain_fleet`]. This adds files, a store, a cluster and the dashboard.
 
-mod detector;
 mod files;
-mod fleet;
 mod keys;
 mod parallel;
 mod saved;
 mod sheet;
-mod sites;
 mod spread;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use warpgrain::{Bridge, Silo, Subscriber};
+use warpgrain::{Bridge, Silo};
+use warpgrain_fleet::{self as fleet, Alarm, Detector, Site};
 
 use crate::peers::{Peers, stop_signal};
-use detector::{ALERTS, Detector, READINGS};
 use keys::Keys;
 use saved::Saved;
 pub use sheet::Decimal;
-use sites::{Alarm, Site};
 
 /// What to watch.
 #[derive(clap::Args, Debug, Default)]
@@ -91,8 +85,7 @@ pub async fn run(args: Args, bridge: Bridge, out: impl Write) -> anyhow::Result<
     if is_node {
         spread::gather(&silo, args.nodes.unwrap_or(1)).await?;
     }
-    let _detectors = silo.subscribe(&READINGS, Subscriber::keyed(Detector::OBSERVE)).await?;
-    let _alarm = silo.subscribe(&ALERTS, Subscriber::grain(Alarm::RAISE, 0)).await?;
+    let _subscriptions = fleet::connect(&silo).await?;
 
     if args.files.is_empty() {
         let series = args.fleet.unwrap_or(fleet::size_for(&bridge));

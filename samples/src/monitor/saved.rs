@@ -7,8 +7,8 @@ use anyhow::Result;
 use warpgrain::store::{Commit, DiskStore, Expect, PostgresStore, Store};
 use warpgrain::{ResidentOptions, Silo, SiloBuilder};
 
-use super::detector::Detector;
 use super::keys::Keys;
+use warpgrain_fleet::Detector;
 
 /// The collection of the series' names, by key.
 const NAMES: &str = "series";

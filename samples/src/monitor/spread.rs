@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use warpgrain::store::PostgresStore;
 use warpgrain::{Silo, SiloBuilder};
 
-use super::sites::Alarm;
 use crate::peers::Peers;
+use warpgrain_fleet::Alarm;
 
 const GLANCE: Duration = Duration::from_millis(100);
 

@@ -24,10 +24,13 @@ pub const SETTLED: u64 = 50;
 /// A reading that stands out.
 #[derive(Clone, Copy, Debug, DeviceData, Serialize, Deserialize)]
 pub struct Alert {
+    /// The detector's key.
     pub series: u64,
     /// How many readings the series had before this one.
     pub reading: u64,
+    /// What was read.
     pub value: f64,
+    /// The mean of the values before it.
     pub mean: f64,
 }
 

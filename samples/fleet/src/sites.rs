@@ -26,7 +26,9 @@ impl Site {
 /// Counts the alerts, and keeps the first ones.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Alarm {
+    /// How many there have been.
     pub count: u64,
+    /// The first ones.
     pub alerts: Vec<Alert>,
 }
 
@@ -35,6 +37,7 @@ const KEPT: usize = 10_000;
 
 #[grain]
 impl Alarm {
+    /// Notes an alert.
     pub fn raise(&mut self, alert: Alert) {
         self.count += 1;
         if self.alerts.len() < KEPT {
@@ -42,6 +45,7 @@ impl Alarm {
         }
     }
 
+    /// All that it has noted.
     pub fn log(&self) -> Alarm {
         self.clone()
     }
