@@ -26,6 +26,9 @@ pub(crate) const NOBODY: u32 = u32::MAX;
 /// How many names may be unused before they are looked for.
 const DOUBTFUL_NAMES: usize = 1024;
 
+/// Up to so many matches, a new name that only wildcards match is kept, since each return would change the routing.
+const KEPT_MATCHES: usize = MAX_NAMES / 4;
+
 /// A topic that has been published or subscribed to.
 #[derive(Debug)]
 pub(crate) struct Named {
@@ -81,7 +84,7 @@ pub(crate) struct Directory {
     next: u64,
     /// The topics whose subscriptions have changed since the last registry.
     changed: BTreeMap<u32, Changed>,
-    /// Names that may have no subscription of their own, and have had none or lost one.
+    /// Names that may have no subscription of their own.
     doubtful: BTreeSet<Arc<str>>,
 }
 
@@ -138,9 +141,11 @@ impl Directory {
             since: if matches.is_empty() { 0 } else { next_version },
             publishers: Arc::default(),
         });
-        match matches.is_empty() {
-            true => drop(self.doubtful.insert(named.name.clone())),
-            false => drop(self.changed.insert(named.id, Changed::of(&named))),
+        if matches.is_empty() || self.size >= KEPT_MATCHES {
+            self.doubt(&named);
+        }
+        if !matches.is_empty() {
+            self.changed.insert(named.id, Changed::of(&named));
         }
         self.size += matches.len();
         self.names.insert(named.name.clone(), (named.clone(), matches));
@@ -181,8 +186,13 @@ impl Directory {
             }
         };
         self.edit(&names, |matches| matches.remove(&number));
-        self.doubtful.extend(names.iter().map(|named| named.name.clone()));
+        names.iter().for_each(|named| self.doubt(named));
         Some(entry)
+    }
+
+    /// Has a later [`take_unused`](Self::take_unused) look at a name.
+    pub(crate) fn doubt(&mut self, named: &Named) {
+        self.doubtful.insert(named.name.clone());
     }
 
     /// The names that no subscription spells out, once enough may have gathered.

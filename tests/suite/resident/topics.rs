@@ -181,3 +181,17 @@ on_both_devices! {
         assert_eq!(state(&runtime, 0).await, counted(0..finished.load(SeqCst)));
     }
 }
+
+#[test]
+fn names_that_only_a_wildcard_matches_are_freed() {
+    warpgrain_tests::within(120, || async {
+        let runtime = start(Device::Cpu).await;
+        let (sender, wildcard) = (runtime.sender(), Topic::<u64>::new("many.*"));
+        runtime.subscribe(&wildcard, Subscriber::grain(Counter::ADD, 0)).await.unwrap();
+        for number in 0..34_000 {
+            let topic = Topic::<u64>::named(format!("many.{number}"));
+            assert_eq!(sender.publish(&topic, (), 1).await.unwrap(), 1);
+        }
+        assert_eq!(sender.call(Counter::ADD, 0, 0).await.unwrap(), 34_000);
+    });
+}

@@ -47,9 +47,14 @@ impl Routing {
     fn hide_unused(&self, kept: &[u32]) -> Vec<Arc<Named>> {
         let mut model = self.model.lock();
         let mut unused = model.directory.take_unused();
+        unused.retain(|named| !kept.contains(&named.id));
         unused.retain(|named| {
             let is_idle = |_: &_, it: &Arc<Named>| Arc::strong_count(&it.publishers) == 1;
-            !kept.contains(&named.id) && self.by_name.remove_if(&named.name, is_idle).is_some()
+            let is_hidden = self.by_name.remove_if(&named.name, is_idle).is_some();
+            if !is_hidden {
+                model.directory.doubt(named);
+            }
+            is_hidden
         });
         for named in unused.iter().filter(|named| named.matches.load(Ordering::Relaxed) == 0) {
             model.directory.forget(&named.name);
@@ -60,7 +65,11 @@ impl Routing {
     /// Forgets hidden names whose messages have all run, unless they have been used again.
     fn forget(&self, hidden: Vec<Arc<Named>>) {
         let mut model = self.model.lock();
-        for named in hidden.iter().filter(|named| !self.by_name.contains_key(&named.name)) {
+        for named in &hidden {
+            if self.by_name.contains_key(&named.name) {
+                model.directory.doubt(named);
+                continue;
+            }
             self.by_id.remove_if(&named.id, |_, own| Arc::ptr_eq(own, named));
             let is_same = model.directory.get(&named.name).is_some_and(|it| Arc::ptr_eq(it, named));
             if is_same && model.directory.forget(&named.name) {
