@@ -73,7 +73,7 @@ impl Observer {
         self.started.store(true, Ordering::Release);
     }
 
-    pub(super) fn has_started(&self) -> bool {
+    pub fn has_started(&self) -> bool {
         self.started.load(Ordering::Acquire)
     }
 

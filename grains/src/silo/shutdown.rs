@@ -147,7 +147,7 @@ impl Parts {
                 tracing::warn!(
                     "the next run will not know this one's subscriptions and tables: {error}"
                 );
-            } else if is_through && self.has_run_alone() {
+            } else if is_through && self.observer.has_started() && self.has_run_alone() {
                 outbox.forget_last_run().await;
             }
         };

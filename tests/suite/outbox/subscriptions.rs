@@ -1,6 +1,7 @@
 //! Which subscriptions a new run has: those that its builder declares, and for what the last run has
 //! left, those of that run.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use warpgrain::testing::TestSilo;
@@ -121,5 +122,25 @@ fn the_builders_hold_in_every_run() {
         call_both(&silo).await;
         silo.advance(DAY).await;
         assert_eq!(heard(&silo).await, [0, 22]);
+    });
+}
+
+#[test]
+fn a_start_that_fails_forgets_none() {
+    within(90, || async {
+        static IS_FAULTY: AtomicBool = AtomicBool::new(false);
+        let setup = |silo| match IS_FAULTY.load(SeqCst) {
+            true => town(silo).subscribe(&Topic::<u64>::named("*.*"), Subscriber::grain(Listener::HEAR, 2)),
+            false => town(silo),
+        };
+        let mut silo = TestSilo::start(setup).await.unwrap();
+        silo.subscribe(&NEWS, Subscriber::grain(Listener::HEAR, 1)).await.unwrap();
+        remind_both(&silo).await;
+        IS_FAULTY.store(true, SeqCst);
+        silo.crash().await.unwrap_err();
+        IS_FAULTY.store(false, SeqCst);
+        silo.crash().await.unwrap();
+        silo.advance(DAY).await;
+        assert_eq!(heard(&silo).await, [11, 0]);
     });
 }
