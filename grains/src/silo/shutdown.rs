@@ -156,7 +156,7 @@ impl Parts {
         self.observer.stop().await;
         #[cfg(feature = "cluster")]
         let lost = match self.services.get() {
-            Some(services) => services.leave(grace).await.check(grains),
+            Some(services) => services.leave(grace).await.check(grains, dropped),
             None => Ok(()),
         };
         runtime.shutdown().await;
@@ -169,8 +169,7 @@ impl Parts {
         #[cfg(feature = "cluster")]
         lost?;
         match grains {
-            0 if dropped > 0 => {
-                Err(ShutdownError::Lost { shards: 0, grains: 0, cut_off: 0, messages: dropped })
+            cut_off if dropped > 0 => { Err(ShutdownError::Lost { shards: 0, grains: 0, cut_off, messages: dropped })
             }
             0 => Ok(settled?),
             _ => Err(ShutdownError::CutOff { grains, waited: grace }),

@@ -16,13 +16,13 @@ pub(crate) struct Losses {
 }
 
 impl Losses {
-    /// Fails if anything was lost. The silo has itself `cut_off` so many grains.
-    pub fn check(self, cut_off: usize) -> Result<(), ShutdownError> {
+    /// Fails if anything was lost. The silo has itself `cut_off` so many grains, and `dropped` so many messages.
+    pub fn check(self, cut_off: usize, dropped: usize) -> Result<(), ShutdownError> {
         if self == Self::default() {
             return Ok(());
         }
         let Self { shards, grains, messages } = self;
-        Err(ShutdownError::Lost { shards, grains, cut_off, messages })
+        Err(ShutdownError::Lost { shards, grains, cut_off, messages: messages + dropped })
     }
 }
 
