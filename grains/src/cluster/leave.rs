@@ -60,6 +60,10 @@ impl Services {
     }
 
     async fn until_handed_over(&self, kinds: &[Kind], patience: Duration) -> bool {
+        // After a start that failed, the shards go with the lease.
+        if !self.keeps_shards.load(SeqCst) {
+            return true;
+        }
         let mut followed = self.node.followed.subscribe();
         let has_any = |&kind: &Kind| self.node.routes.read().to_hand_over(kind).next().is_some();
         let through = async {

@@ -1,7 +1,7 @@
 //! The jobs of a node, each a service with what it uses, and how the node joins and starts them.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::client_publishes::HeldPublishes;
 use super::client_streams::{KeptStreams, OwnStreams};
@@ -39,10 +39,12 @@ pub(crate) struct Services {
     pub(super) kept_streams: Arc<KeptStreams>,
     pub own_streams: Arc<OwnStreams>,
     pub held_publishes: HeldPublishes,
+    /// Whether a task loads and gives up shards.
+    pub(super) keeps_shards: AtomicBool,
 }
 
 impl Services {
-    /// Makes `silo` a member. It takes no shard before [`start`](Self::start).
+    /// Makes `silo` a member. Its lease may get shards at once, but it loads none before [`start`](Self::start).
     pub async fn join(silo: &Silo, cluster: Cluster) -> Result<Arc<Self>, StartError> {
         let threads = Threads::start().map_err(StartError::Threads)?;
         let (hosts, tls) = (silo.hosts(), cluster.tls.clone().flatten());
@@ -87,10 +89,8 @@ impl Services {
         Detour::open(&node, &announcements);
         node.tasks.spawn(node.clone().follow_leases());
         node.tasks.spawn(node.clone().keep_time());
-        if let Some(listener) = listener {
-            node.tasks.spawn(listener.serve(links.clone()));
-        }
-        Ok(Arc::new(Self {
+        let services = Arc::new(Self {
+keeps_shards: AtomicBool::new(false),
             shards: Shards::new(&node, &tables, &steps, &event_time),
             scans: Scans::new(&node),
             kept_streams: KeptStreams::new(&node),
@@ -102,9 +102,12 @@ impl Services {
             tables,
             links,
             settler,
-            event_time,
-            steps,
-        }))
+            event_time, steps, });
+        silo.set_node(&services);
+        if let Some(listener) = listener {
+            services.node.tasks.spawn(listener.serve(services.links.clone()));
+        }
+        Ok(services)
     }
 
     /// Dials the other nodes.
@@ -127,6 +130,7 @@ impl Services {
 
     /// Takes the first shards.
     pub async fn start(self: &Arc<Self>) {
+self.keeps_shards.store(true, Relaxed);
         let services = self.clone();
         let started = self.node.tasks.spawn(async move {
             let Self { node, tables, shards, .. } = &*services;

@@ -264,7 +264,7 @@ impl Silo {
     }
 
     /// The services come first, so that whoever finds the node finds them too.
-    pub(super) fn set_node(&self, services: &Arc<crate::cluster::Services>) {
+    pub(crate) fn set_node(&self, services: &Arc<crate::cluster::Services>) {
         let node = &services.node;
         self.topics().router.services.get_or_init(|| Arc::downgrade(services));
         self.0.parts.services.get_or_init(|| services.clone());
