@@ -3,8 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-/// How many topic names one process can know. Ids are never given back, since a device may still
-/// hold them.
+/// How many topic names one process can know at a time.
 #[doc(hidden)]
 pub const MAX_TOPIC_IDS: usize = 1 << 22;
 

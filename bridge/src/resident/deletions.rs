@@ -13,12 +13,12 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use warpgrain_kernels::grain::GrainType;
 
+use super::batch::Run;
 use super::executor::paused::Paused;
 use super::hub::Hub;
 use super::limits::{REMOVAL_DELAY, REMOVAL_GAP};
 use super::paging::edit::Which;
 use super::pause::paused;
-use super::snapshot::batch::Run;
 use super::snapshot::wishes::Ungranted;
 use super::{Cause, Runtime};
 use crate::DeviceError;

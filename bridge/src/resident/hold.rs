@@ -12,12 +12,13 @@ use tokio::time::timeout_at;
 use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, ONE_STASHED};
 
-use super::executor::paused::{Paused, Pick, Shape};
+use super::executor::paused::{Paused, Pick};
 use super::hub::Hub;
 use super::pause::locks::Admitted;
 use super::pause::paused;
 use super::stash::{Claims, Grain};
 use super::{Runtime, until};
+use crate::resident::records::Shape;
 use crate::{CallErrorKind, DeviceError};
 
 /// Keeps some grains from taking turns, until it is dropped.

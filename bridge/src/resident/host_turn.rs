@@ -5,11 +5,12 @@ use std::sync::Arc;
 use warpgrain_kernels::grain::{Destination, Fault, World};
 use warpgrain_kernels::runtime::cell::words_for;
 
+use super::batch::Run;
 use super::executor::cpu::random_seed;
 use super::hub::Hub;
-use super::routing::version::{SharedTables, Target};
-use super::snapshot::batch::Run;
+use super::routing::version::SharedTables;
 use super::{Batch, Runtime, To};
+use crate::resident::plan::Target;
 
 /// What a turn on the host has given and sent. Each message is a key and then an argument.
 pub(crate) struct Ran {

@@ -82,10 +82,6 @@ pub(crate) const RING_POLL: Duration = Duration::from_millis(5);
 /// How often deadlines are checked, so how late one can be noticed.
 pub(crate) const DEADLINE_TICK: Duration = Duration::from_millis(10);
 
-/// How long the host waits for a GPU, and one GPU thread for another, before it gives up.
-#[cfg(feature = "cuda")]
-pub(crate) const DEVICE_DEADLINE: Duration = Duration::from_secs(30);
-
 /// The settings of a [`Runtime`](super::Runtime).
 ///
 /// ```

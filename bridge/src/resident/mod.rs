@@ -10,6 +10,7 @@
 mod activity;
 mod answer;
 mod api;
+mod batch;
 mod budget;
 mod deletions;
 mod executor;
@@ -25,6 +26,7 @@ mod options;
 mod paging;
 mod pause;
 mod plan;
+mod records;
 mod routing;
 mod settle;
 mod shards;
@@ -54,8 +56,9 @@ pub use failures::{Loss, Stats};
 pub use generations::Cause;
 #[doc(hidden)]
 pub use hold::{Held, Hold};
-#[cfg(feature = "cuda")]
-pub(crate) use limits::DEVICE_DEADLINE;
+
+#[doc(hidden)]
+pub use batch::{Batch, To};
 pub use limits::Limits;
 #[doc(hidden)]
 pub use options::Durability;
@@ -63,8 +66,6 @@ pub use options::GrainOptions;
 pub use settle::SettleError;
 #[doc(hidden)]
 pub use settle::Settling;
-#[doc(hidden)]
-pub use snapshot::batch::{Batch, To};
 #[doc(hidden)]
 pub use snapshot::batches::Batches;
 #[doc(hidden)]

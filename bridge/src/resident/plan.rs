@@ -12,7 +12,7 @@ use super::limits::{
     COLD_OVERHEAD, DEFAULT_COLD_BYTES, DEFAULT_GRAIN_BYTES, DEFAULT_GRAINS, Limits,
 };
 use super::options::{Durability, GrainOptions};
-use super::routing::version::Target;
+
 use crate::device::cpu::default_budget;
 use crate::{CallError, CallErrorKind, Outcome};
 
@@ -171,4 +171,12 @@ impl Sizes {
             envelope_units: (plan.limits.step_bytes.unwrap_or(memory / 64) / 16).min(1 << 30),
         }
     }
+}
+
+/// Where a grain sends a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    /// To the grain whose key comes first.
+    Method(usize),
+    Topic(u32),
 }

@@ -135,6 +135,6 @@ fn upload(
     let stream = Stream::new(gpu)?;
     let subscriptions = DeviceMemory::holding(&stream, bytemuck::cast_slice(subscriptions))?;
     let table = DeviceMemory::holding(&stream, bytemuck::cast_slice(table))?;
-    stream.wait_idle(crate::resident::DEVICE_DEADLINE)?;
+    stream.wait_idle(crate::device::cuda::DEVICE_DEADLINE)?;
     Ok([subscriptions, table])
 }

@@ -90,7 +90,7 @@ impl Services {
         node.tasks.spawn(node.clone().follow_leases());
         node.tasks.spawn(node.clone().keep_time());
         let services = Arc::new(Self {
-keeps_shards: AtomicBool::new(false),
+            keeps_shards: AtomicBool::new(false),
             shards: Shards::new(&node, &tables, &steps, &event_time),
             scans: Scans::new(&node),
             kept_streams: KeptStreams::new(&node),
@@ -102,7 +102,9 @@ keeps_shards: AtomicBool::new(false),
             tables,
             links,
             settler,
-            event_time, steps, });
+            event_time,
+            steps,
+        });
         silo.set_node(&services);
         if let Some(listener) = listener {
             services.node.tasks.spawn(listener.serve(services.links.clone()));
@@ -130,7 +132,7 @@ keeps_shards: AtomicBool::new(false),
 
     /// Takes the first shards.
     pub async fn start(self: &Arc<Self>) {
-self.keeps_shards.store(true, Relaxed);
+        self.keeps_shards.store(true, Relaxed);
         let services = self.clone();
         let started = self.node.tasks.spawn(async move {
             let Self { node, tables, shards, .. } = &*services;

@@ -37,7 +37,7 @@ impl Silo {
         self.checkpoints().start(self.hosts(), self.catalog()).await?;
         let services = Services::join(self, cluster).await?;
         let node = &services.node;
-        
+
         follow_catalog(node, self.catalog().clone());
         self.open_catalog(node.id()).await?;
         open_inlets(self, inlets)?;

@@ -169,7 +169,8 @@ impl Parts {
         #[cfg(feature = "cluster")]
         lost?;
         match grains {
-            cut_off if dropped > 0 => { Err(ShutdownError::Lost { shards: 0, grains: 0, cut_off, messages: dropped })
+            cut_off if dropped > 0 => {
+                Err(ShutdownError::Lost { shards: 0, grains: 0, cut_off, messages: dropped })
             }
             0 => Ok(settled?),
             _ => Err(ShutdownError::CutOff { grains, waited: grace }),

@@ -2,11 +2,12 @@
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
-use syn::ext::IdentExt;
+
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Error, Fields, Generics, Member, parse_quote};
 
 use crate::paths;
+use crate::types::member_name;
 
 /// The longest tuple that is a key.
 const MOST_PARTS: usize = 12;
@@ -101,10 +102,7 @@ fn key(input: &DeriveInput, fields: &Fields, generics: &Generics) -> TokenStream
     let (k, ident) = (paths::kernels(), &input.ident);
     let (generics, arguments, clause) = generics.split_for_impl();
     let members: Vec<Member> = fields.members().collect();
-    let labels = members.iter().map(|member| match member {
-        Member::Named(name) => name.unraw().to_string(),
-        Member::Unnamed(number) => number.index.to_string(),
-    });
+    let labels = members.iter().map(member_name);
     let keys = fields.iter().map(|field| &field.ty);
     let keys = Vec::from_iter(keys.map(|ty| quote_spanned!(ty.span()=> <#ty as #k::key::Key>)));
     let is_last = |place| if place == fields.len() { quote!(__is_last) } else { quote!(false) };

@@ -10,6 +10,7 @@ use syn::{Error, FnArg, Ident, ImplItem, ImplItemFn, Item, ItemImpl, Meta, Pat, 
 use crate::checked_once::{self, CheckedOnce};
 use crate::merge::{self, Merge};
 use crate::options::Options;
+use crate::types::is_unsized;
 use crate::types::{NameSelf, is_context_of, is_named, name_of, ungrouped};
 use crate::{device, front};
 
@@ -316,10 +317,6 @@ impl<'a> Method<'a> {
             }
         }
     }
-}
-
-fn is_unsized(ty: &Type) -> bool {
-    is_named(ty, "str") || matches!(ungrouped(ty), Type::Slice(_))
 }
 
 /// Gives each parameter that is a bare `&mut Turn` the grain's key type.

@@ -8,6 +8,7 @@ use syn::spanned::Spanned;
 use syn::{Error, Expr, FnArg, Ident, ItemFn, ReturnType, Type};
 
 use crate::checked_once::{self, CheckedOnce};
+use crate::types::is_unsized;
 use crate::types::{is_named, ungrouped};
 use crate::{device, front};
 
@@ -91,9 +92,7 @@ impl Parts {
                 let advice = "`#[transaction]` takes a `&mut Turn`, and `#[transaction(host)]` a `&TransactionContext`";
                 return Err(Error::new_spanned(ty, advice));
             }
-            Type::Reference(to)
-                if is_named(&to.elem, "str") || matches!(*to.elem, Type::Slice(_)) =>
-            {
+            Type::Reference(to) if is_unsized(&to.elem) => {
                 let advice = "a reference is a grain here: take an argument by value";
                 return Err(Error::new_spanned(ty, advice));
             }

@@ -1,7 +1,8 @@
 //! What several macros ask of a type's syntax.
 
+use syn::ext::IdentExt;
 use syn::visit_mut::VisitMut;
-use syn::{Ident, Type};
+use syn::{Ident, Member, Type};
 
 /// A type without the invisible parentheses that `macro_rules!` puts around it.
 pub fn ungrouped(ty: &Type) -> &Type {
@@ -9,6 +10,19 @@ pub fn ungrouped(ty: &Type) -> &Type {
         Type::Group(group) => ungrouped(&group.elem),
         Type::Paren(paren) => ungrouped(&paren.elem),
         _ => ty,
+    }
+}
+
+/// Whether it is `str` or a slice.
+pub fn is_unsized(ty: &Type) -> bool {
+    is_named(ty, "str") || matches!(ungrouped(ty), Type::Slice(_))
+}
+
+/// A field's name, or its number.
+pub fn member_name(member: &Member) -> String {
+    match member {
+        Member::Named(name) => name.unraw().to_string(),
+        Member::Unnamed(number) => number.index.to_string(),
     }
 }
 

@@ -181,7 +181,7 @@ pub trait World {
 
 /// The shared tables and the boards, on the CPU.
 pub trait Tables {
-    /// A table's rows, as a `Vec<T>`, and its version.
+    /// A table's rows, as a `Vec<T>` or as `StoredRows`, and its version.
     fn get(&self, name: &str) -> Option<(&dyn Any, u64)>;
 
     /// The offers on a board, or the total of a method.

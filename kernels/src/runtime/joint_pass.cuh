@@ -40,7 +40,7 @@ __device__ __forceinline__ Receivers receivers_of_transaction(const Launch& laun
       const u32* key = message + it.key_at;
       const u32 grain = find_grain(launch, it.type, key, !(launch.grains[it.type].mode & SEALED));
       if (grain != NONE) receivers.of[place] = {it.type, grain};
-      else receivers.of[place] = {NOT_HERE, u32(hash_key(launch, {key, key_words_of(it.type)}) >> 32) % ABSENT_LOCKS};
+      else receivers.of[place] = {NOT_HERE, absent_lock(launch, it.type, key)};
     });
   }
   return receivers;

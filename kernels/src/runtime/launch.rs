@@ -34,7 +34,7 @@ pub const fn sorting_bytes(envelopes: usize) -> usize {
 pub const STEP_THREADS: usize = 256;
 pub const STEP_BLOCKS: usize = 3;
 
-/// The size of `CreditCache`, likewise.
+/// The size of `CreditCache`.
 pub const CREDIT_CACHE_BYTES: usize = 16;
 
 /// Offsets in `Signals`, and its size.

@@ -185,7 +185,7 @@ struct Launch {
   Unit* event_ring;
   const u64* credits;  // mapped: how many messages each host subscriber has room for
   Unit* gathered;    // mapped: the replies of a sweep
-  u64* turns;      // mapped: for each block and grain type, how many turns have run
+  u64* turns;      // mapped: for each block, each grain type's turns and each topic's publishes
   Control* control;
   Unit* rings;
   CreditCache* credit_caches;  // by host subscriber

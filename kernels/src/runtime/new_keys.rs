@@ -3,6 +3,8 @@
 //! A key is a hash of 128 bits. In a step it is made from the step, the grain whose turn asks, and how many turns of
 //! that grain and calls of that turn have asked before. Outside a step, a random number stands for the first three.
 
+use crate::shard::mix;
+
 /// A hash in the making.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct KeySeed(pub [u64; 2]);
@@ -26,12 +28,4 @@ impl KeySeed {
     pub fn key(self, before: u32) -> [u8; 16] {
         bytemuck::cast(self.with(before.into()).0)
     }
-}
-
-#[inline]
-fn mix(word: u64) -> u64 {
-    let word = word.wrapping_add(0x9E37_79B9_7F4A_7C15);
-    let word = (word ^ word >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-    let word = (word ^ word >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
-    word ^ word >> 31
 }

@@ -11,6 +11,11 @@ constexpr u32 HOST_ROUTE = 0xFFFD, NOT_HERE = 0xFFFC, NOT_YET = 0xFFFB;
 
 static_assert(CALL < PUBLISH && REPLAY < PUBLISH && RELEASE < PUBLISH && ASK == PUBLISH + 1);
 
+// The lock that keeps the order of the messages for a grain which has no record.
+__device__ __forceinline__ u32 absent_lock(const Launch& launch, u32 type, const u32* key) {
+  return u32(hash_key(launch, {key, key_words_of(type)}) >> 32) % ABSENT_LOCKS;
+}
+
 // Describes an item of the message that starts at `cell`, and finds whom it is for.
 __device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, u32 number, bool guesses) {
   Tile& t = tile();
@@ -60,7 +65,7 @@ __device__ __forceinline__ Receiver receiver_of(const Launch& launch, u32 cell, 
   const u32 type = type_of(method), grain = early ? NONE : find_receiver(launch, type, key, guesses);
   if (grain != NONE && known) store_release(known, launch.numbering * MAX_GRAINS + grain);
   if (grain != NONE) return {type, grain};
-  return {early ? NOT_YET : NOT_HERE, u32(hash_key(launch, {key, key_words_of(type)}) >> 32) % ABSENT_LOCKS};
+  return {early ? NOT_YET : NOT_HERE, absent_lock(launch, type, key)};
 }
 
 __device__ __forceinline__ u32* lock_of(const Launch& launch, Receiver receiver) {

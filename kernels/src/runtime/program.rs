@@ -144,7 +144,7 @@ pub enum ProgramError {
         /// The most that is allowed.
         limit: usize,
     },
-    /// There are too many types, methods or tables.
+    /// There are too many types, methods, tables or boards.
     #[error("more than {limit} {what}; merge some, or spread them over several runtimes")]
     #[non_exhaustive]
     TooMany {
@@ -169,7 +169,7 @@ pub enum ProgramError {
         /// The method.
         method: String,
     },
-    /// A type or a transaction uses timers, events or deletion in a way that cannot work.
+    /// A type or a transaction uses a feature, such as timers or boards, in a way that cannot work.
     #[error("`{what}` {problem}")]
     #[non_exhaustive]
     Misuse {

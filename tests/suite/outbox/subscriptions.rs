@@ -130,7 +130,8 @@ fn a_start_that_fails_forgets_none() {
     within(90, || async {
         static IS_FAULTY: AtomicBool = AtomicBool::new(false);
         let setup = |silo| match IS_FAULTY.load(SeqCst) {
-            true => town(silo).subscribe(&Topic::<u64>::named("*.*"), Subscriber::grain(Listener::HEAR, 2)),
+            true => town(silo)
+                .subscribe(&Topic::<u64>::named("*.*"), Subscriber::grain(Listener::HEAR, 2)),
             false => town(silo),
         };
         let mut silo = TestSilo::start(setup).await.unwrap();

@@ -16,6 +16,8 @@ mod queue;
 mod transfer;
 mod watcher;
 
+use std::time::Duration;
+
 pub(crate) use device::CudaDevice;
 pub(crate) use driver::{
     DeviceMemory, Event, Function, Gpu, Module, PinnedMemory, Shape, Stream, survey,
@@ -23,3 +25,6 @@ pub(crate) use driver::{
 pub(crate) use foreign::ForeignMemory;
 pub(crate) use load::check;
 pub(crate) use nvrtc::{Cubin, Nvrtc};
+
+/// How long the host waits for a GPU, and one GPU thread for another, before it gives up.
+pub(crate) const DEVICE_DEADLINE: Duration = Duration::from_secs(30);

@@ -1,4 +1,4 @@
-//! What a silo needs to keep topics and tables outside its runtime.
+//! What a silo needs of its runtime, beyond the public API.
 
 use std::sync::Arc;
 
@@ -7,8 +7,8 @@ use warpgrain_kernels::grain::StoredRows;
 use warpgrain_kernels::runtime::Program;
 
 use crate::resident::executor::Rows;
-use crate::resident::routing::version::TableRows;
-use crate::resident::{Runtime, TableError, off_thread};
+
+use crate::resident::{Runtime, TableError};
 
 impl Rows for StoredRows {
     fn count(&self) -> usize {
@@ -44,6 +44,16 @@ impl Runtime {
         self.hub().failures.lose(crate::resident::Loss::Dropped(topic.into()), count);
     }
 
+    /// Runs a task on the runtime's own thread, until it ends or the runtime does.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.hub().tasks.spawn(task);
+    }
+
+    /// The budget of messages and events that wait on the host.
+    pub fn spill_bytes(&self) -> usize {
+        self.hub().limits.spill_bytes
+    }
+
     /// How long a full subscriber may take nothing before callers fail.
     pub fn stall_timeout(&self) -> std::time::Duration {
         self.hub().limits.stall_timeout
@@ -57,15 +67,6 @@ impl Runtime {
         rows: StoredRows,
         version: u64,
     ) -> Result<(), TableError> {
-        let (hub, own) = (self.hub(), self.hub().clone());
-        let upload = move || own.executor().upload(&rows).map(|uploaded| (rows, uploaded));
-        let (rows, uploaded) = off_thread(upload).await??;
-        hub.routing.set_table(
-            slot,
-            TableRows { rows: Some(Arc::new(rows)), uploaded, version },
-            true,
-        );
-        hub.apply_routing(Vec::new()).await;
-        Ok(())
+        super::table::replace(self.hub(), slot, rows, Some(version)).await.map(drop)
     }
 }

@@ -52,9 +52,8 @@ impl ColdTier {
     ) -> Result<(Vec<u32>, usize), DeviceError> {
         let (records, shape) = (device.select(self.grain, Pick::ALL)?, self.shape);
         let (mut keys, mut count) = (Vec::new(), 0);
-        for first in (0..records.len()).step_by(1 << 16) {
-            let part = records.read(first..records.len().min(first + (1 << 16)))?;
-            for key in part.chunks_exact(shape.stride).map(|record| shape.key(record)) {
+        for part in records.parts() {
+            for key in part?.chunks_exact(shape.stride).map(|record| shape.key(record)) {
                 if chosen(shape.unpadded(key)) {
                     keys.extend(key);
                     count += 1;

@@ -9,12 +9,13 @@ use warpgrain_kernels::grain::{GrainType, Resident};
 use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::cell::DIRTY;
 
-use crate::resident::executor::paused::{Paused, Pick, Records, Shape};
+use crate::resident::executor::paused::{Paused, Pick, Records};
 use crate::resident::hub::Hub;
 use crate::resident::memory::words;
 use crate::resident::paging::cold_tier::ColdTier;
-use crate::resident::paging::edit::{Which, without_repeats};
+use crate::resident::paging::edit::Which;
 use crate::resident::pause::paused;
+use crate::resident::records::Shape;
 use crate::resident::snapshot::Snapshot;
 use crate::resident::{Runtime, off_thread, snapshot};
 use crate::{CallError, CallErrorKind, Outcome};
@@ -233,8 +234,7 @@ impl Runtime {
         records: Vec<u32>,
     ) -> BoxFuture<'_, Result<(), CallError>> {
         Box::pin(async move {
-            let records =
-                off_thread(move || without_repeats(records, shape.stride, shape.key_words)).await;
+            let records = off_thread(move || shape.without_repeats(records)).await;
             let records =
                 records.map_err(|it| CallError::new(it.into(), Outcome::DidNotRun, grain.name))?;
             self.in_pause(grain, move |hub, tier, device| {

@@ -6,6 +6,7 @@ use warpgrain_kernels::grain::{Table, TypeInfo};
 use warpgrain_kernels::layout::DeviceData;
 
 use crate::DeviceError;
+use crate::resident::executor::Rows;
 use crate::resident::hub::Hub;
 use crate::resident::off_thread;
 use crate::resident::routing::version::TableRows;
@@ -45,11 +46,21 @@ pub(crate) async fn set<T: DeviceData>(
     if hub.status.is_closed() {
         return Err(TableError::ShutDown);
     }
+    replace(hub, slot, rows, None).await
+}
+
+/// Returns the table's version. Rows from the store bring theirs.
+pub(super) async fn replace(
+    hub: &Arc<Hub>,
+    slot: usize,
+    rows: impl Rows,
+    stored: Option<u64>,
+) -> Result<u64, TableError> {
     let own = hub.clone();
     let upload = move || own.executor().upload(&rows).map(|uploaded| (rows, uploaded));
     let (rows, uploaded) = off_thread(upload).await??;
-    let rows = TableRows { rows: Some(Arc::new(rows)), uploaded, version: 0 };
-    let version = hub.routing.set_table(slot, rows, false);
+    let rows = TableRows { rows: Some(Arc::new(rows)), uploaded, version: stored.unwrap_or(0) };
+    let version = hub.routing.set_table(slot, rows, stored.is_some());
     hub.apply_routing(Vec::new()).await;
     Ok(version)
 }

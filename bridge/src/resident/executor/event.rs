@@ -5,9 +5,9 @@ use std::sync::Arc;
 use warpgrain_kernels::runtime::cell;
 
 use crate::resident::answer::{Answer, Origin, Reply};
+use crate::resident::batch::Run;
 use crate::resident::failures::Loss;
 use crate::resident::hub::Hub;
-use crate::resident::snapshot::batch::Run;
 use crate::resident::step::{Spill, SpillTarget};
 use crate::resident::subscribers::{Publisher, TopicBatch};
 use crate::{CallErrorKind, Outcome, Overload};

@@ -89,7 +89,7 @@ type JobFn = dyn FnOnce(&Arc<Hub>, &mut dyn Paused) -> Tell + Send;
 /// Tells of a job's result, once its events are handled.
 pub(crate) type Tell = Box<dyn FnOnce() + Send>;
 
-/// A `Vec` of a table's rows.
+/// A table's rows: a `Vec`, or the bytes from a store.
 pub(crate) trait Rows: Any + Send + Sync {
     #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
     fn count(&self) -> usize;

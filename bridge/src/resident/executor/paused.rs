@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use warpgrain_kernels::grain::{Fault, Offers};
-use warpgrain_kernels::runtime::GrainEntry;
+
 use warpgrain_kernels::runtime::cell::{self, Cell, Header};
 use warpgrain_kernels::runtime::launch::{StepOrder, StepReport};
 
@@ -72,6 +72,16 @@ pub(crate) trait Records: Send + Sync {
 
     fn read_all(&self) -> Result<Vec<u32>, DeviceError> {
         self.read(0..self.len())
+    }
+}
+
+impl dyn Records {
+    /// Reads them a part at a time, so that the host never has a copy of all.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = Result<Vec<u32>, DeviceError>> {
+        const AT_ONCE: usize = 1 << 16;
+        (0..self.len())
+            .step_by(AT_ONCE)
+            .map(|first| self.read(first..self.len().min(first + AT_ONCE)))
     }
 }
 
@@ -181,56 +191,4 @@ pub(crate) trait Paused {
 
     /// Adds a message to a ring, however full it is.
     fn enqueue(&mut self, hub: &Arc<Hub>, ring: usize, header: Header, words: &[u32]);
-}
-
-/// How a type's records are laid out, in words.
-#[derive(Clone, Copy)]
-pub(crate) struct Shape {
-    pub stride: usize,
-    pub key_words: usize,
-    pub state_at: usize,
-    pub key_bytes: usize,
-    pub state_bytes: usize,
-}
-
-impl Shape {
-    pub(crate) fn of(entry: &GrainEntry) -> Self {
-        Self {
-            stride: entry.stride / 4,
-            key_words: entry.key_words,
-            state_at: entry.state_at / 4,
-            key_bytes: entry.grain.key.size,
-            state_bytes: entry.grain.state.size,
-        }
-    }
-
-    pub(crate) fn key(self, record: &[u32]) -> &[u32] {
-        &record[2..][..self.key_words]
-    }
-
-    pub(crate) fn state(self, record: &[u32]) -> &[u8] {
-        &bytemuck::cast_slice(&record[self.state_at..])[..self.state_bytes]
-    }
-
-    /// Appends a record.
-    pub(crate) fn push(self, records: &mut Vec<u32>, status: u32, key: &[u32], state: &[u8]) {
-        let at = records.len();
-        records.resize(at + self.stride, 0);
-        records[at + 1] = status;
-        records[at + 2..][..self.key_words].copy_from_slice(key);
-        bytemuck::cast_slice_mut(&mut records[at + self.state_at..])[..state.len()]
-            .copy_from_slice(state);
-    }
-
-    /// A key's bytes without padding.
-    pub(crate) fn unpadded(self, key: &[u32]) -> &[u8] {
-        &bytemuck::cast_slice(key)[..self.key_bytes]
-    }
-
-    pub(crate) fn padded(self, key: &[u8]) -> Vec<u32> {
-        let mut words = vec![0; self.key_words];
-        bytemuck::cast_slice_mut(&mut words)[..self.key_bytes]
-            .copy_from_slice(&key[..self.key_bytes]);
-        words
-    }
 }

@@ -11,10 +11,11 @@ use warpgrain_kernels::runtime::cell::{DIRTY, FRESH, GONE, ONE_STASHED, STUCK, T
 
 use super::hooks::Hooks;
 use super::timers::TierTimers;
-use crate::resident::executor::paused::{HAS_STASHED, Paused, Pick, Shape};
+use crate::resident::executor::paused::{HAS_STASHED, Paused, Pick};
 use crate::resident::hub::Hub;
 use crate::resident::options::{Durability, GrainOptions};
 use crate::resident::plan::Room;
+use crate::resident::records::Shape;
 use crate::resident::watch::Moves;
 use crate::{CallErrorKind, DeviceError};
 

@@ -1,6 +1,6 @@
 //! Reading and changing grains' states from the host, wherever each grain is.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use warpgrain_kernels::runtime::cell::{DIRTY, GONE, ONE_STASHED};
@@ -8,7 +8,7 @@ use warpgrain_kernels::runtime::cell::{DIRTY, GONE, ONE_STASHED};
 use super::cold_tier::ColdTier;
 use crate::resident::executor::paused::{Paused, Pick};
 use crate::resident::hub::Hub;
-use crate::resident::snapshot::append;
+use crate::resident::records::append;
 use crate::{CallErrorKind, DeviceError};
 
 /// The bytes of deleted keys among which repeats are not looked for.
@@ -105,9 +105,8 @@ impl ColdTier {
         let records = device.select(self.grain, pick)?;
         let mut count = records.len();
         self.removed += count;
-        for first in (0..records.len()).step_by(1 << 16) {
-            let records = records.read(first..records.len().min(first + (1 << 16)))?;
-            for record in records.chunks_exact(shape.stride) {
+        for part in records.parts() {
+            for record in part?.chunks_exact(shape.stride) {
                 if keys.is_some() {
                     append(&mut gone, shape.unpadded(shape.key(record)), &[]);
                 }
@@ -152,16 +151,5 @@ impl ColdTier {
             deleted.reserve(deleted.len() + keys.len());
         }
         deleted.extend_from_slice(keys);
-    }
-}
-
-/// Keeps the last record of each key.
-pub(crate) fn without_repeats(records: Vec<u32>, stride: usize, key_words: usize) -> Vec<u32> {
-    let all = || records.chunks_exact(stride);
-    let last: HashMap<&[u32], &[u32]> = all().map(|it| (&it[2..][..key_words], it)).collect();
-    if last.len() == all().len() {
-        records
-    } else {
-        last.into_values().flatten().copied().collect()
     }
 }

@@ -19,12 +19,13 @@ use tokio::sync::Notify;
 use self::cold_tier::ColdTier;
 use self::hooks::Hooks;
 use self::timers::TierTimers;
-use super::executor::paused::{Paused, Shape};
+use super::executor::paused::Paused;
 use super::hub::Hub;
 use super::pause::paused;
 use super::plan::{Plan, Room};
 use super::stash::Stash;
 use super::time::agenda::Agenda;
+use crate::resident::records::Shape;
 
 pub(crate) struct State {
     cold_tiers: Vec<Mutex<ColdTier>>,

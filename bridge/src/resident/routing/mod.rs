@@ -106,12 +106,12 @@ impl Routing {
         self.version.load(Ordering::Acquire)
     }
 
-    /// A topic's name and id, and where its subscriptions lead.
-    pub(crate) fn receivers_of(&self, id: u32) -> Option<(Arc<str>, u32, Vec<Receiver>)> {
+    /// A topic's name, and where its subscriptions lead.
+    pub(crate) fn receivers_of(&self, id: u32) -> Option<(Arc<str>, Vec<Receiver>)> {
         let (name, model) = (self.name_of(id), self.model.lock());
         let receiver = |route: u16| model.routes[route.into()].wanted.receiver.clone();
         let receivers = model.directory.routes(&name)?.map(receiver).collect();
-        Some((name, id, receivers))
+        Some((name, receivers))
     }
 
     pub(crate) fn tables(&self) -> Vec<TableRows> {

@@ -7,12 +7,12 @@ use warpgrain_kernels::shard::SHARDS;
 
 use super::sending::for_each_turn;
 use crate::resident::answer::Answer;
+use crate::resident::batch::Run;
 use crate::resident::executor::paused::Paused;
 use crate::resident::hub::Hub;
 use crate::resident::limits::RING_POLL;
 use crate::resident::pause::{at_rest, paused};
 use crate::resident::shards::ShardSet;
-use crate::resident::snapshot::batch::Run;
 use crate::resident::{Runtime, To};
 use crate::{CallErrorKind, Outcome};
 

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use warpgrain_kernels::runtime::cell::{self, Header, cells_for, cells_for_turns, words_for};
 use warpgrain_kernels::runtime::launch::Span;
 
-use super::version::{Route, Routes, Target};
+use super::version::{Route, Routes};
+use crate::resident::batch::Run;
 use crate::resident::hub::Hub;
 use crate::resident::plan::Plan;
-use crate::resident::snapshot::batch::Run;
+use crate::resident::plan::Target;
 use crate::resident::{Durability, To};
 
 /// A grain that sends.
@@ -21,6 +22,11 @@ pub(crate) struct Source<'a> {
     pub generation: usize,
     /// The `SENDER_FLAGS` of its messages.
     pub flags: u32,
+}
+
+/// The flags of a one-way message from the host, which may come of what the last run has left.
+pub(crate) fn one_way_flags(is_recovered: bool) -> u32 {
+    cell::ONE_WAY | if is_recovered { cell::RECOVERED } else { 0 }
 }
 
 /// The flags of what a grain of this type sends, in a turn whose message has the flags `cause`.

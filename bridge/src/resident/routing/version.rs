@@ -39,14 +39,6 @@ impl Tables for SharedTables<'_> {
     }
 }
 
-/// Where a grain sends a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Target {
-    /// To the grain whose key comes first.
-    Method(usize),
-    Topic(u32),
-}
-
 /// Where a subscription leads.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Route {

@@ -14,15 +14,17 @@ use smallvec::SmallVec;
 use tokio::sync::{Notify, oneshot, watch};
 use warpgrain_kernels::runtime::cell::{self, DIRTY, ONE_STASHED, words_for};
 
-use super::batch::Run;
 use crate::resident::answer::Answer;
+use crate::resident::batch::Run;
 use crate::resident::executor::event::{self};
-use crate::resident::executor::paused::{Paused, Pick, Shape};
+use crate::resident::executor::paused::{Paused, Pick};
 use crate::resident::hub::Hub;
 use crate::resident::lane::{Pending, Port, Request};
 use crate::resident::memory::home::new_sender;
 use crate::resident::memory::words;
-use crate::resident::paging::edit::without_repeats;
+use crate::resident::records::Shape;
+use crate::resident::routing::sending::one_way_flags;
+
 use crate::resident::pause::paused;
 use crate::resident::stash::grains_of;
 use crate::resident::step::sweep::sweep;
@@ -120,7 +122,7 @@ impl Runtime {
             assert_eq!(bytes.len(), count * (key_size + argument_size), "{to:?}");
         }
         batches.retain(|batch| batch.count > 0);
-        let flags = cell::ONE_WAY | from.flags() | if recovered { cell::RECOVERED } else { 0 };
+        let flags = one_way_flags(recovered) | from.flags();
 
         let mut state = hub.injector.state.lock();
         let failure = hub.status.failure();
@@ -328,7 +330,7 @@ fn place(hub: &Arc<Hub>, device: &mut dyn Paused, batches: &[Batch]) -> Verdict 
             shape.push(&mut records, DIRTY, &shape.padded(key), state);
         }
         if !records.is_empty() {
-            let records = without_repeats(records, shape.stride, shape.key_words);
+            let records = shape.without_repeats(records);
             hub.state.cold_tier(grain).put(device, &records, hub.stash.awaits_grains(grain))?;
         }
     }

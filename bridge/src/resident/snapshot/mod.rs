@@ -1,7 +1,6 @@
 //! A snapshot: all that has changed in the stored types, and all that is on its way to them, at one
 //! moment.
 
-pub(crate) mod batch;
 pub(crate) mod batches;
 pub(crate) mod commits;
 pub(crate) mod injection;
@@ -14,10 +13,11 @@ use std::sync::{Arc, Weak};
 use warpgrain_kernels::grain::GrainType;
 use warpgrain_kernels::runtime::Program;
 
-use super::executor::paused::{Paused, Pick, Queued, Records, Shape};
+use super::executor::paused::{Paused, Pick, Queued, Records};
 use super::hub::Hub;
 use super::pause::at_rest;
 use super::plan::Plan;
+use super::records::{Shape, append};
 use super::routing::sending::for_each_turn;
 use super::routing::version::Routes;
 use super::step::{StepMemory, memory};
@@ -206,14 +206,6 @@ fn finish(hub: &Arc<Hub>, taken: Taken) -> Result<Snapshot, DeviceError> {
         steps,
         hub: Arc::downgrade(hub),
     })
-}
-
-/// Adds an entry of [`Changes`].
-#[inline]
-pub(crate) fn append(bytes: &mut Vec<u8>, key: &[u8], state: &[u8]) {
-    bytes.extend(key);
-    bytes.extend(state);
-    bytes.extend((key.is_empty() && state.is_empty()).then_some(0));
 }
 
 fn is_stored(plan: &Plan, method: usize) -> bool {

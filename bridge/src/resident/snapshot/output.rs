@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use warpgrain_kernels::runtime::cell;
 
-use super::batch::Run;
 use super::wishes::{Ungranted, Wishes};
+use crate::resident::batch::Run;
 use crate::resident::budget::{Account, Charge};
 use crate::resident::hub::Hub;
 use crate::resident::subscribers::Queue;

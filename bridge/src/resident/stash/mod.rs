@@ -38,13 +38,13 @@ use warpgrain_kernels::runtime::limits::MAX_PARTICIPANTS;
 pub(crate) use self::holds::Claims;
 use self::line::{Line, Stage, Waiting};
 use super::answer::Answer;
+use super::batch::Run;
 use super::budget::{Account, Charge};
 use super::executor::event::{self};
 use super::executor::paused::{HAS_STASHED, Paused, Pick};
 use super::generations::Cause;
 use super::hub::Hub;
 use super::limits::MAX_STASHED;
-use super::snapshot::batch::Run;
 use crate::{CallErrorKind, DeviceError, Outcome, Overload};
 
 /// A grain's type and key.

@@ -25,9 +25,6 @@ use crate::resident::pause::{paused, with_turns};
 use crate::resident::routing::version::{Route, Routes};
 use crate::{CallErrorKind, DeviceError};
 
-/// How many records are read from a device at a time.
-const READ_AT_ONCE: usize = 1 << 16;
-
 pub(super) struct Batch {
     hub: Arc<Hub>,
     generation: usize,
@@ -328,9 +325,8 @@ pub(super) fn origin(hub: &Hub, device: &mut dyn Paused) -> Result<KeySeed, Devi
             device.select(grain, Pick { none_of: cell::GONE, ..Pick::ALL })?,
         );
         tier.cold.keys().for_each(|key| add(key));
-        for first in (0..records.len()).step_by(READ_AT_ONCE) {
-            let part = records.read(first..records.len().min(first + READ_AT_ONCE))?;
-            part.chunks_exact(tier.shape.stride).for_each(|record| add(tier.shape.key(record)));
+        for part in records.parts() {
+            part?.chunks_exact(tier.shape.stride).for_each(|record| add(tier.shape.key(record)));
         }
     }
     Ok(KeySeed(sum))

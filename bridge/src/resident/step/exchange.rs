@@ -7,8 +7,8 @@ use warpgrain_kernels::runtime::cell::words_for;
 use warpgrain_kernels::shard::shard_of;
 
 use super::spills::{Spill, SpillTarget};
-use crate::resident::executor::paused::Shape;
 use crate::resident::plan::Plan;
+use crate::resident::records::Shape;
 use crate::{CallErrorKind, Overload};
 
 const GRAIN: u32 = 0;

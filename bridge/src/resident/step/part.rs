@@ -36,11 +36,6 @@ pub struct StepPart {
 
 #[doc(hidden)]
 impl Runtime {
-    /// Runs a task on the runtime's own thread, until it ends or the runtime does.
-    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.hub().tasks.spawn(task);
-    }
-
     /// Waits until a step could begin.
     pub async fn prepare_step(&self) -> Result<(), CallErrorKind> {
         let hub = self.hub().clone();

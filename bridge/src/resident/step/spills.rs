@@ -8,12 +8,12 @@ use warpgrain_kernels::runtime::merge_run;
 
 use super::sweep::sweep;
 use crate::resident::answer::Answer;
+use crate::resident::batch::Run;
 use crate::resident::executor::event::{self, Sender};
 use crate::resident::hub::Hub;
 use crate::resident::lane::{Part, Request};
 use crate::resident::memory::home::new_sender;
 use crate::resident::routing::sending::sent_flags;
-use crate::resident::snapshot::batch::Run;
 use crate::resident::subscribers::{Queue, Subscribers};
 use crate::resident::{Loss, To};
 use crate::{CallErrorKind, Outcome};

@@ -16,10 +16,10 @@ use super::handle::bytes_of;
 use super::{Publisher, QueueHandle, TopicBatch};
 use crate::CallError;
 use crate::resident::Loss;
+use crate::resident::batch::Run;
 use crate::resident::generations::Cause;
 use crate::resident::lane::Part;
 use crate::resident::memory::words;
-use crate::resident::snapshot::batch::Run;
 
 /// How a stream's messages become values.
 enum Decoder<M, K> {

@@ -15,13 +15,13 @@ use warpgrain_kernels::runtime::cell::{self, words_for};
 use super::{Queue, TopicBatch};
 use crate::Outcome;
 use crate::resident::To;
+use crate::resident::batch::Run;
 use crate::resident::hub::Hub;
 use crate::resident::lane::{Exception, Outcomes, Part, Request};
 use crate::resident::limits::FED_AT_ONCE;
 use crate::resident::memory::home::new_sender;
 use crate::resident::routing::sending::outlasts_receiver;
 use crate::resident::routing::{Receiver, Wanted};
-use crate::resident::snapshot::batch::Run;
 use crate::resident::step::sweep::{Swept, sweep};
 
 /// The grains that a queue's messages are for.

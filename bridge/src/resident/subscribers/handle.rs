@@ -9,10 +9,11 @@ use warpgrain_kernels::runtime::cell::{self, words_for};
 
 use super::{Publisher, Queue, QueueOptions, Sizes, TopicBatch};
 use crate::resident::api::subscription::host_route;
+use crate::resident::batch::Run;
 use crate::resident::hub::Hub;
 use crate::resident::lane::Part;
 use crate::resident::memory::words;
-use crate::resident::snapshot::batch::Run;
+use crate::resident::routing::sending::one_way_flags;
 use crate::resident::{Cause, Runtime, Subscription};
 use crate::topic::TopicError;
 use crate::topic::types::Types;
@@ -111,7 +112,7 @@ impl QueueHandle {
         cause: &Cause,
     ) -> impl Future<Output = Vec<(usize, Said)>> + Send + use<> {
         let queue = &self.queue;
-        let flags = cell::ONE_WAY | if recovered { cell::RECOVERED } else { 0 };
+        let flags = one_way_flags(recovered);
         let is_accepted = matches!(how, Offer::Accepted | Offer::OfStep);
         let flags = flags | if is_accepted { cell::FROM_VOLATILE } else { 0 };
         let batch = |messages: &[(&[u8], &[u8])]| {

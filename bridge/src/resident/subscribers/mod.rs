@@ -28,11 +28,11 @@ pub use self::options::{Overflow, QueueOptions};
 use self::queue::Sizes;
 pub(crate) use self::queue::{Queue, QueueContext};
 pub(crate) use self::topic_batch::{Publisher, TopicBatch};
+use super::batch::Run;
 use super::failures::Loss;
 use super::hub::Hub;
 use super::limits::MAX_HOST_SUBSCRIBERS;
 use super::memory::Shared;
-use super::snapshot::batch::Run;
 use crate::topic::TopicError;
 
 pub(crate) struct Subscribers {

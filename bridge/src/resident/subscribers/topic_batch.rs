@@ -7,11 +7,11 @@ use smallvec::SmallVec;
 use tokio::sync::oneshot;
 
 use crate::resident::answer::Reply;
+use crate::resident::batch::Run;
 use crate::resident::failures::{Failures, Loss};
 use crate::resident::generations::Cause;
 use crate::resident::lane::Part;
 use crate::resident::routing::Routing;
-use crate::resident::snapshot::batch::Run;
 use crate::{CallError, CallErrorKind, Outcome};
 
 /// A batch of so many words takes no more messages.

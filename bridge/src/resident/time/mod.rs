@@ -24,6 +24,7 @@ use super::lane::{Pending, Request};
 use super::limits::RELEASE_POLL;
 use super::memory::home::new_sender;
 use super::pause::paused;
+use super::routing::sending::one_way_flags;
 use super::snapshot::injection::submit_batch;
 use super::stash::Stash;
 use super::step::sweep::TURNS_PER_CELL;
@@ -96,14 +97,9 @@ impl Runtime {
         self.hub().run(async move { hub.all_events_handled().await }).await.ok();
     }
 
-    /// The share of their budget that waiting events take.
+    /// The share of `spill_bytes` that waiting events take.
     pub fn waiting_events(&self) -> f64 {
         self.hub().waiting_events.weight() as f64 / self.hub().limits.spill_bytes as f64
-    }
-
-    /// That budget.
-    pub fn spill_bytes(&self) -> usize {
-        self.hub().limits.spill_bytes
     }
 
     /// Whether turns are kept from running.
@@ -160,7 +156,7 @@ impl Runtime {
     pub async fn fire_wall_timers(&self, time: u64, recovered: bool) -> Result<(), CallErrorKind> {
         let (hub, order) = (
             self.hub().clone(),
-            Order { cause: self.cause(), flags: flags(recovered), since: None },
+            Order { cause: self.cause(), flags: one_way_flags(recovered), since: None },
         );
         let fire = async move {
             for grain in 0..hub.program.grains.len() {
@@ -182,7 +178,7 @@ impl Runtime {
     ) -> Result<bool, CallErrorKind> {
         let hub = self.hub().clone();
         let run = async move {
-            let (horizon, flags) = (moment.horizon(), flags(recovered));
+            let (horizon, flags) = (moment.horizon(), one_way_flags(recovered));
             let has_events = hub.waiting_events.first(grain).is_some_and(|time| time < horizon);
             if has_events {
                 hub.budget.until(0).await;
@@ -227,10 +223,6 @@ impl Order {
         }
         Ok(Some(guard))
     }
-}
-
-fn flags(recovered: bool) -> u32 {
-    cell::ONE_WAY | if recovered { cell::RECOVERED } else { 0 }
 }
 
 /// The words of a `TICK`.

@@ -18,7 +18,7 @@ use crate::resident::routing::Receiver;
 pub struct Census {
     /// In the order of the builder.
     pub grains: Vec<GrainCensus>,
-    /// In the order of their names.
+    /// In no order.
     pub topics: Vec<TopicCensus>,
     /// The cells of 32 bytes in the lanes whose replies are not taken yet.
     pub lane_cells: u64,
@@ -151,14 +151,15 @@ fn topics(
     published: &HashMap<u32, u64>,
     grains: &mut [GrainCensus],
 ) -> Vec<TopicCensus> {
-    let describe = |(name, id, receivers): (Arc<str>, u32, Vec<Receiver>)| {
+    let describe = |(&id, &published): (&u32, &u64)| {
+        let (name, receivers) = hub.routing.receivers_of(id)?;
         if let Some(samples) = samples.get(&id) {
             let mut timed = Vec::new();
             receivers.iter().for_each(|it| pass_on(&hub.program, samples, it, grains, &mut timed));
         }
-        TopicCensus { name, published: published[&id] }
+        Some(TopicCensus { name, published })
     };
-    published.keys().filter_map(|&id| hub.routing.receivers_of(id)).map(describe).collect()
+    published.iter().filter_map(describe).collect()
 }
 
 /// `timed` lists the types that have the topic's latencies already.

@@ -20,9 +20,8 @@ pub use self::census::{Census, DeviceCounts, GrainCensus, Moves, TopicCensus};
 pub use self::key_text::as_typed;
 pub use self::sampler::{Sampler, Samples, Tally};
 use super::api::call::Target;
-use super::plan::Plan;
+use super::plan::{self, Plan};
 use super::routing::Routing;
-use super::routing::version;
 
 /// Topics share so many samplers, which bounds the picks however many topics there are.
 const TOPIC_SAMPLERS: usize = 16;
@@ -61,9 +60,9 @@ impl Watch {
 
     /// Counts the publishes among what a turn or a hook has sent on the host.
     #[inline]
-    pub(crate) fn sent_by_turn(&self, targets: impl IntoIterator<Item = version::Target>) {
+    pub(crate) fn sent_by_turn(&self, targets: impl IntoIterator<Item = plan::Target>) {
         for target in targets {
-            if let version::Target::Topic(topic) = target {
+            if let plan::Target::Topic(topic) = target {
                 self.published(topic, 1);
             }
         }

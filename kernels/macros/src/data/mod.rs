@@ -11,6 +11,7 @@ use syn::{Attribute, Data, DataEnum, DeriveInput, Error, Field, Fields, Member, 
 
 use crate::checked_once::{self, CheckedOnce};
 use crate::device::{generic_name, mentions};
+use crate::types::member_name;
 
 /// The bodies of the items that the derive writes.
 struct Bodies {
@@ -191,10 +192,7 @@ fn parts(name: &str, fields: &Fields) -> Parts {
     let k = crate::paths::kernels();
     let members: Vec<Member> = fields.members().collect();
     let bound: Vec<_> = (0..members.len()).map(|index| format_ident!("__field{index}")).collect();
-    let labels = members.iter().map(|member| match member {
-        Member::Named(name) => name.unraw().to_string(),
-        Member::Unnamed(number) => number.index.to_string(),
-    });
+    let labels = members.iter().map(member_name);
     let types: Vec<_> = fields.iter().map(|field| &field.ty).collect();
     let shapes = types.iter().map(|ty| quote_spanned!(ty.span()=> #k::layout::Shape::of::<#ty>()));
     Parts {

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use super::Cubin;
 use super::cache::Entry;
 use super::library::{Input, Library};
 use super::search;
@@ -21,14 +22,6 @@ const OLDEST_FOR_13: u32 = 75;
 /// Each default, and the spellings of the options that replace it.
 const DEFAULTS: [(&str, &[&str]); 2] =
     [("--fmad=false", &["fmad", "use_fast_math"]), ("--std=c++17", &["std"])];
-
-/// Compiled code.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Cubin {
-    pub image: Vec<u8>,
-    /// The mangled name for each name that was asked for.
-    pub symbols: Vec<String>,
-}
 
 /// One loaded NVRTC.
 pub(crate) struct Nvrtc {

@@ -3,8 +3,6 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 
-use super::Cubin;
-
 type Handle = *mut c_void;
 type Text = *const c_char;
 type List = unsafe extern "C" fn(*mut c_int) -> c_int;
@@ -189,4 +187,12 @@ impl Texts {
 
 fn succeeded(status: c_int) -> Result<(), String> {
     if status == 0 { Ok(()) } else { Err(format!("NVRTC failed with status {status}")) }
+}
+
+/// Compiled code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Cubin {
+    pub image: Vec<u8>,
+    /// The mangled name for each name that was asked for.
+    pub symbols: Vec<String>,
 }

@@ -7,4 +7,5 @@ mod compiler;
 mod library;
 mod search;
 
-pub(crate) use compiler::{Cubin, Nvrtc};
+pub(crate) use compiler::Nvrtc;
+pub(crate) use library::Cubin;

@@ -20,10 +20,10 @@ use super::dues::Dues;
 use super::marks::Marks;
 use crate::DeviceError;
 use crate::resident::executor::index_entries;
-use crate::resident::executor::paused::Shape;
 use crate::resident::memory::cache::{prefetch, prefetch_to_write, use_huge_pages};
 use crate::resident::memory::spin::relax;
 use crate::resident::plan::Plan;
+use crate::resident::records::Shape;
 
 /// With one grain for so many entries, nearly every page of an index is in use.
 const ENTRIES_OF_A_SPARSE_GRAIN: usize = 256;

@@ -34,10 +34,11 @@ use warpgrain_kernels::runtime::launch::LANE_BYTES;
 use warpgrain_kernels::runtime::limits::FIRST_POSITION;
 
 use self::grains::GrainTable;
+use self::pace::TILE_CELLS;
 use self::rings::Rings;
 use self::step::Steps;
 pub(crate) use self::step::keys::random_seed;
-use self::tile::{Queue, TILE_CELLS, Worker};
+use self::tile::{Queue, Worker};
 use self::turns::Turns;
 use super::{Built, Executor, Job, Rows, Uploaded};
 use crate::DeviceError;

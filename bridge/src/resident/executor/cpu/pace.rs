@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::tile::TILE_CELLS;
+pub(super) const TILE_CELLS: usize = 4096;
 
 /// A quicker item gains less from another thread than handing it over costs.
 const SLOW_ITEM: Duration = Duration::from_nanos(600);

@@ -8,7 +8,8 @@ use parking_lot::{Mutex, MutexGuard};
 use warpgrain_kernels::runtime::cell::{self, Header};
 
 use super::Padded;
-use super::tile::{TILE_CELLS, Worker};
+use super::pace::TILE_CELLS;
+use super::tile::Worker;
 use crate::resident::budget::{Account, Budget, Charge};
 use crate::resident::executor::paused::Queued;
 use crate::resident::generations::Counts;

@@ -13,11 +13,11 @@ use super::sends::{Stage, Staging};
 use super::tile::{Item, Tile, To};
 use super::timers::time_of_tick;
 use crate::CallErrorKind;
+use crate::resident::batch::Run;
 use crate::resident::executor::event::{self, Body};
 use crate::resident::hub::Hub;
 use crate::resident::memory::words;
 use crate::resident::routing::version::{SharedTables, Version};
-use crate::resident::snapshot::batch::Run;
 
 /// Memory that turns use one after the other.
 pub(super) struct Scratch {

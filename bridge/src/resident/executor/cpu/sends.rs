@@ -13,8 +13,9 @@ use super::step::keys::random_seed;
 use super::step::pool::{HOLE, Reserve};
 use super::tile::{Queue, Tile};
 use crate::resident::executor::event::{self, Body, Event, Sender};
+use crate::resident::plan::Target;
 use crate::resident::routing::sending::{Source, sent_flags};
-use crate::resident::routing::version::{Routes, Target, Version};
+use crate::resident::routing::version::{Routes, Version};
 use crate::resident::step::SpillTarget;
 
 /// How many messages of a step's turn ahead their receivers are fetched.

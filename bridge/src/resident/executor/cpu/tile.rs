@@ -22,7 +22,6 @@ use crate::resident::memory::words;
 use crate::resident::routing::sending::outlasts_receiver;
 use crate::resident::routing::version::Version;
 
-pub(super) const TILE_CELLS: usize = 4096;
 /// How many lookups ahead memory is fetched.
 const AHEAD: usize = 12;
 

@@ -17,6 +17,7 @@ use super::overflow::Overflow;
 use super::resources::Resources;
 use crate::resident::To;
 use crate::resident::answer::Origin;
+use crate::resident::batch::Run;
 use crate::resident::executor::event::{self, Body, Event, Sender};
 use crate::resident::hub::Hub;
 use crate::resident::memory::cells::Cells;
@@ -24,7 +25,6 @@ use crate::resident::memory::{Shared, words};
 use crate::resident::plan::Plan;
 use crate::resident::routing::sending::Source;
 use crate::resident::routing::version::Routes;
-use crate::resident::snapshot::batch::Run;
 use crate::resident::step::SpillTarget;
 use crate::{CallErrorKind, Outcome, Overload};
 

@@ -16,10 +16,10 @@ use super::resources::{Resources, TIME_SLICE};
 use super::sharing::Share;
 use super::{Chore, Desk};
 use crate::DeviceError;
+use crate::device::cuda::DEVICE_DEADLINE;
 use crate::device::cuda::Event;
 use crate::resident::executor::paused::Paused;
 use crate::resident::hub::Hub;
-use crate::resident::limits::DEVICE_DEADLINE;
 
 /// How often the launcher looks at its launches.
 const TICK: Duration = Duration::from_micros(500);

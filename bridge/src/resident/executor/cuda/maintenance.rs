@@ -12,10 +12,10 @@ use warpgrain_kernels::runtime::limits::{MAX_GRAIN_TYPES, MAX_LANES};
 use super::device_io::{linear, records_at};
 use super::resources::Resources;
 use crate::DeviceError;
+use crate::device::cuda::DEVICE_DEADLINE;
 use crate::device::cuda::DeviceMemory;
 use crate::resident::executor::paused::{Paused, Pick, Queued, Records, StepResults};
 use crate::resident::hub::Hub;
-use crate::resident::limits::DEVICE_DEADLINE;
 use crate::resident::shards::ShardSet;
 use crate::resident::step::{Offered, Spill};
 

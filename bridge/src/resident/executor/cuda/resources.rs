@@ -16,9 +16,10 @@ use super::overflow::Overflow;
 use super::selection::Scratch;
 use super::step::Stepping;
 use super::table::TableMemory;
+use crate::device::cuda::DEVICE_DEADLINE;
 use crate::device::cuda::{DeviceMemory, Event, Function, Gpu, Module, Shape, Stream};
 use crate::resident::executor::cpu::random_seed;
-use crate::resident::limits::{CREDITS_BYTES, DEVICE_DEADLINE, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
+use crate::resident::limits::{CREDITS_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
 use crate::resident::memory::Shared;
 use crate::resident::plan::{Plan, Room, Sizes};
 use crate::resident::routing::version::{Layer, Routes, Version};
@@ -71,7 +72,7 @@ pub(super) struct Mapped {
     pub lanes: Shared,
     pub event_ring: Shared,
     pub credits: Shared,
-    /// For each block and grain type.
+    /// For each block, each grain type's turns and each topic's publishes.
     pub turns: Shared,
     pub rooms: Vec<Room>,
 }

@@ -15,11 +15,11 @@ use warpgrain_kernels::runtime::limits::{MAX_KEY_BYTES, MAX_STATE_BYTES};
 use super::device_io::{download, records_at};
 use super::resources::Resources;
 use crate::DeviceError;
+use crate::device::cuda::DEVICE_DEADLINE;
 use crate::device::cuda::{DeviceMemory, Gpu, Stream};
 use crate::resident::executor::paused::{
     HostRecords, Paused, Pick, QUICK_BYTES, Records, change_list_room,
 };
-use crate::resident::limits::DEVICE_DEADLINE;
 use crate::resident::memory::Shared;
 
 const _: () = assert!(QUICK_BYTES >= 2 * (MAX_KEY_BYTES + MAX_STATE_BYTES), "a record must fit");

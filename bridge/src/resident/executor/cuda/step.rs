@@ -10,10 +10,11 @@ use warpgrain_kernels::runtime::{KernelSource, STEP, StepSource};
 
 use super::device_io::{download, linear};
 use super::resources::Resources;
+use crate::device::cuda::DEVICE_DEADLINE;
 use crate::device::cuda::{DeviceMemory, Function, Gpu, Module};
 use crate::resident::executor::paused::StepResults;
 use crate::resident::hub::Hub;
-use crate::resident::limits::{DEVICE_DEADLINE, STEP_SLICE};
+use crate::resident::limits::STEP_SLICE;
 use crate::resident::plan::Plan;
 use crate::resident::step::reply_entry_words;
 use crate::{CudaSource, DeviceError};

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering;
 
 use super::{Effects, FULL, Queue, State};
 use crate::CallErrorKind;
+use crate::resident::batch::Run;
 use crate::resident::failures::Loss;
 use crate::resident::hub::Hub;
 use crate::resident::limits::MAX_STASHED;
-use crate::resident::snapshot::batch::Run;
 use crate::resident::snapshot::commits::Commits;
 use crate::resident::subscribers::topic_batch::{TopicBatch, TopicBatches};
 use crate::resident::{Durability, Overflow};

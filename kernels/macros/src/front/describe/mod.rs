@@ -26,6 +26,7 @@ use syn::{Attribute, Block, FnArg, Ident, Item, ReturnType, Signature};
 
 use super::{refuse, start};
 use crate::paths::kernels;
+use crate::types::member_name;
 
 /// An expression, statement or pattern: its part of the probe, and its node of the tree.
 struct Both {
@@ -226,13 +227,6 @@ fn line(span: Span) -> TokenStream {
 
 fn optional(tree: Option<impl ToTokens>) -> TokenStream {
     tree.map_or_else(|| quote!(None), |tree| quote!(Some(&#tree)))
-}
-
-fn member_name(member: &syn::Member) -> String {
-    match member {
-        syn::Member::Named(name) => name.unraw().to_string(),
-        syn::Member::Unnamed(number) => number.index.to_string(),
-    }
 }
 
 /// A variable's name. Where `macro_rules!` wrote it, `#` and a number tell it from its namesakes.
