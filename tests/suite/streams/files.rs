@@ -129,7 +129,12 @@ async fn a_sink_has_each_message_once_and_spares_other_files() {
         open("new", None).await.unwrap(),
         fs::read(path("old")).unwrap(),
     );
-    assert!(open("old", Some(&of_new)).await.unwrap_err().to_string().contains("is not the file"));
+    for name in ["old", "deleted"] {
+        assert!(
+            open(name, Some(&of_new)).await.unwrap_err().to_string().contains("is not the file")
+        );
+    }
+    assert!(!path("deleted").exists());
     open("old", Some(&of_empty)).await.unwrap();
     assert_eq!(fs::read(path("old")).unwrap(), old);
 

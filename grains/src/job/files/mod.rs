@@ -48,9 +48,14 @@ impl Place {
         if last.len() == self.checked as usize && crc32fast::hash(&last) == self.checksum {
             return Ok(());
         }
+        Err(self.is_of_another_file())
+    }
+
+    fn is_of_another_file(&self) -> io::Error {
         let offset = self.offset;
-        Err(io::Error::other(format!(
-            "it is not the file whose first {offset} bytes the store knows of; put that back, or use a new store"
-        )))
+        io::Error::other(format!(
+            "it is not the file whose first {offset} bytes the store knows of; put that back, or start again \
+             with a new store and new output files"
+        ))
     }
 }

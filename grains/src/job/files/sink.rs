@@ -83,9 +83,13 @@ impl<M: Serialize + Send + 'static> Sink<M> for JsonLinesSink {
 }
 
 fn open(path: &Path, mark: Option<Place>) -> io::Result<(File, Place)> {
-    let is_empty = mark.is_none_or(|mark| mark.offset == 0);
-    let mut file =
-        File::options().read(true).write(true).create(is_empty).truncate(false).open(path)?;
+    let written = mark.filter(|mark| mark.offset > 0);
+    let file =
+        File::options().read(true).write(true).create(written.is_none()).truncate(false).open(path);
+    let mut file = file.map_err(|error| match written {
+        Some(mark) if error.kind() == io::ErrorKind::NotFound => mark.is_of_another_file(),
+        _ => error,
+    })?;
     file.try_lock().map_err(|error| match error {
         // With a mark, that may be a node which has yet to learn that it has been replaced.
         TryLockError::WouldBlock => io::Error::new(
