@@ -5,7 +5,6 @@
 //! All else that turns send to this node joins the older one.
 
 use std::sync::{Arc, Weak};
-use std::time::Instant;
 
 use parking_lot::RwLock;
 use tokio::runtime::Handle;
@@ -43,7 +42,7 @@ impl Cuts {
 
     /// Makes the cut once no other `settle` has the runtime, or keeps it longer.
     pub async fn begin(&self, id: u32, deadline: Deadline) {
-        let left = deadline.at.saturating_duration_since(Instant::now());
+        let left = deadline.left();
         if let Some(cut) = self.get(id) {
             self.keep(cut);
         } else if let Ok(settling) = self.site.runtime.begin_settling(left).await {

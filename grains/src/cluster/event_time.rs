@@ -14,8 +14,9 @@ use warpgrain_bridge::resident::{Durability, Moment};
 
 use crate::cluster::membership::NodeId;
 use crate::cluster::settle::Settler;
-use crate::cluster::{Holds, Kind, Node};
+use crate::cluster::{Holds, Node};
 use crate::durable::host_state::portable;
+use crate::envelope::Kind;
 use crate::host::Deadline;
 use crate::router::Chore;
 use crate::silo::Silo;
@@ -127,7 +128,7 @@ impl EventTime {
     pub(super) async fn run_events(&self, silo: &Silo, order: &[u8]) -> Result<(), CallErrorKind> {
         let Order { nodes, stages, reached } =
             portable::from_bytes(order).ok_or_else(|| crate::router::garbled().kind().clone())?;
-        let expected = self.node.view().me.and_then(|me| nodes.get(&me).copied());
+        let expected = self.node.id().and_then(|me| nodes.get(&me).copied());
         // A stale order must not end a round that runs.
         let expected =
             expected.filter(|&it| it == silo.runtime().interruptions()).ok_or_else(moving)?;

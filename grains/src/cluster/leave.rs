@@ -33,7 +33,7 @@ impl Services {
         // Only a view from after that is sure to have the nodes that have just joined.
         let mut followed = self.node.followed.subscribe();
         let is_current =
-            followed.wait_for(|()| self.node.view().me.is_none_or(|me| self.node.is_excused(me)));
+            followed.wait_for(|()| self.node.id().is_none_or(|me| self.node.is_excused(me)));
         _ = timeout((grace / 4).min(COURTESY), is_current).await;
         if [Kind::Host, Kind::Resident]
             .iter()

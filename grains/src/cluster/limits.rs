@@ -17,6 +17,7 @@ pub const LARGEST_ANSWER: usize = 1 << 30;
 /// A bulk call is cut into frames of about this size, so that other calls wait for no more.
 pub const FRAME_BYTES: usize = 256 << 10;
 
+/// The bytes that a call in flight counts for, besides those of its messages.
 pub const CALL_WEIGHT: usize = 512;
 
 /// The messages of one frame. Each weighs something, so a node never sends more.

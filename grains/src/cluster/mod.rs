@@ -43,7 +43,6 @@ mod term;
 mod tls;
 mod transport;
 
-pub(crate) use crate::envelope::Kind;
 pub(crate) use event_time::Survey;
 pub(crate) use front::Via;
 pub(crate) use holds::Holds;

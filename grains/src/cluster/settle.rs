@@ -11,7 +11,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use warpgrain_bridge::resident::SettleError;
@@ -186,7 +186,7 @@ impl Settler {
         let mut has_begun = self.node.winding_down.subscribe();
         _ = tokio::time::timeout_at(deadline.at.into(), has_begun.wait_for(|it| *it)).await;
         let sent_before = self.node.sent_by_turns.load(SeqCst);
-        let left = deadline.at.saturating_duration_since(Instant::now());
+        let left = deadline.left();
         let drained = self.node.hosts.site.runtime.drained(left).await;
         drained.map_err(|kind| CallError::new(kind, Outcome::MayHaveRun, "shutdown"))?;
         let sent_after = self.node.sent_by_turns.load(SeqCst);
@@ -222,7 +222,7 @@ impl Settler {
         let sent =
             || self.node.sent_by_turns.load(SeqCst) + self.outbox.stored_for_others.load(SeqCst);
         let sent_before = sent();
-        let left = deadline.at.saturating_duration_since(Instant::now());
+        let left = deadline.left();
         let stopped = || CallError::new(CallErrorKind::ShutDown, Outcome::DidNotRun, "settle");
         let (silo, cut) = (self.node.silo.upgrade().ok_or_else(stopped)?, self.node.cuts.get(cut));
         let settled = match &cut {

@@ -11,9 +11,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use serde::{Deserialize, Serialize};
 use warpgrain_bridge::{DeviceData, TypeInfo};
 
+use super::bytes_of;
 use crate::durable::format::fingerprint;
 use crate::durable::host_state::portable;
-use crate::grain::bytes_of;
 use crate::host::{HostMethod, MethodInfo, Payload, message_of};
 
 /// Writes [`HostGrain::crossings`](crate::HostGrain::crossings) for these methods.

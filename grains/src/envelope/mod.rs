@@ -2,6 +2,7 @@
 
 mod address;
 mod blobs;
+mod bytes;
 mod codec;
 mod record;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 pub use address::{Address, HOST_FUNCTIONS, Kind, signature};
 pub use blobs::Blobs;
+pub(crate) use bytes::{bytes_of, copy_of};
 pub(crate) use codec::Crossing;
 pub use codec::{AsData, AsNothing, AsSerde, Carry, Codec, Crossings};
 pub use record::{OUTBOX, Record, RecordKey, SLOTS};

@@ -1,7 +1,7 @@
 //! What host and resident grains share: keys, and references that carry calls.
 
 mod address;
-mod bytes;
+
 pub mod deletion;
 mod flight;
 mod key;
@@ -17,7 +17,7 @@ use warpgrain_bridge::Resident;
 use crate::silo::Silo;
 use crate::transactions::Copier;
 pub use address::{Address, Once, OneWay};
-pub(crate) use bytes::{bytes_of, copy_of};
+
 use deletion::Deletion;
 pub use flight::Flight;
 pub use key::{IntoKey, Key};

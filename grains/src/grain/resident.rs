@@ -8,10 +8,11 @@ use futures::FutureExt;
 use warpgrain_bridge::resident::{Call, CallMany, Replies, Sender, Sending};
 use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Resident};
 
-use super::{Flight, bytes_of, copy_of};
+use super::Flight;
 #[cfg(feature = "cluster")]
 use crate::cluster::Via;
 use crate::envelope::Envelope;
+use crate::envelope::{bytes_of, copy_of};
 use crate::filter::Passage;
 use crate::host::outgoing::{self, Route};
 use crate::silo::Silo;

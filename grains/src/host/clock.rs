@@ -85,6 +85,14 @@ impl Deadline {
         Self { at: after(allowed), allowed }
     }
 
+    pub fn at(at: Instant) -> Self {
+        Self { at, allowed: at.saturating_duration_since(Instant::now()) }
+    }
+
+    pub fn left(self) -> Duration {
+        self.at.saturating_duration_since(Instant::now())
+    }
+
     pub fn has_passed(self) -> bool {
         self.at <= Instant::now()
     }

@@ -15,7 +15,8 @@ use super::method::MethodInfo;
 use super::request::RequestContext;
 use super::ticket::{Stage, Ticket, Wants};
 use super::{HostType, Passage};
-use crate::cluster::{Holds, Kind, Node, Op, Term};
+use crate::cluster::{Holds, Node, Op, Term};
+use crate::envelope::Kind;
 use crate::grain::Key;
 
 /// The mailboxes of each host shard, with their grains' types. Some may have been abandoned.

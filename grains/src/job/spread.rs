@@ -14,7 +14,8 @@ use super::intake::{Intake, Step};
 use super::limits::{BYTES_IN_OUTBOX, CROWDED, RETRY_PAUSE, SHARING_PERIOD};
 use super::progress::{self, key_of};
 use super::{Counts, JobError};
-use crate::cluster::{Kind, Services};
+use crate::cluster::Services;
+use crate::envelope::Kind;
 use crate::store::{Commit, Epoch, Expect, StoreError, Timed};
 
 struct Spread<R> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::status::Status;
+use crate::durable::resident_state::Saves;
 
 #[derive(Serialize)]
 pub struct Snapshot {
@@ -114,14 +115,6 @@ pub struct Queues {
     pub subscribers: usize,
 }
 
-/// The writes of resident grains to the store.
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Saves {
-    pub stored: u64,
-    pub failed: u64,
-    pub last_seconds: Option<f64>,
-}
-
 #[derive(Serialize)]
 pub struct DeviceRow {
     pub kind: String,
@@ -140,13 +133,6 @@ pub struct DeviceRow {
 pub struct Point {
     pub rates: [f64; 2],
     pub latencies: [Option<Latency>; 2],
-}
-
-impl Saves {
-    pub fn note(&mut self, stored: bool, took: Duration) {
-        *(if stored { &mut self.stored } else { &mut self.failed }) += 1;
-        self.last_seconds = Some(took.as_secs_f64());
-    }
 }
 
 impl Latency {

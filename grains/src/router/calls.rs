@@ -1,7 +1,5 @@
 //! Hands calls and one-way messages to this silo's grains.
 
-use std::time::Instant;
-
 use futures::FutureExt;
 use warpgrain_bridge::resident::{self, Cause, Durability, Injection, Replies, Sender, To};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
@@ -30,8 +28,7 @@ impl Router {
             let calls = self.post(run.callee, &terms, deadline, cause, run.iter())?;
             return self.gather_replies(run.callee, calls);
         }
-        let mut sender =
-            sender.clone().with_timeout(deadline.at.saturating_duration_since(Instant::now()));
+        let mut sender = sender.clone().with_timeout(deadline.left());
         if let Some(cause) = cause {
             sender = sender.with_cause(cause);
         }

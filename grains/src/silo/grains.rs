@@ -8,7 +8,7 @@ use warpgrain_bridge::{CallError, DeviceData, Method, Resident, Table};
 
 use super::Silo;
 #[cfg(feature = "cluster")]
-use crate::grain::bytes_of;
+use crate::envelope::bytes_of;
 use crate::grain::{Grain, GrainMethod, GrainRef, IntoKey};
 
 impl Silo {

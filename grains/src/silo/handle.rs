@@ -201,7 +201,7 @@ impl Silo {
     pub(crate) fn source(&self) -> Source {
         let (site, mut deadline) = (&self.hosts().site, host::Deadline::after(self.timeout()));
         if let Some(at) = host::deadline_of_turn().filter(|&at| at < deadline.at) {
-            deadline = host::Deadline { at, allowed: at.saturating_duration_since(Instant::now()) };
+            deadline = host::Deadline::at(at);
         }
         let cause = site.cause_of_turn();
         let (from_turn, cause) = (cause.is_some(), cause.or_else(|| Some(site.runtime.cause())));

@@ -15,7 +15,7 @@ impl Silo {
     ) -> Result<(), CallError> {
         #[cfg(feature = "cluster")]
         if let Some(via) = self.via() {
-            let key = crate::grain::bytes_of(&key.into_key());
+            let key = crate::envelope::bytes_of(&key.into_key());
             return via.deactivate(warpgrain_bridge::GrainType::of::<G>(), key).await;
         }
         self.checkpoints().runtime(G::NAME)?.deactivate::<G>(key.into_key()).await

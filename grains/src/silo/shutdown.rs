@@ -80,7 +80,7 @@ impl Parts {
         let stopped = self.stopped.get_or_init(|| {
             self.device_timers.stop();
             // A node serves on until it has handed its shards over.
-            if !self.is_in_cluster() {
+            if self.topics.router.is_alone() {
                 self.hosts.drain();
             }
             let task = self.hosts.arbiters.clock.runtime().spawn(self.clone().stop(grace));
@@ -89,14 +89,6 @@ impl Parts {
                 .shared()
         });
         stopped.clone()
-    }
-
-    fn is_in_cluster(&self) -> bool {
-        #[cfg(feature = "cluster")]
-        if self.node.get().is_some() {
-            return true;
-        }
-        false
     }
 
     /// Whether no other node can have had the subscriptions that this one has remembered from its start.

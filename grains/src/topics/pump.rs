@@ -4,7 +4,7 @@
 //! many messages wait for the grains, so the queue fills and the overflow policy comes into play.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -142,10 +142,7 @@ impl Topics {
                 backlog.room().await;
             }
             let (purpose, deadline) = match responder.deadline() {
-                Some(at) => (
-                    Purpose::Ask,
-                    Deadline { at, allowed: at.saturating_duration_since(Instant::now()) },
-                ),
+                Some(at) => (Purpose::Ask, Deadline::at(at)),
                 None => (Purpose::Pump, Deadline::after(Duration::MAX)),
             };
             let cause = responder.cause().cloned().unwrap_or_else(|| self.runtime().cause());

@@ -15,7 +15,8 @@ use super::reference::device_form;
 use super::subscribing::Asked;
 use crate::directory::{self, Conversion, Form, Grains, Reach, Types};
 use crate::durable::outbox::{Place, Receivers};
-use crate::grain::{IntoKey, Key, bytes_of};
+use crate::envelope::bytes_of;
+use crate::grain::{IntoKey, Key};
 use crate::host::{HostGrain, HostMethod};
 use crate::silo::Silo;
 

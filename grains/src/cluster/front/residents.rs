@@ -9,7 +9,8 @@ use warpgrain_bridge::{DeviceData, Method, Resident};
 
 use super::Via;
 use crate::envelope::Blobs;
-use crate::grain::{Flight, bytes_of};
+use crate::envelope::bytes_of;
+use crate::grain::Flight;
 use crate::router::{Batch, Callee, Gathered, load, unregistered};
 
 /// What is done with a message's reply.

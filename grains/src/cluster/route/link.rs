@@ -87,7 +87,7 @@ impl Link {
             true => Cow::Borrowed(&op.batch),
             false => Cow::Owned(op.batch.select(&slice.messages)),
         };
-        let left = op.deadline.at.saturating_duration_since(Instant::now());
+        let left = op.deadline.left();
         let allowed = op.deadline.allowed;
         let frame = portable::to_bytes(&Request::Messages { id, left, allowed, batch });
         if frame.len() > LARGEST_REQUEST {

@@ -6,7 +6,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 use crate::cluster::Node;
 use crate::durable::format::shard_of;
 use crate::durable::outbox::Deleted;
-use crate::grain::bytes_of;
+use crate::envelope::bytes_of;
 use crate::router::{Admission, Batch, Callee, Outcomes, Run, Served, Verb, places_of_shards};
 use crate::silo::Silo;
 
@@ -49,7 +49,7 @@ pub(super) fn edit_states(
         Verb::Load => (grain.key.size, grain.state.size),
         _ => (grain.key.size, 0),
     };
-    let is_resident = run.callee.address.kind == crate::cluster::Kind::Resident;
+    let is_resident = run.callee.address.kind == crate::envelope::Kind::Resident;
     if !is_resident || run.iter().any(|(key, argument)| (key.len(), argument.len()) != sizes) {
         return Err(run.callee.mismatch("has other sizes for the key or the state"));
     }

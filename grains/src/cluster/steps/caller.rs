@@ -1,7 +1,6 @@
 //! Asking for steps, on any node or client.
 
 use std::any::TypeId;
-use std::time::Instant;
 
 use futures::future::BoxFuture;
 use warpgrain_bridge::resident::{Step, StepOutcome};
@@ -68,9 +67,7 @@ impl Steps {
                     }
                     _ => return Err(error),
                 };
-                self.node
-                    .pause_for(pause.min(deadline.at.saturating_duration_since(Instant::now())))
-                    .await;
+                self.node.pause_for(pause.min(deadline.left())).await;
                 if deadline.has_passed() {
                     let why = format!("no step could begin within {:?}: {why}", deadline.allowed);
                     return Err(callee.error(CallErrorKind::Unreachable(why), Outcome::DidNotRun));

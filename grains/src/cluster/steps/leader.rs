@@ -87,7 +87,7 @@ impl Leader<'_> {
         let (steps, time) = (self.steps, self.steps.order_time());
         let nodes = Vec::from_iter(BTreeSet::from_iter(steps.resident_owners()?));
         let moving = || unreachable("a shard is between two nodes");
-        let leader = steps.node.view().me.filter(|me| nodes.contains(me)).ok_or_else(moving)?;
+        let leader = steps.node.id().filter(|me| nodes.contains(me)).ok_or_else(moving)?;
         steps.order(&nodes, &Order::Prepare, time).await?;
         let (mut owners, mut latest) = (vec![None; Kind::Resident.shards().len()], (leader, 0));
         // In the order of their ids, so that two leaders never wait for each other.

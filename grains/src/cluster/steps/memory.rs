@@ -77,7 +77,7 @@ impl Steps {
 
     /// Comes before resident shards are released.
     pub(in crate::cluster) async fn hand_steps_on(&self) {
-        if let Some(me) = self.node.view().me.filter(|_| self.version.load(SeqCst) > 0) {
+        if let Some(me) = self.node.id().filter(|_| self.version.load(SeqCst) > 0) {
             let handed =
                 self.order(&self.node.peers(), &Order::CatchUp(me), *DRAIN_TIMES.end()).await;
             if let Err(kind) = handed {

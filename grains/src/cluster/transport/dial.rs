@@ -127,7 +127,7 @@ async fn open(
 
     let (frames, mut queue) = mpsc::unbounded_channel();
     let link = Link::new(peer, frames);
-    let (cluster, from) = (links.name.clone(), node.view().me);
+    let (cluster, from) = (links.name.clone(), node.id());
     link.say(&Request::Hello { protocol: PROTOCOL, cluster, from, to: peer, dialler, attempt });
     let queued = stream::poll_fn(move |cx| queue.poll_recv(cx));
     let requests = tonic::Request::new(queued.filter_map(|it| ready(it.into_frame())));

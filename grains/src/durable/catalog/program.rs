@@ -11,7 +11,8 @@ use super::{Kind, Layout, Revisions};
 use crate::durable::format::fingerprint;
 use crate::durable::host_state::{Durable, Reading};
 use crate::durable::resident_state::Schema;
-use crate::grain::{Key, bytes_of};
+use crate::envelope::bytes_of;
+use crate::grain::Key;
 use crate::host::HostGrain;
 use crate::silo::StartError;
 

@@ -13,6 +13,7 @@ use tokio::time::{sleep, sleep_until};
 use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::Runtime;
 
+use super::Saves;
 use super::archive::Archive;
 use super::limits::{CHECKPOINT_PERIOD, RETRY_PAUSE};
 use super::steps::StepRecords;
@@ -21,7 +22,6 @@ use crate::durable::catalog::Catalog;
 use crate::durable::outbox::{Outbox, Sealed};
 use crate::envelope::Kind;
 use crate::host::Site;
-use crate::observe::Saves;
 use crate::store::StoreError;
 use crate::time::{Alarm, Time, to_nanos};
 

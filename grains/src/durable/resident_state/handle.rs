@@ -7,6 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 use warpgrain_bridge::resident::{self, Durability, Runtime};
 use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 
+use super::Saves;
 use super::archive::Archive;
 use super::checkpointer::{Checkpointer, Reply, Request, Status};
 use super::limits::{LONGEST_TAG, WAITING_REQUESTS};
@@ -14,7 +15,6 @@ use super::{CheckpointError, Health, Policy};
 use crate::durable::catalog::Catalog;
 use crate::envelope::Kind;
 use crate::host::Hosts;
-use crate::observe::Saves;
 use crate::silo::StartError;
 use crate::store::StoreError;
 

@@ -21,3 +21,18 @@ pub enum Health {
     /// that thread do not run until it returns.
     Blocked(Duration),
 }
+
+/// The writes of resident grains to the store.
+#[derive(Clone, Copy, Default, serde::Serialize)]
+pub(crate) struct Saves {
+    pub stored: u64,
+    pub failed: u64,
+    pub last_seconds: Option<f64>,
+}
+
+impl Saves {
+    pub fn note(&mut self, stored: bool, took: Duration) {
+        *(if stored { &mut self.stored } else { &mut self.failed }) += 1;
+        self.last_seconds = Some(took.as_secs_f64());
+    }
+}

@@ -28,6 +28,7 @@ pub(crate) use handle::Checkpoints;
 #[cfg(feature = "cluster")]
 pub(crate) use handle::Still;
 pub use health::Health;
+pub(crate) use health::Saves;
 pub use options::ResidentOptions;
 pub(crate) use policy::Policy;
 pub(crate) use schema::{Schema, stamp_of_states};
