@@ -70,32 +70,35 @@ mod directory;
 mod durable;
 mod envelope;
 pub mod filter;
+mod format;
 mod grain;
 mod host;
 pub mod job;
+mod key;
 mod limits;
 mod observe;
 mod router;
 mod silo;
 pub mod store;
 pub mod testing;
-
 mod time;
 mod timers;
 mod topics;
 mod transactions;
+mod value;
 
 pub use compute::{BatchError, BatchGrain, Batcher, BufferGrain, StreamError, StreamGrain};
 pub use config::{Config, ConfigError};
 pub use durable::catalog::CatalogError;
-pub use durable::host_state::{OldState, StateError, Stored};
 pub use durable::outbox::{DeadLetter, DeadLetterError, DeadLetters};
 pub use durable::resident_state::{CheckpointError, Health, ResidentOptions};
-pub use grain::{Flight, Grain, GrainMethod, GrainRef, IntoKey, Key, Stateful};
+pub use grain::{Flight, Grain, GrainMethod, GrainRef, Stateful};
+pub use host::state::Stored;
 pub use host::{
     Context, HostCall, HostCallMany, HostGrain, HostMethod, HostReplies, HostSend, RequestContext,
     Timer,
 };
+pub use key::{IntoKey, Key};
 pub use silo::{ShutdownError, Silo, SiloBuilder, StartError, Streamed};
 pub use timers::{Remindable, Reminder, ReminderError, Schedule};
 /// The tokio that a silo runs on, so that a program needs no other dependency.
@@ -109,6 +112,7 @@ pub use transactions::{
     BulkTransaction, GrainTransaction, HostTransaction, IntoKeys, TransactionContext,
 };
 pub use uuid::Uuid;
+pub use value::{OldState, StateError};
 pub use warpgrain_bridge::resident::{
     Answers, Deliveries, Delivery, Loss, Overflow, QueueOptions, Replies, Responder, SettleError,
     Stats, Step, StepNumber, StepReplies, Subscription, TableError,
@@ -150,14 +154,15 @@ pub use __kernels::syntax::{DeviceFunction, DeviceType};
 pub mod __private {
     pub use crate::__crossings as crossings;
     pub use crate::durable::host_state::Durable;
-    pub use crate::envelope::{AsData, AsNothing, AsSerde, Carry, Crossings};
     pub use crate::grain::deletion::{Deletion, of_host as delete_host};
     pub use crate::grain::state::InStore;
-    pub use crate::host::{Access, HookResult, HostCaller, Options, Payload, TurnFuture};
+    pub use crate::host::{Access, HookResult, HostCaller, Options, TurnFuture};
+    pub use crate::host::{AsData, AsNothing, AsSerde, Carry, Crossings};
     pub use crate::host::{no_such_method, unpack};
     pub use crate::timers::Callable;
     pub use crate::topics::{Inlet, Probe, Reachable, Unreachable};
     pub use crate::transactions::{
         Copier, GrainInfo, HostFunction, IsOther, IsResult, Reply, at_once,
     };
+    pub use crate::value::Payload;
 }

@@ -16,7 +16,7 @@ use warpgrain_bridge::{CallErrorKind, Overload};
 use super::Node;
 use super::limits::{CALL_WEIGHT, MOST_IN_FLIGHT, TICK};
 use super::route::Room;
-use crate::host::Deadline;
+use crate::time::Deadline;
 
 pub struct HeldPublishes {
     node: Arc<Node>,

@@ -3,9 +3,9 @@
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use crate::durable::outbox::{Place, Receivers};
-use crate::envelope::Codec;
-use crate::host::{HostType, MethodInfo, Passage, Payload};
+use crate::host::{HostType, MethodInfo, Passage};
 use crate::router::Callee;
+use crate::value::{Codec, Payload};
 
 impl Receivers {
     /// The codec of the reply that a callee reads, if it reads one.

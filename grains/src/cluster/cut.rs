@@ -13,7 +13,8 @@ use tokio::time::timeout;
 use warpgrain_bridge::resident::{Cause, Settling};
 
 use crate::cluster::limits::CUT_LIFE;
-use crate::host::{Deadline, Site};
+use crate::host::Site;
+use crate::time::Deadline;
 
 /// Tasks keep the cut alive, so it ends by itself if its `settle` has gone.
 pub struct Cuts {

@@ -13,8 +13,8 @@ use super::limits::{DETOUR_PERIOD, LINK_PATIENCE};
 use super::membership::NodeId;
 use super::subscriptions::Announcements;
 use crate::directory::Change;
-use crate::durable::host_state::portable;
 use crate::store::{Commit, Expect, StoreError};
+use crate::value::portable;
 
 /// Under a node's id, the version of its subscriptions and all of them. Under that id and a peer's, the version that
 /// the peer has.

@@ -15,12 +15,12 @@ use warpgrain_bridge::resident::{Durability, Moment};
 use crate::cluster::membership::NodeId;
 use crate::cluster::settle::Settler;
 use crate::cluster::{Holds, Node};
-use crate::durable::host_state::portable;
 use crate::envelope::Kind;
-use crate::host::Deadline;
 use crate::router::Chore;
 use crate::silo::Silo;
+use crate::time::Deadline;
 use crate::timers::{Due, Round};
+use crate::value::portable;
 
 pub struct EventTime {
     node: Arc<Node>,

@@ -11,7 +11,7 @@ use super::limits::{COURTESY, DRAIN_TIMES, LEAVE_PAUSE};
 use super::route::Routes;
 use super::shards::Losses;
 use crate::envelope::Kind;
-use crate::host::after;
+use crate::time::after;
 
 impl Routes {
     /// The shards of this node that another could take.

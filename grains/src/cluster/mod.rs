@@ -62,7 +62,7 @@ use std::time::Duration;
 
 /// Waits until `holds`, for at most `patience`. Returns whether it does.
 async fn until(patience: Duration, mut holds: impl FnMut() -> bool) -> bool {
-    let end = crate::host::after(patience);
+    let end = crate::time::after(patience);
     while !holds() {
         if end <= std::time::Instant::now() {
             return false;

@@ -9,9 +9,9 @@ use warpgrain_bridge::resident::StateCopy;
 use warpgrain_bridge::{CallError, GrainType};
 
 use crate::cluster::{Holds, Node};
-use crate::durable::format::shard_of;
 use crate::durable::resident_state::Still;
 use crate::envelope::Kind;
+use crate::format::shard_of;
 use crate::silo::Silo;
 
 pub struct Scans {

@@ -21,10 +21,10 @@ use crate::cluster::Node;
 use crate::cluster::limits::{CUT_LIFE, TICK};
 use crate::cluster::membership::NodeId;
 use crate::cluster::outbox::SharedOutbox;
-use crate::durable::host_state::portable;
 use crate::envelope::Kind;
-use crate::host::Deadline;
 use crate::router::{Chore, garbled};
+use crate::time::Deadline;
+use crate::value::portable;
 
 pub struct Settler {
     node: Arc<Node>,

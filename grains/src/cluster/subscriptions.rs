@@ -15,9 +15,9 @@ use super::frame::Answer;
 use super::limits::CONNECT_TIMEOUT;
 use super::membership::NodeId;
 use crate::directory::{Change, Id, Owner};
-use crate::durable::host_state::portable;
-use crate::host::Deadline;
 use crate::router::Chore;
+use crate::time::Deadline;
+use crate::value::portable;
 
 pub struct Announcements {
     node: Arc<Node>,
@@ -234,7 +234,7 @@ impl Announcements {
                         .hosts
                         .site
                         .clock
-                        .sleep_until(crate::host::after(self.node.hosts.settings.timeout))
+                        .sleep_until(crate::time::after(self.node.hosts.settings.timeout))
                 };
                 tokio::select! {
                     _ = listeners.changed() => {}

@@ -11,9 +11,9 @@ use warpgrain_bridge::{DeviceData, Table, TypeInfo};
 use super::Node;
 use super::limits::RETRY_PAUSES;
 use crate::durable::outbox::{TableRows, write_table};
-use crate::host::Deadline;
 use crate::router::Chore;
 use crate::store::StoreError;
+use crate::time::Deadline;
 
 pub struct Tables {
     node: Arc<Node>,

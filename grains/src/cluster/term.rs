@@ -13,9 +13,10 @@ use super::Holds;
 use super::membership::Membership;
 use crate::cluster::limits::{LARGEST_CARRIED, TICK};
 use crate::cluster::membership::View;
-use crate::host::{HostType, Payload};
+use crate::host::HostType;
 use crate::router::Posted;
 use crate::store::{Commit, Epoch, Etag, Record, Store, StoreError, Timed, async_trait};
+use crate::value::Payload;
 
 pub(crate) struct Term {
     pub epoch: Epoch,

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use warpgrain_bridge::resident::{Durability, Overflow};
 
-use crate::durable::host_state::portable;
 use crate::envelope::{Address, Kind};
+use crate::value::portable;
 
 /// The types of a subscription that takes whatever is published under its name. Its method still
 /// refuses a message of another type.

@@ -12,9 +12,9 @@ use warpgrain_kernels::grain::TopicInfo;
 use warpgrain_kernels::key::KeyParts;
 
 use super::{Grains, Reach};
-use crate::durable::format::{PAGE_BYTES, fingerprint};
-use crate::durable::host_state::portable;
 use crate::envelope::{Address, Blobs, Envelope, Kind, signature};
+use crate::format::{PAGE_BYTES, fingerprint};
+use crate::value::portable;
 
 /// The message, the key and the reply of a topic.
 #[derive(Clone, Copy)]

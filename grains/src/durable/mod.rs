@@ -1,7 +1,6 @@
 //! What a silo keeps in its store: grains' states, their messages, and the catalog of their types.
 
 pub(crate) mod catalog;
-pub(crate) mod format;
 pub(crate) mod host_state;
 pub(crate) mod outbox;
 pub(crate) mod resident_state;

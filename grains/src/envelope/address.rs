@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::durable::format::{SHARDS, shard_of};
+use crate::format::{SHARDS, shard_of};
 
 /// What stands for a grain type in the address of a `#[transaction(host)]`.
 pub const HOST_FUNCTIONS: &str = "warpgrain.transactions";

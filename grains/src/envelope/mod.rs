@@ -3,7 +3,6 @@
 mod address;
 mod blobs;
 mod bytes;
-mod codec;
 mod record;
 
 use std::sync::Arc;
@@ -11,11 +10,9 @@ use std::sync::Arc;
 pub use address::{Address, HOST_FUNCTIONS, Kind, signature};
 pub use blobs::Blobs;
 pub(crate) use bytes::{bytes_of, copy_of};
-pub(crate) use codec::Crossing;
-pub use codec::{AsData, AsNothing, AsSerde, Carry, Codec, Crossings};
 pub use record::{OUTBOX, Record, RecordKey, SLOTS};
 
-use crate::durable::format::{Reader, Writer};
+use crate::format::{Reader, Writer};
 use crate::store::StoreError;
 
 /// Messages to one method, in order. They all have one size, so several go together only if they

@@ -1,7 +1,7 @@
 //! A record of the outbox: messages that one commit of their receivers takes in whole.
 
 use super::Envelope;
-use crate::durable::format::{Place, Reader, SHARDS, Writer};
+use crate::format::{Place, Reader, SHARDS, Writer};
 use crate::store::StoreError;
 
 /// The collection of all stored messages.

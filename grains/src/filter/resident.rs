@@ -22,9 +22,10 @@ use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Ov
 
 use super::{IncomingCall, Next};
 use crate::envelope::Kind;
-use crate::host::{self, AnyKey, Payload, RequestContext, Site, message_of, rejection, unpack};
+use crate::host::{self, AnyKey, RequestContext, Site, rejection, unpack};
 use crate::limits::FILTERED_AT_ONCE;
 use crate::silo::Silo;
+use crate::value::{Payload, message_of};
 
 /// A grain's key, or the tuple of a transaction's.
 pub(crate) trait Key: Clone + std::fmt::Debug + Send + Sync + 'static {}
@@ -111,7 +112,7 @@ impl Passage {
     fn new(silo: &Silo, (grain, method): (&'static str, &'static str)) -> Option<Self> {
         let (terms, site) = (silo.terms(), &silo.hosts().site);
         let chain = site.filters.as_ref().filter(|_| terms.door.is_some())?;
-        let own = host::after(terms.timeout);
+        let own = crate::time::after(terms.timeout);
         Some(Self {
             silo: silo.same_sender(),
             next: chain.next.clone(),

@@ -4,7 +4,6 @@ mod address;
 
 pub mod deletion;
 mod flight;
-mod key;
 mod method;
 mod reference;
 mod resident;
@@ -20,7 +19,6 @@ pub use address::{Address, Once, OneWay};
 
 use deletion::Deletion;
 pub use flight::Flight;
-pub use key::{IntoKey, Key};
 pub use method::GrainMethod;
 pub use reference::GrainRef;
 pub use state::Stateful;

@@ -11,8 +11,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Re
 use super::Flight;
 #[cfg(feature = "cluster")]
 use crate::cluster::Via;
-use crate::envelope::Envelope;
-use crate::envelope::{bytes_of, copy_of};
+use crate::envelope::{Envelope, bytes_of, copy_of};
 use crate::filter::Passage;
 use crate::host::outgoing::{self, Route};
 use crate::silo::Silo;
@@ -106,7 +105,7 @@ fn call_now<G: Resident, A: DeviceData, R: DeviceData>(
     #[cfg(feature = "cluster")]
     if let Some(node) = silo.node() {
         let routes = node.routes.read();
-        if !routes.is_here(crate::durable::format::shard_of(&bytes_of(&key))) {
+        if !routes.is_here(crate::format::shard_of(&bytes_of(&key))) {
             drop(routes);
             return Via::new(silo, node).call(method, &key, &argument);
         }

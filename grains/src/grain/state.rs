@@ -5,9 +5,9 @@ use futures::{StreamExt, TryStreamExt};
 use warpgrain_bridge::{CallError, GrainType, Resident};
 
 use super::Grain;
-use crate::durable::host_state::refusal;
 use crate::durable::outbox::Deleted;
 use crate::host::HostGrain;
+use crate::host::state::refusal;
 use crate::silo::Silo;
 
 /// A grain type for [`Silo::peek`], [`Silo::scan`], [`Silo::load`] and [`Silo::clear`]: a resident one, or a

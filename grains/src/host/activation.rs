@@ -13,7 +13,7 @@ use warpgrain_bridge::CallErrorKind;
 use super::context::Context;
 use super::directory::Directory;
 use super::failed::Spare;
-use super::grain::{HostGrain, Payload};
+use super::grain::HostGrain;
 use super::idle::Idle;
 use super::lifecycle::Lifecycle;
 use super::mailbox::{Accepts, Mailbox, Message};
@@ -22,10 +22,11 @@ use super::ticket::{Origin, Ticket, Wants};
 use super::timer::Timers;
 use super::turn::{self, Broken};
 use super::{interleave, sharing};
-use crate::durable::host_state::Saved;
 use crate::durable::outbox::RETRY_PAUSE;
-use crate::grain::Key;
+use crate::host::state::Saved;
+use crate::key::Key;
 use crate::silo::Silo;
+use crate::value::Payload;
 
 /// The claim on one key. Dropping it fails whatever messages are left.
 pub(super) struct Activation<G: HostGrain> {

@@ -18,9 +18,9 @@ use tokio::sync::{Notify, oneshot};
 use super::clock::Clock;
 use super::executor::{Executor, RunQueue};
 use super::mailbox::Mailbox;
-use crate::durable::host_state::use_arbiter_stack;
 use crate::limits::{ARBITER_STACK, LONGEST_WAIT, SHORTEST_BLOCK};
 use crate::silo::Silo;
+use crate::value::use_arbiter_stack;
 
 pub(crate) struct Arbiters {
     pub clock: Clock,

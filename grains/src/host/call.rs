@@ -9,12 +9,13 @@ use std::task::{Context, Poll, ready};
 
 use warpgrain_bridge::CallError;
 
-use super::clock::Deadline;
-use super::grain::{Payload, unpack};
+use super::grain::unpack;
 use super::mailbox::Place;
 use super::ticket::{Ticket, Wants};
 use super::timeout::Timeout;
 use super::{current, cycle};
+use crate::time::Deadline;
+use crate::value::Payload;
 
 /// A call to a host grain, already sent: the future of its reply.
 ///

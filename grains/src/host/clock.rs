@@ -3,7 +3,7 @@
 use std::panic::resume_unwind;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -12,7 +12,6 @@ use tokio::time::Sleep;
 
 use super::timeout::Stripes;
 use super::waking::helping_runtime;
-use crate::limits::LONGEST_WAIT;
 
 /// A runtime that runs no grain, so deadlines come even if a turn blocks its thread, and whatever
 /// executor the caller uses. It lives as long as any clone, because a tokio timer panics when
@@ -70,35 +69,4 @@ impl Clock {
         let _runtime = self.runtime().enter();
         Box::pin(tokio::time::sleep_until(deadline.into()))
     }
-}
-
-/// When a sender stops waiting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Deadline {
-    pub at: Instant,
-    /// The timeout that it came from, for errors.
-    pub allowed: Duration,
-}
-
-impl Deadline {
-    pub fn after(allowed: Duration) -> Self {
-        Self { at: after(allowed), allowed }
-    }
-
-    pub fn at(at: Instant) -> Self {
-        Self { at, allowed: at.saturating_duration_since(Instant::now()) }
-    }
-
-    pub fn left(self) -> Duration {
-        self.at.saturating_duration_since(Instant::now())
-    }
-
-    pub fn has_passed(self) -> bool {
-        self.at <= Instant::now()
-    }
-}
-
-/// The moment `wait` from now, even for `Duration::MAX`.
-pub(crate) fn after(wait: Duration) -> Instant {
-    Instant::now() + wait.min(LONGEST_WAIT)
 }

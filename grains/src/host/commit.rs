@@ -11,11 +11,11 @@ use super::mailbox::Mailbox;
 use super::outgoing::Held;
 use super::ticket::Ticket;
 use super::{CallingTurn, current, cycle};
-use crate::durable::host_state::StateError;
 use crate::durable::outbox::{Backlog, Packing, RETRY_PAUSE, Rider, Sending};
 use crate::limits::SHARED_COMMIT_BYTES;
 use crate::store::{Commit, Etag, Expect, StoreError, Timed, Write};
 use crate::topics::{Lasting, Topics, Wish};
+use crate::value::StateError;
 
 /// Ends once it is known what became of the messages of a commit whose outcome was not.
 pub(super) type Unsure = Option<JoinHandle<Option<()>>>;

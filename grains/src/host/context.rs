@@ -10,16 +10,16 @@ use serde::de::DeserializeOwned;
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{Bridge, DeviceData, Topic};
 
-use super::current;
-use super::grain::{HostGrain, Payload};
+use super::grain::HostGrain;
 use super::lifecycle::Lifecycle;
 use super::method::HostMethod;
 use super::request::RequestContext;
 use super::timer::Timer;
+use super::{current, outgoing};
+use crate::value::{Payload, StateError};
 
-use super::outgoing;
-use crate::durable::host_state::StateError;
-use crate::grain::{Grain, GrainMethod, GrainRef, IntoKey};
+use crate::grain::{Grain, GrainMethod, GrainRef};
+use crate::key::IntoKey;
 use crate::silo::Silo;
 use crate::timers::{Reminder, ReminderError, Schedule};
 use crate::topics::TopicRef;

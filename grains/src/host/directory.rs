@@ -13,8 +13,9 @@ use dashmap::DashMap;
 use super::grain::{HostGrain, Options};
 use super::mailbox::Mailbox;
 use super::sharing::Callers;
-use crate::durable::host_state::{Durable, StateError};
+use crate::durable::host_state::Durable;
 use crate::limits::{DURABLE_IDLE, MOST_THREADS, WORKER_IDLE};
+use crate::value::StateError;
 
 /// Makes the grain that has a key.
 type Factory<G, K> = Box<dyn Fn(&K) -> G + Send + Sync>;

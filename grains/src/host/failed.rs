@@ -6,11 +6,11 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
-use super::grain::Payload;
 use super::mailbox::Message;
 use super::ticket::Ticket;
 use crate::durable::outbox::{Method, Place, RETRY_PAUSE, Rider};
 use crate::envelope::Envelope;
+use crate::value::Payload;
 
 /// A one-way message's argument, taken before its turn consumes it.
 pub(super) struct Spare {

@@ -15,12 +15,12 @@ use tokio::sync::oneshot;
 use tower_service::Service;
 use warpgrain_bridge::{CallErrorKind, Outcome};
 
-use super::grain::Payload;
 use super::mailbox::{AnyKey, Owner};
 use super::request::RequestContext;
 use super::ticket::Ticket;
 use super::turn;
 use crate::filter::{BoxError, Next};
+use crate::value::Payload;
 
 /// A message to a host or resident grain, on its way through the filters.
 pub struct IncomingCall {

@@ -1,6 +1,5 @@
 //! What `#[grain]` tells the silo about a type.
 
-use std::any::Any;
 use std::fmt::Display;
 use std::time::Duration;
 
@@ -8,12 +7,11 @@ use futures::future::LocalBoxFuture;
 
 use super::Context;
 use crate::durable::host_state::Durable;
-use crate::grain::{Grain, Key};
+use crate::grain::Grain;
+use crate::key::Key;
 use crate::timers::Callable;
 use crate::topics::Inlet;
-
-/// An argument or a reply on its way. The method's constant knows its type.
-pub type Payload = Box<dyn Any + Send>;
+use crate::value::Payload;
 
 /// A turn that has not been polled yet.
 pub type TurnFuture<'a, T = Payload> = LocalBoxFuture<'a, T>;
@@ -40,7 +38,7 @@ pub trait HostGrain: Grain<Key: Key> {
 
     /// How its values become bytes.
     #[doc(hidden)]
-    fn crossings() -> crate::envelope::Crossings;
+    fn crossings() -> crate::host::Crossings;
 
     /// Runs the method numbered `method`, which is not reentrant.
     #[doc(hidden)]

@@ -7,8 +7,7 @@ use parking_lot::Mutex;
 use warpgrain_bridge::{CallError, CallErrorKind};
 
 use super::call::HostCall;
-use super::clock::Deadline;
-use super::grain::{HostGrain, Payload};
+use super::grain::HostGrain;
 use super::hosts::Hosts;
 use super::mailbox::{Awaited, Mailbox, Message, Sent};
 use super::method::MethodInfo;
@@ -17,7 +16,9 @@ use super::ticket::{Stage, Ticket, Wants};
 use super::{HostType, Passage};
 use crate::cluster::{Holds, Node, Op, Term};
 use crate::envelope::Kind;
-use crate::grain::Key;
+use crate::key::Key;
+use crate::time::Deadline;
+use crate::value::Payload;
 
 /// The mailboxes of each host shard, with their grains' types. Some may have been abandoned.
 pub(crate) struct Roster(Vec<Mutex<Vec<Listed>>>);

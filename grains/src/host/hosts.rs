@@ -108,7 +108,7 @@ impl Hosts {
         &self,
         key: &G::Key,
         record: &[u8],
-    ) -> Result<G, crate::durable::host_state::StateError> {
+    ) -> Result<G, crate::value::StateError> {
         self.directory::<G>().expect("the start has checked the type").1.grain_of(key, record)
     }
 
@@ -127,7 +127,7 @@ impl Hosts {
     pub fn take_back(
         &self,
 
-        can_wait: &dyn Fn(&Method, &super::Payload, &super::Origin) -> bool,
+        can_wait: &dyn Fn(&Method, &crate::value::Payload, &super::Origin) -> bool,
     ) -> Vec<HostMessage> {
         let (receivers, mut taken) = (&self.site.outbox.receivers, Vec::new());
         let mut take = |mailbox: &Mailbox| {

@@ -15,8 +15,9 @@ use super::context::Context;
 use super::grain::HostGrain;
 use super::mailbox::{Accepts, Mailbox, Message};
 use super::turn::{self, Broken};
-use super::{clock, waking};
+use super::waking;
 use crate::limits::{CROWDED_GRAIN, GATHERING};
+use crate::time;
 
 /// Runs `first` and the reentrant messages that follow it, starting them in order, until none is
 /// running.
@@ -64,7 +65,7 @@ pub(super) async fn run<G: HostGrain>(
                     }
                 }
                 Poll::Ready(Some(Err(Broken))) => {
-                    let end = clock::after(settings.timeout).into();
+                    let end = time::after(settings.timeout).into();
                     broken.get_or_insert_with(|| Box::pin(sleep_until(end)));
                 }
                 Poll::Pending | Poll::Ready(None) => {

@@ -8,15 +8,15 @@ use warpgrain_bridge::CallErrorKind;
 
 use super::commit::{Unsure, commit_turn};
 use super::context::Context;
-use super::current;
-use super::grain::{HostGrain, Payload};
+use super::grain::HostGrain;
 use super::idle::Idle;
 use super::method::Access;
 use super::ticket::Wants;
 use super::timer::Timers;
-use super::{outgoing, sharing};
-use crate::durable::host_state::{Saved, StateError};
+use super::{current, outgoing, sharing};
+use crate::host::state::Saved;
 use crate::store::{Commit, Etag, Timed};
+use crate::value::{Payload, StateError};
 
 /// The silo's part of a [`Context`].
 pub(super) struct Lifecycle<G> {

@@ -7,13 +7,14 @@ use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::Cause;
 
 use super::context::Context;
-use super::grain::{HostGrain, Payload, unpack};
+use super::grain::{HostGrain, unpack};
 use super::hosts::Hosts;
 use super::method::{Access, MethodInfo};
 use super::ticket::Origin;
-use super::{Deadline, HostType, Waits};
-use crate::durable::host_state::StateError;
+use super::{HostType, Waits};
 use crate::store::Expect;
+use crate::time::Deadline;
+use crate::value::{Payload, StateError};
 
 /// The argument of such a turn.
 pub(crate) struct Loan(oneshot::Sender<Lent>);

@@ -23,12 +23,12 @@ use queue::Queue;
 use warpgrain_bridge::CallErrorKind;
 
 use super::executor::{RunQueue, Task};
-use super::grain::Payload;
 use super::method::Access;
 use super::site::Site;
 use super::ticket::{Stage, Ticket};
 use super::tickets::Tickets;
 use crate::limits::PUBLISHED_IN_LINE;
+use crate::value::Payload;
 
 /// A message. Dropping it before its turn has ended fails it, so none vanishes.
 pub(super) struct Message {

@@ -3,14 +3,14 @@
 use warpgrain_bridge::{CallErrorKind, Outcome};
 
 use super::context::Context;
-use super::grain::{HostGrain, Payload};
+use super::grain::HostGrain;
 use super::method::MethodInfo;
 use super::{current, outgoing};
-use crate::durable::host_state::StateError;
 use crate::durable::outbox::Place;
-use crate::grain::Key;
+use crate::key::Key;
 use crate::store::{Commit, Expect};
 use crate::transactions::ids::{self, Call};
+use crate::value::{Payload, StateError};
 
 impl<G: HostGrain> Context<G> {
     /// Takes the running turn's id out of its request context, so that it goes no further.

@@ -11,9 +11,8 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::activation::Activation;
 use super::call::{HostCall, HostSend, Pending};
-use super::clock::Deadline;
 use super::current;
-use super::grain::{HostGrain, Payload};
+use super::grain::HostGrain;
 use super::hosts::Hosts;
 use super::mailbox::{Mailbox, Message, Owner};
 use super::method::{HostMethod, MethodInfo};
@@ -22,8 +21,10 @@ use super::request::Terms;
 use super::ticket::{Origin, Ticket, Wants};
 use crate::durable::outbox::{HostMessage, Rider};
 use crate::envelope::Envelope;
-use crate::grain::Key;
+use crate::key::Key;
+use crate::time::Deadline;
 use crate::transactions::{Behind, behind_transactions, ids, may_be_behind};
+use crate::value::Payload;
 use warpgrain_bridge::Overload;
 use warpgrain_bridge::resident::Durability;
 

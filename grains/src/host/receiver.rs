@@ -7,18 +7,20 @@ use futures::future::BoxFuture;
 use warpgrain_bridge::CallError;
 
 use super::call::{HostCall, HostSend};
-use super::clock::Deadline;
 use super::grain::HostGrain;
 use super::hosts::Hosts;
 use super::mailbox::Mailbox;
 use super::post::Sending;
 use super::ticket::Wants;
-use super::{HostMethod, MethodInfo, Origin, Payload};
-use crate::durable::host_state::stored_keys;
+use super::{HostMethod, MethodInfo, Origin};
 use crate::durable::outbox::{HostMessage, Place};
-use crate::envelope::{Codec, Crossing, Kind};
-use crate::grain::Key;
+use crate::envelope::Kind;
+use crate::host::Crossing;
+use crate::host::state::stored_keys;
+use crate::key::Key;
 use crate::store::StoreError;
+use crate::time::Deadline;
+use crate::value::{Codec, Payload};
 
 pub(crate) struct HostType {
     pub id: TypeId,
@@ -73,7 +75,7 @@ impl HostType {
         let nothing = Ok(Codec::of_data::<()>());
         crossings.add(HostMethod::<G, _, _>::DELETE, nothing, nothing);
         crossings.add(HostMethod::<G, _, _>::LOAD, Ok(Codec::of_serde::<Vec<u8>>()), nothing);
-        let key = crate::durable::catalog::Layout::of_key::<G::Key>().describe();
+        let key = crate::value::layout::Layout::of_key::<G::Key>().describe();
         #[cfg(feature = "cluster")]
         let options = G::options();
         Self {

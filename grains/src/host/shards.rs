@@ -8,7 +8,7 @@ use warpgrain_bridge::CallErrorKind;
 
 use super::call::HostCall;
 
-use super::grain::{HostGrain, Payload};
+use super::grain::HostGrain;
 use super::hosts::Hosts;
 use super::mailbox::Mailbox;
 use super::method::MethodInfo;
@@ -17,8 +17,9 @@ use super::ticket::{Origin, Wants};
 use super::{HostType, Passage, Waits};
 use crate::cluster::{Node, Term};
 use crate::envelope::Kind;
+use crate::value::Payload;
 
-use crate::grain::Key;
+use crate::key::Key;
 use crate::silo::{Silo, StartError};
 use crate::store::Timed;
 

@@ -13,8 +13,6 @@ use tracing::Span;
 use warpgrain_bridge::resident::Cause;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
-use super::clock::Deadline;
-use super::grain::Payload;
 use super::mailbox::Mailbox;
 use super::meter::Metered;
 use super::method::MethodInfo;
@@ -22,6 +20,8 @@ use super::outgoing::Outgoing;
 use super::request::RequestContext;
 use super::tickets::Tickets;
 use crate::durable::outbox::{Rider, Weight};
+use crate::time::Deadline;
+use crate::value::Payload;
 use futures::future::BoxFuture;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

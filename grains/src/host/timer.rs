@@ -11,12 +11,12 @@ use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
-use super::grain::Payload;
 use super::hosts::Hosts;
 use super::mailbox::{Mailbox, Message};
 use super::method::MethodInfo;
 use super::ticket::{Origin, Ticket, Wants};
 use crate::time::Ticks;
+use crate::value::Payload;
 
 /// A timer from `after` or `every`, of a [`Context`](super::Context) or a [`Silo`](crate::Silo).
 /// Dropping this handle leaves the timer running.

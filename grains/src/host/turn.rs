@@ -1,6 +1,5 @@
 //! Runs the user's code so that a panic or an endless wait costs one turn.
 
-use std::any::Any;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
@@ -12,12 +11,13 @@ use futures::FutureExt;
 use warpgrain_bridge::CallErrorKind;
 
 use super::failed::{self, Failed, Spare};
-use super::grain::Payload;
 use super::mailbox::Message;
 use super::method::MethodInfo;
 use super::ticket::Ticket;
 use super::timeout::Timeout;
-use super::{clock, current, filtered};
+use super::{current, filtered};
+use crate::time;
+use crate::value::{Payload, message_of};
 
 /// A turn panicked, was abandoned or was not stored, so the grain's state cannot be trusted.
 pub(super) struct Broken;
@@ -70,7 +70,7 @@ pub(super) async fn run<T>(
             Err(panic) => Poll::Ready(Err(CallErrorKind::Panicked(message_of(panic)))),
             Ok(Poll::Pending) => {
                 let (end, watchdog) = watchdog.get_or_insert_with(|| {
-                    let end = clock::after(limit);
+                    let end = time::after(limit);
                     (
                         ticket.deadline().map_or(end, |deadline| deadline.at.max(end)),
                         Timeout::default(),
@@ -83,11 +83,4 @@ pub(super) async fn run<T>(
         }
     })
     .await
-}
-
-pub(crate) fn message_of(panic: Box<dyn Any + Send>) -> String {
-    match panic.downcast::<String>() {
-        Ok(text) => *text,
-        Err(other) => other.downcast_ref::<&str>().unwrap_or(&"no message").to_string(),
-    }
 }

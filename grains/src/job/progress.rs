@@ -5,7 +5,7 @@ use std::iter::Sum;
 
 use serde::{Deserialize, Serialize};
 
-use crate::durable::format::{Place, Reader, Writer};
+use crate::format::{Place, Reader, Writer};
 use crate::store::{Commit, Etag, Expect, StoreError, Timed};
 
 const JOBS: &str = "warpgrain.jobs";

@@ -6,9 +6,11 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::{Callee, Outcomes, Router, Run, Served, Terms};
 use crate::durable::outbox::{HostMessage, Place};
-use crate::envelope::{Codec, Kind};
-use crate::host::{Claim, Deadline, HostCall, Origin, Passage, RequestContext, Waits};
+use crate::envelope::Kind;
+use crate::host::{Claim, HostCall, Origin, Passage, RequestContext, Waits};
 use crate::limits::LARGEST_VALUE;
+use crate::time::Deadline;
+use crate::value::Codec;
 
 /// A message in its mailbox, or why it is not.
 pub type Posted = Result<HostCall<()>, CallError>;

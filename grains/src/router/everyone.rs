@@ -11,10 +11,10 @@ use tokio::sync::oneshot;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::{Admission, Batch, Callee, Outcomes, Router, Run, Served, Terms, Verb, garbled};
-use crate::durable::format::{SHARDS, shard_of};
-use crate::durable::host_state::portable;
 use crate::durable::outbox::{Place, RETRY_PAUSE};
 use crate::envelope::Blobs;
+use crate::format::{SHARDS, shard_of};
+use crate::value::portable;
 
 /// The reply to a message for many grains: their keys, and an outcome for each.
 #[derive(Clone, Default, Serialize, Deserialize)]

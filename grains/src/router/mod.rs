@@ -36,7 +36,8 @@ use warpgrain_bridge::CallError;
 use warpgrain_bridge::resident::{Cause, Sender};
 
 use crate::durable::outbox::Receivers;
-use crate::host::{Deadline, Hosts};
+use crate::host::Hosts;
+use crate::time::Deadline;
 
 pub struct Router {
     pub hosts: Arc<Hosts>,

@@ -11,8 +11,8 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::{Admission, Outcomes, Router, Run, Served, Verb};
 use crate::directory::Form;
-use crate::durable::host_state::portable;
-use crate::host::Deadline;
+use crate::time::Deadline;
+use crate::value::portable;
 
 #[derive(Clone)]
 pub struct Queue {

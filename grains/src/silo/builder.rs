@@ -20,8 +20,7 @@ use crate::observe::Observation;
 use crate::store::Store;
 use crate::time::{Time, VirtualClock};
 use crate::timers::{Target, Targets};
-use crate::topics::Inlet;
-use crate::topics::Subscriber;
+use crate::topics::{Inlet, Subscriber};
 use warpgrain_bridge::{DeviceData, Topic};
 
 /// The grain types and settings of a silo, from [`Silo::builder`](super::Silo::builder).

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Silo, SiloBuilder, StartError};
 use crate::durable::catalog::{Catalog, Rekey, Role};
-use crate::grain::Key;
 use crate::host::HostGrain;
+use crate::key::Key;
 
 impl SiloBuilder {
     /// Says that the type which was stored as `old` is stored as `new` now. The first start moves its

@@ -9,7 +9,8 @@ use warpgrain_bridge::{CallError, DeviceData, Method, Resident, Table};
 use super::Silo;
 #[cfg(feature = "cluster")]
 use crate::envelope::bytes_of;
-use crate::grain::{Grain, GrainMethod, GrainRef, IntoKey};
+use crate::grain::{Grain, GrainMethod, GrainRef};
+use crate::key::IntoKey;
 
 impl Silo {
     /// A reference to the grain of type `G` that has `key`, host or resident. This sends nothing:

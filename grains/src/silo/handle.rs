@@ -199,9 +199,10 @@ impl Silo {
 
     /// What stands behind a batch that this handle sends now.
     pub(crate) fn source(&self) -> Source {
-        let (site, mut deadline) = (&self.hosts().site, host::Deadline::after(self.timeout()));
+        let (site, mut deadline) =
+            (&self.hosts().site, crate::time::Deadline::after(self.timeout()));
         if let Some(at) = host::deadline_of_turn().filter(|&at| at < deadline.at) {
-            deadline = host::Deadline::at(at);
+            deadline = crate::time::Deadline::at(at);
         }
         let cause = site.cause_of_turn();
         let (from_turn, cause) = (cause.is_some(), cause.or_else(|| Some(site.runtime.cause())));

@@ -4,7 +4,7 @@ use futures::future::BoxFuture;
 use warpgrain_bridge::{CallError, Resident};
 
 use super::Silo;
-use crate::grain::IntoKey;
+use crate::key::IntoKey;
 
 impl Silo {
     /// Runs a resident grain's `on_deactivate`, and takes it off the device until its next message.

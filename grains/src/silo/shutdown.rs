@@ -10,7 +10,7 @@ use warpgrain_bridge::Bridge;
 use super::ShutdownError;
 use crate::durable::catalog::Catalog;
 use crate::durable::resident_state::Checkpoints;
-use crate::host::{self, Hosts};
+use crate::host::Hosts;
 use crate::job::Jobs;
 use crate::limits::STORED_GRACE;
 use crate::observe::Observer;
@@ -112,11 +112,11 @@ impl Parts {
         }
         let is_through = runtime.drained(grace.min(STORED_GRACE)).await.is_ok();
         outbox.hold_back();
-        let deadline = host::after(grace);
+        let deadline = crate::time::after(grace);
         #[cfg(feature = "cluster")]
         if let Some(services) = self.services.get() {
             // What is left after that fails, and is reported.
-            _ = services.settler.wind_down(host::Deadline::after(grace)).await;
+            _ = services.settler.wind_down(crate::time::Deadline::after(grace)).await;
         }
         let left = deadline.saturating_duration_since(std::time::Instant::now());
         let mut settled = runtime.settle_within(left.max(grace.min(STORED_GRACE))).await;
@@ -124,7 +124,7 @@ impl Parts {
         if let Some(node) = self.node.get() {
             node.routes.write().rescued = None;
         }
-        let grains = self.hosts.close(host::after(grace)).await;
+        let grains = self.hosts.close(crate::time::after(grace)).await;
 
         if grains == 0 && settled.is_ok() {
             // For what the grains' last hooks have sent, and for saves that failed.

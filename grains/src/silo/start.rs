@@ -9,18 +9,16 @@ use warpgrain_bridge::{Bridge, Device};
 
 use super::shutdown::Parts;
 use super::{Silo, SiloBuilder, StartError};
-use crate::durable::host_state::start_sweeping;
 use crate::durable::outbox::{self, Outbox, Receivers};
-use crate::durable::resident_state::CheckpointError;
-use crate::durable::resident_state::Checkpoints;
+use crate::durable::resident_state::{CheckpointError, Checkpoints};
 use crate::envelope::{Address, Kind};
+use crate::host::state::start_sweeping;
 use crate::host::{Arbiters, Hosts, Meter, Site};
 use crate::limits::{LARGEST_COUNT, MOST_THREADS};
 use crate::store::Timed;
 use crate::time::{Time, to_nanos};
 use crate::timers::Reminders;
-use crate::topics::{Inlet, open_inlets};
-use crate::topics::{Open, open_declared};
+use crate::topics::{Inlet, Open, open_declared, open_inlets};
 use crate::transactions::{Definitions, ID_LIFETIME, Transactions, coordinate};
 
 impl SiloBuilder {

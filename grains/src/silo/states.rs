@@ -7,8 +7,9 @@ use futures::Stream;
 use warpgrain_bridge::CallError;
 
 use super::Silo;
+use crate::grain::Stateful;
 use crate::grain::state::Place;
-use crate::grain::{IntoKey, Stateful};
+use crate::key::IntoKey;
 
 impl Silo {
     /// The state of a grain. It is none for a resident grain that has never had a message, and for a host grain that

@@ -6,8 +6,9 @@ use std::time::Duration;
 use futures::FutureExt;
 
 use super::Silo;
-use crate::grain::{GrainMethod, IntoKey};
+use crate::grain::GrainMethod;
 use crate::host::Timer;
+use crate::key::IntoKey;
 
 impl Silo {
     /// Calls a method of a host or resident grain once, after `delay`. The timer lasts until the

@@ -2,6 +2,7 @@
 //!
 //! Deadlines of calls are not here: they are always real, so that a test cannot hang on them.
 
+mod deadline;
 mod ticks;
 mod virtual_clock;
 
@@ -13,6 +14,7 @@ use tokio::sync::oneshot;
 use tokio::time::Sleep;
 
 use crate::limits::{LONGEST_WAIT, WALL_CLOCK_CHECK};
+pub(crate) use deadline::{Deadline, after};
 pub(crate) use ticks::{Ticks, next_after};
 use virtual_clock::VirtualAlarm;
 pub use virtual_clock::VirtualClock;

@@ -18,7 +18,7 @@ use super::book::Book;
 use super::dispatch::Desk;
 use super::record::{COLLECTION, Entry, Id};
 use super::{ReminderError, Targets};
-use crate::durable::format::SHARDS;
+use crate::format::SHARDS;
 use crate::grain::Grain;
 use crate::limits::{CHANGES_AT_ONCE, MOST_REMINDERS, REMINDERS_AT_ONCE, SCAN_PAGE};
 use crate::silo::Silo;

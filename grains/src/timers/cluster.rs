@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::record::{Entry, Id};
 use super::{ReminderError, Reminders};
 use crate::cluster::Via;
-use crate::durable::host_state::portable;
 use crate::envelope::Kind;
+use crate::value::portable;
 
 use crate::silo::Silo;
 use crate::store::{Commit, StoreError};

@@ -1,7 +1,7 @@
 //! Why a reminder was not set or cancelled.
 
-use crate::durable::host_state::StateError;
 use crate::store::StoreError;
+use crate::value::StateError;
 
 /// Why a reminder was not set or cancelled. In this silo it stays as it was.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

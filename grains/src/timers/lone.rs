@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::Reminders;
 use super::mark::TICKS;
 use super::record::{COLLECTION, Entry, Id};
-use crate::durable::format::SHARDS;
+use crate::format::SHARDS;
 use crate::silo::Silo;
 use crate::store::{Commit, Expect, StoreError, Timed};
 

@@ -5,7 +5,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::schedule::Due;
-use crate::durable::format::{SHARDS, shard_of};
+use crate::format::{SHARDS, shard_of};
 
 pub(super) const COLLECTION: &str = "warpgrain.reminders";
 const FORMAT: u8 = 1;

@@ -4,7 +4,8 @@ use super::changes::stored;
 use super::record::{Entry, Id};
 use super::{Callable, Remindable, Reminder, ReminderError, Schedule};
 use crate::durable::host_state::check_key;
-use crate::grain::{Grain, IntoKey};
+use crate::grain::Grain;
+use crate::key::IntoKey;
 use crate::limits::{LARGEST_REMINDER_ARGUMENT, LONGEST_REMINDER_NAME};
 use crate::silo::Silo;
 

@@ -10,14 +10,15 @@ use warpgrain_bridge::{CallError, DeviceData, GrainType, Method, Outcome, Reside
 
 use super::ReminderError;
 use super::record::Argument;
-use crate::durable::format::fingerprint;
-use crate::durable::host_state::{decode_value, encode_value};
 use crate::durable::outbox::Rider;
 use crate::envelope::bytes_of;
-use crate::grain::{Grain, Key};
+use crate::format::fingerprint;
+use crate::grain::Grain;
 use crate::host::{HostGrain, HostMethod};
+use crate::key::Key;
 use crate::silo::Silo;
 use crate::store::Commit;
+use crate::value::{decode_value, encode_value};
 use futures::TryFutureExt;
 use tokio::sync::oneshot;
 

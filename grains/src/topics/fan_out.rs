@@ -13,10 +13,10 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 use super::Topics;
 use super::named::{Verdict, offer_at};
 use crate::directory::{Grains, Interest, Published, Reach, Subscriber};
-use crate::durable::format::SHARDS;
-use crate::durable::host_state::portable;
 use crate::envelope::{Address, Kind};
+use crate::format::SHARDS;
 use crate::router::{Batch, Callee, Each, Gathered, Outcomes, Source, Verb, garbled, load};
+use crate::value::portable;
 
 /// What a publisher waits for.
 #[derive(Clone, Copy, PartialEq, Eq)]

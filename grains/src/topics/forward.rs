@@ -13,9 +13,9 @@ use super::Topics;
 use super::fan_out::Purpose;
 use crate::directory::Published;
 use crate::durable::outbox::Sent;
-use crate::host::Deadline;
 use crate::limits::{FORWARD_WINDOW, MESSAGE_WEIGHT};
 use crate::router::{Batch, Callee, Source, Verb};
+use crate::time::Deadline;
 
 impl Topics {
     pub(super) async fn keep_forwarding(self: Arc<Self>) {
@@ -28,7 +28,7 @@ impl Topics {
             let messages = Vec::from_iter(output.batch.iter());
             let copies = match output.topic {
                 Some(_) => self.copies(&output.members),
-                None if matches!(output.batch.to, To::All(_)) => crate::durable::format::SHARDS,
+                None if matches!(output.batch.to, To::All(_)) => crate::format::SHARDS,
                 None => 1,
             };
             let each = (output.batch.key_size + output.batch.argument_size + MESSAGE_WEIGHT)

@@ -15,8 +15,8 @@ use super::subscriber::Chosen;
 use crate::directory::{ANY_TYPES, Change, Id, Interest, Owner, Reach, Subscriber, Types};
 use crate::durable::outbox::subscription_record;
 use crate::envelope::Kind;
-use crate::grain::Key;
 use crate::host::{HostGrain, HostMethod};
+use crate::key::Key;
 use crate::store::Commit;
 
 /// A subscription, and whether it is to exist.

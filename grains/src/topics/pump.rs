@@ -16,8 +16,8 @@ use super::Topics;
 use super::fan_out::Purpose;
 use crate::directory::{Form, Interest, Published, Reach};
 use crate::durable::outbox::must_store;
-use crate::host::Deadline;
 use crate::router::{Queue, Source};
+use crate::time::Deadline;
 
 pub(super) struct Pump {
     /// The queue's number, until it has ended.

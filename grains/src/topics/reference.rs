@@ -25,10 +25,12 @@ use warpgrain_bridge::{
 use super::sending::{self, Publication};
 use super::{NamedStream, Subscriber, Topics};
 use crate::directory::{Audience, Form, Published, Types};
-use crate::envelope::{Blobs, Codec};
-use crate::grain::{Flight, Key};
+use crate::envelope::Blobs;
+use crate::grain::Flight;
+use crate::key::Key;
 use crate::limits::LARGEST_PUBLISHED;
 use crate::silo::Silo;
+use crate::value::Codec;
 
 /// Sends a topic's messages, by its name, to the resident grains that hear it.
 type OnDevice<Sent> = fn(&Sender, &str, &Published) -> Sent;

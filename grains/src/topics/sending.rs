@@ -14,10 +14,11 @@ use super::fan_out::{Purpose, of_many};
 use crate::directory::{Audience, Interest, Published, Reach, Types};
 use crate::durable::outbox::Packing;
 use crate::host::outgoing::{self, Route};
-use crate::host::{self, Deadline};
+use crate::host::{self};
 use crate::limits::MOST_FANNED_OUT;
 use crate::router::{Source, load};
 use crate::silo::Silo;
+use crate::time::Deadline;
 
 /// Messages, and those whom they are for.
 pub(super) struct Publication<F> {

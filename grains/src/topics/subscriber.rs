@@ -16,8 +16,8 @@ use super::subscribing::Asked;
 use crate::directory::{self, Conversion, Form, Grains, Reach, Types};
 use crate::durable::outbox::{Place, Receivers};
 use crate::envelope::bytes_of;
-use crate::grain::{IntoKey, Key};
 use crate::host::{HostGrain, HostMethod};
+use crate::key::{IntoKey, Key};
 use crate::silo::Silo;
 
 /// Where the messages of a [`Topic<M, K, R>`] go; see [`Silo::subscribe`].

@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::Topics;
 use crate::directory::Interest;
 use crate::envelope::Kind;
-use crate::host::Deadline;
 use crate::router::{Batch, Callee, Source, Verb};
+use crate::time::Deadline;
 
 impl Topics {
     /// Waits until these named streams are within their capacity, but no longer than one may stall. Past

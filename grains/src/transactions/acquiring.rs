@@ -24,13 +24,13 @@ use super::limits::{
 use super::queue::{Grain, Pending};
 use super::request::Caller;
 use super::verdict::RoundId;
-use crate::durable::host_state::{decode_own, encode_own};
 use crate::envelope::Kind;
-use crate::host::Deadline;
 use crate::limits::MESSAGE_WEIGHT;
 use crate::router::{Batch, Callee, Source, Verb};
 use crate::silo::Silo;
 use crate::store::Expect;
+use crate::time::Deadline;
+use crate::value::{decode_own, encode_own};
 
 pub struct Slot {
     pub grain: Grain,

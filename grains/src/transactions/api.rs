@@ -18,8 +18,9 @@ use super::submission::{self, Reply, Wants, refusal, submit};
 use super::{HostTransaction, behind_transactions, ids};
 use crate::durable::outbox::{LARGEST_ARGUMENT, Place};
 use crate::envelope::{bytes_of, copy_of};
-use crate::grain::{Flight, IntoKey};
+use crate::grain::Flight;
 use crate::host::{HostCall, HostCallMany, HostSend, outgoing, unpack};
+use crate::key::IntoKey;
 use crate::router::load;
 use crate::silo::{Silo, SiloBuilder};
 
@@ -240,7 +241,7 @@ impl<'a, K: Keys, A: DeviceData, R: DeviceData> OnDevice<'a, K, A, R> {
         messages: Vec<(K, A)>,
         wants: Wants,
         send: fn(&Sender, Transaction<K, A, R>, K, A) -> F,
-        read: fn(crate::host::Payload) -> Result<T, CallError>,
+        read: fn(crate::value::Payload) -> Result<T, CallError>,
     ) -> impl Future<Output = Vec<Result<T, CallError>>> + Send + use<K, A, R, T, F> {
         let (silo, transaction, encode) = (self.silo, self.transaction, self.encoder());
         let (definition, count) = (self.definition.clone(), messages.len());

@@ -16,10 +16,11 @@ use super::queue::Pending;
 use super::request::Request;
 use crate::durable::outbox::{Dead, Packing, round_named};
 use crate::envelope::Envelope;
-use crate::host::{Payload, message_of, outgoing};
+use crate::host::outgoing;
 use crate::limits::LARGEST_RECORD;
 use crate::silo::Silo;
 use crate::store::{Commit, Epoch};
+use crate::value::{Payload, message_of};
 
 pub type Failure = (CallErrorKind, Outcome);
 

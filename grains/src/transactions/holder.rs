@@ -16,11 +16,12 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 use super::definition::Place;
 use super::limits::ANSWER_TIME;
 use super::verdict::RoundId;
-use crate::durable::host_state::{decode_own, encode_own};
 use crate::durable::outbox::insist;
-use crate::host::{Deadline, HostType, Loan, after};
+use crate::host::{HostType, Loan};
 use crate::router::{Admission, Outcomes, Router, Run, Served, garbled};
 use crate::store::{Etag, Expect};
+use crate::time::{Deadline, after};
+use crate::value::{decode_own, encode_own};
 
 /// The argument of a request for grains.
 #[derive(Clone, Copy, Serialize, Deserialize)]

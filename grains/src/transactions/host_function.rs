@@ -12,13 +12,13 @@ use warpgrain_bridge::{CallErrorKind, DeviceData, Resident, Topic};
 
 use super::request::Key as Bytes;
 use super::{GrainTransaction, IntoKeys};
-use crate::durable::host_state::body_of;
-use crate::envelope::Codec;
 use crate::envelope::bytes_of;
-use crate::grain::{Grain, IntoKey, Key, OneWay};
-use crate::host::{HostGrain, Hosts, Payload};
+use crate::grain::{Grain, OneWay};
+use crate::host::{HostGrain, Hosts};
+use crate::key::{IntoKey, Key};
 use crate::silo::Silo;
 use crate::topics::TopicRef;
+use crate::value::{Codec, Payload, body_of};
 
 /// A transaction in plain Rust, over the durable grains whose keys are the tuple `K`. It takes `A` and replies `R`.
 ///

@@ -12,11 +12,12 @@ use tokio::sync::Notify;
 use warpgrain_bridge::{CallErrorKind, Outcome};
 
 use super::limits::LONGEST_ID;
-use crate::durable::host_state::{decode_own, encode_own, open_own, seal_own, start_sweeping};
 use crate::envelope::Address;
+use crate::host::state::start_sweeping;
 use crate::limits::LONGEST_WAIT;
 use crate::silo::Silo;
 use crate::store::{Commit, Expect, StoreError};
+use crate::value::{decode_own, encode_own, open_own, seal_own};
 
 const CALLS: &str = "warpgrain.calls";
 

@@ -17,7 +17,9 @@ use super::queue::{Place, Tokens};
 use super::request::Key;
 use crate::durable::outbox::Grain;
 use crate::host::outgoing::{holds_sends, holds_sends_for};
-use crate::host::{CallingTurn, Deadline, Payload, Site, Terms, deadline_of_turn, unpack};
+use crate::host::{CallingTurn, Site, Terms, deadline_of_turn, unpack};
+use crate::time::Deadline;
+use crate::value::Payload;
 
 /// How many places a handle has in the queue.
 #[derive(Clone, Default)]

@@ -11,10 +11,11 @@ use warpgrain_kernels::runtime::Program;
 use super::Transactions;
 use super::definition::{Body, Definition, Definitions};
 use super::order::token;
-use crate::durable::host_state::{decode_own, encode_own};
 use crate::durable::outbox::{Dead, Grain, Outbox, Receipt, order_of};
 use crate::envelope::Envelope;
-use crate::host::{CallingTurn, Deadline, Payload, Site};
+use crate::host::{CallingTurn, Site};
+use crate::time::Deadline;
+use crate::value::{Payload, decode_own, encode_own};
 
 pub type Key = SmallVec<[u8; 16]>;
 

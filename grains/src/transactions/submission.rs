@@ -18,8 +18,10 @@ use super::request::{Caller, Order, Request};
 use crate::envelope::Kind;
 use crate::filter::Passage;
 use crate::host::outgoing::{self, Route};
-use crate::host::{CallingTurn, Deadline, Payload, in_recovered_turn};
+use crate::host::{CallingTurn, in_recovered_turn};
 use crate::silo::Silo;
+use crate::time::Deadline;
+use crate::value::Payload;
 
 pub type Reply = BoxFuture<'static, Result<Payload, CallError>>;
 

@@ -7,8 +7,8 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::durable::host_state::{open_own, seal_own};
 use crate::store::{Commit, Etag, Expect, StoreError, Timed};
+use crate::value::{open_own, seal_own};
 
 pub const VERDICTS: &str = "warpgrain.verdicts";
 

@@ -9,8 +9,7 @@ use warpgrain_kernels::runtime::launch::Span;
 use super::version::{Route, Routes};
 use crate::resident::batch::Run;
 use crate::resident::hub::Hub;
-use crate::resident::plan::Plan;
-use crate::resident::plan::Target;
+use crate::resident::plan::{Plan, Target};
 use crate::resident::{Durability, To};
 
 /// A grain that sends.

@@ -15,10 +15,10 @@ use super::{Reply, Wish};
 use crate::cluster::Node;
 use crate::cluster::limits::{CLIENT_STREAM_LIFE, FRAME_BYTES};
 use crate::directory::Subscriber;
-use crate::durable::host_state::portable;
 use crate::envelope::Blobs;
 use crate::router::garbled;
 use crate::topics::Asked;
+use crate::value::portable;
 
 pub struct KeptStreams {
     node: Arc<Node>,

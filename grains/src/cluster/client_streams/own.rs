@@ -16,11 +16,11 @@ use crate::cluster::Node;
 use crate::cluster::limits::CLIENT_STREAM_LIFE;
 use crate::cluster::membership::NodeId;
 use crate::directory::Subscriber;
-use crate::durable::host_state::portable;
 use crate::envelope::{Blobs, Kind};
-use crate::host::Deadline;
 use crate::router::{Batch, Callee, Chore, Source, Verb, garbled};
+use crate::time::Deadline;
 use crate::topics::Asked;
+use crate::value::portable;
 
 pub struct OwnStreams {
     node: Arc<Node>,

@@ -11,8 +11,9 @@ use super::Via;
 use super::states::every_shard;
 use crate::cluster::Node;
 use crate::envelope::Blobs;
-use crate::host::{HostGrain, HostMethod, HostType, MethodInfo, Origin, Payload, Terms, Waits};
+use crate::host::{HostGrain, HostMethod, HostType, MethodInfo, Origin, Terms, Waits};
 use crate::router::{Batch, Callee, Each, Source, Verb, unregistered};
+use crate::value::Payload;
 
 impl Node {
     pub fn call_host(

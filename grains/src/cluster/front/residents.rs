@@ -8,8 +8,7 @@ use warpgrain_bridge::resident::{Call, CallMany, Replies, Sending};
 use warpgrain_bridge::{DeviceData, Method, Resident};
 
 use super::Via;
-use crate::envelope::Blobs;
-use crate::envelope::bytes_of;
+use crate::envelope::{Blobs, bytes_of};
 use crate::grain::Flight;
 use crate::router::{Batch, Callee, Gathered, load, unregistered};
 

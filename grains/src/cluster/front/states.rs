@@ -5,8 +5,7 @@ use warpgrain_bridge::{CallError, DeviceData, GrainType, Resident};
 
 use super::Via;
 use crate::cluster::limits::PART_BYTES;
-use crate::envelope::bytes_of;
-use crate::envelope::{Blobs, Kind};
+use crate::envelope::{Blobs, Kind, bytes_of};
 use crate::router::{Batch, Callee, Gathered, Verb, garbled, load};
 use crate::silo::Silo;
 

@@ -21,8 +21,9 @@ use crate::cluster::limits::{CALL_WEIGHT, MOST_IN_FLIGHT};
 use crate::cluster::membership::{NodeId, SHARDS};
 use crate::cluster::observed::sample_forwarded;
 use crate::envelope::Kind;
-use crate::host::{Caller, Deadline};
+use crate::host::Caller;
 use crate::router::{Admission, Batch, Callee, Chore, Gathered, Run, Source, Verb};
+use crate::time::Deadline;
 
 /// The rest of some work that has been admitted on this node.
 pub type Rest = BoxFuture<'static, ()>;

@@ -6,8 +6,8 @@ use std::sync::{Arc, Weak};
 use super::{Op, Slice};
 use crate::cluster::Node;
 use crate::envelope::{Blobs, Kind};
-use crate::host::Deadline;
 use crate::router::{Batch, Callee, Gathered, Outcomes, Run, Source, Verb};
+use crate::time::Deadline;
 
 /// Calls whose caller waits. If it goes before they have their outcomes, their turns are told.
 pub(super) struct Awaited(pub Weak<Op>);

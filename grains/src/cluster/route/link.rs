@@ -14,8 +14,8 @@ use super::op::{Op, Slice};
 use crate::cluster::frame::Request;
 use crate::cluster::limits::{FRAME_BYTES, LARGEST_REQUEST, MESSAGE_WEIGHT, VERDICT_TIME};
 use crate::cluster::membership::NodeId;
-use crate::durable::host_state::portable;
 use crate::router::Outcomes;
+use crate::value::portable;
 
 /// A frame that waits to be written. It keeps its call among those in flight until then.
 pub struct Queued(Vec<u8>, Option<Arc<Op>>);

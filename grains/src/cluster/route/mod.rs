@@ -26,9 +26,8 @@ pub use link::Link;
 pub use op::{Op, Room, Slice};
 pub use ways::Parting;
 
-use super::Holds;
-use super::Term;
 use super::membership::{NodeId, SHARDS, View};
+use super::{Holds, Term};
 use crate::durable::outbox::{Place, Receivers};
 use crate::envelope::Kind;
 use crate::router::{Run, Verb};

@@ -10,8 +10,9 @@ use warpgrain_bridge::resident::{Cause, Sender};
 use warpgrain_bridge::{CallErrorKind, Outcome};
 
 use crate::cluster::{Holds, Node};
-use crate::host::{Deadline, Site};
+use crate::host::Site;
 use crate::router::{Batch, Gathered, Outcomes, Verb};
+use crate::time::Deadline;
 
 pub struct Op {
     pub node: Weak<Node>,

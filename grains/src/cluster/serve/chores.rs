@@ -7,8 +7,8 @@ use warpgrain_bridge::Outcome;
 
 use super::errands::{errand, failure};
 use crate::cluster::Services;
-use crate::durable::host_state::portable;
 use crate::router::{Admission, Batch, Chore, Run, Served};
+use crate::value::portable;
 
 pub(super) fn do_chore(
     services: &Arc<Services>,

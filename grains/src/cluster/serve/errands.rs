@@ -4,9 +4,9 @@ use tokio::time::timeout_at;
 use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 
 use crate::cluster::Node;
-use crate::durable::format::shard_of;
 use crate::durable::outbox::Deleted;
 use crate::envelope::bytes_of;
+use crate::format::shard_of;
 use crate::router::{Admission, Batch, Callee, Outcomes, Run, Served, Verb, places_of_shards};
 use crate::silo::Silo;
 

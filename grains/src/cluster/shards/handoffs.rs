@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::insist::insist;
 use crate::cluster::Term;
 use crate::cluster::limits::PART_BYTES;
-use crate::durable::host_state::portable;
 use crate::envelope::Blobs;
 use crate::limits::LARGEST_RECORD;
 use crate::store::{Commit, Epoch, Expect, StoreError, Timed};
+use crate::value::portable;
 
 const COLLECTION: &str = "warpgrain.moving";
 const FORMAT: u8 = 1;

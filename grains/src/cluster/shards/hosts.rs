@@ -24,8 +24,9 @@ use crate::cluster::limits::{
 };
 use crate::cluster::{Holds, Phase, Term};
 use crate::envelope::Blobs;
-use crate::host::{Guest, after};
+use crate::host::Guest;
 use crate::store::{Epoch, StoreError};
+use crate::time::after;
 
 /// The [`types`](HandoffRecord::types) of a host shard's handoff records.
 const GRAINS: u64 = 0;

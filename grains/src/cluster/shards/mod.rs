@@ -23,13 +23,12 @@ use tokio::time::sleep;
 
 use self::insist::insist;
 use self::plan::{Move, Planner, Standing};
-use super::Node;
-use super::Term;
 use super::event_time::EventTime;
 use super::limits::{DRAIN_TIMES, REST_SHARE, RETRY_PAUSES, UNFIT_PAUSE};
 use super::membership::SHARDS;
 use super::steps::Steps;
 use super::tables::Tables;
+use super::{Node, Term};
 use crate::envelope::Kind;
 use crate::store::Epoch;
 

@@ -15,10 +15,10 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::losses::Losses;
 use crate::cluster::{Node, Term};
-use crate::durable::host_state::portable;
-use crate::host::{self, Claim, Deadline, Guest, HostType, Payload, Waiting};
+use crate::host::{self, Claim, Guest, HostType, Waiting};
 use crate::router::{Callee, Terms};
-use crate::time::to_nanos;
+use crate::time::{Deadline, to_nanos};
+use crate::value::{Payload, portable};
 
 /// A message in the store is three strings of bytes, each after its length as a `u32`: this, the
 /// key and the argument.
@@ -180,7 +180,7 @@ pub(super) fn post_carried(node: &Arc<Node>, term: &Arc<Term>, mut bytes: &[u8])
         join_all(posted).await.into_iter().filter_map(Result::err).for_each(|it| site.report(it));
     });
     node.tasks.spawn(async move {
-        tokio::time::sleep_until(host::after(longest).into()).await;
+        tokio::time::sleep_until(crate::time::after(longest).into()).await;
         drop(term.upgrade().map(|term| std::mem::take(&mut *term.claims.lock())));
     });
 }

@@ -18,12 +18,12 @@ use crate::CheckpointError;
 use crate::cluster::limits::{COURTESY, FLUSH_TIME, PART_BYTES};
 use crate::cluster::scans::append_grain;
 use crate::cluster::{Node, until};
-use crate::durable::format::shard_of;
 use crate::envelope::{Blobs, Kind};
-use crate::host::Deadline;
+use crate::format::shard_of;
 use crate::router::Chore;
 use crate::silo::Silo;
 use crate::store::{Epoch, StoreError};
+use crate::time::Deadline;
 
 impl Shards {
     pub fn can_host_residents(&self) -> bool {

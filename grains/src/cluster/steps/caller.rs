@@ -9,10 +9,10 @@ use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Re
 use super::Steps;
 use super::orders::{Led, Order, Request};
 use crate::cluster::limits::{DRAIN_TIMES, RETRY_PAUSES};
-use crate::durable::host_state::portable;
 use crate::envelope::Blobs;
-use crate::host::Deadline;
 use crate::router::{Batch, Callee, Chore, Source, Verb, garbled, unregistered};
+use crate::time::Deadline;
+use crate::value::portable;
 
 impl Steps {
     /// Runs one step, or up to `most`. One that has begun runs to its end, even if this is dropped.

@@ -12,8 +12,8 @@ use crate::cluster::membership::NodeId;
 use crate::durable::outbox::Place;
 use crate::durable::resident_state::joint::commit_jointly;
 use crate::envelope::Kind;
-use crate::host::after;
 use crate::router::Callee;
+use crate::time::after;
 
 struct Leader<'a> {
     steps: &'a Steps,

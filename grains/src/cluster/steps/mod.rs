@@ -23,10 +23,10 @@ use warpgrain_bridge::resident::{Hearer, Hearing};
 use super::Node;
 use super::membership::NodeId;
 use crate::directory::{Grains, HandlersTopic, Reach};
-use crate::durable::format::fingerprint;
-use crate::durable::host_state::portable;
 use crate::durable::outbox::Place;
 use crate::envelope::Kind;
+use crate::format::fingerprint;
+use crate::value::portable;
 
 /// A node's side of steps.
 pub struct Steps {

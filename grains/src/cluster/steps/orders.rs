@@ -11,11 +11,11 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 use super::{Steps, unreachable};
 use crate::cluster::limits::{LARGEST_PARCEL, STEP_PATIENCE};
 use crate::cluster::membership::NodeId;
-use crate::durable::host_state::portable;
 use crate::durable::resident_state::joint::Writes;
-use crate::host::Deadline;
 use crate::router::{Callee, Chore, garbled};
 use crate::silo::Silo;
+use crate::time::Deadline;
+use crate::value::portable;
 
 /// Only answers can be large, so whoever needs much fetches it.
 #[derive(Serialize, Deserialize)]

@@ -18,14 +18,14 @@ use super::{Steps, unreachable};
 use crate::cluster::limits::{COURTESY, LARGEST_PARCEL, STEP_DOUBT};
 use crate::cluster::membership::NodeId;
 use crate::cluster::{Holds, Term};
-use crate::durable::host_state::portable;
 use crate::durable::outbox::insist;
 use crate::durable::resident_state::joint::{Share, Writes};
 use crate::envelope::Kind;
-use crate::host::after;
 use crate::router::garbled;
 use crate::silo::Silo;
 use crate::store::Etag;
+use crate::time::after;
+use crate::value::portable;
 
 type Answer = Result<Vec<u8>, CallErrorKind>;
 type Handed = (Task, oneshot::Sender<Answer>);

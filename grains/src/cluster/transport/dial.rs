@@ -22,7 +22,7 @@ use crate::cluster::frame::{Answer, Request};
 use crate::cluster::limits::*;
 use crate::cluster::membership::NodeId;
 use crate::cluster::route::{Link, Parting};
-use crate::durable::host_state::portable;
+use crate::value::portable;
 
 pub fn endpoint(address: &str, tls: Option<&Tls>) -> Result<Endpoint, String> {
     let scheme = if tls.is_some() { "https" } else { "http" };

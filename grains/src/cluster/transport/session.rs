@@ -21,9 +21,9 @@ use crate::cluster::Node;
 use crate::cluster::frame::{Answer, Request};
 use crate::cluster::limits::*;
 use crate::cluster::membership::{NodeId, SHARDS};
-use crate::durable::host_state::portable;
-use crate::host::Deadline;
 use crate::router::{Admission, Batch, Outcomes};
+use crate::time::Deadline;
+use crate::value::portable;
 
 type Answers = UnboundedSender<Result<Vec<u8>, Status>>;
 

@@ -6,7 +6,7 @@
 
 use warpgrain_kernels::ir::{Enum, Record, RecordKind, Type, Variant};
 
-use super::{Cursor, Layout};
+use crate::value::layout::{Cursor, Layout};
 
 /// Reads old bytes, and writes new ones over a default or zeros. Both slices may be too long.
 type Step = Box<dyn Fn(&[u8], &mut [u8]) + Send + Sync>;

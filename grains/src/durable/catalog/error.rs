@@ -1,6 +1,6 @@
 //! How a program differs from its store.
 
-use crate::durable::host_state::StateError;
+use crate::value::StateError;
 
 /// A difference between the program's grain types and the stored ones. The store is as it was.
 #[derive(Clone, Debug, thiserror::Error)]

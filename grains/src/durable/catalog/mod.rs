@@ -1,43 +1,34 @@
 //! The store's catalog of grain types, which keeps stored records from being misread or left behind.
 //!
 //! At start the silo reads the catalog's `record`, and a `review` compares it with the `program`,
-//! `layout` by layout. A difference that matters is refused, unless the builder was told of it.
+//! layout by layout. A difference that matters is refused, unless the builder was told of it.
 //! Then the new catalog is stored, with the `moves` of records that a new name or key needs. Each
 //! write expects the catalog that was read, so silos that start together take turns.
 //!
-//! A state whose fields were added or reordered leaves a `revision`, by which its records are read.
+//! A state whose fields were added or reordered leaves a revision, by which its records are read.
 
-mod compare;
 mod convert;
-mod cursor;
 mod error;
-mod layout;
 mod moves;
-mod own_key;
 mod program;
 mod record;
 #[cfg(feature = "cluster")]
 mod rejoin;
 mod review;
-mod revision;
 mod states;
 mod survey;
-mod trace;
 
 use std::sync::Arc;
 
 use futures::future::{BoxFuture, try_join_all};
 use parking_lot::Mutex;
 
-pub(crate) use cursor::Cursor;
 pub use error::CatalogError;
-pub(crate) use layout::Layout;
 pub(crate) use program::{Declared, Program, Rekey};
 pub(crate) use record::COLLECTION;
-pub(crate) use revision::{Revision, Revisions};
 
-use crate::durable::format::SHARDS;
 use crate::envelope::Kind;
+use crate::format::SHARDS;
 use crate::limits::{CATALOG_PAUSE, CATALOG_TRIES};
 use crate::silo::StartError;
 use crate::store::{Commit, StoreError, Timed};

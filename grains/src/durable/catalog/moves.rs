@@ -9,9 +9,9 @@ use std::collections::HashMap;
 use super::program::{Declared, Program, Rekey, State};
 use super::record::{Move, Stored};
 use super::{CatalogError, Kind, survey};
-use crate::durable::format::fingerprint;
 use crate::durable::outbox::relocation::{self as messages, messages_of};
 use crate::durable::resident_state::relocation;
+use crate::format::fingerprint;
 use crate::limits::{LONGEST_GRAIN_KEY, MOVED_AT_ONCE, MOVED_BYTES, SCAN_PAGE};
 use crate::silo::StartError;
 use crate::store::{Commit, Expect, Record, Timed};
@@ -110,7 +110,7 @@ pub async fn finish(
 fn resume<'a>(
     next: &Move,
     name: &str,
-    old: &super::Layout,
+    old: &crate::value::layout::Layout,
     stored: &Stored,
     program: &'a Program,
 ) -> Result<(&'a Declared, &'a Rekey), CatalogError> {

@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use warpgrain_bridge::{DeviceData, GrainType, TypeInfo};
 
-use super::compare::{Fit, compare, keeps_host_keys};
-use super::{Kind, Layout, Revisions};
-use crate::durable::format::fingerprint;
+use super::Kind;
 use crate::durable::host_state::{Durable, Reading};
 use crate::durable::resident_state::Schema;
 use crate::envelope::bytes_of;
-use crate::grain::Key;
+use crate::format::fingerprint;
 use crate::host::HostGrain;
+use crate::key::Key;
 use crate::silo::StartError;
+use crate::value::layout::{Fit, Layout, Revisions, compare, keeps_host_keys};
 
 #[derive(Default)]
 pub(crate) struct Program {

@@ -4,9 +4,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Layout, Revision};
-use crate::durable::host_state::{decode_own, encode_own};
+use super::Kind;
 use crate::store::{Commit, Expect, StoreError, Timed};
+use crate::value::layout::{Layout, Revision};
+use crate::value::{decode_own, encode_own};
 
 pub(crate) const COLLECTION: &str = "warpgrain.catalog";
 const FORMAT: u8 = 1;

@@ -3,16 +3,17 @@
 use std::cmp::Ordering;
 use std::panic::catch_unwind;
 
-use super::compare::{Fit, compare};
 use super::program::{Declared, State};
 use super::record::Entry;
-use super::{CatalogError, Kind, Layout, Revision, survey};
-use crate::durable::host_state::{Reading, StateError, version_of};
+use super::{CatalogError, Kind, survey};
+use crate::durable::host_state::Reading;
 use crate::durable::outbox::relocation::visit_messages;
 use crate::durable::resident_state::{Schema, relocation, stamp_of_states};
 use crate::limits::{CATALOG_SAMPLE, MOST_LAYOUTS, SCAN_PAGE};
 use crate::silo::StartError;
 use crate::store::Timed;
+use crate::value::layout::{Fit, Layout, Revision, compare};
+use crate::value::{StateError, version_of};
 
 /// Checks the states under the name `source`, and gives the entry the type's revision. Revisions that
 /// it cannot read, and that no record has, leave the entry. Returns whether the last program

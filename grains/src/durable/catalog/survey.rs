@@ -1,12 +1,12 @@
 //! What the store holds under a type's name.
 
 use super::Kind;
-use crate::durable::host_state::version_of;
 use crate::durable::outbox::relocation::subscribed_keys;
 use crate::durable::resident_state::relocation;
 use crate::limits::{REMINDERS_AT_ONCE, SCAN_PAGE};
 use crate::store::{StoreError, Timed};
 use crate::timers::relocation::{COLLECTION as REMINDERS, Owner};
+use crate::value::version_of;
 
 /// Whether there is anything: states, messages, reminders, or subscriptions that turns have made.
 pub async fn has_records(store: &Timed, kind: Kind, name: &str) -> Result<bool, StoreError> {

@@ -7,8 +7,8 @@ use warpgrain_bridge::CallError;
 
 use super::Outbox;
 use super::limits::{MEMORY_PERIOD, PAGE_RECORDS, RECORD_WEIGHT};
-use crate::durable::format::{Place, Reader, Writer};
 use crate::envelope::Envelope;
+use crate::format::{Place, Reader, Writer};
 use crate::store::{Commit, Etag, Expect, Record, StoreError};
 use crate::time::to_nanos;
 

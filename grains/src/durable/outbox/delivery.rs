@@ -11,8 +11,9 @@ use super::packing::Step;
 use super::writer::Job;
 use super::{Dead, Method, Outbox, Packing, Place, Receipt, Rider};
 use crate::envelope::{Address, Envelope, Kind, Record, RecordKey};
-use crate::host::{Origin, Payload};
+use crate::host::Origin;
 use crate::store::{Etag, StoreError};
+use crate::value::Payload;
 
 /// A record that is due.
 pub struct Entry {

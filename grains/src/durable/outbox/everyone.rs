@@ -13,8 +13,8 @@ use warpgrain_bridge::CallErrorKind;
 use super::delivery::{Entry, misfit};
 use super::limits::{EXPANDED_AT_ONCE, JOBS_AT_ONCE};
 use super::{Method, Outbox, Packing, Place, Receipt, insist};
-use crate::durable::format::SHARDS;
 use crate::envelope::{Envelope, Kind};
+use crate::format::SHARDS;
 use crate::store::{Commit, StoreError};
 
 /// The keys of a type's grains, by their shard's place among those of their kind.
@@ -97,7 +97,7 @@ impl Outbox {
 
     async fn call_roll(&self, method: &Method) -> Result<Roll, StoreError> {
         let mut roll = vec![Vec::new(); SHARDS];
-        let mut note = |key: &[u8]| roll[crate::durable::format::shard_of(key)].push(key.to_vec());
+        let mut note = |key: &[u8]| roll[crate::format::shard_of(key)].push(key.to_vec());
         let unavailable = |why: &dyn ToString| StoreError::Unavailable(why.to_string());
         match &method.place {
             Place::Resident { grain, .. } => {

@@ -20,7 +20,8 @@ use super::precedence::Waiting;
 use super::writer::Job;
 use super::{Method, Outbox, Packing, Place, RETRY_PAUSE, Rider};
 use crate::envelope::{Envelope, Kind};
-use crate::host::{Hosts, Origin, Payload};
+use crate::host::{Hosts, Origin};
+use crate::value::Payload;
 
 /// An accepted message for a host grain.
 pub struct HostMessage {

@@ -14,8 +14,8 @@ use super::sending::Sending;
 use super::writer::Job;
 use super::{Dead, Outbox, Rider, must_store};
 use crate::directory::{Id, Interest, Published, Reach};
-use crate::durable::format::{PAGE_BYTES, shard_of};
 use crate::envelope::Envelope;
+use crate::format::{PAGE_BYTES, shard_of};
 use crate::store::{Commit, Etag};
 use std::cell::LazyCell;
 

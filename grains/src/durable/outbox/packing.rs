@@ -8,9 +8,9 @@ use warpgrain_bridge::resident::{Cause, Credit, Durability};
 
 use super::limits::{ENVELOPE_WEIGHT, RECORD_WEIGHT, TO_ALL_AT_ONCE};
 use crate::directory::{Grains, Published};
-use crate::durable::format::PAGE_BYTES;
 use crate::envelope::{Envelope, Kind, Record, RecordKey};
-use crate::host::Payload;
+use crate::format::PAGE_BYTES;
+use crate::value::Payload;
 
 /// Sends a message that is not stored. The future ends once the message has room.
 pub type Release = Box<dyn FnOnce() -> BoxFuture<'static, ()> + Send>;

@@ -8,9 +8,10 @@ use warpgrain_bridge::GrainType;
 use warpgrain_bridge::resident::Durability;
 use warpgrain_kernels::runtime::Program;
 
-use crate::durable::format::fingerprint;
-use crate::envelope::{Address, Codec, Envelope, Kind, signature};
+use crate::envelope::{Address, Envelope, Kind, signature};
+use crate::format::fingerprint;
 use crate::host::{HostType, MethodInfo};
+use crate::value::Codec;
 
 /// Whether a message must be stored with its sender's change.
 pub fn must_store(from: Durability, to: Durability) -> bool {

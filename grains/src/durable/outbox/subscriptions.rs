@@ -11,9 +11,9 @@ use foldhash::{HashMap, HashSet};
 use super::limits::PAGE_RECORDS;
 use super::{Outbox, insist};
 use crate::directory::{Change, Id, Interest, Owner};
-use crate::durable::host_state::portable;
 use crate::envelope::Kind;
 use crate::store::{Commit, Etag, Expect, StoreError};
+use crate::value::portable;
 
 pub const SUBSCRIPTIONS: &str = "warpgrain.subscriptions";
 const FORMAT: u8 = 1;

@@ -10,9 +10,9 @@ use warpgrain_kernels::grain::StoredRows;
 
 use super::Outbox;
 use super::limits::TABLE_PART_BYTES;
-use crate::durable::format::fingerprint;
-use crate::durable::host_state::portable;
+use crate::format::fingerprint;
 use crate::store::{Commit, Expect, Record, StoreError, Timed};
+use crate::value::portable;
 
 const COLLECTION: &str = "warpgrain.tables";
 const FORMAT: u8 = 1;

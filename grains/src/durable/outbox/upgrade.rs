@@ -11,8 +11,8 @@ use warpgrain_bridge::resident::Durability;
 use super::limits::PAGE_RECORDS;
 use super::packing::Step;
 use super::{Outbox, Packing, Place as MethodPlace};
-use crate::durable::format::{Place, Reader, SHARDS, WHOLE};
 use crate::envelope::{Address, Envelope, Kind, OUTBOX, Record as Messages};
+use crate::format::{Place, Reader, SHARDS, WHOLE};
 use crate::store::{Commit, Expect, Record, StoreError, Timed};
 
 pub(super) const POST: &str = "warpgrain.post";

@@ -13,11 +13,10 @@ use tokio::time::{sleep, sleep_until};
 use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::Runtime;
 
-use super::Saves;
 use super::archive::Archive;
 use super::limits::{CHECKPOINT_PERIOD, RETRY_PAUSE};
 use super::steps::StepRecords;
-use super::{CheckpointError, Checkpoints, transfer};
+use super::{CheckpointError, Checkpoints, Saves, transfer};
 use crate::durable::catalog::Catalog;
 use crate::durable::outbox::{Outbox, Sealed};
 use crate::envelope::Kind;
@@ -79,7 +78,7 @@ pub struct Checkpointer {
     pub in_cluster: bool,
     /// The shards that the device serves.
     #[cfg(feature = "cluster")]
-    pub owned: [bool; crate::durable::format::SHARDS],
+    pub owned: [bool; crate::format::SHARDS],
     /// Whether the grains have a step of several nodes that may not be stored. Then nothing is, until they are forgotten.
     #[cfg(feature = "cluster")]
     pub has_unsure_step: bool,
@@ -110,7 +109,7 @@ impl Checkpointer {
             #[cfg(feature = "cluster")]
             in_cluster: policy.in_cluster,
             #[cfg(feature = "cluster")]
-            owned: [false; crate::durable::format::SHARDS],
+            owned: [false; crate::format::SHARDS],
             #[cfg(feature = "cluster")]
             has_unsure_step: false,
             outbox: site.outbox.clone(),

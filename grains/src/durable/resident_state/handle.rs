@@ -7,11 +7,10 @@ use tokio::sync::{mpsc, oneshot};
 use warpgrain_bridge::resident::{self, Durability, Runtime};
 use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 
-use super::Saves;
 use super::archive::Archive;
 use super::checkpointer::{Checkpointer, Reply, Request, Status};
 use super::limits::{LONGEST_TAG, WAITING_REQUESTS};
-use super::{CheckpointError, Health, Policy};
+use super::{CheckpointError, Health, Policy, Saves};
 use crate::durable::catalog::Catalog;
 use crate::envelope::Kind;
 use crate::host::Hosts;

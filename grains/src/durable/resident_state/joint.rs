@@ -13,7 +13,7 @@ use super::Checkpoints;
 use super::archive::Archive;
 use super::checkpointer::Checkpointer;
 use super::limits::RETRY_PAUSE;
-use crate::durable::format::HEAD;
+use crate::format::HEAD;
 use crate::store::{Commit, Epoch, Etag, Expect, StoreError, Timed};
 
 /// The checkpointer's end.

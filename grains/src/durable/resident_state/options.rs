@@ -9,7 +9,8 @@ use warpgrain_bridge::resident::{Durability, GrainOptions};
 use warpgrain_bridge::{DeviceData, GrainType, Resident, TypeInfo};
 
 use super::schema::{Migration, Schema};
-use crate::durable::catalog::{Declared, Program, Rekey, Revisions};
+use crate::durable::catalog::{Declared, Program, Rekey};
+use crate::value::layout::Revisions;
 
 /// The durability and room of the resident grain type `G`, for
 /// [`SiloBuilder::resident_with`](crate::SiloBuilder::resident_with).

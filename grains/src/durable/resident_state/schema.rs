@@ -7,9 +7,9 @@ use std::time::Duration;
 use warpgrain_kernels::grain::{GrainType, TypeInfo};
 
 use super::CheckpointError;
-use crate::durable::catalog::{Revision, Revisions};
-use crate::durable::format::{Kind, Run, Stamp, fingerprint};
 use crate::envelope::{Address, Envelope};
+use crate::format::{Kind, Run, Stamp, fingerprint};
+use crate::value::layout::{Revision, Revisions};
 
 /// Makes a state from one of an earlier version.
 #[derive(Clone)]

@@ -7,8 +7,8 @@ use warpgrain_bridge::{CallError, CallErrorKind, GrainType};
 
 use super::checkpointer::{Checkpointer, Request};
 use super::{CheckpointError, Checkpoints};
-use crate::durable::format::{SHARDS, shard_of};
 use crate::durable::outbox::Sealed;
+use crate::format::{SHARDS, shard_of};
 use crate::store::Epoch;
 
 /// The keys and states of one type's grains.

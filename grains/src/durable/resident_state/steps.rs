@@ -8,11 +8,11 @@ use warpgrain_kernels::grain::BoardKind;
 
 use super::limits::STEP_RECORD_BYTES;
 use crate::durable::catalog::Catalog;
-use crate::durable::format::{Place, Reader, WHOLE, Writer, fingerprint};
-use crate::durable::host_state::portable;
 use crate::durable::outbox::Receivers;
 use crate::envelope::Kind;
+use crate::format::{Place, Reader, WHOLE, Writer, fingerprint};
 use crate::store::{Commit, Expect, StoreError, Timed};
+use crate::value::portable;
 
 /// A [`StepMemory`] with names in the place of the program's numbers.
 #[derive(Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use warpgrain_bridge::resident::{Runtime, Snapshot};
 
 use super::CheckpointError;
 use super::archive::Archive;
-use crate::durable::format::Kind;
+use crate::format::Kind;
 
 /// Brings all stored grains into an empty runtime.
 pub async fn restore(

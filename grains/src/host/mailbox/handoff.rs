@@ -11,8 +11,8 @@ use std::task::Poll;
 
 use super::{Accepts, Mailbox, Message, Queues};
 use crate::cluster::{Holds, Op, Phase, Term};
-use crate::host::grain::Payload;
 use crate::host::ticket::{Stage, Ticket, Wants};
+use crate::value::Payload;
 
 /// A message that a turn has sent, and may be waiting for.
 pub(crate) struct Awaited(pub(in crate::host) Sent);

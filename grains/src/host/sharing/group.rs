@@ -5,19 +5,20 @@ use std::time::Duration;
 
 use warpgrain_bridge::CallErrorKind;
 
-use crate::durable::host_state::{Saved, Staged, StateError};
 use crate::host::commit::{TurnCommit, Unsure};
 use crate::host::context::Context;
 use crate::host::failed::{self, Failed, Spare};
-use crate::host::grain::{HostGrain, Payload};
+use crate::host::grain::HostGrain;
 use crate::host::lifecycle::Lifecycle;
 use crate::host::mailbox::Message;
+use crate::host::state::{Saved, Staged};
 use crate::host::ticket::Ticket;
 use crate::host::turn::{self, Broken};
 use crate::host::waking;
 use crate::limits::{SHARED_COMMIT_TIME, SHARED_COMMIT_TURNS};
 use crate::silo::Silo;
 use crate::store::Timed;
+use crate::value::{Payload, StateError};
 
 pub(super) struct Group<G> {
     silo: Silo,

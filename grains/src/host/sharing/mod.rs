@@ -25,7 +25,7 @@ use warpgrain_bridge::CallErrorKind;
 
 use super::context::Context;
 use super::failed::{Failed, Spare};
-use super::grain::{HostGrain, Payload};
+use super::grain::HostGrain;
 use super::mailbox::Message;
 use super::method::{Access, MethodInfo};
 use super::ticket::{Ticket, Wants};
@@ -33,6 +33,7 @@ use super::turn::{self, Broken};
 use crate::durable::outbox::Rider;
 use crate::limits::CROWDED_MAILBOX;
 use crate::transactions::ids;
+use crate::value::Payload;
 
 /// The methods of one type that have been seen to call or to wait. Every 64th shares a bit.
 #[derive(Default)]

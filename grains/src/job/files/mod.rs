@@ -12,7 +12,7 @@ pub use source::JsonLinesSource;
 
 use super::blocking;
 use super::limits::CHECKED_BYTES;
-use crate::durable::host_state::portable;
+use crate::value::portable;
 
 /// A place in a file, with a checksum of the bytes just before it.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -14,11 +14,11 @@ use serde::Serialize;
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::cluster::{Member, Node};
-use crate::durable::host_state::portable;
-use crate::host::Deadline;
 use crate::observe::status::Status;
 use crate::router::Chore;
 use crate::silo::Silo;
+use crate::time::Deadline;
+use crate::value::portable;
 
 /// How often each node is asked, and how long it has to answer: as often as the page asks.
 const PERIOD: Duration = Duration::from_secs(1);

@@ -9,13 +9,13 @@ use warpgrain_bridge::{DeviceData, Overload, TypeInfo};
 use warpgrain_macros::grain;
 
 use crate::directory::{Grains, Interest, Published, Reach, Subscriber};
-use crate::durable::format::fingerprint;
-use crate::durable::host_state::portable;
 use crate::envelope::Address;
+use crate::format::fingerprint;
 use crate::host::{Context, outgoing};
 use crate::limits::{NAMED_STREAM_BYTES, NAMED_STREAM_SPILL};
 use crate::router::{Bell, Callee, Level, Verb};
 use crate::store::{Commit, Expect, Record, StoreError};
+use crate::value::portable;
 
 /// A page's key is the stream's name after its length, and the position of its last message.
 const PAGES: &str = "warpgrain.pages";

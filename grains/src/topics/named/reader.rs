@@ -17,10 +17,11 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Topic};
 use super::journal::{Journal, Reading, Terms, Written};
 use crate::directory::{Form, Types};
 use crate::durable::outbox::RETRY_PAUSE;
-use crate::host::{HostMethod, after};
+use crate::host::HostMethod;
 use crate::limits::LONGEST_STREAM_NAME;
 use crate::router::Verb;
 use crate::silo::Silo;
+use crate::time::after;
 
 /// A reader of a stored stream, from [`TopicRef::named_stream`](crate::TopicRef::named_stream).
 ///

@@ -7,10 +7,9 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::Cubin;
 use super::cache::Entry;
 use super::library::{Input, Library};
-use super::search;
+use super::{Cubin, search};
 use crate::device::{CompileError, CudaSource, DeviceError};
 
 /// The oldest major version that is used.

@@ -7,8 +7,7 @@ use warpgrain_kernels::runtime::launch::{BOARD_HEAD_BYTES, CONTROL_POOLS, POOL_U
 use super::device_io::download;
 use super::resources::Resources;
 use crate::DeviceError;
-use crate::device::cuda::DEVICE_DEADLINE;
-use crate::device::cuda::DeviceMemory;
+use crate::device::cuda::{DEVICE_DEADLINE, DeviceMemory};
 use crate::resident::executor::event::Sender;
 use crate::resident::memory::words;
 use crate::resident::step::{Offered, Spill, SpillTarget};

@@ -6,8 +6,7 @@ use bytemuck::Zeroable;
 use warpgrain_kernels::runtime::launch::GrainTable;
 
 use crate::DeviceError;
-use crate::device::cuda::DEVICE_DEADLINE;
-use crate::device::cuda::{DeviceMemory, Shape, Stream};
+use crate::device::cuda::{DEVICE_DEADLINE, DeviceMemory, Shape, Stream};
 
 /// Plain memory, as a job's output.
 pub(super) fn records_at(records: u64) -> GrainTable {

@@ -16,8 +16,7 @@ use super::resources::{Resources, TIME_SLICE};
 use super::sharing::Share;
 use super::{Chore, Desk};
 use crate::DeviceError;
-use crate::device::cuda::DEVICE_DEADLINE;
-use crate::device::cuda::Event;
+use crate::device::cuda::{DEVICE_DEADLINE, Event};
 use crate::resident::executor::paused::Paused;
 use crate::resident::hub::Hub;
 

@@ -16,8 +16,9 @@ use super::overflow::Overflow;
 use super::selection::Scratch;
 use super::step::Stepping;
 use super::table::TableMemory;
-use crate::device::cuda::DEVICE_DEADLINE;
-use crate::device::cuda::{DeviceMemory, Event, Function, Gpu, Module, Shape, Stream};
+use crate::device::cuda::{
+    DEVICE_DEADLINE, DeviceMemory, Event, Function, Gpu, Module, Shape, Stream,
+};
 use crate::resident::executor::cpu::random_seed;
 use crate::resident::limits::{CREDITS_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
 use crate::resident::memory::Shared;

@@ -15,8 +15,7 @@ use warpgrain_kernels::runtime::limits::{MAX_KEY_BYTES, MAX_STATE_BYTES};
 use super::device_io::{download, records_at};
 use super::resources::Resources;
 use crate::DeviceError;
-use crate::device::cuda::DEVICE_DEADLINE;
-use crate::device::cuda::{DeviceMemory, Gpu, Stream};
+use crate::device::cuda::{DEVICE_DEADLINE, DeviceMemory, Gpu, Stream};
 use crate::resident::executor::paused::{
     HostRecords, Paused, Pick, QUICK_BYTES, Records, change_list_room,
 };

@@ -10,8 +10,7 @@ use warpgrain_kernels::runtime::{KernelSource, STEP, StepSource};
 
 use super::device_io::{download, linear};
 use super::resources::Resources;
-use crate::device::cuda::DEVICE_DEADLINE;
-use crate::device::cuda::{DeviceMemory, Function, Gpu, Module};
+use crate::device::cuda::{DEVICE_DEADLINE, DeviceMemory, Function, Gpu, Module};
 use crate::resident::executor::paused::StepResults;
 use crate::resident::hub::Hub;
 use crate::resident::limits::STEP_SLICE;

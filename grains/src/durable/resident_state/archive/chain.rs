@@ -7,8 +7,8 @@
 use std::ops::Range;
 
 use super::runs;
-use crate::durable::format::{Kind, Page, Place, Run, Stamp, paginate};
 use crate::durable::resident_state::limits::{CHAIN_SLACK, PAGE_WEIGHT};
+use crate::format::{Kind, Page, Place, Run, Stamp, paginate};
 use crate::store::{Commit, Epoch, Expect, StoreError};
 
 #[derive(Default)]

@@ -1,8 +1,8 @@
 //! Getting records from the store by their places.
 
 use super::chain::Chain;
-use crate::durable::format::{HEAD, Place};
 use crate::durable::resident_state::limits::SCAN_RECORDS;
+use crate::format::{HEAD, Place};
 use crate::store::{Record, StoreError, Timed};
 
 /// A record and its place.

@@ -23,7 +23,7 @@ use std::collections::HashSet;
 use futures::future::try_join_all;
 
 use super::schema::Schema;
-use crate::durable::format::{Head, Kind, Run, SHARDS, WHOLE};
+use crate::format::{Head, Kind, Run, SHARDS, WHOLE};
 use crate::store::{Commit, Epoch, Etag, Expect, StoreError, Timed};
 use chain::Chain;
 

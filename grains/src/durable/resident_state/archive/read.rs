@@ -3,9 +3,9 @@
 use super::chain::{self, Chain};
 use super::fetch::{self, Placed};
 use super::{Archive, StoredType, runs};
-use crate::durable::format::{Kind, Place, Run, SHARDS};
 use crate::durable::resident_state::CheckpointError;
 use crate::durable::resident_state::limits::{EXPIRY_SWEEPS, RESTORE_BYTES, SCAN_RECORDS};
+use crate::format::{Kind, Place, Run, SHARDS};
 use crate::store::StoreError;
 
 impl Archive {

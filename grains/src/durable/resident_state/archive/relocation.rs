@@ -3,7 +3,7 @@
 
 use super::chain::{self, Chain};
 use super::{fetch, runs};
-use crate::durable::format::{Kind, Page, Place, Run, SHARDS, Stamp};
+use crate::format::{Kind, Page, Place, Run, SHARDS, Stamp};
 use crate::store::{Commit, Epoch, Expect, Record, StoreError, Timed};
 
 pub fn pages_of(name: &str) -> String {

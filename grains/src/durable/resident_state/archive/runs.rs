@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use foldhash::fast::RandomState;
 
-use crate::durable::format::{Kind, Run, SHARDS, Stamp, shard_of};
+use crate::format::{Kind, Run, SHARDS, Stamp, shard_of};
 
 /// The grains in `bytes` by shard.
 pub fn spread(bytes: &[u8], kind: Kind, stamp: &Stamp) -> Vec<Vec<u8>> {

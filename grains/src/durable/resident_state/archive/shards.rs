@@ -5,10 +5,10 @@
 use super::chain::Chain;
 use super::fetch::{self, Placed};
 use super::{Archive, StoredType};
-use crate::durable::format::{Head, Place, WHOLE};
 use crate::durable::resident_state::CheckpointError;
 use crate::durable::resident_state::limits::SCAN_RECORDS;
 use crate::durable::resident_state::schema::Schema;
+use crate::format::{Head, Place, WHOLE};
 use crate::store::{Commit, Epoch, StoreError, Timed};
 
 impl Archive {

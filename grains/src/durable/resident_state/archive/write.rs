@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::{Archive, StoredType, chain, fetch};
-use crate::durable::format::{HEAD, Head, Place};
 use crate::durable::resident_state::limits::COMPACTION_SHARE;
+use crate::format::{HEAD, Head, Place};
 use crate::store::{Commit, Etag, Expect, StoreError};
 
 impl Archive {

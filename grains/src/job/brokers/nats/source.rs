@@ -11,10 +11,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{context_of, stream_of, unavailable};
-use crate::durable::host_state::portable;
 use crate::job::brokers::parse;
 use crate::job::limits::{BROKER_TIMEOUT, CHUNK_BYTES, MESSAGES_AT_ONCE, RETRY_PAUSE};
 use crate::job::{Chunk, ConnectorError, Partition, Source, blocking};
+use crate::value::portable;
 
 /// The server drops a consumer that has not been asked for so long.
 const CONSUMER_LIFE: Duration = Duration::from_secs(60);

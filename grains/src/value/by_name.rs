@@ -13,7 +13,7 @@ use serde::de::{
 use serde::de::{EnumAccess, MapAccess, SeqAccess, VariantAccess};
 
 use super::codec::LARGEST_VALUE;
-use crate::durable::catalog::Cursor;
+use super::layout::Cursor;
 
 type Names = &'static [&'static str];
 

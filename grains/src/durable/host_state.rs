@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{OldState, StateError, codec};
-use crate::durable::catalog::{Layout, Revision, Revisions};
 use crate::limits::LONGEST_GRAIN_KEY;
 use crate::store::StoreError;
+use crate::value::layout::{Layout, Revision, Revisions};
+use crate::value::{OldState, StateError, codec};
 
 /// What `#[grain(durable)]` says of the type `G`.
 pub struct Durable<G> {
@@ -17,7 +17,7 @@ pub struct Durable<G> {
     pub(crate) name: &'static str,
     /// How long a record lasts after its last write.
     pub(crate) expire: Option<Duration>,
-    pub(super) state: Box<dyn State<G>>,
+    pub(crate) state: Box<dyn State<G>>,
     /// Whether a grain has nothing beside its state.
     pub(crate) is_whole: bool,
     pub(crate) reading: Reading,
@@ -45,7 +45,7 @@ pub(crate) fn check_key(key: &[u8]) -> Result<(), StoreError> {
 }
 
 /// A grain's state, for code that does not know its type.
-pub(super) trait State<G>: Send + Sync {
+pub(crate) trait State<G>: Send + Sync {
     /// Bytes that change when the state does.
     fn encode(&self, grain: &G) -> Result<Vec<u8>, StateError>;
 

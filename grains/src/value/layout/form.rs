@@ -147,7 +147,7 @@ impl Layout {
     }
 
     /// A layout of which nothing is known.
-    pub(super) fn unknown() -> Self {
+    pub(crate) fn unknown() -> Self {
         Self(Vec::new())
     }
 
@@ -190,7 +190,7 @@ impl Layout {
     }
 
     /// The layout with every key that encodes itself as one and the same.
-    pub(super) fn without_own_keys(&self) -> Self {
+    pub(crate) fn without_own_keys(&self) -> Self {
         let blank = |part: &Part| match part.form {
             Form::OwnKey(_) => Part { name: String::new(), form: Form::Scalar(String::new()) },
             _ => part.clone(),

@@ -6,9 +6,11 @@ use std::time::{Duration, SystemTime};
 use smallvec::SmallVec;
 use tokio::sync::Mutex;
 
-use super::{Durable, StateError, expiry};
+use super::expiry;
+use crate::durable::host_state::Durable;
 use crate::host::Site;
 use crate::store::{Commit, Etag, Expect, Record, StoreError, Timed};
+use crate::value::StateError;
 
 /// A small key or state needs no allocation.
 type Bytes = SmallVec<[u8; 16]>;
@@ -52,7 +54,7 @@ impl<G> Saved<G> {
 
     /// Gives `grain` its stored state. With none, it keeps what its factory gave it.
     pub async fn load(&self, grain: &mut G) -> Result<(), StateError> {
-        super::check_key(&self.key)?;
+        crate::durable::host_state::check_key(&self.key)?;
         let state = &self.durable.state;
         let found = self.read_unexpired().await;
         if let Err(error) = &found {

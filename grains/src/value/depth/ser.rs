@@ -5,7 +5,7 @@ use serde::ser::{self, Error, Serialize, Serializer};
 use super::Level;
 
 /// A value, a serializer or one of its compounds, at some level.
-pub(in crate::durable::host_state) struct Nested<'a, T>(pub(super) T, pub(super) Level<'a>);
+pub(in crate::value) struct Nested<'a, T>(pub(super) T, pub(super) Level<'a>);
 
 impl<T: Serialize + ?Sized> Serialize for Nested<'_, &T> {
     #[inline]

@@ -15,7 +15,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use serde::de::value::Error;
 use serde::de::{DeserializeOwned, Error as _};
 
-use super::layout::{Form, Layout, Member, Part};
+use super::form::{Form, Layout, Member, Part};
 use crate::limits::{DEEPEST_LAYOUT, LARGEST_LAYOUT};
 use probe::{Found, Probe, Request};
 

@@ -4,17 +4,14 @@
 //! `(&&&Carry::<T>::new()).codec()` finds [`AsData`] for device data, else [`AsSerde`] for a type
 //! that has serde's traits, and else [`AsNothing`]. So nobody must derive what they do not use.
 
-use std::any::{Any, type_name};
+use std::any::type_name;
 use std::marker::PhantomData;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde::{Deserialize, Serialize};
-use warpgrain_bridge::{DeviceData, TypeInfo};
+use warpgrain_bridge::DeviceData;
 
-use super::bytes_of;
-use crate::durable::format::fingerprint;
-use crate::durable::host_state::portable;
-use crate::host::{HostMethod, MethodInfo, Payload, message_of};
+use super::{HostMethod, MethodInfo};
+use crate::value::Codec;
 
 /// Writes [`HostGrain::crossings`](crate::HostGrain::crossings) for these methods.
 #[doc(hidden)]
@@ -35,54 +32,8 @@ macro_rules! __crossings {
     };
 }
 
-/// Puts the values of one type into bytes, and back.
-#[derive(Clone, Copy)]
-pub struct Codec {
-    pub(crate) encode: fn(&dyn Any) -> Result<Vec<u8>, String>,
-    pub(crate) decode: fn(&[u8]) -> Option<Payload>,
-    /// 0 for serde's types, each of whose values carries a fingerprint of its own.
-    pub(crate) fingerprint: u64,
-}
-
 /// A codec, or the name of the type that has none.
 type Found = Result<Codec, &'static str>;
-
-impl Codec {
-    pub(crate) fn of_data<T: DeviceData>() -> Self {
-        Self {
-            encode: |value| Ok(bytes_of(value.downcast_ref::<T>().ok_or("it has another type")?)),
-            decode: |bytes| (bytes.len() == T::SIZE).then(|| Box::new(T::load(bytes)) as Payload),
-            fingerprint: fingerprint(TypeInfo::of::<T>()),
-        }
-    }
-
-    pub(crate) fn of_serde<T: Serialize + Deserialize<'static> + Send + 'static>() -> Self {
-        Self {
-            // They run the user's code, on threads that serve other calls too.
-            encode: |value| {
-                let value =
-                    AssertUnwindSafe(value.downcast_ref::<T>().ok_or("it has another type")?);
-                catch_unwind(move || portable::pack(*{ value })).map_err(message_of)?
-            },
-            ..Self::of_serde_state::<T>()
-        }
-    }
-
-    /// For a grain that moves, and for a topic's messages. What it writes is known to read back.
-    pub(crate) fn of_serde_state<T: Serialize + Deserialize<'static> + Send + 'static>() -> Self {
-        Self {
-            encode: |value| {
-                let value =
-                    AssertUnwindSafe(value.downcast_ref::<T>().ok_or("it has another type")?);
-                catch_unwind(move || portable::pack_state(*{ value })).map_err(message_of)?
-            },
-            decode: |bytes| {
-                Some(Box::new(catch_unwind(|| portable::unpack_state::<T>(bytes)).ok()??))
-            },
-            fingerprint: 0,
-        }
-    }
-}
 
 /// The codecs of a host grain type.
 pub struct Crossings {

@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 
 use super::by_name::ByName;
 use super::depth::Limit;
+use super::layout::{Cursor, Revision};
 use super::{StateError, shape};
-use crate::durable::catalog::{Cursor, Revision};
 use crate::limits::{DEEPEST_VALUE, LARGEST_RECORD};
 use crate::store::StoreError;
 use crate::time;
@@ -89,7 +89,7 @@ fn misread<S>(limit: &Limit, version: u32) -> StateError {
 }
 
 /// The state's bytes, which tell whether it has changed.
-pub(super) fn encode<S: Serialize>(state: &S) -> Result<Vec<u8>, StateError> {
+pub(crate) fn encode<S: Serialize>(state: &S) -> Result<Vec<u8>, StateError> {
     write(state, &Limit::of_stack())
 }
 
@@ -110,7 +110,7 @@ pub(crate) fn version_of(record: &[u8]) -> Option<u32> {
 }
 
 /// The record for `state`, whose bytes are `body`.
-pub(super) fn seal<S: Serialize + DeserializeOwned>(
+pub(crate) fn seal<S: Serialize + DeserializeOwned>(
     state: &S,
     version: u32,
     body: &[u8],
@@ -200,7 +200,7 @@ pub struct OldState<'a> {
 }
 
 impl<'a> OldState<'a> {
-    pub(super) fn open(record: &'a [u8]) -> Result<Self, StateError> {
+    pub(crate) fn open(record: &'a [u8]) -> Result<Self, StateError> {
         let parse = || {
             let (version, rest) = record.strip_prefix(&[FORMAT])?.split_first_chunk()?;
             let (shape, rest) = rest.split_first_chunk()?;
@@ -212,11 +212,11 @@ impl<'a> OldState<'a> {
         parse().ok_or(StateError::Format)
     }
 
-    pub(super) fn among(self, revisions: &'a [Revision]) -> Self {
+    pub(crate) fn among(self, revisions: &'a [Revision]) -> Self {
         Self { revisions, ..self }
     }
 
-    pub(super) fn written(&self) -> SystemTime {
+    pub(crate) fn written(&self) -> SystemTime {
         time::from_nanos(self.written)
     }
 
@@ -235,7 +235,7 @@ impl<'a> OldState<'a> {
     ///
     /// A record does not name its layout. Its fingerprint has the name and place of each field, so it
     /// fits only a layout that writes this value as the record's own did.
-    pub(super) fn decode_and_place<S: Serialize + DeserializeOwned>(
+    pub(crate) fn decode_and_place<S: Serialize + DeserializeOwned>(
         &self,
     ) -> Result<(S, Option<usize>), StateError> {
         let (Self { version, shape, body, .. }, limit) = (*self, Limit::of_stack());

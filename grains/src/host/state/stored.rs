@@ -11,12 +11,14 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use warpgrain_bridge::{CallError, Outcome};
 
-use super::{Durable, StateError, check_key, expiry};
-use crate::grain::{IntoKey, Key};
+use super::expiry;
+use crate::durable::host_state::{Durable, check_key};
 use crate::host::{HostGrain, HostMethod, Hosts, known_keys};
+use crate::key::{IntoKey, Key};
 use crate::limits::{CHANGES_AT_ONCE, LARGEST_SNAPSHOT, SCAN_PAGE};
 use crate::silo::Silo;
 use crate::store::{Record, StoreError, Timed};
+use crate::value::StateError;
 
 /// The stored states of the durable host grain type `G`, from [`Silo::stored`].
 ///

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
+use super::Layout;
 use super::compare::{Fit, compare};
-use super::{Kind, Layout};
-use crate::durable::format::Stamp;
+use crate::envelope::Kind;
+use crate::format::Stamp;
 
 /// A state's type as some release had it. One version has several if fields were added or reordered.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -20,7 +21,7 @@ pub(crate) struct Revision {
 
 impl Revision {
     /// Whether each reads the other's records as they are.
-    pub(super) fn is_same(&self, kind: Kind, other: &Self) -> bool {
+    pub(crate) fn is_same(&self, kind: Kind, other: &Self) -> bool {
         (self.version, self.fingerprint) == (other.version, other.fingerprint)
             && compare(kind, &self.layout, &other.layout) == Fit::Same
     }
@@ -39,7 +40,7 @@ impl Revisions {
         self.0.read().clone()
     }
 
-    pub(super) fn set(&self, revisions: &[Revision]) {
+    pub(crate) fn set(&self, revisions: &[Revision]) {
         *self.0.write() = revisions.into();
     }
 }

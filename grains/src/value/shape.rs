@@ -13,7 +13,7 @@
 use serde::de::value::Error;
 use serde::ser::{self, Serialize};
 
-use crate::durable::catalog::Cursor;
+use super::layout::Cursor;
 
 pub(super) fn of<S: Serialize>(value: &S, old: Cursor<'_>) -> Result<u64, Error> {
     let mut sum = 0;

@@ -8,12 +8,12 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use super::Kind;
-use super::layout::{Form, Layout, Member, Part, without_modules};
+use super::form::{Form, Layout, Member, Part, without_modules};
+use crate::envelope::Kind;
 
 /// From best to worst. A text says what differs, and what to write.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fit {
+pub(crate) enum Fit {
     /// Each layout reads the other's bytes as they are.
     Same,
     /// Every old value can be read by the names of its fields and variants.
@@ -32,7 +32,7 @@ impl Fit {
     }
 }
 
-pub(super) fn compare(kind: Kind, old: &Layout, new: &Layout) -> Fit {
+pub(crate) fn compare(kind: Kind, old: &Layout, new: &Layout) -> Fit {
     let (old_names, new_names) = (names(&old.0), names(&new.0));
     let (mut seen, mut worst, mut unknown) = (HashSet::new(), Fit::Same, None);
     let mut pairs = VecDeque::from([(0, 0, String::new())]);
@@ -89,7 +89,7 @@ fn names<'a>(parts: impl IntoIterator<Item = &'a Part>) -> HashSet<String> {
 }
 
 /// Whether every key of a host grain type is the same key under the new layout.
-pub(super) fn keeps_host_keys(old: &Layout, new: &Layout) -> bool {
+pub(crate) fn keeps_host_keys(old: &Layout, new: &Layout) -> bool {
     let capacity = |layout: &Layout| match &layout.part(0).form {
         Form::Scalar(name) if name == "String" => Some(usize::MAX),
         Form::Scalar(name) => name.strip_prefix("FixedString<")?.strip_suffix('>')?.parse().ok(),

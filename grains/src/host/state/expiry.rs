@@ -6,11 +6,11 @@ use std::time::{Duration, SystemTime};
 
 use futures::future::join_all;
 
-use super::OldState;
 use crate::limits::{EXPIRY_MARGIN, EXPIRY_PERIODS, LONGEST_WAIT, SCAN_PAGE};
 use crate::silo::Silo;
 use crate::store::{Commit, Expect, StoreError, Timed};
 use crate::time::Ticks;
+use crate::value::OldState;
 
 /// When a record that is not written again expires. One that cannot be read never does.
 pub(super) fn date_of(record: &[u8], expire: Option<Duration>) -> Option<SystemTime> {

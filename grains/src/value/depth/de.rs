@@ -8,7 +8,7 @@ use serde::de::{EnumAccess, MapAccess, SeqAccess, VariantAccess};
 use super::Level;
 
 /// A deserializer, a visitor, a seed or an access to a value's parts, at some level.
-pub(in crate::durable::host_state) struct Reader<'a, T>(pub(super) T, pub(super) Level<'a>);
+pub(in crate::value) struct Reader<'a, T>(pub(super) T, pub(super) Level<'a>);
 
 type Name = &'static str;
 

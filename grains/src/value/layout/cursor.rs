@@ -1,6 +1,6 @@
 //! A place in a layout, for code that walks a value beside it.
 
-use super::layout::{Form, Layout, Member};
+use super::form::{Form, Layout, Member};
 
 /// By default nothing is known of the place, or of its parts. It is never at a newtype.
 #[derive(Clone, Copy, Default)]
