@@ -79,7 +79,8 @@ impl Outbox {
                     (draft.record.sender, draft.record.waits_for) = (sender, waits_for);
                     started.push((key, replaced));
                 }
-                Some(sender) if lines.has(sender) => {
+                // What comes back from a device has waited already, and is older than the unfinished transactions.
+                Some(sender) if draft.is_new && lines.has(sender) => {
                     followers = draft.split(sender, |envelope, at| {
                         lines.message(sender, &self.grains_of(envelope, at))
                     });
