@@ -145,6 +145,12 @@ impl Runtime {
         }
         Injected { taken: taken.1, ran: ran.1 }
     }
+
+    /// Waits until no later call can overtake the injections so far, other than those for all grains of a type.
+    #[doc(hidden)]
+    pub async fn injections_taken(&self) {
+        self.hub().injector.all_entered().await;
+    }
 }
 
 impl Injector {

@@ -193,7 +193,7 @@ impl Outbox {
         let own = self.clone();
         self.detach(Box::pin(async move {
             handed.until_taken().await;
-            own.shorten_lines(&gone);
+            own.shorten_lines(&gone).await;
             if is_whole {
                 *ended = number;
             }

@@ -207,18 +207,17 @@ impl Outbox {
         drop(order);
         self.precedence.has_news.notify_one();
         let own = self.clone();
-        drop(self.detach(Box::pin(async move {
-            handed.until_taken().await;
-            own.shorten_lines(&keys);
-        })));
+        drop(self.detach(Box::pin(async move { own.shorten_lines(&keys).await })));
     }
 
-    /// Comes once no call can pass what has waited at this silo for these transactions.
-    pub(super) fn shorten_lines(&self, ended: &[RecordKey]) {
-        let mut lines = self.precedence.lines.lock();
-        if ended.iter().all(|&key| lines.has_ended(key)) {
+    /// Lets the calls go that have waited for these transactions, once they cannot pass the messages that have too.
+    /// A read and the coordinator may both learn of an end, and only the first delivers those.
+    pub(super) async fn shorten_lines(&self, ended: &[RecordKey]) {
+        if ended.iter().all(|&key| self.precedence.lines.lock().has_ended(key)) {
             return;
         }
+        self.runtime.injections_taken().await;
+        let mut lines = self.precedence.lines.lock();
         if let Some(peers) = self.peers() {
             peers.doubt_reads();
         }
