@@ -79,7 +79,9 @@ on_both_devices! {
     async fn a_checkpoint_has_whole_ones(device: Device) within 200 {
         let setup = move |silo| with_accounts(small(silo, device).tagged_checkpoints(), checkpointed().active_capacity(60));
         let mut silo = TestSilo::start(setup).await.unwrap();
-        for seed in 0..3 {
+        // A checkpoint may come before all that were sent and not awaited, and then shows nothing.
+        let mut has_moved = false;
+        for seed in 0..30 {
             let orders = orders(seed, 100, if on_emulator() { 100 } else { 5000 });
             let sent = silo.transact_many(TRANSFER, &orders);
             silo.checkpoint("").await.unwrap();
@@ -88,7 +90,11 @@ on_both_devices! {
             silo.settle().await.unwrap();
             let accounts = all::<Account>(&silo).await;
             assert_eq!(accounts.values().map(|it| it.balance).sum::<u64>(), FUNDS * accounts.len() as u64);
+            has_moved = accounts.values().any(|it| it.balance != FUNDS);
+            if has_moved && seed >= 2 {
+                break;
+            }
         }
-        assert!(all::<Account>(&silo).await.values().any(|it| it.balance != FUNDS));
+        assert!(has_moved, "no checkpoint had a transfer");
     }
 }
