@@ -16,7 +16,7 @@ use clap::Parser;
 use clap::builder::PossibleValuesParser;
 use warpgrain::{Bridge, Device};
 
-use benchmarks::{ALL, Run, SOAK, TOPICS};
+use benchmarks::{ALL, PLOTTED, Run, SOAK, TOPICS};
 use harness::{Report, Row, Setup};
 
 /// A benchmark that takes this long has stalled.
@@ -32,7 +32,7 @@ struct Cli {
     /// Also write the results to this file
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
-    /// Also draw each sweep as an SVG file in this folder
+    /// Also run the sweeps, and draw each as an SVG file in this folder
     #[arg(long, value_name = "DIR")]
     plots: Option<PathBuf>,
     /// The host threads that send [default: all cores]
@@ -93,7 +93,8 @@ fn main() -> anyhow::Result<()> {
             TOPICS => 10 * DEADLINE,
             _ => DEADLINE,
         };
-        let by_default = cli.names.is_empty() && (deadline == DEADLINE || cli.smoke);
+        let is_usual = deadline == DEADLINE && (cli.plots.is_some() || !PLOTTED.contains(&name));
+        let by_default = cli.names.is_empty() && (is_usual || cli.smoke);
         if by_default || cli.names.iter().any(|chosen| chosen == name) {
             match measure(run, &setup, deadline) {
                 Ok(rows) => report.results.extend(rows.into_iter().inspect(|r| println!("{r}"))),

@@ -59,6 +59,18 @@ pub type Run = fn(&Setup) -> LocalBoxFuture<'_, anyhow::Result<Vec<Row>>>;
 pub const SOAK: &str = "soak";
 pub const TOPICS: &str = "topics";
 
+/// These vary one thing, and run only for plots, by name, or in a smoke run.
+pub const PLOTTED: [&str; 8] = [
+    "offered-load",
+    "after-idle",
+    "threads",
+    "grain-counts",
+    "state-sizes",
+    "message-sizes",
+    "grain-types",
+    "maps-by-work",
+];
+
 /// Every benchmark by name, in the order of the table.
 pub const ALL: &[(&str, Run)] = &[
     ("call", |setup| Box::pin(call::run(setup))),

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use tokio::sync::OnceCell;
 use warpgrain::job::{Chunk, ConnectorError, Job, Partition, Source, async_trait};
 use warpgrain::store::DiskStore;
 use warpgrain::{DeviceData, QueueOptions};
@@ -69,7 +70,10 @@ pub async fn run<R: DeviceData>(
     query: Query<R>,
     plain: Loop,
 ) -> Result<Vec<Row>> {
-    let (events, directory) = (Auctions::generate(setup.size(10_000, 10))?, tempfile::tempdir()?);
+    static EVENTS: OnceCell<Auctions> = OnceCell::const_new();
+    let events =
+        EVENTS.get_or_try_init(async || Auctions::generate(setup.size(10_000, 10))).await?;
+    let directory = tempfile::tempdir()?;
     let silo = (query.grains)(setup.silo(), true)
         .store(DiskStore::open(&directory)?)
         .timeout(Duration::from_secs(120));
@@ -101,7 +105,7 @@ pub async fn run<R: DeviceData>(
     let (checksum, ours) = (read.await?, count as f64 / start.elapsed().as_secs_f64());
 
     let start = Instant::now();
-    let expected = plain(&events, count as usize);
+    let expected = plain(events, count as usize);
     let baseline = count as f64 / start.elapsed().as_secs_f64();
     ensure!(checksum == expected, "the rows are {checksum:?}, and should be {expected:?}");
     Ok(vec![Row::rate(name, ours, baseline, "a plain loop on one thread")])

@@ -22,7 +22,7 @@ pub struct Setup {
     pub soak: Duration,
     /// Tiny sizes: the run checks the benchmarks, and its figures mean nothing.
     pub smoke: bool,
-    /// Whether its runs are a quarter as long, as those of a sweep with many points are.
+    /// Whether its runs are short, as those of a sweep with many points are.
     pub is_brief: bool,
 }
 
@@ -69,7 +69,7 @@ impl Setup {
 
     /// How long one run of a rate lasts.
     pub fn run_time(&self) -> Duration {
-        Duration::from_millis(self.size(if self.is_brief { 60 } else { 250 }, 10))
+        Duration::from_millis(self.size(if self.is_brief { 60 } else { 150 }, 10))
     }
 
     /// The median of several runs, after one that warms up.
@@ -79,7 +79,7 @@ impl Setup {
     ) -> anyhow::Result<f64> {
         run().await?;
         let mut figures = Vec::new();
-        for _ in 0..self.size(5, 1) {
+        for _ in 0..self.size(3, 1) {
             figures.push(run().await?);
         }
         Ok(median(figures))
