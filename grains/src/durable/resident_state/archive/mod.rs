@@ -40,6 +40,8 @@ pub struct Archive {
     stored_types: Vec<StoredType>,
     /// Further writes for the next commit.
     rider: Commit,
+    /// The weight that it has compacted ahead of its commits' shares.
+    overspent: usize,
 }
 
 /// All that is stored of one type.
@@ -66,6 +68,7 @@ impl Archive {
             head,
             etag,
             unconfirmed: None,
+            overspent: 0,
             stored_types,
             rider: Commit::new(),
         })

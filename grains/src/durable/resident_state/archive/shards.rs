@@ -21,6 +21,7 @@ impl Archive {
             head: Head::default(),
             etag: None,
             unconfirmed: None,
+            overspent: 0,
             rider: Commit::new(),
             stored_types: schemas.into_iter().map(StoredType::new).collect(),
         }

@@ -190,6 +190,23 @@ async fn a_small_change_makes_a_small_commit_and_none_makes_none() {
 }
 
 #[tokio::test]
+async fn small_commits_stay_small_while_many_chains_are_due() {
+    let store = Arc::<Shaky>::default();
+    let (mut archive, _) = open(&store).await;
+    for count in [25_000, 25_000, 10_000] {
+        write(&mut archive, &Vec::from_iter(0..count), 1, 0);
+        archive.write(None).await.unwrap();
+    }
+    let mut compacting = 0;
+    for key in 0..100 {
+        write(&mut archive, &[key], 2, 0);
+        archive.write(None).await.unwrap();
+        compacting += usize::from(store.last.lock().writes.len() > 2);
+    }
+    assert!((1..=5).contains(&compacting), "{compacting} of 100");
+}
+
+#[tokio::test]
 async fn a_replaced_writer_changes_nothing() {
     let store = Arc::default();
     let ((mut old, _), _new) = (open(&store).await, open(&store).await);

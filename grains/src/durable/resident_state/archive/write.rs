@@ -35,10 +35,11 @@ impl Archive {
         (self.etag, self.unconfirmed) = (Some(etag), None);
     }
 
-    /// Compacts the heaviest of the chains that are due. The work is in proportion to the commit,
-    /// so a small one stays quick, and yet it frees more than the commit adds.
+    /// Compacts the heaviest of the chains that are due. The work is in proportion to the commits, and
+    /// frees more than they add. A chain is compacted whole, so after one that exceeds a small commit's
+    /// share, the next commits compact nothing until they have made up for it.
     async fn compact(&mut self) -> Result<(), StoreError> {
-        let (mut due, mut budget) = (Vec::new(), 1);
+        let (mut due, mut budget) = (Vec::new(), 0);
         for (place, StoredType { chains, schema, .. }) in self.stored_types.iter().enumerate() {
             for (shard, chain) in chains.iter().enumerate() {
                 budget += COMPACTION_SHARE * chain.fresh_weight(&schema.stamp);
@@ -49,12 +50,14 @@ impl Archive {
         for (weight, place, shard) in due {
             let StoredType { collection, chains, schema, .. } = &mut self.stored_types[place];
             let chain = &mut chains[shard];
-            if budget > 0 || chain.spent {
-                budget = budget.saturating_sub(weight);
+            let is_paid = budget >= self.overspent;
+            if is_paid || chain.spent {
+                self.overspent += if is_paid { weight } else { 0 };
                 let records = fetch::pages(&self.store, collection, shard, chain).await?;
                 chain.compact(&chain::decode(&records)?, &schema.stamp);
             }
         }
+        self.overspent = self.overspent.saturating_sub(budget);
         Ok(())
     }
 
