@@ -48,10 +48,10 @@ impl Place {
         if last.len() == self.checked as usize && crc32fast::hash(&last) == self.checksum {
             return Ok(());
         }
-        Err(self.is_of_another_file())
+        Err(self.wrong_file_error())
     }
 
-    fn is_of_another_file(&self) -> io::Error {
+    fn wrong_file_error(&self) -> io::Error {
         let offset = self.offset;
         io::Error::other(format!(
             "it is not the file whose first {offset} bytes the store knows of; put that back, or start again \

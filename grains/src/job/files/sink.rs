@@ -87,7 +87,7 @@ fn open(path: &Path, mark: Option<Place>) -> io::Result<(File, Place)> {
     let file =
         File::options().read(true).write(true).create(written.is_none()).truncate(false).open(path);
     let mut file = file.map_err(|error| match written {
-        Some(mark) if error.kind() == io::ErrorKind::NotFound => mark.is_of_another_file(),
+        Some(mark) if error.kind() == io::ErrorKind::NotFound => mark.wrong_file_error(),
         _ => error,
     })?;
     file.try_lock().map_err(|error| match error {

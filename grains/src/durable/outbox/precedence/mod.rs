@@ -210,7 +210,7 @@ impl Outbox {
         drop(self.detach(Box::pin(async move { own.shorten_lines(&keys).await })));
     }
 
-    /// Lets the calls go that have waited for these transactions, once they cannot pass the messages that have too.
+    /// Releases the calls that waited for these transactions, after the device has the messages that waited for them.
     /// A read and the coordinator may both learn of an end, and only the first delivers those.
     pub(super) async fn shorten_lines(&self, ended: &[RecordKey]) {
         if ended.iter().all(|&key| self.precedence.lines.lock().has_ended(key)) {
