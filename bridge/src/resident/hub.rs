@@ -234,7 +234,12 @@ impl Hub {
         let request = Request::new(cell::PROBE, grain as u32, 0, cell::CELL_WORDS);
         let outcomes =
             self.port(home()).submit_words(request.in_generation(generation, flags), &[]).await;
-        outcomes.cells.first().copied().ok_or_else(|| self.status.why_closed())
+        outcomes
+            .words
+            .first_chunk()
+            .copied()
+            .filter(|_| outcomes.answered > 0)
+            .ok_or_else(|| self.status.why_closed())
     }
 
     /// Runs a task to its end, whether or not the caller keeps waiting.

@@ -13,8 +13,8 @@
 //! | 9..16 | cells | flags |
 //! | 16..32 | target, low half | target, high half |
 //!
-//! A reply lies at the position of its request, in as many cells. A key is padded with zeros to
-//! whole words.
+//! A reply lies at the position of its request, in as many cells, unless it is [`PACKED`]. A key is
+//! padded with zeros to whole words.
 
 use super::limits::{MAX_CELLS, TURNS_PER_CELL};
 
@@ -55,6 +55,10 @@ shared! {
     ODD = 2;
     /// Flag: a step has gone on too long, so turns that send fail.
     LAST_ROUND = 4;
+    /// Flag: the call's reply may be `PACKED` with those of its neighbours that have the same header.
+    PACKABLE = 8;
+    /// Flag of every other run of such calls, so that no two runs are packed together.
+    ODD_RUN = ODD;
 
     /// Flag: a sweep's replies are wanted. With `STEP`, they are offered for the method's total.
     GATHER = 16;
@@ -89,6 +93,11 @@ shared! {
     LATE = 2;
     /// Reply: a replay still cannot run.
     REFUSED = 3;
+    /// Reply: the replies of several calls in a row, one after the other from this cell on. The target is their
+    /// number. The calls' other cells are left as they were.
+    PACKED = 4;
+    /// One lap in so many has no `PACKED` reply, so no cell is left until its mark comes round again.
+    PACKING_LAPS = 4;
 
     /// Event: the target method failed for this key and argument. The detail says why.
     FAILED = 1;

@@ -94,20 +94,6 @@ __device__ __forceinline__ Share share_at(u32 index) {
   return {low, index - (t.items_through[low] - t.item_count[low])};
 }
 
-// Writes one unit of the tile's replies.
-__device__ __forceinline__ void write_reply(const Launch& launch, u32 at) {
-  const Tile& t = tile();
-  const u32 cell = at / 2, kind = t.header(cell).kind();
-  Unit unit{mark(t.start + cell, LANE_CELLS), {t.words[3 * at], t.words[3 * at + 1], t.words[3 * at + 2]}};
-  if (at % 2 == 0 && kind != MORE) {
-    const u32 late = t.late[cell], items = t.item_count[cell];
-    const bool is_late = late || (kind == ASK && items != 1);
-    unit.tag |= (late == BLOCKED ? REFUSED : is_late ? LATE : DONE) << 4;
-    if (is_late || kind == PUBLISH) unit.words[0] = items, unit.words[1] = late;
-  }
-  store_unit(launch.lanes[t.team].replies + (2 * t.start + at) % (2 * LANE_CELLS), unit);
-}
-
 // What reading a tile has found.
 struct Contents {
   u32 own_items = 0;    // of the message that starts in this thread's cell
@@ -201,8 +187,7 @@ __device__ __forceinline__ bool serve_tile(const Launch& launch, Ticket& kept) {
   // it hands over late and without a fence.
   if (lone && is_leader()) store_relaxed(&cursors.ticketed, t.start + 1);
   if (from_lane) {
-    // A lone reply is not left to a thread that has a ticket to release.
-    ROLLED for (u32 at = 2 * t.lead + (me ^ THREADS / 2); at < 2 * t.extent; at += THREADS) write_reply(launch, at);
+    write_replies(launch);
   } else if (me == 0) {
     add_relaxed(&ring.used, 0 - u64(t.start + t.count - t.due_at()));
     for (u32 generation = 0; generation < 2; generation++) {

@@ -57,6 +57,7 @@ const RESIDENT: &[&str] = &[
     include_str!("pass.cuh"),
     include_str!("transaction.cuh"),
     include_str!("joint_pass.cuh"),
+    include_str!("replies.cuh"),
     include_str!("combining.cuh"),
     include_str!("serve.cu"),
     include_str!("maintain.cu"),

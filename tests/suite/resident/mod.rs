@@ -1,6 +1,7 @@
 //! The resident runtime, through the bridge alone.
 
 mod backpressure;
+mod bulks;
 mod calls;
 mod crowds;
 mod grains;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use warpgrain_kernels::layout::DeviceData;
-use warpgrain_kernels::runtime::cell::{CELL_WORDS, Cell, words_for};
+use warpgrain_kernels::runtime::cell::words_for;
 
 use crate::resident::lane::{Exception, Outcomes, Part};
 use crate::resident::memory::words;
@@ -39,16 +39,15 @@ impl Received {
     }
 
     #[inline]
-    fn plain<R: DeviceData>(cells: &[Cell], index: usize) -> R {
-        let stride = words_for(R::SIZE).div_ceil(CELL_WORDS);
-        words::load(cells[index * stride..][..stride].as_flattened())
+    fn plain<R: DeviceData>(replies: &[u32], index: usize) -> R {
+        words::load(&replies[index * words_for(R::SIZE)..][..words_for(R::SIZE)])
     }
 
     /// The message's reply; of several, the first.
     #[inline]
     pub(crate) fn reply<R: DeviceData>(&self, index: usize) -> Result<R, CallError> {
         match if self.is_plain() { None } else { self.exception(index) } {
-            None => Ok(Self::plain(&self.outcomes.cells, index)),
+            None => Ok(Self::plain(&self.outcomes.words, index)),
             Some(parts) => parts?.first().map_or_else(
                 || Err(CallError::new(CallErrorKind::Unanswered, Outcome::MayHaveRun, "a topic")),
                 decode,
@@ -68,7 +67,7 @@ impl Received {
         index: usize,
     ) -> Result<Vec<Result<R, CallError>>, CallError> {
         match self.exception(index) {
-            None => Ok(vec![Ok(Self::plain(&self.outcomes.cells, index))]),
+            None => Ok(vec![Ok(Self::plain(&self.outcomes.words, index))]),
             Some(parts) => Ok(parts?.iter().map(decode).collect()),
         }
     }
@@ -91,14 +90,14 @@ impl<R: DeviceData> Replies<R> {
     /// The replies of messages that were answered one by one.
     #[doc(hidden)]
     pub fn from_outcomes(each: impl IntoIterator<Item = Result<R, CallError>>) -> Self {
-        let (stride, mut outcomes) = (words_for(R::SIZE).div_ceil(CELL_WORDS), Outcomes::default());
+        let mut outcomes = Outcomes { stride: words_for(R::SIZE), ..Outcomes::default() };
         for outcome in each {
             let index = outcomes.answered;
             outcomes.answered += 1;
-            outcomes.cells.resize(outcomes.answered * stride, Cell::default());
+            outcomes.words.resize(outcomes.answered * outcomes.stride, 0);
             match outcome {
                 Ok(reply) => {
-                    reply.store(bytemuck::cast_slice_mut(&mut outcomes.cells[index * stride..]));
+                    reply.store(bytemuck::cast_slice_mut(outcomes.reply_mut(index)));
                 }
                 Err(error) => {
                     let failure = Exception::Parts(vec![Part::failure(error)], 1);
@@ -127,9 +126,9 @@ impl<R: DeviceData> Replies<R> {
     /// The outcome of each message.
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Result<R, CallError>> + '_ {
-        let (plain, cells) = (self.0.is_plain(), &self.0.outcomes.cells[..]);
+        let (plain, words) = (self.0.is_plain(), &self.0.outcomes.words[..]);
         let outcome = move |index| match plain {
-            true => Ok(Received::plain(cells, index)),
+            true => Ok(Received::plain(words, index)),
             false => self.0.rare_reply(index),
         };
         (0..self.len()).map(outcome)
@@ -138,8 +137,8 @@ impl<R: DeviceData> Replies<R> {
     /// All replies, or the first error.
     pub fn into_result(self) -> Result<Vec<R>, CallError> {
         if self.0.is_plain() {
-            let cells = &self.0.outcomes.cells[..];
-            return Ok((0..self.len()).map(|index| Received::plain(cells, index)).collect());
+            let words = &self.0.outcomes.words[..];
+            return Ok((0..self.len()).map(|index| Received::plain(words, index)).collect());
         }
         self.iter().collect()
     }
@@ -211,9 +210,8 @@ impl Replies<()> {
     /// The outcome of one message whose reply has `size` bytes, of any type.
     #[inline]
     pub fn bytes(&self, index: usize, size: usize) -> Result<&[u8], CallError> {
-        let stride = words_for(size).div_ceil(CELL_WORDS);
         let words = match if self.0.is_plain() { None } else { self.0.exception(index) } {
-            None => self.0.outcomes.cells[index * stride..][..stride].as_flattened(),
+            None => self.0.outcomes.reply(index),
             Some(parts) => parts?[0].reply.as_ref().map_err(Clone::clone)?,
         };
         Ok(&bytemuck::cast_slice(words)[..size])

@@ -7,7 +7,7 @@
 //! `tests/loom` checks these rules, and those of the [`slots`]:
 //!
 //! 1. Only the holder of the lock touches the lane's [`State`], writes requests or takes replies.
-//! 2. Only the executor writes replies, each at its request's position, after reading that request.
+//! 2. Only the executor writes replies, in the cells of requests that it has read.
 //! 3. A writer stores a unit's words, and then releases its tag with the mark of the lap. A reader
 //!    uses a message only once it has acquired that mark from every unit of it.
 //! 4. A request's cells are written again only after its reply is taken.
@@ -268,6 +268,7 @@ impl Lane {
     pub(crate) fn leave_to_caller(&self, hub: &Arc<Hub>) -> bool {
         /// Fewer replies are taken sooner than their caller is woken.
         const BULK: usize = 256;
+        use warpgrain_kernels::runtime::cell;
         self.with(hub, |State { traffic, .. }| {
             let Some(&traffic::Run::Op { id, count: count @ BULK.. }) = traffic.runs.front() else {
                 return false;
@@ -276,8 +277,14 @@ impl Lane {
                 return false;
             }
             let op = &mut traffic.ops[id];
-            let (sleeps, last) =
-                (op.waker.is_some(), traffic.reaped + (count * op.request.header.cells) as u64 - 1);
+            let (sleeps, header) = (op.waker.is_some(), op.request.header);
+            // Packed replies leave their last cells as they were.
+            let last = traffic.reaped
+                + if header.flags & cell::PACKABLE == 0 {
+                    (count * header.cells) as u64 - 1
+                } else {
+                    0
+                };
             traffic.effects.wakers.extend(
                 op.waker.take_if(|_| self.rings().replies.view().read(last as u32).is_some()),
             );

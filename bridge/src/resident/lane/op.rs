@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 use warpgrain_kernels::layout::DeviceData;
-use warpgrain_kernels::runtime::cell::{self, Cell, Header, cells_for};
+use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, cells_for};
 
 use crate::resident::memory::home::new_sender;
 use crate::resident::memory::words;
@@ -30,8 +30,8 @@ pub(crate) struct Request {
     pub header: Header,
     /// The words of each message.
     pub words: usize,
-    /// The cells of each reply that are kept.
-    pub reply_cells: usize,
+    /// The words of each reply that are kept.
+    pub reply_words: usize,
     /// Messages with the same number keep their order.
     pub sender: u64,
     /// `None` for the runtime's own requests, which end when the device answers or fails.
@@ -51,7 +51,7 @@ impl Request {
         Self {
             header: Header { kind, target, cells, ..Header::default() },
             words,
-            reply_cells: reply.div_ceil(cell::CELL_WORDS),
+            reply_words: reply,
             sender: 0,
             timeout: None,
             inherits_generation: false,
@@ -71,6 +71,15 @@ impl Request {
     #[inline]
     pub(crate) fn counts(&self) -> bool {
         self.header.kind != cell::PROBE
+    }
+
+    /// Whether packing the replies to several of these saves room.
+    #[inline]
+    pub(super) fn is_packable(&self) -> bool {
+        let is_users_call = self.header.kind == cell::CALL && self.is_from_user();
+        is_users_call
+            && self.until == Until::Answered
+            && self.reply_words < self.header.cells * CELL_WORDS
     }
 
     /// The cells that each message fills. Any others are padding.
@@ -131,8 +140,10 @@ pub(crate) struct End {
 /// What became of an operation's messages.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Outcomes {
-    /// `reply_cells` for each of the first `answered` messages.
-    pub cells: SmallVec<[Cell; 1]>,
+    /// The replies, of which the first `answered` have come. A whole cell may be written at the place of any.
+    pub words: SmallVec<Cell>,
+    /// The words of each.
+    pub stride: usize,
     pub answered: usize,
     /// The last snapshot that had started when the last of them was answered.
     pub after_snapshot: u64,
@@ -141,6 +152,27 @@ pub(crate) struct Outcomes {
 }
 
 impl Outcomes {
+    /// With room for so many replies.
+    #[inline]
+    pub(crate) fn with_room(total: usize, stride: usize) -> Self {
+        let words = if total == 1 {
+            stride.next_multiple_of(CELL_WORDS)
+        } else {
+            total * stride + CELL_WORDS
+        };
+        Self { words: SmallVec::from_elem(0, words), stride, ..Self::default() }
+    }
+
+    #[inline]
+    pub(crate) fn reply(&self, message: usize) -> &[u32] {
+        &self.words[message * self.stride..][..self.stride]
+    }
+
+    #[inline]
+    pub(crate) fn reply_mut(&mut self, message: usize) -> &mut [u32] {
+        &mut self.words[message * self.stride..][..self.stride]
+    }
+
     pub(crate) fn refused(kind: CallErrorKind) -> Self {
         Self { end: Some(Box::new(End { kind, written: 0 })), ..Self::default() }
     }
@@ -185,10 +217,10 @@ pub(super) struct Op {
 impl Op {
     #[inline]
     pub(super) fn new(request: Request, total: usize) -> Self {
-        let mut outcomes = Outcomes::default();
-        if total > 1 && request.until == Until::Answered {
-            outcomes.cells.reserve_exact(total * request.reply_cells);
-        }
+        let outcomes = match request.until {
+            Until::Answered => Outcomes::with_room(total, request.reply_words),
+            _ => Outcomes::default(),
+        };
         Self {
             request,
             total,
@@ -247,10 +279,13 @@ impl Op {
 
     /// Records the parts of a late message, for a caller that still listens.
     pub(super) fn record(&mut self, message: usize, mut parts: Vec<Part>, receivers: u32) {
-        let (kind, stride) = (self.request.header.kind, self.request.reply_cells);
+        let kind = self.request.header.kind;
         if let (cell::CALL | cell::REPLAY, [Part { reply: Ok(words), .. }]) = (kind, &parts[..]) {
-            let cells = self.outcomes.cells[message * stride..][..stride].as_flattened_mut();
-            cells.iter_mut().zip(words).for_each(|(own, &word)| *own = word);
+            self.outcomes
+                .reply_mut(message)
+                .iter_mut()
+                .zip(words)
+                .for_each(|(own, &word)| *own = word);
             return;
         }
         if kind == cell::PUBLISH {

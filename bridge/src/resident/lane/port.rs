@@ -135,6 +135,9 @@ impl Port {
         if !request.inherits_generation {
             request.header.generation = hub.generations.current();
         }
+        if total > 1 && request.is_packable() {
+            request.header.flags |= cell::PACKABLE;
+        }
         self.watch_deadlines(&mut state);
         state.routing = state.routing.max(request.routing);
         if request.is_from_user() {

@@ -1,11 +1,13 @@
 //! Taking a lane's replies, and joining them with the events that they announce.
 
-use warpgrain_kernels::runtime::cell;
+use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, cells_for};
+use warpgrain_kernels::runtime::limits::LANE_CELLS;
 
 use super::Rings;
 use super::op::{Exception, Part};
 use super::traffic::{Run, Traffic};
 use crate::resident::limits::LATE_WINDOW;
+use crate::resident::memory::cells::View;
 
 /// A message whose outcome comes by events, which may be seen before or after its reply.
 #[derive(Default)]
@@ -14,6 +16,52 @@ pub(super) struct Late {
     reply: Option<(usize, usize, u32, u32)>,
     events: u32,
     parts: Vec<Part>,
+}
+
+/// Takes some of the `most` replies at a position, if the first is there. Each request has so many `cells`, and
+/// `stride` words of each reply go `into` the outcomes. Gives how many it took; or 1, and the kind and the words of a
+/// reply that does not say all by itself.
+#[inline]
+fn take(
+    ring: View<'_, LANE_CELLS>,
+    at: u32,
+    (most, cells, stride): (usize, usize, usize),
+    mut into: Option<&mut [u32]>,
+) -> Option<(usize, Option<(u32, Cell)>)> {
+    let Header { kind, target, .. } = Header::from_tags(ring.read(at)?.0);
+    if kind == cell::PACKED {
+        let (count, length) = (target as usize, cells_for(target as usize * stride));
+        ring.read(at + (length as u32 - 1))?;
+        let read = copy(ring.written(at, length), CELL_WORDS, into);
+        return (read == length).then_some((count, None));
+    }
+    if stride <= CELL_WORDS {
+        let into = into.as_deref_mut();
+        let plain = match cells {
+            1 => copy(ring.plain_replies(at, 1, most), stride, into),
+            _ => copy(ring.plain_replies(at, cells, most), stride, into),
+        };
+        if plain > 0 {
+            return Some((plain, None));
+        }
+    }
+    let (kind, first) = ring.reply(at, cells)?;
+    let all = (0..cells_for(stride) as u32)
+        .filter_map(|offset| Some(ring.read(at.wrapping_add(offset))?.1));
+    copy(all, CELL_WORDS, into);
+    Some((1, (kind != cell::DONE).then_some((kind, first))))
+}
+
+/// Writes a cell at every `stride`th word, and counts them.
+#[inline(always)]
+fn copy(cells: impl Iterator<Item = Cell>, stride: usize, into: Option<&mut [u32]>) -> usize {
+    let Some(into) = into else { return cells.count() };
+    let mut count = 0;
+    for cell in cells {
+        into[count * stride..][..CELL_WORDS].copy_from_slice(&cell);
+        count += 1;
+    }
+    count
 }
 
 impl Traffic {
@@ -42,29 +90,14 @@ impl Traffic {
         let (ring, mut done) = (rings.replies.view(), 0);
         while done < count {
             let op = &mut self.ops[id];
-            let (cells, heard) = (op.request.header.cells, op.is_heard());
-            let kept = if heard { op.request.reply_cells } else { 0 };
-            let (position, replies) = (self.reaped, &mut op.outcomes.cells);
-            let (at, before) = (position as u32, replies.len());
-            let mut taken = match (kept, cells) {
-                (0, _) => ring.plain_replies(at, cells, count - done).count(),
-                (1, 1) => {
-                    replies.extend(ring.plain_replies(at, 1, count - done));
-                    replies.len() - before
-                }
-                (1, _) => {
-                    replies.extend(ring.plain_replies(at, cells, count - done));
-                    replies.len() - before
-                }
-                _ => 0,
+            let (cells, heard, position) = (op.request.header.cells, op.is_heard(), self.reaped);
+            let stride = op.request.reply_words;
+            let into = (heard && stride > 0).then(|| &mut op.outcomes.words[op.reaped * stride..]);
+            let Some((taken, exception)) =
+                take(ring, position as u32, (count - done, cells, stride), into)
+            else {
+                break;
             };
-            let mut exception = None;
-            if taken == 0 {
-                let Some((status, words)) = ring.reply(at, cells) else { break };
-                let all = (0..kept as u32).filter_map(|offset| ring.read(at.wrapping_add(offset)));
-                replies.extend(all.map(|(_, words)| words));
-                (taken, exception) = (1, (status != cell::DONE).then_some((status, words)));
-            }
             done += taken;
             self.reaped += (taken * cells) as u64;
             op.reaped += taken;

@@ -65,8 +65,14 @@ impl Traffic {
             Ticket::Op(id) => id,
             Ticket::Single(position) => {
                 if let Some((reply, after_snapshot)) = rings.slots.at(position).take_reply() {
-                    let cells = SmallVec::from_buf([reply]);
-                    return Outcomes { cells, answered: 1, after_snapshot, ..Outcomes::default() };
+                    let (words, stride) = (SmallVec::from_buf(reply), reply.len());
+                    return Outcomes {
+                        words,
+                        stride,
+                        answered: 1,
+                        after_snapshot,
+                        ..Outcomes::default()
+                    };
                 }
                 self.take_waker(rings, ticket);
                 rings.slots.at(position).set(Phase::Unheard);

@@ -49,6 +49,8 @@ pub(super) struct Traffic {
     pub spare: Vec<Vec<Cell>>,
     pub runs: VecDeque<Run>,
     pub backlog: Backlog,
+    /// Whether the last run of packable calls was odd.
+    pub was_odd: bool,
     /// By position.
     pub late: HashMap<u64, Late>,
     pub counts: Counts,
@@ -70,6 +72,7 @@ impl Traffic {
             spare: Vec::new(),
             runs: VecDeque::new(),
             backlog: Backlog::default(),
+            was_odd: false,
             late: HashMap::new(),
             counts: Counts::default(),
             snapshot: 0,

@@ -60,7 +60,8 @@ impl Traffic {
             return Err(CallErrorKind::Overloaded(Overload::Waiting));
         }
 
-        let (ring, tags, tail) = (rings.requests.view(), header.tags(), self.tail as u32);
+        let (ring, tags, tail) =
+            (rings.requests.view(), self.tags_of_run(header, now), self.tail as u32);
         if header.cells == 1 {
             ring.write_each(tail, tags, now, |message| {
                 let mut cell = Cell::default();
@@ -83,6 +84,16 @@ impl Traffic {
         unsent.reserve_exact((total - now) * filled);
         encode_in_groups(now..total, filled, &encode, |_, cells| unsent.extend_from_slice(cells));
         Ok(self.begin(request, now, total, unsent))
+    }
+
+    /// The tags of so many messages that are about to be written in a row.
+    #[inline]
+    fn tags_of_run(&mut self, mut header: Header, count: usize) -> [u32; 2] {
+        if header.flags & cell::PACKABLE != 0 && count > 0 {
+            self.was_odd = !self.was_odd;
+            header.flags |= if self.was_odd { cell::ODD_RUN } else { 0 };
+        }
+        header.tags()
     }
 
     fn begin(
@@ -138,7 +149,9 @@ impl Traffic {
                 self.due = self.tail;
                 return;
             }
-            let (ring, tags, tail) = (rings.requests.view(), header.tags(), self.tail as u32);
+            let (ring, tags, tail) =
+                (rings.requests.view(), self.tags_of_run(header, share), self.tail as u32);
+            let op = &self.ops[id];
             let unsent = &op.unsent[op.unsent.len() - left * filled..][..share * filled];
             ring.write_messages(tail, tags, (header.cells, filled), unsent);
             self.advance(id, share);

@@ -139,6 +139,13 @@ impl<'a, const CELLS: usize> View<'a, CELLS> {
         (1..cells as u32).all(is_there).then_some((Header::from_tags(tags).kind, words))
     }
 
+    /// The words of up to `most` cells in a row that are there. It ends with the ring's lap.
+    #[inline(always)]
+    pub(crate) fn written(self, position: u32, most: usize) -> impl Iterator<Item = Cell> {
+        let (stretch, lap) = self.stretch(position, most);
+        stretch.iter().map_while(move |at| Some(read(at, lap, 15)?.1))
+    }
+
     /// The first cells of up to `most` replies in a row that are there, and say all by themselves.
     /// It ends with the ring's lap.
     #[inline(always)]

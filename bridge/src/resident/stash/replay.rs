@@ -74,8 +74,7 @@ pub(super) async fn replay(hub: Arc<Hub>, on_spare: bool) {
 
 /// The outcomes of a round's operations.
 struct Replayed {
-    /// Each with the cells of one reply.
-    operations: Vec<(Outcomes, usize)>,
+    operations: Vec<Outcomes>,
     /// For each message, its operation and its place there.
     places: Vec<(usize, usize)>,
 }
@@ -109,14 +108,14 @@ async fn send(port: &Arc<Port>, round: &Round) -> Option<Replayed> {
             places[message] = (sent.len(), place);
         }
         let pending = port.submit_each(request, run.len(), |place| &messages[run[place].1].0.words);
-        sent.push((pending, request.reply_cells));
+        sent.push(pending);
     }
     for pending in releases {
         Some(pending.await).filter(|it| it.end.is_none())?;
     }
     let mut operations = Vec::new();
-    for (pending, reply_cells) in sent {
-        operations.push((Some(pending.await).filter(|it| it.end.is_none())?, reply_cells));
+    for pending in sent {
+        operations.push(Some(pending.await).filter(|it| it.end.is_none())?);
     }
     Some(Replayed { operations, places })
 }
@@ -143,7 +142,7 @@ fn answer(hub: &Arc<Hub>, Round { mut portions, messages }: Round, replayed: Rep
     let Replayed { mut operations, places } = replayed;
     let (mut refused, timeout, now) = (Vec::new(), hub.limits.call_timeout, Instant::now());
     for (Taken(message, own), (operation, place)) in messages.into_iter().zip(places) {
-        let (outcomes, cells) = &mut operations[operation];
+        let outcomes = &mut operations[operation];
         let exception = outcomes.exceptions.remove(&place);
         let (is_refused, mut since) =
             (matches!(exception, Some(Exception::Refused)), message.since);
@@ -162,7 +161,7 @@ fn answer(hub: &Arc<Hub>, Round { mut portions, messages }: Round, replayed: Rep
                 own.iter().for_each(|&place| portions[place].expired += 1);
             }
             None if !is_one_way => {
-                let reply = outcomes.cells[place * *cells..][..*cells].as_flattened();
+                let reply = outcomes.reply(place);
                 message.answer.reply(
                     &hub.failures,
                     portions[own[0]].grain.1.to_vec(),

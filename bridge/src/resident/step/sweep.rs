@@ -116,8 +116,7 @@ pub(super) async fn call_each(
         }
         for (index, key) in keys.iter().enumerate() {
             if gathers && !outcomes.exceptions.contains_key(&index) {
-                let words = outcomes.cells[index * request.reply_cells..].as_flattened();
-                swept.gathered.extend(key.iter().chain(&words[..reply]));
+                swept.gathered.extend(key.iter().chain(&outcomes.reply(index)[..reply]));
             }
         }
         swept.parts.extend(outcomes.into_parts());

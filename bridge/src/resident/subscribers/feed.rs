@@ -121,7 +121,7 @@ impl Feed {
             let request =
                 Request { sender, ..request.in_generation(run[0].generation, run[0].flags) };
             let pending = port.submit_each(request, count, |at| &words[at * stride..][..stride]);
-            (pending, run.len(), request.reply_cells)
+            (pending, run.len())
         };
         let runs = batches.chunk_by(|a, b| (a.generation, a.flags) == (b.generation, b.flags));
         let sent: Vec<_> = runs.map(send).collect();
@@ -132,12 +132,12 @@ impl Feed {
         drop(no_snapshot);
 
         let mut batches = batches.into_iter();
-        for (pending, count, reply_cells) in sent {
+        for (pending, count) in sent {
             let mut outcomes = pending.await;
             for (index, batch) in batches.by_ref().take(count).enumerate() {
                 // Each publish from the host has a batch of its own.
                 if batch.publisher.is_some() {
-                    let parts = self.outcome(hub, &batch, &mut outcomes, index, reply_cells);
+                    let parts = self.outcome(hub, &batch, &mut outcomes, index);
                     batch.finish(&hub.failures, parts);
                 }
             }
@@ -151,12 +151,11 @@ impl Feed {
         batch: &TopicBatch,
         outcomes: &mut Outcomes,
         index: usize,
-        reply_cells: usize,
     ) -> Vec<Part> {
         match outcomes.exceptions.remove(&index) {
             Some(Exception::Parts(parts, _)) => parts,
             None if index < outcomes.answered => {
-                let reply = outcomes.cells[index * reply_cells..][..reply_cells].as_flattened();
+                let reply = outcomes.reply(index);
                 Vec::from_iter(batch.asked.then(|| Part::reply(Vec::new(), reply.to_vec())))
             }
             _ => {

@@ -17,7 +17,8 @@ use crate::resident::answer::Origin;
 use crate::resident::executor::event::{self, Body, Event};
 use crate::resident::hub::Hub;
 
-/// How many turns ahead a record is fetched.
+/// So many records are fetched together, one such group ahead. A turn is too long for the processor to look up the
+/// next record's page meanwhile.
 const AHEAD: usize = 8;
 
 /// A call whose cells have been read.
@@ -69,7 +70,9 @@ impl Worker {
             let at = cells.len();
             let Some(tags) = ring.read_message(head.wrapping_add(at as u32), cells) else { break };
             let Header { kind, flags, target, .. } = Header::from_tags(tags);
-            if kind != cell::CALL || flags & !cell::SENDER_FLAGS != 0 {
+            if kind != cell::CALL
+                || flags & !(cell::SENDER_FLAGS | cell::PACKABLE | cell::ODD_RUN) != 0
+            {
                 return cells.truncate(at);
             }
             let grain = methods[target as usize].grain;
@@ -86,11 +89,18 @@ impl Worker {
 fn run(mut runner: Runner<'_>, tile: &Tile<'_>, calls: &[Call], (lane, head): (usize, u32)) {
     let (hub, grains, cells) = (tile.hub, tile.grains, &tile.messages.cells[..]);
     let (ring, methods) = (hub.lanes[lane].rings().replies.view(), &hub.program.methods[..]);
-    let prefetch = |call: &Call| grains[call.grain].prefetch_record(call.hash);
-    calls.iter().take(AHEAD).for_each(prefetch);
+    let mut groups = calls.chunks(AHEAD);
+    let mut prefetch = || {
+        for call in groups.next().unwrap_or_default() {
+            grains[call.grain].prefetch_record(call.hash);
+        }
+    };
+    prefetch();
     let mut at = 0;
     for (number, call) in calls.iter().enumerate() {
-        calls.get(number + AHEAD).inspect(|call| prefetch(call));
+        if number % AHEAD == 0 {
+            prefetch();
+        }
         let (header, table) = (Header::from_tags(call.tags), &*grains[call.grain]);
         let (method, position) = (header.target as usize, head.wrapping_add(at as u32));
         let (handler, key_words) = (&methods[method].handler, table.shape.key_words);
