@@ -18,19 +18,22 @@ use crate::{CallErrorKind, Outcome};
 
 impl Hub {
     /// Whether the runtime owns the grains of `method` whose keys start these words.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn owns(&self, method: usize, keys: &[u32]) -> bool {
+        self.shards.owns_all() || self.owns_shards_of(method, keys)
+    }
+
+    fn owns_shards_of(&self, method: usize, keys: &[u32]) -> bool {
         let owns = |grain: usize, key: &[u32]| {
             self.shards
                 .owns(&bytemuck::cast_slice(key)[..self.program.grains[grain].grain.key.size])
         };
-        self.shards.owns_all()
-            || match self.program.transaction(method) {
-                Some(transaction) => {
-                    transaction.participants.iter().all(|it| owns(it.grain, it.key(keys)))
-                }
-                None => owns(self.program.methods[method].grain, keys),
+        match self.program.transaction(method) {
+            Some(transaction) => {
+                transaction.participants.iter().all(|it| owns(it.grain, it.key(keys)))
             }
+            None => owns(self.program.methods[method].grain, keys),
+        }
     }
 
     /// Makes an output of a message for a grain that the runtime does not own, or fails its caller.

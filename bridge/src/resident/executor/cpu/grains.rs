@@ -5,7 +5,7 @@
 
 use std::cell::UnsafeCell;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use warpgrain_kernels::grain::Clock;
@@ -166,6 +166,15 @@ impl GrainTable {
         &self.index[at as usize & (self.index.len() - 1)]
     }
 
+    /// The entry of most grains that have this hash: the first that a lookup reads, or else the second.
+    #[inline(always)]
+    fn likely_entry(&self, hash: u64, ordering: Ordering) -> u32 {
+        let first = self.entry(hash >> 32).load(ordering);
+        let second = self.entry((hash >> 32) + 1).load(ordering);
+        let has_own_tag = ((first ^ hash as u32) as usize) < self.index.len();
+        std::hint::select_unpredictable(has_own_tag, first, second)
+    }
+
     /// Starts to fetch the entry that a lookup will read first.
     #[inline]
     pub(super) fn prefetch_entry(&self, hash: u64) {
@@ -175,7 +184,7 @@ impl GrainTable {
     /// Starts to fetch the record that it will most likely find.
     #[inline]
     pub(super) fn prefetch_record(&self, hash: u64) {
-        let number = self.entry(hash >> 32).load(Relaxed) as usize & (self.index.len() - 1);
+        let number = self.likely_entry(hash, Relaxed) as usize & (self.index.len() - 1);
         let end = self.records.as_ptr().wrapping_add(number.wrapping_mul(self.shape.stride));
         prefetch_to_write(end.wrapping_sub(self.shape.stride));
         prefetch_to_write(end.wrapping_sub(1));
@@ -184,7 +193,7 @@ impl GrainTable {
     /// The same for only reading its key.
     #[inline]
     pub(super) fn prefetch_key(&self, hash: u64) {
-        let number = self.entry(hash >> 32).load(Relaxed) as usize & (self.index.len() - 1);
+        let number = self.likely_entry(hash, Relaxed) as usize & (self.index.len() - 1);
         prefetch(
             self.records.as_ptr().wrapping_add(
                 number.wrapping_sub(1).wrapping_mul(self.shape.stride).wrapping_add(2),
@@ -195,8 +204,8 @@ impl GrainTable {
     /// The grain that a message is for, unless only the host can bring it.
     #[inline(always)]
     pub(super) fn receiver(&self, key: &[u32], hash: u64) -> Option<Record<'_>> {
-        let (found, mask) = (self.entry(hash >> 32).load(Acquire), (self.index.len() - 1) as u32);
-        // Most grains are at their first entry.
+        let (found, mask) = (self.likely_entry(hash, Acquire), (self.index.len() - 1) as u32);
+
         if (1..REMOVED).contains(&found) && (found ^ hash as u32) & !mask == 0 {
             let record = self.record(Grain((found & mask) - 1));
             let is_own = match (record.key(), key) {
