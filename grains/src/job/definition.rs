@@ -31,8 +31,15 @@ pub struct Job<R> {
     pub(super) route: Arc<Routes<R>>,
     /// Each record's time, and how far the watermark stays behind.
     pub(super) time: Option<(Arc<TimeOf<R>>, u64)>,
-    pub(super) late: Option<Publisher<R>>,
+    pub(super) late: Late<R>,
     pub(super) idle_after: Duration,
+}
+
+/// What becomes of a record that is before its partition's watermark.
+pub(super) enum Late<R> {
+    EndsJob,
+    Published(Publisher<R>),
+    Dropped,
 }
 
 impl<R> Job<R> {
@@ -48,7 +55,7 @@ impl<R> Job<R> {
             source: Arc::new(source),
             route: Arc::new(route),
             time: None,
-            late: None,
+            late: Late::EndsJob,
             idle_after: IDLE_AFTER,
         }
     }
@@ -59,10 +66,15 @@ impl<R> Job<R> {
         Self { time: Some((Arc::new(time), lag)), ..self }
     }
 
-    /// Publishes the records that are before their partition's watermark, at least once each. Otherwise they are
-    /// only counted.
+    /// Publishes the records that are before their partition's watermark, at least once each. Without this or
+    /// [`drop_late`](Self::drop_late), such a record ends the job with [`JobError::Late`].
     pub fn late(self, topic: Publisher<R>) -> Self {
-        Self { late: Some(topic), ..self }
+        Self { late: Late::Published(topic), ..self }
+    }
+
+    /// Only counts those records.
+    pub fn drop_late(self) -> Self {
+        Self { late: Late::Dropped, ..self }
     }
 
     /// After so long without a record, a partition's watermark follows the others': one minute.

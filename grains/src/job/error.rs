@@ -33,6 +33,20 @@ pub enum JobError {
     /// The job does not fit the silo, or has passed a limit.
     #[error("the job cannot run: {0}")]
     Refused(String),
+    /// A record came too late for its place in event time, and the job does not say what becomes of it. The next run
+    /// reads it again.
+    #[error(
+        "a record of {partition:?} has the time {time}, and the watermark is {watermark}: if no earlier record's \
+         time is wrong, raise the lag, or give the job `late` or `drop_late`"
+    )]
+    Late {
+        /// The name of the record's partition.
+        partition: String,
+        /// The record's time.
+        time: u64,
+        /// The partition's watermark.
+        watermark: u64,
+    },
     /// The source or the sink has failed.
     #[error(transparent)]
     Connector(#[from] ConnectorError),

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use warpgrain_bridge::resident::{Batch, Durability, To};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
+use super::definition::Late;
 use super::limits::*;
 use super::partitions::{Listing, Read, Reader, Threads, partitions_of};
 use super::progress::{Progress, Reached, key_of};
@@ -202,9 +203,12 @@ impl<R: Send + 'static> Intake<R> {
     }
 
     async fn take(&mut self, partition: usize, chunk: Option<Routed<R>>) -> Result<Step, JobError> {
-        let (Part { reached, reader, .. }, changed) = (&mut self.parts[partition], vec![partition]);
+        let (Part { name, reached, reader, .. }, changed) =
+            (&mut self.parts[partition], vec![partition]);
         self.next = partition + 1;
-        let Some(Routed { batches, records, late, unreadable, position, watermark }) = chunk else {
+        let Some(Routed { batches, records, late, first_late, unreadable, position, watermark }) =
+            chunk
+        else {
             *reader = None;
             if self.job.time.is_some() {
                 reached.watermark = u64::MAX;
@@ -225,9 +229,15 @@ impl<R: Send + 'static> Intake<R> {
             )));
         }
 
-        if let Some(topic) = self.job.late.as_ref().filter(|_| !late.is_empty()) {
-            let published = topic.0(&late).await.into_result();
-            published.map_err(|error| JobError::Stopped(error.kind().clone()))?;
+        match (&self.job.late, first_late) {
+            (Late::EndsJob, Some((time, watermark))) => {
+                return Err(JobError::Late { partition: name.clone(), time, watermark });
+            }
+            (Late::Published(topic), Some(_)) => {
+                let published = topic.0(&late).await.into_result();
+                published.map_err(|error| JobError::Stopped(error.kind().clone()))?;
+            }
+            (Late::Dropped, _) | (_, None) => {}
         }
 
         (reached.position, reached.watermark) = (Some(position), watermark.max(reached.watermark));

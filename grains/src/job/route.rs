@@ -42,6 +42,8 @@ pub(super) struct Routed<R> {
     /// How many records those stand for.
     pub records: usize,
     pub late: Vec<((), R)>,
+    /// The time of the first of those, and the watermark that it was before.
+    pub first_late: Option<(u64, u64)>,
     pub unreadable: Vec<Unreadable>,
     pub position: Vec<u8>,
     /// The partition's, after it.
@@ -54,11 +56,12 @@ impl<R> Router<R> {
         let (program, batches, key) =
             (self.program.clone(), Batches::default(), [0; MAX_KEY_BYTES]);
         let mut to = Route { program, time: None, rank: self.rank, batches, key, refusal: None };
-        let (count, mut late) = (records.len(), Vec::new());
+        let (count, mut late, mut first_late) = (records.len(), Vec::new(), None);
         for record in records {
             if let Some((time_of, lag)) = &self.time {
                 let time = *to.time.insert(time_of(&record));
                 if time < watermark {
+                    first_late.get_or_insert((time, watermark));
                     late.push(((), record));
                     continue;
                 }
@@ -68,7 +71,7 @@ impl<R> Router<R> {
         }
         let (batches, records, watermark) =
             (to.batches.finish(), count - late.len(), watermark.max(given));
-        let routed = Routed { batches, records, late, unreadable, position, watermark };
+        let routed = Routed { batches, records, late, first_late, unreadable, position, watermark };
         to.refusal.map_or(Ok(routed), |why| Err(JobError::Refused(why)))
     }
 }

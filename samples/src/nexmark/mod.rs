@@ -130,8 +130,9 @@ async fn run_query<Row: DeviceData + Serialize>(
         },
     };
     let (silo, start) = (silo.start().await?, Instant::now());
-    let job =
-        async { Ok(silo.start_job(job.event_time(Record::time, LAG)).await?.finished().await?) };
+    let job = async {
+        Ok(silo.start_job(job.event_time(Record::time, LAG).drop_late()).await?.finished().await?)
+    };
 
     let counts = match (to, &args.store, &args.from) {
         (Some(Place::File(path)), None, _) => {

@@ -60,7 +60,7 @@ fn each_node_reads_its_share_and_idle_partitions_follow_the_others_postgres() {
         let (url, list) = (postgres::url(), List::default());
         // Each node has a copy, which shows what it has read.
         let feeds = [(); 2].map(|()| Feed::new(16, 10));
-        let job = |feed: &Feed| feed.job(0).idle_after(Duration::from_millis(100));
+        let job = |feed: &Feed| feed.job(0).drop_late().idle_after(Duration::from_millis(100));
         let nodes =
             [node(&url, job(&feeds[0]), &list).await, node(&url, job(&feeds[1]), &list).await];
         let has_read = |feed: &Feed| feed.partitions.iter().any(|log| log.read.load(SeqCst) > 0);

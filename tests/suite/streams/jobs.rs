@@ -140,8 +140,31 @@ async fn an_idle_partition_is_passed_for_good_but_one_that_is_down_is_not() {
     silo.crash().await.unwrap();
     feed.add(1, [20, 50]);
     feed.end();
-    let counts = silo.start_job(feed.job(0)).await.unwrap().finished().await.unwrap();
+    let counts = silo.start_job(feed.job(0).drop_late()).await.unwrap().finished().await.unwrap();
     assert_eq!((counts.records, counts.late), (5, 1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_late_record_ends_the_job_and_is_read_again() {
+    let (feed, mut silo) = (Feed::new(1, 10), TestSilo::start(stored).await.unwrap());
+    feed.add(0, [10, 20, 1 << 60, 30, 40]);
+    feed.end();
+    let error = silo.start_job(feed.job(5)).await.unwrap().finished().await.unwrap_err();
+    assert!(
+        matches!(error, JobError::Late { time: 30, watermark, .. } if watermark == (1 << 60) - 5),
+        "{error}"
+    );
+
+    silo.restart().await.unwrap();
+    let mut seen = silo.topic(SEEN).stream().await.unwrap();
+    let mut late = silo.topic(LATE).stream().await.unwrap();
+    let job = feed.job(5).event_time(|&time| if time < 1000 { time } else { 0 }, 5);
+    let job = silo.start_job(job.late(silo.topic(LATE).publisher())).await.unwrap();
+    assert_eq!(job.finished().await.unwrap().records, 4);
+    assert_eq!(
+        (waiting(&mut seen).await, waiting(&mut late).await),
+        (vec![10, 20, 30, 40], vec![1 << 60])
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -125,7 +125,7 @@ async fn serve() {
     let job = Job::new("all", source, move |record, to: &mut Route| {
         routes.iter().for_each(|route| route(record, to))
     });
-    let job = silo.start_job(job.event_time(Record::time, LAG)).await.unwrap();
+    let job = silo.start_job(job.event_time(Record::time, LAG).drop_late()).await.unwrap();
     let closed = tokio::task::spawn_blocking(|| std::io::stdin().lines().count());
     tokio::select! {
         ended = job.finished() => panic!("{ended:?}"),
