@@ -57,6 +57,8 @@ pub fn resident(options: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Lets handlers and kernels call a function, or the functions of an `impl` block.
 ///
+/// A trait whose methods they call from another module than that of the `impl` has it on its definition too.
+///
 /// The host can still call them. Integer overflow in them panics in every build profile.
 ///
 /// `#[device(unsafe(cuda = "…"))]` on a function gives its body in CUDA C. The Rust body then runs

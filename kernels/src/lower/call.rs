@@ -24,11 +24,12 @@ impl Lower<'_> {
         ty: &Type,
         line: u32,
     ) -> Flow {
-        let chosen = chosen.map(|fact| match self.source.facts[fact] {
-            Fact::Path(path) => path,
+        let (chosen, types, imports) = match chosen.map(|fact| &self.source.facts[fact]) {
+            None => (None, None, None),
+            Some(&Fact::Path(path)) => (Some(path), None, None),
+            Some(&Fact::Method(types, imports)) => (None, Some(types), imports),
             _ => unreachable!("the front end numbers a call's fact"),
-        });
-        let (chosen, types) = if method { (None, chosen) } else { (chosen, None) };
+        };
         let description = match callee {
             Resolved::Function(description) => description,
             Resolved::Builtin(_) if let Some(path) = chosen.filter(|it| !is_builtin(it)) => {
@@ -55,6 +56,14 @@ impl Lower<'_> {
         }
         if method && !matches!(source.tree.parameters, [(Pat::Bind { name: "self", .. }, _), ..]) {
             return Err(self.hidden_by(source.tree.name));
+        }
+        if let Some(path) =
+            imports.and_then(|it| self.source.instance.may_lack_trait_of(&source.instance, it))
+        {
+            return Err(self.refused(format!(
+                "calls `{}` of `{path}` from another module: put `#[device]` on the trait's definition, and import it",
+                source.tree.name
+            )));
         }
         let function = self.lower_callee(&source, line)?;
         let arguments = match arguments {

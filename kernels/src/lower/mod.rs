@@ -294,9 +294,13 @@ impl Lower<'_> {
 
     /// For the little that the macros cannot refuse, since it takes types to see it.
     fn unsupported(&self, what: impl std::fmt::Display) -> Stop {
+        self.refused(format!("uses {what}, which a device cannot run"))
+    }
+
+    fn refused(&self, why: String) -> Stop {
         let (name, (file, line, _)) = (self.source.tree.name, self.source.tree.place);
         Stop::Error(Untranslatable(format!(
-            "`{name}` at {file}:{line} uses {what}, which a device cannot run: see docs/handlers.md"
+            "`{name}` at {file}:{line} {why}: see docs/handlers.md"
         )))
     }
 }

@@ -3,7 +3,7 @@
 //! It holds the constants of the functions that it calls. So rustc, in evaluating it, walks the
 //! whole call graph with every type known, and reports recursion as a cycle among constants.
 
-use super::Tree;
+use super::{Scope, Tree};
 use crate::ir::{Constant, Type};
 
 /// What a call or an operator runs.
@@ -49,14 +49,18 @@ pub struct Instance {
     pub signature: Option<&'static str>,
     /// Its generic arguments.
     pub generics: Vec<String>,
+    /// Where it is written.
+    pub scope: Scope,
 }
 
 /// Something that the host works out when it translates.
 pub enum Fact {
     /// A value.
     Constant(Type, Constant),
-    /// rustc's name for the function that a path leads to, or for the types of a method's call.
+    /// rustc's name for the function that a path leads to.
     Path(&'static str),
+    /// rustc's name for the types of a method's call, and the call's [`Imports`](super::Imports) if it has a witness.
+    Method(&'static str, Option<u64>),
     /// A type's `index_mut`, if it has one on a device.
     IndexMut(Option<&'static Description>),
 }

@@ -12,13 +12,14 @@
 //! One type can be an early step for one receiver and a late one for another, so the steps are
 //! walked in three calls: *far* for two references or more, *middle* for one, and *near* for none.
 //! A fourth call, on a [`Witness`], shows that the device's method is visible to the caller at all.
+//! [`imports`](super::imports) does the rest for a trait's method.
 
 #![allow(missing_docs, reason = "the module's comment names the parts")]
 
 use std::marker::PhantomData;
 
 use super::bounds::Same;
-use super::{Slot, Unrelated, any};
+use super::{Slot, any};
 use crate::layout::DeviceType;
 
 /// What a marker's method returns.
@@ -51,17 +52,12 @@ impl<const NAME: u64> Receiver<NAME> for Skip {
     type Witness = Public;
 }
 
-impl<T, const NAME: u64> Receiver<NAME> for Unrelated<T> {
-    type Steps = Behind<Self>;
-    type Witness = Public;
-}
-
 /// The steps between a receiver and its method, as the receivers of the three calls.
 pub trait Steps {
     type Near: ?Sized;
     type Middle;
-    /// `Spare` where there are fewer than two references.
-    type Far<Spare>;
+    /// [`Skip`] where there are fewer than two references.
+    type Far;
     /// The steps of `R`, a shared reference to this receiver.
     type Shared<R>: Steps;
     /// The steps of `R`, a `&mut` to this receiver.
@@ -112,22 +108,22 @@ macro_rules! steps {
         impl<$($generics)*> Steps for $steps {
             type Near = $near;
             type Middle = $middle;
-            type Far<Spare> = $far;
+            type Far = $far;
             type Shared<R> = $shared;
             type Unique<R> = $unique;
         }
     )*};
 }
 steps! {
-    [H: ?Sized] ByValue<H>: Skip, Skip, Spare => One<Skip, R>, One<Skip, R>;
-    [H: ?Sized] ByRef<H>: H, Skip, Spare => One<Skip, Skip>, One<H, R>;
-    [H: ?Sized] ByWideRef<H>: Skip, Skip, Spare => One<Skip, Skip>, One<Skip, R>;
-    [H: ?Sized] ByMut<H>: H, Skip, Spare => One<H, R, true>, One<Skip, Skip>;
-    [H: ?Sized] Behind<H>: H, Skip, Spare => One<H, R>, One<H, R, true>;
-    [H: ?Sized] BehindMut<H>: H, Skip, Spare => One<H, R>, One<H, R>;
+    [H: ?Sized] ByValue<H>: Skip, Skip, Skip => One<Skip, R>, One<Skip, R>;
+    [H: ?Sized] ByRef<H>: H, Skip, Skip => One<Skip, Skip>, One<H, R>;
+    [H: ?Sized] ByWideRef<H>: Skip, Skip, Skip => One<Skip, Skip>, One<Skip, R>;
+    [H: ?Sized] ByMut<H>: H, Skip, Skip => One<H, R, true>, One<Skip, Skip>;
+    [H: ?Sized] Behind<H>: H, Skip, Skip => One<H, R>, One<H, R, true>;
+    [H: ?Sized] BehindMut<H>: H, Skip, Skip => One<H, R>, One<H, R>;
     [H: ?Sized] Compared<H>: H, Skip, Skip => Compared<Skip>, Compared<R>;
     [H: ?Sized] First<H>: Skip, Skip, Skip => Self, Self;
-    [N: ?Sized, M, const ENDS: bool] One<N, M, ENDS>: N, M, Spare => Two<N, M, R>, Two<N, M, R>;
+    [N: ?Sized, M, const ENDS: bool] One<N, M, ENDS>: N, M, Skip => Two<N, M, R>, Two<N, M, R>;
     // A far call ends at a `&mut` to two references, so it cannot start from one.
     [N: ?Sized, M, F] Two<N, M, F>: N, M, F => More<N, M, R>, Refused<N, true>;
     [N: ?Sized, M, F] More<N, M, F>: N, M, F => More<N, M, R>, More<N, M, R>;
@@ -139,8 +135,6 @@ steps! {
 ///
 /// rustc passes over a private method, and one of a trait that is not imported.
 pub trait Witness<const NAME: u64> {
-    /// [`Unrelated`] if a blanket trait could pass for the method.
-    type Spare;
     /// For the result and then each argument, how the witness's call [`Follows`] the real one.
     type Ties;
 
@@ -155,7 +149,6 @@ pub type Public = Inherent<Skip>;
 
 #[allow(refining_impl_trait, reason = "the caller must see the methods of `W`")]
 impl<W, const NAME: u64> Witness<NAME> for Inherent<W> {
-    type Spare = Skip;
     type Ties = (Passed, Free);
 
     fn witness(_: &Self) -> W {
@@ -195,7 +188,7 @@ impl<S: Steps, W: Witness<NAME>, const NAME: u64> Lookup<S, W, NAME> {
         any()
     }
 
-    pub fn far(&self) -> S::Far<W::Spare> {
+    pub fn far(&self) -> S::Far {
         any()
     }
 

@@ -85,7 +85,7 @@ pub enum Expr {
     Call {
         method: bool,
         callee: usize,
-        /// The fact that names the function which rustc chose, or for a method the types of the call.
+        /// The fact that names the function which rustc chose, or that describes a method's call.
         chosen: Option<usize>,
         arguments: Nodes,
         ty: usize,

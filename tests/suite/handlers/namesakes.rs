@@ -6,6 +6,8 @@ use warpgrain::resident::Runtime;
 use warpgrain::{Bridge, DeviceData, FixedVec, Turn, device, resident};
 use warpgrain_tests::on_both_devices;
 
+use self::traits::Scale;
+
 /// rustc prefers the inherent `abs` of an `i32` to this one, but not that of a `&i32`.
 trait Magnitude {
     fn abs(&self) -> Self;
@@ -57,8 +59,50 @@ impl Level {
     }
 }
 
+mod traits {
+    #[warpgrain::device]
+    pub trait Scale<By> {
+        fn scaled(self, by: By) -> i32;
+    }
+
+    pub trait Sign {
+        fn sign(&self) -> i32;
+    }
+}
+
+mod impls {
+    use warpgrain::device;
+
+    use super::Level;
+    use super::traits::{self, Sign};
+
+    #[device]
+    impl traits::Scale<i32> for Level {
+        fn scaled(self, by: i32) -> i32 {
+            self.0 * by
+        }
+    }
+
+    #[device]
+    impl Sign for Level {
+        fn sign(&self) -> i32 {
+            self.0.signum()
+        }
+    }
+
+    #[device]
+    pub fn sign_of(level: Level) -> i32 {
+        level.sign()
+    }
+}
+
 #[resident]
 impl Level {
+    /// A marked trait is called from anywhere, and any other beside its `impl` or by its path.
+    fn elsewhere(&self, x: i32) -> [i32; 3] {
+        [Level(x).scaled(3), impls::sign_of(Level(x)), <Level as traits::Sign>::sign(&Level(-x))]
+    }
+
     fn magnitude(&self, x: i32) -> i32 {
         x.abs()
     }
@@ -93,5 +137,6 @@ on_both_devices! {
         assert_eq!(sender.call(Level::MAGNITUDE, 1, -3).await.unwrap(), 3);
         assert_eq!(sender.call(Level::RECEIVERS, 1, 4).await.unwrap(), [50, 10, 2, 1]);
         assert_eq!(sender.call(Level::ARGUMENTS, 1, [10, 20, 30]).await.unwrap(), 29);
+        assert_eq!(sender.call(Level::ELSEWHERE, 1, 4).await.unwrap(), [12, 1, -1]);
     }
 }

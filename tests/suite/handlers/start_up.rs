@@ -262,3 +262,69 @@ impl Scale<usize> for Length {
 refused!(another_impl_of_a_marked_trait, "`scale` that hides", |by: usize| -> u8 {
     Length(1).scale(by)
 });
+
+mod masses {
+    use warpgrain::{DeviceData, device};
+
+    #[derive(DeviceData, Clone, Copy)]
+    pub struct Grams(pub u8);
+
+    pub trait Mass: Copy {
+        fn mass(&self) -> u8;
+    }
+
+    #[device]
+    impl Mass for Grams {
+        fn mass(&self) -> u8 {
+            1
+        }
+    }
+
+    #[device]
+    pub trait Volume {
+        fn volume(&self) -> u8;
+    }
+
+    #[device]
+    impl Volume for Grams {
+        fn volume(&self) -> u8 {
+            1
+        }
+    }
+}
+
+/// A module whose blanket trait has a method that is named like a marked one.
+macro_rules! blanket {
+    ($name:ident, $(#[$mark:meta])? $bound:path, $method:ident, $words:literal) => {
+        mod $name {
+            use super::masses::Grams;
+            use super::{Bridge, Device, DeviceData, Runtime, resident};
+
+            $(#[$mark])?
+            trait Own {
+                fn $method(&self) -> u8 {
+                    2
+                }
+            }
+
+            impl<T: $bound> Own for T {}
+
+            refused!(is_refused, $words, |a: Grams| -> u8 { a.$method() });
+        }
+    };
+}
+blanket!(a_blanket_over_the_trait, super::masses::Mass, mass, "masses::Mass` from another");
+blanket!(a_blanket_over_its_supertrait, Copy, mass, "masses::Mass` from another");
+blanket!(
+    a_blanket_over_a_marked_trait,
+    super::masses::Volume,
+    volume,
+    "masses::Volume` from another"
+);
+blanket!(
+    a_marked_blanket,
+    #[warpgrain::device]
+    super::masses::Volume,
+    volume,
+    "masses::Volume` from another"
+);

@@ -57,6 +57,9 @@ pub fn implement(
         let import = crate::front::importable(path);
         quote!(use #import as _;)
     });
+    let has_trait = block
+        .and_then(|of| of.trait_.as_ref())
+        .is_some_and(|(_, path, _)| path.leading_colon.is_none() && path.segments.len() == 1);
     // rustc evaluates an associated constant only where it is used. Generics and operators are
     // reached from their callers.
     let is_plain = instance.is_empty() && block.is_none_or(|of| of.generics.params.is_empty());
@@ -75,6 +78,7 @@ pub fn implement(
         #[allow(warnings, unused, non_snake_case, clippy::all, clippy::pedantic)]
         const _: () = {
             use #k::syntax::Resolved as __Resolved;
+            struct __Here;
 
             #[doc(hidden)]
             #[automatically_derived]
@@ -92,6 +96,11 @@ pub fn implement(
                         generics: ::std::vec![
                             ::core::any::type_name::<#operand>().into(), #(#instance),*
                         ],
+                        scope: #k::syntax::Scope {
+                            module: ::core::module_path!(),
+                            here: ::core::any::type_name::<__Here>(),
+                            has_trait: #has_trait,
+                        },
                     };
                     { #description }
                 };

@@ -5,7 +5,7 @@ mod namesakes;
 mod signature;
 
 pub use callee::{generic_name, mentions};
-pub use namesakes::no_inherent;
+pub use namesakes::{imports_of, no_inherent};
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -21,10 +21,13 @@ pub fn expand(options: TokenStream, item: Item) -> syn::Result<TokenStream> {
     match item {
         Item::Fn(function) => free_function(function, cuda_body(options)?, None),
         Item::Impl(block) if options.is_empty() => impl_block(block, None),
-        Item::Impl(_) => Err(Error::new_spanned(options, "put this on one function of the block")),
+        Item::Trait(definition) if options.is_empty() => Ok(namesakes::mark_trait(definition)),
+        Item::Impl(_) | Item::Trait(_) => {
+            Err(Error::new_spanned(options, "put this on one function of the block"))
+        }
         other => Err(Error::new_spanned(
             other,
-            "`#[device]` goes on a function or an `impl` block; a type takes `#[derive(DeviceData)]`",
+            "`#[device]` goes on a function, an `impl` block or a trait; a type takes `#[derive(DeviceData)]`",
         )),
     }
 }

@@ -3,19 +3,15 @@
 //! `syntax::lookup` in the kernels crate explains how callers use it.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::{
-    Error, FnArg, Generics, Ident, ImplItemFn, ItemImpl, Path, ReturnType, Signature, Type,
-    Visibility, parse_quote,
+    Error, FnArg, Generics, Ident, ImplItemFn, ItemImpl, ItemTrait, Path, ReturnType, Signature,
+    TraitItem, Type, Visibility, parse_quote,
 };
 
 use super::callee::{generic_name, is_operator, kept, mentions};
 use crate::paths::{kernels, kernels_at};
-
-/// The methods that `Unrelated` would have from its own traits, and so would refuse.
-const OF_STANDARD_TRAITS: &str = "eq ne partial_cmp lt le gt ge cmp min max clamp hash fmt \
-    clone_from to_owned clone_into store constant integer float overflows";
 
 /// The items for one function. An operator needs none, since its types alone decide.
 pub fn guard(block: &ItemImpl, function: &ImplItemFn) -> syn::Result<TokenStream> {
@@ -32,6 +28,32 @@ pub fn guard(block: &ItemImpl, function: &ImplItemFn) -> syn::Result<TokenStream
         #[allow(warnings, unused, refining_impl_trait, clippy::all, clippy::pedantic)]
         const _: () = { #inherent #receiver };
     })
+}
+
+/// The hidden method of a marked trait that stands for `method`.
+pub fn imports_of(method: &Ident) -> Ident {
+    format_ident!("__imports_{}", method)
+}
+
+/// Adds such a method for each of a trait's own.
+pub fn mark_trait(mut definition: ItemTrait) -> TokenStream {
+    let (k, own) = (kernels(), format!("::{}", definition.ident.unraw()));
+    let hidden = definition.items.iter().filter_map(|item| {
+        let TraitItem::Fn(function) = item else { return None };
+        let (name, kept) = (imports_of(&function.sig.ident), kept(None, &function.attrs));
+        function.sig.receiver()?;
+        Some(parse_quote! {
+            #(#kept)*
+            #[doc(hidden)]
+            #[allow(dead_code, non_snake_case)]
+            fn #name(&self) -> #k::syntax::Imports<{ #k::syntax::name(::core::concat!(::core::module_path!(), #own)) }> {
+                #k::syntax::Imports
+            }
+        })
+    });
+    let hidden: Vec<TraitItem> = hidden.collect();
+    definition.items.extend(hidden);
+    definition.into_token_stream()
 }
 
 /// Refuses an inherent function of this name on any instance of `owner`, in any module.
@@ -100,12 +122,11 @@ fn receiver(block: &ItemImpl, function: &ImplItemFn, compares: bool) -> syn::Res
     let (witness, items) = match (&block.trait_, &function.vis) {
         (Some((_, implemented, _)), _) if !compares => {
             let ties = ties(signature);
-            let is_standard = OF_STANDARD_TRAITS.split(' ').any(|it| method.unraw() == it);
-            let like = if is_standard { quote!(#k::syntax::Skip) } else { quote!(Self) };
+
             let items = quote! {
                 #[doc(hidden)]
                 impl #parameters #k::syntax::Witness<#name> for #owner #clause {
-                    type Spare = #k::syntax::Unrelated<#like>;
+
                     type Ties = #ties;
 
                     fn witness(_: &Self) -> impl #implemented {

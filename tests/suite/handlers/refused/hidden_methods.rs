@@ -115,41 +115,6 @@ mod for_all_types {
     #[warpgrain::device] fn f(x: super::Meters) -> u8 { x.weight() } //~ same name
 }
 
-mod for_all_types_of_a_supertrait {
-    use warpgrain::{DeviceData, device};
-
-    #[derive(DeviceData, Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-    pub struct Grams(u8);
-
-    mod marked {
-        pub trait Mass: Copy + Default + PartialOrd + std::fmt::Debug + warpgrain::DeviceData {
-            fn mass(&self) -> u8;
-            fn lt(self, other: Self) -> u8;
-        }
-
-        #[warpgrain::device]
-        impl Mass for super::Grams {
-            fn mass(&self) -> u8 { 1 }
-            fn lt(self, other: Self) -> u8 { other.0 }
-        }
-
-        #[warpgrain::device] fn f(x: super::Grams) -> u8 { x.mass() + x.lt(x) }
-    }
-
-    macro_rules! blanket {
-        ($bound:path) => {
-            trait Own { fn mass(&self) -> u8 { 2 } }
-            impl<T: $bound> Own for T {}
-        };
-    }
-
-    const _: () = { blanket!(Copy); #[device] fn f(x: Grams) -> u8 { x.mass() } }; //~ same name
-    const _: () = { blanket!(Default); #[device] fn f(x: &Grams) -> u8 { x.mass() } }; //~ same name
-    const _: () = { blanket!(PartialOrd); #[device] fn f(x: Grams) -> u8 { x.mass() } }; //~ same name
-    const _: () = { blanket!(std::fmt::Debug); #[device] fn f(x: Grams) -> u8 { x.mass() } }; //~ same name
-    const _: () = { blanket!(DeviceData); #[device] fn f(x: Grams) -> u8 { x.mass() } }; //~ same name
-}
-
 mod imported_in_a_block {
     mod own {
         pub trait Own { fn len(&self) -> usize { 7 } }

@@ -270,7 +270,7 @@ impl Describer {
             self.look_up(&owner, &Ident::new(written, span), 0, &[]);
         }
         let all = [std::slice::from_ref(&result), &slots[..]].concat();
-        self.look_up(
+        let imports = self.look_up(
             &owner,
             method,
             probes.len(),
@@ -296,7 +296,9 @@ impl Describer {
         };
         let callee = self.callee(callee);
         let (ty, at, method) = (self.type_fact(&result), line(span), name != "into");
-        let types = quote!(__s::Fact::Path(::core::any::type_name_of_val(&(#(#all,)*))));
+        let imports = imports.map_or(quote!(None), |slot| quote!(Some(#slot.imports())));
+        let types =
+            quote!(__s::Fact::Method(::core::any::type_name_of_val(&(#(#all,)*)), #imports));
         let types = method.then(|| self.fact(types)).map_or(quote!(None), |it| quote!(Some(#it)));
         let tree = quote! {
             __E::Call {

@@ -10,6 +10,7 @@ use syn::Ident;
 use syn::ext::IdentExt;
 
 use super::Describer;
+use crate::device::imports_of;
 
 /// The calls of one function, by the method's name and its number of arguments.
 #[derive(Default)]
@@ -30,7 +31,12 @@ impl Lookups {
             // Without `Receiver`, rustc would offer the marker for a misspelt method.
             let [outer, inner] = [ends, quote!(__s::MiddleEnd + __s::Receiver<__NAME>)]
                 .map(|bound| marker(&method, quote!(self), arity, bound));
+            let imports = imports_of(&method);
             quote!({
+                trait __Unmarked: ::core::marker::Sized {
+                    fn #imports(self) -> __s::Imports<0> { __s::Imports }
+                }
+                impl<__T> __Unmarked for &&__T {}
                 const __NAME: u64 = __s::name(#name);
                 { #outer #(#near_and_far)* }
                 { #inner #(#middle)* }
@@ -59,8 +65,8 @@ fn unhidden(receiver: TokenStream, method: &Ident, arity: usize) -> TokenStream 
 }
 
 /// The call on the witness. `real` has the slots of the real call's result and arguments.
-fn witnessed(method: &Ident, real: &[Ident]) -> TokenStream {
-    let span = method.span();
+fn witnessed(method: &Ident, real: &[Ident], imports: &Ident) -> TokenStream {
+    let (span, hidden) = (method.span(), imports_of(method));
     let own: Vec<_> = (0..real.len()).map(|n| format_ident!("__own{n}", span = span)).collect();
     let (result, arguments) = (&own[0], &own[1..]);
     let [real, pairs] = [real, &own].map(|slots| {
@@ -69,6 +75,7 @@ fn witnessed(method: &Ident, real: &[Ident]) -> TokenStream {
     quote_spanned! {span=>
         #(let #own = __s::Slot::new();)*
         let __witness = __s::Witness::<__NAME>::witness(__lookup.witness());
+        #imports.tie((&__witness).#hidden());
         #result.tie(__witness.#method(#(#arguments.value()),*));
         __lookup.ties(#real, #pairs);
     }
@@ -78,20 +85,37 @@ impl Describer {
     /// Refuses a call of `method` on the type in `owner`, unless rustc chose the device's method.
     ///
     /// `slots` are those of the result and of every argument, or none if an argument has no slot.
-    /// Only a builtin takes such an argument, and every caller sees a builtin.
-    pub(super) fn look_up(&mut self, owner: &Ident, method: &Ident, arity: usize, slots: &[Ident]) {
+    /// Only a builtin takes such an argument, and every caller sees a builtin. Gives the slot of the call's
+    /// `Imports`, if it may be one of a marked trait.
+    pub(super) fn look_up(
+        &mut self,
+        owner: &Ident,
+        method: &Ident,
+        arity: usize,
+        slots: &[Ident],
+    ) -> Option<Ident> {
         let (name, span) = (method.unraw().to_string(), method.span());
         match (&*name, arity) {
-            ("clone", 0) => return self.only_in_the_standard_trait(method, quote!(&())),
-            ("into_iter", 0) => return self.only_in_the_standard_trait(method, quote!([(); 0])),
+            ("clone", 0) => self.only_in_the_standard_trait(method, quote!(&())),
+            ("into_iter", 0) => self.only_in_the_standard_trait(method, quote!([(); 0])),
             // These two fit every type at the first step, where only an inherent method wins.
-            ("try_into", 0) => return,
-            ("into", 0) => {
-                let check = quote_spanned!(span=> let _: __s::Converted = #owner.value().into(););
-                return self.bounds.push(check);
-            }
-            _ => {}
+            ("try_into", 0) => {}
+            ("into", 0) => self
+                .bounds
+                .push(quote_spanned!(span=> let _: __s::Converted = #owner.value().into();)),
+            _ => return self.walk_steps(owner, method, arity, slots),
         }
+        None
+    }
+
+    fn walk_steps(
+        &mut self,
+        owner: &Ident,
+        method: &Ident,
+        arity: usize,
+        slots: &[Ident],
+    ) -> Option<Ident> {
+        let (name, span) = (method.unraw().to_string(), method.span());
         let lookup = quote_spanned!(span=> let __lookup = #owner.call::<__NAME>().lookup(););
         let [near, far, middle] = [
             quote_spanned!(span=> (*__lookup.near())),
@@ -99,7 +123,8 @@ impl Describer {
             quote_spanned!(span=> __lookup.middle()),
         ]
         .map(|receiver| unhidden(receiver, method, arity));
-        let witnessed = (!slots.is_empty()).then(|| witnessed(method, slots));
+        let imports = (!slots.is_empty()).then(|| self.slot(span));
+        let witnessed = imports.as_ref().map(|imports| witnessed(method, slots, imports));
         let near_and_far = self.among_items(quote!({ #lookup #near #far }));
         let middle = self.among_items(quote!({ #lookup #middle #witnessed }));
         let calls = self.lookups.0.entry((name, arity)).or_insert_with(|| Calls {
@@ -109,6 +134,7 @@ impl Describer {
         });
         calls.near_and_far.push(near_and_far);
         calls.middle.push(middle);
+        imports
     }
 
     /// The same for a range or an iterator, which is never a reference. `earlier` is the form of
