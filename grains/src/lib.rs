@@ -69,6 +69,7 @@ mod config;
 mod directory;
 mod durable;
 mod envelope;
+mod error;
 pub mod filter;
 mod format;
 mod grain;
@@ -88,18 +89,19 @@ mod transactions;
 mod value;
 
 pub use compute::{BatchError, BatchGrain, Batcher, BufferGrain, StreamError, StreamGrain};
-pub use config::{Config, ConfigError};
-pub use durable::catalog::CatalogError;
+pub use config::Config;
+
 pub use durable::outbox::{DeadLetter, DeadLetterError, DeadLetters};
-pub use durable::resident_state::{CheckpointError, Health, ResidentOptions};
+pub use durable::resident_state::{Health, ResidentOptions};
+pub use envelope::RequestContext;
+pub use error::{CatalogError, CheckpointError, ConfigError, ShutdownError, StartError};
 pub use grain::{Flight, Grain, GrainMethod, GrainRef, Stateful};
 pub use host::state::Stored;
 pub use host::{
-    Context, HostCall, HostCallMany, HostGrain, HostMethod, HostReplies, HostSend, RequestContext,
-    Timer,
+    Context, HostCall, HostCallMany, HostGrain, HostMethod, HostReplies, HostSend, Timer,
 };
 pub use key::{IntoKey, Key};
-pub use silo::{ShutdownError, Silo, SiloBuilder, StartError, Streamed};
+pub use silo::{Silo, SiloBuilder, Streamed};
 pub use timers::{Remindable, Reminder, ReminderError, Schedule};
 /// The tokio that a silo runs on, so that a program needs no other dependency.
 #[doc(no_inline)]
@@ -154,10 +156,11 @@ pub use __kernels::syntax::{DeviceFunction, DeviceType};
 pub mod __private {
     pub use crate::__crossings as crossings;
     pub use crate::durable::host_state::Durable;
+    pub use crate::durable::outbox::Access;
     pub use crate::grain::deletion::{Deletion, of_host as delete_host};
     pub use crate::grain::state::InStore;
-    pub use crate::host::{Access, HookResult, HostCaller, Options, TurnFuture};
     pub use crate::host::{AsData, AsNothing, AsSerde, Carry, Crossings};
+    pub use crate::host::{HookResult, HostCaller, Options, TurnFuture};
     pub use crate::host::{no_such_method, unpack};
     pub use crate::timers::Callable;
     pub use crate::topics::{Inlet, Probe, Reachable, Unreachable};

@@ -2,8 +2,8 @@
 
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
+use crate::durable::outbox::{HostType, MethodInfo, Passage};
 use crate::durable::outbox::{Place, Receivers};
-use crate::host::{HostType, MethodInfo, Passage};
 use crate::router::Callee;
 use crate::value::{Codec, Payload};
 

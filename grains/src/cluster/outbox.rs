@@ -21,7 +21,7 @@ use crate::cluster::frame::Request;
 use crate::directory::Id;
 use crate::durable::outbox::Peers;
 use crate::envelope::{OUTBOX, RecordKey};
-use crate::silo::StartError;
+use crate::error::StartError;
 use crate::store::{Commit, Expect, PostgresStore, Record, StoreError, Timed};
 
 /// Has one record, without a key: the protocol of the nodes that have served the store.

@@ -21,7 +21,8 @@ use super::tables::Tables;
 use super::transport::{self, Links, Listener};
 use super::{Cluster, until};
 use crate::envelope::Kind;
-use crate::silo::{Silo, StartError};
+use crate::error::StartError;
+use crate::silo::Silo;
 use crate::store::Timed;
 
 /// Each service is built on the [`Node`], and on services that stand above it in this list.

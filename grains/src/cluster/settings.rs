@@ -9,7 +9,7 @@ use warpgrain_bridge::{Bridge, Device};
 use super::membership::Profile;
 use super::{Tls, transport};
 use crate::durable::outbox::Receivers;
-use crate::silo::StartError;
+use crate::error::StartError;
 use crate::store::{PostgresStore, Store};
 
 /// A silo's part in a cluster, for [`SiloBuilder::cluster`](crate::SiloBuilder::cluster).

@@ -13,7 +13,7 @@ use super::Holds;
 use super::membership::Membership;
 use crate::cluster::limits::{LARGEST_CARRIED, TICK};
 use crate::cluster::membership::View;
-use crate::host::HostType;
+use crate::durable::outbox::HostType;
 use crate::router::Posted;
 use crate::store::{Commit, Epoch, Etag, Record, Store, StoreError, Timed, async_trait};
 use crate::value::Payload;

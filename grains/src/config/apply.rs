@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use super::Config;
 use super::settings::{Maybe, Settings};
-use super::{Config, ConfigError};
-use crate::silo::{SiloBuilder, StartError};
+use crate::error::ConfigError;
+use crate::error::StartError;
+use crate::silo::SiloBuilder;
 use crate::store::DiskStore;
 
 impl SiloBuilder {

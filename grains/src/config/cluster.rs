@@ -1,9 +1,10 @@
 //! Hands a builder the settings that need PostgreSQL.
 
-use super::ConfigError;
 use super::settings::{Maybe, Settings};
 use crate::cluster::{Cluster, Tls};
-use crate::silo::{SiloBuilder, StartError};
+use crate::error::ConfigError;
+use crate::error::StartError;
+use crate::silo::SiloBuilder;
 use crate::store::{DiskStore, PostgresStore};
 
 impl Maybe for Cluster {}

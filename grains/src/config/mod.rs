@@ -3,7 +3,6 @@
 mod apply;
 #[cfg(feature = "cluster")]
 mod cluster;
-mod error;
 mod sections;
 mod settings;
 mod values;
@@ -16,9 +15,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Deserializer, de};
 
-pub use self::error::ConfigError;
 use self::sections::Sections;
 use self::settings::{SECTIONS, Settings};
+use crate::error::ConfigError;
 use crate::limits::LARGEST_CONFIG;
 
 /// Settings for [`SiloBuilder::config`](crate::SiloBuilder::config). `docs/settings.md` lists them.

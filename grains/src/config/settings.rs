@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use warpgrain_bridge::Device;
 
-use super::{ConfigError, values};
+use super::values;
+use crate::error::ConfigError;
 
 macro_rules! settings {
     ($($section:ident { $($name:ident: $type:ty = $parse:ident,)* })*) => {

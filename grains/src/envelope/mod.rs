@@ -4,6 +4,7 @@ mod address;
 mod blobs;
 mod bytes;
 mod record;
+mod request;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ pub use address::{Address, HOST_FUNCTIONS, Kind, signature};
 pub use blobs::Blobs;
 pub(crate) use bytes::{bytes_of, copy_of};
 pub use record::{OUTBOX, Record, RecordKey, SLOTS};
+pub use request::RequestContext;
 
 use crate::format::{Reader, Writer};
 use crate::store::StoreError;

@@ -22,7 +22,8 @@ use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Ov
 
 use super::{IncomingCall, Next};
 use crate::envelope::Kind;
-use crate::host::{self, AnyKey, RequestContext, Site, rejection, unpack};
+use crate::envelope::RequestContext;
+use crate::host::{self, AnyKey, Site, rejection, unpack};
 use crate::limits::FILTERED_AT_ONCE;
 use crate::silo::Silo;
 use crate::value::{Payload, message_of};

@@ -7,6 +7,7 @@ mod fingerprint;
 mod frame;
 mod head;
 mod page;
+pub mod reminder;
 
 pub use fingerprint::fingerprint;
 pub use frame::{Place, Reader, Writer};

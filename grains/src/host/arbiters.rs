@@ -15,11 +15,11 @@ use futures::future::LocalBoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
-use super::clock::Clock;
 use super::executor::{Executor, RunQueue};
 use super::mailbox::Mailbox;
 use crate::limits::{ARBITER_STACK, LONGEST_WAIT, SHORTEST_BLOCK};
 use crate::silo::Silo;
+use crate::time::Clock;
 use crate::value::use_arbiter_stack;
 
 pub(crate) struct Arbiters {

@@ -12,9 +12,9 @@ use warpgrain_bridge::CallError;
 use super::grain::unpack;
 use super::mailbox::Place;
 use super::ticket::{Ticket, Wants};
-use super::timeout::Timeout;
 use super::{current, cycle};
 use crate::time::Deadline;
+use crate::time::Timeout;
 use crate::value::Payload;
 
 /// A call to a host grain, already sent: the future of its reply.

@@ -22,12 +22,12 @@ impl CallingTurn {
 
     /// The number by which every node knows its grain as a sender, if the program has transactions.
     pub fn lasting_sender(&self) -> Option<u64> {
-        let (mailbox, outbox) = (&self.0.mailbox, &self.0.mailbox.site.outbox);
-        let host = outbox
+        let (mailbox, site) = (&self.0.mailbox, &self.0.mailbox.site);
+        let host = site
             .transactions
             .definitions
             .has_any()
-            .then(|| outbox.receivers.host(mailbox.grain))??;
+            .then(|| site.outbox.receivers.host(mailbox.grain))??;
         Some(sender_named(&[host.name.as_bytes(), &host.key_of(mailbox)]))
     }
 

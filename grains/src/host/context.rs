@@ -13,9 +13,9 @@ use warpgrain_bridge::{Bridge, DeviceData, Topic};
 use super::grain::HostGrain;
 use super::lifecycle::Lifecycle;
 use super::method::HostMethod;
-use super::request::RequestContext;
 use super::timer::Timer;
 use super::{current, outgoing};
+use crate::envelope::RequestContext;
 use crate::value::{Payload, StateError};
 
 use crate::grain::{Grain, GrainMethod, GrainRef};

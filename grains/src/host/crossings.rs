@@ -10,7 +10,9 @@ use std::marker::PhantomData;
 use serde::{Deserialize, Serialize};
 use warpgrain_bridge::DeviceData;
 
-use super::{HostMethod, MethodInfo};
+use super::HostMethod;
+
+use crate::durable::outbox::{Crossing, Found};
 use crate::value::Codec;
 
 /// Writes [`HostGrain::crossings`](crate::HostGrain::crossings) for these methods.
@@ -32,20 +34,11 @@ macro_rules! __crossings {
     };
 }
 
-/// A codec, or the name of the type that has none.
-type Found = Result<Codec, &'static str>;
-
 /// The codecs of a host grain type.
 pub struct Crossings {
     #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
     pub(crate) state: Found,
     pub(crate) methods: Vec<Crossing>,
-}
-
-pub(crate) struct Crossing {
-    pub info: MethodInfo,
-    pub argument: Found,
-    pub reply: Found,
 }
 
 impl Crossings {

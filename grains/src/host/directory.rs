@@ -12,8 +12,10 @@ use dashmap::DashMap;
 
 use super::grain::{HostGrain, Options};
 use super::mailbox::Mailbox;
+use super::receiver::Operations;
 use super::sharing::Callers;
 use crate::durable::host_state::Durable;
+use crate::durable::outbox::HostType;
 use crate::limits::{DURABLE_IDLE, MOST_THREADS, WORKER_IDLE};
 use crate::value::StateError;
 
@@ -99,7 +101,9 @@ pub(crate) trait AnyDirectory: Any + Send + Sync {
     #[expect(private_interfaces, reason = "only this module calls it")]
     fn visit(&self, show: &mut dyn FnMut(&Mailbox));
 
-    fn host_type(&self) -> super::HostType;
+    fn host_type(&self) -> HostType;
+
+    fn operations(&self) -> Operations;
 }
 
 impl<G: HostGrain> AnyDirectory for Directory<G> {
@@ -132,7 +136,11 @@ impl<G: HostGrain> AnyDirectory for Directory<G> {
         self.workers.iter().flat_map(DashMap::iter_mut).for_each(|mailbox| show(&mailbox));
     }
 
-    fn host_type(&self) -> super::HostType {
-        super::HostType::of::<G>()
+    fn host_type(&self) -> HostType {
+        HostType::of::<G>()
+    }
+
+    fn operations(&self) -> Operations {
+        Operations::of::<G>()
     }
 }

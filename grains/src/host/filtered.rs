@@ -16,9 +16,9 @@ use tower_service::Service;
 use warpgrain_bridge::{CallErrorKind, Outcome};
 
 use super::mailbox::{AnyKey, Owner};
-use super::request::RequestContext;
 use super::ticket::Ticket;
 use super::turn;
+use crate::envelope::RequestContext;
 use crate::filter::{BoxError, Next};
 use crate::value::Payload;
 

@@ -10,12 +10,12 @@ use super::call::HostCall;
 use super::grain::HostGrain;
 use super::hosts::Hosts;
 use super::mailbox::{Awaited, Mailbox, Message, Sent};
-use super::method::MethodInfo;
-use super::request::RequestContext;
 use super::ticket::{Stage, Ticket, Wants};
-use super::{HostType, Passage};
 use crate::cluster::{Holds, Node, Op, Term};
+use crate::durable::outbox::MethodInfo;
+use crate::durable::outbox::{HostType, Passage};
 use crate::envelope::Kind;
+use crate::envelope::RequestContext;
 use crate::key::Key;
 use crate::time::Deadline;
 use crate::value::Payload;
@@ -203,7 +203,7 @@ impl Hosts {
 
     /// Makes urgent what a turn has sent to one grain as `call`.
     pub fn urge_call(&self, node: &Arc<Node>, host: &HostType, key: &[u8], call: u64) {
-        if let Some(MailboxOf(mailbox)) = (host.mailbox)(self, key) {
+        if let Some(mailbox) = (self.operations(host).mailbox)(self, key) {
             let here = |ticket| Awaited(Sent::Here(Arc::downgrade(ticket)));
             urge(node, mailbox.of_call(call).iter().map(here).collect());
         }
@@ -211,7 +211,7 @@ impl Hosts {
 
     /// Notes that the caller has dropped what it has sent to one grain as `call`.
     pub fn note_caller_gone(&self, host: &HostType, key: &[u8], call: u64) {
-        if let Some(MailboxOf(mailbox)) = (host.mailbox)(self, key) {
+        if let Some(mailbox) = (self.operations(host).mailbox)(self, key) {
             mailbox.of_call(call).iter().for_each(|ticket| ticket.note_caller_gone());
         }
     }
@@ -231,6 +231,3 @@ impl Hosts {
         listed.push((Arc::downgrade(mailbox), TypeId::of::<G>()));
     }
 }
-
-/// A mailbox, where its type cannot be named.
-pub(crate) struct MailboxOf(pub(super) Arc<Mailbox>);

@@ -13,11 +13,11 @@ use warpgrain_bridge::CallErrorKind;
 use super::arbiters::Arbiters;
 use super::directory::{AnyDirectory, Directory};
 use super::grain::HostGrain;
-use super::mailbox::{Mailbox, Message};
+
 use super::site::Site;
 use super::timer::TimerCount;
 use crate::durable::host_state::Durable;
-use crate::durable::outbox::{HostMessage, Method, Place};
+
 use crate::limits::{CUT_OFF_WAIT, Settings};
 use crate::store::Timed;
 
@@ -121,39 +121,6 @@ impl Hosts {
     /// How many grains are in memory, of the types that have this name.
     pub fn active(&self, name: &str) -> usize {
         self.directories.iter().filter(|it| it.1.name() == name).map(|it| it.1.active()).sum()
-    }
-
-    /// Takes the last one-way messages that `can_wait` out of the mailboxes .
-    pub fn take_back(
-        &self,
-
-        can_wait: &dyn Fn(&Method, &crate::value::Payload, &super::Origin) -> bool,
-    ) -> Vec<HostMessage> {
-        let (receivers, mut taken) = (&self.site.outbox.receivers, Vec::new());
-        let mut take = |mailbox: &Mailbox| {
-            let method_of =
-                |message: &Message| receivers.method(mailbox.grain, message.ticket.method.index);
-            let Some(Place::Host { grain, .. }) =
-                receivers.method(mailbox.grain, 0).map(|it| &it.place)
-            else {
-                return;
-            };
-            let key = grain.key_of(mailbox);
-            let waits = |message: &Message| {
-                let Some((method, argument)) = method_of(message).zip(message.argument()) else {
-                    return false;
-                };
-                message.ticket.is_one_way()
-                    && message.ticket.with_origin(|it| can_wait(method, argument, it))
-            };
-            for message in mailbox.take_last(waits) {
-                let method = method_of(&message).expect("it can wait").clone();
-                let (argument, origin) = message.hand_back();
-                taken.push(HostMessage { method, key: key.clone(), argument, origin });
-            }
-        };
-        self.directories.iter().for_each(|(_, directory)| directory.visit(&mut take));
-        taken
     }
 
     /// Whether the silo has the grain type that `grain` identifies.

@@ -6,12 +6,13 @@ use tokio::sync::oneshot;
 use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::Cause;
 
+use super::Waits;
 use super::context::Context;
 use super::grain::{HostGrain, unpack};
 use super::hosts::Hosts;
-use super::method::{Access, MethodInfo};
-use super::ticket::Origin;
-use super::{HostType, Waits};
+use crate::durable::outbox::HostType;
+use crate::durable::outbox::Origin;
+use crate::durable::outbox::{Access, MethodInfo};
 use crate::store::Expect;
 use crate::time::Deadline;
 use crate::value::{Payload, StateError};
@@ -36,7 +37,8 @@ impl Loan {
         let (method, waits) =
             (MethodInfo::own("transaction", Access::Lend), Waits { deadline, one_way: false });
         let origin = Origin { cause: Some(cause.clone()), ..Origin::default() };
-        let call = (host.post)(hosts, method, key, Box::new(Self(lend)), waits, origin);
+        let call =
+            (hosts.operations(host).post)(hosts, method, key, Box::new(Self(lend)), waits, origin);
         async move {
             let call = call.ok_or_else(|| {
                 CallErrorKind::Mismatch("the grain's silo cannot read the key".to_owned())

@@ -23,10 +23,10 @@ use queue::Queue;
 use warpgrain_bridge::CallErrorKind;
 
 use super::executor::{RunQueue, Task};
-use super::method::Access;
 use super::site::Site;
 use super::ticket::{Stage, Ticket};
 use super::tickets::Tickets;
+use crate::durable::outbox::Access;
 use crate::limits::PUBLISHED_IN_LINE;
 use crate::value::Payload;
 
@@ -47,7 +47,7 @@ impl Message {
     }
 
     /// Ends a one-way message without a word, and gives what it takes to post it again.
-    pub fn hand_back(mut self) -> (Payload, super::Origin) {
+    pub fn hand_back(mut self) -> (Payload, crate::durable::outbox::Origin) {
         (self.argument.take().expect("its turn has not started"), self.ticket.hand_back())
     }
 
@@ -374,12 +374,16 @@ impl Mailbox {
     }
 
     /// What a hook shares with the message that the grain is being activated for.
-    pub fn origin_of_first(&self) -> super::Origin {
+    pub fn origin_of_first(&self) -> crate::durable::outbox::Origin {
         let queues = self.queues.lock();
         let first =
             queues.queue.iter().find_map(|it| Some((it.ticket.cause()?, it.ticket.recovered)));
         let (cause, recovered) = first.unzip();
-        super::Origin { cause, recovered: recovered.unwrap_or(false), ..Default::default() }
+        crate::durable::outbox::Origin {
+            cause,
+            recovered: recovered.unwrap_or(false),
+            ..Default::default()
+        }
     }
 
     /// Notes a turn that did not come through the queue: a hook.

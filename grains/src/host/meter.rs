@@ -7,8 +7,8 @@ use std::time::Instant;
 use warpgrain_bridge::resident::watch::Sampler;
 
 use super::mailbox::Owner;
-use super::method::MethodInfo;
 use super::ticket::Stage;
+use crate::durable::outbox::MethodInfo;
 
 /// The counts of one type, since the silo started.
 #[derive(Default)]

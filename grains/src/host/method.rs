@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::HostGrain;
+use crate::durable::outbox::{Access, MethodInfo};
 
 /// A method of the host grain `G`, which takes `A` and replies `R`.
 ///
@@ -14,46 +15,6 @@ pub struct HostMethod<G, A, R> {
     pub(crate) info: MethodInfo,
     path: fn() -> &'static str,
     types: PhantomData<fn(G, A) -> R>,
-}
-
-/// A [`HostMethod`], for code that is not generic over it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct MethodInfo {
-    pub index: u16,
-    pub name: &'static str,
-    pub access: Access,
-    /// Whether it may wait for anything but one-way messages, or start a task.
-    pub may_wait: bool,
-}
-
-/// How a method holds its grain.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    /// By `&mut self`.
-    Mutable,
-    /// By `&self`, alone.
-    Shared,
-    /// By `&self`, beside other reentrant turns.
-    Reentrant,
-    /// Not at all: a message that deletes the grain, or whose argument is its new record.
-    Replace,
-    /// Alone, while a transaction has a copy of it.
-    Lend,
-}
-
-impl MethodInfo {
-    /// A turn that is none of the user's methods.
-    pub const fn own(name: &'static str, access: Access) -> Self {
-        Self { index: u16::MAX, name, access, may_wait: true }
-    }
-
-    pub fn is_own(self) -> bool {
-        self.index == u16::MAX
-    }
-
-    pub fn is_reentrant(self) -> bool {
-        self.access == Access::Reentrant
-    }
 }
 
 impl<G, A, R> HostMethod<G, A, R> {

@@ -4,8 +4,8 @@ use warpgrain_bridge::{CallErrorKind, Outcome};
 
 use super::context::Context;
 use super::grain::HostGrain;
-use super::method::MethodInfo;
 use super::{current, outgoing};
+use crate::durable::outbox::MethodInfo;
 use crate::durable::outbox::Place;
 use crate::key::Key;
 use crate::store::{Commit, Expect};
@@ -48,9 +48,9 @@ impl<G: HostGrain> Context<G> {
             let bytes = own.encode_unchecked(&*argument).map_err(unstorable)?;
             let signature =
                 ids::signature(&own.address, [&*self.key().encode()].into_iter(), &bytes);
-            let alone = outbox.transactions.ids.take(&id, signature).await;
+            let alone = silo.transactions().ids.take(&id, signature).await;
             let alone = alone.ok_or(refused(CallErrorKind::IdTaken))?;
-            let found = outbox.transactions.ids.find(silo, &id).await;
+            let found = silo.transactions().ids.find(silo, &id).await;
             let found =
                 found.map_err(|error| refused(CallErrorKind::NotStored(error.to_string())))?;
             let first = found.call.map(|call| {

@@ -13,10 +13,11 @@ use parking_lot::Mutex;
 use warpgrain_bridge::{CallErrorKind, Overload};
 
 use super::mailbox::{Mailbox, Owner};
-use super::method::{Access, MethodInfo};
 use super::site::Site;
-use super::ticket::{Origin, Ticket, Wants};
+use super::ticket::{Ticket, Wants};
 use super::{current, sharing};
+use crate::durable::outbox::Origin;
+use crate::durable::outbox::{Access, MethodInfo};
 use crate::durable::outbox::{Outbox, Packing};
 use crate::envelope::Envelope;
 use crate::store::Commit;

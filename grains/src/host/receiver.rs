@@ -1,66 +1,42 @@
 //! A host grain type as the router and the outbox see it: by the bytes of its keys.
 
-use std::any::{Any, TypeId, type_name};
-use std::collections::BTreeSet;
+use std::any::{TypeId, type_name};
+#[cfg(feature = "cluster")]
+use std::sync::Arc;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use warpgrain_bridge::CallError;
 
+use super::HostMethod;
 use super::call::{HostCall, HostSend};
 use super::grain::HostGrain;
 use super::hosts::Hosts;
-use super::mailbox::Mailbox;
+use super::mailbox::{Mailbox, Message};
 use super::post::Sending;
 use super::ticket::Wants;
-use super::{HostMethod, MethodInfo, Origin};
-use crate::durable::outbox::{HostMessage, Place};
+use crate::durable::outbox::{HostMessage, HostType, Keys, Mailboxes, Method, Place, Refused};
+use crate::durable::outbox::{MethodInfo, Origin};
 use crate::envelope::Kind;
-use crate::host::Crossing;
 use crate::host::state::stored_keys;
 use crate::key::Key;
 use crate::store::StoreError;
 use crate::time::Deadline;
 use crate::value::{Codec, Payload};
 
-pub(crate) struct HostType {
-    pub id: TypeId,
-    /// The name under which it is stored, or its path if a volatile type shares that.
-    pub name: &'static str,
-    pub path: &'static str,
-    #[cfg(feature = "cluster")]
-    pub short_name: &'static str,
-    /// The fingerprint of its key's type.
-    pub key: u64,
-    pub is_durable: bool,
-    /// The program's, and then the silo's own.
-    pub methods: Vec<Crossing>,
-    pub is_key: fn(&[u8]) -> bool,
-    pub show_key: fn(&[u8]) -> String,
-    pub encode_key: fn(&dyn Any) -> Vec<u8>,
+/// What is done with a type's grains by the bytes of their keys.
+#[derive(Clone, Copy)]
+pub(crate) struct Operations {
     /// Posts a message, unless the bytes are no key of the type.
     pub post: Post,
-    /// Puts an accepted message into its mailbox. Gives what ends once it has room, unless it has some
-    /// now; or the refusal, and the message.
-    pub accept: fn(&Hosts, HostMessage) -> Result<Option<HostSend>, Refused>,
-    /// The keys of the grains that are in this silo's memory, or have a stored state or subscription.
-    pub keys: fn(&Hosts) -> BoxFuture<'_, Result<Keys, StoreError>>,
-    /// A stateless worker runs where it is called.
-    #[cfg(feature = "cluster")]
-    pub is_stateless: bool,
-    /// How a volatile grain moves with its shard, if it can.
-    #[cfg(feature = "cluster")]
-    pub state: Option<Codec>,
-    /// Whether nothing is lost, or the type says so, if a grain starts anew on its next node.
-    #[cfg(feature = "cluster")]
-    pub may_reset: bool,
+    accept: fn(&Hosts, HostMessage) -> Result<Option<HostSend>, Refused>,
+    keys: fn(&Hosts) -> BoxFuture<'_, Result<Keys, StoreError>>,
     /// The mailbox of the grain with this key, if that is in memory.
     #[cfg(feature = "cluster")]
-    pub mailbox: fn(&Hosts, &[u8]) -> Option<super::guest::MailboxOf>,
+    pub(super) mailbox: fn(&Hosts, &[u8]) -> Option<Arc<Mailbox>>,
 }
 
 type Post = fn(&Hosts, MethodInfo, &[u8], Payload, Waits, Origin) -> Option<HostCall<()>>;
-type Refused = (CallError, Box<HostMessage>);
-type Keys = BTreeSet<Vec<u8>>;
 
 /// Until when a sender waits, and whether only for room in the mailbox.
 #[derive(Clone, Copy)]
@@ -90,13 +66,6 @@ impl HostType {
             is_key: |key| G::Key::decode(key).is_some(),
             show_key: |key| G::Key::decode(key).map(|key| format!("{key:?}")).unwrap_or_default(),
             encode_key: |key| key.downcast_ref::<G::Key>().expect("it is this type's key").encode(),
-            post: |hosts, method, key, argument, Waits { deadline, one_way }, mut origin| {
-                let wants = if one_way { Wants::Room(deadline) } else { Wants::Reply(deadline) };
-                let key = G::Key::decode(key)?;
-                Some(HostCall::new(hosts.post::<G>(method, &key, argument, wants, &mut origin)))
-            },
-            accept: accept::<G>,
-            keys: |hosts| Box::pin(known_keys::<G>(hosts)),
             #[cfg(feature = "cluster")]
             is_stateless: options.stateless,
             #[cfg(feature = "cluster")]
@@ -107,16 +76,80 @@ impl HostType {
                 || options.stateless
                 || durable.is_some()
                 || size_of::<G>() == 0,
-            #[cfg(feature = "cluster")]
-            mailbox: |hosts, key| {
-                let listed = hosts.directory::<G>()?.1.workers[0].get(&G::Key::decode(key)?)?;
-                Some(super::guest::MailboxOf(listed.clone()))
-            },
         }
     }
 
-    pub(super) fn key_of(&self, mailbox: &Mailbox) -> Vec<u8> {
+    pub(in crate::host) fn key_of(&self, mailbox: &Mailbox) -> Vec<u8> {
         (self.encode_key)(&*mailbox.owner.key)
+    }
+}
+
+impl Operations {
+    pub(super) fn of<G: HostGrain>() -> Self {
+        Self {
+            post: |hosts, method, key, argument, Waits { deadline, one_way }, mut origin| {
+                let wants = if one_way { Wants::Room(deadline) } else { Wants::Reply(deadline) };
+                let key = G::Key::decode(key)?;
+                Some(HostCall::new(hosts.post::<G>(method, &key, argument, wants, &mut origin)))
+            },
+            accept: accept::<G>,
+            keys: |hosts| Box::pin(known_keys::<G>(hosts)),
+            #[cfg(feature = "cluster")]
+            mailbox: |hosts, key| {
+                let listed = hosts.directory::<G>()?.1.workers[0].get(&G::Key::decode(key)?)?;
+                Some(listed.clone())
+            },
+        }
+    }
+}
+
+impl Hosts {
+    pub fn operations(&self, host: &HostType) -> Operations {
+        let found = self.directories.iter().find(|(id, _)| *id == host.id);
+        found.expect("each host type has a directory").1.operations()
+    }
+}
+
+impl Mailboxes for Hosts {
+    fn accept(&self, message: HostMessage) -> Result<Option<BoxFuture<'static, ()>>, Refused> {
+        let Place::Host { grain, .. } = &message.method.place else { return Ok(None) };
+        Ok((self.operations(grain).accept)(self, message)?.map(|room| room.map(drop).boxed()))
+    }
+
+    fn take_back(&self, can_wait: &dyn Fn(&Method, &Payload, &Origin) -> bool) -> Vec<HostMessage> {
+        let (receivers, mut taken) = (&self.site.outbox.receivers, Vec::new());
+        let mut take = |mailbox: &Mailbox| {
+            let method_of =
+                |message: &Message| receivers.method(mailbox.grain, message.ticket.method.index);
+            let Some(Place::Host { grain, .. }) =
+                receivers.method(mailbox.grain, 0).map(|it| &it.place)
+            else {
+                return;
+            };
+            let key = grain.key_of(mailbox);
+            let waits = |message: &Message| {
+                let Some((method, argument)) = method_of(message).zip(message.argument()) else {
+                    return false;
+                };
+                message.ticket.is_one_way()
+                    && message.ticket.with_origin(|it| can_wait(method, argument, it))
+            };
+            for message in mailbox.take_last(waits) {
+                let method = method_of(&message).expect("it can wait").clone();
+                let (argument, origin) = message.hand_back();
+                taken.push(HostMessage { method, key: key.clone(), argument, origin });
+            }
+        };
+        self.directories.iter().for_each(|(_, directory)| directory.visit(&mut take));
+        taken
+    }
+
+    fn keys(&self, host: &HostType) -> BoxFuture<'_, Result<Keys, StoreError>> {
+        (self.operations(host).keys)(self)
+    }
+
+    fn report(&self, error: CallError) {
+        self.site.report(error);
     }
 }
 

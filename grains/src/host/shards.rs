@@ -8,19 +8,22 @@ use warpgrain_bridge::CallErrorKind;
 
 use super::call::HostCall;
 
+use super::Waits;
 use super::grain::HostGrain;
 use super::hosts::Hosts;
 use super::mailbox::Mailbox;
-use super::method::MethodInfo;
 use super::post::refusal;
-use super::ticket::{Origin, Wants};
-use super::{HostType, Passage, Waits};
+use super::ticket::Wants;
 use crate::cluster::{Node, Term};
+use crate::durable::outbox::MethodInfo;
+use crate::durable::outbox::Origin;
+use crate::durable::outbox::{HostType, Passage};
 use crate::envelope::Kind;
 use crate::value::Payload;
 
+use crate::error::StartError;
 use crate::key::Key;
-use crate::silo::{Silo, StartError};
+use crate::silo::Silo;
 use crate::store::Timed;
 
 impl HostType {

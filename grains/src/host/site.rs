@@ -7,10 +7,10 @@ use std::sync::Arc;
 use warpgrain_bridge::resident::{Cause, Runtime};
 use warpgrain_bridge::{CallError, CallErrorKind};
 
-use super::clock::Clock;
 use super::current;
 use super::meter::Meter;
 use crate::filter::Chain;
+use crate::time::Clock;
 use crate::time::Time;
 use warpgrain_bridge::Throttle;
 
@@ -18,6 +18,7 @@ pub(crate) struct Site {
     pub clock: Clock,
     pub runtime: Runtime,
     pub outbox: Arc<crate::durable::outbox::Outbox>,
+    pub transactions: Arc<crate::transactions::Transactions>,
     pub time: Time,
     pub filters: Option<Chain>,
     /// Empty unless the silo is observed.

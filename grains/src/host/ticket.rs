@@ -15,11 +15,12 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
 use super::mailbox::Mailbox;
 use super::meter::Metered;
-use super::method::MethodInfo;
 use super::outgoing::Outgoing;
-use super::request::RequestContext;
 use super::tickets::Tickets;
-use crate::durable::outbox::{Rider, Weight};
+use crate::durable::outbox::MethodInfo;
+use crate::durable::outbox::Origin;
+use crate::durable::outbox::Rider;
+use crate::envelope::RequestContext;
 use crate::time::Deadline;
 use crate::value::Payload;
 use futures::future::BoxFuture;
@@ -43,46 +44,13 @@ pub(super) enum Wants {
     End,
 }
 
-/// Where a message comes from.
-#[derive(Default)]
-pub(crate) struct Origin {
-    /// What caused it, if that is known to `settle` already.
-    pub cause: Option<Cause>,
-    /// Its bytes, if it is a topic's, whose publisher need not wait while few are in line.
-    pub published: Option<usize>,
-    pub request: RequestContext,
-    /// Whether it must pass the silo's filters.
-    pub filtered: bool,
-    /// What a message needs in order to move with its shard.
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code))]
-    pub passage: Option<super::Passage>,
-
-    /// Whether its sender has been told that it will run, so that it waits for room whatever becomes of
-    /// its future.
-    pub is_accepted: bool,
-    /// Whether a stored message or a tick has caused it.
-    pub recovered: bool,
-    /// What the commit of its turn must also write.
-    pub rider: Option<Box<Rider>>,
-    /// Its part of the backlog, unless its record has that.
-    pub weight: Option<Weight>,
-}
-
-impl Origin {
-    /// The request context as an envelope has it.
-    pub fn stored_request(&self) -> Option<Vec<(String, String)>> {
-        self.filtered
-            .then(|| self.request.iter().map(|(name, value)| (name.into(), value.into())).collect())
-    }
-}
-
 pub(super) struct Ticket {
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) method: MethodInfo,
     pub(super) wants: Wants,
     pub(super) filtered: bool,
     #[cfg(feature = "cluster")]
-    pub(super) passage: Option<super::Passage>,
+    pub(super) passage: Option<crate::durable::outbox::Passage>,
     pub(super) span: Span,
     pub(super) recovered: bool,
     pub(super) outgoing: Outgoing,

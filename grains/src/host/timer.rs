@@ -13,8 +13,9 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::hosts::Hosts;
 use super::mailbox::{Mailbox, Message};
-use super::method::MethodInfo;
-use super::ticket::{Origin, Ticket, Wants};
+use super::ticket::{Ticket, Wants};
+use crate::durable::outbox::MethodInfo;
+use crate::durable::outbox::Origin;
 use crate::time::Ticks;
 use crate::value::Payload;
 

@@ -12,11 +12,11 @@ use warpgrain_bridge::CallErrorKind;
 
 use super::failed::{self, Failed, Spare};
 use super::mailbox::Message;
-use super::method::MethodInfo;
 use super::ticket::Ticket;
-use super::timeout::Timeout;
 use super::{current, filtered};
+use crate::durable::outbox::MethodInfo;
 use crate::time;
+use crate::time::Timeout;
 use crate::value::{Payload, message_of};
 
 /// A turn panicked, was abandoned or was not stored, so the grain's state cannot be trusted.

@@ -11,9 +11,9 @@ use std::task::Waker;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::runtime::Handle;
 
-use super::clock::Clock;
+use crate::time::Clock;
 
 /// Fewer callers are woken before a helper could start.
 const FEWEST_TO_HAND_OVER: usize = 8;
@@ -34,11 +34,6 @@ impl<T> Drop for Errand<T> {
         let callers = std::mem::take(&mut *self.0.lock());
         callers.into_iter().for_each(self.1);
     }
-}
-
-/// The present thread's runtime, if it has workers that could help.
-pub(crate) fn helping_runtime() -> Option<Handle> {
-    Handle::try_current().ok().filter(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread)
 }
 
 /// Has `wake` take each caller, now or soon. Called on a grain's thread.

@@ -15,6 +15,7 @@ use crate::DeadLetter;
 use crate::host::Meter;
 use crate::limits::{CAUSE_SHOWN, DEAD_LETTERS_SHOWN, HISTORY_POINTS};
 use crate::silo::Silo;
+use crate::topics::census::Kind;
 
 const CELL_BYTES: u64 = 32;
 

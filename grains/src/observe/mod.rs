@@ -17,4 +17,3 @@ mod status;
 
 pub(crate) use observer::Observer;
 pub(crate) use options::Observation;
-pub(crate) use snapshot::{Kind, TopicRow, Topics};

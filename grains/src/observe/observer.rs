@@ -13,7 +13,8 @@ use super::collector::Collector;
 use super::http::{Addresses, Server};
 use super::report::Reporter;
 use super::snapshot::Snapshot;
-use crate::silo::{Silo, StartError};
+use crate::error::StartError;
+use crate::silo::Silo;
 
 #[derive(Default)]
 pub(crate) struct Observer {

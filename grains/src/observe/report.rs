@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use metrics::{Key, Label, Level, Metadata, Recorder};
 
-use super::snapshot::{GrainRow, Kind, Snapshot};
+use super::snapshot::{GrainRow, Snapshot};
+use crate::topics::census::Kind;
 
 const METADATA: Metadata<'static> = Metadata::new("warpgrain", Level::INFO, None);
 

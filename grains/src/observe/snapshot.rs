@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::status::Status;
 use crate::durable::resident_state::Saves;
+use crate::topics::census::{Census, Kind};
 
 #[derive(Serialize)]
 pub struct Snapshot {
@@ -16,7 +17,7 @@ pub struct Snapshot {
     pub status: Status,
     pub grains: Vec<GrainRow>,
     pub hottest: Vec<HotGrain>,
-    pub topics: Topics,
+    pub topics: Census,
     pub queues: Queues,
     /// By cause.
     pub lost: [(&'static str, u64); 4],
@@ -27,14 +28,6 @@ pub struct Snapshot {
     pub members: usize,
     /// The oldest first.
     pub history: VecDeque<Point>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    #[default]
-    Host,
-    Resident,
 }
 
 #[derive(Default, Serialize)]
@@ -87,25 +80,6 @@ pub struct HotGrain {
     pub rate: f64,
     /// Of the messages to its type.
     pub share: f64,
-}
-
-#[derive(Serialize)]
-pub struct Topics {
-    pub count: usize,
-    pub subscriptions: usize,
-    /// Since the start. An estimate.
-    pub published: u64,
-    pub busiest: Vec<TopicRow>,
-}
-
-#[derive(Serialize)]
-pub struct TopicRow {
-    pub name: String,
-    pub rate: f64,
-    pub queued: usize,
-    pub subscriptions: usize,
-    /// The first few.
-    pub subscribers: Vec<(String, Kind)>,
 }
 
 #[derive(Serialize)]

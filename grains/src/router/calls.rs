@@ -5,9 +5,11 @@ use warpgrain_bridge::resident::{self, Cause, Durability, Injection, Replies, Se
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::{Callee, Outcomes, Router, Run, Served, Terms};
+use crate::durable::outbox::{Claim, Origin, Passage};
 use crate::durable::outbox::{HostMessage, Place};
 use crate::envelope::Kind;
-use crate::host::{Claim, HostCall, Origin, Passage, RequestContext, Waits};
+use crate::envelope::RequestContext;
+use crate::host::{HostCall, Waits};
 use crate::limits::LARGEST_VALUE;
 use crate::time::Deadline;
 use crate::value::Codec;
@@ -135,6 +137,7 @@ impl Router {
         let has_reply = callee.reply.is_some() && !callee.one_way;
         let passage =
             Passage { call: terms.call, has_reply, was_decoded: true, claims: terms.claims };
+        let operations = self.hosts.operations(grain);
         let post = |(key, argument): (&[u8], &[u8])| {
             let origin = Origin {
                 cause: cause.cloned(),
@@ -148,7 +151,7 @@ impl Router {
             let argument = method
                 .decode(argument)
                 .ok_or_else(|| callee.mismatch("cannot read the argument as its type"))?;
-            let call = (grain.post)(&self.hosts, *info, key, argument, waits, origin);
+            let call = (operations.post)(&self.hosts, *info, key, argument, waits, origin);
             call.ok_or_else(|| callee.mismatch("cannot read the key as its type"))
         };
         Ok(messages.into_iter().map(post).collect())

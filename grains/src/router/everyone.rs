@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::{Admission, Batch, Callee, Outcomes, Router, Run, Served, Terms, Verb, garbled};
-use crate::durable::outbox::{Place, RETRY_PAUSE};
+use crate::durable::outbox::{Mailboxes, Place, RETRY_PAUSE};
 use crate::envelope::Blobs;
 use crate::format::{SHARDS, shard_of};
 use crate::value::portable;
@@ -120,7 +120,7 @@ impl Router {
         #[cfg(not(feature = "cluster"))]
         let carried = Vec::new;
         let before = carried();
-        let mut found = (host.keys)(&self.hosts).await.map_err(|error| {
+        let mut found = self.hosts.keys(host).await.map_err(|error| {
             let target = format!("the stored grains of {}", host.name);
             CallError::new(CallErrorKind::Activation(error.to_string()), Outcome::DidNotRun, target)
         })?;

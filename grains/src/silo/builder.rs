@@ -108,7 +108,7 @@ impl SiloBuilder {
         factory: impl Fn(&G::Key) -> G + Send + Sync + 'static,
     ) -> Self {
         let directory = Directory::new(factory);
-        self.types.declare(Declared::of_host::<G>(directory.durable.as_deref()));
+        self.types.declare(Declared::of_host::<G, G::Key>(G::NAME, directory.durable.as_deref()));
         self.directories.push((TypeId::of::<G>(), Arc::new(directory)));
         self.inlets.extend(G::inlets());
         self.targets.add(Target::of_host::<G>());

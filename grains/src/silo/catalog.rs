@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Silo, SiloBuilder, StartError};
+use super::{Silo, SiloBuilder};
 use crate::durable::catalog::{Catalog, Rekey, Role};
+use crate::error::StartError;
 use crate::host::HostGrain;
 use crate::key::Key;
 
@@ -59,7 +60,7 @@ impl SiloBuilder {
         mut self,
         convert: impl Fn(Old) -> G::Key + Send + Sync + 'static,
     ) -> Self {
-        self.types.rekeys.push(Rekey::of_host::<G, Old>(convert));
+        self.types.rekeys.push(Rekey::of_host::<G, Old, G::Key>(convert));
         self
     }
 

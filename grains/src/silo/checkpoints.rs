@@ -5,7 +5,8 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 
 use super::{Silo, SiloBuilder};
-use crate::durable::resident_state::{CheckpointError, Health};
+use crate::durable::resident_state::Health;
+use crate::error::CheckpointError;
 use crate::limits::{LONGEST_WAIT, SHORTEST_PERIOD};
 use crate::store::{self, StoreError};
 

@@ -1,8 +1,9 @@
 //! A silo as a member of a cluster.
 
-use super::{Silo, SiloBuilder, StartError};
+use super::{Silo, SiloBuilder};
 use crate::cluster::{Cluster, Member, Services, follow_catalog, members};
 use crate::envelope::Kind;
+use crate::error::StartError;
 use crate::topics::{Inlet, open_inlets};
 
 impl SiloBuilder {
@@ -34,7 +35,7 @@ impl Silo {
         inlets: Vec<Inlet>,
         declared: Vec<crate::topics::Open>,
     ) -> Result<(), StartError> {
-        self.checkpoints().start(self.hosts(), self.catalog()).await?;
+        self.start_residents().await?;
         let services = Services::join(self, cluster).await?;
         let node = &services.node;
 

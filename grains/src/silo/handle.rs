@@ -9,12 +9,14 @@ use futures::future::BoxFuture;
 use warpgrain_bridge::resident::{Runtime, Sender};
 use warpgrain_bridge::{Bridge, CallErrorKind, Overload};
 
+use super::SiloBuilder;
 use super::shutdown::{Owner, Parts};
-use super::{ShutdownError, SiloBuilder};
 use crate::durable::catalog::Catalog;
 use crate::durable::resident_state::Checkpoints;
+use crate::envelope::RequestContext;
+use crate::error::ShutdownError;
 use crate::filter::Door;
-use crate::host::{self, Hosts, RequestContext, Terms};
+use crate::host::{self, Hosts, Terms};
 use crate::limits::LONGEST_WAIT;
 use crate::observe::Observer;
 use crate::router::Source;
@@ -173,6 +175,11 @@ impl Silo {
     #[inline]
     pub(crate) fn outbox(&self) -> &Arc<crate::durable::outbox::Outbox> {
         &self.hosts().site.outbox
+    }
+
+    #[inline]
+    pub(crate) fn transactions(&self) -> &crate::transactions::Transactions {
+        &self.hosts().site.transactions
     }
 
     /// Whether a message to a resident grain or a topic is turned away, since the silo shuts down and no

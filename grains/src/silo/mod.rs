@@ -5,7 +5,6 @@ mod catalog;
 mod checkpoints;
 #[cfg(feature = "cluster")]
 mod cluster;
-mod error;
 mod grains;
 mod handle;
 mod residents;
@@ -20,7 +19,6 @@ mod transactions;
 pub use topics::Streamed;
 
 pub use builder::SiloBuilder;
-pub use error::{ShutdownError, StartError};
 pub use handle::Silo;
 #[cfg(feature = "cluster")]
 pub(crate) use handle::WeakSilo;

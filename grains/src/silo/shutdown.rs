@@ -7,9 +7,9 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use warpgrain_bridge::Bridge;
 
-use super::ShutdownError;
 use crate::durable::catalog::Catalog;
 use crate::durable::resident_state::Checkpoints;
+use crate::error::ShutdownError;
 use crate::host::Hosts;
 use crate::job::Jobs;
 use crate::limits::STORED_GRACE;
@@ -56,7 +56,7 @@ impl Parts {
         is_observed: bool,
     ) -> Arc<Self> {
         let hosts = Arc::new(hosts);
-        hosts.site.outbox.serve(&hosts);
+        hosts.site.outbox.serve(Arc::<Hosts>::downgrade(&hosts));
         Arc::new(Self {
             topics: Topics::new(Router::new(hosts.clone()), is_observed),
             hosts,

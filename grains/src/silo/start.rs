@@ -8,16 +8,18 @@ use warpgrain_bridge::resident::Runtime;
 use warpgrain_bridge::{Bridge, Device};
 
 use super::shutdown::Parts;
-use super::{Silo, SiloBuilder, StartError};
+use super::{Silo, SiloBuilder};
 use crate::durable::outbox::{self, Outbox, Receivers};
-use crate::durable::resident_state::{CheckpointError, Checkpoints};
+use crate::durable::resident_state::Checkpoints;
 use crate::envelope::{Address, Kind};
+use crate::error::CheckpointError;
+use crate::error::StartError;
 use crate::host::state::start_sweeping;
 use crate::host::{Arbiters, Hosts, Meter, Site};
 use crate::limits::{LARGEST_COUNT, MOST_THREADS};
 use crate::store::Timed;
 use crate::time::{Time, to_nanos};
-use crate::timers::Reminders;
+use crate::timers::{Reminders, collect_by_virtual_time, expire_volatile};
 use crate::topics::{Inlet, Open, open_declared, open_inlets};
 use crate::transactions::{Definitions, ID_LIFETIME, Transactions, coordinate};
 
@@ -67,12 +69,11 @@ impl SiloBuilder {
             let definitions =
                 Definitions::new(&receivers, &self.policy, self.transactions, in_cluster)
                     .map_err(StartError::Options)?;
+            let transactions =
+                Arc::new(Transactions::new(definitions, self.id_lifetime.unwrap_or(ID_LIFETIME)));
             let outbox = Outbox::new(outbox::Parts {
                 receivers,
-                transactions: Transactions::new(
-                    definitions,
-                    self.id_lifetime.unwrap_or(ID_LIFETIME),
-                ),
+                transactions: transactions.clone(),
                 runtime: runtime.clone(),
                 clock: clock.clone(),
                 time: self.time.clone(),
@@ -83,7 +84,16 @@ impl SiloBuilder {
             });
             let checkpoints = Checkpoints::new(self.policy, runtime.clone());
             let (filters, log) = (self.filters.build(), Default::default());
-            let site = Site { clock, runtime, outbox, time: self.time, filters, meters, log };
+            let site = Site {
+                clock,
+                runtime,
+                outbox,
+                transactions,
+                time: self.time,
+                filters,
+                meters,
+                log,
+            };
             let reminders = Reminders::new(self.targets);
             if store.is_some() {
                 reminders.expect_stored(!in_cluster);
@@ -175,6 +185,13 @@ impl SiloBuilder {
 }
 
 impl Silo {
+    /// Brings the stored resident grains back, and starts the tasks that look after all of them.
+    pub(super) async fn start_residents(&self) -> Result<(), StartError> {
+        collect_by_virtual_time(self.hosts());
+        expire_volatile(self.hosts(), &self.checkpoints().policy);
+        self.checkpoints().start(self.outbox(), self.catalog()).await
+    }
+
     async fn open_alone(&self, inlets: Vec<Inlet>, declared: Vec<Open>) -> Result<(), StartError> {
         let (clock, outbox) = (&self.hosts().site.clock, self.outbox().clone());
         let catalog = self.catalog().clone();
@@ -197,7 +214,7 @@ impl Silo {
         self.topics().open_exits().map_err(StartError::Subscription)?;
         open_declared(self, declared).await?;
 
-        self.checkpoints().start(self.hosts(), self.catalog()).await?;
+        self.start_residents().await?;
         let own = self.own();
         let load = async move {
             own.outbox().open_all(Kind::Host).await?;

@@ -8,7 +8,8 @@ use futures::future::BoxFuture;
 use warpgrain_bridge::Device;
 
 use super::{FlakyStore, VirtualClock};
-use crate::silo::{Silo, SiloBuilder, StartError};
+use crate::error::StartError;
+use crate::silo::{Silo, SiloBuilder};
 
 type Setup = Box<dyn Fn(SiloBuilder) -> SiloBuilder + Send + Sync>;
 

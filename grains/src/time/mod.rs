@@ -1,9 +1,11 @@
 //! The time that timers, reminders, idle collection and expiry go by.
 //!
-//! Deadlines of calls are not here: they are always real, so that a test cannot hang on them.
+//! Deadlines of calls go by a [`Clock`], which is always real, so that a test cannot hang on them.
 
+mod clock;
 mod deadline;
 mod ticks;
+mod timeout;
 mod virtual_clock;
 
 use std::pin::Pin;
@@ -14,8 +16,10 @@ use tokio::sync::oneshot;
 use tokio::time::Sleep;
 
 use crate::limits::{LONGEST_WAIT, WALL_CLOCK_CHECK};
+pub(crate) use clock::{Clock, helping_runtime};
 pub(crate) use deadline::{Deadline, after};
 pub(crate) use ticks::{Ticks, next_after};
+pub(crate) use timeout::Timeout;
 use virtual_clock::VirtualAlarm;
 pub use virtual_clock::VirtualClock;
 

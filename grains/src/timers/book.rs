@@ -11,7 +11,8 @@ use std::ops::Bound::{Included, Unbounded};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::record::{Entry, Id};
+use super::record::Entry;
+use crate::format::reminder::Id;
 use crate::limits::{REMINDER_LEAD, REMINDER_REACH, REMINDERS_AT_ONCE, REMINDERS_OF_A_GRAIN};
 
 /// A reminder in memory. It is current as long as the book has this very value.

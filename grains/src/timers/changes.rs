@@ -16,9 +16,10 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::book::Book;
 use super::dispatch::Desk;
-use super::record::{COLLECTION, Entry, Id};
+use super::record::Entry;
 use super::{ReminderError, Targets};
 use crate::format::SHARDS;
+use crate::format::reminder::{COLLECTION, Id};
 use crate::grain::Grain;
 use crate::limits::{CHANGES_AT_ONCE, MOST_REMINDERS, REMINDERS_AT_ONCE, SCAN_PAGE};
 use crate::silo::Silo;

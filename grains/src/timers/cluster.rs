@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
-use super::record::{Entry, Id};
+use super::record::Entry;
 use super::{ReminderError, Reminders};
 use crate::cluster::Via;
 use crate::envelope::Kind;
+use crate::format::reminder::Id;
 use crate::value::portable;
 
 use crate::silo::Silo;

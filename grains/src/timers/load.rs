@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::Reminders;
 use super::book::{Book, Left, is_near};
-use super::record::{COLLECTION, Entry, Id};
+use super::record::Entry;
+use crate::format::reminder::{COLLECTION, Id};
 use crate::limits::{REMINDER_RETRY, REMINDERS_AT_ONCE, SCAN_PAGE};
 use crate::silo::Silo;
 use crate::store::{StoreError, Timed};

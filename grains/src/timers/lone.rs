@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use super::Reminders;
 use super::mark::TICKS;
-use super::record::{COLLECTION, Entry, Id};
+use super::record::Entry;
 use crate::format::SHARDS;
+use crate::format::reminder::{COLLECTION, Id};
 use crate::silo::Silo;
 use crate::store::{Commit, Expect, StoreError, Timed};
 

@@ -4,7 +4,8 @@
 //! a *mark* instead, which names that record's version and the tick's date. A tick that finds its mark
 //! has run already. The next write of the record removes the mark.
 
-use super::record::{COLLECTION, Entry, Id};
+use super::record::Entry;
+use crate::format::reminder::{COLLECTION, Id};
 use crate::store::{Commit, Expect, StoreError, Timed};
 
 pub(super) const TICKS: &str = "warpgrain.ticks";

@@ -5,9 +5,8 @@
 use std::time::{Duration, SystemTime};
 
 use super::schedule::Due;
-use crate::format::{SHARDS, shard_of};
+use crate::format::reminder::{put, take};
 
-pub(super) const COLLECTION: &str = "warpgrain.reminders";
 const FORMAT: u8 = 1;
 
 /// One of a grain's reminders, from [`Silo::reminders_of`](crate::Silo::reminders_of).
@@ -22,56 +21,6 @@ pub struct Reminder {
     pub due: SystemTime,
     /// The time between its ticks, if it has more than one.
     pub period: Option<Duration>,
-}
-
-/// A record's key. The reminders of one shard lie together, and so do those of one grain.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Id {
-    /// The shard, the type's stored name and the grain's key.
-    pub grain: Vec<u8>,
-    pub name: String,
-}
-
-impl Id {
-    /// What the keys of one grain's reminders start with. A part too long for its length is too long
-    /// for a store's key.
-    pub fn prefix(is_resident: bool, type_name: &str, key: &[u8]) -> Vec<u8> {
-        let shard = shard_of(key) + if is_resident { 0 } else { SHARDS };
-        let mut prefix = (shard as u16).to_be_bytes().to_vec();
-        put(&mut prefix, type_name.as_bytes());
-        put(&mut prefix, key);
-        prefix
-    }
-
-    pub fn encode(&self) -> Vec<u8> {
-        [&self.grain[..], self.name.as_bytes()].concat()
-    }
-
-    pub fn decode(key: &[u8]) -> Option<Self> {
-        let name = take(take(key.get(2..)?)?.1)?.1;
-        let grain = key[..key.len() - name.len()].to_vec();
-        Some(Self { grain, name: str::from_utf8(name).ok()?.to_owned() })
-    }
-
-    /// From 0 for resident grains, and from 256 for host grains.
-    pub fn shard(&self) -> usize {
-        Self::shard_in(&self.grain)
-    }
-
-    /// The shard that a [`prefix`](Self::prefix) starts with.
-    pub fn shard_in(prefix: &[u8]) -> usize {
-        u16::from_be_bytes([prefix[0], prefix[1]]).into()
-    }
-
-    pub fn is_resident(&self) -> bool {
-        self.shard() < SHARDS
-    }
-
-    /// The type's stored name and the grain's key.
-    pub fn parts(&self) -> (&[u8], &[u8]) {
-        let (type_name, rest) = take(&self.grain[2..]).unwrap_or_default();
-        (type_name, take(rest).unwrap_or_default().0)
-    }
 }
 
 /// A method's argument as it is stored.
@@ -118,15 +67,4 @@ impl Entry {
         let period = (self.due.period > 0).then(|| Duration::from_nanos(self.due.period));
         Reminder { name, method: self.method, due: self.due.date(), period }
     }
-}
-
-fn put(bytes: &mut Vec<u8>, part: &[u8]) {
-    bytes.extend(u16::try_from(part.len()).unwrap_or(u16::MAX).to_le_bytes());
-    bytes.extend(part);
-}
-
-/// The part that `bytes` start with, and the rest.
-fn take(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (length, rest) = bytes.split_first_chunk()?;
-    rest.split_at_checked(u16::from_le_bytes(*length).into())
 }

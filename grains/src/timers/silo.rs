@@ -1,9 +1,10 @@
 //! Setting, cancelling and listing the reminders of any grain, host or resident.
 
 use super::changes::stored;
-use super::record::{Entry, Id};
+use super::record::Entry;
 use super::{Callable, Remindable, Reminder, ReminderError, Schedule};
 use crate::durable::host_state::check_key;
+use crate::format::reminder::Id;
 use crate::grain::Grain;
 use crate::key::IntoKey;
 use crate::limits::{LARGEST_REMINDER_ARGUMENT, LONGEST_REMINDER_NAME};

@@ -2,8 +2,9 @@
 
 use std::any::TypeId;
 
-use super::record::{Entry, Id};
+use super::record::Entry;
 use super::{Callable, ReminderError, Target};
+use crate::format::reminder::Id;
 use crate::grain::Grain;
 
 /// The grain types of a silo, each once.

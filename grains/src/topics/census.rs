@@ -3,13 +3,41 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use serde::Serialize;
 use warpgrain_bridge::resident::watch::{TopicCensus, as_typed};
 
 use super::Topics;
 use crate::directory::{Audience, Interest, Reach};
 use crate::limits::{SUBSCRIBERS_SHOWN, TOPICS_COUNTED, TOPICS_SHOWN};
-use crate::observe::{self, Kind, TopicRow};
+
 use warpgrain_kernels::grain::WISHES;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    #[default]
+    Host,
+    Resident,
+}
+
+#[derive(Serialize)]
+pub struct Census {
+    pub count: usize,
+    pub subscriptions: usize,
+    /// Since the start. An estimate.
+    pub published: u64,
+    pub busiest: Vec<TopicRow>,
+}
+
+#[derive(Serialize)]
+pub struct TopicRow {
+    pub name: String,
+    pub rate: f64,
+    pub queued: usize,
+    pub subscriptions: usize,
+    /// The first few.
+    pub subscribers: Vec<(String, Kind)>,
+}
 
 impl Topics {
     /// Counts what the host publishes, unless the device does.
@@ -29,7 +57,7 @@ impl Topics {
 
     /// The topics since the last census, given what the device has counted; and how many messages
     /// wait in subscribers' queues.
-    pub fn census(&self, on_device: Vec<TopicCensus>, seconds: f64) -> (observe::Topics, usize) {
+    pub fn census(&self, on_device: Vec<TopicCensus>, seconds: f64) -> (Census, usize) {
         let mut counts =
             self.published.as_ref().map(|it| std::mem::take(&mut *it.lock())).unwrap_or_default();
         for topic in on_device
@@ -70,7 +98,7 @@ impl Topics {
             .map(|queue| queue.handle.depth())
             .chain(in_exits.clone())
             .sum();
-        (observe::Topics { count, subscriptions, published, busiest }, queued)
+        (Census { count, subscriptions, published, busiest }, queued)
     }
 
     fn describe(&self, interest: &Interest) -> (String, Kind) {

@@ -13,9 +13,10 @@ use warpgrain_kernels::key::SentKey;
 use warpgrain_kernels::layout::DeviceType;
 
 use crate::directory::{Change, Grains, Interest, Owner, Reach, Subscriber};
+use crate::error::StartError;
 use crate::grain::Grain;
 use crate::host::{HostGrain, HostMethod};
-use crate::silo::{Silo, StartError};
+use crate::silo::Silo;
 
 /// The nodes of a cluster know a type by its fields, so without one this would pass for `()`.
 #[derive(DeviceData)]

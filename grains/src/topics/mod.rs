@@ -6,7 +6,7 @@
 //! subscribers are in its registry, so that it fans messages out by itself, and `exits` bring what
 //! resident turns publish to the host.
 
-mod census;
+pub(crate) mod census;
 mod exits;
 mod fan_out;
 mod forward;

@@ -110,7 +110,7 @@ pub fn owners(silo: &Silo) -> Option<Vec<Option<u64>>> {
 
 impl Grains {
     pub async fn acquire(silo: &Silo, entries: &[Pending], slow: Option<&Grain>) -> Self {
-        let (id, types) = (silo.outbox().new_id(), &silo.outbox().transactions.definitions.types);
+        let (id, types) = (silo.outbox().new_id(), &silo.transactions().definitions.types);
         let (mut slots, mut known) = (Vec::new(), HashMap::default());
         let mut slot_of = |(place, key)| {
             *known.entry((place, key)).or_insert_with(|| {
@@ -184,7 +184,7 @@ impl Grains {
                 grains.ask(silo, &types[place].callee, part, terms).await;
             }
             if !is_quick && asked.iter().any(|&slot| !grains.slots[slot].is_missing()) {
-                _claim = silo.outbox().transactions.patient.claim(std::mem::take(&mut hosts));
+                _claim = silo.transactions().patient.claim(std::mem::take(&mut hosts));
                 host_patience = if _claim.is_some() { long } else { HOST_PATIENCE };
             }
         }
@@ -193,8 +193,7 @@ impl Grains {
 
     /// Waits a while for the first grain that no node serves, if there is one.
     async fn await_moves(&mut self, silo: &Silo) {
-        let (types, Some(owners)) = (&silo.outbox().transactions.definitions.types, owners(silo))
-        else {
+        let (types, Some(owners)) = (&silo.transactions().definitions.types, owners(silo)) else {
             return;
         };
         let is_moving = |Slot { grain: (place, key), .. }: &Slot| {

@@ -112,7 +112,7 @@ fn check_resident(
     method: usize,
 ) -> Result<(), CallErrorKind> {
     let (entry, types) =
-        (&silo.runtime().program().methods[method], &silo.outbox().transactions.definitions.types);
+        (&silo.runtime().program().methods[method], &silo.transactions().definitions.types);
     let why = if types[definition.grains[0].0].durability == Durability::Volatile {
         "its id is stored with the turn, so make its grains durable or checkpointed"
     } else if silo.outbox().is_tagged {
@@ -142,7 +142,7 @@ pub(crate) fn call_once<G: Resident, A: DeviceData, R: DeviceData>(
         let Some(&Place::Resident { number, .. }) = found.map(|it| &it.place) else {
             return Err(CallErrorKind::Unregistered);
         };
-        let definition = &outbox.transactions.definitions.residents[number];
+        let definition = &silo.transactions().definitions.residents[number];
         check_resident(silo, definition, number)?;
         let own = definition.clone();
         let encode = move |key: &G::Key, argument: &A| {
@@ -176,7 +176,7 @@ impl<'a, K: Keys, A: DeviceData, R: DeviceData> OnDevice<'a, K, A, R> {
             silo,
             transaction,
             method,
-            definition: &silo.outbox().transactions.definitions.residents[method],
+            definition: &silo.transactions().definitions.residents[method],
         })
     }
 
@@ -211,7 +211,7 @@ impl<'a, K: Keys, A: DeviceData, R: DeviceData> OnDevice<'a, K, A, R> {
         #[cfg(feature = "cluster")]
         if let Some(node) = silo.node() {
             let (routes, transactions, encode) =
-                (node.routes.read(), &silo.outbox().transactions, self.encoder());
+                (node.routes.read(), silo.transactions(), self.encoder());
             let is_here = |(keys, argument): &(K, A)| {
                 let (order, sender) = (encode(keys, argument), silo.terms().unfinished.sender());
                 let token = |(place, key): (usize, &Key)| {
@@ -285,7 +285,7 @@ impl<'a, K: Keys, A: DeviceData, R: DeviceData> OnDevice<'a, K, A, R> {
             )
             .boxed(),
         };
-        let types = &silo.outbox().transactions.definitions.types;
+        let types = &silo.transactions().definitions.types;
         let grains = orders
             .iter()
             .flat_map(Order::grains)
@@ -389,7 +389,7 @@ impl<K: Keys, A: DeviceData, R: DeviceData> BulkTransaction for Transaction<K, A
 impl<K: KeyTuple, A: Send + 'static, R> HostTransaction<K, A, R> {
     fn find(self, silo: &Silo) -> Result<&Arc<Definition>, CallError> {
         let function = (self.describe)();
-        let definition = silo.outbox().transactions.definitions.of_host(function.path);
+        let definition = silo.transactions().definitions.of_host(function.path);
         definition.ok_or_else(|| {
             CallError::new(CallErrorKind::Unregistered, Outcome::DidNotRun, function.name)
         })

@@ -7,11 +7,11 @@ use warpgrain_bridge::resident::{Batch, Durability, To};
 use warpgrain_bridge::{CallError, GrainType};
 
 use super::HostFunction;
+use crate::durable::outbox::HostType;
 use crate::durable::outbox::Receivers;
 use crate::durable::resident_state::{Policy, Schema};
 use crate::envelope::{Address, Envelope, HOST_FUNCTIONS, Kind, signature};
 use crate::format::fingerprint;
-use crate::host::HostType;
 use crate::router::{Callee, Verb};
 
 pub struct Definitions {

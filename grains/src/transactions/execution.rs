@@ -108,7 +108,7 @@ pub fn execute(
                 Ending::Reply(reply)
             }
             Err(failure) if request.receipt().is_some() => {
-                let error = order.error(&outbox.transactions.definitions, failure);
+                let error = order.error(&silo.transactions().definitions, failure);
                 let dead = outbox.dead_letter(order.envelope(), &error);
                 commit = dead.add_to(commit);
                 Ending::Dead(Box::new((dead, error)))
@@ -126,7 +126,7 @@ pub fn execute(
 
 /// Adds the states that have changed, and ties the commit to the shards of all that are held.
 fn add_states(silo: &Silo, slots: &[Slot], mut commit: Commit, packing: &mut Packing) -> Commit {
-    let types = &silo.outbox().transactions.definitions.types;
+    let types = &silo.transactions().definitions.types;
     let (mut residents, mut epochs) = (BTreeMap::<usize, Envelope>::new(), BTreeMap::new());
     for Slot { grain: (place, key), state } in slots {
         let (State::Held(copy), own) = (state, &types[*place]) else { continue };

@@ -16,8 +16,9 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 use super::definition::Place;
 use super::limits::ANSWER_TIME;
 use super::verdict::RoundId;
+use crate::durable::outbox::HostType;
 use crate::durable::outbox::insist;
-use crate::host::{HostType, Loan};
+use crate::host::Loan;
 use crate::router::{Admission, Outcomes, Router, Run, Served, garbled};
 use crate::store::{Etag, Expect};
 use crate::time::{Deadline, after};
@@ -149,7 +150,7 @@ impl Router {
         admission: &Admission<'_>,
     ) -> Result<Served, CallError> {
         let (site, callee, count) = (&self.hosts.site, run.callee.clone(), run.messages.len());
-        let (outbox, transactions) = (site.outbox.clone(), &site.outbox.transactions);
+        let (outbox, transactions) = (site.outbox.clone(), &site.transactions);
         let place = transactions.definitions.to_hold(run.callee)?;
         let terms: Terms =
             run.iter().next().and_then(|(_, terms)| decode_own(terms)).ok_or_else(garbled)?;
@@ -192,13 +193,13 @@ impl Router {
                 .ok()
                 .flatten();
             if word.is_none() {
-                outbox.transactions.holders.rounds.lock().remove(&terms.round);
+                router.hosts.site.transactions.holders.rounds.lock().remove(&terms.round);
                 insist(async || {
                     terms.round.decide(&outbox.store()?, router.hosts.site.time.now()).await
                 })
                 .await;
                 // A reading of the store passes over what this silo is still committing.
-                let mut committing = outbox.transactions.holders.committing.subscribe();
+                let mut committing = router.hosts.site.transactions.holders.committing.subscribe();
                 _ = committing.wait_for(|rounds| !rounds.contains(&terms.round)).await;
             } else if (shards.are_owned)() {
                 _ = kept.send(request.1);
@@ -232,7 +233,7 @@ impl Router {
             .and_then(|(_, it)| decode_own(it));
         let (round, may_have_changed): (RoundId, bool) = said.ok_or_else(garbled)?;
         let answer = |requests: &Vec<u64>| Outcomes::from_iter([Ok(encode_own(requests))]);
-        let holding = self.hosts.site.outbox.transactions.holders.rounds.lock().remove(&round);
+        let holding = self.hosts.site.transactions.holders.rounds.lock().remove(&round);
         let Some(Holding { released, kept: (_, mut kept) }) = holding else {
             return Ok(ready(answer(&Vec::new())).boxed());
         };
@@ -253,7 +254,7 @@ impl Router {
     ) -> (Kept, Vec<State>) {
         let (site, patience) = (&self.hosts.site, after(terms.patience));
         let all = |state| (Kept::Nothing, vec![state; keys.len()]);
-        let own = &site.outbox.transactions.definitions.types[place].place;
+        let own = &site.transactions.definitions.types[place].place;
         let earlier = async {
             if terms.follows {
                 site.outbox.catch_up().await;
@@ -295,7 +296,7 @@ impl Router {
         cause: &Cause,
     ) -> (Kept, Vec<State>) {
         let asked = {
-            let _in_order = self.hosts.site.outbox.transactions.holders.asking.lock();
+            let _in_order = self.hosts.site.transactions.holders.asking.lock();
             let deadline = Deadline::after(patience);
             Vec::from_iter(
                 keys.iter().map(|key| Loan::ask(&self.hosts, host, key, deadline, cause)),

@@ -64,9 +64,4 @@ impl Transactions {
             sweeps_verdicts,
         }
     }
-
-    /// Fails what waits, and refuses what comes.
-    pub fn close(&self) {
-        self.queue.close();
-    }
 }

@@ -59,7 +59,7 @@ pub struct Behind {
 /// Whether a message of the running code may have to wait for a transaction.
 #[inline]
 pub fn may_be_behind(site: &Site, terms: &Terms) -> bool {
-    !terms.unfinished.is_none() || holds_sends() && site.outbox.transactions.definitions.has_any()
+    !terms.unfinished.is_none() || holds_sends() && site.transactions.definitions.has_any()
 }
 
 /// Takes a place that lasts as long as the transactions which the running turn's grain has stored for these grains.
@@ -73,7 +73,7 @@ pub(super) fn stand_in_for_stored(site: &Site, terms: &Terms, grains: &[Grain], 
     if let Some(sender) = turn.lasting_sender()
         && let Some(ended) = outbox.before_call(sender, grains, &is_calling)
     {
-        let place = outbox.transactions.queue.reserve(tokens.clone(), Some(&terms.unfinished));
+        let place = site.transactions.queue.reserve(tokens.clone(), Some(&terms.unfinished));
         outbox.spawn(ended.map(|()| drop(place)));
     }
 }
@@ -91,7 +91,7 @@ pub fn behind_transactions(
     );
     let tokens: Tokens = grains.iter().map(|(grain, key)| token(sender, *grain, key)).collect();
     stand_in_for_stored(site, terms, &grains, &tokens);
-    let is_due = site.outbox.transactions.queue.line_up(tokens, &terms.unfinished)?;
+    let is_due = site.transactions.queue.line_up(tokens, &terms.unfinished)?;
     Some(Behind {
         site: site.clone(),
         turn: CallingTurn::now(),

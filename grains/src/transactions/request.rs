@@ -11,11 +11,14 @@ use warpgrain_kernels::runtime::Program;
 use super::Transactions;
 use super::definition::{Body, Definition, Definitions};
 use super::order::token;
+use crate::durable::outbox::Coordinator;
 use crate::durable::outbox::{Dead, Grain, Outbox, Receipt, order_of};
+use crate::envelope::Address;
 use crate::envelope::Envelope;
 use crate::host::{CallingTurn, Site};
 use crate::time::Deadline;
 use crate::value::{Payload, decode_own, encode_own};
+use warpgrain_bridge::resident::Batch;
 
 pub type Key = SmallVec<[u8; 16]>;
 
@@ -104,8 +107,12 @@ impl Order {
         }
     }
 
-    fn of_envelope(outbox: &Outbox, envelope: &Envelope) -> Option<Self> {
-        let definition = outbox.transactions.definitions.at(&envelope.address)?;
+    fn of_envelope(
+        outbox: &Outbox,
+        definitions: &Definitions,
+        envelope: &Envelope,
+    ) -> Option<Self> {
+        let definition = definitions.at(&envelope.address)?;
         let (first, rest) = envelope.bytes.split_at(envelope.key_size);
         if let Body::Resident(_) = definition.body {
             outbox.receivers.of(envelope)?;
@@ -179,7 +186,7 @@ impl Request {
 
     /// Tells its caller, or makes it a dead letter.
     pub fn fail(self, site: &Site, failure: (CallErrorKind, Outcome)) {
-        let error = self.order.error(&site.outbox.transactions.definitions, failure);
+        let error = self.order.error(&site.transactions.definitions, failure);
         match self.caller {
             Caller::Waits { reply, .. } => {
                 if let Err(Err(unheard)) = reply.send(Err(error)) {
@@ -193,23 +200,37 @@ impl Request {
     }
 }
 
-impl Transactions {
-    /// The grains of a one-way transaction, or none if it does not fit the program.
-    pub fn grains_of(&self, outbox: &Outbox, envelope: &Envelope) -> Vec<Grain> {
-        Order::of_envelope(outbox, envelope)
+impl Coordinator for Transactions {
+    fn has_any(&self) -> bool {
+        self.definitions.has_any()
+    }
+
+    fn has(&self, address: &Address) -> bool {
+        self.definitions.has(address)
+    }
+
+    fn states_in(&self, envelope: &Envelope) -> Option<Batch> {
+        self.definitions.states_in(envelope)
+    }
+
+    fn close(&self) {
+        self.queue.close();
+    }
+
+    fn grains_of(&self, outbox: &Outbox, envelope: &Envelope) -> Vec<Grain> {
+        Order::of_envelope(outbox, &self.definitions, envelope)
             .map(|order| order.named(&self.definitions))
             .unwrap_or_default()
     }
 
-    /// Takes a one-way transaction from the outbox. Gives its record back if it does not fit the program.
-    pub fn accept(
+    fn accept(
         &self,
         outbox: &Outbox,
         (envelope, sender): (&Envelope, u64),
         receipt: Option<Receipt>,
         (cause, recovered): (Cause, bool),
     ) -> Result<(), (CallErrorKind, Box<Option<Receipt>>)> {
-        let order = match Order::of_envelope(outbox, envelope) {
+        let order = match Order::of_envelope(outbox, &self.definitions, envelope) {
             None => return Err((crate::durable::outbox::misfit(), receipt.into())),
             Some(order) if order.repeats_grain() => {
                 return Err((CallErrorKind::SameGrain, receipt.into()));

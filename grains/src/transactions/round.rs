@@ -24,7 +24,7 @@ use crate::store::{Commit, Expect, StoreError};
 
 /// Begins the rounds of a silo's queue, until its outbox stops.
 pub fn coordinate(silo: &Silo) {
-    let (weak, queue) = (silo.downgrade(), silo.outbox().transactions.queue.clone());
+    let (weak, queue) = (silo.downgrade(), silo.transactions().queue.clone());
     silo.outbox().spawn(async move {
         let mut alarm = None::<Instant>;
         loop {
@@ -108,7 +108,7 @@ async fn run(silo: Silo, mut round: Round) {
                 (None, Ok(_), Standing::Lacks(slot)) => {
                     after_lack(&silo, pending, &grains.slots[slot], (is_store_up, jitter))
                 }
-                (None, ..) => silo.outbox().transactions.queue.put_back(pending),
+                (None, ..) => silo.transactions().queue.put_back(pending),
             }
         }
         drop(round);
@@ -125,7 +125,7 @@ async fn find_ids(
         chosen.iter().filter_map(|&entry| entries[entry].request.id.clone()),
     );
     let find = |id: Arc<str>| async move {
-        Ok((id.clone(), silo.outbox().transactions.ids.find(silo, &id).await?))
+        Ok((id.clone(), silo.transactions().ids.find(silo, &id).await?))
     };
     stream::iter(ids).map(find).buffer_unordered(SCAN_PAGE).try_collect().await
 }
@@ -138,7 +138,7 @@ async fn store(
     packing: Packing,
 ) -> Result<(), StoreError> {
     let (outbox, time) = (silo.outbox(), &silo.hosts().site.time);
-    let (store, transactions) = (outbox.store()?, &outbox.transactions);
+    let (store, transactions) = (outbox.store()?, silo.transactions());
     transactions.sweeps_verdicts.get_or_init(|| start_sweeping(silo, VERDICTS, VERDICT_LIFETIME));
     outbox.store_memory().await?;
     let spent = std::mem::take(&mut *transactions.spent.lock());
@@ -179,7 +179,7 @@ async fn is_store_up(silo: &Silo, grains: &Grains) -> bool {
 fn after_lack(silo: &Silo, pending: Pending, slot: &Slot, (is_store_up, jitter): (bool, Jitter)) {
     use CallErrorKind as Is;
     let (site, has_caller) = (&silo.hosts().site, pending.request.deadline().is_some());
-    let definitions = &site.outbox.transactions.definitions;
+    let definitions = &site.transactions.definitions;
     let State::Failed(kind) = &slot.state else {
         let is_host = definitions.types[slot.grain.0].kind() == Kind::Host;
         return match pending.request.cycle(definitions) {
@@ -258,6 +258,6 @@ impl Jitter {
         pending.not_before = Some(self.0 + pause * (256 + self.1) / 512);
         (pending.tries, pending.obstacle, pending.slow) =
             (pending.tries.saturating_add(1), obstacle, slow);
-        silo.outbox().transactions.queue.put_back(pending);
+        silo.transactions().queue.put_back(pending);
     }
 }

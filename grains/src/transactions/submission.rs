@@ -40,7 +40,7 @@ pub fn refusal(definition: &Definition, kind: CallErrorKind) -> CallError {
 
 /// Why this sender cannot send a transaction now, if it cannot.
 pub fn obstacle(silo: &Silo, order: &Order, wants: &Wants) -> Option<CallErrorKind> {
-    let types = &silo.outbox().transactions.definitions.types;
+    let types = &silo.transactions().definitions.types;
     match wants {
         Wants::Nothing => silo.refusal_of_sends(),
         Wants::Reply(_) if silo.is_closed_to_caller() => Some(CallErrorKind::ShutDown),
@@ -59,7 +59,7 @@ pub fn obstacle(silo: &Silo, order: &Order, wants: &Wants) -> Option<CallErrorKi
 
 /// The filters that a sender's transaction passes, if there are any.
 pub fn passage(silo: &Silo, definition: &Definition, wants: &Wants) -> Option<Passage> {
-    let types = &silo.outbox().transactions.definitions.types;
+    let types = &silo.transactions().definitions.types;
     let grains = definition.grains.iter().map(|&(place, _)| (types[place].kind(), types[place].id));
     let mut passage = Passage::to_all(silo, (definition.first, definition.name), grains)?;
     if let Wants::Nothing = wants {
@@ -80,7 +80,7 @@ pub fn hold<K: Clone + Debug + Send + Sync + 'static, A: Send + 'static>(
         let why = "a durable turn can start a transaction only in its own silo; call a grain of the other";
         return Err(CallErrorKind::Unsupported(why.to_owned()));
     }
-    let types = &silo.outbox().transactions.definitions.types;
+    let types = &silo.transactions().definitions.types;
     let routes = order.grains().map(|(place, key)| Route::Grain(types[place].id, key.to_vec()));
     let (envelope, to) = (order.envelope(), types[order.definition.grains[0].0].durability);
     let Some(mut passage) = passage(silo, &order.definition, &Wants::Nothing) else {
@@ -116,8 +116,7 @@ pub fn submit<K: Clone + Debug + Send + Sync + 'static, A: Send + 'static>(
     encode: impl Fn(&K, &A) -> Result<Order, CallErrorKind> + Send + Sync + 'static,
 ) -> Vec<Reply> {
     let (site, unfinished) = (&silo.hosts().site, &silo.terms().unfinished);
-    let (definitions, queue) =
-        (&site.outbox.transactions.definitions, &site.outbox.transactions.queue);
+    let (definitions, queue) = (&site.transactions.definitions, &site.transactions.queue);
     let source = Source {
         silo: silo.own(),
         wants,

@@ -10,8 +10,9 @@ use warpgrain_bridge::{CallError, CallErrorKind};
 use super::Via;
 use super::states::every_shard;
 use crate::cluster::Node;
+use crate::durable::outbox::{HostType, MethodInfo, Origin};
 use crate::envelope::Blobs;
-use crate::host::{HostGrain, HostMethod, HostType, MethodInfo, Origin, Terms, Waits};
+use crate::host::{HostGrain, HostMethod, Terms, Waits};
 use crate::router::{Batch, Callee, Each, Source, Verb, unregistered};
 use crate::value::Payload;
 

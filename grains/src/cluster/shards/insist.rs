@@ -43,10 +43,10 @@ impl From<StoreError> for Failure {
     }
 }
 
-impl From<crate::CheckpointError> for Failure {
-    fn from(error: crate::CheckpointError) -> Self {
+impl From<crate::error::CheckpointError> for Failure {
+    fn from(error: crate::error::CheckpointError) -> Self {
         match error {
-            crate::CheckpointError::Store(error) => error.into(),
+            crate::error::CheckpointError::Store(error) => error.into(),
             other => Self::Passing(other.to_string()),
         }
     }

@@ -3,8 +3,8 @@
 use parking_lot::Mutex;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
-use crate::ShutdownError;
 use crate::cluster::Term;
+use crate::error::ShutdownError;
 use crate::host::Site;
 
 /// What a node has lost since it began to leave. The fields are those of [`ShutdownError::Lost`].

@@ -15,7 +15,8 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::losses::Losses;
 use crate::cluster::{Node, Term};
-use crate::host::{self, Claim, Guest, HostType, Waiting};
+use crate::durable::outbox::{Claim, HostType};
+use crate::host::{self, Guest, Waiting};
 use crate::router::{Callee, Terms};
 use crate::time::{Deadline, to_nanos};
 use crate::value::{Payload, portable};

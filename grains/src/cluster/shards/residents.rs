@@ -14,11 +14,11 @@ use warpgrain_bridge::{CallError, CallErrorKind};
 
 use super::handoffs::{Found, HandoffRecord};
 use super::{Shards, Term, Terms, handoffs, insist, mask};
-use crate::CheckpointError;
 use crate::cluster::limits::{COURTESY, FLUSH_TIME, PART_BYTES};
 use crate::cluster::scans::append_grain;
 use crate::cluster::{Node, until};
 use crate::envelope::{Blobs, Kind};
+use crate::error::CheckpointError;
 use crate::format::shard_of;
 use crate::router::Chore;
 use crate::silo::Silo;

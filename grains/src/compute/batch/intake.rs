@@ -20,7 +20,7 @@ use tokio::time::timeout;
 
 use super::BatchError;
 use super::requests::{Caller, Requests};
-use crate::host::helping_runtime;
+use crate::time::helping_runtime;
 
 /// Four times as many as can wait in the grain's turns, and a few megabytes of small requests.
 const MAX_WAITING: usize = 65_536;

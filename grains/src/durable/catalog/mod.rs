@@ -8,7 +8,6 @@
 //! A state whose fields were added or reordered leaves a revision, by which its records are read.
 
 mod convert;
-mod error;
 mod moves;
 mod program;
 mod record;
@@ -23,14 +22,13 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, try_join_all};
 use parking_lot::Mutex;
 
-pub use error::CatalogError;
 pub(crate) use program::{Declared, Program, Rekey};
 pub(crate) use record::COLLECTION;
 
 use crate::envelope::Kind;
+use crate::error::StartError;
 use crate::format::SHARDS;
 use crate::limits::{CATALOG_PAUSE, CATALOG_TRIES};
-use crate::silo::StartError;
 use crate::store::{Commit, StoreError, Timed};
 use record::{Contents, Stored};
 use review::Review;

@@ -8,14 +8,15 @@ use std::collections::HashMap;
 
 use super::program::{Declared, Program, Rekey, State};
 use super::record::{Move, Stored};
-use super::{CatalogError, Kind, survey};
+use super::{Kind, survey};
 use crate::durable::outbox::relocation::{self as messages, messages_of};
 use crate::durable::resident_state::relocation;
+use crate::error::CatalogError;
+use crate::error::StartError;
 use crate::format::fingerprint;
+use crate::format::reminder::{COLLECTION as REMINDERS, Owner};
 use crate::limits::{LONGEST_GRAIN_KEY, MOVED_AT_ONCE, MOVED_BYTES, SCAN_PAGE};
-use crate::silo::StartError;
 use crate::store::{Commit, Expect, Record, Timed};
-use crate::timers::relocation::{COLLECTION as REMINDERS, Owner};
 
 const STAGING: &str = "warpgrain.rekeyed";
 

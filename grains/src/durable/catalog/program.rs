@@ -11,9 +11,9 @@ use crate::durable::host_state::{Durable, Reading};
 use crate::durable::resident_state::Schema;
 use crate::envelope::bytes_of;
 use crate::format::fingerprint;
-use crate::host::HostGrain;
+
+use crate::error::StartError;
 use crate::key::Key;
-use crate::silo::StartError;
 use crate::value::layout::{Fit, Layout, Revisions, compare, keeps_host_keys};
 
 #[derive(Default)]
@@ -142,18 +142,12 @@ pub(super) fn keeps_keys(kind: Kind, old: &Layout, new: &Layout) -> bool {
 }
 
 impl Declared {
-    pub fn of_host<G: HostGrain>(durable: Option<&Durable<G>>) -> Self {
-        let name = durable.map_or(G::NAME, |it| it.name).to_owned();
-        let is_key = |bytes: &[u8]| G::Key::decode(bytes).is_some();
+    pub fn of_host<G: 'static, K: Key>(name: &str, durable: Option<&Durable<G>>) -> Self {
+        let name = durable.map_or(name, |it| it.name).to_owned();
+        let is_key = |bytes: &[u8]| K::decode(bytes).is_some();
         let state = durable
             .map_or(State::Volatile, |it| State::Host { reading: it.reading.clone(), is_key });
-        Self {
-            id: TypeId::of::<G>(),
-            kind: Kind::Host,
-            name,
-            key: Layout::of_key::<G::Key>(),
-            state,
-        }
+        Self { id: TypeId::of::<G>(), kind: Kind::Host, name, key: Layout::of_key::<K>(), state }
     }
 
     pub fn of_resident(grain: GrainType, name: &str, stored: Option<&Schema>) -> Self {
@@ -177,8 +171,8 @@ impl Declared {
 }
 
 impl Rekey {
-    pub fn of_host<G: HostGrain, Old: Key>(
-        convert: impl Fn(Old) -> G::Key + Send + Sync + 'static,
+    pub fn of_host<G: 'static, Old: Key, K: Key>(
+        convert: impl Fn(Old) -> K + Send + Sync + 'static,
     ) -> Self {
         let convert = Arc::new(move |old: &[u8]| Some(convert(Old::decode(old)?).encode()));
         Self {

@@ -4,8 +4,9 @@
 
 use super::program::{Declared, Program, Rekey, State, keeps_keys};
 use super::record::{Contents, Entry, Rename};
-use super::{CatalogError, Kind, moves, states, survey};
-use crate::silo::StartError;
+use super::{Kind, moves, states, survey};
+use crate::error::CatalogError;
+use crate::error::StartError;
 use crate::store::Timed;
 
 pub struct Review<'a> {

@@ -5,12 +5,13 @@ use std::panic::catch_unwind;
 
 use super::program::{Declared, State};
 use super::record::Entry;
-use super::{CatalogError, Kind, survey};
+use super::{Kind, survey};
 use crate::durable::host_state::Reading;
 use crate::durable::outbox::relocation::visit_messages;
 use crate::durable::resident_state::{Schema, relocation, stamp_of_states};
+use crate::error::CatalogError;
+use crate::error::StartError;
 use crate::limits::{CATALOG_SAMPLE, MOST_LAYOUTS, SCAN_PAGE};
-use crate::silo::StartError;
 use crate::store::Timed;
 use crate::value::layout::{Fit, Layout, Revision, compare};
 use crate::value::{StateError, version_of};
@@ -186,7 +187,7 @@ async fn check_resident(
     is_rekeyed: bool,
 ) -> Result<(), StartError> {
     let mut stamps =
-        relocation::stamps(store, source).await.map_err(crate::CheckpointError::from)?;
+        relocation::stamps(store, source).await.map_err(crate::error::CheckpointError::from)?;
     // A transaction's states may be stored before their type has any page.
     visit_messages(store, source, |it| {
         stamps.extend(stamp_of_states(it).filter(|it| !stamps.contains(it)))

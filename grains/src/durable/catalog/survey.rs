@@ -3,9 +3,9 @@
 use super::Kind;
 use crate::durable::outbox::relocation::subscribed_keys;
 use crate::durable::resident_state::relocation;
+use crate::format::reminder::{COLLECTION as REMINDERS, Owner};
 use crate::limits::{REMINDERS_AT_ONCE, SCAN_PAGE};
 use crate::store::{StoreError, Timed};
-use crate::timers::relocation::{COLLECTION as REMINDERS, Owner};
 use crate::value::version_of;
 
 /// Whether there is anything: states, messages, reminders, or subscriptions that turns have made.

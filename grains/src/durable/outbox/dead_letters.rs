@@ -186,7 +186,6 @@ impl Outbox {
                 let to = self.receivers.of(&dead.envelope).map(|method| method.durability);
                 let to = to.or(self
                     .transactions
-                    .definitions
                     .has(&dead.envelope.address)
                     .then_some(Durability::Durable));
                 packing.add(&dead.envelope, to.ok_or_else(|| DeadLetterError::NoMethod(name()))?);

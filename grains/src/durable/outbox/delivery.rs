@@ -6,12 +6,12 @@ use futures::future::BoxFuture;
 use warpgrain_bridge::resident::{Batch, Cause, Credit, Durability, Injection, To};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
+use super::Origin;
 use super::held_back::{HostMessage, Order};
 use super::packing::Step;
 use super::writer::Job;
 use super::{Dead, Method, Outbox, Packing, Place, Receipt, Rider};
 use crate::envelope::{Address, Envelope, Kind, Record, RecordKey};
-use crate::host::Origin;
 use crate::store::{Etag, StoreError};
 use crate::value::Payload;
 
@@ -133,7 +133,7 @@ impl Outbox {
         for envelope in envelopes {
             let method = self.receivers.of(&envelope);
             if method.is_none()
-                && let Some(states) = self.transactions.definitions.states_in(&envelope)
+                && let Some(states) = self.transactions.states_in(&envelope)
             {
                 batches.push(states);
                 to = Durability::Durable;

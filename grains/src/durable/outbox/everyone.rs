@@ -109,7 +109,7 @@ impl Outbox {
             }
             Place::Host { grain, .. } => {
                 let hosts = self.hosts().ok_or_else(|| unavailable(&CallErrorKind::ShutDown))?;
-                (grain.keys)(&hosts).await?.iter().for_each(|key| note(key));
+                hosts.keys(grain).await?.iter().for_each(|key| note(key));
             }
         }
         Ok(roll)

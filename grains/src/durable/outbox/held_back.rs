@@ -9,18 +9,18 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use warpgrain_bridge::resident::Durability;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
+use super::Mailboxes;
+use super::Origin;
 use super::delivery::Entry;
 use super::precedence::Waiting;
 use super::writer::Job;
 use super::{Method, Outbox, Packing, Place, RETRY_PAUSE, Rider};
 use crate::envelope::{Envelope, Kind};
-use crate::host::{Hosts, Origin};
 use crate::value::Payload;
 
 /// An accepted message for a host grain.
@@ -101,26 +101,24 @@ impl Outbox {
         let is_behind = !order.lines.is_empty() && order.lines.contains_key(&message.grain());
         let (hosts, is_held) = (self.hosts()?, order.is_stopping);
         if is_held && !can_wait(&message.method, &message.argument, &message.origin) {
-            self.bring_back(order, &hosts, &message.grain());
+            self.bring_back(order, &*hosts, &message.grain());
         } else if is_held || is_behind {
             order.keep(message);
             return None;
         }
-        self.post_now(order, &hosts, message).ok()?
+        self.post_now(order, &*hosts, message).ok()?
     }
 
     /// An error says that the message is kept, for want of room for its grain.
     fn post_now(
         self: &Arc<Self>,
         order: &mut Order,
-        hosts: &Hosts,
+        hosts: &dyn Mailboxes,
         mut message: HostMessage,
     ) -> Result<Option<BoxFuture<'static, ()>>, ()> {
         message.origin.cause.get_or_insert_with(|| self.runtime.cause());
-        let method = message.method.clone();
-        let Place::Host { grain, .. } = &method.place else { return Ok(None) };
-        match (grain.accept)(hosts, message) {
-            Ok(room) => Ok(room.map(|room| room.map(drop).boxed())),
+        match hosts.accept(message) {
+            Ok(room) => Ok(room),
             Err((error, message))
                 if matches!(error.kind(), CallErrorKind::TooManyActivations { .. }) =>
             {
@@ -133,7 +131,7 @@ impl Outbox {
             }
             Err((error, message)) => {
                 if message.origin.rider.is_none() {
-                    hosts.site.report(error);
+                    hosts.report(error);
                 }
                 Ok(None)
             }
@@ -145,7 +143,12 @@ impl Outbox {
         self.post(&mut self.held_back.lock(), message)
     }
 
-    fn bring_back(self: &Arc<Self>, order: &mut Order, hosts: &Hosts, grain: &(TypeId, Vec<u8>)) {
+    fn bring_back(
+        self: &Arc<Self>,
+        order: &mut Order,
+        hosts: &dyn Mailboxes,
+        grain: &(TypeId, Vec<u8>),
+    ) {
         let mut line = order.lines.remove(grain).unwrap_or_default().into_iter();
         while let Some(message) = line.next() {
             if self.post_now(order, hosts, message).is_err() {
@@ -161,7 +164,7 @@ impl Outbox {
             let Some(hosts) = self.hosts().filter(|_| !order.is_stopping) else { return };
             Vec::from_iter(order.lines.keys().cloned())
                 .iter()
-                .for_each(|grain| self.bring_back(&mut order, &hosts, grain));
+                .for_each(|grain| self.bring_back(&mut order, &*hosts, grain));
             order.is_retrying = !order.lines.is_empty();
             self.held_back.is_in_use.store(order.is_retrying, SeqCst);
             if !order.is_retrying {
@@ -174,7 +177,7 @@ impl Outbox {
     /// the guard lives.
     pub fn make_way(
         self: &Arc<Self>,
-        hosts: &Hosts,
+        hosts: &dyn Mailboxes,
         grain: (TypeId, Vec<u8>),
     ) -> MutexGuard<'_, Order> {
         let mut order = self.held_back.lock();

@@ -17,14 +17,17 @@ mod delivery;
 mod everyone;
 mod forwarding;
 mod held_back;
+mod host_type;
 mod in_flight;
 pub(crate) mod inbox;
 mod job_records;
 mod limits;
 mod memory;
+mod origin;
 mod outputs;
 mod packing;
 mod pages;
+mod parts;
 mod precedence;
 mod reading;
 mod receipt;
@@ -38,22 +41,25 @@ mod upgrade;
 mod wishes;
 mod writer;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
 
-use async_trait::async_trait;
 pub(crate) use backlog::{Backlog, Weight};
 pub(crate) use dead::Dead;
 pub use dead_letters::{DeadLetter, DeadLetterError, DeadLetters};
 pub(crate) use delivery::misfit;
 pub(crate) use held_back::HostMessage;
+pub use host_type::Access;
+pub(crate) use host_type::{Crossing, Found, HostType, MethodInfo};
 pub(crate) use limits::{DEAD_LETTER_BYTES, LARGEST_ARGUMENT, OUTBOX_BYTES, RETRY_PAUSE};
+pub(crate) use origin::{Claim, Origin, Passage};
 pub(crate) use outputs::{Sealed, Sent};
 pub(crate) use packing::Packing;
 use parking_lot::Mutex;
+pub(crate) use parts::{Coordinator, Keys, Mailboxes, Peers, Refused};
 pub(crate) use precedence::{Grain, order_of, round_named, sender_named};
 pub(crate) use receipt::{Receipt, Rider};
 pub(crate) use receivers::{Method, Place, Receivers, must_store};
@@ -67,26 +73,23 @@ use tokio::task::JoinHandle;
 use warpgrain_bridge::resident::Runtime;
 pub(crate) use wishes::Deleted;
 
-use crate::directory::{Directory, Id};
-use crate::envelope::RecordKey;
-use crate::host::{Clock, Hosts};
-use crate::store::{self, StoreError, Timed};
+use crate::directory::Directory;
+use crate::store::{StoreError, Timed};
+use crate::time::Clock;
 use crate::time::{Time, to_nanos};
-use crate::transactions::Transactions;
-use futures::future::BoxFuture;
 
 pub(crate) struct Outbox {
     pub receivers: Arc<Receivers>,
     pub directory: Arc<Directory>,
-    pub transactions: Transactions,
+    transactions: Arc<dyn Coordinator>,
     pub forwarding: forwarding::Forwarding,
     pub backlog: Arc<Backlog>,
     runtime: Runtime,
-    clock: Clock,
-    time: Time,
+    pub(super) clock: Clock,
+    pub(super) time: Time,
     /// Given up at shutdown.
     store: Mutex<Option<Timed>>,
-    hosts: OnceLock<Weak<Hosts>>,
+    hosts: OnceLock<Weak<dyn Mailboxes>>,
     peers: OnceLock<Weak<dyn Peers>>,
     /// Whether resident grains are stored only with the program's tags, which nothing may wait for.
     pub is_tagged: bool,
@@ -117,37 +120,10 @@ pub(crate) struct Outbox {
     stopped: watch::Sender<bool>,
 }
 
-/// The rest of a cluster, as the outbox sees it.
-#[async_trait]
-pub(crate) trait Peers: Send + Sync {
-    /// The keys of the chosen shards' records, as of one moment.
-    async fn list(&self, chosen: &[bool]) -> Result<Vec<RecordKey>, StoreError>;
-
-    /// Those of these records that are still there.
-    async fn fetch(&self, keys: &[RecordKey]) -> Result<Vec<store::Record>, StoreError>;
-
-    /// Tells the owners of these shards that there are new records. It may get lost. They are `later` if
-    /// they all come after a cut of `settle`.
-    fn hint(&self, shards: BTreeSet<usize>, later: bool);
-
-    /// Makes the nodes that this silo's durable turns call from now on read the store first.
-    fn doubt_reads(&self);
-
-    /// The id of such a cut after which this work began, or else 0.
-    fn cut_before(&self, cause: &warpgrain_bridge::resident::Cause) -> u32;
-
-    /// The cause of a record that has been read, and has that id.
-    fn cause_from_afar(&self, after: u32) -> warpgrain_bridge::resident::Cause;
-
-    /// Tells all silos at once what the directory has of these subscriptions. The future says whether
-    /// they have confirmed it in time.
-    fn tell_of(self: Arc<Self>, subscriptions: &[Id]) -> BoxFuture<'static, bool>;
-}
-
 /// What an outbox is made from.
 pub(crate) struct Parts {
     pub receivers: Receivers,
-    pub transactions: Transactions,
+    pub transactions: Arc<dyn Coordinator>,
     pub runtime: Runtime,
     pub clock: Clock,
     pub time: Time,
@@ -202,8 +178,8 @@ impl Outbox {
         outbox
     }
 
-    pub fn serve(&self, hosts: &Arc<Hosts>) {
-        self.hosts.get_or_init(|| Arc::downgrade(hosts));
+    pub fn serve(&self, hosts: Weak<dyn Mailboxes>) {
+        self.hosts.get_or_init(|| hosts);
     }
 
     #[cfg(feature = "cluster")]
@@ -233,7 +209,7 @@ impl Outbox {
         self.store.lock().is_some()
     }
 
-    fn hosts(&self) -> Option<Arc<Hosts>> {
+    fn hosts(&self) -> Option<Arc<dyn Mailboxes>> {
         self.hosts.get()?.upgrade()
     }
 

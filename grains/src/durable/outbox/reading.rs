@@ -129,7 +129,7 @@ impl Outbox {
                     && self.receivers.residents.iter().any(|it| it.name == *grain);
                 if has_type
                     && self.receivers.of(envelope).is_none()
-                    && self.transactions.definitions.states_in(envelope).is_none()
+                    && self.transactions.states_in(envelope).is_none()
                 {
                     return Ok(Some(envelope.address.clone()));
                 }

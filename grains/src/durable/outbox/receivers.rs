@@ -8,9 +8,9 @@ use warpgrain_bridge::GrainType;
 use warpgrain_bridge::resident::Durability;
 use warpgrain_kernels::runtime::Program;
 
+use super::{HostType, MethodInfo};
 use crate::envelope::{Address, Envelope, Kind, signature};
 use crate::format::fingerprint;
-use crate::host::{HostType, MethodInfo};
 use crate::value::Codec;
 
 /// Whether a message must be stored with its sender's change.

@@ -16,11 +16,12 @@ use warpgrain_bridge::resident::Runtime;
 use super::archive::Archive;
 use super::limits::{CHECKPOINT_PERIOD, RETRY_PAUSE};
 use super::steps::StepRecords;
-use super::{CheckpointError, Checkpoints, Saves, transfer};
+use super::{Checkpoints, Saves, transfer};
 use crate::durable::catalog::Catalog;
 use crate::durable::outbox::{Outbox, Sealed};
 use crate::envelope::Kind;
-use crate::host::Site;
+use crate::error::CheckpointError;
+
 use crate::store::StoreError;
 use crate::time::{Alarm, Time, to_nanos};
 
@@ -102,21 +103,21 @@ pub struct Checkpointer {
 }
 
 impl Checkpointer {
-    pub fn new(checkpoints: &Checkpoints, site: &Site, catalog: &Arc<Catalog>) -> Self {
+    pub fn new(checkpoints: &Checkpoints, outbox: &Arc<Outbox>, catalog: &Arc<Catalog>) -> Self {
         let Checkpoints { policy, status, .. } = checkpoints;
         Self {
-            runtime: site.runtime.clone(),
+            runtime: checkpoints.runtime.clone(),
             #[cfg(feature = "cluster")]
             in_cluster: policy.in_cluster,
             #[cfg(feature = "cluster")]
             owned: [false; crate::format::SHARDS],
             #[cfg(feature = "cluster")]
             has_unsure_step: false,
-            outbox: site.outbox.clone(),
-            steps: StepRecords::new(site.outbox.receivers.clone(), catalog.clone()),
+            outbox: outbox.clone(),
+            steps: StepRecords::new(outbox.receivers.clone(), catalog.clone()),
             sealed: Vec::new(),
             archive: None,
-            time: site.time.clone(),
+            time: outbox.time.clone(),
             period: policy.period,
             fall_back: policy.fall_back,
             on_cpu: false,

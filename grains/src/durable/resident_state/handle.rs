@@ -10,15 +10,16 @@ use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 use super::archive::Archive;
 use super::checkpointer::{Checkpointer, Reply, Request, Status};
 use super::limits::{LONGEST_TAG, WAITING_REQUESTS};
-use super::{CheckpointError, Health, Policy, Saves};
+use super::{Health, Policy, Saves};
 use crate::durable::catalog::Catalog;
+use crate::durable::outbox::Outbox;
 use crate::envelope::Kind;
-use crate::host::Hosts;
-use crate::silo::StartError;
+use crate::error::CheckpointError;
+use crate::error::StartError;
 use crate::store::StoreError;
 
 pub(crate) struct Checkpoints {
-    pub(super) policy: Policy,
+    pub policy: Policy,
     pub(super) runtime: Runtime,
     pub(super) status: Arc<Mutex<Status>>,
 
@@ -33,27 +34,26 @@ impl Checkpoints {
     }
 
     /// Restores the stored grains, and keeps storing them until [`stop`](Self::stop).
-    pub async fn start(&self, hosts: &Hosts, catalog: &Arc<Catalog>) -> Result<(), StartError> {
+    pub async fn start(
+        &self,
+        outbox: &Arc<Outbox>,
+        catalog: &Arc<Catalog>,
+    ) -> Result<(), StartError> {
         let fall_back = self.policy.fall_back;
-        super::idle::collect_by_virtual_time(hosts);
-        super::expiry::expire_volatile(hosts, &self.policy);
+
         let schemas: Vec<_> = self.policy.stored().cloned().collect();
         let needs_store = !schemas.is_empty();
         #[cfg(feature = "cluster")]
         let needs_store = needs_store || self.policy.in_cluster;
-        let store = hosts.store().filter(|_| needs_store);
+        let store = outbox.store().ok().filter(|_| needs_store);
         // Stored messages must all have their places before any turn runs.
-        let has_both = hosts.store().is_some() && !self.runtime.program().grains.is_empty();
+        let has_both = outbox.has_store() && !self.runtime.program().grains.is_empty();
         let _still = if has_both { Some(self.hold_still().await) } else { None };
         if store.is_none() && !fall_back {
-            let outbox = hosts.site.outbox.clone();
-            return Ok(hosts
-                .site
-                .clock
-                .run(async move { outbox.open_all(Kind::Resident).await })
-                .await?);
+            let own = outbox.clone();
+            return Ok(outbox.clock.run(async move { own.open_all(Kind::Resident).await }).await?);
         }
-        let mut checkpointer = Checkpointer::new(self, &hosts.site, catalog);
+        let mut checkpointer = Checkpointer::new(self, outbox, catalog);
         let (started, restored) = oneshot::channel();
         let keep = async move || {
             let restored = async {
@@ -79,7 +79,7 @@ impl Checkpoints {
         };
         // Encoding a checkpoint takes a while, and must hold up neither grains nor deadlines.
         let thread = std::thread::Builder::new().name("warpgrain-checkpointer".into());
-        let clock = hosts.site.clock.clone();
+        let clock = outbox.clock.clone();
         thread.spawn(move || clock.runtime().block_on(keep())).map_err(StartError::Threads)?;
         let requests = restored.await.unwrap_or_else(|_| Err(gone()))?;
         self.requests.get_or_init(|| requests);

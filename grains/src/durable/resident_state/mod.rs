@@ -6,11 +6,8 @@
 
 mod archive;
 mod checkpointer;
-mod error;
-mod expiry;
 mod handle;
 mod health;
-mod idle;
 #[cfg(feature = "cluster")]
 pub(crate) mod joint;
 mod limits;
@@ -23,7 +20,6 @@ pub(crate) mod steps;
 mod transfer;
 
 pub(crate) use archive::relocation;
-pub use error::CheckpointError;
 pub(crate) use handle::Checkpoints;
 #[cfg(feature = "cluster")]
 pub(crate) use handle::Still;

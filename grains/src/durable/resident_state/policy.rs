@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use warpgrain_bridge::GrainType;
 use warpgrain_bridge::resident::Durability;
 
 use super::limits::{CHECKPOINT_PERIOD, LONGEST_NAME};
 use super::schema::Schema;
-use crate::silo::StartError;
+use crate::error::StartError;
 
 pub(crate) struct Policy {
     /// Every type that was added with options.
@@ -34,6 +35,13 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// The volatile types that have an `expire`, and that.
+    pub fn expiring_volatile(&self) -> impl Iterator<Item = (GrainType, Duration)> {
+        let volatile =
+            self.types.iter().filter(|(durability, _)| *durability == Durability::Volatile);
+        volatile.filter_map(|(_, schema)| Some((schema.grain, schema.expiry?)))
+    }
+
     pub fn stored(&self) -> impl Iterator<Item = &Schema> {
         self.types.iter().filter(|it| it.0 != Durability::Volatile).map(|(_, schema)| schema)
     }

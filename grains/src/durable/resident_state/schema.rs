@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use warpgrain_kernels::grain::{GrainType, TypeInfo};
 
-use super::CheckpointError;
 use crate::envelope::{Address, Envelope};
+use crate::error::CheckpointError;
 use crate::format::{Kind, Run, Stamp, fingerprint};
 use crate::value::layout::{Revision, Revisions};
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use warpgrain_bridge::{CallError, CallErrorKind, GrainType};
 
+use super::Checkpoints;
 use super::checkpointer::{Checkpointer, Request};
-use super::{CheckpointError, Checkpoints};
 use crate::durable::outbox::Sealed;
+use crate::error::CheckpointError;
 use crate::format::{SHARDS, shard_of};
 use crate::store::Epoch;
 

@@ -5,8 +5,8 @@ use std::mem::take;
 use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::{Runtime, Snapshot};
 
-use super::CheckpointError;
 use super::archive::Archive;
+use crate::error::CheckpointError;
 use crate::format::Kind;
 
 /// Brings all stored grains into an empty runtime.

@@ -16,7 +16,8 @@ use self::port::Port;
 use super::Observation;
 use super::report::Reporter;
 use super::snapshot::Snapshot;
-use crate::silo::{Silo, StartError};
+use crate::error::StartError;
+use crate::silo::Silo;
 
 /// The upper bounds of the latencies' buckets, in seconds: from a GPU's round trip to a deadline.
 const BUCKETS: &[f64] = &[

@@ -11,7 +11,7 @@ use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::task::AbortHandle;
 
-use crate::silo::StartError;
+use crate::error::StartError;
 
 /// One more closes the oldest. So idle ones can neither use up the process's files, nor keep a
 /// probe out.

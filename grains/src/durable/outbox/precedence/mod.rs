@@ -167,7 +167,7 @@ impl Outbox {
 
     /// The shards whose records can be transactions.
     pub(super) fn coordinators(&self) -> impl Iterator<Item = usize> {
-        let has_any = self.transactions.definitions.has_any();
+        let has_any = self.transactions.has_any();
         [Kind::Resident, Kind::Host]
             .into_iter()
             .filter(move |_| has_any)

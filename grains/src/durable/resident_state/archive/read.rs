@@ -3,8 +3,8 @@
 use super::chain::{self, Chain};
 use super::fetch::{self, Placed};
 use super::{Archive, StoredType, runs};
-use crate::durable::resident_state::CheckpointError;
 use crate::durable::resident_state::limits::{EXPIRY_SWEEPS, RESTORE_BYTES, SCAN_RECORDS};
+use crate::error::CheckpointError;
 use crate::format::{Kind, Place, Run, SHARDS};
 use crate::store::StoreError;
 

@@ -5,9 +5,9 @@
 use super::chain::Chain;
 use super::fetch::{self, Placed};
 use super::{Archive, StoredType};
-use crate::durable::resident_state::CheckpointError;
 use crate::durable::resident_state::limits::SCAN_RECORDS;
 use crate::durable::resident_state::schema::Schema;
+use crate::error::CheckpointError;
 use crate::format::{Head, Place, WHOLE};
 use crate::store::{Commit, Epoch, StoreError, Timed};
 

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use warpgrain_kernels::grain::GrainType;
 
 use super::Archive;
-use crate::durable::resident_state::CheckpointError;
 use crate::durable::resident_state::schema::Schema;
+use crate::error::CheckpointError;
 use crate::format::{Kind, shard_of};
 use crate::store::{
     self, Commit, Epoch, Etag, Expect, MemoryStore, Record, Store, StoreError, Timed,

@@ -12,16 +12,16 @@ pub struct ConfigError {
 }
 
 impl ConfigError {
-    pub(super) fn of_file(cause: impl ToString) -> Self {
+    pub(crate) fn of_file(cause: impl ToString) -> Self {
         Self { source: None, setting: None, cause: cause.to_string() }
     }
 
     /// `cause` goes on from the setting's name.
-    pub(super) fn of_setting(setting: &str, cause: impl ToString) -> Self {
+    pub(crate) fn of_setting(setting: &str, cause: impl ToString) -> Self {
         Self { setting: Some(setting.to_owned()), ..Self::of_file(cause) }
     }
 
-    pub(super) fn within(self, source: String) -> Self {
+    pub(crate) fn within(self, source: String) -> Self {
         Self { source: Some(source), ..self }
     }
 

@@ -7,9 +7,7 @@ use std::time::Duration;
 use warpgrain_bridge::DeviceError;
 use warpgrain_bridge::resident::{self, SettleError};
 
-use crate::config::ConfigError;
-use crate::durable::catalog::CatalogError;
-use crate::durable::resident_state::CheckpointError;
+use super::{CatalogError, CheckpointError, ConfigError};
 use crate::store::StoreError;
 
 /// Why a silo did not start.

@@ -37,7 +37,7 @@ struct Waits {
 
 /// One wait for a deadline.
 #[derive(Default)]
-pub(super) struct Timeout(State);
+pub(crate) struct Timeout(State);
 
 #[derive(Default)]
 enum State {

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::oneshot;
 use tokio::time::Sleep;
 
 use super::timeout::Stripes;
-use super::waking::helping_runtime;
 
 /// A runtime that runs no grain, so deadlines come even if a turn blocks its thread, and whatever
 /// executor the caller uses. It lives as long as any clone, because a tokio timer panics when
@@ -52,7 +51,7 @@ impl Clock {
     }
 
     /// A runtime that can wake callers.
-    pub(super) fn callers(&self) -> Option<Handle> {
+    pub fn callers(&self) -> Option<Handle> {
         self.0.callers.lock().clone()
     }
 
@@ -69,4 +68,9 @@ impl Clock {
         let _runtime = self.runtime().enter();
         Box::pin(tokio::time::sleep_until(deadline.into()))
     }
+}
+
+/// The present thread's runtime, if it has workers that could help.
+pub(crate) fn helping_runtime() -> Option<Handle> {
+    Handle::try_current().ok().filter(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread)
 }

@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use warpgrain_bridge::CallErrorKind;
 
-use super::current;
-use crate::filter::Door;
 use crate::limits::LARGEST_REQUEST;
 
 /// Named texts, such as a tenant or a trace id, that travel with a message to a host grain and on
@@ -37,7 +34,7 @@ impl RequestContext {
         self.0.iter().flat_map(|values| values.iter()).map(|(name, value)| (&**name, &**value))
     }
 
-    pub(super) fn remove(&mut self, name: &str) -> Option<String> {
+    pub(crate) fn remove(&mut self, name: &str) -> Option<String> {
         Arc::make_mut(self.0.as_mut().filter(|values| values.contains_key(name))?).remove(name)
     }
 
@@ -52,7 +49,7 @@ impl RequestContext {
     }
 
     /// These values, with those of `over` in their place.
-    fn under(mut self, over: &Self) -> Self {
+    pub(crate) fn under(mut self, over: &Self) -> Self {
         if self.0.is_none() {
             return over.clone();
         }
@@ -64,34 +61,5 @@ impl RequestContext {
 impl fmt::Debug for RequestContext {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.iter()).finish()
-    }
-}
-
-/// What a handle adds to each message that it sends to a host grain.
-#[derive(Clone)]
-pub(crate) struct Terms {
-    pub timeout: Duration,
-    pub request: RequestContext,
-    /// False for the silo's own messages: reminders and timers.
-    pub filtered: bool,
-    /// If its calls to resident grains pass filters.
-    pub door: Option<Door>,
-    /// Its transactions and later messages that wait in the coordinator's queue.
-    pub unfinished: crate::transactions::Unfinished,
-}
-
-impl Terms {
-    /// The same terms for another sender.
-    pub fn for_new_sender(&self) -> Self {
-        Self {
-            door: self.door.as_ref().map(|_| Door::default()),
-            unfinished: Default::default(),
-            ..self.clone()
-        }
-    }
-
-    /// The values that a message carries: the handle's own, over those of the running turn.
-    pub fn whole_request(&self) -> RequestContext {
-        current::turn().map(|turn| turn.request()).unwrap_or_default().under(&self.request)
     }
 }

@@ -104,12 +104,12 @@ pub enum CheckpointError {
 }
 
 impl CheckpointError {
-    pub(super) fn of_runtime(kind: CallErrorKind) -> Self {
+    pub(crate) fn of_runtime(kind: CallErrorKind) -> Self {
         CallError::new(kind, Outcome::DidNotRun, "checkpoint").into()
     }
 
     /// What those are told whose changes it concerns. A write that failed is tried again.
-    pub(super) fn kind(&self) -> CallErrorKind {
+    pub(crate) fn kind(&self) -> CallErrorKind {
         match self {
             Self::Runtime(error) => error.kind().clone(),
             _ => CallErrorKind::MaybeStored(self.to_string()),

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use warpgrain_bridge::resident::{Durability, Runtime};
+use warpgrain_bridge::resident::Runtime;
 use warpgrain_bridge::{CallError, GrainType};
 
-use super::Policy;
+use crate::durable::resident_state::Policy;
 use crate::host::Hosts;
 use crate::time::Time;
 
@@ -47,11 +47,8 @@ impl Ages {
 }
 
 pub fn expire_volatile(hosts: &Hosts, policy: &Policy) {
-    for (_, schema) in
-        policy.types.iter().filter(|(durability, _)| *durability == Durability::Volatile)
-    {
-        let Some(expire) = schema.expiry else { continue };
-        let (grain, period) = (schema.grain, (expire / LOOKS).max(LEAST_PERIOD));
+    for (grain, expire) in policy.expiring_volatile() {
+        let period = (expire / LOOKS).max(LEAST_PERIOD);
         let (time, runtime) = (hosts.site.time.clone(), hosts.site.runtime.clone());
         let (mut next, mut activity) = (time.dozing_alarm(time.elapsed()), runtime.activity());
         hosts.spawn(async move {

@@ -1,0 +1,36 @@
+//! What a handle adds to its messages.
+
+use std::time::Duration;
+
+use super::current;
+use crate::envelope::RequestContext;
+use crate::filter::Door;
+
+/// What a handle adds to each message that it sends to a host grain.
+#[derive(Clone)]
+pub(crate) struct Terms {
+    pub timeout: Duration,
+    pub request: RequestContext,
+    /// False for the silo's own messages: reminders and timers.
+    pub filtered: bool,
+    /// If its calls to resident grains pass filters.
+    pub door: Option<Door>,
+    /// Its transactions and later messages that wait in the coordinator's queue.
+    pub unfinished: crate::transactions::Unfinished,
+}
+
+impl Terms {
+    /// The same terms for another sender.
+    pub fn for_new_sender(&self) -> Self {
+        Self {
+            door: self.door.as_ref().map(|_| Door::default()),
+            unfinished: Default::default(),
+            ..self.clone()
+        }
+    }
+
+    /// The values that a message carries: the handle's own, over those of the running turn.
+    pub fn whole_request(&self) -> RequestContext {
+        current::turn().map(|turn| turn.request()).unwrap_or_default().under(&self.request)
+    }
+}
