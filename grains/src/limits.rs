@@ -276,3 +276,11 @@ pub(crate) const TIMER_PAUSES: (Duration, Duration) =
 
 /// The share of `spill_bytes` that one type's turns add to the waiting events before later types catch up.
 pub(crate) const STAGE_LEAD: f64 = 1.0 / 16.0;
+
+/// A volatile host grain that moves: a record, less the room for its key and its type's name.
+#[cfg(feature = "cluster")]
+pub const LARGEST_CARRIED: usize = LARGEST_RECORD - (64 << 10);
+
+/// How often a grain whose node's lease has lapsed looks whether it is back.
+#[cfg(feature = "cluster")]
+pub const LEASE_GLANCE: Duration = Duration::from_millis(20);

@@ -12,10 +12,11 @@ use serde::{Deserialize, Serialize};
 use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::{Durability, Moment};
 
+use crate::cluster::Node;
 use crate::cluster::membership::NodeId;
 use crate::cluster::settle::Settler;
-use crate::cluster::{Holds, Node};
 use crate::envelope::Kind;
+use crate::host::Holds;
 use crate::router::Chore;
 use crate::silo::Silo;
 use crate::time::Deadline;

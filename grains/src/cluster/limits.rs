@@ -91,9 +91,6 @@ pub const COURTESY: Duration = Duration::from_secs(2);
 /// A record of volatile grains on the move.
 pub const PART_BYTES: usize = 4 << 20;
 
-/// A volatile host grain that moves: a record, less the room for its key and its type's name.
-pub const LARGEST_CARRIED: usize = crate::limits::LARGEST_RECORD - (64 << 10);
-
 /// The threads that encode, decode and send.
 pub const MOST_THREADS: usize = 8;
 

@@ -10,15 +10,14 @@ use parking_lot::{Mutex, RwLock};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{Notify, watch};
 
-use super::Term;
 use super::cut::Cuts;
 use super::limits::MOST_THREADS;
 use super::membership::{Membership, NodeId, Slot, View};
 use super::route::{Routes, Slice};
-use crate::durable::outbox::HostType;
 use crate::durable::outbox::{Outbox, Receivers};
 use crate::envelope::Kind;
-use crate::host::{Hosts, Roster};
+use crate::host::Hosts;
+use crate::host::Term;
 use crate::router::Router;
 use crate::silo::{Silo, WeakSilo};
 use crate::store::{Epoch, Timed};
@@ -28,7 +27,7 @@ use crate::topics::Topics;
 pub(crate) struct Node {
     pub routes: RwLock<Routes>,
     pub catalog: Arc<Receivers>,
-    pub roster: Roster,
+
     pub membership: Membership,
     pub(super) store: Timed,
     pub(super) silo: WeakSilo,
@@ -92,7 +91,7 @@ impl Node {
         Arc::new(Self {
             routes: RwLock::new(Routes::new(view)),
             catalog: silo.outbox().receivers.clone(),
-            roster: Roster::default(),
+
             membership,
             store,
             silo: silo.downgrade(),
@@ -180,12 +179,6 @@ impl Node {
     pub fn reaches(&self, node: NodeId) -> bool {
         let routes = self.routes.read();
         routes.view.me == Some(node) || routes.link(node).is_some()
-    }
-
-    /// The keys of the volatile grains that have come with their shards, and are not in memory yet.
-    pub fn carried_keys(&self, host: &HostType) -> Vec<Vec<u8>> {
-        let terms = self.routes.read().terms[Kind::Host.shards()].to_vec();
-        terms.into_iter().flatten().flat_map(|term| term.carried_keys(host)).collect()
     }
 
     /// Closes all resident shards. Their grains are forgotten, and each shard's next owner loads it from the store.

@@ -8,10 +8,11 @@ use parking_lot::Mutex;
 use warpgrain_bridge::resident::StateCopy;
 use warpgrain_bridge::{CallError, GrainType};
 
-use crate::cluster::{Holds, Node};
+use crate::cluster::Node;
 use crate::durable::resident_state::Still;
 use crate::envelope::Kind;
 use crate::format::shard_of;
+use crate::host::Holds;
 use crate::silo::Silo;
 
 pub struct Scans {

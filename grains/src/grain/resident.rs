@@ -13,6 +13,8 @@ use super::Flight;
 use crate::cluster::Via;
 use crate::envelope::{Envelope, bytes_of, copy_of};
 use crate::filter::Passage;
+#[cfg(feature = "cluster")]
+use crate::host::Places;
 use crate::host::outgoing::{self, Route};
 use crate::silo::Silo;
 use crate::transactions::{Behind, Failure, behind_transactions, may_be_behind};

@@ -67,7 +67,7 @@ impl<G: HostGrain> Activation<G> {
     pub fn live(mut self, silo: Silo) -> impl Future<Output = ()> {
         async move {
             #[cfg(feature = "cluster")]
-            match super::shards::Seat::of::<G>(&silo, &self.key, &self.mailbox) {
+            match super::shards::Seat::of::<G>(silo.hosts(), &self.key, &self.mailbox) {
                 Some(seat) => self.seat = seat,
                 None => return,
             }

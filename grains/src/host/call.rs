@@ -169,3 +169,6 @@ impl Drop for Pending {
         }
     }
 }
+
+/// A message in its mailbox, or why it is not.
+pub(crate) type Posted = Result<HostCall<()>, CallError>;

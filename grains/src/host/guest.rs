@@ -11,11 +11,12 @@ use super::grain::HostGrain;
 use super::hosts::Hosts;
 use super::mailbox::{Awaited, Mailbox, Message, Sent};
 use super::ticket::{Stage, Ticket, Wants};
-use crate::cluster::{Holds, Node, Op, Term};
+use super::{Cluster, Routed};
 use crate::durable::outbox::MethodInfo;
 use crate::durable::outbox::{HostType, Passage};
 use crate::envelope::Kind;
 use crate::envelope::RequestContext;
+use crate::host::{Holds, Term};
 use crate::key::Key;
 use crate::time::Deadline;
 use crate::value::Payload;
@@ -52,11 +53,9 @@ pub(crate) struct Guest {
 impl Guest {
     /// For a shard that has paused. Lets the grain run what `host` cannot carry, and what its
     /// running turns wait for.
-    pub fn pause(&self, node: &Arc<Node>, term: &Term, host: &HostType) {
+    pub fn pause(&self, node: &dyn Cluster, term: &Term, host: &HostType) {
         let is_bound = |ticket: &Ticket, argument: &Payload| match ticket.passage {
-            Some(passage) => {
-                node.catalog.check_carriage(host, ticket.method, passage, argument).is_err()
-            }
+            Some(passage) => node.check_carriage(host, ticket.method, passage, argument).is_err(),
             // What the store has stays there for the next owner.
             None => ticket.with_rider(|rider| rider.is_none()),
         };
@@ -64,7 +63,7 @@ impl Guest {
         if let Some(last) = self.mailbox.last_waiting(is_bound) {
             self.mailbox.urge(last, Some(term));
         }
-        urge(node, self.mailbox.take_sent());
+        urge(self.mailbox.take_sent());
     }
 
     /// Has the grain look at its shard's phase, and keep `busy` until it has acted on that.
@@ -158,18 +157,18 @@ impl Caller {
         self.0.term.get()?.hold()
     }
 
-    /// Notes a batch that the turn has sent. The routes must not be locked.
-    pub fn has_routed(&self, node: &Arc<Node>, op: Weak<Op>) {
-        self.has_sent(node, Awaited(Sent::Routed(op)));
+    /// Notes a batch that the turn has sent. The places must not be locked.
+    pub fn has_routed(&self, op: Weak<dyn Routed>) {
+        self.has_sent(Awaited(Sent::Routed(op)));
     }
 
-    pub(super) fn has_sent(&self, node: &Arc<Node>, message: Awaited) {
-        urge(node, Vec::from_iter(self.0.note_sent(message)));
+    pub(super) fn has_sent(&self, message: Awaited) {
+        urge(Vec::from_iter(self.0.note_sent(message)));
     }
 }
 
-/// Makes these messages urgent, and all that they wait for. The routes must not be locked.
-pub(crate) fn urge(node: &Arc<Node>, mut messages: Vec<Awaited>) {
+/// Makes these messages urgent, and all that they wait for. The places must not be locked.
+pub(crate) fn urge(mut messages: Vec<Awaited>) {
     while let Some(Awaited(message)) = messages.pop() {
         match message {
             Sent::Here(ticket) => {
@@ -180,7 +179,7 @@ pub(crate) fn urge(node: &Arc<Node>, mut messages: Vec<Awaited>) {
             }
             Sent::Routed(op) => {
                 if let Some(op) = op.upgrade() {
-                    node.urge(op);
+                    op.urge();
                 }
             }
         }
@@ -202,10 +201,10 @@ impl Hosts {
     }
 
     /// Makes urgent what a turn has sent to one grain as `call`.
-    pub fn urge_call(&self, node: &Arc<Node>, host: &HostType, key: &[u8], call: u64) {
+    pub fn urge_call(&self, host: &HostType, key: &[u8], call: u64) {
         if let Some(mailbox) = (self.operations(host).mailbox)(self, key) {
             let here = |ticket| Awaited(Sent::Here(Arc::downgrade(ticket)));
-            urge(node, mailbox.of_call(call).iter().map(here).collect());
+            urge(mailbox.of_call(call).iter().map(here).collect());
         }
     }
 
@@ -218,11 +217,10 @@ impl Hosts {
 
     /// Lists a new mailbox under its shard, if the silo is a node.
     pub(super) fn enrol<G: HostGrain>(&self, key: &G::Key, mailbox: &Arc<Mailbox>) {
-        let Some(node) = self.node.get().and_then(Weak::upgrade) else { return };
-        if G::options().stateless {
+        if self.node.get().is_none() || G::options().stateless {
             return;
         }
-        let mut listed = node.roster.of(Kind::Host.shard_of(&key.encode())).lock();
+        let mut listed = self.roster.of(Kind::Host.shard_of(&key.encode())).lock();
         if listed.len() == listed.capacity() {
             listed.retain(|(mailbox, _)| mailbox.strong_count() > 0);
             let live = listed.len();

@@ -34,7 +34,9 @@ pub(crate) struct Hosts {
     pub timers: TimerCount,
     /// The silo's part in a cluster, which has these grains in turn.
     #[cfg(feature = "cluster")]
-    pub node: std::sync::OnceLock<std::sync::Weak<crate::cluster::Node>>,
+    pub node: std::sync::OnceLock<std::sync::Weak<dyn super::Cluster>>,
+    #[cfg(feature = "cluster")]
+    pub roster: super::guest::Roster,
     pub(super) directories: Vec<(TypeId, Arc<dyn AnyDirectory>)>,
     /// Each activation holds one permit.
     room: Arc<Semaphore>,
@@ -61,6 +63,8 @@ impl Hosts {
             timers: TimerCount::default(),
             #[cfg(feature = "cluster")]
             node: Default::default(),
+            #[cfg(feature = "cluster")]
+            roster: Default::default(),
             directories,
             room,
             phase: AtomicU8::new(SERVING),

@@ -108,7 +108,7 @@ pub(super) struct Mailbox {
     pub site: Arc<Site>,
     /// The hold on the grain's shard under which it was activated.
     #[cfg(feature = "cluster")]
-    pub term: std::sync::OnceLock<Arc<crate::cluster::Term>>,
+    pub term: std::sync::OnceLock<Arc<crate::host::Term>>,
     pub owner: Owner,
     pub grain: TypeId,
 }

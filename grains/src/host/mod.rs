@@ -10,6 +10,8 @@ mod arbiters;
 mod bulk;
 mod call;
 mod calling;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod commit;
 mod context;
 mod crossings;
@@ -22,6 +24,8 @@ mod filtered;
 mod grain;
 #[cfg(feature = "cluster")]
 mod guest;
+#[cfg(feature = "cluster")]
+mod holds;
 mod hosts;
 mod idle;
 mod interleave;
@@ -39,6 +43,8 @@ mod shards;
 mod sharing;
 mod site;
 pub(crate) mod state;
+#[cfg(feature = "cluster")]
+mod term;
 mod terms;
 mod ticket;
 mod tickets;
@@ -48,8 +54,11 @@ mod waking;
 
 pub(crate) use arbiters::Arbiters;
 pub use bulk::{HostCallMany, HostReplies};
+pub(crate) use call::Posted;
 pub use call::{HostCall, HostSend};
 pub(crate) use calling::CallingTurn;
+#[cfg(feature = "cluster")]
+pub(crate) use cluster::{Cluster, Places, Routed};
 pub use context::Context;
 pub use crossings::{AsData, AsNothing, AsSerde, Carry, Crossings};
 pub(crate) use current::{deadline_of_turn, in_recovered_turn, in_turn};
@@ -58,7 +67,9 @@ pub use filtered::IncomingCall;
 pub(crate) use filtered::rejection;
 pub use grain::{HookResult, HostGrain, Options, TurnFuture, no_such_method, unpack};
 #[cfg(feature = "cluster")]
-pub(crate) use guest::{Caller, Guest, Roster, Waiting, urge};
+pub(crate) use guest::{Caller, Guest, Waiting, urge};
+#[cfg(feature = "cluster")]
+pub(crate) use holds::Holds;
 pub(crate) use hosts::Hosts;
 pub(crate) use loan::Loan;
 pub(crate) use mailbox::AnyKey;
@@ -66,6 +77,8 @@ pub(crate) use meter::Meter;
 pub use method::{HostCaller, HostMethod};
 pub(crate) use receiver::{Waits, known_keys};
 pub(crate) use site::Site;
+#[cfg(feature = "cluster")]
+pub(crate) use term::{Phase, Term};
 pub(crate) use terms::Terms;
 pub use timer::Timer;
 pub(crate) use waking::wake_all;

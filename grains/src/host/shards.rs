@@ -8,22 +8,22 @@ use warpgrain_bridge::CallErrorKind;
 
 use super::call::HostCall;
 
+use super::Cluster;
 use super::Waits;
 use super::grain::HostGrain;
 use super::hosts::Hosts;
 use super::mailbox::Mailbox;
 use super::post::refusal;
 use super::ticket::Wants;
-use crate::cluster::{Node, Term};
 use crate::durable::outbox::MethodInfo;
 use crate::durable::outbox::Origin;
 use crate::durable::outbox::{HostType, Passage};
 use crate::envelope::Kind;
+use crate::host::Term;
 use crate::value::Payload;
 
 use crate::error::StartError;
 use crate::key::Key;
-use crate::silo::Silo;
 use crate::store::Timed;
 
 impl HostType {
@@ -46,29 +46,28 @@ impl HostType {
 pub(super) struct Seat(Option<Box<Place>>);
 
 struct Place {
-    node: Arc<Node>,
+    node: Arc<dyn Cluster>,
     term: Arc<Term>,
     mailbox: Arc<Mailbox>,
-    grain: TypeId,
     key: Vec<u8>,
+}
+
+impl Place {
+    fn host(&self) -> Option<&HostType> {
+        self.mailbox.site.outbox.receivers.host(self.mailbox.grain)
+    }
 }
 
 impl Seat {
     /// None if the node has lost the grain's shard since its first message came.
-    pub fn of<G: HostGrain>(silo: &Silo, key: &G::Key, mailbox: &Arc<Mailbox>) -> Option<Self> {
-        let Some(node) = silo.node().filter(|_| !G::options().stateless) else {
+    pub fn of<G: HostGrain>(hosts: &Hosts, key: &G::Key, mailbox: &Arc<Mailbox>) -> Option<Self> {
+        let Some(node) = hosts.cluster().filter(|_| !G::options().stateless) else {
             return Some(Self(None));
         };
         let key = key.encode();
-        let term = node.term(Kind::Host.shard_of(&key))?;
+        let term = node.places().term(Kind::Host.shard_of(&key))?.clone();
         mailbox.term.get_or_init(|| term.clone());
-        Some(Self(Some(Box::new(Place {
-            node: node.clone(),
-            term,
-            mailbox: mailbox.clone(),
-            grain: TypeId::of::<G>(),
-            key,
-        }))))
+        Some(Self(Some(Box::new(Place { node, term, mailbox: mailbox.clone(), key }))))
     }
 
     /// Whether the grain may take a turn here.
@@ -86,15 +85,15 @@ impl Seat {
 
     /// Takes the volatile grain that came with its shard.
     pub fn unpack(&self) -> Option<Payload> {
-        let Place { node, term, grain, key, .. } = self.0.as_deref()?;
-        term.unpack(node.catalog.host(*grain)?, key.clone())
+        let place @ Place { term, key, .. } = self.0.as_deref()?;
+        term.unpack(place.host()?, key.clone())
     }
 
     /// Keeps a volatile grain for the next node, if it deactivates because its shard moves.
     pub fn pack(&self, state: &dyn Any) {
-        if let Some(Place { node, term, mailbox, grain, key }) = self.0.as_deref()
+        if let Some(place @ Place { term, mailbox, key, .. }) = self.0.as_deref()
             && (term.is_paused() || mailbox.is_moving() || term.keeps_all())
-            && let Some(host) = node.catalog.host(*grain)
+            && let Some(host) = place.host()
         {
             term.pack(host, key.clone(), state);
         }
@@ -103,10 +102,10 @@ impl Seat {
     /// Calls the shard's move off if the grain could not be [packed](Self::pack), and the node stays.
     /// Returns whether it has.
     pub fn keeps_shard(&self) -> bool {
-        let Some(Place { node, term, mailbox, grain, key }) = self.0.as_deref() else {
+        let Some(place @ Place { node, term, mailbox, key, .. }) = self.0.as_deref() else {
             return false;
         };
-        let host = node.catalog.host(*grain).filter(|_| !node.routes.read().leaving);
+        let host = place.host().filter(|_| !node.places().is_leaving());
         let Some(why) = host.and_then(|host| term.call_off(host, key.clone())) else {
             return false;
         };
@@ -120,6 +119,20 @@ impl Seat {
 }
 
 impl Hosts {
+    fn cluster(&self) -> Option<Arc<dyn Cluster>> {
+        self.node.get()?.upgrade()
+    }
+
+    /// The keys of the volatile grains that have come with their shards, and are not in memory yet.
+    pub fn carried_keys(&self, host: &HostType) -> Vec<Vec<u8>> {
+        let Some(node) = self.cluster() else { return Vec::new() };
+        let places = node.places();
+        let terms =
+            Vec::from_iter(Kind::Host.shards().filter_map(|shard| places.term(shard).cloned()));
+        drop(places);
+        terms.iter().flat_map(|term| term.carried_keys(host)).collect()
+    }
+
     /// The term of the turn that is running now, if that is this silo's and in this shard.
     pub fn term_of_turn(&self, shard: usize) -> Option<Arc<Term>> {
         self.caller()?.0.term.get().filter(|term| term.shard() == shard).cloned()
@@ -135,11 +148,11 @@ impl Hosts {
         origin: &mut Origin,
     ) -> HostCall<R> {
         let refusal = |kind| HostCall::new(Err(refusal::<G>(kind, key, method)));
-        let Some(node) = self.node.get().and_then(std::sync::Weak::upgrade) else {
+        let Some(node) = self.cluster() else {
             return refusal(CallErrorKind::ShutDown);
         };
         let (Some(host), Wants::Reply(deadline) | Wants::Room(deadline)) =
-            (node.catalog.host(TypeId::of::<G>()), wants)
+            (self.site.outbox.receivers.host(TypeId::of::<G>()), wants)
         else {
             return HostCall::new(self.post::<G>(method, key, argument, wants, origin));
         };
@@ -148,11 +161,11 @@ impl Hosts {
             HostCall::new(self.post::<G>(method, key, argument, wants, origin))
         } else {
             let bytes = key.encode();
-            let (routes, shard) = (node.routes.read(), Kind::Host.shard_of(&bytes));
+            let (routes, shard) = (node.places(), Kind::Host.shard_of(&bytes));
             if !routes.is_here(shard) {
                 drop(routes);
                 let (waits, origin) = (Waits { deadline, one_way }, std::mem::take(origin));
-                let reply = node.call_host(host, method, bytes, &argument, waits, origin);
+                let reply = node.call_host((host, method, bytes), &argument, waits, origin);
                 return reply.map_or_else(refusal, HostCall::elsewhere);
             }
             if routes.has_forgotten(shard) && !one_way && !host.may_reset {
@@ -163,9 +176,9 @@ impl Hosts {
             origin.passage = Some(passage);
             // What cannot go with a shard that is on its way out runs here only for a turn that the
             // shard waits for. Else the shard might never go.
-            let paused = routes.terms[shard].as_deref().filter(|term| term.is_paused());
-            let stuck = paused
-                .and_then(|_| node.catalog.check_carriage(host, method, passage, &argument).err());
+            let paused = routes.term(shard).map(|term| &**term).filter(|term| term.is_paused());
+            let stuck =
+                paused.and_then(|_| node.check_carriage(host, method, passage, &argument).err());
             let bound_to = match stuck {
                 None => None,
                 Some(_) if caller.as_ref().is_some_and(|it| it.0.is_waited_for()) => paused,
@@ -178,7 +191,7 @@ impl Hosts {
             call
         };
         if let Some((caller, message)) = caller.zip(call.awaited()) {
-            caller.has_sent(&node, message);
+            caller.has_sent(message);
         }
         call
     }

@@ -161,8 +161,7 @@ impl Batch {
 
     /// Whether its parts agree, as they need not in what was received.
     #[cfg(feature = "cluster")]
-    pub fn is_sound(&self) -> bool {
-        use crate::cluster::MOST_MESSAGES;
+    pub fn is_sound(&self, most: usize) -> bool {
         let counted: u64 = self.runs.iter().map(|&(_, count)| u64::from(count)).sum();
         let picks_fit = match self.picks.len() {
             0 => self.arguments.len() >= self.len(),
@@ -171,8 +170,8 @@ impl Batch {
                     && self.picks.iter().all(|&pick| (pick as usize) < self.arguments.len())
             }
         };
-        (1..=MOST_MESSAGES).contains(&self.len())
-            && self.arguments.len() <= MOST_MESSAGES
+        (1..=most).contains(&self.len())
+            && self.arguments.len() <= most
             && counted == self.len() as u64
             && self
                 .runs
@@ -203,9 +202,9 @@ mod tests {
     fn a_run_without_messages_is_unsound() {
         let callee = Callee::new(Verb::Call, Kind::Host, "a");
         let mut batch = Batch::of(callee, Blobs::one(vec![1]), Blobs::one(vec![2]));
-        assert!(batch.is_sound());
+        assert!(batch.is_sound(usize::MAX));
         batch.runs.push((0, 0));
-        assert!(!batch.is_sound());
+        assert!(!batch.is_sound(usize::MAX));
     }
 
     #[test]
@@ -236,7 +235,7 @@ mod tests {
             let selection = batch.select(&chosen);
             let mut wanted: Vec<_> =
                 chosen.iter().map(|&it| expected[it as usize].clone()).collect();
-            assert!(selection.is_sound());
+            assert!(selection.is_sound(usize::MAX));
             assert_eq!(spelled(&selection), wanted);
             wanted.dedup_by_key(|message| message.2[0]);
             assert_eq!(selection.arguments.len(), wanted.len());

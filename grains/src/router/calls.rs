@@ -9,13 +9,10 @@ use crate::durable::outbox::{Claim, Origin, Passage};
 use crate::durable::outbox::{HostMessage, Place};
 use crate::envelope::Kind;
 use crate::envelope::RequestContext;
-use crate::host::{HostCall, Waits};
+use crate::host::{Posted, Waits};
 use crate::limits::LARGEST_VALUE;
 use crate::time::Deadline;
 use crate::value::Codec;
-
-/// A message in its mailbox, or why it is not.
-pub type Posted = Result<HostCall<()>, CallError>;
 
 impl Router {
     pub(super) fn call(

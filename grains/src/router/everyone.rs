@@ -116,7 +116,7 @@ impl Router {
         };
         // Before and after, since a grain may activate or be packed while memory is looked at.
         #[cfg(feature = "cluster")]
-        let carried = || self.node().map(|node| node.carried_keys(host)).unwrap_or_default();
+        let carried = || self.hosts.carried_keys(host);
         #[cfg(not(feature = "cluster"))]
         let carried = Vec::new;
         let before = carried();

@@ -9,6 +9,8 @@ mod callee;
 mod calls;
 mod everyone;
 mod lookup;
+#[cfg(feature = "cluster")]
+mod nodes;
 mod outcomes;
 mod queues;
 
@@ -18,8 +20,7 @@ pub use batch::{Batch, Run, Terms};
 #[cfg(feature = "cluster")]
 pub use callee::Chore;
 pub use callee::{Callee, Verb};
-#[cfg(feature = "cluster")]
-pub use calls::Posted;
+
 use dashmap::DashMap;
 pub use everyone::Each;
 #[cfg(feature = "cluster")]
@@ -28,6 +29,8 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 #[cfg(feature = "cluster")]
 pub use lookup::unregistered;
+#[cfg(feature = "cluster")]
+pub use nodes::Nodes;
 pub use outcomes::{Gathered, Outcomes, garbled, load};
 use parking_lot::Mutex;
 pub use queues::{Bell, Level, Queue};
@@ -50,7 +53,7 @@ pub struct Router {
     /// Ends once the last message to all grains of a type is in their queues.
     last_broadcast: Mutex<Option<oneshot::Receiver<()>>>,
     #[cfg(feature = "cluster")]
-    pub services: std::sync::OnceLock<std::sync::Weak<crate::cluster::Services>>,
+    pub nodes: std::sync::OnceLock<std::sync::Weak<dyn Nodes>>,
 }
 
 /// What stands behind a batch.
@@ -80,7 +83,7 @@ impl Source {
 pub struct Admission<'a> {
     /// A node's, which cannot change meanwhile.
     #[cfg(feature = "cluster")]
-    pub routes: Option<&'a crate::cluster::Routes>,
+    pub routes: Option<&'a (dyn crate::host::Places + 'static)>,
     pub deadline: Deadline,
     /// The one that all earlier messages from the same place went through.
     pub sender: &'a Sender,
@@ -100,7 +103,7 @@ impl Router {
             levels,
             last_broadcast,
             #[cfg(feature = "cluster")]
-            services: Default::default(),
+            nodes: Default::default(),
         })
     }
 
@@ -109,13 +112,8 @@ impl Router {
     }
 
     #[cfg(feature = "cluster")]
-    pub fn node(&self) -> Option<Arc<crate::cluster::Node>> {
-        self.hosts.node.get()?.upgrade()
-    }
-
-    #[cfg(feature = "cluster")]
-    pub fn services(&self) -> Option<Arc<crate::cluster::Services>> {
-        self.services.get()?.upgrade()
+    fn nodes(&self) -> Option<Arc<dyn Nodes>> {
+        self.nodes.get()?.upgrade()
     }
 
     /// Whether the silo is in no cluster.
@@ -131,8 +129,8 @@ impl Router {
     /// Sends a batch at once.
     pub fn send(self: &Arc<Self>, batch: Batch, source: Source) -> BoxFuture<'static, Gathered> {
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.node() {
-            return node.send(batch, source).boxed();
+        if let Some(nodes) = self.nodes() {
+            return nodes.send(batch, source);
         }
         let Source { deadline, cause, sender, .. } = source;
         let admission = Admission {
@@ -185,7 +183,7 @@ impl Router {
             Verb::Release { .. } => self.release(run),
             Verb::Watch | Verb::Room { .. } => Ok(self.watch(run, *deadline)),
             #[cfg(feature = "cluster")]
-            _ => crate::cluster::run_errand(&self.services().ok_or_else(garbled)?, run, admission),
+            _ => self.nodes().ok_or_else(garbled)?.run_errand(run, admission),
         }
     }
 }

@@ -273,10 +273,12 @@ impl Silo {
 
     /// The services come first, so that whoever finds the node finds them too.
     pub(crate) fn set_node(&self, services: &Arc<crate::cluster::Services>) {
-        let node = &services.node;
-        self.topics().router.services.get_or_init(|| Arc::downgrade(services));
+        let (node, topics) = (&services.node, self.topics());
+        let (all, own) = (Arc::downgrade(services), Arc::downgrade(node));
         self.0.parts.services.get_or_init(|| services.clone());
-        self.hosts().node.get_or_init(|| Arc::downgrade(node));
+        topics.peers.get_or_init(|| all);
+        topics.router.nodes.get_or_init(|| own.clone());
+        self.hosts().node.get_or_init(|| own);
         self.0.parts.node.get_or_init(|| node.clone());
     }
 }

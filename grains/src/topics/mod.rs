@@ -13,6 +13,8 @@ mod forward;
 mod inlet;
 mod lasting;
 mod named;
+#[cfg(feature = "cluster")]
+mod peers;
 mod pump;
 mod reference;
 mod sending;
@@ -31,6 +33,8 @@ pub(crate) use lasting::{Lasting, Wish};
 pub(crate) use named::Journal;
 pub use named::{Entry, NamedStream};
 use parking_lot::Mutex;
+#[cfg(feature = "cluster")]
+pub(crate) use peers::Peers;
 pub use reference::{HostTopicRef, Publisher, TopicKey, TopicRef};
 pub(crate) use sending::publish_for_handler;
 pub use subscriber::{KeyedReceiver, Receiver, Subscriber};
@@ -46,6 +50,8 @@ use crate::router::Router;
 pub(crate) struct Topics {
     pub router: Arc<Router>,
     pub directory: Arc<Directory>,
+    #[cfg(feature = "cluster")]
+    pub peers: std::sync::OnceLock<std::sync::Weak<dyn Peers>>,
     /// Lock order: `own`, `exits`, `pumps`.
     own: Mutex<subscribing::Own>,
     exits: Mutex<Vec<exits::Exit>>,
@@ -63,13 +69,28 @@ impl Topics {
             Mutex::new(directory.handlers_topics.iter().map(|_| Default::default()).collect());
         let (own, pumps, forms) = Default::default();
         let published = is_observed.then(Mutex::default);
-        let topics = Arc::new(Self { router, directory, own, exits, pumps, forms, published });
+        let topics = Arc::new(Self {
+            router,
+            directory,
+            own,
+            exits,
+            pumps,
+            forms,
+            published,
+            #[cfg(feature = "cluster")]
+            peers: Default::default(),
+        });
         topics.outbox().spawn(topics.clone().keep_forwarding());
         topics
     }
 
     fn outbox(&self) -> &Arc<Outbox> {
         &self.router.hosts.site.outbox
+    }
+
+    #[cfg(feature = "cluster")]
+    fn peers(&self) -> Option<Arc<dyn Peers>> {
+        self.peers.get()?.upgrade()
     }
 
     fn runtime(&self) -> &Runtime {
@@ -88,8 +109,8 @@ impl Topics {
     /// The node that this silo's streams are on.
     fn node_id(&self) -> Option<u64> {
         #[cfg(feature = "cluster")]
-        if let Some(node) = self.router.node() {
-            return node.id();
+        if let Some(peers) = self.peers() {
+            return peers.node();
         }
         None
     }
@@ -103,11 +124,8 @@ impl Topics {
     /// Makes changes of this silo's. The future gives whether every node and client has them in time.
     fn change(&self, changes: Vec<Change>) -> impl Future<Output = bool> + Send + use<> {
         #[cfg(feature = "cluster")]
-        if let Some(services) = self.router.services() {
-            let version = services.announcements.announce(changes);
-            return futures::future::Either::Left(
-                services.announcements.clone().until_known(version),
-            );
+        if let Some(peers) = self.peers() {
+            return futures::future::Either::Left(peers.announce(changes));
         }
         self.apply(Owner::ThisSilo, &changes);
         let known = std::future::ready(true);

@@ -218,10 +218,7 @@ impl Topics {
         let (number, topics) = (self.directory.next_number(), Arc::downgrade(self));
         options.check()?;
         #[cfg(feature = "cluster")]
-        let options = match self.router.services().filter(|it| !it.node.is_node()) {
-            Some(client) => client.own_streams.note(number, options),
-            None => options,
-        };
+        let options = self.peers().map_or(options, |peers| peers.open_stream(number, options));
         let handle =
             self.runtime().open_queue(options, form.sizes, self.topic_of_turns(types).is_some())?;
         self.own.lock().streams.insert(number, BTreeSet::new());
@@ -238,8 +235,8 @@ impl Topics {
         subscriptions.into_iter().flatten().for_each(|number| self.remove_in_background(number));
         self.router.queues.remove(&stream);
         #[cfg(feature = "cluster")]
-        if let Some(services) = self.router.services() {
-            services.own_streams.close(stream);
+        if let Some(peers) = self.peers() {
+            peers.close_stream(stream);
         }
     }
 

@@ -19,6 +19,8 @@ use super::{HostTransaction, behind_transactions, ids};
 use crate::durable::outbox::{LARGEST_ARGUMENT, Place};
 use crate::envelope::{bytes_of, copy_of};
 use crate::grain::Flight;
+#[cfg(feature = "cluster")]
+use crate::host::Places;
 use crate::host::{HostCall, HostCallMany, HostSend, outgoing, unpack};
 use crate::key::IntoKey;
 use crate::router::load;

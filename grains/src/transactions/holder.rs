@@ -123,8 +123,9 @@ impl Shards {
         #[cfg(feature = "cluster")]
         if let Some(routes) = admission.routes {
             let term = |(key, _)| {
-                routes.terms[run.callee.address.kind.shard_of(key)]
-                    .clone()
+                routes
+                    .term(run.callee.address.kind.shard_of(key))
+                    .cloned()
                     .expect("an open shard has a term")
             };
             let mut terms = Vec::from_iter(run.iter().map(term));
@@ -136,7 +137,7 @@ impl Shards {
                 let _stay = &stay;
                 terms.iter().all(|term| term.has_lease() && !term.is_over())
             };
-            return Self { node: routes.view.me, epochs, are_owned: Box::new(are_owned) };
+            return Self { node: routes.node(), epochs, are_owned: Box::new(are_owned) };
         }
         Self { node: None, epochs: vec![0; run.messages.len()], are_owned: Box::new(|| true) }
     }

@@ -17,7 +17,7 @@ use crate::router::{Batch, Callee, Each, Source, Verb, unregistered};
 use crate::value::Payload;
 
 impl Node {
-    pub fn call_host(
+    pub(in crate::cluster) fn forward_call(
         self: &Arc<Self>,
         host: &HostType,
         method: MethodInfo,

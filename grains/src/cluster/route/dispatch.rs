@@ -97,7 +97,7 @@ impl Node {
             rest.into_iter().for_each(|rest| self.finish(rest));
         }
         if let Some((turn, op)) = sent {
-            turn.has_routed(self, op);
+            turn.has_routed(op);
         }
         async move {
             let _awaited = awaited;

@@ -19,18 +19,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use warpgrain_bridge::resident::Durability;
-use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
-
 pub use link::Link;
 pub use op::{Op, Room, Slice};
 pub use ways::Parting;
 
 use super::membership::{NodeId, SHARDS, View};
-use super::{Holds, Term};
-use crate::durable::outbox::{Place, Receivers};
+use crate::host::{Places, Term};
+
 use crate::envelope::Kind;
-use crate::router::{Run, Verb};
 
 pub struct Routes {
     pub view: Arc<View>,
@@ -87,21 +83,10 @@ impl Routes {
         move |shard| has_lease && self.open[shard]
     }
 
-    /// Whether a message of this node's own may go straight to the shard's grains.
-    pub fn is_here(&self, shard: usize) -> bool {
-        matches!(self.ways[shard], Way::Here) && self.serving()(shard)
-    }
-
     /// Whether every message of this node's own may go straight to its device.
     pub fn has_all_residents(&self) -> bool {
         let is_here = |shard: usize| matches!(self.ways[shard], Way::Here) && self.open[shard];
         self.has_lease() && Kind::Resident.shards().all(|it| is_here(it) && !self.has_forgotten(it))
-    }
-
-    /// Whether the shard's volatile grains have lost their state since all nodes began to leave. They
-    /// take one-way messages as after a restart, but a reply would be wrong.
-    pub fn has_forgotten(&self, shard: usize) -> bool {
-        self.leaving && self.terms[shard].as_ref().is_some_and(|term| term.is_rescued)
     }
 
     /// For each shard, the node that a message would go to at once.
@@ -122,32 +107,22 @@ impl Routes {
     pub fn is_rescued(&self, shard: usize) -> bool {
         self.rescued.as_ref().is_some_and(|rescued| rescued[shard])
     }
+}
 
-    /// Refuses calls that a volatile grain would answer from a state that it has [forgotten](Self::has_forgotten).
-    pub fn check_states(&self, run: &Run<'_>, receivers: &Receivers) -> Result<(), CallError> {
-        let callee = run.callee;
-        if !self.leaving || callee.one_way || !matches!(callee.verb, Verb::Call | Verb::CallAll) {
-            return Ok(());
-        }
-        let needs_state = receivers.at(&callee.address).is_some_and(|method| match &method.place {
-            Place::Host { grain, .. } => !grain.may_reset,
-            Place::Resident { .. } => method.durability == Durability::Volatile,
-        });
-        let mut shards = run.iter().filter_map(|(key, _)| callee.shard(key));
-        match needs_state && shards.any(|shard| self.has_forgotten(shard)) {
-            true => Err(callee.error(CallErrorKind::ShutDown, Outcome::DidNotRun)),
-            false => Ok(()),
-        }
+impl Places for Routes {
+    fn node(&self) -> Option<NodeId> {
+        self.view.me
     }
 
-    /// What keeps the shards of some messages busy.
-    pub fn holds_for(&self, run: &Run<'_>) -> Vec<Holds> {
-        let mut shards: Vec<_> = run.iter().filter_map(|(key, _)| run.callee.shard(key)).collect();
-        shards.sort_unstable();
-        shards.dedup();
-        shards
-            .into_iter()
-            .filter_map(|shard| Some(self.terms[shard].as_ref()?.errands.clone()))
-            .collect()
+    fn is_leaving(&self) -> bool {
+        self.leaving
+    }
+
+    fn term(&self, shard: usize) -> Option<&Arc<Term>> {
+        self.terms[shard].as_ref()
+    }
+
+    fn is_here(&self, shard: usize) -> bool {
+        matches!(self.ways[shard], Way::Here) && self.serving()(shard)
     }
 }

@@ -9,7 +9,8 @@ use tracing::Span;
 use warpgrain_bridge::resident::{Cause, Sender};
 use warpgrain_bridge::{CallErrorKind, Outcome};
 
-use crate::cluster::{Holds, Node};
+use crate::cluster::Node;
+use crate::host::Holds;
 use crate::host::Site;
 use crate::router::{Batch, Gathered, Outcomes, Verb};
 use crate::time::Deadline;

@@ -23,7 +23,7 @@ pub(super) fn answer_claim(
     if claim == 0 {
         return Ok(ready(Outcomes::from_iter([Ok([])])).boxed());
     }
-    let term = admission.routes.and_then(|routes| routes.terms[Kind::Host.shard_of(key)].as_ref());
+    let term = admission.routes.and_then(|routes| routes.term(Kind::Host.shard_of(key)));
     let (call, _unclaimed) =
         term.and_then(|it| it.claims.lock().remove(&claim)).ok_or_else(|| {
             let why = "the call was lost while its grain moved to another node".to_owned();
@@ -45,7 +45,7 @@ pub(super) fn take_remark(node: &Arc<Node>, run: &Run<'_>) -> Result<Served, Cal
     node.tasks.spawn(async move {
         let host = own.catalog.host(grain).expect("it was found");
         keys.iter().for_each(|key| match verb {
-            Verb::Urge => own.hosts.urge_call(&own, host, key, call),
+            Verb::Urge => own.hosts.urge_call(host, key, call),
             _ => own.hosts.note_caller_gone(host, key, call),
         });
     });

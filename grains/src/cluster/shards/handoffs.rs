@@ -9,9 +9,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::insist::insist;
-use crate::cluster::Term;
 use crate::cluster::limits::PART_BYTES;
 use crate::envelope::Blobs;
+use crate::host::Term;
 use crate::limits::LARGEST_RECORD;
 use crate::store::{Commit, Epoch, Expect, StoreError, Timed};
 use crate::value::portable;

@@ -22,9 +22,9 @@ use super::{Shards, Terms, handoffs, queued};
 use crate::cluster::limits::{
     COURTESY, DRAIN_TIMES, HOOK_TIME, PART_BYTES, REST_SHARE, UNMOVABLE_PAUSE,
 };
-use crate::cluster::{Holds, Phase, Term};
 use crate::envelope::Blobs;
 use crate::host::Guest;
+use crate::host::{Holds, Phase, Term};
 use crate::store::{Epoch, StoreError};
 use crate::time::after;
 
@@ -152,7 +152,7 @@ impl Shards {
         }
         for guest in self.guests(term) {
             guest.pause(
-                &self.node,
+                &*self.node,
                 term,
                 self.node.catalog.host(guest.grain).expect("it is registered"),
             );
@@ -201,7 +201,7 @@ impl Shards {
     }
 
     fn guests(&self, term: &Term) -> Vec<Guest> {
-        self.node.roster.guests(term.shard())
+        self.node.hosts.roster.guests(term.shard())
     }
 }
 

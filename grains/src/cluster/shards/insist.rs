@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tokio::time::sleep;
 
-use crate::cluster::Term;
 use crate::cluster::limits::RETRY_PAUSES;
+use crate::host::Term;
 use crate::store::StoreError;
 
 /// Tries until it succeeds, or one of the terms is over. Then all are ended, as not to be trusted.

@@ -3,9 +3,9 @@
 use parking_lot::Mutex;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
-use crate::cluster::Term;
 use crate::error::ShutdownError;
 use crate::host::Site;
+use crate::host::Term;
 
 /// What a node has lost since it began to leave. The fields are those of [`ShutdownError::Lost`].
 #[derive(Default, PartialEq)]

@@ -23,13 +23,14 @@ use tokio::time::sleep;
 
 use self::insist::insist;
 use self::plan::{Move, Planner, Standing};
+use super::Node;
 use super::event_time::EventTime;
 use super::limits::{DRAIN_TIMES, REST_SHARE, RETRY_PAUSES, UNFIT_PAUSE};
 use super::membership::SHARDS;
 use super::steps::Steps;
 use super::tables::Tables;
-use super::{Node, Term};
 use crate::envelope::Kind;
+use crate::host::Term;
 use crate::store::Epoch;
 
 type Terms = Vec<Arc<Term>>;
@@ -174,12 +175,12 @@ impl Shards {
         let mut routes = self.node.routes.write();
         let store = (&self.node.store, self.node.hosts.settings.timeout);
         let begin = |&epoch: &Epoch| {
-            let term = Term::new(
-                store,
-                &self.node.membership,
-                epoch,
-                routes.is_rescued(epoch.shard as usize),
-            );
+            let views = self.node.membership.view();
+            let is_leased = move || {
+                let view = views.borrow();
+                view.owns(epoch) && view.has_lease(std::time::Instant::now())
+            };
+            let term = Term::new(store, is_leased, epoch, routes.is_rescued(epoch.shard as usize));
             if !routes.view.owns(epoch) {
                 term.end();
             }

@@ -14,8 +14,9 @@ use serde::{Deserialize, Serialize};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::losses::Losses;
-use crate::cluster::{Node, Term};
+use crate::cluster::Node;
 use crate::durable::outbox::{Claim, HostType};
+use crate::host::Term;
 use crate::host::{self, Guest, Waiting};
 use crate::router::{Callee, Terms};
 use crate::time::{Deadline, to_nanos};
@@ -173,7 +174,7 @@ pub(super) fn post_carried(node: &Arc<Node>, term: &Arc<Term>, mut bytes: &[u8])
         longest = longest.max(left);
     }
     *term.claims.lock() = claims;
-    host::urge(node, nested);
+    host::urge(nested);
 
     let (site, term) = (node.hosts.site.clone(), Arc::downgrade(term));
     node.tasks.spawn(async move {

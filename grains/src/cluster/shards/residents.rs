@@ -13,13 +13,14 @@ use tokio::time::timeout;
 use warpgrain_bridge::{CallError, CallErrorKind};
 
 use super::handoffs::{Found, HandoffRecord};
-use super::{Shards, Term, Terms, handoffs, insist, mask};
+use super::{Shards, Terms, handoffs, insist, mask};
 use crate::cluster::limits::{COURTESY, FLUSH_TIME, PART_BYTES};
 use crate::cluster::scans::append_grain;
 use crate::cluster::{Node, until};
 use crate::envelope::{Blobs, Kind};
 use crate::error::CheckpointError;
 use crate::format::shard_of;
+use crate::host::Term;
 use crate::router::Chore;
 use crate::silo::Silo;
 use crate::store::{Epoch, StoreError};

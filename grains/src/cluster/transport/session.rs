@@ -19,6 +19,7 @@ use super::Links;
 use super::line::Line;
 use crate::cluster::Node;
 use crate::cluster::frame::{Answer, Request};
+use crate::cluster::limits::MOST_MESSAGES;
 use crate::cluster::limits::*;
 use crate::cluster::membership::{NodeId, SHARDS};
 use crate::router::{Admission, Batch, Outcomes};
@@ -82,7 +83,7 @@ impl<'a> Session<'a> {
         let mut session = Self { node, from, answers, line: line.clone(), refused, serving };
         loop {
             match next(requests).await? {
-                Request::Messages { id, left, allowed, batch } if batch.is_sound() => {
+                Request::Messages { id, left, allowed, batch } if batch.is_sound(MOST_MESSAGES) => {
                     let replaced = || Status::aborted("a later link has taken its place");
                     let _latest = line.hold(attempt).ok_or_else(replaced)?;
                     session.admit(id, Deadline { allowed, ..Deadline::after(left) }, &batch);
@@ -157,7 +158,7 @@ impl<'a> Session<'a> {
         let cause =
             batch.terms.from_turn.then(|| self.node.cuts.cause_from_afar(batch.terms.after));
         let admission =
-            Admission { routes: Some(&routes), deadline, sender: &self.line.sender, cause };
+            Admission { routes: Some(&*routes), deadline, sender: &self.line.sender, cause };
         let (served, count) = (self.node.router().serve(admitted, &admission), admitted.len());
         drop(serves);
         drop(routes);

@@ -53,5 +53,4 @@ pub(crate) struct Passage {
 }
 
 /// The reply of a call that has gone with its shard: the number under which the next owner has it.
-#[cfg_attr(not(feature = "cluster"), expect(dead_code))]
 pub(crate) struct Claim(pub u64);

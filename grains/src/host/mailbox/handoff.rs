@@ -10,8 +10,9 @@ use std::sync::{Arc, Weak};
 use std::task::Poll;
 
 use super::{Accepts, Mailbox, Message, Queues};
-use crate::cluster::{Holds, Op, Phase, Term};
+use crate::host::Routed;
 use crate::host::ticket::{Stage, Ticket, Wants};
+use crate::host::{Holds, Phase, Term};
 use crate::value::Payload;
 
 /// A message that a turn has sent, and may be waiting for.
@@ -19,7 +20,7 @@ pub(crate) struct Awaited(pub(in crate::host) Sent);
 
 pub(in crate::host) enum Sent {
     Here(Weak<Ticket>),
-    Routed(Weak<Op>),
+    Routed(Weak<dyn Routed>),
 }
 
 impl Awaited {

@@ -4,17 +4,16 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 
 use super::Holds;
-use super::membership::Membership;
-use crate::cluster::limits::{LARGEST_CARRIED, TICK};
-use crate::cluster::membership::View;
+use super::Posted;
 use crate::durable::outbox::HostType;
-use crate::router::Posted;
+use crate::limits::{LARGEST_CARRIED, LEASE_GLANCE};
+
 use crate::store::{Commit, Epoch, Etag, Record, Store, StoreError, Timed, async_trait};
 use crate::value::Payload;
 
@@ -27,28 +26,29 @@ pub(crate) struct Term {
     /// Each errand in the shard has a clone.
     pub errands: Holds,
     /// Volatile host grains that came with the shard and have had no message, or that leave with it.
-    pub(super) carried: Mutex<Carried>,
+    pub carried: Mutex<Carried>,
     /// Volatile host grains whose state could not be written for the next node, each with the cause.
     unmovable: Mutex<HashMap<(&'static str, Vec<u8>), String>>,
     /// The calls that came with the shard, until their senders claim them. Each holds `unclaimed`.
-    pub(in crate::cluster) claims: Mutex<HashMap<u64, (Posted, Holds)>>,
-    pub(super) unclaimed: Holds,
+    pub claims: Mutex<HashMap<u64, (Posted, Holds)>>,
+    pub unclaimed: Holds,
     /// Held by each host grain that has something to do before the shard's next phase, and by what they have sent
     /// until it has arrived.
     pub busy: Holds,
     /// Held by the task that tries to give a host shard up.
-    pub(super) giving: Holds,
-    pub(super) tries: AtomicU32,
+    pub giving: Holds,
+    pub tries: AtomicU32,
     /// Lock order: routes, a mailbox, this.
     phase: Mutex<Phase>,
     /// Whether the phase is not `Serving`.
     is_paused: AtomicBool,
     keeps_all: AtomicBool,
     /// Rung when a grain calls a try to give the shard up off.
-    pub(super) called_off: Notify,
+    pub called_off: Notify,
     ending: Notify,
     is_over: AtomicBool,
-    views: watch::Receiver<Arc<View>>,
+    /// Whether the node still has the epoch, and its lease.
+    is_leased: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
 /// How far a host shard is on its way out.
@@ -64,12 +64,12 @@ pub(crate) enum Phase {
 }
 
 /// States by their type's name and their key.
-pub(super) type Carried = HashMap<(String, Vec<u8>), Vec<u8>>;
+pub type Carried = HashMap<(String, Vec<u8>), Vec<u8>>;
 
 impl Term {
-    pub(super) fn new(
+    pub fn new(
         (store, timeout): (&Timed, Duration),
-        membership: &Membership,
+        is_leased: impl Fn() -> bool + Send + Sync + 'static,
         epoch: Epoch,
         is_rescued: bool,
     ) -> Arc<Self> {
@@ -92,7 +92,7 @@ impl Term {
             called_off: Notify::new(),
             ending: Notify::new(),
             is_over: false.into(),
-            views: membership.view(),
+            is_leased: Box::new(is_leased),
         })
     }
 
@@ -105,7 +105,7 @@ impl Term {
         self.ending.notify_waiters();
     }
 
-    pub(super) async fn ended(&self) {
+    pub async fn ended(&self) {
         let ending = self.ending.notified();
         if !self.is_over() {
             ending.await;
@@ -129,7 +129,7 @@ impl Term {
         *self.phase.lock()
     }
 
-    pub(super) fn enter(&self, next: Phase) {
+    pub fn enter(&self, next: Phase) {
         let mut phase = self.phase.lock();
         *phase = next;
         self.is_paused.store(next != Phase::Serving, SeqCst);
@@ -142,7 +142,7 @@ impl Term {
     }
 
     /// Closes a paused shard, unless a grain [holds](Self::hold) it.
-    pub(super) fn close_if_free(&self) -> bool {
+    pub fn close_if_free(&self) -> bool {
         let mut phase = self.phase.lock();
         if *phase == Phase::Deactivating && !self.busy.is_held() {
             *phase = Phase::Closed;
@@ -176,14 +176,13 @@ impl Term {
             if self.has_lease() {
                 return true;
             }
-            tokio::time::sleep(TICK).await;
+            tokio::time::sleep(LEASE_GLANCE).await;
         }
         false
     }
 
     pub fn has_lease(&self) -> bool {
-        let view = self.views.borrow();
-        !self.is_over() && view.owns(self.epoch) && view.has_lease(Instant::now())
+        !self.is_over() && (self.is_leased)()
     }
 
     /// Takes the state that a volatile grain had on its last node.
