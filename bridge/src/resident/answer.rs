@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use crate::CallError;
 use crate::resident::failures::Failures;
-use crate::resident::hub::Hub;
-use crate::resident::lane::Part;
-use crate::resident::snapshot::injection::Milestone;
+use crate::resident::part::Part;
 
 /// The item of a message in a lane that an event is about.
 #[derive(Clone, Copy, Debug)]
@@ -16,12 +14,18 @@ pub(crate) struct Origin {
     pub item: u32,
 }
 
+/// A runtime's lanes, as far as replies go.
+pub(crate) trait Replies: Send + Sync {
+    /// Notes that one event of the message at `position` has come to its end.
+    fn resolve(self: Arc<Self>, lane: usize, position: u64, parts: Vec<Part>);
+}
+
 /// The duty to say how a message ended. A drop says that it went well, with no reply.
 pub(crate) enum Answer {
     Nobody,
     Lane(Reply),
     /// The injection has run once all its messages have dropped this.
-    Injection(#[expect(dead_code)] Arc<Milestone>),
+    Injection(#[expect(dead_code)] Arc<dyn Send + Sync>),
 }
 
 impl Answer {
@@ -44,7 +48,8 @@ impl Answer {
 
 /// The duty to say how an item of a message in a lane ended. A drop says that it went well.
 pub(crate) struct Reply {
-    hub: Arc<Hub>,
+    /// Taken on drop.
+    lanes: Option<Arc<dyn Replies>>,
     lane: usize,
     position: u64,
     item: u32,
@@ -52,9 +57,13 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
-    pub(crate) fn new(hub: &Arc<Hub>, Origin { lane, position, item }: Origin) -> Self {
-        let position = hub.lanes[lane].widen(position);
-        Self { hub: hub.clone(), lane, position, item, parts: Vec::new() }
+    /// `position` is the origin's, in full.
+    pub(crate) fn new(
+        lanes: Arc<dyn Replies>,
+        Origin { lane, item, .. }: Origin,
+        position: u64,
+    ) -> Self {
+        Self { lanes: Some(lanes), lane, position, item, parts: Vec::new() }
     }
 
     pub(crate) fn give(mut self, mut parts: Vec<Part>) {
@@ -66,6 +75,6 @@ impl Reply {
 impl Drop for Reply {
     fn drop(&mut self) {
         let parts = std::mem::take(&mut self.parts);
-        self.hub.lanes[self.lane].resolve(&self.hub, self.position, parts);
+        self.lanes.take().expect("it is dropped once").resolve(self.lane, self.position, parts);
     }
 }

@@ -17,9 +17,9 @@ use super::batch::Run;
 use super::executor::paused::Paused;
 use super::hub::Hub;
 use super::limits::{REMOVAL_DELAY, REMOVAL_GAP};
+use super::outputs::wishes::Ungranted;
 use super::paging::edit::Which;
 use super::pause::paused;
-use super::snapshot::wishes::Ungranted;
 use super::{Cause, Runtime};
 use crate::DeviceError;
 

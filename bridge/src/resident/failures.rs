@@ -7,8 +7,8 @@ use futures::Stream;
 use parking_lot::Mutex;
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use super::lane::Part;
 use super::limits::MAX_FAILURES_KEPT;
+use crate::resident::part::Part;
 use crate::{CallError, CallErrorKind, Overload};
 
 /// How far a watcher may fall behind before it misses losses.

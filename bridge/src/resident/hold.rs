@@ -79,7 +79,7 @@ impl Runtime {
             // A state that a crash would undo must not become part of another node's commit.
             if read.snapshot > hub.commits.stored() {
                 let stored =
-                    timeout_at(deadline.into(), hub.commits.request_after(&hub, read.snapshot - 1));
+                    timeout_at(deadline.into(), hub.commits.request_after(read.snapshot - 1));
                 let Ok(verdict) = stored.await else { return Ok(None) };
                 verdict.unwrap_or_else(|_| Err(hub.status.why_closed()))?;
             }

@@ -1,11 +1,12 @@
 //! The host's side of a runtime: its parts, and how they start and stop.
 //!
-//! A part is handed the other parts that it uses. The hub itself goes to tasks, and to what leads from
-//! a lane to the executor and back.
+//! Lanes, subscribers' queues, outputs, commits and routing are handed the parts that they use, and do not know the hub.
+//! It goes to what drives the device, which is a loop: an event stashes a message, whose replay goes through a lane
+//! to the executor, which has events.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+use std::time::Instant;
 
 use futures::FutureExt;
 use tokio::runtime::Handle;
@@ -14,28 +15,36 @@ use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::runtime::cell::{self, Cell};
 
 use super::activity::Activity;
+use super::answer::Replies;
 use super::budget::Budget;
+use super::commits::Commits;
 use super::deletions::Deletions;
 use super::executor::engines::{Engine, Engines};
 use super::executor::{Built, Executor};
 use super::failures::Failures;
+use super::feeding::Feeders;
 use super::generations::Generations;
-use super::lane::{Lane, Port, Request};
-use super::limits::{DEADLINE_TICK, DEFAULT_QUEUE_ONE_IN, Limits};
+use super::lane::Server;
+use super::lane::{Lane, Request};
+use super::limits::{DEADLINE_TICK, DEFAULT_QUEUE_ONE_IN};
 use super::memory::home::home;
 use super::options::Durability;
+use super::outputs::Outputs;
 use super::paging::State;
+use super::part::Part;
 use super::pause::locks::Pauses;
 use super::plan::Plan;
 use super::routing::Routing;
+use super::routing::version::Routes;
+use super::sending::Source;
 use super::shards::Shards;
-use super::snapshot::commits::Commits;
 use super::snapshot::injection::Injector;
-use super::snapshot::output::Outputs;
 use super::stash::Stash;
 use super::status::Status;
 use super::step::Steps;
-use super::step::sweep::Gathering;
+use crate::CallError;
+use crate::resident::port::Port;
+
 use super::subscribers::{Queue, QueueContext, Subscribers};
 use super::time::agenda::Agenda;
 use super::time::waiting::WaitingEvents;
@@ -47,17 +56,16 @@ use crate::{Bridge, CallErrorKind, Device, DeviceError};
 #[repr(align(128))]
 pub(crate) struct Hub {
     pub program: Arc<Program>,
-    pub limits: Limits,
-    pub plan: Plan,
+    pub plan: Arc<Plan>,
     pub engines: Engines,
     pub lanes: Box<[Lane]>,
     pub callers_poll: bool,
     pub routing: Routing,
     pub hosts: Subscribers,
     pub stash: Stash,
-    pub generations: Generations,
+    pub generations: Arc<Generations>,
     pub failures: Arc<Failures>,
-    pub gathering: Gathering,
+
     pub watch: Watch,
     pub steps: Steps,
     pub state: State,
@@ -66,21 +74,20 @@ pub(crate) struct Hub {
     pub waiting_events: WaitingEvents,
     pub shards: Shards,
     pub budget: Arc<Budget>,
-    pub outputs: Outputs,
+    pub outputs: Arc<Outputs>,
     pub injector: Injector,
-    pub commits: Commits,
-    pub has_durable_subscribers: AtomicBool,
+    pub commits: Arc<Commits>,
+    pub feeders: Feeders,
     pub pauses: Pauses,
     /// Tells of events that have been handled, and of a failure.
     pub events: Notify,
     pub activity: Activity,
-    pub status: Status,
+    pub status: Arc<Status>,
     /// Wakes the task that checks deadlines.
     pub deadlines: Notify,
     /// Runs the runtime's own tasks, on a thread of its own, so that users need no tokio.
     pub tasks: Handle,
     closing: Notify,
-    started: (Instant, u64),
 }
 
 impl Hub {
@@ -94,10 +101,25 @@ impl Hub {
         let tasks = tokio::runtime::Builder::new_current_thread().enable_time().build();
         let tasks = tasks.map_err(no_thread)?;
         let failures = Arc::new(Failures::new());
-        let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let (plan, status) = (Arc::new(plan), Arc::new(Status::default()));
+        let generations = Arc::new(Generations::new(&failures));
+        let commits =
+            Commits::new(status.clone(), tasks.handle().clone(), plan.limits.call_timeout);
         let agenda = Arc::new(Agenda::new(plan.program.grains.len()));
         let budget = Budget::new(plan.limits.spill_bytes, &built.credits);
+        let outputs = Outputs::new(
+            plan.clone(),
+            commits.clone(),
+            budget.clone(),
+            generations.clone(),
+            failures.clone(),
+        );
         let queues = QueueContext {
+            generations: generations.clone(),
+            commits: commits.clone(),
+            outputs: outputs.clone(),
+            names: routing.names.clone(),
+            plan: plan.clone(),
             budget: budget.clone(),
             failures: failures.clone(),
             tasks: tasks.handle().clone(),
@@ -112,16 +134,16 @@ impl Hub {
             agenda,
             shards: Shards::new(!plan.in_shards),
             budget,
-            outputs: Outputs::default(),
+            outputs,
             injector: Injector::default(),
-            commits: Commits::default(),
-            has_durable_subscribers: false.into(),
+            commits,
+            feeders: Feeders::default(),
             pauses: Pauses::default(),
             events: Notify::new(),
             activity: Activity::default(),
-            status: Status::default(),
+            status,
             program: plan.program.clone(),
-            limits: plan.limits.clone(),
+
             plan,
             engines: Engines::new(Engine { executor: built.executor, bridge }),
             lanes: (0..built.lanes).map(|index| Lane::new(&built.lane_memory, index)).collect(),
@@ -129,14 +151,13 @@ impl Hub {
             routing,
             hosts: Subscribers::new(built.credits, queues),
             stash: Stash::default(),
-            generations: Generations::new(&failures),
+            generations,
             failures,
-            gathering: Gathering::default(),
+
             watch: Watch::default(),
             deadlines: Notify::new(),
             tasks: tasks.handle().clone(),
             closing: Notify::new(),
-            started: (Instant::now(), since_1970.as_nanos() as u64),
         });
 
         tasks.spawn(hub.clone().check_deadlines());
@@ -164,6 +185,24 @@ impl Hub {
         &self.engines.current().bridge
     }
 
+    /// Whether the runtime owns the grains of `method` whose keys start these words.
+    #[inline(always)]
+    pub(crate) fn owns(&self, method: usize, keys: &[u32]) -> bool {
+        self.shards.owns_grains(&self.program, method, keys)
+    }
+
+    /// For a turn whose messages have this generation and these flags.
+    #[inline]
+    pub(crate) fn source<'a>(
+        &'a self,
+        routes: &'a Routes,
+        generation: usize,
+        flags: u32,
+    ) -> Source<'a> {
+        let Self { plan, shards, outputs, hosts, failures, .. } = self;
+        Source { plan, shards, outputs, hosts, failures, routes, generation, flags }
+    }
+
     async fn end_storms(self: Arc<Self>) {
         // A device that has failed is quiet too.
         let is_quiet = async |generation| self.is_quiet(generation).await.unwrap_or(true);
@@ -182,14 +221,6 @@ impl Hub {
                 any = self.lanes.iter().filter(|lane| lane.expire(&self, now)).count() > 0;
                 self.activity.note();
             }
-        }
-    }
-
-    /// Nanoseconds since the Unix epoch, on a clock that never goes back.
-    pub(crate) fn now(&self) -> u64 {
-        match &self.plan.clock {
-            Some(clock) => clock(),
-            None => self.started.1 + self.started.0.elapsed().as_nanos() as u64,
         }
     }
 
@@ -212,6 +243,11 @@ impl Hub {
         let probe = self.probe(0, self.generations.current(), 0).await?;
         self.events_handled(probe[cell::PROBE_EVENTS as usize]).await;
         Ok(())
+    }
+
+    /// Takes the replies of all turns before a snapshot, and marks later ones as after it.
+    pub(crate) fn note_snapshot(self: &Arc<Self>, number: u64) {
+        self.lanes.iter().for_each(|lane| lane.note_snapshot(self, number));
     }
 
     /// A way into a lane for the runtime's own requests.
@@ -295,7 +331,7 @@ impl Hub {
         self.stash.clear();
         self.deletions.clear();
         self.waiting_events.clear();
-        self.hosts.forget_unstored(self);
+        self.hosts.forget_unstored();
         // A snapshot that has been taken may still be stored, and must then have its outputs.
         let next = self.commits.next();
         self.outputs.take(|it| it.snapshot >= next && it.from != Durability::Volatile);
@@ -308,8 +344,28 @@ impl Hub {
             return;
         }
         self.abandon(&kind);
-        self.hosts.close_all();
+        self.hosts.close_all(&self.feeders.queues());
         self.closing.notify_one();
+    }
+}
+
+impl Server for Arc<Hub> {
+    fn routing(&self) -> u64 {
+        self.executor().routing()
+    }
+
+    fn wake(&self, lane: usize, inline: bool) {
+        self.executor().wake(self, lane, inline);
+    }
+
+    fn record(&self, error: CallError) {
+        self.failures.record(error);
+    }
+}
+
+impl Replies for Hub {
+    fn resolve(self: Arc<Self>, lane: usize, position: u64, parts: Vec<Part>) {
+        self.lanes[lane].resolve(&self, position, parts);
     }
 }
 

@@ -12,9 +12,11 @@ mod answer;
 mod api;
 mod batch;
 mod budget;
+mod commits;
 mod deletions;
 mod executor;
 mod failures;
+mod feeding;
 mod generations;
 mod hold;
 mod host_turn;
@@ -23,11 +25,16 @@ mod lane;
 mod limits;
 mod memory;
 mod options;
+mod outputs;
 mod paging;
+mod part;
 mod pause;
 mod plan;
+mod port;
 mod records;
 mod routing;
+mod seed;
+mod sending;
 mod settle;
 mod shards;
 mod snapshot;
@@ -36,6 +43,7 @@ mod status;
 mod step;
 mod subscribers;
 mod time;
+mod topic_names;
 #[doc(hidden)]
 pub mod watch;
 
@@ -57,12 +65,17 @@ pub use generations::Cause;
 #[doc(hidden)]
 pub use hold::{Held, Hold};
 
+pub use api::deliveries::{Deliveries, Delivery, Responder};
+#[doc(hidden)]
+pub use api::queue_handle::{Offer, QueueHandle};
 #[doc(hidden)]
 pub use batch::{Batch, To};
 pub use limits::Limits;
 #[doc(hidden)]
 pub use options::Durability;
 pub use options::GrainOptions;
+#[doc(hidden)]
+pub use outputs::{Credit, Output};
 pub use settle::SettleError;
 #[doc(hidden)]
 pub use settle::Settling;
@@ -71,16 +84,12 @@ pub use snapshot::batches::Batches;
 #[doc(hidden)]
 pub use snapshot::injection::{Injected, Injection};
 #[doc(hidden)]
-pub use snapshot::output::{Credit, Output};
-#[doc(hidden)]
 pub use snapshot::{Changes, EventPile, Snapshot};
 pub use step::number::StepNumber;
 #[doc(hidden)]
 pub use step::{Hearer, Hearing, Offered, Parts, StepCount, StepMemory, StepOutcome, StepPart};
 pub use step::{Step, StepReplies};
-pub use subscribers::{Deliveries, Delivery, Overflow, QueueOptions, Responder};
-#[doc(hidden)]
-pub use subscribers::{Offer, QueueHandle};
+pub use subscribers::{Overflow, QueueOptions};
 #[doc(hidden)]
 pub use time::Moment;
 pub use warpgrain_kernels::runtime::ProgramError;

@@ -12,6 +12,8 @@ use super::limits::{
     COLD_OVERHEAD, DEFAULT_COLD_BYTES, DEFAULT_GRAIN_BYTES, DEFAULT_GRAINS, Limits,
 };
 use super::options::{Durability, GrainOptions};
+use std::time::Instant;
+use warpgrain_kernels::runtime::cell::{FROM, FROM_DURABLE};
 
 use crate::device::cpu::default_budget;
 use crate::{CallError, CallErrorKind, Outcome};
@@ -38,6 +40,8 @@ pub(crate) struct Plan {
     pub limits: Limits,
     pub seed: u64,
     pub hash_mask: u64,
+    /// When it was made, also in nanoseconds since the Unix epoch.
+    pub started: (Instant, u64),
 }
 
 impl Plan {
@@ -87,6 +91,21 @@ impl Plan {
     #[inline]
     pub(crate) fn durability(&self, grain: usize) -> Durability {
         self.options[grain].durability
+    }
+
+    /// Whether a message with these flags leaves the runtime since its receiver is less durable than
+    /// its sender. It must not run before the sender's turn is stored.
+    #[inline]
+    pub(crate) fn outlasts_receiver(&self, flags: u32, method: usize) -> bool {
+        flags & FROM == FROM_DURABLE && !self.is_durable(self.program.methods[method].grain)
+    }
+
+    /// Nanoseconds since the Unix epoch, on a clock that never goes back.
+    pub(crate) fn now(&self) -> u64 {
+        match &self.clock {
+            Some(clock) => clock(),
+            None => self.started.1 + self.started.0.elapsed().as_nanos() as u64,
+        }
     }
 
     pub(crate) fn highest_durability(&self) -> Durability {

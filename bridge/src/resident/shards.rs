@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use warpgrain_kernels::runtime::Program;
 
 use warpgrain_kernels::shard::{SHARDS, shard_of};
 
@@ -30,6 +31,24 @@ impl Shards {
         self.owns_all() || {
             let shard = shard_of(key);
             self.owned[shard / 32].load(Relaxed) >> (shard % 32) & 1 != 0
+        }
+    }
+
+    /// Whether the runtime owns the grains of `method` whose keys start these words.
+    #[inline(always)]
+    pub(crate) fn owns_grains(&self, program: &Program, method: usize, keys: &[u32]) -> bool {
+        self.owns_all() || self.owns_shards_of(program, method, keys)
+    }
+
+    fn owns_shards_of(&self, program: &Program, method: usize, keys: &[u32]) -> bool {
+        let owns = |grain: usize, key: &[u32]| {
+            self.owns(&bytemuck::cast_slice(key)[..program.grains[grain].grain.key.size])
+        };
+        match program.transaction(method) {
+            Some(transaction) => {
+                transaction.participants.iter().all(|it| owns(it.grain, it.key(keys)))
+            }
+            None => owns(program.methods[method].grain, keys),
         }
     }
 

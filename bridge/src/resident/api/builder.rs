@@ -18,6 +18,7 @@ use crate::resident::{GrainOptions, Runtime, off_thread};
 use crate::topic::TopicError;
 use crate::topic::types::{Types, checked_types};
 use crate::{Bridge, DeviceError};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 /// Says which grain types a [`Runtime`] has.
 #[derive(Clone)]
@@ -216,6 +217,7 @@ impl RuntimeBuilder {
         let topic_ids = program.topics.iter().map(name).collect::<Result<_, TopicError>>()?;
         let seed = RandomState::new().hash_one(());
         let Self { limits, hash_mask, clock, falls_back, has_outputs, in_shards, .. } = self;
+        let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let plan = Plan {
             program,
             topic_ids,
@@ -227,6 +229,7 @@ impl RuntimeBuilder {
             limits,
             seed,
             hash_mask,
+            started: (Instant::now(), since_1970.as_nanos() as u64),
         };
         let built = build(&bridge, &plan)?;
         Ok(Runtime::new(Hub::start(bridge, plan, routing, built)?))

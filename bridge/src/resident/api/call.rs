@@ -10,19 +10,15 @@ use std::task::{Context, Poll, ready};
 use warpgrain_kernels::layout::DeviceData;
 
 use super::replies::{Answers, Received, Replies};
+use crate::resident::commits::Commit;
 use crate::resident::hub::Hub;
-use crate::resident::lane::{End, Exception, Outcomes, Pending, PendingSingle};
+use crate::resident::lane::{End, Exception, Outcomes};
 use crate::resident::memory::words;
-use crate::resident::snapshot::commits::{Commit, after_wishes};
-use crate::resident::watch::Watched;
-use crate::{CallError, Outcome};
-
-/// What an error names.
-pub(crate) enum Target {
-    Method(u32),
-    Topic(u32),
-    Unknown(Box<str>),
-}
+use crate::resident::port::{Pending, PendingSingle};
+use crate::resident::watch::{Target, Watched};
+use crate::{CallError, CallErrorKind, Outcome};
+use futures::FutureExt;
+use tokio::sync::oneshot;
 
 impl Target {
     /// The commit that replies must wait for, if they came before the snapshot after this one.
@@ -30,13 +26,13 @@ impl Target {
     fn commit(&self, hub: &Arc<Hub>, after: u64) -> Option<Commit> {
         let is_durable = match *self {
             Self::Method(method) => hub.plan.is_durable(hub.program.methods[method as usize].grain),
-            Self::Topic(_) => hub.has_durable_subscribers.load(Ordering::Acquire),
+            Self::Topic(_) => hub.hosts.has_durable.load(Ordering::Acquire),
             Self::Unknown(_) => false,
         };
         let commit = if is_durable {
-            Some(hub.commits.request_after(hub, after))
+            Some(hub.commits.request_after(after))
         } else {
-            hub.commits.of_step(hub, after)
+            hub.commits.of_step(after)
         };
         if (hub.program.wishes.is_some() || hub.program.deletes) && self.may_have_wished(hub) {
             Some(after_wishes(hub, commit))
@@ -112,7 +108,7 @@ impl Sent {
             let hub = self.pending.hub();
             let target = match &self.target {
                 Target::Method(method) => hub.program.describe(*method as usize, None),
-                Target::Topic(id) => hub.routing.name_of(*id).to_string(),
+                Target::Topic(id) => hub.routing.names.of(*id).to_string(),
                 Target::Unknown(name) => name.to_string(),
             };
             let errors = [Outcome::MayHaveRun, Outcome::DidNotRun]
@@ -252,4 +248,26 @@ futures! {
 
     /// Asks in flight; see [`Sender::ask_many`](crate::resident::Sender::ask_many).
     AskMany<R> -> Answers<R> = |sent, outcomes| Answers::new(sent.received(outcomes));
+}
+
+/// Ends once the wishes of all turns so far are granted, and then `commit` has ended.
+#[cold]
+fn after_wishes(hub: &Arc<Hub>, commit: Option<Commit>) -> Commit {
+    let ((done, verdict), own) = (oneshot::channel(), hub.clone());
+    hub.tasks.spawn(async move {
+        let hub = own;
+        let granted = async {
+            // A GPU's reply may come before the turn's events are read.
+            hub.all_events_handled().await?;
+            hub.outputs.wishes.granted().await;
+            match commit {
+                Some(commit) => commit.await.unwrap_or_else(|_| Err(hub.status.why_closed())),
+                None => Ok(()),
+            }
+        };
+        let timeout = hub.plan.limits.call_timeout;
+        let granted = tokio::time::timeout(timeout, granted).await;
+        done.send(granted.unwrap_or(Err(CallErrorKind::Timeout(timeout)))).ok();
+    });
+    verdict.shared()
 }

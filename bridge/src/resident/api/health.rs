@@ -113,10 +113,10 @@ async fn take_over(hub: Arc<Hub>) -> Result<(), CallErrorKind> {
     built.executor.halt(&hub, true);
     hub.state.reset(&built.rooms);
     hub.engines.spare.get_or_init(|| Engine { executor: built.executor, bridge });
-    hub.commits.lose(&hub, kind.clone());
+    hub.commits.lose(|number| hub.note_snapshot(number), kind.clone());
     hub.routing.forget_registry();
     hub.stash.clear();
-    hub.hosts.feeders.clear(&kind);
+    hub.feeders.clear(&kind);
     hub.status.recover();
     hub.lanes.iter().for_each(|lane| lane.reopen(&built.lane_memory));
     paused(&hub, |_, _| Ok(())).await

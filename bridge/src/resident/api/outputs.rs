@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::runtime::Runtime;
-use crate::resident::snapshot::output::Output;
+use crate::resident::outputs::Output;
 
 #[doc(hidden)]
 impl Runtime {

@@ -6,7 +6,7 @@ use warpgrain_kernels::grain::StoredRows;
 
 use warpgrain_kernels::runtime::Program;
 
-use crate::resident::executor::Rows;
+use crate::resident::routing::rows::Rows;
 
 use crate::resident::{Runtime, TableError};
 
@@ -51,12 +51,12 @@ impl Runtime {
 
     /// The budget of messages and events that wait on the host.
     pub fn spill_bytes(&self) -> usize {
-        self.hub().limits.spill_bytes
+        self.hub().plan.limits.spill_bytes
     }
 
     /// How long a full subscriber may take nothing before callers fail.
     pub fn stall_timeout(&self) -> std::time::Duration {
-        self.hub().limits.stall_timeout
+        self.hub().plan.limits.stall_timeout
     }
 
     /// Replaces the program's table numbered `slot` with a version that is later than it has,

@@ -6,8 +6,9 @@ use std::marker::PhantomData;
 use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::cell::words_for;
 
-use crate::resident::lane::{Exception, Outcomes, Part};
+use crate::resident::lane::{Exception, Outcomes};
 use crate::resident::memory::words;
+use crate::resident::part::Part;
 use crate::{CallError, CallErrorKind, Outcome};
 
 /// An outcome for each of `total` messages.

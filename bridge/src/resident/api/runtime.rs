@@ -13,15 +13,18 @@ use super::health;
 use super::method_id::MethodId;
 use super::subscription::{host_route, open_queue};
 use super::table::{self, TableError};
+use crate::resident::api::deliveries::Deliveries;
+use crate::resident::api::queue_handle::QueueHandle;
 use crate::resident::failures::{Loss, Stats};
 use crate::resident::generations::Cause;
 use crate::resident::hub::{Hub, Owner};
-use crate::resident::lane::{Door, Port, Request};
+use crate::resident::lane::Request;
 use crate::resident::memory::home::home;
 use crate::resident::memory::words;
+use crate::resident::port::{Door, Port};
 use crate::resident::settle::{self, SettleError};
 use crate::resident::step::{self, Step, Wanted};
-use crate::resident::subscribers::{Deliveries, QueueHandle, QueueOptions};
+use crate::resident::subscribers::QueueOptions;
 use crate::resident::{RuntimeBuilder, Sender, Subscriber, Subscription};
 use crate::topic::types::{checked_types, types_of};
 use crate::topic::{BuiltRegistry, TopicError};
@@ -213,7 +216,7 @@ impl Runtime {
     /// Waits for all messages sent so far and all that they cause, but not for later ones. Then
     /// reports the failures that had no caller.
     pub async fn settle(&self) -> Result<(), SettleError> {
-        self.settle_within(self.hub().limits.call_timeout).await
+        self.settle_within(self.hub().plan.limits.call_timeout).await
     }
 
     /// As [`settle`](Self::settle), with another deadline.
@@ -292,7 +295,7 @@ impl Runtime {
             return;
         }
         self.resume();
-        let settle = || self.drained(hub.limits.shutdown_timeout.min(most));
+        let settle = || self.drained(hub.plan.limits.shutdown_timeout.min(most));
         let mut drained = settle().await;
         if drained.is_ok() && self.deactivate_all().await {
             drained = settle().await;

@@ -216,10 +216,10 @@ impl Runtime {
                 tier.delete(hub, device, None, Which::All)?;
                 tier.cleared = false;
             }
-            hub.hosts.forget_unstored(hub);
-            hub.hosts.feeders.clear(&why);
+            hub.hosts.forget_unstored();
+            hub.feeders.clear(&why);
             hub.outputs.take(|_| true);
-            hub.commits.lose(hub, why.clone());
+            hub.commits.lose(|number| hub.note_snapshot(number), why.clone());
             hub.commits.end(u64::MAX, &Err(why));
             Ok(())
         };

@@ -136,7 +136,7 @@ impl Runtime {
     #[doc(hidden)]
     pub async fn until_stored(&self) -> Result<(), CallErrorKind> {
         let hub = self.hub();
-        hub.commits.request(hub).await.unwrap_or_else(|_| Err(hub.status.why_closed()))
+        hub.commits.request().await.unwrap_or_else(|_| Err(hub.status.why_closed()))
     }
 
     /// Waits until anything may have changed since the last snapshot.

@@ -10,10 +10,12 @@ use warpgrain_kernels::id::fnv1a;
 use warpgrain_kernels::layout::DeviceData;
 
 use super::method_id::MethodId;
+use crate::resident::api::deliveries::Deliveries;
+use crate::resident::api::queue_handle::QueueHandle;
 use crate::resident::hub::Hub;
 use crate::resident::memory::words;
 use crate::resident::routing::{Receiver, Wanted};
-use crate::resident::subscribers::{Deliveries, Feed, Overflow, Queue, QueueHandle, QueueOptions};
+use crate::resident::subscribers::{Feed, Overflow, Queue, QueueOptions};
 use crate::topic::TopicError;
 use crate::topic::types::{Types, checked_types, types_of};
 
@@ -120,7 +122,7 @@ impl<M: DeviceData, K: DeviceKey, R: DeviceData> Subscriber<M, K, R> {
                 }
                 let is_durable = hub.plan.is_durable(hub.program.methods[method].grain);
                 if is_durable {
-                    hub.has_durable_subscribers.store(true, Ordering::Release);
+                    hub.hosts.has_durable.store(true, Ordering::Release);
                 }
                 if hub.program.grain_of(method).has_wishes() {
                     hub.outputs.wishes.has_subscribers.store(true, Ordering::Release);
@@ -221,6 +223,6 @@ pub(crate) fn open_queue(
     let Some(options) = options else { return Ok(None) };
     let sizes = Some((wanted.types.key.size, wanted.types.message.size));
     let queue = hub.hosts.open((options.until_handled(), sizes, Feed::of(wanted)), true)?;
-    hub.hosts.feeders.add(hub, wanted.key(), queue.clone());
+    hub.feeders.add(hub, wanted.key(), queue.clone());
     Ok(Some(queue))
 }

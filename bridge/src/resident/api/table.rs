@@ -6,9 +6,9 @@ use warpgrain_kernels::grain::{Table, TypeInfo};
 use warpgrain_kernels::layout::DeviceData;
 
 use crate::DeviceError;
-use crate::resident::executor::Rows;
 use crate::resident::hub::Hub;
 use crate::resident::off_thread;
+use crate::resident::routing::rows::Rows;
 use crate::resident::routing::version::TableRows;
 
 /// Why a shared table was not replaced. The old version stays.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use warpgrain_kernels::runtime::cell;
 
+use crate::resident::To;
 use crate::resident::answer::{Answer, Origin, Reply};
 use crate::resident::batch::Run;
 use crate::resident::failures::Loss;
@@ -91,7 +92,9 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
     if hub.status.failure().is_some() {
         return;
     }
-    let answer = origin.map_or(Answer::Nobody, |origin| Answer::Lane(Reply::new(hub, origin)));
+    let answer = origin.map_or(Answer::Nobody, |origin| {
+        Answer::Lane(Reply::new(hub.clone(), origin, hub.lanes[origin.lane].widen(origin.position)))
+    });
     match body {
         Body::Failed { method, message, kind } => {
             // A turn that was refused room is rolled back, so it is as if it never ran.
@@ -103,7 +106,7 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
             stash(hub, method, Run::one(generation, flags, message), absent, answer);
         }
         Body::Early { method, message } if !hub.owns(method, message) => {
-            hub.pass_on(method, Run::one(generation, flags, message), answer);
+            pass_on(hub, method, Run::one(generation, flags, message), answer);
         }
         Body::Early { method, message } if hub.waiting_events.is_full() => {
             let refusal = (CallErrorKind::Overloaded(Overload::Waiting), Outcome::DidNotRun);
@@ -117,8 +120,10 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
                 Some(queue) if queue.is_outside() => {}
                 Some(queue) => {
                     let message = Run::one(generation, flags, &message[..queue.stride()]);
-                    let (topic, cause) =
-                        ((topic, hub.routing.name_of(topic)), hub.generations.cause_in(generation));
+                    let (topic, cause) = (
+                        (topic, hub.routing.names.of(topic)),
+                        hub.generations.cause_in(generation),
+                    );
                     let publisher = Some(Publisher::InLane(reply));
                     queue.receive(TopicBatch {
                         publisher,
@@ -126,7 +131,7 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
                         ..TopicBatch::new(topic, message, Some(cause))
                     });
                 }
-                None => hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), 1),
+                None => hub.failures.lose(Loss::Undeliverable(hub.routing.names.of(topic)), 1),
             }
         }
         Body::Spilled { sender, to, message } => hub.steps.spill(Spill::new(&sender, to, message)),
@@ -137,7 +142,7 @@ pub(crate) fn handle(hub: &Arc<Hub>, event: Event<'_>) {
 /// Stashes a message, unless its grain is another node's.
 pub(crate) fn stash(hub: &Arc<Hub>, method: usize, message: Run<'_>, absent: u32, answer: Answer) {
     if absent != 0 && !hub.owns(method, message.words) {
-        hub.pass_on(method, message, answer);
+        pass_on(hub, method, message, answer);
     } else {
         hub.stash.add(hub, method, message, absent, answer);
     }
@@ -153,16 +158,26 @@ pub(crate) fn fail(
     answer: Answer,
 ) {
     if message.flags & cell::ONE_WAY != 0 {
-        return hub.dead_letters(method, message, kind, outcome);
+        return hub.outputs.dead_letters(method, message, kind, outcome);
     }
     let error = hub.plan.error(kind, outcome, method, Some(message.words));
     if message.flags & (cell::STEP | cell::SWEPT) == cell::STEP {
         // An envelope does not say who sent it.
         let envelope = Run { flags: hub.plan.highest_durability().flags(), ..message };
-        hub.outputs.bury(hub, method, envelope, error.clone());
+        hub.outputs.bury(method, envelope, error.clone());
     }
     match answer {
         Answer::Nobody if message.flags & cell::STEP != 0 => hub.steps.fail(hub, error),
         _ => answer.fail(&hub.failures, error),
     }
+}
+
+/// Makes an output of a message for a grain that the runtime does not own, or fails its caller.
+pub(crate) fn pass_on(hub: &Hub, method: usize, message: Run<'_>, answer: Answer) {
+    if message.flags & cell::ONE_WAY != 0 {
+        return hub.outputs.send(To::Method(method), message);
+    }
+    let kind = CallErrorKind::Unreachable("this node does not own the grain".to_owned());
+    answer
+        .fail(&hub.failures, hub.plan.error(kind, Outcome::DidNotRun, method, Some(message.words)));
 }

@@ -7,16 +7,15 @@ pub(crate) mod engines;
 pub(crate) mod event;
 pub(crate) mod paused;
 
-use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use warpgrain_kernels::layout::DeviceData;
 
 use self::paused::Paused;
 use super::hub::Hub;
 use super::memory::Shared;
 use super::plan::Room;
+use super::routing::rows::{Rows, Uploaded};
 use crate::DeviceError;
 
 /// Reads requests from the lanes, runs the turns, and writes replies and events.
@@ -88,37 +87,6 @@ type JobFn = dyn FnOnce(&Arc<Hub>, &mut dyn Paused) -> Tell + Send;
 
 /// Tells of a job's result, once its events are handled.
 pub(crate) type Tell = Box<dyn FnOnce() + Send>;
-
-/// A table's rows: a `Vec`, or the bytes from a store.
-pub(crate) trait Rows: Any + Send + Sync {
-    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
-    fn count(&self) -> usize;
-
-    #[cfg_attr(not(feature = "cuda"), expect(dead_code))]
-    fn to_bytes(&self) -> Vec<u8>;
-}
-
-impl<T: DeviceData> Rows for Vec<T> {
-    fn count(&self) -> usize {
-        self.len()
-    }
-
-    fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = vec![0; self.len() * T::SIZE];
-        let rooms = bytes.chunks_exact_mut(T::SIZE.max(1));
-        self.iter().zip(rooms).for_each(|(row, room)| row.store(room));
-        bytes
-    }
-}
-
-/// Memory on a GPU.
-#[derive(Clone)]
-#[cfg_attr(not(feature = "cuda"), expect(dead_code))]
-pub(crate) struct Uploaded {
-    pub _owner: Arc<dyn Send + Sync>,
-    pub address: u64,
-    pub length: usize,
-}
 
 /// An executor, and the memory that it shares with the host's side.
 pub(crate) struct Built {

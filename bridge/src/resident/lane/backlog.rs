@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
 #[derive(Default)]
-pub(super) struct Backlog {
+pub(crate) struct Backlog {
     lines: HashMap<u64, Line>,
     /// The senders that have not stepped aside. One whose line is gone is skipped.
     turns: VecDeque<u64>,
@@ -25,17 +25,17 @@ struct Line {
 impl Backlog {
     /// Whether a sender may write at once, without passing anybody who waits for room.
     #[inline]
-    pub(super) fn lets_pass(&self, sender: u64) -> bool {
+    pub(crate) fn lets_pass(&self, sender: u64) -> bool {
         self.lines.is_empty() || self.turns.is_empty() && !self.lines.contains_key(&sender)
     }
 
     /// Whether any sender waits for its turn.
     #[inline]
-    pub(super) fn has_turns(&self) -> bool {
+    pub(crate) fn has_turns(&self) -> bool {
         !self.turns.is_empty()
     }
 
-    pub(super) fn push(&mut self, sender: u64, op: usize) {
+    pub(crate) fn push(&mut self, sender: u64, op: usize) {
         let line = self.lines.entry(sender).or_insert_with(|| {
             self.turns.push_back(sender);
             Line::default()
@@ -47,7 +47,7 @@ impl Backlog {
 
     /// The operation whose turn it is.
     #[inline]
-    pub(super) fn next(&mut self) -> Option<usize> {
+    pub(crate) fn next(&mut self) -> Option<usize> {
         loop {
             let sender = *self.turns.front()?;
             match self.lines.get(&sender).and_then(|line| line.ops.first()) {
@@ -61,7 +61,7 @@ impl Backlog {
     }
 
     /// Passes the turn on; `whole` says that the operation has nothing left to write.
-    pub(super) fn served(&mut self, whole: bool) {
+    pub(crate) fn served(&mut self, whole: bool) {
         let line = self.turns.front().and_then(|sender| self.lines.get_mut(sender));
         if let Some((_, op)) = line.filter(|_| whole).and_then(|line| line.ops.pop_first()) {
             self.places.remove(&op);
@@ -70,19 +70,19 @@ impl Backlog {
     }
 
     /// Makes the sender whose turn it is step aside.
-    pub(super) fn pause(&mut self) {
+    pub(crate) fn pause(&mut self) {
         if let Some(line) = self.turns.pop_front().and_then(|sender| self.lines.get_mut(&sender)) {
             line.paused = true;
         }
     }
 
-    pub(super) fn resume(&mut self, sender: u64) {
+    pub(crate) fn resume(&mut self, sender: u64) {
         if self.lines.get_mut(&sender).is_some_and(|line| std::mem::take(&mut line.paused)) {
             self.turns.push_back(sender);
         }
     }
 
-    pub(super) fn remove(&mut self, sender: u64, op: usize) {
+    pub(crate) fn remove(&mut self, sender: u64, op: usize) {
         if let (Some(line), Some(place)) = (self.lines.get_mut(&sender), self.places.remove(&op)) {
             line.ops.remove(&(place, op));
             self.resume(sender);

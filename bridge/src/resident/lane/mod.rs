@@ -21,49 +21,55 @@
 //! tail slow. Whoever takes the lock for anything else shows the rest, at the latest the pump.
 
 mod backlog;
-mod door;
 mod op;
-mod pending;
-mod port;
 mod reaping;
 mod single;
-mod slots;
-mod ticket;
+pub(crate) mod slots;
+pub(crate) mod ticket;
 mod traffic;
 mod writing;
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Instant;
 
 use warpgrain_kernels::runtime::launch::{LANE_BYTES, LANE_REPLIES, LANE_REQUESTS};
 use warpgrain_kernels::runtime::limits::{FIRST_POSITION, LANE_CELLS};
 
-pub(crate) use self::door::{Door, PendingSingle};
 use self::op::Watcher;
-pub(crate) use self::op::{End, Exception, Outcomes, Part, Request, Until};
-pub(crate) use self::pending::Pending;
-pub(crate) use self::port::{OneCell, Port};
+pub(crate) use self::op::{End, Exception, Outcomes, Request, Until};
 use self::slots::Slots;
 use self::traffic::Traffic;
 use super::generations::Counts;
-use super::hub::Hub;
 use super::memory::Shared;
 use super::memory::cache::Padded;
 use super::memory::cells::Cells;
 use super::memory::spin::{SpinGuard, SpinLock};
-use crate::CallErrorKind;
+use super::part::Part;
+use crate::{CallError, CallErrorKind};
 
 /// A sender streams once it has sent so many messages in a row without waiting for the last.
-const STREAK: usize = 16;
+pub(crate) const STREAK: usize = 16;
+
+/// What serves a runtime's lanes.
+pub(crate) trait Server {
+    /// A version of the routing that every request will see from now on, if not a later one.
+    fn routing(&self) -> u64;
+
+    /// A sleeping lane has requests. With `inline`, the calling thread may serve them.
+    fn wake(&self, lane: usize, inline: bool);
+
+    /// Takes a failure that no caller waits for.
+    fn record(&self, error: CallError);
+}
 
 /// The memory that a lane shares with its device, and with the futures of its singles.
 pub(crate) struct Rings {
     tail: Shared,
     pub requests: Cells<LANE_CELLS>,
     pub replies: Cells<LANE_CELLS>,
-    slots: Slots,
+    pub slots: Slots,
 }
 
 impl Rings {
@@ -89,42 +95,47 @@ impl Rings {
 #[repr(align(128))]
 pub(crate) struct Lane {
     index: usize,
-    rings: Rings,
+    pub rings: Rings,
     /// Those that the CPU uses after a GPU has failed, which may still write to the first.
     spare_rings: OnceLock<Rings>,
     /// The sender that streams through the lane, or 0. New senders that must share a lane keep
     /// away from it.
     streamer: Padded<AtomicU64>,
-    state: SpinLock<State>,
+    pub state: SpinLock<State>,
     /// Copies of the tail and of how far replies are taken, to look at without the lock.
-    tail: AtomicU64,
+    pub tail: AtomicU64,
     reaped: AtomicU64,
     /// Whether futures sleep on replies that none of them polls for.
-    unattended: AtomicBool,
+    pub unattended: AtomicBool,
 }
 
-struct State {
-    traffic: Traffic,
+pub(crate) struct State {
+    pub traffic: Traffic,
     /// The tail that the device has been shown.
     shown: u64,
     /// The version of the routing that the device must have before it is shown more.
-    routing: u64,
+    pub routing: u64,
     /// Whether the executor will look at the lane without being woken.
-    awake: bool,
+    pub awake: bool,
     /// Whether the deadlines are being checked.
-    watched: bool,
+    pub watched: bool,
     /// How far replies were taken at the last check.
     checked: u64,
     /// The last sender, and how many messages it has sent in a row without waiting for the last.
-    streak: (u64, usize),
+    pub streak: (u64, usize),
     refuses_users: bool,
-    closed: Option<CallErrorKind>,
+    pub closed: Option<CallErrorKind>,
 }
 
 impl State {
+    #[inline]
+    pub(crate) fn admits(&self, from_user: bool) -> bool {
+        self.closed.is_none() && !(self.refuses_users && from_user)
+    }
+
     /// Whether the executor must be woken, which the caller then does.
     #[inline]
-    fn wakes(&mut self) -> bool {
+    pub(crate) fn wakes(&mut self) -> bool {
         let wakes = !self.awake && self.traffic.due > self.traffic.reaped;
         self.awake |= wakes;
         wakes
@@ -191,7 +202,13 @@ impl Lane {
 
     /// Notes that a user is about to send so many messages.
     #[inline(always)]
-    fn note_sender(&self, state: &mut State, sender: u64, messages: usize, in_company: bool) {
+    pub(crate) fn note_sender(
+        &self,
+        state: &mut State,
+        sender: u64,
+        messages: usize,
+        in_company: bool,
+    ) {
         let goes_on = state.streak.0 == sender && in_company;
         let before = if goes_on { state.streak.1.min(STREAK) } else { 0 };
         state.streak = (sender, before.saturating_add(messages));
@@ -202,23 +219,28 @@ impl Lane {
 
     /// Runs `change` under the lock, and then does all that follows from it.
     #[inline]
-    fn with<R>(&self, hub: &Arc<Hub>, change: impl FnOnce(&mut State) -> R) -> R {
+    pub(crate) fn with<R>(&self, server: &dyn Server, change: impl FnOnce(&mut State) -> R) -> R {
         let mut state = self.state.lock();
         let result = change(&mut state);
-        self.release(hub, state, false);
+        self.release(server, state, false);
         result
     }
 
     /// Does all that follows from a change. With `inline`, the executor may serve a sleeping lane
     /// on this thread.
-    fn release(&self, hub: &Arc<Hub>, mut guard: SpinGuard<'_, State>, inline: bool) {
+    pub(crate) fn release(
+        &self,
+        server: &dyn Server,
+        mut guard: SpinGuard<'_, State>,
+        inline: bool,
+    ) {
         let state = &mut *guard;
         if state.traffic.backlog.has_turns() {
             state.traffic.refill(self.rings());
         }
         let Traffic { tail, reaped, .. } = state.traffic;
         if tail != state.shown && state.closed.is_none() {
-            self.show(hub, state, tail);
+            self.show(server, state, tail);
         }
         let wakes = state.wakes();
         self.reaped.store(reaped, Ordering::Relaxed);
@@ -227,15 +249,15 @@ impl Lane {
         }
         let effects = &state.traffic.effects;
         if wakes || !effects.wakers.is_empty() || !effects.failures.is_empty() {
-            self.wake(hub, guard, wakes.then_some(inline));
+            self.wake(server, guard, wakes.then_some(inline));
         }
     }
 
     /// Lets the device read up to `tail`, unless it still lacks a routing.
     #[inline(always)]
-    fn show(&self, hub: &Hub, state: &mut State, tail: u64) {
+    pub(crate) fn show(&self, server: &dyn Server, state: &mut State, tail: u64) {
         self.tail.store(tail, Ordering::Release);
-        if state.routing == 0 || hub.executor().routing() >= state.routing {
+        if state.routing == 0 || server.routing() >= state.routing {
             self.rings().tail[0].store(tail & 0xFFFF_FFFF, Ordering::Release);
             (state.shown, state.routing) = (tail, 0);
         }
@@ -243,33 +265,38 @@ impl Lane {
 
     /// Wakes the futures that can end, and the executor if told how.
     #[inline(never)]
-    fn wake(&self, hub: &Arc<Hub>, mut state: SpinGuard<'_, State>, inline: Option<bool>) {
+    pub(crate) fn wake(
+        &self,
+        server: &dyn Server,
+        mut state: SpinGuard<'_, State>,
+        inline: Option<bool>,
+    ) {
         let effects = &mut state.traffic.effects;
         // A failure is on record before its operation can be seen to have ended.
-        effects.failures.drain(..).for_each(|error| hub.failures.record(error));
+        effects.failures.drain(..).for_each(|error| server.record(error));
         let wakers: smallvec::SmallVec<[Waker; 4]> = effects.wakers.drain(..).collect();
         drop(state);
 
         if let Some(inline) = inline {
-            hub.executor().wake(hub, self.index, inline);
+            server.wake(self.index, inline);
         }
         wakers.into_iter().for_each(Waker::wake);
     }
 
     /// Takes the replies that have come. Returns whether there were any.
     #[cfg(feature = "cuda")]
-    pub(crate) fn service(&self, hub: &Arc<Hub>) -> bool {
-        self.with(hub, |state| state.traffic.reap(self.rings()))
+    pub(crate) fn service(&self, server: &dyn Server) -> bool {
+        self.with(server, |state| state.traffic.reap(self.rings()))
     }
 
     /// Has the caller of a bulk take its own replies once they have come, if it sleeps on the next. Returns whether
     /// it does.
     #[cfg(feature = "cuda")]
-    pub(crate) fn leave_to_caller(&self, hub: &Arc<Hub>) -> bool {
+    pub(crate) fn leave_to_caller(&self, server: &dyn Server) -> bool {
         /// Fewer replies are taken sooner than their caller is woken.
         const BULK: usize = 256;
         use warpgrain_kernels::runtime::cell;
-        self.with(hub, |State { traffic, .. }| {
+        self.with(server, |State { traffic, .. }| {
             let Some(&traffic::Run::Op { id, count: count @ BULK.. }) = traffic.runs.front() else {
                 return false;
             };
@@ -294,8 +321,8 @@ impl Lane {
 
     /// Takes the replies that have come. Returns whether the executor may sleep, since it will be
     /// woken for anything later.
-    pub(crate) fn service_and_sleep(&self, hub: &Arc<Hub>) -> bool {
-        self.with(hub, |state| {
+    pub(crate) fn service_and_sleep(&self, server: &dyn Server) -> bool {
+        self.with(server, |state| {
             state.traffic.reap(self.rings());
             state.traffic.refill(self.rings());
             state.awake = state.traffic.due > state.traffic.reaped;
@@ -320,8 +347,8 @@ impl Lane {
     }
 
     /// Notes that one event of the message at `position` has come to its end.
-    pub(crate) fn resolve(&self, hub: &Arc<Hub>, position: u64, parts: Vec<Part>) {
-        self.with(hub, |state| {
+    pub(crate) fn resolve(&self, server: &dyn Server, position: u64, parts: Vec<Part>) {
+        self.with(server, |state| {
             if state.closed.is_none() {
                 state.traffic.resolve(position, parts);
                 state.traffic.reap(self.rings());
@@ -330,8 +357,8 @@ impl Lane {
     }
 
     /// Ends the operations that are past their deadline. Returns whether to check again.
-    pub(crate) fn expire(&self, hub: &Arc<Hub>, now: Instant) -> bool {
-        self.with(hub, |state| {
+    pub(crate) fn expire(&self, server: &dyn Server, now: Instant) -> bool {
+        self.with(server, |state| {
             if state.watched {
                 let traffic = &mut state.traffic;
                 traffic.reap(self.rings());
@@ -348,16 +375,16 @@ impl Lane {
     }
 
     /// Takes the replies of all turns before a snapshot, and marks later ones as after it.
-    pub(crate) fn note_snapshot(&self, hub: &Arc<Hub>, snapshot: u64) {
-        self.with(hub, |state| {
+    pub(crate) fn note_snapshot(&self, server: &dyn Server, snapshot: u64) {
+        self.with(server, |state| {
             state.traffic.reap(self.rings());
             state.traffic.snapshot = snapshot;
         });
     }
 
     /// How many operations have started and finished in each generation.
-    pub(crate) fn counts(&self, hub: &Arc<Hub>) -> Counts {
-        self.with(hub, |state| {
+    pub(crate) fn counts(&self, server: &dyn Server) -> Counts {
+        self.with(server, |state| {
             state.traffic.reap(self.rings());
             state.traffic.due = state.traffic.tail;
             state.traffic.counts
@@ -367,11 +394,11 @@ impl Lane {
     /// Keeps a clone of `watcher` until each operation so far that `picks` has its outcome.
     pub(crate) fn watch(
         &self,
-        hub: &Arc<Hub>,
+        server: &dyn Server,
         picks: impl Fn(&Request) -> bool,
         watcher: &Watcher,
     ) {
-        self.with(hub, |state| {
+        self.with(server, |state| {
             let traffic = &mut state.traffic;
             traffic.reap(self.rings());
             traffic.promote_picked(self.rings(), &picks);
@@ -391,8 +418,8 @@ impl Lane {
     }
 
     /// Ends all operations, and refuses any more.
-    pub(crate) fn close(&self, hub: &Arc<Hub>, kind: &CallErrorKind) {
-        self.with(hub, |state| {
+    pub(crate) fn close(&self, server: &dyn Server, kind: &CallErrorKind) {
+        self.with(server, |state| {
             if state.closed.is_none() {
                 state.traffic.reap(self.rings());
                 state.traffic.close(self.rings(), kind);

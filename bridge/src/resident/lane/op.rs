@@ -5,11 +5,11 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
-use warpgrain_kernels::layout::DeviceData;
+
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, cells_for};
 
 use crate::resident::memory::home::new_sender;
-use crate::resident::memory::words;
+use crate::resident::part::Part;
 use crate::{CallError, CallErrorKind};
 
 /// How far the future of an operation waits. What comes after that has no caller.
@@ -75,7 +75,7 @@ impl Request {
 
     /// Whether packing the replies to several of these saves room.
     #[inline]
-    pub(super) fn is_packable(&self) -> bool {
+    pub(crate) fn is_packable(&self) -> bool {
         let is_users_call = self.header.kind == cell::CALL && self.is_from_user();
         is_users_call
             && self.until == Until::Answered
@@ -84,37 +84,13 @@ impl Request {
 
     /// The cells that each message fills. Any others are padding.
     #[inline]
-    pub(super) fn filled_cells(&self) -> usize {
+    pub(crate) fn filled_cells(&self) -> usize {
         cells_for(self.words)
     }
 
     #[inline]
     pub(crate) fn is_from_user(&self) -> bool {
         self.timeout.is_some()
-    }
-}
-
-/// What one receiver made of a message, when the reply in the lane does not say it.
-#[derive(Clone, Debug)]
-pub(crate) struct Part {
-    /// The receiver's place among those of the message.
-    pub item: u32,
-    /// The grain's key, if the message went to many grains of a type.
-    pub key: Vec<u32>,
-    pub reply: Result<Vec<u32>, CallError>,
-}
-
-impl Part {
-    pub(crate) fn reply(key: Vec<u32>, reply: Vec<u32>) -> Self {
-        Self { item: 0, key, reply: Ok(reply) }
-    }
-
-    pub(crate) fn failure(error: CallError) -> Self {
-        Self { item: 0, key: Vec::new(), reply: Err(error) }
-    }
-
-    pub(crate) fn of<R: DeviceData>(answer: Result<R, CallError>) -> Self {
-        Self { item: 0, key: Vec::new(), reply: answer.map(|reply| words::of(&reply)) }
     }
 }
 
@@ -190,9 +166,9 @@ impl Outcomes {
 }
 
 /// Its receiver ends once all clones are dropped.
-pub(super) type Watcher = tokio::sync::mpsc::Sender<()>;
+pub(crate) type Watcher = tokio::sync::mpsc::Sender<()>;
 
-pub(super) struct Op {
+pub(crate) struct Op {
     pub request: Request,
     /// How many messages there are; only `written` if the rest is given up.
     pub total: usize,
@@ -216,7 +192,7 @@ pub(super) struct Op {
 
 impl Op {
     #[inline]
-    pub(super) fn new(request: Request, total: usize) -> Self {
+    pub(crate) fn new(request: Request, total: usize) -> Self {
         let outcomes = match request.until {
             Until::Answered => Outcomes::with_room(total, request.reply_words),
             _ => Outcomes::default(),
@@ -239,13 +215,13 @@ impl Op {
 
     /// Whether nothing of it is left in the lane, on the device or stashed on the host.
     #[inline]
-    pub(super) fn is_drained(&self) -> bool {
+    pub(crate) fn is_drained(&self) -> bool {
         self.reaped == self.total && self.late.is_empty()
     }
 
     /// Whether its future can end.
     #[inline]
-    pub(super) fn is_ready(&self) -> bool {
+    pub(crate) fn is_ready(&self) -> bool {
         self.outcomes.end.is_some()
             || match self.request.until {
                 Until::Written => self.written == self.total,
@@ -256,16 +232,16 @@ impl Op {
 
     /// Whether anybody will see what becomes of its messages from now on.
     #[inline]
-    pub(super) fn is_heard(&self) -> bool {
+    pub(crate) fn is_heard(&self) -> bool {
         self.awaited && self.request.until == Until::Answered && self.outcomes.end.is_none()
     }
 
     /// Gives up the messages that are not in the lane yet.
-    pub(super) fn give_up_rest(&mut self) {
+    pub(crate) fn give_up_rest(&mut self) {
         (self.total, self.unsent) = (self.written, Vec::new());
     }
 
-    pub(super) fn end(&mut self, kind: CallErrorKind) {
+    pub(crate) fn end(&mut self, kind: CallErrorKind) {
         if self.request.until == Until::Ran {
             self.request.until = Until::Written;
         }
@@ -278,7 +254,7 @@ impl Op {
     }
 
     /// Records the parts of a late message, for a caller that still listens.
-    pub(super) fn record(&mut self, message: usize, mut parts: Vec<Part>, receivers: u32) {
+    pub(crate) fn record(&mut self, message: usize, mut parts: Vec<Part>, receivers: u32) {
         let kind = self.request.header.kind;
         if let (cell::CALL | cell::REPLAY, [Part { reply: Ok(words), .. }]) = (kind, &parts[..]) {
             self.outcomes

@@ -4,14 +4,15 @@ use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, cells_for
 use warpgrain_kernels::runtime::limits::LANE_CELLS;
 
 use super::Rings;
-use super::op::{Exception, Part};
+use super::op::Exception;
 use super::traffic::{Run, Traffic};
 use crate::resident::limits::LATE_WINDOW;
 use crate::resident::memory::cells::View;
+use crate::resident::part::Part;
 
 /// A message whose outcome comes by events, which may be seen before or after its reply.
 #[derive(Default)]
-pub(super) struct Late {
+pub(crate) struct Late {
     /// From the reply: the operation, the message, its receivers and its number of events.
     reply: Option<(usize, usize, u32, u32)>,
     events: u32,
@@ -66,7 +67,7 @@ fn copy(cells: impl Iterator<Item = Cell>, stride: usize, into: Option<&mut [u32
 
 impl Traffic {
     /// Takes the replies that have arrived, in order. Returns whether there were any.
-    pub(super) fn reap(&mut self, rings: &Rings) -> bool {
+    pub(crate) fn reap(&mut self, rings: &Rings) -> bool {
         let before = self.reaped;
         while let Some(&run) = self.runs.front() {
             let (id, count) = match run {
@@ -119,7 +120,7 @@ impl Traffic {
     }
 
     /// Notes that one event of the message at `position` has come to its end.
-    pub(super) fn resolve(&mut self, position: u64, parts: Vec<Part>) {
+    pub(crate) fn resolve(&mut self, position: u64, parts: Vec<Part>) {
         let late = self.late.entry(position).or_default();
         late.events += 1;
         late.parts.extend(parts);

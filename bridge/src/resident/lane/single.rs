@@ -16,7 +16,7 @@ use super::traffic::{Run, Traffic};
 
 /// Singles that lie one after the other in the lane.
 #[derive(Clone, Copy)]
-pub(super) struct Singles {
+pub(crate) struct Singles {
     pub count: usize,
     generation: usize,
     timeout: Duration,
@@ -27,7 +27,7 @@ pub(super) struct Singles {
 impl Traffic {
     /// Keeps track of a single that has been written at the tail.
     #[inline(always)]
-    pub(super) fn add_single(&mut self, generation: usize, timeout: Duration) {
+    pub(crate) fn add_single(&mut self, generation: usize, timeout: Duration) {
         self.tail += 1;
         self.counts.started[generation & 1] += 1;
         match self.runs.back_mut() {
@@ -46,7 +46,7 @@ impl Traffic {
     }
 
     /// Takes the replies of the first run, which is this one. Returns false if one is not there yet.
-    pub(super) fn reap_singles(&mut self, rings: &Rings, run: Singles) -> bool {
+    pub(crate) fn reap_singles(&mut self, rings: &Rings, run: Singles) -> bool {
         let (ring, first, snapshot) = (rings.replies.view(), self.reaped, self.snapshot);
         let (slots, mut position) = (&rings.slots, first);
         for reply in ring.plain_replies(first as u32, 1, run.count) {
@@ -82,13 +82,13 @@ impl Traffic {
     }
 
     /// Where the future of the single at `position` leaves its waker.
-    pub(super) fn single_waker(&mut self, position: u64) -> &mut Option<Waker> {
+    pub(crate) fn single_waker(&mut self, position: u64) -> &mut Option<Waker> {
         self.single_wakers.resize(SLOTS, None);
         &mut self.single_wakers[position as usize % SLOTS]
     }
 
     /// Makes operations of the singles that are past their deadline.
-    pub(super) fn promote_overdue(&mut self, rings: &Rings, now: Instant) {
+    pub(crate) fn promote_overdue(&mut self, rings: &Rings, now: Instant) {
         self.promote_where(rings, |run| {
             run.deadline = run.deadline.or_else(|| now.checked_add(run.timeout));
             run.deadline.is_some_and(|deadline| deadline <= now)
@@ -96,7 +96,7 @@ impl Traffic {
     }
 
     /// Makes operations of the singles whose generation and deadline `picks`.
-    pub(super) fn promote_picked(&mut self, rings: &Rings, picks: impl Fn(&Request) -> bool) {
+    pub(crate) fn promote_picked(&mut self, rings: &Rings, picks: impl Fn(&Request) -> bool) {
         let call = Request::new(cell::CALL, 0, 0, 0);
         self.promote_where(rings, |run| {
             let header = Header { generation: run.generation, ..call.header };

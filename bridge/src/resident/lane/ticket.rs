@@ -11,7 +11,7 @@ use super::traffic::{Run, Traffic};
 
 /// What a future knows its messages by.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ticket {
+pub(crate) enum Ticket {
     Op(usize),
     /// By its position.
     Single(u64),
@@ -20,7 +20,7 @@ pub(super) enum Ticket {
 impl Traffic {
     /// Whether a future can end. It learns here if its single has become an operation.
     #[inline]
-    pub(super) fn is_ready(&self, rings: &Rings, ticket: &mut Ticket) -> bool {
+    pub(crate) fn is_ready(&self, rings: &Rings, ticket: &mut Ticket) -> bool {
         if let Ticket::Single(position) = *ticket {
             *ticket = rings.slots.at(position).take_op().map_or(*ticket, Ticket::Op);
         }
@@ -31,7 +31,7 @@ impl Traffic {
     }
 
     /// Leaves the waker of a future that cannot end yet.
-    pub(super) fn set_waker(&mut self, rings: &Rings, ticket: Ticket, new: &Waker) {
+    pub(crate) fn set_waker(&mut self, rings: &Rings, ticket: Ticket, new: &Waker) {
         let waker = match ticket {
             Ticket::Op(id) => &mut self.ops[id].waker,
             Ticket::Single(position) => {
@@ -47,7 +47,7 @@ impl Traffic {
 
     /// Takes the waker that a future has left, if it has.
     #[inline]
-    pub(super) fn take_waker(&mut self, rings: &Rings, ticket: Ticket) -> Option<Waker> {
+    pub(crate) fn take_waker(&mut self, rings: &Rings, ticket: Ticket) -> Option<Waker> {
         match ticket {
             Ticket::Op(id) => self.ops[id].waker.take(),
             Ticket::Single(position) if rings.slots.at(position).is(Phase::Watched) => {
@@ -58,7 +58,7 @@ impl Traffic {
     }
 
     /// Ends a future's wait, and gives up what is not in the lane yet.
-    pub(super) fn take(&mut self, rings: &Rings, mut ticket: Ticket) -> Outcomes {
+    pub(crate) fn take(&mut self, rings: &Rings, mut ticket: Ticket) -> Outcomes {
         self.is_ready(rings, &mut ticket);
         self.poller.take_if(|poller| *poller == ticket);
         let id = match ticket {
@@ -93,7 +93,7 @@ impl Traffic {
 
     /// Wakes the future whose reply will come last, so that it does the polling until then.
     #[inline]
-    pub(super) fn appoint_poller(&mut self, rings: &Rings) {
+    pub(crate) fn appoint_poller(&mut self, rings: &Rings) {
         let ticket = match (self.poller, self.runs.back()) {
             (None, Some(&Run::Op { id, .. })) => Ticket::Op(id),
             (None, Some(Run::Singles(_))) => Ticket::Single(self.tail - 1),
@@ -108,7 +108,7 @@ impl Traffic {
     /// Whether some future had not ended yet when the message at `position` was sent, as far as
     /// that is quickly seen. `own` is how many operations that message accounts for.
     #[inline(always)]
-    pub(super) fn is_in_company(&self, rings: &Rings, position: u64, own: usize) -> bool {
+    pub(crate) fn is_in_company(&self, rings: &Rings, position: u64, own: usize) -> bool {
         !rings.slots.at(position - 1).is(Phase::Free) || self.ops.len() > own
     }
 }

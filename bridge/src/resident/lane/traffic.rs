@@ -23,19 +23,19 @@ use crate::{CallError, CallErrorKind};
 
 /// Messages that lie one after the other in the lane.
 #[derive(Clone, Copy)]
-pub(super) enum Run {
+pub(crate) enum Run {
     Op { id: usize, count: usize },
     Singles(Singles),
 }
 
 /// What is left to do once the lane's lock is released.
 #[derive(Default)]
-pub(super) struct Effects {
+pub(crate) struct Effects {
     pub wakers: Vec<Waker>,
     pub failures: Vec<CallError>,
 }
 
-pub(super) struct Traffic {
+pub(crate) struct Traffic {
     /// Positions do not wrap here; the rings use their low 32 bits.
     pub tail: u64,
     pub reaped: u64,
@@ -62,7 +62,7 @@ pub(super) struct Traffic {
 }
 
 impl Traffic {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             tail: FIRST_POSITION.into(),
             reaped: FIRST_POSITION.into(),
@@ -83,7 +83,7 @@ impl Traffic {
 
     /// Wakes, counts or forgets an operation, as far as it has come.
     #[inline]
-    pub(super) fn update(&mut self, id: usize) {
+    pub(crate) fn update(&mut self, id: usize) {
         let op = &mut self.ops[id];
         if !op.is_ready() {
             return;
@@ -103,7 +103,7 @@ impl Traffic {
     }
 
     /// Ends the operations that are past their deadline.
-    pub(super) fn expire(&mut self, rings: &Rings, now: Instant) {
+    pub(crate) fn expire(&mut self, rings: &Rings, now: Instant) {
         self.promote_overdue(rings, now);
         let mut expired = Vec::new();
         for (id, op) in &mut self.ops {
@@ -119,7 +119,7 @@ impl Traffic {
     }
 
     /// Ends every operation. No reply or event is looked at afterwards.
-    pub(super) fn close(&mut self, rings: &Rings, kind: &CallErrorKind) {
+    pub(crate) fn close(&mut self, rings: &Rings, kind: &CallErrorKind) {
         self.promote_picked(rings, |_| true);
         let ids: Vec<usize> = self.ops.iter().map(|(id, _)| id).collect();
         for id in ids {
@@ -144,7 +144,7 @@ impl Traffic {
     }
 
     /// Whether any operation still has a deadline to meet.
-    pub(super) fn has_deadlines(&self) -> bool {
+    pub(crate) fn has_deadlines(&self) -> bool {
         self.runs.iter().any(|run| matches!(run, Run::Singles(_)))
             || self.ops.iter().any(|(_, op)| op.request.timeout.is_some() && !op.is_ready())
     }

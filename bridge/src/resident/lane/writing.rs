@@ -46,7 +46,7 @@ impl Traffic {
     /// Writes what fits, and keeps the rest in the sender's place in line. `encode` writes a
     /// message into zeroed bytes.
     #[inline]
-    pub(super) fn submit(
+    pub(crate) fn submit(
         &mut self,
         rings: &Rings,
         request: Request,
@@ -114,7 +114,7 @@ impl Traffic {
     }
 
     #[inline]
-    pub(super) fn free_cells(&self) -> usize {
+    pub(crate) fn free_cells(&self) -> usize {
         LANE_CELLS - (self.tail - self.reaped) as usize
     }
 
@@ -134,7 +134,7 @@ impl Traffic {
     }
 
     /// Gives the lane's free room to the senders that wait, in turn.
-    pub(super) fn refill(&mut self, rings: &Rings) {
+    pub(crate) fn refill(&mut self, rings: &Rings) {
         while let Some(id) = self.backlog.next() {
             let op = &self.ops[id];
             // What grains have sent is accepted already, and has the budget for its limit.

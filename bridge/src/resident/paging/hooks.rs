@@ -10,7 +10,7 @@ use warpgrain_kernels::runtime::Program;
 use crate::resident::executor::paused::Paused;
 use crate::resident::host_turn;
 use crate::resident::hub::Hub;
-use crate::resident::routing::sending::{Source, sent_flags};
+use crate::resident::sending::sent_flags;
 use crate::{CallErrorKind, Outcome};
 
 pub(crate) struct Hooks {
@@ -108,7 +108,9 @@ fn run(
     state: &mut [u8],
 ) -> Result<bool, Fault> {
     let (entry, before) = (&hub.program.methods[method], state.to_vec());
-    let sent = host_turn::run(hub, method, (bytemuck::cast_slice(key), &[]), state)?.sent;
+    let sent =
+        host_turn::run((&hub.plan, &hub.routing), method, (bytemuck::cast_slice(key), &[]), state)?
+            .sent;
     if !sent.is_empty() {
         // An activation belongs to the message that causes it.
         let cause = hub.stash.first_for(entry.grain, key);
@@ -117,7 +119,7 @@ fn run(
         let routing =
             routing.inspect_err(|error| hub.lose_device(error.to_string())).unwrap_or_default();
         let flags = sent_flags(&hub.plan, entry.grain, flags);
-        let source = Source { hub, routes: &routing.routes, generation, flags };
+        let source = hub.source(&routing.routes, generation, flags);
         for (to, words) in sent {
             if let Some(header) = source.ring_header(to, &words) {
                 device.enqueue(hub, hub.plan.ring_of(key, hub.lanes.len()), header, &words);

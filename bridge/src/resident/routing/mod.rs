@@ -4,8 +4,7 @@
 //! has work, so many changes in a row cost one registry.
 
 mod names;
-pub(crate) mod ownership;
-pub(crate) mod sending;
+pub(crate) mod rows;
 pub(crate) mod version;
 
 use std::any::TypeId;
@@ -21,6 +20,7 @@ use warpgrain_kernels::runtime::launch::Span;
 
 use self::version::{Layer, Route, Routes, TableRows, Version};
 use super::subscribers::{Queue, QueueOptions};
+use super::topic_names::TopicNames;
 use crate::Bridge;
 use crate::topic::directory::{Directory, Entry, NOBODY, Named};
 use crate::topic::types::Types;
@@ -70,7 +70,7 @@ pub(crate) struct Routing {
     version: AtomicU64,
     /// The directory's names again, for publishers, who must not wait for the model.
     by_name: DashMap<Arc<str>, Arc<Named>>,
-    by_id: DashMap<u32, Arc<Named>>,
+    pub names: Arc<TopicNames>,
 }
 
 #[derive(Default)]
@@ -97,7 +97,7 @@ impl Routing {
             }),
             version: AtomicU64::new(1),
             by_name: DashMap::new(),
-            by_id: DashMap::new(),
+            names: Arc::default(),
         }
     }
 
@@ -108,7 +108,7 @@ impl Routing {
 
     /// A topic's name, and where its subscriptions lead.
     pub(crate) fn receivers_of(&self, id: u32) -> Option<(Arc<str>, Vec<Receiver>)> {
-        let (name, model) = (self.name_of(id), self.model.lock());
+        let (name, model) = (self.names.of(id), self.model.lock());
         let receiver = |route: u16| model.routes[route.into()].wanted.receiver.clone();
         let receivers = model.directory.routes(&name)?.map(receiver).collect();
         Some((name, receivers))

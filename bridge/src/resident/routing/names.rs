@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Routing;
-use crate::CallErrorKind;
-use crate::resident::hub::Hub;
-use crate::resident::settle;
+
 use crate::topic::TopicError;
 use crate::topic::directory::Named;
 use crate::topic::types::Types;
@@ -16,10 +14,6 @@ impl Routing {
     #[inline]
     pub(crate) fn look_up<R>(&self, name: &str, read: impl FnOnce(&Arc<Named>) -> R) -> Option<R> {
         self.by_name.get(name).map(|named| read(&named))
-    }
-
-    pub(crate) fn name_of(&self, id: u32) -> Arc<str> {
-        self.by_id.get(&id).map_or_else(|| "".into(), |named| named.name.clone())
     }
 
     /// Makes a name known, and reads it. The version rises if a wildcard matches it.
@@ -39,12 +33,12 @@ impl Routing {
     }
 
     pub(super) fn publish_name(&self, named: &Arc<Named>) {
-        self.by_id.insert(named.id, named.clone());
+        self.names.0.insert(named.id, named.clone());
         self.by_name.insert(named.name.clone(), named.clone());
     }
 
     /// Hides unused names from publishers, but for those with the ids `kept`.
-    fn hide_unused(&self, kept: &[u32]) -> Vec<Arc<Named>> {
+    pub(crate) fn hide_unused(&self, kept: &[u32]) -> Vec<Arc<Named>> {
         let mut model = self.model.lock();
         let mut unused = model.directory.take_unused();
         unused.retain(|named| !kept.contains(&named.id));
@@ -63,37 +57,18 @@ impl Routing {
     }
 
     /// Forgets hidden names whose messages have all run, unless they have been used again.
-    fn forget(&self, hidden: Vec<Arc<Named>>) {
+    pub(crate) fn forget(&self, hidden: Vec<Arc<Named>>) {
         let mut model = self.model.lock();
         for named in &hidden {
             if self.by_name.contains_key(&named.name) {
                 model.directory.doubt(named);
                 continue;
             }
-            self.by_id.remove_if(&named.id, |_, own| Arc::ptr_eq(own, named));
+            self.names.0.remove_if(&named.id, |_, own| Arc::ptr_eq(own, named));
             let is_same = model.directory.get(&named.name).is_some_and(|it| Arc::ptr_eq(it, named));
             if is_same && model.directory.forget(&named.name) {
                 self.changed(&mut model);
             }
         }
-    }
-}
-
-impl Hub {
-    /// Lets go of the names that nothing subscribes to, once enough have gathered. Their ids stay
-    /// taken, and their wildcards in force, until all messages so far have run.
-    pub(crate) fn retire_names(self: &Arc<Self>) {
-        let (hub, hidden) = (self.clone(), self.routing.hide_unused(&self.plan.topic_ids));
-        if hidden.is_empty() {
-            return;
-        }
-        // So that no later sweep hides them again meanwhile.
-        let in_use = Vec::from_iter(hidden.iter().map(|named| named.publishers.clone()));
-        self.tasks.spawn(async move {
-            let _in_use = in_use;
-            let patience = hub.limits.call_timeout;
-            while let Err(CallErrorKind::Timeout(_)) = settle::drain(hub.clone(), patience).await {}
-            hub.routing.forget(hidden);
-        });
     }
 }

@@ -7,7 +7,7 @@ use warpgrain_kernels::grain::{Destination, Offers, Tables};
 use warpgrain_kernels::runtime::launch::Span;
 use warpgrain_kernels::runtime::{Program, cell};
 
-use crate::resident::executor::{Rows, Uploaded};
+use crate::resident::routing::rows::{Rows, Uploaded};
 use crate::topic::{BuiltRegistry, TopicSubscription};
 
 /// One version of a shared table.

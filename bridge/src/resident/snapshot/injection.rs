@@ -19,11 +19,12 @@ use crate::resident::batch::Run;
 use crate::resident::executor::event::{self};
 use crate::resident::executor::paused::{Paused, Pick};
 use crate::resident::hub::Hub;
-use crate::resident::lane::{Pending, Port, Request};
+use crate::resident::lane::Request;
 use crate::resident::memory::home::new_sender;
 use crate::resident::memory::words;
+use crate::resident::port::{Pending, Port};
 use crate::resident::records::Shape;
-use crate::resident::routing::sending::one_way_flags;
+use crate::resident::sending::one_way_flags;
 
 use crate::resident::pause::paused;
 use crate::resident::stash::grains_of;

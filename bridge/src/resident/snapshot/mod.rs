@@ -2,10 +2,7 @@
 //! moment.
 
 pub(crate) mod batches;
-pub(crate) mod commits;
 pub(crate) mod injection;
-pub(crate) mod output;
-pub(crate) mod wishes;
 
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -18,8 +15,8 @@ use super::hub::Hub;
 use super::pause::at_rest;
 use super::plan::Plan;
 use super::records::{Shape, append};
-use super::routing::sending::for_each_turn;
 use super::routing::version::Routes;
+use super::sending::for_each_turn;
 use super::step::{StepMemory, memory};
 use super::time::pile::Rest;
 use super::{Batch, Durability, To, off_thread};
@@ -81,7 +78,7 @@ impl Snapshot {
     /// Says that this snapshot and all before it are stored, which releases what waited for them.
     pub fn stored(self) {
         if let Some(hub) = self.hub.upgrade() {
-            hub.commits.release(&hub, self.number);
+            hub.commits.release(self.number, || hub.hosts.release());
         }
     }
 
@@ -129,7 +126,8 @@ fn copy(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
     let routes = hub.routing.current(hub.bridge()).map_err(CallErrorKind::Topic)?.routes;
     let has_messages = hub.program.sends && hub.plan.highest_durability() != Durability::Volatile;
     let rings = if has_messages { device.queued()? } else { Vec::new() };
-    let (number, mut types, mut events) = (hub.commits.start(hub), Vec::new(), Vec::new());
+    let (number, mut types, mut events) =
+        (hub.commits.start(|number| hub.note_snapshot(number)), Vec::new(), Vec::new());
     for grain in (0..hub.program.grains.len()).filter(|&grain| hub.plan.is_stored(grain)) {
         events.push(hub.waiting_events.all(grain));
         let tier = &mut *hub.state.cold_tier(grain);
@@ -154,7 +152,7 @@ fn copy(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<Taken, CallErrorKind>
     let is_stored =
         |batch: &Batch| matches!(batch.to, To::All(method) if is_stored(&hub.plan, method));
     queued.batches.extend(hub.injector.broadcasts().into_iter().filter(is_stored));
-    hub.hosts.feeders.show_from_grains(|to, message| queued.push(&hub.plan, to, message));
+    hub.feeders.show_from_grains(|to, message| queued.push(&hub.plan, to, message));
     let is_idle = hub.lanes.iter().all(|lane| lane.progress().0 == lane.progress().1)
         && hub.stash.is_empty()
         && rings.iter().all(|ring| ring.tags.is_empty())

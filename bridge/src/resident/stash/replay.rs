@@ -13,9 +13,10 @@ use super::rounds::{Next, Portion, Round, Taken};
 use super::{Grains, Message, Stash};
 use crate::CallErrorKind;
 use crate::resident::hub::Hub;
-use crate::resident::lane::{Exception, Outcomes, Port, Request};
+use crate::resident::lane::{Exception, Outcomes, Request};
 use crate::resident::memory::home::new_sender;
 use crate::resident::memory::words;
+use crate::resident::port::Port;
 
 /// The flags that a replay keeps.
 const KEPT: u32 = cell::STEP
@@ -140,7 +141,7 @@ fn in_order(Round { portions, messages }: &Round, hurries: bool) -> Vec<(Shape, 
 /// Answers the messages that have run, and puts the others back.
 fn answer(hub: &Arc<Hub>, Round { mut portions, messages }: Round, replayed: Replayed) {
     let Replayed { mut operations, places } = replayed;
-    let (mut refused, timeout, now) = (Vec::new(), hub.limits.call_timeout, Instant::now());
+    let (mut refused, timeout, now) = (Vec::new(), hub.plan.limits.call_timeout, Instant::now());
     for (Taken(message, own), (operation, place)) in messages.into_iter().zip(places) {
         let outcomes = &mut operations[operation];
         let exception = outcomes.exceptions.remove(&place);

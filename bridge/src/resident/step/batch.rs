@@ -18,9 +18,9 @@ use super::{Wanted, reply_entry_words};
 use crate::resident::To;
 use crate::resident::executor::paused::{Paused, Pick, StepResults};
 use crate::resident::hub::Hub;
-use crate::resident::lane::Part;
 use crate::resident::memory::words;
 use crate::resident::paging::cold_tier::Key;
+use crate::resident::part::Part;
 use crate::resident::pause::{paused, with_turns};
 use crate::resident::routing::version::{Route, Routes};
 use crate::{CallErrorKind, DeviceError};
@@ -227,7 +227,11 @@ impl Batch {
 
     fn round_flags(&self) -> u32 {
         self.flags
-            | if self.began.elapsed() > self.hub.limits.call_timeout { cell::LAST_ROUND } else { 0 }
+            | if self.began.elapsed() > self.hub.plan.limits.call_timeout {
+                cell::LAST_ROUND
+            } else {
+                0
+            }
     }
 
     /// Takes the step with this number to its end, from a round whose turns on the device have run.

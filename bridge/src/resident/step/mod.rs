@@ -39,12 +39,13 @@ use self::spills::Message;
 pub(crate) use self::spills::{Spill, SpillTarget, merge_messages};
 use super::Durability;
 use super::hub::Hub;
-use super::lane::Part;
 use super::memory::words;
 use super::pause::paused;
+use crate::resident::part::Part;
 use crate::{CallError, CallErrorKind, Outcome, Overload};
 
 pub(crate) struct Steps {
+    pub gathering: sweep::Gathering,
     /// For each grain type.
     types: Mutex<Vec<Stepped>>,
     left: Mutex<Left>,
@@ -72,6 +73,7 @@ struct Stepped {
 impl Steps {
     pub(crate) fn new(types: usize) -> Self {
         Self {
+            gathering: Default::default(),
             types: vec![Stepped::default(); types].into(),
             left: Mutex::default(),
             is_unstored: false.into(),
@@ -159,7 +161,7 @@ pub(crate) async fn steps<K: DeviceKey, R: DeviceData>(
 
 /// Waits for all that a step needs but the `walks` lock.
 async fn prepare(hub: &Arc<Hub>) -> Result<(), CallErrorKind> {
-    let patience = hub.limits.call_timeout;
+    let patience = hub.plan.limits.call_timeout;
     if hub.program.sends {
         let relieved = tokio::time::timeout(patience, hub.budget.until(0)).await;
         relieved.map_err(|_| CallErrorKind::Overloaded(Overload::Waiting))?;
@@ -187,7 +189,7 @@ fn run_batch<K: DeviceKey, R: DeviceData>(
 ) -> impl Future<Output = Result<(Ran, bool), CallError>> {
     let (method, cause) = (wanted.method, hub.generations.cause_in(hub.generations.current()));
     async move {
-        let (patience, grain) = (hub.limits.call_timeout, hub.program.methods[method].grain);
+        let (patience, grain) = (hub.plan.limits.call_timeout, hub.program.methods[method].grain);
         let refused = |kind| hub.plan.error(kind, Outcome::DidNotRun, method, None);
         prepare(&hub).await.map_err(refused)?;
         let alone = begin(&hub, patience).await.map_err(refused)?;
@@ -208,7 +210,7 @@ fn run_batch<K: DeviceKey, R: DeviceData>(
         }
         if hub.plan.highest_durability() == Durability::Durable {
             hub.commits
-                .request(&hub)
+                .request()
                 .await
                 .unwrap_or_else(|_| Err(hub.status.why_closed()))
                 .map_err(failed)?;

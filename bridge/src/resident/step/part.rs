@@ -129,9 +129,10 @@ impl StepPart {
             own.sort_unstable();
             for wish in own {
                 let run = wish.run(hub, self.cause.generation(), wish.message.len());
-                hub.outputs.send(hub, To::Topic(wishes.topic), run);
+                hub.outputs.send(To::Topic(wishes.topic), run);
             }
-            _ = tokio::time::timeout(hub.limits.call_timeout, hub.outputs.wishes.granted()).await;
+            _ = tokio::time::timeout(hub.plan.limits.call_timeout, hub.outputs.wishes.granted())
+                .await;
         }
         exchange::split(&hub.plan, spills, &self.parts, hearers)
     }
@@ -173,7 +174,7 @@ impl StepPart {
         };
         paused(hub, set).await?;
         let ended = self.batch.end_by_host(method).await?;
-        _ = tokio::time::timeout(hub.limits.call_timeout, hub.outputs.wishes.granted()).await;
+        _ = tokio::time::timeout(hub.plan.limits.call_timeout, hub.outputs.wishes.granted()).await;
 
         let is_first = self.parts.own == self.parts.first;
         if is_first {

@@ -11,9 +11,10 @@ use crate::resident::answer::Answer;
 use crate::resident::batch::Run;
 use crate::resident::executor::event::{self, Sender};
 use crate::resident::hub::Hub;
-use crate::resident::lane::{Part, Request};
+use crate::resident::lane::Request;
 use crate::resident::memory::home::new_sender;
-use crate::resident::routing::sending::sent_flags;
+use crate::resident::part::Part;
+use crate::resident::sending::sent_flags;
 use crate::resident::subscribers::{Queue, Subscribers};
 use crate::resident::{Loss, To};
 use crate::{CallErrorKind, Outcome};
@@ -189,12 +190,12 @@ pub(super) async fn deliver(
             SpillTarget::Output { topic } => {
                 let run = spill.run(hub, generation, spill.message.len());
                 let run = Run { flags: run.flags | cell::STEP, ..run };
-                hub.outputs.send(hub, To::Topic(hub.plan.topic_number(topic)), run);
+                hub.outputs.send(To::Topic(hub.plan.topic_number(topic)), run);
                 continue;
             }
         };
         let Some(queue) = hub.hosts.get(subscriber) else {
-            hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), 1);
+            hub.failures.lose(Loss::Undeliverable(hub.routing.names.of(topic)), 1);
             continue;
         };
         if let Some(feed) = queue.feed()
@@ -203,7 +204,7 @@ pub(super) async fn deliver(
             let argument = feed.message(&spill.message);
             parts.extend(sweep(hub, method, &argument, generation, flags).await?.parts);
         } else {
-            queue.offer(hub, topic, spill.run(hub, generation, queue.stride()), false);
+            queue.offer(&hub.hosts, topic, spill.run(hub, generation, queue.stride()), false);
             served.insert(subscriber, queue);
         }
     }

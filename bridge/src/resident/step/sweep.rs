@@ -12,8 +12,9 @@ use warpgrain_kernels::runtime::cell::{self, cells_for, words_for};
 use crate::CallErrorKind;
 use crate::resident::executor::paused::Paused;
 use crate::resident::hub::Hub;
-use crate::resident::lane::{Part, Request};
+use crate::resident::lane::Request;
 use crate::resident::limits::GATHER_BYTES;
+use crate::resident::part::Part;
 use crate::resident::pause::paused;
 
 /// The longest range of one request.
@@ -151,7 +152,7 @@ async fn sweep_device(
         return Ok((swept, cold));
     }
 
-    let mut stamp = hub.gathering.0.lock().await;
+    let mut stamp = hub.steps.gathering.0.lock().await;
     let window = hub.executor().gathering_window().await.map_err(CallErrorKind::Device)?;
     let words = hub.program.grain_of(method).key_words + words_for(entry.handler.reply.size);
     let units = words.div_ceil(3).max(1);

@@ -5,10 +5,7 @@
 //! how many messages from turns there is room for. A turn that finds none is rolled back, and its
 //! grain is stashed. What a durable grain publishes stays unseen in the queue until its commit.
 
-mod deliveries;
 mod feed;
-mod feeders;
-mod handle;
 mod options;
 mod queue;
 mod topic_batch;
@@ -20,17 +17,13 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use parking_lot::{Mutex, RwLock};
 use warpgrain_kernels::runtime::cell;
 
-pub use self::deliveries::{Deliveries, Delivery, Responder};
 pub(crate) use self::feed::Feed;
-use self::feeders::Feeders;
-pub use self::handle::{Offer, QueueHandle};
 pub use self::options::{Overflow, QueueOptions};
-use self::queue::Sizes;
+pub(crate) use self::queue::Sizes;
 pub(crate) use self::queue::{Queue, QueueContext};
 pub(crate) use self::topic_batch::{Publisher, TopicBatch};
 use super::batch::Run;
 use super::failures::Loss;
-use super::hub::Hub;
 use super::limits::MAX_HOST_SUBSCRIBERS;
 use super::memory::Shared;
 use crate::topic::TopicError;
@@ -39,7 +32,8 @@ pub(crate) struct Subscribers {
     context: Arc<QueueContext>,
     credits: Shared,
     slots: RwLock<Slots>,
-    pub feeders: Feeders,
+    /// Whether any resident subscriber is durable.
+    pub has_durable: AtomicBool,
     /// The queues that may have messages which wait for a commit, by their ids.
     unstored: Mutex<HashMap<u32, Arc<Queue>>>,
     /// The brisk queues that are full, and whether there are any.
@@ -64,8 +58,16 @@ struct Slot {
 
 impl Subscribers {
     pub(crate) fn new(credits: Shared, context: QueueContext) -> Self {
-        let (slots, feeders, unstored, crowded, has_crowded) = Default::default();
-        Self { context: Arc::new(context), credits, slots, feeders, unstored, crowded, has_crowded }
+        let (slots, has_durable, unstored, crowded, has_crowded) = Default::default();
+        Self {
+            context: Arc::new(context),
+            credits,
+            slots,
+            has_durable,
+            unstored,
+            crowded,
+            has_crowded,
+        }
     }
 
     /// Opens a queue. With a `feed`, its messages are for resident grains. One that `is_routed` takes a
@@ -119,25 +121,20 @@ impl Subscribers {
     }
 
     /// Hands what grains have published to a subscriber. With `debited`, that has used its credit.
-    pub(crate) fn offer(
-        &self,
-        hub: &Arc<Hub>,
-        subscriber: u32,
-        topic: u32,
-        run: Run<'_>,
-        debited: bool,
-    ) {
+    pub(crate) fn offer(&self, subscriber: u32, topic: u32, run: Run<'_>, debited: bool) {
         let slots = self.slots.read();
         let Slot { queue, received, .. } = &slots.all[subscriber as usize & 0xFFFF];
         if let Some(queue) = queue.clone().filter(|queue| queue.id() == subscriber) {
             drop(slots);
-            return queue.offer(hub, topic, run, debited);
+            return queue.offer(self, topic, run, debited);
         }
         received.fetch_add(if debited { run.count as u32 } else { 0 }, Ordering::Relaxed);
         if let Some(successor) = queue {
             successor.update_credit();
         }
-        hub.failures.lose(Loss::Undeliverable(hub.routing.name_of(topic)), run.count as u64);
+        self.context
+            .failures
+            .lose(Loss::Undeliverable(self.context.names.of(topic)), run.count as u64);
     }
 
     /// A queue says this before it looks which snapshot is stored, so that it misses no release.
@@ -146,15 +143,15 @@ impl Subscribers {
     }
 
     /// Shows the messages whose snapshots are stored.
-    pub(crate) fn release(&self, hub: &Arc<Hub>) {
+    pub(crate) fn release(&self) {
         let queues = std::mem::take(&mut *self.unstored.lock());
-        queues.values().for_each(|queue| queue.release(hub, false));
+        queues.values().for_each(|queue| queue.release(self, false));
     }
 
     /// Drops the messages that wait for a commit, since it will never come.
-    pub(crate) fn forget_unstored(&self, hub: &Arc<Hub>) {
+    pub(crate) fn forget_unstored(&self) {
         let queues = std::mem::take(&mut *self.unstored.lock());
-        queues.values().for_each(|queue| queue.release(hub, true));
+        queues.values().for_each(|queue| queue.release(self, true));
     }
 
     fn note_crowded(&self, queue: &Arc<Queue>) {
@@ -188,9 +185,9 @@ impl Subscribers {
         }
     }
 
-    pub(crate) fn close_all(&self) {
+    pub(crate) fn close_all(&self, feeding: &[Arc<Queue>]) {
         let queues: Vec<_> = self.slots.read().all.iter().flat_map(|it| it.queue.clone()).collect();
-        self.feeders.queues().iter().for_each(|queue| self.close(queue, true));
+        feeding.iter().for_each(|queue| self.close(queue, true));
         queues.iter().for_each(|queue| self.close(queue, false));
     }
 }

@@ -27,12 +27,12 @@ pub enum Overflow {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct QueueOptions {
-    pub(super) capacity: usize,
-    pub(super) has_chosen_capacity: bool,
-    pub(super) overflow: Overflow,
-    pub(super) until_handled: bool,
-    pub(super) is_outside: bool,
-    pub(super) stored_from: Option<(Durability, u64)>,
+    pub(crate) capacity: usize,
+    pub(crate) has_chosen_capacity: bool,
+    pub(crate) overflow: Overflow,
+    pub(crate) until_handled: bool,
+    pub(crate) is_outside: bool,
+    pub(crate) stored_from: Option<(Durability, u64)>,
 }
 
 impl QueueOptions {

@@ -10,8 +10,8 @@ use crate::resident::answer::Reply;
 use crate::resident::batch::Run;
 use crate::resident::failures::{Failures, Loss};
 use crate::resident::generations::Cause;
-use crate::resident::lane::Part;
-use crate::resident::routing::Routing;
+use crate::resident::part::Part;
+use crate::resident::topic_names::TopicNames;
 use crate::{CallError, CallErrorKind, Outcome};
 
 /// A batch of so many words takes no more messages.
@@ -71,7 +71,7 @@ impl TopicBatch {
     }
 
     #[inline]
-    pub(super) fn run(&self) -> Run<'_> {
+    pub(crate) fn run(&self) -> Run<'_> {
         let Self { generation, flags, count, .. } = *self;
         Run { generation, flags, count, words: &self.words[self.first..] }
     }
@@ -93,7 +93,7 @@ impl TopicBatch {
     }
 
     /// Tells its publisher what became of it, or else `settle` of the failures.
-    pub(super) fn finish(self, failures: &Failures, parts: Vec<Part>) {
+    pub(crate) fn finish(self, failures: &Failures, parts: Vec<Part>) {
         match self.publisher {
             Some(publisher) => publisher.give(parts),
             None => failures.record_all(parts),
@@ -101,7 +101,7 @@ impl TopicBatch {
     }
 
     /// Tells its publisher, if one waits.
-    pub(super) fn fail(self, kind: CallErrorKind) {
+    pub(crate) fn fail(self, kind: CallErrorKind) {
         if let Some(publisher) = self.publisher {
             let error = CallError::new(kind, Outcome::DidNotRun, &*self.topic.1);
             publisher.give(vec![Part::failure(error)]);
@@ -109,7 +109,7 @@ impl TopicBatch {
     }
 
     /// Counts its messages as lost. One who asked is told too.
-    pub(super) fn lose(self, failures: &Failures, loss: fn(Arc<str>) -> Loss, kind: CallErrorKind) {
+    pub(crate) fn lose(self, failures: &Failures, loss: fn(Arc<str>) -> Loss, kind: CallErrorKind) {
         failures.lose(loss(self.topic.1.clone()), self.count as u64);
         if self.asked {
             self.fail(kind);
@@ -119,7 +119,7 @@ impl TopicBatch {
 
 /// Batches in order.
 #[derive(Default)]
-pub(super) struct TopicBatches {
+pub(crate) struct TopicBatches {
     all: VecDeque<TopicBatch>,
     messages: usize,
     words: usize,
@@ -127,28 +127,28 @@ pub(super) struct TopicBatches {
 
 impl TopicBatches {
     /// How many messages they have.
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.messages
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         4 * self.words
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &TopicBatch> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &TopicBatch> {
         self.all.iter()
     }
 
-    pub(super) fn push(&mut self, batch: TopicBatch) {
+    pub(crate) fn push(&mut self, batch: TopicBatch) {
         self.messages += batch.count;
         self.words += batch.run().words.len();
         self.all.push_back(batch);
     }
 
     /// Adds what grains have published, to the last batch if that is alike.
-    pub(super) fn append(
+    pub(crate) fn append(
         &mut self,
-        routing: &Routing,
+        names: &TopicNames,
         (topic, snapshot): (u32, u64),
         run: Run<'_>,
         cause: impl FnOnce() -> Option<Cause>,
@@ -166,7 +166,7 @@ impl TopicBatches {
                 self.words += run.words.len();
             }
             None => {
-                let topic = (topic, routing.name_of(topic));
+                let topic = (topic, names.of(topic));
                 self.push(TopicBatch { snapshot, ..TopicBatch::new(topic, run, cause()) });
             }
         }
@@ -174,7 +174,7 @@ impl TopicBatches {
 
     /// Takes the first batch, or so many of its messages.
     #[inline]
-    pub(super) fn pop_front(&mut self, most: usize) -> Option<TopicBatch> {
+    pub(crate) fn pop_front(&mut self, most: usize) -> Option<TopicBatch> {
         let first = self.all.front_mut().filter(|_| most > 0)?;
         let batch =
             if first.count > most { first.split_off(most, true) } else { self.all.pop_front()? };
@@ -183,7 +183,7 @@ impl TopicBatches {
     }
 
     /// Takes the last batch, or so many of its messages.
-    pub(super) fn pop_back(&mut self, most: usize) -> Option<TopicBatch> {
+    pub(crate) fn pop_back(&mut self, most: usize) -> Option<TopicBatch> {
         let last = self.all.back_mut().filter(|_| most > 0)?;
         let batch =
             if last.count > most { last.split_off(most, false) } else { self.all.pop_back()? };
@@ -192,7 +192,7 @@ impl TopicBatches {
     }
 
     /// Takes the batches that wait for this snapshot or an earlier one.
-    pub(super) fn take_through(&mut self, snapshot: u64) -> VecDeque<TopicBatch> {
+    pub(crate) fn take_through(&mut self, snapshot: u64) -> VecDeque<TopicBatch> {
         let all = std::mem::take(&mut self.all).into_iter();
         let (taken, kept): (VecDeque<_>, _) = all.partition(|batch| batch.snapshot <= snapshot);
         self.all = kept;

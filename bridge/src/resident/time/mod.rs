@@ -20,16 +20,17 @@ use warpgrain_kernels::runtime::cell::{self, TIMER_GROUP};
 
 use super::executor::paused::Paused;
 use super::hub::Hub;
-use super::lane::{Pending, Request};
+use super::lane::Request;
 use super::limits::RELEASE_POLL;
 use super::memory::home::new_sender;
 use super::pause::paused;
-use super::routing::sending::one_way_flags;
+use super::sending::one_way_flags;
 use super::snapshot::injection::submit_batch;
 use super::stash::Stash;
 use super::step::sweep::TURNS_PER_CELL;
 use super::{Cause, Runtime, Settling, settle};
 use crate::CallErrorKind;
+use crate::resident::port::Pending;
 
 /// A place in event time. The timers of a time come before its events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,7 +71,7 @@ impl Moment {
 impl Runtime {
     /// What turns see as the time.
     pub fn now(&self) -> u64 {
-        self.hub().now()
+        self.hub().plan.now()
     }
 
     /// No wall timer is due before this.
@@ -99,7 +100,7 @@ impl Runtime {
 
     /// The share of `spill_bytes` that waiting events take.
     pub fn waiting_events(&self) -> f64 {
-        self.hub().waiting_events.weight() as f64 / self.hub().limits.spill_bytes as f64
+        self.hub().waiting_events.weight() as f64 / self.hub().plan.limits.spill_bytes as f64
     }
 
     /// Whether turns are kept from running.
@@ -143,7 +144,7 @@ impl Runtime {
                 }
             });
             loop {
-                match timeout(hub.limits.stall_timeout.max(RELEASE_POLL), &mut drained).await {
+                match timeout(hub.plan.limits.stall_timeout.max(RELEASE_POLL), &mut drained).await {
                     Ok(drained) => return drained,
                     Err(_) => stalls.iter_mut().for_each(|stall| stall.check(&hub)),
                 }
@@ -344,7 +345,7 @@ impl Stall {
         let now = Self::new(&hub.stash, self.grain);
         if now.waiting != self.waiting {
             *self = now;
-        } else if self.waiting.is_some() && self.since.elapsed() >= hub.limits.stall_timeout {
+        } else if self.waiting.is_some() && self.since.elapsed() >= hub.plan.limits.stall_timeout {
             let capacity = hub.state.cold_tier(self.grain).room.capacity;
             hub.stash.fail_without_room(hub, self.grain, &CallErrorKind::TableFull { capacity });
         }

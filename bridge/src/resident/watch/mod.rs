@@ -19,9 +19,16 @@ use warpgrain_kernels::runtime::Program;
 pub use self::census::{Census, DeviceCounts, GrainCensus, Moves, TopicCensus};
 pub use self::key_text::as_typed;
 pub use self::sampler::{Sampler, Samples, Tally};
-use super::api::call::Target;
+
 use super::plan::{self, Plan};
 use super::routing::Routing;
+
+/// What a message is sent to.
+pub(crate) enum Target {
+    Method(u32),
+    Topic(u32),
+    Unknown(Box<str>),
+}
 
 /// Topics share so many samplers, which bounds the picks however many topics there are.
 const TOPIC_SAMPLERS: usize = 16;
@@ -31,15 +38,15 @@ pub type ShowKey = fn(&[u8]) -> String;
 
 /// Empty until the runtime is observed.
 #[derive(Default)]
-pub(crate) struct Watch(OnceLock<Samplers>);
+pub(crate) struct Watch(pub OnceLock<Samplers>);
 
-struct Samplers {
-    grains: Box<[Arc<Sampler>]>,
-    topics: [Arc<Sampler>; TOPIC_SAMPLERS],
+pub(crate) struct Samplers {
+    pub grains: Box<[Arc<Sampler>]>,
+    pub topics: [Arc<Sampler>; TOPIC_SAMPLERS],
     /// Of the publishes that pass no sender, and are only counted.
-    counted: [Sampler; TOPIC_SAMPLERS],
+    pub counted: [Sampler; TOPIC_SAMPLERS],
     /// For each topic that handlers name, what a GPU's turns had published at the last census.
-    published_on_gpu: Box<[AtomicU64]>,
+    pub published_on_gpu: Box<[AtomicU64]>,
 }
 
 /// A call that is traced or timed, until its future is dropped.
@@ -160,7 +167,7 @@ fn span(
             tracing::debug_span!("call", method = %method(), key, messages)
         }
         Target::Topic(id) => {
-            tracing::debug_span!("publish", topic = %routing.name_of(id), key, messages)
+            tracing::debug_span!("publish", topic = %routing.names.of(id), key, messages)
         }
         Target::Unknown(_) => Span::none(),
     }

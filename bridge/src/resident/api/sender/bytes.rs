@@ -3,8 +3,9 @@
 use warpgrain_kernels::runtime::cell::words_for;
 
 use super::Sender;
-use crate::resident::api::call::{CallMany, Sent, Target};
+use crate::resident::api::call::{CallMany, Sent};
 use crate::resident::lane::Until;
+use crate::resident::watch::Target;
 
 impl Sender {
     /// Calls the program's method numbered `method` with `count` keys and arguments, which must

@@ -12,13 +12,15 @@ use warpgrain_kernels::grain::{DeviceKey, Method, Resident, Topic};
 use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::cell::{self, Cell, Header, cells_for_turns, words_for};
 
-use super::call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending, Sent, Target};
+use super::call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending, Sent};
 use super::method_id::MethodId;
 use crate::resident::generations::Cause;
-use crate::resident::lane::{Door, OneCell, Request, Until};
+use crate::resident::lane::{Request, Until};
 use crate::resident::limits::MAX_STASHED;
 use crate::resident::memory::home::new_sender;
 use crate::resident::memory::words;
+use crate::resident::port::{Door, OneCell};
+use crate::resident::watch::Target;
 use crate::resident::watch::Watched;
 use crate::topic::TopicError;
 use crate::topic::directory::Named;
@@ -71,7 +73,7 @@ pub struct Sender {
 impl Sender {
     #[inline]
     pub(crate) fn new(port: &Arc<Door>) -> Self {
-        let timeout = port.hub.limits.call_timeout;
+        let timeout = port.hub.plan.limits.call_timeout;
         Self { port: port.clone(), number: new_sender(), timeout, generation: None, flags: 0 }
     }
 

@@ -6,8 +6,9 @@ use warpgrain_kernels::runtime::cell::words_for;
 
 use super::Sender;
 use crate::CallErrorKind;
-use crate::resident::api::call::{Call, CallMany, Sending, Sent, Target};
+use crate::resident::api::call::{Call, CallMany, Sending, Sent};
 use crate::resident::lane::Until;
+use crate::resident::watch::Target;
 
 #[doc(hidden)]
 impl Sender {

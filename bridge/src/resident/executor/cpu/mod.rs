@@ -37,16 +37,16 @@ use self::grains::GrainTable;
 use self::pace::TILE_CELLS;
 use self::rings::Rings;
 use self::step::Steps;
-pub(crate) use self::step::keys::random_seed;
 use self::tile::{Queue, Worker};
 use self::turns::Turns;
-use super::{Built, Executor, Job, Rows, Uploaded};
+use super::{Built, Executor, Job};
 use crate::DeviceError;
 use crate::resident::hub::Hub;
 use crate::resident::limits::{CREDITS_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
 use crate::resident::memory::Shared;
 use crate::resident::memory::cache::Padded;
 use crate::resident::plan::{Plan, Sizes};
+use crate::resident::routing::rows::{Rows, Uploaded};
 
 /// The memory that default sizes are worked out for. Pages that are never touched cost nothing.
 const NOMINAL_MEMORY: u64 = 64 << 30;

@@ -9,13 +9,13 @@ use warpgrain_kernels::runtime::new_keys::KeySeed;
 
 use super::grains::GrainTable;
 use super::rings::Ring;
-use super::step::keys::random_seed;
 use super::step::pool::{HOLE, Reserve};
 use super::tile::{Queue, Tile};
 use crate::resident::executor::event::{self, Body, Event, Sender};
 use crate::resident::plan::Target;
-use crate::resident::routing::sending::{Source, sent_flags};
 use crate::resident::routing::version::{Routes, Version};
+use crate::resident::seed::random_seed;
+use crate::resident::sending::sent_flags;
 use crate::resident::step::SpillTarget;
 
 /// How many messages of a step's turn ahead their receivers are fetched.
@@ -62,7 +62,7 @@ impl World for Staging<'_> {
     }
 
     fn now(&self) -> u64 {
-        *self.time.get_or_init(|| self.tile.hub.now())
+        *self.time.get_or_init(|| self.tile.hub.plan.now())
     }
 
     fn wish(&mut self, topic: &Destination, method: &Destination, is_wanted: bool) {
@@ -190,7 +190,7 @@ impl<'a> Staging<'a> {
     fn send_all(&self, header: Header, routes: &Routes) -> Result<(), u32> {
         let (machine, hub) = (self.tile.machine, self.tile.hub);
         let flags = sent_flags(&hub.plan, self.grain, header.flags);
-        let source = Source { hub, routes, generation: header.generation, flags };
+        let source = hub.source(routes, header.generation, flags);
         let hosts = |to| {
             let topic = if let Target::Topic(topic) = to { Some(topic) } else { None };
             topic.into_iter().flat_map(|topic| source.hosts(topic))

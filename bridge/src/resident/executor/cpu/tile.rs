@@ -19,7 +19,6 @@ use crate::resident::answer::Origin;
 use crate::resident::executor::event::{self, Body, Event};
 use crate::resident::hub::Hub;
 use crate::resident::memory::words;
-use crate::resident::routing::sending::outlasts_receiver;
 use crate::resident::routing::version::Version;
 
 /// How many lookups ahead memory is fetched.
@@ -378,7 +377,7 @@ impl Worker {
                         match route.kind {
                             // A turn that publishes leaves those that it outlasts to the host.
                             cell::ROUTE_KEYED | cell::ROUTE_GRAIN
-                                if outlasts_receiver(&hub.plan, header.flags, method) =>
+                                if hub.plan.outlasts_receiver(header.flags, method) =>
                             {
                                 To::Nobody
                             }

@@ -8,7 +8,7 @@ use super::grains::Address;
 use super::run::{Runner, Verdict};
 use crate::resident::executor::event::{self, Body, Event};
 use crate::resident::memory::words;
-use crate::resident::routing::sending::sent_flags;
+use crate::resident::sending::sent_flags;
 
 /// The clock and the time of a `TICK`.
 pub(super) fn time_of_tick(words: &[u32]) -> (Clock, u64) {

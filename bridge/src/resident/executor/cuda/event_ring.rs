@@ -23,8 +23,8 @@ use crate::resident::hub::Hub;
 use crate::resident::memory::cells::Cells;
 use crate::resident::memory::{Shared, words};
 use crate::resident::plan::Plan;
-use crate::resident::routing::sending::Source;
 use crate::resident::routing::version::Routes;
+
 use crate::resident::step::SpillTarget;
 use crate::{CallErrorKind, Outcome, Overload};
 
@@ -140,15 +140,15 @@ impl EventRing {
                 }
             }
             cell::DELETED => hub.deletions.add(hub, header.target as usize, run),
-            cell::SENT => hub.outputs.send(hub, To::Method(method), run),
+            cell::SENT => hub.outputs.send(To::Method(method), run),
             cell::PUBLISHED => {
                 let routes = self.routes.lock().clone();
-                let source = Source { hub, routes: &routes, generation: header.generation, flags };
+                let source = hub.source(&routes, header.generation, flags);
                 source.publish(header.target, run, true);
             }
             cell::STORMED => {
                 let storm = CallErrorKind::Overloaded(Overload::Storm);
-                hub.dead_letters(method, run, storm, Outcome::DidNotRun);
+                hub.outputs.dead_letters(method, run, storm, Outcome::DidNotRun);
             }
             kind => unreachable!("the kernel has no event {kind}"),
         }

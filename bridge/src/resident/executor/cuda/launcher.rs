@@ -233,7 +233,7 @@ impl Launcher {
             while wanted && self.launches.len() < 2 {
                 let herald = if expects_job { EAGER_HERALD } else { HERALD };
                 self.resources.argument.herald_nanos = herald.as_nanos() as u64;
-                let now = if self.hub.plan.clock.is_some() { 0 } else { self.hub.now() };
+                let now = if self.hub.plan.clock.is_some() { 0 } else { self.hub.plan.now() };
                 let event = self.spare_events.pop().map_or_else(|| self.resources.event(), Ok)?;
                 self.launches.push_back((self.resources.launch(now, &event)?, event));
             }

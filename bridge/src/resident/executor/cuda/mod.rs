@@ -32,13 +32,14 @@ use self::event_ring::EventRing;
 use self::launcher::Launcher;
 use self::resources::Resources;
 use self::step::StepKernel;
-use super::{Built, Executor, Job, Rows, Tell, Uploaded};
+use super::{Built, Executor, Job, Tell};
 use crate::DeviceError;
 use crate::device::cuda::{DEVICE_DEADLINE, DeviceMemory, Gpu, Stream};
 use crate::resident::hub::Hub;
 use crate::resident::memory::Shared;
 use crate::resident::off_thread;
 use crate::resident::plan::Plan;
+use crate::resident::routing::rows::{Rows, Uploaded};
 
 struct Cuda {
     gpu: Arc<Gpu>,

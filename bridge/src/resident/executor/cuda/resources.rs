@@ -19,11 +19,11 @@ use super::table::TableMemory;
 use crate::device::cuda::{
     DEVICE_DEADLINE, DeviceMemory, Event, Function, Gpu, Module, Shape, Stream,
 };
-use crate::resident::executor::cpu::random_seed;
 use crate::resident::limits::{CREDITS_BYTES, GATHER_BYTES, MAX_HOST_SUBSCRIBERS};
 use crate::resident::memory::Shared;
 use crate::resident::plan::{Plan, Room, Sizes};
 use crate::resident::routing::version::{Layer, Routes, Version};
+use crate::resident::seed::random_seed;
 use crate::topic::directory::MAX_OVERLAY;
 use crate::{CudaSource, DeviceError};
 

@@ -117,7 +117,7 @@ impl Resources {
     }
 
     fn launch_step(&mut self, hub: &Arc<Hub>, order: StepOrder) -> Result<StepReport, DeviceError> {
-        self.prepare_launch(if hub.plan.clock.is_some() { 0 } else { hub.now() });
+        self.prepare_launch(if hub.plan.clock.is_some() { 0 } else { hub.plan.now() });
         let signals = self.signals();
         let report = &signals[SIGNAL_STEP / 8..][..size_of::<StepReport>() / 8];
         report[std::mem::offset_of!(StepReport, halt) / 8]

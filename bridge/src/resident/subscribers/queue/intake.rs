@@ -7,54 +7,61 @@ use super::{Effects, FULL, Queue, State};
 use crate::CallErrorKind;
 use crate::resident::batch::Run;
 use crate::resident::failures::Loss;
-use crate::resident::hub::Hub;
 use crate::resident::limits::MAX_STASHED;
-use crate::resident::snapshot::commits::Commits;
+use crate::resident::outputs::Lender;
+use crate::resident::subscribers::Subscribers;
 use crate::resident::subscribers::topic_batch::{TopicBatch, TopicBatches};
 use crate::resident::{Durability, Overflow};
 
 impl Queue {
     /// Takes what grains have published, or passes it on as outputs. With `debited`, the device has
     /// counted it against the credit.
-    pub(crate) fn offer(self: &Arc<Self>, hub: &Arc<Hub>, topic: u32, run: Run<'_>, debited: bool) {
+    pub(crate) fn offer(
+        self: &Arc<Self>,
+        all: &Subscribers,
+        topic: u32,
+        run: Run<'_>,
+        debited: bool,
+    ) {
         let from = Durability::of_flags(run.flags);
         let feed = self.feed.as_ref().filter(|_| self.waits());
         let token = self.options.stored_from.filter(|&(least, _)| self.waits() && from >= least);
         let mut state = self.state.lock();
         self.received.fetch_add(if debited { run.count as u32 } else { 0 }, Ordering::Relaxed);
         let mut effects = Effects::default();
-        let cause = || Some(hub.generations.cause_in(run.generation));
+        let cause = || Some(self.context.generations.cause_in(run.generation));
         if state.closed {
             drop(state);
-            return hub
+            return self
+                .context
                 .failures
-                .lose(Loss::Undeliverable(hub.routing.name_of(topic)), run.count as u64);
+                .lose(Loss::Undeliverable(self.context.names.of(topic)), run.count as u64);
         } else if let Some((_, token)) = token {
             state.lent += run.count;
-            hub.outputs.send_for(hub, self, (token, topic), run);
+            self.context.outputs.send_for(&(self.clone() as Arc<dyn Lender>), (token, topic), run);
         } else if let Some(feed) = feed {
-            if !feed.exports(hub, run) {
-                state.batches.append(&hub.routing, (topic, 0), run, cause);
+            if !feed.exports(&self.context.plan, &self.context.outputs, run) {
+                state.batches.append(&self.context.names, (topic, 0), run, cause);
             }
         } else {
-            let snapshot = hub.commits.needed_by(from);
+            let snapshot = self.context.commits.needed_by(from);
             if snapshot > state.stored || state.unstored.len() > 0 {
                 if state.unstored.len() == 0 {
-                    hub.hosts.note_unstored(self);
+                    all.note_unstored(self);
                 }
-                self.take_stored(&hub.commits, &mut state, &mut effects);
+                self.take_stored(&mut state, &mut effects);
             }
             if snapshot > state.stored {
-                state.unstored.append(&hub.routing, (topic, snapshot), run, cause);
-                hub.commits.want_snapshot(snapshot);
+                state.unstored.append(&self.context.names, (topic, snapshot), run, cause);
+                self.context.commits.want_snapshot(snapshot);
             } else {
-                state.batches.append(&hub.routing, (topic, 0), run, || {
+                state.batches.append(&self.context.names, (topic, 0), run, || {
                     self.options.until_handled.then(cause)?
                 });
             }
         }
         if state.brisk && state.load() >= self.options.capacity {
-            hub.hosts.note_crowded(self);
+            all.note_crowded(self);
         }
         self.unlock(state, effects);
     }
@@ -116,8 +123,8 @@ impl Queue {
     }
 
     /// Lets in what has waited for the snapshots that are stored.
-    fn take_stored(&self, commits: &Commits, state: &mut State, effects: &mut Effects) {
-        let stored = commits.stored();
+    fn take_stored(&self, state: &mut State, effects: &mut Effects) {
+        let stored = self.context.commits.stored();
         if std::mem::replace(&mut state.stored, stored) < stored {
             for batch in state.unstored.take_through(stored) {
                 self.admit(state, batch, effects);
@@ -126,15 +133,29 @@ impl Queue {
     }
 
     /// As [`Self::take_stored`]. With `forgets`, all that still waits is dropped unseen.
-    pub(crate) fn release(self: &Arc<Self>, hub: &Arc<Hub>, forgets: bool) {
+    pub(crate) fn release(self: &Arc<Self>, all: &Subscribers, forgets: bool) {
         let (mut state, mut effects) = (self.state.lock(), Effects::default());
         if !forgets && state.unstored.len() > 0 {
-            hub.hosts.note_unstored(self);
+            all.note_unstored(self);
         }
-        self.take_stored(&hub.commits, &mut state, &mut effects);
+        self.take_stored(&mut state, &mut effects);
         if forgets {
             state.unstored = TopicBatches::default();
         }
         self.unlock(state, effects);
+    }
+}
+
+impl Lender for Queue {
+    fn id(&self) -> u32 {
+        self.id
+    }
+
+    fn sizes(&self) -> (usize, usize) {
+        self.sizes.expect("turns publish device data")
+    }
+
+    fn give_back(self: Arc<Self>, messages: usize) {
+        Queue::give_back(&self, messages);
     }
 }

@@ -20,9 +20,14 @@ use warpgrain_kernels::runtime::limits::EVENT_CELLS;
 use super::topic_batch::{Publisher, TopicBatches};
 use super::{Feed, Overflow, QueueOptions, TopicBatch};
 use crate::resident::budget::{Account, Budget, Charge};
+use crate::resident::commits::Commits;
 use crate::resident::failures::{Failures, Loss};
+use crate::resident::generations::Generations;
 use crate::resident::limits::UNSTORED_BYTES;
 use crate::resident::memory::Shared;
+use crate::resident::outputs::Outputs;
+use crate::resident::plan::Plan;
+use crate::resident::topic_names::TopicNames;
 use crate::{CallErrorKind, Overload};
 
 const FULL: CallErrorKind = CallErrorKind::Overloaded(Overload::Receiver);
@@ -35,6 +40,11 @@ pub(crate) type Sizes = Option<(usize, usize)>;
 pub(crate) struct QueueContext {
     pub budget: Arc<Budget>,
     pub failures: Arc<Failures>,
+    pub generations: Arc<Generations>,
+    pub commits: Arc<Commits>,
+    pub outputs: Arc<Outputs>,
+    pub names: Arc<TopicNames>,
+    pub plan: Arc<Plan>,
     pub tasks: Handle,
     pub stall_timeout: Duration,
     /// The most that a queue holds unless its capacity is chosen.
@@ -100,7 +110,7 @@ struct Effects {
 }
 
 impl Queue {
-    pub(super) fn new(
+    pub(crate) fn new(
         context: &Arc<QueueContext>,
         id: u32,
         (options, sizes, feed): (QueueOptions, Sizes, Option<Feed>),
@@ -188,11 +198,11 @@ impl Queue {
         state.load() + state.waiting.len()
     }
 
-    pub(super) fn dropped(&self) -> u64 {
+    pub(crate) fn dropped(&self) -> u64 {
         self.state.lock().dropped
     }
 
-    pub(super) fn show_from_grains(&self, show: impl FnMut(&[u32])) {
+    pub(crate) fn show_from_grains(&self, show: impl FnMut(&[u32])) {
         let state = self.state.lock();
         let all = state.batches.iter().chain(state.unstored.iter());
         all.filter(|it| it.flags & cell::FROM != 0).flat_map(|it| it.run().iter()).for_each(show);
@@ -271,7 +281,7 @@ impl Queue {
             .for_each(|batch| batch.lose(&self.context.failures, Loss::Dropped, FULL));
     }
 
-    pub(super) fn update_credit(&self) {
+    pub(crate) fn update_credit(&self) {
         self.write_credit(&self.state.lock());
     }
 
@@ -327,7 +337,7 @@ impl Queue {
     }
 
     /// Forgets what it holds, and stays open.
-    pub(super) fn clear(self: &Arc<Self>, why: &CallErrorKind) {
+    pub(crate) fn clear(self: &Arc<Self>, why: &CallErrorKind) {
         let mut state = self.state.lock();
         state.left += state.batches.len() as u64;
         let mut forgotten = state.batches.take_through(u64::MAX);
@@ -338,7 +348,7 @@ impl Queue {
     }
 
     /// Takes no more. What it holds can still be read, unless it is to be discarded.
-    pub(super) fn close(self: &Arc<Self>, discard: bool) {
+    pub(crate) fn close(self: &Arc<Self>, discard: bool) {
         self.retire();
         let (mut state, mut effects) = (self.state.lock(), Effects::default());
         (state.closed, state.brisk) = (true, false);

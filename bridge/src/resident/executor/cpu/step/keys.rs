@@ -1,9 +1,5 @@
 //! The seeds of turns' new keys, as `new_keys.rs` of the kernels explains.
 
-use std::hash::{BuildHasher, RandomState};
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use warpgrain_kernels::runtime::new_keys::KeySeed;
@@ -31,12 +27,4 @@ impl Parents {
         *turns += 1;
         parent.with(*turns - 1)
     }
-}
-
-/// A seed that nothing else has, in any process.
-pub(crate) fn random_seed() -> KeySeed {
-    static PROCESS: LazyLock<KeySeed> =
-        LazyLock::new(|| KeySeed([0, 1].map(|half| RandomState::new().hash_one(half))));
-    static GIVEN: AtomicU64 = AtomicU64::new(0);
-    PROCESS.with(GIVEN.fetch_add(1, Relaxed))
 }

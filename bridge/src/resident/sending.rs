@@ -1,21 +1,26 @@
 //! Where the messages of a turn or a hook go: into a ring, to queues on the host, or out of the
 //! runtime. `sends.cuh` has the same rules for a GPU.
 
-use std::sync::Arc;
-
 use warpgrain_kernels::runtime::cell::{self, Header, cells_for, cells_for_turns, words_for};
 use warpgrain_kernels::runtime::launch::Span;
 
-use super::version::{Route, Routes};
+use super::failures::Failures;
+use super::outputs::Outputs;
+use super::shards::Shards;
+use super::subscribers::Subscribers;
 use crate::resident::batch::Run;
-use crate::resident::hub::Hub;
 use crate::resident::plan::{Plan, Target};
+use crate::resident::routing::version::{Route, Routes};
 use crate::resident::{Durability, To};
 
 /// A grain that sends.
 #[derive(Clone, Copy)]
 pub(crate) struct Source<'a> {
-    pub hub: &'a Arc<Hub>,
+    pub plan: &'a Plan,
+    pub shards: &'a Shards,
+    pub outputs: &'a Outputs,
+    pub hosts: &'a Subscribers,
+    pub failures: &'a Failures,
     /// The routing that its turn has seen.
     pub routes: &'a Routes,
     pub generation: usize,
@@ -32,13 +37,6 @@ pub(crate) fn one_way_flags(is_recovered: bool) -> u32 {
 #[inline]
 pub(crate) fn sent_flags(plan: &Plan, grain: usize, cause: u32) -> u32 {
     cell::ONE_WAY | plan.durability(grain).flags() | cause & cell::RECOVERED
-}
-
-/// Whether a message with these flags leaves the runtime since its receiver is less durable than
-/// its sender. It must not run before the sender's turn is stored.
-#[inline]
-pub(crate) fn outlasts_receiver(plan: &Plan, flags: u32, method: usize) -> bool {
-    flags & cell::FROM == cell::FROM_DURABLE && !plan.is_durable(plan.program.methods[method].grain)
 }
 
 impl Source<'_> {
@@ -85,12 +83,12 @@ impl Source<'_> {
         let run = Run::one(self.generation, self.flags, words);
         match to {
             Target::Method(method) if self.leaves(method, words) => {
-                self.hub.outputs.send(self.hub, To::Method(method), run);
+                self.outputs.send(To::Method(method), run);
             }
             Target::Method(_) => {}
             Target::Topic(topic) => {
                 if self.span(topic).count == 0 && !self.exports_publishes() {
-                    self.hub.failures.count_unheard(1);
+                    self.failures.count_unheard(1);
                 }
                 self.publish(topic, run, debited);
             }
@@ -99,49 +97,49 @@ impl Source<'_> {
 
     /// Gives publishes to all whom no ring reaches.
     pub(crate) fn publish(&self, topic: u32, run: Run<'_>, debited: bool) {
-        let (hub, span) = (self.hub, self.span(topic));
-        if self.exports_publishes() && hub.plan.has_outputs {
-            hub.outputs.send(hub, To::Topic(hub.plan.topic_number(topic)), run);
+        let span = self.span(topic);
+        if self.exports_publishes() && self.plan.has_outputs {
+            self.outputs.send(To::Topic(self.plan.topic_number(topic)), run);
         }
         if self.on_device(span) == span.count {
             return;
         }
         for route in self.routes.of(topic) {
             if route.kind == cell::ROUTE_HOST {
-                hub.hosts.offer(hub, route.operand, topic, run, debited);
-            } else if outlasts_receiver(&hub.plan, self.flags, route.method) {
+                self.hosts.offer(route.operand, topic, run, debited);
+            } else if self.plan.outlasts_receiver(self.flags, route.method) {
                 self.export_for(route, run);
             }
         }
     }
 
     fn export_for(&self, route: &Route, run: Run<'_>) {
-        let (hub, to) = (self.hub, To::Method(route.method));
+        let to = To::Method(route.method);
         if route.kind == cell::ROUTE_KEYED {
-            return hub.outputs.send(hub, to, run);
+            return self.outputs.send(to, run);
         }
         let key = self.routes.key_at(route.operand);
-        let key = &key[..hub.program.grain_of(route.method).key_words];
+        let key = &key[..self.plan.program.grain_of(route.method).key_words];
         let messages = run.iter().flat_map(|message| key.iter().chain(&message[route.key_words..]));
-        hub.outputs.send(hub, to, Run { words: &Vec::from_iter(messages.copied()), ..run });
+        self.outputs.send(to, Run { words: &Vec::from_iter(messages.copied()), ..run });
     }
 
     #[inline]
     fn leaves(&self, method: usize, key: &[u32]) -> bool {
-        outlasts_receiver(&self.hub.plan, self.flags, method)
-            || self.hub.plan.in_shards && self.hub.program.methods[method].is_lined_up
-            || !self.hub.owns(method, key)
+        self.plan.outlasts_receiver(self.flags, method)
+            || self.plan.in_shards && self.plan.program.methods[method].is_lined_up
+            || !self.shards.owns_grains(&self.plan.program, method, key)
     }
 
     #[inline]
     fn exports_publishes(&self) -> bool {
-        self.hub.plan.in_shards || self.flags & cell::RECOVERED != 0
+        self.plan.in_shards || self.flags & cell::RECOVERED != 0
     }
 
     /// A node's turns see no subscription.
     #[inline]
     fn span(&self, topic: u32) -> Span {
-        if self.hub.plan.in_shards { Span::default() } else { self.routes.span(topic) }
+        if self.plan.in_shards { Span::default() } else { self.routes.span(topic) }
     }
 
     /// How many of a topic's subscribers get the grain's publishes through its ring.
@@ -176,7 +174,7 @@ pub(crate) fn for_each_turn(
     assert_eq!(header.kind, cell::PUBLISH);
     for route in routes.of(header.target) {
         if let Some(key) = routes.key(route, words)
-            && !outlasts_receiver(plan, header.flags, route.method)
+            && !plan.outlasts_receiver(header.flags, route.method)
         {
             show(route.method, key, &words[route.key_words..]);
         }

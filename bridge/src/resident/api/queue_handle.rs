@@ -7,13 +7,13 @@ use smallvec::SmallVec;
 use tokio::sync::oneshot;
 use warpgrain_kernels::runtime::cell::{self, words_for};
 
-use super::{Publisher, Queue, QueueOptions, Sizes, TopicBatch};
 use crate::resident::api::subscription::host_route;
 use crate::resident::batch::Run;
 use crate::resident::hub::Hub;
-use crate::resident::lane::Part;
 use crate::resident::memory::words;
-use crate::resident::routing::sending::one_way_flags;
+use crate::resident::part::Part;
+use crate::resident::sending::one_way_flags;
+use crate::resident::subscribers::{Publisher, Queue, QueueOptions, Sizes, TopicBatch};
 use crate::resident::{Cause, Runtime, Subscription};
 use crate::topic::TopicError;
 use crate::topic::types::Types;

@@ -20,16 +20,21 @@ use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
 use crate::CallErrorKind;
-use crate::resident::hub::Hub;
 use crate::resident::options::Durability;
+use crate::resident::status::Status;
+use std::time::Duration;
+use tokio::runtime::Handle;
 
 type Verdict = Result<(), CallErrorKind>;
 
 /// Ends when a snapshot is stored, or is not.
 pub(crate) type Commit = Shared<oneshot::Receiver<Verdict>>;
 
-#[derive(Default)]
 pub(crate) struct Commits {
+    status: Arc<Status>,
+    tasks: Handle,
+    /// How long anybody waits for one.
+    timeout: Duration,
     state: Mutex<Waiting>,
     /// How many snapshots have started, the last that is stored, and the first that has the last
     /// step. Written under the lock.
@@ -54,6 +59,21 @@ struct Waiting {
 }
 
 impl Commits {
+    pub(crate) fn new(status: Arc<Status>, tasks: Handle, timeout: Duration) -> Arc<Self> {
+        let (state, started, stored, step, may_hide_step, wanted) = Default::default();
+        Arc::new(Self {
+            status,
+            tasks,
+            timeout,
+            state,
+            started,
+            stored,
+            step,
+            may_hide_step,
+            wanted,
+        })
+    }
+
     /// The number of the next snapshot to start.
     #[inline]
     pub(crate) fn next(&self) -> u64 {
@@ -96,7 +116,7 @@ impl Commits {
     /// The commit of a step that a reply may show, if the reply came before the snapshot after
     /// this one.
     #[inline]
-    pub(crate) fn of_step(&self, hub: &Arc<Hub>, after: u64) -> Option<Commit> {
+    pub(crate) fn of_step(self: &Arc<Self>, after: u64) -> Option<Commit> {
         if !self.may_hide_step() {
             return None;
         }
@@ -106,21 +126,21 @@ impl Commits {
         let step = self.step.load(SeqCst);
         drop(state);
         let after = if is_lost { Some(after) } else { (step > self.stored()).then(|| step - 1) };
-        after.map(|after| self.request_after(hub, after))
+        after.map(|after| self.request_after(after))
     }
 
     /// Asks for a snapshot of all that has happened.
-    pub(crate) fn request(&self, hub: &Arc<Hub>) -> Commit {
-        self.request_after(hub, self.next() - 1)
+    pub(crate) fn request(self: &Arc<Self>) -> Commit {
+        self.request_after(self.next() - 1)
     }
 
     /// Asks for a snapshot of what had happened before the one after `snapshot` started.
-    pub(crate) fn request_after(&self, hub: &Arc<Hub>, snapshot: u64) -> Commit {
+    pub(crate) fn request_after(self: &Arc<Self>, snapshot: u64) -> Commit {
         let mut state = self.state.lock();
         let verdict = match &state.lost {
             Some((snapshots, kind)) if snapshots.contains(&snapshot) => Some(Err(kind.clone())),
             _ if snapshot < self.stored() => Some(Ok(())),
-            _ => hub.status.failure().map(Err),
+            _ => self.status.failure().map(Err),
         };
         let number = snapshot.max(state.ended) + 1;
         if let (None, Some((_, commit))) = (&verdict, state.commits.get(&number)) {
@@ -136,10 +156,10 @@ impl Commits {
         if number >= self.next() {
             self.wanted.send_replace(true);
         }
-        let (own, ended, timeout) = (hub.clone(), commit.clone(), hub.limits.call_timeout);
-        hub.tasks.spawn(async move {
+        let (own, ended, timeout) = (self.clone(), commit.clone(), self.timeout);
+        self.tasks.spawn(async move {
             if tokio::time::timeout(timeout, ended).await.is_err() {
-                own.commits.end(number, &Err(CallErrorKind::Timeout(timeout)));
+                own.end(number, &Err(CallErrorKind::Timeout(timeout)));
             }
         });
         commit
@@ -158,18 +178,18 @@ impl Commits {
     }
 
     /// Returns the number of a snapshot that starts now. No turn may be running.
-    pub(crate) fn start(&self, hub: &Arc<Hub>) -> u64 {
+    pub(crate) fn start(&self, tell_lanes: impl FnOnce(u64)) -> u64 {
         let state = self.state.lock();
         self.wanted.send_replace(false);
         let number = self.started.fetch_add(1, SeqCst) + 1;
         drop(state);
-        hub.lanes.iter().for_each(|lane| lane.note_snapshot(hub, number));
+        tell_lanes(number);
         number
     }
 
     /// Notes that all that is not stored has gone with the device, so no later snapshot has it.
-    pub(crate) fn lose(&self, hub: &Arc<Hub>, kind: CallErrorKind) {
-        let number = self.start(hub);
+    pub(crate) fn lose(&self, tell_lanes: impl FnOnce(u64), kind: CallErrorKind) {
+        let number = self.start(tell_lanes);
         let mut state = self.state.lock();
         // A caller that has yet to ask about an earlier loss must still hear of it.
         let first = state.lost.as_ref().map_or(self.stored(), |(snapshots, _)| snapshots.start);
@@ -178,12 +198,12 @@ impl Commits {
     }
 
     /// Releases what waits for this snapshot or an earlier one.
-    pub(crate) fn release(&self, hub: &Arc<Hub>, number: u64) {
+    pub(crate) fn release(&self, number: u64, release_queues: impl FnOnce()) {
         let state = self.state.lock();
         self.stored.fetch_max(number, SeqCst);
         self.may_hide_step.store(self.is_in_step() || state.has_lost_step, Release);
         drop(state);
-        hub.hosts.release(hub);
+        release_queues();
         self.end(number, &Ok(()));
     }
 
@@ -197,26 +217,4 @@ impl Commits {
             done.send(verdict.clone()).ok();
         }
     }
-}
-
-/// Ends once the wishes of all turns so far are granted, and then `commit` has ended.
-#[cold]
-pub(crate) fn after_wishes(hub: &Arc<Hub>, commit: Option<Commit>) -> Commit {
-    let ((done, verdict), own) = (oneshot::channel(), hub.clone());
-    hub.tasks.spawn(async move {
-        let hub = own;
-        let granted = async {
-            // A GPU's reply may come before the turn's events are read.
-            hub.all_events_handled().await?;
-            hub.outputs.wishes.granted().await;
-            match commit {
-                Some(commit) => commit.await.unwrap_or_else(|_| Err(hub.status.why_closed())),
-                None => Ok(()),
-            }
-        };
-        let timeout = hub.limits.call_timeout;
-        let granted = tokio::time::timeout(timeout, granted).await;
-        done.send(granted.unwrap_or(Err(CallErrorKind::Timeout(timeout)))).ok();
-    });
-    verdict.shared()
 }

@@ -3,16 +3,18 @@
 //! A queue stays here until it is empty, even once its last subscription has ended. If its
 //! subscriber has got a new queue by then, that one waits behind it, so publishers keep their order.
 
+mod run;
+
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Queue;
 use crate::CallErrorKind;
 use crate::resident::To;
 use crate::resident::hub::Hub;
 use crate::resident::routing::RouteKey;
+use crate::resident::subscribers::Queue;
 
 /// Each subscriber's queues, oldest first. One task runs for each entry.
 #[derive(Default)]
@@ -34,7 +36,7 @@ impl Feeders {
             if let Some(feed) = queue.feed() {
                 feed.run(&hub, &queue).await;
             }
-            next = hub.hosts.feeders.advance(&subscriber);
+            next = hub.feeders.advance(&subscriber);
         }
     }
 
@@ -50,7 +52,7 @@ impl Feeders {
         next
     }
 
-    pub(super) fn queues(&self) -> Vec<Arc<Queue>> {
+    pub(crate) fn queues(&self) -> Vec<Arc<Queue>> {
         self.0.lock().values().flatten().cloned().collect()
     }
 

@@ -14,10 +14,11 @@ use std::time::{Duration, Instant};
 
 use tokio::task::coop;
 
-use super::ticket::Ticket;
-use super::{Outcomes, Port, STREAK, State};
+use super::Port;
 use crate::CallErrorKind;
 use crate::resident::hub::Hub;
+use crate::resident::lane::ticket::Ticket;
+use crate::resident::lane::{Outcomes, STREAK, State};
 
 /// How long a caller spins.
 const SPIN: Duration = Duration::from_micros(30);

@@ -1,16 +1,21 @@
 //! Sending into a lane.
 
+mod door;
+mod pending;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use warpgrain_kernels::runtime::cell::{self, Cell, Header};
 
-use super::slots::{Phase, Slots};
-use super::ticket::Ticket;
-use super::{Lane, Pending, Request, STREAK, State, Until};
+pub(crate) use self::door::{Door, PendingSingle};
+pub(crate) use self::pending::Pending;
 use crate::CallErrorKind;
 use crate::resident::hub::{Hub, Owner};
+use crate::resident::lane::slots::{Phase, Slots};
+use crate::resident::lane::ticket::Ticket;
+use crate::resident::lane::{Lane, Request, STREAK, State, Until};
 
 /// How many of a stream's calls a GPU is shown at a time.
 const SHOWN_TOGETHER: u64 = 32;
@@ -193,12 +198,5 @@ impl Port {
     /// An operation that ends at once, with nothing sent.
     pub(crate) fn refuse(self: &Arc<Self>, kind: CallErrorKind) -> Pending {
         Pending::refused(self.clone(), kind)
-    }
-}
-
-impl State {
-    #[inline]
-    fn admits(&self, from_user: bool) -> bool {
-        self.closed.is_none() && !(self.refuses_users && from_user)
     }
 }

@@ -12,14 +12,15 @@ use warpgrain_kernels::grain::DeviceKey;
 use warpgrain_kernels::layout::DeviceData;
 use warpgrain_kernels::runtime::cell::{self, words_for};
 
-use super::handle::bytes_of;
-use super::{Publisher, QueueHandle, TopicBatch};
+use super::queue_handle::bytes_of;
 use crate::CallError;
 use crate::resident::Loss;
+use crate::resident::api::queue_handle::QueueHandle;
 use crate::resident::batch::Run;
 use crate::resident::generations::Cause;
-use crate::resident::lane::Part;
 use crate::resident::memory::words;
+use crate::resident::part::Part;
+use crate::resident::subscribers::{Publisher, TopicBatch};
 
 /// How a stream's messages become values.
 enum Decoder<M, K> {

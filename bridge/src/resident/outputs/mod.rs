@@ -1,5 +1,7 @@
 //! Outputs: the messages that leave the runtime, and its dead letters.
 
+pub(crate) mod wishes;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
@@ -8,11 +10,14 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use warpgrain_kernels::runtime::cell;
 
-use super::wishes::{Ungranted, Wishes};
+use self::wishes::{Ungranted, Wishes};
+use super::budget::Budget;
+use super::commits::Commits;
+use super::failures::Failures;
+use super::generations::Generations;
+use super::plan::Plan;
 use crate::resident::batch::Run;
 use crate::resident::budget::{Account, Charge};
-use crate::resident::hub::Hub;
-use crate::resident::subscribers::Queue;
 use crate::resident::{Batch, Cause, Durability, To, until};
 use crate::{CallError, CallErrorKind, Outcome, Overload};
 
@@ -51,13 +56,13 @@ pub struct Credit(
 
 enum Room {
     Budget(Charge),
-    Queue { queue: Arc<Queue>, messages: usize },
+    Queue { queue: Arc<dyn Lender>, messages: usize },
 }
 
 impl Drop for Credit {
     fn drop(&mut self) {
         if let Room::Queue { queue, messages } = &self.0 {
-            queue.give_back(*messages);
+            queue.clone().give_back(*messages);
         }
     }
 }
@@ -81,8 +86,22 @@ enum Stream {
     Failed,
 }
 
-#[derive(Default)]
+/// A subscriber's queue, whose room outputs take.
+pub(crate) trait Lender: Send + Sync {
+    fn id(&self) -> u32;
+
+    /// The bytes of each key and message.
+    fn sizes(&self) -> (usize, usize);
+
+    fn give_back(self: Arc<Self>, messages: usize);
+}
+
 pub(crate) struct Outputs {
+    plan: Arc<Plan>,
+    commits: Arc<Commits>,
+    budget: Arc<Budget>,
+    generations: Arc<Generations>,
+    failures: Arc<Failures>,
     waiting: Mutex<Waiting>,
     arrived: Notify,
     pub wishes: Arc<Wishes>,
@@ -101,61 +120,71 @@ struct Addition<'a> {
     /// Empty.
     batch: Batch,
     failure: Option<CallError>,
-    queue: Option<&'a Arc<Queue>>,
+    queue: Option<&'a Arc<dyn Lender>>,
 }
 
 impl Outputs {
+    pub(crate) fn new(
+        plan: Arc<Plan>,
+        commits: Arc<Commits>,
+        budget: Arc<Budget>,
+        generations: Arc<Generations>,
+        failures: Arc<Failures>,
+    ) -> Arc<Self> {
+        let (waiting, arrived, wishes) = Default::default();
+        Arc::new(Self { plan, commits, budget, generations, failures, waiting, arrived, wishes })
+    }
+
     /// Adds messages for a method or a topic.
-    pub(crate) fn send(&self, hub: &Hub, to: To, run: Run<'_>) {
+    pub(crate) fn send(&self, to: To, run: Run<'_>) {
         let stream = match to {
             To::Method(method) | To::All(method) => {
-                Stream::Grains(hub.program.methods[method].grain)
+                Stream::Grains(self.plan.program.methods[method].grain)
             }
-            To::Topic(topic) if hub.program.wishes.as_ref().is_some_and(|it| it.topic == topic) => {
+            To::Topic(topic)
+                if self.plan.program.wishes.as_ref().is_some_and(|it| it.topic == topic) =>
+            {
                 Stream::Wishes
             }
             To::Topic(topic) => Stream::Topic(topic),
             To::Subscriber(_) => unreachable!("a subscriber's messages take its queue's room"),
             To::States(_) => unreachable!("no turn sends a state"),
         };
-        let batch = Batch::new(&hub.program, to);
-        self.add(hub, Addition { stream, batch, failure: None, queue: None }, run);
+        let batch = Batch::new(&self.plan.program, to);
+        self.add(Addition { stream, batch, failure: None, queue: None }, run);
     }
 
     /// Adds messages for which a queue has lent its room.
     pub(crate) fn send_for(
         &self,
-        hub: &Hub,
-        queue: &Arc<Queue>,
+        queue: &Arc<dyn Lender>,
         (token, topic): (u64, u32),
         run: Run<'_>,
     ) {
-        let wishes = hub.program.wishes.as_ref().filter(|it| hub.plan.topic_ids[it.topic] == topic);
+        let wishes =
+            self.plan.program.wishes.as_ref().filter(|it| self.plan.topic_ids[it.topic] == topic);
         let stream = wishes.map_or(Stream::Subscriber(queue.id()), |_| Stream::Wishes);
-        let batch = Batch::of_sizes(
-            To::Subscriber(token),
-            queue.sizes().expect("turns publish device data"),
-        );
-        self.add(hub, Addition { stream, batch, failure: None, queue: Some(queue) }, run);
+        let batch = Batch::of_sizes(To::Subscriber(token), queue.sizes());
+        self.add(Addition { stream, batch, failure: None, queue: Some(queue) }, run);
     }
 
     /// Adds messages whose turns have failed, if anybody takes outputs.
-    pub(crate) fn bury(&self, hub: &Hub, method: usize, run: Run<'_>, error: CallError) {
-        if hub.plan.has_outputs {
+    pub(crate) fn bury(&self, method: usize, run: Run<'_>, error: CallError) {
+        if self.plan.has_outputs {
             let is_storm = *error.kind() == CallErrorKind::Overloaded(Overload::Storm);
             let stream = if is_storm { Stream::Stormed(method) } else { Stream::Failed };
-            let batch = Batch::new(&hub.program, To::Method(method));
-            self.add(hub, Addition { stream, batch, failure: Some(error), queue: None }, run);
+            let batch = Batch::new(&self.plan.program, To::Method(method));
+            self.add(Addition { stream, batch, failure: Some(error), queue: None }, run);
         }
     }
 
-    fn add(&self, hub: &Hub, addition: Addition<'_>, run: Run<'_>) {
+    fn add(&self, addition: Addition<'_>, run: Run<'_>) {
         let Addition { stream, batch, failure, queue } = addition;
-        let from = match hub.commits.is_in_step() {
+        let from = match self.commits.is_in_step() {
             true => Durability::Durable,
             false => Durability::of_flags(run.flags),
         };
-        let (snapshot, recovered) = (hub.commits.next(), run.flags & cell::RECOVERED != 0);
+        let (snapshot, recovered) = (self.commits.next(), run.flags & cell::RECOVERED != 0);
         let is_of_step = run.flags & cell::STEP != 0;
         let is_alike = |last: &Output| {
             (last.batch.to, last.from, last.snapshot, last.recovered, last.cause.generation())
@@ -176,10 +205,10 @@ impl Outputs {
         if !outputs.get(*last).is_some_and(is_alike) {
             let room = match queue {
                 Some(queue) => Room::Queue { queue: queue.clone(), messages: 0 },
-                None => Room::Budget(hub.budget.charge(Account::Reader, 0)),
+                None => Room::Budget(self.budget.charge(Account::Reader, 0)),
             };
             let credit = Credit(room, (stream == Stream::Wishes).then(|| self.wishes.begin()));
-            let cause = hub.generations.cause_in(run.generation);
+            let cause = self.generations.cause_in(run.generation);
             *last = outputs.len();
             outputs.push(Output {
                 batch,
@@ -216,9 +245,7 @@ impl Outputs {
     pub(crate) async fn until_any(&self) {
         until(&self.arrived, || !self.waiting.lock().outputs.is_empty()).await;
     }
-}
 
-impl Hub {
     /// Reports the failure of messages without a caller, and makes them dead letters.
     pub(crate) fn dead_letters(
         &self,
@@ -229,6 +256,6 @@ impl Hub {
     ) {
         let error = self.plan.error(kind, outcome, method, (run.count == 1).then_some(run.words));
         self.failures.record_many(error.clone(), run.count as u64);
-        self.outputs.bury(self, method, run, error);
+        self.bury(method, run, error);
     }
 }

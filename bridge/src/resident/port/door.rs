@@ -17,10 +17,10 @@ use std::time::Duration;
 use tokio::task::coop;
 use warpgrain_kernels::runtime::cell::Cell;
 
-use super::slots::Phase;
-use super::ticket::Ticket;
 use super::{OneCell, Pending, Port};
 use crate::resident::hub::Hub;
+use crate::resident::lane::slots::Phase;
+use crate::resident::lane::ticket::Ticket;
 
 /// So many replies that are there already count as one unit of a task's budget in tokio.
 const TAKEN_AS_ONE: u8 = 8;

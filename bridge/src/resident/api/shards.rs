@@ -1,12 +1,14 @@
-//! A message for a grain of a shard that the runtime does not own leaves it.
+//! Changing the shards that a runtime owns. What is queued for the others leaves it.
 
 use std::sync::Arc;
 
 use warpgrain_kernels::runtime::cell::{self, Header, cells_for, words_for};
 use warpgrain_kernels::shard::SHARDS;
 
-use super::sending::for_each_turn;
-use crate::resident::answer::Answer;
+use crate::resident::executor::event::pass_on;
+use crate::resident::sending::for_each_turn;
+
+use crate::CallErrorKind;
 use crate::resident::batch::Run;
 use crate::resident::executor::paused::Paused;
 use crate::resident::hub::Hub;
@@ -14,40 +16,6 @@ use crate::resident::limits::RING_POLL;
 use crate::resident::pause::{at_rest, paused};
 use crate::resident::shards::ShardSet;
 use crate::resident::{Runtime, To};
-use crate::{CallErrorKind, Outcome};
-
-impl Hub {
-    /// Whether the runtime owns the grains of `method` whose keys start these words.
-    #[inline(always)]
-    pub(crate) fn owns(&self, method: usize, keys: &[u32]) -> bool {
-        self.shards.owns_all() || self.owns_shards_of(method, keys)
-    }
-
-    fn owns_shards_of(&self, method: usize, keys: &[u32]) -> bool {
-        let owns = |grain: usize, key: &[u32]| {
-            self.shards
-                .owns(&bytemuck::cast_slice(key)[..self.program.grains[grain].grain.key.size])
-        };
-        match self.program.transaction(method) {
-            Some(transaction) => {
-                transaction.participants.iter().all(|it| owns(it.grain, it.key(keys)))
-            }
-            None => owns(self.program.methods[method].grain, keys),
-        }
-    }
-
-    /// Makes an output of a message for a grain that the runtime does not own, or fails its caller.
-    pub(crate) fn pass_on(self: &Arc<Self>, method: usize, message: Run<'_>, answer: Answer) {
-        if message.flags & cell::ONE_WAY != 0 {
-            return self.outputs.send(self, To::Method(method), message);
-        }
-        let kind = CallErrorKind::Unreachable("this node does not own the grain".to_owned());
-        answer.fail(
-            &self.failures,
-            self.plan.error(kind, Outcome::DidNotRun, method, Some(message.words)),
-        );
-    }
-}
 
 impl Runtime {
     /// Says which shards the runtime owns from now on. What is queued, stashed or waiting for the others
@@ -88,7 +56,7 @@ fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErr
     };
     for message in hub.stash.extract(hub, device, is_foreign)? {
         let run = Run::one(message.cause.generation(), message.flags, &message.words);
-        hub.pass_on(message.method, run, message.answer);
+        pass_on(hub, message.method, run, message.answer);
     }
 
     hub.state.loosened.notify_one();
@@ -103,7 +71,7 @@ fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErr
             bytemuck::cast_slice_mut(&mut words),
         );
         let flags = cell::ONE_WAY | hub.plan.durability(hub.program.methods[method].grain).flags();
-        hub.outputs.send(hub, To::Method(method), Run::one(generation, flags, &words));
+        hub.outputs.send(To::Method(method), Run::one(generation, flags, &words));
     });
 
     let routes = hub.routing.current(hub.bridge()).map_err(CallErrorKind::Topic)?.routes;
@@ -124,7 +92,6 @@ fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErr
                     );
                 } else {
                     hub.outputs.send(
-                        hub,
                         To::Method(method),
                         Run::one(header.generation, header.flags, &words),
                     );
