@@ -314,6 +314,7 @@ macro_rules! blanket {
     };
 }
 blanket!(a_blanket_over_the_trait, super::masses::Mass, mass, "masses::Mass` from another");
+blanket!(a_blanket_over_all_types, Sized, mass, "masses::Mass` from another");
 blanket!(a_blanket_over_its_supertrait, Copy, mass, "masses::Mass` from another");
 blanket!(
     a_blanket_over_a_marked_trait,

@@ -108,13 +108,6 @@ hiding! { not_imported, Meters, fn weight(&self) -> u8;
     #[device] fn f(x: Meters) -> u8 { x.weight() } //~ for opaque type `impl Weigh`
 }
 
-mod for_all_types {
-    trait Own { fn weight(&self) -> u8 { 2 } }
-    impl<T> Own for T {}
-
-    #[warpgrain::device] fn f(x: super::Meters) -> u8 { x.weight() } //~ same name
-}
-
 mod imported_in_a_block {
     mod own {
         pub trait Own { fn len(&self) -> usize { 7 } }
