@@ -349,6 +349,13 @@ impl Hub {
     }
 }
 
+/// An output holds the queue whose room it takes, and a queue holds the outputs.
+impl Drop for Hub {
+    fn drop(&mut self) {
+        self.outputs.take(|_| true);
+    }
+}
+
 impl Server for Arc<Hub> {
     fn routing(&self) -> u64 {
         self.executor().routing()

@@ -289,8 +289,8 @@ impl Lane {
         self.with(server, |state| state.traffic.reap(self.rings()))
     }
 
-    /// Has the caller of a bulk take its own replies once they have come, if it sleeps on the next. Returns whether
-    /// it does.
+    /// Has the caller of a bulk take its own replies once they come, if it sleeps on the next. Returns whether it
+    /// does.
     #[cfg(feature = "cuda")]
     pub(crate) fn leave_to_caller(&self, server: &dyn Server) -> bool {
         /// Fewer replies are taken sooner than their caller is woken.
@@ -306,14 +306,14 @@ impl Lane {
             let op = &mut traffic.ops[id];
             let (sleeps, header) = (op.waker.is_some(), op.request.header);
             // Packed replies leave their last cells as they were.
-            let last = traffic.reaped
+            let awaited = traffic.reaped
                 + if header.flags & cell::PACKABLE == 0 {
                     (count * header.cells) as u64 - 1
                 } else {
                     0
                 };
             traffic.effects.wakers.extend(
-                op.waker.take_if(|_| self.rings().replies.view().read(last as u32).is_some()),
+                op.waker.take_if(|_| self.rings().replies.view().read(awaited as u32).is_some()),
             );
             sleeps
         })
