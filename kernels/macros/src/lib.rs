@@ -57,7 +57,7 @@ pub fn resident(options: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Lets handlers and kernels call a function, or the functions of an `impl` block.
 ///
-/// A trait whose methods they call from another module than that of the `impl` has it on its definition too.
+/// A trait whose methods they call from other modules has it on its definition too.
 ///
 /// The host can still call them. Integer overflow in them panics in every build profile.
 ///

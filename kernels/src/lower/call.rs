@@ -61,7 +61,7 @@ impl Lower<'_> {
             imports.and_then(|it| self.source.instance.may_lack_trait_of(&source.instance, it))
         {
             return Err(self.refused(format!(
-                "calls `{}` of `{path}` from another module: put `#[device]` on the trait's definition, and import it",
+                "calls `{}` of `{path}`, which may not be in scope there: put `#[device]` on the trait's definition, and import it",
                 source.tree.name
             )));
         }

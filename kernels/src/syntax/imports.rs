@@ -39,10 +39,17 @@ impl Instance {
         let Scope { module, here, .. } = self.scope;
         let is_beside_impl = callee.scope.here == here
             || callee.scope.here.strip_prefix(module) == Some("::_::__Here");
-        let has_it = imports == name(implemented)
+        let has_it = is_named(implemented, imports)
             || self.implemented() == Some(implemented)
             || implemented.rsplit_once("::").is_some_and(|(home, _)| home == module)
             || callee.scope.has_trait && is_beside_impl;
         (!has_it).then_some(implemented)
     }
+}
+
+/// Whether `imports` stands for this trait. rustc's path has the functions around it, and a module's has not.
+fn is_named(path: &str, imports: u64) -> bool {
+    let parts = Vec::from_iter(path.split("::"));
+    let without = |from: usize, to: usize| [&parts[..from], &parts[to..]].concat().join("::");
+    (1..parts.len()).any(|to| (1..=to).any(|from| name(&without(from, to)) == imports))
 }

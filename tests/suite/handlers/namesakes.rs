@@ -140,3 +140,35 @@ on_both_devices! {
         assert_eq!(sender.call(Level::ELSEWHERE, 1, 4).await.unwrap(), [12, 1, -1]);
     }
 }
+
+#[tokio::test]
+async fn a_marked_trait_may_lie_in_a_function() {
+    mod inner {
+        #[derive(warpgrain::DeviceData, Default)]
+        pub struct Side(pub u8);
+
+        #[warpgrain::device]
+        pub trait Area {
+            fn area(&self) -> u8;
+        }
+
+        #[warpgrain::device]
+        impl Area for Side {
+            fn area(&self) -> u8 {
+                self.0 * self.0
+            }
+        }
+    }
+    use inner::{Area, Side};
+
+    #[resident]
+    impl Side {
+        fn square(&self, side: u8) -> u8 {
+            Side(side).area()
+        }
+    }
+
+    let bridge = Bridge::new(warpgrain::Device::Cpu).unwrap();
+    let runtime = Runtime::builder().grain::<Side>().start(&bridge).await.unwrap();
+    assert_eq!(runtime.sender().call(Side::SQUARE, 1, 3).await.unwrap(), 9);
+}

@@ -313,19 +313,19 @@ macro_rules! blanket {
         }
     };
 }
-blanket!(a_blanket_over_the_trait, super::masses::Mass, mass, "masses::Mass` from another");
-blanket!(a_blanket_over_all_types, Sized, mass, "masses::Mass` from another");
-blanket!(a_blanket_over_its_supertrait, Copy, mass, "masses::Mass` from another");
+blanket!(a_blanket_over_the_trait, super::masses::Mass, mass, "masses::Mass`, which may not");
+blanket!(a_blanket_over_all_types, Sized, mass, "masses::Mass`, which may not");
+blanket!(a_blanket_over_its_supertrait, Copy, mass, "masses::Mass`, which may not");
 blanket!(
     a_blanket_over_a_marked_trait,
     super::masses::Volume,
     volume,
-    "masses::Volume` from another"
+    "masses::Volume`, which may not"
 );
 blanket!(
     a_marked_blanket,
     #[warpgrain::device]
     super::masses::Volume,
     volume,
-    "masses::Volume` from another"
+    "masses::Volume`, which may not"
 );
