@@ -36,8 +36,8 @@ pub enum JobError {
     /// A record came too late for its place in event time, and the job does not say what becomes of it. The next run
     /// reads it again.
     #[error(
-        "a record of {partition:?} has the time {time}, and the watermark is {watermark}: if no earlier record's \
-         time is wrong, raise the lag, or give the job `late` or `drop_late`"
+        "a record of {partition:?} has the time {time}, and the watermark is {watermark}: give the job `late` or \
+         `drop_late`; a longer lag helps only later records"
     )]
     Late {
         /// The name of the record's partition.
