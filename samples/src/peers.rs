@@ -1,6 +1,5 @@
-//! What the samples that form a cluster share: how a node meets the others, and when it stops.
+//! What the samples that form a cluster share: how a node meets the others.
 
-use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -78,41 +77,4 @@ pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
 
 fn seconds(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
-}
-
-/// Ends at SIGTERM or Ctrl-C, which from now on do not end the process.
-pub(crate) fn stop_signal(at_eof: bool) -> io::Result<impl Future<Output = ()>> {
-    let signalled = signalled()?;
-    let (reading, input) = tokio::sync::oneshot::channel::<()>();
-    if at_eof {
-        std::thread::spawn(move || {
-            _ = io::copy(&mut io::stdin(), &mut io::sink());
-            _ = reading.send(());
-        });
-    }
-    Ok(async move {
-        tokio::select! {
-            () = signalled => {}
-            Ok(()) = input => {}
-        }
-    })
-}
-
-#[cfg(unix)]
-fn signalled() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn signalled() -> io::Result<impl Future<Output = ()>> {
-    Ok(async { _ = tokio::signal::ctrl_c().await })
 }

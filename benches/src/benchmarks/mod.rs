@@ -1,4 +1,4 @@
-//! The benchmarks: a file for each, with `async fn run(&Setup) -> anyhow::Result<Vec<Row>>`.
+//! The benchmarks. Each is a [`Run`] in [`ALL`].
 
 mod awaited;
 mod batch;

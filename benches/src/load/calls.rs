@@ -24,7 +24,14 @@ where
     let mut answered = 0;
     let run = async || {
         let (start, most) = (Instant::now(), setup.size(setup.calls, 32));
-        let spawn = |_| tokio::spawn(send(caller(), keys.clone(), most, start + setup.run_time()));
+        let spawn = |_| {
+            tokio::spawn(send_awaited(
+                caller(),
+                keys.clone(),
+                most,
+                (fastrand::u64(..1 << 60), start + setup.run_time()),
+            ))
+        };
         let counts = try_join_all((0..setup.threads).map(spawn)).await?;
         let count = counts.into_iter().sum::<Result<u64>>()?;
         answered += count;
@@ -33,13 +40,16 @@ where
     Ok((setup.median(run).await?, answered))
 }
 
-async fn send<F: Future<Output = Result<Receipt, E>>, E: Error + Send + Sync + 'static>(
+/// Keeps `most` calls in flight until `end`, with tags from `first` on. Gives how many were answered.
+pub async fn send_awaited<
+    F: Future<Output = Result<Receipt, E>>,
+    E: Error + Send + Sync + 'static,
+>(
     call: impl Fn(u64, Deposit) -> F,
     keys: Keys,
     most: usize,
-    end: Instant,
+    (first, end): (u64, Instant),
 ) -> Result<u64> {
-    let first = fastrand::u64(..1 << 60);
     let (mut next, mut in_flight) = (first, VecDeque::with_capacity(most));
     loop {
         let more = next == first || Instant::now() < end;

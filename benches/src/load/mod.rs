@@ -8,7 +8,7 @@ mod payer;
 mod senders;
 
 pub use account::{Account, Accounts, Deposit, Receipt};
-pub use calls::awaited_calls;
+pub use calls::{awaited_calls, send_awaited};
 pub use keys::Keys;
 pub use payer::{Payer, Payers, Payment, wrapping_sum};
 pub use senders::{Load, Workload};

@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 use warpgrain::Silo;
 
 use super::shapes::{self, Burst, Plain, Shape};
-use crate::harness::{Setup, median};
+use crate::harness::Setup;
 
 /// A running silo with some grain types, each of which has the same number of active grains.
 #[derive(Clone)]
@@ -53,11 +53,7 @@ impl Traffic {
 
     /// Messages a second from `threads` tasks: the median of three short runs, after a fourth.
     pub async fn rate(&self, threads: usize) -> Result<f64> {
-        let mut rates = Vec::new();
-        for _ in 0..self.setup.size(4, 2) {
-            rates.push(self.run(threads, self.setup.run_time() / 3).await?);
-        }
-        Ok(median(rates.split_off(1)))
+        self.setup.median(async || self.run(threads, self.setup.run_time() / 3).await).await
     }
 
     /// Messages a second in one run.

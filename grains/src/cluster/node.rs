@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
@@ -179,6 +179,17 @@ impl Node {
     pub fn reaches(&self, node: NodeId) -> bool {
         let routes = self.routes.read();
         routes.view.me == Some(node) || routes.link(node).is_some()
+    }
+
+    /// The nodes with resident shards, in the order of their ids, if all can be reached.
+    pub(super) fn resident_owners(&self) -> Option<Vec<NodeId>> {
+        let owners = self.view().owners(Kind::Resident);
+        owners.into_iter().map(|it| it.filter(|&it| self.reaches(it))).collect()
+    }
+
+    /// A number that names something to other nodes. It is odd, and no other node gives the same but by chance.
+    pub fn new_number(&self) -> u64 {
+        self.next_number.fetch_add(2, Relaxed) | 1
     }
 
     /// Closes all resident shards. Their grains are forgotten, and each shard's next owner loads it from the store.

@@ -15,17 +15,13 @@ use tokio::time::{sleep, timeout};
 use warpgrain_bridge::resident::Cause;
 
 use super::Node;
-use super::limits::{OUTBOX_PERIOD, PROTOCOL, WEIGH_PERIOD};
+use super::limits::{OUTBOX_PERIOD, WEIGH_PERIOD};
 use super::subscriptions::Announcements;
 use crate::cluster::frame::Request;
 use crate::directory::Id;
 use crate::durable::outbox::Peers;
 use crate::envelope::{OUTBOX, RecordKey};
-use crate::error::StartError;
-use crate::store::{Commit, Expect, PostgresStore, Record, StoreError, Timed};
-
-/// Has one record, without a key: the protocol of the nodes that have served the store.
-const PROTOCOLS: &str = "warpgrain.protocol";
+use crate::store::{PostgresStore, Record, StoreError};
 
 pub struct SharedOutbox {
     node: Arc<Node>,
@@ -36,17 +32,6 @@ pub struct SharedOutbox {
     has_written: Notify,
     /// How many commits have had records for other nodes.
     pub stored_for_others: AtomicU64,
-}
-
-/// Refuses to join nodes of the first release, which know no outbox and have left no record.
-pub async fn refuse_old_nodes(store: &Timed, live: usize) -> Result<(), StartError> {
-    if live > 0 && store.read(PROTOCOLS, &[]).await?.is_none() {
-        let why = "nodes of an earlier release serve it, and keep their messages in another form; stop \
-                   them all, and then start this one";
-        return Err(StartError::Cluster(why.to_owned()));
-    }
-    let mark = Commit::new().put(PROTOCOLS, &[], PROTOCOL.to_le_bytes(), Expect::Any);
-    Ok(store.commit(mark).await.map(drop)?)
 }
 
 impl SharedOutbox {

@@ -7,10 +7,11 @@ use super::client_publishes::HeldPublishes;
 use super::client_streams::{KeptStreams, OwnStreams};
 use super::detour::Detour;
 use super::event_time::EventTime;
+use super::limits::PROTOCOL;
 use super::limits::{CONNECT_TIMEOUT, COURTESY};
 use super::membership::Membership;
 use super::node::{Node, Threads};
-use super::outbox::{SharedOutbox, refuse_old_nodes};
+use super::outbox::SharedOutbox;
 use super::scans::Scans;
 use super::settings::Role;
 use super::settle::Settler;
@@ -23,7 +24,7 @@ use super::{Cluster, until};
 use crate::envelope::Kind;
 use crate::error::StartError;
 use crate::silo::Silo;
-use crate::store::Timed;
+use crate::store::{Commit, Expect, Timed};
 
 /// Each service is built on the [`Node`], and on services that stand above it in this list.
 pub(crate) struct Services {
@@ -160,4 +161,18 @@ impl Services {
         (me.host_weight == 0 || has_all(Kind::Host))
             && (me.resident_weight == 0 || has_all(Kind::Resident))
     }
+}
+
+/// Has one record, without a key: the protocol of the nodes that have served the store.
+const PROTOCOLS: &str = "warpgrain.protocol";
+
+/// Refuses to join nodes of the first release, which know no outbox and have left no record.
+async fn refuse_old_nodes(store: &Timed, live: usize) -> Result<(), StartError> {
+    if live > 0 && store.read(PROTOCOLS, &[]).await?.is_none() {
+        let why = "nodes of an earlier release serve it, and keep their messages in another form; stop \
+                   them all, and then start this one";
+        return Err(StartError::Cluster(why.to_owned()));
+    }
+    let mark = Commit::new().put(PROTOCOLS, &[], PROTOCOL.to_le_bytes(), Expect::Any);
+    Ok(store.commit(mark).await.map(drop)?)
 }

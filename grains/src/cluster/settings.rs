@@ -74,8 +74,8 @@ impl Cluster {
         Self { role: Some(Role::Node(address)), ..self }
     }
 
-    /// Makes the silo a client, which calls grains and publishes, but hosts none and cannot
-    /// subscribe. Its builder needs the grain types that it calls.
+    /// Makes the silo a client, which calls grains, publishes and reads streams, but cannot host or
+    /// subscribe grains. Its builder needs the grain types that it calls.
     pub fn client(self) -> Self {
         Self { role: Some(Role::Client), ..self }
     }

@@ -17,8 +17,6 @@ use crate::limits::{CAUSE_SHOWN, DEAD_LETTERS_SHOWN, HISTORY_POINTS};
 use crate::silo::Silo;
 use crate::topics::census::Kind;
 
-const CELL_BYTES: u64 = 32;
-
 pub struct Collector {
     silo: Silo,
     period: Duration,
@@ -84,7 +82,7 @@ impl Collector {
         let (mut topics, subscribers) = self.silo.topics().census(census.topics, seconds);
         self.published += topics.published;
         topics.published = self.published;
-        let lane_bytes = census.lane_cells * CELL_BYTES;
+        let lane_bytes = census.lane_bytes;
         Snapshot {
             uptime_seconds: self.started.elapsed().as_secs_f64(),
             period_seconds: self.period.as_secs_f64(),

@@ -4,9 +4,10 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::durable::resident_state::Health;
 use crate::limits::{LONGEST_WAIT, METRICS_PERIOD, SHORTEST_METRICS_PERIOD};
-use crate::silo::{Silo, SiloBuilder};
+#[cfg(feature = "prometheus")]
+use crate::silo::Silo;
+use crate::silo::SiloBuilder;
 
 /// What the builder was told about observing the silo.
 #[derive(Default)]
@@ -62,28 +63,9 @@ impl SiloBuilder {
     }
 }
 
+#[cfg(feature = "prometheus")]
 impl Silo {
-    /// Whether this silo should be given work: it has started, is neither paused nor shutting down,
-    /// has a device and threads that serve, and in a cluster has joined and holds its lease.
-    pub fn is_ready(&self) -> bool {
-        self.why_not_ready().is_none()
-    }
-
-    pub(super) fn why_not_ready(&self) -> Option<&'static str> {
-        let reasons = [
-            (!self.hosts().is_serving(), "shutting down"),
-            (!self.observer().has_started(), "starting"),
-            (matches!(self.health(), Health::Failed(_)), "the device has failed"),
-            (matches!(self.health(), Health::Blocked(_)), "a turn blocks its thread"),
-            (self.checkpoints().is_paused(), "paused"),
-            #[cfg(feature = "cluster")]
-            (!self.is_serving(), "no lease in the cluster"),
-        ];
-        reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
-    }
-
     /// Where [`SiloBuilder::prometheus`] listens.
-    #[cfg(feature = "prometheus")]
     pub fn prometheus_address(&self) -> Option<SocketAddr> {
         self.observer().addresses().prometheus
     }

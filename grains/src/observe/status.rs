@@ -23,6 +23,25 @@ pub struct Condition {
 }
 
 impl Silo {
+    /// Whether this silo should be given work: it has started, is neither paused nor shutting down,
+    /// has a device and threads that serve, and in a cluster has joined and holds its lease.
+    pub fn is_ready(&self) -> bool {
+        self.why_not_ready().is_none()
+    }
+
+    pub(super) fn why_not_ready(&self) -> Option<&'static str> {
+        let reasons = [
+            (!self.hosts().is_serving(), "shutting down"),
+            (!self.observer().has_started(), "starting"),
+            (matches!(self.health(), Health::Failed(_)), "the device has failed"),
+            (matches!(self.health(), Health::Blocked(_)), "a turn blocks its thread"),
+            (self.checkpoints().is_paused(), "paused"),
+            #[cfg(feature = "cluster")]
+            (!self.is_serving(), "no lease in the cluster"),
+        ];
+        reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+    }
+
     pub(crate) fn status(&self) -> Status {
         Status {
             health: self.health().into(),

@@ -110,6 +110,9 @@ macro_rules! references {
                 T::integer(self)
             }
 
+#[inline(always)]
+fn float(&self) -> Option<f64> { T::float(self) }
+
             #[inline(always)]
             fn overflows(&self, operation: Operation, right: i128) -> bool {
                 T::overflows(self, operation, right)

@@ -6,7 +6,6 @@ template <class Function>
 struct Signature;
 template <class S, class A, class R>
 struct Signature<u32 (*)(Turn&, S&, const A&, R&)> {
-  using State = S;
   using Argument = A;
   using Reply = R;
 };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::cell::{TO_BOARD, TO_DELETE, TO_TOPIC, words_for};
 use super::program::{Program, ProgramError, Wishes};
-use super::steps::BoardUse;
+use super::steps::Effects;
 use crate::grain::{Destination, TopicInfo, TypeInfo, WISHES, Wish};
 use crate::print::{Ability, CudaUnit, Linker};
 
@@ -43,8 +43,8 @@ impl Program {
                 );
             }
             self.methods[number].reads_boards = reads_boards;
-            self.methods[number].board_use =
-                BoardUse { offers, sends: methods.clone(), topics: topics.clone() };
+            self.methods[number].effects =
+                Effects { offers, sends: methods.clone(), topics: topics.clone() };
             if (deletes || wishes.is_some()) && self.transaction(number).is_some() {
                 return Err(self.misuse(
                     number,
@@ -96,9 +96,8 @@ impl Program {
         for sender in 0..self.grains.len() {
             let own =
                 (0..self.methods.len()).filter(|&method| self.types_of(method).contains(&sender));
-            let sent = Vec::from_iter(
-                own.flat_map(|method| &self.methods[method].board_use.sends).copied(),
-            );
+            let sent =
+                Vec::from_iter(own.flat_map(|method| &self.methods[method].effects.sends).copied());
             let started = sent.iter().filter(|&&it| self.transaction(it).is_some());
             let types = BTreeSet::from_iter(started.flat_map(|&it| self.types_of(it)));
             for method in sent {

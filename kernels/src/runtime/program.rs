@@ -121,7 +121,7 @@ pub struct MethodEntry {
     /// The board of its replies, if they are reduced.
     pub total: Option<usize>,
     /// Known only if the program needs its handlers' effects, as one with boards does.
-    pub(super) board_use: super::steps::BoardUse,
+    pub(super) effects: super::steps::Effects,
     /// Whether it reads a board, which only its own device has.
     pub reads_boards: bool,
     /// Whether handlers start it as a transaction, or send to it and start one over its type. In a cluster its
@@ -267,7 +267,7 @@ impl Program {
                 cuda: (handler.cuda)(&mut unit)?,
                 merge: handler.merge.map(|merge| (merge.cuda)(&mut unit)).transpose()?,
                 total,
-                board_use: Default::default(),
+                effects: Default::default(),
                 reads_boards: false,
                 is_lined_up: false,
                 handler,

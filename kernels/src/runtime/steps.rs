@@ -9,7 +9,7 @@ use crate::grain::{BoardInfo, BoardKind, Destination, Handler, TypeInfo};
 
 /// What one handler's own code does with boards.
 #[derive(Clone, Debug, Default)]
-pub(super) struct BoardUse {
+pub(super) struct Effects {
     /// The boards that it offers on.
     pub offers: Vec<usize>,
     /// The methods that it sends to.
@@ -85,7 +85,7 @@ impl Program {
         let (mut reached, mut open) = (vec![false; self.methods.len()], vec![method]);
         while let Some(method) = open.pop() {
             if !std::mem::replace(&mut reached[method], true) {
-                let BoardUse { offers, sends, topics } = &self.methods[method].board_use;
+                let Effects { offers, sends, topics } = &self.methods[method].effects;
                 boards = offers.iter().fold(boards, |all, board| all | 1 << board);
                 open.extend(sends);
                 open.extend(topics.iter().flat_map(|&topic| subscribers(topic)));
@@ -97,7 +97,7 @@ impl Program {
     /// Whether any grain of the chosen types can offer on a board, or reply into it.
     pub fn is_offered_by(&self, board: usize, chosen: impl Fn(usize) -> bool) -> bool {
         let mut methods = self.methods.iter().filter(|it| chosen(it.grain));
-        methods.any(|it| it.total == Some(board) || it.board_use.offers.contains(&board))
+        methods.any(|it| it.total == Some(board) || it.effects.offers.contains(&board))
     }
 
     /// The size of a board's row on a GPU, as `boards.cuh` lays it out.

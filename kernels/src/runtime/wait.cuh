@@ -37,7 +37,7 @@ __device__ __forceinline__ bool wait_until(const Launch& launch, Ready ready) {
 }
 
 // Whether the time slice has run so far over that turns should wait on the host for the next one.
-// It has not while turns only wait for the host to read their messages: stashing would give the
+// Overtime does not begin while turns only wait for the host to read their messages: stashing would give the
 // host more to read.
 class Overtime {
  public:

@@ -12,7 +12,8 @@ use warpgrain::{Bridge, ResidentOptions, Silo};
 use super::account::{Account, BALANCES};
 use super::transfer::{PAY, PAY_ITSELF, Transfer};
 use super::{http, version_1};
-use crate::peers::{Peers, stop_signal};
+use crate::peers::Peers;
+use crate::stop::stop_signal;
 
 /// How to run a node.
 #[derive(clap::Args, Debug)]

@@ -12,7 +12,7 @@ use tokio::process::{Child, Command};
 use warpgrain::{Bridge, Device};
 
 use crate::local::{Certificates, Postgres};
-use crate::peers::stop_signal;
+use crate::stop::stop_signal;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 /// A node that takes longer to leave is frozen. Its data is about to be deleted in any case.

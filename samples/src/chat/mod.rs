@@ -15,7 +15,8 @@ use tokio::net::TcpListener;
 use warpgrain::store::{DiskStore, PostgresStore};
 use warpgrain::{Bridge, Silo};
 
-use crate::peers::{Peers, address, stop_signal};
+use crate::peers::{Peers, address};
+use crate::stop::stop_signal;
 
 /// How to run a node.
 #[derive(clap::Args, Debug)]

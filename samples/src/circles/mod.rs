@@ -18,8 +18,6 @@ pub use agent::{Agent, RADIUS, place, positions, scattered};
 /// The pixels along each edge of the picture, and the most units of length that it shows.
 const PIXELS: usize = 1000;
 const WIDEST: f32 = 40.0;
-/// The colours of space and of an agent.
-const PALETTE: [u8; 6] = [0x14, 0x2B, 0x4D, 0xF4, 0xB9, 0x42];
 
 /// The agents, and how long they move.
 #[derive(clap::Args, Debug)]
@@ -96,10 +94,5 @@ fn draw(file: File, positions: &[[f32; 3]]) -> Result<(), png::EncodingError> {
             (0..3).for_each(|row| pixels[(y as usize + row) * PIXELS + x as usize..][..3].fill(1));
         }
     }
-    let mut encoder = png::Encoder::new(file, PIXELS as u32, PIXELS as u32);
-    encoder.set_color(png::ColorType::Indexed);
-    encoder.set_palette(&PALETTE[..]);
-    let mut writer = encoder.write_header()?;
-    writer.write_image_data(&pixels)?;
-    writer.finish()
+    crate::picture::write(file, PIXELS as u32, &pixels)
 }

@@ -17,9 +17,6 @@ use warpgrain::{Bridge, Silo, Subscriber};
 
 use spin::{PHYSICS, Sheet, Spin};
 
-/// The colours of down and up.
-const PALETTE: [u8; 6] = [0x14, 0x2B, 0x4D, 0xF4, 0xB9, 0x42];
-
 /// The simulation's size, and where its picture goes.
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -63,10 +60,9 @@ pub async fn run(args: Args, bridge: Bridge, mut out: impl Write) -> Result<()> 
 }
 
 fn draw(file: File, side: u32, directions: &[i32]) -> Result<(), png::EncodingError> {
-    let mut encoder = png::Encoder::new(file, side, side);
-    encoder.set_color(png::ColorType::Indexed);
-    encoder.set_palette(&PALETTE[..]);
-    let mut writer = encoder.write_header()?;
-    writer.write_image_data(&directions.iter().map(|&up| u8::from(up > 0)).collect::<Vec<_>>())?;
-    writer.finish()
+    crate::picture::write(
+        file,
+        side,
+        &Vec::from_iter(directions.iter().map(|&up| u8::from(up > 0))),
+    )
 }

@@ -16,7 +16,8 @@ use anyhow::Context;
 use warpgrain::{Bridge, Silo};
 use warpgrain_fleet::{self as fleet, Alarm, Detector, Site};
 
-use crate::peers::{Peers, stop_signal};
+use crate::peers::Peers;
+use crate::stop::stop_signal;
 use keys::Keys;
 use saved::Saved;
 pub use sheet::Decimal;

@@ -8,6 +8,7 @@ use warpgrain_kernels::runtime::{Program, cell};
 
 use crate::resident::Runtime;
 use crate::resident::hub::Hub;
+use crate::resident::plan::CELL_BYTES;
 use crate::resident::routing::Receiver;
 use crate::resident::watch::{
     Census, DeviceCounts, GrainCensus, Samplers, Samples, TopicCensus, as_typed,
@@ -55,11 +56,12 @@ impl Runtime {
         let published = samplers.map(|it| published(hub, it, &sampled)).unwrap_or_default();
         let topics = topics(hub, &sampled, &published, &mut grains);
         let lanes = hub.lanes.iter().map(|lane| lane.progress());
-        let lane_cells = lanes.map(|(tail, reaped)| tail.saturating_sub(reaped)).sum();
+        let lane_bytes =
+            lanes.map(|(tail, reaped)| tail.saturating_sub(reaped) * CELL_BYTES as u64).sum();
         Census {
             grains,
             topics,
-            lane_cells,
+            lane_bytes,
             held: hub.stash.count(),
             losses: hub.failures.stats(0),
         }

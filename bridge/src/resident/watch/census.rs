@@ -12,8 +12,8 @@ pub struct Census {
     pub grains: Vec<GrainCensus>,
     /// In no order.
     pub topics: Vec<TopicCensus>,
-    /// The cells of 32 bytes in the lanes whose replies are not taken yet.
-    pub lane_cells: u64,
+    /// The bytes in the lanes whose replies are not taken yet.
+    pub lane_bytes: u64,
     /// The messages that wait on the host for their grain.
     pub held: usize,
     /// The losses, without the count that only the device has.

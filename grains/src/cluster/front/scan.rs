@@ -38,14 +38,7 @@ impl Attempt<'_> {
         let again = |why: &str| {
             self.callee.error(CallErrorKind::Unreachable(why.to_owned()), Outcome::DidNotRun)
         };
-        let owners = {
-            let routes = self.via.node.routes.read();
-            let is_near =
-                |node: &NodeId| routes.view.me == Some(*node) || routes.link(*node).is_some();
-            Option::from_iter(
-                routes.view.owners(Kind::Resident).iter().map(|it| it.filter(is_near)),
-            )
-        };
+        let owners = self.via.node.resident_owners();
         self.nodes = owners.ok_or_else(|| again("a shard has no node that can be reached"))?;
         let copied = self.tell(Chore::Copy(self.number, *hold)).await;
         copied.check()?;

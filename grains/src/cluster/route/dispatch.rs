@@ -1,6 +1,5 @@
 //! Sending a batch: each message goes its way, or is held.
 
-use std::borrow::Cow;
 use std::collections::btree_map::Entry;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -13,8 +12,8 @@ use tokio::sync::oneshot;
 use tracing::{Level, Span};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
-use super::handoff::{Awaited, is_for_host_grains};
 use super::op::{Gathering, Op, Room, Slice};
+use super::remarks::{Awaited, is_for_host_grains};
 use super::{Link, Routes, Way};
 use crate::cluster::Node;
 use crate::cluster::limits::{CALL_WEIGHT, MOST_IN_FLIGHT};
@@ -176,10 +175,7 @@ impl Node {
 
     fn serve_own(&self, routes: &Routes, slice: Slice) -> Rest {
         let op = &slice.op;
-        let batch = match slice.messages.len() == op.batch.len() {
-            true => Cow::Borrowed(&op.batch),
-            false => Cow::Owned(op.batch.select(&slice.messages)),
-        };
+        let batch = slice.batch();
         let cause = op.gathering.lock().cause.clone();
         let admission = Admission {
             routes: Some(routes),

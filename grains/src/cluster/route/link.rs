@@ -1,6 +1,5 @@
 //! One connection to a peer, and the frames on it that have no answer yet.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -83,10 +82,7 @@ impl Link {
 
     fn send_frame(&self, slice: Slice) {
         let (id, op) = (self.next_id.fetch_add(1, Relaxed), &slice.op);
-        let batch = match slice.messages.len() == op.batch.len() {
-            true => Cow::Borrowed(&op.batch),
-            false => Cow::Owned(op.batch.select(&slice.messages)),
-        };
+        let batch = slice.batch();
         let left = op.deadline.left();
         let allowed = op.deadline.allowed;
         let frame = portable::to_bytes(&Request::Messages { id, left, allowed, batch });

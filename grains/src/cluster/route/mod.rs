@@ -10,9 +10,9 @@
 //! write lock, and sends what is held before it lets go, so no new message overtakes a held one.
 
 mod dispatch;
-mod handoff;
 mod link;
 mod op;
+mod remarks;
 mod ways;
 
 use std::collections::HashMap;

@@ -1,5 +1,6 @@
 //! A batch on its way, and the outcomes that have come so far.
 
+use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
@@ -69,6 +70,14 @@ pub struct Slice {
 }
 
 impl Slice {
+    /// A batch of its messages.
+    pub fn batch(&self) -> Cow<'_, Batch> {
+        match self.messages.len() == self.op.batch.len() {
+            true => Cow::Borrowed(&self.op.batch),
+            false => Cow::Owned(self.op.batch.select(&self.messages)),
+        }
+    }
+
     /// Gives each of its messages its outcome.
     pub fn end(self, outcomes: Outcomes) {
         if let Some(claim) = outcomes.claim.filter(|_| self.op.batch.terms.claims) {

@@ -1,7 +1,5 @@
 //! Leading one step.
 
-use std::collections::BTreeSet;
-
 use serde::de::DeserializeOwned;
 use warpgrain_bridge::resident::StepOutcome;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
@@ -85,7 +83,7 @@ impl Leader<'_> {
     /// Has the owners of all resident shards start their parts.
     async fn gather(&mut self, request: Request) -> Result<Plan, CallErrorKind> {
         let (steps, time) = (self.steps, self.steps.order_time());
-        let nodes = Vec::from_iter(BTreeSet::from_iter(steps.resident_owners()?));
+        let nodes = steps.resident_owners()?;
         let moving = || unreachable("a shard is between two nodes");
         let leader = steps.node.id().filter(|me| nodes.contains(me)).ok_or_else(moving)?;
         steps.order(&nodes, &Order::Prepare, time).await?;

@@ -1,6 +1,6 @@
 //! Steps over all nodes, with the same bits as in a lone silo.
 //!
-//! A caller asks the owner of the first resident shard to be the [`leader`]. That has each node with resident shards
+//! A caller asks the oldest node with resident shards to be the [`leader`]. That has each node with resident shards
 //! run its [`part`]: a sweep, and then rounds for as long as any turn has sent something. A node fetches what the others
 //! have for it, so no message passes through the leader, but for what is published to the host. With stored grains, the
 //! leader writes all nodes' snapshots in one [commit](crate::durable::resident_state::joint).
@@ -24,7 +24,7 @@ use super::Node;
 use super::membership::NodeId;
 use crate::directory::{Grains, HandlersTopic, Reach};
 use crate::durable::outbox::Place;
-use crate::envelope::Kind;
+
 use crate::format::fingerprint;
 use crate::value::portable;
 
@@ -61,12 +61,10 @@ impl Steps {
         })
     }
 
-    /// The owner of each resident shard, if all can be reached.
     fn resident_owners(&self) -> Result<Vec<NodeId>, CallErrorKind> {
-        let owners = self.node.view().owners(Kind::Resident);
-        let owners =
-            Option::from_iter(owners.iter().map(|it| it.filter(|&it| self.node.reaches(it))));
-        owners.ok_or_else(|| unreachable("a shard has no node that can be reached"))
+        self.node
+            .resident_owners()
+            .ok_or_else(|| unreachable("a shard has no node that can be reached"))
     }
 
     /// The same on all nodes that number their resident types, methods, topics and boards alike.
@@ -122,4 +120,8 @@ impl Steps {
         };
         Some(Hearer { method, hearing })
     }
+}
+
+fn given_up() -> CallErrorKind {
+    unreachable("a node has given the step up")
 }

@@ -34,7 +34,7 @@ pub enum Order {
     Fetch(Parcel),
     /// Say whether the node still leads this step.
     IsLed(u64),
-    /// Give the volatile memory after its version, if that is later than this one.
+    /// Give the volatile memory's version and then its bytes, or nothing unless that version is later than this one.
     Memory(u64),
     /// Fetch the volatile memory of this node.
     CatchUp(NodeId),
@@ -156,7 +156,7 @@ impl Steps {
             Order::Do(step, task) => self.hand_to_part(step, task).await,
             Order::Fetch(parcel) => {
                 let found = self.parcels.lock().remove(&parcel);
-                found.ok_or_else(|| unreachable("a node has given the step up"))
+                found.ok_or_else(super::given_up)
             }
             Order::IsLed(step) => {
                 let has_lease = self.node.routes.read().has_lease();

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::{Durability, Parts, StepPart};
 
+use super::given_up;
 use super::orders::{Begun, Ended, Joined, Order, Parcel, Plan, Ran, Task, read};
 use super::{Steps, unreachable};
 use crate::cluster::limits::{COURTESY, LARGEST_PARCEL, STEP_DOUBT};
@@ -47,10 +48,6 @@ struct Part {
     terms: Vec<Arc<Term>>,
     _holds: Vec<Holds>,
     _turn: OwnedMutexGuard<()>,
-}
-
-fn given_up() -> CallErrorKind {
-    unreachable("a node has given the step up")
 }
 
 fn out_of_order() -> CallErrorKind {

@@ -19,7 +19,7 @@ use super::Links;
 use super::line::Line;
 use crate::cluster::Node;
 use crate::cluster::frame::{Answer, Request};
-use crate::cluster::limits::MOST_MESSAGES;
+
 use crate::cluster::limits::*;
 use crate::cluster::membership::{NodeId, SHARDS};
 use crate::router::{Admission, Batch, Outcomes};

@@ -1,6 +1,5 @@
 //! What a sender says of its calls to host grains after it has sent them.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use super::{Op, Slice};
@@ -24,11 +23,6 @@ impl Drop for Awaited {
 }
 
 impl Node {
-    /// A number for a call or a claim. It is odd, and no other node gives the same but by chance.
-    pub fn new_number(&self) -> u64 {
-        self.next_number.fetch_add(2, Relaxed) | 1
-    }
-
     /// Tells the host grains of a batch that a paused shard waits for its messages.
     pub fn urge(self: &Arc<Self>, op: Arc<Op>) {
         let Some(told) = self.remark_on(&op, Verb::Urge, |_| true) else { return };
