@@ -12,12 +12,11 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
+use benchmarks::{ALL, PLOTTED, Run, SOAK, TOPICS};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
-use warpgrain::{Bridge, Device};
-
-use benchmarks::{ALL, PLOTTED, Run, SOAK, TOPICS};
 use harness::{Report, Row, Setup};
+use warpgrain::{Bridge, Device};
 
 /// A benchmark that takes this long has stalled.
 const DEADLINE: Duration = Duration::from_secs(60);

@@ -11,9 +11,6 @@ pub mod resident;
 mod throttle;
 pub mod topic;
 
-#[doc(hidden)]
-pub use throttle::Throttle;
-
 pub use call_error::{CallError, CallErrorKind, Outcome, Overload};
 pub use compute::{
     Argument, ArgumentProblem, Catalog, ComputeBuffer, ComputeError, ComputeKernel, CpuTwin,
@@ -21,8 +18,12 @@ pub use compute::{
 };
 #[cfg(feature = "cuda")]
 pub use compute::{BorrowedBuffer, CudaNumber, LentBuffer};
+/// The cudarc that warpgrain is built with.
+#[cfg(feature = "cuda")]
+pub use cudarc;
 pub use device::{Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError, Survey};
-pub use warpgrain_kernels::f16;
+#[doc(hidden)]
+pub use throttle::Throttle;
 pub use warpgrain_kernels::grain::{
     Board, DeviceKey, Event, EventTimer, Fault, FaultCause, Keys, Method, Neighbour, NeighbourIter,
     Neighbours, OfferTarget, Resident, Space, Table, Target, Topic, Transaction, Turn, WallTimer,
@@ -32,14 +33,11 @@ pub use warpgrain_kernels::grain::{
     Caller, Destination, GrainType, Handler, Tables, TopicInfo, TransactionType, TypeInfo, World,
 };
 pub use warpgrain_kernels::kernel::KernelFn;
-pub use warpgrain_kernels::service;
-pub use warpgrain_kernels::{CapacityError, DeviceData, FixedString, FixedStringError, FixedVec};
-pub use warpgrain_kernels::{Real, Rng, erf, erfc};
+pub use warpgrain_kernels::{
+    CapacityError, DeviceData, FixedString, FixedStringError, FixedVec, Real, Rng, erf, erfc, f16,
+    service,
+};
 pub use warpgrain_macros::{device, handler, kernel, resident, transaction};
-
-/// The cudarc that warpgrain is built with.
-#[cfg(feature = "cuda")]
-pub use cudarc;
 
 #[doc(hidden)]
 pub mod __kernels {

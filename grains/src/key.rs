@@ -10,7 +10,7 @@ pub use warpgrain_kernels::key::Key;
     note = "`try_grain` parses a key from text"
 )]
 pub trait IntoKey<K> {
-    /// Whether a key that it is made from encodes as that does.
+    /// Whether the key encodes to the same bytes as the value that it is made from.
     #[doc(hidden)]
     const KEEPS_BYTES: bool = false;
 

@@ -88,11 +88,14 @@ mod topics;
 mod transactions;
 mod value;
 
+// rustc names these in errors, by the shortest path that they have.
+#[doc(hidden)]
+pub use __kernels::syntax::{DeviceFunction, DeviceType};
 pub use compute::{BatchError, BatchGrain, Batcher, BufferGrain, StreamError, StreamGrain};
 pub use config::Config;
-
+pub use durable::options::ResidentOptions;
 pub use durable::outbox::{DeadLetter, DeadLetterError, DeadLetters};
-pub use durable::resident_state::{Health, ResidentOptions};
+pub use durable::resident_state::Health;
 pub use envelope::RequestContext;
 pub use error::{CatalogError, CheckpointError, ConfigError, ShutdownError, StartError};
 pub use grain::{Flight, Grain, GrainMethod, GrainRef, Stateful};
@@ -115,13 +118,27 @@ pub use transactions::{
 };
 pub use uuid::Uuid;
 pub use value::{OldState, StateError};
+#[doc(hidden)]
+pub use warpgrain_bridge::__kernels;
 pub use warpgrain_bridge::resident::{
     Answers, Deliveries, Delivery, Loss, Overflow, QueueOptions, Replies, Responder, SettleError,
     Stats, Step, StepNumber, StepReplies, Subscription, TableError,
 };
 pub use warpgrain_bridge::topic::TopicError;
-pub use warpgrain_macros::grain;
-
+// Launched kernels.
+pub use warpgrain_bridge::{
+    Argument, ArgumentProblem, Catalog, ComputeBuffer, ComputeError, ComputeKernel, CpuTwin,
+    Dimensions, KernelFn, KernelSource, LaunchSize, PinnedBuffer, Pipeline, PipelineBuilder,
+    PlainNumber, kernel,
+};
+// Simulations.
+pub use warpgrain_bridge::{Board, Neighbour, NeighbourIter, Neighbours, OfferTarget, Space};
+#[cfg(feature = "cuda")]
+pub use warpgrain_bridge::{BorrowedBuffer, CudaNumber, LentBuffer, cudarc};
+// Devices.
+pub use warpgrain_bridge::{
+    Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError, Survey,
+};
 // Calls.
 pub use warpgrain_bridge::{CallError, CallErrorKind, Fault, FaultCause, Outcome, Overload};
 // Resident grains, and the language of their handlers. `resident` is a macro and a module.
@@ -130,26 +147,7 @@ pub use warpgrain_bridge::{
     FixedVec, Keys, Method, Real, Resident, Rng, Table, Target, Topic, Transaction, Turn,
     WallTimer, device, erf, erfc, f16, handler, resident, service, topic, transaction,
 };
-// Simulations.
-pub use warpgrain_bridge::{Board, Neighbour, NeighbourIter, Neighbours, OfferTarget, Space};
-// Devices.
-pub use warpgrain_bridge::{
-    Bridge, CompileError, CudaSource, Device, DeviceError, ParseDeviceError, Survey,
-};
-// Launched kernels.
-pub use warpgrain_bridge::{
-    Argument, ArgumentProblem, Catalog, ComputeBuffer, ComputeError, ComputeKernel, CpuTwin,
-    Dimensions, KernelFn, KernelSource, LaunchSize, PinnedBuffer, Pipeline, PipelineBuilder,
-    PlainNumber, kernel,
-};
-#[cfg(feature = "cuda")]
-pub use warpgrain_bridge::{BorrowedBuffer, CudaNumber, LentBuffer, cudarc};
-
-#[doc(hidden)]
-pub use warpgrain_bridge::__kernels;
-// rustc names these in errors, by the shortest path that they have.
-#[doc(hidden)]
-pub use __kernels::syntax::{DeviceFunction, DeviceType};
+pub use warpgrain_macros::grain;
 
 /// What `#[grain]` expands to.
 #[doc(hidden)]
@@ -159,9 +157,10 @@ pub mod __private {
     pub use crate::durable::outbox::Access;
     pub use crate::grain::deletion::{Deletion, of_host as delete_host};
     pub use crate::grain::state::InStore;
-    pub use crate::host::{AsData, AsNothing, AsSerde, Carry, Crossings};
-    pub use crate::host::{HookResult, HostCaller, Options, TurnFuture};
-    pub use crate::host::{no_such_method, unpack};
+    pub use crate::host::{
+        AsData, AsNothing, AsSerde, Carry, Crossings, HookResult, HostCaller, Options, TurnFuture,
+        no_such_method, unpack,
+    };
     pub use crate::timers::Callable;
     pub use crate::topics::{Inlet, Probe, Reachable, Unreachable};
     pub use crate::transactions::{

@@ -1,4 +1,4 @@
-//! Every limit and default of host grains and stores, each with its reason.
+//! Every limit and default that has no module of its own, each with its reason.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;

@@ -33,6 +33,7 @@ fn fail(case: u8, zero: usize, least: i32, bytes: &mut [u8]) -> usize {
         21 => bytes.windows(zero).count(),
         22 => bytes.iter().step_by(zero).count(),
         23 => usize::clamp(zero, 1, zero),
+        24 => [zero as f32].iter().map(|it| it.clamp(1.0, 0.0)).sum::<f32>() as usize,
         _ => usize::try_from(least).unwrap(),
     }
 }
@@ -43,7 +44,7 @@ fn each_fault_on_the_cpu_is_one_that_the_translation_has() {
     unit.function(describe::<fail, { name("") }>()).unwrap();
     let (_, translated) = unit.finish();
     let first = include_str!("faults.rs").lines().position(|line| line.contains("0 => i32::abs"));
-    for case in 0..25 {
+    for case in 0..26 {
         let fault = guard(100, || fail(case, 0, i32::MIN, &mut [0; 4])).unwrap_err();
         assert_eq!(Some(fault.line as usize - usize::from(case) - 1), first, "{case}: {fault}");
         assert!(translated.contains(&fault), "{case}: {fault}");

@@ -45,7 +45,6 @@ mod translated;
 mod zipf;
 
 use futures::future::LocalBoxFuture;
-
 use warpgrain_samples::nexmark::{q4, q5, q8, q11, q17};
 
 use crate::baselines::nexmark as loops;

@@ -1,7 +1,8 @@
 //! How much memory buffers may take, and how much they do.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::compute::ComputeError;
 

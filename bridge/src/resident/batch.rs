@@ -94,14 +94,7 @@ impl Batch {
 
     /// A message as the words that it travels in.
     pub(crate) fn words(&self, index: usize, words: &mut Vec<u32>) {
-        let key_words = words_for(self.key_size);
-        words.clear();
-        words.resize(key_words + words_for(self.argument_size), 0);
-        crate::resident::memory::words::join(
-            self.get(index),
-            key_words,
-            bytemuck::cast_slice_mut(words),
-        );
+        crate::resident::memory::words::set(words, self.get(index));
     }
 }
 

@@ -13,17 +13,17 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::Shared;
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 
 use crate::CallErrorKind;
 use crate::resident::options::Durability;
 use crate::resident::status::Status;
-use std::time::Duration;
-use tokio::runtime::Handle;
 
 type Verdict = Result<(), CallErrorKind>;
 

@@ -1,11 +1,10 @@
 //! The host's side of a runtime: its parts, and how they start and stop.
 //!
 //! Lanes, subscribers' queues, outputs, commits and routing are handed the parts that they use, and do not know the hub.
-//! It goes to what drives the device, which is a loop: an event stashes a message, whose replay goes through a lane
-//! to the executor, which has events.
+//! The parts that drive the device get the hub itself, since they form a loop: an event stashes a message, whose replay
+//! goes through a lane to the executor, which has events.
 
 use std::sync::Arc;
-
 use std::time::Instant;
 
 use futures::FutureExt;
@@ -24,8 +23,7 @@ use super::executor::{Built, Executor};
 use super::failures::Failures;
 use super::feeding::Feeders;
 use super::generations::Generations;
-use super::lane::Server;
-use super::lane::{Lane, Request};
+use super::lane::{Lane, Request, Server};
 use super::limits::{DEADLINE_TICK, DEFAULT_QUEUE_ONE_IN};
 use super::memory::home::home;
 use super::options::Durability;
@@ -34,6 +32,7 @@ use super::paging::State;
 use super::part::Part;
 use super::pause::locks::Pauses;
 use super::plan::Plan;
+use super::port::Port;
 use super::routing::Routing;
 use super::routing::version::Routes;
 use super::sending::Source;
@@ -42,15 +41,12 @@ use super::snapshot::injection::Injector;
 use super::stash::Stash;
 use super::status::Status;
 use super::step::Steps;
-use crate::CallError;
-use crate::resident::port::Port;
-
 use super::subscribers::{Queue, QueueContext, Subscribers};
 use super::time::agenda::Agenda;
 use super::time::waiting::WaitingEvents;
 use super::until;
 use super::watch::Watch;
-use crate::{Bridge, CallErrorKind, Device, DeviceError};
+use crate::{Bridge, CallError, CallErrorKind, Device, DeviceError};
 
 // Aligned, so that its reference count shares no line with what each call reads.
 #[repr(align(128))]
@@ -123,7 +119,6 @@ impl Hub {
             budget: budget.clone(),
             failures: failures.clone(),
             tasks: tasks.handle().clone(),
-            stall_timeout: plan.limits.stall_timeout,
             most_bytes: plan.limits.spill_bytes / DEFAULT_QUEUE_ONE_IN,
         };
         let hub = Arc::new(Self {
@@ -287,6 +282,25 @@ impl Hub {
         // Boxed, so that tokio's code for a task is compiled once.
         self.tasks.spawn(async move { done.send(task.await).is_ok() }.boxed());
         result.await.map_err(|_| self.status.why_closed())
+    }
+
+    /// Lets go of the names that nothing subscribes to, once enough have gathered. Their ids stay
+    /// taken, and their wildcards in force, until all messages so far have run.
+    pub(crate) fn retire_names(self: &Arc<Self>) {
+        let (hub, hidden) = (self.clone(), self.routing.hide_unused(&self.plan.topic_ids));
+        if hidden.is_empty() {
+            return;
+        }
+        // So that no later sweep hides them again meanwhile.
+        let in_use = Vec::from_iter(hidden.iter().map(|named| named.publishers.clone()));
+        self.tasks.spawn(async move {
+            let _in_use = in_use;
+            let patience = hub.plan.limits.call_timeout;
+            while let Err(CallErrorKind::Timeout(_)) =
+                super::settle::drain(hub.clone(), patience).await
+            {}
+            hub.routing.forget(hidden);
+        });
     }
 
     /// Waits until turns see a change to the routing. The queues that it left without a

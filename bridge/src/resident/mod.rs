@@ -11,6 +11,7 @@ mod activity;
 mod answer;
 mod api;
 mod batch;
+mod batches;
 mod budget;
 mod commits;
 mod deletions;
@@ -49,7 +50,10 @@ pub mod watch;
 
 pub use api::builder::{RuntimeBuilder, StartError};
 pub use api::call::{Ask, AskMany, Call, CallMany, Publish, PublishMany, Sending};
+pub use api::deliveries::{Deliveries, Delivery, Responder};
 pub use api::health::Health;
+#[doc(hidden)]
+pub use api::queue_handle::{Offer, QueueHandle};
 pub use api::replies::{Answers, Replies};
 pub use api::runtime::Runtime;
 pub use api::sender::Sender;
@@ -58,18 +62,16 @@ pub use api::state_bytes::StateCopy;
 pub use api::subscription::{Subscriber, Subscription};
 pub use api::table::TableError;
 #[doc(hidden)]
+pub use batch::{Batch, To};
+#[doc(hidden)]
+pub use batches::Batches;
+#[doc(hidden)]
 pub use deletions::Deletion;
 pub use failures::{Loss, Stats};
 #[doc(hidden)]
 pub use generations::Cause;
 #[doc(hidden)]
 pub use hold::{Held, Hold};
-
-pub use api::deliveries::{Deliveries, Delivery, Responder};
-#[doc(hidden)]
-pub use api::queue_handle::{Offer, QueueHandle};
-#[doc(hidden)]
-pub use batch::{Batch, To};
 pub use limits::Limits;
 #[doc(hidden)]
 pub use options::Durability;
@@ -79,8 +81,6 @@ pub use outputs::{Credit, Output};
 pub use settle::SettleError;
 #[doc(hidden)]
 pub use settle::Settling;
-#[doc(hidden)]
-pub use snapshot::batches::Batches;
 #[doc(hidden)]
 pub use snapshot::injection::{Injected, Injection};
 #[doc(hidden)]

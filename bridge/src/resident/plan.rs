@@ -1,9 +1,10 @@
 //! What a runtime is made from, which never changes, and the sizes that follow from it.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use warpgrain_kernels::grain::Destination;
-use warpgrain_kernels::runtime::cell::hash_key;
+use warpgrain_kernels::runtime::cell::{FROM, FROM_DURABLE, hash_key};
 use warpgrain_kernels::runtime::launch::PAGE_BYTES;
 use warpgrain_kernels::runtime::limits::MAX_GRAINS;
 use warpgrain_kernels::runtime::{GrainEntry, Program, cell};
@@ -12,9 +13,6 @@ use super::limits::{
     COLD_OVERHEAD, DEFAULT_COLD_BYTES, DEFAULT_GRAIN_BYTES, DEFAULT_GRAINS, Limits,
 };
 use super::options::{Durability, GrainOptions};
-use std::time::Instant;
-use warpgrain_kernels::runtime::cell::{FROM, FROM_DURABLE};
-
 use crate::device::cpu::default_budget;
 use crate::{CallError, CallErrorKind, Outcome};
 

@@ -49,10 +49,7 @@ impl Shape {
     }
 
     pub(crate) fn padded(self, key: &[u8]) -> Vec<u32> {
-        let mut words = vec![0; self.key_words];
-        bytemuck::cast_slice_mut(&mut words)[..self.key_bytes]
-            .copy_from_slice(&key[..self.key_bytes]);
-        words
+        crate::resident::memory::words::padded(&key[..self.key_bytes])
     }
 
     /// Keeps the last record of each key.

@@ -136,23 +136,6 @@ pub(crate) async fn drain_generation(
 }
 
 impl Hub {
-    /// Lets go of the names that nothing subscribes to, once enough have gathered. Their ids stay
-    /// taken, and their wildcards in force, until all messages so far have run.
-    pub(crate) fn retire_names(self: &Arc<Self>) {
-        let (hub, hidden) = (self.clone(), self.routing.hide_unused(&self.plan.topic_ids));
-        if hidden.is_empty() {
-            return;
-        }
-        // So that no later sweep hides them again meanwhile.
-        let in_use = Vec::from_iter(hidden.iter().map(|named| named.publishers.clone()));
-        self.tasks.spawn(async move {
-            let _in_use = in_use;
-            let patience = hub.plan.limits.call_timeout;
-            while let Err(CallErrorKind::Timeout(_)) = drain(hub.clone(), patience).await {}
-            hub.routing.forget(hidden);
-        });
-    }
-
     /// What `settle` says once its wait has ended.
     pub(crate) fn report(&self, drained: Result<(), CallErrorKind>) -> Result<(), SettleError> {
         drained.map_err(|kind| SettleError::Unsettled(self.failures.explain(kind)))?;

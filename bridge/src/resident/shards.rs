@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use warpgrain_kernels::runtime::Program;
 
+use warpgrain_kernels::runtime::Program;
 use warpgrain_kernels::shard::{SHARDS, shard_of};
 
 /// A bit for each shard.

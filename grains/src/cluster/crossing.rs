@@ -2,8 +2,7 @@
 
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
-use crate::durable::outbox::{HostType, MethodInfo, Passage};
-use crate::durable::outbox::{Place, Receivers};
+use crate::durable::outbox::{HostType, MethodInfo, Passage, Place, Receivers};
 use crate::router::Callee;
 use crate::value::{Codec, Payload};
 

@@ -42,6 +42,8 @@ mod tables;
 mod tls;
 mod transport;
 
+use std::time::Duration;
+
 pub(crate) use event_time::Survey;
 pub(crate) use front::Via;
 pub use member::Member;
@@ -51,8 +53,6 @@ pub(crate) use role::follow_catalog;
 pub(crate) use services::Services;
 pub use settings::Cluster;
 pub use tls::Tls;
-
-use std::time::Duration;
 
 /// Waits until `holds`, for at most `patience`. Returns whether it does.
 async fn until(patience: Duration, mut holds: impl FnMut() -> bool) -> bool {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
@@ -16,8 +17,7 @@ use super::membership::{Membership, NodeId, Slot, View};
 use super::route::{Routes, Slice};
 use crate::durable::outbox::{Outbox, Receivers};
 use crate::envelope::Kind;
-use crate::host::Hosts;
-use crate::host::Term;
+use crate::host::{Hosts, Term};
 use crate::router::Router;
 use crate::silo::{Silo, WeakSilo};
 use crate::store::{Epoch, Timed};

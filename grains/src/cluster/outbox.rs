@@ -4,7 +4,8 @@
 //! itself from time to time, since a sender may die before it tells.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;

@@ -1,14 +1,14 @@
 //! The jobs of a node, each a service with what it uses, and how the node joins and starts them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::client_publishes::HeldPublishes;
 use super::client_streams::{KeptStreams, OwnStreams};
 use super::detour::Detour;
 use super::event_time::EventTime;
-use super::limits::PROTOCOL;
-use super::limits::{CONNECT_TIMEOUT, COURTESY};
+use super::limits::{CONNECT_TIMEOUT, COURTESY, PROTOCOL};
 use super::membership::Membership;
 use super::node::{Node, Threads};
 use super::outbox::SharedOutbox;

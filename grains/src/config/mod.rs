@@ -1,10 +1,7 @@
 //! A silo's settings from a file, the environment, or any format that serde reads.
 
-mod apply;
-#[cfg(feature = "cluster")]
-mod cluster;
 mod sections;
-mod settings;
+pub(crate) mod settings;
 mod values;
 
 use std::ffi::{OsStr, OsString};
@@ -37,7 +34,7 @@ use crate::limits::LARGEST_CONFIG;
 /// # }
 /// ```
 #[derive(Clone, Default)]
-pub struct Config(Box<Settings>);
+pub struct Config(pub(crate) Box<Settings>);
 
 impl Config {
     /// Reads a TOML file.

@@ -92,7 +92,7 @@ fn unknown(setting: &str) -> ConfigError {
 }
 
 /// Lets a builder take a value that may be absent.
-pub(super) trait Maybe: Sized {
+pub(crate) trait Maybe: Sized {
     fn maybe<T>(self, value: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
         match value {
             Some(value) => set(self, value),

@@ -10,7 +10,8 @@ mod published;
 
 use std::any::TypeId;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub use audience::Audience;
 use foldhash::{HashMap, HashSet};
@@ -19,8 +20,8 @@ use parking_lot::{Mutex, RwLock};
 pub use published::{Form, Published, Types};
 use serde::{Deserialize, Serialize};
 use warpgrain_bridge::topic::{TopicError, wildcard_prefix};
-use warpgrain_kernels::grain::{TopicInfo, WISHES};
-use warpgrain_kernels::runtime::Program;
+use warpgrain_kernels::grain::TopicInfo;
+use warpgrain_kernels::runtime::{Program, WISHES};
 
 use crate::envelope::{Address, Kind};
 use crate::limits::MOST_SUBSCRIPTIONS;

@@ -2,5 +2,6 @@
 
 pub(crate) mod catalog;
 pub(crate) mod host_state;
+pub(crate) mod options;
 pub(crate) mod outbox;
 pub(crate) mod resident_state;

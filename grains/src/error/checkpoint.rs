@@ -108,7 +108,7 @@ impl CheckpointError {
         CallError::new(kind, Outcome::DidNotRun, "checkpoint").into()
     }
 
-    /// What those are told whose changes it concerns. A write that failed is tried again.
+    /// The error for callers whose changes it concerns. A write that failed is tried again.
     pub(crate) fn kind(&self) -> CallErrorKind {
         match self {
             Self::Runtime(error) => error.kind().clone(),

@@ -38,7 +38,8 @@
 mod next;
 mod resident;
 
-pub use crate::host::IncomingCall;
 pub use next::{BoxError, Next};
 pub(crate) use next::{Chain, Filters};
 pub(crate) use resident::{Door, Passage};
+
+pub use crate::host::IncomingCall;

@@ -17,13 +17,13 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::timeout_at;
 use tower_service::Service;
-use warpgrain_bridge::resident::Sender;
+use warpgrain_bridge::resident::{Durability, Sender};
 use warpgrain_bridge::{CallError, CallErrorKind, DeviceData, Method, Outcome, Overload, Resident};
 
 use super::{IncomingCall, Next};
-use crate::envelope::Kind;
-use crate::envelope::RequestContext;
-use crate::host::{self, AnyKey, Site, rejection, unpack};
+use crate::envelope::{Envelope, Kind, RequestContext};
+use crate::host::outgoing::{self, Route};
+use crate::host::{AnyKey, Site, rejection, unpack};
 use crate::limits::FILTERED_AT_ONCE;
 use crate::silo::Silo;
 use crate::value::{Payload, message_of};
@@ -113,16 +113,33 @@ impl Passage {
     fn new(silo: &Silo, (grain, method): (&'static str, &'static str)) -> Option<Self> {
         let (terms, site) = (silo.terms(), &silo.hosts().site);
         let chain = site.filters.as_ref().filter(|_| terms.door.is_some())?;
-        let own = crate::time::after(terms.timeout);
+
         Some(Self {
             silo: silo.same_sender(),
             next: chain.next.clone(),
             grain,
             method,
             request: terms.whole_request(),
-            deadline: host::deadline_of_turn().map_or(own, |inherited| inherited.min(own)),
+            deadline: terms.deadline().at,
             timeout: terms.timeout,
             afterwards: Outcome::Ran,
+        })
+    }
+
+    /// Keeps `sent` for the running turn's commit, if the filters pass `message`.
+    pub fn hold<K: Key, A: Send + 'static>(
+        mut self,
+        routes: impl IntoIterator<Item = Route>,
+        message: (K, A),
+        sent: (Envelope, Durability),
+    ) -> Result<(), CallErrorKind> {
+        self.afterwards = Outcome::DidNotRun;
+        let site = self.silo.hosts().site.clone();
+        outgoing::hold_filtered(routes, || {
+            let passed = self.start(vec![message], |_, _, _, _| std::future::ready(Ok(())));
+            let verdict =
+                passed.map(move |mut one| one.remove(0).map_err(|error| site.report(error)));
+            verdict.map(move |verdict| verdict.ok().map(|()| sent)).boxed()
         })
     }
 

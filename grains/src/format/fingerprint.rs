@@ -5,8 +5,12 @@ use warpgrain_kernels::ir::{RecordKind, Type};
 
 /// The 64-bit FNV-1a hash of the type's spelling.
 pub fn fingerprint(of: TypeInfo) -> u64 {
+    fnv1a(spell(&(of.layout)()).bytes())
+}
+
+pub fn fnv1a(bytes: impl Iterator<Item = u8>) -> u64 {
     let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01B3);
-    spell(&(of.layout)()).bytes().fold(0xCBF2_9CE4_8422_2325, step)
+    bytes.fold(0xCBF2_9CE4_8422_2325, step)
 }
 
 /// Fields and variants go by name and place. Types do not, so they can be renamed.

@@ -9,7 +9,7 @@ mod head;
 mod page;
 pub mod reminder;
 
-pub use fingerprint::fingerprint;
+pub use fingerprint::{fingerprint, fnv1a};
 pub use frame::{Place, Reader, Writer};
 pub use head::{HEAD, Head};
 pub use page::{Kind, PAGE_BYTES, Page, Run, Stamp, paginate};

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use super::frame::{Place, Reader, Writer};
-
 use crate::store::StoreError;
 
 /// The contents of a page. With its header and key it stays within 64 KiB, since redb rounds sizes

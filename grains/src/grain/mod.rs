@@ -11,17 +11,16 @@ pub mod state;
 
 use std::fmt::Debug;
 
-use warpgrain_bridge::Resident;
-
-use crate::silo::Silo;
-use crate::transactions::Copier;
 pub use address::{Address, Once, OneWay};
-
 use deletion::Deletion;
 pub use flight::Flight;
 pub use method::GrainMethod;
 pub use reference::GrainRef;
 pub use state::Stateful;
+use warpgrain_bridge::Resident;
+
+use crate::silo::Silo;
+use crate::transactions::Copier;
 
 /// A type that a silo can address by key. `#[grain]` and `#[resident]` implement it.
 pub trait Grain: Sized + 'static {

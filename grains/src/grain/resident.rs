@@ -61,13 +61,7 @@ fn later<G: Resident, F: Future<Output: Send + 'static> + Send + Unpin + 'static
 
 /// Why a call to this grain cannot be made now, if it cannot.
 fn obstacle<G: Resident>(silo: &Silo, key: &G::Key) -> Option<CallError> {
-    let kind = match silo.is_closed_to_caller() {
-        true => CallErrorKind::ShutDown,
-        false => {
-            outgoing::would_pass(|| route::<G>(key)).then_some(CallErrorKind::BehindUnsaved)?
-        }
-    };
-    Some(refusal::<G>(kind, key))
+    silo.refusal_of_call(|| route::<G>(key)).map(|kind| refusal::<G>(kind, key))
 }
 
 #[inline]
@@ -209,18 +203,10 @@ fn hold<G: Resident, A: DeviceData, R: DeviceData>(
         let envelope =
             Envelope::one(found.address.clone(), Some(&bytes_of(key)), &bytes_of(&argument));
         let to = found.durability;
-        let Some(mut passage) = Passage::to(silo, method) else {
+        let Some(passage) = Passage::to(silo, method) else {
             return outgoing::hold(route::<G>(key), |packing| packing.add(&envelope, to));
         };
-        passage.afterwards = Outcome::DidNotRun;
-        let site = silo.hosts().site.clone();
-        return outgoing::hold_filtered([route::<G>(key)], || {
-            let passed = passage
-                .start(vec![(key.clone(), argument)], |_, _, _, _| std::future::ready(Ok(())));
-            let verdict =
-                passed.map(move |mut one| one.remove(0).map_err(|error| site.report(error)));
-            verdict.map(move |verdict| verdict.ok().map(|()| (envelope, to))).boxed()
-        });
+        return passage.hold([route::<G>(key)], (key.clone(), argument), (envelope, to));
     }
     let (silo, own) = (silo.same_sender(), key.clone());
     let release = move || {

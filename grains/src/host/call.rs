@@ -13,8 +13,7 @@ use super::grain::unpack;
 use super::mailbox::Place;
 use super::ticket::{Ticket, Wants};
 use super::{current, cycle};
-use crate::time::Deadline;
-use crate::time::Timeout;
+use crate::time::{Deadline, Timeout};
 use crate::value::Payload;
 
 /// A call to a host grain, already sent: the future of its reply.

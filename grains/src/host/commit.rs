@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
-
 use tokio::task::JoinHandle;
 use warpgrain_bridge::Overload;
 

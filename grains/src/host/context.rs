@@ -1,9 +1,8 @@
 //! What a host grain's turn can see and do beside its own state.
 
 use std::borrow::Borrow;
-use std::fmt;
-use std::iter;
 use std::time::{Duration, Instant, SystemTime};
+use std::{fmt, iter};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,14 +15,13 @@ use super::method::HostMethod;
 use super::timer::Timer;
 use super::{current, outgoing};
 use crate::envelope::RequestContext;
-use crate::value::{Payload, StateError};
-
 use crate::grain::{Grain, GrainMethod, GrainRef};
 use crate::key::IntoKey;
 use crate::silo::Silo;
 use crate::timers::{Reminder, ReminderError, Schedule};
 use crate::topics::TopicRef;
 use crate::transactions::{GrainTransaction, IntoKeys};
+use crate::value::{Payload, StateError};
 
 /// A host grain's view of the silo. A method gets it by taking a `&Context<Self>`.
 ///

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use warpgrain_bridge::DeviceData;
 
 use super::HostMethod;
-
 use crate::durable::outbox::{Crossing, Found};
 use crate::value::Codec;
 

@@ -11,11 +11,10 @@ use super::grain::HostGrain;
 use super::hosts::Hosts;
 use super::mailbox::{Awaited, Mailbox, Message, Sent};
 use super::ticket::{Stage, Ticket, Wants};
+use super::tickets::push_shedding;
 use super::{Cluster, Routed};
-use crate::durable::outbox::MethodInfo;
-use crate::durable::outbox::{HostType, Passage};
-use crate::envelope::Kind;
-use crate::envelope::RequestContext;
+use crate::durable::outbox::{HostType, MethodInfo, Passage};
+use crate::envelope::{Kind, RequestContext};
 use crate::host::{Holds, Term};
 use crate::key::Key;
 use crate::time::Deadline;
@@ -72,7 +71,7 @@ impl Guest {
     }
 
     pub fn key(&self, host: &HostType) -> Vec<u8> {
-        (host.encode_key)(&*self.mailbox.owner.key)
+        host.key_of(&self.mailbox)
     }
 
     /// Takes the messages that wait, in order. Timers end with the activation, and so do their ticks.
@@ -221,11 +220,7 @@ impl Hosts {
             return;
         }
         let mut listed = self.roster.of(Kind::Host.shard_of(&key.encode())).lock();
-        if listed.len() == listed.capacity() {
-            listed.retain(|(mailbox, _)| mailbox.strong_count() > 0);
-            let live = listed.len();
-            listed.reserve(live);
-        }
-        listed.push((Arc::downgrade(mailbox), TypeId::of::<G>()));
+        let entry = (Arc::downgrade(mailbox), TypeId::of::<G>());
+        push_shedding(&mut listed, entry, |(mailbox, _)| mailbox.strong_count() > 0);
     }
 }

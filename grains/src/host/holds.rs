@@ -1,7 +1,8 @@
 //! A count of those who keep a shard from moving, with a notification for the last to go.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use tokio::sync::Notify;
 

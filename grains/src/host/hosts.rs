@@ -13,11 +13,9 @@ use warpgrain_bridge::CallErrorKind;
 use super::arbiters::Arbiters;
 use super::directory::{AnyDirectory, Directory};
 use super::grain::HostGrain;
-
 use super::site::Site;
 use super::timer::TimerCount;
 use crate::durable::host_state::Durable;
-
 use crate::limits::{CUT_OFF_WAIT, Settings};
 use crate::store::Timed;
 
@@ -32,7 +30,7 @@ pub(crate) struct Hosts {
     pub settings: Settings,
     /// The silo's own.
     pub timers: TimerCount,
-    /// The silo's part in a cluster, which has these grains in turn.
+    /// The silo's part in a cluster. Weak, since that holds these grains.
     #[cfg(feature = "cluster")]
     pub node: std::sync::OnceLock<std::sync::Weak<dyn super::Cluster>>,
     #[cfg(feature = "cluster")]

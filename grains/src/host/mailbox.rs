@@ -46,9 +46,9 @@ impl Message {
         self.argument.as_ref()
     }
 
-    /// Ends a one-way message without a word, and gives what it takes to post it again.
-    pub fn hand_back(mut self) -> (Payload, crate::durable::outbox::Origin) {
-        (self.argument.take().expect("its turn has not started"), self.ticket.hand_back())
+    /// Ends a one-way message without a word, and gives what it takes to post it again, unless it has been refused.
+    pub fn hand_back(mut self) -> Option<(Payload, crate::durable::outbox::Origin)> {
+        Some((self.open()?, self.ticket.hand_back()))
     }
 
     /// Starts the turn and gives its argument, unless the message was refused or is too late.

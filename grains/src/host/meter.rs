@@ -1,7 +1,8 @@
 //! Counts the messages of each host grain type, in a silo that is observed.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use warpgrain_bridge::resident::watch::Sampler;
@@ -43,7 +44,7 @@ impl Metered {
     /// None if the type has no meter, and for the silo's own turns.
     pub fn begin(meters: &[Arc<Meter>], owner: &Owner, method: MethodInfo) -> Option<Self> {
         let meter = meters.iter().find(|meter| meter.name == owner.grain)?;
-        if method.index == u16::MAX {
+        if method.is_own() {
             meter.activations.fetch_add((method.name == "on_activate").into(), Relaxed);
             return None;
         }

@@ -6,25 +6,23 @@
 
 use std::any::TypeId;
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
-
+use warpgrain_bridge::resident::{Cause, Durability};
 use warpgrain_bridge::{CallErrorKind, Overload};
 
 use super::mailbox::{Mailbox, Owner};
 use super::site::Site;
 use super::ticket::{Ticket, Wants};
 use super::{current, sharing};
-use crate::durable::outbox::Origin;
-use crate::durable::outbox::{Access, MethodInfo};
-use crate::durable::outbox::{Outbox, Packing};
+use crate::durable::outbox::{Access, MethodInfo, Origin, Outbox, Packing};
 use crate::envelope::Envelope;
 use crate::store::Commit;
 use crate::topics::Wish;
-use futures::future::BoxFuture;
-use std::sync::Arc;
-use warpgrain_bridge::resident::{Cause, Durability};
 
 /// The messages on one of these keep their order.
 #[derive(PartialEq, Eq, Hash)]
@@ -211,7 +209,7 @@ pub(crate) fn collect<T>(
     }
 }
 
-/// The same for a message that the commit has only if the filters pass it.
+/// As [`hold_all`], for a message that the commit has only if the filters pass it.
 pub(crate) fn hold_filtered(
     routes: impl IntoIterator<Item = Route>,
     start: impl FnOnce() -> Filtered,
@@ -258,7 +256,7 @@ pub(crate) fn write(mut more: Commit) {
     with_held(|held, _| held.writes.writes.append(&mut more.writes));
 }
 
-/// Fails that turn at its end.
+/// Fails the running turn at its end.
 pub(crate) fn refuse(overload: Overload) {
     with_held(|held, _| held.overload = Some(overload));
 }

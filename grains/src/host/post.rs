@@ -7,7 +7,8 @@ use std::time::Duration;
 use dashmap::Entry;
 #[cfg(feature = "cluster")]
 use futures::FutureExt;
-use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
+use warpgrain_bridge::resident::Durability;
+use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
 use super::activation::Activation;
 use super::call::{HostCall, HostSend, Pending};
@@ -19,16 +20,12 @@ use super::method::HostMethod;
 use super::outgoing::{self, Route};
 use super::terms::Terms;
 use super::ticket::{Ticket, Wants};
-use crate::durable::outbox::MethodInfo;
-use crate::durable::outbox::Origin;
-use crate::durable::outbox::{HostMessage, Rider};
+use crate::durable::outbox::{HostMessage, MethodInfo, Origin, Rider};
 use crate::envelope::Envelope;
 use crate::key::Key;
 use crate::time::Deadline;
 use crate::transactions::{Behind, behind_transactions, ids, may_be_behind};
 use crate::value::Payload;
-use warpgrain_bridge::Overload;
-use warpgrain_bridge::resident::Durability;
 
 /// A message on its way into a mailbox, which takes its argument and its origin.
 pub(super) struct Sending<'a> {

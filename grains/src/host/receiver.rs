@@ -15,8 +15,9 @@ use super::hosts::Hosts;
 use super::mailbox::{Mailbox, Message};
 use super::post::Sending;
 use super::ticket::Wants;
-use crate::durable::outbox::{HostMessage, HostType, Keys, Mailboxes, Method, Place, Refused};
-use crate::durable::outbox::{MethodInfo, Origin};
+use crate::durable::outbox::{
+    HostMessage, HostType, Keys, Mailboxes, Method, MethodInfo, Origin, Place, Refused,
+};
 use crate::envelope::Kind;
 use crate::host::state::stored_keys;
 use crate::key::Key;
@@ -136,7 +137,7 @@ impl Mailboxes for Hosts {
             };
             for message in mailbox.take_last(waits) {
                 let method = method_of(&message).expect("it can wait").clone();
-                let (argument, origin) = message.hand_back();
+                let Some((argument, origin)) = message.hand_back() else { continue };
                 taken.push(HostMessage { method, key: key.clone(), argument, origin });
             }
         };

@@ -1,30 +1,24 @@
 //! Host grains as a cluster sees them: by shard.
 
 use std::any::{Any, TypeId};
-
 use std::sync::Arc;
 
 use warpgrain_bridge::CallErrorKind;
 
 use super::call::HostCall;
-
-use super::Cluster;
-use super::Waits;
 use super::grain::HostGrain;
 use super::hosts::Hosts;
 use super::mailbox::Mailbox;
 use super::post::refusal;
 use super::ticket::Wants;
-use crate::durable::outbox::MethodInfo;
-use crate::durable::outbox::Origin;
-use crate::durable::outbox::{HostType, Passage};
+use super::{Cluster, Waits};
+use crate::durable::outbox::{HostType, MethodInfo, Origin, Passage};
 use crate::envelope::Kind;
-use crate::host::Term;
-use crate::value::Payload;
-
 use crate::error::StartError;
+use crate::host::Term;
 use crate::key::Key;
 use crate::store::Timed;
+use crate::value::Payload;
 
 impl HostType {
     /// Refuses a type whose grains would lose their state whenever a node joins or leaves.

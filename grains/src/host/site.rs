@@ -5,14 +5,12 @@ use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
 use warpgrain_bridge::resident::{Cause, Runtime};
-use warpgrain_bridge::{CallError, CallErrorKind};
+use warpgrain_bridge::{CallError, CallErrorKind, Throttle};
 
 use super::current;
 use super::meter::Meter;
 use crate::filter::Chain;
-use crate::time::Clock;
-use crate::time::Time;
-use warpgrain_bridge::Throttle;
+use crate::time::{Clock, Time};
 
 pub(crate) struct Site {
     pub clock: Clock,

@@ -3,17 +3,16 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::Holds;
-use super::Posted;
+use super::{Holds, Posted};
 use crate::durable::outbox::HostType;
 use crate::limits::{LARGEST_CARRIED, LEASE_GLANCE};
-
 use crate::store::{Commit, Epoch, Etag, Record, Store, StoreError, Timed, async_trait};
 use crate::value::Payload;
 
@@ -116,7 +115,7 @@ impl Term {
         self.is_over.load(SeqCst)
     }
 
-    pub fn is_busy(&self) -> bool {
+    pub fn has_errands(&self) -> bool {
         self.errands.is_held()
     }
 

@@ -5,8 +5,9 @@ use std::time::Duration;
 use super::current;
 use crate::envelope::RequestContext;
 use crate::filter::Door;
+use crate::time::Deadline;
 
-/// What a handle adds to each message that it sends to a host grain.
+/// What a handle adds to each message.
 #[derive(Clone)]
 pub(crate) struct Terms {
     pub timeout: Duration,
@@ -27,6 +28,12 @@ impl Terms {
             unfinished: Default::default(),
             ..self.clone()
         }
+    }
+
+    /// That of a message that is sent now. A turn has no more time to give than its caller gave.
+    pub fn deadline(&self) -> Deadline {
+        let own = Deadline::after(self.timeout);
+        Deadline { at: super::deadline_of_turn().map_or(own.at, |at| at.min(own.at)), ..own }
     }
 
     /// The values that a message carries: the handle's own, over those of the running turn.

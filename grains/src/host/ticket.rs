@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
 
+use futures::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use tracing::Span;
 use warpgrain_bridge::resident::Cause;
@@ -17,13 +18,10 @@ use super::mailbox::Mailbox;
 use super::meter::Metered;
 use super::outgoing::Outgoing;
 use super::tickets::Tickets;
-use crate::durable::outbox::MethodInfo;
-use crate::durable::outbox::Origin;
-use crate::durable::outbox::Rider;
+use crate::durable::outbox::{MethodInfo, Origin, Rider};
 use crate::envelope::RequestContext;
 use crate::time::Deadline;
 use crate::value::Payload;
-use futures::future::BoxFuture;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stage {

@@ -14,8 +14,8 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 use super::hosts::Hosts;
 use super::mailbox::{Mailbox, Message};
 use super::ticket::{Ticket, Wants};
-use crate::durable::outbox::MethodInfo;
-use crate::durable::outbox::Origin;
+use super::tickets::push_shedding;
+use crate::durable::outbox::{MethodInfo, Origin};
 use crate::time::Ticks;
 use crate::value::Payload;
 
@@ -172,13 +172,7 @@ impl Timers {
             own.lock().place = None;
         });
         let timer = Timer { task: Ok(task.abort_handle()), due };
-        let mut started = timers.borrow_mut();
-        if started.len() == started.capacity() {
-            started.retain(|timer| timer.due.lock().place.is_some());
-            let live = started.len();
-            started.reserve(live);
-        }
-        started.push(timer.clone());
+        push_shedding(&mut timers.borrow_mut(), timer.clone(), |it| it.due.lock().place.is_some());
         timer
     }
 

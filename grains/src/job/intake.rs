@@ -11,12 +11,11 @@ use futures::FutureExt;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use warpgrain_bridge::resident::{Batch, Durability, To};
-use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::definition::Late;
 use super::limits::*;
 use super::partitions::{Listing, Read, Reader, Threads, partitions_of};
-use super::progress::{Progress, Reached, key_of};
+use super::progress::{Progress, Reached, key_of, next_rank};
 use super::route::{Routed, Router};
 use super::{Counts, Job, JobError, Unreadable};
 use crate::directory::HandlersTopic;
@@ -106,13 +105,19 @@ impl<R: Send + 'static> Intake<R> {
                 format!("its source has had more than {MOST_PARTITIONS} partitions in this run");
             return Err(JobError::Refused(why));
         }
-        let part = |name: String| Part {
-            key: key_of(&self.job.name, &name),
-            reached: self.earlier.remove(&name).unwrap_or_default(),
-            name,
-            reader: None,
-        };
-        self.parts.extend(names.into_iter().map(part));
+        let all = self.parts.iter().map(|part| &part.reached).chain(self.earlier.values());
+        let mut rank = next_rank(all);
+        for name in names {
+            let reached =
+                self.earlier.remove(&name).unwrap_or(Reached { rank, ..Reached::default() });
+            rank = rank.max(reached.rank + 1);
+            self.parts.push(Part {
+                key: key_of(&self.job.name, &name),
+                reached,
+                name,
+                reader: None,
+            });
+        }
         Ok(first..self.parts.len())
     }
 
@@ -121,13 +126,14 @@ impl<R: Send + 'static> Intake<R> {
         // A new partition starts where event time may have come to.
         let known = self.parts.iter().filter_map(|part| Some(stored.get(&part.name)?.watermark));
         let watermark = known.min().unwrap_or(0).max(self.silo.device_timers().watermark());
-        let mut new = Vec::new();
+        let (mut new, first_rank) = (Vec::new(), next_rank(stored.values()));
         for (number, part) in self.parts.iter_mut().enumerate() {
             match stored.remove(&part.name) {
                 Some(_) if part.reader.is_some() => {}
                 Some(reached) => part.reached = reached,
                 None => {
-                    part.reached = Reached { watermark, ..Reached::default() };
+                    let rank = first_rank + new.len() as u64;
+                    part.reached = Reached { rank, watermark, ..Reached::default() };
                     new.push(number);
                 }
             }
@@ -142,7 +148,7 @@ impl<R: Send + 'static> Intake<R> {
         let (Job { source, route, time, .. }, program) =
             (&self.job, self.silo.runtime().program().clone());
         let router =
-            Router { program, route: route.clone(), time: time.clone(), rank: partition as u64 };
+            Router { program, route: route.clone(), time: time.clone(), rank: reached.rank };
         let from = (reached.position.clone(), reached.watermark);
         *reader = Some(Reader::start(&self.threads, (source.clone(), name.clone()), router, from));
     }
@@ -256,12 +262,7 @@ impl<R: Send + 'static> Intake<R> {
         let address = Arc::new(Address { kind: Kind::Host, grain, method, key: 0, argument: 0 });
         let envelope = Envelope::one(address, None, &bytes[..bytes.len().min(LONGEST_LINE)]);
         warpgrain_bridge::throttled!(warn, "a record is left out: {cause}");
-        let error =
-            CallError::new(CallErrorKind::Mismatch(String::new()), Outcome::DidNotRun, "a record");
-        Dead {
-            cause: cause.chars().take(4096).collect(),
-            ..self.silo.outbox().dead_letter(envelope, &error)
-        }
+        self.silo.outbox().dead_letter_for(envelope, &cause)
     }
 
     /// Raises the watermarks of this silo's idle partitions to the least of the busy ones', or else to the highest of

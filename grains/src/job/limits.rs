@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// A job's name and a partition's are the key of a record, in bytes.
+/// A job's name, in bytes. With a partition's, of up to `LONGEST_POSITION`, it is a record's key.
 pub const LONGEST_NAME: usize = 256;
 
 /// Each node reads the positions of all partitions several times a second, so both are small.

@@ -167,7 +167,7 @@ pub(super) async fn partitions_of<R: 'static>(
         }
         tokio::time::sleep(RETRY_PAUSE).await;
     };
-    // Their numbers are the ranks of their events, which must be the same in each run.
+    // New ones are ranked in this order.
     names.sort();
     if names.len() > MOST_PARTITIONS
         || names.iter().any(|name| name.len() > LONGEST_POSITION)

@@ -40,6 +40,8 @@ impl Sum for Counts {
 #[derive(Clone, Default)]
 pub(super) struct Reached {
     pub position: Option<Vec<u8>>,
+    /// That of its events. It is stored, so that other partitions can come and go without changing it.
+    pub rank: u64,
     pub watermark: u64,
     pub counts: Counts,
     pub is_idle: bool,
@@ -66,11 +68,18 @@ pub(super) async fn read(store: &Timed, job: &str) -> Result<Progress, StoreErro
             let mut reader = Reader::open(PLACE, &record.value)?;
             let counts =
                 Counts { records: reader.u64()?, late: reader.u64()?, unreadable: reader.u64()? };
-            let (watermark, ended_in, is_idle, has_position) =
-                (reader.u64()?, reader.u64()?, reader.u32()? != 0, reader.u32()? != 0);
+            let (watermark, ended_in, rank) = (reader.u64()?, reader.u64()?, reader.u64()?);
+            let (is_idle, has_position) = (reader.u32()? != 0, reader.u32()? != 0);
             let position = Some(reader.bytes()?.to_vec()).filter(|_| has_position);
-            let reached =
-                Reached { position, watermark, counts, is_idle, ended_in, etag: Some(record.etag) };
+            let reached = Reached {
+                position,
+                rank,
+                watermark,
+                counts,
+                is_idle,
+                ended_in,
+                etag: Some(record.etag),
+            };
             all.insert(String::from_utf8_lossy(name).into_owned(), reached);
         }
         if is_last {
@@ -84,8 +93,13 @@ impl Reached {
     pub fn add_to(&self, commit: Commit, key: &[u8], when: Expect) -> Commit {
         let (mut writer, Counts { records, late, unreadable }) = (Writer::new(0), self.counts);
         writer.u64(records).u64(late).u64(unreadable).u64(self.watermark).u64(self.ended_in);
-        writer.u32(self.is_idle.into()).u32(self.position.is_some().into());
+        writer.u64(self.rank).u32(self.is_idle.into()).u32(self.position.is_some().into());
         writer.bytes(self.position.as_deref().unwrap_or_default());
         commit.put(JOBS, key, writer.seal(PLACE), when)
     }
+}
+
+/// The rank of the next new partition.
+pub(super) fn next_rank<'a>(known: impl Iterator<Item = &'a Reached>) -> u64 {
+    known.map(|it| it.rank + 1).max().unwrap_or(0)
 }

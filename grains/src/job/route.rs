@@ -7,7 +7,6 @@ use std::sync::Arc;
 use warpgrain_bridge::resident::{Batch, Batches};
 use warpgrain_bridge::{DeviceData, Event, Keys, Method, Resident, Transaction};
 use warpgrain_kernels::runtime::Program;
-
 use warpgrain_kernels::runtime::limits::MAX_KEY_BYTES;
 
 use super::{Chunk, JobError, Unreadable};

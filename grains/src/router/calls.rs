@@ -5,10 +5,8 @@ use warpgrain_bridge::resident::{self, Cause, Durability, Injection, Replies, Se
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::{Callee, Outcomes, Router, Run, Served, Terms};
-use crate::durable::outbox::{Claim, Origin, Passage};
-use crate::durable::outbox::{HostMessage, Place};
-use crate::envelope::Kind;
-use crate::envelope::RequestContext;
+use crate::durable::outbox::{Claim, HostMessage, Origin, Passage, Place};
+use crate::envelope::{Kind, RequestContext};
 use crate::host::{Posted, Waits};
 use crate::limits::LARGEST_VALUE;
 use crate::time::Deadline;

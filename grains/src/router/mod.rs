@@ -20,7 +20,6 @@ pub use batch::{Batch, Run, Terms};
 #[cfg(feature = "cluster")]
 pub use callee::Chore;
 pub use callee::{Callee, Verb};
-
 use dashmap::DashMap;
 pub use everyone::Each;
 #[cfg(feature = "cluster")]

@@ -8,11 +8,12 @@ use std::time::Duration;
 use tower_layer::Layer;
 use tower_service::Service;
 use warpgrain_bridge::resident::{Limits, Runtime, RuntimeBuilder};
-use warpgrain_bridge::{Bridge, Device, GrainType, Resident};
+use warpgrain_bridge::{Bridge, Device, DeviceData, GrainType, Resident, Topic};
 
 use crate::config::Config;
 use crate::durable::catalog::{Declared, Program};
-use crate::durable::resident_state::{Policy, ResidentOptions};
+use crate::durable::options::ResidentOptions;
+use crate::durable::resident_state::Policy;
 use crate::filter::{BoxError, Filters, IncomingCall, Next};
 use crate::host::{AnyDirectory, Directory, HostGrain};
 use crate::limits::{LONGEST_WAIT, Settings};
@@ -21,7 +22,6 @@ use crate::store::Store;
 use crate::time::{Time, VirtualClock};
 use crate::timers::{Target, Targets};
 use crate::topics::{Inlet, Subscriber};
-use warpgrain_bridge::{DeviceData, Topic};
 
 /// The grain types and settings of a silo, from [`Silo::builder`](super::Silo::builder).
 #[derive(Default)]
@@ -232,7 +232,7 @@ impl SiloBuilder {
         Self { dead_letter_bytes: Some(bytes), ..self }
     }
 
-    /// The memory for the messages of one round of a step, with the same range: 1/64 of a GPU's, or up
+    /// The memory for the messages of one round of a step, from 64 KiB to 64 GiB: 1/64 of a GPU's, or up
     /// to 1 GiB on the CPU device. A step's offers have as much.
     pub fn step_bytes(mut self, bytes: usize) -> Self {
         self.limits.step_bytes = Some(bytes);

@@ -16,6 +16,7 @@ use crate::durable::resident_state::Checkpoints;
 use crate::envelope::RequestContext;
 use crate::error::ShutdownError;
 use crate::filter::Door;
+use crate::host::outgoing::{self, Route};
 use crate::host::{self, Hosts, Terms};
 use crate::limits::LONGEST_WAIT;
 use crate::observe::Observer;
@@ -95,9 +96,9 @@ impl Silo {
     /// Stops the silo for all of its handles.
     ///
     /// Grains take no new calls from outside. What was already sent runs, with all that it
-    /// causes, but after two seconds the store keeps what it can for the next start. Then each host grain deactivates; then the resident grains stop, and are stored. Each
-    /// of the first two may take this handle's timeout, after which the callers that are left get
-    /// an error.
+    /// causes; after two seconds, messages that can be stored are kept for the next start instead.
+    /// Then host grains deactivate, and last the resident grains stop and are stored. The running and
+    /// the deactivating may each take this handle's timeout, after which the remaining callers get an error.
     ///
     /// Like [`settle`](Self::settle), it reports failures that had no caller. The shutdown goes on
     /// if this future is dropped, and every call of this method gets the same result.
@@ -143,7 +144,7 @@ impl Silo {
         self.0.sender.get_or_init(|| self.runtime().sender().with_timeout(self.0.terms.timeout))
     }
 
-    /// The same, if this handle may have used it.
+    /// This handle's sender, if it has been made.
     pub(crate) fn used_sender(&self) -> Option<Sender> {
         self.0.sender.get().cloned()
     }
@@ -185,8 +186,17 @@ impl Silo {
     /// Whether a message to a resident grain or a topic is turned away, since the silo shuts down and no
     /// turn sends it.
     #[inline]
-    pub(crate) fn is_closed_to_caller(&self) -> bool {
+    fn is_closed_to_caller(&self) -> bool {
         !self.hosts().is_serving() && !host::in_turn()
+    }
+
+    /// Why a call to those is turned away, if it is.
+    #[inline]
+    pub(crate) fn refusal_of_call(&self, route: impl FnOnce() -> Route) -> Option<CallErrorKind> {
+        match self.is_closed_to_caller() {
+            true => Some(CallErrorKind::ShutDown),
+            false => outgoing::would_pass(route).then_some(CallErrorKind::BehindUnsaved),
+        }
     }
 
     /// Why a one-way message to those is turned away, if it is.
@@ -206,11 +216,7 @@ impl Silo {
 
     /// What stands behind a batch that this handle sends now.
     pub(crate) fn source(&self) -> Source {
-        let (site, mut deadline) =
-            (&self.hosts().site, crate::time::Deadline::after(self.timeout()));
-        if let Some(at) = host::deadline_of_turn().filter(|&at| at < deadline.at) {
-            deadline = crate::time::Deadline::at(at);
-        }
+        let (site, deadline) = (&self.hosts().site, self.terms().deadline());
         let cause = site.cause_of_turn();
         let (from_turn, cause) = (cause.is_some(), cause.or_else(|| Some(site.runtime.cause())));
         Source { deadline, cause, from_turn, sender: Some(self.sender().into_owned()) }

@@ -5,6 +5,7 @@ mod catalog;
 mod checkpoints;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod config;
 mod grains;
 mod handle;
 mod residents;
@@ -16,9 +17,8 @@ mod timers;
 mod topics;
 mod transactions;
 
-pub use topics::Streamed;
-
 pub use builder::SiloBuilder;
 pub use handle::Silo;
 #[cfg(feature = "cluster")]
 pub(crate) use handle::WeakSilo;
+pub use topics::Streamed;

@@ -11,9 +11,9 @@ use super::shutdown::Parts;
 use super::{Silo, SiloBuilder};
 use crate::durable::outbox::{self, Outbox, Receivers};
 use crate::durable::resident_state::Checkpoints;
+use crate::durable::resident_state::steps::CurrentName;
 use crate::envelope::{Address, Kind};
-use crate::error::CheckpointError;
-use crate::error::StartError;
+use crate::error::{CheckpointError, StartError};
 use crate::host::state::start_sweeping;
 use crate::host::{Arbiters, Hosts, Meter, Site};
 use crate::limits::{LARGEST_COUNT, MOST_THREADS};
@@ -189,18 +189,20 @@ impl Silo {
     pub(super) async fn start_residents(&self) -> Result<(), StartError> {
         collect_by_virtual_time(self.hosts());
         expire_volatile(self.hosts(), &self.checkpoints().policy);
-        self.checkpoints().start(self.outbox(), self.catalog()).await
+        self.checkpoints().start(self.outbox(), self.current_name()).await
+    }
+
+    fn current_name(&self) -> CurrentName {
+        let catalog = self.catalog().clone();
+        Arc::new(move |name| catalog.current_name(Kind::Resident, name))
     }
 
     async fn open_alone(&self, inlets: Vec<Inlet>, declared: Vec<Open>) -> Result<(), StartError> {
         let (clock, outbox) = (&self.hosts().site.clock, self.outbox().clone());
-        let catalog = self.catalog().clone();
+        let current_name = self.current_name();
         clock
             .run(async move {
-                let misfit = match outbox
-                    .upgrade(|name| catalog.current_name(Kind::Resident, name))
-                    .await?
-                {
+                let misfit = match outbox.upgrade(&*current_name).await? {
                     None => outbox.find_misfit().await?.map(|address| (*address).clone()),
                     found => found,
                 };

@@ -21,7 +21,7 @@ pub enum StoreError {
     /// A key or a record is past its limit.
     #[error("a {what} of {size} bytes is past the limit of {limit}; make it smaller")]
     TooLarge {
-        /// `key` or `record`.
+        /// Such as `key`, `record` or `tag`.
         what: &'static str,
         /// Its size in bytes.
         size: usize,

@@ -39,6 +39,7 @@
 mod flaky;
 mod silo;
 
-pub use crate::time::VirtualClock;
 pub use flaky::{FlakyStore, StoreFault};
 pub use silo::TestSilo;
+
+pub use crate::time::VirtualClock;

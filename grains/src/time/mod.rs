@@ -12,16 +12,16 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant, SystemTime};
 
-use tokio::sync::oneshot;
-use tokio::time::Sleep;
-
-use crate::limits::{LONGEST_WAIT, WALL_CLOCK_CHECK};
 pub(crate) use clock::{Clock, helping_runtime};
 pub(crate) use deadline::{Deadline, after};
 pub(crate) use ticks::{Ticks, next_after};
 pub(crate) use timeout::Timeout;
+use tokio::sync::oneshot;
+use tokio::time::Sleep;
 use virtual_clock::VirtualAlarm;
 pub use virtual_clock::VirtualClock;
+
+use crate::limits::{LONGEST_WAIT, WALL_CLOCK_CHECK};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Time {

@@ -33,7 +33,7 @@ struct ByKey(Arc<Kept>);
 pub(super) struct Left {
     /// Has the hash of each one's grain, and may have more. Only the store can say which reminders those have.
     grains: HashSet<u32>,
-    /// At least how many there are.
+    /// No fewer than there are.
     count: usize,
     /// How many of those are certain, since the shard was read.
     read: usize,

@@ -7,7 +7,8 @@
 use std::any::TypeId;
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Once};
 
 use futures::{StreamExt, TryStreamExt, stream};

@@ -8,10 +8,9 @@ use super::{ReminderError, Reminders};
 use crate::cluster::Via;
 use crate::envelope::Kind;
 use crate::format::reminder::Id;
-use crate::value::portable;
-
 use crate::silo::Silo;
 use crate::store::{Commit, StoreError};
+use crate::value::portable;
 
 /// The key of a reminder's record, and its new value if it stays.
 type Change = (Vec<u8>, Option<Vec<u8>>);

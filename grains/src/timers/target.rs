@@ -2,10 +2,11 @@
 
 use std::any::{Any, TypeId};
 
+use futures::TryFutureExt;
 use futures::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
+use tokio::sync::oneshot;
 use warpgrain_bridge::{CallError, DeviceData, GrainType, Method, Outcome, Resident, TypeInfo};
 
 use super::ReminderError;
@@ -19,14 +20,12 @@ use crate::key::Key;
 use crate::silo::Silo;
 use crate::store::Commit;
 use crate::value::{decode_value, encode_value};
-use futures::TryFutureExt;
-use tokio::sync::oneshot;
 
 /// The constant that names a method which a reminder can call: any of a resident grain, and one of a
 /// host grain that has no arguments or is marked `#[reminder]`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is no method whose arguments can be stored",
-    note = "a host grain's need `Serialize` and `Deserialize`"
+    note = "the arguments of a host grain's method need `Serialize` and `Deserialize`"
 )]
 pub trait Remindable: Copy + Send {
     /// The type of its grain.
@@ -75,7 +74,7 @@ pub struct Callable {
     pub(super) number: u16,
     pub(super) name: &'static str,
     /// Calls the grain whose key has these bytes, if they and the argument fit. If the grain is stored,
-    /// the commit of its turn also makes the write.
+    /// the commit of its turn also writes the tick's mark.
     pub(super) call: Call,
 }
 

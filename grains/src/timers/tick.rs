@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures::future::{Either, select};
+use warpgrain_bridge::resident::Durability;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use super::Reminders;
@@ -17,7 +18,6 @@ use crate::limits::{REMINDER_PATIENCE, REMINDER_RETRY};
 use crate::silo::Silo;
 use crate::store::StoreError;
 use crate::time::{Ringing, Time, to_nanos};
-use warpgrain_bridge::resident::Durability;
 
 /// What follows a tick.
 enum Tick {

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use warpgrain_bridge::resident::watch::{TopicCensus, as_typed};
+use warpgrain_kernels::runtime::WISHES;
 
 use super::Topics;
 use crate::directory::{Audience, Interest, Reach};
 use crate::limits::{SUBSCRIBERS_SHOWN, TOPICS_COUNTED, TOPICS_SHOWN};
-
-use warpgrain_kernels::grain::WISHES;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

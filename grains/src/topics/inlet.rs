@@ -5,8 +5,6 @@
 
 use std::any::TypeId;
 
-use futures::future::BoxFuture;
-use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{Destination, DeviceData, Target, Topic};
 use warpgrain_kernels::ir::{Constant, RecordKind, Type};
 use warpgrain_kernels::key::SentKey;
@@ -64,9 +62,6 @@ pub struct Inlet {
     method: (TypeId, u16),
 }
 
-/// Makes a subscription.
-pub(crate) type Open = Box<dyn FnOnce(Silo) -> BoxFuture<'static, Result<(), TopicError>> + Send>;
-
 /// Lets `#[grain]` ask whether a method's types are device data, which a macro cannot see:
 /// `(&Probe(method)).inlet()` finds [`Reachable`] if they are, and [`Unreachable`] if not.
 pub struct Probe<T>(pub T);
@@ -120,14 +115,6 @@ pub(crate) fn open_inlets(silo: &Silo, inlets: Vec<Inlet>) -> Result<(), StartEr
             topics.lasting_of(&topic.name, topic.signature.0, Subscriber::Grains(grains));
         let interest = Interest { is_lasting: false, own_types: topic.signature.1, ..interest };
         topics.apply(Owner::Handlers, &[Change::Own([0, interest.since], Some(interest.into()))]);
-    }
-    Ok(())
-}
-
-/// Makes the subscriptions that the builder was given.
-pub(crate) async fn open_declared(silo: &Silo, declared: Vec<Open>) -> Result<(), StartError> {
-    for open in declared {
-        open(silo.same_sender()).await.map_err(StartError::Subscription)?;
     }
     Ok(())
 }

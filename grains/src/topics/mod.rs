@@ -27,8 +27,8 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use foldhash::HashMap;
+pub(crate) use inlet::open_inlets;
 pub use inlet::{Inlet, Probe, Reachable, Unreachable};
-pub(crate) use inlet::{Open, open_declared, open_inlets};
 pub(crate) use lasting::{Lasting, Wish};
 pub(crate) use named::Journal;
 pub use named::{Entry, NamedStream};
@@ -38,6 +38,7 @@ pub(crate) use peers::Peers;
 pub use reference::{HostTopicRef, Publisher, TopicKey, TopicRef};
 pub(crate) use sending::publish_for_handler;
 pub use subscriber::{KeyedReceiver, Receiver, Subscriber};
+pub(crate) use subscriber::{Open, open_declared};
 #[cfg(feature = "cluster")]
 pub(crate) use subscribing::Asked;
 use warpgrain_bridge::CallErrorKind;

@@ -13,8 +13,8 @@ use super::Topics;
 use super::fan_out::{Purpose, of_many};
 use crate::directory::{Audience, Interest, Published, Reach, Types};
 use crate::durable::outbox::Packing;
+use crate::host;
 use crate::host::outgoing::{self, Route};
-use crate::host::{self};
 use crate::limits::MOST_FANNED_OUT;
 use crate::router::{Source, load};
 use crate::silo::Silo;
@@ -177,11 +177,7 @@ fn ask_from<R: DeviceData>(
     source: Source,
 ) -> BoxFuture<'static, Answers<R>> {
     let Publication { audience, published, .. } = &publication;
-    let obstacle = match silo.is_closed_to_caller() {
-        true => Some(CallErrorKind::ShutDown),
-        false => outgoing::would_pass(|| Route::Topic(published.topic.clone()))
-            .then_some(CallErrorKind::BehindUnsaved),
-    };
+    let obstacle = silo.refusal_of_call(|| Route::Topic(published.topic.clone()));
     let members = match obstacle.map_or_else(|| silo.topics().admit(&publication), Err) {
         Ok(members) => members,
         Err(kind) => return Box::pin(ready(refused_asks(published.len(), kind, &published.topic))),

@@ -16,6 +16,7 @@ use super::subscribing::Asked;
 use crate::directory::{self, Conversion, Form, Grains, Reach, Types};
 use crate::durable::outbox::{Place, Receivers};
 use crate::envelope::bytes_of;
+use crate::error::StartError;
 use crate::host::{HostGrain, HostMethod};
 use crate::key::{IntoKey, Key};
 use crate::silo::Silo;
@@ -334,4 +335,15 @@ impl<G: HostGrain, M: 'static, K: Key + IntoKey<G::Key>, X: 'static> KeyedReceiv
         };
         Subscriber::new(Target::Grains(Chosen::host(self, reach)))
     }
+}
+
+/// Makes a subscription.
+pub(crate) type Open = Box<dyn FnOnce(Silo) -> BoxFuture<'static, Result<(), TopicError>> + Send>;
+
+/// Makes the subscriptions that the builder was given.
+pub(crate) async fn open_declared(silo: &Silo, declared: Vec<Open>) -> Result<(), StartError> {
+    for open in declared {
+        open(silo.same_sender()).await.map_err(StartError::Subscription)?;
+    }
+    Ok(())
 }

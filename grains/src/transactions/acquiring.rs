@@ -30,7 +30,7 @@ use crate::router::{Batch, Callee, Source, Verb};
 use crate::silo::Silo;
 use crate::store::Expect;
 use crate::time::Deadline;
-use crate::value::{decode_own, encode_own};
+use crate::value::portable;
 
 pub struct Slot {
     pub grain: Grain,
@@ -228,7 +228,7 @@ impl Grains {
     async fn ask(&mut self, silo: &Silo, callee: &Callee, slots: &[usize], terms: Terms) {
         let mut batch = Batch::default();
         batch.callees.push(callee.clone());
-        let argument = batch.add_argument(&encode_own(&terms));
+        let argument = batch.add_argument(&portable::to_bytes(&terms));
         slots.iter().for_each(|&slot| batch.add(0, &self.slots[slot].grain.1, argument));
         let source =
             Source::of_turn(Deadline::after(terms.patience + ANSWER_TIME), self.cause.clone());
@@ -279,11 +279,12 @@ impl Grains {
         let release = async |node: Option<u64>| {
             let mut batch = Batch::default();
             batch.callees.push(Callee::new(Verb::Release { node }, Kind::Host, "a transaction"));
-            let argument = batch.add_argument(&encode_own(&(self.round, may_have_changed)));
+            let argument = batch.add_argument(&portable::to_bytes(&(self.round, may_have_changed)));
             batch.add(0, &[], argument);
             let source = Source::of_turn(Deadline::after(ANSWER_TIME), self.cause.clone());
             let gathered = silo.topics().router.send(batch, source).await;
-            let requests: Vec<u64> = gathered.only().ok().and_then(decode_own).unwrap_or_default();
+            let requests: Vec<u64> =
+                gathered.only().ok().and_then(portable::from_bytes).unwrap_or_default();
             requests.into_iter().map(move |request| (node.or(me), request))
         };
         let holders = self.holders.iter().copied().filter(|&node| node.is_none() || node != me);

@@ -216,14 +216,12 @@ impl<'a, K: Keys, A: DeviceData, R: DeviceData> OnDevice<'a, K, A, R> {
                 (node.routes.read(), silo.transactions(), self.encoder());
             let is_here = |(keys, argument): &(K, A)| {
                 let (order, sender) = (encode(keys, argument), silo.terms().unfinished.sender());
-                let token = |(place, key): (usize, &Key)| {
-                    super::order::token(sender, transactions.definitions.types[place].id, key)
-                };
+                let tokens = || order.tokens(&transactions.definitions, sender).into_iter();
                 order
                     .keys
                     .iter()
                     .all(|key| routes.is_here(crate::envelope::Kind::Resident.shard_of(key)))
-                    && (is_first || !transactions.queue.has_any(order.grains().map(token)))
+                    && (is_first || !transactions.queue.has_any(tokens()))
             };
             let is_straight =
                 is_first && routes.has_all_residents() || messages.iter().all(is_here);

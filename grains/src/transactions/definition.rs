@@ -7,8 +7,7 @@ use warpgrain_bridge::resident::{Batch, Durability, To};
 use warpgrain_bridge::{CallError, GrainType};
 
 use super::HostFunction;
-use crate::durable::outbox::HostType;
-use crate::durable::outbox::Receivers;
+use crate::durable::outbox::{HostType, Receivers};
 use crate::durable::resident_state::{Policy, Schema};
 use crate::envelope::{Address, Envelope, HOST_FUNCTIONS, Kind, signature};
 use crate::format::fingerprint;

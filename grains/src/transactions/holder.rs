@@ -16,13 +16,12 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 use super::definition::Place;
 use super::limits::ANSWER_TIME;
 use super::verdict::RoundId;
-use crate::durable::outbox::HostType;
-use crate::durable::outbox::insist;
+use crate::durable::outbox::{HostType, insist};
 use crate::host::Loan;
 use crate::router::{Admission, Outcomes, Router, Run, Served, garbled};
 use crate::store::{Etag, Expect};
 use crate::time::{Deadline, after};
-use crate::value::{decode_own, encode_own};
+use crate::value::portable;
 
 /// The argument of a request for grains.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -51,14 +50,14 @@ impl<'a> Grant<'a> {
         let etag = |expect| if let Expect::Etag(Etag(etag)) = expect { Some(etag) } else { None };
         let header: Header =
             (self.node, self.request, self.held.map(|(epoch, expect, _)| (epoch, etag(expect))));
-        let header = encode_own(&header);
+        let header = portable::to_bytes(&header);
         [&[header.len() as u8][..], &header[..], self.held.map_or(&[][..], |held| held.2)].concat()
     }
 
     pub fn decode(bytes: &'a [u8]) -> Option<Self> {
         let (length, rest) = bytes.split_first()?;
         let (header, state) = rest.split_at_checked(usize::from(*length))?;
-        let (node, request, held): Header = decode_own(header)?;
+        let (node, request, held): Header = portable::from_bytes(header)?;
         let held = held.map(|(epoch, etag)| {
             (epoch, etag.map_or(Expect::Absent, |it| Expect::Etag(Etag(it))), state)
         });
@@ -135,7 +134,7 @@ impl Shards {
             terms.dedup_by_key(|term| term.shard());
             let are_owned = move || {
                 let _stay = &stay;
-                terms.iter().all(|term| term.has_lease() && !term.is_over())
+                terms.iter().all(|term| term.has_lease())
             };
             return Self { node: routes.node(), epochs, are_owned: Box::new(are_owned) };
         }
@@ -153,8 +152,11 @@ impl Router {
         let (site, callee, count) = (&self.hosts.site, run.callee.clone(), run.messages.len());
         let (outbox, transactions) = (site.outbox.clone(), &site.transactions);
         let place = transactions.definitions.to_hold(run.callee)?;
-        let terms: Terms =
-            run.iter().next().and_then(|(_, terms)| decode_own(terms)).ok_or_else(garbled)?;
+        let terms: Terms = run
+            .iter()
+            .next()
+            .and_then(|(_, terms)| portable::from_bytes(terms))
+            .ok_or_else(garbled)?;
         let keys = Vec::from_iter(run.iter().map(|(key, _)| key.to_vec()));
         if matches!(transactions.definitions.types[place].place, Place::Resident(grain) if keys.iter().any(|it| it.len() != grain.key.size))
         {
@@ -231,9 +233,9 @@ impl Router {
             .iter()
             .next()
             .filter(|_| run.messages.len() == 1)
-            .and_then(|(_, it)| decode_own(it));
+            .and_then(|(_, it)| portable::from_bytes(it));
         let (round, may_have_changed): (RoundId, bool) = said.ok_or_else(garbled)?;
-        let answer = |requests: &Vec<u64>| Outcomes::from_iter([Ok(encode_own(requests))]);
+        let answer = |requests: &Vec<u64>| Outcomes::from_iter([Ok(portable::to_bytes(requests))]);
         let holding = self.hosts.site.transactions.holders.rounds.lock().remove(&round);
         let Some(Holding { released, kept: (_, mut kept) }) = holding else {
             return Ok(ready(answer(&Vec::new())).boxed());

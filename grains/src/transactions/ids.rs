@@ -17,7 +17,7 @@ use crate::host::state::start_sweeping;
 use crate::limits::LONGEST_WAIT;
 use crate::silo::Silo;
 use crate::store::{Commit, Expect, StoreError};
-use crate::value::{decode_own, encode_own, open_own, seal_own};
+use crate::value::{open_own, portable, seal_own};
 
 const CALLS: &str = "warpgrain.calls";
 
@@ -63,8 +63,13 @@ pub fn signature<'a>(
     keys: impl Iterator<Item = &'a [u8]>,
     argument: &[u8],
 ) -> Signature {
-    Sha256::digest(encode_own(&(&address.grain, &address.method, Vec::from_iter(keys), argument)))
-        .into()
+    Sha256::digest(portable::to_bytes(&(
+        &address.grain,
+        &address.method,
+        Vec::from_iter(keys),
+        argument,
+    )))
+    .into()
 }
 
 impl Call {
@@ -80,7 +85,7 @@ impl Call {
     }
 
     pub fn add_to(&self, commit: Commit, id: &str, when: Expect, now: SystemTime) -> Commit {
-        commit.put(CALLS, id.as_bytes(), seal_own(&encode_own(self), now), when)
+        commit.put(CALLS, id.as_bytes(), seal_own(&portable::to_bytes(self), now), when)
     }
 }
 
@@ -104,7 +109,7 @@ impl Ids {
             return Ok(Found { call: None, expect: Expect::Absent });
         };
         let read = open_own(&record.value)
-            .and_then(|(date, body)| Some((date, decode_own::<Call>(body)?)));
+            .and_then(|(date, body)| Some((date, portable::from_bytes::<Call>(body)?)));
         let (date, call) = read.ok_or_else(|| {
             StoreError::Damaged(format!("the record of the call {id:?} cannot be read"))
         })?;

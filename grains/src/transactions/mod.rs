@@ -24,7 +24,7 @@ mod queue;
 mod request;
 mod round;
 mod submission;
-pub(crate) mod verdict;
+mod verdict;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;

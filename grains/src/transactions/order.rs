@@ -17,7 +17,7 @@ use super::queue::{Place, Tokens};
 use super::request::Key;
 use crate::durable::outbox::Grain;
 use crate::host::outgoing::{holds_sends, holds_sends_for};
-use crate::host::{CallingTurn, Site, Terms, deadline_of_turn, unpack};
+use crate::host::{CallingTurn, Site, Terms, unpack};
 use crate::time::Deadline;
 use crate::value::Payload;
 
@@ -95,14 +95,9 @@ pub fn behind_transactions(
     Some(Behind {
         site: site.clone(),
         turn: CallingTurn::now(),
-        deadline: deadline_within_turn(terms),
+        deadline: terms.deadline(),
         is_due,
     })
-}
-
-pub(super) fn deadline_within_turn(terms: &Terms) -> Deadline {
-    let own = Deadline::after(terms.timeout);
-    Deadline { at: deadline_of_turn().map_or(own.at, |at| at.min(own.at)), ..own }
 }
 
 impl Behind {

@@ -4,21 +4,19 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use tokio::sync::oneshot;
-use warpgrain_bridge::resident::Cause;
+use warpgrain_bridge::resident::{Batch, Cause};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 use warpgrain_kernels::runtime::Program;
 
 use super::Transactions;
 use super::definition::{Body, Definition, Definitions};
 use super::order::token;
-use crate::durable::outbox::Coordinator;
-use crate::durable::outbox::{Dead, Grain, Outbox, Receipt, order_of};
-use crate::envelope::Address;
-use crate::envelope::Envelope;
+use super::queue::Tokens;
+use crate::durable::outbox::{Coordinator, Dead, Grain, Outbox, Receipt, order_of};
+use crate::envelope::{Address, Envelope};
 use crate::host::{CallingTurn, Site};
 use crate::time::Deadline;
-use crate::value::{Payload, decode_own, encode_own};
-use warpgrain_bridge::resident::Batch;
+use crate::value::{Payload, portable};
 
 pub type Key = SmallVec<[u8; 16]>;
 
@@ -52,6 +50,11 @@ pub(super) enum Caller {
 }
 
 impl Order {
+    /// One for each of its grains, by which it keeps its place among its sender's messages.
+    pub fn tokens(&self, definitions: &Definitions, sender: (usize, usize)) -> Tokens {
+        self.grains().map(|(place, key)| token(sender, definitions.types[place].id, key)).collect()
+    }
+
     /// For a resident function's message.
     pub fn of_message(
         program: &Program,
@@ -102,7 +105,7 @@ impl Order {
             Body::Resident(_) => Envelope::one(address, Some(&self.keys[0]), &self.argument),
             Body::Host(_) => {
                 let keys = Vec::from_iter(self.keys.iter().map(Key::as_slice));
-                Envelope::one(address, Some(&[]), &encode_own(&(keys, &self.argument)))
+                Envelope::one(address, Some(&[]), &portable::to_bytes(&(keys, &self.argument)))
             }
         }
     }
@@ -123,7 +126,7 @@ impl Order {
                 rest.to_vec(),
             ));
         }
-        let (keys, argument): (Vec<Vec<u8>>, _) = decode_own(rest)?;
+        let (keys, argument): (Vec<Vec<u8>>, _) = portable::from_bytes(rest)?;
         let order = Self {
             definition: definition.clone(),
             keys: keys.into_iter().map(Key::from_vec).collect(),
@@ -238,10 +241,7 @@ impl Coordinator for Transactions {
             Some(order) => order,
         };
         let sender = (0, order_of(sender) as usize);
-        let tokens = order
-            .grains()
-            .map(|(place, key)| token(sender, self.definitions.types[place].id, key))
-            .collect();
+        let tokens = order.tokens(&self.definitions, sender);
         let place = self.queue.reserve(tokens, None);
         place.fill(Request { order, id: None, cause, recovered, caller: Caller::Nobody(receipt) });
         Ok(())

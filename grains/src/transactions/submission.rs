@@ -12,7 +12,7 @@ use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
 use super::definition::Definition;
 use super::limits::{LAST_WORD, MOST_WAITING};
-use super::order::{deadline_within_turn, stand_in_for_stored, token};
+use super::order::stand_in_for_stored;
 use super::queue::Place;
 use super::request::{Caller, Order, Request};
 use crate::envelope::Kind;
@@ -43,17 +43,9 @@ pub fn obstacle(silo: &Silo, order: &Order, wants: &Wants) -> Option<CallErrorKi
     let types = &silo.transactions().definitions.types;
     match wants {
         Wants::Nothing => silo.refusal_of_sends(),
-        Wants::Reply(_) if silo.is_closed_to_caller() => Some(CallErrorKind::ShutDown),
-        Wants::Reply(_) => {
-            let would_pass = |(place, key): (usize, &_)| {
-                outgoing::would_pass(|| Route::Grain(types[place].id, Vec::from(key as &[u8])))
-            };
-            order
-                .grains()
-                .map(|(place, key)| (place, &key[..]))
-                .any(would_pass)
-                .then_some(CallErrorKind::BehindUnsaved)
-        }
+        Wants::Reply(_) => order.grains().find_map(|(place, key)| {
+            silo.refusal_of_call(|| Route::Grain(types[place].id, key.to_vec()))
+        }),
     }
 }
 
@@ -83,16 +75,10 @@ pub fn hold<K: Clone + Debug + Send + Sync + 'static, A: Send + 'static>(
     let types = &silo.transactions().definitions.types;
     let routes = order.grains().map(|(place, key)| Route::Grain(types[place].id, key.to_vec()));
     let (envelope, to) = (order.envelope(), types[order.definition.grains[0].0].durability);
-    let Some(mut passage) = passage(silo, &order.definition, &Wants::Nothing) else {
-        return outgoing::hold_all(routes, |packing| packing.add(&envelope, to));
-    };
-    passage.afterwards = Outcome::DidNotRun;
-    let site = silo.hosts().site.clone();
-    outgoing::hold_filtered(routes, || {
-        let passed = passage.start(vec![message], |_, _, _, _| ready(Ok(())));
-        let verdict = passed.map(move |mut one| one.remove(0).map_err(|error| site.report(error)));
-        verdict.map(move |verdict| verdict.ok().map(|()| (envelope, to))).boxed()
-    })
+    match passage(silo, &order.definition, &Wants::Nothing) {
+        Some(passage) => passage.hold(routes, message, (envelope, to)),
+        None => outgoing::hold_all(routes, |packing| packing.add(&envelope, to)),
+    }
 }
 
 /// What the transactions of one call share.
@@ -122,7 +108,7 @@ pub fn submit<K: Clone + Debug + Send + Sync + 'static, A: Send + 'static>(
         wants,
         cause: site.cause_of_turn().unwrap_or_else(|| site.runtime.cause()),
         recovered: in_recovered_turn(),
-        deadline: deadline_within_turn(silo.terms()),
+        deadline: silo.terms().deadline(),
         turn: CallingTurn::now(),
         follows: outgoing::holds_sends(),
     };
@@ -136,11 +122,7 @@ pub fn submit<K: Clone + Debug + Send + Sync + 'static, A: Send + 'static>(
         if let Some(kind) = refused.or_else(|| request.cycle(definitions)) {
             return Err(request.order.error(definitions, (kind, Outcome::DidNotRun)));
         }
-        let tokens = request
-            .order
-            .grains()
-            .map(|(place, key)| token(sender, definitions.types[place].id, key))
-            .collect();
+        let tokens = request.order.tokens(definitions, sender);
         if source.follows {
             stand_in_for_stored(site, silo.terms(), &request.order.named(definitions), &tokens);
         }

@@ -8,11 +8,11 @@ use bincode::de::Decoder;
 use bincode::error::DecodeError as Error;
 use bincode::serde::OwnedSerdeDecoder;
 use serde::de::{
-    Deserialize, DeserializeSeed, Deserializer, Error as _, IntoDeserializer, Visitor,
+    Deserialize, DeserializeSeed, Deserializer, EnumAccess, Error as _, IntoDeserializer,
+    MapAccess, SeqAccess, VariantAccess, Visitor,
 };
-use serde::de::{EnumAccess, MapAccess, SeqAccess, VariantAccess};
 
-use super::codec::LARGEST_VALUE;
+use super::codec::LARGEST_DECODED;
 use super::layout::Cursor;
 
 type Names = &'static [&'static str];
@@ -30,7 +30,7 @@ impl<'a, D: Decoder> ByName<'a, D> {
     /// Elements may take no bytes, so a misread length would not end with the record.
     fn length(&mut self) -> Result<usize, Error> {
         let length = self.number()?;
-        if length <= LARGEST_VALUE { Ok(length) } else { Err(Error::LimitExceeded) }
+        if length <= LARGEST_DECODED { Ok(length) } else { Err(Error::LimitExceeded) }
     }
 
     fn part(self, number: usize) -> Self {

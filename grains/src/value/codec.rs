@@ -28,10 +28,10 @@ const FORMAT: u8 = 1;
 const HEADER: usize = 1 + 4 + 8 + 8;
 
 /// This keeps a length that is misread from claiming all memory.
-pub(super) const LARGEST_VALUE: usize = 2 * LARGEST_RECORD;
+pub(super) const LARGEST_DECODED: usize = 2 * LARGEST_RECORD;
 
 pub(super) fn limited() -> impl Config {
-    config::legacy().with_limit::<LARGEST_VALUE>()
+    config::legacy().with_limit::<LARGEST_DECODED>()
 }
 
 fn unstorable<S>(why: impl fmt::Display) -> StateError {
@@ -91,17 +91,6 @@ fn misread<S>(limit: &Limit, version: u32) -> StateError {
 /// The state's bytes, which tell whether it has changed.
 pub(crate) fn encode<S: Serialize>(state: &S) -> Result<Vec<u8>, StateError> {
     write(state, &Limit::of_stack())
-}
-
-/// The bytes of one of the silo's own values, whose type bounds its depth.
-pub(crate) fn encode_own(value: &impl Serialize) -> Vec<u8> {
-    let bytes = bincode::serde::encode_to_vec(value, config::legacy());
-    bytes.expect("the silo's own values are plain data")
-}
-
-pub(crate) fn decode_own<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    let (value, length) = bincode::serde::decode_from_slice(bytes, limited()).ok()?;
-    (length == bytes.len()).then_some(value)
 }
 
 /// The version of the state in a record.

@@ -88,7 +88,7 @@ pub enum StateError {
 }
 
 impl StateError {
-    /// What the caller is told whose turn made the change that was to be saved.
+    /// The error for the caller of the turn whose change was to be saved.
     pub(crate) fn into_kind(self) -> CallErrorKind {
         match self {
             Self::Store(StoreError::Uncertain(_)) => CallErrorKind::MaybeStored(self.to_string()),

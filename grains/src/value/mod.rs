@@ -10,9 +10,7 @@ pub(crate) mod portable;
 mod shape;
 
 pub use codec::OldState;
-pub(crate) use codec::{
-    body_of, decode_own, decode_value, encode_own, encode_value, open_own, seal_own, version_of,
-};
+pub(crate) use codec::{body_of, decode_value, encode_value, open_own, seal_own, version_of};
 pub(crate) use depth::use_arbiter_stack;
 pub(crate) use erased::message_of;
 pub use erased::{Codec, Payload};

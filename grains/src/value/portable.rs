@@ -8,9 +8,10 @@ use super::codec::{self, limited};
 use super::depth::Limit;
 use crate::limits::LARGEST_RECORD;
 
-/// The bytes of one of the cluster's own values.
+/// The bytes of one of the silo's own values, whose type bounds its depth.
 pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
-    codec::encode_own(value)
+    bincode::serde::encode_to_vec(value, config::legacy())
+        .expect("the silo's own values are plain data")
 }
 
 /// Reads those. Their long strings of bytes are borrowed, so the limit is only for texts.

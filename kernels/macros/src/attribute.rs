@@ -39,7 +39,7 @@ fn unmarked(mut item: Item) -> TokenStream {
     item.into_token_stream()
 }
 
-/// Also takes off what a newcomer brings along from a host grain.
+/// Empties the bodies of functions, and takes off what belongs only to a host grain's.
 struct EmptyBodies;
 
 impl VisitMut for EmptyBodies {

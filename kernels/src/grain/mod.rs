@@ -12,9 +12,7 @@ mod time;
 mod topic;
 mod transaction;
 mod turn;
-mod wish;
 
-pub use crate::key::DeviceKey;
 pub use board::{Board, OfferTarget, Space};
 pub(crate) use fault::message;
 pub use fault::{Fault, FaultCause};
@@ -39,5 +37,6 @@ pub use {
     topic::TopicInfo,
     transaction::TransactionType,
     turn::{Tables, World},
-    wish::{WISHES, Wish},
 };
+
+pub use crate::key::DeviceKey;

@@ -6,8 +6,10 @@ use std::marker::PhantomData;
 
 use uuid::Uuid;
 
-use super::{Board, Destination, DeviceKey, Method, Neighbours, OfferTarget, Offers, Resident};
-use super::{Space, Table, Target, Topic};
+use super::{
+    Board, Destination, DeviceKey, Method, Neighbours, OfferTarget, Offers, Resident, Space, Table,
+    Target, Topic,
+};
 use crate::key::KeyFrom;
 use crate::layout::DeviceData;
 use crate::runtime::limits::MAX_KEY_BYTES;

@@ -85,7 +85,7 @@ pub struct Comparisons {
     pub partial_cmp: Option<fn() -> Resolved>,
     /// `Ord::cmp`.
     pub cmp: Option<fn() -> Resolved>,
-    /// Beside them: stores the type's `Default`, if it has one.
+    /// Writes the bytes of the type's `Default`, if it has one.
     pub store_default: Option<fn(&mut [u8])>,
 }
 

@@ -57,7 +57,7 @@ pub enum Kind {
     /// A record or an array.
     Build(Vec<Value>),
     Variant(usize, Value),
-    /// A method of a turn: `key`, `now`, or with a table's number, `table` or `table_version`.
+    /// A method of a turn: `key`, `padded_key`, `now`, or with a table's number, `table` or `table_version`.
     Turn(&'static str, Value, Option<Value>),
     /// A function of the resident kernel, which is told its result type and some sizes. It may have effects, so it is
     /// only ever the value of a new local.

@@ -29,7 +29,7 @@ pub trait Linker {
     /// The number to pass to `wg::Turn::send`.
     fn destination(&mut self, to: &Destination) -> u32;
 
-    /// The destination of a turn's [`Wish`](crate::grain::Wish), and the words of its key. Only a runtime
+    /// The destination of a turn's [`Wish`](crate::runtime::Wish), and the words of its key. Only a runtime
     /// has one. The wish is for this method, if that is a constant.
     fn wishes(&mut self, _method: Option<u32>) -> Option<(u32, usize)> {
         None

@@ -12,10 +12,11 @@ mod types;
 mod unit;
 mod values;
 
-pub use crate::lower::{Ability, Linker, Untranslatable};
 pub(crate) use entry::kernel;
 pub(crate) use unit::Unlinked;
 pub use unit::{CudaHandler, CudaUnit, Export, MslUnit};
+
+pub use crate::lower::{Ability, Linker, Untranslatable};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Target {

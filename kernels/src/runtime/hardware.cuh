@@ -1,5 +1,6 @@
 // All that the resident kernel needs from the GPU beyond C++ and barriers. The emulator that runs
-// the kernel on CPU threads supplies the same by itself: a source that names a file is never cached.
+// the kernel on CPU threads has its own definitions of these. This text is pasted in, since NVRTC does not
+// cache a source that includes a file.
 
 // For a loop that is cold, or too short to gain from unrolling. Start-up waits for this source to
 // compile, and unrolling every such loop more than doubles that wait.

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::cell::{TO_BOARD, TO_DELETE, TO_TOPIC, words_for};
 use super::program::{Program, ProgramError, Wishes};
 use super::steps::Effects;
-use crate::grain::{Destination, TopicInfo, TypeInfo, WISHES, Wish};
+use super::{WISHES, Wish};
+use crate::grain::{Destination, TopicInfo, TypeInfo};
 use crate::print::{Ability, CudaUnit, Linker};
 
 impl Program {

@@ -11,8 +11,10 @@ mod source;
 mod steps;
 pub mod timers;
 mod transactions;
+mod wish;
 
 pub use program::{GrainEntry, MethodEntry, Program, ProgramError};
 pub use source::{KernelSource, MAINTAIN, REFILL, SERVE, START, STEP, StepSource};
 pub use steps::merge_run;
 pub use transactions::{Participant, TransactionEntry};
+pub use wish::{WISHES, Wish};

@@ -3,14 +3,14 @@
 use std::any::TypeId;
 use std::collections::BTreeSet;
 
+use super::Wish;
 use super::cell::{TO_BOARD, TO_TOPIC, words_for};
 use super::limits::*;
 use super::links::Links;
 use super::timers::TimerEntry;
 use super::transactions::TransactionEntry;
 use crate::grain::{
-    BoardInfo, Destination, Fault, GrainType, Handler, TopicInfo, TransactionType, TypeInfo, Wish,
-    World,
+    BoardInfo, Destination, Fault, GrainType, Handler, TopicInfo, TransactionType, TypeInfo, World,
 };
 use crate::layout::DeviceData;
 use crate::print::{CudaHandler, CudaUnit, Export, Untranslatable};
@@ -49,7 +49,7 @@ pub struct Program {
 /// What a program's handlers do to their grains' subscriptions.
 #[derive(Debug)]
 pub struct Wishes {
-    /// The number of the topic [`WISHES`](crate::grain::WISHES).
+    /// The number of the topic [`WISHES`](crate::runtime::WISHES).
     pub topic: usize,
     /// That number, and those of all topics that such handlers name.
     pub topics: BTreeSet<usize>,
@@ -86,7 +86,7 @@ pub struct GrainEntry {
     pub takes_events: bool,
     /// The types that it sends to. Known only if the program [keeps time](Program::keeps_time).
     pub receivers: BTreeSet<usize>,
-    /// Likewise the topics that it names.
+    /// The topics that it names, which are also known only then.
     pub topics: BTreeSet<usize>,
 }
 

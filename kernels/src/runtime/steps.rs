@@ -7,7 +7,7 @@ use super::limits::{MAX_BOARDS, MAX_KEY_BYTES, MAX_MESSAGE_BYTES};
 use super::program::{GrainEntry, Program, ProgramError, fits, within};
 use crate::grain::{BoardInfo, BoardKind, Destination, Handler, TypeInfo};
 
-/// What one handler's own code does with boards.
+/// Where one handler's own code offers, sends and publishes.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Effects {
     /// The boards that it offers on.

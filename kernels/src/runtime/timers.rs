@@ -26,7 +26,7 @@ impl TimerEntry {
         !bytemuck::pod_read_unaligned::<u64>(&state[self.at..][..8])
     }
 
-    /// The reverse.
+    /// Makes it due then, or never with `u64::MAX`.
     #[inline]
     pub fn set(&self, state: &mut [u8], due: u64) {
         state[self.at..][..8].copy_from_slice(bytemuck::bytes_of(&!due));

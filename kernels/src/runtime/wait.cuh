@@ -43,7 +43,7 @@ class Overtime {
  public:
   __device__ Overtime() : looked_(cycles()) {}
 
-  // Whether it was not, a moment ago.
+  // Whether it was seen not to have begun a moment ago.
   __device__ __forceinline__ bool is_far() const { return cycles() - looked_ < 100000; }
 
   __device__ __forceinline__ bool has_begun() {

@@ -5,7 +5,6 @@ mod handler;
 mod stored;
 mod translation;
 
-pub use crate::lower::Untranslatable;
 pub use entry::Language;
 #[doc(hidden)]
 pub use handler::{Form, LINKED, Parts, on_bytes};
@@ -13,3 +12,5 @@ pub use handler::{HandlerInfo, MessageHandler};
 #[doc(hidden)]
 pub use linkme;
 pub use translation::{TranslationError, TranslationService};
+
+pub use crate::lower::Untranslatable;

@@ -10,7 +10,6 @@ mod probe;
 mod resolve;
 mod tree;
 
-pub use crate::layout::DeviceType;
 pub use bounds::{Callee, HostFunction, Imported, Indexed, Operator, describe, name};
 pub use description::{Description, Fact, Instance, Late, Resolved, Source, late};
 pub use imports::{Imports, Scope};
@@ -19,3 +18,5 @@ pub use marked::Unmarked;
 pub use probe::{Otherwise, Owner, Slot, any};
 pub use resolve::{DeviceFunction, Unresolved};
 pub use tree::{Arm, Body, Bound, Clause, Expr, Op, Pat, Tree};
+
+pub use crate::layout::DeviceType;

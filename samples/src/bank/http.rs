@@ -6,7 +6,6 @@ use axum::body::Bytes;
 use axum::extract::rejection::{BytesRejection, PathRejection};
 use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::StatusCode;
-
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::Deserialize;

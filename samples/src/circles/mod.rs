@@ -8,12 +8,11 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+pub use agent::{Agent, RADIUS, place, positions, scattered};
 use anyhow::{Context, Result};
 use clap::value_parser;
 use indicatif::ProgressBar;
 use warpgrain::{Bridge, Silo};
-
-pub use agent::{Agent, RADIUS, place, positions, scattered};
 
 /// The pixels along each edge of the picture, and the most units of length that it shows.
 const PIXELS: usize = 1000;

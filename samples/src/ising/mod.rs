@@ -13,9 +13,8 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use clap::value_parser;
 use indicatif::ProgressIterator;
-use warpgrain::{Bridge, Silo, Subscriber};
-
 use spin::{PHYSICS, Sheet, Spin};
+use warpgrain::{Bridge, Silo, Subscriber};
 
 /// The simulation's size, and where its picture goes.
 #[derive(clap::Args, Debug)]

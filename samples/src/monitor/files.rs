@@ -9,11 +9,11 @@ use anyhow::{Context, Result};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use warpgrain::Silo;
+use warpgrain_fleet::{Alarm, Site};
 
 use super::keys::Keys;
 use super::parallel::in_parallel;
 use super::sheet::{self, Decimal, HEADER, Rows};
-use warpgrain_fleet::{Alarm, Site};
 
 /// The batches that may wait for their scores.
 const AHEAD: usize = 4;

@@ -13,14 +13,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use keys::Keys;
+use saved::Saved;
+pub use sheet::Decimal;
 use warpgrain::{Bridge, Silo};
 use warpgrain_fleet::{self as fleet, Alarm, Detector, Site};
 
 use crate::peers::Peers;
 use crate::stop::stop_signal;
-use keys::Keys;
-use saved::Saved;
-pub use sheet::Decimal;
 
 /// What to watch.
 #[derive(clap::Args, Debug, Default)]

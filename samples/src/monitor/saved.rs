@@ -6,9 +6,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use warpgrain::store::{Commit, DiskStore, Expect, PostgresStore, Store};
 use warpgrain::{ResidentOptions, Silo, SiloBuilder};
+use warpgrain_fleet::Detector;
 
 use super::keys::Keys;
-use warpgrain_fleet::Detector;
 
 /// The collection of the series' names, by key.
 const NAMES: &str = "series";

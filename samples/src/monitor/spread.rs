@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use warpgrain::store::PostgresStore;
 use warpgrain::{Silo, SiloBuilder};
+use warpgrain_fleet::Alarm;
 
 use crate::peers::Peers;
-use warpgrain_fleet::Alarm;
 
 const GLANCE: Duration = Duration::from_millis(100);
 

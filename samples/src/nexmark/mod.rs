@@ -18,14 +18,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use generator::Generator;
+use places::Place;
+pub use records::{Name, Record};
 use serde::Serialize;
 use warpgrain::job::{Job, Route};
 use warpgrain::store::{DiskStore, MemoryStore, PostgresStore};
 use warpgrain::{Bridge, DeviceData, Resident, ResidentOptions, Silo, SiloBuilder, Topic};
-
-use generator::Generator;
-use places::Place;
-pub use records::{Name, Record};
 
 /// How far the watermark stays behind the highest time, in milliseconds.
 pub const LAG: u64 = 4000;

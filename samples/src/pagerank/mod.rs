@@ -7,9 +7,8 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
-use warpgrain::{Bridge, Silo};
-
 pub use vertex::{Vertex, ranks, start};
+use warpgrain::{Bridge, Silo};
 
 use crate::text::{self, shown};
 

@@ -11,12 +11,11 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use clap::value_parser;
-use warpgrain::{Bridge, Silo};
-
 use counting::Producer;
 use nqueens::{Board, Solver};
 use ring::Link;
 use tally::Tally;
+use warpgrain::{Bridge, Silo};
 
 /// Long enough for any size that someone would wait for.
 const PATIENCE: Duration = Duration::from_secs(24 * 3600);

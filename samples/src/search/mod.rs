@@ -9,9 +9,8 @@ use std::time::Instant;
 use anyhow::ensure;
 use clap::value_parser;
 use futures::{StreamExt, TryStreamExt, stream};
-use warpgrain::{BatchGrain, Bridge, Device, Silo};
-
 use nearest::{Embedding, Neighbour, Shard, shard_key};
+use warpgrain::{BatchGrain, Bridge, Device, Silo};
 
 /// How many queries are under way at once.
 const CALLERS: usize = 1000;

@@ -5,9 +5,8 @@ mod handlers;
 use std::io::Write;
 
 use anyhow::{Context, ensure};
-use warpgrain::service::{Language, TranslationService};
-
 pub use handlers::{ScaleHandler, ScaleRequest, ScaleResponse, VectorAddHandler};
+use warpgrain::service::{Language, TranslationService};
 
 /// Prints the handlers of message types as CUDA C or Metal Shading Language.
 #[derive(clap::Args, Debug)]

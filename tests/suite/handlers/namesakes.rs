@@ -172,3 +172,37 @@ async fn a_marked_trait_may_lie_in_a_function() {
     let runtime = Runtime::builder().grain::<Side>().start(&bridge).await.unwrap();
     assert_eq!(runtime.sender().call(Side::SQUARE, 1, 3).await.unwrap(), 9);
 }
+
+#[tokio::test]
+async fn a_method_with_the_name_of_an_iterators_takes_a_variant() {
+    #[derive(DeviceData, Clone, Copy)]
+    enum Side {
+        Buy,
+        Sell,
+    }
+
+    #[derive(DeviceData, Default)]
+    struct Book([u8; 2]);
+
+    #[device]
+    impl Book {
+        fn position(&self, side: Side) -> u8 {
+            match side {
+                Side::Buy => self.0[0],
+                Side::Sell => self.0[1],
+            }
+        }
+    }
+
+    #[resident]
+    impl Book {
+        fn net(&mut self, held: [u8; 2]) -> u8 {
+            self.0 = held;
+            self.position(Side::Buy) - self.position(Side::Sell)
+        }
+    }
+
+    let bridge = Bridge::new(warpgrain::Device::Cpu).unwrap();
+    let runtime = Runtime::builder().grain::<Book>().start(&bridge).await.unwrap();
+    assert_eq!(runtime.sender().call(Book::NET, 1, [7, 2]).await.unwrap(), 5);
+}

@@ -300,6 +300,43 @@ fn a_partition_that_appears_is_read_from_its_stored_position() {
     });
 }
 
+/// The ranks of its last events, by their values.
+#[derive(DeviceData, Default)]
+struct Ranks([u64; 2]);
+
+#[resident]
+impl Ranks {
+    fn see(&mut self, event: Event<u64>) {
+        self.0[event.value as usize % 2] = event.rank;
+    }
+}
+
+#[test]
+fn a_partition_keeps_its_rank_when_one_appears_whose_name_is_before_it() {
+    warpgrain_tests::within(60, async || {
+        let ranks = |silo: warpgrain::SiloBuilder| {
+            silo.resident_with::<Ranks>(ResidentOptions::checkpointed())
+        };
+        let (feed, mut silo) = (Feed::new(11, 10), TestSilo::start(ranks).await.unwrap());
+        let route = |time, to: &mut Route| to.event(Ranks::SEE, 0, time);
+        let job = || Job::new("feed", feed.clone(), route).event_time(|time| *time, 5);
+        feed.shown.store(3, SeqCst);
+        feed.add(2, [10]);
+        let first = silo.start_job(job()).await.unwrap();
+        eventually(async || first.counts().records == 1).await;
+        silo.settle().await.unwrap();
+        silo.restart().await.unwrap();
+
+        // The name "10" is before "2".
+        feed.shown.store(11, SeqCst);
+        feed.add(2, [20]);
+        feed.add(10, [21]);
+        feed.end();
+        silo.start_job(job()).await.unwrap().finished().await.unwrap();
+        assert_eq!(silo.peek::<Ranks>(0).await.unwrap().unwrap().0, [2, 3]);
+    });
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn volatile_grains_are_refused_where_a_restart_would_lose_records_or_repeat_rows() {
     let feed = Feed::new(1, 2);

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::UnboundedSender;
-use warpgrain::{CallError, Context, DeviceData, ResidentOptions, SiloBuilder, Topic, Turn};
-use warpgrain::{grain, kernel, resident};
+use warpgrain::{
+    CallError, Context, DeviceData, ResidentOptions, SiloBuilder, Topic, Turn, grain, kernel,
+    resident,
+};
 
 /// To a `Repeater` by key, which passes each on to `HEARD` through another.
 pub const SAID: Topic<u64, u64> = Topic::new("soak.said");

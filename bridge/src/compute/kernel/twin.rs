@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use plumbing::{Described, TwinParameter};
+pub(crate) use plumbing::{Twin, TwinArgument};
 use warpgrain_kernels::grain::TypeInfo;
 use warpgrain_kernels::layout::DeviceData;
 
 use super::{Element, Parameter, Passing};
 use crate::compute::buffer::elements;
-use plumbing::{Described, TwinParameter};
-pub(crate) use plumbing::{Twin, TwinArgument};
 
 /// A function or closure that does a whole launch of a CUDA kernel, for the CPU device.
 ///

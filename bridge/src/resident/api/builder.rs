@@ -3,6 +3,7 @@
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use futures::future::BoxFuture;
 use warpgrain_kernels::grain::{GrainType, Resident, TopicInfo, TransactionType, TypeInfo};
@@ -18,7 +19,6 @@ use crate::resident::{GrainOptions, Runtime, off_thread};
 use crate::topic::TopicError;
 use crate::topic::types::{Types, checked_types};
 use crate::{Bridge, DeviceError};
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 /// Says which grain types a [`Runtime`] has.
 #[derive(Clone)]

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 
+use futures::FutureExt;
+use tokio::sync::oneshot;
 use warpgrain_kernels::layout::DeviceData;
 
 use super::replies::{Answers, Received, Replies};
@@ -17,8 +19,6 @@ use crate::resident::memory::words;
 use crate::resident::port::{Pending, PendingSingle};
 use crate::resident::watch::{Target, Watched};
 use crate::{CallError, CallErrorKind, Outcome};
-use futures::FutureExt;
-use tokio::sync::oneshot;
 
 impl Target {
     /// The commit that replies must wait for, if they came before the snapshot after this one.

@@ -9,7 +9,7 @@ use crate::resident::{Batch, Runtime, To};
 
 impl Runtime {
     /// Runs a method or a transaction that neither deletes nor subscribes, on the copies that a
-    /// [`Hold`](super::Hold) has given. Gives its reply and its messages.
+    /// [`Hold`](crate::resident::Hold) has given. Gives its reply and its messages.
     #[doc(hidden)]
     pub fn run_on_copies(
         &self,

@@ -94,7 +94,7 @@ impl<M, K, R> Deliveries<M, K, R> {
         }
     }
 
-    /// How many messages it has dropped, as its [`Overflow`](super::Overflow) says.
+    /// How many messages it has dropped, as its [`Overflow`](crate::resident::Overflow) says.
     pub fn dropped(&self) -> u64 {
         self.handle.queue.dropped()
     }
@@ -216,7 +216,7 @@ impl<R: DeviceData> Responder<R> {
         self.is_recovered
     }
 
-    /// What `settle` waits for, with [`until_handled`](super::QueueOptions::until_handled).
+    /// What `settle` waits for, with [`until_handled`](crate::resident::QueueOptions::until_handled).
     #[doc(hidden)]
     pub fn cause(&self) -> Option<&Cause> {
         self.cause.as_ref()
@@ -232,11 +232,7 @@ impl<R: DeviceData> Responder<R> {
     /// Gives the bytes of replies to one who asked, or else the failures to `settle`.
     #[doc(hidden)]
     pub fn reply_with_bytes(self, answers: Vec<Result<Vec<u8>, CallError>>) {
-        let words = |bytes: Vec<u8>| {
-            let mut words = vec![0; words_for(bytes.len())];
-            bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(&bytes);
-            words
-        };
+        let words = |bytes: Vec<u8>| crate::resident::memory::words::padded(&bytes);
         let parts =
             |answer: Result<_, _>| Part { item: 0, key: Vec::new(), reply: answer.map(words) };
         let answers = answers.into_iter();

@@ -3,22 +3,9 @@
 use std::sync::Arc;
 
 use warpgrain_kernels::grain::StoredRows;
-
 use warpgrain_kernels::runtime::Program;
 
-use crate::resident::routing::rows::Rows;
-
 use crate::resident::{Runtime, TableError};
-
-impl Rows for StoredRows {
-    fn count(&self) -> usize {
-        self.count
-    }
-
-    fn to_bytes(&self) -> Vec<u8> {
-        self.bytes.clone()
-    }
-}
 
 #[doc(hidden)]
 impl Runtime {

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use warpgrain_kernels::runtime::cell::{self, Header, cells_for, words_for};
+use warpgrain_kernels::runtime::cell::{self, Header, cells_for};
 use warpgrain_kernels::shard::SHARDS;
-
-use crate::resident::executor::event::pass_on;
-use crate::resident::sending::for_each_turn;
 
 use crate::CallErrorKind;
 use crate::resident::batch::Run;
+use crate::resident::executor::event::pass_on;
 use crate::resident::executor::paused::Paused;
 use crate::resident::hub::Hub;
 use crate::resident::limits::RING_POLL;
 use crate::resident::pause::{at_rest, paused};
+use crate::resident::sending::for_each_turn;
 use crate::resident::shards::ShardSet;
 use crate::resident::{Runtime, To};
 
@@ -62,14 +61,7 @@ fn pass_on_queued(hub: &Arc<Hub>, device: &mut dyn Paused) -> Result<(), CallErr
     hub.state.loosened.notify_one();
     let (generation, mut words) = (hub.generations.current(), Vec::new());
     hub.waiting_events.extract_foreign(&hub.shards, |method, key, event| {
-        let key_words = words_for(key.len());
-        words.clear();
-        words.resize(key_words + words_for(event.len()), 0_u32);
-        crate::resident::memory::words::join(
-            (key, event),
-            key_words,
-            bytemuck::cast_slice_mut(&mut words),
-        );
+        crate::resident::memory::words::set(&mut words, (key, event));
         let flags = cell::ONE_WAY | hub.plan.durability(hub.program.methods[method].grain).flags();
         hub.outputs.send(To::Method(method), Run::one(generation, flags, &words));
     });

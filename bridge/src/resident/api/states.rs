@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
-use futures::future::OptionFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use futures::{Stream, StreamExt, stream};
 use warpgrain_kernels::grain::{GrainType, Resident};
 use warpgrain_kernels::layout::DeviceData;

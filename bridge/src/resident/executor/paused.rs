@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use warpgrain_kernels::grain::{Fault, Offers};
-
 use warpgrain_kernels::runtime::cell::{self, Cell, Header};
 use warpgrain_kernels::runtime::launch::{StepOrder, StepReport};
 
@@ -142,7 +141,7 @@ pub(crate) trait Paused {
     fn select(&mut self, grain: usize, pick: Pick<'_>) -> Result<Box<dyn Records>, DeviceError>;
 
     /// Writes the states of records with different keys, adding the grains that are new, for which
-    /// there must be room. Each keeps the `status` bits that it has but `DIRTY`, and adds the
+    /// there must be room. Each keeps the `status` bits that it has but `DIRTY`, `FRESH` and `GONE`, and adds the
     /// given.
     fn place(&mut self, grain: usize, records: &[u32]) -> Result<(), DeviceError>;
 

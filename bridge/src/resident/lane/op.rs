@@ -5,7 +5,6 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
-
 use warpgrain_kernels::runtime::cell::{self, CELL_WORDS, Cell, Header, cells_for};
 
 use crate::resident::memory::home::new_sender;

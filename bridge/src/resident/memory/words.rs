@@ -33,3 +33,18 @@ pub(crate) fn join((key, argument): (&[u8], &[u8]), key_words: usize, room: &mut
     room[..key.len()].copy_from_slice(key);
     room[4 * key_words..][..argument.len()].copy_from_slice(argument);
 }
+
+/// Makes `words` those of a key and an argument.
+pub(crate) fn set(words: &mut Vec<u32>, (key, argument): (&[u8], &[u8])) {
+    let key_words = words_for(key.len());
+    words.clear();
+    words.resize(key_words + words_for(argument.len()), 0);
+    join((key, argument), key_words, bytemuck::cast_slice_mut(words));
+}
+
+/// The bytes, with zeros up to a whole word.
+pub(crate) fn padded(bytes: &[u8]) -> Vec<u32> {
+    let mut words = vec![0; words_for(bytes.len())];
+    bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
+    words
+}

@@ -1,11 +1,12 @@
 //! Holds the replies of turns that may have subscribed or deleted their grains, until the silo has put that in force.
 //!
-//! A [wish](warpgrain_kernels::grain::Wish) leaves as an output, and is granted when the silo drops
+//! A [wish](warpgrain_kernels::runtime::Wish) leaves as an output, and is granted when the silo drops
 //! that output's credit.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;

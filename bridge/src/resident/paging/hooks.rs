@@ -50,7 +50,7 @@ impl Hooks {
         self.activate.map_or(Ok(false), |method| run(hub, device, method, key, state))
     }
 
-    /// For a failure of that which no message is told of.
+    /// Reports a failure of `on_activate` that no message waits for.
     pub(crate) fn report_activation(&self, hub: &Hub, key: &[u32], fault: Fault) {
         report(hub, self.activate.expect("the hook has failed"), key, fault);
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use warpgrain_kernels::runtime::cell::{self, Cell, Header};
+use warpgrain_kernels::runtime::cell::{self, Cell, Header, words_for};
 
 pub(crate) use self::door::{Door, PendingSingle};
 pub(crate) use self::pending::Pending;
@@ -16,6 +16,8 @@ use crate::resident::hub::{Hub, Owner};
 use crate::resident::lane::slots::{Phase, Slots};
 use crate::resident::lane::ticket::Ticket;
 use crate::resident::lane::{Lane, Request, STREAK, State, Until};
+use crate::resident::memory::words;
+use crate::resident::{Batch, To};
 
 /// How many of a stream's calls a GPU is shown at a time.
 const SHOWN_TOGETHER: u64 = 32;
@@ -51,6 +53,23 @@ impl Port {
     #[inline]
     pub(crate) fn lane(&self) -> &Lane {
         &self.hub.lanes[self.index]
+    }
+
+    /// Puts a batch for a method into a lane.
+    pub(crate) fn submit_batch(
+        self: &Arc<Self>,
+        sender: u64,
+        (generation, flags): (usize, u32),
+        batch: &Batch,
+    ) -> Pending {
+        let To::Method(method) = batch.to else {
+            unreachable!("only a batch for a method enters a lane")
+        };
+        let key_words = words_for(batch.key_size);
+        let request =
+            Request::new(cell::CALL, method as u32, key_words + words_for(batch.argument_size), 0);
+        let request = Request { sender, ..request.in_generation(generation, flags) };
+        self.submit(request, batch.count, |at, room| words::join(batch.get(at), key_words, room))
     }
 
     /// Sends `total` messages, each of which `encode` writes into zeroed bytes.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::Routing;
-
 use crate::topic::TopicError;
 use crate::topic::directory::Named;
 use crate::topic::types::Types;

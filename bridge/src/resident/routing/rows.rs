@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use warpgrain_kernels::grain::StoredRows;
 use warpgrain_kernels::layout::DeviceData;
 
 /// A table's rows: a `Vec`, or the bytes from a store.
@@ -34,4 +35,14 @@ pub(crate) struct Uploaded {
     pub _owner: Arc<dyn Send + Sync>,
     pub address: u64,
     pub length: usize,
+}
+
+impl Rows for StoredRows {
+    fn count(&self) -> usize {
+        self.count
+    }
+
+    fn to_bytes(&self) -> Vec<u8> {
+        self.bytes.clone()
+    }
 }

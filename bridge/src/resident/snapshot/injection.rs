@@ -12,21 +12,17 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::sync::{Notify, oneshot, watch};
-use warpgrain_kernels::runtime::cell::{self, DIRTY, ONE_STASHED, words_for};
+use warpgrain_kernels::runtime::cell::{self, DIRTY, ONE_STASHED};
 
 use crate::resident::answer::Answer;
 use crate::resident::batch::Run;
-use crate::resident::executor::event::{self};
+use crate::resident::executor::event;
 use crate::resident::executor::paused::{Paused, Pick};
 use crate::resident::hub::Hub;
-use crate::resident::lane::Request;
 use crate::resident::memory::home::new_sender;
-use crate::resident::memory::words;
-use crate::resident::port::{Pending, Port};
+use crate::resident::pause::paused;
 use crate::resident::records::Shape;
 use crate::resident::sending::one_way_flags;
-
-use crate::resident::pause::paused;
 use crate::resident::stash::grains_of;
 use crate::resident::step::sweep::sweep;
 use crate::resident::{Batch, Cause, Durability, Runtime, To};
@@ -293,27 +289,12 @@ fn by_method(injection: &Entering) -> impl Iterator<Item = (usize, &Batch)> {
     })
 }
 
-/// Puts a batch for a method into a lane.
-pub(crate) fn submit_batch(
-    port: &Arc<Port>,
-    sender: u64,
-    (generation, flags): (usize, u32),
-    batch: &Batch,
-) -> Pending {
-    let To::Method(method) = batch.to else { unreachable!("the others wait for their sweeps") };
-    let key_words = words_for(batch.key_size);
-    let request =
-        Request::new(cell::CALL, method as u32, key_words + words_for(batch.argument_size), 0);
-    let request = Request { sender, ..request.in_generation(generation, flags) };
-    port.submit(request, batch.count, |at, room| words::join(batch.get(at), key_words, room))
-}
-
 /// Sends the messages through a lane, and waits until each has run or is stashed.
 async fn send(hub: &Arc<Hub>, all: Arc<Vec<Entering>>) -> Verdict {
     let (port, sender) = (hub.own_port(), new_sender());
     for injection in all.iter() {
         let submit =
-            |batch| submit_batch(&port, sender, (injection.generation, injection.flags), batch);
+            |batch| port.submit_batch(sender, (injection.generation, injection.flags), batch);
         let (sent, ran) =
             (Vec::from_iter(injection.batches.iter().map(submit)), injection.ran.clone());
         hub.tasks.spawn(async move {

@@ -1,7 +1,6 @@
 //! A snapshot: all that has changed in the stored types, and all that is on its way to them, at one
 //! moment.
 
-pub(crate) mod batches;
 pub(crate) mod injection;
 
 use std::fmt;

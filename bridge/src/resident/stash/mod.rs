@@ -24,7 +24,8 @@ mod rounds;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use foldhash::HashMap;
@@ -40,7 +41,7 @@ use self::line::{Line, Stage, Waiting};
 use super::answer::Answer;
 use super::batch::Run;
 use super::budget::{Account, Charge};
-use super::executor::event::{self};
+use super::executor::event;
 use super::executor::paused::{HAS_STASHED, Paused, Pick};
 use super::generations::Cause;
 use super::hub::Hub;

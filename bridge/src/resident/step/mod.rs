@@ -132,7 +132,7 @@ pub(crate) struct Wanted {
     pub method: usize,
     /// It starts with room for the step's number, unless it is empty.
     pub argument: Vec<u32>,
-    /// The most steps, of which one that finds all grains at rest is none; or else just one.
+    /// The most steps, or `None` for exactly one. A step that finds all grains at rest ends them, and does not count.
     pub most: Option<u64>,
 }
 

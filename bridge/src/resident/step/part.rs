@@ -51,8 +51,7 @@ impl Runtime {
         patience: Duration,
     ) -> Result<StepPart, CallErrorKind> {
         let (hub, cause) = (self.hub().clone(), self.cause());
-        let mut words = vec![0; cell::words_for(argument.len())];
-        bytemuck::cast_slice_mut(&mut words)[..argument.len()].copy_from_slice(argument);
+        let words = crate::resident::memory::words::padded(argument);
         let _alone = super::begin(&hub, patience).await?;
         let number = hub.steps.types.lock()[hub.program.methods[method].grain].count.steps;
         Ok(StepPart {

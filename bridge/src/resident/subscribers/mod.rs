@@ -19,8 +19,7 @@ use warpgrain_kernels::runtime::cell;
 
 pub(crate) use self::feed::Feed;
 pub use self::options::{Overflow, QueueOptions};
-pub(crate) use self::queue::Sizes;
-pub(crate) use self::queue::{Queue, QueueContext};
+pub(crate) use self::queue::{Queue, QueueContext, Sizes};
 pub(crate) use self::topic_batch::{Publisher, TopicBatch};
 use super::batch::Run;
 use super::failures::Loss;

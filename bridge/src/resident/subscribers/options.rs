@@ -85,7 +85,7 @@ impl QueueOptions {
         self
     }
 
-    /// Makes `settle` wait until each message's [`Responder`](super::Responder) is dropped, and not
+    /// Makes `settle` wait until each message's [`Responder`](crate::resident::Responder) is dropped, and not
     /// just until the message is in the queue.
     pub const fn until_handled(mut self) -> Self {
         self.until_handled = true;

@@ -25,7 +25,6 @@ use super::limits::RELEASE_POLL;
 use super::memory::home::new_sender;
 use super::pause::paused;
 use super::sending::one_way_flags;
-use super::snapshot::injection::submit_batch;
 use super::stash::Stash;
 use super::step::sweep::TURNS_PER_CELL;
 use super::{Cause, Runtime, Settling, settle};
@@ -298,10 +297,7 @@ async fn release(
     );
     let (sent, last) = hub.waiting_events.take((grain, horizon), |lane, batches| {
         let port = hub.port(lane);
-        (
-            Vec::from_iter(batches.iter().map(|batch| submit_batch(&port, sender, terms, batch))),
-            port,
-        )
+        (Vec::from_iter(batches.iter().map(|batch| port.submit_batch(sender, terms, batch))), port)
     });
     let used = sent.iter().filter(|(sent, _)| !sent.is_empty());
 

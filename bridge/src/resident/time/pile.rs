@@ -1,7 +1,8 @@
 //! Sorted events of one type in one piece of memory.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use warpgrain_kernels::runtime::Program;
 

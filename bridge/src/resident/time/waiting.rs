@@ -1,11 +1,12 @@
 //! The events that wait for their time. They are part of their type's state: a snapshot has them as
-//! messages in flight.
+//! piles, or as messages in flight if they must follow stashed ones.
 //!
 //! Only each grain's order matters. So a type's events are divided among the lanes by their shards, and many
 //! of them are sorted and merged on a thread for each.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use warpgrain_kernels::grain::Clock;

@@ -19,7 +19,6 @@ use warpgrain_kernels::runtime::Program;
 pub use self::census::{Census, DeviceCounts, GrainCensus, Moves, TopicCensus};
 pub use self::key_text::as_typed;
 pub use self::sampler::{Sampler, Samples, Tally};
-
 use super::plan::{self, Plan};
 use super::routing::Routing;
 
@@ -119,9 +118,7 @@ impl Watch {
             timed: picked,
         }))
     }
-}
 
-impl Watch {
     /// As [`sent`](Self::sent), for a call to the program's `method` whose keys are bytes.
     pub(crate) fn sent_as_bytes<'a>(
         &self,

@@ -23,10 +23,10 @@ use limits::{BUSY_PAUSE, DEFAULT_LEASE, LEASES, SHORTEST_PAUSE, Timing};
 use parking_lot::Mutex;
 use tenure::Tenure;
 use tokio::sync::{Notify, watch};
+pub use view::*;
 
 use crate::store::postgres::Task;
 use crate::store::{Epoch, PostgresStore, StoreError};
-pub use view::*;
 
 /// A node's or a client's part in a cluster. Dropping it writes nothing, like a crash.
 pub struct Membership {

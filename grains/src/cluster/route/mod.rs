@@ -24,9 +24,8 @@ pub use op::{Op, Room, Slice};
 pub use ways::Parting;
 
 use super::membership::{NodeId, SHARDS, View};
-use crate::host::{Places, Term};
-
 use crate::envelope::Kind;
+use crate::host::{Places, Term};
 
 pub struct Routes {
     pub view: Arc<View>,

@@ -1,7 +1,8 @@
 //! A batch on its way, and the outcomes that have come so far.
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -11,8 +12,7 @@ use warpgrain_bridge::resident::{Cause, Sender};
 use warpgrain_bridge::{CallErrorKind, Outcome};
 
 use crate::cluster::Node;
-use crate::host::Holds;
-use crate::host::Site;
+use crate::host::{Holds, Site};
 use crate::router::{Batch, Gathered, Outcomes, Verb};
 use crate::time::Deadline;
 

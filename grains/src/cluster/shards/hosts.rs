@@ -23,8 +23,7 @@ use crate::cluster::limits::{
     COURTESY, DRAIN_TIMES, HOOK_TIME, PART_BYTES, REST_SHARE, UNMOVABLE_PAUSE,
 };
 use crate::envelope::Blobs;
-use crate::host::Guest;
-use crate::host::{Holds, Phase, Term};
+use crate::host::{Guest, Holds, Phase, Term};
 use crate::store::{Epoch, StoreError};
 use crate::time::after;
 

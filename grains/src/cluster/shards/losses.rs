@@ -4,8 +4,7 @@ use parking_lot::Mutex;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
 use crate::error::ShutdownError;
-use crate::host::Site;
-use crate::host::Term;
+use crate::host::{Site, Term};
 
 /// What a node has lost since it began to leave. The fields are those of [`ShutdownError::Lost`].
 #[derive(Default, PartialEq)]

@@ -171,7 +171,7 @@ impl Shards {
             return Vec::new();
         };
         self.set_open(terms, false);
-        let mut is_quiet = until(patience, || !terms.iter().any(|term| term.is_busy())).await;
+        let mut is_quiet = until(patience, || !terms.iter().any(|term| term.has_errands())).await;
         if is_quiet {
             is_quiet = timeout(patience, runtime.lanes_drained()).await.is_ok();
         }
@@ -246,7 +246,7 @@ impl Shards {
         self.set_open(&terms, false);
         self.stop_reminders(&terms);
         // A message that ran after this would bring a grain to life that is not this node's.
-        until(Duration::MAX, || !terms.iter().any(|term| term.is_busy())).await;
+        until(Duration::MAX, || !terms.iter().any(|term| term.has_errands())).await;
         _ = timeout(COURTESY, self.node.hosts.site.runtime.lanes_drained()).await;
         if let Some(silo) = self.node.silo.upgrade() {
             let _still = silo.checkpoints().hold_still().await;

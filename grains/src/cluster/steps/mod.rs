@@ -24,7 +24,6 @@ use super::Node;
 use super::membership::NodeId;
 use crate::directory::{Grains, HandlersTopic, Reach};
 use crate::durable::outbox::Place;
-
 use crate::format::fingerprint;
 use crate::value::portable;
 

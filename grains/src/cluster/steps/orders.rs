@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use warpgrain_bridge::resident::StepOutcome;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome, Overload};
 
-use super::{Steps, unreachable};
+use super::Steps;
 use crate::cluster::limits::{LARGEST_PARCEL, STEP_PATIENCE};
 use crate::cluster::membership::NodeId;
 use crate::durable::resident_state::joint::Writes;

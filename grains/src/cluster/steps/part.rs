@@ -13,9 +13,8 @@ use tokio::time::timeout;
 use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::{Durability, Parts, StepPart};
 
-use super::given_up;
 use super::orders::{Begun, Ended, Joined, Order, Parcel, Plan, Ran, Task, read};
-use super::{Steps, unreachable};
+use super::{Steps, given_up, unreachable};
 use crate::cluster::limits::{COURTESY, LARGEST_PARCEL, STEP_DOUBT};
 use crate::cluster::membership::NodeId;
 use crate::durable::outbox::insist;

@@ -13,11 +13,11 @@ mod session;
 #[cfg(test)]
 mod tests;
 
+use std::error::Error;
+
 pub use dial::{endpoint, keep_links};
 pub use links::Links;
 pub use listen::Listener;
-
-use std::error::Error;
 
 use super::limits::WINDOW_BYTES;
 

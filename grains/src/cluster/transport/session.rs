@@ -5,7 +5,8 @@
 //! none can have overtaken another.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
@@ -19,7 +20,6 @@ use super::Links;
 use super::line::Line;
 use crate::cluster::Node;
 use crate::cluster::frame::{Answer, Request};
-
 use crate::cluster::limits::*;
 use crate::cluster::membership::{NodeId, SHARDS};
 use crate::router::{Admission, Batch, Outcomes};

@@ -7,7 +7,6 @@
 //!
 //! A state whose fields were added or reordered leaves a revision, by which its records are read.
 
-mod convert;
 mod moves;
 mod program;
 mod record;
@@ -21,17 +20,16 @@ use std::sync::Arc;
 
 use futures::future::{BoxFuture, try_join_all};
 use parking_lot::Mutex;
-
 pub(crate) use program::{Declared, Program, Rekey};
 pub(crate) use record::COLLECTION;
+use record::{Contents, Stored};
+use review::Review;
 
 use crate::envelope::Kind;
 use crate::error::StartError;
 use crate::format::SHARDS;
 use crate::limits::{CATALOG_PAUSE, CATALOG_TRIES};
 use crate::store::{Commit, StoreError, Timed};
-use record::{Contents, Stored};
-use review::Review;
 
 /// No grain's. Claiming it fails while a cluster runs on the store.
 const OWN_SHARD: u32 = 1024;

@@ -10,9 +10,8 @@ use super::Kind;
 use crate::durable::host_state::{Durable, Reading};
 use crate::durable::resident_state::Schema;
 use crate::envelope::bytes_of;
-use crate::format::fingerprint;
-
 use crate::error::StartError;
+use crate::format::fingerprint;
 use crate::key::Key;
 use crate::value::layout::{Fit, Layout, Revisions, compare, keeps_host_keys};
 

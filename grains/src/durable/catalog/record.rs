@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Kind;
 use crate::store::{Commit, Expect, StoreError, Timed};
 use crate::value::layout::{Layout, Revision};
-use crate::value::{decode_own, encode_own};
+use crate::value::portable;
 
 pub(crate) const COLLECTION: &str = "warpgrain.catalog";
 const FORMAT: u8 = 1;
@@ -82,7 +82,7 @@ impl Stored {
 
     /// Stores the contents together with `commit`, on the same condition.
     pub async fn write(&mut self, store: &Timed, commit: Commit) -> Result<(), StoreError> {
-        let mut value = [vec![FORMAT], encode_own(&self.contents)].concat();
+        let mut value = [vec![FORMAT], portable::to_bytes(&self.contents)].concat();
         value.extend(crc32fast::hash(&value).to_le_bytes());
         let etag = store.commit(commit.put(COLLECTION, &[], value, self.expect)).await?;
         self.expect = Expect::Etag(etag);
@@ -95,7 +95,7 @@ fn decode(record: &[u8]) -> Result<Contents, StoreError> {
     let (bytes, sum) = record.split_last_chunk().ok_or_else(damaged)?;
     match bytes {
         _ if crc32fast::hash(bytes).to_le_bytes() != *sum => Err(damaged()),
-        [FORMAT, body @ ..] => decode_own(body).ok_or_else(damaged),
+        [FORMAT, body @ ..] => portable::from_bytes(body).ok_or_else(damaged),
         &[found, ..] if found > FORMAT => {
             Err(StoreError::NewerFormat { found: found.into(), known: FORMAT.into() })
         }
@@ -131,6 +131,6 @@ mod tests {
             [text(""), short(3), short(2), text(""), short(1), text("unit")].concat(),
             [vec![1], long(1), long(9), vec![0], long(0), long(0)].concat(),
         ];
-        assert_eq!(encode_own(&contents), fields.concat());
+        assert_eq!(portable::to_bytes(&contents), fields.concat());
     }
 }

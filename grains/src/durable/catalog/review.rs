@@ -5,8 +5,7 @@
 use super::program::{Declared, Program, Rekey, State, keeps_keys};
 use super::record::{Contents, Entry, Rename};
 use super::{Kind, moves, states, survey};
-use crate::error::CatalogError;
-use crate::error::StartError;
+use crate::error::{CatalogError, StartError};
 use crate::store::Timed;
 
 pub struct Review<'a> {

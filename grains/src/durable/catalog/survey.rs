@@ -1,6 +1,7 @@
 //! What the store holds under a type's name.
 
 use super::Kind;
+pub use crate::durable::outbox::relocation::has_messages;
 use crate::durable::outbox::relocation::subscribed_keys;
 use crate::durable::resident_state::relocation;
 use crate::format::reminder::{COLLECTION as REMINDERS, Owner};
@@ -21,11 +22,6 @@ pub async fn has_states(store: &Timed, kind: Kind, name: &str) -> Result<bool, S
         Kind::Host => has_any(store, name).await,
         Kind::Resident => has_any(store, &relocation::pages_of(name)).await,
     }
-}
-
-/// Whether stored messages wait for the type's grains.
-pub async fn has_messages(store: &Timed, kind: Kind, name: &str) -> Result<bool, StoreError> {
-    crate::durable::outbox::relocation::has_messages(store, kind, name).await
 }
 
 async fn has_any(store: &Timed, collection: &str) -> Result<bool, StoreError> {

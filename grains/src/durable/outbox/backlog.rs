@@ -5,7 +5,8 @@
 //! a deadlock, so they go on up to the limit, and fail past it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use tokio::sync::watch;
 use warpgrain_bridge::resident::Runtime;

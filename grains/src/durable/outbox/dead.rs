@@ -107,9 +107,13 @@ impl Graveyard {
 
 impl Outbox {
     pub fn dead_letter(&self, envelope: Envelope, error: &CallError) -> Dead {
+        self.dead_letter_for(envelope, &error.kind().to_string())
+    }
+
+    pub fn dead_letter_for(&self, envelope: Envelope, cause: &str) -> Dead {
         let (id, date) = ((self.next_sequence(), self.source), to_nanos(self.time.now()));
         // A panic's text can be of any length, and a record cannot.
-        let cause = error.kind().to_string().chars().take(4096).collect();
+        let cause = cause.chars().take(4096).collect();
         Dead { id, date, cause, is_whole: true, envelope }
     }
 

@@ -6,11 +6,10 @@ use futures::future::BoxFuture;
 use warpgrain_bridge::resident::{Batch, Cause, Credit, Durability, Injection, To};
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
-use super::Origin;
 use super::held_back::{HostMessage, Order};
 use super::packing::Step;
 use super::writer::Job;
-use super::{Dead, Method, Outbox, Packing, Place, Receipt, Rider};
+use super::{Dead, Method, Origin, Outbox, Packing, Place, Receipt, Rider};
 use crate::envelope::{Address, Envelope, Kind, Record, RecordKey};
 use crate::store::{Etag, StoreError};
 use crate::value::Payload;
@@ -58,7 +57,7 @@ impl Outbox {
             && !record.waits_for.is_empty()
         {
             let waits_for = std::mem::take(&mut record.waits_for);
-            let weight = self.backlog.add(record.envelopes.iter().map(|it| it.bytes.len()).sum());
+            let weight = self.backlog.add(record.bytes());
             let Some((due, _)) = order.waiting.keep(key, waits_for, (entry, weight)) else {
                 return;
             };
@@ -284,40 +283,6 @@ impl Receipt {
 fn report(error: &CallError, count: usize, cause: &Cause) {
     warpgrain_bridge::throttled!(warn, %error, count, "stored messages cannot run");
     (0..count).for_each(|_| cause.fail(error.clone()));
-}
-
-impl Method {
-    /// The bytes of a host grain's argument, which are known to read back; or why it has none.
-    pub fn encode(&self, argument: &dyn std::any::Any) -> Result<Vec<u8>, String> {
-        let bytes = self.encode_unchecked(argument)?;
-        let reads_back = self.address.argument != 0 || self.decode(&bytes).is_some();
-        if reads_back { Ok(bytes) } else { Err("it does not read back as it was".to_owned()) }
-    }
-
-    /// The same, for bytes that will probably never be read.
-    pub fn encode_unchecked(&self, argument: &dyn std::any::Any) -> Result<Vec<u8>, String> {
-        let Place::Host { codec: Ok(codec), .. } = &self.place else {
-            return Err("it lacks serde's `Serialize` and `Deserialize`".to_owned());
-        };
-        match (codec.encode)(argument)? {
-            bytes if bytes.len() <= super::LARGEST_ARGUMENT => Ok(bytes),
-            bytes => Err(format!(
-                "it has {} bytes, and the limit is {}",
-                bytes.len(),
-                super::LARGEST_ARGUMENT
-            )),
-        }
-    }
-
-    /// A host grain's argument.
-    pub fn decode(&self, bytes: &[u8]) -> Option<Payload> {
-        let Place::Host { codec: Ok(codec), .. } = &self.place else { return None };
-        (codec.decode)(bytes)
-    }
-
-    pub fn knows_key(&self, key: &[u8]) -> bool {
-        matches!(&self.place, Place::Host { grain, .. } if (grain.is_key)(key))
-    }
 }
 
 pub(crate) fn misfit() -> CallErrorKind {

@@ -7,19 +7,18 @@
 use std::any::TypeId;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use futures::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use warpgrain_bridge::resident::Durability;
 use warpgrain_bridge::{CallError, CallErrorKind, Outcome};
 
-use super::Mailboxes;
-use super::Origin;
 use super::delivery::Entry;
 use super::precedence::Waiting;
 use super::writer::Job;
-use super::{Method, Outbox, Packing, Place, RETRY_PAUSE, Rider};
+use super::{Mailboxes, Method, Origin, Outbox, Packing, Place, RETRY_PAUSE, Rider};
 use crate::envelope::{Envelope, Kind};
 use crate::value::Payload;
 

@@ -43,7 +43,8 @@ mod writer;
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
 
@@ -75,8 +76,7 @@ pub(crate) use wishes::Deleted;
 
 use crate::directory::Directory;
 use crate::store::{StoreError, Timed};
-use crate::time::Clock;
-use crate::time::{Time, to_nanos};
+use crate::time::{Clock, Time, to_nanos};
 
 pub(crate) struct Outbox {
     pub receivers: Arc<Receivers>,

@@ -1,5 +1,6 @@
 //! What leaves the resident grains: sorts it, and puts what must be stored into their snapshots.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -17,7 +18,6 @@ use crate::directory::{Id, Interest, Published, Reach};
 use crate::envelope::Envelope;
 use crate::format::{PAGE_BYTES, shard_of};
 use crate::store::{Commit, Etag};
-use std::cell::LazyCell;
 
 #[derive(Default)]
 pub struct Outputs {
@@ -213,20 +213,18 @@ impl Outbox {
             output.cause.fail(CallError::new(kind, Outcome::DidNotRun, &*topic.name));
             Arc::default()
         });
+        let is_heard_here = only.is_none() && (is_exit || self.is_in_cluster());
+        if is_heard_here && audience.members.is_empty() && !output.recovered {
+            self.runtime.count_unheard(output.batch.count);
+        }
         let live = match only {
             Some(only) => vec![Arc::new(Interest { queue: None, ..(*only).clone() })],
             None if is_exit => {
-                if audience.members.is_empty() && !output.recovered {
-                    self.runtime.count_unheard(output.batch.count);
-                }
                 audience.members.iter().filter(|it| it.goes_to_mailboxes()).cloned().collect()
             }
             // A lone silo's device has served the subscriptions of this run already.
             None if !self.is_in_cluster() => Vec::new(),
             None => {
-                if audience.members.is_empty() && !output.recovered {
-                    self.runtime.count_unheard(output.batch.count);
-                }
                 let is_served = |it: &Interest| output.is_of_step && it.is_on_device();
                 audience.members.iter().filter(|it| !is_served(it)).cloned().collect()
             }

@@ -1,7 +1,8 @@
 //! Opens and closes shards, and finds their records in the store.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::SystemTime;
 
 use foldhash::HashSet;

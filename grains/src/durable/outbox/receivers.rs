@@ -11,7 +11,7 @@ use warpgrain_kernels::runtime::Program;
 use super::{HostType, MethodInfo};
 use crate::envelope::{Address, Envelope, Kind, signature};
 use crate::format::fingerprint;
-use crate::value::Codec;
+use crate::value::{Codec, Payload};
 
 /// Whether a message must be stored with its sender's change.
 pub fn must_store(from: Durability, to: Durability) -> bool {
@@ -209,6 +209,38 @@ impl Receivers {
 }
 
 impl Method {
+    /// The bytes of a host grain's argument, which are known to read back; or why it has none.
+    pub fn encode(&self, argument: &dyn std::any::Any) -> Result<Vec<u8>, String> {
+        let bytes = self.encode_unchecked(argument)?;
+        let reads_back = self.address.argument != 0 || self.decode(&bytes).is_some();
+        if reads_back { Ok(bytes) } else { Err("it does not read back as it was".to_owned()) }
+    }
+
+    /// The same, for bytes that will probably never be read.
+    pub fn encode_unchecked(&self, argument: &dyn std::any::Any) -> Result<Vec<u8>, String> {
+        let Place::Host { codec: Ok(codec), .. } = &self.place else {
+            return Err("it lacks serde's `Serialize` and `Deserialize`".to_owned());
+        };
+        match (codec.encode)(argument)? {
+            bytes if bytes.len() <= super::LARGEST_ARGUMENT => Ok(bytes),
+            bytes => Err(format!(
+                "it has {} bytes, and the limit is {}",
+                bytes.len(),
+                super::LARGEST_ARGUMENT
+            )),
+        }
+    }
+
+    /// A host grain's argument.
+    pub fn decode(&self, bytes: &[u8]) -> Option<Payload> {
+        let Place::Host { codec: Ok(codec), .. } = &self.place else { return None };
+        (codec.decode)(bytes)
+    }
+
+    pub fn knows_key(&self, key: &[u8]) -> bool {
+        matches!(&self.place, Place::Host { grain, .. } if (grain.is_key)(key))
+    }
+
     /// A grain's key as people read it.
     pub fn show_key(&self, key: &[u8]) -> String {
         match &self.place {

@@ -4,7 +4,8 @@
 //! all run before the program has subscribed again.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 use foldhash::{HashMap, HashSet};
 

@@ -2,6 +2,8 @@
 //!
 //! A lone silo kept what was in flight to a resident type in `warpgrain.messages.NAME`, and a cluster
 //! kept it in `warpgrain.post`. `docs/formats.md` lays both out.
+//!
+//! In a cluster, the same commit gives each shard a copy of what a lone silo has left for all grains of a type.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use warpgrain_bridge::resident::Durability;
 use warpgrain_bridge::topic::TopicError;
 use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
-use warpgrain_kernels::grain::Wish;
+use warpgrain_kernels::runtime::Wish;
 
 use super::subscriptions::subscription_record;
 use super::{Outbox, Sent, insist};
@@ -116,7 +116,7 @@ impl Outbox {
         if known.await == Ok(false) { Err(unknown()) } else { Ok(result) }
     }
 
-    /// Gives those that there were.
+    /// Ends the deleted grains' subscriptions, and gives their ids.
     pub fn end_subscriptions(self: &Arc<Self>, grain: GrainType, deleted: &Deleted) -> Vec<Id> {
         self.take_outputs();
         let (mut unstored, snapshot) = (self.wishes.lock(), self.runtime.next_snapshot());
@@ -272,7 +272,7 @@ impl Outbox {
         self.spawn(async move { insist(|| outbox.recall_undone()).await });
     }
 
-    /// Ends once they have.
+    /// Takes the undone subscriptions back to what the store has.
     pub async fn recall_undone(&self) -> Result<(), StoreError> {
         let undone = self.wishes.lock().undone.clone();
         for id in undone {

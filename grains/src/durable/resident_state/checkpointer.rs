@@ -15,13 +15,11 @@ use warpgrain_bridge::resident::Runtime;
 
 use super::archive::Archive;
 use super::limits::{CHECKPOINT_PERIOD, RETRY_PAUSE};
-use super::steps::StepRecords;
+use super::steps::{CurrentName, StepRecords};
 use super::{Checkpoints, Saves, transfer};
-use crate::durable::catalog::Catalog;
 use crate::durable::outbox::{Outbox, Sealed};
 use crate::envelope::Kind;
 use crate::error::CheckpointError;
-
 use crate::store::StoreError;
 use crate::time::{Alarm, Time, to_nanos};
 
@@ -103,7 +101,7 @@ pub struct Checkpointer {
 }
 
 impl Checkpointer {
-    pub fn new(checkpoints: &Checkpoints, outbox: &Arc<Outbox>, catalog: &Arc<Catalog>) -> Self {
+    pub fn new(checkpoints: &Checkpoints, outbox: &Arc<Outbox>, current_name: CurrentName) -> Self {
         let Checkpoints { policy, status, .. } = checkpoints;
         Self {
             runtime: checkpoints.runtime.clone(),
@@ -114,7 +112,7 @@ impl Checkpointer {
             #[cfg(feature = "cluster")]
             has_unsure_step: false,
             outbox: outbox.clone(),
-            steps: StepRecords::new(outbox.receivers.clone(), catalog.clone()),
+            steps: StepRecords::new(outbox.receivers.clone(), current_name),
             sealed: Vec::new(),
             archive: None,
             time: outbox.time.clone(),

@@ -10,12 +10,11 @@ use warpgrain_bridge::{CallError, CallErrorKind, GrainType, Outcome};
 use super::archive::Archive;
 use super::checkpointer::{Checkpointer, Reply, Request, Status};
 use super::limits::{LONGEST_TAG, WAITING_REQUESTS};
+use super::steps::CurrentName;
 use super::{Health, Policy, Saves};
-use crate::durable::catalog::Catalog;
 use crate::durable::outbox::Outbox;
 use crate::envelope::Kind;
-use crate::error::CheckpointError;
-use crate::error::StartError;
+use crate::error::{CheckpointError, StartError};
 use crate::store::StoreError;
 
 pub(crate) struct Checkpoints {
@@ -37,7 +36,7 @@ impl Checkpoints {
     pub async fn start(
         &self,
         outbox: &Arc<Outbox>,
-        catalog: &Arc<Catalog>,
+        current_name: CurrentName,
     ) -> Result<(), StartError> {
         let fall_back = self.policy.fall_back;
 
@@ -53,7 +52,7 @@ impl Checkpoints {
             let own = outbox.clone();
             return Ok(outbox.clock.run(async move { own.open_all(Kind::Resident).await }).await?);
         }
-        let mut checkpointer = Checkpointer::new(self, outbox, catalog);
+        let mut checkpointer = Checkpointer::new(self, outbox, current_name);
         let (started, restored) = oneshot::channel();
         let keep = async move || {
             let restored = async {

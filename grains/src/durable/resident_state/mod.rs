@@ -6,12 +6,12 @@
 
 mod archive;
 mod checkpointer;
+mod convert;
 mod handle;
 mod health;
 #[cfg(feature = "cluster")]
 pub(crate) mod joint;
 mod limits;
-mod options;
 mod policy;
 mod schema;
 #[cfg(feature = "cluster")]
@@ -25,6 +25,5 @@ pub(crate) use handle::Checkpoints;
 pub(crate) use handle::Still;
 pub use health::Health;
 pub(crate) use health::Saves;
-pub use options::ResidentOptions;
 pub(crate) use policy::Policy;
-pub(crate) use schema::{Schema, stamp_of_states};
+pub(crate) use schema::{Migration, Schema, stamp_of_states};

@@ -35,7 +35,7 @@ impl Default for Policy {
 }
 
 impl Policy {
-    /// The volatile types that have an `expire`, and that.
+    /// The volatile types that expire, each with its `expire`.
     pub fn expiring_volatile(&self) -> impl Iterator<Item = (GrainType, Duration)> {
         let volatile =
             self.types.iter().filter(|(durability, _)| *durability == Durability::Volatile);

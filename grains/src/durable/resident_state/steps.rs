@@ -7,9 +7,7 @@ use warpgrain_bridge::resident::{Offered, StepCount, StepMemory};
 use warpgrain_kernels::grain::BoardKind;
 
 use super::limits::STEP_RECORD_BYTES;
-use crate::durable::catalog::Catalog;
 use crate::durable::outbox::Receivers;
-use crate::envelope::Kind;
 use crate::format::{Place, Reader, WHOLE, Writer, fingerprint};
 use crate::store::{Commit, Expect, StoreError, Timed};
 use crate::value::portable;
@@ -89,10 +87,13 @@ pub fn decode(
     Some(memory)
 }
 
+/// Gives the name that a resident type has now, for one that it may have been stored under.
+pub type CurrentName = Arc<dyn Fn(&str) -> String + Send + Sync>;
+
 /// The records that have the stored part of the memory. Each commit that changes any has them all.
 pub struct StepRecords {
     receivers: Arc<Receivers>,
-    catalog: Arc<Catalog>,
+    current_name: CurrentName,
     /// How many there were when they were last read or written.
     count: u64,
 }
@@ -102,8 +103,8 @@ fn place(number: u64) -> Place<'static> {
 }
 
 impl StepRecords {
-    pub fn new(receivers: Arc<Receivers>, catalog: Arc<Catalog>) -> Self {
-        Self { receivers, catalog, count: 0 }
+    pub fn new(receivers: Arc<Receivers>, current_name: CurrentName) -> Self {
+        Self { receivers, current_name, count: 0 }
     }
 
     /// The caller's epochs must keep anybody from writing meanwhile.
@@ -123,7 +124,7 @@ impl StepRecords {
             bytes.extend_from_slice(reader.bytes()?);
         }
         self.count = count;
-        let renamed = |name: &str| self.catalog.current_name(Kind::Resident, name);
+        let renamed = &*self.current_name;
         decode(&self.receivers, &bytes, renamed).ok_or_else(|| place(0).damaged("cannot be read"))
     }
 

@@ -10,9 +10,9 @@ use std::sync::{Arc, Weak};
 use std::task::Poll;
 
 use super::{Accepts, Mailbox, Message, Queues};
-use crate::host::Routed;
 use crate::host::ticket::{Stage, Ticket, Wants};
-use crate::host::{Holds, Phase, Term};
+use crate::host::tickets::push_shedding;
+use crate::host::{Holds, Phase, Routed, Term};
 use crate::value::Payload;
 
 /// A message that a turn has sent, and may be waiting for.
@@ -138,11 +138,7 @@ impl Mailbox {
         if self.is_urged(handoff) {
             return Some(message);
         }
-        if handoff.sent.len() == handoff.sent.capacity() {
-            handoff.sent.retain(Awaited::is_outstanding);
-            handoff.sent.reserve(handoff.sent.len());
-        }
-        handoff.sent.push(message);
+        push_shedding(&mut handoff.sent, message, Awaited::is_outstanding);
         None
     }
 
@@ -167,11 +163,8 @@ impl Mailbox {
             return;
         }
         let handoff = queues.handoff();
-        if handoff.urgent.len() == handoff.urgent.capacity() {
-            handoff.urgent.retain(Urgent::still_is);
-            handoff.urgent.reserve(handoff.urgent.len());
-        }
-        handoff.urgent.push(Urgent { ticket, is_bound_here: bound_to.is_some() });
+        let urgent = Urgent { ticket, is_bound_here: bound_to.is_some() };
+        push_shedding(&mut handoff.urgent, urgent, Urgent::still_is);
         if let Some(term) = bound_to {
             handoff.hold(term);
         }

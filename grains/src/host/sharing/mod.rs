@@ -15,7 +15,8 @@ mod group;
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 pub(super) use earlier::store_earlier_turns;
@@ -29,8 +30,7 @@ use super::grain::HostGrain;
 use super::mailbox::Message;
 use super::ticket::{Ticket, Wants};
 use super::turn::{self, Broken};
-use crate::durable::outbox::Rider;
-use crate::durable::outbox::{Access, MethodInfo};
+use crate::durable::outbox::{Access, MethodInfo, Rider};
 use crate::limits::CROWDED_MAILBOX;
 use crate::transactions::ids;
 use crate::value::Payload;

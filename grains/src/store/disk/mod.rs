@@ -15,12 +15,12 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use async_trait::async_trait;
+use file::{Change, File};
+use room::Room;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Commit, Epoch, Etag, Record, Store, StoreError};
 use crate::limits::COMMIT_GROUP;
-use file::{Change, File};
-use room::Room;
 
 /// An embedded store, in a directory that one process uses at a time.
 ///

@@ -24,17 +24,17 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures::future::BoxFuture;
-use tokio_postgres::Row;
-
-use super::{Commit, Epoch, Etag, Record, Store, StoreError};
 use connection::Connector;
+use futures::future::BoxFuture;
 use limits::REQUEST_TIMEOUT;
 pub(crate) use pool::{Pool, within};
 use primary::Primary;
 pub(crate) use threads::{Task, Threads};
+use tokio_postgres::Row;
 use url::Url;
 use watchdog::Watchdog;
+
+use super::{Commit, Epoch, Etag, Record, Store, StoreError};
 
 /// A store in a PostgreSQL database, version 13 or later. Clones share their connections.
 ///

@@ -5,7 +5,8 @@
 //! met with silence, the primary is looked for anew, and asked which of its sessions are at work.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};

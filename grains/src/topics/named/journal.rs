@@ -38,10 +38,8 @@ pub(crate) struct Journal {
     /// Since when it has been full with no acknowledgement.
     full_since: Option<SystemTime>,
     /// How far its sink had come at the last acknowledgement.
-    #[serde(default)]
     mark: Option<Vec<u8>>,
     /// The node that writes it to that sink.
-    #[serde(default)]
     writer: Option<u64>,
     #[serde(skip)]
     bell: Option<Bell>,

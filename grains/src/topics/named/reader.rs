@@ -313,7 +313,12 @@ impl Silo {
     pub async fn delete_stream(&self, name: &str) -> Result<(), CallError> {
         let mut before = u64::MAX;
         loop {
-            match self.own().call_journal(Journal::REMOVE, name, ()).await? {
+            match self
+                .own()
+                .with_timeout(self.timeout())
+                .call_journal(Journal::REMOVE, name, ())
+                .await?
+            {
                 0 => return Ok(()),
                 left if left < before => before = left,
                 _ => {

@@ -77,10 +77,13 @@ impl Normalizer {
         self.visit_expr_mut(&mut call.receiver);
         let tag = self.keep(iterators::classify(call)).flatten();
         let arity = match &*call.method.to_string() {
+            "map" | "map_or" | "map_err" | "and_then" | "filter" | "is_some_and" | "is_none_or"
+            | "is_ok_and" => Some(1),
+            // Outside an iterator, the other names are those of the user's own methods.
+            _ if tag.is_none() => None,
             "fold" | "reduce" | "min_by" | "max_by" => Some(2),
-            "filter_map" | "take_while" | "map" | "map_or" | "map_err" | "and_then" | "filter"
-            | "any" | "all" | "position" | "find" | "for_each" | "min_by_key" | "max_by_key"
-            | "is_some_and" | "is_none_or" | "is_ok_and" => Some(1),
+            "filter_map" | "take_while" | "any" | "all" | "position" | "find" | "for_each"
+            | "min_by_key" | "max_by_key" => Some(1),
             _ => None,
         };
         if let (Some(arity), Some(last)) = (arity, call.args.last_mut()) {

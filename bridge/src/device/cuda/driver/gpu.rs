@@ -4,7 +4,8 @@ use std::ffi::{CStr, c_void};
 use std::sync::Arc;
 
 use cudarc::driver::CudaContext;
-use cudarc::driver::sys::{self, CUdevice_attribute::*};
+use cudarc::driver::sys::CUdevice_attribute::*;
+use cudarc::driver::sys::{self};
 
 use super::status::{call, released};
 use super::{janitor, probe};

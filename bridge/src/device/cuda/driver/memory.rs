@@ -19,7 +19,7 @@ pub(crate) struct DeviceMemory {
 }
 
 impl DeviceMemory {
-    /// Allocates memory that holds anything. No bytes have the address 0.
+    /// Allocates memory, and leaves it uninitialised. An empty allocation has the address 0.
     pub(crate) fn new(stream: &Arc<Stream>, bytes: usize) -> Result<Self, DeviceError> {
         let (gpu, mut address) = (&stream.gpu, 0);
         if bytes > gpu.attributes().total_memory {

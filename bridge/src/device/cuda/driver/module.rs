@@ -3,7 +3,8 @@
 use std::ffi::{CString, c_void};
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUfunction_attribute::*};
+use cudarc::driver::sys::CUfunction_attribute::*;
+use cudarc::driver::sys::{self};
 
 use super::status::{call, check, released};
 use super::{Gpu, Stream, janitor, probe};
@@ -26,7 +27,7 @@ impl Module {
     /// # Safety
     /// `image` is a whole cubin, or PTX text: the driver is not told its length.
     pub(crate) unsafe fn load(gpu: &Arc<Gpu>, image: &[u8]) -> Result<Arc<Self>, DeviceError> {
-        // An aligned copy that ends in a zero, as ELF and PTX need in turn.
+        // A copy that is aligned, as ELF needs, and ends in a zero, as PTX needs.
         let mut copy = vec![0u64; image.len() / 8 + 1];
         let mut raw = std::ptr::null_mut();
         gpu.bind()?;

@@ -274,7 +274,7 @@ impl GrainTable {
         Some(grain)
     }
 
-    /// The grain with this number, unless it is still being activated.
+    /// The grain with this number, unless it is still being activated, or has been removed.
     pub(super) fn numbered(&self, number: u32) -> Option<Grain> {
         (self.status(Grain(number)).load(Acquire) & LIVE != 0).then_some(Grain(number))
     }

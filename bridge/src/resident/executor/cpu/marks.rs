@@ -1,6 +1,7 @@
 //! Which grains of a table may be active, for a type whose steps pass the others by.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(super) struct Marks {
     /// Where a state says whether its grain is active.

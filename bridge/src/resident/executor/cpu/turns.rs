@@ -1,6 +1,7 @@
 //! How many turns each grain type has taken, counted so that threads seldom share a cache line.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use warpgrain_kernels::runtime::limits::MAX_GRAIN_TYPES;
 

@@ -4,10 +4,10 @@ use warpgrain_kernels::grain::{BoardKind, Offers};
 use warpgrain_kernels::runtime::cell;
 use warpgrain_kernels::runtime::launch::{BOARD_HEAD_BYTES, CONTROL_POOLS, POOL_USE_BYTES};
 
-use super::device_io::download;
+use super::device_io::{download, words_at};
 use super::resources::Resources;
 use crate::DeviceError;
-use crate::device::cuda::{DEVICE_DEADLINE, DeviceMemory};
+use crate::device::cuda::DeviceMemory;
 use crate::resident::executor::event::Sender;
 use crate::resident::memory::words;
 use crate::resident::step::{Offered, Spill, SpillTarget};
@@ -15,31 +15,18 @@ use crate::resident::step::{Offered, Spill, SpillTarget};
 const HEAD_WORDS: usize = BOARD_HEAD_BYTES / 4;
 
 impl Resources {
-    /// # Safety
-    /// The device has so many words at this address.
-    unsafe fn words_at(&self, address: u64, count: usize) -> Result<Vec<u32>, DeviceError> {
-        let mut copy = vec![0_u32; count];
-        if count > 0 {
-            // The copy would wait for the stream too, but without a deadline.
-            self.stream.wait_idle(DEVICE_DEADLINE)?;
-            // SAFETY: both ranges are this long, and `copy` is not pinned, so the call ends the copy.
-            unsafe { self.stream.download(copy.as_mut_ptr().cast(), address, 4 * count) }?;
-        }
-        Ok(copy)
-    }
-
     pub(super) fn read_offers(&self) -> Result<Vec<Spill>, DeviceError> {
         let (program, pool) = (&self.program, self.argument.pools[cell::OFFERS as usize]);
         let use_at = CONTROL_POOLS + cell::OFFERS as usize * POOL_USE_BYTES;
         // SAFETY: the kernel's source asserts that `Control` has the pool's use there.
-        let used = unsafe { self.words_at(self.argument.control + use_at as u64, 3) }?;
+        let used = unsafe { words_at(&self.stream, self.argument.control + use_at as u64, 3) }?;
         // A turn that has found no room is counted too.
         let units = words::load::<u64>(&used).min(self.envelope_units as u64) as usize;
         // SAFETY: only a pool that was allocated is used. It has `envelope_units`, and room for all their posts.
         let (units, posts) = unsafe {
             (
-                self.words_at(pool.units, 4 * units)?,
-                self.words_at(pool.posts, 2 * used[2] as usize)?,
+                words_at(&self.stream, pool.units, 4 * units)?,
+                words_at(&self.stream, pool.posts, 2 * used[2] as usize)?,
             )
         };
         let mut offers = Vec::new();

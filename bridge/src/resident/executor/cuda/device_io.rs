@@ -19,12 +19,24 @@ pub(super) fn download(
     words: Range<usize>,
 ) -> Result<Vec<u32>, DeviceError> {
     assert!(4 * words.end <= memory.bytes() || words.is_empty());
+    // SAFETY: the assertion has found the words within the allocation.
+    unsafe { words_at(stream, memory.address() + 4 * words.start as u64, words.len()) }
+}
+
+/// # Safety
+/// The device has so many words at this address.
+pub(super) unsafe fn words_at(
+    stream: &Stream,
+    address: u64,
+    count: usize,
+) -> Result<Vec<u32>, DeviceError> {
     // The copy would wait for the stream too, but without a deadline.
     stream.wait_idle(DEVICE_DEADLINE)?;
-    let mut copy = vec![0_u32; words.len()];
-    let from = memory.address() + 4 * words.start as u64;
-    // SAFETY: both ranges are this long, and `copy` is not pinned, so the call ends the copy.
-    unsafe { stream.download(copy.as_mut_ptr().cast(), from, 4 * words.len()) }?;
+    let mut copy = vec![0_u32; count];
+    if count > 0 {
+        // SAFETY: both ranges are this long, and `copy` is not pinned, so the call ends the copy.
+        unsafe { stream.download(copy.as_mut_ptr().cast(), address, 4 * count) }?;
+    }
     Ok(copy)
 }
 

@@ -24,7 +24,6 @@ use crate::resident::memory::cells::Cells;
 use crate::resident::memory::{Shared, words};
 use crate::resident::plan::Plan;
 use crate::resident::routing::version::Routes;
-
 use crate::resident::step::SpillTarget;
 use crate::{CallErrorKind, Outcome, Overload};
 

@@ -7,7 +7,6 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::task::Waker;
-use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -46,7 +45,6 @@ pub(crate) struct QueueContext {
     pub names: Arc<TopicNames>,
     pub plan: Arc<Plan>,
     pub tasks: Handle,
-    pub stall_timeout: Duration,
     /// The most that a queue holds unless its capacity is chosen.
     pub most_bytes: usize,
 }
@@ -309,7 +307,7 @@ impl Queue {
 
     async fn time_stall(self: Arc<Self>, mut left: u64) {
         loop {
-            tokio::time::sleep(self.context.stall_timeout).await;
+            tokio::time::sleep(self.context.plan.limits.stall_timeout).await;
             let mut state = self.state.lock();
             let full = self.is_full(&state) && !state.closed;
             if full && std::mem::replace(&mut left, state.left) != state.left {

@@ -33,8 +33,7 @@ const ONE_GRAIN: u64 = 1 << 63;
 /// The number by which every node and every run knows the host grain with this name. Two that share one by chance only
 /// wait for each other.
 pub fn sender_named(name: &[&[u8]]) -> u64 {
-    let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01B3);
-    name.iter().copied().flatten().fold(0xCBF2_9CE4_8422_2325, step) | ONE_GRAIN
+    crate::format::fnv1a(name.iter().copied().flatten().copied()) | ONE_GRAIN
 }
 
 /// The number of a round of transactions as a sender.

@@ -20,12 +20,12 @@ mod write;
 
 use std::collections::HashSet;
 
+use chain::Chain;
 use futures::future::try_join_all;
 
 use super::schema::Schema;
 use crate::format::{Head, Kind, Run, SHARDS, WHOLE};
 use crate::store::{Commit, Epoch, Etag, Expect, StoreError, Timed};
-use chain::Chain;
 
 pub struct Archive {
     store: Timed,
@@ -53,6 +53,21 @@ pub struct StoredType {
 }
 
 impl Archive {
+    /// One without any shard. The epoch of a shard that it lacks has the number 0.
+    pub fn vacant(store: Timed, schemas: Vec<Schema>) -> Self {
+        Self {
+            store,
+            epochs: (0..=WHOLE as u32).map(|shard| Epoch { shard, number: 0 }).collect(),
+            anchor: WHOLE,
+            head: Head::default(),
+            etag: None,
+            unconfirmed: None,
+            overspent: 0,
+            rider: Commit::new(),
+            stored_types: schemas.into_iter().map(StoredType::new).collect(),
+        }
+    }
+
     /// Takes the store's resident grains over from any other silo. Each type must be
     /// [`read`](Self::read) before anything is written.
     pub async fn open(store: Timed, schemas: Vec<Schema>) -> Result<Self, StoreError> {
@@ -60,18 +75,7 @@ impl Archive {
         let found = fetch::head(&store, WHOLE).await?;
         let head = found.as_ref().map(|it| Head::decode(&it.value)).transpose()?;
         let (head, etag) = (head.unwrap_or_default(), found.map(|it| it.etag));
-        let stored_types = schemas.into_iter().map(StoredType::new).collect();
-        Ok(Self {
-            store,
-            epochs,
-            anchor: WHOLE,
-            head,
-            etag,
-            unconfirmed: None,
-            overspent: 0,
-            stored_types,
-            rider: Commit::new(),
-        })
+        Ok(Self { epochs, head, etag, ..Self::vacant(store, schemas) })
     }
 
     /// One for each schema, in their order.

@@ -2,31 +2,15 @@
 //!
 //! Its head is that of one of its shards, the *anchor*, since no other node writes there.
 
+use super::Archive;
 use super::chain::Chain;
 use super::fetch::{self, Placed};
-use super::{Archive, StoredType};
 use crate::durable::resident_state::limits::SCAN_RECORDS;
-use crate::durable::resident_state::schema::Schema;
 use crate::error::CheckpointError;
-use crate::format::{Head, Place, WHOLE};
-use crate::store::{Commit, Epoch, StoreError, Timed};
+use crate::format::{Place, WHOLE};
+use crate::store::{Commit, Epoch, StoreError};
 
 impl Archive {
-    /// One without any shard. The epoch of a shard that it lacks has the number 0.
-    pub fn vacant(store: Timed, schemas: Vec<Schema>) -> Self {
-        Self {
-            store,
-            epochs: (0..=WHOLE as u32).map(|shard| Epoch { shard, number: 0 }).collect(),
-            anchor: WHOLE,
-            head: Head::default(),
-            etag: None,
-            unconfirmed: None,
-            overspent: 0,
-            rider: Commit::new(),
-            stored_types: schemas.into_iter().map(StoredType::new).collect(),
-        }
-    }
-
     /// Gives up all shards as they are in the store, with whatever was not confirmed.
     pub fn vacate(&mut self) {
         let schemas =

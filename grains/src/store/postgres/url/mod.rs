@@ -7,6 +7,8 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use defaults::Passwords;
+use syntax::Parameters;
 use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, SslNegotiation};
 
@@ -14,8 +16,6 @@ use super::limits::*;
 use super::socket::{Host, Keepalive};
 use super::tls::TlsSettings;
 use crate::store::StoreError;
-use defaults::Passwords;
-use syntax::Parameters;
 
 /// libpq's parameters that have no bearing on this store, whatever their values are.
 const WITHOUT_EFFECT: [&str; 10] = [

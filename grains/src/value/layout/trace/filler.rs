@@ -1,8 +1,10 @@
 //! A deserializer that makes up a small value of any type.
 
 use serde::de::value::{BorrowedStrDeserializer, Error, MapDeserializer};
-use serde::de::{DeserializeSeed, Deserializer, Error as _, IntoDeserializer, Visitor};
-use serde::de::{EnumAccess, SeqAccess, VariantAccess};
+use serde::de::{
+    DeserializeSeed, Deserializer, EnumAccess, Error as _, IntoDeserializer, SeqAccess,
+    VariantAccess, Visitor,
+};
 
 type Names = &'static [&'static str];
 

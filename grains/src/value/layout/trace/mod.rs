@@ -12,12 +12,12 @@ mod probe;
 use std::collections::{HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use probe::{Found, Probe, Request};
 use serde::de::value::Error;
 use serde::de::{DeserializeOwned, Error as _};
 
 use super::form::{Form, Layout, Member, Part};
 use crate::limits::{DEEPEST_LAYOUT, LARGEST_LAYOUT};
-use probe::{Found, Probe, Request};
 
 /// serde's tuples end here, so a longer one is an array.
 const LONGEST_TUPLE: usize = 16;

@@ -4,8 +4,10 @@ use std::any::type_name;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde::de::value::{BorrowedStrDeserializer, Error, MapDeserializer};
-use serde::de::{DeserializeSeed, Deserializer, Error as _, Visitor};
-use serde::de::{EnumAccess, MapAccess, SeqAccess, VariantAccess};
+use serde::de::{
+    DeserializeSeed, Deserializer, EnumAccess, Error as _, MapAccess, SeqAccess, VariantAccess,
+    Visitor,
+};
 
 use super::filler::Filler;
 

@@ -1,6 +1,7 @@
 //! A step's turns on the CPU: those of its sweep, and those of each round's envelopes.
 
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::time::Instant;
 
 use parking_lot::Mutex;

@@ -1,8 +1,8 @@
 //! How a turn's change of its subscriptions leaves the device: as a publish on a topic of its own.
 
+use super::Program;
+use super::cell::TO_TOPIC;
 use crate::DeviceData;
-use crate::runtime::Program;
-use crate::runtime::cell::TO_TOPIC;
 
 /// That topic's name. Its key is the grain's, padded to the program's longest.
 pub const WISHES: &str = "(subscriptions of turns)";

@@ -8,8 +8,8 @@ use std::time::Duration;
 use warpgrain_bridge::resident::{Durability, GrainOptions};
 use warpgrain_bridge::{DeviceData, GrainType, Resident, TypeInfo};
 
-use super::schema::{Migration, Schema};
-use crate::durable::catalog::{Declared, Program, Rekey};
+use super::catalog::{Declared, Program, Rekey};
+use super::resident_state::{Migration, Schema};
 use crate::value::layout::Revisions;
 
 /// The durability and room of the resident grain type `G`, for
@@ -110,7 +110,7 @@ impl<G: Resident> ResidentOptions<G> {
         self
     }
 
-    /// The state's version: 1. Raise it when a field is dropped or gets another type. New and
+    /// The state's version, 1 by default. Raise it when a field is dropped or gets another type. New and
     /// reordered fields need none.
     pub fn version(mut self, version: u32) -> Self {
         self.schema.stamp.version = version;

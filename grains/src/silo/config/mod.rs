@@ -1,11 +1,13 @@
 //! Hands settings to a builder.
 
+#[cfg(feature = "cluster")]
+mod cluster;
+
 use std::path::Path;
 
-use super::Config;
-use super::settings::{Maybe, Settings};
-use crate::error::ConfigError;
-use crate::error::StartError;
+use crate::config::Config;
+use crate::config::settings::{Maybe, Settings};
+use crate::error::{ConfigError, StartError};
 use crate::silo::SiloBuilder;
 use crate::store::DiskStore;
 
@@ -31,8 +33,8 @@ impl SiloBuilder {
         }
         let builder = with_values(self, &settings)?;
         #[cfg(feature = "cluster")]
-        if super::cluster::is_concerned(&builder, &settings) {
-            return super::cluster::with_postgres(builder, &settings).await;
+        if cluster::is_concerned(&builder, &settings) {
+            return cluster::with_postgres(builder, &settings).await;
         }
         with_store(builder, &settings)
     }

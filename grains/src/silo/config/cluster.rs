@@ -1,9 +1,8 @@
 //! Hands a builder the settings that need PostgreSQL.
 
-use super::settings::{Maybe, Settings};
 use crate::cluster::{Cluster, Tls};
-use crate::error::ConfigError;
-use crate::error::StartError;
+use crate::config::settings::{Maybe, Settings};
+use crate::error::{ConfigError, StartError};
 use crate::silo::SiloBuilder;
 use crate::store::{DiskStore, PostgresStore};
 
