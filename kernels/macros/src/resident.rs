@@ -12,6 +12,7 @@ use crate::merge::{self, Merge};
 use crate::options::Options;
 use crate::types::is_unsized;
 use crate::types::{NameSelf, is_context_of, is_named, name_of, ungrouped};
+use crate::types::{constant_name, optional, packed};
 use crate::{device, front};
 
 pub fn expand_item(options: TokenStream, item: Item) -> syn::Result<TokenStream> {
@@ -23,7 +24,7 @@ pub fn expand_item(options: TokenStream, item: Item) -> syn::Result<TokenStream>
     expand(options, block)
 }
 
-pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStream> {
+fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStream> {
     let k = crate::paths::kernels();
     let Options { key, active, budget } = Options::parse(options, true)?;
     if let Some(key) = &key {
@@ -69,7 +70,7 @@ pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStr
     }
     unmark(&mut block);
     block.items.extend(helpers);
-    let active = optional(active.map(|field| {
+    let active = optional(&active.map(|field| {
         let name = field.unraw().to_string();
         quote_spanned!(field.span()=> {
             let _: fn(&Self) -> bool = |__grain| __grain.#field;
@@ -115,13 +116,6 @@ pub fn expand(options: TokenStream, mut block: ItemImpl) -> syn::Result<TokenStr
             }
         }
     })
-}
-
-fn optional(value: Option<TokenStream>) -> TokenStream {
-    value.map_or(
-        quote!(::core::option::Option::None),
-        |it| quote!(::core::option::Option::Some(#it)),
-    )
 }
 
 /// Removes the marks of methods, which rustc does not know.
@@ -244,15 +238,11 @@ impl<'a> Method<'a> {
 
     /// The message's type, and the pattern or expression of its parts.
     fn message(&self) -> (TokenStream, TokenStream) {
-        match (&self.types[..], &self.names[..]) {
-            ([ty], [name]) => (quote!(#ty), quote!(#name)),
-            (types, names) => (quote!((#(#types),*)), quote!((#(#names),*))),
-        }
+        (packed(&self.types), packed(&self.names))
     }
 
     fn constant_name(&self) -> Ident {
-        let ident = &self.function.sig.ident;
-        Ident::new(&ident.unraw().to_string().to_uppercase(), ident.span())
+        constant_name(&self.function.sig.ident)
     }
 
     fn constant(&self, grain: &Type, index: u16) -> TokenStream {
@@ -277,7 +267,7 @@ impl<'a> Method<'a> {
             let clock = quote_spanned!(field.span()=> #k::grain::clock_of(|__grain: &Self| &__grain.#field, Self::#constant));
             quote!((#name, #clock))
  });
-        let (timer, merge) = (optional(timer), optional(merge));
+        let (timer, merge) = (optional(&timer), optional(&merge));
         let callee = quote!(#k::syntax::describe::<Self, { #k::syntax::name(#name) }>());
         quote! {
             #k::grain::Handler {

@@ -259,7 +259,7 @@ impl Parts {
 /// The start of the constant that names a function.
 fn constant(function: &ItemFn) -> TokenStream {
     let (visibility, ident) = (&function.vis, &function.sig.ident);
-    let name = Ident::new(&ident.unraw().to_string().to_uppercase(), ident.span());
+    let name = crate::types::constant_name(ident);
     let about = format!("Names the transaction `{ident}`.");
     quote! {
         #[doc = #about]

@@ -1,5 +1,7 @@
-//! What several macros ask of a type's syntax.
+//! The syntax that several macros read or write.
 
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::visit_mut::VisitMut;
 use syn::{Ident, Member, Type};
@@ -62,4 +64,25 @@ impl VisitMut for NameSelf<'_> {
             *path = syn::parse_quote!(<#grain>::#item);
         }
     }
+}
+
+/// The expression for an `Option` of this value.
+pub fn optional(value: &Option<impl ToTokens>) -> TokenStream {
+    match value {
+        Some(value) => quote!(::core::option::Option::Some(#value)),
+        None => quote!(::core::option::Option::None),
+    }
+}
+
+/// One thing alone, or a tuple of any other number.
+pub fn packed(parts: impl IntoIterator<Item = impl ToTokens>) -> TokenStream {
+    match &parts.into_iter().collect::<Vec<_>>()[..] {
+        [only] => only.to_token_stream(),
+        parts => quote!((#(#parts),*)),
+    }
+}
+
+/// The name of the constant that stands for a method or a transaction.
+pub fn constant_name(function: &Ident) -> Ident {
+    Ident::new(&function.unraw().to_string().to_uppercase(), function.span())
 }

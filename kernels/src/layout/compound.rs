@@ -47,8 +47,8 @@ unsafe impl<T: DeviceData, const N: usize> DeviceData for [T; N] {
     }
 }
 
-macro_rules! tuples {
-    ($(($($field:ident $index:tt),*))*) => {$(
+macro_rules! tuple {
+    ($($field:ident $other:ident $index:tt)*) => {
         impl<$($field: DeviceType),*> DeviceType for ($($field,)*) {
             const REFUSALS: Refusals = Refusals::of(&[$($field::REFUSALS),*]);
 
@@ -85,23 +85,10 @@ macro_rules! tuples {
                 ($(reader.field::<$field>(),)*)
             }
         }
-    )*};
+    };
 }
-tuples! {
-    ()
-    (A 0)
-    (A 0, B 1)
-    (A 0, B 1, C 2)
-    (A 0, B 1, C 2, D 3)
-    (A 0, B 1, C 2, D 3, E 4)
-    (A 0, B 1, C 2, D 3, E 4, F 5)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10)
-    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10, L 11)
-}
+tuple!();
+crate::__for_tuples!(tuple);
 
 impl<T: DeviceType> DeviceType for Option<T> {
     const REFUSALS: Refusals = T::REFUSALS;

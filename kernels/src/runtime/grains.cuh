@@ -43,12 +43,16 @@ __device__ __forceinline__ bool is_active(const Launch& launch, u32 type, u32 gr
   return !rests(type) || state_in(launch.grains[type], type, grain)[GRAINS[type].active_at];
 }
 
+// How many due times a table has for one clock: one for each grain, and one for each group.
+__device__ __forceinline__ u64 due_words(const GrainTable& table) {
+  return u64(table.capacity) + (table.capacity + TIMER_GROUP - 1) / TIMER_GROUP;
+}
+
 // A bit for each grain. If the type rests, those of its active grains are set, and maybe others. Else the bits are
 // clear, but while a step lists its grains.
 __device__ __forceinline__ u32* marks_of(const Launch& launch, u32 type) {
   const GrainTable& table = launch.grains[type];
-  const u64 dues = u64(table.capacity) + (table.capacity + TIMER_GROUP - 1) / TIMER_GROUP;
-  return in_device_memory<u32>(table.index + u64(table.mask) + 1 + 2 * dues * GRAINS[type].clocks);
+  return in_device_memory<u32>(table.index + u64(table.mask) + 1 + 2 * due_words(table) * GRAINS[type].clocks);
 }
 
 // For whoever has written a grain's state.
@@ -126,15 +130,19 @@ __device__ __forceinline__ void note_change(const Launch& launch, u32 type, u32 
   if (at < list.room) list.grains[at] = grain;
 }
 
+// A step of SplitMix64.
+__device__ __forceinline__ u64 mix(u64 word) {
+  word += 0x9E3779B97F4A7C15ull;
+  word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9ull;
+  word = (word ^ word >> 27) * 0x94D049BB133111EBull;
+  return word ^ word >> 31;
+}
+
 // As `shard_of` on the host.
 __device__ __forceinline__ u32 shard_of(Words key) {
   u64 hash = 0;
   over_key<2>(key.count, [&](u32 i) {
-    hash ^= i + 1 < key.count ? u64(key.at[i + 1]) << 32 | key.at[i] : key.at[i];
-    hash += 0x9E3779B97F4A7C15ull;
-    hash = (hash ^ hash >> 30) * 0xBF58476D1CE4E5B9ull;
-    hash = (hash ^ hash >> 27) * 0x94D049BB133111EBull;
-    hash ^= hash >> 31;
+    hash = mix(hash ^ (i + 1 < key.count ? u64(key.at[i + 1]) << 32 | key.at[i] : key.at[i]));
   });
   return hash >> 56;
 }

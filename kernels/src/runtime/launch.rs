@@ -53,7 +53,7 @@ pub const LANE_BYTES: usize = LANE_REPLIES + 32 * LANE_CELLS;
 
 /// At least the size of a block's `Tile`.
 pub fn tile_bytes(threads: usize, program: &super::Program) -> usize {
-    let claims = if program.transactions.is_empty() { 1 } else { claims_of_a_pass(threads) };
+    let claims = claims_of_a_pass(threads, program);
     5952 + size_of::<Launch>()
         + program.grains.len().next_multiple_of(2) * 8
         + threads * 108
@@ -72,8 +72,8 @@ pub fn step_block_bytes(threads: usize, program: &super::Program) -> usize {
 }
 
 /// How many grains the items of a pass with transactions may name together.
-pub(super) fn claims_of_a_pass(threads: usize) -> usize {
-    (2 * threads).max(MAX_PARTICIPANTS)
+pub(super) fn claims_of_a_pass(threads: usize, program: &super::Program) -> usize {
+    if program.transactions.is_empty() { 1 } else { (2 * threads).max(MAX_PARTICIPANTS) }
 }
 
 #[derive(Clone, Copy, Debug, bytemuck::NoUninit)]

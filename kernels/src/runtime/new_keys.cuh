@@ -5,13 +5,6 @@ namespace wg::rt {
 struct KeySeed {
   u64 low, high;
 
-  __device__ static u64 mix(u64 word) {
-    word += 0x9E3779B97F4A7C15ull;
-    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9ull;
-    word = (word ^ word >> 27) * 0x94D049BB133111EBull;
-    return word ^ word >> 31;
-  }
-
   __device__ KeySeed with(u64 word) const {
     const u64 first = mix(low ^ word), second = mix(high ^ first);
     return {mix(first ^ second), second};

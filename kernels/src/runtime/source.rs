@@ -85,15 +85,6 @@ pub struct KernelSource<'a> {
     pub threads: usize,
 }
 
-impl Program {
-    /// The 16-byte units of backup that each GPU thread needs.
-    pub fn backup_units(&self) -> usize {
-        let units =
-            |method| self.types_of(method).into_iter().map(|it| self.backup_units_of(it)).sum();
-        (0..self.methods.len()).map(units).max().unwrap_or(0)
-    }
-}
-
 /// The same program's step kernel. It displays as CUDA C.
 pub struct StepSource<'a>(pub KernelSource<'a>);
 
@@ -142,14 +133,7 @@ impl KernelSource<'_> {
             ("TILE_BYTES", tile_bytes(self.threads, program)),
             ("PARTICIPANTS", program.most_participants()),
             ("FIRST_TRANSACTION", program.first_transaction),
-            (
-                "CLAIMS",
-                if program.transactions.is_empty() {
-                    1
-                } else {
-                    launch::claims_of_a_pass(self.threads)
-                },
-            ),
+            ("CLAIMS", launch::claims_of_a_pass(self.threads, program)),
             ("CELL_WORDS", cell::CELL_WORDS),
             ("MAX_GRAINS", MAX_GRAINS),
             ("MAX_GRAIN_TYPES", MAX_GRAIN_TYPES),

@@ -13,7 +13,7 @@ __device__ __forceinline__ u64 time_at(const u32* words) { return u64(words[1]) 
 // The words of a table's grains for one clock. Those of its groups follow.
 __device__ __forceinline__ u64* dues_of(const Launch& launch, u32 type, u32 clock) {
   const GrainTable& table = launch.grains[type];
-  const u64 words = u64(table.capacity) + (table.capacity + TIMER_GROUP - 1) / TIMER_GROUP;
+  const u64 words = due_words(table);
   return in_device_memory<u64>(table.index + u64(table.mask) + 1) + (GRAINS[type].clocks == 2 ? clock * words : 0);
 }
 

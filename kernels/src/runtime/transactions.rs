@@ -92,6 +92,13 @@ impl Program {
         }
     }
 
+    /// The 16-byte units of backup that each GPU thread needs.
+    pub fn backup_units(&self) -> usize {
+        let units =
+            |method| self.types_of(method).into_iter().map(|it| self.backup_units_of(it)).sum();
+        (0..self.methods.len()).map(units).max().unwrap_or(0)
+    }
+
     /// The 16-byte units that a GPU thread needs to undo a turn of a grain of this type.
     pub(super) fn backup_units_of(&self, grain: usize) -> usize {
         let size = self.grains[grain].grain.state.size;

@@ -1,12 +1,13 @@
 //! The code that `#[grain]` writes.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::{Ident, ItemImpl, Type, parse_quote};
 
 use super::method::{Method, Role};
 use super::options::{Options, State};
+use crate::types::{constant_name, optional, packed};
 
 pub fn grain(
     root: &TokenStream,
@@ -32,16 +33,16 @@ pub fn grain(
     };
     let (arms, reentrant_arms) = (arms(false), arms(true));
     let inlets = messages().map(|(_, method)| {
-        let (cfgs, constant) = (&method.cfgs, constant_name(method));
+        let (cfgs, constant) = (&method.cfgs, constant_name(&method.name));
         quote!(#(#cfgs)* inlets.extend((&#root::__private::Probe(Self::#constant)).inlet());)
     });
     let crossings = messages().map(|(_, method)| {
-        let (cfgs, constant) = (&method.cfgs, constant_name(method));
+        let (cfgs, constant) = (&method.cfgs, constant_name(&method.name));
         quote!(#(#cfgs)* Self::#constant)
     });
     let reminded = messages().filter(|(_, method)| method.reminded || method.takes_nothing());
     let reminded = reminded.map(|(_, method)| {
-        let (cfgs, constant) = (&method.cfgs, constant_name(method));
+        let (cfgs, constant) = (&method.cfgs, constant_name(&method.name));
         let of = quote_spanned!(method.name.span()=> #root::__private::Callable::of);
         quote!(#(#cfgs)* #of(Self::#constant.ignoring_reply()))
     });
@@ -169,25 +170,6 @@ fn local(name: &str) -> Ident {
     Ident::new(&format!("__{name}"), Span::call_site())
 }
 
-fn optional(value: &Option<syn::Expr>) -> TokenStream {
-    match value {
-        Some(value) => quote!(::core::option::Option::Some(#value)),
-        None => quote!(::core::option::Option::None),
-    }
-}
-
-/// One thing alone, or a tuple of any other number.
-fn packed(parts: impl IntoIterator<Item = impl ToTokens>) -> TokenStream {
-    match &parts.into_iter().collect::<Vec<_>>()[..] {
-        [only] => only.to_token_stream(),
-        parts => quote!((#(#parts),*)),
-    }
-}
-
-fn constant_name(method: &Method) -> Ident {
-    format_ident!("{}", method.name.unraw().to_string().to_uppercase(), span = method.name.span())
-}
-
 fn constant(root: &TokenStream, index: u16, method: &Method) -> TokenStream {
     let Method { name: function, visibility, cfgs, reply, may_wait, .. } = method;
     let access = match (method.mutable, method.reentrant) {
@@ -195,7 +177,7 @@ fn constant(root: &TokenStream, index: u16, method: &Method) -> TokenStream {
         (false, false) => quote!(Shared),
         (false, true) => quote!(Reentrant),
     };
-    let (constant, name) = (constant_name(method), method.name.unraw().to_string());
+    let (constant, name) = (constant_name(&method.name), method.name.unraw().to_string());
     let argument = packed(method.arguments.iter().map(|(_, written)| written));
     let doc = format!("Names the method `{name}`, for bulk calls, timers and subscriptions.");
     quote! {
@@ -211,7 +193,7 @@ fn constant(root: &TokenStream, index: u16, method: &Method) -> TokenStream {
 /// The method as a reference has it.
 fn stub(root: &TokenStream, grain: &Type, method: &Method) -> TokenStream {
     let Method { name, visibility, docs, cfgs, reply, .. } = method;
-    let constant = constant_name(method);
+    let constant = constant_name(&method.name);
     let parameters = method.arguments.iter().map(|(name, written)| quote!(#name: #written));
     let argument = packed(method.arguments.iter().map(|(name, _)| name));
     let send = quote_spanned!(name.span()=> #root::__private::HostCaller::call);
