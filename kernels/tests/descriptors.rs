@@ -110,3 +110,31 @@ fn a_kernel_runs_a_range_and_reports_the_thread_that_fails() {
     assert_eq!((first, rest), ([20, 0, 30, 0], [0, 1, 0, 2]));
     assert_eq!(run(2..4, &mut [&mut first, &mut rest]).unwrap_err().index, 3);
 }
+
+#[test]
+fn a_fixed_string_takes_each_text_that_fits_and_has_no_nul() {
+    use warpgrain_kernels::FixedStringError::{Nul, TooLong};
+
+    fn check<const N: usize>(text: &str) {
+        match FixedString::<N>::try_from(text) {
+            Ok(taken) => assert!(taken.as_str() == text && !text.contains('\0'), "{text:?}"),
+            Err(Nul { position, .. }) => assert_eq!(text.find('\0'), Some(position)),
+            Err(error) => assert!(
+                matches!(error, TooLong { length, .. } if length == text.len() && length > N)
+            ),
+        }
+    }
+
+    for filler in ["a", "\u{1}", "\u{80}", "€"] {
+        for length in 0..=26 {
+            for nul_at in 0..=length {
+                let text = String::from_iter(
+                    (0..length).map(|at| if at == nul_at { "\0" } else { filler }),
+                );
+                [check::<0>, check::<5>, check::<8>, check::<16>, check::<23>]
+                    .iter()
+                    .for_each(|check| check(&text));
+            }
+        }
+    }
+}

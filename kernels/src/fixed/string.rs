@@ -134,6 +134,17 @@ impl<const N: usize> FixedString<N> {
     }
 }
 
+/// The eight bytes from `at` on, with zeros beyond the end; and a mask of those zeros.
+#[inline(always)]
+fn word_at(bytes: &[u8], at: usize) -> (u64, u64) {
+    let rest = bytes.get(at..).unwrap_or_default();
+    if let Some(whole) = rest.first_chunk() {
+        return (u64::from_le_bytes(*whole), 0);
+    }
+    let word = rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+    (word, u64::MAX << (8 * rest.len()))
+}
+
 /// Why a text does not fit.
 #[cold]
 fn refusal(text: &str, capacity: usize) -> FixedStringError {
@@ -157,17 +168,18 @@ impl<const N: usize> Default for FixedString<N> {
 impl<const N: usize> TryFrom<&str> for FixedString<N> {
     type Error = FixedStringError;
 
-    #[inline]
+    // Keys are made by the million. Going by words keeps a short one in registers, where a copy of any length would not.
+    #[inline(always)]
     fn try_from(text: &str) -> Result<Self, Self::Error> {
-        let mut bytes = [0; N];
-        match <[u8; N]>::try_from(text.as_bytes()) {
-            Ok(all) => bytes = all,
-            Err(_) if text.len() < N => bytes[..text.len()].copy_from_slice(text.as_bytes()),
-            Err(_) => return Err(refusal(text, N)),
+        const ONES: u64 = u64::from_le_bytes([1; 8]);
+        let (mut bytes, mut has_nul) = ([0; N], false);
+        for at in (0..N).step_by(8) {
+            let (word, padding) = word_at(text.as_bytes(), at);
+            has_nul |= (word | padding).wrapping_sub(ONES) & !(word | padding) & ONES << 7 != 0;
+            let count = (N - at).min(8);
+            bytes[at..][..count].copy_from_slice(&word.to_le_bytes()[..count]);
         }
-        // Looking at a fixed number of bytes, with no early end, takes a few vector instructions.
-        let zeros = bytes.iter().fold(0_u32, |zeros, &byte| zeros + u32::from(byte == 0));
-        if zeros as usize == N - text.len() { Ok(Self { bytes }) } else { Err(refusal(text, N)) }
+        if has_nul || text.len() > N { Err(refusal(text, N)) } else { Ok(Self { bytes }) }
     }
 }
 
