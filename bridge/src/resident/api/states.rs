@@ -119,9 +119,11 @@ impl Runtime {
 
     /// Takes one snapshot across the stored types, after the injections so far. Traffic stops only
     /// while the device copies. The outputs of all its turns can be taken when this returns.
+    ///
+    /// The future must be polled to its end: it keeps walks off, and no later snapshot repeats its changes.
     #[doc(hidden)]
     pub async fn snapshot(&self) -> Result<Snapshot, CallError> {
-        let snapshot = self.hub().run(snapshot::take(self.hub().clone())).await.flatten();
+        let snapshot = snapshot::take(self.hub().clone()).await;
         snapshot.map_err(|kind| CallError::new(kind, Outcome::DidNotRun, "a checkpoint"))
     }
 

@@ -46,7 +46,7 @@ async fn between_turns<T: Send + 'static>(
     result.await.unwrap_or_else(|_| Err(hub.status.why_closed()))
 }
 
-/// As [`paused`], with the runtime [at rest](locks::AtRest). Runs on the hub's own thread.
+/// As [`paused`], with the runtime [at rest](locks::AtRest). The future must be polled to its end.
 pub(crate) async fn at_rest<T: Send + 'static>(
     hub: Arc<Hub>,
     job: impl FnOnce(&Arc<Hub>, &mut dyn Paused) -> Result<T, CallErrorKind> + Send + 'static,

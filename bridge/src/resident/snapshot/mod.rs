@@ -108,7 +108,6 @@ struct Taken {
     steps: Option<StepMemory>,
 }
 
-/// Runs on the hub's own thread.
 pub(crate) async fn take(hub: Arc<Hub>) -> Result<Snapshot, CallErrorKind> {
     hub.injector.all_entered().await;
     let taken = at_rest(hub.clone(), copy).await?;

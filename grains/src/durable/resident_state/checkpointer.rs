@@ -3,7 +3,8 @@
 //! It takes one snapshot at a time, and writes it before it takes the next. So the durable turns that
 //! run during one commit share the next, and the store always holds the state of one snapshot.
 
-use std::future::pending;
+use std::future::{pending, poll_fn};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -14,7 +15,7 @@ use warpgrain_bridge::CallErrorKind;
 use warpgrain_bridge::resident::Runtime;
 
 use super::archive::Archive;
-use super::limits::{CHECKPOINT_PERIOD, RETRY_PAUSE};
+use super::limits::{CHECKPOINT_PERIOD, EAGER_WAIT, RETRY_PAUSE};
 use super::steps::{CurrentName, StepRecords};
 use super::{Checkpoints, Saves, transfer};
 use crate::durable::outbox::{Outbox, Sealed};
@@ -194,7 +195,7 @@ impl Checkpointer {
                     self.go_on_with_cpu().await;
                     continue;
                 }
-                () = runtime.snapshot_wanted(), if storing && self.period.is_some() => {}
+                () = eagerly(runtime.snapshot_wanted()), if storing && self.period.is_some() => {}
                 () = due, if storing && (is_real || unsaved) => {}
                 // These ring even if nothing can be stored, or a virtual clock would wait for ever.
                 Some(ringing) = alarm => (_ringing, self.alarm) = (Some(ringing), None),
@@ -228,7 +229,7 @@ impl Checkpointer {
             return Err(StoreError::Fenced { shard: archive.epoch().shard }.into());
         }
         let expired = transfer::expire(archive, &self.runtime, now).await;
-        let mut snapshot = self.runtime.snapshot().await?;
+        let mut snapshot = eagerly(self.runtime.snapshot()).await?;
         transfer::note(archive, &mut snapshot, millis(self.time.now()));
         let (writes, sealed) = self.outbox.seal(&mut snapshot);
         archive.note_writes(writes);
@@ -344,6 +345,20 @@ impl Checkpointer {
     pub fn now(&self) -> u64 {
         millis(self.time.now())
     }
+}
+
+/// Keeps the thread awake at first, since waking it would be a good part of a durable call.
+async fn eagerly<T>(future: impl Future<Output = T>) -> T {
+    let (mut future, began) = (pin!(future), Instant::now());
+    poll_fn(|cx| {
+        let polled = future.as_mut().poll(cx);
+        if polled.is_pending() && began.elapsed() < EAGER_WAIT {
+            std::thread::yield_now();
+            cx.waker().wake_by_ref();
+        }
+        polled
+    })
+    .await
 }
 
 fn millis(date: SystemTime) -> u64 {

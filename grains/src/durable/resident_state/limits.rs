@@ -39,3 +39,6 @@ pub const LONGEST_NAME: usize = 256;
 
 /// A record of the offers and totals of steps, which take as many as they need.
 pub const STEP_RECORD_BYTES: usize = 1 << 20;
+
+/// How long the checkpointer polls for a snapshot, and for the call that wants the next, before it sleeps.
+pub const EAGER_WAIT: Duration = Duration::from_micros(150);
