@@ -48,7 +48,8 @@ impl Message {
 
     /// Ends a one-way message without a word, and gives what it takes to post it again, unless it has been refused.
     pub fn hand_back(mut self) -> Option<(Payload, crate::durable::outbox::Origin)> {
-        Some((self.open()?, self.ticket.hand_back()))
+        let argument = self.argument.take().expect("its turn has not started");
+        self.ticket.claim().then(|| (argument, self.ticket.hand_back()))
     }
 
     /// Starts the turn and gives its argument, unless the message was refused or is too late.

@@ -33,7 +33,7 @@ impl Terms {
     /// That of a message that is sent now. A turn has no more time to give than its caller gave.
     pub fn deadline(&self) -> Deadline {
         let own = Deadline::after(self.timeout);
-        Deadline { at: super::deadline_of_turn().map_or(own.at, |at| at.min(own.at)), ..own }
+        super::deadline_of_turn().filter(|&at| at < own.at).map_or(own, Deadline::at)
     }
 
     /// The values that a message carries: the handle's own, over those of the running turn.

@@ -287,6 +287,11 @@ impl Ticket {
     #[cfg(feature = "cluster")]
     pub(super) fn start_elsewhere(&self) -> bool {
         self.admit().into_iter().for_each(Waker::wake);
+        self.claim()
+    }
+
+    /// Keeps the message from being refused, unless it has been. It counts no turn.
+    pub(super) fn claim(&self) -> bool {
         let _state = self.state.lock();
         self.stage.fetch_max(Stage::Running as u8, Ordering::AcqRel) < Stage::Running as u8
     }
