@@ -67,7 +67,8 @@ on_both_devices! {
         for lap in 0..10 {
             let first = lap * LANE_CELLS as u32;
             let messages = Vec::from_iter((first..).take(LANE_CELLS / 8).map(|x| (u64::from(x % 512), [x; 46])));
-            for messages in messages.chunks(256) {
+            // Batches of another size begin at cells that the packed replies have left.
+            for messages in messages.chunks(if lap % 8 == 1 { 100 } else { 256 }) {
                 let sent = messages.iter().map(|it| it.1[0]);
                 if lap % 8 == 1 {
                     let replies = sender.call_many(Mirror::WHOLE, messages).await.into_result().unwrap();
