@@ -110,10 +110,16 @@ __device__ __forceinline__ u64 swap_if_relaxed(u64* at, u64 expected, u64 value)
 // If two threads each store, pass this and then load what the other stores, one of them sees it.
 __device__ __forceinline__ void fence() { __threadfence(); }
 
+// The threads of the warp that run together here. The thread's own bit is set already, but hides from the compiler
+// that they all have one mask. NVRTC 13.0 takes that of a bare `__activemask()` to be the same for whichever threads
+// meet after a branch. If another group of the warp is in the same code, some threads then skip a shuffle, and the
+// others wait for them for ever.
+__device__ __forceinline__ u32 running_together() { return __activemask() | 1u << threadIdx.x % 32; }
+
 // As `add_relaxed`, for a word that most threads add to. A warp then adds just once.
 template <class Word>
 __device__ __forceinline__ Word add_together(Word* at, u32 value) {
-  const u32 warp = __activemask(), before = warp & ((1u << threadIdx.x % 32) - 1);
+  const u32 warp = running_together(), before = warp & ((1u << threadIdx.x % 32) - 1);
   int same_word, same_value;
   __match_all_sync(warp, reinterpret_cast<u64>(at), &same_word);
   __match_all_sync(warp, value, &same_value);
@@ -180,7 +186,7 @@ __device__ __forceinline__ void store_unit(Unit* at, Unit unit) {
 // Stores two units. If a warp's pairs lie one after the other, its threads swap units so that each
 // store fills whole cache lines. Else every unit would cross the link in a packet of its own.
 __device__ __forceinline__ void store_pair_together(Unit* at, Unit first, Unit second) {
-  const u32 warp = __activemask(), threads = __popc(warp);
+  const u32 warp = running_together(), threads = __popc(warp);
   const u32 rank = __popc(warp & ((1u << threadIdx.x % 32) - 1));
   int in_a_row;
   __match_all_sync(warp, reinterpret_cast<u64>(at - 2 * rank), &in_a_row);

@@ -4,6 +4,7 @@ mod backpressure;
 mod bulks;
 mod calls;
 mod crowds;
+mod divergence;
 mod grains;
 mod injections;
 mod lifecycle;
