@@ -157,6 +157,18 @@ fn a_reader_of_a_deleted_one_cannot_touch_the_next_of_its_name() {
     });
 }
 
+#[test]
+fn deleting_one_ends_at_the_handles_timeout() {
+    check(async || {
+        let silo = TestSilo::start(office).await.unwrap();
+        drop(open(&silo, 100, Overflow::Wait).await);
+        silo.store().fail_all(StoreFault::Hang);
+        let soon = Duration::from_millis(30);
+        let error = silo.with_timeout(soon).delete_stream("audit").await.unwrap_err();
+        assert_eq!(error.kind(), &CallErrorKind::Timeout(soon));
+    });
+}
+
 /// `reader` has the stream, which holds four messages, and `publisher` sends it ten.
 async fn policies_hold(publisher: &Silo, reader: &Silo) {
     for (overflow, kept) in
