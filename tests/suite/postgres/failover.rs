@@ -147,7 +147,11 @@ fn a_replaced_primary_that_still_runs_is_left_for_good() {
         assert_eq!(value(&restarted, b"k").await, Some(b"3".into()));
 
         new.crash().unwrap();
-        let error = store.read("notes", b"k").await.unwrap_err().to_string();
-        assert!(error.contains("has been replaced"), "{error}");
+        // The first reads can meet connections whose end has not passed the proxy yet.
+        let mut errors = Vec::new();
+        for _ in 0..40 {
+            errors.push(store.read("notes", b"k").await.unwrap_err().to_string());
+        }
+        assert!(errors.last().unwrap().contains("has been replaced"), "{errors:?}");
     });
 }
