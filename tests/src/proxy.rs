@@ -6,8 +6,17 @@ use std::sync::{Arc, Mutex};
 
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::watch;
+
+/// An address for a server that starts after its proxy, which no other test can be given meanwhile.
+pub fn reserved_address() -> SocketAddr {
+    // Linux lets a listener share the port of a socket that is only bound, and picks that port for nobody else.
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    Box::leak(Box::new(socket)).local_addr().unwrap()
+}
 
 /// What a proxy does with bytes.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,11 +1,9 @@
 //! What the dashboard of one node shows of its cluster.
 
-use std::net::TcpListener;
-
 use warpgrain::Subscriber;
 use warpgrain::cluster::Cluster;
 use warpgrain::store::PostgresStore;
-use warpgrain_tests::proxy::{Link, Proxy};
+use warpgrain_tests::proxy::{Link, Proxy, reserved_address};
 use warpgrain_tests::{postgres, within};
 
 use super::browser::assert_readable;
@@ -55,7 +53,7 @@ fn with_postgres_the_page_leads_to_other_nodes_and_marks_what_is_silent() {
         let server = url.split(['@', '/']).find_map(|part| part.parse::<SocketAddr>().ok());
         let database = Proxy::to(server.unwrap()).await;
         let near = url.replace(&server.unwrap().to_string(), &database.address.to_string());
-        let listen = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let listen = reserved_address();
         let link = Proxy::to(listen).await;
         // No lease ends here, so the marks cannot come from that.
         let start = async |cluster: Cluster| {

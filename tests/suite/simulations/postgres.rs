@@ -1,6 +1,6 @@
 //! Steps on several nodes, against a lone silo.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use warpgrain::{
     CallErrorKind, Deliveries, Device, DeviceData, Outcome, Overflow, Overload, QueueOptions, Silo,
     SiloBuilder, Topic, Turn, resident,
 };
-use warpgrain_tests::proxy::{Link, Proxy};
+use warpgrain_tests::proxy::{Link, Proxy, reserved_address};
 use warpgrain_tests::{on_both_devices, postgres, within};
 
 use super::colony::{CELLS, Cell, Kept, RUMOURS, advance, colony, picture, populate, reference};
@@ -301,7 +301,7 @@ impl Fragile {
         let server = url.split(['@', '/']).find_map(|it| it.parse::<SocketAddr>().ok()).unwrap();
         let (mut nodes, mut links, mut databases) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..3 {
-            let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+            let address = reserved_address();
             let (link, database) = (Proxy::to(address).await, Proxy::to(server).await);
             let url = url.replace(&server.to_string(), &database.address.to_string());
             let cluster = settings(&url).await.lease(Duration::from_secs(8));

@@ -4,7 +4,7 @@ use futures::StreamExt;
 use warpgrain::{
     CallErrorKind, Device, Outcome, Overflow, Overload, QueueOptions, Subscriber, Topic,
 };
-use warpgrain_tests::proxy::{Link, Proxy};
+use warpgrain_tests::proxy::{Link, Proxy, reserved_address};
 
 use super::{builder, cluster, pair_and_client};
 
@@ -88,7 +88,7 @@ fn its_publishes_reach_a_node_that_has_just_started_postgres() {
 fn its_publishes_wait_while_it_may_have_missed_a_subscription_postgres() {
     warpgrain_tests::within(180, async || {
         let url = warpgrain_tests::postgres::url();
-        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = reserved_address();
         let proxy = Proxy::to(address).await;
         let start = async |cluster| {
             builder(Device::Cpu).grain::<Nobody>().cluster(cluster).start().await.unwrap()

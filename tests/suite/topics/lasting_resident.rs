@@ -10,7 +10,7 @@ use warpgrain::{
     Turn, device, resident,
 };
 use warpgrain_tests::on_both_devices;
-use warpgrain_tests::proxy::{Link, Proxy};
+use warpgrain_tests::proxy::{Link, Proxy, reserved_address};
 
 use super::{builder, cluster};
 use crate::host::check;
@@ -312,7 +312,7 @@ fn its_end_holds_for_new_members_before_it_is_stored_postgres() {
 fn a_node_whose_link_is_cut_hears_of_it_through_the_store_postgres() {
     warpgrain_tests::within(180, async || {
         let url = warpgrain_tests::postgres::url();
-        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = reserved_address();
         let proxy = Proxy::to(address).await;
         let start = async |cluster| {
             let silo = durable(builder(Device::Cpu)).timeout(Duration::from_secs(12));

@@ -1,7 +1,7 @@
 //! Node processes, with mutual TLS, each behind a proxy and reaching its database through another.
 
 use std::io::{self, BufRead, BufReader};
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
 
 use clap::Parser;
@@ -10,7 +10,7 @@ use warpgrain::{Bridge, Device};
 use warpgrain_samples::bank;
 use warpgrain_tests::postgres::Certificates;
 use warpgrain_tests::process;
-use warpgrain_tests::proxy::Proxy;
+use warpgrain_tests::proxy::{Proxy, reserved_address};
 
 use super::client::{eventually, get};
 
@@ -71,17 +71,7 @@ impl Bank {
     }
 
     pub async fn start(&self, name: &'static str, device: Device) -> Node {
-        // Another process can take a port between its choice and its use.
-        for _ in 0..3 {
-            if let Some(node) = self.try_start(name, device).await {
-                return node;
-            }
-        }
-        panic!("node {name} did not start");
-    }
-
-    async fn try_start(&self, name: &'static str, device: Device) -> Option<Node> {
-        let listen = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let listen = reserved_address();
         let server = self.url.split(['@', '/']).nth(3).unwrap();
         let server = server.split(',').next().unwrap();
         let (inbound, database) =
@@ -107,8 +97,8 @@ impl Bank {
             urls.for_each(|http: SocketAddr| _ = found.send(http));
         });
         let mut node = Node { name, http: listen, inbound, database, process };
-        node.http = url.recv().await?;
-        Some(node)
+        node.http = url.recv().await.unwrap_or_else(|| panic!("node {name} did not start"));
+        node
     }
 }
 

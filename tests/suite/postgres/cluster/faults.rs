@@ -6,7 +6,7 @@ use futures::future::join_all;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use warpgrain::{CallErrorKind, Device, Outcome, Silo};
-use warpgrain_tests::proxy::Link;
+use warpgrain_tests::proxy::{Link, reserved_address};
 
 use super::grains::*;
 use super::nodes::*;
@@ -74,7 +74,7 @@ with_postgres! {
 
     async fn a_frame_of_a_link_that_was_given_up_does_not_run_after_later_ones() {
         let site = Site::new();
-        let address = std::net::TcpListener::bind(any_port()).unwrap().local_addr().unwrap();
+        let address = reserved_address();
         let door = TcpListener::bind(any_port()).await.unwrap();
         let cluster = site.cluster().await.listen(address).advertise(door.local_addr().unwrap().to_string());
         let node = start(Device::Cpu, cluster).await;

@@ -1,13 +1,13 @@
 //! Starting nodes, and waiting for them to agree.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use warpgrain::cluster::{Cluster, Member};
 use warpgrain::store::PostgresStore;
 use warpgrain::{Device, Silo, SiloBuilder};
 use warpgrain_tests::postgres;
-use warpgrain_tests::proxy::Proxy;
+use warpgrain_tests::proxy::{Proxy, reserved_address};
 
 use super::grains::with_grains;
 
@@ -51,7 +51,7 @@ impl Site {
 
     /// The settings of a node that the others reach through a proxy.
     pub async fn behind_proxy(&self) -> (Cluster, Proxy) {
-        let address = TcpListener::bind(any_port()).unwrap().local_addr().unwrap();
+        let address = reserved_address();
         let proxy = Proxy::to(address).await;
         (self.cluster().await.listen(address).advertise(proxy.address.to_string()), proxy)
     }
